@@ -1,0 +1,51 @@
+"""A quality-checked lakehouse: bronze, silver, gold and quarantine Delta tables as Dagster assets."""
+
+from medallion_assets.decorators import flow, gold, silver, streaming_table, view
+from medallion_assets.expectations import (
+    expect,
+    expect_all,
+    expect_all_or_drop,
+    expect_all_or_fail,
+    expect_match,
+    expect_or_drop,
+    expect_or_fail,
+    expect_reference,
+    expect_table,
+    expect_unique,
+)
+from medallion_assets.landing import Files, bronze
+from medallion_assets.orchestration.alerts import Alert, Alerts
+from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.sql import load_sql
+from medallion_assets.tables import Table
+from medallion_assets.testing import try_table
+from medallion_quality.errors import DefinitionError
+from medallion_quality.options import column
+
+__all__ = [
+    "Alert",
+    "Alerts",
+    "DefinitionError",
+    "Files",
+    "Table",
+    "bronze",
+    "column",
+    "definitions",
+    "expect",
+    "expect_all",
+    "expect_all_or_drop",
+    "expect_all_or_fail",
+    "expect_match",
+    "expect_or_drop",
+    "expect_or_fail",
+    "expect_reference",
+    "expect_table",
+    "expect_unique",
+    "flow",
+    "gold",
+    "load_sql",
+    "silver",
+    "streaming_table",
+    "try_table",
+    "view",
+]

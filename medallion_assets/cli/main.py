@@ -1,0 +1,259 @@
+"""The commands, their options and their exit statuses."""
+
+import contextlib
+import functools
+import json
+import os
+import shlex
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import dagster as dg
+from rich import box
+from rich.table import Table
+
+from medallion_assets import checking, maintenance
+from medallion_assets.cli import summary
+from medallion_assets.cli.opening import Opened, open_pipeline
+from medallion_assets.cli.running import execute
+from medallion_assets.orchestration.project import Project
+from medallion_assets.refresh.outcome import Refused
+from medallion_quality.errors import DefinitionError, QualityError
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
+from medallion_resources.storage import Place
+
+Command = Callable[..., int | None]
+Settings = Mapping[str, str | None]
+
+_PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
+_LAKE = click.option(
+    "--lake", metavar="PATH", help="The lake: a folder or s3://…. [MEDALLION_LAKE, or lake beside the pipeline]"
+)
+_ENGINE = click.option(
+    "--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]"
+)
+_SCHEMA = click.option("--schema", default="default", metavar="NAME", help="SQL: the schema of one-part names.")
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
+_SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="medallion-assets")
+def main() -> None:
+    """Run a quality-checked lakehouse.
+
+    PIPELINE is a Python file that has `defs`, a .sql file, or a folder of .sql files. The exit status is 0 when done,
+    1 when a table failed or a file was held back, and 2 when the definitions are wrong.
+    """
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+
+
+def _reporting(command: Command) -> Callable[..., None]:
+    """Turn a user's mistake into a message and an exit status."""
+
+    @functools.wraps(command)
+    def reported(**options: Any) -> None:
+        try:
+            status = command(**options)
+        except (QualityError, Refused, dg.DagsterError, *STORAGE_ERRORS) as error:
+            status = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
+            summary.console(stderr=True).print(summary.printable(error), soft_wrap=True, style="red")
+            if options.get("as_json") and "pipeline" in options:
+                click.echo(json.dumps({"tables": {}, "errors": [str(error)]}))
+        sys.exit(status or 0)
+
+    return reported
+
+
+def _on_pipeline(command: Command) -> Callable[..., None]:
+    """The options that say how to open PIPELINE, which the command gets opened."""
+
+    @_LAKE
+    @_ENGINE
+    @_SCHEMA
+    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="SQL: the value of ${NAME}.")
+    @_reporting
+    @functools.wraps(command, updated=())
+    def opening(
+        pipeline: Path, lake: str | None, engine: str | None, schema: str, parameters: Sequence[str], **options: Any
+    ) -> int | None:
+        if odd := next((each for each in parameters if "=" not in each), None):
+            raise DefinitionError(f"--param takes NAME=VALUE, and got {odd!r}.")
+        with contextlib.redirect_stdout(sys.stderr):
+            opened = open_pipeline(pipeline, schema, dict(each.split("=", 1) for each in parameters))
+        return command(opened, {"lake": lake, "engine": engine}, **options)
+
+    return opening
+
+
+def _run(
+    opened: Opened,
+    settings: Settings,
+    requests: Mapping[Project, Mapping[str, Any]],
+    select: Sequence[str],
+    as_json: bool,
+) -> int:
+    with contextlib.closing(summary.Progress()) as progress:
+        finished = execute(opened, settings, requests, [opened.name_of(name) for name in select], progress)
+    if as_json:
+        click.echo(json.dumps(summary.as_json(finished)))
+    else:
+        summary.show(finished)
+    summary.show_errors(finished)
+    return summary.exit_status(finished)
+
+
+@main.command()
+@_PIPELINE
+@_SELECT
+@click.option(
+    "--full-refresh", multiple=True, metavar="TABLE", help="Rebuild this table from its sources. May be repeated."
+)
+@_JSON
+@_on_pipeline
+def run(opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], as_json: bool) -> int:
+    """Load new files, and bring every table up to date."""
+    owners = [opened.owner(name) for name in full_refresh]
+    requests = {p: {"full_refresh": [n for n, o in zip(full_refresh, owners, strict=True) if o is p]} for p in owners}
+    return _run(opened, settings, requests, select, as_json)
+
+
+@main.command()
+@_PIPELINE
+@_on_pipeline
+def check(opened: Opened, settings: Settings) -> int:
+    """Find wrong definitions, SQL and column names, without touching data."""
+    dg.Definitions.validate_loadable(opened.defs)
+    graph = opened.defs.resolve_asset_graph()
+    made = [".".join(key.path) for key in graph.materializable_asset_keys]
+    wrong = 0
+    for project in opened.projects:
+        lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
+        for found in checking.check(project.pipeline, lake, engine, made):
+            wrong += bool(found.error)
+            line = found.error or f"{found.table}: " + (f"checked in part: {found.partly}" if found.partly else "ok")
+            summary.console(stderr=bool(found.error)).print(
+                summary.printable(line), soft_wrap=True, style=found.error and "red"
+            )
+    return 2 if wrong else 0
+
+
+@main.command()
+@_PIPELINE
+@click.option("--dry-run", is_flag=True, help="Only say how many rows would be released.")
+@_JSON
+@click.argument("table")
+@_on_pipeline
+def replay(opened: Opened, settings: Settings, table: str, dry_run: bool, as_json: bool) -> int:
+    """Judge TABLE's quarantined rows again, and release those that pass."""
+    return _run(opened, settings, {opened.owner(table): {"replay": table, "dry_run": dry_run}}, (), as_json)
+
+
+@main.command()
+@_PIPELINE
+@_JSON
+@click.argument("table")
+@click.argument("file")
+@_on_pipeline
+def withdraw(opened: Opened, settings: Settings, table: str, file: str, as_json: bool) -> int:
+    """Take FILE's rows out of the bronze TABLE for good, and rebuild what is downstream."""
+    return _run(opened, settings, {opened.owner(table): {"withdraw_from": table, "file": file}}, (), as_json)
+
+
+@main.command()
+@_PIPELINE
+@click.option("--out", required=True, type=click.Path(path_type=Path, dir_okay=False), help="The HTML file to write.")
+@_SELECT
+@click.option("--samples", is_flag=True, help="Include values from quarantined rows.")
+@_on_pipeline
+def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str], samples: bool) -> None:
+    """Write one HTML page about the tables' quality."""
+    from medallion_assets.report.figures import table_figures
+    from medallion_assets.report.page import render
+
+    names = [opened.name_of(name) for name in select]
+    tables = [
+        each for p in opened.projects for each in table_figures(p.pipeline, p.lake(settings["lake"]), names, samples)
+    ]
+    Place.parse(str(out)).write(render(tables).encode())
+    click.echo(f"Wrote {out}")
+
+
+@main.command()
+@_PIPELINE
+@_on_pipeline
+def maintain(opened: Opened, settings: Settings) -> int:
+    """Compact small files, checkpoint, and remove expired and never-committed files."""
+    table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
+    results = [each for p in opened.projects for each in maintenance.maintain(p.pipeline, p.lake(settings["lake"]))]
+    for name, result in results:
+        cells = (
+            ("", "", f"failed: {result}")
+            if isinstance(result, str)
+            else (result.files_compacted, result.files_removed, result.note)
+        )
+        table.add_row(name, *map(str, cells))
+    summary.console().print(table)
+    return int(any(isinstance(result, str) for _, result in results))
+
+
+@main.command()
+@click.argument("statements")
+@click.option(
+    "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
+)
+@_ENGINE
+@_SCHEMA
+@click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
+@_JSON
+@_reporting
+def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
+    """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
+    from medallion_assets.cli.results import show_json, show_table
+    from medallion_assets.sql.console import Console, explained
+
+    session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
+    last = None
+    for result in Console(Lake(Place.parse(lake)), session, schema).run(
+        sys.stdin.read() if statements == "-" else statements
+    ):
+        if isinstance(result, str):
+            click.echo(summary.printable(result), err=as_json)
+        elif as_json:
+            with explained():  # Now, because a later statement may change what it reads.
+                last = result.toArrow()
+        else:
+            with explained():
+                show_table(result)
+    if as_json:
+        show_json(last)
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
+@click.option(
+    "--from",
+    "sample",
+    required=True,
+    type=click.Path(path_type=Path, exists=True, dir_okay=False),
+    help="A file like those that will land.",
+)
+@click.option("--encoding", default="utf-8", help="The file's encoding, if it is not UTF-8.")
+@click.option("--delimiter", help="CSV: the separator, if it cannot be found.")
+@click.option("--skip-rows", type=int, help="The rows above the header, if that is not plain.")
+@click.option("--sheet", help="xlsx: the sheet, if there are several.")
+@_reporting
+def init(folder: Path, sample: Path, **reading: Any) -> None:
+    """Start a project in FOLDER, with a contract drafted from a sample file."""
+    from medallion_assets.cli.starter import write_project
+
+    doubts = write_project(folder, sample, reading)
+    click.echo(f"Wrote {folder / 'pipeline.py'} and its test, and copied the sample to {folder / 'landing'}.")
+    for doubt in doubts:
+        click.echo(summary.printable(f"  To decide: {doubt}"))
+    click.echo(f"Next: medallion run {shlex.quote(str(folder / 'pipeline.py'))}")

@@ -1,0 +1,83 @@
+"""From the PIPELINE argument to Dagster definitions."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import dagster as dg
+
+from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.orchestration.project import Project, ProjectResource
+from medallion_assets.origin import raised_at
+from medallion_assets.sql import load_sql
+from medallion_quality.errors import DefinitionError
+from medallion_resources.storage import Place
+
+
+@dataclass(frozen=True)
+class Opened:
+    defs: dg.Definitions
+    projects: list[Project]
+
+    def owner(self, table: str) -> Project:
+        """The project that has a table, where several were merged."""
+        for project in self.projects[:-1]:
+            try:
+                project.pipeline.find(table)
+            except DefinitionError:
+                continue
+            return project
+        self.projects[-1].pipeline.find(table)
+        return self.projects[-1]
+
+    def name_of(self, table: str) -> str:
+        return self.owner(table).pipeline.find(table).name
+
+
+def open_pipeline(path: Path, schema: str, parameters: Mapping[str, str]) -> Opened:
+    path = path.absolute()
+    if not path.exists():
+        raise DefinitionError(
+            f"There is no {path}. Give a Python file that has defs, a .sql file, or a folder of them."
+        )
+    if path.is_dir() or path.suffix.lower() == ".sql":
+        lake = os.environ.get("MEDALLION_LAKE") or str((path if path.is_dir() else path.parent) / "lake")
+        defs = definitions(load_sql(path, schema=schema, parameters=parameters), lake=Place.parse(lake).address)
+    elif parameters or schema != "default":
+        raise DefinitionError("--param and --schema are for SQL pipelines. In Python, give them to ma.load_sql.")
+    else:
+        defs = _import(path)
+    projects = [
+        resource.project for resource in (defs.resources or {}).values() if isinstance(resource, ProjectResource)
+    ]
+    if not projects:
+        raise DefinitionError(f"The defs in {path.name} were not made by ma.definitions, nor merged with such.")
+    return Opened(defs, projects)
+
+
+def _import(path: Path) -> dg.Definitions:
+    name = "medallion_pipeline" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise DefinitionError(f"{path.name} is neither a .py nor a .sql file.")
+    sys.path.insert(0, str(path.parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+        defs = getattr(module, "defs", None)
+        defs = defs() if callable(defs) else defs
+    except DefinitionError as error:
+        place = raised_at(error)
+        raise DefinitionError(
+            str(error) if ".py:" in str(error) or ".sql:" in str(error) else f"{place}: {error}"
+        ) from None
+    except SyntaxError as error:
+        raise DefinitionError(f"{Path(error.filename or path).name}:{error.lineno}: SyntaxError: {error.msg}") from None
+    except Exception as error:
+        raise DefinitionError(f"{raised_at(error) or path.name}: {type(error).__name__}: {error}") from None
+    if not isinstance(defs, dg.Definitions):
+        raise DefinitionError(f"{path.name} has no defs. End it with: defs = ma.definitions([your, tables])")
+    return defs

@@ -1,0 +1,49 @@
+"""Printing a query's result."""
+
+import math
+from typing import Any
+
+import click
+from rich import box
+from rich.table import Table
+
+from medallion_assets.cli.summary import console, printable
+from medallion_resources.landing.json_file import Members, dump
+from medallion_resources.landing.parquet_file import as_json
+
+_SHOWN_ROWS = 1000
+
+
+def show_table(frame: Any) -> None:
+    rows = frame.limit(_SHOWN_ROWS + 1).toArrow()
+    table = Table(*map(printable, rows.column_names), box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in _rows(rows.slice(0, _SHOWN_ROWS)):
+        table.add_row(
+            *[
+                "NULL" if value is None else printable(value if isinstance(value, str) else dump(value))
+                for _, value in row
+            ]
+        )
+    console().print(table)
+    if rows.num_rows > _SHOWN_ROWS:
+        click.echo(f"These are the first {_SHOWN_ROWS:,} rows. --json prints them all.")
+
+
+def show_json(table: Any) -> None:
+    click.echo("[", nl=False)
+    rows = (row for batch in (table.to_batches(10_000) if table is not None else ()) for row in _rows(batch))
+    for number, row in enumerate(rows):
+        click.echo((",\n " if number else "") + dump(row), nl=False)
+    click.echo("]")
+
+
+def _rows(table: Any) -> list[Members]:
+    columns = [[_finite(as_json(value, column.type)) for value in column.to_pylist()] for column in table.columns]
+    return [Members(zip(table.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN or Infinity."""
+    return dump(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,109 @@
+"""What a run prints: progress while it works, then a table, or JSON."""
+
+import sys
+import time
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from medallion_assets.builtin_checks import FILES_LOADED
+from medallion_assets.cli.running import Finished
+from medallion_assets.pipeline import Node
+from medallion_assets.refresh.outcome import Outcome
+from medallion_quality.rules import Notice, Result
+
+_COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
+
+
+def console(stderr: bool = False) -> Console:
+    """Names and values are text, never markup. Piped output is not squeezed into 80 columns."""
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 10_000)
+
+
+def printable(text: object) -> str:
+    """A value from a file must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\u00a0" else repr(c)[1:-1] for c in str(text))
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._status = self._console.status("")
+        self._started = 0.0
+
+    def __call__(self, node: Node, outcome: Outcome | None) -> None:
+        if outcome is None:
+            self._started = time.monotonic()
+            self._status.update(Text(node.name))
+            if self._console.is_terminal:
+                self._status.start()
+            return
+        self._status.stop()
+        self._console.print(f"{node.name}: {outcome.status} ({time.monotonic() - self._started:.1f} s)", style="dim")
+
+    def close(self) -> None:
+        self._status.stop()
+
+
+def exit_status(finished: Finished) -> int:
+    outcomes = finished.outcomes.values()
+    if any(outcome.wrong_definition for outcome in outcomes):
+        return 2
+    held = any(result.name == FILES_LOADED and result.failed for outcome in outcomes for result in outcome.results)
+    return int(held or bool(finished.errors) or any(outcome.status == "failed" for outcome in outcomes))
+
+
+def as_json(finished: Finished) -> dict[str, Any]:
+    tables = {}
+    for name, outcome in finished.outcomes.items():
+        node = finished.nodes[name]
+        entry: dict[str, Any] = {
+            key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")
+        }
+        entry |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
+        entry |= {"rows_released": outcome.rows_released} if outcome.operation == "replay" else {}
+        entry |= {"rules": {}, "checks": {}} | ({"message": outcome.message} if outcome.message else {})
+        for result in outcome.results:
+            counts = {"action": result.action, "failed": result.failed, "null": result.null}
+            note = {"note": _notes(result)} if isinstance(node.checks.get(result.name), Notice) else None
+            entry["rules" if note is None else "checks"][result.name] = counts | (note or {})
+        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)]
+        tables[name] = entry | ({"notes": notes} if notes else {})
+    return {"run_id": finished.run_id, "tables": tables} | ({"errors": finished.errors} if finished.errors else {})
+
+
+def show(finished: Finished) -> None:
+    keyed = any(node.table.versions for node in finished.nodes.values())
+    counts = ["read", "written", *["superseded"] * keyed, "quarantined"]
+    table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in counts:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("failed rules", overflow="fold")
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    notes = []
+    for name, outcome in finished.outcomes.items():
+        broken = [result for result in outcome.results if result.failed]
+        busy = outcome.status == "updated" or outcome.rows_read
+        numbers = [f"{getattr(outcome, f'rows_{count}'):,}" if busy else "" for count in counts]
+        rules = "\n".join(f"{printable(r.name)}: {r.failed:,} ({r.action})" for r in broken)
+        table.add_row(name, Text(outcome.status, _COLOURS[outcome.status]), *numbers, rules)
+        if outcome.status != "failed":
+            lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
+            notes += [f"{name}: {line}" for line in lines if line]
+    out = console()
+    out.print(table)
+    for note in notes:
+        out.print(printable(note), soft_wrap=True)
+
+
+def show_errors(finished: Finished) -> None:
+    for message in [*(o.message for o in finished.outcomes.values() if o.status == "failed"), *finished.errors]:
+        console(stderr=True).print("\n" + printable(message), soft_wrap=True, style="red")
+
+
+def _notes(result: Result) -> str:
+    return "\n".join(filter(None, (result.note, result.hint)))

@@ -1,0 +1,1 @@
+"""Tables as Dagster assets, and the jobs, sensors and alerts around them."""

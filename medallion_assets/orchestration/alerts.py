@@ -1,0 +1,136 @@
+"""A sensor that sends one message for each run with something to tell, through Apprise or to a callback."""
+
+import datetime as dt
+import json
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.orchestration.incidents import incidents
+from medallion_assets.orchestration.project import Project
+from medallion_assets.refresh import freshness
+from medallion_quality.errors import DefinitionError
+
+_FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+_FIRST_LOOK_BACK_SECONDS = 3600
+# A run's status may be stored a moment after the time that it carries.
+_OVERLAP_SECONDS = 120
+_MOST_LINES = 50
+
+
+@dataclass(frozen=True)
+class Alert:
+    """`run_id` is None for stale tables, which no run reports."""
+
+    title: str
+    body: str
+    run_id: str | None
+    link: str
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """Where to send alerts. `urls` are Apprise URLs, or `dagster.EnvVar`s that hold one; they are never shown."""
+
+    urls: str | Sequence[str] = field(default=(), repr=False)
+    callback: Callable[[Alert], object] | None = None
+    warnings: bool = False
+    dagster_url: str = "http://127.0.0.1:3000"
+
+    def __post_init__(self) -> None:
+        if not self.targets:
+            raise DefinitionError("ma.Alerts needs urls= or a callback=.")
+
+    @property
+    def targets(self) -> dict[str, Any]:
+        """By a name that is safe to store and to log."""
+        urls = [self.urls] if isinstance(self.urls, str) else self.urls
+        return {f"URL {n}": url for n, url in enumerate(urls, 1)} | (
+            {"the callback": self.callback} if self.callback else {}
+        )
+
+
+def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{project.name}_alerts",
+        minimum_interval_seconds=interval,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Tells of failed updates, quarantined rows, held-back files, schema drift and stale tables.",
+    )
+    def send_alerts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": {}, "standing": {}, "stale": [], "outbox": []}
+        cursor: dict[str, Any] = json.loads(context.cursor) if context.cursor else empty
+        new = [*_of_runs(project, alerts, context.instance, cursor), *_of_stale_tables(project, alerts, cursor)]
+        outbox = cursor["outbox"] + [[target, asdict(alert)] for alert in new for target in alerts.targets]
+        down: set[str] = set()
+        cursor["outbox"] = []
+        for target, alert in (entry for entry in outbox if entry[0] in alerts.targets):
+            if target not in down and (problem := _send(alerts.targets[target], Alert(**alert))):
+                context.log.warning(f"An alert was not delivered to {target} ({problem}), and will be tried again.")
+                down.add(target)
+            if target in down:
+                cursor["outbox"].append([target, alert])
+        summary = f"{len(outbox) - len(cursor['outbox'])} delivered, {len(cursor['outbox'])} waiting."
+        return dg.SensorResult(skip_reason=summary, cursor=json.dumps(cursor))
+
+    return send_alerts
+
+
+def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cursor: dict[str, Any]) -> list[Alert]:
+    """Advances the cursor. Runs are read from Dagster's storage, because a run-status sensor misses some."""
+    since = dt.datetime.fromtimestamp(cursor["since"], dt.UTC)
+    records = instance.get_run_records(dg.RunsFilter(statuses=_FINISHED, updated_after=since))
+    messages = []
+    for record in sorted(records, key=lambda record: (record.end_time or 0, record.storage_id)):
+        run = record.dagster_run
+        if run.run_id in cursor["told"] or (record.end_time or time.time()) < cursor["since"]:
+            continue
+        cursor["told"][run.run_id] = record.update_timestamp.timestamp()
+        lines = []
+        for table, found in incidents(project, instance, run, alerts.warnings).items():
+            lines += [each.line for each in found if each.standing not in cursor["standing"].get(table, ())]
+            cursor["standing"][table] = [each.standing for each in found if each.standing]
+        if lines:
+            title = "An update failed" if run.status != dg.DagsterRunStatus.SUCCESS else "Data needs attention"
+            messages.append(_alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}"))
+    cursor["since"] = max([cursor["since"], *(when - _OVERLAP_SECONDS for when in cursor["told"].values())])
+    cursor["told"] = {run_id: when for run_id, when in cursor["told"].items() if when >= cursor["since"] - 1}
+    return messages
+
+
+def _of_stale_tables(project: Project, alerts: Alerts, cursor: dict[str, Any]) -> list[Alert]:
+    stale = {name: result.note for name, result in freshness.of_all(project.pipeline, project.lake()) if result.failed}
+    lines = [
+        f"{name} is stale (the check 'fresh'). {note}" for name, note in stale.items() if name not in cursor["stale"]
+    ]
+    cursor["stale"] = list(stale)
+    return [_alert("Data is stale", lines, None, f"{alerts.dagster_url.rstrip('/')}/assets")] if lines else []
+
+
+def _alert(title: str, lines: list[str], run_id: str | None, link: str) -> Alert:
+    more = [f"…and {len(lines) - _MOST_LINES:,} more."] if len(lines) > _MOST_LINES else []
+    return Alert(f"medallion: {title}", "\n".join([*lines[:_MOST_LINES], *more, link]), run_id, link)
+
+
+def _send(target: Any, alert: Alert) -> str | None:
+    """None if it was delivered, or else why not. An error's own text is never used, because it may quote the URL."""
+    try:
+        if callable(target):
+            target(alert)
+            return None
+        import apprise
+
+        # Both libraries log the address that they call.
+        for name in ("apprise", "urllib3.connectionpool"):
+            logging.getLogger(name).disabled = True
+        sender = apprise.Apprise()
+        if not sender.add((target.get_value() or "") if isinstance(target, dg.EnvVar) else target):
+            return "it is not set, or Apprise does not understand it"
+        sent = sender.notify(alert.body, alert.title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT)
+        return None if sent else "the service did not accept it"
+    except Exception as error:
+        return type(error).__name__

@@ -1,0 +1,170 @@
+"""A table and its quarantine as one Dagster step: first their specs, then what running it yields."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+from pyspark.sql.types import StructField, StructType
+
+from medallion_assets.orchestration import checks
+from medallion_assets.orchestration.project import Project, Session
+from medallion_assets.pipeline import Node
+from medallion_assets.refresh import freshness, gate, inputs, progress
+from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.tables import Table, asset_key
+from medallion_quality.rules import Result
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.errors import STORAGE_ERRORS
+
+FAILURE_NOTE = "failure"
+EARLIER = "earlier"
+_OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
+
+
+def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
+    arguments = node.table.asset_arguments
+
+    @dg.multi_asset(
+        name=project.op_name(node.name),
+        specs=asset_specs(project, node),
+        check_specs=checks.check_specs(node),
+        can_subset=True,
+        required_resource_keys={project.name},
+        **{name: arguments[name] for name in _OP_ARGUMENTS if name in arguments},
+    )
+    def update(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        yield from _execute(context, getattr(context.resources, project.name), node)
+
+    return update
+
+
+def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
+    table = node.table
+    given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
+    deps = [*map(asset_key, node.inputs), *_outside_deps(node)]
+    metadata: dict[str, Any] = {"dagster/table_name": node.name, "defined_at": str(table.origin)}
+    if table.contract and all(column.kind for column in table.contract.columns):
+        fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
+        metadata["dagster/column_schema"] = _column_schema(fields, gate.comments(node))
+    defaults = {
+        "description": gate.description(node)
+        or (f"Files from {table.source.path}, as text." if table.source else None),
+        "group_name": table.layer,
+        "kinds": {table.layer, "deltalake"} | (set() if table.source else {"pyspark"}),
+        "code_version": node.fingerprint.digest,
+    }
+    settings: dict[str, Any] = defaults | given | {"deps": deps, "metadata": metadata | dict(given.get("metadata", {}))}
+    specs = [dg.AssetSpec(table.key, skippable=True, **settings)]
+    if node.quarantine:
+        specs.append(
+            dg.AssetSpec(
+                asset_key(node.quarantine),
+                skippable=True,
+                description=f"Rows that {node.name} rejected, as they arrived, with the reasons.",
+                group_name="quarantine",
+                metadata={"dagster/table_name": node.quarantine},
+                **{
+                    name: settings[name]
+                    for name in ("deps", "kinds", "code_version", "owners", "tags")
+                    if name in settings
+                },
+            )
+        )
+    return [spec.with_io_manager_key(f"{project.name}_io") for spec in specs]
+
+
+def outside_version(instance: dg.DagsterInstance, node: Node) -> str:
+    """Changes when one of the user's own upstream assets is materialized with new or unknown data."""
+    if node.table.incremental:
+        return ""
+    versions = []
+    for dep in dg.AssetSpec("any", deps=_outside_deps(node)).deps:
+        event = instance.get_latest_materialization_event(dep.asset_key)
+        tags = (event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
+        stated = tags.get("dagster/data_version_is_user_provided") == "true"
+        versions.append(tags["dagster/data_version"] if stated else str(event and event.timestamp))
+    return " ".join(versions)
+
+
+def _outside_deps(node: Node) -> list[Any]:
+    deps = [dep for dep in node.table.asset_arguments.get("deps", ()) if not isinstance(dep, Table)]
+    own = set(map(asset_key, node.inputs))
+    return [dep for dep in dg.AssetSpec("any", deps=deps).deps if dep.asset_key not in own]
+
+
+def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
+    lake = session.run.lake
+    outside, signature = outside_version(context.instance, node), ""
+    with contextlib.suppress(*STORAGE_ERRORS):  # The update is about to report it.
+        signature = progress.signature(lake, node, outside)
+    # Running only a table's checks repeats their last results.
+    outcome = session.update(node, outside) if context.selected_asset_keys else Outcome(node.name, "unchanged")
+    if outcome.status == "failed":
+        with contextlib.suppress(*STORAGE_ERRORS):
+            lake.remember(node.name, FAILURE_NOTE, {"signature": signature})
+        yield from _check_results(
+            context, node, {result.name: (result, outcome.operation) for result in outcome.results}
+        )
+        raise dg.Failure(outcome.message, metadata={"table": node.name, "signature": signature})
+    if outcome.message:
+        context.log.info(f"{node.name}: {outcome.message}")
+    snapshot = None if outcome.status == "skipped" else lake.open(node.name)
+    if snapshot:
+        yield from _materializations(context, lake, node, snapshot, outcome)
+    results = (
+        {each["name"]: (Result(**each), EARLIER) for each in snapshot.state.get("results", ())} if snapshot else {}
+    )
+    current = [*([] if outcome.operation == "replay" else outcome.results), freshness.judge(node, snapshot)]
+    yield from _check_results(context, node, results | {r.name: (r, outcome.operation) for r in current if r})
+
+
+def _materializations(
+    context: dg.AssetExecutionContext, lake: Lake, node: Node, snapshot: Snapshot, outcome: Outcome
+) -> Iterator[dg.MaterializeResult[Any]]:
+    """Also for an unchanged table, under the same data version: yielding nothing would skip what is downstream."""
+    counts = {key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")}
+    counts |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
+    counts |= {"note": outcome.message} if outcome.message else {}
+    tables = [(snapshot, str(snapshot.state.get("data_version")), counts)]
+    if node.quarantine and (held := lake.open(node.quarantine)):
+        tables.append((held, f"{held.id}-{held.version}", {"rows_written": outcome.rows_quarantined}))
+    for table, version, metadata in tables:
+        if asset_key(table.name) in context.selected_asset_keys:
+            fields = inputs.shown(table.schema)
+            described: dict[str, Any] = {
+                "dagster/row_count": table.rows,
+                "dagster/column_schema": _column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),
+                "dagster/uri": table.place.address,
+                "delta_version": table.version,
+            }
+            yield dg.MaterializeResult(
+                asset_key=asset_key(table.name), data_version=dg.DataVersion(version), metadata=described | metadata
+            )
+
+
+def _check_results(
+    context: dg.AssetExecutionContext, node: Node, results: Mapping[str, tuple[Result, str]]
+) -> Iterator[dg.AssetCheckResult]:
+    for name, safe in checks.check_names(node).items():
+        if name in results and dg.AssetCheckKey(node.table.key, safe) in context.selected_asset_check_keys:
+            result, operation = results[name]
+            yield dg.AssetCheckResult(
+                asset_key=node.table.key,
+                check_name=safe,
+                passed=not result.failed,
+                severity=checks.severity(result),
+                metadata=checks.metadata(result, operation),
+            )
+
+
+def _column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:
+    return dg.TableSchema(
+        [
+            dg.TableColumn(
+                f.name, f.dataType.simpleString(), comments.get(f.name), dg.TableColumnConstraints(nullable=f.nullable)
+            )
+            for f in fields
+        ]
+    )

@@ -1,0 +1,173 @@
+"""Sensors and schedules. They decide from file listings and Delta logs, and never start Spark."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.builtin_checks import FRESH
+from medallion_assets.fingerprint import Fingerprint
+from medallion_assets.orchestration import checks
+from medallion_assets.orchestration.assets import FAILURE_NOTE, outside_version
+from medallion_assets.orchestration.jobs import Jobs, keys_of
+from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
+from medallion_assets.pipeline import Node
+from medallion_assets.refresh import freshness, ingestion, progress
+from medallion_assets.refresh.outcome import Refused
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.update import unsettled
+from medallion_resources.errors import STORAGE_ERRORS, SourceRewritten
+
+_TAGS = {AUTOMATIC_TAG: "true"}
+_UNFINISHED = [getattr(dg.DagsterRunStatus, name) for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
+# A run that was killed stays "started" for ever. Running beside a live one is safe, so this only has to be rare.
+_PRESUMED_DEAD_SECONDS = 3600
+
+
+def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDefinition]:
+    def sensor(name: str, job: Any, evaluate: Any, description: str) -> dg.SensorDefinition:
+        def tick(context: dg.SensorEvaluationContext) -> Any:
+            return evaluate(project, context)
+
+        running = dg.DefaultSensorStatus.RUNNING
+        settings: dict[str, Any] = {
+            "minimum_interval_seconds": interval,
+            "default_status": running,
+            "description": description,
+        }
+        return dg.sensor(name=f"{project.name}_{name}", job=job, **settings)(tick)
+
+    if jobs.ingest:
+        yield sensor("landing", jobs.ingest, _landing, "Loads files once they have stopped changing.")
+    if jobs.transform:
+        yield sensor("sources", jobs.transform, _sources, "Updates tables whose inputs or definitions have changed.")
+    if any(node.table.freshness for node in project.pipeline.nodes.values()):
+        yield sensor("freshness", None, _freshness, "Reports a table when it turns stale, or fresh again.")
+
+
+def schedules(
+    project: Project, jobs: Jobs, cron: str | None, maintenance_cron: str | None
+) -> Iterator[dg.ScheduleDefinition]:
+    shared: dict[str, Any] = {
+        "execution_timezone": project.pipeline.timezone,
+        "default_status": dg.DefaultScheduleStatus.RUNNING,
+    }
+
+    def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        busy = _busy(project, context.instance)
+        idle = [name for name in project.pipeline.nodes if name not in busy]
+        return _request(project, idle) if idle else dg.SkipReason("Every table is being updated already.")
+
+    if cron and jobs.refresh:
+        yield dg.schedule(cron, name=f"{project.name}_schedule", job=jobs.refresh, **shared)(refresh)
+    if maintenance_cron:
+        name = f"{project.name}_maintenance"
+        yield dg.ScheduleDefinition(name=name, cron_schedule=maintenance_cron, job=jobs.maintenance, **shared)
+
+
+def _request(project: Project, tables: list[str]) -> dg.RunRequest:
+    return dg.RunRequest(asset_selection=keys_of(project, tables), tags=_TAGS)
+
+
+def _result(project: Project, tables: list[str], cursor: dict[str, Any]) -> dg.SensorResult:
+    if tables:
+        return dg.SensorResult([_request(project, tables)], cursor=json.dumps(cursor))
+    return dg.SensorResult(skip_reason="Nothing is new.", cursor=json.dumps(cursor))
+
+
+def _busy(project: Project, instance: dg.DagsterInstance) -> set[str]:
+    """The tables that an unfinished run is going to update."""
+    nodes, busy = project.pipeline.nodes, set()
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+        run, age = record.dagster_run, time.time() - record.update_timestamp.timestamp()
+        if age > _PRESUMED_DEAD_SECONDS and run.status != dg.DagsterRunStatus.QUEUED:
+            continue
+        if run.asset_selection is not None:
+            busy |= {name for name, node in nodes.items() if node.table.key in run.asset_selection}
+        elif run.job_name.startswith((f"{project.name}_", "__ASSET_JOB")) and not run.job_name.endswith("_maintain"):
+            only_files = {"ingest": True, "transform": False}.get(run.job_name.removeprefix(f"{project.name}_"))
+            busy |= {name for name, node in nodes.items() if only_files in (None, bool(node.table.source))}
+    return busy
+
+
+def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """The cursor holds a mark for each file that has had its try, and is still not loaded."""
+    lake, busy = project.lake(), _busy(project, context.instance)
+    tried: dict[str, list[str]] = json.loads(context.cursor or "{}")
+    launch = []
+    for name, node in project.pipeline.nodes.items():
+        if node.table.source and name not in busy:
+            try:
+                waiting, loaded = _waiting_files(project, lake, node)
+            except STORAGE_ERRORS as error:  # One run reports it, and the other sources go on.
+                waiting, loaded = {Fingerprint.of(type(error).__name__, node.fingerprint).digest}, set()
+            earlier = set(tried.get(name, ()))
+            # A file that stopped a strict source may have been taken away.
+            if waiting - earlier or (waiting and earlier - waiting - loaded):
+                launch.append(name)
+            tried[name] = sorted(waiting)
+    return _result(project, launch, tried)
+
+
+def _waiting_files(project: Project, lake: Lake, node: Node) -> tuple[set[str], set[str]]:
+    snapshot = lake.open(node.name)
+    state = snapshot.state if snapshot else {}
+    found = ingestion.look(lake, node, state)
+
+    def mark(key: str, stamp: str) -> str:
+        return Fingerprint.of(key, stamp, node.fingerprint, str(state.get("purged"))).digest[:10]
+
+    files = [*(arrival.file for arrival in found.arrivals), *found.changed, *found.unreadable]
+    waiting = {mark(f.key, f.stamp) for f in files if ingestion.is_settled(f.modified, project.settle_seconds)}
+    loaded = {mark(delivery.key, delivery.stamp) for delivery in ingestion.deliveries(state)} if waiting else set()
+    if node.table.source and node.table.source.on_change == "reload":
+        waiting |= {mark(delivery.key, "gone") for delivery in found.gone if not found.changed}
+    if snapshot and unsettled(snapshot):
+        waiting.add(mark("unsettled", str(snapshot.update)))
+    return waiting, loaded
+
+
+def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """The cursor holds, for each table, the state of its inputs and definition that has had its try."""
+    pipeline, lake, busy = project.pipeline, project.lake(), _busy(project, context.instance)
+    tried: dict[str, str] = json.loads(context.cursor or "{}")
+    due = []
+    for name, node in pipeline.nodes.items():
+        if not node.table.source and name not in busy:
+            outside = outside_version(context.instance, node)
+            try:
+                signature = _signature_if_due(lake, node, outside)
+            except STORAGE_ERRORS as error:
+                signature = Fingerprint.of(type(error).__name__, node.fingerprint).digest
+            if signature and signature != tried.get(name):
+                due.append(name)
+                tried[name] = signature
+    return _result(project, [name for name in pipeline.downstream(due) if name not in busy], tried)
+
+
+def _signature_if_due(lake: Lake, node: Node, outside: str) -> str | None:
+    snapshot, signature = lake.open(node.name), progress.signature(lake, node, outside)
+    if snapshot and unsettled(snapshot):
+        return f"unsettled {snapshot.update}"
+    if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
+        return None
+    try:
+        due = progress.plan(lake, node, snapshot.state if snapshot else {}, outside=outside).due
+    except (Refused, SourceRewritten):
+        due = True  # A run has to say why the table cannot go on.
+    return signature if due else None
+
+
+def _freshness(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    stale: dict[str, int] = json.loads(context.cursor or "{}")
+    events = []
+    for name, result in freshness.of_all(project.pipeline, project.lake()):
+        if stale.get(name, 0) != result.failed:
+            key, metadata = project.pipeline.nodes[name].table.key, checks.metadata(result, "sensor")
+            events.append(
+                dg.AssetCheckEvaluation(key, FRESH, not result.failed, metadata, severity=checks.severity(result))
+            )
+        stale[name] = result.failed
+    return dg.SensorResult(asset_events=[*events], cursor=json.dumps(stale))

@@ -1,0 +1,63 @@
+"""`ma.definitions`: a pipeline as plain Dagster definitions."""
+
+import os
+import zoneinfo
+from collections.abc import Iterable, Mapping
+
+import dagster as dg
+
+from medallion_assets.orchestration import automation
+from medallion_assets.orchestration.alerts import Alerts, alert_sensor
+from medallion_assets.orchestration.assets import table_assets
+from medallion_assets.orchestration.jobs import make_jobs
+from medallion_assets.orchestration.project import Project, ProjectResource
+from medallion_assets.orchestration.reading import table_reader
+from medallion_assets.origin import caller
+from medallion_assets.pipeline import Pipeline
+from medallion_quality.errors import DefinitionError
+
+
+def definitions(
+    tables: Iterable[object],
+    *,
+    lake: str | os.PathLike[str] | None = None,
+    engine: str | None = None,
+    spark_config: Mapping[str, object] | None = None,
+    timezone: str = "UTC",
+    schedule: str | None = "0 * * * *",
+    maintenance_schedule: str | None = "30 3 * * *",
+    sensor_seconds: int = 10,
+    settle_seconds: float = 15,
+    alerts: Alerts | None = None,
+    name: str = "medallion",
+    executor: dg.ExecutorDefinition | None = dg.in_process_executor,
+) -> dg.Definitions:
+    """Assets, checks, jobs, sensors and schedules for these tables, and for the tables that they read.
+
+    `name` prefixes the jobs, sensors and resources, so that two pipelines can be merged. The default `executor` runs
+    all steps in one process, which starts Spark once.
+    """
+    try:
+        zoneinfo.ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        raise DefinitionError(f"timezone={timezone!r} is unknown. Use a name such as 'Europe/Oslo'.") from None
+    settings = {
+        key: str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in (spark_config or {}).items()
+    }
+    pipeline = Pipeline([*tables], timezone)
+    project = Project(
+        name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
+    )
+    jobs = make_jobs(project)
+    return dg.Definitions(
+        assets=[table_assets(project, node) for node in pipeline.nodes.values()],
+        jobs=jobs.all,
+        sensors=[
+            *automation.sensors(project, jobs, sensor_seconds),
+            *([alert_sensor(project, alerts, sensor_seconds)] if alerts else []),
+        ],
+        schedules=[*automation.schedules(project, jobs, schedule, maintenance_schedule)],
+        resources={name: ProjectResource(project), f"{name}_io": table_reader(name)},
+        executor=executor,
+    )

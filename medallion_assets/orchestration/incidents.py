@@ -1,0 +1,72 @@
+"""What in a finished run is worth telling someone. No line holds a row's values."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets import builtin_checks
+from medallion_assets.orchestration.assets import EARLIER
+from medallion_assets.orchestration.project import Project
+from medallion_assets.pipeline import Node
+
+
+@dataclass(frozen=True)
+class Incident:
+    """One with a `standing` key lasts over runs, such as a held-back file, and is told only when it is new."""
+
+    line: str
+    standing: str | None = None
+
+
+def incidents(
+    project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun, warnings: bool
+) -> dict[str, list[Incident]]:
+    """By table, for every table that the run tried to update."""
+    nodes = project.pipeline.nodes
+    by_step = {project.op_name(name): name for name in nodes}
+    kinds = dg.DagsterEventType
+    wanted = {kinds.ASSET_CHECK_EVALUATION, kinds.STEP_START, kinds.STEP_SUCCESS, kinds.STEP_FAILURE}
+    events = [entry.dagster_event for entry in instance.all_logs(run.run_id, wanted) if entry.dagster_event]
+    results: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    found: dict[str, list[Incident]] = {}
+    for event in (event for event in events if event.step_key in by_step):
+        name, data = by_step[event.step_key or ""], event.event_specific_data
+        if event.event_type == kinds.STEP_START:
+            found[name] = [Incident(f"{name}: the update was interrupted.")]
+        elif isinstance(data, dg.AssetCheckEvaluation):
+            values = {key: value.value for key, value in data.metadata.items()}
+            if not data.passed and values["operation"] != EARLIER:
+                results[name].append(values | {"stops": data.severity == dg.AssetCheckSeverity.ERROR})
+        elif event.event_type == kinds.STEP_SUCCESS:
+            found[name] = [each for result in results[name] for each in _of_check(nodes[name], result, warnings)]
+        else:
+            failure = event.step_failure_data.user_failure_data
+            signature = (
+                failure.metadata["signature"].value if failure and "signature" in failure.metadata else run.run_id
+            )
+            reasons = [_counts(r) for r in results[name] if r["stops"] and r["rule"] != builtin_checks.FILES_LOADED]
+            line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
+            found[name] = [Incident(line, f"{signature} {line}")]
+    ours = run.job_name.startswith(f"{project.name}_")
+    if ours and run.status == dg.DagsterRunStatus.FAILURE and not any(found.values()):
+        found[run.job_name] = [Incident(f"{run.job_name}: the run failed. Its log says why.")]
+    return found
+
+
+def _of_check(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
+    name, notes = node.name, result.get("note", "").splitlines()
+    if result["rule"] == builtin_checks.FILES_LOADED:
+        return [Incident(f"{name}: {note}", note) for note in notes]
+    if result["rule"] == builtin_checks.COLUMNS_UNCHANGED:
+        return [Incident(f"{name}: {note}") for note in notes]
+    if result["rule"] == builtin_checks.FRESH or (result["action"] != "drop" and not warnings):
+        return []
+    line = f"{name}: {'quarantined by' if result['action'] == 'drop' else 'warning from'} {_counts(result)}."
+    judged_again = not node.table.incremental or result["rule"] == builtin_checks.DEFINITION_UNCHANGED
+    return [Incident(line, f"{result['rule']} {result['failed']}" if judged_again else None)]
+
+
+def _counts(result: dict[str, Any]) -> str:
+    return f"{result['rule']!r} ({result['failed']:,} of {result['passed'] + result['failed']:,})"

@@ -1,0 +1,93 @@
+"""The jobs: ingestion, transformation, both, the three recoveries, and maintenance."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.maintenance import maintain
+from medallion_assets.orchestration.project import Project
+from medallion_assets.tables import asset_key
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """A job is None where the pipeline has no tables for it."""
+
+    ingest: Any
+    transform: Any
+    refresh: Any
+    maintenance: dg.JobDefinition
+    recoveries: list[Any]
+
+    @property
+    def all(self) -> list[Any]:
+        return [job for job in (self.ingest, self.transform, self.refresh, self.maintenance, *self.recoveries) if job]
+
+
+def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
+    nodes = [project.pipeline.nodes[name] for name in tables]
+    return [asset_key(name) for node in nodes for name in (node.name, node.quarantine) if name]
+
+
+def make_jobs(project: Project) -> Jobs:
+    everything = list(project.pipeline.nodes)
+    bronze = [name for name, node in project.pipeline.nodes.items() if node.table.source]
+    derived = [name for name in everything if name not in set(bronze)]
+
+    def job(name: str, tables: list[str], description: str, config: dg.ConfigMapping | None = None) -> Any:
+        if not tables:
+            return None
+        selection = dg.AssetSelection.assets(*keys_of(project, tables))
+        return dg.define_asset_job(
+            f"{project.name}_{name}", selection, config, description, executor_def=dg.in_process_executor
+        )
+
+    def form(fields: dict[str, Any], request: Callable[[dict[str, Any]], dict[str, Any]]) -> dg.ConfigMapping:
+        return dg.ConfigMapping(lambda given: {"resources": {project.name: {"config": request(given)}}}, fields)
+
+    table = dg.Field(str, description="Such as silver.orders")
+    replay = form(
+        {"table": table, "dry_run": dg.Field(bool, default_value=False)},
+        lambda given: {"replay": given["table"], "dry_run": given["dry_run"]},
+    )
+    rebuild = form({"tables": [str]}, lambda given: {"full_refresh": given["tables"], "only_downstream": True})
+    withdraw = form(
+        {"table": table, "file": str}, lambda given: {"withdraw_from": given["table"], "file": given["file"]}
+    )
+    return Jobs(
+        job("ingest", bronze, "Load landed files into bronze."),
+        job("transform", derived, "Bring silver and gold up to date."),
+        job("refresh", everything, "Load landed files, then bring silver and gold up to date."),
+        _maintenance(project),
+        [
+            job("replay", derived, "Judge a table's quarantined rows again, and update what is downstream.", replay),
+            job("full_refresh", everything, "Rebuild tables from their sources, and what is downstream.", rebuild),
+            job(
+                "withdraw", bronze and everything, "Take a file's rows back, and rebuild what is downstream.", withdraw
+            ),
+        ],
+    )
+
+
+def _maintenance(project: Project) -> dg.JobDefinition:
+    @dg.op(name=f"{project.name}_maintain_tables", required_resource_keys={project.name})
+    def maintain_tables(context: dg.OpExecutionContext) -> None:
+        failed = []
+        for name, result in maintain(project.pipeline, getattr(context.resources, project.name).run.lake):
+            if isinstance(result, str):
+                failed.append(f"{name}: {result}")
+            else:
+                context.log.info(
+                    f"{name}: {result.files_compacted} files compacted, {result.files_removed} removed. {result.note}"
+                )
+        if failed:
+            raise dg.Failure("\n".join(failed))
+
+    @dg.job(name=f"{project.name}_maintain", executor_def=dg.in_process_executor)
+    def maintenance() -> None:
+        """Compact small files, checkpoint, and remove expired and never-committed files."""
+        maintain_tables()
+
+    return maintenance

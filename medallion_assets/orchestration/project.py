@@ -1,0 +1,147 @@
+"""A pipeline with its settings, as the Dagster resource that all its assets share."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.pipeline import Node, Pipeline
+from medallion_assets.refresh.outcome import Outcome, Run
+from medallion_assets.refresh.updating import refresh, replay_quarantine, withdraw_file
+from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.storage import Place
+
+AUTOMATIC_TAG = "medallion/automatic"
+
+# Told of each table as it starts (with None) and ends, by runs in this process.
+observer: ContextVar[Callable[[Node, Outcome | None], None]] = ContextVar("observer", default=lambda *_: None)
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    name: str
+    pipeline: Pipeline
+    folder: Path
+    lake_setting: str | None
+    engine_setting: str | None
+    spark_settings: Mapping[str, str]
+    settle_seconds: float
+
+    def lake(self, override: str | None = None) -> Lake:
+        if override or (not self.lake_setting and os.environ.get("MEDALLION_LAKE")):
+            return Lake(Place.parse(override or os.environ["MEDALLION_LAKE"]))
+        return Lake(Place.parse(self.lake_setting or "lake", str(self.folder)))
+
+    def engine(self, override: str | None = None) -> Engine:
+        name = override or self.engine_setting or os.environ.get("MEDALLION_ENGINE") or "spark"
+        return Engine(name, self.spark_settings, self.pipeline.timezone)
+
+    def op_name(self, table: str) -> str:
+        return dagster_name(f"{self.name}__{table.replace('.', '__')}")
+
+
+def dagster_name(text: str) -> str:
+    """Dagster takes ASCII letters, digits and _ only. Other letters are spelled by number, to keep names apart."""
+    return "".join(c if c.isascii() and c.isalnum() else f"u{ord(c):04x}" if not c.isascii() else "_" for c in text)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run is for. With `replay` or `withdraw_from`, it touches only that table and those downstream."""
+
+    full_refresh: tuple[str, ...] = ()
+    replay: str | None = None
+    dry_run: bool = False
+    withdraw_from: str | None = None
+    file: str = ""
+    only_downstream: bool = False
+
+    def scope(self, pipeline: Pipeline) -> list[str]:
+        targets = [name for name in (self.replay, self.withdraw_from) if name]
+        if self.dry_run:
+            return targets
+        return (
+            pipeline.downstream([*targets, *self.full_refresh])
+            if targets or self.only_downstream
+            else [*pipeline.nodes]
+        )
+
+
+class Session:
+    """One Dagster run's lake and engine."""
+
+    def __init__(self, project: Project, config: Mapping[str, Any], run: dg.DagsterRun | None) -> None:
+        pipeline = project.pipeline
+        settle = project.settle_seconds if run and AUTOMATIC_TAG in run.tags else 0
+        engine = project.engine(config.get("engine"))
+        self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle)
+        self.request = read_request(pipeline, config)
+        self._scope = set(self.request.scope(pipeline))
+
+    def update(self, node: Node, outside: str) -> Outcome:
+        observer.get()(node, None)
+        if node.name not in self._scope:
+            outcome = Outcome(node.name, "unchanged")
+        elif node.name == self.request.replay:
+            outcome = replay_quarantine(self.run, node, self.request.dry_run)
+        elif node.name == self.request.withdraw_from:
+            outcome = withdraw_file(self.run, node, self.request.file)
+        else:
+            outcome = refresh(self.run, node, node.name in self.request.full_refresh, outside)
+        observer.get()(node, outcome)
+        return outcome
+
+
+def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
+    replay, withdraw_from = (
+        pipeline.find(config[key]) if config.get(key) else None for key in ("replay", "withdraw_from")
+    )
+    if withdraw_from and not withdraw_from.table.source:
+        # A SQL table that reads files is, to its author, the one that loaded them.
+        sources = [
+            pipeline.nodes[name] for name in withdraw_from.inputs if name.endswith("_files") and name in pipeline.nodes
+        ]
+        if len(sources) != 1:
+            bronze = ", ".join(name for name, node in pipeline.nodes.items() if node.table.source)
+            raise DefinitionError(f"{withdraw_from.name} loads no files. Withdraw from one that does: {bronze}.")
+        (withdraw_from,) = sources
+    return Request(
+        tuple(pipeline.find(name).name for name in config.get("full_refresh", ())),
+        replay.name if replay else None,
+        config.get("dry_run", False),
+        withdraw_from.name if withdraw_from else None,
+        config.get("file", ""),
+        config.get("only_downstream", False),
+    )
+
+
+class ProjectResource(dg.ResourceDefinition):
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+        def start(context: dg.InitResourceContext) -> Session:
+            try:
+                return Session(project, context.resource_config, context.run)
+            except DefinitionError as error:
+                raise dg.Failure(str(error)) from None
+
+        def optional(kind: Any, description: str) -> dg.Field:
+            return dg.Field(kind, is_required=False, description=description)
+
+        schema = {
+            "lake": optional(str, "Another lake for this run"),
+            "engine": optional(dg.StringSource, "Another engine for this run"),
+            "full_refresh": optional([str], "Tables to rebuild from their sources"),
+            "only_downstream": optional(bool, "Leave alone what is not downstream of those tables"),
+            "replay": optional(str, "A table whose quarantine is judged again"),
+            "dry_run": optional(bool, "Only count what the replay would release"),
+            "withdraw_from": optional(str, "A bronze table to take `file` back from"),
+            "file": optional(str, "The file to withdraw"),
+        }
+        super().__init__(start, schema, description="The lake and engine of a medallion pipeline")

@@ -1,0 +1,188 @@
+"""Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_assets.refresh.branches import BRANCH, Branch, Part, storable
+from medallion_assets.refresh.inputs import POSITION
+from medallion_assets.refresh.outcome import Refused
+from medallion_assets.transform import TRACE
+from medallion_quality import conditions, keys
+from medallion_quality.contract import Contract, unconverted
+from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
+from medallion_quality.spelling import INTERNAL, identifier, visible
+from medallion_quality.verdicts import Verdicts
+from medallion_quality.versions import DELETED, SEQUENCE, Versions
+from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.skipping import files_with_keys
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import Update
+from medallion_resources.engine import Engine, union
+
+UNCONVERTED = f"{INTERNAL}unconverted"
+_REJECTED, _PARTITION = f"{INTERNAL}rejected", f"{INTERNAL}partition"
+_LANDED, _TIEBREAK = f"{INTERNAL}landed", f"{INTERNAL}tiebreak"
+_UNIQUE_ROUNDS = 50
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Rows with their verdicts, not evaluated yet. `columns` are those that will be stored."""
+
+    frame: DataFrame
+    columns: T.StructType
+    verdicts: Verdicts
+    branches: Sequence[Branch]
+    contract: Contract | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Judged rows on disk. `schema` has the stored columns and our internal ones."""
+
+    judged: Judged
+    schema: T.StructType
+    kept: list[StagedFile] = field(default_factory=list)
+    rejected: list[StagedFile] = field(default_factory=list)
+
+    def read(self, engine: Engine, files: Sequence[StagedFile]) -> DataFrame:
+        return engine.read([file.place for file in files], self.schema)
+
+
+def judge(
+    parts: Sequence[Part],
+    rules: Sequence[Rule],
+    open_table: Callable[[str], DataFrame],
+    versions: Versions | None = None,
+) -> Judged:
+    """Evaluate every rule that needs only the row, or another table."""
+    frame = union([_labelled(part, keep_trace=len(parts) == 1) for part in parts])
+    row_rules = [_respelled(rule, frame.columns, parts[0].respell) for rule in rules if isinstance(rule, Expectation)]
+    names = parts[0].contract.names if parts[0].contract else visible(frame.columns)
+    if versions:
+        keys.resolve(frame, versions.keys, "keys=")
+        names = versions.stored.of(frame, names, "Choosing columns")
+        conditions.require_valid(frame, [versions.present, *versions.conditions])
+        frame = versions.annotate(frame)
+        names += [SEQUENCE, DELETED]
+    conditions.require_valid(frame, row_rules)
+    verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
+    frame = verdicts.judge(frame, {rule: _condition(rule, versions) for rule in row_rules})
+    for rule in rules:
+        if isinstance(rule, Reference):
+            frame = keys.judge_reference(frame, rule, open_table(rule.table), verdicts)
+    schema = frame.schema
+    columns = T.StructType([T.StructField(name, storable(schema[name])) for name in names])
+    return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract)
+
+
+def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Snapshot | None) -> Judged:
+    """Stage the rows first: their keys say which of the table's files to look in, and a rule may be random."""
+    rules = [rule for rule in judged.verdicts.rules if isinstance(rule, Unique)]
+    if not rules:
+        return judged
+    frame = judged.frame.drop(TRACE).withColumn(_TIEBREAK, F.monotonically_increasing_id())
+    schema = T.StructType([T.StructField(each.name, storable(each)) for each in frame.schema])
+
+    def staged(rows: DataFrame) -> tuple[DataFrame, list[StagedFile]]:
+        files = update.stage(engine, rows.select(*[F.col(identifier(f.name)).cast(f.dataType) for f in schema]))
+        return engine.read([file.place for file in files], schema), files
+
+    frame, files = staged(frame)
+    tables: dict[Unique, DataFrame] = {}
+    for rule in rules:
+        key = keys.resolve(frame, rule.columns, rule)
+        has_key = stored and set(key) <= set(stored.schema.names)
+        if stored and has_key and (candidates := files_with_keys(stored.files, files, key)):
+            tables[rule] = stored.read(engine, candidates)
+    ids = [F.col(branch.row_id) for branch in judged.branches if branch.traced]
+    arrival = [F.col(_LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
+    rejected = -1
+    for _ in range(_UNIQUE_ROUNDS):
+        frame = keys.judge_unique(frame, rules, tables, arrival, judged.verdicts)
+        if len(rules) > 1:
+            frame, _ = staged(frame)
+        if len(rules) == 1 or rejected == (rejected := frame.filter(judged.verdicts.rejected).count()):
+            return replace(judged, frame=frame)
+    raise Refused(f"has rows whose unique keys overlap in a chain of more than {_UNIQUE_ROUNDS}. Drop by one key only.")
+
+
+def stage(
+    update: Update, engine: Engine, judged: Judged, partition_by: Sequence[str] = (), carry: Sequence[str] = ()
+) -> Stage:
+    """One write. A kept row takes its verdicts and the `carry` columns along, and nothing of its source row."""
+    verdicts, frame = judged.verdicts, judged.frame
+    rejected, present = F.expr(verdicts.rejected), set(frame.columns)
+    for_quarantine = [name for b in judged.branches for name in (b.source, b.output) if name in present]
+    columns = [
+        *[F.col(identifier(each.name)).cast(each.dataType).alias(each.name) for each in judged.columns],
+        *[F.col(name) for name in [*verdicts.columns, *carry] if name in present],
+        *[F.when(rejected, F.col(name)).alias(name) for name in for_quarantine],
+    ]
+    if len(judged.branches) > 1:
+        columns.append(F.col(BRANCH))
+    if type_rules := [rule for rule in verdicts.rules if isinstance(rule, ColumnRule) and rule.kind == "type"]:
+        texts = [unconverted(n) for n in range(len(judged.contract.columns if judged.contract else ()))]
+        columns.append(F.when(F.expr(verdicts.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
+    frame = frame.select(*columns)
+    schema = frame.schema
+    files = stage_rows(update, engine, frame.withColumn(_REJECTED, rejected), partition_by, _REJECTED)
+    return Stage(judged, schema, marked(files, _REJECTED, False), marked(files, _REJECTED, True))
+
+
+def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[StagedFile]:
+    """Of files that were split by a boolean column, those for one of its values."""
+    return [file for file in files if (f"/{column}=true/" in file.place.address) == value]
+
+
+def stage_rows(
+    update: Update, engine: Engine, frame: DataFrame, partition_by: Sequence[str], *split_by: str
+) -> list[StagedFile]:
+    """Each file gets the rows of one partition, and keeps the partition's columns."""
+    if not partition_by:
+        return update.stage(engine, frame, split_by)
+    texts = [F.concat(F.lit("="), F.col(identifier(name)).cast("string")) for name in partition_by]
+    digests = [F.md5(F.coalesce(text, F.lit("")).cast("binary")) for text in texts]
+    return update.stage(
+        engine,
+        frame.withColumn(_PARTITION, F.concat(F.lit("p"), F.md5(F.concat(*digests).cast("binary")))),
+        [*split_by, _PARTITION],
+    )
+
+
+def _labelled(part: Part, keep_trace: bool) -> DataFrame:
+    """Branches trace different kinds of row, so each puts its own in a column of its own."""
+    branch, trace = part.branch, F.col(TRACE)
+    labels: Mapping[str, Column] = {_LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
+    if branch.traced:
+        labels = {
+            branch.source: trace["source"],
+            branch.row_id: trace["id"],
+            _LANDED: trace["landed"],
+            POSITION: trace["position"],
+        }
+    frame = part.frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
+    return frame if keep_trace else frame.drop(TRACE)
+
+
+def _respelled(rule: Expectation, columns: Sequence[str], respell: Callable[[str], str]) -> Expectation:
+    """A condition may quote a header as the file spelled it."""
+    known = {name.lower() for name in columns}
+
+    def column(quoted: re.Match[str]) -> str:
+        name = (quoted[1] or "").replace("``", "`")
+        return identifier(respell(name)) if name and name.lower() not in known and respell(name) in known else quoted[0]
+
+    return replace(rule, condition=re.sub(rf"{conditions.TEXT_OR_COMMENT}|`((?:[^`]|``)+)`", column, rule.condition))
+
+
+def _condition(rule: Expectation, versions: Versions | None) -> Column:
+    """A delete needs only its key."""
+    if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
+        return F.col(DELETED) | F.expr(rule.condition)
+    return F.expr(rule.condition)

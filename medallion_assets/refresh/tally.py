@@ -1,0 +1,121 @@
+"""Counts, examples and the message for a failed rule, all read from the verdicts that were staged."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow.compute as pc
+
+from medallion_assets.refresh.judgement import UNCONVERTED, Stage
+from medallion_assets.refresh.samples import as_json, plain, python_value
+from medallion_quality.inference import hint
+from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
+from medallion_quality.spelling import visible
+from medallion_resources.delta.files import StagedFile
+from medallion_resources.landing.names import FILE_PATH, PROVENANCE
+
+_SAMPLES = 3
+_DISTINCT_TEXTS = 2000
+
+
+def tally(stage: Stage) -> list[Result]:
+    verdicts = stage.judged.verdicts
+    files = [*stage.rejected, *stage.kept]
+    counts: Counter[tuple[int, bool]] = Counter()
+    holders: dict[int, list[StagedFile]] = {}
+    for file in files if verdicts.rules else ():
+        found = sum(map(verdicts.count, file.batches(verdicts.columns)), Counter[tuple[int, bool]]())
+        counts += found
+        for position in {position for position, _ in found}:
+            holders.setdefault(position, []).append(file)
+    rows = sum(file.rows for file in files)
+    results = [
+        Result.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True])
+        for n, rule in enumerate(verdicts.rules)
+    ]
+    for file in files:
+        _add_samples(stage, file, [(verdicts.rules[n], results[n]) for n in holders if holders[n][0] is file])
+    typed = [n for n in holders if isinstance(rule := verdicts.rules[n], ColumnRule) and rule.kind == "type"]
+    sources = [file for file in files if any(file is holder for n in typed for holder in holders[n])]
+    for column, text in _hints(stage, sources, rows).items():
+        for n in typed:
+            if getattr(verdicts.rules[n], "column", "") in ("", column):
+                results[n].hint += ("\n" if results[n].hint else "") + f"{column}: {text}"
+    return results
+
+
+def merge(results: Iterable[Result], rules: dict[str, Rule]) -> list[Result]:
+    """One result for each rule, in the order of `rules`: a view is judged once for each stream that it reads."""
+    merged: dict[str, Result] = {}
+    for result in results:
+        if earlier := merged.get(result.name):
+            rows, failed = (
+                earlier.passed + earlier.failed + result.passed + result.failed,
+                earlier.failed + result.failed,
+            )
+            both = Result.of(rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note)
+            both.hint, both.samples = earlier.hint or result.hint, earlier.samples or result.samples
+            result = both
+        merged[result.name] = result
+    return [merged[name] for name in rules if name in merged]
+
+
+def failure(rule: Rule, result: Result) -> str:
+    rows = result.passed + result.failed
+    lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
+    if rows > 1 or result.samples:
+        beyond = f", more than its tolerance of {rule.tolerance}" if rule.tolerance else ""
+        lines.append(f"{result.failed:,} of {rows:,} rows broke it{beyond}.")
+    if result.samples:
+        sample = result.samples[0]
+        lines[-1] += f" The first, from {sample['file']}:" if sample.get("file") else " The first:"
+        lines += [f"  {side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
+    lines += result.hint.splitlines()
+    if rule.tolerance:
+        remedy = "Correct the data or the rule, or raise the tolerance"
+    elif isinstance(rule, Expectation) and not isinstance(rule, ColumnRule):
+        drop = "ON VIOLATION DROP ROW" if ".sql:" in rule.where.lower() else "expect_or_drop"
+        remedy = f"Correct the rule, or make it {drop} to quarantine such rows"
+    else:
+        remedy = "Correct the data or the rule" + (
+            ", or make it drop to quarantine such rows" if result.samples else ""
+        )
+    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again."])
+
+
+def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result]]) -> None:
+    sources = [branch.source for branch in stage.judged.branches]
+    for batch in file.batches() if wanted else ():
+        for rule, result in wanted:
+            breakers = stage.judged.verdicts.breakers(batch, rule).slice(0, _SAMPLES - len(result.samples))
+            for row in map(python_value, breakers.to_struct_array()):
+                result.samples.append(_sample(row, sources))
+        wanted = [(rule, result) for rule, result in wanted if not result.samples]
+        if not wanted:
+            return
+
+
+def _sample(row: dict[str, Any], sources: Sequence[str]) -> dict[str, Any]:
+    source = next((row[name] for name in sources if row.get(name)), None)
+    sample = {"file": (source or row).get(FILE_PATH)}
+    if source:
+        sample["input"] = plain({name: value for name, value in source.items() if name not in PROVENANCE})
+    return sample | {"output": plain({name: row[name] for name in visible(list(row)) if name not in PROVENANCE})}
+
+
+def _hints(stage: Stage, files: Sequence[StagedFile], rows: int) -> dict[str, str]:
+    columns = stage.judged.contract.columns if stage.judged.contract else ()
+    counts: Counter[int] = Counter()
+    texts: list[dict[str, None]] = [{} for _ in columns]
+    for batch in (batch for file in files for batch in file.batches([UNCONVERTED])):
+        lists = batch.column(0).drop_null()
+        for n, seen in enumerate(texts if len(lists) else ()):
+            failed = pc.list_element(lists, n).drop_null()
+            counts[n] += len(failed)
+            seen.update(dict.fromkeys(failed.unique()[: max(0, _DISTINCT_TEXTS - len(seen))].to_pylist()))
+    hints = {}
+    for n, column in enumerate(columns):
+        if counts[n] and column.kind:
+            empty = sum(file.nulls(column.name) for file in (*stage.kept, *stage.rejected))
+            hints[column.name] = hint(list(texts[n]), counts[n], column.kind, column.options, empty < rows)
+    return hints

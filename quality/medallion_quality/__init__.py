@@ -1,0 +1,1 @@
+"""Expectations, contracts, conversion and judging. Nothing here knows about Dagster or storage."""

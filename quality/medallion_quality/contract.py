@@ -1,0 +1,111 @@
+"""A table's columns and types, and the projection that makes a DataFrame follow them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from medallion_quality.conversion import Steps, convert
+from medallion_quality.errors import DefinitionError, ShapeError, nearest
+from medallion_quality.options import Options
+from medallion_quality.rules import Action, ColumnRule, Rule
+from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+
+
+@dataclass(frozen=True)
+class Column:
+    """`kind=None` keeps the type that the column arrives with. `nullable` is how it is stored."""
+
+    name: str
+    kind: T.DataType | None
+    nullable: bool = True
+    required: bool = True
+    options: Options = field(default_factory=Options)
+    comment: str | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        applies = {
+            "formats": (self.options.formats, (T.DateType, T.TimestampType, T.TimestampNTZType)),
+            "decimal or thousands": (self.options.decimal != "." or self.options.thousands, (T.NumericType,)),
+            "true_values or false_values": (self.options.true_values + self.options.false_values, (T.BooleanType,)),
+        }
+        for setting, (given, kinds) in applies.items():
+            if given and not isinstance(self.kind, kinds):
+                kind = type_name(self.kind) if self.kind else "untyped"
+                raise DefinitionError(f"The column {self.name!r} is {kind}, so {setting} cannot apply to it.")
+
+    def type_rule(self, position: int, action: Action, where: str) -> ColumnRule:
+        return ColumnRule(
+            name=f"{self.name}_type",
+            action=action,
+            text=f"{self.name} converts to {type_name(self.kind or T.StringType())}",
+            condition=f"{unconverted(position)} IS NULL",
+            column=self.name,
+            kind="type",
+            where=where,
+        )
+
+
+@dataclass(frozen=True)
+class Contract:
+    """With `trim`, text columns lose their surrounding white space, and blanks become NULL."""
+
+    columns: tuple[Column, ...]
+    rules: tuple[Rule, ...] = ()
+    trim: bool = True
+    description: str | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def apply(self, frame: DataFrame, respell: Callable[[str], str], keep_others: bool = False) -> DataFrame:
+        """The contract's columns, the text of each value that did not convert, and the frame's internal columns.
+
+        `respell` gives the column that a header, as a file spelled it, has become.
+        """
+        schema = frame.schema
+        fields = [schema[name] for name in visible(schema.names)]
+        selected, all_steps = [], []
+        for position, column in enumerate(self.columns):
+            sources = _sources(column, fields, respell)
+            kind = column.kind or (sources[0].dataType if sources else T.StringType())
+            all_steps.append(steps := Steps(position))
+            value, failed = convert(steps, sources, kind, column.options, self.trim)
+            selected += [f"{value} AS {identifier(column.name)}", f"{failed} AS {unconverted(position)}"]
+            selected += [] if column.required else [f"{not sources} AS {absent(position)}"]
+        for layer in itertools.zip_longest(*(steps.expressions for steps in all_steps)):
+            frame = frame.selectExpr("*", *filter(None, layer))
+        own = {name.lower() for name in self.names}
+        others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
+        return frame.selectExpr(*selected, *map(identifier, others))
+
+
+def unconverted(position: int) -> str:
+    return f"{INTERNAL}unconverted_{position}"
+
+
+def absent(position: int) -> str:
+    return f"{INTERNAL}absent_{position}"
+
+
+def _sources(column: Column, fields: Sequence[T.StructField], respell: Callable[[str], str]) -> list[T.StructField]:
+    by_name = {field.name.lower(): field for field in fields}
+    wanted = column.options.source or (column.name,)
+    found = []
+    for name in wanted:
+        # `ID` may have become `id__2`, beside an `id` that is another column.
+        spellings = (respell(name), name) if "__" in respell(name) and name != name.lower() else (name, respell(name))
+        match = next((by_name[spelling.lower()] for spelling in spellings if spelling.lower() in by_name), None)
+        if match and match not in found:
+            found.append(match)
+    if column.required and not found:
+        named = " or ".join(map(repr, wanted))
+        raise ShapeError(
+            f"its contract needs the column {named}, which the input lacks. "
+            f"{nearest(wanted[0], [field.name for field in fields])} "
+            "Name the input's column with ma.column(source=…), or mark this one Optional if it may be absent."
+        )
+    return found

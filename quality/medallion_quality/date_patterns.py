@@ -1,0 +1,72 @@
+"""Which date and time formats would read some values."""
+
+import datetime as dt
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+_MONTHS = ("january february march april may june july august september october november december").split()
+_SHAPE = re.compile(
+    r"(\d{1,4}|[A-Za-z]{3,9})([-./ ])(\d{1,2}|[A-Za-z]{3,9})([-./ ]|, )(\d{4}|\d{1,2})"
+    r"(?:(, | |T)(\d{1,2})([:.])(\d\d)(?:\8(\d\d)(?:\.(\d{1,9}))?)?( ?[AaPp][Mm])?)?",
+    re.ASCII,
+)
+
+
+def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
+    """Each list of formats reads all the values. There are two when day first and month first both fit."""
+    values = list(values)
+    if values and all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", value) for value in values):
+        return [["yyyyMMdd"]]
+    matches = [_SHAPE.fullmatch(value) for value in values]
+    shapes = [match for match in matches if match and (with_time or not match[7])]
+    if not shapes or len(shapes) < len(matches):
+        return []
+    options = []
+    for order in ("dMy", "Mdy"):
+        patterns = [_pattern(shape, order) or _pattern(shape, "yMd") or _named_month(shape) for shape in shapes]
+        if None not in patterns and (merged := _merge(filter(None, patterns))) not in options:
+            options.append(merged)
+    return options
+
+
+def _named_month(shape: re.Match[str]) -> str | None:
+    return _pattern(shape, "Mdy") if shape[1].isalpha() else _pattern(shape, "dMy") if shape[3].isalpha() else None
+
+
+def _pattern(shape: re.Match[str], order: str) -> str | None:
+    parts = dict(zip(order, shape.group(1, 3, 5), strict=True))
+    year, month, day = parts["y"], parts["M"], parts["d"]
+    if not (year.isdigit() and day.isdigit()) or len(day) > 2 or len(year) not in ((4,) if order == "yMd" else (2, 4)):
+        return None
+    number = (
+        int(month) if month.isdigit() else next((n for n, m in enumerate(_MONTHS, 1) if month.lower() in (m, m[:3])), 0)
+    )
+    hour = int(shape[7] or 0)
+    try:
+        dt.datetime(
+            int(year) + 2000 * (len(year) == 2), number, int(day), hour, int(shape[9] or 0), int(shape[10] or 0)
+        )
+    except ValueError:
+        return None
+    if (month.isdigit() and len(month) > 2) or (shape[12] and not 1 <= hour <= 12):
+        return None
+    letters = {"y": "y" * len(year), "d": "d" * len(day), "M": "M" * min(len(month), 4)}
+    pattern = letters[order[0]] + shape[2] + letters[order[1]] + shape[4] + letters[order[2]]
+    if shape[7]:
+        pattern += shape[6].replace("T", "'T'") + ("h" if shape[12] else "H") * len(shape[7]) + shape[8] + "mm"
+        pattern += (shape[8] + "ss" if shape[10] else "") + ("." + "S" * len(shape[11]) if shape[11] else "")
+        pattern += shape[12][:-2] + "a" if shape[12] else ""
+    return pattern
+
+
+def _merge(patterns: Iterable[str]) -> list[str]:
+    """`d` reads one digit or two, so it stands for both where the values are not all padded."""
+    groups: dict[str, set[str]] = defaultdict(set)
+    for pattern in patterns:
+        groups[re.sub(r"(?<!M)MM(?!M)|dd|HH|hh", lambda letters: letters[0][0], pattern)].add(pattern)
+    return [members.pop() if len(members) == 1 and _padded(members) else loose for loose, members in groups.items()]
+
+
+def _padded(members: set[str]) -> bool:
+    return not any(re.search(r"(?<!M)M(?!M)|(?<!d)d(?!d)", pattern) for pattern in members)

@@ -1,0 +1,170 @@
+"""Compiling a Pandera model or schema. Pandera only declares: its own validation names no rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import types as T
+
+from medallion_quality.contract import Column, Contract, absent, unconverted
+from medallion_quality.errors import DefinitionError
+from medallion_quality.options import METADATA_KEY, Options
+from medallion_quality.rules import Action, ColumnRule, Rule, TableRule, Unique
+from medallion_quality.spelling import identifier, literal, type_name
+
+
+def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
+    try:
+        schema = declared.to_schema() if hasattr(declared, "to_schema") else declared
+    except Exception as error:
+        raise DefinitionError(f"Pandera refuses its contract: {error}") from error
+    if not type(schema).__module__.startswith("pandera.api.pyspark"):
+        raise DefinitionError(
+            "schema= takes a model or schema from pandera.pyspark, or a string of column definitions."
+        )
+    if schema.checks or schema.parsers:
+        raise _cannot_compile((schema.checks or schema.parsers)[0], "the whole DataFrame")
+    columns: list[Column] = []
+    rules: list[Rule] = []
+    keys = [[name] for name, declared_column in schema.columns.items() if declared_column.unique]
+    for position, (name, declared_column) in enumerate(schema.columns.items()):
+        column = _column(name, declared_column, action)
+        columns.append(column)
+        rules += _rules(column, position, declared_column, column.options.on_violation or action, where)
+    if schema.unique:
+        keys += [schema.unique] if isinstance(schema.unique[0], str) else schema.unique
+    actions = {column.name: column.options.on_violation for column in columns}
+    for key in keys:
+        own_action = actions.get(key[0]) if len(key) == 1 else None
+        text = f"{', '.join(key)} is unique"
+        rules.append(Unique(name=f"{'_'.join(key)}_unique", action=own_action or action, text=text, columns=tuple(key)))
+    numbered = tuple(replace(rule, where=where) for rule in _numbered(rules))
+    return Contract(tuple(columns), numbered, description=schema.description)
+
+
+def _column(name: str, declared: Any, action: Action) -> Column:
+    unsupported = {"regex": declared.regex, "default": declared.default is not None, "parsers": declared.parsers}
+    for setting, given in unsupported.items():
+        if given:
+            raise DefinitionError(f"The column {name!r} sets {setting}, which a contract cannot follow.")
+    options = (declared.metadata or {}).get(METADATA_KEY, Options())
+    nullable = declared.nullable or not declared.required or (options.on_violation or action) == "warn"
+    kind = declared.dtype.type if declared.dtype else None
+    return Column(name, kind, nullable, declared.required, options, declared.description or declared.title)
+
+
+def _rules(column: Column, position: int, declared: Any, action: Action, where: str) -> Iterator[Rule]:
+    value = identifier(column.name)
+    yield column.type_rule(position, action, where)
+    if not declared.nullable:
+        # Rows from a file without an optional column are NULL in it only once another file has brought it. To drop
+        # them would make the result depend on which files were loaded together.
+        excused = "" if column.required else f" OR {absent(position)}"
+        yield ColumnRule(
+            name=f"{column.name}_not_null",
+            action=action if column.required else "warn",
+            text=f"{column.name} IS NOT NULL",
+            condition=f"{value} IS NOT NULL OR {unconverted(position)} IS NOT NULL{excused}",
+            column=column.name,
+            kind="not_null",
+        )
+    for check in declared.checks:
+        check_action = "warn" if check.raise_warning else action
+        name = f"{column.name}_{check.name}"
+        yield ColumnRule(
+            name=name,
+            action=check_action,
+            text=f"{column.name}: {check.error or check.name}",
+            condition=f"{value} IS NULL OR ({_condition(column, check)})",
+            column=column.name,
+            kind="value",
+        )
+        if check.name == "unique_values_eq":  # A stray value is a bad row, but a missing one is no row at all.
+            wanted = {item for item in check.statistics["values"] if item is not None}
+            yield TableRule(
+                name=f"{name}_all_present",
+                action="fail" if check_action == "fail" else "warn",
+                text=f"{column.name} takes every one of its {len(wanted)} values",
+                aggregate=f"count(DISTINCT CASE WHEN {_among(value, wanted)} THEN {value} END) = {len(wanted)}",
+            )
+
+
+def _numbered(rules: list[Rule]) -> Iterator[Rule]:
+    """Two checks of one kind on one column would share a name."""
+    seen: Counter[str] = Counter()
+    for rule in rules:
+        seen[rule.name] += 1
+        yield rule if seen[rule.name] == 1 else replace(rule, name=f"{rule.name}_{seen[rule.name]}")
+
+
+def _condition(column: Column, check: Any) -> str:
+    if check.name not in _CHECKS or not check.statistics or check.groupby:
+        raise _cannot_compile(check, f"the column {column.name!r}")
+    is_text = isinstance(column.kind, T.StringType)
+    values = [v for given in check.statistics.values() for v in (given if _is_collection(given) else [given])]
+    if check.name.startswith("str_"):
+        fits = is_text or column.kind is None
+    else:
+        fits = not is_text or all(isinstance(value, str | bool | None) for value in values)
+    if column.kind and not fits:
+        raise DefinitionError(
+            f"The check {check.error} cannot apply to {column.name!r}, which is {type_name(column.kind)}."
+        )
+    try:
+        return _CHECKS[check.name](identifier(column.name), **check.statistics)
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"The check {check.name!r} on {column.name!r} cannot be compiled: {error}.") from error
+
+
+def _cannot_compile(check: Any, subject: str) -> DefinitionError:
+    return DefinitionError(
+        f"The check {check.name!r} on {subject} is Python code, which cannot be compiled to Spark. "
+        "Write it as a SQL condition with @ma.expect, @ma.expect_or_drop or @ma.expect_or_fail."
+    )
+
+
+def _is_collection(given: object) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes)
+
+
+def _among(value: str, allowed: Iterable[object]) -> str:
+    listed = sorted(literal(item) for item in allowed if item is not None)
+    return f"{value} IN ({', '.join(listed)})" if listed else "FALSE"
+
+
+def _pattern(pattern: str | re.Pattern[str], anchored: bool = False) -> str:
+    if isinstance(pattern, re.Pattern):
+        if pattern.flags != re.compile(pattern.pattern).flags:
+            raise ValueError("Spark cannot see a compiled pattern's flags, so write them in it, like (?i)")
+        pattern = pattern.pattern
+    return literal("^" + pattern if anchored and not pattern.startswith("^") else pattern)
+
+
+def _in_range(column: str, min_value: object, max_value: object, include_min: bool, include_max: bool) -> str:
+    return f"{column} >{'=' * include_min} {literal(min_value)} AND {column} <{'=' * include_max} {literal(max_value)}"
+
+
+def _length(column: str, min_value: int | None, max_value: int | None, exact_value: int | None) -> str:
+    bounds = {"=": exact_value} if exact_value is not None else {">=": min_value, "<=": max_value}
+    return " AND ".join(f"length({column}) {sign} {literal(n)}" for sign, n in bounds.items() if n is not None)
+
+
+_CHECKS: dict[str, Callable[..., str]] = {
+    "equal_to": lambda column, value: f"{column} = {literal(value)}",
+    "not_equal_to": lambda column, value: f"{column} != {literal(value)}",
+    "greater_than": lambda column, min_value: f"{column} > {literal(min_value)}",
+    "greater_than_or_equal_to": lambda column, min_value: f"{column} >= {literal(min_value)}",
+    "less_than": lambda column, max_value: f"{column} < {literal(max_value)}",
+    "less_than_or_equal_to": lambda column, max_value: f"{column} <= {literal(max_value)}",
+    "in_range": _in_range,
+    "isin": lambda column, allowed_values: _among(column, allowed_values),
+    "notin": lambda column, forbidden_values: f"NOT ({_among(column, forbidden_values)})",
+    "unique_values_eq": lambda column, values: _among(column, values),
+    "str_matches": lambda column, pattern: f"{column} RLIKE {_pattern(pattern, anchored=True)}",
+    "str_contains": lambda column, pattern: f"{column} RLIKE {_pattern(pattern)}",
+    "str_startswith": lambda column, string: f"startswith({column}, {literal(string)})",
+    "str_endswith": lambda column, string: f"endswith({column}, {literal(string)})",
+    "str_length": _length,
+}

@@ -1,0 +1,55 @@
+"""Names and values as Spark SQL, so that users' text stays text."""
+
+import datetime as dt
+import enum
+import numbers
+from decimal import Decimal
+
+from pyspark.sql import types as T
+
+INTERNAL = "__ma_"
+
+
+def identifier(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def literal(value: object) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case enum.Enum():
+            return literal(value.value)
+        case bool():
+            return str(value).upper()
+        case str():
+            # An escaped $ keeps Spark from substituting ${variables}.
+            return "'" + "".join(f"\\u{ord(c):04x}" if c in "'\\$" or c < " " else c for c in value) + "'"
+        case bytes():
+            return f"X'{value.hex()}'"
+        case numbers.Integral():
+            return f"({int(value)})"
+        case Decimal():
+            return f"({value:f}BD)"
+        case numbers.Real():
+            return f"CAST('{repr(float(value)).replace('inf', 'Infinity').replace('nan', 'NaN')}' AS DOUBLE)"
+        case dt.datetime():
+            return f"TIMESTAMP '{value.isoformat()}'"
+        case dt.date():
+            return f"DATE '{value.isoformat()}'"
+    raise TypeError(f"{value!r} has no Spark SQL spelling")
+
+
+def type_name(kind: T.DataType) -> str:
+    match kind:
+        case T.StructType():
+            return "STRUCT<" + ", ".join(f"{identifier(f.name)}: {type_name(f.dataType)}" for f in kind) + ">"
+        case T.ArrayType():
+            return f"ARRAY<{type_name(kind.elementType)}>"
+        case T.MapType():
+            return f"MAP<{type_name(kind.keyType)}, {type_name(kind.valueType)}>"
+    return kind.simpleString().upper()
+
+
+def visible(columns: list[str]) -> list[str]:
+    return [name for name in columns if not name.startswith(INTERNAL)]

@@ -1,0 +1,92 @@
+"""Judging each row once, and recording the verdict on every rule beside the row.
+
+A verdict takes two bits of a 64-bit column: the low one says that the row broke the rule, the high one that the rule
+was NULL. Counts, quarantine and samples are all read from these columns once they are written, so a rule that is not
+deterministic cannot give two answers.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from medallion_quality.rules import Rule
+from medallion_quality.spelling import INTERNAL, literal
+
+_PER_WORD = 31
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    rules: tuple[Rule, ...]
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{INTERNAL}verdict_{n}" for n in range(max(1, -(-len(self.rules) // _PER_WORD)))]
+
+    def judge(self, frame: DataFrame, conditions: Mapping[Rule, Column]) -> DataFrame:
+        """Record these rules' verdicts, in place of any that the frame has for them."""
+        named = {rule: f"{INTERNAL}rule_{n}" for n, rule in enumerate(conditions)}
+        earlier = set(frame.columns) & set(self.columns)
+        frame = frame.select("*", *[condition.alias(named[rule]) for rule, condition in conditions.items()])
+        words = {}
+        for word in self.columns:
+            places = {name: self._place(rule) for rule, name in named.items()}
+            shifts = {name: shift for name, (column, shift) in places.items() if column == word}
+            terms = [f"shiftleft(coalesce(CAST(NOT {name} AS BIGINT), 3L), {shift})" for name, shift in shifts.items()]
+            kept = (
+                f"({word} & {2**62 - 1 - sum(3 << shift for shift in shifts.values())}L)" if word in earlier else "0L"
+            )
+            words[word] = F.expr(_balanced("|", [kept, *terms]))
+        return frame.withColumns(words).drop(*named.values())
+
+    def broke(self, rules: Iterable[Rule]) -> str:
+        """SQL: the row broke at least one of these rules."""
+        masks: Counter[str] = Counter()
+        for word, shift in map(self._place, rules):
+            masks[word] |= 1 << shift
+        return "(" + (" OR ".join(f"({word} & {mask}L) != 0" for word, mask in masks.items()) or "FALSE") + ")"
+
+    @property
+    def rejected(self) -> str:
+        return self.broke(rule for rule in self.rules if rule.action != "warn")
+
+    @property
+    def broken_names(self) -> str:
+        """SQL: an array of the names of all rules that the row broke."""
+        names = ", ".join(f"CASE WHEN {self.broke([rule])} THEN {literal(rule.name)} END" for rule in self.rules)
+        return f"array_compact(array({names}))"
+
+    def count(self, batch: Any) -> Counter[tuple[int, bool]]:
+        """From an Arrow batch of the verdict columns: rows by (position of a rule that they broke, it was NULL)."""
+        counts: Counter[tuple[int, bool]] = Counter()
+        for number, word in enumerate(self.columns):
+            verdicts = batch.column(word)
+            tally = pc.value_counts(verdicts.filter(pc.not_equal(verdicts, 0)))
+            for bits, rows in zip(tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True):
+                while bits:
+                    shift = (bits & -bits).bit_length() - 1
+                    counts[number * _PER_WORD + shift // 2, bool(bits >> shift & 2)] += rows
+                    bits &= ~(3 << shift)
+        return counts
+
+    def breakers(self, batch: Any, rule: Rule) -> Any:
+        """The rows of an Arrow batch that broke the rule."""
+        word, shift = self._place(rule)
+        return batch.filter(pc.not_equal(pc.bit_wise_and(batch.column(word), pa.scalar(1 << shift, pa.int64())), 0))
+
+    def _place(self, rule: Rule) -> tuple[str, int]:
+        word, position = divmod([own.name for own in self.rules].index(rule.name), _PER_WORD)
+        return self.columns[word], 2 * position
+
+
+def _balanced(operator: str, terms: Sequence[str]) -> str:
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    return f"({_balanced(operator, terms[:half])} {operator} {_balanced(operator, terms[half:])})"

@@ -1,0 +1,137 @@
+"""The latest version of each key, or its whole history, as a function of the set of changes alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from medallion_quality.errors import DefinitionError
+from medallion_quality.keys import resolve
+from medallion_quality.rules import Expectation, Rule
+from medallion_quality.spelling import INTERNAL, identifier, visible
+
+SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"
+START, END = "__START_AT", "__END_AT"
+IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
+_CONTENT, _WINS, _OPENS = f"{INTERNAL}content", f"{INTERNAL}wins", f"{INTERNAL}opens"
+_EXACT_JSON = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some columns, or all but some."""
+
+    names: tuple[str, ...] = ()
+    excluded: bool = True
+
+    def of(self, frame: DataFrame, among: Sequence[str], subject: str) -> list[str]:
+        named = resolve(frame, self.names, subject)
+        return [name for name in among if (name in named) != self.excluded]
+
+
+@dataclass(frozen=True)
+class Versions:
+    keys: tuple[str, ...]
+    sequence_by: tuple[str, ...]
+    scd_type: Literal[1, 2] = 1
+    delete_when: str | None = None
+    stored: Selection = Selection()
+    tracked: Selection = Selection()
+
+    def __post_init__(self) -> None:
+        if not self.keys or not self.sequence_by:
+            raise DefinitionError(
+                "keys= and sequence_by= go together: the sequence says which row of a key is the latest."
+            )
+        if self.scd_type not in (1, 2):
+            raise DefinitionError(f"scd_type={self.scd_type!r} must be 1 (the latest row) or 2 (all history).")
+        if self.tracked.names and self.scd_type == 1:
+            raise DefinitionError("History is tracked only with SCD type 2.")
+
+    @property
+    def present(self) -> Expectation:
+        parts = [*map(identifier, self.keys), *(f"({part}\n)" for part in self.sequence_by)]
+        return Expectation(
+            name="key_and_sequence_not_null",
+            action="drop",
+            text=f"{', '.join((*self.keys, *self.sequence_by))} are not NULL",
+            condition=" AND ".join(f"{part} IS NOT NULL" for part in parts),
+        )
+
+    @property
+    def distinct(self) -> Rule:
+        return Rule(name="one_row_per_sequence", action="warn", text="no two different rows share a key and a sequence")
+
+    @property
+    def conditions(self) -> list[Expectation]:
+        """`delete_when`, to be checked like any other condition."""
+        when = self.delete_when
+        return [Expectation(name="delete_when", action="warn", text=when, condition=when)] if when else []
+
+    def implies(self, unique: Sequence[str]) -> bool:
+        """Whether these columns are unique among the current rows because they include the keys."""
+        return {key.lower() for key in self.keys} <= {column.lower() for column in unique}
+
+    @property
+    def _order(self) -> list[Column]:
+        """Sail cannot order a window by a struct."""
+        count = len(self.sequence_by)
+        return [F.col(SEQUENCE)[f"by{n}"] for n in range(1, count + 1)] if count > 1 else [F.col(SEQUENCE)]
+
+    def annotate(self, frame: DataFrame) -> DataFrame:
+        parts = [F.expr(part) for part in self.sequence_by]
+        sequence = parts[0] if len(parts) == 1 else F.struct(*[part.alias(f"by{n}") for n, part in enumerate(parts, 1)])
+        deleted = F.coalesce(F.expr(self.delete_when or "FALSE"), F.lit(False))
+        return frame.withColumns({SEQUENCE: sequence, DELETED: deleted})
+
+    def rank(self, changes: DataFrame) -> DataFrame:
+        """Mark, among all changes of some keys, the one that wins each key and sequence, and what the new ones did.
+
+        Of different rows with one key and sequence, a delete wins, and then the row whose JSON text sorts last.
+        """
+        keys = [identifier(key) for key in resolve(changes, self.keys, "keys=")]
+        row = F.struct(*map(identifier, sorted(visible(changes.columns))))
+        changes = changes.withColumn(_CONTENT, F.when(F.col(DELETED), "~").otherwise(F.to_json(row, _EXACT_JSON)))
+        tie = Window.partitionBy(*keys).orderBy(
+            *[part.desc() for part in self._order], F.col(_CONTENT).desc(), F.col(IS_NEW)
+        )
+
+        def same(column: str, offset: int) -> Column:
+            return F.lag(column, offset).over(tie).eqNullSafe(F.col(column))
+
+        wins = ~same(SEQUENCE, 1)
+        counts = wins if self.scd_type == 2 else F.row_number().over(tie) == 1
+        repeat = same(SEQUENCE, 1) & same(_CONTENT, 1)
+        rivalled = F.min(_CONTENT).over(Window.partitionBy(*keys, SEQUENCE)) != F.max(_CONTENT).over(
+            Window.partitionBy(*keys, SEQUENCE)
+        )
+        marks = {_WINS: counts, APPLIED: counts & F.col(IS_NEW), CONFLICT: F.col(IS_NEW) & ~repeat & rivalled}
+        return changes.withColumns(marks).drop(_CONTENT)
+
+    def derive(self, ranked: DataFrame) -> DataFrame:
+        """The table's rows for the keys that were ranked."""
+        columns = visible(ranked.columns)
+        winners = ranked.filter(_WINS)
+        if self.scd_type == 1:
+            return winners.filter(~F.col(DELETED)).select(*map(identifier, columns))
+        keys = [identifier(key) for key in self.keys]
+        by_sequence = Window.partitionBy(*keys).orderBy(*self._order)
+        tracked = F.struct(DELETED, *map(identifier, self.tracked.of(ranked, columns, "Tracking history")))
+        state = F.to_json(tracked, _EXACT_JSON)
+        # A change that differs only in untracked columns updates the open version, which keeps its start.
+        versions = winners.withColumn(_OPENS, ~F.lag(state).over(by_sequence).eqNullSafe(state))
+        opened = F.last(F.when(F.col(_OPENS), F.col(SEQUENCE)), ignorenulls=True)
+        last_of_version = F.coalesce(F.lead(_OPENS).over(by_sequence), F.lit(True))
+        versions = versions.withColumns(
+            {
+                START: opened.over(by_sequence.rowsBetween(Window.unboundedPreceding, Window.currentRow)),
+                END: F.lead(SEQUENCE).over(by_sequence),
+                _WINS: last_of_version & ~F.col(DELETED),
+            }
+        )
+        return versions.filter(_WINS).select(*map(identifier, columns), START, END)

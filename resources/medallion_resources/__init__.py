@@ -1,0 +1,1 @@
+"""Spark, the Delta lake and landing files. Nothing here knows about rules."""

@@ -1,0 +1,127 @@
+"""One atomic commit of files that are already in a table's folder."""
+
+import contextlib
+import json
+import random
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from deltalake import CommitProperties, Schema, TableFeatures, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+from pyspark.sql.types import StructType
+
+from medallion_resources.delta.features import require_writable
+from medallion_resources.delta.snapshot import Snapshot, open_table
+from medallion_resources.errors import Conflict
+from medallion_resources.storage import Place
+
+_ATTEMPTS = 50
+
+
+@dataclass(frozen=True)
+class Commit:
+    """Plain JSON values throughout, so that a later run can finish a commit that this one only planned."""
+
+    schema: dict[str, Any]
+    add: list[dict[str, Any]] = field(default_factory=list)
+    remove: list[str] = field(default_factory=list)
+    replace: bool = False
+    partition_by: list[str] = field(default_factory=list)
+    description: str | None = None
+    relax: list[str] = field(default_factory=list)
+
+
+def apply(
+    name: str, place: Place, commit: Commit, transaction: Transaction | None, wanted: Callable[[Snapshot | None], bool]
+) -> None:
+    """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again."""
+    properties = CommitProperties(app_transactions=[transaction] if transaction else None, max_commit_retries=0)
+    for attempt in range(_ATTEMPTS):
+        snapshot = open_table(name, place)
+        if not wanted(snapshot):
+            return
+        with contextlib.suppress(CommitFailedError):
+            if snapshot is None:
+                _create(name, place, commit, properties)
+                return
+            if not _prepare(snapshot, commit):
+                _change(snapshot, commit, properties)
+                return
+            continue
+        time.sleep(random.uniform(0, 0.01 * attempt))
+    raise Conflict(f"{name} is being written by others too often to commit to it.")
+
+
+def describe(
+    snapshot: Snapshot, description: str | None, comments: Mapping[str, str], wanted: Mapping[str, str]
+) -> None:
+    """Bring the table's comment, column comments and properties up to date, committing only what differs."""
+    alter = snapshot.delta.alter
+    # Whoever wins the race sets the same values, or the next run does.
+    with contextlib.suppress(CommitFailedError):
+        if changed := {key: value for key, value in wanted.items() if snapshot.properties.get(key) != value}:
+            alter.set_table_properties(changed, raise_if_not_exists=False)
+        if (description or "") != (snapshot.description or ""):
+            alter.set_table_description(description or "")
+        for column in snapshot.schema:
+            if column.name in comments and column.metadata.get("comment") != comments[column.name]:
+                alter.set_column_metadata(column.name, {"comment": comments[column.name]})
+
+
+def _create(name: str, place: Place, commit: Commit, properties: CommitProperties) -> None:
+    place.make_folder()
+    try:
+        create_table_with_add_actions(
+            place.address,
+            Schema.from_json(json.dumps(commit.schema)),
+            [AddAction(**action) for action in commit.add],
+            partition_by=commit.partition_by,
+            description=commit.description,
+            commit_properties=properties,
+        )
+    except DeltaError as error:
+        if open_table(name, place):
+            raise CommitFailedError(f"{name} was created by another writer") from error
+        raise
+
+
+def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
+    """Make one change that has to precede the commit and alters no row. False if none is left."""
+    require_writable(snapshot.name, snapshot.delta, snapshot.schema, commit.replace or bool(commit.remove))
+    # delta-rs would add such a column without its feature, and then refuse to open the table.
+    needs_feature = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
+    if needs_feature and "timestampNtz" not in (snapshot.delta.protocol().reader_features or ()):
+        features = [TableFeatures.TimestampWithoutTimezone, TableFeatures.Invariants, TableFeatures.CheckConstraints]
+        snapshot.delta.alter.add_feature(features, allow_protocol_versions_increase=True)
+        return True
+    if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
+        snapshot.delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
+        return True
+    new = [column for column in commit.schema["fields"] if column["name"] not in snapshot.schema.names]
+    if new and not commit.replace:
+        fields = Schema.from_json(json.dumps({"type": "struct", "fields": new})).fields
+        snapshot.delta.alter.add_columns(fields, commit_properties=CommitProperties(max_commit_retries=0))
+        return True
+    return False
+
+
+def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) -> None:
+    actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in commit.add]
+    if commit.remove:
+        present = {file.path: file for file in snapshot.files}
+        if not present.keys() >= set(commit.remove):
+            raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")
+        now = time.time_ns() // 1_000_000
+        actions += [
+            RemoveAction(path, True, now, present[path].size, present[path].partition) for path in commit.remove
+        ]
+    snapshot.delta.create_write_transaction(
+        actions,
+        "overwrite" if commit.replace else "append",
+        Schema.from_json(json.dumps(commit.schema)) if commit.replace else snapshot.delta.schema(),
+        partition_by=snapshot.partition_by,
+        commit_properties=properties,
+    )

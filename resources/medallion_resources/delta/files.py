@@ -1,0 +1,151 @@
+"""A table's Parquet files, and the statistics that let readers skip them."""
+
+import datetime as dt
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from medallion_resources.storage import Place
+
+_OUR_NAME = re.compile(r"part-(\d{19})-\d+\.parquet")
+_TEXT_BOUND = 64
+_EXACT_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A committed file. `low` and `high` bound its values, for the columns where that is known."""
+
+    path: str
+    size: int
+    rows: int
+    modified: int
+    partition: dict[str, str | None] = field(default_factory=dict)
+    low: dict[str, Any] = field(default_factory=dict)
+    high: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def update(self) -> int | None:
+        """The update of ours that wrote it; None for another tool's file, or a compacted one."""
+        match = _OUR_NAME.fullmatch(self.path)
+        return int(match[1]) if match else None
+
+
+def file_name(update: int, number: int) -> str:
+    return f"part-{update}-{number:05}.parquet"
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    """A file that is written but not yet part of a table."""
+
+    place: Place
+    footer: Any
+
+    @classmethod
+    def at(cls, place: Place) -> "StagedFile":
+        with place.open() as stream:
+            return cls(place, pq.read_metadata(stream))
+
+    @property
+    def rows(self) -> int:
+        return int(self.footer.num_rows)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
+        with self.place.open() as stream:
+            yield from pq.ParquetFile(stream, metadata=self.footer).iter_batches(columns=columns)
+
+    def nulls(self, column: str) -> int:
+        if column not in self.footer.schema.to_arrow_schema().names:
+            return self.rows
+        chunks = self._statistics(column)
+        if chunks and all(chunk is not None and chunk.has_null_count for chunk in chunks):
+            return sum(chunk.null_count for chunk in chunks)
+        return sum(batch.column(0).null_count for batch in self.batches([column]))
+
+    def partition(self, columns: Sequence[str]) -> dict[str, str | None]:
+        """The values that all rows of the file share, as Delta's log spells them."""
+        row = next(self.batches(columns)).slice(0, 1).to_pylist()[0] if columns else {}
+        return {name: partition_text(value) for name, value in row.items()}
+
+    def statistics(self, columns: Sequence[str]) -> str:
+        """Delta's JSON statistics. A bound that a reader could get wrong is widened or left out."""
+        lows, highs, nulls = {}, {}, {}
+        for column in self.footer.schema.to_arrow_schema():
+            chunks = self._statistics(column.name) if column.name in columns else []
+            if not chunks or not all(chunk is not None and chunk.has_null_count for chunk in chunks):
+                continue
+            nulls[column.name] = str(sum(chunk.null_count for chunk in chunks))
+            filled = [chunk for chunk in chunks if chunk.num_values]
+            if not filled or not all(chunk.has_min_max for chunk in filled) or self._has_nan(column):
+                continue
+            try:
+                low, high = _bounds(min(chunk.min for chunk in filled), max(chunk.max for chunk in filled))
+            except (OverflowError, ValueError):
+                continue  # Dates past the year 9999 and broken text have no bounds that Python can hold.
+            if low and high:
+                lows[column.name], highs[column.name] = low, high
+        parts = {"minValues": _object(lows), "maxValues": _object(highs), "nullCount": _object(nulls)}
+        return _object({"numRecords": str(self.rows), **parts})
+
+    def _statistics(self, column: str) -> list[Any]:
+        schema = self.footer.schema
+        leaves = [i for i in range(len(schema)) if schema.column(i).path == schema.column(i).name == column]
+        groups = [self.footer.row_group(group) for group in range(self.footer.num_row_groups)]
+        return [group.column(leaf).statistics for leaf in leaves for group in groups]
+
+    def _has_nan(self, column: Any) -> bool:
+        """Parquet's bounds leave NaN out, while SQL sorts it above every number."""
+        return pa.types.is_floating(column.type) and any(
+            pc.any(pc.is_nan(batch.column(0))).as_py() for batch in self.batches([column.name])
+        )
+
+
+def partition_text(value: object) -> str | None:
+    match value:
+        case None:
+            return None
+        case bool():
+            return str(value).lower()
+        case dt.datetime():
+            return (value.astimezone(dt.UTC) if value.tzinfo else value).replace(tzinfo=None).isoformat(" ")
+        case Decimal():
+            return f"{value:f}"
+    return str(value)
+
+
+def _object(members: dict[str, str]) -> str:
+    """A JSON object from values that are JSON already: `json` cannot write a decimal as a number."""
+    return "{" + ",".join(f"{json.dumps(name)}:{value}" for name, value in members.items()) + "}"
+
+
+def _bounds(low: Any, high: Any) -> tuple[str | None, str | None]:
+    match low:
+        case bool() | bytes():
+            return None, None
+        case str():
+            if len(high) > _TEXT_BOUND:
+                high = high[: _TEXT_BOUND - 1] + chr(ord(high[_TEXT_BOUND - 1]) + 1)
+                high.encode()
+            return json.dumps(low[:_TEXT_BOUND]), json.dumps(high)
+        case dt.datetime():
+            return _instant(low), _instant(high + dt.timedelta(microseconds=999))
+        case dt.date():
+            return f'"{low}"', f'"{high}"'
+        case Decimal() if max(len(low.as_tuple().digits), len(high.as_tuple().digits)) <= _EXACT_DIGITS:
+            return f"{low:f}", f"{high:f}"  # Some readers parse these as doubles.
+        case int() | float() if math.isfinite(low) and math.isfinite(high):
+            return repr(low), repr(high)
+    return None, None
+
+
+def _instant(value: dt.datetime) -> str:
+    return json.dumps(value.isoformat(timespec="milliseconds").replace("+00:00", "Z"))

@@ -1,0 +1,44 @@
+"""The folder that holds the tables, as `<schema>/<table>`."""
+
+import gzip
+import re
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from medallion_resources.delta.snapshot import OWN_FOLDER, Snapshot, open_table, read_manifest, write_manifest
+from medallion_resources.errors import WrongSetting
+from medallion_resources.storage import Place
+
+
+@dataclass(frozen=True)
+class Lake:
+    root: Place
+
+    def __post_init__(self) -> None:
+        if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
+            raise WrongSetting(f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake.")
+
+    def place(self, table: str) -> Place:
+        return self.root / table.replace(".", "/")
+
+    def open(self, table: str) -> Snapshot | None:
+        return open_table(table, self.place(table))
+
+    def tables(self) -> list[str]:
+        schemas = [name for name, info in self.root.children().items() if not info.is_file]
+        names = [f"{schema}.{table}" for schema in schemas for table in (self.root / schema).children()]
+        return sorted(name for name in names if (self.place(name) / "_delta_log").exists())
+
+    def recall(self, table: str, topic: str) -> dict[str, Any]:
+        """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""
+        try:
+            return read_manifest(self._note(table, topic))
+        except (FileNotFoundError, EOFError, ValueError, gzip.BadGzipFile, zlib.error):
+            return {}
+
+    def remember(self, table: str, topic: str, note: dict[str, Any]) -> None:
+        write_manifest(self._note(table, topic), note)
+
+    def _note(self, table: str, topic: str) -> Place:
+        return self.place(table) / OWN_FOLDER / f"{topic}.json.gz"

@@ -1,0 +1,63 @@
+"""Compacting, checkpointing and cleaning one table, beside whatever else is running."""
+
+import time
+from dataclasses import dataclass
+
+from deltalake import CommitProperties, PostCommitHookProperties
+from deltalake.exceptions import CommitFailedError
+
+from medallion_resources.delta.features import require_writable
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.update import STAGING_FOLDER, settle
+from medallion_resources.storage import Place
+
+# A file that no commit names may belong to an update that is still running, however short the table's retention.
+_YOUNGEST_ORPHAN_SECONDS = 24 * 3600
+
+
+@dataclass
+class Tidied:
+    files_compacted: int = 0
+    files_removed: int = 0
+    note: str = ""
+
+
+def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
+    """Call it for a table before its companions: it first finishes the commits that the table owes them."""
+    tidied = Tidied()
+    if snapshot := settle(lake, table):
+        require_writable(table, snapshot.delta, snapshot.schema, removing=False)
+        if compact:
+            try:
+                metrics = snapshot.delta.optimize.compact(
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                    post_commithook_properties=PostCommitHookProperties(create_checkpoint=False),
+                )
+                tidied.files_compacted = metrics["numFilesRemoved"]
+            except CommitFailedError:
+                tidied.note = "not compacted: it was being written"
+        snapshot = settle(lake, table) or snapshot
+        snapshot.delta.create_checkpoint()
+        if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
+            snapshot.delta.cleanup_metadata()
+        expired = [snapshot.place / path for path in snapshot.delta.vacuum(dry_run=True, full=True)]
+        tidied.files_removed += _remove_if_old(expired)
+    staging = lake.place(table) / STAGING_FOLDER
+    for folder in [staging / name for name in staging.children()]:
+        files = [folder / name for name, info in folder.children(recursive=True).items() if info.is_file]
+        if files and all(map(_is_old, files)):
+            folder.delete()
+            tidied.files_removed += len(files)
+    return tidied
+
+
+def _remove_if_old(files: list[Place]) -> int:
+    old = [file for file in files if _is_old(file)]
+    for file in old:
+        file.delete()
+    return len(old)
+
+
+def _is_old(file: Place) -> bool:
+    info = file.info()
+    return bool(info.is_file and time.time() - info.mtime_ns / 1e9 > _YOUNGEST_ORPHAN_SECONDS)

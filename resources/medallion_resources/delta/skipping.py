@@ -1,0 +1,50 @@
+"""Finding the files of a table that can hold given keys, from their statistics."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_resources.delta.files import DataFile, StagedFile
+
+
+def files_with_keys(files: Sequence[DataFile], staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
+    """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
+    undecided, found = list(files), []
+    for batch in (batch for file in staged for batch in file.batches(key)):
+        if not undecided:
+            break
+        columns = {name: _comparable(batch.column(name)) for name in key}
+        keys = {name: column for name, column in columns.items() if column is not None}
+        ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
+        verdicts = [(file, _can_hold(file, keys, ranges)) for file in undecided]
+        found += [file for file, holds in verdicts if holds]
+        undecided = [file for file, holds in verdicts if not holds]
+    return found
+
+
+def _comparable(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
+        return column.cast(pa.string())
+    ordered = (pa.types.is_string, pa.types.is_integer, pa.types.is_decimal, pa.types.is_temporal)
+    return column if any(test(kind) for test in ordered) else None
+
+
+def _can_hold(file: DataFile, keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
+    bounds = {}
+    for name in keys:
+        low, high = file.low.get(name), file.high.get(name)
+        if low is None or high is None:
+            continue
+        if isinstance(high, dt.datetime):
+            high += dt.timedelta(milliseconds=1)  # Other writers round it down.
+        if ranges[name]["min"] is None or ranges[name]["max"] < low or high < ranges[name]["min"]:
+            return False
+        bounds[name] = low, high
+    inside = pa.scalar(True)
+    for name, (low, high) in bounds.items():
+        inside = pc.and_(inside, pc.and_(pc.greater_equal(keys[name], low), pc.less_equal(keys[name], high)))
+    return not bounds or bool(pc.any(inside).as_py())

@@ -1,0 +1,141 @@
+"""One version of a Delta table: its schema, its files, and the progress stored with them."""
+
+import gzip
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
+
+from medallion_resources.delta.features import require_readable
+from medallion_resources.delta.files import DataFile, StagedFile, partition_text
+from medallion_resources.engine import Engine, quoted, union
+from medallion_resources.errors import Conflict, ResourceError
+from medallion_resources.storage import Place
+
+FORMAT_VERSION = 1
+APPLICATION = "medallion"
+OWN_FOLDER = "_medallion"
+
+
+class Snapshot:
+    def __init__(self, name: str, place: Place, delta: DeltaTable) -> None:
+        self.name = name
+        self.place = place
+        self.delta = delta
+        self.version = delta.version()
+        metadata = delta.metadata()
+        self.id = str(metadata.id)
+        self.description: str | None = metadata.description
+        self.partition_by = metadata.partition_columns
+        self.properties = metadata.configuration
+
+    @cached_property
+    def schema(self) -> StructType:
+        return StructType.fromJson(json.loads(self.delta.schema().to_json()))
+
+    @cached_property
+    def update(self) -> int | None:
+        """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
+        return self.delta.transaction_version(APPLICATION)
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """What our last update stored in the same commit as its rows."""
+        if self.update is None:
+            return {}
+        try:
+            return read_manifest(state_place(self.place, self.update))
+        except FileNotFoundError:
+            latest = open_table(self.name, self.place)
+            if latest and latest.update != self.update:
+                raise Conflict(f"{self.name} was updated by another run meanwhile.") from None
+            raise ResourceError(
+                f"{self.name} has lost its progress: {state_place(self.place, self.update)} is missing. "
+                f"Restore that file, or drop the table and run again."
+            ) from None
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        actions = self.delta.get_add_actions()
+        names = actions.column_names
+        rows = zip(*(actions.column(name).to_pylist() for name in names), strict=True)
+        return [self._data_file(dict(zip(names, row, strict=True))) for row in rows]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def locate(self, file: DataFile) -> Place:
+        return Place.parse(file.path) if re.match(r"\w+://", file.path) else self.place / file.path
+
+    def read(
+        self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
+    ) -> DataFrame:
+        """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
+        require_readable(self.name, self.delta)
+        schema = StructType([*self.schema, *unlisted])
+        groups: dict[tuple[tuple[str, str | None], ...], list[Place]] = defaultdict(list)
+        for file in self.files if files is None else files:
+            # Our own files hold their partition columns, so they need no scan per partition.
+            groups[() if file.update else tuple(file.partition.items())].append(self.locate(file))
+        frames = []
+        for values, places in (groups or {(): []}).items():
+            frame = engine.read(places, StructType([f for f in schema if f.name not in dict(values)]))
+            for column, text in values:
+                kind = schema[column].dataType
+                in_utc = text + "Z" if text and kind.typeName() == "timestamp" and text[-1] != "Z" else text
+                frame = frame.withColumn(column, F.lit(in_utc or None).cast(kind))
+            frames.append(frame.select(*map(quoted, schema.names)) if values else frame)
+        return union(frames)
+
+    def _data_file(self, action: dict[str, Any]) -> DataFile:
+        path = unquote(action["path"])
+        rows = action.get("num_records")
+        return DataFile(
+            path,
+            action["size_bytes"],
+            StagedFile.at(self.place / path).rows if rows is None else rows,
+            action["modification_time"],
+            {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
+            action.get("min") or {},
+            action.get("max") or {},
+        )
+
+
+def open_table(name: str, place: Place) -> Snapshot | None:
+    """The latest version, or None if nothing has been committed there."""
+    if not (place / "_delta_log").exists():
+        return None
+    try:
+        return Snapshot(name, place, DeltaTable(place.address))
+    except TableNotFoundError:
+        return None
+    except DeltaProtocolError as error:
+        raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
+
+
+def state_place(table: Place, update: int) -> Place:
+    return table / OWN_FOLDER / f"{update}.state.json.gz"
+
+
+def read_manifest(place: Place) -> dict[str, Any]:
+    manifest = json.loads(gzip.decompress(place.read()))
+    if manifest["format"] > FORMAT_VERSION:
+        raise ResourceError(
+            f"{place} has format {manifest['format']}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade medallion-assets."
+        )
+    return dict(manifest["content"])
+
+
+def write_manifest(place: Place, content: dict[str, Any]) -> None:
+    place.write(gzip.compress(json.dumps({"format": FORMAT_VERSION, "content": content}).encode(), compresslevel=1))

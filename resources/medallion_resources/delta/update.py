@@ -1,0 +1,197 @@
+"""An update of one table together with its companions, such as its quarantine, and its progress.
+
+Delta has no transaction across tables. The table's own commit therefore decides everything: its application
+transaction names two manifests that were written first. One holds the progress. The other holds the commits still
+owed to the companions, and whoever opens the table next finishes them from the same files.
+"""
+
+import contextlib
+import itertools
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import pyarrow.parquet as pq
+from deltalake import Transaction
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from medallion_resources.delta.commit import Commit, apply
+from medallion_resources.delta.features import require_writable
+from medallion_resources.delta.files import DataFile, StagedFile, file_name
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import (
+    APPLICATION,
+    OWN_FOLDER,
+    Snapshot,
+    read_manifest,
+    state_place,
+    write_manifest,
+)
+from medallion_resources.engine import Engine
+from medallion_resources.errors import Conflict
+from medallion_resources.storage import Place
+
+STAGING_FOLDER = "_staging"
+
+
+@dataclass(frozen=True)
+class Write:
+    """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable."""
+
+    table: str
+    schema: StructType
+    files: Sequence[StagedFile] = ()
+    remove: Sequence[DataFile] = ()
+    replace: bool = False
+    partition_by: Sequence[str] = ()
+    description: str | None = None
+    relax: Sequence[str] = ()
+
+
+class Update:
+    """Stage files, then commit them once. Leaving the `with` block removes what was staged and not committed."""
+
+    def __init__(self, lake: Lake, table: str) -> None:
+        self.lake = lake
+        self.table = table
+        self.before = settle(lake, table)
+        self.state = self.before.state if self.before else {}
+        self._previous = self.before.update if self.before else None
+        # Rising, also across a dropped table, and different for two runs that start together.
+        self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(10**7)
+        self._staging = lake.place(table) / STAGING_FOLDER / str(self.id)
+        self._numbers = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):  # Maintenance removes what is left.
+            self._staging.delete()
+
+    def scratch(self) -> Place:
+        """A new, unused place that goes away with the update."""
+        return self._staging / str(next(self._numbers))
+
+    def stage(self, engine: Engine, frame: DataFrame, split_by: Sequence[str] = ()) -> list[StagedFile]:
+        files = [StagedFile.at(place) for place in engine.write(frame, self.scratch(), split_by)]
+        return [file for file in files if file.rows]
+
+    def stage_arrow(self, rows: Any) -> list[StagedFile]:
+        place = self.scratch()
+        with place.create() as stream:
+            pq.write_table(rows, stream)
+        return [StagedFile.at(place)] if rows.num_rows else []
+
+    def commit(self, write: Write, state: dict[str, Any] | None, companions: Sequence[Write] = ()) -> None:
+        """Publish, or raise `Conflict` if another update came first. `state=None` leaves the progress as it is."""
+        for planned in (write, *companions):
+            if existing := self.before if planned is write else self.lake.open(planned.table):
+                require_writable(
+                    existing.name, existing.delta, existing.schema, planned.replace or bool(planned.remove)
+                )
+        place = self.lake.place(self.table)
+        commit = self._publish(write)
+
+        def still_first(now: Snapshot | None) -> bool:
+            return self._still_first(now, write.relax)
+
+        if state is None:
+            apply(self.table, place, commit, None, still_first)
+            return
+        owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
+        write_manifest(state_place(place, self.id), state)
+        if owed:
+            write_manifest(_owed_place(place, self.id), owed)
+        apply(self.table, place, commit, Transaction(APPLICATION, self.id), still_first)
+        _finish(self.lake, self.table, self.id)
+        # The previous state stays for readers that have just opened the table.
+        for name in (place / OWN_FOLDER).children():
+            if name[:19].isdigit() and int(name[:19]) < (self._previous or 0):
+                (place / OWN_FOLDER / name).delete()
+
+    def append(self, write: Write) -> None:
+        """Add rows that depend on nothing in the table, so that no other writer is in their way."""
+        apply(self.table, self.lake.place(self.table), self._publish(write), None, lambda _: True)
+
+    def _still_first(self, now: Snapshot | None, relaxed: Sequence[str]) -> bool:
+        if now and now.update == self.id:
+            return False  # The store took our commit and then reported an error.
+        if _identity(now, relaxed) != _identity(self.before, relaxed):
+            raise Conflict(f"{self.table} was updated by another run meanwhile.")
+        return True
+
+    def _publish(self, write: Write) -> Commit:
+        """Move the files into the table's folder, where they stay invisible until a commit names them."""
+        actions = []
+        for file in write.files:
+            name = file_name(self.id, next(self._numbers))
+            actions.append(
+                {
+                    "path": name,
+                    "size": file.place.info().size,
+                    "partition_values": file.partition(write.partition_by),
+                    "modification_time": time.time_ns() // 1_000_000,
+                    "data_change": True,
+                    "stats": file.statistics([n for n in write.schema.names if n not in write.partition_by]),
+                }
+            )
+            file.place.move(self.lake.place(write.table) / name)
+        removed = [file.path for file in write.remove]
+        return Commit(
+            write.schema.jsonValue(),
+            actions,
+            removed,
+            write.replace,
+            list(write.partition_by),
+            write.description,
+            list(write.relax),
+        )
+
+
+def settle(lake: Lake, table: str) -> Snapshot | None:
+    """Open a table, first finishing whatever its last update still owes to other tables."""
+    snapshot = lake.open(table)
+    if snapshot and snapshot.update:
+        _finish(lake, table, snapshot.update)
+    return snapshot
+
+
+def unsettled(snapshot: Snapshot) -> bool:
+    return snapshot.update is not None and _owed_place(snapshot.place, snapshot.update).exists()
+
+
+def _finish(lake: Lake, table: str, update: int) -> None:
+    place = _owed_place(lake.place(table), update)
+    try:
+        owed = read_manifest(place)
+    except FileNotFoundError:
+        return
+    application = f"{APPLICATION}:{table}"
+
+    def still_owed(companion: Snapshot | None) -> bool:
+        return companion is None or (companion.delta.transaction_version(application) or 0) < update
+
+    for name, commit in owed.items():
+        apply(name, lake.place(name), Commit(**commit), Transaction(application, update), still_owed)
+    place.delete()
+
+
+def _owed_place(table: Place, update: int) -> Place:
+    return table / OWN_FOLDER / f"{update}.owed.json.gz"
+
+
+def _identity(snapshot: Snapshot | None, relaxed: Sequence[str]) -> object:
+    """What an update was planned against: the last update, and the constraints that its rows were checked by."""
+    if snapshot is None:
+        return None
+    constraints = {key: value for key, value in snapshot.properties.items() if ".constraints." in key}
+    return (
+        snapshot.id,
+        snapshot.update,
+        constraints,
+        [f.name for f in snapshot.schema if not f.nullable and f.name not in relaxed],
+    )

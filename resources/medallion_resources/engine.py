@@ -1,0 +1,214 @@
+"""The Spark session, started on first use, and how it reads and writes Parquet files."""
+
+import atexit
+import contextlib
+import functools
+import logging
+import os
+import re
+import shutil
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
+
+from medallion_resources.errors import ResourceError, WrongSetting
+from medallion_resources.storage import Place
+
+_QUERY_SETTINGS = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Plans are inspected as text, so no part of one may be cut.
+    "spark.sql.debug.maxToStringFields": "100000",
+    # Writing by verdict would otherwise sort every row first.
+    "spark.sql.maxConcurrentOutputFileWriters": "16",
+    # Files are listed by name, and a job to look each one up costs more than it saves.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
+    # A file that has gone missing must fail the update, not shrink it.
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+}
+_starting = threading.Lock()
+
+
+class Engine:
+    """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect)."""
+
+    def __init__(self, name: str = "spark", settings: Mapping[str, str] | None = None, timezone: str = "UTC") -> None:
+        if name not in ("spark", "sail") and not name.startswith(("spark://", "sc://")):
+            raise WrongSetting(f"Unknown engine {_without_secrets(name)!r}. Use spark, sail, spark://… or sc://….")
+        self._name = name
+        self._settings = {"spark.sql.session.timeZone": timezone, **(settings or {})}
+        self._session: SparkSession | None = None
+
+    def __str__(self) -> str:
+        return _without_secrets(self._name)
+
+    @property
+    def distributed(self) -> bool:
+        """Whether work runs outside this machine's process."""
+        return "://" in self._name
+
+    @property
+    def spark(self) -> SparkSession:
+        with _starting:
+            if self._session is None:
+                # PySpark logs each error as JSON, with its Java stack, before raising it.
+                for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+                    logging.getLogger(logger).disabled = True
+                warnings.filterwarnings("ignore", module=r"pyspark\.")
+                session = self._start()
+                for key, value in {**_QUERY_SETTINGS, **self._settings}.items():
+                    if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
+                        session.conf.set(key, value)
+                self._session = session
+            return self._session
+
+    def read(self, files: Sequence[Place], schema: StructType) -> DataFrame:
+        """Read columns by name. One that a file lacks is NULL."""
+        if not files:
+            return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
+        addresses = [self._address(file) for file in files]
+        if not self._is_sail:
+            addresses = [re.sub(r"([\[\]{}*?\\])", r"\\\1", address) for address in addresses]
+        return self.spark.read.schema(_bare(schema)).parquet(*addresses)
+
+    def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
+        """Write to a new folder, and return the files of the task attempts that succeeded."""
+        writer = frame.write.partitionBy(*split_by) if split_by else frame.write
+        writer.parquet(self._address(folder))
+        names = sorted(folder.children(recursive=True))
+        return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
+
+    @property
+    def _is_sail(self) -> bool:
+        return self._name == "sail"
+
+    def _address(self, place: Place) -> str:
+        if self._is_sail:
+            return "file://" + quote(place.address) if place.local else "s3://" + quote(place.path)
+        return "file://" + place.address if place.local else "s3a://" + place.path
+
+    def _start(self) -> SparkSession:
+        if self._is_sail:
+            return SparkSession.builder.remote(_sail_address()).getOrCreate()
+        if self._name.startswith("sc://"):
+            return SparkSession.builder.remote(self._name).getOrCreate()
+        from dagster_pyspark import LazyPySparkResource
+
+        if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+            raise ResourceError("Spark needs Java 17 or later, and none was found. Install it, or use --engine sail.")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if not self.distributed:
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        with _diverted_stderr() as log:
+            try:
+                session: SparkSession = LazyPySparkResource(spark_config=self._start_settings()).spark_session
+            except Exception as error:
+                log.seek(0)
+                said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+                reason = said[-1] if said and "JAVA_GATEWAY" in str(error) else " ".join(str(error).splitlines()[:2])
+                raise ResourceError(f"Spark did not start on {self}: {reason}") from error
+        return session
+
+    def _start_settings(self) -> dict[str, str]:
+        settings = {
+            "spark.app.name": "medallion",
+            "spark.master": self._name,
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.python.sql.dataFrameDebugging.enabled": "false",
+            "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_JVM_OPTIONS}",
+            # Version 2 moves a task's files into place before the task is known to have succeeded.
+            "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "1",
+        }
+        if not self.distributed:
+            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+            settings |= {
+                "spark.master": "local[*]",
+                "spark.driver.host": "127.0.0.1",
+                "spark.driver.bindAddress": "127.0.0.1",
+                "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+                "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+            }
+        return settings | self._settings
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Union by name, as a balanced tree: a chain is analysed again at each link. A missing column is NULL."""
+    if len(frames) == 1:
+        return frames[0]
+    halves = union(frames[: len(frames) // 2]), union(frames[len(frames) // 2 :])
+    fields = {field.name.lower(): field for half in halves for field in _bare(half.schema)}
+    return _aligned(halves[0], fields).unionByName(_aligned(halves[1], fields))
+
+
+def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
+    """Sail loses the type of a column that one side lacks, and refuses structs that differ only in metadata."""
+    own = {field.name.lower(): field.dataType for field in _bare(frame.schema)}
+    columns = {}
+    for name, field in fields.items():
+        if name not in own:
+            columns[field.name] = F.lit(None).cast(field.dataType)
+        elif isinstance(field.dataType, StructType) and own[name] == field.dataType:
+            columns[field.name] = F.col(quoted(field.name)).cast(field.dataType)
+    return frame.withColumns(columns) if columns else frame
+
+
+def _bare(schema: StructType) -> StructType:
+    """Without NOT NULL and comments, which Sail would try to match with each file's own."""
+    kinds = [_bare(f.dataType) if isinstance(f.dataType, StructType) else f.dataType for f in schema.toNullable()]
+    return StructType([StructField(name, kind) for name, kind in zip(schema.names, kinds, strict=True)])
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
+_JVM_OPTIONS = "-XX:+UseParallelGC"
+
+
+def _modifiable(session: SparkSession, key: str) -> bool:
+    return key == "spark.sql.session.timeZone" or session.conf.isModifiable(key)
+
+
+def _without_secrets(name: str) -> str:
+    return re.sub(r"//.*@", "//", name.partition(";")[0])
+
+
+@functools.cache
+def _sail_address() -> str:
+    os.environ.setdefault("RUST_LOG", "off")
+    try:
+        from pysail.spark import SparkConnectServer
+    except ImportError as error:
+        raise ResourceError("Sail is not installed. Install medallion-assets with the extra [sail].") from error
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start()
+    atexit.register(server.stop)
+    return f"sc://127.0.0.1:{server.listening_address[1]}"
+
+
+@contextlib.contextmanager
+def _diverted_stderr() -> Iterator[IO[bytes]]:
+    """The JVM inherits standard error when it starts, and prints banners that no logging setting reaches."""
+    with tempfile.TemporaryFile() as log:
+        sys.stderr.flush()
+        original = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield log
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

@@ -1,0 +1,26 @@
+"""What can go wrong with storage, engines and files."""
+
+from deltalake.exceptions import DeltaError
+
+
+class ResourceError(Exception):
+    """A fault whose message is complete enough to show without a stack."""
+
+
+class WrongSetting(ResourceError):
+    """A lake or an engine is named in a way that cannot work."""
+
+
+class Conflict(ResourceError):
+    """Another writer committed first. Nothing of ours was published, so the update can start again."""
+
+
+class SourceRewritten(ResourceError):
+    """It can no longer be known which rows of a table a reader has not seen."""
+
+
+class UnreadableFile(ResourceError):
+    """A landed file cannot be read at all, or not without guessing."""
+
+
+STORAGE_ERRORS = (OSError, DeltaError, ResourceError)

@@ -1,0 +1,1 @@
+"""Landed files: finding the new ones, and reading them as text."""

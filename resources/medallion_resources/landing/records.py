@@ -1,0 +1,61 @@
+"""What every reader yields, and the limits that they share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from medallion_resources.errors import UnreadableFile
+
+MAX_RECORD_CHARACTERS = 16 * 2**20
+MAX_COLUMNS = 5000
+MAX_JSON_DEPTH = 100
+MAX_WORKBOOK_BYTES = 2**30
+MAX_SHEET_CELLS = 100_000_000
+
+BLOCK_CHARACTERS = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Malformed:
+    number: int
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Records:
+    """A stretch of a file: a text column per header, and the row number at which each record starts.
+
+    `kinds` has the Arrow type of each column for which the format itself gives one, and None for the others.
+    """
+
+    headers: Sequence[str]
+    columns: Sequence[Any]
+    numbers: Any
+    malformed: Sequence[Malformed] = ()
+    kinds: Sequence[Any] = ()
+
+    @classmethod
+    def of_rows(
+        cls,
+        headers: Sequence[str],
+        rows: Sequence[Sequence[str | None]],
+        numbers: Iterable[int],
+        malformed: Sequence[Malformed] = (),
+    ) -> "Records":
+        columns = zip(*rows, strict=True) if rows else [() for _ in headers]
+        arrays = [pa.array([value or None for value in column], pa.string()) for column in columns]
+        return cls(headers, arrays, pa.array(numbers, pa.int64()), malformed)
+
+
+def limit_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise UnreadableFile(f"it has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def record_too_long(number: int, cause: str = "") -> UnreadableFile:
+    return UnreadableFile(
+        f"the record at row {number} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters{cause}"
+    )

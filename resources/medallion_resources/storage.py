@@ -1,0 +1,109 @@
+"""A file or folder on a local disk or on S3."""
+
+import contextlib
+import functools
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pyarrow import fs
+
+from medallion_resources.errors import WrongSetting
+
+S3 = "s3://"
+
+
+@dataclass(frozen=True)
+class Place:
+    """An absolute local path or an `s3://` address. It holds no credentials, so it is safe to log and to pickle."""
+
+    address: str
+
+    @classmethod
+    def parse(cls, text: str, base: str = ".") -> Self:
+        """Resolve what a user typed. A relative path starts at `base`."""
+        scheme, separator, rest = text.partition("://")
+        if not separator or scheme == "file":
+            return cls(os.path.abspath(os.path.join(base, os.path.expanduser(rest if separator else text))))
+        if scheme not in ("s3", "s3a"):
+            raise WrongSetting(f"{scheme}:// storage is not supported. Use a local path or s3://.")
+        if "@" in rest.partition("/")[0] or (":" in rest.partition("/")[0] and "@" in rest):
+            raise WrongSetting("An S3 address must not hold credentials. Set AWS_ACCESS_KEY_ID and its secret instead.")
+        return cls(S3 + rest.rstrip("/"))
+
+    def __str__(self) -> str:
+        return self.address
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(f"{self.address.rstrip('/')}/{name}")
+
+    @property
+    def local(self) -> bool:
+        return not self.address.startswith(S3)
+
+    @property
+    def name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Place":
+        return Place(self.address.rpartition("/")[0] or "/")
+
+    @property
+    def path(self) -> str:
+        """The address as Arrow's file system spells it."""
+        return self.address.removeprefix(S3)
+
+    @property
+    def filesystem(self) -> Any:
+        if self.local:
+            return fs.LocalFileSystem()
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        return _s3(os.environ.get("AWS_ENDPOINT_URL"), region)
+
+    def info(self) -> Any:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def children(self, recursive: bool = False) -> dict[str, Any]:
+        """Arrow's `FileInfo` for what is in this folder, by relative path. A missing folder is empty."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        return {info.path[len(self.path) :].lstrip("/"): info for info in found}
+
+    def open(self) -> Any:
+        return self.filesystem.open_input_file(self.path)
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return bytes(stream.read())
+
+    def create(self) -> Any:
+        self.parent.make_folder()
+        return self.filesystem.open_output_stream(self.path, compression=None)
+
+    def write(self, data: bytes) -> None:
+        with self.create() as stream:
+            stream.write(data)
+
+    def move(self, target: "Place") -> None:
+        target.parent.make_folder()
+        self.filesystem.move(self.path, target.path)
+
+    def delete(self) -> None:
+        """Remove the file or folder, if it is there."""
+        with contextlib.suppress(FileNotFoundError):
+            if self.info().type == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+            else:
+                self.filesystem.delete_file(self.path)
+
+    def make_folder(self) -> None:
+        if self.local:
+            os.makedirs(self.address, exist_ok=True)
+
+
+@functools.cache
+def _s3(endpoint: str | None, region: str) -> Any:
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)

@@ -1,0 +1,137 @@
+"""A folder with landing files and a lake, and short ways to run tables in it and to read them back."""
+
+import itertools
+import json
+import os
+import sys
+import textwrap
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from deltalake import DeltaTable
+
+import medallion_assets as ma
+from medallion_assets.cli.main import main
+from medallion_assets.cli.opening import Opened
+from medallion_assets.cli.running import execute
+from medallion_assets.pipeline import Pipeline
+from medallion_assets.refresh import updating
+from medallion_assets.refresh.outcome import Run
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.storage import Place
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+MEDALLION = str(Path(sys.executable).with_name("medallion"))
+ENGINE = os.environ.get("MEDALLION_ENGINE", "spark")
+
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public test files are not beside the project")
+spark_only = pytest.mark.skipif(ENGINE == "sail", reason="a difference of Sail's that docs/engines.md lists")
+
+
+class Yard:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.lake = self.folder / "lake"
+        self._clock = itertools.count(int(time.time()) - 3600)
+
+    def land(self, name, content):
+        """Files get rising modification times, an hour ago."""
+        path = self.folder / "landing" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        os.utime(path, (when := next(self._clock), when))
+        return path
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def bronze(self, name="raw", format="csv", **settings):
+        return ma.bronze(name, ma.Files(self.folder / "landing" / name, format, **settings))
+
+    def sql_tables(self, text, **settings):
+        return ma.load_sql(self.write("pipeline.sql", text), **settings)
+
+    def context(self, *tables, timezone="UTC"):
+        engine = Engine(ENGINE, timezone=timezone)
+        return Run(Pipeline(tables, timezone), Lake(Place(str(self.lake))), engine, uuid.uuid4().hex)
+
+    def update(self, *tables, full_refresh=(), may_fail=False, **settings):
+        """Every table in order, without Dagster around it."""
+        run = self.context(*tables, **settings)
+        outcomes = {n: updating.refresh(run, node, n in full_refresh) for n, node in run.pipeline.nodes.items()}
+        errors = [outcome.message for outcome in outcomes.values() if outcome.status == "failed"]
+        assert may_fail or not errors, errors
+        return outcomes
+
+    def failure(self, *tables, **settings):
+        (failed,) = [o for o in self.update(*tables, may_fail=True, **settings).values() if o.status == "failed"]
+        return failed
+
+    def replay(self, table, *others, dry_run=False):
+        run = self.context(table, *others)
+        return updating.replay_quarantine(run, run.pipeline.nodes[table.name], dry_run)
+
+    def withdraw(self, table, file, *others):
+        run = self.context(table, *others)
+        return updating.withdraw_file(run, run.pipeline.nodes[table.name], file)
+
+    def definitions(self, *tables, **settings):
+        return ma.definitions(tables, lake=self.lake, **settings)
+
+    def run(self, *tables, **request):
+        """Through Dagster, as `medallion run` does."""
+        defs = self.definitions(*tables)
+        project = defs.resources["medallion"].project
+        settings = {"lake": None, "engine": None}
+        return execute(Opened(defs, [project]), settings, {project: request}, (), lambda *_: None).outcomes
+
+    def cli(self, *arguments):
+        return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
+
+    def sql(self, statements, status=0):
+        """The last result's rows, or the message of a failure."""
+        result = self.cli("sql", statements, "--lake", self.lake, "--json")
+        assert result.exit_code == status, result.output
+        return result.stderr if status else json.loads(result.stdout)
+
+    def delta(self, name):
+        return DeltaTable(self.lake / name.replace(".", "/"))
+
+    def exists(self, name):
+        return DeltaTable.is_deltatable(str(self.lake / name.replace(".", "/")))
+
+    def rows(self, name, columns=None):
+        """Sorted: dicts, or tuples of the named columns, or bare values of one column."""
+        rows = self.delta(name).to_pyarrow_dataset().to_table().to_pylist()
+        if columns:
+            names = columns.split()
+            rows = [tuple(row[n] for n in names) if names[1:] else row[columns] for row in rows]
+        return sorted(rows, key=repr)
+
+    def versions(self):
+        logs = self.lake.glob("*/*/_delta_log")
+        return {log.parent.relative_to(self.lake).as_posix(): DeltaTable(log.parent).version() for log in logs}
+
+
+def result(outcome, name):
+    return next(each for each in outcome.results if each.name == name)
+
+
+def failed(outcome):
+    """The rules that failed, each with its count."""
+    return {each.name: each.failed for each in outcome.results if each.failed}
+
+
+def silver(raw, *rules, transform=lambda rows: rows, others=(), name="clean", **settings):
+    table = ma.silver(inputs=[raw, *others], name=name, **settings)(transform)
+    for rule in reversed(rules):
+        table = rule(table)
+    return table

@@ -1,0 +1,152 @@
+import datetime as dt
+import os
+import shutil
+import time
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+import medallion_assets as ma
+from harness import silver
+from medallion_assets.maintenance import maintain
+
+
+def append(yard, name, *numbers, **settings):
+    write_deltalake(
+        yard.lake / name.replace(".", "/"), pa.table({"n": list(map(str, numbers))}), **{"mode": "append"} | settings
+    )
+
+
+def compact(yard, name, vacuum=False):
+    yard.delta(name).optimize.compact()
+    if vacuum:
+        yard.delta(name).vacuum(0, dry_run=False, enforce_retention_duration=False)
+
+
+def clean_log(yard, name):
+    (table := yard.delta(name)).create_checkpoint()
+    for entry in (yard.lake / name.replace(".", "/") / "_delta_log").glob("*.json"):
+        if int(entry.stem) < table.version():
+            entry.unlink()
+
+
+def tidy(yard, *tables):
+    run = yard.context(*tables)
+    return dict(maintain(run.pipeline, run.lake))
+
+
+def test_bronze_may_be_compacted_vacuumed_and_cleaned_under_a_lagging_reader(yard):
+    table = silver(silver(yard.bronze(), name="first"))
+    for n in range(5):
+        yard.land(f"raw/{n}.csv", f"n\n{n}")
+        yard.update(table if n < 2 else yard.bronze())
+    compact(yard, "bronze.raw", vacuum=True)
+    compact(yard, "silver.first", vacuum=True)
+    for name in ("bronze.raw", "silver.first", "silver.clean"):
+        clean_log(yard, name)
+    assert yard.update(table)["silver.first"].rows_read == 3
+    clean_log(yard, "silver.first")
+    assert {outcome.status for outcome in yard.update(table).values()} == {"unchanged"}
+    assert yard.rows("silver.clean", "n") == list("01234")
+
+
+def test_an_existing_table_may_be_appended_to_compacted_and_cleaned(yard):
+    table = silver("ext.t")
+    append(yard, "ext.t", 1)
+    yard.update(table)
+    append(yard, "ext.t", 2)
+    compact(yard, "ext.t")
+    append(yard, "ext.t", 3)
+    yard.update(table)
+    append(yard, "ext.t", 4)
+    append(yard, "ext.t", 5)
+    clean_log(yard, "ext.t")
+    yard.update(table)
+    assert yard.rows("silver.clean", "n") == list("12345")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda yard: yard.delta("ext.t").delete("n = '1'"),
+        lambda yard: yard.delta("ext.t").update({"n": "'9'"}),
+        lambda yard: append(yard, "ext.t", 2, mode="overwrite"),
+        lambda yard: (shutil.rmtree(yard.lake / "ext/t"), append(yard, "ext.t", 2)),
+        lambda yard: (append(yard, "ext.t", 2), compact(yard, "ext.t", vacuum=True)),
+    ],
+    ids=["delete", "update", "overwrite", "re-create", "vacuum unread"],
+)
+def test_a_reader_stops_where_it_cannot_know_what_is_new(yard, change):
+    append(yard, "ext.t", 1)
+    yard.update(table := silver("ext.t"))
+    change(yard)
+    assert "--full-refresh silver.clean" in yard.failure(table).message
+    assert yard.rows("silver.clean", "n") == ["1"]
+
+
+def test_partition_values_and_added_columns_are_read(yard):
+    row = {"n": 1, "s": "a/b %20ø", "d": dt.date(2026, 1, 2), "t": dt.datetime(2026, 1, 2, 3, tzinfo=dt.UTC)}
+    rows = [row, {"n": 2, "s": None, "d": None, "t": None}]
+    write_deltalake(yard.lake / "ext/t", pa.Table.from_pylist(rows), partition_by=["s", "d", "t"])
+    tables = silver("ext.t"), silver("ext.t", name="whole", incremental=False)
+    yard.update(*tables, timezone="Asia/Tokyo")
+    write_deltalake(
+        yard.lake / "ext/t", pa.Table.from_pylist([row | {"n": 3, "more": 1}]), mode="append", schema_mode="merge"
+    )
+    yard.update(*tables, timezone="Asia/Tokyo")
+    assert yard.rows("silver.clean") == yard.rows("silver.whole") == yard.rows("ext.t")
+
+
+@pytest.mark.parametrize(
+    ("configuration", "feature"),
+    [
+        ({"delta.enableDeletionVectors": "true"}, "deletionVectors"),
+        ({"delta.columnMapping.mode": "name"}, "columnMapping"),
+    ],
+)
+def test_features_that_we_would_misread_are_refused_by_name(yard, configuration, feature):
+    append(yard, "ext.t", 1, configuration=configuration)
+    assert feature in yard.failure(silver("ext.t")).message
+
+
+def test_a_write_that_the_table_forbids_is_refused_by_name(yard):
+    append(yard, "ext.t", 1)
+    yard.update(table := silver("ext.t", incremental=False, properties={"delta.appendOnly": "true"}))
+    append(yard, "ext.t", 2)
+    assert "delta.appendOnly" in yard.failure(table).message
+
+
+def test_a_table_that_someone_else_filled_is_not_taken_over(yard):
+    append(yard, "ext.t", 1)
+    append(yard, "silver.clean", 2)
+    assert "rows that no pipeline wrote" in yard.failure(silver("ext.t", incremental=False)).message
+
+
+def test_maintenance_compacts_and_sweeps_and_spares_a_lagging_reader(yard):
+    first = silver(
+        yard.bronze(), ma.expect_or_drop("positive", "n > 0"), name="first", schema="n INT, p STRING", partition_by="p"
+    )
+    second = silver(first)
+    for n in (1, 2):
+        yard.land(f"raw/{n}.csv", f"n,p\n{n},a\n-{n},a")
+        yard.update(second if n == 1 else first)
+    old, young, staged = (
+        yard.lake / "silver/first" / name for name in ("old.parquet", "young.parquet", "_staging/1/x")
+    )
+    staged.parent.mkdir(parents=True)
+    for file in (old, young, staged):
+        file.touch()
+    for file in (yard.lake / "silver").rglob("*"):
+        os.utime(file, (time.time() - 30 * 86400,) * 2 if file != young and "_delta_log" not in file.parts else None)
+    done = tidy(yard, second)
+    assert (done["bronze.raw"].files_compacted, done["silver.first_quarantine"].files_compacted) == (2, 2)
+    assert "silver.clean has not read all its rows" in done["silver.first"].note
+    assert (old.exists(), young.exists(), staged.exists()) == (False, True, False)
+    yard.update(second)
+    files = yard.delta("silver.first").file_uris()
+    assert tidy(yard, second)["silver.first"].files_compacted == 2
+    assert all(map(os.path.exists, files))
+    assert {outcome.status for outcome in yard.update(second).values()} == {"unchanged"}
+    yard.update(second, full_refresh=["silver.clean"])
+    assert yard.rows("silver.clean", "n p") == [(1, "a"), (2, "a")]

@@ -1,0 +1,272 @@
+import datetime as dt
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import write_deltalake
+
+import medallion_assets as ma
+from harness import failed, silver, spark_only
+
+
+def existing(yard, name, /, **columns):
+    write_deltalake(yard.lake / name.replace(".", "/"), pa.table(columns), mode="append")
+
+
+def test_columns_constraints_and_clauses(yard):
+    existing(yard, "src.orders", id=[1, 1, 2], n=["5", "6", "-1"], day=["a/b c", None, "x"])
+    tables = yard.sql_tables(
+        """
+        -- Blåbær; it's a comment
+        CREATE OR REFRESH MATERIALIZED VIEW Main.Gold.Total AS SELECT sum(Sales.Orders.n) AS n FROM main.sales.ORDERS;
+        /* ; */ create or refresh streaming table sales.orders (
+          id BIGINT COMMENT 'The order; "å"' PRIMARY KEY NOT NULL,
+          n DECIMAL(5, 1),
+          day STRING,
+          CONSTRAINT `n is positive` EXPECT (n > ${least} AND day IS DISTINCT FROM ';') ON VIOLATION DROP ROW
+          CONSTRAINT small EXPECT (n < 6)
+        ) PARTITIONED BY (day) CLUSTER BY (id) COMMENT 'By ${who}'
+        TBLPROPERTIES ('quality' = 'silver', delta.appendOnly = false, 'delta.enableDeletionVectors' = 'true')
+        AS SELECT * FROM STREAM(src.orders)
+        """,
+        parameters={"least": 0, "who": "O'Neil"},
+    )
+    assert failed(yard.update(*tables)["sales.orders"]) == {"n is positive": 1, "small": 1, "primary_key": 1}
+    assert yard.rows("sales.orders", "id day") == [(1, "a/b c"), (1, None)]
+    assert yard.rows("gold.total", "n") == [11]
+    table = yard.delta("sales.orders")
+    assert (table.metadata().description, table.metadata().partition_columns) == ("By O'Neil", ["day"])
+    assert table.metadata().configuration["quality"] == "silver"
+    assert (table.schema().fields[0].nullable, table.schema().fields[0].metadata) == (
+        False,
+        {"comment": 'The order; "å"'},
+    )
+
+    existing(yard, "src.orders", id=pa.array([None, None], pa.int64()), n=["-1", "1"], day=["x", "x"])
+    assert "id NOT NULL: 1 of 1 rows" in yard.failure(*tables).message
+
+
+def test_ctes_joins_unions_and_flows(yard):
+    existing(yard, "default.a", id=["a1", "a2", "a3"], n=["1", "x", "1"], site=["s", "s", "gone"])
+    existing(yard, "default.b", key=["b1", "b2"], m=["2", "y"])
+    existing(yard, "default.c", n=[3], id=["c1"])
+    existing(yard, "default.sites", site=["s"], name=["Pond"])
+    tables = yard.sql_tables(
+        """
+        CREATE FLOW more AS INSERT INTO seen BY NAME SELECT int(n) AS n, id FROM STREAM c;
+        -- COMMAND ----------
+        CREATE STREAMING LIVE TABLE seen (CONSTRAINT counted EXPECT (n IS NOT NULL) ON VIOLATION DROP ROW) AS
+        WITH named AS (SELECT x.*, s.name FROM STREAM(LIVE.a) x JOIN LIVE.sites s ON x.site = s.site)
+        SELECT id, try_cast(n AS INT) n, name FROM named
+        UNION ALL SELECT key, try_cast(m AS INT), NULL FROM STREAM b
+        -- COMMAND ----------
+        CREATE LIVE TABLE ids AS SELECT DISTINCT id FROM live.seen WHERE id IN (SELECT id FROM a)
+        """
+    )
+    assert failed(yard.update(*tables)["default.seen"]) == {
+        "counted": 2,
+        "n_try_cast": 1,
+        "m_try_cast": 1,
+        "join_matched": 1,
+    }
+    existing(yard, "default.c", n=[4], id=["c2"])
+    assert yard.update(*tables)["default.seen"].rows_read == 1
+    assert yard.rows("default.seen", "id n name") == [
+        ("a1", 1, "Pond"),
+        ("b1", 2, None),
+        ("c1", 3, None),
+        ("c2", 4, None),
+    ]
+    assert yard.rows("default.seen_quarantine", "id n key m") == [("a2", "x", None, None), (None, None, "b2", "y")]
+    assert yard.rows("default.ids", "id") == ["a1"]
+
+
+def test_a_views_expectations_belong_to_each_reader(yard):
+    existing(yard, "mine.src", id=["a", "b", "c"], n=["1", "x", "2"])
+    tables = yard.sql_tables(
+        """
+        CREATE TEMPORARY VIEW good (CONSTRAINT typed EXPECT (n IS NOT NULL) ON VIOLATION DROP ROW)
+        AS SELECT id, try_cast(n AS INT) AS n FROM STREAM src;
+        CREATE STREAMING TABLE kept (CONSTRAINT typed EXPECT (m > 10) ON VIOLATION DROP ROW)
+        AS SELECT n * 10 AS m FROM STREAM good;
+        CREATE OR REPLACE MATERIALIZED VIEW total AS SELECT sum(n) AS n FROM good;
+        CREATE MATERIALIZED VIEW kept_quarantine AS SELECT 1 AS mine
+        """,
+        schema="mine",
+    )
+    outcomes = yard.update(*tables)
+    assert failed(outcomes["mine.kept"]) == {"good_typed": 1, "typed": 1, "n_try_cast": 1}
+    assert (yard.rows("mine.kept", "m"), yard.rows("mine.total", "n")) == ([20], [3])
+    assert yard.rows("mine.kept_quarantine_auto", "id n _broken_rules") == [
+        ("a", "1", ["typed"]),
+        ("b", "x", ["good_typed"]),
+    ]
+    assert yard.rows("mine.total_quarantine", "id n") == [("b", "x")]
+    assert yard.rows("mine.kept_quarantine") == [{"mine": 1}]
+    assert not yard.exists("mine.good")
+
+
+def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
+    tables = yard.sql_tables(
+        """
+        CREATE STREAMING TABLE t (CONSTRAINT dated EXPECT (`Last Update` IS NOT NULL AND _rescued_data IS NULL)) AS
+        SELECT *, _metadata.file_name AS source_file_path, `Unit Price` * 2 AS twice
+        FROM STREAM read_files('landing/raw', format => 'csv', nullValue => 'NA', schemaHints => 'big DECIMAL(4, 1)');
+        CREATE MATERIALIZED VIEW later AS SELECT max(`Last Update`) AS `Last Update` FROM t
+        """
+    )
+    header = "n,zip,Unit Price,Last Update,big,word\n"
+    yard.land("raw/a.csv", header + "1,0150,1.5,2026-01-02,1, x \nNA,1000,2,2026-01-03,2,y\n")
+    yard.land("raw/b.csv", header + "many,0150,1,2026-01-04,3,z\n")
+    assert failed(yard.update(*tables)["default.t"]) == {"column_types": 1}
+    first = {"n": 1, "zip": "0150", "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}
+    assert yard.rows("default.t")[0] == first | {"_rescued_data": None, "source_file_path": "a.csv", "twice": 3.0}
+    assert yard.rows("default.t_quarantine", "n") == ["many"]
+    assert yard.rows("default.later") == [{"Last Update": dt.date(2026, 1, 3)}]
+
+
+@pytest.mark.parametrize(
+    ("source", "content", "expected"),
+    [
+        ("cloud_files('landing/raw', 'csv', map('delimiter', ';'))", "n;t\n1;a,b", {"n": "1", "t": "a,b"}),
+        ("cloud_files('landing/raw', 'csv', map('cloudFiles.inferColumnTypes', 'true'))", "n\n1", {"n": 1}),
+        (
+            "STREAM read_files('landing/raw/*.csv', header => false, schema => 'N INT, t STRING')",
+            "1,a",
+            {"N": 1, "t": "a"},
+        ),
+        (
+            "STREAM(read_files('landing/raw', format => 'csv', sep => '\\t', skipRows => 1, encoding => 'latin1', "
+            "multiLine => true, inferColumnTypes => false))",
+            b"x\nn\tt\n1\t\xf8",
+            {"n": "1", "t": "ø"},
+        ),
+        (
+            "STREAM read_files('landing/raw', format => 'json')",
+            '{"n": 1, "zip": "1000", "at": {"x": [1.5]}}',
+            {"n": 1, "zip": "1000", "at": {"x": [1.5]}},
+        ),
+    ],
+    ids=range(5),
+)
+def test_file_options(yard, source, content, expected):
+    yard.land("raw/a.csv", content)
+    yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE t AS SELECT * FROM {source}"))
+    assert yard.rows("default.t") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("option", "content", "rows"),
+    [
+        ("schemaEvolutionMode => 'addNewColumns'", "n,m\n2,3", [{"n": 1, "m": None}, {"n": 2, "m": 3}]),
+        ("schemaEvolutionMode => 'none'", "n,m\n2,3", [{"n": 1}, {"n": 2}]),
+        ("schemaEvolutionMode => 'failOnNewColumns'", "n,m\n2,3", None),
+        ("mode => 'FAILFAST'", "n\nx", None),
+    ],
+)
+def test_later_files(yard, option, content, rows):
+    tables = yard.sql_tables(f"CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('landing/*.csv', {option})")
+    yard.land("a.csv", "n\n1")
+    yard.update(*tables)
+    yard.land("b.csv", content)
+    assert any(o.status == "failed" for o in yard.update(*tables, may_fail=True).values()) == (rows is None)
+    assert yard.rows("default.t") == (rows or [{"n": 1}])
+
+
+def test_files_read_without_stream_mirror_the_folder_and_keep_parquets_types(yard):
+    tables = yard.sql_tables(
+        "CREATE MATERIALIZED VIEW t AS SELECT f.*, _metadata.file_path p FROM read_files('landing/*.parquet') f"
+    )
+    for code in ("1", "22"):
+        pq.write_table(pa.table({"code": [code], "x": [1.0]}), yard.land("a.parquet", ""))
+        yard.update(*tables)
+    assert yard.rows("default.t") == [{"code": "22", "x": 1.0, "p": "landing/a.parquet"}]
+
+
+@pytest.mark.parametrize(
+    ("statement", "columns", "rows"),
+    [
+        (
+            "CREATE FLOW f AS AUTO CDC INTO t FROM stream(v) KEYS (id) APPLY AS DELETE WHEN op = 'D' SEQUENCE BY seq "
+            "COLUMNS * EXCEPT (op, seq) STORED AS SCD TYPE 2 TRACK HISTORY ON * EXCEPT (note)",
+            "id n note __START_AT __END_AT",
+            [("a", 1, "y", 1, 3), ("a", 2, "z", 3, None), ("b", 1, "x", 1, 2)],
+        ),
+        (
+            "APPLY CHANGES INTO live.t FROM STREAM v KEYS (id) SEQUENCE BY STRUCT(seq, note) COLUMNS id, n",
+            "id n",
+            [("a", 2), ("b", None)],
+        ),
+    ],
+    ids=["auto cdc", "apply changes"],
+)
+def test_change_flows(yard, statement, columns, rows):
+    existing(
+        yard, "default.src", id=[*"aaabb"], seq=[3, 1, 2, 1, 2], n=[2, 1, 1, 1, None], note=[*"zxyxx"], op=[*"UUUUD"]
+    )
+    view = "CREATE TEMPORARY VIEW v AS SELECT * FROM STREAM src"
+    yard.update(*yard.sql_tables(f"{view}; CREATE OR REFRESH STREAMING TABLE t; {statement}"))
+    assert yard.rows("default.t", columns) == rows
+    assert list(yard.rows("default.t")[0]) == columns.split()
+
+
+def test_sql_and_python_read_each_other(yard):
+    yard.land("raw/a.csv", "n\n1")
+    tables = yard.sql_tables("CREATE STREAMING TABLE silver.typed AS SELECT CAST(n AS INT) AS n FROM STREAM bronze.raw")
+    pipeline = yard.bronze(), tables, silver("silver.typed")
+    yard.update(*pipeline)
+    assert yard.rows("silver.clean") == [{"n": 1}]
+    yard.land("raw/b.csv", "n\nfifty")
+    message = yard.failure(*pipeline).message
+    assert "'fifty'" in message
+    assert "try_cast" in message
+
+
+def test_a_stream_may_not_be_aggregated(yard):
+    existing(yard, "default.a", n=[1])
+    tables = yard.sql_tables(
+        "CREATE STREAMING TABLE t AS WITH c AS (SELECT * FROM STREAM a) SELECT count(*) AS n FROM c"
+    )
+    assert "MATERIALIZED VIEW" in yard.failure(*tables).message
+
+
+@spark_only
+def test_expressions_reach_spark_as_written(yard):
+    existing(yard, "default.a", s=["a'b"], x=[1], y=[-2])
+    query = r"""SELECT /*+ COALESCE(1) */ * EXCEPT (s, x), s = "a'b" AS q, r'\d' AS p, x::string AS c FROM STREAM a"""
+    yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE t AS {query}"))
+    assert yard.rows("default.t") == [{"y": -2, "q": True, "p": r"\d", "c": "1"}]
+
+
+STREAMING = "CREATE STREAMING TABLE t"
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("SET a = 1", "SET a is not supported"),
+        ("CREATE TABLE t (a INT)", "CREATE TABLE is not supported"),
+        (f"{STREAMING} (a INT GENERATED ALWAYS AS (1))", "GENERATED ALWAYS"),
+        (f"{STREAMING} (a VARIANT)", "The type VARIANT"),
+        (f"{STREAMING} LOCATION 'x' AS SELECT * FROM STREAM a", "LOCATION"),
+        (f"{STREAMING} AS SELECT * FROM a", "reads no STREAM"),
+        (f"{STREAMING}", "no flow fills it"),
+        (f"{STREAMING} AS SELECT * FROM STREAM read_kafka(a => 1)", r"read_kafka\(\)"),
+        (f"{STREAMING} AS SELECT * FROM STREAM a WATERMARK t DELAY OF INTERVAL 1 HOUR", "WATERMARK"),
+        (f"{STREAMING} AS SELECT * FROM STREAM read_files('a.csv', dateFormat => 'd')", "The option dateFormat"),
+        (f"{STREAMING} AS SELECT _metadata.file_size FROM STREAM read_files('a.csv')", "_metadata.file_size"),
+        (f"{STREAMING} AS SELECT * FROM STREAM x.s.a JOIN y.s.a", "catalog"),
+        (f"{STREAMING} AS SELECT '${{p}}' FROM STREAM a", r"\$\{p\} has no value"),
+        (f"{STREAMING} AS SELECT 'a FROM STREAM a", "never closed"),
+        (f"{STREAMING} AS SELECT a b c FROM STREAM a", "cannot be parsed"),
+        (f"{STREAMING} (CONSTRAINT c EXPECT (a) ON VIOLATION SKIP)", "expected DROP ROW or FAIL UPDATE"),
+        (f"{STREAMING}; APPLY CHANGES INTO t FROM STREAM a KEYS (k) IGNORE NULL UPDATES SEQUENCE BY s", "IGNORE NULL"),
+        ("CREATE FLOW f AS INSERT INTO u BY NAME SELECT * FROM STREAM a", "not a STREAMING TABLE"),
+        ("CREATE MATERIALIZED VIEW m AS SELECT * FROM STREAM a", "cannot read a STREAM"),
+        ("CREATE MATERIALIZED VIEW m AS SELECT * FROM `../a`", "not a table name"),
+    ],
+)
+def test_what_is_not_supported_is_refused_with_file_and_line(yard, no_engine, sql, message):
+    no_engine()
+    with pytest.raises(ma.DefinitionError, match=f"pipeline.sql:3: .*{message}"):
+        yard.sql_tables(f"CREATE LIVE TABLE fine AS SELECT 1; -- ${{unused}}\n\n{sql}")
