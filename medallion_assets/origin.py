@@ -31,7 +31,7 @@ class Origin:
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or file.startswith("<frozen")
+    return file.startswith(_LIBRARIES) or file.startswith("<frozen") or file.endswith((".pxi", ".pyx"))
 
 
 def caller() -> Origin:

@@ -235,7 +235,7 @@ def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
         rows.append(
             ", ".join(f"CAST(({v.text}) AS {type_name(f.dataType)})" for v, f in zip(values, fields, strict=True))
         )
-    return "SELECT * FROM VALUES " + ", ".join(f"({row})" for row in rows)
+    return "SELECT inline(array(" + ", ".join(f"struct({row})" for row in rows) + "))"
 
 
 def _rows(count: int) -> str:

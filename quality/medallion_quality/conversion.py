@@ -23,6 +23,23 @@ _SECONDS = r":[0-5][0-9](?:[.,][0-9]{1,9})?"
 _OFFSET = r"(?:Z| ?[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"
 ISO_LOCAL_TIME = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?)?"
 ISO_INSTANT = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?{_OFFSET}?)?"
+_FIELD_SHAPES = {
+    "[": "(?:",
+    "]": ")?",
+    "yy": "[0-9]{2}",
+    "y+": "[1-9][0-9]{3}",
+    **dict.fromkeys("Mdh", "[0-9]{1,2}"),
+    **dict.fromkeys(("MM", "dd", "hh"), "[0-9]{2}"),
+    "MMM": "[A-Za-z]{3}",
+    "MMMM": "(?:[A-Za-z]{4,9}|[Mm][Aa][Yy])",
+    "H": "(?:[01]?[0-9]|2[0-3])",
+    "HH": "(?:[01][0-9]|2[0-3])",
+    **dict.fromkeys("ms", "[0-5]?[0-9]"),
+    **dict.fromkeys(("mm", "ss"), "[0-5][0-9]"),
+    "S+": "[0-9]{1,9}",
+    "a": "[AaPp][Mm]",
+    **dict.fromkeys(("X+", "x+", "Z+"), "(?:Z|[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"),
+}
 
 
 class Steps:
@@ -138,7 +155,10 @@ def _unusual(steps: Steps, text: str, kind: T.DataType, options: Options) -> str
             is_base64 = f"length({text}) % 4 = 0 AND {_matches(text, '[A-Za-z0-9+/]+={0,2}')}"
             return f"CASE WHEN {is_base64} THEN unbase64({text}) END"
     # from_json makes NULL of the parts that do not fit, so the values are counted before and after.
-    parsed = steps.add(f"from_json({text}, {literal(type_name(kind))})")
+    wide = re.sub(r"(?<=[< ])(TINYINT|SMALLINT|INT)(?=[,>])", "BIGINT", type_name(kind))  # Sail would wrap around.
+    read = f"try_cast(from_json({text}, {literal(wide)}) AS {type_name(kind)})"
+    opening = literal("[" if isinstance(kind, T.ArrayType) else "{")
+    parsed = steps.add(f"CASE WHEN startswith({text}, {opening}) THEN {read} END")
     return f"CASE WHEN {_json_values(text)} = {_json_values(f'to_json({parsed})')} THEN {parsed} END"
 
 
@@ -169,10 +189,22 @@ def _number(steps: Steps, text: str, kind: T.NumericType, options: Options) -> s
     return f"CASE WHEN {nothing_lost} THEN try_cast({spelled} AS {type_name(kind)}) END"
 
 
+def _shape_of(pattern: str) -> str:
+    """A regular expression for what a date format spells. It also spares Spark an exception for each misfit."""
+    shape = ""
+    for part in re.finditer(r"'([^']*)'|([A-Za-z])\2*|.", pattern, re.DOTALL):
+        if part[1] is not None or not (part[2] or part[0] in "[]"):
+            shape += re.sub(r"[\\.^$|?*+(){}\[\]]", r"\\\g<0>", part[1] or part[0][0])
+        else:
+            shape += _FIELD_SHAPES.get(part[0]) or _FIELD_SHAPES.get(part[0][0] + "+", "[0-9]+")
+    return shape
+
+
 def _time(text: str, kind: T.DataType, pattern: str) -> str:
     target = type_name(kind)
     if pattern != ISO:
-        return f"CAST(try_to_timestamp({text}, {literal(pattern)}) AS {target})"
+        parsed = f"CAST(try_to_timestamp({text}, {literal(pattern)}) AS {target})"
+        return f"CASE WHEN {_matches(text, _shape_of(pattern))} THEN {parsed} END"
     if isinstance(kind, T.DateType):
         accepted, spelled = ISO_DATE, f"substr({text}, 1, 10)"
     else:

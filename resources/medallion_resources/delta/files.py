@@ -61,7 +61,9 @@ class StagedFile:
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
         with self.place.open() as stream:
-            yield from pq.ParquetFile(stream, metadata=self.footer).iter_batches(columns=columns)
+            for batch in pq.ParquetFile(stream, metadata=self.footer).iter_batches(columns=columns):
+                plain = pa.schema([_without_views(each) for each in batch.schema])
+                yield batch if plain == batch.schema else batch.cast(plain)
 
     def nulls(self, column: str) -> int:
         if column not in self.footer.schema.to_arrow_schema().names:
@@ -120,6 +122,16 @@ def partition_text(value: object) -> str | None:
         case Decimal():
             return f"{value:f}"
     return str(value)
+
+
+def _without_views(column: Any) -> Any:
+    """Files from DataFusion ask for string views, which most of Arrow's functions do not take."""
+    kind = column.type
+    if pa.types.is_struct(kind):
+        return column.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_list(kind):
+        return column.with_type(pa.list_(_without_views(kind.value_field)))
+    return column.with_type({pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind))
 
 
 def _object(members: dict[str, str]) -> str:

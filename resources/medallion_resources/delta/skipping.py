@@ -9,6 +9,14 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.files import DataFile, StagedFile
 
+_ORDERED = (
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_integer,
+    pa.types.is_decimal,
+    pa.types.is_temporal,
+)
+
 
 def files_with_keys(files: Sequence[DataFile], staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
     """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
@@ -16,21 +24,12 @@ def files_with_keys(files: Sequence[DataFile], staged: Sequence[StagedFile], key
     for batch in (batch for file in staged for batch in file.batches(key)):
         if not undecided:
             break
-        columns = {name: _comparable(batch.column(name)) for name in key}
-        keys = {name: column for name, column in columns.items() if column is not None}
+        keys = {name: batch[name] for name in key if any(test(batch[name].type) for test in _ORDERED)}
         ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
         verdicts = [(file, _can_hold(file, keys, ranges)) for file in undecided]
         found += [file for file, holds in verdicts if holds]
         undecided = [file for file, holds in verdicts if not holds]
     return found
-
-
-def _comparable(column: Any) -> Any:
-    kind = column.type
-    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
-        return column.cast(pa.string())
-    ordered = (pa.types.is_string, pa.types.is_integer, pa.types.is_decimal, pa.types.is_temporal)
-    return column if any(test(kind) for test in ordered) else None
 
 
 def _can_hold(file: DataFile, keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:

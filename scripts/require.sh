@@ -1,0 +1,33 @@
+#!/bin/sh
+# Usage: require.sh java|chromium. Installs the system's package if the program is missing, or says how to.
+set -eu
+
+present() {
+    if [ "$1" = chromium ]; then
+        command -v chromium >/dev/null || command -v chromium-browser >/dev/null
+    else
+        major=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')
+        [ "${major:-0}" -ge 17 ]
+    fi
+}
+
+present "$1" && exit 0
+
+if command -v apt-get >/dev/null; then
+    [ "$1" = java ] && package=default-jre-headless || package=chromium
+    install="apt-get update -qq && apt-get install -y -qq $package"
+elif command -v dnf >/dev/null; then
+    [ "$1" = java ] && package=java-21-openjdk-headless || package=chromium
+    install="dnf install -y $package"
+else
+    [ "$1" = java ] && package=temurin@21 || package=chromium
+    echo "$1 is needed (for Java, 17 or later). With Homebrew: brew install --cask $package" >&2
+    exit 1
+fi
+
+if [ "$(id -u)" -ne 0 ]; then
+    echo "$1 is needed (for Java, 17 or later). Install it with: sudo sh -c '$install'" >&2
+    exit 1
+fi
+DEBIAN_FRONTEND=noninteractive sh -c "$install"
+present "$1" || { echo "$package is installed, but no usable $1 is on PATH or in JAVA_HOME." >&2; exit 1; }

@@ -1,0 +1,85 @@
+"""One pipeline with every kind of table, and the books that must balance whatever happened to its runs.
+
+As a script, it waits for a line on standard input and then does what its arguments say, so that it can be killed.
+"""
+
+import sys
+from collections import Counter
+
+from pyspark.sql import functions as F
+
+import medallion_assets as ma
+from harness import Yard, silver
+from medallion_assets.maintenance import maintain
+from medallion_assets.refresh.updating import refresh
+
+ROWS = 6
+
+
+def tables(yard, condition="rand() < 0.5"):
+    raw = ma.bronze("raw", ma.Files(yard.folder / "landing/raw"))
+    clean = silver(raw, ma.expect_or_drop("coin", condition), schema="id INT, k INT")
+    latest = silver(
+        raw, ma.expect_or_drop("odd", "id % 2 = 1"), name="latest", schema="id INT, k INT", keys="k", sequence_by="id"
+    )
+    by_key = ma.gold(inputs=[clean], name="by_key")(lambda rows: rows.groupBy("k").agg(F.count("*").alias("n")))
+    return raw, clean, latest, ma.expect_or_drop("not_zero", "k > 0")(by_key)
+
+
+def deliver(yard, number):
+    rows = [f"{id_},{id_ % 4}" for id_ in range(number * ROWS, (number + 1) * ROWS)]
+    yard.land(f"raw/{number}.csv", "\n".join(["id,k", *rows, f"ragged {number}"]))
+
+
+def act(yard, action, condition="rand() < 0.5"):
+    """Returns the messages of what failed."""
+    raw, clean, *rest = everything = tables(yard, condition)
+    verb, _, target = action.partition(" ")
+    if verb == "maintain":
+        run = yard.context(*everything)
+        return [result for _, result in maintain(run.pipeline, run.lake) if isinstance(result, str)]
+    if verb == "replay":
+        outcomes = [yard.replay(clean, *rest)]
+    elif verb == "withdraw":
+        outcomes = [yard.withdraw(raw, f"{target}.csv", clean, *rest)]
+    elif verb in ("only", "rebuild"):
+        run = yard.context(*everything)
+        outcomes = [refresh(run, run.pipeline.nodes[target], full_refresh=verb == "rebuild")]
+    else:
+        outcomes = yard.update(*everything, may_fail=True).values()
+    return [outcome.message for outcome in outcomes if outcome.status == "failed"]
+
+
+def audit(yard, deliveries):
+    """Every row of these deliveries is in each table or its quarantine, once, and the rule history says the same."""
+    ids = sorted(id_ for number in deliveries for id_ in range(number * ROWS, (number + 1) * ROWS))
+    assert sorted(map(int, yard.rows("bronze.raw", "id"))) == ids
+    assert sorted(yard.rows("bronze.raw_quarantine", "raw_text")) == sorted(f"ragged {number}" for number in deliveries)
+
+    kept, quarantine = yard.rows("silver.clean", "id"), yard.rows("silver.clean_quarantine", "id _released_at")
+    released = [int(id_) for id_, when in quarantine if when]
+    assert sorted(kept + [int(id_) for id_, when in quarantine if not when]) == ids
+    assert len(set(released) & set(kept)) == len(released)
+
+    assert dict(yard.rows("silver.latest", "k id")) == {id_ % 4: id_ for id_ in ids if id_ % 2}
+    assert len(yard.rows("silver.latest")) == len({id_ % 4 for id_ in ids if id_ % 2})
+    assert sorted(map(int, yard.rows("silver.latest_quarantine", "id"))) == [id_ for id_ in ids if not id_ % 2]
+    assert sorted(yard.rows("silver.latest._changes", "id")) == sorted(id_ for id_ in ids if id_ % 2)
+
+    counts = yard.rows("gold.by_key", "k n") + yard.rows("gold.by_key_quarantine", "k n")
+    assert sorted(counts) == sorted(Counter(id_ % 4 for id_ in kept).items())
+
+    history = sorted(yard.rows("medallion.rule_results", "updated_at rule_name status operation passed failed"))
+    history = [row[3:] for row in history if row[1:3] == ("coin", "updated")]
+    start = max((n for n, row in enumerate(history) if row[0] == "full_refresh"), default=0)
+    updates = [row for row in history[start:] if row[0] != "replay"]
+    assert (sum(row[1] + row[2] for row in updates), sum(row[2] for row in updates)) == (len(ids), len(quarantine))
+    assert sum(row[1] for row in history[start:] if row[0] == "replay") == len(released)
+
+
+if __name__ == "__main__":
+    yard = Yard(sys.argv[1])
+    yard.context().engine.spark.range(1).collect()
+    print("ready", flush=True)
+    sys.stdin.readline()
+    sys.exit("\n".join(message for action in sys.argv[2:] for message in act(yard, action)) or None)

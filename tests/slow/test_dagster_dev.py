@@ -1,0 +1,86 @@
+"""`dagster dev`, unattended and in a browser."""
+
+import http.server
+import json
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness import ROOT
+from processes import free_port, listening, started, until
+
+NO_CALLING_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture
+def hook():
+    received = []
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"json://127.0.0.1:{server.server_port}/s3cr3t", received
+        server.shutdown()
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+        browser = playwright.chromium.launch(executable_path=chromium, args=NO_CALLING_HOME)
+        page = browser.new_page(viewport={"width": 1500, "height": 900})
+        page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+        page.set_default_timeout(90_000)
+        yield page
+        browser.close()
+
+
+def test_a_dropped_file_reaches_gold_and_an_alert_and_the_ui_shows_why(yard, hook, page):
+    (url, received), port = hook, free_port()
+    address = f"http://127.0.0.1:{port}"
+    settings = f"schedule=None, sensor_seconds=5, settle_seconds=2, alerts=ma.Alerts({url!r}, dagster_url={address!r}))"
+    example = (ROOT / "examples/toads/pipeline.py").read_text(encoding="utf-8")
+    yard.write("pipeline.py", example.removesuffix(")\n") + f", engine='spark', {settings}")
+    yard.write("home/dagster.yaml", (ROOT / "examples/dagster.yaml").read_text() + "nux:\n  enabled: false\n")
+    command = [
+        Path(sys.executable).with_name("dagster"),
+        "dev",
+        "-f",
+        "pipeline.py",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
+    log = yard.folder / "log"
+    with (
+        log.open("w") as out,
+        started(command, {"DAGSTER_HOME": str(yard.folder / "home")}, cwd=yard.folder, stdout=out, stderr=out),
+    ):
+        until(lambda: listening(port))
+        shutil.copytree(ROOT / "examples/toads/landing", yard.folder / "landing", copy_function=shutil.copy)
+        (message,) = until(lambda: received, 300)
+        assert yard.rows("gold.toads_per_day", "toads") == [15, 27, 8]
+        assert "silver.sightings: quarantined by 'toads_type' (1 of 7)" in message
+        assert "ukjent" not in message
+
+        page.goto(message.splitlines()[-1])
+        expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=90_000)
+        page.goto(f"{address}/asset-groups/")
+        page.get_by_role("button", name="Materialize all").click()
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="View", exact=True).click()
+        expect(opened.value.get_by_text("Success", exact=True).first).to_be_visible(timeout=180_000)
+        page.goto(f"{address}/assets/silver/sightings?view=checks&checkDetail=toads_type")
+        expect(page.get_by_text("did not convert, such as 'ukjent'").first).to_be_visible(timeout=90_000)
+        assert len(received) == 1
+    assert "s3cr3t" not in log.read_text()

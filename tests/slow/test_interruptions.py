@@ -1,0 +1,73 @@
+"""Each kind of write, with a crash or a rival run before each of its storage steps."""
+
+import itertools
+import shutil
+
+import pytest
+
+from accounts import act, audit, deliver
+from faults import before_step
+from harness import Yard
+from processes import run_tests
+
+# What has happened before, and the action to step into. Numbers are deliveries.
+WRITES = {
+    "first ingestion": ([0], "only bronze.raw"),
+    "ingestion": ([0, "run", 1], "only bronze.raw"),
+    "first incremental": ([0, "only bronze.raw"], "only silver.clean"),
+    "later incremental": ([0, "run", 1, "only bronze.raw"], "only silver.clean"),
+    "keyed": ([0, "run", 1, "only bronze.raw"], "only silver.latest"),
+    "recomputed": ([0, "run", 1, 2, "only bronze.raw", "only silver.clean"], "only gold.by_key"),
+    "replay": ([0, 1, 2, 3, "run"], "replay"),
+    "withdrawal": ([0, 1, "run"], "withdraw 0"),
+    "bronze refresh": ([0, 1, "run"], "rebuild bronze.raw"),
+    "silver refresh": ([0, 1, "run"], "rebuild silver.latest"),
+    "maintenance": ([0, "run", 1, "run"], "maintain"),
+}
+
+
+def at_every_step(tmp_path, write, intrude):
+    history, action = WRITES[write]
+    start = Yard(tmp_path / "start")
+    for event in history:
+        assert not (deliver(start, event) if isinstance(event, int) else act(start, event))
+    for number in itertools.count():
+        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
+        with before_step(number, intrude and (lambda yard=yard: intrude(yard, action))) as steps:
+            assert not act(yard, action)
+        if len(steps) <= number:
+            assert number > 5
+            return
+        yield yard, number, {event for event in history if isinstance(event, int)}
+
+
+def still_loaded(yard, deliveries, write):
+    """A withdrawal either happened or did not, and bronze says which."""
+    return deliveries - {0} if write == "withdrawal" and "0" not in yard.rows("bronze.raw", "id") else deliveries
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_crash_before_any_step(tmp_path, write):
+    for yard, number, deliveries in at_every_step(tmp_path, write, None):
+        if number % 3 == 1:
+            deliver(yard, 9)
+            deliveries.add(9)
+        if number % 4 == 3:
+            assert not act(yard, "maintain")
+        assert not act(yard, "run", "rand() < 0.7" if number % 2 else "rand() < 0.5")
+        audit(yard, still_loaded(yard, deliveries, write))
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_rival_before_any_step(tmp_path, write):
+    def rival(yard, action):
+        deliver(yard, 9)
+        assert not act(yard, action) + act(yard, "run") + act(yard, "maintain")
+
+    for yard, _, deliveries in at_every_step(tmp_path, write, rival):
+        assert not act(yard, "run")
+        audit(yard, (deliveries | {9}) - ({0} if write == "withdrawal" else set()))
+
+
+def test_crashes_on_apache_spark():
+    run_tests("spark", "tests/slow/test_interruptions.py::test_a_crash_before_any_step[later incremental]")

@@ -1,0 +1,127 @@
+"""Real processes: killed, racing, and on storage that refuses them."""
+
+import contextlib
+import random
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from accounts import act, audit, deliver
+from harness import MEDALLION, Yard
+from processes import IMPORTS, go, medallion, started, until, waiting_runs
+
+PIPELINE = """
+    from pathlib import Path
+    import medallion_assets as ma
+    from accounts import tables
+    from harness import Yard
+
+    defs = ma.definitions(tables(Yard(Path(__file__).parent)))
+"""
+
+
+def test_kill_9_at_random_times(yard):
+    draw, killed = random.Random(1), 0
+    for number in range(20):
+        deliver(yard, number)
+        with waiting_runs(yard, *["run", "replay", "rebuild silver.clean", "maintain", "rebuild bronze.raw"] * 5) as (
+            run,
+        ):
+            go(run)
+            time.sleep(draw.uniform(0.02, 2))
+            killed += run.poll() is None
+        assert not act(yard, "run")
+        audit(yard, range(number + 1))
+    assert killed == 20
+
+
+def test_kill_9_leaves_no_jvm_and_spark_listens_on_loopback_only(yard):
+    draw = random.Random(2)
+    for number in range(3):
+        deliver(yard, number)
+        command = [MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", "spark"]
+        with started(command, IMPORTS, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
+            until(lambda run=run: run.stderr.readline().startswith("silver."))
+            children = psutil.Process(run.pid).children(recursive=True)
+            assert "java" in [child.name() for child in children]
+            assert addresses(run.pid) <= LOOPBACK
+            time.sleep(draw.uniform(0, 1.5))
+            run.kill()
+            until(lambda children=children: not any(map(is_alive, children)), 30)
+        assert not act(yard, "run")
+        audit(yard, range(number + 1))
+
+
+def test_sail_listens_on_loopback_only(yard):
+    with waiting_runs(yard) as (run,):
+        assert addresses(run.pid) <= LOOPBACK
+
+
+def test_runs_that_race_give_one_runs_result(yard):
+    for number in range(3):
+        deliver(yard, number)
+        with waiting_runs(yard, "run", "run", count=3) as runs:
+            go(*runs)
+            assert [run.wait(120) for run in runs] == [0, 0, 0]
+        audit(yard, range(number + 1))
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    yard = Yard(tmp_path)
+    yard.lake.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", yard.lake], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield yard
+    subprocess.run(["umount", "--lazy", yard.lake], check=True)
+
+
+def test_a_disk_that_fills_at_any_point(small_disk):
+    yard, filler, failures = small_disk, small_disk.lake / "filler", []
+    for number, pages in enumerate(range(0, 60, 3)):
+        deliver(yard, number)
+        filler.write_bytes(bytes(psutil.disk_usage(str(yard.lake)).free - pages * 4096))
+        failures += act(yard, "run")
+        filler.unlink()
+        assert not act(yard, "run")
+        audit(yard, range(number + 1))
+    assert len(failures) > 10
+    assert all("No space left on device" in message and len(message) < 900 for message in failures), failures
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("ro", "Read-only file system"), ("size=4k", "No space left on device")])
+def test_spark_on_a_lake_that_takes_no_writes(small_disk, fault, cause):
+    yard = small_disk
+    deliver(yard, 0)
+    act(yard, "run")
+    deliver(yard, 1)
+    act(yard, "only bronze.raw")
+    used = psutil.disk_usage(str(yard.lake)).used
+    subprocess.run(["mount", "-o", f"remount,{fault.replace('4k', str(used))}", yard.lake], check=True)
+    done = medallion("run", yard.write("pipeline.py", PIPELINE), "--engine", "spark", status=1, **IMPORTS)
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "\tat " not in done.stderr
+    subprocess.run(["mount", "-o", "remount,rw,size=4m", yard.lake], check=True)
+    assert not act(yard, "run")
+    audit(yard, [0, 1])
+
+
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def addresses(pid):
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    found = set()
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found |= {each.laddr.ip for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
+    assert found
+    return found
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
