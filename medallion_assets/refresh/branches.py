@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.refresh.inputs import LANDED, POSITION
 from medallion_assets.transform import TRACE
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
@@ -28,7 +29,16 @@ class Branch:
     output_key: str
     treatment: Treatment
     whole: bool = False
-    traced: bool = False
+    source_columns: tuple[str, ...] = ()
+
+    @property
+    def traced(self) -> bool:
+        return bool(self.source_columns)
+
+    @property
+    def carried(self) -> dict[str, str]:
+        """The source row travels as loose columns: a struct would be built and copied for every row, bad or not."""
+        return {name: f"{INTERNAL}raw_{self.number}_{n}" for n, name in enumerate(self.source_columns)}
 
     @property
     def source(self) -> str:
@@ -70,7 +80,13 @@ def prepare(
     names = visible(frame.columns)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
-    branch = replace(branch, traced=TRACE in frame.columns)
+    labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
+    if TRACE in frame.columns:
+        trace = F.col(TRACE)
+        branch = replace(branch, source_columns=tuple(frame.select(f"{TRACE}.source.*").columns))
+        labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"]}
+        labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
+    frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
     if branch.may_hold_output:
         fields = [frame.schema[name] for name in names]
         values = [F.col(identifier(f.name)).cast(storable(f)).alias(f.name) for f in fields]

@@ -49,10 +49,12 @@ def contract(spec: FileTypes, types: dict[str, Any], rule: Rule) -> Contract:
 def _first_values(bronze: Snapshot, names: Sequence[str]) -> dict[str, set[str]]:
     first: dict[str, int] = {}
     values: dict[str, set[str]] = {}
-    for data_file in sorted(bronze.files, key=lambda file: file.low.get(BATCH) or 0) if names else ():
+    lows = [low or 0 for low, _ in bronze.bounds(BATCH)] if names else []
+    for lowest, data_file in sorted(zip(lows, bronze.files, strict=False), key=lambda pair: pair[0]):
+        if all(first.get(name, lowest) < lowest for name in names):
+            break
         file = StagedFile.at(bronze.locate(data_file))
         stored = file.footer.schema.to_arrow_schema().names
-        lowest = data_file.low.get(BATCH) or 0
         open_names = [name for name in names if name in stored and first.get(name, lowest) >= lowest]
         for batch in file.batches([BATCH, *open_names]) if open_names else ():
             for name in open_names:

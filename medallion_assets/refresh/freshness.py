@@ -18,7 +18,7 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
     if column is None:
         landed = snapshot.state.get("newest")
         return dt.datetime.fromtimestamp(landed / 1e6, dt.UTC) if landed else None
-    values = [file.high.get(column) or file.partition.get(column) for file in snapshot.files]
+    values = [high for _, high in snapshot.bounds(column)]
     instants = [dt.datetime.fromisoformat(str(value)) for value in values if value]
     return max(
         (each if each.tzinfo else each.replace(tzinfo=ZoneInfo(node.timezone)) for each in instants), default=None

@@ -4,7 +4,7 @@ import contextlib
 import datetime as dt
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -26,7 +26,7 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.landing import names
 from medallion_resources.landing.ledger import Arrival, Delivery, Survey, survey
 from medallion_resources.landing.listing import list_files
-from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded, Order, Task, load
+from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded, Order, Staged, Task, load
 from medallion_resources.landing.source import Source
 
 HASHES = "hashes"
@@ -86,7 +86,9 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
     rebuild = bool(update.before) and (full_refresh or outdated)
     orders, held = _orders(found, state, node, run, rebuild)
     before = {} if rebuild else state
-    staged, headers = load(Task(orders, source, before.get("headers", {}), update.scratch(), _labels(run)), run.engine)
+    staged, headers = Staged(), before.get("headers", {})
+    if orders:
+        staged, headers = load(Task(orders, source, headers, update.scratch(), _labels(run)), run.engine)
     held |= {file.order.arrival.file.shown: file.error for file in staged.files if file.error}
     loaded = [file for file in staged.files if not file.error]
     if rebuild and (lost := [f for f in staged.files if f.error and (outdated or f.order.batch in found.present)]):
@@ -102,7 +104,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
     if not (loaded or rebuild):
         if found.moved and update.before:
             update.commit(
-                Write(node.name, update.before.schema), state | {"deliveries": list(map(asdict, found.deliveries))}
+                Write(node.name, update.before.schema), state | {"deliveries": list(map(vars, found.deliveries))}
             )
         outcome.results = [files_loaded]
         outcome.message = "" if update.before or held else f"no files yet in {source.path}"
@@ -128,7 +130,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
     columns = list(dict.fromkeys([*before.get("columns", ()), *(c for file in loaded for c in file.columns.values())]))
     new_state = state | {
         "kind": "bronze",
-        "deliveries": list(map(asdict, ledger)),
+        "deliveries": list(map(vars, ledger)),
         "last_batch": max([state.get("last_batch", 0), *(order.batch for order in orders)]),
         "headers": headers,
         "columns": columns,

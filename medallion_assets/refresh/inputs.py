@@ -15,7 +15,7 @@ from medallion_resources.errors import SourceRewritten
 from medallion_resources.landing.names import INGESTED_AT
 
 POSITION = f"{INTERNAL}position"
-_LANDED = f"{INTERNAL}landed"
+LANDED = f"{INTERNAL}landed"
 _HIDDEN = "medallion.hidden"
 
 
@@ -66,9 +66,9 @@ def followed(engine: Engine, snapshot: Snapshot, increment: Increment, ordered: 
     commits = itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6)
     frames = [
         snapshot.read(engine, list(files), [T.StructField(POSITION, T.LongType())]).withColumn(
-            _LANDED, F.lit(nanoseconds // 1000).cast("long")
+            LANDED, F.lit(nanoseconds // 1000).cast("long")
         )
         for nanoseconds, files in commits
     ]
     position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-    return traced(union(frames), names, position=position, landed=F.col(_LANDED))
+    return traced(union(frames), names, position=position, landed=F.col(LANDED))

@@ -1,7 +1,7 @@
 """Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.refresh.branches import BRANCH, Branch, Part, storable
-from medallion_assets.refresh.inputs import POSITION
+from medallion_assets.refresh.inputs import LANDED, POSITION
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.transform import TRACE
 from medallion_quality import conditions, keys
@@ -26,7 +26,7 @@ from medallion_resources.engine import Engine, union
 
 UNCONVERTED = f"{INTERNAL}unconverted"
 _REJECTED, _PARTITION = f"{INTERNAL}rejected", f"{INTERNAL}partition"
-_LANDED, _TIEBREAK = f"{INTERNAL}landed", f"{INTERNAL}tiebreak"
+_TIEBREAK = f"{INTERNAL}tiebreak"
 _UNIQUE_ROUNDS = 50
 
 
@@ -61,7 +61,7 @@ def judge(
     versions: Versions | None = None,
 ) -> Judged:
     """Evaluate every rule that needs only the row, or another table."""
-    frame = union([_labelled(part, keep_trace=len(parts) == 1) for part in parts])
+    frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
     row_rules = [_respelled(rule, frame.columns, parts[0].respell) for rule in rules if isinstance(rule, Expectation)]
     names = parts[0].contract.names if parts[0].contract else visible(frame.columns)
     if versions:
@@ -98,10 +98,10 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
     for rule in rules:
         key = keys.resolve(frame, rule.columns, rule)
         has_key = stored and set(key) <= set(stored.schema.names)
-        if stored and has_key and (candidates := files_with_keys(stored.files, files, key)):
+        if stored and has_key and (candidates := files_with_keys(stored, files, key)):
             tables[rule] = stored.read(engine, candidates)
     ids = [F.col(branch.row_id) for branch in judged.branches if branch.traced]
-    arrival = [F.col(_LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
+    arrival = [F.col(LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
     rejected = -1
     for _ in range(_UNIQUE_ROUNDS):
         frame = keys.judge_unique(frame, rules, tables, arrival, judged.verdicts)
@@ -118,11 +118,14 @@ def stage(
     """One write. A kept row takes its verdicts and the `carry` columns along, and nothing of its source row."""
     verdicts, frame = judged.verdicts, judged.frame
     rejected, present = F.expr(verdicts.rejected), set(frame.columns)
-    for_quarantine = [name for b in judged.branches for name in (b.source, b.output) if name in present]
+    for_quarantine = {branch.output: F.col(branch.output) for branch in judged.branches if branch.output in present}
+    for branch in (branch for branch in judged.branches if branch.traced):
+        source = F.struct(*[F.col(carried).alias(name) for name, carried in branch.carried.items()])
+        for_quarantine[branch.source] = F.when(F.col(BRANCH) == branch.number, source)
     columns = [
         *[F.col(identifier(each.name)).cast(each.dataType).alias(each.name) for each in judged.columns],
         *[F.col(name) for name in [*verdicts.columns, *carry] if name in present],
-        *[F.when(rejected, F.col(name)).alias(name) for name in for_quarantine],
+        *[F.when(rejected, row).alias(name) for name, row in for_quarantine.items()],
     ]
     if len(judged.branches) > 1:
         columns.append(F.col(BRANCH))
@@ -153,21 +156,6 @@ def stage_rows(
         frame.withColumn(_PARTITION, F.concat(F.lit("p"), F.md5(F.concat(*digests).cast("binary")))),
         [*split_by, _PARTITION],
     )
-
-
-def _labelled(part: Part, keep_trace: bool) -> DataFrame:
-    """Branches trace different kinds of row, so each puts its own in a column of its own."""
-    branch, trace = part.branch, F.col(TRACE)
-    labels: Mapping[str, Column] = {_LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
-    if branch.traced:
-        labels = {
-            branch.source: trace["source"],
-            branch.row_id: trace["id"],
-            _LANDED: trace["landed"],
-            POSITION: trace["position"],
-        }
-    frame = part.frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
-    return frame if keep_trace else frame.drop(TRACE)
 
 
 def _respelled(rule: Expectation, columns: Sequence[str], respell: Callable[[str], str]) -> Expectation:

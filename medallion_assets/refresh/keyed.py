@@ -57,7 +57,7 @@ def apply_changes(
     new = engine.read([file.place for file in stage.kept], schema)
     key = resolve(new, versions.keys, "keys=")
     changes = [new.withColumn(IS_NEW, F.lit(True))]
-    if earlier and (candidates := files_with_keys(earlier.files, stage.kept, key)):
+    if earlier and (candidates := files_with_keys(earlier, stage.kept, key)):
         changes.append(
             _with_keys(earlier.read(engine, candidates), new, key, "left_semi").withColumn(IS_NEW, F.lit(False))
         )
@@ -72,7 +72,7 @@ def apply_changes(
     touched = engine.read([file.place for file in applied], ranked_schema)
     every = engine.read([file.place for file in files], ranked_schema)
     rows = [versions.derive(_with_keys(every, touched, key, "left_semi") if len(files) > len(applied) else every)]
-    remove = files_with_keys(stored.files, applied, key) if stored else []
+    remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:
         rows.append(_with_keys(stored.read(engine, remove), touched, key, "left_anti"))
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.

@@ -1,7 +1,6 @@
 """Taking one delivery back out of bronze and its quarantine, for good."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,9 +36,8 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
             )
 
     batches = [delivery.batch for delivery in taken]
-    holding = [
-        f for f in before.files if any((f.low.get(BATCH) or n) <= n <= (f.high.get(BATCH) or n) for n in batches)
-    ]
+    bounded = zip(before.files, before.bounds(BATCH), strict=True)
+    holding = [file for file, (low, high) in bounded if any((low or n) <= n <= (high or n) for n in batches)]
     write = Write(node.name, before.schema, _without(update, before, holding, batches), holding)
     rows = sum(f.rows for f in holding) - sum(f.rows for f in write.files)
     others = []
@@ -48,8 +46,8 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
         rows += held.rows - sum(f.rows for f in others[0].files)
     kept = [delivery for delivery in ledger if delivery not in taken]
     state = state | {
-        "deliveries": list(map(asdict, kept)),
-        "taken_back": [*state.get("taken_back", ()), *map(asdict, taken)],
+        "deliveries": list(map(vars, kept)),
+        "taken_back": [*state.get("taken_back", ()), *map(vars, taken)],
         "newest": max((delivery.loaded_at for delivery in kept), default=None),
         "results": [],
         "epoch": update.id,

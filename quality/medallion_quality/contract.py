@@ -1,13 +1,12 @@
 """A table's columns and types, and the projection that makes a DataFrame follow them."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from medallion_quality.conversion import Steps, convert
+from medallion_quality.conversion import convert, trimmed
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
 from medallion_quality.rules import Action, ColumnRule, Rule
@@ -68,19 +67,18 @@ class Contract:
         """
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        selected, all_steps = [], []
+        values, selected = [], []
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, respell)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
-            all_steps.append(steps := Steps(position))
-            value, failed = convert(steps, sources, kind, column.options, self.trim)
-            selected += [f"{value} AS {identifier(column.name)}", f"{failed} AS {unconverted(position)}"]
+            value, text = convert(sources, kind, column.options, self.trim)
+            values.append(f"{value} AS {(name := f'{INTERNAL}value_{position}')}")
+            failed = f"CASE WHEN {name} IS NULL THEN {trimmed(text)} END" if text else "CAST(NULL AS STRING)"
+            selected += [f"{name} AS {identifier(column.name)}", f"{failed} AS {unconverted(position)}"]
             selected += [] if column.required else [f"{not sources} AS {absent(position)}"]
-        for layer in itertools.zip_longest(*(steps.expressions for steps in all_steps)):
-            frame = frame.selectExpr("*", *filter(None, layer))
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
-        return frame.selectExpr(*selected, *map(identifier, others))
+        return frame.selectExpr("*", *values).selectExpr(*selected, *map(identifier, others))
 
 
 def unconverted(position: int) -> str:

@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from pyspark.sql import types as T
 
 from medallion_quality.options import ISO, Options
-from medallion_quality.spelling import INTERNAL, identifier, literal, type_name
+from medallion_quality.spelling import identifier, literal, type_name
 
 WHITE_SPACE = " \t\n\r\v\f\x85\u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
 )
+_SPACES = f"[{WHITE_SPACE}]*"
+_NEGATIVE = f"^{_SPACES}[\u2212-]"
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_DATE = DATE + r"(?:[T ]00:00(?::00(?:\.0+)?)?)?"
 _CLOCK = r"[T ](?:[01][0-9]|2[0-3]):[0-9]{2}"
@@ -42,46 +44,34 @@ _FIELD_SHAPES = {
 }
 
 
-class Steps:
-    """Named intermediate values for one column. Step n of every column goes into the same projection."""
-
-    def __init__(self, number: int) -> None:
-        self._prefix = f"{INTERNAL}c{number}_"
-        self.expressions: list[str] = []
-
-    def add(self, expression: str) -> str:
-        name = f"{self._prefix}{len(self.expressions)}"
-        self.expressions.append(f"{expression} AS {name}")
-        return name
-
-
-def convert(
-    steps: Steps, sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool
-) -> tuple[str, str]:
-    """SQL for the converted value, and for the text of a value that did not convert (NULL for any other)."""
+def convert(sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool) -> tuple[str, str | None]:
+    """SQL for the converted value and, unless converting cannot fail, for the text that it is made from."""
     names = [identifier(source.name) for source in sources]
     given = {type_name(source.dataType): source.dataType for source in sources}
     only = next(iter(given.values())) if len(given) == 1 else None
     first = names[0] if len(names) == 1 else f"coalesce({', '.join(names)})"
     if not sources or isinstance(only, T.NullType):
-        return f"CAST(NULL AS {type_name(kind)})", "CAST(NULL AS STRING)"
+        return f"CAST(NULL AS {type_name(kind)})", None
     is_text = isinstance(only, T.StringType)
     if only and type_name(only) == type_name(kind) and not options.null_values and not (is_text and trim):
-        return first, "CAST(NULL AS STRING)"
+        return first, None
     if only and not is_text and not options.null_values and (cast := _cast(first, only, kind)):
-        value = steps.add(cast)
-        return value, f"CASE WHEN {value} IS NULL THEN CAST({first} AS STRING) END"
+        return cast, f"CAST({first} AS STRING)"
 
-    if is_text and len(names) == 1 and not options.null_values:
-        text = first
-    else:
-        text = steps.add(f"coalesce({', '.join(_filled(f'CAST({name} AS STRING)', options) for name in names)}, NULL)")
+    text = first
+    if not is_text or len(names) > 1 or options.null_values:
+        text = f"coalesce({', '.join(_filled(f'CAST({name} AS STRING)', options) for name in names)}, NULL)"
     if isinstance(kind, T.StringType):
-        return _trimmed(text) if text == first else text, "CAST(NULL AS STRING)"
-    usual = steps.add(_usual(text, kind, options) or f"CAST(NULL AS {type_name(kind)})")
-    rest = steps.add(f"CASE WHEN {usual} IS NULL THEN nullif(btrim({text}, {literal(WHITE_SPACE)}), '') END")
-    value = steps.add(f"coalesce({usual}, {_unusual(steps, rest, kind, options)})")
-    return value, f"CASE WHEN {value} IS NULL THEN {rest} END"
+        return _quickly_trimmed(text) if text == first else text, None
+    if isinstance(kind, T.NumericType):
+        return _number(text, kind, options), text
+    if isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
+        return f"coalesce({', '.join(_time(text, kind, each) for each in options.formats or (ISO,))}, NULL)", text
+    return _other(trimmed(text), kind, options), text
+
+
+def trimmed(text: str) -> str:
+    return f"nullif(btrim({text}, {literal(WHITE_SPACE)}), '')"
 
 
 def number_pattern(options: Options) -> str:
@@ -97,16 +87,20 @@ def _matches(text: str, pattern: str) -> str:
     return f"{text} RLIKE " + literal(rf"\A(?:{pattern})\z")
 
 
-def _trimmed(text: str) -> str:
+def _padded(text: str, pattern: str) -> str:
+    return _matches(text, f"{_SPACES}(?:{pattern}){_SPACES}")
+
+
+def _quickly_trimmed(text: str) -> str:
     """Trimming a set of characters is slow, so text that starts and ends with visible ASCII skips it."""
-    ends = (f"substring(CAST({text} AS BINARY), {end}, 1) BETWEEN X'21' AND X'7E'" for end in (1, -1))
-    return f"CASE WHEN {' AND '.join(ends)} THEN {text} ELSE nullif(btrim({text}, {literal(WHITE_SPACE)}), '') END"
+    starts = f"{text} >= '!' AND {text} < '~'"
+    ends = " AND ".join(f"substring(CAST({text} AS BINARY), -1, 1) {bound}" for bound in (">= X'21'", "<= X'7E'"))
+    return f"CASE WHEN {starts} AND {ends} THEN {text} ELSE {trimmed(text)} END"
 
 
 def _filled(text: str, options: Options) -> str:
     nulls = ", ".join(literal(word.strip()) for word in ("", *options.null_values))
-    trimmed = f"btrim({text}, {literal(WHITE_SPACE)})"
-    return f"CASE WHEN {trimmed} NOT IN ({nulls}) THEN {trimmed} END"
+    return f"CASE WHEN {_quickly_trimmed(text)} NOT IN ({nulls}) THEN {_quickly_trimmed(text)} END"
 
 
 def _cast(value: str, source: T.DataType, kind: T.DataType) -> str | None:
@@ -121,45 +115,18 @@ def _cast(value: str, source: T.DataType, kind: T.DataType) -> str | None:
     return cast if isinstance(source, times) and isinstance(kind, times) else None
 
 
-def _usual(text: str, kind: T.DataType, options: Options) -> str | None:
-    iso_first = options.formats[:1] in ((), (ISO,))
-    point = options.decimal == "."
-    match kind:
-        case T.IntegralType():
-            pattern = "-?[0-9]{1,18}"
-        case T.DecimalType():
-            pattern = "-?[0-9]{1,38}" + (rf"(?:\.[0-9]{{1,{kind.scale}}})?" if point and kind.scale else "")
-        case T.FractionalType():
-            pattern = "-?[0-9]{1,30}" + (r"(?:\.[0-9]+)?" if point else "")
-        case T.DateType() if iso_first:
-            pattern = "[1-9]" + DATE.replace("{4}", "{3}")
-        case T.TimestampType() | T.TimestampNTZType() if iso_first:
-            zulu = "Z?" if isinstance(kind, T.TimestampType) else ""
-            pattern = rf"[1-9]{DATE.replace('{4}', '{3}')}[T ][0-9]{{2}}:[0-9]{{2}}:[0-5][0-9](?:\.[0-9]{{1,6}})?{zulu}"
-        case _:
-            return None
-    return f"CASE WHEN {_matches(text, pattern)} THEN try_cast({text} AS {type_name(kind)}) END"
-
-
-def _unusual(steps: Steps, text: str, kind: T.DataType, options: Options) -> str:
-    match kind:
-        case T.NumericType():
-            return _number(steps, text, kind, options)
-        case T.DateType() | T.TimestampType() | T.TimestampNTZType():
-            attempts = [_time(text, kind, pattern) for pattern in options.formats or (ISO,)]
-            return f"CASE WHEN {text} IS NOT NULL THEN coalesce({', '.join(attempts)}, NULL) END"
-        case T.BooleanType():
-            cases = " ".join(f"WHEN {literal(word)} THEN {literal(value)}" for word, value in options.truth.items())
-            return f"CASE lower({text}) {cases} END"
-        case T.BinaryType():
-            is_base64 = f"length({text}) % 4 = 0 AND {_matches(text, '[A-Za-z0-9+/]+={0,2}')}"
-            return f"CASE WHEN {is_base64} THEN unbase64({text}) END"
-    # from_json makes NULL of the parts that do not fit, so the values are counted before and after.
+def _other(text: str, kind: T.DataType, options: Options) -> str:
+    if isinstance(kind, T.BooleanType):
+        cases = " ".join(f"WHEN {literal(word)} THEN {literal(value)}" for word, value in options.truth.items())
+        return f"CASE lower({text}) {cases} END"
+    if isinstance(kind, T.BinaryType):
+        is_base64 = f"length({text}) % 4 = 0 AND {_matches(text, '[A-Za-z0-9+/]+={0,2}')}"
+        return f"CASE WHEN {is_base64} THEN unbase64({text}) END"
     wide = re.sub(r"(?<=[< ])(TINYINT|SMALLINT|INT)(?=[,>])", "BIGINT", type_name(kind))  # Sail would wrap around.
-    read = f"try_cast(from_json({text}, {literal(wide)}) AS {type_name(kind)})"
-    opening = literal("[" if isinstance(kind, T.ArrayType) else "{")
-    parsed = steps.add(f"CASE WHEN startswith({text}, {opening}) THEN {read} END")
-    return f"CASE WHEN {_json_values(text)} = {_json_values(f'to_json({parsed})')} THEN {parsed} END"
+    parsed = f"try_cast(from_json({text}, {literal(wide)}) AS {type_name(kind)})"
+    opens = f"startswith({text}, {literal('[' if isinstance(kind, T.ArrayType) else '{')})"
+    # from_json makes NULL of the parts that do not fit, so the values are counted before and after.
+    return f"CASE WHEN {opens} AND {_json_values(text)} = {_json_values(f'to_json({parsed})')} THEN {parsed} END"
 
 
 def _json_values(text: str) -> str:
@@ -167,26 +134,36 @@ def _json_values(text: str) -> str:
     return f"regexp_count(regexp_replace(regexp_replace({text}, {string}, 's'), {key_or_null}, ''), {value})"
 
 
-def _number(steps: Steps, text: str, kind: T.NumericType, options: Options) -> str:
-    marks = literal(f"\u2212{options.decimal}{options.group_marks}")
-    plain = steps.add(f"CASE WHEN {_matches(text, number_pattern(options))} THEN translate({text}, {marks}, '-.') END")
+def _number(text: str, kind: T.NumericType, options: Options) -> str:
+    point = options.decimal == "."
     if isinstance(kind, T.DoubleType | T.FloatType):
-        value = steps.add(f"try_cast({plain} AS {type_name(kind)})")
-        return f"CASE WHEN abs({value}) < {literal(float('inf'))} THEN {value} END"
-    # Apply the exponent by moving the point in the text, which is exact at any length.
-    scale = kind.scale if isinstance(kind, T.DecimalType) else 0
-    exponent = f"CAST(nullif(regexp_extract({plain}, '[eE](.*)', 1), '') AS INT)"
-    point = steps.add(f"length(regexp_extract({plain}, '^[+-]?([0-9]*)', 1)) + coalesce({exponent}, 0)")
-    digits = f"regexp_replace({plain}, '[eE].*|[^0-9]', '')"
-    padded = steps.add(
-        f"concat(repeat('0', greatest(-{point}, 0)), {digits}, repeat('0', greatest({point}, 0) + {scale}))"
-    )
-    cut = f"greatest({point}, 0)"
-    whole = f"regexp_replace(substr({padded}, 1, {cut}), '^0+', '')"
-    fraction = f", '.', substr({padded}, {cut} + 1, {scale})" if scale else ""
-    spelled = f"concat(CASE WHEN startswith({plain}, '-') THEN '-0' ELSE '0' END, {whole}{fraction})"
-    nothing_lost = f"replace(substr({padded}, {cut} + {scale + 1}), '0', '') = ''"
-    return f"CASE WHEN {nothing_lost} THEN try_cast({spelled} AS {type_name(kind)}) END"
+        usual = "-?[0-9]{1,30}" + r"(?:\.[0-9]+)?" * point
+        marks = literal(f"\u2212{options.decimal}{options.group_marks}{WHITE_SPACE}")
+        plain = f"translate({text}, {marks}, '-.')"
+        spelled = f"CASE WHEN abs(try_cast({plain} AS {type_name(kind)})) < {literal(float('inf'))} THEN {plain} END"
+    else:
+        scale = kind.scale if isinstance(kind, T.DecimalType) else 0
+        usual = "-?[0-9]{1,18}" + rf"(?:\.[0-9]{{1,{scale}}})?" * bool(point and scale)
+        spelled = _exactly(text, scale, options)
+    cases = f"WHEN {_matches(text, usual)} THEN {text} WHEN {_padded(text, number_pattern(options))} THEN {spelled}"
+    return f"try_cast(CASE {cases} END AS {type_name(kind)})"
+
+
+def _exactly(text: str, scale: int, options: Options) -> str:
+    """A valid number in plain digits with `scale` decimals, or no number at all if that would lose a digit.
+
+    The exponent is applied by moving the point in the text, which is exact at any length.
+    """
+
+    def digits_before(marks: str) -> str:
+        return f"regexp_replace({text}, {literal(f'(?s)[{marks}].*|[^0-9]')}, '')"
+
+    exponent = f"least(greatest(CAST(regexp_extract(concat({text}, 'e0'), '[eE]([+-]?[0-9]+)', 1) AS INT), -99), 99)"
+    digits = f"concat(repeat('0', 100), {digits_before('eE')}, repeat('0', 140))"
+    pointed = f"overlay({digits}, '.', 101 + length({digits_before(options.decimal + 'eE')}) + {exponent}, 0)"
+    kept = rf"\A0*([0-9]+\.[0-9]{{{scale}}})0*\z" if scale else r"\A0*([0-9]+)\.0*\z"
+    sign = f"CASE WHEN {text} RLIKE {literal(_NEGATIVE)} THEN '-' ELSE '' END"
+    return f"concat({sign}, regexp_extract({pointed}, {literal(kept)}, 1))"
 
 
 def _shape_of(pattern: str) -> str:
@@ -201,15 +178,18 @@ def _shape_of(pattern: str) -> str:
 
 
 def _time(text: str, kind: T.DataType, pattern: str) -> str:
-    target = type_name(kind)
+    target, bare = type_name(kind), f"btrim({text}, {literal(WHITE_SPACE)})"
     if pattern != ISO:
-        parsed = f"CAST(try_to_timestamp({text}, {literal(pattern)}) AS {target})"
-        return f"CASE WHEN {_matches(text, _shape_of(pattern))} THEN {parsed} END"
+        parsed = f"CAST(try_to_timestamp({bare}, {literal(pattern)}) AS {target})"
+        return f"CASE WHEN {_padded(text, _shape_of(pattern))} THEN {parsed} END"
+    usual = "[1-9]" + DATE.replace("{4}", "{3}")
     if isinstance(kind, T.DateType):
-        accepted, spelled = ISO_DATE, f"substr({text}, 1, 10)"
+        accepted, spelled = ISO_DATE, f"substr({bare}, 1, 10)"
     else:
-        accepted = ISO_INSTANT if isinstance(kind, T.TimestampType) else ISO_LOCAL_TIME
-        after_minutes = f"translate(substr({text}, 17), ', ', '.')"
-        seconds = f"CASE WHEN length({text}) > 10 AND substr({text}, 17, 1) != ':' THEN ':00' ELSE '' END"
-        spelled = f"concat(substr({text}, 1, 16), {seconds}, {after_minutes})"
-    return f"CASE WHEN {_matches(text, accepted)} AND {text} >= '0001' THEN try_cast({spelled} AS {target}) END"
+        zoned = isinstance(kind, T.TimestampType)
+        usual += r"[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?" + "Z?" * zoned
+        accepted = ISO_INSTANT if zoned else ISO_LOCAL_TIME
+        with_seconds = f"regexp_replace({bare}, '^(.{{16}})([^:].*)?$', '$1:00$2')"
+        spelled = f"replace(regexp_replace({with_seconds}, ' ([+-])', '$1'), ',', '.')"
+    unusual = f"{_padded(text, accepted)} AND NOT startswith({bare}, '0000')"
+    return f"try_cast(CASE WHEN {_matches(text, usual)} THEN {text} WHEN {unusual} THEN {spelled} END AS {target})"

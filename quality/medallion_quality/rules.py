@@ -49,7 +49,7 @@ class Rule:
     where: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
+        if not isinstance(self.name, str) or not self.name.strip() or "\0" in self.name:
             raise DefinitionError(f"A rule needs a name, and {self.name!r} ({self.where}) is none.")
         require_action(self.action)
         if self.tolerance and self.action == "fail":

@@ -60,7 +60,7 @@ class Verdicts:
     def broken_names(self) -> str:
         """SQL: an array of the names of all rules that the row broke."""
         names = ", ".join(f"CASE WHEN {self.broke([rule])} THEN {literal(rule.name)} END" for rule in self.rules)
-        return f"array_compact(array({names}))"
+        return f"split(concat_ws({literal(chr(0))}, {names}), {literal(chr(0))})"  # array_compact is interpreted.
 
     def count(self, batch: Any) -> Counter[tuple[int, bool]]:
         """From an Arrow batch of the verdict columns: rows by (position of a rule that they broke, it was NULL)."""

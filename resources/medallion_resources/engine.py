@@ -38,6 +38,8 @@ _QUERY_SETTINGS = {
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
 }
+# A column of ids or amounts gives up on its dictionary sooner, which saves a tenth of the write.
+_SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(2**17)}
 _starting = threading.Lock()
 
 
@@ -68,7 +70,7 @@ class Engine:
                     logging.getLogger(logger).disabled = True
                 warnings.filterwarnings("ignore", module=r"pyspark\.")
                 session = self._start()
-                for key, value in {**_QUERY_SETTINGS, **self._settings}.items():
+                for key, value in {**_QUERY_SETTINGS, **_method_limit(session), **self._settings}.items():
                     if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
                         session.conf.set(key, value)
                 self._session = session
@@ -85,7 +87,8 @@ class Engine:
 
     def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
-        writer = frame.write.partitionBy(*split_by) if split_by else frame.write
+        writer = frame.write.options(**({"compression": "snappy"} if self._is_sail else _SPARK_WRITE_OPTIONS))
+        writer = writer.partitionBy(*split_by) if split_by else writer
         writer.parquet(self._address(folder))
         names = sorted(folder.children(recursive=True))
         return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
@@ -129,6 +132,7 @@ class Engine:
             "spark.ui.showConsoleProgress": "false",
             "spark.python.sql.dataFrameDebugging.enabled": "false",
             "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_JVM_OPTIONS}",
+            "spark.executor.defaultJavaOptions": _JVM_OPTIONS,
             # Version 2 moves a task's files into place before the task is known to have succeeded.
             "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "1",
         }
@@ -139,6 +143,8 @@ class Engine:
                 "spark.driver.host": "127.0.0.1",
                 "spark.driver.bindAddress": "127.0.0.1",
                 "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+                # Up to this size Spark gives each core an equal share, and leaves none idle at the end.
+                "spark.sql.files.maxPartitionBytes": "512m",
                 "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
             }
         return settings | self._settings
@@ -176,7 +182,16 @@ def quoted(name: str) -> str:
 
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
-_JVM_OPTIONS = "-XX:+UseParallelGC"
+_COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
+_JVM_OPTIONS = f"-XX:+UseParallelGC {_COMPILE_EVERYTHING}"
+
+
+def _method_limit(session: SparkSession) -> dict[str, str]:
+    """A contract makes one long method, and by default the JVM only interprets those above 8,000 bytes, five times
+    as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
+    """
+    compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
+    return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
 
 
 def _modifiable(session: SparkSession, key: str) -> bool:

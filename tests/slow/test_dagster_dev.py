@@ -77,9 +77,8 @@ def test_a_dropped_file_reaches_gold_and_an_alert_and_the_ui_shows_why(yard, hoo
         expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=90_000)
         page.goto(f"{address}/asset-groups/")
         page.get_by_role("button", name="Materialize all").click()
-        with page.context.expect_page() as opened:
-            page.get_by_role("link", name="View", exact=True).click()
-        expect(opened.value.get_by_text("Success", exact=True).first).to_be_visible(timeout=180_000)
+        page.goto(address + page.get_by_role("link", name="View", exact=True).get_attribute("href"))
+        expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=180_000)
         page.goto(f"{address}/assets/silver/sightings?view=checks&checkDetail=toads_type")
         expect(page.get_by_text("did not convert, such as 'ukjent'").first).to_be_visible(timeout=90_000)
         assert len(received) == 1

@@ -14,9 +14,9 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.features import require_writable
-from medallion_resources.delta.snapshot import Snapshot, open_table
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import Conflict
-from medallion_resources.storage import Place
 
 _ATTEMPTS = 50
 
@@ -35,17 +35,17 @@ class Commit:
 
 
 def apply(
-    name: str, place: Place, commit: Commit, transaction: Transaction | None, wanted: Callable[[Snapshot | None], bool]
+    lake: Lake, name: str, commit: Commit, transaction: Transaction | None, wanted: Callable[[Snapshot | None], bool]
 ) -> None:
     """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again."""
     properties = CommitProperties(app_transactions=[transaction] if transaction else None, max_commit_retries=0)
     for attempt in range(_ATTEMPTS):
-        snapshot = open_table(name, place)
+        snapshot = lake.open(name)
         if not wanted(snapshot):
             return
         with contextlib.suppress(CommitFailedError):
             if snapshot is None:
-                _create(name, place, commit, properties)
+                _create(lake, name, commit, properties)
                 return
             if not _prepare(snapshot, commit):
                 _change(snapshot, commit, properties)
@@ -71,7 +71,8 @@ def describe(
                 alter.set_column_metadata(column.name, {"comment": comments[column.name]})
 
 
-def _create(name: str, place: Place, commit: Commit, properties: CommitProperties) -> None:
+def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties) -> None:
+    place = lake.place(name)
     place.make_folder()
     try:
         create_table_with_add_actions(
@@ -80,10 +81,12 @@ def _create(name: str, place: Place, commit: Commit, properties: CommitPropertie
             [AddAction(**action) for action in commit.add],
             partition_by=commit.partition_by,
             description=commit.description,
+            # Opening a table replays its log since the last checkpoint, and each update opens several.
+            configuration={"delta.checkpointInterval": "10"},
             commit_properties=properties,
         )
     except DeltaError as error:
-        if open_table(name, place):
+        if lake.open(name):
             raise CommitFailedError(f"{name} was created by another writer") from error
         raise
 

@@ -22,15 +22,13 @@ _EXACT_DIGITS = 15
 
 @dataclass(frozen=True)
 class DataFile:
-    """A committed file. `low` and `high` bound its values, for the columns where that is known."""
+    """A committed file. `modified` is in milliseconds."""
 
     path: str
     size: int
     rows: int
     modified: int
     partition: dict[str, str | None] = field(default_factory=dict)
-    low: dict[str, Any] = field(default_factory=dict)
-    high: dict[str, Any] = field(default_factory=dict)
 
     @property
     def update(self) -> int | None:

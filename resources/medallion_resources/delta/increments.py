@@ -67,7 +67,8 @@ def unread(snapshot: Snapshot, cursor: Cursor | None) -> Increment:
         if ours.rows == expected:
             return ours
     if cursor.batch is not None and expected > 0:
-        files = [file for file in snapshot.files if (file.high.get(BATCH) or cursor.batch + 1) > cursor.batch]
+        bounded = zip(snapshot.files, snapshot.bounds(BATCH), strict=True)
+        files = [file for file, (_, high) in bounded if high is None or high > cursor.batch]
         return Increment(files, expected, cursor.batch)
     raise SourceRewritten(f"{snapshot.name} was compacted and cleaned up before all of its rows had been read")
 
@@ -85,7 +86,7 @@ def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
     files = []
     for version in range(after + 1, snapshot.version + 1):
         try:
-            entry = (snapshot.place / "_delta_log" / f"{version:020}.json").read()
+            entry = snapshot.log_entry(version).read()
         except FileNotFoundError:
             return None
         for action in map(json.loads, filter(None, entry.splitlines())):

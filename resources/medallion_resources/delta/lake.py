@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from medallion_resources.delta.snapshot import OWN_FOLDER, Snapshot, open_table, read_manifest, write_manifest
@@ -14,6 +14,7 @@ from medallion_resources.storage import Place
 @dataclass(frozen=True)
 class Lake:
     root: Place
+    _opened: dict[str, Snapshot | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
@@ -23,7 +24,11 @@ class Lake:
         return self.root / table.replace(".", "/")
 
     def open(self, table: str) -> Snapshot | None:
-        return open_table(table, self.place(table))
+        """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""
+        snapshot = self._opened.get(table)
+        if snapshot is None or not snapshot.is_latest():
+            snapshot = self._opened[table] = open_table(table, self.place(table))
+        return snapshot
 
     def tables(self) -> list[str]:
         schemas = [name for name, info in self.root.children().items() if not info.is_file]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.delta.files import DataFile, StagedFile
+from medallion_resources.delta.snapshot import Snapshot
 
 _ORDERED = (
     pa.types.is_string,
@@ -18,24 +19,24 @@ _ORDERED = (
 )
 
 
-def files_with_keys(files: Sequence[DataFile], staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
+def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
     """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
-    undecided, found = list(files), []
+    bounds = {name: table.bounds(name) for name in key}
+    undecided, found = list(range(len(table.files))), []
     for batch in (batch for file in staged for batch in file.batches(key)):
         if not undecided:
             break
         keys = {name: batch[name] for name in key if any(test(batch[name].type) for test in _ORDERED)}
         ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
-        verdicts = [(file, _can_hold(file, keys, ranges)) for file in undecided]
-        found += [file for file, holds in verdicts if holds]
-        undecided = [file for file, holds in verdicts if not holds]
+        verdicts = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
+        found += [table.files[n] for n, holds in verdicts if holds]
+        undecided = [n for n, holds in verdicts if not holds]
     return found
 
 
-def _can_hold(file: DataFile, keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
+def _can_hold(file: dict[str, tuple[Any, Any]], keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
     bounds = {}
-    for name in keys:
-        low, high = file.low.get(name), file.high.get(name)
+    for name, (low, high) in file.items():
         if low is None or high is None:
             continue
         if isinstance(high, dt.datetime):

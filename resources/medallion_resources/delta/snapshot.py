@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
 from pyspark.sql import DataFrame
@@ -37,6 +39,16 @@ class Snapshot:
         self.description: str | None = metadata.description
         self.partition_by = metadata.partition_columns
         self.properties = metadata.configuration
+        self._written = self.log_entry(self.version).info().mtime_ns
+
+    def log_entry(self, version: int) -> Place:
+        return self.place / "_delta_log" / f"{version:020}.json"
+
+    def is_latest(self) -> bool:
+        """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
+        if self._written is None or self.log_entry(self.version + 1).exists():
+            return False
+        return bool(self.log_entry(self.version).info().mtime_ns == self._written)
 
     @cached_property
     def schema(self) -> StructType:
@@ -65,10 +77,25 @@ class Snapshot:
 
     @cached_property
     def files(self) -> list[DataFile]:
-        actions = self.delta.get_add_actions()
-        names = actions.column_names
-        rows = zip(*(actions.column(name).to_pylist() for name in names), strict=True)
-        return [self._data_file(dict(zip(names, row, strict=True))) for row in rows]
+        wanted = ("path", "size_bytes", "num_records", "modification_time", "partition")
+        actions = self._actions.select([name for name in wanted if name in self._actions.column_names])
+        return [self._data_file(action) for action in actions.to_pylist()]
+
+    def bounds(self, column: str) -> list[tuple[Any, Any]]:
+        """For each of `files`, the least and greatest value that it can hold in a column; None where unknown."""
+
+        def side(name: str) -> list[Any]:
+            for group in (name, "partition"):
+                kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
+                if pa.types.is_struct(kind) and column in kind.names:
+                    return list(pc.struct_field(self._actions[group], [kind.get_field_index(column)]).to_pylist())
+            return [None] * self._actions.num_rows
+
+        return list(zip(side("min"), side("max"), strict=True))
+
+    @cached_property
+    def _actions(self) -> Any:
+        return pa.table(self.delta.get_add_actions())
 
     @property
     def rows(self) -> int:
@@ -106,8 +133,6 @@ class Snapshot:
             StagedFile.at(self.place / path).rows if rows is None else rows,
             action["modification_time"],
             {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
-            action.get("min") or {},
-            action.get("max") or {},
         )
 
 

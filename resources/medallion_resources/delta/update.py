@@ -74,6 +74,7 @@ class Update:
 
     def scratch(self) -> Place:
         """A new, unused place that goes away with the update."""
+        self._staging.make_folder()  # Here, because an engine does not say why it cannot.
         return self._staging / str(next(self._numbers))
 
     def stage(self, engine: Engine, frame: DataFrame, split_by: Sequence[str] = ()) -> list[StagedFile]:
@@ -100,13 +101,13 @@ class Update:
             return self._still_first(now, write.relax)
 
         if state is None:
-            apply(self.table, place, commit, None, still_first)
+            apply(self.lake, self.table, commit, None, still_first)
             return
         owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
         write_manifest(state_place(place, self.id), state)
         if owed:
             write_manifest(_owed_place(place, self.id), owed)
-        apply(self.table, place, commit, Transaction(APPLICATION, self.id), still_first)
+        apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish(self.lake, self.table, self.id)
         # The previous state stays for readers that have just opened the table.
         for name in (place / OWN_FOLDER).children():
@@ -115,7 +116,7 @@ class Update:
 
     def append(self, write: Write) -> None:
         """Add rows that depend on nothing in the table, so that no other writer is in their way."""
-        apply(self.table, self.lake.place(self.table), self._publish(write), None, lambda _: True)
+        apply(self.lake, self.table, self._publish(write), None, lambda _: True)
 
     def _still_first(self, now: Snapshot | None, relaxed: Sequence[str]) -> bool:
         if now and now.update == self.id:
@@ -176,7 +177,7 @@ def _finish(lake: Lake, table: str, update: int) -> None:
         return companion is None or (companion.delta.transaction_version(application) or 0) < update
 
     for name, commit in owed.items():
-        apply(name, lake.place(name), Commit(**commit), Transaction(application, update), still_owed)
+        apply(lake, name, Commit(**commit), Transaction(application, update), still_owed)
     place.delete()
 
 

@@ -21,6 +21,11 @@ class Delivery:
     loaded_at: int
     last_row: int
 
+    def found_at(self, file: Landed | None) -> "Delivery":
+        if file is None or (file.key, file.stamp) == (self.key, self.stamp):
+            return self
+        return replace(self, key=file.key, stamp=file.stamp)
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -84,9 +89,7 @@ def survey(
     moves = {file: absent[digest].pop(0) for file, digest in strangers if absent[digest]}
     result.present |= {delivery.batch: file for file, delivery in moves.items()}
     result.moved = bool(moves)
-    result.deliveries = [
-        replace(d, key=now.key, stamp=now.stamp) if (now := result.present.get(d.batch)) else d for d in deliveries
-    ]
+    result.deliveries = [d.found_at(result.present.get(d.batch)) for d in deliveries]
     result.gone = [delivery for delivery in deliveries if delivery.batch not in result.present]
 
     vacated = {delivery.key for delivery in moves.values()}

@@ -1,0 +1,35 @@
+"""The workload as a pipeline. `medallion run` takes this file, with BENCH_LANDING naming the landing folder."""
+
+import os
+from pathlib import Path
+
+import pandera.pyspark as pa
+from pyspark.sql import types as T
+
+import medallion_assets as ma
+from rules import DROP, WARN, more
+
+HEAP = {"spark.driver.memory": "2g"}
+
+
+class Transaction(pa.DataFrameModel):
+    id: T.LongType = pa.Field(nullable=True)
+    customer: T.StringType = pa.Field(nullable=True)
+    amount: T.DecimalType(12, 2) = pa.Field(nullable=True)
+    quantity: T.IntegerType = pa.Field(nullable=True)
+    ordered_at: T.TimestampType = pa.Field(nullable=True)
+    status: T.StringType = pa.Field(nullable=True)
+    email: T.StringType = pa.Field(nullable=True)
+    discount: T.DoubleType = pa.Field(nullable=True)
+
+
+def transactions(landing: Path | str, kind: str = "plain", rules: int = 10) -> ma.Table:
+    raw = ma.bronze("transactions", ma.Files(landing))
+    keys = {"keys": "id", "sequence_by": "ordered_at"} if kind == "keyed" else {}
+    table = ma.silver(inputs=[raw], schema=Transaction, name="transactions", **keys)(lambda rows: rows)
+    table = ma.expect_all_or_drop(DROP | more(rules - 10))(ma.expect_all(WARN)(table))
+    return ma.expect_unique("one_id", "id", on_violation="drop")(table) if kind == "unique" else table
+
+
+def defs():
+    return ma.definitions([transactions(os.environ["BENCH_LANDING"])], spark_config=HEAP)

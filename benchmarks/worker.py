@@ -1,0 +1,154 @@
+"""One warm engine: worker.py ENGINE. Each line on standard input names a job and its arguments, and gets an answer."""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandera.pyspark as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+import by_hand
+import ours
+from by_hand import COLUMNS
+from medallion_assets.pipeline import Pipeline
+from medallion_assets.refresh.outcome import Outcome, Run
+from medallion_assets.refresh.updating import refresh
+from medallion_assets.tables import Table
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.storage import Place
+from rules import DROP, WARN
+from workload import write_csv
+
+ENGINE = Engine(sys.argv[1], ours.HEAP)
+
+
+def timed(work: Callable[[], Any], *cleared: str) -> dict[str, Any]:
+    for folder in cleared:
+        shutil.rmtree(folder, ignore_errors=True)
+    start = time.perf_counter()
+    result = work()
+    return {"seconds": time.perf_counter() - start, "result": result}
+
+
+def update(lake: str, table: Table, *layers: str) -> Outcome:
+    run = Run(Pipeline([table]), Lake(Place(lake)), ENGINE, "bench")
+    outcomes = [refresh(run, node) for node in run.pipeline.nodes.values() if node.table.layer in layers]
+    assert all(outcome.status == "updated" for outcome in outcomes), outcomes
+    return outcomes[-1]
+
+
+def bronze_files(lake: str) -> list[str]:
+    return Lake(Place(lake)).open("bronze.transactions").delta.file_uris()
+
+
+def bronze_rows(lake: str) -> DataFrame:
+    return ENGINE.spark.read.parquet(*bronze_files(lake)).select(*COLUMNS)
+
+
+def ingest(landing: str, lake: str) -> dict[str, Any]:
+    return timed(lambda: update(lake, ours.transactions(landing), "bronze").rows_written, lake)
+
+
+def silver(lake: str, rules: int = 10) -> dict[str, Any]:
+    def work() -> dict[str, int]:
+        results = update(lake, ours.transactions("unused", rules=rules), "silver").results
+        return {result.name: result.failed for result in results if result.name in DROP | WARN}
+
+    return timed(work, f"{lake}/silver", f"{lake}/medallion")
+
+
+def both(landing: str, lake: str, kind: str = "plain", empty: bool = True) -> dict[str, Any]:
+    table = ours.transactions(landing, kind)
+    return timed(lambda: update(lake, table, "bronze", "silver").rows_read, *[lake] * empty)
+
+
+def history(landing: str, lake: str, kind: str, deliveries: int, rows: int) -> dict[str, Any]:
+    """Each delivery in an update of its own."""
+    table = ours.transactions(landing, kind)
+    for number in range(deliveries):
+        write_csv(Path(landing) / f"{number:05}.csv", number * rows + 1, rows)
+        update(lake, table, "bronze", "silver")
+    return {}
+
+
+def usual(lake: str, out: str) -> dict[str, Any]:
+    return timed(lambda: by_hand.usual(bronze_rows(lake), out), out)
+
+
+def floor(lake: str, out: str) -> dict[str, Any]:
+    return timed(lambda: by_hand.floor(bronze_rows(lake), out), out)
+
+
+def spark_csv(landing: str, out: str) -> dict[str, Any]:
+    return timed(lambda: by_hand.read_csv(ENGINE.spark, landing).write.parquet(out), out)
+
+
+def with_pandera(lake: str, out: str) -> dict[str, Any]:
+    checks = {
+        "id": None,
+        "customer": None,
+        "amount": [pa.Check.gt(0), pa.Check.lt(5000)],
+        "quantity": pa.Check.ge(1),
+        "ordered_at": None,
+        "status": pa.Check.isin(["new", "paid", "shipped", "returned"]),
+        "email": pa.Check.str_contains("@"),
+        "discount": [pa.Check.in_range(0, 1), pa.Check.le(0.5)],
+    }
+    types = ours.Transaction.to_schema().dtypes
+    schema = pa.DataFrameSchema({name: pa.Column(types[name], check) for name, check in checks.items()})
+
+    def work() -> None:
+        assert schema.validate(by_hand.converted(bronze_rows(lake))).pandera.errors
+        by_hand.usual(bronze_rows(lake), out)
+
+    return timed(work, out)
+
+
+def duck(lake: str, out: str) -> dict[str, Any]:
+    types = {
+        "id": "BIGINT",
+        "amount": "DECIMAL(12, 2)",
+        "quantity": "INT",
+        "ordered_at": "TIMESTAMP",
+        "discount": "DOUBLE",
+    }
+    columns = ", ".join(f"try_cast({name} AS {types.get(name, 'VARCHAR')}) AS {name}" for name in COLUMNS)
+    rows = duckdb.read_parquet(bronze_files(lake)).select(columns)
+    return timed(lambda: rows.write_parquet(f"{out}.parquet"))
+
+
+def contents(kept: list[str], rejected: list[str]) -> dict[str, Any]:
+    """Counts and an order-free hash of the kept rows, and of the rejected rows' ids."""
+
+    def digest(files: list[str], columns: list[str]) -> list[int]:
+        row = F.xxhash64(*[F.col(name).cast("string") for name in columns]).cast("decimal(38, 0)")
+        return [int(n) for n in ENGINE.spark.read.parquet(*files).agg(F.count("*"), F.sum(row)).collect()[0]]
+
+    return {"result": [digest(kept, COLUMNS), digest(rejected, ["id"])]}
+
+
+def lake_contents(lake: str) -> dict[str, Any]:
+    names = ("silver.transactions", "silver.transactions_quarantine")
+    return contents(*(Lake(Place(lake)).open(name).delta.file_uris() for name in names))
+
+
+def settings() -> dict[str, Any]:
+    """What the hand-written scripts need to start the same session as ours."""
+    given = ENGINE.spark.sparkContext.getConf().getAll()
+    own = ("spark.app.", "spark.driver.port", "spark.executor.id", "spark.sql.warehouse", "spark.driver.extraJava")
+    return {
+        "result": {key: value for key, value in [*given, *ENGINE.spark.conf.getAll.items()] if not key.startswith(own)}
+    }
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        job, *arguments = json.loads(line)
+        print(json.dumps(globals()[job](*arguments)), flush=True)
