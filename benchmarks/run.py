@@ -111,10 +111,11 @@ class Bench:
     def increments(self) -> None:
         deliveries, size = self.rows // 10_000, 10_000
         for kind, target in {"plain": 1.3, "unique": 2, "keyed": 2}.items():
-            old = WORK / f"history-{kind}-{deliveries}"
+            stored = "unique" if kind == "plain" else kind  # No id repeats, so the two have the same rows and files.
+            old = WORK / f"history-{stored}-{deliveries}"
             if not (old / "done").exists():
                 shutil.rmtree(old, ignore_errors=True)
-                self.sail("history", old / "landing", old / "lake", kind, deliveries, size)
+                self.sail("history", old / "landing", old / "lake", stored, deliveries, size)
                 (old / "done").touch()
             numbers = itertools.count(len(list((old / "landing").iterdir())))
 

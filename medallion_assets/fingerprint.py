@@ -66,37 +66,44 @@ class Fingerprint:
 
 def of_function(function: object) -> Fingerprint:
     """Covers the function and all of the user's code and constants that it reaches, but no comment or docstring."""
-    walk = _Walk()
-    walk.value(function, frozenset())
-    return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.volatile)
+    # A module may be handed to a helper, so the attributes to look up in it are known only after a first walk.
+    names: frozenset[str] = frozenset()
+    while True:
+        walk = _Walk(names)
+        walk.value(function)
+        if walk.mentioned <= names:
+            return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.volatile)
+        names |= walk.mentioned
 
 
 class _Walk:
-    def __init__(self) -> None:
+    """`names` are the attributes to follow in the user's modules."""
+
+    def __init__(self, names: frozenset[str]) -> None:
         self.parts: list[str] = []
         self.volatile = False
-        self._seen: dict[tuple[int, frozenset[str]], object] = {}
+        self.mentioned: set[str] = set()
+        self._names = names
+        self._seen: dict[int, tuple[int, object]] = {}
 
-    def value(self, value: Any, names: frozenset[str]) -> None:
-        """`names` are the attributes that the code at hand mentions."""
+    def value(self, value: Any) -> None:
         if isinstance(value, (*_PLAIN, DataType)):
             self.parts.append(repr(value))
-            return
-        mark = id(value), names if isinstance(value, types.ModuleType) else frozenset[str]()
-        if mark in self._seen or isinstance(value, logging.Logger):
-            return
-        self._seen[mark] = value
-        for part in self._parts(value, names):
-            self.value(part, names)
+        elif id(value) in self._seen:
+            self.parts.append(f"<the same as {self._seen[id(value)][0]}>")
+        elif not isinstance(value, logging.Logger):
+            self._seen[id(value)] = len(self._seen), value  # Holding it keeps its id from being used again.
+            for part in self._parts(value):
+                self.value(part)
 
-    def _parts(self, value: Any, names: frozenset[str]) -> list[Any]:
+    def _parts(self, value: Any) -> list[Any]:
         match value:
             case list() | tuple():
                 return [len(value), *value]
             case set() | frozenset():
-                return sorted(value, key=repr)
+                return [len(value), *sorted(value, key=repr)]
             case dict():
-                return list(value.items())
+                return [len(value), *value.items()]
             case re.Pattern():
                 return [value.pattern, value.flags]
             case functools.partial():
@@ -111,14 +118,15 @@ class _Walk:
                 self._function(value)
                 return []
             case types.ModuleType() if self._is_own(value.__name__):
-                return [(name, vars(value)[name]) for name in sorted(names & vars(value).keys())]
+                return [(name, vars(value)[name]) for name in sorted(self._names & vars(value).keys())]
             case types.ModuleType():
                 return [value.__name__]
             case type() if self._is_own(value.__module__):
                 members = [(name, member) for name, member in vars(value).items() if _is_declared(name, member)]
                 return [value.__bases__, members]
         if inner := getattr(value, "__wrapped__", None) or getattr(value, "flows", None):
-            return [[flow.function for flow in inner] if isinstance(inner, tuple) else inner]
+            wrapped = [flow.function for flow in inner] if isinstance(inner, tuple) else inner
+            return [wrapped, vars(value).get("returnType")]  # A UDF has one.
         if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
             self._is_own(value.__module__ or "")
             self.volatile |= value.__name__ in _IMPURE_NAMES
@@ -141,18 +149,19 @@ class _Walk:
         steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
         names = frozenset(name for code in _codes(function.__code__) for name in code.co_names)
         self.parts.append(_source(function.__code__))
+        self.mentioned |= names
         self.volatile |= bool(names & _IMPURE_NAMES)
-        self.value([function.__defaults__, function.__kwdefaults__], names)
+        self.value([function.__defaults__, function.__kwdefaults__])
         for cell in function.__closure__ or ():
             try:
-                self.value(cell.cell_contents, names)
+                self.value(cell.cell_contents)
             except ValueError:  # It is assigned further down.
                 self.volatile = True
         for step in steps:
             if step.opname == "IMPORT_NAME" and step.argval.partition(".")[0] not in _PURE:
                 self._imported(step.argval)
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-                self.value(function.__globals__[step.argval], names)
+                self.value(function.__globals__[step.argval])
             elif step.opname == "LOAD_GLOBAL":
                 self.volatile |= not hasattr(builtins, step.argval)
 

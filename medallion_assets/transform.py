@@ -14,15 +14,16 @@ from typing import Any
 
 from pyspark import cloudpickle
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from medallion_assets.fingerprint import Fingerprint, of_function
 from medallion_assets.origin import is_library
 from medallion_assets.tables import Derived, Probe
 from medallion_quality.errors import DefinitionError
+from medallion_quality.plans import references
 from medallion_quality.rules import Rule
-from medallion_quality.spelling import INTERNAL
+from medallion_quality.spelling import INTERNAL, identifier
 
 TRACE = f"{INTERNAL}trace"
 UNMATCHED = "join_matched"
@@ -32,8 +33,7 @@ _ROW_WISE = (
     "withMetadata drop alias fillna replace dropna join crossJoin hint repartition coalesce sort orderBy "
     "sortWithinPartitions"
 ).split()
-# As in struct(*) or hash(t.*), which would take the trace in.
-_NESTED_STAR = re.compile(r"[(,.]\s*\*\s*[),]|[(,]\s*unresolved(star|regex)", re.IGNORECASE)
+_MAY_BE_A_NESTED_STAR = re.compile(r"\((?:.*[,.])?\s*\*|[(,]\s*unresolved(star|regex)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def _followed_class(base: type) -> type[DataFrame]:
 
     def column(self: DataFrame, item: Any) -> Any:
         if isinstance(item, str):
-            _twin(self).shown[item]  # Raises for an unknown name without mentioning the trace.
-            return _twin(self).frame[item]
+            shown = _twin(self).shown[item]  # Raises for an unknown name without mentioning the trace.
+            return shown if item.endswith("*") else _twin(self).frame[item]
         if isinstance(item, int):
             return self[self.columns[item]]
         return self.select(*item) if isinstance(item, list | tuple) else self.filter(item)
@@ -112,10 +112,11 @@ def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataF
         args = (kwargs.pop("other"), *args)
     twins = [_twin(frame), *([_twin(args[0])] if method in ("join", "crossJoin") else [])]
     rest = args[len(twins) - 1 :]
-    if sum(twin.traced for twin in twins) == 1 and not _NESTED_STAR.search(_text([rest, kwargs])):
+    if sum(twin.traced for twin in twins) == 1:
         try:
             carried = _carry(method, [twin.frame for twin in twins], frame.columns, rest, kwargs)
-            if carried.columns.count(TRACE) == 1:
+            exposed = any(_takes_in_trace(twins[0], each) for each in _flattened([rest, kwargs]))
+            if carried.columns.count(TRACE) == 1 and not exposed:
                 earlier = [probe for twin in twins for probe in twin.probes]
                 new = _unmatched(twins, *rest, **kwargs) if method == "join" else []
                 return _follow(_Twin(carried, True, (*earlier, *new)))
@@ -133,6 +134,8 @@ def _carry(
         args = [name if name == TRACE else next(names, "") for name in frames[0].columns] + list(names)
     elif method == "dropna" and len(args) < 3 and kwargs.get("subset") is None:
         kwargs = {**kwargs, "subset": shown}
+    elif method in ("sort", "orderBy", "sortWithinPartitions"):
+        args = [_by_position(shown, each) if isinstance(each, int) else each for each in _flattened(args)]
     elif method in ("select", "selectExpr"):
         args = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
         if TRACE not in getattr(frames[0], method)(*args).columns:
@@ -150,7 +153,24 @@ def _unmatched(twins: Sequence[_Twin], on: Any = None, how: str | None = None) -
     ]
 
 
-def _text(value: object) -> str:
+def _takes_in_trace(twin: _Twin, argument: object) -> bool:
+    """As struct(*) or hash(t.*) would. The text only raises the question, since a regular expression looks the same."""
+    if not isinstance(argument, Column | str) or not _MAY_BE_A_NESTED_STAR.search(str(argument)):
+        return False
+    column = (F.expr(argument) if isinstance(argument, str) else argument).alias("probe")
+    used = [references(frame.select(column)) - references(frame) for frame in (twin.frame, twin.shown)]
+    return used[0] != used[1]
+
+
+def _by_position(shown: Sequence[str], position: int) -> Column | int:
+    """Sorting takes positions from 1, and negative ones for descending order. The trace must not be counted."""
+    if not 0 < abs(position) <= len(shown):
+        return 0  # PySpark refuses it.
+    column = F.col(identifier(shown[abs(position) - 1]))
+    return column if position > 0 else column.desc()
+
+
+def _flattened(value: object) -> list[Any]:
     if isinstance(value, dict | list | tuple):
-        return " ".join(map(_text, value.values() if isinstance(value, dict) else value))
-    return str(value)
+        return [each for item in (value.values() if isinstance(value, dict) else value) for each in _flattened(item)]
+    return [value]

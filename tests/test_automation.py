@@ -70,6 +70,9 @@ def test_sensors_launch_for_new_input_only_and_do_not_retry_in_a_loop(yard, daem
     assert (daemon.launch("landing"), daemon.launch("sources")) == ([], ["silver.copy"])
     define("n != 0")
     assert (daemon.launch("sources"), yard.rows("silver.clean", "n")) == (["silver.clean"], ["-1"])
+    assert daemon.launch("sources") == []
+    yard.sql("DROP TABLE silver.copy PURGE")
+    assert daemon.launch("sources") == ["silver.copy"]
     no_engine()
     assert daemon.launch("landing") == daemon.launch("sources") == []
 

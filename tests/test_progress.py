@@ -118,3 +118,26 @@ def test_a_lake_in_a_folder_with_odd_characters(yard):
     yard.land("raw/a.csv", "Blå id\n1\n-1")
     yard.run(silver(yard.bronze(), ma.expect_or_drop("større enn null", "`Blå id` != '-1'"), name="måling.blå"))
     assert (yard.rows("måling.blå", "blå_id"), yard.rows("måling.blå_quarantine", "blå_id")) == (["1"], ["-1"])
+
+
+def test_edits_that_are_easy_to_miss_change_the_fingerprint(yard, spark, monkeypatch):
+    monkeypatch.syspath_prepend(yard.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def digest(limit="1", danish="(25, 12)", kind="int"):
+        yard.write("limits.py", f"LIMIT = {limit}")
+        sys.modules.pop("limits", None)
+        code = f"""
+            import limits
+            from pyspark.sql import functions as F
+            VAT = {{"SE": (25, 12), "DE": (19, 7), "DK": {danish}}}
+            half = F.udf(lambda n: n / 2, "{kind}")
+            def capped(rows, settings):
+                return rows.limit(settings.LIMIT)
+            def table(rows):
+                return capped(rows.select(half(F.lit(VAT["DK"][0]))), limits)
+        """
+        return of_function(runpy.run_path(str(yard.write("transforms.py", code)))["table"]).digest
+
+    assert digest() == digest()
+    assert len({digest(), digest(limit="20"), digest(danish="(19, 7)"), digest(kind="double")}) == 4

@@ -3,6 +3,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import result, silver
+from medallion_assets.refresh.updating import refresh
 
 
 def at_least(yard, least, raw=None, **settings):
@@ -39,8 +40,9 @@ def test_replay_does_not_transform_an_output_again(yard):
 
     yard.land("raw/a.csv", "id,n\na,1;2")
     yard.update(at_least(yard, 20, transform=transform))
-    yard.replay(at_least(yard, 0, transform=transform))
-    assert yard.rows("silver.clean", "n") == [10, 20]
+    wider = {"transform": lambda raw: transform(raw).withColumn("m", F.lit(1)), "schema": "id STRING, n INT, m INT"}
+    yard.replay(at_least(yard, 0, **wider))
+    assert yard.rows("silver.clean", "n m") == [(10, None), (20, None)]
 
 
 def test_replay_finds_a_late_match_and_accounts_for_each_row_of_it(yard):
@@ -120,3 +122,21 @@ def test_withdrawing_a_delivery_for_good(yard, corrected_first):
     outcome = yard.update(gold, full_refresh=["bronze.raw"])["bronze.raw"]
     assert (yard.rows("gold.total", "n"), result(outcome, "files_loaded").failed) == ([101], 0)
     assert "Did you mean" in yard.withdraw(yard.bronze(), str(yard.folder / "landing/raw/aa.csv")).message
+
+
+def test_a_withdrawal_reaches_a_table_by_each_of_its_ways(yard):
+    rates = yard.bronze("rates")
+    early, late = (
+        silver(rates, name=name, transform=lambda rows: rows.select("id", "n")) for name in ("early", "late")
+    )
+    transform = lambda raw, _, rates: raw.select("id").join(rates, "id", "left")  # noqa: E731
+    table = silver(yard.bronze(), others=[early, late], transform=transform)
+    yard.land("raw/a.csv", "id\na")
+    yard.land("rates/a.csv", "id,n\na,1")
+    yard.update(table)
+    yard.withdraw(rates, "a.csv")
+    run = yard.context(table)
+    for name in ("silver.early", "silver.clean"):
+        refresh(run, run.pipeline.nodes[name])
+    yard.update(table)
+    assert yard.rows("silver.clean", "id n") == [("a", None)]

@@ -26,6 +26,7 @@ def test_schema_enforcement(yard):
         {"id": 101, "n": None, "s": None},
     ]
     assert yard.delta("default.t").metadata().configuration["medallion.primaryKey.pk"] == "id"
+    assert yard.sql("CREATE TABLE d (d DATE); INSERT INTO d VALUES ('2024-01-01'), (NULL); DROP TABLE d") == []
     assert "UPDATE t is not supported" in yard.sql("UPDATE t SET id = 1", status=2)
     assert yard.sql("CREATE OR REPLACE TABLE t AS SELECT * FROM VALUES ('long') AS v(s); SELECT * FROM t") == [
         {"s": "long"}

@@ -270,3 +270,22 @@ def test_what_is_not_supported_is_refused_with_file_and_line(yard, no_engine, sq
     no_engine()
     with pytest.raises(ma.DefinitionError, match=f"pipeline.sql:3: .*{message}"):
         yard.sql_tables(f"CREATE LIVE TABLE fine AS SELECT 1; -- ${{unused}}\n\n{sql}")
+
+
+def test_flows_of_different_types_are_widened_and_tutorial_idioms_run(yard):
+    yard.land("x/a.csv", "First Name,amt,d\nAnn,10,2024-01-01")
+    yard.land("y/a.csv", "First Name,amt,d\nAnn,19.99,2024-01-02 10:30:00")
+    tables = yard.sql_tables(
+        """
+        CREATE STREAMING TABLE t AS SELECT *, input_file_name() AS f FROM STREAM read_files('landing/x/*.csv');
+        CREATE FLOW b AS INSERT INTO t BY NAME SELECT * FROM STREAM read_files('landing/y/*.csv');
+        CREATE STREAMING TABLE latest;
+        APPLY CHANGES INTO latest FROM STREAM t KEYS (`First Name`) SEQUENCE BY d COLUMNS * EXCEPT (_rescued_data, d, f)
+        """
+    )
+    yard.update(*tables)
+    assert [(amt, d.hour, f) for amt, d, f in yard.rows("default.t", "amt d f")] == [
+        (10, 0, "landing/x/a.csv"),
+        (19.99, 10, None),
+    ]
+    assert yard.sql("SELECT `First Name`, amt FROM latest") == [{"first_name": "Ann", "amt": 19.99}]

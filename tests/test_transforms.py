@@ -3,7 +3,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import failed, result, silver
+from harness import failed, result, silver, spark_only
 
 POSITIVE = ma.expect_or_drop("positive", "v > 0")
 
@@ -157,3 +157,40 @@ def test_a_whole_views_rejects_are_quarantined_once(yard):
         yard.update(table)
     assert yard.rows("silver.clean", "id v") == [("a", 1), ("b", None)]
     assert yard.rows("silver.clean_quarantine", "id n") == [("b", "-1")]
+
+
+def test_a_star_in_a_regular_expression_keeps_the_trace(yard):
+    def transform(raw):
+        return raw.select(F.regexp_extract("email", "@(.*)", 1).alias("host")).selectExpr(
+            "regexp_count(host, '(.*,)') v"
+        )
+
+    yard.land("raw/a.csv", "email\nnobody")
+    yard.update(silver(yard.bronze(), POSITIVE, transform=transform))
+    assert yard.rows("silver.clean_quarantine", "email") == ["nobody"]
+
+
+def test_positions_do_not_count_the_trace(yard):
+    def transform(raw):
+        return raw.select("id").withColumn("n", -F.col("id").cast("int")).orderBy(2).limit(1)
+
+    yard.land("raw/a.csv", "id\n1\n5\n3")
+    yard.update(silver(yard.bronze(), transform=transform, incremental=False))
+    assert yard.rows("silver.clean", "n") == [-5]
+
+
+@spark_only
+def test_a_frames_own_star_and_file_name(yard):
+    yard.land("raw/a.csv", "id\n1\n1")
+    transform = lambda raw: raw.dropDuplicates(["id"]).select(raw["*"])  # noqa: E731
+    yard.update(silver(yard.bronze(), transform=transform, incremental=False))
+    assert yard.rows("silver.clean", "id") == ["1"]
+    named = silver(yard.bronze(), transform=lambda raw: raw.select(F.input_file_name()), name="named")
+    assert "Use bronze's column source_file_path" in yard.failure(named).message
+
+
+def test_rules_see_an_empty_partition_value_as_the_null_that_is_stored(yard):
+    yard.land("raw/a.csv", "id\n1")
+    transform, rule = lambda raw: raw.withColumn("p", F.lit("")), ma.expect("placed", "p IS NOT NULL")
+    outcome = yard.update(silver(yard.bronze(), rule, transform=transform, partition_by="p"))["silver.clean"]
+    assert (failed(outcome), yard.rows("silver.clean", "p")) == ({"placed": 1}, [None])

@@ -1,10 +1,14 @@
 """The `medallion` command."""
 
 import gc
+import io
+import sys
 
 
 def start() -> None:
-    """Libraries make millions of objects as they load, and searching those for garbage is a quarter of a short run."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal that lacks a letter must not fail the run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Libraries make millions of objects as they load, and searching those for garbage is a quarter of a short run.
     gc.freeze()
     gc.set_threshold(200_000)
     from medallion_assets.cli.main import main

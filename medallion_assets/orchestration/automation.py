@@ -143,7 +143,7 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
                 signature = Fingerprint.of(type(error).__name__, node.fingerprint).digest
             if signature and signature != tried.get(name):
                 due.append(name)
-                tried[name] = signature
+            tried[name] = signature or ""
     return _result(project, [name for name in pipeline.downstream(due) if name not in busy], tried)
 
 

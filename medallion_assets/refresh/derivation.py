@@ -21,7 +21,7 @@ from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.table_rules import judge_table
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import union
+from medallion_resources.frames import union
 from medallion_resources.landing.names import clean_name
 
 
@@ -73,6 +73,7 @@ class Derivation:
                 parts += [self._in_order(flow, entry) for entry in entries[flow]]
             else:
                 parts.append(self.evaluation.of_nothing(flow))
+        parts = [replace(part, frame=judgement.as_partitioned(part.frame, table.partition_by)) for part in parts]
         rules = [rule for rule in table.all_rules if not (table.versions and isinstance(rule, Unique))]
         judged = judgement.judge(parts, rules, self.whole, table.versions)
         judged = judgement.settle_uniqueness(self.update, self.run.engine, judged, self.stored)

@@ -10,8 +10,9 @@ from medallion_assets.transform import TRACE
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.increments import BATCH, ROW, Increment
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.engine import Engine, union
+from medallion_resources.engine import Engine
 from medallion_resources.errors import SourceRewritten
+from medallion_resources.frames import union
 from medallion_resources.landing.names import INGESTED_AT
 
 POSITION = f"{INTERNAL}position"

@@ -1,5 +1,6 @@
 """Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,8 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine, union
+from medallion_resources.engine import Engine
+from medallion_resources.frames import union
 
 UNCONVERTED = f"{INTERNAL}unconverted"
 _REJECTED, _PARTITION = f"{INTERNAL}rejected", f"{INTERNAL}partition"
@@ -62,10 +64,16 @@ def judge(
 ) -> Judged:
     """Evaluate every rule that needs only the row, or another table."""
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
-    row_rules = [_respelled(rule, frame.columns, parts[0].respell) for rule in rules if isinstance(rule, Expectation)]
+    respelled = functools.partial(_respelled, columns=frame.columns, respell=parts[0].respell)
+    row_rules = [replace(rule, condition=respelled(rule.condition)) for rule in rules if isinstance(rule, Expectation)]
     names = parts[0].contract.names if parts[0].contract else visible(frame.columns)
     if versions:
-        keys.resolve(frame, versions.keys, "keys=")
+        versions = replace(
+            versions,
+            keys=tuple(keys.resolve(frame, versions.keys, "its key")),
+            sequence_by=tuple(map(respelled, versions.sequence_by)),
+            delete_when=versions.delete_when and respelled(versions.delete_when),
+        )
         names = versions.stored.of(frame, names, "Choosing columns")
         conditions.require_valid(frame, [versions.present, *versions.conditions])
         frame = versions.annotate(frame)
@@ -143,6 +151,15 @@ def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[Staged
     return [file for file in files if (f"/{column}=true/" in file.place.address) == value]
 
 
+def as_partitioned(frame: DataFrame, partition_by: Sequence[str]) -> DataFrame:
+    """Delta reads an empty partition value as NULL, so rules and constraints have to see it as that."""
+    wanted = {name.lower() for name in partition_by}
+    texts = (
+        [f.name for f in frame.schema if f.name.lower() in wanted and f.dataType == T.StringType()] if wanted else []
+    )
+    return frame.withColumns({name: F.nullif(F.col(identifier(name)), F.lit("")) for name in texts}) if texts else frame
+
+
 def stage_rows(
     update: Update, engine: Engine, frame: DataFrame, partition_by: Sequence[str], *split_by: str
 ) -> list[StagedFile]:
@@ -158,15 +175,15 @@ def stage_rows(
     )
 
 
-def _respelled(rule: Expectation, columns: Sequence[str], respell: Callable[[str], str]) -> Expectation:
-    """A condition may quote a header as the file spelled it."""
+def _respelled(sql: str, columns: Sequence[str], respell: Callable[[str], str]) -> str:
+    """An expression may quote a header as the file spelled it."""
     known = {name.lower() for name in columns}
 
     def column(quoted: re.Match[str]) -> str:
         name = (quoted[1] or "").replace("``", "`")
         return identifier(respell(name)) if name and name.lower() not in known and respell(name) in known else quoted[0]
 
-    return replace(rule, condition=re.sub(rf"{conditions.TEXT_OR_COMMENT}|`((?:[^`]|``)+)`", column, rule.condition))
+    return re.sub(rf"{conditions.TEXT_OR_COMMENT}|`((?:[^`]|``)+)`", column, sql)
 
 
 def _condition(rule: Expectation, versions: Versions | None) -> Column:

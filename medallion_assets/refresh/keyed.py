@@ -20,7 +20,7 @@ from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import union
+from medallion_resources.frames import union
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def apply_changes(
         return Applied([], [], write, 0, 0)
 
     new = engine.read([file.place for file in stage.kept], schema)
-    key = resolve(new, versions.keys, "keys=")
+    key = resolve(new, versions.keys, "its key")
     changes = [new.withColumn(IS_NEW, F.lit(True))]
     if earlier and (candidates := files_with_keys(earlier, stage.kept, key)):
         changes.append(

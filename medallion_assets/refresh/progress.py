@@ -74,7 +74,8 @@ class Plan:
             },
             "backfilled": sorted({*kept.get("backfilled", ()), *(flow.name for flow in node.reads if flow.once)}),
             "epoch": kept.get("epoch", update),
-            "purged": _purged(self),
+            "purged": update if _lost_a_delivery(self) else self.stored.get("purged"),
+            "inputs_purged": {name: snapshot.state.get("purged") for name, snapshot in self.snapshots.items()},
             "arrived": arrived,
             "newest": max(filter(None, arrived.values()), default=None) if newer else self.stored.get("newest"),
         }
@@ -118,7 +119,7 @@ def plan(lake: Lake, node: Node, stored: dict[str, Any], full_refresh: bool = Fa
     redefined = stored.get("fingerprint") != node.fingerprint.digest
     if not node.table.incremental:
         result.from_scratch = True
-        moved = any(map(result.input_changed, node.inputs)) or _purged(result) > stored.get("purged", 0)
+        moved = any(map(result.input_changed, node.inputs)) or _lost_a_delivery(result)
         result.due = full_refresh or redefined or moved or outside != stored.get("outside")
         return result
     result.from_scratch = full_refresh or stored.get("kind") in (None, "recomputed") or _follows_a_rebuild(result)
@@ -148,16 +149,18 @@ def _stream_key(flow: Flow, read: Read) -> str:
     return f"{flow.name}\n{read.key}"
 
 
-def _purged(plan: Plan) -> int:
-    """The latest withdrawal upstream, which no stored row may predate."""
-    return max(
-        int(state.get("purged", 0)) for state in [plan.stored, *(each.state for each in plan.snapshots.values())]
+def _lost_a_delivery(plan: Plan) -> bool:
+    """Whether an input has been rebuilt without a withdrawn file since we read it. Each may be at another time."""
+    return any(
+        plan.snapshots[name].state.get("purged") not in (seen, None)
+        for name, seen in plan.stored.get("inputs_purged", {}).items()
+        if name in plan.snapshots
     )
 
 
 def _follows_a_rebuild(plan: Plan) -> bool:
     node = plan.node
-    rebuilt = "a delivery upstream was withdrawn" if _purged(plan) > plan.stored.get("purged", 0) else None
+    rebuilt = "a delivery upstream was withdrawn" if _lost_a_delivery(plan) else None
     for flow in node.reads:
         for read in node.streams(flow):
             stream, source = plan.stored["streams"].get(_stream_key(flow, read)), plan.snapshots[read.name]

@@ -23,7 +23,7 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Write
-from medallion_resources.engine import union
+from medallion_resources.frames import union
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
 SHAPE, ENTRY = "_shape", "_entry"

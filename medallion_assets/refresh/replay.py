@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from medallion_assets.refresh import gate, inputs, tally
 from medallion_assets.refresh.branches import OUTPUT
@@ -16,7 +17,7 @@ from medallion_assets.refresh.quarantine import ENTRY, RELEASED_AT, SHAPE, Rejec
 from medallion_assets.tables import Flow
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import union
+from medallion_resources.frames import union
 
 
 def replay(update: Update, run: Run, plan: Plan, outcome: Outcome, dry_run: bool) -> None:
@@ -89,8 +90,11 @@ def _entry(work: Derivation, shape: Shape, rows: DataFrame) -> tuple[Flow, Entry
             + rebuild_remedy(node.name)
         )
     values = {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
-    if read and not shape.output and not read.view:  # The source may have gained columns since.
+    today = StructType()  # Columns that the source or the transform has gained since are NULL, as in stored rows.
+    if read and not shape.output and not read.view:
         today = work.whole(read.name).schema
-        values = {field.name: values.get(field.name, F.lit(None).cast(field.dataType)) for field in today} | values
+    elif read is None and (part := work.evaluation.of_nothing(flow)).branch.may_hold_output:
+        today = part.frame.select(f"{part.branch.output}.*").schema
+    values = {field.name: values.get(field.name, F.lit(None).cast(field.dataType)) for field in today} | values
     frame = rows.select(*[value.alias(name) for name, value in values.items()], F.col(ENTRY).alias(inputs.POSITION))
     return flow, Entry(shape.key, inputs.traced(frame, list(values), F.col(inputs.POSITION)), shape.output)

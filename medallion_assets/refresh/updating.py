@@ -106,6 +106,8 @@ def _attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Upda
     except Exception as error:
         outcome = Outcome(node.name, "failed", operation)
         outcome.message, outcome.wrong_definition = explain(node, error)
+        if outcome.wrong_definition and isinstance(error, PySparkException) and str(run.engine) == "sail":
+            outcome.message += "\n  Sail lacks some of Spark's SQL. If this looks right, try --engine spark."
         if isinstance(error, Refused):
             outcome.results, outcome.rows_read = error.results, error.rows_read
             try:

@@ -1,6 +1,7 @@
 """The statements of `medallion sql`: queries over the lake, and tables that no pipeline keeps."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,13 +17,13 @@ from medallion_assets.origin import Origin
 from medallion_assets.refresh import gate, inputs
 from medallion_assets.refresh.branches import storable
 from medallion_assets.refresh.history import RULE_RESULTS
-from medallion_assets.refresh.judgement import stage_rows
+from medallion_assets.refresh.judgement import as_partitioned, stage_rows
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.quarantine import BROKEN_RULES
 from medallion_assets.sql import constraints
 from medallion_assets.sql.columns import ColumnList, length_limit, read_constraint
 from medallion_assets.sql.naming import Naming
-from medallion_assets.sql.query import runner
+from medallion_assets.sql.query import SqlQuery
 from medallion_assets.sql.references import find_references
 from medallion_assets.sql.statements import read_clauses
 from medallion_assets.sql.tokens import Tokens, statements
@@ -36,6 +37,7 @@ from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict
+from medallion_resources.landing.names import clean_name
 
 
 class Console:
@@ -64,7 +66,10 @@ class Console:
                 F.explode(F.lit(self._lake.tables()).cast("array<string>")).alias("name")
             )
         if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
-            tokens.unsupported(" ".join(tokens.text.split()[:2]), "See the SQL page of the docs for what is.")
+            tokens.unsupported(
+                " ".join(tokens.text.split()[:2]),
+                "There are SELECT, SHOW TABLES, CREATE, INSERT INTO, ALTER and DROP TABLE.",
+            )
         with explained():
             return self._query(tokens.text, tokens.origin)
 
@@ -75,7 +80,7 @@ class Console:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
             frames.append(inputs.whole(self._engine, self._open(reference.name, f"{reference.name} ")))
-        return runner(self._engine.spark, frames)(template.text)
+        return SqlQuery(template.text, origin).run(self._engine.spark, frames, clean_name).frame
 
     def _open(self, name: str, subject: str = "") -> Snapshot:
         if snapshot := self._lake.open(name):
@@ -131,7 +136,7 @@ class Console:
             _require_unmanaged(name, update.before)
             if update.before and update.before.partition_by != partition_by:
                 raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
-            files = stage_rows(update, self._engine, rows, partition_by) if query else []
+            files = stage_rows(update, self._engine, as_partitioned(rows, partition_by), partition_by) if query else []
             write = Write(name, schema, files, replace=True, partition_by=partition_by, description=clauses.comment)
             gate.enforce(self._engine, None, write, checks)
             for old in constraints.names(update.before) if update.before else ():
@@ -156,7 +161,8 @@ class Console:
         query = self._query(values or tokens.text, origin)
         names = [constraints.column(table, name) for name in query.columns] if by_name else names
         with Update(self._lake, table.name) as update:
-            files = stage_rows(update, self._engine, _assigned(query, names, table.schema), table.partition_by)
+            rows = as_partitioned(_assigned(query, names, table.schema), table.partition_by)
+            files = stage_rows(update, self._engine, rows, table.partition_by)
             write = Write(table.name, table.schema, files, partition_by=table.partition_by)
             if update.before is None or update.before.schema != table.schema:
                 raise Conflict(f"{table.name} was changed by another writer meanwhile. Nothing was written.")
@@ -195,7 +201,10 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError) as error:
-        raise QualityError(f"The statement failed, and changed nothing: {engine_message(error)}") from error
+        message = engine_message(error)
+        if cast := re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', message):
+            message = f"the value {cast[1]!r} cannot be cast to {cast[2]}."
+        raise QualityError(f"The statement failed, and changed nothing: {message}") from error
     except CommitFailedError as error:
         raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
 
@@ -235,7 +244,7 @@ def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
         rows.append(
             ", ".join(f"CAST(({v.text}) AS {type_name(f.dataType)})" for v, f in zip(values, fields, strict=True))
         )
-    return "SELECT inline(array(" + ", ".join(f"struct({row})" for row in rows) + "))"
+    return "SELECT * FROM VALUES " + ", ".join(f"({row})" for row in rows)
 
 
 def _rows(count: int) -> str:

@@ -13,10 +13,10 @@ from medallion_assets.origin import Origin
 from medallion_assets.sql.naming import Naming
 from medallion_assets.sql.query import METADATA_FIELDS, SqlQuery
 from medallion_assets.sql.read_files import files_input
-from medallion_assets.sql.references import find_references
+from medallion_assets.sql.references import Template, find_references
 from medallion_assets.sql.selects import selects, star
 from medallion_assets.sql.statements import Dataset, FlowInto, Text, parse
-from medallion_assets.sql.tokens import Tokens, fill, statements
+from medallion_assets.sql.tokens import Tokens, fill, splice, statements
 from medallion_assets.tables import Flow, Input, Layer, Table, View, qualified
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.versions import END, START
@@ -37,7 +37,8 @@ def load(path: Path, schema: str, parameters: Mapping[str, str]) -> list[Table |
         flows[flow.target].append(flow)
     if not datasets:
         raise DefinitionError(f"{path} defines no tables.")
-    builder = _Builder(naming, path if path.is_dir() else path.parent, {each.name for each in datasets})
+    rescued = any(token.value.lower() == "_rescued_data" for each in parsed for token in each.statement.tokens)
+    builder = _Builder(naming, path if path.is_dir() else path.parent, {each.name for each in datasets}, rescued)
     return [builder.build(dataset, flows[dataset.name]) for dataset in datasets]
 
 
@@ -54,8 +55,8 @@ def _statements(path: Path, parameters: Mapping[str, str]) -> Iterator[Tokens]:
 
 
 class _Builder:
-    def __init__(self, naming: Naming, base: Path, defined: set[str]) -> None:
-        self._naming, self._base, self._defined = naming, base, defined
+    def __init__(self, naming: Naming, base: Path, defined: set[str], rescued: bool) -> None:
+        self._naming, self._base, self._defined, self._rescued = naming, base, defined, rescued
 
     def build(self, dataset: Dataset, into: Sequence[FlowInto]) -> Table | View:
         statement, clauses, origin = dataset.statement, dataset.clauses, dataset.statement.origin
@@ -122,11 +123,21 @@ class _Builder:
         ]
         if files:
             _require_known_metadata(flow.query)
-        rescued = any(
-            token.value.lower() == "_rescued_data" for each in (dataset, flow) for token in each.statement.tokens
+        query = SqlQuery(
+            _without_input_file_name(template) if files else template.text, template.origin, files, self._rescued
         )
-        query = SqlQuery(template.text, template.origin, files, rescued)
         return Flow(flow.name or MAIN_FLOW, tuple(inputs), query, flow.statement.origin, flow.once)
+
+
+def _without_input_file_name(template: Template) -> str:
+    """The older spelling of `_metadata.file_path`."""
+    tokens = Tokens.of(template.text, template.origin).tokens
+    calls = [
+        (a, c)
+        for a, b, c in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if (a.word, b.word) == ("INPUT_FILE_NAME", "(")
+    ]
+    return splice(template.text, [(first.start, last.end, "_metadata.file_path") for first, last in calls])
 
 
 def _require_known_metadata(query: Text) -> None:

@@ -1,6 +1,7 @@
 """Running a SQL query on DataFrames. The user's text reaches Spark as written, but for the names of its inputs."""
 
 import contextlib
+import itertools
 import re
 import uuid
 from collections import Counter
@@ -57,7 +58,7 @@ class SqlQuery:
         frames = [self._as_files(frame, wants_metadata) if n in self.files else frame for n, frame in enumerate(inputs)]
         columns = {name.lower() for frame in frames for name in frame.columns}
         query = Tokens.of(splice(self.text, self._respellings(written, columns, respell)), self.origin)
-        run_plain = runner(spark, [frame.drop(TRACE) for frame in frames])
+        run_plain = _runner(spark, [frame.drop(TRACE) for frame in frames])
         plain = run_plain(query.source).drop(_METADATA)
         followed = {f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns}
         for name, body in common_tables(query):
@@ -76,7 +77,7 @@ class SqlQuery:
                     f.select(TRACE, *map(identifier, f.drop(TRACE).columns)) if TRACE in f.columns else f
                     for f in frames
                 ]
-                traced = runner(spark, first)(text).drop(_METADATA)
+                traced = _runner(spark, first)(text).drop(_METADATA)
                 if traced.columns.count(TRACE) == 1 and traced.drop(TRACE).columns == plain.columns:
                     return Derived(traced, found)
         return Derived(plain, found)
@@ -118,7 +119,7 @@ class SqlQuery:
                 yield from [(token.start, token.end, identifier(column))] if column in columns else []
 
 
-def runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str], DataFrame]:
+def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str], DataFrame]:
     """Runs queries in which the placeholders stand for these frames."""
     prefix = f"{INTERNAL}{uuid.uuid4().hex}_"
     for n, frame in enumerate(frames):
@@ -135,10 +136,10 @@ def runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str], 
 def _with_trace(query: Tokens, followed: set[str]) -> str | None:
     """The query, with the trace first in each select list that the followed rows pass and that has no `*` for them."""
     nested_star = any(
-        token.word == "*" and before.word in ("(", ",", ".") and after.word in (")", ",")
+        token.word == "*" and before.word in ("(", ",", ".") and token.depth > item.tokens[0].depth
         for select in selects(query)
         for item in select.items
-        for before, token, after in zip(item.tokens, item.tokens[1:], item.tokens[2:], strict=False)
+        for before, token in itertools.pairwise(item.tokens)
     )
     relations = [joined.relation for select in selects(query) for joined in select.relations()]
     reads = Counter(relation.tokens[0].value.lower() for relation in relations if relation)

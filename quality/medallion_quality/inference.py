@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from medallion_quality.conversion import DATE, ISO_INSTANT, WHITE_SPACE, number_pattern
 from medallion_quality.date_patterns import fitting_formats
 from medallion_quality.options import ISO, Options
+from medallion_quality.spelling import type_name
 
 _NULL_WORDS = {"na", "n/a", "#n/a", "null", "none", "nil", "nan", "-", "--", "?", "\\n"}
 _TRUTH_PAIRS = [("ja", "nei"), ("ja", "nein"), ("ja", "nej"), ("oui", "non"), ("si", "no"), ("on", "off"), ("j", "n")]
@@ -113,6 +114,10 @@ def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, 
     for true, false in _TRUTH_PAIRS if isinstance(kind, T.BooleanType) else ():
         if {value.lower() for value in values} <= {true, false}:
             return f"{subject} would convert with true_values={[true]}, false_values={[false]}"
+    if isinstance(kind, T.StructType | T.ArrayType | T.MapType):
+        return (
+            f"{subject} would lose a field or a value as {type_name(kind)}. Widen the type (in SQL, with schemaHints)"
+        )
     examples = ", ".join(repr(value[:60]) for value in values[:3])
     return f"{count:,} value{'s' * (count != 1)} did not convert, such as {examples}"
 

@@ -1,5 +1,6 @@
 """Rules that look beyond the row: references to another table, and uniqueness."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame, Window
@@ -13,12 +14,15 @@ from medallion_quality.verdicts import Verdicts
 
 
 def resolve(frame: DataFrame, names: Sequence[str], subject: object) -> list[str]:
-    """The frame's own spelling of each name."""
+    """The frame's own spelling of each name, which may be given in another case or as a file's header had it."""
     columns = {name.lower(): name for name in visible(frame.columns)}
+    found = []
     for name in names:
-        if name.lower() not in columns:
+        column = columns.get(name.lower()) or columns.get(re.sub(r"[\W_]+", "_", name.lower()).strip("_"))
+        if column is None:
             raise DefinitionError(f"{subject} uses the unknown column {name!r}. {nearest(name, columns.values())}")
-    return [columns[name.lower()] for name in names]
+        found.append(column)
+    return found
 
 
 def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdicts: Verdicts) -> DataFrame:

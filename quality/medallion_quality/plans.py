@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
+from medallion_quality.errors import DefinitionError
+
 _FOLLOWED, _WHOLE = "medallion_followed", "medallion_whole"
 _NODE = re.compile(r"(?:([ :+|-]*[+:]- )|( {2,}))?([A-Z].*)")
 _ACROSS_ROWS = {
@@ -64,8 +66,22 @@ def plan_text(frame: DataFrame) -> str:
     return printed.getvalue()
 
 
+def references(frame: DataFrame) -> int:
+    """How many times the plan mentions a column."""
+    return len(re.findall(r"#\d+", _analysed(frame).partition("\n")[2]))
+
+
+def _analysed(frame: DataFrame) -> str:
+    return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
+
+
 def treatment(frame: DataFrame) -> Treatment:
-    analysed = plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
+    analysed = _analysed(frame)
+    if "input_file_name()" in analysed:
+        raise DefinitionError(
+            "input_file_name() would name one of the lake's own files. Use bronze's column source_file_path, "
+            "or _metadata.file_path beside read_files."
+        )
     walk = _Walk()
     walk.follows(_tree(analysed))
     return walk.found | Treatment(volatile=reads_clock(analysed))

@@ -80,12 +80,20 @@ class Versions:
     @property
     def _order(self) -> list[Column]:
         """Sail cannot order a window by a struct."""
-        count = len(self.sequence_by)
-        return [F.col(SEQUENCE)[f"by{n}"] for n in range(1, count + 1)] if count > 1 else [F.col(SEQUENCE)]
+        return [F.col(SEQUENCE)[name] for name in self._part_names] if self.sequence_by[1:] else [F.col(SEQUENCE)]
+
+    @property
+    def _part_names(self) -> list[str]:
+        """As Spark names the fields of a STRUCT(…)."""
+        return [part if part.isidentifier() else f"col{n}" for n, part in enumerate(self.sequence_by, 1)]
 
     def annotate(self, frame: DataFrame) -> DataFrame:
         parts = [F.expr(part) for part in self.sequence_by]
-        sequence = parts[0] if len(parts) == 1 else F.struct(*[part.alias(f"by{n}") for n, part in enumerate(parts, 1)])
+        sequence = (
+            parts[0]
+            if len(parts) == 1
+            else F.struct(*[p.alias(n) for p, n in zip(parts, self._part_names, strict=True)])
+        )
         deleted = F.coalesce(F.expr(self.delete_when or "FALSE"), F.lit(False))
         return frame.withColumns({SEQUENCE: sequence, DELETED: deleted})
 
@@ -94,7 +102,7 @@ class Versions:
 
         Of different rows with one key and sequence, a delete wins, and then the row whose JSON text sorts last.
         """
-        keys = [identifier(key) for key in resolve(changes, self.keys, "keys=")]
+        keys = [identifier(key) for key in resolve(changes, self.keys, "its key")]
         row = F.struct(*map(identifier, sorted(visible(changes.columns))))
         changes = changes.withColumn(_CONTENT, F.when(F.col(DELETED), "~").otherwise(F.to_json(row, _EXACT_JSON)))
         tie = Window.partitionBy(*keys).orderBy(
@@ -119,7 +127,7 @@ class Versions:
         winners = ranked.filter(_WINS)
         if self.scd_type == 1:
             return winners.filter(~F.col(DELETED)).select(*map(identifier, columns))
-        keys = [identifier(key) for key in self.keys]
+        keys = [identifier(key) for key in resolve(ranked, self.keys, "its key")]
         by_sequence = Window.partitionBy(*keys).orderBy(*self._order)
         tracked = F.struct(DELETED, *map(identifier, self.tracked.of(ranked, columns, "Tracking history")))
         state = F.to_json(tracked, _EXACT_JSON)

@@ -18,9 +18,10 @@ from urllib.parse import quote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StructType
 
 from medallion_resources.errors import ResourceError, WrongSetting
+from medallion_resources.frames import bare
 from medallion_resources.storage import Place
 
 _QUERY_SETTINGS = {
@@ -83,7 +84,7 @@ class Engine:
         addresses = [self._address(file) for file in files]
         if not self._is_sail:
             addresses = [re.sub(r"([\[\]{}*?\\])", r"\\\1", address) for address in addresses]
-        return self.spark.read.schema(_bare(schema)).parquet(*addresses)
+        return self.spark.read.schema(bare(schema)).parquet(*addresses)
 
     def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
@@ -148,37 +149,6 @@ class Engine:
                 "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
             }
         return settings | self._settings
-
-
-def union(frames: Sequence[DataFrame]) -> DataFrame:
-    """Union by name, as a balanced tree: a chain is analysed again at each link. A missing column is NULL."""
-    if len(frames) == 1:
-        return frames[0]
-    halves = union(frames[: len(frames) // 2]), union(frames[len(frames) // 2 :])
-    fields = {field.name.lower(): field for half in halves for field in _bare(half.schema)}
-    return _aligned(halves[0], fields).unionByName(_aligned(halves[1], fields))
-
-
-def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
-    """Sail loses the type of a column that one side lacks, and refuses structs that differ only in metadata."""
-    own = {field.name.lower(): field.dataType for field in _bare(frame.schema)}
-    columns = {}
-    for name, field in fields.items():
-        if name not in own:
-            columns[field.name] = F.lit(None).cast(field.dataType)
-        elif isinstance(field.dataType, StructType) and own[name] == field.dataType:
-            columns[field.name] = F.col(quoted(field.name)).cast(field.dataType)
-    return frame.withColumns(columns) if columns else frame
-
-
-def _bare(schema: StructType) -> StructType:
-    """Without NOT NULL and comments, which Sail would try to match with each file's own."""
-    kinds = [_bare(f.dataType) if isinstance(f.dataType, StructType) else f.dataType for f in schema.toNullable()]
-    return StructType([StructField(name, kind) for name, kind in zip(schema.names, kinds, strict=True)])
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()

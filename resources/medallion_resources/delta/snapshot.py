@@ -19,8 +19,9 @@ from pyspark.sql.types import StructField, StructType
 
 from medallion_resources.delta.features import require_readable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
-from medallion_resources.engine import Engine, quoted, union
+from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict, ResourceError
+from medallion_resources.frames import quoted, union
 from medallion_resources.storage import Place
 
 FORMAT_VERSION = 1

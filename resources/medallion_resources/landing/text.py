@@ -14,7 +14,7 @@ def blocks(stream: IO[bytes], name: str, encoding: str) -> Iterator[str]:
     raw = gzip.GzipFile(fileobj=stream) if name.lower().endswith((".gz", ".gzip")) else stream
     text = io.TextIOWrapper(raw, encoding=encoding, newline="")
     block = _read(text, BLOCK_CHARACTERS).removeprefix("\ufeff")
-    if "\0" in block[:100]:
+    if block[:100].count("\0") * 5 > len(block[:100]):  # UTF-16 without a byte-order mark is valid UTF-8.
         raise UnreadableFile(
             f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16', or set format="
         )

@@ -1,0 +1,50 @@
+"""Combining DataFrames in a way that Spark and Sail agree on."""
+
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, DateType, StructField, StructType, TimestampNTZType, TimestampType
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Union by name, as a balanced tree: a chain is analysed again at each link. A missing column is NULL."""
+    if len(frames) == 1:
+        return frames[0]
+    halves = union(frames[: len(frames) // 2]), union(frames[len(frames) // 2 :])
+    fields = {field.name.lower(): field for field in bare(halves[0].schema)}
+    for field in bare(halves[1].schema):
+        first = fields.setdefault(field.name.lower(), field)
+        if first.dataType != field.dataType:
+            wider = _wider(halves[0].sparkSession, first.dataType, field.dataType)
+            fields[field.name.lower()] = StructField(first.name, wider)
+    return _aligned(halves[0], fields).unionByName(_aligned(halves[1], fields))
+
+
+def _wider(spark: SparkSession, *kinds: DataType) -> DataType:
+    times = [DateType(), TimestampNTZType(), TimestampType()]
+    if all(kind in times for kind in kinds):  # Sail's answer for these is a type that Spark lacks.
+        return max(kinds, key=times.index)
+    return bare(spark.range(0).select(F.coalesce(*[F.lit(None).cast(kind) for kind in kinds])).schema)[0].dataType
+
+
+def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
+    """Sail would force the second side into the first one's types, and refuses structs that differ in metadata."""
+    own = {field.name.lower(): field.dataType for field in bare(frame.schema)}
+    columns = {}
+    for name, field in fields.items():
+        if name not in own:
+            columns[field.name] = F.lit(None).cast(field.dataType)
+        elif isinstance(field.dataType, StructType) or own[name] != field.dataType:
+            columns[field.name] = F.col(quoted(field.name)).cast(field.dataType)
+    return frame.withColumns(columns) if columns else frame
+
+
+def bare(schema: StructType) -> StructType:
+    """Without NOT NULL and comments, which Sail would try to match with each file's own."""
+    kinds = [bare(f.dataType) if isinstance(f.dataType, StructType) else f.dataType for f in schema.toNullable()]
+    return StructType([StructField(name, kind) for name, kind in zip(schema.names, kinds, strict=True)])
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
