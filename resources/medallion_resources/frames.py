@@ -22,7 +22,7 @@ def union(frames: Sequence[DataFrame]) -> DataFrame:
 
 
 def _wider(spark: SparkSession, *kinds: DataType) -> DataType:
-    times = [DateType(), TimestampNTZType(), TimestampType()]
+    times: list[DataType] = [DateType(), TimestampNTZType(), TimestampType()]
     if all(kind in times for kind in kinds):  # Sail's answer for these is a type that Spark lacks.
         return max(kinds, key=times.index)
     return bare(spark.range(0).select(F.coalesce(*[F.lit(None).cast(kind) for kind in kinds])).schema)[0].dataType

@@ -50,7 +50,7 @@ def test_a_dropped_file_reaches_gold_and_an_alert_and_the_ui_shows_why(yard, hoo
     settings = f"schedule=None, sensor_seconds=5, settle_seconds=2, alerts=ma.Alerts({url!r}, dagster_url={address!r}))"
     example = (ROOT / "examples/toads/pipeline.py").read_text(encoding="utf-8")
     yard.write("pipeline.py", example.removesuffix(")\n") + f", engine='spark', {settings}")
-    yard.write("home/dagster.yaml", (ROOT / "examples/dagster.yaml").read_text() + "nux:\n  enabled: false\n")
+    yard.write("home/dagster.yaml", (ROOT / "examples/dagster.yaml").read_text())
     command = [
         Path(sys.executable).with_name("dagster"),
         "dev",
