@@ -14,7 +14,9 @@ present() {
 present "$1" && exit 0
 
 if command -v apt-get >/dev/null; then
-    [ "$1" = java ] && package=default-jre-headless || package=chromium
+    [ "$1" = java ] && package=openjdk-17-jre-headless || package=chromium
+    # Debian 13 has only 21 and later.
+    [ "$1" = java ] && apt-cache show openjdk-21-jre-headless >/dev/null 2>&1 && package=openjdk-21-jre-headless
     install="apt-get update -qq && apt-get install -y -qq $package"
 elif command -v dnf >/dev/null; then
     [ "$1" = java ] && package=java-21-openjdk-headless || package=chromium

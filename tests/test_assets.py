@@ -34,9 +34,9 @@ def test_specs(yard, no_engine):
     specs = {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
     assert {key: spec.group_name for key, spec in specs.items()} == {
         "bronze/raw": "bronze",
-        "bronze/raw_quarantine": "quarantine",
+        "bronze/raw_quarantine": "bronze",
         "silver/clean": "silver",
-        "silver/clean_quarantine": "quarantine",
+        "silver/clean_quarantine": "silver",
     }
     spec = specs["silver/clean"]
     assert (spec.description, spec.owners, [dep.asset_key.path for dep in spec.deps]) == (

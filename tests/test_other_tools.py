@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 import os
 import shutil
 import time
@@ -108,6 +109,22 @@ def test_partition_values_and_added_columns_are_read(yard):
 def test_features_that_we_would_misread_are_refused_by_name(yard, configuration, feature):
     append(yard, "ext.t", 1, configuration=configuration)
     assert feature in yard.failure(silver("ext.t")).message
+
+
+@pytest.mark.parametrize(
+    ("table", "protocol", "feature"),
+    [
+        ("ext/t", {"minReaderVersion": 3, "readerFeatures": ["typeWidening"]}, "typeWidening"),
+        ("silver/clean", {"minReaderVersion": 1}, "rowTracking"),
+    ],
+)
+def test_a_protocol_that_asks_more_than_we_do_is_refused_by_name(yard, table, protocol, feature):
+    append(yard, "ext.t", 1)
+    yard.update(silver("ext.t"))
+    append(yard, "ext.t", 2)
+    action = {"protocol": protocol | {"minWriterVersion": 7, "writerFeatures": [feature]}}
+    yard.write(f"lake/{table}/_delta_log/{yard.versions()[table] + 1:020}.json", json.dumps(action))
+    assert feature.lower() in yard.failure(silver("ext.t")).message.lower()
 
 
 def test_a_write_that_the_table_forbids_is_refused_by_name(yard):

@@ -63,11 +63,10 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
                 asset_key(node.quarantine),
                 skippable=True,
                 description=f"Rows that {node.name} rejected, as they arrived, with the reasons.",
-                group_name="quarantine",
                 metadata={"dagster/table_name": node.quarantine},
                 **{
                     name: settings[name]
-                    for name in ("deps", "kinds", "code_version", "owners", "tags")
+                    for name in ("group_name", "deps", "kinds", "code_version", "owners", "tags")
                     if name in settings
                 },
             )
