@@ -68,8 +68,9 @@ def of_function(function: object) -> Fingerprint:
     """Covers the function and all of the user's code and constants that it reaches, but no comment or docstring."""
     # A module may be handed to a helper, so the attributes to look up in it are known only after a first walk.
     names: frozenset[str] = frozenset()
+    home = str(getattr(function, "__module__", "")).partition(".")[0]
     while True:
-        walk = _Walk(names)
+        walk = _Walk(names, home)
         walk.value(function)
         if walk.mentioned <= names:
             return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.volatile)
@@ -77,13 +78,14 @@ def of_function(function: object) -> Fingerprint:
 
 
 class _Walk:
-    """`names` are the attributes to follow in the user's modules."""
+    """`names` are the attributes to follow in the user's modules. The package `home` is theirs, even if installed."""
 
-    def __init__(self, names: frozenset[str]) -> None:
+    def __init__(self, names: frozenset[str], home: str) -> None:
         self.parts: list[str] = []
         self.volatile = False
         self.mentioned: set[str] = set()
         self._names = names
+        self._home = home if home not in _PURE else None
         self._seen: dict[int, tuple[int, object]] = {}
 
     def value(self, value: Any) -> None:
@@ -114,7 +116,7 @@ class _Walk:
                 return [value.__func__]
             case property():
                 return [value.fget]
-            case types.FunctionType() if not is_library(value.__code__.co_filename):
+            case types.FunctionType() if not is_library(value.__code__.co_filename) or self._is_home(value.__module__):
                 self._function(value)
                 return []
             case types.ModuleType() if self._is_own(value.__name__):
@@ -136,10 +138,15 @@ class _Walk:
         self.volatile = True
         return [type(value).__qualname__]
 
+    def _is_home(self, module: str | None) -> bool:
+        return (module or "").partition(".")[0] == self._home
+
     def _is_own(self, module: str) -> bool:
         """Whether a module is the user's. Meeting a library that is not known to be pure is noted."""
         if module.partition(".")[0] in _PURE:
             return False
+        if self._is_home(module):
+            return True
         file = getattr(sys.modules.get(module), "__file__", None)
         own = not is_library(file) if file else module.partition(".")[0] not in sys.stdlib_module_names
         self.volatile |= not own

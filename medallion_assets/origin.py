@@ -1,20 +1,19 @@
 """Which line of a user's code made a definition, or raised an error."""
 
 import inspect
-import site
+import re
 import sysconfig
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyspark
+
 import medallion_quality
 import medallion_resources
 
-_OURS = [str(Path(file).parent) for file in (__file__, medallion_quality.__file__, medallion_resources.__file__)]
-_LIBRARIES = tuple(
-    f"{folder}/"
-    for folder in (*_OURS, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-)
+_OURS = tuple(f"{Path(file).parent}/" for file in (__file__, medallion_quality.__file__, medallion_resources.__file__))
+_LIBRARIES = (*_OURS, f"{sysconfig.get_path('stdlib')}/", f"{Path(pyspark.__file__).parent}/", "<frozen")
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,13 @@ class Origin:
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or file.startswith("<frozen") or file.endswith((".pxi", ".pyx"))
+    return file.startswith(_LIBRARIES) or re.search(r"/(site|dist)-packages/|\.(pxi|pyx)$", file) is not None
 
 
 def caller() -> Origin:
     """The innermost frame outside this product. Code with no file is placed in the working directory."""
     frame = inspect.currentframe()
-    while frame and frame.f_back and frame.f_code.co_filename.startswith(tuple(f"{folder}/" for folder in _OURS)):
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
         frame = frame.f_back
     assert frame
     return Origin(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)

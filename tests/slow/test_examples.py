@@ -69,5 +69,5 @@ def test_the_readmes_example_from_an_installed_package(yard, package, engine):
             [venv / "bin/medallion", *command], cwd=yard.folder, env=environment(), text=True, capture_output=True
         )
         assert done.returncode == 0, done.stderr
-        assert all(re.fullmatch(r"\S+: updated \(.*\)", line) for line in done.stderr.splitlines())
+        assert all(re.fullmatch(r"\S+: updated \(.*\)", line) for line in done.stderr.splitlines()), done.stderr
     assert yard.rows("gold.toads_per_day", "toads") == [15, 27, 8]

@@ -16,6 +16,8 @@ import pyarrow.parquet as pq
 from medallion_resources.storage import Place
 
 _OUR_NAME = re.compile(r"part-(\d{19})-\d+\.parquet")
+# Arrow would otherwise hold whole column chunks in memory.
+STREAMING = {"pre_buffer": False, "buffer_size": 2**20}
 _TEXT_BOUND = 64
 _EXACT_DIGITS = 15
 
@@ -59,7 +61,8 @@ class StagedFile:
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
         with self.place.open() as stream:
-            for batch in pq.ParquetFile(stream, metadata=self.footer).iter_batches(columns=columns):
+            file = pq.ParquetFile(stream, metadata=self.footer, **STREAMING)
+            for batch in file.iter_batches(columns=columns, use_threads=False):
                 plain = pa.schema([_without_views(each) for each in batch.schema])
                 yield batch if plain == batch.schema else batch.cast(plain)
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from medallion_resources.delta.files import STREAMING
 from medallion_resources.landing.json_file import Members, Verbatim, dump
 from medallion_resources.landing.records import Records, limit_columns
 from medallion_resources.landing.source import Source
@@ -18,7 +19,7 @@ from medallion_resources.landing.source import Source
 
 def read(stream: IO[bytes], name: str, source: Source) -> Iterator[Records]:
     # Older writers' timestamps overflow nanoseconds outside the years 1677 to 2262.
-    file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+    file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **STREAMING)
     headers = file.schema_arrow.names
     limit_columns(len(headers))
     yield replace(Records.of_rows(headers, [], []), kinds=file.schema_arrow.types)
