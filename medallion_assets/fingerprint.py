@@ -116,7 +116,9 @@ class _Walk:
                 return [value.__func__]
             case property():
                 return [value.fget]
-            case types.FunctionType() if not is_library(value.__code__.co_filename) or self._is_home(value.__module__):
+            case types.FunctionType() if not is_library(value.__code__.co_filename) or self._is_home(
+                value.__globals__.get("__name__")
+            ):
                 self._function(value)
                 return []
             case types.ModuleType() if self._is_own(value.__name__):
