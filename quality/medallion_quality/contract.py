@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_quality import shortcuts
 from medallion_quality.conversion import convert, trimmed
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
@@ -67,18 +69,21 @@ class Contract:
         """
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        values, selected = [], []
+        with_shortcuts = shortcuts.pay_off(frame.sparkSession)
+        selected = []
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, respell)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
-            value, text = convert(sources, kind, column.options, self.trim)
-            values.append(f"{value} AS {(name := f'{INTERNAL}value_{position}')}")
-            failed = f"CASE WHEN {name} IS NULL THEN {trimmed(text)} END" if text else "CAST(NULL AS STRING)"
-            selected += [f"{name} AS {identifier(column.name)}", f"{failed} AS {unconverted(position)}"]
-            selected += [] if column.required else [f"{not sources} AS {absent(position)}"]
+            sql, text = convert(sources, kind, column.options, self.trim, with_shortcuts)
+            # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
+            # generated code. All of them in one method would take the JVM seconds to compile.
+            value = F.expr(sql)
+            failed = F.when(value.isNull(), F.expr(trimmed(text))) if text else F.lit(None).cast("string")
+            selected += [value.alias(column.name), failed.alias(unconverted(position))]
+            selected += [] if column.required else [F.lit(not sources).alias(absent(position))]
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
-        return frame.selectExpr("*", *values).selectExpr(*selected, *map(identifier, others))
+        return frame.select(*selected, *map(identifier, others))
 
 
 def unconverted(position: int) -> str:

@@ -2,7 +2,7 @@
 
 Engines' own casts are lax in different ways: one takes `2026-01-15 junk` as a date, another refuses `1e2` as a
 decimal. So a pattern decides what is acceptable, and the cast only ever sees a spelling that all engines agree on.
-The usual spelling is cast at once; trimming and rewriting happen only to values that are not in it.
+The usual spelling is cast as it is; only the others are trimmed and rewritten.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import types as T
 
+from medallion_quality import shortcuts
 from medallion_quality.options import ISO, Options
 from medallion_quality.spelling import identifier, literal, type_name
 
@@ -44,7 +45,9 @@ _FIELD_SHAPES = {
 }
 
 
-def convert(sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool) -> tuple[str, str | None]:
+def convert(
+    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, with_shortcuts: bool
+) -> tuple[str, str | None]:
     """SQL for the converted value and, unless converting cannot fail, for the text that it is made from."""
     names = [identifier(source.name) for source in sources]
     given = {type_name(source.dataType): source.dataType for source in sources}
@@ -58,16 +61,20 @@ def convert(sources: Sequence[T.StructField], kind: T.DataType, options: Options
     if only and not is_text and not options.null_values and (cast := _cast(first, only, kind)):
         return cast, f"CAST({first} AS STRING)"
 
-    text = first
+    text, strip = first, _quickly_trimmed if with_shortcuts else trimmed
     if not is_text or len(names) > 1 or options.null_values:
-        text = f"coalesce({', '.join(_filled(f'CAST({name} AS STRING)', options) for name in names)}, NULL)"
+        text = f"coalesce({', '.join(_filled(strip(f'CAST({name} AS STRING)'), options) for name in names)}, NULL)"
     if isinstance(kind, T.StringType):
-        return _quickly_trimmed(text) if text == first else text, None
+        return strip(text) if text == first else text, None
     if isinstance(kind, T.NumericType):
-        return _number(text, kind, options), text
-    if isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
-        return f"coalesce({', '.join(_time(text, kind, each) for each in options.formats or (ISO,))}, NULL)", text
-    return _other(trimmed(text), kind, options), text
+        ways = [_number(text, kind, options)]
+    elif isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
+        ways = [_time(text, kind, each) for each in options.formats or (ISO,)]
+    else:
+        ways = [_other(strip(text), kind, options)]
+    if with_shortcuts and (test := shortcuts.casts_right(text, kind, options)):
+        ways.insert(0, f"CASE WHEN {test} THEN try_cast({text} AS {type_name(kind)}) END")
+    return ways[0] if len(ways) == 1 else f"coalesce({', '.join(ways)})", text
 
 
 def trimmed(text: str) -> str:
@@ -92,15 +99,12 @@ def _padded(text: str, pattern: str) -> str:
 
 
 def _quickly_trimmed(text: str) -> str:
-    """Trimming a set of characters is slow, so text that starts and ends with visible ASCII skips it."""
-    starts = f"{text} >= '!' AND {text} < '~'"
-    ends = " AND ".join(f"substring(CAST({text} AS BINARY), -1, 1) {bound}" for bound in (">= X'21'", "<= X'7E'"))
-    return f"CASE WHEN {starts} AND {ends} THEN {text} ELSE {trimmed(text)} END"
+    return f"CASE WHEN {shortcuts.is_trimmed(text)} THEN {text} ELSE {trimmed(text)} END"
 
 
 def _filled(text: str, options: Options) -> str:
     nulls = ", ".join(literal(word.strip()) for word in ("", *options.null_values))
-    return f"CASE WHEN {_quickly_trimmed(text)} NOT IN ({nulls}) THEN {_quickly_trimmed(text)} END"
+    return f"CASE WHEN {text} NOT IN ({nulls}) THEN {text} END"
 
 
 def _cast(value: str, source: T.DataType, kind: T.DataType) -> str | None:
