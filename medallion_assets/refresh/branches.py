@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.refresh.inputs import LANDED, POSITION
+from medallion_assets.refresh.source_rows import SourceRow
 from medallion_assets.transform import TRACE
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
@@ -29,16 +30,16 @@ class Branch:
     output_key: str
     treatment: Treatment
     whole: bool = False
-    source_columns: tuple[str, ...] = ()
+    source_row: SourceRow = field(default_factory=SourceRow)
 
     @property
     def traced(self) -> bool:
-        return bool(self.source_columns)
+        return bool(self.source_row.fields)
 
     @property
     def carried(self) -> dict[str, str]:
         """The source row travels as loose columns: a struct would be built and copied for every row, bad or not."""
-        return {name: f"{INTERNAL}raw_{self.number}_{n}" for n, name in enumerate(self.source_columns)}
+        return {name: f"{INTERNAL}raw_{self.number}_{n}" for n, name in enumerate(self.source_row.names)}
 
     @property
     def source(self) -> str:
@@ -83,7 +84,7 @@ def prepare(
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
     if TRACE in frame.columns:
         trace = F.col(TRACE)
-        branch = replace(branch, source_columns=tuple(frame.select(f"{TRACE}.source.*").columns))
+        branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
         labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"]}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
     frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})

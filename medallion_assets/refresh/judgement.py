@@ -128,7 +128,7 @@ def stage(
     rejected, present = F.expr(verdicts.rejected), set(frame.columns)
     for_quarantine = {branch.output: F.col(branch.output) for branch in judged.branches if branch.output in present}
     for branch in (branch for branch in judged.branches if branch.traced):
-        source = F.struct(*[F.col(carried).alias(name) for name, carried in branch.carried.items()])
+        source = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
         for_quarantine[branch.source] = F.when(F.col(BRANCH) == branch.number, source)
     columns = [
         *[F.col(identifier(each.name)).cast(each.dataType).alias(each.name) for each in judged.columns],

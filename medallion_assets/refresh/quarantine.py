@@ -119,7 +119,7 @@ class Rejects:
     ) -> DataFrame:
         number = self._shape(stage, branch, as_source)
         columns = self.shapes[number].columns
-        row = F.col(branch.source if as_source else branch.output)
+        row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
         arrival = _id(branch) if branch.row_id in stage.schema.names else F.lit("")
         entry = [F.lit(str(self._update)), F.lpad(F.coalesce(arrival, F.lit("")), 19, "0"), F.lit(str(branch.number))]
         frame = rows.select(
@@ -139,7 +139,7 @@ class Rejects:
         return frame
 
     def _shape(self, stage: Stage, branch: Branch, as_source: bool) -> int:
-        row = stage.schema[branch.source if as_source else branch.output].dataType
+        row = T.StructType([*branch.source_row.fields]) if as_source else stage.schema[branch.output].dataType
         assert isinstance(row, T.StructType)
         taken = {field.name.lower(): (field.name, field.dataType.jsonValue()) for field in self.schema}
         taken |= {field.name: (field.name, "") for field in _OWN_FIELDS}

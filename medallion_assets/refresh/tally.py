@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from medallion_assets.refresh.branches import Branch
 from medallion_assets.refresh.judgement import UNCONVERTED, Stage
 from medallion_assets.refresh.samples import as_json, plain, python_value
 from medallion_quality.inference import hint
@@ -84,19 +85,18 @@ def failure(rule: Rule, result: Result) -> str:
 
 
 def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result]]) -> None:
-    sources = [branch.source for branch in stage.judged.branches]
     for batch in file.batches() if wanted else ():
         for rule, result in wanted:
             breakers = stage.judged.verdicts.breakers(batch, rule).slice(0, _SAMPLES - len(result.samples))
             for row in map(python_value, breakers.to_struct_array()):
-                result.samples.append(_sample(row, sources))
+                result.samples.append(_sample(row, stage.judged.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]
         if not wanted:
             return
 
 
-def _sample(row: dict[str, Any], sources: Sequence[str]) -> dict[str, Any]:
-    source = next((row[name] for name in sources if row.get(name)), None)
+def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
+    source = next((each.source_row.values(row[each.source]) for each in branches if row.get(each.source)), None)
     sample = {"file": (source or row).get(FILE_PATH)}
     if source:
         sample["input"] = plain({name: value for name, value in source.items() if name not in PROVENANCE})
