@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from deltalake import CommitProperties, Schema, TableFeatures, Transaction
+from deltalake import CommitProperties, PostCommitHookProperties, Schema, TableFeatures, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
@@ -19,6 +19,8 @@ from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import Conflict
 
 _ATTEMPTS = 50
+# Opening a table replays its log since the last checkpoint, and each update opens several.
+_CHECKPOINT_INTERVAL = 10
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,7 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
             [AddAction(**action) for action in commit.add],
             partition_by=commit.partition_by,
             description=commit.description,
-            # Opening a table replays its log since the last checkpoint, and each update opens several.
-            configuration={"delta.checkpointInterval": "10"},
+            configuration={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
             commit_properties=properties,
         )
     except DeltaError as error:
@@ -121,10 +122,13 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
         actions += [
             RemoveAction(path, True, now, present[path].size, present[path].partition) for path in commit.remove
         ]
+    # Looking for expired entries lists the whole log, which is half the cost of a commit. None leaves it to the table.
+    cleans_log = None if snapshot.version % _CHECKPOINT_INTERVAL == 0 else False
     snapshot.delta.create_write_transaction(
         actions,
         "overwrite" if commit.replace else "append",
         Schema.from_json(json.dumps(commit.schema)) if commit.replace else snapshot.delta.schema(),
         partition_by=snapshot.partition_by,
         commit_properties=properties,
+        post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans_log),
     )

@@ -56,8 +56,9 @@ def list_files(source: Source) -> list[Landed]:
     matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE) if pattern else None
 
     def wanted(key: str) -> bool:
-        folders = [key[: slash.start()] for slash in re.finditer("/", key)]
-        return not _PASSED_OVER.search(key) and (matcher is None or any(map(matcher.match, [key, *folders])))
+        if _PASSED_OVER.search(key):
+            return False
+        return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
 
     found = [
         _landed(key, f"{typed}/{key}" if typed else key, root / key, info)
