@@ -41,6 +41,7 @@ _QUERY_SETTINGS = {
 }
 # A column of ids or amounts gives up on its dictionary sooner, which saves a tenth of the write.
 _SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(2**17)}
+_SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(2**17), "compression": "snappy"}
 _starting = threading.Lock()
 
 
@@ -88,7 +89,7 @@ class Engine:
 
     def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
-        writer = frame.write.options(**({"compression": "snappy"} if self._is_sail else _SPARK_WRITE_OPTIONS))
+        writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self._is_sail else _SPARK_WRITE_OPTIONS))
         writer = writer.partitionBy(*split_by) if split_by else writer
         writer.parquet(self._address(folder))
         names = sorted(folder.children(recursive=True))
@@ -139,26 +140,29 @@ class Engine:
         }
         if not self.distributed:
             memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+            tasks = str(2 * (os.cpu_count() or 1))
             settings |= {
                 "spark.master": "local[*]",
                 "spark.driver.host": "127.0.0.1",
                 "spark.driver.bindAddress": "127.0.0.1",
                 "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
-                # Up to this size Spark gives each core an equal share, and leaves none idle at the end.
                 "spark.sql.files.maxPartitionBytes": "512m",
-                "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+                # With one task for each core, files of uneven size leave cores idle at the end.
+                "spark.sql.files.minPartitionNum": tasks,
+                "spark.sql.shuffle.partitions": tasks,
             }
         return settings | self._settings
 
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
 _COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
-_JVM_OPTIONS = f"-XX:+UseParallelGC {_COMPILE_EVERYTHING}"
+# Code that runs for each row passes any threshold at once. The higher ones spare compiling Spark's start-up and planner.
+_JVM_OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
 
 
 def _method_limit(session: SparkSession) -> dict[str, str]:
-    """A contract makes one long method, and by default the JVM only interprets those above 8,000 bytes, five times
-    as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
+    """Many columns and rules make a long method, and by default the JVM only interprets those above 8,000 bytes, five
+    times as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
     """
     compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
     return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
@@ -175,6 +179,8 @@ def _without_secrets(name: str) -> str:
 @functools.cache
 def _sail_address() -> str:
     os.environ.setdefault("RUST_LOG", "off")
+    # Each batch with an unusual value in it compiles a contract's patterns again, so batches are twice the usual size.
+    os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "16384")
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
