@@ -145,3 +145,10 @@ def test_the_pipelines_time_zone_reads_local_times(yard):
     yard.update(silver(yard.bronze(), schema="t TIMESTAMP", name="plain"))
     assert yard.rows("silver.clean", "t") == [utc(2026, 7, 1, 10)]
     assert yard.rows("silver.plain", "t") == [utc(2026, 7, 1, 12)]
+
+
+def test_an_instant_loses_its_zone_as_the_pipelines_local_time(yard):
+    yard.land("raw/a.csv", "t\n2026-01-15T23:30:00Z")
+    instants = silver(yard.bronze(), schema="t TIMESTAMP", name="instants")
+    yard.update(silver(instants, schema="t TIMESTAMP_NTZ"), timezone="Europe/Oslo")
+    assert yard.rows("silver.clean", "t") == [dt.datetime(2026, 1, 16, 0, 30)]

@@ -21,7 +21,7 @@ CASES = [
     *[(TIMES, kind, Options()) for kind in (T.DateType(), T.TimestampType(), T.TimestampNTZType())],
     (TIMES, T.DateType(), Options(formats=("yyyy-MM-dd", "yyyy-dd-MM"))),
     (TIMES, T.TimestampType(), Options(formats=("yyyy-MM-dd'T'HH:mm:ss",))),
-    (TIMES, T.TimestampNTZType(), Options(formats=("yyyy-MM-dd HH:mm:ss", "iso"))),
+    (TIMES, T.TimestampType(), Options(formats=("yyyy-MM-dd HH:mm:ss", "iso"))),
 ]
 
 

@@ -112,6 +112,8 @@ def _cast(value: str, source: T.DataType, kind: T.DataType) -> str | None:
     cast = f"try_cast({value} AS {type_name(kind)})"
     if isinstance(source, T.NumericType) and isinstance(kind, T.NumericType):
         return f"CASE WHEN {cast} = {value} THEN {cast} END" if isinstance(kind, T.IntegralType) else cast
+    if isinstance(source, T.TimestampType) and isinstance(kind, T.TimestampNTZType):
+        return f"to_timestamp_ntz({value})"  # A cast on Sail would give the time in UTC, not in the pipeline's zone.
     times = (T.DateType, T.TimestampType, T.TimestampNTZType)
     nested = (T.ArrayType, T.MapType, T.StructType)
     if isinstance(source, nested) and type(source) is type(kind):
