@@ -102,3 +102,26 @@ def test_an_update_rewrites_only_files_that_can_hold_its_keys(yard):
 def test_keys_need_a_sequence(yard):
     with pytest.raises(ma.DefinitionError, match="go together"):
         silver(yard.bronze(), keys="id")
+
+
+@pytest.mark.parametrize(
+    ("sequence_by", "early", "late", "refused"),
+    [
+        ("seq", "9", "10", True),
+        ("seq", "31.01.2026 10:00", "01.02.2026 10:00", True),
+        (["source_file_modified_at", "seq"], "9", "10", True),
+        ("seq", "000A", "0010", False),
+        ("seq", "2026-01-31", "2026-02-01", False),
+        (["v", "seq"], "9", "10", False),
+        ("CAST(seq AS INT)", "9", "10", False),
+    ],
+)
+def test_a_text_sequence_never_lets_an_older_row_win(yard, sequence_by, early, late, refused):
+    yard.land("raw/a.csv", f"id,seq,v\na,{late},2\na,{early},1\nb,5,1")
+    table = silver(yard.bronze(), schema="id STRING, v INT", keys="id", sequence_by=sequence_by)
+    if refused:
+        assert f"is text, which sorts '{late}' before '{early}'" in yard.failure(table).message
+        assert not yard.exists("silver.clean")
+    else:
+        yard.update(table)
+        assert yard.rows("silver.clean", "id v") == [("a", 2), ("b", 1)]

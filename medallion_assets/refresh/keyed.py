@@ -11,11 +11,11 @@ from pyspark.sql import types as T
 from medallion_assets.pipeline import Node
 from medallion_assets.refresh import evolution
 from medallion_assets.refresh.judgement import Stage, marked, stage_rows
-from medallion_assets.refresh.outcome import Run
+from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
 from medallion_quality.keys import resolve
 from medallion_quality.rules import Result, Unique
 from medallion_quality.spelling import identifier, visible
-from medallion_quality.versions import APPLIED, CONFLICT, END, IS_NEW, SEQUENCE, START, Versions
+from medallion_quality.versions import APPLIED, CONFLICT, END, IS_NEW, MISORDERED, SEQUENCE, START, Versions
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
@@ -63,6 +63,7 @@ def apply_changes(
         )
     ranked = versions.rank(union(changes))
     files = update.stage(engine, ranked, [APPLIED])
+    _require_ordered(node, versions, files)
     applied = marked(files, APPLIED, True)
     conflicts = sum(pc.sum(batch[CONFLICT], min_count=0).as_py() for f in files for batch in f.batches([CONFLICT]))
     if not applied:
@@ -91,6 +92,18 @@ def judge_unique(table: DataFrame, rule: Unique, versions: Versions) -> Result:
     keys = current.select(*map(identifier, columns)).dropna()
     rows = keys.count()
     return Result.of(rule, rows, rows - keys.distinct().count())
+
+
+def _require_ordered(node: Node, versions: Versions, ranked: Sequence[StagedFile]) -> None:
+    for batch in (
+        batch for file in ranked if file.nulls(MISORDERED) < file.rows for batch in file.batches([MISORDERED])
+    ):
+        if pairs := batch[MISORDERED].drop_null()[:1].to_pylist():
+            raise Refused(
+                f"cannot tell which row of a key is the latest: its sequence ({', '.join(versions.sequence_by)}) is "
+                f"text, which sorts {pairs[0]} whatever they stand for.\n  Nothing was written. Give the column a "
+                f"number or date type in the contract, or cast it in the sequence. {rebuild_remedy(node.name)}"
+            )
 
 
 def _with_keys(rows: DataFrame, other: DataFrame, key: Sequence[str], how: str) -> DataFrame:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError
 from medallion_quality.keys import resolve
@@ -15,6 +16,9 @@ from medallion_quality.spelling import INTERNAL, identifier, visible
 SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"
 START, END = "__START_AT", "__END_AT"
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
+MISORDERED = f"{INTERNAL}misordered"
+_NUMBER = r"\A\s*[+-]?[0-9]+(?:\.[0-9]+)?\s*\z"
+_YEAR_LAST = r"\A\s*[0-9]{1,2}[./ -]+(?:[0-9]{1,2}|[A-Za-z]{3,9})[./ -]+[0-9]{4}(?:[ T]|\z)"
 _CONTENT, _WINS, _OPENS = f"{INTERNAL}content", f"{INTERNAL}wins", f"{INTERNAL}opens"
 _EXACT_JSON = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
@@ -119,7 +123,20 @@ class Versions:
             Window.partitionBy(*keys, SEQUENCE)
         )
         marks = {_WINS: counts, APPLIED: counts & F.col(IS_NEW), CONFLICT: F.col(IS_NEW) & ~repeat & rivalled}
-        return changes.withColumns(marks).drop(_CONTENT)
+        return changes.withColumns(marks | {MISORDERED: self._misordered(changes, tie)}).drop(_CONTENT)
+
+    def _misordered(self, changes: DataFrame, descending: WindowSpec) -> Column:
+        """Two neighbouring sequences of a key that are text, and whose order as text is not to be trusted."""
+        found, tied = F.lit(None).cast("string"), F.lit(True)
+        for part, field in zip(self._order, changes.select(*self._order).schema, strict=True):
+            above = F.lag(part).over(descending)
+            if isinstance(field.dataType, T.StringType):
+                high, low = (F.when(each.rlike(_NUMBER), F.trim(each)).try_cast("double") for each in (above, part))
+                dates = (above != part) & above.rlike(_YEAR_LAST) & part.rlike(_YEAR_LAST)
+                pair = F.concat(F.lit("'"), part, F.lit("' before '"), above, F.lit("'"))
+                found = F.coalesce(found, F.when(tied & ((high < low) | dates), pair))
+            tied &= above == part
+        return found
 
     def derive(self, ranked: DataFrame) -> DataFrame:
         """The table's rows for the keys that were ranked."""
