@@ -1,10 +1,17 @@
+import threading
+
 import dagster as dg
 import pyarrow as pa
+import pytest
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
+from medallion_assets.cli.opening import Opened
+from medallion_assets.cli.running import execute
+from medallion_resources.engine import Engine
+from medallion_resources.landing import loading
 
 
 def materialize(defs, instance=None, selection=None):
@@ -137,3 +144,17 @@ def test_recoveries_are_jobs_with_a_short_form(yard):
     assert launch(1, "full_refresh", tables=["silver.clean"]) == [1, 2, 3]
     assert launch(1, "withdraw", table="bronze.raw", file="b.csv") == [1, 2]
     assert launch(1, "maintain") == [1, 2]
+
+
+@pytest.mark.parametrize(("selected", "starts"), [((), True), (("bronze.raw",), False)])
+def test_the_engine_starts_during_a_long_load_only_if_the_run_needs_it(yard, monkeypatch, selected, starts):
+    yard.land("raw/a.csv", "n\n1")
+    defs = yard.definitions(silver(yard.bronze()))
+    asked, during_load = threading.Event(), []
+    session, stage = Engine.spark.fget, loading._run
+    monkeypatch.setattr(Engine, "spark", property(lambda engine: asked.set() or session(engine)))
+    monkeypatch.setattr(loading, "_run", lambda task: during_load.append(asked.wait(1.5)) or stage(task))
+    opened = Opened(defs, [defs.resources["medallion"].project])
+    finished = execute(opened, {"lake": None, "engine": None}, {}, selected, lambda *_: None)
+    assert {outcome.status for outcome in finished.outcomes.values()} == {"updated"}
+    assert during_load == [starts]

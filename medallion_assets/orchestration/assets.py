@@ -98,8 +98,9 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     outside, signature = outside_version(context.instance, node), ""
     with contextlib.suppress(*STORAGE_ERRORS):  # The update is about to report it.
         signature = progress.signature(lake, node, outside)
+    in_run = context.job_def.asset_layer.selected_asset_keys
     # Running only a table's checks repeats their last results.
-    outcome = session.update(node, outside) if context.selected_asset_keys else Outcome(node.name, "unchanged")
+    outcome = session.update(node, outside, in_run) if context.selected_asset_keys else Outcome(node.name, "unchanged")
     if outcome.status == "failed":
         with contextlib.suppress(*STORAGE_ERRORS):
             lake.remember(node.name, FAILURE_NOTE, {"signature": signature})

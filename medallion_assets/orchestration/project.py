@@ -1,9 +1,9 @@
 """A pipeline with its settings, as the Dagster resource that all its assets share."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import dagster as dg
 from medallion_assets.pipeline import Node, Pipeline
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh, replay_quarantine, withdraw_file
+from medallion_assets.tables import asset_key
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
@@ -84,7 +85,7 @@ class Session:
         self.request = read_request(pipeline, config)
         self._scope = set(self.request.scope(pipeline))
 
-    def update(self, node: Node, outside: str) -> Outcome:
+    def update(self, node: Node, outside: str, in_run: Container[dg.AssetKey]) -> Outcome:
         observer.get()(node, None)
         if node.name not in self._scope:
             outcome = Outcome(node.name, "unchanged")
@@ -93,7 +94,9 @@ class Session:
         elif node.name == self.request.withdraw_from:
             outcome = withdraw_file(self.run, node, self.request.file)
         else:
-            outcome = refresh(self.run, node, node.name in self.request.full_refresh, outside)
+            readers = self.run.pipeline.downstream([node.name])[1:] if node.table.source else []
+            run = replace(self.run, derives_next=any(asset_key(name) in in_run for name in readers))
+            outcome = refresh(run, node, node.name in self.request.full_refresh, outside)
         observer.get()(node, outcome)
         return outcome
 

@@ -88,7 +88,8 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
     before = {} if rebuild else state
     staged, headers = Staged(), before.get("headers", {})
     if orders:
-        staged, headers = load(Task(orders, source, headers, update.scratch(), _labels(run)), run.engine)
+        task = Task(orders, source, headers, update.scratch(), _labels(run))
+        staged, headers = load(task, run.engine, start_engine=run.derives_next)
     held |= {file.order.arrival.file.shown: file.error for file in staged.files if file.error}
     loaded = [file for file in staged.files if not file.error]
     if rebuild and (lost := [f for f in staged.files if f.error and (outdated or f.order.batch in found.present)]):

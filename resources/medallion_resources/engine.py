@@ -156,7 +156,7 @@ class Engine:
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
 _COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
-# Code that runs for each row passes any threshold at once. The higher ones spare compiling Spark's start-up and planner.
+# Code that runs for each row passes any threshold at once. Higher ones spare compiling Spark's start-up and planner.
 _JVM_OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
 
 

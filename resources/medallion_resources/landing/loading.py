@@ -1,9 +1,10 @@
 """Loading landed files into staged Parquet files: in threads here, or on a cluster's executors."""
 
+import contextlib
 import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.engine import Engine
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import ResourceError, UnreadableFile
 from medallion_resources.landing.ledger import Arrival
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign
 from medallion_resources.landing.parquet_sink import Sink
@@ -23,6 +24,7 @@ from medallion_resources.storage import Place
 
 ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
 _TASK_BYTES = 128 * 2**20
+_SHORT_LOAD_SECONDS = 0.25
 _INSTANT = pa.timestamp("us", "UTC")
 
 
@@ -67,10 +69,13 @@ class Staged:
     malformed: list[Place] = field(default_factory=list)
 
 
-def load(task: Task, engine: Engine) -> tuple[Staged, dict[str, str]]:
-    """Stage the files, and return them with every header's column, as if they had been read one by one."""
+def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[str, str]]:
+    """Stage the files, and return them with every header's column, as if they had been read one by one.
+
+    With `start_engine`, the engine is needed next, and a load that takes a while starts it meanwhile.
+    """
     parts = [replace(task, orders=orders) for orders in _split(task.orders)]
-    results = _run_all(parts, engine)
+    results = _run_all(parts, engine, start_engine)
     known = dict(task.known)
     staged = Staged()
     for part, result in zip(parts, results, strict=True):
@@ -100,10 +105,17 @@ def _split(orders: Sequence[Order]) -> Iterator[list[Order]]:
         yield part
 
 
-def _run_all(tasks: Sequence[Task], engine: Engine) -> list[Staged]:
+def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) -> list[Staged]:
     if not (engine.distributed and tasks):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(_run, tasks))
+            running = [pool.submit(_run, task) for task in tasks]
+            try:
+                if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
+                    with contextlib.suppress(ResourceError):  # The table that needs the engine reports it.
+                        _ = engine.spark
+                return [each.result() for each in running]
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def on_executor(batches: Any) -> Iterator[Any]:
         for number in (number for batch in batches for number in batch["id"].to_pylist()):
