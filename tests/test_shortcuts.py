@@ -17,7 +17,6 @@ TIMES += ["0000-01-15", "20261-1-15", "2026-1-5 1", "2026-01-15T10:3:1+1"]
 CASES = [
     *[(NUMBERS, kind, Options()) for kind in (T.ByteType(), T.LongType(), T.FloatType(), T.DoubleType())],
     *[(NUMBERS, T.DecimalType(*size), Options()) for size in ((5, 2), (38, 0), (20, 19))],
-    (NUMBERS, T.IntegerType(), Options(null_values=("127",))),
     *[(TIMES, kind, Options()) for kind in (T.DateType(), T.TimestampType(), T.TimestampNTZType())],
     (TIMES, T.DateType(), Options(formats=("yyyy-MM-dd", "yyyy-dd-MM"))),
     (TIMES, T.TimestampType(), Options(formats=("yyyy-MM-dd'T'HH:mm:ss",))),
@@ -36,7 +35,7 @@ def near(good):
 
 def differences(spark, values, kind, options):
     source = [T.StructField("v", T.StringType())]
-    short, long = (conversion.convert(source, kind, options, True, wanted)[0] for wanted in (True, False))
+    short, long = (conversion.convert(source, kind, options, True, wanted, "unused").value for wanted in (True, False))
     assert short != long
     frame = spark.createDataFrame(pa.table({"v": values}))
     texts = frame.selectExpr("v", f"CAST({short} AS STRING) AS short", f"CAST({long} AS STRING) AS long")

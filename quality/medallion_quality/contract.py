@@ -69,20 +69,23 @@ class Contract:
         """
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        with_shortcuts = shortcuts.pay_off(frame.sparkSession)
-        selected = []
+        quickly = shortcuts.pay_off(frame.sparkSession)
+        gathered, selected = [], []
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, respell)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
-            sql, text = convert(sources, kind, column.options, self.trim, with_shortcuts)
+            spare = f"{INTERNAL}text_{position}"
+            conversion = convert(sources, kind, column.options, self.trim, quickly, spare)
+            gathered += [f"{conversion.gathered} AS {spare}"] if conversion.gathered else []
             # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
             # generated code. All of them in one method would take the JVM seconds to compile.
-            value = F.expr(sql)
+            value, text = F.expr(conversion.value), conversion.text
             failed = F.when(value.isNull(), F.expr(trimmed(text))) if text else F.lit(None).cast("string")
             selected += [value.alias(column.name), failed.alias(unconverted(position))]
             selected += [] if column.required else [F.lit(not sources).alias(absent(position))]
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
+        frame = frame.selectExpr("*", *gathered) if gathered else frame
         return frame.select(*selected, *map(identifier, others))
 
 

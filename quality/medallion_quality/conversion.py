@@ -7,6 +7,7 @@ The usual spelling is cast as it is; only the others are trimmed and rewritten.
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pyspark.sql import types as T
 
@@ -45,36 +46,49 @@ _FIELD_SHAPES = {
 }
 
 
+@dataclass(frozen=True)
+class Conversion:
+    """SQL for the converted `value` and, unless converting cannot fail, for the `text` that it is made from.
+
+    Both may name a column that has to be computed first, from `gathered`: the text occurs in them dozens of times.
+    """
+
+    value: str
+    text: str | None = None
+    gathered: str | None = None
+
+
 def convert(
-    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, with_shortcuts: bool
-) -> tuple[str, str | None]:
-    """SQL for the converted value and, unless converting cannot fail, for the text that it is made from."""
+    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, quickly: bool, spare: str
+) -> Conversion:
+    """`quickly` takes Spark's shortcuts. `spare` is a free name for the gathered column."""
     names = [identifier(source.name) for source in sources]
     given = {type_name(source.dataType): source.dataType for source in sources}
     only = next(iter(given.values())) if len(given) == 1 else None
     first = names[0] if len(names) == 1 else f"coalesce({', '.join(names)})"
     if not sources or isinstance(only, T.NullType):
-        return f"CAST(NULL AS {type_name(kind)})", None
+        return Conversion(f"CAST(NULL AS {type_name(kind)})")
     is_text = isinstance(only, T.StringType)
     if only and type_name(only) == type_name(kind) and not options.null_values and not (is_text and trim):
-        return first, None
+        return Conversion(first)
     if only and not is_text and not options.null_values and (cast := _cast(first, only, kind)):
-        return cast, f"CAST({first} AS STRING)"
+        return Conversion(cast, f"CAST({first} AS STRING)")
 
-    text, strip = first, _quickly_trimmed if with_shortcuts else trimmed
+    strip, gathered = _quickly_trimmed if quickly else trimmed, None
     if not is_text or len(names) > 1 or options.null_values:
-        text = f"coalesce({', '.join(_filled(strip(f'CAST({name} AS STRING)'), options) for name in names)}, NULL)"
+        gathered = f"coalesce({', '.join(_filled(strip(f'CAST({name} AS STRING)'), options) for name in names)}, NULL)"
     if isinstance(kind, T.StringType):
-        return strip(text) if text == first else text, None
+        return Conversion(gathered or strip(first))
+    text = spare if gathered else first
     if isinstance(kind, T.NumericType):
         ways = [_number(text, kind, options)]
     elif isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
         ways = [_time(text, kind, each) for each in options.formats or (ISO,)]
     else:
         ways = [_other(strip(text), kind, options)]
-    if with_shortcuts and (test := shortcuts.casts_right(text, kind, options)):
+    if quickly and (test := shortcuts.casts_right(text, kind, options)):
         ways.insert(0, f"CASE WHEN {test} THEN try_cast({text} AS {type_name(kind)}) END")
-    return ways[0] if len(ways) == 1 else f"coalesce({', '.join(ways)})", text
+    return Conversion(ways[0] if len(ways) == 1 else f"coalesce({', '.join(ways)})", text, gathered)
 
 
 def trimmed(text: str) -> str:
