@@ -104,24 +104,48 @@ def test_keys_need_a_sequence(yard):
         silver(yard.bronze(), keys="id")
 
 
+MISLEADING = [
+    ("9", "10"),
+    ("-5", "-3"),
+    ("9999999999999999", "10000000000000000"),
+    ("in/part-9.csv", "in/part-10.csv"),
+    ("2026-01-15 9:00", "2026-01-15 10:00"),
+    ("31.01.2026, 10:00", "01.02.2026, 10:00"),
+    ("31/01/26", "01/02/26"),
+    ("Jan 31 2026", "Feb 1 2026"),
+]
+SOUND = [
+    ("000A", "0010"),
+    ("0010", "0A00"),
+    ("1.0.1234", "1.0.1235"),
+    ("2026-01-31", "2026-02-01 10:00"),
+    ("2026-01-15T10:00:00.25", "2026-01-15T10:00:00.5"),
+    ("2026-04-16_b12.csv", "2026-04-17_a.csv"),
+]
+
+
+def sequenced(yard, pairs, sequence_by="seq"):
+    rows = [f'k{n},"{late}",2\nk{n},"{early}",1' for n, (early, late) in enumerate(pairs)]
+    yard.land("raw/a.csv", "\n".join(["id,seq,v", *rows]))
+    return silver(yard.bronze(), schema="id STRING, v INT", keys="id", sequence_by=sequence_by)
+
+
+@pytest.mark.parametrize(("early", "late"), MISLEADING)
+def test_text_that_sorts_against_its_meaning_is_refused(yard, early, late):
+    message = yard.failure(sequenced(yard, [(early, late)], ["source_file_modified_at", "seq"])).message
+    assert f"the key k0 is the latest: seq is text, which sorts {late!r} before {early!r}" in message
+    assert not yard.exists("silver.clean")
+
+
 @pytest.mark.parametrize(
-    ("sequence_by", "early", "late", "refused"),
+    ("pairs", "sequence_by"),
     [
-        ("seq", "9", "10", True),
-        ("seq", "31.01.2026 10:00", "01.02.2026 10:00", True),
-        (["source_file_modified_at", "seq"], "9", "10", True),
-        ("seq", "000A", "0010", False),
-        ("seq", "2026-01-31", "2026-02-01", False),
-        (["v", "seq"], "9", "10", False),
-        ("CAST(seq AS INT)", "9", "10", False),
+        (SOUND, "seq"),
+        ([("9", "10")], "CAST(seq AS INT)"),
+        ([("9", "10")], ["v", "seq"]),
+        ([("10", "9")], "CAST(seq AS BINARY)"),
     ],
 )
-def test_a_text_sequence_never_lets_an_older_row_win(yard, sequence_by, early, late, refused):
-    yard.land("raw/a.csv", f"id,seq,v\na,{late},2\na,{early},1\nb,5,1")
-    table = silver(yard.bronze(), schema="id STRING, v INT", keys="id", sequence_by=sequence_by)
-    if refused:
-        assert f"is text, which sorts '{late}' before '{early}'" in yard.failure(table).message
-        assert not yard.exists("silver.clean")
-    else:
-        yard.update(table)
-        assert yard.rows("silver.clean", "id v") == [("a", 2), ("b", 1)]
+def test_other_text_orders_the_changes(yard, pairs, sequence_by):
+    yard.update(sequenced(yard, pairs, sequence_by))
+    assert yard.rows("silver.clean", "v") == [2] * len(pairs)

@@ -12,6 +12,7 @@ from medallion_assets.pipeline import Node
 from medallion_assets.refresh import evolution
 from medallion_assets.refresh.judgement import Stage, marked, stage_rows
 from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
+from medallion_assets.refresh.samples import plain
 from medallion_quality.keys import resolve
 from medallion_quality.rules import Result, Unique
 from medallion_quality.spelling import identifier, visible
@@ -63,7 +64,7 @@ def apply_changes(
         )
     ranked = versions.rank(union(changes))
     files = update.stage(engine, ranked, [APPLIED])
-    _require_ordered(node, versions, files)
+    _require_ordered(node.name, files, stored is not None)
     applied = marked(files, APPLIED, True)
     conflicts = sum(pc.sum(batch[CONFLICT], min_count=0).as_py() for f in files for batch in f.batches([CONFLICT]))
     if not applied:
@@ -94,15 +95,14 @@ def judge_unique(table: DataFrame, rule: Unique, versions: Versions) -> Result:
     return Result.of(rule, rows, rows - keys.distinct().count())
 
 
-def _require_ordered(node: Node, versions: Versions, ranked: Sequence[StagedFile]) -> None:
-    for batch in (
-        batch for file in ranked if file.nulls(MISORDERED) < file.rows for batch in file.batches([MISORDERED])
-    ):
-        if pairs := batch[MISORDERED].drop_null()[:1].to_pylist():
+def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
+    for batch in (batch for file in ranked for batch in file.batches([MISORDERED])):
+        for key, sequence, low, high in plain(batch[MISORDERED].drop_null()[:1].to_pylist()):
             raise Refused(
-                f"cannot tell which row of a key is the latest: its sequence ({', '.join(versions.sequence_by)}) is "
-                f"text, which sorts {pairs[0]} whatever they stand for.\n  Nothing was written. Give the column a "
-                f"number or date type in the contract, or cast it in the sequence. {rebuild_remedy(node.name)}"
+                f"cannot tell which row of the key {key} is the latest: {sequence} is text, which sorts {low!r} before "
+                f"{high!r} whatever they stand for.\n  Nothing was written. Give it a number or date type in the "
+                "contract, or make the sequence an expression that has one. If the order of the text is right, "
+                f"use CAST({sequence} AS BINARY)." + f" {rebuild_remedy(name)}" * is_stored
             )
 
 

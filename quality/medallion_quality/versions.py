@@ -12,13 +12,12 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.keys import resolve
 from medallion_quality.rules import Expectation, Rule
 from medallion_quality.spelling import INTERNAL, identifier, visible
+from medallion_quality.text_order import misleads
 
 SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"
 START, END = "__START_AT", "__END_AT"
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
 MISORDERED = f"{INTERNAL}misordered"
-_NUMBER = r"\A\s*[+-]?[0-9]+(?:\.[0-9]+)?\s*\z"
-_YEAR_LAST = r"\A\s*[0-9]{1,2}[./ -]+(?:[0-9]{1,2}|[A-Za-z]{3,9})[./ -]+[0-9]{4}(?:[ T]|\z)"
 _CONTENT, _WINS, _OPENS = f"{INTERNAL}content", f"{INTERNAL}wins", f"{INTERNAL}opens"
 _EXACT_JSON = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
@@ -81,10 +80,15 @@ class Versions:
         """Whether these columns are unique among the current rows because they include the keys."""
         return {key.lower() for key in self.keys} <= {column.lower() for column in unique}
 
-    @property
-    def _order(self) -> list[Column]:
-        """Sail cannot order a window by a struct."""
-        return [F.col(SEQUENCE)[name] for name in self._part_names] if self.sequence_by[1:] else [F.col(SEQUENCE)]
+    def _parts(self, frame: DataFrame) -> list[tuple[Column, T.DataType]]:
+        kind = frame.schema[SEQUENCE].dataType
+        if self.sequence_by[1:] and isinstance(kind, T.StructType):
+            return [(F.col(SEQUENCE)[field.name], field.dataType) for field in kind]
+        return [(F.col(SEQUENCE), kind)]
+
+    def _order(self, frame: DataFrame) -> list[Column]:
+        """Sail cannot order a window by a struct, nor by bytes."""
+        return [F.hex(part) if kind == T.BinaryType() else part for part, kind in self._parts(frame)]
 
     @property
     def _part_names(self) -> list[str]:
@@ -110,7 +114,7 @@ class Versions:
         row = F.struct(*map(identifier, sorted(visible(changes.columns))))
         changes = changes.withColumn(_CONTENT, F.when(F.col(DELETED), "~").otherwise(F.to_json(row, _EXACT_JSON)))
         tie = Window.partitionBy(*keys).orderBy(
-            *[part.desc() for part in self._order], F.col(_CONTENT).desc(), F.col(IS_NEW)
+            *[part.desc() for part in self._order(changes)], F.col(_CONTENT).desc(), F.col(IS_NEW)
         )
 
         def same(column: str, offset: int) -> Column:
@@ -123,18 +127,16 @@ class Versions:
             Window.partitionBy(*keys, SEQUENCE)
         )
         marks = {_WINS: counts, APPLIED: counts & F.col(IS_NEW), CONFLICT: F.col(IS_NEW) & ~repeat & rivalled}
-        return changes.withColumns(marks | {MISORDERED: self._misordered(changes, tie)}).drop(_CONTENT)
+        return changes.withColumns(marks | {MISORDERED: self._misordered(changes, keys, tie)}).drop(_CONTENT)
 
-    def _misordered(self, changes: DataFrame, descending: WindowSpec) -> Column:
-        """Two neighbouring sequences of a key that are text, and whose order as text is not to be trusted."""
-        found, tied = F.lit(None).cast("string"), F.lit(True)
-        for part, field in zip(self._order, changes.select(*self._order).schema, strict=True):
+    def _misordered(self, changes: DataFrame, keys: Sequence[str], descending: WindowSpec) -> Column:
+        """Where text puts two changes of a key in a doubtful order: the key, the expression, and its two values."""
+        found, tied = F.lit(None).cast("array<string>"), F.lit(True)
+        key = F.concat_ws(", ", *[F.col(name).cast("string") for name in keys])
+        for sql, (part, kind) in zip(self.sequence_by, self._parts(changes), strict=True):
             above = F.lag(part).over(descending)
-            if isinstance(field.dataType, T.StringType):
-                high, low = (F.when(each.rlike(_NUMBER), F.trim(each)).try_cast("double") for each in (above, part))
-                dates = (above != part) & above.rlike(_YEAR_LAST) & part.rlike(_YEAR_LAST)
-                pair = F.concat(F.lit("'"), part, F.lit("' before '"), above, F.lit("'"))
-                found = F.coalesce(found, F.when(tied & ((high < low) | dates), pair))
+            if isinstance(kind, T.StringType):
+                found = F.coalesce(found, F.when(tied & misleads(part, above), F.array(key, F.lit(sql), part, above)))
             tied &= above == part
         return found
 
@@ -145,7 +147,7 @@ class Versions:
         if self.scd_type == 1:
             return winners.filter(~F.col(DELETED)).select(*map(identifier, columns))
         keys = [identifier(key) for key in resolve(ranked, self.keys, "its key")]
-        by_sequence = Window.partitionBy(*keys).orderBy(*self._order)
+        by_sequence = Window.partitionBy(*keys).orderBy(*self._order(ranked))
         tracked = F.struct(DELETED, *map(identifier, self.tracked.of(ranked, columns, "Tracking history")))
         state = F.to_json(tracked, _EXACT_JSON)
         # A change that differs only in untracked columns updates the open version, which keeps its start.
