@@ -21,6 +21,8 @@ from medallion_resources.errors import Conflict
 _ATTEMPTS = 50
 # Opening a table replays its log since the last checkpoint, and each update opens several.
 _CHECKPOINT_INTERVAL = 10
+# Looking for expired entries lists the whole log, which is half the cost of a commit.
+_LOG_CLEANING_INTERVAL = 10
 
 
 @dataclass(frozen=True)
@@ -122,8 +124,7 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
         actions += [
             RemoveAction(path, True, now, present[path].size, present[path].partition) for path in commit.remove
         ]
-    # Looking for expired entries lists the whole log, which is half the cost of a commit. None leaves it to the table.
-    cleans_log = None if snapshot.version % _CHECKPOINT_INTERVAL == 0 else False
+    cleans_log = None if snapshot.version % _LOG_CLEANING_INTERVAL == 0 else False  # None leaves it to the table.
     snapshot.delta.create_write_transaction(
         actions,
         "overwrite" if commit.replace else "append",
