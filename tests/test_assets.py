@@ -14,6 +14,12 @@ from medallion_resources.engine import Engine
 from medallion_resources.landing import loading
 
 
+def statuses(defs, selected=()):
+    opened = Opened(defs, [defs.resources["medallion"].project])
+    finished = execute(opened, {"lake": None, "engine": None}, {}, selected, lambda *_: None)
+    return {name: outcome.status for name, outcome in finished.outcomes.items()}
+
+
 def materialize(defs, instance=None, selection=None):
     job = defs.resolve_implicit_global_asset_job_def()
     config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -146,6 +152,13 @@ def test_recoveries_are_jobs_with_a_short_form(yard):
     assert launch(1, "maintain") == [1, 2]
 
 
+def test_a_long_load_is_kept_when_the_engine_does_not_start(yard, monkeypatch):
+    yard.land("raw/a.csv", "n\n1")
+    monkeypatch.setattr(loading, "_SHORT_LOAD_SECONDS", 0)
+    defs = yard.definitions(silver(yard.bronze()), spark_config={"spark.sql.session.timeZone": "Nowhere/None"})
+    assert statuses(defs) == {"bronze.raw": "updated", "silver.clean": "failed"}
+
+
 @pytest.mark.parametrize(("selected", "starts"), [((), True), (("bronze.raw",), False)])
 def test_the_engine_starts_during_a_long_load_only_if_the_run_needs_it(yard, monkeypatch, selected, starts):
     yard.land("raw/a.csv", "n\n1")
@@ -154,7 +167,5 @@ def test_the_engine_starts_during_a_long_load_only_if_the_run_needs_it(yard, mon
     session, stage = Engine.spark.fget, loading._run
     monkeypatch.setattr(Engine, "spark", property(lambda engine: asked.set() or session(engine)))
     monkeypatch.setattr(loading, "_run", lambda task: during_load.append(asked.wait(1.5)) or stage(task))
-    opened = Opened(defs, [defs.resources["medallion"].project])
-    finished = execute(opened, {"lake": None, "engine": None}, {}, selected, lambda *_: None)
-    assert {outcome.status for outcome in finished.outcomes.values()} == {"updated"}
+    assert set(statuses(defs, selected).values()) == {"updated"}
     assert during_load == [starts]

@@ -1,25 +1,20 @@
 """The Spark session, started on first use, and how it reads and writes Parquet files."""
 
 import atexit
-import contextlib
 import functools
 import logging
 import os
 import re
-import shutil
-import sys
-import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import IO
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from medallion_resources import jvm
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare
 from medallion_resources.storage import Place
@@ -72,7 +67,7 @@ class Engine:
                     logging.getLogger(logger).disabled = True
                 warnings.filterwarnings("ignore", module=r"pyspark\.")
                 session = self._start()
-                for key, value in {**_QUERY_SETTINGS, **_method_limit(session), **self._settings}.items():
+                for key, value in {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings}.items():
                     if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
                         session.conf.set(key, value)
                 self._session = session
@@ -109,63 +104,7 @@ class Engine:
             return SparkSession.builder.remote(_sail_address()).getOrCreate()
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
-        from dagster_pyspark import LazyPySparkResource
-
-        if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-            raise ResourceError("Spark needs Java 17 or later, and none was found. Install it, or use --engine sail.")
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        if not self.distributed:
-            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        with _diverted_stderr() as log:
-            try:
-                session: SparkSession = LazyPySparkResource(spark_config=self._start_settings()).spark_session
-            except Exception as error:
-                log.seek(0)
-                said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
-                reason = said[-1] if said and "JAVA_GATEWAY" in str(error) else " ".join(str(error).splitlines()[:2])
-                raise ResourceError(f"Spark did not start on {self}: {reason}") from error
-        return session
-
-    def _start_settings(self) -> dict[str, str]:
-        settings = {
-            "spark.app.name": "medallion",
-            "spark.master": self._name,
-            "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
-            "spark.python.sql.dataFrameDebugging.enabled": "false",
-            "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_JVM_OPTIONS}",
-            "spark.executor.defaultJavaOptions": _JVM_OPTIONS,
-            # Version 2 moves a task's files into place before the task is known to have succeeded.
-            "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "1",
-        }
-        if not self.distributed:
-            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-            tasks = str(2 * (os.cpu_count() or 1))
-            settings |= {
-                "spark.master": "local[*]",
-                "spark.driver.host": "127.0.0.1",
-                "spark.driver.bindAddress": "127.0.0.1",
-                "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
-                "spark.sql.files.maxPartitionBytes": "512m",
-                # With one task for each core, files of uneven size leave cores idle at the end.
-                "spark.sql.files.minPartitionNum": tasks,
-                "spark.sql.shuffle.partitions": tasks,
-            }
-        return settings | self._settings
-
-
-_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
-_COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
-# Code that runs for each row passes any threshold at once. Higher ones spare compiling Spark's start-up and planner.
-_JVM_OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
-
-
-def _method_limit(session: SparkSession) -> dict[str, str]:
-    """Many columns and rules make a long method, and by default the JVM only interprets those above 8,000 bytes, five
-    times as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
-    """
-    compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
-    return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
+        return jvm.start(self._name if self.distributed else None, self._settings, str(self))
 
 
 def _modifiable(session: SparkSession, key: str) -> bool:
@@ -189,17 +128,3 @@ def _sail_address() -> str:
     server.start()
     atexit.register(server.stop)
     return f"sc://127.0.0.1:{server.listening_address[1]}"
-
-
-@contextlib.contextmanager
-def _diverted_stderr() -> Iterator[IO[bytes]]:
-    """The JVM inherits standard error when it starts, and prints banners that no logging setting reaches."""
-    with tempfile.TemporaryFile() as log:
-        sys.stderr.flush()
-        original = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            yield log
-        finally:
-            os.dup2(original, 2)
-            os.close(original)

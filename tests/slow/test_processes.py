@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 import subprocess
 import time
 
@@ -52,6 +53,24 @@ def test_kill_9_leaves_no_jvm_and_spark_listens_on_loopback_only(yard):
             until(lambda children=children: not any(map(is_alive, children)), 30)
         assert not act(yard, "run")
         audit(yard, range(number + 1))
+
+
+def test_ctrl_c_while_spark_starts_leaves_no_jvm(yard):
+    deliver(yard, 0)
+    command = [MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", "spark"]
+    with started(command, IMPORTS, stderr=subprocess.STDOUT, stdout=subprocess.PIPE) as run:
+        children = until(psutil.Process(run.pid).children)
+        try:
+            time.sleep(0.3)
+            run.send_signal(signal.SIGINT)
+            assert "was interrupted. Run again" in run.communicate(timeout=60)[0]
+            assert run.returncode == 1
+            until(lambda: not any(map(is_alive, children)), 30)
+        finally:
+            for child in filter(is_alive, children):
+                child.kill()
+    assert not act(yard, "run")
+    audit(yard, range(1))
 
 
 def test_sail_listens_on_loopback_only(yard):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.engine import Engine
-from medallion_resources.errors import ResourceError, UnreadableFile
+from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing.ledger import Arrival
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign
 from medallion_resources.landing.parquet_sink import Sink
@@ -111,7 +111,9 @@ def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) 
             running = [pool.submit(_run, task) for task in tasks]
             try:
                 if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
-                    with contextlib.suppress(ResourceError):  # The table that needs the engine reports it.
+                    with contextlib.suppress(
+                        Exception
+                    ):  # The table that needs the engine meets it again, and reports it.
                         _ = engine.spark
                 return [each.result() for each in running]
             finally:

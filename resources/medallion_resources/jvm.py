@@ -1,0 +1,110 @@
+"""Starting Apache Spark's JVM, for this machine alone or as the driver of a standalone cluster."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+from pyspark.sql import SparkSession
+
+from medallion_resources.errors import ResourceError
+
+_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
+_COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
+# Code that runs for each row passes any threshold at once. Higher ones spare compiling Spark's start-up and planner.
+_OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
+
+
+def start(master: str | None, settings: Mapping[str, str], shown: str) -> SparkSession:
+    """Local Spark if `master` is None. `shown` names the engine in a message."""
+    from dagster_pyspark import LazyPySparkResource
+
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise ResourceError("Spark needs Java 17 or later, and none was found. Install it, or use --engine sail.")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if master is None:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    with _uninterrupted(), _diverted_stderr() as log:
+        try:
+            session: SparkSession = LazyPySparkResource(spark_config={**_defaults(master), **settings}).spark_session
+        except Exception as error:
+            log.seek(0)
+            said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            reason = " ".join(said[-3:] if said and "JAVA_GATEWAY" in str(error) else str(error).splitlines()[:2])
+            raise ResourceError(f"Spark did not start on {shown}: {reason}") from error
+    return session
+
+
+def method_limit(session: SparkSession) -> dict[str, str]:
+    """Many columns and rules make a long method, and by default the JVM only interprets those above 8,000 bytes, five
+    times as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
+    """
+    compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
+    return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
+
+
+def _defaults(master: str | None) -> dict[str, str]:
+    settings = {
+        "spark.app.name": "medallion",
+        "spark.master": master or "local[*]",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_OPTIONS}",
+        "spark.executor.defaultJavaOptions": _OPTIONS,
+        # Version 2 moves a task's files into place before the task is known to have succeeded.
+        "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "1",
+    }
+    if master:
+        return settings
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    tasks = str(2 * (os.cpu_count() or 1))
+    return settings | {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+        "spark.sql.files.maxPartitionBytes": "512m",
+        # With one task for each core, files of uneven size leave cores idle at the end.
+        "spark.sql.files.minPartitionNum": tasks,
+        "spark.sql.shuffle.partitions": tasks,
+    }
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C. If PySpark stops waiting for the JVM that it launched, that one never exits."""
+    caught: list[int] = []
+
+    def put_off(number: int, _: object) -> None:
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, put_off) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is put_off:  # PySpark sets one of its own, which cancels Spark's jobs.
+                signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
+
+
+@contextlib.contextmanager
+def _diverted_stderr() -> Iterator[IO[bytes]]:
+    """The JVM inherits standard error when it starts, and prints banners that no logging setting reaches."""
+    with tempfile.TemporaryFile() as log:
+        sys.stderr.flush()
+        original = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield log
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
