@@ -78,9 +78,10 @@ def _read(head: Sequence[str], start: int, delimiter: str, source: Source) -> _R
     headers = names(rows[header.position][1], source)
     begin, end = spans[header.position]
     text = "".join(head[begin:end])
-    fitting = [cells for _, cells in rows[header.position :] if not misfit(cells, len(headers), extent(headers))]
+    named = extent(headers)
+    fitting = [cells for _, cells in rows[header.position :] if not misfit(cells, len(headers), named)]
     spaced = delimiter != " " and (
-        text.count(delimiter + " ") >= extent(headers) - 1 > 0
+        text.count(delimiter + " ") >= named - 1 > 0
         or _space_before_quote("".join(head[begin : spans[-1][1]]), delimiter)
     )
     doubt = header.doubt

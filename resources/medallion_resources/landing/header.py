@@ -27,7 +27,10 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 def extent(cells: Sequence[str]) -> int:
     """The number of cells up to the last that has a value."""
-    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+    count = len(cells)
+    while count and not cells[count - 1].strip():
+        count -= 1
+    return count
 
 
 def find_header(rows: Sequence[tuple[int, Sequence[str]]], source: Source) -> Header:
