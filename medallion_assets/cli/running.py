@@ -107,8 +107,8 @@ def _explain_the_rest(opened: Opened, finished: Finished, result: dg.ExecuteInPr
             finished.errors.append(f"{event.step_key} failed: {cause.message.strip() if cause else ''}")
         elif name not in outcomes or outcomes[name].status != "failed":
             stopped = error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
-            said = "was interrupted. Run again to go on." if stopped else f"met a fault in medallion-assets:\n{cause}"
-            outcomes[name] = Outcome(name, "failed", message=f"{name} {said}")
+            fault = "was interrupted. Run again to go on." if stopped else f"met a fault in medallion-assets:\n{cause}"
+            outcomes[name] = Outcome(name, "failed", message=f"{name} {fault}")
     for name, node in finished.nodes.items():
         if name not in outcomes:
             parents = [n for n in node.inputs if n in outcomes]

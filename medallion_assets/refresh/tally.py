@@ -87,7 +87,7 @@ def failure(rule: Rule, result: Result) -> str:
 def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result]]) -> None:
     for batch in file.batches() if wanted else ():
         for rule, result in wanted:
-            breakers = stage.judged.verdicts.breakers(batch, rule).slice(0, _SAMPLES - len(result.samples))
+            breakers = stage.judged.verdicts.breakers(batch, rule, _SAMPLES)
             for row in map(python_value, breakers.to_struct_array()):
                 result.samples.append(_sample(row, stage.judged.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]

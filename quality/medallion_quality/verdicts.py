@@ -75,10 +75,12 @@ class Verdicts:
                     bits &= ~(3 << shift)
         return counts
 
-    def breakers(self, batch: Any, rule: Rule) -> Any:
-        """The rows of an Arrow batch that broke the rule."""
+    def breakers(self, batch: Any, rule: Rule, most: int) -> Any:
+        """The first rows of an Arrow batch that broke the rule."""
         word, shift = self._place(rule)
-        return batch.filter(pc.not_equal(pc.bit_wise_and(batch.column(word), pa.scalar(1 << shift, pa.int64())), 0))
+        return batch.take(
+            pc.indices_nonzero(pc.bit_wise_and(batch.column(word), pa.scalar(1 << shift, pa.int64())))[:most]
+        )
 
     def _place(self, rule: Rule) -> tuple[str, int]:
         word, position = divmod([own.name for own in self.rules].index(rule.name), _PER_WORD)

@@ -118,8 +118,8 @@ def _without_secrets(name: str) -> str:
 @functools.cache
 def _sail_address() -> str:
     os.environ.setdefault("RUST_LOG", "off")
-    # Each batch with an unusual value in it compiles a contract's patterns again, so batches are twice the usual size.
-    os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "16384")
+    # Sail compiles a contract's patterns again for each batch, so batches are four times its usual size.
+    os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "32768")
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
