@@ -86,12 +86,12 @@ class Yard:
     def definitions(self, *tables, **settings):
         return ma.definitions(tables, lake=self.lake, **settings)
 
-    def run(self, *tables, **request):
+    def run(self, *tables, selected=(), spark_config=None, **request):
         """Through Dagster, as `medallion run` does."""
-        defs = self.definitions(*tables)
+        defs = self.definitions(*tables, spark_config=spark_config)
         project = defs.resources["medallion"].project
         settings = {"lake": None, "engine": None}
-        return execute(Opened(defs, [project]), settings, {project: request}, (), lambda *_: None).outcomes
+        return execute(Opened(defs, [project]), settings, {project: request}, selected, lambda *_: None).outcomes
 
     def cli(self, *arguments):
         return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)

@@ -8,16 +8,8 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.cli.opening import Opened
-from medallion_assets.cli.running import execute
 from medallion_resources.engine import Engine
 from medallion_resources.landing import loading
-
-
-def statuses(defs, selected=()):
-    opened = Opened(defs, [defs.resources["medallion"].project])
-    finished = execute(opened, {"lake": None, "engine": None}, {}, selected, lambda *_: None)
-    return {name: outcome.status for name, outcome in finished.outcomes.items()}
 
 
 def materialize(defs, instance=None, selection=None):
@@ -155,17 +147,17 @@ def test_recoveries_are_jobs_with_a_short_form(yard):
 def test_a_long_load_is_kept_when_the_engine_does_not_start(yard, monkeypatch):
     yard.land("raw/a.csv", "n\n1")
     monkeypatch.setattr(loading, "_SHORT_LOAD_SECONDS", 0)
-    defs = yard.definitions(silver(yard.bronze()), spark_config={"spark.sql.session.timeZone": "Nowhere/None"})
-    assert statuses(defs) == {"bronze.raw": "updated", "silver.clean": "failed"}
+    outcomes = yard.run(silver(yard.bronze()), spark_config={"spark.sql.session.timeZone": "Nowhere/None"})
+    assert {name: each.status for name, each in outcomes.items()} == {"bronze.raw": "updated", "silver.clean": "failed"}
 
 
 @pytest.mark.parametrize(("selected", "starts"), [((), True), (("bronze.raw",), False)])
 def test_the_engine_starts_during_a_long_load_only_if_the_run_needs_it(yard, monkeypatch, selected, starts):
     yard.land("raw/a.csv", "n\n1")
-    defs = yard.definitions(silver(yard.bronze()))
     asked, during_load = threading.Event(), []
     session, stage = Engine.spark.fget, loading._run
     monkeypatch.setattr(Engine, "spark", property(lambda engine: asked.set() or session(engine)))
     monkeypatch.setattr(loading, "_run", lambda task: during_load.append(asked.wait(1.5)) or stage(task))
-    assert set(statuses(defs, selected).values()) == {"updated"}
+    outcomes = yard.run(silver(yard.bronze()), selected=selected)
+    assert {each.status for each in outcomes.values()} == {"updated"}
     assert during_load == [starts]
