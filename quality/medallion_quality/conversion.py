@@ -2,7 +2,8 @@
 
 Engines' own casts are lax in different ways: one takes `2026-01-15 junk` as a date, another refuses `1e2` as a
 decimal. So a pattern decides what is acceptable, and the cast only ever sees a spelling that all engines agree on.
-The usual spelling is cast as it is; only the others are trimmed and rewritten.
+The usual spelling is cast as it is; only the others are trimmed and rewritten. On Spark, `shortcuts` reaches the same
+values sooner.
 """
 
 import re

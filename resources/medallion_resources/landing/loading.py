@@ -111,9 +111,8 @@ def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) 
             running = [pool.submit(_run, task) for task in tasks]
             try:
                 if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
-                    with contextlib.suppress(
-                        Exception
-                    ):  # The table that needs the engine meets it again, and reports it.
+                    # The table that needs the engine meets any fault again, and reports it.
+                    with contextlib.suppress(Exception):
                         _ = engine.spark
                 return [each.result() for each in running]
             finally:
