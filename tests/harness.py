@@ -103,7 +103,7 @@ class Yard:
         return result.stderr if status else json.loads(result.stdout)
 
     def delta(self, name):
-        return DeltaTable(self.lake / name.replace(".", "/"))
+        return DeltaTable(str(self.lake / name.replace(".", "/")))
 
     def exists(self, name):
         return DeltaTable.is_deltatable(str(self.lake / name.replace(".", "/")))

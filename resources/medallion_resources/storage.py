@@ -76,8 +76,14 @@ class Place:
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
+        """Raises `FileNotFoundError` also if the file goes after it was opened, which on S3 is another request."""
         with self.open() as stream:
-            return bytes(stream.read())
+            try:
+                return bytes(stream.read())
+            except OSError as error:
+                if self.exists():
+                    raise
+                raise FileNotFoundError(f"{self} was removed while it was read") from error
 
     def create(self) -> Any:
         self.parent.make_folder()

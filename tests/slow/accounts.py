@@ -50,6 +50,12 @@ def act(yard, action, condition="rand() < 0.5"):
     return [outcome.message for outcome in outcomes if outcome.status == "failed"]
 
 
+def rival(yard, action):
+    """Another run that does the same, then takes delivery 9 through every table, and tidies up."""
+    deliver(yard, 9)
+    assert not act(yard, action) + act(yard, "run") + act(yard, "maintain")
+
+
 def audit(yard, deliveries):
     """Every row of these deliveries is in each table or its quarantine, once, and the rule history says the same."""
     ids = sorted(id_ for number in deliveries for id_ in range(number * ROWS, (number + 1) * ROWS))

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from accounts import act, audit, deliver
+from accounts import act, audit, deliver, rival
 from faults import before_step
 from harness import Yard
 from processes import run_tests
@@ -60,10 +60,6 @@ def test_a_crash_before_any_step(tmp_path, write):
 
 @pytest.mark.parametrize("write", WRITES)
 def test_a_rival_before_any_step(tmp_path, write):
-    def rival(yard, action):
-        deliver(yard, 9)
-        assert not act(yard, action) + act(yard, "run") + act(yard, "maintain")
-
     for yard, _, deliveries in at_every_step(tmp_path, write, rival):
         assert not act(yard, "run")
         audit(yard, (deliveries | {9}) - ({0} if write == "withdrawal" else set()))

@@ -1,15 +1,16 @@
 """A lake and a landing folder on moto's S3, with Sail."""
 
-import subprocess
-import sys
+import itertools
+import re
+import shutil
 
-import boto3
 import pytest
 
-from harness import MEDALLION
-from processes import free_port, listening, medallion, started, tables_of, until
+from accounts import act, audit, deliver, rival
+from harness import MEDALLION, Yard
+from processes import medallion, started, tables_of
+from s3_server import SECRET, serving
 
-SECRET = "s3cr3t-for-tests"
 PIPELINE = """
     import medallion_assets as ma
 
@@ -26,48 +27,51 @@ EVERY_ID = """
 """
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def s3():
-    port = free_port()
-    env = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_REGION": "us-east-1",
-        "AWS_ALLOW_HTTP": "true",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    with started([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], stderr=subprocess.DEVNULL):
-        until(lambda: listening(port))
-        client = boto3.client(
-            "s3",
-            "us-east-1",
-            endpoint_url=env["AWS_ENDPOINT_URL"],
-            aws_access_key_id="test",
-            aws_secret_access_key=SECRET,
-        )
-        client.create_bucket(Bucket="bucket")
-        yield client, env
+    """One for all tests: Sail keeps the endpoint that it first used for a bucket."""
+    with serving() as server:
+        yield server
 
 
 def test_racing_runs_recovery_and_maintenance(yard, s3):
-    client, env = s3
+    client = s3.client
     path = yard.write("pipeline.py", PIPELINE)
     for number in range(2):
         rows = "\n".join(map(str, range(number * 50, number * 50 + 50)))
         client.put_object(Bucket="bucket", Key=f"landing/dag ø {number}.csv", Body=f"id\n{rows}".encode())
-        with started([MEDALLION, "run", path], env) as one, started([MEDALLION, "run", path], env) as other:
+        with started([MEDALLION, "run", path]) as one, started([MEDALLION, "run", path]) as other:
             assert (one.wait(200), other.wait(200)) == (0, 0)
     outputs = [
-        medallion(*command, **env)
-        for command in (["replay", path, "clean"], ["maintain", path], ["run", path, "--json"])
+        medallion(*command) for command in (["replay", path, "clean"], ["maintain", path], ["run", path, "--json"])
     ]
     assert {table["status"] for table in tables_of(outputs[-1]).values()} == {"unchanged"}
-    counted = medallion("sql", EVERY_ID, "--lake", "s3://bucket/lake", "--engine", "sail", "--json", **env)
+    counted = medallion("sql", EVERY_ID, "--lake", "s3://bucket/lake", "--engine", "sail", "--json")
     assert counted.stdout.strip() == '[{"n": 100, "ids": 100}]'
 
-    outputs.append(medallion("run", path, "--lake", "s3://missing/lake", status=1, **env))
-    outputs.append(medallion("run", path, "--lake", f"s3://test:{SECRET}@bucket/lake", status=2, **env))
+    outputs.append(medallion("run", path, "--lake", "s3://missing/lake", status=1))
+    outputs.append(medallion("run", path, "--lake", f"s3://test:{SECRET}@bucket/lake", status=2))
     assert not any(SECRET in done.stdout + done.stderr or "Traceback" in done.stderr for done in outputs)
     for entry in client.list_objects_v2(Bucket="bucket", Prefix="lake/")["Contents"]:
         assert SECRET.encode() not in client.get_object(Bucket="bucket", Key=entry["Key"])["Body"].read()
+
+
+@pytest.mark.parametrize("action", ["only bronze.raw", "only silver.clean"])
+def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, action):
+    """Reading or deleting an object takes two requests, and the first says that it is there."""
+    second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/")
+    start = Yard(tmp_path / "start")
+    deliver(start, 0)
+    assert not act(start, "run")
+    deliver(start, 1)
+    assert action == "only bronze.raw" or not act(start, "only bronze.raw")
+    for number in itertools.count():
+        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
+        yard.lake = s3.upload(yard.lake, f"{tmp_path.name}/{number}")
+        with s3.before_request(number, second_requests, lambda yard=yard: rival(yard, action)) as requests:
+            assert not act(yard, action), requests[number:][:1]
+        if len(requests) <= number:
+            assert number >= 3
+            return
+        assert not act(yard, "run")
+        audit(yard, {0, 1, 9})
