@@ -64,7 +64,8 @@ def apply_changes(
         )
     ranked = versions.rank(union(changes))
     files = update.stage(engine, ranked, [APPLIED])
-    _require_ordered(node.name, files, stored is not None)
+    if MISORDERED in ranked.columns:
+        _require_ordered(node.name, files, stored is not None)
     applied = marked(files, APPLIED, True)
     conflicts = sum(pc.sum(batch[CONFLICT], min_count=0).as_py() for f in files for batch in f.batches([CONFLICT]))
     if not applied:

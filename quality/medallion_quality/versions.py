@@ -127,7 +127,9 @@ class Versions:
             Window.partitionBy(*keys, SEQUENCE)
         )
         marks = {_WINS: counts, APPLIED: counts & F.col(IS_NEW), CONFLICT: F.col(IS_NEW) & ~repeat & rivalled}
-        return changes.withColumns(marks | {MISORDERED: self._misordered(changes, keys, tie)}).drop(_CONTENT)
+        if any(isinstance(kind, T.StringType) for _, kind in self._parts(changes)):
+            marks[MISORDERED] = self._misordered(changes, keys, tie)
+        return changes.withColumns(marks).drop(_CONTENT)
 
     def _misordered(self, changes: DataFrame, keys: Sequence[str], descending: WindowSpec) -> Column:
         """Where text puts two changes of a key in a doubtful order: the key, the expression, and its two values."""
