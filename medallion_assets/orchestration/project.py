@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Container, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +95,8 @@ class Session:
             outcome = withdraw_file(self.run, node, self.request.file)
         else:
             readers = self.run.pipeline.downstream([node.name])[1:] if node.table.source else []
-            run = replace(self.run, derives_next=any(asset_key(name) in in_run for name in readers))
-            outcome = refresh(run, node, node.name in self.request.full_refresh, outside)
+            derives_next = any(asset_key(name) in in_run for name in readers)
+            outcome = refresh(self.run, node, node.name in self.request.full_refresh, outside, derives_next)
         observer.get()(node, outcome)
         return outcome
 

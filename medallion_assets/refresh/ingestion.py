@@ -75,7 +75,7 @@ def is_settled(modified: int, seconds: float) -> bool:
     return abs(time.time_ns() - modified) >= seconds * 1e9
 
 
-def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
+def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_next: bool) -> Outcome:
     source = node.table.source
     assert source
     state = update.state
@@ -89,7 +89,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool) -> Outcome:
     staged, headers = Staged(), before.get("headers", {})
     if orders:
         task = Task(orders, source, headers, update.scratch(), _labels(run))
-        staged, headers = load(task, run.engine, start_engine=run.derives_next)
+        staged, headers = load(task, run.engine, start_engine=derives_next)
     held |= {file.order.arrival.file.shown: file.error for file in staged.files if file.error}
     loaded = [file for file in staged.files if not file.error]
     if rebuild and (lost := [f for f in staged.files if f.error and (outdated or f.order.batch in found.present)]):

@@ -15,17 +15,13 @@ Operation = Literal["refresh", "full_refresh", "replay", "withdraw"]
 
 @dataclass(frozen=True)
 class Run:
-    """A file changed less than `settle_seconds` ago is left for a later run.
-
-    `derives_next` says that the run goes on to a table that reads the one being loaded.
-    """
+    """A file changed less than `settle_seconds` ago is left for a later run."""
 
     pipeline: Pipeline
     lake: Lake
     engine: Engine
     id: str
     settle_seconds: float = 0
-    derives_next: bool = False
 
 
 @dataclass

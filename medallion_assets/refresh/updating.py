@@ -22,11 +22,13 @@ from medallion_resources.errors import STORAGE_ERRORS, Conflict, ResourceError, 
 _ATTEMPTS = 5
 
 
-def refresh(run: Run, node: Node, full_refresh: bool = False, outside: str = "") -> Outcome:
+def refresh(run: Run, node: Node, full_refresh: bool = False, outside: str = "", derives_next: bool = False) -> Outcome:
+    """`derives_next` says that the run goes on to a table that reads this one."""
+
     def operate(update: Update) -> Outcome:
         _require_own(update, node, full_refresh)
         if node.table.source:
-            outcome = ingest(update, run, node, full_refresh)
+            outcome = ingest(update, run, node, full_refresh, derives_next)
         else:
             plan = progress.plan(run.lake, node, update.state, full_refresh, outside)
             outcome = Outcome(node.name, "unchanged", "full_refresh" if plan.rebuilds or full_refresh else "refresh")
