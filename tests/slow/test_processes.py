@@ -59,7 +59,7 @@ def test_ctrl_c_while_spark_starts_leaves_no_jvm(yard):
     deliver(yard, 0)
     command = [MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", "spark"]
     with started(command, IMPORTS, stderr=subprocess.STDOUT, stdout=subprocess.PIPE) as run:
-        children = until(psutil.Process(run.pid).children)
+        children = until(lambda: list(filter(is_spark, psutil.Process(run.pid).children())))
         try:
             time.sleep(0.3)
             run.send_signal(signal.SIGINT)
@@ -139,6 +139,12 @@ def addresses(pid):
             found |= {each.laddr.ip for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
     assert found
     return found
+
+
+def is_spark(process):
+    """The launcher or its JVM. Importing libraries starts other, short-lived children."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return "pyspark-shell" in process.cmdline()
 
 
 def is_alive(process):
