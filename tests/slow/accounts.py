@@ -3,6 +3,8 @@
 As a script, it waits for a line on standard input and then does what its arguments say, so that it can be killed.
 """
 
+import itertools
+import shutil
 import sys
 from collections import Counter
 
@@ -48,6 +50,15 @@ def act(yard, action, condition="rand() < 0.5"):
     else:
         outcomes = yard.update(*everything, may_fail=True).values()
     return [outcome.message for outcome in outcomes if outcome.status == "failed"]
+
+
+def copies(folder, history):
+    """Numbered copies, without end, of a yard that has been through these deliveries and actions."""
+    start = Yard(folder / "start")
+    for event in history:
+        assert not (deliver(start, event) if isinstance(event, int) else act(start, event))
+    for number in itertools.count():
+        yield number, Yard(shutil.copytree(start.folder, folder / str(number)))
 
 
 def rival(yard, action):

@@ -1,13 +1,9 @@
 """Each kind of write, with a crash or a rival run before each of its storage steps."""
 
-import itertools
-import shutil
-
 import pytest
 
-from accounts import act, audit, deliver, rival
+from accounts import act, audit, copies, deliver, rival
 from faults import before_step
-from harness import Yard
 from processes import run_tests
 
 # What has happened before, and the action to step into. Numbers are deliveries.
@@ -28,11 +24,7 @@ WRITES = {
 
 def at_every_step(tmp_path, write, intrude):
     history, action = WRITES[write]
-    start = Yard(tmp_path / "start")
-    for event in history:
-        assert not (deliver(start, event) if isinstance(event, int) else act(start, event))
-    for number in itertools.count():
-        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
+    for number, yard in copies(tmp_path, history):
         with before_step(number, intrude and (lambda yard=yard: intrude(yard, action))) as steps:
             assert not act(yard, action)
         if len(steps) <= number:

@@ -1,13 +1,11 @@
 """A lake and a landing folder on moto's S3, with Sail."""
 
-import itertools
 import re
-import shutil
 
 import pytest
 
-from accounts import act, audit, deliver, rival
-from harness import MEDALLION, Yard
+from accounts import act, audit, copies, rival
+from harness import MEDALLION
 from processes import medallion, started, tables_of
 from s3_server import SECRET, serving
 
@@ -56,17 +54,13 @@ def test_racing_runs_recovery_and_maintenance(yard, s3):
         assert SECRET.encode() not in client.get_object(Bucket="bucket", Key=entry["Key"])["Body"].read()
 
 
-@pytest.mark.parametrize("action", ["only bronze.raw", "only silver.clean"])
-def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, action):
+@pytest.mark.parametrize(
+    ("history", "action"), [([0, "run", 1], "only bronze.raw"), ([0, "run", 1, "only bronze.raw"], "only silver.clean")]
+)
+def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, action):
     """Reading or deleting an object takes two requests, and the first says that it is there."""
     second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/")
-    start = Yard(tmp_path / "start")
-    deliver(start, 0)
-    assert not act(start, "run")
-    deliver(start, 1)
-    assert action == "only bronze.raw" or not act(start, "only bronze.raw")
-    for number in itertools.count():
-        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
+    for number, yard in copies(tmp_path, history):
         yard.lake = s3.upload(yard.lake, f"{tmp_path.name}/{number}")
         with s3.before_request(number, second_requests, lambda yard=yard: rival(yard, action)) as requests:
             assert not act(yard, action), requests[number:][:1]
