@@ -5,6 +5,7 @@ import random
 
 import pyarrow as pa
 import pytest
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality import conversion, shortcuts
@@ -17,6 +18,7 @@ TIMES += ["0000-01-15", "20261-1-15", "2026-1-5 1", "2026-01-15T10:3:1+1"]
 CASES = [
     *[(NUMBERS, kind, Options()) for kind in (T.ByteType(), T.LongType(), T.FloatType(), T.DoubleType())],
     *[(NUMBERS, T.DecimalType(*size), Options()) for size in ((5, 2), (38, 0), (20, 19))],
+    (NUMBERS, T.IntegerType(), Options(null_values=("127",))),
     *[(TIMES, kind, Options()) for kind in (T.DateType(), T.TimestampType(), T.TimestampNTZType())],
     (TIMES, T.DateType(), Options(formats=("yyyy-MM-dd", "yyyy-dd-MM"))),
     (TIMES, T.TimestampType(), Options(formats=("yyyy-MM-dd'T'HH:mm:ss",))),
@@ -35,10 +37,13 @@ def near(good):
 
 def differences(spark, values, kind, options):
     source = [T.StructField("v", T.StringType())]
-    short, long = (conversion.convert(source, kind, options, True, wanted, "unused").value for wanted in (True, False))
-    assert short != long
+    short, long = (conversion.convert(source, kind, options, True, wanted, "text") for wanted in (True, False))
+    assert short.value != long.value
     frame = spark.createDataFrame(pa.table({"v": values}))
-    texts = frame.selectExpr("v", f"CAST({short} AS STRING) AS short", f"CAST({long} AS STRING) AS long")
+    for name, way in (("short", short), ("long", long)):
+        frame = frame.withColumn("text", F.expr(way.gathered or "v"))
+        frame = frame.withColumn(name, F.expr(f"CAST({way.value} AS STRING)"))
+    texts = frame.drop("text")
     return [row for row in texts.toArrow().to_pylist() if row["short"] != row["long"]]
 
 
