@@ -10,13 +10,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_resources import jvm
 from medallion_resources.errors import ResourceError, WrongSetting
-from medallion_resources.frames import bare
+from medallion_resources.frames import bare, union
 from medallion_resources.storage import Place
 
 _QUERY_SETTINGS = {
@@ -77,10 +78,11 @@ class Engine:
         """Read columns by name. One that a file lacks is NULL."""
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
-        addresses = [self._address(file) for file in files]
-        if not self._is_sail:
-            addresses = [re.sub(r"([\[\]{}*?\\])", r"\\\1", address) for address in addresses]
-        return self.spark.read.schema(bare(schema)).parquet(*addresses)
+        if self._is_sail:
+            scans = [[self._address(file) for file in group] for group in _with_agreeing_types(files)]
+        else:
+            scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
+        return union([self.spark.read.schema(bare(schema)).parquet(*addresses) for addresses in scans])
 
     def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
@@ -105,6 +107,30 @@ class Engine:
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
         return jvm.start(self._name if self.distributed else None, self._settings, str(self))
+
+
+def _with_agreeing_types(files: Sequence[Place]) -> list[list[Place]]:
+    """The files in groups within which each column has one type.
+
+    Sail merges the schemas of all files in a scan, also for columns that are not asked for. It fails where two differ
+    in as little as the zone that a timestamp is labelled with.
+    """
+    groups: list[tuple[dict[str, object], list[Place]]] = []
+    for file in files:
+        own = _column_types(file)
+        for types, members in groups:
+            if all(types.get(name, kind) == kind for name, kind in own.items()):
+                types.update(own)
+                members.append(file)
+                break
+        else:
+            groups.append((own, [file]))
+    return [members for _, members in groups]
+
+
+def _column_types(file: Place) -> dict[str, object]:
+    with file.open() as stream:
+        return {column.name: column.type for column in pq.read_schema(stream)}
 
 
 def _modifiable(session: SparkSession, key: str) -> bool:
