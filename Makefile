@@ -36,7 +36,7 @@ test: setup lint
 # The behaviour suite again, on Sail, and the slow suites, which start the other engines themselves.
 test-slow: setup
 	@scripts/require.sh chromium
-	MEDALLION_ENGINE=sail $(BIN)/pytest -q tests/test_*.py tests/slow
+	MEDALLION_ENGINE=sail $(BIN)/pytest -q --override-ini norecursedirs=.hypothesis
 
 bench: setup
 	$(BIN)/python benchmarks/run.py $(BENCH)

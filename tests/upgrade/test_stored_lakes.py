@@ -1,0 +1,89 @@
+"""Lakes that earlier releases wrote open whole, and go on. `write_lake.sh` made each archive."""
+
+import runpy
+import shutil
+import tarfile
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from harness import failed
+
+HERE = Path(__file__).parent
+HEADER = "Order No;Shop;Amount;Day\n"
+
+
+@pytest.fixture(params=sorted(HERE.glob("format_*.tar.xz")), ids=lambda path: path.name)
+def update(request, yard, monkeypatch):
+    """Unpacks a stored lake in the yard, and gives a function that brings it up to date."""
+    shutil.copytree(HERE / "project", yard.folder, dirs_exist_ok=True)
+    with tarfile.open(request.param) as archive:
+        archive.extractall(yard.folder, filter="data")
+    monkeypatch.setenv("LEAST_AMOUNT", "6")
+
+    def update(**settings):
+        tables = runpy.run_path(str(yard.folder / "pipeline.py"))["tables"]
+        return yard.update(*tables, timezone="Europe/Oslo", **settings)
+
+    return update
+
+
+def failed_checks(outcomes):
+    return {name: failed(outcome) for name, outcome in outcomes.items() if failed(outcome)}
+
+
+def test_with_nothing_new_nothing_is_done(yard, update, no_engine):
+    before = yard.versions()
+    no_engine()
+    outcomes = update()
+    assert {outcome.status for outcome in outcomes.values()} == {"unchanged"}
+    assert failed_checks(outcomes) == {}
+    assert yard.versions() == before
+
+
+def test_only_new_rows_are_read_and_nothing_warns_falsely(yard, update):
+    yard.land("orders/3.csv", HEADER + "2;a;40;2026-01-09\n")
+    yard.land("visits/3.csv", "visitor,pages\ncy,5\n")
+    outcomes = update()
+
+    recomputed = {"gold.totals": 5, "web.pages": 3}
+    read = {name: outcome.rows_read for name, outcome in outcomes.items()}
+    assert read == dict.fromkeys(outcomes, 1) | recomputed | {"bronze.shops": 0}
+    assert {outcome.operation for outcome in outcomes.values()} == {"refresh"}
+    # Its rule was loosened before the replay, so this warning is true.
+    assert failed_checks(outcomes) == {"silver.replayed": {"definition_unchanged": 1}}
+    assert yard.rows("silver.orders", "id") == [1, 1, 2, 2, 3]
+    assert yard.rows("silver.replayed", "id") == [1, 2, 2, 3]
+    assert yard.rows("silver.latest", "id amount") == [(1, 7), (2, 40), (3, 30)]
+    assert yard.rows("silver.history", "id shop") == [(1, "a"), (1, "a"), (2, "a"), (2, "b"), (3, "c")]
+    assert yard.rows("silver.partitioned", "id shop") == [(1, "a"), (1, "a"), (2, "a"), (2, "b")]
+    assert yard.rows("gold.totals", "shop amount") == [("a", Decimal("52.50")), ("b", 20), ("c", 30)]
+    assert yard.rows("web.visitors", "visitor pages") == [("ann", 4), ("cy", 5)]
+    assert {outcome.status for outcome in update().values()} == {"unchanged"}
+
+
+def test_an_edit_made_with_the_upgrade_is_noticed(yard, update):
+    pipeline = yard.folder / "pipeline.py"
+    pipeline.write_text(pipeline.read_text().replace("le=1000", "le=900").replace("F.sum", "F.max"))
+    assert failed(update()["silver.orders"]) == {"definition_unchanged": 1}
+    assert yard.rows("gold.totals", "shop amount") == [("a", 7), ("b", 20), ("c", 30)]
+
+
+def test_other_keys_are_refused(yard, update):
+    pipeline = yard.folder / "pipeline.py"
+    pipeline.write_text(pipeline.read_text().replace("coalesce(amount, 0)", "amount"))
+    message = update(may_fail=True)["silver.latest"].message
+    assert "was keyed by id as SCD type 1 in order of day, coalesce(amount, 0) and is now" in message
+
+
+def test_stored_quarantine_can_be_replayed(yard, update, monkeypatch):
+    monkeypatch.setenv("LEAST_AMOUNT", "0")
+    done = yard.cli("replay", yard.folder / "pipeline.py", "silver.replayed")
+    assert "1 of 1 rows were released" in done.stdout
+    assert yard.rows("silver.replayed", "id") == [1, 1, 2, 3]
+
+
+def test_a_withdrawn_file_stays_out_of_a_full_refresh(yard, update):
+    update(full_refresh=["bronze.orders"])
+    assert yard.rows("silver.orders", "id") == [1, 1, 2, 3]
