@@ -13,6 +13,7 @@ from medallion_assets.pipeline import Node, Pipeline
 from medallion_assets.refresh import evolution, file_types, ingestion, inputs, judgement, keyed
 from medallion_assets.refresh.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.refresh.evaluation import NO_ROWS, Entry, Evaluation
+from medallion_assets.refresh.state import state_of
 from medallion_assets.refresh.updating import explain
 from medallion_assets.tables import FileTypes
 from medallion_quality import keys, table_rules
@@ -92,10 +93,10 @@ class _Columns:
     def of_files(self, node: Node) -> str | None:
         source, snapshot = node.table.source, self._lake.open(node.name)
         assert source
-        state = snapshot.state if snapshot else {}
-        headers = dict(state.get("headers", {}))
-        samples: dict[str, list[str]] = {name: [] for name in state.get("columns", ())}
-        loaded = {delivery.key for delivery in ingestion.deliveries(state)}
+        loads = state_of(snapshot).loads
+        headers = dict(loads.headers)
+        samples: dict[str, list[str]] = {name: [] for name in loads.columns}
+        loaded = {delivery.key for delivery in loads.deliveries}
         new = [file for file in list_files(source) if file.key not in loaded and file.size]
         problem = None
         for file in new:

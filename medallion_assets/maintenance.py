@@ -7,6 +7,7 @@ from medallion_assets.refresh import progress
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.keyed import changes_name
 from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.state import own_state
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
 from medallion_resources.errors import STORAGE_ERRORS
@@ -44,7 +45,7 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
             return f"its files hold the order of arrival that a unique rule at or after {reader.name} needs"
         try:
             stored = lake.open(reader.name)
-            plan = progress.plan(lake, reader, stored.state if stored else {})
+            plan = progress.plan(lake, reader, own_state(reader, stored))
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
             behind = stored is not None and (bool(plan.waiting) or (unread and not plan.from_scratch))
         except (*STORAGE_ERRORS, Refused):

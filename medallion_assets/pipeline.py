@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from medallion_assets import builtin_checks
+from medallion_assets import builtin_checks, definition
 from medallion_assets.fingerprint import Fingerprint
 from medallion_assets.tables import Flow, Input, Table, View
 from medallion_quality.errors import DefinitionError, nearest
@@ -103,19 +103,21 @@ class Node:
         return self.quarantine_name if any(rule.action == "drop" for rule in self.checks.values()) else None
 
     @cached_property
+    def _fingerprints(self) -> dict[str, Fingerprint]:
+        return definition.fingerprints(self.table, self.views, self.timezone)
+
+    @cached_property
+    def definition(self) -> dict[str, str]:
+        """A digest for each part of what decides the table's rows. What only describes them is left out."""
+        return {part: fingerprint.digest for part, fingerprint in self._fingerprints.items()}
+
+    @cached_property
     def fingerprint(self) -> Fingerprint:
-        """All that decides the table's rows, and nothing that only describes them."""
-        table = self.table
-        parts: list[str | Fingerprint] = [self.timezone, str(table.asset_arguments.get("code_version"))]
-        parts += [repr(table.source and replace(table.source, base="")), repr((table.incremental, table.partition_by))]
-        parts += [repr((table.contract, table.rules, table.tolerance, table.versions))]
-        for flow in [*table.flows, *(view.flow for view in self.views)]:
-            parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), flow.query.fingerprint()]
-        parts += [repr((view.contract, view.rules)) for view in self.views]
+        """The whole definition as one digest."""
         clocked = any(
             reads_clock(rule.text) for rule in self.checks.values() if isinstance(rule, Expectation | TableRule)
         )
-        return Fingerprint.of(*parts, Fingerprint("", clocked))
+        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", clocked))
 
 
 class Pipeline:

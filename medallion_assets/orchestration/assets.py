@@ -12,6 +12,7 @@ from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.pipeline import Node
 from medallion_assets.refresh import freshness, gate, inputs, progress
 from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.refresh.state import state_of
 from medallion_assets.tables import Table, asset_key
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
@@ -113,9 +114,7 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     snapshot = None if outcome.status == "skipped" else lake.open(node.name)
     if snapshot:
         yield from _materializations(context, lake, node, snapshot, outcome)
-    results = (
-        {each["name"]: (Result(**each), EARLIER) for each in snapshot.state.get("results", ())} if snapshot else {}
-    )
+    results = {each.name: (each, EARLIER) for each in state_of(snapshot).results}
     current = [*([] if outcome.operation == "replay" else outcome.results), freshness.judge(node, snapshot)]
     yield from _check_results(context, node, results | {r.name: (r, outcome.operation) for r in current if r})
 
@@ -127,7 +126,7 @@ def _materializations(
     counts = {key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")}
     counts |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
     counts |= {"note": outcome.message} if outcome.message else {}
-    tables = [(snapshot, str(snapshot.state.get("data_version")), counts)]
+    tables = [(snapshot, str(state_of(snapshot).data_version), counts)]
     if node.quarantine and (held := lake.open(node.quarantine)):
         tables.append((held, f"{held.id}-{held.version}", {"rows_written": outcome.rows_quarantined}))
     for table, version, metadata in tables:

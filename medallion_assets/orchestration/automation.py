@@ -16,6 +16,7 @@ from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.pipeline import Node
 from medallion_assets.refresh import freshness, ingestion, progress
 from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.state import own_state, state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import unsettled
 from medallion_resources.errors import STORAGE_ERRORS, SourceRewritten
@@ -113,15 +114,15 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
 
 def _waiting_files(project: Project, lake: Lake, node: Node) -> tuple[set[str], set[str]]:
     snapshot = lake.open(node.name)
-    state = snapshot.state if snapshot else {}
+    state = state_of(snapshot)
     found = ingestion.look(lake, node, state)
 
     def mark(key: str, stamp: str) -> str:
-        return Fingerprint.of(key, stamp, node.fingerprint, str(state.get("purged"))).digest[:10]
+        return Fingerprint.of(key, stamp, node.fingerprint, str(state.purged)).digest[:10]
 
     files = [*(arrival.file for arrival in found.arrivals), *found.changed, *found.unreadable]
     waiting = {mark(f.key, f.stamp) for f in files if ingestion.is_settled(f.modified, project.settle_seconds)}
-    loaded = {mark(delivery.key, delivery.stamp) for delivery in ingestion.deliveries(state)} if waiting else set()
+    loaded = {mark(delivery.key, delivery.stamp) for delivery in state.loads.deliveries} if waiting else set()
     if node.table.source and node.table.source.on_change == "reload":
         waiting |= {mark(delivery.key, "gone") for delivery in found.gone if not found.changed}
     if snapshot and unsettled(snapshot):
@@ -154,7 +155,7 @@ def _signature_if_due(lake: Lake, node: Node, outside: str) -> str | None:
     if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
         return None
     try:
-        due = progress.plan(lake, node, snapshot.state if snapshot else {}, outside=outside).due
+        due = progress.plan(lake, node, own_state(node, snapshot), outside=outside).due
     except (Refused, SourceRewritten):
         due = True  # A run has to say why the table cannot go on.
     return signature if due else None

@@ -14,7 +14,8 @@ from medallion_assets.refresh.branches import Part
 from medallion_assets.refresh.evaluation import Entry, Evaluation
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
-from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.progress import Plan, edited_parts
+from medallion_assets.refresh.state import state_of
 from medallion_assets.tables import FileTypes, Flow, Probe
 from medallion_assets.transform import TRACE, UNMATCHED
 from medallion_quality.rules import Result, Rule, TableRule, Unique
@@ -32,7 +33,7 @@ class Derivation:
         self.update, self.run, self.plan, self.node = update, run, plan, plan.node
         self.stored = None if plan.from_scratch else update.before
         self.stages: list[Stage] = []
-        self.types: dict[str, Any] = dict(plan.stored.get("file_types", {}) if self.stored else {})
+        self.types: dict[str, Any] = dict(plan.kept.file_types)
         self.evaluation = Evaluation(self.node, self)
         self._replaying = replaying
         self._ordered = run.pipeline.needs_arrival_order(self.node.name)
@@ -49,7 +50,7 @@ class Derivation:
         return inputs.followed(self.run.engine, snapshot, increment or Increment.of(snapshot.files), self._ordered)
 
     def respell(self, header: str) -> str:
-        known = (snapshot.state.get("headers", {}).get(header.strip()) for snapshot in self.plan.snapshots.values())
+        known = (state_of(snapshot).loads.headers.get(header.strip()) for snapshot in self.plan.snapshots.values())
         return next(filter(None, known), clean_name(header))
 
     def file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
@@ -157,16 +158,16 @@ def derive(update: Update, run: Run, plan: Plan, outcome: Outcome) -> None:
     write, *others = work.writes(outcome)
     state = plan.next_state(update.id, outcome.rows_written)
     if rule := node.checks.get(checks.DEFINITION_UNCHANGED):
-        outdated = bool(set(state["judged_by"]) - {node.fingerprint.digest})
+        edited = {part for earlier in state.progress.judged_by for part in edited_parts(earlier, node)}
         note = (
-            "Older rows were judged by an earlier transform or earlier rules. To judge the quarantined ones again: "
-            f"medallion replay PIPELINE {node.name}. To judge all of them again, with a full refresh: "
-            f"medallion run PIPELINE --full-refresh {node.name}"
+            f"Older rows were judged before a change to its {' and '.join(sorted(edited))}. "
+            f"To judge the quarantined ones again: medallion replay PIPELINE {node.name}. "
+            f"To judge all of them again, with a full refresh: medallion run PIPELINE --full-refresh {node.name}"
         )
-        outcome.results.append(Result.of(rule, 1, int(outdated), note=note if outdated else ""))
+        outcome.results.append(Result.of(rule, 1, int(bool(edited)), note=note if edited else ""))
     work.stop_if_failed(outcome)
 
-    rejects = quarantine.Rejects(run, update.id, plan.kept.get("shapes", ()))
+    rejects = quarantine.Rejects(run, update.id, plan.kept.shapes)
     rows = (
         rejects.rows(work.stages, run.lake.open(node.quarantine_name) if work.stored else None)
         if node.quarantine
@@ -175,12 +176,8 @@ def derive(update: Update, run: Run, plan: Plan, outcome: Outcome) -> None:
     files = update.stage(run.engine, rows) if rows is not None else []
     outcome.rows_quarantined = sum(file.rows for file in files)
     others += quarantine.writes(run.lake, node, rejects.schema, files, plan.from_scratch)
-    state |= {
-        "shapes": rejects.state,
-        "file_types": work.types,
-        "volatile": work.evaluation.volatile,
-    }
-    gate.publish(update, run, node, outcome, write, state, others)
+    progress = replace(state.progress, shapes=rejects.shapes, file_types=work.types, volatile=work.evaluation.volatile)
+    gate.publish(update, run, node, outcome, write, replace(state, progress=progress), others)
 
 
 def _probe(work: Derivation, rows_read: int, rows_judged: int) -> list[Result]:

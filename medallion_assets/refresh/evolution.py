@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 from medallion_assets.pipeline import Node
 from medallion_assets.refresh import gate
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
+from medallion_assets.refresh.state import state_of
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.snapshot import Snapshot
@@ -65,7 +66,7 @@ def require_compatible(engine: Engine, name: str, stored: Snapshot, schema: T.St
             problems.append(f"{column} changes from {type_name(before.dataType)} to {type_name(field.dataType)}")
         elif not field.nullable and before is None:
             problems.append(f"its new column {column} is not nullable")
-        elif not field.nullable and column not in stored.state.get("not_null", ()) and has_nulls(column):
+        elif not field.nullable and column not in state_of(stored).not_null and has_nulls(column):
             problems.append(f"{column} becomes NOT NULL, and is NULL in stored rows")
     if problems:
         raise Refused(

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 from pyspark.sql import types as T
 
+from medallion_assets.refresh.state import state_of
 from medallion_assets.tables import FileTypes
 from medallion_quality.contract import Column, Contract, unconverted
 from medallion_quality.inference import plain_type
@@ -22,8 +23,9 @@ _DISTINCT_VALUES = 100_000
 def infer(spec: FileTypes, bronze: Snapshot, known: dict[str, Any]) -> dict[str, Any]:
     """`known`, which holds types as JSON, with the columns that it lacks."""
     declared = {clean_name(name) for name in spec.declared.names}
-    new = [name for name in bronze.state["first_columns" if spec.frozen else "columns"] if name not in known]
-    given = {name: kind for name in new if spec.infer and (kind := bronze.state["kinds"].get(name))}
+    loads = state_of(bronze).loads
+    new = [name for name in (loads.first_columns if spec.frozen else loads.columns) if name not in known]
+    given = {name: kind for name in new if spec.infer and (kind := loads.given_types.get(name))}
     wanted = [name for name in new if spec.infer and not spec.only_declared and name not in {*declared, *given}]
     values = _first_values(bronze, wanted)
     return known | {name: given.get(name) or type_of(values.get(name, ()), spec).jsonValue() for name in new}

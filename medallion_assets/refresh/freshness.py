@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from medallion_assets.builtin_checks import FRESH
 from medallion_assets.pipeline import Node, Pipeline
+from medallion_assets.refresh.state import state_of
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
@@ -16,7 +17,7 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
     """When its newest data landed, which a refresh does not change, or the greatest value of its freshness column."""
     column = node.table.freshness.column if node.table.freshness else None
     if column is None:
-        landed = snapshot.state.get("newest")
+        landed = state_of(snapshot).newest
         return dt.datetime.fromtimestamp(landed / 1e6, dt.UTC) if landed else None
     values = [high for _, high in snapshot.bounds(column)]
     instants = [dt.datetime.fromisoformat(str(value)) for value in values if value]

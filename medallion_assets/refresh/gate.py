@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
@@ -14,6 +13,7 @@ from medallion_assets.pipeline import Node
 from medallion_assets.refresh import history
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.samples import as_json
+from medallion_assets.refresh.state import State, as_manifest, state_of
 from medallion_quality.errors import engine_message
 from medallion_quality.rules import Result
 from medallion_resources.delta.commit import describe
@@ -25,19 +25,20 @@ DELTA_CONSTRAINT, OWN_CONSTRAINT = "delta.constraints.", "medallion.constraints.
 
 
 def publish(
-    update: Update, run: Run, node: Node, outcome: Outcome, write: Write, state: dict[str, Any], others: Sequence[Write]
+    update: Update, run: Run, node: Node, outcome: Outcome, write: Write, state: State, others: Sequence[Write]
 ) -> None:
+    stored = state_of(update.before)
     declared = [
         column.name for column in (node.table.contract.columns if node.table.contract else ()) if not column.nullable
     ]
     if write.replace and update.before:  # NOT NULL that someone else put on the table outlives a rebuild.
-        foreign = {f.name for f in update.before.schema if not f.nullable} - set(update.state.get("not_null", ()))
+        foreign = {f.name for f in update.before.schema if not f.nullable} - set(stored.not_null)
         fields = [
             StructField(f.name, f.dataType, f.nullable and f.name not in foreign, f.metadata) for f in write.schema
         ]
         write = replace(write, schema=StructType(fields))
     elif update.before:
-        write = replace(write, relax=sorted(set(update.state.get("not_null", ())) - set(declared)))
+        write = replace(write, relax=sorted(set(stored.not_null) - set(declared)))
     try:
         enforce(run.engine, update.before, write)
         for other in others:
@@ -45,14 +46,11 @@ def publish(
     except Refused as refusal:
         raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None
     changed = write.replace or bool(write.files or write.remove) or not update.before
-    state = state | {
-        "not_null": declared,
-        "data_version": update.id if changed else update.state.get("data_version", update.id),
-    }
+    state = replace(state, not_null=declared, data_version=update.id if changed else stored.data_version or update.id)
     if outcome.operation != "replay" and outcome.results:
-        state["results"] = [asdict(result) for result in outcome.results]
+        state = replace(state, results=outcome.results)
     entries = history.entries(update, run, node, outcome)
-    update.commit(replace(write, description=description(node)), state, [*others, *entries])
+    update.commit(replace(write, description=description(node)), as_manifest(state), [*others, *entries])
     label(run.lake.open(node.name), node)
 
 

@@ -18,6 +18,7 @@ from medallion_assets.refresh import gate, quarantine
 from medallion_assets.refresh.inputs import own_field
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.samples import plain
+from medallion_assets.refresh.state import Loads, State, StoredKind, as_manifest, state_of
 from medallion_quality.rules import Result
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.increments import BATCH, ROW
@@ -55,17 +56,13 @@ def schema_of(columns: Sequence[str]) -> T.StructType:
     return T.StructType([*(T.StructField(name, T.StringType()) for name in columns), *_PROVENANCE, _ROW])
 
 
-def deliveries(state: dict[str, Any]) -> list[Delivery]:
-    return [Delivery(**delivery) for delivery in state.get("deliveries", ())]
-
-
-def look(lake: Lake, node: Node, state: dict[str, Any]) -> Survey:
+def look(lake: Lake, node: Node, state: State) -> Survey:
     """Compare the landing folder with the ledger, reading only files whose content is in doubt."""
     source = node.table.source
     assert source
     hashed = lake.recall(node.name, HASHES)
-    withdrawn = {delivery["digest"]: delivery["size"] for delivery in state.get("taken_back", ())}
-    found = survey(list_files(source), deliveries(state), withdrawn, hashed, source.on_change)
+    withdrawn = {delivery.digest: delivery.size for delivery in state.loads.withdrawn}
+    found = survey(list_files(source), state.loads.deliveries, withdrawn, hashed, source.on_change)
     if found.hashed != hashed:
         lake.remember(node.name, HASHES, found.hashed)
     return found
@@ -78,15 +75,15 @@ def is_settled(modified: int, seconds: float) -> bool:
 def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_next: bool) -> Outcome:
     source = node.table.source
     assert source
-    state = update.state
+    state = state_of(update.before)
     found = look(run.lake, node, state)
     outdated = source.on_change == "reload" and bool(found.changed or found.gone)
     if outdated and not all(is_settled(file.modified, run.settle_seconds) for file in found.changed):
         return Outcome(node.name, "unchanged", message="a file is still being written")
     rebuild = bool(update.before) and (full_refresh or outdated)
     orders, held = _orders(found, state, node, run, rebuild)
-    before = {} if rebuild else state
-    staged, headers = Staged(), before.get("headers", {})
+    before = Loads() if rebuild else state.loads
+    staged, headers = Staged(), before.headers
     if orders:
         task = Task(orders, source, headers, update.scratch(), _labels(run))
         staged, headers = load(task, run.engine, start_engine=derives_next)
@@ -104,9 +101,8 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
     files_loaded = Result.of(node.checks[checks.FILES_LOADED], len(loaded) + len(held), len(held), note=notes)
     if not (loaded or rebuild):
         if found.moved and update.before:
-            update.commit(
-                Write(node.name, update.before.schema), state | {"deliveries": list(map(vars, found.deliveries))}
-            )
+            moved = replace(state, loads=replace(state.loads, deliveries=found.deliveries))
+            update.commit(Write(node.name, update.before.schema), as_manifest(moved))
         outcome.results = [files_loaded]
         outcome.message = "" if update.before or held else f"no files yet in {source.path}"
         return outcome
@@ -128,31 +124,32 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
     _stop_if_strict(outcome, source)
 
     ledger = [*known, *map(_delivery, loaded)]
-    columns = list(dict.fromkeys([*before.get("columns", ()), *(c for file in loaded for c in file.columns.values())]))
-    new_state = state | {
-        "kind": "bronze",
-        "deliveries": list(map(vars, ledger)),
-        "last_batch": max([state.get("last_batch", 0), *(order.batch for order in orders)]),
-        "headers": headers,
-        "columns": columns,
-        "kinds": _kinds(loaded) | before.get("kinds", {}),
-        "first_columns": before.get("first_columns")
-        or next((list(f.columns.values()) for f in loaded if f.columns), []),
-        "latest_columns": next(
-            (list(f.columns.values()) for f in loaded[::-1] if f.columns), before.get("latest_columns", [])
-        ),
-        "newest": max((delivery.loaded_at for delivery in ledger), default=None),
-        "epoch": update.id if rebuild or not state else state["epoch"],
-    }
-    rejects = quarantine.writes(run.lake, node, _MALFORMED, malformed, from_scratch=not before)
+    columns = list(dict.fromkeys([*before.columns, *(c for file in loaded for c in file.columns.values())]))
+    layouts = [list(file.columns.values()) for file in loaded if file.columns]
+    loads = Loads(
+        deliveries=ledger,
+        withdrawn=state.loads.withdrawn,
+        last_batch=max([state.loads.last_batch, *(order.batch for order in orders)]),
+        headers=headers,
+        columns=columns,
+        first_columns=before.first_columns or (layouts[0] if layouts else []),
+        latest_columns=layouts[-1] if layouts else before.latest_columns,
+        given_types=_kinds(loaded) | before.given_types,
+    )
+    new_state = State(
+        kind=StoredKind.of(node.table),
+        epoch=update.id if rebuild or not state.kind else state.epoch,
+        purged=state.purged,
+        newest=max((delivery.loaded_at for delivery in ledger), default=None),
+        loads=loads,
+    )
+    rejects = quarantine.writes(run.lake, node, _MALFORMED, malformed, from_scratch=rebuild or not state.kind)
     write = Write(node.name, schema_of(columns), [StagedFile.at(place) for place in staged.rows], replace=rebuild)
     gate.publish(update, run, node, outcome, write, new_state, rejects)
     return outcome
 
 
-def _orders(
-    found: Survey, state: dict[str, Any], node: Node, run: Run, rebuild: bool
-) -> tuple[list[Order], dict[str, str]]:
+def _orders(found: Survey, state: State, node: Node, run: Run, rebuild: bool) -> tuple[list[Order], dict[str, str]]:
     """What to load, and why the other files that are not loaded yet are held back."""
     held = {file.shown: f"it cannot be read ({reason})" for file, reason in found.unreadable.items()}
     arrivals, orders = found.arrivals, []
@@ -170,9 +167,9 @@ def _orders(
         kept = [delivery for delivery in found.deliveries if delivery.batch in found.present]
         orders = [Order(Arrival(found.present[each.batch]), each.batch, each.loaded_at) for each in kept]
         arrivals = [replace(arrival, after_row=0) for arrival in arrivals]
-    now = max(time.time_ns() // 1000, (state.get("newest") or 0) + 1)
+    now = max(time.time_ns() // 1000, (state.newest or 0) + 1)
     ready = [arrival for arrival in arrivals if is_settled(arrival.file.modified, run.settle_seconds)]
-    return orders + [Order(arrival, n, now) for n, arrival in enumerate(ready, state.get("last_batch", 0) + 1)], held
+    return orders + [Order(arrival, n, now) for n, arrival in enumerate(ready, state.loads.last_batch + 1)], held
 
 
 def _labels(run: Run) -> dict[str, Any]:
@@ -221,9 +218,9 @@ def _repeats(node: Node, loaded: Sequence[Loaded], known: Sequence[Delivery]) ->
     return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_NAMED]))
 
 
-def _drift(node: Node, loaded: Sequence[Loaded], state: dict[str, Any]) -> Result:
+def _drift(node: Node, loaded: Sequence[Loaded], loads: Loads) -> Result:
     """New means new to the table; missing means that the file before had it."""
-    known, previous = set(state.get("columns", ())), state.get("latest_columns", [])
+    known, previous = set(loads.columns), loads.latest_columns
     notes, any_new = [], False
     for file in (file for file in loaded if file.columns):
         columns = list(file.columns.values())

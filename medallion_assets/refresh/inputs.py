@@ -6,6 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.refresh.state import state_of
 from medallion_assets.transform import TRACE
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.increments import BATCH, ROW, Increment
@@ -54,7 +55,7 @@ def traced(
 def followed(engine: Engine, snapshot: Snapshot, increment: Increment, ordered: bool) -> DataFrame:
     """Traced rows. Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
     names = shown(snapshot.schema).names
-    if snapshot.state.get("kind") == "bronze":
+    if state_of(snapshot).kind_name == "bronze":
         frame = snapshot.read(engine, increment.files)
         if increment.after_batch is not None:
             frame = frame.filter(F.col(BATCH) > increment.after_batch)

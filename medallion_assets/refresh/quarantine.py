@@ -6,8 +6,6 @@ source row stands behind it. Each row names its shape, which says where it enter
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -18,6 +16,7 @@ from medallion_assets.refresh.branches import BRANCH, Branch, storable
 from medallion_assets.refresh.inputs import own_field
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.outcome import Refused, Run
+from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
@@ -41,26 +40,11 @@ _OWN_FIELDS = [
 _ID = f"{INTERNAL}id"
 
 
-@dataclass(frozen=True)
-class Shape:
-    """`columns` are [name in the row, name in quarantine, type as JSON]. Rows of a `whole` view are not replayed."""
-
-    flow: str
-    key: str
-    output: bool
-    whole: bool
-    columns: list[list[Any]]
-
-
 class Rejects:
-    def __init__(self, run: Run, update: int, stored: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, run: Run, update: int, stored: Sequence[Shape]) -> None:
         self._run = run
         self._update = update
-        self.shapes = [Shape(**shape) for shape in stored]
-
-    @property
-    def state(self) -> list[dict[str, Any]]:
-        return [asdict(shape) for shape in self.shapes]
+        self.shapes = list(stored)
 
     @property
     def schema(self) -> T.StructType:
@@ -150,7 +134,7 @@ class Rejects:
             stored = next(
                 taken.setdefault(n.lower(), (n, kind))[0] for n in names if taken.get(n.lower(), (n, kind))[1] == kind
             )
-            columns.append([field.name, stored, kind])
+            columns.append((field.name, stored, kind))
         key = branch.source_key if as_source and branch.source_key else branch.output_key
         shape = Shape(branch.flow, key, not as_source, branch.whole, columns)
         if shape not in self.shapes:

@@ -12,8 +12,9 @@ from medallion_assets.refresh.branches import OUTPUT
 from medallion_assets.refresh.derivation import Derivation
 from medallion_assets.refresh.evaluation import Entry
 from medallion_assets.refresh.outcome import Outcome, Refused, Run, rebuild_remedy
-from medallion_assets.refresh.progress import Plan
-from medallion_assets.refresh.quarantine import ENTRY, RELEASED_AT, SHAPE, Rejects, Shape
+from medallion_assets.refresh.progress import Plan, with_definition
+from medallion_assets.refresh.quarantine import ENTRY, RELEASED_AT, SHAPE, Rejects
+from medallion_assets.refresh.state import Shape
 from medallion_assets.tables import Flow
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.update import Update, Write
@@ -30,7 +31,7 @@ def replay(update: Update, run: Run, plan: Plan, outcome: Outcome, dry_run: bool
         return
     everything = held.read(engine)
     waiting = everything.filter(F.col(RELEASED_AT).isNull())
-    rejects = Rejects(run, update.id, update.state["shapes"])
+    rejects = Rejects(run, update.id, plan.kept.shapes)
     counts = {
         n: rows for n, rows in waiting.groupBy(SHAPE).count().collect() if n is not None and not rejects.shapes[n].whole
     }
@@ -71,11 +72,9 @@ def replay(update: Update, run: Run, plan: Plan, outcome: Outcome, dry_run: bool
     rows = union([rejects.complete(marked), *([] if siblings is None else [siblings])])
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
     others.append(Write(node.quarantine_name, rejects.schema, update.stage(engine, rows), replace=True))
-    state = update.state | {
-        "shapes": rejects.state,
-        "file_types": work.types,
-        "judged_by": list(dict.fromkeys([*update.state["judged_by"], node.fingerprint.digest])),
-    }
+    judged_by = with_definition(plan.kept.judged_by, node)
+    progress = replace(plan.kept, shapes=rejects.shapes, file_types=work.types, judged_by=judged_by)
+    state = replace(plan.stored, progress=progress)
     outcome.status = "updated"
     gate.publish(update, run, node, outcome, write, state, others)
 

@@ -14,6 +14,7 @@ from medallion_assets.refresh.derivation import derive
 from medallion_assets.refresh.ingestion import ingest
 from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
 from medallion_assets.refresh.replay import replay
+from medallion_assets.refresh.state import StoredKind, own_state
 from medallion_assets.refresh.withdrawal import withdraw
 from medallion_quality.errors import DefinitionError, ShapeError, engine_message, is_syntax_error
 from medallion_resources.delta.update import Update
@@ -30,7 +31,7 @@ def refresh(run: Run, node: Node, full_refresh: bool = False, outside: str = "",
         if node.table.source:
             outcome = ingest(update, run, node, full_refresh, derives_next)
         else:
-            plan = progress.plan(run.lake, node, update.state, full_refresh, outside)
+            plan = progress.plan(run.lake, node, own_state(node, update.before), full_refresh, outside)
             outcome = Outcome(node.name, "unchanged", "full_refresh" if plan.rebuilds or full_refresh else "refresh")
             if plan.waiting:
                 return Outcome(node.name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded")
@@ -54,7 +55,7 @@ def replay_quarantine(run: Run, node: Node, dry_run: bool = False) -> Outcome:
             raise Refused("is recomputed whole, so each run judges all its rows by today's rules. Run the pipeline.")
         _require_own(update, node, False)
         outcome = Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine")
-        plan = progress.plan(run.lake, node, update.state)
+        plan = progress.plan(run.lake, node, own_state(node, update.before))
         if plan.waiting:
             raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
         replay(update, run, plan, outcome, dry_run)
@@ -121,8 +122,8 @@ def _attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Upda
 
 def _require_own(update: Update, node: Node, full_refresh: bool) -> None:
     """Rows that this definition did not make are replaced only on request."""
-    stored, wanted = update.state.get("kind"), progress.kind_of(node.table)
-    replaces = full_refresh or (wanted == "recomputed" and stored not in (None, "recomputed"))
+    stored, wanted = own_state(node, update.before).kind, StoredKind.of(node.table)
+    replaces = full_refresh or (wanted.name == "recomputed" and stored not in (None, wanted))
     if update.before and replaces and not node.table.allow_full_refresh:
         raise Refused(
             "forbids a full refresh (allow_full_refresh=False, or pipelines.reset.allowed). Nothing was changed."
@@ -133,7 +134,7 @@ def _require_own(update: Update, node: Node, full_refresh: bool) -> None:
         raise Refused(
             f"is in the lake already, with rows that no pipeline wrote. Rename it here. Or: {rebuild_remedy(node.name)}"
         )
-    if stored and ("recomputed" not in (stored, wanted) or "bronze" in (stored, wanted)):
+    if stored and ("recomputed" not in (stored.name, wanted.name) or "bronze" in (stored.name, wanted.name)):
         raise Refused(
             f"was {stored} and is now {wanted}, which its stored rows cannot follow. {rebuild_remedy(node.name)}"
         )

@@ -1,13 +1,15 @@
 """Taking one delivery back out of bronze and its quarantine, for good."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.pipeline import Node
-from medallion_assets.refresh import gate, ingestion
+from medallion_assets.refresh import gate
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
+from medallion_assets.refresh.state import state_of
 from medallion_quality.errors import nearest
 from medallion_resources.delta.features import require_readable
 from medallion_resources.delta.files import DataFile, StagedFile
@@ -21,11 +23,11 @@ from medallion_resources.storage import Place
 
 def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) -> None:
     """Tables downstream see the withdrawal in the table's state, and rebuild themselves on their next update."""
-    before, state = update.before, update.state
-    ledger = ingestion.deliveries(state)
+    before, state = update.before, state_of(update.before)
+    ledger = state.loads.deliveries
     taken = _named(ledger, file, node)
     if not (before and taken):
-        if earlier := _named([Delivery(**each) for each in state.get("taken_back", ())], file, node):
+        if earlier := _named(state.loads.withdrawn, file, node):
             outcome.message = f"{earlier[0].shown} is withdrawn already"
             return
         raise Refused(f"has loaded no file {file!r}. {nearest(file, [delivery.shown for delivery in ledger])}")
@@ -45,14 +47,14 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
         others.append(Write(held.name, held.schema, _without(update, held, held.files, batches), replace=True))
         rows += held.rows - sum(f.rows for f in others[0].files)
     kept = [delivery for delivery in ledger if delivery not in taken]
-    state = state | {
-        "deliveries": list(map(vars, kept)),
-        "taken_back": [*state.get("taken_back", ()), *map(vars, taken)],
-        "newest": max((delivery.loaded_at for delivery in kept), default=None),
-        "results": [],
-        "epoch": update.id,
-        "purged": update.id,
-    }
+    state = replace(
+        state,
+        loads=replace(state.loads, deliveries=kept, withdrawn=[*state.loads.withdrawn, *taken]),
+        newest=max((delivery.loaded_at for delivery in kept), default=None),
+        results=[],
+        epoch=update.id,
+        purged=update.id,
+    )
     outcome.status, outcome.message = "updated", f"{taken[0].shown} was withdrawn, with its {rows:,} rows"
     gate.publish(update, run, node, outcome, write, state, others)
 

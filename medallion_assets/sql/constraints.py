@@ -13,6 +13,7 @@ from sqlglot.errors import SqlglotError
 
 from medallion_assets.refresh import gate
 from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.state import state_of
 from medallion_assets.sql.tokens import DIALECT
 from medallion_quality import conditions
 from medallion_quality.errors import nearest
@@ -85,7 +86,7 @@ def set_not_null(engine: Engine, table: Snapshot, name: str) -> None:
 
 def drop_not_null(table: Snapshot, name: str) -> None:
     name = column(table, name)
-    if name in table.state.get("not_null", ()):
+    if name in state_of(table).not_null:
         raise Refused(f"gets NOT NULL on {name} from its pipeline. Change it there.")
     if not drop(table, _not_null_name(name)) and not table.schema[name].nullable:
         table.delta.alter.drop_column_not_null(name)

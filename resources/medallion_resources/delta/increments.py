@@ -27,9 +27,9 @@ class Cursor:
     batch: int | None
 
     @classmethod
-    def at(cls, snapshot: Snapshot) -> "Cursor":
+    def at(cls, snapshot: Snapshot, batch: int | None) -> "Cursor":
+        """`batch` is the last delivery of a bronze table."""
         newest = max((file.modified for file in snapshot.files), default=0)
-        batch = snapshot.state.get("last_batch")
         return cls(
             snapshot.id, snapshot.version, snapshot.rows, _digest(snapshot.files), newest, snapshot.update, batch
         )

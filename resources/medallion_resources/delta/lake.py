@@ -6,9 +6,12 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from medallion_resources.delta.snapshot import OWN_FOLDER, Snapshot, open_table, read_manifest, write_manifest
+from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
+from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.errors import WrongSetting
 from medallion_resources.storage import Place
+
+_NOTE_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,12 @@ class Lake:
     def recall(self, table: str, topic: str) -> dict[str, Any]:
         """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""
         try:
-            return read_manifest(self._note(table, topic))
+            return Manifest.read(self._note(table, topic)).content_up_to(_NOTE_FORMAT, table)
         except (FileNotFoundError, EOFError, ValueError, gzip.BadGzipFile, zlib.error):
             return {}
 
     def remember(self, table: str, topic: str, note: dict[str, Any]) -> None:
-        write_manifest(self._note(table, topic), note)
+        Manifest(_NOTE_FORMAT, note).write(self._note(table, topic))
 
     def _note(self, table: str, topic: str) -> Place:
         return self.place(table) / OWN_FOLDER / f"{topic}.json.gz"

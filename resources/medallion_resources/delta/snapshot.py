@@ -1,6 +1,5 @@
 """One version of a Delta table: its schema, its files, and the progress stored with them."""
 
-import gzip
 import json
 import re
 from collections import defaultdict
@@ -19,14 +18,13 @@ from pyspark.sql.types import StructField, StructType
 
 from medallion_resources.delta.features import require_readable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
+from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict, ResourceError
 from medallion_resources.frames import quoted, union
 from medallion_resources.storage import Place
 
-FORMAT_VERSION = 1
 APPLICATION = "medallion"
-OWN_FOLDER = "_medallion"
 
 
 class Snapshot:
@@ -61,12 +59,12 @@ class Snapshot:
         return self.delta.transaction_version(APPLICATION)
 
     @cached_property
-    def state(self) -> dict[str, Any]:
-        """What our last update stored in the same commit as its rows."""
+    def manifest(self) -> Manifest | None:
+        """The state that our last update stored in the same commit as its rows."""
         if self.update is None:
-            return {}
+            return None
         try:
-            return read_manifest(state_place(self.place, self.update))
+            return Manifest.read(state_place(self.place, self.update))
         except FileNotFoundError:
             latest = open_table(self.name, self.place)
             if latest and latest.update != self.update:
@@ -151,17 +149,3 @@ def open_table(name: str, place: Place) -> Snapshot | None:
 
 def state_place(table: Place, update: int) -> Place:
     return table / OWN_FOLDER / f"{update}.state.json.gz"
-
-
-def read_manifest(place: Place) -> dict[str, Any]:
-    manifest = json.loads(gzip.decompress(place.read()))
-    if manifest["format"] > FORMAT_VERSION:
-        raise ResourceError(
-            f"{place} has format {manifest['format']}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade medallion-assets."
-        )
-    return dict(manifest["content"])
-
-
-def write_manifest(place: Place, content: dict[str, Any]) -> None:
-    place.write(gzip.compress(json.dumps({"format": FORMAT_VERSION, "content": content}).encode(), compresslevel=1))

@@ -22,19 +22,14 @@ from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, file_name
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import (
-    APPLICATION,
-    OWN_FOLDER,
-    Snapshot,
-    read_manifest,
-    state_place,
-    write_manifest,
-)
+from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
+from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_place
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict
 from medallion_resources.storage import Place
 
 STAGING_FOLDER = "_staging"
+_OWED_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,6 @@ class Update:
         self.lake = lake
         self.table = table
         self.before = settle(lake, table)
-        self.state = self.before.state if self.before else {}
         self._previous = self.before.update if self.before else None
         # Rising, also across a dropped table, and different for two runs that start together.
         self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(10**7)
@@ -87,7 +81,7 @@ class Update:
             pq.write_table(rows, stream)
         return [StagedFile.at(place)] if rows.num_rows else []
 
-    def commit(self, write: Write, state: dict[str, Any] | None, companions: Sequence[Write] = ()) -> None:
+    def commit(self, write: Write, state: Manifest | None, companions: Sequence[Write] = ()) -> None:
         """Publish, or raise `Conflict` if another update came first. `state=None` leaves the progress as it is."""
         for planned in (write, *companions):
             if existing := self.before if planned is write else self.lake.open(planned.table):
@@ -104,9 +98,9 @@ class Update:
             apply(self.lake, self.table, commit, None, still_first)
             return
         owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
-        write_manifest(state_place(place, self.id), state)
+        state.write(state_place(place, self.id))
         if owed:
-            write_manifest(_owed_place(place, self.id), owed)
+            Manifest(_OWED_FORMAT, owed).write(_owed_place(place, self.id))
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish(self.lake, self.table, self.id)
         # The previous state stays for readers that have just opened the table.
@@ -168,7 +162,7 @@ def unsettled(snapshot: Snapshot) -> bool:
 def _finish(lake: Lake, table: str, update: int) -> None:
     place = _owed_place(lake.place(table), update)
     try:
-        owed = read_manifest(place)
+        owed = Manifest.read(place).content_up_to(_OWED_FORMAT, table)
     except FileNotFoundError:
         return
     application = f"{APPLICATION}:{table}"

@@ -1,0 +1,55 @@
+"""What a table remembers between runs: `fields` defines it, and this module reads, migrates and writes it.
+
+It is stored as JSON under the names of the fields, in the same commit as the table's rows.
+"""
+
+import weakref
+
+from pydantic import TypeAdapter
+
+from medallion_assets.pipeline import Node
+from medallion_assets.refresh.state import format_1
+from medallion_assets.refresh.state.fields import Definition, Loads, Progress, Shape, State, StoredKind, Stream
+from medallion_resources.delta.manifests import Manifest
+from medallion_resources.delta.snapshot import Snapshot
+
+__all__ = [
+    "Definition",
+    "Loads",
+    "Progress",
+    "Shape",
+    "State",
+    "StoredKind",
+    "Stream",
+    "as_manifest",
+    "own_state",
+    "state_of",
+]
+
+FORMAT = 2
+_ADAPTER = TypeAdapter(State)
+_parsed: weakref.WeakKeyDictionary[Snapshot, State] = weakref.WeakKeyDictionary()
+
+
+def state_of(table: Snapshot | None) -> State:
+    """The state of any table. It is empty for one that does not exist yet, or that no pipeline keeps."""
+    if table is None or table.manifest is None:
+        return State()
+    if table not in _parsed:
+        content = table.manifest.content_up_to(FORMAT, table.name)
+        if table.manifest.format == 1:
+            content = format_1.migrate(content)
+        _parsed[table] = _ADAPTER.validate_python(content)
+    return _parsed[table]
+
+
+def own_state(node: Node, table: Snapshot | None) -> State:
+    """The state of the table that `node` defines, in a form that can be compared with that definition."""
+    state = state_of(table)
+    if table and table.manifest and table.manifest.format == 1:
+        return format_1.recognise(state, node)
+    return state
+
+
+def as_manifest(state: State) -> Manifest:
+    return Manifest(FORMAT, _ADAPTER.dump_python(state, mode="json"))

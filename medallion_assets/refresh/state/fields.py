@@ -1,0 +1,139 @@
+"""The stored state, as types.
+
+A field with a default can be added freely. Renaming one, here or in a class that these hold, or changing what one
+means, needs a new format and a migration. Times are in microseconds since 1970.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from medallion_assets.tables import Table
+from medallion_quality.rules import Result
+from medallion_resources.delta.increments import Cursor
+from medallion_resources.landing.ledger import Delivery
+
+# A table's definition, as a digest for each of its parts.
+Definition = dict[str, str]
+
+
+@dataclass(frozen=True)
+class StoredKind:
+    """How a table's rows came about. Stored rows cannot follow a change of this."""
+
+    name: Literal["bronze", "incremental", "keyed", "recomputed"]
+    keys: tuple[str, ...] = ()
+    sequence_by: tuple[str, ...] = ()
+    scd_type: int | None = None
+    tracked: tuple[str, ...] = ()
+    untracked: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table) -> "StoredKind":
+        if table.source:
+            return cls("bronze")
+        if not table.incremental:
+            return cls("recomputed")
+        if table.versions is None:
+            return cls("incremental")
+        versions, named = table.versions, table.versions.tracked.names
+        tracked, untracked = ((), named) if versions.tracked.excluded else (named, ())
+        return cls("keyed", versions.keys, versions.sequence_by, versions.scd_type, tracked, untracked)
+
+    def __str__(self) -> str:
+        if self.name != "keyed":
+            return self.name
+        text = f"keyed by {', '.join(self.keys)} as SCD type {self.scd_type} in order of {', '.join(self.sequence_by)}"
+        if self.tracked:
+            text += f", tracking {', '.join(self.tracked)}"
+        if self.untracked:
+            text += f", tracking all but {', '.join(self.untracked)}"
+        return text
+
+
+@dataclass(frozen=True)
+class Loads:
+    """What a bronze table has loaded."""
+
+    deliveries: list[Delivery] = field(default_factory=list)
+    withdrawn: list[Delivery] = field(default_factory=list)
+    # The number of the newest delivery. It never goes back, also not after a withdrawal.
+    last_batch: int = 0
+    # The column of each header, as files spell it.
+    headers: dict[str, str] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    first_columns: list[str] = field(default_factory=list)
+    latest_columns: list[str] = field(default_factory=list)
+    # The Spark type, as JSON, that the first file with each column gave it. None if its format has no types.
+    given_types: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How far one flow has read one input, and the `State.epoch` that the input had then."""
+
+    cursor: Cursor
+    epoch: int | None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One layout of the rows in a quarantine, and the place in a flow where a replay puts them back.
+
+    `key` names the read that they came from. With `output` they are what its query returned, and otherwise its source
+    rows. Rows of a view that is read `whole` are judged again in each update, and are not replayed.
+    """
+
+    flow: str
+    key: str
+    output: bool
+    whole: bool
+    # For each column: its name in the row, its name in quarantine, and its type as JSON.
+    columns: list[tuple[str, str, Any]]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a silver or gold table was made from."""
+
+    definition: Definition = field(default_factory=dict)
+    # Every definition that has judged rows that the table still holds.
+    judged_by: list[Definition] = field(default_factory=list)
+    # Whether its query read the clock, or something else that is not one of its inputs.
+    volatile: bool = False
+    # The versions of the user's own Dagster assets that it depends on.
+    upstream_assets: str | None = None
+    inputs: dict[str, Cursor] = field(default_factory=dict)
+    # `State.purged` and `State.newest` of each input, as they were read.
+    inputs_purged: dict[str, int | None] = field(default_factory=dict)
+    inputs_newest: dict[str, int | None] = field(default_factory=dict)
+    streams: dict[str, Stream] = field(default_factory=dict)
+    # The flows that run once, and have.
+    backfilled: list[str] = field(default_factory=list)
+    shapes: list[Shape] = field(default_factory=list)
+    # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
+    file_types: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class State:
+    """A table's state. `epoch`, `purged` and `data_version` are ids of its updates."""
+
+    kind: StoredKind | None = None
+    # The update that last started the table afresh. Tables that stream from it follow when this changes.
+    epoch: int | None = None
+    # The update that last left a withdrawn delivery out of it.
+    purged: int | None = None
+    # The update that last changed its rows.
+    data_version: int | None = None
+    # When its newest data was first loaded.
+    newest: int | None = None
+    # The columns that are NOT NULL because its contract says so.
+    not_null: list[str] = field(default_factory=list)
+    # Its checks, as they were last judged.
+    results: list[Result] = field(default_factory=list)
+    loads: Loads = field(default_factory=Loads)
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def kind_name(self) -> str | None:
+        return self.kind.name if self.kind else None

@@ -1,0 +1,37 @@
+"""The small JSON files that we keep beside a table's log."""
+
+import gzip
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from medallion_resources.errors import ResourceError
+from medallion_resources.storage import Place
+
+OWN_FOLDER = "_medallion"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """JSON `content`, and the version of its layout. Whoever defines the content numbers its formats."""
+
+    format: int
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, place: Place) -> "Manifest":
+        stored = json.loads(gzip.decompress(place.read()))
+        return cls(stored["format"], stored["content"])
+
+    def write(self, place: Place) -> None:
+        stored = {"format": self.format, "content": self.content}
+        place.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
+
+    def content_up_to(self, known_format: int, table: str) -> dict[str, Any]:
+        """The content, unless a later release wrote it."""
+        if self.format > known_format:
+            raise ResourceError(
+                f"{table} is stored in format {self.format}, and this release reads up to {known_format}. "
+                "Upgrade medallion-assets."
+            )
+        return self.content
