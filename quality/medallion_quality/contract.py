@@ -13,6 +13,7 @@ from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
 from medallion_quality.rules import Action, ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+from medallion_quality.values.scalars import SCALARS, TIMES
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,23 @@ class Column:
     comment: str | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        applies = {
-            "formats": (self.options.formats, (T.DateType, T.TimestampType, T.TimestampNTZType)),
-            "decimal or thousands": (self.options.decimal != "." or self.options.thousands, (T.NumericType,)),
-            "true_values or false_values": (self.options.true_values + self.options.false_values, (T.BooleanType,)),
+        options = self.options
+        counts_time = options.epoch or options.serial_dates
+        with_digits = (T.NumericType, *TIMES) if counts_time else (T.NumericType,)
+        applies: dict[str, tuple[object, tuple[type, ...]]] = {
+            "formats": (options.formats, TIMES),
+            "epoch": (options.epoch, (T.DateType, T.TimestampType)),
+            "serial_dates": (options.serial_dates, TIMES),
+            "zone_names": (options.zone_names, (T.TimestampType,)),
+            "timezone": (options.timezone, (T.TimestampType,)),
+            "decimal or thousands": (options.decimal != "." or options.thousands, with_digits),
+            "trailing_minus": (options.trailing_minus, (T.NumericType,)),
+            "parentheses": (options.parentheses, (T.NumericType,)),
+            "currency": (options.currency, (T.NumericType,)),
+            "percent": (options.percent, (T.NumericType,)),
+            "percent='fraction'": (options.percent == "fraction", (T.FractionalType,)),
+            "true_values or false_values": (options.true_values + options.false_values, (T.BooleanType,)),
+            "excel_text": (options.excel_text, (T.StringType, *SCALARS)),
         }
         for setting, (given, kinds) in applies.items():
             if given and not isinstance(self.kind, kinds):

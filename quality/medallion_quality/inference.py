@@ -11,10 +11,12 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
-from medallion_quality.conversion import DATE, ISO_INSTANT, WHITE_SPACE, number_pattern
 from medallion_quality.date_patterns import fitting_formats
 from medallion_quality.options import ISO, Options
 from medallion_quality.spelling import type_name
+from medallion_quality.values.numbers import plain_pattern as number_pattern
+from medallion_quality.values.text import WHITE_SPACE
+from medallion_quality.values.times import DATE, ISO_INSTANT
 
 _NULL_WORDS = {"na", "n/a", "#n/a", "null", "none", "nil", "nan", "-", "--", "?", "\\n"}
 _TRUTH_PAIRS = [("ja", "nei"), ("ja", "nein"), ("ja", "nej"), ("oui", "non"), ("si", "no"), ("on", "off"), ("j", "n")]

@@ -1,9 +1,12 @@
 """How one column's text is read and enforced: the settings of `ma.column`."""
 
 import re
+import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from medallion_quality import time_formats
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import Action, require_action
 
@@ -14,9 +17,15 @@ FALSE_WORDS = ("false", "f", "no", "n", "0")
 SPACES = " \u00a0\u202f\u2009"
 APOSTROPHES = "'\u2019"
 
+Percent = Literal["points", "fraction"]
+EpochUnit = Literal["seconds", "millis", "micros"]
+DateSystem = Literal[1900, 1904]
+
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of one column, named as the keywords of `column`. Each is off by default."""
+
     on_violation: Action | None = None
     formats: tuple[str, ...] = ()
     source: tuple[str, ...] = ()
@@ -25,6 +34,16 @@ class Options:
     null_values: tuple[str, ...] = ()
     true_values: tuple[str, ...] = ()
     false_values: tuple[str, ...] = ()
+    trailing_minus: bool = False
+    parentheses: bool = False
+    currency: tuple[str, ...] = ()
+    percent: Percent | None = None
+    excel_text: bool = False
+    epoch: EpochUnit | None = None
+    serial_dates: DateSystem | None = None
+    zone_names: bool = False
+    timezone: str | None = None
+    century_start: int | None = None
 
     def __post_init__(self) -> None:
         if self.on_violation is not None:
@@ -39,8 +58,50 @@ class Options:
         if both := {word.lower() for word in self.true_values} & {word.lower() for word in self.false_values}:
             raise DefinitionError(f"{min(both)!r} is in both true_values and false_values.")
         for pattern in self.formats:
-            if pattern != ISO and (problem := _pattern_problem(pattern)):
+            if pattern != ISO and (problem := time_formats.problem(pattern)):
                 raise DefinitionError(f"The format {pattern!r} {problem}. A format looks like 'dd.MM.yyyy HH:mm:ss'.")
+        for name in ("trailing_minus", "parentheses", "excel_text", "zone_names"):
+            if not isinstance(getattr(self, name), bool):
+                raise DefinitionError(f"{name}={getattr(self, name)!r} must be True or False.")
+        self._check_units()
+        self._check_times()
+
+    def _check_units(self) -> None:
+        if self.percent not in (None, "points", "fraction"):
+            raise DefinitionError(
+                f"percent={self.percent!r} must be 'points', to read 12% as 12, or 'fraction', to read it as 0.12."
+            )
+        for currency in self.currency:
+            if re.search(r"[\d%()+\u2212-]", currency) or not currency.strip(".,_" + SPACES + APOSTROPHES):
+                raise DefinitionError(
+                    f"currency={currency!r} must be a sign or a code, such as '$' or 'kr', "
+                    "with no digit, plus, minus, parenthesis or percent sign."
+                )
+
+    def _check_times(self) -> None:
+        if self.epoch not in (None, "seconds", "millis", "micros"):
+            raise DefinitionError(f"epoch={self.epoch!r} must be 'seconds', 'millis' or 'micros'.")
+        if self.serial_dates not in (None, 1900, 1904):
+            raise DefinitionError(
+                f"serial_dates={self.serial_dates!r} must be the workbook's date system: 1900, the usual one, or 1904."
+            )
+        if self.epoch and self.serial_dates:
+            raise DefinitionError("epoch and serial_dates would both read a number as a time. Choose one.")
+        if self.timezone is not None and not _is_zone(self.timezone):
+            raise DefinitionError(f"timezone={self.timezone!r} must name a time zone, such as 'UTC' or 'Europe/Oslo'.")
+        if self.century_start is None:
+            return
+        if not isinstance(self.century_start, int) or not 1000 <= self.century_start <= 9900:
+            raise DefinitionError(
+                f"century_start={self.century_start!r} must be the first year that yy can mean, such as 1950."
+            )
+        if not any(time_formats.has_short_year(pattern) for pattern in self.formats):
+            raise DefinitionError("century_start needs a format with a two-digit year, such as formats='dd/MM/yy'.")
+
+    @property
+    def marks_numbers(self) -> bool:
+        """Whether a number may have a unit, or a sign other than a leading one."""
+        return bool(self.trailing_minus or self.parentheses or self.currency or self.percent)
 
     @property
     def group_marks(self) -> str:
@@ -68,17 +129,39 @@ def column(
     null_values: str | Sequence[str] = (),
     true_values: str | Sequence[str] = (),
     false_values: str | Sequence[str] = (),
+    trailing_minus: bool = False,
+    parentheses: bool = False,
+    currency: str | Sequence[str] = (),
+    percent: Percent | None = None,
+    excel_text: bool = False,
+    epoch: EpochUnit | None = None,
+    serial_dates: DateSystem | None = None,
+    zone_names: bool = False,
+    timezone: str | None = None,
+    century_start: int | None = None,
 ) -> dict[str, Options]:
     """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
+    if isinstance(currency, bool):
+        raise DefinitionError("currency= takes the signs or codes that may occur, such as '$' or ['kr', 'NOK'].")
     options = Options(
-        on_violation,
-        words(formats),
-        words(source),
-        decimal,
-        thousands,
-        words(null_values),
-        words(true_values),
-        words(false_values),
+        on_violation=on_violation,
+        formats=words(formats),
+        source=words(source),
+        decimal=decimal,
+        thousands=thousands,
+        null_values=words(null_values),
+        true_values=words(true_values),
+        false_values=words(false_values),
+        trailing_minus=trailing_minus,
+        parentheses=parentheses,
+        currency=words(currency),
+        percent=percent,
+        excel_text=excel_text,
+        epoch=epoch,
+        serial_dates=serial_dates,
+        zone_names=zone_names,
+        timezone=timezone,
+        century_start=century_start,
     )
     return {METADATA_KEY: options}
 
@@ -88,19 +171,12 @@ def words(given: str | Sequence[str] | None) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
 
 
-def _pattern_problem(pattern: str) -> str | None:
-    """Spark would read most of these without complaint, and give the wrong time."""
-    letters = re.sub(r"'[^']*'", "", pattern)
-    if "%" in letters:
-        return "is a strftime format, and Spark's patterns are needed"
-    if "'" in letters or letters.count("[") != letters.count("]"):
-        return "leaves a quote or bracket open"
-    if odd := re.search(r"(?![yMdHhmsSaXxZ])[A-Za-z{}#]|y{5}|M{5}|[dHhms]{3}(?<=ddd|HHH|hhh|mmm|sss)|aa", letters):
-        return f"has {odd[0]!r}, which cannot be read (the year is yyyy, the day dd, and plain letters go in quotes)"
-    if "y" not in letters or "M" not in letters:
-        return "lacks a year (yyyy) or a month (MM; mm is minutes)"
-    if "h" in letters and "a" not in letters:
-        return "has a 12-hour clock (hh) but no AM or PM (a); the 24-hour clock is HH"
-    if "m" in letters and not {"H", "h"} & set(letters):
-        return "has minutes (mm) but no hour; the month is MM"
-    return None
+def _is_zone(name: str) -> bool:
+    """Java reads abbreviations such as EST in its own way, so a zone has a region, or is UTC."""
+    if not isinstance(name, str) or not re.fullmatch(r"UTC|GMT|[A-Z][A-Za-z]+(/[A-Z][\w+-]*)+", name):
+        return False
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, OSError):
+        return False
+    return True

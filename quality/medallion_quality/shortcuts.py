@@ -28,6 +28,8 @@ def is_trimmed(text: str) -> str:
 
 def casts_right(text: str, kind: T.DataType, options: Options) -> str | None:
     """SQL: if Spark casts this text to `kind` at all, it gives the right value. None if there is no such test."""
+    if options.percent or options.timezone:  # The settings that change what a usual value means.
+        return None
     if isinstance(kind, T.NumericType):
         tests = _number(text, kind) if options.decimal == "." and not options.thousands else []
     elif isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):

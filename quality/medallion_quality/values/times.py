@@ -1,0 +1,161 @@
+"""Spark SQL that reads text as a date or a timestamp: in ISO 8601, or in a column's own formats.
+
+A time is in the zone that the value itself gives, else in the one that its format spells out, else in the column's
+`timezone`, else in the pipeline's. A zone is applied by adding it to the text, so that the engine never sees the time
+as local to the pipeline, where it might fall in an hour that the clocks skip.
+"""
+
+from pyspark.sql import types as T
+
+from medallion_quality import time_formats
+from medallion_quality.options import ISO, Options
+from medallion_quality.spelling import literal, type_name
+from medallion_quality.values.text import escaped, first_of, matches, matches_padded, stripped
+
+DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+ISO_DATE = DATE + r"(?:[T ]00:00(?::00(?:\.0+)?)?)?"
+_CLOCK = r"[T ](?:[01][0-9]|2[0-3]):[0-9]{2}"
+_SECONDS = r":[0-5][0-9](?:[.,][0-9]{1,9})?"
+_OFFSET = r"(?:Z| ?[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"
+ISO_LOCAL_TIME = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?)?"
+ISO_INSTANT = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?{_OFFSET}?)?"
+# Abbreviations are left out: CST and IST each name several zones.
+ZONE_NAME = "UTC|GMT|(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:/[A-Z][A-Za-z_-]+)+"
+_FIELD_SHAPES = {
+    "[": "(?:",
+    "]": ")?",
+    "yy": "[0-9]{2}",
+    "y+": "[1-9][0-9]{3}",
+    **dict.fromkeys("Mdh", "[0-9]{1,2}"),
+    **dict.fromkeys(("MM", "dd", "hh"), "[0-9]{2}"),
+    "MMM": "[A-Za-z]{3}",
+    "MMMM": "(?:[A-Za-z]{4,9}|[Mm][Aa][Yy])",
+    "H": "(?:[01]?[0-9]|2[0-3])",
+    "HH": "(?:[01][0-9]|2[0-3])",
+    **dict.fromkeys("ms", "[0-5]?[0-9]"),
+    **dict.fromkeys(("mm", "ss"), "[0-5][0-9]"),
+    "S+": "[0-9]{1,9}",
+    "a": "[AaPp][Mm]",
+    "VV": "[^ ]+",
+    **dict.fromkeys(("X+", "x+", "Z+"), "(?:Z|[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"),
+}
+
+
+def time(text: str, kind: T.DataType, options: Options) -> str:
+    """SQL: the date or time that the text spells in the first format that fits it, or NULL."""
+    ways = []
+    for pattern in options.formats or (ISO,):
+        if pattern == ISO:
+            ways += _iso_ways(text, kind, options)
+        else:
+            for variant in _variants(pattern, kind, options):
+                ways += _formatted_ways(text, kind, variant, options)
+    return first_of(ways)
+
+
+def _iso_ways(text: str, kind: T.DataType, options: Options) -> list[str]:
+    ways = []
+    if options.timezone:
+        local = _iso_in_zone(text, literal(options.timezone))
+        ways.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {local} ELSE {_iso(text, kind)} END")
+    else:
+        ways.append(_iso(text, kind))
+    if options.zone_names:
+        before_name = f"regexp_replace({stripped(text)}, ' [^ ]+$', '')"
+        name = f"regexp_extract({stripped(text)}, '[^ ]+$', 0)"
+        has_name = matches_padded(text, f"{ISO_LOCAL_TIME} (?:{ZONE_NAME})")
+        ways.append(f"CASE WHEN {has_name} THEN {_iso_in_zone(before_name, name)} END")
+    return ways
+
+
+def _iso(text: str, kind: T.DataType) -> str:
+    bare = stripped(text)
+    usual = "[1-9]" + DATE.replace("{4}", "{3}")
+    if isinstance(kind, T.DateType):
+        accepted, spelled = ISO_DATE, f"substr({bare}, 1, 10)"
+    else:
+        usual += r"[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
+        accepted, spelled = ISO_LOCAL_TIME, _castable(bare)
+    if isinstance(kind, T.TimestampType):
+        usual += "Z?"
+        accepted = ISO_INSTANT
+    unusual = f"{matches_padded(text, accepted)} AND NOT startswith({bare}, '0000')"
+    cases = f"WHEN {matches(text, usual)} THEN {text} WHEN {unusual} THEN {spelled}"
+    return f"try_cast(CASE {cases} END AS {type_name(kind)})"
+
+
+def _iso_in_zone(text: str, zone: str) -> str:
+    """SQL: the instant of an ISO 8601 time that has no offset."""
+    bare = stripped(text)
+    with_clock = f"regexp_replace({bare}, '^(.{{10}})$', '$1 00:00')"
+    zoned = f"concat({_castable(with_clock)}, ' ', {zone})"
+    return f"try_cast(CASE WHEN NOT startswith({bare}, '0000') THEN {zoned} END AS TIMESTAMP)"
+
+
+def _castable(text: str) -> str:
+    """SQL: an ISO 8601 time in a spelling that every engine casts alike."""
+    with_seconds = f"regexp_replace({text}, '^(.{{16}})([^:].*)?$', '$1:00$2')"
+    return f"replace(regexp_replace({with_seconds}, ' ([+-])', '$1'), ',', '.')"
+
+
+def _variants(pattern: str, kind: T.DataType, options: Options) -> list[str]:
+    """Optional parts are left to the engine, unless the zone or the century may depend on which of them are there."""
+    if options.timezone or options.zone_names or options.century_start or isinstance(kind, T.TimestampNTZType):
+        return time_formats.variants(pattern)
+    if time_formats.spelled_offset(pattern):
+        return time_formats.variants(pattern)
+    return [pattern]
+
+
+def _formatted_ways(text: str, kind: T.DataType, pattern: str, options: Options) -> list[str]:
+    shape = _shape(time_formats.tokens(pattern))
+    is_local = not time_formats.has_offset(pattern)
+    spelled_offset = time_formats.spelled_offset(pattern)
+    bare = stripped(text)
+    if is_local and spelled_offset and isinstance(kind, T.TimestampType):
+        parsed = _parsed(f"concat({bare}, ' {spelled_offset}')", kind, f"{pattern} XXX", options)
+    elif is_local and options.timezone:
+        parsed = _parsed(f"concat({bare}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
+    else:
+        parsed = _parsed(bare, kind, pattern, options)
+    ways = [f"CASE WHEN {matches_padded(text, shape)} THEN {parsed} END"]
+    if options.zone_names and is_local and not spelled_offset:
+        named = _parsed(bare, kind, f"{pattern} VV", options)
+        ways.append(f"CASE WHEN {matches_padded(text, f'{shape} (?:{ZONE_NAME})')} THEN {named} END")
+    return ways
+
+
+def _parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
+    """SQL: the value of a text that has the pattern's shape."""
+    if options.century_start and time_formats.has_short_year(pattern):
+        text, pattern = _with_century(text, pattern, options.century_start)
+    instant = f"try_to_timestamp({text}, {literal(pattern)})"
+    if not isinstance(kind, T.TimestampNTZType):
+        return f"CAST({instant} AS {type_name(kind)})"
+    if time_formats.has_offset(pattern):
+        return f"to_timestamp_ntz({instant})"
+    # to_timestamp_ntz keeps the clock as it is written, but has no try_ form.
+    return f"to_timestamp_ntz(CASE WHEN {instant} IS NOT NULL THEN {text} END, {literal(pattern)})"
+
+
+def _with_century(text: str, pattern: str, century_start: int) -> tuple[str, str]:
+    """SQL for the text with its year in four digits, and the pattern that reads that."""
+    tokens = time_formats.tokens(pattern)
+    position = tokens.index("yy")
+    before, after = tokens[:position], tokens[position + 1 :]
+    halves = literal(rf"\A({_shape(before)})([0-9]{{2}}{_shape(after)})\z")
+    head, from_year = f"regexp_extract({text}, {halves}, 1)", f"regexp_extract({text}, {halves}, 2)"
+    hundreds, first_year = divmod(century_start, 100)
+    century = f"CASE WHEN {from_year} >= '{first_year:02}' THEN '{hundreds}' ELSE '{hundreds + 1}' END"
+    return f"concat({head}, {century}, {from_year})", "".join([*before, "yyyy", *after])
+
+
+def _shape(tokens: list[str]) -> str:
+    """A regular expression for what a date format spells. It also spares Spark an exception for each misfit."""
+    shape = ""
+    for token in tokens:
+        if time_formats.is_field(token) or token in "[]":
+            shape += _FIELD_SHAPES.get(token) or _FIELD_SHAPES.get(token[0] + "+", "[0-9]+")
+        else:
+            shape += escaped(time_formats.literal_text(token))
+    return shape
