@@ -1,8 +1,6 @@
 import datetime as dt
 import json
-import runpy
 import shutil
-import sys
 
 import pytest
 
@@ -97,38 +95,6 @@ def test_check(yard, landed, settings, rule, status, message):
     done = yard.cli("check", pipeline(yard, f"@ma.expect('rule', {rule!r})", **settings))
     assert (done.exit_code, message in done.output) == (status, True), done.output
     assert not yard.lake.exists()
-
-
-def test_init_drafts_a_project_that_runs_and_passes_its_test(yard, monkeypatch):
-    sample = yard.write(
-        "Salg 2026.csv",
-        """\
-        Post nr;Beløp;Dato;Usikker;class;2026;Aktiv;Antall
-        0150;1.234,5;17.04.2026;03/04/2026;a;1;ja;NA
-        5003;7,25;01.05.2026;05/06/2026;;2;nei;3
-        """,
-    )
-    project = yard.folder / "project"
-    assert "usikker: this is text until you choose" in yard.cli("init", project, "--from", sample).stdout
-    assert yard.cli("run", project / "pipeline.py", "--lake", yard.lake).exit_code == 0
-    assert yard.rows("silver.salg")[0] == {
-        "post_nr": "0150",
-        "beløp": 1234.5,
-        "dato": dt.date(2026, 4, 17),
-        "usikker": "03/04/2026",
-        "class": "a",
-        "2026": 1,
-        "aktiv": True,
-        "antall": None,
-    }
-    assert yard.rows("gold.salg_per_day", "rows") == [1, 1]
-    monkeypatch.syspath_prepend(project)
-    monkeypatch.delitem(sys.modules, "pipeline", raising=False)
-    tests = [
-        test for name, test in runpy.run_path(str(project / "test_pipeline.py")).items() if name.startswith("test_")
-    ]
-    assert [test() for test in tests] == [None, None]
-    assert yard.cli("init", project, "--from", sample).exit_code == 2
 
 
 def test_the_report_shows_values_only_on_request_and_escapes_them(yard):

@@ -9,6 +9,7 @@ import medallion_assets as ma
 from converting import BAD, convert
 from harness import failed, result, silver
 from medallion_quality.contract import Column
+from medallion_quality.hints import hint
 from medallion_quality.options import Options
 
 
@@ -363,3 +364,37 @@ def test_a_setting_for_another_type_is_refused(kind, options):
 def test_a_setting_that_means_nothing_is_refused(options):
     with pytest.raises(ma.DefinitionError, match=next(iter(options))):
         ma.column(**options)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "settings"),
+    [
+        ("500.00-", MONEY, {"trailing_minus": True}),
+        ("(12.50)", MONEY, {"parentheses": True}),
+        ("-$3", T.IntegerType(), {"currency": ["$"]}),
+        ("(1 234,50 kr)", MONEY, {"decimal": ",", "thousands": " ", "parentheses": True, "currency": ["kr"]}),
+        ("12%", MONEY, {"percent": "points"}),
+        ("12%", T.DecimalType(2, 2), {"percent": "fraction"}),
+        ('="00123"', T.IntegerType(), {"excel_text": True}),
+        ('="17.04.2026"', T.DateType(), {"excel_text": True, "formats": ["dd.MM.yyyy"]}),
+        ("1767225600", T.TimestampType(), {"epoch": "seconds"}),
+        ("1767225600000", T.DateType(), {"epoch": "millis"}),
+        ("46023", T.DateType(), {"serial_dates": 1900}),
+        ("46023,5", T.TimestampType(), {"serial_dates": 1900, "decimal": ","}),
+        ("2026-01-01 10:00:00 UTC", T.TimestampType(), {"zone_names": True}),
+        ("25/03/85 10:00 GMT", T.TimestampType(), {"formats": ["dd/MM/yy HH:mm"], "zone_names": True}),
+        ("25/03/85", T.DateType(), {"formats": ["dd/MM/yy"], "century_start": 1950}),
+    ],
+)
+def test_the_hint_names_settings_that_convert_the_value(spark, text, kind, settings):
+    advice = hint([text], 1, kind, Options(), some_converted=False)
+    assert all(f"{name}={value!r}" in advice for name, value in settings.items()), advice
+    assert convert(spark, [text], kind, **settings) != [BAD]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("12 kg", MONEY), ("1-2", MONEY), ("$1.5", T.ByteType()), ("7", T.DateType())]
+)
+def test_the_hint_names_no_setting_that_would_not_help(text, kind):
+    advice = hint([text], 1, kind, Options(), some_converted=False)
+    assert advice.startswith("1 value did not convert")

@@ -3,23 +3,21 @@
 import keyword
 import shutil
 import unicodedata
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from pyspark.sql import types as T
 
+from medallion_assets.cli.invented_values import BAD_VALUE, good_value
+from medallion_assets.cli.sample_columns import SampleColumn, sample_columns
 from medallion_quality.errors import DefinitionError
-from medallion_quality.inference import Draft, draft
 from medallion_quality.options import Options
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing import names
-from medallion_resources.landing.reading import read_file
 from medallion_resources.landing.source import Format, Source
-from medallion_resources.storage import Place
 
 _FORMATS: dict[str, Format] = {
     ".json": "json",
@@ -28,7 +26,7 @@ _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
-_SAMPLE_ROWS = 50_000
+_DATA_FOLDERS = ("/landing/", "/lake/")
 # Pandera's model class, and the generated file, use these themselves.
 _TAKEN = {
     "ma",
@@ -46,43 +44,47 @@ _TAKEN = {
 }
 
 
-@dataclass
-class _Sample:
-    counts: dict[str, Counter[str]] = field(default_factory=dict)
-    quoted: set[str] = field(default_factory=set)
-    rows: int = 0
-
-
 def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[str]:
-    """Returns what the draft could not decide."""
+    """Write a pipeline for `file`, its test, and a copy of the file. Returns what the draft could not decide."""
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     given = {key: value for key, value in reading.items() if value not in (None, "utf-8")}
     settings = {"format": _FORMATS.get(suffix, "csv"), **given}
     try:
-        sample = _read(file, Source(file.name, ".", **settings))
+        columns = sample_columns(file, Source(file.name, ".", **settings))
     except (ValueError, UnreadableFile) as error:
         advice = str(error).replace("skip_rows=", "--skip-rows ")
         for setting in ("encoding", "delimiter", "sheet"):
             advice = advice.replace(f"{setting}=", f"--{setting} ")
         raise UnreadableFile(f"{file} cannot be used: {' '.join(advice.split())}.") from error
-    if not sample.rows or not sample.counts:
+    if not columns:
         raise UnreadableFile(f"{file} has no rows to draft a contract from.")
 
     name = _identifier(names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
-    drafts = {column: _draft(sample, column) for column in sample.counts}
-    columns = [_column(n, column, found, sample) for n, (column, found) in enumerate(drafts.items(), 1)]
-    when = next((c for c, found in drafts.items() if isinstance(found.kind, T.DateType | T.TimestampType)), None)
-    values: dict[str, Any] = {
+    texts = {folder / each: text for each, text in _source_files(name, settings, columns).items()}
+    landed = folder / "landing" / name / file.name.lstrip("._~$")
+    if existing := next((path for path in [*texts, landed] if path.exists()), None):
+        raise DefinitionError(f"{existing} is there already, and nothing was written. Choose another folder.")
+    landed.parent.mkdir(parents=True, exist_ok=True)
+    _ignore_data_folders(folder / ".gitignore")
+    landed.touch(mode=0o600)  # Private while it is written, and then as open as the original.
+    shutil.copy(file, landed)
+    for path, text in texts.items():
+        path.write_text(text, encoding="utf-8")
+    return [f"{column.name}: {doubt}" for column in columns for doubt in column.draft.doubts]
+
+
+def _source_files(name: str, settings: Mapping[str, Any], columns: Sequence[SampleColumn]) -> dict[str, str]:
+    """The text of the pipeline and of its test, by file name."""
+    times = [column.name for column in columns if isinstance(column.draft.kind, T.DateType | T.TimestampType)]
+    typed = [column.name for column in columns if not isinstance(column.draft.kind, T.StringType)]
+    values = {
         "name": name,
         "model": name.title().replace("_", "") + "Row",
-        "columns": columns,
-        "when": when,
-    }
-    typed = [c for c, found in drafts.items() if found.kind != T.StringType()]
-    values |= {
+        "columns": [_field(number, column) for number, column in enumerate(columns, 1)],
+        "when": times[0] if times else None,
         "settings": _arguments(settings),
-        "good": {column: found.example for column, found in drafts.items()},
-        "bad": typed and {"row": {typed[0]: "junk"}, "rule": f"{typed[0]}_type"},
+        "good": {column.name: good_value(column.draft.kind, column.draft.options) for column in columns},
+        "bad": {"row": {typed[0]: BAD_VALUE}, "rule": f"{typed[0]}_type"} if typed else None,
     }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("medallion_assets.cli"),
@@ -91,57 +93,38 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
         keep_trailing_newline=True,
     )
     templates.filters["python"] = _python
-    texts = {
-        folder / each: templates.get_template(f"{each}.jinja").render(values)
-        for each in ("pipeline.py", "test_pipeline.py")
+    return {
+        each: templates.get_template(f"{each}.jinja").render(values) for each in ("pipeline.py", "test_pipeline.py")
     }
-    landed = folder / "landing" / name / file.name.lstrip("._~$")
-    if existing := next((path for path in [*texts, landed] if path.exists()), None):
-        raise DefinitionError(f"{existing} is there already, and nothing was written. Choose another folder.")
-    landed.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, landed)
-    for path, text in texts.items():
-        path.write_text(text, encoding="utf-8")
-    return [f"{column}: {doubt}" for column, found in drafts.items() for doubt in found.doubts]
 
 
-def _read(file: Path, source: Source) -> _Sample:
-    sample, known = _Sample(), dict[str, str]()
-    for records in read_file(Place.parse(str(file)), source):
-        columns, learnt = names.assign(known, records.headers)
-        known |= learnt
-        texts = {
-            name: column[:_SAMPLE_ROWS].to_pylist()
-            for name, column in zip(columns.values(), records.columns, strict=True)
-        }
-        for (name, column), kind in zip(texts.items(), records.kinds, strict=True):
-            sample.counts.setdefault(name, Counter()).update(text for text in column if text and text.strip())
-            sample.quoted |= {name} if str(kind).endswith("string") else set()
-        sample.rows += min(len(records.numbers), _SAMPLE_ROWS)
-        if sample.rows >= _SAMPLE_ROWS:
-            break
-    return sample
+def _ignore_data_folders(gitignore: Path) -> None:
+    """Add the folders that hold data to a .gitignore, which may be there already."""
+    present = gitignore.read_bytes() if gitignore.exists() else b""
+    missing = [folder for folder in _DATA_FOLDERS if folder.encode() not in present.splitlines()]
+    with gitignore.open("a", encoding="utf-8") as stream:
+        if missing and present and not present.endswith(b"\n"):
+            stream.write("\n")
+        stream.writelines(f"{folder}\n" for folder in missing)
 
 
-def _draft(sample: _Sample, column: str) -> Draft:
-    """Digits that JSON or Parquet holds as text are text."""
-    found = draft(sample.counts[column])
-    return (
-        Draft(T.StringType(), found.example)
-        if column in sample.quoted and isinstance(found.kind, T.IntegralType)
-        else found
-    )
-
-
-def _column(number: int, name: str, found: Draft, sample: _Sample) -> dict[str, Any]:
-    attribute = _identifier(name, f"column_{number}_")
-    options = {
-        f.name: getattr(found.options, f.name) for f in fields(Options) if getattr(found.options, f.name) != f.default
-    }
-    nullable = bool(found.options.null_values) or sample.counts[name].total() < sample.rows
-    arguments = _arguments({"alias": name} if attribute != name else {}) + ["nullable=True"] * nullable
-    arguments += [f"metadata=ma.column({', '.join(_arguments(options))})"] if options else []
-    return {"attribute": attribute, "kind": type(found.kind).__name__, "arguments": arguments, "doubts": found.doubts}
+def _field(number: int, column: SampleColumn) -> dict[str, Any]:
+    """The parts of the column's line in the Pandera model."""
+    attribute = _identifier(column.name, f"column_{number}_")
+    settings = {}
+    for setting in fields(Options):
+        value = getattr(column.draft.options, setting.name)
+        if value != setting.default:
+            settings[setting.name] = value
+    arguments = []
+    if attribute != column.name:
+        arguments.append(f"alias={_python(column.name)}")
+    if column.nullable:
+        arguments.append("nullable=True")
+    if settings:
+        arguments.append(f"metadata=ma.column({', '.join(_arguments(settings))})")
+    kind = _python(column.draft.kind).removesuffix("()")
+    return {"attribute": attribute, "kind": kind, "arguments": arguments, "doubts": column.draft.doubts}
 
 
 def _identifier(name: str, otherwise: str) -> str:
@@ -154,7 +137,20 @@ def _arguments(values: Mapping[str, Any]) -> list[str]:
 
 
 def _python(value: Any) -> str:
+    """Python source for a value or a Spark type."""
     match value:
+        case T.StructType():
+            return f"T.StructType({_python(value.fields)})"
+        case T.StructField():
+            return f"T.StructField({_python(value.name)}, {_python(value.dataType)})"
+        case T.ArrayType():
+            return f"T.ArrayType({_python(value.elementType)})"
+        case T.MapType():
+            return f"T.MapType({_python(value.keyType)}, {_python(value.valueType)})"
+        case T.DecimalType():
+            return f"T.DecimalType({value.precision}, {value.scale})"
+        case T.DataType():
+            return f"T.{type(value).__name__}()"
         case dict():
             return "{" + ", ".join(f"{_python(key)}: {_python(item)}" for key, item in value.items()) + "}"
         case list() | tuple():

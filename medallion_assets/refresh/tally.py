@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from medallion_assets.refresh.branches import Branch
 from medallion_assets.refresh.judgement import UNCONVERTED, Stage
 from medallion_assets.refresh.samples import as_json, plain, python_value
-from medallion_quality.inference import hint
+from medallion_quality.hints import hint
 from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
 from medallion_quality.spelling import visible
 from medallion_resources.delta.files import StagedFile

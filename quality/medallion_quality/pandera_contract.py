@@ -16,6 +16,9 @@ from medallion_quality.spelling import identifier, literal, type_name
 
 
 def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
+    # Not at the top, so that a pipeline without Pandera does not wait for its import.
+    import medallion_quality.pandera_struct  # noqa: F401
+
     try:
         schema = declared.to_schema() if hasattr(declared, "to_schema") else declared
     except Exception as error:

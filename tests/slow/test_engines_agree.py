@@ -41,6 +41,27 @@ FORMATS = [
     "yyyy-MM-dd'T'HH:mm:ssXXX",
 ]
 FORMATS += ["yyyy-MM-dd HH:mm:ss", "yyyy-MM-dd'T'HH:mm:ss.SSSSSSSSS", "yyyy-MM-dd[ HH:mm:ss]"]
+MARKED = combined('|-|(|$|-$|$-|($|$(|kr |kr.|+|="', "0|12|.5|1.10|1,5|1.234,5|1e2|", '|-| −|)|%| %)|)%| kr|- kr|"')
+MARKS = {"trailing_minus": True, "parentheses": True, "currency": ["$", "kr", "kr."], "excel_text": True}
+COUNTS = combined(
+    "|-| ",
+    "0|60|61|46023|46110|2958465|2958466|1767225600|1767225600000|1767225600000000|253402300800|" + "9" * 19,
+    "|.0|.5|,5|.104166666666|.999999999|e0|x",
+)
+ZONED = combined(
+    "2026-01-15|2026-03-08|2026-11-01|0000-01-01|2026-02-30|8.3.26|29.2.00|1.11.70",
+    "| 01:30| 02:30|T02:30:15,5",
+    "|Z|+02:00| UTC| utc| GMT |  UTC| CET| America/New_York| America/Argentina/Salta| Europe/Nowhere| Europe/OSLO",
+)
+ZONED_FORMATS = ["iso", "d.M.yy[ HH:mm][XXX]"]
+MEMBERS = combined(
+    '{"v":',
+    '1|1.0|1.239|1e2|-0|01|"1"|" 1 "|""|"x"|true|null|NaN|1e999|3000000000|[1]|{"a":1.0}|"AAAA"|"2026-01-15"|'
+    '"2026-01-15T10:00:00Z"|"2026-01-15 10:00"|"2026-02-30"',
+    '}|,"w":1}|,"w":null}|',
+)
+MEMBER_TYPES = [T.IntegerType(), T.DecimalType(5, 2), T.DoubleType(), T.StringType(), T.BooleanType(), T.BinaryType()]
+MEMBER_TYPES += [T.DateType(), T.TimestampType(), T.TimestampNTZType(), T.ArrayType(T.LongType())]
 CASES = [
     *[(NUMBERS, kind, {}) for kind in (T.ByteType(), T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType())],
     *[(NUMBERS, kind, {}) for kind in (T.DecimalType(5, 2), T.DecimalType(38, 0), T.DecimalType(20, 19))],
@@ -51,6 +72,21 @@ CASES = [
     (TIMES, T.DateType(), {"formats": FORMATS[:2]}),
     *[(WORDS, kind, {}) for kind in (T.BooleanType(), T.StringType(), T.BinaryType())],
     (JSON, T.ArrayType(T.IntegerType()), {}),
+    *[(MEMBERS, T.StructType().add("v", kind), {}) for kind in MEMBER_TYPES],
+    (MEMBERS, T.MapType(T.StringType(), T.DecimalType(5, 2)), {}),
+    (MARKED, T.IntegerType(), MARKS | {"percent": "points"}),
+    (MARKED, T.DecimalType(9, 3), MARKS | {"percent": "fraction"}),
+    (MARKED, T.DoubleType(), MARKS | {"percent": "fraction", "decimal": ",", "thousands": "."}),
+    (MARKED, T.StringType(), {"excel_text": True}),
+    *[(COUNTS, T.TimestampType(), {"epoch": unit}) for unit in ("seconds", "millis", "micros")],
+    (COUNTS, T.DateType(), {"epoch": "seconds"}),
+    *[(COUNTS, kind, {"serial_dates": 1900}) for kind in (T.DateType(), T.TimestampType(), T.TimestampNTZType())],
+    (COUNTS, T.TimestampType(), {"serial_dates": 1904, "decimal": ",", "timezone": "Asia/Tokyo"}),
+    (ZONED, T.TimestampType(), {"formats": ZONED_FORMATS, "zone_names": True, "century_start": 1900}),
+    (ZONED, T.TimestampType(), {"formats": ZONED_FORMATS, "timezone": "America/New_York"}),
+    (ZONED, T.TimestampType(), {"formats": "yyyy-MM-dd HH:mm[' UTC']['Z']"}),
+    (ZONED, T.TimestampNTZType(), {"formats": ZONED_FORMATS, "century_start": 1950}),
+    (TIMES, T.TimestampNTZType(), {"formats": FORMATS}),
 ]
 
 

@@ -41,7 +41,7 @@ def marked_pattern(options: Options) -> str:
     digits = _digits_pattern(options)
     units = [("", "")] if options.percent != "fraction" else []
     if options.currency:
-        units += [(currency_pattern(options) + PADDING, ""), ("", PADDING + currency_pattern(options))]
+        units += [(_currency_pattern(options) + PADDING, ""), ("", PADDING + _currency_pattern(options))]
     if options.percent:
         units.append(("", PADDING + "%"))
     signs = [(f"{_SIGN}?", "")]
@@ -57,7 +57,13 @@ def marked_pattern(options: Options) -> str:
     return "|".join(dict.fromkeys(forms))
 
 
-def currency_pattern(options: Options) -> str:
+def marks_pattern(options: Options) -> str:
+    """A regular expression for all that is not a digit or the decimal mark in a marked number."""
+    other = f"[^0-9{options.decimal}]"
+    return f"{_currency_pattern(options)}|{other}" if options.currency else other
+
+
+def _currency_pattern(options: Options) -> str:
     """A regular expression for the column's currencies. The longest comes first, so that `kr.` keeps its point."""
     return "(?:" + "|".join(map(escaped, sorted(options.currency, key=len, reverse=True))) + ")"
 
@@ -82,12 +88,9 @@ def _usual_pattern(kind: T.NumericType, options: Options) -> str:
 
 def _unmarked(text: str, options: Options) -> str:
     """SQL: a marked number as a plain one."""
-    noise = f"[^0-9{options.decimal}]"
-    if options.currency:
-        noise = f"{currency_pattern(options)}|{noise}"
     parts = [
         f"CASE WHEN {text} RLIKE {literal(MARKED_NEGATIVE)} THEN '-' ELSE '' END",
-        f"regexp_replace({text}, {literal(noise)}, '')",
+        f"regexp_replace({text}, {literal(marks_pattern(options))}, '')",
     ]
     if options.percent == "fraction":
         parts.append(f"CASE WHEN contains({text}, '%') THEN 'e-2' ELSE '' END")

@@ -1,0 +1,132 @@
+"""The columns of a sample file, each with a drafted type."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import types as T
+
+from medallion_quality.drafting import FINER_THAN_MICROSECONDS, Draft, draft, text_because
+from medallion_quality.spelling import type_name
+from medallion_quality.values.text import WHITE_SPACE
+from medallion_resources.landing import names
+from medallion_resources.landing.reading import read_file
+from medallion_resources.landing.source import Source
+from medallion_resources.storage import Place
+
+_SAMPLE_ROWS = 50_000
+_MAX_PRECISION = 38
+_NOT_FINITE = re.compile(r"(?:^|[\[ ])-?(?:nan|inf|NaN|Infinity)(?:$|[,\]}])")
+# Spark has no unsigned integers, so each takes the next wider type.
+_SPARK_TYPES: dict[Any, T.DataType] = {
+    pa.bool_(): T.BooleanType(),
+    pa.int8(): T.ByteType(),
+    pa.int16(): T.ShortType(),
+    pa.int32(): T.IntegerType(),
+    pa.int64(): T.LongType(),
+    pa.uint8(): T.ShortType(),
+    pa.uint16(): T.IntegerType(),
+    pa.uint32(): T.LongType(),
+    pa.uint64(): T.DecimalType(20, 0),
+    pa.float16(): T.FloatType(),
+    pa.float32(): T.FloatType(),
+    pa.float64(): T.DoubleType(),
+    pa.date32(): T.DateType(),
+    pa.date64(): T.DateType(),
+    pa.binary(): T.BinaryType(),
+    pa.large_binary(): T.BinaryType(),
+    pa.binary_view(): T.BinaryType(),
+}
+
+
+@dataclass(frozen=True)
+class SampleColumn:
+    """A column under the name that bronze gives it. It is `nullable` if some row of the sample has no value in it."""
+
+    name: str
+    draft: Draft
+    nullable: bool
+
+
+@dataclass
+class _Values:
+    """How often each text occurs in a column, and the Arrow type that the file's format gives the column, if any."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    arrow_type: Any = None
+
+
+def sample_columns(file: Path, source: Source) -> list[SampleColumn]:
+    """The columns of the file's first rows. A file with no rows has none."""
+    values, rows = _read(file, source)
+    if not rows:
+        return []
+    columns = []
+    for name, found in values.items():
+        drafted = _parquet_draft(found) if source.format == "parquet" else _text_draft(found)
+        nullable = bool(drafted.options.null_values) or found.counts.total() < rows
+        columns.append(SampleColumn(name, drafted, nullable))
+    return columns
+
+
+def _read(file: Path, source: Source) -> tuple[dict[str, _Values], int]:
+    values: dict[str, _Values] = {}
+    known: dict[str, str] = {}
+    rows = 0
+    for records in read_file(Place.parse(str(file)), source):
+        columns, learnt = names.assign(known, records.headers)
+        known |= learnt
+        for name, column, arrow_type in zip(columns.values(), records.columns, records.kinds, strict=True):
+            found = values.setdefault(name, _Values())
+            texts = column[:_SAMPLE_ROWS].to_pylist()
+            found.counts.update(text for text in texts if text and text.strip(WHITE_SPACE))
+            if arrow_type is not None:
+                found.arrow_type = arrow_type
+        rows += min(len(records.numbers), _SAMPLE_ROWS)
+        if rows >= _SAMPLE_ROWS:
+            break
+    return values, rows
+
+
+def _text_draft(values: _Values) -> Draft:
+    """Digits that JSON holds in quotes are text. It has no other way to hold a date."""
+    drafted = draft(values.counts)
+    is_quoted = str(values.arrow_type).endswith("string")
+    if is_quoted and isinstance(drafted.kind, T.NumericType):
+        return text_because(f"as in the file, though {type(drafted.kind).__name__} would fit")
+    return drafted
+
+
+def _parquet_draft(values: _Values) -> Draft:
+    """Parquet's own type, unless that would change a value."""
+    kind = _spark_type(values.arrow_type)
+    spelled = type_name(kind)
+    if "TIMESTAMP" in spelled and any(FINER_THAN_MICROSECONDS.search(text) for text in values.counts):
+        return text_because("because TimestampType would cut its times to microseconds")
+    if ("DOUBLE" in spelled or "FLOAT" in spelled) and any(_NOT_FINITE.search(text) for text in values.counts):
+        return Draft(kind, doubts=("rows with NaN or an infinity go to quarantine, unless null_values= names them",))
+    return Draft(kind)
+
+
+def _spark_type(arrow_type: Any) -> T.DataType:
+    """The Spark type that holds every value of an Arrow type. Text holds those that have no other."""
+    if arrow_type is None:
+        return T.StringType()
+    if pa.types.is_dictionary(arrow_type):
+        return _spark_type(arrow_type.value_type)
+    if pa.types.is_decimal(arrow_type) and arrow_type.precision <= _MAX_PRECISION:
+        return T.DecimalType(arrow_type.precision, arrow_type.scale)
+    if pa.types.is_timestamp(arrow_type):
+        return T.TimestampType()
+    if pa.types.is_fixed_size_binary(arrow_type):
+        return T.BinaryType()
+    if pa.types.is_struct(arrow_type):
+        return T.StructType([T.StructField(member.name, _spark_type(member.type)) for member in arrow_type])
+    if pa.types.is_map(arrow_type):
+        return T.MapType(_spark_type(arrow_type.key_type), _spark_type(arrow_type.item_type))
+    if isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return T.ArrayType(_spark_type(arrow_type.value_type))
+    return _SPARK_TYPES.get(arrow_type, T.StringType())

@@ -1,0 +1,201 @@
+"""Drafting a column's type and settings from a sample of its values.
+
+A drafted type changes no value of the sample. Where one might, the column is text, and a doubt says what to decide.
+Doubts quote no values, because they are written into the user's source code.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from pyspark.sql import types as T
+
+from medallion_quality import readings
+from medallion_quality.date_patterns import fitting_formats
+from medallion_quality.hints import both_orders, century_advice, either_style
+from medallion_quality.options import ISO, Options
+from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
+
+_MOST = 0.8
+_USUAL_PRECISION = 18
+_MAX_PRECISION = 38
+FINER_THAN_MICROSECONDS = re.compile(r"[:.][0-9]{2}[.,][0-9]{6}0*[1-9]")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposed type for a column, with the settings that it needs. `doubts` are what a person has to decide."""
+
+    kind: T.DataType
+    options: Options = field(default_factory=Options)
+    doubts: tuple[str, ...] = ()
+
+
+def draft(counts: Mapping[str, int]) -> Draft:
+    """The type that most values have, given how often each occurs."""
+    tally: Counter[str] = Counter()
+    for value, count in counts.items():
+        tally[value.strip(WHITE_SPACE)] += count
+    nulls = tuple(sorted(text for text in tally if text.lower() in readings.NULL_WORDS))
+    for no_value in ("", *nulls):
+        del tally[no_value]
+    if not tally:
+        return Draft(T.StringType(), doubts=("the sample has no values, so this is text",))
+    if any(re.fullmatch(EXCEL_TEXT, text) for text in tally):
+        return Draft(T.StringType(), doubts=("""excel_text=True would take the ="…" off its values""",))
+    found = _time(tally) or _number(tally) or _boolean(tally) or _marked_number(tally) or Draft(T.StringType())
+    if isinstance(found.kind, T.StringType):
+        return found
+    return replace(found, options=replace(found.options, null_values=nulls))
+
+
+def text_because(reason: str) -> Draft:
+    return Draft(T.StringType(), doubts=(f"this is text {reason}",))
+
+
+def _most(tally: Counter[str], fits: Callable[[str], bool]) -> list[str]:
+    """The texts that fit, if most rows have one of them."""
+    fitting = [text for text in tally if fits(text)]
+    return fitting if sum(tally[text] for text in fitting) >= _MOST * tally.total() else []
+
+
+def _misfits(tally: Counter[str], fitting: Sequence[str]) -> tuple[str, ...]:
+    """The doubt about the rows that the drafted type would refuse, if there are any."""
+    refused = tally.total() - sum(tally[text] for text in fitting)
+    if not refused:
+        return ()
+    return (
+        f"this type does not fit {refused:,} of the sample's {tally.total():,} values, whose rows go to quarantine",
+    )
+
+
+def _time(tally: Counter[str]) -> Draft | None:
+    fitting = _most(tally, _is_time)
+    if not fitting:
+        return None
+    times = [readings.without_zone_name(text) for text in fitting]
+    zone_names = times != fitting
+    has_clock = zone_names or not all(map(_is_date, times))
+    kind = T.TimestampType() if has_clock else T.DateType()
+    if any(FINER_THAN_MICROSECONDS.search(text) for text in times):
+        return text_because("because TimestampType would cut its times to microseconds")
+    others = [text for text in times if not readings.fits(text, kind, Options())]
+    if not others:
+        return Draft(kind, Options(zone_names=zone_names), _misfits(tally, fitting))
+    choices = fitting_formats(others, has_clock)
+    if not choices:
+        return text_because("because no one order of day and month fits all its dates")
+    century = century_advice(choices[0])
+    if len(choices) > 1:
+        return text_because(f"until you choose: {both_orders(choices)}{century}")
+    if undecided := _undecided_layout(others, has_clock):
+        return text_because(f"until you choose: for some of its dates, {both_orders(undecided)}")
+    formats = [ISO, *choices[0]] if len(others) < len(times) else choices[0]
+    if century:
+        return text_because(f"until you choose the century: {type(kind).__name__} fits with formats={formats}{century}")
+    return Draft(kind, Options(formats=tuple(formats), zone_names=zone_names), _misfits(tally, fitting))
+
+
+def _undecided_layout(times: Sequence[str], has_clock: bool) -> list[list[str]] | None:
+    """The two readings of the dates that share a separator, if both fit. 25.03.2026 says nothing about 01/02/2026."""
+    by_separator: dict[str, list[str]] = {}
+    for text in times:
+        separator = re.sub("[A-Za-z0-9]", "", text)[:1]
+        by_separator.setdefault(separator, []).append(text)
+    for texts in by_separator.values():
+        choices = fitting_formats(texts, has_clock)
+        if len(choices) > 1:
+            return choices
+    return None
+
+
+def _is_date(text: str) -> bool:
+    return readings.fits(text, T.DateType(), Options()) or bool(fitting_formats([text], with_time=False))
+
+
+def _is_time(text: str) -> bool:
+    time = readings.without_zone_name(text)
+    if readings.fits(time, T.TimestampType(), Options()):
+        return True
+    return not time.isdigit() and bool(fitting_formats([time], with_time=True))
+
+
+def _number(tally: Counter[str]) -> Draft | None:
+    fitting = _most(tally, _is_number)
+    if not fitting:
+        return None
+    if any(re.match(r"[\u2212-]?0\d", text) or readings.is_identifier(text) for text in fitting):
+        return Draft(T.StringType())
+    if any(text.startswith("+") for text in fitting):
+        return text_because("because a number would lose its plus sign")
+    styles = readings.number_styles(fitting, T.DoubleType(), Options())
+    if not styles or any(re.search(r"\d", text) for text in tally.keys() - fitting):
+        return text_because("because most values are numbers, but some look like codes or are spelled another way")
+    style = styles[0]
+    if len(styles) > 1 and style != Options():
+        return text_because(f"until you choose: {either_style(styles)}")
+    rows_with_comma = sum(tally[text] for text in fitting if "," in text)
+    if style.decimal == "," and rows_with_comma <= tally.total() / 2:
+        return text_because(f"because its commas may separate items; if they mark decimals, use {either_style(styles)}")
+    kind = _exact_type(fitting, style)
+    if kind is None:
+        return text_because("because a number type would change some digits, as from 1.10 to 1.1")
+    doubts = _misfits(tally, fitting)
+    if len(styles) > 1:
+        doubts += (f"if the point marks thousands, use {either_style(styles[1:2])}",)
+    return Draft(kind, style, doubts)
+
+
+def _is_number(text: str) -> bool:
+    if re.fullmatch(r"\d+[eE]\d+", text):  # More often a code, such as 12E3.
+        return False
+    return any(readings.fits(text, T.DoubleType(), style) for style in readings.NUMBER_STYLES)
+
+
+def _exact_type(texts: Sequence[str], style: Options) -> T.DataType | None:
+    """The number type that gives every text's digits back, if there is one."""
+    values = [value for text in texts if (value := readings.number(text, style)) is not None]
+    if all(readings.fits(text, T.LongType(), style) for text in texts):
+        return T.LongType()
+    if all(map(_survives_as_double, values)):
+        return T.DoubleType()
+    scales = {_scale(value) for value in values}
+    if len(scales) > 1 or min(scales) < 0:
+        return None
+    scale = scales.pop()
+    digits = scale + max(max(value.adjusted() + 1, 0) for value in values)
+    if digits > _MAX_PRECISION:
+        return None
+    # Later files need room for larger numbers.
+    return T.DecimalType(_USUAL_PRECISION if digits + 4 <= _USUAL_PRECISION else _MAX_PRECISION, scale)
+
+
+def _survives_as_double(value: Decimal) -> bool:
+    """Whether a DOUBLE shows the same digits. It shows 12 as 12.0, which says no more."""
+    shown = Decimal(repr(float(value)))
+    return shown == value and _scale(value) <= max(_scale(shown), 0)
+
+
+def _scale(value: Decimal) -> int:
+    return -int(value.as_tuple().exponent)
+
+
+def _boolean(tally: Counter[str]) -> Draft | None:
+    words = {text.lower() for text in tally}
+    if words <= {"true", "false"} or words == {"yes", "no"}:
+        return Draft(T.BooleanType())
+    for true, false in readings.TRUTH_PAIRS:
+        if words == {true, false}:
+            return Draft(T.BooleanType(), Options(true_values=(true,), false_values=(false,)))
+    return None
+
+
+def _marked_number(tally: Counter[str]) -> Draft | None:
+    """Units and accountants' signs stay in the text until someone says that they may go."""
+    texts = list(tally)
+    marks = readings.with_number_marks(texts, Options())
+    if marks.marks_numbers and (styles := readings.number_styles(texts, T.DoubleType(), marks)):
+        return text_because(f"until you choose: a number type fits with {either_style(styles)}")
+    return None

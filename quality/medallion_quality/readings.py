@@ -1,0 +1,115 @@
+"""What conversion would make of a text, worked out in Python, for drafts and hints that have no engine at hand."""
+
+import datetime as dt
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from pyspark.sql import types as T
+
+from medallion_quality.options import Options
+from medallion_quality.values import numbers
+from medallion_quality.values.text import WHITE_SPACE
+from medallion_quality.values.times import DATE, ISO_INSTANT, ZONE_NAME
+
+NULL_WORDS = {"na", "n/a", "#n/a", "null", "none", "nil", "nan", "-", "--", "?", "\\n"}
+TRUTH_PAIRS = [("ja", "nei"), ("ja", "nein"), ("ja", "nej"), ("oui", "non"), ("si", "no"), ("on", "off"), ("j", "n")]
+NUMBER_STYLES = [
+    Options(decimal=decimal, thousands=thousands)
+    for thousands in (None, ",", ".", " ", "'")
+    for decimal in (".", ",")
+    if decimal != thousands
+]
+_CURRENCY_WORDS = {
+    *"kr kr. zł kč ft lei rs rs. fr fr. rp".split(),
+    *"usd eur gbp jpy cny chf cad aud nzd nok sek dkk isk pln czk huf ron try inr brl mxn zar sgd hkd krw".split(),
+}
+
+
+def number(text: str, options: Options) -> Decimal | None:
+    """The number that a trimmed text spells, with all its digits."""
+    plain, marked = _number_patterns(options)
+    if plain.fullmatch(text):
+        return Decimal(text.translate(str.maketrans(f"\u2212{options.decimal}", "-.", options.group_marks)))
+    if not options.marks_numbers or not marked.fullmatch(text):
+        return None
+    digits = re.sub(numbers.marks_pattern(options), "", text).replace(options.decimal, ".")
+    sign = "-" if re.search(numbers.MARKED_NEGATIVE, text) else ""
+    exponent = "e-2" if options.percent == "fraction" and "%" in text else ""
+    return Decimal(sign + digits + exponent)
+
+
+def fits(text: str, kind: T.DataType, options: Options) -> bool:
+    """Whether a trimmed text is a number of this type, or a date or time in ISO 8601. `1.0` is no integer here."""
+    if isinstance(kind, T.NumericType):
+        return _fits_number(text, kind, options)
+    if not re.fullmatch(DATE if isinstance(kind, T.DateType) else ISO_INSTANT, text):
+        return False
+    has_seconds = len(text) >= 19 and text[16] == ":"
+    try:
+        dt.datetime.fromisoformat(text[:19].rstrip("Z+- ") if has_seconds else text[:16])
+    except ValueError:
+        return False
+    return True
+
+
+def is_identifier(text: str) -> bool:
+    """Whether digits have leading zeros, or are more than a number type holds exactly."""
+    if re.fullmatch(r"[+-]?0\d+|\d{20,}", text):
+        return True
+    return text.isdigit() and text.isascii() and int(text) >= 2**63
+
+
+def number_styles(texts: Sequence[str], kind: T.DataType, marks: Options) -> list[Options]:
+    """`marks` with the simplest `decimal` and `thousands` for each different way of reading all the texts."""
+    readings: dict[tuple[Decimal | None, ...], Options] = {}
+    for separators in NUMBER_STYLES:
+        style = replace(marks, decimal=separators.decimal, thousands=separators.thousands)
+        if all(fits(text, kind, style) for text in texts):
+            readings.setdefault(tuple(number(text, style) for text in texts), style)
+    return list(readings.values())
+
+
+def with_number_marks(texts: Sequence[str], options: Options) -> Options:
+    """`options` with the settings for the signs and units that the texts have."""
+    units = {unit for text in texts for unit in re.findall(rf"[^\d()%+\u2212{WHITE_SPACE}-]+", text)}
+    currencies = sorted(unit for unit in units if _is_currency(unit) and unit not in options.currency)
+    has_percent = any("%" in text for text in texts)
+    return replace(
+        options,
+        trailing_minus=options.trailing_minus or any(re.search(r"\d\D*[\u2212-]\D*$", text) for text in texts),
+        parentheses=options.parentheses or any("(" in text for text in texts),
+        currency=(*options.currency, *currencies),
+        percent=options.percent or ("points" if has_percent else None),
+    )
+
+
+def without_zone_name(text: str) -> str:
+    return re.sub(f" (?:{ZONE_NAME})$", "", text)
+
+
+def _is_currency(unit: str) -> bool:
+    return unit.lower() in _CURRENCY_WORDS or any(unicodedata.category(letter) == "Sc" for letter in unit)
+
+
+@functools.cache
+def _number_patterns(options: Options) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(numbers.plain_pattern(options)), re.compile(numbers.marked_pattern(options))
+
+
+def _fits_number(text: str, kind: T.NumericType, options: Options) -> bool:
+    value = number(text, options)
+    if value is None:
+        return False
+    if isinstance(kind, T.DoubleType | T.FloatType):
+        return abs(value) < Decimal("1e308")
+    if isinstance(kind, T.DecimalType):
+        scaled = value.scaleb(kind.scale)
+        return bool(scaled == scaled.to_integral_value() and abs(scaled) < 10**kind.precision)
+    limit = 2**63 if isinstance(kind, T.LongType) else 2**31
+    if options.marks_numbers:
+        return value == value.to_integral_value() and -limit <= value < limit
+    return options.decimal not in text and "e" not in text.lower() and -limit <= value < limit
