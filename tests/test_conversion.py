@@ -207,6 +207,12 @@ CASES |= {
         {},
         {'[1.10, " a 1\\"", "", true]': ["1.10", ' a 1"', "", "true"], '[{"a":1.0}]': ['{"a":1.0}']},
     ),
+    "nested numbers": (
+        T.StructType().add("x", T.DoubleType()).add("n", T.ByteType()).add("s", T.StringType()),
+        {},
+        {'{"x": 1.5, "n": 1}': {"x": 1.5, "n": 1, "s": None}, '{"x": "2", "s": 1.10}': {"x": 2, "n": None, "s": "1.10"}}
+        | dict.fromkeys(['{"x": "NaN"}', '{"x": 1e999}', '{"n": 128}', '{"n": "x", "s": 1}'], BAD),
+    ),
     "map": (
         T.MapType(T.IntegerType(), T.DoubleType()),
         {},

@@ -1,7 +1,8 @@
 """Spark SQL that reads JSON as an array, a map or a struct.
 
 `from_json` rounds decimals, and each engine has its own idea of a time. So it reads only the structure, with every
-value as text, and the values are then converted as a column of their type would be.
+value as text, and the values are then converted as a column of their type would be. That takes a few times as long,
+so JSON that `from_json` is known to read right is left to it.
 """
 
 from pyspark.sql import types as T
@@ -12,21 +13,53 @@ from medallion_quality.values.scalars import SCALARS, scalar
 from medallion_quality.values.text import trimmed
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_KEY_OR_NULL = r'"\s*:|null'
+_VALUE = r"[^\s\[\]{},]+"
+_BARE_VALUE = r'[^\s\[\]{},"]+'
+_PUNCTUATION = " \t\r\n[]{},"
 # With the colon, a number that is used as a key stays invalid JSON once it is quoted.
-_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?(?:\s*:)?"
+_NUMBER = r"(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|NaN|-?Infinity)(?:\s*:)?"
 _WAS_A_NUMBER = "\ufdd0"  # Unicode keeps this character for a program's own use.
 
 
 def nested(text: str, kind: T.DataType) -> str:
     """SQL: the value of a trimmed JSON text, or NULL if any part of it would be lost."""
+    opening = "[" if isinstance(kind, T.ArrayType) else "{"
+    cases = f"WHEN {text} IS NULL OR NOT startswith({text}, {literal(opening)}) THEN NULL"
+    if json_kind := _with_json_values(kind):
+        parsed = f"try_cast(from_json({text}, {literal(type_name(json_kind))}) AS {type_name(kind)})"
+        # Spark reads these strings as numbers, and writes them back as strings.
+        is_finite = " AND ".join(f"NOT contains({text}, '{word}')" for word in ("NaN", "Infinity", "INF"))
+        cases += f" WHEN {is_finite} AND {_weight(text)} = {_weight(f'to_json({parsed})')} THEN {parsed}"
+    return f"CASE {cases} ELSE {_value_by_value(text, kind)} END"
+
+
+def _with_json_values(kind: T.DataType) -> T.DataType | None:
+    """The type to give `from_json`, if `kind` has only the values that JSON itself has."""
+    if isinstance(kind, T.StructType):
+        parsed = T.StructType()
+        for field in kind:
+            member = _with_json_values(field.dataType)
+            if member is None:
+                return None
+            parsed.add(field.name, member)
+        return parsed
+    if isinstance(kind, T.ArrayType):
+        element = _with_json_values(kind.elementType)
+        return None if element is None else T.ArrayType(element)
+    if isinstance(kind, T.IntegralType):
+        return T.LongType()  # With a narrower type, Sail would wrap around.
+    return kind if isinstance(kind, T.StringType | T.DoubleType | T.BooleanType) else None
+
+
+def _value_by_value(text: str, kind: T.DataType) -> str:
     parsed = f"from_json({_with_quoted_numbers(text)}, {literal(type_name(_with_text_values(kind)))})"
     # An array of one item gives the parsed JSON a name, so that it is parsed once and not for each field.
     converted = _each(f"array({parsed})", kind, 0)
     whole = f"{INTERNAL}whole"
     # A part that does not fit has become NULL, so the values are counted before and after.
     complete = f"filter({converted}, {whole} -> {_count_values(text)} = {_count_values(f'to_json({whole})')})"
-    opening = "[" if isinstance(kind, T.ArrayType) else "{"
-    return f"CASE WHEN startswith({text}, {literal(opening)}) THEN try_element_at({complete}, 1) END"
+    return f"try_element_at({complete}, 1)"
 
 
 def _with_quoted_numbers(text: str) -> str:
@@ -79,5 +112,16 @@ def _converted(value: str, kind: T.DataType, depth: int) -> str:
 
 def _count_values(text: str) -> str:
     """SQL: how many values other than null a JSON text has."""
-    string, key_or_null, value = map(literal, (_STRING, r"s\s*:|null", r"[^\s\[\]{},]+"))
-    return f"regexp_count(regexp_replace(regexp_replace({text}, {string}, 's'), {key_or_null}, ''), {value})"
+    return f"regexp_count({_outline(text)}, {literal(_VALUE)})"
+
+
+def _weight(text: str) -> str:
+    """SQL: one for each string and two for each other value, so it falls when a value is lost or turns into text."""
+    weighed = f"regexp_replace({_outline(text)}, {literal(_BARE_VALUE)}, '..')"
+    return f"length(translate({weighed}, {literal(_PUNCTUATION)}, ''))"
+
+
+def _outline(text: str) -> str:
+    """SQL: the JSON without its keys and nulls, and with a lone quote for each string."""
+    without_strings = f"""regexp_replace({text}, {literal(_STRING)}, '"')"""
+    return f"regexp_replace({without_strings}, {literal(_KEY_OR_NULL)}, '')"

@@ -62,9 +62,8 @@ def _iso_ways(text: str, kind: T.DataType, options: Options) -> list[str]:
         ways.append(_iso(text, kind))
     if options.zone_names:
         before_name = f"regexp_replace({stripped(text)}, ' [^ ]+$', '')"
-        name = f"regexp_extract({stripped(text)}, '[^ ]+$', 0)"
         has_name = matches_padded(text, f"{ISO_LOCAL_TIME} (?:{ZONE_NAME})")
-        ways.append(f"CASE WHEN {has_name} THEN {_iso_in_zone(before_name, name)} END")
+        ways.append(f"CASE WHEN {has_name} THEN {_iso_in_zone(before_name, _last_word(text))} END")
     return ways
 
 
@@ -120,8 +119,10 @@ def _formatted_ways(text: str, kind: T.DataType, pattern: str, options: Options)
         parsed = _parsed(bare, kind, pattern, options)
     ways = [f"CASE WHEN {matches_padded(text, shape)} THEN {parsed} END"]
     if options.zone_names and is_local and not spelled_offset:
-        named = _parsed(bare, kind, f"{pattern} VV", options)
-        ways.append(f"CASE WHEN {matches_padded(text, f'{shape} (?:{ZONE_NAME})')} THEN {named} END")
+        has_name = matches_padded(text, f"{shape} (?:{ZONE_NAME})")
+        # In a format, Spark takes a zone's name in any case and Sail does not. Their casts agree.
+        is_known = f"try_cast(concat('2000-01-01 00:00:00 ', {_last_word(text)}) AS TIMESTAMP) IS NOT NULL"
+        ways.append(f"CASE WHEN {has_name} AND {is_known} THEN {_parsed(bare, kind, f'{pattern} VV', options)} END")
     return ways
 
 
@@ -148,6 +149,10 @@ def _with_century(text: str, pattern: str, century_start: int) -> tuple[str, str
     hundreds, first_year = divmod(century_start, 100)
     century = f"CASE WHEN {from_year} >= '{first_year:02}' THEN '{hundreds}' ELSE '{hundreds + 1}' END"
     return f"concat({head}, {century}, {from_year})", "".join([*before, "yyyy", *after])
+
+
+def _last_word(text: str) -> str:
+    return f"regexp_extract({stripped(text)}, '[^ ]+$', 0)"
 
 
 def _shape(tokens: list[str]) -> str:
