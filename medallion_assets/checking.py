@@ -97,11 +97,11 @@ class _Columns:
         headers = dict(loads.headers)
         samples: dict[str, list[str]] = {name: [] for name in loads.columns}
         loaded = {delivery.key for delivery in loads.deliveries}
-        new = [file for file in list_files(source) if file.key not in loaded and file.size]
+        new = [file for file in list_files(source).files if file.key not in loaded and file.size]
         problem = None
         for file in new:
             try:
-                records = next(read_file(file.place, source), None)
+                records = next(read_file(file, source, samples), None)
             except UnreadableFile as error:
                 problem = f"{file.shown} would be held back: {error}"
                 continue

@@ -56,6 +56,12 @@ class Yard:
     def bronze(self, name="raw", format="csv", **settings):
         return ma.bronze(name, ma.Files(self.folder / "landing" / name, format, **settings))
 
+    def load(self, content=None, name="a.csv", format="csv", **settings):
+        """Land a file, if one is given, and update bronze.raw."""
+        if content is not None:
+            self.land(f"raw/{name}", content)
+        return self.update(self.bronze(format=format, **settings), may_fail=True)["bronze.raw"]
+
     def sql_tables(self, text, **settings):
         return ma.load_sql(self.write("pipeline.sql", text), **settings)
 
@@ -123,6 +129,11 @@ class Yard:
 
 def result(outcome, name):
     return next(each for each in outcome.results if each.name == name)
+
+
+def held(outcome):
+    """What the run says of the files that it held back."""
+    return result(outcome, "files_loaded").note
 
 
 def failed(outcome):

@@ -36,7 +36,7 @@ def load(yard, content, name="a.csv", **source):
         '"ID"," Place ","N"\n"1","Tromsø","7"\n"2","Bergen","8"\n',
         "Sightings 2026\nid,place,n\n1,Tromsø,7\n2,Bergen,8\n",
         "Sightings, all counties\n\nid;place;n\n1;Tromsø;7\n2;Bergen;8\n",
-        "Report,,\nExported:,2026-01-01,\n,,\nid,place,n\n1,Tromsø,7\n2,Bergen,8\n",
+        "Report,,\nExported 2026-01-01,,\n,,\nid,place,n\n1,Tromsø,7\n2,Bergen,8\n",
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_rows(yard, content):

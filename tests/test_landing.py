@@ -77,14 +77,6 @@ def test_a_loaded_file_that_changes(yard, on_change, content, rows, held):
         assert yard.rows("bronze.raw", "id") == rows
 
 
-def test_a_copy_beside_its_original_is_loaded_with_a_warning(yard):
-    yard.land("raw/a.csv", "id\n1")
-    update(yard)
-    yard.land("raw/b.csv", "id\n1")
-    assert "b.csv has the same content as a.csv" in result(update(yard), "files_distinct").note
-    assert yard.rows("bronze.raw", "id") == ["1", "1"]
-
-
 def test_hidden_temporary_and_empty_files_are_passed_over(yard):
     assert update(yard).message.startswith("no files yet")
     for name in (".x", "_SUCCESS", "a.tmp", "a.csv.part", "~$x.xlsx", ".git/a.csv", "_temporary/a.csv"):

@@ -120,7 +120,8 @@ def test_withdrawing_a_delivery_for_good(yard, corrected_first):
     yard.land("raw/c.csv", "n,m\n100,1")
     yard.land("raw/again.csv", bad)
     outcome = yard.update(gold, full_refresh=["bronze.raw"])["bronze.raw"]
-    assert (yard.rows("gold.total", "n"), result(outcome, "files_loaded").failed) == ([101], 0)
+    assert (yard.rows("gold.total", "n"), result(outcome, "files_loaded").failed) == ([101], 1)
+    assert "c.csv, which was withdrawn" in result(outcome, "files_loaded").note
     assert "Did you mean" in yard.withdraw(yard.bronze(), str(yard.folder / "landing/raw/aa.csv")).message
 
 

@@ -8,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import dagster as dg
@@ -25,6 +25,7 @@ from medallion_quality.errors import DefinitionError, QualityError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
+from medallion_resources.landing.source import Format
 from medallion_resources.storage import Place
 
 Command = Callable[..., int | None]
@@ -243,15 +244,30 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="A file like those that will land.",
 )
-@click.option("--encoding", default="utf-8", help="The file's encoding, if it is not UTF-8.")
+@click.option("--format", type=click.Choice(get_args(Format)), help="The file's format, if its name does not say.")
+@click.option("--encoding", help="The file's encoding, if it is not UTF-8.")
 @click.option("--delimiter", help="CSV: the separator, if it cannot be found.")
+@click.option("--quote", help="CSV: the sign around values, or None.")
+@click.option("--escape", help="CSV: the sign before a quote within a value.")
+@click.option("--comment", help="What lines to pass over start with.")
 @click.option("--skip-rows", type=int, help="The rows above the header, if that is not plain.")
-@click.option("--sheet", help="xlsx: the sheet, if there are several.")
+@click.option("--skip-footer", type=int, help="The rows under the last record.")
+@click.option("--header", metavar="NAMES", help="For a file without one: the columns' names with commas, or False.")
+@click.option("--null-values", multiple=True, metavar="WORD", help="A word that means NULL. May be repeated.")
+@click.option("--sheet", help="Workbooks: the sheet, if there are several.")
+@click.option("--records", metavar="PATH", help="JSON: the path to the array of records.")
 @_reporting
-def init(folder: Path, sample: Path, **reading: Any) -> None:
+def init(folder: Path, sample: Path, **options: Any) -> None:
     """Start a project in FOLDER, with a contract drafted from a sample file."""
     from medallion_assets.cli.starter import write_project
 
+    reading = {name: value for name, value in options.items() if value not in (None, ())}
+    if reading.get("quote") in ("None", "none", ""):
+        reading["quote"] = None
+    if reading.get("delimiter") == r"\t":
+        reading["delimiter"] = "\t"
+    if header := reading.get("header"):
+        reading["header"] = False if header.lower() == "false" else tuple(map(str.strip, header.split(",")))
     doubts = write_project(folder, sample, reading)
     click.echo(f"Wrote {folder / 'pipeline.py'} and its test, and copied the sample to {folder / 'landing'}.")
     for doubt in doubts:

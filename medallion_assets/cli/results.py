@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Table
 
 from medallion_assets.cli.summary import console, printable
-from medallion_resources.landing.json_file import Members, dump
+from medallion_resources.landing.json_values import Members, dump
 from medallion_resources.landing.parquet_file import as_json
 
 _SHOWN_ROWS = 1000

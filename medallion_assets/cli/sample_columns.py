@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +12,10 @@ from medallion_quality.drafting import FINER_THAN_MICROSECONDS, Draft, draft, te
 from medallion_quality.spelling import type_name
 from medallion_quality.values.text import WHITE_SPACE
 from medallion_resources.landing import names
+from medallion_resources.landing.listing import list_files
 from medallion_resources.landing.reading import read_file
+from medallion_resources.landing.rows import is_number
 from medallion_resources.landing.source import Source
-from medallion_resources.storage import Place
 
 _SAMPLE_ROWS = 50_000
 _MAX_PRECISION = 38
@@ -57,31 +57,37 @@ class _Values:
 
     counts: Counter[str] = field(default_factory=Counter)
     arrow_type: Any = None
+    first: str | None = None
 
 
-def sample_columns(file: Path, source: Source) -> list[SampleColumn]:
-    """The columns of the file's first rows. A file with no rows has none."""
-    values, rows = _read(file, source)
+def sample_columns(source: Source) -> list[SampleColumn]:
+    """The columns of the first rows of a source's files. With no rows, it has none."""
+    values, rows = _read(source)
     if not rows:
         return []
     columns = []
     for name, found in values.items():
         drafted = _parquet_draft(found) if source.format == "parquet" else _text_draft(found)
+        if source.format not in ("json", "parquet") and _starts_with_a_word(found):
+            doubt = "only its first row is no number. If that row has units or more names, set --header and --skip-rows"
+            drafted = replace(drafted, doubts=(*drafted.doubts, doubt))
         nullable = bool(drafted.options.null_values) or found.counts.total() < rows
         columns.append(SampleColumn(name, drafted, nullable))
     return columns
 
 
-def _read(file: Path, source: Source) -> tuple[dict[str, _Values], int]:
+def _read(source: Source) -> tuple[dict[str, _Values], int]:
     values: dict[str, _Values] = {}
     known: dict[str, str] = {}
     rows = 0
-    for records in read_file(Place.parse(str(file)), source):
+    stretches = (records for file in list_files(source).files for records in read_file(file, source, values))
+    for records in stretches:
         columns, learnt = names.assign(known, records.headers)
         known |= learnt
         for name, column, arrow_type in zip(columns.values(), records.columns, records.kinds, strict=True):
             found = values.setdefault(name, _Values())
             texts = column[:_SAMPLE_ROWS].to_pylist()
+            found.first = found.first if rows else next(iter(texts), None)
             found.counts.update(text for text in texts if text and text.strip(WHITE_SPACE))
             if arrow_type is not None:
                 found.arrow_type = arrow_type
@@ -89,6 +95,11 @@ def _read(file: Path, source: Source) -> tuple[dict[str, _Values], int]:
         if rows >= _SAMPLE_ROWS:
             break
     return values, rows
+
+
+def _starts_with_a_word(values: _Values) -> bool:
+    words = [text for text in values.counts if not is_number(text)]
+    return words == [values.first] and values.counts[words[0]] == 1 < len(values.counts)
 
 
 def _text_draft(values: _Values) -> Draft:

@@ -1,6 +1,7 @@
 """`medallion init`: a small project for a user's own file."""
 
 import keyword
+import re
 import shutil
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.options import Options
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing import names
+from medallion_resources.landing.listing import list_files
 from medallion_resources.landing.source import Format, Source
 
 _FORMATS: dict[str, Format] = {
@@ -25,6 +27,9 @@ _FORMATS: dict[str, Format] = {
     ".ndjson": "json",
     ".parquet": "parquet",
     ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xls": "xls",
+    ".ods": "ods",
 }
 _DATA_FOLDERS = ("/landing/", "/lake/")
 # Pandera's model class, and the generated file, use these themselves.
@@ -45,16 +50,15 @@ _TAKEN = {
 
 
 def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[str]:
-    """Write a pipeline for `file`, its test, and a copy of the file. Returns what the draft could not decide."""
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    given = {key: value for key, value in reading.items() if value not in (None, "utf-8")}
-    settings = {"format": _FORMATS.get(suffix, "csv"), **given}
+    """Write a pipeline for `file`, its test, and a copy of the file. Returns what the draft could not decide.
+
+    `reading` has the settings of `ma.Files` that were given.
+    """
     try:
-        columns = sample_columns(file, Source(file.name, ".", **settings))
+        settings = {"format": _format_of(file), **reading}
+        columns = sample_columns(Source(str(file), ".", **settings))
     except (ValueError, UnreadableFile) as error:
-        advice = str(error).replace("skip_rows=", "--skip-rows ")
-        for setting in ("encoding", "delimiter", "sheet"):
-            advice = advice.replace(f"{setting}=", f"--{setting} ")
+        advice = re.sub(rf"\b({'|'.join(f.name for f in fields(Source))})=", _as_option, str(error))
         raise UnreadableFile(f"{file} cannot be used: {' '.join(advice.split())}.") from error
     if not columns:
         raise UnreadableFile(f"{file} has no rows to draft a contract from.")
@@ -71,6 +75,16 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
     return [f"{column.name}: {doubt}" for column in columns for doubt in column.draft.doubts]
+
+
+def _format_of(file: Path) -> Format:
+    """By the ending of its name, before any for packing; for an archive, by that of its first member."""
+    keys = [each.key for each in list_files(Source(str(file), ".")).files] or [file.name]
+    return next((_FORMATS[suffix] for suffix in Path(keys[0].lower()).suffixes[::-1] if suffix in _FORMATS), "csv")
+
+
+def _as_option(setting: re.Match[str]) -> str:
+    return f"--{setting[1].replace('_', '-')} "
 
 
 def _source_files(name: str, settings: Mapping[str, Any], columns: Sequence[SampleColumn]) -> dict[str, str]:

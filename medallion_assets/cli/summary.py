@@ -64,6 +64,7 @@ def as_json(finished: Finished) -> dict[str, Any]:
         entry: dict[str, Any] = {
             key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")
         }
+        entry |= {"rows_skipped": outcome.rows_skipped} if node.table.source else {}
         entry |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
         entry |= {"rows_released": outcome.rows_released} if outcome.operation == "replay" else {}
         entry |= {"rules": {}, "checks": {}} | ({"message": outcome.message} if outcome.message else {})
@@ -71,7 +72,7 @@ def as_json(finished: Finished) -> dict[str, Any]:
             counts = {"action": result.action, "failed": result.failed, "null": result.null}
             note = {"note": _notes(result)} if isinstance(node.checks.get(result.name), Notice) else None
             entry["rules" if note is None else "checks"][result.name] = counts | (note or {})
-        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)]
+        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)] + outcome.notes
         tables[name] = entry | ({"notes": notes} if notes else {})
     return {"run_id": finished.run_id, "tables": tables} | ({"errors": finished.errors} if finished.errors else {})
 
@@ -79,6 +80,8 @@ def as_json(finished: Finished) -> dict[str, Any]:
 def show(finished: Finished) -> None:
     keyed = any(node.table.versions for node in finished.nodes.values())
     counts = ["read", "written", *["superseded"] * keyed, "quarantined"]
+    if any(outcome.rows_skipped for outcome in finished.outcomes.values()):
+        counts.append("skipped")
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in counts:
         table.add_column(heading, justify="right", no_wrap=True)
@@ -93,6 +96,7 @@ def show(finished: Finished) -> None:
         table.add_row(name, Text(outcome.status, _COLOURS[outcome.status]), *numbers, rules)
         if outcome.status != "failed":
             lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
+            lines += outcome.notes
             notes += [f"{name}: {line}" for line in lines if line]
     out = console()
     out.print(table)

@@ -109,8 +109,8 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
             context, node, {result.name: (result, outcome.operation) for result in outcome.results}
         )
         raise dg.Failure(outcome.message, metadata={"table": node.name, "signature": signature})
-    if outcome.message:
-        context.log.info(f"{node.name}: {outcome.message}")
+    for note in filter(None, [outcome.message, *outcome.notes]):
+        context.log.info(f"{node.name}: {note}")
     snapshot = None if outcome.status == "skipped" else lake.open(node.name)
     if snapshot:
         yield from _materializations(context, lake, node, snapshot, outcome)
@@ -125,6 +125,7 @@ def _materializations(
     """Also for an unchanged table, under the same data version: yielding nothing would skip what is downstream."""
     counts = {key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")}
     counts |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
+    counts |= {"rows_skipped": outcome.rows_skipped} if node.table.source else {}
     counts |= {"note": outcome.message} if outcome.message else {}
     tables = [(snapshot, str(state_of(snapshot).data_version), counts)]
     if node.quarantine and (held := lake.open(node.quarantine)):

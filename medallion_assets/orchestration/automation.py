@@ -20,6 +20,7 @@ from medallion_assets.refresh.state import own_state, state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import unsettled
 from medallion_resources.errors import STORAGE_ERRORS, SourceRewritten
+from medallion_resources.landing.settling import is_settled
 
 _TAGS = {AUTOMATIC_TAG: "true"}
 _UNFINISHED = [getattr(dg.DagsterRunStatus, name) for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
@@ -115,13 +116,13 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
 def _waiting_files(project: Project, lake: Lake, node: Node) -> tuple[set[str], set[str]]:
     snapshot = lake.open(node.name)
     state = state_of(snapshot)
-    found = ingestion.look(lake, node, state)
+    _, found = ingestion.look(lake, node, state.loads)
 
     def mark(key: str, stamp: str) -> str:
         return Fingerprint.of(key, stamp, node.fingerprint, str(state.purged)).digest[:10]
 
-    files = [*(arrival.file for arrival in found.arrivals), *found.changed, *found.unreadable]
-    waiting = {mark(f.key, f.stamp) for f in files if ingestion.is_settled(f.modified, project.settle_seconds)}
+    files = [*(arrival.file for arrival in found.arrivals), *found.changed, *found.held]
+    waiting = {mark(f.key, f.stamp) for f in files if is_settled(f, project.settle_seconds)}
     loaded = {mark(delivery.key, delivery.stamp) for delivery in state.loads.deliveries} if waiting else set()
     if node.table.source and node.table.source.on_change == "reload":
         waiting |= {mark(delivery.key, "gone") for delivery in found.gone if not found.changed}

@@ -19,6 +19,8 @@ from medallion_resources.engine import Engine
 from medallion_resources.storage import Place
 
 AUTOMATIC_TAG = "medallion/automatic"
+# A run that a person starts does not wait for files to settle, but for this long it sees whether they grow.
+_WATCH_SECONDS = 2
 
 # Told of each table as it starts (with None) and ends, by runs in this process.
 observer: ContextVar[Callable[[Node, Outcome | None], None]] = ContextVar("observer", default=lambda *_: None)
@@ -81,7 +83,8 @@ class Session:
         pipeline = project.pipeline
         settle = project.settle_seconds if run and AUTOMATIC_TAG in run.tags else 0
         engine = project.engine(config.get("engine"))
-        self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle)
+        watch = min(_WATCH_SECONDS, project.settle_seconds)
+        self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle, watch)
         self.request = read_request(pipeline, config)
         self._scope = set(self.request.scope(pipeline))
 

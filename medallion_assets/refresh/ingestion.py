@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,24 +15,22 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets import builtin_checks as checks
 from medallion_assets.pipeline import Node
-from medallion_assets.refresh import gate, quarantine
+from medallion_assets.refresh import file_checks, gate, quarantine
 from medallion_assets.refresh.inputs import own_field
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
-from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.state import Loads, State, StoredKind, as_manifest, state_of
-from medallion_quality.rules import Result
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.landing import names
 from medallion_resources.landing.ledger import Arrival, Delivery, Survey, survey
-from medallion_resources.landing.listing import list_files
+from medallion_resources.landing.listing import Folder, folder_columns, list_files
 from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded, Order, Staged, Task, load
+from medallion_resources.landing.settling import unsettled
 from medallion_resources.landing.source import Source
 
 HASHES = "hashes"
-_NAMED = 20
 
 
 _PROVENANCE = [
@@ -56,82 +55,103 @@ def schema_of(columns: Sequence[str]) -> T.StructType:
     return T.StructType([*(T.StructField(name, T.StringType()) for name in columns), *_PROVENANCE, _ROW])
 
 
-def look(lake: Lake, node: Node, state: State) -> Survey:
+def look(lake: Lake, node: Node, loads: Loads) -> tuple[Folder, Survey]:
     """Compare the landing folder with the ledger, reading only files whose content is in doubt."""
     source = node.table.source
     assert source
-    hashed = lake.recall(node.name, HASHES)
-    withdrawn = {delivery.digest: delivery.size for delivery in state.loads.withdrawn}
-    found = survey(list_files(source), state.loads.deliveries, withdrawn, hashed, source.on_change)
-    if found.hashed != hashed:
-        lake.remember(node.name, HASHES, found.hashed)
-    return found
-
-
-def is_settled(modified: int, seconds: float) -> bool:
-    return abs(time.time_ns() - modified) >= seconds * 1e9
+    folder = list_files(source)
+    # The same folder may come to be named by another path. Its files keep theirs, which may be a table's sequence.
+    keys = {delivery.key for delivery in loads.deliveries}
+    is_same = folder.place.address == loads.folder or any(file.key in keys for file in folder.files)
+    if is_same and loads.path_prefix is not None:
+        folder = folder.shown_as(loads.path_prefix)
+    hashes = lake.recall(node.name, HASHES)
+    found = survey(folder.files, loads.deliveries, loads.withdrawn, hashes, source)
+    if found.hashes != hashes:
+        lake.remember(node.name, HASHES, found.hashes)
+    return folder, found
 
 
 def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_next: bool) -> Outcome:
     source = node.table.source
     assert source
     state = state_of(update.before)
-    found = look(run.lake, node, state)
+    folder, found = look(run.lake, node, state.loads)
+    new_files = [*found.changed, *(arrival.file for arrival in found.arrivals)]
+    waiting = unsettled(new_files, run.settle_seconds, run.watch_seconds)
     outdated = source.on_change == "reload" and bool(found.changed or found.gone)
-    if outdated and not all(is_settled(file.modified, run.settle_seconds) for file in found.changed):
+    if outdated and not waiting.isdisjoint(found.changed):
         return Outcome(node.name, "unchanged", message="a file is still being written")
     rebuild = bool(update.before) and (full_refresh or outdated)
-    orders, held = _orders(found, state, node, run, rebuild)
-    before = Loads() if rebuild else state.loads
+    if rebuild and source.on_change != "reload" and (gone := found.irreplaceable()):
+        raise Refused(
+            f"cannot be refreshed: {len(gone):,} of the files that it loaded are gone or changed, such as "
+            f"{gone[0].shown}, and their rows would be lost. Put them back, or withdraw them first."
+        )
+    if rebuild and (growing := [each for each in found.arrivals if each.continues and each.file in waiting]):
+        raise Refused(f"cannot be refreshed while {growing[0].file.shown} is still being written.")
+
+    before = Loads(withdrawn=state.loads.withdrawn) if rebuild else state.loads
+    orders = _reloads(found, state.loads, folder) if rebuild else []
+    arrivals = [Arrival(file) for file in found.changed] + found.arrivals
+    now = max(time.time_ns() // 1000, (state.newest or 0) + 1)
+    for batch, arrival in enumerate((a for a in arrivals if a.file not in waiting), state.loads.last_batch + 1):
+        orders.append(Order(replace(arrival, continues=None) if rebuild else arrival, batch, now))
     staged, headers = Staged(), before.headers
     if orders:
-        task = Task(orders, source, headers, update.scratch(), _labels(run))
+        columns = frozenset(before.columns if before.deliveries else ())
+        task = Task(orders, source, headers, columns, update.scratch(), _labels(run))
         staged, headers = load(task, run.engine, start_engine=derives_next)
-    held |= {file.order.arrival.file.shown: file.error for file in staged.files if file.error}
-    loaded = [file for file in staged.files if not file.error]
-    if rebuild and (lost := [f for f in staged.files if f.error and (outdated or f.order.batch in found.present)]):
-        raise Refused(
-            f"keeps its old rows, because {lost[0].order.arrival.file.shown} cannot be loaded: {lost[0].error}."
-        )
-    loaded = [file for file in loaded if file.columns or file.rows or file.malformed]
+    stored_keys = {delivery.key for delivery in found.updated(state.loads.deliveries)}
+    for each in staged.files if rebuild else ():
+        if each.error and (outdated or each.file.key in stored_keys):
+            raise Refused(f"keeps its old rows, because {each.file.shown} cannot be loaded: {each.error}.")
+    held = found.held | {each.file: each.error for each in staged.files if each.error}
+    loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
 
     outcome = Outcome(node.name, "unchanged", "full_refresh" if rebuild else "refresh")
-    notes = "\n".join(f"{path} is held back: {reason}." for path, reason in list(held.items())[:_NAMED])
-    notes += f"\n{len(held) - _NAMED:,} more files are held back." if len(held) > _NAMED else ""
-    files_loaded = Result.of(node.checks[checks.FILES_LOADED], len(loaded) + len(held), len(held), note=notes)
+    outcome.results = [file_checks.files_loaded(node, loaded, held)]
+    outcome.notes = [
+        *file_checks.reading_notes(loaded),
+        *file_checks.about_files(found.ignored, "is passed over"),
+        *file_checks.about_files(dict.fromkeys(waiting, "it may still be being written"), "waits"),
+    ]
+    new = [_delivery(each) for each in loaded]
+    loads = replace(
+        state.loads,
+        deliveries=new if rebuild else [*found.updated(state.loads.deliveries, new), *new],
+        withdrawn=found.updated(state.loads.withdrawn, new),
+        folder=folder.place.address,
+        path_prefix=folder.prefix,
+    )
     if not (loaded or rebuild):
         if found.moved and update.before:
-            moved = replace(state, loads=replace(state.loads, deliveries=found.deliveries))
-            update.commit(Write(node.name, update.before.schema), as_manifest(moved))
-        outcome.results = [files_loaded]
-        outcome.message = "" if update.before or held else f"no files yet in {source.path}"
+            update.commit(Write(node.name, update.before.schema), as_manifest(replace(state, loads=loads)))
+        outcome.message = "" if update.before or held or waiting else f"no files yet in {source.path}"
         return outcome
 
-    known = [] if rebuild else found.deliveries
     outcome.status = "updated"
     outcome.rows_written = sum(file.rows for file in loaded)
     outcome.rows_quarantined = sum(file.malformed for file in loaded)
     outcome.rows_read = outcome.rows_written + outcome.rows_quarantined
+    outcome.rows_skipped = sum(_newly_skipped(file) for file in loaded)
     malformed = [StagedFile.at(place) for place in staged.malformed]
     outcome.results = [
-        _well_formed(node, outcome, malformed),
-        files_loaded,
-        _repeats(node, loaded, known),
-        _drift(node, loaded, before),
+        file_checks.well_formed(node, outcome.rows_read, malformed),
+        *outcome.results,
+        file_checks.files_distinct(node, loaded, before),
+        file_checks.columns_unchanged(node, loaded, before),
     ]
     if rule := node.checks.get(checks.WITHIN_TOLERANCE):
         outcome.results.append(checks.within_tolerance(rule, outcome.rows_read, outcome.rows_quarantined))
     _stop_if_strict(outcome, source)
 
-    ledger = [*known, *map(_delivery, loaded)]
-    columns = list(dict.fromkeys([*before.columns, *(c for file in loaded for c in file.columns.values())]))
-    layouts = [list(file.columns.values()) for file in loaded if file.columns]
-    loads = Loads(
-        deliveries=ledger,
-        withdrawn=state.loads.withdrawn,
-        last_batch=max([state.loads.last_batch, *(order.batch for order in orders)]),
+    layouts = [file.columns for file in loaded if file.columns]
+    loads = replace(
+        loads,
+        last_batch=max([loads.last_batch, *(order.batch for order in orders)]),
         headers=headers,
-        columns=columns,
+        columns=list(dict.fromkeys(itertools.chain(before.columns, *layouts))),
         first_columns=before.first_columns or (layouts[0] if layouts else []),
         latest_columns=layouts[-1] if layouts else before.latest_columns,
         given_types=_kinds(loaded) | before.given_types,
@@ -140,36 +160,33 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
         kind=StoredKind.of(node.table),
         epoch=update.id if rebuild or not state.kind else state.epoch,
         purged=state.purged,
-        newest=max((delivery.loaded_at for delivery in ledger), default=None),
+        newest=max((delivery.loaded_at for delivery in loads.deliveries), default=None),
         loads=loads,
     )
     rejects = quarantine.writes(run.lake, node, _MALFORMED, malformed, from_scratch=rebuild or not state.kind)
-    write = Write(node.name, schema_of(columns), [StagedFile.at(place) for place in staged.rows], replace=rebuild)
+    rows = [StagedFile.at(place) for place in staged.rows]
+    write = Write(node.name, schema_of(loads.columns), rows, replace=rebuild)
     gate.publish(update, run, node, outcome, write, new_state, rejects)
     return outcome
 
 
-def _orders(found: Survey, state: State, node: Node, run: Run, rebuild: bool) -> tuple[list[Order], dict[str, str]]:
-    """What to load, and why the other files that are not loaded yet are held back."""
-    held = {file.shown: f"it cannot be read ({reason})" for file, reason in found.unreadable.items()}
-    arrivals, orders = found.arrivals, []
-    if node.table.source and node.table.source.on_change == "reload":
-        arrivals = [*map(Arrival, found.changed), *arrivals]
-    else:
-        remedy = "Give the new file another name, or take the old rows back with medallion withdraw"
-        held |= {file.shown: f"it has changed since it was loaded. {remedy}" for file in found.changed}
-        if rebuild and (gone := found.irreplaceable()):
-            raise Refused(
-                f"cannot be refreshed: {len(gone):,} of the files that it loaded are gone or changed, such as "
-                f"{gone[0].shown}, and their rows would be lost. Put them back, or withdraw them first."
-            )
-    if rebuild:
-        kept = [delivery for delivery in found.deliveries if delivery.batch in found.present]
-        orders = [Order(Arrival(found.present[each.batch]), each.batch, each.loaded_at) for each in kept]
-        arrivals = [replace(arrival, after_row=0) for arrival in arrivals]
-    now = max(time.time_ns() // 1000, (state.newest or 0) + 1)
-    ready = [arrival for arrival in arrivals if is_settled(arrival.file.modified, run.settle_seconds)]
-    return orders + [Order(arrival, n, now) for n, arrival in enumerate(ready, state.loads.last_batch + 1)], held
+def _reloads(found: Survey, loads: Loads, folder: Folder) -> list[Order]:
+    """The deliveries to load again in a full refresh, each as it first came, also if its file has moved."""
+    orders = []
+    for delivery in loads.deliveries:
+        if file := found.present.get(delivery.batch):
+            first_key = delivery.shown.removeprefix(folder.prefix)
+            if delivery.shown.startswith(folder.prefix):
+                file = replace(file, folder_columns=folder_columns(first_key))
+            arrival = Arrival(replace(file, shown=delivery.shown), delivery.digest)
+            orders.append(Order(arrival, delivery.batch, delivery.loaded_at))
+    return orders
+
+
+def _newly_skipped(file: Loaded) -> int:
+    """A file that grew is read from its start, and the lines that it had were counted then."""
+    earlier = file.order.arrival.continues
+    return max(0, file.skipped - earlier.rows_skipped) if earlier else file.skipped
 
 
 def _labels(run: Run) -> dict[str, Any]:
@@ -180,61 +197,30 @@ def _labels(run: Run) -> dict[str, Any]:
     }
 
 
-def _delivery(file: Loaded) -> Delivery:
-    order, landed = file.order, file.order.arrival.file
+def _delivery(loaded: Loaded) -> Delivery:
+    order, file = loaded.order, loaded.file
     return Delivery(
-        order.batch, landed.key, landed.shown, landed.size, landed.stamp, file.digest, order.loaded_at, file.last_row
+        batch=order.batch,
+        key=file.key,
+        shown=file.shown,
+        size=file.size,
+        stamp=file.stamp,
+        digest=loaded.digest,
+        loaded_at=order.loaded_at,
+        last_row=loaded.last_row,
+        rows_skipped=loaded.skipped,
     )
 
 
 def _kinds(loaded: Sequence[Loaded]) -> dict[str, Any]:
     """For `read_files`: the type that the first file with a column gave it, or None if its format gives none."""
-    first = {name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns.values()}
+    first = {name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns}
     kinds = dict.fromkeys(first)
     for name, kind in first.items():
         if kind is not None:
             with contextlib.suppress(PySparkTypeError):  # Spark has no such type, so the text is inferred from.
                 kinds[name] = from_arrow_type(kind).jsonValue()
     return kinds
-
-
-def _well_formed(node: Node, outcome: Outcome, malformed: Sequence[StagedFile]) -> Result:
-    result = Result.of(node.checks[checks.WELL_FORMED], outcome.rows_read, outcome.rows_quarantined)
-    if malformed:
-        first = next(malformed[0].batches([names.FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
-        result.samples = plain(first.slice(0, 5).to_pylist())
-        sample = result.samples[0]
-        result.note = f"The first is row {sample[ROW_NUMBER]} of {sample[names.FILE_PATH]}: {sample[REASON]}."
-    return result
-
-
-def _repeats(node: Node, loaded: Sequence[Loaded], known: Sequence[Delivery]) -> Result:
-    first = {delivery.digest: delivery.key for delivery in reversed(known)}
-    notes = []
-    for file in loaded:
-        landed = file.order.arrival.file
-        if first.setdefault(file.digest, landed.key) != landed.key and file.rows:
-            notes.append(f"{landed.shown} has the same content as {first[file.digest]}, and was loaded as well.")
-    return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_NAMED]))
-
-
-def _drift(node: Node, loaded: Sequence[Loaded], loads: Loads) -> Result:
-    """New means new to the table; missing means that the file before had it."""
-    known, previous = set(loads.columns), loads.latest_columns
-    notes, any_new = [], False
-    for file in (file for file in loaded if file.columns):
-        columns = list(file.columns.values())
-        new = [name for name in columns if known and name not in known]
-        missing = [name for name in previous if name not in columns]
-        changes = [f"{label}: {', '.join(found)}" for label, found in (("new", new), ("missing", missing)) if found]
-        if changes:
-            notes.append(f"{file.order.arrival.file.shown} has other columns ({'; '.join(changes)}).")
-        any_new |= bool(new)
-        known.update(columns)
-        previous = columns
-    result = Result.of(node.checks[checks.COLUMNS_UNCHANGED], len(loaded), len(notes), note="\n".join(notes[:_NAMED]))
-    result.stops &= any_new
-    return result
 
 
 def _stop_if_strict(outcome: Outcome, source: Source) -> None:

@@ -15,13 +15,18 @@ Operation = Literal["refresh", "full_refresh", "replay", "withdraw"]
 
 @dataclass(frozen=True)
 class Run:
-    """A file changed less than `settle_seconds` ago is left for a later run."""
+    """One run of a pipeline.
+
+    A file that changed less than `settle_seconds` ago is left for a later run. One that changed less than
+    `watch_seconds` ago is watched for that long, and left only if it changes again.
+    """
 
     pipeline: Pipeline
     lake: Lake
     engine: Engine
     id: str
     settle_seconds: float = 0
+    watch_seconds: float = 0
 
 
 @dataclass
@@ -32,10 +37,12 @@ class Outcome:
     rows_read: int = 0
     rows_written: int = 0
     rows_quarantined: int = 0
+    rows_skipped: int = 0
     rows_superseded: int = 0
     rows_released: int = 0
     results: list[Result] = field(default_factory=list)
     message: str = ""
+    notes: list[str] = field(default_factory=list)
     wrong_definition: bool = False
 
 

@@ -16,6 +16,7 @@ from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.increments import BATCH
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
+from medallion_resources.landing.archives import is_zip
 from medallion_resources.landing.ledger import Delivery
 from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.storage import Place
@@ -55,7 +56,8 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
         epoch=update.id,
         purged=update.id,
     )
-    outcome.status, outcome.message = "updated", f"{taken[0].shown} was withdrawn, with its {rows:,} rows"
+    withdrawn = taken[0].shown if len({delivery.key for delivery in taken}) == 1 else file
+    outcome.status, outcome.message = "updated", f"{withdrawn} was withdrawn, with its {rows:,} rows"
     gate.publish(update, run, node, outcome, write, state, others)
 
 
@@ -67,9 +69,17 @@ def _named(ledger: Sequence[Delivery], file: str, node: Node) -> list[Delivery]:
     found = found or [each for each in ledger if file == each.shown or typed == Place.parse(each.shown, base)]
     found = found or [each for each in ledger if typed.address.endswith(f"/{each.key}") and "/" in each.key]
     found = found or [each for each in ledger if file == each.key.rpartition("/")[2]]
+    if not found and is_zip(file):
+        return _members(ledger, file, typed, base)
     if len(keys := sorted({each.key for each in found})) > 1:
         raise Refused(f"has loaded several files that {file!r} could mean: {', '.join(keys[:10])}. Give one of these.")
     return found
+
+
+def _members(ledger: Sequence[Delivery], archive: str, typed: Place, base: str) -> list[Delivery]:
+    """The deliveries that came in a zip archive."""
+    found = [each for each in ledger if each.key.startswith(f"{archive}/") or each.shown.startswith(f"{archive}/")]
+    return found or [each for each in ledger if Place.parse(each.shown, base).address.startswith(f"{typed}/")]
 
 
 def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:

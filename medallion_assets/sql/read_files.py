@@ -28,7 +28,7 @@ _WITHOUT_EFFECT = (
     "maxfilespertrigger",
     "maxbytespertrigger",
 )
-_ONLY_VALUE = {"quote": '"', "escape": '"', "includeexistingfiles": "true", "rescueddatacolumn": "_rescued_data"}
+_ONLY_VALUE = {"includeexistingfiles": "true", "rescueddatacolumn": "_rescued_data"}
 
 
 def files_input(call: Tokens, stream: bool, name_for: Callable[[str], str], base: Path) -> Input:
@@ -71,9 +71,12 @@ def files_input(call: Tokens, stream: bool, name_for: Callable[[str], str], base
         "null_values": tuple(filter(None, [options.pop("nullvalue", None)])),
         "header": has_header or kind not in ("csv", "xlsx") or tuple(schema.names) or False,
         "on_change": "hold" if stream else "reload",
+        "on_repeat": "load",
         "on_new_columns": "fail" if evolution == "failonnewcolumns" else "add",
         "on_malformed": "fail" if fail_fast else "drop",
     }
+    if kind == "csv":  # An empty one of these turns it off.
+        settings |= {key: options.pop(key) or None for key in ("quote", "escape", "comment") if key in options}
     for key in options:
         call.unsupported(f"The option {spellings[key]}")
     try:

@@ -23,4 +23,8 @@ class UnreadableFile(ResourceError):
     """A landed file cannot be read at all, or not without guessing."""
 
 
+class UnclearHeader(UnreadableFile):
+    """A file's header or separator is in doubt, which the columns of its table may settle."""
+
+
 STORAGE_ERRORS = (OSError, DeltaError, ResourceError)

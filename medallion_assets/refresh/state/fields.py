@@ -56,6 +56,9 @@ class Loads:
 
     deliveries: list[Delivery] = field(default_factory=list)
     withdrawn: list[Delivery] = field(default_factory=list)
+    # The source's folder, and what stands before a file's path within it in `source_file_path`.
+    folder: str | None = None
+    path_prefix: str | None = None
     # The number of the newest delivery. It never goes back, also not after a withdrawal.
     last_batch: int = 0
     # The column of each header, as files spell it.

@@ -20,8 +20,6 @@ from medallion_quality.versions import Selection, Versions
 _KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
 _COMMON = ("epoch", "purged", "data_version", "newest", "not_null", "results")
 _LOADS = {
-    "deliveries": "deliveries",
-    "taken_back": "withdrawn",
     "last_batch": "last_batch",
     "headers": "headers",
     "columns": "columns",
@@ -63,6 +61,7 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
     state["kind"] = _kind(stored["kind"])
     if stored["kind"] == "bronze":
         state["loads"] = {new: stored[old] for old, new in _LOADS.items() if old in stored}
+        state["loads"] |= _deliveries(stored["deliveries"], stored.get("taken_back", []))
     else:
         state["progress"] = {new: stored[old] for old, new in _PROGRESS.items()} | {
             "definition": _undivided(stored["fingerprint"]),
@@ -88,6 +87,18 @@ def recognise(state: State, node: Node) -> State:
     kind = StoredKind.of(node.table)
     same_kind = state.kind is not None and _joined(state.kind) == _joined(kind)
     return dataclasses.replace(state, kind=kind if same_kind else state.kind, progress=progress)
+
+
+def _deliveries(loaded: list[dict[str, Any]], withdrawn: list[dict[str, Any]]) -> dict[str, Any]:
+    """Format 1 did not note which deliveries were replaced at their path, nor how that path was shown."""
+    in_order = sorted([*loaded, *withdrawn], key=lambda delivery: delivery["batch"])
+    latest = {delivery["key"]: delivery["batch"] for delivery in in_order}
+    prefixes = [each["shown"].removesuffix(each["key"]) for each in in_order if each["shown"].endswith(each["key"])]
+    return {
+        "deliveries": [each | {"replaced": latest[each["key"]] != each["batch"]} for each in loaded],
+        "withdrawn": [each | {"replaced": latest[each["key"]] != each["batch"]} for each in withdrawn],
+        "path_prefix": prefixes[-1] if prefixes else None,
+    }
 
 
 def _undivided(digest: str) -> Definition:

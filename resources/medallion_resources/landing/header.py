@@ -1,102 +1,139 @@
-"""Finding the header among the first rows of a CSV file or a sheet, and fitting rows to it."""
+"""Which row of a CSV file or a sheet is the header.
+
+It is the first row that is not blank. A later row is the header only if it matches the table's columns, or stands under
+a plain title. Any other sign that the first row is no header is a doubt, for which the file is held back.
+"""
 
 import itertools
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from medallion_resources.landing.records import limit_columns
+from medallion_resources.landing.rows import Row, extent
 from medallion_resources.landing.source import Source
 
-SAMPLE_ROWS = 50
-_NUMBER_OR_DATE = re.compile(r"[-+(]?[\d.,:/\sTZ+-]*\d[\d.,:/\sTZ+%)-]*")
+SAMPLE_ROWS = 200
+_MOST_TITLES = 5
+_NO_HEADER = "its first row looks like a record. If it has no header, set header= to the columns' names"
 
 
 @dataclass(frozen=True)
 class Header:
-    """`position` counts the rows that are not blank. `doubt` says why it cannot be trusted."""
+    """The row at `position` among a file's first rows. `doubt` says why it cannot be trusted."""
 
-    position: int
+    rows: Sequence[Row]
+    position: int = 0
     doubt: str | None = None
 
+    @property
+    def row(self) -> Row:
+        return self.rows[self.position]
 
-def is_blank(cells: Sequence[str]) -> bool:
-    return not any(map(str.strip, cells))
+    @property
+    def notes(self) -> list[str]:
+        titles = " / ".join(" ".join(row.values) for row in self.rows[: self.position])
+        return [f"passed over the title {titles[:200]!r}"] if titles else []
 
-
-def extent(cells: Sequence[str]) -> int:
-    """The number of cells up to the last that has a value."""
-    count = len(cells)
-    while count and not cells[count - 1].strip():
-        count -= 1
-    return count
-
-
-def find_header(rows: Sequence[tuple[int, Sequence[str]]], source: Source) -> Header:
-    """Choose among numbered rows that are not blank. The first is the header, unless it is plainly a title."""
-    if source.skip_rows is not None or source.header is not True or len(rows) < 2:
-        return Header(0)
-    first = rows[0][1]
-    length = Counter(len(cells) for _, cells in rows[1:]).most_common(1)[0][0]
-    extents = Counter(extent(cells) for _, cells in rows[1:] if len(cells) == length)
-    width = max(extents, key=lambda n: (extents[n] > 1 or len(rows) < 6, n))
-    position = next(n for n, (_, cells) in enumerate(rows) if n and extent(cells) >= width)
-    number, cells = rows[position]
-    after_gap = number > rows[position - 1][0] + 1
-    headed = _looks_like_names(cells) and any(_has_number(below) for _, below in rows[position + 1 :])
-    doubt = (
-        f"it is not plain whether the header is row {rows[0][0]} or row {number}. "
-        f"Set skip_rows={number - 1} if the rows above row {number} are a title, or skip_rows={rows[0][0] - 1} if not"
-    )
-    if extent(first) >= width:
-        # Rows of blanks between records are common, so only a lone gap below the first row suggests a title.
-        gaps = sum(b[0] > a[0] + 1 for a, b in itertools.pairwise(rows))
-        differs = [c.strip() for c in cells] != [c.strip() for c in first]
-        titled = after_gap and gaps == 1 and headed and differs and _all_numbers_below(rows[position + 1 :], cells)
-        return Header(position, doubt) if titled else Header(0)
-    if position == 1 and len(first) > 1 and any(len(below) == len(first) != length for _, below in rows[2:]):
-        return Header(0)
-    if _looks_like_names(cells):
-        worded = len(first) == length and extent(first) == 1 and " " in first[0].strip()
-        plain = after_gap or (headed and (extent(first) == 1 or len(first) != length)) or worded
-        if plain or (extent(first) == 1 and width > 2 and len(rows) > position + 1):
-            return Header(position)
-        return Header(position, doubt) if extent(first) == 1 or len(first) != length else Header(0)
-    fits = any(extent(below) <= extent(first) <= len(below) for _, below in rows[position:])
-    lone_cell = extent(first) == 1 and (width > 2 or len(first) == 1)
-    return Header(position, doubt) if (lone_cell or after_gap) and not fits else Header(0)
+    def names(self, source: Source) -> list[str]:
+        limit_columns(len(self.row.cells))
+        if source.header is True:
+            return list(self.row.cells)
+        return list(source.header or (f"c{n}" for n in range(len(self.row.cells))))
 
 
-def names(first_row: Sequence[str], source: Source) -> list[str]:
-    limit_columns(len(first_row))
-    if source.header is True:
-        return list(first_row)
-    return list(source.header or (f"c{n}" for n in range(len(first_row))))
+def find_header(rows: Iterator[Row], source: Source, columns: Collection[str]) -> Header | None:
+    """Takes no more of `rows` than it needs. `columns` are the table's. None if there are no rows."""
+    sample = list(itertools.islice(rows, 2))
+    if not sample:
+        return None
+    if source.header is not True or sample[0].matches(columns):
+        return Header(sample)
+    if source.skip_rows is None:
+        sample += itertools.islice(rows, SAMPLE_ROWS)
+        if later := _by_columns(sample, columns) or _under_title(sample) or _rival(sample):
+            return later
+    first = sample[0]
+    if len(first.numeric) == len(first.values):
+        return Header(sample, 0, f"{_NO_HEADER}. If those numbers are the names, set skip_rows={first.number} as well")
+    if source.skip_rows is None and not first.could_be_names:
+        return Header(sample, 0, f"{_NO_HEADER}. Otherwise set skip_rows= to the number of rows above the header")
+    return Header(sample)
 
 
-def misfit(cells: Sequence[str], width: int, least: int) -> str | None:
-    """Why a row does not fit a header of `width` cells, of which the last with a name is number `least`."""
-    if len(cells) < least:
-        return f"too few fields: {len(cells)}, and the header has {least}"
-    if len(cells) > width and not is_blank(cells[width:]):
-        return f"too many fields: {extent(cells)}, and the header has {width}"
+def _by_columns(rows: Sequence[Row], columns: Collection[str]) -> Header | None:
+    """The row that names the table's columns. It is in doubt if a row above it could be a record."""
+    for position, row in enumerate(rows):
+        if row.matches(columns):
+            for above in rows[:position]:
+                fits = extent(above.cells) <= extent(row.cells) <= len(above.cells)
+                if fits and (len(row.values) == 1 or not (above.is_remark or above.is_prose > row.is_prose)):
+                    return _in_doubt(rows, position)
+            return Header(rows, position)
     return None
 
 
-def _has_number(cells: Sequence[str]) -> bool:
-    return any(_is_number(cell) for cell in cells)
+def _under_title(rows: Sequence[Row]) -> Header | None:
+    """The first row of several cells, if lone cells stand above it. They may also be a file of one column."""
+    for position, (row, below) in enumerate(itertools.zip_longest(rows, rows[1:])):
+        is_sentence = row.is_prose and below is not None and len(below.cells) == 1
+        if len(row.values) > 1 and not (position and row.is_remark) and not is_sentence:
+            break
+        if position and row.numeric and len(row.values) == 1:
+            return None
+    else:
+        return None
+    titles = rows[:position]
+    if not titles or extent(titles[0].cells) >= extent(row.cells):
+        return None
+    first = titles[0]
+    stands_apart = row.number > titles[-1].number + 1 or len(first.cells) > 2
+    is_no_name = len(first.words) > 2 or any(map(str.isdigit, first.words))
+    heads_numbers = below is not None and bool(below.numeric - row.numeric)
+    few = len(titles) <= _MOST_TITLES and all(len(title.values) == 1 for title in titles)
+    if few and row.could_be_names and (stands_apart or is_no_name or heads_numbers):
+        return Header(rows, position) if _rival(rows[position:]) is None else _in_doubt(rows, position)
+    return _in_doubt(rows, position)
 
 
-def _is_number(cell: str) -> bool:
-    return len(cell) < 50 and _NUMBER_OR_DATE.fullmatch(cell.strip()) is not None
+def _rival(rows: Sequence[Row]) -> Header | None:
+    """A later row that has a claim to be the header: the first may be a preamble, or one of two header rows."""
+    first = rows[0]
+    if len(rows) > 1 and all(extent(row.cells) > len(first.cells) for row in rows[1:3]):
+        doubt = (
+            f"its records have more fields than row {first.number} has names. Set header= to all the columns' names, "
+            f"with skip_rows={first.number}; or set skip_rows= to the number of rows above the header"
+        )
+        return Header(rows, 0, doubt)
+    numeric = set(first.numeric)
+    only_remarks = len(first.cells) > 1 and first.is_remark
+    for position, (row, below) in enumerate(itertools.zip_longest(rows[1:], rows[2:]), 1):
+        numeric |= row.numeric
+        is_lone_name = len(first.cells) == len(row.cells) == 1
+        if not row.numeric and (is_lone_name or not row.is_remark):
+            # The columns in which it has a word, and right under it the first number.
+            headed = [n for n in (below.numeric - numeric if below else ()) if _is_word(row, n)]
+            after_gap = row.number > rows[position - 1].number + 1
+            widens = below is not None and min(len(row.values), len(below.cells)) > extent(first.cells)
+            after_prose = position == 1 and first.is_prose > row.is_prose and any(map(str.isdigit, first.words))
+            unlike_first = len(row.cells) != len(first.cells) or first.is_prose > row.is_prose
+            second_header = position == 1 and len(headed) >= (1 if unlike_first else 2)
+            if only_remarks or widens or after_prose or second_header or (headed and after_gap):
+                return _in_doubt(rows, position)
+        only_remarks &= row.is_remark
+    return None
 
 
-def _all_numbers_below(below: Sequence[tuple[int, Sequence[str]]], cells: Sequence[str]) -> bool:
-    """Whether some column holds a word in `cells` and nothing but numbers under it."""
-    return any(cell.strip() and all(_has_number(row[n : n + 1]) for _, row in below) for n, cell in enumerate(cells))
+def _is_word(row: Row, position: int) -> bool:
+    """Whether the cell could name a column, or its unit, and is not just a way to say that a value is missing."""
+    cell = row.cells[position].strip().lower() if position < len(row.cells) else ""
+    return cell not in ("", "-", "?", "na", "n/a", "nan", "null", "none", "\\n")
 
 
-def _looks_like_names(cells: Sequence[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    return len(filled) == len(set(filled)) and not _has_number(filled)
+def _in_doubt(rows: Sequence[Row], position: int) -> Header:
+    first, later = rows[0].number, rows[position].number
+    doubt = (
+        f"it is not plain whether the header is row {first} or row {later}. Set skip_rows={later - 1} if it is row "
+        f"{later}, or skip_rows={first - 1} if it is row {first}. If both are, set header= to the columns' names, "
+        f"with skip_rows={later}"
+    )
+    return Header(rows, position, doubt)

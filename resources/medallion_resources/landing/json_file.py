@@ -1,109 +1,137 @@
-"""JSON Lines, an array of objects, or one object. Numbers keep the digits that the file had."""
+"""JSON Lines, an array of objects, one object, or an array under an envelope."""
 
 import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import pyarrow as pa
 
-from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing import text
-from medallion_resources.landing.records import (
-    BLOCK_CHARACTERS,
-    MAX_JSON_DEPTH,
-    MAX_RECORD_CHARACTERS,
-    Malformed,
-    Records,
-    limit_columns,
-    record_too_long,
-)
+from medallion_resources.landing.json_document import ENVELOPE_ADVICE, Document
+from medallion_resources.landing.json_values import DECODER, TOO_DEEP, Members, Verbatim, dump
+from medallion_resources.landing.names import clean_name
+from medallion_resources.landing.records import BLOCK_CHARACTERS, Malformed, Records, limit_columns, record_too_long
 from medallion_resources.landing.source import Source
 
 _CELLS_PER_STRETCH = 2_000_000
-_TOO_DEEP = f"nested deeper than the limit of {MAX_JSON_DEPTH} levels"
+_MOST_GROUPS = 20
+_SPACE = re.compile(r"\s*")
+
+# A key, and how many times its object has had it before.
+Key = tuple[str, int]
+Cells = dict[Key, str | None]
 
 
-class Verbatim(str):
-    """Text that is JSON already."""
-
-
-class Members(list[tuple[str, object]]):
-    """An object, with repeated keys kept."""
-
-
-_DECODER = json.JSONDecoder(
-    parse_int=Verbatim, parse_float=Verbatim, parse_constant=Verbatim, object_pairs_hook=Members
-)
-_SPACE = re.compile(r"[ \t\r\n]*")
-Parsed = tuple[int, str, object]
-
-
-def read(stream: IO[bytes], name: str, source: Source) -> Iterator[Records]:
-    blocks = text.blocks(stream, name, source.encoding)
+def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+    blocks = text.blocks(stream, source.encoding)
     first = next(blocks, "")
-    parse = _lines if _is_lines(first) else _document
-    stretch = _Stretch()
-    for number, raw, value in parse(itertools.chain([first], blocks)):
-        stretch.add(number, raw, value)
+    blocks = itertools.chain([first], blocks)
+    lines = _Lines(blocks)
+    if source.records is None and _is_lines(first):
+        values = iter(lines)
+    else:
+        values = ((n, raw, value) for n, (raw, value) in enumerate(Document(blocks).records(source.records), 1))
+    stretch, count, value = _Stretch(), 0, None
+    for number, raw, value in values:
+        count += 1
+        stretch.add(number, raw, value, source)
         if stretch.full:
-            yield stretch.records()
+            yield from stretch.records()
             stretch = _Stretch()
-    yield stretch.records()
+    yield from stretch.records()
+    path = _path_of_array(value) if count == 1 and source.records is None else None
+    notes = [f"it was loaded as one row. For a row for each item of its array, set records={path!r}"] if path else []
+    yield Records.of_rows([], skipped=lines.skipped, notes=notes)
 
 
-def dump(value: object, depth: int = 1) -> str:
-    if depth > MAX_JSON_DEPTH:
-        raise ValueError(_TOO_DEEP)
-    match value:
-        case Verbatim():
-            return str(value)
-        case Members():
-            return "{" + ", ".join(f"{dump(key)}: {dump(item, depth + 1)}" for key, item in value) + "}"
-        case list():
-            return "[" + ", ".join(dump(item, depth + 1) for item in value) + "]"
-    return json.dumps(value, ensure_ascii=False)
+@dataclass
+class _Group:
+    """Records that spell each column in one way. `spellings` has their keys for each clean name."""
 
-
-class _Stretch:
-    def __init__(self) -> None:
-        self.headers: dict[tuple[str, int], None] = {}
-        self.rows: dict[int, dict[tuple[str, int], str | None]] = {}
-        self.malformed: list[Malformed] = []
-        self.size = 0
-
-    @property
-    def full(self) -> bool:
-        return self.size > BLOCK_CHARACTERS or len(self.rows) * len(self.headers) > _CELLS_PER_STRETCH
-
-    def add(self, number: int, raw: str, value: object) -> None:
-        self.size += len(raw)
-        try:
-            self.rows[number] = _cells(value, raw)
-        except ValueError as error:
-            self.malformed.append(Malformed(number, raw, str(error)))
-        else:
-            self.headers.update(dict.fromkeys(self.rows[number]))
-            limit_columns(len(self.headers))
+    spellings: dict[str, set[Key]] = field(default_factory=dict)
+    keys: dict[Key, None] = field(default_factory=dict)
+    rows: dict[int, Cells] = field(default_factory=dict)
 
     def records(self) -> Records:
-        rows = [[row.get(header) for header in self.headers] for row in self.rows.values()]
-        records = Records.of_rows([key for key, _ in self.headers], rows, list(self.rows), self.malformed)
-        quoted = [any(type(row[n]) is str for row in rows) for n in range(len(self.headers))]
+        rows = [[row.get(key) for key in self.keys] for row in self.rows.values()]
+        quoted = [any(type(row[n]) is str for row in rows) for n in range(len(self.keys))]
+        records = Records.of_rows([name for name, _ in self.keys], rows, list(self.rows))
         return replace(records, kinds=[pa.string() if is_quoted else None for is_quoted in quoted])
 
 
-def _cells(value: object, raw: str) -> dict[tuple[str, int], str | None]:
+class _Stretch:
+    """Records, kept apart by how they spell their keys: `UserName` in one and `Username` in another are one column."""
+
+    def __init__(self) -> None:
+        self._groups: list[_Group] = []
+        self._group_of: dict[tuple[Key, ...], _Group] = {}
+        self._malformed: list[Malformed] = []
+        self._size = self._count = self._width = 0
+
+    @property
+    def full(self) -> bool:
+        too_large = self._size > BLOCK_CHARACTERS or self._count * self._width > _CELLS_PER_STRETCH
+        return too_large or len(self._groups) > _MOST_GROUPS
+
+    def add(self, number: int, raw: str, value: object, source: Source) -> None:
+        self._size += len(raw)
+        try:
+            cells = _cells(_members(value, source), raw)
+        except ValueError as error:
+            self._malformed.append(Malformed(number, raw, str(error)))
+            return
+        keys = tuple(cells)
+        group = self._group_of.get(keys) or self._join_group(keys)
+        group.rows[number] = cells
+        self._count += 1
+
+    def records(self) -> Iterator[Records]:
+        yield from (group.records() for group in self._groups)
+        if self._malformed:
+            yield Records.of_rows([], malformed=self._malformed)
+
+    def _join_group(self, keys: tuple[Key, ...]) -> _Group:
+        spellings: dict[str, set[Key]] = defaultdict(set)
+        for key in keys:
+            spellings[clean_name(key[0])].add(key)
+        for group in self._groups:
+            if all(group.spellings.get(name, spelled) == spelled for name, spelled in spellings.items()):
+                break
+        else:
+            self._groups.append(group := _Group())
+        group.spellings.update(spellings)
+        group.keys.update(dict.fromkeys(keys))
+        limit_columns(len(group.keys))
+        self._width = max(self._width, len(group.keys))
+        self._group_of[keys] = group
+        return group
+
+
+def _members(value: object, source: Source) -> Members:
+    """A record's keys and values. Those of an array come from `header`."""
+    if isinstance(value, Members):
+        return value
     if isinstance(value, ValueError):
         raise value
-    if not isinstance(value, Members):
+    if not isinstance(value, list):
         raise ValueError("not a JSON object")
-    limit_columns(len(value))
-    cells: dict[tuple[str, int], str | None] = {}
-    for key, item in value:
+    if source.header is True:
+        raise ValueError("not a JSON object. To load arrays as rows, set header= to the columns' names")
+    names = source.header or [f"c{n}" for n in range(len(value))]
+    if len(value) != len(names):
+        raise ValueError(f"the array has {len(value)} items, and header= has {len(names)} names")
+    return Members(zip(names, value, strict=True))
+
+
+def _cells(members: Members, raw: str) -> Cells:
+    limit_columns(len(members))
+    cells: Cells = {}
+    for key, item in members:
         repeat = 0
         while (key, repeat) in cells:
             repeat += 1
@@ -113,103 +141,82 @@ def _cells(value: object, raw: str) -> dict[tuple[str, int], str | None]:
     return cells
 
 
+def _path_of_array(value: object, depth: int = 3) -> str | None:
+    """The path to an object's first array of objects, if it has one near its top."""
+    for key, item in value if isinstance(value, Members) and depth else ():
+        if type(item) is list and item and isinstance(item[0], Members):
+            return key
+        if path := _path_of_array(item, depth - 1):
+            return f"{key}.{path}"
+    return None
+
+
 def _is_lines(head: str) -> bool:
-    """A document starts an array of objects, or spreads its first object over several lines."""
+    """Whether the text that starts with `head` has its records on lines of their own, and is not one document."""
     lines = list(itertools.islice(filter(str.strip, io.StringIO(head, newline="")), 20))
-    if not lines or isinstance(_parse(lines[0]), Members):
+    if not lines or lines[0].lstrip()[0] not in "[{":
         return True
-    if re.match(r"\s*\[\s*([{\]]|$)", head):
+    if re.match(r"\s*\[\s*([{\[\]]|$)", head):
         return False
-    if lines[0].lstrip()[0] not in "[{":
+    if len(lines) == 1:
+        return len(head) < BLOCK_CHARACTERS and (lines[0].lstrip()[0] == "{" or _is_whole(lines[0]))
+    if _is_whole(lines[0]):
         return True
-    return any(line[0] == "{" and isinstance(_parse(line), Members) for line in lines[1:]) or (
-        len(lines) == 1 and len(head) < BLOCK_CHARACTERS and not lines[0].lstrip().startswith("[")
-    )
-
-
-def _parse(line: str) -> object:
+    # The first line may be a broken record. Then the text stops being JSON by the start of the third.
     try:
-        return _DECODER.decode(line)
+        DECODER.raw_decode("".join(lines).lstrip())
     except json.JSONDecodeError as error:
-        return ValueError(f"invalid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}")
+        breaks_early = error.lineno <= 2 or (error.lineno, error.colno) == (3, 1)
+        if breaks_early and error.pos < len(error.doc.rstrip()):
+            return any(line[0] in "[{" and _is_whole(line) for line in lines[1:])
     except RecursionError:
-        return ValueError(_TOO_DEEP)
+        return True
+    return False
 
 
-def _lines(blocks: Iterator[str]) -> Iterator[Parsed]:
-    number = 0
+def _is_whole(line: str) -> bool:
+    return not isinstance(_values(line)[0][1], ValueError)
+
+
+def _values(line: str) -> list[tuple[str, object]]:
+    """The text and value of each record on a line. If any is not JSON, the whole line with the error."""
+    found: list[tuple[str, object]] = []
+    start = len(line) - len(line.lstrip())
     try:
-        for block in text.whole_lines(blocks):
-            for line in text.lines(block):
-                number += 1
-                if line.strip():
-                    yield number, line.rstrip("\r\n"), _parse(line.rstrip("\r\n"))
-    except text.LineTooLong:
-        raise record_too_long(number + 1) from None
+        while start < len(line):
+            if found and line[start] not in "[{":
+                raise json.JSONDecodeError("Extra data", line, start)
+            value, end = DECODER.raw_decode(line, start)
+            found.append((line[start:end], value))
+            space = _SPACE.match(line, end) if end < len(line) else None
+            start = space.end() if space else end
+    except json.JSONDecodeError as error:
+        return [(line, ValueError(f"invalid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"))]
+    except RecursionError:
+        return [(line, ValueError(TOO_DEEP))]
+    return found
 
 
-def _document(blocks: Iterator[str]) -> Iterator[Parsed]:
-    """The items of top-level arrays and any other top-level values, numbered from 1, one in memory at a time."""
-    window = _Window(blocks)
-    while start := window.peek():
-        if start != "[":
-            yield window.value()
-            continue
-        window.take("[")
-        if window.peek() != "]":
-            yield window.value()
-            while window.peek() == ",":
-                window.take(",")
-                yield window.value()
-        window.take("]")
+class _Lines:
+    """Numbered records, one for each line. A further record on a line counts as a line of its own."""
 
-
-class _Window:
     def __init__(self, blocks: Iterator[str]) -> None:
-        self.blocks = blocks
-        self.text = ""
-        self.at = 0
-        self.number = 0
-        self.lines_before = 0
+        self._blocks = blocks
+        self.skipped = 0
 
-    def peek(self) -> str:
-        while True:
-            space = _SPACE.match(self.text, self.at)
-            self.at = space.end() if space else self.at
-            if self.at < len(self.text) or not self._extend():
-                return self.text[self.at : self.at + 1]
-
-    def take(self, mark: str) -> None:
-        if self.peek() != mark:
-            raise self._invalid(f"Expecting ',' or '{mark}'", self.at)
-        self.at += 1
-
-    def value(self) -> Parsed:
-        self.number += 1
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self.text, self.at)
-            except RecursionError:
-                raise UnreadableFile(f"record {self.number} is {_TOO_DEEP}") from None
-            except json.JSONDecodeError as error:
-                cut_off = error.pos > len(self.text) - 10 or error.msg.startswith("Unterminated")
-                if cut_off and len(self.text) - self.at > MAX_RECORD_CHARACTERS:
-                    raise record_too_long(self.number) from None
-                if not cut_off or not self._extend():
-                    raise self._invalid(error.msg.removesuffix(" at"), error.pos) from None
-                continue
-            # A number near the edge may go on in the next block.
-            if end < len(self.text) - 2 or not self._extend():
-                raw, self.at = self.text[self.at : end], end
-                return self.number, raw, value
-
-    def _extend(self) -> bool:
-        if block := next(self.blocks, ""):
-            self.lines_before += self.text.count("\n", 0, self.at)
-            self.text, self.at = self.text[self.at :] + block, 0
-        return bool(block)
-
-    def _invalid(self, reason: str, position: int) -> UnreadableFile:
-        line = self.lines_before + self.text.count("\n", 0, position) + 1
-        return UnreadableFile(f"it is not valid JSON: {reason}, on line {line}. It may be cut off")
+    def __iter__(self) -> Iterator[tuple[int, str, object]]:
+        count = 0
+        try:
+            for block in text.whole_lines(self._blocks):
+                if block.isspace():
+                    self.skipped += text.count_lines(block)
+                    continue
+                for line in text.lines(block):
+                    if line.isspace():
+                        self.skipped += 1
+                        continue
+                    for raw, value in _values(line.rstrip("\r\n")):
+                        count += 1
+                        yield count + self.skipped, raw, value
+        except text.LineTooLong:
+            raise record_too_long(count + self.skipped + 1, ENVELOPE_ADVICE) from None

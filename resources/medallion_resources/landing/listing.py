@@ -1,30 +1,42 @@
-"""The files that a source holds now."""
+"""The files that a source holds now. Each member of a zip archive is a file of its own."""
 
 import hashlib
 import os
 import re
-from dataclasses import dataclass
-from typing import Any
+import zipfile
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
 
 from wcmatch import glob
 
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.landing import archives
 from medallion_resources.landing.source import Source
 from medallion_resources.storage import Place
 
 _PASSED_OVER = re.compile(
     r"""
       (^|/) (\. | ~\$)                       # hidden, or an office program's lock
-    | (^|/) _ ([^/]*/ | [^./]*$)             # Hadoop's working folders and markers
+    | (^|/) _ ([^/=]*/ | [^./]*$)            # Hadoop's working folders and markers
     | (\.(tmp|temp|part|partial|filepart|crdownload|swp|_copying_) | ~) $
     | (^|/) (thumbs\.db | desktop\.ini) $
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class Landed:
-    """`key` is relative to the source, so it survives moving the project. `stamp` changes whenever content may have."""
+    """A file in a source.
+
+    `key` is its path within the source, so it survives moving the project, and `shown` is the path that its rows get.
+    `stamp` changes whenever its content may have. `member` is its position in the zip archive at `place`.
+    """
 
     key: str
     shown: str
@@ -32,14 +44,32 @@ class Landed:
     size: int
     modified: int
     stamp: str
+    member: int | None = None
+    folder_columns: tuple[tuple[str, str | None], ...] = ()
+
+    def open(self) -> IO[bytes]:
+        if self.member is None:
+            stream: IO[bytes] = self.place.open()
+            return stream
+        try:
+            archive = archives.open_zip(self.place, self.stamp)
+            members = archive.infolist()
+            archives.limit_expansion(members[self.member].file_size, members[self.member].compress_size)
+            return archive.open(members[self.member])
+        except (zipfile.BadZipFile, IndexError, RuntimeError) as error:  # The last for a password or an odd method.
+            reason = "it has a password" if "password" in str(error) else error
+            raise UnreadableFile(f"it cannot be unpacked: {reason}") from error
 
     def digest(self, size: int | None = None) -> str:
         """A hash of the content, or of its first `size` bytes."""
         digest, left = hashlib.sha256(), self.size if size is None else size
-        with self.place.open() as stream:
-            while left and (block := stream.read(min(left, 2**20))):
-                digest.update(block)
-                left -= len(block)
+        try:
+            with self.open() as stream:
+                while left and (block := stream.read(min(left, 2**20))):
+                    digest.update(block)
+                    left -= len(block)
+        except archives.READ_ERRORS as error:
+            raise UnreadableFile(f"it cannot be read: {error}") from error
         return digest.hexdigest()[:32]
 
     def has_changed(self) -> bool:
@@ -47,12 +77,24 @@ class Landed:
         return not info.is_file or _stamp(self.place, info) != self.stamp
 
 
-def list_files(source: Source) -> list[Landed]:
+@dataclass(frozen=True)
+class Folder:
+    """The place where a source's keys start, and what is put before a key to show it."""
+
+    place: Place
+    prefix: str
+    files: list[Landed]
+
+    def shown_as(self, prefix: str) -> "Folder":
+        if prefix == self.prefix:
+            return self
+        return Folder(self.place, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
+
+
+def list_files(source: Source) -> Folder:
     """In order of arrival: by modification time, then by name."""
     typed, pattern = _split(source)
     root = Place.parse(typed or ".", source.base)
-    if pattern is None and (info := root.info()).is_file:
-        return [_landed(root.name, typed, root, info)]
     matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE) if pattern else None
 
     def wanted(key: str) -> bool:
@@ -60,12 +102,39 @@ def list_files(source: Source) -> list[Landed]:
             return False
         return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
 
-    found = [
-        _landed(key, f"{typed}/{key}" if typed else key, root / key, info)
-        for key, info in root.children(recursive=True).items()
-        if info.is_file and wanted(key)
-    ]
-    return sorted(found, key=lambda file: (file.modified, file.key))
+    def may_hold_wanted(key: str) -> bool:
+        picks_members = archives.is_zip(key) and ".zip/" in (pattern or "").lower()
+        return wanted(key) or (picks_members and not _PASSED_OVER.search(key))
+
+    if (info := root.info()).is_file:
+        found, prefix, root = {root.name: info}, typed.removesuffix(root.name), root.parent
+        if pattern:  # It picks among the members of one archive.
+            matcher = glob.compile(f"*/{pattern}", flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE)
+    else:
+        prefix = f"{typed}/" if typed else ""
+        found = dict(_walk(root, may_hold_wanted) if root.local else _objects(root, may_hold_wanted))
+    files = []
+    for key, info in found.items():
+        place = root / key
+        file = Landed(key, prefix + key, place, info.size, info.mtime_ns, _stamp(place, info))
+        members = _members(file) if archives.is_zip(key) and file.size else [file]
+        files += [each for each in members if each.key == key or wanted(each.key)]
+    files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
+    return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)))
+
+
+def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:
+    """The name and value of each folder in the path that is named `name=value`."""
+    columns = {}
+    for folder in key.split("/")[:-1]:
+        name, separator, value = map(unquote, folder.partition("="))
+        if name and separator:
+            columns[name] = None if value in ("", _NO_VALUE) else value
+    return tuple(columns.items())
+
+
+def modified_at(stamp: str) -> int:
+    return int(stamp.split(":")[1])
 
 
 def _split(source: Source) -> tuple[str, str | None]:
@@ -77,8 +146,51 @@ def _split(source: Source) -> tuple[str, str | None]:
     return "/".join(parts), None
 
 
-def _landed(key: str, shown: str, place: Place, info: Any) -> Landed:
-    return Landed(key, shown, place, info.size, info.mtime_ns, _stamp(place, info))
+def _objects(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+    return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
+
+
+def _walk(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+    """Each file on a disk once, however many links lead to it: by its own path if it has one under `root`."""
+    top = Path(root.address).resolve()
+    seen = {str(folder) for folder in top.parents}  # A link up would bring in the folders beside the source.
+    waiting: deque[tuple[str, str, Any]] = deque([("", str(top), None)])
+    while waiting:
+        key, real_path, info = waiting.popleft()
+        is_file = info is not None and info.is_file
+        if (
+            real_path in seen
+            or (is_file and not wanted(key))
+            or (key and not is_file and _PASSED_OVER.search(f"{key}/"))
+        ):
+            continue
+        seen.add(real_path)
+        if is_file:
+            yield key, info
+            continue
+        for name, child in sorted(Place(real_path).children().items()):
+            path, child_key = os.path.join(real_path, name), f"{key}/{name}" if key else name
+            if os.path.islink(path):
+                waiting.append((child_key, os.path.realpath(path), child))
+            else:
+                waiting.appendleft((child_key, path, child))
+
+
+def _members(file: Landed) -> list[Landed]:
+    try:
+        members = archives.open_zip(file.place, file.stamp).infolist()
+    except (zipfile.BadZipFile, OSError):
+        return [replace(file, member=0)]  # Reading it says what is wrong.
+    seen: Counter[str] = Counter()
+    found = []
+    for position, member in enumerate(members):
+        name = member.filename.removeprefix("./")
+        seen[name] += 1
+        name += f"#{seen[name]}" if seen[name] > 1 else ""
+        if not member.is_dir():
+            key, shown = f"{file.key}/{name}", f"{file.shown}/{name}"
+            found.append(replace(file, key=key, shown=shown, size=member.file_size, member=position))
+    return found
 
 
 def _stamp(place: Place, info: Any) -> str:

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import pickle
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,12 +15,13 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.engine import Engine
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import UnclearHeader, UnreadableFile
 from medallion_resources.landing.ledger import Arrival
-from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign
+from medallion_resources.landing.listing import Landed
+from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
 from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.landing.reading import read_file
-from medallion_resources.landing.records import Records, limit_columns
+from medallion_resources.landing.records import limit_columns
 from medallion_resources.landing.source import Source
 from medallion_resources.storage import Place
 
@@ -30,7 +33,7 @@ _INSTANT = pa.timestamp("us", "UTC")
 
 @dataclass(frozen=True)
 class Order:
-    """`loaded_at` is in microseconds."""
+    """A file to load, with the number and the time, in microseconds, of its delivery."""
 
     arrival: Arrival
     batch: int
@@ -43,21 +46,45 @@ class Loaded:
 
     order: Order
     error: str | None = None
+    header_in_doubt: bool = False
     digest: str = ""
-    columns: dict[str, str] = field(default_factory=dict)
+    # The column of each header, for each set of headers that the file has. Only JSON can have more than one.
+    layouts: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
     kinds: dict[str, Any] = field(default_factory=dict)
     rows: int = 0
     malformed: int = 0
+    skipped: int = 0
     last_row: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def file(self) -> Landed:
+        return self.order.arrival.file
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for layout in self.layouts.values() for column in layout.values()))
+
+    @property
+    def named_columns(self) -> set[str]:
+        """The columns that the file itself has a name for."""
+        folders = dict(self.file.folder_columns)
+        pairs = (pair for layout in self.layouts.values() for pair in layout.items())
+        return {column for header, column in pairs if not is_unnamed(header) and header not in folders}
 
 
 @dataclass(frozen=True)
 class Task:
-    """`labels` are constant columns for the malformed records."""
+    """Files to stage in `folder`.
+
+    `known` has the column of each header that the table has met, and `columns` are those that a file must share one
+    of. `labels` are constant columns for the malformed records.
+    """
 
     orders: Sequence[Order]
     source: Source
     known: Mapping[str, str]
+    columns: frozenset[str]
     folder: Place
     labels: Mapping[str, Any]
 
@@ -76,20 +103,50 @@ def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[s
     """
     parts = [replace(task, orders=orders) for orders in _split(task.orders)]
     results = _run_all(parts, engine, start_engine)
+    columns = task.columns or _first_columns([file for result in results for file in result.files], task.source)
     known = dict(task.known)
     staged = Staged()
     for part, result in zip(parts, results, strict=True):
-        agreed = True
-        for file in (file for file in result.files if not file.error):
-            columns, learnt = assign(known, list(file.columns))
-            known |= learnt
-            agreed &= columns == file.columns
-        if not agreed:  # Headers collided in a way that this part could not see.
-            (result,) = _run_all([replace(part, known=known)], engine)
+        misfits = columns != task.columns and any(_needs_columns(file, columns) for file in result.files)
+        if misfits or _learn(known, result) is None:
+            (result,) = _run_all([replace(part, known=known, columns=columns)], engine)
+        known = _learn(known, result) or known
         staged.files += result.files
         staged.rows += result.rows
         staged.malformed += result.malformed
     return staged, known
+
+
+def _first_columns(files: Sequence[Loaded], source: Source) -> frozenset[str]:
+    """The columns of a new table: those of the file that most others are like. The oldest may be a README."""
+    uses = Counter(column for file in files for column in file.named_columns)
+
+    def claim(file: Loaded) -> tuple[int, bool, int]:
+        shared = max(map(uses.__getitem__, file.named_columns), default=0)
+        return shared, f".{source.format}" in file.file.key.lower(), len(file.named_columns)
+
+    return frozenset(max(files, key=claim).named_columns)
+
+
+def _needs_columns(file: Loaded, columns: frozenset[str]) -> bool:
+    """Whether a file that was read before the table had columns would fare otherwise now."""
+    return file.header_in_doubt or _is_stranger(file, columns)
+
+
+def _is_stranger(file: Loaded, columns: AbstractSet[str]) -> bool:
+    return bool(file.named_columns) and columns.isdisjoint(file.named_columns)
+
+
+def _learn(known: Mapping[str, str], part: Staged) -> dict[str, str] | None:
+    """`known` with a part's headers. None if those collided with an earlier part's, in a way that it could not see."""
+    learnt = dict(known)
+    layouts = (layout for file in part.files for layout in file.layouts.items())
+    for headers, columns in {(headers, tuple(columns.values())): None for headers, columns in layouts}:
+        assigned, more = assign(learnt, headers)
+        if tuple(assigned.values()) != columns:
+            return None
+        learnt |= more
+    return learnt
 
 
 def _split(orders: Sequence[Order]) -> Iterator[list[Order]]:
@@ -130,64 +187,74 @@ def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) 
 
 def _run(task: Task) -> Staged:
     rows, malformed = Sink(task.folder), Sink(task.folder)
-    known = dict(task.known)
+    known, columns = dict(task.known), set(task.columns)
     files = []
     for order in task.orders:
-        own_rows, own_malformed = Sink(task.folder), Sink(task.folder)
+        own_rows, own_malformed, own_known = Sink(task.folder), Sink(task.folder), dict(known)
         try:
-            file, learnt = _stage(order, task, known, own_rows, own_malformed)
+            file = _stage(order, task, own_known, columns, own_rows, own_malformed)
+            if task.columns and _is_stranger(file, columns):
+                raise UnreadableFile(_stranger_advice(task.source))
         except UnreadableFile as error:
             own_rows.close()
             own_malformed.close()
-            files.append(Loaded(order, str(error)))
+            files.append(Loaded(order, str(error), header_in_doubt=isinstance(error, UnclearHeader)))
             continue
-        known |= learnt
+        known = own_known
+        columns.update(file.columns)
         files.append(file)
         rows.absorb(own_rows)
         malformed.absorb(own_malformed)
     return Staged(files, rows.close(), malformed.close())
 
 
-def _stage(
-    order: Order, task: Task, known: dict[str, str], rows: Sink, malformed: Sink
-) -> tuple[Loaded, dict[str, str]]:
-    landed, after_row = order.arrival.file, order.arrival.after_row
+def _stranger_advice(source: Source) -> str:
+    header = "If it lacks its header, add one, or set header= for such files. " if source.format != "parquet" else ""
+    return (
+        f"it shares no column with its table. {header}If it does not belong there, remove it, or narrow the path with "
+        f"a pattern like *.{source.format}"
+    )
+
+
+def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], rows: Sink, malformed: Sink) -> Loaded:
+    """Write one file's records to the sinks. `known` learns its headers."""
+    landed, continues = order.arrival.file, order.arrival.continues
+    after_row = continues.last_row if continues else 0
     file = Loaded(order, last_row=after_row)
-    learnt: dict[str, str] = {}
     provenance = {
         FILE_PATH: pa.scalar(landed.shown, pa.string()),
         FILE_MODIFIED_AT: pa.scalar(landed.modified // 1000, _INSTANT),
         INGESTED_AT: pa.scalar(order.loaded_at, _INSTANT),
         BATCH: pa.scalar(order.batch, pa.int64()),
     }
-    for records in read_file(landed.place, task.source):
-        if not file.columns.keys() >= set(records.headers):
-            headers = list(dict.fromkeys([*file.columns, *records.headers]))
-            limit_columns(len(headers))
-            file.columns, more = assign(known | learnt | file.columns, headers)
-            learnt |= more
-        named = {file.columns[header]: column for header, column in zip(records.headers, records.columns, strict=True)}
+    for records in read_file(landed, task.source, columns):
+        headers = tuple(records.headers)
+        if headers not in file.layouts:
+            file.layouts[headers], learnt = assign(known, headers)
+            known |= learnt
+            limit_columns(len(file.columns))
+        named = dict(zip(file.layouts[headers].values(), records.columns, strict=True))
         file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
-        table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
-        table = table.filter(pc.field(ROW) > after_row) if after_row else table
-        rows.add(table)
-        file.rows += table.num_rows
+        if len(records.numbers):
+            table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
+            table = table.filter(pc.field(ROW) > after_row) if after_row else table
+            rows.add(table)
+            file.rows += table.num_rows
         if rejects := [record for record in records.malformed if record.number > after_row]:
-            columns = {
+            reasons = {
                 ROW_NUMBER: [record.number for record in rejects],
                 RAW_TEXT: [record.text for record in rejects],
                 REASON: [record.reason for record in rejects],
             }
-            malformed.add(pa.table(columns | _constants({**provenance, **task.labels}, len(rejects))))
+            malformed.add(pa.table(reasons | _constants({**provenance, **task.labels}, len(rejects))))
             file.malformed += len(rejects)
-        file.last_row = max(file.last_row, _last_row(records))
-    try:
-        file.digest = landed.digest()
-    except OSError as error:
-        raise UnreadableFile(f"it cannot be read: {error}") from error
+        file.skipped += records.skipped
+        file.notes += [] if continues else records.notes
+        file.last_row = max(file.last_row, records.last_row)
+    file.digest = order.arrival.digest or landed.digest()
     if landed.has_changed():
         raise UnreadableFile("it was still being written while it was read")
-    return file, learnt
+    return file
 
 
 def _constants(values: Mapping[str, Any], count: int) -> dict[str, Any]:
@@ -199,8 +266,3 @@ def _constants(values: Mapping[str, Any], count: int) -> dict[str, Any]:
         else pa.repeat(value, count)
         for name, value in values.items()
     }
-
-
-def _last_row(records: Records) -> int:
-    last_good = records.numbers[-1].as_py() if len(records.numbers) else 0
-    return int(max(last_good, records.malformed[-1].number if records.malformed else 0))

@@ -2,7 +2,7 @@
 
 import base64
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from typing import IO, Any
@@ -12,23 +12,43 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from medallion_resources.delta.files import STREAMING
-from medallion_resources.landing.json_file import Members, Verbatim, dump
+from medallion_resources.landing.json_values import Members, Verbatim, dump
 from medallion_resources.landing.records import Records, limit_columns
 from medallion_resources.landing.source import Source
 
 
-def read(stream: IO[bytes], name: str, source: Source) -> Iterator[Records]:
+def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
     # Older writers' timestamps overflow nanoseconds outside the years 1677 to 2262.
     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **STREAMING)
     headers = file.schema_arrow.names
     limit_columns(len(headers))
-    yield replace(Records.of_rows(headers, [], []), kinds=file.schema_arrow.types)
+    leaves = (file.schema.column(n).physical_type for n in range(len(file.schema)))
+    kinds = [_with_instants(kind, leaves) for kind in file.schema_arrow.types]
+    yield replace(Records.of_rows(headers), kinds=kinds)
     number = 1
     for batch in file.iter_batches(batch_size=max(1000, 1_000_000 // max(1, len(headers))), use_threads=False):
-        columns = [_text(column) for column in batch.columns]
-        columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
-        yield Records(headers, columns, pa.arange(number, number + batch.num_rows))
+        texts = [_text(column.cast(kind)) for column, kind in zip(batch.columns, kinds, strict=True)]
+        texts = [pc.if_else(pc.equal(column, ""), None, column) for column in texts]
+        yield Records(headers, texts, pa.arange(number, number + batch.num_rows))
         number += batch.num_rows
+
+
+def _with_instants(kind: Any, leaves: Iterator[str]) -> Any:
+    """The type, with each INT96 in it as an instant: its writers mean UTC, while Arrow gives it no zone.
+
+    `leaves` are the physical types of the file's columns, in the order that a walk of the types meets them.
+    """
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_with_instants(member.type, leaves)) for member in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_with_instants(kind.key_type, leaves), _with_instants(kind.item_type, leaves))
+    if pa.types.is_nested(kind):
+        items = _with_instants(kind.value_type, leaves)
+        return kind if items == kind.value_type else pa.list_(items)
+    if isinstance(kind, pa.BaseExtensionType):
+        _with_instants(kind.storage_type, leaves)
+        return kind
+    return pa.timestamp("us", "UTC") if next(leaves) == "INT96" else kind
 
 
 def _text(column: Any) -> Any:

@@ -1,39 +1,64 @@
 """Any landed file as columns of text."""
 
-import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing import csv_file, json_file, parquet_file, xlsx_file
-from medallion_resources.landing.names import identities, is_unnamed
+from medallion_resources.landing import archives, csv_file, json_file, parquet_file, sheet_file
+from medallion_resources.landing.listing import Landed
+from medallion_resources.landing.names import clean_name, identities, is_unnamed
 from medallion_resources.landing.records import Records
-from medallion_resources.landing.source import Source
-from medallion_resources.storage import Place
+from medallion_resources.landing.source import WORKBOOKS, Source
 
-_READERS = {"csv": csv_file.read, "json": json_file.read, "parquet": parquet_file.read, "xlsx": xlsx_file.read}
+_READERS = {"csv": csv_file.read, "json": json_file.read, "parquet": parquet_file.read}
+_READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
 
 
-def read_file(place: Place, source: Source) -> Iterator[Records]:
-    """Headers come as `identities`. A column with neither a header nor a value is left out."""
+def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> Iterator[Records]:
+    """The file's records, with the columns of its `name=value` folders. `columns` are those that its table has.
+
+    Headers come as `identities`. A column with neither a header nor a value is left out.
+    """
     try:
-        with place.open() as stream:
-            for records in _READERS[source.format](stream, place.name, source):
+        with _open(file, source) as stream:
+            for records in _READERS[source.format](stream, source, columns):
                 headers = identities(records.headers)
                 kinds = dict(zip(headers, records.kinds, strict=False))
-                columns = {
+                named = {
                     header: _without(column, source.null_values)
                     for header, column in zip(headers, records.columns, strict=True)
                     if not (is_unnamed(header) and pc.all(pc.utf8_is_space(column), min_count=0).as_py())
                 }
+                for name, value in file.folder_columns:
+                    if named and clean_name(name) not in map(clean_name, named):
+                        named[name] = pa.repeat(pa.scalar(value, pa.string()), len(records.numbers))
                 yield replace(
-                    records, headers=list(columns), columns=list(columns.values()), kinds=list(map(kinds.get, columns))
+                    records, headers=list(named), columns=list(named.values()), kinds=list(map(kinds.get, named))
                 )
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except archives.READ_ERRORS as error:
         raise UnreadableFile(f"it cannot be read as {source.format}: {str(error).rstrip('.')}") from error
+
+
+def has_records(file: Landed, source: Source) -> bool:
+    """False also for a file that cannot be read, so that loading it gets to say why."""
+    try:
+        return any(records.count for records in read_file(file, source))
+    except UnreadableFile:
+        return False
+
+
+def _open(file: Landed, source: Source) -> IO[bytes]:
+    if source.is_text:
+        return archives.unpacked(file.key, file.open) if archives.is_packed(file.key) else file.open()
+    if file.member is None:
+        return file.open()
+    # These formats are read out of order, and a member of an archive can only be read from its start.
+    with file.open() as member:
+        return archives.copied_out(member)
 
 
 def _without(column: pa.Array, words: tuple[str, ...]) -> pa.Array:

@@ -11,14 +11,14 @@ from medallion_resources.errors import UnreadableFile
 MAX_RECORD_CHARACTERS = 16 * 2**20
 MAX_COLUMNS = 5000
 MAX_JSON_DEPTH = 100
-MAX_WORKBOOK_BYTES = 2**30
-MAX_SHEET_CELLS = 100_000_000
 
 BLOCK_CHARACTERS = 4 * 2**20
 
 
 @dataclass(frozen=True)
 class Malformed:
+    """A record for bronze's quarantine: the row on which it starts, its text, and what is wrong with it."""
+
     number: int
     text: str
     reason: str
@@ -29,6 +29,7 @@ class Records:
     """A stretch of a file: a text column per header, and the row number at which each record starts.
 
     `kinds` has the Arrow type of each column for which the format itself gives one, and None for the others.
+    `skipped` counts the lines that were passed over, and `notes` tell the user of those that they may not expect.
     """
 
     headers: Sequence[str]
@@ -36,18 +37,33 @@ class Records:
     numbers: Any
     malformed: Sequence[Malformed] = ()
     kinds: Sequence[Any] = ()
+    skipped: int = 0
+    notes: Sequence[str] = ()
 
     @classmethod
     def of_rows(
         cls,
         headers: Sequence[str],
-        rows: Sequence[Sequence[str | None]],
-        numbers: Iterable[int],
+        rows: Sequence[Sequence[str | None]] = (),
+        numbers: Iterable[int] = (),
         malformed: Sequence[Malformed] = (),
+        skipped: int = 0,
+        notes: Sequence[str] = (),
     ) -> "Records":
         columns = zip(*rows, strict=True) if rows else [() for _ in headers]
         arrays = [pa.array([value or None for value in column], pa.string()) for column in columns]
-        return cls(headers, arrays, pa.array(numbers, pa.int64()), malformed)
+        return cls(headers, arrays, pa.array(numbers, pa.int64()), malformed, (), skipped, notes)
+
+    @property
+    def count(self) -> int:
+        """The records, malformed ones included."""
+        return len(self.numbers) + len(self.malformed)
+
+    @property
+    def last_row(self) -> int:
+        """Where the last record starts, or 0 if there is none."""
+        last_good = self.numbers[-1].as_py() if len(self.numbers) else 0
+        return int(max(last_good, self.malformed[-1].number if self.malformed else 0))
 
 
 def limit_columns(count: int) -> None:

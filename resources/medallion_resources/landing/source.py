@@ -1,46 +1,89 @@
 """Where files land and how they are written."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
-Format = Literal["csv", "json", "parquet", "xlsx"]
+Format = Literal["csv", "json", "parquet", "xlsx", "xls", "ods"]
 OnChange = Literal["hold", "append", "ignore", "reload"]
+OnRepeat = Literal["hold", "load", "ignore"]
+
+WORKBOOKS = ("xlsx", "xls", "ods")
+# A double quote, unless the file gives reason to doubt that it is one.
+AUTO = "auto"
+
+_CHOICES = {"format": get_args(Format), "on_change": get_args(OnChange), "on_repeat": get_args(OnRepeat)}
+_ONLY_FOR = {
+    "delimiter": ("csv",),
+    "quote": ("csv",),
+    "escape": ("csv",),
+    "comment": ("csv", *WORKBOOKS),
+    "skip_rows": ("csv", *WORKBOOKS),
+    "skip_footer": ("csv", *WORKBOOKS),
+    "header": ("csv", "json", *WORKBOOKS),
+    "sheet": WORKBOOKS,
+    "records": ("json",),
+}
 
 
 @dataclass(frozen=True)
 class Source:
+    """The settings of `ma.Files`. A relative `path` starts at the folder `base`."""
+
     path: str
     base: str
     format: Format = "csv"
     encoding: str = "utf-8"
     delimiter: str | None = None
+    quote: str | None = AUTO
+    escape: str | None = None
+    comment: str | None = None
     skip_rows: int | None = None
+    skip_footer: int | None = None
     sheet: str | int | None = None
+    records: str | None = None
     null_values: tuple[str, ...] = ()
     header: bool | tuple[str, ...] = True
     on_change: OnChange = "hold"
+    on_repeat: OnRepeat = "hold"
     on_new_columns: Literal["add", "fail"] = "add"
     on_malformed: Literal["drop", "fail"] = "drop"
 
     def __post_init__(self) -> None:
-        for setting, allowed in (("format", get_args(Format)), ("on_change", get_args(OnChange))):
+        for setting, allowed in _CHOICES.items():
             if getattr(self, setting) not in allowed:
                 raise ValueError(f"{setting}={getattr(self, setting)!r} is not one of {', '.join(allowed)}")
+        for field in fields(self):
+            is_set = getattr(self, field.name) != field.default
+            if is_set and self.format not in _ONLY_FOR.get(field.name, (self.format,)):
+                raise ValueError(f"{field.name} does not apply to format={self.format!r}")
         try:
             codecs.lookup(self.encoding)
         except LookupError:
             raise ValueError(f"encoding={self.encoding!r} is unknown; try 'utf-8', 'cp1252' or 'utf-16'") from None
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise ValueError(f"delimiter={self.delimiter!r} must be one character, and not a quote or line break")
-        if self.skip_rows is not None and (not isinstance(self.skip_rows, int) or self.skip_rows < 0):
-            raise ValueError(f"skip_rows={self.skip_rows!r} must be a whole number, 0 or more")
-        given = {
-            "delimiter": (self.delimiter is not None, ("csv",)),
-            "sheet": (self.sheet is not None, ("xlsx",)),
-            "skip_rows": (self.skip_rows is not None, ("csv", "xlsx")),
-            "header": (self.header is not True, ("csv", "xlsx")),
-        }
-        for setting, (is_set, formats) in given.items():
-            if is_set and self.format not in formats:
-                raise ValueError(f"{setting} does not apply to format={self.format!r}")
+        for name, rows in (("skip_rows", self.skip_rows), ("skip_footer", self.skip_footer)):
+            if rows is not None and (not isinstance(rows, int) or rows < 0):
+                raise ValueError(f"{name}={rows!r} must be a whole number, 0 or more")
+        if self.records is not None and not (isinstance(self.records, str) and self.records):
+            raise ValueError(f"records={self.records!r} must be the path to an array, like 'data' or 'result.items'")
+        self._require_distinct_marks()
+
+    @property
+    def is_text(self) -> bool:
+        return self.format in ("csv", "json")
+
+    @property
+    def quote_character(self) -> str | None:
+        return '"' if self.quote == AUTO else self.quote
+
+    def _require_distinct_marks(self) -> None:
+        characters = {"quote": self.quote_character, "escape": self.escape}
+        for name, mark in {**characters, "delimiter": self.delimiter, "comment": self.comment}.items():
+            if mark is None:
+                continue
+            if not isinstance(mark, str) or not mark or "\r" in mark or "\n" in mark:
+                raise ValueError(f"{name}={mark!r} must be text without a line break")
+            if name in characters and len(mark) > 1:
+                raise ValueError(f"{name}={mark!r} must be one character, or None")
+            if name in characters and mark in (self.delimiter or ""):
+                raise ValueError(f"delimiter={self.delimiter!r} must not hold the {name} {mark!r}")

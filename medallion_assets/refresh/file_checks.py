@@ -1,0 +1,77 @@
+"""The results of bronze's built-in checks, and the notes that account for what was not loaded."""
+
+from collections.abc import Mapping, Sequence
+
+from medallion_assets import builtin_checks as checks
+from medallion_assets.pipeline import Node
+from medallion_assets.refresh.samples import plain
+from medallion_assets.refresh.state import Loads
+from medallion_quality.rules import Result
+from medallion_resources.delta.files import StagedFile
+from medallion_resources.landing.listing import Landed
+from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
+from medallion_resources.landing.names import FILE_PATH
+
+_MOST_NAMED = 20
+
+
+def about_files(reasons: Mapping[Landed, str], fate: str) -> list[str]:
+    """A line for each file, such as `a.csv is held back: it has changed`."""
+    return _shortened([f"{file.shown} {fate}: {reason}." for file, reason in reasons.items()])
+
+
+def reading_notes(loaded: Sequence[Loaded]) -> list[str]:
+    """What the readers have to tell. These quote the files, so they belong in no check and no alert."""
+    return _shortened([f"{file.file.shown}: {note}." for file in loaded for note in file.notes])
+
+
+def files_loaded(node: Node, loaded: Sequence[Loaded], held: Mapping[Landed, str]) -> Result:
+    note = "\n".join(about_files(held, "is held back"))
+    return Result.of(node.checks[checks.FILES_LOADED], len(loaded) + len(held), len(held), note=note)
+
+
+def well_formed(node: Node, records: int, malformed: Sequence[StagedFile]) -> Result:
+    result = Result.of(node.checks[checks.WELL_FORMED], records, sum(file.rows for file in malformed))
+    if malformed:
+        first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
+        result.samples = plain(first.slice(0, 5).to_pylist())
+        sample = result.samples[0]
+        result.note = f"The first is row {sample[ROW_NUMBER]} of {sample[FILE_PATH]}: {sample[REASON]}."
+    return result
+
+
+def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+    first = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
+    notes = []
+    for each in loaded:
+        if first.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
+            notes.append(f"{each.file.shown} has the same content as {first[each.digest]}, and was loaded as well.")
+    return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+
+
+def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+    """New means new to the table; missing means that the file before had it."""
+    known, previous = set(before.columns), before.latest_columns
+    notes, any_new = [], False
+    for each in loaded:
+        columns = each.columns
+        if not columns:
+            continue
+        new = [name for name in columns if known and name not in known]
+        missing = [name for name in previous if name not in columns]
+        changes = [f"{label}: {', '.join(found)}" for label, found in (("new", new), ("missing", missing)) if found]
+        if changes:
+            notes.append(f"{each.file.shown} has other columns ({'; '.join(changes)}).")
+        any_new |= bool(new)
+        known.update(columns)
+        previous = columns
+    rule = node.checks[checks.COLUMNS_UNCHANGED]
+    result = Result.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+    result.stops &= any_new
+    return result
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    if len(lines) <= _MOST_NAMED:
+        return lines
+    return [*lines[:_MOST_NAMED], f"The same goes for {len(lines) - _MOST_NAMED:,} more files."]

@@ -1,0 +1,87 @@
+"""A row of a CSV file or a sheet: what it looks like, and whether it fits a header."""
+
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from medallion_resources.landing.names import clean_name
+
+_NUMBER_OR_DATE = re.compile(r"[-+(]?[.,]?\d[\d.,:/\sTZ+%)-]*")
+_YEAR_OR_DATE = re.compile(r"(19|20)\d\d|\d+[-/]\d+|\d+([-/.])\d+\2\d+.*")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row that is not blank. `number` counts from 1, as `skip_rows` does. In prose, a space follows each comma."""
+
+    number: int
+    cells: Sequence[str]
+    is_prose: bool = False
+
+    @cached_property
+    def values(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @property
+    def words(self) -> list[str]:
+        return " ".join(self.values).split()
+
+    @cached_property
+    def numeric(self) -> set[int]:
+        """The positions of the cells that hold a number or a date."""
+        return {position for position, cell in enumerate(self.cells) if is_number(cell)}
+
+    @property
+    def is_remark(self) -> bool:
+        """Whether it reads as a line about the file: a lone text, a comment, or a label such as `Account:`."""
+        first = self.values[0]
+        if len(self.values) == 1:
+            return not self.numeric
+        return first.endswith(":") or (first.startswith("#") and " " in first)
+
+    @property
+    def could_be_names(self) -> bool:
+        """Columns may be named by years, dates or a rising series of numbers, but the first one is not."""
+        if 0 in self.numeric:
+            return False
+        numbers = [self.cells[position].strip() for position in sorted(self.numeric)]
+        if all(_YEAR_OR_DATE.fullmatch(number) for number in numbers):
+            return True
+        if len(numbers) == 1 or not all(number.isdecimal() for number in numbers):
+            return False
+        return all(int(low) < int(high) for low, high in itertools.pairwise(numbers))
+
+    def matches(self, columns: Collection[str]) -> bool:
+        """Whether most of its values are the names of these columns."""
+        if not columns:
+            return False
+        known = sum(clean_name(value) in columns for value in self.values)
+        return 2 * known > len(self.values) and known >= min(2, len(columns))
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell holds a number, or a date or time in digits."""
+    return len(cell) < 50 and _NUMBER_OR_DATE.fullmatch(cell.strip()) is not None
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def extent(cells: Sequence[str]) -> int:
+    """The number of cells up to the last that has a value."""
+    count = len(cells)
+    while count and not cells[count - 1].strip():
+        count -= 1
+    return count
+
+
+def misfit(cells: Sequence[str], width: int, least: int) -> str | None:
+    """Why a row does not fit a header of `width` cells, of which the last with a name is number `least`."""
+    if len(cells) < least:
+        return f"too few fields: {len(cells)}, and the header has {least}"
+    if len(cells) > width and not is_blank(cells[width:]):
+        return f"too many fields: {extent(cells)}, and the header has {width}"
+    return None
