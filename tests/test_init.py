@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from converting import BAD, convert
 from medallion_assets.cli.invented_values import good_value
 from medallion_quality.drafting import draft
+from workbooks import ods, zipped
 
 SALES = """\
 Post nr;Beløp;Dato;Usikker;class;2026;Aktiv;Antall
@@ -205,3 +206,29 @@ def test_no_drafted_type_changes_a_value_of_its_sample(spark):
         assert invented != BAD
         for value, (text, meaning, may_refuse) in zip(values, group, strict=True):
             assert may_refuse if value == BAD else is_unchanged(value, meaning), (text, value, kind, options)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.txt", "# made today\n1~|~bolt\nEnd", "--delimiter ~|~ --comment # --header id,name --skip-footer 1"),
+        ("a.tsv", 'id\tname\tsize\n1\tbolt\t"5\n', "--quote None"),
+        ("a.txt", '{"data": [{"id": 1, "name": "bolt"}]}', "--format json --records data"),
+        ("a.zip", zipped({"a.ods": ods(A=[["id", "name"], [1, "bolt"]])}), ""),
+    ],
+    ids=range(4),
+)
+def test_the_readers_settings_are_options(yard, name, content, options):
+    done = yard.cli("init", yard.folder / "project", "--from", yard.land(name, content), *options.split())
+    assert done.exit_code == 0, done.output
+    run(yard)
+    assert yard.rows("silver.a", "id name") == [(1, "bolt")]
+
+
+def test_a_file_that_is_held_back_names_the_option(yard):
+    assert "set --header to" in init(yard, yard.write("a.csv", "1,2\n3,4\n")).stderr
+
+
+def test_a_row_of_units_is_marked(yard):
+    done = init(yard, yard.write("a.csv", "name,weight\n,kg\nbolt,5\n"))
+    assert "weight: only its first row is no number" in done.stdout
