@@ -16,10 +16,10 @@ from pyspark.sql import functions as F
 import by_hand
 import ours
 from by_hand import COLUMNS
-from medallion_assets.pipeline import Pipeline
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.tables import Table
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh
-from medallion_assets.tables import Table
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.storage import Place

@@ -1,7 +1,12 @@
 """A quality-checked lakehouse: bronze, silver, gold and quarantine Delta tables as Dagster assets."""
 
-from medallion_assets.decorators import flow, gold, silver, streaming_table, view
-from medallion_assets.expectations import (
+from medallion_assets.lakeflow import load_sql
+from medallion_assets.model.tables import Table
+from medallion_assets.operations.trial import try_table
+from medallion_assets.orchestration.alerts import Alert, Alerts
+from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.python.decorators import flow, gold, silver, streaming_table, view
+from medallion_assets.python.expectations import (
     expect,
     expect_all,
     expect_all_or_drop,
@@ -13,12 +18,7 @@ from medallion_assets.expectations import (
     expect_table,
     expect_unique,
 )
-from medallion_assets.landing import Files, bronze
-from medallion_assets.orchestration.alerts import Alert, Alerts
-from medallion_assets.orchestration.definitions import definitions
-from medallion_assets.sql import load_sql
-from medallion_assets.tables import Table
-from medallion_assets.testing import try_table
+from medallion_assets.python.files import Files, bronze
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import column
 

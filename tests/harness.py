@@ -17,7 +17,7 @@ import medallion_assets as ma
 from medallion_assets.cli.main import main
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.running import execute
-from medallion_assets.pipeline import Pipeline
+from medallion_assets.model.graph import Pipeline
 from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
 from medallion_resources.delta.lake import Lake

@@ -10,7 +10,7 @@ from deltalake import write_deltalake
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.maintenance import maintain
+from medallion_assets.operations.maintain import maintain
 
 
 def append(yard, name, *numbers, **settings):

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import failed, result, silver
-from medallion_assets.fingerprint import of_function
+from medallion_assets.python.code_fingerprint import of_function
 
 
 def statuses(outcomes):

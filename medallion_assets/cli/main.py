@@ -15,10 +15,11 @@ import dagster as dg
 from rich import box
 from rich.table import Table
 
-from medallion_assets import checking, maintenance
 from medallion_assets.cli import summary
 from medallion_assets.cli.opening import Opened, open_pipeline
 from medallion_assets.cli.running import execute
+from medallion_assets.operations.check import check_pipeline
+from medallion_assets.operations.maintain import maintain as maintain_tables
 from medallion_assets.orchestration.project import Project
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality.errors import DefinitionError, QualityError
@@ -135,7 +136,7 @@ def check(opened: Opened, settings: Settings) -> int:
     wrong = 0
     for project in opened.projects:
         lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
-        for found in checking.check(project.pipeline, lake, engine, made):
+        for found in check_pipeline(project.pipeline, lake, engine, made):
             wrong += bool(found.error)
             line = found.error or f"{found.table}: " + (f"checked in part: {found.partly}" if found.partly else "ok")
             summary.console(stderr=bool(found.error)).print(
@@ -191,7 +192,7 @@ def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str],
 def maintain(opened: Opened, settings: Settings) -> int:
     """Compact small files, checkpoint, and remove expired and never-committed files."""
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
-    results = [each for p in opened.projects for each in maintenance.maintain(p.pipeline, p.lake(settings["lake"]))]
+    results = [each for p in opened.projects for each in maintain_tables(p.pipeline, p.lake(settings["lake"]))]
     for name, result in results:
         cells = (
             ("", "", f"failed: {result}")
@@ -216,7 +217,7 @@ def maintain(opened: Opened, settings: Settings) -> int:
 def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
     from medallion_assets.cli.results import show_json, show_table
-    from medallion_assets.sql.console import Console, explained
+    from medallion_assets.operations.console import Console, explained
 
     session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
     last = None

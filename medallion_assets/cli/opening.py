@@ -9,10 +9,10 @@ from pathlib import Path
 
 import dagster as dg
 
+from medallion_assets.lakeflow import load_sql
+from medallion_assets.model.origin import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.project import Project, ProjectResource
-from medallion_assets.origin import raised_at
-from medallion_assets.sql import load_sql
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage import Place
 

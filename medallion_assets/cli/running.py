@@ -10,9 +10,9 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.cli.opening import Opened
+from medallion_assets.model.graph import Node
 from medallion_assets.orchestration.jobs import keys_of
 from medallion_assets.orchestration.project import Project, observer, read_request
-from medallion_assets.pipeline import Node
 from medallion_assets.refresh.outcome import Outcome
 from medallion_quality.errors import DefinitionError
 

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from medallion_assets.builtin_checks import FILES_LOADED
 from medallion_assets.cli.running import Finished
-from medallion_assets.pipeline import Node
+from medallion_assets.model.builtin_checks import FILES_LOADED
+from medallion_assets.model.graph import Node
 from medallion_assets.refresh.outcome import Outcome
 from medallion_quality.rules import Notice, Result
 

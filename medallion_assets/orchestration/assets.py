@@ -7,13 +7,14 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField, StructType
 
+from medallion_assets.model.graph import Node
+from medallion_assets.model.tables import Table, asset_key
+from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.project import Project, Session
-from medallion_assets.pipeline import Node
-from medallion_assets.refresh import freshness, gate, inputs, progress
+from medallion_assets.refresh import gate, inputs, progress
 from medallion_assets.refresh.outcome import Outcome
 from medallion_assets.refresh.state import state_of
-from medallion_assets.tables import Table, asset_key
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot

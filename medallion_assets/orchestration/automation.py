@@ -7,14 +7,16 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.builtin_checks import FRESH
-from medallion_assets.fingerprint import Fingerprint
+from medallion_assets.model.builtin_checks import FRESH
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node
+from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.assets import FAILURE_NOTE, outside_version
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
-from medallion_assets.pipeline import Node
-from medallion_assets.refresh import freshness, ingestion, progress
+from medallion_assets.refresh import progress
+from medallion_assets.refresh.kinds import loaded as ingestion
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import own_state, state_of
 from medallion_resources.delta.lake import Lake

@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.builtin_checks import FILES_LOADED
-from medallion_assets.fingerprint import Fingerprint
+from medallion_assets.model.builtin_checks import FILES_LOADED
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node
 from medallion_assets.orchestration.project import dagster_name
-from medallion_assets.pipeline import Node
 from medallion_quality.rules import Result
 
 

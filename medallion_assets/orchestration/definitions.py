@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 
 import dagster as dg
 
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.origin import caller
 from medallion_assets.orchestration import automation
 from medallion_assets.orchestration.alerts import Alerts, alert_sensor
 from medallion_assets.orchestration.assets import table_assets
 from medallion_assets.orchestration.jobs import make_jobs
 from medallion_assets.orchestration.project import Project, ProjectResource
 from medallion_assets.orchestration.reading import table_reader
-from medallion_assets.origin import caller
-from medallion_assets.pipeline import Pipeline
 from medallion_quality.errors import DefinitionError
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets import builtin_checks
+from medallion_assets.model import builtin_checks
+from medallion_assets.model.graph import Node
 from medallion_assets.orchestration.assets import EARLIER
 from medallion_assets.orchestration.project import Project
-from medallion_assets.pipeline import Node
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.maintenance import maintain
+from medallion_assets.model.tables import asset_key
+from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.project import Project
-from medallion_assets.tables import asset_key
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.pipeline import Node, Pipeline
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.tables import asset_key
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh, replay_quarantine, withdraw_file
-from medallion_assets.tables import asset_key
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine

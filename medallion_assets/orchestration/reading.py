@@ -5,9 +5,9 @@ from typing import Any
 import dagster as dg
 from pyspark.sql import DataFrame
 
+from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
 from medallion_assets.refresh import inputs
-from medallion_assets.tables import asset_key
 
 
 class TableReader(dg.IOManager):

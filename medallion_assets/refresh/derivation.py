@@ -8,16 +8,19 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets import builtin_checks as checks
-from medallion_assets.refresh import evolution, file_types, gate, inputs, judgement, keyed, quarantine, tally
-from medallion_assets.refresh.branches import Part
+from medallion_assets.lineage.branches import Part
+from medallion_assets.lineage.trace import POSITION, TRACE
+from medallion_assets.model import builtin_checks as checks
+from medallion_assets.model.builtin_checks import UNMATCHED
+from medallion_assets.model.tables import FileTypes, Flow, Probe
+from medallion_assets.quarantine import rows as quarantine
+from medallion_assets.refresh import evolution, file_types, gate, inputs, judgement, tally
 from medallion_assets.refresh.evaluation import Entry, Evaluation
 from medallion_assets.refresh.judgement import Stage
+from medallion_assets.refresh.kinds import keyed
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.progress import Plan, edited_parts
 from medallion_assets.refresh.state import state_of
-from medallion_assets.tables import FileTypes, Flow, Probe
-from medallion_assets.transform import TRACE, UNMATCHED
 from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.table_rules import judge_table
 from medallion_resources.delta.increments import Increment
@@ -79,7 +82,7 @@ class Derivation:
         judged = judgement.judge(parts, rules, self.whole, table.versions)
         judged = judgement.settle_uniqueness(self.update, self.run.engine, judged, self.stored)
         carry = [b.row_id for b in judged.branches if self._replaying or b.treatment.joins]
-        carry += [inputs.POSITION] if self._ordered else []
+        carry += [POSITION] if self._ordered else []
         partition_by = () if table.versions else evolution.partition_columns(self.node, judged.columns.fields)
         self.stages.append(judgement.stage(self.update, self.run.engine, judged, partition_by, carry))
         return [result for stage in self.stages for result in tally.tally(stage)]

@@ -12,13 +12,13 @@ from typing import Any, Protocol
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from medallion_assets.pipeline import Node, Read, batch_dependent
+from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.lineage.plans import Treatment, mark, treatment
+from medallion_assets.lineage.trace import TRACE, traced
+from medallion_assets.model.builtin_checks import UNMATCHED
+from medallion_assets.model.graph import Node, Read, batch_dependent
+from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.refresh import file_types
-from medallion_assets.refresh.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.refresh.inputs import traced
-from medallion_assets.tables import FileTypes, Flow, Probe, View
-from medallion_assets.transform import TRACE, UNMATCHED
-from medallion_quality.plans import Treatment, mark, treatment
 from medallion_quality.rules import Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.increments import Increment

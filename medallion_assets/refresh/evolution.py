@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.pipeline import Node
+from medallion_assets.model.graph import Node
 from medallion_assets.refresh import gate
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.state import state_of

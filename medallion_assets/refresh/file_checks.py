@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from medallion_assets import builtin_checks as checks
-from medallion_assets.pipeline import Node
+from medallion_assets.model import builtin_checks as checks
+from medallion_assets.model.graph import Node
 from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.state import Loads
 from medallion_quality.rules import Result

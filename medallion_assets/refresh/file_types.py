@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow.compute as pc
 from pyspark.sql import types as T
 
+from medallion_assets.model.tables import FileTypes
 from medallion_assets.refresh.state import state_of
-from medallion_assets.tables import FileTypes
 from medallion_quality.contract import Column, Contract, unconverted
 from medallion_quality.inference import plain_type
 from medallion_quality.rules import Expectation, Rule

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from medallion_assets.pipeline import Node
+from medallion_assets.model.graph import Node
 from medallion_assets.refresh import history
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.samples import as_json

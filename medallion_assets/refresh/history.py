@@ -5,9 +5,9 @@ import datetime as dt
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from medallion_assets.pipeline import Node
+from medallion_assets.model.graph import Node
+from medallion_assets.model.tables import HISTORY_SCHEMA
 from medallion_assets.refresh.outcome import Outcome, Run
-from medallion_assets.tables import HISTORY_SCHEMA
 from medallion_quality.rules import Notice
 from medallion_resources.delta.update import Update, Write
 

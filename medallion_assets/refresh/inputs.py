@@ -2,13 +2,13 @@
 
 import itertools
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.lineage.trace import LANDED, POSITION, traced
 from medallion_assets.refresh.state import state_of
-from medallion_assets.transform import TRACE
-from medallion_quality.spelling import INTERNAL, identifier
+from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import BATCH, ROW, Increment
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.engine import Engine
@@ -16,8 +16,6 @@ from medallion_resources.errors import SourceRewritten
 from medallion_resources.frames import union
 from medallion_resources.landing.names import INGESTED_AT
 
-POSITION = f"{INTERNAL}position"
-LANDED = f"{INTERNAL}landed"
 _HIDDEN = "medallion.hidden"
 
 
@@ -32,24 +30,6 @@ def shown(schema: T.StructType) -> T.StructType:
 
 def whole(engine: Engine, snapshot: Snapshot) -> DataFrame:
     return snapshot.read(engine).select(*map(identifier, shown(snapshot.schema).names))
-
-
-def traced(
-    frame: DataFrame,
-    names: list[str] | None = None,
-    row_id: Column | None = None,
-    position: Column | None = None,
-    landed: Column | None = None,
-) -> DataFrame:
-    """Add the trace: the row itself, an id, and when and in which position it arrived."""
-    columns = [F.col(identifier(name)) for name in names or frame.columns]
-    trace = F.struct(
-        F.struct(*columns).alias("source"),
-        (F.monotonically_increasing_id() if row_id is None else row_id).alias("id"),
-        (F.lit(0).cast("long") if landed is None else landed).alias("landed"),
-        (F.lit(None).cast("long") if position is None else position).alias("position"),
-    )
-    return frame.select(*columns, trace.alias(TRACE))
 
 
 def followed(engine: Engine, snapshot: Snapshot, increment: Increment, ordered: bool) -> DataFrame:

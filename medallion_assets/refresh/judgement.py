@@ -9,10 +9,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.refresh.branches import BRANCH, Branch, Part, storable
-from medallion_assets.refresh.inputs import LANDED, POSITION
+from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
+from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
 from medallion_assets.refresh.outcome import Refused
-from medallion_assets.transform import TRACE
 from medallion_quality import conditions, keys
 from medallion_quality.contract import Contract, unconverted
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from medallion_assets.pipeline import Pipeline
+from medallion_assets.model.graph import Pipeline
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from medallion_assets.fingerprint import Fingerprint
-from medallion_assets.pipeline import Node, Read
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node, Read
+from medallion_assets.model.tables import Flow
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.state import Definition, Progress, State, StoredKind, Stream, state_of
-from medallion_assets.tables import Flow
 from medallion_resources.delta.increments import Cursor, Increment, changed, unread
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from medallion_assets.refresh.branches import Branch
+from medallion_assets.lineage.branches import Branch
 from medallion_assets.refresh.judgement import UNCONVERTED, Stage
 from medallion_assets.refresh.samples import as_json, plain, python_value
 from medallion_quality.hints import hint

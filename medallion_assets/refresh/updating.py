@@ -7,15 +7,15 @@ from deltalake.exceptions import DeltaError
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
-from medallion_assets.origin import raised_at
-from medallion_assets.pipeline import Node
+from medallion_assets.model.graph import Node
+from medallion_assets.model.origin import raised_at
+from medallion_assets.operations.withdraw import withdraw
+from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh import gate, history, progress
 from medallion_assets.refresh.derivation import derive
-from medallion_assets.refresh.ingestion import ingest
+from medallion_assets.refresh.kinds.loaded import ingest
 from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
-from medallion_assets.refresh.replay import replay
 from medallion_assets.refresh.state import StoredKind, own_state
-from medallion_assets.refresh.withdrawal import withdraw
 from medallion_quality.errors import DefinitionError, ShapeError, engine_message, is_syntax_error
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, ResourceError, SourceRewritten

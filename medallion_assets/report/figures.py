@@ -8,10 +8,11 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from medallion_assets.pipeline import Node, Pipeline
-from medallion_assets.refresh import gate, inputs, quarantine
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.quarantine import rows as quarantine
+from medallion_assets.refresh import gate, inputs
 from medallion_assets.refresh.history import RULE_RESULTS
-from medallion_assets.refresh.keyed import changes_name
+from medallion_assets.refresh.kinds.keyed import changes_name
 from medallion_assets.refresh.samples import plain, python_value
 from medallion_quality.rules import Notice
 from medallion_resources.delta.lake import Lake

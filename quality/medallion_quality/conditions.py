@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError, engine_message, nearest
-from medallion_quality.plans import plan_text
+from medallion_quality.plan_text import plan_text
 from medallion_quality.rules import ColumnRule, Expectation
 from medallion_quality.spelling import identifier, type_name, visible
 

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import Yard, silver
-from medallion_assets.maintenance import maintain
+from medallion_assets.operations.maintain import maintain
 from medallion_assets.refresh.updating import refresh
 
 ROWS = 6

@@ -8,7 +8,7 @@ import pytest
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.pipeline import Pipeline
+from medallion_assets.model.graph import Pipeline
 
 PIPELINE = Path(__file__).parent / "project" / "pipeline.py"
 

@@ -7,7 +7,7 @@ import weakref
 
 from pydantic import TypeAdapter
 
-from medallion_assets.pipeline import Node
+from medallion_assets.model.graph import Node
 from medallion_assets.refresh.state import format_1
 from medallion_assets.refresh.state.fields import Definition, Loads, Progress, Shape, State, StoredKind, Stream
 from medallion_resources.delta.manifests import Manifest

@@ -7,7 +7,7 @@ means, needs a new format and a migration. Times are in microseconds since 1970.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from medallion_assets.tables import Table
+from medallion_assets.model.tables import Table
 from medallion_quality.rules import Result
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.landing.ledger import Delivery

@@ -8,10 +8,10 @@ import dataclasses
 import re
 from typing import Any
 
-from medallion_assets.fingerprint import Fingerprint
-from medallion_assets.pipeline import Node
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node
+from medallion_assets.model.tables import FileTypes
 from medallion_assets.refresh.state.fields import Definition, State, StoredKind
-from medallion_assets.tables import FileTypes
 from medallion_quality.contract import Column, Contract
 from medallion_quality.options import Options
 from medallion_quality.rules import ColumnRule, Expectation, Reference, TableRule, Tolerance, Unique

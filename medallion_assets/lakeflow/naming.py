@@ -1,0 +1,36 @@
+"""Table names as SQL writes them."""
+
+from collections.abc import Sequence
+
+from medallion_assets.model.origin import Origin
+from medallion_assets.model.tables import qualified
+from medallion_quality.errors import DefinitionError
+
+
+class Naming:
+    """One part is in the default schema, as is `LIVE.name`. A leading catalog stands for the lake."""
+
+    def __init__(self, schema: str) -> None:
+        self._schema = schema
+        self._catalogs: dict[str, tuple[str, Origin]] = {}
+
+    def resolve(self, parts: Sequence[str], origin: Origin) -> str:
+        lowered = [part.lower() for part in parts]
+        if len(parts) > 3 or any("." in part for part in parts):
+            raise DefinitionError(
+                f"{origin}: {'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
+            )
+        try:
+            name = qualified(
+                ".".join(lowered[1:] if len(parts) == 2 and lowered[0] == "live" else lowered[-2:]), self._schema
+            )
+        except DefinitionError as error:
+            raise DefinitionError(f"{origin}: {error}") from None
+        if len(parts) == 3:
+            catalog, first = self._catalogs.setdefault(name, (lowered[0], origin))
+            if catalog != lowered[0]:
+                raise DefinitionError(
+                    f"{origin}: {name} is in the catalog {lowered[0]} here, and in {catalog} at {first}. "
+                    "Every catalog stands for the one lake, so give the tables different names."
+                )
+        return name

@@ -1,0 +1,123 @@
+"""A query's rows, converted by the contract, with what quarantine will need to know about each."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_assets.lineage.plans import Treatment
+from medallion_assets.lineage.source_rows import SourceRow
+from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
+from medallion_quality.contract import Contract
+from medallion_quality.errors import DefinitionError
+from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+
+OUTPUT = "output"
+BRANCH = f"{INTERNAL}branch"
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The rows that entered a flow at `source_key`, as they are at `output_key`: a view's read, or the flow's end."""
+
+    number: int
+    flow: str
+    source_key: str | None
+    output_key: str
+    treatment: Treatment
+    whole: bool = False
+    source_row: SourceRow = field(default_factory=SourceRow)
+
+    @property
+    def traced(self) -> bool:
+        return bool(self.source_row.fields)
+
+    @property
+    def carried(self) -> dict[str, str]:
+        """The source row travels as loose columns: a struct would be built and copied for every row, bad or not."""
+        return {name: f"{INTERNAL}raw_{self.number}_{n}" for n, name in enumerate(self.source_row.names)}
+
+    @property
+    def source(self) -> str:
+        return f"{INTERNAL}source_{self.number}"
+
+    @property
+    def output(self) -> str:
+        return f"{INTERNAL}output_{self.number}"
+
+    @property
+    def row_id(self) -> str:
+        return f"{INTERNAL}id_{self.number}"
+
+    @property
+    def holds_source(self) -> bool:
+        return self.traced and self.source_key is not None and not self.treatment.multiplies
+
+    @property
+    def may_hold_output(self) -> bool:
+        """A join can make several rows of one, which is known only when they are counted."""
+        return not self.holds_source or self.treatment.joins
+
+
+@dataclass(frozen=True)
+class Part:
+    frame: DataFrame
+    branch: Branch
+    contract: Contract | None
+    respell: Callable[[str], str]
+
+
+def prepare(
+    frame: DataFrame,
+    branch: Branch,
+    contract: Contract | None,
+    respell: Callable[[str], str],
+    keep_others: bool = False,
+) -> Part:
+    names = visible(frame.columns)
+    if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
+        raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
+    labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
+    if TRACE in frame.columns:
+        trace = F.col(TRACE)
+        branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
+        labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"]}
+        labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
+    frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
+    if branch.may_hold_output:
+        fields = [frame.schema[name] for name in names]
+        values = [F.col(identifier(f.name)).cast(storable(f)).alias(f.name) for f in fields]
+        frame = frame.withColumn(branch.output, F.struct(*values))
+    if contract:
+        frame = contract.apply(frame, respell, keep_others)
+    return Part(frame, branch, contract, respell)
+
+
+def storable(field: T.StructField) -> T.DataType:
+    """The type that Delta stores a column as. A column of bare NULLs has none of its own."""
+
+    def stored(kind: T.DataType) -> T.DataType:
+        match kind:
+            case T.NullType() | T.StringType() | T.VarcharType() | T.CharType():
+                return T.StringType()
+            case T.ArrayType():
+                return T.ArrayType(stored(kind.elementType))
+            case T.MapType():
+                return T.MapType(stored(kind.keyType), stored(kind.valueType))
+            case T.StructType():
+                return T.StructType([T.StructField(member.name, stored(member.dataType)) for member in kind])
+            case (
+                T.NumericType()
+                | T.BooleanType()
+                | T.BinaryType()
+                | T.DateType()
+                | T.TimestampType()
+                | T.TimestampNTZType()
+            ):
+                return kind
+        raise DefinitionError(f"its column {field.name!r} is {type_name(kind)}, which cannot be stored. Cast it.")
+
+    return stored(field.dataType)

@@ -1,0 +1,29 @@
+"""The trace: a hidden struct column that follows a row through a query, with the source row that it came from."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from medallion_quality.spelling import INTERNAL, identifier
+
+TRACE = f"{INTERNAL}trace"
+# When a row arrived, and its position among those that arrived with it.
+LANDED = f"{INTERNAL}landed"
+POSITION = f"{INTERNAL}position"
+
+
+def traced(
+    frame: DataFrame,
+    names: list[str] | None = None,
+    row_id: Column | None = None,
+    position: Column | None = None,
+    landed: Column | None = None,
+) -> DataFrame:
+    """Add the trace: the row itself, an id, and when and in which position it arrived."""
+    columns = [F.col(identifier(name)) for name in names or frame.columns]
+    trace = F.struct(
+        F.struct(*columns).alias("source"),
+        (F.monotonically_increasing_id() if row_id is None else row_id).alias("id"),
+        (F.lit(0).cast("long") if landed is None else landed).alias("landed"),
+        (F.lit(None).cast("long") if position is None else position).alias("position"),
+    )
+    return frame.select(*columns, trace.alias(TRACE))

@@ -1,0 +1,120 @@
+"""What decides a table's rows, spelled out as JSON to be fingerprinted.
+
+Lakes store these fingerprints, so the spellings here are part of the stored format: one that changes makes every table
+look edited. A setting at its default is left out, so that adding a setting changes no table that does not use it.
+"""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.tables import FileTypes, Flow, Table, View
+from medallion_quality.contract import Column, Contract
+from medallion_quality.options import Options
+from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Tolerance, Unique
+from medallion_quality.versions import Selection, Versions
+from medallion_resources.landing.source import Source
+
+
+def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
+    """One for each part of the definition, by the name that messages call it."""
+    flows = [*table.flows, *(view.flow for view in views)]
+    spelled = {
+        "time zone": timezone,
+        "code version": table.asset_arguments.get("code_version"),
+        "files": table.source and _settings(dataclasses.replace(table.source, base="")),
+        "kind": {"incremental": table.incremental, "keys": _versions(table.versions)},
+        "partitions": table.partition_by,
+        "contract": _contract(table.contract),
+        "rules": {"rules": [_rule(rule) for rule in table.rules], "tolerance": _tolerance(table.tolerance)},
+        "inputs": [_inputs(flow) for flow in flows],
+        "views": [_view(view) for view in views],
+    }
+    parts = {name: Fingerprint.of(json.dumps(value, sort_keys=True)) for name, value in spelled.items()}
+    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows))}
+
+
+def _settings(settings: Source | Options) -> dict[str, Any]:
+    """Those that differ from their defaults. The fields have the documented names, which no release changes."""
+    given = {}
+    for field in dataclasses.fields(settings):
+        if getattr(settings, field.name) != field.default:
+            given[field.name] = getattr(settings, field.name)
+    return given
+
+
+def _inputs(flow: Flow) -> dict[str, Any]:
+    return {"flow": flow.name, "reads": [{"name": each.name, "stream": each.stream} for each in flow.inputs]}
+
+
+def _view(view: View) -> dict[str, Any]:
+    contract = _file_types(view.contract) if isinstance(view.contract, FileTypes) else _contract(view.contract)
+    return {"contract": contract, "rules": [_rule(rule) for rule in view.rules]}
+
+
+def _file_types(types: FileTypes) -> dict[str, Any]:
+    return {
+        "rule": _rule(types.rule),
+        "declared": [{"name": field.name, "type": field.dataType.jsonValue()} for field in types.declared],
+        "only_declared": types.only_declared,
+        "infer": types.infer,
+        "json": types.json,
+        "frozen": types.frozen,
+    }
+
+
+def _contract(contract: Contract | None) -> dict[str, Any] | None:
+    if contract is None:
+        return None
+    return {
+        "columns": [_column(column) for column in contract.columns],
+        "rules": [_rule(rule) for rule in contract.rules],
+        "trim": contract.trim,
+    }
+
+
+def _column(column: Column) -> dict[str, Any]:
+    return {
+        "name": column.name,
+        "type": None if column.kind is None else column.kind.jsonValue(),
+        "nullable": column.nullable,
+        "required": column.required,
+        "settings": _settings(column.options),
+    }
+
+
+def _rule(rule: Rule) -> dict[str, Any]:
+    spelled: dict[str, Any] = {"name": rule.name, "action": rule.action, "tolerance": _tolerance(rule.tolerance)}
+    match rule:
+        case Expectation():
+            spelled["condition"] = rule.condition
+        case Unique():
+            spelled["unique"] = rule.columns
+        case Reference():
+            spelled["reference"] = {"columns": rule.columns, "table": rule.table, "to": rule.to}
+        case TableRule():
+            spelled["aggregate"] = {"own": rule.aggregate, "table": rule.table, "other": rule.other_aggregate}
+    return spelled
+
+
+def _tolerance(tolerance: Tolerance | None) -> int | float | None:
+    return tolerance.limit if tolerance else None
+
+
+def _versions(versions: Versions | None) -> dict[str, Any] | None:
+    if versions is None:
+        return None
+    return {
+        "keys": versions.keys,
+        "sequence_by": versions.sequence_by,
+        "scd_type": versions.scd_type,
+        "delete_when": versions.delete_when,
+        "stored": _selection(versions.stored),
+        "tracked": _selection(versions.tracked),
+    }
+
+
+def _selection(selection: Selection) -> dict[str, Any]:
+    return {"except" if selection.excluded else "only": selection.names}

@@ -1,0 +1,267 @@
+"""The graph of a set of tables: what each reads, in which order they run, and which checks they have."""
+
+import graphlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from medallion_assets.model import builtin_checks, definition
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.tables import Flow, Input, Table, View
+from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.plan_text import reads_clock
+from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
+
+
+@dataclass(frozen=True)
+class Read:
+    """One input of a flow, resolved. `key` tells apart two reads of one name in that flow."""
+
+    name: str
+    key: str
+    stream: bool
+    view: View | None = None
+    inputs: tuple["Read", ...] = ()
+
+    def walk(self) -> Iterator["Read"]:
+        yield self
+        for read in self.inputs:
+            yield from read.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A table with everything that follows from its place in the pipeline."""
+
+    table: Table
+    reads: dict[Flow, tuple[Read, ...]]
+    quarantine_name: str
+    timezone: str
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    def all_reads(self, flow: Flow | None = None) -> list[Read]:
+        return [r for f, reads in self.reads.items() if flow in (None, f) for read in reads for r in read.walk()]
+
+    def streams(self, flow: Flow | None = None) -> list[Read]:
+        return [read for read in self.all_reads(flow) if read.stream and not read.view]
+
+    @cached_property
+    def views(self) -> list[View]:
+        return list(dict.fromkeys(read.view for read in self.all_reads() if read.view))
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """Tables whose every change is a reason to check this one again."""
+        return [rule.table for rule in self.table.rules if isinstance(rule, TableRule) and rule.table]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        referred = [rule.table for rule in self.table.rules if isinstance(rule, Reference)]
+        after = [dep.name for dep in self.table.asset_arguments.get("deps", ()) if isinstance(dep, Table)]
+        return list(
+            dict.fromkeys([*(r.name for r in self.all_reads() if not r.view), *referred, *self.compared, *after])
+        )
+
+    @cached_property
+    def view_rules(self) -> dict[View, tuple[Rule, ...]]:
+        """A view's rule keeps its name here, unless that is taken."""
+        names = Counter(
+            rule.name for rules in (self.table.all_rules, *(v.all_rules for v in self.views)) for rule in rules
+        )
+        return {
+            view: tuple(
+                replace(rule, name=f"{view.name.partition('.')[2]}_{rule.name}") if names[rule.name] > 1 else rule
+                for rule in view.all_rules
+            )
+            for view in self.views
+        }
+
+    @cached_property
+    def checks(self) -> dict[str, Rule]:
+        flows = [*self.table.flows, *(view.flow for view in self.views)]
+        probed = {rule.name: rule for flow in flows for rule in flow.query.checks}
+        joins = any(not read.stream for flow in self.reads if not flow.once for read in self.all_reads(flow))
+        rules = [
+            *(rule for rules in self.view_rules.values() for rule in rules),
+            *self.table.all_rules,
+            *probed.values(),
+            *builtin_checks.of_table(self.table, joins),
+        ]
+        checks: dict[str, Rule] = {}
+        for rule in rules:
+            if (first := checks.setdefault(rule.name, rule)) is not rule or rules.count(rule) > 1:
+                places = " and ".join(each.where or "a built-in check" for each in (first, rule))
+                raise DefinitionError(f"{self.name} has two rules named {rule.name!r} ({places}). Rename one.")
+        return checks
+
+    @cached_property
+    def quarantine(self) -> str | None:
+        return self.quarantine_name if any(rule.action == "drop" for rule in self.checks.values()) else None
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, Fingerprint]:
+        return definition.fingerprints(self.table, self.views, self.timezone)
+
+    @cached_property
+    def definition(self) -> dict[str, str]:
+        """A digest for each part of what decides the table's rows. What only describes them is left out."""
+        return {part: fingerprint.digest for part, fingerprint in self._fingerprints.items()}
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """The whole definition as one digest."""
+        clocked = any(
+            reads_clock(rule.text) for rule in self.checks.values() if isinstance(rule, Expectation | TableRule)
+        )
+        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", clocked))
+
+
+class Pipeline:
+    """Refuses a wrong graph when it is made. Tables that are only mentioned as inputs belong to it too."""
+
+    def __init__(self, definitions: Iterable[object], timezone: str = "UTC") -> None:
+        self.timezone = timezone
+        self._defined: dict[str, Table | View] = {}
+        self._collect(definitions)
+        tables = [each for each in self._defined.values() if isinstance(each, Table)]
+        nodes = {table.name: self._node(table) for table in tables}
+        self.quarantines = {node.quarantine: node for node in nodes.values() if node.quarantine}
+        self._parents = {
+            name: [self.quarantines[i].name if i in self.quarantines else i for i in node.inputs]
+            for name, node in nodes.items()
+        }
+        try:
+            order = list(graphlib.TopologicalSorter(self._parents).static_order())
+        except graphlib.CycleError as error:
+            raise DefinitionError(
+                f"These tables read each other in a circle: {' -> '.join(error.args[1])}. To keep a row out of a table "
+                "that has it already, use ma.expect_unique or keys=; to see all rows at once, incremental=False."
+            ) from None
+        self.nodes = {name: nodes[name] for name in order if name in nodes}
+        self.external = [name for name in order if name not in nodes]
+        for node in self.nodes.values():
+            self._require_streamable(node)
+
+    def find(self, name: str) -> Node:
+        """The table that a user means: by its full name, its quarantine's, or the last part if only one has it."""
+        wanted = name.lower().replace("/", ".")
+        matches = [node for full, node in self.nodes.items() if wanted in (full, full.partition(".")[2])]
+        matches = matches or [node for full, node in self.quarantines.items() if wanted == full]
+        if len(matches) > 1:
+            raise DefinitionError(
+                f"{name!r} could be {' or '.join(node.name for node in matches)}. Give the full name."
+            )
+        if not matches:
+            raise DefinitionError(f"The pipeline has no table {name!r}. {nearest(name, self.nodes)}")
+        return matches[0]
+
+    def parents(self, name: str) -> list[str]:
+        return self._parents[name]
+
+    def downstream(self, names: Iterable[str]) -> list[str]:
+        """These tables and all that depend on them, in the order that they run."""
+        reached = set(names)
+        for name in self.nodes:
+            if reached.intersection(self._parents[name]):
+                reached.add(name)
+        return [name for name in self.nodes if name in reached]
+
+    def stream_readers(self, name: str) -> list[Node]:
+        return [node for node in self.nodes.values() if any(read.name == name for read in node.streams())]
+
+    def needs_arrival_order(self, name: str) -> bool:
+        """Whether a unique rule on this table, or downstream, has to know which of its rows came first."""
+        return any(isinstance(r, Unique) for each in self.downstream([name]) for r in self.nodes[each].table.all_rules)
+
+    def _collect(self, definitions: Iterable[object]) -> None:
+        waiting = list(definitions)[::-1]
+        while waiting:
+            each = waiting.pop()
+            if isinstance(each, list | tuple):
+                waiting += each[::-1]
+                continue
+            if not isinstance(each, Table | View):
+                raise DefinitionError(
+                    f"ma.definitions takes tables and views, and got {each!r}. Decorate a function with @ma.silver or "
+                    "@ma.gold; add Dagster's own definitions with Definitions.merge."
+                )
+            if (known := self._defined.get(each.name)) is None:
+                self._defined[each.name] = each
+                flows = each.flows if isinstance(each, Table) else (each.flow,)
+                waiting += [i.source for flow in flows for i in flow.inputs if not isinstance(i.source, str)]
+                waiting += each.needs if isinstance(each, Table) else ()
+            elif known is not each:
+                places = [item.origin if isinstance(item, Table) else item.flow.origin for item in (known, each)]
+                raise DefinitionError(f"{each.name} is defined twice ({places[0]} and {places[1]}). Rename one.")
+
+    def _node(self, table: Table) -> Node:
+        for name, count in Counter(flow.name for flow in table.flows).items():
+            if count > 1:
+                raise DefinitionError(f"{table} has two flows named {name!r}. Rename one.")
+        for rule in table.all_rules:
+            if (
+                table.versions
+                and isinstance(rule, Unique)
+                and rule.action == "drop"
+                and not table.versions.implies(rule.columns)
+            ):
+                raise DefinitionError(
+                    f"{table} has keys, so no row is the first for {rule} to keep. Make it warn or fail."
+                )
+        reads = {}
+        for flow in table.flows:
+            seen: Counter[tuple[str, bool]] = Counter()
+            reads[flow] = tuple(self._read(each, table.incremental, seen, ()) for each in flow.inputs)
+        quarantine = f"{table.name}_quarantine"
+        while quarantine in self._defined:
+            quarantine += "_auto"
+        return Node(table, reads, quarantine, self.timezone)
+
+    def _read(self, given: Input, streaming: bool, seen: Counter[tuple[str, bool]], within: tuple[str, ...]) -> Read:
+        stream = streaming and given.stream
+        seen[given.name, stream] += 1
+        key = f"{given.name}#{seen[given.name, stream]}" + ("" if stream else " whole")
+        view = self._defined.get(given.name)
+        if not isinstance(view, View):
+            return Read(given.name, key, stream)
+        if view.name in within:
+            raise DefinitionError(f"These views read each other in a circle: {' -> '.join((*within, view.name))}.")
+        if odd := next((rule for rule in view.all_rules if not isinstance(rule, Expectation)), None):
+            raise DefinitionError(f"{view.name} is a view, which has no stored rows, so put {odd} on a table.")
+        streams = any(each.stream for each in view.flow.inputs)
+        if stream and not streams:
+            raise DefinitionError(f"{view.name} ({view.flow.origin}) is read as a stream, but reads no STREAM itself.")
+        if streaming and streams and not stream and not view.flow.function:
+            raise DefinitionError(f"{view.name} ({view.flow.origin}) reads a stream, so read it as STREAM too.")
+        inputs = tuple(self._read(each, stream, seen, (*within, view.name)) for each in view.flow.inputs)
+        return Read(view.name, key, stream, view, inputs)
+
+    def _require_streamable(self, node: Node) -> None:
+        for flow in node.reads:
+            whole = {read.name for read in node.all_reads(flow) if not read.stream}
+            for read in node.streams(flow):
+                source = self.nodes.get(read.name) or self.quarantines.get(read.name)
+                if source and not (source.table.appends_only and read.name == source.name):
+                    kind = (
+                        "a quarantine"
+                        if read.name != source.name
+                        else "keyed"
+                        if source.table.versions
+                        else "recomputed"
+                    )
+                    raise batch_dependent(
+                        node.table, f"takes new rows from {read.name}, which is {kind} and changes its rows"
+                    )
+                if read.name in whole:
+                    raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def batch_dependent(table: Table, problem: str) -> DefinitionError:
+    return DefinitionError(
+        f"{table} {problem}, so its rows would depend on how files were batched. "
+        "Use incremental=False (in SQL, a MATERIALIZED VIEW) to recompute it from whole inputs."
+    )

@@ -1,0 +1,50 @@
+"""Which line of a user's code made a definition, or raised an error."""
+
+import inspect
+import re
+import sysconfig
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyspark
+
+import medallion_quality
+import medallion_resources
+
+_OURS = tuple(
+    f"{folder}/" for folder in (Path(__file__).parents[1], *medallion_quality.__path__, *medallion_resources.__path__)
+)
+_LIBRARIES = (*_OURS, f"{sysconfig.get_path('stdlib')}/", f"{Path(pyspark.__file__).parent}/", "<frozen")
+
+
+@dataclass(frozen=True)
+class Origin:
+    file: Path
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.line}"
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES) or re.search(r"/(site|dist)-packages/|\.(pxi|pyx)$", file) is not None
+
+
+def caller() -> Origin:
+    """The innermost frame outside this product. Code with no file is placed in the working directory."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    assert frame
+    return Origin(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)
+
+
+def raised_at(error: BaseException) -> Origin | None:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
+    frames = [frame for frame in frames if frame.filename != "<string>"]  # Such as a dataclass's own __init__.
+    return Origin(Path(frames[-1].filename), frames[-1].lineno or 0) if frames else None

@@ -1,0 +1,189 @@
+"""Tables, views and flows as frozen values. The decorators and the SQL loader both make these."""
+
+import datetime as dt
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from dagster import AssetKey
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.origin import Origin
+from medallion_quality.contract import Contract
+from medallion_quality.errors import DefinitionError
+from medallion_quality.rules import Expectation, Rule, Tolerance
+from medallion_quality.versions import Versions
+from medallion_resources.landing.source import Source
+
+Layer = Literal["bronze", "silver", "gold"]
+HISTORY_SCHEMA = "medallion"
+# The name of the flow of a table that has just its own query.
+MAIN_FLOW = "main"
+
+
+def qualified(name: str, default_schema: str) -> str:
+    """`schema.table` in lower case. Both parts become folders, so they may hold nothing that a path gives meaning."""
+    parts = name.lower().split(".") if isinstance(name, str) else []
+    parts = [default_schema.lower(), *parts] if len(parts) == 1 else parts
+    if len(parts) != 2 or not all(re.fullmatch(r"\w[\w-]{0,127}", part) for part in parts):
+        raise DefinitionError(f"{name!r} is not a table name: write table or schema.table, in letters, digits and _.")
+    return ".".join(parts)
+
+
+def asset_key(name: str) -> AssetKey:
+    """Dagster names a step's outputs after their keys, and takes only ASCII there."""
+    return AssetKey(["".join(c if c.isascii() else f"u{ord(c):04x}" for c in part) for part in name.split(".")])
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The rows that a query's own check counts, with an example of each in the string column `value`."""
+
+    check: str
+    rows: DataFrame
+
+
+@dataclass(frozen=True)
+class Derived:
+    frame: DataFrame
+    probes: Sequence[Probe] = ()
+
+
+class Query(Protocol):
+    @property
+    def checks(self) -> Sequence[Rule]:
+        """The warnings that this query's probes feed, other than that for unmatched rows."""
+
+    def fingerprint(self) -> Fingerprint: ...
+
+    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], respell: Callable[[str], str]) -> Derived:
+        """An input may have a trace column. The result has it too if each of its rows can be tied to one such row."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """A table or view, by value or by name. A stream gives only the rows that its reader has not seen."""
+
+    source: "Table | View | str"
+    stream: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.name
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """A query and its inputs. Its name identifies its progress. A flow that runs `once` is a backfill."""
+
+    name: str
+    inputs: tuple[Input, ...]
+    query: Query
+    origin: Origin
+    once: bool = False
+    function: Callable[..., DataFrame] | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
+        if self.function is None:
+            raise TypeError(f"{self.name} is not defined by a Python function")
+        return self.function(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class FileTypes:
+    """The types of a view over landed files: those declared, and for other columns text or what is inferred.
+
+    When `frozen`, columns that the first delivery lacks are left out.
+    """
+
+    rule: Expectation
+    declared: StructType = field(default_factory=StructType)
+    only_declared: bool = False
+    infer: bool = True
+    json: bool = False
+    frozen: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A query that is not stored. Its rules are judged by, and reported on, each table that reads it."""
+
+    name: str
+    flow: Flow
+    contract: Contract | FileTypes | None = None
+    rules: tuple[Rule, ...] = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
+        return self.flow(*args, **kwargs)
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        if isinstance(self.contract, FileTypes):
+            return (self.contract.rule, *self.rules)
+        return (*(self.contract.rules if self.contract else ()), *self.rules)
+
+
+@dataclass(frozen=True)
+class Freshness:
+    """How old the newest data may be: by when it landed, or by a column of the table."""
+
+    max_age: dt.timedelta
+    column: str | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table:
+    """A Delta table and how it is kept: loaded from `source`, or made by `flows`. Calling it calls its function."""
+
+    name: str
+    layer: Layer
+    origin: Origin
+    source: Source | None = None
+    flows: tuple[Flow, ...] = ()
+    incremental: bool = True
+    contract: Contract | None = None
+    rules: tuple[Rule, ...] = ()
+    tolerance: Tolerance | None = None
+    versions: Versions | None = None
+    partition_by: tuple[str, ...] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)
+    description: str | None = None
+    comments: Mapping[str, str] = field(default_factory=dict)
+    freshness: Freshness | None = None
+    allow_full_refresh: bool = True
+    asset_arguments: Mapping[str, Any] = field(default_factory=dict)
+    needs: tuple["Table", ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.name.startswith(f"{HISTORY_SCHEMA}."):
+            raise DefinitionError(f"{self}: the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
+        if self.versions and not self.incremental:
+            raise DefinitionError(f"{self} has keys, so it must be incremental.")
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.origin})"
+
+    def __repr__(self) -> str:
+        return f"<Table {self}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
+        if not self.flows:
+            raise TypeError(f"{self.name} is loaded from files, and has no function to call")
+        return self.flows[0](*args, **kwargs)
+
+    @property
+    def key(self) -> AssetKey:
+        """For a user's own asset to depend on, or to read."""
+        return asset_key(self.name)
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        declared = (*(self.contract.rules if self.contract else ()), *self.rules)
+        return (*declared, self.versions.present) if self.versions else declared
+
+    @property
+    def appends_only(self) -> bool:
+        return self.incremental and self.versions is None

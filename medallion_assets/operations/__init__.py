@@ -1,0 +1,1 @@
+"""What is done to a lake beside refreshing it."""

@@ -1,0 +1,55 @@
+"""Which of a pipeline's tables may be compacted now."""
+
+from collections.abc import Iterator
+
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.refresh import progress
+from medallion_assets.refresh.history import RULE_RESULTS
+from medallion_assets.refresh.kinds.keyed import changes_name
+from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.state import own_state
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.maintenance import Tidied, tidy
+from medallion_resources.errors import STORAGE_ERRORS
+
+
+def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str]]:
+    """Each table with what was done to it, or with why it failed. Tables that it only reads are left alone."""
+    unsettled = False
+    for node in pipeline.nodes.values():
+        for name in filter(
+            None, (node.name, node.quarantine, changes_name(node.name) if node.table.versions else None)
+        ):
+            result = _tidy(lake, name, _reason_to_wait(pipeline, lake, node) if name == node.name else None)
+            yield name, result
+            if isinstance(result, str) and name == node.name:
+                unsettled = True  # It may owe its companions files, which would look as if nobody wanted them.
+                break
+    if not unsettled:
+        yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
+
+
+def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
+    try:
+        tidied = tidy(lake, name, compact=reason_to_wait is None)
+    except STORAGE_ERRORS as error:
+        return " ".join(str(error).split())
+    tidied.note = f"not compacted: {reason_to_wait}" if reason_to_wait else tidied.note
+    return tidied
+
+
+def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
+    """Bronze rows say when they arrived. Of any other table, only its files do."""
+    for reader in [] if node.table.source else pipeline.stream_readers(node.name):
+        if pipeline.needs_arrival_order(reader.name):
+            return f"its files hold the order of arrival that a unique rule at or after {reader.name} needs"
+        try:
+            stored = lake.open(reader.name)
+            plan = progress.plan(lake, reader, own_state(reader, stored))
+            unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
+            behind = stored is not None and (bool(plan.waiting) or (unread and not plan.from_scratch))
+        except (*STORAGE_ERRORS, Refused):
+            behind = True
+        if behind:
+            return f"{reader.name} has not read all its rows yet"
+    return None

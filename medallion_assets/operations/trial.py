@@ -1,0 +1,84 @@
+"""Running one table on literal rows, for users' own tests."""
+
+import datetime as dt
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.tables import Table
+from medallion_assets.refresh import inputs as table_inputs
+from medallion_assets.refresh.outcome import Run
+from medallion_assets.refresh.updating import refresh
+from medallion_quality.errors import DefinitionError
+from medallion_quality.rules import Result
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.landing import names
+from medallion_resources.storage import Place
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`rules` has `passed`, `failed` and `null` by rule. If one failed the update, `error` says so."""
+
+    kept: list[dict[str, Any]]
+    quarantined: list[dict[str, Any]]
+    rules: dict[str, Result]
+    error: str | None
+
+
+def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, timezone: str = "UTC") -> Trial:
+    """Update `table` in a temporary lake, from a list of dicts for each table that it reads or refers to.
+
+    Rows for a bronze input become text, under the column names that bronze would give them.
+    """
+    pipeline = Pipeline([table], timezone)
+    node = pipeline.nodes[table.name]
+    if table.source or len(inputs) != len(node.inputs) or not all(inputs):
+        raise DefinitionError(f"{table} needs a list of rows for each of: {', '.join(node.inputs) or 'nothing'}.")
+    with tempfile.TemporaryDirectory() as folder:
+        lake = Lake(Place(folder))
+        for name, rows in zip(node.inputs, inputs, strict=True):
+            landed = name in pipeline.nodes and pipeline.nodes[name].table.source
+            write_deltalake(lake.place(name).address, _arrow([*map(_as_landed, rows)] if landed else rows))
+        session = Engine(engine or os.environ.get("MEDALLION_ENGINE", "spark"), timezone=timezone)
+        outcome = refresh(Run(pipeline, lake, session, "trial"), node)
+        if outcome.status == "failed" and not outcome.results:
+            raise DefinitionError(outcome.message)
+        return Trial(
+            _rows(lake, node.name),
+            _rows(lake, node.quarantine_name),
+            {result.name: result for result in outcome.results},
+            outcome.message if outcome.status == "failed" else None,
+        )
+
+
+def _as_landed(row: Row) -> Row:
+    now = dt.datetime.now(dt.UTC)
+    provenance = {names.FILE_PATH: "trial.csv", names.FILE_MODIFIED_AT: now, names.INGESTED_AT: now}
+    texts = {names.clean_name(name): None if value in (None, "") else str(value) for name, value in row.items()}
+    return texts | provenance | {name: row[name] for name in names.PROVENANCE if name in row}
+
+
+def _arrow(rows: Sequence[Row]) -> Any:
+    columns = {
+        name: pa.array([row.get(name) for row in rows]) for name in dict.fromkeys(n for row in rows for n in row)
+    }
+    return pa.table(
+        {name: each.cast(pa.string()) if each.type == pa.null() else each for name, each in columns.items()}
+    )
+
+
+def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
+    snapshot = lake.open(name)
+    if snapshot is None:
+        return []
+    return list(snapshot.delta.to_pyarrow_dataset().to_table(table_inputs.shown(snapshot.schema).names).to_pylist())

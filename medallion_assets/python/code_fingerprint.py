@@ -1,0 +1,199 @@
+"""Whether a Python transform would give the same rows as last time, told without running it."""
+
+import ast
+import builtins
+import datetime as dt
+import dis
+import enum
+import functools
+import hashlib
+import importlib.util
+import inspect
+import logging
+import re
+import sys
+import textwrap
+import types
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql.types import DataType
+
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.origin import is_library
+
+# Any other library may read the clock, the environment or a file.
+_PURE = set(
+    "_decimal _functools _json _operator abc builtins calendar collections dataclasses datetime decimal enum "
+    "fractions functools itertools json logging math medallion_assets medallion_quality operator pandera "
+    "pyspark re statistics string textwrap typing unicodedata zoneinfo".split()
+)
+_IMPURE_NAMES = set(
+    "now today utcnow open input read table conf catalog eval exec getattr globals vars __import__".split()
+)
+_PLAIN = (
+    type(None),
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    Decimal,
+    dt.date,
+    dt.time,
+    dt.timedelta,
+    dt.tzinfo,
+    enum.Enum,
+    range,
+)
+
+
+def of_function(function: object) -> Fingerprint:
+    """Covers the function and all of the user's code and constants that it reaches, but no comment or docstring."""
+    # A module may be handed to a helper, so the attributes to look up in it are known only after a first walk.
+    names: frozenset[str] = frozenset()
+    home = str(getattr(function, "__module__", "")).partition(".")[0]
+    while True:
+        walk = _Walk(names, home)
+        walk.value(function)
+        if walk.mentioned <= names:
+            return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.volatile)
+        names |= walk.mentioned
+
+
+class _Walk:
+    """`names` are the attributes to follow in the user's modules. The package `home` is theirs, even if installed."""
+
+    def __init__(self, names: frozenset[str], home: str) -> None:
+        self.parts: list[str] = []
+        self.volatile = False
+        self.mentioned: set[str] = set()
+        self._names = names
+        self._home = home if home not in _PURE else None
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def value(self, value: Any) -> None:
+        if isinstance(value, (*_PLAIN, DataType)):
+            self.parts.append(repr(value))
+        elif id(value) in self._seen:
+            self.parts.append(f"<the same as {self._seen[id(value)][0]}>")
+        elif not isinstance(value, logging.Logger):
+            self._seen[id(value)] = len(self._seen), value  # Holding it keeps its id from being used again.
+            for part in self._parts(value):
+                self.value(part)
+
+    def _parts(self, value: Any) -> list[Any]:
+        match value:
+            case list() | tuple():
+                return [len(value), *value]
+            case set() | frozenset():
+                return [len(value), *sorted(value, key=repr)]
+            case dict():
+                return [len(value), *value.items()]
+            case re.Pattern():
+                return [value.pattern, value.flags]
+            case functools.partial():
+                return [value.func, value.args, value.keywords]
+            case types.MethodType():
+                return [value.__func__, value.__self__]
+            case staticmethod() | classmethod():
+                return [value.__func__]
+            case property():
+                return [value.fget]
+            case types.FunctionType() if not is_library(value.__code__.co_filename) or self._is_home(
+                value.__globals__.get("__name__")
+            ):
+                self._function(value)
+                return []
+            case types.ModuleType() if self._is_own(value.__name__):
+                return [(name, vars(value)[name]) for name in sorted(self._names & vars(value).keys())]
+            case types.ModuleType():
+                return [value.__name__]
+            case type() if self._is_own(value.__module__):
+                members = [(name, member) for name, member in vars(value).items() if _is_declared(name, member)]
+                return [value.__bases__, members]
+        if inner := getattr(value, "__wrapped__", None) or getattr(value, "flows", None):
+            wrapped = [flow.function for flow in inner] if isinstance(inner, tuple) else inner
+            return [wrapped, vars(value).get("returnType")]  # A UDF has one.
+        if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
+            self._is_own(value.__module__ or "")
+            self.volatile |= value.__name__ in _IMPURE_NAMES
+            return [value.__module__, value.__qualname__]
+        if self._is_own(type(value).__module__) and hasattr(value, "__dict__"):
+            return [type(value), vars(value)]
+        self.volatile = True
+        return [type(value).__qualname__]
+
+    def _is_home(self, module: str | None) -> bool:
+        return (module or "").partition(".")[0] == self._home
+
+    def _is_own(self, module: str) -> bool:
+        """Whether a module is the user's. Meeting a library that is not known to be pure is noted."""
+        if module.partition(".")[0] in _PURE:
+            return False
+        if self._is_home(module):
+            return True
+        file = getattr(sys.modules.get(module), "__file__", None)
+        own = not is_library(file) if file else module.partition(".")[0] not in sys.stdlib_module_names
+        self.volatile |= not own
+        return own
+
+    def _function(self, function: types.FunctionType) -> None:
+        steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
+        names = frozenset(name for code in _codes(function.__code__) for name in code.co_names)
+        self.parts.append(_source(function.__code__))
+        self.mentioned |= names
+        self.volatile |= bool(names & _IMPURE_NAMES)
+        self.value([function.__defaults__, function.__kwdefaults__])
+        for cell in function.__closure__ or ():
+            try:
+                self.value(cell.cell_contents)
+            except ValueError:  # It is assigned further down.
+                self.volatile = True
+        for step in steps:
+            if step.opname == "IMPORT_NAME" and step.argval.partition(".")[0] not in _PURE:
+                self._imported(step.argval)
+            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+                self.value(function.__globals__[step.argval])
+            elif step.opname == "LOAD_GLOBAL":
+                self.volatile |= not hasattr(builtins, step.argval)
+
+    def _imported(self, module: str) -> None:
+        """What a function imports as it runs is not loaded yet. Its text shows an edit, but not all that it reaches."""
+        self.volatile = True
+        spec = importlib.util.find_spec(module) if module.isidentifier() and module != "__main__" else None
+        if spec and spec.has_location and spec.origin and not is_library(spec.origin):
+            self.parts.append(hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest())
+
+
+def _is_declared(name: str, member: object) -> bool:
+    if name.startswith("__"):
+        return isinstance(member, types.FunctionType) and not member.__code__.co_filename.startswith("<")
+    return not name.startswith("_abc")
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def _source(code: types.CodeType) -> str:
+    """Source is the same under every Python version. A lambda, or code with no file, has only its bytecode."""
+    try:
+        (node,) = ast.parse(textwrap.dedent(inspect.getsource(code))).body
+    except (OSError, SyntaxError, ValueError):
+        node = None
+    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
+        steps = [step for inner in _codes(code) for step in dis.get_instructions(inner)]
+        return repr([(s.opname, _constant(s.argval)) for s in steps if not isinstance(s.argval, types.CodeType)])
+    node.decorator_list = []
+    node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
+    return ast.unparse(node)
+
+
+def _constant(value: object) -> object:
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else value

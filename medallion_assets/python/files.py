@@ -1,0 +1,79 @@
+"""Declaring bronze tables, and the files that they load."""
+
+import os
+from collections.abc import Sequence
+from typing import Unpack
+
+from medallion_assets.model.builder import TableArguments, table_fields
+from medallion_assets.model.origin import caller
+from medallion_assets.model.tables import Table, qualified
+from medallion_quality.errors import DefinitionError
+from medallion_quality.options import words
+from medallion_resources.errors import ResourceError
+from medallion_resources.landing.source import AUTO, Format, OnChange, OnRepeat, Source
+from medallion_resources.storage import Place
+
+
+def Files(
+    path: str | os.PathLike[str],
+    format: Format = "csv",
+    *,
+    encoding: str = "utf-8",
+    delimiter: str | None = None,
+    quote: str | None = AUTO,
+    escape: str | None = None,
+    comment: str | None = None,
+    skip_rows: int | None = None,
+    skip_footer: int | None = None,
+    sheet: str | int | None = None,
+    records: str | None = None,
+    null_values: str | Sequence[str] = (),
+    header: bool | Sequence[str] = True,
+    on_change: OnChange = "hold",
+    on_repeat: OnRepeat = "hold",
+    strict: bool = False,
+) -> Source:
+    """A folder with its subfolders, a glob or one file. A relative path starts at the file that calls this.
+
+    `header` is False, or the columns' names, for files without one. `records` is the path to the array in a JSON
+    document. `on_change` says what to do with a loaded file whose content changes, and `on_repeat` with a new file
+    whose content was loaded before. A `strict` source fails on new columns and malformed records.
+    """
+    origin = caller()
+    try:
+        Place.parse(os.fspath(path))
+        return Source(
+            path=os.fspath(path),
+            base=str(origin.folder),
+            format=format,
+            encoding=encoding,
+            delimiter=delimiter,
+            quote=quote,
+            escape=escape,
+            comment=comment,
+            skip_rows=skip_rows,
+            skip_footer=skip_footer,
+            sheet=sheet,
+            records=records,
+            null_values=words(null_values),
+            header=header if isinstance(header, bool) else words(header),
+            on_change=on_change,
+            on_repeat=on_repeat,
+            on_new_columns="fail" if strict else "add",
+            on_malformed="fail" if strict else "drop",
+        )
+    except (ValueError, ResourceError) as error:
+        raise DefinitionError(f"ma.Files ({origin}): {str(error).rstrip('.')}.") from error
+
+
+def bronze(name: str, source: Source, **arguments: Unpack[TableArguments]) -> Table:
+    """A table that appends each landed file once, with every value as the text that the file had."""
+    origin = caller()
+    try:
+        if not isinstance(source, Source):
+            raise DefinitionError("its source must be ma.Files(…).")
+        return Table(
+            name=qualified(name, "bronze"), layer="bronze", origin=origin, source=source, **table_fields(arguments)
+        )
+    except DefinitionError as error:
+        raise DefinitionError(f"{name} ({origin}): {error}") from error
