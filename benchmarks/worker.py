@@ -22,7 +22,7 @@ from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 from rules import DROP, WARN
 from workload import write_csv
 
@@ -38,14 +38,14 @@ def timed(work: Callable[[], Any], *cleared: str) -> dict[str, Any]:
 
 
 def update(lake: str, table: Table, *layers: str) -> Outcome:
-    run = Run(Pipeline([table]), Lake(Place(lake)), ENGINE, "bench")
+    run = Run(Pipeline([table]), Lake(Location(lake)), ENGINE, "bench")
     outcomes = [refresh(run, node) for node in run.pipeline.nodes.values() if node.table.layer in layers]
     assert all(outcome.status == "updated" for outcome in outcomes), outcomes
     return outcomes[-1]
 
 
 def bronze_files(lake: str) -> list[str]:
-    return Lake(Place(lake)).open("bronze.transactions").delta.file_uris()
+    return Lake(Location(lake)).open("bronze.transactions").delta.file_uris()
 
 
 def bronze_rows(lake: str) -> DataFrame:
@@ -136,7 +136,7 @@ def contents(kept: list[str], rejected: list[str]) -> dict[str, Any]:
 
 def lake_contents(lake: str) -> dict[str, Any]:
     names = ("silver.transactions", "silver.transactions_quarantine")
-    return contents(*(Lake(Place(lake)).open(name).delta.file_uris() for name in names))
+    return contents(*(Lake(Location(lake)).open(name).delta.file_uris() for name in names))
 
 
 def settings() -> dict[str, Any]:

@@ -22,7 +22,7 @@ from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -67,7 +67,7 @@ class Yard:
 
     def context(self, *tables, timezone="UTC"):
         engine = Engine(ENGINE, timezone=timezone)
-        return Run(Pipeline(tables, timezone), Lake(Place(str(self.lake))), engine, uuid.uuid4().hex)
+        return Run(Pipeline(tables, timezone), Lake(Location(str(self.lake))), engine, uuid.uuid4().hex)
 
     def update(self, *tables, full_refresh=(), may_fail=False, **settings):
         """Every table in order, without Dagster around it."""

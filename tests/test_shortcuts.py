@@ -49,7 +49,7 @@ def differences(spark, values, kind, options):
 
 @pytest.fixture
 def spark(spark):
-    if not shortcuts.pay_off(spark):
+    if not shortcuts.apply_on(spark):
         pytest.skip("Only Apache Spark takes shortcuts")
     return spark
 

@@ -27,7 +27,7 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 from medallion_resources.landing.source import Format
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 Command = Callable[..., int | None]
 Settings = Mapping[str, str | None]
@@ -182,7 +182,7 @@ def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str],
     tables = [
         each for p in opened.projects for each in table_figures(p.pipeline, p.lake(settings["lake"]), names, samples)
     ]
-    Place.parse(str(out)).write(render(tables).encode())
+    Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
 
 
@@ -221,7 +221,7 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
 
     session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
     last = None
-    for result in Console(Lake(Place.parse(lake)), session, schema).run(
+    for result in Console(Lake(Location.parse(lake)), session, schema).run(
         sys.stdin.read() if statements == "-" else statements
     ):
         if isinstance(result, str):

@@ -14,7 +14,7 @@ from medallion_assets.model.origin import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.project import Project, ProjectResource
 from medallion_quality.errors import DefinitionError
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def open_pipeline(path: Path, schema: str, parameters: Mapping[str, str]) -> Ope
         )
     if path.is_dir() or path.suffix.lower() == ".sql":
         lake = os.environ.get("MEDALLION_LAKE") or str((path if path.is_dir() else path.parent) / "lake")
-        defs = definitions(load_sql(path, schema=schema, parameters=parameters), lake=Place.parse(lake).address)
+        defs = definitions(load_sql(path, schema=schema, parameters=parameters), lake=Location.parse(lake).address)
     elif parameters or schema != "default":
         raise DefinitionError("--param and --schema are for SQL pipelines. In Python, give them to ma.load_sql.")
     else:

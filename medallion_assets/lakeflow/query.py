@@ -16,7 +16,7 @@ from medallion_assets.lakeflow import probes
 from medallion_assets.lakeflow.references import PLACEHOLDER
 from medallion_assets.lakeflow.selects import common_tables, mentions, selects, star
 from medallion_assets.lakeflow.tokens import Tokens, splice
-from medallion_assets.lineage.plans import treatment
+from medallion_assets.lineage.plans import effects_of
 from medallion_assets.lineage.trace import TRACE
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.fingerprint import Fingerprint
@@ -71,7 +71,7 @@ class SqlQuery:
         for check, sql in [*sides, *((UNMATCHED, sql) for sql in probes.unmatched_rows(query, followed))]:
             with contextlib.suppress(PySparkException):  # It stands in a correlated subquery, or holds an aggregate.
                 found.append(Probe(check, run_plain(sql)))
-        if followed and (text := _with_trace(query, followed)) and not treatment(plain).batch_dependent:
+        if followed and (text := _with_trace(query, followed)) and not effects_of(plain).batch_dependent:
             with contextlib.suppress(
                 PySparkException
             ):  # The extra column does not fit this query, which is left untraced.

@@ -15,7 +15,7 @@ from medallion_assets.model.tables import FileTypes, Flow, Input, Table, View
 from medallion_quality.rules import ColumnRule
 from medallion_resources.errors import ResourceError
 from medallion_resources.landing.source import Source
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _FORMATS = {"csv": "csv", "json": "json", "jsonl": "json", "parquet": "parquet", "excel": "xlsx", "xlsx": "xlsx"}
 _ALIASES = {"delimiter": "sep", "charset": "encoding", "inferschema": "infercolumntypes"}
@@ -80,7 +80,7 @@ def files_input(call: Tokens, stream: bool, name_for: Callable[[str], str], base
     for key in options:
         call.unsupported(f"The option {spellings[key]}")
     try:
-        Place.parse(path)
+        Location.parse(path)
         source = Source(path, str(base), **settings)
     except (ValueError, ResourceError) as error:
         call.fail(str(error))

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.plans import Treatment
+from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.source_rows import SourceRow
 from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
 from medallion_quality.contract import Contract
@@ -27,7 +27,7 @@ class Branch:
     flow: str
     source_key: str | None
     output_key: str
-    treatment: Treatment
+    effects: PlanEffects
     whole: bool = False
     source_row: SourceRow = field(default_factory=SourceRow)
 
@@ -54,12 +54,12 @@ class Branch:
 
     @property
     def holds_source(self) -> bool:
-        return self.traced and self.source_key is not None and not self.treatment.multiplies
+        return self.traced and self.source_key is not None and not self.effects.multiplies
 
     @property
     def may_hold_output(self) -> bool:
         """A join can make several rows of one, which is known only when they are counted."""
-        return not self.holds_source or self.treatment.joins
+        return not self.holds_source or self.effects.joins
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _ACROSS_ROWS = {
 
 
 @dataclass(frozen=True)
-class Treatment:
+class PlanEffects:
     """`batch_dependent` says why the result would change if the rows came in other batches."""
 
     batch_dependent: str | None = None
@@ -29,7 +29,7 @@ class Treatment:
     volatile: bool = False
 
     def __or__(self, other: "Treatment") -> "Treatment":
-        return Treatment(
+        return PlanEffects(
             *(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
@@ -55,7 +55,7 @@ def _analysed(frame: DataFrame) -> str:
     return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
 
 
-def treatment(frame: DataFrame) -> Treatment:
+def effects_of(frame: DataFrame) -> PlanEffects:
     analysed = _analysed(frame)
     if "input_file_name()" in analysed:
         raise DefinitionError(
@@ -64,7 +64,7 @@ def treatment(frame: DataFrame) -> Treatment:
         )
     walk = _Walk()
     walk.follows(_tree(analysed))
-    return walk.found | Treatment(volatile=reads_clock(analysed))
+    return walk.found | PlanEffects(volatile=reads_clock(analysed))
 
 
 def _tree(text: str) -> _Node:
@@ -85,7 +85,7 @@ def _tree(text: str) -> _Node:
 
 class _Walk:
     def __init__(self) -> None:
-        self.found = Treatment()
+        self.found = PlanEffects()
         self._named: dict[str, bool] = {}
 
     def follows(self, node: _Node) -> bool:
@@ -97,12 +97,12 @@ class _Walk:
                 self._named[named[2]] = self.follows(node.children[-1])
             return named[1] == "Ref" and self._named.get(named[2], False)
         if re.match(r"Relation|TableScan|HiveTableRelation", node.text):
-            self.found |= Treatment(volatile=True)  # It reads something that is not one of its inputs.
+            self.found |= PlanEffects(volatile=True)  # It reads something that is not one of its inputs.
         reached = [self.follows(child) for child in node.children]
         if not any(reached):
             return False
         if problem := self._problem(node.text, reached):
-            self.found |= Treatment(batch_dependent=problem)
+            self.found |= PlanEffects(batch_dependent=problem)
         return True
 
     def _problem(self, text: str, reached: list[bool]) -> str | None:
@@ -114,12 +114,12 @@ class _Walk:
         if join := re.match(r"Join (\w+)|(\w+) Join:", text):
             return self._join_problem(join[1] or join[2], reached)
         if re.match(r"Generate|Unnest|Expand|Unpivot|MapIn|MapPartitions|LateralJoin", text):
-            self.found |= Treatment(multiplies=True)
+            self.found |= PlanEffects(multiplies=True)
         return "reads the new rows in a subquery" if any(reached[:-1]) and not text.startswith("Lateral") else None
 
     def _join_problem(self, kind: str, reached: list[bool]) -> str | None:
         *subqueries, left, right = reached
-        self.found |= Treatment(joins=True, inner_joins=kind == "Inner")
+        self.found |= PlanEffects(joins=True, inner_joins=kind == "Inner")
         if any(subqueries) or (left and right):
             return "joins the new rows to each other"
         if kind.startswith(("Full", "Right" if left else "Left")):

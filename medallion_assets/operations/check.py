@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.lineage.plans import Treatment
+from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.trace import traced
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import FileTypes
@@ -139,7 +139,9 @@ class _Columns:
                 [], T.StructType([T.StructField(n, k or T.StringType()) for n, k in sources.items()])
             )
             rules = [rule for rule in node.table.all_rules if getattr(rule, "table", None) not in unknown]
-            self._judge(node, [prepare(frame, Branch(0, "", None, OUTPUT, Treatment()), contract, self.respell)], rules)
+            self._judge(
+                node, [prepare(frame, Branch(0, "", None, OUTPUT, PlanEffects()), contract, self.respell)], rules
+            )
         return f"the columns of {', '.join(unknown)} are not known yet"
 
     def _judge(self, node: Node, parts: Sequence[Part], rules: Sequence[Rule]) -> None:

@@ -104,8 +104,8 @@ class Console:
         if not tokens.take("PURGE"):
             _require_unmanaged(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
         tokens.finish()
-        (table.place / "_delta_log").delete()
-        table.place.delete()
+        (table.location / "_delta_log").delete()
+        table.location.delete()
         return f"Dropped {name}."
 
     def _create(self, name: str, tokens: Tokens) -> str:

@@ -26,7 +26,7 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
     )
 
 
-def judge(node: Node, snapshot: Snapshot | None) -> Result | None:
+def check_age(node: Node, snapshot: Snapshot | None) -> Result | None:
     if node.table.freshness is None:
         return None
     rule, allowed = node.checks[FRESH], node.table.freshness.max_age
@@ -44,7 +44,7 @@ def of_all(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Result]]:
     for name, node in pipeline.nodes.items():
         try:
             snapshot = lake.open(name) if node.table.freshness else None
-            result = judge(node, snapshot) if snapshot else None
+            result = check_age(node, snapshot) if snapshot else None
         except STORAGE_ERRORS:
             result = Result.of(node.checks[FRESH], 1, 1, note="It cannot be opened.")
         if result:

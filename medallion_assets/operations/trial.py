@@ -20,7 +20,7 @@ from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.landing import names
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 Row = Mapping[str, Any]
 
@@ -45,10 +45,10 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
     if table.source or len(inputs) != len(node.inputs) or not all(inputs):
         raise DefinitionError(f"{table} needs a list of rows for each of: {', '.join(node.inputs) or 'nothing'}.")
     with tempfile.TemporaryDirectory() as folder:
-        lake = Lake(Place(folder))
+        lake = Lake(Location(folder))
         for name, rows in zip(node.inputs, inputs, strict=True):
             landed = name in pipeline.nodes and pipeline.nodes[name].table.source
-            write_deltalake(lake.place(name).address, _arrow([*map(_as_landed, rows)] if landed else rows))
+            write_deltalake(lake.location(name).address, _arrow([*map(_as_landed, rows)] if landed else rows))
         session = Engine(engine or os.environ.get("MEDALLION_ENGINE", "spark"), timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:

@@ -19,7 +19,7 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.landing.archives import is_zip
 from medallion_resources.landing.ledger import Delivery
 from medallion_resources.landing.parquet_sink import Sink
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 
 def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) -> None:
@@ -64,9 +64,9 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
 def _named(ledger: Sequence[Delivery], file: str, node: Node) -> list[Delivery]:
     """By the path that its rows show, its path in the source, a path from here, or else its bare name."""
     assert node.table.source
-    base, typed = node.table.source.base, Place.parse(file)
+    base, typed = node.table.source.base, Location.parse(file)
     found = [each for each in ledger if file == each.key]
-    found = found or [each for each in ledger if file == each.shown or typed == Place.parse(each.shown, base)]
+    found = found or [each for each in ledger if file == each.shown or typed == Location.parse(each.shown, base)]
     found = found or [each for each in ledger if typed.address.endswith(f"/{each.key}") and "/" in each.key]
     found = found or [each for each in ledger if file == each.key.rpartition("/")[2]]
     if not found and is_zip(file):
@@ -76,10 +76,10 @@ def _named(ledger: Sequence[Delivery], file: str, node: Node) -> list[Delivery]:
     return found
 
 
-def _members(ledger: Sequence[Delivery], archive: str, typed: Place, base: str) -> list[Delivery]:
+def _members(ledger: Sequence[Delivery], archive: str, typed: Location, base: str) -> list[Delivery]:
     """The deliveries that came in a zip archive."""
     found = [each for each in ledger if each.key.startswith(f"{archive}/") or each.shown.startswith(f"{archive}/")]
-    return found or [each for each in ledger if Place.parse(each.shown, base).address.startswith(f"{typed}/")]
+    return found or [each for each in ledger if Location.parse(each.shown, base).address.startswith(f"{typed}/")]
 
 
 def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:

@@ -45,7 +45,7 @@ def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
 def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
-    deps = [*map(asset_key, node.inputs), *_outside_deps(node)]
+    deps = [*map(asset_key, node.inputs), *_upstream_assets(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, "defined_at": str(table.origin)}
     if table.contract and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
@@ -76,12 +76,12 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     return [spec.with_io_manager_key(f"{project.name}_io") for spec in specs]
 
 
-def outside_version(instance: dg.DagsterInstance, node: Node) -> str:
+def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
     """Changes when one of the user's own upstream assets is materialized with new or unknown data."""
     if node.table.incremental:
         return ""
     versions = []
-    for dep in dg.AssetSpec("any", deps=_outside_deps(node)).deps:
+    for dep in dg.AssetSpec("any", deps=_upstream_assets(node)).deps:
         event = instance.get_latest_materialization_event(dep.asset_key)
         tags = (event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
         stated = tags.get("dagster/data_version_is_user_provided") == "true"
@@ -89,7 +89,7 @@ def outside_version(instance: dg.DagsterInstance, node: Node) -> str:
     return " ".join(versions)
 
 
-def _outside_deps(node: Node) -> list[Any]:
+def _upstream_assets(node: Node) -> list[Any]:
     deps = [dep for dep in node.table.asset_arguments.get("deps", ()) if not isinstance(dep, Table)]
     own = set(map(asset_key, node.inputs))
     return [dep for dep in dg.AssetSpec("any", deps=deps).deps if dep.asset_key not in own]
@@ -97,12 +97,16 @@ def _outside_deps(node: Node) -> list[Any]:
 
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
     lake = session.run.lake
-    outside, signature = outside_version(context.instance, node), ""
+    upstream_assets, signature = upstream_asset_versions(context.instance, node), ""
     with contextlib.suppress(*STORAGE_ERRORS):  # The update is about to report it.
-        signature = progress.signature(lake, node, outside)
+        signature = progress.signature(lake, node, upstream_assets)
     in_run = context.job_def.asset_layer.selected_asset_keys
     # Running only a table's checks repeats their last results.
-    outcome = session.update(node, outside, in_run) if context.selected_asset_keys else Outcome(node.name, "unchanged")
+    outcome = (
+        session.update(node, upstream_assets, in_run)
+        if context.selected_asset_keys
+        else Outcome(node.name, "unchanged")
+    )
     if outcome.status == "failed":
         with contextlib.suppress(*STORAGE_ERRORS):
             lake.remember(node.name, FAILURE_NOTE, {"signature": signature})
@@ -116,7 +120,7 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     if snapshot:
         yield from _materializations(context, lake, node, snapshot, outcome)
     results = {each.name: (each, EARLIER) for each in state_of(snapshot).results}
-    current = [*([] if outcome.operation == "replay" else outcome.results), freshness.judge(node, snapshot)]
+    current = [*([] if outcome.operation == "replay" else outcome.results), freshness.check_age(node, snapshot)]
     yield from _check_results(context, node, results | {r.name: (r, outcome.operation) for r in current if r})
 
 
@@ -137,7 +141,7 @@ def _materializations(
             described: dict[str, Any] = {
                 "dagster/row_count": table.rows,
                 "dagster/column_schema": _column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),
-                "dagster/uri": table.place.address,
+                "dagster/uri": table.location.address,
                 "delta_version": table.version,
             }
             yield dg.MaterializeResult(

@@ -12,7 +12,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
-from medallion_assets.orchestration.assets import FAILURE_NOTE, outside_version
+from medallion_assets.orchestration.assets import FAILURE_NOTE, upstream_asset_versions
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.refresh import progress
@@ -140,9 +140,9 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     due = []
     for name, node in pipeline.nodes.items():
         if not node.table.source and name not in busy:
-            outside = outside_version(context.instance, node)
+            upstream_assets = upstream_asset_versions(context.instance, node)
             try:
-                signature = _signature_if_due(lake, node, outside)
+                signature = _signature_if_due(lake, node, upstream_assets)
             except STORAGE_ERRORS as error:
                 signature = Fingerprint.of(type(error).__name__, node.fingerprint).digest
             if signature and signature != tried.get(name):
@@ -151,14 +151,14 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     return _result(project, [name for name in pipeline.downstream(due) if name not in busy], tried)
 
 
-def _signature_if_due(lake: Lake, node: Node, outside: str) -> str | None:
-    snapshot, signature = lake.open(node.name), progress.signature(lake, node, outside)
+def _signature_if_due(lake: Lake, node: Node, upstream_assets: str) -> str | None:
+    snapshot, signature = lake.open(node.name), progress.signature(lake, node, upstream_assets)
     if snapshot and unsettled(snapshot):
         return f"unsettled {snapshot.update}"
     if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
         return None
     try:
-        due = progress.plan(lake, node, own_state(node, snapshot), outside=outside).due
+        due = progress.plan(lake, node, own_state(node, snapshot), upstream_assets=upstream_assets).due
     except (Refused, SourceRewritten):
         due = True  # A run has to say why the table cannot go on.
     return signature if due else None

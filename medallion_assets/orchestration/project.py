@@ -16,7 +16,7 @@ from medallion_assets.refresh.updating import refresh, replay_quarantine, withdr
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 AUTOMATIC_TAG = "medallion/automatic"
 # A run that a person starts does not wait for files to settle, but for this long it sees whether they grow.
@@ -38,8 +38,8 @@ class Project:
 
     def lake(self, override: str | None = None) -> Lake:
         if override or (not self.lake_setting and os.environ.get("MEDALLION_LAKE")):
-            return Lake(Place.parse(override or os.environ["MEDALLION_LAKE"]))
-        return Lake(Place.parse(self.lake_setting or "lake", str(self.folder)))
+            return Lake(Location.parse(override or os.environ["MEDALLION_LAKE"]))
+        return Lake(Location.parse(self.lake_setting or "lake", str(self.folder)))
 
     def engine(self, override: str | None = None) -> Engine:
         name = override or self.engine_setting or os.environ.get("MEDALLION_ENGINE") or "spark"
@@ -88,7 +88,7 @@ class Session:
         self.request = read_request(pipeline, config)
         self._scope = set(self.request.scope(pipeline))
 
-    def update(self, node: Node, outside: str, in_run: Container[dg.AssetKey]) -> Outcome:
+    def update(self, node: Node, upstream_assets: str, in_run: Container[dg.AssetKey]) -> Outcome:
         observer.get()(node, None)
         if node.name not in self._scope:
             outcome = Outcome(node.name, "unchanged")
@@ -99,7 +99,7 @@ class Session:
         else:
             readers = self.run.pipeline.downstream([node.name])[1:] if node.table.source else []
             derives_next = any(asset_key(name) in in_run for name in readers)
-            outcome = refresh(self.run, node, node.name in self.request.full_refresh, outside, derives_next)
+            outcome = refresh(self.run, node, node.name in self.request.full_refresh, upstream_assets, derives_next)
         observer.get()(node, outcome)
         return outcome
 

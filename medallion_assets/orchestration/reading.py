@@ -29,8 +29,10 @@ class TableReader(dg.IOManager):
             raise dg.Failure(f"{name} has not been loaded yet.")
         if wanted is DataFrame:
             return inputs.whole(self._run.engine, snapshot)
-        storage = LocalConfig() if snapshot.place.local else S3Config()
-        table = DeltaTableResource(url=snapshot.place.address, storage_options=storage, version=snapshot.version).load()
+        storage = LocalConfig() if snapshot.location.local else S3Config()
+        table = DeltaTableResource(
+            url=snapshot.location.address, storage_options=storage, version=snapshot.version
+        ).load()
         if wanted is type(table):
             return table
         dataset = table.to_pyarrow_dataset()

@@ -11,7 +11,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.options import words
 from medallion_resources.errors import ResourceError
 from medallion_resources.landing.source import AUTO, Format, OnChange, OnRepeat, Source
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 
 def Files(
@@ -41,7 +41,7 @@ def Files(
     """
     origin = caller()
     try:
-        Place.parse(os.fspath(path))
+        Location.parse(os.fspath(path))
         return Source(
             path=os.fspath(path),
             base=str(origin.folder),

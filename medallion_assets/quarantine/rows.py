@@ -91,7 +91,7 @@ class Rejects:
 
     def _shared_ids(self, stages: Sequence[Stage], own: Stage, branch: Branch) -> DataFrame | None:
         """Source rows that a join made several rows of. Replaying one as a source row would double its siblings."""
-        if not branch.treatment.joins:
+        if not branch.effects.joins:
             return None
         ends = [ids for stage in stages for ids in self.ids(stage, stage.rejected, branch)]
         last = own if branch.whole else stages[-1]

@@ -81,7 +81,7 @@ class Derivation:
         rules = [rule for rule in table.all_rules if not (table.versions and isinstance(rule, Unique))]
         judged = judgement.judge(parts, rules, self.whole, table.versions)
         judged = judgement.settle_uniqueness(self.update, self.run.engine, judged, self.stored)
-        carry = [b.row_id for b in judged.branches if self._replaying or b.treatment.joins]
+        carry = [b.row_id for b in judged.branches if self._replaying or b.effects.joins]
         carry += [POSITION] if self._ordered else []
         partition_by = () if table.versions else evolution.partition_columns(self.node, judged.columns.fields)
         self.stages.append(judgement.stage(self.update, self.run.engine, judged, partition_by, carry))
@@ -135,7 +135,7 @@ class Derivation:
         unique = [rule for rule in table.all_rules if isinstance(rule, Unique) and table.versions]
         if not (rules or unique):
             return []
-        frames = [engine.read([file.place for file in write.files], schema)]
+        frames = [engine.read([file.location for file in write.files], schema)]
         if self.stored and not write.replace:
             removed = {file.path for file in write.remove}
             frames.append(self.stored.read(engine, [file for file in self.stored.files if file.path not in removed]))

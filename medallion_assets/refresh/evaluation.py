@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.lineage.plans import Treatment, mark, treatment
+from medallion_assets.lineage.plans import PlanEffects, effects_of, mark
 from medallion_assets.lineage.trace import TRACE, traced
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Node, Read, batch_dependent
@@ -58,7 +58,7 @@ class Entry:
 @dataclass(frozen=True)
 class _Rows:
     frame: DataFrame
-    so_far: Treatment = field(default_factory=Treatment)
+    so_far: PlanEffects = field(default_factory=PlanEffects)
 
 
 class Evaluation:
@@ -145,7 +145,7 @@ class Evaluation:
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
         derived = flow.query.run(self._around.spark, frames, self._around.respell)
-        found = treatment(derived.frame)
+        found = effects_of(derived.frame)
         if streaming and found.batch_dependent:
             raise batch_dependent(self._node.table, found.batch_dependent)
         self.volatile |= found.volatile

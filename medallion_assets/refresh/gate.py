@@ -97,7 +97,7 @@ def enforce(
             )
     if rows and (checks := {**constraints(existing), **(new_checks or {})}):
         schema = StructType([*write.schema, *[field for field in kept if field.name not in write.schema.names]])
-        check_rows(engine.read([file.place for file in write.files], schema), checks, rows)
+        check_rows(engine.read([file.location for file in write.files], schema), checks, rows)
 
 
 def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:

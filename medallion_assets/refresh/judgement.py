@@ -52,7 +52,7 @@ class Stage:
     rejected: list[StagedFile] = field(default_factory=list)
 
     def read(self, engine: Engine, files: Sequence[StagedFile]) -> DataFrame:
-        return engine.read([file.place for file in files], self.schema)
+        return engine.read([file.location for file in files], self.schema)
 
 
 def judge(
@@ -79,7 +79,7 @@ def judge(
         names += [SEQUENCE, DELETED]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
-    frame = verdicts.judge(frame, {rule: _condition(rule, versions) for rule in row_rules})
+    frame = verdicts.record(frame, {rule: _condition(rule, versions) for rule in row_rules})
     for rule in rules:
         if isinstance(rule, Reference):
             frame = keys.judge_reference(frame, rule, open_table(rule.table), verdicts)
@@ -98,7 +98,7 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
 
     def staged(rows: DataFrame) -> tuple[DataFrame, list[StagedFile]]:
         files = update.stage(engine, rows.select(*[F.col(identifier(f.name)).cast(f.dataType) for f in schema]))
-        return engine.read([file.place for file in files], schema), files
+        return engine.read([file.location for file in files], schema), files
 
     frame, files = staged(frame)
     tables: dict[Unique, DataFrame] = {}
@@ -147,7 +147,7 @@ def stage(
 
 def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[StagedFile]:
     """Of files that were split by a boolean column, those for one of its values."""
-    return [file for file in files if (f"/{column}=true/" in file.place.address) == value]
+    return [file for file in files if (f"/{column}=true/" in file.location.address) == value]
 
 
 def as_partitioned(frame: DataFrame, partition_by: Sequence[str]) -> DataFrame:

@@ -18,7 +18,7 @@ class Plan:
 
     node: Node
     stored: State
-    outside: str
+    upstream_assets: str
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     from_scratch: bool = False
@@ -62,7 +62,7 @@ class Plan:
             kept,
             definition=node.definition,
             judged_by=with_definition(kept.judged_by, node) if self.rows_read else kept.judged_by,
-            upstream_assets=self.outside,
+            upstream_assets=self.upstream_assets,
             inputs=cursors,
             inputs_purged={name: state.purged for name, state in states.items()},
             inputs_newest=inputs_newest,
@@ -103,9 +103,9 @@ def edited_parts(earlier: Definition, node: Node) -> list[str]:
     return [part for part, digest in earlier.items() if node.definition.get(part) != digest]
 
 
-def plan(lake: Lake, node: Node, stored: State, full_refresh: bool = False, outside: str = "") -> Plan:
-    """`outside` changes when one of the user's own assets that the table depends on does."""
-    result = Plan(node, stored, outside)
+def plan(lake: Lake, node: Node, stored: State, full_refresh: bool = False, upstream_assets: str = "") -> Plan:
+    """`upstream_assets` changes when one of the user's own assets that the table depends on does."""
+    result = Plan(node, stored, upstream_assets)
     for name in node.inputs:
         if snapshot := lake.open(name):
             result.snapshots[name] = snapshot
@@ -117,7 +117,7 @@ def plan(lake: Lake, node: Node, stored: State, full_refresh: bool = False, outs
     if not node.table.incremental:
         result.from_scratch = True
         moved = any(map(result.input_changed, node.inputs)) or _lost_a_delivery(result)
-        result.due = full_refresh or redefined or moved or outside != stored.progress.upstream_assets
+        result.due = full_refresh or redefined or moved or upstream_assets != stored.progress.upstream_assets
         return result
     result.from_scratch = full_refresh or stored.kind_name in (None, "recomputed") or _follows_a_rebuild(result)
     for flow in node.reads:
@@ -132,10 +132,12 @@ def plan(lake: Lake, node: Node, stored: State, full_refresh: bool = False, outs
     return result
 
 
-def signature(lake: Lake, node: Node, outside: str = "") -> str:
+def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
     """Changes when the table's definition or any of its inputs does."""
     inputs = [lake.open(name) for name in node.inputs]
-    return Fingerprint.of(node.fingerprint, outside, repr([each and (each.id, each.version) for each in inputs])).digest
+    return Fingerprint.of(
+        node.fingerprint, upstream_assets, repr([each and (each.id, each.version) for each in inputs])
+    ).digest
 
 
 def _timed_reads(node: Node) -> list[Read]:

@@ -23,7 +23,9 @@ from medallion_resources.errors import STORAGE_ERRORS, Conflict, ResourceError, 
 _ATTEMPTS = 5
 
 
-def refresh(run: Run, node: Node, full_refresh: bool = False, outside: str = "", derives_next: bool = False) -> Outcome:
+def refresh(
+    run: Run, node: Node, full_refresh: bool = False, upstream_assets: str = "", derives_next: bool = False
+) -> Outcome:
     """`derives_next` says that the run goes on to a table that reads this one."""
 
     def operate(update: Update) -> Outcome:
@@ -31,7 +33,7 @@ def refresh(run: Run, node: Node, full_refresh: bool = False, outside: str = "",
         if node.table.source:
             outcome = ingest(update, run, node, full_refresh, derives_next)
         else:
-            plan = progress.plan(run.lake, node, own_state(node, update.before), full_refresh, outside)
+            plan = progress.plan(run.lake, node, own_state(node, update.before), full_refresh, upstream_assets)
             outcome = Outcome(node.name, "unchanged", "full_refresh" if plan.rebuilds or full_refresh else "refresh")
             if plan.waiting:
                 return Outcome(node.name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded")

@@ -83,7 +83,7 @@ class Contract:
         """
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        quickly = shortcuts.pay_off(frame.sparkSession)
+        quickly = shortcuts.apply_on(frame.sparkSession)
         gathered, selected = [], []
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, respell)

@@ -35,7 +35,7 @@ def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdict
                 "Give them the same type."
             )
     frame, found = _look_up(frame, columns, other, targets)
-    return _without_lookups(verdicts.judge(frame, {rule: _has_null(columns) | found}))
+    return _without_lookups(verdicts.record(frame, {rule: _has_null(columns) | found}))
 
 
 def judge_unique(
@@ -61,7 +61,7 @@ def judge_unique(
         earlier = Window.partitionBy(*map(identifier, columns), spread).orderBy(*arrival)
         claims = F.sum(f"{INTERNAL}key_kept").over(earlier.rowsBetween(Window.unboundedPreceding, Window.currentRow))
         conditions[rule] = _has_null(columns) | (~found & (claims == F.col(f"{INTERNAL}key_kept")))
-    return _without_lookups(verdicts.judge(frame, conditions))
+    return _without_lookups(verdicts.record(frame, conditions))
 
 
 def _look_up(

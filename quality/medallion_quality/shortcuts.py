@@ -16,7 +16,7 @@ _LONGEST_NUMBER = 38  # As many digits as a FLOAT holds.
 _ISO_FORMAT = re.compile(r"yyyy-MM-dd(?:('T'| )HH:mm:ss)?")
 
 
-def pay_off(spark: SparkSession) -> bool:
+def apply_on(spark: SparkSession) -> bool:
     """Whether the engine is Apache Spark. Sail has no master."""
     return spark.conf.get("spark.master", None) is not None
 

@@ -29,7 +29,7 @@ class Verdicts:
     def columns(self) -> list[str]:
         return [f"{INTERNAL}verdict_{n}" for n in range(max(1, -(-len(self.rules) // _PER_WORD)))]
 
-    def judge(self, frame: DataFrame, conditions: Mapping[Rule, Column]) -> DataFrame:
+    def record(self, frame: DataFrame, conditions: Mapping[Rule, Column]) -> DataFrame:
         """Record these rules' verdicts, in place of any that the frame has for them."""
         named = {rule: f"{INTERNAL}rule_{n}" for n, rule in enumerate(conditions)}
         earlier = set(frame.columns) & set(self.columns)

@@ -18,7 +18,7 @@ from pyspark.sql.types import StructType
 from medallion_resources import jvm
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _QUERY_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
@@ -74,7 +74,7 @@ class Engine:
                 self._session = session
             return self._session
 
-    def read(self, files: Sequence[Place], schema: StructType) -> DataFrame:
+    def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
         """Read columns by name. One that a file lacks is NULL."""
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
@@ -84,7 +84,7 @@ class Engine:
             scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
         return union([self.spark.read.schema(bare(schema)).parquet(*addresses) for addresses in scans])
 
-    def write(self, frame: DataFrame, folder: Place, split_by: Sequence[str] = ()) -> list[Place]:
+    def write(self, frame: DataFrame, folder: Location, split_by: Sequence[str] = ()) -> list[Location]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
         writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self._is_sail else _SPARK_WRITE_OPTIONS))
         writer = writer.partitionBy(*split_by) if split_by else writer
@@ -96,10 +96,10 @@ class Engine:
     def _is_sail(self) -> bool:
         return self._name == "sail"
 
-    def _address(self, place: Place) -> str:
+    def _address(self, location: Location) -> str:
         if self._is_sail:
-            return "file://" + quote(place.address) if place.local else "s3://" + quote(place.path)
-        return "file://" + place.address if place.local else "s3a://" + place.path
+            return "file://" + quote(location.address) if location.local else "s3://" + quote(location.path)
+        return "file://" + location.address if location.local else "s3a://" + location.path
 
     def _start(self) -> SparkSession:
         if self._is_sail:
@@ -109,13 +109,13 @@ class Engine:
         return jvm.start(self._name if self.distributed else None, self._settings, str(self))
 
 
-def _with_agreeing_types(files: Sequence[Place]) -> list[list[Place]]:
+def _with_agreeing_types(files: Sequence[Location]) -> list[list[Location]]:
     """The files in groups within which each column has one type.
 
     Sail merges the schemas of all files in a scan, also for columns that are not asked for. It fails where two differ
     in as little as the zone that a timestamp is labelled with.
     """
-    groups: list[tuple[dict[str, object], list[Place]]] = []
+    groups: list[tuple[dict[str, object], list[Location]]] = []
     for file in files:
         own = _column_types(file)
         for types, members in groups:
@@ -128,7 +128,7 @@ def _with_agreeing_types(files: Sequence[Place]) -> list[list[Place]]:
     return [members for _, members in groups]
 
 
-def _column_types(file: Place) -> dict[str, object]:
+def _column_types(file: Location) -> dict[str, object]:
     with file.open() as stream:
         return {column.name: column.type for column in pq.read_schema(stream)}
 

@@ -14,7 +14,7 @@ S3 = "s3://"
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """An absolute local path or an `s3://` address. It holds no credentials, so it is safe to log and to pickle."""
 
     address: str
@@ -34,8 +34,8 @@ class Place:
     def __str__(self) -> str:
         return self.address
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(f"{self.address.rstrip('/')}/{name}")
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.address.rstrip('/')}/{name}")
 
     @property
     def local(self) -> bool:
@@ -46,8 +46,8 @@ class Place:
         return self.address.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
-        return Place(self.address.rpartition("/")[0] or "/")
+    def parent(self) -> "Location":
+        return Location(self.address.rpartition("/")[0] or "/")
 
     @property
     def path(self) -> str:
@@ -93,7 +93,7 @@ class Place:
         with self.create() as stream:
             stream.write(data)
 
-    def move(self, target: "Place") -> None:
+    def move(self, target: "Location") -> None:
         target.parent.make_folder()
         self.filesystem.move(self.path, target.path)
 

@@ -9,12 +9,12 @@ from deltalake.table import TableAlterer, TableOptimizer
 
 from medallion_resources.delta import commit
 from medallion_resources.engine import Engine
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 STEPS = [
-    (Place, "create"),
-    (Place, "move"),
-    (Place, "delete"),
+    (Location, "create"),
+    (Location, "move"),
+    (Location, "delete"),
     (Engine, "write"),
     (commit, "create_table_with_add_actions"),
     (DeltaTable, "create_write_transaction"),

@@ -13,7 +13,7 @@ from pyarrow import fs
 from werkzeug.serving import make_server
 
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 SECRET = "s3cr3t-for-tests"
 
@@ -43,7 +43,7 @@ class S3:
     def upload(self, folder, prefix):
         for file in filter(Path.is_file, folder.rglob("*")):
             self.client.put_object(Bucket="bucket", Key=f"{prefix}/{file.relative_to(folder)}", Body=file.read_bytes())
-        return Place(f"s3://bucket/{prefix}")
+        return Location(f"s3://bucket/{prefix}")
 
     @contextlib.contextmanager
     def before_request(self, number, among, intrude):

@@ -55,7 +55,7 @@ def apply_changes(
     if not stage.kept:
         return Applied([], [], write, 0, 0)
 
-    new = engine.read([file.place for file in stage.kept], schema)
+    new = engine.read([file.location for file in stage.kept], schema)
     key = resolve(new, versions.keys, "its key")
     changes = [new.withColumn(IS_NEW, F.lit(True))]
     if earlier and (candidates := files_with_keys(earlier, stage.kept, key)):
@@ -72,8 +72,8 @@ def apply_changes(
         return Applied([], [], write, 0, conflicts)
 
     ranked_schema = T.StructType([field for field in ranked.schema if field.name != APPLIED])
-    touched = engine.read([file.place for file in applied], ranked_schema)
-    every = engine.read([file.place for file in files], ranked_schema)
+    touched = engine.read([file.location for file in applied], ranked_schema)
+    every = engine.read([file.location for file in files], ranked_schema)
     rows = [versions.derive(_with_keys(every, touched, key, "left_semi") if len(files) > len(applied) else every)]
     remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:

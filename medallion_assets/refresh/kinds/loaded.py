@@ -63,7 +63,7 @@ def look(lake: Lake, node: Node, loads: Loads) -> tuple[Folder, Survey]:
     folder = list_files(source)
     # The same folder may come to be named by another path. Its files keep theirs, which may be a table's sequence.
     keys = {delivery.key for delivery in loads.deliveries}
-    is_same = folder.place.address == loads.folder or any(file.key in keys for file in folder.files)
+    is_same = folder.location.address == loads.folder or any(file.key in keys for file in folder.files)
     if is_same and loads.path_prefix is not None:
         folder = folder.shown_as(loads.path_prefix)
     hashes = lake.recall(node.name, HASHES)
@@ -122,7 +122,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
         state.loads,
         deliveries=new if rebuild else [*found.updated(state.loads.deliveries, new), *new],
         withdrawn=found.updated(state.loads.withdrawn, new),
-        folder=folder.place.address,
+        folder=folder.location.address,
         path_prefix=folder.prefix,
     )
     if not (loaded or rebuild):
@@ -136,7 +136,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
     outcome.rows_quarantined = sum(file.malformed for file in loaded)
     outcome.rows_read = outcome.rows_written + outcome.rows_quarantined
     outcome.rows_skipped = sum(_newly_skipped(file) for file in loaded)
-    malformed = [StagedFile.at(place) for place in staged.malformed]
+    malformed = [StagedFile.at(location) for location in staged.malformed]
     outcome.results = [
         file_checks.well_formed(node, outcome.rows_read, malformed),
         *outcome.results,
@@ -165,7 +165,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
         loads=loads,
     )
     rejects = quarantine.writes(run.lake, node, _MALFORMED, malformed, from_scratch=rebuild or not state.kind)
-    rows = [StagedFile.at(place) for place in staged.rows]
+    rows = [StagedFile.at(location) for location in staged.rows]
     write = Write(node.name, schema_of(loads.columns), rows, replace=rebuild)
     gate.publish(update, run, node, outcome, write, new_state, rejects)
     return outcome

@@ -76,11 +76,11 @@ def describe(
 
 
 def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties) -> None:
-    place = lake.place(name)
-    place.make_folder()
+    location = lake.location(name)
+    location.make_folder()
     try:
         create_table_with_add_actions(
-            place.address,
+            location.address,
             Schema.from_json(json.dumps(commit.schema)),
             [AddAction(**action) for action in commit.add],
             partition_by=commit.partition_by,

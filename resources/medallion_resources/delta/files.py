@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _OUR_NAME = re.compile(r"part-(\d{19})-\d+\.parquet")
 # Arrow would otherwise hold whole column chunks in memory.
@@ -47,20 +47,20 @@ def file_name(update: int, number: int) -> str:
 class StagedFile:
     """A file that is written but not yet part of a table."""
 
-    place: Place
+    location: Location
     footer: Any
 
     @classmethod
-    def at(cls, place: Place) -> "StagedFile":
-        with place.open() as stream:
-            return cls(place, pq.read_metadata(stream))
+    def at(cls, location: Location) -> "StagedFile":
+        with location.open() as stream:
+            return cls(location, pq.read_metadata(stream))
 
     @property
     def rows(self) -> int:
         return int(self.footer.num_rows)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
-        with self.place.open() as stream:
+        with self.location.open() as stream:
             file = pq.ParquetFile(stream, metadata=self.footer, **STREAMING)
             for batch in file.iter_batches(columns=columns, use_threads=False):
                 plain = pa.schema([_without_views(each) for each in batch.schema])

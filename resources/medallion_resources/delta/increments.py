@@ -97,9 +97,9 @@ def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
             if (add := action.get("add")) and add["dataChange"]:
                 path = unquote(add["path"])
                 rows = json.loads(add.get("stats") or "{}").get("numRecords")
-                if rows is None and not (snapshot.place / path).exists():
+                if rows is None and not (snapshot.location / path).exists():
                     return None
-                rows = StagedFile.at(snapshot.place / path).rows if rows is None else rows
+                rows = StagedFile.at(snapshot.location / path).rows if rows is None else rows
                 files.append(DataFile(path, add["size"], rows, add["modificationTime"], add["partitionValues"]))
     return files
 

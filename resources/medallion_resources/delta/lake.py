@@ -9,34 +9,34 @@ from typing import Any
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.errors import WrongSetting
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _NOTE_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Lake:
-    root: Place
+    root: Location
     _opened: dict[str, Snapshot | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
             raise WrongSetting(f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake.")
 
-    def place(self, table: str) -> Place:
+    def location(self, table: str) -> Location:
         return self.root / table.replace(".", "/")
 
     def open(self, table: str) -> Snapshot | None:
         """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""
         snapshot = self._opened.get(table)
         if snapshot is None or not snapshot.is_latest():
-            snapshot = self._opened[table] = open_table(table, self.place(table))
+            snapshot = self._opened[table] = open_table(table, self.location(table))
         return snapshot
 
     def tables(self) -> list[str]:
         schemas = [name for name, info in self.root.children().items() if not info.is_file]
         names = [f"{schema}.{table}" for schema in schemas for table in (self.root / schema).children()]
-        return sorted(name for name in names if (self.place(name) / "_delta_log").exists())
+        return sorted(name for name in names if (self.location(name) / "_delta_log").exists())
 
     def recall(self, table: str, topic: str) -> dict[str, Any]:
         """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""
@@ -48,5 +48,5 @@ class Lake:
     def remember(self, table: str, topic: str, note: dict[str, Any]) -> None:
         Manifest(_NOTE_FORMAT, note).write(self._note(table, topic))
 
-    def _note(self, table: str, topic: str) -> Place:
-        return self.place(table) / OWN_FOLDER / f"{topic}.json.gz"
+    def _note(self, table: str, topic: str) -> Location:
+        return self.location(table) / OWN_FOLDER / f"{topic}.json.gz"

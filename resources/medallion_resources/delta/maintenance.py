@@ -9,7 +9,7 @@ from deltalake.exceptions import CommitFailedError
 from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import STAGING_FOLDER, settle
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 # A file that no commit names may belong to an update that is still running, however short the table's retention.
 _YOUNGEST_ORPHAN_SECONDS = 24 * 3600
@@ -40,9 +40,9 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
         snapshot.delta.create_checkpoint()
         if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
             snapshot.delta.cleanup_metadata()
-        expired = [snapshot.place / path for path in snapshot.delta.vacuum(dry_run=True, full=True)]
+        expired = [snapshot.location / path for path in snapshot.delta.vacuum(dry_run=True, full=True)]
         tidied.files_removed += _remove_if_old(expired)
-    staging = lake.place(table) / STAGING_FOLDER
+    staging = lake.location(table) / STAGING_FOLDER
     for folder in [staging / name for name in staging.children()]:
         files = [folder / name for name, info in folder.children(recursive=True).items() if info.is_file]
         if files and all(map(_is_old, files)):
@@ -51,13 +51,13 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
     return tidied
 
 
-def _remove_if_old(files: list[Place]) -> int:
+def _remove_if_old(files: list[Location]) -> int:
     old = [file for file in files if _is_old(file)]
     for file in old:
         file.delete()
     return len(old)
 
 
-def _is_old(file: Place) -> bool:
+def _is_old(file: Location) -> bool:
     info = file.info()
     return bool(info.is_file and time.time() - info.mtime_ns / 1e9 > _YOUNGEST_ORPHAN_SECONDS)

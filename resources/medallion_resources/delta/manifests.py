@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from medallion_resources.errors import ResourceError
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 OWN_FOLDER = "_medallion"
 
@@ -19,13 +19,13 @@ class Manifest:
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, place: Place) -> "Manifest":
-        stored = json.loads(gzip.decompress(place.read()))
+    def read(cls, location: Location) -> "Manifest":
+        stored = json.loads(gzip.decompress(location.read()))
         return cls(stored["format"], stored["content"])
 
-    def write(self, place: Place) -> None:
+    def write(self, location: Location) -> None:
         stored = {"format": self.format, "content": self.content}
-        place.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
+        location.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
 
     def content_up_to(self, known_format: int, table: str) -> dict[str, Any]:
         """The content, unless a later release wrote it."""

@@ -22,15 +22,15 @@ from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict, ResourceError
 from medallion_resources.frames import quoted, union
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 APPLICATION = "medallion"
 
 
 class Snapshot:
-    def __init__(self, name: str, place: Place, delta: DeltaTable) -> None:
+    def __init__(self, name: str, location: Location, delta: DeltaTable) -> None:
         self.name = name
-        self.place = place
+        self.location = location
         self.delta = delta
         self.version = delta.version()
         metadata = delta.metadata()
@@ -40,8 +40,8 @@ class Snapshot:
         self.properties = metadata.configuration
         self._written = self.log_entry(self.version).info().mtime_ns
 
-    def log_entry(self, version: int) -> Place:
-        return self.place / "_delta_log" / f"{version:020}.json"
+    def log_entry(self, version: int) -> Location:
+        return self.location / "_delta_log" / f"{version:020}.json"
 
     def is_latest(self) -> bool:
         """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
@@ -64,13 +64,13 @@ class Snapshot:
         if self.update is None:
             return None
         try:
-            return Manifest.read(state_place(self.place, self.update))
+            return Manifest.read(state_location(self.location, self.update))
         except FileNotFoundError:
-            latest = open_table(self.name, self.place)
+            latest = open_table(self.name, self.location)
             if latest and latest.update != self.update:
                 raise Conflict(f"{self.name} was updated by another run meanwhile.") from None
             raise ResourceError(
-                f"{self.name} has lost its progress: {state_place(self.place, self.update)} is missing. "
+                f"{self.name} has lost its progress: {state_location(self.location, self.update)} is missing. "
                 f"Restore that file, or drop the table and run again."
             ) from None
 
@@ -100,8 +100,8 @@ class Snapshot:
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
-    def locate(self, file: DataFile) -> Place:
-        return Place.parse(file.path) if re.match(r"\w+://", file.path) else self.place / file.path
+    def locate(self, file: DataFile) -> Location:
+        return Location.parse(file.path) if re.match(r"\w+://", file.path) else self.location / file.path
 
     def read(
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
@@ -109,13 +109,13 @@ class Snapshot:
         """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
         require_readable(self.name, self.delta)
         schema = StructType([*self.schema, *unlisted])
-        groups: dict[tuple[tuple[str, str | None], ...], list[Place]] = defaultdict(list)
+        groups: dict[tuple[tuple[str, str | None], ...], list[Location]] = defaultdict(list)
         for file in self.files if files is None else files:
             # Our own files hold their partition columns, so they need no scan per partition.
             groups[() if file.update else tuple(file.partition.items())].append(self.locate(file))
         frames = []
-        for values, places in (groups or {(): []}).items():
-            frame = engine.read(places, StructType([f for f in schema if f.name not in dict(values)]))
+        for values, locations in (groups or {(): []}).items():
+            frame = engine.read(locations, StructType([f for f in schema if f.name not in dict(values)]))
             for column, text in values:
                 kind = schema[column].dataType
                 in_utc = text + "Z" if text and kind.typeName() == "timestamp" and text[-1] != "Z" else text
@@ -129,23 +129,23 @@ class Snapshot:
         return DataFile(
             path,
             action["size_bytes"],
-            StagedFile.at(self.place / path).rows if rows is None else rows,
+            StagedFile.at(self.location / path).rows if rows is None else rows,
             action["modification_time"],
             {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
         )
 
 
-def open_table(name: str, place: Place) -> Snapshot | None:
+def open_table(name: str, location: Location) -> Snapshot | None:
     """The latest version, or None if nothing has been committed there."""
-    if not (place / "_delta_log").exists():
+    if not (location / "_delta_log").exists():
         return None
     try:
-        return Snapshot(name, place, DeltaTable(place.address))
+        return Snapshot(name, location, DeltaTable(location.address))
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:
         raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
 
 
-def state_place(table: Place, update: int) -> Place:
+def state_location(table: Location, update: int) -> Location:
     return table / OWN_FOLDER / f"{update}.state.json.gz"

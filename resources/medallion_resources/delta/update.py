@@ -23,10 +23,10 @@ from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, file_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_place
+from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_location
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 STAGING_FOLDER = "_staging"
 _OWED_FORMAT = 1
@@ -56,7 +56,7 @@ class Update:
         self._previous = self.before.update if self.before else None
         # Rising, also across a dropped table, and different for two runs that start together.
         self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(10**7)
-        self._staging = lake.place(table) / STAGING_FOLDER / str(self.id)
+        self._staging = lake.location(table) / STAGING_FOLDER / str(self.id)
         self._numbers = itertools.count()
 
     def __enter__(self) -> Self:
@@ -66,20 +66,20 @@ class Update:
         with contextlib.suppress(OSError):  # Maintenance removes what is left.
             self._staging.delete()
 
-    def scratch(self) -> Place:
+    def scratch(self) -> Location:
         """A new, unused place that goes away with the update."""
         self._staging.make_folder()  # Here, because an engine does not say why it cannot.
         return self._staging / str(next(self._numbers))
 
     def stage(self, engine: Engine, frame: DataFrame, split_by: Sequence[str] = ()) -> list[StagedFile]:
-        files = [StagedFile.at(place) for place in engine.write(frame, self.scratch(), split_by)]
+        files = [StagedFile.at(location) for location in engine.write(frame, self.scratch(), split_by)]
         return [file for file in files if file.rows]
 
     def stage_arrow(self, rows: Any) -> list[StagedFile]:
-        place = self.scratch()
-        with place.create() as stream:
+        location = self.scratch()
+        with location.create() as stream:
             pq.write_table(rows, stream)
-        return [StagedFile.at(place)] if rows.num_rows else []
+        return [StagedFile.at(location)] if rows.num_rows else []
 
     def commit(self, write: Write, state: Manifest | None, companions: Sequence[Write] = ()) -> None:
         """Publish, or raise `Conflict` if another update came first. `state=None` leaves the progress as it is."""
@@ -88,7 +88,7 @@ class Update:
                 require_writable(
                     existing.name, existing.delta, existing.schema, planned.replace or bool(planned.remove)
                 )
-        place = self.lake.place(self.table)
+        location = self.lake.location(self.table)
         commit = self._publish(write)
 
         def still_first(now: Snapshot | None) -> bool:
@@ -98,15 +98,15 @@ class Update:
             apply(self.lake, self.table, commit, None, still_first)
             return
         owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
-        state.write(state_place(place, self.id))
+        state.write(state_location(location, self.id))
         if owed:
-            Manifest(_OWED_FORMAT, owed).write(_owed_place(place, self.id))
+            Manifest(_OWED_FORMAT, owed).write(_owed_location(location, self.id))
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish(self.lake, self.table, self.id)
         # The previous state stays for readers that have just opened the table.
-        for name in (place / OWN_FOLDER).children():
+        for name in (location / OWN_FOLDER).children():
             if name[:19].isdigit() and int(name[:19]) < (self._previous or 0):
-                (place / OWN_FOLDER / name).delete()
+                (location / OWN_FOLDER / name).delete()
 
     def append(self, write: Write) -> None:
         """Add rows that depend on nothing in the table, so that no other writer is in their way."""
@@ -127,14 +127,14 @@ class Update:
             actions.append(
                 {
                     "path": name,
-                    "size": file.place.info().size,
+                    "size": file.location.info().size,
                     "partition_values": file.partition(write.partition_by),
                     "modification_time": time.time_ns() // 1_000_000,
                     "data_change": True,
                     "stats": file.statistics([n for n in write.schema.names if n not in write.partition_by]),
                 }
             )
-            file.place.move(self.lake.place(write.table) / name)
+            file.location.move(self.lake.location(write.table) / name)
         removed = [file.path for file in write.remove]
         return Commit(
             write.schema.jsonValue(),
@@ -156,13 +156,13 @@ def settle(lake: Lake, table: str) -> Snapshot | None:
 
 
 def unsettled(snapshot: Snapshot) -> bool:
-    return snapshot.update is not None and _owed_place(snapshot.place, snapshot.update).exists()
+    return snapshot.update is not None and _owed_location(snapshot.location, snapshot.update).exists()
 
 
 def _finish(lake: Lake, table: str, update: int) -> None:
-    place = _owed_place(lake.place(table), update)
+    location = _owed_location(lake.location(table), update)
     try:
-        owed = Manifest.read(place).content_up_to(_OWED_FORMAT, table)
+        owed = Manifest.read(location).content_up_to(_OWED_FORMAT, table)
     except FileNotFoundError:
         return
     application = f"{APPLICATION}:{table}"
@@ -172,10 +172,10 @@ def _finish(lake: Lake, table: str, update: int) -> None:
 
     for name, commit in owed.items():
         apply(lake, name, Commit(**commit), Transaction(application, update), still_owed)
-    place.delete()
+    location.delete()
 
 
-def _owed_place(table: Place, update: int) -> Place:
+def _owed_location(table: Location, update: int) -> Location:
     return table / OWN_FOLDER / f"{update}.owed.json.gz"
 
 

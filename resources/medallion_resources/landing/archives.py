@@ -13,7 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 # A file may unpack to this many bytes, plus so many times its packed size.
 FREE_BYTES = 256 * 2**20
@@ -59,9 +59,9 @@ def limit_expansion(unpacked_size: int, packed_size: int) -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def open_zip(place: Place, stamp: str) -> zipfile.ZipFile:
+def open_zip(location: Location, stamp: str) -> zipfile.ZipFile:
     """The archive as it is under this stamp. It is kept open, since each opening reads the list of all its members."""
-    return zipfile.ZipFile(place.open())
+    return zipfile.ZipFile(location.open())
 
 
 def copied_out(member: IO[bytes]) -> IO[bytes]:

@@ -16,7 +16,7 @@ from wcmatch import glob
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing import archives
 from medallion_resources.landing.source import Source
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _PASSED_OVER = re.compile(
     r"""
@@ -35,12 +35,12 @@ class Landed:
     """A file in a source.
 
     `key` is its path within the source, so it survives moving the project, and `shown` is the path that its rows get.
-    `stamp` changes whenever its content may have. `member` is its position in the zip archive at `place`.
+    `stamp` changes whenever its content may have. `member` is its position in the zip archive at `location`.
     """
 
     key: str
     shown: str
-    place: Place
+    location: Location
     size: int
     modified: int
     stamp: str
@@ -49,10 +49,10 @@ class Landed:
 
     def open(self) -> IO[bytes]:
         if self.member is None:
-            stream: IO[bytes] = self.place.open()
+            stream: IO[bytes] = self.location.open()
             return stream
         try:
-            archive = archives.open_zip(self.place, self.stamp)
+            archive = archives.open_zip(self.location, self.stamp)
             members = archive.infolist()
             archives.limit_expansion(members[self.member].file_size, members[self.member].compress_size)
             return archive.open(members[self.member])
@@ -73,28 +73,28 @@ class Landed:
         return digest.hexdigest()[:32]
 
     def has_changed(self) -> bool:
-        info = self.place.info()
-        return not info.is_file or _stamp(self.place, info) != self.stamp
+        info = self.location.info()
+        return not info.is_file or _stamp(self.location, info) != self.stamp
 
 
 @dataclass(frozen=True)
 class Folder:
     """The place where a source's keys start, and what is put before a key to show it."""
 
-    place: Place
+    location: Location
     prefix: str
     files: list[Landed]
 
     def shown_as(self, prefix: str) -> "Folder":
         if prefix == self.prefix:
             return self
-        return Folder(self.place, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
+        return Folder(self.location, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
 
 
 def list_files(source: Source) -> Folder:
     """In order of arrival: by modification time, then by name."""
     typed, pattern = _split(source)
-    root = Place.parse(typed or ".", source.base)
+    root = Location.parse(typed or ".", source.base)
     matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE) if pattern else None
 
     def wanted(key: str) -> bool:
@@ -115,8 +115,8 @@ def list_files(source: Source) -> Folder:
         found = dict(_walk(root, may_hold_wanted) if root.local else _objects(root, may_hold_wanted))
     files = []
     for key, info in found.items():
-        place = root / key
-        file = Landed(key, prefix + key, place, info.size, info.mtime_ns, _stamp(place, info))
+        location = root / key
+        file = Landed(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
         members = _members(file) if archives.is_zip(key) and file.size else [file]
         files += [each for each in members if each.key == key or wanted(each.key)]
     files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
@@ -141,16 +141,16 @@ def _split(source: Source) -> tuple[str, str | None]:
     """The longest part of the path that exists or has no wildcard, and the pattern after it."""
     parts = source.path.rstrip("/").split("/")
     for n, part in enumerate(parts):
-        if re.search(r"[*?\[{]", part) and not Place.parse("/".join(parts[: n + 1]), source.base).exists():
+        if re.search(r"[*?\[{]", part) and not Location.parse("/".join(parts[: n + 1]), source.base).exists():
             return "/".join(parts[:n]), "/".join(parts[n:])
     return "/".join(parts), None
 
 
-def _objects(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
     return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
 
 
-def _walk(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
     """Each file on a disk once, however many links lead to it: by its own path if it has one under `root`."""
     top = Path(root.address).resolve()
     seen = {str(folder) for folder in top.parents}  # A link up would bring in the folders beside the source.
@@ -168,7 +168,7 @@ def _walk(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any
         if is_file:
             yield key, info
             continue
-        for name, child in sorted(Place(real_path).children().items()):
+        for name, child in sorted(Location(real_path).children().items()):
             path, child_key = os.path.join(real_path, name), f"{key}/{name}" if key else name
             if os.path.islink(path):
                 waiting.append((child_key, os.path.realpath(path), child))
@@ -178,7 +178,7 @@ def _walk(root: Place, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any
 
 def _members(file: Landed) -> list[Landed]:
     try:
-        members = archives.open_zip(file.place, file.stamp).infolist()
+        members = archives.open_zip(file.location, file.stamp).infolist()
     except (zipfile.BadZipFile, OSError):
         return [replace(file, member=0)]  # Reading it says what is wrong.
     seen: Counter[str] = Counter()
@@ -193,6 +193,6 @@ def _members(file: Landed) -> list[Landed]:
     return found
 
 
-def _stamp(place: Place, info: Any) -> str:
+def _stamp(location: Location, info: Any) -> str:
     # A copy can keep its size and modification time, but not the time its inode changed.
-    return f"{info.size}:{info.mtime_ns}:{os.stat(place.address).st_ctime_ns if place.local else 0}"
+    return f"{info.size}:{info.mtime_ns}:{os.stat(location.address).st_ctime_ns if location.local else 0}"

@@ -23,7 +23,7 @@ from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.landing.reading import read_file
 from medallion_resources.landing.records import limit_columns
 from medallion_resources.landing.source import Source
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
 _TASK_BYTES = 128 * 2**20
@@ -85,15 +85,15 @@ class Task:
     source: Source
     known: Mapping[str, str]
     columns: frozenset[str]
-    folder: Place
+    folder: Location
     labels: Mapping[str, Any]
 
 
 @dataclass
 class Staged:
     files: list[Loaded] = field(default_factory=list)
-    rows: list[Place] = field(default_factory=list)
-    malformed: list[Place] = field(default_factory=list)
+    rows: list[Location] = field(default_factory=list)
+    malformed: list[Location] = field(default_factory=list)
 
 
 def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[str, str]]:

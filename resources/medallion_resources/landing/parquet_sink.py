@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from medallion_resources.delta.increments import ROW
-from medallion_resources.storage import Place
+from medallion_resources.storage import Location
 
 _GROUP_BYTES = 32 * 2**20
 _FILE_BYTES = 512 * 2**20
@@ -17,11 +17,11 @@ _FILE_BYTES = 512 * 2**20
 class Sink:
     """Buffers tables, and writes full row groups in the background while the caller reads on."""
 
-    def __init__(self, folder: Place) -> None:
+    def __init__(self, folder: Location) -> None:
         self._folder = folder
         self._buffer: list[Any] = []
         self._buffered = self._written = 0
-        self._places: list[Place] = []
+        self._locations: list[Location] = []
         self._stream: Any = None
         self._writer: Any = None
         self._pool = ThreadPoolExecutor(1)
@@ -40,14 +40,14 @@ class Sink:
             for table in other._buffer:
                 self.add(table)
         else:
-            self._places.extend(other.close())
+            self._locations.extend(other.close())
 
-    def close(self) -> list[Place]:
+    def close(self) -> list[Location]:
         self._flush()
         self._wait()
         self._close_file()
         self._pool.shutdown()
-        return self._places
+        return self._locations
 
     def _flush(self) -> None:
         if self._buffer:
@@ -65,8 +65,8 @@ class Sink:
             self._close_file()
         if self._writer is None:
             # A name of its own, so that two attempts at one task never write the same file.
-            self._places.append(self._folder / f"{uuid.uuid4().hex}.parquet")
-            self._stream, self._written = self._places[-1].create(), 0
+            self._locations.append(self._folder / f"{uuid.uuid4().hex}.parquet")
+            self._stream, self._written = self._locations[-1].create(), 0
             repeating = [name for name in group.column_names if name != ROW and _repeats(group[name])]
             self._writer = pq.ParquetWriter(
                 self._stream,

@@ -17,7 +17,9 @@ def is_settled(file: Landed, seconds: float) -> bool:
 def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: float) -> set[Landed]:
     """The files that are not settled. One that has just changed is watched until it is `watch_seconds` old."""
     waiting = {file for file in files if not is_settled(file, settle_seconds)}
-    ages = {file: (time.time_ns() - file.modified) / 1e9 for file in files if file.place.local and file not in waiting}
+    ages = {
+        file: (time.time_ns() - file.modified) / 1e9 for file in files if file.location.local and file not in waiting
+    }
     recent = [file for file, age in ages.items() if 0 <= age < watch_seconds]
     if recent:
         time.sleep(watch_seconds - min(ages[file] for file in recent))
@@ -26,10 +28,10 @@ def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: flo
 
 def _is_open_mid_line(file: Landed) -> bool:
     """Linux refuses a lease on a file that is open for writing. Elsewhere, only the file's age can tell."""
-    if sys.platform != "linux" or not file.place.local or not file.size:
+    if sys.platform != "linux" or not file.location.local or not file.size:
         return False
     try:
-        with open(file.place.address, "rb", buffering=0) as stream:
+        with open(file.location.address, "rb", buffering=0) as stream:
             stream.seek(-1, 2)
             if stream.read(1) in (b"\n", b"\r"):
                 return False
