@@ -23,6 +23,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality.plan_text import reads_clock
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, PROVENANCE
@@ -54,12 +55,12 @@ class SqlQuery:
             *words, Fingerprint("", reads_clock(" ".join(word for word in words if word[0] not in "'\"")))
         )
 
-    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], respell: Callable[[str], str]) -> Derived:
+    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         written = Tokens.of(self.text, self.origin)
         wants_metadata = any(token.value.lower() == "_metadata" for token in written.tokens)
         frames = [self._as_files(frame, wants_metadata) if n in self.files else frame for n, frame in enumerate(inputs)]
         columns = {name.lower() for frame in frames for name in frame.columns}
-        query = Tokens.of(splice(self.text, self._respellings(written, columns, respell)), self.origin)
+        query = Tokens.of(splice(self.text, self._respellings(written, columns, resolver)), self.origin)
         run_plain = _runner(spark, [frame.drop(TRACE) for frame in frames])
         plain = run_plain(query.source).drop(_METADATA)
         followed = {f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns}
@@ -94,9 +95,7 @@ class SqlQuery:
         frame = frame.withColumn(_RESCUED, F.lit(None).cast("string")) if self.rescued else frame
         return frame.drop(*PROVENANCE)
 
-    def _respellings(
-        self, query: Tokens, columns: set[str], respell: Callable[[str], str]
-    ) -> Iterator[tuple[int, int, str]]:
+    def _respellings(self, query: Tokens, columns: set[str], resolver: Resolver) -> Iterator[tuple[int, int, str]]:
         """Edits that turn `_metadata`, and headers as the files spell them, into the columns that hold them."""
         words = ["", *(token.word for token in query.tokens), ""]
         aliases = {token.value.lower() for token, before in zip(query.tokens, words, strict=False) if before == "AS"}
@@ -117,8 +116,8 @@ class SqlQuery:
                 elif token in in_direct_list:
                     yield token.start, token.end, _METADATA
             elif (not token.word or "_" in name) and (name not in aliases or token in in_direct_list):
-                column = respell(token.value)
-                yield from [(token.start, token.end, identifier(column))] if column in columns else []
+                column = resolver.find(token.value, columns)
+                yield from [(token.start, token.end, identifier(column))] if column else []
 
 
 def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str], DataFrame]:

@@ -1,7 +1,6 @@
 """A query's rows, converted by the contract, with what quarantine will need to know about each."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
@@ -13,6 +12,7 @@ from medallion_assets.lineage.source_rows import SourceRow
 from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
+from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
 
 OUTPUT = "output"
@@ -67,14 +67,14 @@ class Part:
     frame: DataFrame
     branch: Branch
     contract: Contract | None
-    respell: Callable[[str], str]
+    resolver: Resolver
 
 
 def prepare(
     frame: DataFrame,
     branch: Branch,
     contract: Contract | None,
-    respell: Callable[[str], str],
+    resolver: Resolver,
     keep_others: bool = False,
 ) -> Part:
     names = visible(frame.columns)
@@ -92,8 +92,8 @@ def prepare(
         values = [F.col(identifier(f.name)).cast(storable(f)).alias(f.name) for f in fields]
         frame = frame.withColumn(branch.output, F.struct(*values))
     if contract:
-        frame = contract.apply(frame, respell, keep_others)
-    return Part(frame, branch, contract, respell)
+        frame = contract.apply(frame, resolver, keep_others)
+    return Part(frame, branch, contract, resolver)
 
 
 def storable(field: T.StructField) -> T.DataType:

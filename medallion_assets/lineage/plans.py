@@ -28,7 +28,7 @@ class PlanEffects:
     inner_joins: bool = False
     volatile: bool = False
 
-    def __or__(self, other: "Treatment") -> "Treatment":
+    def __or__(self, other: "PlanEffects") -> "PlanEffects":
         return PlanEffects(
             *(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )

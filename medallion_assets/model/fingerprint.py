@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A digest. If it is `volatile`, equal digests prove nothing, because the code reaches something that we cannot see."""
+    """A digest. If it is `volatile`, an equal one proves nothing: the code reaches something that we cannot see."""
 
     digest: str
     volatile: bool = False

@@ -14,6 +14,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation, Rule, Tolerance
 from medallion_quality.versions import Versions
 from medallion_resources.landing.source import Source
@@ -59,7 +60,7 @@ class Query(Protocol):
 
     def fingerprint(self) -> Fingerprint: ...
 
-    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], respell: Callable[[str], str]) -> Derived:
+    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         """An input may have a trace column. The result has it too if each of its rows can be tied to one such row."""
 
 

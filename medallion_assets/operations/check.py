@@ -20,9 +20,10 @@ from medallion_assets.refresh.kinds import keyed
 from medallion_assets.refresh.kinds import loaded as ingestion
 from medallion_assets.refresh.state import state_of
 from medallion_assets.refresh.updating import explain
-from medallion_quality import keys, table_rules
+from medallion_quality import table_rules
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
-from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
+from medallion_quality.resolver import Resolver
+from medallion_quality.rules import Expectation, Rule, TableRule, Unique
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
@@ -80,8 +81,9 @@ class _Columns:
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         return traced(self.whole(name))
 
-    def respell(self, header: str) -> str:
-        return self._headers.get(header.strip()) or names.clean_name(header)
+    @property
+    def resolver(self) -> Resolver:
+        return Resolver(self._headers, names.clean_name)
 
     def file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
         snapshot = self._lake.open(bronze)
@@ -140,7 +142,7 @@ class _Columns:
             )
             rules = [rule for rule in node.table.all_rules if getattr(rule, "table", None) not in unknown]
             self._judge(
-                node, [prepare(frame, Branch(0, "", None, OUTPUT, PlanEffects()), contract, self.respell)], rules
+                node, [prepare(frame, Branch(0, "", None, OUTPUT, PlanEffects()), contract, self.resolver)], rules
             )
         return f"the columns of {', '.join(unknown)} are not known yet"
 
@@ -152,10 +154,8 @@ class _Columns:
         evolution.declared_schema(node, columns)
         self.schemas[node.name] = columns
         table = self.whole(node.name)
-        for key, subject in [(r.columns, r) for r in rules if isinstance(r, Unique | Reference)]:
-            keys.resolve(table if isinstance(subject, Unique) else judged.frame, key, subject)
-        if versions:
-            keys.resolve(table, [*versions.keys, *versions.tracked.names], "Keeping versions")
+        for rule in (rule for rule in rules if isinstance(rule, Unique)):
+            self.resolver.require(rule.columns, table.columns, rule)
         on_table = [rule for rule in rules if isinstance(rule, TableRule)]
         table_rules.require_valid(table, on_table, {r.table: self.whole(r.table) for r in on_table if r.table})
 
@@ -173,7 +173,7 @@ class _Columns:
                     raise DefinitionError(f"{rule} is not valid Spark SQL: {engine_message(error)}") from error
         for flow in (flow for flow in [*node.table.flows, *(view.flow for view in node.views)] if not flow.function):
             try:
-                flow.query.run(self.spark, [self.spark.range(0) for _ in flow.inputs], self.respell)
+                flow.query.run(self.spark, [self.spark.range(0) for _ in flow.inputs], self.resolver)
             except PySparkException as error:
                 if is_syntax_error(error):
                     raise

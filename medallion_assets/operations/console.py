@@ -27,8 +27,9 @@ from medallion_assets.refresh import gate, inputs
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.judgement import as_partitioned, stage_rows
 from medallion_assets.refresh.outcome import Refused
-from medallion_quality import conditions, keys
+from medallion_quality import conditions
 from medallion_quality.errors import QualityError, engine_message, nearest
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.commit import describe
@@ -38,6 +39,8 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict
 from medallion_resources.landing.names import clean_name
+
+_RESOLVER = Resolver({}, clean_name)
 
 
 class Console:
@@ -80,7 +83,7 @@ class Console:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
             frames.append(inputs.whole(self._engine, self._open(reference.name, f"{reference.name} ")))
-        return SqlQuery(template.text, origin).run(self._engine.spark, frames, clean_name).frame
+        return SqlQuery(template.text, origin).run(self._engine.spark, frames, _RESOLVER).frame
 
     def _open(self, name: str, subject: str = "") -> Snapshot:
         if snapshot := self._lake.open(name):
@@ -129,8 +132,8 @@ class Console:
         conditions.require_valid(
             rows, [Expectation(name=n, action="fail", text=c, condition=c) for n, c in checks.items()]
         )
-        keys.resolve(rows, listed.primary_key.columns if listed.primary_key else (), "PRIMARY KEY")
-        partition_by = keys.resolve(rows, clauses.partition_by, "PARTITIONED BY")
+        _RESOLVER.require(listed.primary_key.columns if listed.primary_key else (), rows.columns, "PRIMARY KEY")
+        partition_by = list(_RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
         properties = table_fields({"properties": clauses.properties})["properties"]
         with Update(self._lake, name) as update:
             _require_unmanaged(name, update.before)

@@ -25,6 +25,7 @@ from medallion_assets.model.origin import is_library
 from medallion_assets.model.tables import Derived, Probe
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_quality.errors import DefinitionError
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
 from medallion_quality.spelling import identifier
 
@@ -47,7 +48,7 @@ class Transform:
     def fingerprint(self) -> Fingerprint:
         return of_function(self.function)
 
-    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], respell: Callable[[str], str]) -> Derived:
+    def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         _ship_users_modules()
         result = self.function(*[_follow(_Twin(frame, TRACE in frame.columns)) for frame in inputs])
         if not isinstance(result, DataFrame):

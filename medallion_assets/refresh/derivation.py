@@ -1,5 +1,6 @@
 """Silver and gold: run the flows, judge their rows, and plan the writes."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from medallion_assets.refresh.kinds import keyed
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.progress import Plan, edited_parts
 from medallion_assets.refresh.state import state_of
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.table_rules import judge_table
 from medallion_resources.delta.increments import Increment
@@ -52,9 +54,10 @@ class Derivation:
         snapshot = self.plan.snapshots[name]
         return inputs.followed(self.run.engine, snapshot, increment or Increment.of(snapshot.files), self._ordered)
 
-    def respell(self, header: str) -> str:
-        known = (state_of(snapshot).loads.headers.get(header.strip()) for snapshot in self.plan.snapshots.values())
-        return next(filter(None, known), clean_name(header))
+    @property
+    def resolver(self) -> Resolver:
+        headers = [state_of(snapshot).loads.headers for snapshot in self.plan.snapshots.values()]
+        return Resolver(ChainMap(*headers), clean_name)
 
     def file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
         self.types[bronze] = file_types.infer(spec, self.plan.snapshots[bronze], self.types.get(bronze, {}))
@@ -141,7 +144,9 @@ class Derivation:
             frames.append(self.stored.read(engine, [file for file in self.stored.files if file.path not in removed]))
         after = union(frames)
         results = judge_table(after, rules, {name: self.whole(name) for name in self.node.compared})
-        return results + [keyed.judge_unique(after, rule, table.versions) for rule in unique if table.versions]
+        return results + [
+            keyed.judge_unique(after, rule, table.versions, self.resolver) for rule in unique if table.versions
+        ]
 
 
 def derive(update: Update, run: Run, plan: Plan, outcome: Outcome) -> None:

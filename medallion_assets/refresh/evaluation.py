@@ -19,6 +19,7 @@ from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Node, Read, batch_dependent
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.refresh import file_types
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.increments import Increment
@@ -37,7 +38,8 @@ class Surroundings(Protocol):
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """Some rows or all, traced."""
 
-    def respell(self, header: str) -> str: ...
+    @property
+    def resolver(self) -> Resolver: ...
 
     def file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
         """The type of each column of the files, as JSON."""
@@ -96,7 +98,7 @@ class Evaluation:
     def _table_part(self, flow: Flow, rows: _Rows, source_key: str | None) -> Part:
         table = self._node.table
         branch = Branch(next(self._numbers), flow.name, source_key, OUTPUT, rows.so_far)
-        return prepare(rows.frame, branch, table.contract, self._around.respell, keep_others=bool(table.versions))
+        return prepare(rows.frame, branch, table.contract, self._around.resolver, keep_others=bool(table.versions))
 
     def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         if read.key == entry.key and not entry.output:
@@ -138,13 +140,13 @@ class Evaluation:
             rules = contract.rules
         if not rules and not contract:
             return frame
-        part = prepare(frame, branch, contract, self._around.respell)
+        part = prepare(frame, branch, contract, self._around.resolver)
         kept = self._around.judge_view(part, rules) if has_rows and rules else part.frame
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
 
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
-        derived = flow.query.run(self._around.spark, frames, self._around.respell)
+        derived = flow.query.run(self._around.spark, frames, self._around.resolver)
         found = effects_of(derived.frame)
         if streaming and found.batch_dependent:
             raise batch_dependent(self._node.table, found.batch_dependent)

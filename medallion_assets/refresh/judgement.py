@@ -1,7 +1,5 @@
 """Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
 
-import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +12,7 @@ from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions, keys
 from medallion_quality.contract import Contract, unconverted
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
@@ -40,6 +39,7 @@ class Judged:
     verdicts: Verdicts
     branches: Sequence[Branch]
     contract: Contract | None
+    versions: Versions | None
 
 
 @dataclass(frozen=True)
@@ -63,20 +63,15 @@ def judge(
 ) -> Judged:
     """Evaluate every rule that needs only the row, or another table."""
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
-    respelled = functools.partial(_respelled, columns=frame.columns, respell=parts[0].respell)
-    row_rules = [replace(rule, condition=respelled(rule.condition)) for rule in rules if isinstance(rule, Expectation)]
-    names = parts[0].contract.names if parts[0].contract else visible(frame.columns)
+    resolver, present = parts[0].resolver, frame.columns
+    names = parts[0].contract.names if parts[0].contract else visible(present)
+    rules = [_resolved(rule, resolver, present, open_table) for rule in rules]
+    row_rules = [rule for rule in rules if isinstance(rule, Expectation)]
     if versions:
-        versions = replace(
-            versions,
-            keys=tuple(keys.resolve(frame, versions.keys, "its key")),
-            sequence_by=tuple(map(respelled, versions.sequence_by)),
-            delete_when=versions.delete_when and respelled(versions.delete_when),
-        )
-        names = versions.stored.of(frame, names, "Choosing columns")
+        versions = versions.resolved(resolver, present, names)
         conditions.require_valid(frame, [versions.present, *versions.conditions])
         frame = versions.annotate(frame)
-        names += [SEQUENCE, DELETED]
+        names = [*versions.stored.of(names), SEQUENCE, DELETED]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     frame = verdicts.record(frame, {rule: _condition(rule, versions) for rule in row_rules})
@@ -85,7 +80,7 @@ def judge(
             frame = keys.judge_reference(frame, rule, open_table(rule.table), verdicts)
     schema = frame.schema
     columns = T.StructType([T.StructField(name, storable(schema[name])) for name in names])
-    return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract)
+    return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract, versions)
 
 
 def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Snapshot | None) -> Judged:
@@ -103,7 +98,7 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
     frame, files = staged(frame)
     tables: dict[Unique, DataFrame] = {}
     for rule in rules:
-        key = keys.resolve(frame, rule.columns, rule)
+        key = rule.columns
         has_key = stored and set(key) <= set(stored.schema.names)
         if stored and has_key and (candidates := files_with_keys(stored, files, key)):
             tables[rule] = stored.read(engine, candidates)
@@ -174,15 +169,18 @@ def stage_rows(
     )
 
 
-def _respelled(sql: str, columns: Sequence[str], respell: Callable[[str], str]) -> str:
-    """An expression may quote a header as the file spelled it."""
-    known = {name.lower() for name in columns}
-
-    def column(quoted: re.Match[str]) -> str:
-        name = (quoted[1] or "").replace("``", "`")
-        return identifier(respell(name)) if name and name.lower() not in known and respell(name) in known else quoted[0]
-
-    return re.sub(rf"{conditions.TEXT_OR_COMMENT}|`((?:[^`]|``)+)`", column, sql)
+def _resolved(rule: Rule, resolver: Resolver, columns: Sequence[str], open_table: Callable[[str], DataFrame]) -> Rule:
+    """The rule, with the rows' own name for each column that it mentions."""
+    match rule:
+        case Expectation():
+            return replace(rule, condition=resolver.expression(rule.condition, columns))
+        case Unique():
+            return replace(rule, columns=resolver.require(rule.columns, columns, rule))
+        case Reference():
+            own = resolver.require(rule.columns, columns, rule)
+            targets = resolver.require(rule.to, open_table(rule.table).columns, f"{rule}, in {rule.table},")
+            return replace(rule, columns=own, to=targets)
+    return rule
 
 
 def _condition(rule: Expectation, versions: Versions | None) -> Column:

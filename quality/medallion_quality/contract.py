@@ -1,6 +1,6 @@
 """A table's columns and types, and the projection that makes a DataFrame follow them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
@@ -11,6 +11,7 @@ from medallion_quality import shortcuts
 from medallion_quality.conversion import convert, trimmed
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Action, ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
 from medallion_quality.values.scalars import SCALARS, TIMES
@@ -76,17 +77,14 @@ class Contract:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def apply(self, frame: DataFrame, respell: Callable[[str], str], keep_others: bool = False) -> DataFrame:
-        """The contract's columns, the text of each value that did not convert, and the frame's internal columns.
-
-        `respell` gives the column that a header, as a file spelled it, has become.
-        """
+    def apply(self, frame: DataFrame, resolver: Resolver, keep_others: bool = False) -> DataFrame:
+        """The contract's columns, the text of each value that did not convert, and the frame's internal columns."""
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
         quickly = shortcuts.apply_on(frame.sparkSession)
         gathered, selected = [], []
         for position, column in enumerate(self.columns):
-            sources = _sources(column, fields, respell)
+            sources = _sources(column, fields, resolver)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
             spare = f"{INTERNAL}text_{position}"
             conversion = convert(sources, kind, column.options, self.trim, quickly, spare)
@@ -111,16 +109,14 @@ def absent(position: int) -> str:
     return f"{INTERNAL}absent_{position}"
 
 
-def _sources(column: Column, fields: Sequence[T.StructField], respell: Callable[[str], str]) -> list[T.StructField]:
-    by_name = {field.name.lower(): field for field in fields}
+def _sources(column: Column, fields: Sequence[T.StructField], resolver: Resolver) -> list[T.StructField]:
+    by_name = {field.name: field for field in fields}
     wanted = column.options.source or (column.name,)
     found = []
     for name in wanted:
-        # `ID` may have become `id__2`, beside an `id` that is another column.
-        spellings = (respell(name), name) if "__" in respell(name) and name != name.lower() else (name, respell(name))
-        match = next((by_name[spelling.lower()] for spelling in spellings if spelling.lower() in by_name), None)
-        if match and match not in found:
-            found.append(match)
+        match = resolver.find_source(name, by_name)
+        if match and by_name[match] not in found:
+            found.append(by_name[match])
     if column.required and not found:
         named = " or ".join(map(repr, wanted))
         raise ShapeError(

@@ -1,32 +1,20 @@
 """Rules that look beyond the row: references to another table, and uniqueness."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import Reference, Rule, Unique
-from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+from medallion_quality.spelling import INTERNAL, identifier, type_name
 from medallion_quality.verdicts import Verdicts
 
 
-def resolve(frame: DataFrame, names: Sequence[str], subject: object) -> list[str]:
-    """The frame's own spelling of each name, which may be given in another case or as a file's header had it."""
-    columns = {name.lower(): name for name in visible(frame.columns)}
-    found = []
-    for name in names:
-        column = columns.get(name.lower()) or columns.get(re.sub(r"[\W_]+", "_", name.lower()).strip("_"))
-        if column is None:
-            raise DefinitionError(f"{subject} uses the unknown column {name!r}. {nearest(name, columns.values())}")
-        found.append(column)
-    return found
-
-
 def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdicts: Verdicts) -> DataFrame:
-    columns, targets = resolve(frame, rule.columns, rule), resolve(other, rule.to, f"{rule}, in {rule.table},")
+    """Record whether each row's columns are in the `other` table. Rules come here with their columns resolved."""
+    columns, targets = rule.columns, rule.to
     for column, target in zip(columns, targets, strict=True):
         ours, theirs = frame.schema[column].dataType, other.schema[target].dataType
         if isinstance(ours, T.StringType) != isinstance(theirs, T.StringType):
@@ -53,7 +41,7 @@ def judge_unique(
     conditions: dict[Rule, Column] = {}
     frame = frame.withColumn(f"{INTERNAL}key_kept", F.expr(f"CAST(NOT {verdicts.rejected} AS INT)"))
     for number, rule in enumerate(rules):
-        columns, found = resolve(frame, rule.columns, rule), F.lit(False)
+        columns, found = rule.columns, F.lit(False)
         if rule in stored:
             frame, found = _look_up(frame, columns, stored[rule], columns, number)
         # Rows without a key would otherwise all sort in one task.

@@ -1,7 +1,7 @@
 """The latest version of each key, or its whole history, as a function of the set of changes alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pyspark.sql import Column, DataFrame, Window, WindowSpec
@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError
-from medallion_quality.keys import resolve
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation, Rule
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.text_order import misleads
@@ -32,13 +32,14 @@ class Selection:
     names: tuple[str, ...] = ()
     excluded: bool = True
 
-    def of(self, frame: DataFrame, among: Sequence[str], subject: str) -> list[str]:
-        named = resolve(frame, self.names, subject)
-        return [name for name in among if (name in named) != self.excluded]
+    def of(self, columns: Sequence[str]) -> list[str]:
+        return [name for name in columns if (name in self.names) != self.excluded]
 
 
 @dataclass(frozen=True)
 class Versions:
+    """How a keyed table keeps its rows. The methods on DataFrames need the names to be `resolved`."""
+
     keys: tuple[str, ...]
     sequence_by: tuple[str, ...]
     scd_type: Literal[1, 2] = 1
@@ -55,6 +56,19 @@ class Versions:
             raise DefinitionError(f"scd_type={self.scd_type!r} must be 1 (the latest row) or 2 (all history).")
         if self.tracked.names and self.scd_type == 1:
             raise DefinitionError("History is tracked only with SCD type 2.")
+
+    def resolved(self, resolver: Resolver, columns: Sequence[str], storable: Sequence[str]) -> "Versions":
+        """With the changes' own column names. Expressions may use all `columns`; a key has to be one that is stored."""
+        stored = replace(self.stored, names=resolver.require(self.stored.names, columns, "Choosing columns"))
+        kept = stored.of(storable)
+        return replace(
+            self,
+            keys=resolver.require(self.keys, kept, "its key"),
+            sequence_by=tuple(resolver.expression(part, columns) for part in self.sequence_by),
+            delete_when=self.delete_when and resolver.expression(self.delete_when, columns),
+            stored=stored,
+            tracked=replace(self.tracked, names=resolver.require(self.tracked.names, kept, "Tracking history")),
+        )
 
     @property
     def present(self) -> Expectation:
@@ -110,7 +124,7 @@ class Versions:
 
         Of different rows with one key and sequence, a delete wins, and then the row whose JSON text sorts last.
         """
-        keys = [identifier(key) for key in resolve(changes, self.keys, "its key")]
+        keys = [identifier(key) for key in self.keys]
         row = F.struct(*map(identifier, sorted(visible(changes.columns))))
         changes = changes.withColumn(_CONTENT, F.when(F.col(DELETED), "~").otherwise(F.to_json(row, _EXACT_JSON)))
         tie = Window.partitionBy(*keys).orderBy(
@@ -148,9 +162,9 @@ class Versions:
         winners = ranked.filter(_WINS)
         if self.scd_type == 1:
             return winners.filter(~F.col(DELETED)).select(*map(identifier, columns))
-        keys = [identifier(key) for key in resolve(ranked, self.keys, "its key")]
+        keys = [identifier(key) for key in self.keys]
         by_sequence = Window.partitionBy(*keys).orderBy(*self._order(ranked))
-        tracked = F.struct(DELETED, *map(identifier, self.tracked.of(ranked, columns, "Tracking history")))
+        tracked = F.struct(DELETED, *map(identifier, self.tracked.of(columns)))
         state = F.to_json(tracked, _EXACT_JSON)
         # A change that differs only in untracked columns updates the open version, which keeps its start.
         versions = winners.withColumn(_OPENS, ~F.lag(state).over(by_sequence).eqNullSafe(state))

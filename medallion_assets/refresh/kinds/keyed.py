@@ -13,7 +13,7 @@ from medallion_assets.refresh import evolution
 from medallion_assets.refresh.judgement import Stage, marked, stage_rows
 from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
 from medallion_assets.refresh.samples import plain
-from medallion_quality.keys import resolve
+from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Result, Unique
 from medallion_quality.spelling import identifier, visible
 from medallion_quality.versions import APPLIED, CONFLICT, END, IS_NEW, MISORDERED, SEQUENCE, START, Versions
@@ -46,7 +46,7 @@ def columns_of(versions: Versions, changes: T.StructType) -> T.StructType:
 def apply_changes(
     update: Update, run: Run, node: Node, stage: Stage, stored: Snapshot | None, partition_by: Sequence[str]
 ) -> Applied:
-    engine, versions, schema = run.engine, node.table.versions, stage.judged.columns
+    engine, versions, schema = run.engine, stage.judged.versions, stage.judged.columns
     assert versions
     earlier = run.lake.open(changes_name(node.name)) if stored else None
     if earlier and earlier.rows:
@@ -56,7 +56,7 @@ def apply_changes(
         return Applied([], [], write, 0, 0)
 
     new = engine.read([file.location for file in stage.kept], schema)
-    key = resolve(new, versions.keys, "its key")
+    key = versions.keys
     changes = [new.withColumn(IS_NEW, F.lit(True))]
     if earlier and (candidates := files_with_keys(earlier, stage.kept, key)):
         changes.append(
@@ -85,11 +85,11 @@ def apply_changes(
     )
 
 
-def judge_unique(table: DataFrame, rule: Unique, versions: Versions) -> Result:
+def judge_unique(table: DataFrame, rule: Unique, versions: Versions, resolver: Resolver) -> Result:
     """A keyed table's rows replace each other, so uniqueness is judged on the table as a whole."""
     if versions.implies(rule.columns):
         return Result.of(rule, 1, 0)
-    columns = resolve(table, rule.columns, rule)
+    columns = resolver.require(rule.columns, table.columns, rule)
     current = table.filter(F.col(END).isNull()) if versions.scd_type == 2 and START not in columns else table
     keys = current.select(*map(identifier, columns)).dropna()
     rows = keys.count()
