@@ -46,6 +46,12 @@ def test_a_pattern_picks_among_members(yard, pattern):
     assert (yard.rows("bronze.raw", "id"), failed(outcome)) == (["1"], {})
 
 
+def test_an_empty_zip_is_passed_over(yard):
+    yard.land("raw/empty.zip", zipped({}))
+    assert failed(yard.load(zipped({"../a.csv": "id\n1"}), "a.zip")) == {}
+    assert yard.rows("bronze.raw", "id") == ["1"]
+
+
 def test_a_workbook_in_a_zip(yard):
     yard.load(zipped({"a.xlsx": xlsx(A=[["id"], [1]])}), "a.zip", "xlsx")
     assert yard.rows("bronze.raw", "id") == ["1"]

@@ -1,5 +1,6 @@
 """Which files are new deliveries, which are moves or repeats, and which are not complete yet."""
 
+import gzip
 import os
 import runpy
 import shutil
@@ -54,7 +55,12 @@ def test_files_with_no_records_are_no_repeats(yard):
 
 @pytest.mark.parametrize(
     ("target", "keeps_time", "is_move"),
-    [("2026/other.csv", True, True), ("done/2026/jan.csv", False, True), ("2027/jan.csv", False, False)],
+    [
+        ("2026/other.csv", True, True),
+        ("done/2026/jan.csv", False, True),
+        ("2027/jan.csv", False, False),
+        ("day=1/2026/jan.csv", False, False),
+    ],
 )
 def test_a_move_keeps_the_time_or_the_path(yard, target, keeps_time, is_move):
     yard.load(JANUARY, "2026/jan.csv")
@@ -118,6 +124,61 @@ def test_a_value_that_was_loaded_half_written_is_named_and_can_be_mended(yard):
     yard.withdraw(yard.bronze(on_change="append"), "a.csv")
     yard.load(on_change="append")
     assert yard.rows("bronze.raw", "id v") == [("1", "5"), ("2", "1234"), ("3", "7")]
+
+
+def test_a_quote_that_new_lines_close_holds_the_file_back(yard):
+    yard.load('i,v\n1,a\n2,"x\n', on_change="append")
+    assert "half written" in held(yard.load('i,v\n1,a\n2,"x\ny"\n3,c\n', on_change="append"))
+
+
+def test_a_file_that_grew_and_was_renamed_is_not_loaded_twice(yard):
+    yard.load(JANUARY, "log.csv", on_change="append")
+    (yard.folder / "landing/raw/log.csv").unlink()
+    assert "withdraw log.csv" in held(yard.load(JANUARY + "2\n", "log.1.csv", on_change="append"))
+
+
+def test_a_file_that_grew_can_be_refreshed_after_it_is_renamed(yard):
+    for content in (JANUARY, JANUARY + "2\n"):
+        yard.load(content, on_change="append")
+    (yard.folder / "landing/raw/a.csv").rename(yard.folder / "landing/raw/b.csv")
+    yard.update(yard.bronze(on_change="append"), full_refresh=["bronze.raw"])
+    assert yard.rows("bronze.raw", "id") == ["1", "2"]
+
+
+def test_packing_a_loaded_file_is_a_move(yard):
+    yard.load(JANUARY)
+    plain = yard.folder / "landing/raw/a.csv"
+    packed = yard.land("raw/a.csv.gz", gzip.compress(JANUARY.encode()))
+    shutil.copystat(plain, packed)
+    plain.unlink()
+    assert held(yard.load()) == ""
+    packed.touch()
+    assert held(yard.load()) == ""
+    assert yard.rows("bronze.raw", "id") == ["1"]
+
+
+def test_content_that_is_packed_again_is_a_repeat(yard):
+    yard.load(gzip.compress(JANUARY.encode(), mtime=1), "a.csv.gz")
+    assert "same content" in held(yard.load(gzip.compress(JANUARY.encode(), mtime=2), "b.csv.gz"))
+
+
+@pytest.mark.parametrize(("on_change", "rows"), [("hold", ["1"]), ("append", ["1", "1"])])
+def test_a_file_that_was_seen_gone_and_comes_again_is_not_the_same_one_touched(yard, on_change, rows):
+    yard.load(JANUARY, on_change=on_change)
+    (yard.folder / "landing/raw/a.csv").unlink()
+    yard.load(on_change=on_change)
+    yard.land("raw/a.csv", JANUARY)
+    for _ in range(2):
+        assert ("on_repeat=" in held(yard.load(on_change=on_change))) == (on_change == "hold")
+    assert yard.rows("bronze.raw", "id") == rows
+
+
+def test_a_folder_that_was_away_for_a_run_brings_nothing_new(yard):
+    yard.load(JANUARY)
+    (yard.folder / "landing").rename(yard.folder / "away")
+    yard.load()
+    (yard.folder / "away").rename(yard.folder / "landing")
+    assert [(held(each), each.rows_read) for each in (yard.load(), yard.load())] == [("", 0)] * 2
 
 
 def test_a_file_that_is_open_in_the_middle_of_a_line_waits(yard):

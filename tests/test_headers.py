@@ -26,6 +26,11 @@ def records(count, line="bolt{0},{0}\n"):
         ("", "{0},2026-01-01,5.5\n", "header="),
         ("", "{0},bolt,5\n", "header="),
         ("", "bolt,{0}\n", "header="),
+        ("", "Ann,1{0},99{0}\n", "header="),
+        ("", "Ann,${0}.00\n", "header="),
+        ("North,2026-01-01\n", "South{0},2026-02-01\n", "header="),
+        ("Region,,\n", "North,10,2{0}\n", "skip_rows=0"),
+        ("Customer full name\n", "Smith{0}, John\n", "skip_rows=0"),
         ("Stock report, January 2026\nname,qty\n", "bolt,{0}\n", "skip_rows=1"),
         ("# Source: survey, 2026\nyear,mean\n", "{0},1.5\n", "skip_rows=1"),
         ("# a remark\n" * 60 + "name,qty\n", "bolt,{0}\n", "skip_rows=60"),
@@ -53,6 +58,10 @@ def test_a_header_in_doubt_is_held_back_whatever_the_number_of_records(yard, top
         ("region,2025,2026\nnorth,1,2\n", "region 2026", [("north", "2")]),
         ("size,1,2,3\nsmall,7,8,9\n", "size 3", [("small", "9")]),
         (",value\n0,a\n", "column__1 value", [("0", "a")]),
+        (",Q1\nNorth,high\nSouth,low\n", "q1", ["high", "low"]),
+        ("count,25%,50%\n1,2,3\n", "count 25", [("1", "2")]),
+        ("name,height,weight\nAnn,unknown,unknown\nBo,170,60\n", "height", ["170", "unknown"]),
+        ("metric,n\nTotal orders,12\nTotal refunds,3\n", "n", ["12", "3"]),
         ("#,name\n1,a\n", "name", ["a"]),
         ("name,qty\nbolt,many\nnut,7\n", "qty", ["7", "many"]),
         ("name,low,high\nbolt,NA,NA\nnut,7,8\n", "low", ["7", "NA"]),
@@ -109,6 +118,7 @@ def test_an_address_on_two_lines_is_one_value(yard):
     [
         ("item,qty\nbolt,5\nnut,7\nTotal,12", 4, "closing total"),
         ("item,qty\nbolt,5\nnut,7\n\nGrand total (2 items),12\n\n", 5, "closing total"),
+        ('item,qty\nbolt,$5\nnut,$7\nTotal,"$1,200.00"', 4, "closing total"),
         ("item,qty\nbolt,5\nitem,qty\nnut,7", 3, "repeats the header"),
         ("\ufeffitem,qty\nbolt,5\n\ufeffItem,Qty\nnut,7", 3, "repeats the header"),
         ('item,qty\nbolt,5\n"12\\" pipe",1\nnut,7', 3, "escape="),
@@ -146,9 +156,19 @@ def test_the_row_that_names_the_tables_columns_is_the_header(yard, top):
     assert outcome.rows_skipped == top.count("\n")
 
 
-def test_a_record_above_the_header_is_not_passed_over(yard):
+def test_skip_rows_cannot_pass_over_a_whole_file(yard):
+    assert "skip_rows=3 passes over all of it" in held(yard.load("name,qty\nbolt,5\n", skip_rows=3))
+
+
+def test_a_total_may_have_a_dated_note_under_it(yard):
+    yard.load("item,qty\nbolt,5\nTotal,5\nGenerated,2026-01-01\n")
+    assert yard.rows("bronze.raw_quarantine", "raw_text") == ["Total,5"]
+
+
+@pytest.mark.parametrize("record", ["nut,7", "nut, 7", "nut,7,more"])
+def test_a_record_above_the_header_is_not_passed_over(yard, record):
     yard.load("name,qty\nbolt,5\n")
-    assert "row 1 or row 2" in held(yard.load("nut,7\nname,qty\npin,9\n", "b.csv"))
+    assert "row 1 or row 2" in held(yard.load(f"{record}\nname,qty\npin,9\n", "b.csv"))
 
 
 @pytest.mark.parametrize("table_exists", [False, True])

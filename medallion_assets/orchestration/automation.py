@@ -123,7 +123,7 @@ def _waiting_files(project: Project, lake: Lake, node: Node) -> tuple[set[str], 
     def mark(key: str, stamp: str) -> str:
         return Fingerprint.of(key, stamp, node.fingerprint, str(state.purged)).digest[:10]
 
-    files = [*(arrival.file for arrival in found.arrivals), *found.changed, *found.held]
+    files = [*(arrival.file for arrival in (*found.arrivals, *found.changed)), *found.held]
     waiting = {mark(f.key, f.stamp) for f in files if is_settled(f, project.settle_seconds)}
     loaded = {mark(delivery.key, delivery.stamp) for delivery in state.loads.deliveries} if waiting else set()
     if node.table.source and node.table.source.on_change == "reload":

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 _MONTHS = ("january february march april may june july august september october november december").split()
+_DAY, _CLOCK = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])[0-5]\d"
+_WITHOUT_SEPARATORS = {"yyyyMMdd": _DAY, "yyyyMMddHHmm": _DAY + _CLOCK, "yyyyMMddHHmmss": _DAY + _CLOCK + r"[0-5]\d"}
 _SHAPE = re.compile(
     r"(\d{1,4}|[A-Za-z]{3,9})([-./ ])(\d{1,2}|[A-Za-z]{3,9})([-./ ]|, )(\d{4}|\d{1,2})"
     r"(?:(, | |T)(\d{1,2})([:.])(\d\d)(?:\8(\d\d)(?:\.(\d{1,9}))?)?( ?[AaPp][Mm])?)?",
@@ -16,8 +18,9 @@ _SHAPE = re.compile(
 def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
     """Each list of formats reads all the values. There are two when day first and month first both fit."""
     values = list(values)
-    if values and all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", value) for value in values):
-        return [["yyyyMMdd"]]
+    for pattern, digits in _WITHOUT_SEPARATORS.items():
+        if values and (with_time or "H" not in pattern) and all(re.fullmatch(digits, value) for value in values):
+            return [[pattern]]
     matches = [_SHAPE.fullmatch(value) for value in values]
     shapes = [match for match in matches if match and (with_time or not match[7])]
     if not shapes or len(shapes) < len(matches):

@@ -25,13 +25,14 @@ from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.landing import names
-from medallion_resources.landing.ledger import Arrival, Delivery, Survey, survey
+from medallion_resources.landing.ledger import Arrival, Delivery, Sightings, Survey
 from medallion_resources.landing.listing import Folder, folder_columns, list_files
 from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded, Order, Staged, Task, load
 from medallion_resources.landing.settling import unsettled
 from medallion_resources.landing.source import Source
+from medallion_resources.landing.survey import survey
 
-HASHES = "hashes"
+SIGHTINGS = "sightings"
 
 
 _PROVENANCE = [
@@ -66,10 +67,10 @@ def look(lake: Lake, node: Node, loads: Loads) -> tuple[Folder, Survey]:
     is_same = folder.location.address == loads.folder or any(file.key in keys for file in folder.files)
     if is_same and loads.path_prefix is not None:
         folder = folder.shown_as(loads.path_prefix)
-    hashes = lake.recall(node.name, HASHES)
-    found = survey(folder.files, loads.deliveries, loads.withdrawn, hashes, source)
-    if found.hashes != hashes:
-        lake.remember(node.name, HASHES, found.hashes)
+    sightings = Sightings(**lake.recall(node.name, SIGHTINGS))
+    found = survey(folder.files, loads.deliveries, loads.withdrawn, sightings, source)
+    if found.sightings != sightings:
+        lake.remember(node.name, SIGHTINGS, vars(found.sightings))
     return folder, found
 
 
@@ -78,13 +79,13 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
     assert source
     state = state_of(update.before)
     folder, found = look(run.lake, node, state.loads)
-    new_files = [*found.changed, *(arrival.file for arrival in found.arrivals)]
+    new_files = [arrival.file for arrival in (*found.changed, *found.arrivals)]
     waiting = unsettled(new_files, run.settle_seconds, run.watch_seconds)
     outdated = source.on_change == "reload" and bool(found.changed or found.gone)
-    if outdated and not waiting.isdisjoint(found.changed):
+    if outdated and not waiting.isdisjoint(arrival.file for arrival in found.changed):
         return Outcome(node.name, "unchanged", message="a file is still being written")
     rebuild = bool(update.before) and (full_refresh or outdated)
-    if rebuild and source.on_change != "reload" and (gone := found.irreplaceable()):
+    if rebuild and source.on_change != "reload" and (gone := found.irreplaceable(state.loads.deliveries)):
         raise Refused(
             f"cannot be refreshed: {len(gone):,} of the files that it loaded are gone or changed, such as "
             f"{gone[0].shown}, and their rows would be lost. Put them back, or withdraw them first."
@@ -94,7 +95,7 @@ def ingest(update: Update, run: Run, node: Node, full_refresh: bool, derives_nex
 
     before = Loads(withdrawn=state.loads.withdrawn) if rebuild else state.loads
     orders = _reloads(found, state.loads, folder) if rebuild else []
-    arrivals = [Arrival(file) for file in found.changed] + found.arrivals
+    arrivals = found.changed + found.arrivals
     now = max(time.time_ns() // 1000, (state.newest or 0) + 1)
     for batch, arrival in enumerate((a for a in arrivals if a.file not in waiting), state.loads.last_batch + 1):
         orders.append(Order(replace(arrival, continues=None) if rebuild else arrival, batch, now))
@@ -179,7 +180,7 @@ def _reloads(found: Survey, loads: Loads, folder: Folder) -> list[Order]:
             first_key = delivery.shown.removeprefix(folder.prefix)
             if delivery.shown.startswith(folder.prefix):
                 file = replace(file, folder_columns=folder_columns(first_key))
-            arrival = Arrival(replace(file, shown=delivery.shown), delivery.digest)
+            arrival = Arrival(replace(file, shown=delivery.shown), found.digests[file], delivery.unpacked)
             orders.append(Order(arrival, delivery.batch, delivery.loaded_at))
     return orders
 
@@ -210,6 +211,8 @@ def _delivery(loaded: Loaded) -> Delivery:
         loaded_at=order.loaded_at,
         last_row=loaded.last_row,
         rows_skipped=loaded.skipped,
+        rows_malformed=loaded.all_malformed,
+        unpacked=order.arrival.unpacked,
     )
 
 

@@ -3,6 +3,7 @@
 import bz2
 import functools
 import gzip
+import hashlib
 import shutil
 import tempfile
 import zipfile
@@ -38,16 +39,19 @@ def is_zip(name: str) -> bool:
     return _suffix(name) == "zip"
 
 
-def unpacked(name: str, open_packed: Callable[[], IO[bytes]]) -> IO[bytes]:
-    """The content of a packed file. It is first measured, which refuses one past the limit before any of it is read."""
-    unpack = _UNPACKERS[_suffix(name)]
-    with open_packed() as packed:
-        content, size = unpack(packed), 0
-        while block := content.read(2**22):
-            size += len(block)
-            limit_expansion(size, packed.tell())
-    stream: IO[bytes] = unpack(open_packed())
+def unpacked(name: str, packed: IO[bytes]) -> IO[bytes]:
+    stream: IO[bytes] = _UNPACKERS[_suffix(name)](packed)
     return stream
+
+
+def unpacked_digest(name: str, packed: IO[bytes]) -> str:
+    """A hash of a packed file's content. It is taken before the file is loaded, and refuses one past the limit."""
+    content, digest, size = unpacked(name, packed), hashlib.sha256(), 0
+    while block := content.read(2**22):
+        digest.update(block)
+        size += len(block)
+        limit_expansion(size, packed.tell())
+    return digest.hexdigest()[:32]
 
 
 def limit_expansion(unpacked_size: int, packed_size: int) -> None:
@@ -61,7 +65,7 @@ def limit_expansion(unpacked_size: int, packed_size: int) -> None:
 @functools.lru_cache(maxsize=4)
 def open_zip(location: Location, stamp: str) -> zipfile.ZipFile:
     """The archive as it is under this stamp. It is kept open, since each opening reads the list of all its members."""
-    return zipfile.ZipFile(location.open())
+    return zipfile.ZipFile(location.address if location.local else location.open())
 
 
 def copied_out(member: IO[bytes]) -> IO[bytes]:

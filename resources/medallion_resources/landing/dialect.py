@@ -105,7 +105,7 @@ def _rows(head: Sequence[str], at: int, delimiter: str, source: Source, spans: d
         rest = iter(range(at, len(head)))
         cells = next(csv_reader((head[n] for n in rest), delimiter, source, spaced=delimiter != " "))
         spans[number] = range(at, next(rest, len(head)))
-        if number > (source.skip_rows or 0) and not is_blank(cells):
+        if not is_blank(cells):
             yield Row(number, cells, is_prose=head[at].count(delimiter + " ") >= extent(cells) - 1 > 0)
         at = spans[number].stop
 

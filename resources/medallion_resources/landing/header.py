@@ -8,12 +8,14 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from medallion_resources.errors import UnclearHeader
 from medallion_resources.landing.records import limit_columns
 from medallion_resources.landing.rows import Row, extent
 from medallion_resources.landing.source import Source
 
 SAMPLE_ROWS = 200
 _MOST_TITLES = 5
+_MOST_PREAMBLE_ROWS = 30
 _NO_HEADER = "its first row looks like a record. If it has no header, set header= to the columns' names"
 
 
@@ -42,9 +44,16 @@ class Header:
 
 
 def find_header(rows: Iterator[Row], source: Source, columns: Collection[str]) -> Header | None:
-    """Takes no more of `rows` than it needs. `columns` are the table's. None if there are no rows."""
+    """Takes no more of `rows` than it needs. `columns` are the table's. None if there are no rows to read."""
+    first_of_all = next(rows, None)
+    rows = itertools.chain([first_of_all] if first_of_all else [], rows)
+    rows = (row for row in rows if row.number > (source.skip_rows or 0))
     sample = list(itertools.islice(rows, 2))
     if not sample:
+        if first_of_all and source.header is True:
+            raise UnclearHeader(
+                f"skip_rows={source.skip_rows} passes over all of it. Set it to the rows above the header"
+            )
         return None
     if source.header is not True or sample[0].matches(columns):
         return Header(sample)
@@ -55,7 +64,7 @@ def find_header(rows: Iterator[Row], source: Source, columns: Collection[str]) -
     first = sample[0]
     if len(first.numeric) == len(first.values):
         return Header(sample, 0, f"{_NO_HEADER}. If those numbers are the names, set skip_rows={first.number} as well")
-    if source.skip_rows is None and not first.could_be_names:
+    if source.skip_rows is None and not first.could_name(sample[1] if sample[1:] else None):
         return Header(sample, 0, f"{_NO_HEADER}. Otherwise set skip_rows= to the number of rows above the header")
     return Header(sample)
 
@@ -64,12 +73,20 @@ def _by_columns(rows: Sequence[Row], columns: Collection[str]) -> Header | None:
     """The row that names the table's columns. It is in doubt if a row above it could be a record."""
     for position, row in enumerate(rows):
         if row.matches(columns):
-            for above in rows[:position]:
-                fits = extent(above.cells) <= extent(row.cells) <= len(above.cells)
-                if fits and (len(row.values) == 1 or not (above.is_remark or above.is_prose > row.is_prose)):
-                    return _in_doubt(rows, position)
+            set_apart = position < _MOST_PREAMBLE_ROWS and row.number > rows[position - 1].number + 1
+            if any(_could_be_record(above, row, set_apart) for above in rows[:position]):
+                return _in_doubt(rows, position)
             return Header(rows, position)
     return None
+
+
+def _could_be_record(row: Row, header: Row, set_apart: bool) -> bool:
+    """A row of another width may be a malformed record, unless a blank row sets it apart from the header."""
+    fits = extent(row.cells) <= extent(header.cells) <= len(row.cells)
+    if len(header.values) == 1:
+        return fits
+    is_sentence = row.is_prose and not header.is_prose and not row.numeric and len(row.words) > len(row.values)
+    return not (row.is_remark or is_sentence or (set_apart and not fits))
 
 
 def _under_title(rows: Sequence[Row]) -> Header | None:
@@ -87,10 +104,10 @@ def _under_title(rows: Sequence[Row]) -> Header | None:
         return None
     first = titles[0]
     stands_apart = row.number > titles[-1].number + 1 or len(first.cells) > 2
-    is_no_name = len(first.words) > 2 or any(map(str.isdigit, first.words))
+    is_no_name = (len(first.words) > 2 or any(map(str.isdigit, first.words))) and not row.is_prose
     heads_numbers = below is not None and bool(below.numeric - row.numeric)
     few = len(titles) <= _MOST_TITLES and all(len(title.values) == 1 for title in titles)
-    if few and row.could_be_names and (stands_apart or is_no_name or heads_numbers):
+    if few and row.could_name(below) and (stands_apart or is_no_name or heads_numbers):
         return Header(rows, position) if _rival(rows[position:]) is None else _in_doubt(rows, position)
     return _in_doubt(rows, position)
 
@@ -105,7 +122,7 @@ def _rival(rows: Sequence[Row]) -> Header | None:
         )
         return Header(rows, 0, doubt)
     numeric = set(first.numeric)
-    only_remarks = len(first.cells) > 1 and first.is_remark
+    only_remarks = len(first.cells) > 1 and first.is_remark and bool(first.cells[0].strip())
     for position, (row, below) in enumerate(itertools.zip_longest(rows[1:], rows[2:]), 1):
         numeric |= row.numeric
         is_lone_name = len(first.cells) == len(row.cells) == 1
@@ -116,7 +133,9 @@ def _rival(rows: Sequence[Row]) -> Header | None:
             widens = below is not None and min(len(row.values), len(below.cells)) > extent(first.cells)
             after_prose = position == 1 and first.is_prose > row.is_prose and any(map(str.isdigit, first.words))
             unlike_first = len(row.cells) != len(first.cells) or first.is_prose > row.is_prose
-            second_header = position == 1 and len(headed) >= (1 if unlike_first else 2)
+            # Names of groups leave gaps between them, and a row of units has none for the first column.
+            has_gaps = not all(cell.strip() for cell in (row.cells[0], *first.cells[1 : extent(first.cells)]))
+            second_header = position == 1 and ((headed and unlike_first) or (len(headed) > 1 and has_gaps))
             if only_remarks or widens or after_prose or second_header or (headed and after_gap):
                 return _in_doubt(rows, position)
         only_remarks &= row.is_remark
@@ -126,7 +145,7 @@ def _rival(rows: Sequence[Row]) -> Header | None:
 def _is_word(row: Row, position: int) -> bool:
     """Whether the cell could name a column, or its unit, and is not just a way to say that a value is missing."""
     cell = row.cells[position].strip().lower() if position < len(row.cells) else ""
-    return cell not in ("", "-", "?", "na", "n/a", "nan", "null", "none", "\\n")
+    return any(map(str.isalpha, cell)) and cell.strip("#<>\\") not in ("n", "na", "n/a", "nan", "nat", "null", "none")
 
 
 def _in_doubt(rows: Sequence[Row], position: int) -> Header:

@@ -72,6 +72,11 @@ class Landed:
             raise UnreadableFile(f"it cannot be read: {error}") from error
         return digest.hexdigest()[:32]
 
+    def content_digest(self) -> str:
+        """A hash of what it unpacks to, so that it does not depend on how or when the file was packed."""
+        with self.open() as stream:
+            return archives.unpacked_digest(self.key, stream)
+
     def has_changed(self) -> bool:
         info = self.location.info()
         return not info.is_file or _stamp(self.location, info) != self.stamp
@@ -179,12 +184,12 @@ def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, 
 def _members(file: Landed) -> list[Landed]:
     try:
         members = archives.open_zip(file.location, file.stamp).infolist()
-    except (zipfile.BadZipFile, OSError):
+    except archives.READ_ERRORS:
         return [replace(file, member=0)]  # Reading it says what is wrong.
     seen: Counter[str] = Counter()
     found = []
     for position, member in enumerate(members):
-        name = member.filename.removeprefix("./")
+        name = "/".join(part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".", ".."))
         seen[name] += 1
         name += f"#{seen[name]}" if seen[name] > 1 else ""
         if not member.is_dir():

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from medallion_resources.delta.increments import BATCH, ROW
 from medallion_resources.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
-from medallion_resources.landing.ledger import Arrival
+from medallion_resources.landing.ledger import Arrival, half_written
 from medallion_resources.landing.listing import Landed
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
 from medallion_resources.landing.parquet_sink import Sink
@@ -53,6 +53,8 @@ class Loaded:
     kinds: dict[str, Any] = field(default_factory=dict)
     rows: int = 0
     malformed: int = 0
+    # These two count from the start of the file, also if only its end was new.
+    all_malformed: int = 0
     skipped: int = 0
     last_row: int = 0
     notes: list[str] = field(default_factory=list)
@@ -212,7 +214,7 @@ def _stranger_advice(source: Source) -> str:
     header = "If it lacks its header, add one, or set header= for such files. " if source.format != "parquet" else ""
     return (
         f"it shares no column with its table. {header}If it does not belong there, remove it, or narrow the path with "
-        f"a pattern like *.{source.format}"
+        f"a pattern like *.{source.format}. If the files loaded so far are the odd ones, withdraw those"
     )
 
 
@@ -248,9 +250,12 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
             }
             malformed.add(pa.table(reasons | _constants({**provenance, **task.labels}, len(rejects))))
             file.malformed += len(rejects)
+        file.all_malformed += len(records.malformed)
         file.skipped += records.skipped
         file.notes += [] if continues else records.notes
         file.last_row = max(file.last_row, records.last_row)
+    if continues and continues.rows_malformed not in (None, file.all_malformed - file.malformed):
+        raise UnreadableFile(half_written(continues))  # Such as a quote that its new lines have closed.
     file.digest = order.arrival.digest or landed.digest()
     if landed.has_changed():
         raise UnreadableFile("it was still being written while it was read")

@@ -18,6 +18,7 @@ from medallion_resources.landing.source import Source
 _TOTAL = re.compile(r"(grand |sub-?)?(total[set]?|totaal|sum|summa|summe|gesamt(summe)?|i alt)\b:?", re.IGNORECASE)
 # How many rows from the end a total may stand, above notes.
 _CLOSING_ROWS = 20
+_MOST_NOTES = 3
 _REPEATED_HEADER = "it repeats the header"
 _CLOSING_TOTAL = "it is a closing total. Set skip_footer= to pass it over, or skip_footer=0 if it is a record"
 
@@ -56,22 +57,36 @@ def _repeated_headers(records: Records) -> list[int]:
 
 
 def _closing_totals(records: Records) -> list[int]:
-    found = []
-    for index in range(len(records.numbers))[: -_CLOSING_ROWS - 1 : -1]:
-        row = Row(index, _cells(records, index))
-        if _is_total(row):
-            found.append(index)
+    """The totals that have nothing under them but other totals and notes."""
+    start = max(0, len(records.numbers) - _CLOSING_ROWS)
+    cells = zip(*(pc.fill_null(column[start:], "").to_pylist() for column in records.columns), strict=True)
+    last_rows = [Row(index, row) for index, row in enumerate(cells, start)]
+    found: list[int] = []
+    others: list[Row] = []
+    for row in reversed(last_rows):
+        if _is_total(row, last_rows) and all(_is_note(other, row) for other in others):
+            found.append(row.number)
         elif not row.is_remark:
+            others.append(row)
+        if len(others) > _MOST_NOTES:
             break
     return found
 
 
-def _is_total(row: Row) -> bool:
-    """A name may start with such a word, so a longer label counts only if nothing but numbers follows it."""
+def _is_total(row: Row, rows: Sequence[Row]) -> bool:
+    """A name may start so too. A longer label counts only before numbers alone, and if no other is like it."""
     label = row.values[0]
     if _TOTAL.fullmatch(label):
         return bool(row.numeric)
-    return _TOTAL.match(label) is not None and 0 < len(row.numeric) == len(row.values) - 1
+    if not _TOTAL.match(label) or not 0 < len(row.numeric) == len(row.values) - 1:
+        return False
+    return sum(bool(_TOTAL.match(other.values[0]) and not _TOTAL.fullmatch(other.values[0])) for other in rows) == 1
+
+
+def _is_note(row: Row, total: Row) -> bool:
+    """Whether it has a date or a text, and no amount, where the total above it has its sums."""
+    has_amount = any(n in row.numeric and row.form(n) != "date" for n in total.numeric)
+    return not has_amount and len(row.values) <= 2
 
 
 def _without_footer(records: Records, rows: int) -> Records:

@@ -40,7 +40,11 @@ def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> It
                     records, headers=list(named), columns=list(named.values()), kinds=list(map(kinds.get, named))
                 )
     except archives.READ_ERRORS as error:
-        raise UnreadableFile(f"it cannot be read as {source.format}: {str(error).rstrip('.')}") from error
+        raise UnreadableFile(unreadable(source, error)) from error
+
+
+def unreadable(source: Source, error: Exception) -> str:
+    return f"it cannot be read as {source.format}: {str(error).rstrip('.')}"
 
 
 def has_records(file: Landed, source: Source) -> bool:
@@ -53,7 +57,7 @@ def has_records(file: Landed, source: Source) -> bool:
 
 def _open(file: Landed, source: Source) -> IO[bytes]:
     if source.is_text:
-        return archives.unpacked(file.key, file.open) if archives.is_packed(file.key) else file.open()
+        return archives.unpacked(file.key, file.open()) if archives.is_packed(file.key) else file.open()
     if file.member is None:
         return file.open()
     # These formats are read out of order, and a member of an archive can only be read from its start.

@@ -1,6 +1,5 @@
 """A row of a CSV file or a sheet: what it looks like, and whether it fits a header."""
 
-import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,8 +7,8 @@ from functools import cached_property
 
 from medallion_resources.landing.names import clean_name
 
-_NUMBER_OR_DATE = re.compile(r"[-+(]?[.,]?\d[\d.,:/\sTZ+%)-]*")
-_YEAR_OR_DATE = re.compile(r"(19|20)\d\d|\d+[-/]\d+|\d+([-/.])\d+\2\d+.*")
+_NUMBER_OR_DATE = re.compile(r"[-+(]?[$€£¥]? ?-?[.,]?\d[\d.,:/\sTZ+%)-]*(?:[$€£¥]|kr\.?)?")
+_FORMS = {"year": r"(19|20)\d\d", "date": r"\d+[-/]\d+|\d+([-/.])\d+\1\d+.*", "share": r"[\d.,]+ ?%"}
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,24 @@ class Row:
             return not self.numeric
         return first.endswith(":") or (first.startswith("#") and " " in first)
 
-    @property
-    def could_be_names(self) -> bool:
-        """Columns may be named by years, dates or a rising series of numbers, but the first one is not."""
+    def could_name(self, below: "Row | None") -> bool:
+        """Whether it could be the header of the row `below`.
+
+        Columns but the first may be named 1, 2, 3, or by years, dates or shares that their values do not look like.
+        """
         if 0 in self.numeric:
             return False
         numbers = [self.cells[position].strip() for position in sorted(self.numeric)]
-        if all(_YEAR_OR_DATE.fullmatch(number) for number in numbers):
-            return True
-        if len(numbers) == 1 or not all(number.isdecimal() for number in numbers):
-            return False
-        return all(int(low) < int(high) for low, high in itertools.pairwise(numbers))
+        if len(numbers) > 2 and numbers[0].isdecimal():
+            start = int(numbers[0])
+            if numbers == [str(n) for n in range(start, start + len(numbers))]:
+                return True
+        return all(self.form(n) is not None and (below is None or below.form(n) != self.form(n)) for n in self.numeric)
+
+    def form(self, position: int) -> str | None:
+        """Whether a cell holds a year, a date or a share."""
+        cell = self.cells[position].strip() if position < len(self.cells) else ""
+        return next((form for form, pattern in _FORMS.items() if re.fullmatch(pattern, cell)), None)
 
     def matches(self, columns: Collection[str]) -> bool:
         """Whether most of its values are the names of these columns."""

@@ -58,10 +58,10 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
 
 
 def _rows(sheet: CalamineSheet, source: Source) -> Iterator[Row]:
-    """The rows that are not blank, skipped or comments."""
+    """The rows that are not blank or comments."""
     all_rows: Iterable[Sequence[object]] = sheet.iter_rows(preserve_errors=True) if sheet.start else ()
     for number, values in enumerate(all_rows, 1):
-        if number <= (source.skip_rows or 0) or values.count("") == len(values):
+        if values.count("") == len(values):
             continue
         cells = [_text(value) for value in values]
         if not is_blank(cells) and not (source.comment and cells[0].startswith(source.comment)):
