@@ -18,6 +18,8 @@ from medallion_assets.cli.main import main
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.running import execute
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.operations.withdraw import withdraw
+from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
 from medallion_resources.delta.lake import Lake
@@ -83,11 +85,11 @@ class Yard:
 
     def replay(self, table, *others, dry_run=False):
         run = self.context(table, *others)
-        return updating.replay_quarantine(run, run.pipeline.nodes[table.name], dry_run)
+        return replay(run, run.pipeline.nodes[table.name], dry_run)
 
     def withdraw(self, table, file, *others):
         run = self.context(table, *others)
-        return updating.withdraw_file(run, run.pipeline.nodes[table.name], file)
+        return withdraw(run, run.pipeline.nodes[table.name], file)
 
     def definitions(self, *tables, **settings):
         return ma.definitions(tables, lake=self.lake, **settings)

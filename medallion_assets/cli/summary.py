@@ -61,25 +61,22 @@ def as_json(finished: Finished) -> dict[str, Any]:
     tables = {}
     for name, outcome in finished.outcomes.items():
         node = finished.nodes[name]
-        entry: dict[str, Any] = {
-            key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")
-        }
-        entry |= {"rows_skipped": outcome.rows_skipped} if node.table.source else {}
-        entry |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
+        entry = outcome.summary(node.table.kind)
         entry |= {"rows_released": outcome.rows_released} if outcome.operation == "replay" else {}
         entry |= {"rules": {}, "checks": {}} | ({"message": outcome.message} if outcome.message else {})
         for result in outcome.results:
             counts = {"action": result.action, "failed": result.failed, "null": result.null}
             note = {"note": _notes(result)} if isinstance(node.checks.get(result.name), Notice) else None
             entry["rules" if note is None else "checks"][result.name] = counts | (note or {})
-        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)] + outcome.notes
+        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)] + [*outcome.notes]
         tables[name] = entry | ({"notes": notes} if notes else {})
     return {"run_id": finished.run_id, "tables": tables} | ({"errors": finished.errors} if finished.errors else {})
 
 
 def show(finished: Finished) -> None:
-    keyed = any(node.table.versions for node in finished.nodes.values())
-    counts = ["read", "written", *["superseded"] * keyed, "quarantined"]
+    counts = ["read", "written", "quarantined"]
+    if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
+        counts.insert(2, "superseded")
     if any(outcome.rows_skipped for outcome in finished.outcomes.values()):
         counts.append("skipped")
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)

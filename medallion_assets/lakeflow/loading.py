@@ -13,7 +13,7 @@ from medallion_assets.lakeflow.references import Template, find_references
 from medallion_assets.lakeflow.selects import selects, star
 from medallion_assets.lakeflow.statements import Dataset, FlowInto, Text, parse
 from medallion_assets.lakeflow.tokens import Tokens, fill, splice, statements
-from medallion_assets.model.builder import table_fields
+from medallion_assets.model.builder import build_table, kind_of_flows
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Table, View, qualified
@@ -76,21 +76,19 @@ class _Builder:
                 statement.unsupported("NOT NULL on a view", "Write CONSTRAINT name EXPECT (… IS NOT NULL).")
             return View(dataset.name, flows[0], contract, listed.rules)
         try:
-            fields = table_fields({"description": clauses.comment, "properties": clauses.properties})
+            return build_table(
+                dataset.name,
+                _layer(dataset, flows),
+                origin,
+                kind_of_flows(dataset.kind == "streaming", versions.pop()),
+                {"description": clauses.comment, "properties": clauses.properties},
+                flows=flows,
+                contract=contract,
+                rules=listed.rules,
+                partition_by=clauses.partition_by,
+            )
         except DefinitionError as error:
             statement.fail(str(error))
-        return Table(
-            name=dataset.name,
-            layer=_layer(dataset, flows),
-            origin=origin,
-            flows=flows,
-            incremental=dataset.kind == "streaming",
-            contract=contract,
-            rules=listed.rules,
-            versions=versions.pop(),
-            partition_by=clauses.partition_by,
-            **fields,
-        )
 
     def _flow(self, dataset: Dataset, flow: FlowInto) -> Flow:
         template = find_references(flow.query.sql, flow.query.origin, self._naming)
@@ -115,7 +113,7 @@ class _Builder:
             return qualified(f"{name}_files", "")
 
         inputs = [
-            files_input(each.call, each.stream, bronze_name, self._base)
+            files_input(each.call, each.stream, dataset.name, bronze_name, self._base)
             if each.call
             else Input(each.name or "", each.stream)
             for each in template.references

@@ -11,7 +11,9 @@ from medallion_assets.lakeflow.columns import read_columns
 from medallion_assets.lakeflow.query import SqlQuery
 from medallion_assets.lakeflow.references import PLACEHOLDER
 from medallion_assets.lakeflow.tokens import Tokens
-from medallion_assets.model.tables import FileTypes, Flow, Input, Table, View
+from medallion_assets.model.builder import build_table
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.rules import ColumnRule
 from medallion_resources.errors import ResourceError
 from medallion_resources.landing.source import Source
@@ -31,8 +33,8 @@ _WITHOUT_EFFECT = (
 _ONLY_VALUE = {"includeexistingfiles": "true", "rescueddatacolumn": "_rescued_data"}
 
 
-def files_input(call: Tokens, stream: bool, name_for: Callable[[str], str], base: Path) -> Input:
-    """`name_for` gives the bronze table's name, from the files' path."""
+def files_input(call: Tokens, stream: bool, reader: str, name_for: Callable[[str], str], base: Path) -> Input:
+    """The input of the table `reader`. `name_for` gives the bronze table's name, from the files' path."""
     origin, is_auto_loader = call.origin, call.next().word == "CLOUD_FILES"
     path, spellings, options = _arguments(call.bracketed())
     for key in _WITHOUT_EFFECT:
@@ -84,7 +86,7 @@ def files_input(call: Tokens, stream: bool, name_for: Callable[[str], str], base
         source = Source(path, str(base), **settings)
     except (ValueError, ResourceError) as error:
         call.fail(str(error))
-    bronze = Table(name=name_for(path), layer="bronze", origin=origin, source=source)
+    bronze = build_table(name_for(path), "bronze", origin, Loaded(source), {}, loads_for=reader)
     if not (schema or hints or infer == "true" or evolution in ("rescue", "none")):
         return Input(bronze, stream)
     rule = ColumnRule(

@@ -64,10 +64,11 @@ class Branch:
 
 @dataclass(frozen=True)
 class Part:
+    """The rows of one branch, converted by `contract`."""
+
     frame: DataFrame
     branch: Branch
     contract: Contract | None
-    resolver: Resolver
 
 
 def prepare(
@@ -93,7 +94,7 @@ def prepare(
         frame = frame.withColumn(branch.output, F.struct(*values))
     if contract:
         frame = contract.apply(frame, resolver, keep_others)
-    return Part(frame, branch, contract, resolver)
+    return Part(frame, branch, contract)
 
 
 def storable(field: T.StructField) -> T.DataType:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import plan_text, reads_clock
 
 _FOLLOWED, _WHOLE = "medallion_followed", "medallion_whole"
@@ -20,13 +19,14 @@ _ACROSS_ROWS = {
 
 @dataclass(frozen=True)
 class PlanEffects:
-    """`batch_dependent` says why the result would change if the rows came in other batches."""
+    """What a query does to the followed rows. `batch_dependent` says why other batches would give another result."""
 
     batch_dependent: str | None = None
     multiplies: bool = False
     joins: bool = False
     inner_joins: bool = False
     volatile: bool = False
+    names_input_file: bool = False
 
     def __or__(self, other: "PlanEffects") -> "PlanEffects":
         return PlanEffects(
@@ -57,14 +57,9 @@ def _analysed(frame: DataFrame) -> str:
 
 def effects_of(frame: DataFrame) -> PlanEffects:
     analysed = _analysed(frame)
-    if "input_file_name()" in analysed:
-        raise DefinitionError(
-            "input_file_name() would name one of the lake's own files. Use bronze's column source_file_path, "
-            "or _metadata.file_path beside read_files."
-        )
     walk = _Walk()
     walk.follows(_tree(analysed))
-    return walk.found | PlanEffects(volatile=reads_clock(analysed))
+    return walk.found | PlanEffects(volatile=reads_clock(analysed), names_input_file="input_file_name()" in analysed)
 
 
 def _tree(text: str) -> _Node:

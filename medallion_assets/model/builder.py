@@ -1,13 +1,18 @@
-"""The arguments that every kind of table takes."""
+"""The one way to make a table, which every front end takes, and the arguments that every kind of table has."""
 
+import contextlib
 import datetime as dt
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from medallion_assets.model.tables import Freshness, Table
+from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed
+from medallion_assets.model.origin import Origin
+from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
+from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.rules import Tolerance
+from medallion_quality.rules import Rule, Tolerance
+from medallion_quality.versions import Versions
 
 RESET_PROPERTY = "pipelines.reset.allowed"
 _APPLIED_PROPERTY = re.compile(
@@ -37,26 +42,69 @@ class TableArguments(TypedDict, total=False):
     pool: str
 
 
-def table_fields(arguments: Mapping[str, Any], needs: Sequence[Table] = ()) -> dict[str, Any]:
-    """Check `TableArguments`, and turn them into fields of a `Table`."""
+def build_table(
+    name: str,
+    layer: Layer,
+    origin: Origin,
+    kind: Kind,
+    arguments: Mapping[str, Any],
+    *,
+    flows: Sequence[Flow] = (),
+    contract: Contract | None = None,
+    rules: Sequence[Rule] = (),
+    partition_by: Sequence[str] = (),
+    needs: Sequence[Table] = (),
+    loads_for: str | None = None,
+) -> Table:
+    """`arguments` are the user's `TableArguments`, which are checked here. A name of one part is in the layer."""
     given = dict(arguments)
-    for name in given.keys() - TableArguments.__annotations__.keys():
-        raise DefinitionError(f"there is no argument {name!r}. {nearest(name, TableArguments.__annotations__)}")
+    for unknown in given.keys() - TableArguments.__annotations__.keys():
+        raise DefinitionError(f"there is no argument {unknown!r}. {nearest(unknown, TableArguments.__annotations__)}")
     max_age, column = given.pop("freshness", None), given.pop("freshness_column", None)
     if (max_age is not None or column) and not isinstance(max_age, dt.timedelta):
         raise DefinitionError("freshness= takes a datetime.timedelta, such as timedelta(hours=26).")
-    properties = {_property_name(key): str(value) for key, value in given.pop("properties", {}).items()}
-    forbidden = properties.get(RESET_PROPERTY, "").lower() == "false"
+    properties = stored_properties(given.pop("properties", {}))
+    forbids_full_refresh = properties.get(RESET_PROPERTY, "").lower() == "false"
     given["deps"] = list(given.get("deps", ()))
-    return {
-        "description": given.pop("description", None),
-        "properties": properties,
-        "tolerance": Tolerance.parse(given.pop("tolerance", None)),
-        "freshness": None if max_age is None else Freshness(max_age, column),
-        "allow_full_refresh": given.pop("allow_full_refresh", True) and not forbidden,
-        "asset_arguments": given,
-        "needs": (*needs, *[dep for dep in given["deps"] if isinstance(dep, Table)]),
-    }
+    return Table(
+        name=qualified(name, layer),
+        layer=layer,
+        origin=origin,
+        kind=kind,
+        flows=tuple(flows),
+        contract=contract,
+        rules=tuple(rules),
+        partition_by=tuple(partition_by),
+        description=given.pop("description", None),
+        properties=properties,
+        tolerance=Tolerance.parse(given.pop("tolerance", None)),
+        freshness=None if max_age is None else Freshness(max_age, column),
+        allow_full_refresh=given.pop("allow_full_refresh", True) and not forbids_full_refresh,
+        asset_arguments=given,
+        needs=(*needs, *[dep for dep in given["deps"] if isinstance(dep, Table)]),
+        loads_for=loads_for,
+    )
+
+
+def kind_of_flows(incremental: bool, versions: Versions | None) -> Kind:
+    if versions and not incremental:
+        raise DefinitionError("it has keys, so it must be incremental.")
+    if versions:
+        return Keyed(versions)
+    return Appended() if incremental else Recomputed()
+
+
+def stored_properties(given: Mapping[str, object]) -> dict[str, str]:
+    return {_property_name(key): str(value) for key, value in given.items()}
+
+
+@contextlib.contextmanager
+def blaming(name: str, origin: Origin) -> Iterator[None]:
+    """Put a definition's name and place before any fault that is found in it."""
+    try:
+        yield
+    except DefinitionError as error:
+        raise DefinitionError(f"{name} ({origin}): {error}") from error
 
 
 def _property_name(key: str) -> str:

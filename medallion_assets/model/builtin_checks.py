@@ -1,9 +1,8 @@
 """The checks that tables get without declaring them."""
 
-from collections.abc import Iterator
+import datetime as dt
 
-from medallion_assets.model.tables import Table
-from medallion_quality.rules import Action, Notice, Result, Rule
+from medallion_quality.rules import Notice, Result, Rule, Tolerance
 
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"
@@ -15,24 +14,13 @@ FRESH = "fresh"
 UNMATCHED = "join_matched"
 
 
-def of_table(table: Table, joins: bool) -> Iterator[Rule]:
-    if source := table.source:
-        yield Rule(name=WELL_FORMED, action=source.on_malformed, text="each record is valid, and fits its header")
-        yield Notice(name=FILES_LOADED, action="warn", text="no file is held back")
-        yield Notice(name=FILES_DISTINCT, action="warn", text="no file repeats the content of another")
-        action: Action = "fail" if source.on_new_columns == "fail" else "warn"
-        yield Notice(name=COLUMNS_UNCHANGED, action=action, text="no column is new or missing")
-    elif table.incremental:
-        if joins:
-            yield Rule(name=UNMATCHED, action="warn", text="no inner join leaves a new row unmatched")
-        yield Notice(name=DEFINITION_UNCHANGED, action="warn", text="all rows were judged by today's definition")
-    if table.versions:
-        yield table.versions.distinct
-    if table.tolerance:
-        text = f"at most {table.tolerance} of an update are quarantined"
-        yield Rule(name=WITHIN_TOLERANCE, action="warn", text=text, tolerance=table.tolerance, where=str(table.origin))
-    if table.freshness:
-        yield Notice(name=FRESH, action="warn", text=f"the newest data is at most {table.freshness.max_age} old")
+def tolerance_check(tolerance: Tolerance, where: str) -> Rule:
+    text = f"at most {tolerance} of an update are quarantined"
+    return Rule(name=WITHIN_TOLERANCE, action="warn", text=text, tolerance=tolerance, where=where)
+
+
+def freshness_check(max_age: dt.timedelta) -> Rule:
+    return Notice(name=FRESH, action="warn", text=f"the newest data is at most {max_age} old")
 
 
 def within_tolerance(rule: Rule, rows: int, quarantined: int) -> Result:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.kinds import Keyed, Loaded
 from medallion_assets.model.tables import FileTypes, Flow, Table, View
 from medallion_quality.contract import Column, Contract
 from medallion_quality.options import Options
@@ -20,12 +21,15 @@ from medallion_resources.landing.source import Source
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
     """One for each part of the definition, by the name that messages call it."""
-    flows = [*table.flows, *(view.flow for view in views)]
+    kind, flows = table.kind, [*table.flows, *(view.flow for view in views)]
     spelled = {
         "time zone": timezone,
         "code version": table.asset_arguments.get("code_version"),
-        "files": table.source and _settings(dataclasses.replace(table.source, base="")),
-        "kind": {"incremental": table.incremental, "keys": _versions(table.versions)},
+        "files": _settings(dataclasses.replace(kind.source, base="")) if isinstance(kind, Loaded) else None,
+        "kind": {
+            "incremental": kind.is_incremental,
+            "keys": _versions(kind.versions) if isinstance(kind, Keyed) else None,
+        },
         "partitions": table.partition_by,
         "contract": _contract(table.contract),
         "rules": {"rules": [_rule(rule) for rule in table.rules], "tolerance": _tolerance(table.tolerance)},
@@ -103,9 +107,7 @@ def _tolerance(tolerance: Tolerance | None) -> int | float | None:
     return tolerance.limit if tolerance else None
 
 
-def _versions(versions: Versions | None) -> dict[str, Any] | None:
-    if versions is None:
-        return None
+def _versions(versions: Versions) -> dict[str, Any]:
     return {
         "keys": versions.keys,
         "sequence_by": versions.sequence_by,

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.tables import Flow, Input, Table, View
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.tables import FileTypes, Flow, Input, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
@@ -53,6 +54,20 @@ class Node:
     def views(self) -> list[View]:
         return list(dict.fromkeys(read.view for read in self.all_reads() if read.view))
 
+    @property
+    def flows(self) -> list[Flow]:
+        """Its own flows, and those of the views that it reads."""
+        return [*self.table.flows, *(view.flow for view in self.views)]
+
+    @cached_property
+    def typed_files(self) -> dict[str, FileTypes]:
+        """For each bronze table that it reads through `read_files`, how the columns get their types."""
+        typed = {}
+        for read in self.all_reads():
+            if read.view and isinstance(read.view.contract, FileTypes):
+                typed[read.inputs[0].name] = read.view.contract
+        return typed
+
     @cached_property
     def compared(self) -> list[str]:
         """Tables whose every change is a reason to check this one again."""
@@ -82,15 +97,19 @@ class Node:
 
     @cached_property
     def checks(self) -> dict[str, Rule]:
-        flows = [*self.table.flows, *(view.flow for view in self.views)]
-        probed = {rule.name: rule for flow in flows for rule in flow.query.checks}
+        table = self.table
+        probed = {rule.name: rule for flow in self.flows for rule in flow.query.checks}
         joins = any(not read.stream for flow in self.reads if not flow.once for read in self.all_reads(flow))
         rules = [
             *(rule for rules in self.view_rules.values() for rule in rules),
             *self.table.all_rules,
             *probed.values(),
-            *builtin_checks.of_table(self.table, joins),
+            *table.kind.checks(joins),
         ]
+        if table.tolerance:
+            rules.append(builtin_checks.tolerance_check(table.tolerance, str(table.origin)))
+        if table.freshness:
+            rules.append(builtin_checks.freshness_check(table.freshness.max_age))
         checks: dict[str, Rule] = {}
         for rule in rules:
             if (first := checks.setdefault(rule.name, rule)) is not rule or rules.count(rule) > 1:
@@ -142,6 +161,8 @@ class Pipeline:
                 "that has it already, use ma.expect_unique or keys=; to see all rows at once, incremental=False."
             ) from None
         self.nodes = {name: nodes[name] for name in order if name in nodes}
+        self.bronze = [name for name, node in self.nodes.items() if isinstance(node.table.kind, Loaded)]
+        self.derived = [name for name, node in self.nodes.items() if node.table.flows]
         self.external = [name for name in order if name not in nodes]
         for node in self.nodes.values():
             self._require_streamable(node)
@@ -203,19 +224,12 @@ class Pipeline:
             if count > 1:
                 raise DefinitionError(f"{table} has two flows named {name!r}. Rename one.")
         for rule in table.all_rules:
-            if (
-                table.versions
-                and isinstance(rule, Unique)
-                and rule.action == "drop"
-                and not table.versions.implies(rule.columns)
-            ):
-                raise DefinitionError(
-                    f"{table} has keys, so no row is the first for {rule} to keep. Make it warn or fail."
-                )
+            if objection := table.kind.objection(rule):
+                raise DefinitionError(f"{table} {objection}")
         reads = {}
         for flow in table.flows:
             seen: Counter[tuple[str, bool]] = Counter()
-            reads[flow] = tuple(self._read(each, table.incremental, seen, ()) for each in flow.inputs)
+            reads[flow] = tuple(self._read(each, table.kind.is_incremental, seen, ()) for each in flow.inputs)
         quarantine = f"{table.name}_quarantine"
         while quarantine in self._defined:
             quarantine += "_auto"
@@ -244,18 +258,11 @@ class Pipeline:
         for flow in node.reads:
             whole = {read.name for read in node.all_reads(flow) if not read.stream}
             for read in node.streams(flow):
-                source = self.nodes.get(read.name) or self.quarantines.get(read.name)
-                if source and not (source.table.appends_only and read.name == source.name):
-                    kind = (
-                        "a quarantine"
-                        if read.name != source.name
-                        else "keyed"
-                        if source.table.versions
-                        else "recomputed"
-                    )
-                    raise batch_dependent(
-                        node.table, f"takes new rows from {read.name}, which is {kind} and changes its rows"
-                    )
+                kind = self.nodes[read.name].table.kind if read.name in self.nodes else None
+                if (kind and not kind.only_appends) or (not kind and read.name in self.quarantines):
+                    what = kind.name if kind else "a quarantine"
+                    problem = f"takes new rows from {read.name}, which is {what} and changes its rows"
+                    raise batch_dependent(node.table, problem)
                 if read.name in whole:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
 

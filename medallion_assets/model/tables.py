@@ -11,13 +11,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.kinds import Kind
 from medallion_assets.model.origin import Origin
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation, Rule, Tolerance
-from medallion_quality.versions import Versions
-from medallion_resources.landing.source import Source
 
 Layer = Literal["bronze", "silver", "gold"]
 HISTORY_SCHEMA = "medallion"
@@ -49,11 +48,15 @@ class Probe:
 
 @dataclass(frozen=True)
 class Derived:
+    """A query's result, and the side queries for its own checks."""
+
     frame: DataFrame
     probes: Sequence[Probe] = ()
 
 
 class Query(Protocol):
+    """What a flow computes: a Python function, or SQL."""
+
     @property
     def checks(self) -> Sequence[Rule]:
         """The warnings that this query's probes feed, other than that for unmatched rows."""
@@ -137,32 +140,32 @@ class Freshness:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    """A Delta table and how it is kept: loaded from `source`, or made by `flows`. Calling it calls its function."""
+    """A Delta table and how it is kept. Calling it calls its function.
+
+    `needs` are tables that belong to its pipeline without being inputs. The bronze table behind a `read_files` has the
+    name of the table that it `loads_for`.
+    """
 
     name: str
     layer: Layer
     origin: Origin
-    source: Source | None = None
+    kind: Kind
     flows: tuple[Flow, ...] = ()
-    incremental: bool = True
     contract: Contract | None = None
     rules: tuple[Rule, ...] = ()
     tolerance: Tolerance | None = None
-    versions: Versions | None = None
     partition_by: tuple[str, ...] = ()
     properties: Mapping[str, str] = field(default_factory=dict)
     description: str | None = None
-    comments: Mapping[str, str] = field(default_factory=dict)
     freshness: Freshness | None = None
     allow_full_refresh: bool = True
     asset_arguments: Mapping[str, Any] = field(default_factory=dict)
     needs: tuple["Table", ...] = ()
+    loads_for: str | None = None
 
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):
-            raise DefinitionError(f"{self}: the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
-        if self.versions and not self.incremental:
-            raise DefinitionError(f"{self} has keys, so it must be incremental.")
+            raise DefinitionError(f"the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.origin})"
@@ -182,9 +185,18 @@ class Table:
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:
-        declared = (*(self.contract.rules if self.contract else ()), *self.rules)
-        return (*declared, self.versions.present) if self.versions else declared
+        return (*(self.contract.rules if self.contract else ()), *self.rules, *self.kind.rules)
 
     @property
-    def appends_only(self) -> bool:
-        return self.incremental and self.versions is None
+    def comment(self) -> str | None:
+        return self.description or (self.contract.description if self.contract else None)
+
+    @property
+    def column_comments(self) -> dict[str, str]:
+        columns = self.contract.columns if self.contract else ()
+        return {column.name: column.comment for column in columns if column.comment}
+
+    @property
+    def not_null(self) -> list[str]:
+        """The columns that its contract stores as NOT NULL."""
+        return [column.name for column in self.contract.columns if not column.nullable] if self.contract else []

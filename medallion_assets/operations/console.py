@@ -19,20 +19,22 @@ from medallion_assets.lakeflow.references import find_references
 from medallion_assets.lakeflow.statements import read_clauses
 from medallion_assets.lakeflow.tokens import Tokens, statements
 from medallion_assets.lineage.branches import storable
-from medallion_assets.model.builder import table_fields
+from medallion_assets.model.builder import stored_properties
 from medallion_assets.model.origin import Origin
 from medallion_assets.operations import constraints
-from medallion_assets.quarantine.rows import BROKEN_RULES
-from medallion_assets.refresh import gate, inputs
+from medallion_assets.quarantine.table import is_quarantine
+from medallion_assets.refresh import gate
+from medallion_assets.refresh.constraints import enforce
 from medallion_assets.refresh.history import RULE_RESULTS
+from medallion_assets.refresh.inputs import read_whole
 from medallion_assets.refresh.judgement import as_partitioned, stage_rows
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions
 from medallion_quality.errors import QualityError, engine_message, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation
-from medallion_quality.spelling import identifier, type_name
-from medallion_resources.delta.commit import describe
+from medallion_quality.spelling import counted, identifier, type_name
+from medallion_resources.delta.alter import describe
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
@@ -82,7 +84,7 @@ class Console:
         for reference in template.references:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
-            frames.append(inputs.whole(self._engine, self._open(reference.name, f"{reference.name} ")))
+            frames.append(read_whole(self._engine, self._open(reference.name, f"{reference.name} ")))
         return SqlQuery(template.text, origin).run(self._engine.spark, frames, _RESOLVER).frame
 
     def _open(self, name: str, subject: str = "") -> Snapshot:
@@ -134,24 +136,24 @@ class Console:
         )
         _RESOLVER.require(listed.primary_key.columns if listed.primary_key else (), rows.columns, "PRIMARY KEY")
         partition_by = list(_RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
-        properties = table_fields({"properties": clauses.properties})["properties"]
+        properties = stored_properties(clauses.properties)
         with Update(self._lake, name) as update:
             _require_unmanaged(name, update.before)
             if update.before and update.before.partition_by != partition_by:
                 raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
             files = stage_rows(update, self._engine, as_partitioned(rows, partition_by), partition_by) if query else []
             write = Write(name, schema, files, replace=True, partition_by=partition_by, description=clauses.comment)
-            gate.enforce(self._engine, None, write, checks)
+            enforce(self._engine, None, write, checks)
             for old in constraints.names(update.before) if update.before else ():
                 constraints.drop(self._open(name), old)
             update.before = self._lake.open(name) if update.before else None
-            update.commit(write, None)
+            gate.commit(update, self._engine, write)
         describe(self._open(name), clauses.comment, {}, properties)
         for check, condition in checks.items():
             constraints.add_check(self._engine, self._open(name), check, condition)
         if listed.primary_key:
             constraints.add_primary_key(self._open(name), listed.primary_key)
-        return f"Created {name}" + (f" with {_rows(sum(file.rows for file in files))}." if query else ".")
+        return f"Created {name}" + (f" with {counted(sum(file.rows for file in files), 'row')}." if query else ".")
 
     def _insert(self, table: Snapshot, tokens: Tokens) -> str:
         _require_unmanaged(table.name, table)
@@ -169,9 +171,8 @@ class Console:
             write = Write(table.name, table.schema, files, partition_by=table.partition_by)
             if update.before is None or update.before.schema != table.schema:
                 raise Conflict(f"{table.name} was changed by another writer meanwhile. Nothing was written.")
-            gate.enforce(self._engine, update.before, write)
-            update.commit(write, None)
-        return f"Inserted {_rows(sum(file.rows for file in files))} into {table.name}."
+            gate.commit(update, self._engine, write)
+        return f"Inserted {counted(sum(file.rows for file in files), 'row')} into {table.name}."
 
     def _alter(self, table: Snapshot, tokens: Tokens) -> None:
         if tokens.sees("ADD CONSTRAINT") and tokens.take("ADD"):
@@ -215,9 +216,7 @@ def explained() -> Iterator[None]:
 def _require_unmanaged(
     name: str, table: Snapshot | None, way_out: str = "Change its pipeline or its sources instead."
 ) -> None:
-    if name == RULE_RESULTS or (
-        table and (table.update or (BROKEN_RULES in table.schema.names and "_quarantine" in name))
-    ):
+    if name == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
         raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {way_out}")
 
 
@@ -248,7 +247,3 @@ def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
             ", ".join(f"CAST(({v.text}) AS {type_name(f.dataType)})" for v, f in zip(values, fields, strict=True))
         )
     return "SELECT * FROM VALUES " + ", ".join(f"({row})" for row in rows)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

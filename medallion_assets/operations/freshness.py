@@ -19,7 +19,7 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
     if column is None:
         landed = state_of(snapshot).newest
         return dt.datetime.fromtimestamp(landed / 1e6, dt.UTC) if landed else None
-    values = [high for _, high in snapshot.bounds(column)]
+    values = [high for _, _, high in snapshot.bounds(column)]
     instants = [dt.datetime.fromisoformat(str(value)) for value in values if value]
     return max(
         (each if each.tzinfo else each.replace(tzinfo=ZoneInfo(node.timezone)) for each in instants), default=None

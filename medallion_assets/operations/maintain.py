@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.refresh import progress
 from medallion_assets.refresh.history import RULE_RESULTS
-from medallion_assets.refresh.kinds.keyed import changes_name
-from medallion_assets.refresh.outcome import Refused
-from medallion_assets.refresh.state import own_state
+from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
+from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
 from medallion_resources.errors import STORAGE_ERRORS
@@ -17,9 +15,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
     """Each table with what was done to it, or with why it failed. Tables that it only reads are left alone."""
     unsettled = False
     for node in pipeline.nodes.values():
-        for name in filter(
-            None, (node.name, node.quarantine, changes_name(node.name) if node.table.versions else None)
-        ):
+        for name in strategy_of(node).stores:
             result = _tidy(lake, name, _reason_to_wait(pipeline, lake, node) if name == node.name else None)
             yield name, result
             if isinstance(result, str) and name == node.name:
@@ -40,12 +36,12 @@ def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
 
 def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
     """Bronze rows say when they arrived. Of any other table, only its files do."""
-    for reader in [] if node.table.source else pipeline.stream_readers(node.name):
+    for reader in pipeline.stream_readers(node.name) if node.table.flows else []:
         if pipeline.needs_arrival_order(reader.name):
             return f"its files hold the order of arrival that a unique rule at or after {reader.name} needs"
         try:
             stored = lake.open(reader.name)
-            plan = progress.plan(lake, reader, own_state(reader, stored))
+            plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest())
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
             behind = stored is not None and (bool(plan.waiting) or (unread and not plan.from_scratch))
         except (*STORAGE_ERRORS, Refused):

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from deltalake import write_deltalake
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.tables import Table
-from medallion_assets.refresh import inputs as table_inputs
+from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
@@ -42,13 +41,12 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
     """
     pipeline = Pipeline([table], timezone)
     node = pipeline.nodes[table.name]
-    if table.source or len(inputs) != len(node.inputs) or not all(inputs):
+    if not table.flows or len(inputs) != len(node.inputs) or not all(inputs):
         raise DefinitionError(f"{table} needs a list of rows for each of: {', '.join(node.inputs) or 'nothing'}.")
     with tempfile.TemporaryDirectory() as folder:
         lake = Lake(Location(folder))
         for name, rows in zip(node.inputs, inputs, strict=True):
-            landed = name in pipeline.nodes and pipeline.nodes[name].table.source
-            write_deltalake(lake.location(name).address, _arrow([*map(_as_landed, rows)] if landed else rows))
+            lake.create(name, _arrow([*map(_as_landed, rows)] if name in pipeline.bronze else rows))
         session = Engine(engine or os.environ.get("MEDALLION_ENGINE", "spark"), timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:
@@ -81,4 +79,4 @@ def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
     snapshot = lake.open(name)
     if snapshot is None:
         return []
-    return list(snapshot.delta.to_pyarrow_dataset().to_table(table_inputs.shown(snapshot.schema).names).to_pylist())
+    return list(snapshot.dataset().to_table(shown(snapshot.schema).names).to_pylist())

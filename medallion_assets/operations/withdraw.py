@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
 from medallion_assets.refresh import gate
+from medallion_assets.refresh.attempts import attempt
+from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.state import state_of
 from medallion_quality.errors import nearest
-from medallion_resources.delta.features import require_readable
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.increments import BATCH
 from medallion_resources.delta.snapshot import Snapshot
@@ -22,31 +24,40 @@ from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.storage import Location
 
 
-def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) -> None:
+def withdraw(run: Run, node: Node, file: str) -> Outcome:
     """Tables downstream see the withdrawal in the table's state, and rebuild themselves on their next update."""
-    before, state = update.before, state_of(update.before)
+    return attempt(
+        run, node, "withdraw", lambda update: gate.publish(update, run, node, _stage(update, run, node, file))
+    )
+
+
+def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
+    assert isinstance(node.table.kind, Loaded)
+    base, stored, state = node.table.kind.source.base, update.before, state_of(update.before)
     ledger = state.loads.deliveries
-    taken = _named(ledger, file, node)
-    if not (before and taken):
-        if earlier := _named(state.loads.withdrawn, file, node):
-            outcome.message = f"{earlier[0].shown} is withdrawn already"
-            return
+    taken = _named(ledger, file, base)
+    if not (stored and taken):
+        if earlier := _named(state.loads.withdrawn, file, base):
+            return Change(
+                Outcome(node.name, "unchanged", "withdraw", message=f"{earlier[0].shown} is withdrawn already")
+            )
         raise Refused(f"has loaded no file {file!r}. {nearest(file, [delivery.shown for delivery in ledger])}")
     for name in run.pipeline.downstream([node.name])[1:]:
-        if (table := run.pipeline.nodes[name].table).incremental and not table.allow_full_refresh:
+        table = run.pipeline.nodes[name].table
+        if table.kind.is_incremental and not table.allow_full_refresh:
             raise Refused(
                 f"keeps {taken[0].shown}: {name} would have to be rebuilt without it, and forbids a full refresh."
             )
 
     batches = [delivery.batch for delivery in taken]
-    bounded = zip(before.files, before.bounds(BATCH), strict=True)
-    holding = [file for file, (low, high) in bounded if any((low or n) <= n <= (high or n) for n in batches)]
-    write = Write(node.name, before.schema, _without(update, before, holding, batches), holding)
-    rows = sum(f.rows for f in holding) - sum(f.rows for f in write.files)
-    others = []
+    holding = [each for each, low, high in stored.bounds(BATCH) if any((low or n) <= n <= (high or n) for n in batches)]
+    write = Write(node.name, stored.schema, _without(update, stored, holding, batches), holding)
+    rows = sum(each.rows for each in holding) - sum(each.rows for each in write.files)
+    companions = []
     if (held := run.lake.open(node.quarantine_name)) and held.rows:
-        others.append(Write(held.name, held.schema, _without(update, held, held.files, batches), replace=True))
-        rows += held.rows - sum(f.rows for f in others[0].files)
+        left = _without(update, held, held.files, batches)
+        companions.append(Write(held.name, held.schema, left, replace=True))
+        rows += held.rows - sum(each.rows for each in left)
     kept = [delivery for delivery in ledger if delivery not in taken]
     state = replace(
         state,
@@ -57,14 +68,13 @@ def withdraw(update: Update, run: Run, node: Node, file: str, outcome: Outcome) 
         purged=update.id,
     )
     withdrawn = taken[0].shown if len({delivery.key for delivery in taken}) == 1 else file
-    outcome.status, outcome.message = "updated", f"{withdrawn} was withdrawn, with its {rows:,} rows"
-    gate.publish(update, run, node, outcome, write, state, others)
+    outcome = Outcome(node.name, "updated", "withdraw", message=f"{withdrawn} was withdrawn, with its {rows:,} rows")
+    return Change(outcome, write, state, companions)
 
 
-def _named(ledger: Sequence[Delivery], file: str, node: Node) -> list[Delivery]:
-    """By the path that its rows show, its path in the source, a path from here, or else its bare name."""
-    assert node.table.source
-    base, typed = node.table.source.base, Location.parse(file)
+def _named(ledger: Sequence[Delivery], file: str, base: str) -> list[Delivery]:
+    """The deliveries of a file: by the path that its rows show, its path in the source or from here, or its name."""
+    typed = Location.parse(file)
     found = [each for each in ledger if file == each.key]
     found = found or [each for each in ledger if file == each.shown or typed == Location.parse(each.shown, base)]
     found = found or [each for each in ledger if typed.address.endswith(f"/{each.key}") and "/" in each.key]
@@ -83,7 +93,7 @@ def _members(ledger: Sequence[Delivery], archive: str, typed: Location, base: st
 
 
 def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:
-    require_readable(table.name, table.delta)
+    table.require_readable()
     staged: list[StagedFile] = []
     for file in files:
         sink = Sink(update.scratch())

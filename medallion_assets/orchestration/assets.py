@@ -8,11 +8,13 @@ import dagster as dg
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
 from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.project import Project, Session
-from medallion_assets.refresh import gate, inputs, progress
+from medallion_assets.refresh import progress
+from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Outcome
 from medallion_assets.refresh.state import state_of
 from medallion_quality.rules import Result
@@ -49,14 +51,16 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     metadata: dict[str, Any] = {"dagster/table_name": node.name, "defined_at": str(table.origin)}
     if table.contract and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
-        metadata["dagster/column_schema"] = _column_schema(fields, gate.comments(node))
+        metadata["dagster/column_schema"] = _column_schema(fields, table.column_comments)
     defaults = {
-        "description": gate.description(node)
-        or (f"Files from {table.source.path}, as text." if table.source else None),
+        "description": table.comment,
         "group_name": table.layer,
-        "kinds": {table.layer, "deltalake"} | (set() if table.source else {"pyspark"}),
+        "kinds": {table.layer, "deltalake", "pyspark"},
         "code_version": node.fingerprint.digest,
     }
+    if isinstance(table.kind, Loaded):
+        defaults["description"] = table.comment or f"Files from {table.kind.source.path}, as text."
+        defaults["kinds"] = {table.layer, "deltalake"}
     settings: dict[str, Any] = defaults | given | {"deps": deps, "metadata": metadata | dict(given.get("metadata", {}))}
     specs = [dg.AssetSpec(table.key, skippable=True, **settings)]
     if node.quarantine:
@@ -78,7 +82,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
 
 def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
     """Changes when one of the user's own upstream assets is materialized with new or unknown data."""
-    if node.table.incremental:
+    if node.table.kind.is_incremental:
         return ""
     versions = []
     for dep in dg.AssetSpec("any", deps=_upstream_assets(node)).deps:
@@ -128,16 +132,14 @@ def _materializations(
     context: dg.AssetExecutionContext, lake: Lake, node: Node, snapshot: Snapshot, outcome: Outcome
 ) -> Iterator[dg.MaterializeResult[Any]]:
     """Also for an unchanged table, under the same data version: yielding nothing would skip what is downstream."""
-    counts = {key: getattr(outcome, key) for key in ("status", "rows_read", "rows_written", "rows_quarantined")}
-    counts |= {"rows_superseded": outcome.rows_superseded} if node.table.versions else {}
-    counts |= {"rows_skipped": outcome.rows_skipped} if node.table.source else {}
+    counts = outcome.summary(node.table.kind)
     counts |= {"note": outcome.message} if outcome.message else {}
     tables = [(snapshot, str(state_of(snapshot).data_version), counts)]
     if node.quarantine and (held := lake.open(node.quarantine)):
         tables.append((held, f"{held.id}-{held.version}", {"rows_written": outcome.rows_quarantined}))
     for table, version, metadata in tables:
         if asset_key(table.name) in context.selected_asset_keys:
-            fields = inputs.shown(table.schema)
+            fields = shown(table.schema)
             described: dict[str, Any] = {
                 "dagster/row_count": table.rows,
                 "dagster/column_schema": _column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),

@@ -10,15 +10,16 @@ import dagster as dg
 from medallion_assets.model.builtin_checks import FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
 from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.assets import FAILURE_NOTE, upstream_asset_versions
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.refresh import progress
-from medallion_assets.refresh.kinds import loaded as ingestion
-from medallion_assets.refresh.outcome import Refused
-from medallion_assets.refresh.state import own_state, state_of
+from medallion_assets.refresh.kinds import derived_strategy_of
+from medallion_assets.refresh.kinds.loaded import LoadedStrategy
+from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import unsettled
 from medallion_resources.errors import STORAGE_ERRORS, SourceRewritten
@@ -91,8 +92,8 @@ def _busy(project: Project, instance: dg.DagsterInstance) -> set[str]:
         if run.asset_selection is not None:
             busy |= {name for name, node in nodes.items() if node.table.key in run.asset_selection}
         elif run.job_name.startswith((f"{project.name}_", "__ASSET_JOB")) and not run.job_name.endswith("_maintain"):
-            only_files = {"ingest": True, "transform": False}.get(run.job_name.removeprefix(f"{project.name}_"))
-            busy |= {name for name, node in nodes.items() if only_files in (None, bool(node.table.source))}
+            tables_of_job = {"ingest": project.pipeline.bronze, "transform": project.pipeline.derived}
+            busy.update(tables_of_job.get(run.job_name.removeprefix(f"{project.name}_"), nodes))
     return busy
 
 
@@ -102,9 +103,9 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     tried: dict[str, list[str]] = json.loads(context.cursor or "{}")
     launch = []
     for name, node in project.pipeline.nodes.items():
-        if node.table.source and name not in busy:
+        if isinstance(node.table.kind, Loaded) and name not in busy:
             try:
-                waiting, loaded = _waiting_files(project, lake, node)
+                waiting, loaded = _waiting_files(project, lake, LoadedStrategy(node, node.table.kind.source))
             except STORAGE_ERRORS as error:  # One run reports it, and the other sources go on.
                 waiting, loaded = {Fingerprint.of(type(error).__name__, node.fingerprint).digest}, set()
             earlier = set(tried.get(name, ()))
@@ -115,18 +116,20 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     return _result(project, launch, tried)
 
 
-def _waiting_files(project: Project, lake: Lake, node: Node) -> tuple[set[str], set[str]]:
+def _waiting_files(project: Project, lake: Lake, strategy: LoadedStrategy) -> tuple[set[str], set[str]]:
+    """Marks for the files that a run should try, and for those that are loaded."""
+    node = strategy.node
     snapshot = lake.open(node.name)
-    state = state_of(snapshot)
-    _, found = ingestion.look(lake, node, state.loads)
+    plan = strategy.plan(lake, snapshot, RefreshRequest())
+    state, found = plan.state, plan.found
 
     def mark(key: str, stamp: str) -> str:
         return Fingerprint.of(key, stamp, node.fingerprint, str(state.purged)).digest[:10]
 
-    files = [*(arrival.file for arrival in (*found.arrivals, *found.changed)), *found.held]
+    files = [*(arrival.file for arrival in plan.arrivals), *found.held]
     waiting = {mark(f.key, f.stamp) for f in files if is_settled(f, project.settle_seconds)}
     loaded = {mark(delivery.key, delivery.stamp) for delivery in state.loads.deliveries} if waiting else set()
-    if node.table.source and node.table.source.on_change == "reload":
+    if plan.outdated:
         waiting |= {mark(delivery.key, "gone") for delivery in found.gone if not found.changed}
     if snapshot and unsettled(snapshot):
         waiting.add(mark("unsettled", str(snapshot.update)))
@@ -139,7 +142,7 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     tried: dict[str, str] = json.loads(context.cursor or "{}")
     due = []
     for name, node in pipeline.nodes.items():
-        if not node.table.source and name not in busy:
+        if node.table.flows and name not in busy:
             upstream_assets = upstream_asset_versions(context.instance, node)
             try:
                 signature = _signature_if_due(lake, node, upstream_assets)
@@ -158,7 +161,7 @@ def _signature_if_due(lake: Lake, node: Node, upstream_assets: str) -> str | Non
     if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
         return None
     try:
-        due = progress.plan(lake, node, own_state(node, snapshot), upstream_assets=upstream_assets).due
+        due = derived_strategy_of(node).plan(lake, snapshot, RefreshRequest(upstream_assets=upstream_assets)).due
     except (Refused, SourceRewritten):
         due = True  # A run has to say why the table cannot go on.
     return signature if due else None

@@ -64,7 +64,7 @@ def _of_check(node: Node, result: dict[str, Any], warnings: bool) -> list[Incide
     if result["rule"] == builtin_checks.FRESH or (result["action"] != "drop" and not warnings):
         return []
     line = f"{name}: {'quarantined by' if result['action'] == 'drop' else 'warning from'} {_counts(result)}."
-    judged_again = not node.table.incremental or result["rule"] == builtin_checks.DEFINITION_UNCHANGED
+    judged_again = not node.table.kind.is_incremental or result["rule"] == builtin_checks.DEFINITION_UNCHANGED
     return [Incident(line, f"{result['rule']} {result['failed']}" if judged_again else None)]
 
 

@@ -33,8 +33,7 @@ def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
 
 def make_jobs(project: Project) -> Jobs:
     everything = list(project.pipeline.nodes)
-    bronze = [name for name, node in project.pipeline.nodes.items() if node.table.source]
-    derived = [name for name in everything if name not in set(bronze)]
+    bronze, derived = project.pipeline.bronze, project.pipeline.derived
 
     def job(name: str, tables: list[str], description: str, config: dg.ConfigMapping | None = None) -> Any:
         if not tables:

@@ -11,8 +11,10 @@ import dagster as dg
 
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import asset_key
+from medallion_assets.operations.withdraw import withdraw
+from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh.outcome import Outcome, Run
-from medallion_assets.refresh.updating import refresh, replay_quarantine, withdraw_file
+from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
@@ -93,11 +95,11 @@ class Session:
         if node.name not in self._scope:
             outcome = Outcome(node.name, "unchanged")
         elif node.name == self.request.replay:
-            outcome = replay_quarantine(self.run, node, self.request.dry_run)
+            outcome = replay(self.run, node, self.request.dry_run)
         elif node.name == self.request.withdraw_from:
-            outcome = withdraw_file(self.run, node, self.request.file)
+            outcome = withdraw(self.run, node, self.request.file)
         else:
-            readers = self.run.pipeline.downstream([node.name])[1:] if node.table.source else []
+            readers = self.run.pipeline.downstream([node.name])[1:] if node.name in self.run.pipeline.bronze else []
             derives_next = any(asset_key(name) in in_run for name in readers)
             outcome = refresh(self.run, node, node.name in self.request.full_refresh, upstream_assets, derives_next)
         observer.get()(node, outcome)
@@ -105,26 +107,26 @@ class Session:
 
 
 def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
-    replay, withdraw_from = (
-        pipeline.find(config[key]) if config.get(key) else None for key in ("replay", "withdraw_from")
+    replayed = pipeline.find(config["replay"]).name if config.get("replay") else None
+    withdraw_from = (
+        _loader(pipeline, pipeline.find(config["withdraw_from"]).name) if config.get("withdraw_from") else None
     )
-    if withdraw_from and not withdraw_from.table.source:
-        # A SQL table that reads files is, to its author, the one that loaded them.
-        sources = [
-            pipeline.nodes[name] for name in withdraw_from.inputs if name.endswith("_files") and name in pipeline.nodes
-        ]
-        if len(sources) != 1:
-            bronze = ", ".join(name for name, node in pipeline.nodes.items() if node.table.source)
-            raise DefinitionError(f"{withdraw_from.name} loads no files. Withdraw from one that does: {bronze}.")
-        (withdraw_from,) = sources
     return Request(
         tuple(pipeline.find(name).name for name in config.get("full_refresh", ())),
-        replay.name if replay else None,
+        replayed,
         config.get("dry_run", False),
-        withdraw_from.name if withdraw_from else None,
+        withdraw_from,
         config.get("file", ""),
         config.get("only_downstream", False),
     )
+
+
+def _loader(pipeline: Pipeline, table: str) -> str:
+    """The bronze table that is meant. A SQL table that reads files is, to its author, the one that loaded them."""
+    loaders = [name for name in pipeline.bronze if table in (name, pipeline.nodes[name].table.loads_for)]
+    if len(loaders) != 1:
+        raise DefinitionError(f"{table} loads no files. Withdraw from one that does: {', '.join(pipeline.bronze)}.")
+    return loaders[0]
 
 
 class ProjectResource(dg.ResourceDefinition):

@@ -7,7 +7,8 @@ from pyspark.sql import DataFrame
 
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
-from medallion_assets.refresh import inputs
+from medallion_assets.refresh.columns import shown
+from medallion_assets.refresh.inputs import read_whole
 
 
 class TableReader(dg.IOManager):
@@ -28,7 +29,7 @@ class TableReader(dg.IOManager):
         if snapshot is None:
             raise dg.Failure(f"{name} has not been loaded yet.")
         if wanted is DataFrame:
-            return inputs.whole(self._run.engine, snapshot)
+            return read_whole(self._run.engine, snapshot)
         storage = LocalConfig() if snapshot.location.local else S3Config()
         table = DeltaTableResource(
             url=snapshot.location.address, storage_options=storage, version=snapshot.version
@@ -38,7 +39,7 @@ class TableReader(dg.IOManager):
         dataset = table.to_pyarrow_dataset()
         if wanted is not Any and isinstance(wanted, type) and isinstance(dataset, wanted):
             return dataset
-        rows = dataset.scanner(columns=inputs.shown(snapshot.schema).names).to_reader()
+        rows = dataset.scanner(columns=shown(snapshot.schema).names).to_reader()
         if getattr(wanted, "__module__", "").startswith("pandas"):
             return rows.read_pandas()
         return rows.read_all() if wanted is Any else DeltaLakePyArrowTypeHandler().from_arrow(rows, wanted)

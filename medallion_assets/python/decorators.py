@@ -1,13 +1,13 @@
 """Declaring silver and gold tables, views and flows in Python."""
 
-import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack
 
 from pyspark.sql import DataFrame
 
-from medallion_assets.model.builder import TableArguments, table_fields
+from medallion_assets.model.builder import TableArguments, blaming, build_table, kind_of_flows
+from medallion_assets.model.kinds import Kind, Recomputed
 from medallion_assets.model.origin import Origin, caller
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Table, View, qualified
 from medallion_assets.python.expectations import Ruled
@@ -44,13 +44,10 @@ def silver(
     With `keys` and `sequence_by` it holds the latest row of each key, or with `scd_type=2` every version.
     """
     origin = caller()
-    with _blaming("ma.silver", origin):
-        versions = None
-        if keys or sequence_by or delete_when or scd_type != 1 or except_columns or track_history_except:
-            stored, tracked = Selection(words(except_columns)), Selection(words(track_history_except))
-            versions = Versions(words(keys), words(sequence_by), scd_type, delete_when, stored, tracked)
-    fields = {"incremental": incremental, "versions": versions, "partition_by": words(partition_by)}
-    return lambda function: _table("silver", origin, function, name, inputs, schema, arguments, fields)
+    with blaming("ma.silver", origin):
+        versions = _versions(keys, sequence_by, scd_type, delete_when, except_columns, track_history_except)
+        kind = kind_of_flows(incremental, versions)
+    return lambda function: _table("silver", origin, kind, function, name, inputs, schema, partition_by, arguments)
 
 
 def gold(
@@ -63,8 +60,8 @@ def gold(
 ) -> Callable[[Function], Table]:
     """A table that is recomputed from its whole inputs when they or its definition have changed."""
     origin = caller()
-    fields = {"incremental": False, "partition_by": words(partition_by)}
-    return lambda function: _table("gold", origin, function, name, inputs, schema, arguments, fields)
+    kind = Recomputed()
+    return lambda function: _table("gold", origin, kind, function, name, inputs, schema, partition_by, arguments)
 
 
 def view(*, inputs: Inputs, schema: Any = None, name: str | None = None) -> Callable[[Function], View]:
@@ -73,7 +70,7 @@ def view(*, inputs: Inputs, schema: Any = None, name: str | None = None) -> Call
 
     def declare(function: Function) -> View:
         ruled = _ruled(function)
-        with _blaming(name or _name(ruled), origin):
+        with blaming(name or _name(ruled), origin):
             full_name = qualified(name or _name(ruled), "default")
             contract = _contract(schema, "drop", origin)
             return View(full_name, _flow(MAIN_FLOW, ruled, inputs, True, origin), contract, ruled.rules)
@@ -87,7 +84,7 @@ def flow(*, inputs: Inputs, name: str | None = None, once: bool = False) -> Call
 
     def declare(function: Function) -> Flow:
         ruled = _ruled(function)
-        with _blaming(name or _name(ruled), origin):
+        with blaming(name or _name(ruled), origin):
             if ruled.rules:
                 raise DefinitionError("rules go on the table that the flow fills, or on a view.")
             return _flow(name or _name(ruled), ruled, inputs, not once, origin, once)
@@ -100,52 +97,68 @@ def streaming_table(
     *,
     flows: Sequence[Flow],
     schema: Any = None,
+    keys: Names = (),
+    sequence_by: Names = (),
+    scd_type: Literal[1, 2] = 1,
+    delete_when: str | None = None,
+    except_columns: Names = (),
+    track_history_except: Names = (),
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Table:
-    """A silver table that several flows append to, matching columns by name."""
+    """A silver table that several flows fill, matching columns by name. It takes keys as `silver` does."""
     origin = caller()
-    with _blaming(name, origin):
+    with blaming(name, origin):
         if not flows or not all(isinstance(each, Flow) for each in flows):
             raise DefinitionError("flows= takes a list of functions decorated with @ma.flow.")
-        return Table(
-            name=qualified(name, "silver"),
-            layer="silver",
-            origin=origin,
-            flows=tuple(flows),
+        versions = _versions(keys, sequence_by, scd_type, delete_when, except_columns, track_history_except)
+        return build_table(
+            name,
+            "silver",
+            origin,
+            kind_of_flows(True, versions),
+            arguments,
+            flows=flows,
             contract=_contract(schema, "drop", origin, by_name=True),
             partition_by=words(partition_by),
-            **table_fields(arguments),
         )
+
+
+def _versions(
+    keys: Names, sequence_by: Names, scd_type: Literal[1, 2], delete_when: str | None, left_out: Names, untracked: Names
+) -> Versions | None:
+    if not (keys or sequence_by or delete_when or scd_type != 1 or left_out or untracked):
+        return None
+    stored, tracked = Selection(words(left_out)), Selection(words(untracked))
+    return Versions(words(keys), words(sequence_by), scd_type, delete_when, stored, tracked)
 
 
 def _table(
     layer: Layer,
     origin: Origin,
+    kind: Kind,
     function: Function,
     name: str | None,
     inputs: Inputs,
     schema: Any,
+    partition_by: Names,
     arguments: TableArguments,
-    fields: dict[str, Any],
 ) -> Table:
     ruled = _ruled(function)
-    with _blaming(name or f"{layer}.{_name(ruled)}", origin):
-        contract = _contract(schema, "fail" if layer == "gold" else "drop", origin)
-        common = table_fields(arguments, ruled.needs)
-        common["description"] = common["description"] or inspect.cleandoc(ruled.function.__doc__ or "") or None
-        full_name = qualified(name or _name(ruled), layer)
-        flows = (_flow(MAIN_FLOW, ruled, inputs, fields["incremental"], origin),)
-    return Table(
-        name=full_name,
-        layer=layer,
-        origin=origin,
-        flows=flows,
-        contract=contract,
-        rules=ruled.rules,
-        **common,
-        **fields,
-    )
+    description = arguments.get("description") or inspect.cleandoc(ruled.function.__doc__ or "") or None
+    with blaming(name or f"{layer}.{_name(ruled)}", origin):
+        return build_table(
+            name or _name(ruled),
+            layer,
+            origin,
+            kind,
+            {**arguments, "description": description},
+            contract=_contract(schema, "fail" if layer == "gold" else "drop", origin),
+            flows=[_flow(MAIN_FLOW, ruled, inputs, kind.is_incremental, origin)],
+            rules=ruled.rules,
+            partition_by=words(partition_by),
+            needs=ruled.needs,
+        )
 
 
 def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: Origin, once: bool = False) -> Flow:
@@ -179,11 +192,3 @@ def _ruled(function: Function) -> Ruled:
 
 def _name(ruled: Ruled) -> str:
     return str(getattr(ruled.function, "__name__", ruled.function))
-
-
-@contextlib.contextmanager
-def _blaming(name: str, origin: Origin) -> Iterator[None]:
-    try:
-        yield
-    except DefinitionError as error:
-        raise DefinitionError(f"{name} ({origin}): {error}") from error

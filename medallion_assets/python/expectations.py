@@ -139,7 +139,7 @@ def _attach(rules: Sequence[Rule], other: Table | str = "") -> Decorator[Target]
     needs = (other,) if isinstance(other, Table) else ()
 
     def decorate(target: Target) -> Target:
-        if isinstance(target, Flow) or (isinstance(target, Table) and target.source):
+        if isinstance(target, Flow) or (isinstance(target, Table) and not target.flows):
             raise DefinitionError(f"{caller()}: rules go on silver and gold tables and views, not on {target.name}.")
         if isinstance(target, View):
             return cast(Target, replace(target, rules=(*rules, *target.rules)))

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Unpack
 
-from medallion_assets.model.builder import TableArguments, table_fields
+from medallion_assets.model.builder import TableArguments, blaming, build_table
+from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.origin import caller
-from medallion_assets.model.tables import Table, qualified
+from medallion_assets.model.tables import Table
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import words
 from medallion_resources.errors import ResourceError
@@ -69,11 +70,7 @@ def Files(
 def bronze(name: str, source: Source, **arguments: Unpack[TableArguments]) -> Table:
     """A table that appends each landed file once, with every value as the text that the file had."""
     origin = caller()
-    try:
+    with blaming(name, origin):
         if not isinstance(source, Source):
             raise DefinitionError("its source must be ma.Files(…).")
-        return Table(
-            name=qualified(name, "bronze"), layer="bronze", origin=origin, source=source, **table_fields(arguments)
-        )
-    except DefinitionError as error:
-        raise DefinitionError(f"{name} ({origin}): {error}") from error
+        return build_table(name, "bronze", origin, Loaded(source), arguments)

@@ -9,79 +9,102 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.lineage.branches import OUTPUT
 from medallion_assets.lineage.trace import POSITION, traced
-from medallion_assets.model.tables import Flow
-from medallion_assets.quarantine.rows import ENTRY, RELEASED_AT, SHAPE, Rejects
-from medallion_assets.refresh import gate, tally
-from medallion_assets.refresh.derivation import Derivation
-from medallion_assets.refresh.evaluation import Entry
-from medallion_assets.refresh.outcome import Outcome, Refused, Run, rebuild_remedy
-from medallion_assets.refresh.progress import Plan, with_definition
+from medallion_assets.model.graph import Node
+from medallion_assets.quarantine.rows import SOURCE_ID, Rejects
+from medallion_assets.quarantine.table import ENTRY, RELEASED_AT, SHAPE
+from medallion_assets.refresh import evolution, gate, tally
+from medallion_assets.refresh.attempts import attempt
+from medallion_assets.refresh.evaluation import Entry, evaluate, output_columns
+from medallion_assets.refresh.gate import Change
+from medallion_assets.refresh.inputs import StoredInputs
+from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
+from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
+from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.frames import union
 
 
-def replay(update: Update, run: Run, plan: Plan, outcome: Outcome, dry_run: bool) -> None:
+def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
     """A row is released when its table keeps a row made of it. One that breaks a fail rule just stays."""
-    node, engine = plan.node, run.engine
-    if plan.from_scratch:
-        raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
-    held = run.lake.open(node.quarantine_name)
-    if held is None or not held.rows:
-        return
-    everything = held.read(engine)
-    waiting = everything.filter(F.col(RELEASED_AT).isNull())
-    rejects = Rejects(run, update.id, plan.kept.shapes)
-    counts = {
-        n: rows for n, rows in waiting.groupBy(SHAPE).count().collect() if n is not None and not rejects.shapes[n].whole
-    }
+
+    def operate(update: Update) -> Outcome:
+        if reason := strategy_of(node).no_replay:
+            raise Refused(reason)
+        evolution.require_same_kind(node, update.before, full_refresh=False)
+        strategy = derived_strategy_of(node)
+        plan = strategy.plan(run.lake, update.before, RefreshRequest())
+        if plan.waiting:
+            raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
+        if plan.from_scratch:
+            raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
+        return gate.publish(update, run, node, _stage(update, run, strategy, plan, dry_run))
+
+    return attempt(run, node, "replay", operate)
+
+
+def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_run: bool) -> Change:
+    node, shapes = plan.node, plan.kept.shapes
+    nothing = Change(Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine"))
+    quarantine = run.lake.open(node.quarantine_name)
+    if quarantine is None or not quarantine.rows:
+        return nothing
+    everything = quarantine.read(run.engine)
+    held = everything.filter(F.col(RELEASED_AT).isNull())
+    counts = {n: rows for n, rows in held.groupBy(SHAPE).count().collect() if n is not None and not shapes[n].whole}
     if not counts:
-        return
-    work = Derivation(update, run, plan, replaying=True)
-    entries: dict[Flow, list[Entry]] = {}
-    for number in sorted(counts):
-        flow, entry = _entry(work, rejects.shapes[number], waiting.filter(F.col(SHAPE) == number))
-        entries.setdefault(flow, []).append(entry)
-    outcome.rows_read = sum(counts.values())
-    outcome.results = tally.merge((replace(result, stops=False) for result in work.judge(entries)), node.checks)
-    final = work.stages[-1]
-    if not all(branch.traced for branch in final.judged.branches if branch.flow in {flow.name for flow in entries}):
+        return nothing
+
+    inputs = StoredInputs(run, plan)
+    entries = [_entry(node, inputs, shapes[n], held.filter(F.col(SHAPE) == n)) for n in sorted(counts)]
+    judged = strategy.judge(update, plan, inputs, evaluate(node, inputs, update, entries), keep_ids=True)
+    entered = {entry.flow.name for entry in entries}
+    if not all(branch.traced for branch in judged.table.judged.branches if branch.flow in entered):
         raise Refused(
             "cannot be replayed: its transform no longer lets a source row be followed to its result. "
             + rebuild_remedy(node.name)
         )
-    released = union(rejects.ids(final, final.kept)).distinct()
-    count = released.count()
-    outcome.rows_released, outcome.rows_quarantined = count, outcome.rows_read - count
-    outcome.message = f"{count:,} of {outcome.rows_read:,} rows {'would be' if dry_run else 'were'} released"
-    if not count:
-        return
-    row_results, outcome.results = outcome.results, []
-    write, *others = work.writes(outcome)
-    work.stop_if_failed(outcome)
-    outcome.results = [replace(result, stops=False) for result in row_results] + outcome.results
+    rejects = Rejects(run, update.id, shapes)
+    released = union(rejects.source_ids(judged.table, judged.table.kept)).distinct()
+    rows_read, rows_released = sum(counts.values()), released.count()
+    outcome = Outcome(
+        node.name,
+        "unchanged",
+        "replay",
+        rows_read=rows_read,
+        rows_released=rows_released,
+        rows_quarantined=rows_read - rows_released,
+        results=[replace(result, stops=False) for result in tally.merge(node, tally.tally_all(judged))],
+        message=f"{rows_released:,} of {rows_read:,} rows {'would be' if dry_run else 'were'} released",
+    )
+    if not rows_released:
+        return Change(outcome)
+    written = strategy.write(update, plan, inputs, judged.table)
+    outcome = replace(outcome, results=[*outcome.results, *tally.require_passed(node, written.results, rows_read)])
     if dry_run:
-        outcome.rows_written = outcome.rows_superseded = 0
-        return
+        return Change(outcome)
 
-    (released_id,) = released.columns
-    now = F.when(F.col(released_id).isNotNull(), F.lit(dt.datetime.now(dt.UTC)))
-    marked = everything.join(released, F.col(ENTRY) == F.col(released_id), "left")
-    marked = marked.withColumn(RELEASED_AT, F.coalesce(F.col(RELEASED_AT), now))
-    siblings = rejects.rows(work.stages, None, only=released)
-    rows = union([rejects.complete(marked), *([] if siblings is None else [siblings])])
+    rows = [_with_releases(everything, released), rejects.rejected_siblings(judged, released)]
+    files = update.stage(run.engine, union([rejects.complete(each) for each in rows if each is not None]))
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
-    others.append(Write(node.quarantine_name, rejects.schema, update.stage(engine, rows), replace=True))
-    judged_by = with_definition(plan.kept.judged_by, node)
-    progress = replace(plan.kept, shapes=rejects.shapes, file_types=work.types, judged_by=judged_by)
-    state = replace(plan.stored, progress=progress)
-    outcome.status = "updated"
-    gate.publish(update, run, node, outcome, write, state, others)
+    companions = [*written.companions, Write(node.quarantine_name, rejects.schema, files, replace=True)]
+    progress = replace(plan.kept.also_judged_by(node.definition), shapes=rejects.shapes, file_types=inputs.file_types)
+    outcome = replace(
+        outcome, status="updated", rows_written=written.rows_written, rows_superseded=written.rows_superseded
+    )
+    return Change(outcome, written.write, replace(plan.state, progress=progress), companions)
 
 
-def _entry(work: Derivation, shape: Shape, rows: DataFrame) -> tuple[Flow, Entry]:
-    node = work.node
+def _with_releases(quarantine: DataFrame, released: DataFrame) -> DataFrame:
+    now = F.when(F.col(SOURCE_ID).isNotNull(), F.lit(dt.datetime.now(dt.UTC)))
+    marked = quarantine.join(released, F.col(ENTRY) == F.col(SOURCE_ID), "left")
+    return marked.withColumn(RELEASED_AT, F.coalesce(F.col(RELEASED_AT), now))
+
+
+def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> Entry:
+    """Held rows of one shape, at the place in their flow where they were rejected from."""
     flow = next((flow for flow in node.reads if flow.name == shape.flow), None)
     read = next((read for read in node.all_reads(flow) if read.key == shape.key), None)
     if flow is None or (read is None and shape.key != OUTPUT):
@@ -89,12 +112,12 @@ def _entry(work: Derivation, shape: Shape, rows: DataFrame) -> tuple[Flow, Entry
             f"has quarantined rows from {shape.key.partition('#')[0]} in the flow {shape.flow!r}, which is gone. "
             + rebuild_remedy(node.name)
         )
-    values = {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
     today = StructType()  # Columns that the source or the transform has gained since are NULL, as in stored rows.
-    if read and not shape.output and not read.view:
-        today = work.whole(read.name).schema
-    elif read is None and (part := work.evaluation.of_nothing(flow)).branch.may_hold_output:
-        today = part.frame.select(f"{part.branch.output}.*").schema
-    values = {field.name: values.get(field.name, F.lit(None).cast(field.dataType)) for field in today} | values
+    if read is None:
+        today = output_columns(node, inputs, flow)
+    elif not shape.output and not read.view:
+        today = inputs.whole(read.name).schema
+    values = {field.name: F.lit(None).cast(field.dataType) for field in today}
+    values |= {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
     frame = rows.select(*[value.alias(name) for name, value in values.items()], F.col(ENTRY).alias(POSITION))
-    return flow, Entry(shape.key, traced(frame, list(values), F.col(POSITION)), shape.output)
+    return Entry(flow, shape.key, traced(frame, list(values), F.col(POSITION)), shape.output)

@@ -5,80 +5,110 @@ incremental query treats each new row on its own, and it keeps one kind of sourc
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.lineage.plans import PlanEffects, effects_of, mark
 from medallion_assets.lineage.trace import TRACE, traced
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Node, Read, batch_dependent
+from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
-from medallion_assets.refresh import file_types
-from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Rule
+from medallion_assets.refresh import file_types, judgement
+from medallion_assets.refresh.inputs import NO_ROWS, Inputs
+from medallion_assets.refresh.judgement import Stage
+from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier, visible
-from medallion_resources.delta.increments import Increment
-
-NO_ROWS = Increment([], 0)
-
-
-class Surroundings(Protocol):
-    """What differs between an update, which has data, and `medallion check`, which has only columns."""
-
-    @property
-    def spark(self) -> SparkSession: ...
-
-    def whole(self, name: str) -> DataFrame: ...
-
-    def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
-        """Some rows or all, traced."""
-
-    @property
-    def resolver(self) -> Resolver: ...
-
-    def file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
-        """The type of each column of the files, as JSON."""
-
-    def judge_view(self, part: Part, rules: Sequence[Rule]) -> DataFrame:
-        """The rows that the view keeps."""
+from medallion_resources.delta.update import Update
 
 
 @dataclass(frozen=True)
 class Entry:
-    """Traced rows that stand for the read with this `key` or, as `output`, for what its query returned."""
+    """Traced rows that enter a flow: for the read with this `key` or, as `output`, for what its query returned."""
 
+    flow: Flow
     key: str
     frame: DataFrame
     output: bool = False
 
 
 @dataclass(frozen=True)
+class Evaluated:
+    """The rows at the end of each flow. `views` are the rows that views judged on the way."""
+
+    parts: Sequence[Part]
+    views: Sequence[Stage]
+    probes: Sequence[Probe]
+    # Whether a query read the clock, or anything else that is not one of its inputs.
+    volatile: bool
+    # Whether an inner join may have dropped new rows that no probe counts.
+    has_unprobed_join: bool
+
+
+def evaluate(
+    node: Node, inputs: Inputs, update: Update | None, entries: Sequence[Entry], whole_flows: Collection[Flow] = ()
+) -> Evaluated:
+    """Run every flow, also those with no rows, so that the table's columns do not depend on which have any.
+
+    A view's rows are staged in `update`, to be judged only once. With none, its rules are just analysed.
+    """
+    walk, parts = _Walk(node, inputs, update), []
+    for flow in node.reads:
+        own = [entry for entry in entries if entry.flow is flow]
+        if flow in whole_flows:
+            parts.append(walk.of_whole_inputs(flow))
+        elif own:
+            parts += map(walk.in_order_of_arrival, own)
+        else:
+            parts.append(walk.of_nothing(flow))
+    return Evaluated(parts, walk.views, walk.probes, walk.volatile, walk.has_unprobed_join)
+
+
+def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
+    """The columns of a flow's query, if quarantine may hold its rows in them."""
+    part = _Walk(node, inputs, None).of_nothing(flow)
+    return part.frame.select(f"{part.branch.output}.*").schema if part.branch.may_hold_output else StructType()
+
+
+@dataclass(frozen=True)
 class _Rows:
+    """Rows on their way through a flow, and what the queries so far have done to them."""
+
     frame: DataFrame
     so_far: PlanEffects = field(default_factory=PlanEffects)
 
 
-class Evaluation:
-    def __init__(self, node: Node, surroundings: Surroundings) -> None:
-        self._node = node
-        self._around = surroundings
+class _Walk:
+    """Follows the reads of a table's flows down to its inputs, and gathers what it meets on the way back up."""
+
+    def __init__(self, node: Node, inputs: Inputs, update: Update | None) -> None:
+        self._node, self._inputs, self._update = node, inputs, update
         self._numbers = itertools.count()
         self._whole_views: dict[str, DataFrame] = {}
+        self.views: list[Stage] = []
         self.probes: list[Probe] = []
         self.volatile = False
-        self.unprobed_join = False
+        self.has_unprobed_join = False
+
+    def in_order_of_arrival(self, entry: Entry) -> Part:
+        part = self.of_entry(entry)
+        if part.branch.traced or not self._inputs.ordered:
+            return part
+        # The trace is lost, so only the order of the input can tell which row came first.
+        return self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
 
     def of_whole_inputs(self, flow: Flow) -> Part:
         reads = self._node.reads[flow]
         rows = self._run(flow, self._first_followed(reads), streaming=False)
         return self._table_part(flow, rows, reads[0].key if reads else None)
 
-    def of_entry(self, flow: Flow, entry: Entry) -> Part:
+    def of_entry(self, entry: Entry) -> Part:
+        flow = entry.flow
         if entry.key == OUTPUT:
             return self._table_part(flow, _Rows(entry.frame), None)
         inputs = [self._enter(flow, read, entry) for read in self._node.reads[flow]]
@@ -89,7 +119,7 @@ class Evaluation:
         """No rows, in the columns that the flow gives."""
         streams, probes = self._node.streams(flow), len(self.probes)
         if streams:
-            part = self.of_entry(flow, Entry(streams[0].key, self._around.followed(streams[0].name, NO_ROWS)))
+            part = self.of_entry(Entry(flow, streams[0].key, self._inputs.followed(streams[0].name, NO_ROWS)))
         else:
             part = self.of_whole_inputs(flow)
         del self.probes[probes:]
@@ -98,7 +128,9 @@ class Evaluation:
     def _table_part(self, flow: Flow, rows: _Rows, source_key: str | None) -> Part:
         table = self._node.table
         branch = Branch(next(self._numbers), flow.name, source_key, OUTPUT, rows.so_far)
-        return prepare(rows.frame, branch, table.contract, self._around.resolver, keep_others=bool(table.versions))
+        return prepare(
+            rows.frame, branch, table.contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed)
+        )
 
     def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         if read.key == entry.key and not entry.output:
@@ -106,7 +138,7 @@ class Evaluation:
         if not read.stream and read.key != entry.key:
             return _Rows(mark(self._whole(read), followed=False))
         if read.view is None:
-            empty = self._around.whole(read.name).filter(F.lit(False))
+            empty = self._inputs.whole(read.name).filter(F.lit(False))
             return _Rows(
                 mark(empty.withColumn(TRACE, F.lit(None).cast(entry.frame.schema[TRACE].dataType)), followed=True)
             )
@@ -120,7 +152,7 @@ class Evaluation:
 
     def _whole(self, read: Read) -> DataFrame:
         if read.view is None:
-            return self._around.whole(read.name)
+            return self._inputs.whole(read.name)
         if read.name not in self._whole_views:
             rows = self._run(read.view.flow, self._first_followed(read.inputs), streaming=False)
             source_key = read.inputs[0].key if read.inputs else None
@@ -129,30 +161,41 @@ class Evaluation:
         return self._whole_views[read.name]
 
     def _first_followed(self, reads: Sequence[Read]) -> list[_Rows]:
-        first = [traced(self._whole(read)) if read.view else self._around.followed(read.name) for read in reads[:1]]
+        first = [traced(self._whole(read)) if read.view else self._inputs.followed(read.name) for read in reads[:1]]
         frames = [*first, *map(self._whole, reads[1:])]
         return [_Rows(mark(frame, followed=n == 0)) for n, frame in enumerate(frames)]
 
     def _judged(self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool) -> DataFrame:
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
-            contract = file_types.contract(contract, self._around.file_types(contract, read.inputs[0].name), rules[0])
+            contract = file_types.contract(contract, self._inputs.file_types[read.inputs[0].name], rules[0])
             rules = contract.rules
         if not rules and not contract:
             return frame
-        part = prepare(frame, branch, contract, self._around.resolver)
-        kept = self._around.judge_view(part, rules) if has_rows and rules else part.frame
+        part = prepare(frame, branch, contract, self._inputs.resolver)
+        kept = part.frame
+        if has_rows and rules:
+            judged = judgement.apply_rules([part], rules, self._inputs)
+            if self._update:
+                stage = judgement.stage(self._update, self._inputs.engine, judged, (), [TRACE, part.branch.row_id])
+                self.views.append(stage)
+                kept = stage.read(self._inputs.engine, stage.kept)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
 
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
-        derived = flow.query.run(self._around.spark, frames, self._around.resolver)
+        derived = flow.query.run(self._inputs.engine.spark, frames, self._inputs.resolver)
         found = effects_of(derived.frame)
+        if found.names_input_file:
+            raise DefinitionError(
+                "input_file_name() would name one of the lake's own files. Use bronze's column source_file_path, "
+                "or _metadata.file_path beside read_files."
+            )
         if streaming and found.batch_dependent:
             raise batch_dependent(self._node.table, found.batch_dependent)
         self.volatile |= found.volatile
         self.probes += [probe for probe in derived.probes if streaming or probe.check != UNMATCHED]
-        self.unprobed_join |= streaming and found.inner_joins and all(p.check != UNMATCHED for p in derived.probes)
+        self.has_unprobed_join |= streaming and found.inner_joins and all(p.check != UNMATCHED for p in derived.probes)
         for rows in inputs:
             found |= rows.so_far
         return _Rows(derived.frame, found)

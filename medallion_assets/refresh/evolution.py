@@ -6,9 +6,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import gate
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
-from medallion_assets.refresh.state import state_of
+from medallion_assets.refresh.state import StoredKind, own_state, state_of
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.snapshot import Snapshot
@@ -16,14 +15,13 @@ from medallion_resources.engine import Engine
 
 
 def declared_schema(node: Node, columns: T.StructType) -> T.StructType:
-    contract, comments = node.table.contract, gate.comments(node)
+    comments, required = node.table.column_comments, set(node.table.not_null)
     if column := node.table.freshness and node.table.freshness.column:
         times = [f.name for f in columns if isinstance(f.dataType, T.DateType | T.TimestampType | T.TimestampNTZType)]
         if column not in times:
             raise DefinitionError(
                 f"freshness_column={column!r} is not one of its dates or timestamps. {nearest(column, times)}"
             )
-    required = {column.name for column in contract.columns if not column.nullable} if contract else set()
     return T.StructType(
         [
             T.StructField(
@@ -44,12 +42,41 @@ def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]
     return [fields[name.lower()].name for name in node.table.partition_by]
 
 
-def require_same_partitions(stored: Snapshot, partition_by: Sequence[str]) -> None:
+def require_same_kind(node: Node, stored: Snapshot | None, full_refresh: bool) -> None:
+    """Rows that a definition of this kind did not make are replaced only on request."""
+    if stored is None:
+        return
+    old, new = own_state(node, stored).kind, StoredKind.of(node.table.kind)
+    becomes_recomputed = new.name == "recomputed" and old not in (None, new)
+    if (full_refresh or becomes_recomputed) and not node.table.allow_full_refresh:
+        raise Refused(
+            "forbids a full refresh (allow_full_refresh=False, or pipelines.reset.allowed). Nothing was changed."
+        )
+    if full_refresh or old == new:
+        return
+    if old is None and stored.rows:
+        raise Refused(
+            f"is in the lake already, with rows that no pipeline wrote. Rename it here. Or: {rebuild_remedy(node.name)}"
+        )
+    if old and ("recomputed" not in (old.name, new.name) or "bronze" in (old.name, new.name)):
+        raise Refused(f"was {old} and is now {new}, which its stored rows cannot follow. {rebuild_remedy(node.name)}")
+
+
+def require_writable_as(
+    engine: Engine, stored: Snapshot | None, kept: Snapshot | None, schema: T.StructType, partition_by: Sequence[str]
+) -> bool:
+    """Returns whether the write has to replace the table. `kept` is the stored table again, if its rows stay."""
+    if stored is None:
+        return False
     if list(stored.partition_by) != list(partition_by):
         raise Refused(
             f"is stored partitioned by ({', '.join(stored.partition_by)}), which cannot be changed in place. "
             f'Drop it, and run again: medallion sql "DROP TABLE {stored.name} PURGE"'
         )
+    if kept and kept.rows:
+        require_compatible(engine, kept.name, kept, schema)
+        return False
+    return kept is None or kept.schema != schema
 
 
 def require_compatible(engine: Engine, name: str, stored: Snapshot, schema: T.StructType) -> None:

@@ -1,9 +1,10 @@
 """The results of bronze's built-in checks, and the notes that account for what was not loaded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
+from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.state import Loads
 from medallion_quality.rules import Result
@@ -11,22 +12,22 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.landing.listing import Landed
 from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
 from medallion_resources.landing.names import FILE_PATH
+from medallion_resources.landing.source import Source
 
 _MOST_NAMED = 20
 
 
-def about_files(reasons: Mapping[Landed, str], fate: str) -> list[str]:
-    """A line for each file, such as `a.csv is held back: it has changed`."""
-    return _shortened([f"{file.shown} {fate}: {reason}." for file, reason in reasons.items()])
-
-
-def reading_notes(loaded: Sequence[Loaded]) -> list[str]:
-    """What the readers have to tell. These quote the files, so they belong in no check and no alert."""
-    return _shortened([f"{file.file.shown}: {note}." for file in loaded for note in file.notes])
+def notes(loaded: Sequence[Loaded], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
+    """What the run has to tell beside its checks. The readers' notes quote the files, so they belong in no alert."""
+    return [
+        *_shortened([f"{each.file.shown}: {note}." for each in loaded for note in each.notes]),
+        *_shortened([f"{file.shown} is passed over: {reason}." for file, reason in ignored.items()]),
+        *_shortened(sorted(f"{file.shown} waits: it may still be being written." for file in waiting)),
+    ]
 
 
 def files_loaded(node: Node, loaded: Sequence[Loaded], held: Mapping[Landed, str]) -> Result:
-    note = "\n".join(about_files(held, "is held back"))
+    note = "\n".join(_shortened([f"{file.shown} is held back: {reason}." for file, reason in held.items()]))
     return Result.of(node.checks[checks.FILES_LOADED], len(loaded) + len(held), len(held), note=note)
 
 
@@ -69,6 +70,18 @@ def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Re
     result = Result.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
     result.stops &= any_new
     return result
+
+
+def require_passed(results: Sequence[Result], rows_read: int, source: Source) -> None:
+    if stopping := next((result for result in results if result.stops), None):
+        unit = "files" if stopping.name == checks.COLUMNS_UNCHANGED else "records"
+        raise Refused(
+            f"failed the check {stopping.name!r} for {stopping.failed:,} of {stopping.passed + stopping.failed:,} "
+            f"{unit}. {stopping.note}\n  Nothing was written. Correct or remove the file in {source.path}, "
+            "or make the source less strict, and run again.",
+            results,
+            rows_read,
+        )
 
 
 def _shortened(lines: list[str]) -> list[str]:

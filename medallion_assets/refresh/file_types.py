@@ -51,8 +51,8 @@ def contract(spec: FileTypes, types: dict[str, Any], rule: Rule) -> Contract:
 def _first_values(bronze: Snapshot, names: Sequence[str]) -> dict[str, set[str]]:
     first: dict[str, int] = {}
     values: dict[str, set[str]] = {}
-    lows = [low or 0 for low, _ in bronze.bounds(BATCH)] if names else []
-    for lowest, data_file in sorted(zip(lows, bronze.files, strict=False), key=lambda pair: pair[0]):
+    files = [(low or 0, file) for file, low, _ in bronze.bounds(BATCH)] if names else []
+    for lowest, data_file in sorted(files, key=lambda pair: pair[0]):
         if all(first.get(name, lowest) < lowest for name in names):
             break
         file = StagedFile.at(bronze.locate(data_file))

@@ -1,130 +1,68 @@
-"""The one way into a table: its own constraints are checked, and then rows, progress and history are committed."""
+"""The one way into a table: its constraints are checked, and then rows, state and rule history are committed."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import history
+from medallion_assets.refresh import constraints, history
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
-from medallion_assets.refresh.samples import as_json
 from medallion_assets.refresh.state import State, as_manifest, state_of
-from medallion_quality.errors import engine_message
-from medallion_quality.rules import Result
-from medallion_resources.delta.commit import describe
+from medallion_resources.delta.alter import describe
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
 
-DELTA_CONSTRAINT, OWN_CONSTRAINT = "delta.constraints.", "medallion.constraints."
+
+@dataclass(frozen=True)
+class Change:
+    """Staged work on a table: its own write and next state, and the writes to its `companions`, such as quarantine.
+
+    With no `write`, there is nothing to commit.
+    """
+
+    outcome: Outcome
+    write: Write | None = None
+    state: State | None = None
+    companions: Sequence[Write] = ()
 
 
-def publish(
-    update: Update, run: Run, node: Node, outcome: Outcome, write: Write, state: State, others: Sequence[Write]
+def publish(update: Update, run: Run, node: Node, change: Change) -> Outcome:
+    """Commit a change to a table that a pipeline keeps, and bring its comments and properties up to date."""
+    table, outcome = node.table, change.outcome
+    if change.write and change.state:
+        write = _with_not_null(replace(change.write, description=table.comment), update.before, table.not_null)
+        has_other_rows = write.replace or bool(write.files or write.remove)
+        data_version = None if has_other_rows else state_of(update.before).data_version
+        state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
+        try:
+            commit(update, run.engine, write, state, [*change.companions, *history.entries(update, run, node, outcome)])
+        except Refused as refusal:
+            raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None
+    is_refresh = outcome.operation in ("refresh", "full_refresh") and outcome.status != "skipped"
+    if (change.write or is_refresh) and (stored := run.lake.open(node.name)):
+        describe(stored, table.comment or stored.description, table.column_comments, table.properties)
+    return outcome
+
+
+def commit(
+    update: Update, engine: Engine, write: Write, state: State | None = None, companions: Sequence[Write] = ()
 ) -> None:
-    stored = state_of(update.before)
-    declared = [
-        column.name for column in (node.table.contract.columns if node.table.contract else ()) if not column.nullable
-    ]
-    if write.replace and update.before:  # NOT NULL that someone else put on the table outlives a rebuild.
-        foreign = {f.name for f in update.before.schema if not f.nullable} - set(stored.not_null)
-        fields = [
-            StructField(f.name, f.dataType, f.nullable and f.name not in foreign, f.metadata) for f in write.schema
-        ]
-        write = replace(write, schema=StructType(fields))
-    elif update.before:
-        write = replace(write, relax=sorted(set(stored.not_null) - set(declared)))
-    try:
-        enforce(run.engine, update.before, write)
-        for other in others:
-            enforce(run.engine, run.lake.open(other.table), other)
-    except Refused as refusal:
-        raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None
-    changed = write.replace or bool(write.files or write.remove) or not update.before
-    state = replace(state, not_null=declared, data_version=update.id if changed else stored.data_version or update.id)
-    if outcome.operation != "replay" and outcome.results:
-        state = replace(state, results=outcome.results)
-    entries = history.entries(update, run, node, outcome)
-    update.commit(replace(write, description=description(node)), as_manifest(state), [*others, *entries])
-    label(run.lake.open(node.name), node)
+    """Commit to any table, unless a row breaks a constraint. Only a pipeline's tables have a state."""
+    constraints.enforce(engine, update.before, write)
+    for companion in companions:
+        constraints.enforce(engine, update.lake.open(companion.table), companion)
+    update.commit(write, as_manifest(state) if state else None, companions)
 
 
-def description(node: Node) -> str | None:
-    return node.table.description or (node.table.contract.description if node.table.contract else None)
-
-
-def comments(node: Node) -> dict[str, str]:
-    columns = node.table.contract.columns if node.table.contract else ()
-    return {**node.table.comments, **{column.name: column.comment for column in columns if column.comment}}
-
-
-def label(snapshot: Snapshot | None, node: Node) -> None:
-    if snapshot:
-        describe(snapshot, description(node) or snapshot.description, comments(node), node.table.properties)
-
-
-def constraints(snapshot: Snapshot | None) -> dict[str, str]:
-    """The table's CHECK constraints, as Spark SQL."""
-    found = {}
-    for key, condition in snapshot.properties.items() if snapshot else ():
-        if (
-            key.startswith(OWN_CONSTRAINT) and condition
-        ):  # delta-rs cannot remove a property, so a dropped one is empty.
-            found[key.removeprefix(OWN_CONSTRAINT)] = condition
-        elif snapshot and key.startswith(DELTA_CONSTRAINT):
-            found[key.removeprefix(DELTA_CONSTRAINT)] = _as_spark(condition, snapshot.schema.names)
-    return found
-
-
-def enforce(
-    engine: Engine, existing: Snapshot | None, write: Write, new_checks: Mapping[str, str] | None = None
-) -> None:
-    """Refuse the whole write if a row breaks NOT NULL or a CHECK, whoever put it on the table."""
-    kept = [] if write.replace or not existing else list(existing.schema)
-    rows = sum(file.rows for file in write.files)
-    required = {field.name for field in [*kept, *write.schema] if not field.nullable} - set(write.relax)
-    for name in sorted(required):
-        if nulls := sum(file.nulls(name) for file in write.files):
-            raise Refused(
-                f"broke the constraint {name} NOT NULL: {nulls:,} of {rows:,} rows have no {name}.\n"
-                "  Nothing was written. Fill the column, or drop such rows with a rule.",
-                [Result(f"{name}_not_null_constraint", "fail", rows - nulls, nulls, stops=True)],
-            )
-    if rows and (checks := {**constraints(existing), **(new_checks or {})}):
-        schema = StructType([*write.schema, *[field for field in kept if field.name not in write.schema.names]])
-        check_rows(engine.read([file.location for file in write.files], schema), checks, rows)
-
-
-def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
-    broken = {name: ~F.coalesce(F.expr(condition), F.lit(False)) for name, condition in checks.items()}
-    try:
-        counts = frame.agg(
-            *[F.count(F.when(test, 1)).alias(f"n{n}") for n, test in enumerate(broken.values())]
-        ).collect()
-    except PySparkException as error:
-        raise Refused(
-            f"has a constraint that cannot be checked ({', '.join(checks)}): {engine_message(error)}"
-        ) from error
-    for (name, test), count in zip(broken.items(), counts[0], strict=True):
-        if count:
-            example = as_json(frame.filter(test).limit(1).toArrow().to_pylist()[0])
-            raise Refused(
-                f"broke the CHECK constraint {name!r}: {checks[name]}\n"
-                f"  {count:,} of {rows:,} rows broke it, such as {example}\n  Nothing was written.",
-                [Result(f"{name}_constraint", "fail", rows - count, count, stops=True)],
-            )
-
-
-def _as_spark(condition: str, columns: Sequence[str]) -> str:
-    """delta-rs stores conditions in DataFusion's spelling, where "name" is a column and ~ matches a pattern."""
-    outside_text = re.sub(r"'[^']*'", "", condition)
-    if not (re.search(r"\s!?~\*?\s|::", outside_text) or any(f'"{name}"' in outside_text for name in columns)):
-        return condition
-    import sqlglot
-
-    return sqlglot.transpile(condition, read="postgres", write="spark")[0]
+def _with_not_null(write: Write, stored: Snapshot | None, declared: Sequence[str]) -> Write:
+    """NOT NULL that the contract has dropped is relaxed, while any that someone else added outlives a rebuild."""
+    if stored is None:
+        return write
+    was_declared = set(state_of(stored).not_null)
+    if not write.replace:
+        return replace(write, relax=sorted(was_declared - set(declared)))
+    foreign = {field.name for field in stored.schema if not field.nullable} - was_declared
+    fields = [StructField(f.name, f.dataType, f.nullable and f.name not in foreign, f.metadata) for f in write.schema]
+    return replace(write, schema=StructType(fields))

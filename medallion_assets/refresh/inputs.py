@@ -1,56 +1,93 @@
-"""An input table's rows as a transform sees them: without our bookkeeping, and with a trace when they are followed."""
+"""A table's inputs as its flows see them: without our bookkeeping, and with a trace when they are followed."""
 
 import itertools
+from abc import ABC, abstractmethod
+from collections import ChainMap
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.trace import LANDED, POSITION, traced
+from medallion_assets.refresh import file_types
+from medallion_assets.refresh.columns import shown
+from medallion_assets.refresh.outcome import Run
+from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import state_of
+from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import BATCH, ROW, Increment
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.engine import Engine
 from medallion_resources.errors import SourceRewritten
 from medallion_resources.frames import union
-from medallion_resources.landing.names import INGESTED_AT
+from medallion_resources.landing.names import INGESTED_AT, clean_name
 
-_HIDDEN = "medallion.hidden"
-
-
-def own_field(name: str, kind: T.DataType, comment: str, hidden: bool = False) -> T.StructField:
-    """A column that we add. A hidden one is stored, and left out of what transforms and `SELECT *` see."""
-    return T.StructField(name, kind, True, {"comment": comment} | ({_HIDDEN: "true"} if hidden else {}))
+NO_ROWS = Increment([], 0)
 
 
-def shown(schema: T.StructType) -> T.StructType:
-    return T.StructType([field for field in schema if _HIDDEN not in field.metadata])
+class Inputs(ABC):
+    """The tables that one table reads. An update has their rows, and `medallion check` only their columns."""
+
+    engine: Engine
+    resolver: Resolver
+    # For each bronze table behind `read_files`, the type of each column, as JSON.
+    file_types: dict[str, dict[str, Any]]
+    # Whether a unique rule needs the order in which rows arrived.
+    ordered: bool = False
+
+    @abstractmethod
+    def whole(self, name: str) -> DataFrame:
+        """All rows."""
+
+    @abstractmethod
+    def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
+        """Some rows or all, traced."""
 
 
-def whole(engine: Engine, snapshot: Snapshot) -> DataFrame:
-    return snapshot.read(engine).select(*map(identifier, shown(snapshot.schema).names))
+class StoredInputs(Inputs):
+    """The inputs at the versions that a plan was made for."""
 
+    def __init__(self, run: Run, plan: Plan) -> None:
+        self._tables = plan.inputs
+        self.engine = run.engine
+        self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
+        self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
+        self.file_types = dict(plan.kept.file_types)
+        for bronze, spec in plan.node.typed_files.items():
+            self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], self.file_types.get(bronze, {}))
 
-def followed(engine: Engine, snapshot: Snapshot, increment: Increment, ordered: bool) -> DataFrame:
-    """Traced rows. Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
-    names = shown(snapshot.schema).names
-    if state_of(snapshot).kind_name == "bronze":
-        frame = snapshot.read(engine, increment.files)
+    def whole(self, name: str) -> DataFrame:
+        return read_whole(self.engine, self._tables[name])
+
+    def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
+        """Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
+        table = self._tables[name]
+        increment = increment or Increment.of(table.files)
+        names = shown(table.schema).names
+        if state_of(table).kind_name == "bronze":
+            rows = self._bronze(table, increment)
+            position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
+            return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)))
+        if not (self.ordered and increment.files):
+            return traced(table.read(self.engine, increment.files), names)
+        frames = []
+        for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
+            rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType())])
+            frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
+        position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
+        return traced(union(frames), names, position=position, landed=F.col(LANDED))
+
+    def _bronze(self, table: Snapshot, increment: Increment) -> DataFrame:
+        """Compacted files also hold rows that were read before."""
+        frame = table.read(self.engine, increment.files)
         if increment.after_batch is not None:
             frame = frame.filter(F.col(BATCH) > increment.after_batch)
             if frame.count() != increment.rows:
-                raise SourceRewritten(f"rows of {snapshot.name} were added or removed by another tool")
-        position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
-        return traced(frame, names, position, position, F.unix_micros(F.col(INGESTED_AT)))
-    if not (ordered and increment.files):
-        return traced(snapshot.read(engine, increment.files), names)
-    commits = itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6)
-    frames = [
-        snapshot.read(engine, list(files), [T.StructField(POSITION, T.LongType())]).withColumn(
-            LANDED, F.lit(nanoseconds // 1000).cast("long")
-        )
-        for nanoseconds, files in commits
-    ]
-    position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-    return traced(union(frames), names, position=position, landed=F.col(LANDED))
+                raise SourceRewritten(f"rows of {table.name} were added or removed by another tool")
+        return frame
+
+
+def read_whole(engine: Engine, table: Snapshot) -> DataFrame:
+    return table.read(engine).select(*map(identifier, shown(table.schema).names))

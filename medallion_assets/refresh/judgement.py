@@ -1,6 +1,6 @@
 """Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
@@ -9,10 +9,10 @@ from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
 from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
+from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions, keys
 from medallion_quality.contract import Contract, unconverted
-from medallion_quality.resolver import Resolver
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
@@ -55,17 +55,34 @@ class Stage:
         return engine.read([file.location for file in files], self.schema)
 
 
-def judge(
-    parts: Sequence[Part],
-    rules: Sequence[Rule],
-    open_table: Callable[[str], DataFrame],
-    versions: Versions | None = None,
+@dataclass(frozen=True)
+class Judgement:
+    """All that one update has judged: the rows of the views on the way, and those that reached the table."""
+
+    views: Sequence[Stage]
+    table: Stage
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.views, self.table]
+
+    @property
+    def rejected(self) -> int:
+        return sum(file.rows for stage in self.stages for file in stage.rejected)
+
+    @property
+    def rows(self) -> int:
+        return self.rejected + sum(file.rows for file in self.table.kept)
+
+
+def apply_rules(
+    parts: Sequence[Part], rules: Sequence[Rule], inputs: Inputs, versions: Versions | None = None
 ) -> Judged:
-    """Evaluate every rule that needs only the row, or another table."""
+    """Add the verdict of every rule that needs only the row, or another table."""
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
-    resolver, present = parts[0].resolver, frame.columns
+    resolver, present = inputs.resolver, frame.columns
     names = parts[0].contract.names if parts[0].contract else visible(present)
-    rules = [_resolved(rule, resolver, present, open_table) for rule in rules]
+    rules = [_resolved(rule, present, inputs) for rule in rules]
     row_rules = [rule for rule in rules if isinstance(rule, Expectation)]
     if versions:
         versions = versions.resolved(resolver, present, names)
@@ -77,7 +94,7 @@ def judge(
     frame = verdicts.record(frame, {rule: _condition(rule, versions) for rule in row_rules})
     for rule in rules:
         if isinstance(rule, Reference):
-            frame = keys.judge_reference(frame, rule, open_table(rule.table), verdicts)
+            frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
     schema = frame.schema
     columns = T.StructType([T.StructField(name, storable(schema[name])) for name in names])
     return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract, versions)
@@ -112,6 +129,12 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
         if len(rules) == 1 or rejected == (rejected := frame.filter(judged.verdicts.rejected).count()):
             return replace(judged, frame=frame)
     raise Refused(f"has rows whose unique keys overlap in a chain of more than {_UNIQUE_ROUNDS}. Drop by one key only.")
+
+
+def bookkeeping(judged: Judged, keep_ids: bool, keep_order: bool) -> list[str]:
+    """The internal columns that kept rows take along. After a join, ids show which source rows became several."""
+    ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins]
+    return [*ids, POSITION] if keep_order else ids
 
 
 def stage(
@@ -169,8 +192,9 @@ def stage_rows(
     )
 
 
-def _resolved(rule: Rule, resolver: Resolver, columns: Sequence[str], open_table: Callable[[str], DataFrame]) -> Rule:
+def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
     """The rule, with the rows' own name for each column that it mentions."""
+    resolver = inputs.resolver
     match rule:
         case Expectation():
             return replace(rule, condition=resolver.expression(rule.condition, columns))
@@ -178,7 +202,7 @@ def _resolved(rule: Rule, resolver: Resolver, columns: Sequence[str], open_table
             return replace(rule, columns=resolver.require(rule.columns, columns, rule))
         case Reference():
             own = resolver.require(rule.columns, columns, rule)
-            targets = resolver.require(rule.to, open_table(rule.table).columns, f"{rule}, in {rule.table},")
+            targets = resolver.require(rule.to, inputs.whole(rule.table).columns, f"{rule}, in {rule.table},")
             return replace(rule, columns=own, to=targets)
     return rule
 

@@ -1,10 +1,11 @@
-"""What an update did, and the run that it was part of."""
+"""A run, what is asked of one table in it, and what came of that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.kinds import Kind
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
@@ -29,8 +30,23 @@ class Run:
     watch_seconds: float = 0
 
 
-@dataclass
+@dataclass(frozen=True)
+class RefreshRequest:
+    """What a run asks of one table.
+
+    `upstream_assets` changes when one of the user's own assets that the table depends on does. `derives_next` says
+    that the run goes on to a table that reads this one, so that the engine can start meanwhile.
+    """
+
+    full_refresh: bool = False
+    upstream_assets: str = ""
+    derives_next: bool = False
+
+
+@dataclass(frozen=True)
 class Outcome:
+    """What an operation did to one table. `results` are its checks. `notes` may quote the data, and reach no alert."""
+
     table: str
     status: Status
     operation: Operation = "refresh"
@@ -40,10 +56,15 @@ class Outcome:
     rows_skipped: int = 0
     rows_superseded: int = 0
     rows_released: int = 0
-    results: list[Result] = field(default_factory=list)
+    results: Sequence[Result] = ()
     message: str = ""
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     wrong_definition: bool = False
+
+    def summary(self, kind: Kind) -> dict[str, Any]:
+        """Its status, and the counts that a table of this kind has."""
+        names = ("status", "rows_read", "rows_written", "rows_quarantined", *kind.more_counts)
+        return {name: getattr(self, name) for name in names}
 
 
 class Refused(Exception):

@@ -7,7 +7,9 @@ from typing import Any
 import pyarrow.compute as pc
 
 from medallion_assets.lineage.branches import Branch
-from medallion_assets.refresh.judgement import UNCONVERTED, Stage
+from medallion_assets.model.graph import Node
+from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
+from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import as_json, plain, python_value
 from medallion_quality.hints import hint
 from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
@@ -19,7 +21,22 @@ _SAMPLES = 3
 _DISTINCT_TEXTS = 2000
 
 
-def tally(stage: Stage) -> list[Result]:
+def tally_all(judgement: Judgement) -> list[Result]:
+    return [result for stage in judgement.stages for result in _tally(stage)]
+
+
+def require_passed(node: Node, results: Iterable[Result], rows_read: int) -> list[Result]:
+    """The results, merged, unless one of them stops the update."""
+    merged = merge(node, results)
+    if stopping := [result for result in merged if result.stops]:
+        message = _failure(node.checks[stopping[0].name], stopping[0])
+        if stopping[1:]:
+            message += f"\n  It also failed {', '.join(repr(result.name) for result in stopping[1:])}."
+        raise Refused(message, merged, rows_read)
+    return merged
+
+
+def _tally(stage: Stage) -> list[Result]:
     verdicts = stage.judged.verdicts
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()
@@ -45,8 +62,9 @@ def tally(stage: Stage) -> list[Result]:
     return results
 
 
-def merge(results: Iterable[Result], rules: dict[str, Rule]) -> list[Result]:
-    """One result for each rule, in the order of `rules`: a view is judged once for each stream that it reads."""
+def merge(node: Node, results: Iterable[Result]) -> list[Result]:
+    """One result for each rule, in the table's order: a view is judged once for each stream that it reads."""
+    rules = node.checks
     merged: dict[str, Result] = {}
     for result in results:
         if earlier := merged.get(result.name):
@@ -61,7 +79,7 @@ def merge(results: Iterable[Result], rules: dict[str, Rule]) -> list[Result]:
     return [merged[name] for name in rules if name in merged]
 
 
-def failure(rule: Rule, result: Result) -> str:
+def _failure(rule: Rule, result: Result) -> str:
     rows = result.passed + result.failed
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
     if rows > 1 or result.samples:

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.quarantine import rows as quarantine
-from medallion_assets.refresh import gate, inputs
+from medallion_assets.quarantine import table as quarantine
+from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.history import RULE_RESULTS
-from medallion_assets.refresh.kinds.keyed import changes_name
+from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.samples import plain, python_value
 from medallion_quality.rules import Notice
 from medallion_resources.delta.lake import Lake
@@ -88,16 +88,13 @@ class TableFigures:
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
     results = lake.open(RULE_RESULTS)
     for node in (node for name, node in pipeline.nodes.items() if not only or name in only):
-        figures = TableFigures(node.name, node.table.layer, gate.description(node))
+        figures = TableFigures(node.name, node.table.layer, node.table.comment)
         if snapshot := lake.open(node.name):
-            changes = lake.open(changes_name(node.name)) if node.table.versions else None
             figures.kept = snapshot.rows
-            figures.superseded = changes.rows - snapshot.rows if changes else 0
+            figures.superseded = strategy_of(node).rows_superseded(lake)
         if held := lake.open(node.quarantine_name):
             _add_quarantine(figures, held, samples)
-        rows = (
-            results.delta.to_pyarrow_dataset().to_table(filter=pc.field("table_name") == node.name) if results else None
-        )
+        rows = results.dataset().to_table(filter=pc.field("table_name") == node.name) if results else None
         _add_rules(figures, node, rows.sort_by("updated_at").to_pylist() if rows else [])
         yield figures
 
@@ -108,7 +105,7 @@ def _add_rules(figures: TableFigures, node: Node, history: list[dict[str, Any]])
     restarts = [
         row
         for row in updates
-        if row["status"] != "failed" and (row["operation"] == "full_refresh" or not node.table.incremental)
+        if row["status"] != "failed" and (row["operation"] == "full_refresh" or not node.table.kind.is_incremental)
     ]
     points: dict[str, list[Point]] = defaultdict(list)
     for row in updates:
@@ -124,7 +121,7 @@ def _add_rules(figures: TableFigures, node: Node, history: list[dict[str, Any]])
 
 
 def _add_quarantine(figures: TableFigures, held: Snapshot, samples: bool) -> None:
-    dataset, waiting = held.delta.to_pyarrow_dataset(), pc.field(quarantine.RELEASED_AT).is_null()
+    dataset, waiting = held.dataset(), pc.field(quarantine.RELEASED_AT).is_null()
     figures.quarantined = dataset.count_rows(filter=waiting)
     figures.released = held.rows - figures.quarantined
     rows: Counter[str] = Counter()
@@ -140,6 +137,6 @@ def _add_quarantine(figures: TableFigures, held: Snapshot, samples: bool) -> Non
     ]
     if samples:
         left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
-        columns = [name for name in inputs.shown(held.schema).names if name not in left_out]
+        columns = [name for name in shown(held.schema).names if name not in left_out]
         first = dataset.head(_SAMPLES, columns=columns, filter=waiting)
         figures.samples = [plain(python_value(row)) for row in first.to_struct_array()]

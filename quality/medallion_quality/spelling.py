@@ -53,3 +53,8 @@ def type_name(kind: T.DataType) -> str:
 
 def visible(columns: list[str]) -> list[str]:
     return [name for name in columns if not name.startswith(INTERNAL)]
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 row` or `1,200 rows`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

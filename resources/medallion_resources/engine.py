@@ -78,7 +78,7 @@ class Engine:
         """Read columns by name. One that a file lacks is NULL."""
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
-        if self._is_sail:
+        if self.is_sail:
             scans = [[self._address(file) for file in group] for group in _with_agreeing_types(files)]
         else:
             scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
@@ -86,23 +86,23 @@ class Engine:
 
     def write(self, frame: DataFrame, folder: Location, split_by: Sequence[str] = ()) -> list[Location]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
-        writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self._is_sail else _SPARK_WRITE_OPTIONS))
+        writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self.is_sail else _SPARK_WRITE_OPTIONS))
         writer = writer.partitionBy(*split_by) if split_by else writer
         writer.parquet(self._address(folder))
         names = sorted(folder.children(recursive=True))
         return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
 
     @property
-    def _is_sail(self) -> bool:
+    def is_sail(self) -> bool:
         return self._name == "sail"
 
     def _address(self, location: Location) -> str:
-        if self._is_sail:
+        if self.is_sail:
             return "file://" + quote(location.address) if location.local else "s3://" + quote(location.path)
         return "file://" + location.address if location.local else "s3a://" + location.path
 
     def _start(self) -> SparkSession:
-        if self._is_sail:
+        if self.is_sail:
             return SparkSession.builder.remote(_sail_address()).getOrCreate()
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()

@@ -1,1 +1,29 @@
-"""How each kind of table is kept."""
+"""How each kind of table is kept. A new kind is a value in `model.kinds`, and a strategy here."""
+
+from typing import Any
+
+from medallion_assets.model import kinds
+from medallion_assets.model.graph import Node
+from medallion_assets.refresh.kinds.appended import AppendedStrategy
+from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.kinds.keyed import KeyedStrategy
+from medallion_assets.refresh.kinds.loaded import LoadedStrategy
+from medallion_assets.refresh.kinds.recomputed import RecomputedStrategy
+from medallion_assets.refresh.kinds.strategy import Strategy
+
+
+def strategy_of(node: Node) -> Strategy[Any]:
+    kind = node.table.kind
+    return LoadedStrategy(node, kind.source) if isinstance(kind, kinds.Loaded) else derived_strategy_of(node)
+
+
+def derived_strategy_of(node: Node) -> DerivedStrategy:
+    """For a table that is made by flows."""
+    match node.table.kind:
+        case kinds.Keyed(versions=versions):
+            return KeyedStrategy(node, versions)
+        case kinds.Appended():
+            return AppendedStrategy(node)
+        case kinds.Recomputed():
+            return RecomputedStrategy(node)
+    raise TypeError(f"{node.name} is not made by flows")

@@ -1,7 +1,7 @@
 """Keyed tables: accepted changes go to a change table, and the rows of the keys they touch are derived again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -10,100 +10,140 @@ from pyspark.sql import types as T
 
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh import evolution
+from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.judgement import Stage, marked, stage_rows
-from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
+from medallion_assets.refresh.kinds.appended import AppendedStrategy
+from medallion_assets.refresh.kinds.derived import Written
+from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.samples import plain
-from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Result, Unique
+from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
 from medallion_quality.versions import APPLIED, CONFLICT, END, IS_NEW, MISORDERED, SEQUENCE, START, Versions
-from medallion_resources.delta.files import DataFile, StagedFile
+from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
+from medallion_resources.engine import Engine
 from medallion_resources.frames import union
 
-
-@dataclass(frozen=True)
-class Applied:
-    files: Sequence[StagedFile]
-    remove: Sequence[DataFile]
-    changes: Write
-    applied: int
-    conflicts: int
+_TIE_RULE = "Of different rows with one key and sequence, a delete wins, then the row that sorts last as JSON."
 
 
-def changes_name(table: str) -> str:
-    """Inside the table's folder, under a name that vacuum passes over."""
-    return f"{table}._changes"
+class KeyedStrategy(AppendedStrategy):
+    versions: Versions
+
+    def __init__(self, node: Node, versions: Versions) -> None:
+        super().__init__(node)
+        self.versions = versions
+        # Inside the table's folder, under a name that vacuum passes over.
+        self._changes = f"{node.name}._changes"
+
+    @property
+    def stores(self) -> list[str]:
+        return [*super().stores, self._changes]
+
+    def rows_superseded(self, lake: Lake) -> int:
+        table, changes = lake.open(self.node.name), lake.open(self._changes)
+        return changes.rows - table.rows if table and changes else 0
+
+    @property
+    def table_rules(self) -> Sequence[Rule]:
+        """Its rows replace each other, so uniqueness is judged on the table as a whole."""
+        return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule | Unique)]
+
+    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[Result]:
+        unique = [self._judge_unique(table, rule, inputs) for rule in self.table_rules if isinstance(rule, Unique)]
+        return [*super().judge_table(table, inputs), *unique]
+
+    def columns(self, judged: T.StructType) -> T.StructType:
+        fields = [judged[name] for name in visible(judged.names)]
+        if self.versions.scd_type == 2:
+            fields += [T.StructField(name, judged[SEQUENCE].dataType) for name in (START, END)]
+        return T.StructType(fields)
+
+    def staged_partitions(self, judged: T.StructType) -> list[str]:
+        """The judged rows go to the change table, which has none."""
+        return []
+
+    def apply(
+        self, update: Update, inputs: StoredInputs, staged: Stage, stored: Snapshot | None, write: Write
+    ) -> Written:
+        engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
+        assert versions
+        earlier = update.lake.open(self._changes) if stored else None
+        if earlier and earlier.rows:
+            evolution.require_compatible(engine, self.node.name, earlier, schema)
+        changes = Write(self._changes, schema, staged.kept, replace=not (earlier and earlier.rows))
+        write, applied, conflicts = replace(write, files=[]), 0, 0
+        if staged.kept:
+            ranked = versions.rank(_changes_of_new_keys(engine, staged, earlier, versions.keys))
+            files = update.stage(engine, ranked, [APPLIED])
+            if MISORDERED in ranked.columns:
+                _require_ordered(self.node.name, files, stored is not None)
+            applied = sum(file.rows for file in marked(files, APPLIED, True))
+            conflicts = sum(pc.sum(batch[CONFLICT]).as_py() for file in files for batch in file.batches([CONFLICT]))
+            if applied:
+                write = _with_touched_keys(update, engine, versions, ranked.schema, files, stored, write)
+        accepted = sum(file.rows for file in staged.kept)
+        distinct = Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")
+        return Written(write, applied, accepted - applied, [changes], [distinct])
+
+    def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> Result:
+        columns = inputs.resolver.require(rule.columns, table.columns, rule)
+        if self.versions.implies(rule.columns):
+            return Result.of(rule, 1, 0)
+        if self.versions.scd_type == 2 and START not in columns:
+            table = table.filter(F.col(END).isNull())
+        keys = table.select(*map(identifier, columns)).dropna()
+        rows = keys.count()
+        return Result.of(rule, rows, rows - keys.distinct().count())
 
 
-def columns_of(versions: Versions, changes: T.StructType) -> T.StructType:
-    history = [T.StructField(name, changes[SEQUENCE].dataType) for name in (START, END) if versions.scd_type == 2]
-    return T.StructType([*(changes[name] for name in visible(changes.names)), *history])
-
-
-def apply_changes(
-    update: Update, run: Run, node: Node, stage: Stage, stored: Snapshot | None, partition_by: Sequence[str]
-) -> Applied:
-    engine, versions, schema = run.engine, stage.judged.versions, stage.judged.columns
-    assert versions
-    earlier = run.lake.open(changes_name(node.name)) if stored else None
-    if earlier and earlier.rows:
-        evolution.require_compatible(engine, node.name, earlier, schema)
-    write = Write(changes_name(node.name), schema, stage.kept, replace=not (earlier and earlier.rows))
-    if not stage.kept:
-        return Applied([], [], write, 0, 0)
-
-    new = engine.read([file.location for file in stage.kept], schema)
-    key = versions.keys
+def _changes_of_new_keys(engine: Engine, staged: Stage, earlier: Snapshot | None, key: Sequence[str]) -> DataFrame:
+    """The new changes, and the earlier ones of the same keys."""
+    new = engine.read([file.location for file in staged.kept], staged.judged.columns)
     changes = [new.withColumn(IS_NEW, F.lit(True))]
-    if earlier and (candidates := files_with_keys(earlier, stage.kept, key)):
-        changes.append(
-            _with_keys(earlier.read(engine, candidates), new, key, "left_semi").withColumn(IS_NEW, F.lit(False))
-        )
-    ranked = versions.rank(union(changes))
-    files = update.stage(engine, ranked, [APPLIED])
-    if MISORDERED in ranked.columns:
-        _require_ordered(node.name, files, stored is not None)
-    applied = marked(files, APPLIED, True)
-    conflicts = sum(pc.sum(batch[CONFLICT], min_count=0).as_py() for f in files for batch in f.batches([CONFLICT]))
-    if not applied:
-        return Applied([], [], write, 0, conflicts)
+    if earlier and (candidates := files_with_keys(earlier, staged.kept, key)):
+        old = _with_keys(earlier.read(engine, candidates), new, key, "left_semi")
+        changes.append(old.withColumn(IS_NEW, F.lit(False)))
+    return union(changes)
 
-    ranked_schema = T.StructType([field for field in ranked.schema if field.name != APPLIED])
-    touched = engine.read([file.location for file in applied], ranked_schema)
-    every = engine.read([file.location for file in files], ranked_schema)
-    rows = [versions.derive(_with_keys(every, touched, key, "left_semi") if len(files) > len(applied) else every)]
+
+def _with_touched_keys(
+    update: Update,
+    engine: Engine,
+    versions: Versions,
+    ranked_schema: T.StructType,
+    ranked: Sequence[StagedFile],
+    stored: Snapshot | None,
+    write: Write,
+) -> Write:
+    """The write that replaces the files that can hold a key for which a new change was applied."""
+    key, applied = versions.keys, marked(ranked, APPLIED, True)
+    schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
+    touched = engine.read([file.location for file in applied], schema)
+    changes = engine.read([file.location for file in ranked], schema)
+    if len(ranked) > len(applied):
+        changes = _with_keys(changes, touched, key, "left_semi")
+    rows = [versions.derive(changes)]
     remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:
         rows.append(_with_keys(stored.read(engine, remove), touched, key, "left_anti"))
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.
     ordered = union(rows).orderBy(*map(identifier, key))
-    return Applied(
-        stage_rows(update, engine, ordered, partition_by), remove, write, sum(f.rows for f in applied), conflicts
-    )
-
-
-def judge_unique(table: DataFrame, rule: Unique, versions: Versions, resolver: Resolver) -> Result:
-    """A keyed table's rows replace each other, so uniqueness is judged on the table as a whole."""
-    if versions.implies(rule.columns):
-        return Result.of(rule, 1, 0)
-    columns = resolver.require(rule.columns, table.columns, rule)
-    current = table.filter(F.col(END).isNull()) if versions.scd_type == 2 and START not in columns else table
-    keys = current.select(*map(identifier, columns)).dropna()
-    rows = keys.count()
-    return Result.of(rule, rows, rows - keys.distinct().count())
+    return replace(write, files=stage_rows(update, engine, ordered, write.partition_by), remove=remove)
 
 
 def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
+    remedy = f" {rebuild_remedy(name)}" if is_stored else ""
     for batch in (batch for file in ranked for batch in file.batches([MISORDERED])):
         for key, sequence, low, high in plain(batch[MISORDERED].drop_null()[:1].to_pylist()):
             raise Refused(
                 f"cannot tell which row of the key {key} is the latest: {sequence} is text, which sorts {low!r} before "
                 f"{high!r} whatever they stand for.\n  Nothing was written. Give it a number or date type in the "
                 "contract, or make the sequence an expression that has one. If the order of the text is right, "
-                f"use CAST({sequence} AS BINARY)." + f" {rebuild_remedy(name)}" * is_stored
+                f"use CAST({sequence} AS BINARY).{remedy}"
             )
 
 

@@ -4,10 +4,10 @@ A field with a default can be added freely. Renaming one, here or in a class tha
 means, needs a new format and a migration. Times are in microseconds since 1970.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from medallion_assets.model.tables import Table
+from medallion_assets.model.kinds import Keyed, Kind, Loaded
 from medallion_quality.rules import Result
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.landing.ledger import Delivery
@@ -28,16 +28,15 @@ class StoredKind:
     untracked: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, table: Table) -> "StoredKind":
-        if table.source:
-            return cls("bronze")
-        if not table.incremental:
-            return cls("recomputed")
-        if table.versions is None:
-            return cls("incremental")
-        versions, named = table.versions, table.versions.tracked.names
-        tracked, untracked = ((), named) if versions.tracked.excluded else (named, ())
-        return cls("keyed", versions.keys, versions.sequence_by, versions.scd_type, tracked, untracked)
+    def of(cls, kind: Kind) -> "StoredKind":
+        match kind:
+            case Loaded():
+                return cls("bronze")
+            case Keyed(versions=versions):
+                named = versions.tracked.names
+                tracked, untracked = ((), named) if versions.tracked.excluded else (named, ())
+                return cls("keyed", versions.keys, versions.sequence_by, versions.scd_type, tracked, untracked)
+        return cls("incremental" if kind.is_incremental else "recomputed")
 
     def __str__(self) -> str:
         if self.name != "keyed":
@@ -115,6 +114,9 @@ class Progress:
     shapes: list[Shape] = field(default_factory=list)
     # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
     file_types: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def also_judged_by(self, definition: Definition) -> "Progress":
+        return self if definition in self.judged_by else replace(self, judged_by=[*self.judged_by, definition])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.refresh.state.fields import Definition, State, StoredKind
 from medallion_quality.contract import Column, Contract
@@ -72,7 +73,7 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
 
 def recognise(state: State, node: Node) -> State:
     """A migrated state, with today's kind and definition wherever it had those in their old form."""
-    if node.table.source:
+    if not node.table.flows:
         return state
     today = _undivided(_digest(node))
 
@@ -84,7 +85,7 @@ def recognise(state: State, node: Node) -> State:
         definition=recognised(state.progress.definition),
         judged_by=[recognised(definition) for definition in state.progress.judged_by],
     )
-    kind = StoredKind.of(node.table)
+    kind = StoredKind.of(node.table.kind)
     same_kind = state.kind is not None and _joined(state.kind) == _joined(kind)
     return dataclasses.replace(state, kind=kind if same_kind else state.kind, progress=progress)
 
@@ -124,14 +125,15 @@ def _joined(kind: StoredKind) -> list[object]:
 
 def _digest(node: Node) -> str:
     table = node.table
+    versions = table.kind.versions if isinstance(table.kind, Keyed) else None
     parts: list[str | Fingerprint] = [
         node.timezone,
         str(table.asset_arguments.get("code_version")),
         "None",
-        repr((table.incremental, table.partition_by)),
-        _repr((table.contract, table.rules, table.tolerance, table.versions)),
+        repr((table.kind.is_incremental, table.partition_by)),
+        _repr((table.contract, table.rules, table.tolerance, versions)),
     ]
-    for flow in [*table.flows, *(view.flow for view in node.views)]:
+    for flow in node.flows:
         parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), flow.query.fingerprint()]
     parts += [_repr((view.contract, view.rules)) for view in node.views]
     return Fingerprint.of(*parts, "").digest

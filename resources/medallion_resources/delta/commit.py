@@ -4,7 +4,7 @@ import contextlib
 import json
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,6 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
 
-from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import Conflict
@@ -59,22 +58,6 @@ def apply(
     raise Conflict(f"{name} is being written by others too often to commit to it.")
 
 
-def describe(
-    snapshot: Snapshot, description: str | None, comments: Mapping[str, str], wanted: Mapping[str, str]
-) -> None:
-    """Bring the table's comment, column comments and properties up to date, committing only what differs."""
-    alter = snapshot.delta.alter
-    # Whoever wins the race sets the same values, or the next run does.
-    with contextlib.suppress(CommitFailedError):
-        if changed := {key: value for key, value in wanted.items() if snapshot.properties.get(key) != value}:
-            alter.set_table_properties(changed, raise_if_not_exists=False)
-        if (description or "") != (snapshot.description or ""):
-            alter.set_table_description(description or "")
-        for column in snapshot.schema:
-            if column.name in comments and column.metadata.get("comment") != comments[column.name]:
-                alter.set_column_metadata(column.name, {"comment": comments[column.name]})
-
-
 def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties) -> None:
     location = lake.location(name)
     location.make_folder()
@@ -96,20 +79,20 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
 
 def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
     """Make one change that has to precede the commit and alters no row. False if none is left."""
-    require_writable(snapshot.name, snapshot.delta, snapshot.schema, commit.replace or bool(commit.remove))
+    snapshot.require_writable(commit.replace or bool(commit.remove))
     # delta-rs would add such a column without its feature, and then refuse to open the table.
     needs_feature = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
-    if needs_feature and "timestampNtz" not in (snapshot.delta.protocol().reader_features or ()):
+    if needs_feature and "timestampNtz" not in (snapshot._delta.protocol().reader_features or ()):
         features = [TableFeatures.TimestampWithoutTimezone, TableFeatures.Invariants, TableFeatures.CheckConstraints]
-        snapshot.delta.alter.add_feature(features, allow_protocol_versions_increase=True)
+        snapshot._delta.alter.add_feature(features, allow_protocol_versions_increase=True)
         return True
     if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
-        snapshot.delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
+        snapshot._delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
         return True
     new = [column for column in commit.schema["fields"] if column["name"] not in snapshot.schema.names]
     if new and not commit.replace:
         fields = Schema.from_json(json.dumps({"type": "struct", "fields": new})).fields
-        snapshot.delta.alter.add_columns(fields, commit_properties=CommitProperties(max_commit_retries=0))
+        snapshot._delta.alter.add_columns(fields, commit_properties=CommitProperties(max_commit_retries=0))
         return True
     return False
 
@@ -125,10 +108,10 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
             RemoveAction(path, True, now, present[path].size, present[path].partition) for path in commit.remove
         ]
     cleans_log = None if snapshot.version % _LOG_CLEANING_INTERVAL == 0 else False  # None leaves it to the table.
-    snapshot.delta.create_write_transaction(
+    snapshot._delta.create_write_transaction(
         actions,
         "overwrite" if commit.replace else "append",
-        Schema.from_json(json.dumps(commit.schema)) if commit.replace else snapshot.delta.schema(),
+        Schema.from_json(json.dumps(commit.schema)) if commit.replace else snapshot._delta.schema(),
         partition_by=snapshot.partition_by,
         commit_properties=properties,
         post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans_log),

@@ -67,8 +67,7 @@ def unread(snapshot: Snapshot, cursor: Cursor | None) -> Increment:
         if ours.rows == expected:
             return ours
     if cursor.batch is not None and expected > 0:
-        bounded = zip(snapshot.files, snapshot.bounds(BATCH), strict=True)
-        files = [file for file, (_, high) in bounded if high is None or high > cursor.batch]
+        files = [file for file, _, high in snapshot.bounds(BATCH) if high is None or high > cursor.batch]
         return Increment(files, expected, cursor.batch)
     raise SourceRewritten(f"{snapshot.name} was compacted and cleaned up before all of its rows had been read")
 

@@ -6,6 +6,8 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from deltalake import write_deltalake
+
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.errors import WrongSetting
@@ -16,6 +18,8 @@ _NOTE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Lake:
+    """The Delta tables under one folder, by `schema.table`."""
+
     root: Location
     _opened: dict[str, Snapshot | None] = field(default_factory=dict, compare=False, repr=False)
 
@@ -37,6 +41,10 @@ class Lake:
         schemas = [name for name, info in self.root.children().items() if not info.is_file]
         names = [f"{schema}.{table}" for schema in schemas for table in (self.root / schema).children()]
         return sorted(name for name in names if (self.location(name) / "_delta_log").exists())
+
+    def create(self, table: str, rows: Any) -> None:
+        """Make a table of Arrow rows, as another tool would."""
+        write_deltalake(self.location(table).address, rows)
 
     def recall(self, table: str, topic: str) -> dict[str, Any]:
         """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""

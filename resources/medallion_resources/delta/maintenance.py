@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from deltalake import CommitProperties, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError
 
-from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import STAGING_FOLDER, settle
 from medallion_resources.storage import Location
@@ -26,10 +25,10 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
     """Call it for a table before its companions: it first finishes the commits that the table owes them."""
     tidied = Tidied()
     if snapshot := settle(lake, table):
-        require_writable(table, snapshot.delta, snapshot.schema, removing=False)
+        snapshot.require_writable(removing=False)
         if compact:
             try:
-                metrics = snapshot.delta.optimize.compact(
+                metrics = snapshot._delta.optimize.compact(
                     commit_properties=CommitProperties(max_commit_retries=0),
                     post_commithook_properties=PostCommitHookProperties(create_checkpoint=False),
                 )
@@ -37,10 +36,10 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
             except CommitFailedError:
                 tidied.note = "not compacted: it was being written"
         snapshot = settle(lake, table) or snapshot
-        snapshot.delta.create_checkpoint()
+        snapshot._delta.create_checkpoint()
         if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
-            snapshot.delta.cleanup_metadata()
-        expired = [snapshot.location / path for path in snapshot.delta.vacuum(dry_run=True, full=True)]
+            snapshot._delta.cleanup_metadata()
+        expired = [snapshot.location / path for path in snapshot._delta.vacuum(dry_run=True, full=True)]
         tidied.files_removed += _remove_if_old(expired)
     staging = lake.location(table) / STAGING_FOLDER
     for folder in [staging / name for name in staging.children()]:

@@ -21,7 +21,7 @@ _ORDERED = (
 
 def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
     """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
-    bounds = {name: table.bounds(name) for name in key}
+    bounds = {name: [(low, high) for _, low, high in table.bounds(name)] for name in key}
     undecided, found = list(range(len(table.files))), []
     for batch in (batch for file in staged for batch in file.batches(key)):
         if not undecided:

@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from medallion_resources.delta.features import require_readable
+from medallion_resources.delta.features import require_readable, require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engine import Engine
@@ -28,10 +28,12 @@ APPLICATION = "medallion"
 
 
 class Snapshot:
+    """A table at one version. Only the modules of this package use its delta-rs handle, `_delta`."""
+
     def __init__(self, name: str, location: Location, delta: DeltaTable) -> None:
         self.name = name
         self.location = location
-        self.delta = delta
+        self._delta = delta
         self.version = delta.version()
         metadata = delta.metadata()
         self.id = str(metadata.id)
@@ -51,12 +53,12 @@ class Snapshot:
 
     @cached_property
     def schema(self) -> StructType:
-        return StructType.fromJson(json.loads(self.delta.schema().to_json()))
+        return StructType.fromJson(json.loads(self._delta.schema().to_json()))
 
     @cached_property
     def update(self) -> int | None:
         """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
-        return self.delta.transaction_version(APPLICATION)
+        return self._delta.transaction_version(APPLICATION)
 
     @cached_property
     def manifest(self) -> Manifest | None:
@@ -80,8 +82,8 @@ class Snapshot:
         actions = self._actions.select([name for name in wanted if name in self._actions.column_names])
         return [self._data_file(action) for action in actions.to_pylist()]
 
-    def bounds(self, column: str) -> list[tuple[Any, Any]]:
-        """For each of `files`, the least and greatest value that it can hold in a column; None where unknown."""
+    def bounds(self, column: str) -> list[tuple[DataFile, Any, Any]]:
+        """Each file, with the least and greatest value that it can hold in a column; None where unknown."""
 
         def side(name: str) -> list[Any]:
             for group in (name, "partition"):
@@ -90,15 +92,25 @@ class Snapshot:
                     return list(pc.struct_field(self._actions[group], [kind.get_field_index(column)]).to_pylist())
             return [None] * self._actions.num_rows
 
-        return list(zip(side("min"), side("max"), strict=True))
+        return list(zip(self.files, side("min"), side("max"), strict=True))
 
     @cached_property
     def _actions(self) -> Any:
-        return pa.table(self.delta.get_add_actions())
+        return pa.table(self._delta.get_add_actions())
 
     @property
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
+
+    def require_readable(self) -> None:
+        require_readable(self.name, self._delta)
+
+    def require_writable(self, removing: bool) -> None:
+        require_writable(self.name, self._delta, self.schema, removing)
+
+    def dataset(self) -> Any:
+        """Its rows as an Arrow dataset, which is read without an engine."""
+        return self._delta.to_pyarrow_dataset()
 
     def locate(self, file: DataFile) -> Location:
         return Location.parse(file.path) if re.match(r"\w+://", file.path) else self.location / file.path
@@ -107,7 +119,7 @@ class Snapshot:
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
     ) -> DataFrame:
         """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
-        require_readable(self.name, self.delta)
+        self.require_readable()
         schema = StructType([*self.schema, *unlisted])
         groups: dict[tuple[tuple[str, str | None], ...], list[Location]] = defaultdict(list)
         for file in self.files if files is None else files:

@@ -19,7 +19,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.commit import Commit, apply
-from medallion_resources.delta.features import require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, file_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
@@ -85,9 +84,7 @@ class Update:
         """Publish, or raise `Conflict` if another update came first. `state=None` leaves the progress as it is."""
         for planned in (write, *companions):
             if existing := self.before if planned is write else self.lake.open(planned.table):
-                require_writable(
-                    existing.name, existing.delta, existing.schema, planned.replace or bool(planned.remove)
-                )
+                existing.require_writable(planned.replace or bool(planned.remove))
         location = self.lake.location(self.table)
         commit = self._publish(write)
 
@@ -168,7 +165,7 @@ def _finish(lake: Lake, table: str, update: int) -> None:
     application = f"{APPLICATION}:{table}"
 
     def still_owed(companion: Snapshot | None) -> bool:
-        return companion is None or (companion.delta.transaction_version(application) or 0) < update
+        return companion is None or (companion._delta.transaction_version(application) or 0) < update
 
     for name, commit in owed.items():
         apply(lake, name, Commit(**commit), Transaction(application, update), still_owed)

@@ -1,0 +1,101 @@
+"""The kinds of table. These say what each kind is; `refresh.kinds` has how it is kept."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from medallion_assets.model import builtin_checks as checks
+from medallion_quality.rules import Action, Notice, Rule, Unique
+from medallion_quality.versions import Versions
+from medallion_resources.landing.source import Source
+
+
+class Kind:
+    """How a table gets its rows."""
+
+    # As messages call it.
+    name: ClassVar[str]
+    # Whether an update builds on the stored rows, and does not replace them.
+    is_incremental: ClassVar[bool] = True
+    # Whether stored rows never change, so that another table can stream from it.
+    only_appends: ClassVar[bool] = True
+    # The counts that its outcome has beside the rows read, written and quarantined.
+    more_counts: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules that each row must keep in a table of this kind."""
+        return ()
+
+    def checks(self, joins: bool) -> list[Rule]:
+        """Its built-in checks. With `joins`, a flow of the table also reads a whole input."""
+        return []
+
+    def objection(self, rule: Rule) -> str | None:
+        """Why a table of this kind cannot have the rule, if it cannot."""
+        return None
+
+
+@dataclass(frozen=True)
+class Loaded(Kind):
+    """A bronze table, which appends each landed file once."""
+
+    source: Source
+
+    name = "bronze"
+    more_counts = ("rows_skipped",)
+
+    def checks(self, joins: bool) -> list[Rule]:
+        on_malformed = self.source.on_malformed
+        on_new_columns: Action = "fail" if self.source.on_new_columns == "fail" else "warn"
+        return [
+            Rule(name=checks.WELL_FORMED, action=on_malformed, text="each record is valid, and fits its header"),
+            Notice(name=checks.FILES_LOADED, action="warn", text="no file is held back"),
+            Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another"),
+            Notice(name=checks.COLUMNS_UNCHANGED, action=on_new_columns, text="no column is new or missing"),
+        ]
+
+
+@dataclass(frozen=True)
+class Appended(Kind):
+    """A table that transforms the new rows of its inputs, and appends them."""
+
+    name = "incremental"
+
+    def checks(self, joins: bool) -> list[Rule]:
+        matched = Rule(name=checks.UNMATCHED, action="warn", text="no inner join leaves a new row unmatched")
+        unchanged = Notice(
+            name=checks.DEFINITION_UNCHANGED, action="warn", text="all rows were judged by today's definition"
+        )
+        return [matched, unchanged] if joins else [unchanged]
+
+
+@dataclass(frozen=True)
+class Keyed(Appended):
+    """A table that takes new rows as changes, and holds the latest row or the history of each key."""
+
+    versions: Versions
+
+    name = "keyed"
+    only_appends = False
+    more_counts = ("rows_superseded",)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (self.versions.present,)
+
+    def checks(self, joins: bool) -> list[Rule]:
+        return [*super().checks(joins), self.versions.distinct]
+
+    def objection(self, rule: Rule) -> str | None:
+        if isinstance(rule, Unique) and rule.action == "drop" and not self.versions.implies(rule.columns):
+            return f"has keys, so no row is the first for {rule} to keep. Make it warn or fail."
+        return None
+
+
+@dataclass(frozen=True)
+class Recomputed(Kind):
+    """A table that is replaced by the result of its query on whole inputs."""
+
+    name = "recomputed"
+    is_incremental = False
+    only_appends = False

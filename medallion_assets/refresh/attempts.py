@@ -1,0 +1,72 @@
+"""Trying a change to a table: again if another run came first, and with any fault as a message, never a stack."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from deltalake.exceptions import DeltaError
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, PySparkException
+
+from medallion_assets.model.graph import Node
+from medallion_assets.model.origin import raised_at
+from medallion_assets.refresh import history
+from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
+from medallion_quality.errors import DefinitionError, ShapeError, engine_message, is_syntax_error
+from medallion_resources.delta.update import Update
+from medallion_resources.errors import STORAGE_ERRORS, Conflict, ResourceError, SourceRewritten
+
+_ATTEMPTS = 5
+
+
+def explain(node: Node, error: Exception) -> tuple[str, bool]:
+    """The message for a fault, and whether the definitions are to blame."""
+    table, place = node.table, raised_at(error)
+    match error:
+        case Refused():
+            return f"{node.name} {error}", False
+        case DefinitionError() | ShapeError():
+            named = str(error) if str(error).startswith(node.name) else f"{table}: {error}"
+            return named, isinstance(error, DefinitionError)
+        case SourceRewritten():
+            return f"{node.name} cannot tell which rows are new: {error}. {rebuild_remedy(node.name)}", False
+        case ResourceError():
+            return f"{node.name} was not updated: {error}", False
+        case PySparkException() | Py4JError():
+            message = engine_message(error)
+            wrong = is_syntax_error(error) or (isinstance(error, AnalysisException) and "PATH_NOT_FOUND" not in message)
+            if "Cannot cast string" in message:
+                message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
+            return f"{node.name} ({place or table.origin}) failed: {message}", wrong
+        case OSError() | DeltaError() if place is None:
+            return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
+    if place is None:
+        raise error
+    return f"{node.name} ({place}) failed: {type(error).__name__}: {error}", False
+
+
+def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome]) -> Outcome:
+    """Call `operate` with an update of the table."""
+    try:
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
+                return operate(update)
+        with Update(run.lake, node.name) as update:
+            return operate(update)
+    except Exception as error:
+        return _failure(run, node, operation, error)
+
+
+def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:
+    message, wrong_definition = explain(node, error)
+    if wrong_definition and isinstance(error, PySparkException) and run.engine.is_sail:
+        message += "\n  Sail lacks some of Spark's SQL. If this looks right, try --engine spark."
+    outcome = Outcome(node.name, "failed", operation, message=message, wrong_definition=wrong_definition)
+    if not isinstance(error, Refused):
+        return outcome
+    outcome = replace(outcome, results=error.results, rows_read=error.rows_read)
+    try:
+        history.record_failure(run, node, outcome)
+    except STORAGE_ERRORS as second:
+        return replace(outcome, message=f"{message}\n  Its rule history could not be written either: {second}")
+    return outcome

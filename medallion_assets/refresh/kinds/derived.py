@@ -1,0 +1,162 @@
+"""What all tables that are made by flows share: their inputs are read, evaluated, judged and written in one way."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
+from medallion_assets.quarantine.rows import Rejects
+from medallion_assets.quarantine.table import quarantine_writes
+from medallion_assets.refresh import evolution, judgement, probing, tally
+from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
+from medallion_assets.refresh.gate import Change
+from medallion_assets.refresh.inputs import StoredInputs
+from medallion_assets.refresh.judgement import Judgement, Stage
+from medallion_assets.refresh.kinds.strategy import Strategy
+from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
+from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.state import State
+from medallion_quality.rules import Result, Rule, TableRule
+from medallion_quality.table_rules import judge_table
+from medallion_quality.versions import Versions
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import Update, Write
+from medallion_resources.frames import union
+
+
+@dataclass(frozen=True)
+class Written:
+    """The writes that put the kept rows in their table, with what that did and the checks that it brought."""
+
+    write: Write
+    rows_written: int
+    rows_superseded: int = 0
+    companions: Sequence[Write] = ()
+    results: Sequence[Result] = ()
+
+
+class DerivedStrategy(Strategy[Plan]):
+    """A kind says which rows are to be read, and may change how the kept ones are written."""
+
+    # How the rows are changes to keys, if they are.
+    versions: Versions | None = None
+
+    def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> Plan:
+        plan = Plan.of(lake, self.node, stored, request)
+        return plan if plan.waiting else self.plan_reads(plan)
+
+    @abstractmethod
+    def plan_reads(self, plan: Plan) -> Plan:
+        """The plan, with the rows to read and whether an update is due. All inputs exist."""
+
+    def stage(self, update: Update, run: Run, plan: Plan) -> Change:
+        node = self.node
+        if plan.waiting:
+            return Change(Outcome(node.name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded"))
+        if not (plan.due or plan.volatile):
+            return Change(Outcome(node.name, "unchanged", plan.operation))
+
+        inputs = StoredInputs(run, plan)
+        entries = [
+            Entry(flow, read.key, inputs.followed(read.name, increment))
+            for (flow, read), increment in plan.increments.items()
+            if increment.rows
+        ]
+        evaluated = evaluate(node, inputs, update, entries, plan.whole_flows)
+
+        judged = self.judge(update, plan, inputs, evaluated)
+        results = [*tally.tally_all(judged), *probing.count(node, evaluated, plan.rows_read, judged.rows)]
+        if rule := node.checks.get(WITHIN_TOLERANCE):
+            results.append(within_tolerance(rule, judged.rows, judged.rejected))
+        results = tally.require_passed(node, results, plan.rows_read)
+
+        written = self.write(update, plan, inputs, judged.table)
+        state = plan.next_state(update.id, written.rows_written)
+        results = tally.require_passed(node, [*results, *written.results, *self.check_state(state)], plan.rows_read)
+
+        rejects = Rejects(run, update.id, plan.kept.shapes)
+        held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
+        rows = rejects.rows(judged, held) if node.quarantine else None
+        files = update.stage(run.engine, rows) if rows is not None else []
+
+        outcome = Outcome(
+            node.name,
+            "updated",
+            plan.operation,
+            rows_read=plan.rows_read,
+            rows_written=written.rows_written,
+            rows_superseded=written.rows_superseded,
+            rows_quarantined=sum(file.rows for file in files),
+            results=results,
+        )
+        progress = replace(
+            state.progress, shapes=rejects.shapes, file_types=inputs.file_types, volatile=evaluated.volatile
+        )
+        state = replace(state, progress=progress, results=results or state.results)
+        quarantine = quarantine_writes(run.lake, node, rejects.schema, files, plan.from_scratch)
+        return Change(outcome, written.write, state, [*written.companions, *quarantine])
+
+    def judge(
+        self, update: Update, plan: Plan, inputs: StoredInputs, evaluated: Evaluated, keep_ids: bool = False
+    ) -> Judgement:
+        """Stage all rows with their verdicts. With `keep_ids`, each keeps the id of its source row."""
+        partition_by = self.node.table.partition_by
+        parts = [replace(part, frame=judgement.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
+        rows = judgement.apply_rules(parts, self.row_rules, inputs, self.versions)
+        rows = judgement.settle_uniqueness(update, inputs.engine, rows, plan.kept_rows)
+        carried = judgement.bookkeeping(rows, keep_ids, inputs.ordered)
+        staged = judgement.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
+        return Judgement(evaluated.views, staged)
+
+    def write(self, update: Update, plan: Plan, inputs: StoredInputs, staged: Stage) -> Written:
+        """Plan the writes of the kept rows, and judge the table as it would be after them."""
+        node, engine, stored = self.node, inputs.engine, plan.kept_rows
+        schema = evolution.declared_schema(node, self.columns(staged.judged.columns))
+        partition_by = evolution.partition_columns(node, schema.fields)
+        replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
+        write = Write(node.name, schema, staged.kept, replace=replaces, partition_by=partition_by)
+        written = self.apply(update, inputs, staged, stored, write)
+        if not self.table_rules:
+            return written
+        frames = [engine.read([file.location for file in written.write.files], schema)]
+        if stored and not replaces:
+            removed = {file.path for file in written.write.remove}
+            frames.append(stored.read(engine, [file for file in stored.files if file.path not in removed]))
+        return replace(written, results=[*written.results, *self.judge_table(union(frames), inputs)])
+
+    @property
+    def row_rules(self) -> Sequence[Rule]:
+        """The rules that are judged on each new row."""
+        on_table = set(self.table_rules)
+        return [rule for rule in self.node.table.all_rules if rule not in on_table]
+
+    @property
+    def table_rules(self) -> Sequence[Rule]:
+        """The rules that are judged on the table as a whole."""
+        return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule)]
+
+    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[Result]:
+        rules = [rule for rule in self.table_rules if isinstance(rule, TableRule)]
+        return judge_table(table, rules, {name: inputs.whole(name) for name in self.node.compared})
+
+    def columns(self, judged: StructType) -> StructType:
+        """The table's columns, from those of the judged rows."""
+        return judged
+
+    def staged_partitions(self, judged: StructType) -> list[str]:
+        """The columns that the judged rows are split by, so that their files can become the table's."""
+        return evolution.partition_columns(self.node, judged.fields)
+
+    def apply(
+        self, update: Update, inputs: StoredInputs, staged: Stage, stored: Snapshot | None, write: Write
+    ) -> Written:
+        """What the kept rows do to the table. `write` adds them as they are."""
+        return Written(write, sum(file.rows for file in staged.kept))
+
+    def check_state(self, state: State) -> list[Result]:
+        """The checks on how the table is kept, given its next state."""
+        return []

@@ -1,0 +1,22 @@
+"""Recomputed tables: replaced from their whole inputs, whenever those or the definition have changed."""
+
+from dataclasses import replace
+
+from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.progress import Plan
+
+
+class RecomputedStrategy(DerivedStrategy):
+    no_replay = "is recomputed whole, so each run judges all its rows by today's rules. Run the pipeline."
+
+    def plan_reads(self, plan: Plan) -> Plan:
+        node, request, progress = self.node, plan.request, plan.state.progress
+        has_new_input = any(map(plan.input_changed, node.inputs)) or plan.lost_a_delivery
+        has_new_assets = request.upstream_assets != progress.upstream_assets
+        return replace(
+            plan,
+            from_scratch=True,
+            whole_flows=list(node.reads),
+            due=request.full_refresh or plan.redefined or has_new_input or has_new_assets,
+            volatile=node.fingerprint.volatile or progress.volatile,
+        )

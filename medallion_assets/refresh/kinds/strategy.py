@@ -1,0 +1,40 @@
+"""What every kind of table has to provide."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from medallion_assets.model.graph import Node
+from medallion_assets.refresh.gate import Change
+from medallion_assets.refresh.outcome import RefreshRequest, Run
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import Update
+
+AnyPlan = TypeVar("AnyPlan")
+
+
+class Strategy(ABC, Generic[AnyPlan]):
+    """How one table is kept."""
+
+    # Why its quarantine cannot be replayed, or None if it can.
+    no_replay: ClassVar[str | None] = None
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @abstractmethod
+    def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> AnyPlan:
+        """The work that the table has to do. Planning starts no engine, so a sensor can do it too."""
+
+    @abstractmethod
+    def stage(self, update: Update, run: Run, plan: AnyPlan) -> Change:
+        """Do that work, up to the commit."""
+
+    @property
+    def stores(self) -> list[str]:
+        """The Delta tables that hold its rows, itself first."""
+        return [self.node.name, self.node.quarantine] if self.node.quarantine else [self.node.name]
+
+    def rows_superseded(self, lake: Lake) -> int:
+        """How many rows it has accepted that later ones have replaced or deleted."""
+        return 0

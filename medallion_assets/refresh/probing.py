@@ -1,0 +1,43 @@
+"""The checks that queries bring themselves: values that try_cast made NULL, and rows that an inner join dropped."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import functions as F
+
+from medallion_assets.model.builtin_checks import UNMATCHED
+from medallion_assets.model.graph import Node
+from medallion_assets.model.tables import Probe
+from medallion_assets.refresh.evaluation import Evaluated
+from medallion_quality.rules import Result
+from medallion_quality.spelling import counted
+from medallion_resources.frames import union
+
+
+def count(node: Node, evaluated: Evaluated, rows_read: int, rows_judged: int) -> list[Result]:
+    """One job counts what all the probes look for."""
+    names = {UNMATCHED, *(rule.name for flow in node.flows for rule in flow.query.checks)} & node.checks.keys()
+    found = _counts([probe for probe in evaluated.probes if probe.check in names])
+    if evaluated.has_unprobed_join and UNMATCHED not in found:  # Then rows that were filtered out count too.
+        found[UNMATCHED] = max(0, rows_read - rows_judged), None
+    results = []
+    for name in names:
+        failed, example = found.get(name, (0, None))
+        result = Result.of(node.checks[name], max(rows_read, failed), failed)
+        if failed and name == UNMATCHED:
+            result.note = (
+                f"{failed:,} new rows had no match in an inner join, and are in neither the table nor its quarantine. "
+                "Use a left join with a drop rule to quarantine such rows."
+            )
+        elif failed:
+            result.hint = f"{name}: {counted(failed, 'value')} such as {str(example)[:60]!r} became NULL"
+        results.append(result)
+    return results
+
+
+def _counts(probes: Sequence[Probe]) -> dict[str, tuple[int, str | None]]:
+    """For each check, how many rows it found, and an example."""
+    if not probes:
+        return {}
+    rows = union([probe.rows.select(F.lit(probe.check).alias("check"), "value") for probe in probes])
+    totals = rows.groupBy("check").agg(F.count(F.lit(1)), F.min("value")).collect()
+    return {name: (count, example) for name, count, example in totals}
