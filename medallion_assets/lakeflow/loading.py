@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
+from medallion_assets.lakeflow.file_metadata import resolve_file_metadata
 from medallion_assets.lakeflow.naming import Naming
-from medallion_assets.lakeflow.query import METADATA_FIELDS, SqlQuery
+from medallion_assets.lakeflow.query import SqlQuery
 from medallion_assets.lakeflow.read_files import files_input
-from medallion_assets.lakeflow.references import Template, find_references
-from medallion_assets.lakeflow.selects import selects, star
-from medallion_assets.lakeflow.statements import Dataset, FlowInto, Text, parse
-from medallion_assets.lakeflow.tokens import Tokens, fill, splice, statements
+from medallion_assets.lakeflow.references import find_references
+from medallion_assets.lakeflow.statements import Dataset, FlowInto, parse
+from medallion_assets.lakeflow.tokens import Tokens, fill, statements
 from medallion_assets.model.builder import build_table, kind_of_flows
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin
@@ -118,36 +118,9 @@ class _Builder:
             else Input(each.name or "", each.stream)
             for each in template.references
         ]
-        if files:
-            _require_known_metadata(flow.query)
-        query = SqlQuery(
-            _without_input_file_name(template) if files else template.text, template.origin, files, self._rescued
-        )
+        text = resolve_file_metadata(template) if files else template.text
+        query = SqlQuery(text, template.origin, files, self._rescued)
         return Flow(flow.name or MAIN_FLOW, tuple(inputs), query, flow.statement.origin, flow.once)
-
-
-def _without_input_file_name(template: Template) -> str:
-    """The older spelling of `_metadata.file_path`."""
-    tokens = Tokens.of(template.text, template.origin).tokens
-    calls = [
-        (a, c)
-        for a, b, c in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if (a.word, b.word) == ("INPUT_FILE_NAME", "(")
-    ]
-    return splice(template.text, [(first.start, last.end, "_metadata.file_path") for first, last in calls])
-
-
-def _require_known_metadata(query: Text) -> None:
-    tokens = Tokens.of(query.sql, query.origin)
-    distinct_star = any(
-        select.distinct and any(star(item) is not None for item in select.items) for select in selects(tokens)
-    )
-    while tokens:
-        if tokens.next().word == "_METADATA":
-            if distinct_star:
-                tokens.unsupported("_metadata beside SELECT DISTINCT *", "List the columns.")
-            if tokens.take(".") and (field := tokens.name().lower()) not in METADATA_FIELDS:
-                tokens.unsupported(f"_metadata.{field}", f"There are {', '.join(METADATA_FIELDS)}.")
 
 
 def _layer(dataset: Dataset, flows: Sequence[Flow]) -> Layer:

@@ -3,46 +3,63 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from medallion_assets.lakeflow.selects import Select, mentions, selects, with_clause
+from sqlglot import exp
+
+from medallion_assets.lakeflow.syntax import ParsedQuery, reads, relations, start
 from medallion_assets.lakeflow.tokens import Tokens
+
+_SET_OPERATORS = ("UNION", "INTERSECT", "MINUS", "EXCEPT ALL", "EXCEPT DISTINCT", "EXCEPT SELECT", "EXCEPT ( SELECT")
+_LATER_CLAUSES = ("GROUP BY", "HAVING", "QUALIFY", "ORDER BY", "SORT BY", "CLUSTER BY", "DISTRIBUTE BY", "LIMIT")
 
 
 @dataclass(frozen=True)
 class LenientCast:
+    """A select item that is a `call` of try_cast or try_to_timestamp. `query` finds the values that it makes NULL."""
+
     check: str
     call: str
     query: str
 
 
-def lenient_casts(query: Tokens) -> Iterator[LenientCast]:
-    for select in selects(query):
-        for item in (item.part(0) for item in select.items if select.source):
-            if item.word(1) != "(" or not item.take("TRY_CAST", "TRY_TO_TIMESTAMP"):
+def lenient_casts(query: ParsedQuery) -> Iterator[LenientCast]:
+    for select in query.selects:
+        for item in (item for item in select.expressions if isinstance(item.unalias(), exp.TryCast | exp.Anonymous)):
+            written = query.tokens.between(start(item.unalias()))
+            if not written.take("TRY_CAST", "TRY_TO_TIMESTAMP"):
                 continue
-            value, call = item.bracketed().until("AS", ","), item.part(0, item.at).text
-            item.take("AS")
-            if len(item) == 1 or (not item and len(value) == 1):
-                sql = (
-                    f"{with_clause(query)}\nSELECT CAST(({value.text}) AS STRING) AS value FROM {select.source.text}\n"
-                    f"WHERE ({select.where}) AND ({value.text}) IS NOT NULL AND {call} IS NULL"
-                )
-                yield LenientCast(f"{(item or value).tokens[-1].value}_try_cast", call, sql)
+            value, call = written.bracketed().until("AS", ","), written.part(0, written.at).text
+            if item.alias or len(value) == 1:
+                source, where = _from_and_where(query, select)
+                rows = f"{source.text}\nWHERE ({where}) AND ({value.text}) IS NOT NULL AND {call} IS NULL"
+                name = item.alias or value.tokens[0].value
+                yield LenientCast(f"{name}_try_cast", call, _probe(query, f"({value.text})", rows))
 
 
-def unmatched_rows(query: Tokens, streams: Collection[str]) -> Iterator[str]:
-    for select in selects(query):
-        for sql in _anti_joins(select, streams):
-            yield f"{with_clause(query)}\nSELECT CAST(NULL AS STRING) AS value FROM {sql}"
+def unmatched_rows(query: ParsedQuery, streams: Collection[str]) -> Iterator[str]:
+    """For each inner join of a stream, a query for the stream's rows that find no match."""
+    for select in query.selects:
+        source, _ = _from_and_where(query, select)
+        joins = select.args.get("joins", [])
+        for n, join in enumerate(joins):
+            next_start = next((start(later) for later in joins[n + 1 :] if start(later) >= 0), None)
+            written = source.between(start(join), next_start).until(",")
+            if not written.take("JOIN", "INNER JOIN"):
+                continue
+            before, relation = source.between(0, start(join)).text, written.until("ON", "USING").text
+            if written and any(reads(earlier, streams) for earlier in relations(select)[: n + 1]):
+                yield _probe(query, "NULL", f"{before} LEFT ANTI JOIN {relation} {written.text}")
+            elif written and reads(join.this, streams):
+                others = before if n == 0 else f"({before})"
+                yield _probe(query, "NULL", f"{relation} LEFT ANTI JOIN {others} {written.text}")
 
 
-def _anti_joins(select: Select, streams: Collection[str]) -> Iterator[str]:
-    stream_before = False
-    for n, joined in enumerate(select.relations()):
-        is_stream = bool(mentions(joined.relation, streams))
-        if joined.kind in ("", "INNER") and joined.condition:
-            if stream_before:
-                yield f"{joined.before} LEFT ANTI JOIN {joined.relation.text} {joined.condition.text}"
-            elif is_stream:
-                others = joined.before if n == 1 else f"({joined.before})"
-                yield f"{joined.relation.text} LEFT ANTI JOIN {others} {joined.condition.text}"
-        stream_before |= is_stream
+def _from_and_where(query: ParsedQuery, select: exp.Select) -> tuple[Tokens, str]:
+    """What is written after FROM, joins included, and the condition of WHERE."""
+    clauses = query.tokens.between(start(select.args["from_"])).part(1).until(*_LATER_CLAUSES, *_SET_OPERATORS)
+    source = clauses.until("WHERE")
+    return source, clauses.text if clauses.take("WHERE") else "TRUE"
+
+
+def _probe(query: ParsedQuery, value: str, rows: str) -> str:
+    ctes = query.tokens.part(0).until("SELECT").text if query.tokens.sees("WITH") else ""
+    return f"{ctes}\nSELECT CAST({value} AS STRING) AS value FROM {rows}"

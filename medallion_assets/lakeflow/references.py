@@ -3,13 +3,11 @@
 import re
 from dataclasses import dataclass
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from medallion_assets.lakeflow.naming import Naming
-from medallion_assets.lakeflow.tokens import DIALECT, Tokens, splice
+from medallion_assets.lakeflow.syntax import parse_query
+from medallion_assets.lakeflow.tokens import Tokens, splice
 from medallion_assets.model.origin import Origin
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, identifier
@@ -39,23 +37,18 @@ class Template:
 def find_references(text: str, origin: Origin, naming: Naming) -> Template:
     tokens = Tokens.of(text, origin)
     special, plain = _take_out_streams(tokens)
-    try:
-        tree = sqlglot.parse_one(plain, read=DIALECT)
-        scopes = traverse_scope(tree)
-    except SqlglotError as error:
-        detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
-        place = Origin(origin.file, origin.line + detail.get("line", 1) - 1)
-        near = f" near {detail['highlight']!r}" if detail.get("highlight") else ""
-        raise DefinitionError(f"{place}: this query cannot be parsed{near}.") from None
-    if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.Into):
+    query = parse_query(plain, origin)
+    if not isinstance(query.tree, exp.Query | exp.Values) or query.tree.find(exp.DML, exp.Into):
         tokens.unexpected("a query")
-    named = {id(table) for scope in scopes for table in scope.tables if _names_a_cte(table, scope)}
-    tables = [
-        t for t in tree.find_all(exp.Table) if isinstance(t.this, exp.Identifier | exp.Dot) and id(t) not in named
-    ]
+    cte_reads = set()
+    for scope in query.scopes:
+        ctes = {name.lower() for name in scope.cte_sources}
+        cte_reads |= {id(table) for table in scope.tables if not table.db and table.name.lower() in ctes}
+    named = [table for table in query.tree.find_all(exp.Table) if isinstance(table.this, exp.Identifier | exp.Dot)]
+    tables = [table for table in named if id(table) not in cte_reads]
     references: list[Reference] = []
     edits = []
-    for table in sorted((t for t in tables if not t.find_ancestor(exp.Hint)), key=lambda table: _span(table.parts)):
+    for table in sorted(tables, key=lambda table: _span(table.parts)):
         start, end = _span(table.parts)
         reference = special.pop(start, Reference(stream=False))
         if reference.call is None:
@@ -69,7 +62,7 @@ def find_references(text: str, origin: Origin, naming: Naming) -> Template:
             f"{tokens.origin_at(start)}: STREAM of a CTE is not supported. Put STREAM inside the CTE."
         )
     qualified = {tuple(part.name.lower() for part in table.parts[-2:]) for table in tables}
-    for column in tree.find_all(exp.Column):  # As in sales.orders.id, where only `orders` will be known.
+    for column in query.tree.find_all(exp.Column):  # As in sales.orders.id, where only `orders` will be known.
         if len(column.parts) > 2 and (column.db.lower(), column.table.lower()) in qualified:
             edits.append((_span(column.parts[:1])[0], _span(column.parts[-2:-1])[0], ""))
     return Template(splice(plain, edits), references, origin)
@@ -117,10 +110,6 @@ def _take_out_streams(tokens: Tokens) -> tuple[dict[int, Reference], str]:
             tokens.unsupported("WITH (…) after STREAM")
     tokens.at = 0
     return special, splice(tokens.source, edits)
-
-
-def _names_a_cte(table: exp.Table, scope: Scope) -> bool:
-    return not table.db and table.name.lower() in {name.lower() for name in scope.cte_sources}
 
 
 def _span(parts: list[exp.Expr] | list[exp.Identifier]) -> tuple[int, int]:

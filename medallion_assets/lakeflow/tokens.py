@@ -1,5 +1,6 @@
 """SQL text as statements and tokens that remember their place, so that expressions are cut out, not rewritten."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -114,6 +115,12 @@ class Tokens:
 
     def part(self, start: int, end: int | None = None) -> "Tokens":
         return Tokens(self.source, self.tokens[start:end], self._file, self._first_line)
+
+    def between(self, start: int, end: int | None = None) -> "Tokens":
+        """The tokens from one offset in the text to another, or to the end of the brackets that the first is in."""
+        found = [token for token in self.tokens if 0 <= start <= token.start and (end is None or token.start < end)]
+        inside = itertools.takewhile(lambda token: token.depth >= found[0].depth, found)
+        return Tokens(self.source, list(inside), self._file, self._first_line)
 
     def until(self, *phrases: str) -> "Tokens":
         """Pass and return the tokens before the first of these phrases outside brackets, or all that are left."""
