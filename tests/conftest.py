@@ -32,3 +32,9 @@ def spark():
 def no_engine(monkeypatch):
     """Call it, and from then on starting the engine fails the test."""
     return lambda: monkeypatch.setattr(Engine, "spark", property(lambda _: pytest.fail("The engine was started")))
+
+
+@pytest.fixture(scope="session")
+def new_yard(tmp_path_factory):
+    """Makes a yard for a fixture that several tests share. None may depend on what another does to it."""
+    return lambda: Yard(tmp_path_factory.mktemp("yard"))
