@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import dagster as dg
 import pyarrow as pa
@@ -30,73 +31,141 @@ def values(metadata):
     return {key: value.value for key, value in metadata.items()}
 
 
-def test_specs(yard, no_engine):
+@pytest.fixture
+def defs(yard, no_engine):
     no_engine()
     rules = ma.expect_or_drop("på plass", "n > 0"), ma.expect_or_fail("a b", "true"), ma.expect("a_b", "true")
     table = silver(yard.bronze(), *rules, schema="n INT COMMENT 'Count'", description="Clean.", owners=["team:data"])
-    defs = yard.definitions(table)
+    return yard.definitions(table)
+
+
+def asset_specs(defs):
+    return {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
+
+
+def check_specs(defs):
+    return {spec.metadata["rule"]: spec for spec in defs.assets[1].check_specs}
+
+
+def test_definitions_load_without_the_engine(defs):
     dg.Definitions.validate_loadable(defs)
-    specs = {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
-    assert {key: spec.group_name for key, spec in specs.items()} == {
+
+
+def test_tables_and_quarantines_are_assets_grouped_by_layer(defs):
+    assert {key: spec.group_name for key, spec in asset_specs(defs).items()} == {
         "bronze/raw": "bronze",
         "bronze/raw_quarantine": "bronze",
         "silver/clean": "silver",
         "silver/clean_quarantine": "silver",
     }
-    spec = specs["silver/clean"]
-    assert (spec.description, spec.owners, [dep.asset_key.path for dep in spec.deps]) == (
-        "Clean.",
-        ["team:data"],
-        [["bronze", "raw"]],
-    )
-    assert [(c.name, c.type, c.description) for c in spec.metadata["dagster/column_schema"].columns] == [
-        ("n", "int", "Count")
-    ]
-    declared = {spec.metadata["rule"]: spec for spec in defs.assets[1].check_specs}
-    assert (declared["a_b"].name, declared["a b"].blocking, declared["på plass"].blocking) == ("a_b", True, False)
 
 
-def test_checks_and_data_versions_and_that_an_unchanged_table_keeps_them(yard):
+def test_an_asset_has_its_tables_description_and_owners(defs):
+    spec = asset_specs(defs)["silver/clean"]
+    assert spec.description == "Clean."
+    assert spec.owners == ["team:data"]
+
+
+def test_an_asset_depends_on_its_tables_inputs(defs):
+    assert [dep.asset_key.path for dep in asset_specs(defs)["silver/clean"].deps] == [["bronze", "raw"]]
+
+
+def test_an_asset_shows_its_contracts_columns(defs):
+    columns = asset_specs(defs)["silver/clean"].metadata["dagster/column_schema"].columns
+    assert [(c.name, c.type, c.description) for c in columns] == [("n", "int", "Count")]
+
+
+def test_a_rule_whose_name_dagster_allows_keeps_it(defs):
+    assert check_specs(defs)["a_b"].name == "a_b"
+
+
+def test_a_fail_rule_blocks_and_a_drop_rule_does_not(defs):
+    assert check_specs(defs)["a b"].blocking is True
+    assert check_specs(defs)["på plass"].blocking is False
+
+
+@pytest.fixture(scope="module")
+def runs(new_yard):
+    """A first run, one with nothing new, one with a new file, and one of the quarantine alone."""
+    yard = new_yard()
     yard.land("raw/a.csv", "n,m\n1,1\n-1,1\n,1\n2,1")
     defs = yard.definitions(silver(yard.bronze(), ma.expect_or_drop("positive", "n > 0"), schema="n INT"))
-    first, second = materialize(defs), materialize(defs)
-    for run in (first, second):
-        check = checks(run)["positive"]
-        assert (run.success, check.passed, check.severity.value) == (True, False, "WARN")
-        assert check.target_materialization_data.run_id == run.run_id
-        metadata = values(check.metadata)
-        assert [metadata[key] for key in ("passed", "failed", "null", "failed_share")] == [2, 2, 1, 0.5]
-        assert [row["input"]["n"] for row in metadata["offending_rows"]] == ["-1", None]
-        assert values(materializations(run)["silver/clean_quarantine"].metadata)["dagster/row_count"] == 2
-    versions = [
-        {k: m.tags["dagster/data_version"] for k, m in materializations(run).items()} for run in (first, second)
-    ]
-    assert versions[0] == versions[1]
+    runs = {"first": materialize(defs), "unchanged": materialize(defs)}
     yard.land("raw/b.csv", "n,m\n3,1")
-    assert (
-        materializations(materialize(defs))["silver/clean"].tags["dagster/data_version"] != versions[0]["silver/clean"]
-    )
-    assert list(materializations(materialize(defs, selection=[dg.AssetKey(["silver", "clean_quarantine"])]))) == [
-        "silver/clean_quarantine"
-    ]
+    runs["new file"] = materialize(defs)
+    runs["quarantine"] = materialize(defs, selection=[dg.AssetKey(["silver", "clean_quarantine"])])
+    return runs
 
 
-def test_a_failure_stops_only_what_depends_on_it(yard):
+@pytest.fixture(params=["first", "unchanged"])
+def run(request, runs):
+    """A run that finds nothing new reports what the run before it did."""
+    return runs[request.param]
+
+
+def data_versions(run):
+    return {key: each.tags["dagster/data_version"] for key, each in materializations(run).items()}
+
+
+def test_a_broken_drop_rule_is_a_warning_in_a_successful_run(run):
+    assert run.success is True
+    assert checks(run)["positive"].passed is False
+    assert checks(run)["positive"].severity.value == "WARN"
+
+
+def test_a_check_belongs_to_its_runs_materialization(run):
+    assert checks(run)["positive"].target_materialization_data.run_id == run.run_id
+
+
+def test_a_check_shows_its_counts_and_offending_rows(run):
+    metadata = values(checks(run)["positive"].metadata)
+    assert [metadata[key] for key in ("passed", "failed", "null", "failed_share")] == [2, 2, 1, 0.5]
+    assert [row["input"]["n"] for row in metadata["offending_rows"]] == ["-1", None]
+
+
+def test_a_quarantine_shows_its_row_count(run):
+    assert values(materializations(run)["silver/clean_quarantine"].metadata)["dagster/row_count"] == 2
+
+
+def test_unchanged_tables_keep_their_data_versions(runs):
+    assert data_versions(runs["first"]) == data_versions(runs["unchanged"])
+
+
+def test_new_rows_change_the_data_version(runs):
+    assert data_versions(runs["new file"])["silver/clean"] != data_versions(runs["first"])["silver/clean"]
+
+
+def test_a_quarantine_can_be_selected_alone(runs):
+    assert list(materializations(runs["quarantine"])) == ["silver/clean_quarantine"]
+
+
+@pytest.fixture(scope="module")
+def run_with_a_failure(new_yard):
     def branch(name):
         clean = silver(yard.bronze(name), ma.expect_or_fail(f"{name}_positive", "n > 0"), name=name)
         return ma.gold(inputs=[clean], name=name)(lambda rows: rows.select("n"))
 
+    yard = new_yard()
     yard.land("a/a.csv", "n\n-1")
     yard.land("b/a.csv", "n\n1")
     yard.land("b/broken.csv", b"n\n\xff")
-    run = materialize(yard.definitions(branch("a"), branch("b"), branch("waits")))
-    assert not run.success
-    assert {key for key in materializations(run) if "bronze" not in key} == {"silver/b", "gold/b"}
-    assert (checks(run)["a_positive"].passed, checks(run)["a_positive"].severity.value) == (False, "ERROR")
+    return materialize(yard.definitions(branch("a"), branch("b"), branch("waits")))
 
 
-def test_users_own_assets_come_before_and_after(yard):
-    seen = {}
+def test_a_failure_stops_only_what_depends_on_it(run_with_a_failure):
+    assert {key for key in materializations(run_with_a_failure) if "bronze" not in key} == {"silver/b", "gold/b"}
+
+
+def test_a_broken_fail_rule_is_an_error_in_a_failed_run(run_with_a_failure):
+    assert not run_with_a_failure.success
+    assert checks(run_with_a_failure)["a_positive"].passed is False
+    assert checks(run_with_a_failure)["a_positive"].severity.value == "ERROR"
+
+
+@pytest.fixture(scope="module")
+def mixed(new_yard):
+    """A user's assets before and after the tables. All run, then gold alone, then gold and the asset before it."""
+    yard, exported = new_yard(), {}
 
     @dg.asset
     def download():
@@ -113,35 +182,57 @@ def test_users_own_assets_come_before_and_after(yard):
         }
     )
     def export(arrow: pa.Table, frame: DataFrame, bare):
-        seen.update(arrow=arrow.column_names[-1], frame=frame.collect()[0].rows, bare=bare.to_pylist())
+        exported.update(arrow=arrow.column_names[-1], frame=frame.collect()[0].rows, bare=bare.to_pylist())
 
     other = ma.definitions([yard.bronze("other")], lake=yard.lake, name="second")
     defs = dg.Definitions.merge(yard.definitions(total), other, dg.Definitions([download, export]))
     with dg.instance_for_test() as instance:
-        assert materialize(defs, instance).success
-        assert seen == {"arrow": "ingested_at", "frame": 1, "bare": []}
-        for selection, status in [([total.key], "unchanged"), ([download.key, total.key], "updated")]:
-            assert (
-                values(materializations(materialize(defs, instance, selection))["gold/total"].metadata)["status"]
-                == status
-            )
+        return SimpleNamespace(
+            exported=exported,
+            everything=materialize(defs, instance),
+            gold_alone=materialize(defs, instance, [total.key]),
+            gold_after_download=materialize(defs, instance, [download.key, total.key]),
+        )
 
 
-def test_recoveries_are_jobs_with_a_short_form(yard):
+def test_users_own_assets_come_before_and_after(mixed):
+    assert mixed.everything.success
+    assert mixed.exported == {"arrow": "ingested_at", "frame": 1, "bare": []}
+
+
+def test_gold_is_unchanged_until_a_users_asset_before_it_runs_again(mixed):
+    assert values(materializations(mixed.gold_alone)["gold/total"].metadata)["status"] == "unchanged"
+    assert values(materializations(mixed.gold_after_download)["gold/total"].metadata)["status"] == "updated"
+
+
+@pytest.fixture(scope="module")
+def rows_after_job(new_yard):
+    """The jobs run in turn, each with its short form, while the rule is relaxed."""
+    yard, rows = new_yard(), {}
+
     def launch(least, job, **form):
         defs = yard.definitions(
             silver(yard.bronze(strict=True), ma.expect_or_drop("big", f"n >= {least}"), schema="n INT")
         )
         assert defs.resolve_job_def(f"medallion_{job}").execute_in_process(form).success
-        return yard.rows("silver.clean", "n")
+        rows[job] = yard.rows("silver.clean", "n")
 
     yard.land("raw/a.csv", "n\n1\n2")
     yard.land("raw/b.csv", "n\n3")
-    assert launch(3, "refresh") == [3]
-    assert launch(2, "replay", table="silver.clean") == [2, 3]
-    assert launch(1, "full_refresh", tables=["silver.clean"]) == [1, 2, 3]
-    assert launch(1, "withdraw", table="bronze.raw", file="b.csv") == [1, 2]
-    assert launch(1, "maintain") == [1, 2]
+    launch(3, "refresh")
+    launch(2, "replay", table="silver.clean")
+    launch(1, "full_refresh", tables=["silver.clean"])
+    launch(1, "withdraw", table="bronze.raw", file="b.csv")
+    launch(1, "maintain")
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("job", "rows"),
+    [("refresh", [3]), ("replay", [2, 3]), ("full_refresh", [1, 2, 3]), ("withdraw", [1, 2]), ("maintain", [1, 2])],
+)
+def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
+    assert rows_after_job[job] == rows
 
 
 def test_a_long_load_is_kept_when_the_engine_does_not_start(yard, monkeypatch):

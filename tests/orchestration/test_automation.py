@@ -3,6 +3,7 @@ import http.server
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import dagster as dg
 import pyarrow as pa
@@ -46,35 +47,97 @@ def daemon():
         yield Daemon(instance)
 
 
-def test_everything_runs_by_default(yard):
-    defs = yard.definitions(silver(yard.bronze()), schedule="0 6 * * *", timezone="Europe/Oslo")
-    assert {each.default_status.value for each in [*defs.sensors, *defs.schedules]} == {"RUNNING"}
-    assert (defs.schedules[0].cron_schedule, defs.schedules[0].execution_timezone) == ("0 6 * * *", "Europe/Oslo")
+@pytest.fixture
+def scheduled(yard):
+    return yard.definitions(silver(yard.bronze()), schedule="0 6 * * *", timezone="Europe/Oslo")
 
 
-def test_sensors_launch_for_new_input_only_and_do_not_retry_in_a_loop(yard, daemon, no_engine):
-    def define(condition):
-        daemon.defs = yard.definitions(
-            silver(yard.bronze(), ma.expect_or_fail("rule", condition)), silver("ext.t", name="copy")
-        )
+def test_everything_runs_by_default(scheduled):
+    assert {each.default_status.value for each in [*scheduled.sensors, *scheduled.schedules]} == {"RUNNING"}
 
-    define("n > 0")
+
+def test_the_schedule_follows_the_pipelines_time_zone(scheduled):
+    assert scheduled.schedules[0].cron_schedule == "0 6 * * *"
+    assert scheduled.schedules[0].execution_timezone == "Europe/Oslo"
+
+
+def define(yard, daemon, condition="n > 0"):
+    daemon.defs = yard.definitions(
+        silver(yard.bronze(), ma.expect_or_fail("rule", condition)), silver("ext.t", name="copy")
+    )
+
+
+def test_sensors_launch_nothing_without_input(yard, daemon):
+    define(yard, daemon)
     assert daemon.launch("landing") == daemon.launch("sources") == []
-    yard.land("raw/a.csv", "n\n-1")
-    yard.land("raw/broken.csv", b"n\n\xff")
-    yard.land("raw/growing.csv", "n\n2").touch()
-    assert (daemon.launch("landing"), yard.rows("bronze.raw", "n")) == (["bronze.raw"], ["-1"])
-    (yard.folder / "landing/raw/growing.csv").unlink()
-    assert (daemon.launch("sources"), yard.exists("silver.clean")) == (["silver.clean"], False)
-    write_deltalake(yard.lake / "ext/t", pa.table({"n": [1]}))
-    assert (daemon.launch("landing"), daemon.launch("sources")) == ([], ["silver.copy"])
-    define("n != 0")
-    assert (daemon.launch("sources"), yard.rows("silver.clean", "n")) == (["silver.clean"], ["-1"])
-    assert daemon.launch("sources") == []
-    yard.sql("DROP TABLE silver.copy PURGE")
-    assert daemon.launch("sources") == ["silver.copy"]
+
+
+@pytest.fixture(scope="module")
+def sensed(new_yard):
+    """What the sensors launch as files land, a rule fails, a source appears, the rule is mended and a table dropped."""
+    yard = new_yard()
+    with dg.instance_for_test() as instance:
+        daemon = Daemon(instance)
+        seen = SimpleNamespace(yard=yard, daemon=daemon)
+        define(yard, daemon)
+        daemon.launch("landing")
+        daemon.launch("sources")
+
+        yard.land("raw/a.csv", "n\n-1")
+        yard.land("raw/broken.csv", b"n\n\xff")
+        yard.land("raw/growing.csv", "n\n2").touch()
+        seen.for_files = daemon.launch("landing")
+        seen.bronze_rows = yard.rows("bronze.raw", "n")
+        (yard.folder / "landing/raw/growing.csv").unlink()
+
+        seen.for_bronze_rows = daemon.launch("sources")
+        seen.silver_exists = yard.exists("silver.clean")
+
+        write_deltalake(yard.lake / "ext/t", pa.table({"n": [1]}))
+        seen.for_held_file = daemon.launch("landing")
+        seen.for_new_source = daemon.launch("sources")
+
+        define(yard, daemon, "n != 0")
+        seen.for_mended_rule = daemon.launch("sources")
+        seen.silver_rows = yard.rows("silver.clean", "n")
+        seen.after_mended_rule = daemon.launch("sources")
+
+        yard.sql("DROP TABLE silver.copy PURGE")
+        seen.for_dropped_table = daemon.launch("sources")
+        yield seen
+
+
+def test_the_landing_sensor_loads_the_files_that_have_settled(sensed):
+    assert sensed.for_files == ["bronze.raw"]
+    assert sensed.bronze_rows == ["-1"]
+
+
+def test_a_file_that_is_held_back_is_not_retried_in_a_loop(sensed):
+    assert sensed.for_held_file == []
+
+
+def test_new_rows_in_bronze_launch_its_reader(sensed):
+    assert sensed.for_bronze_rows == ["silver.clean"]
+
+
+def test_a_new_source_launches_its_reader_and_not_a_table_that_failed(sensed):
+    assert sensed.silver_exists is False
+    assert sensed.for_new_source == ["silver.copy"]
+
+
+def test_a_mended_rule_launches_its_table_once(sensed):
+    assert sensed.for_mended_rule == ["silver.clean"]
+    assert sensed.silver_rows == ["-1"]
+    assert sensed.after_mended_rule == []
+
+
+def test_a_dropped_table_is_built_again(sensed):
+    assert sensed.for_dropped_table == ["silver.copy"]
+
+
+def test_idle_sensors_launch_nothing_and_need_no_engine(sensed, no_engine):
     no_engine()
-    assert daemon.launch("landing") == daemon.launch("sources") == []
+    assert sensed.daemon.launch("landing") == sensed.daemon.launch("sources") == []
 
 
 def test_triggers_do_not_pile_up(yard, daemon):
@@ -88,28 +151,44 @@ def test_triggers_do_not_pile_up(yard, daemon):
     assert daemon.launch("landing") == ["bronze.raw"]
 
 
-def test_freshness_is_not_renewed_by_an_empty_run_or_a_full_refresh(yard, daemon):
-    told = []
+@pytest.fixture(scope="module")
+def aged(new_yard):
+    """A file gets too old by its arrival, not by its column. A full refresh, an empty run and sensor ticks follow."""
+    yard, told = new_yard(), []
     raw = yard.bronze()
     by_arrival = silver(raw, freshness=dt.timedelta(seconds=0.5))
     by_column = silver(raw, name="dated", schema="day DATE", freshness=dt.timedelta(days=3), freshness_column="day")
-    daemon.defs = yard.definitions(by_arrival, by_column, alerts=ma.Alerts(callback=told.append))
     yard.land("raw/a.csv", f"day\n{dt.date.today()}")
     yard.update(raw)
     time.sleep(0.5)
     yard.update(by_arrival, by_column)
     yard.update(raw, full_refresh=["bronze.raw"])
-    fresh = {
-        c.asset_key.path[1]: c.passed for c in daemon.run().get_asset_check_evaluations() if c.check_name == "fresh"
-    }
+    with dg.instance_for_test() as instance:
+        daemon = Daemon(instance)
+        daemon.defs = yard.definitions(by_arrival, by_column, alerts=ma.Alerts(callback=told.append))
+        checks = daemon.run().get_asset_check_evaluations()
+        events_per_tick = [len(daemon.tick("freshness").asset_events) for _ in range(2)]
+        daemon.tick("alerts")
+        daemon.tick("alerts")
+    return SimpleNamespace(checks=checks, events_per_tick=events_per_tick, told=told)
+
+
+def test_freshness_is_not_renewed_by_an_empty_run_or_a_full_refresh(aged):
+    fresh = {c.asset_key.path[1]: c.passed for c in aged.checks if c.check_name == "fresh"}
     assert fresh == {"clean": False, "dated": True}
-    assert [len(daemon.tick("freshness").asset_events) for _ in range(2)] == [1, 0]
-    daemon.tick("alerts")
-    daemon.tick("alerts")
-    assert [alert.body.splitlines()[0].partition(" (")[0] for alert in told] == ["silver.clean is stale"]
 
 
-def test_alerts_are_told_once_retried_and_hold_no_values_or_secrets(yard, daemon, capfd):
+def test_the_freshness_sensor_does_not_repeat_itself(aged):
+    assert aged.events_per_tick == [1, 0]
+
+
+def test_a_stale_table_is_told_once(aged):
+    assert [alert.body.splitlines()[0].partition(" (")[0] for alert in aged.told] == ["silver.clean is stale"]
+
+
+@pytest.fixture
+def hook():
+    """A webhook that fails its first request, and keeps the messages of the others."""
     received, answers = [], [500]
 
     class Hook(http.server.BaseHTTPRequestHandler):
@@ -124,34 +203,46 @@ def test_alerts_are_told_once_retried_and_hold_no_values_or_secrets(yard, daemon
 
     server = http.server.HTTPServer(("127.0.0.1", 0), Hook)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    alerts = ma.Alerts(f"json://127.0.0.1:{server.server_port}/s3cr3t")
+    yield SimpleNamespace(alerts=ma.Alerts(f"json://127.0.0.1:{server.server_port}/s3cr3t"), received=received)
+    server.shutdown()
+
+
+def run_and_tell(daemon):
+    run = daemon.run()
+    for _ in range(3):
+        daemon.tick("alerts")
+    return run
+
+
+@pytest.fixture
+def alerted_run(yard, daemon, hook):
+    """A run that quarantines a row and holds back a file."""
     rules = (
         ma.expect_or_drop("known", "t != 'private'"),
         ma.expect("quiet", "false"),
         ma.expect_or_fail("stop", "t != 'halt'"),
     )
-    daemon.defs = yard.definitions(silver(yard.bronze(), *rules), alerts=alerts)
-
-    def run_and_tell():
-        run = daemon.run()
-        for _ in range(3):
-            daemon.tick("alerts")
-        return run
-
+    daemon.defs = yard.definitions(silver(yard.bronze(), *rules), alerts=hook.alerts)
     yard.land("raw/a.csv", "t\nprivate\nfine")
     yard.land("raw/b.csv", b"t\n\xff")
-    run = run_and_tell()
-    run_and_tell()
-    (message,) = received
+    return run_and_tell(daemon)
+
+
+def test_an_alert_is_retried_and_told_once(daemon, hook, alerted_run):
+    run_and_tell(daemon)
+    (message,) = hook.received
     assert "silver.clean: quarantined by 'known' (1 of 2)" in message
     assert "b.csv is held back" in message
-    assert message.endswith(f"/runs/{run.run_id}")
+    assert message.endswith(f"/runs/{alerted_run.run_id}")
+
+
+def test_a_later_failure_is_told_once_without_values_or_secrets(capfd, yard, daemon, hook, alerted_run):
+    """capfd comes first, so that it also sees what the other fixtures print."""
     yard.land("raw/c.csv", "t,extra\nhalt,1")
-    run_and_tell()
-    run_and_tell()
-    server.shutdown()
-    assert len(received) == 2
-    assert "the update failed on 'stop' (1 of 1)" in received[1]
-    assert "new: extra" in received[1]
-    assert not any(word in text for word in ("private", "halt", "quiet") for text in received)
-    assert "s3cr3t" not in repr(alerts) + daemon.cursors["alerts"] + "".join(capfd.readouterr())
+    run_and_tell(daemon)
+    run_and_tell(daemon)
+    assert len(hook.received) == 2
+    assert "the update failed on 'stop' (1 of 1)" in hook.received[1]
+    assert "new: extra" in hook.received[1]
+    assert not any(word in text for word in ("private", "halt", "quiet") for text in hook.received)
+    assert "s3cr3t" not in repr(hook.alerts) + daemon.cursors["alerts"] + "".join(capfd.readouterr())
