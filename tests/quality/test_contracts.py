@@ -2,6 +2,7 @@ import datetime as dt
 import random
 import re
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Optional
 
 import pandera.pyspark as pa
@@ -14,7 +15,8 @@ from harness import failed, silver
 from medallion_quality.pandera_contract import compile_pandera
 
 
-def test_a_contract_gives_the_table_its_shape_and_its_rules(yard):
+@pytest.fixture(scope="module")
+def orders(new_yard):
     class Row(pa.DataFrameModel):
         """Orders."""
 
@@ -23,18 +25,29 @@ def test_a_contract_gives_the_table_its_shape_and_its_rules(yard):
         n: T.IntegerType = pa.Field(metadata=ma.column(on_violation="warn"))
         note: Optional[T.StringType]  # noqa: UP045
 
+    yard = new_yard()
     yard.land("raw/a.csv", "id,amount,n,secret\n1,1.50,x,s\n2,x,1,s\n3,,1,s\n4,-1,1,s\n")
-    outcome = yard.update(silver(yard.bronze(), schema=Row))["silver.clean"]
-    assert failed(outcome) == {"n_type": 1, "amount_type": 1, "amount_not_null": 1, "amount_greater_than": 1}
-    assert yard.rows("silver.clean") == [{"id": 1, "amount": Decimal("1.50"), "n": None, "note": None}]
-    assert yard.rows("silver.clean_quarantine", "id amount _broken_rules") == [
+    return SimpleNamespace(yard=yard, outcome=yard.update(silver(yard.bronze(), schema=Row))["silver.clean"])
+
+
+def test_a_contract_gives_the_table_its_rules(orders):
+    assert failed(orders.outcome) == {"n_type": 1, "amount_type": 1, "amount_not_null": 1, "amount_greater_than": 1}
+    assert orders.yard.rows("silver.clean_quarantine", "id amount _broken_rules") == [
         ("2", "x", ["amount_type"]),
         ("3", None, ["amount_not_null"]),
         ("4", "-1", ["amount_greater_than"]),
     ]
-    table = yard.delta("silver.clean")
-    assert [field.nullable for field in table.schema().fields] == [False, False, True, True]
-    assert (table.metadata().description, table.schema().fields[0].metadata) == ("Orders.", {"comment": "The order"})
+
+
+def test_a_contract_gives_the_table_its_shape(orders):
+    assert orders.yard.rows("silver.clean") == [{"id": 1, "amount": Decimal("1.50"), "n": None, "note": None}]
+    assert [field.nullable for field in orders.yard.delta("silver.clean").schema().fields] == [False, False, True, True]
+
+
+def test_a_contract_gives_the_table_its_descriptions(orders):
+    table = orders.yard.delta("silver.clean")
+    assert table.metadata().description == "Orders."
+    assert table.schema().fields[0].metadata == {"comment": "The order"}
 
 
 def test_a_gold_contract_fails_the_update(yard):

@@ -52,9 +52,9 @@ def test_both_types_equal_a_plain_model_in_any_order_and_batching(tmp_path, seed
         )
         for outcome in list(yard.update(*tables).values())[1:]:
             assert outcome.rows_read == end - start == outcome.rows_written + outcome.rows_superseded
-    assert (yard.rows("silver.one", "id v note"), yard.rows("silver.two", "id v note __START_AT __END_AT")) == model(
-        changes
-    )
+    latest, history = model(changes)
+    assert yard.rows("silver.one", "id v note") == latest
+    assert yard.rows("silver.two", "id v note __START_AT __END_AT") == history
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

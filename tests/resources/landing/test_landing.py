@@ -1,5 +1,6 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,19 +38,40 @@ def test_colliding_headers_lose_nothing_and_keep_their_columns(yard, monkeypatch
     ]
 
 
-def test_each_file_is_loaded_once_whatever_its_time_or_place(yard, tmp_path_factory):
+@pytest.fixture(scope="module")
+def shuffled(new_yard):
+    """After a first load, a file comes with an old time. The first is touched, and then archived and succeeded."""
+    yard = new_yard()
     first = yard.land("raw/b.csv", "id\n1")
     update(yard)
     os.utime(yard.land("raw/a.csv", "id\n2"), (1e9, 1e9))
-    assert update(yard).rows_written == 1
-    before = yard.versions()
+    seen = SimpleNamespace(yard=yard, old_time=update(yard))
+    seen.versions_before_touch = yard.versions()
     first.touch()
-    assert (update(yard).status, yard.versions()) == ("unchanged", before)
+    seen.touched = update(yard)
+    seen.versions_after_touch = yard.versions()
     (first.parent / "archive").mkdir()
     first.rename(first.parent / "archive" / "b.csv")
     yard.land("raw/b.csv", "id\n3")
-    assert failed(update(yard)) == {}
-    clone = Yard(shutil.copytree(yard.folder, tmp_path_factory.mktemp("clone") / "new", copy_function=shutil.copy))
+    seen.archived = update(yard)
+    return seen
+
+
+def test_a_new_file_with_an_old_time_is_loaded(shuffled):
+    assert shuffled.old_time.rows_written == 1
+
+
+def test_a_touched_file_commits_nothing(shuffled):
+    assert shuffled.touched.status == "unchanged"
+    assert shuffled.versions_after_touch == shuffled.versions_before_touch
+
+
+def test_a_new_file_may_take_the_name_of_an_archived_one(shuffled):
+    assert failed(shuffled.archived) == {}
+
+
+def test_a_copy_of_the_project_loads_no_file_again(shuffled, tmp_path):
+    clone = Yard(shutil.copytree(shuffled.yard.folder, tmp_path / "new", copy_function=shutil.copy))
     assert update(clone).status == "unchanged"
     assert clone.rows("bronze.raw", "id") == ["1", "2", "3"]
 
@@ -77,8 +99,11 @@ def test_a_loaded_file_that_changes(yard, on_change, content, rows, held):
         assert yard.rows("bronze.raw", "id") == rows
 
 
-def test_hidden_temporary_and_empty_files_are_passed_over(yard):
+def test_a_source_without_files_says_so(yard):
     assert update(yard).message.startswith("no files yet")
+
+
+def test_hidden_temporary_and_empty_files_are_passed_over(yard):
     for name in (".x", "_SUCCESS", "a.tmp", "a.csv.part", "~$x.xlsx", ".git/a.csv", "_temporary/a.csv"):
         yard.land(f"raw/{name}", "id\n0")
     yard.land("raw/empty.csv", "")
