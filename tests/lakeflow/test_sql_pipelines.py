@@ -1,4 +1,5 @@
 import datetime as dt
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,10 @@ def existing(yard, name, /, **columns):
     write_deltalake(yard.lake / name.replace(".", "/"), pa.table(columns), mode="append")
 
 
-def test_columns_constraints_and_clauses(yard):
+@pytest.fixture(scope="module")
+def orders(new_yard):
+    """A table with every clause. Its first update succeeds, and its second meets a NULL key."""
+    yard = new_yard()
     existing(yard, "src.orders", id=[1, 1, 2], n=["5", "6", "-1"], day=["a/b c", None, "x"])
     tables = yard.sql_tables(
         """
@@ -31,22 +35,38 @@ def test_columns_constraints_and_clauses(yard):
         """,
         parameters={"least": 0, "who": "O'Neil"},
     )
-    assert failed(yard.update(*tables)["sales.orders"]) == {"n is positive": 1, "small": 1, "primary_key": 1}
-    assert yard.rows("sales.orders", "id day") == [(1, "a/b c"), (1, None)]
-    assert yard.rows("gold.total", "n") == [11]
-    table = yard.delta("sales.orders")
-    assert (table.metadata().description, table.metadata().partition_columns) == ("By O'Neil", ["day"])
-    assert table.metadata().configuration["quality"] == "silver"
-    assert (table.schema().fields[0].nullable, table.schema().fields[0].metadata) == (
-        False,
-        {"comment": 'The order; "å"'},
-    )
-
+    first = yard.update(*tables)["sales.orders"]
     existing(yard, "src.orders", id=pa.array([None, None], pa.int64()), n=["-1", "1"], day=["x", "x"])
-    assert "id NOT NULL: 1 of 1 rows" in yard.failure(*tables).message
+    return SimpleNamespace(yard=yard, first=first, second=yard.failure(*tables))
 
 
-def test_ctes_joins_unions_and_flows(yard):
+def test_constraints_become_rules(orders):
+    assert failed(orders.first) == {"n is positive": 1, "small": 1, "primary_key": 1}
+    assert orders.yard.rows("sales.orders", "id day") == [(1, "a/b c"), (1, None)]
+
+
+def test_a_table_is_found_in_any_case_and_with_a_catalog(orders):
+    assert orders.yard.rows("gold.total", "n") == [11]
+
+
+def test_a_tables_clauses_are_stored(orders):
+    metadata = orders.yard.delta("sales.orders").metadata()
+    assert metadata.description == "By O'Neil"
+    assert metadata.partition_columns == ["day"]
+    assert metadata.configuration["quality"] == "silver"
+
+
+def test_a_columns_clauses_are_stored(orders):
+    column = orders.yard.delta("sales.orders").schema().fields[0]
+    assert column.nullable is False
+    assert column.metadata == {"comment": 'The order; "å"'}
+
+
+def test_not_null_fails_the_update_for_rows_that_were_not_dropped(orders):
+    assert "id NOT NULL: 1 of 1 rows" in orders.second.message
+
+
+def test_ctes_joins_unions_and_flows_fill_one_table_incrementally(yard):
     existing(yard, "default.a", id=["a1", "a2", "a3"], n=["1", "x", "1"], site=["s", "s", "gone"])
     existing(yard, "default.b", key=["b1", "b2"], m=["2", "y"])
     existing(yard, "default.c", n=[3], id=["c1"])
@@ -96,7 +116,8 @@ def test_a_views_expectations_belong_to_each_reader(yard):
     )
     outcomes = yard.update(*tables)
     assert failed(outcomes["mine.kept"]) == {"good_typed": 1, "typed": 1, "n_try_cast": 1}
-    assert (yard.rows("mine.kept", "m"), yard.rows("mine.total", "n")) == ([20], [3])
+    assert yard.rows("mine.kept", "m") == [20]
+    assert yard.rows("mine.total", "n") == [3]
     assert yard.rows("mine.kept_quarantine_auto", "id n _broken_rules") == [
         ("a", "1", ["typed"]),
         ("b", "x", ["good_typed"]),
@@ -210,16 +231,26 @@ def test_change_flows(yard, statement, columns, rows):
     assert list(yard.rows("default.t")[0]) == columns.split()
 
 
-def test_sql_and_python_read_each_other(yard):
+@pytest.fixture(scope="module")
+def mixed(new_yard):
+    """A SQL table with a CAST between two Python tables. Its second file does not fit the CAST."""
+    yard = new_yard()
     yard.land("raw/a.csv", "n\n1")
     tables = yard.sql_tables("CREATE STREAMING TABLE silver.typed AS SELECT CAST(n AS INT) AS n FROM STREAM bronze.raw")
     pipeline = yard.bronze(), tables, silver("silver.typed")
     yard.update(*pipeline)
-    assert yard.rows("silver.clean") == [{"n": 1}]
+    rows = yard.rows("silver.clean")
     yard.land("raw/b.csv", "n\nfifty")
-    message = yard.failure(*pipeline).message
-    assert "'fifty'" in message
-    assert "try_cast" in message
+    return SimpleNamespace(rows=rows, failure=yard.failure(*pipeline))
+
+
+def test_sql_and_python_read_each_other(mixed):
+    assert mixed.rows == [{"n": 1}]
+
+
+def test_a_failed_cast_names_the_value_and_the_remedy(mixed):
+    assert "'fifty'" in mixed.failure.message
+    assert "try_cast" in mixed.failure.message
 
 
 def test_a_stream_may_not_be_aggregated(yard):
@@ -272,7 +303,9 @@ def test_what_is_not_supported_is_refused_with_file_and_line(yard, no_engine, sq
         yard.sql_tables(f"CREATE LIVE TABLE fine AS SELECT 1; -- ${{unused}}\n\n{sql}")
 
 
-def test_flows_of_different_types_are_widened_and_tutorial_idioms_run(yard):
+@pytest.fixture(scope="module")
+def tutorial(new_yard):
+    yard = new_yard()
     yard.land("x/a.csv", "First Name,amt,d\nAnn,10,2024-01-01")
     yard.land("y/a.csv", "First Name,amt,d\nAnn,19.99,2024-01-02 10:30:00")
     tables = yard.sql_tables(
@@ -284,8 +317,20 @@ def test_flows_of_different_types_are_widened_and_tutorial_idioms_run(yard):
         """
     )
     yard.update(*tables)
-    assert [(amt, d.hour, f) for amt, d, f in yard.rows("default.t", "amt d f")] == [
+    return yard
+
+
+def test_flows_of_different_types_are_widened(tutorial):
+    assert [(amt, d.hour, f) for amt, d, f in tutorial.rows("default.t", "amt d f")] == [
         (10, 0, "landing/x/a.csv"),
         (19.99, 10, None),
     ]
-    assert yard.sql("SELECT `First Name`, amt FROM latest") == [{"first_name": "Ann", "amt": 19.99}]
+
+
+def test_a_key_may_be_spelled_as_in_the_files_header(tutorial):
+    assert tutorial.sql("SELECT `First Name`, amt FROM latest") == [{"first_name": "Ann", "amt": 19.99}]
+
+
+def test_a_table_property_forbids_a_full_refresh(yard):
+    sql = "CREATE STREAMING TABLE t TBLPROPERTIES (pipelines.reset.allowed = false) AS SELECT * FROM STREAM a"
+    assert not yard.sql_tables(sql)[0].allow_full_refresh
