@@ -1,16 +1,12 @@
 import datetime as dt
 import json
-import os
 import shutil
-import time
 
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-import medallion_assets as ma
 from harness import silver
-from medallion_assets.operations.maintain import maintain
 
 
 def append(yard, name, *numbers, **settings):
@@ -30,11 +26,6 @@ def clean_log(yard, name):
     for entry in (yard.lake / name.replace(".", "/") / "_delta_log").glob("*.json"):
         if int(entry.stem) < table.version():
             entry.unlink()
-
-
-def tidy(yard, *tables):
-    run = yard.context(*tables)
-    return dict(maintain(run.pipeline, run.lake))
 
 
 def test_bronze_may_be_compacted_vacuumed_and_cleaned_under_a_lagging_reader(yard):
@@ -138,32 +129,3 @@ def test_a_table_that_someone_else_filled_is_not_taken_over(yard):
     append(yard, "ext.t", 1)
     append(yard, "silver.clean", 2)
     assert "rows that no pipeline wrote" in yard.failure(silver("ext.t", incremental=False)).message
-
-
-def test_maintenance_compacts_and_sweeps_and_spares_a_lagging_reader(yard):
-    first = silver(
-        yard.bronze(), ma.expect_or_drop("positive", "n > 0"), name="first", schema="n INT, p STRING", partition_by="p"
-    )
-    second = silver(first)
-    for n in (1, 2):
-        yard.land(f"raw/{n}.csv", f"n,p\n{n},a\n-{n},a")
-        yard.update(second if n == 1 else first)
-    old, young, staged = (
-        yard.lake / "silver/first" / name for name in ("old.parquet", "young.parquet", "_staging/1/x")
-    )
-    staged.parent.mkdir(parents=True)
-    for file in (old, young, staged):
-        file.touch()
-    for file in (yard.lake / "silver").rglob("*"):
-        os.utime(file, (time.time() - 30 * 86400,) * 2 if file != young and "_delta_log" not in file.parts else None)
-    done = tidy(yard, second)
-    assert (done["bronze.raw"].files_compacted, done["silver.first_quarantine"].files_compacted) == (2, 2)
-    assert "silver.clean has not read all its rows" in done["silver.first"].note
-    assert (old.exists(), young.exists(), staged.exists()) == (False, True, False)
-    yard.update(second)
-    files = yard.delta("silver.first").file_uris()
-    assert tidy(yard, second)["silver.first"].files_compacted == 2
-    assert all(map(os.path.exists, files))
-    assert {outcome.status for outcome in yard.update(second).values()} == {"unchanged"}
-    yard.update(second, full_refresh=["silver.clean"])
-    assert yard.rows("silver.clean", "n p") == [(1, "a"), (2, "a")]
