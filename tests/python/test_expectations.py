@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from pyspark.sql import functions as F
 
@@ -5,7 +7,7 @@ import medallion_assets as ma
 from harness import failed, result, silver
 
 
-def test_warn_and_drop(yard):
+def test_rows_that_break_a_drop_rule_are_quarantined_with_all_their_broken_rules(yard):
     yard.land("raw/a.csv", "id,n,a\nx,1,\ny,-1,\nz,,1\nw,5,\nw,-9,0\nw,-9,0\n")
     rules = ma.expect_all_or_drop({"n ikke negativ å": "n >= 0", "a": "a IS NULL OR a > 0"})
     small = ma.expect(
@@ -41,7 +43,11 @@ def test_many_rules_are_each_counted(yard):
     assert yard.rows("silver.clean", "n") == [0]
 
 
-def test_a_failed_rule_changes_nothing_and_the_rows_are_read_again(yard):
+@pytest.fixture(scope="module")
+def stopped(new_yard):
+    """A second file fails the update. Then the rule is made to drop, and the table is updated again."""
+    yard = new_yard()
+
     def readings(rule):
         transform = lambda raw: raw.select(F.col("id").alias("sensor_id"), F.col("t").cast("int").alias("t"))  # noqa: E731
         return silver(yard.bronze(), rule, ma.expect_or_drop("named", "sensor_id != 'x'"), transform=transform)
@@ -49,10 +55,17 @@ def test_a_failed_rule_changes_nothing_and_the_rows_are_read_again(yard):
     strict = readings(ma.expect_or_fail("in_range", "t BETWEEN -50 AND 60"))
     yard.land("raw/a.csv", "id,t\nT-1,5")
     yard.update(strict)
-    before = yard.versions()
+    seen = SimpleNamespace(yard=yard, versions_before=yard.versions())
     yard.land("raw/b.csv", "id,t\nT-17,-500\nx,1\nT-2,6")
-    outcome = yard.failure(strict)
-    lines = outcome.message.replace(str(yard.folder), "").splitlines()
+    seen.outcome = yard.failure(strict)
+    seen.versions_after = yard.versions()
+    seen.history = yard.rows("medallion.rule_results", "status rule_name passed failed")
+    yard.update(readings(ma.expect_or_drop("in_range", "t BETWEEN -50 AND 60")))
+    return seen
+
+
+def test_a_failed_rule_shows_its_line_the_first_row_and_the_remedy(stopped):
+    lines = stopped.outcome.message.replace(str(stopped.yard.folder), "").splitlines()
     assert lines[0].startswith("silver.clean failed the expectation 'in_range' (test_expectations.py:")
     assert lines[1:] == [
         "  1 of 3 rows broke it. The first, from /landing/raw/b.csv:",
@@ -60,11 +73,23 @@ def test_a_failed_rule_changes_nothing_and_the_rows_are_read_again(yard):
         '    output  {"sensor_id": "T-17", "t": -500}',
         "  Nothing was written. Correct the rule, or make it expect_or_drop to quarantine such rows, and run again.",
     ]
-    assert failed(outcome) == {"in_range": 1, "named": 1}
-    assert all(yard.versions()[name] == before[name] for name in ("silver/clean", "silver/clean_quarantine"))
-    assert ("failed", "in_range", 2, 1) in yard.rows("medallion.rule_results", "status rule_name passed failed")
-    yard.update(readings(ma.expect_or_drop("in_range", "t BETWEEN -50 AND 60")))
-    assert yard.rows("silver.clean", "sensor_id") == ["T-1", "T-2"]
+
+
+def test_a_failed_update_counts_all_its_rules(stopped):
+    assert failed(stopped.outcome) == {"in_range": 1, "named": 1}
+
+
+@pytest.mark.parametrize("name", ["silver/clean", "silver/clean_quarantine"])
+def test_a_failed_rule_changes_nothing(stopped, name):
+    assert stopped.versions_after[name] == stopped.versions_before[name]
+
+
+def test_a_failed_rule_enters_the_history(stopped):
+    assert ("failed", "in_range", 2, 1) in stopped.history
+
+
+def test_the_rows_of_a_failed_update_are_read_again(stopped):
+    assert stopped.yard.rows("silver.clean", "sensor_id") == ["T-1", "T-2"]
 
 
 @pytest.mark.parametrize(
@@ -88,38 +113,42 @@ def test_a_condition_that_is_no_row_rule_is_refused(yard, spark, condition, mess
     assert outcome.wrong_definition
 
 
-def test_duplicates_and_subqueries_are_refused_at_load(yard):
+def test_two_rules_of_one_name_are_refused_at_load(yard):
     with pytest.raises(ma.DefinitionError, match="two rules named 'a'"):
         yard.definitions(silver(yard.bronze(), ma.expect("a", "true"), ma.expect_or_drop("a", "false")))
+
+
+def test_a_subquery_is_refused_at_load():
     with pytest.raises(ma.DefinitionError, match="subquery"):
         ma.expect("a", "id IN ( SELECT id FROM other)")
+
+
+def test_a_string_that_looks_like_a_subquery_is_accepted():
     assert ma.expect("a", "note != '(select one)'")
 
 
-def test_tolerance(yard):
+@pytest.fixture(scope="module")
+def one_in_twenty(new_yard):
+    """Each test adds a table of its own to this yard."""
+    yard = new_yard()
     yard.land("raw/a.csv", "n\n" + "1\n" * 19 + "-1\n")
-    raw = yard.bronze()
-    for name, rule, settings in [
+    return yard
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "settings"),
+    [
         ("by_rule", ma.expect_or_drop("positive", "n > 0", tolerance="4%"), {}),
         ("by_warning", ma.expect("positive", "n > 0", tolerance=0), {}),
         ("by_table", ma.expect_or_drop("positive", "n > 0"), {"tolerance": 0.04}),
-    ]:
-        assert (
-            "more than its tolerance" in yard.failure(silver(raw, rule, name=name, schema="n INT", **settings)).message
-        )
-    within = silver(raw, ma.expect_or_drop("positive", "n > 0", tolerance="5%"), schema="n INT", tolerance=1)
-    assert failed(yard.update(within)["silver.clean"]) == {"positive": 1}
+    ],
+)
+def test_failures_beyond_a_tolerance_fail_the_update(one_in_twenty, name, rule, settings):
+    table = silver(one_in_twenty.bronze(), rule, name=name, schema="n INT", **settings)
+    assert "more than its tolerance" in one_in_twenty.failure(table).message
 
 
-def test_try_table_and_calling_the_function(spark, yard):
-    @ma.silver(inputs=[yard.bronze()], schema="toads INT")
-    @ma.expect_or_drop("positive", "toads > 0")
-    def counts(raw):
-        return raw.select("toads")
-
-    trial = ma.try_table(counts, [{"Toads": 3}, {"Toads": "-1"}])
-    assert trial.kept == [{"toads": 3}]
-    assert [(row["toads"], row["_broken_rules"]) for row in trial.quarantined] == [("-1", ["positive"])]
-    assert (trial.rules["positive"].failed, trial.error) == (1, None)
-    assert counts(spark.range(1).selectExpr("id AS toads", "id")).columns == ["toads"]
-    assert not yard.lake.exists()
+def test_failures_within_the_tolerance_are_only_counted(one_in_twenty):
+    rule = ma.expect_or_drop("positive", "n > 0", tolerance="5%")
+    within = silver(one_in_twenty.bronze(), rule, schema="n INT", tolerance=1)
+    assert failed(one_in_twenty.update(within)["silver.clean"]) == {"positive": 1}

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
@@ -8,63 +10,29 @@ from harness import failed, result, silver, spark_only
 POSITIVE = ma.expect_or_drop("positive", "v > 0")
 
 
-def test_quarantine_holds_the_source_row_through_row_wise_steps(yard):
-    def transform(raw):
-        assert raw.columns == ["id", "n", "source_file_path", "source_file_modified_at", "ingested_at"]
-        rows = raw.alias("r").filter(raw["id"] != "skip").select("r.*").dropna(how="all").select(raw.id, raw["n"])
-        return rows.toDF("key", "m").withColumnRenamed("m", "k").na.fill("0").selectExpr("key", "int(k) * 2 AS v")
+@pytest.fixture(scope="module")
+def joined(new_yard):
+    """The yard, and the outcomes of a join before and after its second input has a file."""
 
-    yard.land("raw/a.csv", "id,n\na,1\nb, -1\nskip,-1")
-    yard.update(silver(yard.bronze(), POSITIVE, transform=transform))
-    assert yard.rows("silver.clean") == [{"key": "a", "v": 2}]
-    assert yard.rows("silver.clean_quarantine", "id n") == [("b", " -1")]
-
-
-def test_a_nested_star_does_not_see_the_trace(yard):
-    yard.land("raw/a.csv", "id\na")
-    yard.update(
-        silver(yard.bronze(), transform=lambda raw: raw.select("id").select(F.to_json(F.struct("*")).alias("j")))
-    )
-    assert yard.rows("silver.clean", "j") == ['{"id":"a"}']
-
-
-def exploding(raw):
-    return raw.select("id", F.explode(F.split("n", ";")).alias("v"))
-
-
-def in_python(raw):
-    return exploding(raw).mapInArrow(lambda batches: batches, "id string, v string")
-
-
-@pytest.mark.parametrize("transform", [exploding, in_python])
-def test_quarantine_holds_the_output_where_rows_cannot_be_traced(yard, transform):
-    yard.land("raw/a.csv", "id,n\na,1;-2;x")
-    yard.update(silver(yard.bronze(), POSITIVE, transform=transform, schema="id STRING, v INT"))
-    assert yard.rows("silver.clean", "v") == [1]
-    assert yard.rows("silver.clean_quarantine", "id v") == [("a", "-2"), ("a", "x")]
-
-
-def test_a_join_holds_source_rows_unless_it_multiplied_them(yard):
-    yard.land("raw/a.csv", "id\nnone\ntwo\none")
-    yard.land("rates/a.csv", "id,rate\none,1\ntwo,1\ntwo,-1")
-    transform = lambda raw, rates: raw.join(rates, "id", "left").selectExpr("id AS key", "int(rate) AS v")  # noqa: E731
-    yard.update(silver(yard.bronze(), POSITIVE, transform=transform, others=[yard.bronze("rates")]))
-    assert yard.rows("silver.clean", "key v") == [("one", 1), ("two", 1)]
-    assert yard.rows("silver.clean_quarantine", "id key v") == [("none", None, None), (None, "two", -1)]
-
-
-def test_a_table_waits_for_its_inputs_and_counts_unmatched_rows(yard):
     def transform(raw, sites):
         return raw.filter("id != '0'").join(sites.select("site"), "site").select("id")
 
+    yard = new_yard()
     table = silver(yard.bronze(), transform=transform, others=[yard.bronze("sites")])
     yard.land("raw/a.csv", "id,site\n0,x\n1,a\n2,x")
-    assert yard.update(table)["silver.clean"].status == "skipped"
+    before = yard.update(table)["silver.clean"]
     yard.land("sites/a.csv", "site\na")
-    outcome = yard.update(table)["silver.clean"]
-    assert yard.rows("silver.clean", "id") == ["1"]
-    assert failed(outcome) == {"join_matched": 1}
-    assert "left join with a drop rule" in result(outcome, "join_matched").note
+    return SimpleNamespace(yard=yard, before=before, after=yard.update(table)["silver.clean"])
+
+
+def test_a_table_waits_for_all_its_inputs(joined):
+    assert joined.before.status == "skipped"
+    assert joined.yard.rows("silver.clean", "id") == ["1"]
+
+
+def test_rows_that_an_inner_join_loses_are_counted(joined):
+    assert failed(joined.after) == {"join_matched": 1}
+    assert "left join with a drop rule" in result(joined.after, "join_matched").note
 
 
 @pytest.mark.parametrize(
@@ -98,32 +66,22 @@ def test_a_whole_input_may_be_aggregated(yard):
     assert yard.rows("silver.clean", "id count") == [("1", 2)]
 
 
-def test_wrong_streams_are_refused_at_load(yard):
-    raw = yard.bronze()
-    both = lambda new, whole: new  # noqa: E731
-    for table in [
-        silver(silver(raw, name="first", incremental=False)),
-        silver(silver(raw, name="first", keys="id", sequence_by="n")),
-        silver(raw, others=[raw], transform=both),
-        silver(raw, others=["silver.clean"], transform=both),
-    ]:
-        with pytest.raises(ma.DefinitionError, match="incremental=False"):
-            yard.definitions(table)
-
-
 def test_an_error_in_the_function_names_its_line(yard):
     yard.land("raw/a.csv", "id\nx")
-    assert "(test_transforms.py:" in (
-        message := yard.failure(silver(yard.bronze(), transform=lambda raw: {}["key"])).message
-    )
+    message = yard.failure(silver(yard.bronze(), transform=lambda raw: {}["key"])).message
+    assert "(test_transforms.py:" in message
     assert message.endswith("KeyError: 'key'")
+
+
+def test_a_failed_cast_is_a_short_message_with_the_value_and_the_remedy(yard):
+    yard.land("raw/a.csv", "id\nx")
     message = yard.failure(silver(yard.bronze(), transform=lambda raw: raw.select(F.col("id").cast("int")))).message
     assert "'x'" in message
     assert "try_cast" in message
     assert len(message) < 500
 
 
-def test_views_and_several_flows(yard):
+def test_several_flows_fill_one_table_and_one_quarantine(yard):
     @ma.view(inputs=[yard.bronze("north")], schema="id STRING, v INT")
     @POSITIVE
     def checked(raw):
@@ -159,32 +117,17 @@ def test_a_whole_views_rejects_are_quarantined_once(yard):
     assert yard.rows("silver.clean_quarantine", "id n") == [("b", "-1")]
 
 
-def test_a_star_in_a_regular_expression_keeps_the_trace(yard):
-    def transform(raw):
-        return raw.select(F.regexp_extract("email", "@(.*)", 1).alias("host")).selectExpr(
-            "regexp_count(host, '(.*,)') v"
-        )
-
-    yard.land("raw/a.csv", "email\nnobody")
-    yard.update(silver(yard.bronze(), POSITIVE, transform=transform))
-    assert yard.rows("silver.clean_quarantine", "email") == ["nobody"]
-
-
-def test_positions_do_not_count_the_trace(yard):
-    def transform(raw):
-        return raw.select("id").withColumn("n", -F.col("id").cast("int")).orderBy(2).limit(1)
-
-    yard.land("raw/a.csv", "id\n1\n5\n3")
-    yard.update(silver(yard.bronze(), transform=transform, incremental=False))
-    assert yard.rows("silver.clean", "n") == [-5]
-
-
 @spark_only
-def test_a_frames_own_star_and_file_name(yard):
+def test_a_frames_own_star_can_be_selected(yard):
     yard.land("raw/a.csv", "id\n1\n1")
     transform = lambda raw: raw.dropDuplicates(["id"]).select(raw["*"])  # noqa: E731
     yard.update(silver(yard.bronze(), transform=transform, incremental=False))
     assert yard.rows("silver.clean", "id") == ["1"]
+
+
+@spark_only
+def test_input_file_name_is_refused_in_favour_of_bronzes_column(yard):
+    yard.land("raw/a.csv", "id\n1\n1")
     named = silver(yard.bronze(), transform=lambda raw: raw.select(F.input_file_name()), name="named")
     assert "Use bronze's column source_file_path" in yard.failure(named).message
 
@@ -193,4 +136,5 @@ def test_rules_see_an_empty_partition_value_as_the_null_that_is_stored(yard):
     yard.land("raw/a.csv", "id\n1")
     transform, rule = lambda raw: raw.withColumn("p", F.lit("")), ma.expect("placed", "p IS NOT NULL")
     outcome = yard.update(silver(yard.bronze(), rule, transform=transform, partition_by="p"))["silver.clean"]
-    assert (failed(outcome), yard.rows("silver.clean", "p")) == ({"placed": 1}, [None])
+    assert failed(outcome) == {"placed": 1}
+    assert yard.rows("silver.clean", "p") == [None]

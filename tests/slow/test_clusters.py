@@ -16,10 +16,17 @@ BIN = Path(pyspark.__file__).parent / "bin"
 LOCAL = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(BIN.parent), "PYSPARK_PYTHON": sys.executable}
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 BEHAVIOUR = [
-    "tests/cli/test_cli.py::test_the_toad_examples",
-    "tests/refresh/test_recovery.py::test_replay_keeps_keys_unique_and_latest",
+    "tests/cli/test_toad_examples.py",
+    "tests/quarantine/test_replay.py::test_replay_keeps_keys_unique_and_latest",
+    "tests/lineage/test_source_rows.py::test_a_join_holds_source_rows_unless_it_multiplied_them",
 ]
-BEHAVIOUR += ["tests/python/test_transforms.py::test_a_join_holds_source_rows_unless_it_multiplied_them"]
+MORE_BEHAVIOUR = [
+    "tests/lineage/test_source_rows.py",
+    "tests/model/test_graph.py",
+    "tests/operations/test_trial.py",
+    "tests/python/test_expectations.py",
+    "tests/python/test_transforms.py",
+]
 PIPELINE = """
     import atexit, os, time
     from pathlib import Path
@@ -135,6 +142,4 @@ def test_the_same_tests_on_spark_connect(tmp_path):
     ]
     with started(server, LOCAL, cwd=tmp_path, **QUIET):
         until(lambda: listening(port))
-        run_tests(
-            f"sc://127.0.0.1:{port}", *BEHAVIOUR, "tests/python/test_transforms.py", "tests/python/test_expectations.py"
-        )
+        run_tests(f"sc://127.0.0.1:{port}", *BEHAVIOUR, *MORE_BEHAVIOUR)
