@@ -98,15 +98,16 @@ class Engine:
 
     def _address(self, location: Location) -> str:
         if self.is_sail:
-            return "file://" + quote(location.address) if location.local else "s3://" + quote(location.path)
-        return "file://" + location.address if location.local else "s3a://" + location.path
+            return location.scheme.on_sail + quote(location.path)
+        return location.scheme.on_spark + location.path
 
     def _start(self) -> SparkSession:
         if self.is_sail:
             return SparkSession.builder.remote(_sail_address()).getOrCreate()
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
-        return jvm.start(self._name if self.distributed else None, self._settings, str(self))
+        master = self._settings.get("spark.master", self._name)
+        return jvm.start(master if self.distributed else None, self._settings, str(self))
 
 
 def _with_agreeing_types(files: Sequence[Location]) -> list[list[Location]]:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +11,27 @@ from pyarrow import fs
 
 from medallion_resources.errors import WrongSetting
 
-S3 = "s3://"
+
+@dataclass(frozen=True)
+class Scheme:
+    """One kind of storage: what users may call it, what each engine does, and how Arrow reaches it."""
+
+    spellings: tuple[str, ...]
+    on_spark: str
+    on_sail: str
+    filesystem: Callable[[], Any]
+
+
+def _s3_from_environment() -> Any:
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    return _s3(os.environ.get("AWS_ENDPOINT_URL"), region)
+
+
+# By what a location's address starts with. A local path starts with nothing.
+SCHEMES = {
+    "": Scheme(("file",), on_spark="file://", on_sail="file://", filesystem=fs.LocalFileSystem),
+    "s3://": Scheme(("s3", "s3a"), on_spark="s3a://", on_sail="s3://", filesystem=_s3_from_environment),
+}
 
 
 @dataclass(frozen=True)
@@ -22,14 +43,17 @@ class Location:
     @classmethod
     def parse(cls, text: str, base: str = ".") -> Self:
         """Resolve what a user typed. A relative path starts at `base`."""
-        scheme, separator, rest = text.partition("://")
-        if not separator or scheme == "file":
+        typed, separator, rest = text.partition("://")
+        prefix = next((prefix for prefix, scheme in SCHEMES.items() if typed in scheme.spellings), None)
+        if not separator or prefix == "":
             return cls(os.path.abspath(os.path.join(base, os.path.expanduser(rest if separator else text))))
-        if scheme not in ("s3", "s3a"):
-            raise WrongSetting(f"{scheme}:// storage is not supported. Use a local path or s3://.")
-        if "@" in rest.partition("/")[0] or (":" in rest.partition("/")[0] and "@" in rest):
+        if prefix is None:
+            others = " or ".join(filter(None, SCHEMES))
+            raise WrongSetting(f"{typed}:// storage is not supported. Use a local path or {others}.")
+        bucket = rest.partition("/")[0]
+        if "@" in bucket or (":" in bucket and "@" in rest):
             raise WrongSetting("An S3 address must not hold credentials. Set AWS_ACCESS_KEY_ID and its secret instead.")
-        return cls(S3 + rest.rstrip("/"))
+        return cls(prefix + rest.rstrip("/"))
 
     def __str__(self) -> str:
         return self.address
@@ -39,7 +63,7 @@ class Location:
 
     @property
     def local(self) -> bool:
-        return not self.address.startswith(S3)
+        return self.address.startswith("/")
 
     @property
     def name(self) -> str:
@@ -52,14 +76,15 @@ class Location:
     @property
     def path(self) -> str:
         """The address as Arrow's file system spells it."""
-        return self.address.removeprefix(S3)
+        return self.address if self.local else self.address.partition("://")[2]
 
     @property
     def filesystem(self) -> Any:
-        if self.local:
-            return fs.LocalFileSystem()
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-        return _s3(os.environ.get("AWS_ENDPOINT_URL"), region)
+        return self.scheme.filesystem()
+
+    @property
+    def scheme(self) -> Scheme:
+        return SCHEMES[self.address.removesuffix(self.path)]
 
     def info(self) -> Any:
         return self.filesystem.get_file_info(self.path)
