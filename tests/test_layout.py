@@ -1,18 +1,80 @@
-import re
+"""Which parts of the source may import which."""
+
+import ast
+import graphlib
 
 import pytest
 
 from harness import ROOT
 
+SOURCE_ROOTS = {
+    "medallion_assets": ROOT,
+    "medallion_quality": ROOT / "quality",
+    "medallion_resources": ROOT / "resources",
+}
+# From the bottom up. A module may import from its own layer and from those before it.
+LAYERS = [
+    ["model"],
+    ["lineage"],
+    ["lakeflow"],
+    ["python"],
+    ["refresh", "quarantine.table", "quarantine.rows"],
+    ["quarantine", "operations"],
+    ["orchestration", "report"],
+    ["cli"],
+]
+
+
+def sources():
+    for package, root in SOURCE_ROOTS.items():
+        for file in (root / package).rglob("*.py"):
+            name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+            yield name, ast.parse(file.read_text(encoding="utf-8"))
+
+
+TREES = dict(sources())
+
+
+def imports(module):
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield full if (full := f"{node.module}.{alias.name}") in TREES else node.module
+
+
+def layer(module):
+    name = module.removeprefix("medallion_assets.") + "."
+    return next(n for n, parts in enumerate(LAYERS) if any(name.startswith(f"{part}.") for part in parts))
+
 
 @pytest.mark.parametrize(
-    ("folder", "forbidden"),
+    ("package", "forbidden"),
     [
-        ("quality", "medallion_assets|medallion_resources|dagster|deltalake"),
-        ("resources", "medallion_assets|medallion_quality"),
+        ("medallion_quality", {"medallion_assets", "medallion_resources", "dagster", "deltalake"}),
+        ("medallion_resources", {"medallion_assets", "medallion_quality"}),
     ],
 )
-def test_the_inner_packages_stand_alone(folder, forbidden):
-    sources = [file.read_text(encoding="utf-8") for file in (ROOT / folder).rglob("*.py")]
-    assert sources
-    assert not re.findall(rf"^\s*(?:from|import) (?:{forbidden}).*", "\n".join(sources), re.MULTILINE)
+def test_the_inner_packages_stand_alone(package, forbidden):
+    used = {name.partition(".")[0] for module in TREES if module.startswith(package) for name in imports(module)}
+    assert used
+    assert not used & forbidden
+
+
+def test_no_folder_imports_one_above_it():
+    modules = [module for module in TREES if module.startswith("medallion_assets.")]
+    assert not [
+        (each, name) for each in modules for name in imports(each) if name in modules and layer(name) > layer(each)
+    ]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: set(imports(module)) & TREES.keys() for module in TREES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
+
+
+def test_only_the_delta_package_uses_delta_rs():
+    for module in (module for module in TREES if not module.startswith("medallion_resources.delta")):
+        assert "deltalake" not in imports(module), module
+        assert not any(getattr(node, "attr", None) == "_delta" for node in ast.walk(TREES[module])), module
