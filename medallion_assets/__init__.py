@@ -21,12 +21,16 @@ from medallion_assets.python.expectations import (
 from medallion_assets.python.files import Files, bronze
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import column
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
 
 __all__ = [
     "Alert",
     "Alerts",
     "DefinitionError",
+    "Engine",
     "Files",
+    "Lake",
     "Table",
     "bronze",
     "column",

@@ -85,7 +85,7 @@ class Console:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
             frames.append(read_whole(self._engine, self._open(reference.name, f"{reference.name} ")))
-        return SqlQuery(template.text, origin).run(self._engine.spark, frames, _RESOLVER).frame
+        return SqlQuery(template.text, origin).frame(self._engine.spark, frames, _RESOLVER)
 
     def _open(self, name: str, subject: str = "") -> Snapshot:
         if snapshot := self._lake.open(name):

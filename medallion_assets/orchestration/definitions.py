@@ -3,6 +3,7 @@
 import os
 import zoneinfo
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
@@ -12,16 +13,19 @@ from medallion_assets.orchestration import automation
 from medallion_assets.orchestration.alerts import Alerts, alert_sensor
 from medallion_assets.orchestration.assets import table_assets
 from medallion_assets.orchestration.jobs import make_jobs
-from medallion_assets.orchestration.project import Project, ProjectResource
+from medallion_assets.orchestration.project import Project, ProjectResource, shared_resources
 from medallion_assets.orchestration.reading import table_reader
 from medallion_quality.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from dagster_pyspark import LazyPySparkResource, PySparkResource
 
 
 def definitions(
     tables: Iterable[object],
     *,
     lake: str | os.PathLike[str] | None = None,
-    engine: str | None = None,
+    engine: "str | PySparkResource | LazyPySparkResource | None" = None,
     spark_config: Mapping[str, object] | None = None,
     timezone: str = "UTC",
     schedule: str | None = "0 * * * *",
@@ -41,10 +45,12 @@ def definitions(
         zoneinfo.ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
         raise DefinitionError(f"timezone={timezone!r} is unknown. Use a name such as 'Europe/Oslo'.") from None
-    settings = {
-        key: str(value).lower() if isinstance(value, bool) else str(value)
-        for key, value in (spark_config or {}).items()
-    }
+    if engine is not None and not isinstance(engine, str):
+        spark_config = {**_spark_config_of(engine), **(spark_config or {})}
+        engine = str(spark_config.pop("spark.remote", "spark"))
+    settings = {}
+    for key, value in (spark_config or {}).items():
+        settings[key] = str(value).lower() if isinstance(value, bool) else str(value)
     pipeline = Pipeline([*tables], timezone)
     project = Project(
         name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
@@ -58,6 +64,16 @@ def definitions(
             *([alert_sensor(project, alerts, sensor_seconds)] if alerts else []),
         ],
         schedules=[*automation.schedules(project, jobs, schedule, maintenance_schedule)],
-        resources={name: ProjectResource(project), f"{name}_io": table_reader(name)},
+        resources={name: ProjectResource(project), f"{name}_io": table_reader(name), **shared_resources(name)},
         executor=executor,
     )
+
+
+def _spark_config_of(resource: object) -> dict[str, object]:
+    """A process has one Spark session, so with the same settings the resource and our tables share it."""
+    from dagster_pyspark import LazyPySparkResource, PySparkResource
+    from dagster_spark.utils import flatten_dict
+
+    if not isinstance(resource, PySparkResource | LazyPySparkResource):
+        raise DefinitionError(f"engine= takes a name such as 'spark', or a PySparkResource, and got {resource!r}.")
+    return dict(flatten_dict(resource.spark_config))

@@ -153,3 +153,19 @@ class ProjectResource(dg.ResourceDefinition):
             "file": optional(str, "The file to withdraw"),
         }
         super().__init__(start, schema, description="The lake and engine of a medallion pipeline")
+
+
+def shared_resources(project_resource: str) -> dict[str, dg.ResourceDefinition]:
+    """The run's own lake and engine, for users' assets to ask for."""
+
+    def shared(part: str, description: str) -> dg.ResourceDefinition:
+        return dg.ResourceDefinition(
+            lambda context: getattr(getattr(context.resources, project_resource).run, part),
+            required_resource_keys={project_resource},
+            description=description,
+        )
+
+    return {
+        f"{project_resource}_lake": shared("lake", "The pipeline's Delta tables"),
+        f"{project_resource}_engine": shared("engine", "The pipeline's Spark session, started on first use"),
+    }

@@ -57,7 +57,7 @@ class Engine:
     @property
     def distributed(self) -> bool:
         """Whether work runs outside this machine's process."""
-        return "://" in self._name
+        return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")
 
     @property
     def spark(self) -> SparkSession:
