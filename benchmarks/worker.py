@@ -44,8 +44,13 @@ def update(lake: str, table: Table, *layers: str) -> Outcome:
     return outcomes[-1]
 
 
+def data_files(lake: str, name: str) -> list[str]:
+    table = Lake(Location(lake)).open(name)
+    return [table.locate(file).address for file in table.files]
+
+
 def bronze_files(lake: str) -> list[str]:
-    return Lake(Location(lake)).open("bronze.transactions").delta.file_uris()
+    return data_files(lake, "bronze.transactions")
 
 
 def bronze_rows(lake: str) -> DataFrame:
@@ -136,7 +141,7 @@ def contents(kept: list[str], rejected: list[str]) -> dict[str, Any]:
 
 def lake_contents(lake: str) -> dict[str, Any]:
     names = ("silver.transactions", "silver.transactions_quarantine")
-    return contents(*(Lake(Location(lake)).open(name).delta.file_uris() for name in names))
+    return contents(*(data_files(lake, name) for name in names))
 
 
 def settings() -> dict[str, Any]:
