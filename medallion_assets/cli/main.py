@@ -139,6 +139,7 @@ def check(opened: Opened, settings: Settings) -> int:
         for found in check_pipeline(project.pipeline, lake, engine, made):
             wrong += bool(found.error)
             line = found.error or f"{found.table}: " + (f"checked in part: {found.partly}" if found.partly else "ok")
+            line += f"; {found.note}" if found.note else ""
             summary.console(stderr=bool(found.error)).print(
                 summary.printable(line), soft_wrap=True, style=found.error and "red"
             )

@@ -3,16 +3,22 @@
 import hashlib
 from dataclasses import dataclass
 
+CLOCK_DOUBT = "it reads the clock or a random value"
+
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A digest. If it is `volatile`, an equal one proves nothing: the code reaches something that we cannot see."""
+    """A digest. With a `doubt`, an equal one proves nothing: the code reaches something that we cannot see."""
 
     digest: str
-    volatile: bool = False
+    doubt: str | None = None
 
     @classmethod
     def of(cls, *parts: "str | Fingerprint") -> "Fingerprint":
         texts = [part if isinstance(part, str) else part.digest for part in parts]
-        volatile = any(part.volatile for part in parts if isinstance(part, Fingerprint))
-        return cls(hashlib.sha256(repr(texts).encode()).hexdigest()[:16], volatile)
+        doubt = next((part.doubt for part in parts if isinstance(part, Fingerprint) and part.doubt), None)
+        return cls(hashlib.sha256(repr(texts).encode()).hexdigest()[:16], doubt)
+
+    @property
+    def volatile(self) -> bool:
+        return self.doubt is not None

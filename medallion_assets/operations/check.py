@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.trace import traced
+from medallion_assets.model.fingerprint import CLOCK_DOUBT
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import FileTypes
@@ -44,6 +45,7 @@ class Finding:
     table: str
     error: str | None = None
     partly: str | None = None
+    note: str | None = None
 
 
 def check_pipeline(
@@ -59,11 +61,19 @@ def check_pipeline(
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
     for node in pipeline.nodes.values():
         try:
-            yield Finding(node.name, partly=known.check(node))
+            yield Finding(node.name, partly=known.check(node), note=_doubt(node))
         except (QualityError, PySparkException, NameError, AttributeError, ImportError) as error:
             yield Finding(node.name, explain(node, error)[0])
         except Exception as error:
             yield Finding(node.name, partly=f"its function needs rows to run ({type(error).__name__}: {error})")
+
+
+def _doubt(node: Node) -> str | None:
+    """What keeps the table's code from being fingerprinted, and what follows from that."""
+    doubt = node.fingerprint.doubt
+    if doubt and not node.table.kind.is_incremental:
+        return f"it is recomputed in every run, because {doubt}"
+    return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
 
 
 class _Columns(Inputs):

@@ -8,6 +8,7 @@ from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
+from medallion_resources.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS
 
 
@@ -38,10 +39,10 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
     """Bronze rows say when they arrived. Of any other table, only its files do."""
     for reader in pipeline.stream_readers(node.name) if node.table.flows else []:
         if pipeline.needs_arrival_order(reader.name):
-            return f"its files hold the order of arrival that a unique rule at or after {reader.name} needs"
+            return f"its files hold the order of arrival that a key or unique rule at or after {reader.name} needs"
         try:
             stored = lake.open(reader.name)
-            plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest())
+            plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest(Engine()))
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
             behind = stored is not None and (bool(plan.waiting) or (unread and not plan.from_scratch))
         except (*STORAGE_ERRORS, Refused):

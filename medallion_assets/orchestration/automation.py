@@ -120,7 +120,7 @@ def _waiting_files(project: Project, lake: Lake, strategy: LoadedStrategy) -> tu
     """Marks for the files that a run should try, and for those that are loaded."""
     node = strategy.node
     snapshot = lake.open(node.name)
-    plan = strategy.plan(lake, snapshot, RefreshRequest())
+    plan = strategy.plan(lake, snapshot, RefreshRequest(project.engine()))
     state, found = plan.state, plan.found
 
     def mark(key: str, stamp: str) -> str:
@@ -145,7 +145,9 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
         if node.table.flows and name not in busy:
             upstream_assets = upstream_asset_versions(context.instance, node)
             try:
-                signature = _signature_if_due(lake, node, upstream_assets)
+                signature = _signature_if_due(
+                    lake, node, RefreshRequest(project.engine(), upstream_assets=upstream_assets)
+                )
             except STORAGE_ERRORS as error:
                 signature = Fingerprint.of(type(error).__name__, node.fingerprint).digest
             if signature and signature != tried.get(name):
@@ -154,14 +156,14 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     return _result(project, [name for name in pipeline.downstream(due) if name not in busy], tried)
 
 
-def _signature_if_due(lake: Lake, node: Node, upstream_assets: str) -> str | None:
-    snapshot, signature = lake.open(node.name), progress.signature(lake, node, upstream_assets)
+def _signature_if_due(lake: Lake, node: Node, request: RefreshRequest) -> str | None:
+    snapshot, signature = lake.open(node.name), progress.signature(lake, node, request.upstream_assets)
     if snapshot and unsettled(snapshot):
         return f"unsettled {snapshot.update}"
     if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
         return None
     try:
-        due = derived_strategy_of(node).plan(lake, snapshot, RefreshRequest(upstream_assets=upstream_assets)).due
+        due = derived_strategy_of(node).plan(lake, snapshot, request).due
     except (Refused, SourceRewritten):
         due = True  # A run has to say why the table cannot go on.
     return signature if due else None

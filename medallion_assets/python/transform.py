@@ -19,10 +19,9 @@ from pyspark.sql import functions as F
 
 from medallion_assets.lineage.plans import references
 from medallion_assets.lineage.trace import TRACE
-from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import is_library
-from medallion_assets.model.tables import Derived, Probe
+from medallion_assets.model.tables import Derived
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -54,7 +53,7 @@ class Transform:
         if not isinstance(result, DataFrame):
             raise DefinitionError(f"its function returned {type(result).__name__}, and must return a Spark DataFrame.")
         twin = _twin(result)
-        return Derived(twin.frame, twin.probes)
+        return Derived(twin.frame, unmatched=twin.unmatched)
 
 
 def _ship_users_modules() -> None:
@@ -69,7 +68,7 @@ def _ship_users_modules() -> None:
 class _Twin:
     frame: DataFrame
     traced: bool = False
-    probes: tuple[Probe, ...] = ()
+    unmatched: tuple[DataFrame, ...] = ()
 
     @functools.cached_property
     def shown(self) -> DataFrame:
@@ -118,8 +117,8 @@ def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataF
             carried = _carry(method, [twin.frame for twin in twins], frame.columns, rest, kwargs)
             exposed = any(_takes_in_trace(twins[0], each) for each in _flattened([rest, kwargs]))
             if carried.columns.count(TRACE) == 1 and not exposed:
-                earlier = [probe for twin in twins for probe in twin.probes]
-                new = _unmatched(twins, *rest, **kwargs) if method == "join" else []
+                earlier = [rows for twin in twins for rows in twin.unmatched]
+                new = _unmatched(twins, *rest, **kwargs) if twins[1:] else []
                 return _follow(_Twin(carried, True, (*earlier, *new)))
         except PySparkException:
             pass  # It aggregates, or it is wrong: the plain call below tells which.
@@ -145,13 +144,12 @@ def _carry(
     return carried
 
 
-def _unmatched(twins: Sequence[_Twin], on: Any = None, how: str | None = None) -> list[Probe]:
-    if on is None or (how or "inner").lower() != "inner":
+def _unmatched(twins: Sequence[_Twin], on: Any = None, how: str | None = None) -> list[DataFrame]:
+    """The traced rows that an inner join drops. One with no condition drops them only if the other side is empty."""
+    if (how or "inner").lower() not in ("inner", "cross"):
         return []
     new, whole = sorted(twins, key=lambda twin: not twin.traced)
-    return [
-        Probe(UNMATCHED, new.frame.join(whole.frame, on, "left_anti").select(F.lit(None).cast("string").alias("value")))
-    ]
+    return [new.frame.join(whole.frame, F.lit(True) if on is None else on, "left_anti")]
 
 
 def _takes_in_trace(twin: _Twin, argument: object) -> bool:

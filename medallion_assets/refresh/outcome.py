@@ -38,6 +38,7 @@ class RefreshRequest:
     that the run goes on to a table that reads this one, so that the engine can start meanwhile.
     """
 
+    engine: Engine
     full_refresh: bool = False
     upstream_assets: str = ""
     derives_next: bool = False
@@ -54,6 +55,8 @@ class Outcome:
     rows_written: int = 0
     rows_quarantined: int = 0
     rows_skipped: int = 0
+    # None if the rows could not be traced.
+    rows_filtered: int | None = 0
     rows_superseded: int = 0
     rows_released: int = 0
     results: Sequence[Result] = ()

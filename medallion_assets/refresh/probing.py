@@ -1,10 +1,9 @@
-"""The checks that queries bring themselves: values that try_cast made NULL, and rows that an inner join dropped."""
+"""The checks that queries bring themselves, such as that try_cast made no value NULL."""
 
 from collections.abc import Sequence
 
 from pyspark.sql import functions as F
 
-from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import Probe
 from medallion_assets.refresh.evaluation import Evaluated
@@ -13,22 +12,14 @@ from medallion_quality.spelling import counted
 from medallion_resources.frames import union
 
 
-def count(node: Node, evaluated: Evaluated, rows_read: int, rows_judged: int) -> list[Result]:
+def count(node: Node, evaluated: Evaluated, rows_read: int) -> list[Result]:
     """One job counts what all the probes look for."""
-    names = {UNMATCHED, *(rule.name for flow in node.flows for rule in flow.query.checks)} & node.checks.keys()
-    found = _counts([probe for probe in evaluated.probes if probe.check in names])
-    if evaluated.has_unprobed_join and UNMATCHED not in found:  # Then rows that were filtered out count too.
-        found[UNMATCHED] = max(0, rows_read - rows_judged), None
+    found = _counts(evaluated.probes)
     results = []
-    for name in names:
+    for name in {rule.name for flow in node.flows for rule in flow.query.checks}:
         failed, example = found.get(name, (0, None))
         result = Result.of(node.checks[name], max(rows_read, failed), failed)
-        if failed and name == UNMATCHED:
-            result.note = (
-                f"{failed:,} new rows had no match in an inner join, and are in neither the table nor its quarantine. "
-                "Use a left join with a drop rule to quarantine such rows."
-            )
-        elif failed:
+        if failed:
             result.hint = f"{name}: {counted(failed, 'value')} such as {str(example)[:60]!r} became NULL"
         results.append(result)
     return results

@@ -7,7 +7,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.tables import Flow
 from medallion_assets.refresh.outcome import Operation, RefreshRequest
-from medallion_assets.refresh.state import Progress, State, StoredKind, Stream, own_state, state_of
+from medallion_assets.refresh.state import Definition, Progress, State, StoredKind, Stream, own_state, state_of
 from medallion_resources.delta.increments import Cursor, Increment, changed
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
@@ -55,7 +55,21 @@ class Plan:
 
     @property
     def redefined(self) -> bool:
-        return self.state.progress.definition != self.node.definition
+        return not self.state.progress.definition or bool(self.edited_since(self.state.progress.definition))
+
+    @property
+    def definition(self) -> Definition:
+        """The table's own, with the engine's part in it. Stored rows stay right on another engine that takes them."""
+        engine = self.request.engine
+        parts = {"Spark settings": Fingerprint.of(repr(sorted(engine.result_settings.items()))).digest}
+        if not self.node.table.kind.is_incremental:
+            parts["engine"] = "sail" if engine.is_sail else "spark"
+        return self.node.definition | parts
+
+    def edited_since(self, earlier: Definition) -> list[str]:
+        """The parts in which an earlier definition differs. One that it does not record is not known to."""
+        today = self.definition
+        return [part for part in earlier if today.get(part) != earlier[part]]
 
     @property
     def lost_a_delivery(self) -> bool:
@@ -82,8 +96,8 @@ class Plan:
         timed_reads = node.streams() or [read for read in node.all_reads() if not read.view]
         inputs_newest = {read.name: self._newest(read.name) for read in timed_reads}
         progress = replace(
-            kept.also_judged_by(node.definition) if self.rows_read else kept,
-            definition=node.definition,
+            kept.also_judged_by(self.definition) if self.rows_read else kept,
+            definition=self.definition,
             upstream_assets=self.request.upstream_assets,
             inputs=cursors,
             inputs_purged={name: state.purged for name, state in states.items()},

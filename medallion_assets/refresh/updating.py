@@ -12,7 +12,7 @@ def refresh(
     run: Run, node: Node, full_refresh: bool = False, upstream_assets: str = "", derives_next: bool = False
 ) -> Outcome:
     """Plan the table's work from the lake's logs, stage its rows, and commit them."""
-    request = RefreshRequest(full_refresh, upstream_assets, derives_next)
+    request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next)
     strategy = strategy_of(node)
 
     def operate(update: Update) -> Outcome:

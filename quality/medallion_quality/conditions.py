@@ -9,11 +9,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError, engine_message, nearest
-from medallion_quality.plan_text import plan_text
+from medallion_quality.plan_text import TEXT_OR_COMMENT, plan_text
 from medallion_quality.rules import ColumnRule, Expectation
 from medallion_quality.spelling import identifier, type_name, visible
 
-TEXT_OR_COMMENT = r"""(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|--[^\n]*|/\*.*?\*/)"""
 _QUERY = re.compile(r"\(\s*(select\b|(with|table|from)\s+(?!(is|in|not|r?like|between)\b)\w)", re.IGNORECASE)
 _SUBQUERY = "has a subquery. Join the other table in the transform, or use ma.expect_reference"
 _UDF = "calls a Python UDF. Compute the value in the transform, and test that column"

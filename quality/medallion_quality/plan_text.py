@@ -7,16 +7,25 @@ import threading
 
 from pyspark.sql import DataFrame
 
-_CLOCK = re.compile(
-    r"\b(current_(date|time|timestamp|user)|curdate|getdate|now|localtimestamp|randn?|random|randstr|uniform|uuid"
-    r"|shuffle)\b|\bunix_timestamp\(\s*\)",
-    re.IGNORECASE,
+_BARE = "current_date|current_time|current_timestamp|current_user|localtimestamp|session_user"
+_CALLED = (
+    f"{_BARE}|curdate|getdate|(?:timestamp_)?now|user|randn?|random|randstr|uniform|uuid|shuffle|reflect|java_method"
 )
+# A column may be named like one of these functions, so it is the call that counts.
+_CALL = re.compile(rf"(?<![\w.#])({_CALLED})\s*\(|\b(to_)?unix_timestamp\(\s*\)", re.IGNORECASE)
+_BARE_CALL = re.compile(rf"(?<![\w.])({_BARE})\b", re.IGNORECASE)
+TEXT_OR_COMMENT = r"""(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|--[^\n]*|/\*.*?\*/)"""
 _printing = threading.Lock()
 
 
-def reads_clock(text: str) -> bool:
-    return _CLOCK.search(text) is not None
+def reads_clock(sql: str) -> bool:
+    """Whether SQL text calls a function that gives another value each time, such as the time or a random number."""
+    code = re.sub(f"{TEXT_OR_COMMENT}|`[^`]*`", " _ ", sql)
+    return calls_clock(code) or _BARE_CALL.search(code) is not None
+
+
+def calls_clock(plan: str) -> bool:
+    return _CALL.search(plan) is not None
 
 
 def plan_text(frame: DataFrame) -> str:

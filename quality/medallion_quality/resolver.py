@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from medallion_quality.conditions import TEXT_OR_COMMENT
 from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.plan_text import TEXT_OR_COMMENT
 from medallion_quality.spelling import identifier, visible
 
 

@@ -38,6 +38,12 @@ _QUERY_SETTINGS = {
 # A column of ids or amounts gives up on its dictionary sooner, which saves a tenth of the write.
 _SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(2**17)}
 _SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(2**17), "compression": "snappy"}
+_COST_ONLY = re.compile(
+    r"spark\.(app|master|driver|executor|cores|task|scheduler|speculation|dynamicAllocation|kubernetes|yarn|memory|local"
+    r"|default\.parallelism|shuffle|io|network|rpc|serializer|kryo|ui|log|eventLog|hadoop\.fs"
+    r"|sql\.(shuffle|adaptive|autoBroadcast|broadcast|codegen|files\.(max|min|open)))"
+    r"|spark\.sql\.session\.timeZone"  # It is a part of each table's definition already.
+)
 _starting = threading.Lock()
 
 
@@ -58,6 +64,11 @@ class Engine:
     def distributed(self) -> bool:
         """Whether work runs outside this machine's process."""
         return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")
+
+    @property
+    def result_settings(self) -> dict[str, str]:
+        """The user's settings that may change what a query gives: all that are not known to concern only its cost."""
+        return {key: value for key, value in self._settings.items() if not _COST_ONLY.match(key)}
 
     @property
     def spark(self) -> SparkSession:

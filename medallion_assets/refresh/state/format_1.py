@@ -11,7 +11,8 @@ from typing import Any
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Keyed
-from medallion_assets.model.tables import FileTypes
+from medallion_assets.model.tables import FileTypes, Flow
+from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.refresh.state.fields import Definition, State, StoredKind
 from medallion_quality.contract import Column, Contract
 from medallion_quality.options import Options
@@ -76,6 +77,8 @@ def recognise(state: State, node: Node) -> State:
     if not node.table.flows:
         return state
     today = _undivided(_digest(node))
+    if not node.table.kind.is_incremental and any(_query(f).digest != f.query.fingerprint().digest for f in node.flows):
+        return state  # The old digest missed a part of its code, so it may be stale.
 
     def recognised(definition: Definition) -> Definition:
         return node.definition if definition == today else definition
@@ -134,9 +137,13 @@ def _digest(node: Node) -> str:
         _repr((table.contract, table.rules, table.tolerance, versions)),
     ]
     for flow in node.flows:
-        parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), flow.query.fingerprint()]
+        parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), _query(flow)]
     parts += [_repr((view.contract, view.rules)) for view in node.views]
     return Fingerprint.of(*parts, "").digest
+
+
+def _query(flow: Flow) -> Fingerprint:
+    return of_function(flow.function, deep=False) if flow.function else flow.query.fingerprint()
 
 
 def _repr(value: Any) -> str:
