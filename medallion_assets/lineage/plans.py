@@ -1,19 +1,28 @@
 """What a query does to the rows of one input, read from the plan that the engine prints."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.plan_text import plan_text, reads_clock
+from medallion_quality.plan_text import calls_clock, plan_text
 
 _FOLLOWED, _WHOLE = "medallion_followed", "medallion_whole"
 _NODE = re.compile(r"(?:([ :+|-]*[+:]- )|( {2,}))?([A-Z].*)")
-_ACROSS_ROWS = {
+# The nodes that treat each row on its own, in Spark's plans and then in Sail's. Joins and unions are looked at apart.
+_ONE_FOR_ONE = set(
+    "Project Filter SubqueryAlias View WithCTE ResolvedHint Sort Repartition RepartitionByExpression "
+    "RebalancePartitions CollectMetrics "
+    "Projection Subquery ExplicitRepartition SortWithinPartitions".split()
+)
+_ONE_FOR_MANY = set("Generate Expand Sample MapInPandas MapInArrow LateralJoin Unnest MapPartitions".split())
+# What a node that is not among those does, to say so in plain words.
+_VERBS = {
     "aggregates": r"Aggregate|Pivot|FlatMap(Co)?Groups|\w*GroupMap|CoGroup",
     "de-duplicates": r"Deduplicate|Distinct|Intersect|Except",
     "limits": r"(Global|Local)?Limit|Offset|Tail|Sort: .*fetch=",
     "windows": r"Window",
+    "numbers": r"Monotonic|SparkPartitionId|.*\b(?i:monotonically_increasing_id|spark_partition_id)\(",
 }
 
 
@@ -24,7 +33,7 @@ class PlanEffects:
     batch_dependent: str | None = None
     multiplies: bool = False
     joins: bool = False
-    inner_joins: bool = False
+    inner_joins: int = 0
     volatile: bool = False
     names_input_file: bool = False
 
@@ -58,8 +67,14 @@ def _analysed(frame: DataFrame) -> str:
 def effects_of(frame: DataFrame) -> PlanEffects:
     analysed = _analysed(frame)
     walk = _Walk()
-    walk.follows(_tree(analysed))
-    return walk.found | PlanEffects(volatile=reads_clock(analysed), names_input_file="input_file_name()" in analysed)
+    if not walk.follows(_tree(analysed)):
+        walk.found |= PlanEffects(batch_dependent="returns rows that are not seen to come from the new rows")
+    found = replace(walk.found, inner_joins=walk.inner_joins, names_input_file="input_file_name()" in analysed)
+    return found | PlanEffects(volatile=calls_clock(analysed))
+
+
+def reads_followed(frame: DataFrame) -> bool:
+    return _FOLLOWED in _analysed(frame)
 
 
 def _tree(text: str) -> _Node:
@@ -81,6 +96,7 @@ def _tree(text: str) -> _Node:
 class _Walk:
     def __init__(self) -> None:
         self.found = PlanEffects()
+        self.inner_joins = 0
         self._named: dict[str, bool] = {}
 
     def follows(self, node: _Node) -> bool:
@@ -101,23 +117,28 @@ class _Walk:
         return True
 
     def _problem(self, text: str, reached: list[bool]) -> str | None:
-        for verb, pattern in _ACROSS_ROWS.items():
+        for verb, pattern in _VERBS.items():
             if re.match(pattern, text):
                 return f"{verb} the new rows"
-        if text.startswith("Union"):
+        name = re.split(r"\W", text)[0]
+        if name == "Union":
             return None if all(reached) else "unions the new rows with a whole input"
         if join := re.match(r"Join (\w+)|(\w+) Join:", text):
             return self._join_problem(join[1] or join[2], reached)
-        if re.match(r"Generate|Unnest|Expand|Unpivot|MapIn|MapPartitions|LateralJoin", text):
+        if name in _ONE_FOR_MANY:
             self.found |= PlanEffects(multiplies=True)
-        return "reads the new rows in a subquery" if any(reached[:-1]) and not text.startswith("Lateral") else None
+        elif name not in _ONE_FOR_ONE:
+            return f"passes the new rows through {name}, which is not known to treat each on its own"
+        return "reads the new rows in a subquery" if any(reached[:-1]) and name != "LateralJoin" else None
 
     def _join_problem(self, kind: str, reached: list[bool]) -> str | None:
         *subqueries, left, right = reached
-        self.found |= PlanEffects(joins=True, inner_joins=kind == "Inner")
+        self.found |= PlanEffects(joins=True)
+        if kind in ("Inner", "Cross"):
+            self.inner_joins += 1
         if any(subqueries) or (left and right):
             return "joins the new rows to each other"
-        if kind.startswith(("Full", "Right" if left else "Left")):
+        if kind not in ("Inner", "Cross") and not kind.startswith("Left" if left else "Right"):
             side = (
                 "looks for matches among"
                 if kind.endswith(("Semi", "Anti"))

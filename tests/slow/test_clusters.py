@@ -21,6 +21,7 @@ BEHAVIOUR = [
     "tests/lineage/test_source_rows.py::test_a_join_holds_source_rows_unless_it_multiplied_them",
 ]
 MORE_BEHAVIOUR = [
+    "tests/lineage/test_plans.py",
     "tests/lineage/test_source_rows.py",
     "tests/model/test_graph.py",
     "tests/operations/test_trial.py",
