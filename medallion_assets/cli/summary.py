@@ -77,8 +77,9 @@ def show(finished: Finished) -> None:
     counts = ["read", "written", "quarantined"]
     if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
         counts.insert(2, "superseded")
-    if any(outcome.rows_skipped for outcome in finished.outcomes.values()):
-        counts.append("skipped")
+    for count in ("filtered", "skipped"):
+        if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
+            counts.append(count)
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in counts:
         table.add_column(heading, justify="right", no_wrap=True)
@@ -88,9 +89,14 @@ def show(finished: Finished) -> None:
     for name, outcome in finished.outcomes.items():
         broken = [result for result in outcome.results if result.failed]
         busy = outcome.status == "updated" or outcome.rows_read
-        numbers = [f"{getattr(outcome, f'rows_{count}'):,}" if busy else "" for count in counts]
+        numbers = [getattr(outcome, f"rows_{count}") if busy else None for count in counts]
         rules = "\n".join(f"{printable(r.name)}: {r.failed:,} ({r.action})" for r in broken)
-        table.add_row(name, Text(outcome.status, _COLOURS[outcome.status]), *numbers, rules)
+        table.add_row(
+            name,
+            Text(outcome.status, _COLOURS[outcome.status]),
+            *["" if n is None else f"{n:,}" for n in numbers],
+            rules,
+        )
         if outcome.status != "failed":
             lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
             lines += outcome.notes

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from medallion_assets.lakeflow.syntax import ParsedQuery, reads, relations, start
 from medallion_assets.lakeflow.tokens import Tokens
+from medallion_assets.lineage.trace import TRACE
 
 _SET_OPERATORS = ("UNION", "INTERSECT", "MINUS", "EXCEPT ALL", "EXCEPT DISTINCT", "EXCEPT SELECT", "EXCEPT ( SELECT")
 _LATER_CLAUSES = ("GROUP BY", "HAVING", "QUALIFY", "ORDER BY", "SORT BY", "CLUSTER BY", "DISTRIBUTE BY", "LIMIT")
@@ -32,25 +33,29 @@ def lenient_casts(query: ParsedQuery) -> Iterator[LenientCast]:
                 source, where = _from_and_where(query, select)
                 rows = f"{source.text}\nWHERE ({where}) AND ({value.text}) IS NOT NULL AND {call} IS NULL"
                 name = item.alias or value.tokens[0].value
-                yield LenientCast(f"{name}_try_cast", call, _probe(query, f"({value.text})", rows))
+                yield LenientCast(
+                    f"{name}_try_cast", call, _probe(query, f"CAST(({value.text}) AS STRING) AS value", rows)
+                )
 
 
 def unmatched_rows(query: ParsedQuery, streams: Collection[str]) -> Iterator[str]:
-    """For each inner join of a stream, a query for the stream's rows that find no match."""
+    """For each inner join of a stream, a query for the traces of the rows that find no match."""
     for select in query.selects:
         source, _ = _from_and_where(query, select)
         joins = select.args.get("joins", [])
         for n, join in enumerate(joins):
             next_start = next((start(later) for later in joins[n + 1 :] if start(later) >= 0), None)
             written = source.between(start(join), next_start).until(",")
-            if not written.take("JOIN", "INNER JOIN"):
-                continue
+            kind = written.take("JOIN", "INNER JOIN", "CROSS JOIN")
             before, relation = source.between(0, start(join)).text, written.until("ON", "USING").text
-            if written and any(reads(earlier, streams) for earlier in relations(select)[: n + 1]):
-                yield _probe(query, "NULL", f"{before} LEFT ANTI JOIN {relation} {written.text}")
-            elif written and reads(join.this, streams):
+            condition = written.text or ("ON TRUE" if kind == "CROSS JOIN" else None)
+            if not (kind and condition):
+                continue
+            if any(reads(earlier, streams) for earlier in relations(select)[: n + 1]):
+                yield _probe(query, TRACE, f"{before} LEFT ANTI JOIN {relation} {condition}")
+            elif reads(join.this, streams):
                 others = before if n == 0 else f"({before})"
-                yield _probe(query, "NULL", f"{relation} LEFT ANTI JOIN {others} {written.text}")
+                yield _probe(query, TRACE, f"{relation} LEFT ANTI JOIN {others} {condition}")
 
 
 def _from_and_where(query: ParsedQuery, select: exp.Select) -> tuple[Tokens, str]:
@@ -60,6 +65,6 @@ def _from_and_where(query: ParsedQuery, select: exp.Select) -> tuple[Tokens, str
     return source, clauses.text if clauses.take("WHERE") else "TRUE"
 
 
-def _probe(query: ParsedQuery, value: str, rows: str) -> str:
+def _probe(query: ParsedQuery, column: str, rows: str) -> str:
     ctes = query.tokens.part(0).until("SELECT").text if query.tokens.sees("WITH") else ""
-    return f"{ctes}\nSELECT CAST({value} AS STRING) AS value FROM {rows}"
+    return f"{ctes}\nSELECT {column} FROM {rows}"

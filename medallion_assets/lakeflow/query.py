@@ -19,8 +19,7 @@ from medallion_assets.lakeflow.tokens import Tokens, splice
 from medallion_assets.lakeflow.tracing import traced_names, with_trace
 from medallion_assets.lineage.plans import effects_of
 from medallion_assets.lineage.trace import TRACE
-from medallion_assets.model.builtin_checks import UNMATCHED
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality.plan_text import reads_clock
@@ -48,8 +47,7 @@ class SqlQuery:
 
     def fingerprint(self) -> Fingerprint:
         words = [token.word or self.text[token.start : token.end] for token in Tokens.of(self.text, self.origin).tokens]
-        without_strings = " ".join(word for word in words if word[0] not in "'\"")
-        return Fingerprint.of(*words, Fingerprint("", reads_clock(without_strings)))
+        return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None))
 
     def frame(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> DataFrame:
         """The query's rows alone, with no probes and no trace."""
@@ -62,17 +60,24 @@ class SqlQuery:
         plain, query = run_plain(text), parse_query(text, self.origin)
         traced = traced_names(query, [f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns])
         found = []
-        sides = [(cast.check, cast.query) for cast in probes.lenient_casts(query)]
-        for check, sql in [*sides, *((UNMATCHED, sql) for sql in probes.unmatched_rows(query, traced))]:
+        for cast in probes.lenient_casts(query):
             with contextlib.suppress(PySparkException):  # It stands in a correlated subquery, or holds an aggregate.
-                found.append(Probe(check, run_plain(sql)))
+                found.append(Probe(cast.check, run_plain(cast.query)))
         traced_text = with_trace(query, traced) if traced else None
-        if traced_text and not effects_of(plain).batch_dependent:
-            with contextlib.suppress(PySparkException):  # A query that the extra column does not fit is left untraced.
-                result = _runner(spark, [_trace_first(frame) for frame in frames])(traced_text)
-                if result.columns.count(TRACE) == 1 and result.drop(TRACE).columns == plain.columns:
-                    return Derived(result, found)
-        return Derived(plain, found)
+        if not traced_text or effects_of(plain).batch_dependent:
+            return Derived(plain, found)
+        run_traced = _runner(spark, [_trace_first(frame) for frame in frames])
+        try:
+            result = run_traced(traced_text)
+        except PySparkException:  # A query that the extra column does not fit is left untraced.
+            return Derived(plain, found)
+        if result.columns.count(TRACE) != 1 or result.drop(TRACE).columns != plain.columns:
+            return Derived(plain, found)
+        unmatched = []
+        for sql in probes.unmatched_rows(parse_query(traced_text, self.origin), traced):
+            with contextlib.suppress(PySparkException):
+                unmatched.append(run_traced(sql))
+        return Derived(result, found, unmatched)
 
     def _bind(self, inputs: Sequence[DataFrame], resolver: Resolver) -> tuple[str, list[DataFrame]]:
         """The text to run, and the frame for each placeholder in it."""

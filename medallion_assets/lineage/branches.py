@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -51,6 +51,10 @@ class Branch:
     @property
     def row_id(self) -> str:
         return f"{INTERNAL}id_{self.number}"
+
+    @property
+    def source_id(self) -> Column:
+        return F.col(self.row_id).cast("string")
 
     @property
     def holds_source(self) -> bool:

@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 from medallion_quality.spelling import INTERNAL, identifier
 
 TRACE = f"{INTERNAL}trace"
+# The id of a source row, as text.
+SOURCE_ID = f"{INTERNAL}id"
 # When a row arrived, and its position among those that arrived with it.
 LANDED = f"{INTERNAL}landed"
 POSITION = f"{INTERNAL}position"

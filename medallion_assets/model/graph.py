@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import FileTypes, Flow, Input, Table, View
 from medallion_quality.errors import DefinitionError, nearest
@@ -136,7 +136,7 @@ class Node:
         clocked = any(
             reads_clock(rule.text) for rule in self.checks.values() if isinstance(rule, Expectation | TableRule)
         )
-        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", clocked))
+        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DOUBT if clocked else None))
 
 
 class Pipeline:
@@ -195,8 +195,9 @@ class Pipeline:
         return [node for node in self.nodes.values() if any(read.name == name for read in node.streams())]
 
     def needs_arrival_order(self, name: str) -> bool:
-        """Whether a unique rule on this table, or downstream, has to know which of its rows came first."""
-        return any(isinstance(r, Unique) for each in self.downstream([name]) for r in self.nodes[each].table.all_rules)
+        """Whether this table, or one downstream, has keys or a unique rule, and so has to know which row came first."""
+        tables = [self.nodes[each].table for each in self.downstream([name])]
+        return any(t.kind.needs_arrival_order or any(isinstance(r, Unique) for r in t.all_rules) for t in tables)
 
     def _collect(self, definitions: Iterable[object]) -> None:
         waiting = list(definitions)[::-1]

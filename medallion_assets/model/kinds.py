@@ -18,8 +18,10 @@ class Kind:
     is_incremental: ClassVar[bool] = True
     # Whether stored rows never change, so that another table can stream from it.
     only_appends: ClassVar[bool] = True
+    # Whether it has to know the order in which its inputs' rows arrived.
+    needs_arrival_order: ClassVar[bool] = False
     # The counts that its outcome has beside the rows read, written and quarantined.
-    more_counts: ClassVar[tuple[str, ...]] = ()
+    more_counts: ClassVar[tuple[str, ...]] = ("rows_filtered",)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -62,7 +64,7 @@ class Appended(Kind):
     name = "incremental"
 
     def checks(self, joins: bool) -> list[Rule]:
-        matched = Rule(name=checks.UNMATCHED, action="warn", text="no inner join leaves a new row unmatched")
+        matched = Rule(name=checks.UNMATCHED, action="drop", text="no inner join leaves a new row unmatched")
         unchanged = Notice(
             name=checks.DEFINITION_UNCHANGED, action="warn", text="all rows were judged by today's definition"
         )
@@ -77,7 +79,8 @@ class Keyed(Appended):
 
     name = "keyed"
     only_appends = False
-    more_counts = ("rows_superseded",)
+    needs_arrival_order = True
+    more_counts = ("rows_filtered", "rows_superseded")
 
     @property
     def rules(self) -> tuple[Rule, ...]:

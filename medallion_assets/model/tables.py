@@ -52,6 +52,8 @@ class Derived:
 
     frame: DataFrame
     probes: Sequence[Probe] = ()
+    # For each inner join of the traced rows, those that it drops.
+    unmatched: Sequence[DataFrame] = ()
 
 
 class Query(Protocol):
@@ -59,7 +61,7 @@ class Query(Protocol):
 
     @property
     def checks(self) -> Sequence[Rule]:
-        """The warnings that this query's probes feed, other than that for unmatched rows."""
+        """The warnings that this query's probes feed."""
 
     def fingerprint(self) -> Fingerprint: ...
 

@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_assets.lineage.branches import OUTPUT
-from medallion_assets.lineage.trace import POSITION, traced
+from medallion_assets.lineage.trace import SOURCE_ID, traced
 from medallion_assets.model.graph import Node
-from medallion_assets.quarantine.rows import SOURCE_ID, Rejects
+from medallion_assets.quarantine.rows import Rejects
 from medallion_assets.quarantine.table import ENTRY, RELEASED_AT, SHAPE
 from medallion_assets.refresh import evolution, gate, tally
 from medallion_assets.refresh.attempts import attempt
@@ -25,6 +25,7 @@ from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.frames import union
+from medallion_resources.landing.names import INGESTED_AT
 
 
 def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
@@ -35,7 +36,7 @@ def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
             raise Refused(reason)
         evolution.require_same_kind(node, update.before, full_refresh=False)
         strategy = derived_strategy_of(node)
-        plan = strategy.plan(run.lake, update.before, RefreshRequest())
+        plan = strategy.plan(run.lake, update.before, RefreshRequest(run.engine))
         if plan.waiting:
             raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
         if plan.from_scratch:
@@ -67,7 +68,7 @@ def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_
             + rebuild_remedy(node.name)
         )
     rejects = Rejects(run, update.id, shapes)
-    released = union(rejects.source_ids(judged.table, judged.table.kept)).distinct()
+    released = union(judged.table.source_ids(run.engine, judged.table.kept)).distinct()
     rows_read, rows_released = sum(counts.values()), released.count()
     outcome = Outcome(
         node.name,
@@ -90,7 +91,7 @@ def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_
     files = update.stage(run.engine, union([rejects.complete(each) for each in rows if each is not None]))
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
     companions = [*written.companions, Write(node.quarantine_name, rejects.schema, files, replace=True)]
-    progress = replace(plan.kept.also_judged_by(node.definition), shapes=rejects.shapes, file_types=inputs.file_types)
+    progress = replace(plan.kept.also_judged_by(plan.definition), shapes=rejects.shapes, file_types=inputs.file_types)
     outcome = replace(
         outcome, status="updated", rows_written=written.rows_written, rows_superseded=written.rows_superseded
     )
@@ -119,5 +120,10 @@ def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> E
         today = inputs.whole(read.name).schema
     values = {field.name: F.lit(None).cast(field.dataType) for field in today}
     values |= {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
-    frame = rows.select(*[value.alias(name) for name, value in values.items()], F.col(ENTRY).alias(POSITION))
-    return Entry(flow, shape.key, traced(frame, list(values), F.col(POSITION)), shape.output)
+    frame = rows.select(*[value.alias(name) for name, value in values.items()], F.col(ENTRY).alias(SOURCE_ID))
+    # A row keeps its place in the order of arrival. Its entry starts with the update that judged it, and its position.
+    update, position = (F.substring(SOURCE_ID, start, 19).try_cast("long") for start in (1, 21))
+    landed = (update / 1000).cast("long")
+    if read and not (shape.output or read.view) and inputs.is_bronze(read.name):
+        landed = F.unix_micros(F.col(INGESTED_AT))
+    return Entry(flow, shape.key, traced(frame, list(values), F.col(SOURCE_ID), position, landed), shape.output)

@@ -7,21 +7,19 @@ source row stands behind it. Each row names its shape, which says where it enter
 import datetime as dt
 from collections.abc import Sequence
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.branches import BRANCH, Branch, storable
+from medallion_assets.lineage.branches import Branch, storable
+from medallion_assets.lineage.trace import POSITION, SOURCE_ID
 from medallion_assets.quarantine.table import BROKEN_RULES, ENTRY, QUARANTINED_AT, REJECT_FIELDS, RUN_ID, SHAPE
 from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Shape
-from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.files import StagedFile
+from medallion_quality.spelling import identifier
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.frames import union
-
-SOURCE_ID = f"{INTERNAL}id"
 
 
 class Rejects:
@@ -47,10 +45,10 @@ class Rejects:
                 self._shape(stage, branch, branch.holds_source)  # So that the table has its columns before any row.
                 if not stage.rejected:
                     continue
-                rejected = self._of_branch(stage, branch, stage.rejected)
+                rejected = stage.of_branch(self._run.engine, branch, stage.rejected)
                 shared = self._shared_ids(judgement, stage, branch) if branch.holds_source else None
                 if shared is not None:
-                    same = _id(branch) == F.col(SOURCE_ID)
+                    same = branch.source_id == F.col(SOURCE_ID)
                     frames.append(self._shaped(rejected.join(shared, same, "left_semi"), stage, branch, False, held))
                     rejected = rejected.join(shared, same, "left_anti")
                 frames.append(self._shaped(rejected, stage, branch, branch.holds_source, held))
@@ -62,8 +60,8 @@ class Rejects:
         for stage in judgement.stages:
             for branch in stage.judged.branches:
                 if stage.rejected and branch.may_hold_output and not branch.whole:
-                    rejected = self._of_branch(stage, branch, stage.rejected)
-                    siblings = rejected.join(released, _id(branch) == F.col(SOURCE_ID), "left_semi")
+                    rejected = stage.of_branch(self._run.engine, branch, stage.rejected)
+                    siblings = rejected.join(released, branch.source_id == F.col(SOURCE_ID), "left_semi")
                     frames.append(self._shaped(siblings, stage, branch, False, None))
         return union(frames) if frames else None
 
@@ -73,32 +71,12 @@ class Rejects:
         values = [(F.col(identifier(f.name)) if f.name in present else F.lit(None), f) for f in self.schema]
         return frame.select(*[value.cast(f.dataType).alias(f.name) for value, f in values])
 
-    def source_ids(self, stage: Stage, files: Sequence[StagedFile], like: Branch | None = None) -> list[DataFrame]:
-        """The source row's id for each row in these files, of all branches or of those that began where `like` did."""
-        return [
-            self._of_branch(stage, branch, files).select(_id(branch).alias(SOURCE_ID))
-            for branch in stage.judged.branches
-            if branch.row_id in stage.schema.names
-            and (like is None or (branch.flow, branch.source_key) == (like.flow, like.source_key))
-        ]
-
-    def _of_branch(self, stage: Stage, branch: Branch, files: Sequence[StagedFile]) -> DataFrame:
-        frame = stage.read(self._run.engine, files)
-        return frame.filter(F.col(BRANCH) == branch.number) if len(stage.judged.branches) > 1 else frame
-
     def _shared_ids(self, judgement: Judgement, own: Stage, branch: Branch) -> DataFrame | None:
         """Source rows that a join made several rows of. Replaying one as a source row would double its siblings."""
         if not branch.effects.joins:
             return None
-        ends = [ids for stage in judgement.stages for ids in self.source_ids(stage, stage.rejected, branch)]
-        last = own if branch.whole else judgement.table
-        shared = (
-            union([*ends, *self.source_ids(last, last.kept, branch)])
-            .groupBy(SOURCE_ID)
-            .count()
-            .filter("count > 1")
-            .select(SOURCE_ID)
-        )
+        ids = judgement.source_ids(self._run.engine, branch, own if branch.whole else None)
+        shared = ids.groupBy(SOURCE_ID).count().filter("count > 1").select(SOURCE_ID)
         return shared if shared.dropna().limit(1).count() else None
 
     def _shaped(
@@ -107,7 +85,7 @@ class Rejects:
         number = self._shape(stage, branch, as_source)
         columns = self.shapes[number].columns
         row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
-        arrival = _id(branch) if branch.row_id in stage.schema.names else F.lit("")
+        arrival = F.col(POSITION).cast("string") if POSITION in stage.schema.names else F.lit("")
         entry = [F.lit(str(self._update)), F.lpad(F.coalesce(arrival, F.lit("")), 19, "0"), F.lit(str(branch.number))]
         frame = rows.select(
             *[row[name].alias(stored) for name, stored, _ in columns],
@@ -143,7 +121,3 @@ class Rejects:
         if shape not in self.shapes:
             self.shapes.append(shape)
         return self.shapes.index(shape)
-
-
-def _id(branch: Branch) -> Column:
-    return F.col(branch.row_id).cast("string")

@@ -4,6 +4,7 @@ A flow is evaluated once for each place where rows enter it, with its other stre
 incremental query treats each new row on its own, and it keeps one kind of source row in each branch.
 """
 
+import contextlib
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from medallion_assets.lineage.actions import ActionOnNewRows, refusing_actions
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.lineage.plans import PlanEffects, effects_of, mark
 from medallion_assets.lineage.trace import TRACE, traced
-from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Node, Read, batch_dependent
 from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
@@ -35,6 +36,19 @@ class Entry:
     key: str
     frame: DataFrame
     output: bool = False
+    rows: int = 0
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The way of an entry's rows, or of whole inputs, to the end of their flow, where they are `branch`.
+
+    `unmatched` has, for each inner join on the way, the traced rows that it drops. It is None if some are not known.
+    """
+
+    entry: Entry | None
+    branch: Branch
+    unmatched: Sequence[DataFrame] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,11 +57,10 @@ class Evaluated:
 
     parts: Sequence[Part]
     views: Sequence[Stage]
+    passages: Sequence[Passage]
     probes: Sequence[Probe]
     # Whether a query read the clock, or anything else that is not one of its inputs.
     volatile: bool
-    # Whether an inner join may have dropped new rows that no probe counts.
-    has_unprobed_join: bool
 
 
 def evaluate(
@@ -62,11 +75,12 @@ def evaluate(
         own = [entry for entry in entries if entry.flow is flow]
         if flow in whole_flows:
             parts.append(walk.of_whole_inputs(flow))
+            walk.passages.append(Passage(None, parts[-1].branch))
         elif own:
             parts += map(walk.in_order_of_arrival, own)
         else:
             parts.append(walk.of_nothing(flow))
-    return Evaluated(parts, walk.views, walk.probes, walk.volatile, walk.has_unprobed_join)
+    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile)
 
 
 def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
@@ -93,14 +107,20 @@ class _Walk:
         self.views: list[Stage] = []
         self.probes: list[Probe] = []
         self.volatile = False
-        self.has_unprobed_join = False
+        self.passages: list[Passage] = []
+        self._unmatched: list[DataFrame | None] = []
 
     def in_order_of_arrival(self, entry: Entry) -> Part:
+        views, probes, self._unmatched = len(self.views), len(self.probes), []
         part = self.of_entry(entry)
-        if part.branch.traced or not self._inputs.ordered:
-            return part
-        # The trace is lost, so only the order of the input can tell which row came first.
-        return self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
+        if not part.branch.traced and self._inputs.ordered:
+            # The trace is lost, so only the order of the input can tell which row came first.
+            self.views[views:] = [stage for stage in self.views[views:] if stage.judged.branches[0].whole]
+            del self.probes[probes:]
+            part = self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
+        known = [rows for rows in self._unmatched if rows is not None]
+        self.passages.append(Passage(entry, part.branch, known if len(known) == len(self._unmatched) else None))
+        return part
 
     def of_whole_inputs(self, flow: Flow) -> Part:
         reads = self._node.reads[flow]
@@ -184,7 +204,12 @@ class _Walk:
 
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
-        derived = flow.query.run(self._inputs.engine.spark, frames, self._inputs.resolver)
+        spark = self._inputs.engine.spark
+        try:
+            with refusing_actions(type(frames[0])) if streaming else contextlib.nullcontext():
+                derived = flow.query.run(spark, frames, self._inputs.resolver)
+        except ActionOnNewRows as action:
+            raise batch_dependent(self._node.table, f"calls {action} on the new rows") from None
         found = effects_of(derived.frame)
         if found.names_input_file:
             raise DefinitionError(
@@ -194,8 +219,9 @@ class _Walk:
         if streaming and found.batch_dependent:
             raise batch_dependent(self._node.table, found.batch_dependent)
         self.volatile |= found.volatile
-        self.probes += [probe for probe in derived.probes if streaming or probe.check != UNMATCHED]
-        self.has_unprobed_join |= streaming and found.inner_joins and all(p.check != UNMATCHED for p in derived.probes)
+        self.probes += derived.probes
+        if streaming and found.inner_joins:
+            self._unmatched += derived.unmatched if len(derived.unmatched) >= found.inner_joins else [None]
         for rows in inputs:
             found |= rows.so_far
         return _Rows(derived.frame, found)

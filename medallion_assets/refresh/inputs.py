@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.trace import LANDED, POSITION, traced
+from medallion_assets.lineage.trace import LANDED, POSITION, SOURCE_ID, TRACE, traced
 from medallion_assets.refresh import file_types
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
@@ -19,6 +19,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import BATCH, ROW, Increment
 from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.errors import SourceRewritten
 from medallion_resources.frames import union
@@ -34,7 +35,9 @@ class Inputs(ABC):
     resolver: Resolver
     # For each bronze table behind `read_files`, the type of each column, as JSON.
     file_types: dict[str, dict[str, Any]]
-    # Whether a unique rule needs the order in which rows arrived.
+    # Whether any of them was made by a query that reads the clock.
+    stamped_by_clock: bool = False
+    # Whether a unique rule or a keyed table needs the order in which rows arrived.
     ordered: bool = False
 
     @abstractmethod
@@ -54,6 +57,7 @@ class StoredInputs(Inputs):
         self.engine = run.engine
         self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
+        self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())
         self.file_types = dict(plan.kept.file_types)
         for bronze, spec in plan.node.typed_files.items():
             self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], self.file_types.get(bronze, {}))
@@ -66,7 +70,7 @@ class StoredInputs(Inputs):
         table = self._tables[name]
         increment = increment or Increment.of(table.files)
         names = shown(table.schema).names
-        if state_of(table).kind_name == "bronze":
+        if self.is_bronze(name):
             rows = self._bronze(table, increment)
             position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
             return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)))
@@ -78,6 +82,20 @@ class StoredInputs(Inputs):
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
         return traced(union(frames), names, position=position, landed=F.col(LANDED))
+
+    def is_bronze(self, name: str) -> bool:
+        return state_of(self._tables[name]).kind_name == "bronze"
+
+    def with_lasting_ids(self, update: Update, name: str, rows: DataFrame) -> DataFrame:
+        """Followed rows that have the same ids each time they are read. Outside bronze, that takes a copy."""
+        if self.is_bronze(name):
+            return rows
+        names, trace = rows.drop(TRACE).columns, F.col(TRACE)
+        flat = rows.withColumns({SOURCE_ID: trace["id"], POSITION: trace["position"], LANDED: trace["landed"]}).drop(
+            TRACE
+        )
+        copy = self.engine.read([file.location for file in update.stage(self.engine, flat)], flat.schema)
+        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED))
 
     def _bronze(self, table: Snapshot, increment: Increment) -> DataFrame:
         """Compacted files also hold rows that were read before."""

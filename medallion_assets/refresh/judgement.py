@@ -1,5 +1,6 @@
 """Judging rows once, by writing them with their verdicts: kept rows to some files, rejected rows to others."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
-from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
+from medallion_assets.lineage.trace import LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions, keys
@@ -16,7 +17,7 @@ from medallion_quality.contract import Contract, unconverted
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
-from medallion_quality.versions import DELETED, SEQUENCE, Versions
+from medallion_quality.versions import ARRIVAL, DELETED, SEQUENCE, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
@@ -54,10 +55,23 @@ class Stage:
     def read(self, engine: Engine, files: Sequence[StagedFile]) -> DataFrame:
         return engine.read([file.location for file in files], self.schema)
 
+    def of_branch(self, engine: Engine, branch: Branch, files: Sequence[StagedFile]) -> DataFrame:
+        frame = self.read(engine, files)
+        return frame.filter(F.col(BRANCH) == branch.number) if len(self.judged.branches) > 1 else frame
+
+    def source_ids(self, engine: Engine, files: Sequence[StagedFile], like: Branch | None = None) -> list[DataFrame]:
+        """The source row's id for each row in these files, of all branches or of those that began where `like` did."""
+        return [
+            self.of_branch(engine, branch, files).select(branch.source_id.alias(SOURCE_ID))
+            for branch in self.judged.branches
+            if branch.row_id in self.schema.names
+            and (like is None or (branch.flow, branch.source_key) == (like.flow, like.source_key))
+        ]
+
 
 @dataclass(frozen=True)
 class Judgement:
-    """All that one update has judged: the rows of the views on the way, and those that reached the table."""
+    """All that one update has judged: rows that were judged on the way, as by `views`, and those at the end."""
 
     views: Sequence[Stage]
     table: Stage
@@ -74,6 +88,12 @@ class Judgement:
     def rows(self) -> int:
         return self.rejected + sum(file.rows for file in self.table.kept)
 
+    def source_ids(self, engine: Engine, like: Branch, end: Stage | None = None) -> DataFrame:
+        """The source id of each row that began where `like` did, and was rejected, or kept at the `end`."""
+        end = end or self.table
+        rejected = [ids for stage in self.stages for ids in stage.source_ids(engine, stage.rejected, like)]
+        return union([*rejected, *end.source_ids(engine, end.kept, like)])
+
 
 def apply_rules(
     parts: Sequence[Part], rules: Sequence[Rule], inputs: Inputs, versions: Versions | None = None
@@ -87,8 +107,10 @@ def apply_rules(
     if versions:
         versions = versions.resolved(resolver, present, names)
         conditions.require_valid(frame, [versions.present, *versions.conditions])
-        frame = versions.annotate(frame)
-        names = [*versions.stored.of(names), SEQUENCE, DELETED]
+        # A row that cannot be traced is known only to arrive with this update.
+        arrived_at = F.when(F.col(LANDED) > 0, F.col(LANDED)).otherwise(time.time_ns() // 1000)
+        frame = versions.annotate(frame, arrived_at, F.col(POSITION))
+        names = [*versions.stored.of(names), SEQUENCE, DELETED, *ARRIVAL]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     frame = verdicts.record(frame, {rule: _condition(rule, versions) for rule in row_rules})
@@ -132,8 +154,8 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
 
 
 def bookkeeping(judged: Judged, keep_ids: bool, keep_order: bool) -> list[str]:
-    """The internal columns that kept rows take along. After a join, ids show which source rows became several."""
-    ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins]
+    """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
+    ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
     return [*ids, POSITION] if keep_order else ids
 
 

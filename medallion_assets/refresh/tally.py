@@ -22,7 +22,7 @@ _DISTINCT_TEXTS = 2000
 
 
 def tally_all(judgement: Judgement) -> list[Result]:
-    return [result for stage in judgement.stages for result in _tally(stage)]
+    return [result for stage in judgement.stages for result in tally(stage)]
 
 
 def require_passed(node: Node, results: Iterable[Result], rows_read: int) -> list[Result]:
@@ -36,7 +36,7 @@ def require_passed(node: Node, results: Iterable[Result], rows_read: int) -> lis
     return merged
 
 
-def _tally(stage: Stage) -> list[Result]:
+def tally(stage: Stage) -> list[Result]:
     verdicts = stage.judged.verdicts
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()

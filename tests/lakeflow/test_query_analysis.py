@@ -7,8 +7,8 @@ import pytest
 from medallion_assets.lakeflow.naming import Naming
 from medallion_assets.lakeflow.query import SqlQuery
 from medallion_assets.lakeflow.references import find_references
+from medallion_assets.lineage.plans import mark
 from medallion_assets.lineage.trace import TRACE, traced
-from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.origin import Origin
 from medallion_quality.resolver import Resolver
 from medallion_resources.landing.names import clean_name
@@ -27,7 +27,7 @@ def prepared(spark, sql):
     inputs = []
     for reference in template.references:
         frame = spark.sql(TABLES[reference.name])
-        inputs.append(traced(frame) if reference.stream else frame)
+        inputs.append(mark(traced(frame) if reference.stream else frame, reference.stream))
     return SqlQuery(template.text, ORIGIN), inputs
 
 
@@ -89,7 +89,7 @@ def test_a_cast_is_probed_on_the_rows_of_its_own_select(spark, sql, values):
     ],
 )
 def test_an_inner_join_is_probed_for_the_stream_rows_that_it_drops(spark, sql, counts):
-    assert [probe.rows.count() for probe in run(spark, sql).probes if probe.check == UNMATCHED] == counts
+    assert [rows.count() for rows in run(spark, sql).unmatched] == counts
 
 
 @pytest.mark.parametrize(

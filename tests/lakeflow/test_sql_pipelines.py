@@ -97,7 +97,11 @@ def test_ctes_joins_unions_and_flows_fill_one_table_incrementally(yard):
         ("c1", 3, None),
         ("c2", 4, None),
     ]
-    assert yard.rows("default.seen_quarantine", "id n key m") == [("a2", "x", None, None), (None, None, "b2", "y")]
+    assert yard.rows("default.seen_quarantine", "id n key m") == [
+        ("a2", "x", None, None),
+        ("a3", "1", None, None),
+        (None, None, "b2", "y"),
+    ]
     assert yard.rows("default.ids", "id") == ["a1"]
 
 

@@ -5,7 +5,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import failed, result, silver, spark_only
+from harness import failed, silver, spark_only
 
 POSITIVE = ma.expect_or_drop("positive", "v > 0")
 
@@ -30,9 +30,9 @@ def test_a_table_waits_for_all_its_inputs(joined):
     assert joined.yard.rows("silver.clean", "id") == ["1"]
 
 
-def test_rows_that_an_inner_join_loses_are_counted(joined):
+def test_rows_that_an_inner_join_loses_are_quarantined(joined):
     assert failed(joined.after) == {"join_matched": 1}
-    assert "left join with a drop rule" in result(joined.after, "join_matched").note
+    assert joined.yard.rows("silver.clean_quarantine", "id") == ["2"]
 
 
 @pytest.mark.parametrize(

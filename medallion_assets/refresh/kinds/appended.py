@@ -31,10 +31,9 @@ class AppendedStrategy(DerivedStrategy):
         due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
         return replace(plan, due=due)
 
-    def check_state(self, state: State) -> list[Result]:
-        name, today = self.node.name, self.node.definition
-        # A part that an earlier definition does not record is not known to differ.
-        edited = {part for earlier in state.progress.judged_by for part in earlier if today.get(part) != earlier[part]}
+    def check_state(self, plan: Plan, state: State) -> list[Result]:
+        name = self.node.name
+        edited = {part for earlier in state.progress.judged_by for part in plan.edited_since(earlier)}
         note = (
             f"Older rows were judged before a change to its {' and '.join(sorted(edited))}. "
             f"To judge the quarantined ones again: medallion replay PIPELINE {name}. "

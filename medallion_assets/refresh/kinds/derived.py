@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
+from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.quarantine.rows import Rejects
 from medallion_assets.quarantine.table import quarantine_writes
 from medallion_assets.refresh import evolution, judgement, probing, tally
+from medallion_assets.refresh.accounting import account
 from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
@@ -61,22 +62,22 @@ class DerivedStrategy(Strategy[Plan]):
             return Change(Outcome(node.name, "unchanged", plan.operation))
 
         inputs = StoredInputs(run, plan)
-        entries = [
-            Entry(flow, read.key, inputs.followed(read.name, increment))
-            for (flow, read), increment in plan.increments.items()
-            if increment.rows
-        ]
+        entries = self._entries(update, plan, inputs)
         evaluated = evaluate(node, inputs, update, entries, plan.whole_flows)
 
         judged = self.judge(update, plan, inputs, evaluated)
-        results = [*tally.tally_all(judged), *probing.count(node, evaluated, plan.rows_read, judged.rows)]
+        accounts = account(update, plan, inputs, evaluated.passages, judged)
+        results = [*tally.tally_all(judged), *accounts.results, *probing.count(node, evaluated, plan.rows_read)]
+        judged = replace(judged, views=[*judged.views, *accounts.unmatched])
         if rule := node.checks.get(WITHIN_TOLERANCE):
             results.append(within_tolerance(rule, judged.rows, judged.rejected))
         results = tally.require_passed(node, results, plan.rows_read)
 
         written = self.write(update, plan, inputs, judged.table)
         state = plan.next_state(update.id, written.rows_written)
-        results = tally.require_passed(node, [*results, *written.results, *self.check_state(state)], plan.rows_read)
+        results = tally.require_passed(
+            node, [*results, *written.results, *self.check_state(plan, state)], plan.rows_read
+        )
 
         rejects = Rejects(run, update.id, plan.kept.shapes)
         held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
@@ -91,7 +92,9 @@ class DerivedStrategy(Strategy[Plan]):
             rows_written=written.rows_written,
             rows_superseded=written.rows_superseded,
             rows_quarantined=sum(file.rows for file in files),
+            rows_filtered=accounts.rows_filtered,
             results=results,
+            notes=accounts.notes,
         )
         progress = replace(
             state.progress, shapes=rejects.shapes, file_types=inputs.file_types, volatile=evaluated.volatile
@@ -99,6 +102,16 @@ class DerivedStrategy(Strategy[Plan]):
         state = replace(state, progress=progress, results=results or state.results)
         quarantine = quarantine_writes(run.lake, node, rejects.schema, files, plan.from_scratch)
         return Change(outcome, written.write, state, [*written.companions, *quarantine])
+
+    def _entries(self, update: Update, plan: Plan, inputs: StoredInputs) -> list[Entry]:
+        entries = []
+        for (flow, read), increment in plan.increments.items():
+            if increment.rows:
+                rows = inputs.followed(read.name, increment)
+                if UNMATCHED in self.node.checks:  # Unmatched rows are found by reading them again.
+                    rows = inputs.with_lasting_ids(update, read.name, rows)
+                entries.append(Entry(flow, read.key, rows, rows=increment.rows))
+        return entries
 
     def judge(
         self, update: Update, plan: Plan, inputs: StoredInputs, evaluated: Evaluated, keep_ids: bool = False
@@ -157,6 +170,6 @@ class DerivedStrategy(Strategy[Plan]):
         """What the kept rows do to the table. `write` adds them as they are."""
         return Written(write, sum(file.rows for file in staged.kept))
 
-    def check_state(self, state: State) -> list[Result]:
+    def check_state(self, plan: Plan, state: State) -> list[Result]:
         """The checks on how the table is kept, given its next state."""
         return []
