@@ -16,13 +16,15 @@ def keyed(raw, scd_type, name="clean", **settings):
 
 
 def model(changes):
-    """Types 1 and 2 in plain Python. Of rows with one key and sequence, a delete wins, then the greatest."""
+    """Types 1 and 2 in plain Python. Changes are in order of sequence, then of arrival, and each counts once."""
     latest, history = [], []
     for key in {change[0] for change in changes}:
-        ranked = sorted((seq, op == "D", note, v) for id_, seq, v, note, op in changes if id_ == key)
-        winners = {seq: rest for seq, *rest in ranked}
+        own = [(seq, op == "D", note, v) for id_, seq, v, note, op in changes if id_ == key]
+        distinct = dict.fromkeys(
+            (seq, True, None, None) if deleted else (seq, False, *rest) for seq, deleted, *rest in own
+        )
         current = None
-        for seq, (deleted, note, v) in winners.items():
+        for seq, deleted, note, v in sorted(distinct, key=lambda change: change[0]):
             if current and not deleted and current[1] == v:
                 current[2] = note
                 continue
@@ -35,7 +37,7 @@ def model(changes):
 
 
 @pytest.mark.parametrize("seed", range(20 if ENGINE == "sail" else 2))
-def test_both_types_equal_a_plain_model_in_any_order_and_batching(tmp_path, seed):
+def test_both_types_equal_a_plain_model_in_any_batching(tmp_path, seed):
     draw, yard = random.Random(seed), Yard(tmp_path)
     changes = [
         (draw.choice("abcdefgh"), draw.randrange(7, 13), draw.choice("xy"), draw.choice("mn"), draw.choice("UUUD"))
@@ -113,6 +115,12 @@ MISLEADING = [
     ("31.01.2026, 10:00", "01.02.2026, 10:00"),
     ("31/01/26", "01/02/26"),
     ("Jan 31 2026", "Feb 1 2026"),
+    ("1.9", "1.10"),
+    ("11:00 AM", "01:00 PM"),
+    ("2026-01-15T12:00:00+05:00", "2026-01-15T10:00:00+00:00"),
+    ("sales_31-01-2026.csv", "sales_01-02-2026.csv"),
+    ("31012026", "01022026"),
+    ("jan.csv", "feb.csv"),
 ]
 SOUND = [
     ("000A", "0010"),
@@ -121,6 +129,11 @@ SOUND = [
     ("2026-01-31", "2026-02-01 10:00"),
     ("2026-01-15T10:00:00.25", "2026-01-15T10:00:00.5"),
     ("2026-04-16_b12.csv", "2026-04-17_a.csv"),
+    ("in/year=2026/month=01/day=31/b.csv", "in/year=2026/month=02/day=01/a.csv"),
+    ("2026-01-15T10:59:00+01:00", "2026-01-15T11:00:00+01:00"),
+    ("part-0009-f3.csv", "part-0010-a1.csv"),
+    ("20260131", "20260201"),
+    ("09:59", "10:00"),
 ]
 
 
@@ -149,3 +162,63 @@ def test_text_that_sorts_against_its_meaning_is_refused(yard, early, late):
 def test_other_text_orders_the_changes(yard, pairs, sequence_by):
     yard.update(sequenced(yard, pairs, sequence_by))
     assert yard.rows("silver.clean", "v") == [2] * len(pairs)
+
+
+def deliver(yard, table, files, runs):
+    for number, content in enumerate(files):
+        yard.land(f"raw/{number}.csv", "id,seq,v\n" + content)
+        if runs == "several":
+            yard.update(table)
+    yard.update(table)
+
+
+@pytest.mark.parametrize("runs", ["one", "several"])
+@pytest.mark.parametrize("sequence_by", ["current_timestamp()", "id"])
+def test_with_no_sequence_of_its_own_the_last_to_arrive_wins(yard, sequence_by, runs):
+    table = silver(yard.bronze(on_repeat="load"), schema="id INT, v INT", keys="id", sequence_by=sequence_by)
+    deliver(yard, table, ["1,,10", "1,,8", "1,,10"], runs)
+    assert yard.rows("silver.clean", "v") == [10]
+
+
+def test_a_change_that_is_delivered_again_does_not_undo_its_correction(yard):
+    table = silver(yard.bronze(on_repeat="load"), schema="id INT, seq INT, v INT", keys="id", sequence_by="seq")
+    deliver(yard, table, ["1,5,9", "1,5,8", "1,5,9"], "one")
+    assert yard.rows("silver.clean", "v") == [8]
+
+
+def test_the_order_of_arrival_is_carried_through_a_table_between(yard):
+    between = silver(yard.bronze(), name="between", schema="id INT, seq INT, v INT")
+    deliver(yard, silver(between, keys="id", sequence_by="seq"), ["1,5,9\n1,5,7", "1,5,3\n1,5,1"], "one")
+    assert yard.rows("silver.clean", "v") == [1]
+
+
+def test_a_replayed_change_keeps_its_place_in_a_tie(yard):
+    def table(least):
+        rule = ma.expect_or_drop("large", f"v >= {least}")
+        return silver(yard.bronze(), rule, schema="id INT, seq INT, v INT", keys="id", sequence_by="seq")
+
+    deliver(yard, table(5), ["1,1,2\n2,1,9", "1,1,9\n2,1,2"], "one")
+    yard.replay(table(0))
+    assert yard.rows("silver.clean", "id v") == [(1, 9), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "versions"),
+    [
+        ("DECIMAL(38, 18)", ["1.000000000000000001", "1.000000000000000002"], 2),
+        ("STRUCT<d: DECIMAL(38, 18)>", ['"{""d"": 1.000000000000000001}"', '"{""d"": 1.000000000000000002}"'], 2),
+        ("MAP<STRING, INT>", ['"{""a"": 1, ""b"": 2}"', '"{""b"": 2, ""a"": 1}"'], 1),
+        ("DOUBLE", ["0.0", "-0.0"], 1),
+    ],
+)
+def test_a_version_is_opened_by_another_value(yard, kind, values, versions):
+    table = silver(
+        yard.bronze(),
+        schema=f"id INT, seq INT, v {kind}",
+        keys="id",
+        sequence_by="seq",
+        scd_type=2,
+        except_columns="seq",
+    )
+    deliver(yard, table, [f"1,1,{values[0]}\n1,2,{values[1]}"], "one")
+    assert len(yard.rows("silver.clean")) == versions

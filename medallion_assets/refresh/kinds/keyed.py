@@ -1,5 +1,6 @@
 """Keyed tables: accepted changes go to a change table, and the rows of the keys they touch are derived again."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,9 +17,11 @@ from medallion_assets.refresh.kinds.appended import AppendedStrategy
 from medallion_assets.refresh.kinds.derived import Written
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.samples import plain
+from medallion_quality.change_history import APPLIED, CONFLICT, IS_NEW, TEXT_ORDER, derive, rank
 from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
-from medallion_quality.versions import APPLIED, CONFLICT, END, IS_NEW, MISORDERED, SEQUENCE, START, Versions
+from medallion_quality.text_order import plainly_ordered
+from medallion_quality.versions import END, SEQUENCE, START, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.skipping import files_with_keys
@@ -27,7 +30,7 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
 from medallion_resources.frames import union
 
-_TIE_RULE = "Of different rows with one key and sequence, a delete wins, then the row that sorts last as JSON."
+_TIE_RULE = "Of different rows with one key and sequence, the one that arrived later wins."
 
 
 class KeyedStrategy(AppendedStrategy):
@@ -77,9 +80,10 @@ class KeyedStrategy(AppendedStrategy):
         changes = Write(self._changes, schema, staged.kept, replace=not (earlier and earlier.rows))
         write, applied, conflicts = replace(write, files=[]), 0, 0
         if staged.kept:
-            ranked = versions.rank(_changes_of_new_keys(engine, staged, earlier, versions.keys))
+            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions.keys)
+            ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
             files = update.stage(engine, ranked, [APPLIED])
-            if MISORDERED in ranked.columns:
+            if TEXT_ORDER in ranked.columns:
                 _require_ordered(self.node.name, files, stored is not None)
             applied = sum(file.rows for file in marked(files, APPLIED, True))
             conflicts = sum(pc.sum(batch[CONFLICT]).as_py() for file in files for batch in file.batches([CONFLICT]))
@@ -90,9 +94,9 @@ class KeyedStrategy(AppendedStrategy):
         return Written(write, applied, accepted - applied, [changes], [distinct])
 
     def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> Result:
-        columns = inputs.resolver.require(rule.columns, table.columns, rule)
         if self.versions.implies(rule.columns):
             return Result.of(rule, 1, 0)
+        columns = inputs.resolver.require(rule.columns, table.columns, rule)
         if self.versions.scd_type == 2 and START not in columns:
             table = table.filter(F.col(END).isNull())
         keys = table.select(*map(identifier, columns)).dropna()
@@ -126,7 +130,7 @@ def _with_touched_keys(
     changes = engine.read([file.location for file in ranked], schema)
     if len(ranked) > len(applied):
         changes = _with_keys(changes, touched, key, "left_semi")
-    rows = [versions.derive(changes)]
+    rows = [derive(changes, versions)]
     remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:
         rows.append(_with_keys(stored.read(engine, remove), touched, key, "left_anti"))
@@ -137,14 +141,17 @@ def _with_touched_keys(
 
 def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
     remedy = f" {rebuild_remedy(name)}" if is_stored else ""
-    for batch in (batch for file in ranked for batch in file.batches([MISORDERED])):
-        for key, sequence, low, high in plain(batch[MISORDERED].drop_null()[:1].to_pylist()):
-            raise Refused(
-                f"cannot tell which row of the key {key} is the latest: {sequence} is text, which sorts {low!r} before "
-                f"{high!r} whatever they stand for.\n  Nothing was written. Give it a number or date type in the "
-                "contract, or make the sequence an expression that has one. If the order of the text is right, "
-                f"use CAST({sequence} AS BINARY).{remedy}"
-            )
+    is_plain = functools.lru_cache(maxsize=10_000)(plainly_ordered)
+    for batch in (batch for file in ranked for batch in file.batches([TEXT_ORDER])):
+        for key, sequence, low, high in batch[TEXT_ORDER].drop_null().to_pylist():
+            if not is_plain(low, high):
+                raise Refused(
+                    f"cannot tell which row of the key {plain(key)} is the latest: {sequence} is text, which sorts "
+                    f"{plain(low)!r} before {plain(high)!r} whatever they stand for.\n  Nothing was written. Give it a "
+                    f"number or date type in the contract, or a cast in the sequence, as in CAST({sequence} AS BIGINT) "
+                    f"or to_timestamp({sequence}, 'dd.MM.yyyy'). If the order of the text is right, "
+                    f"use CAST({sequence} AS BINARY).{remedy}"
+                )
 
 
 def _with_keys(rows: DataFrame, other: DataFrame, key: Sequence[str], how: str) -> DataFrame:
