@@ -24,7 +24,7 @@ _MOST_LINES = 50
 
 @dataclass(frozen=True)
 class Alert:
-    """`run_id` is None for stale tables, which no run reports."""
+    """One message, as a callback gets it. `run_id` is None for stale tables, which no run reports."""
 
     title: str
     body: str
@@ -47,11 +47,12 @@ class Alerts:
 
     @property
     def targets(self) -> dict[str, Any]:
-        """By a name that is safe to store and to log."""
+        """The URLs and the callback, each by a name that is safe to store and to log."""
         urls = [self.urls] if isinstance(self.urls, str) else self.urls
-        return {f"URL {n}": url for n, url in enumerate(urls, 1)} | (
-            {"the callback": self.callback} if self.callback else {}
-        )
+        targets: dict[str, Any] = {f"URL {n}": url for n, url in enumerate(urls, 1)}
+        if self.callback:
+            targets["the callback"] = self.callback
+        return targets
 
 
 def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDefinition:
@@ -81,7 +82,7 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
 
 
 def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cursor: dict[str, Any]) -> list[Alert]:
-    """Advances the cursor. Runs are read from Dagster's storage, because a run-status sensor misses some."""
+    """Alerts for the runs since the cursor, which is advanced. A run-status sensor would miss some runs."""
     since = dt.datetime.fromtimestamp(cursor["since"], dt.UTC)
     records = instance.get_run_records(dg.RunsFilter(statuses=_FINISHED, updated_after=since))
     messages = []
@@ -117,7 +118,7 @@ def _alert(title: str, lines: list[str], run_id: str | None, link: str) -> Alert
 
 
 def _send(target: Any, alert: Alert) -> str | None:
-    """None if it was delivered, or else why not. An error's own text is never used, because it may quote the URL."""
+    """Deliver an alert, or return why that failed. An error's own text is never used: it may quote the URL."""
     try:
         if callable(target):
             target(alert)

@@ -25,6 +25,7 @@ from medallion_resources.errors import STORAGE_ERRORS
 FAILURE_NOTE = "failure"
 EARLIER = "earlier"
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
+_SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owners", "tags")
 
 
 def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
@@ -70,22 +71,18 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
                 skippable=True,
                 description=f"Rows that {node.name} rejected, as they arrived, with the reasons.",
                 metadata={"dagster/table_name": node.quarantine},
-                **{
-                    name: settings[name]
-                    for name in ("group_name", "deps", "kinds", "code_version", "owners", "tags")
-                    if name in settings
-                },
+                **{name: settings[name] for name in _SHARED_WITH_QUARANTINE if name in settings},
             )
         )
     return [spec.with_io_manager_key(f"{project.name}_io") for spec in specs]
 
 
 def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
-    """Changes when one of the user's own upstream assets is materialized with new or unknown data."""
+    """A text that changes when one of the user's own upstream assets is materialized with new or unknown data."""
     if node.table.kind.is_incremental:
         return ""
     versions = []
-    for dep in dg.AssetSpec("any", deps=_upstream_assets(node)).deps:
+    for dep in _upstream_assets(node):
         event = instance.get_latest_materialization_event(dep.asset_key)
         tags = (event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
         stated = tags.get("dagster/data_version_is_user_provided") == "true"
@@ -93,7 +90,8 @@ def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
     return " ".join(versions)
 
 
-def _upstream_assets(node: Node) -> list[Any]:
+def _upstream_assets(node: Node) -> list[dg.AssetDep]:
+    """The user's own assets among the table's `deps`."""
     deps = [dep for dep in node.table.asset_arguments.get("deps", ()) if not isinstance(dep, Table)]
     own = set(map(asset_key, node.inputs))
     return [dep for dep in dg.AssetSpec("any", deps=deps).deps if dep.asset_key not in own]
@@ -104,19 +102,14 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     upstream_assets, signature = upstream_asset_versions(context.instance, node), ""
     with contextlib.suppress(*STORAGE_ERRORS):  # The update is about to report it.
         signature = progress.signature(lake, node, upstream_assets)
-    in_run = context.job_def.asset_layer.selected_asset_keys
-    # Running only a table's checks repeats their last results.
-    outcome = (
-        session.update(node, upstream_assets, in_run)
-        if context.selected_asset_keys
-        else Outcome(node.name, "unchanged")
-    )
+    if context.selected_asset_keys:
+        outcome = session.update(node, upstream_assets, context.job_def.asset_layer.selected_asset_keys)
+    else:  # Running only a table's checks repeats their last results.
+        outcome = Outcome(node.name, "unchanged")
     if outcome.status == "failed":
         with contextlib.suppress(*STORAGE_ERRORS):
             lake.remember(node.name, FAILURE_NOTE, {"signature": signature})
-        yield from _check_results(
-            context, node, {result.name: (result, outcome.operation) for result in outcome.results}
-        )
+        yield from _check_results(context, node, {each.name: (each, outcome.operation) for each in outcome.results})
         raise dg.Failure(outcome.message, metadata={"table": node.name, "signature": signature})
     for note in filter(None, [outcome.message, *outcome.notes]):
         context.log.info(f"{node.name}: {note}")
@@ -124,16 +117,20 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     if snapshot:
         yield from _materializations(context, lake, node, snapshot, outcome)
     results = {each.name: (each, EARLIER) for each in state_of(snapshot).results}
-    current = [*([] if outcome.operation == "replay" else outcome.results), freshness.check_age(node, snapshot)]
-    yield from _check_results(context, node, results | {r.name: (r, outcome.operation) for r in current if r})
+    if outcome.operation != "replay":
+        results |= {each.name: (each, outcome.operation) for each in outcome.results}
+    if fresh := freshness.check_age(node, snapshot):
+        results[fresh.name] = (fresh, outcome.operation)
+    yield from _check_results(context, node, results)
 
 
 def _materializations(
     context: dg.AssetExecutionContext, lake: Lake, node: Node, snapshot: Snapshot, outcome: Outcome
 ) -> Iterator[dg.MaterializeResult[Any]]:
-    """Also for an unchanged table, under the same data version: yielding nothing would skip what is downstream."""
+    """One for the table and its quarantine, even if unchanged: with none, Dagster would skip what is downstream."""
     counts = outcome.summary(node.table.kind)
-    counts |= {"note": outcome.message} if outcome.message else {}
+    if outcome.message:
+        counts["note"] = outcome.message
     tables = [(snapshot, str(state_of(snapshot).data_version), counts)]
     if node.quarantine and (held := lake.open(node.quarantine)):
         tables.append((held, f"{held.id}-{held.version}", {"rows_written": outcome.rows_quarantined}))
@@ -167,11 +164,8 @@ def _check_results(
 
 
 def _column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:
-    return dg.TableSchema(
-        [
-            dg.TableColumn(
-                f.name, f.dataType.simpleString(), comments.get(f.name), dg.TableColumnConstraints(nullable=f.nullable)
-            )
-            for f in fields
-        ]
-    )
+    columns = []
+    for field in fields:
+        constraints = dg.TableColumnConstraints(nullable=field.nullable)
+        columns.append(dg.TableColumn(field.name, field.dataType.simpleString(), comments.get(field.name), constraints))
+    return dg.TableSchema(columns)

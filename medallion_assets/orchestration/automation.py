@@ -33,16 +33,14 @@ _PRESUMED_DEAD_SECONDS = 3600
 
 def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDefinition]:
     def sensor(name: str, job: Any, evaluate: Any, description: str) -> dg.SensorDefinition:
-        def tick(context: dg.SensorEvaluationContext) -> Any:
-            return evaluate(project, context)
-
-        running = dg.DefaultSensorStatus.RUNNING
-        settings: dict[str, Any] = {
-            "minimum_interval_seconds": interval,
-            "default_status": running,
-            "description": description,
-        }
-        return dg.sensor(name=f"{project.name}_{name}", job=job, **settings)(tick)
+        return dg.SensorDefinition(
+            name=f"{project.name}_{name}",
+            evaluation_fn=lambda context: evaluate(project, context),
+            job=job,
+            minimum_interval_seconds=interval,
+            default_status=dg.DefaultSensorStatus.RUNNING,
+            description=description,
+        )
 
     if jobs.ingest:
         yield sensor("landing", jobs.ingest, _landing, "Loads files once they have stopped changing.")
@@ -98,7 +96,7 @@ def _busy(project: Project, instance: dg.DagsterInstance) -> set[str]:
 
 
 def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """The cursor holds a mark for each file that has had its try, and is still not loaded."""
+    """Launch the bronze tables that have new files. The cursor marks each file that was tried and is not loaded."""
     lake, busy = project.lake(), _busy(project, context.instance)
     tried: dict[str, list[str]] = json.loads(context.cursor or "{}")
     launch = []
@@ -129,15 +127,15 @@ def _waiting_files(project: Project, lake: Lake, strategy: LoadedStrategy) -> tu
     files = [*(arrival.file for arrival in plan.arrivals), *found.held]
     waiting = {mark(f.key, f.stamp) for f in files if is_settled(f, project.settle_seconds)}
     loaded = {mark(delivery.key, delivery.stamp) for delivery in state.loads.deliveries} if waiting else set()
-    if plan.outdated:
-        waiting |= {mark(delivery.key, "gone") for delivery in found.gone if not found.changed}
+    if plan.outdated and not found.changed:
+        waiting |= {mark(delivery.key, "gone") for delivery in found.gone}
     if snapshot and unsettled(snapshot):
         waiting.add(mark("unsettled", str(snapshot.update)))
     return waiting, loaded
 
 
 def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """The cursor holds, for each table, the state of its inputs and definition that has had its try."""
+    """Launch the tables that are due. The cursor has, for each, the signature that was last tried."""
     pipeline, lake, busy = project.pipeline, project.lake(), _busy(project, context.instance)
     tried: dict[str, str] = json.loads(context.cursor or "{}")
     due = []

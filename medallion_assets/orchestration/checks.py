@@ -45,7 +45,7 @@ def severity(result: Result) -> dg.AssetCheckSeverity:
 
 
 def metadata(result: Result, operation: str) -> dict[str, Any]:
-    """`operation` is `earlier` for a result that an unchanged table repeats."""
+    """What Dagster shows of a result. `operation` is `earlier` for one that an unchanged table repeats."""
     texts = {
         "rule": result.name,
         "action": result.action,
@@ -53,17 +53,12 @@ def metadata(result: Result, operation: str) -> dict[str, Any]:
         "note": result.note,
         "hint": result.hint,
     }
-    return {
-        "passed": result.passed,
-        "failed": result.failed,
-        "null": result.null,
-        "failed_share": result.share,
-        **({"offending_rows": dg.MetadataValue.json(result.samples)} if result.samples else {}),
-        **{key: dg.MetadataValue.text(text) for key, text in texts.items() if text},
-    }
+    counts = {"passed": result.passed, "failed": result.failed, "null": result.null, "failed_share": result.share}
+    samples = {"offending_rows": dg.MetadataValue.json(result.samples)} if result.samples else {}
+    return counts | samples | {key: dg.MetadataValue.text(text) for key, text in texts.items() if text}
 
 
 def _code(text: str) -> str:
-    """Dagster shows descriptions as Markdown."""
+    """The text as a Markdown code span, since Dagster shows descriptions as Markdown."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {' '.join(text.split())} {fence}"

@@ -56,13 +56,13 @@ def definitions(
         name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
     )
     jobs = make_jobs(project)
+    sensors = list(automation.sensors(project, jobs, sensor_seconds))
+    if alerts:
+        sensors.append(alert_sensor(project, alerts, sensor_seconds))
     return dg.Definitions(
         assets=[table_assets(project, node) for node in pipeline.nodes.values()],
         jobs=jobs.all,
-        sensors=[
-            *automation.sensors(project, jobs, sensor_seconds),
-            *([alert_sensor(project, alerts, sensor_seconds)] if alerts else []),
-        ],
+        sensors=sensors,
         schedules=[*automation.schedules(project, jobs, schedule, maintenance_schedule)],
         resources={name: ProjectResource(project), f"{name}_io": table_reader(name), **shared_resources(name)},
         executor=executor,
@@ -70,7 +70,7 @@ def definitions(
 
 
 def _spark_config_of(resource: object) -> dict[str, object]:
-    """A process has one Spark session, so with the same settings the resource and our tables share it."""
+    """A PySparkResource's settings. A process has one Spark session, so with these our tables share the resource's."""
     from dagster_pyspark import LazyPySparkResource, PySparkResource
     from dagster_spark.utils import flatten_dict
 

@@ -14,7 +14,7 @@ from medallion_assets.orchestration.project import Project
 
 @dataclass(frozen=True)
 class Incident:
-    """One with a `standing` key lasts over runs, such as a held-back file, and is told only when it is new."""
+    """A line of an alert. One with a `standing` key lasts over runs, as a held-back file does, and is told once."""
 
     line: str
     standing: str | None = None
@@ -23,7 +23,7 @@ class Incident:
 def incidents(
     project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun, warnings: bool
 ) -> dict[str, list[Incident]]:
-    """By table, for every table that the run tried to update."""
+    """The incidents of each table that the run tried to update."""
     nodes = project.pipeline.nodes
     by_step = {project.op_name(name): name for name in nodes}
     kinds = dg.DagsterEventType
@@ -43,9 +43,9 @@ def incidents(
             found[name] = [each for result in results[name] for each in _of_check(nodes[name], result, warnings)]
         else:
             failure = event.step_failure_data.user_failure_data
-            signature = (
-                failure.metadata["signature"].value if failure and "signature" in failure.metadata else run.run_id
-            )
+            signature: object = run.run_id
+            if failure and "signature" in failure.metadata:
+                signature = failure.metadata["signature"].value
             reasons = [_counts(r) for r in results[name] if r["stops"] and r["rule"] != builtin_checks.FILES_LOADED]
             line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
             found[name] = [Incident(line, f"{signature} {line}")]

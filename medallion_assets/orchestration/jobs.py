@@ -13,7 +13,7 @@ from medallion_assets.orchestration.project import Project
 
 @dataclass(frozen=True)
 class Jobs:
-    """A job is None where the pipeline has no tables for it."""
+    """A pipeline's Dagster jobs. One is None where the pipeline has no tables for it."""
 
     ingest: Any
     transform: Any
@@ -55,6 +55,7 @@ def make_jobs(project: Project) -> Jobs:
     withdraw = form(
         {"table": table, "file": str}, lambda given: {"withdraw_from": given["table"], "file": given["file"]}
     )
+    withdrawable = everything if bronze else []
     return Jobs(
         job("ingest", bronze, "Load landed files into bronze."),
         job("transform", derived, "Bring silver and gold up to date."),
@@ -63,9 +64,7 @@ def make_jobs(project: Project) -> Jobs:
         [
             job("replay", derived, "Judge a table's quarantined rows again, and update what is downstream.", replay),
             job("full_refresh", everything, "Rebuild tables from their sources, and what is downstream.", rebuild),
-            job(
-                "withdraw", bronze and everything, "Take a file's rows back, and rebuild what is downstream.", withdraw
-            ),
+            job("withdraw", withdrawable, "Take a file's rows back, and rebuild what is downstream.", withdraw),
         ],
     )
 

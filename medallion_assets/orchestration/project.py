@@ -1,6 +1,7 @@
 """A pipeline with its settings, as the Dagster resource that all its assets share."""
 
 import os
+import re
 from collections.abc import Callable, Container, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ observer: ContextVar[Callable[[Node, Outcome | None], None]] = ContextVar("obser
 
 @dataclass(frozen=True, eq=False)
 class Project:
+    """A pipeline, with the settings that `ma.definitions` was given. A relative lake starts at `folder`."""
+
     name: str
     pipeline: Pipeline
     folder: Path
@@ -52,8 +55,9 @@ class Project:
 
 
 def dagster_name(text: str) -> str:
-    """Dagster takes ASCII letters, digits and _ only. Other letters are spelled by number, to keep names apart."""
-    return "".join(c if c.isascii() and c.isalnum() else f"u{ord(c):04x}" if not c.isascii() else "_" for c in text)
+    """The text in ASCII letters, digits and _, as Dagster needs. Other letters become numbers, to keep names apart."""
+    in_ascii = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in text)
+    return re.sub(r"\W", "_", in_ascii)
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,9 @@ class Request:
         targets = [name for name in (self.replay, self.withdraw_from) if name]
         if self.dry_run:
             return targets
-        return (
-            pipeline.downstream([*targets, *self.full_refresh])
-            if targets or self.only_downstream
-            else [*pipeline.nodes]
-        )
+        if targets or self.only_downstream:
+            return pipeline.downstream([*targets, *self.full_refresh])
+        return list(pipeline.nodes)
 
 
 class Session:
@@ -108,9 +110,7 @@ class Session:
 
 def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
     replayed = pipeline.find(config["replay"]).name if config.get("replay") else None
-    withdraw_from = (
-        _loader(pipeline, pipeline.find(config["withdraw_from"]).name) if config.get("withdraw_from") else None
-    )
+    withdraw_from = _loader(pipeline, config["withdraw_from"]) if config.get("withdraw_from") else None
     return Request(
         tuple(pipeline.find(name).name for name in config.get("full_refresh", ())),
         replayed,
@@ -121,8 +121,9 @@ def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
     )
 
 
-def _loader(pipeline: Pipeline, table: str) -> str:
+def _loader(pipeline: Pipeline, given: str) -> str:
     """The bronze table that is meant. A SQL table that reads files is, to its author, the one that loaded them."""
+    table = pipeline.find(given).name
     loaders = [name for name in pipeline.bronze if table in (name, pipeline.nodes[name].table.loads_for)]
     if len(loaders) != 1:
         raise DefinitionError(f"{table} loads no files. Withdraw from one that does: {', '.join(pipeline.bronze)}.")
@@ -130,6 +131,8 @@ def _loader(pipeline: Pipeline, table: str) -> str:
 
 
 class ProjectResource(dg.ResourceDefinition):
+    """The Dagster resource that starts a `Session` for each run."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
 
