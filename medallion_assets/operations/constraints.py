@@ -41,15 +41,14 @@ def add_check(engine: Engine, table: Snapshot, name: str, condition: str) -> Non
 
 
 def add_primary_key(table: Snapshot, key: Unique) -> None:
-    if any(name.startswith(PRIMARY_KEY) and value for name, value in table.properties.items()):
+    if _primary_keys(table):
         raise Refused("has a primary key already. Drop it first.")
-    alter.set_properties(
-        table, {PRIMARY_KEY + key.name.lower(): ", ".join(column(table, name) for name in key.columns)}
-    )
+    columns = ", ".join(column(table, name) for name in key.columns)
+    alter.set_properties(table, {PRIMARY_KEY + key.name.lower(): columns})
 
 
 def drop(table: Snapshot, name: str) -> bool:
-    """False if there is none of that name."""
+    """Drop a constraint. False if there is none of that name."""
     keys = {key.lower(): key for key, value in table.properties.items() if value}
     if key := keys.get(alter.CONSTRAINT + name):
         alter.drop_constraint(table, key.removeprefix(alter.CONSTRAINT))
@@ -59,16 +58,11 @@ def drop(table: Snapshot, name: str) -> bool:
 
 
 def names(table: Snapshot) -> list[str]:
-    keys = [
-        key.removeprefix(PRIMARY_KEY)
-        for key, value in table.properties.items()
-        if key.startswith(PRIMARY_KEY) and value
-    ]
-    return [name.lower() for name in (*stored_checks(table), *keys)]
+    return [name.lower() for name in (*stored_checks(table), *_primary_keys(table))]
 
 
 def set_not_null(engine: Engine, table: Snapshot, name: str) -> None:
-    """delta-rs cannot make a stored column NOT NULL, so this is a Delta constraint that says the same."""
+    """Add a CHECK constraint that says NOT NULL, since delta-rs cannot set that on a stored column."""
     name = column(table, name)
     if table.schema[name].nullable and _not_null_name(name) not in stored_checks(table):
         spelled = name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else identifier(name)
@@ -88,6 +82,11 @@ def column(table: Snapshot, name: str) -> str:
     if found is None:
         raise Refused(f"has no column {name!r}. {nearest(name, table.schema.names)}")
     return found
+
+
+def _primary_keys(table: Snapshot) -> list[str]:
+    in_force = [key for key, value in table.properties.items() if value]
+    return [key.removeprefix(PRIMARY_KEY) for key in in_force if key.startswith(PRIMARY_KEY)]
 
 
 def _not_null_name(name: str) -> str:

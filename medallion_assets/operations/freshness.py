@@ -21,9 +21,8 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
         return dt.datetime.fromtimestamp(landed / 1e6, dt.UTC) if landed else None
     values = [high for _, _, high in snapshot.bounds(column)]
     instants = [dt.datetime.fromisoformat(str(value)) for value in values if value]
-    return max(
-        (each if each.tzinfo else each.replace(tzinfo=ZoneInfo(node.timezone)) for each in instants), default=None
-    )
+    zone = ZoneInfo(node.timezone)
+    return max((each if each.tzinfo else each.replace(tzinfo=zone) for each in instants), default=None)
 
 
 def check_age(node: Node, snapshot: Snapshot | None) -> Result | None:
@@ -33,14 +32,15 @@ def check_age(node: Node, snapshot: Snapshot | None) -> Result | None:
     latest = newest(node, snapshot) if snapshot else None
     if latest is None:
         return Result.of(rule, 1, 1, note="It has no data yet.")
-    stale = dt.datetime.now(dt.UTC) - latest > allowed
-    result = Result.of(rule, 1, int(stale), note=f"Its newest data is more than {allowed} old." if stale else "")
-    result.hint = f"The newest is from {latest.astimezone(dt.UTC):%Y-%m-%d %H:%M:%S} UTC." if stale else ""
+    if dt.datetime.now(dt.UTC) - latest <= allowed:
+        return Result.of(rule, 1, 0)
+    result = Result.of(rule, 1, 1, note=f"Its newest data is more than {allowed} old.")
+    result.hint = f"The newest is from {latest.astimezone(dt.UTC):%Y-%m-%d %H:%M:%S} UTC."
     return result
 
 
 def of_all(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Result]]:
-    """For the loaded tables that say how fresh they must be. One that cannot be opened counts as stale."""
+    """The check of each table that says how fresh it must be, and exists. One that cannot be opened is stale."""
     for name, node in pipeline.nodes.items():
         try:
             snapshot = lake.open(name) if node.table.freshness else None

@@ -1,4 +1,4 @@
-"""Which of a pipeline's tables may be compacted now."""
+"""Compacting and vacuuming a pipeline's tables, where that loses nothing that a reader still needs."""
 
 from collections.abc import Iterator
 
@@ -31,13 +31,16 @@ def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
         tidied = tidy(lake, name, compact=reason_to_wait is None)
     except STORAGE_ERRORS as error:
         return " ".join(str(error).split())
-    tidied.note = f"not compacted: {reason_to_wait}" if reason_to_wait else tidied.note
+    if reason_to_wait:
+        tidied.note = f"not compacted: {reason_to_wait}"
     return tidied
 
 
 def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
-    """Bronze rows say when they arrived. Of any other table, only its files do."""
-    for reader in pipeline.stream_readers(node.name) if node.table.flows else []:
+    """Why the table must not be compacted yet, if it must not."""
+    if not node.table.flows:
+        return None  # Bronze rows say when they arrived. Of any other table, only its files do.
+    for reader in pipeline.stream_readers(node.name):
         if pipeline.needs_arrival_order(reader.name):
             return f"its files hold the order of arrival that a key or unique rule at or after {reader.name} needs"
         try:

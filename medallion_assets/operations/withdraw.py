@@ -25,10 +25,12 @@ from medallion_resources.storage import Location
 
 
 def withdraw(run: Run, node: Node, file: str) -> Outcome:
-    """Tables downstream see the withdrawal in the table's state, and rebuild themselves on their next update."""
-    return attempt(
-        run, node, "withdraw", lambda update: gate.publish(update, run, node, _stage(update, run, node, file))
-    )
+    """Take a file's rows back. Tables downstream see that in the state, and rebuild on their next update."""
+
+    def operate(update: Update) -> Outcome:
+        return gate.publish(update, run, node, _stage(update, run, node, file))
+
+    return attempt(run, node, "withdraw", operate)
 
 
 def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
@@ -38,9 +40,8 @@ def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
     taken = _named(ledger, file, base)
     if not (stored and taken):
         if earlier := _named(state.loads.withdrawn, file, base):
-            return Change(
-                Outcome(node.name, "unchanged", "withdraw", message=f"{earlier[0].shown} is withdrawn already")
-            )
+            message = f"{earlier[0].shown} is withdrawn already"
+            return Change(Outcome(node.name, "unchanged", "withdraw", message=message))
         raise Refused(f"has loaded no file {file!r}. {nearest(file, [delivery.shown for delivery in ledger])}")
     for name in run.pipeline.downstream([node.name])[1:]:
         table = run.pipeline.nodes[name].table
@@ -93,6 +94,7 @@ def _members(ledger: Sequence[Delivery], archive: str, typed: Location, base: st
 
 
 def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:
+    """Staged copies of the files, without the rows of these deliveries."""
     table.require_readable()
     staged: list[StagedFile] = []
     for file in files:

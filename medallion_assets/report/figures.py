@@ -38,7 +38,7 @@ class Point:
 
 @dataclass(frozen=True)
 class RuleFigures:
-    """`counted` are the updates whose rows the table still stands on, so that no row is counted twice."""
+    """One rule's results. `counted` are the updates whose rows the table still holds, so no row is counted twice."""
 
     name: str
     action: str
@@ -66,7 +66,7 @@ class RuleFigures:
 
 @dataclass
 class TableFigures:
-    """`files` are (file, rows in quarantine, the rule that most of them broke)."""
+    """One table's part of the report. `files` are (file, rows in quarantine, the rule that most of them broke)."""
 
     name: str
     layer: str
@@ -102,20 +102,17 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
 def _add_rules(figures: TableFigures, node: Node, history: list[dict[str, Any]]) -> None:
     figures.last_failed = bool(history) and history[-1]["status"] == "failed"
     updates = [row for row in history if row["operation"] != "replay"]
-    restarts = [
-        row
-        for row in updates
-        if row["status"] != "failed" and (row["operation"] == "full_refresh" or not node.table.kind.is_incremental)
-    ]
     points: dict[str, list[Point]] = defaultdict(list)
+    rebuilt_at = None
     for row in updates:
+        committed = row["status"] != "failed"
+        if committed and (row["operation"] == "full_refresh" or not node.table.kind.is_incremental):
+            rebuilt_at = row["updated_at"]
         if rows := row["passed"] + row["failed"]:
-            points[row["rule_name"]].append(Point(row["updated_at"], rows, row["failed"], row["status"] != "failed"))
+            points[row["rule_name"]].append(Point(row["updated_at"], rows, row["failed"], committed))
     for name, rule in node.checks.items():
         if not isinstance(rule, Notice):
-            counted = [
-                p for p in points[name] if p.committed and (not restarts or p.when >= restarts[-1]["updated_at"])
-            ]
+            counted = [p for p in points[name] if p.committed and (rebuilt_at is None or p.when >= rebuilt_at)]
             figures.rules.append(RuleFigures(name, rule.action, rule.text, points[name], counted))
     figures.rules.sort(key=lambda rule: (-rule.failed, -sum(point.failed for point in rule.history)))
 
@@ -126,12 +123,11 @@ def _add_quarantine(figures: TableFigures, held: Snapshot, samples: bool) -> Non
     figures.released = held.rows - figures.quarantined
     rows: Counter[str] = Counter()
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    for batch in (
-        dataset.to_batches([FILE_PATH, quarantine.BROKEN_RULES], waiting) if FILE_PATH in held.schema.names else ()
-    ):
-        for file, rules in zip(*batch.to_pydict().values(), strict=True):
-            rows[file] += 1
-            reasons[file].update(rules)
+    if FILE_PATH in held.schema.names:
+        for batch in dataset.to_batches([FILE_PATH, quarantine.BROKEN_RULES], waiting):
+            for file, rules in zip(*batch.to_pydict().values(), strict=True):
+                rows[file] += 1
+                reasons[file].update(rules)
     figures.files = [
         (file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES) if file
     ]

@@ -15,6 +15,8 @@ _BARS = 60
 
 @dataclass(frozen=True)
 class Bar:
+    """One bar of a chart, in the SVG's own units."""
+
     x: float
     y: float
     width: float
@@ -25,6 +27,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
+    """A rule's share of failed rows over time, with the labels of its axes."""
+
     bars: list[Bar]
     top: str
     first: str
@@ -40,10 +44,12 @@ def render(tables: Sequence[TableFigures]) -> str:
 
 
 def share(part: float, whole: float = 1) -> str:
-    """Never rounds some to none, nor most to all."""
+    """A percentage that never rounds some to none, nor most to all."""
     percent = 100 * part / whole if whole else 0
-    if 0 < percent < 0.01 or 99.9 < percent < 100:
-        return "<0.01%" if percent < 1 else ">99.9%"
+    if 0 < percent < 0.01:
+        return "<0.01%"
+    if 99.9 < percent < 100:
+        return ">99.9%"
     return f"{percent:.2f}%" if 0 < percent < 1 else f"{percent:.1f}".removesuffix(".0") + "%"
 
 
@@ -64,9 +70,8 @@ def chart(points: Sequence[Point]) -> Chart:
         title = f"{_time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
         x, y = _PLOT_LEFT + slot * (n + 0.5) - width / 2, _PLOT_TOP + _PLOT_HEIGHT - height
         bars.append(Bar(round(x, 1), round(y, 1), round(width, 1), round(height, 1), point.committed, title))
-    return Chart(
-        bars, share(top), f"{points[0].when:%d %b %H:%M}", f"{points[-1].when:%d %b %H:%M}" if points[1:] else ""
-    )
+    last = f"{points[-1].when:%d %b %H:%M}" if len(points) > 1 else ""
+    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last)
 
 
 def _time(when: dt.datetime) -> str:
