@@ -120,8 +120,9 @@ def _run(
 @_on_pipeline
 def run(opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], as_json: bool) -> int:
     """Load new files, and bring every table up to date."""
-    owners = [opened.owner(name) for name in full_refresh]
-    requests = {p: {"full_refresh": [n for n, o in zip(full_refresh, owners, strict=True) if o is p]} for p in owners}
+    requests: dict[Project, dict[str, list[str]]] = {}
+    for name in full_refresh:
+        requests.setdefault(opened.owner(name), {"full_refresh": []})["full_refresh"].append(name)
     return _run(opened, settings, requests, select, as_json)
 
 
@@ -176,13 +177,13 @@ def withdraw(opened: Opened, settings: Settings, table: str, file: str, as_json:
 @_on_pipeline
 def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
-    from medallion_assets.report.figures import table_figures
+    from medallion_assets.report.figures import TableFigures, table_figures
     from medallion_assets.report.page import render
 
     names = [opened.name_of(name) for name in select]
-    tables = [
-        each for p in opened.projects for each in table_figures(p.pipeline, p.lake(settings["lake"]), names, samples)
-    ]
+    tables: list[TableFigures] = []
+    for project in opened.projects:
+        tables += table_figures(project.pipeline, project.lake(settings["lake"]), names, samples)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
 
@@ -195,12 +196,10 @@ def maintain(opened: Opened, settings: Settings) -> int:
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
     results = [each for p in opened.projects for each in maintain_tables(p.pipeline, p.lake(settings["lake"]))]
     for name, result in results:
-        cells = (
-            ("", "", f"failed: {result}")
-            if isinstance(result, str)
-            else (result.files_compacted, result.files_removed, result.note)
-        )
-        table.add_row(name, *map(str, cells))
+        if isinstance(result, str):
+            table.add_row(name, "", "", f"failed: {result}")
+        else:
+            table.add_row(name, str(result.files_compacted), str(result.files_removed), result.note)
     summary.console().print(table)
     return int(any(isinstance(result, str) for _, result in results))
 
@@ -222,9 +221,8 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
 
     session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
     last = None
-    for result in Console(Lake(Location.parse(lake)), session, schema).run(
-        sys.stdin.read() if statements == "-" else statements
-    ):
+    console = Console(Lake(Location.parse(lake)), session, schema)
+    for result in console.run(sys.stdin.read() if statements == "-" else statements):
         if isinstance(result, str):
             click.echo(summary.printable(result), err=as_json)
         elif as_json:

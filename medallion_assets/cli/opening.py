@@ -1,5 +1,6 @@
 """From the PIPELINE argument to Dagster definitions."""
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -19,17 +20,17 @@ from medallion_resources.storage import Location
 
 @dataclass(frozen=True)
 class Opened:
+    """The definitions that PIPELINE names, and the projects in them: several, if definitions were merged."""
+
     defs: dg.Definitions
     projects: list[Project]
 
     def owner(self, table: str) -> Project:
         """The project that has a table, where several were merged."""
         for project in self.projects[:-1]:
-            try:
+            with contextlib.suppress(DefinitionError):
                 project.pipeline.find(table)
-            except DefinitionError:
-                continue
-            return project
+                return project
         self.projects[-1].pipeline.find(table)
         return self.projects[-1]
 
@@ -70,10 +71,8 @@ def _import(path: Path) -> dg.Definitions:
         defs = getattr(module, "defs", None)
         defs = defs() if callable(defs) else defs
     except DefinitionError as error:
-        place = raised_at(error)
-        raise DefinitionError(
-            str(error) if ".py:" in str(error) or ".sql:" in str(error) else f"{place}: {error}"
-        ) from None
+        has_place = ".py:" in str(error) or ".sql:" in str(error)
+        raise DefinitionError(str(error) if has_place else f"{raised_at(error)}: {error}") from None
     except SyntaxError as error:
         raise DefinitionError(f"{Path(error.filename or path).name}:{error.lineno}: SyntaxError: {error.msg}") from None
     except Exception as error:

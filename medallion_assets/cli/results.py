@@ -20,12 +20,7 @@ def show_table(frame: Any) -> None:
     for column in table.columns:
         column.overflow = "fold"
     for row in _rows(rows.slice(0, _SHOWN_ROWS)):
-        table.add_row(
-            *[
-                "NULL" if value is None else printable(value if isinstance(value, str) else dump(value))
-                for _, value in row
-            ]
-        )
+        table.add_row(*(_cell(value) for _, value in row))
     console().print(table)
     if rows.num_rows > _SHOWN_ROWS:
         click.echo(f"These are the first {_SHOWN_ROWS:,} rows. --json prints them all.")
@@ -39,11 +34,17 @@ def show_json(table: Any) -> None:
     click.echo("]")
 
 
+def _cell(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return printable(value if isinstance(value, str) else dump(value))
+
+
 def _rows(table: Any) -> list[Members]:
     columns = [[_finite(as_json(value, column.type)) for value in column.to_pylist()] for column in table.columns]
     return [Members(zip(table.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _finite(value: object) -> object:
-    """JSON has no NaN or Infinity."""
+    """NaN and Infinity as text, since JSON has no such numbers."""
     return dump(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from medallion_quality.errors import DefinitionError
 
 @dataclass
 class Finished:
-    """`errors` are those of steps that are not tables."""
+    """A run that has ended, with each table's outcome. `errors` are those of steps that are not tables."""
 
     run_id: str
     nodes: dict[str, Node]
@@ -60,7 +60,8 @@ def execute(
     outcomes: dict[str, Outcome] = {}
 
     def observe(node: Node, outcome: Outcome | None) -> None:
-        outcomes.update({node.name: outcome} if outcome else {})
+        if outcome:
+            outcomes[node.name] = outcome
         watch(node, outcome)
 
     token = observer.set(observe)
@@ -86,18 +87,15 @@ def _job(defs: dg.Definitions) -> tuple[dg.JobDefinition, Any]:
         raise DefinitionError(f"Dagster refuses the definitions: {error}") from None
 
 
-@contextlib.contextmanager
-def _instance() -> Iterator[dg.DagsterInstance]:
-    """With DAGSTER_HOME, the run shows in the UI and its alerts are sent."""
+def _instance() -> dg.DagsterInstance:
+    """Where Dagster records the run. With DAGSTER_HOME, it shows in the UI and its alerts are sent."""
     if os.environ.get("DAGSTER_HOME"):
-        with dg.DagsterInstance.get() as instance:
-            yield instance
-    else:
-        with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
-            yield instance
+        return dg.DagsterInstance.get()
+    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
 
 
 def _explain_the_rest(opened: Opened, finished: Finished, result: dg.ExecuteInProcessResult) -> None:
+    """Give an outcome to each table that reported none, and note the failures of other steps."""
     outcomes = finished.outcomes
     steps = {project.op_name(name): name for project in opened.projects for name in project.pipeline.nodes}
     for event in result.get_step_failure_events():
@@ -112,9 +110,13 @@ def _explain_the_rest(opened: Opened, finished: Finished, result: dg.ExecuteInPr
     for name, node in finished.nodes.items():
         if name not in outcomes:
             parents = [n for n in node.inputs if n in outcomes]
-            failed = next((f"{n} {outcomes[n].status}" for n in parents if outcomes[n].status == "failed"), None)
+            failed = [n for n in parents if outcomes[n].status == "failed"]
             waiting = [n for n in parents if outcomes[n].status == "skipped" or outcomes[n].message]
-            reason = failed or (f"waiting for {', '.join(waiting)}" if waiting else "an asset upstream did not finish")
+            reason = "an asset upstream did not finish"
+            if failed:
+                reason = f"{failed[0]} failed"
+            elif waiting:
+                reason = f"waiting for {', '.join(waiting)}"
             outcomes[name] = Outcome(name, "skipped", message=reason)
     if not result.success and not finished.errors and all(o.status != "failed" for o in outcomes.values()):
         said = [event.message for event in result.all_events if event.is_failure or event.is_resource_init_failure]

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from medallion_quality.drafting import FINER_THAN_MICROSECONDS, Draft, draft, text_because
+from medallion_quality.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
 from medallion_quality.spelling import type_name
 from medallion_quality.values.text import WHITE_SPACE
 from medallion_resources.landing import names
@@ -18,7 +18,6 @@ from medallion_resources.landing.rows import is_number
 from medallion_resources.landing.source import Source
 
 _SAMPLE_ROWS = 50_000
-_MAX_PRECISION = 38
 _NOT_FINITE = re.compile(r"(?:^|[\[ ])-?(?:nan|inf|NaN|Infinity)(?:$|[,\]}])")
 # Spark has no unsigned integers, so each takes the next wider type.
 _SPARK_TYPES: dict[Any, T.DataType] = {
@@ -87,7 +86,8 @@ def _read(source: Source) -> tuple[dict[str, _Values], int]:
         for name, column, arrow_type in zip(columns.values(), records.columns, records.kinds, strict=True):
             found = values.setdefault(name, _Values())
             texts = column[:_SAMPLE_ROWS].to_pylist()
-            found.first = found.first if rows else next(iter(texts), None)
+            if not rows:
+                found.first = next(iter(texts), None)
             found.counts.update(text for text in texts if text and text.strip(WHITE_SPACE))
             if arrow_type is not None:
                 found.arrow_type = arrow_type
@@ -103,7 +103,7 @@ def _starts_with_a_word(values: _Values) -> bool:
 
 
 def _text_draft(values: _Values) -> Draft:
-    """Digits that JSON holds in quotes are text. It has no other way to hold a date."""
+    """The type that a column's texts suggest. Digits that JSON holds in quotes stay text, though dates do not."""
     drafted = draft(values.counts)
     is_quoted = str(values.arrow_type).endswith("string")
     if is_quoted and isinstance(drafted.kind, T.NumericType):
@@ -128,7 +128,7 @@ def _spark_type(arrow_type: Any) -> T.DataType:
         return T.StringType()
     if pa.types.is_dictionary(arrow_type):
         return _spark_type(arrow_type.value_type)
-    if pa.types.is_decimal(arrow_type) and arrow_type.precision <= _MAX_PRECISION:
+    if pa.types.is_decimal(arrow_type) and arrow_type.precision <= MAX_PRECISION:
         return T.DecimalType(arrow_type.precision, arrow_type.scale)
     if pa.types.is_timestamp(arrow_type):
         return T.TimestampType()

@@ -19,17 +19,19 @@ _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed
 
 
 def console(stderr: bool = False) -> Console:
-    """Names and values are text, never markup. Piped output is not squeezed into 80 columns."""
+    """A console that takes no markup from names and values, and does not squeeze piped output into 80 columns."""
     stream = sys.stderr if stderr else sys.stdout
     return Console(file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 10_000)
 
 
 def printable(text: object) -> str:
-    """A value from a file must not steer the terminal."""
+    """The text with its control characters escaped, so that a value from a file cannot steer the terminal."""
     return "".join(c if c.isprintable() or c in "\n\u00a0" else repr(c)[1:-1] for c in str(text))
 
 
 class Progress:
+    """Shows on standard error which table is being updated, and how each ended."""
+
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._status = self._console.status("")
@@ -58,19 +60,28 @@ def exit_status(finished: Finished) -> int:
 
 
 def as_json(finished: Finished) -> dict[str, Any]:
-    tables = {}
-    for name, outcome in finished.outcomes.items():
-        node = finished.nodes[name]
-        entry = outcome.summary(node.table.kind)
-        entry |= {"rows_released": outcome.rows_released} if outcome.operation == "replay" else {}
-        entry |= {"rules": {}, "checks": {}} | ({"message": outcome.message} if outcome.message else {})
-        for result in outcome.results:
-            counts = {"action": result.action, "failed": result.failed, "null": result.null}
-            note = {"note": _notes(result)} if isinstance(node.checks.get(result.name), Notice) else None
-            entry["rules" if note is None else "checks"][result.name] = counts | (note or {})
-        notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)] + [*outcome.notes]
-        tables[name] = entry | ({"notes": notes} if notes else {})
-    return {"run_id": finished.run_id, "tables": tables} | ({"errors": finished.errors} if finished.errors else {})
+    tables = {name: _table_as_json(finished.nodes[name], outcome) for name, outcome in finished.outcomes.items()}
+    run = {"run_id": finished.run_id, "tables": tables}
+    return {**run, "errors": finished.errors} if finished.errors else run
+
+
+def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
+    entry = outcome.summary(node.table.kind)
+    if outcome.operation == "replay":
+        entry["rows_released"] = outcome.rows_released
+    entry |= {"rules": {}, "checks": {}}
+    if outcome.message:
+        entry["message"] = outcome.message
+    for result in outcome.results:
+        counts = {"action": result.action, "failed": result.failed, "null": result.null}
+        if isinstance(node.checks.get(result.name), Notice):
+            entry["checks"][result.name] = counts | {"note": _notes(result)}
+        else:
+            entry["rules"][result.name] = counts
+    notes = [_notes(result) for result in outcome.results if result.failed and _notes(result)]
+    if notes or outcome.notes:
+        entry["notes"] = [*notes, *outcome.notes]
+    return entry
 
 
 def show(finished: Finished) -> None:

@@ -20,7 +20,7 @@ from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
 
 _MOST = 0.8
 _USUAL_PRECISION = 18
-_MAX_PRECISION = 38
+MAX_PRECISION = 38
 FINER_THAN_MICROSECONDS = re.compile(r"[:.][0-9]{2}[.,][0-9]{6}0*[1-9]")
 
 
@@ -166,10 +166,10 @@ def _exact_type(texts: Sequence[str], style: Options) -> T.DataType | None:
         return None
     scale = scales.pop()
     digits = scale + max(max(value.adjusted() + 1, 0) for value in values)
-    if digits > _MAX_PRECISION:
+    if digits > MAX_PRECISION:
         return None
     # Later files need room for larger numbers.
-    return T.DecimalType(_USUAL_PRECISION if digits + 4 <= _USUAL_PRECISION else _MAX_PRECISION, scale)
+    return T.DecimalType(_USUAL_PRECISION if digits + 4 <= _USUAL_PRECISION else MAX_PRECISION, scale)
 
 
 def _survives_as_double(value: Decimal) -> bool:
