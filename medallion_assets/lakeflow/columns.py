@@ -34,7 +34,7 @@ _CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "EXPECT (
 
 @dataclass
 class ColumnList:
-    """`lengths` are the limits of VARCHAR and CHAR columns, which are stored as STRING."""
+    """Columns and constraints. `lengths` are the limits of VARCHAR and CHAR columns, which are stored as STRING."""
 
     columns: list[Column] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
@@ -44,7 +44,7 @@ class ColumnList:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """A primary key only warns, as it is informational in Lakeflow."""
+        """The rules that the list declares. A primary key only warns, as it is informational in Lakeflow."""
         limits = [
             Expectation(
                 name=f"{name}_length", action="fail", text=f"length({name}) <= {n}", condition=length_limit(name, n)
@@ -55,16 +55,14 @@ class ColumnList:
 
     @property
     def schema(self) -> T.StructType:
-        comments = [{"comment": column.comment} if column.comment else {} for column in self.columns]
-        return T.StructType(
-            [
-                T.StructField(c.name, c.kind or T.StringType(), c.nullable, m)
-                for c, m in zip(self.columns, comments, strict=True)
-            ]
-        )
+        schema = T.StructType()
+        for column in self.columns:
+            metadata = {"comment": column.comment} if column.comment else {}
+            schema.add(column.name, column.kind or T.StringType(), column.nullable, metadata)
+        return schema
 
     def contract(self, action: Action, origin: Origin, by_name: bool = False) -> Contract | None:
-        """With `by_name`, a nullable column that a flow does not give is NULL."""
+        """The columns as a contract. With `by_name`, a nullable column that a flow does not give is NULL."""
         columns = tuple(replace(column, required=not (by_name and column.nullable)) for column in self.columns)
         converted = [(n, c) for n, c in enumerate(columns) if c.kind not in (None, T.StringType())]
         rules = tuple(column.type_rule(n, action, str(origin)) for n, column in converted)
@@ -146,7 +144,7 @@ def _column(tokens: Tokens, listed: ColumnList) -> None:
 
 
 def _type(tokens: Tokens) -> T.DataType:
-    """PySpark parses a type only with a running session."""
+    """Read a type. PySpark parses one only with a running session."""
     word = tokens.next().word
     if word in _SIMPLE_TYPES:
         return _SIMPLE_TYPES[word]
@@ -167,9 +165,12 @@ def _type(tokens: Tokens) -> T.DataType:
         nested = T.StructType([_member(tokens)])
         while tokens.take(","):
             nested.add(_member(tokens))
+    elif word == "MAP":
+        key = _type(tokens)
+        tokens.expect(",")
+        nested = T.MapType(key, _type(tokens))
     else:
-        first = _type(tokens)
-        nested = T.MapType(first, _type(tokens)) if word == "MAP" and tokens.expect(",") else T.ArrayType(first)
+        nested = T.ArrayType(_type(tokens))
     tokens.expect(">")
     return nested
 

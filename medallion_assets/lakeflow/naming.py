@@ -8,7 +8,10 @@ from medallion_quality.errors import DefinitionError
 
 
 class Naming:
-    """One part is in the default schema, as is `LIVE.name`. A leading catalog stands for the lake."""
+    """Turns a name in SQL into `schema.table`.
+
+    A name of one part is in the default schema, as is `LIVE.name`. A leading catalog stands for the lake.
+    """
 
     def __init__(self, schema: str) -> None:
         self._schema = schema
@@ -20,10 +23,9 @@ class Naming:
             raise DefinitionError(
                 f"{origin}: {'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
             )
+        is_live = len(parts) == 2 and lowered[0] == "live"
         try:
-            name = qualified(
-                ".".join(lowered[1:] if len(parts) == 2 and lowered[0] == "live" else lowered[-2:]), self._schema
-            )
+            name = qualified(lowered[1] if is_live else ".".join(lowered[-2:]), self._schema)
         except DefinitionError as error:
             raise DefinitionError(f"{origin}: {error}") from None
         if len(parts) == 3:

@@ -1,6 +1,5 @@
 """`read_files(…)` and `cloud_files(…)`: a bronze table of the files, and a view that gives its columns their types."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,6 +45,10 @@ def files_input(call: Tokens, stream: bool, reader: str, name_for: Callable[[str
             call.unsupported(f"{spellings[key]} => {value!r}", f"It can be {', '.join(allowed)}.")
         return value.lower()
 
+    def flag(key: str, default: bool) -> bool:
+        allowed = ("true", "false") if default else ("false", "true")
+        return choice(key, *allowed) == "true"
+
     def columns(key: str) -> StructType:
         return read_columns(Tokens.of(options.pop(key, ""), origin)).schema
 
@@ -58,10 +61,8 @@ def files_input(call: Tokens, stream: bool, reader: str, name_for: Callable[[str
         options["format"] = suffix if suffix in _FORMATS else call.fail("name the files' format, like format => 'csv'")
     kind = _FORMATS[choice("format", *_FORMATS)]
     schema, hints = columns("schema"), columns("schemahints")
-    has_header = choice("header", *(("false", "true") if is_auto_loader and schema else ("true", "false"))) == "true"
-    infer = choice(
-        "infercolumntypes", *(("false", "true") if is_auto_loader and kind != "parquet" else ("true", "false"))
-    )
+    has_header = flag("header", default=not (is_auto_loader and schema))
+    infer = flag("infercolumntypes", default=not is_auto_loader or kind == "parquet")
     fail_fast = choice("mode", "PERMISSIVE", "DROPMALFORMED", "FAILFAST") == "failfast"
     evolution = choice("schemaevolutionmode", "addNewColumns", "failOnNewColumns", "rescue", "none")
     skip_rows, separator = options.pop("skiprows", None), options.pop("sep", None)
@@ -87,7 +88,8 @@ def files_input(call: Tokens, stream: bool, reader: str, name_for: Callable[[str
     except (ValueError, ResourceError) as error:
         call.fail(str(error))
     bronze = build_table(name_for(path), "bronze", origin, Loaded(source), {}, loads_for=reader)
-    if not (schema or hints or infer == "true" or evolution in ("rescue", "none")):
+    frozen = evolution in ("rescue", "none")
+    if not (schema or hints or infer or frozen):
         return Input(bronze, stream)
     rule = ColumnRule(
         name="column_types",
@@ -98,9 +100,7 @@ def files_input(call: Tokens, stream: bool, reader: str, name_for: Callable[[str
         kind="type",
         where=str(origin),
     )
-    types = FileTypes(
-        rule, schema or hints, bool(schema), infer == "true", kind == "json", evolution in ("rescue", "none")
-    )
+    types = FileTypes(rule, schema or hints, bool(schema), infer, kind == "json", frozen)
     flow = Flow("files", (Input(bronze, stream),), SqlQuery(f"SELECT * FROM {PLACEHOLDER}0", origin), origin)
     return Input(View(f"{bronze.name}_typed", flow, types), stream)
 
@@ -117,18 +117,21 @@ def _arguments(tokens: Tokens) -> tuple[str, dict[str, str], dict[str, str]]:
             if len(values) % 2:
                 argument.fail("map(…) needs a value for each option")
             pairs += zip(values[::2], values[1::2], strict=True)
-        elif argument.tokens[0].is_string:
+        elif argument.sees_string():
             pairs.append(("format", _value(argument)))
         else:
             key = ".".join(argument.dotted_name())
             argument.expect("=>")
             pairs.append((key, _value(argument)))
-    keys = [re.sub(r"^cloudfiles\.", "", spelling.lower()) for spelling, _ in pairs]
-    options = {_ALIASES.get(key, key): pair for key, pair in zip(keys, pairs, strict=True)}
-    return path, {key: pair[0] for key, pair in options.items()}, {key: pair[1] for key, pair in options.items()}
+    spellings, options = {}, {}
+    for spelling, value in pairs:
+        key = spelling.lower().removeprefix("cloudfiles.")
+        key = _ALIASES.get(key, key)
+        spellings[key], options[key] = spelling, value
+    return path, spellings, options
 
 
 def _value(tokens: Tokens) -> str:
-    value = tokens.string() if tokens and tokens.tokens[tokens.at].is_string else tokens.next().value
+    value = tokens.string() if tokens.sees_string() else tokens.next().value
     tokens.finish()
     return value

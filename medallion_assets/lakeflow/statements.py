@@ -45,12 +45,16 @@ class Clauses:
 
 @dataclass(frozen=True)
 class Text:
+    """A query as it was written, and where."""
+
     sql: str
     origin: Origin
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A CREATE statement for a table or view. A streaming table has no `query` if only flows fill it."""
+
     name: str
     kind: Kind
     clauses: Clauses
@@ -60,7 +64,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class FlowInto:
-    """`name` is None for APPLY CHANGES, which has none."""
+    """A statement that adds a flow to the table `target`. `name` is None for APPLY CHANGES, which has none."""
 
     name: str | None
     target: str
@@ -105,9 +109,9 @@ def read_clauses(tokens: Tokens) -> Clauses:
             clauses.properties["medallion.clusterBy"] = hint
         elif tokens.take("TBLPROPERTIES"):
             for entry in tokens.bracketed().split():
-                key = entry.next().value if entry.tokens[0].is_string else ".".join(entry.dotted_name())
+                key = entry.next().value if entry.sees_string() else ".".join(entry.dotted_name())
                 entry.take("=")
-                clauses.properties[key] = entry.string() if entry and entry.tokens[entry.at].is_string else entry.text
+                clauses.properties[key] = entry.string() if entry.sees_string() else entry.text
         elif not tokens.take("USING DELTA"):
             return clauses
 
@@ -173,7 +177,7 @@ def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> Fl
 
 
 def _sequence(tokens: Tokens) -> tuple[str, ...]:
-    """The parts of a STRUCT are taken apart, so that a NULL in any is seen."""
+    """The expressions of SEQUENCE BY. A STRUCT is taken apart, so that a NULL in any part is seen."""
     whole = tokens.text
     if tokens.take("STRUCT") or tokens.sees("("):
         parts = tokens.bracketed().split()

@@ -26,7 +26,10 @@ _PARAMETER = re.compile(r"\$\{\s*([^}]*?)\s*\}")
 
 @dataclass(frozen=True)
 class Token:
-    """`word` is in upper case, and empty for a string or a quoted name. `depth` counts the brackets around it."""
+    """A word, sign, string or quoted name, with its place in the text.
+
+    `word` is in upper case, and empty for a string or a quoted name. `depth` counts the brackets around it.
+    """
 
     word: str
     value: str
@@ -83,10 +86,14 @@ class Tokens:
     def sees(self, phrase: str) -> bool:
         return all(self.word(n) == word for n, word in enumerate(phrase.split()))
 
+    def sees_string(self) -> bool:
+        return bool(self) and self.tokens[self.at].is_string
+
     def take(self, *phrases: str) -> str | None:
         """Pass the first of these phrases that comes next."""
         found = next(filter(self.sees, phrases), None)
-        self.at += len(found.split()) if found else 0
+        if found:
+            self.at += len(found.split())
         return found
 
     def expect(self, *phrases: str) -> str:
@@ -108,10 +115,10 @@ class Tokens:
         return parts
 
     def string(self) -> str:
-        if not (self and self.tokens[self.at].is_string):
+        if not self.sees_string():
             self.unexpected("a string in quotes")
         value = self.next().value
-        return value + self.string() if self and self.tokens[self.at].is_string else value
+        return value + self.string() if self.sees_string() else value
 
     def part(self, start: int, end: int | None = None) -> "Tokens":
         return Tokens(self.source, self.tokens[start:end], self._file, self._first_line)
@@ -140,11 +147,12 @@ class Tokens:
         self.at = end + 1
         return self.part(start, end)
 
-    def split(self, separator: str = ",") -> list["Tokens"]:
+    def split(self) -> list["Tokens"]:
+        """Pass all that is left, and return the parts between its commas."""
         parts = []
         while self:
-            parts.append(self.until(separator))
-            self.take(separator)
+            parts.append(self.until(","))
+            self.take(",")
         return [part for part in parts if part]
 
     def names(self) -> tuple[str, ...]:
@@ -162,16 +170,15 @@ class Tokens:
         raise DefinitionError(f"{self.origin}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
     def unexpected(self, wanted: str) -> NoReturn:
-        self.fail(
-            f"expected {wanted}, " + (f"and found {self.tokens[self.at].value!r}" if self else "and found nothing more")
-        )
+        found = repr(self.tokens[self.at].value) if self else "nothing more"
+        self.fail(f"expected {wanted}, and found {found}")
 
     def unsupported(self, what: str, advice: str = "") -> NoReturn:
         self.fail(f"{what} is not supported. {advice}".strip())
 
 
 def statements(text: str, origin: Origin) -> Iterator[Tokens]:
-    """A Databricks notebook ends a statement with its cell, too."""
+    """Each statement of the text. In a Databricks notebook, the end of a cell ends one too."""
 
     def end_cell(piece: re.Match[str]) -> str:
         return ";" if re.fullmatch(r"-- COMMAND -+\s*", piece[0]) else piece[0]
@@ -222,8 +229,11 @@ def _scan(text: str) -> Iterator[Token]:
         if kind in _STRINGS or kind == TokenType.IDENTIFIER:
             yield Token("", token.text, kind in _STRINGS, start, end, depth)
         elif kind != TokenType.HINT:
-            depth -= kind in (TokenType.R_PAREN, TokenType.R_BRACKET)
-            depth = 0 if kind == TokenType.SEMICOLON else depth
+            if kind in (TokenType.R_PAREN, TokenType.R_BRACKET):
+                depth -= 1
+            elif kind == TokenType.SEMICOLON:
+                depth = 0
             for word in re.finditer(r"\S+", text[start:end]):  # ORDER BY and the like are one token to sqlglot.
                 yield Token(word[0].upper(), word[0], False, start + word.start(), start + word.end(), depth)
-            depth += kind in (TokenType.L_PAREN, TokenType.L_BRACKET)
+            if kind in (TokenType.L_PAREN, TokenType.L_BRACKET):
+                depth += 1
