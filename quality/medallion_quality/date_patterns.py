@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 _MONTHS = ("january february march april may june july august september october november december").split()
+_MONTH_NUMBERS = {spelling: number for number, name in enumerate(_MONTHS, 1) for spelling in (name, name[:3])}
 _DAY, _CLOCK = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])[0-5]\d"
 _WITHOUT_SEPARATORS = {"yyyyMMdd": _DAY, "yyyyMMddHHmm": _DAY + _CLOCK, "yyyyMMddHHmmss": _DAY + _CLOCK + r"[0-5]\d"}
 _SHAPE = re.compile(
@@ -16,7 +17,7 @@ _SHAPE = re.compile(
 
 
 def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
-    """Each list of formats reads all the values. There are two when day first and month first both fit."""
+    """The lists of formats that each read all the values. There are two when day first and month first both fit."""
     values = list(values)
     for pattern, digits in _WITHOUT_SEPARATORS.items():
         if values and (with_time or "H" not in pattern) and all(re.fullmatch(digits, value) for value in values):
@@ -34,37 +35,42 @@ def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
 
 
 def _named_month(shape: re.Match[str]) -> str | None:
-    return _pattern(shape, "Mdy") if shape[1].isalpha() else _pattern(shape, "dMy") if shape[3].isalpha() else None
+    if shape[1].isalpha():
+        return _pattern(shape, "Mdy")
+    return _pattern(shape, "dMy") if shape[3].isalpha() else None
 
 
 def _pattern(shape: re.Match[str], order: str) -> str | None:
+    """The format of a value whose day, month and year stand in this order, if it is a real date that way."""
     parts = dict(zip(order, shape.group(1, 3, 5), strict=True))
+    before_clock, hours, colon, minutes, seconds, fraction, am_pm = shape.groups()[5:]
     year, month, day = parts["y"], parts["M"], parts["d"]
     if not (year.isdigit() and day.isdigit()) or len(day) > 2 or len(year) not in ((4,) if order == "yMd" else (2, 4)):
         return None
-    number = (
-        int(month) if month.isdigit() else next((n for n, m in enumerate(_MONTHS, 1) if month.lower() in (m, m[:3])), 0)
-    )
-    hour = int(shape[7] or 0)
+    full_year = int(f"20{year}" if len(year) == 2 else year)
+    month_number = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month.lower(), 0)
+    hour = int(hours or 0)
     try:
-        dt.datetime(
-            int(year) + 2000 * (len(year) == 2), number, int(day), hour, int(shape[9] or 0), int(shape[10] or 0)
-        )
+        dt.datetime(full_year, month_number, int(day), hour, int(minutes or 0), int(seconds or 0))
     except ValueError:
         return None
-    if (month.isdigit() and len(month) > 2) or (shape[12] and not 1 <= hour <= 12):
+    if (month.isdigit() and len(month) > 2) or (am_pm and not 1 <= hour <= 12):
         return None
     letters = {"y": "y" * len(year), "d": "d" * len(day), "M": "M" * min(len(month), 4)}
     pattern = letters[order[0]] + shape[2] + letters[order[1]] + shape[4] + letters[order[2]]
-    if shape[7]:
-        pattern += shape[6].replace("T", "'T'") + ("h" if shape[12] else "H") * len(shape[7]) + shape[8] + "mm"
-        pattern += (shape[8] + "ss" if shape[10] else "") + ("." + "S" * len(shape[11]) if shape[11] else "")
-        pattern += shape[12][:-2] + "a" if shape[12] else ""
+    if hours:
+        pattern += before_clock.replace("T", "'T'") + ("h" if am_pm else "H") * len(hours) + colon + "mm"
+    if seconds:
+        pattern += colon + "ss"
+    if fraction:
+        pattern += "." + "S" * len(fraction)
+    if am_pm:
+        pattern += am_pm[:-2] + "a"
     return pattern
 
 
 def _merge(patterns: Iterable[str]) -> list[str]:
-    """`d` reads one digit or two, so it stands for both where the values are not all padded."""
+    """The fewest patterns for these. `d` reads one digit or two, so it stands for both unless all are padded."""
     groups: dict[str, set[str]] = defaultdict(set)
     for pattern in patterns:
         groups[re.sub(r"(?<!M)MM(?!M)|dd|HH|hh", lambda letters: letters[0][0], pattern)].add(pattern)

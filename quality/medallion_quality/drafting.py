@@ -193,7 +193,7 @@ def _boolean(tally: Counter[str]) -> Draft | None:
 
 
 def _marked_number(tally: Counter[str]) -> Draft | None:
-    """Units and accountants' signs stay in the text until someone says that they may go."""
+    """Text with a doubt, for numbers with units or accountants' signs, until someone says that those may go."""
     texts = list(tally)
     marks = readings.with_number_marks(texts, Options())
     if marks.marks_numbers and (styles := readings.number_styles(texts, T.DoubleType(), marks)):

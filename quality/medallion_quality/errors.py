@@ -8,7 +8,7 @@ from pyspark.errors import ParseException
 
 
 class QualityError(Exception):
-    pass
+    """The base of the mistakes in this module."""
 
 
 class DefinitionError(QualityError):
@@ -45,5 +45,5 @@ def engine_message(error: BaseException) -> str:
 
 
 def is_syntax_error(error: BaseException) -> bool:
-    """Sail raises no ParseException."""
+    """Whether the engine could not parse some SQL. Sail raises no ParseException."""
     return isinstance(error, ParseException) or str(error).startswith("invalid argument: found ")

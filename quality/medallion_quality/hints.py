@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 from medallion_quality import readings, time_formats
 from medallion_quality.date_patterns import fitting_formats
 from medallion_quality.options import ISO, Options
-from medallion_quality.spelling import type_name
+from medallion_quality.spelling import counted, type_name
 from medallion_quality.values.counted_times import MICROS_IN
 from medallion_quality.values.scalars import TIMES
 from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
@@ -21,7 +21,7 @@ _LIKELY_SERIALS = (10_000, 80_000)
 
 def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, some_converted: bool) -> str:
     """Describe `count` values that did not convert, from the distinct ones among them."""
-    amount = "1 value" if count == 1 else f"{count:,} values"
+    amount = counted(count, "value")
     subject = f"{amount} such as {values[0][:60]!r}"
     if all(value.lower() in readings.NULL_WORDS for value in values):
         return f"{subject} would be read as NULL with null_values={[*options.null_values, *sorted(values)]}"
@@ -90,9 +90,8 @@ def _number_remedy(values: Sequence[str], kind: T.NumericType, options: Options)
     has_separators = options.decimal != "." or options.thousands
     if has_separators and marks != options and all(readings.fits(value, kind, marks) for value in values):
         return f"would convert with {either_style([marks])}"
-    if styles := readings.number_styles(values, kind, marks):
-        return f"would convert with {either_style(styles)}"
-    if marks.percent == "points" and isinstance(kind, T.FractionalType):
+    styles = readings.number_styles(values, kind, marks)
+    if not styles and marks.percent == "points" and isinstance(kind, T.FractionalType):
         styles = readings.number_styles(values, kind, replace(marks, percent="fraction"))
     return f"would convert with {either_style(styles)}" if styles else None
 

@@ -105,13 +105,13 @@ class Options:
 
     @property
     def group_marks(self) -> str:
-        """Marks that look alike stand for each other."""
+        """The marks that may separate thousands: those that look alike stand for each other."""
         mark = self.thousands or ""
         return next((alike for alike in (SPACES, APOSTROPHES) if mark and mark in alike), mark)
 
     @property
     def truth(self) -> dict[str, bool]:
-        """Words of one's own replace the usual ones; `true` and `false` always count."""
+        """What each word means as a boolean. Words of one's own replace the usual ones, but for `true` and `false`."""
         true = [*(self.true_values or TRUE_WORDS), "true"]
         false = [*(self.false_values or FALSE_WORDS), "false"]
         own = dict.fromkeys(self.true_values, True) | dict.fromkeys(self.false_values, False)
@@ -172,7 +172,7 @@ def words(given: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def _is_zone(name: str) -> bool:
-    """Java reads abbreviations such as EST in its own way, so a zone has a region, or is UTC."""
+    """Whether it is UTC or a zone with a region. Java reads abbreviations such as EST in its own way."""
     if not isinstance(name, str) or not re.fullmatch(r"UTC|GMT|[A-Z][A-Za-z]+(/[A-Z][\w+-]*)+", name):
         return False
     try:

@@ -95,7 +95,7 @@ def _rules(column: Column, position: int, declared: Any, action: Action, where: 
 
 
 def _numbered(rules: list[Rule]) -> Iterator[Rule]:
-    """Two checks of one kind on one column would share a name."""
+    """The rules, with a number on each repeated name, such as that of a second check of one kind on one column."""
     seen: Counter[str] = Counter()
     for rule in rules:
         seen[rule.name] += 1
@@ -146,7 +146,9 @@ def _pattern(pattern: str | re.Pattern[str], anchored: bool = False) -> str:
 
 
 def _in_range(column: str, min_value: object, max_value: object, include_min: bool, include_max: bool) -> str:
-    return f"{column} >{'=' * include_min} {literal(min_value)} AND {column} <{'=' * include_max} {literal(max_value)}"
+    above = ">=" if include_min else ">"
+    below = "<=" if include_max else "<"
+    return f"{column} {above} {literal(min_value)} AND {column} {below} {literal(max_value)}"
 
 
 def _length(column: str, min_value: int | None, max_value: int | None, exact_value: int | None) -> str:

@@ -40,7 +40,7 @@ class Tolerance:
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """`text` is the rule as a person reads it. `where` is the file and line that declared it."""
+    """A named check on a table. `text` is how a person reads it, and `where` the file and line that declared it."""
 
     name: str
     action: Action
@@ -80,11 +80,15 @@ class ColumnRule(Expectation):
 
 @dataclass(frozen=True, kw_only=True)
 class Unique(Rule):
+    """No two rows may have the same values in these columns."""
+
     columns: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reference(Rule):
+    """Each row's `columns` must match the columns `to` of a row in another `table`."""
+
     columns: tuple[str, ...]
     table: str
     to: tuple[str, ...]
@@ -111,7 +115,10 @@ class Notice(Rule):
 
 @dataclass
 class Result:
-    """`null` counts those of the failed rows for which the rule was NULL. Only `samples` and `hint` hold row values."""
+    """How one rule fared in one update. If it `stops`, the update fails.
+
+    `null` counts those of the failed rows for which the rule was NULL. Only `samples` and `hint` hold row values.
+    """
 
     name: str
     action: Action

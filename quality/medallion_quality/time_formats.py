@@ -59,7 +59,7 @@ def variants(pattern: str) -> list[str]:
 
 
 def _joined(parts: list[str]) -> str:
-    """Quoted texts that come to touch are merged, or their two quotes would read as an apostrophe."""
+    """The tokens as a pattern. Quoted texts that touch are merged, or their two quotes would read as an apostrophe."""
     pattern = ""
     for part in parts:
         if pattern.endswith("'") and part.startswith("'") and part != "''":
