@@ -75,7 +75,7 @@ def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> It
 
 
 class _Body:
-    """The lines under the header. `number` is that of the next one to be read."""
+    """Reads the lines under the header, and keeps the number of the next one."""
 
     def __init__(self, first: str, more: Iterator[str], dialect: Dialect, source: Source) -> None:
         self._first, self._more, self._dialect, self._source = first, more, dialect, source
@@ -199,7 +199,7 @@ class _Body:
         return Malformed(self._number, record, reason)
 
     def _require_one_record(self, lines: Sequence[str]) -> None:
-        """Two stray quotes, such as marks for inches, would make one value of all the records between them."""
+        """Refuse lines that look like whole records, which two stray quotes such as marks for inches have joined."""
         delimiter, width = self._dialect.delimiter, len(self._dialect.headers)
         first, last = lines[0].split(delimiter), lines[-1].split(delimiter)
         is_prose = not self._dialect.spaced and all(cell.startswith(" ") for cell in last[1:])

@@ -41,7 +41,7 @@ class _Reading:
 
 
 def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) -> Dialect | None:
-    """From a file's first lines, and the columns that its table has. None if the lines hold no rows."""
+    """The dialect of a file, from its first lines and the columns that its table has. None if they hold no rows."""
     declared = _SEP_LINE.fullmatch(head[0]) if head else None
     start = 1 if declared else 0
     given = source.delimiter or (declared[1] if declared else None)
@@ -86,7 +86,7 @@ def csv_reader(
 
 
 def _with_plain_escapes_kept(line: str, escape: str, escapable: str) -> str:
-    """`csv` drops the escape before any character, which would make C:dir of C:\\dir."""
+    """Double each escape that escapes nothing. `csv` would drop it, and make C:dir of C:\\dir."""
 
     def kept(pair: re.Match[str]) -> str:
         return pair[0] if pair[1] and pair[1] in f"{escape}{escapable}\r\n" else escape + pair[0]
@@ -117,7 +117,9 @@ def _best(readings: Sequence[_Reading], source: Source, columns: Collection[str]
         worst = _UNDER_TITLE  # Its first line may be a title that happens to have a comma.
     tied = [reading for reading, rank in zip(readings, ranks, strict=True) if rank <= worst]
     best, *others = sorted(tied, key=lambda reading: -len(reading.header.row.cells))
-    for other in others if not best.header.doubt else ():
+    if best.header.doubt:
+        return best
+    for other in others:
         wide, narrow = best.header.row, other.header.row
         # A separator that gives twice the columns of another is the real one; the other is part of a value.
         if wide.number != narrow.number or len(wide.cells) < 2 * len(narrow.cells):

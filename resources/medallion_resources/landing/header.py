@@ -44,7 +44,7 @@ class Header:
 
 
 def find_header(rows: Iterator[Row], source: Source, columns: Collection[str]) -> Header | None:
-    """Takes no more of `rows` than it needs. `columns` are the table's. None if there are no rows to read."""
+    """The header among as few of `rows` as it takes, or None if there are none. `columns` are the table's."""
     first_of_all = next(rows, None)
     rows = itertools.chain([first_of_all] if first_of_all else [], rows)
     rows = (row for row in rows if row.number > (source.skip_rows or 0))
@@ -81,7 +81,7 @@ def _by_columns(rows: Sequence[Row], columns: Collection[str]) -> Header | None:
 
 
 def _could_be_record(row: Row, header: Row, set_apart: bool) -> bool:
-    """A row of another width may be a malformed record, unless a blank row sets it apart from the header."""
+    """Whether a row above the header may be a record. One of another width may, unless a blank row sets it apart."""
     fits = extent(row.cells) <= extent(header.cells) <= len(row.cells)
     if len(header.values) == 1:
         return fits
@@ -131,8 +131,9 @@ def _rival(rows: Sequence[Row]) -> Header | None:
             headed = [n for n in (below.numeric - numeric if below else ()) if _is_word(row, n)]
             after_gap = row.number > rows[position - 1].number + 1
             widens = below is not None and min(len(row.values), len(below.cells)) > extent(first.cells)
-            after_prose = position == 1 and first.is_prose > row.is_prose and any(map(str.isdigit, first.words))
-            unlike_first = len(row.cells) != len(first.cells) or first.is_prose > row.is_prose
+            only_first_is_prose = first.is_prose and not row.is_prose
+            after_prose = position == 1 and only_first_is_prose and any(map(str.isdigit, first.words))
+            unlike_first = len(row.cells) != len(first.cells) or only_first_is_prose
             # Names of groups leave gaps between them, and a row of units has none for the first column.
             has_gaps = not all(cell.strip() for cell in (row.cells[0], *first.cells[1 : extent(first.cells)]))
             second_header = position == 1 and ((headed and unlike_first) or (len(headed) > 1 and has_gaps))

@@ -64,7 +64,7 @@ class Document:
             yield self._value()
 
     def _pass_over(self) -> None:
-        """An array beside the records may be as long as they are."""
+        """Skip a value. An array is skipped item by item, since one beside the records may be as long as they are."""
         if self._peek() != "[":
             self._value()
             return

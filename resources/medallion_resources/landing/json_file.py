@@ -103,7 +103,8 @@ class _Stretch:
             if all(group.spellings.get(name, spelled) == spelled for name, spelled in spellings.items()):
                 break
         else:
-            self._groups.append(group := _Group())
+            group = _Group()
+            self._groups.append(group)
         group.spellings.update(spellings)
         group.keys.update(dict.fromkeys(keys))
         limit_columns(len(group.keys))
@@ -143,7 +144,9 @@ def _cells(members: Members, raw: str) -> Cells:
 
 def _path_of_array(value: object, depth: int = 3) -> str | None:
     """The path to an object's first array of objects, if it has one near its top."""
-    for key, item in value if isinstance(value, Members) and depth else ():
+    if not isinstance(value, Members) or depth == 0:
+        return None
+    for key, item in value:
         if type(item) is list and item and isinstance(item[0], Members):
             return key
         if path := _path_of_array(item, depth - 1):

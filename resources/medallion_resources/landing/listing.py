@@ -28,6 +28,7 @@ _PASSED_OVER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,10 @@ class Folder:
 
 
 def list_files(source: Source) -> Folder:
-    """In order of arrival: by modification time, then by name."""
+    """The source's files in order of arrival: by modification time, then by name."""
     typed, pattern = _split(source)
     root = Location.parse(typed or ".", source.base)
-    matcher = glob.compile(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE) if pattern else None
+    matcher = glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None
 
     def wanted(key: str) -> bool:
         if _PASSED_OVER.search(key):
@@ -114,7 +115,7 @@ def list_files(source: Source) -> Folder:
     if (info := root.info()).is_file:
         found, prefix, root = {root.name: info}, typed.removesuffix(root.name), root.parent
         if pattern:  # It picks among the members of one archive.
-            matcher = glob.compile(f"*/{pattern}", flags=glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE)
+            matcher = glob.compile(f"*/{pattern}", flags=_GLOB_FLAGS)
     else:
         prefix = f"{typed}/" if typed else ""
         found = dict(_walk(root, may_hold_wanted) if root.local else _objects(root, may_hold_wanted))
@@ -163,11 +164,8 @@ def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, 
     while waiting:
         key, real_path, info = waiting.popleft()
         is_file = info is not None and info.is_file
-        if (
-            real_path in seen
-            or (is_file and not wanted(key))
-            or (key and not is_file and _PASSED_OVER.search(f"{key}/"))
-        ):
+        is_wanted = wanted(key) if is_file else not _PASSED_OVER.search(f"{key}/")
+        if real_path in seen or not is_wanted:
             continue
         seen.add(real_path)
         if is_file:
@@ -191,7 +189,8 @@ def _members(file: Landed) -> list[Landed]:
     for position, member in enumerate(members):
         name = "/".join(part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".", ".."))
         seen[name] += 1
-        name += f"#{seen[name]}" if seen[name] > 1 else ""
+        if seen[name] > 1:
+            name += f"#{seen[name]}"
         if not member.is_dir():
             key, shown = f"{file.key}/{name}", f"{file.shown}/{name}"
             found.append(replace(file, key=key, shown=shown, size=member.file_size, member=position))

@@ -93,6 +93,8 @@ class Task:
 
 @dataclass
 class Staged:
+    """What became of each file, and the Parquet files with their rows and their malformed records."""
+
     files: list[Loaded] = field(default_factory=list)
     rows: list[Location] = field(default_factory=list)
     malformed: list[Location] = field(default_factory=list)
@@ -239,7 +241,8 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
         file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
         if len(records.numbers):
             table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
-            table = table.filter(pc.field(ROW) > after_row) if after_row else table
+            if after_row:
+                table = table.filter(pc.field(ROW) > after_row)
             rows.add(table)
             file.rows += table.num_rows
         if rejects := [record for record in records.malformed if record.number > after_row]:
@@ -252,7 +255,8 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
             file.malformed += len(rejects)
         file.all_malformed += len(records.malformed)
         file.skipped += records.skipped
-        file.notes += [] if continues else records.notes
+        if not continues:
+            file.notes += records.notes
         file.last_row = max(file.last_row, records.last_row)
     if continues and continues.rows_malformed not in (None, file.all_malformed - file.malformed):
         raise UnreadableFile(half_written(continues))  # Such as a quote that its new lines have closed.

@@ -51,7 +51,9 @@ def assign(known: Mapping[str, str], headers: Sequence[str]) -> tuple[dict[str, 
             base = clean_name(header.partition(_MARK)[0])
             column = base
             if not base or base in taken:
-                first = int(header[1:]) if is_unnamed(header) else 2 if base else 1
+                first = 2 if base else 1
+                if is_unnamed(header):
+                    first = int(header[1:])  # Its position.
                 used = {*known.values(), *taken}
                 numbered = (f"{base or 'column'}__{n}" for n in itertools.count(first))
                 column = next(name for name in numbered if name not in used)

@@ -50,8 +50,7 @@ def _repeated_headers(records: Records) -> list[int]:
     spellings = pa.array([header, header.lower(), header.upper(), header.title(), records.headers[last]])
     found = []
     for index in pc.indices_nonzero(pc.is_in(records.columns[last], spellings)).to_pylist():
-        cells = (column[index].as_py() or "" for column in records.columns)
-        if all(clean_name(cell) == name for cell, name in zip(cells, names, strict=True)):
+        if [clean_name(cell) for cell in _cells(records, index)] == names:
             found.append(index)
     return found
 
@@ -74,7 +73,10 @@ def _closing_totals(records: Records) -> list[int]:
 
 
 def _is_total(row: Row, rows: Sequence[Row]) -> bool:
-    """A name may start so too. A longer label counts only before numbers alone, and if no other is like it."""
+    """Whether the row is a total.
+
+    A name may start so too. A longer label counts only before numbers alone, and if no other is like it.
+    """
     label = row.values[0]
     if _TOTAL.fullmatch(label):
         return bool(row.numeric)
@@ -90,7 +92,7 @@ def _is_note(row: Row, total: Row) -> bool:
 
 
 def _without_footer(records: Records, rows: int) -> Records:
-    """The footer ends with the last row that is not blank. Blank rows within it count, as they do for `skip_rows`."""
+    """Drop the last rows, up to the last that is not blank. Blank ones among them count, as for `skip_rows`."""
     last_kept = records.last_row - rows
     count = len(records.numbers.filter(pc.less_equal(records.numbers, last_kept)))
     kept = replace(
@@ -107,7 +109,8 @@ def _quarantined(records: Records, indices: Sequence[int], reason: str, delimite
         return records
     malformed = list(records.malformed)
     for index in indices:
-        csv.writer(line := io.StringIO(), delimiter=delimiter).writerow(_cells(records, index))
+        line = io.StringIO()
+        csv.writer(line, delimiter=delimiter).writerow(_cells(records, index))
         malformed.append(Malformed(records.numbers[index].as_py(), line.getvalue().removesuffix("\r\n"), reason))
     kept = pc.invert(pc.is_in(records.numbers, records.numbers.take(indices)))
     return replace(

@@ -86,7 +86,7 @@ class Sink:
 
 
 def _repeats(column: Any) -> bool:
-    """Building a dictionary of values that rarely repeat is most of the cost of writing them."""
+    """Whether a dictionary pays. Building one of values that rarely repeat is most of the cost of writing them."""
     sample = column.slice(0, 4096)
     return (
         pa.types.is_dictionary(column.type) or pa.types.is_list(column.type) or len(sample.unique()) * 2 <= len(sample)

@@ -48,7 +48,7 @@ def unreadable(source: Source, error: Exception) -> str:
 
 
 def has_records(file: Landed, source: Source) -> bool:
-    """False also for a file that cannot be read, so that loading it gets to say why."""
+    """Whether the file has a record. False also if it cannot be read, so that loading it gets to say why."""
     try:
         return any(records.count for records in read_file(file, source))
     except UnreadableFile:

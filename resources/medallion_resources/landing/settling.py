@@ -27,7 +27,7 @@ def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: flo
 
 
 def _is_open_mid_line(file: Landed) -> bool:
-    """Linux refuses a lease on a file that is open for writing. Elsewhere, only the file's age can tell."""
+    """Whether a writer has it open with a line unfinished. Only Linux can tell, by refusing a lease on it."""
     if sys.platform != "linux" or not file.location.local or not file.size:
         return False
     try:

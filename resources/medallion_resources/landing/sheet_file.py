@@ -95,9 +95,8 @@ def _sheet(workbook: CalamineWorkbook, wanted: str | int | None, known: Mapping[
     if wanted is not None:
         if wanted not in workbook.sheet_names and wanted not in range(len(workbook.sheet_names)):
             raise UnreadableFile(f"it has no sheet {wanted!r}. Its sheets are {listed}")
-        return workbook.get_sheet_by_name(
-            wanted if isinstance(wanted, str) else workbook.sheet_names[wanted], load_merged_cells=False
-        )
+        name = wanted if isinstance(wanted, str) else workbook.sheet_names[wanted]
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
     shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     sheets = [
         workbook.get_sheet_by_name(s.name, load_merged_cells=False)
@@ -123,7 +122,8 @@ def _text(cell: object) -> str:
         case dt.timedelta():
             minutes, rest = divmod(abs(cell), dt.timedelta(minutes=1))
             fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
-            return f"{'-' * (cell.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
+            sign = "-" if cell.days < 0 else ""
+            return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
         case CellError():
             return cell.value
     return str(cell)

@@ -155,7 +155,8 @@ def _sort_new(
         elif earlier and not (has_returned and source.on_change != "reload"):
             original = None
         else:
-            earlier, first = None, firsts.setdefault(content, file) if content else file
+            earlier = None
+            first = firsts.setdefault(content, file) if content else file
             twin = first.shown if first != file and has_records(first, source) else None
             original = taken_back.get(content) or originals.get(content) or twin
         if original and source.on_repeat != "load":
@@ -191,7 +192,8 @@ def _sort_changed(found: Arrival, earlier: Delivery, source: Source, result: Sur
             f"{changed}. Give the new file another name, or take the old rows back with medallion withdraw"
         )
     elif not starts_with(file, earlier):
-        result.arrivals += [found] if file.size else []
+        if file.size:
+            result.arrivals.append(found)
     elif ends_a_line(file, earlier.size):
         result.arrivals.append(replace(found, continues=earlier))
     else:

@@ -33,7 +33,7 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
 
 
 def _require_text(start: bytes, encoding: str) -> None:
-    """An encoding such as latin-1 would make text of any bytes."""
+    """Refuse bytes that are plainly not text. An encoding such as latin-1 would make text of any."""
     for signature, kind in _NOT_TEXT.items():
         if re.match(signature, start):
             raise UnreadableFile(f"it is not text, but {kind}")
@@ -83,7 +83,7 @@ def count_lines(block: str) -> int:
 
 
 class LineTooLong(Exception):
-    """Readers, which count the lines, turn this into `record_too_long`."""
+    """A line is past the limit. Readers, which count the lines, turn this into `record_too_long`."""
 
 
 def _near(error: UnicodeError) -> str:

@@ -48,7 +48,7 @@ class Outline:
 
 
 def outlines(stream: IO[bytes]) -> dict[str, Outline]:
-    """By the sheets' names. An .xls workbook has none: its format keeps a sheet small."""
+    """The outline of each sheet, by its name. An .xls workbook has none: its format keeps a sheet small."""
     if stream.read(2) != b"PK":
         return {}
     with zipfile.ZipFile(stream) as archive:
@@ -86,13 +86,14 @@ def _of_xlsx(xml: IO[bytes]) -> Outline:
         outline.values += len(cells)
         outline.height = max([outline.height, *(int(row) for row in {row for _, row in cells})])
         outline.width = max([outline.width, *map(_position, {column for column, _ in cells})])
-        for column, row in _UNSAVED_FORMULA.findall(rows + end) if re.search(rb"[<:]f[ >]", rows) else ():
-            outline.unsaved.setdefault(int(row), (column + row).decode())
+        if re.search(rb"[<:]f[ >]", rows):
+            for column, row in _UNSAVED_FORMULA.findall(rows + end):
+                outline.unsaved.setdefault(int(row), (column + row).decode())
     return outline
 
 
 def _of_ods(xml: IO[bytes]) -> dict[str, Outline]:
-    """Rows and cells have no addresses here. Each says how many times it is repeated."""
+    """The outline of each sheet. Rows and cells have no addresses here, but say how many times they are repeated."""
     found: dict[str, Outline] = {}
     outline, row, column = Outline(), 0, 0
 
