@@ -1,6 +1,7 @@
 """The Spark session, started on first use, and how it reads and writes Parquet files."""
 
 import atexit
+import contextlib
 import functools
 import logging
 import os
@@ -8,18 +9,23 @@ import re
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 from urllib.parse import quote
 
 import pyarrow.parquet as pq
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_resources import jvm
+from medallion_resources.calendars import is_legacy, legacy_column
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
 from medallion_resources.storage import Location
 
+_TIME_ZONE = "spark.sql.session.timeZone"
 _QUERY_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.variable.substitute": "false",
@@ -50,11 +56,14 @@ _starting = threading.Lock()
 class Engine:
     """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect)."""
 
+    # The engine whose settings the session has now. Merged pipelines have one each, and their steps take turns.
+    _in_use: ClassVar["Engine | None"] = None
+
     def __init__(self, name: str = "spark", settings: Mapping[str, str] | None = None, timezone: str = "UTC") -> None:
         if name not in ("spark", "sail") and not name.startswith(("spark://", "sc://")):
             raise WrongSetting(f"Unknown engine {_without_secrets(name)!r}. Use spark, sail, spark://… or sc://….")
         self._name = name
-        self._settings = {"spark.sql.session.timeZone": timezone, **(settings or {})}
+        self._settings = {_TIME_ZONE: timezone, **(settings or {})}
         self._session: SparkSession | None = None
 
     def __str__(self) -> str:
@@ -72,17 +81,14 @@ class Engine:
 
     @property
     def spark(self) -> SparkSession:
+        """The process's one session, with this engine's settings. Asking another engine for it changes them."""
         with _starting:
-            if self._session is None:
-                # PySpark logs each error as JSON, with its Java stack, before raising it.
-                for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-                    logging.getLogger(logger).disabled = True
-                warnings.filterwarnings("ignore", module=r"pyspark\.")
-                session = self._start()
-                for key, value in {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings}.items():
-                    if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
-                        session.conf.set(key, value)
-                self._session = session
+            if self._session is None or Engine._in_use is not self:
+                if Engine._in_use:
+                    Engine._in_use._unset_settings()
+                Engine._in_use = None
+                self._session = self._configured_session()
+                Engine._in_use = self
             return self._session
 
     def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
@@ -90,7 +96,8 @@ class Engine:
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
         if self.is_sail:
-            scans = [[self._address(file) for file in group] for group in _with_agreeing_types(files)]
+            types = {file: _types_for_sail(file, schema) for file in files}
+            scans = [[self._address(file) for file in group] for group in _with_agreeing_types(types)]
         else:
             scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
         return union([self.spark.read.schema(bare(schema)).parquet(*addresses) for addresses in scans])
@@ -112,6 +119,25 @@ class Engine:
             return location.scheme.on_sail + quote(location.path)
         return location.scheme.on_spark + location.path
 
+    def _configured_session(self) -> SparkSession:
+        # PySpark logs each error as JSON, with its Java stack, before raising it.
+        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
+            logging.getLogger(logger).disabled = True
+        warnings.filterwarnings("ignore", module=r"pyspark\.")
+        session = self._start()
+        for key, value in {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings}.items():
+            if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
+                session.conf.set(key, value)
+        return session
+
+    def _unset_settings(self) -> None:
+        """Take this engine's own settings off the session, so that the next engine does not inherit them."""
+        for key in self._settings:
+            if self._session and key.startswith("spark.sql.") and key != _TIME_ZONE:
+                # The session may have been stopped, and a static setting cannot be changed.
+                with contextlib.suppress(PySparkException, Py4JError):
+                    self._session.conf.unset(key)
+
     def _start(self) -> SparkSession:
         if self.is_sail:
             return SparkSession.builder.remote(_sail_address()).getOrCreate()
@@ -121,15 +147,14 @@ class Engine:
         return jvm.start(master if self.distributed else None, self._settings, str(self))
 
 
-def _with_agreeing_types(files: Sequence[Location]) -> list[list[Location]]:
+def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[list[Location]]:
     """The files in groups within which each column has one type.
 
     Sail merges the schemas of all files in a scan, also for columns that are not asked for. It fails where two differ
     in as little as the zone that a timestamp is labelled with.
     """
     groups: list[tuple[dict[str, object], list[Location]]] = []
-    for file in files:
-        own = _column_types(file)
+    for file, own in files.items():
         for types, members in groups:
             if all(types.get(name, kind) == kind for name, kind in own.items()):
                 types.update(own)
@@ -140,13 +165,20 @@ def _with_agreeing_types(files: Sequence[Location]) -> list[list[Location]]:
     return [members for _, members in groups]
 
 
-def _column_types(file: Location) -> dict[str, object]:
+def _types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
+    """The type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
     with file.open() as stream:
-        return {column.name: column.type for column in pq.read_schema(stream)}
+        footer = pq.read_metadata(stream)
+    if is_legacy(footer) and (column := legacy_column(file, wanted.names)):
+        raise ResourceError(
+            f"{file} is in Spark's legacy calendar, and its column {column} holds a date before 1582 or a time before "
+            "1900, which Sail would misread. Use --engine spark."
+        )
+    return {column.name: column.type for column in footer.schema.to_arrow_schema()}
 
 
 def _modifiable(session: SparkSession, key: str) -> bool:
-    return key == "spark.sql.session.timeZone" or session.conf.isModifiable(key)
+    return key == _TIME_ZONE or session.conf.isModifiable(key)
 
 
 def _without_secrets(name: str) -> str:

@@ -1,0 +1,31 @@
+"""Pipelines that share a process do not share their settings."""
+
+import dagster as dg
+from pyspark.sql import functions as F
+
+import medallion_assets as ma
+from harness import ENGINE
+from medallion_resources.engine import Engine
+
+
+def test_merged_pipelines_each_keep_their_zone_while_their_steps_take_turns(yard):
+    def local_day(name, source):
+        return ma.gold(inputs=[source], name=name)(
+            lambda rows: rows.select("t", F.to_date(F.col("t").cast("timestamp")).cast("string").alias("day"))
+        )
+
+    yard.land("raw/a.csv", "t\n2026-01-01T20:00:00Z")
+    west = [local_day("first", yard.bronze()), local_day("third", "gold.second")]
+    defs = dg.Definitions.merge(
+        yard.definitions(*west, name="west", timezone="America/New_York"),
+        yard.definitions(local_day("second", "gold.first"), name="east", timezone="Asia/Tokyo"),
+    )
+    assert defs.resolve_implicit_global_asset_job_def().execute_in_process().success
+    days = [yard.rows(f"gold.{name}", "day") for name in ("first", "second", "third")]
+    assert days == [["2026-01-01"], ["2026-01-02"], ["2026-01-01"]]
+
+
+def test_an_engine_has_its_own_sql_settings_and_not_another_ones():
+    key = "spark.sql.caseSensitive"
+    strict, plain = Engine(ENGINE, {key: "true"}), Engine(ENGINE)
+    assert [engine.spark.conf.get(key) for engine in (strict, plain, strict, plain)] == ["true", "false"] * 2
