@@ -197,10 +197,12 @@ def maintain(opened: Opened, settings: Settings) -> int:
     results = [each for p in opened.projects for each in maintain_tables(p.pipeline, p.lake(settings["lake"]))]
     for name, result in results:
         if isinstance(result, str):
-            table.add_row(name, "", "", f"failed: {result}")
+            table.add_row(name, "", "", "failed")
         else:
             table.add_row(name, str(result.files_compacted), str(result.files_removed), result.note)
     summary.console().print(table)
+    for name, fault in (each for each in results if isinstance(each[1], str)):  # A cell would cut a path short.
+        summary.console(stderr=True).print(summary.printable(f"{name} failed: {fault}"), soft_wrap=True, style="red")
     return int(any(isinstance(result, str) for _, result in results))
 
 

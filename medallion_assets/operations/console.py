@@ -93,6 +93,8 @@ class Console:
         raise Refused(f"{subject}is not in the lake at {self._lake.root}. {nearest(name, self._lake.tables())}")
 
     def _change(self, verb: str, name: str, lenient: bool, tokens: Tokens) -> str:
+        if verb == "DROP TABLE" and tokens.sees("PURGE") and self._lake.has_log(name):
+            return self._drop(name, tokens)  # Unopened, as this is the way back from a damaged log.
         exists = self._lake.open(name) is not None
         if lenient and exists == verb.startswith("CREATE"):
             return f"{name} {'exists already' if exists else 'does not exist'}."
@@ -106,11 +108,13 @@ class Console:
             return f"Altered {name}."
         if verb == "INSERT INTO":
             return self._insert(table, tokens)
-        if not tokens.take("PURGE"):
-            _require_unmanaged(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        _require_unmanaged(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        return self._drop(name, tokens)
+
+    def _drop(self, name: str, tokens: Tokens) -> str:
+        tokens.take("PURGE")
         tokens.finish()
-        (table.location / "_delta_log").delete()
-        table.location.delete()
+        self._lake.drop(name)
         return f"Dropped {name}."
 
     def _create(self, name: str, tokens: Tokens) -> str:

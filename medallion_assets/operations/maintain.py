@@ -9,7 +9,7 @@ from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
 from medallion_resources.engine import Engine
-from medallion_resources.errors import STORAGE_ERRORS
+from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 
 def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str]]:
@@ -30,7 +30,7 @@ def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
     try:
         tidied = tidy(lake, name, compact=reason_to_wait is None)
     except STORAGE_ERRORS as error:
-        return " ".join(str(error).split())
+        return str(error) if isinstance(error, DamagedTable) else " ".join(str(error).split())
     if reason_to_wait:
         tidied.note = f"not compacted: {reason_to_wait}"
     return tidied

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 from deltalake.exceptions import DeltaError
 from py4j.protocol import Py4JError
+from pyarrow import ArrowInvalid
 from pyspark.errors import AnalysisException, PySparkException
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.origin import raised_at
 from medallion_assets.refresh import history
+from medallion_assets.refresh.integrity import damage_behind
 from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
 from medallion_quality.errors import DefinitionError, ShapeError, engine_message, is_syntax_error
 from medallion_resources.delta.update import Update
-from medallion_resources.errors import STORAGE_ERRORS, Conflict, ResourceError, SourceRewritten
+from medallion_resources.errors import STORAGE_ERRORS, Conflict, DamagedTable, ResourceError, SourceRewritten
 
 _ATTEMPTS = 5
 
@@ -30,6 +32,8 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
             return named, isinstance(error, DefinitionError)
         case SourceRewritten():
             return f"{node.name} cannot tell which rows are new: {error}. {rebuild_remedy(node.name)}", False
+        case DamagedTable() if str(error).startswith(f"{node.name} "):
+            return str(error), False
         case ResourceError():
             return f"{node.name} was not updated: {error}", False
         case PySparkException() | Py4JError():
@@ -38,7 +42,7 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
             if "Cannot cast string" in message:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
             return f"{node.name} ({place or table.origin}) failed: {message}", wrong
-        case OSError() | DeltaError() if place is None:
+        case OSError() | DeltaError() | ArrowInvalid() if place is None:
             return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
     if place is None:
         raise error
@@ -54,7 +58,7 @@ def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Updat
         with Update(run.lake, node.name) as update:
             return operate(update)
     except Exception as error:
-        return _failure(run, node, operation, error)
+        return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
 
 
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:

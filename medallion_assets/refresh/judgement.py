@@ -205,7 +205,10 @@ def stage_rows(
     """Each file gets the rows of one partition, and keeps the partition's columns."""
     if not partition_by:
         return update.stage(engine, frame, split_by)
-    texts = [F.concat(F.lit("="), F.col(identifier(name)).cast("string")) for name in partition_by]
+    # In the session's zone, two instants are spelled alike when the clocks go back.
+    instants = {f.name.lower() for f in frame.schema if f.dataType == T.TimestampType()}
+    values = [F.unix_micros(identifier(n)) if n.lower() in instants else F.col(identifier(n)) for n in partition_by]
+    texts = [F.concat(F.lit("="), value.cast("string")) for value in values]
     digests = [F.md5(F.coalesce(text, F.lit("")).cast("binary")) for text in texts]
     return update.stage(
         engine,

@@ -1,7 +1,7 @@
 """Bringing one table up to date, whatever its kind."""
 
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import evolution, gate
+from medallion_assets.refresh import evolution, gate, integrity
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
@@ -17,6 +17,8 @@ def refresh(
 
     def operate(update: Update) -> Outcome:
         evolution.require_same_kind(node, update.before, full_refresh)
+        if not full_refresh:
+            integrity.require_intact(run.lake, node, thorough=False)
         plan = strategy.plan(run.lake, update.before, request)
         change = strategy.stage(update, run, plan)
         return gate.publish(update, run, node, change)

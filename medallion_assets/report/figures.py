@@ -12,6 +12,7 @@ from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.quarantine import table as quarantine
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.history import RULE_RESULTS
+from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.samples import plain, python_value
 from medallion_quality.rules import Notice
@@ -88,6 +89,7 @@ class TableFigures:
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
     results = lake.open(RULE_RESULTS)
     for node in (node for name, node in pipeline.nodes.items() if not only or name in only):
+        require_intact(lake, node)
         figures = TableFigures(node.name, node.table.layer, node.table.comment)
         if snapshot := lake.open(node.name):
             figures.kept = snapshot.rows

@@ -1,6 +1,7 @@
 """What can go wrong with storage, engines and files."""
 
 from deltalake.exceptions import DeltaError
+from pyarrow import ArrowInvalid
 
 
 class ResourceError(Exception):
@@ -19,6 +20,18 @@ class SourceRewritten(ResourceError):
     """It can no longer be known which rows of a table a reader has not seen."""
 
 
+class DamagedTable(ResourceError):
+    """A file of a table is missing or cannot be read. The message names it, and the way back."""
+
+
+class UnreadableParquet(ResourceError):
+    """A Parquet file of the lake has no footer that can be read."""
+
+
+class UnreadableManifest(ResourceError):
+    """A manifest is empty, cut off, or something else."""
+
+
 class UnreadableFile(ResourceError):
     """A landed file cannot be read at all, or not without guessing."""
 
@@ -27,4 +40,4 @@ class UnclearHeader(UnreadableFile):
     """A file's header or separator is in doubt, which the columns of its table may settle."""
 
 
-STORAGE_ERRORS = (OSError, DeltaError, ResourceError)
+STORAGE_ERRORS = (OSError, DeltaError, ArrowInvalid, ResourceError)

@@ -1,6 +1,7 @@
 """A file or folder on a local disk or on S3."""
 
 import contextlib
+import errno
 import functools
 import os
 from collections.abc import Callable
@@ -129,6 +130,19 @@ class Location:
                 self.filesystem.delete_dir(self.path)
             else:
                 self.filesystem.delete_file(self.path)
+
+    def sync(self) -> None:
+        """Wait until a local file's content, or a local folder's list of names, is on the disk."""
+        if not self.local:
+            return
+        descriptor = os.open(self.address, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EROFS):  # Not every file system can.
+                raise
+        finally:
+            os.close(descriptor)
 
     def make_folder(self) -> None:
         if self.local:

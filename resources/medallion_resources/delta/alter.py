@@ -3,12 +3,14 @@
 import contextlib
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.table import TableAlterer
 
+from medallion_resources.delta.durability import syncing_log
 from medallion_resources.delta.snapshot import Snapshot
 
 CONSTRAINT = "delta.constraints."
@@ -18,22 +20,23 @@ _ON_THIS_SNAPSHOT = CommitProperties(max_commit_retries=0)
 
 def describe(table: Snapshot, description: str | None, comments: Mapping[str, str], wanted: Mapping[str, str]) -> None:
     """Bring the table's comment, column comments and properties up to date, committing only what differs."""
-    alter = table._delta.alter
     # Whoever wins the race sets the same values, or the next run does.
     with contextlib.suppress(CommitFailedError):
         if changed := {key: value for key, value in wanted.items() if table.properties.get(key) != value}:
-            alter.set_table_properties(changed, raise_if_not_exists=False)
+            with _altering(table) as alter:
+                alter.set_table_properties(changed, raise_if_not_exists=False)
         if (description or "") != (table.description or ""):
-            alter.set_table_description(description or "")
+            with _altering(table) as alter:
+                alter.set_table_description(description or "")
         for column in table.schema:
             if column.name in comments and column.metadata.get("comment") != comments[column.name]:
-                alter.set_column_metadata(column.name, {"comment": comments[column.name]})
+                with _altering(table) as alter:
+                    alter.set_column_metadata(column.name, {"comment": comments[column.name]})
 
 
 def set_properties(table: Snapshot, properties: Mapping[str, str]) -> None:
-    table._delta.alter.set_table_properties(
-        dict(properties), raise_if_not_exists=False, commit_properties=_ON_THIS_SNAPSHOT
-    )
+    with _altering(table) as alter:
+        alter.set_table_properties(dict(properties), raise_if_not_exists=False, commit_properties=_ON_THIS_SNAPSHOT)
 
 
 def add_constraint(table: Snapshot, name: str, condition: str) -> None:
@@ -46,11 +49,20 @@ def add_constraint(table: Snapshot, name: str, condition: str) -> None:
 
 
 def drop_constraint(table: Snapshot, name: str) -> None:
-    table._delta.alter.drop_constraint(name)
+    with _altering(table) as alter:
+        alter.drop_constraint(name)
 
 
 def drop_not_null(table: Snapshot, column: str) -> None:
-    table._delta.alter.drop_column_not_null(column)
+    with _altering(table) as alter:
+        alter.drop_column_not_null(column)
+
+
+@contextlib.contextmanager
+def _altering(table: Snapshot) -> Iterator[TableAlterer]:
+    """delta-rs's way to alter the table. What the block commits is synced."""
+    with syncing_log(table.location, table.version):
+        yield table._delta.alter
 
 
 def can_enforce(table: Snapshot, condition: str) -> bool:

@@ -13,7 +13,9 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
 
+from medallion_resources.delta.durability import sync_files, syncing_log
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.log import entry_location
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import Conflict
 
@@ -36,17 +38,26 @@ class Commit:
     description: str | None = None
     relax: list[str] = field(default_factory=list)
 
+    @property
+    def is_compaction(self) -> bool:
+        """Whether its files only hold the rows of those that it removes."""
+        return bool(self.add) and not any(action["data_change"] for action in self.add)
+
 
 def apply(
     lake: Lake, name: str, commit: Commit, transaction: Transaction | None, wanted: Callable[[Snapshot | None], bool]
 ) -> None:
-    """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again."""
+    """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again.
+
+    The caller has synced the files that it adds. The log entry is synced here.
+    """
+    location = lake.location(name)
     properties = CommitProperties(app_transactions=[transaction] if transaction else None, max_commit_retries=0)
     for attempt in range(_ATTEMPTS):
         snapshot = lake.open(name)
         if not wanted(snapshot):
             return
-        with contextlib.suppress(CommitFailedError):
+        with contextlib.suppress(CommitFailedError), syncing_log(location, snapshot.version if snapshot else 0):
             if snapshot is None:
                 _create(lake, name, commit, properties)
                 return
@@ -75,11 +86,12 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
         if lake.open(name):
             raise CommitFailedError(f"{name} was created by another writer") from error
         raise
+    sync_files([entry_location(location, 0)], up_to=lake.root.parent)
 
 
 def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
     """Make one change that has to precede the commit and alters no row. False if none is left."""
-    snapshot.require_writable(commit.replace or bool(commit.remove))
+    snapshot.require_writable(commit.replace or (bool(commit.remove) and not commit.is_compaction))
     # delta-rs would add such a column without its feature, and then refuse to open the table.
     needs_feature = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
     if needs_feature and "timestampNtz" not in (snapshot._delta.protocol().reader_features or ()):
@@ -105,7 +117,8 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
             raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")
         now = time.time_ns() // 1_000_000
         actions += [
-            RemoveAction(path, True, now, present[path].size, present[path].partition) for path in commit.remove
+            RemoveAction(path, not commit.is_compaction, now, present[path].size, present[path].partition)
+            for path in commit.remove
         ]
     cleans_log = None if snapshot.version % _LOG_CLEANING_INTERVAL == 0 else False  # None leaves it to the table.
     snapshot._delta.create_write_transaction(

@@ -4,7 +4,8 @@ import datetime as dt
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from medallion_resources.errors import ResourceError, UnreadableParquet
 from medallion_resources.storage import Location
 
 _OUR_NAME = re.compile(r"part-(\d{19})-\d+\.parquet")
@@ -53,7 +55,10 @@ class StagedFile:
     @classmethod
     def at(cls, location: Location) -> "StagedFile":
         with location.open() as stream:
-            return cls(location, pq.read_metadata(stream))
+            try:
+                return cls(location, pq.read_metadata(stream))
+            except (pa.ArrowInvalid, OSError) as error:
+                raise UnreadableParquet(f"{location} cannot be read: {error}") from error
 
     @property
     def rows(self) -> int:
@@ -76,8 +81,30 @@ class StagedFile:
 
     def partition(self, columns: Sequence[str]) -> dict[str, str | None]:
         """The values that all rows of the file share, as Delta's log spells them."""
-        row = next(self.batches(columns)).slice(0, 1).to_pylist()[0] if columns else {}
-        return {name: partition_text(value) for name, value in row.items()}
+        values = {}
+        for name in columns:
+            value = next(self.batches([name])).column(0)[0]
+            if pa.types.is_timestamp(value.type) and value.type.tz:
+                value = value.cast(pa.timestamp("us", "UTC"))
+            try:
+                values[name] = partition_text(value.as_py())
+            except (OverflowError, ValueError):
+                raise ResourceError(
+                    f"its partition column {name} holds a value outside the years 1 to 9999 in UTC, which Delta's log "
+                    "cannot spell. Drop such rows with a rule, or partition by another column."
+                ) from None
+        return values
+
+    def add_action(self, path: str, partition: Mapping[str, str | None], columns: Sequence[str]) -> dict[str, Any]:
+        """The log's action that adds this file to a table as `path`, with statistics for `columns`."""
+        return {
+            "path": path,
+            "size": self.location.info().size,
+            "partition_values": dict(partition),
+            "modification_time": time.time_ns() // 1_000_000,
+            "data_change": True,
+            "stats": self.statistics(columns),
+        }
 
     def statistics(self, columns: Sequence[str]) -> str:
         """Delta's JSON statistics. A bound that a reader could get wrong is widened or left out."""
@@ -118,8 +145,11 @@ def partition_text(value: object) -> str | None:
             return None
         case bool():
             return str(value).lower()
+        case dt.datetime() if value.tzinfo:
+            # Without the Z, Delta-Spark would take it for a time in its session's zone.
+            return value.astimezone(dt.UTC).replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
         case dt.datetime():
-            return (value.astimezone(dt.UTC) if value.tzinfo else value).replace(tzinfo=None).isoformat(" ")
+            return value.isoformat(" ")
         case Decimal():
             return f"{value:f}"
     return str(value)

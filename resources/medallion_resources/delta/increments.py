@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from medallion_resources.delta.files import DataFile, StagedFile
+from medallion_resources.delta.log import read_actions
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import SourceRewritten
 
@@ -84,11 +85,10 @@ def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
     """The files that commits since `after` added as new data, or None if the log no longer says."""
     files = []
     for version in range(after + 1, snapshot.version + 1):
-        try:
-            entry = snapshot.log_entry(version).read()
-        except FileNotFoundError:
+        actions = read_actions(snapshot.log_entry(version))
+        if actions is None:
             return None
-        for action in map(json.loads, filter(None, entry.splitlines())):
+        for action in actions:
             if action.get("remove", {}).get("dataChange"):
                 raise SourceRewritten(
                     f"rows of {snapshot.name} were updated, deleted or overwritten (version {version})"

@@ -1,16 +1,15 @@
 """The folder that holds the tables, as `<schema>/<table>`."""
 
-import gzip
 import re
-import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 from deltalake import write_deltalake
 
+from medallion_resources.delta.log import LOG_FOLDER
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import Snapshot, open_table
-from medallion_resources.errors import WrongSetting
+from medallion_resources.errors import UnreadableManifest, WrongSetting
 from medallion_resources.storage import Location
 
 _NOTE_FORMAT = 1
@@ -40,7 +39,16 @@ class Lake:
     def tables(self) -> list[str]:
         schemas = [name for name, info in self.root.children().items() if not info.is_file]
         names = [f"{schema}.{table}" for schema in schemas for table in (self.root / schema).children()]
-        return sorted(name for name in names if (self.location(name) / "_delta_log").exists())
+        return sorted(name for name in names if self.has_log(name))
+
+    def has_log(self, table: str) -> bool:
+        """Whether something is stored under the name, even if it is too damaged to open."""
+        return (self.location(table) / LOG_FOLDER).exists()
+
+    def drop(self, table: str) -> None:
+        """Remove a table without opening it. The log goes first, so that a crash leaves no table that lacks files."""
+        (self.location(table) / LOG_FOLDER).delete()
+        self.location(table).delete()
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
@@ -50,7 +58,7 @@ class Lake:
         """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""
         try:
             return Manifest.read(self._note(table, topic)).content_up_to(_NOTE_FORMAT, table)
-        except (FileNotFoundError, EOFError, ValueError, gzip.BadGzipFile, zlib.error):
+        except (FileNotFoundError, UnreadableManifest):
             return {}
 
     def remember(self, table: str, topic: str, note: dict[str, Any]) -> None:

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from deltalake import CommitProperties, PostCommitHookProperties
-from deltalake.exceptions import CommitFailedError
-
+from medallion_resources.delta import compaction
+from medallion_resources.delta.durability import syncing_log
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import STAGING_FOLDER, settle
+from medallion_resources.errors import Conflict
 from medallion_resources.storage import Location
 
 # A file that no commit names may belong to an update that is still running, however short the table's retention.
@@ -26,17 +26,17 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
     tidied = Tidied()
     if snapshot := settle(lake, table):
         snapshot.require_writable(removing=False)
+        # What has expired may be the only copy of what is damaged.
+        _ = snapshot.manifest
+        snapshot.require_whole()
         if compact:
             try:
-                metrics = snapshot._delta.optimize.compact(
-                    commit_properties=CommitProperties(max_commit_retries=0),
-                    post_commithook_properties=PostCommitHookProperties(create_checkpoint=False),
-                )
-                tidied.files_compacted = metrics["numFilesRemoved"]
-            except CommitFailedError:
+                tidied.files_compacted = compaction.compact(lake, snapshot)
+            except Conflict:
                 tidied.note = "not compacted: it was being written"
         snapshot = settle(lake, table) or snapshot
-        snapshot._delta.create_checkpoint()
+        with syncing_log(snapshot.location, snapshot.version):
+            snapshot._delta.create_checkpoint()
         if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
             snapshot._delta.cleanup_metadata()
         expired = [snapshot.location / path for path in snapshot._delta.vacuum(dry_run=True, full=True)]

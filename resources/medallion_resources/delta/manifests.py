@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
-from medallion_resources.errors import ResourceError
+from medallion_resources.errors import ResourceError, UnreadableManifest
 from medallion_resources.storage import Location
 
 OWN_FOLDER = "_medallion"
@@ -20,8 +21,13 @@ class Manifest:
 
     @classmethod
     def read(cls, location: Location) -> "Manifest":
-        stored = json.loads(gzip.decompress(location.read()))
-        return cls(stored["format"], stored["content"])
+        """Raises `FileNotFoundError` or `UnreadableManifest`. gzip's checksum finds damage within the file."""
+        data = location.read()
+        try:
+            stored = json.loads(gzip.decompress(data))
+            return cls(stored["format"], stored["content"])
+        except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, KeyError, TypeError) as error:
+            raise UnreadableManifest(f"{location} cannot be read.") from error
 
     def write(self, location: Location) -> None:
         stored = {"format": self.format, "content": self.content}

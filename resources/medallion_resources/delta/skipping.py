@@ -21,12 +21,12 @@ _ORDERED = (
 
 def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
     """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
-    bounds = {name: [(low, high) for _, low, high in table.bounds(name)] for name in key}
+    bounds = {name: [_comparable_bounds(low, high) for _, low, high in table.bounds(name)] for name in key}
     undecided, found = list(range(len(table.files))), []
     for batch in (batch for file in staged for batch in file.batches(key)):
         if not undecided:
             break
-        keys = {name: batch[name] for name in key if any(test(batch[name].type) for test in _ORDERED)}
+        keys = {name: _comparable(batch[name]) for name in key if any(test(batch[name].type) for test in _ORDERED)}
         ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
         verdicts = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
         found += [table.files[n] for n, holds in verdicts if holds]
@@ -34,13 +34,28 @@ def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence
     return found
 
 
+def _comparable(keys: Any) -> Any:
+    """Dates as days and timestamps as microseconds since 1970: near the years 1 and 9999, Python's own overflow."""
+    if pa.types.is_timestamp(keys.type):
+        return keys.cast(pa.timestamp("us", keys.type.tz)).cast(pa.int64())
+    return keys.cast(pa.int32()) if pa.types.is_date32(keys.type) else keys
+
+
+def _comparable_bounds(low: Any, high: Any) -> tuple[Any, Any]:
+    """A file's bounds, in the units of `_comparable`."""
+    if not (isinstance(low, dt.date) and isinstance(high, dt.date)):
+        return low, high
+    least, greatest = _comparable(pa.array([low, high])).to_pylist()
+    if isinstance(high, dt.datetime):
+        greatest += 1000  # Other writers round it down to a millisecond.
+    return least, greatest
+
+
 def _can_hold(file: dict[str, tuple[Any, Any]], keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
     bounds = {}
     for name, (low, high) in file.items():
         if low is None or high is None:
             continue
-        if isinstance(high, dt.datetime):
-            high += dt.timedelta(milliseconds=1)  # Other writers round it down.
         if ranges[name]["min"] is None or ranges[name]["max"] < low or high < ranges[name]["min"]:
             return False
         bounds[name] = low, high

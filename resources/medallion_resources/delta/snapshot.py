@@ -1,9 +1,10 @@
 """One version of a Delta table: its schema, its files, and the progress stored with them."""
 
+import contextlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -16,11 +17,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
+from medallion_resources.delta import damage
 from medallion_resources.delta.features import require_readable, require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
+from medallion_resources.delta.log import LOG_FOLDER, damaged_file, empty_entry, entry_location
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engine import Engine
-from medallion_resources.errors import Conflict, ResourceError
+from medallion_resources.errors import Conflict, ResourceError, UnreadableManifest
 from medallion_resources.frames import quoted, union
 from medallion_resources.storage import Location
 
@@ -43,7 +46,7 @@ class Snapshot:
         self._written = self.log_entry(self.version).info().mtime_ns
 
     def log_entry(self, version: int) -> Location:
-        return self.location / "_delta_log" / f"{version:020}.json"
+        return entry_location(self.location, version)
 
     def is_latest(self) -> bool:
         """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
@@ -58,23 +61,22 @@ class Snapshot:
     @cached_property
     def update(self) -> int | None:
         """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
-        return self._delta.transaction_version(APPLICATION)
+        with _naming_damage(self.name, self.location):
+            return self._delta.transaction_version(APPLICATION)
 
     @cached_property
     def manifest(self) -> Manifest | None:
         """The state that our last update stored in the same commit as its rows."""
         if self.update is None:
             return None
+        file = state_location(self.location, self.update)
         try:
-            return Manifest.read(state_location(self.location, self.update))
-        except FileNotFoundError:
+            return Manifest.read(file)
+        except (FileNotFoundError, UnreadableManifest):
             latest = open_table(self.name, self.location)
             if latest and latest.update != self.update:
                 raise Conflict(f"{self.name} was updated by another run meanwhile.") from None
-            raise ResourceError(
-                f"{self.name} has lost its progress: {state_location(self.location, self.update)} is missing. "
-                f"Restore that file, or drop the table and run again."
-            ) from None
+            raise damage.damaged_metadata(self.name, self.location, file) from None
 
     @cached_property
     def files(self) -> list[DataFile]:
@@ -89,14 +91,15 @@ class Snapshot:
             for group in (name, "partition"):
                 kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
                 if pa.types.is_struct(kind) and column in kind.names:
-                    return list(pc.struct_field(self._actions[group], [kind.get_field_index(column)]).to_pylist())
+                    return _in_python(pc.struct_field(self._actions[group], [kind.get_field_index(column)]))
             return [None] * self._actions.num_rows
 
         return list(zip(self.files, side("min"), side("max"), strict=True))
 
     @cached_property
     def _actions(self) -> Any:
-        return pa.table(self._delta.get_add_actions())
+        with _naming_damage(self.name, self.location):
+            return pa.table(self._delta.get_add_actions())
 
     @property
     def rows(self) -> int:
@@ -108,8 +111,17 @@ class Snapshot:
     def require_writable(self, removing: bool) -> None:
         require_writable(self.name, self._delta, self.schema, removing)
 
+    def require_whole(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
+        """Raise `DamagedTable` if one of `files`, or of all, is missing, cut off or no longer Parquet.
+
+        An object store keeps no half-written file, and a request for each footer is slow, so none is read there.
+        """
+        sizes = {self.locate(file): file.size for file in (self.files if files is None else files)}
+        damage.require_whole(self.name, self.location, sizes, read_footers and self.location.local)
+
     def dataset(self) -> Any:
         """Its rows as an Arrow dataset, which is read without an engine."""
+        self.require_whole()
         return self._delta.to_pyarrow_dataset()
 
     def locate(self, file: DataFile) -> Location:
@@ -120,6 +132,7 @@ class Snapshot:
     ) -> DataFrame:
         """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
         self.require_readable()
+        self.require_whole(files)
         schema = StructType([*self.schema, *unlisted])
         groups: dict[tuple[tuple[str, str | None], ...], list[Location]] = defaultdict(list)
         for file in self.files if files is None else files:
@@ -129,9 +142,7 @@ class Snapshot:
         for values, locations in (groups or {(): []}).items():
             frame = engine.read(locations, StructType([f for f in schema if f.name not in dict(values)]))
             for column, text in values:
-                kind = schema[column].dataType
-                in_utc = text + "Z" if text and kind.typeName() == "timestamp" and text[-1] != "Z" else text
-                frame = frame.withColumn(column, F.lit(in_utc or None).cast(kind))
+                frame = frame.withColumn(column, F.lit(text or None).cast(schema[column].dataType))
             frames.append(frame.select(*map(quoted, schema.names)) if values else frame)
         return union(frames)
 
@@ -149,14 +160,39 @@ class Snapshot:
 
 def open_table(name: str, location: Location) -> Snapshot | None:
     """The latest version, or None if nothing has been committed there."""
-    if not (location / "_delta_log").exists():
+    if not (location / LOG_FOLDER).exists():
         return None
     try:
-        return Snapshot(name, location, DeltaTable(location.address))
+        with _naming_damage(name, location):
+            snapshot = Snapshot(name, location, DeltaTable(location.address))
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:
         raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
+    if location.local and (entry := empty_entry(location, snapshot.version)):
+        raise damage.damaged_metadata(name, location, entry)
+    return snapshot
+
+
+@contextlib.contextmanager
+def _naming_damage(name: str, location: Location) -> Iterator[None]:
+    """delta-rs does not say which file of a log it failed on, and some of its errors are a bare `Exception`."""
+    try:
+        yield
+    except Exception as error:
+        if file := damaged_file(location):
+            raise damage.damaged_metadata(name, location, file) from error
+        raise
+
+
+def _in_python(values: Any) -> list[Any]:
+    """Arrow's values, with None for a date or time beyond the years that Python can hold."""
+    try:
+        return list(values.to_pylist())
+    except (OverflowError, ValueError):
+        if len(values) == 1:
+            return [None]
+        return [_in_python(values.slice(n, 1))[0] for n in range(len(values))]
 
 
 def state_location(table: Location, update: int) -> Location:

@@ -19,12 +19,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.commit import Commit, apply
+from medallion_resources.delta.damage import damaged_metadata
+from medallion_resources.delta.durability import sync_files
 from medallion_resources.delta.files import DataFile, StagedFile, file_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_location
 from medallion_resources.engine import Engine
-from medallion_resources.errors import Conflict
+from medallion_resources.errors import Conflict, UnreadableManifest
 from medallion_resources.storage import Location
 
 STAGING_FOLDER = "_staging"
@@ -95,9 +97,12 @@ class Update:
             apply(self.lake, self.table, commit, None, still_first)
             return
         owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
-        state.write(state_location(location, self.id))
+        manifests = {state_location(location, self.id): state}
         if owed:
-            Manifest(_OWED_FORMAT, owed).write(_owed_location(location, self.id))
+            manifests[_owed_location(location, self.id)] = Manifest(_OWED_FORMAT, owed)
+        for file, manifest in manifests.items():
+            manifest.write(file)
+        sync_files(manifests, up_to=location)
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish(self.lake, self.table, self.id)
         # The previous state stays for readers that have just opened the table.
@@ -117,21 +122,15 @@ class Update:
         return True
 
     def _publish(self, write: Write) -> Commit:
-        """Move the files into the table's folder, where they stay invisible until a commit names them."""
-        actions = []
+        """Move the files into the table's folder and sync them. They stay invisible until a commit names them."""
+        folder, actions = self.lake.location(write.table), []
+        columns = [name for name in write.schema.names if name not in write.partition_by]
         for file in write.files:
             name = file_name(self.id, next(self._numbers))
-            actions.append(
-                {
-                    "path": name,
-                    "size": file.location.info().size,
-                    "partition_values": file.partition(write.partition_by),
-                    "modification_time": time.time_ns() // 1_000_000,
-                    "data_change": True,
-                    "stats": file.statistics([n for n in write.schema.names if n not in write.partition_by]),
-                }
-            )
-            file.location.move(self.lake.location(write.table) / name)
+            actions.append(file.add_action(name, file.partition(write.partition_by), columns))
+            file.location.move(folder / name)
+        is_new = folder.local and not self.lake.has_log(write.table)
+        sync_files([folder / action["path"] for action in actions], up_to=self.lake.root.parent if is_new else None)
         removed = [file.path for file in write.remove]
         return Commit(
             write.schema.jsonValue(),
@@ -156,11 +155,21 @@ def unsettled(snapshot: Snapshot) -> bool:
     return snapshot.update is not None and _owed_location(snapshot.location, snapshot.update).exists()
 
 
-def _finish(lake: Lake, table: str, update: int) -> None:
+def owed_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
+    """The commits that an update of the table has planned for its companions, until all of them are made."""
     location = _owed_location(lake.location(table), update)
     try:
         owed = Manifest.read(location).content_up_to(_OWED_FORMAT, table)
     except FileNotFoundError:
+        return {}
+    except UnreadableManifest as error:
+        raise damaged_metadata(table, lake.location(table), location) from error
+    return {name: Commit(**commit) for name, commit in owed.items()}
+
+
+def _finish(lake: Lake, table: str, update: int) -> None:
+    owed = owed_commits(lake, table, update)
+    if not owed:
         return
     application = f"{APPLICATION}:{table}"
 
@@ -168,8 +177,8 @@ def _finish(lake: Lake, table: str, update: int) -> None:
         return companion is None or (companion._delta.transaction_version(application) or 0) < update
 
     for name, commit in owed.items():
-        apply(lake, name, Commit(**commit), Transaction(application, update), still_owed)
-    location.delete()
+        apply(lake, name, commit, Transaction(application, update), still_owed)
+    _owed_location(lake.location(table), update).delete()
 
 
 def _owed_location(table: Location, update: int) -> Location:
