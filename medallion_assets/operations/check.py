@@ -16,13 +16,16 @@ from medallion_assets.model.fingerprint import CLOCK_DOUBT
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import FileTypes
+from medallion_assets.operations.stored_fit import require_fit
 from medallion_assets.refresh import evolution, file_types, judgement
 from medallion_assets.refresh.attempts import explain
 from medallion_assets.refresh.columns import bronze_schema, shown
 from medallion_assets.refresh.evaluation import Entry, evaluate
 from medallion_assets.refresh.inputs import Inputs
+from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import state_of
 from medallion_quality import table_rules
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
@@ -31,7 +34,7 @@ from medallion_quality.rules import Expectation, Rule, TableRule, Unique
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import DamagedTable, SourceRewritten, UnreadableFile
 from medallion_resources.landing import names
 from medallion_resources.landing.listing import list_files
 from medallion_resources.landing.reading import read_file
@@ -55,13 +58,19 @@ def check_pipeline(
     known = _Columns(lake, engine)
     for name in [*pipeline.external, *pipeline.quarantines]:
         if snapshot := lake.open(name):
+            snapshot.require_whole()
             known.schemas[name] = shown(snapshot.schema)
         elif name in pipeline.external and name not in made_elsewhere:
             suggestion = nearest(name, [*pipeline.nodes, *lake.tables()])
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
     for node in pipeline.nodes.values():
         try:
+            require_intact(lake, node)
             yield Finding(node.name, partly=known.check(node), note=_doubt(node))
+        except DamagedTable as error:
+            yield Finding(node.name, str(error))
+        except (Refused, SourceRewritten) as error:
+            yield Finding(node.name, explain(node, error)[0])
         except (QualityError, PySparkException, NameError, AttributeError, ImportError) as error:
             yield Finding(node.name, explain(node, error)[0])
         except Exception as error:
@@ -128,6 +137,8 @@ class _Columns(Inputs):
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
             self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
+            for bronze, kept in state_of(self._lake.open(node.name)).progress.file_types.items():
+                self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
             entries = [Entry(flow, r.key, self.followed(r.name)) for flow in node.reads for r in node.streams(flow)]
             self._judge(strategy, evaluate(node, self, None, entries).parts, node.table.all_rules)
             return None
@@ -159,6 +170,7 @@ class _Columns(Inputs):
             self.resolver.require(rule.columns, table.columns, rule)
         on_table = [rule for rule in rules if isinstance(rule, TableRule)]
         table_rules.require_valid(table, on_table, {r.table: self.whole(r.table) for r in on_table if r.table})
+        require_fit(self._lake, self.engine, strategy, columns)
 
     def _parse(self, node: Node) -> None:
         """With no columns to go by, only syntax can be wrong."""
