@@ -1,6 +1,7 @@
 """The schema that a table is written with, and which changes to it the stored rows can follow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -11,7 +12,12 @@ from medallion_assets.refresh.state import StoredKind, own_state, state_of
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import Write
 from medallion_resources.engine import Engine
+
+# `read_files` gives this column, always NULL, only while some statement of the pipeline names it. A table that has got
+# it keeps it, so that it does not change with the statements of other tables.
+_RESCUED_DATA = "_rescued_data"
 
 
 def declared_schema(node: Node, columns: T.StructType) -> T.StructType:
@@ -30,6 +36,15 @@ def declared_schema(node: Node, columns: T.StructType) -> T.StructType:
             for f in columns
         ]
     )
+
+
+def with_rescued_data(write: Write, stored: Snapshot | None) -> Write:
+    """The write, with the stored table's `_rescued_data` in its place if the query no longer gives that column."""
+    if stored is None or _RESCUED_DATA not in stored.schema.names or _RESCUED_DATA in write.schema.names:
+        return write
+    fields = list(write.schema)
+    fields.insert(stored.schema.names.index(_RESCUED_DATA), stored.schema[_RESCUED_DATA])
+    return replace(write, schema=T.StructType(fields))
 
 
 def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]:
@@ -86,7 +101,7 @@ def require_compatible(engine: Engine, name: str, stored: Snapshot, schema: T.St
         return bool(stored.read(engine).filter(F.col(identifier(column)).isNull()).limit(1).count())
 
     old, new = ({field.name: field for field in fields} for fields in (stored.schema, schema))
-    problems = [f"it no longer has the column {column}" for column in old if column not in new]
+    problems = [f"it no longer has the column {column}" for column in old if column not in (*new, _RESCUED_DATA)]
     for column, field in new.items():
         before = old.get(column)
         if before and type_name(before.dataType) != type_name(field.dataType):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import constraints, history
+from medallion_assets.refresh import constraints, evolution, history
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.state import State, as_manifest, state_of
 from medallion_resources.delta.alter import describe
@@ -33,6 +33,8 @@ def publish(update: Update, run: Run, node: Node, change: Change) -> Outcome:
     table, outcome = node.table, change.outcome
     if change.write and change.state:
         write = _with_not_null(replace(change.write, description=table.comment), update.before, table.not_null)
+        if outcome.operation != "full_refresh":
+            write = evolution.with_rescued_data(write, update.before)
         has_other_rows = write.replace or bool(write.files or write.remove)
         data_version = None if has_other_rows else state_of(update.before).data_version
         state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
