@@ -1,6 +1,7 @@
 """Running one table on literal rows, for users' own tests."""
 
 import datetime as dt
+import json
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -8,14 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import StringType
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.tables import Table
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.updating import refresh
+from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import Result
+from medallion_quality.rules import Reference, Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.landing import names
@@ -37,16 +41,19 @@ class Trial:
 def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, timezone: str = "UTC") -> Trial:
     """Update `table` in a temporary lake, from a list of dicts for each table that it reads or refers to.
 
-    Rows for a bronze input become text, under the column names that bronze would give them.
+    Rows for a bronze input become text as a JSON file's would, under the column names that bronze would give them.
     """
     pipeline = Pipeline([table], timezone)
     node = pipeline.nodes[table.name]
-    if not table.flows or len(inputs) != len(node.inputs) or not all(inputs):
+    if not table.flows or len(inputs) != len(node.inputs):
         raise DefinitionError(f"{table} needs a list of rows for each of: {', '.join(node.inputs) or 'nothing'}.")
+    if inputs and not any(inputs):
+        return Trial([], [], {}, None)  # As before any file has a row.
     with tempfile.TemporaryDirectory() as folder:
         lake = Lake(Location(folder))
         for name, rows in zip(node.inputs, inputs, strict=True):
-            lake.create(name, _arrow([*map(_as_landed, rows)] if name in pipeline.bronze else rows))
+            given = [*map(_as_landed, rows)] if name in pipeline.bronze else rows
+            lake.create(name, _arrow(given) if given else _no_rows(pipeline, table, name))
         session = Engine(engine or os.environ.get("MEDALLION_ENGINE", "spark"), timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:
@@ -62,17 +69,48 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
 def _as_landed(row: Row) -> Row:
     now = dt.datetime.now(dt.UTC)
     provenance = {names.FILE_PATH: "trial.csv", names.FILE_MODIFIED_AT: now, names.INGESTED_AT: now}
-    texts = {names.clean_name(name): None if value in (None, "") else str(value) for name, value in row.items()}
+    texts = {names.clean_name(name): _as_text(value) for name, value in row.items()}
     return texts | provenance | {name: row[name] for name in names.PROVENANCE if name in row}
+
+
+def _as_text(value: object) -> str | None:
+    if isinstance(value, Mapping | list | tuple | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value) or None
 
 
 def _arrow(rows: Sequence[Row]) -> Any:
     columns = {
         name: pa.array([row.get(name) for row in rows]) for name in dict.fromkeys(n for row in rows for n in row)
     }
-    return pa.table(
-        {name: each.cast(pa.string()) if each.type == pa.null() else each for name, each in columns.items()}
-    )
+    return pa.table({name: each.cast(_storable(each.type)) for name, each in columns.items()})
+
+
+def _storable(kind: Any) -> Any:
+    """The type, with text wherever the rows give nothing to go by: only None, or only empty lists."""
+    if pa.types.is_list(kind):
+        return pa.list_(_storable(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_storable(member.type)) for member in kind])
+    return pa.string() if pa.types.is_null(kind) else kind
+
+
+def _no_rows(pipeline: Pipeline, table: Table, name: str) -> Any:
+    """An empty input of `table`, in the columns of its contract or else those that a rule refers to."""
+    contract = pipeline.nodes[name].table.contract if name in pipeline.nodes else None
+    kinds = _kinds(contract)
+    own = _kinds(table.contract)
+    for rule in table.rules:
+        if isinstance(rule, Reference) and rule.table == name and not contract:
+            kinds |= {to: own.get(column, pa.string()) for column, to in zip(rule.columns, rule.to, strict=True)}
+    if not kinds:
+        raise DefinitionError(f"{table} needs a row for {name}, which has no contract that could give its columns.")
+    return pa.schema(kinds).empty_table()
+
+
+def _kinds(contract: Contract | None) -> dict[str, Any]:
+    columns = contract.columns if contract else ()
+    return {column.name: to_arrow_type(column.kind or StringType()) for column in columns}
 
 
 def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
