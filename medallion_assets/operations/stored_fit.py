@@ -16,7 +16,7 @@ def require_fit(lake: Lake, engine: Engine, strategy: DerivedStrategy, columns: 
     if stored is None:
         return
     evolution.require_same_kind(node, stored, full_refresh=False)
-    plan = strategy.plan(lake, stored, RefreshRequest())
+    plan = strategy.plan(lake, stored, RefreshRequest(engine))
     kept = plan.kept_rows if node.table.kind.is_incremental else None
     schema = evolution.declared_schema(node, columns)
     evolution.require_writable_as(engine, stored, kept, schema, evolution.partition_columns(node, schema.fields))
