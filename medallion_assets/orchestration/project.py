@@ -123,8 +123,9 @@ def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
 
 def _loader(pipeline: Pipeline, given: str) -> str:
     """The bronze table that is meant. A SQL table that reads files is, to its author, the one that loaded them."""
-    table = pipeline.find(given).name
-    loaders = [name for name in pipeline.bronze if table in (name, pipeline.nodes[name].table.loads_for)]
+    node = pipeline.find(given)
+    table, readers = node.name, {node.name, *(view.name for view in node.views)}
+    loaders = [name for name in pipeline.bronze if name == table or pipeline.nodes[name].table.loads_for in readers]
     if len(loaders) != 1:
         raise DefinitionError(f"{table} loads no files. Withdraw from one that does: {', '.join(pipeline.bronze)}.")
     return loaders[0]

@@ -71,3 +71,18 @@ def test_a_withdrawal_reaches_a_table_by_each_of_its_ways(yard):
         refresh(run, run.pipeline.nodes[name])
     yard.update(table)
     assert yard.rows("silver.clean", "id n") == [("a", None)]
+
+
+def test_a_file_is_withdrawn_from_the_sql_table_that_reads_it_through_a_view(yard):
+    yard.land("raw/a.csv", "id\n1")
+    yard.land("raw/b.csv", "id\n2")
+    pipeline = yard.write(
+        "pipeline.sql",
+        """
+        CREATE TEMPORARY VIEW v AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');
+        CREATE STREAMING TABLE t AS SELECT id FROM STREAM v;
+        """,
+    )
+    yard.cli("run", pipeline, "--lake", yard.lake)
+    assert yard.cli("withdraw", pipeline, "t", "a.csv", "--lake", yard.lake).exit_code == 0
+    assert yard.rows("default.t", "id") == [2]
