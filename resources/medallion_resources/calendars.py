@@ -5,13 +5,11 @@ Spark marks such a file and converts as it reads. Arrow and Sail ignore the mark
 
 import datetime as dt
 from collections.abc import Collection
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-
-from medallion_resources.storage import Location
 
 _MARKS = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
 # These wrote the legacy calendar without a mark: always before 3.0, and in INT96 timestamps before 3.1.
@@ -21,25 +19,24 @@ _FIRST_SAFE_DATE = dt.date(1582, 10, 15)
 _FIRST_SAFE_TIME = dt.datetime(1900, 1, 1, tzinfo=dt.UTC)
 
 
-def is_legacy(footer: Any) -> bool:
+def _is_legacy(footer: Any) -> bool:
     """Whether a file's footer says that it may be in the legacy calendar."""
     notes = footer.metadata or {}
     version = notes.get(b"org.apache.spark.version", b"")
     return any(mark in notes for mark in _MARKS) or version.startswith(_UNMARKED_VERSIONS)
 
 
-def legacy_column(location: Location, columns: Collection[str]) -> str | None:
-    """The first of these columns with a value that only Spark reads rightly, if the file has one."""
+def legacy_column(stream: IO[bytes], columns: Collection[str]) -> str | None:
+    """The first of these columns with a value that only Spark reads rightly, if the Parquet file has one."""
+    file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+    if not _is_legacy(file.metadata):
+        return None
     wanted = {name.lower() for name in columns}
-    with location.open() as stream:
-        file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
-        if not is_legacy(file.metadata):
-            return None
-        for column in file.schema_arrow:
-            if column.name.lower() in wanted and _holds_times(column.type):
-                batches = file.iter_batches(columns=[column.name], use_threads=False)
-                if any(_has_old_value(batch.column(0)) for batch in batches):
-                    return str(column.name)
+    for column in file.schema_arrow:
+        if column.name.lower() in wanted and _holds_times(column.type):
+            batches = file.iter_batches(columns=[column.name], use_threads=False)
+            if any(_has_old_value(batch.column(0)) for batch in batches):
+                return str(column.name)
     return None
 
 

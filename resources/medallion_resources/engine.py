@@ -20,7 +20,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_resources import jvm
-from medallion_resources.calendars import is_legacy, legacy_column
+from medallion_resources.calendars import legacy_column
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
 from medallion_resources.storage import Location
@@ -168,8 +168,8 @@ def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[li
 def _types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
     """The type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
     with file.open() as stream:
-        footer = pq.read_metadata(stream)
-    if is_legacy(footer) and (column := legacy_column(file, wanted.names)):
+        footer, column = pq.read_metadata(stream), legacy_column(stream, wanted.names)
+    if column:
         raise ResourceError(
             f"{file} is in Spark's legacy calendar, and its column {column} holds a date before 1582 or a time before "
             "1900, which Sail would misread. Use --engine spark."

@@ -5,7 +5,7 @@ import functools
 
 import pytest
 from deltalake import DeltaTable
-from deltalake.table import TableAlterer, TableOptimizer
+from deltalake.table import TableAlterer
 
 from medallion_resources.delta import commit
 from medallion_resources.engine import Engine
@@ -21,7 +21,6 @@ STEPS = [
     (DeltaTable, "create_checkpoint"),
     (DeltaTable, "cleanup_metadata"),
     (TableAlterer, "add_columns"),
-    (TableOptimizer, "compact"),
 ]
 
 

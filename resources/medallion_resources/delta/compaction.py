@@ -85,7 +85,8 @@ def _can_merge(table: Snapshot, file: DataFile) -> bool:
         rows = pa.Table.from_batches(StagedFile.at(table.locate(file)).batches(instants))
         if any(pc.count_distinct(column).as_py() > 1 for column in rows.columns):
             return False
-    return legacy_column(table.locate(file), table.schema.names) is None
+    with table.locate(file).open() as stream:
+        return legacy_column(stream, table.schema.names) is None
 
 
 def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location) -> dict[str, Any]:

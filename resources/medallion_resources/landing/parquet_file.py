@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from medallion_resources.calendars import legacy_column
 from medallion_resources.delta.files import STREAMING
+from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing.json_values import Members, Verbatim, dump
 from medallion_resources.landing.records import Records, limit_columns
 from medallion_resources.landing.source import Source
@@ -22,6 +24,11 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **STREAMING)
     headers = file.schema_arrow.names
     limit_columns(len(headers))
+    if old := legacy_column(stream, headers):
+        raise UnreadableFile(
+            f"its column {old} has dates before 1582 or times before 1900 in Spark's legacy calendar, which would be "
+            "read days off. Write it again with Spark 3.1 or later, with the Parquet rebase modes set to CORRECTED."
+        )
     leaves = (file.schema.column(n).physical_type for n in range(len(file.schema)))
     kinds = [_with_instants(kind, leaves) for kind in file.schema_arrow.types]
     yield replace(Records.of_rows(headers), kinds=kinds)

@@ -194,6 +194,16 @@ def test_an_int96_timestamp_is_an_instant(yard):
     assert yard.rows("bronze.raw", "all") == ['{"n": 1, "times": ["2026-01-01T10:00:00+00:00"]}']
 
 
+def test_a_file_with_an_old_date_in_the_legacy_calendar_is_held_back(yard):
+    for year in (1500, 2026):
+        rows = pa.table({"d": [dt.date(year, 1, 10)]}, metadata={"org.apache.spark.legacyDateTime": ""})
+        pq.write_table(rows, file := io.BytesIO())
+        yard.land(f"raw/{year}.parquet", file.getvalue())
+    outcome = yard.update(yard.bronze(format="parquet"))["bronze.raw"]
+    assert yard.rows("bronze.raw", "d") == ["2026-01-10"]
+    assert "legacy calendar" in str(outcome)
+
+
 def test_folders_named_for_a_value_give_a_column(yard):
     pq.write_table(pa.table({"id": [1]}), file := io.BytesIO())
     yard.land("raw/day=__HIVE_DEFAULT_PARTITION__/id=9/x.parquet", file.getvalue())
