@@ -76,10 +76,13 @@ class Node:
     @cached_property
     def inputs(self) -> list[str]:
         referred = [rule.table for rule in self.table.rules if isinstance(rule, Reference)]
-        after = [dep.name for dep in self.table.asset_arguments.get("deps", ()) if isinstance(dep, Table)]
-        return list(
-            dict.fromkeys([*(r.name for r in self.all_reads() if not r.view), *referred, *self.compared, *after])
-        )
+        read = [each.name for each in self.all_reads() if not each.view]
+        return list(dict.fromkeys([*read, *referred, *self.compared, *self.after]))
+
+    @property
+    def after(self) -> list[str]:
+        """The tables among its `deps`."""
+        return [dep.name for dep in self.table.asset_arguments.get("deps", ()) if isinstance(dep, Table)]
 
     @cached_property
     def view_rules(self) -> dict[View, tuple[Rule, ...]]:
@@ -189,6 +192,14 @@ class Pipeline:
         for name in self.nodes:
             if reached.intersection(self._parents[name]):
                 reached.add(name)
+        return [name for name in self.nodes if name in reached]
+
+    def upstream(self, names: Iterable[str]) -> list[str]:
+        """The pipeline's own among these tables and all that they depend on, in the order that they run."""
+        reached = set(names)
+        for name in reversed(self.nodes):
+            if name in reached:
+                reached.update(self._parents[name])
         return [name for name in self.nodes if name in reached]
 
     def stream_readers(self, name: str) -> list[Node]:

@@ -11,7 +11,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
 from medallion_assets.operations import freshness
-from medallion_assets.orchestration import checks
+from medallion_assets.orchestration import checks, failures
 from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.refresh import progress
 from medallion_assets.refresh.columns import shown
@@ -22,7 +22,6 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS
 
-FAILURE_NOTE = "failure"
 EARLIER = "earlier"
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
 _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owners", "tags")
@@ -104,11 +103,12 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
         signature = progress.signature(lake, node, upstream_assets)
     if context.selected_asset_keys:
         outcome = session.update(node, upstream_assets, context.job_def.asset_layer.selected_asset_keys)
+        if node.name in session.scope:
+            with contextlib.suppress(*STORAGE_ERRORS):
+                failures.note(lake, outcome, signature)
     else:  # Running only a table's checks repeats their last results.
         outcome = Outcome(node.name, "unchanged")
     if outcome.status == "failed":
-        with contextlib.suppress(*STORAGE_ERRORS):
-            lake.remember(node.name, FAILURE_NOTE, {"signature": signature})
         yield from _check_results(context, node, {each.name: (each, outcome.operation) for each in outcome.results})
         raise dg.Failure(outcome.message, metadata={"table": node.name, "signature": signature})
     for note in filter(None, [outcome.message, *outcome.notes]):

@@ -2,18 +2,18 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
 from medallion_assets.model.builtin_checks import FRESH
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
+from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.operations import freshness
-from medallion_assets.orchestration import checks
-from medallion_assets.orchestration.assets import FAILURE_NOTE, upstream_asset_versions
+from medallion_assets.orchestration import checks, failures
+from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.refresh import progress
@@ -74,10 +74,12 @@ def _request(project: Project, tables: list[str]) -> dg.RunRequest:
     return dg.RunRequest(asset_selection=keys_of(project, tables), tags=_TAGS)
 
 
-def _result(project: Project, tables: list[str], cursor: dict[str, Any]) -> dg.SensorResult:
+def _result(
+    project: Project, tables: list[str], cursor: dict[str, Any], waiting: Sequence[str] = ()
+) -> dg.SensorResult:
     if tables:
         return dg.SensorResult([_request(project, tables)], cursor=json.dumps(cursor))
-    return dg.SensorResult(skip_reason="Nothing is new.", cursor=json.dumps(cursor))
+    return dg.SensorResult(skip_reason=" ".join(waiting) or "Nothing is new.", cursor=json.dumps(cursor))
 
 
 def _busy(project: Project, instance: dg.DagsterInstance) -> set[str]:
@@ -108,7 +110,8 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
                 waiting, loaded = {Fingerprint.of(type(error).__name__, node.fingerprint).digest}, set()
             earlier = set(tried.get(name, ()))
             # A file that stopped a strict source may have been taken away.
-            if waiting - earlier or (waiting and earlier - waiting - loaded):
+            is_mended = earlier - waiting - loaded and (waiting or failures.has_failed(lake, name))
+            if waiting - earlier or is_mended:
                 launch.append(name)
             tried[name] = sorted(waiting)
     return _result(project, launch, tried)
@@ -138,7 +141,7 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
     """Launch the tables that are due. The cursor has, for each, the signature that was last tried."""
     pipeline, lake, busy = project.pipeline, project.lake(), _busy(project, context.instance)
     tried: dict[str, str] = json.loads(context.cursor or "{}")
-    due = []
+    due, waiting = [], []
     for name, node in pipeline.nodes.items():
         if node.table.flows and name not in busy:
             upstream_assets = upstream_asset_versions(context.instance, node)
@@ -148,17 +151,35 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
                 )
             except STORAGE_ERRORS as error:
                 signature = Fingerprint.of(type(error).__name__, node.fingerprint).digest
+            if signature and (obstacle := _obstacle(pipeline, lake, node, busy)):
+                waiting.append(f"{name} waits for {obstacle}.")
+                signature = None
             if signature and signature != tried.get(name):
                 due.append(name)
             tried[name] = signature or ""
-    return _result(project, [name for name in pipeline.downstream(due) if name not in busy], tried)
+    launch = [name for name in pipeline.downstream(due) if name not in busy and not _busy_before(pipeline, name, busy)]
+    return _result(project, launch, tried, waiting)
+
+
+def _obstacle(pipeline: Pipeline, lake: Lake, node: Node, busy: set[str]) -> str | None:
+    """The table upstream that keeps this one from being launched for its own sake, and why."""
+    if failed := failures.failed_upstream(pipeline, lake, node.name):
+        return f"{failed}, which has failed"
+    if running := _busy_before(pipeline, node.name, busy):
+        return f"{running}, which is being updated"
+    return None
+
+
+def _busy_before(pipeline: Pipeline, name: str, busy: set[str]) -> str | None:
+    """A table in `deps`, or behind one, that another run is updating. It may be about to fail on the same delivery."""
+    return next((each for each in pipeline.upstream(pipeline.nodes[name].after) if each in busy), None)
 
 
 def _signature_if_due(lake: Lake, node: Node, request: RefreshRequest) -> str | None:
     snapshot, signature = lake.open(node.name), progress.signature(lake, node, request.upstream_assets)
     if snapshot and unsettled(snapshot):
         return f"unsettled {snapshot.update}"
-    if signature == lake.recall(node.name, FAILURE_NOTE).get("signature"):
+    if signature == failures.failed_at(lake, node.name):
         return None
     try:
         due = derived_strategy_of(node).plan(lake, snapshot, request).due

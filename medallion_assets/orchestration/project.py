@@ -13,6 +13,7 @@ import dagster as dg
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.withdraw import withdraw
+from medallion_assets.orchestration.failures import failed_upstream
 from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh
@@ -90,16 +91,18 @@ class Session:
         watch = min(_WATCH_SECONDS, project.settle_seconds)
         self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle, watch)
         self.request = read_request(pipeline, config)
-        self._scope = set(self.request.scope(pipeline))
+        self.scope = set(self.request.scope(pipeline))
 
     def update(self, node: Node, upstream_assets: str, in_run: Container[dg.AssetKey]) -> Outcome:
         observer.get()(node, None)
-        if node.name not in self._scope:
+        if node.name not in self.scope:
             outcome = Outcome(node.name, "unchanged")
-        elif node.name == self.request.replay:
-            outcome = replay(self.run, node, self.request.dry_run)
         elif node.name == self.request.withdraw_from:
             outcome = withdraw(self.run, node, self.request.file)
+        elif failed := failed_upstream(self.run.pipeline, self.run.lake, node.name):
+            outcome = Outcome(node.name, "skipped", message=f"waiting for {failed}, which has failed")
+        elif node.name == self.request.replay:
+            outcome = replay(self.run, node, self.request.dry_run)
         else:
             readers = self.run.pipeline.downstream([node.name])[1:] if node.name in self.run.pipeline.bronze else []
             derives_next = any(asset_key(name) in in_run for name in readers)

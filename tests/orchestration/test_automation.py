@@ -246,3 +246,46 @@ def test_a_later_failure_is_told_once_without_values_or_secrets(capfd, yard, dae
     assert "new: extra" in hook.received[1]
     assert not any(word in text for word in ("private", "halt", "quiet") for text in hook.received)
     assert "s3cr3t" not in repr(hook.alerts) + daemon.cursors["alerts"] + "".join(capfd.readouterr())
+
+
+@pytest.fixture
+def gated(yard, daemon):
+    """`silver.clean` runs after `silver.gate`, which has failed on a file that both read."""
+    raw = yard.bronze()
+    gate = silver(raw, ma.expect_or_fail("positive", "n > 0"), name="gate")
+    daemon.defs = yard.definitions(table := silver(raw, deps=[gate]))
+    yard.land("raw/good.csv", "n\n1")
+    daemon.run()
+    yard.land("raw/bad.csv", "n\n-1")
+    daemon.run()
+    return table
+
+
+def test_the_sensor_says_that_a_failed_table_holds_back_the_next(yard, daemon, gated):
+    assert daemon.launch("sources") == []
+    assert daemon.tick("sources").skip_message == "silver.clean waits for silver.gate, which has failed."
+    assert yard.rows("silver.clean", "n") == ["1"]
+
+
+def test_a_table_that_is_run_alone_waits_for_a_failed_one(yard, daemon, gated):
+    daemon.run(selection=[gated.key])
+    assert yard.rows("silver.clean", "n") == ["1"]
+
+
+def test_the_sensor_goes_on_once_the_failed_table_has_succeeded(yard, daemon, gated):
+    daemon.launch("sources")
+    gate = silver(raw := yard.bronze(), name="gate")
+    daemon.defs = yard.definitions(silver(raw, deps=[gate]))
+    daemon.run(selection=[gate.key])
+    assert daemon.launch("sources") == ["silver.clean"]
+    assert yard.rows("silver.clean", "n") == ["-1", "1"]
+
+
+def test_the_sensor_waits_while_a_table_in_deps_is_being_updated(yard, daemon):
+    raw, gate = yard.bronze(), yard.bronze("gate")
+    daemon.defs = yard.definitions(silver(raw, deps=[gate]))
+    yard.land("gate/a.csv", "n\n1")
+    yard.land("raw/a.csv", "n\n1")
+    daemon.run("ingest")
+    daemon.instance.add_run(dg.DagsterRun("other", asset_selection={gate.key}))
+    assert daemon.tick("sources").skip_message == "silver.clean waits for bronze.gate, which is being updated."

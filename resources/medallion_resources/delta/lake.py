@@ -55,7 +55,7 @@ class Lake:
         write_deltalake(self.location(table).address, rows)
 
     def recall(self, table: str, topic: str) -> dict[str, Any]:
-        """A note kept beside a table, outside any commit. Notes only save work, so a torn one counts as empty."""
+        """A note kept beside a table, outside any commit. One that is torn counts as empty."""
         try:
             return Manifest.read(self._note(table, topic)).content_up_to(_NOTE_FORMAT, table)
         except (FileNotFoundError, UnreadableManifest):
