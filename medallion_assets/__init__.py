@@ -3,8 +3,9 @@
 from medallion_assets.lakeflow import load_sql
 from medallion_assets.model.tables import Table
 from medallion_assets.operations.trial import try_table
-from medallion_assets.orchestration.alerts import Alert, Alerts
+from medallion_assets.orchestration.alerts import Alerts
 from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.orchestration.outbox import Alert
 from medallion_assets.python.decorators import flow, gold, silver, streaming_table, view
 from medallion_assets.python.expectations import (
     expect,

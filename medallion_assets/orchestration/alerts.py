@@ -2,16 +2,17 @@
 
 import datetime as dt
 import json
-import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
 from medallion_assets.operations import freshness
+from medallion_assets.orchestration import outbox
 from medallion_assets.orchestration.incidents import incidents
+from medallion_assets.orchestration.outbox import Alert
 from medallion_assets.orchestration.project import Project
 from medallion_quality.errors import DefinitionError
 
@@ -23,18 +24,8 @@ _MOST_LINES = 50
 
 
 @dataclass(frozen=True)
-class Alert:
-    """One message, as a callback gets it. `run_id` is None for stale tables, which no run reports."""
-
-    title: str
-    body: str
-    run_id: str | None
-    link: str
-
-
-@dataclass(frozen=True)
 class Alerts:
-    """Where to send alerts. `urls` are Apprise URLs, or `dagster.EnvVar`s that hold one; they are never shown."""
+    """Where to send alerts. `urls` are Apprise URLs, or `dagster.EnvVar`s that hold them; they are never shown."""
 
     urls: str | Sequence[str] = field(default=(), repr=False)
     callback: Callable[[Alert], object] | None = None
@@ -42,17 +33,8 @@ class Alerts:
     dagster_url: str = "http://127.0.0.1:3000"
 
     def __post_init__(self) -> None:
-        if not self.targets:
+        if not self.urls and not self.callback:
             raise DefinitionError("ma.Alerts needs urls= or a callback=.")
-
-    @property
-    def targets(self) -> dict[str, Any]:
-        """The URLs and the callback, each by a name that is safe to store and to log."""
-        urls = [self.urls] if isinstance(self.urls, str) else self.urls
-        targets: dict[str, Any] = {f"URL {n}": url for n, url in enumerate(urls, 1)}
-        if self.callback:
-            targets["the callback"] = self.callback
-        return targets
 
 
 def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDefinition:
@@ -66,16 +48,8 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
         empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": {}, "standing": {}, "stale": [], "outbox": []}
         cursor: dict[str, Any] = json.loads(context.cursor) if context.cursor else empty
         new = [*_of_runs(project, alerts, context.instance, cursor), *_of_stale_tables(project, alerts, cursor)]
-        outbox = cursor["outbox"] + [[target, asdict(alert)] for alert in new for target in alerts.targets]
-        down: set[str] = set()
-        cursor["outbox"] = []
-        for target, alert in (entry for entry in outbox if entry[0] in alerts.targets):
-            if target not in down and (problem := _send(alerts.targets[target], Alert(**alert))):
-                context.log.warning(f"An alert was not delivered to {target} ({problem}), and will be tried again.")
-                down.add(target)
-            if target in down:
-                cursor["outbox"].append([target, alert])
-        summary = f"{len(outbox) - len(cursor['outbox'])} delivered, {len(cursor['outbox'])} waiting."
+        urls = [alerts.urls] if isinstance(alerts.urls, str) else alerts.urls
+        summary = outbox.send(new, outbox.targets_of(urls, alerts.callback), cursor, context.log)
         return dg.SensorResult(skip_reason=summary, cursor=json.dumps(cursor))
 
     return send_alerts
@@ -115,23 +89,3 @@ def _of_stale_tables(project: Project, alerts: Alerts, cursor: dict[str, Any]) -
 def _alert(title: str, lines: list[str], run_id: str | None, link: str) -> Alert:
     more = [f"…and {len(lines) - _MOST_LINES:,} more."] if len(lines) > _MOST_LINES else []
     return Alert(f"medallion: {title}", "\n".join([*lines[:_MOST_LINES], *more, link]), run_id, link)
-
-
-def _send(target: Any, alert: Alert) -> str | None:
-    """Deliver an alert, or return why that failed. An error's own text is never used: it may quote the URL."""
-    try:
-        if callable(target):
-            target(alert)
-            return None
-        import apprise
-
-        # Both libraries log the address that they call.
-        for name in ("apprise", "urllib3.connectionpool"):
-            logging.getLogger(name).disabled = True
-        sender = apprise.Apprise()
-        if not sender.add((target.get_value() or "") if isinstance(target, dg.EnvVar) else target):
-            return "it is not set, or Apprise does not understand it"
-        sent = sender.notify(alert.body, alert.title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT)
-        return None if sent else "the service did not accept it"
-    except Exception as error:
-        return type(error).__name__

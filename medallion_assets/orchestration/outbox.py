@@ -1,0 +1,114 @@
+"""Getting alerts to each target: cut to its limit, tried again for a day, and never in the way of the others."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.model.fingerprint import Fingerprint
+
+_GIVE_UP_SECONDS = 24 * 3600
+# Dagster stops a tick after a minute, and then saves no cursor.
+_TICK_SECONDS = 20
+# What is tried when a service refuses a longer body, since a webhook does not state its limit.
+_SHORT_BODY = 500
+
+
+@dataclass(frozen=True)
+class Alert:
+    """One message, as a callback gets it. `run_id` is None for stale tables, which no run reports."""
+
+    title: str
+    body: str
+    run_id: str | None
+    link: str
+
+
+# Delivers an alert, or returns why it could not.
+Target = Callable[[Alert], str | None]
+
+
+def targets_of(urls: Sequence[str], callback: Callable[[Alert], object] | None) -> dict[str, Target]:
+    """Each service and the callback, by a name that is safe to store and to log. A variable may hold several URLs."""
+    targets: dict[str, Target] = {}
+    for number, url in enumerate(urls, 1):
+        services = _services((url.get_value() or "") if isinstance(url, dg.EnvVar) else url)
+        for place, service in enumerate(services, 1):
+            targets[f"URL {number}" if place == 1 else f"URL {number}.{place}"] = service
+    if callback:
+        targets["the callback"] = partial(_call, callback)
+    return targets
+
+
+def send(new: Sequence[Alert], targets: Mapping[str, Target], cursor: dict[str, Any], log: logging.Logger) -> str:
+    """Send the new alerts and those that wait in the cursor, which keeps the rest. Returns a summary."""
+    queue: list[Any] = [*cursor["outbox"], *([name, asdict(alert)] for alert in new for name in targets)]
+    failing_since: dict[str, float] = cursor.get("failing_since", {})
+    deadline, delivered = time.monotonic() + _TICK_SECONDS, 0
+    untried, refused, since = [], {}, {}
+    for name, alert in (entry for entry in queue if entry[0] in targets):
+        key = Fingerprint.of(name, repr(alert)).digest
+        since[key] = failing_since.get(key, time.time())
+        if time.time() - since[key] > _GIVE_UP_SECONDS:
+            log.error(f"An alert could not be delivered to {name} for a day, and is given up: {alert['link']}")
+        elif name in refused or time.monotonic() > deadline:
+            untried.append([name, alert])
+        elif problem := _try(targets[name], Alert(**alert)):
+            log.warning(f"An alert was not delivered to {name} ({problem}), and will be tried again.")
+            refused[name] = [name, alert]
+        else:
+            delivered += 1
+    # A refused alert goes last, in case it is the alert that is at fault.
+    cursor["outbox"] = [*untried, *refused.values()]
+    waiting = [Fingerprint.of(name, repr(alert)).digest for name, alert in cursor["outbox"]]
+    cursor["failing_since"] = {key: since[key] for key in waiting}
+    return f"{delivered} delivered, {len(waiting)} waiting."
+
+
+def _try(target: Target, alert: Alert) -> str | None:
+    try:
+        return target(alert)
+    except Exception as error:  # Its own text may quote the URL.
+        return type(error).__name__
+
+
+def _call(callback: Callable[[Alert], object], alert: Alert) -> None:
+    callback(alert)
+
+
+def _services(urls: str) -> list[Target]:
+    import apprise
+
+    # Both libraries log the address that they call.
+    for name in ("apprise", "urllib3.connectionpool"):
+        logging.getLogger(name).disabled = True
+    understood = apprise.Apprise()
+    is_whole = understood.add(urls)
+    services: list[Target] = [partial(_notify, service) for service in understood]
+    if not (is_whole and services):
+        services.append(lambda _: "it is not set, or Apprise does not understand it")
+    return services
+
+
+def _notify(service: Any, alert: Alert) -> str | None:
+    import apprise
+
+    fitted = _cut(alert, service.body_maxlen - len(alert.title) - 2)  # Some services put the title in the body.
+    for each in dict.fromkeys([fitted, _cut(fitted, _SHORT_BODY)]):
+        if apprise.Apprise(service).notify(
+            each.body, each.title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+        ):
+            return None
+    return "the service did not accept it"
+
+
+def _cut(alert: Alert, limit: int) -> Alert:
+    """The alert with a body of at most `limit` characters, which still ends in the link."""
+    if len(alert.body) <= limit:
+        return alert
+    ending = f"…\n{alert.link}"
+    return replace(alert, body=alert.body[: max(0, limit - len(ending))] + ending)
