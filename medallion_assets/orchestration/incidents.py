@@ -56,16 +56,26 @@ def incidents(
 
 
 def _of_check(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
-    name, notes = node.name, result.get("note", "").splitlines()
+    name = node.name
     if result["rule"] == builtin_checks.FILES_LOADED:
-        return [Incident(f"{name}: {note}", note) for note in notes]
+        return [Incident(f"{name}: {line}", note) for line, note in _of_files(result, " is held back")]
     if result["rule"] == builtin_checks.COLUMNS_UNCHANGED:
-        return [Incident(f"{name}: {note}") for note in notes]
+        return [Incident(f"{name}: {line}") for line, _ in _of_files(result, " has other columns")]
     if result["rule"] == builtin_checks.FRESH or (result["action"] != "drop" and not warnings):
         return []
     line = f"{name}: {'quarantined by' if result['action'] == 'drop' else 'warning from'} {_counts(result)}."
     judged_again = not node.table.kind.is_incremental or result["rule"] == builtin_checks.DEFINITION_UNCHANGED
     return [Incident(line, f"{result['rule']} {result['failed']}" if judged_again else None)]
+
+
+def _of_files(result: dict[str, Any], verdict: str) -> list[tuple[str, str]]:
+    """A line and the whole note for each file. The line ends at the verdict: a reason or a header may quote a row."""
+    notes = [note for note in result.get("note", "").splitlines() if verdict in note]
+    found = [(f"{note.partition(verdict)[0]}{verdict}. The run says more.", note) for note in notes]
+    if result["failed"] > len(notes):
+        rest = f"The same goes for {result['failed'] - len(notes):,} more files."
+        found.append((rest, rest))
+    return found
 
 
 def _counts(result: dict[str, Any]) -> str:

@@ -243,8 +243,8 @@ def test_a_later_failure_is_told_once_without_values_or_secrets(capfd, yard, dae
     run_and_tell(daemon)
     assert len(hook.received) == 2
     assert "the update failed on 'stop' (1 of 1)" in hook.received[1]
-    assert "new: extra" in hook.received[1]
-    assert not any(word in text for word in ("private", "halt", "quiet") for text in hook.received)
+    assert "c.csv has other columns" in hook.received[1]
+    assert not any(word in text for word in ("private", "halt", "quiet", "extra") for text in hook.received)
     assert "s3cr3t" not in repr(hook.alerts) + daemon.cursors["alerts"] + "".join(capfd.readouterr())
 
 
