@@ -20,6 +20,7 @@ from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
+from medallion_resources.errors import WrongSetting
 from medallion_resources.storage import Location
 
 AUTOMATIC_TAG = "medallion/automatic"
@@ -45,14 +46,23 @@ class Project:
     def lake(self, override: str | None = None) -> Lake:
         if override or (not self.lake_setting and os.environ.get("MEDALLION_LAKE")):
             return Lake(Location.parse(override or os.environ["MEDALLION_LAKE"]))
-        return Lake(Location.parse(self.lake_setting or "lake", str(self.folder)))
+        return Lake(Location.parse(_value("lake", self.lake_setting) or "lake", str(self.folder)))
 
     def engine(self, override: str | None = None) -> Engine:
-        name = override or self.engine_setting or os.environ.get("MEDALLION_ENGINE") or "spark"
+        name = override or _value("engine", self.engine_setting) or os.environ.get("MEDALLION_ENGINE") or "spark"
         return Engine(name, self.spark_settings, self.pipeline.timezone)
 
     def op_name(self, table: str) -> str:
         return dagster_name(f"{self.name}__{table.replace('.', '__')}")
+
+
+def _value(argument: str, setting: str | None) -> str | None:
+    """A setting's text. That of a `dagster.EnvVar` is read when it is needed, as Dagster's resources do."""
+    if not isinstance(setting, dg.EnvVar):
+        return setting
+    if not setting.get_value():
+        raise WrongSetting(f"{argument}= names the environment variable {setting.env_var_name}, which is not set.")
+    return setting.get_value()
 
 
 def dagster_name(text: str) -> str:
@@ -143,7 +153,7 @@ class ProjectResource(dg.ResourceDefinition):
         def start(context: dg.InitResourceContext) -> Session:
             try:
                 return Session(project, context.resource_config, context.run)
-            except DefinitionError as error:
+            except (DefinitionError, WrongSetting) as error:
                 raise dg.Failure(str(error)) from None
 
         def optional(kind: Any, description: str) -> dg.Field:

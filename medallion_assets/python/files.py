@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Unpack
 
+import dagster as dg
+
 from medallion_assets.model.builder import TableArguments, blaming, build_table
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.origin import caller
@@ -41,6 +43,8 @@ def Files(
     whose content was loaded before. A `strict` source fails on new columns and malformed records.
     """
     origin = caller()
+    if isinstance(path, dg.EnvVar):
+        raise DefinitionError(f"ma.Files ({origin}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].")
     try:
         Location.parse(os.fspath(path))
         return Source(
