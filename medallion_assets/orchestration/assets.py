@@ -12,6 +12,7 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
 from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks, failures
+from medallion_assets.orchestration.extracts import DEFINED_AT
 from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.refresh import progress
 from medallion_assets.refresh.columns import shown
@@ -48,7 +49,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
     deps = [*map(asset_key, node.inputs), *_upstream_assets(node)]
-    metadata: dict[str, Any] = {"dagster/table_name": node.name, "defined_at": str(table.origin)}
+    metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
     if table.contract and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
         metadata["dagster/column_schema"] = _column_schema(fields, table.column_comments)
@@ -110,7 +111,9 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
         outcome = Outcome(node.name, "unchanged")
     if outcome.status == "failed":
         yield from _check_results(context, node, {each.name: (each, outcome.operation) for each in outcome.results})
-        raise dg.Failure(outcome.message, metadata={"table": node.name, "signature": signature})
+        may_pass_later = not (outcome.wrong_definition or any(result.stops for result in outcome.results))
+        metadata = {"table": node.name, "signature": signature}
+        raise dg.Failure(outcome.message, metadata=metadata, allow_retries=may_pass_later)
     for note in filter(None, [outcome.message, *outcome.notes]):
         context.log.info(f"{node.name}: {note}")
     snapshot = None if outcome.status == "skipped" else lake.open(node.name)

@@ -14,6 +14,7 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks, failures
 from medallion_assets.orchestration.assets import upstream_asset_versions
+from medallion_assets.orchestration.extracts import extracts_for
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.refresh import progress
@@ -61,7 +62,12 @@ def schedules(
     def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         busy = _busy(project, context.instance)
         idle = [name for name in project.pipeline.nodes if name not in busy]
-        return _request(project, idle) if idle else dg.SkipReason("Every table is being updated already.")
+        if not idle:
+            return dg.SkipReason("Every table is being updated already.")
+        assert context.repository_def
+        keys = keys_of(project, idle)
+        keys += extracts_for(set(keys), context.repository_def.asset_graph)
+        return dg.RunRequest(asset_selection=keys, tags=_TAGS)
 
     if cron and jobs.refresh:
         yield dg.schedule(cron, name=f"{project.name}_schedule", job=jobs.refresh, **shared)(refresh)

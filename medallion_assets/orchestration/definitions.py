@@ -55,7 +55,7 @@ def definitions(
     project = Project(
         name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
     )
-    jobs = make_jobs(project)
+    jobs = make_jobs(project, executor or dg.in_process_executor)
     sensors = list(automation.sensors(project, jobs, sensor_seconds))
     if alerts:
         sensors.append(alert_sensor(project, alerts, sensor_seconds))

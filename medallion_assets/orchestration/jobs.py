@@ -8,6 +8,7 @@ import dagster as dg
 
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.maintain import maintain
+from medallion_assets.orchestration.extracts import WithExtracts
 from medallion_assets.orchestration.project import Project
 
 
@@ -31,17 +32,22 @@ def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
     return [asset_key(name) for node in nodes for name in (node.name, node.quarantine) if name]
 
 
-def make_jobs(project: Project) -> Jobs:
+def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
     everything = list(project.pipeline.nodes)
     bronze, derived = project.pipeline.bronze, project.pipeline.derived
 
-    def job(name: str, tables: list[str], description: str, config: dg.ConfigMapping | None = None) -> Any:
+    def job(
+        name: str,
+        tables: list[str],
+        description: str,
+        config: dg.ConfigMapping | None = None,
+        with_extracts: bool = False,
+    ) -> Any:
         if not tables:
             return None
-        selection = dg.AssetSelection.assets(*keys_of(project, tables))
-        return dg.define_asset_job(
-            f"{project.name}_{name}", selection, config, description, executor_def=dg.in_process_executor
-        )
+        keys = keys_of(project, tables)
+        selection = WithExtracts(set(keys)) if with_extracts else dg.AssetSelection.assets(*keys)
+        return dg.define_asset_job(f"{project.name}_{name}", selection, config, description, executor_def=executor)
 
     def form(fields: dict[str, Any], request: Callable[[dict[str, Any]], dict[str, Any]]) -> dg.ConfigMapping:
         return dg.ConfigMapping(lambda given: {"resources": {project.name: {"config": request(given)}}}, fields)
@@ -59,7 +65,7 @@ def make_jobs(project: Project) -> Jobs:
     return Jobs(
         job("ingest", bronze, "Load landed files into bronze."),
         job("transform", derived, "Bring silver and gold up to date."),
-        job("refresh", everything, "Load landed files, then bring silver and gold up to date."),
+        job("refresh", everything, "Run the assets upstream, then update every table.", with_extracts=True),
         _maintenance(project),
         [
             job("replay", derived, "Judge a table's quarantined rows again, and update what is downstream.", replay),

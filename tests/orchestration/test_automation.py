@@ -289,3 +289,49 @@ def test_the_sensor_waits_while_a_table_in_deps_is_being_updated(yard, daemon):
     daemon.run("ingest")
     daemon.instance.add_run(dg.DagsterRun("other", asset_selection={gate.key}))
     assert daemon.tick("sources").skip_message == "silver.clean waits for bronze.gate, which is being updated."
+
+
+def test_the_schedule_starts_with_the_users_own_unpartitioned_assets(yard, daemon):
+    @dg.asset(partitions_def=dg.StaticPartitionsDefinition(["a"]))
+    def by_day():
+        raise AssertionError
+
+    @dg.asset(deps=[by_day])
+    def download():
+        yard.land("raw/a.csv", "n\n1")
+
+    raw = ma.bronze("raw", ma.Files(yard.folder / "landing/raw"), deps=[download])
+    daemon.defs = dg.Definitions.merge(yard.definitions(silver(raw)), dg.Definitions([by_day, download]))
+    context = dg.build_schedule_context(daemon.instance, repository_def=daemon.defs.get_repository_def())
+    (request,) = daemon.defs.resolve_schedule_def("medallion_schedule").evaluate_tick(context).run_requests
+    assert daemon.run("refresh", request.asset_selection, request.tags).success
+    assert yard.rows("silver.clean", "n") == ["1"]
+
+
+def test_the_schedule_leaves_another_pipelines_tables_to_it(yard):
+    theirs = yard.definitions(yard.bronze(), name="theirs")
+    defs = dg.Definitions.merge(yard.definitions(silver("bronze.raw")), theirs)
+    keys = defs.resolve_job_def("medallion_refresh").asset_layer.selected_asset_keys
+    assert keys == {dg.AssetKey(["silver", "clean"])}
+
+
+def test_the_jobs_use_the_executor_that_is_given(yard):
+    defs = yard.definitions(silver(yard.bronze()), executor=dg.multiprocess_executor)
+    assert defs.resolve_job_def("medallion_transform").executor_def.name == "multiprocess"
+
+
+def test_the_lake_can_be_named_by_an_environment_variable(yard, daemon, monkeypatch):
+    daemon.defs = ma.definitions([yard.bronze()], lake=dg.EnvVar("SALES_LAKE"))
+    yard.land("raw/a.csv", "n\n1")
+    assert not daemon.run().success
+    monkeypatch.setenv("SALES_LAKE", str(yard.lake))
+    daemon.run()
+    assert yard.rows("bronze.raw", "n") == ["1"]
+
+
+def test_a_broken_fail_rule_is_not_retried(yard, daemon):
+    table = silver(yard.bronze(), ma.expect_or_fail("rule", "false"), retry_policy=dg.RetryPolicy(max_retries=2))
+    daemon.defs = yard.definitions(table)
+    yard.land("raw/a.csv", "n\n1")
+    daemon.run()
+    assert yard.sql("SELECT count(*) AS n FROM medallion.rule_results WHERE rule_name = 'rule'") == [{"n": 1}]
