@@ -20,6 +20,11 @@ from medallion_resources.landing.names import FILE_PATH, PROVENANCE
 _SAMPLES = 3
 _DISTINCT_TEXTS = 2000
 
+_WRONG_FILE = (
+    "If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE BRONZE_TABLE FILE, "
+    "or the withdraw job in Dagster."
+)
+
 
 def tally_all(judgement: Judgement) -> list[Result]:
     return [result for stage in judgement.stages for result in tally(stage)]
@@ -91,15 +96,13 @@ def _failure(rule: Rule, result: Result) -> str:
         lines += [f"  {side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
     lines += result.hint.splitlines()
     if rule.tolerance:
-        remedy = "Correct the data or the rule, or raise the tolerance"
+        remedy = "Correct the rule, or raise the tolerance"
     elif isinstance(rule, Expectation) and not isinstance(rule, ColumnRule):
         drop = "ON VIOLATION DROP ROW" if ".sql:" in rule.where.lower() else "expect_or_drop"
         remedy = f"Correct the rule, or make it {drop} to quarantine such rows"
     else:
-        remedy = "Correct the data or the rule" + (
-            ", or make it drop to quarantine such rows" if result.samples else ""
-        )
-    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again."])
+        remedy = "Correct the rule" + (", or make it drop to quarantine such rows" if result.samples else "")
+    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _WRONG_FILE])
 
 
 def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result]]) -> None:
