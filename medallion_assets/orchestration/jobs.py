@@ -9,7 +9,8 @@ import dagster as dg
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.extracts import WithExtracts
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.project import Project, read_request
+from medallion_quality.errors import DefinitionError
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,38 @@ def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
         selection = WithExtracts(set(keys)) if with_extracts else dg.AssetSelection.assets(*keys)
         return dg.define_asset_job(f"{project.name}_{name}", selection, config, description, executor_def=executor)
 
-    def form(fields: dict[str, Any], request: Callable[[dict[str, Any]], dict[str, Any]]) -> dg.ConfigMapping:
-        return dg.ConfigMapping(lambda given: {"resources": {project.name: {"config": request(given)}}}, fields)
+    def form(fields: dict[str, dg.Field], request: Callable[[dict[str, Any]], dict[str, Any]]) -> dg.ConfigMapping:
+        def configure(given: dict[str, Any]) -> dict[str, Any]:
+            """A wrong form is refused here, before there is a run that would fail each asset."""
+            for name, value in given.items():
+                if value in ("", []):
+                    raise DefinitionError(f"Fill in {name}. {fields[name].description}.")
+            read_request(project.pipeline, request(given))
+            return {"resources": {project.name: {"config": request(given)}}}
 
-    table = dg.Field(str, description="Such as silver.orders")
+        return dg.ConfigMapping(configure, fields)
+
+    def table(description: str, names: list[str]) -> dg.Field:
+        return dg.Field(str, description=f"{description}: {', '.join(names)}")
+
+    replayable = [name for name in derived if project.pipeline.nodes[name].table.kind.is_incremental]
     replay = form(
-        {"table": table, "dry_run": dg.Field(bool, default_value=False)},
+        {
+            "table": table("The table whose quarantine is judged again", replayable),
+            "dry_run": dg.Field(bool, default_value=False, description="Only count what would be released"),
+        },
         lambda given: {"replay": given["table"], "dry_run": given["dry_run"]},
     )
-    rebuild = form({"tables": [str]}, lambda given: {"full_refresh": given["tables"], "only_downstream": True})
+    rebuild = form(
+        {"tables": dg.Field([str], description=f"The tables to rebuild, of these: {', '.join(everything)}")},
+        lambda given: {"full_refresh": given["tables"], "only_downstream": True},
+    )
     withdraw = form(
-        {"table": table, "file": str}, lambda given: {"withdraw_from": given["table"], "file": given["file"]}
+        {
+            "table": table("The table that loaded the file", bronze),
+            "file": dg.Field(str, description="The file's name or path"),
+        },
+        lambda given: {"withdraw_from": given["table"], "file": given["file"]},
     )
     withdrawable = everything if bronze else []
     return Jobs(

@@ -235,6 +235,22 @@ def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
     assert rows_after_job[job] == rows
 
 
+@pytest.mark.parametrize(
+    ("job", "form", "message"),
+    [
+        ("replay", {"table": ""}, "Fill in table"),
+        ("full_refresh", {"tables": []}, "Fill in tables"),
+        ("full_refresh", {"tables": ["silver.claen"]}, "has no table 'silver.claen'"),
+        ("withdraw", {"table": "silver.clean", "file": "a.csv"}, "loads no files"),
+    ],
+)
+def test_a_wrong_form_is_refused_before_there_is_a_run(yard, job, form, message):
+    defs = yard.definitions(silver(yard.bronze()))
+    with pytest.raises(dg.DagsterConfigMappingFunctionError) as refused:
+        defs.resolve_job_def(f"medallion_{job}").execute_in_process(form)
+    assert message in str(refused.value.user_exception)
+
+
 def test_a_long_load_is_kept_when_the_engine_does_not_start(yard, monkeypatch):
     yard.land("raw/a.csv", "n\n1")
     monkeypatch.setattr(loading, "_SHORT_LOAD_SECONDS", 0)
