@@ -22,6 +22,7 @@ from medallion_assets.lineage.trace import TRACE
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Derived, Probe
+from medallion_quality import sail
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
@@ -132,7 +133,7 @@ def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str],
         frame.createTempView(f"{prefix}{n}")
 
     def run(text: str) -> DataFrame:
-        result = spark.sql(re.sub(rf"\b{PLACEHOLDER}(?=\d)", prefix, text))
+        result = spark.sql(sail.query(spark, re.sub(rf"\b{PLACEHOLDER}(?=\d)", prefix, text)))
         _ = result.schema  # Spark Connect would put off the analysis, and its errors.
         return result.drop(_METADATA)
 

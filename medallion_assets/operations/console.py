@@ -29,7 +29,7 @@ from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.inputs import read_whole
 from medallion_assets.refresh.judgement import as_partitioned, stage_rows
 from medallion_assets.refresh.outcome import Refused
-from medallion_quality import conditions
+from medallion_quality import conditions, sail
 from medallion_quality.errors import QualityError, engine_message, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation
@@ -229,12 +229,11 @@ def _assigned(query: DataFrame, names: Sequence[str], schema: T.StructType) -> D
     if len(query.columns) != len(names) or len(set(names)) < len(names):
         raise Refused(f"takes {len(set(names))} columns here ({', '.join(names)}), and was given {len(query.columns)}.")
     given = query.toDF(*names)
-    return given.select(
-        *[
-            (F.col(identifier(f.name)) if f.name in names else F.lit(None)).cast(f.dataType).alias(f.name)
-            for f in schema
-        ]
-    )
+    columns = [
+        (F.col(identifier(f.name)) if f.name in names else F.lit(None)).cast(f.dataType).alias(f.name) for f in schema
+    ]
+    with sail.transforming(query.sparkSession, [given]) as corrected:
+        return corrected(given.select(*columns))
 
 
 def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:

@@ -23,6 +23,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import is_library
 from medallion_assets.model.tables import Derived
 from medallion_assets.python.code_fingerprint import of_function
+from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
@@ -49,11 +50,12 @@ class Transform:
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         _ship_users_modules()
-        result = self.function(*[_follow(_Twin(frame, TRACE in frame.columns)) for frame in inputs])
+        with sail.transforming(spark, inputs) as corrected:
+            result = self.function(*[_follow(_Twin(frame, TRACE in frame.columns)) for frame in inputs])
         if not isinstance(result, DataFrame):
             raise DefinitionError(f"its function returned {type(result).__name__}, and must return a Spark DataFrame.")
         twin = _twin(result)
-        return Derived(twin.frame, unmatched=twin.unmatched)
+        return Derived(corrected(twin.frame), unmatched=[corrected(rows) for rows in twin.unmatched])
 
 
 def _ship_users_modules() -> None:

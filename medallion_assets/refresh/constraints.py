@@ -10,6 +10,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import as_json
+from medallion_quality import sail
 from medallion_quality.errors import engine_message
 from medallion_quality.rules import Result
 from medallion_resources.delta.alter import CONSTRAINT
@@ -52,7 +53,7 @@ def enforce(
 
 
 def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
-    broken = {name: ~F.coalesce(F.expr(condition), F.lit(False)) for name, condition in checks.items()}
+    broken = {name: ~F.coalesce(sail.expression(frame, text), F.lit(False)) for name, text in checks.items()}
     try:
         counts = frame.agg(
             *[F.count(F.when(test, 1)).alias(f"n{n}") for n, test in enumerate(broken.values())]

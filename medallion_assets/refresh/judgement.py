@@ -12,7 +12,7 @@ from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
 from medallion_assets.lineage.trace import LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
-from medallion_quality import conditions, keys
+from medallion_quality import conditions, keys, sail
 from medallion_quality.contract import Contract, unconverted
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
@@ -113,7 +113,7 @@ def apply_rules(
         names = [*versions.stored.of(names), SEQUENCE, DELETED, *ARRIVAL]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
-    frame = verdicts.record(frame, {rule: _condition(rule, versions) for rule in row_rules})
+    frame = verdicts.record(frame, {rule: _condition(frame, rule, versions) for rule in row_rules})
     for rule in rules:
         if isinstance(rule, Reference):
             frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
@@ -232,8 +232,8 @@ def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
     return rule
 
 
-def _condition(rule: Expectation, versions: Versions | None) -> Column:
+def _condition(frame: DataFrame, rule: Expectation, versions: Versions | None) -> Column:
     """A delete needs only its key."""
     if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
         return F.col(DELETED) | F.expr(rule.condition)
-    return F.expr(rule.condition)
+    return sail.condition(frame, rule)

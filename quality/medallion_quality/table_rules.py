@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.rules import Result, TableRule
 
@@ -31,13 +32,15 @@ def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[st
     if not rules:
         return []
     require_valid(table, rules, others)
-    values = table.agg(*[F.expr(rule.aggregate).alias(f"r{n}") for n, rule in enumerate(rules)]).collect()[0]
+    aggregates = [sail.expression(table, rule.aggregate).alias(f"r{n}") for n, rule in enumerate(rules)]
+    values = table.agg(*aggregates).collect()[0]
     results = []
     for rule, value in zip(rules, values, strict=True):
         if rule.table is None:
             results.append(Result.of(rule, 1, int(value is not True), int(value is None)))
             continue
-        other = others[rule.table].agg(F.expr(rule.other_aggregate or rule.aggregate)).collect()[0][0]
+        rows = others[rule.table]
+        other = rows.agg(sail.expression(rows, rule.other_aggregate or rule.aggregate)).collect()[0][0]
         results.append(result := Result.of(rule, 1, int(not _equal(value, other))))
         if result.failed:
             result.hint = f"it is {value} here and {other} in {rule.table}"

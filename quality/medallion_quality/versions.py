@@ -7,6 +7,7 @@ from typing import Literal
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
@@ -102,8 +103,8 @@ class Versions:
 
     def annotate(self, frame: DataFrame, arrived_at: Column, position: Column) -> DataFrame:
         """The rows as changes: with their sequence, whether they delete, and their arrival."""
-        parts = [F.expr(part) for part in self.sequence_by]
+        parts = [sail.expression(frame, part) for part in self.sequence_by]
         named = [part.alias(name) for part, name in zip(parts, self._part_names, strict=True)]
-        deleted = F.coalesce(F.expr(self.delete_when or "FALSE"), F.lit(False))
+        deleted = F.coalesce(sail.expression(frame, self.delete_when or "FALSE"), F.lit(False))
         arrival = dict(zip(ARRIVAL, (arrived_at, position, F.monotonically_increasing_id()), strict=True))
         return frame.withColumns({SEQUENCE: F.struct(*named) if parts[1:] else parts[0], DELETED: deleted, **arrival})

@@ -1,0 +1,185 @@
+"""SQL that makes Sail convert a value as Spark's ANSI cast does, and the type to which Spark widens mixed values.
+
+This is for users' own casts. A contract's conversion is stricter than Spark's cast, and has SQL of its own.
+"""
+
+from collections.abc import Sequence
+
+from pyspark.sql import types as T
+
+from medallion_quality.sail.calls import Differs, failure, unless
+from medallion_quality.spelling import literal, type_name
+
+FLOATS = (T.FloatType, T.DoubleType)
+TIMES = (T.DateType, T.TimestampNTZType, T.TimestampType)
+TEXTS = (T.StringType, T.VarcharType, T.CharType)
+_NESTED = (T.ArrayType, T.MapType, T.StructType)
+_DIGITS: dict[type[T.DataType], int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 20}
+_PADDING = literal("".join(map(chr, range(33))))
+_WITH_EXPONENT = literal(r"\A[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,9}\z")
+
+
+def alike(one: T.DataType, other: T.DataType) -> bool:
+    """Whether two types are the same, but for NOT NULL, comments and the units of an interval."""
+    if isinstance(one, T.AnsiIntervalType):
+        return type(one) is type(other)
+    return type_name(one) == type_name(other)
+
+
+def as_decimal(kind: T.DataType) -> T.DecimalType:
+    """The decimal that holds every value of a whole or decimal type."""
+    return kind if isinstance(kind, T.DecimalType) else T.DecimalType(_DIGITS[type(kind)], 0)
+
+
+def wider(kinds: Sequence[T.DataType], what: str) -> T.DataType:
+    """The type that Spark finds for values of these types, as in a UNION, a CASE or a comparison."""
+    known = [kind for kind in kinds if not isinstance(kind, T.NullType)] or [T.NullType()]
+    if all(alike(kind, known[0]) for kind in known):
+        return known[0]
+    others = [kind for kind in known if not isinstance(kind, TEXTS)]
+    if not others:
+        return T.StringType()
+    if all(isinstance(kind, T.NumericType) for kind in others):
+        if len(others) == len(known):
+            return _wider_number(known)
+        return T.LongType() if all(isinstance(kind, T.IntegralType) for kind in others) else T.DoubleType()
+    if all(isinstance(kind, TIMES) for kind in others):
+        return max(others, key=lambda kind: TIMES.index(type(kind)))  # type: ignore[arg-type]
+    if all(isinstance(kind, T.BooleanType) for kind in others):
+        return T.BooleanType()
+    if all(isinstance(kind, T.ArrayType) for kind in known):
+        return T.ArrayType(wider([kind.elementType for kind in known if isinstance(kind, T.ArrayType)], what))
+    names = " and ".join(dict.fromkeys(map(type_name, known)))
+    raise Differs(f"{what} with {names}", "Cast them to one type")
+
+
+def _wider_number(kinds: Sequence[T.DataType]) -> T.DataType:
+    if any(isinstance(kind, FLOATS) for kind in kinds):
+        return T.DoubleType()
+    if all(isinstance(kind, T.IntegralType) for kind in kinds):
+        return max(kinds, key=lambda kind: _DIGITS[type(kind)])
+    decimals = [as_decimal(kind) for kind in kinds]
+    whole = max(each.precision - each.scale for each in decimals)
+    scale = min(max(each.scale for each in decimals), 38 - whole)
+    return T.DecimalType(whole + scale, scale)
+
+
+def cast(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST") -> str:
+    """SQL: the value in the target type. `verb` is CAST or TRY_CAST."""
+    return correction(value, source, target, verb) or f"{verb}({value} AS {type_name(target)})"
+
+
+def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST") -> str | None:
+    """SQL to use in place of Sail's own cast, or None where that is right."""
+    if alike(source, target) or isinstance(source, T.NullType):
+        return None
+    if isinstance(source, _NESTED) or isinstance(target, _NESTED):
+        _require_plain_parts(source, target)
+        return None
+    if isinstance(source, TEXTS):
+        return _from_text(value, target, verb)
+    if isinstance(source, FLOATS) and isinstance(target, TEXTS):
+        return _float_as_text(value)
+    if isinstance(source, FLOATS) and isinstance(target, T.DecimalType):
+        # Spark rounds the digits that print, so 1.005 becomes 1.01.
+        return f"{verb}({_without_exponent(f'CAST(CAST({value} AS DOUBLE) AS STRING)')} AS {type_name(target)})"
+    if isinstance(source, T.DecimalType) and isinstance(target, FLOATS):
+        rounds_twice = source.precision > 15 or isinstance(target, T.FloatType)
+        return f"CAST(CAST({value} AS STRING) AS {type_name(target)})" if rounds_twice else None
+    if isinstance(source, T.TimestampType) and isinstance(target, T.TimestampNTZType):
+        return f"to_timestamp_ntz({value})"
+    if isinstance(source, T.TimestampType) and isinstance(target, T.IntegralType):
+        micros = f"unix_micros({value})"
+        return f"{verb}(({micros} - pmod({micros}, 1000000)) div 1000000 AS {type_name(target)})"
+    if isinstance(source, T.TimestampType) and isinstance(target, T.DoubleType):
+        return f"CAST(unix_micros({value}) AS DOUBLE) / 1000000D"
+    if isinstance(source, T.IntegralType) and isinstance(target, T.TimestampType):
+        return f"timestamp_seconds(CAST({value} AS BIGINT))"
+    for family in ((T.NumericType, T.BooleanType), TIMES):
+        if isinstance(source, family) and isinstance(target, (*family, *TEXTS)):
+            return None
+    if isinstance(source, T.BinaryType) and isinstance(target, TEXTS):
+        return None
+    raise _no_cast(source, target)
+
+
+def _no_cast(source: T.DataType, target: T.DataType) -> Differs:
+    return Differs(f"a cast of {type_name(source)} to {type_name(target)}")
+
+
+def _require_plain_parts(source: T.DataType, target: T.DataType) -> None:
+    """A cast inside an array, a map or a struct cannot be corrected."""
+    if type(source) is not type(target):
+        raise _no_cast(source, target)
+    if any(correction("x", one, other) for one, other in zip(_parts(source), _parts(target), strict=False)):
+        raise Differs(f"a cast of {type_name(source)} to {type_name(target)}", "Cast each part on its own")
+
+
+def _parts(kind: T.DataType) -> list[T.DataType]:
+    if isinstance(kind, T.ArrayType):
+        return [kind.elementType]
+    if isinstance(kind, T.MapType):
+        return [kind.keyType, kind.valueType]
+    return [field.dataType for field in kind] if isinstance(kind, T.StructType) else []
+
+
+def _from_text(value: str, target: T.DataType, verb: str) -> str | None:
+    text, kind = f"btrim({value}, {_PADDING})", type_name(target)
+    if isinstance(target, T.IntegralType):
+        return f"{verb}({text} AS {kind})"
+    if isinstance(target, FLOATS):
+        odd = literal(r"\A([+-]?0[xX].*[pP]|[+-](?i:nan))")
+        without_suffix = f"regexp_replace({text}, {literal(r'([0-9.])[dDfF]$')}, {literal('$1')})"
+        what = f"a cast of hexadecimal text or a signed NaN to {kind}"
+        return unless(f"rlike({text}, {odd})", what, f"{verb}({without_suffix} AS {kind})")
+    if isinstance(target, T.DecimalType):
+        odd = literal(r"\A[\d.eE+-]*[\d&&[^0-9]][\d.eE+-]*\z")
+        # Sail would trim a no-break space, where Spark sees no number.
+        plain = f"regexp_replace({_without_exponent(text)}, '[^ -~]', '?')"
+        return unless(
+            f"rlike({text}, {odd})", f"a cast to {kind} of digits outside ASCII", f"{verb}({plain} AS {kind})"
+        )
+    if isinstance(target, T.BooleanType):
+        word = f"lower({text})"
+        other = f" WHEN isnotnull({value}) THEN {failure('Cannot cast string to BOOLEAN')}" if verb == "CAST" else ""
+        return (
+            f"CASE WHEN {word} IN ('t', 'true', 'y', 'yes', '1') THEN TRUE "
+            f"WHEN {word} IN ('f', 'false', 'n', 'no', '0') THEN FALSE{other} END"
+        )
+    if isinstance(target, T.DateType):
+        day_and_more = literal(r"(?s)\A([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})[T ].*")
+        return f"{verb}(regexp_replace({text}, {day_and_more}, {literal('$1')}) AS DATE)"
+    if isinstance(target, (*TIMES, *TEXTS, T.BinaryType)):
+        return None
+    raise _no_cast(T.StringType(), target)
+
+
+def _exponent(text: str) -> str:
+    return f"CAST(regexp_extract(concat({text}, 'e0'), '[eE]([+-]?[0-9]+)', 1) AS INT)"
+
+
+def _digits_before(marks: str, text: str) -> str:
+    return f"regexp_replace({text}, '[{marks}].*|[^0-9]', '')"
+
+
+def _without_exponent(text: str) -> str:
+    """SQL: 150.0 for 1.5e2, with the point moved in the text. Other text is unchanged."""
+    digits = f"concat(repeat('0', 100), {_digits_before('eE', text)}, repeat('0', 140))"
+    point = f"101 + length({_digits_before('.eE', text)}) + least(greatest({_exponent(text)}, -99), 99)"
+    kept = literal(r"\A0*([0-9]+\.[0-9]{39})")
+    moved = f"regexp_extract(overlay({digits}, '.', {point}, 0), {kept}, 1)"
+    signed = f"concat(regexp_extract({text}, '^(-?)', 1), {moved})"
+    return f"CASE WHEN rlike({text}, {_WITH_EXPONENT}) THEN {signed} ELSE {text} END"
+
+
+def _float_as_text(value: str) -> str:
+    """SQL: as Java prints it, which is 1.0E7 from ten million up and 9.0E-4 below a thousandth."""
+    text = f"CAST({value} AS STRING)"
+    digits = _digits_before("e", text)
+    zeros = f"length(regexp_extract({digits}, '^(0*)', 1))"
+    exponent = f"{_exponent(text)} + length({_digits_before('.e', text)}) - {zeros} - 1"
+    pointed = f"regexp_replace(btrim({digits}, '0'), '^(.)', {literal('$1.')})"
+    mantissa = f"regexp_replace({pointed}, '[.]$', '.0')"
+    scientific = f"concat(regexp_extract({text}, '^(-?)', 1), {mantissa}, 'E', CAST({exponent} AS STRING))"
+    is_far = literal(r"e|^-?([0-9]{8}|0\.000)")
+    return f"CASE WHEN rlike({text}, {is_far}) THEN {scientific} ELSE replace({text}, 'inf', 'Infinity') END"

@@ -1,0 +1,260 @@
+"""Correcting for Sail the Spark Connect plan that a user's function builds from its inputs."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from google.protobuf.message import Message
+from pyspark.errors import PySparkException
+from pyspark.sql import types as T
+from pyspark.sql.connect import proto
+from pyspark.sql.connect.client import SparkConnectClient
+from pyspark.sql.connect.types import proto_schema_to_pyspark_data_type
+from sqlglot import exp
+
+from medallion_quality.sail import casts, sql, syntax
+from medallion_quality.sail.calls import (
+    CALL,
+    OPERAND,
+    Call,
+    Differs,
+    Operand,
+    UnknownType,
+    has_slot,
+    require_repeatable,
+    slot,
+)
+from medallion_quality.sail.functions import correction
+from medallion_quality.spelling import identifier
+
+_CORRECTED = "/* corrected for Sail */ "
+_TRY = proto.Expression.Cast.EVAL_MODE_TRY
+
+
+class Corrector:
+    """Corrects plans in place. It does not look into the `inputs`, which are plan ids: those plans are our own."""
+
+    def __init__(self, client: SparkConnectClient, inputs: Collection[int]) -> None:
+        self._client, self._inputs = client, inputs
+        self._done: dict[int, proto.Relation] = {}
+
+    def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest:
+        """As a session's hook, this sees the function's own actions, such as first() and spark.sql()."""
+        for relation in _outermost(request, proto.Relation):
+            self.correct(relation)
+        return request
+
+    def correct(self, relation: proto.Relation) -> None:
+        plan_id = relation.common.plan_id if relation.common.HasField("plan_id") else None
+        if plan_id in self._inputs:
+            return
+        if plan_id in self._done:
+            relation.CopyFrom(self._done[plan_id])
+            return
+        inputs = list(_outermost(relation, proto.Relation))
+        for each in inputs:
+            self.correct(each)
+        if relation.HasField("sql"):
+            self._correct_query(relation.sql)
+        elif relation.HasField("set_op"):
+            self._widen_sides(relation.set_op)
+        elif relation.aggregate.HasField("pivot"):
+            raise Differs("pivot()", "Aggregate a when() for each column")
+        else:
+            _require_no_hidden_key(relation.project)
+            self._correct_expressions(relation, inputs)
+        if plan_id is not None:
+            self._done[plan_id] = _copy(relation)
+
+    def _correct_query(self, query: proto.SQL) -> None:
+        # Sail answers spark.sql() with the query's text, which thus comes by a second time.
+        if not query.query.startswith(_CORRECTED):
+            analyse = lambda text: _schema(self._client, proto.Relation(sql=proto.SQL(query=text)))  # noqa: E731
+            query.query = _CORRECTED + sql.corrected(query.query, analyse)
+
+    def _correct_expressions(self, relation: proto.Relation, inputs: Sequence[proto.Relation]) -> None:
+        if relation.HasField("join"):
+            rows = proto.Relation(join=proto.Join(left=inputs[0], right=inputs[1], join_type="JOIN_TYPE_CROSS"))
+        elif inputs:
+            rows = inputs[0]
+        else:
+            return
+        expressions = _Expressions(self._client, rows)
+        names_columns = relation.HasField("project") or relation.HasField("aggregate")
+        for expression in _outermost(relation, proto.Expression):
+            try:
+                expressions.correct(expression, keep_name=names_columns)
+            except UnknownType as unknown:
+                _schema(self._client, relation)  # If it is plain wrong, Sail says why.
+                raise Differs(f"{unknown}, whose type is not known", "Compute it as a column first") from None
+
+    def _widen_sides(self, operation: proto.SetOperation) -> None:
+        """Sail gives a union the types of its first side, and Spark the wider ones."""
+        if operation.is_all and operation.set_op_type != proto.SetOperation.SET_OP_TYPE_UNION:
+            raise Differs("exceptAll() and intersectAll()", "Use subtract() or intersect()")
+        sides = operation.left_input, operation.right_input
+        schemas = [_schema(self._client, side) for side in sides]
+        keys = [[f.name.lower() if operation.by_name else n for n, f in enumerate(schema)] for schema in schemas]
+        kinds: dict[str | int, list[T.DataType]] = {}
+        for schema, own_keys in zip(schemas, keys, strict=True):
+            for key, field in zip(own_keys, schema, strict=True):
+                kinds.setdefault(key, []).append(field.dataType)
+        for side, schema, own_keys in zip(sides, schemas, keys, strict=True):
+            widened = []
+            for key, field in zip(own_keys, schema, strict=True):
+                wider = casts.wider(kinds[key], f"a union on {field.name}")
+                if not casts.alike(field.dataType, wider):
+                    value = _text(casts.cast(identifier(field.name), field.dataType, wider))
+                    widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
+            if widened:
+                side.CopyFrom(proto.Relation(with_columns=proto.WithColumns(input=side, aliases=widened)))
+
+
+class _Expressions:
+    """Corrects expressions on the columns of `rows`."""
+
+    def __init__(self, client: SparkConnectClient, rows: proto.Relation) -> None:
+        self._client, self._rows = client, rows
+        # The lambdas around the expression at hand, each with the array that it goes through.
+        self._lambdas: list[tuple[proto.Expression, proto.Expression]] = []
+
+    def correct(self, expression: proto.Expression, keep_name: bool = False) -> None:
+        if expression.HasField("expression_string"):
+            written = expression.expression_string
+            written.expression = sql.corrected(written.expression, lambda text: self._columns(_text(text)), keep_name)
+            return
+        before = _copy(expression) if keep_name and not expression.HasField("alias") else None
+        function = expression.window.window_function if expression.HasField("window") else expression
+        self._correct_parts(function)
+        if function is not expression:
+            for part in [*expression.window.partition_spec, *[order.child for order in expression.window.order_spec]]:
+                self.correct(part)
+        if function.HasField("cast"):
+            name = "try_cast" if function.cast.eval_mode == _TRY else "cast"
+            self._correct_call(expression, name, [function.cast.expr], self._target(function))
+        elif function.HasField("unresolved_function"):
+            called = function.unresolved_function
+            self._correct_call(expression, called.function_name.lower(), called.arguments)
+        elif function.HasField("call_function"):
+            self._correct_call(expression, function.call_function.function_name, function.call_function.arguments)
+        if before and before != expression:
+            names = self._columns(before).names
+            expression.CopyFrom(proto.Expression(alias=proto.Expression.Alias(expr=expression, name=names)))
+
+    def _correct_parts(self, expression: proto.Expression) -> None:
+        parts = list(_outermost(expression, proto.Expression))
+        for part in parts:
+            if part.HasField("lambda_function"):
+                self._lambdas.append((parts[0], part))
+                self.correct(part.lambda_function.function)
+                self._lambdas.pop()
+            else:
+                self.correct(part)
+
+    def _correct_call(
+        self, site: proto.Expression, name: str, operands: Sequence[proto.Expression], target: T.DataType | None = None
+    ) -> None:
+        described = [Operand(functools.partial(self._type, each), _constant(each)) for each in operands]
+        found = correction(Call(name, described, target))
+        for position, template in found.operands.items():
+            operands[position].CopyFrom(_filled(template, {OPERAND: operands[position]}))
+        if found.whole != CALL:
+            site.CopyFrom(_filled(found.whole, {CALL: site, **{slot(n): each for n, each in enumerate(operands)}}))
+
+    def _target(self, cast: proto.Expression) -> T.DataType:
+        return proto_schema_to_pyspark_data_type(cast.cast.type) if cast.cast.HasField("type") else self._type(cast)
+
+    def _type(self, expression: proto.Expression) -> T.DataType:
+        # The parameter of a lambda has a type only inside it, so the operand is asked about as transform's result.
+        for array, function in reversed(self._lambdas):
+            asking = _copy(function)
+            asking.lambda_function.function.CopyFrom(expression)
+            expression = _function("transform", [array, asking])
+        try:
+            kind = self._columns(expression)[0].dataType
+        except PySparkException:
+            raise UnknownType("an argument of a function") from None
+        for _ in self._lambdas:
+            kind = kind.elementType if isinstance(kind, T.ArrayType) else kind
+        return kind
+
+    def _columns(self, expression: proto.Expression) -> T.StructType:
+        return _schema(self._client, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))
+
+
+def _require_no_hidden_key(select: proto.Project) -> None:
+    """After a join on names, Sail's aliases no longer have the key, so select("t.*") silently lacks it."""
+    for expression in select.expressions:
+        star = expression.unresolved_star.unparsed_target or expression.expression_string.expression.strip()
+        if star.endswith(".*") and star[:-2].strip("`").lower() in _aliases(select.input, joined=False):
+            raise Differs(f"{star} after a join on column names", "Join on a condition")
+
+
+def _aliases(relation: proto.Relation, joined: bool) -> set[str]:
+    """The aliases in a plan that have gone through a join on column names."""
+    if relation.HasField("subquery_alias"):
+        return {relation.subquery_alias.alias.lower()} if joined else set()
+    joined = joined or bool(relation.join.using_columns)
+    return {name for each in _outermost(relation, proto.Relation) for name in _aliases(each, joined)}
+
+
+def _schema(client: SparkConnectClient, relation: proto.Relation) -> T.StructType:
+    return client.schema(proto.Plan(root=relation))
+
+
+def _outermost(message: Message, kind: type[Message]) -> Iterator[Any]:
+    """The messages of this kind inside a message, but not those inside them, nor inside another relation."""
+    for field, value in message.ListFields():
+        if field.message_type is None or field.message_type.GetOptions().map_entry:
+            continue
+        for part in [value] if isinstance(value, Message) else value:
+            if isinstance(part, kind):
+                yield part
+            elif not isinstance(part, proto.Relation):
+                yield from _outermost(part, kind)
+
+
+def _copy(message: Any) -> Any:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
+
+
+def _constant(expression: proto.Expression) -> str | int | None:
+    if expression.HasField("expression_string"):
+        return syntax.constant(syntax.parse(expression.expression_string.expression))
+    which = expression.literal.WhichOneof("literal_type")
+    return getattr(expression.literal, which) if which in ("string", "integer", "long") else None
+
+
+def _text(expression: str) -> proto.Expression:
+    return proto.Expression(expression_string=proto.Expression.ExpressionString(expression=expression))
+
+
+def _function(name: str, arguments: Sequence[proto.Expression]) -> proto.Expression:
+    called = proto.Expression.UnresolvedFunction(function_name=name, arguments=arguments)
+    return proto.Expression(unresolved_function=called)
+
+
+def _filled(template: str, slots: dict[str, proto.Expression]) -> proto.Expression:
+    """The SQL of a correction, with these expressions in its slots."""
+
+    def build(node: exp.Expr) -> proto.Expression:
+        node = node.unnest()
+        start, end = syntax.span(node)
+        if not has_slot(template[start:end]):
+            return _text(template[start:end])
+        if isinstance(node, exp.Column):
+            return slots[node.name]
+        if isinstance(node, exp.Cast):
+            cast = proto.Expression.Cast(expr=build(node.this), type_str=template[slice(*syntax.span(node.to))])
+            if isinstance(node, exp.TryCast):
+                cast.eval_mode = _TRY
+            return proto.Expression(cast=cast)
+        call = syntax.call_of(node)
+        assert call is not None, template
+        return _function(call[0], [build(operand) for operand in call[1]])
+
+    for name, expression in slots.items():
+        require_repeatable(template, name, str(expression))
+    return build(syntax.parse(template))

@@ -1,0 +1,214 @@
+"""Correcting the text of a query or an expression for Sail. What needs no correction stays as it was written."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from pyspark.errors import PySparkException
+from pyspark.sql import types as T
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from medallion_quality.sail import casts, syntax
+from medallion_quality.sail.calls import CALL, OPERAND, Call, Differs, Operand, UnknownType, filled, slot
+from medallion_quality.sail.functions import correction
+from medallion_quality.sail.syntax import Span, span
+from medallion_quality.spelling import identifier
+
+# Asks Sail for the columns that a query gives, or that an expression gives on the rows that it is meant for.
+Analyse = Callable[[str], T.StructType]
+
+
+def corrected(text: str, analyse: Analyse, keep_name: bool = False) -> str:
+    """With `keep_name`, an expression goes on giving its column the name that it would have had."""
+    try:
+        text = syntax.without_doubled_quotes(text)
+        tree = syntax.parse(text)
+    except SqlglotError:
+        analyse(text)  # If it is plain wrong, Sail says why.
+        raise Differs(f"SQL that cannot be parsed here: {text[:80]}") from None
+    editor = _Editor(text, functools.cache(analyse))
+    try:
+        editor.visit(tree)
+        if keep_name:
+            editor.keep_name(tree)
+    except UnknownType as unknown:
+        analyse(text)
+        raise Differs(f"{unknown}, whose type is not known", "Compute it as a column of a subquery first") from None
+    return editor.text((0, len(text)))
+
+
+class _Editor:
+    """Goes from the innermost expressions outwards, so that each call sees its operands' corrected types."""
+
+    def __init__(self, source: str, analyse: Analyse) -> None:
+        self._source, self._analyse = source, analyse
+        self._edits: dict[Span, str] = {}
+
+    def text(self, of: Span) -> str:
+        """A stretch of the source, with the edits so far. An edit holds those inside it."""
+        at, pieces = of[0], []
+        for start, end in sorted(self._edits, key=lambda edit: (edit[0], -edit[1])):
+            if at <= start and end <= of[1]:
+                pieces += [self._source[at:start], self._edits[start, end]]
+                at = end
+        return "".join([*pieces, self._source[at : of[1]]])
+
+    def _sql(self, node: exp.Expr) -> str:
+        return self.text(span(node))
+
+    def visit(self, node: exp.Expr) -> None:
+        if isinstance(node, exp.DataType | exp.Interval | exp.Hint) or self._is_typed_literal(node):
+            return
+        sources = ("with_", "from_", "joins", "laterals")
+        for child in sorted(node.iter_expressions(), key=lambda child: child.arg_key not in sources):
+            self.visit(child)
+        if isinstance(node, exp.Select):
+            _require_no_hidden_key(node)
+            for item in node.expressions:
+                self.keep_name(item)
+        elif isinstance(node, exp.SetOperation):
+            self._widen_sides(node)
+        elif isinstance(node, exp.Values):
+            for column in zip(*[row.expressions or [row] for row in node.expressions], strict=False):
+                self._correct(node, "coalesce", column)
+        elif isinstance(node, exp.Pivot) and not node.args.get("unpivot"):
+            raise Differs("PIVOT", "Aggregate a CASE for each column")
+        elif isinstance(node, exp.Case) and node.this:
+            self._correct(node, "in", [node.this, *[branch.this for branch in node.args["ifs"]]])
+        is_in_window = node.arg_key == "this" and isinstance(node.parent, syntax.WRAPPERS)
+        call = syntax.call_of(node)
+        if call and not is_in_window:
+            self._correct(node, *call)
+
+    def _is_typed_literal(self, node: exp.Expr) -> bool:
+        """sqlglot makes a cast of 2.5D and of DATE '2026-01-15'."""
+        if not isinstance(node, exp.Cast) or not isinstance(node.this, exp.Literal):
+            return False
+        start, end = span(node)
+        return not self._source[start:end].endswith(")") and "::" not in self._source[start:end]
+
+    def _correct(self, node: exp.Expr, name: str, operands: Sequence[exp.Expr]) -> None:
+        target = (syntax.simple_type(node.to) or self._type(node)) if isinstance(node, exp.Cast) else None
+        described = [Operand(functools.partial(self._type, each), syntax.constant(each)) for each in operands]
+        found = correction(Call(name, described, target))
+        for position, template in found.operands.items():
+            self._wrap(operands[position], template)
+        if found.whole != CALL:
+            used = {slot(n): f"({self._sql(each)})" for n, each in enumerate(operands) if slot(n) in found.whole}
+            self._edits[span(node)] = f"({filled(found.whole, {**used, CALL: f'({self._sql(node)})'})})"
+
+    def _wrap(self, node: exp.Expr, template: str) -> None:
+        if node.arg_key == "query":
+            raise Differs("IN with a subquery of another type", "Cast both sides to one type")
+        self._edits[span(node)] = f"({filled(template, {OPERAND: f'({self._sql(node)})'})})"
+
+    def keep_name(self, item: exp.Expr) -> None:
+        if isinstance(item, exp.Alias | exp.Aliases) or "span" not in item.meta:
+            return
+        start, end = span(item)
+        if self._sql(item) != self._source[start:end]:
+            name = self._columns(self._source[start:end], item).names[0]
+            self._edits[start, end] = f"{self._sql(item)} AS {identifier(name)}"
+
+    def _widen_sides(self, operation: exp.SetOperation) -> None:
+        """Sail gives a UNION the types of its first side, and Spark the wider ones."""
+        selects = list(_sides(operation))
+        if isinstance(operation, exp.Except | exp.Intersect) and not operation.args.get("distinct"):
+            raise Differs(f"{operation.key.upper()} ALL", "Leave out ALL")
+        schemas = [self._columns(", ".join(map(self._sql, each.expressions)), each.expressions[0]) for each in selects]
+        for position, fields in enumerate(zip(*schemas, strict=False)):
+            wider = casts.wider([field.dataType for field in fields], operation.key.upper())
+            for select, field in zip(selects, fields, strict=True):
+                if casts.alike(field.dataType, wider):
+                    continue
+                if select.is_star or select.args.get("distinct"):
+                    what = f"{operation.key.upper()} of columns with different types ({field.name})"
+                    raise Differs(what, "Cast them to one type")
+                item = select.expressions[position]
+                self._cast_item(item, field, wider)
+
+    def _cast_item(self, item: exp.Expr, field: T.StructField, wider: T.DataType) -> None:
+        name = f" AS {identifier(field.name)}"
+        if not isinstance(item, exp.Alias):
+            self._edits[span(item)] = self._sql(item).removesuffix(name)
+        self._wrap(item.unalias(), casts.cast(OPERAND, field.dataType, wider))
+        if not isinstance(item, exp.Alias):
+            self._edits[span(item)] += name
+
+    def _type(self, node: exp.Expr) -> T.DataType:
+        if isinstance(node, exp.Null):
+            return T.NullType()
+        if node.is_string:
+            return T.StringType()
+        sql, depth = f"({self._sql(node)})", 0
+        # The parameter of a lambda has a type only inside it, so the operand is asked about as transform's result.
+        while function := node.find_ancestor(exp.Lambda):
+            node, depth = function.parent or function, depth + 1
+            parameters = ", ".join(each.sql("spark") for each in function.expressions)
+            sql = f"transform({self._sql(node.expressions[0])}, ({parameters}) -> {sql})"
+        kind = self._columns(sql, node)[0].dataType
+        for _ in range(depth):
+            kind = kind.elementType if isinstance(kind, T.ArrayType) else kind
+        return kind
+
+    def _columns(self, items: str, place: exp.Expr) -> T.StructType:
+        """The columns of a select list that stood in this place."""
+        for query in self._queries(items, place):
+            for ancestor in _ancestors(place):
+                if ctes := ancestor.args.get("with_"):
+                    query = f"{self._sql(ctes)}\nSELECT * FROM ({query}\n)"
+            with contextlib.suppress(PySparkException):
+                return self._analyse(query)
+        raise UnknownType(items[:80])
+
+    def _queries(self, items: str, place: exp.Expr) -> Iterator[str]:
+        """Ways to ask: on the rows that are read, on their groups, beside the select list, or with outer rows."""
+        selects = [each for each in _ancestors(place) if isinstance(each, exp.Select)]
+        if not selects:
+            yield items if not isinstance(place.root(), exp.Query | exp.Values) else f"SELECT {items}"
+            return
+        select, source = selects[0], self._from(selects[0])
+        yield f"SELECT {items} {source}"
+        listed = ", ".join(map(self._sql, select.expressions))
+        group = self._sql(select.args["group"]) if select.args.get("group") else ""
+        yield f"SELECT {items} {source} {group}"
+        yield f"SELECT __ma_asked FROM (SELECT {listed}, {items} AS __ma_asked {source} {group})"
+        yield f"SELECT {items} FROM (SELECT {listed} {source} {group})"
+        for outer in selects[1:]:
+            yield f"SELECT {items} {self._from(outer)}"
+            yield f"SELECT {items} {self._from(outer)}, {source[len('FROM') :]}"
+
+    def _from(self, select: exp.Select) -> str:
+        clauses = [select.args.get("from_"), *(select.args.get("joins") or []), *(select.args.get("laterals") or [])]
+        spans = [span(clause) for clause in clauses if clause]
+        source = self.text((min(spans)[0], max(spans)[1])) if spans else ""
+        windows = ", ".join(window.sql("spark") for window in select.args.get("windows") or [])
+        return f"{source} WINDOW {windows}" if windows else source
+
+
+def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
+    while node.parent:
+        node = node.parent
+        yield node
+
+
+def _sides(query: exp.Expr) -> Iterator[exp.Select]:
+    if isinstance(query, exp.SetOperation):
+        yield from _sides(query.left)
+        yield from _sides(query.right)
+    elif isinstance(query, exp.Subquery):
+        yield from _sides(query.this)
+    elif isinstance(query, exp.Select) and all("span" in item.meta for item in query.expressions):
+        yield query
+    else:
+        raise Differs("a side of a UNION that is no SELECT", "Write it as SELECT … FROM")
+
+
+def _require_no_hidden_key(select: exp.Select) -> None:
+    """After USING, Sail's tables no longer have the key, so t.* silently lacks it."""
+    joins = select.args.get("joins") or []
+    if any(join.args.get("using") or join.method == "NATURAL" for join in joins):
+        for column in select.find_all(exp.Column):
+            if column.is_star and column.table and column.parent_select is select:
+                raise Differs(f"{column.table}.* after JOIN … USING", "Join with ON")

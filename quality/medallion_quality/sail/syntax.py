@@ -1,0 +1,172 @@
+"""SQL as a tree of calls, in which each expression and clause knows where its text starts and ends."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from pyspark.sql import types as T
+from sqlglot import Dialect, exp
+from sqlglot.parsers.spark import SparkParser
+from sqlglot.tokenizer_core import TokenType
+
+from medallion_quality.sail.calls import Differs
+
+Span = tuple[int, int]
+
+# Clauses that follow a function and belong to it.
+WRAPPERS = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
+_DIALECT = Dialect.get_or_raise("spark")
+_OPERATORS: dict[type[exp.Expr], str] = {
+    exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div", exp.DPipe: "concat",
+    exp.EQ: "==", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.NullSafeEQ: "<=>",
+    exp.NullSafeNEQ: "<=>", exp.And: "and", exp.Or: "or", exp.RegexpLike: "rlike", exp.Like: "like", exp.ILike: "ilike",
+}  # fmt: skip
+_TYPES: dict[exp.DType, T.DataType] = {
+    exp.DType.TINYINT: T.ByteType(), exp.DType.SMALLINT: T.ShortType(), exp.DType.INT: T.IntegerType(),
+    exp.DType.BIGINT: T.LongType(), exp.DType.FLOAT: T.FloatType(), exp.DType.DOUBLE: T.DoubleType(),
+    exp.DType.BOOLEAN: T.BooleanType(), exp.DType.DATE: T.DateType(), exp.DType.TEXT: T.StringType(),
+    exp.DType.TIMESTAMPTZ: T.TimestampType(), exp.DType.TIMESTAMPLTZ: T.TimestampType(),
+    exp.DType.TIMESTAMPNTZ: T.TimestampNTZType(),
+}  # fmt: skip
+# The parser's methods whose results need a span. The first to return a node is the one that read just that node.
+_STEPS = (
+    "atom primary function_call column type types unary factor term bitwise range comparison equality conjunction "
+    "disjunction expression from join lateral with group select lambda"
+).split()
+
+
+class _Parser(SparkParser):
+    """Leaves functions under the names that they were written with, but for those with a syntax of their own."""
+
+    STRICT_CAST = True
+    FUNCTIONS: ClassVar = {}
+    EXTRACT_FUNCTIONS: ClassVar = {}
+    FUNCTION_PARSERS: ClassVar = {
+        name: SparkParser.FUNCTION_PARSERS[name]
+        for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "SUBSTR", "TRIM")
+        if name in SparkParser.FUNCTION_PARSERS
+    }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar = {
+        name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE")
+    }
+
+
+def _start(node: exp.Expr, read_from: int) -> int:
+    """The step that reads `IN (…)` or `RLIKE …` is handed the left operand, which starts earlier."""
+    left = node.this
+    while isinstance(left, exp.Expr) and "span" not in left.meta:
+        left = left.this
+    return min(read_from, int(left.meta["span"][0])) if isinstance(left, exp.Expr) else read_from
+
+
+def _with_span(step: Callable[..., Any]) -> Callable[..., Any]:
+    def parse_step(parser: _Parser, *args: Any, **kwargs: Any) -> Any:
+        first = parser._curr
+        node = step(parser, *args, **kwargs)
+        if isinstance(node, exp.Expr) and first and first.start <= parser._prev.start:
+            node.meta.setdefault("span", (_start(node, first.start), parser._prev.end + 1))
+        return node
+
+    return parse_step
+
+
+for _step in _STEPS:
+    setattr(_Parser, f"_parse_{_step}", _with_span(getattr(SparkParser, f"_parse_{_step}")))
+
+
+@functools.lru_cache(maxsize=256)
+def parse(text: str) -> exp.Expr:
+    """A query or an expression. Callers share the tree, so they must not change it."""
+    tree = _Parser(dialect=_DIALECT).parse(_DIALECT.tokenize(text), text)[0]
+    return tree or exp.Null()
+
+
+def span(node: exp.Expr) -> Span:
+    if "span" in node.meta:
+        found: Span = node.meta["span"]
+        return found
+    if isinstance(node, exp.Cast):  # The same in a::int::string.
+        return span(node.this)[0], span(node.to)[1]
+    if isinstance(node, exp.Subquery | exp.Paren):
+        return span(node.this)
+    if isinstance(node, exp.Binary):  # The start of a chain, such as a + b in a + b + c.
+        return span(node.left)[0], span(node.right)[1]
+    if isinstance(node, exp.Column | exp.Identifier | exp.Literal | exp.Dot):
+        words = [each.meta for each in node.walk() if "start" in each.meta]
+        if words:
+            return min(word["start"] for word in words), max(word["end"] for word in words) + 1
+    raise Differs(node.sql(_DIALECT), "Put it in brackets")
+
+
+def without_doubled_quotes(text: str) -> str:
+    """Spark reads 'O''Brien' as O'Brien, and Sail as OBrien. Both read an escaped quote alike."""
+    if "''" not in text and '""' not in text:
+        return text
+    for token in reversed(_DIALECT.tokenize(text)):
+        if token.token_type == TokenType.STRING:
+            quote = text[token.end]
+            closes_early = text[token.end + 1 : token.end + 2] == quote
+            if closes_early:  # sqlglot sees two strings, so the escaped quote joins them.
+                text = text[: token.end] + f"\\u{ord(quote):04x}" + text[token.end + 2 :]
+    return text
+
+
+def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
+    """The name and the operands of a function, operator or cast. A window counts as part of its function."""
+    match node:
+        case _ if isinstance(node, WRAPPERS):
+            return call_of(node.this)
+        case exp.Anonymous():
+            return node.name.lower(), [each for argument in node.expressions for each in _unwrapped(argument)]
+        case exp.Cast():
+            return "try_cast" if isinstance(node, exp.TryCast) else "cast", [node.this]
+        case exp.Case():
+            pairs = [part for branch in node.args["ifs"] for part in (branch.this, branch.args["true"])]
+            return "when", pairs + _arguments(node, "default")
+        case exp.In() if node.expressions:
+            return "in", [node.this, *node.expressions]
+        case exp.In() if node.args.get("query"):
+            return "in", [node.this, node.args["query"]]
+        case exp.Not():
+            return "not", [node.this]
+        case exp.Between():
+            return "between", _arguments(node, "this", "low", "high")
+        case exp.Extract():
+            return "date_part", _arguments(node, "this", "expression")
+        case exp.Substring():
+            return "substring", _arguments(node, "this", "start", "length")
+        case exp.StrPosition():
+            return "position", _arguments(node, "substr", "this", "position")
+        case exp.Trim():
+            return "trim", _arguments(node, "this", "expression")
+    name = _OPERATORS.get(type(node))
+    return (name, [node.this, node.expression]) if name else None
+
+
+def _arguments(node: exp.Expr, *keys: str) -> list[exp.Expr]:
+    return [node.args[key] for key in keys if node.args.get(key)]
+
+
+def _unwrapped(argument: exp.Expr) -> list[exp.Expr]:
+    """Without DISTINCT, IGNORE NULLS or an alias."""
+    if isinstance(argument, exp.Distinct):
+        return list(argument.expressions)
+    if isinstance(argument, exp.Alias | exp.IgnoreNulls | exp.RespectNulls):
+        return _unwrapped(argument.this)
+    return [argument]
+
+
+def constant(node: exp.Expr) -> str | int | None:
+    """The value of a literal string or whole number, a unit such as YEAR, or an interval such as `3 DAYS`."""
+    if isinstance(node, exp.Interval):
+        return f"{node.name} {node.text('unit').upper()}"
+    if isinstance(node, exp.RawString | exp.Var) or node.is_string:
+        return node.name
+    return int(node.to_py()) if node.is_int else None
+
+
+def simple_type(written: exp.DataType) -> T.DataType | None:
+    """The type of a cast, unless it takes an engine to say."""
+    if written.this == exp.DType.DECIMAL:
+        return T.DecimalType(*[int(each.name) for each in written.expressions])
+    return _TYPES.get(written.this)
