@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 
 from medallion_quality import shortcuts
 from medallion_quality.options import Options
+from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
 from medallion_quality.values.nested import nested
 from medallion_quality.values.scalars import SCALARS, TIMES, scalar
@@ -47,12 +48,17 @@ def convert(
     needs_cleaning = bool(options.null_values) or (options.excel_text and is_text)
     if only and type_name(only) == type_name(kind) and not needs_cleaning and not (is_text and trim):
         return Conversion(first)
+    if isinstance(only, casts.FLOATS) and isinstance(kind, T.DecimalType) and not needs_cleaning and not quickly:
+        # Sail's own cast would round 1.005 down.
+        return Conversion(casts.cast(first, only, kind, "TRY_CAST"), f"CAST({first} AS STRING)")
     if only and not is_text and not needs_cleaning and (cast := _cast(first, only, kind, options)):
         return Conversion(cast, f"CAST({first} AS STRING)")
 
     strip, gathered = _quickly_trimmed if quickly else trimmed, None
     if not is_text or len(names) > 1 or needs_cleaning:
         texts = [f"CAST({name} AS STRING)" for name in names]
+        if isinstance(only, casts.FLOATS) and isinstance(kind, T.StringType) and not quickly:
+            texts = [casts.cast(name, only, kind) for name in names]  # Sail would print 1.0E7 in full.
         if options.excel_text:
             texts = [without_excel_quotes(text) for text in texts]
         gathered = f"coalesce({', '.join(_filled(strip(text), options) for text in texts)}, NULL)"

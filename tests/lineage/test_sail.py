@@ -52,6 +52,23 @@ def test_an_insert_rounds_a_double_as_spark_does(yard):
     assert yard.rows("default.t", "n") == [Decimal("1.01")]
 
 
+def test_a_contract_converts_a_double_as_spark_does(yard, raw):
+    def doubles(rows):
+        return rows.select(F.lit(1.005).alias("n"), F.lit(1e10).alias("text")).distinct()
+
+    yard.update(silver(raw, transform=doubles, schema="n DECIMAL(5, 2), text STRING", incremental=False))
+    assert yard.rows("silver.clean", "n text") == [(Decimal("1.01"), "1.0E10")]
+
+
+def test_a_stored_timestamp_falls_on_the_day_of_the_pipelines_zone(yard):
+    yard.land("raw/a.csv", "at\n2026-01-15T23:30:00Z")
+    clean = silver(yard.bronze(), schema="at TIMESTAMP")
+    yard.update(clean, timezone="Europe/Oslo")
+    days = silver(clean, name="days", transform=lambda rows: rows.select(F.dayofmonth(F.to_date("at")).alias("day")))
+    yard.update(days, timezone="Europe/Oslo")
+    assert yard.rows("silver.days", "day") == [16]
+
+
 def test_a_union_in_sql_takes_the_wider_type(yard):
     yard.update(*view(yard, "SELECT 1 AS n UNION ALL SELECT 9.99D"))
     assert yard.rows("default.t", "n") == [1.0, 9.99]

@@ -82,12 +82,20 @@ def shown(frame):
         ("at_night > DATE '2026-03-29'", "boolean true"),
         ("at_night + INTERVAL 1 DAY", "timestamp 2026-03-30 00:30:00"),
         ("extract(dow FROM day)", "int 7"),
+        ("weekday(at_night)", "int 6"),
+        ("date_format(day, 'XXX')", "string +01:00"),
+        ("isnull(from_json('', 'n BIGINT'))", "boolean true"),
+        ("from_json('{\"n\": 3}', 'n BIGINT').n + 1", "bigint 4"),
+        ("overlay(s PLACING i FROM 2 FOR 11)", "string H7é"),
+        ("SELECT avg(m) OVER w FROM one_row WINDOW w AS (PARTITION BY i)", "decimal(16,6) 2.550000"),
         ("datediff(at_night, day)", "int 57"),
         ("date_trunc('month', day)", "timestamp 2026-01-01 00:00:00"),
         ("array_contains(a, 9)", "boolean None"),
         ("transform(a, x -> x / 2.0)[0]", "decimal(17,6) 1.500000"),
         ("SELECT avg(x) FROM VALUES (1.00), (1.00), (0.00) t(x)", "decimal(7,6) 0.666667"),
         ("SELECT sum(huge) OVER (PARTITION BY i ORDER BY d) - 1 FROM one_row", "bigint 9223372036854775806"),
+        ("SELECT x / 4 AS x FROM VALUES (1), (2) t(x) ORDER BY x * -1 LIMIT 1", "double 0.5"),
+        ("SELECT i FROM one_row LEFT ANTI JOIN (SELECT '07' AS k) o ON o.k = i + 1", "int 7"),
         ("SELECT i FROM one_row UNION SELECT m FROM one_row", "decimal(12,2) 2.55, 7.00"),
         ("SELECT NULL AS n UNION ALL SELECT 1 + 1 UNION ALL SELECT 2.5D", "double 2.0, 2.5, None"),
         ("SELECT i FROM one_row WHERE i IN (SELECT i FROM one_row)", "int 7"),
@@ -139,6 +147,16 @@ def test_a_transform_gives_sparks_value(row, column, expected):
 def test_sql_in_a_transform_is_corrected(row):
     frame = transformed(row, lambda rows: rows.sparkSession.sql("SELECT round(d, 2) FROM one_row"))
     assert shown(frame) == "double 1.01"
+
+
+def test_sql_on_a_frame_in_a_transform_is_corrected(row):
+    frame = transformed(row, lambda rows: rows.sparkSession.sql("SELECT round(d, 2) FROM {rows}", rows=rows))
+    assert shown(frame) == "double 1.01"
+
+
+def test_a_column_that_one_side_of_a_union_lacks_has_the_others_type(row):
+    frame = transformed(row, lambda rows: rows.select("i").unionByName(rows.select("d"), allowMissingColumns=True))
+    assert shown(frame.select("d")) == "double 1.005, None"
 
 
 def test_a_corrected_column_keeps_its_name(row):

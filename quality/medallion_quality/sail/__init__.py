@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from medallion_quality import shortcuts
 from medallion_quality.errors import DefinitionError
@@ -41,8 +42,14 @@ def expression(frame: DataFrame, text: str) -> Column:
     # A row of the same columns is analysed much sooner than the frame's own plan.
     fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
     row = frame.sparkSession.range(1).selectExpr(*fields)
+    columns = {f"({identifier(field.name)})": field for field in frame.schema}
+    columns |= {f"({field.name})": field for field in frame.schema if field.name.isidentifier()}
+
+    def analyse(asked: str) -> StructType:
+        return StructType([columns[asked]]) if asked in columns else row.selectExpr(asked).schema
+
     try:
-        return F.expr(sql.corrected(text, lambda asked: row.selectExpr(asked).schema))
+        return F.expr(sql.corrected(text, analyse))
     except DefinitionError as error:
         raise DefinitionError(f"{error}\n  {text}") from None
 

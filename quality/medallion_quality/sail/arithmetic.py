@@ -110,6 +110,6 @@ def rounded(call: Call) -> Correction:
         result = T.DecimalType(min(38, kind.precision - kind.scale + 1 + scale), scale)
         return Correction(whole=f"CAST({CALL} AS {type_name(result)})")
     # Spark rounds the digits that print, and Sail the binary value.
-    digits = casts.cast(slot(0), kind, T.DecimalType(38, places))
+    digits = casts.cast(slot(0), kind, T.DecimalType(38, places), "TRY_CAST")
     back = f"CAST(CAST({digits} AS STRING) AS {type_name(kind)})"
     return Correction(operands, f"CASE WHEN abs({slot(0)}) < 1e16 THEN {back} ELSE {slot(0)} END")

@@ -44,7 +44,7 @@ def wider(kinds: Sequence[T.DataType], what: str) -> T.DataType:
             return _wider_number(known)
         return T.LongType() if all(isinstance(kind, T.IntegralType) for kind in others) else T.DoubleType()
     if all(isinstance(kind, TIMES) for kind in others):
-        return max(others, key=lambda kind: TIMES.index(type(kind)))  # type: ignore[arg-type]
+        return max(others, key=lambda kind: TIMES.index(type(kind)))
     if all(isinstance(kind, T.BooleanType) for kind in others):
         return T.BooleanType()
     if all(isinstance(kind, T.ArrayType) for kind in known):

@@ -1,10 +1,10 @@
 """Correcting for Sail the Spark Connect plan that a user's function builds from its inputs."""
 
 import functools
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from google.protobuf.message import Message
 from pyspark.errors import PySparkException
 from pyspark.sql import types as T
 from pyspark.sql.connect import proto
@@ -28,6 +28,8 @@ from medallion_quality.sail.functions import correction
 from medallion_quality.spelling import identifier
 
 _CORRECTED = "/* corrected for Sail */ "
+_FILLS: dict[str, type[T.DataType]] = {"string": T.StringType, "boolean": T.BooleanType}
+_CROSS = proto.Join.JOIN_TYPE_CROSS
 _TRY = proto.Expression.Cast.EVAL_MODE_TRY
 
 
@@ -51,13 +53,20 @@ class Corrector:
         if plan_id in self._done:
             relation.CopyFrom(self._done[plan_id])
             return
+        if relation.with_relations.root.HasField("sql"):  # As spark.sql("… {rows}", rows=frame) makes.
+            for reference in relation.with_relations.references:
+                self.correct(reference)
+            self._correct_query(relation, relation.with_relations.root.sql)
+            return
         inputs = list(_outermost(relation, proto.Relation))
         for each in inputs:
             self.correct(each)
         if relation.HasField("sql"):
-            self._correct_query(relation.sql)
+            self._correct_query(relation, relation.sql)
         elif relation.HasField("set_op"):
             self._widen_sides(relation.set_op)
+        elif relation.HasField("fill_na"):
+            self._require_own_types(relation.fill_na)
         elif relation.aggregate.HasField("pivot"):
             raise Differs("pivot()", "Aggregate a when() for each column")
         else:
@@ -66,15 +75,18 @@ class Corrector:
         if plan_id is not None:
             self._done[plan_id] = _copy(relation)
 
-    def _correct_query(self, query: proto.SQL) -> None:
+    def _correct_query(self, relation: proto.Relation, query: proto.SQL) -> None:
+        def analyse(text: str) -> T.StructType:
+            query.query = text
+            return _schema(self._client, relation)
+
         # Sail answers spark.sql() with the query's text, which thus comes by a second time.
         if not query.query.startswith(_CORRECTED):
-            analyse = lambda text: _schema(self._client, proto.Relation(sql=proto.SQL(query=text)))  # noqa: E731
             query.query = _CORRECTED + sql.corrected(query.query, analyse)
 
     def _correct_expressions(self, relation: proto.Relation, inputs: Sequence[proto.Relation]) -> None:
         if relation.HasField("join"):
-            rows = proto.Relation(join=proto.Join(left=inputs[0], right=inputs[1], join_type="JOIN_TYPE_CROSS"))
+            rows = proto.Relation(join=proto.Join(left=inputs[0], right=inputs[1], join_type=_CROSS))
         elif inputs:
             rows = inputs[0]
         else:
@@ -87,6 +99,14 @@ class Corrector:
             except UnknownType as unknown:
                 _schema(self._client, relation)  # If it is plain wrong, Sail says why.
                 raise Differs(f"{unknown}, whose type is not known", "Compute it as a column first") from None
+
+    def _require_own_types(self, fill: proto.NAFill) -> None:
+        """Spark casts the value that is named for a column, where Sail leaves the column as it is."""
+        kinds = {field.name.lower(): field.dataType for field in _schema(self._client, fill.input)}
+        for column, value in zip(fill.cols, itertools.cycle(fill.values)):
+            family = _FILLS.get(str(value.WhichOneof("literal_type")), T.NumericType)
+            if column.lower() in kinds and not isinstance(kinds[column.lower()], family):
+                raise Differs(f"fillna() of {column} with a value of another type", "Use coalesce() and a cast")
 
     def _widen_sides(self, operation: proto.SetOperation) -> None:
         """Sail gives a union the types of its first side, and Spark the wider ones."""
@@ -105,6 +125,10 @@ class Corrector:
                 wider = casts.wider(kinds[key], f"a union on {field.name}")
                 if not casts.alike(field.dataType, wider):
                     value = _text(casts.cast(identifier(field.name), field.dataType, wider))
+                    widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
+            if operation.allow_missing_columns and side is sides[0]:  # Sail would leave these without a type.
+                for field in (field for field in schemas[1] if field.name.lower() not in own_keys):
+                    value = _text(casts.cast("NULL", T.NullType(), field.dataType))
                     widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
             if widened:
                 side.CopyFrom(proto.Relation(with_columns=proto.WithColumns(input=side, aliases=widened)))
@@ -202,12 +226,12 @@ def _schema(client: SparkConnectClient, relation: proto.Relation) -> T.StructTyp
     return client.schema(proto.Plan(root=relation))
 
 
-def _outermost(message: Message, kind: type[Message]) -> Iterator[Any]:
+def _outermost(message: Any, kind: type) -> Iterator[Any]:
     """The messages of this kind inside a message, but not those inside them, nor inside another relation."""
     for field, value in message.ListFields():
         if field.message_type is None or field.message_type.GetOptions().map_entry:
             continue
-        for part in [value] if isinstance(value, Message) else value:
+        for part in [value] if hasattr(value, "ListFields") else value:
             if isinstance(part, kind):
                 yield part
             elif not isinstance(part, proto.Relation):

@@ -38,15 +38,13 @@ _AGREEING = {
     ),
     "NA": "percentile",
     "I": "make_date timestamp_seconds timestamp_millis timestamp_micros",
-    "IT": "from_unixtime",
     "TI": "repeat sha2",
     "TIT": "lpad rpad",
     "TTI": "split_part substring_index locate position overlay",
-    "D": "year quarter month day dayofmonth dayofweek weekday dayofyear weekofyear last_day dayname monthname",
+    "D": "year quarter month day dayofmonth dayofweek dayofyear weekofyear last_day dayname monthname",
     "DI": "date_add date_sub add_months",
-    "DT": "next_day trunc",
+    "DT": "next_day",
     "C": "hour minute second",
-    "CT": "date_format",
     "CCA": "months_between",
     "ST": "from_utc_timestamp to_utc_timestamp",
     "TS": "date_trunc",
@@ -195,8 +193,32 @@ def _array_contains(call: Call) -> Correction:
     return Correction(whole=f"CASE WHEN {CALL} OR {is_full} THEN {CALL} END")
 
 
+def _weekday(call: Call) -> Correction:
+    """Sail gives -1 for Sunday."""
+    return Correction(_converted(call, "D"), f"pmod({CALL}, 7)")
+
+
+def _trunc(call: Call) -> Correction:
+    if str(call.operands[1].constant).lower() not in "year yyyy yy quarter month mon mm week".split():
+        raise Differs("trunc() to anything but a year, quarter, month or week", "Use date_trunc()")
+    return Correction(_converted(call, "DT"))
+
+
+def _formatted_time(call: Call) -> Correction:
+    """date_format() and from_unixtime()."""
+    pattern = call.operands[1].constant if call.operands[1:] else ""
+    if not isinstance(pattern, str) or re.search("[zvO]", re.sub("'[^']*'", "", pattern)):
+        raise Differs(f"{call.name}() with a zone's name, or a format that is not a literal", "Use XXX or VV")
+    if call.name == "from_unixtime":
+        return Correction(_converted(call, "IT"))
+    return Correction(_converted(call, "ST" if isinstance(call.operands[0].kind, T.DateType) else "CT"))
+
+
 def _json_value(call: Call) -> Correction:
     """Spark prints a number or an object anew, and Sail gives it as it was written."""
+    path = call.operands[1].constant
+    if not isinstance(path, str) or "*" in path:
+        raise Differs("get_json_object() with a path that has * or is not a literal", "Use from_json()")
     odd_number = r"[0-9](\.[0-9]+0|[eE][+-]?[0-9]+)\z|[0-9]{8}\.|\.[0-9]{16}|\A-?0\.000"
     odd = literal(rf"(?s){odd_number}|\A[\[{{].*([0-9][.eE][0-9+-]|[\[{{:,]\s|\s[\]}}:,]|\\)")
     is_string = f"""contains({slot(0)}, concat('"', {CALL}, '"'))"""
@@ -207,9 +229,12 @@ def _json_value(call: Call) -> Correction:
 
 def _from_json(call: Call) -> Correction:
     schema = call.operands[1].constant
-    if not isinstance(schema, str) or re.search(r"(?i)\b(int|integer|smallint|short|tinyint|byte)\b", schema):
-        raise Differs("from_json() with whole numbers narrower than BIGINT", "Use BIGINT in a literal schema")
-    return Correction()
+    if not isinstance(schema, str) or re.search(
+        r"(?i)\b(int|integer|smallint|short|tinyint|byte|decimal|dec|numeric)\b", schema
+    ):
+        raise Differs("from_json() of a DECIMAL, an INT or a narrower type", "Use BIGINT or STRING in a literal schema")
+    is_filled = literal(r"[^ \t\r\n]")  # Of a blank, Sail makes a struct of NULLs.
+    return Correction(whole=f"CASE WHEN rlike({slot(0)}, {is_filled}) THEN {CALL} END")
 
 
 def _of_plain_values(call: Call) -> Correction:
@@ -250,6 +275,9 @@ _CORRECTIONS = {
     **_named("date_part datepart extract", times.part),
     **_named("to_date try_to_date to_timestamp try_to_timestamp to_timestamp_ltz to_timestamp_ntz", times.parsed),
     **_named("unix_timestamp to_unix_timestamp", times.parsed),
+    **_named("weekday", _weekday),
+    **_named("trunc", _trunc),
+    **_named("date_format from_unixtime", _formatted_time),
     **_named("array_contains", _array_contains),
     **_named("get_json_object", _json_value),
     **_named("from_json", _from_json),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pyspark.errors import PySparkException
@@ -17,6 +18,7 @@ from medallion_quality.spelling import identifier
 
 # Asks Sail for the columns that a query gives, or that an expression gives on the rows that it is meant for.
 Analyse = Callable[[str], T.StructType]
+_HIDING_JOIN = re.compile(r"\b(LEFT\s+)?(ANTI|SEMI)\s+JOIN\b", re.IGNORECASE)
 
 
 def corrected(text: str, analyse: Analyse, keep_name: bool = False) -> str:
@@ -139,8 +141,15 @@ class _Editor:
     def _type(self, node: exp.Expr) -> T.DataType:
         if isinstance(node, exp.Null):
             return T.NullType()
+        if node.unnest().is_int and abs(int(node.unnest().to_py())) < 2**31:
+            return T.IntegerType()
         if node.is_string:
             return T.StringType()
+        if isinstance(node, exp.Cast) and not self._is_typed_literal(node) and (kind := syntax.simple_type(node.to)):
+            return kind
+        if not node.find(exp.Identifier, exp.Star, exp.Window) and isinstance(node.root(), exp.Query | exp.Values):
+            with contextlib.suppress(PySparkException):  # A constant needs no rows, which may be a long VALUES list.
+                return self._analyse(f"SELECT {self._sql(node)}")[0].dataType
         sql, depth = f"({self._sql(node)})", 0
         # The parameter of a lambda has a type only inside it, so the operand is asked about as transform's result.
         while function := node.find_ancestor(exp.Lambda):
@@ -169,12 +178,24 @@ class _Editor:
             yield items if not isinstance(place.root(), exp.Query | exp.Values) else f"SELECT {items}"
             return
         select, source = selects[0], self._from(selects[0])
-        yield f"SELECT {items} {source}"
         listed = ", ".join(map(self._sql, select.expressions))
         group = self._sql(select.args["group"]) if select.args.get("group") else ""
+        if windows := select.args.get("windows"):
+            group += f" WINDOW {', '.join(map(self._sql, windows))}"
+        clause = place.find_ancestor(exp.Select, exp.Join, exp.Order, exp.Having)
+        if isinstance(clause, exp.Join) and clause.parent is select:
+            # A condition sees no later join, but it does see the right side of its own.
+            so_far = self.text((span(select.args["from_"])[0], span(clause)[1]))
+            yield f"SELECT {items} {_HIDING_JOIN.sub('JOIN', so_far)}"
+        elif isinstance(clause, exp.Order | exp.Having) and clause.parent is select and not _in_aggregate(place):
+            # Here an alias hides the column of the same name.
+            yield f"SELECT {items} FROM (SELECT {listed} {source} {group})"
+        yield f"SELECT {items} {source}"
         yield f"SELECT {items} {source} {group}"
         yield f"SELECT __ma_asked FROM (SELECT {listed}, {items} AS __ma_asked {source} {group})"
         yield f"SELECT {items} FROM (SELECT {listed} {source} {group})"
+        if isinstance(clause, exp.Join):  # It stands in brackets.
+            yield f"SELECT {items} {_HIDING_JOIN.sub('JOIN', source)}"
         for outer in selects[1:]:
             yield f"SELECT {items} {self._from(outer)}"
             yield f"SELECT {items} {self._from(outer)}, {source[len('FROM') :]}"
@@ -182,15 +203,19 @@ class _Editor:
     def _from(self, select: exp.Select) -> str:
         clauses = [select.args.get("from_"), *(select.args.get("joins") or []), *(select.args.get("laterals") or [])]
         spans = [span(clause) for clause in clauses if clause]
-        source = self.text((min(spans)[0], max(spans)[1])) if spans else ""
-        windows = ", ".join(window.sql("spark") for window in select.args.get("windows") or [])
-        return f"{source} WINDOW {windows}" if windows else source
+        return self.text((min(spans)[0], max(spans)[1])) if spans else ""
 
 
 def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
     while node.parent:
         node = node.parent
         yield node
+
+
+def _in_aggregate(node: exp.Expr) -> bool:
+    """Whether an expression holds an aggregate function, or stands in one."""
+    names = [each.name.upper() for each in [*node.walk(), *_ancestors(node)] if isinstance(each, exp.Anonymous)]
+    return any(issubclass(exp.FUNCTION_BY_NAME.get(name, exp.Func), exp.AggFunc) for name in names)
 
 
 def _sides(query: exp.Expr) -> Iterator[exp.Select]:

@@ -31,7 +31,7 @@ _TYPES: dict[exp.DType, T.DataType] = {
 # The parser's methods whose results need a span. The first to return a node is the one that read just that node.
 _STEPS = (
     "atom primary function_call column type types unary factor term bitwise range comparison equality conjunction "
-    "disjunction expression from join lateral with group select lambda"
+    "disjunction expression from join lateral with group select lambda named_window"
 ).split()
 
 
@@ -43,8 +43,7 @@ class _Parser(SparkParser):
     EXTRACT_FUNCTIONS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {
         name: SparkParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "SUBSTR", "TRIM")
-        if name in SparkParser.FUNCTION_PARSERS
+        for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "SUBSTR", "TRIM", "OVERLAY")
     }
     NO_PAREN_FUNCTION_PARSERS: ClassVar = {
         name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE")
@@ -137,6 +136,8 @@ def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
             return "substring", _arguments(node, "this", "start", "length")
         case exp.StrPosition():
             return "position", _arguments(node, "substr", "this", "position")
+        case exp.Overlay():
+            return "overlay", _arguments(node, "this", "expression", "from_", "for_")
         case exp.Trim():
             return "trim", _arguments(node, "this", "expression")
     name = _OPERATORS.get(type(node))
