@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, DateType, StructField, StructType, TimestampNTZType, TimestampType
+from pyspark.sql.types import (
+    DataType,
+    DateType,
+    DoubleType,
+    NumericType,
+    StructField,
+    StructType,
+    TimestampNTZType,
+    TimestampType,
+)
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
@@ -25,6 +34,8 @@ def _wider(spark: SparkSession, *kinds: DataType) -> DataType:
     times: list[DataType] = [DateType(), TimestampNTZType(), TimestampType()]
     if all(kind in times for kind in kinds):  # Sail's answer for these is a type that Spark lacks.
         return max(kinds, key=times.index)
+    if all(isinstance(kind, NumericType) for kind in kinds) and {"float", "double"} & {k.typeName() for k in kinds}:
+        return DoubleType()  # Sail's answer would be FLOAT or DECIMAL, which lose digits.
     return bare(spark.range(0).select(F.coalesce(*[F.lit(None).cast(kind) for kind in kinds])).schema)[0].dataType
 
 

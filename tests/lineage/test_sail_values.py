@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from harness import ENGINE
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
+from medallion_resources.frames import union
 
 ROW = """SELECT 7 AS i, 2147483647 AS big, 9223372036854775807L AS huge, 1.005D AS d, 0.1F AS f,
 CAST(2.55 AS DECIMAL(12, 2)) AS m, 'Hello wOrld-é' AS s, '1e2' AS t, TRUE AS b, DATE '2026-01-31' AS day,
@@ -157,6 +158,10 @@ def test_sql_on_a_frame_in_a_transform_is_corrected(row):
 def test_a_column_that_one_side_of_a_union_lacks_has_the_others_type(row):
     frame = transformed(row, lambda rows: rows.select("i").unionByName(rows.select("d"), allowMissingColumns=True))
     assert shown(frame.select("d")) == "double 1.005, None"
+
+
+def test_flows_of_a_decimal_and_a_double_give_a_double(row):
+    assert shown(union([row.select("m"), row.select(F.col("d").alias("m"))])) == "double 1.005, 2.55"
 
 
 def test_a_corrected_column_keeps_its_name(row):
