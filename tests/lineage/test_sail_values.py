@@ -63,6 +63,7 @@ def shown(frame):
         ("concat(-1.25e10, ' ', 2.5e-5, ' ', d)", "string -1.25E10 2.5E-5 1.005"),
         ("concat('a''b', \"c\"\"d\", '''', '')", "string a'bc\"d'"),
         ("round(d, 2)", "double 1.01"),
+        ("round(d / 1e7, 4)", "double 0.0"),
         ("round(m)", "decimal(11,0) 3"),
         ("m / i", "decimal(23,13) 0.3642857142857"),
         ("2.0 / 3 + m * 2 - 1", "decimal(20,6) 4.766667"),

@@ -111,5 +111,8 @@ def rounded(call: Call) -> Correction:
         return Correction(whole=f"CAST({CALL} AS {type_name(result)})")
     # Spark rounds the digits that print, and Sail the binary value.
     digits = casts.cast(slot(0), kind, T.DecimalType(38, places), "TRY_CAST")
+    if places <= 4:  # Then whatever prints with an exponent is too small to count, and shorter SQL will do.
+        text = f"CAST(CAST({slot(0)} AS DOUBLE) AS STRING)"
+        digits = f"TRY_CAST(regexp_replace({text}, '.*e-.*', '0') AS DECIMAL(38, {places}))"
     back = f"CAST(CAST({digits} AS STRING) AS {type_name(kind)})"
     return Correction(operands, f"CASE WHEN abs({slot(0)}) < 1e16 THEN {back} ELSE {slot(0)} END")

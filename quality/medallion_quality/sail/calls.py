@@ -14,6 +14,7 @@ from medallion_quality.spelling import literal
 OPERAND, CALL = "__ma_operand", "__ma_call"
 _SLOT = re.compile(r"\b__ma_(?:operand\d*|call)\b")
 _RANDOM = re.compile(r'\b(randn?|random|uuid)\s*\(|function_name: "(randn?|random|uuid)"', re.IGNORECASE)
+_MOST_CALLS = 1000
 
 
 class Differs(DefinitionError):
@@ -74,9 +75,13 @@ def filled(template: str, texts: Mapping[str, str]) -> str:
 
 
 def require_repeatable(template: str, name: str, expression: str) -> None:
-    """A correction that uses an expression twice needs it to give one value."""
-    if _SLOT.findall(template).count(name) > 1 and _RANDOM.search(expression):
+    """A correction that uses an expression twice needs it to give one value, and not to grow without bounds."""
+    uses = _SLOT.findall(template).count(name)
+    if uses > 1 and _RANDOM.search(expression):
         raise Differs("a random value that is rounded or converted", "Compute it as a column first")
+    # Calls are counted alike in SQL and in a printed plan.
+    if uses > 1 and uses * len(re.findall(r"\w\(|function_name", expression)) > _MOST_CALLS:
+        raise Differs("rounding and casts that are nested this deeply", "Compute the inner part as a column first")
 
 
 def has_slot(sql: str) -> bool:
