@@ -64,6 +64,7 @@ def shown(frame):
         ("concat('a''b', \"c\"\"d\", '''', '')", "string a'bc\"d'"),
         ("round(d, 2)", "double 1.01"),
         ("round(d / 1e7, 4)", "double 0.0"),
+        ("(i+i+i+i+i+i+i+i) + (i+i+i+i+i+i+i+i)", "int 112"),
         ("round(m)", "decimal(11,0) 3"),
         ("m / i", "decimal(23,13) 0.3642857142857"),
         ("2.0 / 3 + m * 2 - 1", "decimal(20,6) 4.766667"),
@@ -183,6 +184,7 @@ def test_an_overflow_fails(row, query):
     [
         ("from_json('{\"n\": 3000000000}', 'n INT').n", "int None", "Use BIGINT"),
         ("percentile_approx(i, 0.5)", "int 7", r"Use percentile\(\)"),
+        ("+".join("i" * 20), "int 140", "a chain of more than 12"),
         ("chr(300)", "string ,", r"chr\(\)"),
         ("CAST(a AS STRING)", "string [3, null]", "a cast of ARRAY<INT> to STRING"),
         ("CAST(day - DATE '2026-01-30' AS INT)", "int 1", r"Use datediff\(\)"),

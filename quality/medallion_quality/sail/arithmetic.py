@@ -7,6 +7,8 @@ from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differ
 from medallion_quality.spelling import type_name
 
 _EXACT = (T.IntegralType, T.DecimalType)
+# The time that Sail takes to plan corrected arithmetic doubles with each link.
+_LONGEST_CHAIN = 12
 
 
 def operator(call: Call) -> Correction:
@@ -16,6 +18,8 @@ def operator(call: Call) -> Correction:
         return Correction()
     if not all(isinstance(kind, (T.NumericType, *casts.TEXTS)) for kind in kinds):
         return times.operator(call)
+    if call.chained >= _LONGEST_CHAIN and all(isinstance(kind, _EXACT) for kind in kinds):
+        raise Differs(f"a chain of more than {_LONGEST_CHAIN} operators", "Bracket it into shorter groups")
     if all(isinstance(kind, _EXACT) for kind in kinds) and any(isinstance(kind, T.DecimalType) for kind in kinds):
         return _of_decimals(call)
     common = casts.wider(kinds, call.name)
@@ -24,7 +28,8 @@ def operator(call: Call) -> Correction:
     if isinstance(common, T.IntegralType) and call.name in ("+", "-", "*"):
         # Sail wraps around. In a larger type it does not, and the cast back fails as Spark does.
         roomy = "DECIMAL(19, 0)" if isinstance(common, T.LongType) else "BIGINT"
-        operands = {n: f"CAST({casts.cast(OPERAND, kind, common)} AS {roomy})" for n, kind in enumerate(kinds)}
+        values = [casts.correction(OPERAND, kind, common) or OPERAND for kind in kinds]
+        operands = {n: f"CAST({value} AS {roomy})" for n, value in enumerate(values)}
         return Correction(operands, f"CAST({CALL} AS {type_name(common)})")
     return Correction({n: casts.cast(OPERAND, k, common) for n, k in enumerate(kinds) if not casts.alike(k, common)})
 

@@ -49,6 +49,8 @@ class Call:
     name: str
     operands: Sequence[Operand]
     target: T.DataType | None = None
+    # How many of +, - and * stand to its left in one chain, as in a + b + c.
+    chained: int = 0
 
 
 @dataclass(frozen=True)

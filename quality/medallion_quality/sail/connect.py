@@ -179,7 +179,7 @@ class _Expressions:
         self, site: proto.Expression, name: str, operands: Sequence[proto.Expression], target: T.DataType | None = None
     ) -> None:
         described = [Operand(functools.partial(self._type, each), _constant(each)) for each in operands]
-        found = correction(Call(name, described, target))
+        found = correction(Call(name, described, target, _chained(operands[0]) if operands else 0))
         for position, template in found.operands.items():
             operands[position].CopyFrom(_filled(template, {OPERAND: operands[position]}))
         if found.whole != CALL:
@@ -242,6 +242,13 @@ def _copy(message: Any) -> Any:
     copy = type(message)()
     copy.CopyFrom(message)
     return copy
+
+
+def _chained(expression: proto.Expression) -> int:
+    if expression.HasField("cast"):
+        return _chained(expression.cast.expr)
+    called = expression.unresolved_function
+    return 1 + _chained(called.arguments[0]) if called.function_name in ("+", "-", "*") else 0
 
 
 def _constant(expression: proto.Expression) -> str | int | None:

@@ -93,7 +93,7 @@ class _Editor:
     def _correct(self, node: exp.Expr, name: str, operands: Sequence[exp.Expr]) -> None:
         target = (syntax.simple_type(node.to) or self._type(node)) if isinstance(node, exp.Cast) else None
         described = [Operand(functools.partial(self._type, each), syntax.constant(each)) for each in operands]
-        found = correction(Call(name, described, target))
+        found = correction(Call(name, described, target, _chained(operands[0]) if operands else 0))
         for position, template in found.operands.items():
             self._wrap(operands[position], template)
         if found.whole != CALL:
@@ -210,6 +210,11 @@ def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
     while node.parent:
         node = node.parent
         yield node
+
+
+def _chained(node: exp.Expr) -> int:
+    node = node.unnest()
+    return 1 + _chained(node.this) if isinstance(node, exp.Add | exp.Sub | exp.Mul) else 0
 
 
 def _in_aggregate(node: exp.Expr) -> bool:
