@@ -102,7 +102,10 @@ class Update:
             manifests[_owed_location(location, self.id)] = Manifest(_OWED_FORMAT, owed)
         for file, manifest in manifests.items():
             manifest.write(file)
-        sync_files(manifests, up_to=location)
+        try:
+            sync_files(manifests, up_to=location)
+        except FileNotFoundError:  # Later updates have come first, and cleared away older manifests.
+            raise Conflict(f"{self.table} was updated by another run meanwhile.") from None
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish(self.lake, self.table, self.id)
         # The previous state stays for readers that have just opened the table.
