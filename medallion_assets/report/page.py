@@ -33,6 +33,7 @@ class Chart:
     top: str
     first: str
     last: str
+    loads_per_bar: int
 
 
 def render(tables: Sequence[TableFigures]) -> str:
@@ -54,24 +55,22 @@ def share(part: float, whole: float = 1) -> str:
 
 
 def chart(points: Sequence[Point]) -> Chart:
-    """A bar for each update or, when there are many, for each run of neighbouring updates."""
+    """A bar for each update or, when there are many, for the worst of each run of neighbouring updates."""
     size = math.ceil(len(points) / _BARS)
     groups = [points[start : start + size] for start in range(0, len(points), size)]
-    merged = [
-        Point(g[0].when, sum(p.rows for p in g), sum(p.failed for p in g), all(p.committed for p in g)) for g in groups
-    ]
-    highest = max(point.share for point in merged)
+    drawn = [max(group, key=lambda point: point.share) for group in groups]
+    highest = max(point.share for point in drawn)
     top = next(step * 10.0**power for power in range(-4, 1) for step in (1, 2, 5) if step * 10.0**power >= highest)
-    slot = _PLOT_WIDTH / len(merged)
+    slot = _PLOT_WIDTH / len(drawn)
     width = min(slot * 0.75, 24)
     bars = []
-    for n, point in enumerate(merged):
+    for n, point in enumerate(drawn):
         height = max(1.0, _PLOT_HEIGHT * point.share / top) if point.failed else 0.0
         title = f"{_time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
         x, y = _PLOT_LEFT + slot * (n + 0.5) - width / 2, _PLOT_TOP + _PLOT_HEIGHT - height
         bars.append(Bar(round(x, 1), round(y, 1), round(width, 1), round(height, 1), point.committed, title))
     last = f"{points[-1].when:%d %b %H:%M}" if len(points) > 1 else ""
-    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last)
+    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last, size)
 
 
 def _time(when: dt.datetime) -> str:
