@@ -1,5 +1,6 @@
 """From a file's headers to column names."""
 
+import functools
 import itertools
 import unicodedata
 from collections import Counter
@@ -12,6 +13,7 @@ PROVENANCE = (FILE_PATH, FILE_MODIFIED_AT, INGESTED_AT)
 _MARK = "\0"
 
 
+@functools.lru_cache(maxsize=1024)  # Each of many small files has the same headers.
 def clean_name(header: str) -> str:
     """Lower case, with `_` for each run of characters that are not letters or digits, and none at the ends."""
     lowered = unicodedata.normalize("NFC", header.lower())
