@@ -15,11 +15,12 @@ import dagster as dg
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import summary
+from medallion_assets.cli import status, summary
 from medallion_assets.cli.opening import Opened, open_pipeline
 from medallion_assets.cli.running import execute
 from medallion_assets.operations.check import check_pipeline
 from medallion_assets.operations.maintain import maintain as maintain_tables
+from medallion_assets.operations.status import require_used
 from medallion_assets.orchestration.project import Project
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality.errors import DefinitionError, QualityError
@@ -61,13 +62,13 @@ def _reporting(command: Command) -> Callable[..., None]:
     @functools.wraps(command)
     def reported(**options: Any) -> None:
         try:
-            status = command(**options)
+            code = command(**options)
         except (QualityError, Refused, dg.DagsterError, *STORAGE_ERRORS) as error:
-            status = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
+            code = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
             summary.console(stderr=True).print(summary.printable(error), soft_wrap=True, style="red")
             if options.get("as_json") and "pipeline" in options:
                 click.echo(json.dumps({"tables": {}, "errors": [str(error)]}))
-        sys.exit(status or 0)
+        sys.exit(code or 0)
 
     return reported
 
@@ -145,6 +146,27 @@ def check(opened: Opened, settings: Settings) -> int:
                 summary.printable(line), soft_wrap=True, style=found.error and "red"
             )
     return 2 if wrong else 0
+
+
+@main.command("status")
+@_PIPELINE
+@_SELECT
+@_JSON
+@_on_pipeline
+def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_json: bool) -> int:
+    """Show each table's rows, what it holds back, why it failed and what waits for it."""
+    names = [opened.name_of(name) for name in select]
+    found: list[status.Entry] = []
+    for project in opened.projects:
+        lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
+        if settings["lake"]:
+            require_used(project.pipeline, lake)
+        found += status.entries(project.pipeline, lake, engine, names)
+    if as_json:
+        click.echo(json.dumps({"tables": {entry.status.name: status.as_json(entry) for entry in found}}))
+    else:
+        status.show(found)
+    return int(any(entry.status.failure or entry.status.held_files for entry in found))
 
 
 @main.command()

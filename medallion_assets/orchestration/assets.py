@@ -1,6 +1,5 @@
 """A table and its quarantine as one Dagster step: first their specs, then what running it yields."""
 
-import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
 from medallion_assets.operations import freshness
-from medallion_assets.orchestration import checks, failures
+from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.extracts import DEFINED_AT
 from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.refresh import progress
@@ -21,7 +20,6 @@ from medallion_assets.refresh.state import state_of
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.errors import STORAGE_ERRORS
 
 EARLIER = "earlier"
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
@@ -99,14 +97,10 @@ def _upstream_assets(node: Node) -> list[dg.AssetDep]:
 
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
     lake = session.run.lake
-    upstream_assets, signature = upstream_asset_versions(context.instance, node), ""
-    with contextlib.suppress(*STORAGE_ERRORS):  # The update is about to report it.
-        signature = progress.signature(lake, node, upstream_assets)
+    upstream_assets = upstream_asset_versions(context.instance, node)
+    signature = progress.signature(lake, node, upstream_assets)
     if context.selected_asset_keys:
         outcome = session.update(node, upstream_assets, context.job_def.asset_layer.selected_asset_keys)
-        if node.name in session.scope:
-            with contextlib.suppress(*STORAGE_ERRORS):
-                failures.note(lake, outcome, signature)
     else:  # Running only a table's checks repeats their last results.
         outcome = Outcome(node.name, "unchanged")
     if outcome.status == "failed":

@@ -12,12 +12,12 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.operations import freshness
-from medallion_assets.orchestration import checks, failures
+from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.extracts import extracts_for
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
-from medallion_assets.refresh import progress
+from medallion_assets.refresh import progress, setbacks
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
@@ -116,7 +116,7 @@ def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
                 waiting, loaded = {Fingerprint.of(type(error).__name__, node.fingerprint).digest}, set()
             earlier = set(tried.get(name, ()))
             # A file that stopped a strict source may have been taken away.
-            is_mended = earlier - waiting - loaded and (waiting or failures.has_failed(lake, name))
+            is_mended = earlier - waiting - loaded and (waiting or setbacks.failure(lake, name))
             if waiting - earlier or is_mended:
                 launch.append(name)
             tried[name] = sorted(waiting)
@@ -169,7 +169,7 @@ def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.Sensor
 
 def _obstacle(pipeline: Pipeline, lake: Lake, node: Node, busy: set[str]) -> str | None:
     """The table upstream that keeps this one from being launched for its own sake, and why."""
-    if failed := failures.failed_upstream(pipeline, lake, node.name):
+    if failed := setbacks.failed_upstream(pipeline, lake, node.name):
         return f"{failed}, which has failed"
     if running := _busy_before(pipeline, node.name, busy):
         return f"{running}, which is being updated"
@@ -185,7 +185,7 @@ def _signature_if_due(lake: Lake, node: Node, request: RefreshRequest) -> str | 
     snapshot, signature = lake.open(node.name), progress.signature(lake, node, request.upstream_assets)
     if snapshot and unsettled(snapshot):
         return f"unsettled {snapshot.update}"
-    if signature == failures.failed_at(lake, node.name):
+    if (failure := setbacks.failure(lake, node.name)) and failure.signature == signature:
         return None
     try:
         due = derived_strategy_of(node).plan(lake, snapshot, request).due

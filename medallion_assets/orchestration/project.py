@@ -13,9 +13,9 @@ import dagster as dg
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.withdraw import withdraw
-from medallion_assets.orchestration.failures import failed_upstream
 from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh.outcome import Outcome, Run
+from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake

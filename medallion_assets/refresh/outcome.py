@@ -45,6 +45,16 @@ class RefreshRequest:
 
 
 @dataclass(frozen=True)
+class HeldFile:
+    """A landed file that was not loaded, with the key and stamp that it had then. The reason may quote its content."""
+
+    file: str
+    reason: str
+    key: str
+    stamp: str
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What an operation did to one table. `results` are its checks. `notes` may quote the data, and reach no alert."""
 
@@ -63,6 +73,8 @@ class Outcome:
     message: str = ""
     notes: Sequence[str] = ()
     wrong_definition: bool = False
+    # None unless the operation went through a source's files.
+    held_files: Sequence[HeldFile] | None = None
 
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""

@@ -11,6 +11,7 @@ from medallion_assets.refresh.state import Definition, Progress, State, StoredKi
 from medallion_resources.delta.increments import Cursor, Increment, changed
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.errors import STORAGE_ERRORS
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,9 @@ def stream_key(flow: Flow, read: Read) -> str:
 
 def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
     """A digest that changes when the table's definition or any of its inputs does."""
-    inputs = [lake.open(name) for name in node.inputs]
-    versions = repr([each and (each.id, each.version) for each in inputs])
+    try:
+        inputs = [lake.open(name) for name in node.inputs]
+        versions = repr([each and (each.id, each.version) for each in inputs])
+    except STORAGE_ERRORS as error:  # An update is going to report it.
+        versions = type(error).__name__
     return Fingerprint.of(node.fingerprint, upstream_assets, versions).digest

@@ -1,17 +1,20 @@
 """Bringing one table up to date, whatever its kind."""
 
+import contextlib
+
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import evolution, gate, integrity
+from medallion_assets.refresh import evolution, gate, integrity, progress, setbacks
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_resources.delta.update import Update
+from medallion_resources.errors import STORAGE_ERRORS
 
 
 def refresh(
     run: Run, node: Node, full_refresh: bool = False, upstream_assets: str = "", derives_next: bool = False
 ) -> Outcome:
-    """Plan the table's work from the lake's logs, stage its rows, and commit them."""
+    """Plan the table's work from the lake's logs, stage its rows, and commit them or note why not."""
     request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next)
     strategy = strategy_of(node)
 
@@ -23,4 +26,8 @@ def refresh(
         change = strategy.stage(update, run, plan)
         return gate.publish(update, run, node, change)
 
-    return attempt(run, node, "full_refresh" if full_refresh else "refresh", operate)
+    signature = progress.signature(run.lake, node, upstream_assets)
+    outcome = attempt(run, node, "full_refresh" if full_refresh else "refresh", operate)
+    with contextlib.suppress(*STORAGE_ERRORS):  # Storage that takes no note has failed the update, which says so.
+        setbacks.record(run, outcome, signature)
+    return outcome

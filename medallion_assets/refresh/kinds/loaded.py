@@ -17,7 +17,7 @@ from medallion_assets.refresh import file_checks
 from medallion_assets.refresh.columns import bronze_schema
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.kinds.strategy import Strategy
-from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run
+from medallion_assets.refresh.outcome import HeldFile, Outcome, RefreshRequest, Refused, Run
 from medallion_assets.refresh.state import Loads, State, StoredKind, state_of
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
@@ -99,10 +99,13 @@ class LoadedStrategy(Strategy[LoadPlan]):
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         files_loaded = file_checks.files_loaded(node, loaded, held)
         notes = file_checks.notes(loaded, found.ignored, waiting)
+        held_files = [HeldFile(file.shown, reason, file.key, file.stamp) for file, reason in held.items()]
 
         if not (loaded or plan.rebuilds):
             message = "" if plan.stored or held or waiting else f"no files yet in {self.source.path}"
-            outcome = Outcome(node.name, "unchanged", results=[files_loaded], message=message, notes=notes)
+            outcome = Outcome(
+                node.name, "unchanged", results=[files_loaded], message=message, notes=notes, held_files=held_files
+            )
             if not (found.moved and plan.stored):
                 return Change(outcome)
             state = replace(plan.state, loads=_next_loads(plan, [], headers))
@@ -131,6 +134,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
             rows_skipped=sum(map(_newly_skipped, loaded)),
             results=results,
             notes=notes,
+            held_files=held_files,
         )
         loads, from_scratch = _next_loads(plan, loaded, headers), plan.rebuilds or plan.state.kind is None
         state = State(

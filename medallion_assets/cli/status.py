@@ -1,0 +1,124 @@
+"""What `medallion status` prints."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from medallion_assets.cli.summary import console, printable
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.operations import freshness
+from medallion_assets.operations.backlog import Backlog, backlog_of
+from medallion_assets.operations.status import TableStatus, status_of
+from medallion_assets.refresh import setbacks
+from medallion_assets.refresh.integrity import require_intact
+from medallion_assets.refresh.outcome import RefreshRequest
+from medallion_assets.refresh.state import state_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+
+_COLOURS = {"ok": "green", "empty": "dim", "waiting": "yellow", "stale": "yellow"}
+_MOST_FILES = 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One table's status, with the work that waits for it and the failed table upstream that it `waits_for`."""
+
+    node: Node
+    status: TableStatus
+    backlog: Backlog
+    waits_for: str | None
+    is_stale: bool
+
+    @property
+    def new_files(self) -> list[str]:
+        held = {file.key for file in self.status.held_files}
+        return [file.shown for file in self.backlog.files if file.key not in held]
+
+    @property
+    def state(self) -> str:
+        if self.status.failure:
+            return "failed"
+        if self.status.held_files:
+            return "files held back"
+        if self.waits_for or self.backlog:
+            return "waiting"
+        if self.status.rows is None:
+            return "empty"
+        return "stale" if self.is_stale else "ok"
+
+
+def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:
+    stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
+    for name, node in pipeline.nodes.items():
+        if not only or name in only:
+            require_intact(lake, node, thorough=False)
+            # Only Dagster knows whether the user's own assets have changed.
+            upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
+            backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
+            waits_for = setbacks.failed_upstream(pipeline, lake, name)
+            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale)
+
+
+def as_json(entry: Entry) -> dict[str, Any]:
+    status, failure = entry.status, entry.status.failure
+    return {
+        "state": entry.state,
+        "rows": status.rows,
+        "held": status.held,
+        "released": status.released,
+        "rules": {name: asdict(rule) for name, rule in status.rules.items()},
+        "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_files],
+        "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
+        "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for},
+    }
+
+
+def show(found: Sequence[Entry]) -> None:
+    table = Table("table", "state", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("rows", "held", "released"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("broken rules", overflow="fold")
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    for entry in found:
+        status = entry.status
+        counts = [f"{count:,}" if count else "" for count in (status.held, status.released)]
+        rows = "" if status.rows is None else f"{status.rows:,}"
+        state = Text(entry.state, _COLOURS.get(entry.state, "bold red"))
+        table.add_row(status.name, state, rows, *counts, printable("\n".join(_rules(entry))))
+    out = console()
+    out.print(table)
+    for entry in found:
+        for line in _notes(entry):
+            out.print(printable(f"{entry.status.name}: {line}"), soft_wrap=True)
+
+
+def _rules(entry: Entry) -> Iterator[str]:
+    for name, rule in entry.status.rules.items():
+        counts = ", ".join(f"{count:,} {word}" for word, count in asdict(rule).items() if count)
+        is_gone = name not in entry.node.checks and not rule.blocked
+        yield f"{name}{' (an earlier rule)' if is_gone else ''}: {counts}"
+
+
+def _notes(entry: Entry) -> Iterator[str]:
+    status, backlog = entry.status, entry.backlog
+    if status.failure:
+        yield f"its update failed at {status.failure.at:%Y-%m-%d %H:%M} UTC. {status.failure.message}"
+    for file in status.held_files[:_MOST_FILES]:
+        yield f"{file.file} is held back: {file.reason}."
+    if len(status.held_files) > _MOST_FILES:
+        yield f"{len(status.held_files) - _MOST_FILES:,} more are held back. --json lists them all."
+    if entry.waits_for:
+        yield f"waits for {entry.waits_for}, which has failed."
+    if entry.new_files:
+        yield f"files to load: {len(entry.new_files):,}, starting with {entry.new_files[0]}."
+    if backlog.rows:
+        yield f"new rows to read: {backlog.rows:,}."
+    if backlog.other and not status.failure:
+        yield f"{backlog.other}."
+    if entry.is_stale:
+        yield "its newest data is older than its freshness allows."

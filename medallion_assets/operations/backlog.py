@@ -1,0 +1,66 @@
+"""The work that waits for a table, told from file listings and Delta logs. No engine is started."""
+
+from dataclasses import dataclass, field
+
+from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.refresh import progress
+from medallion_assets.refresh.kinds import derived_strategy_of
+from medallion_assets.refresh.kinds.loaded import LoadedStrategy
+from medallion_assets.refresh.outcome import RefreshRequest, Refused
+from medallion_assets.refresh.state import state_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import unsettled
+from medallion_resources.errors import STORAGE_ERRORS
+from medallion_resources.landing.listing import Landed
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What a refresh would take up: `files` that are not loaded, new `rows` of its streams, and `other` work.
+
+    `signature` changes when the table's definition or inputs do, and does not cover `files`. A `volatile` table is
+    recomputed by every run, though nothing waits.
+    """
+
+    signature: str
+    files: list[Landed] = field(default_factory=list)
+    rows: int = 0
+    other: str = ""
+    volatile: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.rows or self.other)
+
+
+def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
+    signature = progress.signature(lake, node, request.upstream_assets)
+    try:
+        stored = lake.open(node.name)
+        if stored and unsettled(stored):
+            return Backlog(f"{signature} {stored.update}", other="an interrupted update is to be finished")
+        if isinstance(node.table.kind, Loaded):
+            return _of_files(lake, LoadedStrategy(node, node.table.kind.source), stored, request, signature)
+        plan = derived_strategy_of(node).plan(lake, stored, request)
+    except (Refused, *STORAGE_ERRORS) as error:
+        return Backlog(f"{signature} {type(error).__name__}", other="it cannot go on, and a run will say why")
+    if not plan.due:
+        return Backlog(signature, volatile=plan.volatile)
+    if plan.from_scratch:
+        return Backlog(signature, other="it is to be built again" if stored else "it is to be built")
+    if rows := sum(increment.rows for increment in plan.increments.values()):
+        return Backlog(signature, rows=rows)
+    return Backlog(signature, other="its definition or an input has changed")
+
+
+def _of_files(
+    lake: Lake, strategy: LoadedStrategy, stored: Snapshot | None, request: RefreshRequest, signature: str
+) -> Backlog:
+    plan = strategy.plan(lake, stored, request)
+    files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
+    signature = f"{signature} {state_of(stored).purged}"
+    if plan.outdated and not plan.found.changed:
+        gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
+        return Backlog(f"{signature} {gone}", files, other="a file that it mirrors is gone")
+    return Backlog(signature, files)

@@ -1,0 +1,73 @@
+"""A table's present state. `medallion status`, Dagster's pages and the report all show this one account of it."""
+
+from dataclasses import dataclass
+
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.quarantine.counts import counts_of
+from medallion_assets.refresh import setbacks
+from medallion_assets.refresh.outcome import HeldFile
+from medallion_assets.refresh.setbacks import Failure
+from medallion_resources.delta.lake import Lake
+from medallion_resources.errors import WrongSetting
+from medallion_resources.landing.listing import list_files
+
+
+@dataclass(frozen=True)
+class RuleStatus:
+    """The rows that broke one rule: `held` in quarantine, `released` from it, or `blocked` in the failed update."""
+
+    held: int = 0
+    released: int = 0
+    blocked: int = 0
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    """`rows` is None for a table that does not exist yet.
+
+    `rules` has those that some row has broken, also constraints and rules that have since been renamed or removed.
+    """
+
+    name: str
+    rows: int | None
+    held: int
+    released: int
+    rules: dict[str, RuleStatus]
+    held_files: list[HeldFile]
+    failure: Failure | None
+
+    def of_rule(self, name: str) -> RuleStatus:
+        return self.rules.get(name, RuleStatus())
+
+
+def status_of(lake: Lake, node: Node, remember: bool = False) -> TableStatus:
+    """With `remember`, what had to be counted is kept in the lake for the next reader."""
+    table = lake.open(node.name)
+    counts = counts_of(lake, lake.open(node.quarantine_name), remember)
+    failure = setbacks.failure(lake, node.name)
+    blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
+    rules = {}
+    for name in [*node.checks, *blocked, *counts.held_by_rule, *counts.released_by_rule]:
+        rule = RuleStatus(counts.held_by_rule.get(name, 0), counts.released_by_rule.get(name, 0), blocked.get(name, 0))
+        if rule != RuleStatus():
+            rules[name] = rule
+    rows = table.rows if table else None
+    return TableStatus(node.name, rows, counts.held, counts.released, rules, _still_held(lake, node), failure)
+
+
+def require_used(pipeline: Pipeline, lake: Lake) -> None:
+    """Refuse a lake that the pipeline has never run in, so that a mistyped one does not look healthy."""
+    if not any(
+        lake.has_log(name) or setbacks.failure(lake, name) or setbacks.held_files(lake, name) for name in pipeline.nodes
+    ):
+        raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
+
+
+def _still_held(lake: Lake, node: Node) -> list[HeldFile]:
+    """A file that has been changed or taken away since it was held back is so no longer."""
+    kind = node.table.kind
+    if not isinstance(kind, Loaded) or not (held := setbacks.held_files(lake, node.name)):
+        return []
+    present = {(file.key, file.stamp) for file in list_files(kind.source).files}
+    return [file for file in held if (file.key, file.stamp) in present]
