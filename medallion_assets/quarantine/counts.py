@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.quarantine.table import BROKEN_RULES, RELEASED_AT
@@ -48,9 +49,11 @@ def _with_files(known: Counts, quarantine: Snapshot, files: Sequence[DataFile]) 
     held_by_rule, released_by_rule = Counter(known.held_by_rule), Counter(known.released_by_rule)
     for file in files:
         for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT]):
-            is_held = batch[RELEASED_AT].is_null()
-            held += batch[RELEASED_AT].null_count
-            released += len(batch) - batch[RELEASED_AT].null_count
+            # Bronze's files lack the column, since nothing is released from them.
+            released_at = batch[RELEASED_AT] if RELEASED_AT in batch.schema.names else pa.nulls(len(batch))
+            is_held = released_at.is_null()
+            held += released_at.null_count
+            released += len(batch) - released_at.null_count
             held_by_rule += _by_rule(batch[BROKEN_RULES].filter(is_held))
             released_by_rule += _by_rule(batch[BROKEN_RULES].filter(pc.invert(is_held)))
     paths = [*known.files, *(file.path for file in files)]

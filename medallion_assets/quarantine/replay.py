@@ -95,7 +95,9 @@ def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_
     outcome = replace(
         outcome, status="updated", rows_written=written.rows_written, rows_superseded=written.rows_superseded
     )
-    return Change(outcome, written.write, replace(plan.state, progress=progress), companions)
+    # The examples of each drop rule are now those of the rows that are still held.
+    results = tally.latest(plan.state.results, [result for result in outcome.results if result.action == "drop"])
+    return Change(outcome, written.write, replace(plan.state, progress=progress, results=results), companions)
 
 
 def _with_releases(quarantine: DataFrame, released: DataFrame) -> DataFrame:

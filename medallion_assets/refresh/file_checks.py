@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.outcome import HeldFile, Refused
 from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.state import Loads
 from medallion_quality.rules import Result
@@ -26,9 +26,9 @@ def notes(loaded: Sequence[Loaded], ignored: Mapping[Landed, str], waiting: Coll
     ]
 
 
-def files_loaded(node: Node, loaded: Sequence[Loaded], held: Mapping[Landed, str]) -> Result:
-    note = "\n".join(_shortened([f"{file.shown} is held back: {reason}." for file, reason in held.items()]))
-    return Result.of(node.checks[checks.FILES_LOADED], len(loaded) + len(held), len(held), note=note)
+def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> Result:
+    note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held]))
+    return Result.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
 
 
 def well_formed(node: Node, records: int, malformed: Sequence[StagedFile]) -> Result:
@@ -76,7 +76,7 @@ def require_passed(results: Sequence[Result], rows_read: int, source: Source) ->
     if stopping := next((result for result in results if result.stops), None):
         unit = "files" if stopping.name == checks.COLUMNS_UNCHANGED else "records"
         raise Refused(
-            f"failed the check {stopping.name!r} for {stopping.failed:,} of {stopping.passed + stopping.failed:,} "
+            f"failed the check {stopping.name!r} for {stopping.failed:,} of {stopping.rows:,} "
             f"{unit}. {stopping.note}\n  Nothing was written. Correct or remove the file in {source.path}, "
             "or make the source less strict, and run again.",
             results,

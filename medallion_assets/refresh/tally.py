@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow.compute as pc
@@ -73,10 +74,7 @@ def merge(node: Node, results: Iterable[Result]) -> list[Result]:
     merged: dict[str, Result] = {}
     for result in results:
         if earlier := merged.get(result.name):
-            rows, failed = (
-                earlier.passed + earlier.failed + result.passed + result.failed,
-                earlier.failed + result.failed,
-            )
+            rows, failed = earlier.rows + result.rows, earlier.failed + result.failed
             both = Result.of(rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note)
             both.hint, both.samples = earlier.hint or result.hint, earlier.samples or result.samples
             result = both
@@ -84,8 +82,20 @@ def merge(node: Node, results: Iterable[Result]) -> list[Result]:
     return [merged[name] for name in rules if name in merged]
 
 
+def latest(stored: Sequence[Result], new: Sequence[Result]) -> list[Result]:
+    """The results to store. A rule that judged no rows keeps its own, and rows in quarantine keep their examples."""
+    results = {result.name: result for result in stored}
+    for result in new:
+        earlier = results.get(result.name)
+        if earlier and result.action == "drop" and not result.failed:
+            result = replace(result, samples=earlier.samples, hint=earlier.hint)
+        if result.rows or not earlier:
+            results[result.name] = result
+    return list(results.values())
+
+
 def _failure(rule: Rule, result: Result) -> str:
-    rows = result.passed + result.failed
+    rows = result.rows
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
     if rows > 1 or result.samples:
         beyond = f", more than its tolerance of {rule.tolerance}" if rule.tolerance else ""

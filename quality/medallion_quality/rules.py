@@ -136,5 +136,9 @@ class Result:
         return cls(rule.name, rule.action, rows - failed, failed, null, stops, note)
 
     @property
+    def rows(self) -> int:
+        return self.passed + self.failed
+
+    @property
     def share(self) -> float:
-        return self.failed / (self.passed + self.failed) if self.failed else 0.0
+        return self.failed / self.rows if self.failed else 0.0

@@ -99,7 +99,7 @@ class DerivedStrategy(Strategy[Plan]):
         progress = replace(
             state.progress, shapes=rejects.shapes, file_types=inputs.file_types, volatile=evaluated.volatile
         )
-        state = replace(state, progress=progress, results=results or state.results)
+        state = replace(state, progress=progress, results=tally.latest(state.results, results))
         quarantine = quarantine_writes(run.lake, node, rejects.schema, files, plan.from_scratch)
         return Change(outcome, written.write, state, [*written.companions, *quarantine])
 

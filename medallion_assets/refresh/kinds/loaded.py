@@ -13,7 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.table import MALFORMED_SCHEMA, malformed_verdict, quarantine_writes
-from medallion_assets.refresh import file_checks
+from medallion_assets.refresh import file_checks, tally
 from medallion_assets.refresh.columns import bronze_schema
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.kinds.strategy import Strategy
@@ -97,9 +97,9 @@ class LoadedStrategy(Strategy[LoadPlan]):
             _require_all_reloaded(plan, staged)
         held = found.held | {each.file: each.error for each in staged.files if each.error}
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
-        files_loaded = file_checks.files_loaded(node, loaded, held)
         notes = file_checks.notes(loaded, found.ignored, waiting)
         held_files = [HeldFile(file.shown, reason, file.key, file.stamp) for file, reason in held.items()]
+        files_loaded = file_checks.files_loaded(node, len(loaded), held_files)
 
         if not (loaded or plan.rebuilds):
             message = "" if plan.stored or held or waiting else f"no files yet in {self.source.path}"
@@ -142,7 +142,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
             epoch=update.id if from_scratch else plan.state.epoch,
             purged=plan.state.purged,
             newest=max((delivery.loaded_at for delivery in loads.deliveries), default=None),
-            results=results,
+            results=tally.latest([] if from_scratch else plan.state.results, results),
             loads=loads,
         )
         rows = [StagedFile.at(location) for location in staged.rows]
