@@ -2,9 +2,11 @@
 
 import os
 
+import dagster as dg
 import pytest
 from hypothesis import HealthCheck, settings
 
+from daemons import Daemon
 from harness import Yard
 from medallion_resources.engine import Engine
 
@@ -21,6 +23,12 @@ settings.load_profile("seeded")
 @pytest.fixture
 def yard(tmp_path):
     return Yard(tmp_path)
+
+
+@pytest.fixture
+def daemon():
+    with dg.instance_for_test() as instance:
+        yield Daemon(instance)
 
 
 @pytest.fixture(scope="session")

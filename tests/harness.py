@@ -16,7 +16,7 @@ from deltalake import DeltaTable
 import medallion_assets as ma
 from medallion_assets.cli.main import main
 from medallion_assets.cli.opening import Opened
-from medallion_assets.cli.running import execute
+from medallion_assets.cli.running import recover, refresh_tables
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.operations.withdraw import withdraw
 from medallion_assets.quarantine.replay import replay
@@ -94,12 +94,14 @@ class Yard:
     def definitions(self, *tables, **settings):
         return ma.definitions(tables, lake=self.lake, **settings)
 
-    def run(self, *tables, selected=(), spark_config=None, **request):
-        """Through Dagster, as `medallion run` does."""
+    def run(self, *tables, selected=(), spark_config=None, full_refresh=(), recovery=None):
+        """Through Dagster, as the command line does."""
         defs = self.definitions(*tables, spark_config=spark_config)
         project = defs.resources["medallion"].project
-        settings = {"lake": None, "engine": None}
-        return execute(Opened(defs, [project]), settings, {project: request}, selected, lambda *_: None).outcomes
+        opened, settings = Opened(defs, [project]), {"lake": None, "engine": None}
+        if recovery:
+            return recover(opened, project, settings, recovery, lambda *_: None).outcomes
+        return refresh_tables(opened, settings, selected, full_refresh, lambda *_: None).outcomes
 
     def cli(self, *arguments):
         return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)

@@ -6,7 +6,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,11 +17,11 @@ from rich.table import Table
 
 from medallion_assets.cli import status, summary
 from medallion_assets.cli.opening import Opened, open_pipeline
-from medallion_assets.cli.running import execute
+from medallion_assets.cli.running import Finished, Settings, Watch, recover, refresh_tables
 from medallion_assets.operations.check import check_pipeline
 from medallion_assets.operations.maintain import maintain as maintain_tables
 from medallion_assets.operations.status import require_used
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.recoveries import Recovery
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality.errors import DefinitionError, QualityError
 from medallion_resources.delta.lake import Lake
@@ -31,7 +31,6 @@ from medallion_resources.landing.source import Format
 from medallion_resources.storage import Location
 
 Command = Callable[..., int | None]
-Settings = Mapping[str, str | None]
 
 _PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
 _LAKE = click.option(
@@ -94,15 +93,9 @@ def _on_pipeline(command: Command) -> Callable[..., None]:
     return opening
 
 
-def _run(
-    opened: Opened,
-    settings: Settings,
-    requests: Mapping[Project, Mapping[str, Any]],
-    select: Sequence[str],
-    as_json: bool,
-) -> int:
+def _run(execute: Callable[[Watch], Finished], as_json: bool) -> int:
     with contextlib.closing(summary.Progress()) as progress:
-        finished = execute(opened, settings, requests, [opened.name_of(name) for name in select], progress)
+        finished = execute(progress)
     if as_json:
         click.echo(json.dumps(summary.as_json(finished)))
     else:
@@ -121,10 +114,8 @@ def _run(
 @_on_pipeline
 def run(opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], as_json: bool) -> int:
     """Load new files, and bring every table up to date."""
-    requests: dict[Project, dict[str, list[str]]] = {}
-    for name in full_refresh:
-        requests.setdefault(opened.owner(name), {"full_refresh": []})["full_refresh"].append(name)
-    return _run(opened, settings, requests, select, as_json)
+    selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
+    return _run(functools.partial(refresh_tables, opened, settings, selected, rebuilt), as_json)
 
 
 @main.command()
@@ -177,7 +168,9 @@ def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_js
 @_on_pipeline
 def replay(opened: Opened, settings: Settings, table: str, dry_run: bool, as_json: bool) -> int:
     """Judge TABLE's quarantined rows again, and release those that pass."""
-    return _run(opened, settings, {opened.owner(table): {"replay": table, "dry_run": dry_run}}, (), as_json)
+    project = opened.owner(table)
+    recovery = Recovery.replay(project.pipeline, table, dry_run)
+    return _run(functools.partial(recover, opened, project, settings, recovery), as_json)
 
 
 @main.command()
@@ -188,7 +181,9 @@ def replay(opened: Opened, settings: Settings, table: str, dry_run: bool, as_jso
 @_on_pipeline
 def withdraw(opened: Opened, settings: Settings, table: str, file: str, as_json: bool) -> int:
     """Take FILE's rows out of the bronze TABLE for good, and rebuild what is downstream."""
-    return _run(opened, settings, {opened.owner(table): {"withdraw_from": table, "file": file}}, (), as_json)
+    project = opened.owner(table)
+    recovery = Recovery.withdrawal(project.pipeline, table, file)
+    return _run(functools.partial(recover, opened, project, settings, recovery), as_json)
 
 
 @main.command()

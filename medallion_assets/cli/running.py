@@ -11,10 +11,16 @@ import dagster as dg
 
 from medallion_assets.cli.opening import Opened
 from medallion_assets.model.graph import Node
+from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.jobs import keys_of
-from medallion_assets.orchestration.project import Project, observer, read_request
+from medallion_assets.orchestration.project import Project, ProjectResource, observer
+from medallion_assets.orchestration.recoveries import Recovery, op_name, recovery_op
 from medallion_assets.refresh.outcome import Outcome
 from medallion_quality.errors import DefinitionError
+
+Settings = Mapping[str, str | None]
+# Told of each table as it starts (with None) and ends.
+Watch = Callable[[Node, Outcome | None], None]
 
 
 @dataclass
@@ -27,36 +33,54 @@ class Finished:
     errors: list[str] = field(default_factory=list)
 
 
-def execute(
-    opened: Opened,
-    settings: Mapping[str, str | None],
-    requests: Mapping[Project, Mapping[str, Any]],
-    selected: Sequence[str],
-    watch: Callable[[Node, Outcome | None], None],
+def refresh_tables(
+    opened: Opened, settings: Settings, selected: Sequence[str], full_refresh: Sequence[str], watch: Watch
 ) -> Finished:
-    """Update the `selected` tables, or those that the requests concern, or else all with the assets around them."""
+    """Update the `selected` tables and those to rebuild, or else all, with the assets around them."""
     tables: dict[str, Node] = {}
     keys: set[dg.AssetKey] = set()
-    is_recovery = any(request.keys() - {"full_refresh"} for request in requests.values())
+    resources = {}
     for project in opened.projects:
-        project.lake(settings["lake"])  # A wrong setting is reported here, and not as a failed run.
-        project.engine(settings["engine"])
-        request = read_request(project.pipeline, requests.get(project, {}))
-        scope = request.scope(project.pipeline) if project in requests or not is_recovery else []
-        names = [name for name in scope if not selected or name in (*selected, *request.full_refresh)]
-        tables |= {name: project.pipeline.nodes[name] for name in names}
+        nodes = project.pipeline.nodes
+        names = [name for name in nodes if not selected or name in (*selected, *full_refresh)]
+        tables |= {name: nodes[name] for name in names}
         keys |= set(keys_of(project, names))
+        if names:
+            rebuilt = [name for name in full_refresh if name in nodes]
+            resources[project.name] = {"config": {**_overrides(project, settings), "full_refresh": rebuilt}}
     job, graph = _job(opened.defs)
-    if not selected and not is_recovery:
+    if not selected:
         ours = dg.AssetSelection.assets(*keys)
         around = (ours.upstream() | ours.downstream()).resolve(graph)
         keys |= {key for key in around if graph.get(key).is_materializable and not graph.get(key).is_partitioned}
-    overrides = {key: value for key, value in settings.items() if value}
-    resources = {
-        p.name: {"config": {**overrides, **requests.get(p, {})}}
-        for p in opened.projects
-        if tables.keys() & p.pipeline.nodes
-    }
+    return _execute(opened, job, {"resources": resources}, [*keys], tables, watch)
+
+
+def recover(opened: Opened, project: Project, settings: Settings, recovery: Recovery, watch: Watch) -> Finished:
+    """Do what the recovery's job does."""
+    _, graph = _job(opened.defs)
+    steps = dg.GraphDefinition(f"{project.name}_{recovery.operation}", node_defs=[recovery_op(project, graph)])
+    job = steps.to_job(resource_defs={project.name: ProjectResource(project)})
+    config = recovery.as_config(project) | {"resources": {project.name: {"config": _overrides(project, settings)}}}
+    tables = {name: project.pipeline.nodes[name] for name in recovery.scope(project.pipeline)}
+    return _execute(opened, job, config, None, tables, watch)
+
+
+def _overrides(project: Project, settings: Settings) -> dict[str, str]:
+    """A wrong setting is reported here, and not as a failed run."""
+    project.lake(settings["lake"])
+    project.engine(settings["engine"])
+    return {key: value for key, value in settings.items() if value}
+
+
+def _execute(
+    opened: Opened,
+    job: dg.JobDefinition,
+    config: dict[str, Any],
+    selection: list[dg.AssetKey] | None,
+    tables: dict[str, Node],
+    watch: Watch,
+) -> Finished:
     outcomes: dict[str, Outcome] = {}
 
     def observe(node: Node, outcome: Outcome | None) -> None:
@@ -68,8 +92,8 @@ def execute(
     try:
         # Standard output is for the summary, so what a transform prints goes beside the progress.
         with _instance() as instance, contextlib.redirect_stdout(sys.stderr):
-            config = {"resources": resources, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-            result = job.execute_in_process(config, instance, raise_on_error=False, asset_selection=[*keys])
+            quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+            result = job.execute_in_process(config | quiet, instance, raise_on_error=False, asset_selection=selection)
     finally:
         observer.reset(token)
     finished = Finished(result.run_id, tables, outcomes)
@@ -98,13 +122,19 @@ def _explain_the_rest(opened: Opened, finished: Finished, result: dg.ExecuteInPr
     """Give an outcome to each table that reported none, and note the failures of other steps."""
     outcomes = finished.outcomes
     steps = {project.op_name(name): name for project in opened.projects for name in project.pipeline.nodes}
+    if unfinished := next((name for name in finished.nodes if name not in outcomes), None):
+        steps |= {op_name(project): unfinished for project in opened.projects}
     for event in result.get_step_failure_events():
-        error, name = event.step_failure_data.error, steps.get(event.step_key or "")
-        cause = error and (error.cause or error)
+        data, name = event.step_failure_data, steps.get(event.step_key or "")
+        if data.user_failure_data and FAILED_TABLES in data.user_failure_data.metadata:
+            continue  # The outcomes say why.
+        kind, cause = data.error and data.error.cls_name, data.error and (data.error.cause or data.error)
         if name is None:
             finished.errors.append(f"{event.step_key} failed: {cause.message.strip() if cause else ''}")
-        elif name not in outcomes or outcomes[name].status != "failed":
-            stopped = error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+        elif kind == "DagsterAssetCheckFailedError":
+            outcomes[name] = Outcome(name, "failed", message=f"{name} is still blocked. `medallion status` says why.")
+        else:
+            stopped = kind in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
             fault = "was interrupted. Run again to go on." if stopped else f"met a fault in medallion-assets:\n{cause}"
             outcomes[name] = Outcome(name, "failed", message=f"{name} {fault}")
     for name, node in finished.nodes.items():

@@ -8,7 +8,6 @@ from medallion_assets.refresh import progress
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
-from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import unsettled
@@ -20,14 +19,15 @@ from medallion_resources.landing.listing import Landed
 class Backlog:
     """What a refresh would take up: `files` that are not loaded, new `rows` of its streams, and `other` work.
 
-    `signature` changes when the table's definition or inputs do, and does not cover `files`. A `volatile` table is
-    recomputed by every run, though nothing waits.
+    `signature` changes when the table's definition or input tables do, and `detail` when anything else does that
+    bears on this work, other than the `files`. A `volatile` table is recomputed by every run, though nothing waits.
     """
 
     signature: str
     files: list[Landed] = field(default_factory=list)
     rows: int = 0
     other: str = ""
+    detail: str = ""
     volatile: bool = False
 
     def __bool__(self) -> bool:
@@ -39,12 +39,12 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     try:
         stored = lake.open(node.name)
         if stored and unsettled(stored):
-            return Backlog(f"{signature} {stored.update}", other="an interrupted update is to be finished")
+            return Backlog(signature, detail=str(stored.update), other="an interrupted update is to be finished")
         if isinstance(node.table.kind, Loaded):
             return _of_files(lake, LoadedStrategy(node, node.table.kind.source), stored, request, signature)
         plan = derived_strategy_of(node).plan(lake, stored, request)
     except (Refused, *STORAGE_ERRORS) as error:
-        return Backlog(f"{signature} {type(error).__name__}", other="it cannot go on, and a run will say why")
+        return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
     if not plan.due:
         return Backlog(signature, volatile=plan.volatile)
     if plan.from_scratch:
@@ -59,8 +59,8 @@ def _of_files(
 ) -> Backlog:
     plan = strategy.plan(lake, stored, request)
     files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
-    signature = f"{signature} {state_of(stored).purged}"
+    purged = str(plan.state.purged)
     if plan.outdated and not plan.found.changed:
         gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
-        return Backlog(f"{signature} {gone}", files, other="a file that it mirrors is gone")
-    return Backlog(signature, files)
+        return Backlog(signature, files, detail=f"{purged} {gone}", other="a file that it mirrors is gone")
+    return Backlog(signature, files, detail=purged)

@@ -33,16 +33,21 @@ def withdraw(run: Run, node: Node, file: str) -> Outcome:
     return attempt(run, node, "withdraw", operate)
 
 
-def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
+def require_loaded(node: Node, stored: Snapshot | None, file: str) -> list[Delivery]:
+    """The deliveries of a file that the table holds or, if there are none, those that were withdrawn from it."""
     assert isinstance(node.table.kind, Loaded)
-    base, stored, state = node.table.kind.source.base, update.before, state_of(update.before)
-    ledger = state.loads.deliveries
-    taken = _named(ledger, file, base)
-    if not (stored and taken):
-        if earlier := _named(state.loads.withdrawn, file, base):
-            message = f"{earlier[0].shown} is withdrawn already"
-            return Change(Outcome(node.name, "unchanged", "withdraw", message=message))
-        raise Refused(f"has loaded no file {file!r}. {nearest(file, [delivery.shown for delivery in ledger])}")
+    base, loads = node.table.kind.source.base, state_of(stored).loads
+    found = _named(loads.deliveries, file, base) or _named(loads.withdrawn, file, base)
+    if not found:
+        raise Refused(f"has loaded no file {file!r}. {nearest(file, [each.shown for each in loads.deliveries])}")
+    return found
+
+
+def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
+    stored, state = update.before, state_of(update.before)
+    ledger, taken = state.loads.deliveries, require_loaded(node, stored, file)
+    if stored is None or taken[0] not in ledger:
+        return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{taken[0].shown} is withdrawn already"))
     for name in run.pipeline.downstream([node.name])[1:]:
         table = run.pipeline.nodes[name].table
         if table.kind.is_incremental and not table.allow_full_refresh:

@@ -1,27 +1,21 @@
 """A table and its quarantine as one Dagster step: first their specs, then what running it yields."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StructField
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
-from medallion_assets.operations import freshness
 from medallion_assets.orchestration import checks
+from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of
 from medallion_assets.orchestration.extracts import DEFINED_AT
+from medallion_assets.orchestration.guards import Guards, whole_graph
 from medallion_assets.orchestration.project import Project, Session
-from medallion_assets.refresh import progress
-from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Outcome
-from medallion_assets.refresh.state import state_of
-from medallion_quality.rules import Result
-from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
 
-EARLIER = "earlier"
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
 _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owners", "tags")
 
@@ -50,7 +44,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
     if table.contract and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
-        metadata["dagster/column_schema"] = _column_schema(fields, table.column_comments)
+        metadata["dagster/column_schema"] = column_schema(fields, table.column_comments)
     defaults = {
         "description": table.comment,
         "group_name": table.layer,
@@ -83,8 +77,8 @@ def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
     for dep in _upstream_assets(node):
         event = instance.get_latest_materialization_event(dep.asset_key)
         tags = (event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
-        stated = tags.get("dagster/data_version_is_user_provided") == "true"
-        versions.append(tags["dagster/data_version"] if stated else str(event and event.timestamp))
+        stated = tags.get(f"{DATA_VERSION}_is_user_provided") == "true"
+        versions.append(tags[DATA_VERSION] if stated else str(event and event.timestamp))
     return " ".join(versions)
 
 
@@ -96,73 +90,35 @@ def _upstream_assets(node: Node) -> list[dg.AssetDep]:
 
 
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
-    lake = session.run.lake
-    upstream_assets = upstream_asset_versions(context.instance, node)
-    signature = progress.signature(lake, node, upstream_assets)
+    """With only checks selected, nothing is updated, and they show the table as it stands."""
+    layer, outcome = context.job_def.asset_layer, Outcome(node.name, "unchanged")
     if context.selected_asset_keys:
-        outcome = session.update(node, upstream_assets, context.job_def.asset_layer.selected_asset_keys)
-    else:  # Running only a table's checks repeats their last results.
-        outcome = Outcome(node.name, "unchanged")
-    if outcome.status == "failed":
-        yield from _check_results(context, node, {each.name: (each, outcome.operation) for each in outcome.results})
-        may_pass_later = not (outcome.wrong_definition or any(result.stops for result in outcome.results))
-        metadata = {"table": node.name, "signature": signature}
-        raise dg.Failure(outcome.message, metadata=metadata, allow_retries=may_pass_later)
-    for note in filter(None, [outcome.message, *outcome.notes]):
-        context.log.info(f"{node.name}: {note}")
-    snapshot = None if outcome.status == "skipped" else lake.open(node.name)
-    if snapshot:
-        yield from _materializations(context, lake, node, snapshot, outcome)
-    results = {each.name: (each, EARLIER) for each in state_of(snapshot).results}
-    if outcome.operation != "replay":
-        results |= {each.name: (each, outcome.operation) for each in outcome.results}
-    if fresh := freshness.check_age(node, snapshot):
-        results[fresh.name] = (fresh, outcome.operation)
-    yield from _check_results(context, node, results)
-
-
-def _materializations(
-    context: dg.AssetExecutionContext, lake: Lake, node: Node, snapshot: Snapshot, outcome: Outcome
-) -> Iterator[dg.MaterializeResult[Any]]:
-    """One for the table and its quarantine, even if unchanged: with none, Dagster would skip what is downstream."""
-    counts = outcome.summary(node.table.kind)
-    if outcome.message:
-        counts["note"] = outcome.message
-    tables = [(snapshot, str(state_of(snapshot).data_version), counts)]
-    if node.quarantine and (held := lake.open(node.quarantine)):
-        tables.append((held, f"{held.id}-{held.version}", {"rows_written": outcome.rows_quarantined}))
-    for table, version, metadata in tables:
-        if asset_key(table.name) in context.selected_asset_keys:
-            fields = shown(table.schema)
-            described: dict[str, Any] = {
-                "dagster/row_count": table.rows,
-                "dagster/column_schema": _column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),
-                "dagster/uri": table.location.address,
-                "delta_version": table.version,
-            }
-            yield dg.MaterializeResult(
-                asset_key=asset_key(table.name), data_version=dg.DataVersion(version), metadata=described | metadata
-            )
-
-
-def _check_results(
-    context: dg.AssetExecutionContext, node: Node, results: Mapping[str, tuple[Result, str]]
-) -> Iterator[dg.AssetCheckResult]:
-    for name, safe in checks.check_names(node).items():
-        if name in results and dg.AssetCheckKey(node.table.key, safe) in context.selected_asset_check_keys:
-            result, operation = results[name]
+        guards = Guards(session.project, context.instance, whole_graph(context.job_def))
+        upstream_assets = upstream_asset_versions(context.instance, node)
+        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), layer.selected_asset_keys)
+    if outcome.status != "failed":
+        for note in filter(None, [outcome.message, *outcome.notes]):
+            context.log.info(f"{node.name}: {note}")
+    events = events_of(session.run.lake, node, outcome)
+    # A table and its quarantine change together, so one that was not selected is reported too.
+    has_changed = outcome.status == "updated"
+    for each in events.materializations:
+        if each.asset_key in context.selected_asset_keys:
+            version = dg.DataVersion((each.tags or {})[DATA_VERSION])
+            yield dg.MaterializeResult(asset_key=each.asset_key, data_version=version, metadata=each.metadata)
+        elif has_changed:
+            yield each
+    for check in events.evaluations:
+        if check.asset_check_key in context.selected_asset_check_keys:
             yield dg.AssetCheckResult(
-                asset_key=node.table.key,
-                check_name=safe,
-                passed=not result.failed,
-                severity=checks.severity(result),
-                metadata=checks.metadata(result, operation),
+                asset_key=check.asset_key,
+                check_name=check.check_name,
+                passed=check.passed,
+                severity=check.severity,
+                description=check.description,
+                metadata=check.metadata,
             )
-
-
-def _column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:
-    columns = []
-    for field in fields:
-        constraints = dg.TableColumnConstraints(nullable=field.nullable)
-        columns.append(dg.TableColumn(field.name, field.dataType.simpleString(), comments.get(field.name), constraints))
-    return dg.TableSchema(columns)
+        elif has_changed:
+            yield check
+    if outcome.status == "failed":
+        raise failure_of(session.run.lake, [outcome], context.run.run_id)

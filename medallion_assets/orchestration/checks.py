@@ -1,4 +1,4 @@
-"""Rules as Dagster asset checks."""
+"""Rules as Dagster asset checks. A check fails for as long as the table's status shows a cause."""
 
 import re
 from collections import Counter
@@ -6,11 +6,18 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.model.builtin_checks import FILES_LOADED
+from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
+from medallion_assets.operations import freshness
+from medallion_assets.operations.status import RuleStatus, TableStatus
 from medallion_assets.orchestration.project import dagster_name
-from medallion_quality.rules import Result
+from medallion_assets.refresh import tally
+from medallion_assets.refresh.file_checks import files_loaded
+from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.refresh.state import state_of
+from medallion_quality.rules import Notice, Result, Rule
+from medallion_resources.delta.snapshot import Snapshot
 
 
 def check_names(node: Node) -> dict[str, str]:
@@ -39,23 +46,76 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
     return specs
 
 
-def severity(result: Result) -> dg.AssetCheckSeverity:
-    serious = result.stops or (result.action == "fail" and not result.failed) or result.name == FILES_LOADED
-    return dg.AssetCheckSeverity.ERROR if serious else dg.AssetCheckSeverity.WARN
+def evaluations(
+    node: Node, stored: Snapshot | None, status: TableStatus, outcome: Outcome
+) -> list[dg.AssetCheckEvaluation]:
+    """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed."""
+    judged = {} if outcome.operation == "replay" else {each.name: each for each in outcome.results if each.rows}
+    latest = {each.name: each for each in tally.latest(state_of(stored).results, [*judged.values()])}
+    if status.failure:
+        latest |= {each.name: each for each in status.failure.stopped_by}
+    if fresh := freshness.check_age(node, stored):
+        latest[FRESH] = judged[FRESH] = fresh
+    if FILES_LOADED in node.checks:
+        latest[FILES_LOADED] = files_loaded(node, 0, status.held_files)
+    return [
+        _evaluation(
+            dg.AssetCheckKey(node.table.key, safe),
+            node.checks[name],
+            status.of_rule(name),
+            latest.get(name),
+            judged.get(name),
+        )
+        for name, safe in check_names(node).items()
+    ]
 
 
-def metadata(result: Result, operation: str) -> dict[str, Any]:
-    """What Dagster shows of a result. `operation` is `earlier` for one that an unchanged table repeats."""
-    texts = {
-        "rule": result.name,
-        "action": result.action,
-        "operation": operation,
-        "note": result.note,
-        "hint": result.hint,
-    }
-    counts = {"passed": result.passed, "failed": result.failed, "null": result.null, "failed_share": result.share}
-    samples = {"offending_rows": dg.MetadataValue.json(result.samples)} if result.samples else {}
-    return counts | samples | {key: dg.MetadataValue.text(text) for key, text in texts.items() if text}
+def of_freshness(node: Node, result: Result) -> dg.AssetCheckEvaluation:
+    return _evaluation(dg.AssetCheckKey(node.table.key, FRESH), node.checks[FRESH], RuleStatus(), result, result)
+
+
+def _evaluation(
+    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: Result | None, judged: Result | None
+) -> dg.AssetCheckEvaluation:
+    """`latest` is the rule's last result, and `judged` the one of this run."""
+    latest = latest or Result(rule.name, rule.action)
+    is_broken = bool(latest.failed)
+    if rule.action == "drop" and not latest.stops:
+        is_broken = bool(status.held or (latest.failed and not status.released))
+    is_serious = latest.stops or rule.name == FILES_LOADED or (rule.action == "fail" and not is_broken)
+
+    metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(rule.name), "action": rule.action}
+    if judged:
+        metadata |= {"passed": judged.passed, "failed": judged.failed, "null": judged.null}
+        metadata["failed_share"] = judged.share
+    if rule.action == "drop":
+        metadata |= {"held": status.held, "released": status.released}
+    if rule.can_stop:
+        metadata["blocked"] = status.blocked
+    if is_broken:
+        texts = {"note": latest.note, "hint": latest.hint}
+        metadata |= {key: dg.MetadataValue.text(text) for key, text in texts.items() if text}
+        if latest.samples:
+            metadata["offending_rows"] = dg.MetadataValue.json(latest.samples)
+    return dg.AssetCheckEvaluation(
+        key.asset_key,
+        key.name,
+        passed=not is_broken,
+        metadata=metadata,
+        severity=dg.AssetCheckSeverity.ERROR if is_serious else dg.AssetCheckSeverity.WARN,
+        description=_describe(rule, status, latest, judged) if is_broken else None,
+    )
+
+
+def _describe(rule: Rule, status: RuleStatus, latest: Result, judged: Result | None) -> str:
+    """Why a check is failed, so that one that still stands is not taken for a new failure."""
+    if latest.stops:
+        return "It stopped this update." if judged else "It stopped an earlier update, and the table is still blocked."
+    if isinstance(rule, Notice):
+        return "See the note." if judged else "No change since an earlier run. See the note."
+    if rule.action == "drop":
+        return f"Rows held in quarantine: {status.held:,}, of which new: {judged.failed if judged else 0:,}."
+    return f"Rows that broke it in {'this' if judged else 'the last'} update: {latest.failed:,}."
 
 
 def _code(text: str) -> str:

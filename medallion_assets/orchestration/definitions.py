@@ -9,12 +9,13 @@ import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.origin import caller
-from medallion_assets.orchestration import automation
 from medallion_assets.orchestration.alerts import Alerts, alert_sensor
 from medallion_assets.orchestration.assets import table_assets
 from medallion_assets.orchestration.jobs import make_jobs
 from medallion_assets.orchestration.project import Project, ProjectResource, shared_resources
 from medallion_assets.orchestration.reading import table_reader
+from medallion_assets.orchestration.schedules import schedules
+from medallion_assets.orchestration.sensors import sensors
 from medallion_quality.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -56,14 +57,14 @@ def definitions(
         name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
     )
     jobs = make_jobs(project, executor or dg.in_process_executor)
-    sensors = list(automation.sensors(project, jobs, sensor_seconds))
+    all_sensors = list(sensors(project, jobs, sensor_seconds))
     if alerts:
-        sensors.append(alert_sensor(project, alerts, sensor_seconds))
+        all_sensors.append(alert_sensor(project, alerts, sensor_seconds))
     return dg.Definitions(
         assets=[table_assets(project, node) for node in pipeline.nodes.values()],
         jobs=jobs.all,
-        sensors=sensors,
-        schedules=[*automation.schedules(project, jobs, schedule, maintenance_schedule)],
+        sensors=all_sensors,
+        schedules=[*schedules(project, jobs, schedule, maintenance_schedule)],
         resources={name: ProjectResource(project), f"{name}_io": table_reader(name), **shared_resources(name)},
         executor=executor,
     )

@@ -12,7 +12,7 @@ DEFINED_AT = "defined_at"
 def extracts_for(tables: Set[dg.AssetKey], graph: Any) -> set[dg.AssetKey]:
     """The search ends at a partitioned asset, which needs a partition to run, and at another pipeline's table."""
     found: set[dg.AssetKey] = set()
-    waiting = list(tables)
+    waiting = list(tables) if graph else []
     while waiting:
         for key in graph.get(waiting.pop()).parent_keys - found:
             asset = graph.get(key)

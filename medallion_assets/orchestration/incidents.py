@@ -1,6 +1,5 @@
 """What in a finished run is worth telling someone. No line holds a row's values."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import dagster as dg
 
 from medallion_assets.model import builtin_checks
 from medallion_assets.model.graph import Node
-from medallion_assets.orchestration.assets import EARLIER
+from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.project import Project
 
 
@@ -23,36 +22,55 @@ class Incident:
 def incidents(
     project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun, warnings: bool
 ) -> dict[str, list[Incident]]:
-    """The incidents of each table that the run tried to update."""
+    """The incidents of each table that the run reported on. A check that only still stands is none."""
     nodes = project.pipeline.nodes
     by_step = {project.op_name(name): name for name in nodes}
+    by_key = {node.table.key: name for name, node in nodes.items()}
     kinds = dg.DagsterEventType
     wanted = {kinds.ASSET_CHECK_EVALUATION, kinds.STEP_START, kinds.STEP_SUCCESS, kinds.STEP_FAILURE}
-    events = [entry.dagster_event for entry in instance.all_logs(run.run_id, wanted) if entry.dagster_event]
-    results: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    found: dict[str, list[Incident]] = {}
-    for event in (event for event in events if event.step_key in by_step):
-        name, data = by_step[event.step_key or ""], event.event_specific_data
+    results: dict[str, list[dict[str, Any]]] = {}
+    failed: dict[str, str] = {}
+    # The tables whose step has started, and has said nothing since.
+    silent: set[str | None] = set()
+    for event in (entry.dagster_event for entry in instance.all_logs(run.run_id, wanted) if entry.dagster_event):
+        data = event.event_specific_data
         if event.event_type == kinds.STEP_START:
-            found[name] = [Incident(f"{name}: the update was interrupted.")]
-        elif isinstance(data, dg.AssetCheckEvaluation):
-            values = {key: value.value for key, value in data.metadata.items()}
-            if not data.passed and values["operation"] != EARLIER:
-                results[name].append(values | {"stops": data.severity == dg.AssetCheckSeverity.ERROR})
+            silent.add(by_step.get(event.step_key or ""))
         elif event.event_type == kinds.STEP_SUCCESS:
-            found[name] = [each for result in results[name] for each in _of_check(nodes[name], result, warnings)]
-        else:
-            failure = event.step_failure_data.user_failure_data
-            signature: object = run.run_id
-            if failure and "signature" in failure.metadata:
-                signature = failure.metadata["signature"].value
-            reasons = [_counts(r) for r in results[name] if r["stops"] and r["rule"] != builtin_checks.FILES_LOADED]
-            line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
-            found[name] = [Incident(line, f"{signature} {line}")]
+            silent.discard(by_step.get(event.step_key or ""))
+        elif event.event_type == kinds.STEP_FAILURE:
+            failed |= _failed_tables(event)
+        elif isinstance(data, dg.AssetCheckEvaluation) and data.asset_key in by_key and "rule" in data.metadata:
+            silent.discard(by_key[data.asset_key])
+            values = {key: value.value for key, value in data.metadata.items()}
+            own = results.setdefault(by_key[data.asset_key], [])
+            if values.get("failed") or (values["rule"] == builtin_checks.FILES_LOADED and not data.passed):
+                own.append(values | {"stops": data.severity == dg.AssetCheckSeverity.ERROR})
+
+    found = {}
+    for name, node in nodes.items():
+        if name in failed:
+            found[name] = [_of_failure(name, failed[name], results.get(name, []))]
+        elif name in silent:
+            found[name] = [Incident(f"{name}: the update was interrupted.")]
+        elif name in results:
+            found[name] = [each for result in results[name] for each in _of_check(node, result, warnings)]
     ours = run.job_name.startswith(f"{project.name}_")
-    if ours and run.status == dg.DagsterRunStatus.FAILURE and not any(found.values()):
+    if ours and run.status == dg.DagsterRunStatus.FAILURE and not (failed or silent & nodes.keys()):
         found[run.job_name] = [Incident(f"{run.job_name}: the run failed. Its log says why.")]
     return found
+
+
+def _failed_tables(event: dg.DagsterEvent) -> dict[str, str]:
+    failure = event.step_failure_data.user_failure_data
+    tables = failure.metadata[FAILED_TABLES].value if failure and FAILED_TABLES in failure.metadata else None
+    return tables if isinstance(tables, dict) else {}
+
+
+def _of_failure(name: str, signature: str, results: list[dict[str, Any]]) -> Incident:
+    reasons = [_counts(r) for r in results if r["stops"] and r["rule"] != builtin_checks.FILES_LOADED]
+    line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
+    return Incident(line, f"{signature} {line}")
 
 
 def _of_check(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
@@ -72,7 +90,7 @@ def _of_files(result: dict[str, Any], verdict: str) -> list[tuple[str, str]]:
     """A line and the whole note for each file. The line ends at the verdict: a reason or a header may quote a row."""
     notes = [note for note in result.get("note", "").splitlines() if verdict in note]
     found = [(f"{note.partition(verdict)[0]}{verdict}. The run says more.", note) for note in notes]
-    if result["failed"] > len(notes):
+    if result.get("failed", 0) > len(notes):
         rest = f"The same goes for {result['failed'] - len(notes):,} more files."
         found.append((rest, rest))
     return found

@@ -1,6 +1,6 @@
 """The jobs: ingestion, transformation, both, the three recoveries, and maintenance."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import dagster as dg
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.extracts import WithExtracts
-from medallion_assets.orchestration.project import Project, read_request
-from medallion_quality.errors import DefinitionError
+from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.recoveries import recovery_jobs
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Jobs:
     transform: Any
     refresh: Any
     maintenance: dg.JobDefinition
-    recoveries: list[Any]
+    recoveries: list[dg.JobDefinition]
 
     @property
     def all(self) -> list[Any]:
@@ -34,66 +34,21 @@ def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
 
 
 def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
-    everything = list(project.pipeline.nodes)
-    bronze, derived = project.pipeline.bronze, project.pipeline.derived
+    pipeline = project.pipeline
 
-    def job(
-        name: str,
-        tables: list[str],
-        description: str,
-        config: dg.ConfigMapping | None = None,
-        with_extracts: bool = False,
-    ) -> Any:
+    def job(name: str, tables: list[str], description: str, with_extracts: bool = False) -> Any:
         if not tables:
             return None
         keys = keys_of(project, tables)
         selection = WithExtracts(set(keys)) if with_extracts else dg.AssetSelection.assets(*keys)
-        return dg.define_asset_job(f"{project.name}_{name}", selection, config, description, executor_def=executor)
+        return dg.define_asset_job(f"{project.name}_{name}", selection, description=description, executor_def=executor)
 
-    def form(fields: dict[str, dg.Field], request: Callable[[dict[str, Any]], dict[str, Any]]) -> dg.ConfigMapping:
-        def configure(given: dict[str, Any]) -> dict[str, Any]:
-            """A wrong form is refused here, before there is a run that would fail each asset."""
-            for name, value in given.items():
-                if value in ("", []):
-                    raise DefinitionError(f"Fill in {name}. {fields[name].description}.")
-            read_request(project.pipeline, request(given))
-            return {"resources": {project.name: {"config": request(given)}}}
-
-        return dg.ConfigMapping(configure, fields)
-
-    def table(description: str, names: list[str]) -> dg.Field:
-        return dg.Field(str, description=f"{description}: {', '.join(names)}")
-
-    replayable = [name for name in derived if project.pipeline.nodes[name].table.kind.is_incremental]
-    replay = form(
-        {
-            "table": table("The table whose quarantine is judged again", replayable),
-            "dry_run": dg.Field(bool, default_value=False, description="Only count what would be released"),
-        },
-        lambda given: {"replay": given["table"], "dry_run": given["dry_run"]},
-    )
-    rebuild = form(
-        {"tables": dg.Field([str], description=f"The tables to rebuild, of these: {', '.join(everything)}")},
-        lambda given: {"full_refresh": given["tables"], "only_downstream": True},
-    )
-    withdraw = form(
-        {
-            "table": table("The table that loaded the file", bronze),
-            "file": dg.Field(str, description="The file's name or path"),
-        },
-        lambda given: {"withdraw_from": given["table"], "file": given["file"]},
-    )
-    withdrawable = everything if bronze else []
     return Jobs(
-        job("ingest", bronze, "Load landed files into bronze."),
-        job("transform", derived, "Bring silver and gold up to date."),
-        job("refresh", everything, "Run the assets upstream, then update every table.", with_extracts=True),
+        job("ingest", pipeline.bronze, "Load landed files into bronze."),
+        job("transform", pipeline.derived, "Bring silver and gold up to date."),
+        job("refresh", list(pipeline.nodes), "Run the assets upstream, then update every table.", with_extracts=True),
         _maintenance(project),
-        [
-            job("replay", derived, "Judge a table's quarantined rows again, and update what is downstream.", replay),
-            job("full_refresh", everything, "Rebuild tables from their sources, and what is downstream.", rebuild),
-            job("withdraw", withdrawable, "Take a file's rows back, and rebuild what is downstream.", withdraw),
-        ],
+        list(recovery_jobs(project, executor)),
     )
 
 

@@ -1,8 +1,9 @@
 """A pipeline with its settings, as the Dagster resource that all its assets share."""
 
+import contextlib
 import os
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +13,14 @@ import dagster as dg
 
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import asset_key
-from medallion_assets.operations.withdraw import withdraw
-from medallion_assets.quarantine.replay import replay
+from medallion_assets.orchestration.liveness import heartbeat
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.errors import WrongSetting
+from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 from medallion_resources.storage import Location
 
 AUTOMATIC_TAG = "medallion/automatic"
@@ -71,26 +71,6 @@ def dagster_name(text: str) -> str:
     return re.sub(r"\W", "_", in_ascii)
 
 
-@dataclass(frozen=True)
-class Request:
-    """What a run is for. With `replay` or `withdraw_from`, it touches only that table and those downstream."""
-
-    full_refresh: tuple[str, ...] = ()
-    replay: str | None = None
-    dry_run: bool = False
-    withdraw_from: str | None = None
-    file: str = ""
-    only_downstream: bool = False
-
-    def scope(self, pipeline: Pipeline) -> list[str]:
-        targets = [name for name in (self.replay, self.withdraw_from) if name]
-        if self.dry_run:
-            return targets
-        if targets or self.only_downstream:
-            return pipeline.downstream([*targets, *self.full_refresh])
-        return list(pipeline.nodes)
-
-
 class Session:
     """One Dagster run's lake and engine."""
 
@@ -99,49 +79,34 @@ class Session:
         settle = project.settle_seconds if run and AUTOMATIC_TAG in run.tags else 0
         engine = project.engine(config.get("engine"))
         watch = min(_WATCH_SECONDS, project.settle_seconds)
+        self.project = project
         self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle, watch)
-        self.request = read_request(pipeline, config)
-        self.scope = set(self.request.scope(pipeline))
+        self._full_refresh = {pipeline.find(name).name for name in config.get("full_refresh", ())}
 
-    def update(self, node: Node, upstream_assets: str, in_run: Container[dg.AssetKey]) -> Outcome:
+    def refresh(
+        self, node: Node, upstream_assets: str, obstacle: str | None, in_run: Container[dg.AssetKey]
+    ) -> Outcome:
+        """Bring a table up to date. `in_run` are the assets that the run covers."""
+        pipeline = self.run.pipeline
+        readers = pipeline.downstream([node.name])[1:] if node.name in pipeline.bronze else []
+        derives_next = any(asset_key(name) in in_run for name in readers)
+        is_full = node.name in self._full_refresh
+        return self.operate(node, lambda: refresh(self.run, node, is_full, upstream_assets, derives_next), obstacle)
+
+    def operate(self, node: Node, operation: Callable[[], Outcome], obstacle: str | None) -> Outcome:
+        """Do something to a table, unless it has to wait for the `obstacle` or for a failed table upstream."""
+        with contextlib.suppress(*STORAGE_ERRORS):  # The operation is about to report it.
+            if failed := failed_upstream(self.run.pipeline, self.run.lake, node.name):
+                obstacle = f"{failed}, which has failed"
+        if obstacle:
+            return self.observed(node, lambda: Outcome(node.name, "skipped", message=f"waiting for {obstacle}"))
+        return self.observed(node, operation)
+
+    def observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
         observer.get()(node, None)
-        if node.name not in self.scope:
-            outcome = Outcome(node.name, "unchanged")
-        elif node.name == self.request.withdraw_from:
-            outcome = withdraw(self.run, node, self.request.file)
-        elif failed := failed_upstream(self.run.pipeline, self.run.lake, node.name):
-            outcome = Outcome(node.name, "skipped", message=f"waiting for {failed}, which has failed")
-        elif node.name == self.request.replay:
-            outcome = replay(self.run, node, self.request.dry_run)
-        else:
-            readers = self.run.pipeline.downstream([node.name])[1:] if node.name in self.run.pipeline.bronze else []
-            derives_next = any(asset_key(name) in in_run for name in readers)
-            outcome = refresh(self.run, node, node.name in self.request.full_refresh, upstream_assets, derives_next)
+        outcome = operation()
         observer.get()(node, outcome)
         return outcome
-
-
-def read_request(pipeline: Pipeline, config: Mapping[str, Any]) -> Request:
-    replayed = pipeline.find(config["replay"]).name if config.get("replay") else None
-    withdraw_from = _loader(pipeline, config["withdraw_from"]) if config.get("withdraw_from") else None
-    return Request(
-        tuple(pipeline.find(name).name for name in config.get("full_refresh", ())),
-        replayed,
-        config.get("dry_run", False),
-        withdraw_from,
-        config.get("file", ""),
-        config.get("only_downstream", False),
-    )
-
-
-def _loader(pipeline: Pipeline, given: str) -> str:
-    """The bronze table that is meant. A SQL table that reads files is, to its author, the one that loaded them."""
-    node = pipeline.find(given)
-    table, readers = node.name, {node.name, *(view.name for view in node.views)}
-    loaders = [name for name in pipeline.bronze if name == table or pipeline.nodes[name].table.loads_for in readers]
-    if len(loaders) != 1:
-        raise DefinitionError(f"{table} loads no files. Withdraw from one that does: {', '.join(pipeline.bronze)}.")
-    return loaders[0]
 
 
 class ProjectResource(dg.ResourceDefinition):
@@ -150,11 +115,13 @@ class ProjectResource(dg.ResourceDefinition):
     def __init__(self, project: Project) -> None:
         self.project = project
 
-        def start(context: dg.InitResourceContext) -> Session:
+        def start(context: dg.InitResourceContext) -> Iterator[Session]:
             try:
-                return Session(project, context.resource_config, context.run)
+                session = Session(project, context.resource_config, context.run)
             except (DefinitionError, WrongSetting) as error:
                 raise dg.Failure(str(error)) from None
+            with heartbeat(context.instance, context.run):
+                yield session
 
         def optional(kind: Any, description: str) -> dg.Field:
             return dg.Field(kind, is_required=False, description=description)
@@ -163,11 +130,6 @@ class ProjectResource(dg.ResourceDefinition):
             "lake": optional(str, "Another lake for this run"),
             "engine": optional(dg.StringSource, "Another engine for this run"),
             "full_refresh": optional([str], "Tables to rebuild from their sources"),
-            "only_downstream": optional(bool, "Leave alone what is not downstream of those tables"),
-            "replay": optional(str, "A table whose quarantine is judged again"),
-            "dry_run": optional(bool, "Only count what the replay would release"),
-            "withdraw_from": optional(str, "A bronze table to take `file` back from"),
-            "file": optional(str, "The file to withdraw"),
         }
         super().__init__(start, schema, description="The lake and engine of a medallion pipeline")
 

@@ -4,6 +4,7 @@ import pytest
 
 import medallion_assets as ma
 from harness import result, silver
+from medallion_assets.orchestration.recoveries import Recovery
 from medallion_assets.refresh.updating import refresh
 from recovering import total
 
@@ -22,7 +23,9 @@ def withdrawn(request, new_yard):
         yard.land("raw/c.csv", "n,m\n100,1")
     yard.withdraw(yard.bronze(), "b.csv")
     seen = SimpleNamespace(yard=yard)
-    seen.outcomes = yard.run(gold, withdraw_from="bronze.raw", file=str(yard.folder / "landing/raw/c.csv"))
+    seen.outcomes = yard.run(
+        gold, recovery=Recovery("withdraw", ["bronze.raw"], str(yard.folder / "landing/raw/c.csv"))
+    )
     seen.total = yard.rows("gold.total", "n")
     seen.quarantined = yard.rows("bronze.raw_quarantine", "raw_text")
     yard.land("raw/c.csv", "n,m\n100,1")

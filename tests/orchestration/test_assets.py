@@ -117,9 +117,16 @@ def test_a_check_belongs_to_its_runs_materialization(run):
     assert checks(run)["positive"].target_materialization_data.run_id == run.run_id
 
 
-def test_a_check_shows_its_counts_and_offending_rows(run):
-    metadata = values(checks(run)["positive"].metadata)
-    assert [metadata[key] for key in ("passed", "failed", "null", "failed_share")] == [2, 2, 1, 0.5]
+def test_a_check_counts_a_bad_row_once(runs):
+    first, idle = (values(checks(runs[name])["positive"].metadata) for name in ("first", "unchanged"))
+    assert [first[key] for key in ("passed", "failed", "null", "failed_share")] == [2, 2, 1, 0.5]
+    assert "failed" not in idle
+
+
+@pytest.mark.parametrize("name", ["first", "unchanged", "new file"])
+def test_a_check_shows_the_rows_that_are_held(runs, name):
+    metadata = values(checks(runs[name])["positive"].metadata)
+    assert metadata["held"] == 2
     assert [row["input"]["n"] for row in metadata["offending_rows"]] == ["-1", None]
 
 
@@ -241,6 +248,8 @@ def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
         ("replay", {"table": ""}, "Fill in table"),
         ("full_refresh", {"tables": []}, "Fill in tables"),
         ("full_refresh", {"tables": ["silver.claen"]}, "has no table 'silver.claen'"),
+        ("replay", {"table": "bronze.raw"}, "is bronze"),
+        ("withdraw", {"table": "bronze.raw", "file": "typo.csv"}, "has loaded no file 'typo.csv'"),
         ("withdraw", {"table": "silver.clean", "file": "a.csv"}, "loads no files"),
     ],
 )

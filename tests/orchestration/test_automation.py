@@ -11,40 +11,8 @@ import pytest
 from deltalake import write_deltalake
 
 import medallion_assets as ma
+from daemons import Daemon
 from harness import silver
-
-
-class Daemon:
-    """Ticks sensors as Dagster's daemon does, and runs what they ask for."""
-
-    def __init__(self, instance):
-        self.instance, self.cursors, self.defs = instance, {}, None
-
-    def tick(self, name):
-        sensor = self.defs.resolve_sensor_def(f"medallion_{name}")
-        with dg.build_sensor_context(self.instance, self.cursors.get(name), definitions=self.defs) as context:
-            ticked = sensor.evaluate_tick(context)
-        self.cursors[name] = ticked.cursor
-        return ticked
-
-    def launch(self, name):
-        """The tables that the sensor ran."""
-        tables = []
-        for request in self.tick(name).run_requests:
-            self.run({"landing": "ingest", "sources": "transform"}[name], request.asset_selection, request.tags)
-            tables += [".".join(key.path) for key in request.asset_selection if "quarantine" not in key.path[1]]
-        return tables
-
-    def run(self, job="refresh", selection=None, tags=None):
-        config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-        job = self.defs.resolve_job_def(f"medallion_{job}")
-        return job.execute_in_process(config, self.instance, raise_on_error=False, asset_selection=selection, tags=tags)
-
-
-@pytest.fixture
-def daemon():
-    with dg.instance_for_test() as instance:
-        yield Daemon(instance)
 
 
 @pytest.fixture
@@ -263,7 +231,7 @@ def gated(yard, daemon):
 
 def test_the_sensor_says_that_a_failed_table_holds_back_the_next(yard, daemon, gated):
     assert daemon.launch("sources") == []
-    assert daemon.tick("sources").skip_message == "silver.clean waits for silver.gate, which has failed."
+    assert daemon.tick("sources").skip_message.endswith("silver.clean waits for silver.gate, which has failed.")
     assert yard.rows("silver.clean", "n") == ["1"]
 
 

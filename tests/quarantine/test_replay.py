@@ -4,6 +4,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
+from medallion_assets.orchestration.recoveries import Recovery
 from recovering import at_least, total, unreleased
 
 
@@ -17,7 +18,7 @@ def replayed(new_yard):
     seen = SimpleNamespace(yard=yard, versions_at_first=yard.versions())
     seen.dry_run = yard.replay(mended, dry_run=True)
     seen.versions_after_dry_run = yard.versions()
-    seen.outcomes = yard.run(total(mended), replay="clean")
+    seen.outcomes = yard.run(total(mended), recovery=Recovery("replay", ["silver.clean"]))
     seen.versions_after_replay = yard.versions()
     seen.again = yard.replay(mended)
     return seen

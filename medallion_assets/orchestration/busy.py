@@ -1,0 +1,18 @@
+"""The assets that runs under way are going to update. Nothing launches those a second time."""
+
+import dagster as dg
+
+from medallion_assets.orchestration.liveness import live_runs
+from medallion_assets.orchestration.project import Project
+
+
+def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetKey]:
+    pipeline, busy = project.pipeline, set[dg.AssetKey]()
+    tables_of_job = {"ingest": pipeline.bronze, "transform": pipeline.derived, "maintain": []}
+    for run in live_runs(instance):
+        if run.asset_selection is not None:
+            busy.update(run.asset_selection)
+        elif run.job_name.startswith((f"{project.name}_", "__ASSET_JOB")):
+            tables = tables_of_job.get(run.job_name.removeprefix(f"{project.name}_"), pipeline.nodes)
+            busy.update(pipeline.nodes[name].table.key for name in tables)
+    return busy

@@ -1,0 +1,104 @@
+"""What Dagster is told of a table after an operation: its status, as materializations and check evaluations."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+from pyspark.sql.types import StructField, StructType
+
+from medallion_assets.model.graph import Node
+from medallion_assets.model.tables import asset_key
+from medallion_assets.operations.status import TableStatus, status_of
+from medallion_assets.orchestration import checks
+from medallion_assets.refresh import setbacks
+from medallion_assets.refresh.columns import shown
+from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.refresh.state import state_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.errors import STORAGE_ERRORS
+
+DATA_VERSION = "dagster/data_version"
+# In the metadata of a step's failure: for each table that failed, a text that is the same if it fails so again.
+FAILED_TABLES = "failed_tables"
+
+
+@dataclass(frozen=True)
+class Events:
+    """The materializations come first, or Dagster does not link the checks to them."""
+
+    materializations: list[dg.AssetMaterialization] = field(default_factory=list)
+    evaluations: list[dg.AssetCheckEvaluation] = field(default_factory=list)
+
+
+def events_of(lake: Lake, node: Node, outcome: Outcome) -> Events:
+    """An unchanged table is materialized too, or Dagster would skip what is downstream. A blocked one never is."""
+    try:
+        stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
+        status = status_of(lake, node, remember=outcome.status == "updated")
+        events = Events([], checks.evaluations(node, stored, status, outcome))
+    except STORAGE_ERRORS:
+        if outcome.status == "failed":  # Its message says what is wrong with the storage.
+            return Events()
+        raise
+    if outcome.status in ("failed", "skipped"):
+        return events
+    if stored and not status.failure:
+        counts = outcome.summary(node.table.kind) | ({"note": outcome.message} if outcome.message else {})
+        events.materializations.append(_materialization(stored, str(state_of(stored).data_version), counts))
+    if stored and quarantine and node.quarantine:
+        version = f"{quarantine.id}-{quarantine.version}"
+        events.materializations.append(_materialization(quarantine, version, _quarantine_counts(status, outcome)))
+    return events
+
+
+def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str) -> dg.Failure:
+    """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried."""
+    signatures = {outcome.table: _signature(lake, outcome, run_id) for outcome in failed}
+    is_lasting = any(each.wrong_definition or any(result.stops for result in each.results) for each in failed)
+    message = "\n\n".join(outcome.message for outcome in failed)
+    return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(signatures)}, allow_retries=not is_lasting)
+
+
+def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:
+    columns = []
+    for each in fields:
+        constraints = dg.TableColumnConstraints(nullable=each.nullable)
+        columns.append(dg.TableColumn(each.name, each.dataType.simpleString(), comments.get(each.name), constraints))
+    return dg.TableSchema(columns)
+
+
+def _signature(lake: Lake, outcome: Outcome, run_id: str) -> str:
+    try:
+        failure = setbacks.failure(lake, outcome.table)
+    except STORAGE_ERRORS as error:
+        return type(error).__name__
+    return failure.signature if failure and failure.run_id == run_id else run_id
+
+
+def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
+    """Its row count is that of the rows that it still holds."""
+    by_rule = {name: rule for name, rule in status.rules.items() if rule.held or rule.released}
+    return {
+        "dagster/row_count": status.held,
+        "rows_held": status.held,
+        "rows_released": status.released,
+        "rows_written": outcome.rows_quarantined if outcome.operation != "replay" else 0,
+        "by_rule": dg.MetadataValue.json(
+            {name: {"held": rule.held, "released": rule.released} for name, rule in by_rule.items()}
+        ),
+    }
+
+
+def _materialization(table: Snapshot, version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
+    fields = shown(table.schema)
+    metadata = {
+        "dagster/row_count": table.rows,
+        "dagster/column_schema": column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),
+        "dagster/uri": table.location.address,
+        "delta_version": table.version,
+        **counts,
+    }
+    tags = {DATA_VERSION: version, f"{DATA_VERSION}_is_user_provided": "true"}
+    return dg.AssetMaterialization(asset_key(table.name), metadata=metadata, tags=tags)
