@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.source_rows import SourceRow
-from medallion_assets.lineage.trace import LANDED, POSITION, TRACE
+from medallion_assets.lineage.trace import FILE, LANDED, POSITION, TRACE
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -85,11 +85,11 @@ def prepare(
     names = visible(frame.columns)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
-    labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long")}
+    labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
     if TRACE in frame.columns:
         trace = F.col(TRACE)
         branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
-        labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"]}
+        labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"], FILE: trace["file"]}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
     frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
     if branch.may_hold_output:

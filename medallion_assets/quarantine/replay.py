@@ -8,10 +8,10 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_assets.lineage.branches import OUTPUT
-from medallion_assets.lineage.trace import SOURCE_ID, traced
+from medallion_assets.lineage.trace import FILE, SOURCE_ID, traced
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.rows import Rejects
-from medallion_assets.quarantine.table import ENTRY, RELEASED_AT, SHAPE
+from medallion_assets.quarantine.table import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE
 from medallion_assets.refresh import evolution, gate, tally
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.evaluation import Entry, evaluate, output_columns
@@ -25,7 +25,7 @@ from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.frames import union
-from medallion_resources.landing.names import INGESTED_AT
+from medallion_resources.landing.names import FILE_PATH, INGESTED_AT
 
 
 def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
@@ -122,10 +122,14 @@ def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> E
         today = inputs.whole(read.name).schema
     values = {field.name: F.lit(None).cast(field.dataType) for field in today}
     values |= {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
-    frame = rows.select(*[value.alias(name) for name, value in values.items()], F.col(ENTRY).alias(SOURCE_ID))
+    file = F.col(LANDED_FILE) if LANDED_FILE in rows.columns else F.lit(None).cast("string")
+    labels = [F.col(ENTRY).alias(SOURCE_ID), values.get(FILE_PATH, file).cast("string").alias(FILE)]
+    frame = rows.select(*[value.alias(name) for name, value in values.items()], *labels)
     # A row keeps its place in the order of arrival. Its entry starts with the update that judged it, and its position.
     update, position = (F.substring(SOURCE_ID, start, 19).try_cast("long") for start in (1, 21))
     landed = (update / 1000).cast("long")
     if read and not (shape.output or read.view) and inputs.is_bronze(read.name):
         landed = F.unix_micros(F.col(INGESTED_AT))
-    return Entry(flow, shape.key, traced(frame, list(values), F.col(SOURCE_ID), position, landed), shape.output)
+    return Entry(
+        flow, shape.key, traced(frame, list(values), F.col(SOURCE_ID), position, landed, F.col(FILE)), shape.output
+    )

@@ -12,8 +12,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import Branch, storable
-from medallion_assets.lineage.trace import POSITION, SOURCE_ID
-from medallion_assets.quarantine.table import BROKEN_RULES, ENTRY, QUARANTINED_AT, REJECT_FIELDS, RUN_ID, SHAPE
+from medallion_assets.lineage.trace import FILE, POSITION, SOURCE_ID
+from medallion_assets.quarantine.table import (
+    BROKEN_RULES,
+    ENTRY,
+    LANDED_FILE,
+    QUARANTINED_AT,
+    REJECT_FIELDS,
+    RUN_ID,
+    SHAPE,
+)
 from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Shape
@@ -94,6 +102,7 @@ class Rejects:
             F.lit(self._run.id).alias(RUN_ID),
             F.lit(number).alias(SHAPE),
             F.concat_ws("-", *entry, F.lit(str(number)), F.monotonically_increasing_id().cast("string")).alias(ENTRY),
+            (F.col(FILE) if FILE in stage.schema.names else F.lit(None).cast("string")).alias(LANDED_FILE),
         )
         names = [stored for _, stored, _ in columns]
         if branch.whole and held and set(names) <= set(held.schema.names):

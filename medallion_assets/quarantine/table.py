@@ -18,7 +18,7 @@ from medallion_resources.delta.update import Write
 from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
-SHAPE, ENTRY = "_shape", "_entry"
+SHAPE, ENTRY, LANDED_FILE = "_shape", "_entry", "_landed_file"
 _VERDICT_FIELDS = [
     own_field(BROKEN_RULES, T.ArrayType(T.StringType()), "Every rule that the row broke"),
     own_field(QUARANTINED_AT, T.TimestampType(), "When it was judged"),
@@ -30,6 +30,7 @@ REJECT_FIELDS = [
     *_VERDICT_FIELDS,
     own_field(SHAPE, T.IntegerType(), "Which columns the row uses, and where a replay takes it", hidden=True),
     own_field(ENTRY, T.StringType(), "Identifies the row, and sorts in order of arrival", hidden=True),
+    own_field(LANDED_FILE, T.StringType(), "The file behind a row that has no column to say so", hidden=True),
 ]
 # Bronze's quarantine holds records that have no columns.
 MALFORMED_SCHEMA = T.StructType(

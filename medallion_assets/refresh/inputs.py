@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.trace import LANDED, POSITION, SOURCE_ID, TRACE, traced
+from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE, traced
 from medallion_assets.refresh import file_types
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
@@ -23,9 +23,10 @@ from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.errors import SourceRewritten
 from medallion_resources.frames import union
-from medallion_resources.landing.names import INGESTED_AT, clean_name
+from medallion_resources.landing.names import FILE_PATH, INGESTED_AT, clean_name
 
 NO_ROWS = Increment([], 0)
+_FILE_FIELD = T.StructField(FILE, T.StringType())
 
 
 class Inputs(ABC):
@@ -39,6 +40,8 @@ class Inputs(ABC):
     stamped_by_clock: bool = False
     # Whether a unique rule or a keyed table needs the order in which rows arrived.
     ordered: bool = False
+    # Whether another table streams from the one that reads them, and so needs to know each row's landed file.
+    passes_on_files: bool = False
 
     @abstractmethod
     def whole(self, name: str) -> DataFrame:
@@ -57,6 +60,7 @@ class StoredInputs(Inputs):
         self.engine = run.engine
         self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
+        self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))
         self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())
         self.file_types = dict(plan.kept.file_types)
         for bronze, spec in plan.node.typed_files.items():
@@ -73,15 +77,15 @@ class StoredInputs(Inputs):
         if self.is_bronze(name):
             rows = self._bronze(table, increment)
             position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
-            return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)))
+            return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)), F.col(FILE_PATH))
         if not (self.ordered and increment.files):
-            return traced(table.read(self.engine, increment.files), names)
+            return traced(table.read(self.engine, increment.files, [_FILE_FIELD]), names, file=F.col(FILE))
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
-            rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType())])
+            rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), _FILE_FIELD])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-        return traced(union(frames), names, position=position, landed=F.col(LANDED))
+        return traced(union(frames), names, position=position, landed=F.col(LANDED), file=F.col(FILE))
 
     def is_bronze(self, name: str) -> bool:
         return state_of(self._tables[name]).kind_name == "bronze"
@@ -91,11 +95,10 @@ class StoredInputs(Inputs):
         if self.is_bronze(name):
             return rows
         names, trace = rows.drop(TRACE).columns, F.col(TRACE)
-        flat = rows.withColumns({SOURCE_ID: trace["id"], POSITION: trace["position"], LANDED: trace["landed"]}).drop(
-            TRACE
-        )
+        labels = {SOURCE_ID: trace["id"], POSITION: trace["position"], LANDED: trace["landed"], FILE: trace["file"]}
+        flat = rows.withColumns(labels).drop(TRACE)
         copy = self.engine.read([file.location for file in update.stage(self.engine, flat)], flat.schema)
-        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED))
+        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE))
 
     def _bronze(self, table: Snapshot, increment: Increment) -> DataFrame:
         """Compacted files also hold rows that were read before."""

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
-from medallion_assets.lineage.trace import LANDED, POSITION, SOURCE_ID, TRACE
+from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions, keys, sail
@@ -24,6 +24,7 @@ from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.frames import union
+from medallion_resources.landing.names import FILE_PATH
 
 UNCONVERTED = f"{INTERNAL}unconverted"
 _REJECTED, _PARTITION = f"{INTERNAL}rejected", f"{INTERNAL}partition"
@@ -153,10 +154,10 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
     raise Refused(f"has rows whose unique keys overlap in a chain of more than {_UNIQUE_ROUNDS}. Drop by one key only.")
 
 
-def bookkeeping(judged: Judged, keep_ids: bool, keep_order: bool) -> list[str]:
+def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
     """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
     ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
-    return [*ids, POSITION] if keep_order else ids
+    return [*ids, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
 
 
 def stage(
@@ -169,6 +170,8 @@ def stage(
     for branch in (branch for branch in judged.branches if branch.traced):
         source = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
         for_quarantine[branch.source] = F.when(F.col(BRANCH) == branch.number, source)
+    if FILE not in carry and any(FILE_PATH not in branch.source_row.names for branch in judged.branches):
+        for_quarantine[FILE] = F.col(FILE)
     columns = [
         *[F.col(identifier(each.name)).cast(each.dataType).alias(each.name) for each in judged.columns],
         *[F.col(name) for name in [*verdicts.columns, *carry] if name in present],

@@ -121,7 +121,7 @@ class DerivedStrategy(Strategy[Plan]):
         parts = [replace(part, frame=judgement.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
         rows = judgement.apply_rules(parts, self.row_rules, inputs, self.versions)
         rows = judgement.settle_uniqueness(update, inputs.engine, rows, plan.kept_rows)
-        carried = judgement.bookkeeping(rows, keep_ids, inputs.ordered)
+        carried = judgement.bookkeeping(rows, keep_ids, inputs)
         staged = judgement.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
         return Judgement(evaluated.views, staged)
 
