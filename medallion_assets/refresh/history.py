@@ -25,18 +25,26 @@ _COLUMNS = {
     "passed": (_COUNT, "Rows that kept the rule"),
     "failed": (_COUNT, "Rows that broke it"),
     "nulls": (_COUNT, "Those of the failed rows for which it was NULL"),
+    "rejected": (_COUNT, "Those of the failed rows that this or another rule kept out of the table"),
+    "rule_text": (_TEXT, "What the rule asked at the time"),
 }
-_SCHEMA = T.StructType([T.StructField(n, kinds[0], False, {"comment": text}) for n, (kinds, text) in _COLUMNS.items()])
+# Rows stored in format 1 lack these.
+_NULLABLE = ("rejected", "rule_text")
+_SCHEMA = T.StructType(
+    [T.StructField(name, kinds[0], name in _NULLABLE, {"comment": text}) for name, (kinds, text) in _COLUMNS.items()]
+)
 
 
 def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Write]:
     """The write that records an outcome, or none if it has no rules."""
     shared = (dt.datetime.now(dt.UTC), run.id, node.name, outcome.operation, outcome.status)
-    rows = [
-        dict(zip(_COLUMNS, (*shared, r.name, r.action, r.passed, r.failed, r.null), strict=True))
-        for r in outcome.results
-        if not isinstance(node.checks.get(r.name), Notice)
-    ]
+    rows = []
+    for result in outcome.results:
+        rule = node.checks.get(result.name)
+        if not isinstance(rule, Notice):
+            counts = (result.passed, result.failed, result.null, result.rejected)
+            values = (*shared, result.name, result.action, *counts, rule.text if rule else None)
+            rows.append(dict(zip(_COLUMNS, values, strict=True)))
     if not rows:
         return []
     table = pa.Table.from_pylist(rows, pa.schema([(name, kinds[1]) for name, (kinds, _) in _COLUMNS.items()]))

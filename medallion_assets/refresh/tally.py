@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from medallion_assets.lineage.branches import Branch
+from medallion_assets.lineage.trace import FILE
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
 from medallion_assets.refresh.outcome import Refused
@@ -46,15 +47,18 @@ def tally(stage: Stage) -> list[Result]:
     verdicts = stage.judged.verdicts
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()
+    rejected: Counter[int] = Counter()
     holders: dict[int, list[StagedFile]] = {}
-    for file in files if verdicts.rules else ():
+    for number, file in enumerate(files if verdicts.rules else ()):
         found = sum(map(verdicts.count, file.batches(verdicts.columns)), Counter[tuple[int, bool]]())
         counts += found
+        for (position, _), count in found.items() if number < len(stage.rejected) else ():
+            rejected[position] += count
         for position in {position for position, _ in found}:
             holders.setdefault(position, []).append(file)
     rows = sum(file.rows for file in files)
     results = [
-        Result.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True])
+        replace(Result.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True]), rejected=rejected[n])
         for n, rule in enumerate(verdicts.rules)
     ]
     for file in files:
@@ -77,7 +81,7 @@ def merge(node: Node, results: Iterable[Result]) -> list[Result]:
             rows, failed = earlier.rows + result.rows, earlier.failed + result.failed
             both = Result.of(rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note)
             both.hint, both.samples = earlier.hint or result.hint, earlier.samples or result.samples
-            result = both
+            result = replace(both, rejected=earlier.rejected + result.rejected)
         merged[result.name] = result
     return [merged[name] for name in rules if name in merged]
 
@@ -128,7 +132,7 @@ def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result
 
 def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
     source = next((each.source_row.values(row[each.source]) for each in branches if row.get(each.source)), None)
-    sample = {"file": (source or row).get(FILE_PATH)}
+    sample = {"file": (source or row).get(FILE_PATH) or row.get(FILE)}
     if source:
         sample["input"] = plain({name: value for name, value in source.items() if name not in PROVENANCE})
     return sample | {"output": plain({name: row[name] for name in visible(list(row)) if name not in PROVENANCE})}

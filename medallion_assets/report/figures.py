@@ -1,162 +1,123 @@
 """The numbers behind the report, read from the lake without Spark."""
 
-import datetime as dt
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow.compute as pc
 
 from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.operations.status import TableStatus, require_used, status_of
 from medallion_assets.quarantine import table as quarantine
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.samples import plain, python_value
-from medallion_assets.refresh.state import state_of
-from medallion_quality.rules import Notice, Reference, TableRule
+from medallion_assets.refresh.setbacks import failed_upstream
+from medallion_assets.refresh.state import own_state
+from medallion_assets.report.rule_figures import RuleFigures, rule_figures
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.errors import WrongSetting
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
 
 _FILES, _SAMPLES = 10, 10
 
 
 @dataclass(frozen=True)
-class Point:
-    """One rule in one update."""
-
-    when: dt.datetime
-    rows: int
-    failed: int
-    committed: bool
-
-    @property
-    def share(self) -> float:
-        return self.failed / self.rows
-
-
-@dataclass(frozen=True)
-class RuleFigures:
-    """One rule's results. `counted` are the updates whose rows the table still holds, so no row is counted twice."""
-
-    name: str
-    action: str
-    text: str
-    history: list[Point]
-    counted: list[Point]
-
-    @property
-    def rows(self) -> int:
-        return sum(point.rows for point in self.counted)
-
-    @property
-    def failed(self) -> int:
-        return sum(point.failed for point in self.counted)
-
-    @property
-    def stopped(self) -> int:
-        """The rows that broke it in the latest update, if that failed."""
-        return self.history[-1].failed if self.history and not self.history[-1].committed else 0
-
-    @property
-    def ever_broken(self) -> bool:
-        return any(point.failed for point in self.history)
-
-
-@dataclass
 class TableFigures:
-    """One table's part of the report. `files` are (file, rows in quarantine, the rule that most of them broke)."""
+    """One table's part of the report. `files` are (file, rows in quarantine, the rule that most of them broke).
 
-    name: str
-    layer: str
+    `shows_values` allows messages, which may quote a row.
+    """
+
+    status: TableStatus
     description: str | None
-    kept: int = 0
-    superseded: int = 0
-    quarantined: int = 0
-    released: int = 0
-    last_failed: bool = False
-    rules: list[RuleFigures] = field(default_factory=list)
-    files: list[tuple[str, int, str]] = field(default_factory=list)
-    samples: list[dict[str, Any]] = field(default_factory=list)
+    superseded: int
+    waits_for: str | None
+    rules: list[RuleFigures]
+    files: list[tuple[str, int, str]]
+    samples: list[dict[str, Any]]
+    shows_values: bool
+
+    @property
+    def name(self) -> str:
+        return self.status.name
+
+    @property
+    def kept(self) -> int:
+        return self.status.rows or 0
 
     @property
     def in_other_files(self) -> int:
         """The rows in quarantine that `files` leaves out."""
-        return self.quarantined - sum(rows for _, rows, _ in self.files)
+        return self.status.held - sum(rows for _, rows, _ in self.files)
 
     @property
-    def rows_in(self) -> int:
-        return self.kept + self.superseded + self.quarantined
+    def checked(self) -> int:
+        """The rows that came out of its transform, or were rejected on the way."""
+        return self.kept + self.superseded + self.status.held
 
 
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
-    if not any(map(lake.has_log, [RULE_RESULTS, *pipeline.nodes])):
-        raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
+    require_used(pipeline, lake)
     results = lake.open(RULE_RESULTS)
     for node in (node for name, node in pipeline.nodes.items() if not only or name in only):
         require_intact(lake, node)
-        figures = TableFigures(node.name, node.table.layer, node.table.comment)
-        if snapshot := lake.open(node.name):
-            figures.kept = snapshot.rows
-            figures.superseded = strategy_of(node).rows_superseded(lake)
-        if held := lake.open(node.quarantine_name):
-            shapes = state_of(snapshot).progress.shapes
+        status, state = status_of(lake, node), own_state(node, lake.open(node.name))
+        history = []
+        if results:
+            own = results.dataset().to_table(filter=pc.field("table_name") == node.name)
+            history = own.sort_by("updated_at").to_pylist()
+        waits_for = failed_upstream(pipeline, lake, node.name)
+        if waits_for and only and waits_for not in only:
+            waits_for = "a table upstream"
+        files, examples = [], []
+        if status.held and (held := lake.open(node.quarantine_name)):
             # A selection is sent to one supplier, and the rows of a view that is joined in may be another's.
-            withheld = [number for number, shape in enumerate(shapes) if shape.whole] if only else []
-            dropping = {name for name, rule in node.checks.items() if rule.action == "drop"}
-            _add_quarantine(figures, held, withheld, dropping, samples)
-        rows = results.dataset().to_table(filter=pc.field("table_name") == node.name) if results else None
-        _add_rules(figures, node, rows.sort_by("updated_at").to_pylist() if rows else [], only)
-        yield figures
+            withheld = [number for number, shape in enumerate(state.progress.shapes) if shape.whole] if only else []
+            shown_rows = pc.field(quarantine.RELEASED_AT).is_null()
+            if withheld:
+                shown_rows &= ~pc.field(quarantine.SHAPE).isin(withheld)
+            files = _worst_files(node, held, shown_rows)
+            examples = _samples(held, shown_rows, drop_empty=bool(withheld)) if samples else []
+        yield TableFigures(
+            status,
+            node.table.comment,
+            strategy_of(node).rows_superseded(lake),
+            waits_for,
+            rule_figures(node, state, status, history, only),
+            files,
+            examples,
+            shows_values=samples and not only,
+        )
 
 
-def _add_rules(figures: TableFigures, node: Node, history: list[dict[str, Any]], only: Sequence[str]) -> None:
-    figures.last_failed = bool(history) and history[-1]["status"] == "failed"
-    updates = [row for row in history if row["operation"] != "replay"]
-    points: dict[str, list[Point]] = defaultdict(list)
-    rebuilt_at = None
-    for row in updates:
-        committed = row["status"] != "failed"
-        if committed and (row["operation"] == "full_refresh" or not node.table.kind.is_incremental):
-            rebuilt_at = row["updated_at"]
-        if rows := row["passed"] + row["failed"]:
-            points[row["rule_name"]].append(Point(row["updated_at"], rows, row["failed"], committed))
-    for name, rule in node.checks.items():
-        if not isinstance(rule, Notice):
-            counted = [p for p in points[name] if p.committed and (rebuilt_at is None or p.when >= rebuilt_at)]
-            other = rule.table if isinstance(rule, Reference | TableRule) else None
-            text = rule.text.replace(other, "another table") if other and only and other not in only else rule.text
-            figures.rules.append(RuleFigures(name, rule.action, text, points[name], counted))
-    figures.rules.sort(key=lambda rule: (-rule.failed, -sum(point.failed for point in rule.history)))
-
-
-def _add_quarantine(
-    figures: TableFigures, held: Snapshot, withheld: list[int], dropping: set[str], samples: bool
-) -> None:
-    """Rows of the `withheld` shapes are only counted. `dropping` are the rules that put a row in quarantine."""
-    dataset, waiting = held.dataset(), pc.field(quarantine.RELEASED_AT).is_null()
-    figures.quarantined = dataset.count_rows(filter=waiting)
-    figures.released = held.rows - figures.quarantined
-    if withheld:
-        waiting &= ~pc.field(quarantine.SHAPE).isin(withheld)
+def _worst_files(node: Node, held: Snapshot, shown_rows: Any) -> list[tuple[str, int, str]]:
+    """A row is blamed on the rules that put it in quarantine, and not on those that only warn."""
+    warnings = {name for name, rule in node.checks.items() if rule.action == "warn"}
+    named_in = [
+        pc.field(name).cast("string") for name in (FILE_PATH, quarantine.LANDED_FILE) if name in held.schema.names
+    ]
+    if not named_in:
+        return []
     rows: Counter[str] = Counter()
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    if FILE_PATH in held.schema.names:
-        for batch in dataset.to_batches([FILE_PATH, quarantine.BROKEN_RULES], waiting):
-            for file, rules in zip(*batch.to_pydict().values(), strict=True):
+    columns = {"file": pc.coalesce(*named_in), "rules": pc.field(quarantine.BROKEN_RULES)}
+    for batch in held.dataset().to_batches(columns, shown_rows):
+        for file, rules in zip(*batch.to_pydict().values(), strict=True):
+            if file:
                 rows[file] += 1
-                reasons[file].update([rule for rule in rules if rule in dropping] or rules)
-    figures.files = [
-        (file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES) if file
-    ]
-    if samples:
-        left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
-        columns = [name for name in shown(held.schema).names if name not in left_out]
-        first = dataset.head(_SAMPLES, columns=columns, filter=waiting)
-        if withheld:  # Their columns are empty here, but the names would show.
-            first = first.select([name for name in columns if first[name].null_count < len(first)])
-        figures.samples = [plain(python_value(row)) for row in first.to_struct_array()] if len(first) else []
+                reasons[file].update([rule for rule in rules if rule not in warnings] or rules)
+    return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES)]
+
+
+def _samples(held: Snapshot, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
+    """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
+    left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
+    columns = [name for name in shown(held.schema).names if name not in left_out]
+    first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
+    if drop_empty:
+        first = first.select([name for name in columns if first[name].null_count < len(first)])
+    return [plain(python_value(row)) for row in first.to_struct_array()] if len(first) else []

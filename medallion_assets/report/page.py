@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import jinja2
 
-from medallion_assets.report.figures import Point, TableFigures
+from medallion_assets.report.figures import TableFigures
+from medallion_assets.report.rule_figures import Point
 
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_TOP, _PLOT_HEIGHT = 46, 254, 6, 46
 _BARS = 60
@@ -40,7 +41,7 @@ def render(tables: Sequence[TableFigures]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("medallion_assets.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": "{:,}".format, "share": share, "chart": chart}
+    environment.filters |= {"number": "{:,}".format, "share": share, "chart": chart, "time": _time}
     return environment.get_template("report.html.jinja").render(tables=tables, made=_time(dt.datetime.now(dt.UTC)))
 
 

@@ -117,7 +117,8 @@ class Notice(Rule):
 class Result:
     """How one rule fared in one update. If it `stops`, the update fails.
 
-    `null` counts those of the failed rows for which the rule was NULL. Only `samples` and `hint` hold row values.
+    `null` counts those of the failed rows for which the rule was NULL, and `rejected` those that this or another rule
+    kept out of the table. Only `samples` and `hint` hold row values.
     """
 
     name: str
@@ -129,6 +130,7 @@ class Result:
     note: str = ""
     hint: str = ""
     samples: list[dict[str, Any]] = field(default_factory=list)
+    rejected: int = 0
 
     @classmethod
     def of(cls, rule: Rule, rows: int, failed: int, null: int = 0, note: str = "") -> "Result":

@@ -4,8 +4,9 @@ import datetime as dt
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.report.figures import Point, table_figures
+from medallion_assets.report.figures import table_figures
 from medallion_assets.report.page import chart, render
+from medallion_assets.report.rule_figures import Point
 from pipeline_files import pipeline
 
 
@@ -57,3 +58,84 @@ def test_a_lake_with_none_of_the_tables_is_refused(yard):
     result = yard.cli("report", pipeline(yard), "--lake", yard.folder / "laek", "--out", yard.folder / "page.html")
     assert result.exit_code == 2
     assert "Check --lake" in result.stderr
+
+
+def rules_of(yard, table):
+    """For each rule that is shown as broken: the rows that it holds, has released, blocks, and let in."""
+    broken = [rule for rule in figures(yard, table).rules if rule.is_broken]
+    return {each.name: (each.status.held, each.status.released, each.status.blocked, each.kept) for each in broken}
+
+
+def checked(yard, least=3, warning="odd", condition="n % 2 = 1"):
+    rules = (
+        ma.expect_or_drop("big", f"n >= {least}"),
+        ma.expect(warning, condition),
+        ma.expect_or_fail("sane", "n < 99"),
+    )
+    return silver(yard.bronze(), *rules, schema="n INT")
+
+
+def test_counts_leave_out_withdrawn_files_and_released_rows(yard):
+    yard.land("raw/a.csv", "n\n1\n2\n3\n4")
+    yard.update(checked(yard))
+    yard.land("raw/b.csv", "n\n0\n6")
+    yard.update(checked(yard))
+    yard.withdraw(yard.bronze(), "b.csv")
+    yard.update(checked(yard))
+    assert rules_of(yard, checked(yard)) == {"big": (2, 0, 0, 0), "odd": (1, 0, 0, 1)}
+    yard.replay(table := checked(yard, least=2))
+    assert rules_of(yard, table) == {"big": (1, 1, 0, 0), "odd": (0, 1, 0, 2)}
+
+
+def test_a_dropped_table_starts_its_counts_again(yard):
+    yard.land("raw/a.csv", "n\n4")
+    yard.update(table := checked(yard))
+    yard.sql("DROP TABLE silver.clean PURGE")
+    yard.update(table)
+    assert rules_of(yard, table) == {"odd": (0, 0, 0, 1)}
+
+
+def test_an_edited_rule_says_nothing_of_older_rows(yard):
+    yard.land("raw/a.csv", "n\n3\n4")
+    yard.update(checked(yard))
+    yard.land("raw/b.csv", "n\n8")
+    yard.update(table := checked(yard, condition="n > 5"))
+    found = {rule.name: (rule.judged, rule.kept, rule.is_partial) for rule in figures(yard, table).rules}
+    assert (found["odd"], found["big"]) == ((1, 0, True), (3, 0, False))
+
+
+def test_a_blocked_load_is_drawn_once_and_names_its_rule_until_it_is_mended(yard):
+    yard.land("raw/a.csv", "n\n3\n123")
+    table = checked(yard)
+    yard.failure(table)
+    yard.failure(table)
+    found = figures(yard, table, only=[table.name])
+    assert [(point.failed, point.committed) for point in found.rules[0].history] == [(1, False)]
+    assert "was stopped by <b>sane</b> (1 of 2)" in render([found])
+    assert "123" not in render([found])
+    yard.withdraw(yard.bronze(), "a.csv")
+    yard.update(table)
+    assert "was stopped" not in render([figures(yard, table)])
+
+
+def test_a_failed_transform_and_a_held_file_are_shown(yard):
+    yard.land("raw/a.csv", "n\n1")
+    yard.land("raw/broken.csv", b"n\n\xff")
+    yard.failure(table := silver(raw := yard.bronze(), transform=lambda rows: 1 / 0))
+    assert "ZeroDivisionError" in render([figures(yard, table)])
+    assert "broken.csv" in render([figures(yard, raw)])
+
+
+def test_a_sql_pipeline_has_a_file_list(yard):
+    yard.land("raw/a.csv", "n\n1\n-1")
+    yard.land("raw/b.csv", "n\n-1\n-2")
+    tables = yard.sql_tables("""
+        CREATE OR REFRESH STREAMING TABLE raw AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');
+        CREATE OR REFRESH STREAMING TABLE clean (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION DROP ROW)
+        AS SELECT * FROM STREAM raw;
+    """)
+    yard.update(*tables)
+    run = yard.context(*tables)
+    (found,) = table_figures(run.pipeline, run.lake, ["default.clean"], False)
+    assert found.files == [("landing/raw/b.csv", 2, "positive"), ("landing/raw/a.csv", 1, "positive")]
+    assert list(yard.rows("default.clean")[0]) == ["n"]

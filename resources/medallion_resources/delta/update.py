@@ -6,6 +6,7 @@ owed to the companions, and whoever opens the table next finishes them from the 
 """
 
 import contextlib
+import datetime as dt
 import itertools
 import secrets
 import time
@@ -31,6 +32,7 @@ from medallion_resources.storage import Location
 
 STAGING_FOLDER = "_staging"
 _OWED_FORMAT = 1
+_ID_JITTER = 10**7
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Update:
         self.before = settle(lake, table)
         self._previous = self.before.update if self.before else None
         # Rising, also across a dropped table, and different for two runs that start together.
-        self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(10**7)
+        self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(_ID_JITTER)
         self._staging = lake.location(table) / STAGING_FOLDER / str(self.id)
         self._numbers = itertools.count()
 
@@ -144,6 +146,11 @@ class Update:
             write.description,
             list(write.relax),
         )
+
+
+def started_at(update: int) -> dt.datetime:
+    """The earliest time at which the update with this id can have started."""
+    return dt.datetime.fromtimestamp(max(0, update - _ID_JITTER) / 1e9, dt.UTC)
 
 
 def settle(lake: Lake, table: str) -> Snapshot | None:

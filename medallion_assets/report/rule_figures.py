@@ -1,0 +1,123 @@
+"""Each rule's figures for the report: what the lake holds now, from the table's status and the rule history."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from medallion_assets.model.graph import Node
+from medallion_assets.operations.status import RuleStatus, TableStatus
+from medallion_assets.refresh.kinds import strategy_of
+from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.state import State
+from medallion_quality.rules import Notice, Reference, Rule, TableRule
+from medallion_resources.delta.update import started_at
+
+# A row of `medallion.rule_results`.
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One rule in one update."""
+
+    when: dt.datetime
+    rows: int
+    failed: int
+    committed: bool
+
+    @property
+    def share(self) -> float:
+        return self.failed / self.rows
+
+
+@dataclass(frozen=True)
+class RuleFigures:
+    """One rule. `action` is None for a constraint, and for a rule that the table no longer has.
+
+    As it reads today, it has `judged` so many rows, of which the table `kept` some although they broke it. It
+    `is_partial` if the table also has rows that it judged in another wording, or never.
+    """
+
+    name: str
+    action: str | None
+    text: str
+    status: RuleStatus
+    judged: int = 0
+    kept: int = 0
+    is_partial: bool = False
+    history: list[Point] = field(default_factory=list)
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.kept or self.status != RuleStatus())
+
+
+def rule_figures(
+    node: Node, state: State, status: TableStatus, history: Sequence[Entry], only: Sequence[str]
+) -> list[RuleFigures]:
+    """`history` is the table's own, oldest first. With a selection, `only`, no other table is named."""
+    committed = [entry for entry in history if entry["status"] != "failed"] if state.epoch else []
+    # What was judged before the table last started afresh, as after a withdrawal, is no longer in it.
+    since = started_at(state.epoch or 0)
+    standing = [entry for entry in committed if entry["updated_at"] >= since]
+    loads = {entry["updated_at"] for entry in standing if _is_load(entry)}
+    is_edited = len(state.progress.judged_by) > 1 or node.definition["rules"] != state.progress.definition.get("rules")
+    by_rule: dict[str, list[Entry]] = defaultdict(list)
+    for entry in standing if node.table.kind.is_incremental else committed:
+        by_rule[entry["rule_name"]].append(entry)
+
+    strategy = strategy_of(node)
+    on_table = strategy.table_rules if isinstance(strategy, DerivedStrategy) else ()
+    figures = []
+    for name, rule in node.checks.items():
+        if isinstance(rule, Notice) and name not in status.rules:
+            continue
+        # An entry with no wording is today's only if the table has had no other.
+        wordings = (rule.text,) if is_edited and node.table.flows else (rule.text, None)
+        entries = [entry for entry in by_rule[name] if entry.get("rule_text") in wordings]
+        counted = entries[-1:] if rule in on_table else [entry for entry in entries if entry["updated_at"] >= since]
+        is_partial = rule not in on_table and is_edited and bool(loads - {entry["updated_at"] for entry in counted})
+        figures.append(
+            RuleFigures(
+                name,
+                rule.action,
+                _text(rule, only),
+                status.of_rule(name),
+                judged=sum(entry["passed"] + entry["failed"] for entry in counted if _is_load(entry)),
+                kept=_kept(counted, status.of_rule(name)) if rule.action == "warn" else 0,
+                is_partial=is_partial and bool(node.table.flows),
+                history=_points(name, entries, status),
+            )
+        )
+    for name, counts in status.rules.items():
+        if name not in node.checks:
+            text = "A constraint of the table" if counts.blocked else "No longer a rule of this table"
+            figures.append(RuleFigures(name, None, text, counts))
+    return sorted(figures, key=lambda rule: (-rule.status.blocked, -rule.status.held - rule.kept))
+
+
+def _is_load(entry: Entry) -> bool:
+    return bool(entry["operation"] != "replay" and entry["passed"] + entry["failed"])
+
+
+def _kept(entries: Sequence[Entry], status: RuleStatus) -> int:
+    """The rows that broke a warning and entered the table. Format 1 did not note how many others were rejected."""
+    if all(entry.get("rejected") is not None for entry in entries):
+        return sum(entry["failed"] - entry["rejected"] for entry in entries)
+    failed: int = sum(entry["failed"] for entry in entries if _is_load(entry))
+    return max(0, failed - status.held)
+
+
+def _points(name: str, entries: Sequence[Entry], status: TableStatus) -> list[Point]:
+    """The loads, and the failed update that the rule stopped: once, however often it was tried."""
+    points = [Point(e["updated_at"], e["passed"] + e["failed"], e["failed"], True) for e in entries if _is_load(e)]
+    if failure := status.failure:
+        points += [Point(failure.at, each.rows, each.failed, False) for each in failure.stopped_by if each.name == name]
+    return points
+
+
+def _text(rule: Rule, only: Sequence[str]) -> str:
+    other = rule.table if isinstance(rule, Reference | TableRule) else None
+    return rule.text.replace(other, "another table") if other and only and other not in only else rule.text
