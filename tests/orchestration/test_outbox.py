@@ -1,5 +1,6 @@
 """Delivery to services that are down or refuse long messages, on loopback."""
 
+import email
 import http.server
 import json
 import logging
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import dagster as dg
 import pytest
+from aiosmtpd.controller import Controller
 
 from medallion_assets.orchestration import outbox
 from processes import free_port
@@ -79,3 +81,26 @@ def test_a_tick_leaves_what_it_has_no_time_for(monkeypatch):
     monkeypatch.setattr(outbox, "_TICK_SECONDS", 0.5)
     targets = outbox.targets_of([], lambda _: time.sleep(0.6))
     assert tick(targets, {}, "first", "second") == "1 delivered, 1 waiting."
+
+
+def test_mail_waits_for_its_server_and_is_sent_once():
+    received = []
+
+    class Mailbox:
+        async def handle_DATA(self, server, session, envelope):
+            received.append(email.message_from_bytes(envelope.content))
+            return "250 OK"
+
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost")
+    url = f"mailto://127.0.0.1:{server.port}?from=lake@example.com&to=team@example.com"
+    targets, cursor = outbox.targets_of([url], None), {}
+    assert tick(targets, cursor, "<b>rule</b> failed") == "0 delivered, 1 waiting."
+    server.start()
+    try:
+        tick(targets, cursor)
+        tick(targets, cursor)
+    finally:
+        server.stop()
+    (mail,) = received
+    assert (mail["Subject"], mail.get_content_type()) == ("title", "text/plain")
+    assert mail.get_payload(decode=True).strip() == b"<b>rule</b> failed"
