@@ -4,6 +4,7 @@ from medallion_assets.lakeflow import load_sql
 from medallion_assets.model.tables import Table
 from medallion_assets.operations.trial import try_table
 from medallion_assets.orchestration.alerts import Alerts
+from medallion_assets.orchestration.component import LakehouseComponent
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.outbox import Alert
 from medallion_assets.python.decorators import flow, gold, silver, streaming_table, view
@@ -32,6 +33,7 @@ __all__ = [
     "Engine",
     "Files",
     "Lake",
+    "LakehouseComponent",
     "Table",
     "bronze",
     "column",

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import os
 import sys
 from collections.abc import Mapping
@@ -65,6 +66,8 @@ def _import(path: Path) -> dg.Definitions:
     if spec is None or spec.loader is None:
         raise DefinitionError(f"{path.name} is neither a .py nor a .sql file.")
     sys.path.insert(0, str(path.parent))
+    if packages := [*itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]:
+        sys.path.insert(1, str(packages[-1].parent))  # As in a `dg` project, whose package may not be installed.
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)

@@ -1,0 +1,5 @@
+type: medallion_assets.LakehouseComponent
+
+attributes:
+  lake: lake
+  schedule: "*/15 * * * *"
