@@ -1,0 +1,144 @@
+"""After any mix of operations, the status, Dagster's metadata and the report all say what the lake holds."""
+
+import contextlib
+import json
+import tempfile
+from collections import Counter
+
+import dagster as dg
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from daemons import Daemon, values
+from harness import Yard
+from medallion_assets.cli.opening import open_pipeline
+from medallion_assets.report.figures import table_figures
+
+PIPELINE = """
+    import medallion_assets as ma
+
+    raw = ma.bronze("raw", ma.Files("landing/raw", on_repeat="load"))
+
+    @ma.silver(inputs=[raw], schema="n INT")
+    @ma.expect_or_drop("big", "n >= {least}")
+    @ma.expect("odd", "n % 2 = 1")
+    @ma.expect_or_fail("positive", "n > 0")
+    def clean(rows):
+        return rows
+
+    total = ma.gold(inputs=[clean], name="total")(lambda rows: rows.groupBy().count())
+    defs = ma.definitions([total], settle_seconds=0)
+"""
+BRONZE, SILVER = dg.AssetKey(["bronze", "raw"]), dg.AssetKey(["silver", "clean"])
+
+
+class Operator(RuleBasedStateMachine):
+    """The model is the numbers in each loaded file, and the unreadable files. All else is counted in the lake."""
+
+    def __init__(self):
+        super().__init__()
+        self.stack = contextlib.ExitStack()
+        self.yard = Yard(self.stack.enter_context(tempfile.TemporaryDirectory()))
+        self.daemon = Daemon(self.stack.enter_context(dg.instance_for_test()))
+        self.files, self.unreadable, self.landed, self.edits = {}, [], 0, 0
+
+    def teardown(self):
+        self.stack.close()
+
+    def define(self, least):
+        self.edits += 1  # Python would take an edit within the second for the file that it has compiled.
+        self.path = self.yard.write(f"pipeline_{self.edits}.py", PIPELINE.format(least=least))
+        self.daemon.defs = open_pipeline(self.path, "default", {}).defs
+
+    @initialize()
+    def start(self):
+        self.define(5)
+        self.land([1, 4, 6, 7], "job")
+
+    @rule(
+        numbers=st.lists(st.sampled_from([1, 2, 3, 4, 5, 6, 7, 8, -1]), min_size=1, max_size=3),
+        by=st.sampled_from(["job", "sensors", "tables alone"]),
+    )
+    def land(self, numbers, by):
+        self.landed += 1
+        self.files[f"{self.landed}.csv"] = numbers
+        self.yard.land(f"raw/{self.landed}.csv", "\n".join(["n", *map(str, numbers)]))
+        if by == "sensors":
+            self.daemon.launch("landing")
+            self.daemon.launch("sources")
+        else:
+            self.daemon.run(selection=None if by == "job" else [BRONZE, SILVER])
+
+    @rule()
+    def land_or_remove_an_unreadable_file(self):
+        if self.unreadable:
+            self.unreadable.pop().unlink()
+        else:
+            self.landed += 1
+            self.unreadable.append(self.yard.land(f"raw/{self.landed}.csv", b"n\n\xff"))
+        self.daemon.launch("landing")
+
+    @rule()
+    def run_with_nothing_new(self):
+        self.daemon.run()
+
+    @rule(least=st.integers(1, 6), dry_run=st.booleans())
+    def edit_and_replay(self, least, dry_run):
+        self.define(least)
+        self.daemon.submit("replay", table="clean", dry_run=dry_run)
+
+    @rule(table=st.sampled_from(["raw", "clean", "total"]))
+    def refresh_in_full(self, table):
+        self.daemon.submit("full_refresh", tables=[table])
+
+    @precondition(lambda self: len(self.files) > 1)
+    @rule()
+    def withdraw(self):
+        worst = min(self.files, key=lambda name: min(self.files[name]))
+        self.daemon.submit("withdraw", table="raw", file=worst)
+        del self.files[worst]
+
+    @rule()
+    def maintain(self):
+        self.yard.cli("maintain", self.path)
+
+    @invariant()
+    def all_agree_with_the_lake(self):
+        kept = self.yard.rows("silver.clean", "n")
+        quarantine = self.yard.rows("silver.clean_quarantine", "_broken_rules _released_at")
+        held = Counter(name for names, released_at in quarantine if not released_at for name in names)
+        released = Counter(name for names, released_at in quarantine if released_at for name in names)
+        blocked = sum(numbers.count(-1) for numbers in self.files.values())
+        totals = (len(kept), held["big"], released["big"])
+
+        tables = json.loads(self.yard.cli("status", self.path, "--json").stdout)["tables"]
+        status = tables["silver.clean"]
+        assert (status["rows"], status["held"], status["released"]) == totals
+        assert {name: each["held"] for name, each in status["rules"].items() if each["held"]} == held
+        assert {name: each["released"] for name, each in status["rules"].items() if each["released"]} == released
+        assert status["rules"].get("positive", {}).get("blocked", 0) == blocked
+        assert tables["gold.total"]["waiting"]["for"] == ("silver.clean" if blocked else None)
+        assert len(tables["bronze.raw"]["held_files"]) == len(self.unreadable)
+
+        shown = self.daemon.metadata("silver.clean_quarantine")
+        assert (shown["rows_held"], shown["rows_released"]) == totals[1:]
+        assert blocked or self.daemon.metadata("silver.clean")["dagster/row_count"] == len(kept)
+        big, positive = (self.daemon.check("silver.clean", name) for name in ("big", "positive"))
+        assert (positive.passed, values(positive)["blocked"]) == (not blocked, blocked)
+        assert values(big)["held"] == held["big"]
+        assert blocked or big.passed == (not held)
+        assert self.daemon.check("bronze.raw", "files_loaded").passed == (not self.unreadable)
+
+        project = self.daemon.defs.resources["medallion"].project
+        bronze, figures, _ = table_figures(project.pipeline, project.lake(), [], False)
+        rules = {each.name: each for each in figures.rules}
+        assert (figures.kept, figures.status.held, figures.status.released) == totals
+        assert sum(rows for _, rows, _ in figures.files) + figures.in_other_files == held["big"]
+        assert rules["odd"].kept == sum(n % 2 == 0 for n in kept)
+        assert rules["positive"].status.blocked == blocked
+        assert len(bronze.status.held_files) == len(self.unreadable)
+
+
+TestOperator = Operator.TestCase
+TestOperator.settings = settings(max_examples=6, stateful_step_count=12)
