@@ -51,7 +51,9 @@ def evaluations(
 ) -> list[dg.AssetCheckEvaluation]:
     """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed."""
     judged = {} if outcome.operation == "replay" else {each.name: each for each in outcome.results if each.rows}
-    latest = {each.name: each for each in tally.latest(state_of(stored).results, [*judged.values()])}
+    # Rows that were not committed clear no check.
+    telling = [each for each in judged.values() if each.failed or outcome.status != "failed"]
+    latest = {each.name: each for each in tally.latest(state_of(stored).results, telling)}
     if status.failure:
         latest |= {each.name: each for each in status.failure.stopped_by}
     if fresh := freshness.check_age(node, stored):

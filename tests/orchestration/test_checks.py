@@ -13,7 +13,7 @@ def define(yard, daemon, least=3):
     rules = (
         ma.expect_or_drop("big", f"n >= {least}"),
         ma.expect_or_fail("positive", "n > 0"),
-        ma.expect("odd", "n % 2 = 1"),
+        ma.expect("odd", "n % 2 != 0"),
     )
     daemon.defs = yard.definitions(total(silver(yard.bronze(), *rules, schema="n INT")))
 
@@ -41,6 +41,7 @@ def blocked(yard, daemon, loaded):
 
 def test_a_blocked_table_stays_so_until_its_file_is_withdrawn(yard, daemon, blocked):
     assert daemon.check("silver.clean", "definition_unchanged").passed
+    assert not daemon.check("silver.clean", "odd").passed
     last_good = daemon.metadata("silver.clean")
     execute_check(daemon, "silver.clean", "positive")
     daemon.submit("replay", table="clean", dry_run=True)
