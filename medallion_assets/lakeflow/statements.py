@@ -151,12 +151,17 @@ def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> Fl
     keys = tokens.bracketed().names()
     sequence: tuple[str, ...] = ()
     delete_when, stored, tracked = None, Selection(), Selection()
+    truncate_when, ignore_nulls = None, None
     scd_type: Literal[1, 2] = 1
     while tokens:
         if tokens.take("WHERE"):
             sql += f" WHERE {tokens.until(*_CHANGE_CLAUSES).text}"
         elif tokens.take("APPLY AS DELETE WHEN"):
             delete_when = tokens.until(*_CHANGE_CLAUSES).text
+        elif tokens.take("APPLY AS TRUNCATE WHEN"):
+            truncate_when = tokens.until(*_CHANGE_CLAUSES).text
+        elif tokens.take("IGNORE NULL UPDATES"):
+            ignore_nulls = _selection(tokens.until(*_CHANGE_CLAUSES)) if tokens.take("ON") else Selection()
         elif tokens.take("SEQUENCE BY"):
             sequence = _sequence(tokens.until(*_CHANGE_CLAUSES))
         elif tokens.take("COLUMNS"):
@@ -170,7 +175,7 @@ def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> Fl
     if not sequence:
         tokens.unexpected("SEQUENCE BY")
     try:
-        versions = Versions(keys, sequence, scd_type, delete_when, stored, tracked)
+        versions = Versions(keys, sequence, scd_type, delete_when, stored, tracked, truncate_when, ignore_nulls)
     except DefinitionError as error:
         statement.fail(str(error))
     return FlowInto(name, target, Text(sql, origin), statement, once, versions)

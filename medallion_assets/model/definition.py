@@ -108,7 +108,7 @@ def _tolerance(tolerance: Tolerance | None) -> int | float | None:
 
 
 def _versions(versions: Versions) -> dict[str, Any]:
-    return {
+    spelled: dict[str, Any] = {
         "keys": versions.keys,
         "sequence_by": versions.sequence_by,
         "scd_type": versions.scd_type,
@@ -116,6 +116,11 @@ def _versions(versions: Versions) -> dict[str, Any]:
         "stored": _selection(versions.stored),
         "tracked": _selection(versions.tracked),
     }
+    if versions.truncate_when:
+        spelled["truncate_when"] = versions.truncate_when
+    if versions.ignore_nulls:
+        spelled["ignore_nulls"] = _selection(versions.ignore_nulls)
+    return spelled
 
 
 def _selection(selection: Selection) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from medallion_quality.contract import Contract, unconverted
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
-from medallion_quality.versions import ARRIVAL, DELETED, SEQUENCE, Versions
+from medallion_quality.versions import DELETED, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
@@ -111,7 +111,7 @@ def apply_rules(
         # A row that cannot be traced is known only to arrive with this update.
         arrived_at = F.when(F.col(LANDED) > 0, F.col(LANDED)).otherwise(time.time_ns() // 1000)
         frame = versions.annotate(frame, arrived_at, F.col(POSITION))
-        names = [*versions.stored.of(names), SEQUENCE, DELETED, *ARRIVAL]
+        names = [*versions.stored.of(names), *versions.marks]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     frame = verdicts.record(frame, {rule: _condition(frame, rule, versions) for rule in row_rules})

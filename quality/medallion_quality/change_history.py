@@ -17,7 +17,7 @@ from medallion_quality.versions import ARRIVAL, DELETED, END, SEQUENCE, START, V
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
 TEXT_ORDER = f"{INTERNAL}text_order"
 _CONTENT, _REPEAT, _LOST = f"{INTERNAL}content", f"{INTERNAL}repeat", f"{INTERNAL}lost"
-_COUNTS, _OPENS = f"{INTERNAL}counts", f"{INTERNAL}opens"
+_COUNTS, _OPENS, _DELETES = f"{INTERNAL}counts", f"{INTERNAL}opens", f"{INTERNAL}deletes"
 
 
 def rank(changes: DataFrame, versions: Versions, identifies_changes: bool) -> DataFrame:
@@ -42,7 +42,8 @@ def rank(changes: DataFrame, versions: Versions, identifies_changes: bool) -> Da
     stands = ~F.col(_REPEAT) & ~F.col(_LOST)
     newest_first = [part.desc() for part in _order(changes, versions)]
     is_latest = F.row_number().over(Window.partitionBy(*keys).orderBy(stands.desc(), *newest_first)) == 1
-    counts = stands if versions.scd_type == 2 else is_latest
+    # A late change may hold the value that the latest one leaves as it was.
+    counts = stands if versions.scd_type == 2 or versions.ignore_nulls else is_latest
     is_rivalled = F.min(_CONTENT).over(tie) != F.max(_CONTENT).over(tie)
     marks = {_COUNTS: counts, APPLIED: counts & F.col(IS_NEW), CONFLICT: F.col(IS_NEW) & stands & is_rivalled}
     if any(isinstance(kind, T.StringType) for _, kind in _sequence_parts(changes, versions)):
@@ -54,9 +55,13 @@ def derive(ranked: DataFrame, versions: Versions) -> DataFrame:
     """The table's rows for the keys that were ranked."""
     columns = [identifier(name) for name in visible(ranked.columns)]
     counting = ranked.filter(_COUNTS)
+    in_order = Window.partitionBy(*map(identifier, versions.keys)).orderBy(*_order(ranked, versions))
+    if versions.ignore_nulls:
+        counting = _with_earlier_values(counting, versions, versions.ignore_nulls.of(visible(ranked.columns)))
+        if versions.scd_type == 1:
+            counting = counting.withColumn(_COUNTS, F.lead(_COUNTS).over(in_order).isNull()).filter(_COUNTS)
     if versions.scd_type == 1:
         return counting.filter(~F.col(DELETED)).select(*columns)
-    in_order = Window.partitionBy(*map(identifier, versions.keys)).orderBy(*_order(ranked, versions))
     state = comparable([ranked.schema[name] for name in (DELETED, *versions.tracked.of(visible(ranked.columns)))])
     # A change that differs only in untracked columns updates the open version, which keeps its start.
     history = counting.withColumn(_OPENS, ~F.lag(state).over(in_order).eqNullSafe(state))
@@ -70,6 +75,28 @@ def derive(ranked: DataFrame, versions: Versions) -> DataFrame:
         }
     )
     return history.filter(_COUNTS).select(*columns, START, END)
+
+
+def with_truncation(changes: DataFrame, truncations: DataFrame, versions: Versions) -> DataFrame:
+    """The changes, and for each of their keys a delete in the place of the latest truncation."""
+    keys = [identifier(key) for key in versions.keys]
+    latest = truncations.orderBy(*[part.desc() for part in _order(truncations, versions)]).limit(1)
+    deletes = changes.select(*keys).distinct().crossJoin(latest.drop(*versions.keys))
+    return changes.unionByName(deletes)
+
+
+def _with_earlier_values(changes: DataFrame, versions: Versions, names: Sequence[str]) -> DataFrame:
+    """In these columns, each NULL gives way to the key's last value since it was last deleted."""
+    keys, order = [identifier(key) for key in versions.keys], _order(changes, versions)
+
+    def so_far(*group: str) -> WindowSpec:
+        return Window.partitionBy(*group).orderBy(*order).rowsBetween(Window.unboundedPreceding, Window.currentRow)
+
+    changes = changes.withColumn(_DELETES, F.sum(F.col(DELETED).cast("int")).over(so_far(*keys)))
+    given = {name: F.when(~F.col(DELETED), F.col(identifier(name))) for name in names if name not in versions.keys}
+    return changes.withColumns(
+        {name: F.last(value, ignorenulls=True).over(so_far(*keys, _DELETES)) for name, value in given.items()}
+    )
 
 
 def _unstamped_order(fields: Sequence[T.StructField]) -> Column:

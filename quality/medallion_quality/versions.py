@@ -15,6 +15,7 @@ from medallion_quality.rules import Expectation, Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
 SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"
+TRUNCATES = f"{INTERNAL}truncates"
 START, END = "__START_AT", "__END_AT"
 # What orders changes with one key and sequence: when each landed, its position then, and its place among its siblings.
 ARRIVAL = (f"{INTERNAL}arrived_at", f"{INTERNAL}arrival_position", f"{INTERNAL}arrival_sibling")
@@ -33,7 +34,11 @@ class Selection:
 
 @dataclass(frozen=True)
 class Versions:
-    """How a keyed table keeps its rows. The methods on DataFrames need the names to be `resolved`."""
+    """How a keyed table keeps its rows. The methods on DataFrames need the names to be `resolved`.
+
+    A change for which `truncate_when` holds deletes every key. In the columns of `ignore_nulls`, a NULL leaves the
+    value that the key had.
+    """
 
     keys: tuple[str, ...]
     sequence_by: tuple[str, ...]
@@ -41,6 +46,8 @@ class Versions:
     delete_when: str | None = None
     stored: Selection = Selection()
     tracked: Selection = Selection()
+    truncate_when: str | None = None
+    ignore_nulls: Selection | None = None
 
     def __post_init__(self) -> None:
         if not self.keys or not self.sequence_by:
@@ -51,11 +58,15 @@ class Versions:
             raise DefinitionError(f"scd_type={self.scd_type!r} must be 1 (the latest row) or 2 (all history).")
         if self.tracked.names and self.scd_type == 1:
             raise DefinitionError("History is tracked only with SCD type 2.")
+        if self.truncate_when and self.scd_type == 2:
+            raise DefinitionError("A truncation is applied only with SCD type 1.")
 
     def resolved(self, resolver: Resolver, columns: Sequence[str], storable: Sequence[str]) -> "Versions":
         """With the changes' own column names. Expressions may use all `columns`; a key has to be one that is stored."""
         stored = replace(self.stored, names=resolver.require(self.stored.names, columns, "Choosing columns"))
-        kept = stored.of(storable)
+        kept, ignore_nulls = stored.of(storable), self.ignore_nulls
+        if ignore_nulls:
+            ignore_nulls = replace(ignore_nulls, names=resolver.require(ignore_nulls.names, kept, "Ignoring NULL"))
         return replace(
             self,
             keys=resolver.require(self.keys, kept, "its key"),
@@ -63,16 +74,20 @@ class Versions:
             delete_when=self.delete_when and resolver.expression(self.delete_when, columns),
             stored=stored,
             tracked=replace(self.tracked, names=resolver.require(self.tracked.names, kept, "Tracking history")),
+            truncate_when=self.truncate_when and resolver.expression(self.truncate_when, columns),
+            ignore_nulls=ignore_nulls,
         )
 
     @property
     def present(self) -> Expectation:
-        parts = [*map(identifier, self.keys), *(f"({part}\n)" for part in self.sequence_by)]
+        keys = [f"{identifier(key)} IS NOT NULL" for key in self.keys]
+        if self.truncate_when:  # A truncation has no key.
+            keys = [f"({key} OR ({self.truncate_when}\n))" for key in keys]
         return Expectation(
             name="key_and_sequence_not_null",
             action="drop",
             text=f"{', '.join((*self.keys, *self.sequence_by))} are not NULL",
-            condition=" AND ".join(f"{part} IS NOT NULL" for part in parts),
+            condition=" AND ".join([*keys, *(f"({part}\n) IS NOT NULL" for part in self.sequence_by)]),
         )
 
     @property
@@ -81,9 +96,14 @@ class Versions:
 
     @property
     def conditions(self) -> list[Expectation]:
-        """`delete_when`, to be checked like any other condition."""
-        when = self.delete_when
-        return [Expectation(name="delete_when", action="warn", text=when, condition=when)] if when else []
+        """`delete_when` and `truncate_when`, to be checked like any other condition."""
+        given = {"delete_when": self.delete_when, "truncate_when": self.truncate_when}
+        return [Expectation(name=name, action="warn", text=sql, condition=sql) for name, sql in given.items() if sql]
+
+    @property
+    def marks(self) -> list[str]:
+        """The columns that `annotate` adds."""
+        return [SEQUENCE, DELETED, *ARRIVAL, *([TRUNCATES] if self.truncate_when else [])]
 
     def implies(self, unique: Sequence[str]) -> bool:
         """Whether these columns are unique among the current rows because they include the keys."""
@@ -106,5 +126,8 @@ class Versions:
         parts = [sail.expression(frame, part) for part in self.sequence_by]
         named = [part.alias(name) for part, name in zip(parts, self._part_names, strict=True)]
         deleted = F.coalesce(sail.expression(frame, self.delete_when or "FALSE"), F.lit(False))
+        if self.truncate_when:
+            frame = frame.withColumn(TRUNCATES, F.coalesce(sail.expression(frame, self.truncate_when), F.lit(False)))
+            deleted |= F.col(TRUNCATES)
         arrival = dict(zip(ARRIVAL, (arrived_at, position, F.monotonically_increasing_id()), strict=True))
         return frame.withColumns({SEQUENCE: F.struct(*named) if parts[1:] else parts[0], DELETED: deleted, **arrival})

@@ -17,11 +17,11 @@ from medallion_assets.refresh.kinds.appended import AppendedStrategy
 from medallion_assets.refresh.kinds.derived import Written
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.samples import plain
-from medallion_quality.change_history import APPLIED, CONFLICT, IS_NEW, TEXT_ORDER, derive, rank
+from medallion_quality.change_history import APPLIED, CONFLICT, IS_NEW, TEXT_ORDER, derive, rank, with_truncation
 from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
 from medallion_quality.text_order import plainly_ordered
-from medallion_quality.versions import END, SEQUENCE, START, Versions
+from medallion_quality.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.skipping import files_with_keys
@@ -79,17 +79,20 @@ class KeyedStrategy(AppendedStrategy):
             evolution.require_compatible(engine, self.node.name, earlier, schema)
         changes = Write(self._changes, schema, staged.kept, replace=not (earlier and earlier.rows))
         write, applied, conflicts = replace(write, files=[]), 0, 0
+        accepted = sum(file.rows for file in staged.kept)
         if staged.kept:
-            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions.keys)
+            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions)
             ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
             files = update.stage(engine, ranked, [APPLIED])
             if TEXT_ORDER in ranked.columns:
                 _require_ordered(self.node.name, files, stored is not None)
-            applied = sum(file.rows for file in marked(files, APPLIED, True))
-            conflicts = sum(pc.sum(batch[CONFLICT]).as_py() for file in files for batch in file.batches([CONFLICT]))
+            # A truncation is applied once for each key.
+            applied = min(accepted, sum(file.rows for file in marked(files, APPLIED, True)))
+            conflicts = sum(
+                pc.sum(batch[CONFLICT], min_count=0).as_py() for file in files for batch in file.batches([CONFLICT])
+            )
             if applied:
                 write = _with_touched_keys(update, engine, versions, ranked.schema, files, stored, write)
-        accepted = sum(file.rows for file in staged.kept)
         distinct = Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")
         return Written(write, applied, accepted - applied, [changes], [distinct])
 
@@ -104,14 +107,21 @@ class KeyedStrategy(AppendedStrategy):
         return Result.of(rule, rows, rows - keys.distinct().count())
 
 
-def _changes_of_new_keys(engine: Engine, staged: Stage, earlier: Snapshot | None, key: Sequence[str]) -> DataFrame:
-    """The new changes, and the earlier ones of the same keys."""
-    new = engine.read([file.location for file in staged.kept], staged.judged.columns)
-    changes = [new.withColumn(IS_NEW, F.lit(True))]
-    if earlier and (candidates := files_with_keys(earlier, staged.kept, key)):
-        old = _with_keys(earlier.read(engine, candidates), new, key, "left_semi")
-        changes.append(old.withColumn(IS_NEW, F.lit(False)))
-    return union(changes)
+def _changes_of_new_keys(engine: Engine, staged: Stage, earlier: Snapshot | None, versions: Versions) -> DataFrame:
+    """The new changes, and the earlier ones of the same keys. A new truncation concerns every key."""
+    new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
+    changes, old = [new], F.lit(False)
+    has_new_truncation = bool(versions.truncate_when) and not new.filter(TRUNCATES).isEmpty()
+    if earlier and has_new_truncation:
+        changes.append(earlier.read(engine).withColumn(IS_NEW, old))
+    elif earlier and (candidates := files_with_keys(earlier, staged.kept, versions.keys)):
+        of_keys = _with_keys(earlier.read(engine, candidates), new, versions.keys, "left_semi")
+        changes.append(of_keys.withColumn(IS_NEW, old))
+    if not versions.truncate_when:
+        return union(changes)
+    everything = union([new, earlier.read(engine).withColumn(IS_NEW, old)] if earlier else [new])
+    truncates = F.coalesce(F.col(TRUNCATES), F.lit(False))
+    return with_truncation(union(changes).filter(~truncates), everything.filter(truncates), versions)
 
 
 def _with_touched_keys(
