@@ -22,7 +22,6 @@ from medallion_assets.operations.withdraw import withdraw
 from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
-from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 from medallion_resources.storage import Location
 
@@ -69,7 +68,8 @@ class Yard:
 
     def context(self, *tables, timezone="UTC"):
         engine = Engine(ENGINE, timezone=timezone)
-        return Run(Pipeline(tables, timezone), Lake(Location(str(self.lake))), engine, uuid.uuid4().hex)
+        pipeline = Pipeline(tables, timezone)
+        return Run(pipeline, pipeline.lake_at(Location(str(self.lake))), engine, uuid.uuid4().hex)
 
     def update(self, *tables, full_refresh=(), may_fail=False, **settings):
         """Every table in order, without Dagster around it."""

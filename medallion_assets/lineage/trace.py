@@ -33,3 +33,11 @@ def traced(
         (F.lit(None).cast("string") if file is None else file).alias("file"),
     )
     return frame.select(*columns, trace.alias(TRACE))
+
+
+def traced_anew(frame: DataFrame) -> DataFrame:
+    """Make each row its own source row. If it has a trace, it keeps when and in which file it arrived."""
+    if TRACE not in frame.columns:
+        return traced(frame)
+    earlier, names = F.col(TRACE), frame.drop(TRACE).columns
+    return traced(frame, names, position=earlier["position"], landed=earlier["landed"], file=earlier["file"])

@@ -55,6 +55,7 @@ def build_table(
     partition_by: Sequence[str] = (),
     needs: Sequence[Table] = (),
     loads_for: str | None = None,
+    spark_settings: Mapping[str, str] | None = None,
 ) -> Table:
     """`arguments` are the user's `TableArguments`, which are checked here. A name of one part is in the layer."""
     given = dict(arguments)
@@ -83,6 +84,7 @@ def build_table(
         asset_arguments=given,
         needs=(*needs, *[dep for dep in given["deps"] if isinstance(dep, Table)]),
         loads_for=loads_for,
+        spark_settings=spark_settings or {},
     )
 
 

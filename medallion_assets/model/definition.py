@@ -37,7 +37,8 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
         "views": [_view(view) for view in views],
     }
     parts = {name: Fingerprint.of(json.dumps(value, sort_keys=True)) for name, value in spelled.items()}
-    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows))}
+    settings = [json.dumps(dict(table.spark_settings), sort_keys=True)] if table.spark_settings else []
+    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows), *settings)}
 
 
 def _settings(settings: Source | Options) -> dict[str, Any]:
@@ -59,7 +60,9 @@ def _view(view: View) -> dict[str, Any]:
 
 
 def _file_types(types: FileTypes) -> dict[str, Any]:
+    optional = {"rescued_in": types.rescued_in, "details": types.details}
     return {
+        **{name: value for name, value in optional.items() if value},
         "rule": _rule(types.rule),
         "declared": [{"name": field.name, "type": field.dataType.jsonValue()} for field in types.declared],
         "only_declared": types.only_declared,

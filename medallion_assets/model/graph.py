@@ -9,10 +9,12 @@ from functools import cached_property
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.tables import FileTypes, Flow, Input, Table, View
+from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
+from medallion_resources.delta.lake import Lake
+from medallion_resources.storage import Location
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,12 @@ class Node:
         referred = [rule.table for rule in self.table.rules if isinstance(rule, Reference)]
         read = [each.name for each in self.all_reads() if not each.view]
         return list(dict.fromkeys([*read, *referred, *self.compared, *self.after]))
+
+    @cached_property
+    def needs_arrival_order(self) -> bool:
+        has_unique_rule = any(isinstance(rule, Unique) for rule in self.table.all_rules)
+        keeps_first = any(flow.needs_arrival_order for flow in self.flows)
+        return self.table.kind.needs_arrival_order or has_unique_rule or keeps_first
 
     @property
     def after(self) -> list[str]:
@@ -148,6 +156,7 @@ class Pipeline:
     def __init__(self, definitions: Iterable[object], timezone: str = "UTC") -> None:
         self.timezone = timezone
         self._defined: dict[str, Table | View] = {}
+        self.outside: dict[str, OutsideTable] = {}
         self._collect(definitions)
         tables = [each for each in self._defined.values() if isinstance(each, Table)]
         nodes = {table.name: self._node(table) for table in tables}
@@ -206,9 +215,13 @@ class Pipeline:
         return [node for node in self.nodes.values() if any(read.name == name for read in node.streams())]
 
     def needs_arrival_order(self, name: str) -> bool:
-        """Whether this table, or one downstream, has keys or a unique rule, and so has to know which row came first."""
-        tables = [self.nodes[each].table for each in self.downstream([name])]
-        return any(t.kind.needs_arrival_order or any(isinstance(r, Unique) for r in t.all_rules) for t in tables)
+        """Whether this table, or one downstream, has to know which row came first."""
+        return any(self.nodes[each].needs_arrival_order for each in self.downstream([name]))
+
+    def lake_at(self, root: Location) -> Lake:
+        """A lake in which the tables that this pipeline reads by their path have names too."""
+        addresses = {name: table.address for name, table in self.outside.items()}
+        return Lake(root, {name: Location(address) for name, address in addresses.items() if address})
 
     def _collect(self, definitions: Iterable[object]) -> None:
         waiting = list(definitions)[::-1]
@@ -225,7 +238,9 @@ class Pipeline:
             if (known := self._defined.get(each.name)) is None:
                 self._defined[each.name] = each
                 flows = each.flows if isinstance(each, Table) else (each.flow,)
-                waiting += [i.source for flow in flows for i in flow.inputs if not isinstance(i.source, str)]
+                sources = [given.source for flow in flows for given in flow.inputs]
+                waiting += [source for source in sources if isinstance(source, Table | View)]
+                self.outside |= {source.name: source for source in sources if isinstance(source, OutsideTable)}
                 waiting += each.needs if isinstance(each, Table) else ()
             elif known is not each:
                 places = [item.origin if isinstance(item, Table) else item.flow.origin for item in (known, each)]

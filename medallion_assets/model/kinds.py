@@ -102,3 +102,14 @@ class Recomputed(Kind):
     name = "recomputed"
     is_incremental = False
     only_appends = False
+
+
+@dataclass(frozen=True)
+class RecomputedKeyed(Keyed):
+    """A keyed table whose changes do not come as a stream. It is made anew from all of them."""
+
+    name = "recomputed"
+    is_incremental = False
+
+    def checks(self, joins: bool) -> list[Rule]:
+        return [self.versions.distinct]

@@ -70,10 +70,18 @@ class Query(Protocol):
 
 
 @dataclass(frozen=True)
+class OutsideTable:
+    """A Delta table that something else keeps, and may not have made yet. With no `address`, it is in the lake."""
+
+    name: str
+    address: str | None = None
+
+
+@dataclass(frozen=True)
 class Input:
     """A table or view, by value or by name. A stream gives only the rows that its reader has not seen."""
 
-    source: "Table | View | str"
+    source: "Table | View | OutsideTable | str"
     stream: bool = False
 
     @property
@@ -83,7 +91,10 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """A query and its inputs. Its name identifies its progress. A flow that runs `once` is a backfill."""
+    """A query and its inputs. Its name identifies its progress. A flow that runs `once` is a backfill.
+
+    It `needs_arrival_order` if it keeps the first of several rows.
+    """
 
     name: str
     inputs: tuple[Input, ...]
@@ -91,6 +102,7 @@ class Flow:
     origin: Origin
     once: bool = False
     function: Callable[..., DataFrame] | None = None
+    needs_arrival_order: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
         if self.function is None:
@@ -102,7 +114,8 @@ class Flow:
 class FileTypes:
     """The types of a view over landed files: those declared, and for other columns text or what is inferred.
 
-    When `frozen`, columns that the first delivery lacks are left out.
+    When `frozen`, columns that the first load lacks are left out. Those that are left out go, as JSON, into the column
+    that `rescued_in` names. With `details`, each row also has its file's size and its index in it.
     """
 
     rule: Expectation
@@ -111,6 +124,8 @@ class FileTypes:
     infer: bool = True
     json: bool = False
     frozen: bool = False
+    rescued_in: str | None = None
+    details: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +160,7 @@ class Table:
     """A Delta table and how it is kept. Calling it calls its function.
 
     `needs` are tables that belong to its pipeline without being inputs. The bronze table behind a `read_files` has the
-    name of the table that it `loads_for`.
+    name of the table that it `loads_for`. `spark_settings` hold while it is updated.
     """
 
     name: str
@@ -164,6 +179,7 @@ class Table:
     asset_arguments: Mapping[str, Any] = field(default_factory=dict)
     needs: tuple["Table", ...] = ()
     loads_for: str | None = None
+    spark_settings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):

@@ -45,8 +45,8 @@ class Project:
 
     def lake(self, override: str | None = None) -> Lake:
         if override or (not self.lake_setting and os.environ.get("MEDALLION_LAKE")):
-            return Lake(Location.parse(override or os.environ["MEDALLION_LAKE"]))
-        return Lake(Location.parse(_value("lake", self.lake_setting) or "lake", str(self.folder)))
+            return self.pipeline.lake_at(Location.parse(override or os.environ["MEDALLION_LAKE"]))
+        return self.pipeline.lake_at(Location.parse(_value("lake", self.lake_setting) or "lake", str(self.folder)))
 
     def engine(self, override: str | None = None) -> Engine:
         name = override or _value("engine", self.engine_setting) or os.environ.get("MEDALLION_ENGINE") or "spark"

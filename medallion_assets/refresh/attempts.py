@@ -52,11 +52,12 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
 def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome]) -> Outcome:
     """Call `operate` with an update of the table."""
     try:
-        for _ in range(_ATTEMPTS - 1):
-            with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
+        with run.engine.using(node.table.spark_settings):
+            for _ in range(_ATTEMPTS - 1):
+                with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
+                    return operate(update)
+            with Update(run.lake, node.name) as update:
                 return operate(update)
-        with Update(run.lake, node.name) as update:
-            return operate(update)
     except Exception as error:
         return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
 

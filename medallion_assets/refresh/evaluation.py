@@ -16,7 +16,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.lineage.actions import ActionOnNewRows, refusing_actions
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.lineage.plans import PlanEffects, effects_of, mark
-from medallion_assets.lineage.trace import TRACE, traced
+from medallion_assets.lineage.trace import TRACE, traced_anew
 from medallion_assets.model.graph import Node, Read, batch_dependent
 from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
@@ -173,22 +173,31 @@ class _Walk:
     def _whole(self, read: Read) -> DataFrame:
         if read.view is None:
             return self._inputs.whole(read.name)
+        return self._whole_view(read, read.view).drop(TRACE)
+
+    def _whole_view(self, read: Read, view: View) -> DataFrame:
+        """Its rows, with the trace of its own first input if that has come through."""
         if read.name not in self._whole_views:
-            rows = self._run(read.view.flow, self._first_followed(read.inputs), streaming=False)
+            rows = self._run(view.flow, self._first_followed(read.inputs), streaming=False)
             source_key = read.inputs[0].key if read.inputs else None
             branch = Branch(next(self._numbers), read.name, source_key, read.key, rows.so_far, whole=True)
-            self._whole_views[read.name] = self._judged(read, read.view, rows.frame, branch, True).drop(TRACE)
+            self._whole_views[read.name] = self._judged(read, view, rows.frame, branch, True)
         return self._whole_views[read.name]
 
     def _first_followed(self, reads: Sequence[Read]) -> list[_Rows]:
-        first = [traced(self._whole(read)) if read.view else self._inputs.followed(read.name) for read in reads[:1]]
+        first = [
+            traced_anew(self._whole_view(read, read.view)) if read.view else self._inputs.followed(read.name)
+            for read in reads[:1]
+        ]
         frames = [*first, *map(self._whole, reads[1:])]
         return [_Rows(mark(frame, followed=n == 0)) for n, frame in enumerate(frames)]
 
     def _judged(self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool) -> DataFrame:
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
-            contract = file_types.contract(contract, self._inputs.file_types[read.inputs[0].name], rules[0])
+            spec = contract
+            contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0])
+            frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
             rules = contract.rules
         if not rules and not contract:
             return frame

@@ -23,7 +23,7 @@ from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.errors import SourceRewritten
 from medallion_resources.frames import union
-from medallion_resources.landing.names import FILE_PATH, INGESTED_AT, clean_name
+from medallion_resources.landing.names import FILE_DETAILS, FILE_PATH, INGESTED_AT, clean_name
 
 NO_ROWS = Increment([], 0)
 _FILE_FIELD = T.StructField(FILE, T.StringType())
@@ -62,6 +62,7 @@ class StoredInputs(Inputs):
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
         self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))
         self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())
+        self._detailed = {bronze for bronze, spec in plan.node.typed_files.items() if spec.details}
         self.file_types = dict(plan.kept.file_types)
         for bronze, spec in plan.node.typed_files.items():
             self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], self.file_types.get(bronze, {}))
@@ -76,6 +77,8 @@ class StoredInputs(Inputs):
         names = shown(table.schema).names
         if self.is_bronze(name):
             rows = self._bronze(table, increment)
+            if name in self._detailed:
+                rows, names = file_types.with_details(rows, table), [*names, *FILE_DETAILS]
             position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
             return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)), F.col(FILE_PATH))
         if not (self.ordered and increment.files):

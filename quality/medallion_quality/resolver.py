@@ -50,6 +50,11 @@ class Resolver:
 
         return re.sub(rf"{TEXT_OR_COMMENT}|`(?P<quoted>(?:[^`]|``)+)`", resolved, sql)
 
+    def header_of(self, column: str) -> str:
+        """How the files first spelled a column, or else its own name."""
+        spellings = (header for header, own in self.headers.items() if own == column and header.isprintable())
+        return next(spellings, column) if "__" not in column else column
+
     def _column_of(self, header: str) -> str:
         return self.headers.get(header.strip()) or self.clean(header)
 

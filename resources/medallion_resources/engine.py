@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 from urllib.parse import quote
 
@@ -65,6 +65,7 @@ class Engine:
         self._name = name
         self._settings = {_TIME_ZONE: timezone, **(settings or {})}
         self._session: SparkSession | None = None
+        self._passing_settings: Mapping[str, str] = {}
 
     def __str__(self) -> str:
         return _without_secrets(self._name)
@@ -90,6 +91,28 @@ class Engine:
                 self._session = self._configured_session()
                 Engine._in_use = self
             return self._session
+
+    @contextlib.contextmanager
+    def using(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """More SQL settings for a while. They start no session."""
+        if not settings:
+            yield
+            return
+        odd = [key for key in settings if settings[key] != _QUERY_SETTINGS.get(key) and not _COST_ONLY.match(key)]
+        if self.is_sail and odd:
+            raise ResourceError(f"Sail is not known to give Spark's answer with {odd[0]} set. Use --engine spark.")
+        self._pass_to(settings)
+        try:
+            yield
+        finally:
+            self._pass_to({})
+
+    def _pass_to(self, settings: Mapping[str, str]) -> None:
+        with _starting:
+            if Engine._in_use is self:
+                self._unset_settings()
+                Engine._in_use = None
+            self._passing_settings = settings
 
     def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
         """Read columns by name. One that a file lacks is NULL."""
@@ -125,14 +148,15 @@ class Engine:
             logging.getLogger(logger).disabled = True
         warnings.filterwarnings("ignore", module=r"pyspark\.")
         session = self._start()
-        for key, value in {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings}.items():
+        settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._passing_settings}
+        for key, value in settings.items():
             if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
                 session.conf.set(key, value)
         return session
 
     def _unset_settings(self) -> None:
         """Take this engine's own settings off the session, so that the next engine does not inherit them."""
-        for key in self._settings:
+        for key in {**self._settings, **self._passing_settings}:
             if self._session and key.startswith("spark.sql.") and key != _TIME_ZONE:
                 # The session may have been stopped, and a static setting cannot be changed.
                 with contextlib.suppress(PySparkException, Py4JError):

@@ -142,6 +142,7 @@ def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
     )
     header = "n,zip,Unit Price,Last Update,big,word\n"
     yard.land("raw/a.csv", header + "1,0150,1.5,2026-01-02,1, x \nNA,1000,2,2026-01-03,2,y\n")
+    yard.update(*tables)
     yard.land("raw/b.csv", header + "many,0150,1,2026-01-04,3,z\n")
     assert failed(yard.update(*tables)["default.t"]) == {"column_types": 1}
     first = {"n": 1, "zip": "0150", "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}

@@ -8,7 +8,7 @@ from medallion_assets.refresh.kinds.appended import AppendedStrategy
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.kinds.keyed import KeyedStrategy
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
-from medallion_assets.refresh.kinds.recomputed import RecomputedStrategy
+from medallion_assets.refresh.kinds.recomputed import RecomputedKeyedStrategy, RecomputedStrategy
 from medallion_assets.refresh.kinds.strategy import Strategy
 
 
@@ -20,6 +20,8 @@ def strategy_of(node: Node) -> Strategy[Any]:
 def derived_strategy_of(node: Node) -> DerivedStrategy:
     """For a table that is made by flows."""
     match node.table.kind:
+        case kinds.RecomputedKeyed(versions=versions):
+            return RecomputedKeyedStrategy(node, versions)
         case kinds.Keyed(versions=versions):
             return KeyedStrategy(node, versions)
         case kinds.Appended():

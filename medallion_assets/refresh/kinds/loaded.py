@@ -90,7 +90,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
 
         staged, headers = Staged(), kept.headers
         if orders := self._orders(plan, waiting):
-            columns = frozenset(kept.columns if kept.deliveries else ())
+            columns = frozenset(kept.columns if kept.deliveries else self.source.declared_columns)
             task = Task(orders, self.source, headers, columns, update.scratch(), malformed_verdict(run.id))
             staged, headers = load(task, run.engine, start_engine=plan.request.derives_next)
         if plan.rebuilds:
@@ -179,6 +179,8 @@ def _require_all_reloaded(plan: LoadPlan, staged: Staged) -> None:
 def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str]) -> Loads:
     kept, new = plan.kept, [_delivery(each) for each in loaded]
     layouts = [each.columns for each in loaded if each.columns]
+    first_load = min((each.order.loaded_at for each in loaded if each.columns), default=None)
+    of_first_load = [each.columns for each in loaded if each.order.loaded_at == first_load]
     return Loads(
         deliveries=[*plan.found.updated(kept.deliveries, new), *new],
         withdrawn=plan.found.updated(kept.withdrawn, new),
@@ -187,7 +189,7 @@ def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str
         last_batch=max([plan.state.loads.last_batch, *(delivery.batch for delivery in new)]),
         headers=headers,
         columns=list(dict.fromkeys(itertools.chain(kept.columns, *layouts))),
-        first_columns=kept.first_columns or (layouts[0] if layouts else []),
+        first_columns=kept.first_columns or list(dict.fromkeys(itertools.chain(*of_first_load))),
         latest_columns=layouts[-1] if layouts else kept.latest_columns,
         given_types=_given_types(loaded) | kept.given_types,
     )

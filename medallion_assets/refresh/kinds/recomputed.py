@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
+from medallion_assets.refresh.kinds.keyed import KeyedStrategy
 from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.state import State
+from medallion_quality.rules import Result
 
 
 class RecomputedStrategy(DerivedStrategy):
@@ -20,3 +23,10 @@ class RecomputedStrategy(DerivedStrategy):
             due=request.full_refresh or plan.redefined or has_new_input or has_new_assets,
             volatile=node.fingerprint.volatile or progress.volatile,
         )
+
+
+class RecomputedKeyedStrategy(RecomputedStrategy, KeyedStrategy):
+    """Reads as a recomputed table does, and writes as a keyed one that starts from scratch."""
+
+    def check_state(self, plan: Plan, state: State) -> list[Result]:
+        return []

@@ -32,7 +32,7 @@ class StoredKind:
         match kind:
             case Loaded():
                 return cls("bronze")
-            case Keyed(versions=versions):
+            case Keyed(versions=versions) if kind.is_incremental:
                 named = versions.tracked.names
                 tracked, untracked = ((), named) if versions.tracked.excluded else (named, ())
                 return cls("keyed", versions.keys, versions.sequence_by, versions.scd_type, tracked, untracked)

@@ -1,6 +1,7 @@
 """The folder that holds the tables, as `<schema>/<table>`."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,9 +18,10 @@ _NOTE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Lake:
-    """The Delta tables under one folder, by `schema.table`."""
+    """The Delta tables under one folder, by `schema.table`. `elsewhere` has the places of those that are not."""
 
     root: Location
+    elsewhere: Mapping[str, Location] = field(default_factory=dict, compare=False)
     _opened: dict[str, Snapshot | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -27,7 +29,7 @@ class Lake:
             raise WrongSetting(f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake.")
 
     def location(self, table: str) -> Location:
-        return self.root / table.replace(".", "/")
+        return self.elsewhere.get(table) or self.root / table.replace(".", "/")
 
     def open(self, table: str) -> Snapshot | None:
         """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""

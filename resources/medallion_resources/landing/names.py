@@ -10,6 +10,9 @@ FILE_PATH = "source_file_path"
 FILE_MODIFIED_AT = "source_file_modified_at"
 INGESTED_AT = "ingested_at"
 PROVENANCE = (FILE_PATH, FILE_MODIFIED_AT, INGESTED_AT)
+# Columns that are not stored, and are added for a query that asks for them.
+FILE_SIZE, ROW_INDEX = "source_file__size", "source_file__row_index"
+FILE_DETAILS = (FILE_SIZE, ROW_INDEX)
 _MARK = "\0"
 
 
