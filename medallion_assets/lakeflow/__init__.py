@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from medallion_assets.lakeflow.sources import Configuration, Sources, files_in
 from medallion_assets.model.origin import caller
 from medallion_assets.model.tables import Table, View
 
@@ -16,4 +17,10 @@ def load_sql(
     """
     from medallion_assets.lakeflow.loading import load
 
-    return load(caller().folder / path, schema, {name: str(value) for name, value in (parameters or {}).items()})
+    given = caller().folder / path
+    base = given if given.is_dir() else given.parent
+    return load(Sources(files_in(given, [".sql"]), base, [], schema, Configuration(_as_text(parameters))), {})
+
+
+def _as_text(parameters: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (parameters or {}).items()}

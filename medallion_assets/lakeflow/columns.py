@@ -8,6 +8,7 @@ from medallion_assets.lakeflow.tokens import Tokens
 from medallion_assets.model.origin import Origin
 from medallion_quality.conditions import require_text
 from medallion_quality.contract import Column, Contract
+from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import Action, Expectation, Rule, Unique
 from medallion_quality.spelling import identifier
 
@@ -30,6 +31,27 @@ _SIMPLE_TYPES: dict[str, T.DataType] = {
     for name in names.split()
 }
 _CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "EXPECT (")
+_KEY_OPTIONS = (
+    "NOT ENFORCED",
+    "RELY",
+    "NORELY",
+    "DEFERRABLE",
+    "INITIALLY DEFERRED",
+    "MATCH FULL",
+    "ON UPDATE NO ACTION",
+    "ON DELETE NO ACTION",
+)
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """`table` has the parts of the other table's name as they were written. With no `to`, its primary key is meant."""
+
+    name: str
+    columns: tuple[str, ...]
+    table: tuple[str, ...]
+    to: tuple[str, ...]
+    origin: Origin
 
 
 @dataclass
@@ -39,6 +61,7 @@ class ColumnList:
     columns: list[Column] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
     primary_key: Unique | None = None
+    foreign_keys: list[ForeignKey] = field(default_factory=list)
     checks: dict[str, str] = field(default_factory=dict)
     lengths: dict[str, int] = field(default_factory=dict)
 
@@ -76,6 +99,7 @@ def length_limit(column: str, limit: int) -> str:
 def contract_of_ddl(text: str, action: Action, origin: Origin, by_name: bool = False) -> Contract:
     tokens = Tokens.of(text, origin)
     listed = read_columns(tokens)
+    require_no_foreign_key(listed)
     contract = listed.contract(action, origin, by_name)
     if contract is None or listed.checks:
         tokens.fail("schema= lists columns, like 'id INT NOT NULL, name STRING'. For a CHECK, use @ma.expect_or_fail")
@@ -99,14 +123,14 @@ def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = Non
     name = tokens.name() if tokens.take("CONSTRAINT") else None
     if tokens.take("PRIMARY KEY"):
         key = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
-        while tokens.take("NOT ENFORCED", "RELY", "NORELY"):
+        while tokens.take(*_KEY_OPTIONS):
             pass
         if listed.primary_key:
             tokens.fail("a table has one PRIMARY KEY. For several columns, write PRIMARY KEY (a, b)")
         text = f"{', '.join(key)} is unique"
         listed.primary_key = Unique(name=name or "primary_key", action="warn", text=text, columns=key, where=where)
     elif tokens.sees("FOREIGN KEY") or tokens.sees("REFERENCES"):
-        tokens.unsupported("FOREIGN KEY", "Remove it; ma.expect_reference enforces one.")
+        listed.foreign_keys.append(_foreign_key(tokens, name, column))
     elif name is None:
         tokens.fail("a constraint needs a name: CONSTRAINT name EXPECT (…)")
     elif tokens.expect("EXPECT", "CHECK", "PRIMARY KEY") == "CHECK":
@@ -121,6 +145,23 @@ def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = Non
         listed.expectations.append(
             Expectation(name=name, action=action, text=condition, condition=condition, where=where)
         )
+
+
+def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> ForeignKey:
+    origin = tokens.origin
+    tokens.take("FOREIGN KEY")
+    columns = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
+    tokens.expect("REFERENCES")
+    table = tuple(tokens.dotted_name())
+    to = tokens.bracketed().names() if tokens.sees("(") else ()
+    while tokens.take(*_KEY_OPTIONS):
+        pass
+    return ForeignKey(name or f"{'_'.join(columns)}_foreign_key", columns, table, to, origin)
+
+
+def require_no_foreign_key(listed: ColumnList) -> None:
+    for key in listed.foreign_keys:
+        raise DefinitionError(f"{key.origin}: FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
 
 
 def _column(tokens: Tokens, listed: ColumnList) -> None:

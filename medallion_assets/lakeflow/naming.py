@@ -1,5 +1,6 @@
 """Table names as SQL writes them."""
 
+import copy
 from collections.abc import Sequence
 
 from medallion_assets.model.origin import Origin
@@ -10,12 +11,18 @@ from medallion_quality.errors import DefinitionError
 class Naming:
     """Turns a name in SQL into `schema.table`.
 
-    A name of one part is in the default schema, as is `LIVE.name`. A leading catalog stands for the lake.
+    A name of one part is in the current schema, and `LIVE.name` in the default one. A catalog stands for the lake.
     """
 
     def __init__(self, schema: str) -> None:
-        self._schema = schema
+        self.default_schema = self._schema = schema
         self._catalogs: dict[str, tuple[str, Origin]] = {}
+
+    def using(self, schema: str) -> "Naming":
+        """The same names, with another current schema."""
+        other = copy.copy(self)
+        other._schema = schema
+        return other
 
     def resolve(self, parts: Sequence[str], origin: Origin) -> str:
         lowered = [part.lower() for part in parts]
@@ -25,7 +32,11 @@ class Naming:
             )
         is_live = len(parts) == 2 and lowered[0] == "live"
         try:
-            name = qualified(lowered[1] if is_live else ".".join(lowered[-2:]), self._schema)
+            name = (
+                qualified(lowered[1], self.default_schema)
+                if is_live
+                else qualified(".".join(lowered[-2:]), self._schema)
+            )
         except DefinitionError as error:
             raise DefinitionError(f"{origin}: {error}") from None
         if len(parts) == 3:

@@ -5,14 +5,14 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 from sqlglot import exp
 
 from medallion_assets.lakeflow import probes
-from medallion_assets.lakeflow.file_metadata import METADATA_FIELDS
+from medallion_assets.lakeflow.file_metadata import as_files
 from medallion_assets.lakeflow.references import PLACEHOLDER
 from medallion_assets.lakeflow.syntax import ParsedQuery, parse_query, reads, relations, start
 from medallion_assets.lakeflow.tokens import Tokens, splice
@@ -27,9 +27,17 @@ from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Rule
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, PROVENANCE
 
-_METADATA, _RESCUED = f"{INTERNAL}metadata", "_rescued_data"
+_METADATA = f"{INTERNAL}metadata"
+
+
+class Functions(Protocol):
+    """The functions that a project's Python files register for its SQL."""
+
+    def fingerprints(self, text: str) -> list[Fingerprint]:
+        """One for each that the text calls."""
+
+    def register(self, spark: SparkSession) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class SqlQuery:
     origin: Origin
     files: Collection[int] = ()
     rescued: bool = False
+    functions: Functions | None = None
 
     @property
     def checks(self) -> Sequence[Rule]:
@@ -48,7 +57,8 @@ class SqlQuery:
 
     def fingerprint(self) -> Fingerprint:
         words = [token.word or self.text[token.start : token.end] for token in Tokens.of(self.text, self.origin).tokens]
-        return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None))
+        called = self.functions.fingerprints(self.text) if self.functions else []
+        return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None), *called)
 
     def frame(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> DataFrame:
         """The query's rows alone, with no probes and no trace."""
@@ -56,6 +66,8 @@ class SqlQuery:
         return _runner(spark, [frame.drop(TRACE) for frame in frames])(text)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
+        if self.functions and self.functions.fingerprints(self.text):
+            self.functions.register(spark)
         text, frames = self._bind(inputs, resolver)
         run_plain = _runner(spark, [frame.drop(TRACE) for frame in frames])
         plain, query = run_plain(text), parse_query(text, self.origin)
@@ -84,17 +96,10 @@ class SqlQuery:
         """The text to run, and the frame for each placeholder in it."""
         query = parse_query(self.text, self.origin)
         wants_metadata = any(token.value.lower() == "_metadata" for token in query.tokens.tokens)
-        frames = [self._as_files(frame, wants_metadata) if n in self.files else frame for n, frame in enumerate(inputs)]
+        frames = list(inputs)
+        for position in self.files:
+            frames[position] = as_files(frames[position], _METADATA if wants_metadata else None, self.rescued)
         return splice(self.text, _column_edits(query, frames, resolver)), frames
-
-    def _as_files(self, frame: DataFrame, wants_metadata: bool) -> DataFrame:
-        """The file's own columns. A row that does not fit them is quarantined, so none has rescued data."""
-        if wants_metadata:
-            values = (F.col(FILE_PATH), F.substring_index(FILE_PATH, "/", -1), F.col(FILE_MODIFIED_AT))
-            fields = [value.alias(name) for value, name in zip(values, METADATA_FIELDS, strict=True)]
-            frame = frame.withColumn(_METADATA, F.struct(*fields))
-        frame = frame.withColumn(_RESCUED, F.lit(None).cast("string")) if self.rescued else frame
-        return frame.drop(*PROVENANCE)
 
 
 def _column_edits(query: ParsedQuery, frames: list[DataFrame], resolver: Resolver) -> Iterator[tuple[int, int, str]]:

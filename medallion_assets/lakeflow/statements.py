@@ -1,17 +1,20 @@
-"""The statements of a Lakeflow pipeline, parsed as far as their queries."""
+"""The statements that declare a Lakeflow pipeline's tables, views and flows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from medallion_assets.lakeflow.columns import ColumnList, read_columns
+from medallion_assets.lakeflow.declarations import Clauses, Dataset, DatasetKind, FlowInto
 from medallion_assets.lakeflow.naming import Naming
+from medallion_assets.lakeflow.query import Functions
+from medallion_assets.lakeflow.sql_body import sql_body, without_aliases
 from medallion_assets.lakeflow.tokens import Tokens
-from medallion_assets.model.origin import Origin
 from medallion_quality.errors import DefinitionError
 from medallion_quality.versions import Selection, Versions
 
-Kind = Literal["streaming", "materialized", "view"]
-_KINDS: dict[str, Kind] = {
+# Clauses that are recorded in a table's properties, and have no effect.
+CLUSTER_PROPERTY, LOCATION_PROPERTY = "medallion.clusterBy", "medallion.unapplied.location"
+_KINDS: dict[str, DatasetKind] = {
     "STREAMING TABLE": "streaming",
     "STREAMING LIVE TABLE": "streaming",
     "INCREMENTAL LIVE TABLE": "streaming",
@@ -19,6 +22,9 @@ _KINDS: dict[str, Kind] = {
     "LIVE TABLE": "materialized",
     "STREAMING LIVE VIEW": "view",
     "LIVE VIEW": "view",
+    "STREAMING VIEW": "view",
+    # A view that others can query has to be a table in a lake.
+    "VIEW": "materialized",
 }
 _CHANGE_CLAUSES = (
     "KEYS",
@@ -33,67 +39,29 @@ _CHANGE_CLAUSES = (
 )
 
 
-@dataclass
-class Clauses:
-    """What stands between a table's name and its query."""
-
-    listed: ColumnList = field(default_factory=ColumnList)
-    comment: str | None = None
-    properties: dict[str, str] = field(default_factory=dict)
-    partition_by: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True)
-class Text:
-    """A query as it was written, and where."""
+class Scope:
+    """What a statement's names mean: those of tables, and those of functions that Python has registered."""
 
-    sql: str
-    origin: Origin
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """A CREATE statement for a table or view. A streaming table has no `query` if only flows fill it."""
-
-    name: str
-    kind: Kind
-    clauses: Clauses
-    query: Text | None
-    statement: Tokens
+    naming: Naming
+    functions: Functions | None = None
 
 
-@dataclass(frozen=True)
-class FlowInto:
-    """A statement that adds a flow to the table `target`. `name` is None for APPLY CHANGES, which has none."""
-
-    name: str | None
-    target: str
-    query: Text
-    statement: Tokens
-    once: bool = False
-    versions: Versions | None = None
-
-
-def parse(tokens: Tokens, naming: Naming) -> Dataset | FlowInto:
+def parse(tokens: Tokens, scope: Scope) -> Dataset | FlowInto:
     statement = tokens.part(0)
     if tokens.take("APPLY CHANGES INTO", "AUTO CDC INTO"):
-        return _changes(tokens, None, False, naming)
+        return _changes(tokens, None, False, scope)
     if tokens.take("CREATE"):
         tokens.take("OR REFRESH", "OR REPLACE")
         if tokens.take("FLOW"):
-            return _flow(tokens, naming)
+            return _flow(tokens, scope)
         temporary = tokens.take("TEMPORARY", "TEMP")
         tokens.take("PRIVATE")
-        if spelled := tokens.take(*_KINDS, *(["VIEW"] if temporary else [])):
-            tokens.take("IF NOT EXISTS")
-            name = naming.resolve(tokens.dotted_name(), statement.origin)
-            clauses = read_clauses(tokens)
-            query = _rest(tokens) if tokens.take("AS") or tokens.word() in ("SELECT", "WITH") else None
-            tokens.finish()
-            return Dataset(name, _KINDS.get(spelled, "view"), clauses, query, statement)
+        if spelled := tokens.take(*_KINDS):
+            return _dataset(tokens, "view" if temporary and spelled == "VIEW" else _KINDS[spelled], scope)
     statement.unsupported(
         " ".join(token.value for token in tokens.tokens[: tokens.at + (1 if tokens.at else 2)]),
-        "A pipeline has CREATE STREAMING TABLE, MATERIALIZED VIEW, TEMPORARY VIEW and FLOW; medallion sql runs others.",
+        "A pipeline creates streaming tables, views and flows; medallion sql runs other statements.",
     )
 
 
@@ -106,7 +74,9 @@ def read_clauses(tokens: Tokens) -> Clauses:
             clauses.partition_by = tokens.bracketed().names()
         elif tokens.take("CLUSTER BY"):
             hint = tokens.take("AUTO", "NONE") or ", ".join(tokens.bracketed().names())
-            clauses.properties["medallion.clusterBy"] = hint
+            clauses.properties[CLUSTER_PROPERTY] = hint
+        elif tokens.take("LOCATION"):
+            clauses.properties[LOCATION_PROPERTY] = tokens.string()
         elif tokens.take("TBLPROPERTIES"):
             for entry in tokens.bracketed().split():
                 key = entry.next().value if entry.sees_string() else ".".join(entry.dotted_name())
@@ -116,14 +86,29 @@ def read_clauses(tokens: Tokens) -> Clauses:
             return clauses
 
 
-def _rest(tokens: Tokens) -> Text:
+def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
+    origin = tokens.part(0).origin
+    tokens.take("IF NOT EXISTS")
+    naming = scope.naming.using(scope.naming.default_schema) if kind == "view" else scope.naming
+    name = naming.resolve(tokens.dotted_name(), origin)
+    clauses = read_clauses(tokens)
+    listed = clauses.listed
+    listed.foreign_keys = [
+        replace(key, table=tuple(naming.resolve(key.table, key.origin).split("."))) for key in listed.foreign_keys
+    ]
+    if not (tokens.take("AS") or tokens.word() in ("SELECT", "WITH")):
+        tokens.finish()
+        return Dataset(name, kind, clauses, None, origin)
     if not tokens:
         tokens.unexpected("a query")
-    origin = tokens.origin
-    return Text(tokens.until().text, origin)
+    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
+    if kind == "materialized" and body.streams:
+        raise DefinitionError(f"{origin}: {name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
+    listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
+    return Dataset(name, kind, clauses, body, origin)
 
 
-def _flow(tokens: Tokens, naming: Naming) -> FlowInto:
+def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
     name = tokens.dotted_name()[-1].lower()
     if tokens.take("COMMENT"):
         tokens.string()
@@ -131,17 +116,20 @@ def _flow(tokens: Tokens, naming: Naming) -> FlowInto:
     verb = tokens.expect("INSERT", "AUTO CDC", "APPLY CHANGES")
     once = "ONCE" in tokens.expect("ONCE INTO", "INTO ONCE", "INTO")
     if verb != "INSERT":
-        return _changes(tokens, name, once, naming)
-    target = naming.resolve(tokens.dotted_name(), tokens.origin)
+        return _changes(tokens, name, once, scope)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
     tokens.expect("BY NAME")
     if tokens.sees("REPLACE"):
         tokens.finish()
-    return FlowInto(name, target, _rest(tokens), tokens.part(0), once)
+    if not tokens:
+        tokens.unexpected("a query")
+    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
+    return FlowInto(name, target, body, tokens.part(0).origin, once)
 
 
-def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> FlowInto:
+def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> FlowInto:
     statement = tokens.part(0)
-    target = naming.resolve(tokens.dotted_name(), tokens.origin)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
     tokens.expect("FROM")
     if tokens.sees("SNAPSHOT") and tokens.word(1) != "KEYS":
         tokens.unsupported("FROM SNAPSHOT")
@@ -163,7 +151,7 @@ def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> Fl
         elif tokens.take("IGNORE NULL UPDATES"):
             ignore_nulls = _selection(tokens.until(*_CHANGE_CLAUSES)) if tokens.take("ON") else Selection()
         elif tokens.take("SEQUENCE BY"):
-            sequence = _sequence(tokens.until(*_CHANGE_CLAUSES))
+            sequence = read_sequence(tokens.until(*_CHANGE_CLAUSES))
         elif tokens.take("COLUMNS"):
             stored = _selection(tokens.until(*_CHANGE_CLAUSES))
         elif tokens.take("STORED AS SCD TYPE"):
@@ -178,10 +166,12 @@ def _changes(tokens: Tokens, name: str | None, once: bool, naming: Naming) -> Fl
         versions = Versions(keys, sequence, scd_type, delete_when, stored, tracked, truncate_when, ignore_nulls)
     except DefinitionError as error:
         statement.fail(str(error))
-    return FlowInto(name, target, Text(sql, origin), statement, once, versions)
+    return FlowInto(
+        name, target, sql_body(sql, origin, scope.naming, scope.functions), statement.origin, once, versions
+    )
 
 
-def _sequence(tokens: Tokens) -> tuple[str, ...]:
+def read_sequence(tokens: Tokens) -> tuple[str, ...]:
     """The expressions of SEQUENCE BY. A STRUCT is taken apart, so that a NULL in any part is seen."""
     whole = tokens.text
     if tokens.take("STRUCT") or tokens.sees("("):

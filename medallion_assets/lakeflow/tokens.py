@@ -178,22 +178,30 @@ class Tokens:
 
 
 def statements(text: str, origin: Origin) -> Iterator[Tokens]:
-    """Each statement of the text. In a Databricks notebook, the end of a cell ends one too."""
-
-    def end_cell(piece: re.Match[str]) -> str:
-        return ";" if re.fullmatch(r"-- COMMAND -+\s*", piece[0]) else piece[0]
-
-    whole = Tokens.of(_PIECES.sub(end_cell, text), origin)
-    ends = [n for n, token in enumerate(whole.tokens) if token.word == ";"]
-    yield from filter(None, (whole.part(a + 1, b) for a, b in zip([-1, *ends], [*ends, None], strict=True)))
+    """Each statement of the text. None is given unless all can be read."""
+    yield from [Tokens.of(statement, place) for statement, place in statement_texts(text, origin)]
 
 
-def fill(text: str, parameters: Mapping[str, str], file: Path) -> str:
+def statement_texts(text: str, origin: Origin) -> Iterator[tuple[str, Origin]]:
+    """Each statement from its first word on. In a Databricks notebook, the end of a cell ends one too."""
+
+    def blanked(piece: re.Match[str]) -> str:
+        is_cell_end = re.fullmatch(r"-- COMMAND -+\s*", piece[0])
+        filler = ";" if is_cell_end else " " if piece["comment"] else "x"
+        return filler * len(piece[0])
+
+    line, counted_to = origin.line, 0
+    for statement in re.finditer(r"[^;\s]([^;]*[^;\s])?", _PIECES.sub(blanked, text)):
+        line, counted_to = line + text.count("\n", counted_to, statement.start()), statement.start()
+        yield text[statement.start() : statement.end()], Origin(origin.file, line)
+
+
+def fill(text: str, parameters: Mapping[str, str], origin: Origin) -> str:
     """Replace `${name}`. In a string or a quoted name the value is escaped, so it cannot end either."""
 
     def filled(piece: re.Match[str]) -> str:
         def value(use: re.Match[str]) -> str:
-            place = Origin(file, 1 + text.count("\n", 0, piece.start() + use.start()))
+            place = Origin(origin.file, origin.line + text.count("\n", 0, piece.start() + use.start()))
             if (given := parameters.get(use[1])) is None:
                 raise DefinitionError(
                     f"{place}: the parameter {use[0]} has no value. Give one with --param {use[1]}=…."

@@ -97,7 +97,12 @@ class Keyed(Appended):
 
 @dataclass(frozen=True)
 class Recomputed(Kind):
-    """A table that is replaced by the result of its query on whole inputs."""
+    """A table that is replaced by the result of its query on whole inputs.
+
+    One that was declared as a streaming table is recomputed `because` of something.
+    """
+
+    because: str = ""
 
     name = "recomputed"
     is_incremental = False
@@ -107,6 +112,8 @@ class Recomputed(Kind):
 @dataclass(frozen=True)
 class RecomputedKeyed(Keyed):
     """A keyed table whose changes do not come as a stream. It is made anew from all of them."""
+
+    because: str = ""
 
     name = "recomputed"
     is_incremental = False

@@ -14,7 +14,7 @@ from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.trace import traced
 from medallion_assets.model.fingerprint import CLOCK_DOUBT
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.operations.stored_fit import require_fit
 from medallion_assets.refresh import evolution, file_types, judgement
@@ -30,11 +30,11 @@ from medallion_assets.refresh.state import state_of
 from medallion_quality import table_rules
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation, Rule, TableRule, Unique
+from medallion_quality.rules import ColumnRule, Expectation, Rule, TableRule, Unique
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.errors import DamagedTable, SourceRewritten, UnreadableFile
+from medallion_resources.errors import DamagedTable, ResourceError, UnreadableFile
 from medallion_resources.landing import names
 from medallion_resources.landing.listing import list_files
 from medallion_resources.landing.reading import read_file
@@ -60,21 +60,32 @@ def check_pipeline(
         if snapshot := lake.open(name):
             snapshot.require_whole()
             known.schemas[name] = shown(snapshot.schema)
+        elif name in pipeline.outside:
+            yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
         elif name in pipeline.external and name not in made_elsewhere:
             suggestion = nearest(name, [*pipeline.nodes, *lake.tables()])
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
     for node in pipeline.nodes.values():
         try:
             require_intact(lake, node)
-            yield Finding(node.name, partly=known.check(node), note=_doubt(node))
+            with engine.using(node.table.spark_settings):
+                partly = known.check(node)
+            yield Finding(node.name, partly=partly, note="; ".join(filter(None, [_why_whole(node), _doubt(node)])))
         except DamagedTable as error:
             yield Finding(node.name, str(error))
-        except (Refused, SourceRewritten) as error:
+        except (Refused, ResourceError) as error:
             yield Finding(node.name, explain(node, error)[0])
         except (QualityError, PySparkException, NameError, AttributeError, ImportError) as error:
             yield Finding(node.name, explain(node, error)[0])
         except Exception as error:
             yield Finding(node.name, partly=f"its function needs rows to run ({type(error).__name__}: {error})")
+
+
+def _why_whole(node: Node) -> str | None:
+    kind = node.table.kind
+    if isinstance(kind, Recomputed | RecomputedKeyed) and kind.because:
+        return f"it is kept as a materialized view, because {kind.because}"
+    return None
 
 
 def _doubt(node: Node) -> str | None:
@@ -173,18 +184,21 @@ class _Columns(Inputs):
         require_fit(self._lake, self.engine, strategy, columns)
 
     def _parse(self, node: Node) -> None:
-        """With no columns to go by, only syntax can be wrong."""
+        """With no columns to go by, only syntax and the names of functions can be wrong."""
         spark = self.engine.spark
         for rule in (rule for rule in node.checks.values() if isinstance(rule, Expectation | TableRule)):
+            if isinstance(rule, ColumnRule):
+                continue
             try:
                 sql = rule.aggregate if isinstance(rule, TableRule) else rule.condition
                 _ = spark.range(0).select(F.expr(sql)).schema
             except PySparkException as error:
                 if is_syntax_error(error):
                     raise DefinitionError(f"{rule} is not valid Spark SQL: {engine_message(error)}") from error
+        unknown = self.engine.read([], shown(bronze_schema(["unknown"])))
         for flow in (flow for flow in node.flows if not flow.function):
             try:
-                flow.query.run(spark, [spark.range(0) for _ in flow.inputs], self.resolver)
+                flow.query.run(spark, [unknown for _ in flow.inputs], self.resolver)
             except PySparkException as error:
-                if is_syntax_error(error):
+                if is_syntax_error(error) or "UNRESOLVED_ROUTINE" in str(error):
                     raise

@@ -12,11 +12,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lakeflow.columns import ColumnList, length_limit, read_constraint
+from medallion_assets.lakeflow.columns import ColumnList, length_limit, read_constraint, require_no_foreign_key
 from medallion_assets.lakeflow.naming import Naming
 from medallion_assets.lakeflow.query import SqlQuery
 from medallion_assets.lakeflow.references import find_references
-from medallion_assets.lakeflow.statements import read_clauses
+from medallion_assets.lakeflow.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.lakeflow.tokens import Tokens, statements
 from medallion_assets.lineage.branches import storable
 from medallion_assets.model.builder import stored_properties
@@ -120,6 +120,9 @@ class Console:
     def _create(self, name: str, tokens: Tokens) -> str:
         clauses = read_clauses(tokens)
         listed = clauses.listed
+        require_no_foreign_key(listed)
+        if LOCATION_PROPERTY in clauses.properties:
+            tokens.unsupported("LOCATION", "A table is in the lake.")
         if listed.expectations:
             tokens.unsupported("EXPECT outside a pipeline", "Use CHECK, or run the file with medallion run.")
         query = self._query(tokens.until().text, tokens.origin) if tokens.take("AS") else None
@@ -182,6 +185,7 @@ class Console:
         if tokens.sees("ADD CONSTRAINT") and tokens.take("ADD"):
             read_constraint(tokens, listed := ColumnList())
             tokens.finish()
+            require_no_foreign_key(listed)
             if listed.expectations:
                 tokens.unsupported("EXPECT outside a pipeline", "Use CHECK.")
             for name, condition in listed.checks.items():

@@ -1,6 +1,7 @@
 """Trying a change to a table: again if another run came first, and with any fault as a message, never a stack."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from medallion_assets.model.origin import raised_at
 from medallion_assets.refresh import history
 from medallion_assets.refresh.integrity import damage_behind
 from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
-from medallion_quality.errors import DefinitionError, ShapeError, engine_message, is_syntax_error
+from medallion_quality.errors import DefinitionError, ShapeError, engine_message, failed_expression, is_syntax_error
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, DamagedTable, ResourceError, SourceRewritten
 
@@ -41,12 +42,22 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
             wrong = is_syntax_error(error) or (isinstance(error, AnalysisException) and "PATH_NOT_FOUND" not in message)
             if "Cannot cast string" in message:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
+            if re.search(r"\[(CAST_\w+|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX\w*)\]", message):
+                message += _ansi_advice(error)
             return f"{node.name} ({place or table.origin}) failed: {message}", wrong
         case OSError() | DeltaError() | ArrowInvalid() if place is None:
             return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
     if place is None:
         raise error
     return f"{node.name} ({place}) failed: {type(error).__name__}: {error}", False
+
+
+def _ansi_advice(error: Exception) -> str:
+    expression = failed_expression(error)
+    return (f"\n  It was in {expression}." if expression else "") + (
+        "\n  To get NULL for every such value, set spark.sql.ansi.enabled=false: by --param or SET in a Lakeflow "
+        "project, and otherwise in spark_config."
+    )
 
 
 def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome]) -> Outcome:

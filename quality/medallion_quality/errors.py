@@ -44,6 +44,12 @@ def engine_message(error: BaseException) -> str:
     return " ".join(text.split())[:800]
 
 
+def failed_expression(error: BaseException) -> str | None:
+    """The piece of SQL that Spark underlines in its error, if it does."""
+    marked = re.findall(r"^(.*)\n( *)(\^+)$", str(error).partition("== SQL")[2].partition("\n\tat ")[0], re.MULTILINE)
+    return " ".join(line[len(indent) : len(indent) + len(marks)].strip() for line, indent, marks in marked) or None
+
+
 def is_syntax_error(error: BaseException) -> bool:
     """Whether the engine could not parse some SQL. Sail raises no ParseException."""
     return isinstance(error, ParseException) or str(error).startswith("invalid argument: found ")

@@ -258,14 +258,6 @@ def test_a_failed_cast_names_the_value_and_the_remedy(mixed):
     assert "try_cast" in mixed.failure.message
 
 
-def test_a_stream_may_not_be_aggregated(yard):
-    existing(yard, "default.a", n=[1])
-    tables = yard.sql_tables(
-        "CREATE STREAMING TABLE t AS WITH c AS (SELECT * FROM STREAM a) SELECT count(*) AS n FROM c"
-    )
-    assert "MATERIALIZED VIEW" in yard.failure(*tables).message
-
-
 @spark_only
 def test_expressions_reach_spark_as_written(yard):
     existing(yard, "default.a", s=["a'b"], x=[1], y=[-2])
@@ -280,17 +272,20 @@ STREAMING = "CREATE STREAMING TABLE t"
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        ("SET a = 1", "SET a is not supported"),
+        ("SET TIME ZONE 'UTC'", "SET TIME ZONE is not supported"),
         ("CREATE TABLE t (a INT)", "CREATE TABLE is not supported"),
         (f"{STREAMING} (a INT GENERATED ALWAYS AS (1))", "GENERATED ALWAYS"),
         (f"{STREAMING} (a VARIANT)", "The type VARIANT"),
-        (f"{STREAMING} LOCATION 'x' AS SELECT * FROM STREAM a", "LOCATION"),
+        (f"{STREAMING} SCHEDULE EVERY 1 HOUR AS SELECT * FROM STREAM a", "SCHEDULE"),
         (f"{STREAMING} AS SELECT * FROM a", "reads no STREAM"),
         (f"{STREAMING}", "no flow fills it"),
         (f"{STREAMING} AS SELECT * FROM STREAM read_kafka(a => 1)", r"read_kafka\(\)"),
-        (f"{STREAMING} AS SELECT * FROM STREAM a WATERMARK t DELAY OF INTERVAL 1 HOUR", "WATERMARK"),
+        (f"{STREAMING} AS SELECT AI_CLASSIFY(t, array('a')) FROM STREAM a", r"ai_classify\(\) can be run only on"),
+        (f"{STREAMING} AS SELECT * FROM cloud_files('dbfs:/mnt/orders', 'csv')", "--path dbfs:/mnt/orders="),
+        (f"{STREAMING} AS SELECT * FROM STREAM read_files('/Volumes/a/b/*.csv')", "--path /Volumes/a/b="),
+        (f"{STREAMING} AS SELECT * FROM STREAM xml.`landing/a`", "'xml' is not supported"),
         (f"{STREAMING} AS SELECT * FROM STREAM read_files('a.csv', dateFormat => 'd')", "The option dateFormat"),
-        (f"{STREAMING} AS SELECT _metadata.file_size FROM STREAM read_files('a.csv')", "_metadata.file_size"),
+        (f"{STREAMING} AS SELECT _metadata.owner FROM STREAM read_files('a.csv')", "_metadata.owner"),
         (f"{STREAMING} AS SELECT * FROM STREAM x.s.a JOIN y.s.a", "catalog"),
         (f"{STREAMING} AS SELECT '${{p}}' FROM STREAM a", r"\$\{p\} has no value"),
         (f"{STREAMING} AS SELECT 'a FROM STREAM a", "never closed"),

@@ -19,7 +19,7 @@ import pyarrow.csv as arrow_csv
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.landing import text
-from medallion_resources.landing.dialect import Dialect, csv_reader, find_dialect
+from medallion_resources.landing.dialect import Dialect, csv_reader, find_dialect, names_declared_columns
 from medallion_resources.landing.header import SAMPLE_ROWS
 from medallion_resources.landing.non_records import set_aside
 from medallion_resources.landing.records import MAX_RECORD_CHARACTERS, Malformed, Records, record_too_long
@@ -62,6 +62,8 @@ def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> It
     if re.match(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{\s*")', first[:1000]):
         raise UnreadableFile("it looks like JSON. Set format='json', or narrow the path with a pattern like *.csv")
     head = list(itertools.islice(io.StringIO(first, newline=""), (source.skip_rows or 0) + 10 * SAMPLE_ROWS))
+    if source.header is not True and names_declared_columns(head, source):
+        source = replace(source, header=True)
     dialect = find_dialect(head, source, columns)
     if dialect is None:
         if first[sum(map(len, head)) :].strip() or next(blocks, None):

@@ -3,11 +3,12 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from medallion_resources.errors import UnclearHeader
 from medallion_resources.landing.header import SAMPLE_ROWS, Header, find_header
+from medallion_resources.landing.names import clean_name
 from medallion_resources.landing.rows import Row, extent, is_blank, misfit
 from medallion_resources.landing.source import Source
 
@@ -72,6 +73,17 @@ def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) 
     )
     lines_above_data = span.stop if source.header is True else span.start
     return Dialect(delimiter, spaced, headers, lines_above_data, span.start, header.notes)
+
+
+def names_declared_columns(head: Sequence[str], source: Source) -> bool:
+    """Whether the file starts with a header after all: a row with most of the names of the declared columns."""
+    declared = set(source.declared_columns)
+    try:
+        dialect = find_dialect(head, replace(source, header=True), declared) if declared else None
+    except UnclearHeader:
+        return False
+    names = set(map(clean_name, dialect.headers)) if dialect else set()
+    return 2 * len(names & declared) > min(len(names), len(declared))
 
 
 def csv_reader(

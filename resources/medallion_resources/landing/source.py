@@ -48,7 +48,8 @@ class Source:
     on_repeat: OnRepeat = "hold"
     on_new_columns: Literal["add", "fail"] = "add"
     on_malformed: Literal["drop", "fail"] = "drop"
-    # The columns of a `schema` for `read_files`. A first file whose header has none of them is held back.
+    # The columns of a `schema` for `read_files`. A first row that names them is a header, whatever `header` says, and
+    # a header that has none of them is held back.
     declared_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -1,0 +1,14 @@
+"""The error of a Lakeflow project that cannot be run as it is."""
+
+from collections.abc import Sequence
+
+from medallion_assets.model.tables import Table, View
+from medallion_quality.errors import DefinitionError
+
+
+class Unloadable(DefinitionError):
+    """Each of its lines is one problem, with its file and line. `rest` are the definitions that have none."""
+
+    def __init__(self, problems: Sequence[str], rest: Sequence[Table | View] = ()) -> None:
+        super().__init__("\n".join(problems))
+        self.rest = rest
