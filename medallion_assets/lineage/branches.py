@@ -94,11 +94,16 @@ def prepare(
     frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
     if branch.may_hold_output:
         fields = [frame.schema[name] for name in names]
-        values = [F.col(identifier(f.name)).cast(storable(f)).alias(f.name) for f in fields]
-        frame = frame.withColumn(branch.output, F.struct(*values))
+        frame = frame.withColumn(branch.output, F.struct(*map(as_stored, fields)))
     if contract:
         frame = contract.apply(frame, resolver, keep_others)
     return Part(frame, branch, contract)
+
+
+def as_stored(field: T.StructField) -> Column:
+    """A number needs no cast. Spark would merge one with the user's own, and then blame ours if that fails."""
+    column = F.col(identifier(field.name))
+    return (column if isinstance(field.dataType, T.NumericType) else column.cast(storable(field))).alias(field.name)
 
 
 def storable(field: T.StructField) -> T.DataType:

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.branches import BRANCH, Branch, Part, storable
+from medallion_assets.lineage.branches import BRANCH, Branch, Part, as_stored, storable
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
@@ -173,7 +173,7 @@ def stage(
     if FILE not in carry and any(FILE_PATH not in branch.source_row.names for branch in judged.branches):
         for_quarantine[FILE] = F.col(FILE)
     columns = [
-        *[F.col(identifier(each.name)).cast(each.dataType).alias(each.name) for each in judged.columns],
+        *map(as_stored, judged.columns),
         *[F.col(name) for name in [*verdicts.columns, *carry] if name in present],
         *[F.when(rejected, row).alias(name) for name, row in for_quarantine.items()],
     ]
