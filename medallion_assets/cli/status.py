@@ -74,6 +74,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
+        "has_withdrawn_rows": status.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for},
     }
 
@@ -112,6 +113,8 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"{file.file} is held back: {file.reason}."
     if len(status.held_files) > _MOST_FILES:
         yield f"{len(status.held_files) - _MOST_FILES:,} more are held back. --json lists them all."
+    if status.has_withdrawn_rows:
+        yield "it still has the rows of a withdrawn file, until it is rebuilt."
     if entry.waits_for:
         yield f"waits for {entry.waits_for}, which has failed."
     if entry.new_files:

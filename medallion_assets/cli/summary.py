@@ -56,7 +56,7 @@ def exit_status(finished: Finished) -> int:
     if any(outcome.wrong_definition for outcome in outcomes):
         return 2
     held = any(result.name == FILES_LOADED and result.failed for outcome in outcomes for result in outcome.results)
-    return int(held or bool(finished.errors) or any(outcome.status == "failed" for outcome in outcomes))
+    return int(held or bool(finished.errors) or any(each.status == "failed" or each.is_held_back for each in outcomes))
 
 
 def as_json(finished: Finished) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from medallion_assets.quarantine.counts import counts_of
 from medallion_assets.refresh import setbacks
 from medallion_assets.refresh.outcome import HeldFile
 from medallion_assets.refresh.setbacks import Failure
+from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
 from medallion_resources.landing.listing import list_files
@@ -36,6 +37,8 @@ class TableStatus:
     rules: dict[str, RuleStatus]
     held_files: list[HeldFile]
     failure: Failure | None
+    # Whether a delivery was withdrawn upstream, and the table has not been rebuilt without it yet.
+    has_withdrawn_rows: bool
 
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
@@ -53,7 +56,8 @@ def status_of(lake: Lake, node: Node, remember: bool = False) -> TableStatus:
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    return TableStatus(node.name, rows, counts.held, counts.released, rules, _still_held(lake, node), failure)
+    held_files, is_behind = _still_held(lake, node), _has_withdrawn_rows(lake, node.name)
+    return TableStatus(node.name, rows, counts.held, counts.released, rules, held_files, failure, is_behind)
 
 
 def require_used(pipeline: Pipeline, lake: Lake) -> None:
@@ -62,6 +66,11 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
         lake.has_log(name) or setbacks.failure(lake, name) or setbacks.held_files(lake, name) for name in pipeline.nodes
     ):
         raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
+
+
+def _has_withdrawn_rows(lake: Lake, name: str) -> bool:
+    read = state_of(lake.open(name)).progress.inputs_purged
+    return any(state_of(lake.open(source)).purged not in (purged, None) for source, purged in read.items())
 
 
 def _still_held(lake: Lake, node: Node) -> list[HeldFile]:

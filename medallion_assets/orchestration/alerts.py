@@ -66,9 +66,14 @@ def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cur
             continue
         cursor["told"][run.run_id] = record.update_timestamp.timestamp()
         lines = []
-        for table, found in incidents(project, instance, run, alerts.warnings).items():
-            lines += [each.line for each in found if each.standing not in cursor["standing"].get(table, ())]
-            cursor["standing"][table] = [each.standing for each in found if each.standing]
+        for table, found in incidents(project, instance, run, alerts.warnings, cursor.setdefault("held", {})).items():
+            told = cursor["standing"].get(table, [])
+            lines += [each.line for each in found if each.standing not in told]
+            # A run that failed may not have come to what was told before.
+            still = [] if run.is_success else told[-_MOST_LINES:]
+            cursor["standing"][table] = list(
+                dict.fromkeys([*still, *(each.standing for each in found if each.standing)])
+            )
         if lines:
             title = "An update failed" if run.status != dg.DagsterRunStatus.SUCCESS else "Data needs attention"
             messages.append(_alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}"))

@@ -20,7 +20,8 @@ from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS
 
 DATA_VERSION = "dagster/data_version"
-# In the metadata of a step's failure: for each table that failed, a text that is the same if it fails so again.
+# In the metadata of a step's failure: for each table whose update failed, the rules that it was `stopped_by`, and a
+# `signature` that is the same if it fails so again.
 FAILED_TABLES = "failed_tables"
 
 
@@ -55,10 +56,13 @@ def events_of(lake: Lake, node: Node, outcome: Outcome) -> Events:
 
 def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str) -> dg.Failure:
     """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried."""
-    signatures = {outcome.table: _signature(lake, outcome, run_id) for outcome in failed}
+    tables = {}
+    for outcome in (each for each in failed if each.operation in ("refresh", "full_refresh")):
+        stopped_by = [{"rule": r.name, "passed": r.passed, "failed": r.failed} for r in outcome.results if r.stops]
+        tables[outcome.table] = {"signature": _signature(lake, outcome, run_id), "stopped_by": stopped_by}
     is_lasting = any(each.wrong_definition or any(result.stops for result in each.results) for each in failed)
     message = "\n\n".join(outcome.message for outcome in failed)
-    return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(signatures)}, allow_retries=not is_lasting)
+    return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(tables)}, allow_retries=not is_lasting)
 
 
 def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:

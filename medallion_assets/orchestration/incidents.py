@@ -20,16 +20,19 @@ class Incident:
 
 
 def incidents(
-    project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun, warnings: bool
+    project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun, warnings: bool, held: dict[str, int]
 ) -> dict[str, list[Incident]]:
-    """The incidents of each table that the run reported on. A check that only still stands is none."""
+    """The incidents of each table that the run reported on. A check that only still stands is none.
+
+    `held` has the rows that each check held when it was last seen, and is brought up to date.
+    """
     nodes = project.pipeline.nodes
     by_step = {project.op_name(name): name for name in nodes}
     by_key = {node.table.key: name for name, node in nodes.items()}
     kinds = dg.DagsterEventType
     wanted = {kinds.ASSET_CHECK_EVALUATION, kinds.STEP_START, kinds.STEP_SUCCESS, kinds.STEP_FAILURE}
     results: dict[str, list[dict[str, Any]]] = {}
-    failed: dict[str, str] = {}
+    failed: dict[str, Any] = {}
     # The tables whose step has started, and has said nothing since.
     silent: set[str | None] = set()
     for event in (entry.dagster_event for entry in instance.all_logs(run.run_id, wanted) if entry.dagster_event):
@@ -44,13 +47,13 @@ def incidents(
             silent.discard(by_key[data.asset_key])
             values = {key: value.value for key, value in data.metadata.items()}
             own = results.setdefault(by_key[data.asset_key], [])
-            if values.get("failed") or (values["rule"] == builtin_checks.FILES_LOADED and not data.passed):
-                own.append(values | {"stops": data.severity == dg.AssetCheckSeverity.ERROR})
+            if _is_news(data, values, held):
+                own.append(values)
 
     found = {}
     for name, node in nodes.items():
         if name in failed:
-            found[name] = [_of_failure(name, failed[name], results.get(name, []))]
+            found[name] = [_of_failure(name, failed[name])]
         elif name in silent:
             found[name] = [Incident(f"{name}: the update was interrupted.")]
         elif name in results:
@@ -61,16 +64,28 @@ def incidents(
     return found
 
 
-def _failed_tables(event: dg.DagsterEvent) -> dict[str, str]:
+def _failed_tables(event: dg.DagsterEvent) -> dict[str, Any]:
     failure = event.step_failure_data.user_failure_data
     tables = failure.metadata[FAILED_TABLES].value if failure and FAILED_TABLES in failure.metadata else None
     return tables if isinstance(tables, dict) else {}
 
 
-def _of_failure(name: str, signature: str, results: list[dict[str, Any]]) -> Incident:
-    reasons = [_counts(r) for r in results if r["stops"] and r["rule"] != builtin_checks.FILES_LOADED]
+def _is_news(check: dg.AssetCheckEvaluation, values: dict[str, Any], held: dict[str, int]) -> bool:
+    """A rebuild quarantines the same rows again, which is news only if there are more of them."""
+    if values["rule"] == builtin_checks.FILES_LOADED:
+        return not check.passed
+    if "held" in values:
+        key = check.asset_check_key.to_user_string()
+        before, held[key] = held.get(key, 0), values["held"]
+        if values.get("failed") == values["held"] <= before:
+            return False
+    return bool(values.get("failed"))
+
+
+def _of_failure(name: str, failure: dict[str, Any]) -> Incident:
+    reasons = [_counts(result) for result in failure["stopped_by"]]
     line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
-    return Incident(line, f"{signature} {line}")
+    return Incident(line, f"{failure['signature']} {line}")
 
 
 def _of_check(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:

@@ -99,7 +99,8 @@ class Session:
             if failed := failed_upstream(self.run.pipeline, self.run.lake, node.name):
                 obstacle = f"{failed}, which has failed"
         if obstacle:
-            return self.observed(node, lambda: Outcome(node.name, "skipped", message=f"waiting for {obstacle}"))
+            skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
+            return self.observed(node, lambda: skipped)
         return self.observed(node, operation)
 
     def observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:

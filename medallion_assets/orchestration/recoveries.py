@@ -104,7 +104,7 @@ def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recover
 
         if outcome.status == "failed":
             failed.append(outcome)
-            obstacles[name] = f"{name}, which has failed"
+            obstacles[name] = f"{name}, where the {outcome.operation.replace('_', ' ')} failed"
         elif inherited:
             obstacles[name] = inherited
         elif outcome.status == "updated" and guards.on(node):

@@ -73,6 +73,8 @@ class Outcome:
     message: str = ""
     notes: Sequence[str] = ()
     wrong_definition: bool = False
+    # Whether it was skipped because something upstream has failed.
+    is_held_back: bool = False
     # None unless the operation went through a source's files.
     held_files: Sequence[HeldFile] | None = None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.tables import Flow
+from medallion_assets.refresh.constraints import stored_checks
 from medallion_assets.refresh.outcome import Operation, RefreshRequest
 from medallion_assets.refresh.state import Definition, Progress, State, StoredKind, Stream, own_state, state_of
 from medallion_resources.delta.increments import Cursor, Increment, changed
@@ -134,10 +135,13 @@ def stream_key(flow: Flow, read: Read) -> str:
 
 
 def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
-    """A digest that changes when the table's definition or any of its inputs does."""
+    """A digest that changes when the table's definition, its constraints or any of its inputs do."""
     try:
         inputs = [lake.open(name) for name in node.inputs]
         versions = repr([each and (each.id, each.version) for each in inputs])
+        stored = lake.open(node.name)
+        required = [column.name for column in stored.schema if not column.nullable] if stored else []
+        versions += repr([sorted(stored_checks(stored).items()), required])
     except STORAGE_ERRORS as error:  # An update is going to report it.
         versions = type(error).__name__
     return Fingerprint.of(node.fingerprint, upstream_assets, versions).digest

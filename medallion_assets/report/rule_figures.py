@@ -3,9 +3,10 @@
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
 from medallion_assets.model.graph import Node
 from medallion_assets.operations.status import RuleStatus, TableStatus
 from medallion_assets.refresh.kinds import strategy_of
@@ -63,37 +64,47 @@ def rule_figures(
     since = started_at(state.epoch or 0)
     standing = [entry for entry in committed if entry["updated_at"] >= since]
     loads = {entry["updated_at"] for entry in standing if _is_load(entry)}
-    is_edited = len(state.progress.judged_by) > 1 or node.definition["rules"] != state.progress.definition.get("rules")
+    earlier = [*state.progress.judged_by, state.progress.definition]
+    is_edited = any(each.get(part, digest) != digest for each in earlier for part, digest in node.definition.items())
     by_rule: dict[str, list[Entry]] = defaultdict(list)
     for entry in standing if node.table.kind.is_incremental else committed:
         by_rule[entry["rule_name"]].append(entry)
 
     strategy = strategy_of(node)
-    on_table = strategy.table_rules if isinstance(strategy, DerivedStrategy) else ()
+    joined = {
+        rule.name for read in node.all_reads() if read.view and not read.stream for rule in node.view_rules[read.view]
+    }
+    joined = joined if node.table.kind.is_incremental else set()
+    on_table = {rule.name for rule in strategy.table_rules} if isinstance(strategy, DerivedStrategy) else set()
     figures = []
     for name, rule in node.checks.items():
         if isinstance(rule, Notice) and name not in status.rules:
             continue
         # An entry with no wording is today's only if the table has had no other.
-        wordings = (rule.text,) if is_edited and node.table.flows else (rule.text, None)
-        entries = [entry for entry in by_rule[name] if entry.get("rule_text") in wordings]
-        counted = entries[-1:] if rule in on_table else [entry for entry in entries if entry["updated_at"] >= since]
-        is_partial = rule not in on_table and is_edited and bool(loads - {entry["updated_at"] for entry in counted})
-        figures.append(
-            RuleFigures(
-                name,
-                rule.action,
-                _text(rule, only),
-                status.of_rule(name),
-                judged=sum(entry["passed"] + entry["failed"] for entry in counted if _is_load(entry)),
-                kept=_kept(counted, status.of_rule(name)) if rule.action == "warn" else 0,
-                is_partial=is_partial and bool(node.table.flows),
-                history=_points(name, entries, status),
-            )
+        wordings = (rule.text,) if is_edited else (rule.text, None)
+        entries = [e for e in by_rule[name] if e.get("rule_text") in wordings and e["action"] == rule.action]
+        counted = [entry for entry in entries if entry["updated_at"] >= since]
+        is_partial = is_edited and bool(loads - {entry["updated_at"] for entry in counted})
+        if name in on_table | joined:  # Each update judges all of it again.
+            counted, is_partial = entries[-1:], False
+        found = RuleFigures(
+            name,
+            "fail" if name == WITHIN_TOLERANCE else rule.action,
+            _text(rule, only),
+            status.of_rule(name),
+            judged=sum(entry["passed"] + entry["failed"] for entry in counted if _is_load(entry)),
+            kept=_kept(counted, status.of_rule(name)) if rule.action == "warn" else 0,
+            is_partial=is_partial,
+            history=_points(name, entries, status),
         )
+        if not (only and name in joined):
+            figures.append(found)
+        elif found.is_broken:
+            figures.append(replace(found, name="a rule on another table", text=""))
     for name, counts in status.rules.items():
         if name not in node.checks:
-            text = "A constraint of the table" if counts.blocked else "No longer a rule of this table"
+            is_constraint = counts.blocked and name.endswith("_constraint")
+            text = "A constraint of the table" if is_constraint else "No longer a rule of this table"
             figures.append(RuleFigures(name, None, text, counts))
     return sorted(figures, key=lambda rule: (-rule.status.blocked, -rule.status.held - rule.kept))
 

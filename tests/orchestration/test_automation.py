@@ -303,3 +303,29 @@ def test_a_broken_fail_rule_is_not_retried(yard, daemon):
     yard.land("raw/a.csv", "n\n1")
     daemon.run()
     assert yard.sql("SELECT count(*) AS n FROM medallion.rule_results WHERE rule_name = 'rule'") == [{"n": 1}]
+
+
+def test_a_withdrawal_does_not_tell_of_old_rows_again(yard, daemon):
+    told = []
+    table = silver(yard.bronze(), ma.expect_or_drop("positive", "n > 0"))
+    daemon.defs = yard.definitions(table, alerts=ma.Alerts(callback=told.append))
+    yard.land("raw/a.csv", "n\n-1")
+    yard.land("raw/b.csv", "n\n1")
+    run_and_tell(daemon)
+    assert daemon.submit("withdraw", table="raw", file="b.csv").success
+    daemon.tick("alerts")
+    assert len(told) == 1
+
+
+def test_a_constraint_is_named_in_the_alert_and_dropping_it_lets_the_sensor_go_on(yard, daemon):
+    told = []
+    daemon.defs = yard.definitions(silver(yard.bronze(), schema="n INT"), alerts=ma.Alerts(callback=told.append))
+    yard.land("raw/a.csv", "n\n1")
+    daemon.run()
+    yard.sql("ALTER TABLE silver.clean ADD CONSTRAINT small CHECK (n < 5)")
+    yard.land("raw/b.csv", "n\n9")
+    run_and_tell(daemon)
+    assert "failed on 'small_constraint' (1 of 1)" in told[0].body
+    assert daemon.launch("sources") == []
+    yard.sql("ALTER TABLE silver.clean DROP CONSTRAINT small")
+    assert daemon.launch("sources") == ["silver.clean"]

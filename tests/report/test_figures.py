@@ -41,7 +41,7 @@ def test_a_selection_shows_nothing_of_other_suppliers(yard):
     )
     yard.update(table)
     everything, selected = (render([figures(yard, table, only)]) for only in ([], [table.name]))
-    for word in ("theirs.csv", "secret", ">price<", "bronze.other"):
+    for word in ("theirs.csv", "secret", ">price<", "bronze.other", "priced"):
         assert word in everything
         assert word not in selected
     assert "ours.csv" in selected
@@ -139,3 +139,20 @@ def test_a_sql_pipeline_has_a_file_list(yard):
     (found,) = table_figures(run.pipeline, run.lake, ["default.clean"], False)
     assert found.files == [("landing/raw/b.csv", 2, "positive"), ("landing/raw/a.csv", 1, "positive")]
     assert list(yard.rows("default.clean")[0]) == ["n"]
+
+
+def test_a_warning_that_is_made_to_drop_is_not_said_to_be_kept_by_older_rows(yard):
+    yard.land("raw/a.csv", "n\n500")
+    yard.update(silver(yard.bronze(), ma.expect("small", "n < 100")))
+    yard.update(table := silver(yard.bronze(), ma.expect_or_drop("small", "n < 100")))
+    assert "Rules that every row kept" not in render([figures(yard, table)])
+
+
+def test_rows_of_a_withdrawn_file_are_pointed_out_until_the_rebuild_succeeds(yard):
+    yard.land("raw/a.csv", "n\n3")
+    yard.update(table := checked(yard))
+    yard.land("raw/b.csv", "n\n123")
+    yard.failure(table)
+    yard.withdraw(yard.bronze(), "a.csv")
+    yard.failure(table)
+    assert "has been withdrawn" in render([figures(yard, table)])
