@@ -1,6 +1,6 @@
 """A quality-checked lakehouse: bronze, silver, gold and quarantine Delta tables as Dagster assets."""
 
-from medallion_assets.lakeflow import load_sql
+from medallion_assets.lakeflow import load_lakeflow, load_sql
 from medallion_assets.model.tables import Table
 from medallion_assets.operations.trial import try_table
 from medallion_assets.orchestration.alerts import Alerts
@@ -50,6 +50,7 @@ __all__ = [
     "expect_unique",
     "flow",
     "gold",
+    "load_lakeflow",
     "load_sql",
     "silver",
     "streaming_table",

@@ -16,8 +16,9 @@ SOURCE_ROOTS = {
 LAYERS = [
     ["model"],
     ["lineage"],
-    ["lakeflow"],
+    ["lakeflow.tokens", "lakeflow.columns"],
     ["python"],
+    ["lakeflow"],
     ["refresh", "quarantine.table", "quarantine.rows"],
     ["quarantine", "operations"],
     ["orchestration", "report"],

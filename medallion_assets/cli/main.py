@@ -16,7 +16,7 @@ from rich import box
 from rich.table import Table
 
 from medallion_assets.cli import status, summary
-from medallion_assets.cli.opening import Opened, open_pipeline
+from medallion_assets.cli.opening import LakeflowOptions, Opened, open_pipeline
 from medallion_assets.cli.running import Finished, Settings, Watch, recover, refresh_tables
 from medallion_assets.operations.check import check_pipeline
 from medallion_assets.operations.maintain import maintain as maintain_tables
@@ -39,7 +39,6 @@ _LAKE = click.option(
 _ENGINE = click.option(
     "--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]"
 )
-_SCHEMA = click.option("--schema", default="default", metavar="NAME", help="SQL: the schema of one-part names.")
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
 _SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
 
@@ -49,8 +48,8 @@ _SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only th
 def main() -> None:
     """Run a quality-checked lakehouse.
 
-    PIPELINE is a Python file that has `defs`, a .sql file, or a folder of .sql files. The exit status is 0 when done,
-    1 when a table failed or a file was held back, and 2 when the definitions are wrong.
+    PIPELINE is a Python file that has `defs`, or a Lakeflow project: a file, a folder or a databricks.yml. The exit
+    status is 0 when done, 1 when a table failed or a file was held back, and 2 when the definitions are wrong.
     """
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 
@@ -77,20 +76,32 @@ def _on_pipeline(command: Command) -> Callable[..., None]:
 
     @_LAKE
     @_ENGINE
-    @_SCHEMA
-    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="SQL: the value of ${NAME}.")
+    @click.option("--schema", metavar="NAME", help="Lakeflow: the schema of one-part names. [the bundle's, or default]")
+    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
+    @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
+    @click.option("--target", metavar="NAME", help="Bundles: the target. [the default one]")
+    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: the pipeline, if there are several.")
     @_reporting
     @functools.wraps(command, updated=())
-    def opening(
-        pipeline: Path, lake: str | None, engine: str | None, schema: str, parameters: Sequence[str], **options: Any
-    ) -> int | None:
-        if odd := next((each for each in parameters if "=" not in each), None):
-            raise DefinitionError(f"--param takes NAME=VALUE, and got {odd!r}.")
+    def opening(pipeline: Path, lake: str | None, engine: str | None, **options: Any) -> int | None:
+        lakeflow = LakeflowOptions(
+            options.pop("schema"),
+            _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),
+            _pairs(options.pop("paths"), "--path takes FROM=TO"),
+            options.pop("target"),
+            options.pop("chosen"),
+        )
         with contextlib.redirect_stdout(sys.stderr):
-            opened = open_pipeline(pipeline, schema, dict(each.split("=", 1) for each in parameters))
+            opened = open_pipeline(pipeline, lakeflow, in_part=command.__name__ == "check")
         return command(opened, {"lake": lake, "engine": engine}, **options)
 
     return opening
+
+
+def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
+    if odd := next((each for each in given if "=" not in each), None):
+        raise DefinitionError(f"{usage}, and got {odd!r}.")
+    return dict(each.split("=", 1) for each in given)
 
 
 def _run(execute: Callable[[Watch], Finished], as_json: bool) -> int:
@@ -127,6 +138,10 @@ def check(opened: Opened, settings: Settings) -> int:
     graph = opened.defs.resolve_asset_graph()
     made = [".".join(key.path) for key in graph.materializable_asset_keys]
     wrong = 0
+    if opened.problems:
+        summary.console(stderr=True).print(summary.printable(opened.problems), soft_wrap=True, style="red")
+        # What the other tables read may be among those that could not be opened.
+        wrong, made = 1, [name for project in opened.projects for name in project.pipeline.external]
     for project in opened.projects:
         lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
         for found in check_pipeline(project.pipeline, lake, engine, made):
@@ -229,7 +244,7 @@ def maintain(opened: Opened, settings: Settings) -> int:
     "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
 )
 @_ENGINE
-@_SCHEMA
+@click.option("--schema", default="default", metavar="NAME", help="The schema of one-part names.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
 @_JSON
 @_reporting

@@ -6,12 +6,14 @@ import itertools
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import dagster as dg
 
-from medallion_assets.lakeflow import load_sql
+from medallion_assets.lakeflow import load_lakeflow
+from medallion_assets.lakeflow.refusal import Unloadable
+from medallion_assets.lakeflow.sources import declares
 from medallion_assets.model.origin import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.project import Project, ProjectResource
@@ -25,6 +27,8 @@ class Opened:
 
     defs: dg.Definitions
     projects: list[Project]
+    # What is wrong with the part that could not be opened.
+    problems: str | None = None
 
     def owner(self, table: str) -> Project:
         """The project that has a table, where several were merged."""
@@ -39,17 +43,37 @@ class Opened:
         return self.owner(table).pipeline.find(table).name
 
 
-def open_pipeline(path: Path, schema: str, parameters: Mapping[str, str]) -> Opened:
-    path = path.absolute()
+@dataclass(frozen=True)
+class LakeflowOptions:
+    """The options that are for a Lakeflow project, as `ma.load_lakeflow` takes them."""
+
+    schema: str | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    paths: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+    pipeline: str | None = None
+
+
+def open_pipeline(path: Path, options: LakeflowOptions, in_part: bool = False) -> Opened:
+    """With `in_part`, a Lakeflow project that has problems is opened without the tables that have them."""
+    path, problems = path.absolute(), None
     if not path.exists():
-        raise DefinitionError(
-            f"There is no {path}. Give a Python file that has defs, a .sql file, or a folder of them."
-        )
-    if path.is_dir() or path.suffix.lower() == ".sql":
+        raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
+    if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
         lake = os.environ.get("MEDALLION_LAKE") or str((path if path.is_dir() else path.parent) / "lake")
-        defs = definitions(load_sql(path, schema=schema, parameters=parameters), lake=Location.parse(lake).address)
-    elif parameters or schema != "default":
-        raise DefinitionError("--param and --schema are for SQL pipelines. In Python, give them to ma.load_sql.")
+        paths = {prefix: Location.parse(place).address for prefix, place in options.paths.items()}
+        try:
+            tables = load_lakeflow(path, **vars(replace(options, paths=paths)))
+        except Unloadable as error:
+            if not in_part:
+                raise
+            tables, problems = list(error.rest), str(error)
+        defs = definitions(tables, lake=Location.parse(lake).address)
+    elif options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
+        raise DefinitionError(
+            "--param, --schema, --path, --target and --pipeline are for Lakeflow projects. "
+            "In Python, give them to ma.load_lakeflow or ma.load_sql."
+        )
     else:
         defs = _import(path)
     projects = [
@@ -57,14 +81,13 @@ def open_pipeline(path: Path, schema: str, parameters: Mapping[str, str]) -> Ope
     ]
     if not projects:
         raise DefinitionError(f"The defs in {path.name} were not made by ma.definitions, nor merged with such.")
-    return Opened(defs, projects)
+    return Opened(defs, projects, problems)
 
 
 def _import(path: Path) -> dg.Definitions:
     name = "medallion_pipeline" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise DefinitionError(f"{path.name} is neither a .py nor a .sql file.")
+    assert spec and spec.loader
     sys.path.insert(0, str(path.parent))
     if packages := [*itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]:
         sys.path.insert(1, str(packages[-1].parent))  # As in a `dg` project, whose package may not be installed.

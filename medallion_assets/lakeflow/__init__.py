@@ -1,11 +1,49 @@
-"""The Lakeflow SQL front end. sqlglot is imported only when it is used."""
+"""The Lakeflow front end: SQL, Python, notebooks and bundles. Its parts are imported only when it is used."""
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
-from medallion_assets.lakeflow.sources import Configuration, Sources, files_in
+from medallion_assets.lakeflow.sources import SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.origin import caller
 from medallion_assets.model.tables import Table, View
+from medallion_quality.errors import DefinitionError
+from medallion_resources.storage import Location
+
+
+def load_lakeflow(
+    path: str | os.PathLike[str],
+    *,
+    schema: str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    paths: Mapping[str, str | os.PathLike[str]] | None = None,
+    target: str | None = None,
+    pipeline: str | None = None,
+) -> list[Table | View]:
+    """The tables and views of a Lakeflow project, to give to `ma.definitions`.
+
+    `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml, of which `target` and
+    `pipeline` choose a part. `schema` is for names of one part, and `parameters` are the pipeline's configuration.
+    `paths` has a place here for each path that it names, such as `{"/Volumes/main/raw": "landing"}`.
+    """
+    from medallion_assets.lakeflow.bundles import sources_of
+    from medallion_assets.lakeflow.loading import load
+
+    folder = caller().folder
+    given = Path(os.path.abspath(folder / path))
+    if (target or pipeline) and (given / "databricks.yml").exists():
+        given /= "databricks.yml"
+    files = files_in(given, SUFFIXES)
+    if given.suffix.lower() in (".yml", ".yaml"):
+        sources = sources_of(given, target, pipeline, schema, _as_text(parameters))
+    elif target or pipeline:
+        raise DefinitionError("A target and a pipeline are chosen only in a bundle. Give its databricks.yml.")
+    else:
+        base = given if given.is_dir() else given.parent
+        # A pipeline's own modules often lie beside its folder of transformations.
+        sources = Sources(files, base, [base, base.parent], schema or "default", Configuration(_as_text(parameters)))
+    mapped = {prefix: Location.parse(os.fspath(place), str(folder)).address for prefix, place in (paths or {}).items()}
+    return load(sources, mapped)
 
 
 def load_sql(
@@ -23,4 +61,7 @@ def load_sql(
 
 
 def _as_text(parameters: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: str(value) for name, value in (parameters or {}).items()}
+    return {
+        name: str(value).lower() if isinstance(value, bool) and name.startswith("spark.") else str(value)
+        for name, value in (parameters or {}).items()
+    }

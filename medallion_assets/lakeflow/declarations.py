@@ -35,7 +35,7 @@ class Reference:
     """
 
     stream: bool
-    origin: Origin = field(compare=False)
+    origin: Origin = field(compare=False, repr=False)
     name: str | None = None
     bare: bool = False
     files: FileRead | None = None

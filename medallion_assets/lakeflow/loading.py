@@ -23,8 +23,13 @@ def load(sources: Sources, mapped: Mapping[str, str]) -> list[Table | View]:
             scripts += scripts_of(file)
         except DefinitionError as error:
             declared.problems.append(str(error))
+    functions = None
+    if in_python := [script for script in scripts if script.language == "python"]:
+        from medallion_assets.lakeflow.python.describing import read_python  # Spark Connect is slow to import.
+
+        functions = read_python(in_python, sources, naming, paths, declared)
     for script in (script for script in scripts if script.language == "sql"):
-        read_sql(script, Scope(naming), sources.configuration, declared)
+        read_sql(script, Scope(naming, functions), sources.configuration, declared)
     built = build(declared, sources.schema, paths)
     if declared.problems:
         raise Unloadable(declared.problems, built)

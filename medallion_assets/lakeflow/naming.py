@@ -1,11 +1,17 @@
 """Table names as SQL writes them."""
 
 import copy
+import re
 from collections.abc import Sequence
 
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import qualified
 from medallion_quality.errors import DefinitionError
+
+
+def name_parts(written: str) -> list[str]:
+    """The parts of a name as Python code writes it, with or without backticks."""
+    return [part.strip("`") for part in re.findall(r"`[^`]*`|[^.`]+", written)]
 
 
 class Naming:
@@ -23,6 +29,9 @@ class Naming:
         other = copy.copy(self)
         other._schema = schema
         return other
+
+    def resolve_text(self, written: str, origin: Origin) -> str:
+        return self.resolve(name_parts(written), origin)
 
     def resolve(self, parts: Sequence[str], origin: Origin) -> str:
         lowered = [part.lower() for part in parts]

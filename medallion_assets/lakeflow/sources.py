@@ -11,6 +11,16 @@ from medallion_quality.errors import DefinitionError
 
 Language = Literal["sql", "python"]
 SUFFIXES = (".sql", ".py", ".ipynb")
+_DECLARES_IN_PYTHON = re.compile(
+    r"""\bdlt\.(table|view|create_\w+|apply_changes\w*|append_flow|expect\w*|read\w*|\w+_view)\b
+      | ^\s*from\s+(dlt|pyspark\.pipelines)\s+import\b | ^\s*import\s+(dlt\s+as|pyspark\.pipelines)\b
+      | ^\s*from\s+pyspark\s+import\b.*\bpipelines\b | \bspark\.udf\.register\b""",
+    re.MULTILINE | re.VERBOSE,
+)
+# Files that use our own API or dlt-hub's, and tests, may lie beside a pipeline.
+_IS_OTHER = re.compile(
+    r"\bmedallion_assets\b|\bdlt\.(pipeline|resource|source)\b|^\s*import\s+(pytest|unittest)\b", re.MULTILINE
+)
 _DECLARES_IN_SQL = re.compile(r"\b(STREAMING|LIVE)\s+TABLE\b|\bMATERIALIZED\s+VIEW\b|\bCREATE\s+FLOW\b", re.IGNORECASE)
 
 
@@ -58,6 +68,15 @@ class Script:
     text: str
 
 
+def declares(python: str) -> bool:
+    """Whether some Python code is plainly a part of a Lakeflow pipeline."""
+    return _DECLARES_IN_PYTHON.search(python) is not None and not is_other_code(python)
+
+
+def is_other_code(python: str) -> bool:
+    return _IS_OTHER.search(python) is not None
+
+
 def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
     """The file itself, or those in the folder and under it. Hidden folders and Python environments are passed over."""
     if not path.exists():
@@ -84,8 +103,10 @@ def scripts_of(file: Path) -> Iterator[Script]:
         yield from _of_notebook(file, text)
     elif file.suffix.lower() == ".py":
         yield Script(file, "python", _without_magics(text) if text.startswith("# Databricks notebook") else text)
-    else:
+    elif file.suffix.lower() == ".sql":
         yield Script(file, "sql", text)
+    else:
+        raise DefinitionError(f"{file.name} is not a .py, .sql or .ipynb file, nor a bundle's databricks.yml.")
 
 
 def _of_notebook(file: Path, text: str) -> Iterator[Script]:

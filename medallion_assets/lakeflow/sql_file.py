@@ -20,7 +20,7 @@ def read_sql(script: Script, scope: Scope, configuration: Configuration, declare
     for text, origin in statement_texts(script.text, Origin(script.file, 1)):
         with declared.noting(origin):
             if re.match(r"SET\b", text, re.IGNORECASE):
-                configuration = _with_setting(configuration, text)
+                configuration = with_setting(configuration, text)
                 continue
             tokens = Tokens.of(fill(text, configuration.values, origin), origin)
             declared.names_rescued_data |= any(token.value.lower() == RESCUED_DATA for token in tokens.tokens)
@@ -32,7 +32,7 @@ def read_sql(script: Script, scope: Scope, configuration: Configuration, declare
             declared.add(replace(statement, settings=configuration.spark_settings))
 
 
-def _with_setting(configuration: Configuration, text: str) -> Configuration:
+def with_setting(configuration: Configuration, text: str) -> Configuration:
     """The value is the rest of the statement, without the quotes around it."""
     if not (setting := _SET.fullmatch(text)):
         raise DefinitionError(f"{' '.join(text.split()[:3])} is not supported. Write SET name = value.")

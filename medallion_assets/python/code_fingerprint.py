@@ -14,7 +14,7 @@ import re
 import sys
 import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,13 @@ _PLAIN = (
 )
 
 
-def of_function(function: object, deep: bool = True) -> Fingerprint:
+# Gives what a value that a front end has supplied stands for, or None for any other value.
+StandIns = Callable[[object], list[Any] | None]
+# A front end with stand-ins knows the reads and the settings that are reached by these names.
+_READING_NAMES = {"read", "table", "conf"}
+
+
+def of_function(function: object, deep: bool = True, stand_ins: StandIns | None = None) -> Fingerprint:
     """Covers the function and all of the user's code and constants that it reaches, but no comment or docstring.
 
     Without `deep`, it leaves out what `hidden_parts` finds, as the digests of format 1 did.
@@ -65,7 +71,7 @@ def of_function(function: object, deep: bool = True) -> Fingerprint:
     names: frozenset[str] = frozenset()
     home = str(getattr(function, "__module__", "")).partition(".")[0]
     while True:
-        walk = _Walk(names, home, deep)
+        walk = _Walk(names, home, deep, stand_ins)
         walk.value(function)
         if walk.mentioned <= names:
             return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.doubt)
@@ -78,11 +84,11 @@ class _Walk:
     `names` are the attributes to follow in the user's modules. The package `home` is theirs, even if installed.
     """
 
-    def __init__(self, names: frozenset[str], home: str, deep: bool) -> None:
+    def __init__(self, names: frozenset[str], home: str, deep: bool, stand_ins: StandIns | None) -> None:
         self.parts: list[str] = []
         self.doubt: str | None = None
         self.mentioned: set[str] = set()
-        self._names, self._deep = names, deep
+        self._names, self._deep, self._stand_ins = names, deep, stand_ins
         self._home = home if home not in _PURE else None
         self._seen: dict[int, tuple[int, object]] = {}
         self._variable: str | None = None
@@ -99,6 +105,9 @@ class _Walk:
         elif isinstance(value, logging.Logger):
             return
         self._seen[id(value)] = len(self._seen), value  # Holding it keeps its id from being used again.
+        if self._stand_ins and (known := self._stand_ins(value)) is not None:
+            self.value(known)
+            return
         for part in [] if is_plain else self._parts(value):
             self.value(part)
         for part in hidden_parts(value, self._is_users) if self._deep else []:
@@ -176,7 +185,7 @@ class _Walk:
         names = frozenset(name for code in _codes(function.__code__) for name in code.co_names)
         self.parts.append(_source(function.__code__))
         self.mentioned |= names
-        if impure := names & _IMPURE_NAMES:
+        if impure := (names & _IMPURE_NAMES) - (_READING_NAMES if self._stand_ins else set()):
             self._unsure(f"it uses {min(impure)}")
         outer = self._variable
         self.value([function.__defaults__, function.__kwdefaults__])

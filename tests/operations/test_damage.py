@@ -7,7 +7,7 @@ import shutil
 import dagster as dg
 import pytest
 
-from medallion_assets.cli.opening import open_pipeline
+from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 
 PIPELINE = """
     import medallion_assets as ma
@@ -175,7 +175,7 @@ def test_a_damaged_checkpoint_is_named_or_done_without(yard, pipeline, name, how
 )
 def test_a_sensor_launches_a_run_to_report_it(yard, pipeline, sensor, pattern):
     harm(yard, pattern, "empty")
-    defs = open_pipeline(pipeline, "default", {}).defs
+    defs = open_pipeline(pipeline, LakeflowOptions()).defs
     with dg.instance_for_test() as instance:
         context = dg.build_sensor_context(instance, definitions=defs)
         assert defs.resolve_sensor_def(f"medallion_{sensor}").evaluate_tick(context).run_requests

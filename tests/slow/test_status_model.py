@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from daemons import Daemon, values
 from harness import Yard
-from medallion_assets.cli.opening import open_pipeline
+from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.report.figures import table_figures
 
 PIPELINE = """
@@ -49,7 +49,7 @@ class Operator(RuleBasedStateMachine):
     def define(self, least):
         self.edits += 1  # Python would take an edit within the second for the file that it has compiled.
         self.path = self.yard.write(f"pipeline_{self.edits}.py", PIPELINE.format(least=least))
-        self.daemon.defs = open_pipeline(self.path, "default", {}).defs
+        self.daemon.defs = open_pipeline(self.path, LakeflowOptions()).defs
 
     @initialize()
     def start(self):

@@ -1,0 +1,61 @@
+"""What is going on while a user's code runs: at the top of a file, or in a table's function."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pyspark.sql import DataFrame, SparkSession
+
+from medallion_assets.lakeflow.declarations import Body, Reference
+from medallion_assets.lakeflow.sources import Configuration
+from medallion_quality.errors import DefinitionError
+
+
+class Inputs(Protocol):
+    """The real DataFrames of a function that runs on the engine."""
+
+    spark: SparkSession
+
+    def read(self, reference: Reference) -> DataFrame: ...
+
+    def query(self, body: Body, temp_view: Callable[[Reference], DataFrame | None]) -> DataFrame:
+        """The result of `spark.sql`. `temp_view` gives the frame for a name that is no table of the pipeline's."""
+
+
+@dataclass
+class Call:
+    """One run of a function, or of the files' own statements. It has `inputs` only if it runs on the engine.
+
+    `reads` are those that it has made, and `used` the settings and listings that it has looked at.
+    """
+
+    session: Any
+    configuration: Configuration
+    is_in_function: bool = False
+    inputs: Inputs | None = None
+    temp_views: dict[str, Any] = field(default_factory=dict)
+    reads: list[Reference] = field(default_factory=list)
+    used: list[str] = field(default_factory=list)
+    # The real DataFrame of each sketch, by its id. The sketch is held too, so that the id stays its own.
+    made: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+
+
+_current: ContextVar[Call | None] = ContextVar("call", default=None)
+
+
+def current_call() -> Call:
+    call = _current.get()
+    if call is None:
+        raise DefinitionError("spark and dlt can be used only while a pipeline's files or its tables' functions run.")
+    return call
+
+
+@contextlib.contextmanager
+def calling(call: Call) -> Iterator[Call]:
+    token = _current.set(call)
+    try:
+        yield call
+    finally:
+        _current.reset(token)

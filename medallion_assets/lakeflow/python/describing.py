@@ -1,0 +1,193 @@
+"""From what a project's Python files have declared to datasets and flows. Each function is run on sketches."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pyspark.sql.types import StructType
+
+from medallion_assets.lakeflow.columns import ColumnList, read_columns
+from medallion_assets.lakeflow.declarations import (
+    Body,
+    Clauses,
+    Dataset,
+    DatasetKind,
+    Declarations,
+    FlowInto,
+    Reference,
+)
+from medallion_assets.lakeflow.file_metadata import RESCUED_DATA, wants_details
+from medallion_assets.lakeflow.naming import Naming
+from medallion_assets.lakeflow.paths import Paths
+from medallion_assets.lakeflow.python.api import Expected, Statement
+from medallion_assets.lakeflow.python.call import Call, calling
+from medallion_assets.lakeflow.python.changes import change_flow
+from medallion_assets.lakeflow.python.column_sql import condition_of
+from medallion_assets.lakeflow.python.program import run_files
+from medallion_assets.lakeflow.python.query import FunctionQuery, PythonProject, fingerprint_of
+from medallion_assets.lakeflow.python.sketch import Outline, Sketch, outline_of
+from medallion_assets.lakeflow.sources import Configuration, Script, Sources
+from medallion_assets.lakeflow.statements import CLUSTER_PROPERTY, LOCATION_PROPERTY
+from medallion_assets.lakeflow.tokens import Tokens
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.origin import Origin, raised_at
+from medallion_quality.conditions import require_text
+from medallion_quality.contract import Column
+from medallion_quality.errors import DefinitionError
+from medallion_quality.options import words
+from medallion_quality.rules import Expectation
+
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+
+
+def read_python(
+    scripts: Sequence[Script], sources: Sources, naming: Naming, paths: Paths, declared: Declarations
+) -> PythonProject:
+    run = partial(run_files, scripts, sources, naming, paths)
+    with _columns_without_engine():
+        project = PythonProject(run(None), run)
+        for origin, error in project.described.errors:
+            _note(declared, origin, error)
+        for number, statement in enumerate(project.described.api.statements):
+            try:
+                declared.add(_Describer(project, naming, number).declaration())
+            except Exception as error:
+                _note(declared, raised_at(error) or statement.origin, error)
+    declared.names_rescued_data |= any(RESCUED_DATA in text for text in project.described.texts)
+    return project
+
+
+@contextlib.contextmanager
+def _columns_without_engine() -> Iterator[None]:
+    """PySpark's functions then build Spark Connect's Columns, which are plain Python."""
+    before = os.environ.get(_CONNECT_MODE)
+    os.environ[_CONNECT_MODE] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_CONNECT_MODE]
+        else:
+            os.environ[_CONNECT_MODE] = before
+
+
+def _note(declared: Declarations, origin: Origin, error: Exception) -> None:
+    if isinstance(error, NameError) and declared.problems:
+        return  # The statement that would have set the name has failed.
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    declared.refuse(origin, message if isinstance(error, DefinitionError) else f"{type(error).__name__}: {message}")
+
+
+class _Describer:
+    """Describes the project's statement with one number."""
+
+    def __init__(self, project: PythonProject, naming: Naming, number: int) -> None:
+        self._project, self._naming, self._number = project, naming, number
+        self._statement: Statement = project.described.api.statements[number]
+        self._configuration: Configuration = project.described.top.configuration
+        for key, value in self._statement.arguments.get("spark_conf", {}).items():
+            self._configuration = self._configuration.with_value(key, str(value))
+
+    def declaration(self) -> Dataset | FlowInto:
+        statement, given = self._statement, self._statement.arguments
+        if statement.verb == "changes":
+            flow = change_flow(statement, self._naming)
+            return replace(flow, settings=self._configuration.spark_settings)
+        body = self._body() if statement.function else None
+        name = given.get("name") or getattr(statement.function, "__name__", "")
+        settings = self._configuration.spark_settings
+        if statement.verb == "append_flow" and body:
+            if statement.expectations:
+                raise DefinitionError("A flow has no expectations. Give them to create_streaming_table.")
+            target, flow_name = self._name(given.get("target", "")), name.rpartition(".")[2].lower()
+            return FlowInto(flow_name, target, body, statement.origin, bool(given.get("once")), None, settings)
+        kind: DatasetKind = "materialized"
+        if statement.verb == "view":
+            kind = "view"
+        elif body is None or (statement.verb == "table" and body.streams):
+            kind = "streaming"
+        return Dataset(self._name(name), kind, self._clauses(), body, statement.origin, settings)
+
+    def _name(self, written: str) -> str:
+        return self._naming.resolve_text(written, self._statement.origin)
+
+    def _clauses(self) -> Clauses:
+        given, origin = self._statement.arguments, self._statement.origin
+        schema, listed = given.get("schema"), ColumnList()
+        if isinstance(schema, StructType):
+            listed.columns = [Column(f.name, f.dataType, f.nullable, comment=f.metadata.get("comment")) for f in schema]
+        elif schema:
+            listed = read_columns(Tokens.of(schema, origin))
+        listed.foreign_keys = [
+            replace(key, table=tuple(self._naming.resolve(key.table, origin).split("."))) for key in listed.foreign_keys
+        ]
+        listed.expectations += map(_expectation, self._statement.expectations)
+        properties = {key: str(value) for key, value in given.get("table_properties", {}).items()}
+        if given.get("cluster_by") or given.get("cluster_by_auto"):
+            properties[CLUSTER_PROPERTY] = ", ".join(words(given.get("cluster_by", ()))) or "AUTO"
+        if "path" in given:
+            properties[LOCATION_PROPERTY] = given["path"]
+        if given.get("format", "delta").lower() != "delta":
+            raise DefinitionError(f"format={given['format']!r} is not supported. Every table is a Delta table.")
+        return Clauses(listed, given.get("comment"), properties, words(given.get("partition_cols", ())))
+
+    def _body(self) -> Body:
+        function, top = self._statement.function, self._project.described.top
+        assert function
+        with calling(Call(top.session, self._configuration, True, temp_views=dict(top.temp_views))) as call:
+            outline = _outline(function, call)
+        self._configuration = call.configuration
+        references = _references(outline, call.reads)
+        called = self._project.fingerprints(outline.text)
+        query = FunctionQuery(
+            self._project,
+            self._number,
+            references,
+            [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
+            Fingerprint.of(fingerprint_of(function), *call.used, *called),
+            uses_metadata="_metadata" in outline.text,
+            keeps_first=outline.keeps_first,
+        )
+        return Body(
+            references,
+            lambda rescued: replace(query, rescued=rescued),
+            outline.whole_because,
+            outline.keeps_first,
+            outline.keeps_order and sum(read.stream for read in references) == 1,
+            wants_details(outline.text),
+            function,
+        )
+
+
+def _outline(function: Callable[[], object], call: Call) -> Outline:
+    """A function may fail for want of columns or rows after it has made its reads. The engine has the last word."""
+    try:
+        result = function()
+    except (DefinitionError, NameError, ImportError):
+        raise
+    except Exception:
+        if not call.reads:
+            raise
+        code = getattr(function, "__code__", None)
+        return Outline(tuple(call.reads), repr(code and code.co_consts))
+    if type(result) is not Sketch:
+        raise DefinitionError(f"its function returns {type(result).__name__}, and must return a Spark DataFrame.")
+    return outline_of(result)
+
+
+def _references(result: Outline, made: Sequence[Reference]) -> list[Reference]:
+    """Each read once, streams first. A stream whose rows do not reach the result is read whole."""
+    reaching = {id(read): read for read in result.reads}
+    others = [replace(read, stream=False) for read in made if id(read) not in reaching]
+    return sorted([*reaching.values(), *others], key=lambda read: not read.stream)
+
+
+def _expectation(given: Expected) -> Expectation:
+    subject = f"The expectation {given.name!r} ({given.origin})"
+    condition = condition_of(given.condition, subject, given.origin)
+    require_text(subject, condition)
+    return Expectation(
+        name=given.name, action=given.action, text=condition, condition=condition, where=str(given.origin)
+    )

@@ -1,0 +1,230 @@
+"""A DataFrame that is only described: what it reads, what it does to streams, and how to make the real one."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, GroupedData
+from pyspark.sql import functions as F
+from pyspark.sql.connect.column import Column as ConnectColumn
+from pyspark.sql.connect.expressions import SQLExpression
+from pyspark.sql.dataframe import DataFrameNaFunctions
+from pyspark.sql.types import StructType
+
+from medallion_assets.lakeflow import databricks_only
+from medallion_assets.lakeflow.declarations import Reference
+from medallion_assets.lakeflow.python.call import current_call
+from medallion_assets.lakeflow.stream_use import AGGREGATES
+from medallion_assets.python.following import DE_DUPLICATING, ROW_WISE
+from medallion_quality.errors import DefinitionError
+from medallion_quality.spelling import identifier
+
+_UNIONS = ("union", "unionAll", "unionByName")
+_KEEPING_ORDER = (*ROW_WISE, "withWatermark", "na", "fill")
+_ON_EACH_ROW = (*_KEEPING_ORDER, *"mapInPandas mapInArrow unpivot melt to sample cache persist observe".split())
+_ACTIONS = ("collect", "count", "first", "head", "take", "tail", "isEmpty", "toPandas", "toArrow", "toLocalIterator")
+_LAYOUT: dict[str, Callable[[], Any]] = {"columns": list, "dtypes": list, "schema": StructType}
+_REFUSED = {
+    "write": "A table's function returns its rows, and writes nothing",
+    "writeTo": "A table's function returns its rows, and writes nothing",
+    "writeStream": "A table's function returns its rows, and writes nothing",
+    "applyInPandasWithState": "No state is kept between runs. Use applyInPandas in a materialized view",
+    "transformWithState": "No state is kept between runs. Use applyInPandas in a materialized view",
+    "transformWithStateInPandas": "No state is kept between runs. Use applyInPandas in a materialized view",
+}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a DataFrame. `text` spells out its steps. The other fields are as those of `Body`."""
+
+    reads: tuple[Reference, ...] = ()
+    text: str = ""
+    whole_because: str | None = None
+    keeps_first: bool = False
+    keeps_order: bool = True
+
+    @property
+    def is_stream(self) -> bool:
+        return any(read.stream for read in self.reads)
+
+
+class Sketch:
+    """Its methods give further sketches. While a function runs on the engine, it acts as the real DataFrame."""
+
+    def __init__(self, outline: Outline, make: Callable[[], Any], kind: type = DataFrame) -> None:
+        self._outline, self._make, self._kind = outline, make, kind
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        if _is_on_engine():
+            return getattr(real(self), name)
+        if name in _REFUSED:
+            raise DefinitionError(f"{name} is not supported. {_REFUSED[name]}.")
+        if name == "isStreaming":
+            return self._outline.is_stream
+        if name == "transform":
+            return lambda function, *args, **kwargs: function(self, *args, **kwargs)
+        if name == "na":
+            return Sketch(self._outline, lambda: real(self).na, DataFrameNaFunctions)
+        if name.startswith("create") and name.endswith("TempView"):
+            return lambda view: current_call().temp_views.update({view.lower(): self})
+        if name in _LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
+            return _look(name)
+        if name == "sparkSession":
+            return current_call().session
+        if hasattr(self._kind, name):
+            return lambda *args, **kwargs: self._step(name, args, kwargs)
+        return F.col(identifier(name))
+
+    def __getitem__(self, item: Any) -> Any:
+        if _is_on_engine():
+            return real(self)[item]
+        if isinstance(item, str | int):
+            return F.col(str(item))
+        return self.select(*item) if isinstance(item, list | tuple) else self.filter(item)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that it passes for a DataFrame, in the user's code and in PySpark's."""
+        return type(real(self)) if _is_on_engine() else self._kind
+
+    def _step(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "Sketch":
+        others = [each._outline for each in (*args, *kwargs.values()) if type(each) is Sketch]
+        written = _spelled([args, kwargs])
+        if method not in ("withColumnRenamed", "alias"):
+            databricks_only.require_none(" ".join(_sql_within([args, kwargs])))
+        outline = _after(self._outline, method, others, written, args, kwargs)
+
+        def make() -> Any:
+            return getattr(real(self), method)(*map(real, args), **{key: real(each) for key, each in kwargs.items()})
+
+        is_grouping = method in ("groupBy", "groupby", "rollup", "cube", "pivot", "cogroup")
+        return Sketch(outline, make, GroupedData if is_grouping else DataFrame)
+
+
+def outline_of(sketch: Sketch) -> Outline:
+    return sketch._outline
+
+
+def real(value: Any) -> Any:
+    """A sketch as the DataFrame that it describes, made once in each call. Any other value is as it is."""
+    if type(value) is not Sketch:
+        return value
+    made = current_call().made
+    if id(value) not in made:
+        made[id(value)] = value, value._make()
+    return made[id(value)][1]
+
+
+def _is_on_engine() -> bool:
+    return current_call().inputs is not None
+
+
+def _after(
+    own: Outline, method: str, others: Sequence[Outline], written: str, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Outline:
+    sides = [own, *others]
+    outline = Outline(
+        tuple(read for side in sides for read in side.reads),
+        f"{own.text}.{method}{written}",
+        next(filter(None, (side.whole_because for side in sides)), None),
+        any(side.keeps_first for side in sides),
+        all(side.keeps_order for side in sides if side.is_stream),
+    )
+    streams = [side.is_stream for side in sides]
+    if not any(streams):
+        return outline
+    if method in DE_DUPLICATING and (args[0] if args else kwargs.get("subset")):
+        return replace(outline, whole_because="de-duplicates a stream", keeps_first=True)
+    how = str(args[2] if len(args) > 2 else kwargs.get("how") or "inner").lower()
+    reason = _whole_because(method, streams, how, written)
+    # The order has to be known up to the step that drops duplicates.
+    keeps_order = outline.keeps_order and (outline.keeps_first or (method in _KEEPING_ORDER and sum(streams) == 1))
+    return replace(outline, whole_because=outline.whole_because or reason, keeps_order=keeps_order)
+
+
+def _whole_because(method: str, streams: Sequence[bool], how: str, written: str) -> str | None:
+    """Why one step cannot be done on the new rows alone. `streams` says which of its sides are streams."""
+    if method in _UNIONS:
+        return None if all(streams) else "unions a stream with a whole table"
+    if method in ("join", "crossJoin"):
+        if all(streams):
+            return "joins two streams"
+        is_kept = how in ("inner", "cross") or (
+            how.startswith(("left", "semi", "anti")) if streams[0] else "right" in how
+        )
+        return None if is_kept else "looks for matches in a stream"
+    if method in ("distinct", *DE_DUPLICATING):
+        return "de-duplicates a stream"
+    if method not in _ON_EACH_ROW:
+        return "aggregates a stream" if method.lower() in ("groupby", "agg") else f"calls {method} on a stream"
+    if re.search(r"WindowExpression|\)\s*OVER\b", written, re.IGNORECASE):
+        return "windows a stream"
+    calls = re.findall(r"(\w+)\(", written) if method.startswith("select") else []
+    return "aggregates a stream" if any(map(AGGREGATES.fullmatch, calls)) else None
+
+
+def _spelled(value: Any) -> str:
+    if type(value) is Sketch:
+        return str(value._outline.text)
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(_spelled, value))})"
+    if isinstance(value, dict):
+        return _spelled(list(value.items()))
+    return getattr(value, "__qualname__", "") if callable(value) and not isinstance(value, Column) else repr(value)
+
+
+def _sql_within(value: Any) -> Iterator[str]:
+    if isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _sql_within(each)
+    elif type(value) is not Sketch and isinstance(value, str | Column):
+        yield str(value).removeprefix("Column<'").removesuffix("'>")
+
+
+def _look(name: str) -> Any:
+    """What a function gets for the columns or the rows of a sketch. Outside one, the answer would declare tables."""
+    if not current_call().is_in_function:
+        raise DefinitionError(
+            f"{name} of a DataFrame is not supported outside a table's function, where no engine runs. "
+            "Move it into the function, or read such values from a file with open()."
+        )
+    if name in _LAYOUT:
+        return _LAYOUT[name]()
+    return lambda *_, **__: _Unknown(SQLExpression("NULL"))
+
+
+class _Unknown(ConnectColumn):
+    """A value from rows that there are none of yet. Whatever is done to it gives it again, so the function goes on."""
+
+    def _same(self, *_: Any, **__: Any) -> Any:
+        return self
+
+    __call__ = __getitem__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __truediv__ = _same
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _same
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __iter__(self) -> Any:
+        return iter([self])
+
+    def __bool__(self) -> Any:
+        return True
+
+    def __len__(self) -> int:
+        return 1
+
+    def __index__(self) -> int:
+        return 1
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __format__(self, _: str) -> str:
+        return "NULL"
