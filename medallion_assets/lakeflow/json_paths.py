@@ -35,8 +35,10 @@ def _follow(value: str, tokens: Tokens) -> str:
     """A name matches in any case, and one in brackets only as it is written."""
     if not tokens.sees("["):
         value = _field(value, tokens.name())
-    while step := tokens.take(".", "["):
-        if step == ".":
+    while step := tokens.take(".", ":", "["):
+        if step == ":" and tokens.sees("["):
+            continue
+        if step != "[":
             value = _field(value, tokens.name())
         elif tokens.sees_string():
             value = f"try_element_at({_members(value)}, {literal(tokens.string())})"

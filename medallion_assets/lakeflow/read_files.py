@@ -29,7 +29,7 @@ _WITHOUT_EFFECT = (
     "maxfilespertrigger maxbytespertrigger useincrementallisting backfillinterval usenotifications "
     "usemanagedfileevents validateoptions"
 ).split()
-_ONLY_VALUE = {"includeexistingfiles": "true", "allowoverwrites": "false", "cleansource": "off"}
+_ONLY_VALUE = {"includeexistingfiles": "true", "cleansource": "off"}
 
 
 class Options:
@@ -91,11 +91,12 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
     infer = options.flag("infercolumntypes", infers_by_default)
     fail_fast = options.choice("mode", "PERMISSIVE", "DROPMALFORMED", "FAILFAST") == "failfast"
     evolution = options.choice("schemaevolutionmode", "addNewColumns", "failOnNewColumns", "rescue", "none")
+    allows_overwrites = options.flag("allowoverwrites", default=False)
     rescued_column = options.text("rescueddatacolumn")
     settings: dict[str, Any] = _reading(options, kind) | {
         "header": has_header or kind not in ("csv", "xlsx") or tuple(schema.names) or False,
         "declared_columns": tuple(map(clean_name, schema.names)) if may_have_header else (),
-        "on_change": "hold" if stream else "reload",
+        "on_change": ("append" if allows_overwrites else "hold") if stream else "reload",
         "on_repeat": "load",
         "on_new_columns": "fail" if evolution == "failonnewcolumns" else "add",
         "on_malformed": "fail" if fail_fast else "drop",

@@ -1,5 +1,6 @@
 """`medallion check`: analyse every query and rule on empty DataFrames, and write nothing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -200,5 +201,5 @@ class _Columns(Inputs):
             try:
                 flow.query.run(spark, [unknown for _ in flow.inputs], self.resolver)
             except PySparkException as error:
-                if is_syntax_error(error) or "UNRESOLVED_ROUTINE" in str(error):
+                if is_syntax_error(error) or re.search("UNRESOLVED_ROUTINE|REQUIRES_SINGLE_PART_NAMESPACE", str(error)):
                     raise

@@ -64,7 +64,7 @@ def test_ansi_mode_is_off_only_for_the_tables_after_its_set(yard):
 @spark_only
 def test_json_paths(yard):
     document = json.dumps({"Owner": {"name": "Ann", "pets": [{"age": 3}]}, "a b": None, "$x": 1.5})
-    paths = "s.j:owner.NAME AS a, j:owner.pets[0].age::int AS b, j:['$x'] AS c, j:['owner'] AS d, j:`a b` AS e"
+    paths = "s.j:owner:NAME AS a, j:owner.pets[0].age::int AS b, j:['$x'] AS c, j:['owner'] AS d, j:`a b` AS e"
     sql = f"CREATE LIVE TABLE t AS SELECT {paths}, CAST(NULL AS STRUCT<n:INT>) AS f FROM (SELECT '{document}' AS j) s"
     assert rows_of(yard, sql, "a b c d e f") == [("Ann", 3, "1.5", None, None, None)]
 
