@@ -85,6 +85,7 @@ class _Builder:
             rules=[*listed.rules, *self._foreign_keys(dataset)],
             partition_by=clauses.partition_by,
             spark_settings=self._settings(dataset, ()),
+            cleans_names=True,
         )
 
     def _with_views(self, body: Body) -> Body:

@@ -56,6 +56,7 @@ def build_table(
     needs: Sequence[Table] = (),
     loads_for: str | None = None,
     spark_settings: Mapping[str, str] | None = None,
+    cleans_names: bool = False,
 ) -> Table:
     """`arguments` are the user's `TableArguments`, which are checked here. A name of one part is in the layer."""
     given = dict(arguments)
@@ -85,6 +86,7 @@ def build_table(
         needs=(*needs, *[dep for dep in given["deps"] if isinstance(dep, Table)]),
         loads_for=loads_for,
         spark_settings=spark_settings or {},
+        cleans_names=cleans_names,
     )
 
 

@@ -160,7 +160,8 @@ class Table:
     """A Delta table and how it is kept. Calling it calls its function.
 
     `needs` are tables that belong to its pipeline without being inputs. The bronze table behind a `read_files` has the
-    name of the table that it `loads_for`. `spark_settings` hold while it is updated.
+    name of the table that it `loads_for`. `spark_settings` hold while it is updated. With `cleans_names`, it
+    stores no column under a name that Delta's own Spark writer refuses.
     """
 
     name: str
@@ -180,6 +181,7 @@ class Table:
     needs: tuple["Table", ...] = ()
     loads_for: str | None = None
     spark_settings: Mapping[str, str] = field(default_factory=dict)
+    cleans_names: bool = False
 
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):

@@ -107,9 +107,10 @@ class _Columns(Inputs):
         self._samples: dict[str, dict[str, Any]] = {}
         self.resolver = Resolver(self._headers, names.clean_name)
         self.file_types = {}
+        self._given_names: dict[str, dict[str, str]] = {}
 
     def whole(self, name: str) -> DataFrame:
-        return self.engine.read([], self.schemas[name])
+        return self.engine.read([], self.schemas[name]).withColumnsRenamed(self._given_names.get(name, {}))
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         return traced(self.whole(name))
@@ -146,13 +147,16 @@ class _Columns(Inputs):
 
     def _of_flows(self, node: Node) -> str | None:
         strategy = derived_strategy_of(node)
+        self.stored = self._lake.open(node.name)
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
             self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
-            for bronze, kept in state_of(self._lake.open(node.name)).progress.file_types.items():
+            for bronze, kept in state_of(self.stored).progress.file_types.items():
                 self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
             entries = [Entry(flow, r.key, self.followed(r.name)) for flow in node.reads for r in node.streams(flow)]
-            self._judge(strategy, evaluate(node, self, None, entries).parts, node.table.all_rules)
+            evaluated = evaluate(node, self, None, entries)
+            self._judge(strategy, evaluated.parts, node.table.all_rules)
+            self._given_names[node.name] = evaluated.given_names
             return None
         self._parse(node)
         contract = node.table.contract

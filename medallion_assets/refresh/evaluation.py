@@ -23,6 +23,7 @@ from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.refresh import file_types, judgement
 from medallion_assets.refresh.inputs import NO_ROWS, Inputs
 from medallion_assets.refresh.judgement import Stage
+from medallion_assets.refresh.stored_names import stored_names
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.update import Update
@@ -61,6 +62,8 @@ class Evaluated:
     probes: Sequence[Probe]
     # Whether a query read the clock, or anything else that is not one of its inputs.
     volatile: bool
+    # What the queries called each column that is stored under another name.
+    given_names: dict[str, str]
 
 
 def evaluate(
@@ -80,7 +83,7 @@ def evaluate(
             parts += map(walk.in_order_of_arrival, own)
         else:
             parts.append(walk.of_nothing(flow))
-    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile)
+    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile, walk.given_names)
 
 
 def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
@@ -107,6 +110,7 @@ class _Walk:
         self.views: list[Stage] = []
         self.probes: list[Probe] = []
         self.volatile = False
+        self.given_names: dict[str, str] = {}
         self.passages: list[Passage] = []
         self._unmatched: list[DataFrame | None] = []
 
@@ -146,11 +150,12 @@ class _Walk:
         return replace(part, frame=part.frame.filter(F.lit(False)))
 
     def _table_part(self, flow: Flow, rows: _Rows, source_key: str | None) -> Part:
-        table = self._node.table
+        table, frame = self._node.table, rows.frame
+        if renamed := stored_names(table, frame.columns, self._inputs.stored):
+            frame = frame.withColumnsRenamed(renamed)
+            self.given_names |= {stored: given for given, stored in renamed.items()}
         branch = Branch(next(self._numbers), flow.name, source_key, OUTPUT, rows.so_far)
-        return prepare(
-            rows.frame, branch, table.contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed)
-        )
+        return prepare(frame, branch, table.contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
 
     def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         if read.key == entry.key and not entry.output:

@@ -34,6 +34,8 @@ class Inputs(ABC):
 
     engine: Engine
     resolver: Resolver
+    # The table that reads them, as it is stored.
+    stored: Snapshot | None
     # For each bronze table behind `read_files`, the type of each column, as JSON.
     file_types: dict[str, dict[str, Any]]
     # Whether any of them was made by a query that reads the clock.
@@ -57,7 +59,7 @@ class StoredInputs(Inputs):
 
     def __init__(self, run: Run, plan: Plan) -> None:
         self._tables = plan.inputs
-        self.engine = run.engine
+        self.engine, self.stored = run.engine, plan.stored
         self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
         self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))
@@ -68,13 +70,13 @@ class StoredInputs(Inputs):
             self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], self.file_types.get(bronze, {}))
 
     def whole(self, name: str) -> DataFrame:
-        return read_whole(self.engine, self._tables[name])
+        return _as_given(read_whole(self.engine, self._tables[name]), self._tables[name])
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
         table = self._tables[name]
         increment = increment or Increment.of(table.files)
-        names = shown(table.schema).names
+        names = [state_of(table).progress.given_names.get(name, name) for name in shown(table.schema).names]
         if self.is_bronze(name):
             rows = self._bronze(table, increment)
             if name in self._detailed:
@@ -82,13 +84,15 @@ class StoredInputs(Inputs):
             position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
             return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)), F.col(FILE_PATH))
         if not (self.ordered and increment.files):
-            return traced(table.read(self.engine, increment.files, [_FILE_FIELD]), names, file=F.col(FILE))
+            return traced(
+                _as_given(table.read(self.engine, increment.files, [_FILE_FIELD]), table), names, file=F.col(FILE)
+            )
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
             rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), _FILE_FIELD])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-        return traced(union(frames), names, position=position, landed=F.col(LANDED), file=F.col(FILE))
+        return traced(_as_given(union(frames), table), names, position=position, landed=F.col(LANDED), file=F.col(FILE))
 
     def is_bronze(self, name: str) -> bool:
         return state_of(self._tables[name]).kind_name == "bronze"
@@ -111,6 +115,12 @@ class StoredInputs(Inputs):
             if frame.count() != increment.rows:
                 raise SourceRewritten(f"rows of {table.name} were added or removed by another tool")
         return frame
+
+
+def _as_given(rows: DataFrame, table: Snapshot) -> DataFrame:
+    """The table's rows, with its columns named as its query named them."""
+    given = state_of(table).progress.given_names
+    return rows.withColumnsRenamed(given) if given else rows
 
 
 def read_whole(engine: Engine, table: Snapshot) -> DataFrame:

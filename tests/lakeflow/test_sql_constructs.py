@@ -136,3 +136,16 @@ def test_check_goes_as_far_as_it_can_before_any_file_has_landed(yard):
     )
     done = yard.cli("check", path)
     assert (done.exit_code, "checked in part" in done.stdout) == (0, True)
+
+
+def test_a_name_that_delta_does_not_allow_is_stored_cleaned_and_read_as_it_was_given(yard):
+    tables = yard.sql_tables("""
+        CREATE LIVE TABLE t (CONSTRAINT c EXPECT (`Order Id` > 0)) AS SELECT 7 AS `Order Id`, 1 AS `count(1)`;
+        CREATE LIVE TABLE u AS SELECT `count(1)` + `Order Id` AS n FROM t
+    """)
+    yard.update(
+        *tables, ma.gold(inputs=["default.t"], name="mine")(lambda rows: rows.select(rows["Order Id"].alias("n")))
+    )
+    assert yard.rows("default.t") == [{"order_id": 7, "count_1": 1}]
+    assert (yard.rows("default.u", "n"), yard.rows("gold.mine", "n")) == ([8], [7])
+    assert yard.cli("check", yard.folder / "pipeline.sql").exit_code == 0

@@ -148,7 +148,7 @@ def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
     first = {"n": 1, "zip": "0150", "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}
     assert yard.rows("default.t")[0] == first | {"_rescued_data": None, "source_file_path": "a.csv", "twice": 3.0}
     assert yard.rows("default.t_quarantine", "n") == ["many"]
-    assert yard.rows("default.later") == [{"Last Update": dt.date(2026, 1, 3)}]
+    assert yard.rows("default.later") == [{"last_update": dt.date(2026, 1, 3)}]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,11 @@ class DerivedStrategy(Strategy[Plan]):
             notes=accounts.notes,
         )
         progress = replace(
-            state.progress, shapes=rejects.shapes, file_types=inputs.file_types, volatile=evaluated.volatile
+            state.progress,
+            shapes=rejects.shapes,
+            file_types=inputs.file_types,
+            volatile=evaluated.volatile,
+            given_names=evaluated.given_names,
         )
         state = replace(state, progress=progress, results=tally.latest(state.results, results))
         quarantine = quarantine_writes(run.lake, node, rejects.schema, files, plan.from_scratch)

@@ -114,6 +114,8 @@ class Progress:
     shapes: list[Shape] = field(default_factory=list)
     # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
     file_types: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For each column that is stored under a cleaned name: the name that its query gave it.
+    given_names: dict[str, str] = field(default_factory=dict)
 
     def also_judged_by(self, definition: Definition) -> "Progress":
         return self if definition in self.judged_by else replace(self, judged_by=[*self.judged_by, definition])
