@@ -1,0 +1,12 @@
+resources:
+  pipelines:
+    toads:
+      name: toads_${bundle.target}
+      catalog: main
+      schema: ${var.schema}
+      root_path: ../src
+      libraries:
+        - glob:
+            include: ../src/transformations/**
+      configuration:
+        plausible: ${var.plausible}
