@@ -66,6 +66,13 @@ class Yard:
     def sql_tables(self, text, **settings):
         return ma.load_sql(self.write("pipeline.sql", text), **settings)
 
+    def lakeflow_tables(self, text=None, **settings):
+        """Those of the folder `project`, with this text as its pipeline.py."""
+        if text:
+            self.write("project/pipeline.py", text)
+        paths = {"/Volumes/raw": self.folder / "landing"}
+        return ma.load_lakeflow(self.folder / "project", paths=paths, lake=self.lake, **settings)
+
     def context(self, *tables, timezone="UTC"):
         engine = Engine(ENGINE, timezone=timezone)
         pipeline = Pipeline(tables, timezone)

@@ -92,7 +92,7 @@ def _on_pipeline(command: Command) -> Callable[..., None]:
             options.pop("chosen"),
         )
         with contextlib.redirect_stdout(sys.stderr):
-            opened = open_pipeline(pipeline, lakeflow, in_part=command.__name__ == "check")
+            opened = open_pipeline(pipeline, lakeflow, lake, engine, in_part=command.__name__ == "check")
         return command(opened, {"lake": lake, "engine": engine}, **options)
 
     return opening
@@ -253,7 +253,7 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
     from medallion_assets.cli.results import show_json, show_table
     from medallion_assets.operations.console import Console, explained
 
-    session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
+    session = Engine.chosen(engine, timezone=timezone)
     last = None
     console = Console(Lake(Location.parse(lake)), session, schema)
     for result in console.run(sys.stdin.read() if statements == "-" else statements):

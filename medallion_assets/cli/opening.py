@@ -54,21 +54,24 @@ class LakeflowOptions:
     pipeline: str | None = None
 
 
-def open_pipeline(path: Path, options: LakeflowOptions, in_part: bool = False) -> Opened:
+def open_pipeline(
+    path: Path, options: LakeflowOptions, lake: str | None = None, engine: str | None = None, in_part: bool = False
+) -> Opened:
     """With `in_part`, a Lakeflow project that has problems is opened without the tables that have them."""
     path, problems = path.absolute(), None
     if not path.exists():
         raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
     if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
-        lake = os.environ.get("MEDALLION_LAKE") or str((path if path.is_dir() else path.parent) / "lake")
+        beside = str((path if path.is_dir() else path.parent) / "lake")
+        lake = Location.parse(lake or os.environ.get("MEDALLION_LAKE") or beside).address
         paths = {prefix: Location.parse(place).address for prefix, place in options.paths.items()}
         try:
-            tables = load_lakeflow(path, **vars(replace(options, paths=paths)))
+            tables = load_lakeflow(path, **vars(replace(options, paths=paths)), lake=lake, engine=engine)
         except Unloadable as error:
             if not in_part:
                 raise
             tables, problems = list(error.rest), str(error)
-        defs = definitions(tables, lake=Location.parse(lake).address)
+        defs = definitions(tables, lake=lake)
     elif options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
         raise DefinitionError(
             "--param, --schema, --path, --target and --pipeline are for Lakeflow projects. "

@@ -19,12 +19,17 @@ def load_lakeflow(
     paths: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     pipeline: str | None = None,
+    lake: str | os.PathLike[str] | None = None,
+    engine: str | None = None,
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
     `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml, of which `target` and
     `pipeline` choose a part. `schema` is for names of one part, and `parameters` are the pipeline's configuration.
     `paths` has a place here for each path that it names, such as `{"/Volumes/main/raw": "landing"}`.
+
+    `lake` and `engine` matter only to files that read rows outside a table's function, to declare tables by. They have
+    the defaults of `ma.definitions`.
     """
     from medallion_assets.lakeflow.bundles import sources_of
     from medallion_assets.lakeflow.loading import load
@@ -43,7 +48,9 @@ def load_lakeflow(
         # A pipeline's own modules often lie beside its folder of transformations.
         sources = Sources(files, base, [base, base.parent], schema or "default", Configuration(_as_text(parameters)))
     mapped = {prefix: Location.parse(os.fspath(place), str(folder)).address for prefix, place in (paths or {}).items()}
-    return load(sources, mapped)
+    if lake or not os.environ.get("MEDALLION_LAKE"):
+        lake = Location.parse(os.fspath(lake or "lake"), str(folder)).address
+    return load(sources, mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine)
 
 
 def load_sql(

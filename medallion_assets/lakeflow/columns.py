@@ -106,6 +106,15 @@ def contract_of_ddl(text: str, action: Action, origin: Origin, by_name: bool = F
     return replace(contract, rules=(*contract.rules, *listed.rules))
 
 
+def read_type_or_columns(tokens: Tokens) -> T.DataType:
+    """As PySpark reads a type from text: `ARRAY<INT>`, or `a INT, b STRING` for a struct."""
+    if len(tokens) > 1 and tokens.word(1) not in ("<", "("):
+        return read_columns(tokens).schema
+    kind = _type(tokens)
+    tokens.finish()
+    return kind
+
+
 def read_columns(tokens: Tokens) -> ColumnList:
     listed = ColumnList()
     while tokens:
@@ -166,6 +175,7 @@ def require_no_foreign_key(listed: ColumnList) -> None:
 
 def _column(tokens: Tokens, listed: ColumnList) -> None:
     name = tokens.name()
+    tokens.take(":")
     if name.lower() in {column.name.lower() for column in listed.columns}:
         tokens.fail(f"the column {name!r} is listed twice")
     if tokens.word() in ("VARCHAR", "CHAR") and (tokens.word(2) or "").isdigit():

@@ -12,10 +12,15 @@ from medallion_assets.lakeflow.sql_file import read_sql
 from medallion_assets.lakeflow.statements import Scope
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engine import Engine
+from medallion_resources.storage import Location
 
 
-def load(sources: Sources, mapped: Mapping[str, str]) -> list[Table | View]:
-    """`mapped` has the place here of each path that the files name."""
+def load(
+    sources: Sources, mapped: Mapping[str, str], lake: str | None = None, engine: str | None = None
+) -> list[Table | View]:
+    """`mapped` has the place here of each path that the files name. The `lake` and `engine` are for its lookups."""
     declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema)
     scripts: list[Script] = []
     for file in sources.files:
@@ -26,8 +31,10 @@ def load(sources: Sources, mapped: Mapping[str, str]) -> list[Table | View]:
     functions = None
     if in_python := [script for script in scripts if script.language == "python"]:
         from medallion_assets.lakeflow.python.describing import read_python  # Spark Connect is slow to import.
+        from medallion_assets.lakeflow.python.lookups import Lookups
 
-        functions = read_python(in_python, sources, naming, paths, declared)
+        lookups = Lookups(Lake(Location.parse(lake or "lake")), Engine.chosen(engine), paths)
+        functions = read_python(in_python, sources, naming, paths, lookups, declared)
     for script in (script for script in scripts if script.language == "sql"):
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
     built = build(declared, sources.schema, paths)

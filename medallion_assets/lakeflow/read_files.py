@@ -27,7 +27,7 @@ _ALIASES = {"delimiter": "sep", "charset": "encoding", "inferschema": "infercolu
 _WITHOUT_EFFECT = (
     "multiline mergeschema recursivefilelookup partitioncolumns samplingratio schemalocation checkpointlocation "
     "maxfilespertrigger maxbytespertrigger useincrementallisting backfillinterval usenotifications "
-    "usemanagedfileevents validateoptions"
+    "usemanagedfileevents validateoptions columnnameofcorruptrecord"
 ).split()
 _ONLY_VALUE = {"includeexistingfiles": "true", "cleansource": "off"}
 

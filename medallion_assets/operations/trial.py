@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,7 +53,7 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
         for name, rows in zip(node.inputs, inputs, strict=True):
             given = [*map(_as_landed, rows)] if name in pipeline.bronze else rows
             lake.create(name, _arrow(given) if given else _no_rows(pipeline, table, name))
-        session = Engine(engine or os.environ.get("MEDALLION_ENGINE") or "spark", timezone=timezone)
+        session = Engine.chosen(engine, timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:
             raise DefinitionError(outcome.message)

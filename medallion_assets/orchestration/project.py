@@ -49,8 +49,8 @@ class Project:
         return self.pipeline.lake_at(Location.parse(_value("lake", self.lake_setting) or "lake", str(self.folder)))
 
     def engine(self, override: str | None = None) -> Engine:
-        name = override or _value("engine", self.engine_setting) or os.environ.get("MEDALLION_ENGINE") or "spark"
-        return Engine(name, self.spark_settings, self.pipeline.timezone)
+        name = override or _value("engine", self.engine_setting)
+        return Engine.chosen(name, self.spark_settings, self.pipeline.timezone)
 
     def op_name(self, table: str) -> str:
         return dagster_name(f"{self.name}__{table.replace('.', '__')}")

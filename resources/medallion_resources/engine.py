@@ -67,6 +67,11 @@ class Engine:
         self._session: SparkSession | None = None
         self._passing_settings: Mapping[str, str] = {}
 
+    @classmethod
+    def chosen(cls, name: str | None, settings: Mapping[str, str] | None = None, timezone: str = "UTC") -> "Engine":
+        """The one of this name, or else the one that MEDALLION_ENGINE names, or local Spark."""
+        return cls(name or os.environ.get("MEDALLION_ENGINE") or "spark", settings, timezone)
+
     def __str__(self) -> str:
         return _without_secrets(self._name)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn
 
+from medallion_assets.lakeflow.python.call import DriverOnly
 from medallion_assets.lakeflow.python.session import Session
 from medallion_assets.model.origin import Origin, caller
 from medallion_quality.errors import DefinitionError
@@ -69,7 +70,7 @@ class Decorated:
         return self.function(*args, **kwargs)
 
 
-class Api:
+class Api(DriverOnly):
     """Has the current and the older names. `statements` are the declarations so far."""
 
     def __init__(self, session: Session) -> None:

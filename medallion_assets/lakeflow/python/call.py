@@ -13,6 +13,13 @@ from medallion_assets.lakeflow.sources import Configuration
 from medallion_quality.errors import DefinitionError
 
 
+class DriverOnly:
+    """Something that stays behind when a UDF takes along the module whose global it is."""
+
+    def __reduce__(self) -> Any:
+        return str, (f"{type(self).__name__} is not available in a UDF",)
+
+
 class Inputs(Protocol):
     """The real DataFrames of a function that runs on the engine."""
 
@@ -28,12 +35,13 @@ class Inputs(Protocol):
 class Call:
     """One run of a function, or of the files' own statements. It has `inputs` only if it runs on the engine.
 
-    `reads` are those that it has made, and `used` the settings and listings that it has looked at.
+    `look_up` gives a member of a sketch at the top of a file. `reads` are those that it has made, and `used` the
+    settings and listings that it has looked at.
     """
 
     session: Any
     configuration: Configuration
-    is_in_function: bool = False
+    look_up: Callable[..., Any] | None = None
     inputs: Inputs | None = None
     temp_views: dict[str, Any] = field(default_factory=dict)
     reads: list[Reference] = field(default_factory=list)
@@ -50,6 +58,11 @@ def current_call() -> Call:
     if call is None:
         raise DefinitionError("spark and dlt can be used only while a pipeline's files or its tables' functions run.")
     return call
+
+
+def is_on_engine() -> bool:
+    call = _current.get()
+    return call is not None and call.inputs is not None
 
 
 @contextlib.contextmanager

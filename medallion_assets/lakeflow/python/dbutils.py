@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, NoReturn
 
 from medallion_assets.lakeflow.paths import Paths
-from medallion_assets.lakeflow.python.call import current_call
+from medallion_assets.lakeflow.python.call import DriverOnly, current_call
 from medallion_assets.lakeflow.python.session import Conf
 from medallion_quality.errors import DefinitionError
 
@@ -23,7 +23,7 @@ class FileInfo(NamedTuple):
         return not self.isDir()
 
 
-class Part:
+class Part(DriverOnly):
     """A part of `dbutils`. Whatever it lacks is refused by name."""
 
     def __init__(self, name: str) -> None:

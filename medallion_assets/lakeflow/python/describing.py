@@ -1,11 +1,12 @@
 """From what a project's Python files have declared to datasets and flows. Each function is run on sketches."""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
 
 from medallion_assets.lakeflow.columns import ColumnList, read_columns
@@ -25,9 +26,12 @@ from medallion_assets.lakeflow.python.api import Expected, Statement
 from medallion_assets.lakeflow.python.call import Call, calling
 from medallion_assets.lakeflow.python.changes import change_flow
 from medallion_assets.lakeflow.python.column_sql import condition_of
-from medallion_assets.lakeflow.python.program import run_files
+from medallion_assets.lakeflow.python.lookups import Interrupt, Lookups
+from medallion_assets.lakeflow.python.program import Program, run_files
 from medallion_assets.lakeflow.python.query import FunctionQuery, PythonProject, fingerprint_of
 from medallion_assets.lakeflow.python.sketch import Outline, Sketch, outline_of
+from medallion_assets.lakeflow.python.without_engine import columns_without_engine
+from medallion_assets.lakeflow.refusal import Unloadable
 from medallion_assets.lakeflow.sources import Configuration, Script, Sources
 from medallion_assets.lakeflow.statements import CLUSTER_PROPERTY, LOCATION_PROPERTY
 from medallion_assets.lakeflow.tokens import Tokens
@@ -35,21 +39,21 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin, raised_at
 from medallion_quality.conditions import require_text
 from medallion_quality.contract import Column
-from medallion_quality.errors import DefinitionError
+from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.options import words
 from medallion_quality.rules import Expectation
 
-_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
-
 
 def read_python(
-    scripts: Sequence[Script], sources: Sources, naming: Naming, paths: Paths, declared: Declarations
+    scripts: Sequence[Script], sources: Sources, naming: Naming, paths: Paths, lookups: Lookups, declared: Declarations
 ) -> PythonProject:
-    run = partial(run_files, scripts, sources, naming, paths)
-    with _columns_without_engine():
-        project = PythonProject(run(None), run)
-        for origin, error in project.described.errors:
-            _note(declared, origin, error)
+    run = partial(run_files, scripts, sources, naming, paths, lookups)
+    project = PythonProject(_described(run, lookups), run)
+    for origin, error in project.described.errors:
+        _note(declared, origin, error)
+    if lookups.missing:
+        raise Unloadable(declared.problems or ["A DataFrame that the tables are declared by could not be read."])
+    with columns_without_engine():
         for number, statement in enumerate(project.described.api.statements):
             try:
                 declared.add(_Describer(project, naming, number).declaration())
@@ -59,24 +63,19 @@ def read_python(
     return project
 
 
-@contextlib.contextmanager
-def _columns_without_engine() -> Iterator[None]:
-    """PySpark's functions then build Spark Connect's Columns, which are plain Python."""
-    before = os.environ.get(_CONNECT_MODE)
-    os.environ[_CONNECT_MODE] = "1"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_CONNECT_MODE]
-        else:
-            os.environ[_CONNECT_MODE] = before
+def _described(run: Callable[[SparkSession | None], Program], lookups: Lookups) -> Program:
+    """A run without the engine. For each lookup that is not remembered, one with the engine goes as far as that."""
+    while True:
+        with contextlib.suppress(Interrupt), columns_without_engine():
+            return run(None)
+        with contextlib.suppress(Interrupt):
+            return run(lookups.engine.spark)  # It ends only if the lookup has failed, and then has the error.
 
 
 def _note(declared: Declarations, origin: Origin, error: Exception) -> None:
     if isinstance(error, NameError) and declared.problems:
         return  # The statement that would have set the name has failed.
-    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    message = error.msg if isinstance(error, SyntaxError) else engine_message(error)
     declared.refuse(origin, message if isinstance(error, DefinitionError) else f"{type(error).__name__}: {message}")
 
 
@@ -136,7 +135,7 @@ class _Describer:
     def _body(self) -> Body:
         function, top = self._statement.function, self._project.described.top
         assert function
-        with calling(Call(top.session, self._configuration, True, temp_views=dict(top.temp_views))) as call:
+        with calling(Call(top.session, self._configuration, temp_views=dict(top.temp_views))) as call:
             outline = _outline(function, call)
         self._configuration = call.configuration
         references = _references(outline, call.reads)
@@ -147,7 +146,7 @@ class _Describer:
             references,
             [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
             Fingerprint.of(fingerprint_of(function), *call.used, *called),
-            uses_metadata="_metadata" in outline.text,
+            uses_metadata=any(re.search("_metadata|input_file_name", text) for text in self._project.described.texts),
             keeps_first=outline.keeps_first,
         )
         return Body(

@@ -21,6 +21,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from medallion_assets.lakeflow.python.call import DriverOnly
 from medallion_assets.lakeflow.sources import Script, scripts_of
 from medallion_quality.errors import DefinitionError
 
@@ -45,7 +46,7 @@ class Overlay(ModuleType):
         return importlib.import_module, (self.__name__,)
 
 
-class Modules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """One run of a project's files. `supplied` are modules by their full names, and `names` each file's globals."""
 
     def __init__(

@@ -1,6 +1,7 @@
 """A project's Python files, run with what Databricks would supply."""
 
 import builtins
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from medallion_assets.lakeflow.paths import Paths
 from medallion_assets.lakeflow.python.api import Api
 from medallion_assets.lakeflow.python.call import Call, calling
 from medallion_assets.lakeflow.python.dbutils import Dbutils
+from medallion_assets.lakeflow.python.lookups import Lookups
 from medallion_assets.lakeflow.python.modules import Modules, Overlay
 from medallion_assets.lakeflow.python.session import Builder, Session
 from medallion_assets.lakeflow.sources import Script, Sources, declares, is_other_code
@@ -37,11 +39,18 @@ class Program:
 
 
 def run_files(
-    scripts: Sequence[Script], sources: Sources, naming: Naming, paths: Paths, engine: SparkSession | None
+    scripts: Sequence[Script],
+    sources: Sources,
+    naming: Naming,
+    paths: Paths,
+    lookups: Lookups,
+    engine: SparkSession | None,
 ) -> Program:
     """Those files are run that declare something, or import what does. One goes on after a statement that fails."""
     session = Session(naming, engine)
-    program = Program(Api(session), session, Call(session, sources.configuration))
+    numbers = itertools.count()
+    top = Call(session, sources.configuration, lambda *asked: lookups.answer(next(numbers), *asked))
+    program = Program(Api(session), session, top)
     modules = _modules(program, sources.roots, paths)
     with calling(program.top):
         for script in scripts:

@@ -85,7 +85,7 @@ class FunctionQuery:
         assert function
         views = top.temp_views | dict.fromkeys(self.temp_views)
         given = _Inputs(self, spark, inputs, resolver)
-        with calling(Call(program.session, top.configuration, True, given, views)):
+        with calling(Call(program.session, top.configuration, inputs=given, temp_views=views)):
             return derive(spark, inputs, lambda: real(function()))
 
 

@@ -13,7 +13,7 @@ from medallion_assets.lakeflow import databricks_only
 from medallion_assets.lakeflow.declarations import FileRead, Reference
 from medallion_assets.lakeflow.json_paths import without_json_paths
 from medallion_assets.lakeflow.naming import Naming, name_parts
-from medallion_assets.lakeflow.python.call import Inputs, current_call
+from medallion_assets.lakeflow.python.call import DriverOnly, Inputs, current_call
 from medallion_assets.lakeflow.python.sketch import Outline, Sketch, outline_of, real
 from medallion_assets.lakeflow.sql_body import sql_body
 from medallion_assets.lakeflow.sql_file import with_setting
@@ -29,7 +29,7 @@ _FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "delta", "excel")
 _TABLE_OPTIONS = ("maxfilespertrigger", "maxbytespertrigger", "skipchangecommits", "ignorechanges", "ignoredeletes")
 
 
-class Session:
+class Session(DriverOnly):
     """`engine` is the real session, if the files are run for it."""
 
     version = pyspark.__version__
@@ -203,7 +203,7 @@ class Functions:
         return f if hasattr(f, "returnType") else F.udf(f, returnType or "string")
 
 
-class Builder:
+class Builder(DriverOnly):
     """`SparkSession.builder`, and the class itself. There is one session, which the pipeline's settings configure."""
 
     def __getattr__(self, name: str) -> Any:

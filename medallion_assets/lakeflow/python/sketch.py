@@ -14,7 +14,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.lakeflow import databricks_only
 from medallion_assets.lakeflow.declarations import Reference
-from medallion_assets.lakeflow.python.call import current_call
+from medallion_assets.lakeflow.python.call import DriverOnly, Inputs, calling, current_call, is_on_engine
 from medallion_assets.lakeflow.stream_use import AGGREGATES
 from medallion_assets.python.following import DE_DUPLICATING, ROW_WISE
 from medallion_quality.errors import DefinitionError
@@ -50,7 +50,7 @@ class Outline:
         return any(read.stream for read in self.reads)
 
 
-class Sketch:
+class Sketch(DriverOnly):
     """Its methods give further sketches. While a function runs on the engine, it acts as the real DataFrame."""
 
     def __init__(self, outline: Outline, make: Callable[[], Any], kind: type = DataFrame) -> None:
@@ -59,7 +59,7 @@ class Sketch:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name.endswith("__"):
             raise AttributeError(name)
-        if _is_on_engine():
+        if is_on_engine():
             return getattr(real(self), name)
         if name in _REFUSED:
             raise DefinitionError(f"{name} is not supported. {_REFUSED[name]}.")
@@ -72,7 +72,7 @@ class Sketch:
         if name.startswith("create") and name.endswith("TempView"):
             return lambda view: current_call().temp_views.update({view.lower(): self})
         if name in _LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
-            return _look(name)
+            return _look(self, name)
         if name == "sparkSession":
             return current_call().session
         if hasattr(self._kind, name):
@@ -80,7 +80,7 @@ class Sketch:
         return F.col(identifier(name))
 
     def __getitem__(self, item: Any) -> Any:
-        if _is_on_engine():
+        if is_on_engine():
             return real(self)[item]
         if isinstance(item, str | int):
             return F.col(str(item))
@@ -89,7 +89,7 @@ class Sketch:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that it passes for a DataFrame, in the user's code and in PySpark's."""
-        return type(real(self)) if _is_on_engine() else self._kind
+        return type(real(self)) if is_on_engine() else self._kind
 
     def _step(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "Sketch":
         others = [each._outline for each in (*args, *kwargs.values()) if type(each) is Sketch]
@@ -117,10 +117,6 @@ def real(value: Any) -> Any:
     if id(value) not in made:
         made[id(value)] = value, value._make()
     return made[id(value)][1]
-
-
-def _is_on_engine() -> bool:
-    return current_call().inputs is not None
 
 
 def _after(
@@ -185,13 +181,16 @@ def _sql_within(value: Any) -> Iterator[str]:
         yield str(value).removeprefix("Column<'").removesuffix("'>")
 
 
-def _look(name: str) -> Any:
-    """What a function gets for the columns or the rows of a sketch. Outside one, the answer would declare tables."""
-    if not current_call().is_in_function:
-        raise DefinitionError(
-            f"{name} of a DataFrame is not supported outside a table's function, where no engine runs. "
-            "Move it into the function, or read such values from a file with open()."
-        )
+def _look(sketch: Sketch, name: str) -> Any:
+    """The columns or the rows of a sketch. A function gets none yet. A file's own statements need the real ones."""
+    call = current_call()
+
+    def make(inputs: Inputs) -> Any:
+        with calling(replace(call, inputs=inputs, made={})):
+            return real(sketch)
+
+    if call.look_up:
+        return call.look_up(name, sketch._outline.text, sketch._outline.reads, make)
     if name in _LAYOUT:
         return _LAYOUT[name]()
     return lambda *_, **__: _Unknown(SQLExpression("NULL"))
