@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import SHARED, Yard, failed, needs_shared, result
+from harness import SHARED, Yard, failed, held, needs_shared, result
 from medallion_resources.landing import text
 
 CLEAN = [("1", "Tromsø", "7"), ("2", "Bergen", "8")]
@@ -148,7 +148,11 @@ def test_random_tables_in_random_dialects_read_back(
     yard = Yard(tmp_path_factory.mktemp("dialect"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_CHARACTERS", block)
-        outcome = load(yard, line_end.join(lines).encode(encoding), encoding=encoding.removesuffix("-sig"))
+        content, settings = line_end.join(lines).encode(encoding), {"encoding": encoding.removesuffix("-sig")}
+        outcome = load(yard, content, **settings)
+        if failed(outcome):  # The lines of one value may each look like a record. The remedy has to work.
+            assert "which look like whole records" in held(outcome)
+            outcome = load(yard, content, quote='"', **settings)
     assert failed(outcome) == {}
     assert yard.rows("bronze.raw", "id a b") == sorted(
         ((str(n), a or None, b or None) for n, (a, b) in enumerate(rows)), key=repr
