@@ -297,5 +297,5 @@ class Pipeline:
 def batch_dependent(table: Table, problem: str) -> DefinitionError:
     return DefinitionError(
         f"{table} {problem}, so its rows would depend on how files were batched. "
-        "Use incremental=False (in SQL, a MATERIALIZED VIEW) to recompute it from whole inputs."
+        "Use incremental=False (in Lakeflow, a materialized view) to recompute it from whole inputs."
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyspark.errors import PySparkException
+from pyspark.errors import ArithmeticException, PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -76,6 +76,12 @@ def check_pipeline(
             yield Finding(node.name, str(error))
         except (Refused, ResourceError) as error:
             yield Finding(node.name, explain(node, error)[0])
+        except ArithmeticException as error:
+            if any(flow.function for flow in node.table.flows):
+                # It may have divided by a count of the rows, and there are none.
+                yield Finding(node.name, partly=f"its function needs rows to run ({engine_message(error)})")
+            else:
+                yield Finding(node.name, explain(node, error)[0])
         except (QualityError, PySparkException, NameError, AttributeError, ImportError) as error:
             yield Finding(node.name, explain(node, error)[0])
         except Exception as error:

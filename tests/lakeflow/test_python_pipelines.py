@@ -154,6 +154,66 @@ def test_a_parameter_or_a_helper_changes_only_the_tables_that_use_it(yard):
     assert (a != a_2, b == b_2, a == a_3, b != b_3) == (True, True, True, True)
 
 
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("", "[spark.conf.get('n') for _ in spark.table('e').columns] and None or spark.table('e')"),
+        ("", "reduce(DataFrame.unionByName, [spark.table('e')] * 2).limit(int(spark.conf.get('n')))"),
+        ("spark.table('e').filter('id = {n}').createOrReplaceTempView('v')", "spark.sql('SELECT id FROM v')"),
+        ("spark.createDataFrame([({n},)], 'id INT').createOrReplaceTempView('v')", "spark.table('v')"),
+        ("rows = spark.createDataFrame(data=[({n},)], schema='id INT')", "rows"),
+        ("rows = spark.range(start={n})", "rows"),
+        ("columns = [F.upper(F.udf(lambda _: '{n}')('id')).alias('v')]", "spark.table('e').select(*columns)"),
+        ("rows = spark.table('e').select(F.udf(lambda _: '{n}')('id'))", "rows"),
+        ("rows = spark.table('e').mapInPandas(lambda rows: rows[:{n}], 'id INT')", "rows"),
+    ],
+)
+def test_a_change_is_noticed_however_it_reaches_the_function(yard, top, body):
+    def fingerprint(n):
+        imports = "from functools import reduce\nfrom pyspark.sql import DataFrame"
+        text = f"{imports}\n{top.format(n=n)}\ndlt.table(name='t')(lambda: {body})"
+        (table,) = tables_of(yard, text, parameters={} if top else {"n": n})
+        return table.flows[0].query.fingerprint()
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
+    assert not fingerprint(1).doubt
+
+
+def test_steps_are_seen_after_a_look_at_the_columns_or_a_call_on_the_class(yard):
+    yard.land("a/1.csv", "id,n\n1,5\n1,6\n2,7")
+    text = """
+        from functools import reduce
+        from pyspark.sql import DataFrame
+
+        dlt.table(name="raw")(landed)
+
+        @dlt.table
+        def firsts() -> DataFrame | None:
+            rows = dlt.read_stream("raw")
+            return rows.dropDuplicates(["id"]) if isinstance(rows, DataFrame) and "id" in rows.columns else rows
+
+        @dlt.table
+        def sums():
+            rows = reduce(DataFrame.unionByName, [dlt.read_stream("raw"), dlt.read_stream("raw")])
+            sums = rows.groupBy(rows.columns[0]).agg(F.sum("n").cast(rows.schema["n"].dataType).alias("total"))
+            return sums.join(dlt.read("firsts"), "id")
+    """
+    yard.update(*tables_of(yard, text))
+    assert yard.rows("default.sums", "id n total") == [(1, 5, 22), (2, 7, 14)]
+
+
+@spark_only
+def test_check_does_not_fail_a_function_for_the_rows_that_it_lacks(yard):
+    yard.land("a/1.csv", "id\n1")
+    text = """
+        dlt.table(name="raw")(landed)
+        dlt.table(name="share")(lambda: dlt.read("raw").select((F.lit(1) / dlt.read("raw").count()).alias("share")))
+    """
+    tables_of(yard, text)
+    checked = yard.cli("check", yard.folder / "project", "--path", f"/Volumes/raw={yard.folder / 'landing'}")
+    assert checked.exit_code == 0, checked.output
+
+
 def test_a_fresh_process_loads_a_project_without_java_and_leaves_its_imports_alone(yard):
     tables_of(yard, "LIMIT = F.col('n') < 5\ndlt.table(name='t')(lambda: landed().filter(LIMIT))")
     script = """
@@ -311,9 +371,7 @@ def test_check_lists_every_problem_with_its_line(yard):
 
 def test_a_read_that_depends_on_rows_is_named(yard):
     write_deltalake(yard.lake / "src/a", pa.table({"n": [1]}))
-    text = (
-        "dlt.table(name='t')(lambda: spark.table('src.b') if 'n' in spark.table('src.a').columns else spark.range(1))"
-    )
+    text = "dlt.table(name='t')(lambda: spark.table('src.b') if spark.table('src.a').dtypes else spark.range(1))"
     assert "Read it at the start of the function" in yard.failure(*tables_of(yard, text)).message
 
 

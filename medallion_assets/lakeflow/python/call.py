@@ -36,7 +36,8 @@ class Call:
     """One run of a function, or of the files' own statements. It has `inputs` only if it runs on the engine.
 
     `look_up` gives a member of a sketch at the top of a file. `reads` are those that it has made, and `used` the
-    settings and listings that it has looked at.
+    settings, listings and temporary views that it has looked at. If it has `guessed`, it asked for columns or rows
+    that a sketch lacks, and may take another way on the engine.
     """
 
     session: Any
@@ -45,7 +46,8 @@ class Call:
     inputs: Inputs | None = None
     temp_views: dict[str, Any] = field(default_factory=dict)
     reads: list[Reference] = field(default_factory=list)
-    used: list[str] = field(default_factory=list)
+    used: list[Any] = field(default_factory=list)
+    guessed: bool = False
     # The real DataFrame of each sketch, by its id. The sketch is held too, so that the id stays its own.
     made: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 

@@ -139,13 +139,15 @@ class _Describer:
             outline = _outline(function, call)
         self._configuration = call.configuration
         references = _references(outline, call.reads)
+        # On a way that it has not taken here, it may use any setting, temporary view or registered function.
+        unseen = [dict(call.configuration.values), top.temp_views, top.session.udf.registered] if call.guessed else []
         called = self._project.fingerprints(outline.text)
         query = FunctionQuery(
             self._project,
             self._number,
             references,
             [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
-            Fingerprint.of(fingerprint_of(function), *call.used, *called),
+            Fingerprint.of(fingerprint_of(function), fingerprint_of([call.used, unseen]), *called),
             uses_metadata=any(re.search("_metadata|input_file_name", text) for text in self._project.described.texts),
             keeps_first=outline.keeps_first,
         )
@@ -169,6 +171,7 @@ def _outline(function: Callable[[], object], call: Call) -> Outline:
     except Exception:
         if not call.reads:
             raise
+        call.guessed = True
         code = getattr(function, "__code__", None)
         return Outline(tuple(call.reads), repr(code and code.co_consts))
     if type(result) is not Sketch:

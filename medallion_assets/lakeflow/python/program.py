@@ -20,6 +20,7 @@ from medallion_assets.lakeflow.python.dbutils import Dbutils
 from medallion_assets.lakeflow.python.lookups import Lookups
 from medallion_assets.lakeflow.python.modules import Modules, Overlay
 from medallion_assets.lakeflow.python.session import Builder, Session
+from medallion_assets.lakeflow.python.sketch import AnyDataFrame
 from medallion_assets.lakeflow.sources import Script, Sources, declares, is_other_code
 from medallion_assets.model.origin import Origin, raised_at
 
@@ -98,13 +99,14 @@ def _modules(program: Program, roots: Sequence[Path], paths: Paths) -> Modules:
 
     names = {"spark": program.session, "dbutils": Dbutils(paths), "display": lambda *_, **__: None}
     functions = Overlay("pyspark.sql.functions", input_file_name=lambda: F.col("_metadata.file_path"))
-    sql = Overlay("pyspark.sql", functions=functions, SparkSession=Builder())
+    sql = Overlay("pyspark.sql", functions=functions, SparkSession=Builder(), DataFrame=AnyDataFrame)
     runtime = SimpleNamespace(**names)
     supplied = {
         "dlt": program.api,
         "pyspark": Overlay("pyspark", pipelines=program.api, sql=sql),
         "pyspark.pipelines": program.api,
         "pyspark.sql": sql,
+        "pyspark.sql.dataframe": Overlay("pyspark.sql.dataframe", DataFrame=AnyDataFrame),
         "pyspark.sql.functions": functions,
         "pyspark.sql.session": Overlay("pyspark.sql.session", SparkSession=Builder()),
         "databricks.sdk.runtime": runtime,

@@ -16,7 +16,7 @@ from medallion_assets.lakeflow.python.call import Call, calling
 from medallion_assets.lakeflow.python.dbutils import Part
 from medallion_assets.lakeflow.python.program import Program
 from medallion_assets.lakeflow.python.session import Builder, Session
-from medallion_assets.lakeflow.python.sketch import Sketch, outline_of, real
+from medallion_assets.lakeflow.python.sketch import Sketch, held_by, outline_of, real
 from medallion_assets.lineage.trace import TRACE
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.tables import Derived
@@ -153,11 +153,11 @@ def fingerprint_of(value: object) -> Fingerprint:
 def _stands_for(value: object) -> list[Any] | None:
     """What is read through `spark`, `dlt` and `dbutils` is noted as it happens, so they themselves hold nothing."""
     if type(value) is Sketch:
-        return [outline_of(value).text]
+        return [outline_of(value).text, outline_of(value).holds]
     if isinstance(value, Decorated):
         return [value.function]
     if isinstance(value, Column | WindowSpec):
-        return [repr(value)]
+        return [repr(value), held_by(value)]
     method = value.func if isinstance(value, partial) else value
     owner = method.__self__ if isinstance(method, MethodType) else method
     return [type(owner).__name__] if isinstance(owner, Api | Session | Part | Builder) else None

@@ -56,10 +56,11 @@ class Session(DriverOnly):
         return self.read_table(tableName, stream=False)
 
     def createDataFrame(self, *args: Any, **kwargs: Any) -> Any:
-        return _frame(Outline(text=f"data{args!r}"), lambda inputs: inputs.spark.createDataFrame(*args, **kwargs))
+        outline = Outline(text="data", holds=(args, kwargs))
+        return _frame(outline, lambda inputs: inputs.spark.createDataFrame(*args, **kwargs))
 
     def range(self, *args: Any, **kwargs: Any) -> Any:
-        return _frame(Outline(text=f"range{args!r}"), lambda inputs: inputs.spark.range(*args, **kwargs))
+        return _frame(Outline(text=f"range{args!r}{kwargs!r}"), lambda inputs: inputs.spark.range(*args, **kwargs))
 
     def read_table(self, name: str, stream: bool) -> Any:
         origin = caller()
@@ -101,6 +102,7 @@ class Session(DriverOnly):
             " ".join([tokens.source, *(each.text for each in outlines)]),
             body.whole_because or ("queries a stream through a temporary view" if has_stream else None),
             keeps_order=body.keeps_order,
+            holds=tuple(held for each in outlines for held in each.holds),
         )
         return _frame(outline, lambda inputs: inputs.query(body, lambda reference: real(views.get(reference))))
 
@@ -246,4 +248,5 @@ def _temp_view(reference: Reference) -> Any:
     if not reference.bare or name not in call.temp_views:
         return None
     view = call.temp_views[name]
+    call.used.append(view)
     return call.inputs.spark.table(identifier(name)) if view is None and call.inputs else view

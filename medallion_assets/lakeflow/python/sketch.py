@@ -8,14 +8,15 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, GroupedData
 from pyspark.sql import functions as F
 from pyspark.sql.connect.column import Column as ConnectColumn
-from pyspark.sql.connect.expressions import SQLExpression
+from pyspark.sql.connect.expressions import CommonInlineUserDefinedFunction, PythonUDF
 from pyspark.sql.dataframe import DataFrameNaFunctions
-from pyspark.sql.types import StructType
 
 from medallion_assets.lakeflow import databricks_only
 from medallion_assets.lakeflow.declarations import Reference
 from medallion_assets.lakeflow.python.call import DriverOnly, Inputs, calling, current_call, is_on_engine
+from medallion_assets.lakeflow.python.unknowns import LAYOUT, stand_in_for
 from medallion_assets.lakeflow.stream_use import AGGREGATES
+from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.python.following import DE_DUPLICATING, ROW_WISE
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier
@@ -24,7 +25,6 @@ _UNIONS = ("union", "unionAll", "unionByName")
 _KEEPING_ORDER = (*ROW_WISE, "withWatermark", "na", "fill")
 _ON_EACH_ROW = (*_KEEPING_ORDER, *"mapInPandas mapInArrow unpivot melt to sample cache persist observe".split())
 _ACTIONS = ("collect", "count", "first", "head", "take", "tail", "isEmpty", "toPandas", "toArrow", "toLocalIterator")
-_LAYOUT: dict[str, Callable[[], Any]] = {"columns": list, "dtypes": list, "schema": StructType}
 _REFUSED = {
     "write": "A table's function returns its rows, and writes nothing",
     "writeTo": "A table's function returns its rows, and writes nothing",
@@ -37,13 +37,18 @@ _REFUSED = {
 
 @dataclass(frozen=True)
 class Outline:
-    """What is known of a DataFrame. `text` spells out its steps. The other fields are as those of `Body`."""
+    """What is known of a DataFrame.
+
+    `text` spells out its steps, and `holds` has what text cannot: their functions and data. The other fields are as
+    those of `Body`.
+    """
 
     reads: tuple[Reference, ...] = ()
     text: str = ""
     whole_because: str | None = None
     keeps_first: bool = False
     keeps_order: bool = True
+    holds: tuple[Any, ...] = ()
 
     @property
     def is_stream(self) -> bool:
@@ -71,7 +76,7 @@ class Sketch(DriverOnly):
             return Sketch(self._outline, lambda: real(self).na, DataFrameNaFunctions)
         if name.startswith("create") and name.endswith("TempView"):
             return lambda view: current_call().temp_views.update({view.lower(): self})
-        if name in _LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
+        if name in LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
             return _look(self, name)
         if name == "sparkSession":
             return current_call().session
@@ -129,6 +134,7 @@ def _after(
         next(filter(None, (side.whole_because for side in sides)), None),
         any(side.keeps_first for side in sides),
         all(side.keeps_order for side in sides if side.is_stream),
+        (*own.holds, *held_by([args, kwargs])),
     )
     streams = [side.is_stream for side in sides]
     if not any(streams):
@@ -173,6 +179,20 @@ def _spelled(value: Any) -> str:
     return getattr(value, "__qualname__", "") if callable(value) and not isinstance(value, Column) else repr(value)
 
 
+def held_by(value: Any) -> list[Any]:
+    """The functions and data within a step's arguments, such as a Column's UDFs, which their text does not show."""
+    if type(value) is Sketch:
+        return list(value._outline.holds)
+    if isinstance(value, list | tuple | dict):
+        return [held for each in (value.values() if isinstance(value, dict) else value) for held in held_by(each)]
+    if isinstance(value, ConnectColumn):
+        parts: list[Any] = []
+        value._expr.foreach(parts.append)
+        udfs = [part._function for part in parts if isinstance(part, CommonInlineUserDefinedFunction)]
+        return [(udf._func, udf._output_type) for udf in udfs if isinstance(udf, PythonUDF)]
+    return [value] if callable(value) and not isinstance(value, Column) else []
+
+
 def _sql_within(value: Any) -> Iterator[str]:
     if isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
@@ -190,40 +210,21 @@ def _look(sketch: Sketch, name: str) -> Any:
             return real(sketch)
 
     if call.look_up:
-        return call.look_up(name, sketch._outline.text, sketch._outline.reads, make)
-    if name in _LAYOUT:
-        return _LAYOUT[name]()
-    return lambda *_, **__: _Unknown(SQLExpression("NULL"))
+        outline = sketch._outline
+        return call.look_up(name, outline.text + of_function(outline.holds).digest, outline.reads, make)
+    call.guessed = True
+    return stand_in_for(name)
 
 
-class _Unknown(ConnectColumn):
-    """A value from rows that there are none of yet. Whatever is done to it gives it again, so the function goes on."""
+class _CallsOnTheFrame(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, DataFrame)
 
-    def _same(self, *_: Any, **__: Any) -> Any:
-        return self
-
-    __call__ = __getitem__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __truediv__ = _same
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _same
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_") or not hasattr(DataFrame, name):
             raise AttributeError(name)
-        return self
+        return lambda frame, *args, **kwargs: getattr(frame, name)(*args, **kwargs)
 
-    def __iter__(self) -> Any:
-        return iter([self])
 
-    def __bool__(self) -> Any:
-        return True
-
-    def __len__(self) -> int:
-        return 1
-
-    def __index__(self) -> int:
-        return 1
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __format__(self, _: str) -> str:
-        return "NULL"
+class AnyDataFrame(metaclass=_CallsOnTheFrame):
+    """The class `DataFrame` in a project's files. PySpark's own takes no sketch in `reduce(DataFrame.union, …)`."""
