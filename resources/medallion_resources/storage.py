@@ -7,7 +7,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
+from urllib.parse import quote
 
+import obstore.exceptions
+import obstore.store
 from pyarrow import fs
 
 from medallion_resources.errors import WrongSetting
@@ -21,6 +24,7 @@ class Scheme:
     on_spark: str
     on_sail: str
     filesystem: Callable[[], Any]
+    store_settings: Callable[[], dict[str, Any]] = dict
 
 
 def _s3_from_environment() -> Any:
@@ -80,6 +84,10 @@ class Location:
         return self.address if self.local else self.address.partition("://")[2]
 
     @property
+    def url(self) -> str:
+        return (self.address.removesuffix(self.path) or "file://") + quote(self.path)
+
+    @property
     def filesystem(self) -> Any:
         return self.scheme.filesystem()
 
@@ -118,6 +126,14 @@ class Location:
     def write(self, data: bytes) -> None:
         with self.create() as stream:
             stream.write(data)
+
+    def write_new(self, data: bytes) -> None:
+        """Write the whole file at once, or raise `FileExistsError`. Arrow's file systems cannot."""
+        store = obstore.store.from_url(self.parent.url, **self.scheme.store_settings())
+        try:
+            store.put(self.name, data, mode="create")
+        except obstore.exceptions.AlreadyExistsError as error:
+            raise FileExistsError(str(self)) from error
 
     def move(self, target: "Location") -> None:
         target.parent.make_folder()

@@ -13,6 +13,7 @@ from medallion_resources.storage import Location
 
 STEPS = [
     (Location, "create"),
+    (Location, "write_new"),
     (Location, "move"),
     (Location, "delete"),
     (Engine, "write"),

@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh import evolution
+from medallion_assets.refresh.change_feed import changes_between
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.judgement import Stage, marked, stage_rows
 from medallion_assets.refresh.kinds.appended import AppendedStrategy
@@ -24,11 +25,12 @@ from medallion_quality.text_order import plainly_ordered
 from medallion_quality.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.mending import has_missed_removal
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
-from medallion_resources.frames import union
+from medallion_resources.frames import bare, union
 
 _TIE_RULE = "Of different rows with one key and sequence, the one that arrived later wins."
 
@@ -81,7 +83,9 @@ class KeyedStrategy(AppendedStrategy):
         write, applied, conflicts = replace(write, files=[]), 0, 0
         accepted = sum(file.rows for file in staged.kept)
         if staged.kept:
-            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions)
+            # Such a file's keys are there twice, and the change table has what each should be.
+            every_key = stored is not None and has_missed_removal(stored)
+            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions, every_key)
             ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
             files = update.stage(engine, ranked, [APPLIED])
             if TEXT_ORDER in ranked.columns:
@@ -91,7 +95,10 @@ class KeyedStrategy(AppendedStrategy):
             conflicts = sum(
                 pc.sum(batch[CONFLICT], min_count=0).as_py() for file in files for batch in file.batches([CONFLICT])
             )
-            if applied:
+            if every_key and stored:
+                rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
+                write = replace(write, files=stage_rows(update, engine, rows, write.partition_by), remove=stored.files)
+            elif applied:
                 write = _with_touched_keys(update, engine, versions, ranked.schema, files, stored, write)
         distinct = Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")
         return Written(write, applied, accepted - applied, [changes], [distinct])
@@ -107,12 +114,14 @@ class KeyedStrategy(AppendedStrategy):
         return Result.of(rule, rows, rows - keys.distinct().count())
 
 
-def _changes_of_new_keys(engine: Engine, staged: Stage, earlier: Snapshot | None, versions: Versions) -> DataFrame:
+def _changes_of_new_keys(
+    engine: Engine, staged: Stage, earlier: Snapshot | None, versions: Versions, every_key: bool
+) -> DataFrame:
     """The new changes, and the earlier ones of the same keys. A new truncation concerns every key."""
     new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
     changes, old = [new], F.lit(False)
     has_new_truncation = bool(versions.truncate_when) and not new.filter(TRUNCATES).isEmpty()
-    if earlier and has_new_truncation:
+    if earlier and (every_key or has_new_truncation):
         changes.append(earlier.read(engine).withColumn(IS_NEW, old))
     elif earlier and (candidates := files_with_keys(earlier, staged.kept, versions.keys)):
         of_keys = _with_keys(earlier.read(engine, candidates), new, versions.keys, "left_semi")
@@ -143,10 +152,24 @@ def _with_touched_keys(
     rows = [derive(changes, versions)]
     remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:
-        rows.append(_with_keys(stored.read(engine, remove), touched, key, "left_anti"))
+        old = stored.read(engine, remove)
+        rows.append(_with_keys(old, touched, key, "left_anti"))
+        if stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+            sides = [_in_columns(each, write.schema) for each in (_with_keys(old, touched, key, "left_semi"), rows[0])]
+            changed = changes_between(sides[0], sides[1], [*key, START] if versions.scd_type == 2 else key)
+            write = replace(write, changes=stage_rows(update, engine, changed, write.partition_by))
+            if not write.changes:
+                return write
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.
     ordered = union(rows).orderBy(*map(identifier, key))
     return replace(write, files=stage_rows(update, engine, ordered, write.partition_by), remove=remove)
+
+
+def _in_columns(rows: DataFrame, schema: T.StructType) -> DataFrame:
+    """The rows with just these columns. One that they lack is NULL."""
+    present = {name.lower() for name in rows.columns}
+    values = [F.col(identifier(f.name)) if f.name.lower() in present else F.lit(None) for f in schema]
+    return rows.select(*[value.cast(f.dataType).alias(f.name) for value, f in zip(values, bare(schema), strict=True)])
 
 
 def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:

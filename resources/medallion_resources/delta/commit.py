@@ -13,7 +13,10 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
 
+from medallion_resources.delta import mending
 from medallion_resources.delta.durability import sync_files, syncing_log
+from medallion_resources.delta.entries import file_action, logged_path, removal, write_entry
+from medallion_resources.delta.files import DataFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.log import entry_location
 from medallion_resources.delta.snapshot import Snapshot
@@ -28,7 +31,10 @@ _LOG_CLEANING_INTERVAL = 10
 
 @dataclass(frozen=True)
 class Commit:
-    """Plain JSON values throughout, so that a later run can finish a commit that this one only planned."""
+    """Plain JSON values throughout, so that a later run can finish a commit that this one only planned.
+
+    `changes` are the files of its change data, for a table with a change data feed.
+    """
 
     schema: dict[str, Any]
     add: list[dict[str, Any]] = field(default_factory=list)
@@ -37,6 +43,7 @@ class Commit:
     partition_by: list[str] = field(default_factory=list)
     description: str | None = None
     relax: list[str] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def is_compaction(self) -> bool:
@@ -60,13 +67,24 @@ def apply(
         with contextlib.suppress(CommitFailedError), syncing_log(location, snapshot.version if snapshot else 0):
             if snapshot is None:
                 _create(lake, name, commit, properties)
-                return
-            if not _prepare(snapshot, commit):
+            elif _prepare(snapshot, commit):
+                continue
+            elif commit.changes:
+                _change_with_feed(lake, snapshot, commit, transaction)
+            else:
                 _change(snapshot, commit, properties)
-                return
-            continue
+            if (snapshot is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
+                mend(lake, name, mending.declare_not_null)
+            return
         time.sleep(random.uniform(0, 0.01 * attempt))
     raise Conflict(f"{name} is being written by others too often to commit to it.")
+
+
+def mend(lake: Lake, name: str, step: Callable[[Snapshot], bool]) -> None:
+    """Take one of the steps of `mending`. If another writer is in its way, it is left for a later time."""
+    if snapshot := lake.open(name):
+        with contextlib.suppress(CommitFailedError), syncing_log(snapshot.location, snapshot.version):
+            step(snapshot)
 
 
 def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties) -> None:
@@ -98,6 +116,9 @@ def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
         features = [TableFeatures.TimestampWithoutTimezone, TableFeatures.Invariants, TableFeatures.CheckConstraints]
         snapshot._delta.alter.add_feature(features, allow_protocol_versions_increase=True)
         return True
+    removed = snapshot.spellings.values() if commit.replace else commit.remove
+    if mending.declare_not_null(snapshot) or (removed and mending.respell(snapshot, set(removed))):
+        return True
     if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
         snapshot._delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
         return True
@@ -111,15 +132,9 @@ def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
 
 def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) -> None:
     actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in commit.add]
-    if commit.remove:
-        present = {file.path: file for file in snapshot.files}
-        if not present.keys() >= set(commit.remove):
-            raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")
-        now = time.time_ns() // 1_000_000
-        actions += [
-            RemoveAction(path, not commit.is_compaction, now, present[path].size, present[path].partition)
-            for path in commit.remove
-        ]
+    now = time.time_ns() // 1_000_000
+    for file in _removed(snapshot, commit):
+        actions.append(RemoveAction(file.path, not commit.is_compaction, now, file.size, file.partition))
     cleans_log = None if snapshot.version % _LOG_CLEANING_INTERVAL == 0 else False  # None leaves it to the table.
     snapshot._delta.create_write_transaction(
         actions,
@@ -129,3 +144,25 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
         commit_properties=properties,
         post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans_log),
     )
+
+
+def _change_with_feed(lake: Lake, snapshot: Snapshot, commit: Commit, transaction: Transaction | None) -> None:
+    actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in _removed(snapshot, commit)]
+    for add in commit.add:
+        actions.append(
+            {"add": file_action(add) | {"modificationTime": add["modification_time"], "stats": add["stats"]}}
+        )
+    actions += [{"cdc": file_action(change) | {"dataChange": False}} for change in commit.changes]
+    if transaction:
+        actions.append({"txn": {"appId": transaction.app_id, "version": transaction.version}})
+    write_entry(snapshot, "MERGE", actions)
+    interval = int(snapshot.properties.get("delta.checkpointInterval", _CHECKPOINT_INTERVAL))
+    if (snapshot.version + 2) % interval == 0 and (latest := lake.open(snapshot.name)):
+        latest._delta.create_checkpoint()
+
+
+def _removed(snapshot: Snapshot, commit: Commit) -> list[DataFile]:
+    present = {file.path: file for file in snapshot.files} if commit.remove else {}
+    if not present.keys() >= set(commit.remove):
+        raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")
+    return [present[path] for path in commit.remove]

@@ -76,9 +76,6 @@ def _groups(table: Snapshot) -> list[list[DataFile]]:
 
 
 def _can_merge(table: Snapshot, file: DataFile) -> bool:
-    # delta-rs escapes a path that it removes. Were it logged in another spelling, its rows would be there twice.
-    if not all(letter.isascii() and (letter.isalnum() or letter in "-_./=") for letter in file.path):
-        return False
     # Earlier releases put both passes of the hour that repeats in autumn in one file, under one partition value.
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if instants and file.update:

@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from medallion_resources.delta import compaction
+from medallion_resources.delta import compaction, mending
+from medallion_resources.delta.commit import mend
 from medallion_resources.delta.durability import syncing_log
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import STAGING_FOLDER, settle
@@ -29,6 +30,9 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
         # What has expired may be the only copy of what is damaged.
         _ = snapshot.manifest
         snapshot.require_whole()
+        for step in (mending.declare_not_null, mending.state_zones):
+            mend(lake, table, step)
+        snapshot = lake.open(table) or snapshot
         if compact:
             try:
                 tidied.files_compacted = compaction.compact(lake, snapshot)

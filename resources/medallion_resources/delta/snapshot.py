@@ -84,6 +84,11 @@ class Snapshot:
         actions = self._actions.select([name for name in wanted if name in self._actions.column_names])
         return [self._data_file(action) for action in actions.to_pylist()]
 
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each file's path, by how the log spells it."""
+        return {spelled: unquote(spelled) for spelled in self._actions["path"].to_pylist()}
+
     def bounds(self, column: str) -> list[tuple[DataFile, Any, Any]]:
         """Each file, with the least and greatest value that it can hold in a column; None where unknown."""
 

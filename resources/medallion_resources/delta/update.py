@@ -37,7 +37,10 @@ _ID_JITTER = 10**7
 
 @dataclass(frozen=True)
 class Write:
-    """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable."""
+    """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable.
+
+    `changes` hold the rows that its change data feed is to report, if those are not all that it adds and removes.
+    """
 
     table: str
     schema: StructType
@@ -47,6 +50,7 @@ class Write:
     partition_by: Sequence[str] = ()
     description: str | None = None
     relax: Sequence[str] = ()
+    changes: Sequence[StagedFile] = ()
 
 
 class Update:
@@ -128,14 +132,20 @@ class Update:
 
     def _publish(self, write: Write) -> Commit:
         """Move the files into the table's folder and sync them. They stay invisible until a commit names them."""
-        folder, actions = self.lake.location(write.table), []
+        folder = self.lake.location(write.table)
         columns = [name for name in write.schema.names if name not in write.partition_by]
-        for file in write.files:
-            name = file_name(self.id, next(self._numbers))
-            actions.append(file.add_action(name, file.partition(write.partition_by), columns))
+
+        def moved(file: StagedFile, prefix: str = "") -> dict[str, Any]:
+            name = prefix + file_name(self.id, next(self._numbers))
+            action = file.add_action(name, file.partition(write.partition_by), columns)
             file.location.move(folder / name)
+            return action
+
+        actions = [moved(file) for file in write.files]
+        changes = [moved(file, "_change_data/") for file in write.changes]
         is_new = folder.local and not self.lake.has_log(write.table)
         sync_files([folder / action["path"] for action in actions], up_to=self.lake.root.parent if is_new else None)
+        sync_files([folder / action["path"] for action in changes], up_to=folder if changes else None)
         removed = [file.path for file in write.remove]
         return Commit(
             write.schema.jsonValue(),
@@ -145,6 +155,7 @@ class Update:
             list(write.partition_by),
             write.description,
             list(write.relax),
+            changes,
         )
 
 
