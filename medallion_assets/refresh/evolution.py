@@ -11,6 +11,7 @@ from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.state import StoredKind, own_state, state_of
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
+from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Write
 from medallion_resources.engine import Engine
@@ -94,14 +95,32 @@ def require_writable_as(
     return kept is None or kept.schema != schema
 
 
+def undeclared(stored: Snapshot, schema: T.StructType) -> list[str]:
+    """The stored table's columns that a write of this schema does not give."""
+    return [column for column in stored.schema.names if column not in (*schema.names, _RESCUED_DATA)]
+
+
+def _was_written(stored: Snapshot, column: str) -> bool:
+    """Whether the latest file that an update of ours wrote has the column."""
+    latest = max((file for file in stored.files if file.update), key=lambda file: file.update or 0, default=None)
+    return latest is not None and column in StagedFile.at(stored.locate(latest)).footer.schema.to_arrow_schema().names
+
+
 def require_compatible(engine: Engine, name: str, stored: Snapshot, schema: T.StructType) -> None:
-    """Stored rows can follow a new nullable column, and a change of nullability that none of them breaks."""
+    """Stored rows can follow a new nullable column, and a change of nullability that none of them breaks.
+
+    A column that another tool has added stays, and is no obstacle while it is NULL.
+    """
+
+    def has_values(column: str) -> bool:
+        return bool(stored.read(engine).filter(F.col(identifier(column)).isNotNull()).limit(1).count())
 
     def has_nulls(column: str) -> bool:
         return bool(stored.read(engine).filter(F.col(identifier(column)).isNull()).limit(1).count())
 
     old, new = ({field.name: field for field in fields} for fields in (stored.schema, schema))
-    problems = [f"it no longer has the column {column}" for column in old if column not in (*new, _RESCUED_DATA)]
+    lost = [column for column in undeclared(stored, schema) if _was_written(stored, column) or has_values(column)]
+    problems = [f"it no longer has the column {column}" for column in lost]
     for column, field in new.items():
         before = old.get(column)
         if before and type_name(before.dataType) != type_name(field.dataType):

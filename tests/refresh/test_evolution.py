@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+from deltalake import Field
 from pyspark.sql import functions as F
 
 from harness import failed, result, silver
@@ -37,6 +38,17 @@ def test_an_added_column_is_null_in_stored_rows(widened):
 def test_a_full_refresh_applies_the_changed_definition_to_all_rows(widened):
     assert failed(widened.full_refresh) == {}
     assert widened.yard.rows("silver.clean", "id n") == [("a", 1), (None, 2)]
+
+
+@pytest.mark.parametrize("settings", [{}, {"keys": "id", "sequence_by": "n"}])
+def test_a_column_that_another_tool_adds_stops_no_update(yard, settings):
+    table = silver(yard.bronze(), schema="id STRING, n INT", **settings)
+    for n in range(3):
+        yard.land(f"raw/{n}.csv", f"id,n\na,{n}\nb{n},{n}")
+        yard.update(table)
+        if n == 0:
+            yard.delta("silver.clean").alter.add_columns(Field("remark", "string"))
+    assert ("a", 2, None) in yard.rows("silver.clean", "id n remark")
 
 
 @pytest.fixture(scope="module")

@@ -152,7 +152,7 @@ def _with_touched_keys(
     rows = [derive(changes, versions)]
     remove = files_with_keys(stored, applied, key) if stored else []
     if stored and remove:
-        old = stored.read(engine, remove)
+        old = stored.read(engine, remove).drop(*evolution.undeclared(stored, write.schema))
         rows.append(_with_keys(old, touched, key, "left_anti"))
         if stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
             sides = [_in_columns(each, write.schema) for each in (_with_keys(old, touched, key, "left_semi"), rows[0])]
