@@ -143,7 +143,8 @@ def check(opened: Opened, settings: Settings) -> int:
         # What the other tables read may be among those that could not be opened.
         wrong, made = 1, [name for project in opened.projects for name in project.pipeline.external]
     for project in opened.projects:
-        lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
+        lake = project.lake(settings["lake"])
+        engine = project.engine(settings["engine"], lake)
         for found in check_pipeline(project.pipeline, lake, engine, made):
             wrong += bool(found.error)
             line = found.error or f"{found.table}: " + (f"checked in part: {found.partly}" if found.partly else "ok")
@@ -164,7 +165,8 @@ def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_js
     names = [opened.name_of(name) for name in select]
     found: list[status.Entry] = []
     for project in opened.projects:
-        lake, engine = project.lake(settings["lake"]), project.engine(settings["engine"])
+        lake = project.lake(settings["lake"])
+        engine = project.engine(settings["engine"], lake)
         if settings["lake"]:
             require_used(project.pipeline, lake)
         found += status.entries(project.pipeline, lake, engine, names)
@@ -253,9 +255,10 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
     from medallion_assets.cli.results import show_json, show_table
     from medallion_assets.operations.console import Console, explained
 
-    session = Engine.chosen(engine, timezone=timezone)
+    tables = Lake(Location.parse(lake))
+    session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)
     last = None
-    console = Console(Lake(Location.parse(lake)), session, schema)
+    console = Console(tables, session, schema)
     for result in console.run(sys.stdin.read() if statements == "-" else statements):
         if isinstance(result, str):
             click.echo(summary.printable(result), err=as_json)

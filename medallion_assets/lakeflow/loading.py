@@ -33,7 +33,8 @@ def load(
         from medallion_assets.lakeflow.python.describing import read_python  # Spark Connect is slow to import.
         from medallion_assets.lakeflow.python.lookups import Lookups
 
-        lookups = Lookups(Lake(Location.parse(lake or "lake")), Engine.chosen(engine), paths)
+        tables = Lake(Location.parse(lake or "lake"))
+        lookups = Lookups(tables, Engine.chosen(engine, schemes=tables.schemes), paths)
         functions = read_python(in_python, sources, naming, paths, lookups, declared)
     for script in (script for script in scripts if script.language == "sql"):
         read_sql(script, Scope(naming, functions), sources.configuration, declared)

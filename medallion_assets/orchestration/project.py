@@ -48,9 +48,9 @@ class Project:
             return self.pipeline.lake_at(Location.parse(override or os.environ["MEDALLION_LAKE"]))
         return self.pipeline.lake_at(Location.parse(_value("lake", self.lake_setting) or "lake", str(self.folder)))
 
-    def engine(self, override: str | None = None) -> Engine:
+    def engine(self, override: str | None = None, lake: Lake | None = None) -> Engine:
         name = override or _value("engine", self.engine_setting)
-        return Engine.chosen(name, self.spark_settings, self.pipeline.timezone)
+        return Engine.chosen(name, self.spark_settings, self.pipeline.timezone, lake.schemes if lake else ())
 
     def op_name(self, table: str) -> str:
         return dagster_name(f"{self.name}__{table.replace('.', '__')}")
@@ -77,10 +77,11 @@ class Session:
     def __init__(self, project: Project, config: Mapping[str, Any], run: dg.DagsterRun | None) -> None:
         pipeline = project.pipeline
         settle = project.settle_seconds if run and AUTOMATIC_TAG in run.tags else 0
-        engine = project.engine(config.get("engine"))
+        lake = project.lake(config.get("lake"))
+        engine = project.engine(config.get("engine"), lake)
         watch = min(_WATCH_SECONDS, project.settle_seconds)
         self.project = project
-        self.run = Run(pipeline, project.lake(config.get("lake")), engine, run.run_id if run else "", settle, watch)
+        self.run = Run(pipeline, lake, engine, run.run_id if run else "", settle, watch)
         self._full_refresh = {pipeline.find(name).name for name in config.get("full_refresh", ())}
 
     def refresh(

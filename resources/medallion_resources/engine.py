@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 from urllib.parse import quote
 
@@ -23,7 +23,7 @@ from medallion_resources import jvm
 from medallion_resources.calendars import legacy_column
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
-from medallion_resources.storage import Location
+from medallion_resources.storage import Location, Scheme
 
 _TIME_ZONE = "spark.sql.session.timeZone"
 _QUERY_SETTINGS = {
@@ -54,23 +54,38 @@ _starting = threading.Lock()
 
 
 class Engine:
-    """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect)."""
+    """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect).
+
+    `schemes` are the kinds of storage that it has to reach, which Spark has to know before it starts.
+    """
 
     # The engine whose settings the session has now. Merged pipelines have one each, and their steps take turns.
     _in_use: ClassVar["Engine | None"] = None
 
-    def __init__(self, name: str = "spark", settings: Mapping[str, str] | None = None, timezone: str = "UTC") -> None:
+    def __init__(
+        self,
+        name: str = "spark",
+        settings: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        schemes: Collection[Scheme] = (),
+    ) -> None:
         if name not in ("spark", "sail") and not name.startswith(("spark://", "sc://")):
             raise WrongSetting(f"Unknown engine {_without_secrets(name)!r}. Use spark, sail, spark://… or sc://….")
-        self._name = name
+        self._name, self._schemes = name, schemes
         self._settings = {_TIME_ZONE: timezone, **(settings or {})}
         self._session: SparkSession | None = None
         self._passing_settings: Mapping[str, str] = {}
 
     @classmethod
-    def chosen(cls, name: str | None, settings: Mapping[str, str] | None = None, timezone: str = "UTC") -> "Engine":
+    def chosen(
+        cls,
+        name: str | None,
+        settings: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        schemes: Collection[Scheme] = (),
+    ) -> "Engine":
         """The one of this name, or else the one that MEDALLION_ENGINE names, or local Spark."""
-        return cls(name or os.environ.get("MEDALLION_ENGINE") or "spark", settings, timezone)
+        return cls(name or os.environ.get("MEDALLION_ENGINE") or "spark", settings, timezone, schemes)
 
     def __str__(self) -> str:
         return _without_secrets(self._name)
@@ -124,7 +139,7 @@ class Engine:
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
         if self.is_sail:
-            types = {file: _types_for_sail(file, schema) for file in files}
+            types = {file: types_for_sail(file, schema) for file in files}
             scans = [[self._address(file) for file in group] for group in _with_agreeing_types(types)]
         else:
             scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
@@ -173,7 +188,7 @@ class Engine:
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
         master = self._settings.get("spark.master", self._name)
-        return jvm.start(master if self.distributed else None, self._settings, str(self))
+        return jvm.start(master if self.distributed else None, self._settings, self._schemes, str(self))
 
 
 def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[list[Location]]:
@@ -194,7 +209,7 @@ def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[li
     return [members for _, members in groups]
 
 
-def _types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
+def types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
     """The type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
     with file.open() as stream:
         footer, column = pq.read_metadata(stream), legacy_column(stream, wanted.names)

@@ -7,21 +7,25 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
+from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
 from medallion_resources.errors import ResourceError
+from medallion_resources.storage import Scheme
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
+_IVY_SETTINGS = str(Path(__file__).with_name("ivysettings.xml"))
+_PACKAGES = "spark.jars.packages"
 _COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
 # Code that runs for each row passes any threshold at once. Higher ones spare compiling Spark's start-up and planner.
 _OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
 
 
-def start(master: str | None, settings: Mapping[str, str], shown: str) -> SparkSession:
+def start(master: str | None, settings: Mapping[str, str], schemes: Collection[Scheme], shown: str) -> SparkSession:
     """Local Spark if `master` is None. `shown` names the engine in a message."""
     from dagster_pyspark import LazyPySparkResource
 
@@ -30,12 +34,18 @@ def start(master: str | None, settings: Mapping[str, str], shown: str) -> SparkS
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if master is None:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    with _uninterrupted(), _diverted_stderr() as log:
+    settings = {**_defaults(master), **_with_connectors(settings, schemes)}
+    with _uninterrupted(), _diverted((1, 2) if _PACKAGES in settings else (2,)) as log:
         try:
-            session: SparkSession = LazyPySparkResource(spark_config={**_defaults(master), **settings}).spark_session
+            session: SparkSession = LazyPySparkResource(spark_config=settings).spark_session
         except Exception as error:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            if any("unresolved dependency" in line or "download failed" in line for line in said):
+                raise ResourceError(
+                    f"Spark could not fetch {settings.get(_PACKAGES)} from Maven Central. Set spark.jars.ivySettings "
+                    "to a file that names your mirror, put the JARs into Spark's own folder, or use --engine sail."
+                ) from error
             reason = " ".join(said[-3:] if said and "JAVA_GATEWAY" in str(error) else str(error).splitlines()[:2])
             raise ResourceError(f"Spark did not start on {shown}: {reason}") from error
     return session
@@ -47,6 +57,21 @@ def method_limit(session: SparkSession) -> dict[str, str]:
     """
     compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
     return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
+
+
+def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -> dict[str, str]:
+    """The user's settings, and those for each object store, with its connector unless Spark has that already."""
+    jars = [jar.name for jar in Path(_find_spark_home(), "jars").glob("hadoop-*.jar")]
+    present = " ".join([*jars, settings.get(_PACKAGES, ""), settings.get("spark.jars", "")])
+    ours = {key: value for scheme in schemes for key, value in scheme.spark_settings().items()}
+    missing = sorted(scheme.connector for scheme in schemes if scheme.connector and scheme.connector not in present)
+    if not missing:
+        return ours | dict(settings)
+    version = next(jar for jar in jars if jar.startswith("hadoop-client-api-")).split("-", 3)[3].removesuffix(".jar")
+    packages = [settings.get(_PACKAGES), *(f"org.apache.hadoop:{module}:{version}" for module in missing)]
+    if _PACKAGES not in settings:  # The user's own may be in Spark's other repository.
+        ours["spark.jars.ivySettings"] = _IVY_SETTINGS
+    return ours | dict(settings) | {_PACKAGES: ",".join(filter(None, packages))}
 
 
 def _defaults(master: str | None) -> dict[str, str]:
@@ -97,14 +122,20 @@ def _uninterrupted() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _diverted_stderr() -> Iterator[IO[bytes]]:
-    """The JVM inherits standard error when it starts, and prints banners that no logging setting reaches."""
+def _diverted(descriptors: Collection[int]) -> Iterator[IO[bytes]]:
+    """The JVM inherits our output when it starts, and prints banners that no logging setting reaches.
+
+    Those go to standard error, but one of fetching packages goes to standard output.
+    """
     with tempfile.TemporaryFile() as log:
+        sys.stdout.flush()
         sys.stderr.flush()
-        original = os.dup(2)
-        os.dup2(log.fileno(), 2)
+        originals = {descriptor: os.dup(descriptor) for descriptor in descriptors}
+        for descriptor in descriptors:
+            os.dup2(log.fileno(), descriptor)
         try:
             yield log
         finally:
-            os.dup2(original, 2)
-            os.close(original)
+            for descriptor, original in originals.items():
+                os.dup2(original, descriptor)
+                os.close(original)

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,29 +12,40 @@ import obstore.exceptions
 import obstore.store
 from pyarrow import fs
 
+from medallion_resources import s3
 from medallion_resources.errors import WrongSetting
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """One kind of storage: what users may call it, what each engine does, and how Arrow reaches it."""
+    """One kind of storage: what users may call it, what each engine does, and how each library reaches it.
+
+    `connector` is the Hadoop module that Spark needs for it.
+    """
 
     spellings: tuple[str, ...]
     on_spark: str
     on_sail: str
     filesystem: Callable[[], Any]
     store_settings: Callable[[], dict[str, Any]] = dict
-
-
-def _s3_from_environment() -> Any:
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-    return _s3(os.environ.get("AWS_ENDPOINT_URL"), region)
+    delta_options: Callable[[], dict[str, str]] = dict
+    spark_settings: Callable[[], dict[str, str]] = dict
+    connector: str | None = None
 
 
 # By what a location's address starts with. A local path starts with nothing.
 SCHEMES = {
     "": Scheme(("file",), on_spark="file://", on_sail="file://", filesystem=fs.LocalFileSystem),
-    "s3://": Scheme(("s3", "s3a"), on_spark="s3a://", on_sail="s3://", filesystem=_s3_from_environment),
+    "s3://": Scheme(
+        ("s3", "s3a"),
+        on_spark="s3a://",
+        on_sail="s3://",
+        filesystem=s3.filesystem,
+        store_settings=s3.store_settings,
+        delta_options=s3.delta_options,
+        spark_settings=s3.spark_settings,
+        connector="hadoop-aws",
+    ),
 }
 
 
@@ -163,8 +173,3 @@ class Location:
     def make_folder(self) -> None:
         if self.local:
             os.makedirs(self.address, exist_ok=True)
-
-
-@functools.cache
-def _s3(endpoint: str | None, region: str) -> Any:
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region)

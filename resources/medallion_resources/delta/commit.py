@@ -98,6 +98,7 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
             partition_by=commit.partition_by,
             description=commit.description,
             configuration={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
+            storage_options=location.scheme.delta_options(),
             commit_properties=properties,
         )
     except DeltaError as error:

@@ -11,7 +11,7 @@ from medallion_resources.delta.log import LOG_FOLDER
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.errors import UnreadableManifest, WrongSetting
-from medallion_resources.storage import Location
+from medallion_resources.storage import Location, Scheme
 
 _NOTE_FORMAT = 1
 
@@ -30,6 +30,11 @@ class Lake:
 
     def location(self, table: str) -> Location:
         return self.elsewhere.get(table) or self.root / table.replace(".", "/")
+
+    @property
+    def schemes(self) -> set[Scheme]:
+        """The kinds of storage that its tables are on."""
+        return {location.scheme for location in (self.root, *self.elsewhere.values())}
 
     def open(self, table: str) -> Snapshot | None:
         """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""
