@@ -100,7 +100,7 @@ def _members(ledger: Sequence[Delivery], archive: str, typed: Location, base: st
 
 def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:
     """Staged copies of the files, without the rows of these deliveries."""
-    table.require_readable()
+    table.require_plain()
     staged: list[StagedFile] = []
     for file in files:
         sink = Sink(update.scratch())

@@ -43,7 +43,7 @@ def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -
 
 
 def _with_files(known: Counts, quarantine: Snapshot, files: Sequence[DataFile]) -> Counts:
-    quarantine.require_readable()
+    quarantine.require_plain()
     quarantine.require_whole(files)
     held, released = known.held, known.released
     held_by_rule, released_by_rule = Counter(known.held_by_rule), Counter(known.released_by_rule)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import (
+    ArrayType,
     DataType,
     DateType,
     DoubleType,
+    MapType,
     NumericType,
     StructField,
     StructType,
@@ -53,8 +55,18 @@ def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
 
 def bare(schema: StructType) -> StructType:
     """Without NOT NULL and comments, which Sail would try to match with each file's own."""
-    kinds = [bare(f.dataType) if isinstance(f.dataType, StructType) else f.dataType for f in schema.toNullable()]
-    return StructType([StructField(name, kind) for name, kind in zip(schema.names, kinds, strict=True)])
+    return StructType([StructField(field.name, _bare_type(field.dataType)) for field in schema])
+
+
+def _bare_type(kind: DataType) -> DataType:
+    match kind:
+        case StructType():
+            return bare(kind)
+        case ArrayType():
+            return ArrayType(_bare_type(kind.elementType))
+        case MapType():
+            return MapType(_bare_type(kind.keyType), _bare_type(kind.valueType))
+    return kind
 
 
 def quoted(name: str) -> str:

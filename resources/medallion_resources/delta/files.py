@@ -26,13 +26,14 @@ _EXACT_DIGITS = 15
 
 @dataclass(frozen=True)
 class DataFile:
-    """A committed file. `modified` is in milliseconds."""
+    """A committed file. `modified` is in milliseconds. `rows` leaves out those that a vector has `deleted`."""
 
     path: str
     size: int
     rows: int
     modified: int
     partition: dict[str, str | None] = field(default_factory=dict)
+    deleted: int = 0
 
     @property
     def update(self) -> int | None:

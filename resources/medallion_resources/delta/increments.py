@@ -76,9 +76,16 @@ def unread(snapshot: Snapshot, cursor: Cursor | None) -> Increment:
 def changed(snapshot: Snapshot, cursor: Cursor | None) -> bool:
     """Whether the table's rows may differ from what they were at `cursor`."""
     try:
-        return cursor is None or unread(snapshot, cursor).rows > 0
+        return cursor is None or unread(snapshot, cursor).rows > 0 or _remapped(snapshot, cursor.version)
     except SourceRewritten:
         return True
+
+
+def _remapped(snapshot: Snapshot, after: int) -> bool:
+    """Under column mapping, a column can be dropped or renamed with no change to any file."""
+    versions = range(after + 1, snapshot.version + 1) if snapshot.maps_columns else ()
+    entries = (read_actions(snapshot.log_entry(version)) for version in versions)
+    return any(actions is None or any("metaData" in action for action in actions) for actions in entries)
 
 
 def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
@@ -94,12 +101,18 @@ def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
                     f"rows of {snapshot.name} were updated, deleted or overwritten (version {version})"
                 )
             if (add := action.get("add")) and add["dataChange"]:
+                if add.get("deletionVector"):
+                    return None  # Only the vectors of the latest version can be had.
                 path = unquote(add["path"])
                 rows = json.loads(add.get("stats") or "{}").get("numRecords")
                 if rows is None and not (snapshot.location / path).exists():
                     return None
                 rows = StagedFile.at(snapshot.location / path).rows if rows is None else rows
-                files.append(DataFile(path, add["size"], rows, add["modificationTime"], add["partitionValues"]))
+                files.append(
+                    DataFile(
+                        path, add["size"], rows, add["modificationTime"], snapshot.partition_of(add["partitionValues"])
+                    )
+                )
     return files
 
 
@@ -109,4 +122,5 @@ def _still_stored(snapshot: Snapshot, files: list[DataFile]) -> bool:
 
 
 def _digest(files: Iterable[DataFile]) -> str:
-    return hashlib.sha256("\n".join(sorted(file.path for file in files)).encode()).hexdigest()[:32]
+    names = sorted(f"{file.path} without {file.deleted}" if file.deleted else file.path for file in files)
+    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:32]

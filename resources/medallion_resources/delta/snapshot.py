@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -17,8 +17,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from medallion_resources.delta import damage
-from medallion_resources.delta.features import require_readable, require_writable
+from medallion_resources.delta import column_mapping, damage, deletion_vectors, sail_copies
+from medallion_resources.delta.features import MAPPING_MODE, require_plain, require_readable, require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
 from medallion_resources.delta.log import LOG_FOLDER, damaged_file, empty_entry, entry_location
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
@@ -80,7 +80,7 @@ class Snapshot:
 
     @cached_property
     def files(self) -> list[DataFile]:
-        wanted = ("path", "size_bytes", "num_records", "modification_time", "partition")
+        wanted = ("path", "size_bytes", "num_records", "modification_time", "partition", "deletion_vector")
         actions = self._actions.select([name for name in wanted if name in self._actions.column_names])
         return [self._data_file(action) for action in actions.to_pylist()]
 
@@ -110,8 +110,8 @@ class Snapshot:
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
-    def require_readable(self) -> None:
-        require_readable(self.name, self._delta)
+    def require_plain(self) -> None:
+        require_plain(self.name, self._delta)
 
     def require_writable(self, removing: bool) -> None:
         require_writable(self.name, self._delta, self.schema, removing)
@@ -136,30 +136,74 @@ class Snapshot:
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
     ) -> DataFrame:
         """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
-        self.require_readable()
+        require_readable(self.name, self._delta)
         self.require_whole(files)
         schema = StructType([*self.schema, *unlisted])
-        groups: dict[tuple[tuple[str, str | None], ...], list[Location]] = defaultdict(list)
+        groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)
         for file in self.files if files is None else files:
             # Our own files hold their partition columns, so they need no scan per partition.
-            groups[() if file.update else tuple(file.partition.items())].append(self.locate(file))
+            groups[() if file.update else tuple(file.partition.items())].append(file)
         frames = []
-        for values, locations in (groups or {(): []}).items():
-            frame = engine.read(locations, StructType([f for f in schema if f.name not in dict(values)]))
+        for values, members in (groups or {(): []}).items():
+            frame = self._scan(engine, members, StructType([f for f in schema if f.name not in dict(values)]))
             for column, text in values:
                 frame = frame.withColumn(column, F.lit(text or None).cast(schema[column].dataType))
             frames.append(frame.select(*map(quoted, schema.names)) if values else frame)
         return union(frames)
 
+    def _scan(self, engine: Engine, files: Sequence[DataFile], schema: StructType) -> DataFrame:
+        """The columns that the files hold, under the table's names and in its present types."""
+        for file in map(self.locate, files) if self.properties.get(MAPPING_MODE) == "id" else ():
+            if not column_mapping.agrees_with_ids(schema, StagedFile.at(file).footer.schema.to_arrow_schema()):
+                raise ResourceError(f"{self.name} uses columnMapping by id, and {file} names its columns otherwise.")
+        stored = column_mapping.physical(schema) if self.maps_columns else schema
+        widened = [
+            name for name, field in zip(stored.names, schema, strict=True) if "delta.typeChanges" in field.json()
+        ]
+
+        def readable(file: DataFile) -> Location:
+            if engine.is_sail and not file.update:
+                return sail_copies.readable(engine, self.locate(file), stored, widened)
+            return self.locate(file)
+
+        whole = [readable(file) for file in files if not file.deleted]
+        frames = [engine.read(whole, stored)]
+        if kept := {self.locate(file): self._kept_rows[file.path] for file in files if file.deleted}:
+            frames.append(deletion_vectors.read_kept(engine, kept, stored))
+        rows = union(frames)
+        if not self.maps_columns:
+            return rows
+        return rows.select(*[column_mapping.under_its_names(field) for field in schema])
+
+    @property
+    def maps_columns(self) -> bool:
+        return self.properties.get(MAPPING_MODE, "none") != "none"
+
+    @cached_property
+    def _kept_rows(self) -> dict[str, Any]:
+        if any(feature.startswith("typeWidening") for feature in self._delta.protocol().reader_features or ()):
+            raise ResourceError(
+                f"{self.name} has rows under deletionVectors beside the feature typeWidening, and those two cannot be "
+                "read together. Run REORG TABLE … APPLY (PURGE) on it."
+            )
+        return deletion_vectors.kept_rows(self._delta)
+
+    def partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
+        """A file's partition values by the columns' names, from those in a log entry."""
+        fields = [self.schema[name] for name in self.partition_by]
+        return {f.name: logged.get(column_mapping.physical_name(f) if self.maps_columns else f.name) for f in fields}
+
     def _data_file(self, action: dict[str, Any]) -> DataFile:
         path = unquote(action["path"])
         rows = action.get("num_records")
+        deleted = (action.get("deletion_vector") or {}).get("cardinality") or 0
         return DataFile(
             path,
             action["size_bytes"],
-            StagedFile.at(self.location / path).rows if rows is None else rows,
+            (StagedFile.at(self.location / path).rows if rows is None else rows) - deleted,
             action["modification_time"],
             {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
+            deleted,
         )
 
 
@@ -169,7 +213,9 @@ def open_table(name: str, location: Location) -> Snapshot | None:
         return None
     try:
         with _naming_damage(name, location):
-            snapshot = Snapshot(name, location, DeltaTable(location.address))
+            snapshot = Snapshot(
+                name, location, DeltaTable(location.address, storage_options=location.scheme.delta_options())
+            )
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:

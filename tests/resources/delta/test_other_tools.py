@@ -91,21 +91,18 @@ def test_partition_values_and_added_columns_are_read(yard):
 
 
 @pytest.mark.parametrize(
-    ("configuration", "feature"),
-    [
-        ({"delta.enableDeletionVectors": "true"}, "deletionVectors"),
-        ({"delta.columnMapping.mode": "name"}, "columnMapping"),
-    ],
+    "configuration", [{"delta.enableDeletionVectors": "true"}, {"delta.columnMapping.mode": "name"}]
 )
-def test_features_that_we_would_misread_are_refused_by_name(yard, configuration, feature):
+def test_a_source_may_have_the_features_that_databricks_turns_on(yard, configuration):
     append(yard, "ext.t", 1, configuration=configuration)
-    assert feature in yard.failure(silver("ext.t")).message
+    yard.update(silver("ext.t"))
+    assert yard.rows("silver.clean", "n") == ["1"]
 
 
 @pytest.mark.parametrize(
     ("table", "protocol", "feature"),
     [
-        ("ext/t", {"minReaderVersion": 3, "readerFeatures": ["typeWidening"]}, "typeWidening"),
+        ("ext/t", {"minReaderVersion": 3, "readerFeatures": ["variantShredding"]}, "variantShredding"),
         ("silver/clean", {"minReaderVersion": 1}, "rowTracking"),
     ],
 )

@@ -1,0 +1,84 @@
+"""Tables that Delta-Spark writes with the features of Databricks' own, as sources on both engines."""
+
+import json
+
+import pytest
+
+from delta_spark import at
+from harness import Yard
+from processes import medallion, tables_of
+
+TABLES = {
+    "vectors": [
+        "CREATE TABLE {t} (id INT, seen TIMESTAMP, p STRING) USING delta PARTITIONED BY (p) {vectors}",
+        "INSERT INTO {t} SELECT id, timestamp_seconds(id), if(id < 5, 'Bodø +x', 'b') FROM range(0, 10, 1, 1)",
+        "DELETE FROM {t} WHERE id IN (1, 9)",
+        "UPDATE {t} SET seen = NULL WHERE id = 2",
+    ],
+    "mapped": [
+        "CREATE TABLE {t} (`Order Id` INT, s STRUCT<a: INT, b: ARRAY<STRUCT<c: STRING>>>, "
+        "m MAP<STRING, STRUCT<d: INT>>, gone INT, p DATE) USING delta PARTITIONED BY (p) "
+        "TBLPROPERTIES (delta.columnMapping.mode = 'name', delta.enableDeletionVectors = true)",
+        "INSERT INTO {t} SELECT /*+ COALESCE(1) */ * FROM VALUES "
+        "(1, struct(1, array(struct('x'))), map('k', struct(2)), 3, DATE '2026-01-01'), "
+        "(2, NULL, NULL, 4, DATE '2026-01-01'), (3, NULL, NULL, 5, DATE '2026-01-01')",
+        "DELETE FROM {t} WHERE `Order Id` = 3",
+        "ALTER TABLE {t} RENAME COLUMN `Order Id` TO id",
+        "ALTER TABLE {t} RENAME COLUMN s.a TO z",
+        "ALTER TABLE {t} DROP COLUMN gone",
+        "ALTER TABLE {t} ADD COLUMN gone INT",
+    ],
+    "clustered": [
+        "CREATE TABLE {t} (id INT, p STRING) USING delta CLUSTER BY (id) TBLPROPERTIES (delta.enableRowTracking = true,"
+        " delta.columnMapping.mode = 'id', delta.checkpointPolicy = 'v2', delta.checkpointInterval = 2)",
+        "INSERT INTO {t} VALUES (1, 'a'), (2, 'b')",
+        "OPTIMIZE {t}",
+    ],
+    "widened": [
+        "CREATE TABLE {t} (id INT, f FLOAT, d DATE, m DECIMAL(5, 2), k INT, j INT, s STRUCT<a: SMALLINT>) USING delta "
+        "TBLPROPERTIES (delta.enableTypeWidening = true, 'delta.feature.timestampNtz' = 'supported')",
+        "INSERT INTO {t} VALUES (1, 0.1, DATE '2020-01-01', 1.25, 3, 4, struct(1))",
+        "ALTER TABLE {t} ALTER COLUMN id TYPE BIGINT, f TYPE DOUBLE, d TYPE TIMESTAMP_NTZ, m TYPE DECIMAL(20, 4), "
+        "k TYPE DOUBLE, j TYPE DECIMAL(14, 2), s.a TYPE INT",
+        "INSERT INTO {t} VALUES (5000000000, 0.1, TIMESTAMP_NTZ '2020-01-01 10:00', 1.2345, 3.5, 4.25, struct(70000))",
+    ],
+}
+PIPELINE = """
+    import medallion_assets as ma
+
+    tables = [
+        ma.silver(inputs=[f"ext.{name}"], name=f"{name}_{kind}", incremental=kind == "stream")(lambda rows: rows)
+        for name in ("vectors", "mapped", "clustered", "widened")
+        for kind in ("stream", "whole")
+    ]
+    defs = ma.definitions(tables, timezone="America/Lima")
+"""
+
+
+@pytest.mark.parametrize("engine", ["spark", "sail"])
+def test_they_are_read_whole_and_as_a_stream_of_appends(tmp_path, databricks, engine):
+    yard = Yard(tmp_path)
+    databricks.sql("SET TIME ZONE 'UTC'")
+    for name, statements in TABLES.items():
+        vectors = "TBLPROPERTIES (delta.enableDeletionVectors = true)"
+        databricks.sql(*[each.format(t=at(yard, f"ext.{name}"), vectors=vectors) for each in statements])
+    assert "deletionVector" in (yard.lake / "ext/mapped/_delta_log" / f"{2:020}.json").read_text()
+
+    def rows(name):
+        return sorted(map(json.dumps, databricks.sql(f"SELECT * FROM {at(yard, name)}")))
+
+    path = yard.write("pipeline.py", PIPELINE)
+    medallion("run", path, "--engine", engine)
+    for name in TABLES:
+        table = at(yard, f"ext.{name}")
+        databricks.sql(f"INSERT INTO {table} SELECT * FROM {table} WHERE id < 3")
+    medallion("run", path, "--engine", engine)
+    for name in TABLES:
+        assert rows(f"silver.{name}_stream") == rows(f"silver.{name}_whole") == rows(f"ext.{name}") != []
+
+    databricks.sql(f"DELETE FROM {at(yard, 'ext.vectors')} WHERE id = 5")
+    mapped = at(yard, "ext.mapped")
+    databricks.sql(f"ALTER TABLE {mapped} DROP COLUMN m", f"ALTER TABLE {mapped} ADD COLUMN m INT")
+    outcomes = tables_of(medallion("run", path, "--engine", engine, "--json", status=1))
+    assert [name for name, table in outcomes.items() if table["status"] == "failed"] == ["silver.vectors_stream"]
+    assert (rows("silver.vectors_whole"), rows("silver.mapped_whole")) == (rows("ext.vectors"), rows("ext.mapped"))
