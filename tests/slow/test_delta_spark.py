@@ -98,6 +98,7 @@ def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mending, "respell", lambda *_: False)
         deliver(yard, 3, "1,2,Bodø,,,", table)
+    tidy(yard, table)
     assert len(databricks.sql(query)) == 6
     deliver(yard, 4, "9,1,Oslo,,,", table)
     assert values(databricks, query) == yard.rows("silver.latest", "id n") == [(1, 2), (2, 1), (3, 1), (9, 1)]
@@ -116,6 +117,9 @@ def test_maintenance_mends_a_missing_feature_and_a_missing_zone(yard, databricks
     tidy(yard, table)
     assert values(databricks, query) == [(1, 1792888200), (2, 1792891800)]
     assert yard.rows("silver.clean", "id") == [1, 2]
+    versions = yard.versions()
+    tidy(yard, table)
+    assert yard.versions() == versions
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,8 @@ class Lookups:
 
     def table(self, reference: Reference) -> Snapshot:
         if reference.files:
-            found = open_table(reference.files.path, self._paths.locate(reference.files.path))
+            location = self._paths.locate(reference.files.path)
+            found = open_table(f"{location.parent.name}.{location.name}", location)
         else:
             found = self._lake.open(reference.name or "")
         if found is None:

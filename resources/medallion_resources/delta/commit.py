@@ -15,7 +15,7 @@ from pyspark.sql.types import StructType
 
 from medallion_resources.delta import mending
 from medallion_resources.delta.durability import sync_files, syncing_log
-from medallion_resources.delta.entries import file_action, logged_path, removal, write_entry
+from medallion_resources.delta.entries import addition, change_data, logged_path, removal, write_entry
 from medallion_resources.delta.files import DataFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.log import entry_location
@@ -149,11 +149,7 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
 
 def _change_with_feed(lake: Lake, snapshot: Snapshot, commit: Commit, transaction: Transaction | None) -> None:
     actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in _removed(snapshot, commit)]
-    for add in commit.add:
-        actions.append(
-            {"add": file_action(add) | {"modificationTime": add["modification_time"], "stats": add["stats"]}}
-        )
-    actions += [{"cdc": file_action(change) | {"dataChange": False}} for change in commit.changes]
+    actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
     if transaction:
         actions.append({"txn": {"appId": transaction.app_id, "version": transaction.version}})
     write_entry(snapshot, "MERGE", actions)

@@ -21,6 +21,7 @@ from medallion_resources.delta.damage import damaged_rows
 from medallion_resources.delta.durability import sync_files
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.mending import has_missed_removal
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.errors import Conflict
@@ -34,7 +35,7 @@ _PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 def compact(lake: Lake, table: Snapshot) -> int:
     """Returns how many files were replaced. Raises `Conflict` if the table was written meanwhile."""
     groups = _groups(table)
-    if not groups:
+    if not groups or has_missed_removal(table):  # Merged, its rows could no longer be told from the right ones.
         return 0
     staging = table.location / STAGING_FOLDER / uuid.uuid4().hex
     try:

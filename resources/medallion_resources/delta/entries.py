@@ -16,14 +16,18 @@ def logged_path(path: str) -> str:
     return quote(path, safe="!$&'()+,/:;=@")
 
 
-def file_action(action: Mapping[str, Any]) -> dict[str, Any]:
-    """The members that the log's `add` and `cdc` actions share, from one of a `Commit`."""
-    return {
-        "path": logged_path(action["path"]),
-        "partitionValues": action["partition_values"],
-        "size": action["size"],
-        "dataChange": action["data_change"],
-    }
+def addition(file: Mapping[str, Any]) -> dict[str, Any]:
+    """The log's action for a file of a `Commit`."""
+    details = {"modificationTime": file["modification_time"], "stats": file["stats"]}
+    return {"add": {**_named(file), "dataChange": file["data_change"], **details}}
+
+
+def change_data(file: Mapping[str, Any]) -> dict[str, Any]:
+    return {"cdc": {**_named(file), "dataChange": False}}
+
+
+def _named(file: Mapping[str, Any]) -> dict[str, Any]:
+    return {"path": logged_path(file["path"]), "partitionValues": file["partition_values"], "size": file["size"]}
 
 
 def removal(spelled: str, data_change: bool, size: int, partition: Mapping[str, str | None]) -> dict[str, Any]:

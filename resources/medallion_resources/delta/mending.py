@@ -6,11 +6,10 @@ from typing import Any
 import pyarrow.parquet as pq
 from deltalake import CommitProperties, TableFeatures
 
-from medallion_resources.delta.entries import logged_path, removal, write_entry
+from medallion_resources.delta.entries import addition, logged_path, removal, write_entry
+from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.log import LOG_FOLDER, read_actions
 from medallion_resources.delta.snapshot import Snapshot
-
-_MEMBERS = ("path", "partitionValues", "size", "modificationTime", "stats", "tags")
 
 
 def declare_not_null(table: Snapshot) -> bool:
@@ -27,16 +26,13 @@ def declare_not_null(table: Snapshot) -> bool:
 
 def respell(table: Snapshot, paths: Collection[str]) -> bool:
     """Log these files as delta-rs would. It removes a file by its own spelling, and would miss `town=Bodø`."""
-    odd = [spelled for spelled, path in _spelled_otherwise(table).items() if path in paths]
-    if not odd:
-        return False
-    logged, actions = _logged_adds(table), []
-    for spelled in odd:
-        add = logged[spelled]
-        actions.append(removal(spelled, False, add["size"], add["partitionValues"]))
-        actions.append({"add": add | {"path": logged_path(table.spellings[spelled]), "dataChange": False}})
-    write_entry(table, "RESTATE FILES", actions)
-    return True
+    odd = {path: spelled for spelled, path in _spelled_otherwise(table).items() if path in paths}
+    actions = []
+    for file in (file for file in (table.files if odd else ()) if file.path in odd):
+        actions += [removal(odd[file.path], False, file.size, file.partition), _restated(table, file)]
+    if actions:
+        write_entry(table, "RESTATE FILES", actions)
+    return bool(actions)
 
 
 def state_zones(table: Snapshot) -> bool:
@@ -44,12 +40,10 @@ def state_zones(table: Snapshot) -> bool:
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if not instants:
         return False
-    logged, actions = _logged_adds(table), []
+    logged, actions = _logged_partitions(table), []
     for file in (file for file in table.files if file.update or file.path.startswith("compacted-")):
-        add = logged[file.path]
-        values = add["partitionValues"] | {name: file.partition[name] for name in instants}
-        if values != add["partitionValues"]:
-            actions.append({"add": add | {"partitionValues": values, "dataChange": False}})
+        if any(logged.get(file.path, {}).get(name) != file.partition[name] for name in instants):
+            actions.append(_restated(table, file))
     if actions:
         write_entry(table, "RESTATE FILES", actions)
     return bool(actions)
@@ -74,8 +68,15 @@ def _spelled_otherwise(table: Snapshot) -> dict[str, str]:
     return {spelled: path for spelled, path in table.spellings.items() if spelled != logged_path(path)}
 
 
-def _logged_adds(table: Snapshot) -> dict[str, dict[str, Any]]:
-    """The latest `add` action of each path, as it is written. delta-rs gives them only parsed."""
+def _restated(table: Snapshot, file: DataFile) -> dict[str, Any]:
+    """The action that adds one of the table's files again, as we would log it today."""
+    columns = [name for name in table.schema.names if name not in table.partition_by]
+    add = StagedFile.at(table.locate(file)).add_action(file.path, file.partition, columns)
+    return addition(add | {"modification_time": file.modified, "data_change": False})
+
+
+def _logged_partitions(table: Snapshot) -> dict[str, dict[str, str | None]]:
+    """Each path's partition values as the log spells them, which delta-rs does not tell. A sidecar's are left out."""
     folder = table.location / LOG_FOLDER
     names = sorted(name for name in folder.children() if name[:20].isdigit() and int(name[:20]) <= table.version)
     start = max((name[:20] for name in names if name[20:].startswith(".checkpoint.")), default="")
@@ -83,8 +84,8 @@ def _logged_adds(table: Snapshot) -> dict[str, dict[str, Any]]:
     for name in (name for name in names if name[:20] >= start):
         if name.endswith(".parquet"):
             with (folder / name).open() as stream:
-                rows = pq.read_table(stream, columns=["add"])["add"].drop_null().to_pylist(maps_as_pydicts="strict")
-            adds += [{key: add.get(key) for key in _MEMBERS} for add in rows]
+                rows = pq.ParquetFile(stream).read(["add.path", "add.partitionValues"])
+            adds += [row["add"] for row in rows.to_pylist(maps_as_pydicts="strict") if row.get("add")]
         elif name[20:] == ".json":
             adds += [action["add"] for action in read_actions(folder / name) or () if "add" in action]
-    return {add["path"]: add for add in adds}
+    return {add["path"]: add["partitionValues"] for add in adds}

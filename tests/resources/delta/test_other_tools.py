@@ -5,8 +5,11 @@ import shutil
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
+from deltalake.transaction import RemoveAction
 
 from harness import silver
+from medallion_resources.delta.entries import logged_path
+from medallion_resources.storage import Location
 
 
 def append(yard, name, *numbers, **settings):
@@ -126,3 +129,17 @@ def test_a_table_that_someone_else_filled_is_not_taken_over(yard):
     append(yard, "ext.t", 1)
     append(yard, "silver.clean", 2)
     assert "rows that no pipeline wrote" in yard.failure(silver("ext.t", incremental=False)).message
+
+
+def test_a_path_is_spelled_as_delta_rs_spells_it_and_an_entry_is_written_once(yard):
+    append(yard, "ext.t", 1)
+    path, table = "".join(map(chr, range(32, 127))) + "ø", yard.delta("ext.t")
+    table.create_write_transaction([RemoveAction(path, True, 1, 1, {})], "append", table.schema())
+    assert f'"path":"{logged_path(path)}"' in (yard.lake / f"ext/t/_delta_log/{1:020}.json").read_text()
+
+    (yard.folder / "a #ø").mkdir()
+    entry = Location(str(yard.folder / "a #ø/0.json"))
+    entry.write_new(b"first")
+    with pytest.raises(FileExistsError):
+        entry.write_new(b"second")
+    assert entry.read() == b"first"
