@@ -21,7 +21,7 @@ class TableReader(dg.IOManager):
         """The step has committed its tables itself."""
 
     def load_input(self, context: dg.InputContext) -> Any:
-        from dagster_deltalake import DeltaLakePyArrowTypeHandler, DeltaTableResource, LocalConfig, S3Config
+        from dagster_deltalake import DeltaLakePyArrowTypeHandler
 
         pipeline, wanted = self._run.pipeline, context.dagster_type.typing_type
         name = next(each for each in (*pipeline.nodes, *pipeline.quarantines) if asset_key(each) == context.asset_key)
@@ -30,10 +30,7 @@ class TableReader(dg.IOManager):
             raise dg.Failure(f"{name} has not been loaded yet.")
         if wanted is DataFrame:
             return read_whole(self._run.engine, snapshot)
-        storage = LocalConfig() if snapshot.location.local else S3Config()
-        table = DeltaTableResource(
-            url=snapshot.location.address, storage_options=storage, version=snapshot.version
-        ).load()
+        table = snapshot.for_user()
         if wanted is type(table):
             return table
         dataset = table.to_pyarrow_dataset()

@@ -48,6 +48,11 @@ class Snapshot:
     def log_entry(self, version: int) -> Location:
         return entry_location(self.location, version)
 
+    def for_user(self) -> DeltaTable:
+        """Another delta-rs handle on this version, which its holder may move or write through."""
+        options = self.location.scheme.delta_options()
+        return DeltaTable(self.location.address, version=self.version, storage_options=options)
+
     def is_latest(self) -> bool:
         """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
         if self._written is None or self.log_entry(self.version + 1).exists():
