@@ -34,7 +34,9 @@ Command = Callable[..., int | None]
 
 _PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
 _LAKE = click.option(
-    "--lake", metavar="PATH", help="The lake: a folder or s3://…. [MEDALLION_LAKE, or lake beside the pipeline]"
+    "--lake",
+    metavar="PATH",
+    help="A folder, s3://… or abfss://…. [MEDALLION_LAKE, or lake beside the pipeline]",
 )
 _ENGINE = click.option(
     "--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]"

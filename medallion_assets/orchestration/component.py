@@ -26,7 +26,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     """One lake, with the tables of all Python modules in the project's `defs` folder."""
 
     lake: str | None = Field(
-        None, description="A folder, from the project's root, or s3://…. [MEDALLION_LAKE, or lake]"
+        None, description="A folder, from the project's root, s3://… or abfss://…. [MEDALLION_LAKE, or lake]"
     )
     engine: str | None = Field(None, description="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
     spark_config: dict[str, str | int | float | bool] = Field({}, description="Any Spark settings")

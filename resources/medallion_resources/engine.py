@@ -10,7 +10,6 @@ import threading
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
-from urllib.parse import quote
 
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JError
@@ -23,7 +22,8 @@ from medallion_resources import jvm
 from medallion_resources.calendars import legacy_column
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
-from medallion_resources.storage import Location, Scheme
+from medallion_resources.schemes import Scheme
+from medallion_resources.storage import Location
 
 _TIME_ZONE = "spark.sql.session.timeZone"
 _QUERY_SETTINGS = {
@@ -140,16 +140,16 @@ class Engine:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
         if self.is_sail:
             types = {file: types_for_sail(file, schema) for file in files}
-            scans = [[self._address(file) for file in group] for group in _with_agreeing_types(types)]
+            scans = [[self.address(file) for file in group] for group in _with_agreeing_types(types)]
         else:
-            scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self._address(file)) for file in files]]
+            scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self.address(file)) for file in files]]
         return union([self.spark.read.schema(bare(schema)).parquet(*addresses) for addresses in scans])
 
     def write(self, frame: DataFrame, folder: Location, split_by: Sequence[str] = ()) -> list[Location]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
         writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self.is_sail else _SPARK_WRITE_OPTIONS))
         writer = writer.partitionBy(*split_by) if split_by else writer
-        writer.parquet(self._address(folder))
+        writer.parquet(self.address(folder))
         names = sorted(folder.children(recursive=True))
         return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
 
@@ -157,10 +157,9 @@ class Engine:
     def is_sail(self) -> bool:
         return self._name == "sail"
 
-    def _address(self, location: Location) -> str:
-        if self.is_sail:
-            return location.scheme.on_sail + quote(location.path)
-        return location.scheme.on_spark + location.path
+    def address(self, location: Location) -> str:
+        """The location as this engine spells it."""
+        return location.url if self.is_sail else location.scheme.on_spark(location.path)
 
     def _configured_session(self) -> SparkSession:
         # PySpark logs each error as JSON, with its Java stack, before raising it.

@@ -15,7 +15,7 @@ from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
 from medallion_resources.errors import ResourceError
-from medallion_resources.storage import Scheme
+from medallion_resources.schemes import Scheme
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
 _IVY_SETTINGS = str(Path(__file__).with_name("ivysettings.xml"))
@@ -64,7 +64,7 @@ def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -
     jars = [jar.name for jar in Path(_find_spark_home(), "jars").glob("hadoop-*.jar")]
     present = " ".join([*jars, settings.get(_PACKAGES, ""), settings.get("spark.jars", "")])
     ours = {key: value for scheme in schemes for key, value in scheme.spark_settings().items()}
-    missing = sorted(scheme.connector for scheme in schemes if scheme.connector and scheme.connector not in present)
+    missing = sorted({each.connector for each in schemes if each.connector and each.connector not in present})
     if not missing:
         return ours | dict(settings)
     version = next(jar for jar in jars if jar.startswith("hadoop-client-api-")).split("-", 3)[3].removesuffix(".jar")

@@ -1,57 +1,19 @@
-"""A file or folder on a local disk or on S3."""
+"""A file or folder on a local disk or on an object store."""
 
 import contextlib
 import errno
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import quote
 
-import obstore.exceptions
-import obstore.store
 from pyarrow import fs
 
-from medallion_resources import s3
-from medallion_resources.errors import WrongSetting
-
-
-@dataclass(frozen=True)
-class Scheme:
-    """One kind of storage: what users may call it, what each engine does, and how each library reaches it.
-
-    `connector` is the Hadoop module that Spark needs for it.
-    """
-
-    spellings: tuple[str, ...]
-    on_spark: str
-    on_sail: str
-    filesystem: Callable[[], Any]
-    store_settings: Callable[[], dict[str, Any]] = dict
-    delta_options: Callable[[], dict[str, str]] = dict
-    spark_settings: Callable[[], dict[str, str]] = dict
-    connector: str | None = None
-
-
-# By what a location's address starts with. A local path starts with nothing.
-SCHEMES = {
-    "": Scheme(("file",), on_spark="file://", on_sail="file://", filesystem=fs.LocalFileSystem),
-    "s3://": Scheme(
-        ("s3", "s3a"),
-        on_spark="s3a://",
-        on_sail="s3://",
-        filesystem=s3.filesystem,
-        store_settings=s3.store_settings,
-        delta_options=s3.delta_options,
-        spark_settings=s3.spark_settings,
-        connector="hadoop-aws",
-    ),
-}
+from medallion_resources import schemes
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute local path or an `s3://` address. It holds no credentials, so it is safe to log and to pickle."""
+    """An absolute local path or an object store's address. It holds no credentials, so it is safe to log."""
 
     address: str
 
@@ -59,16 +21,10 @@ class Location:
     def parse(cls, text: str, base: str = ".") -> Self:
         """Resolve what a user typed. A relative path starts at `base`."""
         typed, separator, rest = text.partition("://")
-        prefix = next((prefix for prefix, scheme in SCHEMES.items() if typed in scheme.spellings), None)
-        if not separator or prefix == "":
+        if not separator or typed == "file":
             return cls(os.path.abspath(os.path.join(base, os.path.expanduser(rest if separator else text))))
-        if prefix is None:
-            others = " or ".join(filter(None, SCHEMES))
-            raise WrongSetting(f"{typed}:// storage is not supported. Use a local path or {others}.")
-        bucket = rest.partition("/")[0]
-        if "@" in bucket or (":" in bucket and "@" in rest):
-            raise WrongSetting("An S3 address must not hold credentials. Set AWS_ACCESS_KEY_ID and its secret instead.")
-        return cls(prefix + rest.rstrip("/"))
+        scheme, path = schemes.split(text)
+        return cls(scheme.address(path.rstrip("/")))
 
     def __str__(self) -> str:
         return self.address
@@ -91,36 +47,36 @@ class Location:
     @property
     def path(self) -> str:
         """The address as Arrow's file system spells it."""
-        return self.address if self.local else self.address.partition("://")[2]
+        return schemes.split(self.address)[1]
 
     @property
     def url(self) -> str:
-        return (self.address.removesuffix(self.path) or "file://") + quote(self.path)
+        return self.scheme.url(self.path)
 
     @property
     def filesystem(self) -> Any:
         return self.scheme.filesystem()
 
     @property
-    def scheme(self) -> Scheme:
-        return SCHEMES[self.address.removesuffix(self.path)]
+    def scheme(self) -> schemes.Scheme:
+        return schemes.split(self.address)[0]
 
     def info(self) -> Any:
-        return self.filesystem.get_file_info(self.path)
+        return self.scheme.info(self.path)
 
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)
 
     def children(self, recursive: bool = False) -> dict[str, Any]:
         """Arrow's `FileInfo` for what is in this folder, by relative path. A missing folder is empty."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
-        return {info.path[len(self.path) :].lstrip("/"): info for info in found}
+        path = self.path
+        return {info.path[len(path) :].lstrip("/"): info for info in self.scheme.listing(path, recursive)}
 
     def open(self) -> Any:
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
-        """Raises `FileNotFoundError` also if the file goes after it was opened, which on S3 is another request."""
+        """Raises `FileNotFoundError` also if the file goes after it was opened, as an object can between requests."""
         with self.open() as stream:
             try:
                 return bytes(stream.read())
@@ -138,24 +94,17 @@ class Location:
             stream.write(data)
 
     def write_new(self, data: bytes) -> None:
-        """Write the whole file at once, or raise `FileExistsError`. Arrow's file systems cannot."""
-        store = obstore.store.from_url(self.parent.url, **self.scheme.store_settings())
-        try:
-            store.put(self.name, data, mode="create")
-        except obstore.exceptions.AlreadyExistsError as error:
-            raise FileExistsError(str(self)) from error
+        """Write the whole file at once, or raise `FileExistsError`."""
+        self.scheme.write_new(self.path, data)
 
     def move(self, target: "Location") -> None:
         target.parent.make_folder()
-        self.filesystem.move(self.path, target.path)
+        self.scheme.move(self.path, target.path)
 
     def delete(self) -> None:
         """Remove the file or folder, if it is there."""
         with contextlib.suppress(FileNotFoundError):
-            if self.info().type == fs.FileType.Directory:
-                self.filesystem.delete_dir(self.path)
-            else:
-                self.filesystem.delete_file(self.path)
+            self.scheme.delete(self.path)
 
     def sync(self) -> None:
         """Wait until a local file's content, or a local folder's list of names, is on the disk."""

@@ -124,7 +124,8 @@ class Lookups:
         options = dict(files.options)
         reader = self.engine.spark.read.format(options.pop("format"))
         reader = reader.schema(options.pop("schema")) if "schema" in options else reader
-        return reader.options(**options).load(self._paths.locate(files.path).address)
+        location = self._paths.locate(files.path)
+        return reader.options(**options).load(location.address if location.local else self.engine.address(location))
 
     def _version(self, reference: Reference) -> str:
         if reference.stream:

@@ -11,7 +11,8 @@ from medallion_resources.delta.log import LOG_FOLDER
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.errors import UnreadableManifest, WrongSetting
-from medallion_resources.storage import Location, Scheme
+from medallion_resources.schemes import Scheme
+from medallion_resources.storage import Location
 
 _NOTE_FORMAT = 1
 
@@ -27,6 +28,12 @@ class Lake:
     def __post_init__(self) -> None:
         if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
             raise WrongSetting(f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake.")
+        for location in (self.root, *self.elsewhere.values()):
+            if not location.scheme.holds_tables:
+                raise WrongSetting(
+                    f"{location} can be a landing folder, but cannot hold Delta tables. "
+                    "Keep those on a disk, on s3:// or on abfss://."
+                )
 
     def location(self, table: str) -> Location:
         return self.elsewhere.get(table) or self.root / table.replace(".", "/")
@@ -59,7 +66,8 @@ class Lake:
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
-        write_deltalake(self.location(table).address, rows)
+        location = self.location(table)
+        write_deltalake(location.address, rows, storage_options=location.scheme.delta_options())
 
     def recall(self, table: str, topic: str) -> dict[str, Any]:
         """A note kept beside a table, outside any commit. One that is torn counts as empty."""
