@@ -36,6 +36,7 @@ test: setup lint
 # The behaviour suite again, on Sail, and the slow suites, which start the other engines themselves.
 test-slow: setup
 	@scripts/require.sh chromium
+	@scripts/require.sh npm
 	MEDALLION_ENGINE=sail $(BIN)/pytest -q --override-ini norecursedirs=.hypothesis
 
 bench: setup

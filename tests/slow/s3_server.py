@@ -4,7 +4,6 @@ import contextlib
 import functools
 import logging
 import threading
-from pathlib import Path
 
 import boto3
 import pytest
@@ -13,7 +12,6 @@ from pyarrow import fs
 from werkzeug.serving import make_server
 
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.storage import Location
 
 SECRET = "s3cr3t-for-tests"
 
@@ -39,11 +37,6 @@ class S3:
             aws_access_key_id="test",
             aws_secret_access_key=SECRET,
         )
-
-    def upload(self, folder, prefix):
-        for file in filter(Path.is_file, folder.rglob("*")):
-            self.client.put_object(Bucket="bucket", Key=f"{prefix}/{file.relative_to(folder)}", Body=file.read_bytes())
-        return Location(f"s3://bucket/{prefix}")
 
     @contextlib.contextmanager
     def before_request(self, number, among, intrude):
