@@ -51,7 +51,7 @@ RISKY = [
     (lambda r, d: r.withColumn("n", F.lit(r.count())), "SELECT id, k, (SELECT max(n) FROM {r}) AS n FROM {r}"),
     (
         lambda r, d: r.withColumn("n", F.monotonically_increasing_id().cast("int")),
-        "SELECT id, k, CAST(monotonically_increasing_id() AS INT) AS n FROM {r}",
+        "SELECT id, k, CAST(row_number() OVER (ORDER BY id, k, n) AS INT) AS n FROM {r}",
     ),
     (
         lambda r, d: r.join(d, F.expr("k = dk"), "right").selectExpr("id", "dk AS k", "n"),
@@ -103,9 +103,12 @@ def results(cuts):
         for start, end in itertools.pairwise([0, *cuts, len(rows)]):
             yard.land(f"raw/{start}.csv", "\n".join(["id,k,n", *rows[start:end]]))
             outcomes = yard.update(*tables(yard), may_fail=True)
+            nodes = yard.context(*tables(yard)).pipeline.nodes
             for name, outcome in outcomes.items():
                 assert outcome.status != "failed" or outcome.wrong_definition, outcome.message
-                filtered[name] = filtered.get(name, 0) + (outcome.rows_filtered or 0)
+                # A streaming table in SQL that cannot take new rows alone is recomputed.
+                earlier = filtered.get(name, 0) if nodes[name].table.kind.is_incremental else 0
+                filtered[name] = earlier + (outcome.rows_filtered or 0)
         return {
             name: REFUSED
             if outcome.status == "failed"
