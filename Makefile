@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo dev test test-slow lint bench lock
+.PHONY: setup demo dev test test-sail test-systems test-slow lint bench lock
 
 setup: .venv/installed
 	@scripts/require.sh java
@@ -33,11 +33,17 @@ lint: .venv/installed
 test: setup lint
 	$(BIN)/pytest -q
 
-# The behaviour suite again, on Sail, and the slow suites, which start the other engines themselves.
-test-slow: setup
+test-slow: test-sail test-systems
+
+# The behaviour suite again, on Sail.
+test-sail: setup
+	MEDALLION_ENGINE=sail $(BIN)/pytest -q
+
+# The slow suites, which start other engines, servers and browsers themselves.
+test-systems: setup
 	@scripts/require.sh chromium
 	@scripts/require.sh npm
-	MEDALLION_ENGINE=sail $(BIN)/pytest -q --override-ini norecursedirs=.hypothesis
+	MEDALLION_ENGINE=sail $(BIN)/pytest -q tests/slow
 
 bench: setup
 	$(BIN)/python benchmarks/run.py $(BENCH)
