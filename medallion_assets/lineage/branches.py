@@ -14,6 +14,7 @@ from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+from medallion_resources.delta.row_ids import ORIGIN
 
 OUTPUT = "output"
 BRANCH = f"{INTERNAL}branch"
@@ -57,6 +58,11 @@ class Branch:
         return F.col(self.row_id).cast("string")
 
     @property
+    def source_name(self) -> str:
+        """The table or view that the rows entered from."""
+        return (self.source_key or "").partition("#")[0]
+
+    @property
     def holds_source(self) -> bool:
         return self.traced and self.source_key is not None and not self.effects.multiplies
 
@@ -86,10 +92,12 @@ def prepare(
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
+    labels |= dict.fromkeys(ORIGIN, F.lit(None).cast("long"))
     if TRACE in frame.columns:
         trace = F.col(TRACE)
         branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
         labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"], FILE: trace["file"]}
+        labels |= {name: trace[name] for name in ORIGIN}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
     frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
     if branch.may_hold_output:

@@ -1,9 +1,12 @@
 """The trace: a hidden struct column that follows a row through a query, with the source row that it came from."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.delta.row_ids import ORIGIN
 
 TRACE = f"{INTERNAL}trace"
 # The id of a source row, as text.
@@ -22,8 +25,12 @@ def traced(
     position: Column | None = None,
     landed: Column | None = None,
     file: Column | None = None,
+    origin: Sequence[Column] | None = None,
 ) -> DataFrame:
-    """Add the trace: the row itself, an id, and when, in which position and in which file it arrived."""
+    """Add the trace: the row itself, an id, when, in which position and in which file it arrived.
+
+    `origin` is the identity of the bronze row that it goes back to, as `ORIGIN` lists it.
+    """
     columns = [F.col(identifier(name)) for name in names or frame.columns]
     trace = F.struct(
         F.struct(*columns).alias("source"),
@@ -31,6 +38,7 @@ def traced(
         (F.lit(0).cast("long") if landed is None else landed).alias("landed"),
         (F.lit(None).cast("long") if position is None else position).alias("position"),
         (F.lit(None).cast("string") if file is None else file).alias("file"),
+        *[value.cast("long").alias(name) for name, value in zip(ORIGIN, origin or [F.lit(None)] * 2, strict=True)],
     )
     return frame.select(*columns, trace.alias(TRACE))
 
@@ -40,4 +48,5 @@ def traced_anew(frame: DataFrame) -> DataFrame:
     if TRACE not in frame.columns:
         return traced(frame)
     earlier, names = F.col(TRACE), frame.drop(TRACE).columns
-    return traced(frame, names, position=earlier["position"], landed=earlier["landed"], file=earlier["file"])
+    origin = [earlier[name] for name in ORIGIN]
+    return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], origin)

@@ -2,7 +2,7 @@
 
 from pyspark.sql import types as T
 
-from medallion_resources.delta.increments import BATCH, ROW
+from medallion_resources.delta.row_ids import BATCH, ROW
 from medallion_resources.landing import names
 
 _HIDDEN = "medallion.hidden"

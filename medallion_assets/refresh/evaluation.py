@@ -159,7 +159,7 @@ class _Walk:
 
     def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         if read.key == entry.key and not entry.output:
-            return _Rows(mark(entry.frame, followed=True))
+            return _Rows(mark(self._inputs.fixed(read.name, entry.frame), followed=True))
         if not read.stream and read.key != entry.key:
             return _Rows(mark(self._whole(read), followed=False))
         if read.view is None:
@@ -190,12 +190,13 @@ class _Walk:
         return self._whole_views[read.name]
 
     def _first_followed(self, reads: Sequence[Read]) -> list[_Rows]:
-        first = [
-            traced_anew(self._whole_view(read, read.view)) if read.view else self._inputs.followed(read.name)
-            for read in reads[:1]
-        ]
-        frames = [*first, *map(self._whole, reads[1:])]
+        frames = [*map(self._followed, reads[:1]), *map(self._whole, reads[1:])]
         return [_Rows(mark(frame, followed=n == 0)) for n, frame in enumerate(frames)]
+
+    def _followed(self, read: Read) -> DataFrame:
+        if read.view:
+            return traced_anew(self._whole_view(read, read.view))
+        return self._inputs.fixed(read.name, self._inputs.followed(read.name))
 
     def _judged(self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool) -> DataFrame:
         contract, rules = view.contract, self._node.view_rules[view]

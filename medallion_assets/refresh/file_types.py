@@ -17,7 +17,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation, Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.increments import BATCH, ROW
+from medallion_resources.delta.row_ids import BATCH, ROW
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.landing.names import (
     FILE_DETAILS,

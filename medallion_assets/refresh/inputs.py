@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE, traced
+from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.refresh import file_types
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
@@ -17,7 +18,8 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import state_of
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.increments import BATCH, ROW, Increment
+from medallion_resources.delta.increments import Increment
+from medallion_resources.delta.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
@@ -26,7 +28,9 @@ from medallion_resources.frames import union
 from medallion_resources.landing.names import FILE_DETAILS, FILE_PATH, INGESTED_AT, clean_name
 
 NO_ROWS = Increment([], 0)
-_FILE_FIELD = T.StructField(FILE, T.StringType())
+# What the files of an incremental table have beside its columns.
+_CARRIED = [T.StructField(FILE, T.StringType()), *(T.StructField(name, T.LongType()) for name in ORIGIN)]
+_POSITION = f"(shiftleft({BATCH}, {PLACE_BITS}) | {ROW})"
 
 
 class Inputs(ABC):
@@ -44,6 +48,8 @@ class Inputs(ABC):
     ordered: bool = False
     # Whether another table streams from the one that reads them, and so needs to know each row's landed file.
     passes_on_files: bool = False
+    # Whether the table that reads them keeps its rows, and so has to know which bronze row each came from.
+    passes_on_origins: bool = False
 
     @abstractmethod
     def whole(self, name: str) -> DataFrame:
@@ -53,12 +59,17 @@ class Inputs(ABC):
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """Some rows or all, traced."""
 
+    def fixed(self, name: str, rows: DataFrame) -> DataFrame:
+        """Traced rows of an input, with the values that people have given them."""
+        return rows
+
 
 class StoredInputs(Inputs):
     """The inputs at the versions that a plan was made for."""
 
-    def __init__(self, run: Run, plan: Plan) -> None:
-        self._tables = plan.inputs
+    def __init__(self, run: Run, plan: Plan, decided: InForce) -> None:
+        self._tables, self.decided = plan.inputs, decided
+        self.passes_on_origins = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
         self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
@@ -81,21 +92,25 @@ class StoredInputs(Inputs):
             rows = self._bronze(table, increment)
             if name in self._detailed:
                 rows, names = file_types.with_details(rows, table), [*names, *FILE_DETAILS]
-            position = F.expr(f"shiftleft({BATCH}, 36) | {ROW}")
-            return traced(rows, names, position, position, F.unix_micros(F.col(INGESTED_AT)), F.col(FILE_PATH))
+            return traced_bronze(name, rows, names)
+        origin = [F.col(each) for each in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
+        carried = [field for field in _CARRIED if field.name not in table.schema.names]
         if not (self.ordered and increment.files):
-            return traced(
-                _as_given(table.read(self.engine, increment.files, [_FILE_FIELD]), table), names, file=F.col(FILE)
-            )
+            rows = _as_given(table.read(self.engine, increment.files, carried), table)
+            return traced(_only_named(rows, increment), names, file=F.col(FILE), origin=origin)
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
-            rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), _FILE_FIELD])
+            rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), *carried])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-        return traced(_as_given(union(frames), table), names, position=position, landed=F.col(LANDED), file=F.col(FILE))
+        rows = _only_named(_as_given(union(frames), table), increment)
+        return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), origin)
+
+    def fixed(self, name: str, rows: DataFrame) -> DataFrame:
+        return self.decided.fixed(rows, self.is_bronze(name))
 
     def is_bronze(self, name: str) -> bool:
-        return state_of(self._tables[name]).kind_name == "bronze"
+        return state_of(self._tables.get(name)).kind_name == "bronze"
 
     def with_lasting_ids(self, update: Update, name: str, rows: DataFrame) -> DataFrame:
         """Followed rows that have the same ids each time they are read. Outside bronze, that takes a copy."""
@@ -103,18 +118,32 @@ class StoredInputs(Inputs):
             return rows
         names, trace = rows.drop(TRACE).columns, F.col(TRACE)
         labels = {SOURCE_ID: trace["id"], POSITION: trace["position"], LANDED: trace["landed"], FILE: trace["file"]}
-        flat = rows.withColumns(labels).drop(TRACE)
+        flat = rows.withColumns(labels | {each: trace[each] for each in ORIGIN}).drop(TRACE)
         copy = self.engine.read([file.location for file in update.stage(self.engine, flat)], flat.schema)
-        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE))
+        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE), [*map(F.col, ORIGIN)])
 
     def _bronze(self, table: Snapshot, increment: Increment) -> DataFrame:
         """Compacted files also hold rows that were read before."""
         frame = table.read(self.engine, increment.files)
+        tests = [ids.condition(str(table_number(table.name)), _POSITION) for ids in increment.named]
         if increment.after_batch is not None:
-            frame = frame.filter(F.col(BATCH) > increment.after_batch)
+            tests.append(f"{BATCH} > {increment.after_batch}")
+        if tests:
+            frame = frame.filter(" OR ".join(tests))
             if frame.count() != increment.rows:
                 raise SourceRewritten(f"rows of {table.name} were added or removed by another tool")
         return frame
+
+
+def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
+    """Rows of a bronze table as it stores them, in the columns with these names and a trace."""
+    position = F.expr(_POSITION)
+    landed, origin = F.unix_micros(F.col(INGESTED_AT)), [F.lit(table_number(table)), position]
+    return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
+
+
+def _only_named(rows: DataFrame, increment: Increment) -> DataFrame:
+    return rows.filter(" OR ".join(ids.condition(*ORIGIN) for ids in increment.named)) if increment.named else rows
 
 
 def _as_given(rows: DataFrame, table: Snapshot) -> DataFrame:

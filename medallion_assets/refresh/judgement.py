@@ -19,8 +19,9 @@ from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
 from medallion_quality.versions import DELETED, Versions
 from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.pruning import Pruned
+from medallion_resources.delta.row_ids import ORIGIN
 from medallion_resources.delta.skipping import files_with_keys
-from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.frames import union
@@ -123,7 +124,7 @@ def apply_rules(
     return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract, versions)
 
 
-def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Snapshot | None) -> Judged:
+def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Pruned | None) -> Judged:
     """Stage the rows first: their keys say which of the table's files to look in, and a rule may be random."""
     rules = [rule for rule in judged.verdicts.rules if isinstance(rule, Unique)]
     if not rules:
@@ -139,8 +140,8 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
     tables: dict[Unique, DataFrame] = {}
     for rule in rules:
         key = rule.columns
-        has_key = stored and set(key) <= set(stored.schema.names)
-        if stored and has_key and (candidates := files_with_keys(stored, files, key)):
+        has_key = stored and set(key) <= set(stored.table.schema.names)
+        if stored and has_key and (candidates := files_with_keys(stored.table, files, key)):
             tables[rule] = stored.read(engine, candidates)
     ids = [F.col(branch.row_id) for branch in judged.branches if branch.traced]
     arrival = [F.col(LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
@@ -157,7 +158,8 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Sn
 def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
     """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
     ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
-    return [*ids, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
+    origins = ORIGIN if inputs.passes_on_origins else ()
+    return [*ids, *origins, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
 
 
 def stage(
@@ -170,6 +172,7 @@ def stage(
     for branch in (branch for branch in judged.branches if branch.traced):
         source = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
         for_quarantine[branch.source] = F.when(F.col(BRANCH) == branch.number, source)
+    for_quarantine |= {name: F.col(name) for name in ORIGIN if name not in carry}
     if FILE not in carry and any(FILE_PATH not in branch.source_row.names for branch in judged.branches):
         for_quarantine[FILE] = F.col(FILE)
     columns = [

@@ -22,6 +22,7 @@ from medallion_resources.delta.durability import sync_files
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.mending import has_missed_removal
+from medallion_resources.delta.row_ids import ORIGIN
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.errors import Conflict
@@ -91,11 +92,15 @@ def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location) -> dic
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
     columns = pa.schema(table._delta.schema().to_arrow())
     schema = pa.schema([each.with_nullable(True) for each in columns if each.name not in table.partition_by])
+    if any(StagedFile.at(table.locate(file)).has(ORIGIN) for file in files):
+        schema = pa.schema([*schema, *((name, pa.int64()) for name in ORIGIN if name not in schema.names)])
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
     with location.create() as stream, pq.ParquetWriter(stream, schema, store_schema=False) as writer:
         for rows in _row_groups(table, files, schema):
             writer.write_table(rows)
-    action = StagedFile.at(location).add_action(location.name, files[0].partition, schema.names)
+    action = StagedFile.at(location).add_action(
+        location.name, files[0].partition, [name for name in schema.names if name not in ORIGIN]
+    )
     location.move(table.location / location.name)
     return action | {"data_change": False}
 

@@ -46,6 +46,11 @@ def file_name(update: int, number: int) -> str:
     return f"part-{update}-{number:05}.parquet"
 
 
+def successor_name(file: DataFile, update: int, number: int) -> str:
+    """For what is left of a file when rows are taken out. It keeps the update that the other rows arrived with."""
+    return f"part-{file.update}-{update}{number:05}.parquet" if file.update else f"rest-{update}-{number:05}.parquet"
+
+
 @dataclass(frozen=True)
 class StagedFile:
     """A file that is written but not yet part of a table."""
@@ -68,12 +73,15 @@ class StagedFile:
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
         with self.location.open() as stream:
             file = pq.ParquetFile(stream, metadata=self.footer, **STREAMING)
-            for batch in file.iter_batches(columns=columns, use_threads=False):
+            for batch in file.iter_batches(columns=columns and list(columns), use_threads=False):
                 plain = pa.schema([_without_views(each) for each in batch.schema])
                 yield batch if plain == batch.schema else batch.cast(plain)
 
+    def has(self, columns: Sequence[str]) -> bool:
+        return set(columns) <= set(self.footer.schema.to_arrow_schema().names)
+
     def nulls(self, column: str) -> int:
-        if column not in self.footer.schema.to_arrow_schema().names:
+        if not self.has([column]):
             return self.rows
         chunks = self._statistics(column)
         if chunks and all(chunk is not None and chunk.has_null_count for chunk in chunks):

@@ -2,17 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+import pyarrow.compute as pc
+
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.log import read_actions
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.row_ids import BATCH, ORIGIN, ROW, RowIds, among
+from medallion_resources.delta.snapshot import APPLICATION, Snapshot
 from medallion_resources.errors import SourceRewritten
-
-BATCH = "_batch"
-ROW = "_row"
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,15 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Increment:
-    """Files in order of arrival. With `after_batch`, they also hold old rows, up to and including that batch."""
+    """Files in order of arrival. With `after_batch` or `named`, only some of their rows are meant.
+
+    Those are the rows of bronze's later deliveries, and the rows with these ids.
+    """
 
     files: list[DataFile]
     rows: int
     after_batch: int | None = None
+    named: Sequence[RowIds] = ()
 
     @classmethod
     def of(cls, files: Iterable[DataFile]) -> "Increment":
@@ -50,15 +54,20 @@ class Increment:
         return cls(ordered, sum(file.rows for file in ordered))
 
 
-def unread(snapshot: Snapshot, cursor: Cursor | None) -> Increment:
-    """The rows appended since `cursor`. Raises `SourceRewritten` rather than miss or repeat one."""
+def unread(snapshot: Snapshot, cursor: Cursor | None, is_pruned: bool = False) -> Increment:
+    """The rows appended since `cursor` that are still there. Raises `SourceRewritten` rather than miss or repeat one.
+
+    With `is_pruned`, our updates have taken rows out since, and the reader knows which.
+    """
     if cursor is None:
         return Increment.of(snapshot.files)
     if cursor.table != snapshot.id or cursor.version > snapshot.version:
         raise SourceRewritten(f"{snapshot.name} was dropped and created again")
-    appended = _appended(snapshot, cursor.version)
+    appended = _appended(snapshot, cursor.version, is_pruned)
     if appended is not None and _still_stored(snapshot, appended):
         return Increment.of(appended)
+    if is_pruned:
+        raise SourceRewritten(f"{snapshot.name} has lost rows, and its log no longer says which of the others are new")
     expected = snapshot.rows - cursor.rows
     seen = [file for file in snapshot.files if file.modified <= cursor.newest_file]
     if _digest(seen) == cursor.files:
@@ -71,6 +80,32 @@ def unread(snapshot: Snapshot, cursor: Cursor | None) -> Increment:
         files = [file for file, _, high in snapshot.bounds(BATCH) if high is None or high > cursor.batch]
         return Increment(files, expected, cursor.batch)
     raise SourceRewritten(f"{snapshot.name} was compacted and cleaned up before all of its rows had been read")
+
+
+def unread_of_bronze(snapshot: Snapshot, last_batch: int, returned: Sequence[RowIds]) -> Increment:
+    """The rows of the deliveries after `last_batch`, and those of earlier ones that have `returned` to the table."""
+    files, rows = [], 0
+    for file, _, high in snapshot.bounds(BATCH):
+        if any(returned) or high is None or high > last_batch:
+            count = 0
+            for ids in StagedFile.at(snapshot.locate(file)).batches([BATCH, ROW]):
+                is_later = pc.greater(ids[BATCH], last_batch).fill_null(False)
+                count += pc.or_(is_later, among(returned, ids, (BATCH, ROW))).true_count
+            files += [file] if count else []
+            rows += count
+    return Increment(files, rows, last_batch, returned)
+
+
+def rows_named(snapshot: Snapshot, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
+    """The table's rows that have these ids, which are in `columns`."""
+    files, rows = [], 0
+    for file in snapshot.files:
+        stored = StagedFile.at(snapshot.locate(file))
+        batches = stored.batches(columns) if stored.has(columns) else ()
+        if count := sum(ids.mask(batch, columns).true_count for batch in batches):
+            files.append(file)
+            rows += count
+    return Increment(files, rows, named=[ids])
 
 
 def changed(snapshot: Snapshot, cursor: Cursor | None) -> bool:
@@ -88,15 +123,24 @@ def _remapped(snapshot: Snapshot, after: int) -> bool:
     return any(actions is None or any("metaData" in action for action in actions) for actions in entries)
 
 
-def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
+def _appended(snapshot: Snapshot, after: int, is_pruned: bool) -> list[DataFile] | None:
     """The files that commits since `after` added as new data, or None if the log no longer says."""
-    files = []
+    files: list[DataFile] = []
     for version in range(after + 1, snapshot.version + 1):
         actions = read_actions(snapshot.log_entry(version))
         if actions is None:
             return None
+        ours = next((a["txn"]["version"] for a in actions if a.get("txn", {}).get("appId") == APPLICATION), None)
+        removed = {unquote(action["remove"]["path"]) for action in actions if "remove" in action}
+        prunes = is_pruned and ours is not None and bool(removed)
+        if is_pruned and removed and not prunes and removed & {file.path for file in files}:
+            return None  # Unread rows were merged with others, and may have been taken out there.
+        # What succeeds a file is unread if that file was.
+        unread_updates = {ours, *(file.update for file in files if file.path in removed)} - {None}
+        if prunes:
+            files = [file for file in files if file.path not in removed]
         for action in actions:
-            if action.get("remove", {}).get("dataChange"):
+            if action.get("remove", {}).get("dataChange") and not prunes:
                 raise SourceRewritten(
                     f"rows of {snapshot.name} were updated, deleted or overwritten (version {version})"
                 )
@@ -108,11 +152,10 @@ def _appended(snapshot: Snapshot, after: int) -> list[DataFile] | None:
                 if rows is None and not (snapshot.location / path).exists():
                     return None
                 rows = StagedFile.at(snapshot.location / path).rows if rows is None else rows
-                files.append(
-                    DataFile(
-                        path, add["size"], rows, add["modificationTime"], snapshot.partition_of(add["partitionValues"])
-                    )
-                )
+                partition = snapshot.partition_of(add["partitionValues"])
+                file = DataFile(path, add["size"], rows, add["modificationTime"], partition)
+                if not prunes or file.update in unread_updates:
+                    files.append(file)
     return files
 
 

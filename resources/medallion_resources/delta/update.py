@@ -22,12 +22,12 @@ from pyspark.sql.types import StructType
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.damage import damaged_metadata
 from medallion_resources.delta.durability import sync_files
-from medallion_resources.delta.files import DataFile, StagedFile, file_name
+from medallion_resources.delta.files import DataFile, StagedFile, file_name, successor_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_location
 from medallion_resources.engine import Engine
-from medallion_resources.errors import Conflict, UnreadableManifest
+from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
 from medallion_resources.storage import Location
 
 STAGING_FOLDER = "_staging"
@@ -40,6 +40,7 @@ class Write:
     """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable.
 
     `changes` hold the rows that its change data feed is to report, if those are not all that it adds and removes.
+    `successors` each take the place of a removed file, with those of its rows that stay.
     """
 
     table: str
@@ -51,6 +52,7 @@ class Write:
     description: str | None = None
     relax: Sequence[str] = ()
     changes: Sequence[StagedFile] = ()
+    successors: Sequence[tuple[DataFile, StagedFile]] = ()
 
 
 class Update:
@@ -123,6 +125,14 @@ class Update:
         """Add rows that depend on nothing in the table, so that no other writer is in their way."""
         apply(self.lake, self.table, self._publish(write), None, lambda _: True)
 
+    def is_overtaken(self) -> bool:
+        """Whether another update has been committed since this one began. False if the storage cannot say."""
+        try:
+            now = self.lake.open(self.table)
+            return now is not None and now.update not in (self._previous, self.id)
+        except STORAGE_ERRORS:
+            return False
+
     def _still_first(self, now: Snapshot | None, relaxed: Sequence[str]) -> bool:
         if now and now.update == self.id:
             return False  # The store took our commit and then reported an error.
@@ -141,7 +151,12 @@ class Update:
             file.location.move(folder / name)
             return action
 
-        actions = [moved(file) for file in write.files]
+        def succeeding(old: DataFile, file: StagedFile) -> dict[str, Any]:
+            action = file.add_action(successor_name(old, self.id, next(self._numbers)), old.partition, columns)
+            file.location.move(folder / action["path"])
+            return action | {"modification_time": old.modified}
+
+        actions = [*itertools.starmap(succeeding, write.successors), *map(moved, write.files)]
         changes = [moved(file, "_change_data/") for file in write.changes]
         is_new = folder.local and not self.lake.has_log(write.table)
         sync_files([folder / action["path"] for action in actions], up_to=self.lake.root.parent if is_new else None)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from medallion_resources.delta.increments import ROW
+from medallion_resources.delta.row_ids import ROW
 from medallion_resources.storage import Location
 
 _GROUP_BYTES = 32 * 2**20

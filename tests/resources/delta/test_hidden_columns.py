@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.operations.maintain import maintain
+from medallion_resources.delta.row_ids import ORIGIN
 
 
 def joined(yard, cast="string"):
@@ -54,9 +55,9 @@ def test_every_reader_reads_them_before_and_after_delta_rs_compacts_them(yard, t
     assert numbers(yard) == ALL
 
 
-def test_maintenance_leaves_them_out(yard, table):
+def test_maintenance_leaves_out_all_but_the_origin(yard, table):
     run = yard.context(table)
     list(maintain(run.pipeline, run.lake))
     (file,) = map(Path, yard.delta("silver.clean").file_uris())
-    assert pq.read_schema(file).names == ["n", "town"]
+    assert pq.read_schema(file).names == ["n", "town", *ORIGIN]
     assert numbers(yard) == ALL

@@ -1,0 +1,80 @@
+"""A row's identity: the bronze table that loaded it, its delivery there, and its place in the file.
+
+Bronze has the last two as columns. Files of tables downstream carry all three, in columns that their schemas leave out.
+"""
+
+import functools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BATCH, ROW = "_batch", "_row"
+# The id as text, in a quarantine.
+ROW_ID = "_row_id"
+# The bronze table's number, and the row's position: its delivery and its place in one number.
+ORIGIN_TABLE, ORIGIN_ROW = "__ma_origin_table", "__ma_origin_row"
+ORIGIN = (ORIGIN_TABLE, ORIGIN_ROW)
+# The table number of a row that is known to come from no bronze table. That of a row that was not traced is NULL.
+NO_BRONZE = 0
+PLACE_BITS = 36
+
+
+def table_number(name: str) -> int:
+    return zlib.crc32(name.encode()) + 1
+
+
+def position(batch: int, place: int) -> int:
+    return batch << PLACE_BITS | place
+
+
+def row_id(table: int, batch: int, place: int) -> str:
+    """The id as users see it."""
+    return f"{table}-{batch}-{place}"
+
+
+def parse_row_id(text: str) -> tuple[int, int, int]:
+    """The table's number, the delivery and the place."""
+    table, batch, place = text.split("-")[:3]
+    return int(table), int(batch), int(place)
+
+
+@dataclass(frozen=True)
+class RowIds:
+    """Some rows of one bronze table: all of these `deliveries`, and those at these `positions`."""
+
+    table: int = NO_BRONZE
+    deliveries: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.deliveries or self.positions)
+
+    @property
+    def first_delivery(self) -> int:
+        return min([*self.deliveries, *(each >> PLACE_BITS for each in self.positions)])
+
+    def mask(self, rows: Any, columns: tuple[str, str]) -> Any:
+        """Which of these Arrow rows are among them. `columns` are `ORIGIN`, or else a delivery's and a place's."""
+        first, second = (rows[name].cast(pa.int64()) for name in columns)
+        positions = second if columns == ORIGIN else pc.bit_wise_or(pc.shift_left(first, PLACE_BITS), second)
+        found = pc.or_(
+            pc.is_in(pc.shift_right(positions, PLACE_BITS), pa.array(self.deliveries, pa.int64())),
+            pc.is_in(positions, pa.array(self.positions, pa.int64())),
+        )
+        return pc.and_(found, pc.equal(first, self.table).fill_null(False)) if columns == ORIGIN else found
+
+    def condition(self, table: str, position: str) -> str:
+        """The same test in SQL, given the expressions for a row's table number and position."""
+        tests = [f"{position} IN ({', '.join(map(str, self.positions))})"] if self.positions else []
+        if self.deliveries:
+            tests.append(f"shiftright({position}, {PLACE_BITS}) IN ({', '.join(map(str, self.deliveries))})")
+        return f"({table} = {self.table} AND ({' OR '.join(tests) or 'FALSE'}))"
+
+
+def among(ids: Sequence[RowIds], rows: Any, columns: tuple[str, str]) -> Any:
+    """Which of these Arrow rows are among any of the ids."""
+    return functools.reduce(pc.or_, [each.mask(rows, columns) for each in ids], pa.repeat(False, len(rows)))
