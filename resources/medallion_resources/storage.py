@@ -95,7 +95,12 @@ class Location:
 
     def write_new(self, data: bytes) -> None:
         """Write the whole file at once, or raise `FileExistsError`."""
-        self.scheme.write_new(self.path, data)
+        self.scheme.write_at_once(self.path, data, "create")
+
+    def replace(self, data: bytes) -> None:
+        """Write the whole file at once, so that a reader or a crash finds the old content or the new."""
+        self.scheme.write_at_once(self.path, data, "overwrite")
+        self.sync()
 
     def move(self, target: "Location") -> None:
         target.parent.make_folder()

@@ -18,7 +18,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.python.following import twin_of
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.snapshot import Snapshot, open_table
 from medallion_resources.engine import Engine
 from medallion_resources.landing.listing import list_files
@@ -101,7 +101,7 @@ class Lookups:
             raise Interrupt
         if number not in self._answers:
             key = Fingerprint.of(str(_FORMAT), str(member in _ONLY_LAYOUT), text, *map(self._version, reads))
-            place = self._lake.root / "_lookups" / f"{key.digest}.arrow"
+            place = self._lake.root / LOOKUPS_FOLDER / f"{key.digest}.arrow"
             if not place.exists():
                 self.missing, self._missing_number = place, number
                 raise Interrupt

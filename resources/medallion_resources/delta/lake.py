@@ -14,6 +14,8 @@ from medallion_resources.errors import UnreadableManifest, WrongSetting
 from medallion_resources.schemes import Scheme
 from medallion_resources.storage import Location
 
+# Rows that a Lakeflow project has read to declare its tables. They are read again if they are gone.
+LOOKUPS_FOLDER = "_lookups"
 _NOTE_FORMAT = 1
 
 

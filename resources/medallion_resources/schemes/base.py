@@ -4,7 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 from urllib.parse import quote
 
 import obstore.exceptions
@@ -47,13 +47,17 @@ class Scheme(ABC):
     def listing(self, path: str, recursive: bool) -> list[Any]:
         return list(self.filesystem().get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive)))
 
-    def write_new(self, path: str, data: bytes) -> None:
+    def write_at_once(self, path: str, data: bytes, mode: Literal["create", "overwrite"]) -> None:
         folder, _, name = path.rpartition("/")
         with self._store(folder) as store:
-            store.put(name, data, mode="create")
+            store.put(name, data, mode=mode)
 
     def move(self, path: str, target: str) -> None:
         self.filesystem().move(path, target)
+
+    def copy(self, path: str, target: str) -> None:
+        """For a file that never changes."""
+        self.filesystem().copy_file(path, target)
 
     def delete(self, path: str) -> None:
         if self.info(path).type == fs.FileType.Directory:

@@ -1,5 +1,6 @@
 """A local or mounted disk."""
 
+import os
 from typing import Any
 from urllib.parse import quote
 
@@ -22,3 +23,9 @@ class Disk(Scheme):
 
     def filesystem(self) -> Any:
         return fs.LocalFileSystem()
+
+    def copy(self, path: str, target: str) -> None:
+        try:
+            os.link(path, target)
+        except OSError:  # Not every file system has hard links.
+            super().copy(path, target)
