@@ -19,7 +19,7 @@ LAYERS = [
     ["lakeflow.tokens", "lakeflow.columns"],
     ["python"],
     ["lakeflow"],
-    ["refresh", "quarantine.table", "quarantine.rows"],
+    ["refresh", *(f"quarantine.{name}" for name in ("table", "rows", "decisions", "in_force", "replay"))],
     ["quarantine", "operations"],
     ["orchestration", "report"],
     ["cli"],

@@ -40,6 +40,7 @@ class Node:
     table: Table
     reads: dict[Flow, tuple[Read, ...]]
     quarantine_name: str
+    fixes_name: str
     timezone: str
 
     @property
@@ -257,10 +258,13 @@ class Pipeline:
         for flow in table.flows:
             seen: Counter[tuple[str, bool]] = Counter()
             reads[flow] = tuple(self._read(each, table.kind.is_incremental, seen, ()) for each in flow.inputs)
-        quarantine = f"{table.name}_quarantine"
-        while quarantine in self._defined:
-            quarantine += "_auto"
-        return Node(table, reads, quarantine, self.timezone)
+        quarantine, fixes = self._free(f"{table.name}_quarantine"), self._free(f"{table.name}_fixes")
+        return Node(table, reads, quarantine, fixes, self.timezone)
+
+    def _free(self, name: str) -> str:
+        while name in self._defined:
+            name += "_auto"
+        return name
 
     def _read(self, given: Input, streaming: bool, seen: Counter[tuple[str, bool]], within: tuple[str, ...]) -> Read:
         stream = streaming and given.stream

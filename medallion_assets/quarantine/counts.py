@@ -1,4 +1,4 @@
-"""How many rows a quarantine holds and has released, in all and for each rule. They are counted without an engine."""
+"""A quarantine's held, released and dismissed rows, in all and for each rule. They are counted without an engine."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.quarantine.table import BROKEN_RULES, RELEASED_AT
+from medallion_assets.quarantine.table import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
 from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
@@ -25,6 +25,8 @@ class Counts:
     released: int = 0
     held_by_rule: dict[str, int] = field(default_factory=dict)
     released_by_rule: dict[str, int] = field(default_factory=dict)
+    dismissed: int = 0
+    dismissed_by_rule: dict[str, int] = field(default_factory=dict)
 
 
 def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -> Counts:
@@ -45,19 +47,29 @@ def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -
 def _with_files(known: Counts, quarantine: Snapshot, files: Sequence[DataFile]) -> Counts:
     quarantine.require_plain()
     quarantine.require_whole(files)
-    held, released = known.held, known.released
-    held_by_rule, released_by_rule = Counter(known.held_by_rule), Counter(known.released_by_rule)
+    rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)
+    by_rule = {state: Counter(getattr(known, f"{state}_by_rule")) for state in rows}
     for file in files:
-        for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT]):
-            # Bronze's files lack the column, since nothing is released from them.
-            released_at = batch[RELEASED_AT] if RELEASED_AT in batch.schema.names else pa.nulls(len(batch))
-            is_held = released_at.is_null()
-            held += released_at.null_count
-            released += len(batch) - released_at.null_count
-            held_by_rule += _by_rule(batch[BROKEN_RULES].filter(is_held))
-            released_by_rule += _by_rule(batch[BROKEN_RULES].filter(pc.invert(is_held)))
-    paths = [*known.files, *(file.path for file in files)]
-    return Counts(paths, held, released, dict(held_by_rule), dict(released_by_rule))
+        for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT, DISMISSED_AT]):
+            is_released, is_dismissed = _has(batch, RELEASED_AT), _has(batch, DISMISSED_AT)
+            is_held = pc.invert(pc.or_(is_released, is_dismissed))
+            for state, mask in {"held": is_held, "released": is_released, "dismissed": is_dismissed}.items():
+                rows[state] += mask.true_count
+                by_rule[state] += _by_rule(batch[BROKEN_RULES].filter(mask))
+    return Counts(
+        files=[*known.files, *(file.path for file in files)],
+        held=rows["held"],
+        released=rows["released"],
+        dismissed=rows["dismissed"],
+        held_by_rule=dict(by_rule["held"]),
+        released_by_rule=dict(by_rule["released"]),
+        dismissed_by_rule=dict(by_rule["dismissed"]),
+    )
+
+
+def _has(batch: Any, column: str) -> Any:
+    """Which rows have a value in a column that their file may lack."""
+    return batch[column].is_valid() if column in batch.schema.names else pa.repeat(False, len(batch))
 
 
 def _by_rule(broken_rules: Any) -> Counter[str]:

@@ -1,6 +1,7 @@
 """Judging quarantined rows again, by today's transform and rules."""
 
 import datetime as dt
+from collections.abc import Callable
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -10,19 +11,20 @@ from pyspark.sql.types import StructType
 from medallion_assets.lineage.branches import OUTPUT
 from medallion_assets.lineage.trace import FILE, SOURCE_ID, traced
 from medallion_assets.model.graph import Node
+from medallion_assets.quarantine.decisions import Decisions
+from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.quarantine.rows import Rejects
-from medallion_assets.quarantine.table import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE
+from medallion_assets.quarantine.table import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE, is_held, read_quarantine
 from medallion_assets.refresh import evolution, gate, tally
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.evaluation import Entry, evaluate, output_columns
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
-from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
-from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
+from medallion_resources.delta.row_ids import ORIGIN
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.frames import union
 from medallion_resources.landing.names import FILE_PATH, INGESTED_AT
@@ -32,33 +34,42 @@ def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
     """A row is released when its table keeps a row made of it. One that breaks a fail rule just stays."""
 
     def operate(update: Update) -> Outcome:
-        if reason := strategy_of(node).no_replay:
-            raise Refused(reason)
-        evolution.require_same_kind(node, update.before, full_refresh=False)
-        strategy = derived_strategy_of(node)
-        plan = strategy.plan(run.lake, update.before, RefreshRequest(run.engine))
-        if plan.waiting:
-            raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
-        if plan.from_scratch:
-            raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
-        return gate.publish(update, run, node, _stage(update, run, strategy, plan, dry_run))
+        change = stage_replay(update, run, node, Decisions.of(run.lake, node), dry_run=dry_run)
+        return gate.publish(update, run, node, change)
 
     return attempt(run, node, "replay", operate)
 
 
-def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_run: bool) -> Change:
-    node, shapes = plan.node, plan.kept.shapes
+def stage_replay(
+    update: Update,
+    run: Run,
+    node: Node,
+    decisions: Decisions,
+    only: Callable[[DataFrame], DataFrame] = lambda held: held,
+    dry_run: bool = False,
+) -> Change:
+    """`only` picks among the held rows. Nothing is to be written unless one is released."""
+    if reason := strategy_of(node).no_replay:
+        raise Refused(reason)
+    evolution.require_same_kind(node, update.before, full_refresh=False)
+    strategy = derived_strategy_of(node)
+    plan = strategy.plan(run.lake, update.before, RefreshRequest(run.engine))
+    if plan.waiting:
+        raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
+    if plan.from_scratch:
+        raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
+    shapes = plan.kept.shapes
     nothing = Change(Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine"))
     quarantine = run.lake.open(node.quarantine_name)
     if quarantine is None or not quarantine.rows:
         return nothing
-    everything = quarantine.read(run.engine)
-    held = everything.filter(F.col(RELEASED_AT).isNull())
+    everything = read_quarantine(run.engine, quarantine)
+    held = only(everything.filter(is_held()))
     counts = {n: rows for n, rows in held.groupBy(SHAPE).count().collect() if n is not None and not shapes[n].whole}
     if not counts:
         return nothing
 
-    inputs = StoredInputs(run, plan)
+    inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
     entries = [_entry(node, inputs, shapes[n], held.filter(F.col(SHAPE) == n)) for n in sorted(counts)]
     judged = strategy.judge(update, plan, inputs, evaluate(node, inputs, update, entries), keep_ids=True)
     entered = {entry.flow.name for entry in entries}
@@ -67,7 +78,7 @@ def _stage(update: Update, run: Run, strategy: DerivedStrategy, plan: Plan, dry_
             "cannot be replayed: its transform no longer lets a source row be followed to its result. "
             + rebuild_remedy(node.name)
         )
-    rejects = Rejects(run, update.id, shapes)
+    rejects = Rejects(run, inputs, update.id, shapes)
     released = union(judged.table.source_ids(run.engine, judged.table.kept)).distinct()
     rows_read, rows_released = sum(counts.values()), released.count()
     outcome = Outcome(
@@ -122,8 +133,9 @@ def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> E
         today = inputs.whole(read.name).schema
     values = {field.name: F.lit(None).cast(field.dataType) for field in today}
     values |= {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
-    file = F.col(LANDED_FILE) if LANDED_FILE in rows.columns else F.lit(None).cast("string")
-    labels = [F.col(ENTRY).alias(SOURCE_ID), values.get(FILE_PATH, file).cast("string").alias(FILE)]
+    file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")
+    origin = [F.col(name) for name in ORIGIN]
+    labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *origin]
     frame = rows.select(*[value.alias(name) for name, value in values.items()], *labels)
     # A row keeps its place in the order of arrival. Its entry starts with the update that judged it, and its position.
     update, position = (F.substring(SOURCE_ID, start, 19).try_cast("long") for start in (1, 21))
@@ -131,5 +143,8 @@ def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> E
     if read and not (shape.output or read.view) and inputs.is_bronze(read.name):
         landed = F.unix_micros(F.col(INGESTED_AT))
     return Entry(
-        flow, shape.key, traced(frame, list(values), F.col(SOURCE_ID), position, landed, F.col(FILE)), shape.output
+        flow,
+        shape.key,
+        traced(frame, list(values), F.col(SOURCE_ID), position, landed, F.col(FILE), origin),
+        shape.output,
     )

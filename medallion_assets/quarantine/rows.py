@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import Branch, storable
+from medallion_assets.lineage.identity import bronze_row_id, derived_row_id
 from medallion_assets.lineage.trace import FILE, POSITION, SOURCE_ID
 from medallion_assets.quarantine.table import (
     BROKEN_RULES,
@@ -22,10 +23,12 @@ from medallion_assets.quarantine.table import (
     RUN_ID,
     SHAPE,
 )
+from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
+from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.frames import union
 
@@ -33,8 +36,8 @@ from medallion_resources.frames import union
 class Rejects:
     """Makes one update's quarantine rows. `shapes` are the stored ones, and those that it has added."""
 
-    def __init__(self, run: Run, update: int, stored: Sequence[Shape]) -> None:
-        self._run = run
+    def __init__(self, run: Run, inputs: StoredInputs, update: int, stored: Sequence[Shape]) -> None:
+        self._run, self._inputs = run, inputs
         self._update = update
         self.shapes = list(stored)
 
@@ -60,7 +63,7 @@ class Rejects:
                     frames.append(self._shaped(rejected.join(shared, same, "left_semi"), stage, branch, False, held))
                     rejected = rejected.join(shared, same, "left_anti")
                 frames.append(self._shaped(rejected, stage, branch, branch.holds_source, held))
-        return self.complete(union(frames)) if frames else None
+        return self.complete(self._inputs.decided.with_dismissals(union(frames))) if frames else None
 
     def rejected_siblings(self, judgement: Judgement, released: DataFrame) -> DataFrame | None:
         """The rejected rows that a join made of source rows that a replay releases, each as the query's output."""
@@ -95,7 +98,15 @@ class Rejects:
         row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
         arrival = F.col(POSITION).cast("string") if POSITION in stage.schema.names else F.lit("")
         entry = [F.lit(str(self._update)), F.lpad(F.coalesce(arrival, F.lit("")), 19, "0"), F.lit(str(branch.number))]
+        origin = [F.col(name) for name in ORIGIN]
+        if as_source and self._inputs.is_bronze(branch.source_name):
+            row_id = bronze_row_id(origin)
+        else:
+            fields = [T.StructField.fromJson({"name": name, "type": kind}) for name, _, kind in columns]
+            row_id = derived_row_id(origin, [(field, row[field.name]) for field in fields])
         frame = rows.select(
+            row_id.alias(ROW_ID),
+            *origin,
             *[row[name].alias(stored) for name, stored, _ in columns],
             F.expr(stage.judged.verdicts.broken_names).alias(BROKEN_RULES),
             F.lit(dt.datetime.now(dt.UTC)).alias(QUARANTINED_AT),

@@ -76,7 +76,7 @@ def merge(node: Node, results: Iterable[Result]) -> list[Result]:
     """One result for each rule, in the table's order: a view is judged once for each stream that it reads."""
     rules = node.checks
     merged: dict[str, Result] = {}
-    for result in results:
+    for result in (each for each in results if each.name in rules):
         if earlier := merged.get(result.name):
             rows, failed = earlier.rows + result.rows, earlier.failed + result.failed
             both = Result.of(rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note)

@@ -1,7 +1,7 @@
 """The kinds of rule, and what judging one gives."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from medallion_quality.errors import DefinitionError
@@ -136,6 +136,10 @@ class Result:
     def of(cls, rule: Rule, rows: int, failed: int, null: int = 0, note: str = "") -> "Result":
         stops = rule.tolerance.exceeded(failed, rows) if rule.tolerance else rule.action == "fail" and failed > 0
         return cls(rule.name, rule.action, rows - failed, failed, null, stops, note)
+
+    def without_values(self) -> "Result":
+        """Just the counts. Even a note may quote a file."""
+        return replace(self, note="", hint="", samples=[])
 
     @property
     def rows(self) -> int:

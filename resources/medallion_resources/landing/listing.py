@@ -104,9 +104,7 @@ def list_files(source: Source) -> Folder:
     matcher = glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None
 
     def wanted(key: str) -> bool:
-        if _PASSED_OVER.search(key):
-            return False
-        return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
+        return _is_wanted(key, matcher)
 
     def may_hold_wanted(key: str) -> bool:
         picks_members = archives.is_zip(key) and ".zip/" in (pattern or "").lower()
@@ -127,6 +125,25 @@ def list_files(source: Source) -> Folder:
         files += [each for each in members if each.key == key or wanted(each.key)]
     files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
     return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)))
+
+
+def would_list(source: Source, key: str) -> bool:
+    """Whether a new file with this key would be among the source's."""
+    typed, pattern = _split(source)
+    is_one_file = Location.parse(typed or ".", source.base).info().is_file
+    return not is_one_file and _is_wanted(key, glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None)
+
+
+def landed_at(location: Location) -> Landed:
+    """A file that is in no source, under its name."""
+    info = location.info()
+    return Landed(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
+
+
+def _is_wanted(key: str, matcher: Any) -> bool:
+    if _PASSED_OVER.search(key):
+        return False
+    return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
 
 
 def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:

@@ -1,6 +1,8 @@
 """Loading landed files into staged Parquet files: in threads here, or on a cluster's executors."""
 
+import bisect
 import contextlib
+import json
 import os
 import pickle
 from collections import Counter
@@ -13,10 +15,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_resources.delta.increments import BATCH, ROW
+from medallion_resources.delta.row_ids import BATCH, ROW, ROW_ID, row_id
 from medallion_resources.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
-from medallion_resources.landing.ledger import Arrival, half_written
+from medallion_resources.landing.ledger import Arrival, Delivery, half_written
 from medallion_resources.landing.listing import Landed
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
 from medallion_resources.landing.parquet_sink import Sink
@@ -26,6 +28,8 @@ from medallion_resources.landing.source import Source
 from medallion_resources.storage import Location
 
 ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
+# The headers of a malformed record's file, as JSON.
+LAYOUT = "_layout"
 _TASK_BYTES = 128 * 2**20
 _SHORT_LOAD_SECONDS = 0.25
 _INSTANT = pa.timestamp("us", "UTC")
@@ -33,11 +37,15 @@ _INSTANT = pa.timestamp("us", "UTC")
 
 @dataclass(frozen=True)
 class Order:
-    """A file to load, with the number and the time, in microseconds, of its delivery."""
+    """A file to load, with the number and the time, in microseconds, of its delivery.
+
+    A file that grew and is loaded again has `earlier` deliveries, whose rows get their numbers and times back.
+    """
 
     arrival: Arrival
     batch: int
     loaded_at: int
+    earlier: Sequence[Delivery] = ()
 
 
 @dataclass
@@ -80,7 +88,7 @@ class Task:
     """Files to stage in `folder`.
 
     `known` has the column of each header that the table has met, and `columns` are those that a file must share one
-    of. `labels` are constant columns for the malformed records.
+    of. `labels` are constant columns for the malformed records, and `table` is the number in their ids.
     """
 
     orders: Sequence[Order]
@@ -89,6 +97,7 @@ class Task:
     columns: frozenset[str]
     folder: Location
     labels: Mapping[str, Any]
+    table: int
 
 
 @dataclass
@@ -241,6 +250,7 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
         file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
         if len(records.numbers):
             table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
+            table = _as_first_delivered(table, ROW, order.earlier)
             if after_row:
                 table = table.filter(pc.field(ROW) > after_row)
             rows.add(table)
@@ -251,7 +261,10 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
                 RAW_TEXT: [record.text for record in rejects],
                 REASON: [record.reason for record in rejects],
             }
-            malformed.add(pa.table(reasons | _constants({**provenance, **task.labels}, len(rejects))))
+            labels = {**provenance, **task.labels, LAYOUT: pa.scalar(json.dumps(list(records.layout)))}
+            table = _as_first_delivered(pa.table(reasons | _constants(labels, len(rejects))), ROW_NUMBER, order.earlier)
+            places = zip(table[BATCH].to_pylist(), table[ROW_NUMBER].to_pylist(), strict=True)
+            malformed.add(table.append_column(ROW_ID, pa.array([row_id(task.table, *each) for each in places])))
             file.malformed += len(rejects)
         file.all_malformed += len(records.malformed)
         file.skipped += records.skipped
@@ -264,6 +277,21 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
     if landed.has_changed():
         raise UnreadableFile("it was still being written while it was read")
     return file
+
+
+def _as_first_delivered(rows: Any, place: str, earlier: Sequence[Delivery]) -> Any:
+    """The rows, each with the number and time of the first delivery that reached its `place` in the file."""
+    if not earlier:
+        return rows
+    ends = [delivery.last_row for delivery in earlier]
+    turns = pa.array([bisect.bisect_left(ends, number) for number in rows[place].to_pylist()], pa.int64())
+    for name, values in (
+        (BATCH, [each.batch for each in earlier]),
+        (INGESTED_AT, [each.loaded_at for each in earlier]),
+    ):
+        first = pa.array([*values, None], rows[name].type).take(turns)
+        rows = rows.set_column(rows.column_names.index(name), name, pc.coalesce(first, rows[name]))
+    return rows
 
 
 def _constants(values: Mapping[str, Any], count: int) -> dict[str, Any]:

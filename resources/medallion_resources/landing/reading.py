@@ -37,7 +37,11 @@ def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> It
                     if named and clean_name(name) not in map(clean_name, named):
                         named[name] = pa.repeat(pa.scalar(value, pa.string()), len(records.numbers))
                 yield replace(
-                    records, headers=list(named), columns=list(named.values()), kinds=list(map(kinds.get, named))
+                    records,
+                    headers=list(named),
+                    columns=list(named.values()),
+                    kinds=list(map(kinds.get, named)),
+                    layout=records.headers,
                 )
     except archives.READ_ERRORS as error:
         raise UnreadableFile(unreadable(source, error)) from error

@@ -39,6 +39,8 @@ class Records:
     kinds: Sequence[Any] = ()
     skipped: int = 0
     notes: Sequence[str] = ()
+    # The file's own headers, in its order, before columns are added for folders or left out for being empty.
+    layout: Sequence[str] = ()
 
     @classmethod
     def of_rows(
