@@ -7,6 +7,7 @@ from medallion_quality.rules import Notice, Result, Rule, Tolerance
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"
 FILES_DISTINCT = "files_distinct"
+FILES_USUAL_SIZE = "files_usual_size"
 COLUMNS_UNCHANGED = "columns_unchanged"
 DEFINITION_UNCHANGED = "definition_unchanged"
 WITHIN_TOLERANCE = "within_tolerance"

@@ -53,6 +53,7 @@ class Loaded(Kind):
             Rule(name=checks.WELL_FORMED, action=on_malformed, text="each record is valid, and fits its header"),
             Notice(name=checks.FILES_LOADED, action="warn", text="no file is held back"),
             Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another"),
+            Notice(name=checks.FILES_USUAL_SIZE, action="warn", text="no file has far fewer rows than the recent ones"),
             Notice(name=checks.COLUMNS_UNCHANGED, action=on_new_columns, text="no column is new or missing"),
         ]
 

@@ -34,13 +34,15 @@ def Files(
     header: bool | Sequence[str] = True,
     on_change: OnChange = "hold",
     on_repeat: OnRepeat = "hold",
+    min_rows: float | None = None,
     strict: bool = False,
 ) -> Source:
     """A folder with its subfolders, a glob or one file. A relative path starts at the file that calls this.
 
     `header` is False, or the columns' names, for files without one. `records` is the path to the array in a JSON
     document. `on_change` says what to do with a loaded file whose content changes, and `on_repeat` with a new file
-    whose content was loaded before. A `strict` source fails on new columns and malformed records.
+    whose content was loaded before. A file with fewer rows than `min_rows`, a count or a share of the usual, is held
+    back. A `strict` source fails on new columns and malformed records.
     """
     origin = caller()
     if isinstance(path, dg.EnvVar):
@@ -64,6 +66,7 @@ def Files(
             header=header if isinstance(header, bool) else words(header),
             on_change=on_change,
             on_repeat=on_repeat,
+            min_rows=min_rows,
             on_new_columns="fail" if strict else "add",
             on_malformed="fail" if strict else "drop",
         )

@@ -6,6 +6,7 @@ from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.outcome import HeldFile, Refused
 from medallion_assets.refresh.samples import plain
+from medallion_assets.refresh.short_files import Shortfalls
 from medallion_assets.refresh.state import Loads
 from medallion_quality.rules import Result
 from medallion_resources.delta.files import StagedFile
@@ -31,9 +32,9 @@ def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> Result:
     return Result.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
 
 
-def well_formed(node: Node, records: int, malformed: Sequence[StagedFile]) -> Result:
-    result = Result.of(node.checks[checks.WELL_FORMED], records, sum(file.rows for file in malformed))
-    if malformed:
+def well_formed(node: Node, records: int, failed: int, malformed: Sequence[StagedFile]) -> Result:
+    result = Result.of(node.checks[checks.WELL_FORMED], records, failed)
+    if failed:
         first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
         result.samples = plain(first.slice(0, 5).to_pylist())
         sample = result.samples[0]
@@ -48,6 +49,11 @@ def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> Resul
         if first.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
             notes.append(f"{each.file.shown} has the same content as {first[each.digest]}, and was loaded as well.")
     return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+
+
+def files_usual_size(node: Node, short: Shortfalls) -> Result:
+    note = "\n".join(_shortened(short.warnings))
+    return Result.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
 
 
 def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:

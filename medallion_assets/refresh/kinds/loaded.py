@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,18 +12,23 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
+from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.table import MALFORMED_SCHEMA, malformed_verdict, quarantine_writes
 from medallion_assets.refresh import file_checks, tally
 from medallion_assets.refresh.columns import bronze_schema
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.kinds.strategy import Strategy
 from medallion_assets.refresh.outcome import HeldFile, Outcome, RefreshRequest, Refused, Run
-from medallion_assets.refresh.state import Loads, State, StoredKind, state_of
+from medallion_assets.refresh.reloads import Reload, stage_rows
+from medallion_assets.refresh.short_files import shortfalls
+from medallion_assets.refresh.state import Loads, State, StoredKind, TakenOut, state_of
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.pruning import Pruned
+from medallion_resources.delta.row_ids import table_number
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.landing.ledger import Arrival, Delivery, Sightings, Survey
+from medallion_resources.landing.ledger import Arrival, Delivery, Sightings, Survey, starts_with
 from medallion_resources.landing.listing import Folder, Landed, folder_columns, list_files
 from medallion_resources.landing.loading import Loaded, Order, Staged, Task, load
 from medallion_resources.landing.settling import unsettled
@@ -60,7 +65,9 @@ class LoadPlan:
 
 
 class LoadedStrategy(Strategy[LoadPlan]):
-    no_replay = "is bronze: its quarantine holds unreadable records. Withdraw the file, or use a full refresh."
+    no_replay = (
+        "is bronze: its quarantine holds unreadable records. Fix them, withdraw the file, or use a full refresh."
+    )
 
     def __init__(self, node: Node, source: Source) -> None:
         super().__init__(node)
@@ -83,19 +90,31 @@ class LoadedStrategy(Strategy[LoadPlan]):
         return LoadPlan(request, stored, state, folder, found, outdated)
 
     def stage(self, update: Update, run: Run, plan: LoadPlan) -> Change:
-        node, found, kept = self.node, plan.found, plan.kept
         waiting = unsettled([arrival.file for arrival in plan.arrivals], run.settle_seconds, run.watch_seconds)
-        if any(arrival.file in waiting for arrival in found.changed):
-            return Change(Outcome(node.name, "unchanged", message="a file is still being written"))
+        if any(arrival.file in waiting for arrival in plan.found.changed):
+            return Change(Outcome(self.node.name, "unchanged", message="a file is still being written"))
+        return self.stage_orders(update, run, plan, self._orders(plan, waiting), waiting)
 
-        staged, headers = Staged(), kept.headers
-        if orders := self._orders(plan, waiting):
-            columns = frozenset(kept.columns if kept.deliveries else self.source.declared_columns)
-            task = Task(orders, self.source, headers, columns, update.scratch(), malformed_verdict(run.id))
-            staged, headers = load(task, run.engine, start_engine=plan.request.derives_next)
+    def stage_orders(
+        self,
+        update: Update,
+        run: Run,
+        plan: LoadPlan,
+        orders: Sequence[Order],
+        waiting: Collection[Landed] = (),
+        pruned: Pruned | None = None,
+    ) -> Change:
+        """Load these files. `pruned` is the quarantine without the records that it loses in the same update."""
+        node, found, kept = self.node, plan.found, plan.kept
+        staged, headers = self._load(update, run, plan, orders)
+        short = shortfalls(staged.files, kept.deliveries, plan.state.loads.last_batch, self.source.min_rows)
+        if short.held:  # Their rows share staged files with the others'.
+            others = [order for order in orders if order.arrival.file not in short.held]
+            staged, headers = self._load(update, run, plan, others)
+        errors = short.held | {each.file: each.error for each in staged.files if each.error}
         if plan.rebuilds:
-            _require_all_reloaded(plan, staged)
-        held = found.held | {each.file: each.error for each in staged.files if each.error}
+            _require_all_reloaded(plan, errors)
+        held = found.held | errors
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         notes = file_checks.notes(loaded, found.ignored, waiting)
         held_files = [HeldFile(file.shown, reason, file.key, file.stamp) for file, reason in held.items()]
@@ -111,13 +130,20 @@ class LoadedStrategy(Strategy[LoadPlan]):
             state = replace(plan.state, loads=_next_loads(plan, [], headers))
             return Change(outcome, Write(node.name, plan.stored.schema), state)
 
-        malformed = [StagedFile.at(location) for location in staged.malformed]
-        rows_written, rows_quarantined = sum(each.rows for each in loaded), sum(each.malformed for each in loaded)
+        loads, from_scratch = _next_loads(plan, loaded, headers), plan.rebuilds or plan.state.kind is None
+        reload = Reload(update, self.source, loads, Decisions.of(run.lake, node), plan.state.loads.last_batch)
+        malformed = reload.malformed([*map(StagedFile.at, staged.malformed)])
+        rows = [*reload.rows([*map(StagedFile.at, staged.rows)]), *stage_rows(update, reload.fixed)]
+        if reload.rows_erased:
+            notes.append(f"Rows that stay out because they were erased: {reload.rows_erased:,}.")
+        rows_written = sum(file.rows for file in rows)
+        rows_quarantined = sum(file.rows for file in malformed) - len(reload.fixed)
         rows_read = rows_written + rows_quarantined
         results = [
-            file_checks.well_formed(node, rows_read, malformed),
+            file_checks.well_formed(node, rows_read, rows_quarantined, malformed),
             files_loaded,
             file_checks.files_distinct(node, loaded, kept),
+            file_checks.files_usual_size(node, short),
             file_checks.columns_unchanged(node, loaded, kept),
         ]
         if rule := node.checks.get(checks.WITHIN_TOLERANCE):
@@ -131,25 +157,32 @@ class LoadedStrategy(Strategy[LoadPlan]):
             rows_read=rows_read,
             rows_written=rows_written,
             rows_quarantined=rows_quarantined,
-            rows_skipped=sum(map(_newly_skipped, loaded)),
+            rows_skipped=sum(map(_newly_skipped, loaded)) + reload.rows_erased,
             results=results,
             notes=notes,
             held_files=held_files,
         )
-        loads, from_scratch = _next_loads(plan, loaded, headers), plan.rebuilds or plan.state.kind is None
         state = State(
             kind=StoredKind.of(node.table.kind),
             epoch=update.id if from_scratch else plan.state.epoch,
-            purged=plan.state.purged,
+            amendments=plan.state.amendments,
+            taken_out=TakenOut() if from_scratch else plan.state.taken_out,
             newest=max((delivery.loaded_at for delivery in loads.deliveries), default=None),
             results=tally.latest([] if from_scratch else plan.state.results, results),
             loads=loads,
         )
-        rows = [StagedFile.at(location) for location in staged.rows]
         write = Write(node.name, bronze_schema(loads.columns), rows, replace=plan.rebuilds)
-        return Change(
-            outcome, write, state, quarantine_writes(run.lake, node, MALFORMED_SCHEMA, malformed, from_scratch)
-        )
+        quarantine = quarantine_writes(update, node, MALFORMED_SCHEMA, malformed, from_scratch, pruned)
+        return Change(outcome, write, state, quarantine)
+
+    def _load(self, update: Update, run: Run, plan: LoadPlan, orders: Sequence[Order]) -> tuple[Staged, dict[str, str]]:
+        kept = plan.kept
+        if not orders:
+            return Staged(), kept.headers
+        columns = frozenset(kept.columns if kept.deliveries else self.source.declared_columns)
+        labels, number = malformed_verdict(run.id), table_number(self.node.name)
+        task = Task(orders, self.source, kept.headers, columns, update.scratch(), labels, number)
+        return load(task, run.engine, start_engine=plan.request.derives_next)
 
     def _orders(self, plan: LoadPlan, waiting: Collection[Landed]) -> list[Order]:
         """The files to load, each with the number and time of its delivery."""
@@ -166,23 +199,32 @@ class LoadedStrategy(Strategy[LoadPlan]):
             arrivals = [replace(arrival, continues=None) for arrival in arrivals]
         now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
         ready = [arrival for arrival in arrivals if arrival.file not in waiting]
-        return orders + [Order(arrival, batch, now) for batch, arrival in enumerate(ready, loads.last_batch + 1)]
+        orders += [Order(arrival, batch, now) for batch, arrival in enumerate(ready, loads.last_batch + 1)]
+        if plan.rebuilds and self.source.on_change == "append":
+            return [replace(order, earlier=earlier_parts(order.arrival.file, plan.found.gone)) for order in orders]
+        return orders
 
 
-def _require_all_reloaded(plan: LoadPlan, staged: Staged) -> None:
+def earlier_parts(file: Landed, deliveries: Sequence[Delivery]) -> list[Delivery]:
+    """Those of the deliveries that were the same file before it grew."""
+    return [each for each in deliveries if file.key == each.key or file.shown == each.shown if starts_with(file, each)]
+
+
+def _require_all_reloaded(plan: LoadPlan, errors: Mapping[Landed, str]) -> None:
     stored_keys = {delivery.key for delivery in plan.found.updated(plan.state.loads.deliveries)}
-    for each in staged.files:
-        if each.error and (plan.outdated or each.file.key in stored_keys):
-            raise Refused(f"keeps its old rows, because {each.file.shown} cannot be loaded: {each.error}.")
+    for file, error in errors.items():
+        if plan.outdated or file.key in stored_keys:
+            raise Refused(f"keeps its old rows, because {file.shown} cannot be loaded: {error}.")
 
 
 def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str]) -> Loads:
     kept, new = plan.kept, [_delivery(each) for each in loaded]
+    parts = [part for each in loaded for part in each.order.earlier]
     layouts = [each.columns for each in loaded if each.columns]
     first_load = min((each.order.loaded_at for each in loaded if each.columns), default=None)
     of_first_load = [each.columns for each in loaded if each.order.loaded_at == first_load]
     return Loads(
-        deliveries=[*plan.found.updated(kept.deliveries, new), *new],
+        deliveries=sorted([*plan.found.updated([*kept.deliveries, *parts], new), *new], key=lambda each: each.batch),
         withdrawn=plan.found.updated(kept.withdrawn, new),
         folder=plan.folder.location.address,
         path_prefix=plan.folder.prefix,
@@ -228,6 +270,7 @@ def _delivery(loaded: Loaded) -> Delivery:
         rows_skipped=loaded.skipped,
         rows_malformed=loaded.all_malformed,
         unpacked=order.arrival.unpacked,
+        records=None if order.arrival.continues else loaded.rows + loaded.malformed,
     )
 
 

@@ -28,6 +28,8 @@ class Delivery:
     rows_malformed: int | None = None
     replaced: bool = False
     unpacked: str | None = None
+    # Its records, malformed ones included. None if it only continued a file, or is stored in format 1.
+    records: int | None = None
 
     @property
     def content(self) -> str:

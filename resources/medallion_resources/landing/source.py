@@ -46,6 +46,8 @@ class Source:
     header: bool | tuple[str, ...] = True
     on_change: OnChange = "hold"
     on_repeat: OnRepeat = "hold"
+    # A file with fewer records is held back: a count, or a share of what the recent files had.
+    min_rows: float | None = None
     on_new_columns: Literal["add", "fail"] = "add"
     on_malformed: Literal["drop", "fail"] = "drop"
     # The columns of a `schema` for `read_files`. A first row that names them is a header, whatever `header` says, and
@@ -69,6 +71,9 @@ class Source:
                 raise ValueError(f"{name}={rows!r} must be a whole number, 0 or more")
         if self.records is not None and not (isinstance(self.records, str) and self.records):
             raise ValueError(f"records={self.records!r} must be the path to an array, like 'data' or 'result.items'")
+        is_count = type(self.min_rows) is int and self.min_rows >= 0
+        if not (self.min_rows is None or is_count or (isinstance(self.min_rows, float) and 0 < self.min_rows < 1)):
+            raise ValueError(f"min_rows={self.min_rows!r} must be a whole number, or a share between 0 and 1 like 0.5")
         self._require_distinct_marks()
 
     @property
