@@ -66,11 +66,21 @@ def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Updat
         with run.engine.using(node.table.spark_settings):
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
-                    return operate(update)
+                    return _unless_overtaken(update, operate)
             with Update(run.lake, node.name) as update:
                 return operate(update)
     except Exception as error:
         return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
+
+
+def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> Outcome:
+    """A fault says nothing once another run has updated the table: an erasure even removes the files being read."""
+    try:
+        return operate(update)
+    except Exception as error:
+        if update.is_overtaken():
+            raise Conflict(f"{update.table} was updated by another run meanwhile.") from error
+        raise
 
 
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:

@@ -11,7 +11,8 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
-Operation = Literal["refresh", "full_refresh", "replay", "withdraw"]
+Operation = Literal["refresh", "full_refresh", "replay", "withdraw", "fix", "dismiss", "erase"]
+REJUDGING = ("replay", "fix")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Run:
     id: str
     settle_seconds: float = 0
     watch_seconds: float = 0
+    # Whether `lake` is a copy that is thrown away, so that nothing outside it may change either.
+    is_dry: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,10 @@ class Outcome:
     rows_filtered: int | None = 0
     rows_superseded: int = 0
     rows_released: int = 0
+    # Stored rows, held ones too, that a withdrawal, an erasure or the undoing of a fix took out.
+    rows_removed: int = 0
+    # The rows that were fixed or dismissed, or whose fix or dismissal was undone.
+    rows_decided: int = 0
     results: Sequence[Result] = ()
     message: str = ""
     notes: Sequence[str] = ()
@@ -77,6 +84,11 @@ class Outcome:
     is_held_back: bool = False
     # None unless the operation went through a source's files.
     held_files: Sequence[HeldFile] | None = None
+
+    @property
+    def judged_held_rows(self) -> bool:
+        """Whether its results are of rows that had been judged before, and not of new ones."""
+        return self.operation in REJUDGING
 
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""

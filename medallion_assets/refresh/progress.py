@@ -8,7 +8,18 @@ from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.tables import Flow
 from medallion_assets.refresh.constraints import stored_checks
 from medallion_assets.refresh.outcome import Operation, RefreshRequest
-from medallion_assets.refresh.state import Definition, Progress, State, StoredKind, Stream, own_state, state_of
+from medallion_assets.refresh.state import (
+    Amendment,
+    Definition,
+    Progress,
+    State,
+    StoredKind,
+    Stream,
+    TakenOut,
+    own_state,
+    state_of,
+)
+from medallion_assets.refresh.upstream import Upstream
 from medallion_resources.delta.increments import Cursor, Increment, changed
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.snapshot import Snapshot
@@ -27,6 +38,9 @@ class Plan:
     # Its inputs as they are now, and the names of those that do not exist yet.
     inputs: Mapping[str, Snapshot]
     waiting: Sequence[str]
+    upstream: Upstream
+    # The amendments that it has yet to take up.
+    amendments: Sequence[Amendment]
     # Whether its stored rows are to be replaced.
     from_scratch: bool = False
     # The new rows of each stream, and the flows that run on whole inputs.
@@ -43,7 +57,13 @@ class Plan:
         inputs = {name: snapshot for name, snapshot in opened.items() if snapshot}
         waiting = [name for name in opened if name not in inputs]
         operation: Operation = "full_refresh" if request.full_refresh else "refresh"
-        return cls(node, request, operation, stored, own_state(node, stored), inputs, waiting)
+        state, upstream = own_state(node, stored), Upstream.of(lake, node, inputs)
+        return cls(node, request, operation, stored, state, inputs, waiting, upstream, upstream.unseen_by(node, state))
+
+    @property
+    def behind(self) -> list[str]:
+        """The inputs that an amendment has yet to reach, although it has reached another."""
+        return sorted({name for each in self.amendments for name in self.upstream.lacking(each)})
 
     @property
     def kept(self) -> Progress:
@@ -74,10 +94,8 @@ class Plan:
         return [part for part in earlier if today.get(part) != earlier[part]]
 
     @property
-    def lost_a_delivery(self) -> bool:
-        """Whether an input has been rebuilt without a withdrawn file since we read it. Each may be at another time."""
-        seen = self.state.progress.inputs_purged
-        return any(state_of(self.inputs[name]).purged not in (seen[name], None) for name in seen if name in self.inputs)
+    def loses_rows(self) -> bool:
+        return any(each.removed for each in self.amendments)
 
     @property
     def rows_read(self) -> int:
@@ -102,20 +120,21 @@ class Plan:
             definition=self.definition,
             upstream_assets=self.request.upstream_assets,
             inputs=cursors,
-            inputs_purged={name: state.purged for name, state in states.items()},
+            upstream=self.upstream.tables,
             inputs_newest=inputs_newest,
             streams=kept.streams | streams,
             backfilled=sorted({*kept.backfilled, *(flow.name for flow in node.reads if flow.once)}),
         )
         newest = stored.newest
-        if inputs_newest != stored.progress.inputs_newest and (rows_written or self.from_scratch):
+        if inputs_newest != stored.progress.inputs_newest and (rows_written or self.from_scratch or self.amendments):
             newest = max(filter(None, inputs_newest.values()), default=None)
         return State(
             kind=StoredKind.of(node.table.kind),
             epoch=update if self.from_scratch else stored.epoch,
-            purged=update if self.lost_a_delivery else stored.purged,
+            amendments=[*stored.amendments, *self.amendments],
+            taken_out=TakenOut() if self.from_scratch else stored.taken_out,
             newest=newest,
-            results=[] if self.from_scratch else stored.results,
+            results=[] if self.from_scratch or self.loses_rows else stored.results,
             progress=progress,
         )
 

@@ -5,7 +5,7 @@ Neither comes with a commit, so both are notes beside the table's log. Each refr
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -47,6 +47,14 @@ def record(run: Run, outcome: Outcome, signature: str) -> None:
         lake.remember(name, _FAILURE, {})
     if outcome.held_files is not None and list(outcome.held_files) != held_files(lake, name):
         lake.remember(name, _HELD_FILES, _as_note(outcome.held_files))
+
+
+def forget_quotes(lake: Lake, name: str) -> None:
+    """Drop the rows that the last failure quotes. The table stays blocked."""
+    if failed := failure(lake, name):
+        stopped_by = [result.without_values() for result in failed.stopped_by]
+        failed = replace(failed, message=f"Run the pipeline to see why {name} fails.", stopped_by=stopped_by)
+        lake.remember(name, _FAILURE, _FAILURES.dump_python(failed, mode="json"))
 
 
 def failure(lake: Lake, name: str) -> Failure | None:

@@ -3,7 +3,7 @@
 import contextlib
 
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh import evolution, gate, integrity, progress, setbacks
+from medallion_assets.refresh import aftercare, evolution, gate, integrity, progress, setbacks
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
@@ -28,6 +28,7 @@ def refresh(
 
     signature = progress.signature(run.lake, node, upstream_assets)
     outcome = attempt(run, node, "full_refresh" if full_refresh else "refresh", operate)
+    outcome = aftercare.finish(run, node, outcome)
     with contextlib.suppress(*STORAGE_ERRORS):  # Storage that takes no note has failed the update, which says so.
         setbacks.record(run, outcome, signature)
     return outcome

@@ -8,16 +8,18 @@ from medallion_assets.model.tables import Flow
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.progress import Plan, stream_key
+from medallion_assets.refresh.removals import why_untraceable
 from medallion_assets.refresh.state import State, state_of
 from medallion_quality.rules import Result
-from medallion_resources.delta.increments import unread
+from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
+from medallion_resources.delta.lake import Lake
 
 
 class AppendedStrategy(DerivedStrategy):
-    def plan_reads(self, plan: Plan) -> Plan:
+    def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         node = self.node
         has_no_progress = plan.state.kind_name in (None, "recomputed")
-        if plan.request.full_refresh or has_no_progress or self._follows_a_rebuild(plan):
+        if plan.request.full_refresh or has_no_progress or self._has_to_rebuild(lake, plan):
             plan = replace(plan, from_scratch=True, operation="full_refresh" if plan.state.kind else plan.operation)
         increments = {}
         for flow in node.reads:
@@ -25,11 +27,11 @@ class AppendedStrategy(DerivedStrategy):
                 stream = plan.kept.streams.get(stream_key(flow, read))
                 if stream is None:
                     self._require_independent(plan, flow, read)
-                increments[flow, read] = unread(plan.inputs[read.name], stream.cursor if stream else None)
+                increments[flow, read] = _unread(plan, read.name, stream.cursor if stream else None)
         backfills = [flow for flow in node.reads if flow.once and flow.name not in plan.kept.backfilled]
         plan = replace(plan, increments=increments, whole_flows=backfills)
         due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
-        return replace(plan, due=due)
+        return replace(plan, due=due or bool(plan.amendments))
 
     def check_state(self, plan: Plan, state: State) -> list[Result]:
         name = self.node.name
@@ -41,10 +43,9 @@ class AppendedStrategy(DerivedStrategy):
         )
         return [Result.of(self.node.checks[DEFINITION_UNCHANGED], 1, int(bool(edited)), note=note if edited else "")]
 
-    def _follows_a_rebuild(self, plan: Plan) -> bool:
-        """Whether an input has started afresh, so that the rows that came from it no longer stand."""
-        node = self.node
-        reason = "a delivery upstream was withdrawn" if plan.lost_a_delivery else None
+    def _has_to_rebuild(self, lake: Lake, plan: Plan) -> bool:
+        """Whether an input has started afresh, or has lost rows that cannot be followed into this table."""
+        node, reason = self.node, None
         for flow in node.reads:
             for read in node.streams(flow):
                 stream, source = plan.state.progress.streams.get(stream_key(flow, read)), plan.inputs[read.name]
@@ -52,6 +53,12 @@ class AppendedStrategy(DerivedStrategy):
                     return False  # Its history may be gone, so only a person can decide to rebuild from it.
                 if stream and stream.epoch != state_of(source).epoch:
                     reason = f"{read.name} was rebuilt"
+        for amendment in plan.amendments if reason is None else ():
+            through = plan.upstream.having(amendment) & plan.state.progress.inputs.keys()
+            if why := why_untraceable(lake, node, self.accepted_store, amendment, through):
+                reason = f"rows of {amendment.table} were taken out or brought back, and {why}"
+                if not amendment.may_rebuild:
+                    raise Refused(f"cannot go on: {reason}. {rebuild_remedy(node.name)}")
         if reason and not node.table.allow_full_refresh:
             raise Refused(f"cannot go on: {reason}, and it forbids a full refresh. Allow one, and run again.")
         return reason is not None
@@ -68,3 +75,12 @@ class AppendedStrategy(DerivedStrategy):
                     f"has rows that its flow {old_flow!r} took from {old_input}, and its flow {flow.name!r} would now "
                     f"read {read.name} from the start, which could double them. {rebuild_remedy(self.node.name)}"
                 )
+
+
+def _unread(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
+    source = plan.inputs[name]
+    amendments = [each for each in plan.amendments if name in plan.upstream.having(each)]
+    kind = state_of(source).kind_name
+    if amendments and kind == "bronze" and cursor and cursor.table == source.id:
+        return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in amendments if each.returned])
+    return unread(source, cursor, is_pruned=bool(amendments) and kind == "incremental")

@@ -8,6 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE, within_tolerance
+from medallion_assets.quarantine.decisions import Decisions, decision_writes
+from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.quarantine.rows import Rejects
 from medallion_assets.quarantine.table import quarantine_writes
 from medallion_assets.refresh import evolution, judgement, probing, tally
@@ -19,11 +21,13 @@ from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.kinds.strategy import Strategy
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import State
 from medallion_quality.rules import Result, Rule, TableRule
 from medallion_quality.table_rules import judge_table
 from medallion_quality.versions import Versions
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.frames import union
@@ -48,24 +52,33 @@ class DerivedStrategy(Strategy[Plan]):
 
     def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> Plan:
         plan = Plan.of(lake, self.node, stored, request)
-        return plan if plan.waiting else self.plan_reads(plan)
+        return plan if plan.waiting or plan.behind else self.plan_reads(lake, plan)
 
     @abstractmethod
-    def plan_reads(self, plan: Plan) -> Plan:
+    def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         """The plan, with the rows to read and whether an update is due. All inputs exist."""
 
     def stage(self, update: Update, run: Run, plan: Plan) -> Change:
         node = self.node
         if plan.waiting:
             return Change(Outcome(node.name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded"))
+        if plan.behind:
+            message = f"waiting for {', '.join(plan.behind)} to take up a withdrawal, an erasure or a fix"
+            return Change(Outcome(node.name, "skipped", message=message))
         if not (plan.due or plan.volatile):
             return Change(Outcome(node.name, "unchanged", plan.operation))
+        reads_old_rows = plan.from_scratch or plan.amendments
+        return self.stage_with(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
 
-        inputs = StoredInputs(run, plan)
+    def stage_with(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
+        """Do the plan's work, with these fixes and dismissals in force."""
+        node = self.node
+        removal = Removal.stage(update, plan, self.accepted_store)
+        inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
         entries = self._entries(update, plan, inputs)
         evaluated = evaluate(node, inputs, update, entries, plan.whole_flows)
 
-        judged = self.judge(update, plan, inputs, evaluated)
+        judged = self.judge(update, plan, inputs, evaluated, removal.rows)
         accounts = account(update, plan, inputs, evaluated.passages, judged)
         results = [*tally.tally_all(judged), *accounts.results, *probing.count(node, evaluated, plan.rows_read)]
         judged = replace(judged, views=[*judged.views, *accounts.unmatched])
@@ -73,13 +86,13 @@ class DerivedStrategy(Strategy[Plan]):
             results.append(within_tolerance(rule, judged.rows, judged.rejected))
         results = tally.require_passed(node, results, plan.rows_read)
 
-        written = self.write(update, plan, inputs, judged.table)
+        written = self.write(update, plan, inputs, judged.table, removal.rows)
         state = plan.next_state(update.id, written.rows_written)
         results = tally.require_passed(
             node, [*results, *written.results, *self.check_state(plan, state)], plan.rows_read
         )
 
-        rejects = Rejects(run, update.id, plan.kept.shapes)
+        rejects = Rejects(run, inputs, update.id, plan.kept.shapes)
         held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
         rows = rejects.rows(judged, held) if node.quarantine else None
         files = update.stage(run.engine, rows) if rows is not None else []
@@ -92,10 +105,13 @@ class DerivedStrategy(Strategy[Plan]):
             rows_written=written.rows_written,
             rows_superseded=written.rows_superseded,
             rows_quarantined=sum(file.rows for file in files),
+            rows_removed=removal.rows_removed,
             rows_filtered=accounts.rows_filtered,
             results=results,
             notes=accounts.notes,
         )
+        same_rules = plan.kept.judged_by == [plan.definition]
+        taken_out = removal.added_to(state.taken_out, judged.table.judged.verdicts, same_rules)
         progress = replace(
             state.progress,
             shapes=rejects.shapes,
@@ -103,9 +119,10 @@ class DerivedStrategy(Strategy[Plan]):
             volatile=evaluated.volatile,
             given_names=evaluated.given_names,
         )
-        state = replace(state, progress=progress, results=tally.latest(state.results, results))
-        quarantine = quarantine_writes(run.lake, node, rejects.schema, files, plan.from_scratch)
-        return Change(outcome, written.write, state, [*written.companions, *quarantine])
+        state = replace(state, progress=progress, taken_out=taken_out, results=tally.latest(state.results, results))
+        quarantine = quarantine_writes(update, node, rejects.schema, files, plan.from_scratch, removal.quarantine)
+        fixes = decision_writes(update, node, [], [each.removed for each in plan.amendments if each.erases])
+        return Change(outcome, written.write, state, [*written.companions, *quarantine, *fixes])
 
     def _entries(self, update: Update, plan: Plan, inputs: StoredInputs) -> list[Entry]:
         entries = []
@@ -118,31 +135,44 @@ class DerivedStrategy(Strategy[Plan]):
         return entries
 
     def judge(
-        self, update: Update, plan: Plan, inputs: StoredInputs, evaluated: Evaluated, keep_ids: bool = False
+        self,
+        update: Update,
+        plan: Plan,
+        inputs: StoredInputs,
+        evaluated: Evaluated,
+        pruned: Pruned | None = None,
+        keep_ids: bool = False,
     ) -> Judgement:
-        """Stage all rows with their verdicts. With `keep_ids`, each keeps the id of its source row."""
+        """Stage all rows with their verdicts. With `keep_ids`, each keeps the id of its source row.
+
+        `pruned` has the accepted rows without those that this update takes out.
+        """
         partition_by = self.node.table.partition_by
         parts = [replace(part, frame=judgement.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
-        rows = judgement.apply_rules(parts, self.row_rules, inputs, self.versions)
-        rows = judgement.settle_uniqueness(update, inputs.engine, rows, plan.kept_rows)
+        parts = [inputs.decided.flagged(part, inputs.is_bronze(part.branch.source_name)) for part in parts]
+        rows = judgement.apply_rules(parts, [*self.row_rules, *inputs.decided.rules], inputs, self.versions)
+        stored = pruned or (Pruned(plan.kept_rows) if plan.kept_rows else None)
+        rows = judgement.settle_uniqueness(update, inputs.engine, rows, stored)
         carried = judgement.bookkeeping(rows, keep_ids, inputs)
         staged = judgement.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
         return Judgement(evaluated.views, staged)
 
-    def write(self, update: Update, plan: Plan, inputs: StoredInputs, staged: Stage) -> Written:
+    def write(
+        self, update: Update, plan: Plan, inputs: StoredInputs, staged: Stage, pruned: Pruned | None = None
+    ) -> Written:
         """Plan the writes of the kept rows, and judge the table as it would be after them."""
         node, engine, stored = self.node, inputs.engine, plan.kept_rows
         schema = evolution.declared_schema(node, self.columns(staged.judged.columns))
         partition_by = evolution.partition_columns(node, schema.fields)
         replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
         write = Write(node.name, schema, staged.kept, replace=replaces, partition_by=partition_by)
-        written = self.apply(update, inputs, staged, stored, write)
+        written = self.apply(update, inputs, staged, stored, write, pruned)
         if not self.table_rules:
             return written
         frames = [engine.read([file.location for file in written.write.files], schema)]
         if stored and not replaces:
-            removed = {file.path for file in written.write.remove}
-            frames.append(stored.read(engine, [file for file in stored.files if file.path not in removed]))
+            successors = {file.path: left for file, left in written.write.successors}
+            frames.append(Pruned(stored, written.write.remove, successors).read(engine, stored.files))
         return replace(written, results=[*written.results, *self.judge_table(union(frames), inputs)])
 
     @property
@@ -169,10 +199,16 @@ class DerivedStrategy(Strategy[Plan]):
         return evolution.partition_columns(self.node, judged.fields)
 
     def apply(
-        self, update: Update, inputs: StoredInputs, staged: Stage, stored: Snapshot | None, write: Write
+        self,
+        update: Update,
+        inputs: StoredInputs,
+        staged: Stage,
+        stored: Snapshot | None,
+        write: Write,
+        pruned: Pruned | None,
     ) -> Written:
         """What the kept rows do to the table. `write` adds them as they are."""
-        return Written(write, sum(file.rows for file in staged.kept))
+        return Written(pruned.added_to(write) if pruned else write, sum(file.rows for file in staged.kept))
 
     def check_state(self, plan: Plan, state: State) -> list[Result]:
         """The checks on how the table is kept, given its next state."""

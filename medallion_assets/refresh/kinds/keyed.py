@@ -26,6 +26,7 @@ from medallion_quality.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.mending import has_missed_removal
+from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
@@ -47,6 +48,10 @@ class KeyedStrategy(AppendedStrategy):
     @property
     def stores(self) -> list[str]:
         return [*super().stores, self._changes]
+
+    @property
+    def accepted_store(self) -> str:
+        return self._changes
 
     def rows_superseded(self, lake: Lake) -> int:
         table, changes = lake.open(self.node.name), lake.open(self._changes)
@@ -72,19 +77,28 @@ class KeyedStrategy(AppendedStrategy):
         return []
 
     def apply(
-        self, update: Update, inputs: StoredInputs, staged: Stage, stored: Snapshot | None, write: Write
+        self,
+        update: Update,
+        inputs: StoredInputs,
+        staged: Stage,
+        stored: Snapshot | None,
+        write: Write,
+        pruned: Pruned | None,
     ) -> Written:
         engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
         assert versions
-        earlier = update.lake.open(self._changes) if stored else None
-        if earlier and earlier.rows:
-            evolution.require_compatible(engine, self.node.name, earlier, schema)
-        changes = Write(self._changes, schema, staged.kept, replace=not (earlier and earlier.rows))
+        table = update.lake.open(self._changes) if stored else None
+        if table and table.rows:
+            evolution.require_compatible(engine, self.node.name, table, schema)
+        changes = Write(self._changes, schema, staged.kept, replace=not (table and table.rows))
+        earlier = pruned or (Pruned(table) if table else None)
+        changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
         write, applied, conflicts = replace(write, files=[]), 0, 0
         accepted = sum(file.rows for file in staged.kept)
-        if staged.kept:
+        if staged.kept or taken:
             # Such a file's keys are there twice, and the change table has what each should be.
             every_key = stored is not None and has_missed_removal(stored)
+            every_key |= bool(taken and versions.truncate_when)
             changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions, every_key)
             ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
             files = update.stage(engine, ranked, [APPLIED])
@@ -98,8 +112,8 @@ class KeyedStrategy(AppendedStrategy):
             if every_key and stored:
                 rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
                 write = replace(write, files=stage_rows(update, engine, rows, write.partition_by), remove=stored.files)
-            elif applied:
-                write = _with_touched_keys(update, engine, versions, ranked.schema, files, stored, write)
+            elif applied or taken:
+                write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken, stored, write)
         distinct = Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")
         return Written(write, applied, accepted - applied, [changes], [distinct])
 
@@ -115,20 +129,21 @@ class KeyedStrategy(AppendedStrategy):
 
 
 def _changes_of_new_keys(
-    engine: Engine, staged: Stage, earlier: Snapshot | None, versions: Versions, every_key: bool
+    engine: Engine, staged: Stage, earlier: Pruned | None, versions: Versions, every_key: bool
 ) -> DataFrame:
-    """The new changes, and the earlier ones of the same keys. A new truncation concerns every key."""
+    """The new changes, and the earlier ones of the keys that gain or lose any. A new truncation concerns every key."""
     new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
     changes, old = [new], F.lit(False)
     has_new_truncation = bool(versions.truncate_when) and not new.filter(TRUNCATES).isEmpty()
     if earlier and (every_key or has_new_truncation):
-        changes.append(earlier.read(engine).withColumn(IS_NEW, old))
-    elif earlier and (candidates := files_with_keys(earlier, staged.kept, versions.keys)):
-        of_keys = _with_keys(earlier.read(engine, candidates), new, versions.keys, "left_semi")
+        changes.append(earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old))
+    elif earlier and (candidates := files_with_keys(earlier.table, [*staged.kept, *earlier.taken], versions.keys)):
+        concerned = engine.read([file.location for file in [*staged.kept, *earlier.taken]], staged.judged.columns)
+        of_keys = _with_keys(earlier.read(engine, candidates), concerned, versions.keys, "left_semi")
         changes.append(of_keys.withColumn(IS_NEW, old))
     if not versions.truncate_when:
         return union(changes)
-    everything = union([new, earlier.read(engine).withColumn(IS_NEW, old)] if earlier else [new])
+    everything = union([new, earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old)] if earlier else [new])
     truncates = F.coalesce(F.col(TRUNCATES), F.lit(False))
     return with_truncation(union(changes).filter(~truncates), everything.filter(truncates), versions)
 
@@ -139,18 +154,19 @@ def _with_touched_keys(
     versions: Versions,
     ranked_schema: T.StructType,
     ranked: Sequence[StagedFile],
+    taken: Sequence[StagedFile],
     stored: Snapshot | None,
     write: Write,
 ) -> Write:
-    """The write that replaces the files that can hold a key for which a new change was applied."""
+    """The write that replaces the files that can hold a key for which a change was applied, or `taken` out."""
     key, applied = versions.keys, marked(ranked, APPLIED, True)
     schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
-    touched = engine.read([file.location for file in applied], schema)
+    touched = engine.read([file.location for file in [*applied, *taken]], schema)
     changes = engine.read([file.location for file in ranked], schema)
     if len(ranked) > len(applied):
         changes = _with_keys(changes, touched, key, "left_semi")
     rows = [derive(changes, versions)]
-    remove = files_with_keys(stored, applied, key) if stored else []
+    remove = files_with_keys(stored, [*applied, *taken], key) if stored else []
     if stored and remove:
         old = stored.read(engine, remove).drop(*evolution.undeclared(stored, write.schema))
         rows.append(_with_keys(old, touched, key, "left_anti"))

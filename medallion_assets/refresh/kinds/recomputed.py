@@ -7,14 +7,15 @@ from medallion_assets.refresh.kinds.keyed import KeyedStrategy
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import State
 from medallion_quality.rules import Result
+from medallion_resources.delta.lake import Lake
 
 
 class RecomputedStrategy(DerivedStrategy):
     no_replay = "is recomputed whole, so each run judges all its rows by today's rules. Run the pipeline."
 
-    def plan_reads(self, plan: Plan) -> Plan:
+    def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         node, request, progress = self.node, plan.request, plan.state.progress
-        has_new_input = any(map(plan.input_changed, node.inputs)) or plan.lost_a_delivery
+        has_new_input = any(map(plan.input_changed, node.inputs)) or bool(plan.amendments)
         has_new_assets = request.upstream_assets != progress.upstream_assets
         return replace(
             plan,

@@ -35,6 +35,11 @@ class Strategy(ABC, Generic[AnyPlan]):
         """The Delta tables that hold its rows, itself first."""
         return [self.node.name, self.node.quarantine] if self.node.quarantine else [self.node.name]
 
+    @property
+    def accepted_store(self) -> str:
+        """The one of those that has each row that it has accepted."""
+        return self.node.name
+
     def rows_superseded(self, lake: Lake) -> int:
         """How many rows it has accepted that later ones have replaced or deleted."""
         return 0

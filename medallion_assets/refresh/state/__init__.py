@@ -9,11 +9,22 @@ from pydantic import TypeAdapter
 
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.state import format_1
-from medallion_assets.refresh.state.fields import Definition, Loads, Progress, Shape, State, StoredKind, Stream
+from medallion_assets.refresh.state.fields import (
+    Amendment,
+    Definition,
+    Loads,
+    Progress,
+    Shape,
+    State,
+    StoredKind,
+    Stream,
+    TakenOut,
+)
 from medallion_resources.delta.manifests import Manifest
 from medallion_resources.delta.snapshot import Snapshot
 
 __all__ = [
+    "Amendment",
     "Definition",
     "Loads",
     "Progress",
@@ -21,6 +32,7 @@ __all__ = [
     "State",
     "StoredKind",
     "Stream",
+    "TakenOut",
     "as_manifest",
     "own_state",
     "state_of",

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
 from medallion_quality.rules import Result
 from medallion_resources.delta.increments import Cursor
+from medallion_resources.delta.row_ids import RowIds
 from medallion_resources.landing.ledger import Delivery
 
 # A table's definition, as a digest for each of its parts.
@@ -94,6 +95,37 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Amendment:
+    """Rows that one `update` took out of a `table`, or gave back to it. Every table downstream does likewise.
+
+    No row that came of them was written before `since`. If it `erases`, they must leave no trace. If it `may_rebuild`,
+    a table that cannot tell which of its rows came of them is rebuilt, and otherwise it fails.
+    """
+
+    table: str
+    update: int
+    since: int
+    removed: RowIds = field(default_factory=RowIds)
+    returned: RowIds = field(default_factory=RowIds)
+    erases: bool = False
+    may_rebuild: bool = False
+    # Whether the rows stay in bronze, and so in the tables that do not get them through `table`.
+    is_local: bool = False
+
+
+@dataclass(frozen=True)
+class TakenOut:
+    """The judged `rows` that amendments have taken out, which the rule history still counts.
+
+    `warned` has, for each warning, how many of them broke it and were kept. Unless `is_exact`, there may be more.
+    """
+
+    rows: int = 0
+    warned: dict[str, int] = field(default_factory=dict)
+    is_exact: bool = True
+
+
+@dataclass(frozen=True)
 class Progress:
     """What a silver or gold table was made from."""
 
@@ -105,8 +137,9 @@ class Progress:
     # The versions of the user's own Dagster assets that it depends on.
     upstream_assets: str | None = None
     inputs: dict[str, Cursor] = field(default_factory=dict)
-    # `State.purged` and `State.newest` of each input, as they were read.
-    inputs_purged: dict[str, int | None] = field(default_factory=dict)
+    # Every table that its rows are made from, directly or not.
+    upstream: list[str] = field(default_factory=list)
+    # `State.newest` of each input, as it was read.
     inputs_newest: dict[str, int | None] = field(default_factory=dict)
     streams: dict[str, Stream] = field(default_factory=dict)
     # The flows that run once, and have.
@@ -123,13 +156,14 @@ class Progress:
 
 @dataclass(frozen=True)
 class State:
-    """A table's state. `epoch`, `purged` and `data_version` are ids of its updates."""
+    """A table's state. `epoch` and `data_version` are ids of its updates."""
 
     kind: StoredKind | None = None
     # The update that last started the table afresh. Tables that stream from it follow when this changes.
     epoch: int | None = None
-    # The update that last left a withdrawn delivery out of it.
-    purged: int | None = None
+    # Those that it has taken up, its own and those of the tables upstream, oldest first.
+    amendments: list[Amendment] = field(default_factory=list)
+    taken_out: TakenOut = field(default_factory=TakenOut)
     # The update that last changed its rows.
     data_version: int | None = None
     # When its newest data was first loaded.

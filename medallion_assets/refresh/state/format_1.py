@@ -20,7 +20,7 @@ from medallion_quality.rules import ColumnRule, Expectation, Reference, TableRul
 from medallion_quality.versions import Selection, Versions
 
 _KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
-_COMMON = ("epoch", "purged", "data_version", "newest", "not_null", "results")
+_COMMON = ("epoch", "data_version", "newest", "not_null", "results")
 _LOADS = {
     "last_batch": "last_batch",
     "headers": "headers",
@@ -33,7 +33,6 @@ _PROGRESS = {
     "volatile": "volatile",
     "outside": "upstream_assets",
     "inputs": "inputs",
-    "inputs_purged": "inputs_purged",
     "arrived": "inputs_newest",
     "streams": "streams",
     "backfilled": "backfilled",
