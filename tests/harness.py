@@ -18,7 +18,8 @@ from medallion_assets.cli.main import main
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.running import recover, refresh_tables
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.operations.withdraw import withdraw
+from medallion_assets.operations.recovery import Recovery
+from medallion_assets.operations.withdraw import Withdrawal, withdraw
 from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
@@ -94,9 +95,14 @@ class Yard:
         run = self.context(table, *others)
         return replay(run, run.pipeline.nodes[table.name], dry_run)
 
-    def withdraw(self, table, file, *others):
+    def withdraw(self, table, file, *others, **options):
         run = self.context(table, *others)
-        return withdraw(run, run.pipeline.nodes[table.name], file)
+        return withdraw(run, run.pipeline.nodes[table.name], Withdrawal(file, **options))
+
+    def recover(self, tables, operation, name, **options):
+        """One recovery with all that is downstream, without Dagster around it. Returns each table's outcome."""
+        run, recovery = self.context(*tables), Recovery(operation, [name], **{"reason": "a test"} | options)
+        return {each: recovery.apply(run, run.pipeline.nodes[each], "") for each in recovery.scope(run.pipeline)}
 
     def definitions(self, *tables, **settings):
         return ma.definitions(tables, lake=self.lake, **settings)

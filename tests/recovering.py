@@ -15,6 +15,21 @@ def total(table):
     return ma.gold(inputs=[table], name="total")(lambda rows: rows.agg(F.sum("n").alias("n")))
 
 
+def done(outcomes):
+    """The first table's outcome, where none has failed or waits."""
+    errors = [each.message for each in outcomes.values() if each.status in ("failed", "skipped")]
+    assert not errors, errors
+    return next(iter(outcomes.values()))
+
+
+def refusal(yard, *arguments, **options):
+    """The message of a recovery that fails and commits nothing."""
+    before = yard.versions()
+    first = next(iter(yard.recover(*arguments, **options).values()))
+    assert (first.status, yard.versions()) == ("failed", before)
+    return first.message
+
+
 def unreleased(yard, columns):
     rows = yard.rows("silver.clean_quarantine", f"{columns} _released_at")
     return [row[0] if len(row) == 2 else row[:-1] for row in rows if row[-1] is None]

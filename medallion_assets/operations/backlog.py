@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.refresh import progress
+from medallion_assets.refresh import aftercare, progress
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
@@ -40,6 +40,8 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         stored = lake.open(node.name)
         if stored and unsettled(stored):
             return Backlog(signature, detail=str(stored.update), other="an interrupted update is to be finished")
+        if aftercare.owed(lake, node) and stored:
+            return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
         if isinstance(node.table.kind, Loaded):
             return _of_files(lake, LoadedStrategy(node, node.table.kind.source), stored, request, signature)
         plan = derived_strategy_of(node).plan(lake, stored, request)
@@ -51,6 +53,8 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         return Backlog(signature, other="it is to be built again" if stored else "it is to be built")
     if rows := sum(increment.rows for increment in plan.increments.values()):
         return Backlog(signature, rows=rows)
+    if plan.amendments:
+        return Backlog(signature, other="rows have been taken out upstream, or brought back")
     return Backlog(signature, other="its definition or an input has changed")
 
 
@@ -59,8 +63,8 @@ def _of_files(
 ) -> Backlog:
     plan = strategy.plan(lake, stored, request)
     files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
-    purged = str(plan.state.purged)
+    amended = str(len(plan.state.amendments))
     if plan.outdated and not plan.found.changed:
         gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
-        return Backlog(signature, files, detail=f"{purged} {gone}", other="a file that it mirrors is gone")
-    return Backlog(signature, files, detail=purged)
+        return Backlog(signature, files, detail=f"{amended} {gone}", other="a file that it mirrors is gone")
+    return Backlog(signature, files, detail=amended)

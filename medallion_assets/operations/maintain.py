@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.quarantine.decisions import is_recorded
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
+from medallion_resources.delta.rehearsal import remove_abandoned
 from medallion_resources.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
@@ -15,8 +17,9 @@ from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str]]:
     """Each table with what was done to it, or with why it failed. Tables that it only reads are left alone."""
     unsettled = False
+    remove_abandoned(lake)
     for node in pipeline.nodes.values():
-        for name in strategy_of(node).stores:
+        for name in [*strategy_of(node).stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:
             result = _tidy(lake, name, _reason_to_wait(pipeline, lake, node) if name == node.name else None)
             yield name, result
             if isinstance(result, str) and name == node.name:
@@ -24,6 +27,13 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
                 break
     if not unsettled:
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
+
+
+def _has_decisions(lake: Lake, node: Node) -> bool:
+    try:
+        return is_recorded(lake, node)
+    except STORAGE_ERRORS:
+        return True  # Tidying it says what is wrong.
 
 
 def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
@@ -47,7 +57,7 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
             stored = lake.open(reader.name)
             plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest(Engine()))
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
-            behind = stored is not None and (bool(plan.waiting) or (unread and not plan.from_scratch))
+            behind = stored is not None and (bool(plan.waiting or plan.behind) or (unread and not plan.from_scratch))
         except (*STORAGE_ERRORS, Refused):
             behind = True
         if behind:

@@ -1,110 +1,173 @@
-"""Taking one delivery back out of bronze and its quarantine, for good."""
+"""Taking a delivery out of bronze and all that is downstream, swapping another in for it, and bringing it back."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import replace
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from dataclasses import dataclass, replace
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.refresh import gate
+from medallion_assets.operations.bronze_rows import BronzeRemoval
+from medallion_assets.operations.naming_files import deliveries_named
+from medallion_assets.operations.reach import require_reach
+from medallion_assets.operations.replacements import Replacement
+from medallion_assets.quarantine.decisions import Action, Signature, decision_writes
+from medallion_assets.refresh import aftercare, gate
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.gate import Change
-from medallion_assets.refresh.outcome import Outcome, Refused, Run
-from medallion_assets.refresh.state import state_of
+from medallion_assets.refresh.kinds.loaded import LoadedStrategy, LoadPlan, earlier_parts
+from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run
+from medallion_assets.refresh.state import Amendment, State, state_of
 from medallion_quality.errors import nearest
-from medallion_resources.delta.files import DataFile, StagedFile
-from medallion_resources.delta.increments import BATCH
+from medallion_resources.delta.pruning import Pruned
+from medallion_resources.delta.row_ids import RowIds, table_number
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.delta.update import Update, Write
-from medallion_resources.landing.archives import is_zip
-from medallion_resources.landing.ledger import Delivery
-from medallion_resources.landing.parquet_sink import Sink
-from medallion_resources.storage import Location
+from medallion_resources.delta.update import Update
+from medallion_resources.landing.ledger import Arrival, Delivery
+from medallion_resources.landing.loading import Order
+from medallion_resources.landing.source import Source
 
 
-def withdraw(run: Run, node: Node, file: str) -> Outcome:
-    """Take a file's rows back. Tables downstream see that in the state, and rebuild on their next update."""
+@dataclass(frozen=True)
+class Withdrawal:
+    """What to do about `file`. With `rebuild`, tables whose rows cannot be traced to it may be rebuilt."""
+
+    file: str
+    replacement: str = ""
+    undo: bool = False
+    rebuild: bool = False
+    signature: Signature = Signature()
+
+
+def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
+    """Change bronze in one commit. Each table downstream sees that in the state, and follows in its next update."""
 
     def operate(update: Update) -> Outcome:
-        return gate.publish(update, run, node, _stage(update, run, node, file))
+        plan = LoadedStrategy(node, _source(node)).plan(run.lake, update.before, RefreshRequest(run.engine))
+        # Other files that have landed or changed are left for the next run.
+        plan = replace(plan, found=replace(plan.found, held={}, ignored={}), outdated=False)
+        if request.undo:
+            return gate.publish(update, run, node, _bring_back(update, run, node, plan, request))
+        old = require_loaded(node, update.before, request.file)[-1]
+        new = Replacement.find(request.replacement, _source(node), plan, old.key) if request.replacement else None
+        outcome = gate.publish(update, run, node, _take_out(update, run, node, plan, request, new))
+        if new and not run.is_dry:
+            new.land()
+        return outcome
 
-    return attempt(run, node, "withdraw", operate)
+    return aftercare.finish(run, node, attempt(run, node, "withdraw", operate))
 
 
 def require_loaded(node: Node, stored: Snapshot | None, file: str) -> list[Delivery]:
     """The deliveries of a file that the table holds or, if there are none, those that were withdrawn from it."""
-    assert isinstance(node.table.kind, Loaded)
-    base, loads = node.table.kind.source.base, state_of(stored).loads
-    found = _named(loads.deliveries, file, base) or _named(loads.withdrawn, file, base)
+    base, loads = _source(node).base, state_of(stored).loads
+    found = deliveries_named(loads.deliveries, file, base) or deliveries_named(loads.withdrawn, file, base)
     if not found:
         raise Refused(f"has loaded no file {file!r}. {nearest(file, [each.shown for each in loads.deliveries])}")
     return found
 
 
-def _stage(update: Update, run: Run, node: Node, file: str) -> Change:
-    stored, state = update.before, state_of(update.before)
-    ledger, taken = state.loads.deliveries, require_loaded(node, stored, file)
-    if stored is None or taken[0] not in ledger:
-        return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{taken[0].shown} is withdrawn already"))
-    for name in run.pipeline.downstream([node.name])[1:]:
-        table = run.pipeline.nodes[name].table
-        if table.kind.is_incremental and not table.allow_full_refresh:
+def _take_out(
+    update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal, new: Replacement | None
+) -> Change:
+    loads, named = plan.state.loads, require_loaded(node, update.before, request.file)
+    taken = [each for each in named if each in loads.deliveries and not (new and each.digest == new.digest)]
+    is_new_loaded = new is None or any(each.digest == new.digest for each in loads.deliveries)
+    if not taken and is_new_loaded:
+        done = f"has the content of {new.file.shown}" if new and named[0] in loads.deliveries else "is withdrawn"
+        return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{named[0].shown} {done} already"))
+
+    ids = RowIds(table_number(node.name), [each.batch for each in taken])
+    since = min(each.loaded_at for each in named)
+    amendment = Amendment(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
+    notes = require_reach(run, amendment)
+    kept = [each for each in loads.deliveries if each not in taken]
+    removal = BronzeRemoval.stage(update, node, ids)
+    state = replace(
+        removal.amended(plan.state, amendment),
+        loads=replace(loads, deliveries=kept, withdrawn=[*loads.withdrawn, *taken]),
+        newest=max((each.loaded_at for each in kept), default=None),
+    )
+    shown = named[0].shown if len({each.key for each in named}) == 1 else request.file
+    message = f"{shown} was withdrawn, with its {removal.count:,} rows"
+    if new and not is_new_loaded:
+        now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
+        order = Order(Arrival(new.file, new.digest), loads.last_batch + 1, now)
+        change = _load(update, run, node, replace(plan, state=state), [order], removal.malformed)
+        assert change.write
+        change = replace(change, write=removal.rows.added_to(change.write))
+        message += f", and {new.file.shown} was loaded in its place"
+    else:
+        change = Change(Outcome(node.name, "updated"), removal.write, state, removal.companions(update, node))
+    outcome = replace(
+        change.outcome, message=message, rows_removed=removal.count, notes=[*change.outcome.notes, *notes]
+    )
+    return _recorded(update, node, replace(change, outcome=outcome), "withdraw", taken, request.signature)
+
+
+def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal) -> Change:
+    """Its file is loaded again, with the numbers and times that it had, so that its rows get their ids back."""
+    loads = plan.state.loads
+    named = deliveries_named(loads.withdrawn, request.file, _source(node).base)
+    if not named:
+        shown = require_loaded(node, update.before, request.file)[0].shown
+        return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{shown} is not withdrawn"))
+    orders = [
+        Order(Arrival(replace(file, shown=each.shown), each.digest, each.unpacked), each.batch, each.loaded_at)
+        for each in named
+        if (file := plan.found.present.get(each.batch))
+    ]
+    if not orders:
+        raise Refused(
+            f"cannot bring {named[-1].shown} back: that file is gone or changed. Put it back as it was first."
+        )
+    gone = [each for each in named if each.batch not in plan.found.present]
+    orders = [replace(order, earlier=earlier_parts(order.arrival.file, gone)) for order in orders]
+    batches = [batch for order in orders for batch in (*(part.batch for part in order.earlier), order.batch)]
+    returning = [each for each in named if each.batch in batches]
+    _require_no_erasure_since(plan.state, returning)
+
+    ids = RowIds(table_number(node.name), batches)
+    amendment = Amendment(node.name, update.id, returning[0].loaded_at, returned=ids, may_rebuild=request.rebuild)
+    notes = require_reach(run, amendment)
+    still_out = [each for each in loads.withdrawn if each not in returning]
+    state = replace(
+        plan.state, loads=replace(loads, withdrawn=still_out), amendments=[*plan.state.amendments, amendment]
+    )
+    change = _load(update, run, node, replace(plan, state=state), orders)
+    outcome = replace(change.outcome, message=f"{returning[0].shown} is back", notes=[*change.outcome.notes, *notes])
+    return _recorded(update, node, replace(change, outcome=outcome), "undo_withdraw", returning, request.signature)
+
+
+def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> None:
+    """An erasure sees only the rows that are loaded, so it cannot keep out those of a withdrawn file."""
+    for each in returning:
+        last = next((one for one in reversed(state.amendments) if each.batch in one.removed.deliveries), None)
+        if last and last.erases:
             raise Refused(
-                f"keeps {taken[0].shown}: {name} would have to be rebuilt without it, and forbids a full refresh."
+                f"cannot bring {each.shown} back: rows have been erased since it was withdrawn, and it may have more "
+                "of them. Take those out of the file, and land it under another name."
             )
 
-    batches = [delivery.batch for delivery in taken]
-    holding = [each for each, low, high in stored.bounds(BATCH) if any((low or n) <= n <= (high or n) for n in batches)]
-    write = Write(node.name, stored.schema, _without(update, stored, holding, batches), holding)
-    rows = sum(each.rows for each in holding) - sum(each.rows for each in write.files)
-    companions = []
-    if (held := run.lake.open(node.quarantine_name)) and held.rows:
-        left = _without(update, held, held.files, batches)
-        companions.append(Write(held.name, held.schema, left, replace=True))
-        rows += held.rows - sum(each.rows for each in left)
-    kept = [delivery for delivery in ledger if delivery not in taken]
-    state = replace(
-        state,
-        loads=replace(state.loads, deliveries=kept, withdrawn=[*state.loads.withdrawn, *taken]),
-        newest=max((delivery.loaded_at for delivery in kept), default=None),
-        results=[],
-        epoch=update.id,
-        purged=update.id,
-    )
-    withdrawn = taken[0].shown if len({delivery.key for delivery in taken}) == 1 else file
-    outcome = Outcome(node.name, "updated", "withdraw", message=f"{withdrawn} was withdrawn, with its {rows:,} rows")
-    return Change(outcome, write, state, companions)
+
+def _load(
+    update: Update, run: Run, node: Node, plan: LoadPlan, orders: Sequence[Order], malformed: Pruned | None = None
+) -> Change:
+    change = LoadedStrategy(node, _source(node)).stage_orders(update, run, plan, orders, pruned=malformed)
+    if held := change.outcome.held_files:
+        raise Refused(f"is left as it was, because {held[0].file} cannot be loaded: {held[0].reason}.")
+    if change.outcome.status != "updated":
+        raise Refused(f"is left as it was, because {orders[0].arrival.file.shown} is empty.")
+    return change
 
 
-def _named(ledger: Sequence[Delivery], file: str, base: str) -> list[Delivery]:
-    """The deliveries of a file: by the path that its rows show, its path in the source or from here, or its name."""
-    typed = Location.parse(file)
-    found = [each for each in ledger if file == each.key]
-    found = found or [each for each in ledger if file == each.shown or typed == Location.parse(each.shown, base)]
-    found = found or [each for each in ledger if typed.address.endswith(f"/{each.key}") and "/" in each.key]
-    found = found or [each for each in ledger if file == each.key.rpartition("/")[2]]
-    if not found and is_zip(file):
-        return _members(ledger, file, typed, base)
-    if len(keys := sorted({each.key for each in found})) > 1:
-        raise Refused(f"has loaded several files that {file!r} could mean: {', '.join(keys[:10])}. Give one of these.")
-    return found
+def _recorded(
+    update: Update, node: Node, change: Change, action: Action, deliveries: Sequence[Delivery], signature: Signature
+) -> Change:
+    decisions = [signature.on(action, None, shown) for shown in dict.fromkeys(each.shown for each in deliveries)]
+    companions = [*change.companions, *decision_writes(update, node, decisions)]
+    return replace(change, outcome=replace(change.outcome, operation="withdraw"), companions=companions)
 
 
-def _members(ledger: Sequence[Delivery], archive: str, typed: Location, base: str) -> list[Delivery]:
-    """The deliveries that came in a zip archive."""
-    found = [each for each in ledger if each.key.startswith(f"{archive}/") or each.shown.startswith(f"{archive}/")]
-    return found or [each for each in ledger if Location.parse(each.shown, base).address.startswith(f"{typed}/")]
-
-
-def _without(update: Update, table: Snapshot, files: Sequence[DataFile], batches: Sequence[int]) -> list[StagedFile]:
-    """Staged copies of the files, without the rows of these deliveries."""
-    table.require_plain()
-    staged: list[StagedFile] = []
-    for file in files:
-        sink = Sink(update.scratch())
-        for rows in StagedFile.at(table.locate(file)).batches():
-            sink.add(pa.table(rows.filter(pc.invert(pc.is_in(rows[BATCH], pa.array(batches, pa.int64()))))))
-        staged += map(StagedFile.at, sink.close())
-    return staged
+def _source(node: Node) -> Source:
+    assert isinstance(node.table.kind, Loaded)
+    return node.table.kind.source

@@ -1,12 +1,15 @@
 from types import SimpleNamespace
 
 import pytest
+from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import result, silver
-from medallion_assets.orchestration.recoveries import Recovery
+from harness import held, result, silver
+from medallion_assets.operations.maintain import maintain
+from medallion_assets.operations.recovery import Recovery
+from medallion_assets.operations.withdraw import Withdrawal, withdraw
 from medallion_assets.refresh.updating import refresh
-from recovering import total
+from recovering import at_least, done, refusal, total, unreleased
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["withdrawn first", "corrected first"])
@@ -58,22 +61,131 @@ def test_withdrawing_an_unknown_file_suggests_the_nearest(withdrawn):
     assert "Did you mean" in yard.withdraw(yard.bronze(), str(yard.folder / "landing/raw/aa.csv")).message
 
 
-def test_a_withdrawal_reaches_a_table_by_each_of_its_ways(yard):
-    rates = yard.bronze("rates")
-    early, late = (
-        silver(rates, name=name, transform=lambda rows: rows.select("id", "n")) for name in ("early", "late")
+def orders(yard):
+    """Priced orders with a unique id, a chain after them, and the history of each id."""
+    raw = yard.bronze()
+    priced = silver(
+        raw,
+        ma.expect_unique("once", "id", on_violation="drop"),
+        ma.expect_or_drop("positive", "n > 0"),
+        transform=lambda rows, prices: rows.crossJoin(prices.agg(F.max("price").alias("price"))),
+        others=[yard.bronze("prices")],
+        schema="id STRING, n INT, price INT",
+        allow_full_refresh=False,
+        partition_by="n",
     )
-    transform = lambda raw, _, rates: raw.select("id").join(rates, "id", "left")  # noqa: E731
-    table = silver(yard.bronze(), others=[early, late], transform=transform)
-    yard.land("raw/a.csv", "id\na")
-    yard.land("rates/a.csv", "id,n\na,1")
-    yard.update(table)
-    yard.withdraw(rates, "a.csv")
-    run = yard.context(table)
-    for name in ("silver.early", "silver.clean"):
-        refresh(run, run.pipeline.nodes[name])
-    yard.update(table)
-    assert yard.rows("silver.clean", "id n") == [("a", None)]
+    onward = silver(priced, name="onward", allow_full_refresh=False)
+    history = silver(raw, name="history", schema="id STRING, n INT", keys="id", sequence_by="n", scd_type=2)
+    return total(onward), history
+
+
+def test_a_withdrawal_takes_out_its_own_rows_and_its_undoing_brings_them_back(yard):
+    tables = orders(yard)
+    for month, rows in enumerate(["a,1\nb,2", "c,3\na,4\nbad,0", "c,5\nd,6"], 1):
+        yard.land(f"prices/{month}.csv", f"price\n{month}")
+        yard.land(f"raw/{month}.csv", f"id,n\n{rows}")
+        yard.update(*tables)
+        run = yard.context(*tables)
+        assert all(not isinstance(each, str) for _, each in maintain(run.pipeline, run.lake))
+    history = yard.rows("silver.history", "id n __START_AT __END_AT")
+
+    outcomes = yard.recover(tables, "withdraw", "bronze.raw", file="2.csv")
+    assert (done(outcomes).rows_removed, outcomes["silver.clean"].rows_released) == (3, 1)
+    assert yard.rows("silver.onward", "id n price") == [("a", 1, 1), ("b", 2, 1), ("c", 5, 3), ("d", 6, 3)]
+    assert unreleased(yard, "id") == []
+    assert yard.rows("silver.history", "n __END_AT") == [(1, None), (2, None), (5, None), (6, None)]
+    assert yard.rows("gold.total", "n") == [14]
+
+    done(yard.recover(tables, "withdraw", "bronze.raw", file="2.csv", undo=True))
+    assert yard.rows("silver.history", "id n __START_AT __END_AT") == history
+    assert unreleased(yard, "id") == ["a", "bad", "c"]
+    assert {each.status for each in yard.update(*tables).values()} == {"unchanged"}
+    assert yard.rows("bronze.raw_fixes", "action") == ["undo_withdraw", "withdraw"]
+
+    done(yard.recover(tables, "withdraw", "bronze.prices", file="1.csv"))
+    assert yard.rows("silver.clean", "price") == [1, 1, 3, 3]
+
+
+def test_a_table_that_is_behind_gets_each_remaining_row_once(yard):
+    first = silver(yard.bronze(), name="first", schema="n INT")
+    second = silver(first, name="second")
+    yard.land("raw/1.csv", "n\n1")
+    yard.land("raw/2.csv", "n\n2")
+    yard.update(second)
+    for number in (3, 4, 5):
+        yard.land(f"raw/{number}.csv", f"n\n{number}")
+    yard.update(first)
+    for file, undo in (("1.csv", False), ("4.csv", False), ("3.csv", False), ("1.csv", True)):
+        done(yard.recover([first], "withdraw", "bronze.raw", file=file, undo=undo))
+    yard.update(second)
+    assert yard.rows("silver.second", "n") == [1, 2, 5]
+
+
+def test_a_table_waits_until_a_withdrawal_has_come_by_each_of_its_ways(yard):
+    tables = yard.sql_tables(
+        """
+        CREATE STREAMING TABLE raw AS SELECT n FROM STREAM read_files('landing/raw', format => 'csv');
+        CREATE STREAMING TABLE early AS SELECT n FROM STREAM raw;
+        CREATE STREAMING TABLE late AS SELECT n FROM STREAM raw;
+        CREATE STREAMING TABLE merged;
+        CREATE FLOW one AS INSERT INTO merged BY NAME SELECT n FROM STREAM early;
+        CREATE FLOW other AS INSERT INTO merged BY NAME SELECT n FROM STREAM late;
+        """
+    )
+    yard.land("raw/1.csv", "n\n1")
+    yard.land("raw/2.csv", "n\n2")
+    yard.update(tables)
+    run = yard.context(tables)
+    (bronze,) = (run.pipeline.nodes[name] for name in run.pipeline.bronze)
+    withdraw(run, bronze, Withdrawal("1.csv"))
+    outcomes = [refresh(run, run.pipeline.nodes[f"default.{name}"]) for name in ("raw", "early", "merged")]
+    assert outcomes[-1].message.startswith("waiting for default.late")
+    yard.update(tables)
+    assert yard.rows("default.merged", "n") == [2, 2]
+
+
+@pytest.mark.parametrize("where", ["elsewhere/2.csv", "landing/raw/2.csv", "landing/raw/corrected.csv"])
+def test_a_replacement_is_one_commit_to_each_table(yard, where):
+    gold = total(at_least(yard, 1, yard.bronze()))
+    yard.land("raw/1.csv", "id,n\na,1")
+    yard.land("raw/2.csv", "id,n\nb,10\nc,0\nragged")
+    yard.update(gold)
+    before, new = yard.versions(), yard.write(where, "id,n\nb,20\nc,300")
+    done(yard.recover([gold], "withdraw", "bronze.raw", file="2.csv", replace=str(new)))
+    assert [yard.versions()[name] - before[name] for name in ("bronze/raw", "silver/clean", "gold/total")] == [1, 1, 1]
+    assert done(yard.recover([gold], "withdraw", "bronze.raw", file="2.csv", replace=str(new))).status == "unchanged"
+    assert {each.status for each in yard.update(gold).values()} == {"unchanged"}
+    assert not held(yard.update(gold, full_refresh=["bronze.raw"])["bronze.raw"])
+    assert (yard.rows("gold.total", "n"), yard.rows("bronze.raw_quarantine")) == ([321], [])
+
+
+def test_a_replacement_that_cannot_be_loaded_leaves_the_old_file_in(yard):
+    yard.load("id,n\na,1")
+    new = str(yard.write("new.csv", "other,columns\n1,2"))
+    yard.load("id,n\nb,1", "b.csv")
+    assert "shares no column" in refusal(yard, [yard.bronze()], "withdraw", "bronze.raw", file="a.csv", replace=new)
+
+
+def test_tables_that_cannot_be_traced_are_named_and_rebuilt_only_on_request(yard):
+    def by_sql(rows):
+        return rows.sparkSession.sql("SELECT n FROM {rows}", rows=rows)
+
+    raw = yard.bronze()
+    last = silver(silver(raw, transform=by_sql), name="last")
+    yard.land("raw/1.csv", "n\n1")
+    yard.land("raw/2.csv", "n\n2")
+    yard.update(last)
+    before = yard.versions()
+    message = yard.withdraw(raw, "1.csv", last).message
+    assert all(part in message for part in ("silver.clean: some of its rows", "silver.last: it streams", "--rebuild"))
+    assert yard.versions() == before
+    protected = silver(raw, transform=by_sql, allow_full_refresh=False)
+    assert "forbids a full refresh" in yard.withdraw(raw, "1.csv", protected, rebuild=True).message
+    done(yard.recover([last], "withdraw", "bronze.raw", file="1.csv", rebuild=True))
+    assert yard.rows("silver.last", "n") == ["2"]
+    yard.load("n\n3", "3.csv")
+    unread = yard.recover([last], "withdraw", "bronze.raw", file="3.csv")
+    assert (done(unread).notes, unread["silver.last"].operation) == ([], "refresh")
 
 
 def test_a_file_is_withdrawn_from_the_sql_table_that_reads_it_through_a_view(yard):

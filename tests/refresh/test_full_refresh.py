@@ -67,11 +67,6 @@ def test_a_table_may_forbid_a_full_refresh_of_itself_and_its_input(protected_yar
     assert "forbids a full refresh" in protected_yard.failure(protected(protected_yard), full_refresh=[name]).message
 
 
-def test_a_table_that_forbids_a_full_refresh_forbids_a_withdrawal(protected_yard):
-    table = protected(protected_yard)
-    assert "forbids a full refresh" in protected_yard.withdraw(table.flows[0].inputs[0].source, "a.csv", table).message
-
-
 def test_a_full_refresh_is_refused_when_a_loaded_file_is_gone(yard):
     path = yard.land("raw/a.csv", "id,n\na,1")
     yard.update(yard.bronze())

@@ -3,6 +3,7 @@
 import runpy
 import shutil
 import tarfile
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -87,3 +88,20 @@ def test_stored_quarantine_can_be_replayed(yard, update, monkeypatch):
 def test_a_withdrawn_file_stays_out_of_a_full_refresh(yard, update):
     update(full_refresh=["bronze.orders"])
     assert yard.rows("silver.orders", "id") == [1, 1, 2, 3]
+
+
+def test_a_new_file_is_withdrawn_exactly_and_a_stored_one_by_a_rebuild(yard, update):
+    def withdraw(*arguments):
+        return yard.cli("withdraw", yard.folder / "pipeline.py", "bronze.orders", *arguments)
+
+    if time.time() < max(path.stat().st_mtime for path in yard.lake.rglob("*.parquet")) + 2 * 3600:
+        pytest.skip("by this machine's clock, the stored rows are not older than the new file")
+    before = [yard.rows(name) for name in ("silver.orders", "silver.latest", "silver.history")]
+    yard.land("orders/3.csv", HEADER + "2;a;40;2026-01-09\n")
+    update()
+    assert withdraw("3.csv").exit_code == 0
+    assert [yard.rows(name) for name in ("silver.orders", "silver.latest", "silver.history")] == before
+    assert "silver.orders: some of its rows do not say" in withdraw("1.csv").stderr
+    assert withdraw("1.csv", "--rebuild").exit_code == 0
+    assert not any("1.csv" in path for path in yard.rows("bronze.orders", "source_file_path"))
+    assert len(yard.rows("silver.orders")) < len(before[0])
