@@ -4,7 +4,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from medallion_assets.orchestration.recoveries import Recovery
+from medallion_assets.operations.recovery import Recovery
 from recovering import at_least, total, unreleased
 
 

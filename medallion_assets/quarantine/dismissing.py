@@ -1,0 +1,32 @@
+"""Closing held rows, so that they are neither replayed nor counted as held, and opening them again."""
+
+from pyspark.sql import functions as F
+
+from medallion_assets.model.graph import Node
+from medallion_assets.quarantine.decisions import Signature
+from medallion_assets.quarantine.held import Quarantine
+from medallion_assets.quarantine.table import DISMISSED_AT, is_held
+from medallion_assets.refresh import gate
+from medallion_assets.refresh.attempts import attempt
+from medallion_assets.refresh.gate import Change
+from medallion_assets.refresh.outcome import Outcome, Run
+from medallion_resources.delta.update import Update
+
+
+def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
+    def operate(update: Update) -> Outcome:
+        quarantine = Quarantine(update, run, node)
+        among = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
+        rows = quarantine.select(among & quarantine.where(where))
+        if not rows:
+            message = f"no {'dismissed' if undo else 'held'} row matches"
+            return Outcome(node.name, "unchanged", "dismiss", message=message)
+        decisions = [signature.on("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
+        write = quarantine.marked(
+            [row.id for row in rows], DISMISSED_AT, None if undo else decisions[0].decided_at, among
+        )
+        message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
+        outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
+        return gate.publish(update, run, node, quarantine.recorded(Change(outcome, companions=[write]), decisions))
+
+    return attempt(run, node, "dismiss", operate)
