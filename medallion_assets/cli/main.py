@@ -1,12 +1,11 @@
-"""The commands, their options and their exit statuses."""
+"""The commands, and their exit statuses."""
 
-import contextlib
 import functools
 import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,34 +14,17 @@ import dagster as dg
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import status, summary
-from medallion_assets.cli.opening import LakeflowOptions, Opened, open_pipeline
-from medallion_assets.cli.running import Finished, Settings, Watch, recover, refresh_tables
+from medallion_assets.cli import recovering, status, summary
+from medallion_assets.cli.opening import Opened
+from medallion_assets.cli.options import DRY_RUN, ENGINE, JSON, PIPELINE, SELECT, on_pipeline, reporting, run_and_show
+from medallion_assets.cli.running import Settings, refresh_tables, rehearse_refresh
 from medallion_assets.operations.check import check_pipeline
 from medallion_assets.operations.maintain import maintain as maintain_tables
 from medallion_assets.operations.status import require_used
-from medallion_assets.orchestration.recoveries import Recovery
-from medallion_assets.refresh.outcome import Refused
-from medallion_quality.errors import DefinitionError, QualityError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 from medallion_resources.landing.source import Format
 from medallion_resources.storage import Location
-
-Command = Callable[..., int | None]
-
-_PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
-_LAKE = click.option(
-    "--lake",
-    metavar="PATH",
-    help="A folder, s3://… or abfss://…. [MEDALLION_LAKE, or lake beside the pipeline]",
-)
-_ENGINE = click.option(
-    "--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]"
-)
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
-_SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -56,84 +38,27 @@ def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 
 
-def _reporting(command: Command) -> Callable[..., None]:
-    """Turn a user's mistake into a message and an exit status."""
-
-    @functools.wraps(command)
-    def reported(**options: Any) -> None:
-        try:
-            code = command(**options)
-        except (QualityError, Refused, dg.DagsterError, *STORAGE_ERRORS) as error:
-            code = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
-            summary.console(stderr=True).print(summary.printable(error), soft_wrap=True, style="red")
-            if options.get("as_json") and "pipeline" in options:
-                click.echo(json.dumps({"tables": {}, "errors": [str(error)]}))
-        sys.exit(code or 0)
-
-    return reported
-
-
-def _on_pipeline(command: Command) -> Callable[..., None]:
-    """The options that say how to open PIPELINE, which the command gets opened."""
-
-    @_LAKE
-    @_ENGINE
-    @click.option("--schema", metavar="NAME", help="Lakeflow: the schema of one-part names. [the bundle's, or default]")
-    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
-    @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
-    @click.option("--target", metavar="NAME", help="Bundles: the target. [the default one]")
-    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: the pipeline, if there are several.")
-    @_reporting
-    @functools.wraps(command, updated=())
-    def opening(pipeline: Path, lake: str | None, engine: str | None, **options: Any) -> int | None:
-        lakeflow = LakeflowOptions(
-            options.pop("schema"),
-            _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),
-            _pairs(options.pop("paths"), "--path takes FROM=TO"),
-            options.pop("target"),
-            options.pop("chosen"),
-        )
-        with contextlib.redirect_stdout(sys.stderr):
-            opened = open_pipeline(pipeline, lakeflow, lake, engine, in_part=command.__name__ == "check")
-        return command(opened, {"lake": lake, "engine": engine}, **options)
-
-    return opening
-
-
-def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
-    if odd := next((each for each in given if "=" not in each), None):
-        raise DefinitionError(f"{usage}, and got {odd!r}.")
-    return dict(each.split("=", 1) for each in given)
-
-
-def _run(execute: Callable[[Watch], Finished], as_json: bool) -> int:
-    with contextlib.closing(summary.Progress()) as progress:
-        finished = execute(progress)
-    if as_json:
-        click.echo(json.dumps(summary.as_json(finished)))
-    else:
-        summary.show(finished)
-    summary.show_errors(finished)
-    return summary.exit_status(finished)
-
-
 @main.command()
-@_PIPELINE
-@_SELECT
+@PIPELINE
+@SELECT
 @click.option(
     "--full-refresh", multiple=True, metavar="TABLE", help="Rebuild this table from its sources. May be repeated."
 )
-@_JSON
-@_on_pipeline
-def run(opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], as_json: bool) -> int:
+@DRY_RUN
+@JSON
+@on_pipeline
+def run(
+    opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], dry_run: bool, as_json: bool
+) -> int:
     """Load new files, and bring every table up to date."""
     selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
-    return _run(functools.partial(refresh_tables, opened, settings, selected, rebuilt), as_json)
+    execute = rehearse_refresh if dry_run else refresh_tables
+    return run_and_show(functools.partial(execute, opened, settings, selected, rebuilt), as_json)
 
 
 @main.command()
-@_PIPELINE
-@_on_pipeline
+@PIPELINE
+@on_pipeline
 def check(opened: Opened, settings: Settings) -> int:
     """Find wrong definitions, SQL and column names, without touching data."""
     dg.Definitions.validate_loadable(opened.defs)
@@ -158,10 +83,10 @@ def check(opened: Opened, settings: Settings) -> int:
 
 
 @main.command("status")
-@_PIPELINE
-@_SELECT
-@_JSON
-@_on_pipeline
+@PIPELINE
+@SELECT
+@JSON
+@on_pipeline
 def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_json: bool) -> int:
     """Show each table's rows, what it holds back, why it failed and what waits for it."""
     names = [opened.name_of(name) for name in select]
@@ -179,38 +104,16 @@ def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_js
     return int(any(entry.status.failure or entry.status.held_files for entry in found))
 
 
-@main.command()
-@_PIPELINE
-@click.option("--dry-run", is_flag=True, help="Only say how many rows would be released.")
-@_JSON
-@click.argument("table")
-@_on_pipeline
-def replay(opened: Opened, settings: Settings, table: str, dry_run: bool, as_json: bool) -> int:
-    """Judge TABLE's quarantined rows again, and release those that pass."""
-    project = opened.owner(table)
-    recovery = Recovery.replay(project.pipeline, table, dry_run)
-    return _run(functools.partial(recover, opened, project, settings, recovery), as_json)
+for command in recovering.COMMANDS:
+    main.add_command(command)
 
 
 @main.command()
-@_PIPELINE
-@_JSON
-@click.argument("table")
-@click.argument("file")
-@_on_pipeline
-def withdraw(opened: Opened, settings: Settings, table: str, file: str, as_json: bool) -> int:
-    """Take FILE's rows out of the bronze TABLE for good, and rebuild what is downstream."""
-    project = opened.owner(table)
-    recovery = Recovery.withdrawal(project.pipeline, table, file)
-    return _run(functools.partial(recover, opened, project, settings, recovery), as_json)
-
-
-@main.command()
-@_PIPELINE
+@PIPELINE
 @click.option("--out", required=True, type=click.Path(path_type=Path, dir_okay=False), help="The HTML file to write.")
-@_SELECT
+@SELECT
 @click.option("--samples", is_flag=True, help="Include values from quarantined rows.")
-@_on_pipeline
+@on_pipeline
 def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
     from medallion_assets.report.figures import TableFigures, table_figures
@@ -225,8 +128,8 @@ def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str],
 
 
 @main.command()
-@_PIPELINE
-@_on_pipeline
+@PIPELINE
+@on_pipeline
 def maintain(opened: Opened, settings: Settings) -> int:
     """Compact small files, checkpoint, and remove expired and never-committed files."""
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
@@ -247,11 +150,11 @@ def maintain(opened: Opened, settings: Settings) -> int:
 @click.option(
     "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
 )
-@_ENGINE
+@ENGINE
 @click.option("--schema", default="default", metavar="NAME", help="The schema of one-part names.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
-@_JSON
-@_reporting
+@JSON
+@reporting
 def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
     from medallion_assets.cli.results import show_json, show_table
@@ -295,7 +198,7 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
 @click.option("--null-values", multiple=True, metavar="WORD", help="A word that means NULL. May be repeated.")
 @click.option("--sheet", help="Workbooks: the sheet, if there are several.")
 @click.option("--records", metavar="PATH", help="JSON: the path to the array of records.")
-@_reporting
+@reporting
 def init(folder: Path, sample: Path, **options: Any) -> None:
     """Start a project in FOLDER, with a contract drafted from a sample file."""
     from medallion_assets.cli.starter import write_project

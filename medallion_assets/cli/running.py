@@ -4,17 +4,18 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dagster as dg
 
 from medallion_assets.cli.opening import Opened
 from medallion_assets.model.graph import Node
+from medallion_assets.operations.recovery import Recovery
 from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.jobs import keys_of
 from medallion_assets.orchestration.project import Project, ProjectResource, observer
-from medallion_assets.orchestration.recoveries import Recovery, op_name, recovery_op
+from medallion_assets.orchestration.recoveries import op_name, recovery_op, run_config
 from medallion_assets.refresh.outcome import Outcome
 from medallion_quality.errors import DefinitionError
 
@@ -31,6 +32,7 @@ class Finished:
     nodes: dict[str, Node]
     outcomes: dict[str, Outcome]
     errors: list[str] = field(default_factory=list)
+    is_dry: bool = False
 
 
 def refresh_tables(
@@ -61,9 +63,26 @@ def recover(opened: Opened, project: Project, settings: Settings, recovery: Reco
     _, graph = _job(opened.defs)
     steps = dg.GraphDefinition(f"{project.name}_{recovery.operation}", node_defs=[recovery_op(project, graph)])
     job = steps.to_job(resource_defs={project.name: ProjectResource(project)})
-    config = recovery.as_config(project) | {"resources": {project.name: {"config": _overrides(project, settings)}}}
+    config = run_config(project, recovery) | {"resources": {project.name: {"config": _overrides(project, settings)}}}
     tables = {name: project.pipeline.nodes[name] for name in recovery.scope(project.pipeline)}
-    return _execute(opened, job, config, None, tables, watch)
+    return replace(_execute(opened, job, config, None, tables, watch), is_dry=recovery.dry_run)
+
+
+def rehearse_refresh(
+    opened: Opened, settings: Settings, selected: Sequence[str], full_refresh: Sequence[str], watch: Watch
+) -> Finished:
+    """What `refresh_tables` would do to the tables. The user's own assets are not run."""
+    finished = Finished("", {}, {}, is_dry=True)
+    for project in opened.projects:
+        names = [name for name in project.pipeline.nodes if not selected or name in (*selected, *full_refresh)]
+        if names:
+            rebuilt = [name for name in full_refresh if name in names]
+            part = recover(
+                opened, project, settings, Recovery("full_refresh", rebuilt, dry_run=True, only=names), watch
+            )
+            nodes, outcomes = finished.nodes | part.nodes, finished.outcomes | part.outcomes
+            finished = Finished(part.run_id, nodes, outcomes, finished.errors + part.errors, is_dry=True)
+    return finished
 
 
 def _overrides(project: Project, settings: Settings) -> dict[str, str]:

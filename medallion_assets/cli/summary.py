@@ -61,14 +61,18 @@ def exit_status(finished: Finished) -> int:
 
 def as_json(finished: Finished) -> dict[str, Any]:
     tables = {name: _table_as_json(finished.nodes[name], outcome) for name, outcome in finished.outcomes.items()}
-    run = {"run_id": finished.run_id, "tables": tables}
+    run = {"run_id": finished.run_id, "tables": tables} | ({"dry_run": True} if finished.is_dry else {})
     return {**run, "errors": finished.errors} if finished.errors else run
 
 
 def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
     entry = outcome.summary(node.table.kind)
-    if outcome.operation == "replay":
+    if outcome.judged_held_rows or outcome.rows_released:
         entry["rows_released"] = outcome.rows_released
+    if outcome.operation in ("fix", "dismiss"):
+        entry["rows_decided"] = outcome.rows_decided
+    if outcome.operation in ("withdraw", "erase") or outcome.rows_removed:
+        entry["rows_removed"] = outcome.rows_removed
     entry |= {"rules": {}, "checks": {}}
     if outcome.message:
         entry["message"] = outcome.message
@@ -88,7 +92,7 @@ def show(finished: Finished) -> None:
     counts = ["read", "written", "quarantined"]
     if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
         counts.insert(2, "superseded")
-    for count in ("filtered", "skipped"):
+    for count in ("filtered", "skipped", "removed"):
         if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
             counts.append(count)
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
@@ -116,6 +120,8 @@ def show(finished: Finished) -> None:
     out.print(table)
     for note in notes:
         out.print(printable(note), soft_wrap=True)
+    if finished.is_dry:
+        out.print("This was a dry run. It shows what would happen, and nothing has changed.", style="bold")
 
 
 def show_errors(finished: Finished) -> None:

@@ -10,7 +10,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Table, asset_key
 from medallion_assets.orchestration import checks
-from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of
+from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
 from medallion_assets.orchestration.extracts import DEFINED_AT
 from medallion_assets.orchestration.guards import Guards, whole_graph
 from medallion_assets.orchestration.project import Project, Session
@@ -96,10 +96,10 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
         guards = Guards(session.project, context.instance, whole_graph(context.job_def))
         upstream_assets = upstream_asset_versions(context.instance, node)
         outcome = session.refresh(node, upstream_assets, guards.obstacle(node), layer.selected_asset_keys)
-    if outcome.status != "failed":
-        for note in filter(None, [outcome.message, *outcome.notes]):
-            context.log.info(f"{node.name}: {note}")
-    events = events_of(session.run.lake, node, outcome)
+    samples = session.project.samples
+    for note in notes_of(outcome, samples):
+        context.log.info(note)
+    events = events_of(session.run.lake, node, outcome, samples)
     # A table and its quarantine change together, so one that was not selected is reported too.
     has_changed = outcome.status == "updated"
     for each in events.materializations:
@@ -121,4 +121,4 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
         elif has_changed:
             yield check
     if outcome.status == "failed":
-        raise failure_of(session.run.lake, [outcome], context.run.run_id)
+        raise failure_of(session.run.lake, [outcome], context.run.run_id, samples)

@@ -47,10 +47,13 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
 
 
 def evaluations(
-    node: Node, stored: Snapshot | None, status: TableStatus, outcome: Outcome
+    node: Node, stored: Snapshot | None, status: TableStatus, outcome: Outcome, samples: bool
 ) -> list[dg.AssetCheckEvaluation]:
-    """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed."""
-    judged = {} if outcome.operation == "replay" else {each.name: each for each in outcome.results if each.rows}
+    """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed.
+
+    Without `samples`, what may quote a row or a file is left out.
+    """
+    judged = {} if outcome.judged_held_rows else {each.name: each for each in outcome.results if each.rows}
     # Rows that were not committed clear no check.
     telling = [each for each in judged.values() if each.failed or outcome.status != "failed"]
     latest = {each.name: each for each in tally.latest(state_of(stored).results, telling)}
@@ -60,6 +63,8 @@ def evaluations(
         latest[FRESH] = judged[FRESH] = fresh
     if FILES_LOADED in node.checks:
         latest[FILES_LOADED] = files_loaded(node, 0, status.held_files)
+    if not samples:
+        latest = {name: each.without_values() for name, each in latest.items()}
     return [
         _evaluation(
             dg.AssetCheckKey(node.table.key, safe),
@@ -83,7 +88,7 @@ def _evaluation(
     latest = latest or Result(rule.name, rule.action)
     is_broken = bool(latest.failed)
     if rule.action == "drop" and not latest.stops:
-        is_broken = bool(status.held or (latest.failed and not status.released))
+        is_broken = bool(status.held or (latest.failed and not status.released and not status.dismissed))
     is_serious = latest.stops or rule.name == FILES_LOADED or (rule.action == "fail" and not is_broken)
 
     metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(rule.name), "action": rule.action}
@@ -91,7 +96,7 @@ def _evaluation(
         metadata |= {"passed": judged.passed, "failed": judged.failed, "null": judged.null}
         metadata["failed_share"] = judged.share
     if rule.action == "drop":
-        metadata |= {"held": status.held, "released": status.released}
+        metadata |= {"held": status.held, "released": status.released, "dismissed": status.dismissed}
     if rule.can_stop:
         metadata["blocked"] = status.blocked
     if is_broken:

@@ -35,6 +35,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     maintenance_schedule: str | None = Field("30 3 * * *", description="Cron for maintenance, or null")
     sensor_seconds: int = Field(10, description="How often sensors look")
     settle_seconds: float = Field(15, description="Automatic runs leave a file that changed more recently")
+    samples: bool = Field(True, description="Whether checks, logs and errors in Dagster may show values from rows")
     alerts: AlertSettings | None = Field(None, description="Where to send alerts")
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
@@ -63,6 +64,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
             sensor_seconds=self.sensor_seconds,
             settle_seconds=self.settle_seconds,
             alerts=alerts,
+            samples=self.samples,
             executor=None,
         )
 

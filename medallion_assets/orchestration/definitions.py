@@ -34,13 +34,14 @@ def definitions(
     sensor_seconds: int = 10,
     settle_seconds: float = 15,
     alerts: Alerts | None = None,
+    samples: bool = True,
     name: str = "medallion",
     executor: dg.ExecutorDefinition | None = dg.in_process_executor,
 ) -> dg.Definitions:
     """Assets, checks, jobs, sensors and schedules for these tables, and for the tables that they read.
 
     `name` prefixes the jobs, sensors and resources, so that two pipelines can be merged. The default `executor` runs
-    all steps in one process, which starts Spark once.
+    all steps in one process, which starts Spark once. With `samples=False`, no value from a row reaches Dagster.
     """
     try:
         zoneinfo.ZoneInfo(timezone)
@@ -54,7 +55,7 @@ def definitions(
         settings[key] = str(value).lower() if isinstance(value, bool) else str(value)
     pipeline = Pipeline([*tables], timezone)
     project = Project(
-        name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds
+        name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds, samples
     )
     jobs = make_jobs(project, executor or dg.in_process_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))

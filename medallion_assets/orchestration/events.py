@@ -33,12 +33,12 @@ class Events:
     evaluations: list[dg.AssetCheckEvaluation] = field(default_factory=list)
 
 
-def events_of(lake: Lake, node: Node, outcome: Outcome) -> Events:
+def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events:
     """An unchanged table is materialized too, or Dagster would skip what is downstream. A blocked one never is."""
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
         status = status_of(lake, node, remember=outcome.status == "updated")
-        events = Events([], checks.evaluations(node, stored, status, outcome))
+        events = Events([], checks.evaluations(node, stored, status, outcome, samples))
     except STORAGE_ERRORS:
         if outcome.status == "failed":  # Its message says what is wrong with the storage.
             return Events()
@@ -54,14 +54,14 @@ def events_of(lake: Lake, node: Node, outcome: Outcome) -> Events:
     return events
 
 
-def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str) -> dg.Failure:
+def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool, is_dry: bool = False) -> dg.Failure:
     """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried."""
     tables = {}
-    for outcome in (each for each in failed if each.operation in ("refresh", "full_refresh")):
+    for outcome in (each for each in failed if each.operation in ("refresh", "full_refresh") and not is_dry):
         stopped_by = [{"rule": r.name, "passed": r.passed, "failed": r.failed} for r in outcome.results if r.stops]
         tables[outcome.table] = {"signature": _signature(lake, outcome, run_id), "stopped_by": stopped_by}
     is_lasting = any(each.wrong_definition or any(result.stops for result in each.results) for each in failed)
-    message = "\n\n".join(outcome.message for outcome in failed)
+    message = "\n\n".join(each.message if samples else _without_values(each) for each in failed)
     return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(tables)}, allow_retries=not is_lasting)
 
 
@@ -71,6 +71,21 @@ def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[
         constraints = dg.TableColumnConstraints(nullable=each.nullable)
         columns.append(dg.TableColumn(each.name, each.dataType.simpleString(), comments.get(each.name), constraints))
     return dg.TableSchema(columns)
+
+
+def notes_of(outcome: Outcome, samples: bool) -> list[str]:
+    """The lines for the run's log. A failure's message is in the step's error."""
+    lines = [outcome.message, *(outcome.notes if samples else ())] if outcome.status != "failed" else []
+    return [f"{outcome.table}: {line}" for line in lines if line]
+
+
+def _without_values(failed: Outcome) -> str:
+    if failed.wrong_definition:
+        return failed.message
+    rules = ", ".join(repr(result.name) for result in failed.results if result.stops)
+    where = "medallion status" if failed.operation == "refresh" else "The same on the command line"
+    cause = f" on {rules}" if rules else ""
+    return f"{failed.table} failed{cause}. {where} says why; samples=False keeps that out of Dagster."
 
 
 def _signature(lake: Lake, outcome: Outcome, run_id: str) -> str:
@@ -88,7 +103,8 @@ def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
         "dagster/row_count": status.held,
         "rows_held": status.held,
         "rows_released": status.released,
-        "rows_written": outcome.rows_quarantined if outcome.operation != "replay" else 0,
+        "rows_dismissed": status.dismissed,
+        "rows_written": 0 if outcome.judged_held_rows else outcome.rows_quarantined,
         "by_rule": dg.MetadataValue.json(
             {name: {"held": rule.held, "released": rule.released} for name, rule in by_rule.items()}
         ),

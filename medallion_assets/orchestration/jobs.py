@@ -9,8 +9,8 @@ import dagster as dg
 from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.extracts import WithExtracts
+from medallion_assets.orchestration.forms import recovery_jobs
 from medallion_assets.orchestration.project import Project
-from medallion_assets.orchestration.recoveries import recovery_jobs
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ import dagster as dg
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.liveness import heartbeat
+from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.rehearsal import rehearsal
 from medallion_resources.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 from medallion_resources.storage import Location
@@ -42,6 +44,7 @@ class Project:
     engine_setting: str | None
     spark_settings: Mapping[str, str]
     settle_seconds: float
+    samples: bool
 
     def lake(self, override: str | None = None) -> Lake:
         if override or (not self.lake_setting and os.environ.get("MEDALLION_LAKE")):
@@ -103,6 +106,24 @@ class Session:
             skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
             return self.observed(node, lambda: skipped)
         return self.observed(node, operation)
+
+    @contextlib.contextmanager
+    def rehearsing(self, written: Collection[str]) -> Iterator[None]:
+        """For a while, work on copies of these tables, which are then thrown away."""
+        real, nodes = self.run, self.run.pipeline.nodes
+
+        def stores(names: Collection[str]) -> list[str]:
+            """Those downstream come first, so that no copy has read further than the copy of its input has come."""
+            own = [nodes[name] for name in reversed(nodes) if name in names]
+            return [n for node in own for n in (*strategy_of(node).stores, node.quarantine_name, node.fixes_name)]
+
+        read = [*stores(nodes), *real.pipeline.external]
+        with rehearsal(real.lake, dict.fromkeys(stores(written)), read) as lake:
+            self.run = replace(real, lake=lake, is_dry=True)
+            try:
+                yield
+            finally:
+                self.run = real
 
     def observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
         observer.get()(node, None)

@@ -61,3 +61,10 @@ def test_quarantine_holds_the_text_as_it_came(toads):
 def test_gold_sums_the_sightings_per_day(toads):
     days = [(dt.date(2026, 4, day), *counts) for day, counts in {14: (2, 15), 15: (1, 27), 16: (1, 8)}.items()]
     assert toads.yard.rows("gold.toads_per_day", "day sightings toads") == days
+
+
+def test_the_unknown_count_is_fixed(toads):
+    pipeline = toads.yard.folder / ("pipeline.py" if toads.in_python else "")
+    fix = ["--where", "toads = 'ukjent'", "--set", "toads=14", "--reason", "Asked the observer"]
+    assert toads.yard.cli("fix", pipeline, "silver.sightings", *fix).exit_code == 0
+    assert toads.yard.rows("gold.toads_per_day", "toads") == [15, 22, 27]

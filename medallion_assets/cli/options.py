@@ -1,0 +1,93 @@
+"""The options that commands share, and how a command ends."""
+
+import contextlib
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import dagster as dg
+
+from medallion_assets.cli import summary
+from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
+from medallion_assets.cli.running import Finished, Watch
+from medallion_assets.refresh.outcome import Refused
+from medallion_quality.errors import DefinitionError, QualityError
+from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
+
+Command = Callable[..., int | None]
+
+PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
+LAKE = click.option(
+    "--lake",
+    metavar="PATH",
+    help="A folder, s3://… or abfss://…. [MEDALLION_LAKE, or lake beside the pipeline]",
+)
+ENGINE = click.option("--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
+DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show what would happen.")
+SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
+
+
+def reporting(command: Command) -> Callable[..., None]:
+    """Turn a user's mistake into a message and an exit status."""
+
+    @functools.wraps(command)
+    def reported(**options: Any) -> None:
+        try:
+            code = command(**options)
+        except (QualityError, Refused, dg.DagsterError, *STORAGE_ERRORS) as error:
+            code = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
+            summary.console(stderr=True).print(summary.printable(error), soft_wrap=True, style="red")
+            if options.get("as_json") and "pipeline" in options:
+                click.echo(json.dumps({"tables": {}, "errors": [str(error)]}))
+        sys.exit(code or 0)
+
+    return reported
+
+
+def on_pipeline(command: Command) -> Callable[..., None]:
+    """The options that say how to open PIPELINE, which the command gets opened."""
+
+    @LAKE
+    @ENGINE
+    @click.option("--schema", metavar="NAME", help="Lakeflow: the schema of one-part names. [the bundle's, or default]")
+    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
+    @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
+    @click.option("--target", metavar="NAME", help="Bundles: the target. [the default one]")
+    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: the pipeline, if there are several.")
+    @reporting
+    @functools.wraps(command, updated=())
+    def opening(pipeline: Path, lake: str | None, engine: str | None, **options: Any) -> int | None:
+        lakeflow = LakeflowOptions(
+            options.pop("schema"),
+            _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),
+            _pairs(options.pop("paths"), "--path takes FROM=TO"),
+            options.pop("target"),
+            options.pop("chosen"),
+        )
+        with contextlib.redirect_stdout(sys.stderr):
+            opened = open_pipeline(pipeline, lakeflow, lake, engine, in_part=command.__name__ == "check")
+        return command(opened, {"lake": lake, "engine": engine}, **options)
+
+    return opening
+
+
+def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
+    if odd := next((each for each in given if "=" not in each), None):
+        raise DefinitionError(f"{usage}, and got {odd!r}.")
+    return dict(each.split("=", 1) for each in given)
+
+
+def run_and_show(execute: Callable[[Watch], Finished], as_json: bool) -> int:
+    with contextlib.closing(summary.Progress()) as progress:
+        finished = execute(progress)
+    if as_json:
+        click.echo(json.dumps(summary.as_json(finished)))
+    else:
+        summary.show(finished)
+    summary.show_errors(finished)
+    return summary.exit_status(finished)

@@ -1,0 +1,120 @@
+"""A job with a described form for each kind of recovery."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.operations.recovery import Recovery
+from medallion_assets.operations.withdraw import require_loaded
+from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.recoveries import recovery_op, run_config
+from medallion_assets.refresh.kinds import strategy_of
+from medallion_assets.refresh.outcome import Refused
+from medallion_quality.errors import DefinitionError
+
+
+def _optional(default: str | bool, description: str) -> dg.Field:
+    return dg.Field(type(default), default_value=default, description=description)
+
+
+_DRY_RUN = {"dry_run": _optional(False, "Only show what would happen")}
+_REBUILD = {"rebuild": _optional(False, "Allow a rebuild of tables whose rows cannot be traced")}
+_BY = {"by": _optional("", "Your name, for the record. By default it is the user that the run has")}
+_REASON = "Why, for the record"
+
+
+def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator[dg.JobDefinition]:
+    pipeline, op = project.pipeline, recovery_op(project)
+    with_quarantine = [name for name, node in pipeline.nodes.items() if node.quarantine]
+
+    def job(name: str, description: str, fields: Mapping[str, dg.Field], read: Callable[..., Recovery]) -> Any:
+        def configure(form: dict[str, Any]) -> dict[str, Any]:
+            """A wrong form is refused here, before there is a run."""
+            for field, value in form.items():
+                if value in ("", []) and fields[field].is_required:
+                    raise DefinitionError(f"Fill in {field}. {fields[field].description}.")
+            return run_config(project, read(**form))
+
+        graph = dg.GraphDefinition(f"{project.name}_{name}", description=description, node_defs=[op])
+        return graph.to_job(config=dg.ConfigMapping(configure, {**fields, **_DRY_RUN}), executor_def=executor)
+
+    def read_replay(table: str, dry_run: bool) -> Recovery:
+        node = pipeline.find(table)
+        if reason := strategy_of(node).no_replay:
+            raise DefinitionError(f"{node.name} {reason}")
+        return Recovery.replay(pipeline, table, dry_run)
+
+    def read_full_refresh(tables: list[str], dry_run: bool) -> Recovery:
+        return Recovery("full_refresh", [pipeline.find(table).name for table in tables], dry_run=dry_run)
+
+    def read_withdrawal(**form: Any) -> Recovery:
+        recovery = Recovery.withdrawal(pipeline, **form)
+        node = pipeline.nodes[recovery.tables[0]]
+        try:
+            require_loaded(node, project.lake().open(node.name), recovery.file)
+        except Refused as refusal:
+            raise DefinitionError(f"{node.name} {refusal}") from None
+        return recovery
+
+    def read_fix(**form: Any) -> Recovery:
+        assignments, sheet = form.pop("set"), form.pop("from")
+        return Recovery.fixing(pipeline, assignments=assignments, sheet=sheet, **form)
+
+    def one_of(description: str, names: list[str], kind: Any = str) -> dg.Field:
+        return dg.Field(kind, description=f"{description}: {', '.join(names)}")
+
+    if pipeline.derived:
+        replayable = [name for name, node in pipeline.nodes.items() if not strategy_of(node).no_replay]
+        fields = {"table": one_of("The table whose quarantine is judged again", replayable)}
+        yield job("replay", "Judge quarantined rows again, and update what is downstream.", fields, read_replay)
+    if pipeline.nodes:
+        fields = {"tables": one_of("The tables to rebuild, of these", list(pipeline.nodes), [str])}
+        yield job("full_refresh", "Rebuild tables, and what is downstream.", fields, read_full_refresh)
+    if with_quarantine:
+        fields = {
+            "table": one_of("The table whose held rows are fixed", with_quarantine),
+            "where": _optional("", "Which rows, as SQL on the quarantine's columns, such as: toads = 'ukjent'"),
+            "set": dg.Field([str], default_value=[], description="COLUMN=EXPRESSION for each, such as: town='Moss'"),
+            "export": _optional("", "In place of set: write the held rows to this .xlsx or .csv file"),
+            "from": _optional("", "In place of set: take the values from this exported file"),
+            "undo": _optional(False, "In place of set: take back the fixes of these rows"),
+            "reason": _optional("", f"{_REASON}. Only an export needs none"),
+            **_BY,
+            **_REBUILD,
+        }
+        yield job("fix", "Change values of held rows, and judge them again.", fields, read_fix)
+        fields = {
+            "table": one_of("The table whose held rows are dismissed", with_quarantine),
+            "where": dg.Field(str, description="Which rows, as SQL on the quarantine's columns"),
+            "reason": dg.Field(str, description=_REASON),
+            "undo": _optional(False, "Hold dismissed rows again"),
+            **_BY,
+        }
+        yield job(
+            "dismiss",
+            "Close held rows, so that they are neither replayed nor counted.",
+            fields,
+            partial(Recovery.dismissal, pipeline),
+        )
+    if pipeline.bronze:
+        fields = {
+            "table": one_of("The table that loaded the file", pipeline.bronze),
+            "file": dg.Field(str, description="The file's name or path"),
+            "replace": _optional("", "The path of a corrected file to load in its place"),
+            "undo": _optional(False, "Bring a withdrawn file back"),
+            "reason": _optional("", _REASON),
+            **_BY,
+            **_REBUILD,
+        }
+        yield job("withdraw", "Take a file's rows out of every table.", fields, read_withdrawal)
+        fields = {
+            "table": one_of("The table that loaded the rows", pipeline.bronze),
+            "where": dg.Field(str, description="Which rows, as SQL. The run keeps this, so delete it afterwards"),
+            "reason": dg.Field(str, description=f"{_REASON}. Leave the erased values out of it"),
+            **_BY,
+            **_REBUILD,
+        }
+        description = "Remove rows, and all that came of them, from every table and its history. It cannot be undone."
+        yield job("erase", description, fields, partial(Recovery.erasure, pipeline))
