@@ -12,7 +12,7 @@ from medallion_assets.cli.summary import console, printable
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.operations import freshness
 from medallion_assets.operations.backlog import Backlog, backlog_of
-from medallion_assets.operations.status import TableStatus, status_of
+from medallion_assets.operations.status import Corrections, TableStatus, corrections_of, status_of
 from medallion_assets.refresh import setbacks
 from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.outcome import RefreshRequest
@@ -33,6 +33,7 @@ class Entry:
     backlog: Backlog
     waits_for: str | None
     is_stale: bool
+    corrections: Corrections
 
     @property
     def new_files(self) -> list[str]:
@@ -61,7 +62,7 @@ def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str])
             upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
             backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
             waits_for = setbacks.failed_upstream(pipeline, lake, name)
-            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale)
+            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))
 
 
 def as_json(entry: Entry) -> dict[str, Any]:
@@ -71,6 +72,10 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "rows": status.rows,
         "held": status.held,
         "released": status.released,
+        "dismissed": status.dismissed,
+        "fixed": entry.corrections.fixed,
+        "erased": entry.corrections.erased,
+        "withdrawn_files": entry.corrections.withdrawn_files,
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
@@ -81,13 +86,15 @@ def as_json(entry: Entry) -> dict[str, Any]:
 
 def show(found: Sequence[Entry]) -> None:
     table = Table("table", "state", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("rows", "held", "released"):
+    closed = [word for word in ("dismissed", "fixed", "erased") if any(as_json(entry)[word] for entry in found)]
+    headings = ["held", "released", *closed]
+    for heading in ("rows", *headings):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("broken rules", overflow="fold")
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     for entry in found:
         status = entry.status
-        counts = [f"{count:,}" if count else "" for count in (status.held, status.released)]
+        counts = [f"{count:,}" if count else "" for count in map(as_json(entry).get, headings)]
         rows = "" if status.rows is None else f"{status.rows:,}"
         state = Text(entry.state, _COLOURS.get(entry.state, "bold red"))
         table.add_row(status.name, state, rows, *counts, printable("\n".join(_rules(entry))))
@@ -114,7 +121,12 @@ def _notes(entry: Entry) -> Iterator[str]:
     if len(status.held_files) > _MOST_FILES:
         yield f"{len(status.held_files) - _MOST_FILES:,} more are held back. --json lists them all."
     if status.has_withdrawn_rows:
-        yield "it still has the rows of a withdrawn file, until it is rebuilt."
+        yield "it still has rows that were withdrawn or erased upstream, until its next update."
+    if entry.corrections.is_erasing:
+        yield "its old versions still have erased rows, until its next update."
+    if withdrawn := entry.corrections.withdrawn_files:
+        more = f", and {len(withdrawn) - _MOST_FILES:,} earlier ones" if withdrawn[_MOST_FILES:] else ""
+        yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."
     if entry.waits_for:
         yield f"waits for {entry.waits_for}, which has failed."
     if entry.new_files:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.quarantine.counts import counts_of
-from medallion_assets.refresh import setbacks
+from medallion_assets.quarantine.decisions import Decisions
+from medallion_assets.refresh import aftercare, setbacks
 from medallion_assets.refresh.outcome import HeldFile
 from medallion_assets.refresh.setbacks import Failure
 from medallion_assets.refresh.state import state_of
@@ -16,11 +17,12 @@ from medallion_resources.landing.listing import list_files
 
 @dataclass(frozen=True)
 class RuleStatus:
-    """The rows that broke one rule: `held` in quarantine, `released` from it, or `blocked` in the failed update."""
+    """Rows that broke one rule: `held`, `released` or `dismissed` in quarantine, or `blocked` in a failed update."""
 
     held: int = 0
     released: int = 0
     blocked: int = 0
+    dismissed: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,9 @@ class TableStatus:
     rules: dict[str, RuleStatus]
     held_files: list[HeldFile]
     failure: Failure | None
-    # Whether a delivery was withdrawn upstream, and the table has not been rebuilt without it yet.
+    # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
     has_withdrawn_rows: bool
+    dismissed: int
 
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
@@ -52,12 +55,36 @@ def status_of(lake: Lake, node: Node, remember: bool = False) -> TableStatus:
     blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
     rules = {}
     for name in [*node.checks, *blocked, *counts.held_by_rule, *counts.released_by_rule]:
-        rule = RuleStatus(counts.held_by_rule.get(name, 0), counts.released_by_rule.get(name, 0), blocked.get(name, 0))
+        held, released = counts.held_by_rule.get(name, 0), counts.released_by_rule.get(name, 0)
+        rule = RuleStatus(held, released, blocked.get(name, 0), counts.dismissed_by_rule.get(name, 0))
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    held_files, is_behind = _still_held(lake, node), _has_withdrawn_rows(lake, node.name)
-    return TableStatus(node.name, rows, counts.held, counts.released, rules, held_files, failure, is_behind)
+    held_files, is_behind = _still_held(lake, node), _has_withdrawn_rows(lake, node)
+    return TableStatus(
+        node.name, rows, counts.held, counts.released, rules, held_files, failure, is_behind, counts.dismissed
+    )
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What people have done to a table: the rows whose fix stands, the rows erased, and the files withdrawn."""
+
+    fixed: int
+    erased: int
+    withdrawn_files: list[str]
+    # Whether its old versions still have erased rows.
+    is_erasing: bool
+
+
+def corrections_of(lake: Lake, node: Node) -> Corrections:
+    decisions, withdrawn = Decisions.of(lake, node), state_of(lake.open(node.name)).loads.withdrawn
+    return Corrections(
+        len(decisions.fixes),
+        len({each.row_id for each in decisions.erasures}),
+        list(dict.fromkeys(each.shown for each in withdrawn)),
+        any(each.erases for each in aftercare.owed(lake, node)),
+    )
 
 
 def require_used(pipeline: Pipeline, lake: Lake) -> None:
@@ -68,9 +95,11 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
         raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
 
 
-def _has_withdrawn_rows(lake: Lake, name: str) -> bool:
-    read = state_of(lake.open(name)).progress.inputs_purged
-    return any(state_of(lake.open(source)).purged not in (purged, None) for source, purged in read.items())
+def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
+    state = state_of(lake.open(node.name))
+    seen = {each.update for each in state.amendments}
+    made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).amendments)
+    return any(each.removed and each.update not in seen for each in made)
 
 
 def _still_held(lake: Lake, node: Node) -> list[HeldFile]:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.operations.status import TableStatus, require_used, status_of
+from medallion_assets.operations.status import Corrections, TableStatus, corrections_of, require_used, status_of
 from medallion_assets.quarantine import table as quarantine
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.history import RULE_RESULTS
@@ -19,6 +19,7 @@ from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.state import own_state
 from medallion_assets.report.rule_figures import RuleFigures, rule_figures
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.row_ids import ROW_ID
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
 
@@ -40,6 +41,7 @@ class TableFigures:
     files: list[tuple[str, int, str]]
     samples: list[dict[str, Any]]
     shows_values: bool
+    corrections: Corrections
 
     @property
     def name(self) -> str:
@@ -57,7 +59,7 @@ class TableFigures:
     @property
     def checked(self) -> int:
         """The rows that came out of its transform, or were rejected on the way."""
-        return self.kept + self.superseded + self.status.held
+        return self.kept + self.superseded + self.status.held + self.status.dismissed
 
 
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
@@ -78,6 +80,8 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
             # A selection is sent to one supplier, and the rows of a view that is joined in may be another's.
             withheld = [number for number, shape in enumerate(state.progress.shapes) if shape.whole] if only else []
             shown_rows = pc.field(quarantine.RELEASED_AT).is_null()
+            if quarantine.DISMISSED_AT in held.schema.names:
+                shown_rows &= pc.field(quarantine.DISMISSED_AT).is_null()
             if withheld:
                 shown_rows &= ~pc.field(quarantine.SHAPE).isin(withheld)
             files = _worst_files(node, held, shown_rows)
@@ -91,6 +95,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
             files,
             examples,
             shows_values=samples and not only,
+            corrections=corrections_of(lake, node),
         )
 
 
@@ -116,6 +121,7 @@ def _worst_files(node: Node, held: Snapshot, shown_rows: Any) -> list[tuple[str,
 def _samples(held: Snapshot, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
     """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
     left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
+    left_out |= {quarantine.DISMISSED_AT, ROW_ID}
     columns = [name for name in shown(held.schema).names if name not in left_out]
     first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:

@@ -11,7 +11,8 @@ from medallion_assets.model.graph import Node
 from medallion_assets.operations.status import RuleStatus, TableStatus
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
-from medallion_assets.refresh.state import State
+from medallion_assets.refresh.outcome import REJUDGING
+from medallion_assets.refresh.state import State, TakenOut
 from medallion_quality.rules import Notice, Reference, Rule, TableRule
 from medallion_resources.delta.update import started_at
 
@@ -48,6 +49,8 @@ class RuleFigures:
     judged: int = 0
     kept: int = 0
     is_partial: bool = False
+    # Whether `kept` may count rows that have since been withdrawn or erased.
+    counts_removed_rows: bool = False
     history: list[Point] = field(default_factory=list)
 
     @property
@@ -60,7 +63,7 @@ def rule_figures(
 ) -> list[RuleFigures]:
     """`history` is the table's own, oldest first. With a selection, `only`, no other table is named."""
     committed = [entry for entry in history if entry["status"] != "failed"] if state.epoch else []
-    # What was judged before the table last started afresh, as after a withdrawal, is no longer in it.
+    # What was judged before the table last started afresh is no longer in it.
     since = started_at(state.epoch or 0)
     standing = [entry for entry in committed if entry["updated_at"] >= since]
     loads = {entry["updated_at"] for entry in standing if _is_load(entry)}
@@ -85,15 +88,19 @@ def rule_figures(
         entries = [e for e in by_rule[name] if e.get("rule_text") in wordings and e["action"] == rule.action]
         counted = [entry for entry in entries if entry["updated_at"] >= since]
         is_partial = is_edited and bool(loads - {entry["updated_at"] for entry in counted})
+        taken_out = state.taken_out
         if name in on_table | joined:  # Each update judges all of it again.
-            counted, is_partial = entries[-1:], False
+            counted, is_partial, taken_out = entries[-1:], False, TakenOut()
+        judged = sum(entry["passed"] + entry["failed"] for entry in counted if _is_load(entry))
+        kept = _kept(counted, status.of_rule(name)) if rule.action == "warn" else 0
         found = RuleFigures(
             name,
             "fail" if name == WITHIN_TOLERANCE else rule.action,
             _text(rule, only),
             status.of_rule(name),
-            judged=sum(entry["passed"] + entry["failed"] for entry in counted if _is_load(entry)),
-            kept=_kept(counted, status.of_rule(name)) if rule.action == "warn" else 0,
+            judged=max(0, judged - taken_out.rows),
+            kept=max(0, kept - taken_out.warned.get(name, 0)),
+            counts_removed_rows=bool(kept) and not taken_out.is_exact,
             is_partial=is_partial,
             history=_points(name, entries, status),
         )
@@ -110,7 +117,7 @@ def rule_figures(
 
 
 def _is_load(entry: Entry) -> bool:
-    return bool(entry["operation"] != "replay" and entry["passed"] + entry["failed"])
+    return bool(entry["operation"] not in REJUDGING and entry["passed"] + entry["failed"])
 
 
 def _kept(entries: Sequence[Entry], status: RuleStatus) -> int:

@@ -148,11 +148,11 @@ def test_a_warning_that_is_made_to_drop_is_not_said_to_be_kept_by_older_rows(yar
     assert "Rules that every row kept" not in render([figures(yard, table)])
 
 
-def test_rows_of_a_withdrawn_file_are_pointed_out_until_the_rebuild_succeeds(yard):
+def test_rows_of_a_withdrawn_file_are_pointed_out_until_an_update_succeeds(yard):
     yard.land("raw/a.csv", "n\n3")
     yard.update(table := checked(yard))
     yard.land("raw/b.csv", "n\n123")
     yard.failure(table)
     yard.withdraw(yard.bronze(), "a.csv")
     yard.failure(table)
-    assert "has been withdrawn" in render([figures(yard, table)])
+    assert "have been withdrawn" in render([figures(yard, table)])
