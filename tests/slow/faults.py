@@ -14,6 +14,7 @@ from medallion_resources.storage import Location
 STEPS = [
     (Location, "create"),
     (Location, "write_new"),
+    (Location, "replace"),
     (Location, "move"),
     (Location, "delete"),
     (Engine, "write"),
