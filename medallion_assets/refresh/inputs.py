@@ -78,7 +78,9 @@ class StoredInputs(Inputs):
         self._detailed = {bronze for bronze, spec in plan.node.typed_files.items() if spec.details}
         self.file_types = dict(plan.kept.file_types)
         for bronze, spec in plan.node.typed_files.items():
-            self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], self.file_types.get(bronze, {}))
+            # With no rows to infer from, as after a withdrawal of the only file, the earlier types stand.
+            known = (plan.kept if plan.inputs[bronze].rows else plan.state.progress).file_types.get(bronze, {})
+            self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], known)
 
     def whole(self, name: str) -> DataFrame:
         return _as_given(read_whole(self.engine, self._tables[name]), self._tables[name])
