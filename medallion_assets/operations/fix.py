@@ -65,9 +65,11 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
             rows = quarantine.select(is_held() & quarantine.where(request.where), request.assignments)
         new = [each for row in rows if (each := _decision(row, quarantine.decisions, request.signature))]
         if not new:
-            message = "no value differs from what the rows have" if rows or request.sheet else "no held row matches"
+            none = "it holds none of the sheet's rows" if request.sheet else "no held row matches"
+            message = "no value differs from what the rows have" if rows else none
             return Outcome(node.name, "unchanged", "fix", message=message, notes=notes)
 
+        quarantine.require_types(rows)
         decisions, ids = quarantine.decisions + new, [each.row_id or "" for each in new]
         if quarantine.is_bronze:
             change = fix_malformed.stage(update, run, node, quarantine, new)

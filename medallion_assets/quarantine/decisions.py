@@ -22,15 +22,15 @@ from medallion_resources.delta.row_ids import ORIGIN, RowIds, parse_row_id, posi
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 
-Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase"]
+Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
 _UPDATE, _DETAIL = "_update", "_detail"
 _SCHEMA = T.StructType(
     [
-        own_field("action", _TEXT, "fix, dismiss, withdraw or erase, or undo_ and one of the first three"),
-        own_field("row_id", _TEXT, "The row's _row_id. NULL for a withdrawal"),
+        own_field("action", _TEXT, "fix, dismiss, withdraw, undo_ and one of those, erase or erase_withdrawn"),
+        own_field("row_id", _TEXT, "The row's _row_id. NULL for a whole file"),
         own_field("file", _TEXT, "The landed file, where that is known"),
         own_field("decided_by", _TEXT, "Who"),
         own_field("decided_at", T.TimestampType(), "When"),

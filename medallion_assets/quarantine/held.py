@@ -24,11 +24,13 @@ from medallion_assets.quarantine.table import (
     read_quarantine,
 )
 from medallion_assets.refresh import evolution
+from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
 from medallion_assets.refresh.state import Shape, state_of
+from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.spelling import INTERNAL
+from medallion_quality.spelling import INTERNAL, type_name
 from medallion_resources.delta.row_ids import ROW_ID
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.landing.loading import RAW_TEXT, REASON
@@ -68,16 +70,18 @@ class Quarantine:
         self._update, self._engine, self._node, self._stored = update, run.engine, node, stored
         self.is_bronze = node.name in run.pipeline.bronze
         self.rows = read_quarantine(run.engine, stored)
+        hidden = {field.name for field in own_fields(stored)} - set(shown(T.StructType(own_fields(stored))).names)
+        self._shown = self.rows.drop(*hidden)
         self.decisions = Decisions.of(run.lake, node)
         inputs = [state_of(run.lake.open(name)).loads.headers for name in node.inputs]
         self.resolver = Resolver({header: name for headers in inputs for header, name in headers.items()}, clean_name)
 
     def where(self, condition: str) -> Column:
-        return selecting.condition(self.rows, condition, self.resolver)
+        return selecting.condition(self._shown, condition, self.resolver)
 
     def select(self, which: Column, assignments: Sequence[str] = ()) -> list[HeldRow]:
         """The rows, in order of their ids. Rows that are alike in all that makes an id count as one."""
-        new = selecting.assignments(self.rows, assignments, self.resolver)
+        new = selecting.assignments(self._shown, assignments, self.resolver)
         own = {field.name for field in REJECT_FIELDS}
         names = [name for name in self.rows.columns if name not in own]
         columns = selecting.texts(self.rows, names) | {_NEW + name: value for name, value in new.items()}
@@ -99,6 +103,14 @@ class Quarantine:
                 {name: row[_NEW + name] for name in new},
             )
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])
+
+    def require_types(self, rows: Sequence[HeldRow]) -> None:
+        """Rows from a table with types can only be given values of those types."""
+        for field in (field for field in self.rows.schema if field.dataType != T.StringType()):
+            if texts := list({row.new[field.name] for row in rows if row.new.get(field.name) is not None}):
+                values = as_frame(self._update, self._engine, pa.table({"text": texts}))
+                if odd := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
+                    raise DefinitionError(f"{field.name} is {type_name(field.dataType)} here, and {odd[0]!r} is not.")
 
     def matching(self, rows: Mapping[str, Values], condition: str) -> list[str]:
         """The ids of those of these rows, which need not be in quarantine any longer, that meet the condition."""

@@ -5,19 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.lineage.identity import as_text
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import conditions, sail
-from medallion_quality.errors import DefinitionError
+from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation
 from medallion_quality.spelling import identifier
 
 # Rows are read into this process, and each becomes a row of the record.
 MOST_ROWS = 1_000_000
+_NUMBER, _DIGITS_AND_SIGNS = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"), re.compile(r"[-+/.\d ]*\d")
 _ASSIGNMENT = re.compile(r"\s*(?:`((?:[^`]|``)+)`|([^=]+?))\s*=(.+)", re.DOTALL)
 
 
@@ -43,6 +45,8 @@ def assignments(rows: DataFrame, typed: Sequence[str], resolver: Resolver) -> di
         (name,) = resolver.require([parts[2] or parts[1].replace("``", "`")], rows.columns, "--set")
         if name in values:
             raise DefinitionError(f"--set gives {name} two values.")
+        if _DIGITS_AND_SIGNS.fullmatch(value := parts[3].strip()) and not _NUMBER.fullmatch(value):
+            raise DefinitionError(f"--set would work {value} out as a number. Write '{value}' for text, or ({value}).")
         sql = resolver.expression(parts[3], rows.columns)
         try:
             _checked(rows, "--set", each, f"({sql}) IS NULL")
@@ -59,7 +63,15 @@ def texts(rows: DataFrame, names: Sequence[str]) -> dict[str, Column]:
 
 
 def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROWS) -> list[dict[str, Any]]:
-    found = rows.select(*[value.alias(name) for name, value in columns.items()]).limit(most + 1).toArrow()
+    try:
+        found = rows.select(*[value.alias(name) for name, value in columns.items()]).limit(most + 1).toArrow()
+    except PySparkException as error:
+        if not re.search("cast", message := engine_message(error), re.IGNORECASE):
+            raise
+        raise Refused(
+            f"is left as it was: --where or --set failed on a row: {message.rstrip('.')}.\n  Landed values are text. "
+            "Compare them with text, as in n = '5', or use try_cast(n AS INT)."
+        ) from None
     if found.num_rows > most:
         raise Refused(f"is left as it was: more than {most:,} rows match. Narrow --where, and take them in turns.")
     return list(found.to_pylist())

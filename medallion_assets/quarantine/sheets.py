@@ -1,6 +1,8 @@
 """Held rows as a workbook or a CSV file that a supplier can correct, and the corrections in one that has come back."""
 
 import csv
+import datetime as dt
+import functools
 import io
 import re
 from collections.abc import Sequence
@@ -20,6 +22,8 @@ from medallion_resources.storage import Location
 
 # These say which row it is and why it is held. Changes to the last two are ignored.
 _LABELS = (ROW_ID, BROKEN_RULES, FILE_PATH)
+# It tells a cell that was changed from one that a later fix has left behind.
+_EXPORTED_AT = "_exported_at"
 # What a spreadsheet leaves as it is in a CSV file: a short whole number, or text that starts with a letter. Not so the
 # words for true and false, or a month with a number.
 _PLAIN = re.compile(r"(0|[1-9]\d{0,10})\Z|(?!(true|false)\Z|[^\W\d_]{3,9}\.?[-/ ]?\d[-/,\d ]*\Z)[^\W\d]", re.IGNORECASE)
@@ -28,11 +32,14 @@ _ID = re.compile(r"\d+-\d+-\d+(-[0-9a-f]+)?")
 
 
 def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None:
+    if file.exists():
+        raise DefinitionError(f"{file.name} exists already, and may have corrections. Remove it, or give another name.")
+    now = dt.datetime.now(dt.UTC).isoformat()
     names = list(dict.fromkeys(name for row in rows for name in row.fixable))
-    lines: list[list[str | None]] = [[*_LABELS, *names]]
+    lines: list[list[str | None]] = [[*_LABELS, *names, _EXPORTED_AT]]
     for row in rows:
         values = row.current(decisions)
-        lines.append([row.id, row.reasons, row.file, *(values[name] for name in names)])
+        lines.append([row.id, row.reasons, row.file, *(values[name] for name in names), now])
     file.write(_workbook(lines) if _is_workbook(file) else _csv(lines))
 
 
@@ -40,6 +47,7 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
     """The held rows that the sheet has, each with the `new` values that differ, and notes on its other rows."""
     by_id, rows, not_held = {row.id: row for row in held}, [], 0
     seen: set[str] = set()
+    as_of = functools.cache(lambda exported_at: _decisions_until(exported_at, decisions))
     for cells in _lines(file):
         row_id = (cells[ROW_ID] or "").strip()
         if not _ID.fullmatch(row_id):
@@ -50,12 +58,23 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
         if (row := by_id.get(row_id)) is None:
             not_held += 1
             continue
-        current = row.current(decisions)
+        exported, current = row.current(as_of(cells.pop(_EXPORTED_AT, None))), row.current(decisions)
         if odd := next((name for name in cells if name not in _LABELS and name not in current), None):
             raise DefinitionError(f"{file.name} has a column {odd!r}, which the rows lack. {nearest(odd, current)}")
-        new = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, current[name])}
+        changed = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, exported[name])}
+        new = {name: cell for name, cell in changed.items() if _differs(cell, current[name])}
         rows.append(replace(row, new=new))
     return rows, [f"Rows of {file.name} that are not held here, and are passed over: {not_held:,}."] if not_held else []
+
+
+def _decisions_until(exported_at: str | None, decisions: Decisions) -> Decisions:
+    if exported_at is None:
+        return decisions
+    try:
+        moment = dt.datetime.fromisoformat(exported_at)
+        return Decisions([each for each in decisions.history if each.decided_at <= moment])
+    except (ValueError, TypeError):
+        raise DefinitionError(f"{_EXPORTED_AT} has been changed to {exported_at!r}. Put it back as it was.") from None
 
 
 def _is_workbook(file: Location) -> bool:
@@ -117,8 +136,8 @@ def _lines(file: Location) -> list[Values]:
             columns = [map(unguarded, column.to_pylist()) for column in records.columns]
             lines += [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
     except UnreadableFile as error:
-        advice = " Save it as CSV UTF-8, or as .xlsx." if "encoding" in str(error) else ""
-        raise DefinitionError(f"{file.name} cannot be used: {error}.{advice}") from None
+        reason = "it is not UTF-8. Save it as CSV UTF-8, or as .xlsx" if "encoding=" in str(error) else error
+        raise DefinitionError(f"{file.name} cannot be used: {reason}.") from None
     return lines
 
 

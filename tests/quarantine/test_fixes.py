@@ -58,6 +58,7 @@ def test_a_fix_and_its_undoing_flow_through_a_chain_of_tables(yard):
     yard.update(last)
     done(yard.recover([last], "fix", CLEAN, where="n = -2", assignments=["n=-n"]))
     assert yard.rows("silver.last", "n") == [1, 2, 7]
+    assert "'2.7' is not" in refusal(yard, [last], "fix", CLEAN, where="TRUE", assignments=["n=2.7"])
     done(yard.recover([last], "fix", CLEAN, where="TRUE", undo=True))
     assert (yard.rows("silver.last", "n"), counts(yard, last)) == ([1, 7], (2, 0, 0))
     done(yard.recover([last], "fix", CLEAN, where="n = -3", assignments=["n=3"]))
@@ -145,6 +146,9 @@ def holding(new_yard):
         (CLEAN, "id", "n=1", "--where is not boolean"),
         (CLEAN, "TRUE", "m=1", "'m'"),
         (CLEAN, "TRUE", "id=Moss", "Text goes in single quotes"),
+        (CLEAN, "TRUE", "id=2026-01-03", "Write '2026-01-03' for text"),
+        (CLEAN, "TRUE", "id=0150", "Write '0150' for text"),
+        (CLEAN, "n > 0", "n=1", "Landed values are text"),
         (CLEAN, "TRUE", "n", "--set takes COLUMN=EXPRESSION"),
         (CLEAN, "TRUE", "source_file_path='x'", "source_file_path cannot be fixed"),
         ("gold.total", "TRUE", "n=10", "no single source row to fix"),

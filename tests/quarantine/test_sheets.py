@@ -56,15 +56,29 @@ def test_no_cell_of_a_csv_file_is_one_that_a_spreadsheet_converts(holding, tmp_p
     ("edit", "message"),
     [
         (lambda lines: [*lines, lines[1]], "twice"),
-        (lambda lines: [*lines, ["", "", "", "new", "1"]], "Rows cannot be added"),
+        (lambda lines: [*lines, ["", "", "", "new", "1", ""]], "Rows cannot be added"),
         (lambda lines: [line[1:] for line in lines], "_row_id among them"),
-        (lambda lines: [[*lines[0][:-1], "nn"], *lines[1:]], "has a column 'nn'"),
+        (lambda lines: [[*lines[0][:4], "nn", lines[0][5]], *lines[1:]], "has a column 'nn'"),
     ],
 )
 def test_a_sheet_that_cannot_be_matched_changes_nothing(holding, tmp_path, edit, message):
     yard, table = holding
     fix(holding, export=(path := tmp_path / "held.csv"))
     assert message in refusal(yard, [table], "fix", "silver.clean", sheet=str(save(path, edit(lines_of(path)))))
+
+
+def test_an_export_overwrites_no_file(holding, tmp_path):
+    yard, table = holding
+    (path := tmp_path / "returned.csv").write_text("corrections")
+    assert "exists already" in refusal(yard, [table], "fix", "silver.clean", export=str(path))
+    assert path.read_text() == "corrections"
+
+
+def test_a_cell_that_was_left_alone_undoes_no_later_fix(holding, tmp_path):
+    yard, table = holding
+    fix(holding, export=(path := tmp_path / "held.csv"))
+    done(yard.recover([table], "fix", "silver.clean", where="id = 'Bodø'", assignments=["id='Moss'"]))
+    assert fix(holding, sheet=path).status == "unchanged"
 
 
 def test_corrections_come_back_from_both_kinds_of_sheet(holding, tmp_path):
