@@ -61,9 +61,13 @@ def refresh_tables(
 def recover(opened: Opened, project: Project, settings: Settings, recovery: Recovery, watch: Watch) -> Finished:
     """Do what the recovery's job does."""
     _, graph = _job(opened.defs)
-    steps = dg.GraphDefinition(f"{project.name}_{recovery.operation}", node_defs=[recovery_op(project, graph)])
+    steps = dg.GraphDefinition(
+        f"{project.name}_{recovery.operation}", node_defs=[recovery_op(project, graph, recovery)]
+    )
     job = steps.to_job(resource_defs={project.name: ProjectResource(project)})
-    config = run_config(project, recovery) | {"resources": {project.name: {"config": _overrides(project, settings)}}}
+    may_quote = project.samples and recovery.operation != "erase"
+    stored = recovery if may_quote else replace(recovery, where="", assignments=[])
+    config = run_config(project, stored) | {"resources": {project.name: {"config": _overrides(project, settings)}}}
     tables = {name: project.pipeline.nodes[name] for name in recovery.scope(project.pipeline)}
     return replace(_execute(opened, job, config, None, tables, watch), is_dry=recovery.dry_run)
 

@@ -35,7 +35,7 @@ _MOST_FILES = 20
 _POSITION = "position"
 _LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"|\b(\d+)\b")
 _OUT_OF_REACH = (
-    "Not reached: Dagster runs that showed samples, logs or errors of these rows, and the one with this condition; "
+    "Not reached: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
     "sheets and reports that were exported; backups; and copies that your own assets or other tools made."
 )
 
@@ -48,25 +48,39 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
             raise Refused("has loaded nothing yet.")
         state, number = state_of(update.before), table_number(node.name)
         positions = _matching(update, run, node, where)
-        if not positions:
-            notes = ["Withdrawn files were not searched. Their rows stay in old versions until maintenance ends those."]
-            message = "no row matches"
-            return Outcome(node.name, "unchanged", "erase", message=message, notes=notes * bool(state.loads.withdrawn))
+        # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
+        gone = {batch for each in state.amendments if each.erases for batch in each.removed.deliveries}
+        withdrawn = [each for each in state.loads.withdrawn if each.batch not in gone]
+        if not positions and not withdrawn:
+            return Outcome(node.name, "unchanged", "erase", message="no row matches")
+        if not positions and where.strip().upper() != "FALSE":
+            raise Refused(
+                f"is left as it was: no loaded row matches, and withdrawn files such as {withdrawn[-1].shown} cannot "
+                "be searched. Their rows are still in old versions. To erase all of those, give --where FALSE."
+            )
 
-        # Fixes of a withdrawn file's rows hold their values, and cannot be searched with bronze.
-        ids = RowIds(number, [each.batch for each in state.loads.withdrawn], positions)
+        ids = RowIds(number, [each.batch for each in withdrawn], positions)
         removal = BronzeRemoval.stage(update, node, ids)
         erased = _digests(removal)
         batches = {batch for batch, _, _, _ in erased}
-        since = min((each.loaded_at for each in state.loads.deliveries if each.batch in batches), default=0)
+        since = min(
+            (each.loaded_at for each in state.loads.deliveries if each.batch in batches), default=update.id // 1000
+        )
         amendment = Amendment(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
-        notes = [*require_reach(run, amendment), _landed_files([file for _, _, file, _ in erased]), _OUT_OF_REACH]
+        notes = [
+            *require_reach(run, amendment),
+            _landed_files([*(file for _, _, file, _ in erased), *(each.shown for each in withdrawn)]),
+            _OUT_OF_REACH,
+        ]
         notes += _other_tables(run, node)
         decisions = [
             signature.on("erase", row_id(number, batch, place), file, detail={"digest": digest})
             for batch, place, file, digest in erased
         ]
-        message = f"rows erased: {removal.count:,}"
+        decisions += [signature.on("erase_withdrawn", None, each.shown) for each in withdrawn]
+        message = f"rows erased: {removal.count:,}" + (
+            ", and all that was left of withdrawn files" if withdrawn else ""
+        )
         change = Change(
             Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
             removal.write,
@@ -139,7 +153,9 @@ def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
 def _landed_files(files: Sequence[str]) -> str:
     names = sorted(set(files))
     more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
-    return f"Not reached: the landed files that had these rows: {', '.join(names[:_MOST_FILES])}{more}."
+    return (
+        f"Not reached: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
+    )
 
 
 def _other_tables(run: Run, node: Node) -> list[str]:

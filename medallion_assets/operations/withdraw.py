@@ -10,7 +10,7 @@ from medallion_assets.operations.bronze_rows import BronzeRemoval
 from medallion_assets.operations.naming_files import deliveries_named
 from medallion_assets.operations.reach import require_reach
 from medallion_assets.operations.replacements import Replacement
-from medallion_assets.quarantine.decisions import Action, Signature, decision_writes
+from medallion_assets.quarantine.decisions import Action, Decision, Decisions, Signature, decision_writes
 from medallion_assets.refresh import aftercare, gate
 from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.gate import Change
@@ -88,12 +88,19 @@ def _take_out(
         newest=max((each.loaded_at for each in kept), default=None),
     )
     shown = named[0].shown if len({each.key for each in named}) == 1 else request.file
-    message = f"{shown} was withdrawn, with its {removal.count:,} rows"
+    inherited: list[Decision] = []
+    message = f"{shown} was withdrawn, with its {removal.count:,} row{'' if removal.count == 1 else 's'}"
     if new and not is_new_loaded:
         now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
         order = Order(Arrival(new.file, new.digest), loads.last_batch + 1, now)
-        change = _load(update, run, node, replace(plan, state=state), [order], removal.malformed)
-        assert change.write
+        erased = [each for each in Decisions.of(run.lake, node).erasures if each.file in {one.shown for one in named}]
+        inherited = [replace(each, file=new.file.shown) for each in erased if each.file != new.file.shown]
+        change = _load(update, run, node, replace(plan, state=state), [order], removal.malformed, inherited)
+        assert change.write and change.state
+        if 2 * len(set(loads.latest_columns) & set(change.state.loads.latest_columns)) < len(loads.latest_columns):
+            raise Refused(f"is left as it was: {request.replacement} lacks most of its columns. Is it the right file?")
+        if erased:
+            notes.append("Rows were erased from the old file. Any that the new one has changed are back: erase again.")
         change = replace(change, write=removal.rows.added_to(change.write))
         message += f", and {new.file.shown} was loaded in its place"
     else:
@@ -101,7 +108,7 @@ def _take_out(
     outcome = replace(
         change.outcome, message=message, rows_removed=removal.count, notes=[*change.outcome.notes, *notes]
     )
-    return _recorded(update, node, replace(change, outcome=outcome), "withdraw", taken, request.signature)
+    return _recorded(update, node, replace(change, outcome=outcome), "withdraw", taken, request.signature, inherited)
 
 
 def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal) -> Change:
@@ -150,9 +157,15 @@ def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> No
 
 
 def _load(
-    update: Update, run: Run, node: Node, plan: LoadPlan, orders: Sequence[Order], malformed: Pruned | None = None
+    update: Update,
+    run: Run,
+    node: Node,
+    plan: LoadPlan,
+    orders: Sequence[Order],
+    malformed: Pruned | None = None,
+    decisions: Sequence[Decision] = (),
 ) -> Change:
-    change = LoadedStrategy(node, _source(node)).stage_orders(update, run, plan, orders, pruned=malformed)
+    change = LoadedStrategy(node, _source(node)).stage_orders(update, run, plan, orders, (), malformed, decisions)
     if held := change.outcome.held_files:
         raise Refused(f"is left as it was, because {held[0].file} cannot be loaded: {held[0].reason}.")
     if change.outcome.status != "updated":
@@ -161,10 +174,16 @@ def _load(
 
 
 def _recorded(
-    update: Update, node: Node, change: Change, action: Action, deliveries: Sequence[Delivery], signature: Signature
+    update: Update,
+    node: Node,
+    change: Change,
+    action: Action,
+    deliveries: Sequence[Delivery],
+    signature: Signature,
+    more: Sequence[Decision] = (),
 ) -> Change:
     decisions = [signature.on(action, None, shown) for shown in dict.fromkeys(each.shown for each in deliveries)]
-    companions = [*change.companions, *decision_writes(update, node, decisions)]
+    companions = [*change.companions, *decision_writes(update, node, [*decisions, *more])]
     return replace(change, outcome=replace(change.outcome, operation="withdraw"), companions=companions)
 
 

@@ -29,15 +29,18 @@ def run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
     return {"ops": {op_name(project): {"config": asdict(recovery)}}}
 
 
-def recovery_op(project: Project, graph: Any = None) -> dg.OpDefinition:
-    """`graph` is the asset graph of all definitions, for a run that is not launched from a code location."""
+def recovery_op(project: Project, graph: Any = None, given: Recovery | None = None) -> dg.OpDefinition:
+    """The command line has no code location, so it passes the asset `graph` of all definitions.
+
+    Its recovery is `given` too, so that the configuration that Dagster stores need not have values from rows.
+    """
     example = asdict(Recovery("replay", []))
     schema = {name: [str] if isinstance(value, list) else type(value) for name, value in example.items()}
 
     @dg.op(name=op_name(project), out={}, config_schema=schema, required_resource_keys={project.name})
     def recover(context: dg.OpExecutionContext) -> Iterator[Any]:
         guards = Guards(project, context.instance, graph or _graph_of_location(context))
-        session, recovery = getattr(context.resources, project.name), Recovery(**context.op_config)
+        session, recovery = getattr(context.resources, project.name), given or Recovery(**context.op_config)
         scope = recovery.scope(project.pipeline)
         with session.rehearsing(scope) if recovery.is_rehearsed else contextlib.nullcontext():
             yield from _recover(context, session, recovery, guards)

@@ -28,15 +28,15 @@ _OWN_COLUMNS = {FILE_PATH: pa.string(), FILE_MODIFIED_AT: _INSTANT, INGESTED_AT:
 
 
 def row_digest(row: Mapping[str, Any]) -> str:
-    """Of a bronze row's file and all its values. It tells the row when it comes again, and holds none of them."""
-    left_out = (FILE_MODIFIED_AT, INGESTED_AT, BATCH, ROW)
+    """Of all of a bronze row's values. It tells the row when it comes again, and holds none of them."""
+    left_out = (*_OWN_COLUMNS, ROW)
     values = sorted((name, value) for name, value in row.items() if value is not None and name not in left_out)
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
 def record_digest(record: Mapping[str, Any]) -> str:
     """The same for a malformed record."""
-    return row_digest({name: record[name] for name in (FILE_PATH, RAW_TEXT)})
+    return row_digest({RAW_TEXT: record[RAW_TEXT]})
 
 
 def as_row(update: Update, source: Source, loads: Loads, record: Mapping[str, Any], text: str) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Reload:
     def __post_init__(self) -> None:
         erasures = self.decisions.erasures
         self._erased_files = pa.array({each.file for each in erasures}, pa.string())
-        self._digests = {each.detail["digest"] for each in erasures}
+        self._digests = {(each.file, each.detail["digest"]) for each in erasures}
         places = [(each.file, *parse_row_id(each.row_id or "")[1:]) for each in erasures]
         # A later delivery has such a number only if the table was dropped, and it is then another file.
         self._places = {place for place in places if place[1] <= self.last_batch}
@@ -92,9 +92,11 @@ class Reload:
             keep = [True] * len(rows)
             for index, row in zip(suspects.to_pylist(), rows.take(suspects).to_pylist(), strict=True):
                 digest = row_digest(row) if place == ROW else record_digest(row)
-                keep[index] = (
-                    digest not in self._digests and (row[FILE_PATH], row[BATCH], row[place]) not in self._places
-                )
+                keep[index] = (row[FILE_PATH], digest) not in self._digests and (
+                    row[FILE_PATH],
+                    row[BATCH],
+                    row[place],
+                ) not in self._places
             self.rows_erased += keep.count(False)
             return rows.filter(pa.array(keep))
 

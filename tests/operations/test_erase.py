@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.operations.maintain import maintain
+from medallion_assets.operations.recovery import Recovery
 from planted import files_with
 from recovering import done, refusal
 
@@ -101,6 +102,37 @@ def test_erased_rows_stay_out_of_a_full_refresh_and_of_a_reload(yard):
     yard.land("raw/a.csv", f"who,n\nbo,3\n{SECRET}\n{SECRET},2\nada,1")
     yard.update(other)
     assert (yard.rows("bronze.raw", "who"), files_with(SECRET, yard.lake)) == (["ada", "bo"], [])
+
+
+def test_erased_rows_stay_out_of_a_replacement(yard):
+    raw = yard.bronze()
+    yard.load(f"who,n\nada,1\n{SECRET},2")
+    done(yard.recover([raw], "erase", "bronze.raw", where=WHERE))
+    new = str(yard.write("corrected.csv", f"who,n\n{SECRET},2\nada,10"))
+    done(yard.recover([raw], "withdraw", "bronze.raw", file="a.csv", replace=new))
+    yard.update(raw, full_refresh=["bronze.raw"])
+    assert (yard.rows("bronze.raw", "n"), files_with(SECRET, yard.lake)) == (["10"], [])
+
+
+def test_what_is_left_of_withdrawn_files_is_erased_on_request(yard):
+    table = silver(yard.bronze())
+    yard.land("raw/a.csv", f"who\n{SECRET}")
+    yard.land("raw/b.csv", "who\nada")
+    yard.update(table)
+    done(yard.recover([table], "withdraw", "bronze.raw", file="a.csv"))
+    assert "give --where FALSE" in refusal(yard, [table], "erase", "bronze.raw", where=WHERE)
+    done(yard.recover([table], "erase", "bronze.raw", where="FALSE"))
+    assert (yard.rows("silver.clean", "who"), files_with(SECRET, yard.lake)) == (["ada"], [])
+    assert done(yard.recover([table], "erase", "bronze.raw", where=WHERE)).message == "no row matches"
+
+
+def test_the_command_leaves_its_condition_out_of_dagster(yard, monkeypatch):
+    home = yard.write("home/dagster.yaml", "telemetry: {enabled: false}").parent
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    yard.load(f"who\n{SECRET}")
+    outcomes = yard.run(yard.bronze(), recovery=Recovery("erase", ["bronze.raw"], where=WHERE, reason="r"))
+    assert (done(outcomes).rows_removed, files_with(SECRET, home)) == (1, [])
+    assert files_with("medallion_erase", home)
 
 
 def test_values_that_a_join_has_copied_need_a_rebuild(yard):

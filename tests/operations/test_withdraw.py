@@ -164,6 +164,17 @@ def test_a_replacement_that_cannot_be_loaded_leaves_the_old_file_in(yard):
     new = str(yard.write("new.csv", "other,columns\n1,2"))
     yard.load("id,n\nb,1", "b.csv")
     assert "shares no column" in refusal(yard, [yard.bronze()], "withdraw", "bronze.raw", file="a.csv", replace=new)
+    yard.load("id,n,m\nc,1,1", "c.csv")
+    yard.write("new.csv", "id,price\n1,2")
+    assert "lacks most" in refusal(yard, [yard.bronze()], "withdraw", "bronze.raw", file="a.csv", replace=new)
+
+
+def test_a_lookup_keeps_its_types_when_its_only_file_is_withdrawn(yard):
+    tables = yard.sql_tables("CREATE MATERIALIZED VIEW t AS SELECT n FROM read_files('landing/raw', format => 'csv')")
+    yard.land("raw/a.csv", "n\n1")
+    (bronze, _), before = yard.update(tables), yard.delta("default.t").schema()
+    done(yard.recover([tables], "withdraw", bronze, file="a.csv"))
+    assert (yard.rows("default.t"), yard.delta("default.t").schema()) == ([], before)
 
 
 def test_tables_that_cannot_be_traced_are_named_and_rebuilt_only_on_request(yard):

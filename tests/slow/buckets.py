@@ -46,6 +46,15 @@ def race_and_recover(path, landing, lake, engine):
     return outputs
 
 
+def erase_a_row(path, lake):
+    """After `race_and_recover`: first as a dry run, which copies the tables."""
+    erase = ["erase", path, "raw", "--where", "id = '7'", "--reason", "a test", "--json"]
+    for options in (["--dry-run"], []):
+        assert tables_of(medallion(*erase, *options))["silver.clean"]["rows_removed"] == 1
+    assert not any(info.is_file for info in (lake / "_dry_runs").children(recursive=True).values())
+    assert medallion("sql", EVERY_ID, "--lake", lake, "--json").stdout.strip() == '[{"n": 99, "ids": 99}]'
+
+
 def assert_secret_is_kept(secret, outputs, lake):
     assert not any(secret in done.stdout + done.stderr or "Traceback" in done.stderr for done in outputs)
     stored = [lake / name for name, info in lake.children(recursive=True).items() if info.is_file]

@@ -39,6 +39,8 @@ def test_racing_runs_recovery_and_maintenance(yard, s3, profile, engine):
     outputs.append(medallion("run", path, "--lake", "s3://missing/lake", status=1))
     outputs.append(medallion("run", path, "--lake", f"s3://test:{SECRET}@bucket/lake", status=2))
     buckets.assert_secret_is_kept(SECRET, outputs, lake)
+    if engine == "sail":
+        buckets.erase_a_row(path, lake)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
-from medallion_assets.quarantine.decisions import Decisions
+from medallion_assets.quarantine.decisions import Decision, Decisions
 from medallion_assets.quarantine.table import MALFORMED_SCHEMA, malformed_verdict, quarantine_writes
 from medallion_assets.refresh import file_checks, tally
 from medallion_assets.refresh.columns import bronze_schema
@@ -103,8 +103,12 @@ class LoadedStrategy(Strategy[LoadPlan]):
         orders: Sequence[Order],
         waiting: Collection[Landed] = (),
         pruned: Pruned | None = None,
+        new_decisions: Sequence[Decision] = (),
     ) -> Change:
-        """Load these files. `pruned` is the quarantine without the records that it loses in the same update."""
+        """Load these files. `pruned` is the quarantine without the records that it loses in the same update.
+
+        `new_decisions` are those that it records.
+        """
         node, found, kept = self.node, plan.found, plan.kept
         staged, headers = self._load(update, run, plan, orders)
         short = shortfalls(staged.files, kept.deliveries, plan.state.loads.last_batch, self.source.min_rows)
@@ -131,7 +135,9 @@ class LoadedStrategy(Strategy[LoadPlan]):
             return Change(outcome, Write(node.name, plan.stored.schema), state)
 
         loads, from_scratch = _next_loads(plan, loaded, headers), plan.rebuilds or plan.state.kind is None
-        reload = Reload(update, self.source, loads, Decisions.of(run.lake, node), plan.state.loads.last_batch)
+        reload = Reload(
+            update, self.source, loads, Decisions.of(run.lake, node) + new_decisions, plan.state.loads.last_batch
+        )
         malformed = reload.malformed([*map(StagedFile.at, staged.malformed)])
         rows = [*reload.rows([*map(StagedFile.at, staged.rows)]), *stage_rows(update, reload.fixed)]
         if reload.rows_erased:
