@@ -1,7 +1,7 @@
 """Giving held rows other values, and judging them again. The rows in quarantine keep the values that they came with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -51,7 +51,7 @@ class Fix:
     where: str = ""
     assignments: Sequence[str] = ()
     sheet: str = ""
-    signature: Signature = Signature()
+    signature: Signature = field(default_factory=Signature)
 
 
 def fix(run: Run, node: Node, request: Fix) -> Outcome:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
@@ -35,7 +35,7 @@ class Withdrawal:
     replacement: str = ""
     undo: bool = False
     rebuild: bool = False
-    signature: Signature = Signature()
+    signature: Signature = field(default_factory=Signature)
 
 
 def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:

@@ -26,7 +26,8 @@ _LABELS = (ROW_ID, BROKEN_RULES, FILE_PATH)
 _EXPORTED_AT = "_exported_at"
 # What a spreadsheet leaves as it is in a CSV file: a short whole number, or text that starts with a letter. Not so the
 # words for true and false, or a month with a number.
-_PLAIN = re.compile(r"(0|[1-9]\d{0,10})\Z|(?!(true|false)\Z|[^\W\d_]{3,9}\.?[-/ ]?\d[-/,\d ]*\Z)[^\W\d]", re.IGNORECASE)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_PLAIN = re.compile(rf"(0|[1-9]\d{{0,10}})\Z|(?!(true|false)\Z|{_MONTH}\.?[-/ ]?\d[-/,\d ]*\Z)[^\W\d]", re.IGNORECASE)
 _LONGEST_CELL = 32_767
 _ID = re.compile(r"\d+-\d+-\d+(-[0-9a-f]+)?")
 
