@@ -58,7 +58,9 @@ class Plan:
         waiting = [name for name in opened if name not in inputs]
         operation: Operation = "full_refresh" if request.full_refresh else "refresh"
         state, upstream = own_state(node, stored), Upstream.of(lake, node, inputs)
-        return cls(node, request, operation, stored, state, inputs, waiting, upstream, upstream.unseen_by(node, state))
+        return cls(
+            node, request, operation, stored, state, inputs, waiting, upstream, upstream.unseen_by(lake, node, state)
+        )
 
     @property
     def behind(self) -> list[str]:

@@ -37,14 +37,17 @@ class Upstream:
     def tables(self) -> list[str]:
         return sorted({table for name in self.states for table in self._sources_of(name)})
 
-    def unseen_by(self, node: Node, state: State) -> list[Amendment]:
+    def unseen_by(self, lake: Lake, node: Node, state: State) -> list[Amendment]:
         """The amendments that the table has yet to take up, each as it bears on that table."""
         seen = {each.update for each in state.amendments}
         copies: dict[int, dict[str, Amendment]] = defaultdict(dict)
         for name, source in self.states.items():
             for each in (each for each in source.amendments if each.update not in seen):
                 copies[each.update][name] = each
-        return [as_it_reaches(node, state, copies[update]) for update in sorted(copies)]
+        unseen = [as_it_reaches(node, state, copies[update]) for update in sorted(copies)]
+        # One of a table that has since been dropped is about rows that are gone, and would reach no other input.
+        made = {table: state_of(lake.open(table)).amendments for table in {each.table for each in unseen}}
+        return [each for each in unseen if any(own.update == each.update for own in made[each.table])]
 
     def having(self, amendment: Amendment) -> set[str]:
         """The inputs that have taken it up."""

@@ -212,3 +212,16 @@ def test_a_file_is_withdrawn_from_the_sql_table_that_reads_it_through_a_view(yar
     yard.cli("run", pipeline, "--lake", yard.lake)
     assert yard.cli("withdraw", pipeline, "t", "a.csv", "--lake", yard.lake).exit_code == 0
     assert yard.rows("default.t", "id") == [2]
+
+
+def test_a_withdrawal_from_a_table_that_was_dropped_since_holds_up_no_new_table(yard):
+    raw = yard.bronze()
+    first = silver(raw, name="first")
+    yard.land("raw/1.csv", "n\n1")
+    yard.land("raw/2.csv", "n\n2")
+    yard.update(first)
+    done(yard.recover([first], "withdraw", "bronze.raw", file="1.csv"))
+    yard.sql("DROP TABLE bronze.raw PURGE")
+    both = ma.gold(inputs=[raw, first], name="both")(lambda rows, others: rows.union(others).select("n"))
+    yard.update(both, full_refresh=["silver.first"])
+    assert yard.rows("gold.both", "n") == ["1", "1", "2", "2"]
