@@ -8,6 +8,7 @@ from delta_spark import at
 from harness import silver
 from medallion_assets.operations.maintain import maintain
 from medallion_resources.delta import mending
+from recovering import done
 
 COLUMNS = "id INT NOT NULL, n INT, town STRING, seen TIMESTAMP, wall TIMESTAMP_NTZ, price DECIMAL(30, 2)"
 HEADER = "id,n,town,seen,wall,price\n"
@@ -36,6 +37,19 @@ def tidy(yard, *tables):
 def rewrite_log(yard, name, change):
     for entry in (yard.lake / name.replace(".", "/")).glob("_delta_log/*.json"):
         entry.write_text(change(entry.read_text()))
+
+
+def test_it_reads_and_maintains_tables_after_an_erasure(yard, databricks):
+    raw = yard.bronze()
+    latest = silver(raw, name="latest", schema=COLUMNS, keys="id", sequence_by="n")
+    tables = silver(raw, schema=COLUMNS, partition_by="town"), latest
+    deliver(yard, 1, FIRST, *tables)
+    deliver(yard, 2, SECOND, *tables)
+    done(yard.recover(tables, "erase", "bronze.raw", where="id IN ('1', '4')"))
+    for name in ("silver.clean", "silver.latest"):
+        databricks.sql(f"OPTIMIZE {at(yard, name)}", f"VACUUM {at(yard, name)} RETAIN 0 HOURS")
+        assert values(databricks, f"SELECT id FROM {at(yard, name)}") == [(-1,), (2,), (3,)]
+    assert values(databricks, f"SELECT action FROM {at(yard, 'bronze.raw_fixes')}") == [("erase",)] * 2
 
 
 def test_it_reads_every_kind_of_table_in_another_zone_and_maintains_it(yard, databricks):
