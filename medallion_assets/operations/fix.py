@@ -3,19 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from pyspark.sql import Column
-from pyspark.sql import functions as F
-
 from medallion_assets.model.graph import Node
 from medallion_assets.operations import fix_malformed
 from medallion_assets.operations.reach import require_reach
 from medallion_assets.quarantine import sheets
 from medallion_assets.quarantine.decisions import Decision, Decisions, Signature
-from medallion_assets.quarantine.held import HeldRow, Quarantine
+from medallion_assets.quarantine.held import HeldRow, Quarantine, deciding
 from medallion_assets.quarantine.replay import stage_replay
 from medallion_assets.quarantine.table import is_held
 from medallion_assets.refresh import aftercare, gate
-from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run
@@ -29,7 +25,6 @@ from medallion_resources.delta.row_ids import (
     NO_BRONZE,
     ORIGIN,
     ROW,
-    ROW_ID,
     RowIds,
     parse_row_id,
     position,
@@ -57,10 +52,10 @@ class Fix:
 def fix(run: Run, node: Node, request: Fix) -> Outcome:
     """A fix stands also if its row still breaks a rule, and the next one builds on it."""
 
-    def operate(update: Update) -> Outcome:
-        quarantine, notes = Quarantine(update, run, node), list[str]()
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        notes: list[str] = []
         if request.sheet:
-            rows, notes = sheets.read(Location.parse(request.sheet), quarantine.select(_has_id()), quarantine.decisions)
+            rows, notes = sheets.read(Location.parse(request.sheet), quarantine.select(is_held()), quarantine.decisions)
         else:
             rows = quarantine.select(is_held() & quarantine.where(request.where), request.assignments)
         new = [each for row in rows if (each := _decision(row, quarantine.decisions, request.signature))]
@@ -82,14 +77,13 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
             message += f", of which released: {change.outcome.rows_released:,}"
         return _publish(update, run, node, quarantine.recorded(change, new), len(new), message, notes)
 
-    return aftercare.finish(run, node, attempt(run, node, "fix", operate))
+    return aftercare.finish(run, node, deciding(run, node, "fix", operate))
 
 
 def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
     """Write the held rows that can be fixed to a sheet, with the values that they have now."""
 
-    def operate(update: Update) -> Outcome:
-        quarantine = Quarantine(update, run, node)
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
         rows = quarantine.select(is_held() & quarantine.where(where or "TRUE"))
         fixable = [row for row in rows if row.fixable]
         if not run.is_dry:
@@ -97,14 +91,14 @@ def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
         notes = [f"Left out, as they are a query's result: {len(rows) - len(fixable):,}."] if fixable != rows else []
         return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
 
-    return attempt(run, node, "fix", operate)
+    return deciding(run, node, "fix", operate)
 
 
 def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
     """Give rows back the values that they came with, which are those that `where` sees, and judge them again."""
 
-    def operate(update: Update) -> Outcome:
-        quarantine, notes = Quarantine(update, run, node), list[str]()
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        notes: list[str] = []
         fixes = quarantine.decisions.fixes
         ids = quarantine.matching({row_id: each.detail for row_id, each in fixes.items()}, where)
         if not ids:
@@ -113,7 +107,7 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
             signature.on("undo_fix", i, fixes[i].file, old_values=fixes[i].new_values, new_values=fixes[i].old_values)
             for i in ids
         ]
-        held = {row.id for row in quarantine.select(_has_id())}
+        held = {row.id for row in quarantine.select(is_held())}
         released = [fixes[row_id] for row_id in ids if row_id not in held]
         change = Change(Outcome(node.name, "updated"))
         if not node.table.kind.is_incremental:
@@ -131,12 +125,7 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
             update, run, node, quarantine.recorded(change, new), len(new), f"fixes undone: {len(new):,}", notes
         )
 
-    return aftercare.finish(run, node, attempt(run, node, "fix", operate))
-
-
-def _has_id() -> Column:
-    """Held rows, but for those that format 1 stored, which no sheet or fix can name."""
-    return is_held() & F.col(ROW_ID).isNotNull()
+    return aftercare.finish(run, node, deciding(run, node, "fix", operate))
 
 
 def _decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decision | None:

@@ -4,18 +4,16 @@ from pyspark.sql import functions as F
 
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.decisions import Signature
-from medallion_assets.quarantine.held import Quarantine
+from medallion_assets.quarantine.held import Quarantine, deciding
 from medallion_assets.quarantine.table import DISMISSED_AT, is_held
 from medallion_assets.refresh import gate
-from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_resources.delta.update import Update
 
 
 def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
-    def operate(update: Update) -> Outcome:
-        quarantine = Quarantine(update, run, node)
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
         among = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
         rows = quarantine.select(among & quarantine.where(where))
         if not rows:
@@ -29,4 +27,4 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
         return gate.publish(update, run, node, quarantine.recorded(Change(outcome, companions=[write]), decisions))
 
-    return attempt(run, node, "dismiss", operate)
+    return deciding(run, node, "dismiss", operate)

@@ -1,7 +1,7 @@
 """A table's quarantine, opened for people to decide about its rows."""
 
 import datetime as dt
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.quarantine import selecting
 from medallion_assets.quarantine.decisions import Decision, Decisions, Values, decision_writes
 from medallion_assets.quarantine.in_force import as_frame
+from medallion_assets.quarantine.missing_ids import give_missing_ids
 from medallion_assets.quarantine.table import (
     BROKEN_RULES,
     LANDED_FILE,
@@ -22,11 +23,13 @@ from medallion_assets.quarantine.table import (
     SHAPE,
     own_fields,
     read_quarantine,
+    replacing_write,
 )
 from medallion_assets.refresh import evolution
+from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.gate import Change
-from medallion_assets.refresh.outcome import Refused, Run, rebuild_remedy
+from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run
 from medallion_assets.refresh.state import Shape, state_of
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -92,8 +95,6 @@ class Quarantine:
         fixable = {None: {RAW_TEXT: RAW_TEXT}} | {number: self._fixable(shape) for number, shape in enumerate(shapes)}
         found = {}
         for row in selecting.collect(self.rows.filter(which), columns):
-            if row[ROW_ID] is None:
-                raise Refused(f"has held rows that were stored without a {ROW_ID}. {rebuild_remedy(self._node.name)}")
             found[row[ROW_ID]] = HeldRow(
                 row[ROW_ID],
                 row.get(FILE_PATH) or row.get(LANDED_FILE),
@@ -133,9 +134,7 @@ class Quarantine:
         """The write that gives a time, or none, to the rows with these ids that are also `among` some others."""
         rows = self.rows.join(self._id_frame(ids), F.col(ROW_ID) == F.col(_CHOSEN), "left")
         value = F.when(F.col(_CHOSEN).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
-        files = self._update.stage(self._engine, rows.withColumn(column, value).drop(_CHOSEN))
-        added = [field for field in own_fields(self._stored) if field.name not in self._stored.schema.names]
-        return Write(self._stored.name, T.StructType([*self._stored.schema, *added]), files, replace=True)
+        return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(_CHOSEN))
 
     def recorded(self, change: Change, decisions: Sequence[Decision]) -> Change:
         """The change with the decisions in its commit. If it has none, one is made that changes no row."""
@@ -159,3 +158,15 @@ class Quarantine:
         kinds: dict[str, Any] = {field.name: field.dataType for field in self.rows.schema}
         landed = (*PROVENANCE, *FILE_DETAILS)
         return {stored: own for own, stored, _ in shape.columns if own not in landed and is_plain(kinds[stored])}
+
+
+def deciding(run: Run, node: Node, operation: Operation, operate: Callable[[Update, Quarantine], Outcome]) -> Outcome:
+    """Call `operate` with an update of the table and its quarantine, in which every held row has an id."""
+
+    def prepare(update: Update) -> Outcome:
+        give_missing_ids(update, run, node)
+        return Outcome(node.name, "unchanged", operation)
+
+    if (prepared := attempt(run, node, operation, prepare)).status == "failed":
+        return prepared
+    return attempt(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))

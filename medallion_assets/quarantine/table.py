@@ -75,6 +75,12 @@ def read_quarantine(engine: Engine, quarantine: Snapshot) -> DataFrame:
     return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
 
 
+def replacing_write(update: Update, engine: Engine, quarantine: Snapshot, rows: DataFrame) -> Write:
+    """The write that puts these rows, which have the columns that `read_quarantine` gives, in place of all."""
+    added = [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
+    return Write(quarantine.name, T.StructType([*quarantine.schema, *added]), update.stage(engine, rows), replace=True)
+
+
 def own_fields(quarantine: Snapshot) -> list[T.StructField]:
     """The columns that we give a quarantine of its kind today."""
     return REJECT_FIELDS if SHAPE in quarantine.schema.names else MALFORMED_SCHEMA.fields

@@ -105,3 +105,18 @@ def test_a_new_file_is_withdrawn_exactly_and_a_stored_one_by_a_rebuild(yard, upd
     assert withdraw("1.csv", "--rebuild").exit_code == 0
     assert not any("1.csv" in path for path in yard.rows("bronze.orders", "source_file_path"))
     assert len(yard.rows("silver.orders")) < len(before[0])
+
+
+def test_stored_quarantine_can_be_fixed_and_dismissed(yard, update):
+    def decide(command, table, where, *more):
+        done = yard.cli(command, yard.folder / "pipeline.py", table, "--where", where, "--reason", "r", *more)
+        assert done.exit_code == 0, done.output
+
+    decide("dismiss", "bronze.orders", "TRUE")
+    decide("fix", "silver.replayed", "id = 1", "--set", "amount=8")
+    assert (1, 8) in yard.rows("silver.replayed", "id amount")
+    decide("fix", "silver.orders", "amount = 'many'", "--set", "amount=44")
+    for rebuilt in ([], ["bronze.orders"]):
+        update(full_refresh=rebuilt)
+        assert (4, 44) in yard.rows("silver.latest", "id amount")
+        assert all(yard.rows("bronze.orders_quarantine", "_dismissed_at"))
