@@ -17,7 +17,12 @@ def tables(yard):
     raw = yard.bronze()
     clean = silver(raw, schema="who STRING, id INT, n INT")
     latest = silver(
-        clean, name="latest", transform=lambda rows: rows.withColumn("k", F.col("id") % 3), keys="k", sequence_by="id"
+        clean,
+        name="latest",
+        transform=lambda rows: rows.withColumn("k", F.col("id") % 3),
+        keys="k",
+        sequence_by="id",
+        properties={"delta.enableChangeDataFeed": "true"},
     )
     return latest, ma.gold(inputs=[clean], name="total")(lambda rows: rows.agg(F.sum("n").alias("n")))
 
