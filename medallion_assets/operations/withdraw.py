@@ -118,16 +118,20 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
     if not named:
         shown = require_loaded(node, update.before, request.file)[0].shown
         return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{shown} is not withdrawn"))
-    orders = [
-        Order(Arrival(replace(file, shown=each.shown), each.digest, each.unpacked), each.batch, each.loaded_at)
-        for each in named
-        if (file := plan.found.present.get(each.batch))
-    ]
+    # To the survey, a file that has been put back at its path is a repeat, and not the delivery.
+    taken = set(plan.found.present.values())
+    put_back = {(file.key, digest): file for file, digest in plan.found.digests.items() if file not in taken}
+    orders = []
+    for each in reversed(named):
+        if file := plan.found.present.get(each.batch) or put_back.pop((each.key, each.digest), None):
+            arrival = Arrival(replace(file, shown=each.shown), each.digest, each.unpacked)
+            orders.append(Order(arrival, each.batch, each.loaded_at))
+    orders.reverse()
     if not orders:
         raise Refused(
             f"cannot bring {named[-1].shown} back: that file is gone or changed. Put it back as it was first."
         )
-    gone = [each for each in named if each.batch not in plan.found.present]
+    gone = [each for each in named if each.batch not in {order.batch for order in orders}]
     orders = [replace(order, earlier=earlier_parts(order.arrival.file, gone)) for order in orders]
     batches = [batch for order in orders for batch in (*(part.batch for part in order.earlier), order.batch)]
     returning = [each for each in named if each.batch in batches]

@@ -106,6 +106,19 @@ def test_a_withdrawal_takes_out_its_own_rows_and_its_undoing_brings_them_back(ya
     assert yard.rows("silver.clean", "price") == [1, 1, 3, 3]
 
 
+def test_a_file_that_was_taken_away_is_brought_back_once_it_is_put_back(yard):
+    raw = yard.bronze()
+    yard.load("n\n1")
+    yard.withdraw(raw, "a.csv")
+    (yard.folder / "landing/raw/a.csv").unlink()
+    assert "Put it back" in yard.withdraw(raw, "a.csv", undo=True).message
+    yard.land("raw/a.csv", "n\n1")
+    assert yard.withdraw(raw, "a.csv", undo=True).rows_written == 1
+    for rebuilt in ([], ["bronze.raw"]):
+        assert not held(yard.update(raw, full_refresh=rebuilt)["bronze.raw"])
+        assert yard.rows("bronze.raw", "n") == ["1"]
+
+
 def test_a_table_that_is_behind_gets_each_remaining_row_once(yard):
     first = silver(yard.bronze(), name="first", schema="n INT")
     second = silver(first, name="second")
