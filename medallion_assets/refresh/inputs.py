@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import ChainMap
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -95,18 +95,17 @@ class StoredInputs(Inputs):
             if name in self._detailed:
                 rows, names = file_types.with_details(rows, table), [*names, *FILE_DETAILS]
             return traced_bronze(name, rows, names)
-        origin = [F.col(each) for each in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
         carried = [field for field in _CARRIED if field.name not in table.schema.names]
         if not (self.ordered and increment.files):
             rows = _as_given(table.read(self.engine, increment.files, carried), table)
-            return traced(_only_named(rows, increment), names, file=F.col(FILE), origin=origin)
+            return traced(_only_named(rows, increment), names, file=F.col(FILE), origin=_origin(table))
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
             rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), *carried])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
         rows = _only_named(_as_given(union(frames), table), increment)
-        return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), origin)
+        return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), _origin(table))
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
         return self.decided.fixed(rows, self.is_bronze(name))
@@ -142,6 +141,11 @@ def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
     position = F.expr(_POSITION)
     landed, origin = F.unix_micros(F.col(INGESTED_AT)), [F.lit(table_number(table)), position]
     return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
+
+
+def _origin(table: Snapshot) -> list[Column]:
+    """The rows of a table that no pipeline keeps come from no bronze table."""
+    return [F.col(name) for name in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
 
 
 def _only_named(rows: DataFrame, increment: Increment) -> DataFrame:
