@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import Yard, silver
 from medallion_assets.operations.maintain import maintain
+from medallion_assets.refresh.state import state_of
 from medallion_assets.refresh.updating import refresh
 
 ROWS = 6
@@ -90,8 +91,12 @@ def audit(yard, deliveries):
     history = [row[3:] for row in history if row[1:3] == ("coin", "updated")]
     start = max((n for n, row in enumerate(history) if row[0] == "full_refresh"), default=0)
     updates = [row for row in history[start:] if row[0] != "replay"]
-    assert (sum(row[1] + row[2] for row in updates), sum(row[2] for row in updates)) == (len(ids), len(quarantine))
-    assert sum(row[1] for row in history[start:] if row[0] == "replay") == len(released)
+    # The history still counts the rows of withdrawn files, and the state says how many those were.
+    withdrawn = state_of(yard.context().lake.open("silver.clean")).taken_out.rows
+    assert sum(row[1] + row[2] for row in updates) == len(ids) + withdrawn
+    rejected_then_withdrawn = sum(row[2] for row in updates) - len(quarantine)
+    released_then_withdrawn = sum(row[1] for row in history[start:] if row[0] == "replay") - len(released)
+    assert 0 <= released_then_withdrawn <= rejected_then_withdrawn <= withdrawn
 
 
 if __name__ == "__main__":
