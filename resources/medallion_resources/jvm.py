@@ -1,6 +1,7 @@
 """Starting Apache Spark's JVM, for this machine alone or as the driver of a standalone cluster."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -35,7 +36,7 @@ def start(master: str | None, settings: Mapping[str, str], schemes: Collection[S
     if master is None:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     settings = {**_defaults(master), **_with_connectors(settings, schemes)}
-    with _uninterrupted(), _diverted((1, 2) if _PACKAGES in settings else (2,)) as log:
+    with _fetching_alone(settings), _uninterrupted(), _diverted((1, 2) if _PACKAGES in settings else (2,)) as log:
         try:
             session: SparkSession = LazyPySparkResource(spark_config=settings).spark_session
         except Exception as error:
@@ -99,6 +100,19 @@ def _defaults(master: str | None) -> dict[str, str]:
         "spark.sql.files.minPartitionNum": tasks,
         "spark.sql.shuffle.partitions": tasks,
     }
+
+
+@contextlib.contextmanager
+def _fetching_alone(settings: Mapping[str, str]) -> Iterator[None]:
+    """Take turns with other runs. Of two JVMs that fetch one package into Ivy's cache at once, one fails."""
+    if _PACKAGES not in settings:
+        yield
+        return
+    folder = Path(settings.get("spark.jars.ivy") or Path.home() / ".ivy2")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "medallion.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @contextlib.contextmanager
