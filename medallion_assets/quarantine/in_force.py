@@ -81,7 +81,7 @@ class InForce:
             ids.append(derived_row_id(origin, [(field, F.col(branch.output)[field.name]) for field in fields]))
         frame = frame.withColumn(_DISMISSED, F.lit(False))
         for row_id in ids:
-            frame = frame.join(self._dismissal_frame(), row_id == F.col(_ID), "left")
+            frame = frame.join(self._dismissal_frame, row_id == F.col(_ID), "left")
             frame = frame.withColumn(_DISMISSED, F.col(_DISMISSED) | F.col(_ID).isNotNull()).drop(_ID, _AT)
         return replace(part, frame=frame)
 
@@ -91,7 +91,7 @@ class InForce:
             return rows.withColumn(DISMISSED_AT, F.lit(None).cast("timestamp"))
         rules = F.col(BROKEN_RULES)
         own_reasons = F.when(F.size(rules) > 1, F.array_remove(rules, WAS_DISMISSED.name)).otherwise(rules)
-        marked = rows.join(self._dismissal_frame(), F.col(ROW_ID) == F.col(_ID), "left")
+        marked = rows.join(self._dismissal_frame, F.col(ROW_ID) == F.col(_ID), "left")
         return marked.withColumns({DISMISSED_AT: F.col(_AT), BROKEN_RULES: own_reasons}).drop(_ID, _AT)
 
     @cached_property
@@ -108,6 +108,7 @@ class InForce:
             columns[f"{_ID}_new_{number}"] = _texts([fix.new_values.get(name) for fix in fixes])
         return as_frame(self._update, self._engine, pa.table(columns))
 
+    @cached_property
     def _dismissal_frame(self) -> DataFrame:
         times = pa.array([each.decided_at for each in self._dismissals.values()], pa.timestamp("us", "UTC"))
         return as_frame(self._update, self._engine, pa.table({_ID: _texts(list(self._dismissals)), _AT: times}))

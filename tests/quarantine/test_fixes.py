@@ -173,3 +173,20 @@ def test_undoing_a_fix_leaves_the_same_row_in_a_table_that_only_joins_the_fixed_
     done(yard.recover([last], "fix", CLEAN, where="TRUE", assignments=["n=1"]))
     done(yard.recover([last], "fix", CLEAN, where="TRUE", undo=True))
     assert (yard.rows(CLEAN), yard.rows("silver.last", "id")) == ([], ["a"])
+
+
+def test_dismissed_source_rows_and_rows_that_a_join_made_outlive_a_full_refresh(yard):
+    table = at_least(
+        yard,
+        5,
+        others=[yard.bronze("lookup")],
+        transform=lambda rows, lookup: rows.select("id", "n").join(lookup.select("id", "m"), "id", "left"),
+        schema="id STRING, n INT, m INT",
+    )
+    yard.land("lookup/a.csv", "id,m\na,1\na,2\nb,1")
+    yard.land("raw/a.csv", "id,n\na,1\nb,1\nc,1\nd,9")
+    yard.update(table)
+    done(yard.recover([table], "dismiss", CLEAN, where="id = 'b' OR m = '2'"))
+    yard.update(table, full_refresh=[CLEAN])
+    rows = yard.rows(f"{CLEAN}_quarantine", "id _dismissed_at")
+    assert sorted((id_, bool(when)) for id_, when in rows) == [("a", False), ("a", True), ("b", True), ("c", False)]
