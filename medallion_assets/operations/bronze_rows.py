@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from medallion_assets.model.graph import Node
-from medallion_assets.quarantine.table import MALFORMED_SCHEMA, RELEASED_AT, quarantine_writes
+from medallion_assets.quarantine.table import MALFORMED_SCHEMA, count_removed, quarantine_writes
 from medallion_assets.refresh.state import Amendment, State, TakenOut
 from medallion_resources.delta.pruning import Pruned, prune
 from medallion_resources.delta.row_ids import BATCH, ROW, RowIds
@@ -28,9 +28,7 @@ class BronzeRemoval:
 
     @property
     def count(self) -> int:
-        """A fixed record is in both, and counts once."""
-        taken = self.malformed.taken if self.malformed else ()
-        return self.rows.rows_taken + sum(file.nulls(RELEASED_AT) for file in taken)
+        return count_removed(self.rows, self.malformed)
 
     @property
     def write(self) -> Write:

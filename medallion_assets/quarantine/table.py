@@ -65,8 +65,7 @@ def malformed_verdict(run_id: str) -> dict[str, Any]:
 
 def read_quarantine(engine: Engine, quarantine: Snapshot) -> DataFrame:
     """Its rows, with NULL in those of our columns that it was stored without."""
-    missing = [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
-    rows = quarantine.read(engine, unlisted=missing)
+    rows = quarantine.read(engine, unlisted=_missing_fields(quarantine))
     if SHAPE in rows.columns:
         return rows
     # A malformed record has all that its id is made of, also if it was stored without one.
@@ -77,13 +76,23 @@ def read_quarantine(engine: Engine, quarantine: Snapshot) -> DataFrame:
 
 def replacing_write(update: Update, engine: Engine, quarantine: Snapshot, rows: DataFrame) -> Write:
     """The write that puts these rows, which have the columns that `read_quarantine` gives, in place of all."""
-    added = [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
-    return Write(quarantine.name, T.StructType([*quarantine.schema, *added]), update.stage(engine, rows), replace=True)
+    schema = T.StructType([*quarantine.schema, *_missing_fields(quarantine)])
+    return Write(quarantine.name, schema, update.stage(engine, rows), replace=True)
 
 
 def own_fields(quarantine: Snapshot) -> list[T.StructField]:
     """The columns that we give a quarantine of its kind today."""
     return REJECT_FIELDS if SHAPE in quarantine.schema.names else MALFORMED_SCHEMA.fields
+
+
+def _missing_fields(quarantine: Snapshot) -> list[T.StructField]:
+    return [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
+
+
+def count_removed(rows: Pruned | None, quarantine: Pruned | None) -> int:
+    """The rows that are taken out of a table and its quarantine. A released row is in both, and counts once."""
+    taken = quarantine.taken if quarantine else ()
+    return (rows.rows_taken if rows else 0) + sum(file.nulls(RELEASED_AT) for file in taken)
 
 
 def owner_of(name: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.model.graph import Node
-from medallion_assets.quarantine.table import QUARANTINED_AT, RELEASED_AT, SHAPE
+from medallion_assets.quarantine.table import QUARANTINED_AT, SHAPE, count_removed
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import Amendment, TakenOut, state_of
 from medallion_quality.verdicts import Verdicts
@@ -47,9 +47,7 @@ class Removal:
 
     @property
     def rows_removed(self) -> int:
-        """A released row is in both, and counts once."""
-        taken = self.quarantine.taken if self.quarantine else ()
-        return (self.rows.rows_taken if self.rows else 0) + sum(file.nulls(RELEASED_AT) for file in taken)
+        return count_removed(self.rows, self.quarantine)
 
     def added_to(self, earlier: TakenOut, verdicts: Verdicts, same_rules: bool) -> TakenOut:
         """A kept row's file has its verdicts until it is compacted. Only by the `same_rules` can they be read."""
