@@ -233,6 +233,8 @@ def _sail_address() -> str:
     os.environ.setdefault("RUST_LOG", "off")
     # Sail compiles a contract's patterns again for each batch, so batches are four times its usual size.
     os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "32768")
+    # Sail ends a session that has been idle for 15 minutes, as it is while a user's own asset runs. This is a year.
+    os.environ.setdefault("SAIL_SPARK__SESSION_TIMEOUT_SECS", str(365 * 24 * 3600))
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:

@@ -1,6 +1,7 @@
 """Pipelines that share a process do not share their settings."""
 
 import dagster as dg
+import pytest
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
@@ -29,3 +30,9 @@ def test_an_engine_has_its_own_sql_settings_and_not_another_ones():
     key = "spark.sql.caseSensitive"
     strict, plain = Engine(ENGINE, {key: "true"}), Engine(ENGINE)
     assert [engine.spark.conf.get(key) for engine in (strict, plain, strict, plain)] == ["true", "false"] * 2
+
+
+@pytest.mark.skipif(ENGINE != "sail", reason="only Sail ends an idle session")
+def test_sail_keeps_its_session_while_a_long_step_of_the_users_own_runs():
+    options = Engine("sail").spark.table("system.session.options")
+    assert int(options.filter("key = 'spark.session_timeout_secs'").first().value) > 30 * 24 * 3600
