@@ -1,4 +1,4 @@
-"""Keeping a function from looking at the new rows. What it did with them would depend on how files were batched."""
+"""Noticing when a function looks at rows. What it makes of them is in no plan, and depends on which rows it got."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from medallion_assets.lineage.plans import reads_followed
+from medallion_assets.lineage.plan_tree import marks_in
 
 # The members of a DataFrame that only build on its plan or describe it. `show` prints rows, but gives nothing back.
 _LAZY = set(
@@ -24,7 +24,8 @@ _LAZY = set(
     withColumns withColumnsRenamed withMetadata withWatermark
     """.split()
 )
-_attempted: ContextVar[list[str] | None] = ContextVar("attempted", default=None)
+# Told of each other member that is used, with its DataFrame.
+_watcher: ContextVar[Callable[[str, DataFrame], None] | None] = ContextVar("watcher", default=None)
 
 
 class ActionOnNewRows(Exception):
@@ -34,22 +35,48 @@ class ActionOnNewRows(Exception):
 @contextlib.contextmanager
 def refusing_actions(frame_class: type) -> Iterator[None]:
     """Raises `ActionOnNewRows`, also if the code within has caught it."""
-    _guard_class(frame_class)
     attempted: list[str] = []
-    token = _attempted.set(attempted)
+
+    def refuse(name: str, frame: DataFrame) -> None:
+        if any(mark.followed for mark in marks_in(frame)):
+            attempted.append(name)
+            raise ActionOnNewRows(name)
+
+    try:
+        with _watching(frame_class, refuse):
+            yield
+    finally:
+        if attempted:
+            raise ActionOnNewRows(attempted[0])
+
+
+@contextlib.contextmanager
+def noting_actions(frame_class: type, actions: dict[int | None, str]) -> Iterator[None]:
+    """Put into `actions`, for each input whose rows the code within looks at, the first member that does."""
+
+    def note(name: str, frame: DataFrame) -> None:
+        for mark in marks_in(frame):
+            actions.setdefault(mark.input, name)
+
+    with _watching(frame_class, note):
+        yield
+
+
+@contextlib.contextmanager
+def _watching(frame_class: type, watcher: Callable[[str, DataFrame], None]) -> Iterator[None]:
+    _guard_class(frame_class)
+    token = _watcher.set(watcher)
     try:
         yield
     finally:
-        _attempted.reset(token)
-        if attempted:
-            raise ActionOnNewRows(attempted[0])
+        _watcher.reset(token)
 
 
 @functools.cache
 def _guard_class(frame_class: type) -> None:
     """Any DataFrame can be made from the new rows, by way of a view or a group, so the class itself has to ask.
 
-    Outside `refusing_actions`, a guarded member does just what it did.
+    While nothing watches, a guarded member does just what it did.
     """
     for name, member in list(vars(frame_class).items()):
         if name.startswith("_") or name in _LAZY:
@@ -62,10 +89,8 @@ def _guard_class(frame_class: type) -> None:
 
 def _guarded(name: str, action: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(frame: DataFrame, *args: Any, **kwargs: Any) -> Any:
-        attempted = _attempted.get()
-        if attempted is not None and reads_followed(frame):
-            attempted.append(name)
-            raise ActionOnNewRows(name)
+        if watcher := _watcher.get():
+            watcher(name, frame)
         return action(frame, *args, **kwargs)
 
     return guarded

@@ -1,16 +1,15 @@
 """What a query does to the rows of one input, read from the plan that the engine prints."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.plan_text import calls_clock, plan_text
+from medallion_assets.lineage.plan_tree import PlanNode, analysed, tree
+from medallion_quality.plan_text import calls_clock
 
-_FOLLOWED, _WHOLE = "medallion_followed", "medallion_whole"
-_NODE = re.compile(r"(?:([ :+|-]*[+:]- )|( {2,}))?([A-Z].*)")
 # The nodes that treat each row on its own, in Spark's plans and then in Sail's. Joins and unions are looked at apart.
-_ONE_FOR_ONE = set(
+ONE_FOR_ONE = set(
     "Project Filter SubqueryAlias View WithCTE ResolvedHint Sort Repartition RepartitionByExpression "
     "RebalancePartitions CollectMetrics "
     "Projection Subquery ExplicitRepartition SortWithinPartitions".split()
@@ -43,54 +42,23 @@ class PlanEffects:
         )
 
 
-@dataclass
-class _Node:
-    text: str
-    depth: int
-    children: list["_Node"] = field(default_factory=list)
-
-
-def mark(frame: DataFrame, followed: bool) -> DataFrame:
-    """Name an input in the plan, as the rows to follow or as a whole table."""
-    return frame.alias(_FOLLOWED if followed else _WHOLE).select("*")
-
-
-def references(frame: DataFrame) -> int:
-    """How many times the plan mentions a column."""
-    return len(re.findall(r"#\d+", _analysed(frame).partition("\n")[2]))
-
-
-def _analysed(frame: DataFrame) -> str:
-    return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
-
-
 def effects_of(frame: DataFrame) -> PlanEffects:
-    analysed = _analysed(frame)
+    plan = analysed(frame)
     walk = _Walk()
-    if not walk.follows(_tree(analysed)):
+    if not walk.follows(tree(plan)):
         walk.found |= PlanEffects(batch_dependent="returns rows that are not seen to come from the new rows")
-    found = replace(walk.found, inner_joins=walk.inner_joins, names_input_file="input_file_name()" in analysed)
-    return found | PlanEffects(volatile=calls_clock(analysed))
+    found = replace(walk.found, inner_joins=walk.inner_joins, names_input_file="input_file_name()" in plan)
+    return found | PlanEffects(volatile=calls_clock(plan))
 
 
-def reads_followed(frame: DataFrame) -> bool:
-    return _FOLLOWED in _analysed(frame)
+def verb_of(node: PlanNode) -> str | None:
+    """What a step does to rows in plain words, if it is one of those that look at several together."""
+    return next((verb for verb, pattern in _VERBS.items() if re.match(pattern, node.text)), None)
 
 
-def _tree(text: str) -> _Node:
-    """Lines that are no node continue a name or a literal that holds a line break."""
-    lines = text.split("\n")[1:]
-    nested = next((n for n, line in enumerate(lines) if re.match(r"([+:]- |  )[A-Z]", line)), len(lines))
-    root = _Node(next((line for line in reversed(lines[:nested]) if re.match(r"[A-Z]\w+\b(?!#)", line)), ""), 0)
-    path = [root]
-    for line in lines[nested:]:
-        match = _NODE.fullmatch(line)
-        if match and (depth := match.start(3)) and depth <= path[-1].depth + 6:
-            while path[-1].depth >= depth:
-                path.pop()
-            path[-1].children.append(node := _Node(match[3], depth))
-            path.append(node)
-    return root
+def join_kind(node: PlanNode) -> str | None:
+    join = re.match(r"Join (\w+)|(\w+) Join:", node.text)
+    return (join[1] or join[2]) if join else None
 
 
 class _Walk:
@@ -99,10 +67,10 @@ class _Walk:
         self.inner_joins = 0
         self._named: dict[str, bool] = {}
 
-    def follows(self, node: _Node) -> bool:
+    def follows(self, node: PlanNode) -> bool:
         """Whether the followed rows reach this node. Notes what the node does to them."""
-        if node.text.startswith("SubqueryAlias") and node.text.endswith((_FOLLOWED, _WHOLE)):
-            return node.text.endswith(_FOLLOWED)
+        if node.mark:
+            return node.mark.followed
         if named := re.match(r"CTERelation(Def|Ref) (\d+)", node.text):
             if named[1] == "Def":
                 self._named[named[2]] = self.follows(node.children[-1])
@@ -112,22 +80,21 @@ class _Walk:
         reached = [self.follows(child) for child in node.children]
         if not any(reached):
             return False
-        if problem := self._problem(node.text, reached):
+        if problem := self._problem(node, reached):
             self.found |= PlanEffects(batch_dependent=problem)
         return True
 
-    def _problem(self, text: str, reached: list[bool]) -> str | None:
-        for verb, pattern in _VERBS.items():
-            if re.match(pattern, text):
-                return f"{verb} the new rows"
-        name = re.split(r"\W", text)[0]
+    def _problem(self, node: PlanNode, reached: list[bool]) -> str | None:
+        if verb := verb_of(node):
+            return f"{verb} the new rows"
+        name = node.name
         if name == "Union":
             return None if all(reached) else "unions the new rows with a whole input"
-        if join := re.match(r"Join (\w+)|(\w+) Join:", text):
-            return self._join_problem(join[1] or join[2], reached)
+        if kind := join_kind(node):
+            return self._join_problem(kind, reached)
         if name in _ONE_FOR_MANY:
             self.found |= PlanEffects(multiplies=True)
-        elif name not in _ONE_FOR_ONE:
+        elif name not in ONE_FOR_ONE:
             return f"passes the new rows through {name}, which is not known to treat each on its own"
         return "reads the new rows in a subquery" if any(reached[:-1]) and name != "LateralJoin" else None
 

@@ -14,7 +14,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.plans import references
+from medallion_assets.lineage.plan_tree import references
 from medallion_assets.lineage.trace import TRACE
 from medallion_quality.spelling import INTERNAL, identifier
 

@@ -15,7 +15,8 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.lineage.actions import ActionOnNewRows, refusing_actions
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.lineage.plans import PlanEffects, effects_of, mark
+from medallion_assets.lineage.plan_tree import mark
+from medallion_assets.lineage.plans import PlanEffects, effects_of
 from medallion_assets.lineage.trace import TRACE, traced_anew
 from medallion_assets.model.graph import Node, Read, batch_dependent
 from medallion_assets.model.kinds import Keyed

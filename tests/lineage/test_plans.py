@@ -6,7 +6,8 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.lineage.plans import effects_of, mark
+from medallion_assets.lineage.plan_tree import mark
+from medallion_assets.lineage.plans import effects_of
 
 
 @pytest.fixture(scope="module")
