@@ -1,6 +1,8 @@
 """Finding the files of a table that can hold given keys, from their statistics."""
 
+import bisect
 import datetime as dt
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +33,24 @@ def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence
         verdicts = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
         found += [table.files[n] for n, holds in verdicts if holds]
         undecided = [n for n, holds in verdicts if not holds]
+    return found
+
+
+def files_within(table: Snapshot, column: str, ranges: Sequence[tuple[Any, Any]], or_null: bool) -> list[DataFile]:
+    """The files that can hold a value within one of the ranges, ends included, or if so asked a NULL."""
+    ordered = sorted(_comparable_bounds(low, high) for low, high in ranges)
+    starts = [low for low, _ in ordered]
+    reaches = list(itertools.accumulate((high for _, high in ordered), max))
+    found = []
+    for (file, *bounds), nulls in zip(table.bounds(column), table.null_counts(column), strict=True):
+        low, high = _comparable_bounds(*bounds)
+        if low is None or high is None:
+            holds = nulls != file.rows
+        else:
+            begun = bisect.bisect_right(starts, high)
+            holds = begun > 0 and reaches[begun - 1] >= low
+        if holds or (or_null and nulls != 0):
+            found.append(file)
     return found
 
 

@@ -96,15 +96,20 @@ class Snapshot:
 
     def bounds(self, column: str) -> list[tuple[DataFile, Any, Any]]:
         """Each file, with the least and greatest value that it can hold in a column; None where unknown."""
+        return list(zip(self.files, self._statistic("min", column), self._statistic("max", column), strict=True))
 
-        def side(name: str) -> list[Any]:
-            for group in (name, "partition"):
-                kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
-                if pa.types.is_struct(kind) and column in kind.names:
-                    return _in_python(pc.struct_field(self._actions[group], [kind.get_field_index(column)]))
-            return [None] * self._actions.num_rows
+    def null_counts(self, column: str) -> list[int | None]:
+        """For each of `files`, how many NULLs it has in a column of single values; None where unknown."""
+        if column in self.partition_by:
+            return [0 if file.partition.get(column) else file.rows for file in self.files]
+        return self._statistic("null_count", column)
 
-        return list(zip(self.files, side("min"), side("max"), strict=True))
+    def _statistic(self, name: str, column: str) -> list[Any]:
+        for group in (name, "partition"):
+            kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
+            if pa.types.is_struct(kind) and column in kind.names:
+                return _in_python(pc.struct_field(self._actions[group], [kind.get_field_index(column)]))
+        return [None] * self._actions.num_rows
 
     @cached_property
     def _actions(self) -> Any:
