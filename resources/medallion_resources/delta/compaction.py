@@ -33,14 +33,17 @@ _ROW_GROUP_BYTES = 64 * 2**20
 _PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
-def compact(lake: Lake, table: Snapshot) -> int:
-    """Returns how many files were replaced. Raises `Conflict` if the table was written meanwhile."""
+def compact(lake: Lake, table: Snapshot, keeps_unlisted: bool = False) -> int:
+    """Returns how many files were replaced. Raises `Conflict` if the table was written meanwhile.
+
+    Of the columns that files have beyond the table's, the rows' origins are kept, or with `keeps_unlisted` all.
+    """
     groups = _groups(table)
     if not groups or has_missed_removal(table):  # Merged, its rows could no longer be told from the right ones.
         return 0
     staging = table.location / STAGING_FOLDER / uuid.uuid4().hex
     try:
-        added = [_merge(table, group, staging) for group in groups]
+        added = [_merge(table, group, staging, keeps_unlisted) for group in groups]
     finally:
         with contextlib.suppress(OSError):  # A later maintenance removes what is left.
             staging.delete()
@@ -88,19 +91,21 @@ def _can_merge(table: Snapshot, file: DataFile) -> bool:
         return legacy_column(stream, table.schema.names) is None
 
 
-def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location) -> dict[str, Any]:
+def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
     columns = pa.schema(table._delta.schema().to_arrow())
     schema = pa.schema([each.with_nullable(True) for each in columns if each.name not in table.partition_by])
-    if any(StagedFile.at(table.locate(file)).has(ORIGIN) for file in files):
+    listed, stored = schema.names, [StagedFile.at(table.locate(file)) for file in files]
+    unlisted = [[each for each in file.schema if each.name not in columns.names] for file in stored]
+    if keeps_unlisted and all([f.name for f in each] == [f.name for f in unlisted[0]] for each in unlisted):
+        schema = pa.schema([*schema, *(each.with_nullable(True) for each in unlisted[0])])
+    elif any(file.has(ORIGIN) for file in stored):
         schema = pa.schema([*schema, *((name, pa.int64()) for name in ORIGIN if name not in schema.names)])
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
     with location.create() as stream, pq.ParquetWriter(stream, schema, store_schema=False) as writer:
         for rows in _row_groups(table, files, schema):
             writer.write_table(rows)
-    action = StagedFile.at(location).add_action(
-        location.name, files[0].partition, [name for name in schema.names if name not in ORIGIN]
-    )
+    action = StagedFile.at(location).add_action(location.name, files[0].partition, listed)
     location.move(table.location / location.name)
     return action | {"data_change": False}
 

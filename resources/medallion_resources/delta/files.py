@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -77,8 +78,13 @@ class StagedFile:
                 plain = pa.schema([_without_views(each) for each in batch.schema])
                 yield batch if plain == batch.schema else batch.cast(plain)
 
+    @cached_property
+    def schema(self) -> Any:
+        """Its columns in Arrow's types, as `batches` gives them."""
+        return pa.schema(map(_without_views, self.footer.schema.to_arrow_schema()))
+
     def has(self, columns: Sequence[str]) -> bool:
-        return set(columns) <= set(self.footer.schema.to_arrow_schema().names)
+        return set(columns) <= set(self.schema.names)
 
     def nulls(self, column: str) -> int:
         if not self.has([column]):

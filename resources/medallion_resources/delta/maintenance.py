@@ -22,7 +22,7 @@ class Tidied:
     note: str = ""
 
 
-def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
+def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) -> Tidied:
     """Call it for a table before its companions: it first finishes the commits that the table owes them."""
     tidied = Tidied()
     if snapshot := settle(lake, table):
@@ -35,7 +35,7 @@ def tidy(lake: Lake, table: str, compact: bool) -> Tidied:
         snapshot = lake.open(table) or snapshot
         if compact:
             try:
-                tidied.files_compacted = compaction.compact(lake, snapshot)
+                tidied.files_compacted = compaction.compact(lake, snapshot, keeps_unlisted)
             except Conflict:
                 tidied.note = "not compacted: it was being written"
         snapshot = settle(lake, table) or snapshot

@@ -1,7 +1,7 @@
-"""Taking rows out of a table's files by their ids. The other rows are copied as they are, without an engine."""
+"""Taking rows out of a table's files by their values. The other rows are copied as they are, without an engine."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,9 @@ from medallion_resources.delta.row_ids import RowIds, among
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
+
+# Says of each row in a batch whether it is meant.
+Mask = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,13 @@ class Pruned:
     @property
     def rows_taken(self) -> int:
         return sum(file.rows for file in self.taken)
+
+    @property
+    def standing(self) -> list[StagedFile]:
+        """The files that hold the rows that are left."""
+        removed = {file.path for file in self.remove}
+        others = [StagedFile.at(self.table.locate(file)) for file in self.table.files if file.path not in removed]
+        return [*others, *self.successors.values()]
 
     def read(self, engine: Engine, files: Sequence[DataFile]) -> DataFrame:
         """The rows that these files of the table are left with."""
@@ -58,20 +68,44 @@ class Pruned:
 
 
 def prune(update: Update, table: Snapshot, ids: Sequence[RowIds], columns: tuple[str, str]) -> Pruned:
-    """`columns` hold each row's id."""
+    """Without the rows that have these ids. `columns` hold each row's id."""
     if not any(ids):
         return Pruned(table)
+
+    def is_named(rows: Any) -> Any:
+        return among(ids, rows, columns)
+
+    return with_taken(update, without(update, table, holders(table, columns, is_named), is_named), is_named)
+
+
+def holders(table: Snapshot, columns: Sequence[str], is_meant: Mask) -> dict[str, int]:
+    """By path, the files that have any rows that are meant, with how many. `is_meant` needs only these `columns`."""
     table.require_plain()
-    remove, successors, taken = [], {}, []
+    counts = {}
     for file in table.files:
         stored = StagedFile.at(table.locate(file))
-        if not (stored.has(columns) and any(among(ids, rows, columns).true_count for rows in stored.batches(columns))):
-            continue
-        remove.append(file)
-        taken += rewritten(update, stored, lambda rows: rows.filter(among(ids, rows, columns)))
-        for left in rewritten(update, stored, lambda rows: rows.filter(pc.invert(among(ids, rows, columns)))):
-            successors[file.path] = left
-    return Pruned(table, remove, successors, taken)
+        if stored.has(columns):
+            counts[file.path] = sum(is_meant(rows).true_count for rows in stored.batches(columns))
+    return {path: count for path, count in counts.items() if count}
+
+
+def without(update: Update, table: Snapshot, holding: Mapping[str, int], is_meant: Mask) -> Pruned:
+    """Without the rows that are meant, whose `holders` are given."""
+    remove, successors = [file for file in table.files if file.path in holding], {}
+    for file in (file for file in remove if holding[file.path] < file.rows):
+        stored = StagedFile.at(table.locate(file))
+        (successors[file.path],) = rewritten(update, stored, lambda rows: rows.filter(pc.invert(is_meant(rows))))
+    return Pruned(table, remove, successors)
+
+
+def with_taken(update: Update, pruned: Pruned, is_meant: Mask) -> Pruned:
+    """With a copy of the rows that were taken out. A file that loses all its rows serves as its own."""
+    taken = []
+    for file in pruned.remove:
+        stored = StagedFile.at(pruned.table.locate(file))
+        is_split = file.path in pruned.successors
+        taken += rewritten(update, stored, lambda rows: rows.filter(is_meant(rows))) if is_split else [stored]
+    return replace(pruned, taken=taken)
 
 
 def rewritten(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
