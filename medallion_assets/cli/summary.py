@@ -114,7 +114,7 @@ def show(finished: Finished) -> None:
         )
         if outcome.status != "failed":
             lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
-            lines += outcome.notes
+            lines += [*outcome.notes, outcome.refresh_reason]
             notes += [f"{name}: {line}" for line in lines if line]
     out = console()
     out.print(table)

@@ -21,7 +21,8 @@ from medallion_assets.operations.stored_fit import require_fit
 from medallion_assets.refresh import evolution, file_types, judgement
 from medallion_assets.refresh.attempts import explain
 from medallion_assets.refresh.columns import bronze_schema, shown
-from medallion_assets.refresh.evaluation import Entry, evaluate
+from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
+from medallion_assets.refresh.groups.choice import RecomputeWhole, usable_keys
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.kinds import derived_strategy_of
@@ -71,7 +72,8 @@ def check_pipeline(
             require_intact(lake, node)
             with engine.using(node.table.spark_settings):
                 partly = known.check(node)
-            yield Finding(node.name, partly=partly, note="; ".join(filter(None, [_why_whole(node), _doubt(node)])))
+            notes = [_why_whole(node), _doubt(node) or known.refreshes.get(node.name)]
+            yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
         except DamagedTable as error:
             yield Finding(node.name, str(error))
         except (Refused, ResourceError) as error:
@@ -103,6 +105,21 @@ def _doubt(node: Node) -> str | None:
     return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
 
 
+def _refresh(node: Node, evaluated: Evaluated) -> str:
+    if evaluated.volatile:
+        return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
+    ways = {}
+    for name in dict.fromkeys(read.name for read in node.all_reads() if not read.view):
+        try:
+            columns = " and ".join(key.column for key in usable_keys(node, name, evaluated.groupings))
+            ways[name] = f"incrementally, by {columns}"
+        except RecomputeWhole as because:
+            ways[name] = f"whole, because {because}"
+    if len(set(ways.values())) == 1:
+        return f"it is recomputed {next(iter(ways.values()))}"
+    return "; ".join(f"when {name} changes, it is recomputed {way}" for name, way in ways.items())
+
+
 class _Columns(Inputs):
     """The columns of the tables that have been checked so far, as inputs with no rows."""
 
@@ -113,6 +130,8 @@ class _Columns(Inputs):
         self._samples: dict[str, dict[str, Any]] = {}
         self.resolver = Resolver(self._headers, names.clean_name)
         self.file_types = {}
+        # How each recomputed table is going to follow its inputs.
+        self.refreshes: dict[str, str] = {}
         self._given_names: dict[str, dict[str, str]] = {}
 
     def whole(self, name: str) -> DataFrame:
@@ -160,7 +179,10 @@ class _Columns(Inputs):
             for bronze, kept in state_of(self.stored).progress.file_types.items():
                 self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
             entries = [Entry(flow, r.key, self.followed(r.name)) for flow in node.reads for r in node.streams(flow)]
-            evaluated = evaluate(node, self, None, entries)
+            is_recomputed = isinstance(node.table.kind, Recomputed)
+            evaluated = evaluate(node, self, None, entries, node.reads if is_recomputed else ())
+            if is_recomputed:
+                self.refreshes[node.name] = _refresh(node, evaluated)
             self._judge(strategy, evaluated.parts, node.table.all_rules)
             self._given_names[node.name] = evaluated.given_names
             return None

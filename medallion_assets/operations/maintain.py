@@ -7,6 +7,7 @@ from medallion_assets.quarantine.decisions import is_recorded
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
+from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import Tidied, tidy
 from medallion_resources.delta.rehearsal import remove_abandoned
@@ -38,12 +39,17 @@ def _has_decisions(lake: Lake, node: Node) -> bool:
 
 def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
     try:
-        tidied = tidy(lake, name, compact=reason_to_wait is None)
+        tidied = tidy(lake, name, compact=reason_to_wait is None, keeps_unlisted=_has_groups(lake, name))
     except STORAGE_ERRORS as error:
         return str(error) if isinstance(error, DamagedTable) else " ".join(str(error).split())
     if reason_to_wait:
         tidied.note = f"not compacted: {reason_to_wait}"
     return tidied
+
+
+def _has_groups(lake: Lake, name: str) -> bool:
+    """Whether its next update may go by the keys and verdicts that its files have beside their rows."""
+    return bool(state_of(lake.open(name)).progress.groups.keys)
 
 
 def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:

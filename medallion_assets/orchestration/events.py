@@ -75,7 +75,9 @@ def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[
 
 def notes_of(outcome: Outcome, samples: bool) -> list[str]:
     """The lines for the run's log. A failure's message is in the step's error."""
-    lines = [outcome.message, *(outcome.notes if samples else ())] if outcome.status != "failed" else []
+    if outcome.status == "failed":
+        return []
+    lines = [outcome.message, outcome.refresh_reason, *(outcome.notes if samples else ())]
     return [f"{outcome.table}: {line}" for line in lines if line]
 
 

@@ -22,6 +22,7 @@ from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
+from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.row_ids import ORIGIN
@@ -93,7 +94,7 @@ def stage_replay(
     )
     if not rows_released:
         return Change(outcome)
-    written = strategy.write(update, plan, inputs, judged.table)
+    written = strategy.write(update, plan, inputs, judged, Removal())
     outcome = replace(outcome, results=[*outcome.results, *tally.require_passed(node, written.results, rows_read)])
     if dry_run:
         return Change(outcome)

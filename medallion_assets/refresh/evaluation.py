@@ -4,7 +4,6 @@ A flow is evaluated once for each place where rows enter it, with its other stre
 incremental query treats each new row on its own, and it keeps one kind of source row in each branch.
 """
 
-import contextlib
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,13 +12,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets.lineage.actions import ActionOnNewRows, refusing_actions
+from medallion_assets.lineage.actions import ActionOnNewRows, noting_actions, refusing_actions
 from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.lineage.groups import Grouping, groupings_of, key_text
 from medallion_assets.lineage.plan_tree import mark
 from medallion_assets.lineage.plans import PlanEffects, effects_of
 from medallion_assets.lineage.trace import TRACE, traced_anew
 from medallion_assets.model.graph import Node, Read, batch_dependent
-from medallion_assets.model.kinds import Keyed
+from medallion_assets.model.kinds import Keyed, Recomputed
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.refresh import file_types, judgement
 from medallion_assets.refresh.inputs import NO_ROWS, Inputs
@@ -65,6 +65,8 @@ class Evaluated:
     volatile: bool
     # What the queries called each column that is stored under another name.
     given_names: dict[str, str]
+    # For each input of a recomputed table, how its rows follow a change there. They have each key as a hidden column.
+    groupings: dict[str, Grouping]
 
 
 def evaluate(
@@ -84,7 +86,7 @@ def evaluate(
             parts += map(walk.in_order_of_arrival, own)
         else:
             parts.append(walk.of_nothing(flow))
-    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile, walk.given_names)
+    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile, walk.given_names, walk.groupings)
 
 
 def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
@@ -112,7 +114,11 @@ class _Walk:
         self.probes: list[Probe] = []
         self.volatile = False
         self.given_names: dict[str, str] = {}
+        self.groupings: dict[str, Grouping] = {}
         self.passages: list[Passage] = []
+        # By their numbers among the table's inputs: the columns of those read whole, and what looked at their rows.
+        self._columns: dict[int, StructType] = {}
+        self._actions: dict[int | None, str] = {}
         self._unmatched: list[DataFrame | None] = []
 
     def in_order_of_arrival(self, entry: Entry) -> Part:
@@ -130,7 +136,20 @@ class _Walk:
     def of_whole_inputs(self, flow: Flow) -> Part:
         reads = self._node.reads[flow]
         rows = self._run(flow, self._first_followed(reads), streaming=False)
+        if isinstance(self._node.table.kind, Recomputed):
+            rows = replace(rows, frame=self._with_keys(rows.frame))
         return self._table_part(flow, rows, reads[0].key if reads else None)
+
+    def _with_keys(self, frame: DataFrame) -> DataFrame:
+        names = self._node.inputs
+        self.groupings = groupings_of(frame, [(n, names[n], columns) for n, columns in self._columns.items()])
+        for number in (number for number in self._columns if number in self._actions):
+            because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
+            self.groupings[names[number]] = Grouping(whole_because=because)
+        keys = {key.hidden: key for grouping in self.groupings.values() for key in grouping.keys}
+        if not keys or len(set(map(str.lower, frame.columns))) < len(frame.columns):
+            return frame
+        return frame.withColumns({name: key_text(frame.schema[key.column]) for name, key in keys.items()})
 
     def of_entry(self, entry: Entry) -> Part:
         flow = entry.flow
@@ -192,7 +211,13 @@ class _Walk:
 
     def _first_followed(self, reads: Sequence[Read]) -> list[_Rows]:
         frames = [*map(self._followed, reads[:1]), *map(self._whole, reads[1:])]
-        return [_Rows(mark(frame, followed=n == 0)) for n, frame in enumerate(frames)]
+        marked = []
+        for position, (read, frame) in enumerate(zip(reads, frames, strict=True)):
+            number = None if read.view else self._node.inputs.index(read.name)
+            marked.append(_Rows(mark(frame, position == 0, number)))
+            if number is not None:
+                self._columns.setdefault(number, frame.schema)
+        return marked
 
     def _followed(self, read: Read) -> DataFrame:
         if read.view:
@@ -221,8 +246,9 @@ class _Walk:
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
         spark = self._inputs.engine.spark
+        frame_class = type(frames[0] if frames else spark.range(0))
         try:
-            with refusing_actions(type(frames[0])) if streaming else contextlib.nullcontext():
+            with refusing_actions(frame_class) if streaming else noting_actions(frame_class, self._actions):
                 derived = flow.query.run(spark, frames, self._inputs.resolver)
         except ActionOnNewRows as action:
             raise batch_dependent(self._node.table, f"calls {action} on the new rows") from None

@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -18,6 +19,7 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import state_of
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
+from medallion_resources.delta.files import DataFile
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
 from medallion_resources.delta.snapshot import Snapshot
@@ -83,7 +85,11 @@ class StoredInputs(Inputs):
             self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], known)
 
     def whole(self, name: str) -> DataFrame:
-        return _as_given(read_whole(self.engine, self._tables[name]), self._tables[name])
+        return self.of_files(name, self._tables[name].files)
+
+    def of_files(self, name: str, files: Sequence[DataFile]) -> DataFrame:
+        """The rows of some files that the table has, or has had."""
+        return _as_given(read_whole(self.engine, self._tables[name], files), self._tables[name])
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
@@ -100,7 +106,7 @@ class StoredInputs(Inputs):
             rows = _as_given(table.read(self.engine, increment.files, carried), table)
             return traced(_only_named(rows, increment), names, file=F.col(FILE), origin=_origin(table))
         frames = []
-        for nanoseconds, files in itertools.groupby(increment.files, lambda file: file.update or file.modified * 10**6):
+        for nanoseconds, files in itertools.groupby(increment.files, lambda file: _arrival(table, file)):
             rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), *carried])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
@@ -143,6 +149,13 @@ def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
     return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
 
 
+def _arrival(table: Snapshot, file: DataFile) -> int:
+    """In nanoseconds. All rows of a recomputed table count as made by its last update, also those that it left."""
+    if state_of(table).kind_name == "recomputed":
+        return state_of(table).epoch or 0
+    return file.update or file.modified * 10**6
+
+
 def _origin(table: Snapshot) -> list[Column]:
     """The rows of a table that no pipeline keeps come from no bronze table."""
     return [F.col(name) for name in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
@@ -158,5 +171,6 @@ def _as_given(rows: DataFrame, table: Snapshot) -> DataFrame:
     return rows.withColumnsRenamed(given) if given else rows
 
 
-def read_whole(engine: Engine, table: Snapshot) -> DataFrame:
-    return table.read(engine).select(*map(identifier, shown(table.schema).names))
+def read_whole(engine: Engine, table: Snapshot, files: Sequence[DataFile] | None = None) -> DataFrame:
+    """The columns that users see, of these files or of all."""
+    return table.read(engine, files).select(*map(identifier, shown(table.schema).names))

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.branches import BRANCH, Branch, Part, as_stored, storable
+from medallion_assets.lineage.groups import GROUP
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
@@ -159,7 +160,8 @@ def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
     """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
     ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
     origins = ORIGIN if inputs.passes_on_origins else ()
-    return [*ids, *origins, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
+    keys = [name for name in judged.frame.columns if name.startswith(GROUP)]
+    return [*ids, *keys, *origins, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
 
 
 def stage(

@@ -76,6 +76,9 @@ class Outcome:
     rows_removed: int = 0
     # The rows that were fixed or dismissed, or whose fix or dismissal was undone.
     rows_decided: int = 0
+    # Whether an update built on the stored rows, or made all anew. A recomputed table also says why.
+    refresh: Literal["incremental", "full"] | None = None
+    refresh_reason: str = ""
     results: Sequence[Result] = ()
     message: str = ""
     notes: Sequence[str] = ()
@@ -93,7 +96,8 @@ class Outcome:
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""
         names = ("status", "rows_read", "rows_written", "rows_quarantined", *kind.more_counts)
-        return {name: getattr(self, name) for name in names}
+        told = [name for name in ("refresh", "refresh_reason") if getattr(self, name)]
+        return {name: getattr(self, name) for name in (*names, *told)}
 
 
 class Refused(Exception):

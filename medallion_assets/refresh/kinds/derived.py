@@ -17,15 +17,16 @@ from medallion_assets.refresh.accounting import account
 from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
-from medallion_assets.refresh.judgement import Judgement, Stage
+from medallion_assets.refresh.judgement import Judgement
 from medallion_assets.refresh.kinds.strategy import Strategy
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
-from medallion_assets.refresh.state import State
+from medallion_assets.refresh.state import Progress, State
 from medallion_quality.rules import Result, Rule, TableRule
 from medallion_quality.table_rules import judge_table
 from medallion_quality.versions import Versions
+from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.snapshot import Snapshot
@@ -42,6 +43,7 @@ class Written:
     rows_superseded: int = 0
     companions: Sequence[Write] = ()
     results: Sequence[Result] = ()
+    notes: Sequence[str] = ()
 
 
 class DerivedStrategy(Strategy[Plan]):
@@ -68,7 +70,11 @@ class DerivedStrategy(Strategy[Plan]):
         if not (plan.due or plan.volatile):
             return Change(Outcome(node.name, "unchanged", plan.operation))
         reads_old_rows = plan.from_scratch or plan.amendments
-        return self.stage_with(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
+        return self.stage_due(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
+
+    def stage_due(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
+        """Do the work of a refresh. A kind may know a shorter way to the same end."""
+        return self.stage_with(update, run, plan, decisions)
 
     def stage_with(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
         """Do the plan's work, with these fixes and dismissals in force."""
@@ -77,17 +83,32 @@ class DerivedStrategy(Strategy[Plan]):
         inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
         entries = self._entries(update, plan, inputs)
         evaluated = evaluate(node, inputs, update, entries, plan.whole_flows)
+        return self.stage_evaluated(update, run, plan, inputs, evaluated, removal)
 
+    def stage_evaluated(
+        self,
+        update: Update,
+        run: Run,
+        plan: Plan,
+        inputs: StoredInputs,
+        evaluated: Evaluated,
+        removal: Removal,
+        standing: Sequence[StagedFile] = (),
+    ) -> Change:
+        """Judge and write the evaluated rows. `standing` are stored rows whose verdicts count as if given now."""
+        node = self.node
         judged = self.judge(update, plan, inputs, evaluated, removal.rows)
         accounts = account(update, plan, inputs, evaluated.passages, judged)
-        results = [*tally.tally_all(judged), *accounts.results, *probing.count(node, evaluated, plan.rows_read)]
+        counted = replace(judged, table=replace(judged.table, kept=[*judged.table.kept, *standing]))
+        results = [*tally.tally_all(counted), *accounts.results, *probing.count(node, evaluated, plan.rows_read)]
         judged = replace(judged, views=[*judged.views, *accounts.unmatched])
         if rule := node.checks.get(WITHIN_TOLERANCE):
-            results.append(within_tolerance(rule, judged.rows, judged.rejected))
+            results.append(within_tolerance(rule, judged.rows + sum(file.rows for file in standing), judged.rejected))
         results = tally.require_passed(node, results, plan.rows_read)
 
-        written = self.write(update, plan, inputs, judged.table, removal.rows)
+        written = self.write(update, plan, inputs, judged, removal)
         state = plan.next_state(update.id, written.rows_written)
+        state = replace(state, progress=self.remember(state.progress, plan, evaluated, judged, written))
         results = tally.require_passed(
             node, [*results, *written.results, *self.check_state(plan, state)], plan.rows_read
         )
@@ -107,8 +128,9 @@ class DerivedStrategy(Strategy[Plan]):
             rows_quarantined=sum(file.rows for file in files),
             rows_removed=removal.rows_removed,
             rows_filtered=accounts.rows_filtered,
+            refresh="full" if plan.from_scratch else "incremental",
             results=results,
-            notes=accounts.notes,
+            notes=[*accounts.notes, *written.notes],
         )
         same_rules = plan.kept.judged_by == [plan.definition]
         taken_out = removal.added_to(state.taken_out, judged.table.judged.verdicts, same_rules)
@@ -157,16 +179,15 @@ class DerivedStrategy(Strategy[Plan]):
         staged = judgement.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
         return Judgement(evaluated.views, staged)
 
-    def write(
-        self, update: Update, plan: Plan, inputs: StoredInputs, staged: Stage, pruned: Pruned | None = None
-    ) -> Written:
+    def write(self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal) -> Written:
         """Plan the writes of the kept rows, and judge the table as it would be after them."""
-        node, engine, stored = self.node, inputs.engine, plan.kept_rows
+        node, engine, staged = self.node, inputs.engine, judged.table
+        stored = plan.stored if removal.rows else plan.kept_rows
         schema = evolution.declared_schema(node, self.columns(staged.judged.columns))
         partition_by = evolution.partition_columns(node, schema.fields)
         replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
         write = Write(node.name, schema, staged.kept, replace=replaces, partition_by=partition_by)
-        written = self.apply(update, inputs, staged, stored, write, pruned)
+        written = self.apply(update, plan, inputs, judged, removal, write)
         if not self.table_rules:
             return written
         frames = [engine.read([file.location for file in written.write.files], schema)]
@@ -199,16 +220,17 @@ class DerivedStrategy(Strategy[Plan]):
         return evolution.partition_columns(self.node, judged.fields)
 
     def apply(
-        self,
-        update: Update,
-        inputs: StoredInputs,
-        staged: Stage,
-        stored: Snapshot | None,
-        write: Write,
-        pruned: Pruned | None,
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal, write: Write
     ) -> Written:
         """What the kept rows do to the table. `write` adds them as they are."""
-        return Written(pruned.added_to(write) if pruned else write, sum(file.rows for file in staged.kept))
+        rows = sum(file.rows for file in judged.table.kept)
+        return Written(removal.rows.added_to(write) if removal.rows else write, rows)
+
+    def remember(
+        self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written
+    ) -> Progress:
+        """The next progress, with what this kind keeps beyond the others."""
+        return progress
 
     def check_state(self, plan: Plan, state: State) -> list[Result]:
         """The checks on how the table is kept, given its next state."""

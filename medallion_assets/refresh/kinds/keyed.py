@@ -13,10 +13,12 @@ from medallion_assets.model.graph import Node
 from medallion_assets.refresh import evolution
 from medallion_assets.refresh.change_feed import changes_between
 from medallion_assets.refresh.inputs import StoredInputs
-from medallion_assets.refresh.judgement import Stage, marked, stage_rows
+from medallion_assets.refresh.judgement import Judgement, Stage, marked, stage_rows
 from medallion_assets.refresh.kinds.appended import AppendedStrategy
 from medallion_assets.refresh.kinds.derived import Written
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
+from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.samples import plain
 from medallion_quality.change_history import APPLIED, CONFLICT, IS_NEW, TEXT_ORDER, derive, rank, with_truncation
 from medallion_quality.rules import Result, Rule, TableRule, Unique
@@ -77,6 +79,11 @@ class KeyedStrategy(AppendedStrategy):
         return []
 
     def apply(
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal, write: Write
+    ) -> Written:
+        return self.apply_changes(update, inputs, judged.table, plan.kept_rows, write, removal.rows)
+
+    def apply_changes(
         self,
         update: Update,
         inputs: StoredInputs,
@@ -85,6 +92,7 @@ class KeyedStrategy(AppendedStrategy):
         write: Write,
         pruned: Pruned | None,
     ) -> Written:
+        """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
         engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
         assert versions
         table = update.lake.open(self._changes) if stored else None

@@ -164,6 +164,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
             rows_written=rows_written,
             rows_quarantined=rows_quarantined,
             rows_skipped=sum(map(_newly_skipped, loaded)) + reload.rows_erased,
+            refresh="full" if from_scratch else "incremental",
             results=results,
             notes=notes,
             held_files=held_files,

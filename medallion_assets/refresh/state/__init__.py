@@ -12,6 +12,7 @@ from medallion_assets.refresh.state import format_1
 from medallion_assets.refresh.state.fields import (
     Amendment,
     Definition,
+    Groups,
     Loads,
     Progress,
     Shape,
@@ -26,6 +27,7 @@ from medallion_resources.delta.snapshot import Snapshot
 __all__ = [
     "Amendment",
     "Definition",
+    "Groups",
     "Loads",
     "Progress",
     "Shape",

@@ -7,6 +7,7 @@ means, needs a new format and a migration. Times are in microseconds since 1970.
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from medallion_assets.lineage.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
 from medallion_quality.rules import Result
 from medallion_resources.delta.increments import Cursor
@@ -126,6 +127,21 @@ class TakenOut:
 
 
 @dataclass(frozen=True)
+class Groups:
+    """How the rows of a recomputed table fall into groups, for each input that may change."""
+
+    by_input: dict[str, Grouping] = field(default_factory=dict)
+    # A digest of each input's columns.
+    input_columns: dict[str, str] = field(default_factory=dict)
+    # By `Key.hidden`, the values that its rejected rows have. A key with too many is left out.
+    rejected: dict[str, list[str | None]] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[Key]:
+        return [key for grouping in self.by_input.values() for key in grouping.keys]
+
+
+@dataclass(frozen=True)
 class Progress:
     """What a silver or gold table was made from."""
 
@@ -149,6 +165,7 @@ class Progress:
     file_types: dict[str, dict[str, Any]] = field(default_factory=dict)
     # For each column that is stored under a cleaned name: the name that its query gave it.
     given_names: dict[str, str] = field(default_factory=dict)
+    groups: Groups = field(default_factory=Groups)
 
     def also_judged_by(self, definition: Definition) -> "Progress":
         return self if definition in self.judged_by else replace(self, judged_by=[*self.judged_by, definition])
