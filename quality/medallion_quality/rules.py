@@ -21,7 +21,7 @@ class Tolerance:
     limit: int | float
 
     @classmethod
-    def parse(cls, given: int | float | str | None) -> "Tolerance | None":
+    def parse(cls, given: int | float | str | None, argument: str = "tolerance") -> "Tolerance | None":
         if given is None:
             return None
         if isinstance(given, str) and (percent := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", given)):
@@ -29,7 +29,7 @@ class Tolerance:
                 return cls(float(percent[1]) / 100)
         elif (type(given) is int and given >= 0) or (isinstance(given, float) and 0 <= given < 1):
             return cls(given)
-        raise DefinitionError(f"tolerance={given!r} is neither a number of rows, like 10, nor a share, like '5%'.")
+        raise DefinitionError(f"{argument}={given!r} is neither a number of rows, like 10, nor a share, like '5%'.")
 
     def exceeded(self, bad: int, rows: int) -> bool:
         return bad > self.limit if isinstance(self.limit, int) else bad > 0 and bad / rows > self.limit + 1e-15

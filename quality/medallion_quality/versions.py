@@ -11,7 +11,7 @@ from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation, Rule
+from medallion_quality.rules import Expectation, Rule, Tolerance
 from medallion_quality.spelling import INTERNAL, identifier
 
 SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"
@@ -37,7 +37,8 @@ class Versions:
     """How a keyed table keeps its rows. The methods on DataFrames need the names to be `resolved`.
 
     A change for which `truncate_when` holds deletes every key. In the columns of `ignore_nulls`, a NULL leaves the
-    value that the key had.
+    value that the key had. If it `takes_snapshots`, each value of its one sequence names a full snapshot, and an
+    update fails if one would delete more keys than `delete_tolerance` allows.
     """
 
     keys: tuple[str, ...]
@@ -48,6 +49,8 @@ class Versions:
     tracked: Selection = Selection()
     truncate_when: str | None = None
     ignore_nulls: Selection | None = None
+    takes_snapshots: bool = False
+    delete_tolerance: Tolerance | None = None
 
     def __post_init__(self) -> None:
         if not self.keys or not self.sequence_by:

@@ -1,0 +1,81 @@
+"""The changes that lie between full snapshots: rows that are new or different, and keys that are missing.
+
+A key is sighted in a snapshot if that has a row for it, kept or held in quarantine. It is deleted by the first complete
+snapshot after a sighting, unless it is sighted again by then.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_quality.comparing import comparable
+from medallion_quality.plan_text import TEXT_OR_COMMENT
+from medallion_quality.spelling import INTERNAL, identifier
+from medallion_quality.versions import ARRIVAL, DELETED, SEQUENCE
+
+# Of a sighting: its snapshot's place in their order, and the place and the value of the next complete one.
+NUMBER, DUE_NUMBER, DUE = (f"{INTERNAL}snapshot_{part}" for part in ("number", "due_number", "due"))
+IS_HELD, HAS_ARRIVED = f"{INTERNAL}is_held", f"{INTERNAL}has_arrived"
+# What a row of `changes_in` is, if it is not a key's new row. A rival is no change, and is only counted.
+IS_DELETE, IS_RIVAL = f"{INTERNAL}is_delete", f"{INTERNAL}is_rival"
+_CONTENT, _NEXT, _RIVALLED, _DIFFERS, _GOES, _KIND = (
+    f"{INTERNAL}sighting_{part}" for part in ("content", "next", "rivalled", "differs", "goes", "kind")
+)
+
+
+def named_in(expression: str, columns: Sequence[str]) -> list[str]:
+    """The columns that a SQL expression mentions."""
+    words = re.findall(rf"{TEXT_OR_COMMENT}|`((?:[^`]|``)+)`|(\w+)\b(?!\s*\()", expression)
+    names = {(quoted.replace("``", "`") or plain).lower() for quoted, plain in words}
+    return [column for column in columns if column.lower() in names]
+
+
+def changes_in(
+    sightings: DataFrame, columns: T.StructType, keys: Sequence[str], compared: Collection[str], numbers: range
+) -> DataFrame:
+    """The changes that the snapshots with these `numbers` make, in `columns` and marked by their kind.
+
+    `sightings` are of those, and of the ones before them as far back as a complete one. Of two rows of a key in one
+    snapshot, the later counts. A row is no change if the `compared` columns are as they were.
+    """
+    order = Window.partitionBy(*map(identifier, keys)).orderBy(NUMBER, F.col(IS_HELD).desc(), *ARRIVAL)
+    number, content = F.col(NUMBER), F.col(_CONTENT)
+    fields = [field for field in columns if field.name in compared]
+    rows = sightings.withColumn(_CONTENT, F.when(~F.col(IS_HELD), comparable(fields)))
+
+    is_rival = (F.lag(NUMBER).over(order) == number) & (F.lag(_CONTENT).over(order) != content)
+    rows = rows.withColumns({_NEXT: F.lead(NUMBER).over(order), _RIVALLED: F.when(is_rival, number)})
+    so_far = order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    rows = rows.withColumn(_RIVALLED, F.max(_RIVALLED).over(so_far).eqNullSafe(number) & F.col(HAS_ARRIVED))
+    rows = rows.filter(~F.col(_NEXT).eqNullSafe(number))
+
+    was_deleted = F.coalesce(F.lag(DUE_NUMBER).over(order) < number, F.lit(False))
+    differs = ~F.col(IS_HELD) & (was_deleted | ~F.lag(_CONTENT).over(order).eqNullSafe(content))
+    goes = F.col(DUE_NUMBER).between(numbers[0], numbers[-1]) & F.coalesce(
+        F.col(_NEXT) > F.col(DUE_NUMBER), F.lit(True)
+    )
+    marks = {_DIFFERS: differs & (number >= numbers[0]), _GOES: F.coalesce(goes, F.lit(False))}
+    rows = rows.withColumns(marks).filter(F.col(_DIFFERS) | F.col(_GOES) | F.col(_RIVALLED))
+
+    kind = F.col(_KIND)
+    rows = rows.withColumn(_KIND, F.explode(F.array(F.lit("row"), F.lit("delete"), F.lit("rival"))))
+    is_row, is_delete, is_rival = (kind == "row"), (kind == "delete"), (kind == "rival")
+    rows = rows.filter((is_row & F.col(_DIFFERS)) | (is_delete & F.col(_GOES)) | (is_rival & F.col(_RIVALLED)))
+    of_delete = {SEQUENCE: F.col(DUE), DELETED: F.lit(True), **dict.fromkeys(ARRIVAL, F.lit(0))}
+    of_delete |= {key: F.col(identifier(key)) for key in keys}
+    values = [
+        F.when(is_delete, of_delete.get(field.name, F.lit(None)).cast(field.dataType))
+        .otherwise(F.col(identifier(field.name)))
+        .alias(field.name)
+        for field in columns
+    ]
+    return rows.select(*values, is_delete.alias(IS_DELETE), is_rival.alias(IS_RIVAL), HAS_ARRIVED)
+
+
+def keys_before(sightings: DataFrame, keys: Sequence[str]) -> dict[int, int]:
+    """By the number of each complete snapshot, how many keys there were for it to delete."""
+    distinct = sightings.filter(F.col(DUE_NUMBER).isNotNull()).select(DUE_NUMBER, *map(identifier, keys)).distinct()
+    return {row[0]: row[1] for row in distinct.groupBy(DUE_NUMBER).count().collect()}
