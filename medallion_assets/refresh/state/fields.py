@@ -28,6 +28,7 @@ class StoredKind:
     scd_type: int | None = None
     tracked: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()
+    takes_snapshots: bool = False
 
     @classmethod
     def of(cls, kind: Kind) -> "StoredKind":
@@ -37,13 +38,15 @@ class StoredKind:
             case Keyed(versions=versions) if kind.is_incremental:
                 named = versions.tracked.names
                 tracked, untracked = ((), named) if versions.tracked.excluded else (named, ())
-                return cls("keyed", versions.keys, versions.sequence_by, versions.scd_type, tracked, untracked)
+                order = (versions.keys, versions.sequence_by, versions.scd_type)
+                return cls("keyed", *order, tracked, untracked, versions.takes_snapshots)
         return cls("incremental" if kind.is_incremental else "recomputed")
 
     def __str__(self) -> str:
         if self.name != "keyed":
             return self.name
-        text = f"keyed by {', '.join(self.keys)} as SCD type {self.scd_type} in order of {', '.join(self.sequence_by)}"
+        order = "from snapshots by" if self.takes_snapshots else "in order of"
+        text = f"keyed by {', '.join(self.keys)} as SCD type {self.scd_type} {order} {', '.join(self.sequence_by)}"
         if self.tracked:
             text += f", tracking {', '.join(self.tracked)}"
         if self.untracked:
@@ -142,6 +145,19 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class KnownSnapshot:
+    """One snapshot that a keyed table has accepted rows of."""
+
+    # How many came of each delivery, which is named by its bronze table's number and its own. "" has the untraced.
+    rows: dict[str, int] = field(default_factory=dict)
+    # Its rows in quarantine whose keys are known.
+    held: int = 0
+    # Whether it is known to be whole, so that it deletes the keys that it lacks, and how many those are.
+    is_complete: bool = False
+    deleted: int = 0
+
+
+@dataclass(frozen=True)
 class Progress:
     """What a silver or gold table was made from."""
 
@@ -166,6 +182,10 @@ class Progress:
     # For each column that is stored under a cleaned name: the name that its query gave it.
     given_names: dict[str, str] = field(default_factory=dict)
     groups: Groups = field(default_factory=Groups)
+    # By each one's value as text, oldest first.
+    snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
+    # A digest of all that could cast doubt on those when they were last looked at.
+    doubts: str = ""
 
     def also_judged_by(self, definition: Definition) -> "Progress":
         return self if definition in self.judged_by else replace(self, judged_by=[*self.judged_by, definition])

@@ -1,0 +1,142 @@
+"""Why a snapshot may not be whole: some of its records or files were stopped before their keys could be known."""
+
+import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.quarantine.counts import counts_of
+from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, is_quarantine
+from medallion_assets.refresh import setbacks
+from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.snapshots.series import UNTRACED, by_delivery, delivery_name
+from medallion_assets.refresh.state import KnownSnapshot, state_of
+from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.row_ids import BATCH, ORIGIN, table_number
+from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.update import settle
+from medallion_resources.landing.listing import modified_at
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A landed file of a `bronze` table, of which something is missing. It has no `delivery` if it is held back."""
+
+    reason: str
+    delivery: str | None
+    bronze: str = ""
+    path: str = ""
+    modified: int = 0
+
+
+def digest(lake: Lake, plan: Plan) -> str:
+    """It changes when a doubt may have come or gone although the table has no new row to read."""
+    own = counts_of(lake, lake.open(plan.node.quarantine_name))
+    quarantines = [(each.id, each.version) for name in _upstream(plan) for each in _quarantine(lake, name)]
+    files = [(file.key, file.stamp) for name in _upstream(plan) for file in setbacks.held_files(lake, name)]
+    return Fingerprint.of(repr([own.released, own.dismissed, quarantines, files])).digest
+
+
+def doubts_of(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Doubt]:
+    """`unplaced` are the deliveries whose rows in the table's own quarantine may stand for any key."""
+    holding = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is not known")
+    doubts = []
+    for name in _upstream(plan):
+        settle(lake, name)
+        for quarantine in _quarantine(lake, name):
+            holding |= dict.fromkeys(_deliveries_held(quarantine, name), f"rows in {quarantine.name}")
+        for file in setbacks.held_files(lake, name):
+            doubts.append(Doubt(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
+    ledger = _ledger(lake, plan)
+    for delivery, rows in holding.items():
+        if delivery in ledger:
+            bronze, path, modified = ledger[delivery]
+            doubts.append(Doubt(f"{path} has {rows}", delivery, bronze, path, modified))
+        else:
+            doubts.append(Doubt(f"there are {rows}", delivery))
+    return doubts
+
+
+def in_doubt(
+    lake: Lake,
+    plan: Plan,
+    snapshots: Mapping[str, KnownSnapshot],
+    doubts: Sequence[Doubt],
+    named_by_path: Callable[[Sequence[Doubt]], Mapping[str, str]],
+) -> dict[str, str]:
+    """The snapshots that these doubts fall on, each with a reason.
+
+    A file that has given no snapshot a row belongs to the one that is `named_by_path`. Where its path names none, it
+    may belong with the file that landed before it, or with the one after.
+    """
+    of_delivery: dict[str, list[str]] = {}
+    for name, snapshot in snapshots.items():
+        for delivery in snapshot.rows:
+            of_delivery.setdefault(delivery, []).append(name)
+    landings: dict[str, list[tuple[int, str]]] = {}
+    for delivery, (bronze, _, modified) in _ledger(lake, plan).items():
+        if delivery in of_delivery:
+            bisect.insort(landings.setdefault(bronze, []), (modified, delivery))
+    loose = [each for each in doubts if each.delivery not in of_delivery and each.bronze in landings]
+    named = named_by_path(loose) if loose else {}
+
+    reasons: dict[str, str] = {}
+    for doubt in doubts:
+        deliveries = list(of_delivery) if doubt.delivery == UNTRACED else [doubt.delivery or "", UNTRACED]
+        if doubt in loose and doubt.path not in named:
+            deliveries += _neighbours(landings[doubt.bronze], doubt.modified)
+        names = [name for delivery in deliveries for name in of_delivery.get(delivery, ())]
+        for name in [*names, *([named[doubt.path]] if doubt.path in named else [])]:
+            reasons.setdefault(name, doubt.reason)
+    return reasons
+
+
+def _neighbours(landings: Sequence[tuple[int, str]], modified: int) -> list[str]:
+    """The deliveries that landed at this time, just before it and just after."""
+    times = [time for time, _ in landings]
+    before = times[max(0, bisect.bisect_left(times, modified) - 1)]
+    after = times[min(len(times) - 1, bisect.bisect_right(times, modified))]
+    return [delivery for time, delivery in landings if before <= time <= after]
+
+
+def _upstream(plan: Plan) -> list[str]:
+    """The tables that its rows have come through."""
+    reads = plan.node.streams() or [read for read in plan.node.all_reads() if not read.view]
+    return sorted({name for read in reads for name in plan.upstream.sources_of(read.name)})
+
+
+def _quarantine(lake: Lake, table: str) -> Iterator[Snapshot]:
+    name = f"{table}_quarantine"
+    while (found := lake.open(name)) and not is_quarantine(found):
+        name += "_auto"
+    yield from [found] if found else []
+
+
+def _ledger(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
+    """For each delivery upstream: its bronze table, its path, and when its file was last changed."""
+    return {
+        delivery_name(table_number(name), each.batch): (name, each.shown, modified_at(each.stamp))
+        for name in _upstream(plan)
+        for each in state_of(lake.open(name)).loads.deliveries
+    }
+
+
+def _deliveries_held(quarantine: Snapshot, table: str) -> set[str]:
+    """Those of its rows that are neither released nor dismissed."""
+    found = set()
+    for file in (StagedFile.at(quarantine.locate(each)) for each in quarantine.files):
+        ends = [name for name in (RELEASED_AT, DISMISSED_AT) if file.has([name])]
+        for rows in file.batches([*ends, *(name for name in (*ORIGIN, BATCH) if file.has([name]))]):
+            for name in ends:
+                rows = rows.filter(rows[name].is_null())
+            if file.has(ORIGIN):
+                found |= {each for _, each in by_delivery(pa.nulls(len(rows), pa.int8()), *(rows[n] for n in ORIGIN))}
+            elif file.has([BATCH]):
+                found |= {delivery_name(table_number(table), batch) for batch in pc.unique(rows[BATCH]).to_pylist()}
+            elif len(rows):
+                found.add(UNTRACED)
+    return found
