@@ -92,7 +92,7 @@ def show(finished: Finished) -> None:
     counts = ["read", "written", "quarantined"]
     if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
         counts.insert(2, "superseded")
-    for count in ("filtered", "skipped", "removed"):
+    for count in ("deleted", "filtered", "skipped", "removed"):
         if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
             counts.append(count)
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed
+from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
 from medallion_quality.contract import Contract
@@ -15,6 +15,8 @@ from medallion_quality.rules import Rule, Tolerance
 from medallion_quality.versions import Versions
 
 RESET_PROPERTY = "pipelines.reset.allowed"
+# What `delete_tolerance=` is to a Lakeflow table.
+DELETE_TOLERANCE_PROPERTY = "medallion.deleteTolerance"
 _APPLIED_PROPERTY = re.compile(
     r"delta\.(appendOnly|enableChangeDataFeed|checkpointInterval|dataSkipping\w+|\w+RetentionDuration|targetFileSize)"
 )
@@ -94,7 +96,7 @@ def kind_of_flows(incremental: bool, versions: Versions | None) -> Kind:
     if versions and not incremental:
         raise DefinitionError("it has keys, so it must be incremental.")
     if versions:
-        return Keyed(versions)
+        return Snapshotted(versions) if versions.takes_snapshots else Keyed(versions)
     return Appended() if incremental else Recomputed()
 
 

@@ -13,11 +13,19 @@ DEFINITION_UNCHANGED = "definition_unchanged"
 WITHIN_TOLERANCE = "within_tolerance"
 FRESH = "fresh"
 UNMATCHED = "join_matched"
+FEW_DELETIONS = "deletions_within_tolerance"
+# Without a tolerance, a snapshot may delete any share of this many keys, and half of more.
+FEW_KEYS = 100
 
 
 def tolerance_check(tolerance: Tolerance, where: str) -> Rule:
     text = f"at most {tolerance} of an update are quarantined"
     return Rule(name=WITHIN_TOLERANCE, action="warn", text=text, tolerance=tolerance, where=where)
+
+
+def deletions_check(tolerance: Tolerance | None) -> Rule:
+    limit = f"{tolerance} of the keys" if tolerance else f"half of the keys, if there are over {FEW_KEYS}"
+    return Rule(name=FEW_DELETIONS, action="fail", text=f"no snapshot deletes more than {limit}")
 
 
 def freshness_check(max_age: dt.timedelta) -> Rule:

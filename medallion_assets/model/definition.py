@@ -121,6 +121,8 @@ def _versions(versions: Versions) -> dict[str, Any]:
     }
     if versions.truncate_when:
         spelled["truncate_when"] = versions.truncate_when
+    if versions.takes_snapshots:
+        spelled["snapshots"] = {"delete_tolerance": _tolerance(versions.delete_tolerance)}
     if versions.ignore_nulls:
         spelled["ignore_nulls"] = _selection(versions.ignore_nulls)
     return spelled

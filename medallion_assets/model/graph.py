@@ -8,7 +8,7 @@ from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
-from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.kinds import Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import reads_clock
@@ -161,6 +161,7 @@ class Pipeline:
         self._collect(definitions)
         tables = [each for each in self._defined.values() if isinstance(each, Table)]
         nodes = {table.name: self._node(table) for table in tables}
+        nodes |= _loading_snapshots(nodes)
         self.quarantines = {node.quarantine: node for node in nodes.values() if node.quarantine}
         self._parents = {
             name: [self.quarantines[i].name if i in self.quarantines else i for i in node.inputs]
@@ -296,6 +297,19 @@ class Pipeline:
                     raise batch_dependent(node.table, problem)
                 if read.name in whole:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:
+    """The bronze tables whose files are snapshots. One may equal the last, so by default a repeat is loaded."""
+    reached = {name for name, node in nodes.items() if isinstance(node.table.kind, Snapshotted)}
+    while more := {read.name for name in reached for read in nodes[name].streams() if read.name in nodes} - reached:
+        reached |= more
+    changed = {}
+    for node in (nodes[name] for name in reached):
+        if isinstance(kind := node.table.kind, Loaded):
+            loading = Loaded(replace(kind.source, on_repeat=kind.source.on_repeat or "load"), snapshots=True)
+            changed[node.name] = replace(node, table=replace(node.table, kind=loading))
+    return changed
 
 
 def batch_dependent(table: Table, problem: str) -> DefinitionError:

@@ -39,9 +39,10 @@ class Kind:
 
 @dataclass(frozen=True)
 class Loaded(Kind):
-    """A bronze table, which appends each landed file once."""
+    """A bronze table, which appends each landed file once. Files that are `snapshots` may well be alike."""
 
     source: Source
+    snapshots: bool = False
 
     name = "bronze"
     more_counts = ("rows_skipped",)
@@ -49,10 +50,11 @@ class Loaded(Kind):
     def checks(self, joins: bool) -> list[Rule]:
         on_malformed = self.source.on_malformed
         on_new_columns: Action = "fail" if self.source.on_new_columns == "fail" else "warn"
+        distinct = Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another")
         return [
             Rule(name=checks.WELL_FORMED, action=on_malformed, text="each record is valid, and fits its header"),
             Notice(name=checks.FILES_LOADED, action="warn", text="no file is held back"),
-            Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another"),
+            *([] if self.snapshots else [distinct]),
             Notice(name=checks.FILES_USUAL_SIZE, action="warn", text="no file has far fewer rows than the recent ones"),
             Notice(name=checks.COLUMNS_UNCHANGED, action=on_new_columns, text="no column is new or missing"),
         ]
@@ -81,7 +83,7 @@ class Keyed(Appended):
     name = "keyed"
     only_appends = False
     needs_arrival_order = True
-    more_counts = ("rows_filtered", "rows_superseded")
+    more_counts: ClassVar[tuple[str, ...]] = ("rows_filtered", "rows_superseded")
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -94,6 +96,21 @@ class Keyed(Appended):
         if isinstance(rule, Unique) and rule.action == "drop" and not self.versions.implies(rule.columns):
             return f"has keys, so no row is the first for {rule} to keep. Make it warn or fail."
         return None
+
+
+@dataclass(frozen=True)
+class Snapshotted(Keyed):
+    """A keyed table whose rows come as full snapshots, so that a key that one lacks is deleted.
+
+    If it `reads_whole`, its input as it stands at each update is one snapshot.
+    """
+
+    reads_whole: bool = False
+
+    more_counts = ("rows_filtered", "rows_superseded", "rows_deleted")
+
+    def checks(self, joins: bool) -> list[Rule]:
+        return [*super().checks(joins and not self.reads_whole), checks.deletions_check(self.versions.delete_tolerance)]
 
 
 @dataclass(frozen=True)

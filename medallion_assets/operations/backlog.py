@@ -55,6 +55,8 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         return Backlog(signature, rows=rows)
     if plan.amendments:
         return Backlog(signature, other="rows have been taken out upstream, or brought back")
+    if plan.doubts != plan.state.progress.doubts:
+        return Backlog(signature, detail=plan.doubts, other="a snapshot may have become complete, or ceased to be")
     return Backlog(signature, other="its definition or an input has changed")
 
 

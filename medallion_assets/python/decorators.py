@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from pyspark.sql import DataFrame
@@ -16,7 +17,8 @@ from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import words
 from medallion_quality.pandera_contract import compile_pandera
-from medallion_quality.rules import Action
+from medallion_quality.plan_text import reads_clock
+from medallion_quality.rules import Action, Tolerance
 from medallion_quality.versions import Selection, Versions
 
 Function = Callable[..., DataFrame]
@@ -36,16 +38,21 @@ def silver(
     delete_when: str | None = None,
     except_columns: Names = (),
     track_history_except: Names = (),
+    snapshot_by: str | None = None,
+    delete_tolerance: int | float | str | None = None,
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Callable[[Function], Table]:
     """A table made by a function, which gets the new rows of the first input and all rows of the others.
 
-    With `keys` and `sequence_by` it holds the latest row of each key, or with `scd_type=2` every version.
+    With `keys` and `sequence_by` it holds the latest row of each key, or with `scd_type=2` every version. With
+    `snapshot_by` in place of `sequence_by`, each value names a full snapshot, and a key that one lacks is deleted.
     """
     origin = caller()
     with blaming("ma.silver", origin):
-        versions = _versions(keys, sequence_by, scd_type, delete_when, except_columns, track_history_except)
+        sequence = _sequence(keys, sequence_by, snapshot_by, delete_when, delete_tolerance)
+        versions = _versions(keys, sequence, scd_type, delete_when, except_columns, track_history_except)
+        versions = _of_snapshots(versions, delete_tolerance) if snapshot_by else versions
         kind = kind_of_flows(incremental, versions)
     return lambda function: _table("silver", origin, kind, function, name, inputs, schema, partition_by, arguments)
 
@@ -103,6 +110,8 @@ def streaming_table(
     delete_when: str | None = None,
     except_columns: Names = (),
     track_history_except: Names = (),
+    snapshot_by: str | None = None,
+    delete_tolerance: int | float | str | None = None,
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Table:
@@ -111,7 +120,9 @@ def streaming_table(
     with blaming(name, origin):
         if not flows or not all(isinstance(each, Flow) for each in flows):
             raise DefinitionError("flows= takes a list of functions decorated with @ma.flow.")
-        versions = _versions(keys, sequence_by, scd_type, delete_when, except_columns, track_history_except)
+        sequence = _sequence(keys, sequence_by, snapshot_by, delete_when, delete_tolerance)
+        versions = _versions(keys, sequence, scd_type, delete_when, except_columns, track_history_except)
+        versions = _of_snapshots(versions, delete_tolerance) if snapshot_by else versions
         return build_table(
             name,
             "silver",
@@ -131,6 +142,28 @@ def _versions(
         return None
     stored, tracked = Selection(words(left_out)), Selection(words(untracked))
     return Versions(words(keys), words(sequence_by), scd_type, delete_when, stored, tracked)
+
+
+def _sequence(keys: Names, sequence_by: Names, snapshot_by: object, delete_when: object, tolerance: object) -> Names:
+    """What orders a keyed table's rows."""
+    if snapshot_by is None:
+        if tolerance is not None:
+            raise DefinitionError("delete_tolerance= limits what a snapshot may delete, so it needs snapshot_by=.")
+        return sequence_by
+    if not (isinstance(snapshot_by, str) and snapshot_by.strip()):
+        raise DefinitionError(f"snapshot_by={snapshot_by!r} must be one SQL expression, such as 'snapshot_date'.")
+    if not keys:
+        raise DefinitionError("snapshot_by= needs keys=, to tell which rows a snapshot lacks.")
+    if sequence_by or delete_when:
+        raise DefinitionError("snapshot_by= takes the place of sequence_by= and delete_when=. Leave those out.")
+    if reads_clock(snapshot_by):
+        raise DefinitionError("snapshot_by= must not read the clock. Use a column, or a part of source_file_path.")
+    return snapshot_by
+
+
+def _of_snapshots(versions: Versions | None, tolerance: int | float | str | None) -> Versions:
+    assert versions
+    return replace(versions, takes_snapshots=True, delete_tolerance=Tolerance.parse(tolerance, "delete_tolerance"))
 
 
 def _table(

@@ -33,7 +33,7 @@ def Files(
     null_values: str | Sequence[str] = (),
     header: bool | Sequence[str] = True,
     on_change: OnChange = "hold",
-    on_repeat: OnRepeat = "hold",
+    on_repeat: OnRepeat | None = None,
     min_rows: float | None = None,
     strict: bool = False,
 ) -> Source:
@@ -41,8 +41,9 @@ def Files(
 
     `header` is False, or the columns' names, for files without one. `records` is the path to the array in a JSON
     document. `on_change` says what to do with a loaded file whose content changes, and `on_repeat` with a new file
-    whose content was loaded before. A file with fewer rows than `min_rows`, a count or a share of the usual, is held
-    back. A `strict` source fails on new columns and malformed records.
+    whose content was loaded before: by default it is held back, unless it is a snapshot. A file with fewer rows than
+    `min_rows`, a count or a share of the usual, is held back. A `strict` source fails on new columns and malformed
+    records.
     """
     origin = caller()
     if isinstance(path, dg.EnvVar):

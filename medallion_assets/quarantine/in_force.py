@@ -31,7 +31,9 @@ WAS_DISMISSED = Expectation(
 
 def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
     """Arrow rows, where the engine's workers can read them."""
-    return engine.read([file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema))
+    return engine.read(
+        [file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+    )
 
 
 class InForce:

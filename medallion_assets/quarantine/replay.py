@@ -72,14 +72,15 @@ def stage_replay(
 
     inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
     entries = [_entry(node, inputs, shapes[n], held.filter(F.col(SHAPE) == n)) for n in sorted(counts)]
-    judged = strategy.judge(update, plan, inputs, evaluate(node, inputs, update, entries), keep_ids=True)
+    evaluated = evaluate(node, inputs, update, entries)
+    judged = strategy.judge(update, plan, inputs, evaluated, keep_ids=True)
     entered = {entry.flow.name for entry in entries}
     if not all(branch.traced for branch in judged.table.judged.branches if branch.flow in entered):
         raise Refused(
             "cannot be replayed: its transform no longer lets a source row be followed to its result. "
             + rebuild_remedy(node.name)
         )
-    rejects = Rejects(run, inputs, update.id, shapes)
+    rejects = Rejects(run, inputs, update.id, shapes, strategy.noted(judged.table))
     released = union(judged.table.source_ids(run.engine, judged.table.kept)).distinct()
     rows_read, rows_released = sum(counts.values()), released.count()
     outcome = Outcome(
@@ -104,6 +105,7 @@ def stage_replay(
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
     companions = [*written.companions, Write(node.quarantine_name, rejects.schema, files, replace=True)]
     progress = replace(plan.kept.also_judged_by(plan.definition), shapes=rejects.shapes, file_types=inputs.file_types)
+    progress = strategy.remember(progress, plan, evaluated, judged, written)
     outcome = replace(
         outcome, status="updated", rows_written=written.rows_written, rows_superseded=written.rows_superseded
     )

@@ -22,7 +22,9 @@ from medallion_assets.quarantine.table import (
     REJECT_FIELDS,
     RUN_ID,
     SHAPE,
+    noted_name,
 )
+from medallion_assets.refresh.columns import own_field
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.outcome import Run
@@ -34,18 +36,24 @@ from medallion_resources.frames import union
 
 
 class Rejects:
-    """Makes one update's quarantine rows. `shapes` are the stored ones, and those that it has added."""
+    """Makes one update's quarantine rows. `shapes` are the stored ones, and those that it has added.
 
-    def __init__(self, run: Run, inputs: StoredInputs, update: int, stored: Sequence[Shape]) -> None:
-        self._run, self._inputs = run, inputs
+    A row that is rejected at the end of its flow also keeps the values that it was judged with in the `noted` columns.
+    """
+
+    def __init__(
+        self, run: Run, inputs: StoredInputs, update: int, stored: Sequence[Shape], noted: Sequence[T.StructField]
+    ) -> None:
+        self._run, self._inputs, self._noted = run, inputs, noted
         self._update = update
         self.shapes = list(stored)
 
     @property
     def schema(self) -> T.StructType:
         kinds = {stored: kind for shape in self.shapes for _, stored, kind in shape.columns}
+        noted = [own_field(noted_name(f.name), f.dataType, f"{f.name}, as judged", hidden=True) for f in self._noted]
         return T.StructType(
-            [*(T.StructField.fromJson({"name": n, "type": k}) for n, k in kinds.items()), *REJECT_FIELDS]
+            [*(T.StructField.fromJson({"name": n, "type": k}) for n, k in kinds.items()), *REJECT_FIELDS, *noted]
         )
 
     def rows(self, judgement: Judgement, held: Snapshot | None) -> DataFrame | None:
@@ -56,7 +64,7 @@ class Rejects:
                 self._shape(stage, branch, branch.holds_source)  # So that the table has its columns before any row.
                 if not stage.rejected:
                     continue
-                rejected = stage.of_branch(self._run.engine, branch, stage.rejected)
+                rejected = self._rejected(judgement, stage, branch)
                 shared = self._shared_ids(judgement, stage, branch) if branch.holds_source else None
                 if shared is not None:
                     same = branch.source_id == F.col(SOURCE_ID)
@@ -71,7 +79,7 @@ class Rejects:
         for stage in judgement.stages:
             for branch in stage.judged.branches:
                 if stage.rejected and branch.may_hold_output and not branch.whole:
-                    rejected = stage.of_branch(self._run.engine, branch, stage.rejected)
+                    rejected = self._rejected(judgement, stage, branch)
                     siblings = rejected.join(released, branch.source_id == F.col(SOURCE_ID), "left_semi")
                     frames.append(self._shaped(siblings, stage, branch, False, None))
         return union(frames) if frames else None
@@ -81,6 +89,12 @@ class Rejects:
         present = set(frame.columns)
         values = [(F.col(identifier(f.name)) if f.name in present else F.lit(None), f) for f in self.schema]
         return frame.select(*[value.cast(f.dataType).alias(f.name) for value, f in values])
+
+    def _rejected(self, judgement: Judgement, stage: Stage, branch: Branch) -> DataFrame:
+        rows = stage.of_branch(self._run.engine, branch, stage.rejected)
+        values = {f.name: F.col(identifier(f.name)) if stage is judgement.table else F.lit(None) for f in self._noted}
+        noted = {noted_name(f.name): values[f.name].cast(f.dataType) for f in self._noted}
+        return rows.withColumns(noted) if noted else rows
 
     def _shared_ids(self, judgement: Judgement, own: Stage, branch: Branch) -> DataFrame | None:
         """Source rows that a join made several rows of. Replaying one as a source row would double its siblings."""
@@ -114,6 +128,7 @@ class Rejects:
             F.lit(number).alias(SHAPE),
             F.concat_ws("-", *entry, F.lit(str(number)), F.monotonically_increasing_id().cast("string")).alias(ENTRY),
             (F.col(FILE) if FILE in stage.schema.names else F.lit(None).cast("string")).alias(LANDED_FILE),
+            *[noted_name(field.name) for field in self._noted],
         )
         names = [stored for _, stored, _ in columns]
         if branch.whole and held and set(names) <= set(held.schema.names):

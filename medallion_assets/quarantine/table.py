@@ -11,9 +11,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.model.builtin_checks import WELL_FORMED
+from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.columns import PROVENANCE_FIELDS, own_field, shown
 from medallion_assets.refresh.outcome import Refused
+from medallion_quality.spelling import INTERNAL
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.row_ids import BATCH, ORIGIN, ROW_ID, table_number
@@ -52,6 +54,11 @@ MALFORMED_SCHEMA = T.StructType(
         own_field(LAYOUT, T.StringType(), "The headers of its file, as JSON", hidden=True),
     ]
 )
+
+
+def noted_name(column: str) -> str:
+    """The hidden column in which a quarantine has a rejected row's judged value of one of its table's columns."""
+    return f"{INTERNAL}noted_{Fingerprint.of(column.lower()).digest[:8]}"
 
 
 def malformed_verdict(run_id: str) -> dict[str, Any]:

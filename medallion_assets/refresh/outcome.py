@@ -71,6 +71,8 @@ class Outcome:
     # None if the rows could not be traced.
     rows_filtered: int | None = 0
     rows_superseded: int = 0
+    # Keys that a snapshot lacked.
+    rows_deleted: int = 0
     rows_released: int = 0
     # Stored rows, held ones too, that a withdrawal, an erasure or the undoing of a fix took out.
     rows_removed: int = 0

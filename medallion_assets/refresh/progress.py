@@ -49,6 +49,8 @@ class Plan:
     # Whether something has changed, and whether its rows could change although nothing that we can see has.
     due: bool = False
     volatile: bool = False
+    # For a table of snapshots, what `Progress.doubts` would be now.
+    doubts: str = ""
 
     @classmethod
     def of(cls, lake: Lake, node: Node, stored: Snapshot | None, request: RefreshRequest) -> "Plan":

@@ -9,6 +9,7 @@ from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.kinds.keyed import KeyedStrategy
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
 from medallion_assets.refresh.kinds.recomputed import RecomputedKeyedStrategy, RecomputedStrategy
+from medallion_assets.refresh.kinds.snapshotted import SnapshotStrategy, WholeSnapshotStrategy
 from medallion_assets.refresh.kinds.strategy import Strategy
 
 
@@ -22,6 +23,8 @@ def derived_strategy_of(node: Node) -> DerivedStrategy:
     match node.table.kind:
         case kinds.RecomputedKeyed(versions=versions):
             return RecomputedKeyedStrategy(node, versions)
+        case kinds.Snapshotted(versions=versions, reads_whole=reads_whole):
+            return WholeSnapshotStrategy(node, versions) if reads_whole else SnapshotStrategy(node, versions)
         case kinds.Keyed(versions=versions):
             return KeyedStrategy(node, versions)
         case kinds.Appended():

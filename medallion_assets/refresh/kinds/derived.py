@@ -1,11 +1,11 @@
 """What all tables that are made by flows share: their inputs are read, evaluated, judged and written in one way."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.quarantine.decisions import Decisions, decision_writes
@@ -17,12 +17,12 @@ from medallion_assets.refresh.accounting import account
 from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
-from medallion_assets.refresh.judgement import Judgement
+from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.kinds.strategy import Strategy
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
-from medallion_assets.refresh.state import Progress, State
+from medallion_assets.refresh.state import KnownSnapshot, Progress, State
 from medallion_quality.rules import Result, Rule, TableRule
 from medallion_quality.table_rules import judge_table
 from medallion_quality.versions import Versions
@@ -44,6 +44,9 @@ class Written:
     companions: Sequence[Write] = ()
     results: Sequence[Result] = ()
     notes: Sequence[str] = ()
+    rows_deleted: int = 0
+    # The snapshots that the table has after them.
+    snapshots: Mapping[str, KnownSnapshot] = field(default_factory=dict)
 
 
 class DerivedStrategy(Strategy[Plan]):
@@ -113,7 +116,7 @@ class DerivedStrategy(Strategy[Plan]):
             node, [*results, *written.results, *self.check_state(plan, state)], plan.rows_read
         )
 
-        rejects = Rejects(run, inputs, update.id, plan.kept.shapes)
+        rejects = Rejects(run, inputs, update.id, plan.kept.shapes, self.noted(judged.table))
         held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
         rows = rejects.rows(judged, held) if node.quarantine else None
         files = update.stage(run.engine, rows) if rows is not None else []
@@ -125,6 +128,7 @@ class DerivedStrategy(Strategy[Plan]):
             rows_read=plan.rows_read,
             rows_written=written.rows_written,
             rows_superseded=written.rows_superseded,
+            rows_deleted=written.rows_deleted,
             rows_quarantined=sum(file.rows for file in files),
             rows_removed=removal.rows_removed,
             rows_filtered=accounts.rows_filtered,
@@ -225,6 +229,10 @@ class DerivedStrategy(Strategy[Plan]):
         """What the kept rows do to the table. `write` adds them as they are."""
         rows = sum(file.rows for file in judged.table.kept)
         return Written(removal.rows.added_to(write) if removal.rows else write, rows)
+
+    def noted(self, staged: Stage) -> list[StructField]:
+        """The judged columns that quarantine keeps, hidden, beside each rejected row."""
+        return []
 
     def remember(
         self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written

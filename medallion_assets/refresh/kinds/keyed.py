@@ -45,18 +45,18 @@ class KeyedStrategy(AppendedStrategy):
         super().__init__(node)
         self.versions = versions
         # Inside the table's folder, under a name that vacuum passes over.
-        self._changes = f"{node.name}._changes"
+        self.change_store = f"{node.name}._changes"
 
     @property
     def stores(self) -> list[str]:
-        return [*super().stores, self._changes]
+        return [*super().stores, self.change_store]
 
     @property
     def accepted_store(self) -> str:
-        return self._changes
+        return self.change_store
 
     def rows_superseded(self, lake: Lake) -> int:
-        table, changes = lake.open(self.node.name), lake.open(self._changes)
+        table, changes = lake.open(self.node.name), lake.open(self.accepted_store)
         return changes.rows - table.rows if table and changes else 0
 
     @property
@@ -95,10 +95,10 @@ class KeyedStrategy(AppendedStrategy):
         """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
         engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
         assert versions
-        table = update.lake.open(self._changes) if stored else None
+        table = update.lake.open(self.change_store) if stored else None
         if table and table.rows:
             evolution.require_compatible(engine, self.node.name, table, schema)
-        changes = Write(self._changes, schema, staged.kept, replace=not (table and table.rows))
+        changes = Write(self.change_store, schema, staged.kept, replace=not (table and table.rows))
         earlier = pruned or (Pruned(table) if table else None)
         changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
         write, applied, conflicts = replace(write, files=[]), 0, 0

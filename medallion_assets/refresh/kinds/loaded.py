@@ -11,6 +11,7 @@ from pyspark.errors import PySparkTypeError
 from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.model import builtin_checks as checks
+from medallion_assets.model.builtin_checks import FILES_DISTINCT
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.decisions import Decision, Decisions
 from medallion_assets.quarantine.table import MALFORMED_SCHEMA, malformed_verdict, quarantine_writes
@@ -148,7 +149,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         results = [
             file_checks.well_formed(node, rows_read, rows_quarantined, malformed),
             files_loaded,
-            file_checks.files_distinct(node, loaded, kept),
+            *([file_checks.files_distinct(node, loaded, kept)] if FILES_DISTINCT in node.checks else []),
             file_checks.files_usual_size(node, short),
             file_checks.columns_unchanged(node, loaded, kept),
         ]

@@ -45,7 +45,8 @@ class Source:
     null_values: tuple[str, ...] = ()
     header: bool | tuple[str, ...] = True
     on_change: OnChange = "hold"
-    on_repeat: OnRepeat = "hold"
+    # None holds it back, unless the pipeline knows better.
+    on_repeat: OnRepeat | None = None
     # A file with fewer records is held back: a count, or a share of what the recent files had.
     min_rows: float | None = None
     on_new_columns: Literal["add", "fail"] = "add"
@@ -56,7 +57,7 @@ class Source:
 
     def __post_init__(self) -> None:
         for setting, allowed in _CHOICES.items():
-            if getattr(self, setting) not in allowed:
+            if getattr(self, setting) not in allowed and (setting, getattr(self, setting)) != ("on_repeat", None):
                 raise ValueError(f"{setting}={getattr(self, setting)!r} is not one of {', '.join(allowed)}")
         for field in fields(self):
             is_set = getattr(self, field.name) != field.default
