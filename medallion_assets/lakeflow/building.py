@@ -9,13 +9,13 @@ from medallion_assets.lakeflow.declarations import Body, Dataset, Declarations, 
 from medallion_assets.lakeflow.paths import Paths
 from medallion_assets.lakeflow.read_files import Options, files_input, written_path
 from medallion_assets.lakeflow.streaming import Streaming
-from medallion_assets.model.builder import build_table, kind_of_flows
+from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY, build_table, kind_of_flows
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed
+from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snapshotted
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, OutsideTable, Table, View, qualified
 from medallion_quality import rules
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.versions import END, START
+from medallion_quality.versions import END, START, Versions
 from medallion_resources.landing.names import clean_name
 
 
@@ -101,6 +101,8 @@ class _Builder:
         versions = flows[0].versions
         if any(flow.versions != versions for flow in flows):
             raise DefinitionError(f"all flows into {dataset.name} must be AUTO CDC with the same clauses, or none.")
+        if versions and versions.takes_snapshots:
+            return Snapshotted(_with_delete_tolerance(versions, dataset), reads_whole=True)
         because = self._streaming.whole_because(dataset.name) if dataset.kind == "streaming" else None
         if because:
             return RecomputedKeyed(versions, because) if versions else Recomputed(because)
@@ -154,7 +156,8 @@ class _Builder:
     def _flow(self, dataset: Dataset, flow: FlowInto) -> Flow | None:
         """None if it has problems. Each is noted at the line of its read."""
         body, problems = flow.body, len(self._declared.problems)
-        if dataset.kind == "streaming" and bool(body.streams) == flow.once:
+        takes_snapshots = flow.versions is not None and flow.versions.takes_snapshots
+        if dataset.kind == "streaming" and bool(body.streams) == flow.once and not takes_snapshots:
             problem = "reads no STREAM. Add one, or make it a MATERIALIZED VIEW"
             if flow.once:
                 problem = "runs ONCE, so it cannot read a STREAM"
@@ -208,6 +211,12 @@ class _Builder:
         """Whether a table is plainly another's: its schema is not one of the pipeline's, nor a slip for one."""
         schemas = {self._schema.lower(), *(defined.partition(".")[0] for defined in self._datasets)}
         return not difflib.get_close_matches(name.partition(".")[0], schemas, cutoff=0.85)
+
+
+def _with_delete_tolerance(versions: Versions, dataset: Dataset) -> Versions:
+    given = dataset.clauses.properties.get(DELETE_TOLERANCE_PROPERTY)
+    limit = int(given) if given and given.isdigit() else given
+    return replace(versions, delete_tolerance=rules.Tolerance.parse(limit, DELETE_TOLERANCE_PROPERTY))
 
 
 def _layer(dataset: Dataset, flows: Sequence[FlowInto]) -> Layer:

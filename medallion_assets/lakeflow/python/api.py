@@ -11,7 +11,7 @@ from medallion_assets.model.origin import Origin, caller
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import Action
 
-Verb = Literal["table", "materialized_view", "view", "streaming_table", "append_flow", "changes"]
+Verb = Literal["table", "materialized_view", "view", "streaming_table", "append_flow", "changes", "snapshots"]
 _TABLE_ARGUMENTS = (
     "name comment spark_conf table_properties path partition_cols cluster_by cluster_by_auto schema temporary private "
     "format refresh_policy"
@@ -22,6 +22,9 @@ _CHANGE_ARGUMENTS = (
     "except_column_list stored_as_scd_type track_history_column_list track_history_except_column_list name once "
     "flow_name comment spark_conf ignore_null_updates_column_list ignore_null_updates_except_column_list"
 ).split()
+_SNAPSHOT_ARGUMENTS = (
+    "target source keys stored_as_scd_type track_history_column_list track_history_except_column_list name flow_name"
+).split()
 # Each verb's arguments, in the order in which they may be given without their names.
 _ARGUMENTS: dict[Verb, list[str]] = {
     "table": _TABLE_ARGUMENTS,
@@ -30,6 +33,7 @@ _ARGUMENTS: dict[Verb, list[str]] = {
     "streaming_table": [*_TABLE_ARGUMENTS, *_EXPECTING],
     "append_flow": ["target", "name", "spark_conf", "comment", "once"],
     "changes": _CHANGE_ARGUMENTS,
+    "snapshots": _SNAPSHOT_ARGUMENTS,
 }
 
 
@@ -83,6 +87,8 @@ class Api(DriverOnly):
         self.create_streaming_table = functools.partial(self._declare, "streaming_table")
         self.create_streaming_live_table = self.create_target_table = self.create_streaming_table
         self.create_auto_cdc_flow = self.apply_changes = functools.partial(self._declare, "changes")
+        self.apply_changes_from_snapshot = functools.partial(self._declare, "snapshots")
+        self.create_auto_cdc_from_snapshot_flow = self.apply_changes_from_snapshot
         self.expect = functools.partial(_expect, "warn")
         self.expect_or_drop = functools.partial(_expect, "drop")
         self.expect_or_fail = functools.partial(_expect, "fail")
@@ -94,7 +100,7 @@ class Api(DriverOnly):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        what = "Sinks are" if "sink" in name else "Snapshots are" if "snapshot" in name else "It is"
+        what = "Sinks are" if "sink" in name else "It is"
         raise DefinitionError(f"dlt.{name} cannot be run here. {what} not supported.")
 
     @property

@@ -1,6 +1,6 @@
-"""`create_auto_cdc_flow` and `apply_changes` as the flow that AUTO CDC makes in SQL."""
+"""`create_auto_cdc_flow`, its relative for snapshots, and their older names, as flows into a keyed table."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -28,22 +28,47 @@ def change_flow(statement: Statement, naming: Naming) -> FlowInto:
     sequence_by = given["sequence_by"]
     if isinstance(sequence_by, str) and "(" not in sequence_by:
         sequence_by = F.col(sequence_by)
-    scd_type = str(given.get("stored_as_scd_type", 1))
-    if scd_type not in ("1", "2"):
-        raise DefinitionError(f"stored_as_scd_type={scd_type!r} must be 1 (the latest row) or 2 (all history).")
     ignore_nulls = _selection(given, "ignore_null_updates_")
     versions = Versions(
         _names(given["keys"], "keys"),
         read_sequence(Tokens.of(sql_of(sequence_by, "sequence_by"), origin)),
-        1 if scd_type == "1" else 2,
+        _scd_type(given),
         condition("apply_as_deletes"),
         _selection(given, ""),
         _selection(given, "track_history_"),
         condition("apply_as_truncates"),
         ignore_nulls if given.get("ignore_null_updates") or ignore_nulls.names else None,
     )
-    once, source = bool(given.get("once")), ".".join(map(identifier, name_parts(given["source"])))
-    body = sql_body(f"SELECT * FROM {'' if once else 'STREAM '}{source}", origin, naming)
+    once = bool(given.get("once"))
+    return _flow(statement, naming, versions, once, streams=not once)
+
+
+def snapshot_flow(statement: Statement, naming: Naming) -> FlowInto:
+    """Its source, as it stands at an update, is a snapshot as of that time."""
+    given = statement.arguments
+    if missing := [name for name in ("target", "source", "keys") if name not in given]:
+        raise DefinitionError(f"A snapshot flow needs {', '.join(missing)}.")
+    if callable(given["source"]):
+        raise DefinitionError(
+            "A function as the source of snapshots is not supported. Name a table or a view that has the latest one, "
+            "or load them all with ma.bronze and keep them with ma.silver(keys=…, snapshot_by=…)."
+        )
+    keys, tracked = _names(given["keys"], "keys"), _selection(given, "track_history_")
+    versions = Versions(keys, ("current_timestamp()",), _scd_type(given), tracked=tracked, takes_snapshots=True)
+    return _flow(statement, naming, versions, once=False, streams=False)
+
+
+def _scd_type(given: dict[str, Any]) -> Literal[1, 2]:
+    scd_type = str(given.get("stored_as_scd_type", 1))
+    if scd_type not in ("1", "2"):
+        raise DefinitionError(f"stored_as_scd_type={scd_type!r} must be 1 (the latest row) or 2 (all history).")
+    return 1 if scd_type == "1" else 2
+
+
+def _flow(statement: Statement, naming: Naming, versions: Versions, once: bool, streams: bool) -> FlowInto:
+    given, origin = statement.arguments, statement.origin
+    source = ".".join(map(identifier, name_parts(given["source"])))
+    body = sql_body(f"SELECT * FROM {'STREAM ' if streams else ''}{source}", origin, naming)
     name = given.get("name") or given.get("flow_name")
     return FlowInto(name and name.lower(), naming.resolve_text(given["target"], origin), body, origin, once, versions)
 

@@ -24,7 +24,7 @@ from medallion_assets.lakeflow.naming import Naming
 from medallion_assets.lakeflow.paths import Paths
 from medallion_assets.lakeflow.python.api import Expected, Statement
 from medallion_assets.lakeflow.python.call import Call, calling
-from medallion_assets.lakeflow.python.changes import change_flow
+from medallion_assets.lakeflow.python.changes import change_flow, snapshot_flow
 from medallion_assets.lakeflow.python.column_sql import condition_of
 from medallion_assets.lakeflow.python.lookups import Interrupt, Lookups
 from medallion_assets.lakeflow.python.program import Program, run_files
@@ -91,8 +91,8 @@ class _Describer:
 
     def declaration(self) -> Dataset | FlowInto:
         statement, given = self._statement, self._statement.arguments
-        if statement.verb == "changes":
-            flow = change_flow(statement, self._naming)
+        if statement.verb in ("changes", "snapshots"):
+            flow = (change_flow if statement.verb == "changes" else snapshot_flow)(statement, self._naming)
             return replace(flow, settings=self._configuration.spark_settings)
         body = self._body() if statement.function else None
         name = given.get("name") or getattr(statement.function, "__name__", "")
