@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
 from medallion_assets.model.origin import Origin
+from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
@@ -29,6 +30,7 @@ class TableArguments(TypedDict, total=False):
     freshness: dt.timedelta
     freshness_column: str
     allow_full_refresh: bool
+    partitions_def: Any
     # Dagster's own, passed through.
     owners: Sequence[str]
     tags: Mapping[str, str]
@@ -70,6 +72,7 @@ def build_table(
     properties = stored_properties(given.pop("properties", {}))
     forbids_full_refresh = properties.get(RESET_PROPERTY, "").lower() == "false"
     given["deps"] = list(given.get("deps", ()))
+    partitions_def = given.pop("partitions_def", None)
     return Table(
         name=qualified(name, layer),
         layer=layer,
@@ -79,6 +82,7 @@ def build_table(
         contract=contract,
         rules=tuple(rules),
         partition_by=tuple(partition_by),
+        partitioning=None if partitions_def is None else Partitioning.of(partitions_def, partition_by),
         description=given.pop("description", None),
         properties=properties,
         tolerance=Tolerance.parse(given.pop("tolerance", None)),

@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Kind
 from medallion_assets.model.origin import Origin
+from medallion_assets.model.partitions import Partitioning
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -173,6 +174,7 @@ class Table:
     rules: tuple[Rule, ...] = ()
     tolerance: Tolerance | None = None
     partition_by: tuple[str, ...] = ()
+    partitioning: Partitioning | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
     description: str | None = None
     freshness: Freshness | None = None

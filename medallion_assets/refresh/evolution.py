@@ -55,6 +55,8 @@ def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]
             raise DefinitionError(f"it is partitioned by the unknown column {name!r}. {nearest(name, fields)}")
         if isinstance(fields[name.lower()].dataType, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
             raise DefinitionError(f"it cannot be partitioned by {name!r}, which is not a simple value.")
+    if node.table.partitioning:
+        node.table.partitioning.require_fit(T.StructType(list(columns)))
     return [fields[name.lower()].name for name in node.table.partition_by]
 
 

@@ -38,6 +38,7 @@ def publish(update: Update, run: Run, node: Node, change: Change) -> Outcome:
         has_other_rows = write.replace or bool(write.files or write.remove)
         data_version = None if has_other_rows else state_of(update.before).data_version
         state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
+        outcome = replace(outcome, partitions=_partitions_touched(node, update.before, write))
         try:
             commit(update, run.engine, write, state, [*change.companions, *history.entries(update, run, node, outcome)])
         except Refused as refusal:
@@ -56,6 +57,16 @@ def commit(
     for companion in companions:
         constraints.enforce(engine, update.lake.open(companion.table), companion)
     update.commit(write, as_manifest(state) if state else None, companions)
+
+
+def _partitions_touched(node: Node, stored: Snapshot | None, write: Write) -> list[str]:
+    partitioning = node.table.partitioning
+    if partitioning is None:
+        return []
+    removed = stored.files if stored and write.replace else write.remove
+    values = [*(file.partition(write.partition_by) for file in write.files), *(file.partition for file in removed)]
+    distinct = {tuple(each.items()) for each in values}
+    return sorted({key for each in distinct if (key := partitioning.key_of(dict(each), write.schema)) is not None})
 
 
 def _with_not_null(write: Write, stored: Snapshot | None, declared: Sequence[str]) -> Write:

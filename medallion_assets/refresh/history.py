@@ -18,7 +18,7 @@ _COLUMNS = {
     "updated_at": ((T.TimestampType(), pa.timestamp("us", "UTC")), "When the rows were judged"),
     "run_id": (_TEXT, "The Dagster run"),
     "table_name": (_TEXT, "schema.table"),
-    "operation": (_TEXT, "refresh, full_refresh or replay"),
+    "operation": (_TEXT, "refresh, full_refresh, backfill or replay"),
     "status": (_TEXT, "updated, or failed if nothing was committed"),
     "rule_name": (_TEXT, "The rule"),
     "action": (_TEXT, "warn, drop or fail"),

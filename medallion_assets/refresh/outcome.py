@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.kinds import Kind
+from medallion_assets.model.kinds import Kind, Recomputed
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
-Operation = Literal["refresh", "full_refresh", "replay", "withdraw", "fix", "dismiss", "erase"]
+Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]
 REJUDGING = ("replay", "fix")
 
 
@@ -38,13 +38,21 @@ class RefreshRequest:
     """What a run asks of one table.
 
     `upstream_assets` changes when one of the user's own assets that the table depends on does. `derives_next` says
-    that the run goes on to a table that reads this one, so that the engine can start meanwhile.
+    that the run goes on to a table that reads this one, so that the engine can start meanwhile. `partitions` are
+    the Dagster partitions that the run is for.
     """
 
     engine: Engine
     full_refresh: bool = False
     upstream_assets: str = ""
     derives_next: bool = False
+    partitions: Sequence[str] = ()
+
+    def operation_on(self, kind: Kind) -> Operation:
+        """Only a recomputed table can make some partitions alone. Any other takes its new rows, wherever they go."""
+        if self.full_refresh:
+            return "full_refresh"
+        return "backfill" if self.partitions and isinstance(kind, Recomputed) else "refresh"
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,8 @@ class Outcome:
     # Whether an update built on the stored rows, or made all anew. A recomputed table also says why.
     refresh: Literal["incremental", "full"] | None = None
     refresh_reason: str = ""
+    # The Dagster partitions whose files it has changed.
+    partitions: Sequence[str] = ()
     results: Sequence[Result] = ()
     message: str = ""
     notes: Sequence[str] = ()

@@ -58,7 +58,7 @@ class Plan:
         opened = {name: lake.open(name) for name in node.inputs}
         inputs = {name: snapshot for name, snapshot in opened.items() if snapshot}
         waiting = [name for name in opened if name not in inputs]
-        operation: Operation = "full_refresh" if request.full_refresh else "refresh"
+        operation = request.operation_on(node.table.kind)
         state, upstream = own_state(node, stored), Upstream.of(lake, node, inputs)
         return cls(
             node, request, operation, stored, state, inputs, waiting, upstream, upstream.unseen_by(lake, node, state)

@@ -37,13 +37,13 @@ _FAILURES, _FILES = TypeAdapter(Failure), TypeAdapter(list[HeldFile])
 
 
 def record(run: Run, outcome: Outcome, signature: str) -> None:
-    """Keep the notes up with a refresh. A full refresh that fails leaves the table as it was, and so its notes too."""
+    """Keep the notes up with a refresh. A backfill, or a full refresh that fails, leaves them as they were."""
     lake, name = run.lake, outcome.table
     if outcome.status == "failed" and outcome.operation == "refresh":
         stopped_by = [result for result in outcome.results if result.stops]
         failed = Failure(signature, dt.datetime.now(dt.UTC), run.id, outcome.message, stopped_by)
         lake.remember(name, _FAILURE, _FAILURES.dump_python(failed, mode="json"))
-    elif outcome.status in ("updated", "unchanged") and failure(lake, name):
+    elif outcome.status in ("updated", "unchanged") and outcome.operation != "backfill" and failure(lake, name):
         lake.remember(name, _FAILURE, {})
     if outcome.held_files is not None and list(outcome.held_files) != held_files(lake, name):
         lake.remember(name, _HELD_FILES, _as_note(outcome.held_files))

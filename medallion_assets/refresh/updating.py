@@ -1,6 +1,7 @@
 """Bringing one table up to date, whatever its kind."""
 
 import contextlib
+from collections.abc import Sequence
 
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh import aftercare, evolution, gate, integrity, progress, setbacks
@@ -12,10 +13,15 @@ from medallion_resources.errors import STORAGE_ERRORS
 
 
 def refresh(
-    run: Run, node: Node, full_refresh: bool = False, upstream_assets: str = "", derives_next: bool = False
+    run: Run,
+    node: Node,
+    full_refresh: bool = False,
+    upstream_assets: str = "",
+    derives_next: bool = False,
+    partitions: Sequence[str] = (),
 ) -> Outcome:
     """Plan the table's work from the lake's logs, stage its rows, and commit them or note why not."""
-    request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next)
+    request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next, partitions)
     strategy = strategy_of(node)
 
     def operate(update: Update) -> Outcome:
@@ -27,7 +33,7 @@ def refresh(
         return gate.publish(update, run, node, change)
 
     signature = progress.signature(run.lake, node, upstream_assets)
-    outcome = attempt(run, node, "full_refresh" if full_refresh else "refresh", operate)
+    outcome = attempt(run, node, request.operation_on(node.table.kind), operate)
     outcome = aftercare.finish(run, node, outcome)
     with contextlib.suppress(*STORAGE_ERRORS):  # Storage that takes no note has failed the update, which says so.
         setbacks.record(run, outcome, signature)

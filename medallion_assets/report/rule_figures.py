@@ -62,6 +62,8 @@ def rule_figures(
     node: Node, state: State, status: TableStatus, history: Sequence[Entry], only: Sequence[str]
 ) -> list[RuleFigures]:
     """`history` is the table's own, oldest first. With a selection, `only`, no other table is named."""
+    # A backfill judges rows that are counted already.
+    history = [entry for entry in history if entry["operation"] != "backfill"]
     committed = [entry for entry in history if entry["status"] != "failed"] if state.epoch else []
     # What was judged before the table last started afresh is no longer in it.
     since = started_at(state.epoch or 0)

@@ -70,7 +70,7 @@ class DerivedStrategy(Strategy[Plan]):
         if plan.behind:
             message = f"waiting for {', '.join(plan.behind)} to take up a withdrawal, an erasure or a fix"
             return Change(Outcome(node.name, "skipped", message=message))
-        if not (plan.due or plan.volatile):
+        if not (plan.due or plan.volatile or plan.operation == "backfill"):
             return Change(Outcome(node.name, "unchanged", plan.operation))
         reads_old_rows = plan.from_scratch or plan.amendments
         return self.stage_due(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())

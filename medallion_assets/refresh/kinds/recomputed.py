@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from pyspark.errors import PySparkException
+from pyspark.sql.types import StructField
 
 from medallion_assets.lineage.branches import Branch
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.in_force import InForce
+from medallion_assets.refresh.backfill import stage_backfill
 from medallion_assets.refresh.evaluation import Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.groups.choice import (
@@ -19,7 +21,7 @@ from medallion_assets.refresh.groups.choice import (
 from medallion_assets.refresh.groups.narrowing import OnlyChanged, OnlyTouched
 from medallion_assets.refresh.groups.touched import Touched, changed_rows, touched_by, values_in, with_keys_of_sources
 from medallion_assets.refresh.inputs import StoredInputs
-from medallion_assets.refresh.judgement import Judgement
+from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.kinds.derived import DerivedStrategy, Written
 from medallion_assets.refresh.kinds.keyed import KeyedStrategy
 from medallion_assets.refresh.outcome import Refused, Run
@@ -63,11 +65,19 @@ class RecomputedStrategy(WholeStrategy):
 
     def stage_due(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
         try:
+            if plan.operation == "backfill":
+                return stage_backfill(self, update, run, plan, decisions)
             return self._stage_groups(update, run, plan, decisions)
         except RecomputeWhole as because:
             reason = f"recomputed whole, because {because}"
+        plan = replace(plan, operation="refresh") if plan.operation == "backfill" else plan
         change = self.stage_with(update, run, plan, decisions)
         return replace(change, outcome=replace(change.outcome, refresh_reason=reason if plan.stored else ""))
+
+    def noted(self, staged: Stage) -> list[StructField]:
+        """A backfill replaces the rejected rows of its own partitions."""
+        columns = staged.judged.columns
+        return [columns[name] for name in self.staged_partitions(columns)] if self.node.table.partitioning else []
 
     def remember(
         self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written

@@ -1,0 +1,144 @@
+"""How a table's Delta partitions answer to the partitions of a Dagster `partitions_def`."""
+
+import datetime as dt
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+from pyspark.sql import types as T
+
+from medallion_quality.errors import DefinitionError
+from medallion_quality.spelling import identifier, literal, type_name
+
+_TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """`dimensions` has the definition that each column answers to. With several, `definition` combines them.
+
+    A date or a time belongs to the time window that holds it, and any other value to the key that it is as text.
+    """
+
+    definition: Any
+    dimensions: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, definition: object, partition_by: Sequence[str]) -> Self:
+        if not isinstance(definition, dg.PartitionsDefinition):
+            raise DefinitionError("partitions_def= takes one of Dagster's, such as DailyPartitionsDefinition(…).")
+        if not partition_by:
+            raise DefinitionError("partitions_def= needs partition_by=, the column that says where each row belongs.")
+        if isinstance(definition, dg.MultiPartitionsDefinition):
+            dimensions = {each.name: each.partitions_def for each in definition.partitions_defs}
+        else:
+            dimensions = {partition_by[0]: definition}
+        if sorted(map(str.lower, dimensions)) != sorted(map(str.lower, partition_by)):
+            raise DefinitionError(
+                f"partitions_def= does not match partition_by ({', '.join(partition_by)}). Partition by one column, or "
+                "give a MultiPartitionsDefinition whose dimensions are named as the columns."
+            )
+        return cls(definition, dimensions)
+
+    def key_of(self, values: Mapping[str, str | None], columns: T.StructType) -> str | None:
+        """The partition of a file with these partition values, as Delta's log spells them. None if it is in none."""
+        keys = {}
+        for name, definition in self.dimensions.items():
+            column = _column(name, definition, columns)
+            text = values.get(column.name)
+            if not text or (key := _key(definition, column, text)) is None:
+                return None
+            keys[name] = key
+        return dg.MultiPartitionKey(keys) if len(keys) > 1 else next(iter(keys.values()))
+
+    def condition(self, keys: Collection[str], columns: T.StructType, named: Callable[[str], str] = str) -> str:
+        """SQL: a row is in one of these partitions. `named` gives the name under which the rows have a column."""
+        ways = []
+        for key in keys:
+            parts = self.keys_by_dimension(key)
+            tests = [
+                _test(each, _column(name, each, columns), parts[name], named) for name, each in self.dimensions.items()
+            ]
+            ways.append(" AND ".join(tests))
+        return _any_of(ways)
+
+    def keys_by_dimension(self, key: str) -> Mapping[str, str]:
+        if len(self.dimensions) == 1:
+            return dict.fromkeys(self.dimensions, key)
+        parts: Mapping[str, str] = self.definition.get_partition_key_from_str(key).keys_by_dimension
+        return parts
+
+    def require_fit(self, columns: T.StructType) -> None:
+        for name, definition in self.dimensions.items():
+            _column(name, definition, columns)
+
+
+def _column(name: str, definition: Any, columns: T.StructType) -> T.StructField:
+    column = next(field for field in columns if field.name.lower() == name.lower())
+    kind = column.dataType
+    if isinstance(definition, dg.TimeWindowPartitionsDefinition):
+        window = definition.time_window_for_partition_key(_time_key(definition, definition.start))
+        is_short = window.end - window.start < dt.timedelta(hours=23)
+        fits = isinstance(kind, (*_TIMES, T.StringType, T.IntegralType)) and not (is_short and kind == T.DateType())
+    else:
+        fits = isinstance(kind, T.StringType | T.IntegralType | T.BooleanType | T.DateType)
+    if not fits:
+        raise DefinitionError(f"its column {column.name} is {type_name(kind)}, which does not match partitions_def=.")
+    return column
+
+
+def _key(definition: Any, column: T.StructField, text: str) -> str | None:
+    if isinstance(definition, dg.StaticPartitionsDefinition):
+        return text if text in definition.get_partition_keys() else None
+    if not isinstance(definition, dg.TimeWindowPartitionsDefinition):
+        return text
+    zone = ZoneInfo(definition.timezone)
+    if isinstance(column.dataType, T.DateType):  # A day's window may start at any hour of it.
+        instant = dt.datetime.combine(dt.date.fromisoformat(text), dt.time(23, 59, 59), zone)
+    elif isinstance(column.dataType, _TIMES):
+        instant = dt.datetime.fromisoformat(text)
+    else:
+        instant = _named_by(definition, column, text)
+    instant = instant if instant.tzinfo else instant.replace(tzinfo=zone)
+    if instant < definition.start or instant.year >= 9999 or (definition.end and instant >= definition.end):
+        return None
+    return _time_key(definition, instant)
+
+
+def _named_by(definition: Any, column: T.StructField, text: str) -> dt.datetime:
+    """The start of the window that has this text as its key."""
+    try:
+        start: dt.datetime = definition.time_window_for_partition_key(text).start
+    except ValueError:
+        start = definition.start
+    if _time_key(definition, start) != text:
+        raise DefinitionError(
+            f"its column {column.name} holds a value that is no key of partitions_def=, whose keys are like "
+            f"{_time_key(definition, definition.start)!r}. Give the column a date type, or the definition its fmt=."
+        )
+    return start
+
+
+def _time_key(definition: Any, instant: dt.datetime) -> str:
+    return str(definition.get_partition_key_for_timestamp(instant.timestamp()))
+
+
+def _test(definition: Any, column: T.StructField, key: str, named: Callable[[str], str]) -> str:
+    value, kind = identifier(named(column.name)), column.dataType
+    if not (isinstance(definition, dg.TimeWindowPartitionsDefinition) and isinstance(kind, _TIMES)):
+        return f"CAST({value} AS STRING) = {literal(key)}"
+    window = definition.time_window_for_partition_key(key)
+    if isinstance(kind, T.TimestampNTZType):
+        start, end = (f"TIMESTAMP_NTZ '{each.replace(tzinfo=None)}'" for each in window)
+    else:
+        start, end = (literal(each.date() if isinstance(kind, T.DateType) else each) for each in window)
+    return f"{value} >= {start} AND {value} < {end}"
+
+
+def _any_of(tests: Sequence[str]) -> str:
+    """As a balanced tree, since an engine's parser runs out of stack on a chain of thousands."""
+    if len(tests) == 1:
+        return f"({tests[0]})"
+    return f"({_any_of(tests[: len(tests) // 2])} OR {_any_of(tests[len(tests) // 2 :])})"
