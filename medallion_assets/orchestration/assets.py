@@ -13,6 +13,7 @@ from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
 from medallion_assets.orchestration.extracts import DEFINED_AT
 from medallion_assets.orchestration.guards import Guards, whole_graph
+from medallion_assets.orchestration.partitions import dependency, marks, partitions_of_run
 from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.refresh.outcome import Outcome
 
@@ -28,6 +29,7 @@ def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
         specs=asset_specs(project, node),
         check_specs=checks.check_specs(node),
         can_subset=True,
+        backfill_policy=dg.BackfillPolicy.single_run() if node.table.partitioning else None,
         required_resource_keys={project.name},
         **{name: arguments[name] for name in _OP_ARGUMENTS if name in arguments},
     )
@@ -40,7 +42,7 @@ def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
 def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
-    deps = [*map(asset_key, node.inputs), *_upstream_assets(node)]
+    deps = [*(dependency(project.pipeline, node, name) for name in node.inputs), *_upstream_assets(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
     if table.contract and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
@@ -55,7 +57,8 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
         defaults["description"] = table.comment or f"Files from {table.kind.source.path}, as text."
         defaults["kinds"] = {table.layer, "deltalake"}
     settings: dict[str, Any] = defaults | given | {"deps": deps, "metadata": metadata | dict(given.get("metadata", {}))}
-    specs = [dg.AssetSpec(table.key, skippable=True, **settings)]
+    partitions_def = table.partitioning.definition if table.partitioning else None
+    specs = [dg.AssetSpec(table.key, skippable=True, partitions_def=partitions_def, **settings)]
     if node.quarantine:
         specs.append(
             dg.AssetSpec(
@@ -92,10 +95,11 @@ def _upstream_assets(node: Node) -> list[dg.AssetDep]:
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
     """With only checks selected, nothing is updated, and they show the table as it stands."""
     layer, outcome = context.job_def.asset_layer, Outcome(node.name, "unchanged")
+    partitions = partitions_of_run(context, node)
     if context.selected_asset_keys:
         guards = Guards(session.project, context.instance, whole_graph(context.job_def))
         upstream_assets = upstream_asset_versions(context.instance, node)
-        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), layer.selected_asset_keys)
+        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), layer.selected_asset_keys, partitions)
     samples = session.project.samples
     for note in notes_of(outcome, samples):
         context.log.info(note)
@@ -108,6 +112,7 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
             yield dg.MaterializeResult(asset_key=each.asset_key, data_version=version, metadata=each.metadata)
         elif has_changed:
             yield each
+    yield from marks(context.instance, node, outcome, but=partitions)
     for check in events.evaluations:
         if check.asset_check_key in context.selected_asset_check_keys:
             yield dg.AssetCheckResult(

@@ -54,8 +54,9 @@ def evaluations(
     Without `samples`, what may quote a row or a file is left out.
     """
     judged = {} if outcome.judged_held_rows else {each.name: each for each in outcome.results if each.rows}
-    # Rows that were not committed clear no check.
-    telling = [each for each in judged.values() if each.failed or outcome.status != "failed"]
+    # Rows that were not committed clear no check, and nor do those of some partitions alone.
+    may_clear = outcome.status != "failed" and outcome.operation != "backfill"
+    telling = [each for each in judged.values() if each.failed or may_clear]
     latest = {each.name: each for each in tally.latest(state_of(stored).results, telling)}
     if status.failure:
         latest |= {each.name: each for each in status.failure.stopped_by}

@@ -10,6 +10,7 @@ from medallion_assets.model.tables import asset_key
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.extracts import WithExtracts
 from medallion_assets.orchestration.forms import recovery_jobs
+from medallion_assets.orchestration.partitions import across_partitions
 from medallion_assets.orchestration.project import Project
 
 
@@ -41,7 +42,8 @@ def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
             return None
         keys = keys_of(project, tables)
         selection = WithExtracts(set(keys)) if with_extracts else dg.AssetSelection.assets(*keys)
-        return dg.define_asset_job(f"{project.name}_{name}", selection, description=description, executor_def=executor)
+        made = dg.define_asset_job(f"{project.name}_{name}", selection, description=description, executor_def=executor)
+        return across_partitions(made) if any(pipeline.nodes[each].table.partitioning for each in tables) else made
 
     return Jobs(
         job("ingest", pipeline.bronze, "Load landed files into bronze."),

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,14 +89,21 @@ class Session:
         self._full_refresh = {pipeline.find(name).name for name in config.get("full_refresh", ())}
 
     def refresh(
-        self, node: Node, upstream_assets: str, obstacle: str | None, in_run: Container[dg.AssetKey]
+        self,
+        node: Node,
+        upstream_assets: str,
+        obstacle: str | None,
+        in_run: Container[dg.AssetKey],
+        partitions: Sequence[str],
     ) -> Outcome:
-        """Bring a table up to date. `in_run` are the assets that the run covers."""
+        """Bring a table up to date. `in_run` are the assets that the run covers, and `partitions` its own."""
         pipeline = self.run.pipeline
         readers = pipeline.downstream([node.name])[1:] if node.name in pipeline.bronze else []
         derives_next = any(asset_key(name) in in_run for name in readers)
         is_full = node.name in self._full_refresh
-        return self.operate(node, lambda: refresh(self.run, node, is_full, upstream_assets, derives_next), obstacle)
+        return self.operate(
+            node, partial(refresh, self.run, node, is_full, upstream_assets, derives_next, partitions), obstacle
+        )
 
     def operate(self, node: Node, operation: Callable[[], Outcome], obstacle: str | None) -> Outcome:
         """Do something to a table, unless it has to wait for the `obstacle` or for a failed table upstream."""

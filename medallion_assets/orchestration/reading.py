@@ -3,12 +3,17 @@
 from typing import Any
 
 import dagster as dg
+import pyarrow.dataset as ds
 from pyspark.sql import DataFrame
 
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.inputs import read_whole
+from medallion_resources.delta.files import DataFile
+from medallion_resources.delta.snapshot import Snapshot
+
+_ALL_ROWS = "ask for all rows with AssetIn(…, partition_mapping=AllPartitionMapping())."
 
 
 class TableReader(dg.IOManager):
@@ -28,18 +33,42 @@ class TableReader(dg.IOManager):
         snapshot = self._run.lake.open(name)
         if snapshot is None:
             raise dg.Failure(f"{name} has not been loaded yet.")
+        files = self._own_files(context, snapshot)
         if wanted is DataFrame:
-            return read_whole(self._run.engine, snapshot)
+            return read_whole(self._run.engine, snapshot, files)
         table = snapshot.for_user()
+        if wanted is type(table) and files is not None:
+            raise dg.Failure(f"A DeltaTable has all partitions of {name}. Take it as a DataFrame, or: {_ALL_ROWS}")
         if wanted is type(table):
             return table
         dataset = table.to_pyarrow_dataset()
+        if files is not None:
+            paths = {file.path for file in files}
+            fragments = [each for each in dataset.get_fragments() if each.path in paths]
+            dataset = ds.FileSystemDataset(fragments, dataset.schema, dataset.format, dataset.filesystem)
         if wanted is not Any and isinstance(wanted, type) and isinstance(dataset, wanted):
             return dataset
         rows = dataset.scanner(columns=shown(snapshot.schema).names).to_reader()
         if getattr(wanted, "__module__", "").startswith("pandas"):
             return rows.read_pandas()
         return rows.read_all() if wanted is Any else DeltaLakePyArrowTypeHandler().from_arrow(rows, wanted)
+
+    def _own_files(self, context: dg.InputContext, table: Snapshot) -> list[DataFile] | None:
+        """The files of the partitions that a partitioned asset is run for. None if it is to get all rows."""
+        reader = context.step_context.assets_def
+        spec = next((each for each in reader.specs if each.partitions_def), None) if reader else None
+        if spec is None or isinstance(spec.partition_mappings.get(context.asset_key), dg.AllPartitionMapping):
+            return None
+        node = self._run.pipeline.nodes.get(table.name)
+        partitioning = node.table.partitioning if node else None
+        if partitioning is None:
+            raise dg.Failure(
+                f"{spec.key.to_user_string()} is partitioned, and it is not known which rows of {table.name} are those "
+                f"of a partition. Give that table partition_by= and a matching partitions_def=, or: {_ALL_ROWS}",
+                allow_retries=False,
+            )
+        keys = set(context.asset_partition_keys)
+        return [file for file in table.files if partitioning.key_of(file.partition, table.schema) in keys]
 
 
 def table_reader(project_resource: str) -> dg.IOManagerDefinition:

@@ -17,6 +17,7 @@ from medallion_assets.operations.recovery import Recovery
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.events import events_of, failure_of, notes_of
 from medallion_assets.orchestration.guards import Guards, named
+from medallion_assets.orchestration.partitions import marks
 from medallion_assets.orchestration.project import Project, Session
 from medallion_assets.refresh.outcome import Outcome
 
@@ -82,7 +83,7 @@ def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recover
         is_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
         if not recovery.dry_run and (outcome.status == "updated" or is_refreshed):
             events = events_of(run.lake, node, outcome, samples)
-            yield from [*events.materializations, *events.evaluations]
+            yield from [*events.materializations, *marks(context.instance, node, outcome), *events.evaluations]
     if failed:
         raise failure_of(run.lake, failed, run.id, samples, is_dry=recovery.dry_run)
 
