@@ -15,6 +15,7 @@ from typing import IO
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
+from medallion_resources import class_archive
 from medallion_resources.errors import ResourceError
 from medallion_resources.schemes import Scheme
 
@@ -76,13 +77,14 @@ def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -
 
 
 def _defaults(master: str | None) -> dict[str, str]:
+    of_driver = f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_OPTIONS}"
     settings = {
         "spark.app.name": "medallion",
         "spark.master": master or "local[*]",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
-        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_OPTIONS}",
+        "spark.driver.defaultJavaOptions": of_driver,
         "spark.executor.defaultJavaOptions": _OPTIONS,
         # Version 2 moves a task's files into place before the task is known to have succeeded.
         "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "1",
@@ -92,6 +94,7 @@ def _defaults(master: str | None) -> dict[str, str]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     tasks = str(2 * (os.cpu_count() or 1))
     return settings | {
+        "spark.driver.defaultJavaOptions": f"{of_driver} {class_archive.java_option()}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
