@@ -4,14 +4,16 @@ import io
 import itertools
 import json
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from medallion_resources.landing import text
+from medallion_resources.landing import json_flat, text
 from medallion_resources.landing.json_document import ENVELOPE_ADVICE, Document
 from medallion_resources.landing.json_values import DECODER, TOO_DEEP, Members, Verbatim, dump
 from medallion_resources.landing.names import clean_name
@@ -20,6 +22,7 @@ from medallion_resources.landing.source import Source
 
 _CELLS_PER_STRETCH = 2_000_000
 _MOST_GROUPS = 20
+_READERS = 2
 _SPACE = re.compile(r"\s*")
 
 # A key, and how many times its object has had it before.
@@ -32,12 +35,18 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
     first = next(blocks, "")
     blocks = itertools.chain([first], blocks)
     lines = _Lines(blocks)
+    values: Iterator[tuple[int, str, object] | Records]
     if source.records is None and _is_lines(first):
         values = iter(lines)
     else:
         values = ((n, raw, value) for n, (raw, value) in enumerate(Document(blocks).records(source.records), 1))
     stretch, count, value = _Stretch(), 0, None
-    for number, raw, value in values:
+    for found in values:
+        if isinstance(found, Records):
+            yield from [*stretch.records(), found]
+            stretch, count = _Stretch(), count + found.count
+            continue
+        number, raw, value = found
         count += 1
         stretch.add(number, raw, value, source)
         if stretch.full:
@@ -201,16 +210,23 @@ def _values(line: str) -> list[tuple[str, object]]:
 
 
 class _Lines:
-    """Numbered records, one for each line. A further record on a line counts as a line of its own."""
+    """Numbered records, one for each line. A further record on a line counts as a line of its own.
+
+    Lines that Arrow has read come together, as `Records`.
+    """
 
     def __init__(self, blocks: Iterator[str]) -> None:
         self._blocks = blocks
         self.skipped = 0
 
-    def __iter__(self) -> Iterator[tuple[int, str, object]]:
+    def __iter__(self) -> Iterator[tuple[int, str, object] | Records]:
         count = 0
         try:
-            for block in text.whole_lines(self._blocks):
+            for block, records in self._read_ahead():
+                if records:
+                    yield replace(records, numbers=pc.add(records.numbers, count + self.skipped))
+                    count += records.count
+                    continue
                 if block.isspace():
                     self.skipped += text.count_lines(block)
                     continue
@@ -223,3 +239,17 @@ class _Lines:
                         yield count + self.skipped, raw, value
         except text.LineTooLong:
             raise record_too_long(count + self.skipped + 1, ENVELOPE_ADVICE) from None
+
+    def _read_ahead(self) -> Iterator[tuple[str, Records | None]]:
+        """Pieces of whole lines, each with its records if Arrow can read them. That goes on in other threads."""
+        waiting: deque[Future[list[tuple[str, Records | None]]]] = deque()
+        with ThreadPoolExecutor(_READERS) as pool:
+            try:
+                for block in text.whole_lines(self._blocks):
+                    waiting.append(pool.submit(json_flat.pieces, block))
+                    if len(waiting) > _READERS:
+                        yield from waiting.popleft().result()
+            except text.LineTooLong:  # Its number follows from the lines before it.
+                yield from (piece for each in waiting for piece in each.result())
+                raise
+            yield from (piece for each in waiting for piece in each.result())

@@ -1,0 +1,82 @@
+"""Arrow reads JSON Lines only where it gives what reading them line by line gives."""
+
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from medallion_resources.landing import json_file, json_flat
+from medallion_resources.landing.source import Source
+
+USUAL = '{"id": 7, "price": 12.50, "name": "Bodø", "sold": true, "note": null}'
+NUMBERS = [
+    "0",
+    "-0",
+    "12",
+    "-3",
+    "1.0",
+    "1e2",
+    "1E+2",
+    "-0.0",
+    "9" * 25,
+    "1e999",
+    "01",
+    "1.",
+    "NaN",
+    "Inf",
+    "-Infinity",
+]
+TEXTS = [
+    '""',
+    '" "',
+    '"12"',
+    '"2026-01-01"',
+    r'"\"price\": 1"',
+    r'"\u00f8\n"',
+    r'"\ud800"',
+    r'"\udc00"',
+    '"\t"',
+    r'"\u0000"',
+]
+OTHERS = ["null", "true", "false", "[1]", '{"price": 3}']
+KEYS = ["id", "price", "name", "sold", "note", "ID", "other", r"pri\u0063e", r"a\"price", ""]
+values = st.sampled_from(NUMBERS + TEXTS + OTHERS)
+objects = st.lists(st.tuples(st.sampled_from(KEYS), values), max_size=3).map(
+    lambda members: "{" + ", ".join(f'"{key}":{value}' for key, value in members) + "}"
+)
+odd_lines = st.sampled_from(["", " ", USUAL + USUAL, USUAL + " ", USUAL[:-1], "[1]", '{"id":\r1}', "\ufeff" + USUAL])
+
+
+def read(text):
+    """Each record by its number, the malformed ones, the columns that were quoted, and the lines passed over."""
+    rows, malformed, quoted, skipped = {}, [], set(), 0
+    for records in json_file.read(io.BytesIO(text.encode()), Source("", "", "json"), ()):
+        columns = [column.to_pylist() for column in records.columns]
+        for position, number in enumerate(records.numbers.to_pylist()):
+            cells = zip(records.headers, (column[position] for column in columns), strict=True)
+            rows[number] = sorted((header, value) for header, value in cells if value is not None)
+        quoted |= {header for header, kind in zip(records.headers, records.kinds, strict=False) if kind}
+        malformed, skipped = [*malformed, *records.malformed], skipped + records.skipped
+    return rows, malformed, quoted, skipped
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.one_of(objects, objects, odd_lines), max_size=2), st.booleans(), st.sampled_from(["\n", "\r\n"]))
+def test_any_lines_are_read_alike(lines, are_sampled, end):
+    text = end.join([USUAL, *lines, USUAL]) + end
+    expected = read(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_flat, "_LEAST_CHARACTERS", 1)
+        patch.setattr(json_flat, "_SAMPLE", 50 if are_sampled else 1)
+        assert read(text) == expected
+
+
+def test_usual_lines_are_read_by_arrow_and_an_odd_one_spoils_few():
+    lines = [USUAL] * 20_000
+    lines[10_000] = USUAL[:-1]
+    pieces = json_flat.pieces("\n".join(lines))
+    assert sum(records.count for _, records in pieces if records) > 19_000
+    rows, malformed, *_ = read("\n".join(lines))
+    assert (len(rows), [each.number for each in malformed]) == (19_999, [10_001])
+    assert rows[20_000] == [("id", "7"), ("name", "Bodø"), ("price", "12.50"), ("sold", "true")]
