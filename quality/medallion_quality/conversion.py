@@ -16,6 +16,7 @@ from medallion_quality.options import Options
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
 from medallion_quality.values.nested import nested
+from medallion_quality.values.numbers import with_point
 from medallion_quality.values.scalars import SCALARS, TIMES, scalar
 from medallion_quality.values.text import WHITE_SPACE, first_of, trimmed, without_excel_quotes
 
@@ -69,7 +70,8 @@ def convert(
         return Conversion(nested(strip(text), kind), text, gathered)
     ways = [scalar(text, strip(text), kind, options)]
     if quickly and (test := shortcuts.casts_right(text, kind, options)):
-        ways.insert(0, f"CASE WHEN {test} THEN try_cast({text} AS {type_name(kind)}) END")
+        castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
+        ways.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
     return Conversion(first_of(ways), text, gathered)
 
 

@@ -27,11 +27,14 @@ def is_trimmed(text: str) -> str:
 
 
 def casts_right(text: str, kind: T.DataType, options: Options) -> str | None:
-    """SQL: if Spark casts this text to `kind` at all, it gives the right value. None if there is no such test."""
+    """SQL: if Spark casts this text, with a point as decimal mark, to `kind` at all, it gives the right value.
+
+    None if there is no such test.
+    """
     if options.percent or options.timezone:  # The settings that change what a usual value means.
         return None
     if isinstance(kind, T.NumericType):
-        tests = _number(text, kind) if options.decimal == "." and not options.thousands else []
+        tests = [] if options.thousands else _number(text, kind, options.decimal)
     elif isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
         tests = _time(text, kind, options.formats[0] if options.formats else ISO)
     else:
@@ -39,14 +42,15 @@ def casts_right(text: str, kind: T.DataType, options: Options) -> str | None:
     return " AND ".join(tests) or None
 
 
-def _number(text: str, kind: T.NumericType) -> list[str]:
+def _number(text: str, kind: T.NumericType, mark: str) -> list[str]:
     """Spark's casts skip control characters at the ends, and take NaN, 1d and 0x1p3. A decimal's also rounds."""
     size = f"octet_length({text})"
     tests = [f"{text} >= '-' AND {text} < ':' AND {size} <= {_LONGEST_NUMBER}", _between(_byte(text, -1), "0", "9")]
+    tests += [_lacks(text, ".")] if mark != "." else []
     if isinstance(kind, T.IntegralType):
-        return [*tests, _lacks(text, ".")]  # Spark would refuse 12.0, but by way of an exception.
+        return [*tests, _lacks(text, mark)]  # Spark would refuse 12.0, but by way of an exception.
     if isinstance(kind, T.DecimalType):
-        is_exact = f"(instr({text}, '.') >= {size} - {kind.scale} OR {_lacks(text, '.')})"
+        is_exact = f"(instr({text}, {literal(mark)}) >= {size} - {kind.scale} OR {_lacks(text, mark)})"
         is_ascii = f"length({text}) = {size}"  # Java's decimals take the digits of any script.
         return [*tests, _lacks(text, "eE"), is_ascii, is_exact]
     return [*tests, _lacks(text, "eExX")]

@@ -20,12 +20,17 @@ def number(text: str, kind: T.NumericType, options: Options) -> str:
     """SQL: the number that the text spells, or NULL if it spells none that fits `kind`."""
     cases = []
     if options.percent != "fraction":
-        cases.append(f"WHEN {matches(text, _usual_pattern(kind, options))} THEN {text}")
+        cases.append(f"WHEN {matches(text, _usual_pattern(kind, options))} THEN {with_point(text, options)}")
     cases.append(f"WHEN {matches_padded(text, plain_pattern(options))} THEN {_castable(text, kind, options)}")
     if options.marks_numbers:
         rewritten = _castable(_unmarked(text, options), kind, options)
         cases.append(f"WHEN {matches_padded(text, marked_pattern(options))} THEN {rewritten}")
     return f"try_cast(CASE {' '.join(cases)} END AS {type_name(kind)})"
+
+
+def with_point(text: str, options: Options) -> str:
+    """SQL: the text with a point for the column's decimal mark."""
+    return text if options.decimal == "." else f"replace({text}, {literal(options.decimal)}, '.')"
 
 
 def plain_pattern(options: Options) -> str:
@@ -77,12 +82,12 @@ def _digits_pattern(options: Options) -> str:
 
 
 def _usual_pattern(kind: T.NumericType, options: Options) -> str:
-    """The spelling that every engine casts right as it is."""
-    has_point = options.decimal == "."
+    """The spelling that every engine casts right, once its decimal mark is a point."""
+    mark = escaped(options.decimal)
     if isinstance(kind, T.DoubleType | T.FloatType):
-        return r"-?[0-9]{1,30}(?:\.[0-9]+)?" if has_point else "-?[0-9]{1,30}"
-    if isinstance(kind, T.DecimalType) and kind.scale and has_point:
-        return rf"-?[0-9]{{1,18}}(?:\.[0-9]{{1,{kind.scale}}})?"
+        return rf"-?[0-9]{{1,30}}(?:{mark}[0-9]+)?"
+    if isinstance(kind, T.DecimalType) and kind.scale:
+        return rf"-?[0-9]{{1,18}}(?:{mark}[0-9]{{1,{kind.scale}}})?"
     return "-?[0-9]{1,18}"
 
 

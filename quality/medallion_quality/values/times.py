@@ -76,7 +76,7 @@ def _iso(text: str, kind: T.DataType) -> str:
         usual += r"[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
         accepted, spelled = ISO_LOCAL_TIME, _castable(bare)
     if isinstance(kind, T.TimestampType):
-        usual += "Z?"
+        usual += "(?:Z|[+-](?:0[0-9]|1[0-7]):[0-5][0-9])?"
         accepted = ISO_INSTANT
     unusual = f"{matches_padded(text, accepted)} AND NOT startswith({bare}, '0000')"
     cases = f"WHEN {matches(text, usual)} THEN {text} WHEN {unusual} THEN {spelled}"
