@@ -14,6 +14,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.operations.recovery import Recovery
 from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.jobs import keys_of
+from medallion_assets.orchestration.partitions import unpartitioned
 from medallion_assets.orchestration.project import Project, ProjectResource, observer
 from medallion_assets.orchestration.recoveries import op_name, recovery_op, run_config
 from medallion_assets.refresh.outcome import Outcome
@@ -128,7 +129,8 @@ def _execute(
 def _job(defs: dg.Definitions) -> tuple[dg.JobDefinition, Any]:
     """The job behind the UI's Materialize button. The other jobs and the sensors would only cost time to resolve."""
     try:
-        assets = dg.Definitions(assets=defs.assets, asset_checks=defs.asset_checks, resources=defs.resources)
+        whole = [*map(unpartitioned, defs.assets or ())]
+        assets = dg.Definitions(assets=whole, asset_checks=defs.asset_checks, resources=defs.resources)
         return assets.resolve_implicit_global_asset_job_def(), assets.resolve_asset_graph()
     except dg.DagsterError as error:
         raise DefinitionError(f"Dagster refuses the definitions: {error}") from None

@@ -104,6 +104,7 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
     for note in notes_of(outcome, samples):
         context.log.info(note)
     events = events_of(session.run.lake, node, outcome, samples)
+    yield from marks(context.instance, node, outcome, but=partitions)
     # A table and its quarantine change together, so one that was not selected is reported too.
     has_changed = outcome.status == "updated"
     for each in events.materializations:
@@ -112,7 +113,6 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
             yield dg.MaterializeResult(asset_key=each.asset_key, data_version=version, metadata=each.metadata)
         elif has_changed:
             yield each
-    yield from marks(context.instance, node, outcome, but=partitions)
     for check in events.evaluations:
         if check.asset_check_key in context.selected_asset_check_keys:
             yield dg.AssetCheckResult(

@@ -36,7 +36,10 @@ def dependency(pipeline: Pipeline, node: Node, name: str) -> dg.AssetDep:
 def marks(
     instance: dg.DagsterInstance, node: Node, outcome: Outcome, but: Collection[str] = ()
 ) -> list[dg.AssetMaterialization]:
-    """An event for each partition that was touched. A dynamic definition first gains those that it lacks."""
+    """An event for each partition that was touched. A dynamic definition first gains those that it lacks.
+
+    They go before the table's own event, since Dagster shows the metadata of the last.
+    """
     partitioning = node.table.partitioning
     if partitioning is None:
         return []
@@ -56,17 +59,20 @@ def across_partitions(job: Any) -> Any:
     class AcrossPartitions(type(job)):  # type: ignore[misc]
         def resolve(self, asset_graph: Any, *args: Any, **kwargs: Any) -> Any:
             return super().resolve(
-                asset_graph.from_assets(map(_unpartitioned, asset_graph.assets_defs)), *args, **kwargs
+                asset_graph.from_assets(map(unpartitioned, asset_graph.assets_defs)), *args, **kwargs
             )
 
     return AcrossPartitions(job.name, job.selection, description=job.description, executor_def=job.executor_def)
 
 
-def _unpartitioned(assets: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    if not any(spec.partitions_def and DEFINED_AT in spec.metadata for spec in assets.specs):
+def unpartitioned(assets: Any) -> Any:
+    """One of our tables without its partitions. Any other asset is left as it is."""
+    if not isinstance(assets, dg.AssetsDefinition) or not any(
+        spec.partitions_def and DEFINED_AT in spec.metadata for spec in assets.specs
+    ):
         return assets
     changed: dict[str, Any] = {
         "specs": [spec.replace_attributes(partitions_def=None) for spec in assets.specs],
         "backfill_policy": None,
     }
-    return dg.AssetsDefinition(**assets.get_attributes_dict() | changed)
+    return dg.AssetsDefinition.dagster_internal_init(**assets.get_attributes_dict() | changed)

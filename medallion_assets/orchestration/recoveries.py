@@ -83,7 +83,7 @@ def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recover
         is_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
         if not recovery.dry_run and (outcome.status == "updated" or is_refreshed):
             events = events_of(run.lake, node, outcome, samples)
-            yield from [*events.materializations, *marks(context.instance, node, outcome), *events.evaluations]
+            yield from [*marks(context.instance, node, outcome), *events.materializations, *events.evaluations]
     if failed:
         raise failure_of(run.lake, failed, run.id, samples, is_dry=recovery.dry_run)
 
