@@ -13,10 +13,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.lineage.plan_columns import PlanColumn, Scope, definition, items_in, lists_in, sails_name
-from medallion_assets.lineage.plan_tree import PlanNode, analysed, mark, tree
+from medallion_assets.lineage.plan_tree import PlanNode, mark, tree
 from medallion_assets.lineage.plans import ONE_FOR_ONE, join_kind, verb_of
 from medallion_quality import sail
 from medallion_quality.comparing import comparable
+from medallion_quality.plan_text import analysed
 from medallion_quality.spelling import INTERNAL, identifier
 
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)

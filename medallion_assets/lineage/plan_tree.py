@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.plan_text import plan_text
+from medallion_quality.plan_text import analysed
 
 _MARK = re.compile(r"medallion_(?P<role>followed|whole)(?:_(?P<input>\d+))?\b")
 _NODE = re.compile(r"(?:([ :+|-]*[+:]- )|( {2,}))?([A-Z].*)")
@@ -50,10 +50,6 @@ def marks_in(frame: DataFrame) -> set[Mark]:
 def references(frame: DataFrame) -> int:
     """How many times the plan mentions a column."""
     return len(re.findall(r"#\d+", analysed(frame).partition("\n")[2]))
-
-
-def analysed(frame: DataFrame) -> str:
-    return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
 
 
 def tree(text: str) -> PlanNode:

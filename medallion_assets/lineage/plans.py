@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from medallion_assets.lineage.plan_tree import PlanNode, analysed, tree
-from medallion_quality.plan_text import calls_clock
+from medallion_assets.lineage.plan_tree import PlanNode, tree
+from medallion_quality.plan_text import analysed, calls_clock
 
 # The nodes that treat each row on its own, in Spark's plans and then in Sail's. Joins and unions are looked at apart.
 ONE_FOR_ONE = set(

@@ -28,6 +28,13 @@ def calls_clock(plan: str) -> bool:
     return _CALL.search(plan) is not None
 
 
+def analysed(frame: DataFrame) -> str:
+    """A line of the result's columns, and then the analysed plan. Only Spark's own JVM gives that alone."""
+    if (in_jvm := vars(frame).get("_jdf")) is not None:
+        return f"\n{in_jvm.queryExecution().analyzed().toString()}"
+    return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
+
+
 def plan_text(frame: DataFrame) -> str:
     """`explain` is the one view of a plan that Spark, Spark Connect and Sail all give."""
     printed = io.StringIO()

@@ -7,7 +7,7 @@ import pytest
 from medallion_assets.lakeflow.naming import Naming
 from medallion_assets.lakeflow.query import SqlQuery
 from medallion_assets.lakeflow.references import find_references
-from medallion_assets.lineage.plans import mark
+from medallion_assets.lineage.plan_tree import mark
 from medallion_assets.lineage.trace import TRACE, traced
 from medallion_assets.model.origin import Origin
 from medallion_quality.resolver import Resolver
