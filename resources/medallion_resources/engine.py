@@ -42,8 +42,9 @@ _QUERY_SETTINGS = {
     "spark.sql.files.ignoreCorruptFiles": "false",
 }
 # A column of ids or amounts gives up on its dictionary sooner, which saves a tenth of the write.
-_SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(2**17)}
-_SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(2**17), "compression": "snappy"}
+DICTIONARY_BYTES = 2**17
+_SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(DICTIONARY_BYTES)}
+_SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(DICTIONARY_BYTES), "compression": "snappy"}
 _COST_ONLY = re.compile(
     r"spark\.(app|master|driver|executor|cores|task|scheduler|speculation|dynamicAllocation|kubernetes|yarn|memory|local"
     r"|default\.parallelism|shuffle|io|network|rpc|serializer|kryo|ui|log|eventLog|hadoop\.fs"

@@ -14,6 +14,7 @@ from medallion_assets.refresh import evolution
 from medallion_assets.refresh.change_feed import changes_between
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.judgement import Judgement, Stage, marked, stage_rows
+from medallion_assets.refresh.keyed_rows import Keys
 from medallion_assets.refresh.kinds.appended import AppendedStrategy
 from medallion_assets.refresh.kinds.derived import Written
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
@@ -29,12 +30,13 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.mending import has_missed_removal
 from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engine import Engine
 from medallion_resources.frames import bare, union
 
+# Fewer rows than this are not worth a sort across files.
+_ONE_FILE = 250_000
 _TIE_RULE = "Of different rows with one key and sequence, the one that arrived later wins."
 
 
@@ -107,7 +109,7 @@ class KeyedStrategy(AppendedStrategy):
             # Such a file's keys are there twice, and the change table has what each should be.
             every_key = stored is not None and has_missed_removal(stored)
             every_key |= bool(taken and versions.truncate_when)
-            changes_of_keys = _changes_of_new_keys(engine, staged, earlier, versions, every_key)
+            changes_of_keys = _changes_of_new_keys(update, engine, staged, earlier, versions, every_key)
             ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
             files = update.stage(engine, ranked, [APPLIED])
             if TEXT_ORDER in ranked.columns:
@@ -137,7 +139,7 @@ class KeyedStrategy(AppendedStrategy):
 
 
 def _changes_of_new_keys(
-    engine: Engine, staged: Stage, earlier: Pruned | None, versions: Versions, every_key: bool
+    update: Update, engine: Engine, staged: Stage, earlier: Pruned | None, versions: Versions, every_key: bool
 ) -> DataFrame:
     """The new changes, and the earlier ones of the keys that gain or lose any. A new truncation concerns every key."""
     new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
@@ -145,10 +147,10 @@ def _changes_of_new_keys(
     has_new_truncation = bool(versions.truncate_when) and not new.filter(TRUNCATES).isEmpty()
     if earlier and (every_key or has_new_truncation):
         changes.append(earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old))
-    elif earlier and (candidates := files_with_keys(earlier.table, [*staged.kept, *earlier.taken], versions.keys)):
-        concerned = engine.read([file.location for file in [*staged.kept, *earlier.taken]], staged.judged.columns)
-        of_keys = _with_keys(earlier.read(engine, candidates), concerned, versions.keys, "left_semi")
-        changes.append(of_keys.withColumn(IS_NEW, old))
+    elif earlier:
+        concerned = Keys(update, engine, [*staged.kept, *earlier.taken], staged.judged.columns, versions.keys)
+        if (of_keys := concerned.rows_in(earlier)) is not None:
+            changes.append(of_keys.withColumn(IS_NEW, old))
     if not versions.truncate_when:
         return union(changes)
     everything = union([new, earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old)] if earlier else [new])
@@ -166,27 +168,31 @@ def _with_touched_keys(
     stored: Snapshot | None,
     write: Write,
 ) -> Write:
-    """The write that replaces the files that can hold a key for which a change was applied, or `taken` out."""
+    """The write that replaces the rows of each key for which a change was applied, or `taken` out."""
     key, applied = versions.keys, marked(ranked, APPLIED, True)
     schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
-    touched = engine.read([file.location for file in [*applied, *taken]], schema)
+    touched = Keys(update, engine, [*applied, *taken], schema, key)
     changes = engine.read([file.location for file in ranked], schema)
-    if len(ranked) > len(applied):
-        changes = _with_keys(changes, touched, key, "left_semi")
-    rows = [derive(changes, versions)]
-    remove = files_with_keys(stored, [*applied, *taken], key) if stored else []
-    if stored and remove:
-        old = stored.read(engine, remove).drop(*evolution.undeclared(stored, write.schema))
-        rows.append(_with_keys(old, touched, key, "left_anti"))
-        if stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
-            sides = [_in_columns(each, write.schema) for each in (_with_keys(old, touched, key, "left_semi"), rows[0])]
+    rows = derive(touched.among(changes) if len(ranked) > len(applied) else changes, versions)
+    is_merged = False
+    if stored:
+        left, undeclared = touched.taken_from(stored), evolution.undeclared(stored, write.schema)
+        if left.pruned.remove and stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+            sides = [
+                _in_columns(each, write.schema)
+                for each in (touched.among(stored.read(engine, left.pruned.remove)), rows)
+            ]
             changed = changes_between(sides[0], sides[1], [*key, START] if versions.scd_type == 2 else key)
             write = replace(write, changes=stage_rows(update, engine, changed, write.partition_by))
             if not write.changes:
                 return write
+        write = left.pruned.added_to(write)
+        if left.rows is not None:
+            rows, is_merged = union([rows, left.rows.drop(*undeclared)]), True
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.
-    ordered = union(rows).orderBy(*map(identifier, key))
-    return replace(write, files=stage_rows(update, engine, ordered, write.partition_by), remove=remove)
+    if is_merged or sum(file.rows for file in applied) > _ONE_FILE:
+        rows = rows.orderBy(*map(identifier, key))
+    return replace(write, files=stage_rows(update, engine, rows, write.partition_by))
 
 
 def _in_columns(rows: DataFrame, schema: T.StructType) -> DataFrame:
@@ -209,9 +215,3 @@ def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -
                     f"or to_timestamp({sequence}, 'dd.MM.yyyy'). If the order of the text is right, "
                     f"use CAST({sequence} AS BINARY).{remedy}"
                 )
-
-
-def _with_keys(rows: DataFrame, other: DataFrame, key: Sequence[str], how: str) -> DataFrame:
-    names = [f"{IS_NEW}_{n}" for n in range(len(key))]
-    keys = other.select(*[F.col(identifier(column)).alias(name) for column, name in zip(key, names, strict=True)])
-    return rows.join(keys, [F.col(identifier(c)) == F.col(name) for c, name in zip(key, names, strict=True)], how)

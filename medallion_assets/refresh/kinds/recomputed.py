@@ -150,7 +150,7 @@ def _without_groups(update: Update, plan: Plan, touched: Touched) -> Pruned:
     assert table
     if not all(file.has([key.hidden for key in plan.state.progress.groups.keys]) for file in Pruned(table).standing):
         raise RecomputeWhole("another tool has rewritten its files")
-    holding = holders(table, [key.hidden for key in touched.values], touched.mask)
-    if 2 * sum(holding.values()) > table.rows:
+    masks = holders(table, [key.hidden for key in touched.values], touched.mask)
+    if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
         raise RecomputeWhole("most of its rows are in groups that have changed")
-    return without(update, table, holding, touched.mask)
+    return without(update, table, masks)

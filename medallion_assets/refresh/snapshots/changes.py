@@ -20,7 +20,7 @@ from medallion_quality.snapshots import HAS_ARRIVED, IS_DELETE, IS_HELD, IS_RIVA
 from medallion_quality.spelling import visible
 from medallion_quality.versions import SEQUENCE, Selection, Versions
 from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import Pruned, holders, with_taken, without
+from medallion_resources.delta.pruning import Pruned, holders, taking
 from medallion_resources.delta.skipping import files_within
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update
@@ -66,12 +66,8 @@ class Changes:
 
     def taken_from(self, update: Update, table: Snapshot) -> Pruned:
         """The change table without the changes that these replace."""
-
-        def is_replaced(rows: Any) -> Any:
-            return pc.is_in(rows[SEQUENCE].cast(self.values.type), self.values)
-
-        pruned = without(update, table, holders(table, [SEQUENCE], is_replaced), is_replaced)
-        return with_taken(update, pruned, is_replaced)
+        masks = holders(table, [SEQUENCE], lambda rows: pc.is_in(rows[SEQUENCE].cast(self.values.type), self.values))
+        return taking(update, table, masks)
 
 
 def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, touched: Collection[str]) -> Changes:
@@ -85,7 +81,7 @@ def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, to
         versions = replace(versions, tracked=Selection(tuple(versions.tracked.of(compared)), excluded=False))
     judged, values = replace(rows.new.judged, versions=versions), series.values({*touched, *names})
     if not made:
-        return Changes(Stage(judged, columns), values, dict(series.snapshots))
+        return Changes(replace(rows.new, judged=judged, kept=[], rejected=[]), values, dict(series.snapshots))
 
     sightings = _sightings(update, engine, rows, series.calendar(read))
     changes = changes_in(sightings, columns, versions.keys, compared, made)
@@ -96,7 +92,7 @@ def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, to
         snapshots[name] = replace(snapshots[name], deleted=deletes.get(name, Counter()).total())
     changed = marked(files, IS_RIVAL, False)
     return Changes(
-        Stage(judged, columns, changed),
+        Stage(judged, changes, changed),
         values,
         snapshots,
         new_rows=_count(marked(marked(changed, IS_DELETE, False), HAS_ARRIVED, True)),

@@ -19,6 +19,7 @@ from medallion_resources.errors import ResourceError, UnreadableParquet
 from medallion_resources.storage import Location
 
 _OUR_NAME = re.compile(r"part-(\d{19})-\d+\.parquet")
+_OUR_OTHER_NAME = re.compile(r"(compacted-[0-9a-f]{32}|rest-\d{19}-\d+)\.parquet")
 # Arrow would otherwise hold whole column chunks in memory.
 STREAMING = {"pre_buffer": False, "buffer_size": 2**20}
 _TEXT_BOUND = 64
@@ -41,6 +42,11 @@ class DataFile:
         """The update of ours that wrote it; None for another tool's file, or a compacted one."""
         match = _OUR_NAME.fullmatch(self.path)
         return int(match[1]) if match else None
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether we wrote it, and so know that Arrow reads it as an engine does."""
+        return not self.deleted and bool(self.update or _OUR_OTHER_NAME.fullmatch(self.path))
 
 
 def file_name(update: int, number: int) -> str:
@@ -123,9 +129,9 @@ class StagedFile:
 
     def statistics(self, columns: Sequence[str]) -> str:
         """Delta's JSON statistics. A bound that a reader could get wrong is widened or left out."""
-        lows, highs, nulls = {}, {}, {}
-        for column in self.footer.schema.to_arrow_schema():
-            chunks = self._statistics(column.name) if column.name in columns else []
+        lows, highs, nulls, wanted = {}, {}, {}, set(columns)
+        for column in self.schema:
+            chunks = self._statistics(column.name) if column.name in wanted else []
             if not chunks or not all(chunk is not None and chunk.has_null_count for chunk in chunks):
                 continue
             nulls[column.name] = str(sum(chunk.null_count for chunk in chunks))
@@ -142,10 +148,14 @@ class StagedFile:
         return _object({"numRecords": str(self.rows), **parts})
 
     def _statistics(self, column: str) -> list[Any]:
-        schema = self.footer.schema
-        leaves = [i for i in range(len(schema)) if schema.column(i).path == schema.column(i).name == column]
-        groups = [self.footer.row_group(group) for group in range(self.footer.num_row_groups)]
-        return [group.column(leaf).statistics for leaf in leaves for group in groups]
+        groups = range(self.footer.num_row_groups) if column in self._leaves else ()
+        return [self.footer.row_group(group).column(self._leaves[column]).statistics for group in groups]
+
+    @cached_property
+    def _leaves(self) -> dict[str, int]:
+        """The position in the file of each column of single values."""
+        columns = map(self.footer.schema.column, range(len(self.footer.schema)))
+        return {column.name: position for position, column in enumerate(columns) if column.path == column.name}
 
     def _has_nan(self, column: Any) -> bool:
         """Parquet's bounds leave NaN out, while SQL sorts it above every number."""

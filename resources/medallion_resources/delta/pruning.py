@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
@@ -13,10 +14,10 @@ from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.row_ids import RowIds, among
 from medallion_resources.delta.snapshot import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import Engine
+from medallion_resources.engine import DICTIONARY_BYTES, Engine
 
-# Says of each row in a batch whether it is meant.
-Mask = Callable[[Any], Any]
+# By a file's path, an Arrow array that says of each of its rows whether it is meant.
+Masks = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,13 @@ class Pruned:
     @property
     def standing(self) -> list[StagedFile]:
         """The files that hold the rows that are left."""
+        return self.left_of(self.table.files)
+
+    def left_of(self, files: Sequence[DataFile]) -> list[StagedFile]:
+        """Those of the table's files that stay, and the successors of the others."""
         removed = {file.path for file in self.remove}
-        others = [StagedFile.at(self.table.locate(file)) for file in self.table.files if file.path not in removed]
-        return [*others, *self.successors.values()]
+        others = [StagedFile.at(self.table.locate(file)) for file in files if file.path not in removed]
+        return [*others, *(self.successors[file.path] for file in files if file.path in self.successors)]
 
     def read(self, engine: Engine, files: Sequence[DataFile]) -> DataFrame:
         """The rows that these files of the table are left with."""
@@ -71,41 +76,46 @@ def prune(update: Update, table: Snapshot, ids: Sequence[RowIds], columns: tuple
     """Without the rows that have these ids. `columns` hold each row's id."""
     if not any(ids):
         return Pruned(table)
-
-    def is_named(rows: Any) -> Any:
-        return among(ids, rows, columns)
-
-    return with_taken(update, without(update, table, holders(table, columns, is_named), is_named), is_named)
+    return taking(update, table, holders(table, columns, lambda rows: among(ids, rows, columns)))
 
 
-def holders(table: Snapshot, columns: Sequence[str], is_meant: Mask) -> dict[str, int]:
-    """By path, the files that have any rows that are meant, with how many. `is_meant` needs only these `columns`."""
+def holders(table: Snapshot, columns: Sequence[str], is_meant: Callable[[Any], Any]) -> Masks:
+    """The files that have rows that are meant. `is_meant` says so of each row in a batch of these `columns`."""
     table.require_plain()
-    counts = {}
+    masks = {}
     for file in table.files:
         stored = StagedFile.at(table.locate(file))
-        if stored.has(columns):
-            counts[file.path] = sum(is_meant(rows).true_count for rows in stored.batches(columns))
-    return {path: count for path, count in counts.items() if count}
+        if stored.rows and stored.has(columns):
+            masks[file.path] = pa.concat_arrays([is_meant(rows).fill_null(False) for rows in stored.batches(columns)])
+    return {path: mask for path, mask in masks.items() if mask.true_count}
 
 
-def without(update: Update, table: Snapshot, holding: Mapping[str, int], is_meant: Mask) -> Pruned:
-    """Without the rows that are meant, whose `holders` are given."""
-    remove, successors = [file for file in table.files if file.path in holding], {}
-    for file in (file for file in remove if holding[file.path] < file.rows):
-        stored = StagedFile.at(table.locate(file))
-        (successors[file.path],) = rewritten(update, stored, lambda rows: rows.filter(pc.invert(is_meant(rows))))
+def without(update: Update, table: Snapshot, masks: Masks) -> Pruned:
+    """Without the rows that are meant."""
+    remove, successors = [file for file in table.files if file.path in masks], {}
+    for file in remove:
+        for left in filtered(update, StagedFile.at(table.locate(file)), pc.invert(masks[file.path])):
+            successors[file.path] = left
     return Pruned(table, remove, successors)
 
 
-def with_taken(update: Update, pruned: Pruned, is_meant: Mask) -> Pruned:
-    """With a copy of the rows that were taken out. A file that loses all its rows serves as its own."""
-    taken = []
-    for file in pruned.remove:
-        stored = StagedFile.at(pruned.table.locate(file))
-        is_split = file.path in pruned.successors
-        taken += rewritten(update, stored, lambda rows: rows.filter(is_meant(rows))) if is_split else [stored]
-    return replace(pruned, taken=taken)
+def taking(update: Update, table: Snapshot, masks: Masks) -> Pruned:
+    """Without the rows that are meant, and with a copy of those."""
+    pruned = without(update, table, masks)
+    copies = [filtered(update, StagedFile.at(table.locate(file)), masks[file.path]) for file in pruned.remove]
+    return replace(pruned, taken=[copy for each in copies for copy in each])
+
+
+def filtered(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
+    """A staged copy of the file with the rows for which the mask is true, unless there are none."""
+    position = 0
+
+    def chosen(rows: Any) -> Any:
+        nonlocal position
+        position += len(rows)
+        return rows.filter(mask.slice(position - len(rows), len(rows)))
+
+    return rewritten(update, file, chosen) if mask.true_count else []
 
 
 def rewritten(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
@@ -115,7 +125,8 @@ def rewritten(update: Update, file: StagedFile, change: Callable[[Any], Any]) ->
     if first is None:
         return []
     location = update.scratch()
-    with location.create() as stream, pq.ParquetWriter(stream, first.schema, store_schema=False) as writer:
+    settings = {"store_schema": False, "dictionary_pagesize_limit": DICTIONARY_BYTES}
+    with location.create() as stream, pq.ParquetWriter(stream, first.schema, **settings) as writer:
         for rows in itertools.chain([first], batches):
             if len(rows):
                 writer.write_batch(rows)
