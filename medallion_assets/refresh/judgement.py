@@ -23,6 +23,7 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.row_ids import ORIGIN
 from medallion_resources.delta.skipping import files_with_keys
+from medallion_resources.delta.splitting import stage_apart
 from medallion_resources.delta.update import Update
 from medallion_resources.engine import Engine
 from medallion_resources.frames import union
@@ -36,9 +37,13 @@ _UNIQUE_ROUNDS = 50
 
 @dataclass(frozen=True)
 class Judged:
-    """Rows with their verdicts, not evaluated yet. `columns` are those that will be stored."""
+    """Rows with their verdicts, not evaluated yet. `columns` are those that will be stored.
+
+    `present` names all that the frame has. Asking it would have the engine analyse its whole plan again.
+    """
 
     frame: DataFrame
+    present: Sequence[str]
     columns: T.StructType
     verdicts: Verdicts
     branches: Sequence[Branch]
@@ -48,12 +53,17 @@ class Judged:
 
 @dataclass(frozen=True)
 class Stage:
-    """Judged rows on disk. `schema` has the stored columns and our internal ones."""
+    """Judged rows on disk, which were `written` from this frame."""
 
     judged: Judged
-    schema: T.StructType
+    written: DataFrame
     kept: list[StagedFile] = field(default_factory=list)
     rejected: list[StagedFile] = field(default_factory=list)
+
+    @property
+    def schema(self) -> T.StructType:
+        """The stored columns and our internal ones."""
+        return self.written.schema
 
     def read(self, engine: Engine, files: Sequence[StagedFile]) -> DataFrame:
         return engine.read([file.location for file in files], self.schema)
@@ -116,13 +126,15 @@ def apply_rules(
         names = [*versions.stored.of(names), *versions.marks]
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
+    schema = frame.schema
     frame = verdicts.record(frame, {rule: _condition(frame, rule, versions) for rule in row_rules})
     for rule in rules:
         if isinstance(rule, Reference):
             frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
-    schema = frame.schema
-    columns = T.StructType([T.StructField(name, storable(schema[name])) for name in names])
-    return Judged(frame, columns, verdicts, [part.branch for part in parts], parts[0].contract, versions)
+    fields = {each.name: each for each in schema}
+    columns = T.StructType([T.StructField(name, storable(fields[name])) for name in names])
+    branches = [part.branch for part in parts]
+    return Judged(frame, [*fields, *verdicts.columns], columns, verdicts, branches, parts[0].contract, versions)
 
 
 def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Pruned | None) -> Judged:
@@ -160,7 +172,7 @@ def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
     """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
     ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
     origins = ORIGIN if inputs.passes_on_origins else ()
-    keys = [name for name in judged.frame.columns if name.startswith(GROUP)]
+    keys = [name for name in judged.present if name.startswith(GROUP)]
     return [*ids, *keys, *origins, *([POSITION] if inputs.ordered else []), *([FILE] if inputs.passes_on_files else [])]
 
 
@@ -169,7 +181,7 @@ def stage(
 ) -> Stage:
     """One write. A kept row takes its verdicts and the `carry` columns along, and nothing of its source row."""
     verdicts, frame = judged.verdicts, judged.frame
-    rejected, present = F.expr(verdicts.rejected), set(frame.columns)
+    rejected, present = F.expr(verdicts.rejected), set(judged.present)
     for_quarantine = {branch.output: F.col(branch.output) for branch in judged.branches if branch.output in present}
     for branch in (branch for branch in judged.branches if branch.traced):
         source = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
@@ -188,9 +200,8 @@ def stage(
         texts = [unconverted(n) for n in range(len(judged.contract.columns if judged.contract else ()))]
         columns.append(F.when(F.expr(verdicts.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
     frame = frame.select(*columns)
-    schema = frame.schema
     files = stage_rows(update, engine, frame.withColumn(_REJECTED, rejected), partition_by, _REJECTED)
-    return Stage(judged, schema, marked(files, _REJECTED, False), marked(files, _REJECTED, True))
+    return Stage(judged, frame, marked(files, _REJECTED, False), marked(files, _REJECTED, True))
 
 
 def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[StagedFile]:
@@ -218,11 +229,8 @@ def stage_rows(
     values = [F.unix_micros(identifier(n)) if n.lower() in instants else F.col(identifier(n)) for n in partition_by]
     texts = [F.concat(F.lit("="), value.cast("string")) for value in values]
     digests = [F.md5(F.coalesce(text, F.lit("")).cast("binary")) for text in texts]
-    return update.stage(
-        engine,
-        frame.withColumn(_PARTITION, F.concat(F.lit("p"), F.md5(F.concat(*digests).cast("binary")))),
-        [*split_by, _PARTITION],
-    )
+    frame = frame.withColumn(_PARTITION, F.concat(F.lit("p"), F.md5(F.concat(*digests).cast("binary"))))
+    return stage_apart(update, engine, frame, split_by, _PARTITION)
 
 
 def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:

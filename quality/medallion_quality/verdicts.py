@@ -8,15 +8,15 @@ deterministic cannot give two answers.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from medallion_quality.rules import Rule
-from medallion_quality.spelling import INTERNAL, literal
+from medallion_quality.spelling import INTERNAL, identifier, literal
 
 _PER_WORD = 31
 
@@ -25,25 +25,25 @@ _PER_WORD = 31
 class Verdicts:
     rules: tuple[Rule, ...]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [f"{INTERNAL}verdict_{n}" for n in range(max(1, -(-len(self.rules) // _PER_WORD)))]
 
     def record(self, frame: DataFrame, conditions: Mapping[Rule, Column]) -> DataFrame:
         """Record these rules' verdicts, in place of any that the frame has for them."""
         named = {rule: f"{INTERNAL}rule_{n}" for n, rule in enumerate(conditions)}
-        earlier = set(frame.columns) & set(self.columns)
+        present = frame.columns
+        earlier = set(present) & set(self.columns)
         frame = frame.select("*", *[condition.alias(named[rule]) for rule, condition in conditions.items()])
-        words = {}
+        words, places = {}, {name: self._place(rule) for rule, name in named.items()}
         for word in self.columns:
-            places = {name: self._place(rule) for rule, name in named.items()}
             shifts = {name: shift for name, (column, shift) in places.items() if column == word}
             terms = [f"shiftleft(coalesce(CAST(NOT {name} AS BIGINT), 3L), {shift})" for name, shift in shifts.items()]
             kept = (
                 f"({word} & {2**62 - 1 - sum(3 << shift for shift in shifts.values())}L)" if word in earlier else "0L"
             )
-            words[word] = F.expr(_balanced("|", [kept, *terms]))
-        return frame.withColumns(words).drop(*named.values())
+            words[word] = f"{_balanced('|', [kept, *terms])} AS {word}"
+        return frame.selectExpr(*[identifier(name) for name in present if name not in earlier], *words.values())
 
     def broke(self, rules: Iterable[Rule]) -> str:
         """SQL: the row broke at least one of these rules."""
@@ -83,8 +83,12 @@ class Verdicts:
         )
 
     def _place(self, rule: Rule) -> tuple[str, int]:
-        word, position = divmod([own.name for own in self.rules].index(rule.name), _PER_WORD)
+        word, position = divmod(self._positions[rule.name], _PER_WORD)
         return self.columns[word], 2 * position
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {rule.name: position for position, rule in reversed(list(enumerate(self.rules)))}
 
 
 def _balanced(operator: str, terms: Sequence[str]) -> str:
