@@ -21,6 +21,7 @@ ISO_LOCAL_TIME = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?)?"
 ISO_INSTANT = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?{_OFFSET}?)?"
 # Abbreviations are left out: CST and IST each name several zones.
 ZONE_NAME = "UTC|GMT|(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:/[A-Z][A-Za-z_-]+)+"
+_ISO_FIELDS = ("yyyy", "MM", "dd", "HH", "mm", "ss")
 _FIELD_SHAPES = {
     "[": "(?:",
     "]": ")?",
@@ -117,13 +118,37 @@ def _formatted_ways(text: str, kind: T.DataType, pattern: str, options: Options)
         parsed = _parsed(f"concat({bare}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
     else:
         parsed = _parsed(bare, kind, pattern, options)
-    ways = [f"CASE WHEN {matches_padded(text, shape)} THEN {parsed} END"]
+    cases = f"WHEN {matches_padded(text, shape)} THEN {parsed}"
+    if not (spelled_offset or options.timezone) and (in_iso := _reordered(text, kind, pattern)):
+        cases = f"WHEN {matches(text, shape)} THEN try_cast({in_iso} AS {type_name(kind)}) {cases}"
+    ways = [f"CASE {cases} END"]
     if options.zone_names and is_local and not spelled_offset:
         has_name = matches_padded(text, f"{shape} (?:{ZONE_NAME})")
         # In a format, Spark takes a zone's name in any case and Sail does not. Their casts agree.
         is_known = f"try_cast(concat('2000-01-01 00:00:00 ', {_last_word(text)}) AS TIMESTAMP) IS NOT NULL"
         ways.append(f"CASE WHEN {has_name} AND {is_known} THEN {_parsed(bare, kind, f'{pattern} VV', options)} END")
     return ways
+
+
+def _reordered(text: str, kind: T.DataType, pattern: str) -> str | None:
+    """SQL: a text of the pattern's shape in ISO 8601, which a cast reads sooner than a formatter reads any other.
+
+    None unless the pattern has just one each of a date's and perhaps a clock's fields, all of fixed width.
+    """
+    fields, position = {}, 1
+    for token in time_formats.tokens(pattern):
+        is_field = time_formats.is_field(token)
+        if token in fields or token in "[]":
+            return None
+        if is_field:
+            fields[token] = f"substr({text}, {position}, {len(token)})"
+        position += len(token if is_field else time_formats.literal_text(token))
+    if set(fields) != set(_ISO_FIELDS[: len(fields)]) or len(fields) not in (3, 5, 6):
+        return None
+    year, month, day, hour, minute, second = (fields.get(name, "'00'") for name in _ISO_FIELDS)
+    if isinstance(kind, T.DateType):
+        return f"concat_ws('-', {year}, {month}, {day})" if len(fields) == 3 else None
+    return f"concat({year}, '-', {month}, '-', {day}, ' ', {hour}, ':', {minute}, ':', {second})"
 
 
 def _parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
