@@ -19,7 +19,7 @@ LAYERS = [
     ["lakeflow.tokens", "lakeflow.columns"],
     ["python"],
     ["lakeflow"],
-    ["refresh", *(f"quarantine.{name}" for name in ("table", "rows", "decisions", "in_force", "replay"))],
+    ["refresh", *(f"quarantine.{name}" for name in ("table", "rows", "counts", "decisions", "in_force", "replay"))],
     ["quarantine", "operations"],
     ["orchestration", "report"],
     ["cli"],

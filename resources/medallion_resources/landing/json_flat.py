@@ -81,7 +81,7 @@ def _schema(lines: list[bytes]) -> Any:
 def _type_of(value: object) -> Any:
     if isinstance(value, Verbatim):
         return pa.int64() if re.fullmatch(r"-?[0-9]{1,18}", value) else pa.float64()
-    return pa.scalar(value).type
+    return {str: pa.string(), bool: pa.bool_()}.get(type(value), pa.null())
 
 
 def _as_written(values: Any, key: str, lines: Any) -> Any:
