@@ -4,12 +4,13 @@ import json
 import sys
 from functools import reduce
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from rules import DROP, WARN
 
 COLUMNS = ["id", "customer", "amount", "quantity", "ordered_at", "status", "email", "discount"]
+TEXT = ", ".join(f"{name} STRING" for name in COLUMNS)
 
 
 def converted(raw: DataFrame) -> DataFrame:
@@ -29,19 +30,31 @@ def floor(raw: DataFrame, out: str) -> None:
     converted(raw).write.parquet(out)
 
 
+def split(rows: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """The rows that are kept, and the others with the rules that they broke."""
+    passes = _passes()
+    good = reduce(lambda one, other: one & other, [passes[name] for name in DROP])
+    broken = F.array_compact(F.array(*[F.when(~passed, name) for name, passed in passes.items()]))
+    return rows.filter(good), rows.filter(~good).withColumn("_broken_rules", broken)
+
+
 def usual(raw: DataFrame, out: str) -> dict[str, int]:
     """One filtered write, one write of the rejects, and one aggregate for the counts."""
     rows = converted(raw)
-    passes = {name: F.coalesce(F.expr(condition), F.lit(False)) for name, condition in (DROP | WARN).items()}
-    good = reduce(lambda one, other: one & other, [passes[name] for name in DROP])
-    broken = F.array_compact(F.array(*[F.when(~passed, name) for name, passed in passes.items()]))
-    rows.filter(good).write.parquet(f"{out}/kept")
-    rows.filter(~good).withColumn("_broken_rules", broken).write.parquet(f"{out}/rejected")
-    return rows.agg(*[F.count(F.when(~passed, 1)).alias(name) for name, passed in passes.items()]).collect()[0].asDict()
+    kept, rejected = split(rows)
+    kept.write.parquet(f"{out}/kept")
+    rejected.write.parquet(f"{out}/rejected")
+    return (
+        rows.agg(*[F.count(F.when(~passed, 1)).alias(name) for name, passed in _passes().items()]).collect()[0].asDict()
+    )
+
+
+def _passes() -> dict[str, Column]:
+    return {name: F.coalesce(F.expr(condition), F.lit(False)) for name, condition in (DROP | WARN).items()}
 
 
 def read_csv(spark: SparkSession, path: str) -> DataFrame:
-    return spark.read.csv(path, schema=", ".join(f"{name} STRING" for name in COLUMNS), header=True)
+    return spark.read.csv(path, schema=TEXT, header=True)
 
 
 def session(settings: dict[str, str]) -> SparkSession:

@@ -23,10 +23,19 @@ class Transaction(pa.DataFrameModel):
     discount: T.DoubleType = pa.Field(nullable=True)
 
 
-def transactions(landing: Path | str, kind: str = "plain", rules: int = 10) -> ma.Table:
-    raw = ma.bronze("transactions", ma.Files(landing))
+class LocalTransaction(Transaction):
+    amount: T.DecimalType(12, 2) = pa.Field(nullable=True, metadata=ma.column(decimal=","))
+    ordered_at: T.TimestampType = pa.Field(nullable=True, metadata=ma.column(formats="dd.MM.yyyy HH:mm"))
+    discount: T.DoubleType = pa.Field(nullable=True, metadata=ma.column(decimal=","))
+
+
+def transactions(
+    landing: Path | str, kind: str = "plain", rules: int = 10, spelling: str = "iso", format: str = "csv"
+) -> ma.Table:
+    raw = ma.bronze("transactions", ma.Files(landing, format))
+    schema = LocalTransaction if spelling == "local" else Transaction
     keys = {"keys": "id", "sequence_by": "ordered_at"} if kind == "keyed" else {}
-    table = ma.silver(inputs=[raw], schema=Transaction, name="transactions", **keys)(lambda rows: rows)
+    table = ma.silver(inputs=[raw], schema=schema, name="transactions", **keys)(lambda rows: rows)
     table = ma.expect_all_or_drop(DROP | more(rules - 10))(ma.expect_all(WARN)(table))
     return ma.expect_unique("one_id", "id", on_violation="drop")(table) if kind == "unique" else table
 

@@ -10,11 +10,13 @@ from typing import Any
 
 import duckdb
 import pandera.pyspark as pa
+from deltalake import DeltaTable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import by_hand
 import ours
+import shapes
 from by_hand import COLUMNS
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.tables import Table
@@ -37,9 +39,9 @@ def timed(work: Callable[[], Any], *cleared: str) -> dict[str, Any]:
     return {"seconds": time.perf_counter() - start, "result": result}
 
 
-def update(lake: str, table: Table, *layers: str) -> Outcome:
+def update(lake: str, table: Table, *layers: str, full_refresh: bool = False) -> Outcome:
     run = Run(Pipeline([table]), Lake(Location(lake)), ENGINE, "bench")
-    outcomes = [refresh(run, node) for node in run.pipeline.nodes.values() if node.table.layer in layers]
+    outcomes = [refresh(run, node, full_refresh) for node in run.pipeline.nodes.values() if node.table.layer in layers]
     assert all(outcome.status == "updated" for outcome in outcomes), outcomes
     return outcomes[-1]
 
@@ -57,13 +59,13 @@ def bronze_rows(lake: str) -> DataFrame:
     return ENGINE.spark.read.parquet(*bronze_files(lake)).select(*COLUMNS)
 
 
-def ingest(landing: str, lake: str) -> dict[str, Any]:
-    return timed(lambda: update(lake, ours.transactions(landing), "bronze").rows_written, lake)
+def ingest(landing: str, lake: str, format: str = "csv") -> dict[str, Any]:
+    return timed(lambda: update(lake, ours.transactions(landing, format=format), "bronze").rows_written, lake)
 
 
-def silver(lake: str, rules: int = 10) -> dict[str, Any]:
+def silver(lake: str, rules: int = 10, spelling: str = "iso") -> dict[str, Any]:
     def work() -> dict[str, int]:
-        results = update(lake, ours.transactions("unused", rules=rules), "silver").results
+        results = update(lake, ours.transactions("unused", rules=rules, spelling=spelling), "silver").results
         return {result.name: result.failed for result in results if result.name in DROP | WARN}
 
     return timed(work, f"{lake}/silver", f"{lake}/medallion")
@@ -74,7 +76,7 @@ def both(landing: str, lake: str, kind: str = "plain", empty: bool = True) -> di
     return timed(lambda: update(lake, table, "bronze", "silver").rows_read, *[lake] * empty)
 
 
-def history(landing: str, lake: str, kind: str, deliveries: int, rows: int) -> dict[str, Any]:
+def history(kind: str, deliveries: int, rows: int, landing: str, lake: str) -> dict[str, Any]:
     """Each delivery in an update of its own."""
     table = ours.transactions(landing, kind)
     for number in range(deliveries):
@@ -93,6 +95,33 @@ def floor(lake: str, out: str) -> dict[str, Any]:
 
 def spark_csv(landing: str, out: str) -> dict[str, Any]:
     return timed(lambda: by_hand.read_csv(ENGINE.spark, landing).write.parquet(out), out)
+
+
+def spark_json(landing: str, out: str) -> dict[str, Any]:
+    return timed(lambda: ENGINE.spark.read.json(landing, by_hand.TEXT).write.parquet(out), out)
+
+
+def totals(lake: str, whole: bool) -> dict[str, Any]:
+    """Its result says how the table was refreshed, and has a digest of its rows."""
+    table = shapes.daily_totals(ours.transactions("unused"))
+    done = timed(lambda: update(lake, table, "gold", full_refresh=whole).refresh)
+    rows = DeltaTable(f"{lake}/gold/totals").to_pyarrow_table().sort_by("day")
+    return done | {"result": [done["result"], hash(repr(rows.to_pylist()))]}
+
+
+def snapshot(landing: str, lake: str) -> dict[str, Any]:
+    return timed(lambda: update(lake, shapes.catalogue(landing), "bronze", "silver").rows_written)
+
+
+def keyed(landing: str, lake: str) -> dict[str, Any]:
+    """Only the update of silver is timed."""
+    table = ours.transactions(landing, "keyed")
+    update(lake, table, "bronze")
+    return timed(lambda: update(lake, table, "silver").rows_written)
+
+
+def files(lake: str, name: str) -> dict[str, Any]:
+    return {"result": sorted(data_files(lake, name))}
 
 
 def with_pandera(lake: str, out: str) -> dict[str, Any]:
@@ -129,14 +158,30 @@ def duck(lake: str, out: str) -> dict[str, Any]:
     return timed(lambda: rows.write_parquet(f"{out}.parquet"))
 
 
+def digest(files: list[str], columns: list[str]) -> list[int]:
+    """The count of the rows, and a hash that does not depend on their order."""
+    row = F.xxhash64(*[F.col(name).cast("string") for name in columns]).cast("decimal(38, 0)")
+    return [int(n) for n in ENGINE.spark.read.parquet(*files).agg(F.count("*"), F.sum(row)).collect()[0]]
+
+
 def contents(kept: list[str], rejected: list[str]) -> dict[str, Any]:
-    """Counts and an order-free hash of the kept rows, and of the rejected rows' ids."""
-
-    def digest(files: list[str], columns: list[str]) -> list[int]:
-        row = F.xxhash64(*[F.col(name).cast("string") for name in columns]).cast("decimal(38, 0)")
-        return [int(n) for n in ENGINE.spark.read.parquet(*files).agg(F.count("*"), F.sum(row)).collect()[0]]
-
+    """Of the kept rows, and of the rejected rows' ids."""
     return {"result": [digest(kept, COLUMNS), digest(rejected, ["id"])]}
+
+
+def table_contents(table: str) -> dict[str, Any]:
+    return {"result": digest(DeltaTable(table).file_uris(), COLUMNS)}
+
+
+def bronze_contents(lake: str) -> dict[str, Any]:
+    return text_contents(bronze_files(lake))
+
+
+def text_contents(files: list[str]) -> dict[str, Any]:
+    """Spark respells the fractions that it reads from JSON as text, so they are compared as numbers."""
+    numbers = {name: F.col(name).cast("double") for name in ("amount", "discount")}
+    rows = ENGINE.spark.read.parquet(*files).select(*COLUMNS).withColumns(numbers)
+    return {"result": [int(n) for n in rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*COLUMNS))).collect()[0]]}
 
 
 def lake_contents(lake: str) -> dict[str, Any]:
@@ -145,12 +190,12 @@ def lake_contents(lake: str) -> dict[str, Any]:
 
 
 def settings() -> dict[str, Any]:
-    """What the hand-written scripts need to start the same session as ours."""
+    """What the hand-written scripts need to start the same session as ours, but for its class-data archive."""
     given = ENGINE.spark.sparkContext.getConf().getAll()
     own = ("spark.app.", "spark.driver.port", "spark.executor.id", "spark.sql.warehouse", "spark.driver.extraJava")
-    return {
-        "result": {key: value for key, value in [*given, *ENGINE.spark.conf.getAll.items()] if not key.startswith(own)}
-    }
+    found = {key: value for key, value in [*given, *ENGINE.spark.conf.getAll.items()] if not key.startswith(own)}
+    options = "spark.driver.defaultJavaOptions"
+    return {"result": found | {options: found[options].partition(' "-XX:SharedArchiveFile')[0]}}
 
 
 if __name__ == "__main__":

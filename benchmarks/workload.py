@@ -1,5 +1,6 @@
 """Seeded transactions in eight text columns, with a chosen share of bad rows."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +49,69 @@ def transactions(first_id: int, count: int, bad_share: float = 0.03) -> pa.Table
     return pa.table(columns)
 
 
-def write_csv(path: Path, first_id: int, count: int, bad_share: float = 0.03) -> None:
+def write_csv(path: Path, first_id: int, count: int, bad_share: float = 0.03, spelling: str = "iso") -> None:
+    starts = range(0, count, _CHUNK)
+    chunks = (transactions(first_id + start, min(_CHUNK, count - start), bad_share) for start in starts)
+    _write(path, (_spelled(chunk, spelling) for chunk in chunks), ";" if spelling == "local" else ",")
+
+
+def write_json(path: Path, count: int) -> None:
+    """Rows with none bad, and with numbers as JSON's own."""
+    rows, parts = transactions(1, count, 0), []
+    for name in rows.column_names:
+        quote = "" if name in ("id", "amount", "quantity", "discount") else '"'
+        parts += [f'{", " if parts else "{"}"{name}": {quote}', rows[name], quote]
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(pc.binary_join_element_wise(*parts, "}\n", "").to_pylist()))
+
+
+def write_day(path: Path, day: int, first_id: int, count: int) -> None:
+    """Rows of the day with this number, counted from the start of 2025."""
+    rows = transactions(first_id, count)
+    times = pc.replace_substring_regex(rows["ordered_at"], "^2026-..-..", str(np.datetime64("2025-01-01") + day))
+    _write(path, [_with(rows, ordered_at=times)])
+
+
+def write_changes(path: Path, ids: range, version: int) -> None:
+    """A good row for each id. It is later than those of lower versions."""
+    chunks = []
+    for start in range(0, len(ids), _CHUNK):
+        own = np.array(ids[start : start + _CHUNK])
+        rows = transactions(version * 10**9 + start, len(own), 0)
+        times = pc.replace_substring_regex(rows["ordered_at"], "^2026", str(2026 + version))
+        chunks.append(_with(rows, id=pa.array(own).cast(pa.string()), ordered_at=times))
+    _write(path, chunks)
+
+
+def write_snapshot(path: Path, day: int, keys: int) -> None:
+    """A catalogue. Each day, another hundredth of the prices changes."""
+    ids = np.arange(keys)
+    names = pc.binary_join_element_wise("Product ", pa.array(ids * 7919 % 10**7).cast(pa.string()), "")
+    _write(
+        path, [pa.table({"id": ids, "name": names, "price": ids % 997 + (ids % 100 < day), "day": np.full(keys, day)})]
+    )
+
+
+def _spelled(rows: pa.Table, spelling: str) -> pa.Table:
+    def times(replacement: str) -> pa.Array:
+        misfits = pc.replace_substring(rows["ordered_at"], "31.12.2026", "12/31/2026")
+        return pc.replace_substring_regex(misfits, r"^(....)-(..)-(..)T(.....)(...)$", replacement)
+
+    if spelling == "local":
+        numbers = {name: pc.replace_substring(rows[name], ".", ",") for name in ("amount", "discount")}
+        return _with(rows, ordered_at=times(r"\3.\2.\1 \4"), **numbers)
+    return _with(rows, ordered_at=times(r"\0.250+01:00")) if spelling == "offsets" else rows
+
+
+def _with(rows: pa.Table, **columns: pa.Array) -> pa.Table:
+    return pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
+
+
+def _write(path: Path, chunks: Iterable[pa.Table], delimiter: str = ",") -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none", delimiter=delimiter)
     with path.open("wb") as file:
-        for start in range(0, count, _CHUNK):
-            chunk = transactions(first_id + start, min(_CHUNK, count - start), bad_share)
-            if start == 0:
-                file.write(",".join(chunk.column_names).encode() + b"\n")
-            pyarrow.csv.write_csv(chunk, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
+        for number, chunk in enumerate(chunks):
+            if number == 0:
+                file.write(delimiter.join(chunk.column_names).encode() + b"\n")
+            pyarrow.csv.write_csv(chunk, file, options)
