@@ -66,6 +66,8 @@ class Verdicts:
         """From an Arrow batch of the verdict columns: rows by (position of a rule that they broke, it was NULL)."""
         counts: Counter[tuple[int, bool]] = Counter()
         for number, word in enumerate(self.columns):
+            if word not in batch.schema.names:  # Rows that were judged before its rules were added.
+                continue
             verdicts = batch.column(word)
             tally = pc.value_counts(verdicts.filter(pc.not_equal(verdicts, 0)))
             for bits, rows in zip(tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True):

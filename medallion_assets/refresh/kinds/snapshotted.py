@@ -61,6 +61,8 @@ class SnapshotStrategy(KeyedStrategy):
         return self._rows
 
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
+        if owed := doubts.incomplete_quarantines(lake, plan):
+            return replace(plan, waiting=owed)
         plan = replace(super().plan_reads(lake, plan), doubts=doubts.digest(lake, plan))
         return replace(plan, due=plan.due or plan.doubts != plan.state.progress.doubts)
 
@@ -168,6 +170,8 @@ class WholeSnapshotStrategy(SnapshotStrategy):
     tolerance_setting = f"the table property {DELETE_TOLERANCE_PROPERTY}"
 
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
+        if owed := doubts.incomplete_quarantines(lake, plan):
+            return replace(plan, waiting=owed)
         plan = KeyedStrategy.plan_reads(self, lake, plan)
         due = plan.due or any(map(plan.input_changed, self.node.inputs))
         return replace(plan, whole_flows=list(self.node.reads), due=due)

@@ -18,7 +18,7 @@ from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.row_ids import BATCH, ORIGIN, table_number
 from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.delta.update import settle
+from medallion_resources.delta.update import unsettled
 from medallion_resources.landing.listing import modified_at
 
 
@@ -41,12 +41,16 @@ def digest(lake: Lake, plan: Plan) -> str:
     return Fingerprint.of(repr([own.released, own.dismissed, quarantines, files])).digest
 
 
+def incomplete_quarantines(lake: Lake, plan: Plan) -> list[str]:
+    """Those upstream that are still owed their table's last update, and so may lack a row that casts doubt."""
+    return [f"{name}_quarantine" for name in _upstream(plan) if (table := lake.open(name)) and unsettled(table)]
+
+
 def doubts_of(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Doubt]:
     """`unplaced` are the deliveries whose rows in the table's own quarantine may stand for any key."""
     holding = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is not known")
     doubts = []
     for name in _upstream(plan):
-        settle(lake, name)
         for quarantine in _quarantine(lake, name):
             holding |= dict.fromkeys(_deliveries_held(quarantine, name), f"rows in {quarantine.name}")
         for file in setbacks.held_files(lake, name):
