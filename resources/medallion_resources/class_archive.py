@@ -11,11 +11,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from pyspark.find_spark_home import _find_spark_home
 
 SWITCH = "MEDALLION_CLASS_ARCHIVE"
+_SECONDS_BETWEEN_ATTEMPTS = 24 * 3600
 
 
 def java_option() -> str:
@@ -59,5 +61,7 @@ def _make_at_exit() -> None:
                 cwd="/",
             )
 
-    if not attempt_path().exists():
-        atexit.register(start)
+    with contextlib.suppress(OSError):
+        if time.time() - attempt_path().stat().st_mtime < _SECONDS_BETWEEN_ATTEMPTS:
+            return
+    atexit.register(start)

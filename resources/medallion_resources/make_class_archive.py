@@ -18,12 +18,13 @@ _EXERCISES = [
 
 
 def make() -> None:
-    """If it fails, the file of the attempt stays, so that no run tries again."""
+    """If it fails, the file of the attempt stays, so that no run tries again for a while."""
     path = archive_path()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with attempt_path().open("a") as lock, tempfile.TemporaryDirectory(dir=path.parent) as folder:
+    with attempt_path().open("w") as lock, tempfile.TemporaryDirectory(dir=path.parent) as folder:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if path.exists() or os.environ.get(SWITCH) == "off":
+            attempt_path().unlink(missing_ok=True)
             return
         os.environ[SWITCH] = "off"
         made = Path(folder, path.name)
