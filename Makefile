@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo dev test test-sail test-systems test-slow lint bench lock
+.PHONY: setup demo dev test test-spark test-systems test-slow class-archive lint bench lock
 
 setup: .venv/installed
 	@scripts/require.sh java
@@ -30,20 +31,25 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The behaviour suite on Sail, which runs it in half the time that Spark takes.
 test: setup lint
-	$(BIN)/pytest -q
+	MEDALLION_ENGINE=sail $(PYTEST)
 
-test-slow: test-sail test-systems
+test-slow: test-spark test-systems
 
-# The behaviour suite again, on Sail.
-test-sail: setup
-	MEDALLION_ENGINE=sail $(BIN)/pytest -q
+# The same suite on Spark.
+test-spark: class-archive
+	MEDALLION_ENGINE=spark $(PYTEST)
 
 # The slow suites, which start other engines, servers and browsers themselves.
-test-systems: setup
+test-systems: class-archive
 	@scripts/require.sh chromium
 	@scripts/require.sh npm
-	MEDALLION_ENGINE=sail $(BIN)/pytest -q tests/slow
+	MEDALLION_ENGINE=sail $(PYTEST) tests/slow
+
+# A first run would make it in the background, beside the tests.
+class-archive: setup
+	$(BIN)/python -m medallion_resources.make_class_archive
 
 bench: setup
 	$(BIN)/python benchmarks/run.py $(BENCH)

@@ -64,8 +64,9 @@ def merge(spark: SparkSession, files: list[str], table: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The JVM prints there as it finds its packages.
+    answers, sys.stderr = os.fdopen(os.dup(1), "w"), os.fdopen(os.dup(2), "w")
+    for descriptor in (1, 2):  # The JVM prints there as it finds its packages.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     session = by_hand.session(json.loads(sys.argv[1]) | DELTA)
     if sys.argv[2:]:

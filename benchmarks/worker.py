@@ -105,7 +105,7 @@ def totals(lake: str, whole: bool) -> dict[str, Any]:
     """Its result says how the table was refreshed, and has a digest of its rows."""
     table = shapes.daily_totals(ours.transactions("unused"))
     done = timed(lambda: update(lake, table, "gold", full_refresh=whole).refresh)
-    rows = DeltaTable(f"{lake}/gold/totals").to_pyarrow_table().sort_by("day")
+    rows = DeltaTable(f"{lake}/gold/totals").to_pyarrow_dataset().to_table().sort_by("day")
     return done | {"result": [done["result"], hash(repr(rows.to_pylist()))]}
 
 

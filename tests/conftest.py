@@ -11,6 +11,8 @@ from harness import Yard
 from medallion_resources.engine import Engine
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# Tests run thousands of small jobs, for which the JVM's optimising compiler costs more than it saves.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 for name in ("MEDALLION_LAKE", "DAGSTER_HOME"):
     os.environ.pop(name, None)
 
