@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import importlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -24,6 +26,7 @@ _LAZY = set(
     withColumns withColumnsRenamed withMetadata withWatermark
     """.split()
 )
+_MODELS = "pyspark.ml"
 # Told of each other member that is used, with its DataFrame.
 _watcher: ContextVar[Callable[[str, DataFrame], None] | None] = ContextVar("watcher", default=None)
 
@@ -51,20 +54,26 @@ def refusing_actions(frame_class: type) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def noting_actions(frame_class: type, actions: dict[int | None, str]) -> Iterator[None]:
-    """Put into `actions`, for each input whose rows the code within looks at, the first member that does."""
+def noting_actions(inputs: Sequence[DataFrame], actions: dict[int | None, str]) -> Iterator[None]:
+    """Put into `actions`, for each of the inputs whose rows the code within looks at, the first member that does."""
 
     def note(name: str, frame: DataFrame) -> None:
         for mark in marks_in(frame):
             actions.setdefault(mark.input, name)
 
-    with _watching(frame_class, note):
+    knows_models = _MODELS in sys.modules
+    with _watching(type(inputs[0]), note) if inputs else contextlib.nullcontext():
         yield
+    for frame in inputs if _MODELS in sys.modules and not knows_models else ():
+        note(_MODELS, frame)  # The code has imported it, too late for its fitting to be seen.
 
 
 @contextlib.contextmanager
 def _watching(frame_class: type, watcher: Callable[[str, DataFrame], None]) -> Iterator[None]:
     _guard_class(frame_class)
+    _guard_pivot(frame_class.__module__)
+    if _MODELS in sys.modules:
+        _guard_models()
     token = _watcher.set(watcher)
     try:
         yield
@@ -85,6 +94,42 @@ def _guard_class(frame_class: type) -> None:
             setattr(frame_class, name, property(_guarded(name, member.__get__)))
         elif callable(member):
             setattr(frame_class, name, functools.wraps(member)(_guarded(name, member)))
+
+
+@functools.cache
+def _guard_pivot(frame_module: str) -> None:
+    """Without a list of values, a pivot collects them from the rows."""
+    grouped = importlib.import_module(
+        f"pyspark.sql{'.connect' if '.connect.' in frame_module else ''}.group"
+    ).GroupedData
+    pivot = grouped.pivot
+
+    @functools.wraps(pivot)
+    def guarded(self: Any, pivot_col: Any, values: Any = None) -> Any:
+        if values is None and (watcher := _watcher.get()):
+            watcher("pivot", self._df)
+        return pivot(self, pivot_col, values)
+
+    grouped.pivot = guarded
+
+
+@functools.cache
+def _guard_models() -> None:
+    """Spark's estimators and evaluators read rows without calling any member of their DataFrame."""
+
+    def guard(owner: type, name: str) -> None:
+        method = getattr(owner, name)
+
+        @functools.wraps(method)
+        def guarded(self: object, dataset: DataFrame, *args: Any, **kwargs: Any) -> Any:
+            if watcher := _watcher.get():
+                watcher(name, dataset)
+            return method(self, dataset, *args, **kwargs)
+
+        setattr(owner, name, guarded)
+
+    guard(importlib.import_module(f"{_MODELS}.base").Estimator, "fit")
+    guard(importlib.import_module(f"{_MODELS}.evaluation").Evaluator, "evaluate")
 
 
 def _guarded(name: str, action: Callable[..., Any]) -> Callable[..., Any]:

@@ -229,7 +229,7 @@ def _keys(frame: DataFrame, plan: PlanNode, walk: _Walk, inputs: T.StructType) -
     if sourced := [key for key in keys if key.source]:
         return sourced[:_MOST_KEYS]
     if not keys:
-        raise _NotByGroup("none of its keys is a column of text, whole numbers, decimals or times in its result")
+        raise _NotByGroup("none of its keys is plainly a column of its result, other than a floating-point one")
     if rows.drops_groups:
         raise _NotByGroup("it filters groups whose keys are neither columns of the input nor periods of one")
     return keys[:_MOST_KEYS]

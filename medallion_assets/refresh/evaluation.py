@@ -246,9 +246,8 @@ class _Walk:
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
         spark = self._inputs.engine.spark
-        frame_class = type(frames[0] if frames else spark.range(0))
         try:
-            with refusing_actions(frame_class) if streaming else noting_actions(frame_class, self._actions):
+            with refusing_actions(type(frames[0])) if streaming else noting_actions(frames, self._actions):
                 derived = flow.query.run(spark, frames, self._inputs.resolver)
         except ActionOnNewRows as action:
             raise batch_dependent(self._node.table, f"calls {action} on the new rows") from None

@@ -1,6 +1,8 @@
 """A recomputed table makes only the groups that have changed, where its query plainly allows that."""
 
+import datetime as dt
 import json
+import re
 
 import pyarrow as pa
 import pytest
@@ -94,6 +96,42 @@ def test_a_pivot_gains_and_keeps_its_columns(yard, sales):
     table = gold(sales, lambda rows: rows.groupBy(F.to_date("at").alias("day")).pivot("shop").sum("amount"))
     assert after_a_sale(yard, table).refresh == "full"
     assert yard.rows("gold.totals", "s20 s1") == [(120, None), (None, 1), *[(None, None)] * 3]
+
+
+@spark_only
+def test_a_pivot_that_no_column_name_shows_is_recomputed_whole(yard, sales):
+    def query(rows):
+        wide = rows.groupBy("id").pivot("shop").sum("amount")
+        return wide.select("id", F.array(*wide.columns[1:]).alias("amounts"))
+
+    assert "calls pivot" in after_a_sale(yard, gold(sales, query)).refresh_reason
+
+
+@spark_only
+def test_a_fitted_model_is_recomputed_whole(yard, sales):
+    def query(rows):
+        from pyspark.ml.feature import Imputer
+
+        return daily(Imputer(inputCols=["amount"], outputCols=["filled"]).fit(rows).transform(rows))
+
+    assert "its function calls" in after_a_sale(yard, gold(sales, query)).refresh_reason
+    deliver(yard, "third", (22, 20, "s20", 1))
+    assert "calls fit" in yard.update(gold(sales, query))["gold.totals"].refresh_reason
+
+
+def test_a_partition_that_another_tool_logs_without_a_zone_is_in_utc(yard):
+    def append(*days):
+        times = pa.array([dt.datetime(2026, 1, day, tzinfo=dt.UTC) for day in days])
+        write_deltalake(yard.lake / "shop/sold", pa.table({"at": times, "n": days}), partition_by="at", mode="append")
+        entry = max((yard.lake / "shop/sold/_delta_log").glob("*.json"))
+        entry.write_text(re.sub(r'("at":"2026-01-..)[T ]00:00:00[.0Z]*"', r'\1 00:00:00"', entry.read_text()))
+
+    table = gold("shop.sold", lambda rows: rows.groupBy("at").agg(F.sum("n").alias("n")))
+    append(1, 2, 3)
+    yard.update(table, timezone="Europe/Berlin")
+    append(3)
+    assert yard.update(table, timezone="Europe/Berlin")["gold.totals"].refresh == "incremental"
+    assert yard.rows("gold.totals", "n") == [1, 2, 6]
 
 
 def test_a_change_to_most_groups_is_recomputed_whole(yard, sales):

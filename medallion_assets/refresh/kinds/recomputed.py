@@ -6,6 +6,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql.types import StructField
 
 from medallion_assets.lineage.branches import Branch
+from medallion_assets.model.origin import raised_at
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.refresh.backfill import stage_backfill
@@ -93,7 +94,9 @@ class RecomputedStrategy(WholeStrategy):
             pruned = _without_groups(update, plan, touched)
             evaluated, rows_read = self._evaluate(update, plan, inputs, changed, touched)
             change = self.stage_evaluated(update, run, plan, inputs, evaluated, Removal(pruned), pruned.standing)
-        except (Refused, QualityError, PySparkException):
+        except Exception as error:
+            if not (isinstance(error, Refused | QualityError | PySparkException) or raised_at(error)):
+                raise
             raise RecomputeWhole("the changed groups failed on their own") from None  # All rows have the last word.
         assert change.write and plan.stored
         if change.write.schema.names != plan.stored.schema.names:

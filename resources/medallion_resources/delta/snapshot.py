@@ -15,7 +15,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StructField, StructType, TimestampType
 
 from medallion_resources.delta import column_mapping, damage, deletion_vectors, sail_copies
 from medallion_resources.delta.features import MAPPING_MODE, require_plain, require_readable, require_writable
@@ -200,8 +200,13 @@ class Snapshot:
 
     def partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
         """A file's partition values by the columns' names, from those in a log entry."""
-        fields = [self.schema[name] for name in self.partition_by]
-        return {f.name: logged.get(column_mapping.physical_name(f) if self.maps_columns else f.name) for f in fields}
+        values = {}
+        for field in (self.schema[name] for name in self.partition_by):
+            text = logged.get(column_mapping.physical_name(field) if self.maps_columns else field.name)
+            # An instant without a zone is in UTC, as it is in `files`.
+            lacks_zone = text and field.dataType == TimestampType() and re.fullmatch(r"[\d-]+[ T][\d:.]+", text)
+            values[field.name] = f"{text}Z" if lacks_zone else text
+        return values
 
     def _data_file(self, action: dict[str, Any]) -> DataFile:
         path = unquote(action["path"])
