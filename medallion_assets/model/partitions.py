@@ -50,6 +50,8 @@ class Partitioning:
             text = values.get(column.name)
             if not text or (key := _key(definition, column, text)) is None:
                 return None
+            if "|" in key and len(self.dimensions) > 1:  # Dagster joins the keys of the dimensions with it.
+                return None
             keys[name] = key
         return dg.MultiPartitionKey(keys) if len(keys) > 1 else next(iter(keys.values()))
 
@@ -104,7 +106,10 @@ def _key(definition: Any, column: T.StructField, text: str) -> str | None:
     instant = instant if instant.tzinfo else instant.replace(tzinfo=zone)
     if instant < definition.start or instant.year >= 9999 or (definition.end and instant >= definition.end):
         return None
-    return _time_key(definition, instant)
+    # An excluded day is given the key of the window before it, and a definition may start within a week or a month.
+    key = _time_key(definition, instant)
+    window = definition.time_window_for_partition_key(key)
+    return key if definition.start <= window.start <= instant < window.end else None
 
 
 def _named_by(definition: Any, column: T.StructField, text: str) -> dt.datetime:

@@ -67,6 +67,8 @@ class TableReader(dg.IOManager):
                 f"of a partition. Give that table partition_by= and a matching partitions_def=, or: {_ALL_ROWS}",
                 allow_retries=False,
             )
+        if not set(map(str.lower, partitioning.dimensions)) <= set(map(str.lower, table.partition_by)):
+            raise dg.Failure(f"{table.name} is not stored by its partitions yet. Update it first.", allow_retries=False)
         keys = set(context.asset_partition_keys)
         return [file for file in table.files if partitioning.key_of(file.partition, table.schema) in keys]
 

@@ -99,6 +99,14 @@ def test_a_partition_made_by_other_code_does_not_outlive_the_next_refresh(yard, 
     assert by_day(yard, "gold.totals") == {1: 1, 3: 3}
 
 
+def test_a_backfill_leaves_the_rows_of_an_excluded_day(yard, sales):
+    weekdays = dg.DailyPartitionsDefinition("2026-01-01", exclusions=["0 0 * * 0,6"])
+    defs = yard.definitions(totals(sales, partitions_def=weekdays))
+    refresh(defs)
+    materialize(defs, "gold.totals", "2026-01-02")
+    assert by_day(yard, "gold.totals") == {1: 1, 3: 3}
+
+
 def test_a_first_backfill_makes_only_its_partition(yard, sales):
     yard.update(sales)
     materialize(yard.definitions(totals(sales)), "gold.totals", "2026-01-03")
@@ -146,6 +154,13 @@ def test_where_its_rows_cannot_be_told_a_partitioned_asset_fails_or_asks_for_all
     with pytest.raises(dg.Failure, match="A DeltaTable has all partitions"):
         read_by(yard, sales, DAILY, "2026-01-02", DeltaTable)
     assert read_by(yard, plain, DAILY, "2026-01-02", partition_mapping=dg.AllPartitionMapping()) == [1, 2, 3, 4]
+
+
+def test_a_table_that_is_not_stored_by_its_partitions_gives_no_rows_as_theirs(yard, sales, monkeypatch):
+    yard.update(silver(yard.bronze(), schema=SCHEMA))
+    monkeypatch.setattr(yard, "update", lambda *_: None)
+    with pytest.raises(dg.Failure, match="not stored by its partitions"):
+        read_by(yard, sales, DAILY, "2026-01-02")
 
 
 @pytest.mark.parametrize(
