@@ -20,6 +20,7 @@ from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.evaluation import Entry, evaluate, output_columns
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
+from medallion_assets.refresh.judgement import Quarantined
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
 from medallion_assets.refresh.removals import Removal
@@ -95,13 +96,14 @@ def stage_replay(
     )
     if not rows_released:
         return Change(outcome)
+    rows = [_with_releases(everything, released), rejects.rejected_siblings(judged, released)]
+    files = update.stage(run.engine, union([rejects.complete(each) for each in rows if each is not None]))
+    judged = replace(judged, quarantined=Quarantined(files, rejects.shapes, all_rows=True))
     written = strategy.write(update, plan, inputs, judged, Removal())
     outcome = replace(outcome, results=[*outcome.results, *tally.require_passed(node, written.results, rows_read)])
     if dry_run:
         return Change(outcome)
 
-    rows = [_with_releases(everything, released), rejects.rejected_siblings(judged, released)]
-    files = update.stage(run.engine, union([rejects.complete(each) for each in rows if each is not None]))
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
     companions = [*written.companions, Write(node.quarantine_name, rejects.schema, files, replace=True)]
     progress = replace(plan.kept.also_judged_by(plan.definition), shapes=rejects.shapes, file_types=inputs.file_types)

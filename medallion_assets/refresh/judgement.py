@@ -13,6 +13,7 @@ from medallion_assets.lineage.groups import GROUP
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
+from medallion_assets.refresh.state import Shape
 from medallion_quality import conditions, keys, sail
 from medallion_quality.contract import Contract, unconverted
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
@@ -83,11 +84,21 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Quarantined:
+    """Staged rows of quarantine, in these `shapes`. Unless they are `all_rows`, they join the stored ones."""
+
+    files: Sequence[StagedFile] = ()
+    shapes: Sequence[Shape] = ()
+    all_rows: bool = False
+
+
+@dataclass(frozen=True)
 class Judgement:
     """All that one update has judged: rows that were judged on the way, as by `views`, and those at the end."""
 
     views: Sequence[Stage]
     table: Stage
+    quarantined: Quarantined = Quarantined()
 
     @property
     def stages(self) -> list[Stage]:

@@ -157,6 +157,11 @@ def stream_key(flow: Flow, read: Read) -> str:
     return f"{flow.name}\n{read.key}"
 
 
+def streamed_by(state: State) -> set[str]:
+    """The tables that a stored table has taken streams from."""
+    return {key.rpartition("\n")[2].rpartition("#")[0] for key in state.progress.streams}
+
+
 def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
     """A digest that changes when the table's definition, its constraints or any of its inputs do."""
     try:

@@ -35,7 +35,7 @@ class Upstream:
 
     @property
     def tables(self) -> list[str]:
-        return sorted({table for name in self.states for table in self.sources_of(name)})
+        return sorted({table for name in self.states for table in self._sources_of(name)})
 
     def unseen_by(self, lake: Lake, node: Node, state: State) -> list[Amendment]:
         """The amendments that the table has yet to take up, each as it bears on that table."""
@@ -56,10 +56,10 @@ class Upstream:
 
     def lacking(self, amendment: Amendment) -> set[str]:
         """The inputs that it has yet to reach. A table waits for those, so that it takes it up once and for all."""
-        reached = {name for name in self.states if amendment.table in self.sources_of(name)}
+        reached = {name for name in self.states if amendment.table in self._sources_of(name)}
         return reached - self.having(amendment) | set(self.unsettled)
 
-    def sources_of(self, name: str) -> set[str]:
+    def _sources_of(self, name: str) -> set[str]:
         """An input, and every table that its rows are made from."""
         return {name, *self.states[name].progress.upstream}
 

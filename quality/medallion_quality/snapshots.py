@@ -4,7 +4,6 @@ A key is sighted in a snapshot if that has a row for it, kept or held in quarant
 snapshot after a sighting, unless it is sighted again by then.
 """
 
-import re
 from collections.abc import Collection, Sequence
 
 from pyspark.sql import DataFrame, Window
@@ -12,7 +11,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.comparing import comparable
-from medallion_quality.plan_text import TEXT_OR_COMMENT
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_quality.versions import ARRIVAL, DELETED, SEQUENCE
 
@@ -26,11 +24,16 @@ _CONTENT, _NEXT, _RIVALLED, _DIFFERS, _GOES, _KIND = (
 )
 
 
-def named_in(expression: str, columns: Sequence[str]) -> list[str]:
-    """The columns that a SQL expression mentions."""
-    words = re.findall(rf"{TEXT_OR_COMMENT}|`((?:[^`]|``)+)`|(\w+)\b(?!\s*\()", expression)
-    names = {(quoted.replace("``", "`") or plain).lower() for quoted, plain in words}
-    return [column for column in columns if column.lower() in names]
+def named_in(expression: str, columns: T.StructType) -> list[str]:
+    """The columns of single values that a SQL expression plainly reads. A type or a unit may be named as one is."""
+    import sqlglot  # It is slow to import.
+
+    try:
+        read = sqlglot.parse_one(expression, "spark").find_all(sqlglot.exp.Column)
+    except sqlglot.errors.SqlglotError:
+        return []
+    names = {column.name.lower() for column in read if not column.table}
+    return [f.name for f in columns if f.name.lower() in names and isinstance(f.dataType, T.AtomicType)]
 
 
 def changes_in(

@@ -77,6 +77,8 @@ def test_a_snapshot_deletes_nothing_until_a_row_of_unknown_key_is_dismissed(yard
     done(yard.recover([table], "dismiss", "bronze.raw" if "ragged" in bad else "silver.clean", where="TRUE"))
     update(yard, table)
     assert prices(yard) == {1: 11}
+    yard.update(table, full_refresh=["silver.clean"])
+    assert prices(yard) == {1: 11}
 
 
 def test_a_fixed_key_is_not_deleted_and_the_others_then_are(yard):
@@ -85,8 +87,42 @@ def test_a_fixed_key_is_not_deleted_and_the_others_then_are(yard):
     land(yard, "2", "1,11", "x2,21")
     update(yard, table)
     done(yard.recover([table], "fix", "silver.clean", where="TRUE", assignments=["id='2'"]))
-    update(yard, table)
     assert prices(yard) == {1: 11, 2: 21}
+
+
+def test_a_fixed_row_that_is_still_held_may_stand_for_any_key(yard):
+    table = catalogue(yard)
+    land(yard, "1", "1,10", "2,20")
+    land(yard, "2", "1,10", "22,-1")
+    update(yard, table)
+    done(yard.recover([table], "fix", "silver.clean", where="TRUE", assignments=["id='2'"]))
+    update(yard, table)
+    assert prices(yard) == {1: 10, 2: 20}
+
+
+def test_a_snapshot_that_is_all_in_quarantine_takes_no_earlier_deletion_back(yard):
+    land(yard, "1", "1,10", "2,20")
+    land(yard, "2", "1,10")
+    land(yard, "3", "1,dear")
+    update(yard, catalogue(yard))
+    assert prices(yard) == {1: 10}
+
+
+def test_a_held_row_of_a_lookup_upstream_stops_no_deletion(yard):
+    shops = ma.gold(inputs=[yard.bronze("shops")], name="shops")(lambda rows: rows.groupBy("id").count())
+    shops = ma.expect_or_drop("once", "count = 1")(shops)
+    joined = silver(yard.bronze(), others=[shops], name="joined", transform=lambda a, b: a.join(b, "id", "left"))
+    yard.land("shops/a.csv", "id\n1\n7\n7")
+    land(yard, "1", "1,10", "2,20")
+    land(yard, "2", "1,10")
+    update(yard, catalogue(yard, source=joined))
+    assert prices(yard) == {1: 10}
+
+
+def test_a_column_that_is_named_as_a_type_in_snapshot_by_is_still_compared(yard):
+    yard.land("raw/a.csv", "id,date,exported\n1,old,2026-01-01\n1,new,2026-01-02")
+    yard.update(silver(yard.bronze(), keys="id", snapshot_by="CAST(exported AS DATE)"))
+    assert yard.rows("silver.clean", "date") == ["new"]
 
 
 def test_a_row_that_a_table_upstream_holds_is_no_deletion(yard):
@@ -209,7 +245,7 @@ def test_lakeflow_takes_its_source_as_a_snapshot_whenever_it_changes(yard):
         dp.create_auto_cdc_from_snapshot_flow(target="products", source="latest", keys=["id"], stored_as_scd_type=2)
         """
     )
-    for rows in ("1,10\n2,20\n3,30", "1,10\n2,\n4,40"):
+    for rows in ("1,10\n2,20\n3,30\n,0", "1,10\n2,\n4,40"):
         yard.land("raw/all.csv", f"id,price\n{rows}")
         yard.update(*tables)
     assert yard.update(*tables)["default.products"].status == "unchanged"

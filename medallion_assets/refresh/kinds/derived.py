@@ -17,7 +17,7 @@ from medallion_assets.refresh.accounting import account
 from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
-from medallion_assets.refresh.judgement import Judgement, Stage
+from medallion_assets.refresh.judgement import Judgement, Quarantined, Stage
 from medallion_assets.refresh.kinds.strategy import Strategy
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.refresh.progress import Plan
@@ -109,17 +109,18 @@ class DerivedStrategy(Strategy[Plan]):
             results.append(within_tolerance(rule, judged.rows + sum(file.rows for file in standing), judged.rejected))
         results = tally.require_passed(node, results, plan.rows_read)
 
+        rejects = Rejects(run, inputs, update.id, plan.kept.shapes, self.noted(judged.table))
+        held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
+        rows = rejects.rows(judged, held) if node.quarantine else None
+        files = update.stage(run.engine, rows) if rows is not None else []
+        judged = replace(judged, quarantined=Quarantined(files, rejects.shapes, plan.kept_rows is None))
+
         written = self.write(update, plan, inputs, judged, removal)
         state = plan.next_state(update.id, written.rows_written)
         state = replace(state, progress=self.remember(state.progress, plan, evaluated, judged, written))
         results = tally.require_passed(
             node, [*results, *written.results, *self.check_state(plan, state)], plan.rows_read
         )
-
-        rejects = Rejects(run, inputs, update.id, plan.kept.shapes, self.noted(judged.table))
-        held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
-        rows = rejects.rows(judged, held) if node.quarantine else None
-        files = update.stage(run.engine, rows) if rows is not None else []
 
         outcome = Outcome(
             node.name,

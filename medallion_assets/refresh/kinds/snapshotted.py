@@ -13,6 +13,7 @@ from pyspark.sql.types import StructField
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY
 from medallion_assets.model.builtin_checks import FEW_DELETIONS
 from medallion_assets.model.graph import Node
+from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.refresh import evolution
 from medallion_assets.refresh.evaluation import Evaluated
 from medallion_assets.refresh.inputs import StoredInputs
@@ -27,6 +28,7 @@ from medallion_assets.refresh.snapshots.changes import USUAL_TOLERANCE, Changes,
 from medallion_assets.refresh.snapshots.held import Held
 from medallion_assets.refresh.snapshots.paths import named_by_path
 from medallion_assets.refresh.snapshots.series import (
+    UNTRACED,
     Series,
     in_order,
     require_nameable,
@@ -86,11 +88,8 @@ class SnapshotStrategy(KeyedStrategy):
         rows = Write(self._rows, columns, staged.kept, replace=not (stored and stored.rows))
         rows = earlier.added_to_companion(update, rows) if earlier else rows
 
-        quarantine = lake.open(self.node.quarantine_name) if plan.kept_rows else None
-        standing = (removal.quarantine or Pruned(quarantine)).standing if quarantine else []
-        # The rows that a replay rejects are in quarantine already.
-        held = Held.of(self.noted(staged), standing, judged if plan.rows_read else None)
-        series, reasons = self._series(update, plan, inputs, staged, earlier, held)
+        held = self._held(lake, judged, removal)
+        series, reasons = self._series(update, plan, inputs, judged, earlier, held)
         touched = {*rows_by_snapshot([*staged.kept, *(earlier.taken if earlier else ())])}
         touched |= {name for name, each in series.snapshots.items() if each != before.get(name)}
         notes = [
@@ -104,10 +103,19 @@ class SnapshotStrategy(KeyedStrategy):
         written = self._apply(update, plan, inputs, changes, write)
         return replace(written, companions=[*written.companions, rows], notes=notes[-_MOST_NOTES:])
 
+    def _held(self, lake: Lake, judged: Judgement, removal: Removal) -> Held:
+        """The table's own quarantine, as it is after this update."""
+        new = judged.quarantined
+        stored = None if new.all_rows else lake.open(self.node.quarantine_name)
+        standing = (removal.quarantine or Pruned(stored)).standing if stored else []
+        aside = doubts.of_lookups(self.node, new.shapes)
+        return Held.of(self.noted(judged.table), [*standing, *new.files], Decisions.of(lake, self.node).fixes, aside)
+
     def _series(
-        self, update: Update, plan: Plan, inputs: StoredInputs, staged: Stage, earlier: Pruned | None, held: Held
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, earlier: Pruned | None, held: Held
     ) -> tuple[Series, dict[str, str]]:
         """The snapshots as they are after this update, and why some are not known to be complete."""
+        staged = judged.table
         versions, kind, before = staged.judged.versions, staged.judged.columns[SEQUENCE].dataType, plan.kept.snapshots
         assert versions
         require_nameable(self.versions.sequence_by[0], kind)
@@ -118,10 +126,14 @@ class SnapshotStrategy(KeyedStrategy):
             if rows := Counter(known.rows) + gained.get(name, Counter()) - lost.get(name, Counter()):
                 snapshots[name] = replace(known, rows=dict(rows), held=counts[name])
         require_ordered(list(snapshots), self.versions.sequence_by[0], kind)
-        found = doubts.doubts_of(update.lake, plan, held.unplaced(snapshots))
+        found = doubts.doubts_of(update.lake, plan, self.unplaced(judged, held, snapshots))
         reasons = self.in_doubt(update, plan, inputs, versions, snapshots, found)
         snapshots = {name: replace(each, is_complete=name not in reasons) for name, each in snapshots.items()}
         return Series(snapshots, kind), reasons
+
+    def unplaced(self, judged: Judgement, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
+        """The deliveries whose rows in the table's own quarantine may stand for any key."""
+        return held.unplaced(snapshots)
 
     def in_doubt(
         self,
@@ -175,6 +187,11 @@ class WholeSnapshotStrategy(SnapshotStrategy):
         plan = KeyedStrategy.plan_reads(self, lake, plan)
         due = plan.due or any(map(plan.input_changed, self.node.inputs))
         return replace(plan, whole_flows=list(self.node.reads), due=due)
+
+    def unplaced(self, judged: Judgement, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
+        """Only the rows that this update has rejected are of its snapshot."""
+        lacks_key = any(file.nulls(key) for file in judged.table.rejected for key in held.keys)
+        return {UNTRACED} if lacks_key or any(view.rejected for view in judged.views) else set()
 
     def in_doubt(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from medallion_assets.model.builtin_checks import FEW_KEYS
 from medallion_assets.quarantine.in_force import as_frame
@@ -76,7 +77,7 @@ def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, to
     assert versions
     made, read = series.affected_by(touched)
     names = list(series.snapshots)[made.start : made.stop]
-    compared = _compared(versions, visible(columns.names))
+    compared = _compared(versions, columns)
     if versions.scd_type == 2:
         versions = replace(versions, tracked=Selection(tuple(versions.tracked.of(compared)), excluded=False))
     judged, values = replace(rows.new.judged, versions=versions), series.values({*touched, *names})
@@ -101,10 +102,10 @@ def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, to
     )
 
 
-def _compared(versions: Versions, columns: Sequence[str]) -> list[str]:
+def _compared(versions: Versions, columns: StructType) -> list[str]:
     """The columns that make a row a change. The others say where it came from, which differs in each snapshot."""
     ignored = [*PROVENANCE, *named_in(versions.sequence_by[0], columns)]
-    return [name for name in columns if name in versions.keys or name not in ignored]
+    return [name for name in visible(columns.names) if name in versions.keys or name not in ignored]
 
 
 def _sightings(update: Update, engine: Engine, rows: Rows, calendar: Any) -> DataFrame:

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.counts import counts_of
-from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, is_quarantine
+from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, SHAPE, is_quarantine
 from medallion_assets.refresh import setbacks
-from medallion_assets.refresh.progress import Plan
+from medallion_assets.refresh.progress import Plan, streamed_by
 from medallion_assets.refresh.snapshots.series import UNTRACED, by_delivery, delivery_name
-from medallion_assets.refresh.state import KnownSnapshot, state_of
+from medallion_assets.refresh.state import KnownSnapshot, Shape, state_of
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.row_ids import BATCH, ORIGIN, table_number
@@ -36,23 +37,25 @@ class Doubt:
 def digest(lake: Lake, plan: Plan) -> str:
     """It changes when a doubt may have come or gone although the table has no new row to read."""
     own = counts_of(lake, lake.open(plan.node.quarantine_name))
-    quarantines = [(each.id, each.version) for name in _upstream(plan) for each in _quarantine(lake, name)]
-    files = [(file.key, file.stamp) for name in _upstream(plan) for file in setbacks.held_files(lake, name)]
-    return Fingerprint.of(repr([own.released, own.dismissed, quarantines, files])).digest
+    quarantines = [(each.id, each.version) for name in _upstream(lake, plan) for each in _quarantine(lake, name)]
+    files = [(file.key, file.stamp) for name in _upstream(lake, plan) for file in setbacks.held_files(lake, name)]
+    decisions = lake.open(plan.node.fixes_name)
+    return Fingerprint.of(repr([own.released, decisions and decisions.version, quarantines, files])).digest
 
 
 def incomplete_quarantines(lake: Lake, plan: Plan) -> list[str]:
     """Those upstream that are still owed their table's last update, and so may lack a row that casts doubt."""
-    return [f"{name}_quarantine" for name in _upstream(plan) if (table := lake.open(name)) and unsettled(table)]
+    return [f"{name}_quarantine" for name in _upstream(lake, plan) if (table := lake.open(name)) and unsettled(table)]
 
 
 def doubts_of(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Doubt]:
     """`unplaced` are the deliveries whose rows in the table's own quarantine may stand for any key."""
-    holding = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is not known")
+    holding = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is in doubt")
     doubts = []
-    for name in _upstream(plan):
+    for name in _upstream(lake, plan):
         for quarantine in _quarantine(lake, name):
-            holding |= dict.fromkeys(_deliveries_held(quarantine, name), f"rows in {quarantine.name}")
+            aside = of_lookups(plan.node, state_of(lake.open(name)).progress.shapes)
+            holding |= dict.fromkeys(_deliveries_held(quarantine, name, aside), f"rows in {quarantine.name}")
         for file in setbacks.held_files(lake, name):
             doubts.append(Doubt(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
     ledger = _ledger(lake, plan)
@@ -107,10 +110,19 @@ def _neighbours(landings: Sequence[tuple[int, str]], modified: int) -> list[str]
     return [delivery for time, delivery in landings if before <= time <= after]
 
 
-def _upstream(plan: Plan) -> list[str]:
-    """The tables that its rows have come through."""
-    reads = plan.node.streams() or [read for read in plan.node.all_reads() if not read.view]
-    return sorted({name for read in reads for name in plan.upstream.sources_of(read.name)})
+def of_lookups(node: Node, shapes: Sequence[Shape]) -> list[int]:
+    """The shapes, in a quarantine on the way to this table, whose rows are a joined view's and no snapshot's."""
+    return [number for number, shape in enumerate(shapes) if shape.whole and node.streams()]
+
+
+def _upstream(lake: Lake, plan: Plan) -> list[str]:
+    """The tables that its rows have come through. Those that a stream only joins on its way are not among them."""
+    reached = {read.name for read in plan.node.streams()}
+    if not reached:
+        return plan.upstream.tables
+    while more := {name for each in reached for name in streamed_by(state_of(lake.open(each)))} - reached:
+        reached |= more
+    return sorted(reached)
 
 
 def _quarantine(lake: Lake, table: str) -> Iterator[Snapshot]:
@@ -124,19 +136,21 @@ def _ledger(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
     """For each delivery upstream: its bronze table, its path, and when its file was last changed."""
     return {
         delivery_name(table_number(name), each.batch): (name, each.shown, modified_at(each.stamp))
-        for name in _upstream(plan)
+        for name in _upstream(lake, plan)
         for each in state_of(lake.open(name)).loads.deliveries
     }
 
 
-def _deliveries_held(quarantine: Snapshot, table: str) -> set[str]:
-    """Those of its rows that are neither released nor dismissed."""
+def _deliveries_held(quarantine: Snapshot, table: str, aside: Sequence[int]) -> set[str]:
+    """Those of its rows that are neither released nor dismissed, nor of a shape that is set `aside`."""
     found = set()
     for file in (StagedFile.at(quarantine.locate(each)) for each in quarantine.files):
         ends = [name for name in (RELEASED_AT, DISMISSED_AT) if file.has([name])]
-        for rows in file.batches([*ends, *(name for name in (*ORIGIN, BATCH) if file.has([name]))]):
+        for rows in file.batches([*ends, *(name for name in (*ORIGIN, BATCH, SHAPE) if file.has([name]))]):
             for name in ends:
                 rows = rows.filter(rows[name].is_null())
+            if aside:
+                rows = rows.filter(pc.invert(pc.is_in(rows[SHAPE], pa.array(aside, pa.int32()))))
             if file.has(ORIGIN):
                 found |= {each for _, each in by_delivery(pa.nulls(len(rows), pa.int8()), *(rows[n] for n in ORIGIN))}
             elif file.has([BATCH]):

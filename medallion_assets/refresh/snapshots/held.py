@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, noted_name
-from medallion_assets.refresh.judgement import Judgement
+from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, SHAPE, noted_name
 from medallion_assets.refresh.snapshots.series import by_delivery
+from medallion_assets.refresh.state import KnownSnapshot
 from medallion_quality.versions import SEQUENCE
 from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
+
+_INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,22 @@ class Held:
     keys: Sequence[str]
 
     @classmethod
-    def of(cls, noted: Sequence[T.StructField], stored: Sequence[StagedFile], judged: Judgement | None) -> Self:
-        """`stored` are the quarantine's files that stay, and `judged` has the rows that are about to join them."""
-        times = [(name, pa.timestamp("us", "UTC")) for name in (DISMISSED_AT, RELEASED_AT)]
-        schema = pa.schema(
-            [*to_arrow_schema(T.StructType(list(noted)), timezone="UTC"), *((n, pa.int64()) for n in ORIGIN), *times]
-        )
-        names = {field.name: field.name for field in schema}
-        batches = [*_batches(stored, names | {field.name: noted_name(field.name) for field in noted}, schema)]
-        for stage in judged.stages if judged else ():
-            own = [*ORIGIN, *(field.name for field in noted if judged and stage is judged.table)]
-            batches += _batches(stage.rejected, {name: name for name in own}, schema)
-        rows = pa.Table.from_batches(batches, schema)
-        return cls(rows.filter(rows[RELEASED_AT].is_null()), [field.name for field in noted if field.name != SEQUENCE])
+    def of(
+        cls, noted: Sequence[T.StructField], files: Sequence[StagedFile], fixed: Collection[str], aside: Sequence[int]
+    ) -> Self:
+        """From a quarantine's files, without the rows of the shapes that are set `aside`.
+
+        A row that is `fixed` and still held may have another key than it was first judged with, so that is not known.
+        """
+        own = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SHAPE: pa.int32()}
+        judged = to_arrow_schema(T.StructType(list(noted)), timezone="UTC")
+        schema = pa.schema([*judged, *((name, pa.int64()) for name in ORIGIN), *own.items()])
+        sources = {name: noted_name(name) if name in judged.names else name for name in schema.names}
+        rows = pa.Table.from_batches(_batches(files, sources, schema), schema)
+        rows = rows.filter(pc.and_not(rows[RELEASED_AT].is_null(), pc.is_in(rows[SHAPE], pa.array(aside, pa.int32()))))
+        is_fixed, key = pc.is_in(rows[ROW_ID], pa.array(list(fixed), pa.string())), judged.names[0]
+        rows = rows.set_column(0, key, pc.if_else(is_fixed, None, rows[key]))
+        return cls(rows, [name for name in judged.names if name != SEQUENCE])
 
     @property
     def sightings(self) -> Any:
@@ -53,12 +58,15 @@ class Held:
             counts[name] += count
         return counts
 
-    def unplaced(self, snapshots: Collection[str]) -> set[str]:
-        """The deliveries of rows that may stand for any key: theirs is not known, or is in none of these snapshots."""
+    def unplaced(self, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
+        """The deliveries of open rows that may stand for any key.
+
+        Such a row's key or snapshot is not known, or its snapshot is none of these although its delivery has fed one.
+        """
         is_open = self.rows[DISMISSED_AT].is_null()
-        unknown = self._by_delivery(pc.and_not(is_open, self._is_known))
-        known = self._by_delivery(pc.and_(is_open, self._is_known))
-        return {delivery for _, delivery in unknown} | {delivery for name, delivery in known if name not in snapshots}
+        unknown = {delivery for _, delivery in self._by_delivery(pc.and_not(is_open, self._is_known))}
+        astray = {each for name, each in self._by_delivery(pc.and_(is_open, self._is_known)) if name not in snapshots}
+        return unknown | (astray & {delivery for snapshot in snapshots.values() for delivery in snapshot.rows})
 
     @property
     def _is_known(self) -> Any:
@@ -69,7 +77,7 @@ class Held:
 
 
 def _batches(files: Sequence[StagedFile], sources: Mapping[str, str], schema: Any) -> Iterator[Any]:
-    """The rows in `schema`. A column is NULL unless it has a source, and the file has that."""
+    """The rows in `schema`. A column is NULL if the file lacks its source."""
     for file in files:
         present = {name: source for name, source in sources.items() if file.has([source])}
         for rows in file.batches(list(present.values()) or None):

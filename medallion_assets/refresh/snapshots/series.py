@@ -100,6 +100,11 @@ def in_order(names: Iterable[str], kind: T.DataType) -> list[str]:
 def require_ordered(names: Sequence[str], expression: str, kind: T.DataType) -> None:
     if len(names) > MOST_SNAPSHOTS:
         raise Refused(f"has over {MOST_SNAPSHOTS:,} snapshots. {expression} has to be the same in all rows of one.")
+    if "" in names:
+        raise Refused(
+            f"has rows for which {expression} is empty, as after a regexp_extract that matches nothing.\n  Nothing "
+            f"was written. Withdraw their file, or quarantine such rows with snapshot_by=\"nullif({expression}, '')\"."
+        )
     for low, high in itertools.pairwise(names if isinstance(kind, T.StringType) else ()):
         if not plainly_ordered(low, high):
             raise Refused(
