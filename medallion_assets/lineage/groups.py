@@ -5,7 +5,7 @@ of a key can then be computed again, and the others left as they are.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
@@ -70,14 +70,19 @@ class _NotByGroup(Exception):
     """Why the query's rows do not fall into groups."""
 
 
-def groupings_of(frame: DataFrame, inputs: Sequence[tuple[int, str, T.StructType]]) -> dict[str, Grouping]:
-    """By the name of each input, which is given after its number in the plan's marks, and before its columns."""
+def groupings_of(
+    frame: DataFrame, inputs: Sequence[tuple[int, str, T.StructType]], stored: Collection[str]
+) -> dict[str, Grouping]:
+    """By the name of each input, which is given after its number in the plan's marks, and before its columns.
+
+    Only those of the frame's columns that are `stored` can be keys.
+    """
     plan, groupings = analysed(frame.select("*")), {}
     for number, name, columns in inputs:
         try:
             if "session_window" in plan:
                 raise _NotByGroup("it groups by session")
-            groupings[name] = Grouping(_keys(frame, tree(plan), _Walk(number, name, len(columns)), columns))
+            groupings[name] = Grouping(_keys(frame, tree(plan), _Walk(number, name, len(columns)), columns, stored))
         except _NotByGroup as reason:
             groupings[name] = Grouping(whole_because=str(reason))
     return groupings
@@ -213,7 +218,7 @@ def _copies(scope: Scope, partitionings: Sequence[Sequence[str]]) -> dict[str, P
     return {name: column for name, column in everything.items() if column.formula in shared}
 
 
-def _keys(frame: DataFrame, plan: PlanNode, walk: _Walk, inputs: T.StructType) -> list[Key]:
+def _keys(frame: DataFrame, plan: PlanNode, walk: _Walk, inputs: T.StructType, stored: Collection[str]) -> list[Key]:
     rows = walk.rows(plan)
     if rows is None:
         raise _NotByGroup(f"its rows are not seen to come from {walk.name}")
@@ -224,7 +229,10 @@ def _keys(frame: DataFrame, plan: PlanNode, walk: _Walk, inputs: T.StructType) -
     keys = [
         _with_source(Key(result.name, position), result.dataType, column, inputs, frame)
         for position, (result, column) in enumerate(zip(results, made, strict=False))
-        if column and _has_one_spelling(result.dataType) and not result.name.startswith(INTERNAL)
+        if column
+        and result.name in stored
+        and _has_one_spelling(result.dataType)
+        and not result.name.startswith(INTERNAL)
     ]
     if sourced := [key for key in keys if key.source]:
         return sourced[:_MOST_KEYS]

@@ -141,8 +141,10 @@ class _Walk:
         return self._table_part(flow, rows, reads[0].key if reads else None)
 
     def _with_keys(self, frame: DataFrame) -> DataFrame:
-        names = self._node.inputs
-        self.groupings = groupings_of(frame, [(n, names[n], columns) for n, columns in self._columns.items()])
+        """The rows with their keys as hidden columns. A column that the contract leaves out must not be stored so."""
+        names, contract = self._node.inputs, self._node.table.contract
+        stored = contract.sources(frame.columns, self._inputs.resolver) if contract else frame.columns
+        self.groupings = groupings_of(frame, [(n, names[n], columns) for n, columns in self._columns.items()], stored)
         for number in (number for number in self._columns if number in self._actions):
             because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
             self.groupings[names[number]] = Grouping(whole_because=because)

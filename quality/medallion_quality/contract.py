@@ -77,6 +77,11 @@ class Contract:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def sources(self, columns: Sequence[str], resolver: Resolver) -> set[str]:
+        """Those of a frame's columns that the contract keeps, under whatever name."""
+        wanted = [name for column in self.columns for name in column.options.source or (column.name,)]
+        return {found for name in wanted if (found := resolver.find_source(name, columns))}
+
     def apply(self, frame: DataFrame, resolver: Resolver, keep_others: bool = False) -> DataFrame:
         """The contract's columns, the text of each value that did not convert, and the frame's internal columns."""
         schema = frame.schema

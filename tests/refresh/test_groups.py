@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import failed, result, silver, spark_only
 from medallion_assets.operations.maintain import maintain
+from planted import files_with
 
 SCHEMA = "id INT, at TIMESTAMP, shop STRING, amount INT"
 
@@ -153,6 +154,13 @@ def test_keys_that_the_contract_makes_alike_stay_two_groups(yard):
     yard.land("raw/b.csv", "shop\n1")
     assert yard.update(table)["gold.totals"].refresh == "incremental"
     assert yard.rows("gold.totals", "shop count")[:2] == [(1, 1), (1, 2)]
+
+
+def test_a_key_that_the_contract_leaves_out_is_in_no_file(yard, sales):
+    yard.land("raw/more.csv", "id,at,shop,amount\n2,2026-01-02T12:00:00Z,planted-secret,1")
+    yard.update(gold(sales, lambda rows: rows.groupBy("shop").count(), schema="count BIGINT"))
+    assert files_with("planted-secret", yard.lake / "silver")
+    assert not files_with("planted-secret", yard.lake / "gold")
 
 
 def test_rules_count_the_rows_that_were_left_as_they_were(yard, sales):
