@@ -1,5 +1,6 @@
 """The JVM's class-data archive is made after a first run, and used by the next."""
 
+import os
 import subprocess
 import sys
 import time
@@ -14,7 +15,9 @@ spark.range(1).collect()
 def test_a_first_run_leaves_an_archive_that_the_next_one_loads_spark_from(tmp_path, monkeypatch):
     cache = tmp_path / "a cache"
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-    monkeypatch.delenv("MEDALLION_CLASS_ARCHIVE", raising=False)
+    # A session on Sail in this process leaves variables that would send another to Spark Connect.
+    for name in ["MEDALLION_CLASS_ARCHIVE", *(name for name in os.environ if name.startswith("SPARK_"))]:
+        monkeypatch.delenv(name, raising=False)
 
     def source_of_spark():
         subprocess.run([sys.executable, "-c", SHARED_CLASSES], cwd=tmp_path, check=True)

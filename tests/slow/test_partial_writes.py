@@ -23,9 +23,9 @@ def tables(yard, write):
     if write == "late snapshot":
         priced = ma.expect_or_drop("priced", "id > 0")
         return [silver(raw, priced, name="out", schema=schema, keys="id", snapshot_by="day", scd_type=2)]
-    totals = ma.gold(inputs=[raw], name="silver.out", partition_by="id", partitions_def=IDS)(
-        lambda rows: rows.groupBy("id").agg(F.sum(F.col("price").cast("int")).alias("price"))
-    )
+    totals = ma.gold(
+        inputs=[silver(raw, schema="id STRING, price INT")], name="silver.out", partition_by="id", partitions_def=IDS
+    )(lambda rows: rows.groupBy("id").agg(F.sum("price").alias("price")))
     return [ma.expect_or_drop("priced", "id != '0'")(totals)]
 
 
@@ -68,8 +68,7 @@ def test_an_intrusion_before_any_step(tmp_path, write, intrusion):
     land(start, 1, 3)
     start.update(*tables(start, write))
     land(start, 2)
-    run = start.context(*tables(start, write))
-    refresh(run, run.pipeline.nodes["bronze.raw"])
+    start.update(tables(start, write)[0].flows[0].inputs[0].source)
     for number in itertools.count():
         yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
         with before_step(number, (lambda yard=yard: rival(yard, write)) if intrusion == "rival" else None) as steps:
