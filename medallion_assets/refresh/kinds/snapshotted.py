@@ -89,9 +89,10 @@ class SnapshotStrategy(KeyedStrategy):
         rows = earlier.added_to_companion(update, rows) if earlier else rows
 
         held = self._held(lake, judged, removal)
-        series, reasons = self._series(update, plan, inputs, judged, earlier, held)
-        touched = {*rows_by_snapshot([*staged.kept, *(earlier.taken if earlier else ())])}
-        touched |= {name for name, each in series.snapshots.items() if each != before.get(name)}
+        require_nameable(self.versions.sequence_by[0], columns[SEQUENCE].dataType)
+        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.taken if earlier else ())
+        series, reasons = self._series(update, plan, inputs, judged, held, gained, lost)
+        touched = {*gained, *lost, *(name for name, each in series.snapshots.items() if each != before.get(name))}
         notes = [
             f"The snapshot {name} deletes no key, because {reasons[name]}."
             for name in series.snapshots
@@ -112,14 +113,19 @@ class SnapshotStrategy(KeyedStrategy):
         return Held.of(self.noted(judged.table), [*standing, *new.files], Decisions.of(lake, self.node).fixes, aside)
 
     def _series(
-        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, earlier: Pruned | None, held: Held
+        self,
+        update: Update,
+        plan: Plan,
+        inputs: StoredInputs,
+        judged: Judgement,
+        held: Held,
+        gained: Mapping[str, Counter[str]],
+        lost: Mapping[str, Counter[str]],
     ) -> tuple[Series, dict[str, str]]:
-        """The snapshots as they are after this update, and why some are not known to be complete."""
+        """The snapshots after the rows that each has `gained` and `lost`, and why some are not known to be complete."""
         staged = judged.table
         versions, kind, before = staged.judged.versions, staged.judged.columns[SEQUENCE].dataType, plan.kept.snapshots
         assert versions
-        require_nameable(self.versions.sequence_by[0], kind)
-        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.taken if earlier else ())
         counts, snapshots = held.counts(), {}
         for name in in_order({*before, *gained}, kind):
             known = before.get(name, KnownSnapshot())

@@ -37,8 +37,9 @@ class Doubt:
 def digest(lake: Lake, plan: Plan) -> str:
     """It changes when a doubt may have come or gone although the table has no new row to read."""
     own = counts_of(lake, lake.open(plan.node.quarantine_name))
-    quarantines = [(each.id, each.version) for name in _upstream(lake, plan) for each in _quarantine(lake, name)]
-    files = [(file.key, file.stamp) for name in _upstream(lake, plan) for file in setbacks.held_files(lake, name)]
+    upstream = _upstream(lake, plan)
+    quarantines = [(each.id, each.version) for name in upstream for each in _quarantine(lake, name)]
+    files = [(file.key, file.stamp) for name in upstream for file in setbacks.held_files(lake, name)]
     decisions = lake.open(plan.node.fixes_name)
     return Fingerprint.of(repr([own.released, decisions and decisions.version, quarantines, files])).digest
 
