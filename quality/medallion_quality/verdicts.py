@@ -14,9 +14,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from medallion_quality.rules import Rule
-from medallion_quality.spelling import INTERNAL, identifier, literal
+from medallion_quality.spelling import INTERNAL, literal
 
 _PER_WORD = 31
 
@@ -31,19 +32,20 @@ class Verdicts:
 
     def record(self, frame: DataFrame, conditions: Mapping[Rule, Column]) -> DataFrame:
         """Record these rules' verdicts, in place of any that the frame has for them."""
-        named = {rule: f"{INTERNAL}rule_{n}" for n, rule in enumerate(conditions)}
-        present = frame.columns
-        earlier = set(present) & set(self.columns)
-        frame = frame.select("*", *[condition.alias(named[rule]) for rule, condition in conditions.items()])
-        words, places = {}, {name: self._place(rule) for rule, name in named.items()}
-        for word in self.columns:
-            shifts = {name: shift for name, (column, shift) in places.items() if column == word}
-            terms = [f"shiftleft(coalesce(CAST(NOT {name} AS BIGINT), 3L), {shift})" for name, shift in shifts.items()]
-            kept = (
-                f"({word} & {2**62 - 1 - sum(3 << shift for shift in shifts.values())}L)" if word in earlier else "0L"
-            )
-            words[word] = f"{_balanced('|', [kept, *terms])} AS {word}"
-        return frame.selectExpr(*[identifier(name) for name in present if name not in earlier], *words.values())
+        present = set(frame.columns)
+        judged: dict[str, dict[int, Column]] = {word: {} for word in self.columns}
+        for rule, condition in conditions.items():
+            word, shift = self._place(rule)
+            judged[word][shift] = condition
+        null_verdict, words = F.lit(3).cast("long"), {}
+        for word, by_shift in judged.items():
+            other_bits = 2**62 - 1 - sum(3 << shift for shift in by_shift)
+            terms = [F.expr(f"{word} & {other_bits}L" if word in present else "0L")]
+            for shift, condition in by_shift.items():
+                terms.append(F.shiftleft(F.coalesce((~condition).cast("long"), null_verdict), shift))
+            words[word] = _bits_of_all(terms)
+        # In one projection: Sail's planner pays for each further one with the square of the columns.
+        return frame.withColumns(words)
 
     def broke(self, rules: Iterable[Rule]) -> str:
         """SQL: the row broke at least one of these rules."""
@@ -93,8 +95,9 @@ class Verdicts:
         return {rule.name: position for position, rule in reversed(list(enumerate(self.rules)))}
 
 
-def _balanced(operator: str, terms: Sequence[str]) -> str:
+def _bits_of_all(terms: Sequence[Column]) -> Column:
+    """Their bitwise OR, as a balanced tree: a chain would be too deep for Spark Connect."""
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2
-    return f"({_balanced(operator, terms[:half])} {operator} {_balanced(operator, terms[half:])})"
+    return _bits_of_all(terms[:half]).bitwiseOR(_bits_of_all(terms[half:]))
