@@ -22,7 +22,7 @@ from medallion_resources.landing import text
 from medallion_resources.landing.dialect import Dialect, csv_reader, find_dialect, names_declared_columns
 from medallion_resources.landing.header import SAMPLE_ROWS
 from medallion_resources.landing.non_records import set_aside
-from medallion_resources.landing.records import MAX_RECORD_CHARACTERS, Malformed, Records, record_too_long
+from medallion_resources.landing.records import MAX_RECORD_CHARACTERS, Malformed, Records, one_array, record_too_long
 from medallion_resources.landing.rows import extent, is_blank, is_number, misfit
 from medallion_resources.landing.source import AUTO, Source
 
@@ -117,7 +117,7 @@ class _Body:
             )
         except pa.ArrowInvalid:
             return None
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = [one_array(column) for column in table.columns]
         numbers = pa.arange(self._number, self._number + table.num_rows)
         self._number += table.num_rows
         if (filled := _filled_rows(columns)) is not None:

@@ -4,8 +4,10 @@ Those are lines of one flat object each, whose keys the first lines have shown, 
 """
 
 import io
+import itertools
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pyarrow.json
 
 from medallion_resources.landing.json_values import DECODER, Members, Verbatim
 from medallion_resources.landing.names import clean_name
-from medallion_resources.landing.records import Records
+from medallion_resources.landing.records import Records, one_array
 
 _SAMPLE = 50
 _PIECES = 32
@@ -22,8 +24,8 @@ _PIECES = 32
 _LEAST_CHARACTERS = 2**15
 # Arrow gives each key a value in every row, so sparse records would fill the memory.
 _MOST_CELLS_PER_BYTE = 1
-# A key that JSON can spell in just one way without \u, and that a regular expression takes as it is.
-_PLAIN_KEY = re.compile(r"[\w @:,=%-]+")
+# A key that JSON can spell in just one way without \u, and that cannot be taken for what stands between two texts.
+_PLAIN_KEY = re.compile(r"(?![ :,}])[^\x00-\x1f\"\\/\ud800-\udfff]+")
 
 
 def pieces(block: str) -> list[tuple[str, Records | None]]:
@@ -38,30 +40,37 @@ def pieces(block: str) -> list[tuple[str, Records | None]]:
 
 def read(block: str) -> Records | None:
     """The records of whole lines, numbered from 1. None unless they are all such lines."""
-    data = (block.replace("\r\n", "\n") if "\r" in block else block).removesuffix("\n").encode()
-    schema = None if b"\r" in data else _schema(data.split(b"\n", _SAMPLE)[:_SAMPLE])
+    if "\r" in block:
+        block = block.replace("\r\n", "\n")
+        if "\r" in block:
+            return None
+    data = block.encode()
+    schema = _schema(itertools.islice(io.BytesIO(data), _SAMPLE))
     if not schema:
         return None
-    lines = pc.split_pattern(pa.array([data], pa.binary()), b"\n").flatten()
+    whole = pa.array([data], pa.binary())
+    lines = pc.split_pattern(whole, b"\n").flatten()
+    if data.endswith(b"\n"):
+        lines = lines[:-1]
     is_object = pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))
     if is_object.false_count or len(lines) * len(schema) > _MOST_CELLS_PER_BYTE * len(data):
         return None
     try:
         options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-        rows = pyarrow.json.read_json(io.BytesIO(data), pyarrow.json.ReadOptions(False, len(data) + 1), options)
+        rows = pyarrow.json.read_json(pa.BufferReader(data), pyarrow.json.ReadOptions(False, len(data) + 1), options)
         rows.validate(full=True)  # It takes half of a surrogate pair, and makes broken text of it.
     except pa.ArrowInvalid:
         return None
     if len(rows) != len(lines):
         return None
-    texts = [_as_written(rows[name].combine_chunks(), name, lines) for name in schema.names]
+    texts = [_as_written(one_array(rows[name]), name, whole) for name in schema.names]
     if any(column is None for column in texts):
         return None
     kinds = [pa.string() if field.type == pa.string() else None for field in schema]
     return Records(schema.names, texts, pa.arange(1, len(rows) + 1), kinds=kinds)
 
 
-def _schema(lines: list[bytes]) -> Any:
+def _schema(lines: Iterable[bytes]) -> Any:
     """The keys of these lines with their values' types. None unless they are flat, and no two keys are one column."""
     kinds: dict[str, Any] = {}
     for line in lines:
@@ -84,21 +93,25 @@ def _type_of(value: object) -> Any:
     return {str: pa.string(), bool: pa.bool_()}.get(type(value), pa.null())
 
 
-def _as_written(values: Any, key: str, lines: Any) -> Any:
-    """A column as the text that the file has for it, or None if that cannot be told."""
+def _as_written(values: Any, key: str, block: Any) -> Any:
+    """A column as the text that the block has for it, or None if that cannot be told."""
     if values.type == pa.string():
         return pc.if_else(pc.equal(values, ""), None, values)
-    is_digits = values.type == pa.int64() and not (_has_zero(values) and _has(lines, r":[ \t]*-0[ \t,}]"))
+    is_digits = values.type == pa.int64() and not (_has_zero(values) and _has(block, r":[ \t]*-0[ \t,}]"))
     if is_digits or values.type in (pa.null(), pa.bool_()):
         return values.cast(pa.string())
     # A number's own digits are not in its value. Within a text, these quotes would have a backslash before them.
-    found = pc.extract_regex(lines, rf'"{key}"[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)')
-    return pc.struct_field(found, 0).cast(pa.string()) if found.null_count == values.null_count else None
+    after_key = pc.split_pattern(block, f'"{key}"'.encode()).flatten()[1:]
+    found = pc.extract_regex(after_key, r"^[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)")
+    numbers = pc.struct_field(found, 0).drop_null().cast(pa.string())
+    if len(numbers) != len(values) - values.null_count:
+        return None
+    return pc.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), numbers)
 
 
 def _has_zero(values: Any) -> bool:
     return bool(pc.any(pc.equal(values, 0)).as_py())
 
 
-def _has(lines: Any, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(lines, pattern).true_count)
+def _has(block: Any, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(block, pattern).true_count)

@@ -77,3 +77,8 @@ def record_too_long(number: int, cause: str = "") -> UnreadableFile:
     return UnreadableFile(
         f"the record at row {number} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters{cause}"
     )
+
+
+def one_array(column: Any) -> Any:
+    """A column of an Arrow table as one array. `combine_chunks` would copy one that is so already."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -31,6 +31,8 @@ TEXTS = [
     '""',
     '" "',
     '"12"',
+    '"price"',
+    '":5"',
     '"2026-01-01"',
     r'"\"price\": 1"',
     r'"\u00f8\n"',
@@ -41,6 +43,8 @@ TEXTS = [
 ]
 OTHERS = ["null", "true", "false", "[1]", '{"price": 3}']
 KEYS = ["id", "price", "name", "sold", "note", "ID", "other", r"pri\u0063e", r"a\"price", ""]
+# Keys that a regular expression, a search in the text or UTF-8 could trip over.
+KEYS += [":", ", ", "a.b (kr)", r"\ud800"]
 values = st.sampled_from(NUMBERS + TEXTS + OTHERS)
 objects = st.lists(st.tuples(st.sampled_from(KEYS), values), max_size=3).map(
     lambda members: "{" + ", ".join(f'"{key}":{value}' for key, value in members) + "}"
@@ -80,3 +84,13 @@ def test_usual_lines_are_read_by_arrow_and_an_odd_one_spoils_few():
     rows, malformed, *_ = read("\n".join(lines))
     assert (len(rows), [each.number for each in malformed]) == (19_999, [10_001])
     assert rows[20_000] == [("id", "7"), ("name", "Bodø"), ("price", "12.50"), ("sold", "true")]
+
+
+def test_each_fraction_gets_its_own_digits_among_nulls_and_texts_that_spell_its_key():
+    lines = ['{"a.b": 1.50, "note": "a.b"}', '{"a.b": null, "note": "x"}', '{"note": "a.b"}', '{"a.b" : 2e0}']
+    assert json_flat.read("\n".join(lines)).columns[0].to_pylist() == ["1.50", None, None, "2e0"]
+
+
+def test_a_key_that_is_spelled_like_a_separator_is_not_found_in_a_text():
+    rows, *_ = read('{"a":":5", ":": 7.50}\n' * 5000)
+    assert rows[1] == [(":", "7.50"), ("a", ":5")]
