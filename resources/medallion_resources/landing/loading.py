@@ -6,7 +6,7 @@ import json
 import os
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ from medallion_resources.landing.listing import Landed
 from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
 from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.landing.reading import read_file
-from medallion_resources.landing.records import limit_columns
+from medallion_resources.landing.records import BLOCK_CHARACTERS, limit_columns
 from medallion_resources.landing.source import Source
 from medallion_resources.storage import Location
 
@@ -240,6 +240,7 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
         INGESTED_AT: pa.scalar(order.loaded_at, _INSTANT),
         BATCH: pa.scalar(order.batch, pa.int64()),
     }
+    digest = _digest_meanwhile(order.arrival)
     for records in read_file(landed, task.source, columns):
         headers = tuple(records.headers)
         if headers not in file.layouts:
@@ -273,10 +274,20 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
         file.last_row = max(file.last_row, records.last_row)
     if continues and continues.rows_malformed not in (None, file.all_malformed - file.malformed):
         raise UnreadableFile(half_written(continues))  # Such as a quote that its new lines have closed.
-    file.digest = order.arrival.digest or landed.digest()
+    file.digest = digest()
     if landed.has_changed():
         raise UnreadableFile("it was still being written while it was read")
     return file
+
+
+def _digest_meanwhile(arrival: Arrival) -> Callable[[], str]:
+    """What gives the file's digest. That of a large file is taken in another thread, while its records are read."""
+    if arrival.digest or arrival.file.size < BLOCK_CHARACTERS:
+        return lambda: arrival.digest or arrival.file.digest()
+    pool = ThreadPoolExecutor(1)
+    digest = pool.submit(arrival.file.digest)
+    pool.shutdown(wait=False)
+    return digest.result
 
 
 def _as_first_delivered(rows: Any, place: str, earlier: Sequence[Delivery]) -> Any:

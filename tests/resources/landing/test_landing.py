@@ -125,6 +125,17 @@ def test_a_glob_a_file_or_a_folder(yard, path, rows):
     assert yard.rows("bronze.raw", "id") == rows
 
 
+def test_a_file_that_is_hashed_while_it_is_read_is_known_again(yard, monkeypatch):
+    monkeypatch.setattr(loading, "BLOCK_CHARACTERS", 1)
+    file = yard.land("raw/a.csv", "id\n1")
+    update(yard)
+    os.utime(file, (1, 1))
+    assert (update(yard).status, failed(update(yard))) == ("unchanged", {})
+    file.write_text("id\n2")
+    os.utime(file, (2, 2))
+    assert failed(update(yard)) == {"files_loaded": 1}
+
+
 def test_a_file_that_fails_late_is_held_back_whole_and_tried_again(yard, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr(parquet_sink, "_GROUP_BYTES", 1000)
