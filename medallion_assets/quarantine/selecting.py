@@ -33,7 +33,8 @@ class _Typed(Expectation):
 
 def condition(rows: DataFrame, where: str, resolver: Resolver) -> Column:
     """Raises `DefinitionError` unless it is a boolean over one of these rows."""
-    return sail.condition(rows, _checked(rows, "--where", where, resolver.expression(where, rows.columns)))
+    checked = _checked(rows, "--where", where, resolver.expression(where, rows.columns))
+    return sail.expression(rows, checked.condition)
 
 
 def assignments(rows: DataFrame, typed: Sequence[str], resolver: Resolver) -> dict[str, Column]:

@@ -138,7 +138,7 @@ def apply_rules(
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     schema = frame.schema
-    frame = verdicts.record(frame, {rule: _condition(frame, rule, versions) for rule in row_rules})
+    frame = verdicts.record(frame, _conditions(frame, row_rules, versions))
     for rule in rules:
         if isinstance(rule, Reference):
             frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
@@ -210,9 +210,9 @@ def stage(
     if type_rules := [rule for rule in verdicts.rules if isinstance(rule, ColumnRule) and rule.kind == "type"]:
         texts = [unconverted(n) for n in range(len(judged.contract.columns if judged.contract else ()))]
         columns.append(F.when(F.expr(verdicts.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
-    frame = frame.select(*columns)
-    files = stage_rows(update, engine, frame.withColumn(_REJECTED, rejected), partition_by, _REJECTED)
-    return Stage(judged, frame, marked(files, _REJECTED, False), marked(files, _REJECTED, True))
+    frame = frame.select(*columns, rejected.alias(_REJECTED))
+    files = stage_rows(update, engine, frame, partition_by, _REJECTED)
+    return Stage(judged, frame.drop(_REJECTED), marked(files, _REJECTED, False), marked(files, _REJECTED, True))
 
 
 def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[StagedFile]:
@@ -259,8 +259,10 @@ def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
     return rule
 
 
-def _condition(frame: DataFrame, rule: Expectation, versions: Versions | None) -> Column:
+def _conditions(frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None) -> dict[Rule, Column]:
     """A delete needs only its key."""
-    if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
-        return F.col(DELETED) | F.expr(rule.condition)
-    return sail.condition(frame, rule)
+    found: dict[Rule, Column] = dict(zip(rules, sail.conditions(frame, rules), strict=True))
+    for rule in rules:
+        if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
+            found[rule] = F.col(DELETED) | found[rule]
+    return found

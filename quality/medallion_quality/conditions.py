@@ -38,14 +38,19 @@ def require_valid(frame: DataFrame, rules: Sequence[Expectation]) -> None:
     written = [rule for rule in rules if not isinstance(rule, ColumnRule)]
     if not written:
         return
-    fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
-    row = frame.sparkSession.range(1).selectExpr(*fields)
+    row = row_like(frame)
     if _problem(row, written):
         for rule in written:
             if problem := _problem(row, [rule]):
                 raise DefinitionError(
                     f"{rule} {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}\n  {rule.text}"
                 )
+
+
+def row_like(frame: DataFrame) -> DataFrame:
+    """One row of the frame's columns, on which an expression is analysed much sooner than on the frame's own plan."""
+    fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
+    return frame.sparkSession.range(1).selectExpr(*fields)
 
 
 def _problem(row: DataFrame, rules: Sequence[Expectation]) -> str | None:

@@ -5,16 +5,18 @@ On any other engine, these functions return what they are given. `functions.py` 
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructField, StructType
 
 from medallion_quality import shortcuts
+from medallion_quality.conditions import row_like
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import ColumnRule, Expectation
-from medallion_quality.spelling import identifier, type_name
+from medallion_quality.spelling import identifier
 
 
 def is_sail(spark: SparkSession) -> bool:
@@ -35,30 +37,49 @@ def query(spark: SparkSession, text: str) -> str:
 
 def expression(frame: DataFrame, text: str) -> Column:
     """A user's expression on the frame's columns."""
-    if not is_sail(frame.sparkSession):
-        return F.expr(text)
-    from medallion_quality.sail import sql
-
-    # A row of the same columns is analysed much sooner than the frame's own plan.
-    fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
-    row = frame.sparkSession.range(1).selectExpr(*fields)
-    columns = {f"({identifier(field.name)})": field for field in frame.schema}
-    columns |= {f"({field.name})": field for field in frame.schema if field.name.isidentifier()}
-
-    def analyse(asked: str) -> StructType:
-        return StructType([columns[asked]]) if asked in columns else row.selectExpr(asked).schema
-
-    try:
-        return F.expr(sql.corrected(text, analyse))
-    except DefinitionError as error:
-        raise DefinitionError(f"{error}\n  {text}") from None
+    return _Expressions(frame).corrected(text)
 
 
-def condition(frame: DataFrame, rule: Expectation) -> Column:
-    """A rule's condition. A contract's are our own SQL, but for the values and patterns that its checks hold."""
-    if isinstance(rule, ColumnRule) and rule.kind != "value":
-        return F.expr(rule.condition)
-    return expression(frame, rule.condition)
+def conditions(frame: DataFrame, rules: Sequence[Expectation]) -> list[Column]:
+    """The rules' conditions. A contract's are our own SQL, but for the values and patterns that its checks hold."""
+    expressions = _Expressions(frame)
+    return [
+        F.expr(rule.condition)
+        if isinstance(rule, ColumnRule) and rule.kind != "value"
+        else expressions.corrected(rule.condition)
+        for rule in rules
+    ]
+
+
+class _Expressions:
+    """Corrects expressions on one frame, whose columns it looks up only once."""
+
+    def __init__(self, frame: DataFrame) -> None:
+        self._frame = frame
+
+    def corrected(self, text: str) -> Column:
+        if not is_sail(self._frame.sparkSession):
+            return F.expr(text)
+        from medallion_quality.sail import sql
+
+        try:
+            return F.expr(sql.corrected(text, self._analyse))
+        except DefinitionError as error:
+            raise DefinitionError(f"{error}\n  {text}") from None
+
+    def _analyse(self, asked: str) -> StructType:
+        return StructType([self._columns[asked]]) if asked in self._columns else self._row.selectExpr(asked).schema
+
+    @cached_property
+    def _columns(self) -> dict[str, StructField]:
+        """By each way in which they are asked for."""
+        schema = self._frame.schema
+        quoted = {f"({identifier(field.name)})": field for field in schema}
+        return quoted | {f"({field.name})": field for field in schema if field.name.isidentifier()}
+
+    @cached_property
+    def _row(self) -> DataFrame:
+        return row_like(self._frame)
 
 
 @contextlib.contextmanager
