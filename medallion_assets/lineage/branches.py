@@ -88,23 +88,22 @@ def prepare(
     resolver: Resolver,
     keep_others: bool = False,
 ) -> Part:
-    names = visible(frame.columns)
+    schema = frame.schema
+    names = visible(schema.names)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
     labels |= dict.fromkeys(ORIGIN, F.lit(None).cast("long"))
-    if TRACE in frame.columns:
+    if TRACE in schema.names:
         trace = F.col(TRACE)
         branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
         labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"], FILE: trace["file"]}
         labels |= {name: trace[name] for name in ORIGIN}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
-    frame = frame.withColumns({**labels, BRANCH: F.lit(branch.number)})
+    labels[BRANCH] = F.lit(branch.number)
     if branch.may_hold_output:
-        fields = [frame.schema[name] for name in names]
-        frame = frame.withColumn(branch.output, F.struct(*map(as_stored, fields)))
-    if contract:
-        frame = contract.apply(frame, resolver, keep_others)
+        labels[branch.output] = F.struct(*[as_stored(schema[name]) for name in names])
+    frame = contract.apply(frame, resolver, keep_others, labels) if contract else frame.withColumns(labels)
     return Part(frame, branch, contract)
 
 

@@ -1,8 +1,9 @@
 """A table's columns and types, and the projection that makes a DataFrame follow them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -82,8 +83,18 @@ class Contract:
         wanted = [name for column in self.columns for name in column.options.source or (column.name,)]
         return {found for name in wanted if (found := resolver.find_source(name, columns))}
 
-    def apply(self, frame: DataFrame, resolver: Resolver, keep_others: bool = False) -> DataFrame:
-        """The contract's columns, the text of each value that did not convert, and the frame's internal columns."""
+    def apply(
+        self,
+        frame: DataFrame,
+        resolver: Resolver,
+        keep_others: bool = False,
+        added: Mapping[str, Expression] | None = None,
+    ) -> DataFrame:
+        """The contract's columns, the text of each value that did not convert, and the frame's internal columns.
+
+        `added` are more internal columns. Sail plans them much sooner here than in a projection of their own.
+        """
+        added = added or {}
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
         quickly = shortcuts.apply_on(frame.sparkSession)
@@ -103,7 +114,8 @@ class Contract:
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
         frame = frame.selectExpr("*", *gathered) if gathered else frame
-        return frame.select(*selected, *map(identifier, others))
+        selected += [F.col(identifier(name)) for name in others if name not in added]
+        return frame.select(*selected, *[value.alias(name) for name, value in added.items()])
 
 
 def unconverted(position: int) -> str:
