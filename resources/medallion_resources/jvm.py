@@ -24,7 +24,10 @@ _IVY_SETTINGS = str(Path(__file__).with_name("ivysettings.xml"))
 _PACKAGES = "spark.jars.packages"
 _COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
 # Code that runs for each row passes any threshold at once. Higher ones spare compiling Spark's start-up and planner.
-_OPTIONS = f"-XX:+UseParallelGC -XX:CompileThresholdScaling=5 {_COMPILE_EVERYTHING}"
+_COMPILE_LATE = "-XX:CompileThresholdScaling=5"
+# With less, loading Spark's classes sets off a full collection of garbage.
+_ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"
+_OPTIONS = f"-XX:+UseParallelGC {_COMPILE_LATE} {_ROOM_FOR_CLASSES} {_COMPILE_EVERYTHING}"
 
 
 def start(master: str | None, settings: Mapping[str, str], schemes: Collection[Scheme], shown: str) -> SparkSession:
