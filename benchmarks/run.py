@@ -1,6 +1,7 @@
 """`make bench`: each comparison runs its sides in turns, and reports the medians. See docs/performance.md."""
 
 import argparse
+import compileall
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import of_change
 import of_loading
 import of_shapes
 from chart import draw
-from measuring import WORK, Bench
+from measuring import HERE, WORK, Bench
 
 GROUPS = {group.__name__: group for module in (of_loading, of_change, of_shapes) for group in module.GROUPS}
 
@@ -18,7 +19,9 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    # As on any machine after its first run.
+    # As on any machine after its first run, and as the libraries on the other side have been installed.
+    for source in ("medallion_assets", "quality", "resources"):
+        compileall.compile_dir(HERE.parent / source, quiet=1)
     subprocess.run([sys.executable, "-m", "medallion_resources.make_class_archive"], capture_output=True, check=True)
     bench = Bench(options.rows, options.rounds)
     print("| Measure | Ours | Against | Result | Target | |\n|---|--:|--:|---|---|---|")
