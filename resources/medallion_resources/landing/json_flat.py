@@ -24,6 +24,9 @@ _PIECES = 32
 _LEAST_CHARACTERS = 2**15
 # Arrow gives each key a value in every row, so sparse records would fill the memory.
 _MOST_CELLS_PER_BYTE = 1
+# A search for one key is quicker than a pass for all, but not many searches.
+_MOST_SEARCHES = 5
+_NUMBER = r"^[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)"
 # A key that JSON can spell in just one way without \u, and that cannot be taken for what stands between two texts.
 _PLAIN_KEY = re.compile(r"(?![ :,}])[^\x00-\x1f\"\\/\ud800-\udfff]+")
 
@@ -63,8 +66,8 @@ def read(block: str) -> Records | None:
         return None
     if len(rows) != len(lines):
         return None
-    texts = [_as_written(one_array(rows[name]), name, whole) for name in schema.names]
-    if any(column is None for column in texts):
+    texts = _as_written(rows, whole)
+    if texts is None:
         return None
     kinds = [pa.string() if field.type == pa.string() else None for field in schema]
     return Records(schema.names, texts, pa.arange(1, len(rows) + 1), kinds=kinds)
@@ -93,24 +96,47 @@ def _type_of(value: object) -> Any:
     return {str: pa.string(), bool: pa.bool_()}.get(type(value), pa.null())
 
 
-def _as_written(values: Any, key: str, block: Any) -> Any:
-    """A column as the text that the block has for it, or None if that cannot be told."""
-    if values.type == pa.string():
-        return pc.if_else(pc.equal(values, ""), None, values)
-    is_digits = values.type == pa.int64() and not (_has_zero(values) and _has(block, r":[ \t]*-0[ \t,}]"))
-    if is_digits or values.type in (pa.null(), pa.bool_()):
-        return values.cast(pa.string())
-    # A number's own digits are not in its value. Within a text, these quotes would have a backslash before them.
-    after_key = pc.split_pattern(block, f'"{key}"'.encode()).flatten()[1:]
-    found = pc.extract_regex(after_key, r"^[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)")
-    numbers = pc.struct_field(found, 0).drop_null().cast(pa.string())
-    if len(numbers) != len(values) - values.null_count:
-        return None
-    return pc.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), numbers)
+def _as_written(rows: Any, block: Any) -> list[Any] | None:
+    """Each column as the text that the block has for it, or None if that cannot be told."""
+    columns = {name: one_array(rows[name]) for name in rows.column_names}
+    has_minus_zero = any(map(_has_zero, columns.values())) and _has(block, r":[ \t]*-0[ \t,}]")
+    # The digits of these numbers are not in their values.
+    spelled = [
+        name
+        for name, values in columns.items()
+        if values.type == pa.float64() or (has_minus_zero and _has_zero(values))
+    ]
+    after_key = _after_keys(spelled, block)
+    texts = []
+    for name, values in columns.items():
+        if name in spelled:
+            numbers = pc.struct_field(pc.extract_regex(after_key[name], _NUMBER), 0).drop_null().cast(pa.string())
+            if len(numbers) != len(values) - values.null_count:
+                return None
+            texts.append(pc.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), numbers))
+        elif values.type == pa.string():
+            texts.append(pc.if_else(pc.equal(values, ""), None, values))
+        else:
+            texts.append(values.cast(pa.string()))
+    return texts
+
+
+def _after_keys(keys: list[str], block: Any) -> dict[str, Any]:
+    """For each key, what follows it wherever it stands. Within a text, its quotes would have backslashes."""
+    if len(keys) <= _MOST_SEARCHES:
+        return {key: pc.split_pattern(block, f'"{key}"'.encode()).flatten()[1:] for key in keys}
+    between_quotes = pc.split_pattern(block, b'"').flatten()
+    places = pc.index_in(between_quotes[:-1], pa.array(keys, pa.binary()))
+    found = pa.table({"place": places, "after": between_quotes[1:]}).drop_null()
+    grouped = found.group_by("place", use_threads=False).aggregate([("after", "list")])
+    after = dict.fromkeys(keys, pa.array([], pa.binary()))
+    for place, texts in zip(grouped["place"].to_pylist(), grouped["after_list"], strict=True):
+        after[keys[place]] = texts.values
+    return after
 
 
 def _has_zero(values: Any) -> bool:
-    return bool(pc.any(pc.equal(values, 0)).as_py())
+    return bool(values.type == pa.int64() and pc.any(pc.equal(values, 0)).as_py())
 
 
 def _has(block: Any, pattern: str) -> bool:

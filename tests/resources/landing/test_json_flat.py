@@ -65,13 +65,15 @@ def read(text):
     return rows, malformed, quoted, skipped
 
 
+@pytest.mark.parametrize("searches", [0, 5])
 @settings(max_examples=1500)
 @given(st.lists(st.one_of(objects, objects, odd_lines), max_size=2), st.booleans(), st.sampled_from(["\n", "\r\n"]))
-def test_any_lines_are_read_alike(lines, are_sampled, end):
+def test_any_lines_are_read_alike(searches, lines, are_sampled, end):
     text = end.join([USUAL, *lines, USUAL]) + end
     expected = read(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_flat, "_LEAST_CHARACTERS", 1)
+        patch.setattr(json_flat, "_MOST_SEARCHES", searches)
         patch.setattr(json_flat, "_SAMPLE", 50 if are_sampled else 1)
         assert read(text) == expected
 
@@ -94,3 +96,12 @@ def test_each_fraction_gets_its_own_digits_among_nulls_and_texts_that_spell_its_
 def test_a_key_that_is_spelled_like_a_separator_is_not_found_in_a_text():
     rows, *_ = read('{"a":":5", ":": 7.50}\n' * 5000)
     assert rows[1] == [(":", "7.50"), ("a", ":5")]
+
+
+def test_many_columns_of_fractions_keep_their_digits():
+    rows = [{f"k{key}": f"{row}.{key}0" for key in range(40) if (row + key) % 7} for row in range(3000)]
+    lines = ("{" + ", ".join(f'"{key}": {digits}' for key, digits in row.items()) + "}" for row in rows)
+    records = json_flat.read("\n".join(lines))
+    for key, column in zip(records.headers, records.columns, strict=True):
+        assert column.to_pylist() == [row.get(key) for row in rows]
+    assert len(records.headers) == 40
