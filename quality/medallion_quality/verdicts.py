@@ -42,7 +42,8 @@ class Verdicts:
             other_bits = 2**62 - 1 - sum(3 << shift for shift in by_shift)
             terms = [F.expr(f"{word} & {other_bits}L" if word in present else "0L")]
             for shift, condition in by_shift.items():
-                terms.append(F.shiftleft(F.coalesce((~condition).cast("long"), null_verdict), shift))
+                # `least` passes over NULL. With `coalesce`, Sail would evaluate a random condition twice.
+                terms.append(F.shiftleft(F.least((~condition).cast("long"), null_verdict), shift))
             words[word] = _bits_of_all(terms)
         # In one projection: Sail's planner pays for each further one with the square of the columns.
         return frame.withColumns(words)

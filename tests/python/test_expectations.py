@@ -27,9 +27,10 @@ def test_rows_that_break_a_drop_rule_are_quarantined_with_all_their_broken_rules
     assert (outcome.rows_read, outcome.rows_written, outcome.rows_quarantined) == (6, 2, 4)
 
 
-def test_a_random_rule_puts_each_row_in_one_table(yard):
+@pytest.mark.parametrize("coin", ["rand() < 0.5", "nullif(rand() < 0.5, false)"])
+def test_a_random_rule_puts_each_row_in_one_table(yard, coin):
     yard.land("raw/a.csv", "id\n" + "\n".join(map(str, range(1000))))
-    outcome = yard.update(silver(yard.bronze(), ma.expect_or_drop("coin", "rand() < 0.5")))["silver.clean"]
+    outcome = yard.update(silver(yard.bronze(), ma.expect_or_drop("coin", coin)))["silver.clean"]
     kept, held = yard.rows("silver.clean", "id"), yard.rows("silver.clean_quarantine", "id")
     assert sorted(map(int, kept + held)) == list(range(1000))
     assert 300 < len(held) == result(outcome, "coin").failed < 700
