@@ -30,6 +30,8 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 MEDALLION = str(Path(sys.executable).with_name("medallion"))
 ENGINE = os.environ.get("MEDALLION_ENGINE", "spark")
+# Whether to run the long, many-seed version of a test, as `make test-deep` does.
+DEEP = os.environ.get("MEDALLION_DEEP_TESTS") == "1"
 
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public test files are not beside the project")
 spark_only = pytest.mark.skipif(ENGINE == "sail", reason="a difference of Sail's that docs/engines.md lists")
