@@ -57,14 +57,14 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
 
 def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cursor: dict[str, Any]) -> list[Alert]:
     """Alerts for the runs since the cursor, which is advanced. A run-status sensor would miss some runs."""
-    since = dt.datetime.fromtimestamp(cursor["since"], dt.UTC)
+    since = dt.datetime.fromtimestamp(cursor["since"] - _storage_lag(instance), dt.UTC)
     records = instance.get_run_records(dg.RunsFilter(statuses=_FINISHED, updated_after=since))
     messages = []
     for record in sorted(records, key=lambda record: (record.end_time or 0, record.storage_id)):
         run = record.dagster_run
         if run.run_id in cursor["told"] or (record.end_time or time.time()) < cursor["since"]:
             continue
-        cursor["told"][run.run_id] = record.update_timestamp.timestamp()
+        cursor["told"][run.run_id] = record.end_time or time.time()
         lines = []
         for table, found in incidents(project, instance, run, alerts.warnings, cursor.setdefault("held", {})).items():
             told = cursor["standing"].get(table, [])
@@ -80,6 +80,16 @@ def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cur
     cursor["since"] = max([cursor["since"], *(when - _OVERLAP_SECONDS for when in cursor["told"].values())])
     cursor["told"] = {run_id: when for run_id, when in cursor["told"].items() if when >= cursor["since"] - 1}
     return messages
+
+
+def _storage_lag(instance: dg.DagsterInstance) -> float:
+    """By how many seconds the times that runs are filtered by are behind, as on a Postgres server west of UTC.
+
+    A run's `end_time` is a plain number of seconds, which no zone shifts.
+    """
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_FINISHED), limit=1):
+        return max(0, (record.end_time or 0) - record.update_timestamp.timestamp())
+    return 0
 
 
 def _of_stale_tables(project: Project, alerts: Alerts, cursor: dict[str, Any]) -> list[Alert]:

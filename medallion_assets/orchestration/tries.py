@@ -1,6 +1,5 @@
 """What a sensor has launched already, kept in its cursor so that work that cannot succeed is not tried in a loop."""
 
-import datetime as dt
 import json
 import time
 from collections.abc import Set
@@ -14,6 +13,8 @@ from medallion_assets.refresh.setbacks import Failure
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
 MOST_LAUNCHES = 3
+# How far back a table's last launch is looked for. Runs are not chosen by time, which Postgres stores in its own zone.
+_RECENT_RUNS = 100
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,6 @@ class Tries:
         """Whether its run came to no good end, and not because the table failed. The table is not busy."""
         if failure and failure.at.timestamp() >= last.at:
             return False
-        # Dagster's storage may keep whole seconds.
-        since = dt.datetime.fromtimestamp(last.at - 1, dt.UTC)
-        runs = self._instance.get_runs(dg.RunsFilter(tags={AUTOMATIC_TAG: "true"}, created_after=since))
+        runs = self._instance.get_runs(dg.RunsFilter(tags={AUTOMATIC_TAG: "true"}), limit=_RECENT_RUNS)
         latest = next((run for run in runs if node.table.key in (run.asset_selection or {node.table.key})), None)
         return latest is not None and not latest.is_success
