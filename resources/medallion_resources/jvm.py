@@ -15,7 +15,7 @@ from typing import IO
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
-from medallion_resources import class_archive
+from medallion_resources import class_archive, machine
 from medallion_resources.errors import ResourceError
 from medallion_resources.schemes import Scheme
 
@@ -27,25 +27,46 @@ _COMPILE_EVERYTHING = "-XX:-DontCompileHugeMethods"
 _COMPILE_LATE = "-XX:CompileThresholdScaling=5"
 # With less, loading Spark's classes sets off a full collection of garbage.
 _ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"
-_OPTIONS = f"-XX:+UseParallelGC {_COMPILE_LATE} {_ROOM_FOR_CLASSES} {_COMPILE_EVERYTHING}"
+_OPTIONS = f"{_COMPILE_LATE} {_ROOM_FOR_CLASSES} {_COMPILE_EVERYTHING}"
+# A JVM that cannot start would say why on standard output, among a command's results.
+_ERRORS_TO_STDERR = "-XX:+DisplayVMOutputToStderr"
+# For the driver alone. Executors keep their cluster's choice, which cannot be seen from here.
+_OUR_COLLECTOR = "-XX:+UseParallelGC"
+_TWO_COLLECTORS = "Multiple garbage collectors selected"
+
+
+class _TwoCollectors(ResourceError):
+    """The JVM did not start, because its options name two garbage collectors."""
 
 
 def start(master: str | None, settings: Mapping[str, str], schemes: Collection[Scheme], shown: str) -> SparkSession:
     """Local Spark if `master` is None. `shown` names the engine in a message."""
-    from dagster_pyspark import LazyPySparkResource
-
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise ResourceError("Spark needs Java 17 or later, and none was found. Install it, or use --engine sail.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if master is None:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    settings = {**_defaults(master), **_with_connectors(settings, schemes)}
+    settings = _with_connectors(settings, schemes)
+    try:
+        return _launch(_defaults(master, _OUR_COLLECTOR) | settings, shown)
+    except _TwoCollectors:
+        # The user has chosen one, in any of the many settings, variables and files that Java options come from.
+        return _launch(_defaults(master, collector="") | settings, shown)
+
+
+def _launch(settings: Mapping[str, str], shown: str) -> SparkSession:
+    from dagster_pyspark import LazyPySparkResource
+
     with _fetching_alone(settings), _uninterrupted(), _diverted((1, 2) if _PACKAGES in settings else (2,)) as log:
         try:
-            session: SparkSession = LazyPySparkResource(spark_config=settings).spark_session
+            session: SparkSession = LazyPySparkResource(spark_config=dict(settings)).spark_session
         except Exception as error:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            if any(_TWO_COLLECTORS in line for line in said):
+                raise _TwoCollectors(
+                    f"Spark did not start on {shown}: its Java options name two garbage collectors. Keep one."
+                ) from error
             if any("unresolved dependency" in line or "download failed" in line for line in said):
                 raise ResourceError(
                     f"Spark could not fetch {settings.get(_PACKAGES)} from Maven Central. Set spark.jars.ivySettings "
@@ -79,11 +100,11 @@ def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -
     return ours | dict(settings) | {_PACKAGES: ",".join(filter(None, packages))}
 
 
-def _defaults(master: str | None) -> dict[str, str]:
-    of_driver = f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_OPTIONS}"
+def _defaults(master: str | None, collector: str) -> dict[str, str]:
+    of_driver = f"-Dlog4j2.configurationFile={_LOG_SETTINGS} {_ERRORS_TO_STDERR} {collector} {_OPTIONS}"
     settings = {
         "spark.app.name": "medallion",
-        "spark.master": master or "local[*]",
+        "spark.master": master or f"local[{machine.cores()}]",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
@@ -94,13 +115,12 @@ def _defaults(master: str | None) -> dict[str, str]:
     }
     if master:
         return settings
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    tasks = str(2 * (os.cpu_count() or 1))
+    tasks = str(2 * machine.cores())
     return settings | {
         "spark.driver.defaultJavaOptions": f"{of_driver} {class_archive.java_option()}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+        "spark.driver.memory": f"{max(1024, machine.memory_bytes() // 4 >> 20)}m",
         "spark.sql.files.maxPartitionBytes": "512m",
         # With one task for each core, files of uneven size leave cores idle at the end.
         "spark.sql.files.minPartitionNum": tasks,

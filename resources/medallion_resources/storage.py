@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 from dataclasses import dataclass
 from typing import Any, Self
@@ -117,7 +118,7 @@ class Location:
             return
         descriptor = os.open(self.address, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _flush_to_drive(descriptor)
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EROFS):  # Not every file system can.
                 raise
@@ -127,3 +128,15 @@ class Location:
     def make_folder(self) -> None:
         if self.local:
             os.makedirs(self.address, exist_ok=True)
+
+
+def _flush_to_drive(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's own cache, where a power cut loses it. F_FULLFSYNC does not."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):  # Such as on a network share.
+                raise
+    os.fsync(descriptor)

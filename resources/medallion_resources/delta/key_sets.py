@@ -1,6 +1,5 @@
 """Finding the stored rows that have some keys, and copying files with or without them. No engine is needed."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_resources import machine
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.pruning import filtered
 from medallion_resources.delta.update import Update
@@ -40,7 +40,7 @@ class KeySet:
             mask = self._mask(file)
             return filtered(update, file, mask if keep else pc.invert(mask)) if mask.true_count else None
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(machine.cores()) as pool:
             return {position: made for position, made in enumerate(pool.map(copy, files)) if made is not None}
 
     def _mask(self, file: StagedFile) -> Any:

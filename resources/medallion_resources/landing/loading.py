@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import json
-import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_resources import machine
 from medallion_resources.delta.row_ids import BATCH, ROW, ROW_ID, row_id
 from medallion_resources.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
@@ -177,7 +177,7 @@ def _split(orders: Sequence[Order]) -> Iterator[list[Order]]:
 
 def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) -> list[Staged]:
     if not (engine.distributed and tasks):
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(machine.cores()) as pool:
             running = [pool.submit(_run, task) for task in tasks]
             try:
                 if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
