@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
+from medallion_assets.model.deps import Gate, asset_deps, table_named_by
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
 from medallion_assets.model.kinds import Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
@@ -35,13 +36,19 @@ class Read:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A table with everything that follows from its place in the pipeline."""
+    """A table with everything that follows from its place in the pipeline.
+
+    `after` are the pipeline's tables among its `deps`. `gates` are those, and the tables upstream of them, that a rule
+    can stop.
+    """
 
     table: Table
     reads: dict[Flow, tuple[Read, ...]]
     quarantine_name: str
     fixes_name: str
     timezone: str
+    after: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
 
     @property
     def name(self) -> str:
@@ -78,20 +85,29 @@ class Node:
 
     @cached_property
     def inputs(self) -> list[str]:
+        """The tables that it depends on."""
+        return list(dict.fromkeys([*self.data_inputs, *self.after]))
+
+    @cached_property
+    def data_inputs(self) -> list[str]:
+        """The tables whose rows its queries or rules read."""
         referred = [rule.table for rule in self.table.rules if isinstance(rule, Reference)]
         read = [each.name for each in self.all_reads() if not each.view]
-        return list(dict.fromkeys([*read, *referred, *self.compared, *self.after]))
+        return list(dict.fromkeys([*read, *referred, *self.compared]))
+
+    @property
+    def triggering_inputs(self) -> list[str]:
+        """The inputs whose every change updates the table. A static input of an incremental table does not."""
+        kind = self.table.kind
+        if not kind.is_incremental or (isinstance(kind, Snapshotted) and kind.reads_whole):
+            return self.data_inputs
+        return [*(read.name for read in self.streams()), *self.compared]
 
     @cached_property
     def needs_arrival_order(self) -> bool:
         has_unique_rule = any(isinstance(rule, Unique) for rule in self.table.all_rules)
         keeps_first = any(flow.needs_arrival_order for flow in self.flows)
         return self.table.kind.needs_arrival_order or has_unique_rule or keeps_first
-
-    @property
-    def after(self) -> list[str]:
-        """The tables among its `deps`."""
-        return [dep.name for dep in self.table.asset_arguments.get("deps", ()) if isinstance(dep, Table)]
 
     @cached_property
     def view_rules(self) -> dict[View, tuple[Rule, ...]]:
@@ -162,11 +178,9 @@ class Pipeline:
         tables = [each for each in self._defined.values() if isinstance(each, Table)]
         nodes = {table.name: self._node(table) for table in tables}
         nodes |= _loading_snapshots(nodes)
-        self.quarantines = {node.quarantine: node for node in nodes.values() if node.quarantine}
-        self._parents = {
-            name: [self.quarantines[i].name if i in self.quarantines else i for i in node.inputs]
-            for name, node in nodes.items()
-        }
+        nodes |= _with_tables_in_deps(nodes)
+        owners = _quarantine_owners(nodes)
+        self._parents = {name: [owners.get(each, each) for each in node.inputs] for name, node in nodes.items()}
         try:
             order = list(graphlib.TopologicalSorter(self._parents).static_order())
         except graphlib.CycleError as error:
@@ -175,6 +189,10 @@ class Pipeline:
                 "that has it already, use ma.expect_unique or keys=; to see all rows at once, incremental=False."
             ) from None
         self.nodes = {name: nodes[name] for name in order if name in nodes}
+        for name, node in self.nodes.items():
+            if node.after:
+                self.nodes[name] = replace(node, gates=self._gates(node))
+        self.quarantines = {node.quarantine: node for node in self.nodes.values() if node.quarantine}
         self.bronze = [name for name, node in self.nodes.items() if isinstance(node.table.kind, Loaded)]
         self.derived = [name for name, node in self.nodes.items() if node.table.flows]
         self.external = [name for name in order if name not in nodes]
@@ -262,6 +280,13 @@ class Pipeline:
         quarantine, fixes = self._free(f"{table.name}_quarantine"), self._free(f"{table.name}_fixes")
         return Node(table, reads, quarantine, fixes, self.timezone)
 
+    def _gates(self, node: Node) -> tuple[Gate, ...]:
+        gates = []
+        for name in self.upstream(node.after):
+            if any(rule.can_stop for rule in self.nodes[name].checks.values()):
+                gates.append(Gate(name, {each: self.nodes[each].triggering_inputs for each in self.upstream([name])}))
+        return tuple(gates)
+
     def _free(self, name: str) -> str:
         while name in self._defined:
             name += "_auto"
@@ -297,6 +322,21 @@ class Pipeline:
                     raise batch_dependent(node.table, problem)
                 if read.name in whole:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def _quarantine_owners(nodes: dict[str, Node]) -> dict[str, str]:
+    return {node.quarantine: name for name, node in nodes.items() if node.quarantine}
+
+
+def _with_tables_in_deps(nodes: dict[str, Node]) -> dict[str, Node]:
+    """The nodes whose `deps` name tables of the pipeline, with those as `after`. A quarantine stands for its table."""
+    owners = _quarantine_owners(nodes)
+    changed = {}
+    for name, node in nodes.items():
+        named = [table_named_by(dep, [*nodes, *owners]) for dep in asset_deps(node.table)]
+        if after := tuple(dict.fromkeys(owners.get(each, each) for each in named if each)):
+            changed[name] = replace(node, after=after)
+    return changed
 
 
 def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:

@@ -145,7 +145,7 @@ def _plan(update: Update, run: Run, node: Node) -> Plan:
     request = RefreshRequest(run.engine, upstream_assets=state_of(update.before).progress.upstream_assets or "")
     plan = derived_strategy_of(node).plan(run.lake, update.before, request)
     has_new_rows = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.amendments)
-    if plan.waiting or plan.behind or has_new_rows:
+    if plan.has_to_wait or has_new_rows:
         raise Refused("has to be brought up to date for this. Run the pipeline first.")
     return plan
 

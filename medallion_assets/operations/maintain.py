@@ -63,7 +63,9 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
             stored = lake.open(reader.name)
             plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest(Engine()))
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
-            behind = stored is not None and (bool(plan.waiting or plan.behind) or (unread and not plan.from_scratch))
+            behind = stored is not None and (
+                plan.has_to_wait or node.name in plan.limited_by or (unread and not plan.from_scratch)
+            )
         except (*STORAGE_ERRORS, Refused):
             behind = True
         if behind:

@@ -6,9 +6,10 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField
 
+from medallion_assets.model.deps import asset_deps, table_named_by
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.tables import Table, asset_key
+from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
 from medallion_assets.orchestration.extracts import DEFINED_AT
@@ -87,9 +88,7 @@ def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
 
 def _upstream_assets(node: Node) -> list[dg.AssetDep]:
     """The user's own assets among the table's `deps`."""
-    deps = [dep for dep in node.table.asset_arguments.get("deps", ()) if not isinstance(dep, Table)]
-    own = set(map(asset_key, node.inputs))
-    return [dep for dep in dg.AssetSpec("any", deps=deps).deps if dep.asset_key not in own]
+    return [dep for dep in asset_deps(node.table) if not table_named_by(dep, node.inputs)]
 
 
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:

@@ -58,6 +58,8 @@ def stage_replay(
     plan = strategy.plan(run.lake, update.before, RefreshRequest(run.engine))
     if plan.waiting:
         raise Refused(f"cannot be replayed without {', '.join(plan.waiting)}.")
+    if plan.waits_for_gate:
+        raise Refused(f"cannot be replayed until {plan.waits_for_gate} has checked the newest rows. Run the pipeline.")
     if plan.from_scratch:
         raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
     shapes = plan.kept.shapes

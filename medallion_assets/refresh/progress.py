@@ -7,6 +7,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.tables import Flow
 from medallion_assets.refresh.constraints import stored_checks
+from medallion_assets.refresh.gated_inputs import passed_inputs
 from medallion_assets.refresh.outcome import Operation, RefreshRequest
 from medallion_assets.refresh.state import (
     Amendment,
@@ -35,12 +36,16 @@ class Plan:
     operation: Operation
     stored: Snapshot | None
     state: State
-    # Its inputs as they are now, and the names of those that do not exist yet.
+    # Its inputs as they are now, or as its gates have passed them, and the names of those that do not exist yet.
     inputs: Mapping[str, Snapshot]
     waiting: Sequence[str]
     upstream: Upstream
     # The amendments that it has yet to take up.
     amendments: Sequence[Amendment]
+    # The gate that has to run before the table can read its inputs.
+    waits_for_gate: str | None = None
+    # For each input that is read at an earlier version than its latest: the gate that has read no further.
+    limited_by: Mapping[str, str] = field(default_factory=dict)
     # Whether its stored rows are to be replaced.
     from_scratch: bool = False
     # The new rows of each stream, and the flows that run on whole inputs.
@@ -59,10 +64,26 @@ class Plan:
         inputs = {name: snapshot for name, snapshot in opened.items() if snapshot}
         waiting = [name for name in opened if name not in inputs]
         operation = request.operation_on(node.table.kind)
-        state, upstream = own_state(node, stored), Upstream.of(lake, node, inputs)
+        state = own_state(node, stored)
+        waits_for_gate = None
+        limited_by: dict[str, str] = {}
+        for gate in () if waiting else node.gates:
+            passed = passed_inputs(lake, node, gate, inputs, state)
+            if passed is None:
+                waits_for_gate = gate.name
+                break
+            limited_by |= {name: gate.name for name in inputs if passed[name] is not inputs[name]}
+            inputs = passed
+        upstream = Upstream.of(lake, node, inputs)
+        amendments = upstream.unseen_by(lake, node, state)
         return cls(
-            node, request, operation, stored, state, inputs, waiting, upstream, upstream.unseen_by(lake, node, state)
+            node, request, operation, stored, state, inputs, waiting, upstream, amendments, waits_for_gate, limited_by
         )
+
+    @property
+    def has_to_wait(self) -> bool:
+        """Whether another table has to be updated before this one can read anything."""
+        return bool(self.waiting or self.behind or self.waits_for_gate)
 
     @property
     def behind(self) -> list[str]:

@@ -57,7 +57,7 @@ class DerivedStrategy(Strategy[Plan]):
 
     def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> Plan:
         plan = Plan.of(lake, self.node, stored, request)
-        return plan if plan.waiting or plan.behind else self.plan_reads(lake, plan)
+        return plan if plan.has_to_wait else self.plan_reads(lake, plan)
 
     @abstractmethod
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
@@ -70,10 +70,16 @@ class DerivedStrategy(Strategy[Plan]):
         if plan.behind:
             message = f"waiting for {', '.join(plan.behind)} to take up a withdrawal, an erasure or a fix"
             return Change(Outcome(node.name, "skipped", message=message))
-        if not (plan.due or plan.volatile or plan.operation == "backfill"):
-            return Change(Outcome(node.name, "unchanged", plan.operation))
-        reads_old_rows = plan.from_scratch or plan.amendments
-        return self.stage_due(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
+        if plan.waits_for_gate:
+            message = f"waiting for {plan.waits_for_gate} to check the newest rows"
+            return Change(Outcome(node.name, "skipped", message=message, is_held_back=True))
+        if plan.due or plan.volatile or plan.operation == "backfill":
+            reads_old_rows = plan.from_scratch or plan.amendments
+            change = self.stage_due(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
+        else:
+            change = Change(Outcome(node.name, "unchanged", plan.operation))
+        notes = [f"The newest rows of {name} wait for {gate} to check them." for name, gate in plan.limited_by.items()]
+        return replace(change, outcome=replace(change.outcome, notes=[*change.outcome.notes, *notes]))
 
     def stage_due(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
         """Do the work of a refresh. A kind may know a shorter way to the same end."""

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable
-from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
+from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType, TimestampType
@@ -52,6 +52,19 @@ class Snapshot:
         """Another delta-rs handle on this version, which its holder may move or write through."""
         options = self.location.scheme.delta_options()
         return DeltaTable(self.location.address, version=self.version, storage_options=options)
+
+    def at_version(self, version: int) -> "Snapshot | None":
+        """The table as it was at this version. None if its log or its state of that time has been cleaned away."""
+        if version == self.version:
+            return self
+        options = self.location.scheme.delta_options()
+        try:
+            delta = DeltaTable(self.location.address, version=version, storage_options=options)
+            earlier = Snapshot(self.name, self.location, delta)
+            _ = earlier.manifest  # Read now, before the next update removes it.
+        except (DeltaError, Conflict):
+            return None
+        return earlier
 
     def is_latest(self) -> bool:
         """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
