@@ -260,9 +260,12 @@ def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
 
 
 def _conditions(frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None) -> dict[Rule, Column]:
-    """A delete needs only its key."""
+    """Each rule's condition. A delete needs only its key, so a rule that is NULL for a delete does not stop it."""
     found: dict[Rule, Column] = dict(zip(rules, sail.conditions(frame, rules), strict=True))
     for rule in rules:
         if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
             found[rule] = F.col(DELETED) | found[rule]
+        elif versions and (versions.delete_when or versions.truncate_when):
+            # `least` passes over NULL, and evaluates a random condition once.
+            found[rule] = F.least(found[rule], F.when(F.col(DELETED), True))
     return found

@@ -222,3 +222,20 @@ def test_a_version_is_opened_by_another_value(yard, kind, values, versions):
     )
     deliver(yard, table, [f"1,1,{values[0]}\n1,2,{values[1]}"], "one")
     assert len(yard.rows("silver.clean")) == versions
+
+
+@pytest.mark.parametrize("rule", [ma.expect_or_drop, ma.expect_or_fail, ma.expect])
+def test_a_rule_that_is_null_for_a_delete_does_not_stop_it(yard, rule):
+    settings = {"schema": "id INT, seq INT, qty INT", "keys": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
+    yard.land("raw/a.csv", "id,seq,qty,op\n1,1,5,U\n2,1,5,U\n1,2,,D")
+    outcome = yard.update(silver(yard.bronze(), rule("some", "qty > 0"), **settings))["silver.clean"]
+    assert yard.rows("silver.clean", "id") == [2]
+    assert failed(outcome) == {}
+
+
+def test_a_rule_still_stops_a_delete_that_breaks_it_and_an_update_for_which_it_is_null(yard):
+    settings = {"schema": "id INT, seq INT, qty INT", "keys": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
+    yard.land("raw/a.csv", "id,seq,qty,op\n1,1,5,U\n2,1,5,U\n1,2,-1,D\n2,2,,U")
+    yard.update(silver(yard.bronze(), ma.expect_or_drop("some", "qty > 0"), **settings))
+    assert yard.rows("silver.clean", "id qty") == [(1, 5), (2, 5)]
+    assert yard.rows("silver.clean_quarantine", "id") == ["1", "2"]
