@@ -15,7 +15,7 @@ FRESH = "fresh"
 UNMATCHED = "join_matched"
 FEW_DELETIONS = "deletions_within_tolerance"
 # Without a tolerance, a snapshot may delete any share of this many keys, and half of more.
-FEW_KEYS = 100
+FEW_KEYS = 10
 
 
 def tolerance_check(tolerance: Tolerance, where: str) -> Rule:

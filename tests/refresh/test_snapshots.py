@@ -171,6 +171,13 @@ def test_a_snapshot_that_would_delete_most_keys_fails_until_the_rest_has_come(ya
     assert update(yard, table).rows_deleted == 50
 
 
+@pytest.mark.parametrize(("keys", "status"), [(10, "updated"), (11, "failed"), (100, "failed")])
+def test_a_cut_off_snapshot_fails_in_a_table_of_more_than_a_few_keys(yard, keys, status):
+    land(yard, "1", *[f"{n},1" for n in range(keys)])
+    land(yard, "2", "0,1")
+    assert yard.update(catalogue(yard), may_fail=True)["silver.clean"].status == status
+
+
 @pytest.mark.parametrize(("tolerance", "status"), [(None, "updated"), (1, "failed"), ("50%", "failed"), (2, "updated")])
 def test_delete_tolerance(yard, tolerance, status):
     land(yard, "1", "1,1", "2,1", "3,1")
