@@ -1,9 +1,11 @@
 """The changes that lie between full snapshots: rows that are new or different, and keys that are missing.
 
 A key is sighted in a snapshot if that has a row for it, kept or held in quarantine. It is deleted by the first complete
-snapshot after a sighting, unless it is sighted again by then.
+snapshot after a sighting, unless it is sighted again by then. A snapshot that holds a row with only a part of its key
+does not delete the keys that agree with that part.
 """
 
+import functools
 from collections.abc import Collection, Sequence
 
 from pyspark.sql import DataFrame, Window
@@ -22,6 +24,7 @@ IS_DELETE, IS_RIVAL = f"{INTERNAL}is_delete", f"{INTERNAL}is_rival"
 _CONTENT, _NEXT, _RIVALLED, _DIFFERS, _GOES, _KIND = (
     f"{INTERNAL}sighting_{part}" for part in ("content", "next", "rivalled", "differs", "goes", "kind")
 )
+_IS_SPARED, _OWN_DUE, _OWN_DUE_NUMBER = (f"{INTERNAL}key_{part}" for part in ("is_spared", "due", "due_number"))
 
 
 def named_in(expression: str, columns: T.StructType) -> list[str]:
@@ -76,6 +79,45 @@ def changes_in(
         for field in columns
     ]
     return rows.select(*values, is_delete.alias(IS_DELETE), is_rival.alias(IS_RIVAL), HAS_ARRIVED)
+
+
+def sparing(
+    sightings: DataFrame, keys: Sequence[str], partial_keys: Sequence[DataFrame], calendar: DataFrame
+) -> DataFrame:
+    """The sightings, each due at the next complete snapshot that holds no partial key which may be its key.
+
+    Each of `partial_keys` has some of the key columns, and the sequence of the snapshot that holds them. `calendar` has
+    each snapshot's number, and the number and the value of the next complete one.
+    """
+    key_columns = [identifier(key) for key in keys]
+    all_keys = sightings.select(*key_columns).distinct()
+    matches = [
+        all_keys.join(partial, [key for key in keys if key in partial.columns]).select(
+            *key_columns, F.col(SEQUENCE).alias(DUE)
+        )
+        for partial in partial_keys
+    ]
+    spared = functools.reduce(lambda left, right: left.unionByName(right), matches).distinct()
+
+    # A calendar for each spared key, in which the snapshots that spare it do not count as complete.
+    entries = spared.select(*key_columns).distinct().crossJoin(calendar.drop(SEQUENCE))
+    entries = entries.join(spared.withColumn(_IS_SPARED, F.lit(True)), [*keys, DUE], "left")
+    from_here_on = Window.partitionBy(*key_columns).orderBy(F.col(NUMBER).desc())
+    deletes = F.col(_IS_SPARED).isNull()
+    own_calendars = entries.select(
+        *key_columns,
+        NUMBER,
+        F.min(F.when(deletes, F.col(DUE))).over(from_here_on).alias(_OWN_DUE),
+        F.min(F.when(deletes, F.col(DUE_NUMBER))).over(from_here_on).alias(_OWN_DUE_NUMBER),
+        F.lit(True).alias(_IS_SPARED),
+    )
+
+    joined = sightings.join(own_calendars, [*keys, NUMBER], "left")
+    dues = {
+        usual: F.when(F.col(_IS_SPARED), F.col(own)).otherwise(F.col(usual))
+        for usual, own in ((DUE, _OWN_DUE), (DUE_NUMBER, _OWN_DUE_NUMBER))
+    }
+    return joined.withColumns(dues).drop(_IS_SPARED, _OWN_DUE, _OWN_DUE_NUMBER)
 
 
 def keys_before(sightings: DataFrame, keys: Sequence[str]) -> dict[int, int]:

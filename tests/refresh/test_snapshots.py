@@ -100,6 +100,41 @@ def test_a_fixed_row_that_is_still_held_may_stand_for_any_key(yard):
     assert prices(yard) == {1: 10, 2: 20}
 
 
+def stock(yard):
+    return silver(yard.bronze(), schema="shop STRING, item STRING, day INT", keys=["shop", "item"], snapshot_by="day")
+
+
+def land_stock(yard, day, *keys):
+    yard.land(f"raw/{day}.csv", "\n".join(["shop,item,day", *(f"{key},{day}" for key in keys)]))
+
+
+@pytest.mark.on_spark
+def test_a_held_row_with_a_part_of_its_key_spares_only_the_keys_that_it_may_be(yard):
+    land_stock(yard, 1, "x,", "x,k", "y,k", "z,k", "z,m")
+    land_stock(yard, 2, "x,", "y,k", ",m")
+    outcome = update(yard, stock(yard))
+    assert yard.rows("silver.clean", "shop item") == [("x", "k"), ("y", "k"), ("z", "m")]
+    assert outcome.rows_deleted == 1
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3, 4), (4, 3, 2, 1), (2, 4, 1, 3)])
+def test_a_spared_key_is_deleted_by_the_first_snapshot_without_the_partial_key(yard, order):
+    days = {1: ["x,k", "y,k"], 2: ["x,", "y,k"], 3: ["x,", "y,k"], 4: ["y,k"]}
+    for day in order:
+        land_stock(yard, day, *days[day])
+        update(yard, stock(yard))
+    assert yard.rows("silver.clean", "shop item") == [("y", "k")]
+
+
+def test_a_spared_key_is_deleted_once_the_partial_key_is_dismissed(yard):
+    land_stock(yard, 1, "x,k", "y,k")
+    land_stock(yard, 2, "x,", "y,k")
+    update(yard, stock(yard))
+    done(yard.recover([stock(yard)], "dismiss", "silver.clean", where="TRUE"))
+    update(yard, stock(yard))
+    assert yard.rows("silver.clean", "shop item") == [("y", "k")]
+
+
 def test_a_snapshot_that_is_all_in_quarantine_takes_no_earlier_deletion_back(yard):
     land(yard, "1", "1,10", "2,20")
     land(yard, "2", "1,10")

@@ -25,7 +25,7 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.snapshots import doubts
 from medallion_assets.refresh.snapshots.changes import USUAL_TOLERANCE, Changes, Rows, stage_changes
-from medallion_assets.refresh.snapshots.held import Held
+from medallion_assets.refresh.snapshots.held import Held, has_part_of_key
 from medallion_assets.refresh.snapshots.paths import named_by_path
 from medallion_assets.refresh.snapshots.series import (
     UNTRACED,
@@ -126,11 +126,13 @@ class SnapshotStrategy(KeyedStrategy):
         staged = judged.table
         versions, kind, before = staged.judged.versions, staged.judged.columns[SEQUENCE].dataType, plan.kept.snapshots
         assert versions
-        counts, snapshots = held.counts(), {}
+        counts, partial_keys, snapshots = held.counts(), held.partial_key_digests(), {}
         for name in in_order({*before, *gained}, kind):
             known = before.get(name, KnownSnapshot())
             if rows := Counter(known.rows) + gained.get(name, Counter()) - lost.get(name, Counter()):
-                snapshots[name] = replace(known, rows=dict(rows), held=counts[name])
+                snapshots[name] = replace(
+                    known, rows=dict(rows), held=counts[name], partial_keys=partial_keys.get(name, "")
+                )
         require_ordered(list(snapshots), self.versions.sequence_by[0], kind)
         found = doubts.doubts_of(update.lake, plan, self.unplaced(judged, held, snapshots))
         reasons = self.in_doubt(update, plan, inputs, versions, snapshots, found)
@@ -196,7 +198,8 @@ class WholeSnapshotStrategy(SnapshotStrategy):
 
     def unplaced(self, judged: Judgement, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
         """Only the rows that this update has rejected are of its snapshot."""
-        lacks_key = any(file.nulls(key) for file in judged.table.rejected for key in held.keys)
+        rejected = (rows for file in judged.table.rejected for rows in file.batches(held.keys))
+        lacks_key = any(has_part_of_key(rows, held.keys).false_count for rows in rejected)
         return {UNTRACED} if lacks_key or any(view.rejected for view in judged.views) else set()
 
     def in_doubt(

@@ -17,7 +17,16 @@ from medallion_assets.refresh.snapshots.held import Held
 from medallion_assets.refresh.snapshots.series import Series, rows_by_snapshot
 from medallion_assets.refresh.state import KnownSnapshot
 from medallion_quality.rules import Tolerance
-from medallion_quality.snapshots import HAS_ARRIVED, IS_DELETE, IS_HELD, IS_RIVAL, changes_in, keys_before, named_in
+from medallion_quality.snapshots import (
+    HAS_ARRIVED,
+    IS_DELETE,
+    IS_HELD,
+    IS_RIVAL,
+    changes_in,
+    keys_before,
+    named_in,
+    sparing,
+)
 from medallion_quality.spelling import visible
 from medallion_quality.versions import SEQUENCE, Selection, Versions
 from medallion_resources.delta.files import StagedFile
@@ -124,7 +133,12 @@ def _sightings(update: Update, engine: Engine, rows: Rows, calendar: Any) -> Dat
     held = held.filter(pc.is_in(held[SEQUENCE], values))
     if len(held):
         frames.append(labelled(as_frame(update, engine, held), is_held=True))
-    return union(frames).join(F.broadcast(as_frame(update, engine, calendar)), SEQUENCE)
+    entries = as_frame(update, engine, calendar)
+    sightings = union(frames).join(F.broadcast(entries), SEQUENCE)
+    partial_keys = [each.filter(pc.is_in(each[SEQUENCE], values)) for each in rows.held.partial_keys()]
+    if partial_keys := [as_frame(update, engine, each) for each in partial_keys if len(each)]:
+        return sparing(sightings, rows.held.keys, partial_keys, entries)
+    return sightings
 
 
 def _excess(sightings: DataFrame, versions: Versions, before: Series, after: dict[str, KnownSnapshot]) -> Excess | None:

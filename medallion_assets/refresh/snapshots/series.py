@@ -45,10 +45,10 @@ class Series:
     def affected_by(self, touched: Collection[str]) -> tuple[range, range]:
         """The numbers of the snapshots whose changes depend on these, which may be gone, and of those to read for that.
 
-        A snapshot's changes depend on those before it, as far back as a complete one.
+        A snapshot's changes depend on those before it, as far back as one that deletes every missing key.
         """
         names = list(self.snapshots)
-        complete = [number for number, each in enumerate(self.snapshots.values()) if each.is_complete]
+        complete = [number for number, each in enumerate(self.snapshots.values()) if each.deletes_every_missing_key]
         everything = in_order({*names, *touched}, self.kind)
         places = [place for place, name in enumerate(everything) if name in touched]
         first = sum(name in self.snapshots for name in everything[: places[0]])

@@ -152,9 +152,16 @@ class KnownSnapshot:
     rows: dict[str, int] = field(default_factory=dict)
     # Its rows in quarantine whose keys are known.
     held: int = 0
+    # A digest of its open rows in quarantine that have only a part of a key, or "" if there are none.
+    partial_keys: str = ""
     # Whether it is known to be whole, so that it deletes the keys that it lacks, and how many those are.
     is_complete: bool = False
     deleted: int = 0
+
+    @property
+    def deletes_every_missing_key(self) -> bool:
+        """A snapshot with a partial key spares the keys that the held row may stand for."""
+        return self.is_complete and not self.partial_keys
 
 
 @dataclass(frozen=True)
