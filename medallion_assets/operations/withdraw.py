@@ -16,7 +16,7 @@ from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy, LoadPlan, earlier_parts
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run
-from medallion_assets.refresh.state import Amendment, State, state_of
+from medallion_assets.refresh.state import Amendment, Loads, State, state_of
 from medallion_quality.errors import nearest
 from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.row_ids import RowIds, table_number
@@ -80,13 +80,12 @@ def _take_out(
     since = min(each.loaded_at for each in named)
     amendment = Amendment(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
     notes = require_reach(run, amendment)
-    kept = [each for each in loads.deliveries if each not in taken]
     removal = BronzeRemoval.stage(update, node, ids)
-    state = replace(
-        removal.amended(plan.state, amendment),
-        loads=replace(loads, deliveries=kept, withdrawn=[*loads.withdrawn, *taken]),
-        newest=max((each.loaded_at for each in kept), default=None),
-    )
+    state = _without(removal.amended(plan.state, amendment), taken)
+    if new:
+        loaded_already = [each.batch for each in loads.deliveries if each.digest == new.digest]
+        old = [each for each in named if each.digest != new.digest]
+        state = _noting_replacement(state, old, loaded_already or [loads.last_batch + 1])
     shown = named[0].shown if len({each.key for each in named}) == 1 else request.file
     inherited: list[Decision] = []
     message = f"{shown} was withdrawn, with its {removal.count:,} row{'' if removal.count == 1 else 's'}"
@@ -112,7 +111,10 @@ def _take_out(
 
 
 def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal) -> Change:
-    """Its file is loaded again, with the numbers and times that it had, so that its rows get their ids back."""
+    """Load a withdrawn file again, and take out any that replaced it.
+
+    The file gets the numbers and times that it had, so that its rows get their ids back.
+    """
     loads = plan.state.loads
     named = deliveries_named(loads.withdrawn, request.file, _source(node).base)
     if not named:
@@ -137,16 +139,60 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
     returning = [each for each in named if each.batch in batches]
     _require_no_erasure_since(plan.state, returning)
 
-    ids = RowIds(table_number(node.name), batches)
-    amendment = Amendment(node.name, update.id, returning[0].loaded_at, returned=ids, may_rebuild=request.rebuild)
+    replacements = _loaded_in_place_of(loads, returning)
+    table = table_number(node.name)
+    amendment = Amendment(
+        node.name,
+        update.id,
+        since=min(each.loaded_at for each in (*returning, *replacements)),
+        removed=RowIds(table, [each.batch for each in replacements]) if replacements else RowIds(),
+        returned=RowIds(table, batches),
+        may_rebuild=request.rebuild,
+    )
     notes = require_reach(run, amendment)
     still_out = [each for each in loads.withdrawn if each not in returning]
-    state = replace(
-        plan.state, loads=replace(loads, withdrawn=still_out), amendments=[*plan.state.amendments, amendment]
+    still_replaced = {batch: by for batch, by in loads.replaced_by.items() if batch not in batches}
+    state = replace(plan.state, loads=replace(loads, withdrawn=still_out, replaced_by=still_replaced))
+    replacement_names = list(dict.fromkeys(each.shown for each in replacements))
+    if replacements:
+        removal = BronzeRemoval.stage(update, node, amendment.removed)
+        state = _noting_replacement(_without(removal.amended(state, amendment), replacements), replacements, batches)
+        change = _load(update, run, node, replace(plan, state=state), orders, removal.malformed)
+        assert change.write
+        message = f"{returning[0].shown} is back, in place of {' and '.join(replacement_names)}"
+        outcome = replace(change.outcome, message=message, rows_removed=removal.count)
+        change = replace(change, write=removal.rows.added_to(change.write))
+    else:
+        state = replace(state, amendments=[*state.amendments, amendment])
+        change = _load(update, run, node, replace(plan, state=state), orders)
+        outcome = replace(change.outcome, message=f"{returning[0].shown} is back")
+    change = replace(change, outcome=replace(outcome, notes=[*outcome.notes, *notes]))
+    withdrawals = [request.signature.on("withdraw", None, name) for name in replacement_names]
+    return _recorded(update, node, change, "undo_withdraw", returning, request.signature, withdrawals)
+
+
+def _without(state: State, taken: Sequence[Delivery]) -> State:
+    """The state after these deliveries have been withdrawn."""
+    loads = state.loads
+    kept = [each for each in loads.deliveries if each not in taken]
+    return replace(
+        state,
+        loads=replace(loads, deliveries=kept, withdrawn=[*loads.withdrawn, *taken]),
+        newest=max((each.loaded_at for each in kept), default=None),
     )
-    change = _load(update, run, node, replace(plan, state=state), orders)
-    outcome = replace(change.outcome, message=f"{returning[0].shown} is back", notes=[*change.outcome.notes, *notes])
-    return _recorded(update, node, replace(change, outcome=outcome), "undo_withdraw", returning, request.signature)
+
+
+def _noting_replacement(state: State, old: Sequence[Delivery], new_batches: list[int]) -> State:
+    replaced_by = state.loads.replaced_by | {each.batch: new_batches for each in old}
+    return replace(state, loads=replace(state.loads, replaced_by=replaced_by))
+
+
+def _loaded_in_place_of(loads: Loads, withdrawn: Sequence[Delivery]) -> list[Delivery]:
+    """The loaded deliveries that replaced these, or that replaced their replacements."""
+    reached = {each.batch for each in withdrawn}
+    while more := {new for old in reached for new in loads.replaced_by.get(old, ())} - reached:
+        reached |= more
+    return [each for each in loads.deliveries if each.batch in reached]
 
 
 def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> None:

@@ -172,6 +172,46 @@ def test_a_replacement_is_one_commit_to_each_table(yard, where):
     assert (yard.rows("gold.total", "n"), yard.rows("bronze.raw_quarantine")) == ([321], [])
 
 
+@pytest.fixture
+def replaced(yard):
+    """Tables in which b.csv has replaced a.csv."""
+    raw = yard.bronze()
+    tables = [total(at_least(yard, 1, raw)), silver(raw, name="latest", keys="id", sequence_by="source_file_path")]
+    yard.land("raw/0.csv", "id,n\nfirst,1")
+    yard.land("raw/a.csv", "id,n\nx,10\nheld,0\nragged a")
+    yard.update(*tables)
+    new = yard.write("b.csv", "id,n\nx,200\nalso held,0\nragged b")
+    done(yard.recover(tables, "withdraw", "bronze.raw", file="a.csv", replace=str(new)))
+    return tables
+
+
+def undo(yard, tables, file):
+    return done(yard.recover(tables, "withdraw", "bronze.raw", file=file, undo=True))
+
+
+def test_undoing_a_replacement_takes_the_new_file_out(yard, replaced):
+    assert undo(yard, replaced, "a.csv").message.endswith("b.csv")
+    for rebuilt in ([], ["bronze.raw"]):
+        yard.update(*replaced, full_refresh=rebuilt)
+        assert yard.rows("gold.total", "n") == [11]
+        assert yard.rows("silver.latest", "id n") == [("first", "1"), ("held", "0"), ("x", "10")]
+        assert yard.rows("silver.clean_quarantine", "id") == ["held"]
+        assert yard.rows("bronze.raw_quarantine", "raw_text") == ["ragged a"]
+
+
+def test_bringing_a_replacement_back_takes_the_old_file_out_again(yard, replaced):
+    undo(yard, replaced, "a.csv")
+    undo(yard, replaced, "b.csv")
+    assert yard.rows("gold.total", "n") == [201]
+
+
+def test_undoing_a_replacement_takes_out_what_has_replaced_the_new_file(yard, replaced):
+    done(yard.recover(replaced, "withdraw", "bronze.raw", file="b.csv", replace=str(yard.write("c.csv", "id,n\nx,3"))))
+    yard.update(*replaced, full_refresh=["bronze.raw"])
+    undo(yard, replaced, "a.csv")
+    assert yard.rows("gold.total", "n") == [11]
+
+
 def test_a_replacement_that_cannot_be_loaded_leaves_the_old_file_in(yard):
     yard.load("id,n\na,1")
     new = str(yard.write("new.csv", "other,columns\n1,2"))

@@ -234,6 +234,7 @@ def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str
     return Loads(
         deliveries=sorted([*plan.found.updated([*kept.deliveries, *parts], new), *new], key=lambda each: each.batch),
         withdrawn=plan.found.updated(kept.withdrawn, new),
+        replaced_by=plan.state.loads.replaced_by,
         folder=plan.folder.location.address,
         path_prefix=plan.folder.prefix,
         last_batch=max([plan.state.loads.last_batch, *(delivery.batch for delivery in new)]),

@@ -60,6 +60,8 @@ class Loads:
 
     deliveries: list[Delivery] = field(default_factory=list)
     withdrawn: list[Delivery] = field(default_factory=list)
+    # For a withdrawn delivery that others took the place of: its number, and theirs.
+    replaced_by: dict[int, list[int]] = field(default_factory=dict)
     # The source's folder, and what stands before a file's path within it in `source_file_path`.
     folder: str | None = None
     path_prefix: str | None = None
