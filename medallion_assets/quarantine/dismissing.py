@@ -1,5 +1,7 @@
 """Closing held rows, so that they are neither replayed nor counted as held, and opening them again."""
 
+from dataclasses import replace
+
 from pyspark.sql import functions as F
 
 from medallion_assets.model.graph import Node
@@ -9,6 +11,7 @@ from medallion_assets.quarantine.table import DISMISSED_AT, is_held
 from medallion_assets.refresh import gate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import Outcome, Run
+from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.update import Update
 
 
@@ -25,6 +28,10 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         )
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
         outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
-        return gate.publish(update, run, node, quarantine.recorded(Change(outcome, companions=[write]), decisions))
+        state = state_of(update.before)
+        if undo and state.kind_name == "recomputed":  # Today's rules may let the rows through.
+            state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
+        change = Change(outcome, state=state, companions=[write])
+        return gate.publish(update, run, node, quarantine.recorded(change, decisions))
 
     return deciding(run, node, "dismiss", operate)

@@ -190,3 +190,20 @@ def test_dismissed_source_rows_and_rows_that_a_join_made_outlive_a_full_refresh(
     yard.update(table, full_refresh=[CLEAN])
     rows = yard.rows(f"{CLEAN}_quarantine", "id _dismissed_at")
     assert sorted((id_, bool(when)) for id_, when in rows) == [("a", False), ("a", True), ("b", True), ("c", False)]
+
+
+def test_a_recomputed_row_whose_dismissal_is_undone_is_validated_by_todays_rule(yard):
+    def counts(least):
+        table = ma.gold(inputs=[yard.bronze()], name="counts")(lambda rows: rows.groupBy("id").count())
+        return ma.expect_or_drop("enough", f"count >= {least}")(table)
+
+    yard.land("raw/a.csv", "id\na\na\nb")
+    yard.update(counts(2))
+    done(yard.recover([counts(2)], "dismiss", "gold.counts", where="TRUE"))
+    yard.update(counts(1))
+    assert yard.rows("gold.counts", "id") == ["a"]
+
+    done(yard.recover([counts(1)], "dismiss", "gold.counts", where="TRUE", undo=True))
+    yard.update(counts(1))
+    assert yard.rows("gold.counts", "id") == ["a", "b"]
+    assert yard.update(counts(1))["gold.counts"].status == "unchanged"

@@ -91,6 +91,8 @@ def _require_same_table(plan: Plan, decisions: Decisions) -> None:
         raise RecomputeWhole("an asset that it depends on has changed")
     if any(each.erases for each in plan.amendments):
         raise RecomputeWhole("rows were erased upstream")
+    if plan.state.progress.has_reopened_rows:
+        raise RecomputeWhole("a dismissal was undone")
     if decisions.fixes:
         raise RecomputeWhole("some of its rows are fixed")
     if failing:

@@ -49,7 +49,7 @@ class WholeStrategy(DerivedStrategy):
             plan,
             from_scratch=True,
             whole_flows=list(node.reads),
-            due=request.full_refresh or plan.redefined or has_new_input or has_new_assets,
+            due=request.full_refresh or plan.redefined or has_new_input or has_new_assets or progress.has_reopened_rows,
             volatile=node.fingerprint.volatile or progress.volatile,
         )
 

@@ -175,6 +175,8 @@ class Progress:
     judged_by: list[Definition] = field(default_factory=list)
     # Whether its query read the clock, or something else that is not one of its inputs.
     volatile: bool = False
+    # Whether a dismissal has been undone since its rows were validated, so that a recomputed table has to run again.
+    has_reopened_rows: bool = False
     # The versions of the user's own Dagster assets that it depends on.
     upstream_assets: str | None = None
     inputs: dict[str, Cursor] = field(default_factory=dict)
