@@ -82,7 +82,7 @@ def groupings_of(
         try:
             if "session_window" in plan:
                 raise _NotByGroup("it groups by session")
-            groupings[name] = Grouping(_keys(frame, tree(plan), _Walk(number, name, len(columns)), columns, stored))
+            groupings[name] = Grouping(_keys(frame, tree(plan), _Walk(number, name, columns), columns, stored))
         except _NotByGroup as reason:
             groupings[name] = Grouping(whole_because=str(reason))
     return groupings
@@ -101,10 +101,10 @@ class _Rows:
 
 
 class _Walk:
-    """Follows one input, which has `width` columns, up through a plan."""
+    """Follows one input, which has these `columns`, up through a plan."""
 
-    def __init__(self, number: int, name: str, width: int) -> None:
-        self._number, self.name, self._width = number, name, width
+    def __init__(self, number: int, name: str, columns: T.StructType) -> None:
+        self._number, self.name, self._columns = number, name, columns
         self._named: dict[str, _Rows | None] = {}
 
     def rows(self, node: PlanNode) -> _Rows | None:
@@ -132,9 +132,13 @@ class _Walk:
 
     def _input(self, projection: PlanNode) -> _Rows:
         names = [definition(item)[0] for item in _projected(projection)]
-        if len(names) != self._width:
+        if len(names) != len(self._columns):
             return _Rows(Scope({}))
-        return _Rows(Scope({name: PlanColumn.of_input(position) for position, name in enumerate(names)}), names)
+        columns = {
+            name: PlanColumn.of_input(position, _has_one_spelling(self._columns[position].dataType))
+            for position, name in enumerate(names)
+        }
+        return _Rows(Scope(columns), names)
 
     def _joined(self, rows: _Rows, kind: str, is_left: bool) -> _Rows:
         if kind not in ("Inner", "Cross") and not kind.startswith("Left" if is_left else "Right"):

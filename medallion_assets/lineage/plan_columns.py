@@ -7,7 +7,7 @@ gives no columns, so that nothing is concluded from it.
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _BRACKETS = re.compile(r"[(\[]|[)\]]|\bCASE\b|\bEND\b|, | AS ")
 _REFERENCE = re.compile(r"[\w.]*(#\d+)L?")
@@ -19,14 +19,17 @@ class PlanColumn:
     """A column. Two with the same `formula` have the same values.
 
     `sources` are the positions of the input's columns that it is made of, and None for anything else that it uses.
+    If it `has_one_spelling`, values that group together are known to be identical. 'oslo' and 'OSLO' under a collation
+    are not, so a function of such a grouping key could tell apart the rows of one group.
     """
 
     formula: str
     sources: frozenset[int | None]
+    has_one_spelling: bool = field(default=False, compare=False)
 
     @classmethod
-    def of_input(cls, position: int) -> "PlanColumn":
-        return cls(f"<{position}>", frozenset([position]))
+    def of_input(cls, position: int, has_one_spelling: bool = False) -> "PlanColumn":
+        return cls(f"<{position}>", frozenset([position]), has_one_spelling)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Scope:
         by_id = {found[1]: column for name, column in self.columns.items() if (found := re.search(r"(#\d+)l?$", name))}
         used = _REFERENCE.findall(expression)
         if self.is_closed and not (used and set(used) <= by_id.keys()):
+            return None
+        if self.is_closed and not self.field_of(expression) and not all(by_id[name].has_one_spelling for name in used):
             return None
         parts = {name: by_id.get(name) or PlanColumn(name, frozenset([None])) for name in used}
         formula = _REFERENCE.sub(lambda found: parts[found[1]].formula, expression)

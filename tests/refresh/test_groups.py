@@ -93,6 +93,20 @@ def test_any_other_query_is_recomputed_whole_and_says_why(yard, sales, query, be
 
 
 @spark_only
+@pytest.mark.on_spark
+@pytest.mark.parametrize("as_plain_text", [lambda key: key.cast("string"), lambda key: F.collate(key, "UTF8_BINARY")])
+def test_keys_that_a_collation_groups_together_stay_one_group(yard, sales, as_plain_text):
+    def query(rows):
+        counts = rows.groupBy(F.collate("shop", "UTF8_LCASE").alias("shop")).count()
+        return counts.select(as_plain_text(F.col("shop")).alias("shop"), "count")
+
+    yard.update(table := gold(sales, query))
+    deliver(yard, "second", (21, 20, "S20", 1))
+    yard.update(table)
+    assert yard.rows("gold.totals", "count") == [1, 1, 1, 1, 2]
+
+
+@spark_only
 def test_a_pivot_gains_and_keeps_its_columns(yard, sales):
     table = gold(sales, lambda rows: rows.groupBy(F.to_date("at").alias("day")).pivot("shop").sum("amount"))
     assert after_a_sale(yard, table).refresh == "full"
