@@ -1,5 +1,6 @@
 """A table's columns and types, and the projection that makes a DataFrame follow them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality import shortcuts
-from medallion_quality.conversion import convert, trimmed
+from medallion_quality.conversion import Conversion, convert, trimmed
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
 from medallion_quality.resolver import Resolver
@@ -36,6 +37,7 @@ class Column:
         applies: dict[str, tuple[object, tuple[type, ...]]] = {
             "formats": (options.formats, TIMES),
             "epoch": (options.epoch, (T.DateType, T.TimestampType)),
+            "epoch='days'": (options.epoch == "days", (T.DateType,)),
             "serial_dates": (options.serial_dates, TIMES),
             "zone_names": (options.zone_names, (T.TimestampType,)),
             "timezone": (options.timezone, (T.TimestampType,)),
@@ -45,6 +47,7 @@ class Column:
             "currency": (options.currency, (T.NumericType,)),
             "percent": (options.percent, (T.NumericType,)),
             "percent='fraction'": (options.percent == "fraction", (T.FractionalType,)),
+            "base64": (options.base64, (T.DecimalType,)),
             "true_values or false_values": (options.true_values + options.false_values, (T.BooleanType,)),
             "excel_text": (options.excel_text, (T.StringType, *SCALARS)),
         }
@@ -98,13 +101,13 @@ class Contract:
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
         quickly = shortcuts.apply_on(frame.sparkSession)
-        gathered, selected = [], []
+        conversions, selected = [], []
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, resolver)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
             spare = f"{INTERNAL}text_{position}"
             conversion = convert(sources, kind, column.options, self.trim, quickly, spare)
-            gathered += [f"{conversion.gathered} AS {spare}"] if conversion.gathered else []
+            conversions.append(conversion)
             # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
             # generated code. All of them in one method would take the JVM seconds to compile.
             value, text = F.expr(conversion.value), conversion.text
@@ -113,7 +116,7 @@ class Contract:
             selected += [] if column.required else [F.lit(not sources).alias(absent(position))]
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
-        frame = frame.selectExpr("*", *gathered) if gathered else frame
+        frame = _with_steps(frame, conversions)
         selected += [F.col(identifier(name)) for name in others if name not in added]
         return frame.select(*selected, *[value.alias(name) for name, value in added.items()])
 
@@ -124,6 +127,13 @@ def unconverted(position: int) -> str:
 
 def absent(position: int) -> str:
     return f"{INTERNAL}absent_{position}"
+
+
+def _with_steps(frame: DataFrame, conversions: Sequence[Conversion]) -> DataFrame:
+    """The frame with the conversions' intermediate values: all first steps in one projection, then all second ones."""
+    for steps in itertools.zip_longest(*(conversion.steps for conversion in conversions)):
+        frame = frame.selectExpr("*", *[f"{sql} AS {name}" for step in steps if step for name, sql in step.items()])
+    return frame
 
 
 def _sources(column: Column, fields: Sequence[T.StructField], resolver: Resolver) -> list[T.StructField]:

@@ -7,7 +7,7 @@ values sooner. The SQL for each type is in `values`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from pyspark.sql import types as T
 
@@ -15,30 +15,20 @@ from medallion_quality import shortcuts
 from medallion_quality.options import Options
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
+from medallion_quality.values.base64_decimals import base64_decimal
 from medallion_quality.values.nested import nested
 from medallion_quality.values.numbers import with_point
 from medallion_quality.values.scalars import SCALARS, TIMES, scalar
+from medallion_quality.values.steps import Conversion
 from medallion_quality.values.text import WHITE_SPACE, first_of, trimmed, without_excel_quotes
 
 __all__ = ["WHITE_SPACE", "Conversion", "convert", "trimmed"]
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """SQL for the converted `value` and, unless converting cannot fail, for the `text` that it is made from.
-
-    Both may name a column that has to be computed first, from `gathered`: the text occurs in them dozens of times.
-    """
-
-    value: str
-    text: str | None = None
-    gathered: str | None = None
-
-
 def convert(
     sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, quickly: bool, spare: str
 ) -> Conversion:
-    """`quickly` takes Spark's shortcuts. `spare` is a free name for the gathered column."""
+    """`quickly` takes Spark's shortcuts. `spare` is a free name, with which those of the steps start."""
     names = [identifier(source.name) for source in sources]
     given = {type_name(source.dataType): source.dataType for source in sources}
     only = next(iter(given.values())) if len(given) == 1 else None
@@ -60,19 +50,24 @@ def convert(
         texts = [f"CAST({name} AS STRING)" for name in names]
         if isinstance(only, casts.FLOATS) and isinstance(kind, T.StringType) and not quickly:
             texts = [casts.cast(name, only, kind) for name in names]  # Sail would print 1.0E7 in full.
+        if isinstance(only, T.BinaryType) and options.base64:
+            texts = [f"base64({name})" for name in names]
         if options.excel_text:
             texts = [without_excel_quotes(text) for text in texts]
         gathered = f"coalesce({', '.join(_filled(strip(text), options) for text in texts)}, NULL)"
     if isinstance(kind, T.StringType):
         return Conversion(gathered or strip(first))
-    text = spare if gathered else first
+    text, steps = (spare, [{spare: gathered}]) if gathered else (first, [])
     if not isinstance(kind, SCALARS):
-        return Conversion(nested(strip(text), kind), text, gathered)
+        return Conversion(nested(strip(text), kind), text, steps)
+    if options.base64 and isinstance(kind, T.DecimalType):
+        decoded = base64_decimal(strip(text), kind, spare)
+        return replace(decoded, steps=[*steps, *decoded.steps])
     ways = [scalar(text, strip(text), kind, options)]
     if quickly and (test := shortcuts.casts_right(text, kind, options)):
         castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
         ways.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
-    return Conversion(first_of(ways), text, gathered)
+    return Conversion(first_of(ways), text, steps)
 
 
 def _quickly_trimmed(text: str) -> str:

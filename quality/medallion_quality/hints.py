@@ -1,8 +1,10 @@
 """Describing the values that did not convert, and naming the settings that would convert them."""
 
+import datetime as dt
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from pyspark.sql import types as T
 
@@ -10,13 +12,16 @@ from medallion_quality import readings, time_formats
 from medallion_quality.date_patterns import fitting_formats
 from medallion_quality.options import ISO, Options
 from medallion_quality.spelling import counted, type_name
-from medallion_quality.values.counted_times import MICROS_IN
+from medallion_quality.values.counted_times import MICROS_IN, SERIAL_DAY_ZERO, UNIX_DAY_ZERO
 from medallion_quality.values.scalars import TIMES
 from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
 
 # A number is suggested as a time only if that falls between about 1973 and 2100, or 1927 and 2119 for a serial date.
 _LIKELY_SECONDS = (100_000_000, 4_102_444_800)
 _LIKELY_SERIALS = (10_000, 80_000)
+# Days since 1970 are suggested from 1900 to 2100, unless all of the numbers are so small that they could be years.
+_LIKELY_DAYS = (-25_567, 47_482)
+_GREATEST_YEAR = 3_000
 
 
 def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, some_converted: bool) -> str:
@@ -60,7 +65,7 @@ def _remedy(values: Sequence[str], kind: T.DataType, options: Options, some_conv
     if isinstance(kind, TIMES):
         return _format_remedy(values, kind, options, some_converted) or _counted_time_remedy(values, kind, options)
     if isinstance(kind, T.NumericType):
-        return _number_remedy(values, kind, options)
+        return _number_remedy(values, kind, options) or _base64_remedy(values, kind)
     if isinstance(kind, T.BooleanType):
         for true, false in readings.TRUTH_PAIRS:
             if {value.lower() for value in values} <= {true, false}:
@@ -81,7 +86,19 @@ def _excel_remedy(values: Sequence[str], kind: T.DataType, options: Options, som
     return "would lose Excel's quotes with excel_text=True"
 
 
+def _base64_remedy(values: Sequence[str], kind: T.NumericType) -> str | None:
+    # Any word of four letters is valid base64 too.
+    if not isinstance(kind, T.DecimalType) or all(re.fullmatch("[A-Za-z][a-z]*|[A-Z]+", value) for value in values):
+        return None
+    decimals = [readings.base64_decimal(value, kind) for value in values]
+    if None in decimals:
+        return None
+    return f"would become {decimals[0]:f} with base64=True, if the source's scale is {kind.scale} too"
+
+
 def _number_remedy(values: Sequence[str], kind: T.NumericType, options: Options) -> str | None:
+    if options.base64:
+        return None
     if options.percent == "fraction" and any("%" not in value for value in values):
         if all(readings.number(value, replace(options, percent="points")) is not None for value in values):
             return "did not convert: percent='fraction' needs the % sign, and percent='points' does not"
@@ -89,11 +106,17 @@ def _number_remedy(values: Sequence[str], kind: T.NumericType, options: Options)
     marks = readings.with_number_marks(values, options)
     has_separators = options.decimal != "." or options.thousands
     if has_separators and marks != options and all(readings.fits(value, kind, marks) for value in values):
-        return f"would convert with {either_style([marks])}"
+        return _as_numbers(values[0], [marks])
     styles = readings.number_styles(values, kind, marks)
     if not styles and marks.percent == "points" and isinstance(kind, T.FractionalType):
         styles = readings.number_styles(values, kind, replace(marks, percent="fraction"))
-    return f"would convert with {either_style(styles)}" if styles else None
+    return _as_numbers(values[0], styles) if styles else None
+
+
+def _as_numbers(value: str, styles: Sequence[Options]) -> str:
+    """What the value would become in each style."""
+    ways = [f"{readings.number(value, style):f} with {either_style([style])}" for style in styles]
+    return f"would become {', or '.join(ways)}"
 
 
 def _number_settings(style: Options) -> str:
@@ -138,14 +161,42 @@ def _counted_time_remedy(values: Sequence[str], kind: T.DataType, options: Optio
     if len(counts) < len(values):
         return None
     decimal = ", decimal=','" if separators.decimal != options.decimal else ""
-    is_date = isinstance(kind, T.DateType)
-    if _LIKELY_SERIALS[0] <= min(counts) and max(counts) <= _LIKELY_SERIALS[1]:
-        as_type = " as a TIMESTAMP" if is_date and any(count % 1 for count in counts) else ""
-        return f"would convert{as_type} with serial_dates=1900{decimal} (or 1904, if the workbook counts from then)"
+    ways = [*_as_epoch_days(counts, kind), *_as_serial_date(counts, kind), *_as_epoch(counts, kind)]
+    return "would become " + ", or ".join(way + decimal for way in ways) if ways else None
+
+
+def _as_epoch_days(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
+    if not _all_within(counts, _LIKELY_DAYS) or any(count % 1 for count in counts):
+        return []
+    if all(abs(count) <= _GREATEST_YEAR for count in counts):
+        return []
+    as_type = "" if isinstance(kind, T.DateType) else " as a DATE"
+    return [f"{UNIX_DAY_ZERO + dt.timedelta(days=int(counts[0]))}{as_type} with epoch='days'"]
+
+
+def _as_serial_date(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
+    if not _all_within(counts, _LIKELY_SERIALS):
+        return []
+    has_clock = any(count % 1 for count in counts)
+    as_type = " as a TIMESTAMP" if isinstance(kind, T.DateType) and has_clock else ""
+    elapsed = dt.timedelta(seconds=round(counts[0] * 86_400))
+    times = {system: dt.datetime.combine(zero, dt.time()) + elapsed for system, zero in SERIAL_DAY_ZERO.items()}
+    usual, other = (times[system] if has_clock else times[system].date() for system in (1900, 1904))
+    return [f"{usual}{as_type} ({other} if the workbook counts from 1904) with serial_dates=1900"]
+
+
+def _as_epoch(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
     for unit, micros in MICROS_IN.items():
         seconds = [count * micros / 1_000_000 for count in counts]
-        if _LIKELY_SECONDS[0] <= min(seconds) and max(seconds) <= _LIKELY_SECONDS[1]:
-            has_clock = any(second % 86_400 for second in seconds)
-            as_type = " as a TIMESTAMP" if isinstance(kind, T.TimestampNTZType) or (is_date and has_clock) else ""
-            return f"would convert{as_type} with epoch={unit!r}{decimal}"
-    return None
+        if not _all_within(seconds, _LIKELY_SECONDS):
+            continue
+        time = dt.datetime.combine(UNIX_DAY_ZERO, dt.time()) + dt.timedelta(microseconds=int(counts[0] * micros))
+        if isinstance(kind, T.DateType) and not any(second % 86_400 for second in seconds):
+            return [f"{time.date()} with epoch={unit!r}"]
+        as_type = "" if isinstance(kind, T.TimestampType) else " as a TIMESTAMP"
+        return [f"{time} UTC{as_type} with epoch={unit!r}"]
+    return []
+
+
+def _all_within(numbers: Sequence[Decimal], bounds: tuple[int, int]) -> bool:
+    return bounds[0] <= min(numbers) and max(numbers) <= bounds[1]

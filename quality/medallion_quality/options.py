@@ -18,7 +18,7 @@ SPACES = " \u00a0\u202f\u2009"
 APOSTROPHES = "'\u2019"
 
 Percent = Literal["points", "fraction"]
-EpochUnit = Literal["seconds", "millis", "micros"]
+EpochUnit = Literal["days", "seconds", "millis", "micros"]
 DateSystem = Literal[1900, 1904]
 
 
@@ -44,6 +44,7 @@ class Options:
     zone_names: bool = False
     timezone: str | None = None
     century_start: int | None = None
+    base64: bool = False
 
     def __post_init__(self) -> None:
         if self.on_violation is not None:
@@ -60,7 +61,7 @@ class Options:
         for pattern in self.formats:
             if pattern != ISO and (problem := time_formats.problem(pattern)):
                 raise DefinitionError(f"The format {pattern!r} {problem}. A format looks like 'dd.MM.yyyy HH:mm:ss'.")
-        for name in ("trailing_minus", "parentheses", "excel_text", "zone_names"):
+        for name in ("trailing_minus", "parentheses", "excel_text", "zone_names", "base64"):
             if not isinstance(getattr(self, name), bool):
                 raise DefinitionError(f"{name}={getattr(self, name)!r} must be True or False.")
         self._check_units()
@@ -77,10 +78,12 @@ class Options:
                     f"currency={currency!r} must be a sign or a code, such as '$' or 'kr', "
                     "with no digit, plus, minus, parenthesis or percent sign."
                 )
+        if self.base64 and (self.decimal != "." or self.thousands or self.marks_numbers):
+            raise DefinitionError("base64=True reads no digits, so it cannot go with separators, signs or units.")
 
     def _check_times(self) -> None:
-        if self.epoch not in (None, "seconds", "millis", "micros"):
-            raise DefinitionError(f"epoch={self.epoch!r} must be 'seconds', 'millis' or 'micros'.")
+        if self.epoch not in (None, "days", "seconds", "millis", "micros"):
+            raise DefinitionError(f"epoch={self.epoch!r} must be 'days', 'seconds', 'millis' or 'micros'.")
         if self.serial_dates not in (None, 1900, 1904):
             raise DefinitionError(
                 f"serial_dates={self.serial_dates!r} must be the workbook's date system: 1900, the usual one, or 1904."
@@ -139,6 +142,7 @@ def column(
     zone_names: bool = False,
     timezone: str | None = None,
     century_start: int | None = None,
+    base64: bool = False,
 ) -> dict[str, Options]:
     """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
     if isinstance(currency, bool):
@@ -162,6 +166,7 @@ def column(
         zone_names=zone_names,
         timezone=timezone,
         century_start=century_start,
+        base64=base64,
     )
     return {METADATA_KEY: options}
 

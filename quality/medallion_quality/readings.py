@@ -1,5 +1,6 @@
 """What conversion would make of a text, worked out in Python, for drafts and hints that have no engine at hand."""
 
+import base64
 import datetime as dt
 import functools
 import re
@@ -12,6 +13,7 @@ from pyspark.sql import types as T
 
 from medallion_quality.options import Options
 from medallion_quality.values import numbers
+from medallion_quality.values.base64_decimals import BASE64_NUMBER
 from medallion_quality.values.text import WHITE_SPACE
 from medallion_quality.values.times import DATE, ISO_INSTANT, ZONE_NAME
 
@@ -40,6 +42,14 @@ def number(text: str, options: Options) -> Decimal | None:
     sign = "-" if re.search(numbers.MARKED_NEGATIVE, text) else ""
     exponent = "e-2" if options.percent == "fraction" and "%" in text else ""
     return Decimal(sign + digits + exponent)
+
+
+def base64_decimal(text: str, kind: T.DecimalType) -> Decimal | None:
+    """The decimal that a trimmed text is with `base64=True`, if it fits the type."""
+    if not re.fullmatch(BASE64_NUMBER, text):
+        return None
+    unscaled = int.from_bytes(base64.b64decode(text), signed=True)
+    return Decimal(f"{unscaled}e-{kind.scale}") if abs(unscaled) < 10**kind.precision else None
 
 
 def fits(text: str, kind: T.DataType, options: Options) -> bool:

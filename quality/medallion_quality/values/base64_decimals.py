@@ -1,0 +1,60 @@
+"""Spark SQL that reads a decimal as Debezium and Kafka Connect write it to JSON.
+
+The text is the base64 of a whole number in two's complement, most significant byte first. That number is the decimal's
+digits without the point: `BOI=` is the bytes 04 E2, which are 1250, and as DECIMAL(10, 2) that is 12.50.
+"""
+
+import math
+
+from pyspark.sql import types as T
+
+from medallion_quality.spelling import literal, type_name
+from medallion_quality.values.steps import Conversion
+from medallion_quality.values.text import matches
+
+_LETTER = "[A-Za-z0-9+/]"
+# One to sixteen bytes, which hold any DECIMAL. The letter before the padding has no bits left over.
+BASE64_NUMBER = (
+    f"(?:{_LETTER}{{4}}){{1,5}}"
+    f"|(?:{_LETTER}{{4}}){{0,5}}{_LETTER}[AQgw]=="
+    f"|(?:{_LETTER}{{4}}){{0,4}}{_LETTER}{{2}}[AEIMQUYcgkosw048]="
+)
+_HEX_DIGITS = "0123456789ABCDEF"
+_WIDTH = 32  # Sixteen bytes in hexadecimal.
+_WORD = 8  # As many hexadecimal digits as every engine turns into a number at once.
+
+
+def base64_decimal(text: str, kind: T.DecimalType, prefix: str) -> Conversion:
+    """The decimal that a trimmed text encodes, if it fits `kind`. The names of the steps start with `prefix`."""
+    encoded, magnitude = f"{prefix}_hex", f"{prefix}_magnitude"
+    decoded = f"upper(hex(unbase64(CASE WHEN {matches(text, BASE64_NUMBER)} THEN {text} END)))"
+    is_negative = f"{encoded} >= '8'"
+    # With its bits inverted, a negative number is one less than its magnitude.
+    inverted = f"translate({encoded}, '{_HEX_DIGITS}', '{_HEX_DIGITS[::-1]}')"
+    padded = f"lpad(CASE WHEN {is_negative} THEN {inverted} ELSE {encoded} END, {_WIDTH}, '0')"
+    greatest = 10**kind.precision - 1
+    limit = f"CASE WHEN {is_negative} THEN '{greatest - 1:0{_WIDTH}X}' ELSE '{greatest:0{_WIDTH}X}' END"
+    fitting = f"CASE WHEN {padded} <= {limit} THEN {padded} END"
+
+    unscaled = f"{_from_hex(magnitude, greatest)} + CASE WHEN {is_negative} THEN 1 ELSE 0 END"
+    digits = _with_point(f"CAST({unscaled} AS STRING)", kind)
+    value = f"try_cast(concat(CASE WHEN {is_negative} THEN '-' ELSE '' END, {digits}) AS {type_name(kind)})"
+    return Conversion(value, text, [{encoded: decoded}, {magnitude: fitting}])
+
+
+def _from_hex(digits: str, greatest: int) -> str:
+    """SQL: the DECIMAL that some hexadecimal digits spell, which is known to be at most `greatest`."""
+    count = math.ceil(len(f"{greatest:X}") / _WORD)
+    starts = range(_WIDTH - count * _WORD + 1, _WIDTH, _WORD)
+    number, *words = [f"CAST(conv(substr({digits}, {start}, {_WORD}), 16, 10) AS DECIMAL(10, 0))" for start in starts]
+    for word in words:
+        number = f"({number} * {16**_WORD}BD + {word})"
+    return number
+
+
+def _with_point(digits: str, kind: T.DecimalType) -> str:
+    """SQL: the digits with a point before the last `kind.scale` of them. Dividing would round a wide decimal."""
+    if not kind.scale:
+        return digits
+    parts = rf"\A0*([0-9]+)([0-9]{{{kind.scale}}})\z"
+    return f"regexp_replace(lpad({digits}, {kind.precision + 1}, '0'), {literal(parts)}, '$1.$2')"
