@@ -9,11 +9,16 @@ from functools import cached_property
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate, asset_deps, table_named_by
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
-from medallion_assets.model.kinds import Loaded, Snapshotted
+from medallion_assets.model.kinds import Keyed, Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
+from medallion_quality import local_time_rules
+from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.options import Options
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
+from medallion_quality.values.local_times import changes_clocks
+from medallion_quality.values.nested import has_timestamp
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage import Location
 
@@ -104,6 +109,11 @@ class Node:
         return [*(read.name for read in self.streams()), *self.compared]
 
     @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        """The table's rules, and the warnings about local times that its contract needs in this time zone."""
+        return (*self.table.all_rules, *_local_time_rules(self.table.contract, self.timezone))
+
+    @cached_property
     def needs_arrival_order(self) -> bool:
         has_unique_rule = any(isinstance(rule, Unique) for rule in self.table.all_rules)
         keeps_first = any(flow.needs_arrival_order for flow in self.flows)
@@ -112,15 +122,14 @@ class Node:
     @cached_property
     def view_rules(self) -> dict[View, tuple[Rule, ...]]:
         """A view's rule keeps its name here, unless that is taken."""
-        names = Counter(
-            rule.name for rules in (self.table.all_rules, *(v.all_rules for v in self.views)) for rule in rules
-        )
+        of_views = {view: (*view.all_rules, *_local_time_rules(view.contract, self.timezone)) for view in self.views}
+        names = Counter(rule.name for rules in (self.rules, *of_views.values()) for rule in rules)
         return {
             view: tuple(
                 replace(rule, name=f"{view.name.partition('.')[2]}_{rule.name}") if names[rule.name] > 1 else rule
-                for rule in view.all_rules
+                for rule in rules
             )
-            for view in self.views
+            for view, rules in of_views.items()
         }
 
     @cached_property
@@ -130,10 +139,12 @@ class Node:
         joins = any(not read.stream for flow in self.reads if not flow.once for read in self.all_reads(flow))
         rules = [
             *(rule for rules in self.view_rules.values() for rule in rules),
-            *self.table.all_rules,
+            *self.rules,
             *probed.values(),
             *table.kind.checks(joins),
         ]
+        if self._may_be_sequenced_by_local_time:
+            rules.append(local_time_rules.SEQUENCE_UNAMBIGUOUS)
         if table.tolerance:
             rules.append(builtin_checks.tolerance_check(table.tolerance, str(table.origin)))
         if table.freshness:
@@ -144,6 +155,11 @@ class Node:
                 places = " and ".join(each.where or "a built-in check" for each in (first, rule))
                 raise DefinitionError(f"{self.name} has two rules named {rule.name!r} ({places}). Rename one.")
         return checks
+
+    @property
+    def _may_be_sequenced_by_local_time(self) -> bool:
+        kind = self.table.kind
+        return isinstance(kind, Keyed) and not kind.versions.takes_snapshots and changes_clocks(self.timezone)
 
     @cached_property
     def quarantine(self) -> str | None:
@@ -322,6 +338,15 @@ class Pipeline:
                     raise batch_dependent(node.table, problem)
                 if read.name in whole:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def _local_time_rules(contract: Contract | FileTypes | None, timezone: str) -> tuple[Rule, ...]:
+    if isinstance(contract, FileTypes):
+        # Checks are declared before any file is seen, and any inferred column may turn out to be a timestamp.
+        infers = contract.infer and not contract.only_declared
+        has_timestamps = infers or has_timestamp(contract.declared)
+        return local_time_rules.rules_for([Options()] if has_timestamps else [], timezone)
+    return contract.local_time_rules(timezone) if contract else ()
 
 
 def _quarantine_owners(nodes: dict[str, Node]) -> dict[str, str]:

@@ -26,6 +26,7 @@ from medallion_assets.refresh.inputs import NO_ROWS, Inputs
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.stored_names import stored_names
 from medallion_quality.errors import DefinitionError
+from medallion_quality.local_time_rules import is_about_local_times
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.update import Update
 
@@ -232,7 +233,7 @@ class _Walk:
             spec = contract
             contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0])
             frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
-            rules = contract.rules
+            rules = (*contract.rules, *[rule for rule in rules if is_about_local_times(rule)])
         if not rules and not contract:
             return frame
         part = prepare(frame, branch, contract, self._inputs.resolver)

@@ -12,12 +12,14 @@ from pyspark.sql import types as T
 from medallion_quality.comparing import FULL_TIMES, comparable
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.text_order import are_usual
+from medallion_quality.values.local_times import LocalTimes, changes_clocks
 from medallion_quality.versions import ARRIVAL, DELETED, END, SEQUENCE, START, Versions
 
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
-TEXT_ORDER = f"{INTERNAL}text_order"
+TEXT_ORDER, AMBIGUOUS_ORDER = f"{INTERNAL}text_order", f"{INTERNAL}ambiguous_order"
 _CONTENT, _REPEAT, _LOST = f"{INTERNAL}content", f"{INTERNAL}repeat", f"{INTERNAL}lost"
 _COUNTS, _OPENS, _DELETES = f"{INTERNAL}counts", f"{INTERNAL}opens", f"{INTERNAL}deletes"
+_LONGEST_REPEAT = 86_400  # In seconds. Times that are further apart were repeated on different days.
 
 
 def rank(changes: DataFrame, versions: Versions, identifies_changes: bool) -> DataFrame:
@@ -49,6 +51,35 @@ def rank(changes: DataFrame, versions: Versions, identifies_changes: bool) -> Da
     if any(isinstance(kind, T.StringType) for _, kind in _sequence_parts(changes, versions)):
         marks[TEXT_ORDER] = _text_order(changes, versions, Window.partitionBy(*keys).orderBy(*newest_first))
     return changes.withColumns(marks).drop(_CONTENT, _REPEAT, _LOST)
+
+
+def with_ambiguous_order(ranked: DataFrame, versions: Versions) -> DataFrame:
+    """Mark each place in a key's order where the clocks going back may have put a new change on the wrong side.
+
+    There, two neighbours both have a local time that occurs twice, and the one that counts as earlier arrived later.
+    """
+    local, keys = LocalTimes.of(ranked.sparkSession), [identifier(key) for key in versions.keys]
+    in_order = Window.partitionBy(*keys).orderBy(*_order(ranked, versions))
+    kinds = (T.TimestampType, T.TimestampNTZType, T.StringType)
+    times = [part for part, kind in _sequence_parts(ranked, versions) if isinstance(kind, kinds)]
+    if not times or not changes_clocks(local.zone):
+        return ranked.withColumn(AMBIGUOUS_ORDER, F.lit(False))
+    at, position = (F.coalesce(F.col(name), F.lit(0)) for name in ARRIVAL[:2])
+    next_at, next_position = F.lead(at).over(in_order), F.lead(position).over(in_order)
+    arrived_later = (at > next_at) | ((at == next_at) & (position > next_position))
+    is_inverted = arrived_later & (F.col(IS_NEW) | F.lead(IS_NEW).over(in_order))
+    pairs = [(f"{INTERNAL}time_{n}", f"{INTERNAL}next_time_{n}") for n in range(len(times))]
+    instants = {}
+    for (own, following), time in zip(pairs, times, strict=True):
+        instants[own] = F.when(is_inverted, time).try_cast("timestamp")
+        instants[following] = F.when(is_inverted, F.lead(time).over(in_order)).try_cast("timestamp")
+    tests = [
+        f"(unix_seconds({following}) - unix_seconds({own}) < {_LONGEST_REPEAT} "
+        f"AND {local.is_repeated(own)} AND {local.is_repeated(following)})"
+        for own, following in pairs
+    ]
+    is_ambiguous = F.coalesce(F.expr(" OR ".join(tests)), F.lit(False))
+    return ranked.withColumns(instants).withColumn(AMBIGUOUS_ORDER, is_ambiguous).drop(*instants)
 
 
 def derive(ranked: DataFrame, versions: Versions) -> DataFrame:

@@ -9,13 +9,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality import shortcuts
+from medallion_quality import local_time_rules
 from medallion_quality.conversion import Conversion, convert, trimmed
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
 from medallion_quality.options import Options
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Action, ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
+from medallion_quality.values.local_times import LocalTimes
+from medallion_quality.values.nested import has_timestamp
 from medallion_quality.values.scalars import SCALARS, TIMES
 
 
@@ -41,6 +43,7 @@ class Column:
             "serial_dates": (options.serial_dates, TIMES),
             "zone_names": (options.zone_names, (T.TimestampType,)),
             "timezone": (options.timezone, (T.TimestampType,)),
+            "ambiguous": (options.ambiguous, (T.TimestampType,)),
             "decimal or thousands": (options.decimal != "." or options.thousands, with_digits),
             "trailing_minus": (options.trailing_minus, (T.NumericType,)),
             "parentheses": (options.parentheses, (T.NumericType,)),
@@ -81,6 +84,10 @@ class Contract:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def local_time_rules(self, timezone: str) -> tuple[Rule, ...]:
+        """The warnings that it has besides its `rules` in a pipeline with this time zone."""
+        return local_time_rules.rules_for((each.options for each in self.columns if has_timestamp(each.kind)), timezone)
+
     def sources(self, columns: Sequence[str], resolver: Resolver) -> set[str]:
         """Those of a frame's columns that the contract keeps, under whatever name."""
         wanted = [name for column in self.columns for name in column.options.source or (column.name,)]
@@ -97,23 +104,27 @@ class Contract:
 
         `added` are more internal columns. Sail plans them much sooner here than in a projection of their own.
         """
-        added = added or {}
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        quickly = shortcuts.apply_on(frame.sparkSession)
-        conversions, selected = [], []
+        local = LocalTimes.of(frame.sparkSession)
+        conversions, selected, findings = [], [], local_time_rules.Findings()
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, resolver)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
             spare = f"{INTERNAL}text_{position}"
-            conversion = convert(sources, kind, column.options, self.trim, quickly, spare)
+            conversion = convert(sources, kind, column.options, self.trim, local, spare)
             conversions.append(conversion)
             # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
             # generated code. All of them in one method would take the JVM seconds to compile.
-            value, text = F.expr(conversion.value), conversion.text
-            failed = F.when(value.isNull(), F.expr(trimmed(text))) if text else F.lit(None).cast("string")
+            value, failed = F.expr(conversion.value), F.lit(None).cast("string")
+            if conversion.text:
+                zone = column.options.timezone or local.zone
+                text = local_time_rules.with_cause(trimmed(conversion.text), conversion, column.options, zone)
+                failed = F.when(value.isNull(), F.expr(text))
+            findings.add(conversion, column.options)
             selected += [value.alias(column.name), failed.alias(unconverted(position))]
             selected += [] if column.required else [F.lit(not sources).alias(absent(position))]
+        added = {**(added or {}), **findings.columns}
         own = {name.lower() for name in self.names}
         others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
         frame = _with_steps(frame, conversions)

@@ -16,7 +16,8 @@ from medallion_quality.options import Options
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
 from medallion_quality.values.base64_decimals import base64_decimal
-from medallion_quality.values.nested import nested
+from medallion_quality.values.local_times import LocalTimes
+from medallion_quality.values.nested import has_timestamp, nested
 from medallion_quality.values.numbers import with_point
 from medallion_quality.values.scalars import SCALARS, TIMES, scalar
 from medallion_quality.values.steps import Conversion
@@ -26,24 +27,31 @@ __all__ = ["WHITE_SPACE", "Conversion", "convert", "trimmed"]
 
 
 def convert(
-    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, quickly: bool, spare: str
+    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, local: LocalTimes, spare: str
 ) -> Conversion:
-    """`quickly` takes Spark's shortcuts. `spare` is a free name, with which those of the steps start."""
+    """How to make one column of its sources. `spare` is a free name, with which those of the steps start."""
     names = [identifier(source.name) for source in sources]
     given = {type_name(source.dataType): source.dataType for source in sources}
     only = next(iter(given.values())) if len(given) == 1 else None
     if not sources or isinstance(only, T.NullType):
         return Conversion(f"CAST(NULL AS {type_name(kind)})")
-    first = first_of(names)
+    first, quickly = first_of(names), not local.on_sail
     is_text = isinstance(only, T.StringType)
     needs_cleaning = bool(options.null_values) or (options.excel_text and is_text)
     if only and type_name(only) == type_name(kind) and not needs_cleaning and not (is_text and trim):
         return Conversion(first)
+    if isinstance(only, T.TimestampType) and isinstance(kind, T.TimestampType):
+        # By way of text, an instant would turn into a local time, which may occur twice.
+        filled = {name: _filled(f"CAST({name} AS STRING)", options) for name in names}
+        return Conversion(first_of([f"CASE WHEN {text} IS NOT NULL THEN {name} END" for name, text in filled.items()]))
     if isinstance(only, casts.FLOATS) and isinstance(kind, T.DecimalType) and not needs_cleaning and not quickly:
         # Sail's own cast would round 1.005 down.
         return Conversion(casts.cast(first, only, kind, "TRY_CAST"), f"CAST({first} AS STRING)")
     if only and not is_text and not needs_cleaning and (cast := _cast(first, only, kind, options)):
-        return Conversion(cast, f"CAST({first} AS STRING)")
+        text = f"CAST({first} AS STRING)"
+        if isinstance(kind, T.TimestampType) and local.may_be_unclear(options):
+            return local.checked(cast, text, Options(ambiguous=options.ambiguous), spare)
+        return Conversion(cast, text)
 
     strip, gathered = _quickly_trimmed if quickly else trimmed, None
     if not is_text or len(names) > 1 or needs_cleaning:
@@ -58,16 +66,25 @@ def convert(
     if isinstance(kind, T.StringType):
         return Conversion(gathered or strip(first))
     text, steps = (spare, [{spare: gathered}]) if gathered else (first, [])
+    conversion = _of_text(text, strip(text), kind, options, local, spare)
+    return replace(conversion, text=text, steps=[*steps, *conversion.steps])
+
+
+def _of_text(text: str, bare: str, kind: T.DataType, options: Options, local: LocalTimes, spare: str) -> Conversion:
+    """`bare` is the text without the white space around it."""
     if not isinstance(kind, SCALARS):
-        return Conversion(nested(strip(text), kind), text, steps)
+        if has_timestamp(kind) and local.may_be_unclear(options):
+            return local.checked_in_json(nested(bare, kind), text, spare)
+        return Conversion(nested(bare, kind))
     if options.base64 and isinstance(kind, T.DecimalType):
-        decoded = base64_decimal(strip(text), kind, spare)
-        return replace(decoded, steps=[*steps, *decoded.steps])
-    ways = [scalar(text, strip(text), kind, options)]
-    if quickly and (test := shortcuts.casts_right(text, kind, options)):
+        return base64_decimal(bare, kind, spare)
+    ways = [scalar(text, bare, kind, options)]
+    if not local.on_sail and (test := shortcuts.casts_right(text, kind, options)):
         castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
         ways.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
-    return Conversion(first_of(ways), text, steps)
+    if isinstance(kind, T.TimestampType) and local.may_be_unclear(options):
+        return local.checked(first_of(ways), text, options, spare)
+    return Conversion(first_of(ways))
 
 
 def _quickly_trimmed(text: str) -> str:

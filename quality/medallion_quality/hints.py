@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 
 from medallion_quality import readings, time_formats
 from medallion_quality.date_patterns import fitting_formats
+from medallion_quality.local_time_rules import CAUSE_MARK
 from medallion_quality.options import ISO, Options
 from medallion_quality.spelling import counted, type_name
 from medallion_quality.values.counted_times import MICROS_IN, SERIAL_DAY_ZERO, UNIX_DAY_ZERO
@@ -27,6 +28,10 @@ _GREATEST_YEAR = 3_000
 def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, some_converted: bool) -> str:
     """Describe `count` values that did not convert, from the distinct ones among them."""
     amount = counted(count, "value")
+    if explained := next((value for value in values if CAUSE_MARK in value), None):
+        text, _, cause = explained.rpartition(CAUSE_MARK)
+        shown = [f"{text[:60]!r}, which {cause}", *(repr(each[:60]) for each in values if CAUSE_MARK not in each)]
+        return f"{amount} did not convert, such as {'; '.join(shown[:3])}"
     subject = f"{amount} such as {values[0][:60]!r}"
     if all(value.lower() in readings.NULL_WORDS for value in values):
         return f"{subject} would be read as NULL with null_values={[*options.null_values, *sorted(values)]}"

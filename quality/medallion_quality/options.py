@@ -19,6 +19,7 @@ APOSTROPHES = "'\u2019"
 
 Percent = Literal["points", "fraction"]
 EpochUnit = Literal["days", "seconds", "millis", "micros"]
+Ambiguous = Literal["first", "second", "refuse"]
 DateSystem = Literal[1900, 1904]
 
 
@@ -45,6 +46,7 @@ class Options:
     timezone: str | None = None
     century_start: int | None = None
     base64: bool = False
+    ambiguous: Ambiguous | None = None
 
     def __post_init__(self) -> None:
         if self.on_violation is not None:
@@ -92,6 +94,11 @@ class Options:
             raise DefinitionError("epoch and serial_dates would both read a number as a time. Choose one.")
         if self.timezone is not None and not _is_zone(self.timezone):
             raise DefinitionError(f"timezone={self.timezone!r} must name a time zone, such as 'UTC' or 'Europe/Oslo'.")
+        if self.ambiguous not in (None, "first", "second", "refuse"):
+            raise DefinitionError(
+                f"ambiguous={self.ambiguous!r} must be 'first' or 'second', to choose between the two instants of a "
+                "local time that occurs twice, or 'refuse', to let it break the column's type rule."
+            )
         if self.century_start is None:
             return
         if not isinstance(self.century_start, int) or not 1000 <= self.century_start <= 9900:
@@ -143,6 +150,7 @@ def column(
     timezone: str | None = None,
     century_start: int | None = None,
     base64: bool = False,
+    ambiguous: Ambiguous | None = None,
 ) -> dict[str, Options]:
     """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
     if isinstance(currency, bool):
@@ -167,6 +175,7 @@ def column(
         timezone=timezone,
         century_start=century_start,
         base64=base64,
+        ambiguous=ambiguous,
     )
     return {METADATA_KEY: options}
 

@@ -75,7 +75,7 @@ class ColumnRule(Expectation):
     """An expectation that a contract made for one of its columns."""
 
     column: str
-    kind: Literal["type", "not_null", "value"]
+    kind: Literal["type", "not_null", "value", "local_time"]
 
 
 @dataclass(frozen=True, kw_only=True)

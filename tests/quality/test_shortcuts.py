@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 
 from medallion_quality import conversion, shortcuts
 from medallion_quality.options import Options
+from medallion_quality.values.local_times import LocalTimes
 
 CHARACTERS = [*"0159+-./:, _TZeEdDfxXpN\t\n\x00\x01\x7f\u00a0\u2212\u0662\uff11", ""]
 NUMBERS = ["7", "-12", "127", "0.5", "123.45", "1e30", "0x1p3", "0X1P3", "1e999", "9" * 39, "-0.000", "1.234"]
@@ -37,11 +38,12 @@ def near(good):
 
 def differences(spark, values, kind, options):
     source = [T.StructField("v", T.StringType())]
-    short, long = (conversion.convert(source, kind, options, True, wanted, "text") for wanted in (True, False))
+    engines = [LocalTimes("UTC", on_sail) for on_sail in (False, True)]
+    short, long = (conversion.convert(source, kind, options, True, engine, "text") for engine in engines)
     assert short.value != long.value
     frame = spark.createDataFrame(pa.table({"v": values}))
     for name, way in (("short", short), ("long", long)):
-        frame = frame.withColumn("text", F.expr(way.gathered or "v"))
+        frame = frame.withColumn("text", F.expr(way.steps[0]["text"] if way.steps else "v"))
         frame = frame.withColumn(name, F.expr(f"CAST({way.value} AS STRING)"))
     texts = frame.drop("text")
     return [row for row in texts.toArrow().to_pylist() if row["short"] != row["long"]]

@@ -211,7 +211,7 @@ class DerivedStrategy(Strategy[Plan]):
     def row_rules(self) -> Sequence[Rule]:
         """The rules that are judged on each new row."""
         on_table = set(self.table_rules)
-        return [rule for rule in self.node.table.all_rules if rule not in on_table]
+        return [rule for rule in self.node.rules if rule not in on_table]
 
     @property
     def table_rules(self) -> Sequence[Rule]:

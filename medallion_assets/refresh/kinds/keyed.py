@@ -21,7 +21,18 @@ from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.samples import plain
-from medallion_quality.change_history import APPLIED, CONFLICT, IS_NEW, TEXT_ORDER, derive, rank, with_truncation
+from medallion_quality.change_history import (
+    AMBIGUOUS_ORDER,
+    APPLIED,
+    CONFLICT,
+    IS_NEW,
+    TEXT_ORDER,
+    derive,
+    rank,
+    with_ambiguous_order,
+    with_truncation,
+)
+from medallion_quality.local_time_rules import SEQUENCE_UNAMBIGUOUS
 from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
 from medallion_quality.text_order import plainly_ordered
@@ -38,6 +49,10 @@ from medallion_resources.frames import bare, union
 # Fewer rows than this are not worth a sort across files.
 _ONE_FILE = 250_000
 _TIE_RULE = "Of different rows with one key and sequence, the one that arrived later wins."
+_AMBIGUOUS_ORDER = (
+    "When the clocks went back, the later of two changes of a key may have got the earlier local time, and lost. "
+    "Sequence by a time with its offset, or by a counter; or land the later change again with its offset."
+)
 
 
 class KeyedStrategy(AppendedStrategy):
@@ -103,7 +118,8 @@ class KeyedStrategy(AppendedStrategy):
         changes = Write(self.change_store, schema, staged.kept, replace=not (table and table.rows))
         earlier = pruned or (Pruned(table) if table else None)
         changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
-        write, applied, conflicts = replace(write, files=[]), 0, 0
+        write, applied, conflicts, ambiguous = replace(write, files=[]), 0, 0, 0
+        checks_order = SEQUENCE_UNAMBIGUOUS.name in self.node.checks
         accepted = sum(file.rows for file in staged.kept)
         if staged.kept or taken:
             # Such a file's keys are there twice, and the change table has what each should be.
@@ -111,21 +127,25 @@ class KeyedStrategy(AppendedStrategy):
             every_key |= bool(taken and versions.truncate_when)
             changes_of_keys = _changes_of_new_keys(update, engine, staged, earlier, versions, every_key)
             ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
+            if checks_order:
+                ranked = with_ambiguous_order(ranked, versions)
             files = update.stage(engine, ranked, [APPLIED])
             if TEXT_ORDER in ranked.columns:
                 _require_ordered(self.node.name, files, stored is not None)
             # A truncation is applied once for each key.
             applied = min(accepted, sum(file.rows for file in marked(files, APPLIED, True)))
-            conflicts = sum(
-                pc.sum(batch[CONFLICT], min_count=0).as_py() for file in files for batch in file.batches([CONFLICT])
-            )
+            conflicts = _count(files, CONFLICT)
+            ambiguous = min(accepted, _count(files, AMBIGUOUS_ORDER)) if checks_order else 0
             if every_key and stored:
                 rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
                 write = replace(write, files=stage_rows(update, engine, rows, write.partition_by), remove=stored.files)
             elif applied or taken:
                 write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken, stored, write)
-        distinct = Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")
-        return Written(write, applied, accepted - applied, [changes], [distinct])
+        results = [Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")]
+        if checks_order:
+            note = _AMBIGUOUS_ORDER if ambiguous else ""
+            results.append(Result.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=note))
+        return Written(write, applied, accepted - applied, [changes], results)
 
     def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> Result:
         if self.versions.implies(rule.columns):
@@ -136,6 +156,11 @@ class KeyedStrategy(AppendedStrategy):
         keys = table.select(*map(identifier, columns)).dropna()
         rows = keys.count()
         return Result.of(rule, rows, rows - keys.distinct().count())
+
+
+def _count(files: Sequence[StagedFile], mark: str) -> int:
+    """The rows for which a boolean column is true."""
+    return sum(pc.sum(batch[mark], min_count=0).as_py() for file in files for batch in file.batches([mark]))
 
 
 def _changes_of_new_keys(

@@ -34,6 +34,18 @@ def nested(text: str, kind: T.DataType) -> str:
     return f"CASE {cases} ELSE {_value_by_value(text, kind)} END"
 
 
+def has_timestamp(kind: T.DataType | None) -> bool:
+    """Whether the type is TIMESTAMP, or has one inside."""
+    match kind:
+        case T.StructType():
+            return any(has_timestamp(field.dataType) for field in kind)
+        case T.ArrayType():
+            return has_timestamp(kind.elementType)
+        case T.MapType():
+            return has_timestamp(kind.keyType) or has_timestamp(kind.valueType)
+    return isinstance(kind, T.TimestampType)
+
+
 def _with_json_values(kind: T.DataType) -> T.DataType | None:
     """The type to give `from_json`, if `kind` has only the values that JSON itself has."""
     if isinstance(kind, T.StructType):

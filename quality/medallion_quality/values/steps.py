@@ -11,9 +11,12 @@ Step = Mapping[str, str]
 class Conversion:
     """SQL for the converted `value` and, unless converting cannot fail, for the `text` that it is made from.
 
-    Both may name the values of `steps`, which have to be added as columns first, in order.
+    Both may name the values of `steps`, which have to be added as columns first, in order. For a local time,
+    `is_skipped` is SQL for whether the clocks skip it, and `is_repeated` for whether they show it twice.
     """
 
     value: str
     text: str | None = None
     steps: Sequence[Step] = ()
+    is_skipped: str | None = None
+    is_repeated: str | None = None

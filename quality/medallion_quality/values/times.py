@@ -5,11 +5,14 @@ A time is in the zone that the value itself gives, else in the one that its form
 as local to the pipeline, where it might fall in an hour that the clocks skip.
 """
 
+from dataclasses import replace
+
 from pyspark.sql import types as T
 
 from medallion_quality import time_formats
 from medallion_quality.options import ISO, Options
 from medallion_quality.spelling import literal, type_name
+from medallion_quality.values.counted_times import serial_date
 from medallion_quality.values.text import escaped, first_of, matches, matches_padded, stripped
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -52,6 +55,30 @@ def time(text: str, kind: T.DataType, options: Options) -> str:
             for variant in _variants(pattern, kind, options):
                 ways += _formatted_ways(text, kind, variant, options)
     return first_of(ways)
+
+
+def clock_reading(text: str, options: Options) -> str:
+    """SQL: the local time that the text spells, as a TIMESTAMP in UTC. NULL if it spells an instant, or no time."""
+    in_utc, kind = replace(options, timezone="UTC", zone_names=False), T.TimestampType()
+    if options.zone_names:
+        text = f"regexp_replace({stripped(text)}, {literal(f' (?:{ZONE_NAME})$')}, '')"
+    ways = []
+    for pattern in options.formats or (ISO,):
+        if pattern == ISO:
+            reading = _iso_in_zone(text, literal("UTC"))
+            ways.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {reading} END")
+            continue
+        for variant in time_formats.variants(pattern):
+            if not (time_formats.has_offset(variant) or time_formats.spelled_offset(variant)):
+                ways += _formatted_ways(text, kind, variant, in_utc)
+    if options.serial_dates:
+        ways.append(serial_date(text, kind, options.serial_dates, in_utc))
+    return first_of(ways or ["CAST(NULL AS TIMESTAMP)"])
+
+
+def named_zone(text: str) -> str:
+    """SQL: the name of a zone that the text ends in, or NULL."""
+    return f"nullif(regexp_extract({stripped(text)}, {literal(f' ({ZONE_NAME})$')}, 1), '')"
 
 
 def _iso_ways(text: str, kind: T.DataType, options: Options) -> list[str]:
