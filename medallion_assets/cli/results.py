@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 
 from medallion_assets.cli.summary import console, printable
+from medallion_quality.python_values import python_values
 from medallion_resources.landing.json_values import Members, dump
 from medallion_resources.landing.parquet_file import as_json
 
@@ -41,7 +42,7 @@ def _cell(value: object) -> str:
 
 
 def _rows(table: Any) -> list[Members]:
-    columns = [[_finite(as_json(value, column.type)) for value in column.to_pylist()] for column in table.columns]
+    columns = [[_finite(as_json(value, column.type)) for value in python_values(column)] for column in table.columns]
     return [Members(zip(table.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 

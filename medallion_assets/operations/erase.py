@@ -23,6 +23,7 @@ from medallion_assets.refresh.inputs import traced_bronze
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.reloads import record_digest, row_digest
 from medallion_assets.refresh.state import Amendment, state_of
+from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
 from medallion_resources.delta.update import Update
@@ -141,7 +142,7 @@ def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
     """The delivery, place, file and digest of each row and malformed record that is taken out."""
 
     def rows_of(files: Sequence[Any]) -> list[dict[str, Any]]:
-        return [row for file in files for batch in file.batches() for row in batch.to_pylist()]
+        return [row for file in files for batch in file.batches() for row in python_rows(batch)]
 
     records = rows_of(removal.malformed.taken if removal.malformed else ())
     return [

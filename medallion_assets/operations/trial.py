@@ -18,6 +18,7 @@ from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
+from medallion_quality.python_values import python_rows
 from medallion_quality.rules import Reference, Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
@@ -116,4 +117,4 @@ def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
     snapshot = lake.open(name)
     if snapshot is None:
         return []
-    return list(snapshot.dataset().to_table(shown(snapshot.schema).names).to_pylist())
+    return python_rows(snapshot.dataset().to_table(shown(snapshot.schema).names))

@@ -12,6 +12,7 @@ from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import as_json
 from medallion_quality import sail
 from medallion_quality.errors import engine_message
+from medallion_quality.python_values import python_rows
 from medallion_quality.rules import Result
 from medallion_resources.delta.alter import CONSTRAINT
 from medallion_resources.delta.snapshot import Snapshot
@@ -64,7 +65,7 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
         ) from error
     for (name, test), count in zip(broken.items(), counts[0], strict=True):
         if count:
-            example = as_json(frame.filter(test).limit(1).toArrow().to_pylist()[0])
+            example = as_json(python_rows(frame.filter(test).limit(1).toArrow())[0])
             raise Refused(
                 f"broke the CHECK constraint {name!r}: {checks[name]}\n"
                 f"  {count:,} of {rows:,} rows broke it, such as {example}\n  Nothing was written.",

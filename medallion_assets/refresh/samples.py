@@ -5,8 +5,6 @@ import json
 import math
 from typing import Any
 
-import pyarrow as pa
-
 _LONGEST = 200
 
 
@@ -28,13 +26,3 @@ def plain(value: object) -> Any:
 
 def as_json(row: object) -> str:
     return json.dumps(plain(row), ensure_ascii=False)
-
-
-def python_value(scalar: Any) -> Any:
-    """An Arrow value as Python's, even a date that Python cannot hold."""
-    if pa.types.is_struct(scalar.type) and scalar.is_valid:
-        return {name: python_value(member) for name, member in scalar.items()}
-    try:
-        return scalar.as_py()
-    except (OverflowError, ValueError):
-        return "(out of range)"

@@ -12,8 +12,9 @@ from medallion_assets.lineage.trace import FILE
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
 from medallion_assets.refresh.outcome import Refused
-from medallion_assets.refresh.samples import as_json, plain, python_value
+from medallion_assets.refresh.samples import as_json, plain
 from medallion_quality.hints import hint
+from medallion_quality.python_values import python_rows
 from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
 from medallion_quality.spelling import visible
 from medallion_resources.delta.files import StagedFile
@@ -123,7 +124,7 @@ def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result
     for batch in file.batches() if wanted else ():
         for rule, result in wanted:
             breakers = stage.judged.verdicts.breakers(batch, rule, _SAMPLES)
-            for row in map(python_value, breakers.to_struct_array()):
+            for row in python_rows(breakers):
                 result.samples.append(_sample(row, stage.judged.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]
         if not wanted:

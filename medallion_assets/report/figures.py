@@ -14,10 +14,11 @@ from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.kinds import strategy_of
-from medallion_assets.refresh.samples import plain, python_value
+from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.state import own_state
 from medallion_assets.report.rule_figures import RuleFigures, rule_figures
+from medallion_quality.python_values import python_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.row_ids import ROW_ID
 from medallion_resources.delta.snapshot import Snapshot
@@ -126,4 +127,4 @@ def _samples(held: Snapshot, shown_rows: Any, drop_empty: bool) -> list[dict[str
     first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:
         first = first.select([name for name in columns if first[name].null_count < len(first)])
-    return [plain(python_value(row)) for row in first.to_struct_array()] if len(first) else []
+    return [plain(row) for row in python_rows(first)]

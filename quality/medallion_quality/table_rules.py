@@ -1,5 +1,6 @@
 """Rules on aggregates of a whole table."""
 
+import datetime as dt
 import math
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,7 @@ from pyspark.sql import types as T
 
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
+from medallion_quality.python_values import python_values
 from medallion_quality.rules import Result, TableRule
 
 
@@ -33,18 +35,24 @@ def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[st
         return []
     require_valid(table, rules, others)
     aggregates = [sail.expression(table, rule.aggregate).alias(f"r{n}") for n, rule in enumerate(rules)]
-    values = table.agg(*aggregates).collect()[0]
+    values = _only_row(table.agg(*aggregates))
     results = []
     for rule, value in zip(rules, values, strict=True):
         if rule.table is None:
             results.append(Result.of(rule, 1, int(value is not True), int(value is None)))
             continue
         rows = others[rule.table]
-        other = rows.agg(sail.expression(rows, rule.other_aggregate or rule.aggregate)).collect()[0][0]
+        other = _only_row(rows.agg(sail.expression(rows, rule.other_aggregate or rule.aggregate)))[0]
         results.append(result := Result.of(rule, 1, int(not _equal(value, other))))
         if result.failed:
             result.hint = f"it is {value} here and {other} in {rule.table}"
     return results
+
+
+def _only_row(aggregates: DataFrame) -> list[object]:
+    values = [python_values(column)[0] for column in aggregates.toArrow().columns]
+    # Python would find a TIMESTAMP unequal to every TIMESTAMP_NTZ.
+    return [value.replace(tzinfo=None) if isinstance(value, dt.datetime) else value for value in values]
 
 
 def _equal(one: object, other: object) -> bool:
