@@ -7,7 +7,7 @@ from pyspark.sql import types as T
 from medallion_assets.lakeflow.tokens import Tokens
 from medallion_assets.model.origin import Origin
 from medallion_quality.conditions import require_text
-from medallion_quality.contract import Column, Contract
+from medallion_quality.contract import Column, Contract, unconverted
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import Action, Expectation, Rule, Unique
 from medallion_quality.spelling import identifier
@@ -88,7 +88,7 @@ class ColumnList:
         """The columns as a contract. With `by_name`, a nullable column that a flow does not give is NULL."""
         columns = tuple(replace(column, required=not (by_name and column.nullable)) for column in self.columns)
         converted = [(n, c) for n, c in enumerate(columns) if c.kind not in (None, T.StringType())]
-        rules = tuple(column.type_rule(n, action, str(origin)) for n, column in converted)
+        rules = tuple(column.type_rule(unconverted(n), action, str(origin)) for n, column in converted)
         return Contract(columns, rules, trim=False) if columns else None
 
 

@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.source_rows import SourceRow
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, TRACE
+from medallion_quality.column_patterns import with_matching_columns
 from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -92,6 +93,7 @@ def prepare(
     names = visible(schema.names)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
+    contract = with_matching_columns(contract, names) if contract else None
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
     labels |= dict.fromkeys(ORIGIN, F.lit(None).cast("long"))
     if TRACE in schema.names:

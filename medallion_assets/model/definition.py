@@ -75,7 +75,9 @@ def _file_types(types: FileTypes) -> dict[str, Any]:
 def _contract(contract: Contract | None) -> dict[str, Any] | None:
     if contract is None:
         return None
+    patterns = {"patterns": [_column(pattern) for pattern in contract.patterns]} if contract.patterns else {}
     return {
+        **patterns,
         "columns": [_column(column) for column in contract.columns],
         "rules": [_rule(rule) for rule in contract.rules],
         "trim": contract.trim,

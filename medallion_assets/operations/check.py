@@ -188,7 +188,8 @@ class _Columns(Inputs):
             return None
         self._parse(node)
         contract = node.table.contract
-        if contract and not strategy.versions and all(column.kind for column in contract.columns):
+        knows_columns = contract and not contract.patterns and all(column.kind for column in contract.columns)
+        if contract and knows_columns and not strategy.versions:
             sources = {(column.options.source or (column.name,))[0]: column.kind for column in contract.columns}
             fields = [T.StructField(name, kind or T.StringType()) for name, kind in sources.items()]
             branch = Branch(0, "", None, OUTPUT, PlanEffects())

@@ -45,7 +45,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
     deps = [*(dependency(project.pipeline, node, name) for name in node.inputs), *_upstream_assets(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
-    if table.contract and all(column.kind for column in table.contract.columns):
+    if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
         metadata["dagster/column_schema"] = column_schema(fields, table.column_comments)
     defaults = {

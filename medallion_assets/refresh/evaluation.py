@@ -25,6 +25,7 @@ from medallion_assets.refresh import file_types, judgement
 from medallion_assets.refresh.inputs import NO_ROWS, Inputs
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.stored_names import stored_names
+from medallion_quality.column_patterns import with_matching_columns
 from medallion_quality.errors import DefinitionError
 from medallion_quality.local_time_rules import is_about_local_times
 from medallion_quality.spelling import identifier, visible
@@ -144,7 +145,10 @@ class _Walk:
     def _with_keys(self, frame: DataFrame) -> DataFrame:
         """The rows with their keys as hidden columns. A column that the contract leaves out must not be stored so."""
         names, contract = self._node.inputs, self._node.table.contract
-        stored = contract.sources(frame.columns, self._inputs.resolver) if contract else frame.columns
+        stored: Collection[str] = frame.columns
+        if contract:
+            contract = with_matching_columns(contract, visible(frame.columns))
+            stored = contract.sources(frame.columns, self._inputs.resolver)
         self.groupings = groupings_of(frame, [(n, names[n], columns) for n, columns in self._columns.items()], stored)
         for number in (number for number in self._columns if number in self._actions):
             because = f"its function calls {self._actions[number]} on the rows of {names[number]}"

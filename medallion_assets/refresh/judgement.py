@@ -15,7 +15,9 @@ from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import Shape
 from medallion_quality import conditions, keys, sail
+from medallion_quality.column_patterns import on_matching_columns
 from medallion_quality.contract import Contract, unconverted
+from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
@@ -123,9 +125,13 @@ def apply_rules(
     parts: Sequence[Part], rules: Sequence[Rule], inputs: Inputs, versions: Versions | None = None
 ) -> Judged:
     """Add the verdict of every rule that needs only the row, or another table."""
+    if contract := parts[0].contract:
+        if any(part.contract and part.contract.names != contract.names for part in parts):
+            raise DefinitionError("its flows give different columns for a pattern in its contract. Give each the same.")
+        rules = [on_matching_columns(rule, contract) for rule in rules]
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
     resolver, present = inputs.resolver, frame.columns
-    names = parts[0].contract.names if parts[0].contract else visible(present)
+    names = contract.names if contract else visible(present)
     rules = [_resolved(rule, present, inputs) for rule in rules]
     row_rules = [rule for rule in rules if isinstance(rule, Expectation)]
     if versions:
@@ -145,7 +151,7 @@ def apply_rules(
     fields = {each.name: each for each in schema}
     columns = T.StructType([T.StructField(name, storable(fields[name])) for name in names])
     branches = [part.branch for part in parts]
-    return Judged(frame, [*fields, *verdicts.columns], columns, verdicts, branches, parts[0].contract, versions)
+    return Judged(frame, [*fields, *verdicts.columns], columns, verdicts, branches, contract, versions)
 
 
 def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Pruned | None) -> Judged:

@@ -13,6 +13,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import as_json, plain
+from medallion_quality.contract import Column
 from medallion_quality.hints import hint
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
@@ -66,10 +67,10 @@ def tally(stage: Stage) -> list[Result]:
         _add_samples(stage, file, [(verdicts.rules[n], results[n]) for n in holders if holders[n][0] is file])
     typed = [n for n in holders if isinstance(rule := verdicts.rules[n], ColumnRule) and rule.kind == "type"]
     sources = [file for file in files if any(file is holder for n in typed for holder in holders[n])]
-    for column, text in _hints(stage, sources, rows).items():
+    for column, text in _hints(stage, sources, rows):
         for n in typed:
-            if getattr(verdicts.rules[n], "column", "") in ("", column):
-                results[n].hint += ("\n" if results[n].hint else "") + f"{column}: {text}"
+            if getattr(verdicts.rules[n], "column", "") in ("", column.matched_by or column.name):
+                results[n].hint += ("\n" if results[n].hint else "") + f"{column.name}: {text}"
     return results
 
 
@@ -139,7 +140,7 @@ def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
     return sample | {"output": plain({name: row[name] for name in visible(list(row)) if name not in PROVENANCE})}
 
 
-def _hints(stage: Stage, files: Sequence[StagedFile], rows: int) -> dict[str, str]:
+def _hints(stage: Stage, files: Sequence[StagedFile], rows: int) -> list[tuple[Column, str]]:
     columns = stage.judged.contract.columns if stage.judged.contract else ()
     counts: Counter[int] = Counter()
     texts: list[dict[str, None]] = [{} for _ in columns]
@@ -149,9 +150,9 @@ def _hints(stage: Stage, files: Sequence[StagedFile], rows: int) -> dict[str, st
             failed = pc.list_element(lists, n).drop_null()
             counts[n] += len(failed)
             seen.update(dict.fromkeys(failed.unique()[: max(0, _DISTINCT_TEXTS - len(seen))].to_pylist()))
-    hints = {}
+    hints = []
     for n, column in enumerate(columns):
         if counts[n] and column.kind:
             empty = sum(file.nulls(column.name) for file in (*stage.kept, *stage.rejected))
-            hints[column.name] = hint(list(texts[n]), counts[n], column.kind, column.options, empty < rows)
+            hints.append((column, hint(list(texts[n]), counts[n], column.kind, column.options, empty < rows)))
     return hints

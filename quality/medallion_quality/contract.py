@@ -23,7 +23,7 @@ from medallion_quality.values.scalars import SCALARS, TIMES
 
 @dataclass(frozen=True)
 class Column:
-    """`kind=None` keeps the type that the column arrives with. `nullable` is how it is stored."""
+    """A column of a contract. `kind=None` keeps the type that it arrives with, and `nullable` is how it is stored."""
 
     name: str
     kind: T.DataType | None
@@ -31,6 +31,8 @@ class Column:
     required: bool = True
     options: Options = field(default_factory=Options)
     comment: str | None = field(default=None, compare=False, repr=False)
+    # The regular expression that declared it, if its own name did not.
+    matched_by: str | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         options = self.options
@@ -59,12 +61,13 @@ class Column:
                 kind = type_name(self.kind) if self.kind else "untyped"
                 raise DefinitionError(f"The column {self.name!r} is {kind}, so {setting} cannot apply to it.")
 
-    def type_rule(self, position: int, action: Action, where: str) -> ColumnRule:
+    def type_rule(self, unconverted_text: str, action: Action, where: str) -> ColumnRule:
+        """`unconverted_text` is the hidden column that has the text of a value that did not convert."""
         return ColumnRule(
             name=f"{self.name}_type",
             action=action,
             text=f"{self.name} converts to {type_name(self.kind or T.StringType())}",
-            condition=f"{unconverted(position)} IS NULL",
+            condition=f"{unconverted_text} IS NULL",
             column=self.name,
             kind="type",
             where=where,
@@ -73,11 +76,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Contract:
-    """With `trim`, text columns lose their surrounding white space, and blanks become NULL."""
+    """A table's columns, and the rules on them.
+
+    With `trim`, text columns lose their surrounding white space, and blanks become NULL. The name of each of the
+    `patterns` is a regular expression, which `column_patterns` turns into further columns.
+    """
 
     columns: tuple[Column, ...]
     rules: tuple[Rule, ...] = ()
     trim: bool = True
+    patterns: tuple[Column, ...] = ()
     description: str | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -86,7 +94,8 @@ class Contract:
 
     def local_time_rules(self, timezone: str) -> tuple[Rule, ...]:
         """The warnings that it has besides its `rules` in a pipeline with this time zone."""
-        return local_time_rules.rules_for((each.options for each in self.columns if has_timestamp(each.kind)), timezone)
+        timestamps = [column for column in (*self.columns, *self.patterns) if has_timestamp(column.kind)]
+        return local_time_rules.rules_for([column.options for column in timestamps], timezone)
 
     def sources(self, columns: Sequence[str], resolver: Resolver) -> set[str]:
         """Those of a frame's columns that the contract keeps, under whatever name."""

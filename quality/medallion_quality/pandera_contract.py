@@ -3,16 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import types as T
 
+from medallion_quality.column_patterns import MATCHED_UNCONVERTED, MATCHED_VALUE
 from medallion_quality.contract import Column, Contract, absent, unconverted
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import METADATA_KEY, Options
 from medallion_quality.rules import Action, ColumnRule, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, literal, type_name
+
+
+@dataclass(frozen=True)
+class _Spelled:
+    """SQL for a column's value, for its text if that did not convert, and for whether the input lacks the column."""
+
+    value: str
+    unconverted: str
+    is_absent: str | None
 
 
 def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
@@ -30,12 +40,21 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
     if schema.checks or schema.parsers:
         raise _cannot_compile((schema.checks or schema.parsers)[0], "the whole DataFrame")
     columns: list[Column] = []
+    patterns: list[Column] = []
     rules: list[Rule] = []
     keys = [[name] for name, declared_column in schema.columns.items() if declared_column.unique]
-    for position, (name, declared_column) in enumerate(schema.columns.items()):
+    for name, declared_column in schema.columns.items():
         column = _column(name, declared_column, action)
-        columns.append(column)
-        rules += _rules(column, position, declared_column, column.options.on_violation or action, where)
+        if declared_column.regex:
+            _require_usable_pattern(column, declared_column)
+            spelled = _Spelled(MATCHED_VALUE, MATCHED_UNCONVERTED, is_absent=None)
+            # A later file may bring one more such column, which the stored rows lack.
+            patterns.append(replace(column, nullable=True))
+        else:
+            position = len(columns)
+            spelled = _Spelled(identifier(name), unconverted(position), None if column.required else absent(position))
+            columns.append(column)
+        rules += _rules(column, spelled, declared_column, column.options.on_violation or action, where)
     if schema.unique:
         keys += [schema.unique] if isinstance(schema.unique[0], str) else schema.unique
     actions = {column.name: column.options.on_violation for column in columns}
@@ -44,11 +63,11 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
         text = f"{', '.join(key)} is unique"
         rules.append(Unique(name=f"{'_'.join(key)}_unique", action=own_action or action, text=text, columns=tuple(key)))
     numbered = tuple(replace(rule, where=where) for rule in _numbered(rules))
-    return Contract(tuple(columns), numbered, description=schema.description)
+    return Contract(tuple(columns), numbered, patterns=tuple(patterns), description=schema.description)
 
 
 def _column(name: str, declared: Any, action: Action) -> Column:
-    unsupported = {"regex": declared.regex, "default": declared.default is not None, "parsers": declared.parsers}
+    unsupported = {"default": declared.default is not None, "parsers": declared.parsers}
     for setting, given in unsupported.items():
         if given:
             raise DefinitionError(f"The column {name!r} sets {setting}, which a contract cannot follow.")
@@ -58,18 +77,33 @@ def _column(name: str, declared: Any, action: Action) -> Column:
     return Column(name, kind, nullable, declared.required, options, declared.description or declared.title)
 
 
-def _rules(column: Column, position: int, declared: Any, action: Action, where: str) -> Iterator[Rule]:
-    value = identifier(column.name)
-    yield column.type_rule(position, action, where)
+def _require_usable_pattern(column: Column, declared: Any) -> None:
+    try:
+        re.compile(column.name)
+    except re.error as error:
+        raise DefinitionError(f"The column pattern {column.name!r} is not a regular expression: {error}.") from None
+    for_one_column = {
+        "source": column.options.source,
+        "unique": declared.unique,
+        "unique_values_eq": any(check.name == "unique_values_eq" for check in declared.checks),
+    }
+    for setting, given in for_one_column.items():
+        if given:
+            raise DefinitionError(f"{column.name!r} is a pattern, and {setting} needs a column that is named in full.")
+
+
+def _rules(column: Column, spelled: _Spelled, declared: Any, action: Action, where: str) -> Iterator[Rule]:
+    value = spelled.value
+    yield column.type_rule(spelled.unconverted, action, where)
     if not declared.nullable:
         # Rows from a file without an optional column are NULL in it only once another file has brought it. To drop
         # them would make the result depend on which files were loaded together.
-        excused = "" if column.required else f" OR {absent(position)}"
+        excused = f" OR {spelled.is_absent}" if spelled.is_absent else ""
         yield ColumnRule(
             name=f"{column.name}_not_null",
             action=action if column.required else "warn",
             text=f"{column.name} IS NOT NULL",
-            condition=f"{value} IS NOT NULL OR {unconverted(position)} IS NOT NULL{excused}",
+            condition=f"{value} IS NOT NULL OR {spelled.unconverted} IS NOT NULL{excused}",
             column=column.name,
             kind="not_null",
         )
@@ -80,7 +114,7 @@ def _rules(column: Column, position: int, declared: Any, action: Action, where: 
             name=name,
             action=check_action,
             text=f"{column.name}: {check.error or check.name}",
-            condition=f"{value} IS NULL OR ({_condition(column, check)})",
+            condition=f"{value} IS NULL OR ({_condition(column, value, check)})",
             column=column.name,
             kind="value",
         )
@@ -102,7 +136,7 @@ def _numbered(rules: list[Rule]) -> Iterator[Rule]:
         yield rule if seen[rule.name] == 1 else replace(rule, name=f"{rule.name}_{seen[rule.name]}")
 
 
-def _condition(column: Column, check: Any) -> str:
+def _condition(column: Column, value: str, check: Any) -> str:
     if check.name not in _CHECKS or not check.statistics or check.groupby:
         raise _cannot_compile(check, f"the column {column.name!r}")
     is_text = isinstance(column.kind, T.StringType)
@@ -110,13 +144,13 @@ def _condition(column: Column, check: Any) -> str:
     if check.name.startswith("str_"):
         fits = is_text or column.kind is None
     else:
-        fits = not is_text or all(isinstance(value, str | bool | None) for value in values)
+        fits = not is_text or all(isinstance(each, str | bool | None) for each in values)
     if column.kind and not fits:
         raise DefinitionError(
             f"The check {check.error} cannot apply to {column.name!r}, which is {type_name(column.kind)}."
         )
     try:
-        return _CHECKS[check.name](identifier(column.name), **check.statistics)
+        return _CHECKS[check.name](value, **check.statistics)
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"The check {check.name!r} on {column.name!r} cannot be compiled: {error}.") from error
 

@@ -72,7 +72,6 @@ def test_a_column_that_the_input_lacks_suggests_the_nearest(yard):
         (lambda: {"columns": {"a": pa.Column(int, pa.Check.str_contains("1"))}}, "cannot apply"),
         (lambda: {"columns": {"a": pa.Column(str, pa.Check.gt(1))}}, "cannot apply"),
         (lambda: {"columns": {"a": pa.Column(str, pa.Check.str_matches(re.compile("a", re.I)))}}, "flags"),
-        (lambda: {"columns": {"a.*": pa.Column(int, regex=True)}}, "regex"),
         (lambda: {"columns": {"a": pa.Column(str, metadata=ma.column(formats="yyyy-MM-dd"))}}, "formats cannot apply"),
     ],
 )
