@@ -31,14 +31,19 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
             "keys": _versions(kind.versions) if isinstance(kind, Keyed) else None,
         },
         "partitions": table.partition_by,
-        "contract": _contract(table.contract),
+        "contract": _contract(_as_digested(table.contract, table)),
         "rules": {"rules": [_rule(rule) for rule in table.rules], "tolerance": _tolerance(table.tolerance)},
         "inputs": [_inputs(flow) for flow in flows],
-        "views": [_view(view) for view in views],
+        "views": [_view(view, table) for view in views],
     }
     parts = {name: Fingerprint.of(json.dumps(value, sort_keys=True)) for name, value in spelled.items()}
     settings = [json.dumps(dict(table.spark_settings), sort_keys=True)] if table.spark_settings else []
     return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows), *settings)}
+
+
+def _as_digested(contract: Contract | None, table: Table) -> Contract | None:
+    """The contract as a digest spells it: for an incremental table, a bare `float` is "float" whatever its width."""
+    return contract.with_32_bits(contract.bare_floats) if contract and table.kind.is_incremental else contract
 
 
 def _settings(settings: Source | Options) -> dict[str, Any]:
@@ -54,8 +59,9 @@ def _inputs(flow: Flow) -> dict[str, Any]:
     return {"flow": flow.name, "reads": [{"name": each.name, "stream": each.stream} for each in flow.inputs]}
 
 
-def _view(view: View) -> dict[str, Any]:
-    contract = _file_types(view.contract) if isinstance(view.contract, FileTypes) else _contract(view.contract)
+def _view(view: View, table: Table) -> dict[str, Any]:
+    given = view.contract
+    contract = _file_types(given) if isinstance(given, FileTypes) else _contract(_as_digested(given, table))
     return {"contract": contract, "rules": [_rule(rule) for rule in view.rules]}
 
 

@@ -182,7 +182,8 @@ class _Walk:
             frame = frame.withColumnsRenamed(renamed)
             self.given_names |= {stored: given for given, stored in renamed.items()}
         branch = Branch(next(self._numbers), flow.name, source_key, OUTPUT, rows.so_far)
-        return prepare(frame, branch, table.contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
+        contract = table.contract.with_32_bits(self._inputs.float_columns) if table.contract else None
+        return prepare(frame, branch, contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
 
     def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         if read.key == entry.key and not entry.output:
@@ -238,6 +239,8 @@ class _Walk:
             contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0])
             frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
             rules = (*contract.rules, *[rule for rule in rules if is_about_local_times(rule)])
+        elif contract:
+            contract = contract.with_32_bits(self._inputs.float_columns)
         if not rules and not contract:
             return frame
         part = prepare(frame, branch, contract, self._inputs.resolver)

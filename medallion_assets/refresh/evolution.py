@@ -39,6 +39,16 @@ def declared_schema(node: Node, columns: T.StructType) -> T.StructType:
     )
 
 
+def notes_on_floats(node: Node, float_columns: Sequence[str]) -> list[str]:
+    """A note for each bare `float` of the table's contract that is among the columns which it stores as FLOAT."""
+    bare_floats = node.table.contract.bare_floats if node.table.contract else []
+    return [
+        f"{name} is stored as FLOAT, which rounds to about 7 digits. A full refresh of {node.name} makes it DOUBLE."
+        for name in bare_floats
+        if name in float_columns
+    ]
+
+
 def with_rescued_data(write: Write, stored: Snapshot | None) -> Write:
     """The write, with the stored table's `_rescued_data` in its place if the query no longer gives that column."""
     if stored is None or _RESCUED_DATA not in stored.schema.names or _RESCUED_DATA in write.schema.names:

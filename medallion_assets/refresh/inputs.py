@@ -52,6 +52,15 @@ class Inputs(ABC):
     passes_on_files: bool = False
     # Whether the table that reads them keeps its rows, and so has to know which bronze row each came from.
     passes_on_origins: bool = False
+    # Whether that table is made anew at the user's request, so that nothing of its stored schema has to stay.
+    is_full_refresh: bool = False
+
+    @property
+    def float_columns(self) -> list[str]:
+        """The columns that the table which reads them stores as FLOAT, and that have to stay so."""
+        if self.stored is None or self.is_full_refresh:
+            return []
+        return [field.name for field in self.stored.schema if field.dataType == T.FloatType()]
 
     @abstractmethod
     def whole(self, name: str) -> DataFrame:
@@ -73,6 +82,7 @@ class StoredInputs(Inputs):
         self._tables, self.decided = plan.inputs, decided
         self.passes_on_origins = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
+        self.is_full_refresh = plan.request.full_refresh
         self.resolver = Resolver(ChainMap(*(state_of(each).loads.headers for each in plan.inputs.values())), clean_name)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
         self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))

@@ -1,8 +1,8 @@
 """A table's columns and types, and the projection that makes a DataFrame follow them."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
@@ -33,6 +33,8 @@ class Column:
     comment: str | None = field(default=None, compare=False, repr=False)
     # The regular expression that declared it, if its own name did not.
     matched_by: str | None = field(default=None, compare=False, repr=False)
+    # Whether it was declared as Python's `float`. That is a DOUBLE, but a table that stores it as FLOAT goes on so.
+    is_bare_float: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         options = self.options
@@ -91,6 +93,20 @@ class Contract:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def bare_floats(self) -> list[str]:
+        return [column.name for column in self.columns if column.is_bare_float]
+
+    def with_32_bits(self, names: Collection[str]) -> "Contract":
+        """The contract, with FLOAT as the type of those of its bare floats that are among these names."""
+        narrowed = [name for name in self.bare_floats if name in names]
+        columns = [replace(each, kind=T.FloatType()) if each.name in narrowed else each for each in self.columns]
+        rules = []
+        for rule in self.rules:
+            is_narrowed = isinstance(rule, ColumnRule) and rule.kind == "type" and rule.column in narrowed
+            rules.append(replace(rule, text=rule.text.removesuffix("DOUBLE") + "FLOAT") if is_narrowed else rule)
+        return replace(self, columns=tuple(columns), rules=tuple(rules))
 
     def local_time_rules(self, timezone: str) -> tuple[Rule, ...]:
         """The warnings that it has besides its `rules` in a pipeline with this time zone."""

@@ -45,6 +45,8 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
     keys = [[name] for name, declared_column in schema.columns.items() if declared_column.unique]
     for name, declared_column in schema.columns.items():
         column = _column(name, declared_column, action)
+        if column.kind == T.FloatType() and _may_be_bare_float(declared, name):
+            column = replace(column, kind=T.DoubleType(), is_bare_float=True)
         if declared_column.regex:
             _require_usable_pattern(column, declared_column)
             spelled = _Spelled(MATCHED_VALUE, MATCHED_UNCONVERTED, is_absent=None)
@@ -75,6 +77,17 @@ def _column(name: str, declared: Any, action: Action) -> Column:
     nullable = declared.nullable or not declared.required or (options.on_violation or action) == "warn"
     kind = declared.dtype.type if declared.dtype else None
     return Column(name, kind, nullable, declared.required, options, declared.description or declared.title)
+
+
+def _may_be_bare_float(declared: Any, name: str) -> bool:
+    """Whether a column that Pandera takes for a FLOAT may have been written as Python's `float`, which has 64 bits.
+
+    A model keeps its annotations. A `DataFrameSchema` does not, so there the type that loses no digit is chosen.
+    """
+    if not hasattr(declared, "to_schema"):
+        return True
+    annotation, _ = declared.__fields__[name]
+    return annotation.arg is float
 
 
 def _require_usable_pattern(column: Column, declared: Any) -> None:

@@ -141,7 +141,7 @@ class DerivedStrategy(Strategy[Plan]):
             rows_filtered=accounts.rows_filtered,
             refresh="full" if plan.from_scratch else "incremental",
             results=results,
-            notes=[*accounts.notes, *written.notes],
+            notes=[*accounts.notes, *written.notes, *evolution.notes_on_floats(node, inputs.float_columns)],
         )
         same_rules = plan.kept.judged_by == [plan.definition]
         taken_out = removal.added_to(state.taken_out, judged.table.judged.verdicts, same_rules)

@@ -149,6 +149,8 @@ def _repr(value: Any) -> str:
     if isinstance(value, tuple):
         items = ", ".join(map(_repr, value))
         return f"({items},)" if len(value) == 1 else f"({items})"
+    if isinstance(value, Contract):
+        value = value.with_32_bits(value.bare_floats)
     if type(value) not in _REPRS:
         return repr(value)
     name, *fields = _REPRS[type(value)].split()
