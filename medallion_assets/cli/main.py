@@ -23,7 +23,7 @@ from medallion_assets.operations.maintain import maintain as maintain_tables
 from medallion_assets.operations.status import require_used
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engine import Engine
-from medallion_resources.landing.source import Format
+from medallion_resources.landing.source import Format, ShortRows
 from medallion_resources.storage import Location
 
 
@@ -194,6 +194,7 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
 @click.option("--comment", help="What lines to pass over start with.")
 @click.option("--skip-rows", type=int, help="The rows above the header, if that is not plain.")
 @click.option("--skip-footer", type=int, help="The rows under the last record.")
+@click.option("--short-rows", type=click.Choice(get_args(ShortRows)), help="CSV: for rows without their last fields.")
 @click.option("--header", metavar="NAMES", help="For a file without one: the columns' names with commas, or False.")
 @click.option("--null-values", multiple=True, metavar="WORD", help="A word that means NULL. May be repeated.")
 @click.option("--sheet", help="Workbooks: the sheet, if there are several.")

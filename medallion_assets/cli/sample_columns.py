@@ -15,7 +15,7 @@ from medallion_resources.landing import names
 from medallion_resources.landing.listing import list_files
 from medallion_resources.landing.reading import read_file
 from medallion_resources.landing.rows import is_number
-from medallion_resources.landing.source import Source
+from medallion_resources.landing.source import TYPED_FORMATS, Source
 
 _SAMPLE_ROWS = 50_000
 _NOT_FINITE = re.compile(r"(?:^|[\[ ])-?(?:nan|inf|NaN|Infinity)(?:$|[,\]}])")
@@ -66,13 +66,25 @@ def sample_columns(source: Source) -> list[SampleColumn]:
         return []
     columns = []
     for name, found in values.items():
-        drafted = _parquet_draft(found) if source.format == "parquet" else _text_draft(found)
-        if source.format not in ("json", "parquet") and _starts_with_a_word(found):
+        drafted = _typed_draft(found) if source.format in TYPED_FORMATS else _text_draft(found)
+        if source.format not in ("json", "text", *TYPED_FORMATS) and _starts_with_a_word(found):
             doubt = "only its first row is no number. If that row has units or more names, set --header and --skip-rows"
             drafted = replace(drafted, doubts=(*drafted.doubts, doubt))
         nullable = bool(drafted.options.null_values) or found.counts.total() < rows
         columns.append(SampleColumn(name, drafted, nullable))
     return columns
+
+
+def has_short_rows(source: Source) -> bool:
+    """Whether some of the first rows of a source's files leave out their last fields."""
+    rows = 0
+    for records in (each for file in list_files(source).files for each in read_file(file, source)):
+        if any(record.is_short for record in records.malformed):
+            return True
+        rows += records.count
+        if rows >= _SAMPLE_ROWS:
+            break
+    return False
 
 
 def _read(source: Source) -> tuple[dict[str, _Values], int]:
@@ -111,8 +123,8 @@ def _text_draft(values: _Values) -> Draft:
     return drafted
 
 
-def _parquet_draft(values: _Values) -> Draft:
-    """Parquet's own type, unless that would change a value."""
+def _typed_draft(values: _Values) -> Draft:
+    """The type that the file states, unless that would change a value."""
     kind = _spark_type(values.arrow_type)
     spelled = type_name(kind)
     if "TIMESTAMP" in spelled and any(FINER_THAN_MICROSECONDS.search(text) for text in values.counts):

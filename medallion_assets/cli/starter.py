@@ -13,7 +13,7 @@ import jinja2
 from pyspark.sql import types as T
 
 from medallion_assets.cli.invented_values import BAD_VALUE, good_value
-from medallion_assets.cli.sample_columns import SampleColumn, sample_columns
+from medallion_assets.cli.sample_columns import SampleColumn, has_short_rows, sample_columns
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import Options
 from medallion_resources.errors import UnreadableFile
@@ -26,11 +26,14 @@ _FORMATS: dict[str, Format] = {
     ".jsonl": "json",
     ".ndjson": "json",
     ".parquet": "parquet",
+    ".avro": "avro",
+    ".orc": "orc",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
     ".xls": "xls",
     ".ods": "ods",
 }
+_PADDED = 'some rows leave out their last fields, and short_rows="pad" loads them. Remove it if they are cut off'
 _DATA_FOLDERS = ("/landing/", "/lake/")
 # Pandera's model class, and the generated file, use these themselves.
 _TAKEN = {
@@ -56,6 +59,14 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     """
     try:
         settings = {"format": _format_of(file), **reading}
+        doubts = []
+        if (
+            settings["format"] == "csv"
+            and "short_rows" not in settings
+            and has_short_rows(Source(str(file), ".", **settings))
+        ):
+            settings["short_rows"] = "pad"
+            doubts.append(_PADDED)
         columns = sample_columns(Source(str(file), ".", **settings))
     except (ValueError, UnreadableFile) as error:
         advice = re.sub(rf"\b({'|'.join(f.name for f in fields(Source))})=", _as_option, str(error))
@@ -74,7 +85,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     shutil.copy(file, landed)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
-    return [f"{column.name}: {doubt}" for column in columns for doubt in column.draft.doubts]
+    return doubts + [f"{column.name}: {doubt}" for column in columns for doubt in column.draft.doubts]
 
 
 def _format_of(file: Path) -> Format:

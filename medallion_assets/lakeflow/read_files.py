@@ -19,9 +19,19 @@ from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import ColumnRule
 from medallion_resources.landing.names import clean_name
-from medallion_resources.landing.source import Source
+from medallion_resources.landing.source import TYPED_FORMATS, Source
 
-_FORMATS = {"csv": "csv", "json": "json", "jsonl": "json", "parquet": "parquet", "excel": "xlsx", "xlsx": "xlsx"}
+_FORMATS = {
+    "csv": "csv",
+    "json": "json",
+    "jsonl": "json",
+    "parquet": "parquet",
+    "avro": "avro",
+    "orc": "orc",
+    "text": "text",
+    "excel": "xlsx",
+    "xlsx": "xlsx",
+}
 _ALIASES = {"delimiter": "sep", "charset": "encoding", "inferschema": "infercolumntypes"}
 # Our reader does what these ask for whatever they say, or they only tell Databricks how to find files and keep state.
 _WITHOUT_EFFECT = (
@@ -87,7 +97,7 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
     is_header_stated = "header" in options
     has_header = options.flag("header", default=kind == "xlsx" or (files.reader != "spark" and not schema))
     may_have_header = kind == "csv" and (has_header or not is_header_stated)
-    infers_by_default = {"read_files": True, "auto_loader": kind == "parquet", "spark": kind != "csv"}[files.reader]
+    infers_by_default = {"read_files": True, "auto_loader": kind in TYPED_FORMATS, "spark": kind != "csv"}[files.reader]
     infer = options.flag("infercolumntypes", infers_by_default)
     fail_fast = options.choice("mode", "PERMISSIVE", "DROPMALFORMED", "FAILFAST") == "failfast"
     evolution = options.choice("schemaevolutionmode", "addNewColumns", "failOnNewColumns", "rescue", "none")

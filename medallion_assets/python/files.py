@@ -13,7 +13,7 @@ from medallion_assets.model.tables import Table
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import words
 from medallion_resources.errors import ResourceError
-from medallion_resources.landing.source import AUTO, Format, OnChange, OnRepeat, Source
+from medallion_resources.landing.source import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
 from medallion_resources.storage import Location
 
 
@@ -28,6 +28,7 @@ def Files(
     comment: str | None = None,
     skip_rows: int | None = None,
     skip_footer: int | None = None,
+    short_rows: ShortRows = "quarantine",
     sheet: str | int | None = None,
     records: str | None = None,
     null_values: str | Sequence[str] = (),
@@ -43,7 +44,7 @@ def Files(
     document. `on_change` says what to do with a loaded file whose content changes, and `on_repeat` with a new file
     whose content was loaded before: by default it is held back, unless it is a snapshot. A file with fewer rows than
     `min_rows`, a count or a share of the usual, is held back. A `strict` source fails on new columns and malformed
-    records.
+    records. With `short_rows="pad"`, a CSV row may leave out its last fields, which are then NULL.
     """
     origin = caller()
     if isinstance(path, dg.EnvVar):
@@ -61,6 +62,7 @@ def Files(
             comment=comment,
             skip_rows=skip_rows,
             skip_footer=skip_footer,
+            short_rows=short_rows,
             sheet=sheet,
             records=records,
             null_values=words(null_values),

@@ -1,10 +1,10 @@
-"""Parquet files whose old dates count days by Spark's legacy calendar, which is Julian before 1582.
+"""Files whose old dates count days by Spark's legacy calendar, which is Julian before 1582.
 
 Spark marks such a file and converts as it reads. Arrow and Sail ignore the mark, and are off by up to ten days.
 """
 
 import datetime as dt
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
@@ -15,13 +15,12 @@ _MARKS = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
 # These wrote the legacy calendar without a mark: always before 3.0, and in INT96 timestamps before 3.1.
 _UNMARKED_VERSIONS = (b"1.", b"2.", b"3.0.")
 # From these on the calendars agree. For timestamps, so must the history of time zones.
-_FIRST_SAFE_DATE = dt.date(1582, 10, 15)
-_FIRST_SAFE_TIME = dt.datetime(1900, 1, 1, tzinfo=dt.UTC)
+FIRST_SAFE_DATE = dt.date(1582, 10, 15)
+FIRST_SAFE_TIME = dt.datetime(1900, 1, 1, tzinfo=dt.UTC)
 
 
-def _is_legacy(footer: Any) -> bool:
-    """Whether a file's footer says that it may be in the legacy calendar."""
-    notes = footer.metadata or {}
+def is_legacy(notes: Mapping[bytes, bytes]) -> bool:
+    """Whether the metadata of a Parquet or Avro file says that it may be in the legacy calendar."""
     version = notes.get(b"org.apache.spark.version", b"")
     return any(mark in notes for mark in _MARKS) or version.startswith(_UNMARKED_VERSIONS)
 
@@ -29,13 +28,13 @@ def _is_legacy(footer: Any) -> bool:
 def legacy_column(stream: IO[bytes], columns: Collection[str]) -> str | None:
     """The first of these columns with a value that only Spark reads rightly, if the Parquet file has one."""
     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
-    if not _is_legacy(file.metadata):
+    if not is_legacy(file.metadata.metadata or {}):
         return None
     wanted = {name.lower() for name in columns}
     for column in file.schema_arrow:
         if column.name.lower() in wanted and _holds_times(column.type):
             batches = file.iter_batches(columns=[column.name], use_threads=False)
-            if any(_has_old_value(batch.column(0)) for batch in batches):
+            if any(has_old_value(batch.column(0)) for batch in batches):
                 return str(column.name)
     return None
 
@@ -45,14 +44,15 @@ def _holds_times(kind: Any) -> bool:
     return pa.types.is_date(kind) or pa.types.is_timestamp(kind) or any(map(_holds_times, members))
 
 
-def _has_old_value(values: Any) -> bool:
+def has_old_value(values: Any) -> bool:
+    """Whether an Arrow array has, at any depth, a date or a time on which the calendars may differ."""
     kind = values.type
     if pa.types.is_struct(kind):
-        return any(map(_has_old_value, values.flatten()))
+        return any(map(has_old_value, values.flatten()))
     if pa.types.is_nested(kind):
-        return _has_old_value(values.values)
+        return has_old_value(values.values)
     if pa.types.is_date(kind):
-        return bool(pc.any(pc.less(values, _FIRST_SAFE_DATE)).as_py())
+        return bool(pc.any(pc.less(values, FIRST_SAFE_DATE)).as_py())
     if pa.types.is_timestamp(kind):
-        return bool(pc.any(pc.less(values, pa.scalar(_FIRST_SAFE_TIME, kind))).as_py())
+        return bool(pc.any(pc.less(values, pa.scalar(FIRST_SAFE_TIME, kind))).as_py())
     return False

@@ -24,7 +24,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, identifier, type_name
 
 _NO_DEFAULT: Any = object()
-_FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "delta", "excel")
+_FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "avro", "orc", "text", "delta", "excel")
 # They say how fast a stream is read, or to pass over changes that we refuse to pass over.
 _TABLE_OPTIONS = ("maxfilespertrigger", "maxbytespertrigger", "skipchangecommits", "ignorechanges", "ignoredeletes")
 
@@ -167,6 +167,12 @@ class Reader:
 
     def parquet(self, *paths: Any, **options: Any) -> Any:
         return self.load(paths or options.pop("path", None), "parquet", **options)
+
+    def orc(self, path: Any, **options: Any) -> Any:
+        return self.load(path, "orc", **options)
+
+    def text(self, paths: Any = None, **options: Any) -> Any:
+        return self.load(paths or options.pop("path", None), "text", **options)
 
     def _require_table_options(self) -> None:
         for key, value in self._options.items():

@@ -23,7 +23,7 @@ from medallion_resources.landing.dialect import Dialect, csv_reader, find_dialec
 from medallion_resources.landing.header import SAMPLE_ROWS
 from medallion_resources.landing.non_records import set_aside
 from medallion_resources.landing.records import MAX_RECORD_CHARACTERS, Malformed, Records, one_array, record_too_long
-from medallion_resources.landing.rows import extent, is_blank, is_number, misfit
+from medallion_resources.landing.rows import Row, extent, is_blank, is_number, misfit
 from medallion_resources.landing.source import AUTO, Source
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
@@ -141,7 +141,8 @@ class _Body:
     def _by_csv(self, block: str) -> Records:
         """Read `block`, and as much of what follows as its last record needs."""
         dialect, source = self._dialect, self._source
-        width, least = len(dialect.headers), extent(dialect.headers)
+        width = len(dialect.headers)
+        least = 0 if source.short_rows == "pad" else extent(dialect.headers)
         waiting = deque(text.lines(block))
         taken: list[str] = []
         # A quote that is open at the end of a line before this one runs into a fault that is known already.
@@ -184,7 +185,8 @@ class _Body:
                 if is_blank(cells):
                     skipped += len(taken)
                 elif problem := misfit(cells, width, least):
-                    malformed.append(self._malformed(taken, problem))
+                    record = self._malformed(taken, problem)
+                    malformed.append(_as_short_row(record, cells) if len(cells) < least else record)
                 else:
                     rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
                     numbers.append(self._number)
@@ -210,6 +212,12 @@ class _Body:
                 f"a quote joins rows {self._number} to {self._number + len(lines) - 1}, which look like whole records. "
                 "Set quote=None if its quotes are plain text, or quote='\"' if they enclose values"
             )
+
+
+def _as_short_row(record: Malformed, cells: Sequence[str]) -> Malformed:
+    """A record with too few fields, with its remedy. A remark, such as a line that names the source, is no record."""
+    reason = f'{record.reason}; if rows leave out empty last fields, set short_rows="pad"'
+    return replace(record, reason=reason, is_short=not Row(record.number, cells).is_remark)
 
 
 def _quotes_close_on_their_line(data: bytes, delimiter: str) -> bool:

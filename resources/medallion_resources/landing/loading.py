@@ -24,7 +24,7 @@ from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGES
 from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.landing.reading import read_file
 from medallion_resources.landing.records import BLOCK_CHARACTERS, limit_columns
-from medallion_resources.landing.source import Source
+from medallion_resources.landing.source import TYPED_FORMATS, Source
 from medallion_resources.storage import Location
 
 ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
@@ -222,7 +222,8 @@ def _run(task: Task) -> Staged:
 
 
 def _stranger_advice(source: Source) -> str:
-    header = "If it lacks its header, add one, or set header= for such files. " if source.format != "parquet" else ""
+    takes_header = source.format not in (*TYPED_FORMATS, "text")
+    header = "If it lacks its header, add one, or set header= for such files. " if takes_header else ""
     return (
         f"it shares no column with its table. {header}If it does not belong there, remove it, or narrow the path with "
         f"a pattern like *.{source.format}. If the files loaded so far are the odd ones, withdraw those"

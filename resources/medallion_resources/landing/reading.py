@@ -8,13 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing import archives, csv_file, json_file, parquet_file, sheet_file
+from medallion_resources.landing import (
+    archives,
+    avro_file,
+    csv_file,
+    json_file,
+    lines_file,
+    orc_file,
+    parquet_file,
+    sheet_file,
+)
 from medallion_resources.landing.listing import Landed
 from medallion_resources.landing.names import clean_name, identities, is_unnamed
 from medallion_resources.landing.records import Records
 from medallion_resources.landing.source import WORKBOOKS, Source
 
-_READERS = {"csv": csv_file.read, "json": json_file.read, "parquet": parquet_file.read}
+_READERS = {
+    "csv": csv_file.read,
+    "json": json_file.read,
+    "parquet": parquet_file.read,
+    "avro": avro_file.read,
+    "orc": orc_file.read,
+    "text": lines_file.read,
+}
 _READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
 
 

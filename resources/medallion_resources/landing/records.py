@@ -17,11 +17,15 @@ BLOCK_CHARACTERS = 4 * 2**20
 
 @dataclass(frozen=True)
 class Malformed:
-    """A record for bronze's quarantine: the row on which it starts, its text, and what is wrong with it."""
+    """A record for bronze's quarantine: the row on which it starts, its text, and what is wrong with it.
+
+    `is_short` marks a row that looks like a record, and only lacks its last fields.
+    """
 
     number: int
     text: str
     reason: str
+    is_short: bool = False
 
 
 @dataclass(frozen=True)

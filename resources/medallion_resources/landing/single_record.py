@@ -54,4 +54,5 @@ def _ways_to_read(text: str, source: Source, layout: Sequence[str]) -> list[Sour
     if source.format in WORKBOOKS:  # Its cells are joined by tabs.
         return [replace(plain, delimiter=each) for each in ("\t", ",")]
     delimiters = [source.delimiter] if source.delimiter else sorted(_DELIMITERS, key=text.count, reverse=True)
-    return [replace(plain, delimiter=each, quote=source.quote, escape=source.escape) for each in delimiters]
+    plain = replace(plain, quote=source.quote, escape=source.escape, short_rows=source.short_rows)
+    return [replace(plain, delimiter=each) for each in delimiters]

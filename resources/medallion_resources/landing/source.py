@@ -4,19 +4,28 @@ import codecs
 from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
-Format = Literal["csv", "json", "parquet", "xlsx", "xls", "ods"]
+Format = Literal["csv", "json", "parquet", "avro", "orc", "text", "xlsx", "xls", "ods"]
 OnChange = Literal["hold", "append", "ignore", "reload"]
 OnRepeat = Literal["hold", "load", "ignore"]
+ShortRows = Literal["quarantine", "pad"]
 
+# Their files state the type of each column.
+TYPED_FORMATS = ("parquet", "avro", "orc")
 WORKBOOKS = ("xlsx", "xls", "ods")
 # A double quote, unless the file gives reason to doubt that it is one.
 AUTO = "auto"
 
-_CHOICES = {"format": get_args(Format), "on_change": get_args(OnChange), "on_repeat": get_args(OnRepeat)}
+_CHOICES = {
+    "format": get_args(Format),
+    "on_change": get_args(OnChange),
+    "on_repeat": get_args(OnRepeat),
+    "short_rows": get_args(ShortRows),
+}
 _ONLY_FOR = {
     "delimiter": ("csv",),
     "quote": ("csv",),
     "escape": ("csv",),
+    "short_rows": ("csv",),
     "comment": ("csv", *WORKBOOKS),
     "skip_rows": ("csv", *WORKBOOKS),
     "skip_footer": ("csv", *WORKBOOKS),
@@ -40,6 +49,7 @@ class Source:
     comment: str | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    short_rows: ShortRows = "quarantine"
     sheet: str | int | None = None
     records: str | None = None
     null_values: tuple[str, ...] = ()
@@ -79,7 +89,7 @@ class Source:
 
     @property
     def is_text(self) -> bool:
-        return self.format in ("csv", "json")
+        return self.format in ("csv", "json", "text")
 
     @property
     def quote_character(self) -> str | None:

@@ -16,6 +16,7 @@ _NOT_TEXT = {
     rb"PK\x03\x04": "a workbook or a zip archive. Set format='xlsx' for a workbook, or end an archive's name in .zip",
     rb"\xd0\xcf\x11\xe0": f"an Office document. Set format='xls' for a workbook, or {_NARROW}",
     rb"PAR1[\x00-\x1f]": "Parquet. Set format='parquet'",
+    rb"Obj\x01": "Avro. Set format='avro'",
     rb"\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd": "packed. End its name in .gz, .bz2 or .zst, whichever it is",
 }
 # Control characters that are no white space, and that no format uses as a separator.
@@ -42,6 +43,8 @@ def _require_text(start: bytes, encoding: str) -> None:
         return
     if re.match(rb"\xff\xfe|\xfe\xff|\x00?([^\x00]\x00){3}", start):
         raise UnreadableFile(f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16'")
+    if start.startswith(b"ORC"):  # Text may start so too, so only now does it tell.
+        raise UnreadableFile("it is not text, but ORC. Set format='orc'")
     raise UnreadableFile(f"it is not text. Set format=, or {_NARROW}")
 
 

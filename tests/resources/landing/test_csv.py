@@ -81,7 +81,7 @@ def test_ragged_records_go_to_quarantine(yard):
     assert yard.rows("bronze.raw", "id n") == [("1", "5"), ("3", "8")]
     assert yard.rows("bronze.raw_quarantine", "row_number raw_text reason") == [
         (3, "2,6,7", "too many fields: 3, and the header has 2"),
-        (5, "4", "too few fields: 1, and the header has 2"),
+        (5, "4", 'too few fields: 1, and the header has 2; if rows leave out empty last fields, set short_rows="pad"'),
     ]
     assert yard.rows("bronze.raw_quarantine", "source_file_path")[0].endswith("raw/a.csv")
     assert (outcome.rows_read, outcome.rows_written, outcome.rows_quarantined) == (4, 2, 2)
