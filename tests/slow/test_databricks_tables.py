@@ -1,11 +1,14 @@
 """Tables that Delta-Spark writes with the features of Databricks' own, as sources on both engines."""
 
+import contextlib
 import json
+import os
+import re
 
 import pytest
 
-from delta_spark import at
-from harness import Yard
+from delta_spark import DeltaSparkError, at
+from harness import DEEP, Yard, silver
 from processes import medallion, tables_of
 
 TABLES = {
@@ -82,3 +85,57 @@ def test_they_are_read_whole_and_as_a_stream_of_appends(tmp_path, databricks, en
     outcomes = tables_of(medallion("run", path, "--engine", engine, "--json", status=1))
     assert [name for name, table in outcomes.items() if table["status"] == "failed"] == ["silver.vectors_stream"]
     assert (rows("silver.vectors_whole"), rows("silver.mapped_whole")) == (rows("ext.vectors"), rows("ext.mapped"))
+
+
+def test_a_shallow_clone_is_read_from_the_files_of_its_original(yard, databricks):
+    original, clone = at(yard, "ext.før a+b"), at(yard, "ext.clone")
+    databricks.sql(
+        f"CREATE TABLE {original} (id INT) USING delta TBLPROPERTIES (delta.enableDeletionVectors = true)",
+        f"INSERT INTO {original} SELECT id FROM range(0, 3, 1, 1)",
+        f"DELETE FROM {original} WHERE id = 1",
+        f"CREATE TABLE {clone} SHALLOW CLONE {original}",
+    )
+    assert '"path":"file:/' in (yard.lake / "ext/clone/_delta_log" / f"{0:020}.json").read_text()
+    yard.update(silver("ext.clone"))
+    assert yard.rows("silver.clean", "id") == [0, 2]
+
+
+def add_and_drop_vectors(databricks, table):
+    databricks.sql(
+        f"ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true)",
+        f"ALTER TABLE {table} DROP FEATURE deletionVectors",
+    )
+
+
+def test_a_stream_goes_on_past_a_dropped_feature(yard, databricks):
+    source, table = at(yard, "ext.numbers"), silver("ext.numbers", incremental=True)
+    databricks.sql(f"CREATE TABLE {source} USING delta AS SELECT 1 AS id")
+    yard.update(table)
+    add_and_drop_vectors(databricks, source)
+    databricks.sql(f"INSERT INTO {source} VALUES (2)")
+    assert "checkpointProtection" in yard.delta("ext.numbers").protocol().writer_features
+    yard.update(table)
+    assert yard.rows("silver.clean", "id") == [1, 2]
+
+
+@pytest.mark.parametrize("feature", ["checkpointProtection", "deletionVectors"] if DEEP else ["checkpointProtection"])
+def test_the_advice_for_a_feature_on_a_table_of_ours_works(yard, databricks, feature):
+    yard.load("n\n1")
+    table = at(yard, "bronze.raw")
+    if feature == "deletionVectors":
+        databricks.sql(f"ALTER TABLE {table} SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    else:
+        add_and_drop_vectors(databricks, table)
+    refusal = yard.load("n\n2", "b.csv").message
+    advice = re.search(rf"ALTER TABLE … DROP FEATURE {feature}[A-Z ]*", refusal)[0].replace("…", table)
+
+    with contextlib.suppress(DeltaSparkError):  # It says to wait.
+        databricks.sql(advice)
+    for entry in (yard.lake / "bronze/raw/_delta_log").iterdir():
+        three_days_earlier = entry.stat().st_mtime - 3 * 24 * 3600
+        os.utime(entry, (three_days_earlier, three_days_earlier))
+    databricks.sql(advice)
+
+    outcome = yard.load()
+    assert outcome.status == "updated", outcome.message
+    assert yard.rows("bronze.raw", "n") == ["1", "2"]

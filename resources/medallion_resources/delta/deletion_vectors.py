@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta import sail_copies
+from medallion_resources.delta.log import locate_logged
 from medallion_resources.engine import Engine
 from medallion_resources.frames import union
 from medallion_resources.storage import Location
@@ -20,12 +21,13 @@ from medallion_resources.storage import Location
 _FILE, _ROW = "__ma_deleted_in", "__ma_deleted_row"
 
 
-def kept_rows(table: DeltaTable) -> dict[str, Any]:
-    """For each file with a vector, by its path, an Arrow array that says of each row whether it is still there."""
+def kept_rows(table: DeltaTable, location: Location) -> dict[Location, Any]:
+    """For each file with a vector, an Arrow array that says of each row whether it is still there."""
     root = unquote(table.table_uri).rstrip("/") + "/"
     vectors = pa.table(table.deletion_vectors())
     paths = [unquote(address).removeprefix(root) for address in vectors["filepath"].to_pylist()]
-    return {path: vector.values for path, vector in zip(paths, vectors["selection_vector"], strict=True)}
+    files = [locate_logged(location, path) for path in paths]
+    return {file: vector.values for file, vector in zip(files, vectors["selection_vector"], strict=True)}
 
 
 def read_kept(engine: Engine, files: Mapping[Location, Any], schema: StructType) -> DataFrame:

@@ -21,6 +21,7 @@ _COLUMN_FEATURES = {
     "delta.identity.start": "identityColumns",
     "delta.invariants": "invariants",
 }
+_LEFT_BY_DROP = "checkpointProtection"
 MAPPING_MODE = "delta.columnMapping.mode"
 
 
@@ -40,7 +41,7 @@ def require_plain(name: str, table: DeltaTable) -> None:
     if features:
         raise ResourceError(
             f"{name} uses the Delta feature {', '.join(sorted(features))}, which a pipeline can read but cannot keep "
-            "in a table of its own. Drop the feature with the tool that added it."
+            f"in a table of its own. {_how_to_drop(features)}"
         )
 
 
@@ -48,6 +49,11 @@ def require_writable(name: str, table: DeltaTable, schema: StructType, removing:
     require_plain(name, table)
     properties = table.metadata().configuration
     features = set(table.protocol().writer_features or ()) - _WRITABLE
+    if _LEFT_BY_DROP in features:
+        raise ResourceError(
+            f"{name} uses the Delta feature {_LEFT_BY_DROP}, which DROP FEATURE leaves behind, and with which a "
+            f"pipeline can read a table but cannot write it. {_how_to_drop({_LEFT_BY_DROP})}"
+        )
     features |= {feature for key, feature in _COLUMN_FEATURES.items() if any(key in f.metadata for f in schema)}
     # Expiring transactions would take the table's progress with them.
     features |= {"delta.setTransactionRetentionDuration"} & set(properties)
@@ -58,3 +64,9 @@ def require_writable(name: str, table: DeltaTable, schema: StructType, removing:
             f"{name} uses {', '.join(sorted(features))}, which this write cannot honour. "
             "Turn it off, or write to another table."
         )
+
+
+def _how_to_drop(features: set[str]) -> str:
+    """Without TRUNCATE HISTORY, dropping a feature adds checkpointProtection, which delta-rs cannot write under."""
+    statements = " and ".join(f"ALTER TABLE … DROP FEATURE {each} TRUNCATE HISTORY" for each in sorted(features))
+    return f"In Delta-Spark or Databricks, run {statements}. If that tells you to wait, run it again after 24 hours."

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pyarrow.compute as pc
 
 from medallion_resources.delta.files import DataFile, StagedFile
-from medallion_resources.delta.log import read_actions
+from medallion_resources.delta.log import locate_logged, read_actions
 from medallion_resources.delta.row_ids import BATCH, ORIGIN, ROW, RowIds, among
 from medallion_resources.delta.snapshot import APPLICATION, Snapshot
 from medallion_resources.errors import SourceRewritten
@@ -148,10 +148,11 @@ def _appended(snapshot: Snapshot, after: int, is_pruned: bool) -> list[DataFile]
                 if add.get("deletionVector"):
                     return None  # Only the vectors of the latest version can be had.
                 path = unquote(add["path"])
+                location = locate_logged(snapshot.location, path)
                 rows = json.loads(add.get("stats") or "{}").get("numRecords")
-                if rows is None and not (snapshot.location / path).exists():
+                if rows is None and not location.exists():
                     return None
-                rows = StagedFile.at(snapshot.location / path).rows if rows is None else rows
+                rows = StagedFile.at(location).rows if rows is None else rows
                 partition = snapshot.partition_of(add["partitionValues"])
                 file = DataFile(path, add["size"], rows, add["modificationTime"], partition)
                 if not prunes or file.update in unread_updates:

@@ -20,6 +20,18 @@ def checkpoint_location(table: Location, version: int) -> Location:
     return table / LOG_FOLDER / f"{version:020}.checkpoint.parquet"
 
 
+def locate_logged(table: Location, path: str) -> Location:
+    """The data file that the log names by `path`, which has been decoded.
+
+    Most paths start at the table's folder. A shallow clone's are absolute, and Hadoop spells those as `file:/data/…`.
+    """
+    if local := re.fullmatch(r"file:(?://(?:localhost)?)?(/.*)", path, re.DOTALL):
+        return Location.parse(local[1])
+    if re.match(r"\w+://", path) or (path.startswith("/") and table.local):
+        return Location.parse(path)
+    return table / path
+
+
 def read_actions(entry: Location) -> list[dict[str, Any]] | None:
     """The actions of a log entry, or None if it is missing, empty or torn."""
     try:

@@ -20,7 +20,7 @@ from pyspark.sql.types import StructField, StructType, TimestampType
 from medallion_resources.delta import column_mapping, damage, deletion_vectors, sail_copies
 from medallion_resources.delta.features import MAPPING_MODE, require_plain, require_readable, require_writable
 from medallion_resources.delta.files import DataFile, StagedFile, partition_text
-from medallion_resources.delta.log import LOG_FOLDER, damaged_file, empty_entry, entry_location
+from medallion_resources.delta.log import LOG_FOLDER, damaged_file, empty_entry, entry_location, locate_logged
 from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engine import Engine
 from medallion_resources.errors import Conflict, ResourceError, UnreadableManifest
@@ -153,7 +153,7 @@ class Snapshot:
         return self._delta.to_pyarrow_dataset()
 
     def locate(self, file: DataFile) -> Location:
-        return Location.parse(file.path) if re.match(r"\w+://", file.path) else self.location / file.path
+        return locate_logged(self.location, file.path)
 
     def read(
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
@@ -191,7 +191,7 @@ class Snapshot:
 
         whole = [readable(file) for file in files if not file.deleted]
         frames = [engine.read(whole, stored)]
-        if kept := {self.locate(file): self._kept_rows[file.path] for file in files if file.deleted}:
+        if kept := {self.locate(file): self._kept_rows[self.locate(file)] for file in files if file.deleted}:
             frames.append(deletion_vectors.read_kept(engine, kept, stored))
         rows = union(frames)
         if not self.maps_columns:
@@ -203,13 +203,13 @@ class Snapshot:
         return self.properties.get(MAPPING_MODE, "none") != "none"
 
     @cached_property
-    def _kept_rows(self) -> dict[str, Any]:
+    def _kept_rows(self) -> dict[Location, Any]:
         if any(feature.startswith("typeWidening") for feature in self._delta.protocol().reader_features or ()):
             raise ResourceError(
                 f"{self.name} has rows under deletionVectors beside the feature typeWidening, and those two cannot be "
                 "read together. Run REORG TABLE … APPLY (PURGE) on it."
             )
-        return deletion_vectors.kept_rows(self._delta)
+        return deletion_vectors.kept_rows(self._delta, self.location)
 
     def partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
         """A file's partition values by the columns' names, from those in a log entry."""
@@ -228,7 +228,7 @@ class Snapshot:
         return DataFile(
             path,
             action["size_bytes"],
-            (StagedFile.at(self.location / path).rows if rows is None else rows) - deleted,
+            (StagedFile.at(locate_logged(self.location, path)).rows if rows is None else rows) - deleted,
             action["modification_time"],
             {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
             deleted,
