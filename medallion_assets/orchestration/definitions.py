@@ -16,6 +16,7 @@ from medallion_assets.orchestration.project import Project, ProjectResource, sha
 from medallion_assets.orchestration.reading import table_reader
 from medallion_assets.orchestration.schedules import schedules
 from medallion_assets.orchestration.sensors import sensors
+from medallion_assets.orchestration.storage_configs import register_storage
 from medallion_quality.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def definitions(
     tables: Iterable[object],
     *,
     lake: str | os.PathLike[str] | None = None,
+    storage: Mapping[str, dg.Config] | None = None,
     engine: "str | PySparkResource | LazyPySparkResource | None" = None,
     spark_config: Mapping[str, object] | None = None,
     timezone: str = "UTC",
@@ -42,11 +44,13 @@ def definitions(
 
     `name` prefixes the jobs, sensors and resources, so that two pipelines can be merged. The default `executor` runs
     all steps in one process, which starts Spark once. With `samples=False`, no value from a row reaches Dagster.
+    `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
     """
     try:
         zoneinfo.ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
         raise DefinitionError(f"timezone={timezone!r} is unknown. Use a name such as 'Europe/Oslo'.") from None
+    register_storage(storage or {})
     if engine is not None and not isinstance(engine, str):
         spark_config = {**_spark_config_of(engine), **(spark_config or {})}
         engine = str(spark_config.pop("spark.remote", "spark"))

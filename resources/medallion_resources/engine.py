@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_resources import jvm
+from medallion_resources import jvm, local_copies
 from medallion_resources.calendars import legacy_column
 from medallion_resources.errors import ResourceError, WrongSetting
 from medallion_resources.frames import bare, union
@@ -57,7 +57,7 @@ _starting = threading.Lock()
 class Engine:
     """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect).
 
-    `schemes` are the kinds of storage that it has to reach, which Spark has to know before it starts.
+    `schemes` are the buckets and accounts that it has to reach, which Spark has to know before it starts.
     """
 
     # The engine whose settings the session has now. Merged pipelines have one each, and their steps take turns.
@@ -140,6 +140,7 @@ class Engine:
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
         if self.is_sail:
+            files = [file if self._reaches(file) else local_copies.downloaded(file) for file in files]
             types = {file: types_for_sail(file, schema) for file in files}
             scans = [[self.address(file) for file in group] for group in _with_agreeing_types(types)]
         else:
@@ -148,11 +149,28 @@ class Engine:
 
     def write(self, frame: DataFrame, folder: Location, split_by: Sequence[str] = ()) -> list[Location]:
         """Write to a new folder, and return the files of the task attempts that succeeded."""
+        if not self._reaches(folder):
+            return self._write_and_upload(frame, folder, split_by)
         writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self.is_sail else _SPARK_WRITE_OPTIONS))
         writer = writer.partitionBy(*split_by) if split_by else writer
         writer.parquet(self.address(folder))
         names = sorted(folder.children(recursive=True))
         return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
+
+    def _write_and_upload(self, frame: DataFrame, folder: Location, split_by: Sequence[str]) -> list[Location]:
+        local = local_copies.unused_location()
+        try:
+            uploaded = []
+            for file in self.write(frame, local, split_by):
+                uploaded.append(folder / file.address.removeprefix(f"{local}/"))
+                local_copies.transfer(file, uploaded[-1])
+            return uploaded
+        finally:
+            local.delete()
+
+    def _reaches(self, location: Location) -> bool:
+        """Sail has one set of settings for each kind of store. Any other place it reads and writes through copies."""
+        return not self.is_sail or location.scheme.is_set_by_environment
 
     @property
     def is_sail(self) -> bool:
@@ -160,6 +178,11 @@ class Engine:
 
     def address(self, location: Location) -> str:
         """The location as this engine spells it."""
+        if not self._reaches(location):
+            raise ResourceError(
+                f"Sail cannot read {location} by itself, because that needs other settings than the environment's. "
+                "Load the files into a table, or use --engine spark."
+            )
         return location.url if self.is_sail else location.scheme.on_spark(location.path)
 
     def _configured_session(self) -> SparkSession:
@@ -171,6 +194,9 @@ class Engine:
         settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._passing_settings}
         for key, value in settings.items():
             if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
+                session.conf.set(key, value)
+        for scheme in () if self.is_sail else self._schemes:
+            for key, value in scheme.session_settings().items():
                 session.conf.set(key, value)
         return session
 

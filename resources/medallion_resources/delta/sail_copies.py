@@ -1,10 +1,5 @@
 """Temporary copies of files that Sail cannot read as they are. It runs in this process, so they are on this machine."""
 
-import atexit
-import functools
-import shutil
-import tempfile
-import uuid
 from collections.abc import Collection
 from typing import Any
 
@@ -14,6 +9,7 @@ import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
+from medallion_resources import local_copies
 from medallion_resources.delta.files import StagedFile
 from medallion_resources.engine import Engine, types_for_sail
 from medallion_resources.frames import bare
@@ -39,7 +35,7 @@ def copy(file: Location, schema: StructType, kept: Any = None) -> Location:
     """A copy in these columns. `kept` says of each row whether it stays, and may end at the last that does not."""
     types_for_sail(file, schema)  # The copy would no longer show that it is in a calendar that Sail misreads.
     columns = to_arrow_schema(bare(schema), timezone="UTC")
-    target = _folder() / f"{uuid.uuid4().hex}.parquet"
+    target = local_copies.unused_location(".parquet")
     with file.open() as source, target.create() as stream, pq.ParquetWriter(stream, columns) as writer:
         for batch in _PARQUET.make_fragment(source).to_batches(columns, use_threads=False):
             if kept is not None:
@@ -47,10 +43,3 @@ def copy(file: Location, schema: StructType, kept: Any = None) -> Location:
                 batch = batch.filter(pa.concat_arrays([known, pa.repeat(True, len(batch) - len(known))]))
             writer.write_batch(batch)
     return target
-
-
-@functools.cache
-def _folder() -> Location:
-    folder = tempfile.mkdtemp(prefix="medallion-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Location(folder)

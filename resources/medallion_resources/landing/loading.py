@@ -25,6 +25,7 @@ from medallion_resources.landing.parquet_sink import Sink
 from medallion_resources.landing.reading import read_file
 from medallion_resources.landing.records import BLOCK_CHARACTERS, limit_columns
 from medallion_resources.landing.source import TYPED_FORMATS, Source
+from medallion_resources.schemes import configs
 from medallion_resources.storage import Location
 
 ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
@@ -188,7 +189,11 @@ def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) 
             finally:
                 pool.shutdown(cancel_futures=True)
 
+    storage_configs = configs.registered()
+
     def on_executor(batches: Any) -> Iterator[Any]:
+        for config in storage_configs:
+            configs.register(config)
         for number in (number for batch in batches for number in batch["id"].to_pylist()):
             yield pa.record_batch({"id": [number], "staged": [pickle.dumps(_run(tasks[number]))]})
 

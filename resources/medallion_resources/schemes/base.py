@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 from urllib.parse import quote
@@ -11,10 +11,13 @@ import obstore.exceptions
 import obstore.store
 from pyarrow import fs
 
+from medallion_resources.errors import WrongSetting
+from medallion_resources.schemes import configs
+
 
 @dataclass(frozen=True)
 class Scheme(ABC):
-    """One kind of storage: how its addresses are spelled, and how each library reaches it.
+    """A disk, a bucket or an account: how its addresses are spelled, and how each library reaches it.
 
     A `path` is a place as Arrow's file systems spell it: from the root of the disk, or from the bucket's name.
     """
@@ -22,11 +25,31 @@ class Scheme(ABC):
     spellings: ClassVar[tuple[str, ...]]  # What users may type before `://`. We write the first.
     holds_tables: ClassVar[bool] = True  # Whether Delta tables may be here, and not only landing folders.
     connector: ClassVar[str | None] = None  # The Hadoop module that Spark needs.
+    config_class: ClassVar[str]  # The name of dagster-deltalake's config for it.
+    config_fields: ClassVar[tuple[str, ...]] = ()  # The fields of that config that every library here can be given.
 
     @classmethod
     def parse(cls, rest: str) -> tuple[Self, str]:
         """The scheme and the path of what follows `://` in an address."""
         return cls(), rest
+
+    @property
+    def place(self) -> str:
+        """What one config applies to, as messages name it."""
+        return f"{self.spellings[0]}://"
+
+    @property
+    def config(self) -> dict[str, str]:
+        """The settings that the user has given for this place."""
+        return configs.values_for(self.place)
+
+    def check_config(self, settings: Mapping[str, object]) -> None:  # noqa: B027
+        """Raise `WrongSetting` if these settings, which are all among `config_fields`, cannot work together."""
+
+    @property
+    def is_set_by_environment(self) -> bool:
+        """Whether the environment alone says how to reach it. Sail takes its settings from nowhere else."""
+        return True
 
     def address(self, path: str) -> str:
         return f"{self.spellings[0]}://{path}"
@@ -74,8 +97,20 @@ class Scheme(ABC):
         return {}
 
     def spark_settings(self) -> dict[str, str]:
-        """They show in the list of processes, so they hold no credentials."""
+        """What Spark starts with, for all places of this kind. They show in the list of processes: no credentials."""
         return {}
+
+    def session_settings(self) -> dict[str, str]:
+        """Hadoop's settings for this place alone. They are set on the running session, so they may hold credentials."""
+        return {}
+
+    def _require_all(self, settings: Mapping[str, object], *names: str) -> None:
+        if missing := [name for name in names if name not in settings]:
+            raise WrongSetting(f"The {self.config_class} for {self.place} also needs {missing[0]}=.")
+
+    def _require_own(self, settings: Mapping[str, object], name: str, own: str) -> None:
+        if isinstance(given := settings.get(name), str) and given != own:
+            raise WrongSetting(f"The {self.config_class} for {self.place} has {name}={given!r}. Make the two agree.")
 
     @contextlib.contextmanager
     def _store(self, folder: str) -> Iterator[Any]:

@@ -11,6 +11,7 @@ from medallion_resources.schemes.base import Scheme
 
 class Disk(Scheme):
     spellings = ("file",)
+    config_class = "LocalConfig"
 
     def address(self, path: str) -> str:
         return path

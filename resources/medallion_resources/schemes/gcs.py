@@ -19,6 +19,8 @@ class GoogleCloudStorage(Scheme):
 
     spellings = ("gs",)
     holds_tables = False  # Commits have never been run here: no emulator has the conditional write that delta-rs uses.
+    config_class = "GcsConfig"
+    config_fields = ("bucket",)  # Arrow takes a key file only from GOOGLE_APPLICATION_CREDENTIALS.
 
     @classmethod
     def parse(cls, rest: str) -> tuple[Self, str]:
