@@ -21,6 +21,7 @@ from medallion_assets.python.expectations import (
     expect_unique,
 )
 from medallion_assets.python.files import Files, bronze
+from medallion_assets.python.udfs import allow_udfs_without_session
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import column
 from medallion_resources.delta.lake import Lake
@@ -57,3 +58,5 @@ __all__ = [
     "try_table",
     "view",
 ]
+
+allow_udfs_without_session()
