@@ -1,4 +1,8 @@
-"""Whether a Python transform would give the same rows as last time, told without running it."""
+"""The fingerprint of a Python transform, with the reason why its rows may differ in every run, if there is one.
+
+The digest misses some edits. Do not teach it more of them: `refresh.code_versions` notices every edit. Lakes store the
+digest, and it is all that those of release 0.2.0 know about their code, so its spelling must stay as it is.
+"""
 
 import ast
 import builtins
@@ -69,7 +73,7 @@ def of_function(function: object, deep: bool = True, stand_ins: StandIns | None 
     """
     # A module may be handed to a helper, so the attributes to look up in it are known only after a first walk.
     names: frozenset[str] = frozenset()
-    home = str(getattr(function, "__module__", "")).partition(".")[0]
+    home = home_of(function)
     while True:
         walk = _Walk(names, home, deep, stand_ins)
         walk.value(function)
@@ -78,18 +82,24 @@ def of_function(function: object, deep: bool = True, stand_ins: StandIns | None 
         names |= walk.mentioned
 
 
+def home_of(function: object) -> str | None:
+    """The package that defines a table's function. It is the user's own, even if it is installed like a library."""
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    return None if package in _PURE else package
+
+
 class _Walk:
     """Spells out all that a value holds, as `parts`. `doubt` names the first thing that it cannot account for.
 
     `names` are the attributes to follow in the user's modules. The package `home` is theirs, even if installed.
     """
 
-    def __init__(self, names: frozenset[str], home: str, deep: bool, stand_ins: StandIns | None) -> None:
+    def __init__(self, names: frozenset[str], home: str | None, deep: bool, stand_ins: StandIns | None) -> None:
         self.parts: list[str] = []
         self.doubt: str | None = None
         self.mentioned: set[str] = set()
         self._names, self._deep, self._stand_ins = names, deep, stand_ins
-        self._home = home if home not in _PURE else None
+        self._home = home
         self._seen: dict[int, tuple[int, object]] = {}
         self._variable: str | None = None
 

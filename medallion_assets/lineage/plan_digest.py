@@ -1,0 +1,124 @@
+"""A digest of a query's plan, which is the same in every process that builds the same query.
+
+A printed plan is not exact enough for this: it shows `isin("a,b")` as it shows `isin("a", "b")`. So the digest is taken
+of the message that a Spark Connect client sends, or on classic Spark of the analysed plan as JSON.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from medallion_assets.model.fingerprint import Fingerprint
+
+# Names with a random part: those of the temporary views that we make for SQL, and those that PySpark makes.
+_RANDOM_NAME = re.compile(r"(?:__ma_|_pyspark_(?:connect_temp_view_)?)[0-9a-f]{32}")
+# The classes of a classic plan's nodes. Catalyst's own show all that they do, but for those that hold code or rows.
+_CLASS = re.compile(r'"class":"([\w.$]+)"')
+_SHOWN_CLASS = re.compile(r"org\.apache\.spark\.sql\.catalyst\.(?!.*(Python|Pandas|Arrow|UDF|UDTF|LocalRelation))")
+# The fields of a Spark Connect plan that hold pickled code, or name something that the server holds.
+_HIDING_FIELDS = {"command", "payload", "read", "sql", "catalog", "cached_local_relation", "cached_remote_relation"}
+
+
+@dataclass(frozen=True)
+class PlanDigest:
+    """A plan `is_complete` if it shows all that decides its rows. One that calls a Python UDF is not."""
+
+    digest: str
+    is_complete: bool
+
+
+def plan_digest(spark: SparkSession, build: Callable[[], DataFrame]) -> PlanDigest:
+    """The digest of the DataFrame that `build` returns. No row is read."""
+    if "_jsparkSession" in vars(spark):
+        return _of_classic(build())
+    session: Any = spark
+    with _recording_commands(session.client) as commands:
+        frame = build()
+    speller = _MessageSpeller()
+    views = [command.create_dataframe_view for command in commands if command.HasField("create_dataframe_view")]
+    for message in [*views, vars(frame)["_plan"].plan(session.client)]:
+        speller.add(message)
+    text = _renumbered(_RANDOM_NAME, " ".join(speller.words))
+    # A command may have registered a UDF, which the plan then calls by its name alone.
+    return PlanDigest(Fingerprint.of(text).digest, speller.is_complete and not commands)
+
+
+def _of_classic(frame: DataFrame) -> PlanDigest:
+    """The JSON has each literal's exact value and type, but leaves out some settings that the printed plan has."""
+    plan = vars(frame)["_jdf"].queryExecution().analyzed()
+    as_json = _renumbered(re.compile(r'"id":\d+,"jvmId":"[\w-]+"|"(?:id|cteId)":\d+'), plan.toJSON())
+    printed = _renumbered(re.compile(r"#\d+|(?<=CTERelation[DR]ef )\d+"), plan.toString())
+    is_complete = all(_SHOWN_CLASS.match(name) for name in _CLASS.findall(as_json))
+    text = as_json + printed
+    if variables := set(re.findall(r"lambda ([xyz]_\d+)<", printed)):  # PySpark numbers them with a counter.
+        text = _renumbered(re.compile(rf"\b(?:{'|'.join(variables)})\b"), text)
+    return PlanDigest(Fingerprint.of(_renumbered(_RANDOM_NAME, text)).digest, is_complete)
+
+
+def _renumbered(pattern: re.Pattern[str], text: str) -> str:
+    """The text with each id that a counter or chance has given replaced by the order in which it first occurs."""
+    numbers: dict[str, int] = {}
+    return pattern.sub(lambda found: f"<{numbers.setdefault(found[0], len(numbers))}>", text)
+
+
+class _MessageSpeller:
+    """Spells out protobuf messages as `words`, without source locations and with their ids renumbered."""
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.is_complete = True
+        self._numbers: dict[object, int] = {}
+
+    def add(self, message: Any) -> None:
+        is_lambda_variable = message.DESCRIPTOR.name == "UnresolvedNamedLambdaVariable"
+        for field, content in message.ListFields():
+            if field.name in _HIDING_FIELDS:
+                self.is_complete = False
+            if field.name in ("origin", "command"):  # A pickled UDF has line numbers too.
+                continue
+            self.words.append(f"{field.name}(")
+            for value in _values(content):
+                if hasattr(value, "ListFields"):
+                    self.add(value)
+                elif field.name.endswith("plan_id") or is_lambda_variable:
+                    self.words.append(str(self._numbers.setdefault(value, len(self._numbers))))
+                else:
+                    self.words.append(ascii(value))
+                self.words.append(",")
+            self.words.append(")")
+
+
+def _values(content: Any) -> list[Any]:
+    """The values of a field, which may be single, repeated or a map."""
+    if hasattr(content, "ListFields") or isinstance(content, str | bytes | int | float):
+        return [content]
+    if hasattr(content, "keys"):
+        return [each for key in sorted(content) for each in (key, content[key])]
+    return list(content)
+
+
+class _CommandRecorder:
+    """A hook of a Spark Connect session."""
+
+    def __init__(self) -> None:
+        self.commands: list[Any] = []
+
+    def on_execute_plan(self, request: Any) -> Any:
+        if request.plan.HasField("command"):
+            self.commands.append(request.plan.command)
+        return request
+
+
+@contextlib.contextmanager
+def _recording_commands(client: Any) -> Iterator[list[Any]]:
+    """The commands that the code within sends, such as to make a temporary view."""
+    recorder = _CommandRecorder()
+    client._session_hooks.append(recorder)
+    try:
+        yield recorder.commands
+    finally:
+        client._session_hooks.remove(recorder)
