@@ -19,7 +19,7 @@ from medallion_assets.lakeflow.tokens import Tokens, splice
 from medallion_assets.lakeflow.tracing import traced_names, with_trace
 from medallion_assets.lineage.plans import effects_of
 from medallion_assets.lineage.trace import TRACE
-from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality import sail
@@ -36,6 +36,9 @@ class Functions(Protocol):
 
     def fingerprints(self, text: str) -> list[Fingerprint]:
         """One for each that the text calls."""
+
+    def code_called_by(self, text: str) -> Code | None:
+        """The code of those that the text calls, or None if it calls none."""
 
     def register(self, spark: SparkSession) -> None: ...
 
@@ -59,6 +62,9 @@ class SqlQuery:
         words = [token.word or self.text[token.start : token.end] for token in Tokens.of(self.text, self.origin).tokens]
         called = self.functions.fingerprints(self.text) if self.functions else []
         return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None), *called)
+
+    def code(self) -> Code | None:
+        return self.functions.code_called_by(self.text) if self.functions else None
 
     def frame(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> DataFrame:
         """The query's rows alone, with no probes and no trace."""

@@ -22,3 +22,19 @@ class Fingerprint:
     @property
     def volatile(self) -> bool:
         return self.doubt is not None
+
+
+@dataclass(frozen=True)
+class Code:
+    """The user's Python behind a query, as it was when the pipeline was loaded.
+
+    `source` is a digest of every source file that the query reaches. `objects` is a digest of its functions and of the
+    values that they hold, or None if one of those cannot be read.
+    """
+
+    source: str
+    objects: str | None
+    # Whether it has or makes a set, so that the order in its plan may differ from one process to the next.
+    uses_sets: bool = False
+    # Whether it may call a UDF by the name that it was registered under. A plan does not say that this is a UDF.
+    calls_registered_udfs: bool = False

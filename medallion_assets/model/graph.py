@@ -8,7 +8,7 @@ from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate, asset_deps, table_named_by
-from medallion_assets.model.fingerprint import CLOCK_DOUBT, Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
 from medallion_assets.model.kinds import Keyed, Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
 from medallion_quality import local_time_rules
@@ -166,6 +166,11 @@ class Node:
         return self.quarantine_name if any(rule.action == "drop" for rule in self.checks.values()) else None
 
     @cached_property
+    def code(self) -> dict[Flow, Code]:
+        """The user's Python behind each of its flows that has any."""
+        return {flow: code for flow in self.flows if (code := flow.query.code())}
+
+    @cached_property
     def _fingerprints(self) -> dict[str, Fingerprint]:
         return definition.fingerprints(self.table, self.views, self.timezone)
 
@@ -214,6 +219,7 @@ class Pipeline:
         self.external = [name for name in order if name not in nodes]
         for node in self.nodes.values():
             self._require_streamable(node)
+            _ = node.code  # The source files are read now, while they still have the code that was imported.
 
     def find(self, name: str) -> Node:
         """The table that a user means: by its full name, its quarantine's, or the last part if only one has it."""

@@ -10,7 +10,7 @@ from dagster import AssetKey
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.partitions import Partitioning
@@ -65,6 +65,9 @@ class Query(Protocol):
         """The warnings that this query's probes feed."""
 
     def fingerprint(self) -> Fingerprint: ...
+
+    def code(self) -> Code | None:
+        """The user's Python that it runs, or None if it runs none."""
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         """An input may have a trace column. The result has it too if each of its rows can be tied to one such row."""

@@ -1,19 +1,21 @@
 """A user's function as a flow's query."""
 
 import sys
-import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
 from medallion_assets.lineage.trace import TRACE
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.origin import is_library
 from medallion_assets.model.tables import Derived
-from medallion_assets.python.code_fingerprint import of_function
+from medallion_assets.python.code_fingerprint import home_of, of_function
 from medallion_assets.python.following import Twin, follow, twin_of
+from medallion_assets.python.object_digest import digest_of
+from medallion_assets.python.source_files import calling_files, module_file, source_digest
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -23,6 +25,7 @@ from medallion_quality.rules import Rule
 @dataclass(frozen=True)
 class Transform:
     function: Callable[..., DataFrame]
+    declared_in: Sequence[Path] = field(default_factory=calling_files)
 
     @property
     def checks(self) -> Sequence[Rule]:
@@ -30,6 +33,10 @@ class Transform:
 
     def fingerprint(self) -> Fingerprint:
         return of_function(self.function)
+
+    def code(self) -> Code:
+        objects = digest_of(self.function, home_of(self.function))
+        return Code(source_digest([*self.declared_in, *objects.files]), objects.digest, objects.uses_sets)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         twins = [Twin(frame, (TRACE,) if TRACE in frame.columns else ()) for frame in inputs]
@@ -52,6 +59,6 @@ def derive(spark: SparkSession, inputs: Sequence[DataFrame], call: Callable[[], 
 def ship_users_modules() -> None:
     """Python workers cannot import a pipeline's files, so a UDF has to take its code along."""
     for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
+        file = module_file(module)
         if file and module.__name__ == name and not is_library(file):
             cloudpickle.register_pickle_by_value(module)

@@ -13,6 +13,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from medallion_assets.model.graph import Node
 from medallion_assets.model.origin import raised_at
 from medallion_assets.refresh import history
+from medallion_assets.refresh.code_versions import compare_edited_code
 from medallion_assets.refresh.integrity import damage_behind
 from medallion_assets.refresh.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
 from medallion_quality.errors import DefinitionError, ShapeError, engine_message, failed_expression, is_syntax_error
@@ -64,6 +65,7 @@ def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Updat
     """Call `operate` with an update of the table."""
     try:
         with run.engine.using(node.table.spark_settings):
+            compare_edited_code(run, node)
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
                     return _unless_overtaken(update, operate)

@@ -69,6 +69,8 @@ class Evaluated:
     given_names: dict[str, str]
     # For each input of a recomputed table, how its rows follow a change there. They have each key as a hidden column.
     groupings: dict[str, Grouping]
+    # The inputs that each flow's query was given, also those of the views.
+    given_inputs: dict[Flow, Sequence[DataFrame]]
 
 
 def evaluate(
@@ -88,7 +90,16 @@ def evaluate(
             parts += map(walk.in_order_of_arrival, own)
         else:
             parts.append(walk.of_nothing(flow))
-    return Evaluated(parts, walk.views, walk.passages, walk.probes, walk.volatile, walk.given_names, walk.groupings)
+    return Evaluated(
+        parts,
+        walk.views,
+        walk.passages,
+        walk.probes,
+        walk.volatile,
+        walk.given_names,
+        walk.groupings,
+        walk.given_inputs,
+    )
 
 
 def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
@@ -117,6 +128,7 @@ class _Walk:
         self.volatile = False
         self.given_names: dict[str, str] = {}
         self.groupings: dict[str, Grouping] = {}
+        self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
         self.passages: list[Passage] = []
         # By their numbers among the table's inputs: the columns of those read whole, and what looked at their rows.
         self._columns: dict[int, StructType] = {}
@@ -255,6 +267,7 @@ class _Walk:
 
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]
+        self.given_inputs[flow] = frames
         spark = self._inputs.engine.spark
         try:
             with refusing_actions(type(frames[0])) if streaming else noting_actions(frames, self._actions):

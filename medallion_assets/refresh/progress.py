@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.tables import Flow
+from medallion_assets.refresh.code_versions import code_digest, with_code_versions
 from medallion_assets.refresh.constraints import stored_checks
 from medallion_assets.refresh.gated_inputs import passed_inputs
 from medallion_assets.refresh.outcome import Operation, RefreshRequest
@@ -56,6 +57,8 @@ class Plan:
     volatile: bool = False
     # For a table of snapshots, what `Progress.doubts` would be now.
     doubts: str = ""
+    # The version of its Python code, as a part of a definition.
+    code: Definition = field(default_factory=dict)
 
     @classmethod
     def of(cls, lake: Lake, node: Node, stored: Snapshot | None, request: RefreshRequest) -> "Plan":
@@ -64,7 +67,7 @@ class Plan:
         inputs = {name: snapshot for name, snapshot in opened.items() if snapshot}
         waiting = [name for name in opened if name not in inputs]
         operation = request.operation_on(node.table.kind)
-        state = own_state(node, stored)
+        state, code = with_code_versions(lake, node, own_state(node, stored))
         waits_for_gate = None
         limited_by: dict[str, str] = {}
         for gate in () if waiting else node.gates:
@@ -76,9 +79,8 @@ class Plan:
             inputs = passed
         upstream = Upstream.of(lake, node, inputs)
         amendments = upstream.unseen_by(lake, node, state)
-        return cls(
-            node, request, operation, stored, state, inputs, waiting, upstream, amendments, waits_for_gate, limited_by
-        )
+        plan = cls(node, request, operation, stored, state, inputs, waiting, upstream, amendments)
+        return replace(plan, waits_for_gate=waits_for_gate, limited_by=limited_by, code=code)
 
     @property
     def has_to_wait(self) -> bool:
@@ -111,7 +113,7 @@ class Plan:
         parts = {"Spark settings": Fingerprint.of(repr(sorted(engine.result_settings.items()))).digest}
         if not self.node.table.kind.is_incremental:
             parts["engine"] = "sail" if engine.is_sail else "spark"
-        return self.node.definition | parts
+        return self.node.definition | self.code | parts
 
     def edited_since(self, earlier: Definition) -> list[str]:
         """The parts in which an earlier definition differs. One that it does not record is not known to."""
@@ -184,7 +186,7 @@ def streamed_by(state: State) -> set[str]:
 
 
 def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
-    """A digest that changes when the table's definition, its constraints or any of its inputs do."""
+    """A digest that changes when the table's definition, source files, constraints or inputs do."""
     try:
         inputs = [lake.open(name) for name in node.inputs]
         versions = repr([each and (each.id, each.version) for each in inputs])
@@ -193,4 +195,5 @@ def signature(lake: Lake, node: Node, upstream_assets: str = "") -> str:
         versions += repr([sorted(stored_checks(stored).items()), required])
     except STORAGE_ERRORS as error:  # An update is going to report it.
         versions = type(error).__name__
-    return Fingerprint.of(node.fingerprint, upstream_assets, versions).digest
+    code = [code_digest(node)] if node.code else []
+    return Fingerprint.of(node.fingerprint, upstream_assets, versions, *code).digest

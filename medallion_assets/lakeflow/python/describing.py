@@ -141,13 +141,15 @@ class _Describer:
         references = _references(outline, call.reads)
         # On a way that it has not taken here, it may use any setting, temporary view or registered function.
         unseen = [dict(call.configuration.values), top.temp_views, top.session.udf.registered] if call.guessed else []
-        called = self._project.fingerprints(outline.text)
+        called = self._project.called_by(outline.text)
         query = FunctionQuery(
             self._project,
             self._number,
             references,
             [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
-            Fingerprint.of(fingerprint_of(function), fingerprint_of([call.used, unseen]), *called),
+            Fingerprint.of(fingerprint_of(function), fingerprint_of([call.used, unseen]), *map(fingerprint_of, called)),
+            uses=[call.used, unseen, called],
+            calls_registered_udfs=bool(called or (call.guessed and top.session.udf.registered)),
             uses_metadata=any(re.search("_metadata|input_file_name", text) for text in self._project.described.texts),
             keeps_first=outline.keeps_first,
         )

@@ -56,7 +56,7 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._prefix = f"_lakeflow_{next(_numbers)}"
         self._packages: dict[Path, str] = {}
         self._by_file: dict[Path, ModuleType] = {}
-        self.texts: list[str] = []
+        self.scripts: list[Script] = []
         self._first_path = set(sys.path)
         self._package(self._prefix, [])
 
@@ -115,7 +115,7 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def _prepare(self, module: ModuleType, script: Script) -> ast.Module:
         file = script.file
         self._by_file[file] = module
-        self.texts.append(script.text)
+        self.scripts.append(script)
         own = {"__import__": partial(self._import, file), "open": partial(self._opener, file.parent)}
         vars(module).update(self._names, __file__=str(file), __builtins__=vars(builtins) | own)
         # A notebook's code is not its file's text, and a function's source is read from here.

@@ -34,9 +34,14 @@ class Program:
     api: Api
     session: Session
     top: Call
-    # Of each file that has run.
-    texts: list[str] = field(default_factory=list)
+    # The folders in which the project's own modules are found, and each file that has run.
+    roots: Sequence[Path]
+    scripts: list[Script] = field(default_factory=list)
     errors: list[tuple[Origin, Exception]] = field(default_factory=list)
+
+    @property
+    def texts(self) -> list[str]:
+        return [script.text for script in self.scripts]
 
 
 def run_files(
@@ -51,7 +56,7 @@ def run_files(
     session = Session(naming, engine)
     numbers = itertools.count()
     top = Call(session, sources.configuration, lambda *asked: lookups.answer(next(numbers), *asked))
-    program = Program(Api(session), session, top)
+    program = Program(Api(session), session, top, sources.roots)
     modules = _modules(program, sources.roots, paths)
     with calling(program.top):
         for script in scripts:
@@ -65,7 +70,7 @@ def run_files(
                         program.errors.append((raised_at(error) or Origin(script.file, line), error))
             except SyntaxError as error:
                 program.errors.append((Origin(script.file, error.lineno or 1), error))
-    program.texts = modules.texts
+    program.scripts = modules.scripts
     return program
 
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import MethodType
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession, WindowSpec
+from pyspark.sql.connect.proto import Origin as ConnectOrigin
 
 from medallion_assets.lakeflow.declarations import Body, Reference
 from medallion_assets.lakeflow.file_metadata import as_files
@@ -16,12 +17,14 @@ from medallion_assets.lakeflow.python.call import Call, calling
 from medallion_assets.lakeflow.python.dbutils import Part
 from medallion_assets.lakeflow.python.program import Program
 from medallion_assets.lakeflow.python.session import Builder, Session
-from medallion_assets.lakeflow.python.sketch import Sketch, held_by, outline_of, real
+from medallion_assets.lakeflow.python.sketch import Sketch, held_by, maker_of, outline_of, real
 from medallion_assets.lineage.trace import TRACE
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.tables import Derived
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.python.following import METADATA, Twin, follow, twin_of
+from medallion_assets.python.object_digest import digest_of
+from medallion_assets.python.source_files import source_digest
 from medallion_assets.python.transform import derive
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -51,16 +54,37 @@ class PythonProject:
 
     def fingerprints(self, text: str) -> list[Fingerprint]:
         """One for each registered function that the text calls."""
+        return [fingerprint_of(each) for each in self.called_by(text)]
+
+    def called_by(self, text: str) -> list[tuple[Any, Any]]:
+        """The registered functions that the text calls, each with its return type."""
         registered = self.described.session.udf.registered
         called = {name.lower() for name in re.findall(r"(\w+)`?\s*\(", text)} if registered else set()
-        return [fingerprint_of(registered[name]) for name in sorted(called & registered.keys())]
+        return [registered[name] for name in sorted(called & registered.keys())]
+
+    def code_called_by(self, text: str) -> Code | None:
+        called = self.called_by(text)
+        return self.code_of(called, calls_registered_udfs=True) if called else None
+
+    def code_of(self, values: object, calls_registered_udfs: bool) -> Code:
+        """The code behind some of the project's functions and values."""
+        objects = digest_of(values, stand_ins=_pickled_as)
+        elsewhere = source_digest(objects.files - {script.file for script in self.described.scripts})
+        source = Fingerprint.of(self._source, elsewhere).digest
+        return Code(source, objects.digest, objects.uses_sets, calls_registered_udfs)
+
+    @cached_property
+    def _source(self) -> str:
+        """The files share settings, temporary views and registered functions, so every table reaches all of them."""
+        return source_digest([], {script.file: script.text for script in self.described.scripts}, self.described.roots)
 
 
 @dataclass(frozen=True)
 class FunctionQuery:
     """The function of the project's statement with this `number`. Its inputs are those of its `references`.
 
-    `temp_views` are the names of those that it makes itself.
+    `temp_views` are the names of those that it makes itself. `uses` are the settings, temporary views and registered
+    functions that it gets from `spark`.
     """
 
     project: PythonProject
@@ -68,6 +92,8 @@ class FunctionQuery:
     references: Sequence[Reference]
     temp_views: Sequence[str]
     digest: Fingerprint
+    uses: Sequence[object]
+    calls_registered_udfs: bool
     uses_metadata: bool
     keeps_first: bool
     rescued: bool = False
@@ -78,6 +104,10 @@ class FunctionQuery:
 
     def fingerprint(self) -> Fingerprint:
         return self.digest
+
+    def code(self) -> Code:
+        function = self.project.described.api.statements[self.number].function
+        return self.project.code_of([function, self.uses], self.calls_registered_udfs)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         program = self.project.on(spark)
@@ -158,6 +188,22 @@ def _stands_for(value: object) -> list[Any] | None:
         return [value.function]
     if isinstance(value, Column | WindowSpec):
         return [repr(value), held_by(value)]
+    return _supplied(value)
+
+
+def _pickled_as(value: object) -> list[Any] | None:
+    """What stands in a digest of objects for one that Databricks would supply, and for a Column's source location."""
+    if type(value) is Sketch:
+        return [maker_of(value)]
+    if isinstance(value, Decorated):
+        return [value.function]
+    if isinstance(value, PythonProject | ConnectOrigin):
+        return []
+    return _supplied(value)
+
+
+def _supplied(value: object) -> list[Any] | None:
+    """The name of `spark`, `dlt` or `dbutils`, if the value is one of those or a method of one."""
     method = value.func if isinstance(value, partial) else value
     owner = method.__self__ if isinstance(method, MethodType) else method
     return [type(owner).__name__] if isinstance(owner, Api | Session | Part | Builder) else None

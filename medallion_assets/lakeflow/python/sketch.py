@@ -114,6 +114,11 @@ def outline_of(sketch: Sketch) -> Outline:
     return sketch._outline
 
 
+def maker_of(sketch: Sketch) -> Callable[[], Any]:
+    """The function that makes the real DataFrame. Its closure holds the arguments of every step."""
+    return sketch._make
+
+
 def real(value: Any) -> Any:
     """A sketch as the DataFrame that it describes, made once in each call. Any other value is as it is."""
     if type(value) is not Sketch:

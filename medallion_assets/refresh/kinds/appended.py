@@ -5,6 +5,7 @@ from dataclasses import replace
 from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED
 from medallion_assets.model.graph import Read
 from medallion_assets.model.tables import Flow
+from medallion_assets.refresh.code_versions import CODE
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.progress import Plan, stream_key
@@ -36,6 +37,8 @@ class AppendedStrategy(DerivedStrategy):
     def check_state(self, plan: Plan, state: State) -> list[Result]:
         name = self.node.name
         edited = {part for earlier in state.progress.judged_by for part in plan.edited_since(earlier)}
+        if "transform" in edited:
+            edited.discard(CODE)  # They are the same edit.
         note = (
             f"Older rows were judged before a change to its {' and '.join(sorted(edited))}. "
             f"To judge the quarantined ones again: medallion replay PIPELINE {name}. "

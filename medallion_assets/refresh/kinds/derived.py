@@ -14,6 +14,7 @@ from medallion_assets.quarantine.rows import Rejects
 from medallion_assets.quarantine.table import quarantine_writes
 from medallion_assets.refresh import evolution, judgement, probing, tally
 from medallion_assets.refresh.accounting import account
+from medallion_assets.refresh.code_versions import record_plans
 from medallion_assets.refresh.evaluation import Entry, Evaluated, evaluate
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.inputs import StoredInputs
@@ -155,6 +156,7 @@ class DerivedStrategy(Strategy[Plan]):
         state = replace(state, progress=progress, taken_out=taken_out, results=tally.latest(state.results, results))
         quarantine = quarantine_writes(update, node, rejects.schema, files, plan.from_scratch, removal.quarantine)
         fixes = decision_writes(update, node, [], [each.removed for each in plan.amendments if each.erases])
+        record_plans(run, node, evaluated.given_inputs, inputs.resolver)
         return Change(outcome, written.write, state, [*written.companions, *quarantine, *fixes])
 
     def _entries(self, update: Update, plan: Plan, inputs: StoredInputs) -> list[Entry]:
