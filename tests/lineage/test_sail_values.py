@@ -147,6 +147,36 @@ def test_a_transform_gives_sparks_value(row, column, expected):
     assert shown(transformed(row, lambda rows: rows.select(column()))) == expected
 
 
+@pytest.mark.parametrize(
+    "instant",
+    [
+        "timestamp_seconds(72000)",
+        "timestamp_millis(72000000)",
+        "timestamp_micros(72000000000)",
+        "CAST(72000 AS TIMESTAMP)",
+    ],
+)
+def test_a_timestamp_that_is_made_from_a_number_falls_on_the_day_of_the_zone(row, instant):
+    row.sparkSession.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    assert shown(queried(row, f"to_date({instant})")) == "date 1970-01-02"
+
+
+def test_summer_time_after_2099_is_right_or_refused(row):
+    row.sparkSession.conf.set("spark.sql.session.timeZone", "America/New_York")
+    query = "unix_seconds(CAST('2100-07-01 12:00:00' AS TIMESTAMP)) % 86400 div 3600"
+    if ENGINE == "sail":
+        with pytest.raises((DefinitionError, PySparkException), match="after 2099"):
+            shown(queried(row, query))
+    else:
+        assert shown(queried(row, query)) == "bigint 16"
+
+
+@pytest.mark.parametrize("key", ["upper(trim(s))", "floor(m / 5) * 5"])
+def test_a_corrected_expression_can_be_a_grouping_key(row, key):
+    grouped = queried(row, f"WITH g AS (SELECT {key} AS k, count(*) AS n FROM one_row GROUP BY {key}) SELECT k FROM g")
+    assert shown(grouped) == shown(queried(row, key))
+
+
 def test_sql_in_a_transform_is_corrected(row):
     frame = transformed(row, lambda rows: rows.sparkSession.sql("SELECT round(d, 2) FROM one_row"))
     assert shown(frame) == "double 1.01"

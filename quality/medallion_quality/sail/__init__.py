@@ -32,7 +32,7 @@ def query(spark: SparkSession, text: str) -> str:
         return text
     from medallion_quality.sail import sql  # sqlglot is slow to import.
 
-    return sql.corrected(text, lambda asked: spark.sql(asked).schema)
+    return sql.corrected(text, lambda asked: spark.sql(asked).schema, _zone(spark))
 
 
 def expression(frame: DataFrame, text: str) -> Column:
@@ -51,6 +51,10 @@ def conditions(frame: DataFrame, rules: Sequence[Expectation]) -> list[Column]:
     ]
 
 
+def _zone(spark: SparkSession) -> str:
+    return str(spark.conf.get("spark.sql.session.timeZone"))
+
+
 class _Expressions:
     """Corrects expressions on one frame, whose columns it looks up only once."""
 
@@ -63,7 +67,7 @@ class _Expressions:
         from medallion_quality.sail import sql
 
         try:
-            return F.expr(sql.corrected(text, self._analyse))
+            return F.expr(sql.corrected(text, self._analyse, self._zone))
         except DefinitionError as error:
             raise DefinitionError(f"{error}\n  {text}") from None
 
@@ -76,6 +80,10 @@ class _Expressions:
         schema = self._frame.schema
         quoted = {f"({identifier(field.name)})": field for field in schema}
         return quoted | {f"({field.name})": field for field in schema if field.name.isidentifier()}
+
+    @cached_property
+    def _zone(self) -> str:
+        return _zone(self._frame.sparkSession)
 
     @cached_property
     def _row(self) -> DataFrame:
@@ -94,7 +102,7 @@ def transforming(spark: SparkSession, inputs: Sequence[DataFrame]) -> Iterator[C
     from medallion_quality.sail.connect import Corrector
 
     session: Any = spark
-    corrector = Corrector(session.client, {vars(frame)["_plan"]._plan_id for frame in inputs})
+    corrector = Corrector(session.client, {vars(frame)["_plan"]._plan_id for frame in inputs}, _zone(spark))
 
     def corrected(frame: DataFrame) -> DataFrame:
         relation = vars(frame)["_plan"].plan(session.client)

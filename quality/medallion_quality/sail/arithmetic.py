@@ -1,9 +1,12 @@
 """Arithmetic and rounding on Sail, with Spark's types, digits and overflow errors."""
 
+from decimal import Decimal
+
 from pyspark.sql import types as T
 
 from medallion_quality.sail import casts, times
-from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, Operand, slot
+from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, Operand, slot, unless
+from medallion_quality.sail.operands import converted
 from medallion_quality.spelling import type_name
 
 _EXACT = (T.IntegralType, T.DecimalType)
@@ -14,7 +17,11 @@ _LONGEST_CHAIN = 12
 def operator(call: Call) -> Correction:
     """+, -, *, /, %, div and pmod."""
     kinds = [operand.kind for operand in call.operands]
-    if len(kinds) != 2 or any(isinstance(kind, T.NullType) for kind in kinds):
+    if len(kinds) != 2:
+        return Correction()
+    if any(isinstance(kind, T.NullType) for kind in kinds):
+        if all(isinstance(kind, T.NullType | T.DecimalType) for kind in kinds):
+            raise Differs(f"{call.name} of a NULL that has no type", "Cast the NULL")
         return Correction()
     if not all(isinstance(kind, (T.NumericType, *casts.TEXTS)) for kind in kinds):
         return times.operator(call)
@@ -23,6 +30,12 @@ def operator(call: Call) -> Correction:
     if all(isinstance(kind, _EXACT) for kind in kinds) and any(isinstance(kind, T.DecimalType) for kind in kinds):
         return _of_decimals(call)
     common = casts.wider(kinds, call.name)
+    if call.name == "pmod" and not isinstance(common, T.IntegralType):
+        raise Differs("pmod() of a DOUBLE or a FLOAT", "Cast it to DECIMAL")
+    if call.name == "/" and isinstance(common, T.IntegralType):
+        # Beside a whole number, text has to be one too.
+        values = [casts.correction(OPERAND, kind, common) or OPERAND for kind in kinds]
+        return Correction({n: f"CAST({value} AS DOUBLE)" for n, value in enumerate(values)})
     if call.name == "/" or isinstance(common, casts.TEXTS):
         common = T.DoubleType()
     if isinstance(common, T.IntegralType) and call.name in ("+", "-", "*"):
@@ -121,3 +134,65 @@ def rounded(call: Call) -> Correction:
         digits = f"TRY_CAST(regexp_replace({text}, '.*e-.*', '0') AS DECIMAL(38, {places}))"
     back = f"CAST(CAST({digits} AS STRING) AS {type_name(kind)})"
     return Correction(operands, f"CASE WHEN abs({slot(0)}) < 1e16 THEN {back} ELSE {slot(0)} END")
+
+
+def negative(call: Call) -> Correction:
+    """Spark rounds a negated decimal to 34 digits."""
+    kind, operands = _number(call.operands[0])
+    if isinstance(kind, T.DecimalType) and kind.precision > 34:
+        is_long = f"abs({slot(0)}) >= CAST('{Decimal(10) ** (34 - kind.scale):f}' AS {type_name(kind)})"
+        return Correction(whole=unless(is_long, "the negative of a decimal with more than 34 digits"))
+    return Correction(operands)
+
+
+def complement(call: Call) -> Correction:
+    """~, which on Sail leaves the range of a TINYINT or a SMALLINT."""
+    if not isinstance(call.operands[0].kind, T.IntegerType | T.LongType):
+        raise Differs(f"~ of a {type_name(call.operands[0].kind)}", "Cast it to INT")
+    return Correction()
+
+
+def power(call: Call) -> Correction:
+    """In Java, 1 to the power of NaN or infinity is NaN."""
+    if isinstance(call.operands[1].kind, _EXACT):
+        return Correction(converted(call, "F"))
+    return Correction(converted(call, "F"), unless(_is_not_finite(slot(1)), "a power of NaN or infinity"))
+
+
+def logarithm(call: Call) -> Correction:
+    """log(x) and log(base, x), as Spark defines them. Sail's own gives a number where the base is not positive."""
+    return Correction(converted(call, "F"), f"ln({slot(1)}) / ln({slot(0)})" if call.operands[1:] else f"ln({slot(0)})")
+
+
+def angle(call: Call) -> Correction:
+    """Spark's atan2() takes -0.0 for 0.0."""
+    operands = converted(call, "F")
+    return Correction({n: f"{operands.get(n, OPERAND)} + 0D" for n in range(len(call.operands))})
+
+
+def is_nan(call: Call) -> Correction:
+    return Correction(converted(call, "F"), f"coalesce({CALL}, FALSE)")
+
+
+def sign(call: Call) -> Correction:
+    """In Spark, the sign of -0.0 is -0.0."""
+    return Correction(converted(call, "F"), f"CASE WHEN {CALL} = 0D THEN {slot(0)} ELSE {CALL} END")
+
+
+def floor_or_ceiling(call: Call) -> Correction:
+    if call.operands[1:] and not isinstance(call.operands[0].kind, _EXACT):
+        kind = type_name(call.operands[0].kind)
+        raise Differs(f"{call.name}() of {kind} to a number of places", "Cast it to DECIMAL")
+    return Correction(converted(call, "N"))
+
+
+def of_finite_numbers(call: Call) -> Correction:
+    """var_pop(), stddev_pop(), percentile() and median(), which differ where a value is NaN or infinite."""
+    number = converted(call, "F").get(0, OPERAND)
+    if isinstance(call.operands[0].kind, _EXACT):
+        return Correction({0: number})
+    return Correction({0: unless(_is_not_finite(number), f"{call.name}() of NaN or infinity", number)})
+
+
+def _is_not_finite(number: str) -> str:
+    return f"isnan({number} * 0D)"

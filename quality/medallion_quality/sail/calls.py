@@ -44,10 +44,11 @@ class Operand:
 
 @dataclass(frozen=True)
 class Call:
-    """`name` is in lower case, as Spark Connect spells it. `target` is the type that a cast gives."""
+    """`name` is in lower case, as Spark Connect spells it. `zone` is the session's, and `target` a cast's type."""
 
     name: str
     operands: Sequence[Operand]
+    zone: str
     target: T.DataType | None = None
     # How many of +, - and * stand to its left in one chain, as in a + b + c.
     chained: int = 0

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import types as T
 
+from medallion_quality.sail import zones
 from medallion_quality.sail.calls import Differs, failure, unless
 from medallion_quality.spelling import literal, type_name
 
@@ -64,18 +65,22 @@ def _wider_number(kinds: Sequence[T.DataType]) -> T.DataType:
     return T.DecimalType(whole + scale, scale)
 
 
-def cast(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST") -> str:
-    """SQL: the value in the target type. `verb` is CAST or TRY_CAST."""
-    return correction(value, source, target, verb) or f"{verb}({value} AS {type_name(target)})"
+def cast(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST", zone: str = "UTC") -> str:
+    """SQL: the value in the target type. `verb` is CAST or TRY_CAST. A cast to or from TIMESTAMP needs the `zone`."""
+    return correction(value, source, target, verb, zone) or f"{verb}({value} AS {type_name(target)})"
 
 
-def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST") -> str | None:
+def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST", zone: str = "UTC") -> str | None:
     """SQL to use in place of Sail's own cast, or None where that is right."""
     if alike(source, target) or isinstance(source, T.NullType):
         return None
     if isinstance(source, _NESTED) or isinstance(target, _NESTED):
-        _require_plain_parts(source, target)
+        _require_plain_parts(source, target, zone)
         return None
+    if isinstance(source, T.TimestampType):
+        return _from_timestamp(value, target, verb, zone)
+    if isinstance(target, T.TimestampType):
+        return _to_timestamp(value, source, verb, zone)
     if isinstance(source, TEXTS):
         return _from_text(value, target, verb)
     if isinstance(source, FLOATS) and isinstance(target, TEXTS):
@@ -86,15 +91,6 @@ def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "
     if isinstance(source, T.DecimalType) and isinstance(target, FLOATS):
         rounds_twice = source.precision > 15 or isinstance(target, T.FloatType)
         return f"CAST(CAST({value} AS STRING) AS {type_name(target)})" if rounds_twice else None
-    if isinstance(source, T.TimestampType) and isinstance(target, T.TimestampNTZType):
-        return f"to_timestamp_ntz({value})"
-    if isinstance(source, T.TimestampType) and isinstance(target, T.IntegralType):
-        micros = f"unix_micros({value})"
-        return f"{verb}(({micros} - pmod({micros}, 1000000)) div 1000000 AS {type_name(target)})"
-    if isinstance(source, T.TimestampType) and isinstance(target, T.DoubleType):
-        return f"CAST(unix_micros({value}) AS DOUBLE) / 1000000D"
-    if isinstance(source, T.IntegralType) and isinstance(target, T.TimestampType):
-        return f"timestamp_seconds(CAST({value} AS BIGINT))"
     for family in ((T.NumericType, T.BooleanType), TIMES):
         if isinstance(source, family) and isinstance(target, (*family, *TEXTS)):
             return None
@@ -103,15 +99,44 @@ def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "
     raise _no_cast(source, target)
 
 
+def since_1970(timestamp: str, micros_each: int) -> str:
+    """SQL: the whole seconds, or other units, since 1970. Before that year, Spark rounds down and Sail up."""
+    micros = f"unix_micros({timestamp})"
+    return f"({micros} - pmod({micros}, {micros_each})) div {micros_each}"
+
+
+def _from_timestamp(value: str, target: T.DataType, verb: str, zone: str) -> str:
+    if isinstance(target, T.TimestampNTZType):
+        return f"to_timestamp_ntz({zones.local(value, zone)})"
+    if isinstance(target, (T.DateType, *TEXTS)):
+        return f"{verb}({zones.local(value, zone)} AS {type_name(target)})"
+    if isinstance(target, T.IntegralType):
+        return f"{verb}({since_1970(value, 1_000_000)} AS {type_name(target)})"
+    if isinstance(target, T.DoubleType):
+        return f"CAST(unix_micros({value}) AS DOUBLE) / 1000000D"
+    raise _no_cast(T.TimestampType(), target)
+
+
+def _to_timestamp(value: str, source: T.DataType, verb: str, zone: str) -> str:
+    if isinstance(source, T.IntegralType):
+        return zones.labelled(f"timestamp_seconds(CAST({value} AS BIGINT))")
+    if isinstance(source, TEXTS):
+        return zones.parsed(value, f"{verb}({value} AS TIMESTAMP)", zone)
+    if isinstance(source, TIMES):
+        return zones.checked(f"{verb}({value} AS TIMESTAMP)", zone)
+    raise _no_cast(source, T.TimestampType())
+
+
 def _no_cast(source: T.DataType, target: T.DataType) -> Differs:
     return Differs(f"a cast of {type_name(source)} to {type_name(target)}")
 
 
-def _require_plain_parts(source: T.DataType, target: T.DataType) -> None:
+def _require_plain_parts(source: T.DataType, target: T.DataType, zone: str) -> None:
     """A cast inside an array, a map or a struct cannot be corrected."""
     if type(source) is not type(target):
         raise _no_cast(source, target)
-    if any(correction("x", one, other) for one, other in zip(_parts(source), _parts(target), strict=False)):
+    pairs = zip(_parts(source), _parts(target), strict=False)
+    if any(correction("x", one, other, zone=zone) for one, other in pairs):
         raise Differs(f"a cast of {type_name(source)} to {type_name(target)}", "Cast each part on its own")
 
 

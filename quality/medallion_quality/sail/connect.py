@@ -36,8 +36,8 @@ _TRY = proto.Expression.Cast.EVAL_MODE_TRY
 class Corrector:
     """Corrects plans in place. It does not look into the `inputs`, which are plan ids: those plans are our own."""
 
-    def __init__(self, client: SparkConnectClient, inputs: Collection[int]) -> None:
-        self._client, self._inputs = client, inputs
+    def __init__(self, client: SparkConnectClient, inputs: Collection[int], zone: str) -> None:
+        self._client, self._inputs, self._zone = client, inputs, zone
         self._done: dict[int, proto.Relation] = {}
 
     def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest:
@@ -82,7 +82,7 @@ class Corrector:
 
         # Sail answers spark.sql() with the query's text, which thus comes by a second time.
         if not query.query.startswith(_CORRECTED):
-            query.query = _CORRECTED + sql.corrected(query.query, analyse)
+            query.query = _CORRECTED + sql.corrected(query.query, analyse, self._zone)
 
     def _correct_expressions(self, relation: proto.Relation, inputs: Sequence[proto.Relation]) -> None:
         if relation.HasField("join"):
@@ -91,7 +91,7 @@ class Corrector:
             rows = inputs[0]
         else:
             return
-        expressions = _Expressions(self._client, rows)
+        expressions = _Expressions(self._client, rows, self._zone)
         names_columns = relation.HasField("project") or relation.HasField("aggregate")
         for expression in _outermost(relation, proto.Expression):
             try:
@@ -124,7 +124,7 @@ class Corrector:
             for key, field in zip(own_keys, schema, strict=True):
                 wider = casts.wider(kinds[key], f"a union on {field.name}")
                 if not casts.alike(field.dataType, wider):
-                    value = _text(casts.cast(identifier(field.name), field.dataType, wider))
+                    value = _text(casts.cast(identifier(field.name), field.dataType, wider, zone=self._zone))
                     widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
             if operation.allow_missing_columns and side is sides[0]:  # Sail would leave these without a type.
                 for field in (field for field in schemas[1] if field.name.lower() not in own_keys):
@@ -137,15 +137,15 @@ class Corrector:
 class _Expressions:
     """Corrects expressions on the columns of `rows`."""
 
-    def __init__(self, client: SparkConnectClient, rows: proto.Relation) -> None:
-        self._client, self._rows = client, rows
+    def __init__(self, client: SparkConnectClient, rows: proto.Relation, zone: str) -> None:
+        self._client, self._rows, self._zone = client, rows, zone
         # The lambdas around the expression at hand, each with the array that it goes through.
         self._lambdas: list[tuple[proto.Expression, proto.Expression]] = []
 
     def correct(self, expression: proto.Expression, keep_name: bool = False) -> None:
         if expression.HasField("expression_string"):
             written = expression.expression_string
-            written.expression = sql.corrected(written.expression, lambda text: self._columns(_text(text)), keep_name)
+            written.expression = sql.corrected(written.expression, self._analyse, self._zone, keep_name)
             return
         before = _copy(expression) if keep_name and not expression.HasField("alias") else None
         function = expression.window.window_function if expression.HasField("window") else expression
@@ -160,7 +160,12 @@ class _Expressions:
             called = function.unresolved_function
             self._correct_call(expression, called.function_name.lower(), called.arguments)
         elif function.HasField("call_function"):
-            self._correct_call(expression, function.call_function.function_name, function.call_function.arguments)
+            self._correct_call(
+                expression, function.call_function.function_name.lower(), function.call_function.arguments
+            )
+        elif function.HasField("unresolved_extract_value"):
+            part = function.unresolved_extract_value
+            self._correct_call(expression, "[]", [part.child, part.extraction])
         if before and before != expression:
             names = self._columns(before).names
             expression.CopyFrom(proto.Expression(alias=proto.Expression.Alias(expr=expression, name=names)))
@@ -179,7 +184,7 @@ class _Expressions:
         self, site: proto.Expression, name: str, operands: Sequence[proto.Expression], target: T.DataType | None = None
     ) -> None:
         described = [Operand(functools.partial(self._type, each), _constant(each)) for each in operands]
-        found = correction(Call(name, described, target, _chained(operands[0]) if operands else 0))
+        found = correction(Call(name, described, self._zone, target, _chained(operands[0]) if operands else 0))
         for position, template in found.operands.items():
             operands[position].CopyFrom(_filled(template, {OPERAND: operands[position]}))
         if found.whole != CALL:
@@ -201,6 +206,9 @@ class _Expressions:
         for _ in self._lambdas:
             kind = kind.elementType if isinstance(kind, T.ArrayType) else kind
         return kind
+
+    def _analyse(self, text: str) -> T.StructType:
+        return self._columns(_text(text))
 
     def _columns(self, expression: proto.Expression) -> T.StructType:
         return _schema(self._client, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))

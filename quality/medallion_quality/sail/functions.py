@@ -1,64 +1,48 @@
 """The functions and operators that are known to give Spark's answer on Sail, as they are or once corrected.
 
-Any other function of Spark's is refused. Before adding one, compare the engines in tests/lineage/test_sail_values.py.
+Any other function of Spark's is refused. One that is added here needs a template in tests/slow/sail_comparison/.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality.sail import arithmetic, casts, patterns, times
-from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, slot, unless
-from medallion_quality.spelling import literal, type_name
+from medallion_quality.sail import arithmetic, arrays, casts, json_texts, patterns, texts, times
+from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, slot
+from medallion_quality.sail.operands import converted, widened
+from medallion_quality.spelling import type_name
 
-# These agree once their operands have the types that Spark would give them. Each letter is an operand, and the last
-# one repeats: Text, Number, Integer, Date, Stamp with a zone, Clock time with or without one, or Anything.
+# These agree once their operands have the types that Spark would give them. `converted` explains the signatures.
 _AGREEING = {
     "A": (
         "and or not ! isnull isnotnull count count_if min max min_by max_by first last first_value last_value "
         "any_value bool_and bool_or every any some collect_list collect_set array_agg mode grouping grouping_id "
-        "row_number rank dense_rank percent_rank cume_dist ntile nth_value & | ^ ~ shiftleft shiftright "
+        "row_number rank dense_rank percent_rank cume_dist ntile nth_value & | ^ "
         "struct named_struct explode explode_outer posexplode posexplode_outer inline size cardinality array_size "
-        "element_at try_element_at get array_distinct array_compact sort_array array_sort array_max array_min slice "
+        "element_at try_element_at array_distinct array_compact sort_array array_sort array_max array_min "
         "flatten filter transform exists forall map_keys map_values map_entries sequence reverse typeof hex unhex "
         "current_date current_timestamp now current_timezone rand random randn uuid monotonically_increasing_id "
-        "raise_error assert_true broadcast pi e unix_micros unix_millis unix_seconds unix_date convert_timezone "
-        "input_file_name array_position array_remove make_timestamp"
+        "raise_error pi e unix_micros unix_date array_position array_remove"
     ),
     "T": (
-        "upper ucase lower lcase length len char_length character_length octet_length trim ltrim rtrim btrim replace "
-        "translate instr contains startswith endswith like ilike ascii levenshtein soundex md5 sha1 sha crc32 mask "
-        "parse_url url_decode str_to_map to_number unbase64 concat_ws"
+        "upper ucase lower lcase trim ltrim rtrim btrim replace translate instr contains startswith endswith like "
+        "ilike ascii levenshtein soundex url_decode str_to_map to_number unbase64"
     ),
-    "N": (
-        "abs negative positive sign signum floor ceil ceiling sqrt exp ln log log2 log10 pow power sin cos tan asin "
-        "acos atan atan2 radians degrees isnan stddev stddev_samp stddev_pop std variance var_samp var_pop corr median"
-    ),
-    "NA": "percentile",
-    "I": "make_date timestamp_seconds timestamp_millis timestamp_micros",
-    "TI": "repeat sha2",
-    "TIT": "lpad rpad",
-    "TTI": "split_part substring_index locate position overlay",
+    "B": "length len char_length character_length octet_length md5 sha1 sha crc32",
+    "N": "abs positive stddev stddev_samp std variance var_samp corr",
+    "F": "sqrt exp ln log2 log10 sin cos tan asin acos atan radians degrees",
+    "I": "make_date",
+    "TI": "repeat",
+    "BI": "sha2",
+    "TTI": "split_part substring_index",
     "D": "year quarter month day dayofmonth dayofweek dayofyear weekofyear last_day dayname monthname",
     "DI": "date_add date_sub add_months",
     "DT": "next_day",
     "C": "hour minute second",
-    "CCA": "months_between",
-    "ST": "from_utc_timestamp to_utc_timestamp",
-    "TS": "date_trunc",
 }
 _SIGNATURES = {name: letters for letters, names in _AGREEING.items() for name in names.split()}
-# For each letter, the types that stay as they are, and the type that the others are cast to.
-_OPERANDS: dict[str, tuple[tuple[type[T.DataType], ...], T.DataType]] = {
-    "T": ((*casts.TEXTS, T.BinaryType, T.ArrayType), T.StringType()),
-    "N": ((T.NumericType,), T.DoubleType()),
-    "I": ((T.IntegralType,), T.LongType()),
-    "D": (casts.TIMES, T.DateType()),
-    "C": (casts.TIMES, T.TimestampType()),
-    "S": ((T.TimestampType,), T.TimestampType()),
-}
 _CAST_FUNCTIONS: dict[str, T.DataType] = {
     "tinyint": T.ByteType(), "smallint": T.ShortType(), "int": T.IntegerType(), "bigint": T.LongType(),
     "float": T.FloatType(), "double": T.DoubleType(), "decimal": T.DecimalType(), "boolean": T.BooleanType(),
@@ -82,76 +66,76 @@ def correction(call: Call) -> Correction:
         except IndexError:
             return Correction()  # It has too few operands, which Sail will say.
     if call.name in _SIGNATURES:
-        return Correction(_converted(call, _SIGNATURES[call.name]))
+        return Correction(converted(call, _SIGNATURES[call.name]))
     if hasattr(F, call.name) or call.name in ("char", "iff", "timestampadd"):
         raise Differs(f"{call.name}()", _INSTEAD.get(call.name, ""))
     return Correction()  # A UDF, or a mistake that Sail will name.
 
 
-def _converted(call: Call, letters: str) -> dict[int, str]:
-    operands = {}
-    for position, operand in enumerate(call.operands):
-        letter = letters[min(position, len(letters) - 1)]
-        if letter == "A" or isinstance(operand.kind, (T.NullType, *_OPERANDS[letter][0])):
-            continue
-        if letter == "I" and call.name.startswith("timestamp_") and isinstance(operand.kind, T.FractionalType):
-            raise Differs(f"{call.name}() of a fraction", "Use timestamp_micros() of a BIGINT")
-        operands[position] = casts.cast(OPERAND, operand.kind, _OPERANDS[letter][1])
-    return operands
-
-
 def _cast(call: Call) -> Correction:
     target = call.target or _CAST_FUNCTIONS[call.name]
     verb = "TRY_CAST" if call.name == "try_cast" else "CAST"
-    return Correction(whole=casts.correction(slot(0), call.operands[0].kind, target, verb) or CALL)
-
-
-def _widened(call: Call, positions: Iterable[int] | None = None) -> dict[int, str]:
-    """Casts of these operands, or of all, to the type that Spark would find for them."""
-    kinds = {n: call.operands[n].kind for n in positions or range(len(call.operands))}
-    wider = casts.wider(list(kinds.values()), call.name.upper())
-    return {n: casts.cast(OPERAND, kind, wider) for n, kind in kinds.items() if not casts.alike(kind, wider)}
+    if call.target is None:  # Sail's timestamp() takes a time without a zone to be in UTC, unlike its cast.
+        return Correction(whole=casts.cast(slot(0), call.operands[0].kind, target, verb, call.zone))
+    return Correction(whole=casts.correction(slot(0), call.operands[0].kind, target, verb, call.zone) or CALL)
 
 
 def _of_one_type(call: Call) -> Correction:
-    return Correction(_widened(call))
+    return Correction(widened(call))
+
+
+def _extreme(call: Call) -> Correction:
+    """greatest() and least(). Of 0.0 and -0.0, which are equal, Spark gives the one that comes first."""
+    if not isinstance(casts.wider([each.kind for each in call.operands], call.name.upper()), casts.FLOATS):
+        return Correction(widened(call))
+    first_zero = " ".join(f"WHEN {slot(n)} = 0D THEN {slot(n)}" for n in range(len(call.operands)))
+    return Correction(widened(call), f"CASE WHEN {CALL} = 0D THEN CASE {first_zero} END ELSE {CALL} END")
 
 
 def _comparison(call: Call) -> Correction:
     if all(isinstance(each.kind, T.IntegralType | T.DecimalType | T.StructType | T.NullType) for each in call.operands):
         return Correction()
-    return Correction(_widened(call))
+    return Correction(widened(call))
+
+
+def _among(call: Call) -> Correction:
+    """IN. Sail looks a value up in a long list by its bits, and would miss -0.0. Adding zero makes 0.0 of that."""
+    operands = dict(_comparison(call).operands)
+    if isinstance(call.operands[0].kind, casts.FLOATS):
+        operands[0] = f"({operands.get(0, OPERAND)} + CAST(0 AS FLOAT))"
+    return Correction(operands)
 
 
 def _case(call: Call) -> Correction:
     """Sail says that a CASE has the type of its first branch, which would cut 9.99 to 9."""
     count = len(call.operands)
-    return Correction(_widened(call, {*range(1, count, 2), count - 1}))
+    return Correction(widened(call, {*range(1, count, 2), count - 1}))
 
 
 def _either(call: Call) -> Correction:
     """if() and nvl2()."""
     test = slot(0) if call.name == "if" else f"isnotnull({slot(0)})"
-    return Correction(_widened(call, [1, 2]), CALL if call.name == "if" else f"if({test}, {slot(1)}, {slot(2)})")
+    return Correction(widened(call, [1, 2]), CALL if call.name == "if" else f"if({test}, {slot(1)}, {slot(2)})")
 
 
 def _nullif(call: Call) -> Correction:
-    widened = _widened(call)
-    if 0 not in widened:
-        return Correction(widened)
-    equal = " = ".join(widened.get(n, OPERAND).replace(OPERAND, slot(n)) for n in (0, 1))
+    operands = widened(call)
+    # Sail's own nullif() tells -0.0 from 0.0, and makes text of a NULL that has no type.
+    if 0 not in operands and not isinstance(call.operands[0].kind, (*casts.FLOATS, T.NullType)):
+        return Correction(operands)
+    equal = " = ".join(operands.get(n, OPERAND).replace(OPERAND, slot(n)) for n in (0, 1))
     return Correction(whole=f"CASE WHEN NOT coalesce({equal}, FALSE) THEN {slot(0)} END")
 
 
 def _map(call: Call) -> Correction:
     count = len(call.operands)
-    return Correction(_widened(call, range(0, count, 2)) | _widened(call, range(1, count, 2)))
+    return Correction(widened(call, range(0, count, 2)) | widened(call, range(1, count, 2)))
 
 
 def _neighbour(call: Call) -> Correction:
     """The default of lag() and lead() takes the type of the value."""
     value, default = call.operands[0], call.operands[2:]
-    if default and casts.correction(OPERAND, default[0].kind, value.kind):
+    if default and casts.correction(OPERAND, default[0].kind, value.kind, zone=call.zone):
         raise Differs(f"{call.name}() with a default of another type", "Cast the default")
     return Correction()
 
@@ -159,82 +143,7 @@ def _neighbour(call: Call) -> Correction:
 def _concat(call: Call) -> Correction:
     if all(isinstance(operand.kind, T.ArrayType) for operand in call.operands):
         return _of_one_type(call)
-    return Correction(_converted(call, "T"))
-
-
-def _substring(call: Call) -> Correction:
-    """Spark counts a length from where a negative start would be, also before the text."""
-    operands, start = _converted(call, "TI"), call.operands[1].constant
-    if len(call.operands) < 3 or (isinstance(start, int) and start >= 0):
-        return Correction(operands)
-    text, first, length = map(slot, range(3))
-    shorter = f"CASE WHEN {first} < 0 THEN {length} + least(0, length({text}) + {first}) ELSE {length} END"
-    return Correction(operands, f"substring({text}, {first}, {_not_negative(shorter)})")
-
-
-def _not_negative(number: str) -> str:
-    return f"CASE WHEN {number} < 0 THEN 0L ELSE CAST({number} AS BIGINT) END"
-
-
-def _end(call: Call) -> Correction:
-    """left() and right() give nothing for a negative length."""
-    return Correction({**_converted(call, "TA"), 1: _not_negative(OPERAND)})
-
-
-def _initcap(call: Call) -> Correction:
-    """In Spark, only a space starts a word."""
-    capital = "word -> concat(upper(substring(word, 1, 1)), lower(substring(word, 2)))"
-    return Correction(_converted(call, "T"), f"array_join(transform(split({slot(0)}, ' '), {capital}), ' ')")
-
-
-def _array_contains(call: Call) -> Correction:
-    """An array that holds a NULL may contain anything."""
-    is_full = f"size(array_compact({slot(0)})) = size({slot(0)})"
-    return Correction(whole=f"CASE WHEN {CALL} OR {is_full} THEN {CALL} END")
-
-
-def _weekday(call: Call) -> Correction:
-    """Sail gives -1 for Sunday."""
-    return Correction(_converted(call, "D"), f"pmod({CALL}, 7)")
-
-
-def _trunc(call: Call) -> Correction:
-    if str(call.operands[1].constant).lower() not in "year yyyy yy quarter month mon mm week".split():
-        raise Differs("trunc() to anything but a year, quarter, month or week", "Use date_trunc()")
-    return Correction(_converted(call, "DT"))
-
-
-def _formatted_time(call: Call) -> Correction:
-    """date_format() and from_unixtime()."""
-    pattern = call.operands[1].constant if call.operands[1:] else ""
-    if not isinstance(pattern, str) or re.search("[zvO]", re.sub("'[^']*'", "", pattern)):
-        raise Differs(f"{call.name}() with a zone's name, or a format that is not a literal", "Use XXX or VV")
-    if call.name == "from_unixtime":
-        return Correction(_converted(call, "IT"))
-    return Correction(_converted(call, "ST" if isinstance(call.operands[0].kind, T.DateType) else "CT"))
-
-
-def _json_value(call: Call) -> Correction:
-    """Spark prints a number or an object anew, and Sail gives it as it was written."""
-    path = call.operands[1].constant
-    if not isinstance(path, str) or "*" in path:
-        raise Differs("get_json_object() with a path that has * or is not a literal", "Use from_json()")
-    odd_number = r"[0-9](\.[0-9]+0|[eE][+-]?[0-9]+)\z|[0-9]{8}\.|\.[0-9]{16}|\A-?0\.000"
-    odd = literal(rf"(?s){odd_number}|\A[\[{{].*([0-9][.eE][0-9+-]|[\[{{:,]\s|\s[\]}}:,]|\\)")
-    is_string = f"""contains({slot(0)}, concat('"', {CALL}, '"'))"""
-    is_json = literal(r"\A([\[{]|-?[0-9.eE+-]+\z)")
-    doubt = f"rlike({CALL}, {is_json}) AND rlike({CALL}, {odd}) AND NOT {is_string}"
-    return Correction(whole=unless(doubt, "get_json_object() of an object, or of a number such as 1.50"))
-
-
-def _from_json(call: Call) -> Correction:
-    schema = call.operands[1].constant
-    if not isinstance(schema, str) or re.search(
-        r"(?i)\b(int|integer|smallint|short|tinyint|byte|decimal|dec|numeric)\b", schema
-    ):
-        raise Differs("from_json() of a DECIMAL, an INT or a narrower type", "Use BIGINT or STRING in a literal schema")
-    is_filled = literal(r"[^ \t\r\n]")  # Of a blank, Sail makes a struct of NULLs.
-    return Correction(whole=f"CASE WHEN rlike({slot(0)}, {is_filled}) THEN {CALL} END")
+    return Correction(converted(call, "T"))
 
 
 def _of_plain_values(call: Call) -> Correction:
@@ -257,29 +166,54 @@ _CORRECTIONS = {
     **_named("sum", arithmetic.total),
     **_named("avg mean", arithmetic.average),
     **_named("round", arithmetic.rounded),
-    **_named("= == != < <= > >= <=> in between equal_null", _comparison),
-    **_named("coalesce greatest least array array_union array_intersect array_except", _of_one_type),
-    **_named("nvl ifnull", lambda call: Correction(_widened(call, [0, 1]), f"coalesce({slot(0)}, {slot(1)})")),
+    **_named("negative", arithmetic.negative),
+    **_named("~", arithmetic.complement),
+    **_named("pow power", arithmetic.power),
+    **_named("log", arithmetic.logarithm),
+    **_named("atan2", arithmetic.angle),
+    **_named("isnan", arithmetic.is_nan),
+    **_named("stddev_pop var_pop percentile median", arithmetic.of_finite_numbers),
+    **_named("sign signum", arithmetic.sign),
+    **_named("floor ceil ceiling", arithmetic.floor_or_ceiling),
+    **_named("= == != < <= > >= <=> between equal_null", _comparison),
+    **_named("in", _among),
+    **_named("coalesce array", _of_one_type),
+    **_named("greatest least", _extreme),
+    **_named("array_union array_intersect array_except", arrays.as_sets),
+    **_named("nvl ifnull", lambda call: Correction(widened(call, [0, 1]), f"coalesce({slot(0)}, {slot(1)})")),
     **_named("when", _case),
     **_named("if nvl2", _either),
     **_named("nullif", _nullif),
     **_named("map", _map),
     **_named("lag lead", _neighbour),
     **_named("concat", _concat),
-    **_named("substring substr", _substring),
-    **_named("left right", _end),
-    **_named("initcap", _initcap),
+    **_named("concat_ws", texts.joined),
+    **_named("substring substr", texts.substring),
+    **_named("left right lpad rpad", texts.of_a_length),
+    **_named("locate position", texts.position),
+    **_named("overlay", texts.overlay),
+    **_named("initcap", texts.initcap),
     **_named("rlike regexp regexp_like regexp_replace regexp_extract regexp_extract_all", patterns.correction),
     **_named("regexp_count regexp_substr regexp_instr split", patterns.correction),
     **_named("datediff date_diff timestampdiff", times.difference),
     **_named("date_part datepart extract", times.part),
-    **_named("to_date try_to_date to_timestamp try_to_timestamp to_timestamp_ltz to_timestamp_ntz", times.parsed),
+    **_named("to_date to_timestamp try_to_timestamp to_timestamp_ltz to_timestamp_ntz", times.parsed),
     **_named("unix_timestamp to_unix_timestamp", times.parsed),
-    **_named("weekday", _weekday),
-    **_named("trunc", _trunc),
-    **_named("date_format from_unixtime", _formatted_time),
-    **_named("array_contains", _array_contains),
-    **_named("get_json_object", _json_value),
-    **_named("from_json", _from_json),
+    **_named("months_between", times.months_between),
+    **_named("weekday", times.weekday),
+    **_named("trunc", times.truncated_date),
+    **_named("date_trunc", times.truncated_timestamp),
+    **_named("timestamp_seconds timestamp_millis timestamp_micros", times.from_number),
+    **_named("unix_seconds unix_millis", times.to_number),
+    **_named("make_timestamp", times.from_parts),
+    **_named("from_utc_timestamp to_utc_timestamp", times.moved_from_utc),
+    **_named("convert_timezone", times.moved_between_zones),
+    **_named("date_format from_unixtime", times.formatted),
+    **_named("[]", arrays.subscript),
+    **_named("get slice", arrays.from_a_position),
+    **_named("array_contains", arrays.contains),
+    **_named("get_json_object", json_texts.value_at),
+    **_named("from_json", json_texts.parsed),
     **_named("to_json hash xxhash64 array_join", _of_plain_values),
 }
+ALLOWED = frozenset({*_SIGNATURES, *_CORRECTIONS})

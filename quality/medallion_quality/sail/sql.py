@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,7 +11,7 @@ from pyspark.sql import types as T
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from medallion_quality.sail import casts, syntax
+from medallion_quality.sail import casts, syntax, zones
 from medallion_quality.sail.calls import CALL, OPERAND, Call, Differs, Operand, UnknownType, filled, slot
 from medallion_quality.sail.functions import correction
 from medallion_quality.sail.syntax import Span, span
@@ -21,7 +22,7 @@ Analyse = Callable[[str], T.StructType]
 _HIDING_JOIN = re.compile(r"\b(LEFT\s+)?(ANTI|SEMI)\s+JOIN\b", re.IGNORECASE)
 
 
-def corrected(text: str, analyse: Analyse, keep_name: bool = False) -> str:
+def corrected(text: str, analyse: Analyse, zone: str, keep_name: bool = False) -> str:
     """With `keep_name`, an expression goes on giving its column the name that it would have had."""
     try:
         text = syntax.without_doubled_quotes(text)
@@ -29,7 +30,7 @@ def corrected(text: str, analyse: Analyse, keep_name: bool = False) -> str:
     except SqlglotError:
         analyse(text)  # If it is plain wrong, Sail says why.
         raise Differs(f"SQL that cannot be parsed here: {text[:80]}") from None
-    editor = _Editor(text, functools.cache(analyse))
+    editor = _Editor(text, functools.cache(analyse), zone)
     try:
         editor.visit(tree)
         if keep_name:
@@ -43,8 +44,8 @@ def corrected(text: str, analyse: Analyse, keep_name: bool = False) -> str:
 class _Editor:
     """Goes from the innermost expressions outwards, so that each call sees its operands' corrected types."""
 
-    def __init__(self, source: str, analyse: Analyse) -> None:
-        self._source, self._analyse = source, analyse
+    def __init__(self, source: str, analyse: Analyse, zone: str) -> None:
+        self._source, self._analyse, self._zone = source, analyse, zone
         self._edits: dict[Span, str] = {}
 
     def text(self, of: Span) -> str:
@@ -60,7 +61,11 @@ class _Editor:
         return self.text(span(node))
 
     def visit(self, node: exp.Expr) -> None:
-        if isinstance(node, exp.DataType | exp.Interval | exp.Hint) or self._is_typed_literal(node):
+        if isinstance(node, exp.DataType | exp.Interval | exp.Hint):
+            return
+        if isinstance(node, exp.Cast) and self._is_typed_literal(node):
+            if syntax.simple_type(node.to) == T.TimestampType():
+                zones.require_known_offset(node.this.name, self._zone)
             return
         sources = ("with_", "from_", "joins", "laterals")
         for child in sorted(node.iter_expressions(), key=lambda child: child.arg_key not in sources):
@@ -82,6 +87,8 @@ class _Editor:
         call = syntax.call_of(node)
         if call and not is_in_window:
             self._correct(node, *call)
+        elif not call and syntax.is_unknown_function(node):
+            raise Differs(node.sql("spark"))
 
     def _is_typed_literal(self, node: exp.Expr) -> bool:
         """sqlglot makes a cast of 2.5D and of DATE '2026-01-15'."""
@@ -93,7 +100,7 @@ class _Editor:
     def _correct(self, node: exp.Expr, name: str, operands: Sequence[exp.Expr]) -> None:
         target = (syntax.simple_type(node.to) or self._type(node)) if isinstance(node, exp.Cast) else None
         described = [Operand(functools.partial(self._type, each), syntax.constant(each)) for each in operands]
-        found = correction(Call(name, described, target, _chained(operands[0]) if operands else 0))
+        found = correction(Call(name, described, self._zone, target, _chained(operands[0]) if operands else 0))
         for position, template in found.operands.items():
             self._wrap(operands[position], template)
         if found.whole != CALL:
@@ -134,7 +141,7 @@ class _Editor:
         name = f" AS {identifier(field.name)}"
         if not isinstance(item, exp.Alias):
             self._edits[span(item)] = self._sql(item).removesuffix(name)
-        self._wrap(item.unalias(), casts.cast(OPERAND, field.dataType, wider))
+        self._wrap(item.unalias(), casts.cast(OPERAND, field.dataType, wider, zone=self._zone))
         if not isinstance(item, exp.Alias):
             self._edits[span(item)] += name
 
@@ -164,12 +171,23 @@ class _Editor:
     def _columns(self, items: str, place: exp.Expr) -> T.StructType:
         """The columns of a select list that stood in this place."""
         for query in self._queries(items, place):
-            for ancestor in _ancestors(place):
-                if ctes := ancestor.args.get("with_"):
-                    query = f"{self._sql(ctes)}\nSELECT * FROM ({query}\n)"
+            for ctes in self._visible_ctes(place):
+                query = f"{ctes}\nSELECT * FROM ({query}\n)"
             with contextlib.suppress(PySparkException):
                 return self._analyse(query)
         raise UnknownType(items[:80])
+
+    def _visible_ctes(self, place: exp.Expr) -> Iterator[str]:
+        """The WITH clauses around a place, innermost first, each up to the CTE that the place is in.
+
+        That CTE is only partly corrected so far. It would not analyse while its select list differs from its GROUP BY.
+        """
+        around = {id(each) for each in _ancestors(place)}
+        for ancestor in _ancestors(place):
+            if clause := ancestor.args.get("with_"):
+                earlier = list(itertools.takewhile(lambda cte: id(cte) not in around, clause.expressions))
+                if earlier:
+                    yield self.text((span(clause)[0], span(earlier[-1])[1]))
 
     def _queries(self, items: str, place: exp.Expr) -> Iterator[str]:
         """Ways to ask: on the rows that are read, on their groups, beside the select list, or with outer rows."""

@@ -20,6 +20,8 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div", exp.DPipe: "concat",
     exp.EQ: "==", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.NullSafeEQ: "<=>",
     exp.NullSafeNEQ: "<=>", exp.And: "and", exp.Or: "or", exp.RegexpLike: "rlike", exp.Like: "like", exp.ILike: "ilike",
+    exp.BitwiseAnd: "&", exp.BitwiseOr: "|", exp.BitwiseXor: "^", exp.BitwiseLeftShift: "shiftleft",
+    exp.BitwiseRightShift: "shiftright",
 }  # fmt: skip
 _TYPES: dict[exp.DType, T.DataType] = {
     exp.DType.TINYINT: T.ByteType(), exp.DType.SMALLINT: T.ShortType(), exp.DType.INT: T.IntegerType(),
@@ -28,10 +30,12 @@ _TYPES: dict[exp.DType, T.DataType] = {
     exp.DType.TIMESTAMPTZ: T.TimestampType(), exp.DType.TIMESTAMPLTZ: T.TimestampType(),
     exp.DType.TIMESTAMPNTZ: T.TimestampNTZType(),
 }  # fmt: skip
+# The first of these functions' three arguments is a unit such as HOUR, which sqlglot takes for a column.
+_WITH_A_UNIT = ("timestampdiff", "datediff", "date_diff")
 # The parser's methods whose results need a span. The first to return a node is the one that read just that node.
 _STEPS = (
     "atom primary function_call column type types unary factor term bitwise range comparison equality conjunction "
-    "disjunction expression from join lateral with group select lambda named_window"
+    "disjunction expression from join lateral with cte group select lambda named_window"
 ).split()
 
 
@@ -41,6 +45,7 @@ class _Parser(SparkParser):
     STRICT_CAST = True
     FUNCTIONS: ClassVar = {}
     EXTRACT_FUNCTIONS: ClassVar = {}
+    ARRAY_CONSTRUCTORS: ClassVar = {}  # Or array(a, b)[0] would be read as the array [0].
     FUNCTION_PARSERS: ClassVar = {
         name: SparkParser.FUNCTION_PARSERS[name]
         for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "SUBSTR", "TRIM", "OVERLAY")
@@ -48,6 +53,12 @@ class _Parser(SparkParser):
     NO_PAREN_FUNCTION_PARSERS: ClassVar = {
         name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE")
     }
+
+    def _parse_bracket(self, this: exp.Expr | None = None) -> exp.Expr | None:
+        """This is called again after each subscript, so a[0] gets its span also where a[0][1] goes on."""
+        if isinstance(this, exp.Bracket):
+            this.meta.setdefault("span", (span(this.this)[0], self._prev.end + 1))
+        return super()._parse_bracket(this)
 
 
 def _start(node: exp.Expr, read_from: int) -> int:
@@ -115,6 +126,8 @@ def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
     match node:
         case _ if isinstance(node, WRAPPERS):
             return call_of(node.this)
+        case exp.Anonymous() if node.name.lower() in _WITH_A_UNIT and len(node.expressions) == 3:
+            return node.name.lower(), [exp.var(node.expressions[0].name or "?"), *node.expressions[1:]]
         case exp.Anonymous():
             return node.name.lower(), [each for argument in node.expressions for each in _unwrapped(argument)]
         case exp.Cast():
@@ -128,6 +141,12 @@ def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
             return "in", [node.this, node.args["query"]]
         case exp.Not():
             return "not", [node.this]
+        case exp.BitwiseNot():
+            return "~", [node.this]
+        case exp.Neg() if not node.is_number:
+            return "negative", [node.this]
+        case exp.Bracket():
+            return "[]", [node.this, *node.expressions]
         case exp.Between():
             return "between", _arguments(node, "this", "low", "high")
         case exp.Extract():
@@ -142,6 +161,13 @@ def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
             return "trim", _arguments(node, "this", "expression")
     name = _OPERATORS.get(type(node))
     return (name, [node.this, node.expression]) if name else None
+
+
+def is_unknown_function(node: exp.Expr) -> bool:
+    """Whether a node that is no call is a function all the same, with a syntax that `call_of` does not know."""
+    return isinstance(node, exp.Func) and not isinstance(
+        node, exp.If | exp.Exists | exp.CurrentDate | exp.CurrentTimestamp
+    )
 
 
 def _arguments(node: exp.Expr, *keys: str) -> list[exp.Expr]:
