@@ -1,5 +1,6 @@
 """Which line of a user's code made a definition, or raised an error."""
 
+import functools
 import inspect
 import re
 import sysconfig
@@ -31,6 +32,7 @@ class Origin:
         return self.file.parent
 
 
+@functools.cache
 def is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES) or re.search(r"/(site|dist)-packages/|\.(pxi|pyx)$", file) is not None
 

@@ -210,7 +210,9 @@ class Engine:
 
     def _start(self) -> SparkSession:
         if self.is_sail:
-            return SparkSession.builder.remote(_sail_address()).getOrCreate()
+            # PySpark would look up the calling line of each Column operation, which Sail's errors never name.
+            builder = SparkSession.builder.config("spark.python.sql.dataFrameDebugging.enabled", "false")
+            return builder.remote(_sail_address()).getOrCreate()
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
         master = self._settings.get("spark.master", self._name)
