@@ -120,6 +120,8 @@ class Tick:
             return True
         if failure:
             self._waiting.append(f"{name} has failed, and waits for other input, another definition or a recovery.")
+        elif any(gate.name == failed_upstream for gate in node.gates):
+            self._waiting.append(f"{name} waits for {obstacle}.")
         elif held:
             self._waiting.append(f"{name} holds back {len(held):,} of its files, until they or its settings change.")
         elif marks:

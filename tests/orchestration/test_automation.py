@@ -255,7 +255,8 @@ def test_the_sensor_waits_while_a_table_in_deps_is_being_updated(yard, daemon):
     yard.land("gate/a.csv", "n\n1")
     yard.land("raw/a.csv", "n\n1")
     daemon.run("ingest")
-    daemon.instance.add_run(dg.DagsterRun("other", asset_selection={gate.key}))
+    other = daemon.instance.add_run(dg.DagsterRun("other", asset_selection={gate.key}))
+    daemon.instance.report_engine_event("It is alive.", other)
     assert daemon.tick("sources").skip_message == "silver.clean waits for bronze.gate, which is being updated."
 
 
