@@ -34,7 +34,16 @@ ENGINE = os.environ.get("MEDALLION_ENGINE", "spark")
 DEEP = os.environ.get("MEDALLION_DEEP_TESTS") == "1"
 
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public test files are not beside the project")
-spark_only = pytest.mark.skipif(ENGINE == "sail", reason="a difference of Sail's that docs/engines.md lists")
+
+
+def spark_only(test):
+    """For a test of something that Sail lacks, as docs/engines.md lists."""
+    return pytest.mark.on_spark(pytest.mark.skipif(ENGINE == "sail", reason="Sail lacks what it tests")(test))
+
+
+def deep_only(test):
+    """For a test that is too long for CI."""
+    return pytest.mark.deep(pytest.mark.skipif(not DEEP, reason="make test-deep runs it")(test))
 
 
 class Yard:

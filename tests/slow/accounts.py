@@ -3,8 +3,6 @@
 As a script, it waits for a line on standard input and then does what its arguments say, so that it can be killed.
 """
 
-import itertools
-import shutil
 import sys
 from collections import Counter
 
@@ -53,13 +51,20 @@ def act(yard, action, condition="rand() < 0.5"):
     return [outcome.message for outcome in outcomes if outcome.status == "failed"]
 
 
-def copies(folder, history):
-    """Numbered copies, without end, of a yard that has been through these deliveries and actions."""
-    start = Yard(folder / "start")
+def do(yard, action, condition="rand() < 0.5"):
+    errors = act(yard, action, condition)
+    assert not errors, errors
+
+
+def after(folder, history):
+    """A yard that has been through these deliveries and actions."""
+    yard = Yard(folder / "start")
     for event in history:
-        assert not (deliver(start, event) if isinstance(event, int) else act(start, event))
-    for number in itertools.count():
-        yield number, Yard(shutil.copytree(start.folder, folder / str(number)))
+        if isinstance(event, int):
+            deliver(yard, event)
+        else:
+            do(yard, event)
+    return yard
 
 
 def rival(yard, action):

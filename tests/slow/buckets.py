@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from accounts import ROWS, act, copies
-from faults import before_step
-from harness import MEDALLION
+from accounts import ROWS, after, do
+from faults import copy_of, crash_before_step, steps_to_interrupt
+from harness import DEEP, MEDALLION
 from processes import medallion, started, tables_of
 
 PIPELINE = """
@@ -32,9 +32,9 @@ def pipeline(yard, landing, lake, engine, spark_config=None):
 
 
 def race_and_recover(path, landing, lake, engine):
-    """Two runs at once for each of two deliveries, a replay and maintenance. Returns the finished commands."""
-    for number in range(2):
-        rows = "\n".join(f"{id_},Bodø {id_ % 2}" for id_ in range(number * 50, number * 50 + 50))
+    """Two runs at once for each delivery, a replay and maintenance. Returns the finished commands."""
+    for number, ids in enumerate([range(50), range(50, 100)] if DEEP else [range(100)]):
+        rows = "\n".join(f"{id_},Bodø {id_ % 2}" for id_ in ids)
         (landing / f"dag ø {number}.csv").write(f"id,town\n{rows}".encode())
         with started([MEDALLION, "run", path]) as one, started([MEDALLION, "run", path]) as other:
             assert (one.wait(400), other.wait(400)) == (0, 0)
@@ -68,14 +68,19 @@ def upload(folder, target):
     return target
 
 
+def uploaded_copy(yard, name, root):
+    """A copy of the yard, with its lake under `root`."""
+    copy = copy_of(yard, name)
+    copy.lake = upload(copy.lake, root / name)
+    return copy
+
+
 def crash_before_each_step(tmp_path, root):
-    for number, yard in copies(tmp_path, [0, "only bronze.raw"]):
-        yard.lake = upload(yard.lake, root / str(number))
-        with before_step(number) as steps:
-            assert not act(yard, "only silver.clean")
-        if len(steps) <= number:
-            assert number > 5
-            return
-        assert not act(yard, "only silver.clean")
+    start = after(tmp_path, [0, "only bronze.raw"])
+    for number in steps_to_interrupt(uploaded_copy(start, "whole", root), lambda yard: do(yard, "only silver.clean")):
+        yard = uploaded_copy(start, str(number), root)
+        with crash_before_step(number):
+            do(yard, "only silver.clean")
+        do(yard, "only silver.clean")
         kept, held = yard.rows("silver.clean", "id"), yard.rows("silver.clean_quarantine", "id")
         assert sorted([*kept, *map(int, held)]) == list(range(ROWS))

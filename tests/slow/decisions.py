@@ -104,6 +104,8 @@ class Model:
         loses.get(verb, set()).discard(number)
         if verb == "replace":
             self.deliveries.add(number + 100)
+        if verb == "restore":
+            self.deliveries.discard(number + 100)
 
     def audit(self, yard):
         kept = {id_: 100 if id_ % 2 else 1 for id_ in self.ids if id_ % 2 == 0 or id_ in self.fixed}

@@ -14,6 +14,7 @@ def container():
         yield found
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("engine", ["sail", "spark"])
 def test_racing_runs_recovery_and_maintenance(yard, container, engine):
     landing, lake = container / f"for-{engine}", container / engine
@@ -27,6 +28,7 @@ def test_racing_runs_recovery_and_maintenance(yard, container, engine):
     assert not [name for name in lake.children(recursive=True) if "_staging/" in name and name.endswith(".parquet")]
 
 
+@pytest.mark.deep
 def test_a_crash_before_any_step(tmp_path, container):
     buckets.crash_before_each_step(tmp_path, container / "crashes")
 

@@ -1,14 +1,15 @@
-"""Fixes, dismissals, withdrawals and erasures: with a crash or a rival before each storage step, and in any order."""
+"""Fixes, dismissals, withdrawals and erasures: with a crash or a rival between storage steps, and in any order."""
 
 import itertools
 import random
-import shutil
 
 import pytest
 
 from decisions import Model, act
-from faults import before_step
-from harness import Yard
+from faults import crash_before_step, crash_states, raced_states
+from harness import DEEP, Yard
+
+pytestmark = pytest.mark.deep
 
 START = [("land", 0), ("land", 1), ("run",)]
 # What has happened since the start, and the action to step into.
@@ -17,6 +18,7 @@ WRITES = {
     "undoing a fix": ([("fix", 1), ("run",)], ("unfix", 1)),
     "dismissal": ([], ("dismiss", 1)),
     "replacement": ([], ("replace", 0)),
+    "undoing a replacement": ([("replace", 0), ("run",)], ("restore", 0)),
     "undoing a withdrawal": ([("withdraw", 0), ("run",)], ("restore", 0)),
     "erasure in bronze": ([], ("erase", 2)),
     "erasure in silver": ([("fix", 1), ("run",), ("erase", 1)], ("only silver.clean",)),
@@ -24,30 +26,46 @@ WRITES = {
 }
 
 
-def rival(yard, action):
-    assert not (errors := act(yard, *action) + act(yard, "land", 9) + act(yard, "run") + act(yard, "maintain")), errors
+def do(yard, *actions):
+    for action in actions:
+        errors = act(yard, *action)
+        assert not errors, errors
+
+
+def after(tmp_path, history):
+    yard = Yard(tmp_path / "start")
+    do(yard, *START, *history)
+    return yard
+
+
+def model_after(*history):
+    model = Model()
+    for event in [*START, *history]:
+        model.note(*event)
+    return model
 
 
 @pytest.mark.parametrize("write", WRITES)
-@pytest.mark.parametrize("intrusion", ["crash", "rival"])
-def test_an_intrusion_before_any_step(tmp_path, write, intrusion):
-    (history, action), start, model = WRITES[write], Yard(tmp_path / "start"), Model()
-    for event in [*START, *history]:
-        assert not act(start, *event)
-    for event in [*START, *history, action, *([("land", 9)] if intrusion == "rival" else [])]:
-        model.note(*event)
-    for number in itertools.count():
-        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
-        with before_step(number, (lambda yard=yard: rival(yard, action)) if intrusion == "rival" else None) as steps:
-            assert not (errors := act(yard, *action)), (errors, steps[number:][:1])
-        if len(steps) <= number:
-            assert number > 5
-            return
-        assert not (errors := act(yard, *action) + act(yard, "run")), errors
-        model.audit(yard)
+def test_a_crash_before_any_step(tmp_path, write):
+    history, action = WRITES[write]
+    for yard in crash_states(after(tmp_path, history), lambda yard: do(yard, action)):
+        do(yard, action, ("run",))
+        model_after(*history, action).audit(yard)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("write", WRITES)
+def test_a_rival_before_any_step(tmp_path, write):
+    history, action = WRITES[write]
+
+    def rival(yard):
+        do(yard, action, ("land", 9), ("run",), ("maintain",))
+
+    for yard in raced_states(after(tmp_path, history), lambda yard: do(yard, action), rival):
+        do(yard, action, ("run",))
+        model_after(*history, action, ("land", 9)).audit(yard)
+
+
+@pytest.mark.parametrize("seed", range(6 if DEEP else 2))
 def test_any_history_ends_as_the_model_does(yard, seed):
     draw, model, withdrawn, landed = random.Random(seed), Model(), set(), itertools.count(2)
     for event in START:
@@ -71,7 +89,7 @@ def test_any_history_ends_as_the_model_does(yard, seed):
         # The tables after it may be left behind, but what is decided about has to have arrived.
         for name in ("bronze.raw", "silver.clean") if "fix" in verb or "dismiss" in verb else ("bronze.raw",):
             assert not act(yard, f"only {name}")
-        with before_step(draw.randrange(60)):
+        with crash_before_step(draw.randrange(60)):
             act(yard, verb, number)
         assert not (errors := act(yard, verb, number)), errors
         model.note(verb, number)

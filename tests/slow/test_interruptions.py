@@ -1,10 +1,12 @@
-"""Each kind of write, with a crash or a rival run before each of its storage steps."""
+"""Each kind of write, with a crash or a rival run at the boundaries of the commit, or before each storage step."""
 
 import pytest
 
-from accounts import act, audit, copies, deliver, rival
-from faults import before_step
+from accounts import after, audit, deliver, do, rival
+from faults import crash_states, raced_states
 from processes import run_tests
+
+pytestmark = pytest.mark.deep
 
 # What has happened before, and the action to step into. Numbers are deliveries.
 WRITES = {
@@ -22,15 +24,8 @@ WRITES = {
 }
 
 
-def at_every_step(tmp_path, write, intrude):
-    history, action = WRITES[write]
-    for number, yard in copies(tmp_path, history):
-        with before_step(number, intrude and (lambda yard=yard: intrude(yard, action))) as steps:
-            assert not act(yard, action)
-        if len(steps) <= number:
-            assert number > 5
-            return
-        yield yard, number, {event for event in history if isinstance(event, int)}
+def delivered(history):
+    return {event for event in history if isinstance(event, int)}
 
 
 def still_loaded(yard, deliveries, write):
@@ -40,21 +35,24 @@ def still_loaded(yard, deliveries, write):
 
 @pytest.mark.parametrize("write", WRITES)
 def test_a_crash_before_any_step(tmp_path, write):
-    for yard, number, deliveries in at_every_step(tmp_path, write, None):
+    history, action = WRITES[write]
+    for number, yard in enumerate(crash_states(after(tmp_path, history), lambda yard: do(yard, action))):
+        deliveries = delivered(history)
         if number % 3 == 1:
             deliver(yard, 9)
             deliveries.add(9)
-        if number % 4 == 3:
-            assert not act(yard, "maintain")
-        assert not act(yard, "run", "rand() < 0.7" if number % 2 else "rand() < 0.5")
+        if number % 4 == 2:
+            do(yard, "maintain")
+        do(yard, "run", "rand() < 0.7" if number % 2 else "rand() < 0.5")
         audit(yard, still_loaded(yard, deliveries, write))
 
 
 @pytest.mark.parametrize("write", WRITES)
 def test_a_rival_before_any_step(tmp_path, write):
-    for yard, _, deliveries in at_every_step(tmp_path, write, rival):
-        assert not act(yard, "run")
-        audit(yard, (deliveries | {9}) - ({0} if write == "withdrawal" else set()))
+    history, action = WRITES[write]
+    for yard in raced_states(after(tmp_path, history), lambda yard: do(yard, action), lambda yard: rival(yard, action)):
+        do(yard, "run")
+        audit(yard, (delivered(history) | {9}) - ({0} if write == "withdrawal" else set()))
 
 
 def test_crashes_on_apache_spark():

@@ -2,13 +2,16 @@
 
 import tempfile
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from accounts import ROWS, act, audit, deliver
-from faults import before_step
-from harness import Yard
+from faults import crash_before_step
+from harness import DEEP, Yard
+
+pytestmark = pytest.mark.deep
 
 CRASH = st.none() | st.integers(0, 45)
 
@@ -26,7 +29,7 @@ class Lakehouse(RuleBasedStateMachine):
         self.folder.cleanup()
 
     def do(self, action, crash=None):
-        with before_step(10**9 if crash is None else crash):
+        with crash_before_step(10**9 if crash is None else crash):
             assert not act(self.yard, action, f"id % {self.divisor} != 0")
 
     @initialize()
@@ -78,4 +81,4 @@ class Lakehouse(RuleBasedStateMachine):
 
 
 TestLakehouse = Lakehouse.TestCase
-TestLakehouse.settings = settings(max_examples=12, stateful_step_count=14)
+TestLakehouse.settings = settings(max_examples=12 if DEEP else 3, stateful_step_count=14)

@@ -1,18 +1,18 @@
-"""Groups, backfills and snapshots, with a crash or a rival run before each of their storage steps."""
-
-import itertools
-import shutil
+"""Groups, backfills and snapshots, with a crash or a rival run between their storage steps."""
 
 import dagster as dg
 import pytest
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from faults import before_step
+from faults import copy_of, crash_states, raced_states
 from harness import Yard, silver
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.refresh.updating import refresh
 
+pytestmark = pytest.mark.deep
+
+WRITES = ["groups", "backfill", "late snapshot"]
 # By day: the ids that its snapshot has. A price is the day, but that of id 0 is always quarantined.
 DAYS = {1: [0, 1, 2, 3, 4, 5, 6], 2: [1], 3: [0, 1], 4: [1]}
 IDS = dg.StaticPartitionsDefinition([str(id_) for id_ in DAYS[1]])
@@ -61,20 +61,26 @@ def audit(yard, write, days):
         assert yard.rows("silver.out_quarantine", "id price") == [("0", 4)]
 
 
-@pytest.mark.parametrize("write", ["groups", "backfill", "late snapshot"])
-@pytest.mark.parametrize("intrusion", ["crash", "rival"])
-def test_an_intrusion_before_any_step(tmp_path, write, intrusion):
+def before_the_write(tmp_path, write):
     start = Yard(tmp_path / "start")
     land(start, 1, 3)
     start.update(*tables(start, write))
     land(start, 2)
     start.update(tables(start, write)[0].flows[0].inputs[0].source)
-    for number in itertools.count():
-        yard = Yard(shutil.copytree(start.folder, tmp_path / str(number)))
-        with before_step(number, (lambda yard=yard: rival(yard, write)) if intrusion == "rival" else None) as steps:
-            outcome = act(yard, write)
-        if len(steps) <= number:
-            assert (number > 5, outcome.refresh) == (True, "incremental")
-            return
+    assert act(copy_of(start, "undisturbed"), write).refresh == "incremental"
+    return start
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_crash_before_any_step(tmp_path, write):
+    for yard in crash_states(before_the_write(tmp_path, write), lambda yard: act(yard, write)):
         yard.update(*tables(yard, write))
-        audit(yard, write, [1, 2, 3, 4] if intrusion == "rival" else [1, 2, 3])
+        audit(yard, write, [1, 2, 3])
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_rival_before_any_step(tmp_path, write):
+    start = before_the_write(tmp_path, write)
+    for yard in raced_states(start, lambda yard: act(yard, write), lambda yard: rival(yard, write)):
+        yard.update(*tables(yard, write))
+        audit(yard, write, [1, 2, 3, 4])

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from accounts import act, audit, deliver
-from harness import MEDALLION, Yard
+from harness import DEEP, MEDALLION, Yard
 from processes import IMPORTS, go, medallion, started, until, waiting_runs
 
 PIPELINE = """
@@ -23,9 +23,10 @@ PIPELINE = """
 """
 
 
+@pytest.mark.deep
 def test_kill_9_at_random_times(yard):
-    draw, killed = random.Random(1), 0
-    for number in range(20):
+    draw, killed, rounds = random.Random(1), 0, 20 if DEEP else 4
+    for number in range(rounds):
         deliver(yard, number)
         with waiting_runs(yard, *["run", "replay", "rebuild silver.clean", "maintain", "rebuild bronze.raw"] * 5) as (
             run,
@@ -35,12 +36,13 @@ def test_kill_9_at_random_times(yard):
             killed += run.poll() is None
         assert not act(yard, "run")
         audit(yard, range(number + 1))
-    assert killed == 20
+    assert killed == rounds
 
 
+@pytest.mark.deep
 def test_kill_9_leaves_no_jvm_and_spark_listens_on_loopback_only(yard):
     draw = random.Random(2)
-    for number in range(3):
+    for number in range(3 if DEEP else 1):
         deliver(yard, number)
         command = [MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", "spark"]
         with started(command, IMPORTS, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
@@ -78,8 +80,9 @@ def test_sail_listens_on_loopback_only(yard):
         assert addresses(run.pid) <= LOOPBACK
 
 
+@pytest.mark.deep
 def test_runs_that_race_give_one_runs_result(yard):
-    for number in range(3):
+    for number in range(3 if DEEP else 2):
         deliver(yard, number)
         with waiting_runs(yard, "run", "run", count=3) as runs:
             go(*runs)
@@ -97,16 +100,17 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", yard.lake], check=True)
 
 
+@pytest.mark.deep
 def test_a_disk_that_fills_at_any_point(small_disk):
     yard, filler, failures = small_disk, small_disk.lake / "filler", []
-    for number, pages in enumerate(range(0, 60, 3)):
+    for number, pages in enumerate(range(0, 60, 3 if DEEP else 9)):
         deliver(yard, number)
         filler.write_bytes(bytes(psutil.disk_usage(str(yard.lake)).free - pages * 4096))
         failures += act(yard, "run")
         filler.unlink()
         assert not act(yard, "run")
         audit(yard, range(number + 1))
-    assert len(failures) > 10
+    assert len(failures) > (10 if DEEP else 3)
     assert all("No space left on device" in message and len(message) < 900 for message in failures), failures
 
 

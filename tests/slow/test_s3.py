@@ -1,12 +1,13 @@
 """A lake and a landing folder on moto's S3."""
 
+import itertools
 import re
 
 import pytest
 
 import buckets
-from accounts import act, audit, copies, rival
-from harness import ENGINE
+from accounts import act, after, audit, rival
+from harness import ENGINE, deep_only
 from medallion_resources.engine import Engine
 from medallion_resources.storage import Location
 from processes import medallion, run_tests
@@ -31,6 +32,7 @@ def profile(yard, s3, monkeypatch):
         monkeypatch.setenv(name, str(value))
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("engine", ["sail", "spark"])
 def test_racing_runs_recovery_and_maintenance(yard, s3, profile, engine):
     landing, lake = Location(f"s3://bucket/for-{engine}"), Location(f"s3://bucket/{engine}")
@@ -49,8 +51,9 @@ def test_racing_runs_recovery_and_maintenance(yard, s3, profile, engine):
 def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, action):
     """Reading or deleting an object takes two requests, and the first says that it is there."""
     second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/")
-    for number, yard in copies(tmp_path, history):
-        yard.lake = buckets.upload(yard.lake, Location(f"s3://bucket/{tmp_path.name}/{number}"))
+    start = after(tmp_path, history)
+    for number in itertools.count():
+        yard = buckets.uploaded_copy(start, str(number), Location(f"s3://bucket/{tmp_path.name}"))
         with s3.before_request(number, second_requests, lambda yard=yard: rival(yard, action)) as requests:
             assert not act(yard, action), requests[number:][:1]
         if len(requests) <= number:
@@ -60,11 +63,13 @@ def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, ac
         audit(yard, {0, 1, 9})
 
 
+@pytest.mark.deep
 def test_a_crash_before_any_step(tmp_path, s3):
     Engine(ENGINE, schemes=[Location("s3://bucket").scheme]).spark.range(1).count()
     buckets.crash_before_each_step(tmp_path, Location("s3://bucket/crashes"))
 
 
+@deep_only
 def test_crashes_on_apache_spark():
     run_tests("spark", "tests/slow/test_s3.py::test_a_crash_before_any_step")
 

@@ -6,14 +6,17 @@ import tempfile
 from collections import Counter
 
 import dagster as dg
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from daemons import Daemon, values
-from harness import Yard
+from harness import DEEP, Yard
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.report.figures import table_figures
+
+pytestmark = pytest.mark.deep
 
 PIPELINE = """
     import medallion_assets as ma
@@ -141,4 +144,4 @@ class Operator(RuleBasedStateMachine):
 
 
 TestOperator = Operator.TestCase
-TestOperator.settings = settings(max_examples=6, stateful_step_count=12)
+TestOperator.settings = settings(max_examples=6 if DEEP else 2, stateful_step_count=12)
