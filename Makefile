@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 export DAGSTER_DISABLE_TELEMETRY := 1
+# Tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo dev test test-spark test-systems test-slow class-archive lint bench lock
+.PHONY: setup demo dev test test-spark test-systems test-slow test-deep class-archive lint bench lock
 
 setup: .venv/installed
 	@scripts/require.sh java
@@ -37,15 +39,19 @@ test: setup lint
 
 test-slow: test-spark test-systems
 
-# The same suite on Spark.
+# Those of its tests whose result can depend on the engine, on Spark.
 test-spark: class-archive
-	MEDALLION_ENGINE=spark $(PYTEST)
+	MEDALLION_ENGINE=spark $(PYTEST) -m on_spark
 
 # The slow suites, which start other engines, servers and browsers themselves.
 test-systems: class-archive
 	@scripts/require.sh chromium
 	@scripts/require.sh npm
 	MEDALLION_ENGINE=sail $(PYTEST) tests/slow
+
+# The long versions of the tests that have one: many seeds, and a crash and a rival before every storage step.
+test-deep: class-archive
+	MEDALLION_DEEP_TESTS=1 MEDALLION_ENGINE=sail $(PYTEST) -m deep --override-ini norecursedirs=.hypothesis
 
 # A first run would make it in the background, beside the tests.
 class-archive: setup

@@ -20,7 +20,7 @@ if command -v apt-get >/dev/null; then
     [ "$1" = java ] && package=openjdk-17-jre-headless
     # Debian 13 has only 21 and later.
     [ "$1" = java ] && apt-cache show openjdk-21-jre-headless >/dev/null 2>&1 && package=openjdk-21-jre-headless
-    install="apt-get update -qq && apt-get install -y -qq $package"
+    install="apt-get update -qq && apt-get install -y -qq --no-install-recommends $package"
 elif command -v dnf >/dev/null; then
     [ "$1" = java ] && package=java-21-openjdk-headless
     install="dnf install -y $package"

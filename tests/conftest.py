@@ -1,6 +1,8 @@
 """All tests share one engine session: local Spark, or the engine that MEDALLION_ENGINE names."""
 
+import gc
 import os
+import shutil
 
 import dagster as dg
 import pytest
@@ -22,14 +24,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Workers take tests one by one, but those that share a costly fixture go to one worker, which builds it once."""
+    for item in items:
+        definitions = [each[-1] for each in item._fixtureinfo.name2fixturedefs.values()]
+        if "databricks" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("databricks"))
+        elif any(definition.scope == "module" for definition in definitions):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_collection_finish():
+    """As in the `medallion` command, the millions of objects that libraries have made are not searched for garbage."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
 @pytest.fixture
 def yard(tmp_path):
     return Yard(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def empty_dagster_home(tmp_path_factory):
+    """Copying Dagster's empty databases is much quicker than creating them."""
+    home = tmp_path_factory.mktemp("dagster")
+    with dg.instance_for_test(temp_dir=str(home)):
+        return home
+
+
 @pytest.fixture
-def daemon():
-    with dg.instance_for_test() as instance:
+def daemon(empty_dagster_home, tmp_path_factory):
+    home = shutil.copytree(empty_dagster_home, tmp_path_factory.mktemp("dagster"), dirs_exist_ok=True)
+    with dg.instance_for_test(temp_dir=str(home)) as instance:
         yield Daemon(instance)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from harness import ROOT
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module", params=[("toads", "pipeline.py"), ("toads_sql", "")], ids=["python", "sql"])
 def toads(request, new_yard):

@@ -4,6 +4,8 @@ import pytest
 
 from harness import failed
 
+pytestmark = pytest.mark.on_spark
+
 
 def apply_changes(yard, clauses, files):
     tables = yard.sql_tables(f"""

@@ -12,6 +12,8 @@ from deltalake import write_deltalake
 import medallion_assets as ma
 from harness import failed, spark_only
 
+pytestmark = pytest.mark.on_spark
+
 HEAD = """
 import dlt
 from pyspark import pipelines as dp

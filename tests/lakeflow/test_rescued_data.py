@@ -1,5 +1,9 @@
 """`_rescued_data` exists only once a statement names it, and no table loses it when that statement goes."""
 
+import pytest
+
+pytestmark = pytest.mark.on_spark
+
 OTHERS = """
     CREATE STREAMING TABLE events AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');
     CREATE STREAMING TABLE copied AS SELECT * FROM STREAM events;

@@ -9,6 +9,8 @@ from deltalake import write_deltalake
 import medallion_assets as ma
 from harness import failed, held, spark_only
 
+pytestmark = pytest.mark.on_spark
+
 
 def rows_of(yard, sql, columns=None, **settings):
     yard.update(*yard.sql_tables(sql, **settings))

@@ -9,6 +9,8 @@ from deltalake import write_deltalake
 import medallion_assets as ma
 from harness import failed, silver, spark_only
 
+pytestmark = pytest.mark.on_spark
+
 
 def existing(yard, name, /, **columns):
     write_deltalake(yard.lake / name.replace(".", "/"), pa.table(columns), mode="append")

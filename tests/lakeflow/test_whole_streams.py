@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.on_spark
+
 SOURCES = """
     CREATE STREAMING TABLE a AS SELECT * FROM STREAM read_files('landing/a/*.csv');
     CREATE STREAMING TABLE b AS SELECT * FROM STREAM read_files('landing/b/*.csv');

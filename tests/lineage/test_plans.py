@@ -9,6 +9,8 @@ from harness import silver
 from medallion_assets.lineage.plan_tree import mark
 from medallion_assets.lineage.plans import effects_of
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module")
 def inputs(spark):

@@ -8,6 +8,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import ENGINE, failed, silver
 
+pytestmark = pytest.mark.on_spark
+
 PEOPLE = "id,name,price,flag\n1,O'Brien,9.99,on\n2,OBrien,1e2,yes"
 
 

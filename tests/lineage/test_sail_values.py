@@ -10,6 +10,8 @@ from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_resources.frames import union
 
+pytestmark = pytest.mark.on_spark
+
 ROW = """SELECT 7 AS i, 2147483647 AS big, 9223372036854775807L AS huge, 1.005D AS d, 0.1F AS f,
 CAST(2.55 AS DECIMAL(12, 2)) AS m, 'Hello wOrld-é' AS s, '1e2' AS t, TRUE AS b, DATE '2026-01-31' AS day,
 TIMESTAMP '2026-03-29 00:30:00' AS at_night, array(3, NULL) AS a"""

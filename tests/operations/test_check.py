@@ -2,6 +2,8 @@ import pytest
 
 from pipeline_files import pipeline
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.mark.parametrize(
     ("landed", "settings", "rule", "status", "message"),

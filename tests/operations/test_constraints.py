@@ -8,6 +8,8 @@ from deltalake.exceptions import DeltaError
 import medallion_assets as ma
 from harness import silver
 
+pytestmark = pytest.mark.on_spark
+
 
 def write_as_another_tool(yard, n, s):
     write_deltalake(

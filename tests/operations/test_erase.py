@@ -11,6 +11,8 @@ from medallion_assets.operations.recovery import Recovery
 from planted import files_with
 from recovering import done, refusal
 
+pytestmark = pytest.mark.on_spark
+
 SECRET = "zelda.planted"
 WHERE = f"who = '{SECRET}'"
 

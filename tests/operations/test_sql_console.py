@@ -5,6 +5,8 @@ import pytest
 import medallion_assets as ma
 from harness import silver
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module")
 def filled(new_yard):

@@ -8,6 +8,8 @@ import medallion_assets as ma
 from harness import silver
 from medallion_assets.operations.trial import Trial
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.mark.parametrize(
     ("schema", "value"),

@@ -8,6 +8,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import ENGINE, silver
 
+pytestmark = pytest.mark.on_spark
+
 
 def materialize(defs):
     assert defs.resolve_implicit_global_asset_job_def().execute_in_process().success

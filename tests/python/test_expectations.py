@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import failed, result, silver
 
+pytestmark = pytest.mark.on_spark
+
 
 def test_rows_that_break_a_drop_rule_are_quarantined_with_all_their_broken_rules(yard):
     yard.land("raw/a.csv", "id,n,a\nx,1,\ny,-1,\nz,,1\nw,5,\nw,-9,0\nw,-9,0\n")

@@ -1,4 +1,8 @@
+import pytest
+
 import medallion_assets as ma
+
+pytestmark = pytest.mark.on_spark
 
 
 def test_a_streaming_table_keeps_the_latest_row_of_each_key_from_all_its_flows(yard):

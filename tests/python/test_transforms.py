@@ -7,6 +7,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import failed, silver, spark_only
 
+pytestmark = pytest.mark.on_spark
+
 POSITIVE = ma.expect_or_drop("positive", "v > 0")
 
 

@@ -9,6 +9,8 @@ from pyspark.sql import types as T
 import medallion_assets as ma
 from harness import failed, silver
 
+pytestmark = pytest.mark.on_spark
+
 
 class Bare(pa.DataFrameModel):
     amount: float

@@ -14,6 +14,8 @@ import medallion_assets as ma
 from harness import failed, silver
 from medallion_quality.pandera_contract import compile_pandera
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module")
 def orders(new_yard):

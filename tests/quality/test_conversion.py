@@ -12,6 +12,8 @@ from medallion_quality.contract import Column
 from medallion_quality.hints import hint
 from medallion_quality.options import Options
 
+pytestmark = pytest.mark.on_spark
+
 
 def utc(*parts):
     return dt.datetime(*parts, tzinfo=dt.UTC)

@@ -6,7 +6,7 @@ import pytest
 from pyspark.sql import types as T
 
 import medallion_assets as ma
-from harness import ENGINE, SHARED, needs_shared, silver
+from harness import DEEP, SHARED, needs_shared, silver
 
 FORMATS = ["M/d/yyyy H:mm", "M/d/yy H:mm", "yyyy-MM-dd'T'HH:mm:ss", "yyyy-MM-dd HH:mm:ss"]
 
@@ -20,7 +20,8 @@ class Report(pa.DataFrameModel):
 
 
 @needs_shared
-@pytest.mark.parametrize("files_per_run", [10, 1 if ENGINE == "sail" else 4])
+@pytest.mark.deep
+@pytest.mark.parametrize("files_per_run", [10, 1] if DEEP else [10])
 def test_the_covid_reports_give_the_published_figures(yard, files_per_run):
     drops = {
         "dated": "last_update >= TIMESTAMP '2020-01-01 00:00:00'",

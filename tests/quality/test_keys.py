@@ -4,6 +4,8 @@ import pytest
 import medallion_assets as ma
 from harness import silver
 
+pytestmark = pytest.mark.on_spark
+
 FILES = ["id,n\na,1\nb,-1\n,2\na,3", "id,n\nb,4\n,5\na,-6", "id,n\nb,7"]
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 from converting import BAD, convert
 from harness import DEEP
 
-pytestmark = pytest.mark.on_spark
+pytestmark = [pytest.mark.on_spark, pytest.mark.deep]
 
 NEW_YORK = "America/New_York"
 SKIPPED, REPEATED = "2026-03-08 02:30:00", "2026-11-01 01:30:00"

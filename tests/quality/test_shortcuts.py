@@ -12,6 +12,8 @@ from medallion_quality import conversion, shortcuts
 from medallion_quality.options import Options
 from medallion_quality.values.local_times import LocalTimes
 
+pytestmark = pytest.mark.on_spark
+
 CHARACTERS = [*"0159+-./:, _TZeEdDfxXpN\t\n\x00\x01\x7f\u00a0\u2212\u0662\uff11", ""]
 NUMBERS = ["7", "-12", "127", "0.5", "123.45", "1e30", "0x1p3", "0X1P3", "1e999", "9" * 39, "-0.000", "1.234"]
 TIMES = ["2026-01-15", "2026-01-15T10:30:15", "2026-03-29 02:30:59Z", "1000-02-28 23:59:59", "2026-1-5T1:2:3+1:00"]

@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import failed, result, silver
 
+pytestmark = pytest.mark.on_spark
+
 
 def referring(yard, sites):
     return silver(yard.bronze(), ma.expect_reference("known", ["site", "n"], sites, ["code", "n"], on_violation="drop"))

@@ -5,7 +5,9 @@ import pandera.pyspark as pa
 import pytest
 
 import medallion_assets as ma
-from harness import ENGINE, Yard, failed, silver
+from harness import DEEP, ENGINE, Yard, failed, silver
+
+pytestmark = pytest.mark.on_spark
 
 SCHEMA = "id STRING, seq INT, v STRING, note STRING, op STRING"
 
@@ -36,7 +38,8 @@ def model(changes):
     return sorted(latest, key=repr), sorted(map(tuple, history), key=repr)
 
 
-@pytest.mark.parametrize("seed", range(20 if ENGINE == "sail" else 2))
+@pytest.mark.deep
+@pytest.mark.parametrize("seed", range(20 if DEEP and ENGINE == "sail" else 2))
 def test_both_types_equal_a_plain_model_in_any_batching(tmp_path, seed):
     draw, yard = random.Random(seed), Yard(tmp_path)
     changes = [

@@ -17,6 +17,7 @@ def counts(yard, table, name=CLEAN):
     return status.held, status.released, status.dismissed
 
 
+@pytest.mark.on_spark
 def test_a_fix_from_first_to_last(yard):
     gold = total(at_least(yard, 1))
     yard.land("raw/a.csv", "id,n\na,1\nb,ukjent\nb,ukjent\nc,0")
@@ -66,6 +67,7 @@ def test_a_fix_and_its_undoing_flow_through_a_chain_of_tables(yard):
     assert yard.rows("silver.last", "n") == [1, 3, 7]
 
 
+@pytest.mark.on_spark
 def test_a_recomputed_table_is_fixed_too(yard):
     table = at_least(yard, 1, incremental=False)
     yard.land("raw/a.csv", "id,n\na,x\nb,y")
@@ -175,6 +177,7 @@ def test_undoing_a_fix_leaves_the_same_row_in_a_table_that_only_joins_the_fixed_
     assert (yard.rows(CLEAN), yard.rows("silver.last", "id")) == ([], ["a"])
 
 
+@pytest.mark.on_spark
 def test_dismissed_source_rows_and_rows_that_a_join_made_outlive_a_full_refresh(yard):
     table = at_least(
         yard,

@@ -7,6 +7,8 @@ import medallion_assets as ma
 from medallion_assets.operations.recovery import Recovery
 from recovering import at_least, total, unreleased
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module")
 def replayed(new_yard):

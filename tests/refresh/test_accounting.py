@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import failed, silver
 
+pytestmark = pytest.mark.on_spark
+
 ORDERS = "id,shop,n\n1,a,5\n2,x,5\n3,a,0\n4,a,-1\n5,x,0\n"
 QUERY = """
     CREATE STREAMING TABLE silver.clean (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION DROP ROW) AS

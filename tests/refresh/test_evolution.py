@@ -6,6 +6,8 @@ from pyspark.sql import functions as F
 
 from harness import failed, result, silver
 
+pytestmark = pytest.mark.on_spark
+
 
 @pytest.fixture(scope="module")
 def widened(new_yard):

@@ -15,6 +15,8 @@ from harness import failed, result, silver, spark_only
 from medallion_assets.operations.maintain import maintain
 from planted import files_with
 
+pytestmark = pytest.mark.on_spark
+
 SCHEMA = "id INT, at TIMESTAMP, shop STRING, amount INT"
 
 
@@ -93,7 +95,6 @@ def test_any_other_query_is_recomputed_whole_and_says_why(yard, sales, query, be
 
 
 @spark_only
-@pytest.mark.on_spark
 @pytest.mark.parametrize("as_plain_text", [lambda key: key.cast("string"), lambda key: F.collate(key, "UTF8_BINARY")])
 def test_keys_that_a_collation_groups_together_stay_one_group(yard, sales, as_plain_text):
     def query(rows):

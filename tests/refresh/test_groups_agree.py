@@ -1,16 +1,15 @@
 """Whatever the query and whatever has happened upstream, a table kept group by group equals one recomputed whole."""
 
 import itertools
-import os
 import random
 from collections import Counter
 
 import pytest
 
 import medallion_assets as ma
-from harness import silver
+from harness import DEEP, silver
 
-SEEDS = int(os.environ.get("MEDALLION_SEEDS", "2"))
+SEEDS = 4 if DEEP else 1
 QUERIES, STEPS = 3, 5
 # The first of each list needs no join.
 FROM = ["{}", "{} JOIN silver.shops USING (shop)", "{} LEFT JOIN silver.shops USING (shop)"]
@@ -105,6 +104,7 @@ def as_judged(yard, outcome):
     return yard.rows(outcome.table), sorted(lasting, key=repr), counts
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_groups_equal_a_whole_recomputation(yard, seed):
     draw = random.Random(seed)

@@ -1,18 +1,17 @@
 """Full snapshots: a key that one lacks is deleted, unless something of that snapshot was stopped on its way."""
 
-import os
 import random
 
 import pytest
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import failed, silver
+from harness import DEEP, failed, silver
 from medallion_quality.errors import DefinitionError
 from recovering import done
 
 BY_PATH = "CAST(regexp_extract(source_file_path, '([0-9]+)[a-z]*.csv', 1) AS INT)"
-SEEDS = int(os.environ.get("MEDALLION_SEEDS", "2"))
+SEEDS = 4 if DEEP else 1
 
 
 def land(yard, name, *rows):
@@ -38,6 +37,7 @@ def history(yard):
     return yard.rows("silver.clean", "id price __START_AT __END_AT")
 
 
+@pytest.mark.on_spark
 def test_a_missing_key_is_deleted_and_an_unchanged_row_makes_no_version(yard):
     table = catalogue(yard, scd_type=2)
     land(yard, "1", "1,10", "2,20", "3,30")
@@ -60,6 +60,7 @@ def test_identical_snapshots_load_and_rewrite_nothing(yard):
     assert yard.delta("silver.clean").file_uris() == files
 
 
+@pytest.mark.on_spark
 def test_a_quarantined_row_is_no_deletion(yard):
     land(yard, "1", "1,10", "2,20", "3,30")
     land(yard, "2", "1,11", "2,dear")
@@ -160,6 +161,7 @@ def test_a_column_that_is_named_as_a_type_in_snapshot_by_is_still_compared(yard)
     assert yard.rows("silver.clean", "date") == ["new"]
 
 
+@pytest.mark.on_spark
 def test_a_row_that_a_table_upstream_holds_is_no_deletion(yard):
     checked = silver(yard.bronze(), ma.expect_or_drop("cheap", "price != '99'"), name="checked")
     land(yard, "1", "1,10", "2,20")
@@ -220,6 +222,7 @@ def test_delete_tolerance(yard, tolerance, status):
     assert yard.update(catalogue(yard, delete_tolerance=tolerance), may_fail=True)["silver.clean"].status == status
 
 
+@pytest.mark.on_spark
 def test_of_two_rows_for_a_key_the_later_counts(yard):
     land(yard, "1", "1,10", "1,11", "2,20", "2,20")
     outcome = update(yard, catalogue(yard, scd_type=2))
@@ -236,6 +239,7 @@ def test_of_two_rows_for_a_key_the_later_counts(yard):
         "CAST(day AS DECIMAL(4, 1))",
     ],
 )
+@pytest.mark.on_spark
 def test_a_snapshot_may_be_named_by_other_types(yard, snapshot_by):
     table = catalogue(yard, snapshot_by)
     for day, rows in (("1", ["1,1", "2,2", "3,3"]), ("3", ["1,3", "3,x"]), ("2", ["1,2", "2,2", "3,4"])):
@@ -310,6 +314,7 @@ def expected_history(files):
     return sorted([*versions, *((key, *version, None) for key, version in current.items())], key=repr)
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_any_order_of_parts_and_withdrawals_gives_the_same_history(yard, seed):
     draw, files = random.Random(seed), {}

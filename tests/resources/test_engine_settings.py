@@ -8,6 +8,8 @@ import medallion_assets as ma
 from harness import ENGINE
 from medallion_resources.engine import Engine
 
+pytestmark = pytest.mark.on_spark
+
 
 def test_merged_pipelines_each_keep_their_zone_while_their_steps_take_turns(yard):
     def local_day(name, source):

@@ -118,6 +118,7 @@ def test_a_stream_goes_on_past_a_dropped_feature(yard, databricks):
     assert yard.rows("silver.clean", "id") == [1, 2]
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("feature", ["checkpointProtection", "deletionVectors"] if DEEP else ["checkpointProtection"])
 def test_the_advice_for_a_feature_on_a_table_of_ours_works(yard, databricks, feature):
     yard.load("n\n1")

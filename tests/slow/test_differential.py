@@ -10,14 +10,18 @@ import subprocess
 import sys
 import tempfile
 
+import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import Yard, silver
+from harness import DEEP, Yard, silver
 from processes import IMPORTS, environment
 
-PROGRAMS, REFUSED = 32, "refused"
+pytestmark = pytest.mark.deep
+
+PROGRAMS = 32 if DEEP else 12
+REFUSED = "refused"
 # Each step takes and gives the columns id, k and n, all INT, and may read `d`, which has the columns dk and m.
 STEPS = [
     (lambda r, d: r.filter("n % 3 != 0"), "SELECT * FROM {r} WHERE n % 3 != 0"),
@@ -129,7 +133,7 @@ def test_drawn_queries_agree_across_batches_and_engines(tmp_path):
         assert all(each == accepted[0] for each in accepted), name
         assert (found[0][name] == REFUSED) == (found[1][name] == REFUSED), name
     for each in found:
-        assert 2 <= list(each.values()).count(REFUSED) <= PROGRAMS // 3
+        assert 1 <= list(each.values()).count(REFUSED) <= PROGRAMS // 3
 
 
 if __name__ == "__main__":

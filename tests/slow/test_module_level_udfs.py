@@ -56,8 +56,9 @@ def start(yard, *command, **variables):
     return subprocess.run(command, cwd=yard.folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.on_spark
-def test_they_work_under_dagster_and_another_process_sees_no_edit_in_them(yard):
+@pytest.mark.parametrize("engine", ["sail", "spark"])
+def test_they_work_under_dagster_and_another_process_sees_no_edit_in_them(yard, engine, monkeypatch):
+    monkeypatch.setenv("MEDALLION_ENGINE", engine)
     yard.land("raw/a.csv", "n\n10")
     pipeline = yard.write("pipeline.py", PIPELINE)
     first = start(yard, sys.executable, "-m", "dagster", "asset", "materialize", "-f", "pipeline.py", "--select", "*")

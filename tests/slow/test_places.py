@@ -12,7 +12,7 @@ import pytest
 
 import data_lake
 import regional_s3
-from harness import DEEP, Yard
+from harness import DEEP, Yard, deep_only
 from medallion_resources.schemes import s3 as s3_scheme
 from medallion_resources.storage import Location
 from processes import environment, medallion, tables_of
@@ -37,7 +37,6 @@ PIPELINE = """
     defs = ma.definitions([total], lake="{lake}/lake", storage={storage})
 """
 ROWS = b"id,town\n1,Bod\xc3\xb8\n2,Moss\n-1,Moss"
-deep_only = pytest.mark.skipif(not DEEP, reason="It starts Spark with a store's connector; make test-deep runs it")
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +87,8 @@ def test_the_endpoint_for_s3_alone_is_used_and_a_landing_bucket_may_be_in_anothe
     assert s3.refused == []
 
 
-@pytest.mark.parametrize("engine", ["sail", pytest.param("spark", marks=deep_only)])
+@pytest.mark.deep
+@pytest.mark.parametrize("engine", ["sail", "spark"] if DEEP else ["sail"])
 def test_a_lake_has_its_own_endpoint_region_and_keys(yard, s3, engine, monkeypatch):
     s3.create_bucket(f"landing-{engine}", "eu-north-1", "usual")
     Location(f"s3://landing-{engine}/in/a.csv").write(ROWS)
@@ -129,7 +129,7 @@ def test_a_lake_with_hierarchical_namespace_commits(yard, azure, monkeypatch):
     assert Yard(azure.folder / "toads/data").rows("gold.total", "ids") == [3]
 
 
-@pytest.mark.skipif(not DEEP, reason="It runs four commands; make test-deep runs it")
+@deep_only
 def test_a_lake_with_hierarchical_namespace_is_erased_from_and_maintained(yard, azure, monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", data_lake.key_of("toads"))
     container = azure.create_container("toads", "data")

@@ -43,6 +43,7 @@ def test_with_nothing_new_nothing_is_done(yard, update, no_engine):
     assert yard.versions() == before
 
 
+@pytest.mark.on_spark
 def test_only_new_rows_are_read_and_nothing_warns_falsely(yard, update):
     yard.land("orders/3.csv", HEADER + "2;a;40;2026-01-09\n")
     yard.land("visits/3.csv", "visitor,pages\ncy,5\n")
@@ -90,6 +91,15 @@ def test_a_withdrawn_file_stays_out_of_a_full_refresh(yard, update):
     assert yard.rows("silver.orders", "id") == [1, 1, 2, 3]
 
 
+@pytest.mark.parametrize("update", [HERE / "format_2.tar.xz"], indirect=True, ids=["format 2"])
+def test_a_stored_file_whose_rows_name_their_delivery_is_withdrawn_exactly(yard, update):
+    before = yard.rows("silver.orders")
+    assert yard.cli("withdraw", yard.folder / "pipeline.py", "bronze.orders", "1.csv").exit_code == 0
+    assert not any("1.csv" in path for path in yard.rows("bronze.orders", "source_file_path"))
+    assert len(yard.rows("silver.orders")) < len(before)
+
+
+@pytest.mark.parametrize("update", [HERE / "format_1.tar.xz"], indirect=True, ids=["format 1"])
 def test_a_new_file_is_withdrawn_exactly_and_a_stored_one_by_a_rebuild(yard, update):
     def withdraw(*arguments):
         return yard.cli("withdraw", yard.folder / "pipeline.py", "bronze.orders", *arguments)

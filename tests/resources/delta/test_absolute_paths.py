@@ -9,6 +9,8 @@ from deltalake import write_deltalake
 
 from harness import silver
 
+pytestmark = pytest.mark.on_spark
+
 
 def append_elsewhere(yard, number, prefix):
     """Append a row in a file outside the table's folder, which the log names with this prefix and no statistics."""

@@ -13,6 +13,8 @@ from harness import silver
 from medallion_assets.operations.maintain import maintain
 from medallion_resources.delta.row_ids import ORIGIN
 
+pytestmark = pytest.mark.on_spark
+
 
 def joined(yard, cast="string"):
     def transform(orders, shops):

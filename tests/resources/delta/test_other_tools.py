@@ -11,6 +11,8 @@ from harness import silver
 from medallion_resources.delta.entries import logged_path
 from medallion_resources.storage import Location
 
+pytestmark = pytest.mark.on_spark
+
 
 def append(yard, name, *numbers, **settings):
     write_deltalake(

@@ -16,6 +16,8 @@ from medallion_assets.operations.maintain import maintain
 from medallion_assets.refresh import judgement
 from medallion_resources.delta import files
 
+pytestmark = pytest.mark.on_spark
+
 OSLO = "Europe/Oslo"
 TWICE = "2026-10-25T02:00+02:00", "2026-10-25T02:00+01:00"
 

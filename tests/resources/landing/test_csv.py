@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import SHARED, Yard, failed, held, needs_shared, result
+from harness import DEEP, SHARED, Yard, failed, held, needs_shared, result
 from medallion_resources.landing import text
 
 CLEAN = [("1", "Tromsø", "7"), ("2", "Bergen", "8")]
@@ -129,7 +129,8 @@ def test_csv_spectrum(yard, case):
     assert [{name: row[name] or "" for name in expected[0]} for row in rows] == expected
 
 
-@settings(max_examples=120)
+@pytest.mark.deep
+@settings(max_examples=120 if DEEP else 40)
 @given(
     rows=st.lists(st.lists(st.text('ab1 ,;|\t"\n\r\\ø\u2028', max_size=6), min_size=2, max_size=2), max_size=12),
     delimiter=st.sampled_from(",;\t|"),

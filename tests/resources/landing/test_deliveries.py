@@ -14,7 +14,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from harness import Yard, failed, held, result
+from harness import DEEP, Yard, failed, held, result
 
 JANUARY = "id\n1\n"
 
@@ -308,5 +308,5 @@ class Landing(RuleBasedStateMachine):
         assert self.run() == ("", self.delivered)
 
 
-TestLanding = Landing.TestCase
-TestLanding.settings = settings(max_examples=25, stateful_step_count=15)
+TestLanding = pytest.mark.deep(Landing.TestCase)
+TestLanding.settings = settings(max_examples=25 if DEEP else 6, stateful_step_count=15)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import Yard, failed, held, result, silver
+from harness import DEEP, Yard, failed, held, result, silver
 from medallion_resources.landing import json_document, json_file, text
 from workbooks import ods, xls, xlsx
 
@@ -54,7 +54,8 @@ def test_json_that_cannot_be_held_is_quarantined(yard, line):
     assert (outcome.rows_written, outcome.rows_quarantined) == (1, 1)
 
 
-@settings(max_examples=40)
+@pytest.mark.deep
+@settings(max_examples=40 if DEEP else 15)
 @given(
     values=st.lists(
         st.integers() | st.text('a"]},\n', min_size=1) | st.lists(st.integers(), max_size=3), min_size=1, max_size=8

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import Yard, failed, held
+from harness import DEEP, Yard, failed, held
 from medallion_resources.landing import text
 from workbooks import xlsx
 
@@ -197,7 +197,8 @@ END = [["Total", "12", ""], ["Checked by Ann"], ["", "", "", "a note"], []]
 ROWS = st.sampled_from(["whole"] * 6 + ["words", "short", "long", "blank", "header"])
 
 
-@settings(max_examples=250)
+@pytest.mark.deep
+@settings(max_examples=250 if DEEP else 60)
 @given(
     top=st.lists(st.sampled_from(TOP), max_size=3),
     body=st.lists(ROWS, min_size=1, max_size=8),

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness import DEEP
 from medallion_resources.landing import json_file, json_flat
 from medallion_resources.landing.source import Source
 
@@ -66,7 +67,8 @@ def read(text):
 
 
 @pytest.mark.parametrize("searches", [0, 5])
-@settings(max_examples=1500)
+@pytest.mark.deep
+@settings(max_examples=1500 if DEEP else 250)
 @given(st.lists(st.one_of(objects, objects, odd_lines), max_size=2), st.booleans(), st.sampled_from(["\n", "\r\n"]))
 def test_any_lines_are_read_alike(searches, lines, are_sampled, end):
     text = end.join([USUAL, *lines, USUAL]) + end

@@ -148,7 +148,6 @@ def test_an_orc_time_that_arrow_cannot_hold_holds_the_file_back(yard):
 
 
 @spark_only
-@pytest.mark.on_spark
 def test_sparks_orc_files_load_unless_they_have_dates_of_the_legacy_calendar(yard, spark):
     for name, day in {"new": "2026-01-01", "old": "1000-01-01"}.items():
         rows = spark.sql(f"SELECT DATE '{day}' AS day, 12.50 AS price, map('k', array(1)) AS nested")
