@@ -228,7 +228,7 @@ QUERIES = [
     "SELECT flag, few, grouping(flag), grouping_id(), count(*) FROM samples GROUP BY ROLLUP(flag, few)",
 ]
 
-# What each result is put into, beside the calls that are drawn. These show a type or a zone that is only labelled right.
+# What each result is put into, beside the calls that are drawn. These reveal a wrong type or zone.
 _READERS = {
     "number": ["CAST({} AS STRING)", "{} / 3"],
     "text": ["concat({}, 'x')"],
