@@ -2,7 +2,7 @@
 
 A query's plan shows that it calls a UDF, but not what the UDF does. This digest stands for that part. It follows
 Python's pickle protocol, so it needs no knowledge of any class, and what cannot be pickled makes it unknown.
-Line numbers, file names and docstrings are left out.
+Line numbers, file names and docstrings are left out. A library's modules and classes count only by their names.
 """
 
 import dis
@@ -50,7 +50,10 @@ class ObjectDigest:
 
 
 def digest_of(value: object, home: str | None = None, stand_ins: StandIns | None = None) -> ObjectDigest:
-    """`home` is a package that is the user's own even if it is installed like a library."""
+    """`home` is a package that is the user's own even if it is installed like a library.
+
+    `stand_ins` gives the parts to digest in place of an object that cannot be pickled, such as Lakeflow's `spark`.
+    """
     walk = _Walk(home, stand_ins)
     walk.add(value)
     return ObjectDigest(walk.hash.hexdigest()[:16] if walk.is_complete else None, frozenset(walk.files), walk.uses_sets)
@@ -202,7 +205,9 @@ def _pickled_parts(value: Any) -> list[Any]:
     reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return [type(value), reduced, _content(getattr(value, "__dict__", {}))]
-    return [list(part) if position in (3, 4) and part else part for position, part in enumerate(reduced)]
+    # The recipe and the state are followed by an iterator over its list items, and one over its dict items.
+    recipe_and_state, iterators, state_setter = reduced[:3], reduced[3:5], reduced[5:]
+    return [*recipe_and_state, *(list(items or ()) for items in iterators), *state_setter]
 
 
 def _content(namespace: Any) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 
-from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.origin import is_library
+from medallion_assets.python.side_effects import may_change_a_library
 
 _MAY_HAVE_A_DOCSTRING = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -35,6 +36,15 @@ class _ParsedFile:
     imports: frozenset[_Import] = frozenset()
     # Whether it may work out the name of a module as it runs, as with `importlib.import_module`.
     imports_by_name: bool = False
+    changes_libraries: bool = False
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    """A digest of some source files, and whether one of them may change what a library does."""
+
+    digest: str
+    changes_libraries: bool
 
 
 def calling_files() -> tuple[Path, ...]:
@@ -46,27 +56,39 @@ def calling_files() -> tuple[Path, ...]:
     return tuple(Path(name).absolute() for name in names if name.endswith(".py") and not is_library(name))
 
 
-def source_digest(
+def source_files(
     files: Iterable[Path], texts: Mapping[Path, str] | None = None, import_roots: Sequence[Path] = ()
-) -> str:
-    """A digest of these files and of the user's files that they import, directly or not.
+) -> SourceFiles:
+    """These files and the user's files that they import, directly or not.
 
     `texts` has the code of files that are not to be read from disk, such as notebooks. `import_roots` are folders in
     which modules are found although they are not on `sys.path`. Moving the project does not change the digest.
     """
     texts = texts or {}
-    digests: dict[Path, str] = {}
+    found: dict[Path, _ParsedFile] = {}
     unread = [*files, *texts]
     while unread:
         file = unread.pop()
-        if file in digests:
+        if file in found:
             continue
         parsed = _parse(texts[file] if file in texts else _read(file))
-        digests[file] = parsed.digest
+        found[file] = parsed
         unread += _imported_files(parsed.imports, file, tuple(import_roots))
         if parsed.imports_by_name:
             unread += _loaded_from(file.parent)
-    return Fingerprint.of(*sorted({f"{file.name} {digest}" for file, digest in digests.items()})).digest
+    digests = sorted({f"{file.name} {parsed.digest}" for file, parsed in found.items()})
+    return SourceFiles(Fingerprint.of(*digests).digest, any(parsed.changes_libraries for parsed in found.values()))
+
+
+def code_of(sources: Sequence[SourceFiles], objects: str | None, uses_sets: bool) -> Code:
+    """The code of a query, from the files that it reaches and the digest of its `objects`.
+
+    That digest does not look inside libraries. If a file may have changed one, it has to cover all of the source.
+    """
+    source = Fingerprint.of(*(each.digest for each in sources)).digest
+    if objects and any(each.changes_libraries for each in sources):
+        objects = Fingerprint.of(objects, source).digest
+    return Code(source, objects, uses_sets)
 
 
 def module_file(module: object) -> str | None:
@@ -103,7 +125,8 @@ def _parse(text: str) -> _ParsedFile:
         code = ast.unparse(tree)
     except RecursionError:  # A chain of several hundred method calls.
         code = text
-    return _ParsedFile(Fingerprint.of(code).digest, frozenset(imports), "import_module" in code or "__import__" in code)
+    imports_by_name = "import_module" in code or "__import__" in code
+    return _ParsedFile(Fingerprint.of(code).digest, frozenset(imports), imports_by_name, may_change_a_library(tree))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from medallion_assets.model.tables import Derived
 from medallion_assets.python.code_fingerprint import home_of, of_function
 from medallion_assets.python.following import Twin, follow, twin_of
 from medallion_assets.python.object_digest import digest_of
-from medallion_assets.python.source_files import calling_files, module_file, source_digest
+from medallion_assets.python.source_files import calling_files, code_of, module_file, source_files
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -36,7 +36,7 @@ class Transform:
 
     def code(self) -> Code:
         objects = digest_of(self.function, home_of(self.function))
-        return Code(source_digest([*self.declared_in, *objects.files]), objects.digest, objects.uses_sets)
+        return code_of([source_files([*self.declared_in, *objects.files])], objects.digest, objects.uses_sets)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         twins = [Twin(frame, (TRACE,) if TRACE in frame.columns else ()) for frame in inputs]

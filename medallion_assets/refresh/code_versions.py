@@ -5,6 +5,15 @@ environment. The table's queries are then built on empty inputs, and if their pl
 was to something else. So one *code version* can have many states of the source files. The version's name is a part of
 the table's definition, like its rules or its contract.
 
+Three digests describe the code, from the coarsest to the finest:
+
+- `source` covers every statement of every file that the table reaches.
+- `objects` covers the query's function, and the functions and values that it holds.
+- `transform` covers the text of that function, and of the helpers and constants that it names. An edit there always
+  makes a new version.
+
+A refresh calls `compare_edited_code` first, then `with_code_versions` to plan its work, and last `record_plans`.
+
 What is known of each version is in a sidecar file. It says which code is equivalent, which holds whether or not an
 update commits. If the file is lost, the table at worst looks edited.
 """
@@ -197,11 +206,12 @@ def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: _K
         return has_same_objects or (plan.is_complete and not code.calls_registered_udfs)
     if not has_same_objects:
         return False
-    # A plan may differ without any edit: by the order of a set, by today's date, or by a random seed.
+    # The objects are the same and the plan is not. A plan may differ without any edit: by the order of a set, by
+    # today's date, or by a random seed. A seed shows when two plans that are built in a row differ as well.
     if code.uses_sets or flow.query.fingerprint().volatile:
         return True
     again = _plan(engine, flow, known.inputs)
-    return again is None or again.digest != plan.digest
+    return again is not None and again.digest != plan.digest
 
 
 def _plan(engine: Engine, flow: Flow, inputs: _Inputs) -> PlanDigest | None:

@@ -1,5 +1,6 @@
 """An edit of the user's Python is noticed by the tables whose rows it may change, and by no others."""
 
+import ast
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from editing import EditedProject, noticed_by, tables_of
 from harness import failed, result
 from medallion_assets.operations.backlog import backlog_of
+from medallion_assets.python.side_effects import may_change_a_library
 from medallion_assets.refresh.outcome import RefreshRequest
 
 pytestmark = pytest.mark.on_spark
@@ -209,3 +211,31 @@ def test_a_sensor_sees_an_edit_without_an_engine(yard, no_engine):
     assert not before
     assert backlog()
     assert backlog().signature != before.signature
+
+
+def test_an_edit_that_reaches_a_udf_through_a_library_is_noticed(yard, monkeypatch):
+    monkeypatch.setattr("fractions.moved", None, raising=False)
+    text = """
+        import fractions
+        fractions.moved = lambda r: r.select(F.udf(lambda n: n + 1, 'int')('n').alias('n'))
+        def query(r): return fractions.moved(r)
+    """
+    project = EditedProject(yard, "own", text, ["query"])
+    project.update()
+    project.edit("n + 1", "n - 1")
+    assert noticed_by(project.update()) == tables_of("query")
+    assert yard.rows("gold.query", "n") == [0, 3, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("import calendar\ncalendar.setfirstweekday(6)", True),
+        ("import decimal\ndef setup(): decimal.getcontext().prec = 4", True),
+        ("from calendar import setfirstweekday as first\ndef setup(): first(6)\nif True: setup()", True),
+        ("import time\ndef slow(): time.sleep(1)", False),
+        ("from pyspark import pipelines as dp\ndp.create_streaming_table('t')\nlimits = {}\nlimits['a'] = 1", False),
+    ],
+)
+def test_a_file_that_may_change_a_library_is_told_from_one_that_only_uses_it(text, expected):
+    assert may_change_a_library(ast.parse(text)) == expected

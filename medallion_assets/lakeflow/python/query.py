@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import MethodType
 from typing import Any
@@ -24,7 +24,7 @@ from medallion_assets.model.tables import Derived
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.python.following import METADATA, Twin, follow, twin_of
 from medallion_assets.python.object_digest import digest_of
-from medallion_assets.python.source_files import source_digest
+from medallion_assets.python.source_files import SourceFiles, code_of, source_files
 from medallion_assets.python.transform import derive
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -69,14 +69,14 @@ class PythonProject:
     def code_of(self, values: object, calls_registered_udfs: bool) -> Code:
         """The code behind some of the project's functions and values."""
         objects = digest_of(values, stand_ins=_pickled_as)
-        elsewhere = source_digest(objects.files - {script.file for script in self.described.scripts})
-        source = Fingerprint.of(self._source, elsewhere).digest
-        return Code(source, objects.digest, objects.uses_sets, calls_registered_udfs)
+        elsewhere = source_files(objects.files - {script.file for script in self.described.scripts})
+        code = code_of([self._source, elsewhere], objects.digest, objects.uses_sets)
+        return replace(code, calls_registered_udfs=calls_registered_udfs)
 
     @cached_property
-    def _source(self) -> str:
+    def _source(self) -> SourceFiles:
         """The files share settings, temporary views and registered functions, so every table reaches all of them."""
-        return source_digest([], {script.file: script.text for script in self.described.scripts}, self.described.roots)
+        return source_files([], {script.file: script.text for script in self.described.scripts}, self.described.roots)
 
 
 @dataclass(frozen=True)
