@@ -176,8 +176,9 @@ class _Builder:
             return None
         inputs = [by_reference[reference] for reference in body.references]
         query = body.query(self._declared.names_rescued_data)
+        name = flow.name or MAIN_FLOW
         return Flow(
-            flow.name or MAIN_FLOW, tuple(inputs), query, flow.origin, flow.once, body.function, body.keeps_first
+            name, tuple(inputs), query, flow.origin, flow.once, body.function, body.keeps_first, body.keeps_values
         )
 
     def _knows_arrival(self, body: Body, within: tuple[str, ...]) -> bool:

@@ -52,7 +52,7 @@ class Body:
 
     `query` makes it runnable, given whether files have the column `_rescued_data`. `whole_because` says what it does to
     a stream that cannot be done on the new rows alone. It `keeps_first` if it drops later duplicates, and `keeps_order`
-    if each of its rows can be followed back to one of its only stream.
+    if each of its rows can be followed back to one of its only stream. It `keeps_values` if it only selects rows.
     """
 
     references: Sequence[Reference]
@@ -62,6 +62,7 @@ class Body:
     keeps_order: bool = False
     wants_file_details: bool = False
     function: Callable[..., Any] | None = None
+    keeps_values: bool = False
 
     @property
     def streams(self) -> list[Reference]:

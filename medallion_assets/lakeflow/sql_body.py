@@ -28,7 +28,20 @@ def sql_body(sql: str, origin: Origin, naming: Naming, functions: Functions | No
         whole_because,
         keeps_order=streams == [f"{PLACEHOLDER}0"] and not whole_because,
         wants_file_details=wants_details(text),
+        keeps_values=len(template.references) == 1 and _selects_all_of_a_table(text, origin),
     )
+
+
+def _selects_all_of_a_table(sql: str, origin: Origin) -> bool:
+    """Whether a query is `SELECT * FROM t`, with at most a WHERE."""
+    if not sql.startswith("SELECT * FROM "):
+        return False
+    select = parse_query(sql, origin).tree
+    clauses = {name for name, value in select.args.items() if value}
+    if not isinstance(select, exp.Select) or not clauses <= {"expressions", "from_", "where"}:
+        return False
+    table = select.args["from_"].this
+    return isinstance(table, exp.Table) and not table.args.get("pivots") and not table.alias_column_names
 
 
 def without_aliases(rule: Expectation, query: Tokens, naming: Naming) -> Expectation:

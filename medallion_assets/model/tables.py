@@ -97,7 +97,8 @@ class Input:
 class Flow:
     """A query and its inputs. Its name identifies its progress. A flow that runs `once` is a backfill.
 
-    It `needs_arrival_order` if it keeps the first of several rows.
+    It `needs_arrival_order` if it keeps the first of several rows. It `keeps_values` if its query is known to return
+    rows of its one input as they are, as a Lakeflow change flow does.
     """
 
     name: str
@@ -107,6 +108,7 @@ class Flow:
     once: bool = False
     function: Callable[..., DataFrame] | None = None
     needs_arrival_order: bool = False
+    keeps_values: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
         if self.function is None:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
@@ -25,6 +25,7 @@ from medallion_assets.refresh import file_types, judgement
 from medallion_assets.refresh.inputs import NO_ROWS, Inputs
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.stored_names import stored_names
+from medallion_quality import conditions, sail
 from medallion_quality.column_patterns import with_matching_columns
 from medallion_quality.errors import DefinitionError
 from medallion_quality.local_time_rules import is_about_local_times
@@ -213,7 +214,9 @@ class _Walk:
             rows = self._run(read.view.flow, [self._enter(flow, each, entry) for each in read.inputs], streaming=True)
         branch = Branch(next(self._numbers), flow.name, None if entry.output else entry.key, read.key, rows.so_far)
         entered = any(each.key == entry.key for each in read.walk())
-        return _Rows(mark(self._judged(read, read.view, rows.frame, branch, entered), followed=True), rows.so_far)
+        is_last_step = flow.keeps_values and read in self._node.reads[flow]
+        kept = self._judged(read, read.view, rows.frame, branch, entered, is_last_step)
+        return _Rows(mark(kept, followed=True), rows.so_far)
 
     def _whole(self, read: Read) -> DataFrame:
         if read.view is None:
@@ -244,7 +247,10 @@ class _Walk:
             return traced_anew(self._whole_view(read, read.view))
         return self._inputs.fixed(read.name, self._inputs.followed(read.name))
 
-    def _judged(self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool) -> DataFrame:
+    def _judged(
+        self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool, is_last_step: bool = False
+    ) -> DataFrame:
+        """The rows that the view's rules keep. After the `is_last_step`, their values reach the table as they are."""
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
             spec = contract
@@ -258,12 +264,29 @@ class _Walk:
         part = prepare(frame, branch, contract, self._inputs.resolver)
         kept = part.frame
         if has_rows and rules:
-            judged = judgement.apply_rules([part], rules, self._inputs)
+            is_delete = self._is_delete(part.frame) if is_last_step else None
+            judged = judgement.apply_rules([part], rules, self._inputs, is_delete=is_delete)
             if self._update:
                 stage = judgement.stage(self._update, self._inputs.engine, judged, (), [TRACE, part.branch.row_id])
                 self.views.append(stage)
                 kept = stage.read(self._inputs.engine, stage.kept)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
+
+    def _is_delete(self, rows: DataFrame) -> Column | None:
+        """Which of a view's rows a keyed table takes for deletes. None if that depends on a column that it converts."""
+        table = self._node.table
+        if not isinstance(table.kind, Keyed) or not table.kind.versions.conditions:
+            return None
+        declared = {column.name.lower(): column.kind for column in table.contract.columns} if table.contract else {}
+        converted = [
+            each.name for each in rows.schema if declared.get(each.name.lower(), each.dataType) != each.dataType
+        ]
+        deletes = table.kind.versions.conditions
+        try:
+            conditions.require_valid(rows.drop(*converted), deletes)
+        except DefinitionError:
+            return None
+        return sail.expression(rows, " OR ".join(f"({each.condition}\n)" for each in deletes))
 
     def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
         frames = [rows.frame for rows in inputs]

@@ -122,9 +122,17 @@ class Judgement:
 
 
 def apply_rules(
-    parts: Sequence[Part], rules: Sequence[Rule], inputs: Inputs, versions: Versions | None = None
+    parts: Sequence[Part],
+    rules: Sequence[Rule],
+    inputs: Inputs,
+    versions: Versions | None = None,
+    is_delete: Column | None = None,
 ) -> Judged:
-    """Add the verdict of every rule that needs only the row, or another table."""
+    """Add the verdict of every rule that needs only the row, or another table.
+
+    The rows of a keyed table are changes, as its `versions` describe. For a view on the way to one, `is_delete` tells
+    the rows that are going to be deletes.
+    """
     if contract := parts[0].contract:
         if any(part.contract and part.contract.names != contract.names for part in parts):
             raise DefinitionError("its flows give different columns for a pattern in its contract. Give each the same.")
@@ -141,10 +149,11 @@ def apply_rules(
         arrived_at = F.when(F.col(LANDED) > 0, F.col(LANDED)).otherwise(time.time_ns() // 1000)
         frame = versions.annotate(frame, arrived_at, F.col(POSITION))
         names = [*versions.stored.of(names), *versions.marks]
+        is_delete = F.col(DELETED) if versions.conditions else None
     conditions.require_valid(frame, row_rules)
     verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     schema = frame.schema
-    frame = verdicts.record(frame, _conditions(frame, row_rules, versions))
+    frame = verdicts.record(frame, _conditions(frame, row_rules, versions, is_delete))
     for rule in rules:
         if isinstance(rule, Reference):
             frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
@@ -265,13 +274,15 @@ def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
     return rule
 
 
-def _conditions(frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None) -> dict[Rule, Column]:
+def _conditions(
+    frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None, is_delete: Column | None
+) -> dict[Rule, Column]:
     """Each rule's condition. A delete needs only its key, so a rule that is NULL for a delete does not stop it."""
     found: dict[Rule, Column] = dict(zip(rules, sail.conditions(frame, rules), strict=True))
     for rule in rules:
         if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
             found[rule] = F.col(DELETED) | found[rule]
-        elif versions and (versions.delete_when or versions.truncate_when):
+        elif is_delete is not None:
             # `least` passes over NULL, and evaluates a random condition once.
-            found[rule] = F.least(found[rule], F.when(F.col(DELETED), True))
+            found[rule] = F.least(found[rule], F.when(is_delete, True))
     return found

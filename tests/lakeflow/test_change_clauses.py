@@ -45,3 +45,16 @@ def test_nulls_can_be_ignored_in_some_columns_only(yard):
 def test_a_truncation_deletes_all_that_comes_before_it_in_the_sequence(yard, step):
     apply_changes(yard, "APPLY AS TRUNCATE WHEN op = 'T'", TRUNCATED[::step])
     assert yard.rows("default.t", "id") == [2, 4]
+
+
+def test_a_rule_of_the_source_view_that_is_null_for_a_delete_does_not_stop_it(yard):
+    yard.land("raw/a.csv", "id,n,op,qty\n1,1,U,5\n2,1,U,5\n3,1,U,\n1,2,D,\n2,2,D,-1")
+    tables = yard.sql_tables("""
+        CREATE TEMPORARY VIEW checked (CONSTRAINT some EXPECT (qty > 0) ON VIOLATION DROP ROW)
+        AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');
+        CREATE STREAMING TABLE silver.latest;
+        CREATE FLOW changes AS AUTO CDC INTO silver.latest FROM STREAM(checked)
+        KEYS (id) APPLY AS DELETE WHEN op = 'D' SEQUENCE BY n;""")
+    yard.update(*tables)
+    assert yard.rows("silver.latest", "id") == [2]
+    assert yard.rows("silver.latest_quarantine", "id") == ["2", "3"]
