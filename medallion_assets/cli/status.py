@@ -46,7 +46,7 @@ class Entry:
             return "failed"
         if self.status.held_files:
             return "files held back"
-        if self.waits_for or self.backlog:
+        if self.waits_for or self.backlog or self.backlog.gate:
             return "waiting"
         if self.status.rows is None:
             return "empty"
@@ -80,7 +80,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
         "has_withdrawn_rows": status.has_withdrawn_rows,
-        "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for},
+        "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
     }
 
 
@@ -129,6 +129,8 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."
     if entry.waits_for:
         yield f"waits for {entry.waits_for}, which has failed."
+    elif backlog.gate:
+        yield f"waits for {backlog.gate} to check the newest rows."
     if entry.new_files:
         yield f"files to load: {len(entry.new_files):,}, starting with {entry.new_files[0]}."
     if backlog.rows:

@@ -1,11 +1,12 @@
 """What a table names in `deps=`: tables of its own pipeline, gates among them, and other Dagster assets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
 
-from medallion_assets.model.tables import Table, asset_key
+from medallion_assets.model.tables import Table
+from medallion_quality.errors import DefinitionError, nearest
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,19 @@ def asset_deps(table: Table) -> list[dg.AssetDep]:
     return [converted for dep in given for converted in dg.AssetSpec("any", deps=[dep]).deps]
 
 
-def table_named_by(dep: dg.AssetDep, names: Iterable[str]) -> str | None:
+def table_named_by(dep: dg.AssetDep, names: Collection[str]) -> str | None:
     """Which of these tables a dependency names, if any.
 
     Dagster takes the text "silver/gate" or "silver.gate" for the key of an unknown asset. Its author means the table.
     """
-    for name in names:
-        key = asset_key(name)
-        if dep.asset_key == key or list(dep.asset_key.path) in ([name], [key.to_user_string()]):
-            return name
+    written = dep.asset_key.to_user_string().lower().replace("/", ".")
+    if written in names:
+        return written
+    schemas = {name.partition(".")[0] for name in names}
+    schema, dot, _ = dep.asset_key.path[0].lower().partition(".")
+    if dot and schema in schemas:  # It would stand for an asset that nothing updates, and so for no gate at all.
+        raise DefinitionError(
+            f"deps names {written!r}, which is no table of this pipeline. {nearest(written, names)} "
+            "Name a table of another pipeline by its asset key."
+        )
     return None

@@ -21,6 +21,7 @@ class Backlog:
 
     `signature` changes when the table's definition or input tables do, and `detail` when anything else does that
     bears on this work, other than the `files`. A `volatile` table is recomputed by every run, though nothing waits.
+    `gate` has to check newer rows before a refresh can take those up.
     """
 
     signature: str
@@ -29,6 +30,7 @@ class Backlog:
     other: str = ""
     detail: str = ""
     volatile: bool = False
+    gate: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.files or self.rows or self.other)
@@ -48,9 +50,10 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     except (Refused, *STORAGE_ERRORS) as error:
         return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
     if not plan.due:
-        return Backlog(signature, volatile=plan.volatile)
+        gate = plan.waits_for_gate or next(iter(plan.limited_by.values()), None)
+        return Backlog(signature, volatile=plan.volatile, gate=gate)
     if plan.from_scratch:
-        return Backlog(signature, other="it is to be built again" if stored else "it is to be built")
+        return Backlog(signature, other="the next run builds it again" if stored else "it is to be built")
     if rows := sum(increment.rows for increment in plan.increments.values()):
         return Backlog(signature, rows=rows)
     if plan.amendments:

@@ -2,6 +2,10 @@
 
 A gate's pass applies to the versions of the inputs that it read. When one of those has moved on, a table that depends
 on the gate reads the version that the gate read. When that cannot be done, the table waits for the gate to run.
+
+Say that `raw` feeds `clean`, which feeds the gate. `_limits` goes up from the gate to find the version of `clean` that
+the gate read, and the version of `raw` that this version of `clean` read. Those are the limits. A table that reads
+`raw` through a third table has to stay within them too, so `_versions_behind` goes up from its inputs in the same way.
 """
 
 from collections.abc import Iterator, Mapping
@@ -84,6 +88,7 @@ def _passed_version(table: Snapshot, limit: Cursor | None) -> Snapshot | None:
     if version is None:
         return None
     then, now = state_of(version), state_of(table)
+    # A full refresh starts a new epoch, and a withdrawal or an erasure adds an amendment.
     if then.epoch != now.epoch or then.amendments != now.amendments:
         return None
     try:

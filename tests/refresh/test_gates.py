@@ -7,6 +7,7 @@ from deltalake import write_deltalake
 
 import medallion_assets as ma
 from harness import silver
+from medallion_assets.cli import status
 from medallion_assets.refresh.updating import refresh
 
 POSITIVE = ma.expect_or_fail("positive", "n > 0")
@@ -156,3 +157,20 @@ def test_another_tools_table_is_read_as_far_as_the_slower_of_two_gates(yard, slo
     append(-1)
     update_only(yard, tables, "silver.clean")
     assert yard.rows("silver.clean", "n") == [1]
+
+
+def test_a_mistyped_gate_is_refused(yard):
+    raw = yard.bronze()
+    with pytest.raises(ma.DefinitionError, match=r"'silver.gaet', which is no table.*silver.gate"):
+        yard.context(silver(raw, POSITIVE, name="gate"), silver(raw, deps=["silver.gaet"]))
+
+
+def test_the_status_of_a_table_names_the_gate_that_it_waits_for(yard):
+    raw = yard.bronze()
+    gate = silver(raw, POSITIVE, name="gate")
+    tables = started(yard, gate, silver(raw, deps=[gate]))
+    load(yard, tables, 2)
+    run = yard.context(*tables)
+    (entry,) = status.entries(run.pipeline, run.lake, run.engine, ["silver.clean"])
+    assert entry.state == "waiting"
+    assert status.as_json(entry)["waiting"]["for"] == "silver.gate"
