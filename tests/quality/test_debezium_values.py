@@ -45,7 +45,7 @@ def test_base64_is_a_decimal_and_digits_are_not(spark):
         " +x4= ": Decimal("-12.50"),
         "AAAE4g==": Decimal("12.50"),
         "": None,
-        **dict.fromkeys(["12.50", "BOI", "BOJ=", "====", "A" * 24], BAD),
+        **dict.fromkeys(["12.50", "null", "None", "BOI", "BOJ=", "====", "A" * 24], BAD),
     }
     assert convert(spark, list(expected), MONEY, base64=True) == list(expected.values())
 

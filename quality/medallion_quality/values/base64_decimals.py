@@ -27,7 +27,9 @@ _WORD = 8  # As many hexadecimal digits as every engine turns into a number at o
 def base64_decimal(text: str, kind: T.DecimalType, prefix: str) -> Conversion:
     """The decimal that a trimmed text encodes, if it fits `kind`. The names of the steps start with `prefix`."""
     encoded, magnitude = f"{prefix}_hex", f"{prefix}_magnitude"
-    decoded = f"upper(hex(unbase64(CASE WHEN {matches(text, BASE64_NUMBER)} THEN {text} END)))"
+    # These words happen to be base64 too, and `null` would become -63627.79.
+    is_number = f"{matches(text, BASE64_NUMBER)} AND {text} NOT IN ('null', 'NULL', 'Null', 'None')"
+    decoded = f"upper(hex(unbase64(CASE WHEN {is_number} THEN {text} END)))"
     is_negative = f"{encoded} >= '8'"
     # With its bits inverted, a negative number is one less than its magnitude.
     inverted = f"translate({encoded}, '{_HEX_DIGITS}', '{_HEX_DIGITS[::-1]}')"
