@@ -87,7 +87,8 @@ def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> O
 
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:
     message, wrong_definition = explain(node, error)
-    if wrong_definition and isinstance(error, PySparkException) and run.engine.is_sail:
+    is_sails_own_error = isinstance(error, PySparkException) and run.engine.is_sail and "--engine" not in message
+    if wrong_definition and is_sails_own_error:
         message += "\n  Sail lacks some of Spark's SQL. If this looks right, try --engine spark."
     outcome = Outcome(node.name, "failed", operation, message=message, wrong_definition=wrong_definition)
     if not isinstance(error, Refused):

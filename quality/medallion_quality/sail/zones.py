@@ -15,9 +15,12 @@ from medallion_quality.spelling import literal
 _LATE_SUMMER = "a time from March to November after 2099, in a zone with summer time"
 _START_OF_2100 = int(dt.datetime(2100, 1, 1, tzinfo=dt.UTC).timestamp())
 _DAY, _MEAN_YEAR = 86_400, 31_556_952
-# From December to February, Sail's last offset is the right one. So end dates such as 9999-12-31 are not refused.
+# Sail keeps the offset that a zone has at the end of 2099. In both hemispheres, that is right from December to
+# February, so end dates such as 9999-12-31 are not refused. These are seconds since the start of a year.
 _MARCH, _DECEMBER = 59 * _DAY, 334 * _DAY
+# A text that starts with a month from March to November after 2099, such as "2100-07".
 _WRITTEN_LATE = r"^\s*\+?(2[1-9]|[3-9][0-9]|[0-9]{3,})[0-9]{2}-(0?[3-9]|1[01])\b"
+# Two letters in a row, as in "UTC" or "Europe/Oslo", but not in the "T" or "Z" of an ISO time.
 _ZONE_NAME = ".*[A-Za-z]{2}"
 
 
