@@ -41,7 +41,7 @@ test-slow: test-spark test-systems
 
 # Those of its tests whose result can depend on the engine, on Spark.
 test-spark: class-archive
-	MEDALLION_ENGINE=spark $(PYTEST) -m on_spark
+	MEDALLION_ENGINE=spark $(PYTEST) -m "on_spark and not on_spark_deep"
 
 # The slow suites, which start other engines, servers and browsers themselves.
 test-systems: class-archive
@@ -50,8 +50,10 @@ test-systems: class-archive
 	MEDALLION_ENGINE=sail $(PYTEST) tests/slow
 
 # The long versions of the tests that have one: many seeds, and a crash and a rival before every storage step.
+# Then the tests that are too long on Spark for CI.
 test-deep: class-archive
 	MEDALLION_DEEP_TESTS=1 MEDALLION_ENGINE=sail $(PYTEST) -m deep --override-ini norecursedirs=.hypothesis
+	MEDALLION_ENGINE=spark $(PYTEST) -m on_spark_deep
 
 # A first run would make it in the background, beside the tests.
 class-archive: setup

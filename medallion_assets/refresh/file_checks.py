@@ -38,9 +38,7 @@ def well_formed(node: Node, records: int, failed: int, malformed: Sequence[Stage
         first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
         result.samples = plain(first.slice(0, 5).to_pylist())
         sample = result.samples[0]
-        result.note = (
-            f"The first bad record is row {sample[ROW_NUMBER]} of {sample[FILE_PATH]}: {sample[REASON]}."
-        )
+        result.note = f"The first bad record is row {sample[ROW_NUMBER]} of {sample[FILE_PATH]}: {sample[REASON]}."
     return result
 
 

@@ -65,6 +65,7 @@ def test_gold_sums_the_sightings_per_day(toads):
     assert toads.yard.rows("gold.toads_per_day", "day sightings toads") == days
 
 
+@pytest.mark.on_spark_deep
 def test_the_unknown_count_is_fixed(toads):
     pipeline = toads.yard.folder / ("pipeline.py" if toads.in_python else "")
     fix = ["--where", "toads = 'ukjent'", "--set", "toads=14", "--reason", "Asked the observer"]

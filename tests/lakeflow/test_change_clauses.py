@@ -25,6 +25,7 @@ TRUNCATED = ["1,1,U,1,1 2,4,U,2,2", ",3,T,,", "3,2,U,3,3 4,5,U,4,4"]
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
+@pytest.mark.on_spark_deep
 def test_a_null_leaves_the_value_that_the_key_has_had_since_its_last_delete(yard, step):
     apply_changes(yard, "IGNORE NULL UPDATES", PARTIAL[::step])
     assert yard.rows("default.t", "id a b") == [(1, 10, 21), (2, None, 22)]
@@ -42,6 +43,7 @@ def test_nulls_can_be_ignored_in_some_columns_only(yard):
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
+@pytest.mark.on_spark_deep
 def test_a_truncation_deletes_all_that_comes_before_it_in_the_sequence(yard, step):
     apply_changes(yard, "APPLY AS TRUNCATE WHEN op = 'T'", TRUNCATED[::step])
     assert yard.rows("default.t", "id") == [2, 4]

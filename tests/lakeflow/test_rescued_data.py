@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.on_spark
+pytestmark = pytest.mark.on_spark_deep
 
 OTHERS = """
     CREATE STREAMING TABLE events AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.on_spark
+pytestmark = pytest.mark.on_spark_deep
 
 SOURCES = """
     CREATE STREAMING TABLE a AS SELECT * FROM STREAM read_files('landing/a/*.csv');

@@ -11,7 +11,7 @@ from medallion_assets.operations.recovery import Recovery
 from planted import files_with
 from recovering import done, refusal
 
-pytestmark = pytest.mark.on_spark
+pytestmark = pytest.mark.on_spark_deep
 
 SECRET = "zelda.planted"
 WHERE = f"who = '{SECRET}'"

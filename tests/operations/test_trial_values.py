@@ -8,7 +8,7 @@ import medallion_assets as ma
 from harness import silver
 from medallion_assets.operations.trial import Trial
 
-pytestmark = pytest.mark.on_spark
+pytestmark = pytest.mark.on_spark_deep
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def orders(yard):
     return total(onward), history
 
 
-@pytest.mark.on_spark
+@pytest.mark.on_spark_deep
 def test_a_withdrawal_takes_out_its_own_rows_and_its_undoing_brings_them_back(yard):
     tables = orders(yard)
     for month, rows in enumerate(["a,1\nb,2", "c,3\na,4\nbad,0", "c,5\nd,6"], 1):

@@ -112,6 +112,7 @@ def project(yard):
     return project
 
 
+@pytest.mark.on_spark_deep
 def test_taking_an_edit_back_ends_the_warning(project):
     project.edit("r, lo=5", "r, hi=5")
     project.update()
@@ -121,12 +122,14 @@ def test_taking_an_edit_back_ends_the_warning(project):
     assert failed(outcome) == {}
 
 
+@pytest.mark.on_spark_deep
 def test_a_new_column_that_lands_with_an_edit_of_another_table_is_no_edit(project):
     project.edit("r, lo=5", "r, hi=5")
     project.yard.land("raw/b.csv", "n,a,b,c\n2,a,b,c")
     assert failed(project.update()["silver.escaping"]) == {}
 
 
+@pytest.mark.on_spark_deep
 def test_a_table_without_recorded_plans_tells_its_own_edit_from_anothers(yard):
     """So it is after an upgrade, or on another engine."""
     text = HELPERS + EDITS["keyword"][0] + "\nplain = lambda r: within(r, 2)"
@@ -162,6 +165,7 @@ def test_a_plan_with_a_random_seed_is_no_edit(yard):
     assert project.update()["silver.drawn"].status == "unchanged"
 
 
+@pytest.mark.on_spark_deep
 def test_a_value_from_the_environment_is_noticed_however_it_is_reached(yard, monkeypatch):
     text = "def large(r): return r.filter('n > {c.LEAST}'.format(c=cfg))"
     project = EditedProject(yard, "own", text, ["large"], cfg="import os\nLEAST = os.environ['LEAST']")
@@ -171,6 +175,7 @@ def test_a_value_from_the_environment_is_noticed_however_it_is_reached(yard, mon
     assert noticed_by(outcomes) == tables_of("large")
 
 
+@pytest.mark.on_spark_deep
 def test_another_release_of_python_is_no_edit_of_a_udf(yard, no_engine):
     project = EditedProject(yard, "own", BYSTANDERS["calling"], ["calling"])
     project.update()
@@ -197,6 +202,7 @@ def test_sql_follows_an_edit_of_a_registered_function(yard):
     assert yard.rows("gold.moved", "n") == [0, 3, 6, 8]
 
 
+@pytest.mark.on_spark_deep
 def test_a_sensor_sees_an_edit_without_an_engine(yard, no_engine):
     project = EditedProject(yard, "lakeflow", LAKEFLOW_EDITS["column"][0], ["column"])
     project.update()

@@ -10,7 +10,7 @@ from editing import EditedProject, noticed_by, tables_of
 from harness import DEEP
 from medallion_assets import DefinitionError
 
-pytestmark = [pytest.mark.on_spark, pytest.mark.deep]
+pytestmark = [pytest.mark.on_spark_deep, pytest.mark.deep]
 
 SETTINGS = """
 from pyspark.sql import Row

@@ -32,6 +32,7 @@ def test_the_row_shows_in_the_message_of_a_constraint(yard, zone, local, in_utc)
     assert in_utc in yard.sql("ALTER TABLE silver.clean ADD CONSTRAINT large CHECK (id > 1)", status=1)
 
 
+@pytest.mark.on_spark_deep
 def test_a_keyed_table_and_an_aggregate_keep_the_row(yard, zone, local, in_utc):
     table = silver(yard.bronze(), schema="id INT, at TIMESTAMP", keys=["id", "at"], sequence_by="at", scd_type=2)
     counts = ma.gold(inputs=[table], name="counts")(lambda rows: rows.groupBy("at").count())

@@ -62,6 +62,7 @@ def test_a_pipeline_in_utc_has_no_such_checks(yard):
 
 
 @pytest.mark.parametrize("schema", ["id INT, at TIMESTAMP", None], ids=["TIMESTAMP", "text"])
+@pytest.mark.on_spark_deep
 def test_a_later_change_that_loses_to_the_repeated_hour_is_reported(yard, schema):
     table = silver(yard.bronze(), schema=schema, keys="id", sequence_by="at")
     yard.land("raw/a.csv", "id,at\n1,2026-11-01 01:50:00\n2,2026-11-01 01:10:00\n3,2026-11-02 01:50:00\n")

@@ -39,7 +39,7 @@ def model(changes):
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("seed", range(20 if DEEP and ENGINE == "sail" else 2))
+@pytest.mark.parametrize("seed", range(20 if DEEP and ENGINE == "sail" else 1))
 def test_both_types_equal_a_plain_model_in_any_batching(tmp_path, seed):
     draw, yard = random.Random(seed), Yard(tmp_path)
     changes = [
@@ -63,6 +63,7 @@ def test_both_types_equal_a_plain_model_in_any_batching(tmp_path, seed):
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.on_spark_deep
 def test_a_correction_wins_in_either_order_of_arrival(yard, order):
     deliveries = [
         ("2026-04-16.csv", "id,toads\nobs-001,12\nobs-002,3\nobs-003,27"),
@@ -93,6 +94,7 @@ def test_rules_run_first_and_nothing_is_applied_silently(yard):
     assert (outcome.rows_read, outcome.rows_written, outcome.rows_superseded, outcome.rows_quarantined) == (8, 3, 2, 3)
 
 
+@pytest.mark.on_spark_deep
 def test_an_update_rewrites_only_files_that_can_hold_its_keys(yard):
     table = silver(yard.bronze(), schema="id INT, seq INT", keys="id", sequence_by="seq")
     files = []
@@ -147,6 +149,7 @@ def sequenced(yard, pairs, sequence_by="seq"):
 
 
 @pytest.mark.parametrize(("early", "late"), MISLEADING)
+@pytest.mark.on_spark_deep
 def test_text_that_sorts_against_its_meaning_is_refused(yard, early, late):
     message = yard.failure(sequenced(yard, [(early, late)], ["source_file_modified_at", "seq"])).message
     assert f"the key k0 is the latest: seq is text, which sorts {late!r} before {early!r}" in message
@@ -162,6 +165,7 @@ def test_text_that_sorts_against_its_meaning_is_refused(yard, early, late):
         ([("10", "9")], "CAST(seq AS BINARY)"),
     ],
 )
+@pytest.mark.on_spark_deep
 def test_other_text_orders_the_changes(yard, pairs, sequence_by):
     yard.update(sequenced(yard, pairs, sequence_by))
     assert yard.rows("silver.clean", "v") == [2] * len(pairs)
@@ -177,6 +181,7 @@ def deliver(yard, table, files, runs):
 
 @pytest.mark.parametrize("runs", ["one", "several"])
 @pytest.mark.parametrize("sequence_by", ["current_timestamp()", "id"])
+@pytest.mark.on_spark_deep
 def test_with_no_sequence_of_its_own_the_last_to_arrive_wins(yard, sequence_by, runs):
     table = silver(yard.bronze(on_repeat="load"), schema="id INT, v INT", keys="id", sequence_by=sequence_by)
     deliver(yard, table, ["1,,10", "1,,8", "1,,10"], runs)
@@ -195,6 +200,7 @@ def test_the_order_of_arrival_is_carried_through_a_table_between(yard):
     assert yard.rows("silver.clean", "v") == [1]
 
 
+@pytest.mark.on_spark_deep
 def test_a_replayed_change_keeps_its_place_in_a_tie(yard):
     def table(least):
         rule = ma.expect_or_drop("large", f"v >= {least}")
@@ -214,6 +220,7 @@ def test_a_replayed_change_keeps_its_place_in_a_tie(yard):
         ("DOUBLE", ["0.0", "-0.0"], 1),
     ],
 )
+@pytest.mark.on_spark_deep
 def test_a_version_is_opened_by_another_value(yard, kind, values, versions):
     table = silver(
         yard.bronze(),

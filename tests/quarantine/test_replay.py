@@ -26,6 +26,7 @@ def replayed(new_yard):
     return seen
 
 
+@pytest.mark.on_spark_deep
 def test_a_dry_run_counts_the_rows_and_writes_nothing(replayed):
     assert replayed.dry_run.message == "2 of 3 rows would be released"
     assert replayed.versions_after_dry_run == replayed.versions_at_first
@@ -78,6 +79,7 @@ def test_replay_finds_a_late_match_and_accounts_for_each_row_of_it(yard):
     assert yard.replay(table).rows_released == 0
 
 
+@pytest.mark.on_spark_deep
 def test_replay_keeps_keys_unique_and_latest(yard):
     yard.land("raw/a.csv", "id,n\na,9\na,1\nb,3\nb,2")
     raw, unique = yard.bronze(), ma.expect_unique("one", "id", on_violation="drop")

@@ -8,7 +8,7 @@ import pytest
 
 from recovering import at_least, done, refusal
 
-pytestmark = pytest.mark.on_spark
+pytestmark = pytest.mark.on_spark_deep
 
 IDS = ["=1+1", "@SUM(A1)", "-3", "+47", "007", "12345678901234567890", "2026-01-05", "1,50", " a ", "'q", "TRUE"]
 IDS += ["two\nlines", "Bodø", "Mar 5", "\x01", "_x0041_"]

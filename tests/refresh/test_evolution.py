@@ -43,6 +43,7 @@ def test_a_full_refresh_applies_the_changed_definition_to_all_rows(widened):
 
 
 @pytest.mark.parametrize("settings", [{}, {"keys": "id", "sequence_by": "n"}])
+@pytest.mark.on_spark_deep
 def test_a_column_that_another_tool_adds_stops_no_update(yard, settings):
     table = silver(yard.bronze(), schema="id STRING, n INT", **settings)
     for n in range(3):

@@ -192,6 +192,7 @@ def test_a_tolerance_is_a_share_of_all_rows(yard, sales):
     assert (outcome.status, outcome.refresh) == ("updated", "incremental")
 
 
+@pytest.mark.on_spark_deep
 def test_a_duplicate_of_a_row_in_another_group_is_judged_on_all_rows(yard, sales):
     outcome = after_a_sale(yard, gold(sales, daily, ma.expect_unique("one", "total")), amount=-5)
     assert (outcome.refresh, failed(outcome)) == ("full", {"one": 1})
@@ -210,6 +211,7 @@ def test_rows_that_another_tool_has_changed_are_put_right(yard, sales):
     assert totals(yard)[1] == 1
 
 
+@pytest.mark.on_spark_deep
 def test_groups_outlive_maintenance_of_both_tables(yard, sales):
     table = gold(sales, daily, ma.expect("large", "total > 7"))
     after_a_sale(yard, table)
@@ -234,6 +236,7 @@ def test_a_table_that_another_tool_writes_is_followed_until_its_old_files_are_go
     assert yard.rows("gold.totals", "item") == ["c", "d", "e"]
 
 
+@pytest.mark.on_spark_deep
 def test_a_streaming_aggregate_of_lakeflow_is_kept_by_group(yard, sales):
     tables = yard.sql_tables(
         """

@@ -239,7 +239,7 @@ def test_of_two_rows_for_a_key_the_later_counts(yard):
         "CAST(day AS DECIMAL(4, 1))",
     ],
 )
-@pytest.mark.on_spark
+@pytest.mark.on_spark_deep
 def test_a_snapshot_may_be_named_by_other_types(yard, snapshot_by):
     table = catalogue(yard, snapshot_by)
     for day, rows in (("1", ["1,1", "2,2", "3,3"]), ("3", ["1,3", "3,x"]), ("2", ["1,2", "2,2", "3,4"])):

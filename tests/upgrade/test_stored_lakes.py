@@ -43,7 +43,7 @@ def test_with_nothing_new_nothing_is_done(yard, update, no_engine):
     assert yard.versions() == before
 
 
-@pytest.mark.on_spark
+@pytest.mark.on_spark_deep
 def test_only_new_rows_are_read_and_nothing_warns_falsely(yard, update):
     yard.land("orders/3.csv", HEADER + "2;a;40;2026-01-09\n")
     yard.land("visits/3.csv", "visitor,pages\ncy,5\n")

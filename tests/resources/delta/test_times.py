@@ -45,6 +45,7 @@ def test_the_hour_that_repeats_is_two_partitions_logged_in_utc(yard):
 
 
 @pytest.mark.parametrize("settings", [{}, {"keys": "id", "sequence_by": "n"}], ids=["appended", "keyed"])
+@pytest.mark.on_spark_deep
 def test_partitions_as_earlier_releases_stored_them_go_on(yard, monkeypatch, settings):
     table = by_time(yard, **settings)
     with monkeypatch.context() as earlier:
@@ -64,6 +65,7 @@ def test_partitions_as_earlier_releases_stored_them_go_on(yard, monkeypatch, set
 
 @pytest.mark.parametrize("timezone", ["UTC", "America/New_York", "Asia/Tokyo"])
 @pytest.mark.parametrize("time", ["9999-12-31T23:59:59.999", "0001-01-01T00:00:00"])
+@pytest.mark.on_spark_deep
 def test_a_key_may_be_the_first_or_last_time(yard, time, timezone):
     schema = "t TIMESTAMP, n INT"
     raw = yard.bronze()
