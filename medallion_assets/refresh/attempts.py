@@ -63,14 +63,18 @@ def _ansi_advice(error: Exception) -> str:
 
 def attempt(run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome]) -> Outcome:
     """Call `operate` with an update of the table."""
+
+    def one_try(update: Update) -> Outcome:
+        compare_edited_code(run, node)
+        return operate(update)
+
     try:
         with run.engine.using(node.table.spark_settings):
-            compare_edited_code(run, node)
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
-                    return _unless_overtaken(update, operate)
+                    return _unless_overtaken(update, one_try)
             with Update(run.lake, node.name) as update:
-                return operate(update)
+                return one_try(update)
     except Exception as error:
         return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
 
