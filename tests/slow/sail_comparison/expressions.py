@@ -261,7 +261,7 @@ def cases(deep):
     for shape, templates in shapes.items():
         for template in templates:
             for sql in _usual(template):
-                found.setdefault(sql, Case(sql, shape, template, is_usual=True))
+                found[sql] = Case(sql, shape, template, is_usual=True)
             for sql in _varied(template):
                 found.setdefault(sql, Case(sql, shape, template))
     for template, sql in _nested():
