@@ -4,6 +4,7 @@ import pytest
 
 import azurite
 import buckets
+from harness import DEEP
 from processes import medallion
 
 
@@ -15,7 +16,7 @@ def container():
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("engine", ["sail", "spark"])
+@pytest.mark.parametrize("engine", ["sail", "spark"] if DEEP else ["sail"])
 def test_racing_runs_recovery_and_maintenance(yard, container, engine):
     landing, lake = container / f"for-{engine}", container / engine
     path = buckets.pipeline(yard, landing, f"az://lake/{engine}", engine, azurite.SPARK_CONFIG)

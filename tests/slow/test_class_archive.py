@@ -12,6 +12,7 @@ spark.range(1).collect()
 """
 
 
+@deep_only
 def test_a_first_run_leaves_an_archive_that_the_next_one_loads_spark_from(tmp_path, monkeypatch):
     cache = tmp_path / "a cache"
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))

@@ -9,7 +9,7 @@ import psutil
 import pyspark
 import pytest
 
-from harness import DEEP, MEDALLION
+from harness import DEEP, MEDALLION, deep_only
 from processes import free_port, listening, run_tests, started, until
 
 BIN = Path(pyspark.__file__).parent / "bin"
@@ -21,6 +21,7 @@ BEHAVIOUR = [
     "tests/lineage/test_source_rows.py::test_a_join_holds_source_rows_unless_it_multiplied_them",
 ]
 MORE_BEHAVIOUR = [
+    "tests/lineage/test_plans.py",
     "tests/lineage/test_source_rows.py",
     "tests/model/test_graph.py",
     "tests/operations/test_trial.py",
@@ -88,16 +89,16 @@ def ids(yard):
     return sorted(int(id_) for table in tables for id_ in table["id"].to_pylist())
 
 
+@deep_only
 def test_the_same_tests_on_a_standalone_cluster(cluster):
     run_tests(cluster[0], *BEHAVIOUR)
 
 
-@pytest.mark.deep
+@deep_only
 def test_rows_stay_on_the_executors(cluster, yard):
-    """For 100 or 300 MB of CSV, the driver's JVM has 512 MB, and its Python is as small as for 1,000 rows."""
-    many = 3_000_000 if DEEP else 1_000_000
+    """The driver's JVM has 512 MB for 300 MB of CSV, and its Python process is as small as for 1,000 rows."""
     peaks, readers = [], set()
-    for name, first, count in [("small.csv", 0, 1000), ("large.csv", 1000, many)]:
+    for name, first, count in [("small.csv", 0, 1000), ("large.csv", 1000, 3_000_000)]:
         land(yard, name, first, count)
         with started([MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", cluster[0]], **QUIET) as run:
 
@@ -113,7 +114,7 @@ def test_rows_stay_on_the_executors(cluster, yard):
         peaks.append(int((yard.folder / "peak").read_text()))
     assert readers == {"executor"}
     assert peaks[1] - peaks[0] < 80_000
-    assert ids(yard) == list(range(1000 + many))
+    assert ids(yard) == list(range(3_001_000))
 
 
 def test_a_lost_executors_files_are_not_committed(cluster, yard):
@@ -145,6 +146,5 @@ def test_the_same_tests_on_spark_connect(tmp_path):
     ]
     with started(server, LOCAL, cwd=tmp_path, **QUIET):
         until(lambda: listening(port))
-        run_tests(
-            f"sc://127.0.0.1:{port}", *BEHAVIOUR, "tests/lineage/test_plans.py", *(MORE_BEHAVIOUR if DEEP else [])
-        )
+        tests = [*BEHAVIOUR, *MORE_BEHAVIOUR] if DEEP else [*BEHAVIOUR[1:], "tests/lineage/test_plans.py"]
+        run_tests(f"sc://127.0.0.1:{port}", *tests)

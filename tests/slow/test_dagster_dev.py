@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import ROOT
+from harness import ROOT, deep_only
 from processes import free_port, listening, started, until
 
 NO_CALLING_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -102,6 +102,7 @@ def check_page(page, address, name):
     return page
 
 
+@deep_only
 def test_a_blocked_load_stays_red_until_a_form_withdraws_its_file(yard, page):
     check, blocked = "sighting_id_not_null", "It stopped this update."
     with dagster_dev(yard, "engine='sail'") as address:

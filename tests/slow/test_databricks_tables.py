@@ -58,7 +58,8 @@ PIPELINE = """
 """
 
 
-@pytest.mark.parametrize("engine", ["spark", "sail"])
+@pytest.mark.deep
+@pytest.mark.parametrize("engine", ["spark", "sail"] if DEEP else ["sail"])
 def test_they_are_read_whole_and_as_a_stream_of_appends(tmp_path, databricks, engine):
     yard = Yard(tmp_path)
     databricks.sql("SET TIME ZONE 'UTC'")

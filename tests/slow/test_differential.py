@@ -15,7 +15,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
-from harness import DEEP, Yard, silver
+from harness import DEEP, ENGINE, Yard, silver
 from processes import IMPORTS, environment
 
 pytestmark = pytest.mark.deep
@@ -138,4 +138,6 @@ def test_drawn_queries_agree_across_batches_and_engines(tmp_path):
 
 if __name__ == "__main__":
     with open(sys.argv[1], "wb") as file:
-        pickle.dump([results([]), results(sorted(random.Random(1).sample(range(1, 30), 2)))], file)
+        # Whether batches matter does not depend on the engine, and Sail is the quicker.
+        batchings = [[], sorted(random.Random(1).sample(range(1, 30), 2))] if DEEP or ENGINE == "sail" else [[]]
+        pickle.dump([results(cuts) for cuts in batchings], file)

@@ -9,7 +9,7 @@ import sys
 import pyarrow.compute as pc
 import pytest
 
-from harness import ROOT, Yard
+from harness import ROOT, Yard, deep_only
 from processes import environment, medallion, tables_of
 
 
@@ -21,6 +21,7 @@ def flights_in(folder, engine, *runs):
     return yard, summary
 
 
+@deep_only
 def test_the_flights_in_one_run_and_in_two(tmp_path):
     once, summary = flights_in(tmp_path / "once", "spark", range(1, 13))
     flights, weather = summary["silver.flights"], summary["silver.weather"]

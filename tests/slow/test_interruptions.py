@@ -4,6 +4,7 @@ import pytest
 
 from accounts import after, audit, deliver, do, rival
 from faults import crash_states, raced_states
+from harness import deep_only
 from processes import run_tests
 
 pytestmark = pytest.mark.deep
@@ -55,5 +56,6 @@ def test_a_rival_before_any_step(tmp_path, write):
         audit(yard, (delivered(history) | {9}) - ({0} if write == "withdrawal" else set()))
 
 
+@deep_only
 def test_crashes_on_apache_spark():
     run_tests("spark", "tests/slow/test_interruptions.py::test_a_crash_before_any_step[later incremental]")

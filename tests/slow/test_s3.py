@@ -7,10 +7,10 @@ import pytest
 
 import buckets
 from accounts import act, after, audit, rival
-from harness import ENGINE, deep_only
+from harness import DEEP, ENGINE, deep_only
 from medallion_resources.engine import Engine
 from medallion_resources.storage import Location
-from processes import medallion, run_tests
+from processes import medallion, run_tests, tables_of
 from s3_server import SECRET, serving
 
 
@@ -33,7 +33,7 @@ def profile(yard, s3, monkeypatch):
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("engine", ["sail", "spark"])
+@pytest.mark.parametrize("engine", ["sail", "spark"] if DEEP else ["sail"])
 def test_racing_runs_recovery_and_maintenance(yard, s3, profile, engine):
     landing, lake = Location(f"s3://bucket/for-{engine}"), Location(f"s3://bucket/{engine}")
     path = buckets.pipeline(yard, landing, lake, engine)
@@ -45,9 +45,19 @@ def test_racing_runs_recovery_and_maintenance(yard, s3, profile, engine):
         buckets.erase_a_row(path, lake)
 
 
-@pytest.mark.parametrize(
-    ("history", "action"), [([0, "run", 1], "only bronze.raw"), ([0, "run", 1, "only bronze.raw"], "only silver.clean")]
-)
+def test_spark_loads_from_a_bucket_and_writes_to_it(yard, s3, profile):
+    landing = Location("s3://bucket/for-one-run")
+    (landing / "dag ø.csv").write("id,town\n1,Bodø\n2,Moss".encode())
+    path = buckets.pipeline(yard, landing, Location("s3://bucket/one-run"), "spark")
+    clean = tables_of(medallion("run", path, "--json"))["silver.clean"]
+    assert clean["rows_written"] + clean["rows_quarantined"] == 2
+
+
+RACED_WRITES = [([0, "run", 1, "only bronze.raw"], "only silver.clean"), ([0, "run", 1], "only bronze.raw")]
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize(("history", "action"), RACED_WRITES if DEEP else RACED_WRITES[:1])
 def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, action):
     """Reading or deleting an object takes two requests, and the first says that it is there."""
     second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/")
