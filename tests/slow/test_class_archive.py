@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+from harness import deep_only
+
 SHARED_CLASSES = """
 from medallion_resources.engine import Engine
 spark = Engine("spark", {"spark.driver.extraJavaOptions": "-Xlog:class+load:file=classes.log"}).spark
