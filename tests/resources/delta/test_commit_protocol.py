@@ -1,6 +1,7 @@
 """The commit of a table and its companions, without an engine: a crash or a rival before every storage step."""
 
 import contextlib
+import json
 
 import pyarrow as pa
 import pytest
@@ -57,9 +58,18 @@ def before(tmp_path, write):
     return yard
 
 
+def files_ever_added(yard, name):
+    entries = (yard.lake / name.replace(".", "/") / "_delta_log").glob("*.json")
+    actions = [json.loads(line) for entry in entries for line in entry.read_text().splitlines()]
+    return [action["add"]["path"] for action in actions if "add" in action]
+
+
 def assert_each_table_has(yard, last):
     for name in (TABLE, *COMPANIONS):
         assert yard.rows(name, "n") == list(range(1, last + 1)), name
+        # A file that is added twice counts once, but only until the table is compacted between the two commits.
+        added = files_ever_added(yard, name)
+        assert len(added) == len(set(added)), name
     table = lake_of(yard).open(TABLE)
     assert table.manifest.content == {"last": last}
     assert not unsettled(table)
