@@ -23,8 +23,8 @@ from medallion_assets.model.tables import Table
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.updating import refresh
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 from rules import DROP, WARN
 from workload import write_csv
 

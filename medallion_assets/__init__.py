@@ -25,7 +25,7 @@ from medallion_assets.python.udfs import allow_udfs_without_session
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import column
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 __all__ = [
     "Alert",

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from daemons import Daemon
 from harness import Yard
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 # Tests run thousands of small jobs, for which the JVM's optimising compiler costs more than it saves.

@@ -10,8 +10,8 @@ from deltalake.table import TableAlterer
 
 from harness import DEEP, Yard
 from medallion_resources.delta import commit
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 
 STEPS = [
     (Location, "create"),

@@ -23,8 +23,8 @@ from medallion_assets.operations.withdraw import Withdrawal, withdraw
 from medallion_assets.quarantine.replay import replay
 from medallion_assets.refresh import updating
 from medallion_assets.refresh.outcome import Run
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"

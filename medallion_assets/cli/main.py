@@ -22,9 +22,9 @@ from medallion_assets.operations.check import check_pipeline
 from medallion_assets.operations.maintain import maintain as maintain_tables
 from medallion_assets.operations.status import require_used
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
-from medallion_resources.landing.source import Format, ShortRows
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.file_settings import Format, ShortRows
+from medallion_resources.storage.location import Location
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

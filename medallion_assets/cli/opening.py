@@ -18,7 +18,7 @@ from medallion_assets.model.origin import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.project import Project, ProjectResource
 from medallion_quality.errors import DefinitionError
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 
 @dataclass(frozen=True)

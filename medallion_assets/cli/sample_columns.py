@@ -11,11 +11,11 @@ from pyspark.sql import types as T
 from medallion_quality.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
 from medallion_quality.spelling import type_name
 from medallion_quality.values.text import WHITE_SPACE
-from medallion_resources.landing import names
-from medallion_resources.landing.listing import list_files
-from medallion_resources.landing.reading import read_file
-from medallion_resources.landing.rows import is_number
-from medallion_resources.landing.source import TYPED_FORMATS, Source
+from medallion_resources.sources import column_names
+from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.formats.tabular.rows import is_number
 
 _SAMPLE_ROWS = 50_000
 _NOT_FINITE = re.compile(r"(?:^|[\[ ])-?(?:nan|inf|NaN|Infinity)(?:$|[,\]}])")
@@ -93,7 +93,7 @@ def _read(source: Source) -> tuple[dict[str, _Values], int]:
     rows = 0
     stretches = (records for file in list_files(source).files for records in read_file(file, source, values))
     for records in stretches:
-        columns, learnt = names.assign(known, records.headers)
+        columns, learnt = column_names.assign(known, records.headers)
         known |= learnt
         for name, column, arrow_type in zip(columns.values(), records.columns, records.kinds, strict=True):
             found = values.setdefault(name, _Values())

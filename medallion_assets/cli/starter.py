@@ -17,9 +17,9 @@ from medallion_assets.cli.sample_columns import SampleColumn, has_short_rows, sa
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import Options
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing import names
-from medallion_resources.landing.listing import list_files
-from medallion_resources.landing.source import Format, Source
+from medallion_resources.sources import column_names
+from medallion_resources.sources.file_settings import Format, Source
+from medallion_resources.sources.files.listing import list_files
 
 _FORMATS: dict[str, Format] = {
     ".json": "json",
@@ -74,7 +74,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     if not columns:
         raise UnreadableFile(f"{file} has no rows to draft a contract from.")
 
-    name = _identifier(names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
+    name = _identifier(column_names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
     texts = {folder / each: text for each, text in _source_files(name, settings, columns).items()}
     landed = folder / "landing" / name / file.name.lstrip("._~$")
     if existing := next((path for path in [*texts, landed] if path.exists()), None):

@@ -18,7 +18,7 @@ from medallion_assets.refresh.integrity import require_intact
 from medallion_assets.refresh.outcome import RefreshRequest
 from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 _COLOURS = {"ok": "green", "empty": "dim", "waiting": "yellow", "stale": "yellow"}
 _MOST_FILES = 20

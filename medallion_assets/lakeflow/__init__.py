@@ -8,7 +8,7 @@ from medallion_assets.lakeflow.sources import SUFFIXES, Configuration, Sources, 
 from medallion_assets.model.origin import caller
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 
 def load_lakeflow(

@@ -16,7 +16,7 @@ from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Outside
 from medallion_quality import rules
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.versions import END, START, Versions
-from medallion_resources.landing.names import clean_name
+from medallion_resources.sources.column_names import clean_name
 
 
 def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | View]:

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from medallion_assets.lakeflow.references import Template
 from medallion_assets.lakeflow.syntax import parse_query
 from medallion_assets.lakeflow.tokens import splice
-from medallion_resources.landing.names import (
+from medallion_resources.sources.column_names import (
     FILE_DETAILS,
     FILE_MODIFIED_AT,
     FILE_PATH,

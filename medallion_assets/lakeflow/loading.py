@@ -13,8 +13,8 @@ from medallion_assets.lakeflow.statements import Scope
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 
 
 def load(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import WrongSetting
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 _ON_DATABRICKS = re.compile(r"dbfs:|/(Volumes|dbfs|Workspace|FileStore|databricks-datasets)(/|$)")
 _UP_TO_WILDCARD = re.compile(r"(/[^/*?\[{]*)*(?=/|$)")

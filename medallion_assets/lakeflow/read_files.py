@@ -18,8 +18,8 @@ from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import ColumnRule
-from medallion_resources.landing.names import clean_name
-from medallion_resources.landing.source import TYPED_FORMATS, Source
+from medallion_resources.sources.column_names import clean_name
+from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
 
 _FORMATS = {
     "csv": "csv",

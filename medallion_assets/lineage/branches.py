@@ -15,7 +15,7 @@ from medallion_quality.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import ORIGIN
 
 OUTPUT = "output"
 BRANCH = f"{INTERNAL}branch"

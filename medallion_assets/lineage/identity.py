@@ -6,8 +6,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_resources.delta.row_ids import PLACE_BITS
-from medallion_resources.landing.names import FILE_MODIFIED_AT
+from medallion_resources.delta.protocol.row_ids import PLACE_BITS
+from medallion_resources.sources.column_names import FILE_MODIFIED_AT
 
 _DIGEST_DIGITS = 16
 

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import ORIGIN
 
 TRACE = f"{INTERNAL}trace"
 # The id of a source row, as text.

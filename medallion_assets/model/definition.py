@@ -16,7 +16,7 @@ from medallion_quality.contract import Column, Contract
 from medallion_quality.options import Options
 from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Tolerance, Unique
 from medallion_quality.versions import Selection, Versions
-from medallion_resources.landing.source import Source
+from medallion_resources.sources.file_settings import Source
 
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:

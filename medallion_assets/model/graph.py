@@ -20,7 +20,7 @@ from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Uni
 from medallion_quality.values.local_times import changes_clocks
 from medallion_quality.values.nested import has_timestamp
 from medallion_resources.delta.lake import Lake
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from medallion_assets.model import builtin_checks as checks
 from medallion_quality.rules import Action, Notice, Rule, Unique
 from medallion_quality.versions import Versions
-from medallion_resources.landing.source import Source
+from medallion_resources.sources.file_settings import Source
 
 
 class Kind:

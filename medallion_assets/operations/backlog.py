@@ -9,10 +9,10 @@ from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.loaded import LoadedStrategy
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import unsettled
 from medallion_resources.errors import STORAGE_ERRORS
-from medallion_resources.landing.listing import Landed
+from medallion_resources.sources.files.listing import Landed
 
 
 @dataclass(frozen=True)

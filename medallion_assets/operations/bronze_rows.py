@@ -6,10 +6,10 @@ from typing import Self
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.table import MALFORMED_SCHEMA, count_removed, quarantine_writes
 from medallion_assets.refresh.state import Amendment, State, TakenOut
-from medallion_resources.delta.pruning import Pruned, prune
-from medallion_resources.delta.row_ids import BATCH, ROW, RowIds
+from medallion_resources.delta.copy_on_write import Pruned, prune
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.landing.loading import ROW_NUMBER
+from medallion_resources.sources.files.loading import ROW_NUMBER
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,12 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.rules import ColumnRule, Expectation, Rule, TableRule, Unique
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import DamagedTable, ResourceError, UnreadableFile
-from medallion_resources.landing import names
-from medallion_resources.landing.listing import list_files
-from medallion_resources.landing.reading import read_file
-from medallion_resources.landing.source import Source
+from medallion_resources.sources import column_names
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.sources.files.reading import read_file
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class _Columns(Inputs):
         self.schemas: dict[str, T.StructType] = {}
         self._headers: dict[str, str] = {}
         self._samples: dict[str, dict[str, Any]] = {}
-        self.resolver = Resolver(self._headers, names.clean_name)
+        self.resolver = Resolver(self._headers, column_names.clean_name)
         self.file_types = {}
         # How each recomputed table is going to follow its inputs.
         self.refreshes: dict[str, str] = {}
@@ -159,7 +159,7 @@ class _Columns(Inputs):
             except UnreadableFile as error:
                 problem = f"{file.shown} would be held back: {error}"
                 continue
-            columns, learnt = names.assign(headers, records.headers if records else ())
+            columns, learnt = column_names.assign(headers, records.headers if records else ())
             headers |= learnt
             for column, values in zip(columns.values(), records.columns if records else (), strict=True):
                 samples[column] = samples.get(column) or values[:1000].drop_null().to_pylist()

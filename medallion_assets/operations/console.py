@@ -36,11 +36,11 @@ from medallion_quality.rules import Expectation
 from medallion_quality.spelling import counted, identifier, type_name
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import Conflict
-from medallion_resources.landing.names import clean_name
+from medallion_resources.sources.column_names import clean_name
 
 _RESOLVER = Resolver({}, clean_name)
 

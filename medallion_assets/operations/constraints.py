@@ -15,8 +15,8 @@ from medallion_quality.errors import nearest
 from medallion_quality.rules import Expectation, Unique
 from medallion_quality.spelling import identifier
 from medallion_resources.delta import alter
-from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.engine import Engine
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.engines.engine import Engine
 
 PRIMARY_KEY = "medallion.primaryKey."
 # What Spark and delta-rs both read, and read alike. Division, for one, is whole-number division only in delta-rs.

@@ -25,10 +25,10 @@ from medallion_assets.refresh.reloads import record_digest, row_digest
 from medallion_assets.refresh.state import Amendment, state_of
 from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver
-from medallion_resources.delta.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
 from medallion_resources.delta.update import Update
-from medallion_resources.landing.loading import RAW_TEXT, ROW_NUMBER
-from medallion_resources.landing.names import FILE_PATH, PROVENANCE, clean_name
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, clean_name
+from medallion_resources.sources.files.loading import RAW_TEXT, ROW_NUMBER
 
 # Their ids stay in the state of every table downstream.
 MOST_ROWS = 100_000

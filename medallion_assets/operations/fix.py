@@ -20,7 +20,7 @@ from medallion_assets.refresh.removals import why_untraceable
 from medallion_assets.refresh.state import Amendment, state_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.increments import rows_named
-from medallion_resources.delta.row_ids import (
+from medallion_resources.delta.protocol.row_ids import (
     BATCH,
     NO_BRONZE,
     ORIGIN,
@@ -31,7 +31,7 @@ from medallion_resources.delta.row_ids import (
     table_number,
 )
 from medallion_resources.delta.update import Update
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 _NO_SOURCE_ROW = (
     "is left as it was: some of these rows are held as a query's result, with no single source row to fix. "

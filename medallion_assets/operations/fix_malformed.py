@@ -14,12 +14,12 @@ from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import Outcome, Refused, Run, rebuild_remedy
 from medallion_assets.refresh.reloads import as_row, stage_rows
 from medallion_assets.refresh.state import Amendment, state_of
-from medallion_resources.delta.pruning import prune
-from medallion_resources.delta.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
+from medallion_resources.delta.copy_on_write import prune
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
-from medallion_resources.landing.names import FILE_PATH
+from medallion_resources.sources.column_names import FILE_PATH
+from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
 
 _MOST_NOTES = 20
 

@@ -8,10 +8,10 @@ from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.kinds import derived_strategy_of, strategy_of
 from medallion_assets.refresh.outcome import RefreshRequest, Refused
 from medallion_assets.refresh.state import state_of
+from medallion_resources.delta.dry_run import remove_abandoned
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.maintenance import Tidied, tidy
-from medallion_resources.delta.rehearsal import remove_abandoned
-from medallion_resources.engine import Engine
+from medallion_resources.delta.maintenance.tidying import Tidied, tidy
+from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 

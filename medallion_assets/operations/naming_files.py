@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from medallion_assets.refresh.outcome import Refused
-from medallion_resources.landing.archives import is_zip
-from medallion_resources.landing.ledger import Delivery
-from medallion_resources.storage import Location
+from medallion_resources.sources.archives import is_zip
+from medallion_resources.sources.files.ledger import Delivery
+from medallion_resources.storage.location import Location
 
 
 def deliveries_named(ledger: Sequence[Delivery], file: str, base: str) -> list[Delivery]:

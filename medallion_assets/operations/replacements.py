@@ -7,10 +7,10 @@ from typing import Self
 
 from medallion_assets.refresh.kinds.loaded import LoadPlan
 from medallion_assets.refresh.outcome import Refused
-from medallion_resources.landing.archives import is_zip
-from medallion_resources.landing.listing import Landed, folder_columns, landed_at, would_list
-from medallion_resources.landing.source import Source
-from medallion_resources.storage import Location
+from medallion_resources.sources.archives import is_zip
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import Landed, folder_columns, landed_at, would_list
+from medallion_resources.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from medallion_assets.refresh.setbacks import Failure
 from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
-from medallion_resources.landing.listing import list_files
+from medallion_resources.sources.files.listing import list_files
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from medallion_assets.refresh import evolution
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import RefreshRequest
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 
 def require_fit(lake: Lake, engine: Engine, strategy: DerivedStrategy, columns: StructType) -> None:

@@ -21,9 +21,9 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules import Reference, Result
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
-from medallion_resources.landing import names
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources import column_names
+from medallion_resources.storage.location import Location
 
 Row = Mapping[str, Any]
 
@@ -68,9 +68,13 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
 
 def _as_landed(row: Row) -> Row:
     now = dt.datetime.now(dt.UTC)
-    provenance = {names.FILE_PATH: "trial.csv", names.FILE_MODIFIED_AT: now, names.INGESTED_AT: now}
-    texts = {names.clean_name(name): _as_text(value) for name, value in row.items()}
-    return texts | provenance | {name: row[name] for name in names.PROVENANCE if name in row}
+    provenance = {
+        column_names.FILE_PATH: "trial.csv",
+        column_names.FILE_MODIFIED_AT: now,
+        column_names.INGESTED_AT: now,
+    }
+    texts = {column_names.clean_name(name): _as_text(value) for name, value in row.items()}
+    return texts | provenance | {name: row[name] for name in column_names.PROVENANCE if name in row}
 
 
 def _as_text(value: object) -> str | None:

@@ -18,13 +18,13 @@ from medallion_assets.refresh.kinds.loaded import LoadedStrategy, LoadPlan, earl
 from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, Run
 from medallion_assets.refresh.state import Amendment, Loads, State, state_of
 from medallion_quality.errors import nearest
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.row_ids import RowIds, table_number
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.protocol.row_ids import RowIds, table_number
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
-from medallion_resources.landing.ledger import Arrival, Delivery
-from medallion_resources.landing.loading import Order
-from medallion_resources.landing.source import Source
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.ledger import Arrival, Delivery
+from medallion_resources.sources.files.loading import Order
 
 
 @dataclass(frozen=True)

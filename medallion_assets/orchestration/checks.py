@@ -17,7 +17,7 @@ from medallion_assets.refresh.file_checks import files_loaded
 from medallion_assets.refresh.outcome import Outcome
 from medallion_assets.refresh.state import state_of
 from medallion_quality.rules import Notice, Result, Rule
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 
 
 def check_names(node: Node) -> dict[str, str]:

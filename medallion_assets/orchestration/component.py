@@ -11,7 +11,7 @@ from medallion_assets.model.tables import Table, View
 from medallion_assets.orchestration.alerts import Alerts
 from medallion_assets.orchestration.definitions import definitions
 from medallion_quality.errors import DefinitionError
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 
 class AlertSettings(dg.Model):

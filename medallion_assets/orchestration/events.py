@@ -16,7 +16,7 @@ from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Outcome
 from medallion_assets.refresh.state import state_of
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS
 
 DATA_VERSION = "dagster/data_version"

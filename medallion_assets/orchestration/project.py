@@ -20,11 +20,11 @@ from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.setbacks import failed_upstream
 from medallion_assets.refresh.updating import refresh
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.dry_run import rehearsal
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.rehearsal import rehearsal
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 AUTOMATIC_TAG = "medallion/automatic"
 # A run that a person starts does not wait for files to settle, but for this long it sees whether they grow.

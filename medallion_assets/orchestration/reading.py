@@ -10,8 +10,8 @@ from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.inputs import read_whole
-from medallion_resources.delta.files import DataFile
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import DataFile
+from medallion_resources.delta.table_version import Snapshot
 
 _ALL_ROWS = "ask for all rows with AssetIn(…, partition_mapping=AllPartitionMapping())."
 

@@ -21,7 +21,7 @@ from medallion_assets.refresh import setbacks
 from medallion_assets.refresh.outcome import HeldFile, RefreshRequest
 from medallion_assets.refresh.setbacks import Failure
 from medallion_resources.errors import STORAGE_ERRORS
-from medallion_resources.landing.settling import is_settled
+from medallion_resources.sources.files.settling import is_settled
 
 
 def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDefinition]:

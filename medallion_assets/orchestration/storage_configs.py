@@ -6,8 +6,8 @@ import dagster as dg
 
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import WrongSetting
-from medallion_resources.schemes import configs
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import configs
 
 
 def register_storage(storage: Mapping[str, dg.Config]) -> None:

@@ -13,8 +13,8 @@ from medallion_assets.model.tables import Table
 from medallion_quality.errors import DefinitionError
 from medallion_quality.options import words
 from medallion_resources.errors import ResourceError
-from medallion_resources.landing.source import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
-from medallion_resources.storage import Location
+from medallion_resources.sources.file_settings import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
+from medallion_resources.storage.location import Location
 
 
 def Files(

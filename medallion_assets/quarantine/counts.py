@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.quarantine.table import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
-from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.table_version import Snapshot
 
 _NOTE = "counts"
 

@@ -15,11 +15,11 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.columns import own_field
 from medallion_assets.refresh.outcome import Refused
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.copy_on_write import prune
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.pruning import prune
-from medallion_resources.delta.row_ids import ORIGIN, RowIds, parse_row_id, position
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, RowIds, parse_row_id, position
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
 
 Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]

@@ -34,10 +34,10 @@ from medallion_assets.refresh.state import Shape, state_of
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, type_name
-from medallion_resources.delta.row_ids import ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.landing.loading import RAW_TEXT, REASON
-from medallion_resources.landing.names import FILE_DETAILS, FILE_PATH, PROVENANCE, clean_name
+from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, clean_name
+from medallion_resources.sources.files.loading import RAW_TEXT, REASON
 
 _CHOSEN, _NEW = f"{INTERNAL}chosen", f"{INTERNAL}new_"
 

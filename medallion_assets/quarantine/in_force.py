@@ -17,10 +17,10 @@ from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.table import BROKEN_RULES, DISMISSED_AT
 from medallion_quality.rules import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
-from medallion_resources.landing.names import FILE_PATH
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.column_names import FILE_PATH
 
 _ID, _FILE, _AT, _DISMISSED = (f"{INTERNAL}decided_{part}" for part in ("id", "file", "at", "out"))
 # It keeps a dismissed row out of its table, also if the rules that it broke are gone.

@@ -14,10 +14,10 @@ from medallion_assets.refresh.inputs import traced_bronze
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Shape, state_of
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 _CONTENT, _TURN = f"{INTERNAL}content", f"{INTERNAL}turn"
 

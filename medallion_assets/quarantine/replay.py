@@ -26,10 +26,10 @@ from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Refused, R
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import ORIGIN
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.frames import union
-from medallion_resources.landing.names import FILE_PATH, INGESTED_AT
+from medallion_resources.engines.frames import union
+from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 
 def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:

@@ -30,9 +30,9 @@ from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Shape
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
-from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.frames import union
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.engines.frames import union
 
 
 class Rejects:

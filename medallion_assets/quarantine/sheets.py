@@ -12,13 +12,13 @@ from medallion_assets.quarantine.decisions import Decisions, Values
 from medallion_assets.quarantine.held import HeldRow
 from medallion_assets.quarantine.table import BROKEN_RULES
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_resources.delta.row_ids import ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing.listing import landed_at
-from medallion_resources.landing.names import FILE_PATH, is_unnamed
-from medallion_resources.landing.reading import read_file
-from medallion_resources.landing.source import Source
-from medallion_resources.storage import Location
+from medallion_resources.sources.column_names import FILE_PATH, is_unnamed
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import landed_at
+from medallion_resources.sources.files.reading import read_file
+from medallion_resources.storage.location import Location
 
 # These say which row it is and why it is held. Changes to the last two are ignored.
 _LABELS = (ROW_ID, BROKEN_RULES, FILE_PATH)

@@ -16,13 +16,13 @@ from medallion_assets.model.graph import Node
 from medallion_assets.refresh.columns import PROVENANCE_FIELDS, own_field, shown
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality.spelling import INTERNAL
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.row_ids import BATCH, ORIGIN, ROW_ID, table_number
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import Engine
-from medallion_resources.landing.loading import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
 DISMISSED_AT = "_dismissed_at"

@@ -18,7 +18,7 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.tally import tally
 from medallion_quality.rules import Expectation, Result
 from medallion_resources.delta.update import Update
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 _UNTRACED = (
     "its rows could not be traced through its transform, so those that it left out are not counted, and quarantine "

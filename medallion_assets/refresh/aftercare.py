@@ -18,9 +18,9 @@ from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.state import Amendment, state_of
 from medallion_quality.rules import Unique
+from medallion_resources.delta.dry_run import REHEARSALS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
-from medallion_resources.delta.rehearsal import REHEARSALS_FOLDER
-from medallion_resources.delta.scrubbing import Leftovers
+from medallion_resources.delta.maintenance.scrubbing import Leftovers
 from medallion_resources.delta.update import Update, Write
 
 _NOTE = "aftercare"

@@ -21,9 +21,9 @@ from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import Groups, Shape, State, StoredKind
 from medallion_quality.rules import Result
 from medallion_quality.spelling import counted
-from medallion_resources.delta.pruning import Pruned
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.update import Update
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 
 def stage_backfill(strategy: DerivedStrategy, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 _CHANGE_TYPE = "_change_type"
 

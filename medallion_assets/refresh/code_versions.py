@@ -40,8 +40,8 @@ from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.state import Definition, State, own_state
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
-from medallion_resources.landing.names import clean_name
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.column_names import clean_name
 
 # The name of the code version among the parts of a definition.
 CODE = "code"

@@ -2,8 +2,8 @@
 
 from pyspark.sql import types as T
 
-from medallion_resources.delta.row_ids import BATCH, ROW
-from medallion_resources.landing import names
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW
+from medallion_resources.sources import column_names
 
 _HIDDEN = "medallion.hidden"
 
@@ -18,9 +18,9 @@ def shown(schema: T.StructType) -> T.StructType:
 
 
 PROVENANCE_FIELDS = [
-    own_field(names.FILE_PATH, T.StringType(), "The file that the row came from"),
-    own_field(names.FILE_MODIFIED_AT, T.TimestampType(), "When that file was last changed"),
-    own_field(names.INGESTED_AT, T.TimestampType(), "When it was loaded"),
+    own_field(column_names.FILE_PATH, T.StringType(), "The file that the row came from"),
+    own_field(column_names.FILE_MODIFIED_AT, T.TimestampType(), "When that file was last changed"),
+    own_field(column_names.INGESTED_AT, T.TimestampType(), "When it was loaded"),
     own_field(BATCH, T.LongType(), "The file's place in the order of arrival", hidden=True),
 ]
 

@@ -15,9 +15,9 @@ from medallion_quality.errors import engine_message
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules import Result
 from medallion_resources.delta.alter import CONSTRAINT
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Write
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 OWN_CONSTRAINT = "medallion.constraints."
 

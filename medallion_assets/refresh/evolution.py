@@ -11,10 +11,10 @@ from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.state import StoredKind, own_state, state_of
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Write
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 # `read_files` gives this column, always NULL, only while some statement of the pipeline names it. A table that has got
 # it keeps it, so that it does not change with the statements of other tables.

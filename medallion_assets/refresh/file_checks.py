@@ -9,11 +9,11 @@ from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.short_files import Shortfalls
 from medallion_assets.refresh.state import Loads
 from medallion_quality.rules import Result
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.landing.listing import Landed
-from medallion_resources.landing.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
-from medallion_resources.landing.names import FILE_PATH
-from medallion_resources.landing.source import Source
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.sources.column_names import FILE_PATH
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
 
 _MOST_NAMED = 20
 

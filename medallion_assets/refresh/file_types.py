@@ -16,10 +16,10 @@ from medallion_quality.inference import plain_type
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import Expectation, Rule
 from medallion_quality.spelling import identifier, visible
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.row_ids import BATCH, ROW
-from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.landing.names import (
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.sources.column_names import (
     FILE_DETAILS,
     FILE_PATH,
     FILE_SIZE,

@@ -10,9 +10,9 @@ from medallion_assets.refresh import constraints, evolution, history
 from medallion_assets.refresh.outcome import Outcome, Refused, Run
 from medallion_assets.refresh.state import State, as_manifest, state_of
 from medallion_resources.delta.alter import describe
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 
 @dataclass(frozen=True)

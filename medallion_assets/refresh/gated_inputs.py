@@ -16,7 +16,7 @@ from medallion_assets.quarantine.table import owner_of
 from medallion_assets.refresh.state import State, state_of
 from medallion_resources.delta.increments import Cursor, changed
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import DamagedTable
 
 

@@ -19,15 +19,15 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import state_of
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.files import DataFile
 from medallion_resources.delta.increments import Increment
-from medallion_resources.delta.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import DataFile
+from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import union
 from medallion_resources.errors import SourceRewritten
-from medallion_resources.frames import union
-from medallion_resources.landing.names import FILE_DETAILS, FILE_PATH, INGESTED_AT, clean_name
+from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, INGESTED_AT, clean_name
 
 NO_ROWS = Increment([], 0)
 # What the files of an incremental table have beside its columns.

@@ -5,8 +5,8 @@ import re
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.state import state_of
-from medallion_resources.delta.damage import damaged_rows, require_decodable
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.damage import damaged_rows, require_decodable
 from medallion_resources.delta.update import owed_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 

@@ -22,15 +22,15 @@ from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Un
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_quality.verdicts import Verdicts
 from medallion_quality.versions import DELETED, Versions
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN
 from medallion_resources.delta.skipping import files_with_keys
 from medallion_resources.delta.splitting import stage_apart
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
-from medallion_resources.frames import union
-from medallion_resources.landing.names import FILE_PATH
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import union
+from medallion_resources.sources.column_names import FILE_PATH
 
 UNCONVERTED = f"{INTERNAL}unconverted"
 _REJECTED, _PARTITION = f"{INTERNAL}rejected", f"{INTERNAL}partition"

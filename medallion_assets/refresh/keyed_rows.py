@@ -12,13 +12,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.files import DataFile, StagedFile
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.key_sets import KeySet
-from medallion_resources.delta.pruning import Pruned
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.skipping import files_with_keys
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 
 @dataclass(frozen=True)

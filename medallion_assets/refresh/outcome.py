@@ -8,7 +8,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Kind, Recomputed
 from medallion_quality.rules import Result
 from medallion_resources.delta.lake import Lake
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
 Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]

@@ -9,7 +9,7 @@ from medallion_assets.model.tables import Probe
 from medallion_assets.refresh.evaluation import Evaluated
 from medallion_quality.rules import Result
 from medallion_quality.spelling import counted
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 
 def count(node: Node, evaluated: Evaluated, rows_read: int) -> list[Result]:

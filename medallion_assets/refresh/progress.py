@@ -24,7 +24,7 @@ from medallion_assets.refresh.state import (
 from medallion_assets.refresh.upstream import Upstream
 from medallion_resources.delta.increments import Cursor, Increment, changed
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS
 
 

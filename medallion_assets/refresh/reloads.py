@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 from medallion_assets.quarantine.decisions import Decisions, Values
 from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT
 from medallion_assets.refresh.state import Loads
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import rewritten
-from medallion_resources.delta.row_ids import BATCH, ROW, ROW_ID, parse_row_id
+from medallion_resources.delta.copy_on_write import rewritten
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, parse_row_id
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.landing.listing import folder_columns
-from medallion_resources.landing.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
-from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
-from medallion_resources.landing.single_record import read_record
-from medallion_resources.landing.source import Source
+from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import folder_columns
+from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.files.single_record import read_record
 
 _INSTANT = pa.timestamp("us", "UTC")
 _OWN_COLUMNS = {FILE_PATH: pa.string(), FILE_MODIFIED_AT: _INSTANT, INGESTED_AT: _INSTANT, BATCH: pa.int64()}

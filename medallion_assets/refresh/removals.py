@@ -14,11 +14,11 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import Amendment, TakenOut, state_of
 from medallion_quality.verdicts import Verdicts
 from medallion_quality.versions import ARRIVAL
-from medallion_resources.delta.files import DataFile, StagedFile
+from medallion_resources.delta.copy_on_write import Pruned, prune
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.pruning import Pruned, prune
-from medallion_resources.delta.row_ids import ORIGIN, ORIGIN_TABLE
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_TABLE
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
 
 # Rows that were written before a delivery came cannot be its rows. This much allows for clocks that disagree.

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from medallion_resources.landing.ledger import Delivery
-from medallion_resources.landing.listing import Landed
-from medallion_resources.landing.loading import Loaded
+from medallion_resources.sources.files.ledger import Delivery
+from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.loading import Loaded
 
 # The usual size is the median of so many of the latest files, and is not known with fewer than the least.
 _RECENT, _LEAST_FILES = 10, 3

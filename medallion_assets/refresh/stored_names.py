@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from medallion_assets.model.tables import Table
-from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.landing.names import clean_name
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.sources.column_names import clean_name
 
 _NOT_ALLOWED = re.compile(r"[ ,;{}()\n\t=]")
 

@@ -18,8 +18,8 @@ from medallion_quality.hints import hint
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
 from medallion_quality.spelling import visible
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.landing.names import FILE_PATH, PROVENANCE
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE
 
 _SAMPLES = 3
 _DISTINCT_TEXTS = 2000

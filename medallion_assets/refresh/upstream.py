@@ -9,8 +9,8 @@ from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.table import owner_of
 from medallion_assets.refresh.state import Amendment, State, state_of
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.row_ids import RowIds
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.row_ids import RowIds
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import unsettled
 
 

@@ -20,9 +20,9 @@ from medallion_assets.refresh.state import own_state
 from medallion_assets.report.rule_figures import RuleFigures, rule_figures
 from medallion_quality.python_values import python_rows
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.row_ids import ROW_ID
-from medallion_resources.delta.snapshot import Snapshot
-from medallion_resources.landing.names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
+from medallion_resources.delta.protocol.row_ids import ROW_ID
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
 
 _FILES, _SAMPLES = 10, 10
 

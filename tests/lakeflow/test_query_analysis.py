@@ -11,7 +11,7 @@ from medallion_assets.lineage.plan_tree import mark
 from medallion_assets.lineage.trace import TRACE, traced
 from medallion_assets.model.origin import Origin
 from medallion_quality.resolver import Resolver
-from medallion_resources.landing.names import clean_name
+from medallion_resources.sources.column_names import clean_name
 
 ORIGIN = Origin(Path("pipeline.sql"), 1)
 RESOLVER = Resolver({}, clean_name)

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from harness import ENGINE
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 pytestmark = pytest.mark.on_spark
 

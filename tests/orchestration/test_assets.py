@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from medallion_resources.engine import Engine
-from medallion_resources.landing import loading
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.files import loading
 
 
 def materialize(defs, instance=None, selection=None):

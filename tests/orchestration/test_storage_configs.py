@@ -6,8 +6,8 @@ from dagster_deltalake import AzureConfig, GcsConfig, LocalConfig, S3Config
 
 import medallion_assets as ma
 from medallion_resources.errors import WrongSetting
-from medallion_resources.schemes import configs
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import configs
 
 TOADS = "abfss://lake@toads.dfs.core.windows.net"
 KEYS = {"access_key_id": "me", "secret_access_key": "s3cr3t"}

@@ -12,7 +12,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.outcome import RefreshRequest
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 IMPORTS = "import collections, dataclasses, enum, functools, types, typing\n"
 # Each defines rate() in terms of the number that is edited.

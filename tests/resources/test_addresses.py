@@ -2,7 +2,7 @@ import pytest
 
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import ENGINE
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 pytestmark = pytest.mark.on_spark
 

@@ -6,8 +6,9 @@ import os
 
 import pytest
 
-from medallion_resources import jvm, machine
-from medallion_resources.storage import Location
+from medallion_resources import machine
+from medallion_resources.engines import jvm
+from medallion_resources.storage.location import Location
 
 GIB = 2**30
 V1 = "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n0::/"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 from processes import free_port, listening, started, until
 
 PACKAGE = "azurite@3.35.0"  # The last one that runs on Node.js 20.

@@ -18,7 +18,7 @@ SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.jars.packages": PACKAGE,
-    "spark.jars.ivySettings": str(Path(medallion_resources.__file__).with_name("ivysettings.xml")),
+    "spark.jars.ivySettings": str(Path(medallion_resources.__file__).parent / "engines" / "ivysettings.xml"),
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.session.timeZone": "UTC",

@@ -11,7 +11,7 @@ from moto.server import create_backend_app
 from pyarrow import fs
 from werkzeug.serving import make_server
 
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 
 SECRET = "s3cr3t-for-tests"
 

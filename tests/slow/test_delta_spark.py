@@ -7,7 +7,6 @@ import medallion_assets as ma
 from delta_spark import at
 from harness import silver
 from medallion_assets.operations.maintain import maintain
-from medallion_resources.delta import mending
 from recovering import done
 
 COLUMNS = "id INT NOT NULL, n INT, town STRING, seen TIMESTAMP, wall TIMESTAMP_NTZ, price DECIMAL(30, 2)"
@@ -110,7 +109,7 @@ def test_a_file_that_it_compacted_is_replaced(yard, databricks, full_refresh):
 def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard, databricks):
     table, query = optimized(yard, databricks)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(mending, "respell", lambda *_: False)
+        patch.setattr(log_repair, "respell", lambda *_: False)
         deliver(yard, 3, "1,2,Bodø,,,", table)
     tidy(yard, table)
     assert len(databricks.sql(query)) == 6
@@ -121,7 +120,7 @@ def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard
 def test_maintenance_mends_a_missing_feature_and_a_missing_zone(yard, databricks):
     table = silver(yard.bronze(), schema=COLUMNS, partition_by="seen")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(mending, "declare_not_null", lambda _: False)
+        patch.setattr(log_repair, "declare_not_null", lambda _: False)
         deliver(yard, 1, FIRST, table)
     rewrite_log(yard, "silver.clean", lambda text: text.replace("25T0", "25 0").replace(":00.000000Z", ":00"))
     yard.delta("silver.clean").create_checkpoint()

@@ -8,7 +8,7 @@ import sys
 from pyspark.sql import types as T
 
 from converting import BAD, convert
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from processes import IMPORTS, environment
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import medallion_assets as ma
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 from processes import free_port, listening, started, until
 
 

@@ -13,8 +13,8 @@ import pytest
 import data_lake
 import regional_s3
 from harness import DEEP, Yard, deep_only
-from medallion_resources.schemes import s3 as s3_scheme
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import s3 as s3_scheme
 from processes import environment, medallion, tables_of
 
 PIPELINE = """

@@ -8,8 +8,8 @@ import pytest
 import buckets
 from accounts import act, after, audit, rival
 from harness import DEEP, ENGINE, deep_only
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 from processes import medallion, run_tests, tables_of
 from s3_server import SECRET, serving
 

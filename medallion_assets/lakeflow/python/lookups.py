@@ -19,12 +19,12 @@ from medallion_assets.python.following import twin_of
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
-from medallion_resources.delta.snapshot import Snapshot, open_table
-from medallion_resources.engine import Engine
-from medallion_resources.landing.listing import list_files
-from medallion_resources.landing.names import clean_name
-from medallion_resources.landing.source import Source
-from medallion_resources.storage import Location
+from medallion_resources.delta.table_version import Snapshot, open_table
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.column_names import clean_name
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.storage.location import Location
 
 _FORMAT = 1
 _MOST_ROWS = 100_000

@@ -10,7 +10,7 @@ from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.refresh.progress import Plan
 from medallion_quality.rules import Reference, Unique
 from medallion_resources.delta.differences import Difference, difference, is_as_we_left_it
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 
 # Comparing this many rows costs less than starting a job does.
 _FEW_ROWS = 100_000

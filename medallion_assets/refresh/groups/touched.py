@@ -15,7 +15,7 @@ from medallion_assets.refresh.inputs import StoredInputs
 from medallion_quality import sail
 from medallion_quality.comparing import comparable
 from medallion_quality.spelling import INTERNAL, identifier, literal
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.protocol.files import StagedFile
 
 # A key's values are written into a query. With more than this many, the other keys have to do.
 MOST_VALUES = 10_000

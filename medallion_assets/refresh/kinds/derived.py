@@ -27,12 +27,12 @@ from medallion_assets.refresh.state import KnownSnapshot, Progress, State
 from medallion_quality.rules import Result, Rule, TableRule
 from medallion_quality.table_rules import judge_table
 from medallion_quality.versions import Versions
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.frames import union
+from medallion_resources.engines.frames import union
 
 
 @dataclass(frozen=True)

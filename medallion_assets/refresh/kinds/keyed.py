@@ -37,14 +37,14 @@ from medallion_quality.rules import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
 from medallion_quality.text_order import plainly_ordered
 from medallion_quality.versions import END, SEQUENCE, START, TRUNCATES, Versions
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.mending import has_missed_removal
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.log_repair import has_missed_removal
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.engine import Engine
-from medallion_resources.frames import bare, union
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import bare, union
 
 # Fewer rows than this are not worth a sort across files.
 _ONE_FILE = 250_000

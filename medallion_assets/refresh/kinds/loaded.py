@@ -23,18 +23,18 @@ from medallion_assets.refresh.outcome import HeldFile, Outcome, RefreshRequest, 
 from medallion_assets.refresh.reloads import Reload, stage_rows
 from medallion_assets.refresh.short_files import shortfalls
 from medallion_assets.refresh.state import Loads, State, StoredKind, TakenOut, state_of
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.pruning import Pruned
-from medallion_resources.delta.row_ids import table_number
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import table_number
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.landing.ledger import Arrival, Delivery, Sightings, Survey, starts_with
-from medallion_resources.landing.listing import Folder, Landed, folder_columns, list_files
-from medallion_resources.landing.loading import Loaded, Order, Staged, Task, load
-from medallion_resources.landing.settling import unsettled
-from medallion_resources.landing.source import Source
-from medallion_resources.landing.survey import survey
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.ledger import Arrival, Delivery, Sightings, Survey, starts_with
+from medallion_resources.sources.files.listing import Folder, Landed, folder_columns, list_files
+from medallion_resources.sources.files.loading import Loaded, Order, Staged, Task, load
+from medallion_resources.sources.files.settling import unsettled
+from medallion_resources.sources.files.survey import survey
 
 SIGHTINGS = "sightings"
 

@@ -38,8 +38,8 @@ from medallion_assets.refresh.snapshots.series import (
 from medallion_assets.refresh.state import KnownSnapshot, Progress
 from medallion_quality.rules import Result
 from medallion_quality.versions import SEQUENCE, Versions
+from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.pruning import Pruned
 from medallion_resources.delta.update import Update, Write
 
 _MOST_NOTES = 5

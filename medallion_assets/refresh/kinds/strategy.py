@@ -7,7 +7,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.refresh.gate import Change
 from medallion_assets.refresh.outcome import RefreshRequest, Run
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
 
 AnyPlan = TypeVar("AnyPlan")

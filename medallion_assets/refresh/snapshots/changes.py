@@ -29,14 +29,14 @@ from medallion_quality.snapshots import (
 )
 from medallion_quality.spelling import visible
 from medallion_quality.versions import SEQUENCE, Selection, Versions
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import Pruned, holders, taking
+from medallion_resources.delta.copy_on_write import Pruned, holders, taking
+from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.skipping import files_within
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
-from medallion_resources.frames import union
-from medallion_resources.landing.names import PROVENANCE
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import union
+from medallion_resources.sources.column_names import PROVENANCE
 
 USUAL_TOLERANCE = Tolerance(0.5)
 

@@ -15,12 +15,12 @@ from medallion_assets.refresh import setbacks
 from medallion_assets.refresh.progress import Plan, streamed_by
 from medallion_assets.refresh.snapshots.series import UNTRACED, by_delivery, delivery_name
 from medallion_assets.refresh.state import KnownSnapshot, Shape, state_of
-from medallion_resources.delta.files import StagedFile
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.row_ids import BATCH, ORIGIN, table_number
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, table_number
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import unsettled
-from medallion_resources.landing.listing import modified_at
+from medallion_resources.sources.files.listing import modified_at
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, SHAPE, 
 from medallion_assets.refresh.snapshots.series import by_delivery, names_of
 from medallion_assets.refresh.state import KnownSnapshot
 from medallion_quality.versions import SEQUENCE
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 
 _INSTANT = pa.timestamp("us", "UTC")
 

@@ -18,8 +18,8 @@ from medallion_quality import sail
 from medallion_quality.errors import QualityError
 from medallion_quality.versions import SEQUENCE, Versions
 from medallion_resources.delta.update import Update
-from medallion_resources.landing.listing import folder_columns
-from medallion_resources.landing.names import FILE_PATH, clean_name
+from medallion_resources.sources.column_names import FILE_PATH, clean_name
+from medallion_resources.sources.files.listing import folder_columns
 
 
 def named_by_path(

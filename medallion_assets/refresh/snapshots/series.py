@@ -20,8 +20,8 @@ from medallion_quality.snapshots import DUE, DUE_NUMBER, NUMBER
 from medallion_quality.spelling import type_name
 from medallion_quality.text_order import plainly_ordered
 from medallion_quality.versions import SEQUENCE
-from medallion_resources.delta.files import StagedFile, partition_text
-from medallion_resources.delta.row_ids import ORIGIN, ORIGIN_ROW, ORIGIN_TABLE, PLACE_BITS
+from medallion_resources.delta.protocol.files import StagedFile, partition_text
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_ROW, ORIGIN_TABLE, PLACE_BITS
 
 # One a minute for a week. With more, the expression names rows, and not snapshots.
 MOST_SNAPSHOTS = 10_000

@@ -22,8 +22,8 @@ from medallion_assets.refresh.state.fields import (
     Stream,
     TakenOut,
 )
-from medallion_resources.delta.manifests import Manifest
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.manifests import Manifest
+from medallion_resources.delta.table_version import Snapshot
 
 __all__ = [
     "Amendment",

@@ -11,8 +11,8 @@ from medallion_assets.lineage.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
 from medallion_quality.rules import Result
 from medallion_resources.delta.increments import Cursor
-from medallion_resources.delta.row_ids import RowIds
-from medallion_resources.landing.ledger import Delivery
+from medallion_resources.delta.protocol.row_ids import RowIds
+from medallion_resources.sources.files.ledger import Delivery
 
 # A table's definition, as a digest for each of its parts.
 Definition = dict[str, str]

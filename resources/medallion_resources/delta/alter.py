@@ -10,8 +10,8 @@ from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, write
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.table import TableAlterer
 
-from medallion_resources.delta.durability import syncing_log
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.durability import syncing_log
+from medallion_resources.delta.table_version import Snapshot
 
 CONSTRAINT = "delta.constraints."
 # Rows were checked on one snapshot, so the commit must not land on a later one.

@@ -13,13 +13,13 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
 
-from medallion_resources.delta import mending
-from medallion_resources.delta.durability import sync_files, syncing_log
+from medallion_resources.delta import log_repair
 from medallion_resources.delta.entries import addition, change_data, logged_path, removal, write_entry
-from medallion_resources.delta.files import DataFile
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.log import entry_location
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.durability import sync_files, syncing_log
+from medallion_resources.delta.protocol.files import DataFile
+from medallion_resources.delta.protocol.log import entry_location
+from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import Conflict
 
 _ATTEMPTS = 50
@@ -74,7 +74,7 @@ def apply(
             else:
                 _change(snapshot, commit, properties)
             if (snapshot is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
-                mend(lake, name, mending.declare_not_null)
+                mend(lake, name, log_repair.declare_not_null)
             return
         time.sleep(random.uniform(0, 0.01 * attempt))
     raise Conflict(f"{name} is being written by others too often to commit to it.")
@@ -118,7 +118,7 @@ def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
         snapshot._delta.alter.add_feature(features, allow_protocol_versions_increase=True)
         return True
     removed = snapshot.spellings.values() if commit.replace else commit.remove
-    if mending.declare_not_null(snapshot) or (removed and mending.respell(snapshot, set(removed))):
+    if log_repair.declare_not_null(snapshot) or (removed and log_repair.respell(snapshot, set(removed))):
         return True
     if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
         snapshot._delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from medallion_resources.delta.files import DataFile, StagedFile
 from medallion_resources.delta.increments import Cursor
-from medallion_resources.delta.log import read_actions
-from medallion_resources.delta.snapshot import APPLICATION, Snapshot
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.protocol.log import read_actions
+from medallion_resources.delta.table_version import APPLICATION, Snapshot
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from deltalake.exceptions import CommitFailedError
 
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.table_version import Snapshot
 
 
 def logged_path(path: str) -> str:

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import pyarrow.compute as pc
 
-from medallion_resources.delta.files import DataFile, StagedFile
-from medallion_resources.delta.log import locate_logged, read_actions
-from medallion_resources.delta.row_ids import BATCH, ORIGIN, ROW, RowIds, among
-from medallion_resources.delta.snapshot import APPLICATION, Snapshot
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.protocol.log import locate_logged, read_actions
+from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW, RowIds, among
+from medallion_resources.delta.table_version import APPLICATION, Snapshot
 from medallion_resources.errors import SourceRewritten
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources import machine
-from medallion_resources.delta.files import StagedFile
-from medallion_resources.delta.pruning import filtered
+from medallion_resources.delta.copy_on_write import filtered
+from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.update import Update
 
 # The types whose values are equal in SQL just when they are in Arrow. Not so 0.0 and -0.0.

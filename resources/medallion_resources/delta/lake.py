@@ -7,12 +7,12 @@ from typing import Any
 
 from deltalake import write_deltalake
 
-from medallion_resources.delta.log import LOG_FOLDER
-from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.snapshot import Snapshot, open_table
+from medallion_resources.delta.protocol.log import LOG_FOLDER
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.delta.table_version import Snapshot, open_table
 from medallion_resources.errors import UnreadableManifest, WrongSetting
-from medallion_resources.schemes import Scheme
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import Scheme
 
 # Rows that a Lakeflow project has read to declare its tables. They are read again if they are gone.
 LOOKUPS_FOLDER = "_lookups"

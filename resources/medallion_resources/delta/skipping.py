@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_resources.delta.files import DataFile, StagedFile
-from medallion_resources.delta.snapshot import Snapshot
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.table_version import Snapshot
 
 _ORDERED = (
     pa.types.is_string,

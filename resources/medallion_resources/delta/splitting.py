@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from medallion_resources.delta.files import StagedFile
+from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.update import Update
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 _BUCKETS = 64
 

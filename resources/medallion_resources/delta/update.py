@@ -20,15 +20,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.commit import Commit, apply
-from medallion_resources.delta.damage import damaged_metadata
-from medallion_resources.delta.durability import sync_files
-from medallion_resources.delta.files import DataFile, StagedFile, file_name, successor_name
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.snapshot import APPLICATION, Snapshot, state_location
-from medallion_resources.engine import Engine
+from medallion_resources.delta.protocol.damage import damaged_metadata
+from medallion_resources.delta.protocol.durability import sync_files
+from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, successor_name
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.delta.table_version import APPLICATION, Snapshot, state_location
+from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 STAGING_FOLDER = "_staging"
 _OWED_FORMAT = 1

@@ -10,10 +10,10 @@ from pyspark.sql import types as T
 from faults import crash_states, raced_states
 from harness import Yard
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.manifests import Manifest
+from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.update import Update, Write, settle, unsettled
 from medallion_resources.errors import Conflict
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 TABLE, COMPANIONS = "s.table", ["s.table_quarantine", "s.history"]
 # For each kind of write: how many updates come before it.

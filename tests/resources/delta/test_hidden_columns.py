@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.operations.maintain import maintain
-from medallion_resources.delta.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import ORIGIN
 
 pytestmark = pytest.mark.on_spark
 

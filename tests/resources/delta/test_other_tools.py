@@ -9,7 +9,7 @@ from deltalake.transaction import RemoveAction
 
 from harness import silver
 from medallion_resources.delta.entries import logged_path
-from medallion_resources.storage import Location
+from medallion_resources.storage.location import Location
 
 pytestmark = pytest.mark.on_spark
 

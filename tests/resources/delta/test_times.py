@@ -14,7 +14,7 @@ import medallion_assets as ma
 from harness import ENGINE, failed, silver
 from medallion_assets.operations.maintain import maintain
 from medallion_assets.refresh import judgement
-from medallion_resources.delta import files
+from medallion_resources.delta.protocol import files
 
 pytestmark = pytest.mark.on_spark
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP, SHARED, Yard, failed, held, needs_shared, result
-from medallion_resources.landing import text
+from medallion_resources.sources.formats import text
 
 CLEAN = [("1", "Tromsø", "7"), ("2", "Bergen", "8")]
 

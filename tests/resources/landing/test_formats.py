@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP, Yard, failed, held, result, silver
-from medallion_resources.landing import json_document, json_file, text
+from medallion_resources.sources.formats import json_document, json_file, text
 from workbooks import ods, xls, xlsx
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP, Yard, failed, held
-from medallion_resources.landing import text
+from medallion_resources.sources.formats import text
 from workbooks import xlsx
 
 PIPELINE = "import medallion_assets as ma\ndefs = ma.definitions([ma.bronze('raw', ma.Files('landing/raw'))])"

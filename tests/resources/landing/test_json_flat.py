@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP
-from medallion_resources.landing import json_file, json_flat
-from medallion_resources.landing.source import Source
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.formats import json_file, json_flat
 
 USUAL = '{"id": 7, "price": 12.50, "name": "Bodø", "sold": true, "note": null}'
 NUMBERS = [

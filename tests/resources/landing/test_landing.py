@@ -6,7 +6,8 @@ import pytest
 
 import medallion_assets as ma
 from harness import Yard, failed, result
-from medallion_resources.landing import loading, parquet_sink, text
+from medallion_resources.sources.files import loading, parquet_sink
+from medallion_resources.sources.formats import text
 
 
 def update(yard, **source):

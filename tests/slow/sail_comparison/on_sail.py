@@ -19,7 +19,7 @@ from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.sail import sql
 from medallion_quality.sail.connect import Corrector
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from sail_comparison import columns, expressions, samples
 from sail_comparison.answers import Answer, batches, plain, units, whole_result
 

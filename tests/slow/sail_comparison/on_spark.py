@@ -12,7 +12,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from harness import DEEP
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 from sail_comparison import expressions, samples
 from sail_comparison.answers import Answer, batches, plain, whole_result
 

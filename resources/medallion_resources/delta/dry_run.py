@@ -1,0 +1,54 @@
+"""A copy of some of a lake's tables, to try a change on and throw away."""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterator
+
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.log import LOG_FOLDER
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER
+
+REHEARSALS_FOLDER = "_dry_runs"
+_LONGEST_NANOSECONDS = 24 * 3600 * 10**9
+
+
+@contextlib.contextmanager
+def rehearsal(lake: Lake, written: Collection[str], read: Collection[str]) -> Iterator[Lake]:
+    """A lake with copies of the tables that may be `written`. Those that are only `read` stay where they are.
+
+    On a disk the copies share the data files. An object store has to copy them.
+    """
+    folder = lake.root / REHEARSALS_FOLDER
+    is_new = not lake.root.exists()
+    copy = Lake(folder / str(time.time_ns()), {name: lake.location(name) for name in read if name not in written})
+    try:
+        for name in written:
+            _copy(lake, copy, name)
+        yield copy
+    finally:
+        copy.root.delete()
+        if not folder.children():
+            folder.delete()
+        if is_new and not lake.root.children():
+            lake.root.delete()
+
+
+def remove_abandoned(lake: Lake) -> None:
+    """Remove the copies of dry runs that were killed."""
+    for name in (lake.root / REHEARSALS_FOLDER).children():
+        if name.isdigit() and time.time_ns() - int(name) > _LONGEST_NANOSECONDS:
+            (lake.root / REHEARSALS_FOLDER / name).delete()
+
+
+def _copy(lake: Lake, copy: Lake, table: str) -> None:
+    """The log comes first. Every file that it names is then among those that are listed after it."""
+    source, target = lake.location(table), copy.location(table)
+    for folder in (LOG_FOLDER, OWN_FOLDER):
+        for name, info in (source / folder).children().items():
+            if info.is_file:
+                with contextlib.suppress(FileNotFoundError):
+                    (target / folder / name).write((source / folder / name).read())
+    for name, info in source.children(recursive=True).items():
+        if info.is_file and not name.startswith("_"):
+            (target / name).parent.make_folder()
+            source.scheme.copy((source / name).path, (target / name).path)

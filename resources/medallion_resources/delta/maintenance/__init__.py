@@ -1,0 +1,1 @@
+"""Looking after a Delta table: compacting its files, and deleting its old versions."""

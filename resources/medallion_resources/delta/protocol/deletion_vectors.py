@@ -1,0 +1,55 @@
+"""Reading files without the rows that their deletion vectors mark. delta-rs decodes the vectors."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from medallion_resources.delta.protocol import sail_copies
+from medallion_resources.delta.protocol.log import locate_logged
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import union
+from medallion_resources.storage.location import Location
+
+_FILE, _ROW = "__ma_deleted_in", "__ma_deleted_row"
+
+
+def kept_rows(table: DeltaTable, location: Location) -> dict[Location, Any]:
+    """For each file with a vector, an Arrow array that says of each row whether it is still there."""
+    root = unquote(table.table_uri).rstrip("/") + "/"
+    vectors = pa.table(table.deletion_vectors())
+    paths = [unquote(address).removeprefix(root) for address in vectors["filepath"].to_pylist()]
+    files = [locate_logged(location, path) for path in paths]
+    return {file: vector.values for file, vector in zip(files, vectors["selection_vector"], strict=True)}
+
+
+def read_kept(engine: Engine, files: Mapping[Location, Any], schema: StructType) -> DataFrame:
+    """Spark knows each row's place in its file. Sail does not, and reads copies that lack the deleted rows."""
+    if engine.is_sail:
+        return engine.read([sail_copies.copy(file, schema, kept) for file, kept in files.items()], schema)
+    # Rows are matched by their file's name, so files of one name go into different scans.
+    scans: dict[int, dict[Location, Any]] = defaultdict(dict)
+    seen: dict[str, int] = defaultdict(int)
+    for file, kept in files.items():
+        scans[seen[file.name]][file] = kept
+        seen[file.name] += 1
+    return union([_without_deleted(engine, scan, schema) for scan in scans.values()])
+
+
+def _without_deleted(engine: Engine, files: Mapping[Location, Any], schema: StructType) -> DataFrame:
+    places = {file.name: pc.indices_nonzero(pc.invert(kept)).cast(pa.int64()) for file, kept in files.items()}
+    deleted = pa.concat_tables(
+        pa.table({_FILE: pa.repeat(name, len(rows)), _ROW: rows}) for name, rows in places.items()
+    )
+    rows = engine.read(list(files), schema)
+    # Spark gives the name as it is spelled in a URL, where a plus is no space.
+    name = F.url_decode(F.replace(rows.metadataColumn("_metadata")["file_name"], F.lit("+"), F.lit("%2B")))
+    placed = rows.withColumns({_FILE: name, _ROW: rows.metadataColumn("_metadata")["row_index"]})
+    return placed.join(engine.spark.createDataFrame(deleted), [_FILE, _ROW], "left_anti").drop(_FILE, _ROW)

@@ -1,0 +1,43 @@
+"""The small JSON files that we keep beside a table's log."""
+
+import gzip
+import json
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from medallion_resources.errors import ResourceError, UnreadableManifest
+from medallion_resources.storage.location import Location
+
+OWN_FOLDER = "_medallion"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """JSON `content`, and the version of its layout. Whoever defines the content numbers its formats."""
+
+    format: int
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, location: Location) -> "Manifest":
+        """Raises `FileNotFoundError` or `UnreadableManifest`. gzip's checksum finds damage within the file."""
+        data = location.read()
+        try:
+            stored = json.loads(gzip.decompress(data))
+            return cls(stored["format"], stored["content"])
+        except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, KeyError, TypeError) as error:
+            raise UnreadableManifest(f"{location} cannot be read.") from error
+
+    def write(self, location: Location) -> None:
+        stored = {"format": self.format, "content": self.content}
+        location.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
+
+    def content_up_to(self, known_format: int, table: str) -> dict[str, Any]:
+        """The content, unless a later release wrote it."""
+        if self.format > known_format:
+            raise ResourceError(
+                f"{table} is stored in format {self.format}, and this release reads up to {known_format}. "
+                "Upgrade medallion-assets."
+            )
+        return self.content

@@ -1,0 +1,278 @@
+"""One version of a Delta table: its schema, its files, and the progress stored with them."""
+
+import contextlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType, TimestampType
+
+from medallion_resources.delta.protocol import column_mapping, damage, deletion_vectors, sail_copies
+from medallion_resources.delta.protocol.features import MAPPING_MODE, require_plain, require_readable, require_writable
+from medallion_resources.delta.protocol.files import DataFile, StagedFile, partition_text
+from medallion_resources.delta.protocol.log import LOG_FOLDER, damaged_file, empty_entry, entry_location, locate_logged
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import quoted, union
+from medallion_resources.errors import Conflict, ResourceError, UnreadableManifest
+from medallion_resources.storage.location import Location
+
+APPLICATION = "medallion"
+
+
+class Snapshot:
+    """A table at one version. Only the modules of this package use its delta-rs handle, `_delta`."""
+
+    def __init__(self, name: str, location: Location, delta: DeltaTable) -> None:
+        self.name = name
+        self.location = location
+        self._delta = delta
+        self.version = delta.version()
+        metadata = delta.metadata()
+        self.id = str(metadata.id)
+        self.description: str | None = metadata.description
+        self.partition_by = metadata.partition_columns
+        self.properties = metadata.configuration
+        self._written = self.log_entry(self.version).info().mtime_ns
+
+    def log_entry(self, version: int) -> Location:
+        return entry_location(self.location, version)
+
+    def for_user(self) -> DeltaTable:
+        """Another delta-rs handle on this version, which its holder may move or write through."""
+        options = self.location.scheme.delta_options()
+        return DeltaTable(self.location.address, version=self.version, storage_options=options)
+
+    def at_version(self, version: int) -> "Snapshot | None":
+        """The table as it was at this version. None if its log or its state of that time has been cleaned away."""
+        if version == self.version:
+            return self
+        options = self.location.scheme.delta_options()
+        try:
+            delta = DeltaTable(self.location.address, version=version, storage_options=options)
+            earlier = Snapshot(self.name, self.location, delta)
+            _ = earlier.manifest  # Read now, before the next update removes it.
+        except (DeltaError, Conflict):
+            return None
+        return earlier
+
+    def is_latest(self) -> bool:
+        """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
+        if self._written is None or self.log_entry(self.version + 1).exists():
+            return False
+        return bool(self.log_entry(self.version).info().mtime_ns == self._written)
+
+    @cached_property
+    def schema(self) -> StructType:
+        return StructType.fromJson(json.loads(self._delta.schema().to_json()))
+
+    @cached_property
+    def update(self) -> int | None:
+        """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
+        with _naming_damage(self.name, self.location):
+            return self._delta.transaction_version(APPLICATION)
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        """The state that our last update stored in the same commit as its rows."""
+        if self.update is None:
+            return None
+        file = state_location(self.location, self.update)
+        try:
+            return Manifest.read(file)
+        except (FileNotFoundError, UnreadableManifest):
+            latest = open_table(self.name, self.location)
+            if latest and latest.update != self.update:
+                raise Conflict(f"{self.name} was updated by another run meanwhile.") from None
+            raise damage.damaged_metadata(self.name, self.location, file) from None
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        wanted = ("path", "size_bytes", "num_records", "modification_time", "partition", "deletion_vector")
+        actions = self._actions.select([name for name in wanted if name in self._actions.column_names])
+        return [self._data_file(action) for action in actions.to_pylist()]
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each file's path, by how the log spells it."""
+        return {spelled: unquote(spelled) for spelled in self._actions["path"].to_pylist()}
+
+    def bounds(self, column: str) -> list[tuple[DataFile, Any, Any]]:
+        """Each file, with the least and greatest value that it can hold in a column; None where unknown."""
+        return list(zip(self.files, self._statistic("min", column), self._statistic("max", column), strict=True))
+
+    def null_counts(self, column: str) -> list[int | None]:
+        """For each of `files`, how many NULLs it has in a column of single values; None where unknown."""
+        if column in self.partition_by:
+            return [0 if file.partition.get(column) else file.rows for file in self.files]
+        return self._statistic("null_count", column)
+
+    def _statistic(self, name: str, column: str) -> list[Any]:
+        for group in (name, "partition"):
+            kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
+            if pa.types.is_struct(kind) and column in kind.names:
+                return _in_python(pc.struct_field(self._actions[group], [kind.get_field_index(column)]))
+        return [None] * self._actions.num_rows
+
+    @cached_property
+    def _actions(self) -> Any:
+        with _naming_damage(self.name, self.location):
+            return pa.table(self._delta.get_add_actions())
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def require_plain(self) -> None:
+        require_plain(self.name, self._delta)
+
+    def require_writable(self, removing: bool) -> None:
+        require_writable(self.name, self._delta, self.schema, removing)
+
+    def require_whole(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
+        """Raise `DamagedTable` if one of `files`, or of all, is missing, cut off or no longer Parquet.
+
+        An object store keeps no half-written file, and a request for each footer is slow, so none is read there.
+        """
+        sizes = {self.locate(file): file.size for file in (self.files if files is None else files)}
+        damage.require_whole(self.name, self.location, sizes, read_footers and self.location.local)
+
+    def dataset(self) -> Any:
+        """Its rows as an Arrow dataset, which is read without an engine."""
+        self.require_whole()
+        return self._delta.to_pyarrow_dataset()
+
+    def locate(self, file: DataFile) -> Location:
+        return locate_logged(self.location, file.path)
+
+    def read(
+        self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
+    ) -> DataFrame:
+        """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
+        require_readable(self.name, self._delta)
+        self.require_whole(files)
+        schema = StructType([*self.schema, *unlisted])
+        groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)
+        for file in self.files if files is None else files:
+            # Our own files hold their partition columns, so they need no scan per partition.
+            groups[() if file.update else tuple(file.partition.items())].append(file)
+        frames = []
+        for values, members in (groups or {(): []}).items():
+            frame = self._scan(engine, members, StructType([f for f in schema if f.name not in dict(values)]))
+            for column, text in values:
+                frame = frame.withColumn(column, F.lit(text or None).cast(schema[column].dataType))
+            frames.append(frame.select(*map(quoted, schema.names)) if values else frame)
+        return union(frames)
+
+    def _scan(self, engine: Engine, files: Sequence[DataFile], schema: StructType) -> DataFrame:
+        """The columns that the files hold, under the table's names and in its present types."""
+        for file in map(self.locate, files) if self.properties.get(MAPPING_MODE) == "id" else ():
+            if not column_mapping.agrees_with_ids(schema, StagedFile.at(file).footer.schema.to_arrow_schema()):
+                raise ResourceError(f"{self.name} uses columnMapping by id, and {file} names its columns otherwise.")
+        stored = column_mapping.physical(schema) if self.maps_columns else schema
+        widened = [
+            name for name, field in zip(stored.names, schema, strict=True) if "delta.typeChanges" in field.json()
+        ]
+
+        def readable(file: DataFile) -> Location:
+            if engine.is_sail and not file.update:
+                return sail_copies.readable(engine, self.locate(file), stored, widened)
+            return self.locate(file)
+
+        whole = [readable(file) for file in files if not file.deleted]
+        frames = [engine.read(whole, stored)]
+        if kept := {self.locate(file): self._kept_rows[self.locate(file)] for file in files if file.deleted}:
+            frames.append(deletion_vectors.read_kept(engine, kept, stored))
+        rows = union(frames)
+        if not self.maps_columns:
+            return rows
+        return rows.select(*[column_mapping.under_its_names(field) for field in schema])
+
+    @property
+    def maps_columns(self) -> bool:
+        return self.properties.get(MAPPING_MODE, "none") != "none"
+
+    @cached_property
+    def _kept_rows(self) -> dict[Location, Any]:
+        if any(feature.startswith("typeWidening") for feature in self._delta.protocol().reader_features or ()):
+            raise ResourceError(
+                f"{self.name} has rows under deletionVectors beside the feature typeWidening, and those two cannot be "
+                "read together. Run REORG TABLE … APPLY (PURGE) on it."
+            )
+        return deletion_vectors.kept_rows(self._delta, self.location)
+
+    def partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
+        """A file's partition values by the columns' names, from those in a log entry."""
+        values = {}
+        for field in (self.schema[name] for name in self.partition_by):
+            text = logged.get(column_mapping.physical_name(field) if self.maps_columns else field.name)
+            # An instant without a zone is in UTC, as it is in `files`.
+            lacks_zone = text and field.dataType == TimestampType() and re.fullmatch(r"[\d-]+[ T][\d:.]+", text)
+            values[field.name] = f"{text}Z" if lacks_zone else text
+        return values
+
+    def _data_file(self, action: dict[str, Any]) -> DataFile:
+        path = unquote(action["path"])
+        rows = action.get("num_records")
+        deleted = (action.get("deletion_vector") or {}).get("cardinality") or 0
+        return DataFile(
+            path,
+            action["size_bytes"],
+            (StagedFile.at(locate_logged(self.location, path)).rows if rows is None else rows) - deleted,
+            action["modification_time"],
+            {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
+            deleted,
+        )
+
+
+def open_table(name: str, location: Location) -> Snapshot | None:
+    """The latest version, or None if nothing has been committed there."""
+    if not (location / LOG_FOLDER).exists():
+        return None
+    try:
+        with _naming_damage(name, location):
+            snapshot = Snapshot(
+                name, location, DeltaTable(location.address, storage_options=location.scheme.delta_options())
+            )
+    except TableNotFoundError:
+        return None
+    except DeltaProtocolError as error:
+        raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
+    if location.local and (entry := empty_entry(location, snapshot.version)):
+        raise damage.damaged_metadata(name, location, entry)
+    return snapshot
+
+
+@contextlib.contextmanager
+def _naming_damage(name: str, location: Location) -> Iterator[None]:
+    """delta-rs does not say which file of a log it failed on, and some of its errors are a bare `Exception`."""
+    try:
+        yield
+    except Exception as error:
+        if file := damaged_file(location):
+            raise damage.damaged_metadata(name, location, file) from error
+        raise
+
+
+def _in_python(values: Any) -> list[Any]:
+    """Arrow's values, with None for a date or time beyond the years that Python can hold."""
+    try:
+        return list(values.to_pylist())
+    except (OverflowError, ValueError):
+        if len(values) == 1:
+            return [None]
+        return [_in_python(values.slice(n, 1))[0] for n in range(len(values))]
+
+
+def state_location(table: Location, update: int) -> Location:
+    return table / OWN_FOLDER / f"{update}.state.json.gz"

@@ -1,0 +1,275 @@
+"""The Spark session, started on first use, and how it reads and writes Parquet files."""
+
+import atexit
+import contextlib
+import functools
+import logging
+import os
+import re
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+import pyarrow.parquet as pq
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from medallion_resources.engines import jvm
+from medallion_resources.engines.calendars import legacy_column
+from medallion_resources.engines.frames import bare, union
+from medallion_resources.errors import ResourceError, WrongSetting
+from medallion_resources.storage import local_copies
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import Scheme
+
+_TIME_ZONE = "spark.sql.session.timeZone"
+_QUERY_SETTINGS = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    # Plans are inspected as text, so no part of one may be cut.
+    "spark.sql.debug.maxToStringFields": "100000",
+    # Writing by verdict would otherwise sort every row first.
+    "spark.sql.maxConcurrentOutputFileWriters": "16",
+    # Files are listed by name, and a job to look each one up costs more than it saves.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
+    # A file that has gone missing must fail the update, not shrink it.
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+}
+# A column of ids or amounts gives up on its dictionary sooner, which saves a tenth of the write.
+DICTIONARY_BYTES = 2**17
+_SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(DICTIONARY_BYTES)}
+_SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(DICTIONARY_BYTES), "compression": "snappy"}
+_COST_ONLY = re.compile(
+    r"spark\.(app|master|driver|executor|cores|task|scheduler|speculation|dynamicAllocation|kubernetes|yarn|memory|local"
+    r"|default\.parallelism|shuffle|io|network|rpc|serializer|kryo|ui|log|eventLog|hadoop\.fs"
+    r"|sql\.(shuffle|adaptive|autoBroadcast|broadcast|codegen|files\.(max|min|open)))"
+    r"|spark\.sql\.session\.timeZone"  # It is a part of each table's definition already.
+)
+_starting = threading.Lock()
+
+
+class Engine:
+    """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect).
+
+    `schemes` are the buckets and accounts that it has to reach, which Spark has to know before it starts.
+    """
+
+    # The engine whose settings the session has now. Merged pipelines have one each, and their steps take turns.
+    _in_use: ClassVar["Engine | None"] = None
+
+    def __init__(
+        self,
+        name: str = "spark",
+        settings: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        schemes: Collection[Scheme] = (),
+    ) -> None:
+        if name not in ("spark", "sail") and not name.startswith(("spark://", "sc://")):
+            raise WrongSetting(f"Unknown engine {_without_secrets(name)!r}. Use spark, sail, spark://… or sc://….")
+        self._name, self._schemes = name, schemes
+        self._settings = {_TIME_ZONE: timezone, **(settings or {})}
+        self._session: SparkSession | None = None
+        self._passing_settings: Mapping[str, str] = {}
+
+    @classmethod
+    def chosen(
+        cls,
+        name: str | None,
+        settings: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+        schemes: Collection[Scheme] = (),
+    ) -> "Engine":
+        """The one of this name, or else the one that MEDALLION_ENGINE names, or local Spark."""
+        return cls(name or os.environ.get("MEDALLION_ENGINE") or "spark", settings, timezone, schemes)
+
+    def __str__(self) -> str:
+        return _without_secrets(self._name)
+
+    @property
+    def distributed(self) -> bool:
+        """Whether work runs outside this machine's process."""
+        return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")
+
+    @property
+    def result_settings(self) -> dict[str, str]:
+        """The user's settings that may change what a query gives: all that are not known to concern only its cost."""
+        return {key: value for key, value in self._settings.items() if not _COST_ONLY.match(key)}
+
+    @property
+    def spark(self) -> SparkSession:
+        """The process's one session, with this engine's settings. Asking another engine for it changes them."""
+        with _starting:
+            if self._session is None or Engine._in_use is not self:
+                if Engine._in_use:
+                    Engine._in_use._unset_settings()
+                Engine._in_use = None
+                self._session = self._configured_session()
+                Engine._in_use = self
+            return self._session
+
+    @contextlib.contextmanager
+    def using(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """More SQL settings for a while. They start no session."""
+        if not settings:
+            yield
+            return
+        odd = [key for key in settings if settings[key] != _QUERY_SETTINGS.get(key) and not _COST_ONLY.match(key)]
+        if self.is_sail and odd:
+            raise ResourceError(f"Sail is not known to give Spark's answer with {odd[0]} set. Use --engine spark.")
+        self._pass_to(settings)
+        try:
+            yield
+        finally:
+            self._pass_to({})
+
+    def _pass_to(self, settings: Mapping[str, str]) -> None:
+        with _starting:
+            if Engine._in_use is self:
+                self._unset_settings()
+                Engine._in_use = None
+            self._passing_settings = settings
+
+    def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
+        """Read columns by name. One that a file lacks is NULL."""
+        if not files:
+            return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
+        if self.is_sail:
+            files = [file if self._reaches(file) else local_copies.downloaded(file) for file in files]
+            types = {file: types_for_sail(file, schema) for file in files}
+            scans = [[self.address(file) for file in group] for group in _with_agreeing_types(types)]
+        else:
+            scans = [[re.sub(r"([\[\]{}*?\\])", r"\\\1", self.address(file)) for file in files]]
+        return union([self.spark.read.schema(bare(schema)).parquet(*addresses) for addresses in scans])
+
+    def write(self, frame: DataFrame, folder: Location, split_by: Sequence[str] = ()) -> list[Location]:
+        """Write to a new folder, and return the files of the task attempts that succeeded."""
+        if not self._reaches(folder):
+            return self._write_and_upload(frame, folder, split_by)
+        writer = frame.write.options(**(_SAIL_WRITE_OPTIONS if self.is_sail else _SPARK_WRITE_OPTIONS))
+        writer = writer.partitionBy(*split_by) if split_by else writer
+        writer.parquet(self.address(folder))
+        names = sorted(folder.children(recursive=True))
+        return [folder / name for name in names if name.endswith(".parquet") and "_temporary" not in name]
+
+    def _write_and_upload(self, frame: DataFrame, folder: Location, split_by: Sequence[str]) -> list[Location]:
+        local = local_copies.unused_location()
+        try:
+            uploaded = []
+            for file in self.write(frame, local, split_by):
+                uploaded.append(folder / file.address.removeprefix(f"{local}/"))
+                local_copies.transfer(file, uploaded[-1])
+            return uploaded
+        finally:
+            local.delete()
+
+    def _reaches(self, location: Location) -> bool:
+        """Sail has one set of settings for each kind of store. Any other place it reads and writes through copies."""
+        return not self.is_sail or location.scheme.is_set_by_environment
+
+    @property
+    def is_sail(self) -> bool:
+        return self._name == "sail"
+
+    def address(self, location: Location) -> str:
+        """The location as this engine spells it."""
+        if not self._reaches(location):
+            raise ResourceError(
+                f"Sail cannot read {location} by itself, because that needs other settings than the environment's. "
+                "Load the files into a table, or use --engine spark."
+            )
+        return location.url if self.is_sail else location.scheme.on_spark(location.path)
+
+    def _configured_session(self) -> SparkSession:
+        # PySpark logs each error as JSON, with its Java stack, before raising it.
+        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
+            logging.getLogger(logger).disabled = True
+        warnings.filterwarnings("ignore", module=r"pyspark\.")
+        session = self._start()
+        settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._passing_settings}
+        for key, value in settings.items():
+            if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
+                session.conf.set(key, value)
+        for scheme in () if self.is_sail else self._schemes:
+            for key, value in scheme.session_settings().items():
+                session.conf.set(key, value)
+        return session
+
+    def _unset_settings(self) -> None:
+        """Take this engine's own settings off the session, so that the next engine does not inherit them."""
+        for key in {**self._settings, **self._passing_settings}:
+            if self._session and key.startswith("spark.sql.") and key != _TIME_ZONE:
+                # The session may have been stopped, and a static setting cannot be changed.
+                with contextlib.suppress(PySparkException, Py4JError):
+                    self._session.conf.unset(key)
+
+    def _start(self) -> SparkSession:
+        if self.is_sail:
+            # PySpark would look up the calling line of each Column operation, which Sail's errors never name.
+            builder = SparkSession.builder.config("spark.python.sql.dataFrameDebugging.enabled", "false")
+            return builder.remote(_sail_address()).getOrCreate()
+        if self._name.startswith("sc://"):
+            return SparkSession.builder.remote(self._name).getOrCreate()
+        master = self._settings.get("spark.master", self._name)
+        return jvm.start(master if self.distributed else None, self._settings, self._schemes, str(self))
+
+
+def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[list[Location]]:
+    """The files in groups within which each column has one type.
+
+    Sail merges the schemas of all files in a scan, also for columns that are not asked for. It fails where two differ
+    in as little as the zone that a timestamp is labelled with.
+    """
+    groups: list[tuple[dict[str, object], list[Location]]] = []
+    for file, own in files.items():
+        for types, members in groups:
+            if all(types.get(name, kind) == kind for name, kind in own.items()):
+                types.update(own)
+                members.append(file)
+                break
+        else:
+            groups.append((own, [file]))
+    return [members for _, members in groups]
+
+
+def types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
+    """The type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
+    with file.open() as stream:
+        footer, column = pq.read_metadata(stream), legacy_column(stream, wanted.names)
+    if column:
+        raise ResourceError(
+            f"{file} is in Spark's legacy calendar, and its column {column} holds a date before 1582 or a time before "
+            "1900, which Sail would misread. Use --engine spark."
+        )
+    return {column.name: column.type for column in footer.schema.to_arrow_schema()}
+
+
+def _modifiable(session: SparkSession, key: str) -> bool:
+    return key == _TIME_ZONE or session.conf.isModifiable(key)
+
+
+def _without_secrets(name: str) -> str:
+    return re.sub(r"//.*@", "//", name.partition(";")[0])
+
+
+@functools.cache
+def _sail_address() -> str:
+    os.environ.setdefault("RUST_LOG", "off")
+    # Sail compiles a contract's patterns again for each batch, so batches are four times its usual size.
+    os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "32768")
+    # Sail ends a session that has been idle for 15 minutes, as it is while a user's own asset runs. This is a year.
+    os.environ.setdefault("SAIL_SPARK__SESSION_TIMEOUT_SECS", str(365 * 24 * 3600))
+    try:
+        from pysail.spark import SparkConnectServer
+    except ImportError as error:
+        raise ResourceError("Sail is not installed. Install medallion-assets with the extra [sail].") from error
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start()
+    atexit.register(server.stop)
+    return f"sc://127.0.0.1:{server.listening_address[1]}"

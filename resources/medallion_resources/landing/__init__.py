@@ -1,1 +1,0 @@
-"""Landed files: finding the new ones, and reading them as text."""

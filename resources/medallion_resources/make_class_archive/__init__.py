@@ -1,0 +1,1 @@
+"""The command `python -m medallion_resources.make_class_archive`, which makes Spark start faster."""

@@ -1,0 +1,1 @@
+"""Sources: the places from which bronze tables get their rows."""

@@ -1,0 +1,219 @@
+"""The files that a source holds now. Each member of a zip archive is a file of its own."""
+
+import hashlib
+import os
+import re
+import zipfile
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+from wcmatch import glob
+
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources import archives
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.storage.location import Location
+
+_PASSED_OVER = re.compile(
+    r"""
+      (^|/) (\. | ~\$)                       # hidden, or an office program's lock
+    | (^|/) _ ([^/=]*/ | [^./]*$)            # Hadoop's working folders and markers
+    | (\.(tmp|temp|part|partial|filepart|crdownload|swp|_copying_) | ~) $
+    | (^|/) (thumbs\.db | desktop\.ini) $
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
+
+
+@dataclass(frozen=True)
+class Landed:
+    """A file in a source.
+
+    `key` is its path within the source, so it survives moving the project, and `shown` is the path that its rows get.
+    `stamp` changes whenever its content may have. `member` is its position in the zip archive at `location`.
+    """
+
+    key: str
+    shown: str
+    location: Location
+    size: int
+    modified: int
+    stamp: str
+    member: int | None = None
+    folder_columns: tuple[tuple[str, str | None], ...] = ()
+
+    def open(self) -> IO[bytes]:
+        if self.member is None:
+            stream: IO[bytes] = self.location.open()
+            return stream
+        try:
+            archive = archives.open_zip(self.location, self.stamp)
+            members = archive.infolist()
+            archives.limit_expansion(members[self.member].file_size, members[self.member].compress_size)
+            return archive.open(members[self.member])
+        except (zipfile.BadZipFile, IndexError, RuntimeError) as error:  # The last for a password or an odd method.
+            reason = "it has a password" if "password" in str(error) else error
+            raise UnreadableFile(f"it cannot be unpacked: {reason}") from error
+
+    def digest(self, size: int | None = None) -> str:
+        """A hash of the content, or of its first `size` bytes."""
+        digest, left = hashlib.sha256(), self.size if size is None else size
+        try:
+            with self.open() as stream:
+                while left and (block := stream.read(min(left, 2**20))):
+                    digest.update(block)
+                    left -= len(block)
+        except archives.READ_ERRORS as error:
+            raise UnreadableFile(f"it cannot be read: {error}") from error
+        return digest.hexdigest()[:32]
+
+    def content_digest(self) -> str:
+        """A hash of what it unpacks to, so that it does not depend on how or when the file was packed."""
+        with self.open() as stream:
+            return archives.unpacked_digest(self.key, stream)
+
+    def has_changed(self) -> bool:
+        info = self.location.info()
+        return not info.is_file or _stamp(self.location, info) != self.stamp
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The place where a source's keys start, and what is put before a key to show it."""
+
+    location: Location
+    prefix: str
+    files: list[Landed]
+
+    def shown_as(self, prefix: str) -> "Folder":
+        if prefix == self.prefix:
+            return self
+        return Folder(self.location, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
+
+
+def list_files(source: Source) -> Folder:
+    """The source's files in order of arrival: by modification time, then by name."""
+    typed, pattern = _split(source)
+    root = Location.parse(typed or ".", source.base)
+    matcher = glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None
+
+    def wanted(key: str) -> bool:
+        return _is_wanted(key, matcher)
+
+    def may_hold_wanted(key: str) -> bool:
+        picks_members = archives.is_zip(key) and ".zip/" in (pattern or "").lower()
+        return wanted(key) or (picks_members and not _PASSED_OVER.search(key))
+
+    if (info := root.info()).is_file:
+        found, prefix, root = {root.name: info}, typed.removesuffix(root.name), root.parent
+        if pattern:  # It picks among the members of one archive.
+            matcher = glob.compile(f"*/{pattern}", flags=_GLOB_FLAGS)
+    else:
+        prefix = f"{typed}/" if typed else ""
+        found = dict(_walk(root, may_hold_wanted) if root.local else _objects(root, may_hold_wanted))
+    files = []
+    for key, info in found.items():
+        location = root / key
+        file = Landed(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
+        members = _members(file) if archives.is_zip(key) and file.size else [file]
+        files += [each for each in members if each.key == key or wanted(each.key)]
+    files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
+    return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)))
+
+
+def would_list(source: Source, key: str) -> bool:
+    """Whether a new file with this key would be among the source's."""
+    typed, pattern = _split(source)
+    is_one_file = Location.parse(typed or ".", source.base).info().is_file
+    return not is_one_file and _is_wanted(key, glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None)
+
+
+def landed_at(location: Location) -> Landed:
+    """A file that is in no source, under its name."""
+    info = location.info()
+    return Landed(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
+
+
+def _is_wanted(key: str, matcher: Any) -> bool:
+    if _PASSED_OVER.search(key):
+        return False
+    return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
+
+
+def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:
+    """The name and value of each folder in the path that is named `name=value`."""
+    columns = {}
+    for folder in key.split("/")[:-1]:
+        name, separator, value = map(unquote, folder.partition("="))
+        if name and separator:
+            columns[name] = None if value in ("", _NO_VALUE) else value
+    return tuple(columns.items())
+
+
+def modified_at(stamp: str) -> int:
+    return int(stamp.split(":")[1])
+
+
+def _split(source: Source) -> tuple[str, str | None]:
+    """The longest part of the path that exists or has no wildcard, and the pattern after it."""
+    parts = source.path.rstrip("/").split("/")
+    for n, part in enumerate(parts):
+        if re.search(r"[*?\[{]", part) and not Location.parse("/".join(parts[: n + 1]), source.base).exists():
+            return "/".join(parts[:n]), "/".join(parts[n:])
+    return "/".join(parts), None
+
+
+def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+    return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
+
+
+def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+    """Each file on a disk once, however many links lead to it: by its own path if it has one under `root`."""
+    top = Path(root.address).resolve()
+    seen = {str(folder) for folder in top.parents}  # A link up would bring in the folders beside the source.
+    waiting: deque[tuple[str, str, Any]] = deque([("", str(top), None)])
+    while waiting:
+        key, real_path, info = waiting.popleft()
+        is_file = info is not None and info.is_file
+        is_wanted = wanted(key) if is_file else not _PASSED_OVER.search(f"{key}/")
+        if real_path in seen or not is_wanted:
+            continue
+        seen.add(real_path)
+        if is_file:
+            yield key, info
+            continue
+        for name, child in sorted(Location(real_path).children().items()):
+            path, child_key = os.path.join(real_path, name), f"{key}/{name}" if key else name
+            if os.path.islink(path):
+                waiting.append((child_key, os.path.realpath(path), child))
+            else:
+                waiting.appendleft((child_key, path, child))
+
+
+def _members(file: Landed) -> list[Landed]:
+    try:
+        members = archives.open_zip(file.location, file.stamp).infolist()
+    except archives.READ_ERRORS:
+        return [replace(file, member=0)]  # Reading it says what is wrong.
+    seen: Counter[str] = Counter()
+    found = []
+    for position, member in enumerate(members):
+        name = "/".join(part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".", ".."))
+        seen[name] += 1
+        if seen[name] > 1:
+            name += f"#{seen[name]}"
+        if not member.is_dir():
+            key, shown = f"{file.key}/{name}", f"{file.shown}/{name}"
+            found.append(replace(file, key=key, shown=shown, size=member.file_size, member=position))
+    return found
+
+
+def _stamp(location: Location, info: Any) -> str:
+    # A copy can keep its size and modification time, but not the time its inode changed.
+    return f"{info.size}:{info.mtime_ns}:{os.stat(location.address).st_ctime_ns if location.local else 0}"

@@ -1,0 +1,322 @@
+"""Loading landed files into staged Parquet files: in threads here, or on a cluster's executors."""
+
+import bisect
+import contextlib
+import json
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_resources import machine
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id
+from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import UnclearHeader, UnreadableFile
+from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
+from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
+from medallion_resources.sources.files.ledger import Arrival, Delivery, half_written
+from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.parquet_sink import Sink
+from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, limit_columns
+from medallion_resources.storage.location import Location
+from medallion_resources.storage.schemes import configs
+
+ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
+# The headers of a malformed record's file, as JSON.
+LAYOUT = "_layout"
+_TASK_BYTES = 128 * 2**20
+_SHORT_LOAD_SECONDS = 0.25
+_INSTANT = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Order:
+    """A file to load, with the number and the time, in microseconds, of its delivery.
+
+    A file that grew and is loaded again has `earlier` deliveries, whose rows get their numbers and times back.
+    """
+
+    arrival: Arrival
+    batch: int
+    loaded_at: int
+    earlier: Sequence[Delivery] = ()
+
+
+@dataclass
+class Loaded:
+    """What became of one file. With an `error`, none of its rows were staged."""
+
+    order: Order
+    error: str | None = None
+    header_in_doubt: bool = False
+    digest: str = ""
+    # The column of each header, for each set of headers that the file has. Only JSON can have more than one.
+    layouts: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+    kinds: dict[str, Any] = field(default_factory=dict)
+    rows: int = 0
+    malformed: int = 0
+    # These two count from the start of the file, also if only its end was new.
+    all_malformed: int = 0
+    skipped: int = 0
+    last_row: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def file(self) -> Landed:
+        return self.order.arrival.file
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for layout in self.layouts.values() for column in layout.values()))
+
+    @property
+    def named_columns(self) -> set[str]:
+        """The columns that the file itself has a name for."""
+        folders = dict(self.file.folder_columns)
+        pairs = (pair for layout in self.layouts.values() for pair in layout.items())
+        return {column for header, column in pairs if not is_unnamed(header) and header not in folders}
+
+
+@dataclass(frozen=True)
+class Task:
+    """Files to stage in `folder`.
+
+    `known` has the column of each header that the table has met, and `columns` are those that a file must share one
+    of. `labels` are constant columns for the malformed records, and `table` is the number in their ids.
+    """
+
+    orders: Sequence[Order]
+    source: Source
+    known: Mapping[str, str]
+    columns: frozenset[str]
+    folder: Location
+    labels: Mapping[str, Any]
+    table: int
+
+
+@dataclass
+class Staged:
+    """What became of each file, and the Parquet files with their rows and their malformed records."""
+
+    files: list[Loaded] = field(default_factory=list)
+    rows: list[Location] = field(default_factory=list)
+    malformed: list[Location] = field(default_factory=list)
+
+
+def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[str, str]]:
+    """Stage the files, and return them with every header's column, as if they had been read one by one.
+
+    With `start_engine`, the engine is needed next, and a load that takes a while starts it meanwhile.
+    """
+    parts = [replace(task, orders=orders) for orders in _split(task.orders)]
+    results = _run_all(parts, engine, start_engine)
+    columns = task.columns or _first_columns([file for result in results for file in result.files], task.source)
+    known = dict(task.known)
+    staged = Staged()
+    for part, result in zip(parts, results, strict=True):
+        misfits = columns != task.columns and any(_needs_columns(file, columns) for file in result.files)
+        if misfits or _learn(known, result) is None:
+            (result,) = _run_all([replace(part, known=known, columns=columns)], engine)
+        known = _learn(known, result) or known
+        staged.files += result.files
+        staged.rows += result.rows
+        staged.malformed += result.malformed
+    return staged, known
+
+
+def _first_columns(files: Sequence[Loaded], source: Source) -> frozenset[str]:
+    """The columns of a new table: those of the file that most others are like. The oldest may be a README."""
+    uses = Counter(column for file in files for column in file.named_columns)
+
+    def claim(file: Loaded) -> tuple[int, bool, int]:
+        shared = max(map(uses.__getitem__, file.named_columns), default=0)
+        return shared, f".{source.format}" in file.file.key.lower(), len(file.named_columns)
+
+    return frozenset(max(files, key=claim).named_columns)
+
+
+def _needs_columns(file: Loaded, columns: frozenset[str]) -> bool:
+    """Whether a file that was read before the table had columns would fare otherwise now."""
+    return file.header_in_doubt or _is_stranger(file, columns)
+
+
+def _is_stranger(file: Loaded, columns: AbstractSet[str]) -> bool:
+    return bool(file.named_columns) and columns.isdisjoint(file.named_columns)
+
+
+def _learn(known: Mapping[str, str], part: Staged) -> dict[str, str] | None:
+    """`known` with a part's headers. None if those collided with an earlier part's, in a way that it could not see."""
+    learnt = dict(known)
+    layouts = (layout for file in part.files for layout in file.layouts.items())
+    for headers, columns in {(headers, tuple(columns.values())): None for headers, columns in layouts}:
+        assigned, more = assign(learnt, headers)
+        if tuple(assigned.values()) != columns:
+            return None
+        learnt |= more
+    return learnt
+
+
+def _split(orders: Sequence[Order]) -> Iterator[list[Order]]:
+    part: list[Order] = []
+    size = 0
+    for order in orders:
+        if part and size + order.arrival.file.size > _TASK_BYTES:
+            yield part
+            part, size = [], 0
+        part.append(order)
+        size += order.arrival.file.size
+    if part:
+        yield part
+
+
+def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) -> list[Staged]:
+    if not (engine.distributed and tasks):
+        with ThreadPoolExecutor(machine.cores()) as pool:
+            running = [pool.submit(_run, task) for task in tasks]
+            try:
+                if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
+                    # The table that needs the engine meets any fault again, and reports it.
+                    with contextlib.suppress(Exception):
+                        _ = engine.spark
+                return [each.result() for each in running]
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    storage_configs = configs.registered()
+
+    def on_executor(batches: Any) -> Iterator[Any]:
+        for config in storage_configs:
+            configs.register(config)
+        for number in (number for batch in batches for number in batch["id"].to_pylist()):
+            yield pa.record_batch({"id": [number], "staged": [pickle.dumps(_run(tasks[number]))]})
+
+    numbers = engine.spark.range(0, len(tasks), 1, len(tasks))
+    return [
+        pickle.loads(row.staged) for row in sorted(numbers.mapInArrow(on_executor, "id long, staged binary").collect())
+    ]
+
+
+def _run(task: Task) -> Staged:
+    rows, malformed = Sink(task.folder), Sink(task.folder)
+    known, columns = dict(task.known), set(task.columns)
+    files = []
+    for order in task.orders:
+        own_rows, own_malformed, own_known = Sink(task.folder), Sink(task.folder), dict(known)
+        try:
+            file = _stage(order, task, own_known, columns, own_rows, own_malformed)
+            if task.columns and _is_stranger(file, columns):
+                raise UnreadableFile(_stranger_advice(task.source))
+        except UnreadableFile as error:
+            own_rows.close()
+            own_malformed.close()
+            files.append(Loaded(order, str(error), header_in_doubt=isinstance(error, UnclearHeader)))
+            continue
+        known = own_known
+        columns.update(file.columns)
+        files.append(file)
+        rows.absorb(own_rows)
+        malformed.absorb(own_malformed)
+    return Staged(files, rows.close(), malformed.close())
+
+
+def _stranger_advice(source: Source) -> str:
+    takes_header = source.format not in (*TYPED_FORMATS, "text")
+    header = "If it lacks its header, add one, or set header= for such files. " if takes_header else ""
+    return (
+        f"it shares no column with its table. {header}If it does not belong there, remove it, or narrow the path with "
+        f"a pattern like *.{source.format}. If the files loaded so far are the odd ones, withdraw those"
+    )
+
+
+def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], rows: Sink, malformed: Sink) -> Loaded:
+    """Write one file's records to the sinks. `known` learns its headers."""
+    landed, continues = order.arrival.file, order.arrival.continues
+    after_row = continues.last_row if continues else 0
+    file = Loaded(order, last_row=after_row)
+    provenance = {
+        FILE_PATH: pa.scalar(landed.shown, pa.string()),
+        FILE_MODIFIED_AT: pa.scalar(landed.modified // 1000, _INSTANT),
+        INGESTED_AT: pa.scalar(order.loaded_at, _INSTANT),
+        BATCH: pa.scalar(order.batch, pa.int64()),
+    }
+    digest = _digest_meanwhile(order.arrival)
+    for records in read_file(landed, task.source, columns):
+        headers = tuple(records.headers)
+        if headers not in file.layouts:
+            file.layouts[headers], learnt = assign(known, headers)
+            known |= learnt
+            limit_columns(len(file.columns))
+        named = dict(zip(file.layouts[headers].values(), records.columns, strict=True))
+        file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
+        if len(records.numbers):
+            table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
+            table = _as_first_delivered(table, ROW, order.earlier)
+            if after_row:
+                table = table.filter(pc.field(ROW) > after_row)
+            rows.add(table)
+            file.rows += table.num_rows
+        if rejects := [record for record in records.malformed if record.number > after_row]:
+            reasons = {
+                ROW_NUMBER: [record.number for record in rejects],
+                RAW_TEXT: [record.text for record in rejects],
+                REASON: [record.reason for record in rejects],
+            }
+            labels = {**provenance, **task.labels, LAYOUT: pa.scalar(json.dumps(list(records.layout)))}
+            table = _as_first_delivered(pa.table(reasons | _constants(labels, len(rejects))), ROW_NUMBER, order.earlier)
+            places = zip(table[BATCH].to_pylist(), table[ROW_NUMBER].to_pylist(), strict=True)
+            malformed.add(table.append_column(ROW_ID, pa.array([row_id(task.table, *each) for each in places])))
+            file.malformed += len(rejects)
+        file.all_malformed += len(records.malformed)
+        file.skipped += records.skipped
+        if not continues:
+            file.notes += records.notes
+        file.last_row = max(file.last_row, records.last_row)
+    if continues and continues.rows_malformed not in (None, file.all_malformed - file.malformed):
+        raise UnreadableFile(half_written(continues))  # Such as a quote that its new lines have closed.
+    file.digest = digest()
+    if landed.has_changed():
+        raise UnreadableFile("it was still being written while it was read")
+    return file
+
+
+def _digest_meanwhile(arrival: Arrival) -> Callable[[], str]:
+    """What gives the file's digest. That of a large file is taken in another thread, while its records are read."""
+    if arrival.digest or arrival.file.size < BLOCK_CHARACTERS:
+        return lambda: arrival.digest or arrival.file.digest()
+    pool = ThreadPoolExecutor(1)
+    digest = pool.submit(arrival.file.digest)
+    pool.shutdown(wait=False)
+    return digest.result
+
+
+def _as_first_delivered(rows: Any, place: str, earlier: Sequence[Delivery]) -> Any:
+    """The rows, each with the number and time of the first delivery that reached its `place` in the file."""
+    if not earlier:
+        return rows
+    ends = [delivery.last_row for delivery in earlier]
+    turns = pa.array([bisect.bisect_left(ends, number) for number in rows[place].to_pylist()], pa.int64())
+    for name, values in (
+        (BATCH, [each.batch for each in earlier]),
+        (INGESTED_AT, [each.loaded_at for each in earlier]),
+    ):
+        first = pa.array([*values, None], rows[name].type).take(turns)
+        rows = rows.set_column(rows.column_names.index(name), name, pc.coalesce(first, rows[name]))
+    return rows
+
+
+def _constants(values: Mapping[str, Any], count: int) -> dict[str, Any]:
+    """Text is repeated through a dictionary, which Parquet stores without hashing each copy."""
+    zeros = pa.repeat(pa.scalar(0, pa.int32()), count)
+    return {
+        name: pa.DictionaryArray.from_arrays(zeros, pa.repeat(value, 1), safe=False)
+        if pa.types.is_string(value.type)
+        else pa.repeat(value, count)
+        for name, value in values.items()
+    }

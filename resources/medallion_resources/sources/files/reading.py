@@ -1,0 +1,82 @@
+"""Any landed file as columns of text."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources import archives
+from medallion_resources.sources.column_names import clean_name, identities, is_unnamed
+from medallion_resources.sources.file_settings import WORKBOOKS, Source
+from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.formats import avro_file, json_file, lines_file, orc_file, parquet_file
+from medallion_resources.sources.formats.records import Records
+from medallion_resources.sources.formats.tabular import csv_file, sheet_file
+
+_READERS = {
+    "csv": csv_file.read,
+    "json": json_file.read,
+    "parquet": parquet_file.read,
+    "avro": avro_file.read,
+    "orc": orc_file.read,
+    "text": lines_file.read,
+}
+_READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
+
+
+def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> Iterator[Records]:
+    """The file's records, with the columns of its `name=value` folders. `columns` are those that its table has.
+
+    Headers come as `identities`. A column with neither a header nor a value is left out.
+    """
+    try:
+        with _open(file, source) as stream:
+            for records in _READERS[source.format](stream, source, columns):
+                headers = identities(records.headers)
+                kinds = dict(zip(headers, records.kinds, strict=False))
+                named = {
+                    header: _without(column, source.null_values)
+                    for header, column in zip(headers, records.columns, strict=True)
+                    if not (is_unnamed(header) and pc.all(pc.utf8_is_space(column), min_count=0).as_py())
+                }
+                for name, value in file.folder_columns:
+                    if named and clean_name(name) not in map(clean_name, named):
+                        named[name] = pa.repeat(pa.scalar(value, pa.string()), len(records.numbers))
+                yield replace(
+                    records,
+                    headers=list(named),
+                    columns=list(named.values()),
+                    kinds=list(map(kinds.get, named)),
+                    layout=records.headers,
+                )
+    except archives.READ_ERRORS as error:
+        raise UnreadableFile(unreadable(source, error)) from error
+
+
+def unreadable(source: Source, error: Exception) -> str:
+    return f"it cannot be read as {source.format}: {str(error).rstrip('.')}"
+
+
+def has_records(file: Landed, source: Source) -> bool:
+    """Whether the file has a record. False also if it cannot be read, so that loading it gets to say why."""
+    try:
+        return any(records.count for records in read_file(file, source))
+    except UnreadableFile:
+        return False
+
+
+def _open(file: Landed, source: Source) -> IO[bytes]:
+    if source.is_text:
+        return archives.unpacked(file.key, file.open()) if archives.is_packed(file.key) else file.open()
+    if file.member is None:
+        return file.open()
+    # These formats are read out of order, and a member of an archive can only be read from its start.
+    with file.open() as member:
+        return archives.copied_out(member)
+
+
+def _without(column: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(words)), None, column) if words else column

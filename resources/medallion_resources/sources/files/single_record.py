@@ -1,0 +1,58 @@
+"""Reading the corrected text of one record, as its file would have been read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources.column_names import assign
+from medallion_resources.sources.file_settings import WORKBOOKS, Source
+from medallion_resources.sources.files.listing import landed_at
+from medallion_resources.sources.files.reading import read_file
+from medallion_resources.storage.location import Location
+
+_DELIMITERS = (",", ";", "\t", "|")
+
+
+def read_record(
+    text: str,
+    layout: Sequence[str],
+    folder_columns: tuple[tuple[str, str | None], ...],
+    source: Source,
+    known: Mapping[str, str],
+    scratch: Location,
+) -> dict[str, str | None]:
+    """The record's value for each column. Raises `UnreadableFile`, with the reason, if it is still malformed.
+
+    `layout` are its file's headers, and `known` has the table's column for each header.
+    """
+    scratch.write(f"{text}\n".encode())
+    file = replace(landed_at(scratch), folder_columns=folder_columns)
+    reasons, readings = [], []
+    for each in _ways_to_read(text, source, layout):
+        try:
+            stretches = list(read_file(file, each, known.values()))
+        except UnreadableFile as error:
+            reasons.append(str(error))
+            continue
+        reasons += [record.reason for records in stretches for record in records.malformed]
+        if sum(records.count for records in stretches) == 1:
+            readings += [records for records in stretches if len(records.numbers)]
+    if not readings:
+        raise UnreadableFile(reasons[0] if reasons else "it is not one record")
+    columns, new = assign(known, readings[0].headers)
+    if new:
+        raise UnreadableFile(f"the table has no column for {next(iter(new)).strip(chr(0))!r}")
+    return {name: values[0].as_py() for name, values in zip(columns.values(), readings[0].columns, strict=True)}
+
+
+def _ways_to_read(text: str, source: Source, layout: Sequence[str]) -> list[Source]:
+    """The file's delimiter is not stored. Of the usual ones, that which the text has most of is tried first."""
+    plain = Source(source.path, source.base, "json", null_values=source.null_values)
+    if source.format == "json":
+        return [replace(plain, header=source.header if isinstance(source.header, tuple) else True)]
+    plain = replace(plain, format="csv", header=tuple(layout), skip_rows=0, skip_footer=0)
+    if source.format in WORKBOOKS:  # Its cells are joined by tabs.
+        return [replace(plain, delimiter=each) for each in ("\t", ",")]
+    delimiters = [source.delimiter] if source.delimiter else sorted(_DELIMITERS, key=text.count, reverse=True)
+    plain = replace(plain, quote=source.quote, escape=source.escape, short_rows=source.short_rows)
+    return [replace(plain, delimiter=each) for each in delimiters]

@@ -1,0 +1,93 @@
+"""A text file as a stream of blocks that end where a line ends."""
+
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, MAX_RECORD_CHARACTERS
+
+_NARROW = "narrow the path with a pattern like *.csv"
+# Only to give the right advice: nothing is read in another way because of how it starts.
+_NOT_TEXT = {
+    rb"%PDF-": f"a PDF. Remove it, or {_NARROW}",
+    rb"PK\x03\x04": "a workbook or a zip archive. Set format='xlsx' for a workbook, or end an archive's name in .zip",
+    rb"\xd0\xcf\x11\xe0": f"an Office document. Set format='xls' for a workbook, or {_NARROW}",
+    rb"PAR1[\x00-\x1f]": "Parquet. Set format='parquet'",
+    rb"Obj\x01": "Avro. Set format='avro'",
+    rb"\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd": "packed. End its name in .gz, .bz2 or .zst, whichever it is",
+}
+# Control characters that are no white space, and that no format uses as a separator.
+_CONTROL = re.compile(rb"[\x00\x02-\x08\x0e-\x1a]")
+
+
+def blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    _require_text(buffered.peek(1000)[:1000], encoding)
+    text = io.TextIOWrapper(buffered, encoding=encoding, newline="")
+    block = _read(text, BLOCK_CHARACTERS).removeprefix("\ufeff")
+    while block:
+        yield block
+        block = _read(text, BLOCK_CHARACTERS)
+
+
+def _require_text(start: bytes, encoding: str) -> None:
+    """Refuse bytes that are plainly not text. An encoding such as latin-1 would make text of any."""
+    for signature, kind in _NOT_TEXT.items():
+        if re.match(signature, start):
+            raise UnreadableFile(f"it is not text, but {kind}")
+    is_wide = len("ab".encode(encoding)) - len("a".encode(encoding)) > 1
+    if is_wide or len(_CONTROL.findall(start)) <= max(2, len(start) // 25):
+        return
+    if re.match(rb"\xff\xfe|\xfe\xff|\x00?([^\x00]\x00){3}", start):
+        raise UnreadableFile(f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16'")
+    if start.startswith(b"ORC"):  # Text may start so too, so only now does it tell.
+        raise UnreadableFile("it is not text, but ORC. Set format='orc'")
+    raise UnreadableFile(f"it is not text. Set format=, or {_NARROW}")
+
+
+def _read(text: io.TextIOWrapper, size: int) -> str:
+    try:
+        return text.read(size)
+    except UnicodeError as error:
+        raise UnreadableFile(
+            f"it is not {text.encoding} text{_near(error)}. "
+            "Set encoding= to the one it was saved in, such as 'cp1252' or 'utf-16', or set format="
+        ) from error
+
+
+def whole_lines(source: Iterator[str]) -> Iterator[str]:
+    """The same text, cut after line ends."""
+    rest = ""
+    for block, following in itertools.pairwise(itertools.chain(source, [""])):
+        block = rest + block
+        # A final carriage return may be the first half of a line end.
+        end = max(block.rfind("\n"), block.rfind("\r", 0, -1)) + 1 if following else len(block)
+        if (
+            len(block) > MAX_RECORD_CHARACTERS
+            and len(io.StringIO(block, newline="").readline()) > MAX_RECORD_CHARACTERS
+        ):
+            raise LineTooLong
+        block, rest = block[:end], block[end:]
+        if block:
+            yield block
+
+
+def lines(block: str) -> list[str]:
+    """Split at line feeds and carriage returns alone; `str.splitlines` knows more line ends than files do."""
+    return io.StringIO(block, newline="").readlines()
+
+
+def count_lines(block: str) -> int:
+    ends = block.count("\n") + block.count("\r") - block.count("\r\n")
+    return ends if block.endswith(("\n", "\r")) else ends + 1
+
+
+class LineTooLong(Exception):
+    """A line is past the limit. Readers, which count the lines, turn this into `record_too_long`."""
+
+
+def _near(error: UnicodeError) -> str:
+    return f" (byte 0x{error.object[error.start]:02x})" if isinstance(error, UnicodeDecodeError) else ""

@@ -1,0 +1,1 @@
+"""Where files are kept: a local disk, or an object store."""
