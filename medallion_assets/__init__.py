@@ -22,8 +22,8 @@ from medallion_assets.python.expectations import (
 )
 from medallion_assets.python.files import Files, bronze
 from medallion_assets.python.udfs import allow_udfs_without_session
+from medallion_quality.conversion.options import column
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import column
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 

@@ -1,7 +1,7 @@
 """Converting a list of values as a contract does."""
 
 import medallion_assets as ma
-from medallion_quality.contract import Column, Contract, unconverted
+from medallion_quality.contracts.contract import Column, Contract, unconverted
 from medallion_quality.resolver import Resolver
 
 BAD = "<does not convert>"

@@ -2,8 +2,8 @@
 
 from pyspark.sql import types as T
 
-from medallion_quality import time_formats
-from medallion_quality.options import ISO, Options
+from medallion_quality.conversion import time_formats
+from medallion_quality.conversion.options import ISO, Options
 
 BAD_VALUE = "not valid!"
 # The letters of a date format, filled in for 14 November 2001 at 10:20:30.

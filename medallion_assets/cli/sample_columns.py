@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from medallion_quality.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
+from medallion_quality.conversion.text import WHITE_SPACE
+from medallion_quality.profiling.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
 from medallion_quality.spelling import type_name
-from medallion_quality.values.text import WHITE_SPACE
 from medallion_resources.sources import column_names
 from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
 from medallion_resources.sources.files.listing import list_files

@@ -14,8 +14,8 @@ from pyspark.sql import types as T
 
 from medallion_assets.cli.invented_values import BAD_VALUE, good_value
 from medallion_assets.cli.sample_columns import SampleColumn, has_short_rows, sample_columns
+from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import Options
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import column_names
 from medallion_resources.sources.file_settings import Format, Source

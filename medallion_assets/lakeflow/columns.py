@@ -6,10 +6,10 @@ from pyspark.sql import types as T
 
 from medallion_assets.lakeflow.tokens import Tokens
 from medallion_assets.model.origin import Origin
-from medallion_quality.conditions import require_text
-from medallion_quality.contract import Column, Contract, unconverted
+from medallion_quality.contracts.contract import Column, Contract, unconverted
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import Action, Expectation, Rule, Unique
+from medallion_quality.rules.conditions import require_text
+from medallion_quality.rules.types import Action, Expectation, Rule, Unique
 from medallion_quality.spelling import identifier
 
 _SIMPLE_TYPES: dict[str, T.DataType] = {

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from medallion_assets.lakeflow.columns import ColumnList
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.tables import Query
+from medallion_quality.changes.versions import Versions
 from medallion_quality.errors import DefinitionError
-from medallion_quality.versions import Versions
 
 DatasetKind = Literal["streaming", "materialized", "view"]
 

@@ -13,7 +13,7 @@ from medallion_assets.lakeflow.references import PLACEHOLDER, find_references
 from medallion_assets.lakeflow.syntax import parse_query, relations
 from medallion_assets.lakeflow.tokens import Tokens, splice
 from medallion_assets.model.origin import Origin
-from medallion_quality.rules import Expectation
+from medallion_quality.rules.types import Expectation
 
 
 def sql_body(sql: str, origin: Origin, naming: Naming, functions: Functions | None = None) -> Body:

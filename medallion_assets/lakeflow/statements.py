@@ -9,8 +9,8 @@ from medallion_assets.lakeflow.naming import Naming
 from medallion_assets.lakeflow.query import Functions
 from medallion_assets.lakeflow.sql_body import sql_body, without_aliases
 from medallion_assets.lakeflow.tokens import Tokens
+from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.errors import DefinitionError
-from medallion_quality.versions import Selection, Versions
 
 # Clauses that are recorded in a table's properties, and have no effect.
 CLUSTER_PROPERTY, LOCATION_PROPERTY = "medallion.clusterBy", "medallion.unapplied.location"

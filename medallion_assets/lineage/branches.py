@@ -10,8 +10,8 @@ from pyspark.sql import types as T
 from medallion_assets.lineage.plans import PlanEffects
 from medallion_assets.lineage.source_rows import SourceRow
 from medallion_assets.lineage.trace import FILE, LANDED, POSITION, TRACE
-from medallion_quality.column_patterns import with_matching_columns
-from medallion_quality.contract import Contract
+from medallion_quality.contracts.column_patterns import with_matching_columns
+from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible

@@ -16,7 +16,7 @@ from medallion_assets.lineage.plan_columns import PlanColumn, Scope, definition,
 from medallion_assets.lineage.plan_tree import PlanNode, mark, tree
 from medallion_assets.lineage.plans import ONE_FOR_ONE, join_kind, verb_of
 from medallion_quality import sail
-from medallion_quality.comparing import comparable
+from medallion_quality.changes.comparing import comparable
 from medallion_quality.plan_text import analysed
 from medallion_quality.spelling import INTERNAL, identifier
 

@@ -10,10 +10,10 @@ from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snap
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
-from medallion_quality.contract import Contract
+from medallion_quality.changes.versions import Versions
+from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.rules import Rule, Tolerance
-from medallion_quality.versions import Versions
+from medallion_quality.rules.types import Rule, Tolerance
 
 RESET_PROPERTY = "pipelines.reset.allowed"
 # What `delete_tolerance=` is to a Lakeflow table.

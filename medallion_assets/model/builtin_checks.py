@@ -2,7 +2,7 @@
 
 import datetime as dt
 
-from medallion_quality.rules import Notice, Result, Rule, Tolerance
+from medallion_quality.rules.types import Notice, Result, Rule, Tolerance
 
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"

@@ -12,10 +12,10 @@ from typing import Any
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Keyed, Loaded
 from medallion_assets.model.tables import FileTypes, Flow, Table, View
-from medallion_quality.contract import Column, Contract
-from medallion_quality.options import Options
-from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Tolerance, Unique
-from medallion_quality.versions import Selection, Versions
+from medallion_quality.changes.versions import Selection, Versions
+from medallion_quality.contracts.contract import Column, Contract
+from medallion_quality.conversion.options import Options
+from medallion_quality.rules.types import Expectation, Reference, Rule, TableRule, Tolerance, Unique
 from medallion_resources.sources.file_settings import Source
 
 

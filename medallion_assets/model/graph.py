@@ -11,14 +11,14 @@ from medallion_assets.model.deps import Gate, asset_deps, table_named_by
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
 from medallion_assets.model.kinds import Keyed, Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Input, OutsideTable, Table, View
-from medallion_quality import local_time_rules
-from medallion_quality.contract import Contract
+from medallion_quality.contracts import local_time_rules
+from medallion_quality.contracts.contract import Contract
+from medallion_quality.conversion.local_times import changes_clocks
+from medallion_quality.conversion.nested import has_timestamp
+from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.options import Options
 from medallion_quality.plan_text import reads_clock
-from medallion_quality.rules import Expectation, Reference, Rule, TableRule, Unique
-from medallion_quality.values.local_times import changes_clocks
-from medallion_quality.values.nested import has_timestamp
+from medallion_quality.rules.types import Expectation, Reference, Rule, TableRule, Unique
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage.location import Location
 

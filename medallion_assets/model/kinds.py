@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from medallion_assets.model import builtin_checks as checks
-from medallion_quality.rules import Action, Notice, Rule, Unique
-from medallion_quality.versions import Versions
+from medallion_quality.changes.versions import Versions
+from medallion_quality.rules.types import Action, Notice, Rule, Unique
 from medallion_resources.sources.file_settings import Source
 
 

@@ -14,10 +14,10 @@ from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind
 from medallion_assets.model.origin import Origin
 from medallion_assets.model.partitions import Partitioning
-from medallion_quality.contract import Contract
+from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation, Rule, Tolerance
+from medallion_quality.rules.types import Expectation, Rule, Tolerance
 
 Layer = Literal["bronze", "silver", "gold"]
 HISTORY_SCHEMA = "medallion"

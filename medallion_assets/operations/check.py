@@ -29,10 +29,10 @@ from medallion_assets.refresh.kinds import derived_strategy_of
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import state_of
-from medallion_quality import table_rules
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import ColumnRule, Expectation, Rule, TableRule, Unique
+from medallion_quality.rules import table_rules
+from medallion_quality.rules.types import ColumnRule, Expectation, Rule, TableRule, Unique
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine

@@ -29,10 +29,11 @@ from medallion_assets.refresh.history import RULE_RESULTS
 from medallion_assets.refresh.inputs import read_whole
 from medallion_assets.refresh.judgement import as_partitioned, stage_rows
 from medallion_assets.refresh.outcome import Refused
-from medallion_quality import conditions, sail
+from medallion_quality import sail
 from medallion_quality.errors import QualityError, engine_message, nearest
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation
 from medallion_quality.spelling import counted, identifier, type_name
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.lake import Lake

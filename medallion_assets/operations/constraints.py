@@ -10,9 +10,9 @@ from medallion_assets.lakeflow.tokens import DIALECT
 from medallion_assets.refresh.constraints import OWN_CONSTRAINT, check_rows, stored_checks
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import state_of
-from medallion_quality import conditions
 from medallion_quality.errors import nearest
-from medallion_quality.rules import Expectation, Unique
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation, Unique
 from medallion_quality.spelling import identifier
 from medallion_resources.delta import alter
 from medallion_resources.delta.table_version import Snapshot

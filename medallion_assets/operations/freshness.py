@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from medallion_assets.model.builtin_checks import FRESH
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.refresh.state import state_of
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS

@@ -16,10 +16,10 @@ from medallion_assets.model.tables import Table
 from medallion_assets.refresh.columns import shown
 from medallion_assets.refresh.outcome import Run
 from medallion_assets.refresh.updating import refresh
-from medallion_quality.contract import Contract
+from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules import Reference, Result
+from medallion_quality.rules.types import Reference, Result
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources import column_names

@@ -16,7 +16,7 @@ from medallion_assets.refresh import tally
 from medallion_assets.refresh.file_checks import files_loaded
 from medallion_assets.refresh.outcome import Outcome
 from medallion_assets.refresh.state import state_of
-from medallion_quality.rules import Notice, Result, Rule
+from medallion_quality.rules.types import Notice, Result, Rule
 from medallion_resources.delta.table_version import Snapshot
 
 

@@ -13,13 +13,13 @@ from medallion_assets.model.origin import Origin, caller
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Table, View, qualified
 from medallion_assets.python.expectations import Ruled
 from medallion_assets.python.transform import Transform
-from medallion_quality.contract import Contract
+from medallion_quality.changes.versions import Selection, Versions
+from medallion_quality.contracts.contract import Contract
+from medallion_quality.contracts.pandera_contract import compile_pandera
+from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import words
-from medallion_quality.pandera_contract import compile_pandera
 from medallion_quality.plan_text import reads_clock
-from medallion_quality.rules import Action, Tolerance
-from medallion_quality.versions import Selection, Versions
+from medallion_quality.rules.types import Action, Tolerance
 
 Function = Callable[..., DataFrame]
 Inputs = Sequence[Table | View | str]

@@ -6,10 +6,10 @@ from typing import Any, TypeVar, cast
 
 from medallion_assets.model.origin import caller
 from medallion_assets.model.tables import Flow, Table, View, qualified
-from medallion_quality.conditions import require_text
+from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import words
-from medallion_quality.rules import Action, Expectation, Reference, Rule, TableRule, Tolerance, Unique
+from medallion_quality.rules.conditions import require_text
+from medallion_quality.rules.types import Action, Expectation, Reference, Rule, TableRule, Tolerance, Unique
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 Decorator = Callable[[Target], Target]

@@ -10,8 +10,8 @@ from medallion_assets.model.builder import TableArguments, blaming, build_table
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.origin import caller
 from medallion_assets.model.tables import Table
+from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import words
 from medallion_resources.errors import ResourceError
 from medallion_resources.sources.file_settings import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
 from medallion_resources.storage.location import Location

@@ -19,7 +19,7 @@ from medallion_assets.python.source_files import calling_files, code_of, module_
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Rule
+from medallion_quality.rules.types import Rule
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from medallion_assets.lineage.identity import bronze_row_id, derived_row_id, is_
 from medallion_assets.lineage.trace import TRACE
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.table import BROKEN_RULES, DISMISSED_AT
-from medallion_quality.rules import Expectation
+from medallion_quality.rules.types import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.update import Update

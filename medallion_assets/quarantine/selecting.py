@@ -11,10 +11,11 @@ from pyspark.sql import functions as F
 
 from medallion_assets.lineage.identity import as_text
 from medallion_assets.refresh.outcome import Refused
-from medallion_quality import conditions, sail
+from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation
 from medallion_quality.spelling import identifier
 
 # Rows are read into this process, and each becomes a row of the record.

@@ -16,7 +16,7 @@ from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.judgement import Judgement, Stage
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.tally import tally
-from medallion_quality.rules import Expectation, Result
+from medallion_quality.rules.types import Expectation, Result
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.frames import union
 

@@ -17,7 +17,7 @@ from medallion_assets.refresh.attempts import attempt
 from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.state import Amendment, state_of
-from medallion_quality.rules import Unique
+from medallion_quality.rules.types import Unique
 from medallion_resources.delta.dry_run import REHEARSALS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.maintenance.scrubbing import Leftovers

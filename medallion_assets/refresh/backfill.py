@@ -19,7 +19,7 @@ from medallion_assets.refresh.outcome import Outcome, Run
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import Groups, Shape, State, StoredKind
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_quality.spelling import counted
 from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.update import Update

@@ -13,7 +13,7 @@ from medallion_assets.refresh.samples import as_json
 from medallion_quality import sail
 from medallion_quality.errors import engine_message
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.alter import CONSTRAINT
 from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.delta.update import Write

@@ -25,10 +25,11 @@ from medallion_assets.refresh import file_types, judgement
 from medallion_assets.refresh.inputs import NO_ROWS, Inputs
 from medallion_assets.refresh.judgement import Stage
 from medallion_assets.refresh.stored_names import stored_names
-from medallion_quality import conditions, sail
-from medallion_quality.column_patterns import with_matching_columns
+from medallion_quality import sail
+from medallion_quality.contracts.column_patterns import with_matching_columns
+from medallion_quality.contracts.local_time_rules import is_about_local_times
 from medallion_quality.errors import DefinitionError
-from medallion_quality.local_time_rules import is_about_local_times
+from medallion_quality.rules import conditions
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.update import Update
 

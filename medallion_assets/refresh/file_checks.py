@@ -8,7 +8,7 @@ from medallion_assets.refresh.outcome import HeldFile, Refused
 from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.short_files import Shortfalls
 from medallion_assets.refresh.state import Loads
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.sources.column_names import FILE_PATH
 from medallion_resources.sources.file_settings import Source

@@ -11,10 +11,10 @@ from pyspark.sql import types as T
 
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.refresh.state import state_of
-from medallion_quality.contract import Column, Contract, unconverted
-from medallion_quality.inference import plain_type
+from medallion_quality.contracts.contract import Column, Contract, unconverted
+from medallion_quality.profiling.inference import plain_type
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Expectation, Rule
+from medallion_quality.rules.types import Expectation, Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW

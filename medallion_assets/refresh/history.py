@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import HISTORY_SCHEMA
 from medallion_assets.refresh.outcome import Outcome, Run
-from medallion_quality.rules import Notice
+from medallion_quality.rules.types import Notice
 from medallion_resources.delta.update import Update, Write
 
 RULE_RESULTS = f"{HISTORY_SCHEMA}.rule_results"

@@ -14,14 +14,14 @@ from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TR
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import Shape
-from medallion_quality import conditions, keys, sail
-from medallion_quality.column_patterns import on_matching_columns
-from medallion_quality.contract import Contract, unconverted
+from medallion_quality.changes.versions import DELETED, Versions
+from medallion_quality.contracts.column_patterns import on_matching_columns
+from medallion_quality.contracts.contract import Contract, unconverted
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import ColumnRule, Expectation, Reference, Rule, Unique
+from medallion_quality.rules import conditions, keys
+from medallion_quality.rules.rule_results import Verdicts
+from medallion_quality.rules.types import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
-from medallion_quality.verdicts import Verdicts
-from medallion_quality.versions import DELETED, Versions
 from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN
@@ -278,7 +278,7 @@ def _conditions(
     frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None, is_delete: Column | None
 ) -> dict[Rule, Column]:
     """Each rule's condition. A delete needs only its key, so a rule that is NULL for a delete does not stop it."""
-    found: dict[Rule, Column] = dict(zip(rules, sail.conditions(frame, rules), strict=True))
+    found: dict[Rule, Column] = dict(zip(rules, conditions.on_engine(frame, rules), strict=True))
     for rule in rules:
         if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
             found[rule] = F.col(DELETED) | found[rule]

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import Probe
 from medallion_assets.refresh.evaluation import Evaluated
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_quality.spelling import counted
 from medallion_resources.engines.frames import union
 

@@ -12,8 +12,8 @@ from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.table import QUARANTINED_AT, SHAPE, count_removed
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.state import Amendment, TakenOut, state_of
-from medallion_quality.verdicts import Verdicts
-from medallion_quality.versions import ARRIVAL
+from medallion_quality.changes.versions import ARRIVAL
+from medallion_quality.rules.rule_results import Verdicts
 from medallion_resources.delta.copy_on_write import Pruned, prune
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile

@@ -13,10 +13,10 @@ from medallion_assets.model.graph import Node
 from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import as_json, plain
-from medallion_quality.contract import Column
-from medallion_quality.hints import hint
+from medallion_quality.contracts.contract import Column
+from medallion_quality.profiling.hints import hint
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules import ColumnRule, Expectation, Result, Rule
+from medallion_quality.rules.types import ColumnRule, Expectation, Result, Rule
 from medallion_quality.spelling import visible
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE

@@ -13,7 +13,7 @@ from medallion_assets.refresh.kinds import strategy_of
 from medallion_assets.refresh.kinds.derived import DerivedStrategy
 from medallion_assets.refresh.outcome import REJUDGING
 from medallion_assets.refresh.state import State, TakenOut
-from medallion_quality.rules import Notice, Reference, Rule, TableRule
+from medallion_quality.rules.types import Notice, Reference, Rule, TableRule
 from medallion_resources.delta.update import started_at
 
 # A row of `medallion.rule_results`.

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 import medallion_assets as ma
 from harness import failed, silver
-from medallion_quality.pandera_contract import compile_pandera
+from medallion_quality.contracts.pandera_contract import compile_pandera
 
 pytestmark = pytest.mark.on_spark
 

@@ -8,9 +8,9 @@ from pyspark.sql import types as T
 import medallion_assets as ma
 from converting import BAD, convert
 from harness import failed, result, silver
-from medallion_quality.contract import Column
-from medallion_quality.hints import hint
-from medallion_quality.options import Options
+from medallion_quality.contracts.contract import Column
+from medallion_quality.conversion.options import Options
+from medallion_quality.profiling.hints import hint
 
 pytestmark = pytest.mark.on_spark
 

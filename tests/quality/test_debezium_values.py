@@ -9,8 +9,8 @@ import pytest
 from pyspark.sql import types as T
 
 from converting import BAD, convert
-from medallion_quality.hints import hint
-from medallion_quality.options import Options
+from medallion_quality.conversion.options import Options
+from medallion_quality.profiling.hints import hint
 
 MONEY = T.DecimalType(10, 2)
 

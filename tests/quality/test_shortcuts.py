@@ -8,9 +8,10 @@ import pytest
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality import conversion, shortcuts
-from medallion_quality.options import Options
-from medallion_quality.values.local_times import LocalTimes
+from medallion_quality import sail
+from medallion_quality.conversion import columns, shortcuts
+from medallion_quality.conversion.local_times import LocalTimes
+from medallion_quality.conversion.options import Options
 
 pytestmark = pytest.mark.on_spark
 
@@ -41,7 +42,7 @@ def near(good):
 def differences(spark, values, kind, options):
     source = [T.StructField("v", T.StringType())]
     engines = [LocalTimes("UTC", on_sail) for on_sail in (False, True)]
-    short, long = (conversion.convert(source, kind, options, True, engine, "text") for engine in engines)
+    short, long = (columns.convert(source, kind, options, True, engine, "text") for engine in engines)
     assert short.value != long.value
     frame = spark.createDataFrame(pa.table({"v": values}))
     for name, way in (("short", short), ("long", long)):
@@ -53,7 +54,7 @@ def differences(spark, values, kind, options):
 
 @pytest.fixture
 def spark(spark):
-    if not shortcuts.apply_on(spark):
+    if sail.is_sail(spark):
         pytest.skip("Only Apache Spark takes shortcuts")
     return spark
 
@@ -64,7 +65,7 @@ def test_a_shortcut_changes_no_value_and_no_verdict(spark, good, kind, options):
 
 
 def test_quick_trimming_leaves_no_white_space(spark):
-    ends = ["", "a", "!", "~", "ø", "\x7f", "\x00", *conversion.WHITE_SPACE]
+    ends = ["", "a", "!", "~", "ø", "\x7f", "\x00", *columns.WHITE_SPACE]
     assert (
         differences(spark, [a + b + c for a in ends for b in ("", "x") for c in ends], T.StringType(), Options()) == []
     )

@@ -9,7 +9,7 @@ from medallion_assets.lakeflow.python.call import DriverOnly
 from medallion_assets.lakeflow.python.session import Session
 from medallion_assets.model.origin import Origin, caller
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import Action
+from medallion_quality.rules.types import Action
 
 Verb = Literal["table", "materialized_view", "view", "streaming_table", "append_flow", "changes", "snapshots"]
 _TABLE_ARGUMENTS = (

@@ -12,9 +12,9 @@ from medallion_assets.lakeflow.python.column_sql import condition_of, sql_of
 from medallion_assets.lakeflow.sql_body import sql_body
 from medallion_assets.lakeflow.statements import read_sequence
 from medallion_assets.lakeflow.tokens import Tokens
+from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier
-from medallion_quality.versions import Selection, Versions
 
 
 def change_flow(statement: Statement, naming: Naming) -> FlowInto:

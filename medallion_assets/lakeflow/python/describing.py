@@ -37,11 +37,11 @@ from medallion_assets.lakeflow.statements import CLUSTER_PROPERTY, LOCATION_PROP
 from medallion_assets.lakeflow.tokens import Tokens
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.origin import Origin, raised_at
-from medallion_quality.conditions import require_text
-from medallion_quality.contract import Column
+from medallion_quality.contracts.contract import Column
+from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError, engine_message
-from medallion_quality.options import words
-from medallion_quality.rules import Expectation
+from medallion_quality.rules.conditions import require_text
+from medallion_quality.rules.types import Expectation
 
 
 def read_python(

@@ -28,7 +28,7 @@ from medallion_assets.python.source_files import SourceFiles, code_of, source_fi
 from medallion_assets.python.transform import derive
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Rule
+from medallion_quality.rules.types import Rule
 from medallion_quality.spelling import identifier, visible
 
 

@@ -8,7 +8,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.refresh.progress import Plan
-from medallion_quality.rules import Reference, Unique
+from medallion_quality.rules.types import Reference, Unique
 from medallion_resources.delta.differences import Difference, difference, is_as_we_left_it
 from medallion_resources.delta.table_version import Snapshot
 

@@ -13,7 +13,7 @@ from medallion_assets.lineage.groups import Key, key_text
 from medallion_assets.refresh.groups.choice import ChangedInput, RecomputeWhole
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_quality import sail
-from medallion_quality.comparing import comparable
+from medallion_quality.changes.comparing import comparable
 from medallion_quality.spelling import INTERNAL, identifier, literal
 from medallion_resources.delta.protocol.files import StagedFile
 

@@ -11,7 +11,7 @@ from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.progress import Plan, stream_key
 from medallion_assets.refresh.removals import why_untraceable
 from medallion_assets.refresh.state import State, state_of
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
 from medallion_resources.delta.lake import Lake
 

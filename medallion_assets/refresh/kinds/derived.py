@@ -24,9 +24,9 @@ from medallion_assets.refresh.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import KnownSnapshot, Progress, State
-from medallion_quality.rules import Result, Rule, TableRule
-from medallion_quality.table_rules import judge_table
-from medallion_quality.versions import Versions
+from medallion_quality.changes.versions import Versions
+from medallion_quality.rules.table_rules import judge_table
+from medallion_quality.rules.types import Result, Rule, TableRule
 from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile

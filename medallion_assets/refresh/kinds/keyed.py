@@ -21,7 +21,7 @@ from medallion_assets.refresh.outcome import Refused, rebuild_remedy
 from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.samples import plain
-from medallion_quality.change_history import (
+from medallion_quality.changes.change_history import (
     AMBIGUOUS_ORDER,
     APPLIED,
     CONFLICT,
@@ -32,11 +32,11 @@ from medallion_quality.change_history import (
     with_ambiguous_order,
     with_truncation,
 )
-from medallion_quality.local_time_rules import SEQUENCE_UNAMBIGUOUS
-from medallion_quality.rules import Result, Rule, TableRule, Unique
+from medallion_quality.changes.text_order import plainly_ordered
+from medallion_quality.changes.versions import END, SEQUENCE, START, TRUNCATES, Versions
+from medallion_quality.contracts.local_time_rules import SEQUENCE_UNAMBIGUOUS
+from medallion_quality.rules.types import Result, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, visible
-from medallion_quality.text_order import plainly_ordered
-from medallion_quality.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.log_repair import has_missed_removal

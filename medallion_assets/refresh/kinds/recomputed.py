@@ -30,7 +30,7 @@ from medallion_assets.refresh.progress import Plan
 from medallion_assets.refresh.removals import Removal
 from medallion_assets.refresh.state import Groups, Progress, State
 from medallion_quality.errors import QualityError
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.copy_on_write import Pruned, holders, without
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update

@@ -36,8 +36,8 @@ from medallion_assets.refresh.snapshots.series import (
     rows_by_snapshot,
 )
 from medallion_assets.refresh.state import KnownSnapshot, Progress
-from medallion_quality.rules import Result
-from medallion_quality.versions import SEQUENCE, Versions
+from medallion_quality.changes.versions import SEQUENCE, Versions
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.copy_on_write import Pruned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update, Write

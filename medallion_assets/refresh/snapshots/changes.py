@@ -16,8 +16,7 @@ from medallion_assets.refresh.judgement import Stage, marked
 from medallion_assets.refresh.snapshots.held import Held
 from medallion_assets.refresh.snapshots.series import Series, rows_by_snapshot
 from medallion_assets.refresh.state import KnownSnapshot
-from medallion_quality.rules import Tolerance
-from medallion_quality.snapshots import (
+from medallion_quality.changes.snapshots import (
     HAS_ARRIVED,
     IS_DELETE,
     IS_HELD,
@@ -27,8 +26,9 @@ from medallion_quality.snapshots import (
     named_in,
     sparing,
 )
+from medallion_quality.changes.versions import SEQUENCE, Selection, Versions
+from medallion_quality.rules.types import Tolerance
 from medallion_quality.spelling import visible
-from medallion_quality.versions import SEQUENCE, Selection, Versions
 from medallion_resources.delta.copy_on_write import Pruned, holders, taking
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.skipping import files_within

@@ -15,7 +15,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.quarantine.table import DISMISSED_AT, RELEASED_AT, SHAPE, noted_name
 from medallion_assets.refresh.snapshots.series import by_delivery, names_of
 from medallion_assets.refresh.state import KnownSnapshot
-from medallion_quality.versions import SEQUENCE
+from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 

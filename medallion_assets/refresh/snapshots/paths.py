@@ -15,8 +15,8 @@ from medallion_assets.refresh.inputs import StoredInputs
 from medallion_assets.refresh.snapshots.doubts import Doubt
 from medallion_assets.refresh.snapshots.series import names_of
 from medallion_quality import sail
+from medallion_quality.changes.versions import SEQUENCE, Versions
 from medallion_quality.errors import QualityError
-from medallion_quality.versions import SEQUENCE, Versions
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.column_names import FILE_PATH, clean_name
 from medallion_resources.sources.files.listing import folder_columns

@@ -15,11 +15,11 @@ from pyspark.sql.pandas.types import to_arrow_type
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.samples import plain
 from medallion_assets.refresh.state import KnownSnapshot
+from medallion_quality.changes.snapshots import DUE, DUE_NUMBER, NUMBER
+from medallion_quality.changes.text_order import plainly_ordered
+from medallion_quality.changes.versions import SEQUENCE
 from medallion_quality.errors import DefinitionError
-from medallion_quality.snapshots import DUE, DUE_NUMBER, NUMBER
 from medallion_quality.spelling import type_name
-from medallion_quality.text_order import plainly_ordered
-from medallion_quality.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile, partition_text
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_ROW, ORIGIN_TABLE, PLACE_BITS
 

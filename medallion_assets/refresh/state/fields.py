@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from medallion_assets.lineage.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
-from medallion_quality.rules import Result
+from medallion_quality.rules.types import Result
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.sources.files.ledger import Delivery

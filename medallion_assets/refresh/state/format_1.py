@@ -14,10 +14,10 @@ from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.tables import FileTypes, Flow
 from medallion_assets.python.code_fingerprint import of_function
 from medallion_assets.refresh.state.fields import Definition, State, StoredKind
-from medallion_quality.contract import Column, Contract
-from medallion_quality.options import Options
-from medallion_quality.rules import ColumnRule, Expectation, Reference, TableRule, Tolerance, Unique
-from medallion_quality.versions import Selection, Versions
+from medallion_quality.changes.versions import Selection, Versions
+from medallion_quality.contracts.contract import Column, Contract
+from medallion_quality.conversion.options import Options
+from medallion_quality.rules.types import ColumnRule, Expectation, Reference, TableRule, Tolerance, Unique
 
 _KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
 _COMMON = ("epoch", "data_version", "newest", "not_null", "results")

@@ -12,17 +12,14 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from medallion_quality import shortcuts
-from medallion_quality.conditions import row_like
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import ColumnRule, Expectation
-from medallion_quality.spelling import identifier
+from medallion_quality.spelling import identifier, type_name
 
 
 def is_sail(spark: SparkSession) -> bool:
-    """The engine is asked once for each session."""
+    """Whether the engine is Sail, which has no master. It is asked once for each session."""
     if "_medallion_is_sail" not in vars(spark):
-        vars(spark)["_medallion_is_sail"] = not shortcuts.apply_on(spark)
+        vars(spark)["_medallion_is_sail"] = spark.conf.get("spark.master", None) is None
     return bool(vars(spark)["_medallion_is_sail"])
 
 
@@ -37,25 +34,20 @@ def query(spark: SparkSession, text: str) -> str:
 
 def expression(frame: DataFrame, text: str) -> Column:
     """A user's expression on the frame's columns."""
-    return _Expressions(frame).corrected(text)
+    return Expressions(frame).corrected(text)
 
 
-def conditions(frame: DataFrame, rules: Sequence[Expectation]) -> list[Column]:
-    """The rules' conditions. A contract's are our own SQL, but for the values and patterns that its checks hold."""
-    expressions = _Expressions(frame)
-    return [
-        F.expr(rule.condition)
-        if isinstance(rule, ColumnRule) and rule.kind != "value"
-        else expressions.corrected(rule.condition)
-        for rule in rules
-    ]
+def row_like(frame: DataFrame) -> DataFrame:
+    """One row of the frame's columns, on which an expression is analysed much sooner than on the frame's own plan."""
+    fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
+    return frame.sparkSession.range(1).selectExpr(*fields)
 
 
 def _zone(spark: SparkSession) -> str:
     return str(spark.conf.get("spark.sql.session.timeZone"))
 
 
-class _Expressions:
+class Expressions:
     """Corrects expressions on one frame, whose columns it looks up only once."""
 
     def __init__(self, frame: DataFrame) -> None:

@@ -91,7 +91,7 @@ class Corrector:
             rows = inputs[0]
         else:
             return
-        expressions = _Expressions(self._client, rows, self._zone)
+        expressions = Expressions(self._client, rows, self._zone)
         names_columns = relation.HasField("project") or relation.HasField("aggregate")
         for expression in _outermost(relation, proto.Expression):
             try:
@@ -134,7 +134,7 @@ class Corrector:
                 side.CopyFrom(proto.Relation(with_columns=proto.WithColumns(input=side, aliases=widened)))
 
 
-class _Expressions:
+class Expressions:
     """Corrects expressions on the columns of `rows`."""
 
     def __init__(self, client: SparkConnectClient, rows: proto.Relation, zone: str) -> None:

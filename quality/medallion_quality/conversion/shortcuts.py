@@ -6,19 +6,13 @@ So each test has to rule out just what Spark's cast would wrongly take. Sail is 
 
 import re
 
-from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from medallion_quality.options import ISO, Options
+from medallion_quality.conversion.options import ISO, Options
 from medallion_quality.spelling import literal
 
 _LONGEST_NUMBER = 38  # As many digits as a FLOAT holds.
 _ISO_FORMAT = re.compile(r"yyyy-MM-dd(?:('T'| )HH:mm:ss)?")
-
-
-def apply_on(spark: SparkSession) -> bool:
-    """Whether the engine is Apache Spark. Sail has no master."""
-    return spark.conf.get("spark.master", None) is not None
 
 
 def is_trimmed(text: str) -> str:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from medallion_quality.options import Options
-from medallion_quality.rules import ColumnRule, Rule
+from medallion_quality.conversion.local_times import changes_clocks
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.steps import Conversion
+from medallion_quality.rules.types import ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, literal
-from medallion_quality.values.local_times import changes_clocks
-from medallion_quality.values.steps import Conversion
 
 # It stands between a text that did not convert and the cause. Unicode keeps this character for a program's own use.
 CAUSE_MARK = "\ufdd1"

@@ -7,9 +7,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import Reference, Rule, Unique
+from medallion_quality.rules.rule_results import Verdicts
+from medallion_quality.rules.types import Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, type_name
-from medallion_quality.verdicts import Verdicts
 
 
 def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdicts: Verdicts) -> DataFrame:

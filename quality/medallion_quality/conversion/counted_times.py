@@ -4,9 +4,9 @@ import datetime as dt
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
+from medallion_quality.conversion.numbers import number
+from medallion_quality.conversion.options import Options
 from medallion_quality.spelling import literal
-from medallion_quality.values.numbers import number
 
 MICROS_IN = {"seconds": 1_000_000, "millis": 1_000, "micros": 1}
 _MILLIS_IN_A_DAY = 86_400_000

@@ -8,11 +8,11 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from medallion_quality.column_patterns import MATCHED_UNCONVERTED, MATCHED_VALUE
-from medallion_quality.contract import Column, Contract, absent, unconverted
+from medallion_quality.contracts.column_patterns import MATCHED_UNCONVERTED, MATCHED_VALUE
+from medallion_quality.contracts.contract import Column, Contract, absent, unconverted
+from medallion_quality.conversion.options import METADATA_KEY, Options
 from medallion_quality.errors import DefinitionError
-from medallion_quality.options import METADATA_KEY, Options
-from medallion_quality.rules import Action, ColumnRule, Rule, TableRule, Unique
+from medallion_quality.rules.types import Action, ColumnRule, Rule, TableRule, Unique
 from medallion_quality.spelling import identifier, literal, type_name
 
 
@@ -27,7 +27,7 @@ class _Spelled:
 
 def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
     # Not at the top, so that a pipeline without Pandera does not wait for its import.
-    import medallion_quality.pandera_struct  # noqa: F401
+    import medallion_quality.contracts.pandera_struct  # noqa: F401
 
     try:
         schema = declared.to_schema() if hasattr(declared, "to_schema") else declared

@@ -6,9 +6,9 @@ A plain number has digits, a leading sign and an exponent. A marked number is on
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.text import PADDING, WHITE_SPACE, escaped, matches, matches_padded
 from medallion_quality.spelling import literal, type_name
-from medallion_quality.values.text import PADDING, WHITE_SPACE, escaped, matches, matches_padded
 
 _MINUS = "[\u2212-]"
 _SIGN = "[+\u2212-]"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
-from medallion_quality.readings import fits, is_identifier
-from medallion_quality.values.text import WHITE_SPACE
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.text import WHITE_SPACE
+from medallion_quality.profiling.readings import fits, is_identifier
 
 
 def plain_type(values: Iterable[str], nested: bool = False) -> T.DataType:

@@ -11,11 +11,11 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
-from medallion_quality.values import numbers
-from medallion_quality.values.base64_decimals import BASE64_NUMBER
-from medallion_quality.values.text import WHITE_SPACE
-from medallion_quality.values.times import DATE, ISO_INSTANT, ZONE_NAME
+from medallion_quality.conversion import numbers
+from medallion_quality.conversion.base64_decimals import BASE64_NUMBER
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.text import WHITE_SPACE
+from medallion_quality.conversion.times import DATE, ISO_INSTANT, ZONE_NAME
 
 NULL_WORDS = {"na", "n/a", "#n/a", "null", "none", "nil", "nan", "-", "--", "?", "\\n"}
 TRUTH_PAIRS = [("ja", "nei"), ("ja", "nein"), ("ja", "nej"), ("oui", "non"), ("si", "no"), ("on", "off"), ("j", "n")]

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from medallion_quality import time_formats
-from medallion_quality.options import ISO, Options
+from medallion_quality.conversion import time_formats
+from medallion_quality.conversion.counted_times import serial_date
+from medallion_quality.conversion.options import ISO, Options
+from medallion_quality.conversion.text import escaped, first_of, matches, matches_padded, stripped
 from medallion_quality.spelling import literal, type_name
-from medallion_quality.values.counted_times import serial_date
-from medallion_quality.values.text import escaped, first_of, matches, matches_padded, stripped
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_DATE = DATE + r"(?:[T ]00:00(?::00(?:\.0+)?)?)?"

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 
 from pyspark.sql import SparkSession
 
-from medallion_quality import shortcuts
-from medallion_quality.options import Options
+from medallion_quality import sail
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.steps import Conversion, Step
+from medallion_quality.conversion.times import ISO_LOCAL_TIME, clock_reading, named_zone
 from medallion_quality.spelling import literal
-from medallion_quality.values.steps import Conversion, Step
-from medallion_quality.values.times import ISO_LOCAL_TIME, clock_reading, named_zone
 
 _DAY = 86_400_000_000
 # Sail knows no summer time from 2100 on. These last years before then have every layout of the calendar, and in them
@@ -48,7 +48,7 @@ class LocalTimes:
 
     @classmethod
     def of(cls, spark: SparkSession) -> "LocalTimes":
-        return cls(str(spark.conf.get("spark.sql.session.timeZone")), on_sail=not shortcuts.apply_on(spark))
+        return cls(str(spark.conf.get("spark.sql.session.timeZone")), on_sail=sail.is_sail(spark))
 
     def may_be_unclear(self, options: Options) -> bool:
         """Whether a TIMESTAMP with these settings can have a local time that does not occur exactly once."""

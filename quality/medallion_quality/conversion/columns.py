@@ -11,17 +11,17 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from medallion_quality import shortcuts
-from medallion_quality.options import Options
+from medallion_quality.conversion import shortcuts
+from medallion_quality.conversion.base64_decimals import base64_decimal
+from medallion_quality.conversion.local_times import LocalTimes
+from medallion_quality.conversion.nested import has_timestamp, nested
+from medallion_quality.conversion.numbers import with_point
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.scalars import SCALARS, TIMES, scalar
+from medallion_quality.conversion.steps import Conversion
+from medallion_quality.conversion.text import WHITE_SPACE, first_of, trimmed, without_excel_quotes
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
-from medallion_quality.values.base64_decimals import base64_decimal
-from medallion_quality.values.local_times import LocalTimes
-from medallion_quality.values.nested import has_timestamp, nested
-from medallion_quality.values.numbers import with_point
-from medallion_quality.values.scalars import SCALARS, TIMES, scalar
-from medallion_quality.values.steps import Conversion
-from medallion_quality.values.text import WHITE_SPACE, first_of, trimmed, without_excel_quotes
 
 __all__ = ["WHITE_SPACE", "Conversion", "convert", "trimmed"]
 

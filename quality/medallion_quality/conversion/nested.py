@@ -7,10 +7,10 @@ so JSON that `from_json` is known to read right is left to it.
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.scalars import SCALARS, scalar
+from medallion_quality.conversion.text import trimmed
 from medallion_quality.spelling import INTERNAL, identifier, literal, type_name
-from medallion_quality.values.scalars import SCALARS, scalar
-from medallion_quality.values.text import trimmed
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _KEY_OR_NULL = r'"\s*:|null'

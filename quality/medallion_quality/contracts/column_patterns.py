@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_quality.contract import Contract, unconverted
+from medallion_quality.contracts.contract import Contract, unconverted
 from medallion_quality.errors import ShapeError
-from medallion_quality.rules import ColumnRule, Rule
+from medallion_quality.rules.types import ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
 # In a pattern's rules: a matching column's value, and its text if that did not convert.

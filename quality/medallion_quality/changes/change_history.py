@@ -9,11 +9,11 @@ from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality.comparing import FULL_TIMES, comparable
+from medallion_quality.changes.comparing import FULL_TIMES, comparable
+from medallion_quality.changes.text_order import are_usual
+from medallion_quality.changes.versions import ARRIVAL, DELETED, END, SEQUENCE, START, Versions
+from medallion_quality.conversion.local_times import LocalTimes, changes_clocks
 from medallion_quality.spelling import INTERNAL, identifier, visible
-from medallion_quality.text_order import are_usual
-from medallion_quality.values.local_times import LocalTimes, changes_clocks
-from medallion_quality.versions import ARRIVAL, DELETED, END, SEQUENCE, START, Versions
 
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
 TEXT_ORDER, AMBIGUOUS_ORDER = f"{INTERNAL}text_order", f"{INTERNAL}ambiguous_order"

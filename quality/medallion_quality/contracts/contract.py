@@ -9,16 +9,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality import local_time_rules
-from medallion_quality.conversion import Conversion, convert, trimmed
+from medallion_quality.contracts import local_time_rules
+from medallion_quality.conversion.columns import Conversion, convert, trimmed
+from medallion_quality.conversion.local_times import LocalTimes
+from medallion_quality.conversion.nested import has_timestamp
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.scalars import SCALARS, TIMES
 from medallion_quality.errors import DefinitionError, ShapeError, nearest
-from medallion_quality.options import Options
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import Action, ColumnRule, Rule
+from medallion_quality.rules.types import Action, ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
-from medallion_quality.values.local_times import LocalTimes
-from medallion_quality.values.nested import has_timestamp
-from medallion_quality.values.scalars import SCALARS, TIMES
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.python_values import python_values
-from medallion_quality.rules import Result, TableRule
+from medallion_quality.rules.types import Result, TableRule
 
 
 def require_valid(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> None:

@@ -8,9 +8,9 @@ import math
 
 from pyspark.sql import types as T
 
+from medallion_quality.conversion.steps import Conversion
+from medallion_quality.conversion.text import matches
 from medallion_quality.spelling import literal, type_name
-from medallion_quality.values.steps import Conversion
-from medallion_quality.values.text import matches
 
 _LETTER = "[A-Za-z0-9+/]"
 # One to sixteen bytes, which hold any DECIMAL. The letter before the padding has no bits left over.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from medallion_quality import time_formats
+from medallion_quality.conversion import time_formats
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import Action, require_action
+from medallion_quality.rules.types import Action, require_action
 
 METADATA_KEY = "medallion"
 ISO = "iso"

@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message, nearest
 from medallion_quality.plan_text import TEXT_OR_COMMENT, plan_text
-from medallion_quality.rules import ColumnRule, Expectation
-from medallion_quality.spelling import identifier, type_name, visible
+from medallion_quality.rules.types import ColumnRule, Expectation
+from medallion_quality.spelling import type_name, visible
 
 _QUERY = re.compile(r"\(\s*(select\b|(with|table|from)\s+(?!(is|in|not|r?like|between)\b)\w)", re.IGNORECASE)
 _SUBQUERY = "has a subquery. Join the other table in the transform, or use ma.expect_reference"
@@ -33,24 +34,29 @@ def require_text(rule: str, condition: object) -> None:
         raise DefinitionError(f"{rule} {_SUBQUERY}.")
 
 
+def on_engine(frame: DataFrame, rules: Sequence[Expectation]) -> list[Column]:
+    """The rules' conditions. A contract's are our own SQL, but for the values and patterns that its checks hold."""
+    expressions = sail.Expressions(frame)
+    return [
+        F.expr(rule.condition)
+        if isinstance(rule, ColumnRule) and rule.kind != "value"
+        else expressions.corrected(rule.condition)
+        for rule in rules
+    ]
+
+
 def require_valid(frame: DataFrame, rules: Sequence[Expectation]) -> None:
     """Analyse users' conditions against the frame's columns: all at once, and one by one only to find the culprit."""
     written = [rule for rule in rules if not isinstance(rule, ColumnRule)]
     if not written:
         return
-    row = row_like(frame)
+    row = sail.row_like(frame)
     if _problem(row, written):
         for rule in written:
             if problem := _problem(row, [rule]):
                 raise DefinitionError(
                     f"{rule} {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}\n  {rule.text}"
                 )
-
-
-def row_like(frame: DataFrame) -> DataFrame:
-    """One row of the frame's columns, on which an expression is analysed much sooner than on the frame's own plan."""
-    fields = [f"CAST(NULL AS {type_name(f.dataType)}) AS {identifier(f.name)}" for f in frame.schema]
-    return frame.sparkSession.range(1).selectExpr(*fields)
 
 
 def _problem(row: DataFrame, rules: Sequence[Expectation]) -> str | None:

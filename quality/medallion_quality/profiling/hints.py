@@ -8,14 +8,15 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
-from medallion_quality import readings, time_formats
-from medallion_quality.date_patterns import fitting_formats
-from medallion_quality.local_time_rules import CAUSE_MARK
-from medallion_quality.options import ISO, Options
+from medallion_quality.contracts.local_time_rules import CAUSE_MARK
+from medallion_quality.conversion import time_formats
+from medallion_quality.conversion.counted_times import MICROS_IN, SERIAL_DAY_ZERO, UNIX_DAY_ZERO
+from medallion_quality.conversion.options import ISO, Options
+from medallion_quality.conversion.scalars import TIMES
+from medallion_quality.conversion.text import EXCEL_TEXT, WHITE_SPACE
+from medallion_quality.profiling import readings
+from medallion_quality.profiling.date_patterns import fitting_formats
 from medallion_quality.spelling import counted, type_name
-from medallion_quality.values.counted_times import MICROS_IN, SERIAL_DAY_ZERO, UNIX_DAY_ZERO
-from medallion_quality.values.scalars import TIMES
-from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
 
 # A number is suggested as a time only if that falls between about 1973 and 2100, or 1927 and 2119 for a serial date.
 _LIKELY_SECONDS = (100_000_000, 4_102_444_800)

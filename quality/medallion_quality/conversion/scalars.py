@@ -2,12 +2,12 @@
 
 from pyspark.sql import types as T
 
-from medallion_quality.options import Options
+from medallion_quality.conversion.counted_times import epoch, serial_date
+from medallion_quality.conversion.numbers import number
+from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.text import first_of, matches
+from medallion_quality.conversion.times import time
 from medallion_quality.spelling import literal
-from medallion_quality.values.counted_times import epoch, serial_date
-from medallion_quality.values.numbers import number
-from medallion_quality.values.text import first_of, matches
-from medallion_quality.values.times import time
 
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 SCALARS = (T.NumericType, *TIMES, T.BooleanType, T.BinaryType)

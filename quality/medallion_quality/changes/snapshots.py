@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality.comparing import comparable
+from medallion_quality.changes.comparing import comparable
+from medallion_quality.changes.versions import ARRIVAL, DELETED, SEQUENCE
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_quality.versions import ARRIVAL, DELETED, SEQUENCE
 
 # Of a sighting: its snapshot's place in their order, and the place and the value of the next complete one.
 NUMBER, DUE_NUMBER, DUE = (f"{INTERNAL}snapshot_{part}" for part in ("number", "due_number", "due"))

@@ -12,11 +12,11 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
-from medallion_quality import readings
-from medallion_quality.date_patterns import fitting_formats
-from medallion_quality.hints import both_orders, century_advice, either_style
-from medallion_quality.options import ISO, Options
-from medallion_quality.values.text import EXCEL_TEXT, WHITE_SPACE
+from medallion_quality.conversion.options import ISO, Options
+from medallion_quality.conversion.text import EXCEL_TEXT, WHITE_SPACE
+from medallion_quality.profiling import readings
+from medallion_quality.profiling.date_patterns import fitting_formats
+from medallion_quality.profiling.hints import both_orders, century_advice, either_style
 
 _MOST = 0.8
 _USUAL_PRECISION = 18

@@ -1,0 +1,1 @@
+"""Contracts: a table's declared columns, with their types and rules."""

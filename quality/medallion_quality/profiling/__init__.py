@@ -1,0 +1,1 @@
+"""Working out from a column's values which type and settings would convert them."""

@@ -1,0 +1,1 @@
+"""Rules: their types, and how rows and tables are validated against them."""
