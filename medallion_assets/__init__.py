@@ -1,14 +1,8 @@
 """A quality-checked lakehouse: bronze, silver, gold and quarantine Delta tables as Dagster assets."""
 
-from medallion_assets.lakeflow import load_lakeflow, load_sql
-from medallion_assets.model.tables import Table
-from medallion_assets.operations.trial import try_table
-from medallion_assets.orchestration.alerts import Alerts
-from medallion_assets.orchestration.component import LakehouseComponent
-from medallion_assets.orchestration.definitions import definitions
-from medallion_assets.orchestration.outbox import Alert
-from medallion_assets.python.decorators import flow, gold, silver, streaming_table, view
-from medallion_assets.python.expectations import (
+from medallion_assets.frontends.lakeflow import load_lakeflow, load_sql
+from medallion_assets.frontends.python.decorators import flow, gold, silver, streaming_table, view
+from medallion_assets.frontends.python.expectations import (
     expect,
     expect_all,
     expect_all_or_drop,
@@ -20,8 +14,14 @@ from medallion_assets.python.expectations import (
     expect_table,
     expect_unique,
 )
-from medallion_assets.python.files import Files, bronze
-from medallion_assets.python.udfs import allow_udfs_without_session
+from medallion_assets.frontends.python.files import Files, bronze
+from medallion_assets.frontends.python.udfs import allow_udfs_without_session
+from medallion_assets.model.tables import Table
+from medallion_assets.operations.trial import try_table
+from medallion_assets.orchestration.alerts import Alerts
+from medallion_assets.orchestration.component import LakehouseComponent
+from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.orchestration.outbox import Alert
 from medallion_quality.conversion.options import column
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake

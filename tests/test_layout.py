@@ -15,13 +15,11 @@ SOURCE_ROOTS = {
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
     ["model"],
-    ["lineage"],
-    ["lakeflow.tokens", "lakeflow.columns"],
-    ["python"],
-    ["lakeflow"],
+    ["analysis"],
+    ["frontends"],
     ["refresh", *(f"quarantine.{name}" for name in ("table", "rows", "counts", "decisions", "in_force", "replay"))],
     ["quarantine", "operations"],
-    ["orchestration", "report"],
+    ["orchestration", "web"],
     ["cli"],
 ]
 

@@ -116,8 +116,8 @@ for command in recovering.COMMANDS:
 @on_pipeline
 def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
-    from medallion_assets.report.figures import TableFigures, table_figures
-    from medallion_assets.report.page import render
+    from medallion_assets.web.figures import TableFigures, table_figures
+    from medallion_assets.web.report_page import render
 
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []

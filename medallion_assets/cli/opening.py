@@ -11,10 +11,10 @@ from pathlib import Path
 
 import dagster as dg
 
-from medallion_assets.lakeflow import load_lakeflow
-from medallion_assets.lakeflow.refusal import Unloadable
-from medallion_assets.lakeflow.sources import declares
-from medallion_assets.model.origin import raised_at
+from medallion_assets.frontends.lakeflow import load_lakeflow
+from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
+from medallion_assets.frontends.lakeflow.project.sources import declares
+from medallion_assets.model.source_location import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.project import Project, ProjectResource
 from medallion_quality.errors import DefinitionError

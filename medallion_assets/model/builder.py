@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
-from medallion_assets.model.origin import Origin
 from medallion_assets.model.partitions import Partitioning
+from medallion_assets.model.source_location import Origin
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract

@@ -12,8 +12,8 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind
-from medallion_assets.model.origin import Origin
 from medallion_assets.model.partitions import Partitioning
+from medallion_assets.model.source_location import Origin
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver

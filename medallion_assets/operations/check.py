@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.lineage.plans import PlanEffects
-from medallion_assets.lineage.trace import traced
+from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.trace import traced
 from medallion_assets.model.fingerprint import CLOCK_DOUBT
 from medallion_assets.model.graph import Node, Pipeline
 from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed

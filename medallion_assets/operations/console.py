@@ -12,15 +12,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lakeflow.columns import ColumnList, length_limit, read_constraint, require_no_foreign_key
-from medallion_assets.lakeflow.naming import Naming
-from medallion_assets.lakeflow.query import SqlQuery
-from medallion_assets.lakeflow.references import find_references
-from medallion_assets.lakeflow.statements import LOCATION_PROPERTY, read_clauses
-from medallion_assets.lakeflow.tokens import Tokens, statements
-from medallion_assets.lineage.branches import storable
+from medallion_assets.analysis.branches import storable
+from medallion_assets.analysis.sql.tokens import Tokens, statements
+from medallion_assets.frontends.column_lists import ColumnList, length_limit, read_constraint, require_no_foreign_key
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
+from medallion_assets.frontends.lakeflow.sql.references import find_references
+from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.model.builder import stored_properties
-from medallion_assets.model.origin import Origin
+from medallion_assets.model.source_location import Origin
 from medallion_assets.operations import constraints
 from medallion_assets.quarantine.table import is_quarantine
 from medallion_assets.refresh import gate

@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from medallion_assets.lakeflow.tokens import DIALECT
+from medallion_assets.analysis.sql.tokens import DIALECT
 from medallion_assets.refresh.constraints import OWN_CONSTRAINT, check_rows, stored_checks
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import state_of

@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.trace import TRACE
+from medallion_assets.analysis.trace import TRACE
 from medallion_assets.model.graph import Node
 from medallion_assets.operations.bronze_rows import BronzeRemoval
 from medallion_assets.operations.reach import require_reach

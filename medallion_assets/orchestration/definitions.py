@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.origin import caller
+from medallion_assets.model.source_location import caller
 from medallion_assets.orchestration.alerts import Alerts, alert_sensor
 from medallion_assets.orchestration.assets import table_assets
 from medallion_assets.orchestration.jobs import make_jobs

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.identity import is_plain
+from medallion_assets.analysis.identity import is_plain
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine import selecting
 from medallion_assets.quarantine.decisions import Decision, Decisions, Values, decision_writes

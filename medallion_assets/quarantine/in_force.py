@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from medallion_assets.lineage.branches import Part
-from medallion_assets.lineage.identity import bronze_row_id, derived_row_id, is_plain
-from medallion_assets.lineage.trace import TRACE
+from medallion_assets.analysis.branches import Part
+from medallion_assets.analysis.identity import bronze_row_id, derived_row_id, is_plain
+from medallion_assets.analysis.trace import TRACE
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.table import BROKEN_RULES, DISMISSED_AT
 from medallion_quality.rules.types import Expectation

@@ -4,8 +4,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.identity import bronze_row_id, derived_row_id
-from medallion_assets.lineage.trace import TRACE
+from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
+from medallion_assets.analysis.trace import TRACE
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.table import ENTRY, SHAPE, is_held, read_quarantine, replacing_write
 from medallion_assets.refresh import gate

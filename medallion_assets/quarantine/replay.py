@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets.lineage.branches import OUTPUT
-from medallion_assets.lineage.trace import FILE, SOURCE_ID, traced
+from medallion_assets.analysis.branches import OUTPUT
+from medallion_assets.analysis.trace import FILE, SOURCE_ID, traced
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.in_force import InForce

@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.branches import Branch, storable
-from medallion_assets.lineage.identity import bronze_row_id, derived_row_id
-from medallion_assets.lineage.trace import FILE, POSITION, SOURCE_ID
+from medallion_assets.analysis.branches import Branch, storable
+from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
+from medallion_assets.analysis.trace import FILE, POSITION, SOURCE_ID
 from medallion_assets.quarantine.table import (
     BROKEN_RULES,
     ENTRY,

@@ -9,7 +9,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.identity import as_text
+from medallion_assets.analysis.identity import as_text
 from medallion_assets.refresh.outcome import Refused
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message

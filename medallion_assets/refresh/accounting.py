@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.branches import OUTPUT, Branch, prepare
-from medallion_assets.lineage.plans import PlanEffects
-from medallion_assets.lineage.trace import SOURCE_ID, TRACE
+from medallion_assets.analysis.branches import OUTPUT, Branch, prepare
+from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.trace import SOURCE_ID, TRACE
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.refresh import judgement
 from medallion_assets.refresh.evaluation import Passage

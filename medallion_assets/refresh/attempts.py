@@ -11,7 +11,7 @@ from pyarrow import ArrowInvalid
 from pyspark.errors import AnalysisException, PySparkException
 
 from medallion_assets.model.graph import Node
-from medallion_assets.model.origin import raised_at
+from medallion_assets.model.source_location import raised_at
 from medallion_assets.refresh import history
 from medallion_assets.refresh.code_versions import compare_edited_code
 from medallion_assets.refresh.integrity import damage_behind

@@ -29,10 +29,10 @@ from pydantic import TypeAdapter
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from medallion_assets.lineage.actions import refusing_actions
-from medallion_assets.lineage.plan_digest import PlanDigest, plan_digest
-from medallion_assets.lineage.plan_tree import mark
-from medallion_assets.lineage.trace import TRACE
+from medallion_assets.analysis.actions import refusing_actions
+from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
+from medallion_assets.analysis.plan_tree import mark
+from medallion_assets.analysis.trace import TRACE
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import Flow

@@ -12,12 +12,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets.lineage.actions import ActionOnNewRows, noting_actions, refusing_actions
-from medallion_assets.lineage.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.lineage.groups import Grouping, groupings_of, key_text
-from medallion_assets.lineage.plan_tree import mark
-from medallion_assets.lineage.plans import PlanEffects, effects_of
-from medallion_assets.lineage.trace import TRACE, traced_anew
+from medallion_assets.analysis.actions import ActionOnNewRows, noting_actions, refusing_actions
+from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.analysis.groups import Grouping, groupings_of, key_text
+from medallion_assets.analysis.plan_tree import mark
+from medallion_assets.analysis.plans import PlanEffects, effects_of
+from medallion_assets.analysis.trace import TRACE, traced_anew
 from medallion_assets.model.graph import Node, Read, batch_dependent
 from medallion_assets.model.kinds import Keyed, Recomputed
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE, traced
+from medallion_assets.analysis.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE, traced
 from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.refresh import file_types
 from medallion_assets.refresh.columns import shown

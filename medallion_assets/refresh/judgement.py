@@ -8,9 +8,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.branches import BRANCH, Branch, Part, as_stored, storable
-from medallion_assets.lineage.groups import GROUP
-from medallion_assets.lineage.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
+from medallion_assets.analysis.branches import BRANCH, Branch, Part, as_stored, storable
+from medallion_assets.analysis.groups import GROUP
+from medallion_assets.analysis.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.refresh.inputs import Inputs
 from medallion_assets.refresh.outcome import Refused
 from medallion_assets.refresh.state import Shape

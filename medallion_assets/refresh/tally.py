@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from medallion_assets.lineage.branches import Branch
-from medallion_assets.lineage.trace import FILE
+from medallion_assets.analysis.branches import Branch
+from medallion_assets.analysis.trace import FILE
 from medallion_assets.model.graph import Node
 from medallion_assets.refresh.judgement import UNCONVERTED, Judgement, Stage
 from medallion_assets.refresh.outcome import Refused

@@ -7,6 +7,7 @@ import medallion_assets as ma
 from delta_spark import at
 from harness import silver
 from medallion_assets.operations.maintain import maintain
+from medallion_resources.delta import log_repair
 from recovering import done
 
 COLUMNS = "id INT NOT NULL, n INT, town STRING, seen TIMESTAMP, wall TIMESTAMP_NTZ, price DECIMAL(30, 2)"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from medallion_assets.lineage.groups import Grouping, Key
+from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.decisions import Decisions

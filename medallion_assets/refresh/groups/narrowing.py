@@ -9,8 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.lineage.groups import TIMES, Key
-from medallion_assets.lineage.trace import traced
+from medallion_assets.analysis.groups import TIMES, Key
+from medallion_assets.analysis.trace import traced
 from medallion_assets.refresh.groups.choice import ChangedInput
 from medallion_assets.refresh.groups.touched import Touched, Values, with_keys_of_sources
 from medallion_assets.refresh.inputs import Inputs, StoredInputs

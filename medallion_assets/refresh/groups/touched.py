@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.groups import Key, key_text
+from medallion_assets.analysis.groups import Key, key_text
 from medallion_assets.refresh.groups.choice import ChangedInput, RecomputeWhole
 from medallion_assets.refresh.inputs import StoredInputs
 from medallion_quality import sail

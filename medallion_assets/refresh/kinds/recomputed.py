@@ -5,8 +5,8 @@ from dataclasses import replace
 from pyspark.errors import PySparkException
 from pyspark.sql.types import StructField
 
-from medallion_assets.lineage.branches import Branch
-from medallion_assets.model.origin import raised_at
+from medallion_assets.analysis.branches import Branch
+from medallion_assets.model.source_location import raised_at
 from medallion_assets.quarantine.decisions import Decisions
 from medallion_assets.quarantine.in_force import InForce
 from medallion_assets.refresh.backfill import stage_backfill

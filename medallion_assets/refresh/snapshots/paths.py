@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from medallion_assets.lineage.trace import FILE, traced
+from medallion_assets.analysis.trace import FILE, traced
 from medallion_assets.model.graph import Node
 from medallion_assets.quarantine.in_force import as_frame
 from medallion_assets.refresh.evaluation import Entry, evaluate

@@ -7,7 +7,7 @@ means, needs a new format and a migration. Times are in microseconds since 1970.
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from medallion_assets.lineage.groups import Grouping, Key
+from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
 from medallion_quality.rules.types import Result
 from medallion_resources.delta.increments import Cursor

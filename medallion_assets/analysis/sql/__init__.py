@@ -1,0 +1,1 @@
+"""Reading SQL text, as tokens and as a syntax tree."""

@@ -1,0 +1,1 @@
+"""The ways to declare a pipeline. Each front end builds the same values, which `model` defines."""

@@ -1,0 +1,235 @@
+"""A list of columns and constraints, as in CREATE TABLE or in `schema="…"`."""
+
+from dataclasses import dataclass, field, replace
+
+from pyspark.sql import types as T
+
+from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.model.source_location import Origin
+from medallion_quality.contracts.contract import Column, Contract, unconverted
+from medallion_quality.errors import DefinitionError
+from medallion_quality.rules.conditions import require_text
+from medallion_quality.rules.types import Action, Expectation, Rule, Unique
+from medallion_quality.spelling import identifier
+
+_SIMPLE_TYPES: dict[str, T.DataType] = {
+    name: kind
+    for names, kind in [
+        ("STRING", T.StringType()),
+        ("BOOLEAN", T.BooleanType()),
+        ("TINYINT BYTE", T.ByteType()),
+        ("SMALLINT SHORT", T.ShortType()),
+        ("INT INTEGER", T.IntegerType()),
+        ("BIGINT LONG", T.LongType()),
+        ("FLOAT REAL", T.FloatType()),
+        ("DOUBLE", T.DoubleType()),
+        ("DATE", T.DateType()),
+        ("TIMESTAMP TIMESTAMP_LTZ", T.TimestampType()),
+        ("TIMESTAMP_NTZ", T.TimestampNTZType()),
+        ("BINARY", T.BinaryType()),
+    ]
+    for name in names.split()
+}
+_CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "EXPECT (")
+_KEY_OPTIONS = (
+    "NOT ENFORCED",
+    "RELY",
+    "NORELY",
+    "DEFERRABLE",
+    "INITIALLY DEFERRED",
+    "MATCH FULL",
+    "ON UPDATE NO ACTION",
+    "ON DELETE NO ACTION",
+)
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """`table` has the parts of the other table's name as they were written. With no `to`, its primary key is meant."""
+
+    name: str
+    columns: tuple[str, ...]
+    table: tuple[str, ...]
+    to: tuple[str, ...]
+    origin: Origin
+
+
+@dataclass
+class ColumnList:
+    """Columns and constraints. `lengths` are the limits of VARCHAR and CHAR columns, which are stored as STRING."""
+
+    columns: list[Column] = field(default_factory=list)
+    expectations: list[Expectation] = field(default_factory=list)
+    primary_key: Unique | None = None
+    foreign_keys: list[ForeignKey] = field(default_factory=list)
+    checks: dict[str, str] = field(default_factory=dict)
+    lengths: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules that the list declares. A primary key only warns, as it is informational in Lakeflow."""
+        limits = [
+            Expectation(
+                name=f"{name}_length", action="fail", text=f"length({name}) <= {n}", condition=length_limit(name, n)
+            )
+            for name, n in self.lengths.items()
+        ]
+        return (*limits, *self.expectations, *filter(None, [self.primary_key]))
+
+    @property
+    def schema(self) -> T.StructType:
+        schema = T.StructType()
+        for column in self.columns:
+            metadata = {"comment": column.comment} if column.comment else {}
+            schema.add(column.name, column.kind or T.StringType(), column.nullable, metadata)
+        return schema
+
+    def contract(self, action: Action, origin: Origin, by_name: bool = False) -> Contract | None:
+        """The columns as a contract. With `by_name`, a nullable column that a flow does not give is NULL."""
+        columns = tuple(replace(column, required=not (by_name and column.nullable)) for column in self.columns)
+        converted = [(n, c) for n, c in enumerate(columns) if c.kind not in (None, T.StringType())]
+        rules = tuple(column.type_rule(unconverted(n), action, str(origin)) for n, column in converted)
+        return Contract(columns, rules, trim=False) if columns else None
+
+
+def length_limit(column: str, limit: int) -> str:
+    return f"coalesce(length({identifier(column)}), 0) <= {limit}"
+
+
+def contract_of_ddl(text: str, action: Action, origin: Origin, by_name: bool = False) -> Contract:
+    tokens = Tokens.of(text, origin)
+    listed = read_columns(tokens)
+    require_no_foreign_key(listed)
+    contract = listed.contract(action, origin, by_name)
+    if contract is None or listed.checks:
+        tokens.fail("schema= lists columns, like 'id INT NOT NULL, name STRING'. For a CHECK, use @ma.expect_or_fail")
+    return replace(contract, rules=(*contract.rules, *listed.rules))
+
+
+def read_type_or_columns(tokens: Tokens) -> T.DataType:
+    """As PySpark reads a type from text: `ARRAY<INT>`, or `a INT, b STRING` for a struct."""
+    if len(tokens) > 1 and tokens.word(1) not in ("<", "("):
+        return read_columns(tokens).schema
+    kind = _type(tokens)
+    tokens.finish()
+    return kind
+
+
+def read_columns(tokens: Tokens) -> ColumnList:
+    listed = ColumnList()
+    while tokens:
+        if any(map(tokens.sees, _CONSTRAINTS)):
+            read_constraint(tokens, listed)
+        else:
+            _column(tokens, listed)
+        if tokens and not tokens.take(",") and not tokens.sees("CONSTRAINT"):
+            tokens.finish()
+    return listed
+
+
+def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = None) -> None:
+    where = str(tokens.origin)
+    name = tokens.name() if tokens.take("CONSTRAINT") else None
+    if tokens.take("PRIMARY KEY"):
+        key = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
+        while tokens.take(*_KEY_OPTIONS):
+            pass
+        if listed.primary_key:
+            tokens.fail("a table has one PRIMARY KEY. For several columns, write PRIMARY KEY (a, b)")
+        text = f"{', '.join(key)} is unique"
+        listed.primary_key = Unique(name=name or "primary_key", action="warn", text=text, columns=key, where=where)
+    elif tokens.sees("FOREIGN KEY") or tokens.sees("REFERENCES"):
+        listed.foreign_keys.append(_foreign_key(tokens, name, column))
+    elif name is None:
+        tokens.fail("a constraint needs a name: CONSTRAINT name EXPECT (…)")
+    elif tokens.expect("EXPECT", "CHECK", "PRIMARY KEY") == "CHECK":
+        listed.checks[name.lower()] = tokens.bracketed().text
+        require_text(f"The constraint {name!r} ({where})", listed.checks[name.lower()])
+    else:
+        condition = tokens.bracketed().text
+        require_text(f"The expectation {name!r} ({where})", condition)
+        action: Action = "warn"
+        if tokens.take("ON VIOLATION"):
+            action = "drop" if tokens.expect("DROP ROW", "FAIL UPDATE") == "DROP ROW" else "fail"
+        listed.expectations.append(
+            Expectation(name=name, action=action, text=condition, condition=condition, where=where)
+        )
+
+
+def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> ForeignKey:
+    origin = tokens.origin
+    tokens.take("FOREIGN KEY")
+    columns = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
+    tokens.expect("REFERENCES")
+    table = tuple(tokens.dotted_name())
+    to = tokens.bracketed().names() if tokens.sees("(") else ()
+    while tokens.take(*_KEY_OPTIONS):
+        pass
+    return ForeignKey(name or f"{'_'.join(columns)}_foreign_key", columns, table, to, origin)
+
+
+def require_no_foreign_key(listed: ColumnList) -> None:
+    for key in listed.foreign_keys:
+        raise DefinitionError(f"{key.origin}: FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
+
+
+def _column(tokens: Tokens, listed: ColumnList) -> None:
+    name = tokens.name()
+    tokens.take(":")
+    if name.lower() in {column.name.lower() for column in listed.columns}:
+        tokens.fail(f"the column {name!r} is listed twice")
+    if tokens.word() in ("VARCHAR", "CHAR") and (tokens.word(2) or "").isdigit():
+        listed.lengths[name] = int(tokens.word(2) or "")
+    typeless = not tokens or tokens.word() in (",", "NOT", "COMMENT", "PRIMARY", "CONSTRAINT")
+    kind, nullable, comment = None if typeless else _type(tokens), True, None
+    while tokens and not tokens.sees(","):
+        if tokens.take("NOT NULL"):
+            nullable = False
+        elif tokens.take("COMMENT"):
+            comment = tokens.string()
+        elif any(map(tokens.sees, (*_CONSTRAINTS, "REFERENCES"))):
+            read_constraint(tokens, listed, name)
+        elif not tokens.take("NULL"):
+            tokens.finish()
+    listed.columns.append(Column(name, kind, nullable, comment=comment))
+
+
+def _type(tokens: Tokens) -> T.DataType:
+    """Read a type. PySpark parses one only with a running session."""
+    word = tokens.next().word
+    if word in _SIMPLE_TYPES:
+        return _SIMPLE_TYPES[word]
+    if word in ("DECIMAL", "DEC", "NUMERIC", "VARCHAR", "CHAR"):
+        sizes = [part.text for part in tokens.bracketed().split()] if tokens.sees("(") else []
+        if not all(size.isdigit() for size in sizes) or len(sizes) > 2:
+            tokens.fail(f"{word}({', '.join(sizes)}) is not a type")
+        if word.endswith("CHAR"):
+            return T.StringType()
+        kind = T.DecimalType(*map(int, sizes))
+        return kind if kind.scale <= kind.precision <= 38 else tokens.fail(f"{kind.simpleString()} is not a type")
+    if word not in ("ARRAY", "MAP", "STRUCT"):
+        tokens.at -= 1
+        tokens.unsupported(f"The type {word}")
+    tokens.expect("<")
+    nested: T.DataType
+    if word == "STRUCT":
+        nested = T.StructType([_member(tokens)])
+        while tokens.take(","):
+            nested.add(_member(tokens))
+    elif word == "MAP":
+        key = _type(tokens)
+        tokens.expect(",")
+        nested = T.MapType(key, _type(tokens))
+    else:
+        nested = T.ArrayType(_type(tokens))
+    tokens.expect(">")
+    return nested
+
+
+def _member(tokens: Tokens) -> T.StructField:
+    name = tokens.name()
+    tokens.take(":")
+    member = T.StructField(name, _type(tokens))
+    if tokens.take("COMMENT"):
+        tokens.string()
+    return member

@@ -1,0 +1,74 @@
+"""The Lakeflow front end: SQL, Python, notebooks and bundles. Its parts are imported only when it is used."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
+from medallion_assets.model.source_location import caller
+from medallion_assets.model.tables import Table, View
+from medallion_quality.errors import DefinitionError
+from medallion_resources.storage.location import Location
+
+
+def load_lakeflow(
+    path: str | os.PathLike[str],
+    *,
+    schema: str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    paths: Mapping[str, str | os.PathLike[str]] | None = None,
+    target: str | None = None,
+    pipeline: str | None = None,
+    lake: str | os.PathLike[str] | None = None,
+    engine: str | None = None,
+) -> list[Table | View]:
+    """The tables and views of a Lakeflow project, to give to `ma.definitions`.
+
+    `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml, of which `target` and
+    `pipeline` choose a part. `schema` is for names of one part, and `parameters` are the pipeline's configuration.
+    `paths` has a place here for each path that it names, such as `{"/Volumes/main/raw": "landing"}`.
+
+    `lake` and `engine` matter only to files that read rows outside a table's function, to declare tables by. They have
+    the defaults of `ma.definitions`.
+    """
+    from medallion_assets.frontends.lakeflow.loading import load
+    from medallion_assets.frontends.lakeflow.project.bundles import sources_of
+
+    folder = caller().folder
+    given = Path(os.path.abspath(folder / path))
+    if (target or pipeline) and (given / "databricks.yml").exists():
+        given /= "databricks.yml"
+    files = files_in(given, SUFFIXES)
+    if given.suffix.lower() in (".yml", ".yaml"):
+        sources = sources_of(given, target, pipeline, schema, _as_text(parameters))
+    elif target or pipeline:
+        raise DefinitionError("A target and a pipeline are chosen only in a bundle. Give its databricks.yml.")
+    else:
+        base = given if given.is_dir() else given.parent
+        # A pipeline's own modules often lie beside its folder of transformations.
+        sources = Sources(files, base, [base, base.parent], schema or "default", Configuration(_as_text(parameters)))
+    mapped = {prefix: Location.parse(os.fspath(place), str(folder)).address for prefix, place in (paths or {}).items()}
+    if lake or not os.environ.get("MEDALLION_LAKE"):
+        lake = Location.parse(os.fspath(lake or "lake"), str(folder)).address
+    return load(sources, mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine)
+
+
+def load_sql(
+    path: str | os.PathLike[str], *, schema: str = "default", parameters: Mapping[str, object] | None = None
+) -> list[Table | View]:
+    """The tables and views of a `.sql` file, or of a folder of them, to give to `ma.definitions`.
+
+    `schema` is for names of one part, and `parameters` fill `${name}`.
+    """
+    from medallion_assets.frontends.lakeflow.loading import load
+
+    given = caller().folder / path
+    base = given if given.is_dir() else given.parent
+    return load(Sources(files_in(given, [".sql"]), base, [], schema, Configuration(_as_text(parameters))), {})
+
+
+def _as_text(parameters: Mapping[str, object] | None) -> dict[str, str]:
+    return {
+        name: str(value).lower() if isinstance(value, bool) and name.startswith("spark.") else str(value)
+        for name, value in (parameters or {}).items()
+    }

@@ -1,0 +1,48 @@
+"""From a Lakeflow project's files to its tables, or to a list of all that stands in the way."""
+
+from collections.abc import Mapping
+
+from medallion_assets.frontends.lakeflow.building import build
+from medallion_assets.frontends.lakeflow.project.declarations import Declarations
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.project.paths import Paths
+from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
+from medallion_assets.frontends.lakeflow.project.sources import Script, Sources, scripts_of
+from medallion_assets.frontends.lakeflow.sql.sql_file import read_sql
+from medallion_assets.frontends.lakeflow.sql.statements import Scope
+from medallion_assets.model.tables import Table, View
+from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
+
+
+def load(
+    sources: Sources, mapped: Mapping[str, str], lake: str | None = None, engine: str | None = None
+) -> list[Table | View]:
+    """`mapped` has the place here of each path that the files name. The `lake` and `engine` are for its lookups."""
+    declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema)
+    scripts: list[Script] = []
+    for file in sources.files:
+        try:
+            scripts += scripts_of(file)
+        except DefinitionError as error:
+            declared.problems.append(str(error))
+    functions = None
+    if in_python := [script for script in scripts if script.language == "python"]:
+        from medallion_assets.frontends.lakeflow.python.describing import (
+            read_python,  # Spark Connect is slow to import.
+        )
+        from medallion_assets.frontends.lakeflow.python.lookups import Lookups
+
+        tables = Lake(Location.parse(lake or "lake"))
+        lookups = Lookups(tables, Engine.chosen(engine, schemes=tables.schemes), paths)
+        functions = read_python(in_python, sources, naming, paths, lookups, declared)
+    for script in (script for script in scripts if script.language == "sql"):
+        read_sql(script, Scope(naming, functions), sources.configuration, declared)
+    built = build(declared, sources.schema, paths)
+    if declared.problems:
+        raise Unloadable(declared.problems, built)
+    if not built:
+        raise DefinitionError(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
+    return built

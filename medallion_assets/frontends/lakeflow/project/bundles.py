@@ -1,0 +1,149 @@
+"""One pipeline of a Databricks bundle, as its databricks.yml and the files that this includes describe it."""
+
+import getpass
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from wcmatch import glob
+
+from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
+from medallion_quality.errors import DefinitionError
+
+_SUBSTITUTION = re.compile(r"\$\{([\w.-]+)\}")
+# In each pipeline, once its file is read: the folder that its relative paths start at.
+_FOLDER = "declared in"
+
+
+def sources_of(
+    file: Path, target: str | None, pipeline: str | None, schema: str | None, parameters: Mapping[str, str]
+) -> Sources:
+    """`parameters` set the bundle's variables, and the pipeline's configuration."""
+    bundle = Bundle(file, target, parameters)
+    settings = bundle.pipeline(pipeline)
+    folder, root = settings.get(_FOLDER, file.parent), file.parent
+    files = [found for library in bundle.filled(settings.get("libraries", [])) for found in _files(library, folder)]
+    own_root = [_absolute(folder / bundle.filled(settings["root_path"]))] if "root_path" in settings else []
+    configuration = Configuration(parameters)
+    for key, value in settings.get("configuration", {}).items():
+        if key not in parameters:
+            configuration = configuration.with_value(key, str(bundle.filled(value)))
+    schema = schema or str(bundle.filled(settings.get("schema") or settings.get("target") or "default"))
+    return Sources(list(dict.fromkeys(files)), root, [*own_root, root / "src", root], schema, configuration)
+
+
+class Bundle:
+    """A bundle's settings for one target."""
+
+    def __init__(self, file: Path, target: str | None, parameters: Mapping[str, str]) -> None:
+        self._file = file
+        settings = _read(file)
+        for included in (found for pattern in settings.get("include") or [] for found in _glob(file.parent, pattern)):
+            settings = _merged(settings, _read(included))
+        targets = settings.get("targets") or {}
+        defaults = [name for name, each in targets.items() if (each or {}).get("default")]
+        target = _chosen(target or next(iter(defaults), None), list(targets) or ["default"], "target", file)
+        overrides = targets.get(target) or {}
+
+        variables = {name: _default(declared) for name, declared in (settings.get("variables") or {}).items()}
+        variables |= {name: _default(given) for name, given in (overrides.get("variables") or {}).items()}
+        for name in variables:
+            variables[name] = parameters.get(name, os.environ.get(f"BUNDLE_VAR_{name}", variables[name]))
+        user = getpass.getuser()
+        self._settings = _merged(
+            _merged(settings, {key: overrides[key] for key in ("resources", "bundle") if key in overrides}),
+            {"bundle": {"target": target, "environment": target}, "var": variables},
+        )
+        self._settings["workspace"] = {
+            "file_path": str(file.parent),
+            "current_user": {"short_name": re.sub(r"\W", "_", user), "userName": user},
+        }
+
+    def pipeline(self, wanted: str | None) -> dict[str, Any]:
+        """By its key or its name."""
+        pipelines = (self._settings.get("resources") or {}).get("pipelines") or {}
+        if not pipelines:
+            raise DefinitionError(f"{self._file.name} and the files that it includes have no resources.pipelines.")
+        if wanted and wanted not in pipelines:
+            wanted = next((key for key, each in pipelines.items() if self.filled(each.get("name")) == wanted), wanted)
+        return dict(pipelines[_chosen(wanted, list(pipelines), "pipeline", self._file)])
+
+    def filled(self, value: Any, within: tuple[str, ...] = ()) -> Any:
+        """The value, with each `${…}` replaced. One that is the whole of a text may stand for a list or a mapping."""
+        if isinstance(value, dict):
+            return {key: self.filled(each, within) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.filled(each, within) for each in value]
+        if not isinstance(value, str):
+            return str(value).lower() if isinstance(value, bool) else value
+        if whole := _SUBSTITUTION.fullmatch(value):
+            return self._look_up(whole[1], within)
+        return _SUBSTITUTION.sub(lambda use: str(self._look_up(use[1], within)), value)
+
+    def _look_up(self, path: str, within: tuple[str, ...]) -> Any:
+        value: Any = self._settings
+        for key in re.sub(r"^variables\.(.*)\.value$", r"var.\1", path).split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is None or path in within:
+            advice = f" Give one with --param {path[4:]}=…." if path.startswith("var.") else ""
+            raise DefinitionError(f"{self._file.name}: ${{{path}}} has no value here.{advice}")
+        return self.filled(value, (*within, path))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(file.read_bytes()) or {}
+        for part in (settings, *(settings.get("targets") or {}).values()):
+            for pipeline in (((part or {}).get("resources") or {}).get("pipelines") or {}).values():
+                if "libraries" in pipeline:
+                    pipeline[_FOLDER] = file.parent
+    except (yaml.YAMLError, AttributeError, TypeError) as error:
+        raise DefinitionError(f"{file.name} is not a bundle's YAML: {' '.join(str(error).split())}") from None
+    return dict(settings)
+
+
+def _merged(first: Any, second: Any) -> Any:
+    """Mappings are joined key by key and lists end to end. Any other value of the second wins."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | {key: _merged(first.get(key), value) for key, value in second.items()}
+    if isinstance(first, list) and isinstance(second, list):
+        return first + second
+    return first if second is None else second
+
+
+def _default(variable: Any) -> Any:
+    is_declaration = isinstance(variable, dict) and variable.keys() <= {"default", "description", "type", "lookup"}
+    return variable.get("default") if is_declaration else variable
+
+
+def _chosen(wanted: str | None, names: list[str], what: str, file: Path) -> str:
+    if wanted in names or (wanted is None and len(names) == 1):
+        return wanted or names[0]
+    problem = f"has no {what} {wanted!r}" if wanted else f"has several {what}s"
+    raise DefinitionError(f"{file.name} {problem}. Choose one with --{what}: {', '.join(names)}.")
+
+
+def _files(library: Mapping[str, Any], folder: Path) -> Iterator[Path]:
+    """A notebook may be named without its suffix."""
+    if "glob" in library:
+        pattern = library["glob"]["include"]
+        found = _glob(folder, pattern)
+        if not found:
+            raise DefinitionError(f"No file matches the library {pattern} in {folder}.")
+        yield from (file for each in found for file in files_in(each, SUFFIXES) if file.suffix.lower() in SUFFIXES)
+    elif kind := next((kind for kind in ("notebook", "file") if kind in library), None):
+        path = _absolute(folder / library[kind]["path"])
+        yield from files_in(next((each for s in SUFFIXES if (each := Path(f"{path}{s}")).exists()), path), SUFFIXES)
+    else:
+        raise DefinitionError(f"A library of the kind {', '.join(library)} is not supported. Install it beside us.")
+
+
+def _glob(folder: Path, pattern: str) -> list[Path]:
+    return sorted(_absolute(folder / found) for found in glob.glob(pattern, flags=glob.GLOBSTAR, root_dir=folder))
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))

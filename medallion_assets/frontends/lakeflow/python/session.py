@@ -1,0 +1,258 @@
+"""The global `spark` of a Lakeflow file. What it reads becomes the inputs of a table."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+import pyspark
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from medallion_assets.analysis.sql.tokens import Tokens, fill
+from medallion_assets.frontends.lakeflow.project import databricks_only
+from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
+from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, current_call
+from medallion_assets.frontends.lakeflow.python.symbolic import Outline, Sketch, outline_of, real
+from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
+from medallion_assets.frontends.lakeflow.sql.sql_body import sql_body
+from medallion_assets.frontends.lakeflow.sql.sql_file import with_setting
+from medallion_assets.frontends.python.transform import ship_users_modules
+from medallion_assets.model.source_location import caller
+from medallion_quality.errors import DefinitionError
+from medallion_quality.spelling import INTERNAL, identifier, type_name
+
+_NO_DEFAULT: Any = object()
+_FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "avro", "orc", "text", "delta", "excel")
+# They say how fast a stream is read, or to pass over changes that we refuse to pass over.
+_TABLE_OPTIONS = ("maxfilespertrigger", "maxbytespertrigger", "skipchangecommits", "ignorechanges", "ignoredeletes")
+
+
+class Session(DriverOnly):
+    """`engine` is the real session, if the files are run for it."""
+
+    version = pyspark.__version__
+
+    def __init__(self, naming: Naming, engine: SparkSession | None) -> None:
+        self._naming = naming
+        self.conf = Conf()
+        self.udf = Functions(engine)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise DefinitionError(f"spark.{name} is not supported. There are table, read, readStream, sql, conf and udf.")
+
+    @property
+    def read(self) -> "Reader":
+        return Reader(self, stream=False)
+
+    @property
+    def readStream(self) -> "Reader":
+        return Reader(self, stream=True)
+
+    def table(self, tableName: str) -> Any:
+        return self.read_table(tableName, stream=False)
+
+    def createDataFrame(self, *args: Any, **kwargs: Any) -> Any:
+        outline = Outline(text="data", holds=(args, kwargs))
+        return _frame(outline, lambda inputs: inputs.spark.createDataFrame(*args, **kwargs))
+
+    def range(self, *args: Any, **kwargs: Any) -> Any:
+        return _frame(Outline(text=f"range{args!r}{kwargs!r}"), lambda inputs: inputs.spark.range(*args, **kwargs))
+
+    def read_table(self, name: str, stream: bool) -> Any:
+        origin = caller()
+        parts = name_parts(name)
+        if len(parts) == 2 and parts[0].lower() == "delta" and "/" in parts[1]:
+            return Reader(self, stream).format("delta").load(parts[1])
+        reference = Reference(stream, origin, self._naming.resolve(parts, origin), bare=len(parts) == 1)
+        if (view := _temp_view(reference)) is not None:
+            return real(view) if current_call().inputs else view
+        return _read(reference)
+
+    def sql(self, sqlQuery: str, args: Any = None, **frames: Any) -> Any:
+        call, origin, text = current_call(), caller(), sqlQuery.strip().removesuffix(";")
+        if args is not None:
+            raise DefinitionError("spark.sql(args=) is not supported. Filter the result, or write the value as SQL.")
+        if re.match(r"SET\b", text, re.IGNORECASE):
+            call.configuration = with_setting(call.configuration, text)
+            return None
+        if re.match(r"USE\s+CATALOG\b", text, re.IGNORECASE):
+            return None
+        if frames:
+            call.temp_views |= {f"{INTERNAL}{name.lower()}": frame for name, frame in frames.items()}
+            text = text.format(**{name: f"{INTERNAL}{name}" for name in frames})
+        tokens = Tokens.of(fill(text, call.configuration.values, origin), origin)
+        databricks_only.require_none(tokens.source)
+        if tokens.word() not in ("SELECT", "WITH", "VALUES", "FROM", "("):
+            tokens.unsupported(f"spark.sql of {' '.join(text.split()[:2])}", "In a pipeline it takes a query.")
+        call.used.append(tokens.source)
+        body = sql_body(without_json_paths(tokens), origin, self._naming)
+        views = {reference: view for reference in body.references if (view := _temp_view(reference)) is not None}
+        if call.inputs:
+            return call.inputs.query(body, lambda reference: real(views.get(reference)))
+        own = [reference for reference in body.references if reference not in views]
+        call.reads += own
+        outlines = [outline_of(view) for view in views.values()]
+        has_stream = any(each.is_stream for each in outlines)
+        outline = Outline(
+            (*own, *(read for each in outlines for read in each.reads)),
+            " ".join([tokens.source, *(each.text for each in outlines)]),
+            body.whole_because or ("queries a stream through a temporary view" if has_stream else None),
+            keeps_order=body.keeps_order,
+            holds=tuple(held for each in outlines for held in each.holds),
+        )
+        return _frame(outline, lambda inputs: inputs.query(body, lambda reference: real(views.get(reference))))
+
+
+class Reader:
+    """`spark.read` and `spark.readStream`."""
+
+    def __init__(self, session: Session, stream: bool) -> None:
+        self._session, self._stream = session, stream
+        self._format: str | None = None
+        self._options: dict[str, str] = {}
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise DefinitionError(f"spark.read.{name} is not supported. There are table, load, csv, json and parquet.")
+
+    def format(self, source: str) -> Self:
+        if source.lower() not in _FILE_FORMATS:
+            raise DefinitionError(f"The source {source!r} is not supported. There are tables and files.")
+        self._format = source.lower()
+        return self
+
+    def schema(self, schema: StructType | str) -> Self:
+        if isinstance(schema, StructType):
+            schema = ", ".join(f"{identifier(field.name)} {type_name(field.dataType)}" for field in schema)
+        return self.option("schema", schema or None)
+
+    def option(self, key: str, value: object) -> Self:
+        if value is not None:
+            self._options[key] = str(value).lower() if isinstance(value, bool) else str(value)
+        return self
+
+    def options(self, **options: object) -> Self:
+        for key, value in options.items():
+            self.option(key, value)
+        return self
+
+    def table(self, tableName: str) -> Any:
+        self._require_table_options()
+        return self._session.read_table(tableName, self._stream)
+
+    def load(self, path: Any = None, format: str | None = None, schema: Any = None, **options: object) -> Any:
+        self.format(format or self._format or "delta").schema(schema or "").options(**options)
+        path = path or self._options.pop("path", None)
+        if isinstance(path, list | tuple) and len(path) == 1:
+            path = path[0]
+        if path is None or isinstance(path, list | tuple):
+            raise DefinitionError("load takes one path, which may be a pattern such as landing/{a,b}/*.csv.")
+        if self._format == "delta":
+            self._require_table_options()
+            self._options = {}
+        if self._format == "cloudfiles":
+            files = FileRead(str(path), tuple(self._options.items()), "auto_loader")
+        else:
+            files = FileRead(str(path), (("format", str(self._format)), *self._options.items()), "spark")
+        return _read(Reference(self._stream, caller(), files=files))
+
+    def csv(self, path: Any, schema: Any = None, **options: object) -> Any:
+        return self.load(path, "csv", schema, **options)
+
+    def json(self, path: Any, schema: Any = None, **options: object) -> Any:
+        return self.load(path, "json", schema, **options)
+
+    def parquet(self, *paths: Any, **options: Any) -> Any:
+        return self.load(paths or options.pop("path", None), "parquet", **options)
+
+    def orc(self, path: Any, **options: Any) -> Any:
+        return self.load(path, "orc", **options)
+
+    def text(self, paths: Any = None, **options: Any) -> Any:
+        return self.load(paths or options.pop("path", None), "text", **options)
+
+    def _require_table_options(self) -> None:
+        for key, value in self._options.items():
+            if key.lower() not in _TABLE_OPTIONS and value != "false":
+                raise DefinitionError(f"The option {key} is not supported for a table.")
+
+
+class Conf:
+    """`spark.conf`: the pipeline's configuration."""
+
+    def get(self, key: str, default: Any = _NO_DEFAULT, defaultValue: Any = _NO_DEFAULT) -> Any:
+        call = current_call()
+        value = call.configuration.values.get(key, defaultValue if default is _NO_DEFAULT else default)
+        if value is _NO_DEFAULT:
+            raise DefinitionError(f"the parameter {key!r} has no value. Give one with --param {key}=….")
+        call.used.append(f"{key}={value}")
+        return value
+
+    def set(self, key: str, value: object) -> None:
+        call = current_call()
+        call.configuration = call.configuration.with_value(key, str(value))
+
+
+class Functions:
+    """`spark.udf`. `registered` has each function and its type, by its name in lower case."""
+
+    def __init__(self, engine: SparkSession | None) -> None:
+        self._engine = engine
+        self.registered: dict[str, tuple[Any, Any]] = {}
+
+    def register(self, name: str, f: Any, returnType: Any = None) -> Any:
+        self.registered[name.lower()] = f, returnType
+        if self._engine:
+            ship_users_modules()
+            return self._engine.udf.register(name, f, returnType)
+        return f if hasattr(f, "returnType") else F.udf(f, returnType or "string")
+
+
+class Builder(DriverOnly):
+    """`SparkSession.builder`, and the class itself. There is one session, which the pipeline's settings configure."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("getOrCreate", "getActiveSession", "active"):
+            return lambda: current_call().session
+        return self if name == "builder" else lambda *_, **__: self
+
+    def config(self, key: str | None = None, value: object = None, **_: object) -> Self:
+        if key:
+            Conf().set(key, value)
+        return self
+
+    def __or__(self, other: object) -> Any:
+        """For an annotation."""
+        return Any
+
+
+def _read(reference: Reference) -> Any:
+    current_call().reads.append(reference)
+    return _frame(Outline((reference,), repr(reference)), lambda inputs: inputs.read(reference))
+
+
+def _frame(outline: Outline, make: Callable[[Inputs], Any]) -> Any:
+    """The real DataFrame in a function that runs on the engine, and otherwise its sketch."""
+
+    def made() -> Any:
+        inputs = current_call().inputs
+        assert inputs
+        return make(inputs)
+
+    return made() if current_call().inputs else Sketch(outline, made)
+
+
+def _temp_view(reference: Reference) -> Any:
+    """The frame of the temporary view that a reference names, if it names one."""
+    call = current_call()
+    name = (reference.name or "").partition(".")[2]
+    if not reference.bare or name not in call.temp_views:
+        return None
+    view = call.temp_views[name]
+    call.used.append(view)
+    return call.inputs.spark.table(identifier(name)) if view is None and call.inputs else view

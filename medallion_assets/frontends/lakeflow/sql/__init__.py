@@ -1,0 +1,1 @@
+"""Lakeflow's SQL: reading its statements, and running its queries."""

@@ -1,0 +1,56 @@
+"""The columns that a read of files has beside the files' own: the hidden `_metadata`, and `_rescued_data`."""
+
+import re
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.sql.syntax import parse_query
+from medallion_assets.analysis.sql.tokens import splice
+from medallion_assets.frontends.lakeflow.sql.references import Template
+from medallion_resources.sources.column_names import (
+    FILE_DETAILS,
+    FILE_MODIFIED_AT,
+    FILE_PATH,
+    FILE_SIZE,
+    PROVENANCE,
+    ROW_INDEX,
+)
+
+RESCUED_DATA = "_rescued_data"
+_DETAIL_FIELDS = ("file_size", "file_block_start", "file_block_length", "row_index")
+_FIELDS = ("file_path", "file_name", "file_modification_time", *_DETAIL_FIELDS)
+
+
+def wants_details(text: str) -> bool:
+    """Whether a query may use those fields of `_metadata` that take more work to give."""
+    return "_metadata" in text.lower() and re.search("|".join(_DETAIL_FIELDS), text.lower()) is not None
+
+
+def as_files(frame: DataFrame, metadata_as: str | None, rescued: bool) -> DataFrame:
+    """Bronze's rows as a read of files gives them. A file is read as one block."""
+    if metadata_as:
+        values = [F.col(FILE_PATH), F.substring_index(FILE_PATH, "/", -1), F.col(FILE_MODIFIED_AT)]
+        if FILE_SIZE in frame.columns:
+            values += [F.col(FILE_SIZE), F.lit(0).cast("long"), F.col(FILE_SIZE), F.col(ROW_INDEX)]
+        fields = [value.alias(name) for value, name in zip(values, _FIELDS, strict=False)]
+        frame = frame.withColumn(metadata_as, F.struct(*fields))
+    if rescued and RESCUED_DATA not in frame.columns:  # A value that does not fit its column is quarantined.
+        frame = frame.withColumn(RESCUED_DATA, F.lit(None).cast("string"))
+    return frame.drop(*PROVENANCE, *FILE_DETAILS)
+
+
+def resolve_file_metadata(template: Template) -> str:
+    """The query with `_metadata.file_path` for its older spelling, `input_file_name()`. Unknown fields are refused."""
+    query = parse_query(template.text, template.origin)
+    tokens, edits = query.tokens.part(0), []
+    while tokens:
+        token = tokens.next()
+        if token.word == "INPUT_FILE_NAME" and tokens.take("("):
+            edits.append((token.start, tokens.next().end, "_metadata.file_path"))
+        elif token.word == "_METADATA":
+            if any(select.args.get("distinct") and select.is_star for select in query.selects):
+                tokens.unsupported("_metadata beside SELECT DISTINCT *", "List the columns.")
+            if tokens.take(".") and (field := tokens.name().lower()) not in _FIELDS:
+                tokens.unsupported(f"_metadata.{field}", f"There are {', '.join(_FIELDS)}.")
+    return splice(template.text, edits)

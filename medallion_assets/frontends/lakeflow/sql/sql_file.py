@@ -1,0 +1,56 @@
+"""Reading one SQL file, statement by statement. SET and USE hold for the rest of it."""
+
+import re
+from dataclasses import replace
+
+from medallion_assets.analysis.sql.tokens import Tokens, fill, statement_texts
+from medallion_assets.frontends.lakeflow.project import databricks_only
+from medallion_assets.frontends.lakeflow.project.declarations import Declarations
+from medallion_assets.frontends.lakeflow.project.sources import Configuration, Script
+from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
+from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
+from medallion_assets.frontends.lakeflow.sql.statements import Scope, parse
+from medallion_assets.model.source_location import Origin
+from medallion_quality.errors import DefinitionError
+
+_SET = re.compile(r"""SET\s+(?P<quote>[`'"]?)(?P<key>[\w.:-]+)(?P=quote)\s*(=\s*(?P<value>.*))?""", re.I | re.DOTALL)
+
+
+def read_sql(script: Script, scope: Scope, configuration: Configuration, declared: Declarations) -> None:
+    for text, origin in statement_texts(script.text, Origin(script.file, 1)):
+        with declared.noting(origin):
+            if re.match(r"SET\b", text, re.IGNORECASE):
+                configuration = with_setting(configuration, text)
+                continue
+            tokens = Tokens.of(fill(text, configuration.values, origin), origin)
+            declared.names_rescued_data |= any(token.value.lower() == RESCUED_DATA for token in tokens.tokens)
+            if tokens.take("USE"):
+                scope = _using(scope, tokens)
+                continue
+            databricks_only.require_none(tokens.source)
+            statement = parse(Tokens.of(without_json_paths(tokens), origin), scope)
+            declared.add(replace(statement, settings=configuration.spark_settings))
+
+
+def with_setting(configuration: Configuration, text: str) -> Configuration:
+    """The value is the rest of the statement, without the quotes around it."""
+    if not (setting := _SET.fullmatch(text)):
+        raise DefinitionError(f"{' '.join(text.split()[:3])} is not supported. Write SET name = value.")
+    if setting["value"] is None:
+        return configuration
+    value = re.sub(r"""^([`'"])(.*)\1$""", r"\2", setting["value"], flags=re.DOTALL)
+
+    def filled(use: re.Match[str]) -> str:
+        if use[1] not in configuration.values:
+            raise DefinitionError(f"the parameter {use[0]} has no value. Give one with --param {use[1]}=….")
+        return configuration.values[use[1]]
+
+    return configuration.with_value(setting["key"], re.sub(r"\$\{\s*([^}]*?)\s*\}", filled, value))
+
+
+def _using(scope: Scope, tokens: Tokens) -> Scope:
+    """Every catalog stands for the lake, so only a schema changes what names mean."""
+    is_catalog = len(tokens) > 1 and tokens.take("CATALOG", "SCHEMA", "DATABASE") == "CATALOG"
+    name = tokens.string() if tokens.sees_string() else tokens.dotted_name()[-1]
+    tokens.finish()
+    return scope if is_catalog else replace(scope, naming=scope.naming.using(name))

@@ -1,0 +1,189 @@
+"""The statements that declare a Lakeflow pipeline's tables, views and flows."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.frontends.column_lists import ColumnList, read_columns
+from medallion_assets.frontends.lakeflow.project.declarations import Clauses, Dataset, DatasetKind, FlowInto
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.query import Functions
+from medallion_assets.frontends.lakeflow.sql.sql_body import sql_body, without_aliases
+from medallion_quality.changes.versions import Selection, Versions
+from medallion_quality.errors import DefinitionError
+
+# Clauses that are recorded in a table's properties, and have no effect.
+CLUSTER_PROPERTY, LOCATION_PROPERTY = "medallion.clusterBy", "medallion.unapplied.location"
+_KINDS: dict[str, DatasetKind] = {
+    "STREAMING TABLE": "streaming",
+    "STREAMING LIVE TABLE": "streaming",
+    "INCREMENTAL LIVE TABLE": "streaming",
+    "MATERIALIZED VIEW": "materialized",
+    "LIVE TABLE": "materialized",
+    "STREAMING LIVE VIEW": "view",
+    "LIVE VIEW": "view",
+    "STREAMING VIEW": "view",
+    # A view that others can query has to be a table in a lake.
+    "VIEW": "materialized",
+}
+_CHANGE_CLAUSES = (
+    "KEYS",
+    "WHERE",
+    "IGNORE NULL",
+    "APPLY AS",
+    "SEQUENCE BY",
+    "SYSTEM SEQUENCE",
+    "COLUMNS",
+    "STORED AS",
+    "TRACK HISTORY",
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a statement's names mean: those of tables, and those of functions that Python has registered."""
+
+    naming: Naming
+    functions: Functions | None = None
+
+
+def parse(tokens: Tokens, scope: Scope) -> Dataset | FlowInto:
+    statement = tokens.part(0)
+    if tokens.take("APPLY CHANGES INTO", "AUTO CDC INTO"):
+        return _changes(tokens, None, False, scope)
+    if tokens.take("CREATE"):
+        tokens.take("OR REFRESH", "OR REPLACE")
+        if tokens.take("FLOW"):
+            return _flow(tokens, scope)
+        temporary = tokens.take("TEMPORARY", "TEMP")
+        tokens.take("PRIVATE")
+        if spelled := tokens.take(*_KINDS):
+            return _dataset(tokens, "view" if temporary and spelled == "VIEW" else _KINDS[spelled], scope)
+    statement.unsupported(
+        " ".join(token.value for token in tokens.tokens[: tokens.at + (1 if tokens.at else 2)]),
+        "A pipeline creates streaming tables, views and flows; medallion sql runs other statements.",
+    )
+
+
+def read_clauses(tokens: Tokens) -> Clauses:
+    clauses = Clauses(read_columns(tokens.bracketed()) if tokens.sees("(") else ColumnList())
+    while True:
+        if tokens.take("COMMENT"):
+            clauses.comment = tokens.string()
+        elif tokens.take("PARTITIONED BY"):
+            clauses.partition_by = tokens.bracketed().names()
+        elif tokens.take("CLUSTER BY"):
+            hint = tokens.take("AUTO", "NONE") or ", ".join(tokens.bracketed().names())
+            clauses.properties[CLUSTER_PROPERTY] = hint
+        elif tokens.take("LOCATION"):
+            clauses.properties[LOCATION_PROPERTY] = tokens.string()
+        elif tokens.take("TBLPROPERTIES"):
+            for entry in tokens.bracketed().split():
+                key = entry.next().value if entry.sees_string() else ".".join(entry.dotted_name())
+                entry.take("=")
+                clauses.properties[key] = entry.string() if entry.sees_string() else entry.text
+        elif not tokens.take("USING DELTA"):
+            return clauses
+
+
+def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
+    origin = tokens.part(0).origin
+    tokens.take("IF NOT EXISTS")
+    naming = scope.naming.using(scope.naming.default_schema) if kind == "view" else scope.naming
+    name = naming.resolve(tokens.dotted_name(), origin)
+    clauses = read_clauses(tokens)
+    listed = clauses.listed
+    listed.foreign_keys = [
+        replace(key, table=tuple(naming.resolve(key.table, key.origin).split("."))) for key in listed.foreign_keys
+    ]
+    if not (tokens.take("AS") or tokens.word() in ("SELECT", "WITH")):
+        tokens.finish()
+        return Dataset(name, kind, clauses, None, origin)
+    if not tokens:
+        tokens.unexpected("a query")
+    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
+    if kind == "materialized" and body.streams:
+        raise DefinitionError(f"{origin}: {name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
+    listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
+    return Dataset(name, kind, clauses, body, origin)
+
+
+def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
+    name = tokens.dotted_name()[-1].lower()
+    if tokens.take("COMMENT"):
+        tokens.string()
+    tokens.expect("AS")
+    verb = tokens.expect("INSERT", "AUTO CDC", "APPLY CHANGES")
+    once = "ONCE" in tokens.expect("ONCE INTO", "INTO ONCE", "INTO")
+    if verb != "INSERT":
+        return _changes(tokens, name, once, scope)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
+    tokens.expect("BY NAME")
+    if tokens.sees("REPLACE"):
+        tokens.finish()
+    if not tokens:
+        tokens.unexpected("a query")
+    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
+    return FlowInto(name, target, body, tokens.part(0).origin, once)
+
+
+def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> FlowInto:
+    statement = tokens.part(0)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
+    tokens.expect("FROM")
+    if tokens.sees("SNAPSHOT") and tokens.word(1) != "KEYS":
+        tokens.unsupported("FROM SNAPSHOT")
+    origin = tokens.origin
+    sql = f"SELECT * FROM {tokens.until('KEYS').text}"
+    tokens.expect("KEYS")
+    keys = tokens.bracketed().names()
+    sequence: tuple[str, ...] = ()
+    delete_when, stored, tracked = None, Selection(), Selection()
+    truncate_when, ignore_nulls = None, None
+    scd_type: Literal[1, 2] = 1
+    while tokens:
+        if tokens.take("WHERE"):
+            sql += f" WHERE {tokens.until(*_CHANGE_CLAUSES).text}"
+        elif tokens.take("APPLY AS DELETE WHEN"):
+            delete_when = tokens.until(*_CHANGE_CLAUSES).text
+        elif tokens.take("APPLY AS TRUNCATE WHEN"):
+            truncate_when = tokens.until(*_CHANGE_CLAUSES).text
+        elif tokens.take("IGNORE NULL UPDATES"):
+            ignore_nulls = _selection(tokens.until(*_CHANGE_CLAUSES)) if tokens.take("ON") else Selection()
+        elif tokens.take("SEQUENCE BY"):
+            sequence = read_sequence(tokens.until(*_CHANGE_CLAUSES))
+        elif tokens.take("COLUMNS"):
+            stored = _selection(tokens.until(*_CHANGE_CLAUSES))
+        elif tokens.take("STORED AS SCD TYPE"):
+            scd_type = 1 if tokens.expect("1", "2") == "1" else 2
+        elif tokens.take("TRACK HISTORY ON"):
+            tracked = _selection(tokens.until(*_CHANGE_CLAUSES))
+        else:
+            tokens.finish()
+    if not sequence:
+        tokens.unexpected("SEQUENCE BY")
+    try:
+        versions = Versions(keys, sequence, scd_type, delete_when, stored, tracked, truncate_when, ignore_nulls)
+    except DefinitionError as error:
+        statement.fail(str(error))
+    return FlowInto(
+        name, target, sql_body(sql, origin, scope.naming, scope.functions), statement.origin, once, versions
+    )
+
+
+def read_sequence(tokens: Tokens) -> tuple[str, ...]:
+    """The expressions of SEQUENCE BY. A STRUCT is taken apart, so that a NULL in any part is seen."""
+    whole = tokens.text
+    if tokens.take("STRUCT") or tokens.sees("("):
+        parts = tokens.bracketed().split()
+        if not tokens:
+            return tuple(part.until("AS").text for part in parts)
+    return (whole,) if whole else ()
+
+
+def _selection(tokens: Tokens) -> Selection:
+    excluded = bool(tokens.take("*"))
+    tokens.take("EXCEPT")
+    names = (tokens.bracketed() if tokens.sees("(") else tokens).names()
+    tokens.finish()
+    return Selection(names, excluded)

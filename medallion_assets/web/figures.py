@@ -1,0 +1,130 @@
+"""The numbers behind the report, read from the lake without Spark."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.operations.status import Corrections, TableStatus, corrections_of, require_used, status_of
+from medallion_assets.quarantine import table as quarantine
+from medallion_assets.refresh.columns import shown
+from medallion_assets.refresh.history import RULE_RESULTS
+from medallion_assets.refresh.integrity import require_intact
+from medallion_assets.refresh.kinds import strategy_of
+from medallion_assets.refresh.samples import plain
+from medallion_assets.refresh.setbacks import failed_upstream
+from medallion_assets.refresh.state import own_state
+from medallion_assets.web.rule_figures import RuleFigures, rule_figures
+from medallion_quality.python_values import python_rows
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.row_ids import ROW_ID
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
+
+_FILES, _SAMPLES = 10, 10
+
+
+@dataclass(frozen=True)
+class TableFigures:
+    """One table's part of the report. `files` are (file, rows in quarantine, the rule that most of them broke).
+
+    `shows_values` allows messages, which may quote a row.
+    """
+
+    status: TableStatus
+    description: str | None
+    superseded: int
+    waits_for: str | None
+    rules: list[RuleFigures]
+    files: list[tuple[str, int, str]]
+    samples: list[dict[str, Any]]
+    shows_values: bool
+    corrections: Corrections
+
+    @property
+    def name(self) -> str:
+        return self.status.name
+
+    @property
+    def kept(self) -> int:
+        return self.status.rows or 0
+
+    @property
+    def in_other_files(self) -> int:
+        """The rows in quarantine that `files` leaves out."""
+        return self.status.held - sum(rows for _, rows, _ in self.files)
+
+    @property
+    def checked(self) -> int:
+        """The rows that came out of its transform, or were rejected on the way."""
+        return self.kept + self.superseded + self.status.held + self.status.dismissed
+
+
+def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
+    require_used(pipeline, lake)
+    results = lake.open(RULE_RESULTS)
+    for node in (node for name, node in pipeline.nodes.items() if not only or name in only):
+        require_intact(lake, node)
+        status, state = status_of(lake, node), own_state(node, lake.open(node.name))
+        history = []
+        if results:
+            own = results.dataset().to_table(filter=pc.field("table_name") == node.name)
+            history = own.sort_by("updated_at").to_pylist()
+        waits_for = failed_upstream(pipeline, lake, node.name)
+        if waits_for and only and waits_for not in only:
+            waits_for = "a table upstream"
+        files, examples = [], []
+        if status.held and (held := lake.open(node.quarantine_name)):
+            # A selection is sent to one supplier, and the rows of a view that is joined in may be another's.
+            withheld = [number for number, shape in enumerate(state.progress.shapes) if shape.whole] if only else []
+            shown_rows = pc.field(quarantine.RELEASED_AT).is_null()
+            if quarantine.DISMISSED_AT in held.schema.names:
+                shown_rows &= pc.field(quarantine.DISMISSED_AT).is_null()
+            if withheld:
+                shown_rows &= ~pc.field(quarantine.SHAPE).isin(withheld)
+            files = _worst_files(node, held, shown_rows)
+            examples = _samples(held, shown_rows, drop_empty=bool(withheld)) if samples else []
+        yield TableFigures(
+            status,
+            node.table.comment,
+            strategy_of(node).rows_superseded(lake),
+            waits_for,
+            rule_figures(node, state, status, history, only),
+            files,
+            examples,
+            shows_values=samples and not only,
+            corrections=corrections_of(lake, node),
+        )
+
+
+def _worst_files(node: Node, held: Snapshot, shown_rows: Any) -> list[tuple[str, int, str]]:
+    """A row is blamed on the rules that put it in quarantine, and not on those that only warn."""
+    warnings = {name for name, rule in node.checks.items() if rule.action == "warn"}
+    named_in = [
+        pc.field(name).cast("string") for name in (FILE_PATH, quarantine.LANDED_FILE) if name in held.schema.names
+    ]
+    if not named_in:
+        return []
+    rows: Counter[str] = Counter()
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    columns = {"file": pc.coalesce(*named_in), "rules": pc.field(quarantine.BROKEN_RULES)}
+    for batch in held.dataset().to_batches(columns, shown_rows):
+        for file, rules in zip(*batch.to_pydict().values(), strict=True):
+            if file:
+                rows[file] += 1
+                reasons[file].update([rule for rule in rules if rule not in warnings] or rules)
+    return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES)]
+
+
+def _samples(held: Snapshot, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
+    """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
+    left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
+    left_out |= {quarantine.DISMISSED_AT, ROW_ID}
+    columns = [name for name in shown(held.schema).names if name not in left_out]
+    first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
+    if drop_empty:
+        first = first.select([name for name in columns if first[name].null_count < len(first)])
+    return [plain(row) for row in python_rows(first)]

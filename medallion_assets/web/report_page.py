@@ -1,0 +1,78 @@
+"""Drawing the report. Every name and value passes through Jinja's escaping, and the page runs no script."""
+
+import datetime as dt
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jinja2
+
+from medallion_assets.web.figures import TableFigures
+from medallion_assets.web.rule_figures import Point
+
+_PLOT_LEFT, _PLOT_WIDTH, _PLOT_TOP, _PLOT_HEIGHT = 46, 254, 6, 46
+_BARS = 60
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One bar of a chart, in the SVG's own units."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    committed: bool
+    title: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A rule's share of failed rows over time, with the labels of its axes."""
+
+    bars: list[Bar]
+    top: str
+    first: str
+    last: str
+    loads_per_bar: int
+
+
+def render(tables: Sequence[TableFigures]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("medallion_assets.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": "{:,}".format, "share": share, "chart": chart, "time": _time}
+    return environment.get_template("report.html.jinja").render(tables=tables, made=_time(dt.datetime.now(dt.UTC)))
+
+
+def share(part: float, whole: float = 1) -> str:
+    """A percentage that never rounds some to none, nor most to all."""
+    percent = 100 * part / whole if whole else 0
+    if 0 < percent < 0.01:
+        return "<0.01%"
+    if 99.9 < percent < 100:
+        return ">99.9%"
+    return f"{percent:.2f}%" if 0 < percent < 1 else f"{percent:.1f}".removesuffix(".0") + "%"
+
+
+def chart(points: Sequence[Point]) -> Chart:
+    """A bar for each update or, when there are many, for the worst of each run of neighbouring updates."""
+    size = math.ceil(len(points) / _BARS)
+    groups = [points[start : start + size] for start in range(0, len(points), size)]
+    drawn = [max(group, key=lambda point: point.share) for group in groups]
+    highest = max(point.share for point in drawn)
+    top = next(step * 10.0**power for power in range(-4, 1) for step in (1, 2, 5) if step * 10.0**power >= highest)
+    slot = _PLOT_WIDTH / len(drawn)
+    width = min(slot * 0.75, 24)
+    bars = []
+    for n, point in enumerate(drawn):
+        height = max(1.0, _PLOT_HEIGHT * point.share / top) if point.failed else 0.0
+        title = f"{_time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
+        x, y = _PLOT_LEFT + slot * (n + 0.5) - width / 2, _PLOT_TOP + _PLOT_HEIGHT - height
+        bars.append(Bar(round(x, 1), round(y, 1), round(width, 1), round(height, 1), point.committed, title))
+    last = f"{points[-1].when:%d %b %H:%M}" if len(points) > 1 else ""
+    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last, size)
+
+
+def _time(when: dt.datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M} UTC"
