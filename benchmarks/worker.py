@@ -19,9 +19,9 @@ import ours
 import shapes
 from by_hand import COLUMNS
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.outcome import Outcome, Run
 from medallion_assets.model.tables import Table
-from medallion_assets.refresh.outcome import Outcome, Run
-from medallion_assets.refresh.updating import refresh
+from medallion_assets.service.refresh import refresh
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location

@@ -17,11 +17,11 @@ from medallion_assets.frontends.python.expectations import (
 from medallion_assets.frontends.python.files import Files, bronze
 from medallion_assets.frontends.python.udfs import allow_udfs_without_session
 from medallion_assets.model.tables import Table
-from medallion_assets.operations.trial import try_table
 from medallion_assets.orchestration.alerts import Alerts
 from medallion_assets.orchestration.component import LakehouseComponent
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.outbox import Alert
+from medallion_assets.service.trial import try_table
 from medallion_quality.conversion.options import column
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake

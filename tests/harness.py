@@ -17,12 +17,12 @@ import medallion_assets as ma
 from medallion_assets.cli.main import main
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.running import recover, refresh_tables
+from medallion_assets.corrections.replay import replay
+from medallion_assets.corrections.withdraw import Withdrawal, withdraw
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.operations.recovery import Recovery
-from medallion_assets.operations.withdraw import Withdrawal, withdraw
-from medallion_assets.quarantine.replay import replay
-from medallion_assets.refresh import updating
-from medallion_assets.refresh.outcome import Run
+from medallion_assets.model.outcome import Run
+from medallion_assets.service.recovery import Recovery
+from medallion_assets.service.refresh import refresh
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
@@ -93,7 +93,7 @@ class Yard:
     def update(self, *tables, full_refresh=(), may_fail=False, **settings):
         """Every table in order, without Dagster around it."""
         run = self.context(*tables, **settings)
-        outcomes = {n: updating.refresh(run, node, n in full_refresh) for n, node in run.pipeline.nodes.items()}
+        outcomes = {n: refresh(run, node, n in full_refresh) for n, node in run.pipeline.nodes.items()}
         errors = [outcome.message for outcome in outcomes.values() if outcome.status == "failed"]
         assert may_fail or not errors, errors
         return outcomes

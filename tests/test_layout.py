@@ -17,8 +17,8 @@ LAYERS = [
     ["model"],
     ["analysis"],
     ["frontends"],
-    ["refresh", *(f"quarantine.{name}" for name in ("table", "rows", "counts", "decisions", "in_force", "replay"))],
-    ["quarantine", "operations"],
+    ["catalog", "update", "ingest", "corrections"],
+    ["service"],
     ["orchestration", "web"],
     ["cli"],
 ]

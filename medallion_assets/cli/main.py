@@ -18,9 +18,9 @@ from medallion_assets.cli import recovering, status, summary
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.options import DRY_RUN, ENGINE, JSON, PIPELINE, SELECT, on_pipeline, reporting, run_and_show
 from medallion_assets.cli.running import Settings, refresh_tables, rehearse_refresh
-from medallion_assets.operations.check import check_pipeline
-from medallion_assets.operations.maintain import maintain as maintain_tables
-from medallion_assets.operations.status import require_used
+from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.maintain import maintain as maintain_tables
+from medallion_assets.service.status import require_used
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import Format, ShortRows
@@ -158,7 +158,7 @@ def maintain(opened: Opened, settings: Settings) -> int:
 def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
     from medallion_assets.cli.results import show_json, show_table
-    from medallion_assets.operations.console import Console, explained
+    from medallion_assets.service.console import Console, explained
 
     tables = Lake(Location.parse(lake))
     session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)

@@ -9,7 +9,7 @@ import click
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, on_pipeline, run_and_show
 from medallion_assets.cli.running import Settings, recover
-from medallion_assets.operations.recovery import Recovery
+from medallion_assets.service.recovery import Recovery
 
 _TABLE = click.argument("table")
 _WHERE = click.option("--where", default="", metavar="CONDITION", help="Which rows, as SQL on their columns.")

@@ -11,13 +11,13 @@ import dagster as dg
 
 from medallion_assets.cli.opening import Opened
 from medallion_assets.model.graph import Node
-from medallion_assets.operations.recovery import Recovery
+from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.jobs import keys_of
 from medallion_assets.orchestration.partitions import unpartitioned
 from medallion_assets.orchestration.project import Project, ProjectResource, observer
 from medallion_assets.orchestration.recoveries import op_name, recovery_op, run_config
-from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
 
 Settings = Mapping[str, str | None]

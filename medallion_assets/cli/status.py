@@ -8,15 +8,15 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.state import state_of
 from medallion_assets.cli.summary import console, printable
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.operations import freshness
-from medallion_assets.operations.backlog import Backlog, backlog_of
-from medallion_assets.operations.status import Corrections, TableStatus, corrections_of, status_of
-from medallion_assets.refresh import setbacks
-from medallion_assets.refresh.integrity import require_intact
-from medallion_assets.refresh.outcome import RefreshRequest
-from medallion_assets.refresh.state import state_of
+from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.service import freshness
+from medallion_assets.service.backlog import Backlog, backlog_of
+from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
+from medallion_assets.update.integrity import require_intact
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 
@@ -61,7 +61,7 @@ def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str])
             # Only Dagster knows whether the user's own assets have changed.
             upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
             backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
-            waits_for = setbacks.failed_upstream(pipeline, lake, name)
+            waits_for = last_failure.failed_upstream(pipeline, lake, name)
             yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))
 
 

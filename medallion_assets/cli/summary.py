@@ -12,7 +12,7 @@ from rich.text import Text
 from medallion_assets.cli.running import Finished
 from medallion_assets.model.builtin_checks import FILES_LOADED
 from medallion_assets.model.graph import Node
-from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.model.outcome import Outcome
 from medallion_quality.rules.types import Notice, Result
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}

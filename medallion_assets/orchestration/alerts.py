@@ -9,11 +9,11 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.operations import freshness
 from medallion_assets.orchestration import outbox
 from medallion_assets.orchestration.incidents import incidents
 from medallion_assets.orchestration.outbox import Alert
 from medallion_assets.orchestration.project import Project
+from medallion_assets.service import freshness
 from medallion_quality.errors import DefinitionError
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]

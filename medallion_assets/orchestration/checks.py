@@ -6,16 +6,16 @@ from typing import Any
 
 import dagster as dg
 
+from medallion_assets.catalog.state import state_of
+from medallion_assets.ingest.file_checks import files_loaded
 from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
-from medallion_assets.operations import freshness
-from medallion_assets.operations.status import RuleStatus, TableStatus
+from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.project import dagster_name
-from medallion_assets.refresh import tally
-from medallion_assets.refresh.file_checks import files_loaded
-from medallion_assets.refresh.outcome import Outcome
-from medallion_assets.refresh.state import state_of
+from medallion_assets.service import freshness
+from medallion_assets.service.status import RuleStatus, TableStatus
+from medallion_assets.update.validation import counts
 from medallion_quality.rules.types import Notice, Result, Rule
 from medallion_resources.delta.table_version import Snapshot
 
@@ -57,7 +57,7 @@ def evaluations(
     # Rows that were not committed clear no check, and nor do those of some partitions alone.
     may_clear = outcome.status != "failed" and outcome.operation != "backfill"
     telling = [each for each in judged.values() if each.failed or may_clear]
-    latest = {each.name: each for each in tally.latest(state_of(stored).results, telling)}
+    latest = {each.name: each for each in counts.latest(state_of(stored).results, telling)}
     if status.failure:
         latest |= {each.name: each for each in status.failure.stopped_by}
     if fresh := freshness.check_age(node, stored):

@@ -7,14 +7,14 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField, StructType
 
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
-from medallion_assets.operations.status import TableStatus, status_of
 from medallion_assets.orchestration import checks
-from medallion_assets.refresh import setbacks
-from medallion_assets.refresh.columns import shown
-from medallion_assets.refresh.outcome import Outcome
-from medallion_assets.refresh.state import state_of
+from medallion_assets.service.status import TableStatus, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import Snapshot
 from medallion_resources.errors import STORAGE_ERRORS
@@ -92,7 +92,7 @@ def _without_values(failed: Outcome) -> str:
 
 def _signature(lake: Lake, outcome: Outcome, run_id: str) -> str:
     try:
-        failure = setbacks.failure(lake, outcome.table)
+        failure = last_failure.failure(lake, outcome.table)
     except STORAGE_ERRORS as error:
         return type(error).__name__
     return failure.signature if failure and failure.run_id == run_id else run_id

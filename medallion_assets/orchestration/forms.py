@@ -6,12 +6,12 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.operations.recovery import Recovery
-from medallion_assets.operations.withdraw import require_loaded
+from medallion_assets.corrections.withdraw import require_loaded
+from medallion_assets.model.outcome import Refused
 from medallion_assets.orchestration.project import Project
 from medallion_assets.orchestration.recoveries import recovery_op, run_config
-from medallion_assets.refresh.kinds import strategy_of
-from medallion_assets.refresh.outcome import Refused
+from medallion_assets.service.recovery import Recovery
+from medallion_assets.update.kinds import strategy_of
 from medallion_quality.errors import DefinitionError
 
 

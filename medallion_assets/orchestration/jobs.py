@@ -7,11 +7,11 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.tables import asset_key
-from medallion_assets.operations.maintain import maintain
 from medallion_assets.orchestration.extracts import WithExtracts
 from medallion_assets.orchestration.forms import recovery_jobs
 from medallion_assets.orchestration.partitions import across_partitions
 from medallion_assets.orchestration.project import Project
+from medallion_assets.service.maintain import maintain
 
 
 @dataclass(frozen=True)

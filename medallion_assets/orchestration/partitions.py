@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.extracts import DEFINED_AT
-from medallion_assets.refresh.outcome import Outcome
 
 
 def partitions_of_run(context: dg.AssetExecutionContext, node: Node) -> list[str]:

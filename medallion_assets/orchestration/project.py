@@ -12,13 +12,13 @@ from typing import Any
 
 import dagster as dg
 
+from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.outcome import Outcome, Run
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.liveness import heartbeat
-from medallion_assets.refresh.kinds import strategy_of
-from medallion_assets.refresh.outcome import Outcome, Run
-from medallion_assets.refresh.setbacks import failed_upstream
-from medallion_assets.refresh.updating import refresh
+from medallion_assets.service.refresh import refresh
+from medallion_assets.update.kinds import strategy_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.dry_run import rehearsal
 from medallion_resources.delta.lake import Lake

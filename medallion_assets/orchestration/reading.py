@@ -6,10 +6,10 @@ import dagster as dg
 import pyarrow.dataset as ds
 from pyspark.sql import DataFrame
 
+from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
-from medallion_assets.refresh.columns import shown
-from medallion_assets.refresh.inputs import read_whole
+from medallion_assets.update.inputs.tables import read_whole
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.table_version import Snapshot
 

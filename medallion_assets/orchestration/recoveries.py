@@ -13,13 +13,13 @@ from typing import Any
 import dagster as dg
 from dagster_shared.check import CheckError
 
-from medallion_assets.operations.recovery import Recovery
+from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.events import events_of, failure_of, notes_of
 from medallion_assets.orchestration.guards import Guards, named
 from medallion_assets.orchestration.partitions import marks
 from medallion_assets.orchestration.project import Project, Session
-from medallion_assets.refresh.outcome import Outcome
+from medallion_assets.service.recovery import Recovery
 
 
 def op_name(project: Project) -> str:

@@ -6,16 +6,16 @@ from typing import Any
 
 import dagster as dg
 
+from medallion_assets.catalog import last_failure
 from medallion_assets.model.graph import Node
-from medallion_assets.operations.backlog import backlog_of
+from medallion_assets.model.outcome import RefreshRequest
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.busy import busy_assets
 from medallion_assets.orchestration.extracts import extracts_for
 from medallion_assets.orchestration.guards import Guards
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
-from medallion_assets.refresh import setbacks
-from medallion_assets.refresh.outcome import RefreshRequest
+from medallion_assets.service.backlog import backlog_of
 from medallion_resources.errors import STORAGE_ERRORS
 
 
@@ -61,7 +61,7 @@ def _has_work(project: Project, instance: dg.DagsterInstance, node: Node) -> boo
     request = RefreshRequest(project.engine(), upstream_assets=upstream_asset_versions(instance, node))
     backlog = backlog_of(lake, node, request)
     try:
-        is_set_back = setbacks.failure(lake, node.name) or setbacks.held_files(lake, node.name)
+        is_set_back = last_failure.failure(lake, node.name) or last_failure.held_files(lake, node.name)
         return bool(backlog or backlog.volatile or is_set_back or lake.open(node.name) is None)
     except STORAGE_ERRORS:
         return True

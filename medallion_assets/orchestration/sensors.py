@@ -6,10 +6,11 @@ from typing import Any
 
 import dagster as dg
 
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.last_failure import Failure
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
-from medallion_assets.operations import freshness
-from medallion_assets.operations.backlog import Backlog, backlog_of
+from medallion_assets.model.outcome import HeldFile, RefreshRequest
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.busy import busy_assets
@@ -17,9 +18,8 @@ from medallion_assets.orchestration.guards import Guards, named
 from medallion_assets.orchestration.jobs import Jobs, keys_of
 from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
 from medallion_assets.orchestration.tries import Tries
-from medallion_assets.refresh import setbacks
-from medallion_assets.refresh.outcome import HeldFile, RefreshRequest
-from medallion_assets.refresh.setbacks import Failure
+from medallion_assets.service import freshness
+from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.files.settling import is_settled
 
@@ -106,8 +106,8 @@ class Tick:
         request = RefreshRequest(self._project.engine(), upstream_assets=upstream_asset_versions(self._instance, node))
         backlog = backlog_of(lake, node, request)
         try:
-            failure, held = setbacks.failure(lake, name), setbacks.held_files(lake, name)
-            failed_upstream = setbacks.failed_upstream(self._project.pipeline, lake, name)
+            failure, held = last_failure.failure(lake, name), last_failure.held_files(lake, name)
+            failed_upstream = last_failure.failed_upstream(self._project.pipeline, lake, name)
         except STORAGE_ERRORS:  # The backlog has it, so that one run reports it.
             failure, held, failed_upstream = None, [], None
 

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 
 import dagster as dg
 
+from medallion_assets.catalog.last_failure import Failure
 from medallion_assets.model.graph import Node
 from medallion_assets.orchestration.project import AUTOMATIC_TAG
-from medallion_assets.refresh.setbacks import Failure
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
 MOST_LAUNCHES = 3

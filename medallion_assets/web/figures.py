@@ -7,18 +7,18 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from medallion_assets.catalog import quarantine as quarantine
+from medallion_assets.catalog.last_failure import failed_upstream
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.rule_history import RULE_RESULTS
+from medallion_assets.catalog.state import own_state
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.operations.status import Corrections, TableStatus, corrections_of, require_used, status_of
-from medallion_assets.quarantine import table as quarantine
-from medallion_assets.refresh.columns import shown
-from medallion_assets.refresh.history import RULE_RESULTS
-from medallion_assets.refresh.integrity import require_intact
-from medallion_assets.refresh.kinds import strategy_of
-from medallion_assets.refresh.samples import plain
-from medallion_assets.refresh.setbacks import failed_upstream
-from medallion_assets.refresh.state import own_state
+from medallion_assets.service.status import Corrections, TableStatus, corrections_of, require_used, status_of
+from medallion_assets.update.integrity import require_intact
+from medallion_assets.update.kinds import strategy_of
 from medallion_assets.web.rule_figures import RuleFigures, rule_figures
 from medallion_quality.python_values import python_rows
+from medallion_quality.samples import plain
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.table_version import Snapshot

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from medallion_assets.catalog.state import State, TakenOut
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
 from medallion_assets.model.graph import Node
-from medallion_assets.operations.status import RuleStatus, TableStatus
-from medallion_assets.refresh.kinds import strategy_of
-from medallion_assets.refresh.kinds.derived import DerivedStrategy
-from medallion_assets.refresh.outcome import REJUDGING
-from medallion_assets.refresh.state import State, TakenOut
+from medallion_assets.model.outcome import REJUDGING
+from medallion_assets.service.status import RuleStatus, TableStatus
+from medallion_assets.update.kinds import strategy_of
+from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_quality.rules.types import Notice, Reference, Rule, TableRule
 from medallion_resources.delta.update import started_at
 

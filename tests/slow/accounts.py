@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import Yard, silver
-from medallion_assets.operations.maintain import maintain
-from medallion_assets.refresh.state import state_of
-from medallion_assets.refresh.updating import refresh
+from medallion_assets.catalog.state import state_of
+from medallion_assets.service.maintain import maintain
+from medallion_assets.service.refresh import refresh
 
 ROWS = 6
 

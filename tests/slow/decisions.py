@@ -6,8 +6,8 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.operations.maintain import maintain
-from medallion_assets.operations.recovery import Recovery
+from medallion_assets.service.maintain import maintain
+from medallion_assets.service.recovery import Recovery
 from planted import files_with
 
 ROWS = 4

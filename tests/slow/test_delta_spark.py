@@ -6,7 +6,7 @@ import delta_spark
 import medallion_assets as ma
 from delta_spark import at
 from harness import silver
-from medallion_assets.operations.maintain import maintain
+from medallion_assets.service.maintain import maintain
 from medallion_resources.delta import log_repair
 from recovering import done
 

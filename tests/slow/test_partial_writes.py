@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from faults import copy_of, crash_states, raced_states
 from harness import Yard, silver
-from medallion_assets.operations.maintain import maintain
-from medallion_assets.refresh.updating import refresh
+from medallion_assets.service.maintain import maintain
+from medallion_assets.service.refresh import refresh
 
 pytestmark = pytest.mark.deep
 

@@ -8,8 +8,8 @@ import pytest
 from editing import EditedProject, noticed_by, tables_of
 from harness import failed, result
 from medallion_assets.frontends.python.side_effects import may_change_a_library
-from medallion_assets.operations.backlog import backlog_of
-from medallion_assets.refresh.outcome import RefreshRequest
+from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.service.backlog import backlog_of
 
 pytestmark = pytest.mark.on_spark
 

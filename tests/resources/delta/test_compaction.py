@@ -2,7 +2,7 @@ import json
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.operations.maintain import maintain
+from medallion_assets.service.maintain import maintain
 
 
 def compacted(yard, table):

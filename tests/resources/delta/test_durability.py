@@ -7,7 +7,7 @@ import pytest
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.operations.maintain import maintain
+from medallion_assets.service.maintain import maintain
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.operations.maintain import maintain
+from medallion_assets.service.maintain import maintain
 from medallion_resources.delta.protocol.row_ids import ORIGIN
 
 pytestmark = pytest.mark.on_spark

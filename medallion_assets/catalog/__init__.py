@@ -1,0 +1,1 @@
+"""What the lake records about each table beside its rows: state, quarantine, corrections and rule history."""

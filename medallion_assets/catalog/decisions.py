@@ -1,0 +1,157 @@
+"""`<table>_fixes`: what people have decided about a table's rows, and which of those decisions stand."""
+
+import datetime as dt
+import getpass
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from medallion_assets.catalog.layout.columns import own_field
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Refused
+from medallion_resources.delta.copy_on_write import prune
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, RowIds, parse_row_id, position
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.update import Update, Write
+
+Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
+Values = dict[str, str | None]
+
+_TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
+_UPDATE, _DETAIL = "_update", "_detail"
+_SCHEMA = T.StructType(
+    [
+        own_field("action", _TEXT, "fix, dismiss, withdraw, undo_ and one of those, erase or erase_withdrawn"),
+        own_field("row_id", _TEXT, "The row's _row_id. NULL for a whole file"),
+        own_field("file", _TEXT, "The landed file, where that is known"),
+        own_field("decided_by", _TEXT, "Who"),
+        own_field("decided_at", T.TimestampType(), "When"),
+        own_field("reason", _TEXT, "Why"),
+        own_field("old_values", _VALUES, "The values that were changed, as they were"),
+        own_field("new_values", _VALUES, "What they became"),
+        own_field(_UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
+        own_field(_DETAIL, _TEXT, "A fixed row as it was held, or an erased row's digest, as JSON", hidden=True),
+        *(own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True) for name in ORIGIN),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Why something is decided, and by whom. That is the system's user unless another is named."""
+
+    reason: str = ""
+    by: str = ""
+
+    def on(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
+        return Decision(action, row_id, file, self.by or _user(), dt.datetime.now(dt.UTC), self.reason, **more)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One row of the table."""
+
+    action: Action
+    row_id: str | None
+    file: str | None
+    decided_by: str
+    decided_at: dt.datetime
+    reason: str
+    old_values: Values = field(default_factory=dict)
+    new_values: Values = field(default_factory=dict)
+    detail: Values = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """A table's decisions, oldest first."""
+
+    history: Sequence[Decision] = ()
+
+    @classmethod
+    def of(cls, lake: Lake, node: Node) -> Self:
+        table = _open(lake, node)
+        if table is None:
+            return cls()
+        table.require_plain()
+        table.require_whole()
+        files = [StagedFile.at(table.locate(file)) for file in table.files]
+        rows = [row for file in files for batch in file.batches() for row in batch.to_pylist()]
+        return cls([_decision(row) for row in sorted(rows, key=lambda row: row[_UPDATE])])
+
+    def __add__(self, new: Iterable[Decision]) -> "Decisions":
+        return Decisions([*self.history, *new])
+
+    @cached_property
+    def fixes(self) -> dict[str, Decision]:
+        """By row id: all its fixes as one, from the values that it came with to those that it has now."""
+        fixes: dict[str, Decision] = {}
+        for each in self.history:
+            if each.action == "undo_fix":
+                fixes.pop(each.row_id or "", None)
+            elif each.action == "fix" and (earlier := fixes.get(each.row_id or "")):
+                old, new = each.old_values | earlier.old_values, earlier.new_values | each.new_values
+                fixes[each.row_id or ""] = replace(earlier, old_values=old, new_values=new)
+            elif each.action == "fix":
+                fixes[each.row_id or ""] = each
+        return fixes
+
+    @cached_property
+    def dismissals(self) -> dict[str, Decision]:
+        last = {each.row_id or "": each for each in self.history if each.action in ("dismiss", "undo_dismiss")}
+        return {row_id: each for row_id, each in last.items() if each.action == "dismiss"}
+
+    @cached_property
+    def erasures(self) -> list[Decision]:
+        return [each for each in self.history if each.action == "erase"]
+
+
+def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased: Sequence[RowIds] = ()) -> list[Write]:
+    """The write that adds decisions and drops those about `erased` rows, if there is anything to write."""
+    stored = _open(update.lake, node) if new or any(erased) else None
+    if new and stored is None and update.lake.has_log(node.fixes_name):
+        raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
+    rows = [_row(each, update.id) for each in new]
+    files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA, timezone="UTC"))) if rows else []
+    write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
+    if stored:
+        write = prune(update, stored, erased, ORIGIN).added_to_companion(update, write)
+    return [write] if write.files or write.replace else []
+
+
+def is_recorded(lake: Lake, node: Node) -> bool:
+    return _open(lake, node) is not None
+
+
+def _open(lake: Lake, node: Node) -> Snapshot | None:
+    table = lake.open(node.fixes_name)
+    return table if table and _DETAIL in table.schema.names else None
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user without a name.
+        return "unknown"
+
+
+def _row(decision: Decision, update: int) -> dict[str, Any]:
+    row = vars(decision) | {_UPDATE: update, _DETAIL: json.dumps(decision.detail)}
+    if decision.row_id and decision.action != "erase":  # The record of an erasure outlives every later one.
+        table, batch, place = parse_row_id(decision.row_id)
+        row |= dict(zip(ORIGIN, (table, position(batch, place)), strict=True))
+    return row
+
+
+def _decision(row: dict[str, Any]) -> Decision:
+    named = {name: row[name] for name in ("action", "row_id", "file", "decided_by", "decided_at", "reason")}
+    old, new = dict(row["old_values"]), dict(row["new_values"])
+    return Decision(**named, old_values=old, new_values=new, detail=json.loads(row[_DETAIL]))

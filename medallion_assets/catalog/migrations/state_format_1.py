@@ -1,0 +1,161 @@
+"""The migration from format 1, which stored a table's kind as a sentence, and its definition as one digest.
+
+A digest cannot be taken apart. So today's definition is digested in the way of format 1, and where the two are equal,
+the stored one is known to be today's. Any other stays as it is, and counts as an earlier definition.
+"""
+
+import dataclasses
+import re
+from typing import Any
+
+from medallion_assets.catalog.layout.state_fields import Definition, State, StoredKind
+from medallion_assets.frontends.python.code_fingerprint import of_function
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Keyed
+from medallion_assets.model.tables import FileTypes, Flow
+from medallion_quality.changes.versions import Selection, Versions
+from medallion_quality.contracts.contract import Column, Contract
+from medallion_quality.conversion.options import Options
+from medallion_quality.rules.types import ColumnRule, Expectation, Reference, TableRule, Tolerance, Unique
+
+_KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
+_COMMON = ("epoch", "data_version", "newest", "not_null", "results")
+_LOADS = {
+    "last_batch": "last_batch",
+    "headers": "headers",
+    "columns": "columns",
+    "first_columns": "first_columns",
+    "latest_columns": "latest_columns",
+    "kinds": "given_types",
+}
+_PROGRESS = {
+    "volatile": "volatile",
+    "outside": "upstream_assets",
+    "inputs": "inputs",
+    "arrived": "inputs_newest",
+    "streams": "streams",
+    "backfilled": "backfilled",
+    "shapes": "shapes",
+    "file_types": "file_types",
+}
+# The digest was taken of Python's reprs. These are the names that each class and its fields had.
+_REPRS: dict[type, str] = {
+    Contract: "Contract columns rules trim",
+    Column: "Column name kind nullable required options",
+    Options: "Options on_violation formats source decimal thousands null_values true_values false_values",
+    FileTypes: "FileTypes rule declared only_declared infer json frozen",
+    Tolerance: "Tolerance limit",
+    Expectation: "Expectation name action text tolerance condition",
+    ColumnRule: "ColumnRule name action text tolerance condition column kind",
+    Unique: "Unique name action text tolerance columns",
+    Reference: "Reference name action text tolerance columns table to",
+    TableRule: "TableRule name action text tolerance aggregate table other_aggregate",
+    Versions: "Versions keys sequence_by scd_type delete_when stored tracked",
+    Selection: "Selection names excluded",
+}
+
+
+def migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    """A state of format 1 as the JSON of format 2."""
+    state = {name: stored[name] for name in _COMMON if name in stored}
+    state["kind"] = _kind(stored["kind"])
+    if stored["kind"] == "bronze":
+        state["loads"] = {new: stored[old] for old, new in _LOADS.items() if old in stored}
+        state["loads"] |= _deliveries(stored["deliveries"], stored.get("taken_back", []))
+    else:
+        state["progress"] = {new: stored[old] for old, new in _PROGRESS.items()} | {
+            "definition": _undivided(stored["fingerprint"]),
+            "judged_by": [_undivided(digest) for digest in stored["judged_by"]],
+        }
+    return state
+
+
+def recognise(state: State, node: Node) -> State:
+    """A migrated state, with today's kind and definition wherever it had those in their old form."""
+    if not node.table.flows:
+        return state
+    today = _undivided(_digest(node))
+    if not node.table.kind.is_incremental and any(_query(f).digest != f.query.fingerprint().digest for f in node.flows):
+        return state  # The old digest missed a part of its code, so it may be stale.
+
+    def recognised(definition: Definition) -> Definition:
+        return node.definition if definition == today else definition
+
+    progress = dataclasses.replace(
+        state.progress,
+        definition=recognised(state.progress.definition),
+        judged_by=[recognised(definition) for definition in state.progress.judged_by],
+    )
+    kind = StoredKind.of(node.table.kind)
+    same_kind = state.kind is not None and _joined(state.kind) == _joined(kind)
+    return dataclasses.replace(state, kind=kind if same_kind else state.kind, progress=progress)
+
+
+def _deliveries(loaded: list[dict[str, Any]], withdrawn: list[dict[str, Any]]) -> dict[str, Any]:
+    """Format 1 did not note which deliveries were replaced at their path, nor how that path was shown."""
+    in_order = sorted([*loaded, *withdrawn], key=lambda delivery: delivery["batch"])
+    latest = {delivery["key"]: delivery["batch"] for delivery in in_order}
+    prefixes = [each["shown"].removesuffix(each["key"]) for each in in_order if each["shown"].endswith(each["key"])]
+    return {
+        "deliveries": [each | {"replaced": latest[each["key"]] != each["batch"]} for each in loaded],
+        "withdrawn": [each | {"replaced": latest[each["key"]] != each["batch"]} for each in withdrawn],
+        "path_prefix": prefixes[-1] if prefixes else None,
+    }
+
+
+def _undivided(digest: str) -> Definition:
+    return {"transform or rules": digest}
+
+
+def _kind(sentence: str) -> dict[str, Any]:
+    keyed = _KEYED.fullmatch(sentence)
+    if keyed is None:
+        return {"name": sentence}
+    keys, scd_type, sequence_by, all_but, tracked = keyed.groups()
+    kind = {"name": "keyed", "keys": [keys], "sequence_by": [sequence_by], "scd_type": int(scd_type)}
+    if tracked:
+        kind["untracked" if all_but else "tracked"] = [tracked]
+    return kind
+
+
+def _joined(kind: StoredKind) -> list[object]:
+    """The sentence joined names with commas, and a name or an expression may hold one itself."""
+    lists = (kind.keys, kind.sequence_by, kind.tracked, kind.untracked)
+    return [kind.name, kind.scd_type, *(", ".join(names) for names in lists)]
+
+
+def _digest(node: Node) -> str:
+    table = node.table
+    versions = table.kind.versions if isinstance(table.kind, Keyed) else None
+    parts: list[str | Fingerprint] = [
+        node.timezone,
+        str(table.asset_arguments.get("code_version")),
+        "None",
+        repr((table.kind.is_incremental, table.partition_by)),
+        _repr((table.contract, table.rules, table.tolerance, versions)),
+    ]
+    for flow in node.flows:
+        parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), _query(flow)]
+    parts += [_repr((view.contract, view.rules)) for view in node.views]
+    return Fingerprint.of(*parts, "").digest
+
+
+def _query(flow: Flow) -> Fingerprint:
+    return of_function(flow.function, deep=False) if flow.function else flow.query.fingerprint()
+
+
+def _repr(value: Any) -> str:
+    if isinstance(value, tuple):
+        items = ", ".join(map(_repr, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
+    if isinstance(value, Contract):
+        value = value.with_32_bits(value.bare_floats)
+    if type(value) not in _REPRS:
+        return repr(value)
+    name, *fields = _REPRS[type(value)].split()
+    # A setting that format 1 did not have makes it another definition, once it is used.
+    for field in dataclasses.fields(value):
+        if field.compare and field.name not in fields and getattr(value, field.name) != field.default:
+            fields.append(field.name)
+    return f"{name}({', '.join(f'{field}={_repr(getattr(value, field))}' for field in fields)})"

@@ -1,0 +1,76 @@
+"""A quarantine's held, released and dismissed rows, in all and for each rule. They are counted without an engine."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_assets.catalog.quarantine import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.table_version import Snapshot
+
+_NOTE = "counts"
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The rows of a quarantine's `files`. A row counts under every rule that it broke."""
+
+    files: list[str] = field(default_factory=list)
+    held: int = 0
+    released: int = 0
+    held_by_rule: dict[str, int] = field(default_factory=dict)
+    released_by_rule: dict[str, int] = field(default_factory=dict)
+    dismissed: int = 0
+    dismissed_by_rule: dict[str, int] = field(default_factory=dict)
+
+
+def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -> Counts:
+    """A data file never changes, so those that a note has counted are not read again. `remember` renews that note."""
+    if quarantine is None or not quarantine.files or BROKEN_RULES not in quarantine.schema.names:
+        return Counts()
+    known = Counts(**lake.recall(quarantine.name, _NOTE))
+    counted = set(known.files)
+    if not counted <= {file.path for file in quarantine.files}:
+        known, counted = Counts(), set()
+    new = [file for file in quarantine.files if file.path not in counted]
+    counts = _with_files(known, quarantine, new)
+    if remember and new:
+        lake.remember(quarantine.name, _NOTE, vars(counts))
+    return counts
+
+
+def _with_files(known: Counts, quarantine: Snapshot, files: Sequence[DataFile]) -> Counts:
+    quarantine.require_plain()
+    quarantine.require_whole(files)
+    rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)
+    by_rule = {state: Counter(getattr(known, f"{state}_by_rule")) for state in rows}
+    for file in files:
+        for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT, DISMISSED_AT]):
+            is_released, is_dismissed = _has(batch, RELEASED_AT), _has(batch, DISMISSED_AT)
+            is_held = pc.invert(pc.or_(is_released, is_dismissed))
+            for state, mask in {"held": is_held, "released": is_released, "dismissed": is_dismissed}.items():
+                rows[state] += mask.true_count
+                by_rule[state] += _by_rule(batch[BROKEN_RULES].filter(mask))
+    return Counts(
+        files=[*known.files, *(file.path for file in files)],
+        held=rows["held"],
+        released=rows["released"],
+        dismissed=rows["dismissed"],
+        held_by_rule=dict(by_rule["held"]),
+        released_by_rule=dict(by_rule["released"]),
+        dismissed_by_rule=dict(by_rule["dismissed"]),
+    )
+
+
+def _has(batch: Any, column: str) -> Any:
+    """Which rows have a value in a column that their file may lack."""
+    return batch[column].is_valid() if column in batch.schema.names else pa.repeat(False, len(batch))
+
+
+def _by_rule(broken_rules: Any) -> Counter[str]:
+    return Counter({each["values"]: each["counts"] for each in pc.value_counts(broken_rules.flatten()).to_pylist()})

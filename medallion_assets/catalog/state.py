@@ -1,0 +1,71 @@
+"""What a table remembers between runs: `fields` defines it, and this module reads, migrates and writes it.
+
+It is stored as JSON under the names of the fields, in the same commit as the table's rows.
+"""
+
+import weakref
+
+from pydantic import TypeAdapter
+
+from medallion_assets.catalog.layout.state_fields import (
+    Amendment,
+    Definition,
+    Groups,
+    KnownSnapshot,
+    Loads,
+    Progress,
+    Shape,
+    State,
+    StoredKind,
+    Stream,
+    TakenOut,
+)
+from medallion_assets.catalog.migrations import state_format_1
+from medallion_assets.model.graph import Node
+from medallion_resources.delta.protocol.manifests import Manifest
+from medallion_resources.delta.table_version import Snapshot
+
+__all__ = [
+    "Amendment",
+    "Definition",
+    "Groups",
+    "KnownSnapshot",
+    "Loads",
+    "Progress",
+    "Shape",
+    "State",
+    "StoredKind",
+    "Stream",
+    "TakenOut",
+    "as_manifest",
+    "own_state",
+    "state_of",
+]
+
+FORMAT = 2
+_ADAPTER = TypeAdapter(State)
+_parsed: weakref.WeakKeyDictionary[Snapshot, State] = weakref.WeakKeyDictionary()
+
+
+def state_of(table: Snapshot | None) -> State:
+    """The state of any table. It is empty for one that does not exist yet, or that no pipeline keeps."""
+    if table is None or table.manifest is None:
+        return State()
+    if table not in _parsed:
+        content = table.manifest.content_up_to(FORMAT, table.name)
+        if table.manifest.format == 1:
+            content = state_format_1.migrate(content)
+        _parsed[table] = _ADAPTER.validate_python(content)
+    return _parsed[table]
+
+
+def own_state(node: Node, table: Snapshot | None) -> State:
+    """The state of the table that `node` defines, in a form that can be compared with that definition."""
+    state = state_of(table)
+    if table and table.manifest and table.manifest.format == 1:
+        return state_format_1.recognise(state, node)
+    return state
+
+
+def as_manifest(state: State) -> Manifest:
+    return Manifest(FORMAT, _ADAPTER.dump_python(state, mode="json"))

@@ -1,0 +1,1 @@
+"""What people do about wrong rows: replay, fix, dismiss, withdraw and erase."""

@@ -1,0 +1,36 @@
+"""Closing held rows, so that they are neither replayed nor counted as held, and opening them again."""
+
+from dataclasses import replace
+
+from pyspark.sql import functions as F
+
+from medallion_assets.catalog.decisions import Signature
+from medallion_assets.catalog.quarantine import DISMISSED_AT, is_held
+from medallion_assets.catalog.state import state_of
+from medallion_assets.corrections.open_quarantine import Quarantine, deciding
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.update.commit import Change, commit_change
+from medallion_resources.delta.update import Update
+
+
+def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        among = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
+        rows = quarantine.select(among & quarantine.where(where))
+        if not rows:
+            message = f"no {'dismissed' if undo else 'held'} row matches"
+            return Outcome(node.name, "unchanged", "dismiss", message=message)
+        decisions = [signature.on("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
+        write = quarantine.marked(
+            [row.id for row in rows], DISMISSED_AT, None if undo else decisions[0].decided_at, among
+        )
+        message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
+        outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
+        state = state_of(update.before)
+        if undo and state.kind_name == "recomputed":  # Today's rules may let the rows through.
+            state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
+        change = Change(outcome, state=state, companions=[write])
+        return commit_change(update, run, node, quarantine.recorded(change, decisions))
+
+    return deciding(run, node, "dismiss", operate)

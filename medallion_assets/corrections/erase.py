@@ -1,0 +1,168 @@
+"""Erasing bronze rows. The tables downstream follow in their next update, and each then removes its old versions."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.trace import TRACE
+from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.quarantine import RELEASED_AT, read_quarantine
+from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.corrections import post_commit, selecting
+from medallion_assets.corrections.bronze_rows import BronzeRemoval
+from medallion_assets.corrections.reach import require_reach
+from medallion_assets.ingest.reloads import record_digest, row_digest
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome, Refused, Run
+from medallion_assets.update.commit import Change, commit_change
+from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.inputs.tables import traced_bronze
+from medallion_assets.update.retries import attempt
+from medallion_quality.python_values import python_rows
+from medallion_quality.resolver import Resolver
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
+from medallion_resources.delta.update import Update
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, clean_name
+from medallion_resources.sources.files.loading import RAW_TEXT, ROW_NUMBER
+
+# Their ids stay in the state of every table downstream.
+MOST_ROWS = 100_000
+_MOST_FILES = 20
+_POSITION = "position"
+_LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"|\b(\d+)\b")
+_OUT_OF_REACH = (
+    "Not reached: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
+    "sheets and reports that were exported; backups; and copies that your own assets or other tools made."
+)
+
+
+def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
+    """The record has each row's id, its file and a digest that keeps it out, and neither a value nor the condition."""
+
+    def operate(update: Update) -> Outcome:
+        if update.before is None:
+            raise Refused("has loaded nothing yet.")
+        state, number = state_of(update.before), table_number(node.name)
+        positions = _matching(update, run, node, where)
+        # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
+        gone = {batch for each in state.amendments if each.erases for batch in each.removed.deliveries}
+        withdrawn = [each for each in state.loads.withdrawn if each.batch not in gone]
+        if not positions and not withdrawn:
+            return Outcome(node.name, "unchanged", "erase", message="no row matches")
+        if not positions and where.strip().upper() != "FALSE":
+            raise Refused(
+                f"is left as it was: no loaded row matches, and withdrawn files such as {withdrawn[-1].shown} cannot "
+                "be searched. Their rows are still in old versions. To erase all of those, give --where FALSE."
+            )
+
+        ids = RowIds(number, [each.batch for each in withdrawn], positions)
+        removal = BronzeRemoval.stage(update, node, ids)
+        erased = _digests(removal)
+        batches = {batch for batch, _, _, _ in erased}
+        since = min(
+            (each.loaded_at for each in state.loads.deliveries if each.batch in batches), default=update.id // 1000
+        )
+        amendment = Amendment(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
+        notes = [
+            *require_reach(run, amendment),
+            _landed_files([*(file for _, _, file, _ in erased), *(each.shown for each in withdrawn)]),
+            _OUT_OF_REACH,
+        ]
+        notes += _other_tables(run, node)
+        decisions = [
+            signature.on("erase", row_id(number, batch, place), file, detail={"digest": digest})
+            for batch, place, file, digest in erased
+        ]
+        decisions += [signature.on("erase_withdrawn", None, each.shown) for each in withdrawn]
+        message = f"rows erased: {removal.count:,}" + (
+            ", and all that was left of withdrawn files" if withdrawn else ""
+        )
+        change = Change(
+            Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
+            removal.write,
+            removal.amended(state, amendment),
+            [*removal.companions(update, node), *decision_writes(update, node, decisions, [ids])],
+        )
+        return commit_change(update, run, node, change)
+
+    return post_commit.finish(run, node, attempt(run, node, "erase", operate))
+
+
+def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
+    """The positions of the rows that meet the condition as they landed, or as a table downstream has fixed them."""
+    stored = update.before
+    assert stored
+    resolver = Resolver(state_of(stored).loads.headers, clean_name)
+    rows = traced_bronze(node.name, stored.read(run.engine), shown(stored.schema).names)
+    versions = [rows]
+    for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):
+        if (decisions := Decisions.of(run.lake, reader)).fixes:
+            versions.append(InForce(update, run.engine, decisions).fixed(rows, is_bronze=True))
+    found = set()
+    for frame in versions:
+        frame = frame if RAW_TEXT in frame.columns else frame.withColumn(RAW_TEXT, F.lit(None).cast("string"))
+        matches = frame.filter(selecting.condition(frame, where, resolver))
+        found |= {row[_POSITION] for row in selecting.collect(matches, {_POSITION: F.col(TRACE)["id"]}, MOST_ROWS)}
+    if None in found:
+        raise Refused("is left as it was: some of these rows came from no landed file. Delete those with SQL first.")
+    held = run.lake.open(node.quarantine_name)
+    if held and held.rows:
+        found |= _malformed(read_quarantine(run.engine, held), shown(stored.schema).names, where, resolver)
+    return sorted(found)
+
+
+def _malformed(records: DataFrame, columns: Sequence[str], where: str, resolver: Resolver) -> set[int]:
+    """A malformed record has no columns, so only a condition on its text can tell. Without one, doubt is refused."""
+    own = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
+    if re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
+        blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
+        frame = records.select(*blank, *PROVENANCE, RAW_TEXT, *own)
+        matches = selecting.collect(frame.filter(selecting.condition(frame, where, resolver)), own, MOST_ROWS)
+        return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
+    for value in filter(None, ("".join(groups).strip("%") for groups in _LITERAL.findall(where))):
+        word = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.IGNORECASE)
+        candidates = records.filter(F.col(RELEASED_AT).isNull() & F.lower(RAW_TEXT).contains(value.lower()))
+        if count := sum(
+            bool(word.search(row[RAW_TEXT])) for row in selecting.collect(candidates, {RAW_TEXT: F.col(RAW_TEXT)})
+        ):
+            raise Refused(
+                f"is left as it was: a value of the condition is also in malformed records ({count:,}), which have no "
+                f"columns to test. To erase those too, add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
+                f"To keep them, add AND {RAW_TEXT} IS NULL."
+            )
+    return set()
+
+
+def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
+    """The delivery, place, file and digest of each row and malformed record that is taken out."""
+
+    def rows_of(files: Sequence[Any]) -> list[dict[str, Any]]:
+        return [row for file in files for batch in file.batches() for row in python_rows(batch)]
+
+    records = rows_of(removal.malformed.taken if removal.malformed else ())
+    return [
+        *((row[BATCH], row[ROW], row[FILE_PATH], row_digest(row)) for row in rows_of(removal.rows.taken)),
+        *((each[BATCH], each[ROW_NUMBER], each[FILE_PATH], record_digest(each)) for each in records),
+    ]
+
+
+def _landed_files(files: Sequence[str]) -> str:
+    names = sorted(set(files))
+    more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
+    return (
+        f"Not reached: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
+    )
+
+
+def _other_tables(run: Run, node: Node) -> list[str]:
+    """A note on the lake's tables that were made from these rows, and that the pipeline does not keep."""
+    affected, others = set(run.pipeline.downstream([node.name])), []
+    for name in (name for name in run.lake.tables() if name not in run.pipeline.nodes):
+        progress = state_of(run.lake.open(name)).progress
+        if affected & {*progress.upstream, *progress.inputs}:
+            others.append(name)
+    return [f"Not reached until their own pipeline runs, or they are dropped: {', '.join(others)}."] if others else []

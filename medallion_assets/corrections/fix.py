@@ -1,0 +1,192 @@
+"""Giving held rows other values, and judging them again. The rows in quarantine keep the values that they came with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from medallion_assets.catalog.decisions import Decision, Decisions, Signature
+from medallion_assets.catalog.quarantine import is_held
+from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.corrections import fix_malformed, post_commit, sheets
+from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, deciding
+from medallion_assets.corrections.reach import require_reach
+from medallion_assets.corrections.replay import stage_replay
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run
+from medallion_assets.update.commit import Change, commit_change
+from medallion_assets.update.inputs.removals import why_untraceable
+from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.planning.plan import Plan
+from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.increments import rows_named
+from medallion_resources.delta.protocol.row_ids import (
+    BATCH,
+    NO_BRONZE,
+    ORIGIN,
+    ROW,
+    RowIds,
+    parse_row_id,
+    position,
+    table_number,
+)
+from medallion_resources.delta.update import Update
+from medallion_resources.storage.location import Location
+
+_NO_SOURCE_ROW = (
+    "is left as it was: some of these rows are held as a query's result, with no single source row to fix. "
+    "Dismiss them, or mend the transform and replay them."
+)
+
+
+@dataclass(frozen=True)
+class Fix:
+    """New values for the held rows: the `assignments` for those `where` a condition holds, or what a `sheet` has."""
+
+    where: str = ""
+    assignments: Sequence[str] = ()
+    sheet: str = ""
+    signature: Signature = field(default_factory=Signature)
+
+
+def fix(run: Run, node: Node, request: Fix) -> Outcome:
+    """A fix stands also if its row still breaks a rule, and the next one builds on it."""
+
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        notes: list[str] = []
+        if request.sheet:
+            rows, notes = sheets.read(Location.parse(request.sheet), quarantine.select(is_held()), quarantine.decisions)
+        else:
+            rows = quarantine.select(is_held() & quarantine.where(request.where), request.assignments)
+        new = [each for row in rows if (each := _decision(row, quarantine.decisions, request.signature))]
+        if not new:
+            none = "it holds none of the sheet's rows" if request.sheet else "no held row matches"
+            message = "no value differs from what the rows have" if rows else none
+            return Outcome(node.name, "unchanged", "fix", message=message, notes=notes)
+
+        quarantine.require_types(rows)
+        decisions, ids = quarantine.decisions + new, [each.row_id or "" for each in new]
+        if quarantine.is_bronze:
+            change = fix_malformed.stage(update, run, node, quarantine, new)
+        elif node.table.kind.is_incremental:
+            change = stage_replay(update, run, node, decisions, lambda held: quarantine.with_ids(held, ids))
+        else:
+            change = derived_strategy_of(node).stage_with(update, run, _plan(update, run, node), decisions)
+        message = f"rows fixed: {len(new):,}"
+        if node.table.kind.is_incremental:
+            message += f", of which released: {change.outcome.rows_released:,}"
+        return _publish(update, run, node, quarantine.recorded(change, new), len(new), message, notes)
+
+    return post_commit.finish(run, node, deciding(run, node, "fix", operate))
+
+
+def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
+    """Write the held rows that can be fixed to a sheet, with the values that they have now."""
+
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        rows = quarantine.select(is_held() & quarantine.where(where or "TRUE"))
+        fixable = [row for row in rows if row.fixable]
+        if not run.is_dry:
+            sheets.write(Location.parse(file), fixable, quarantine.decisions)
+        notes = [f"Left out, as they are a query's result: {len(rows) - len(fixable):,}."] if fixable != rows else []
+        return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
+
+    return deciding(run, node, "fix", operate)
+
+
+def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
+    """Give rows back the values that they came with, which are those that `where` sees, and judge them again."""
+
+    def operate(update: Update, quarantine: Quarantine) -> Outcome:
+        notes: list[str] = []
+        fixes = quarantine.decisions.fixes
+        ids = quarantine.matching({row_id: each.detail for row_id, each in fixes.items()}, where)
+        if not ids:
+            return Outcome(node.name, "unchanged", "fix", message="no fixed row matches")
+        new = [
+            signature.on("undo_fix", i, fixes[i].file, old_values=fixes[i].new_values, new_values=fixes[i].old_values)
+            for i in ids
+        ]
+        held = {row.id for row in quarantine.select(is_held())}
+        released = [fixes[row_id] for row_id in ids if row_id not in held]
+        change = Change(Outcome(node.name, "updated"))
+        if not node.table.kind.is_incremental:
+            plan = _plan(update, run, node)
+            change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
+        elif released and quarantine.is_bronze:
+            amendment = _amendment(update, node, released, rebuild)
+            notes = require_reach(run, amendment)
+            change = fix_malformed.stage_undo(update, node, quarantine, amendment, ids)
+        elif released:
+            amendment = replace(_amendment(update, node, released, rebuild), is_local=True)
+            plan, notes = _plan_to_judge_again(run, _plan(update, run, node), amendment)
+            change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
+        return _publish(
+            update, run, node, quarantine.recorded(change, new), len(new), f"fixes undone: {len(new):,}", notes
+        )
+
+    return post_commit.finish(run, node, deciding(run, node, "fix", operate))
+
+
+def _decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decision | None:
+    current = row.current(decisions)
+    if not row.fixable:
+        raise Refused(_NO_SOURCE_ROW)
+    changed = {name: value for name, value in row.new.items() if name not in current or value != current[name]}
+    if odd := next((name for name in changed if name not in row.fixable), None):
+        raise DefinitionError(f"{odd} cannot be fixed. The columns that can are {', '.join(row.fixable)}.")
+    old = {row.fixable[name]: current[name] for name in changed}
+    new = {row.fixable[name]: value for name, value in changed.items()}
+    return signature.on("fix", row.id, row.file, old_values=old, new_values=new, detail=row.values) if new else None
+
+
+def _plan(update: Update, run: Run, node: Node) -> Plan:
+    # Only Dagster knows whether the user's own assets have changed.
+    request = RefreshRequest(run.engine, upstream_assets=state_of(update.before).progress.upstream_assets or "")
+    plan = derived_strategy_of(node).plan(run.lake, update.before, request)
+    has_new_rows = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.amendments)
+    if plan.has_to_wait or has_new_rows:
+        raise Refused("has to be brought up to date for this. Run the pipeline first.")
+    return plan
+
+
+def _amendment(update: Update, node: Node, fixes: Sequence[Decision], rebuild: bool) -> Amendment:
+    """It takes out all that came of the bronze rows behind these fixes."""
+    origins = [parse_row_id(each.row_id or "") for each in fixes]
+    if len({table for table, _, _ in origins}) > 1:
+        raise Refused("is left as it was: these rows come from several sources. Undo the fixes of one at a time.")
+    ids = RowIds(origins[0][0], positions=sorted({position(batch, place) for _, batch, place in origins}))
+    since = int(min(each.decided_at for each in fixes).timestamp() * 10**6)
+    return Amendment(node.name, update.id, since, removed=ids, may_rebuild=rebuild)
+
+
+def _plan_to_judge_again(run: Run, plan: Plan, amendment: Amendment) -> tuple[Plan, list[str]]:
+    """The plan that takes the rows out and reads them from its streams again, or else rebuilds the table."""
+    node, ids = plan.node, amendment.removed
+    strategy, streams = derived_strategy_of(node), {read.name for read in node.streams()}
+    why = why_untraceable(run.lake, node, strategy.accepted_store, replace(amendment, is_local=False), streams)
+    if ids.table == NO_BRONZE or any(flow.once for flow in node.reads):
+        why = "these rows cannot be read from a bronze table's stream again"
+    increments = {}
+    for flow, read in () if why else plan.increments:
+        source = plan.inputs[read.name]
+        is_origin = table_number(read.name) == ids.table
+        increments[flow, read] = rows_named(source, ids, (BATCH, ROW) if is_origin else ORIGIN)
+    if not why and not any(each.rows for each in increments.values()) and _is_loaded(run, amendment):
+        why = "its inputs no longer say which landed row each of theirs came from"
+    notes = require_reach(run, amendment, {node.name: why} if why else None)
+    if why:
+        return strategy.plan(run.lake, plan.stored, replace(plan.request, full_refresh=True)), notes
+    return replace(plan, increments=increments, amendments=[amendment]), notes
+
+
+def _is_loaded(run: Run, amendment: Amendment) -> bool:
+    """Whether bronze still has any of its rows, which it has not if their files are withdrawn."""
+    tables = [run.lake.open(name) for name in run.pipeline.bronze if table_number(name) == amendment.removed.table]
+    return any(table and rows_named(table, amendment.removed, (BATCH, ROW)).rows for table in tables)
+
+
+def _publish(
+    update: Update, run: Run, node: Node, change: Change, count: int, message: str, notes: Sequence[str]
+) -> Outcome:
+    notes = [*change.outcome.notes, *notes]
+    outcome = replace(change.outcome, operation="fix", rows_decided=count, message=message, notes=notes)
+    return commit_change(update, run, node, replace(change, outcome=outcome))

@@ -1,0 +1,66 @@
+"""Making bronze rows of malformed records whose text has been corrected, and taking them back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import functions as F
+
+from medallion_assets.catalog.decisions import Decision
+from medallion_assets.catalog.quarantine import RELEASED_AT, is_held
+from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.corrections.open_quarantine import Quarantine
+from medallion_assets.ingest.reloads import as_row, stage_rows
+from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.outcome import Outcome, Refused, Run, rebuild_remedy
+from medallion_assets.update.commit import Change
+from medallion_resources.delta.copy_on_write import prune
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
+from medallion_resources.delta.update import Update, Write
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources.column_names import FILE_PATH
+from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
+
+_MOST_NOTES = 20
+
+
+def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Change:
+    """Each row gets the place in its delivery that its record had."""
+    assert isinstance(node.table.kind, Loaded) and update.before
+    source, state = node.table.kind.source, state_of(update.before)
+    texts = {each.row_id or "": each.new_values[RAW_TEXT] or "" for each in fixes}
+    rows, notes = {}, []
+    for record in quarantine.with_ids(quarantine.rows, texts).toArrow().to_pylist():
+        if record[LAYOUT] is None and source.format != "json":
+            raise Refused(f"has malformed records that were stored without their header. {rebuild_remedy(node.name)}")
+        try:
+            rows[record[ROW_ID]] = as_row(update, source, state.loads, record, texts[record[ROW_ID]])
+        except UnreadableFile as error:
+            notes.append(f"Row {record[ROW_NUMBER]} of {record[FILE_PATH]} is still malformed: {error}.")
+    outcome = Outcome(
+        node.name,
+        "updated",
+        rows_read=len(fixes),
+        rows_written=len(rows),
+        rows_released=len(rows),
+        rows_quarantined=len(notes),
+        notes=notes[:_MOST_NOTES],
+    )
+    if not rows:
+        return Change(outcome)
+    ids = RowIds(table_number(node.name), positions=[position(row[BATCH], row[ROW]) for row in rows.values()])
+    amendment = Amendment(node.name, update.id, update.id // 1000, returned=ids)
+    write = Write(node.name, update.before.schema, stage_rows(update, list(rows.values())))
+    released = quarantine.marked(rows, RELEASED_AT, fixes[0].decided_at, is_held())
+    return Change(outcome, write, replace(state, amendments=[*state.amendments, amendment]), [released])
+
+
+def stage_undo(update: Update, node: Node, quarantine: Quarantine, amendment: Amendment, ids: Sequence[str]) -> Change:
+    assert update.before
+    state, pruned = state_of(update.before), prune(update, update.before, [amendment.removed], (BATCH, ROW))
+    return Change(
+        Outcome(node.name, "updated", rows_removed=pruned.rows_taken),
+        pruned.added_to(Write(node.name, update.before.schema)),
+        replace(state, amendments=[*state.amendments, amendment]),
+        [quarantine.marked(ids, RELEASED_AT, None, F.lit(True))],
+    )

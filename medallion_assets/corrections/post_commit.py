@@ -1,0 +1,88 @@
+"""What a table owes after it has taken up an amendment: freed keys go to held rows, and erased rows leave no trace.
+
+Neither fits in the amendment's own commit. A note says how far they are done, so that a crash only puts them off.
+"""
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.decisions import Decisions, is_recorded
+from medallion_assets.catalog.quarantine import BROKEN_RULES, is_quarantine
+from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.corrections.replay import stage_replay
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.update.commit import commit_change, commit_write
+from medallion_assets.update.kinds import strategy_of
+from medallion_assets.update.retries import attempt
+from medallion_quality.rules.types import Unique
+from medallion_resources.delta.dry_run import REHEARSALS_FOLDER
+from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
+from medallion_resources.delta.maintenance.scrubbing import Leftovers
+from medallion_resources.delta.update import Update, Write
+
+_NOTE = "aftercare"
+
+
+def owed(lake: Lake, node: Node) -> list[Amendment]:
+    """The amendments that the table has taken up, and whose aftercare is not done."""
+    amendments = state_of(lake.open(node.name)).amendments
+    done = set(lake.recall(node.name, _NOTE).get("done", ())) if amendments else set()
+    return [each for each in amendments if each.update not in done]
+
+
+def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
+    """Do what is owed after the operation that had this outcome, and add what came of it."""
+
+    def operate(update: Update) -> Outcome:
+        amendments, result = owed(run.lake, node), outcome
+        if any(each.removed for each in amendments) and (released := _give_freed_keys(update, run, node)):
+            note = f"Held rows that got a key that had come free: {released:,}."
+            result = replace(result, status="updated", rows_released=released, notes=[*outcome.notes, note])
+        if any(each.erases for each in amendments):
+            _scrub(run, node)
+        done = [each.update for each in state_of(update.before).amendments]
+        run.lake.remember(node.name, _NOTE, {"done": done})
+        return result
+
+    if outcome.status in ("failed", "skipped") or not owed(run.lake, node):
+        return outcome
+    return attempt(run, node, outcome.operation, operate)
+
+
+def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
+    """Replay the rows that only a unique rule keeps out."""
+    drops = {name: rule for name, rule in node.checks.items() if rule.action == "drop"}
+    unique = [name for name, rule in drops.items() if isinstance(rule, Unique)]
+    if not unique or strategy_of(node).no_replay:
+        return 0
+
+    def lost_a_key(held: DataFrame) -> DataFrame:
+        held = held.filter(F.arrays_overlap(BROKEN_RULES, F.array(*map(F.lit, unique))))
+        for name in drops.keys() - set(unique):
+            held = held.filter(~F.array_contains(BROKEN_RULES, name))
+        return held
+
+    change = stage_replay(update, run, node, Decisions.of(run.lake, node), lost_a_key)
+    return commit_change(update, run, node, change).rows_released
+
+
+def _scrub(run: Run, node: Node) -> None:
+    lake, names = run.lake, strategy_of(node).stores
+    if (held := lake.open(node.quarantine_name)) and is_quarantine(held):  # It outlives the table's last drop rule.
+        names = list(dict.fromkeys([*names, node.quarantine_name]))
+    names += [node.fixes_name] if is_recorded(lake, node) else []
+    leftovers = [Leftovers.of(lake, name) for name in names]
+    with Update(lake, node.name) as update:
+        assert update.before
+        state = state_of(update.before)
+        results = [result.without_values() for result in state.results]
+        commit_write(update, run.engine, Write(node.name, update.before.schema), replace(state, results=results))
+    for each in leftovers:
+        each.scrub()
+    last_failure.forget_quotes(lake, node.name)
+    for folder in (LOOKUPS_FOLDER, REHEARSALS_FOLDER):
+        (lake.root / folder).delete()

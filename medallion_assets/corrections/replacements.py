@@ -1,0 +1,55 @@
+"""The corrected file that takes a withdrawn one's place, and where it belongs in the landing folder."""
+
+import itertools
+import shutil
+from dataclasses import dataclass, replace
+from typing import Self
+
+from medallion_assets.ingest.bronze import LoadPlan
+from medallion_assets.model.outcome import Refused
+from medallion_resources.sources.archives import is_zip
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import Landed, folder_columns, landed_at, would_list
+from medallion_resources.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A file under the key that it has in its source, or will have. One from elsewhere is copied to its `place`."""
+
+    file: Landed
+    digest: str
+    place: Location | None = None
+
+    @classmethod
+    def find(cls, typed: str, source: Source, plan: LoadPlan, beside: str) -> Self:
+        """`beside` is the key of the file that it replaces. No landed file is overwritten."""
+        location, folder = Location.parse(typed), plan.folder
+        if not location.info().is_file:
+            raise Refused(f"is left as it was: there is no file {typed}.")
+        if is_zip(location.name):
+            raise Refused(f"is left as it was: {typed} is an archive. Give one file that is not zipped.")
+        file = landed_at(location)
+        digest = file.digest()
+        for each in (each for each in folder.files if each.size == file.size and each.member is None):
+            if each.location == location or each.digest() == digest:
+                return cls(each, digest)
+        subfolder = beside[: beside.rfind("/") + 1] if ".zip/" not in beside.lower() else ""
+        stem, dot, ending = location.name.partition(".")
+        names = itertools.chain([location.name], (f"{stem}-{number}{dot}{ending}" for number in itertools.count(2)))
+        key = next(subfolder + name for name in names if not (folder.location / (subfolder + name)).exists())
+        if not would_list(source, key):
+            raise Refused(
+                f"is left as it was: its source, {source.path}, would not find a file named {key}. "
+                "Put the corrected file where it does, and give that path."
+            )
+        file = replace(file, key=key, shown=folder.prefix + key, folder_columns=folder_columns(key))
+        return cls(file, digest, folder.location / key)
+
+    def land(self) -> None:
+        """Copy it in, for full refreshes to find. Before the commit, a run could load it beside the old one."""
+        if self.place:
+            partial = Location(f"{self.place}.part")
+            with self.file.open() as content, partial.create() as copy:
+                shutil.copyfileobj(content, copy)
+            partial.move(self.place)

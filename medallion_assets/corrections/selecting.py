@@ -1,0 +1,86 @@
+"""Picking rows by a user's condition, and reading them as text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.identity import as_text
+from medallion_assets.model.outcome import Refused
+from medallion_quality import sail
+from medallion_quality.errors import DefinitionError, engine_message
+from medallion_quality.resolver import Resolver
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation
+from medallion_quality.spelling import identifier
+
+# Rows are read into this process, and each becomes a row of the record.
+MOST_ROWS = 1_000_000
+_NUMBER, _DIGITS_AND_SIGNS = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"), re.compile(r"[-+/.\d ]*\d")
+_ASSIGNMENT = re.compile(r"\s*(?:`((?:[^`]|``)+)`|([^=]+?))\s*=(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Typed(Expectation):
+    """SQL from the command line or a form, named by its option."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def condition(rows: DataFrame, where: str, resolver: Resolver) -> Column:
+    """Raises `DefinitionError` unless it is a boolean over one of these rows."""
+    checked = _checked(rows, "--where", where, resolver.expression(where, rows.columns))
+    return sail.expression(rows, checked.condition)
+
+
+def assignments(rows: DataFrame, typed: Sequence[str], resolver: Resolver) -> dict[str, Column]:
+    """For each COLUMN=EXPRESSION: the column's own name, and its new value as text."""
+    values = {}
+    for each in typed:
+        if not (parts := _ASSIGNMENT.fullmatch(each)):
+            raise DefinitionError(f"--set takes COLUMN=EXPRESSION, such as \"town='Moss'\", and got {each!r}.")
+        (name,) = resolver.require([parts[2] or parts[1].replace("``", "`")], rows.columns, "--set")
+        if name in values:
+            raise DefinitionError(f"--set gives {name} two values.")
+        if _DIGITS_AND_SIGNS.fullmatch(value := parts[3].strip()) and not _NUMBER.fullmatch(value):
+            raise DefinitionError(f"--set would work {value} out as a number. Write '{value}' for text, or ({value}).")
+        sql = resolver.expression(parts[3], rows.columns)
+        try:
+            _checked(rows, "--set", each, f"({sql}) IS NULL")
+        except DefinitionError as error:
+            advice = "\n  Text goes in single quotes, as in --set \"town='Moss'\"."
+            raise DefinitionError(f"{error}{advice}") from None
+        values[name] = sail.expression(rows, f"CAST(({sql}) AS STRING)")
+    return values
+
+
+def texts(rows: DataFrame, names: Sequence[str]) -> dict[str, Column]:
+    schema = rows.schema
+    return {name: as_text(F.col(identifier(name)), schema[name].dataType) for name in names}
+
+
+def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROWS) -> list[dict[str, Any]]:
+    try:
+        found = rows.select(*[value.alias(name) for name, value in columns.items()]).limit(most + 1).toArrow()
+    except PySparkException as error:
+        if not re.search("cast", message := engine_message(error), re.IGNORECASE):
+            raise
+        raise Refused(
+            f"is left as it was: --where or --set failed on a row: {message.rstrip('.')}.\n  Landed values are text. "
+            "Compare them with text, as in n = '5', or use try_cast(n AS INT)."
+        ) from None
+    if found.num_rows > most:
+        raise Refused(f"is left as it was: more than {most:,} rows match. Narrow --where, and take them in turns.")
+    return list(found.to_pylist())
+
+
+def _checked(rows: DataFrame, option: str, typed: str, sql: str) -> Expectation:
+    conditions.require_text(option, sql)
+    rule = _Typed(name=option, action="warn", text=typed, condition=sql)
+    conditions.require_valid(rows, [rule])
+    return rule

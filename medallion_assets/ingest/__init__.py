@@ -1,0 +1,1 @@
+"""Loading a source into a bronze table."""

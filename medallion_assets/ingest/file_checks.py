@@ -1,0 +1,96 @@
+"""The results of bronze's built-in checks, and the notes that account for what was not loaded."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from medallion_assets.catalog.state import Loads
+from medallion_assets.ingest.short_files import Shortfalls
+from medallion_assets.model import builtin_checks as checks
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import HeldFile, Refused
+from medallion_quality.rules.types import Result
+from medallion_quality.samples import plain
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.sources.column_names import FILE_PATH
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
+
+_MOST_NAMED = 20
+
+
+def notes(loaded: Sequence[Loaded], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
+    """What the run has to tell beside its checks. The readers' notes quote the files, so they belong in no alert."""
+    return [
+        *_shortened([f"{each.file.shown}: {note}." for each in loaded for note in each.notes]),
+        *_shortened([f"{file.shown} is passed over: {reason}." for file, reason in ignored.items()]),
+        *_shortened(sorted(f"{file.shown} waits: it may still be being written." for file in waiting)),
+    ]
+
+
+def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> Result:
+    note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held]))
+    return Result.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
+
+
+def well_formed(node: Node, records: int, failed: int, malformed: Sequence[StagedFile]) -> Result:
+    result = Result.of(node.checks[checks.WELL_FORMED], records, failed)
+    if failed:
+        first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
+        result.samples = plain(first.slice(0, 5).to_pylist())
+        sample = result.samples[0]
+        result.note = f"The first bad record is row {sample[ROW_NUMBER]} of {sample[FILE_PATH]}: {sample[REASON]}."
+    return result
+
+
+def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+    first = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
+    notes = []
+    for each in loaded:
+        if first.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
+            notes.append(f"{each.file.shown} has the same content as {first[each.digest]}, and was loaded as well.")
+    return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+
+
+def files_usual_size(node: Node, short: Shortfalls) -> Result:
+    note = "\n".join(_shortened(short.warnings))
+    return Result.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
+
+
+def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+    """New means new to the table; missing means that the file before had it."""
+    known, previous = set(before.columns), before.latest_columns
+    notes, any_new = [], False
+    for each in loaded:
+        columns = each.columns
+        if not columns:
+            continue
+        new = [name for name in columns if known and name not in known]
+        missing = [name for name in previous if name not in columns]
+        changes = [f"{label}: {', '.join(found)}" for label, found in (("new", new), ("missing", missing)) if found]
+        if changes:
+            notes.append(f"{each.file.shown} has other columns ({'; '.join(changes)}).")
+        any_new |= bool(new)
+        known.update(columns)
+        previous = columns
+    rule = node.checks[checks.COLUMNS_UNCHANGED]
+    result = Result.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+    result.stops &= any_new
+    return result
+
+
+def require_passed(results: Sequence[Result], rows_read: int, source: Source) -> None:
+    if stopping := next((result for result in results if result.stops), None):
+        unit = "files" if stopping.name == checks.COLUMNS_UNCHANGED else "records"
+        raise Refused(
+            f"failed the check {stopping.name!r} for {stopping.failed:,} of {stopping.rows:,} "
+            f"{unit}. {stopping.note}\n  Nothing was written. Correct or remove the file in {source.path}, "
+            "or make the source less strict, and run again.",
+            results,
+            rows_read,
+        )
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    if len(lines) <= _MOST_NAMED:
+        return lines
+    return [*lines[:_MOST_NAMED], f"The same goes for {len(lines) - _MOST_NAMED:,} more files."]

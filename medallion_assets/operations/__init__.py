@@ -1,1 +1,0 @@
-"""What is done to a lake beside refreshing it."""

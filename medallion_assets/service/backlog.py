@@ -1,0 +1,76 @@
+"""The work that waits for a table, told from file listings and Delta logs. No engine is started."""
+
+from dataclasses import dataclass, field
+
+from medallion_assets.corrections import post_commit
+from medallion_assets.ingest.bronze import LoadedStrategy
+from medallion_assets.model.graph import Node
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.outcome import RefreshRequest, Refused
+from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.planning.plan import failure_signature
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.update import unsettled
+from medallion_resources.errors import STORAGE_ERRORS
+from medallion_resources.sources.files.listing import Landed
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What a refresh would take up: `files` that are not loaded, new `rows` of its streams, and `other` work.
+
+    `signature` changes when the table's definition or input tables do, and `detail` when anything else does that
+    bears on this work, other than the `files`. A `volatile` table is recomputed by every run, though nothing waits.
+    `gate` has to check newer rows before a refresh can take those up.
+    """
+
+    signature: str
+    files: list[Landed] = field(default_factory=list)
+    rows: int = 0
+    other: str = ""
+    detail: str = ""
+    volatile: bool = False
+    gate: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.rows or self.other)
+
+
+def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
+    signature = failure_signature(lake, node, request.upstream_assets)
+    try:
+        stored = lake.open(node.name)
+        if stored and unsettled(stored):
+            return Backlog(signature, detail=str(stored.update), other="an interrupted update is to be finished")
+        if post_commit.owed(lake, node) and stored:
+            return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
+        if isinstance(node.table.kind, Loaded):
+            return _of_files(lake, LoadedStrategy(node, node.table.kind.source), stored, request, signature)
+        plan = derived_strategy_of(node).plan(lake, stored, request)
+    except (Refused, *STORAGE_ERRORS) as error:
+        return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
+    if not plan.due:
+        gate = plan.waits_for_gate or next(iter(plan.limited_by.values()), None)
+        return Backlog(signature, volatile=plan.volatile, gate=gate)
+    if plan.from_scratch:
+        return Backlog(signature, other="the next run builds it again" if stored else "it is to be built")
+    if rows := sum(increment.rows for increment in plan.increments.values()):
+        return Backlog(signature, rows=rows)
+    if plan.amendments:
+        return Backlog(signature, other="rows have been taken out upstream, or brought back")
+    if plan.doubts != plan.state.progress.doubts:
+        return Backlog(signature, detail=plan.doubts, other="a snapshot may have become complete, or ceased to be")
+    return Backlog(signature, other="its definition or an input has changed")
+
+
+def _of_files(
+    lake: Lake, strategy: LoadedStrategy, stored: Snapshot | None, request: RefreshRequest, signature: str
+) -> Backlog:
+    plan = strategy.plan(lake, stored, request)
+    files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
+    amended = str(len(plan.state.amendments))
+    if plan.outdated and not plan.found.changed:
+        gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
+        return Backlog(signature, files, detail=f"{amended} {gone}", other="a file that it mirrors is gone")
+    return Backlog(signature, files, detail=amended)

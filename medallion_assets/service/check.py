@@ -1,0 +1,240 @@
+"""`medallion check`: analyse every query and rule on empty DataFrames, and write nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.errors import ArithmeticException, PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.trace import traced
+from medallion_assets.catalog.layout.columns import bronze_schema, shown
+from medallion_assets.catalog.state import state_of
+from medallion_assets.model.fingerprint import CLOCK_DOUBT
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
+from medallion_assets.model.outcome import Refused
+from medallion_assets.model.tables import FileTypes
+from medallion_assets.service.stored_fit import require_fit
+from medallion_assets.update.flows.evaluation import Entry, Evaluated, evaluate
+from medallion_assets.update.groups.choice import RecomputeWhole, usable_keys
+from medallion_assets.update.inputs import file_types
+from medallion_assets.update.inputs.tables import Inputs
+from medallion_assets.update.integrity import require_intact
+from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.kinds.derived import DerivedStrategy
+from medallion_assets.update.retries import explain
+from medallion_assets.update.validation import row_rules
+from medallion_assets.update.writers import evolution
+from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
+from medallion_quality.resolver import Resolver
+from medallion_quality.rules import table_rules
+from medallion_quality.rules.types import ColumnRule, Expectation, Rule, TableRule, Unique
+from medallion_resources.delta.increments import Increment
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import DamagedTable, ResourceError, UnreadableFile
+from medallion_resources.sources import column_names
+from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.sources.files.reading import read_file
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What `check` found in a table. `partly` says what could not be checked."""
+
+    table: str
+    error: str | None = None
+    partly: str | None = None
+    note: str | None = None
+
+
+def check_pipeline(
+    pipeline: Pipeline, lake: Lake, engine: Engine, made_elsewhere: Sequence[str] = ()
+) -> Iterator[Finding]:
+    """`made_elsewhere` names tables that other assets will create."""
+    known = _Columns(lake, engine)
+    for name in [*pipeline.external, *pipeline.quarantines]:
+        if snapshot := lake.open(name):
+            snapshot.require_whole()
+            known.schemas[name] = shown(snapshot.schema)
+        elif name in pipeline.outside:
+            yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
+        elif name in pipeline.external and name not in made_elsewhere:
+            suggestion = nearest(name, [*pipeline.nodes, *lake.tables()])
+            yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
+    for node in pipeline.nodes.values():
+        try:
+            require_intact(lake, node)
+            with engine.using(node.table.spark_settings):
+                partly = known.check(node)
+            notes = [_why_whole(node), _doubt(node) or known.refreshes.get(node.name)]
+            yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
+        except DamagedTable as error:
+            yield Finding(node.name, str(error))
+        except (Refused, ResourceError) as error:
+            yield Finding(node.name, explain(node, error)[0])
+        except ArithmeticException as error:
+            if any(flow.function for flow in node.table.flows):
+                # It may have divided by a count of the rows, and there are none.
+                yield Finding(node.name, partly=f"its function needs rows to run ({engine_message(error)})")
+            else:
+                yield Finding(node.name, explain(node, error)[0])
+        except (QualityError, PySparkException, NameError, AttributeError, ImportError) as error:
+            yield Finding(node.name, explain(node, error)[0])
+        except Exception as error:
+            yield Finding(node.name, partly=f"its function needs rows to run ({type(error).__name__}: {error})")
+
+
+def _why_whole(node: Node) -> str | None:
+    kind = node.table.kind
+    if isinstance(kind, Recomputed | RecomputedKeyed) and kind.because:
+        return f"it is kept as a materialized view, because {kind.because}"
+    return None
+
+
+def _doubt(node: Node) -> str | None:
+    """What keeps the table's code from being fingerprinted, and what follows from that."""
+    doubt = node.fingerprint.doubt
+    if doubt and not node.table.kind.is_incremental:
+        return f"it is recomputed in every run, because {doubt}"
+    return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
+
+
+def _refresh(node: Node, evaluated: Evaluated) -> str:
+    if evaluated.volatile:
+        return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
+    ways = {}
+    for name in dict.fromkeys(read.name for read in node.all_reads() if not read.view):
+        try:
+            columns = " and ".join(key.column for key in usable_keys(node, name, evaluated.groupings))
+            ways[name] = f"incrementally, by {columns}"
+        except RecomputeWhole as because:
+            ways[name] = f"whole, because {because}"
+    if len(set(ways.values())) == 1:
+        return f"it is recomputed {next(iter(ways.values()))}"
+    return "; ".join(f"when {name} changes, it is recomputed {way}" for name, way in ways.items())
+
+
+class _Columns(Inputs):
+    """The columns of the tables that have been checked so far, as inputs with no rows."""
+
+    def __init__(self, lake: Lake, engine: Engine) -> None:
+        self._lake, self.engine = lake, engine
+        self.schemas: dict[str, T.StructType] = {}
+        self._headers: dict[str, str] = {}
+        self._samples: dict[str, dict[str, Any]] = {}
+        self.resolver = Resolver(self._headers, column_names.clean_name)
+        self.file_types = {}
+        # How each recomputed table is going to follow its inputs.
+        self.refreshes: dict[str, str] = {}
+        self._given_names: dict[str, dict[str, str]] = {}
+
+    def whole(self, name: str) -> DataFrame:
+        return self.engine.read([], self.schemas[name]).withColumnsRenamed(self._given_names.get(name, {}))
+
+    def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
+        return traced(self.whole(name))
+
+    def check(self, node: Node) -> str | None:
+        """Learn the table's columns. Returns what could not be checked."""
+        kind = node.table.kind
+        return self._of_files(node, kind.source) if isinstance(kind, Loaded) else self._of_flows(node)
+
+    def _of_files(self, node: Node, source: Source) -> str | None:
+        snapshot = self._lake.open(node.name)
+        loads = state_of(snapshot).loads
+        headers = dict(loads.headers)
+        samples: dict[str, list[str]] = {name: [] for name in loads.columns}
+        loaded = {delivery.key for delivery in loads.deliveries}
+        new = [file for file in list_files(source).files if file.key not in loaded and file.size]
+        problem = None
+        for file in new:
+            try:
+                records = next(read_file(file, source, samples), None)
+            except UnreadableFile as error:
+                problem = f"{file.shown} would be held back: {error}"
+                continue
+            columns, learnt = column_names.assign(headers, records.headers if records else ())
+            headers |= learnt
+            for column, values in zip(columns.values(), records.columns if records else (), strict=True):
+                samples[column] = samples.get(column) or values[:1000].drop_null().to_pylist()
+        self._headers |= headers
+        self._samples[node.name] = samples
+        if not samples:
+            return problem or f"there are no files yet in {source.path}"
+        self.schemas[node.name] = shown(bronze_schema(list(samples)))
+        return problem
+
+    def _of_flows(self, node: Node) -> str | None:
+        strategy = derived_strategy_of(node)
+        self.stored = self._lake.open(node.name)
+        unknown = [name for name in node.inputs if name not in self.schemas]
+        if not unknown:
+            self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
+            for bronze, kept in state_of(self.stored).progress.file_types.items():
+                self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
+            entries = [Entry(flow, r.key, self.followed(r.name)) for flow in node.reads for r in node.streams(flow)]
+            is_recomputed = isinstance(node.table.kind, Recomputed)
+            evaluated = evaluate(node, self, None, entries, node.reads if is_recomputed else ())
+            if is_recomputed:
+                self.refreshes[node.name] = _refresh(node, evaluated)
+            self._judge(strategy, evaluated.parts, node.table.all_rules)
+            self._given_names[node.name] = evaluated.given_names
+            return None
+        self._parse(node)
+        contract = node.table.contract
+        knows_columns = contract and not contract.patterns and all(column.kind for column in contract.columns)
+        if contract and knows_columns and not strategy.versions:
+            sources = {(column.options.source or (column.name,))[0]: column.kind for column in contract.columns}
+            fields = [T.StructField(name, kind or T.StringType()) for name, kind in sources.items()]
+            branch = Branch(0, "", None, OUTPUT, PlanEffects())
+            part = prepare(self.engine.read([], T.StructType(fields)), branch, contract, self.resolver)
+            self._judge(strategy, [part], [r for r in node.table.all_rules if getattr(r, "table", None) not in unknown])
+        return f"the columns of {', '.join(unknown)} are not known yet"
+
+    def _file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
+        snapshot = self._lake.open(bronze)
+        stored = file_types.infer(spec, snapshot, {}) if snapshot else {}
+        samples = self._samples[bronze]
+        sampled = {name: file_types.type_of(samples[name] if spec.infer else (), spec).jsonValue() for name in samples}
+        return sampled | stored
+
+    def _judge(self, strategy: DerivedStrategy, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
+        node = strategy.node
+        columns = strategy.columns(row_rules.apply_rules(parts, rules, self, strategy.versions).columns)
+        evolution.partition_columns(node, columns.fields)
+        evolution.declared_schema(node, columns)
+        self.schemas[node.name] = columns
+        table = self.whole(node.name)
+        for rule in (rule for rule in rules if isinstance(rule, Unique)):
+            self.resolver.require(rule.columns, table.columns, rule)
+        on_table = [rule for rule in rules if isinstance(rule, TableRule)]
+        table_rules.require_valid(table, on_table, {r.table: self.whole(r.table) for r in on_table if r.table})
+        require_fit(self._lake, self.engine, strategy, columns)
+
+    def _parse(self, node: Node) -> None:
+        """With no columns to go by, only syntax and the names of functions can be wrong."""
+        spark = self.engine.spark
+        for rule in (rule for rule in node.checks.values() if isinstance(rule, Expectation | TableRule)):
+            if isinstance(rule, ColumnRule):
+                continue
+            try:
+                sql = rule.aggregate if isinstance(rule, TableRule) else rule.condition
+                _ = spark.range(0).select(F.expr(sql)).schema
+            except PySparkException as error:
+                if is_syntax_error(error):
+                    raise DefinitionError(f"{rule} is not valid Spark SQL: {engine_message(error)}") from error
+        unknown = self.engine.read([], shown(bronze_schema(["unknown"])))
+        for flow in (flow for flow in node.flows if not flow.function):
+            try:
+                flow.query.run(spark, [unknown for _ in flow.inputs], self.resolver)
+            except PySparkException as error:
+                if is_syntax_error(error) or re.search("UNRESOLVED_ROUTINE|REQUIRES_SINGLE_PART_NAMESPACE", str(error)):
+                    raise

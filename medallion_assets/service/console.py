@@ -1,0 +1,257 @@
+"""The statements of `medallion sql`: queries over the lake, and tables that no pipeline keeps."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from deltalake.exceptions import CommitFailedError
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_assets.analysis.branches import storable
+from medallion_assets.analysis.sql.tokens import Tokens, statements
+from medallion_assets.catalog.constraints import enforce
+from medallion_assets.catalog.quarantine import is_quarantine
+from medallion_assets.catalog.rule_history import RULE_RESULTS
+from medallion_assets.frontends.column_lists import ColumnList, length_limit, read_constraint, require_no_foreign_key
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
+from medallion_assets.frontends.lakeflow.sql.references import find_references
+from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
+from medallion_assets.model.builder import stored_properties
+from medallion_assets.model.outcome import Refused
+from medallion_assets.model.source_location import Origin
+from medallion_assets.service import constraints
+from medallion_assets.update.commit import commit_write
+from medallion_assets.update.inputs.tables import read_whole
+from medallion_assets.update.validation.row_rules import as_partitioned, stage_rows
+from medallion_quality import sail
+from medallion_quality.errors import QualityError, engine_message, nearest
+from medallion_quality.resolver import Resolver
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation
+from medallion_quality.spelling import counted, identifier, type_name
+from medallion_resources.delta.alter import describe
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.update import Update, Write
+from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import Conflict
+from medallion_resources.sources.column_names import clean_name
+
+_RESOLVER = Resolver({}, clean_name)
+
+
+class Console:
+    def __init__(self, lake: Lake, engine: Engine, schema: str) -> None:
+        self._lake, self._engine, self._naming = lake, engine, Naming(schema)
+
+    def run(self, text: str) -> Iterator[DataFrame | str]:
+        """Each statement's rows, or a line on what it did. Statements before one that fails stay done."""
+        for tokens in statements(text.removeprefix("\ufeff"), Origin(Path("line"), 1)):
+            verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
+            if verb is None:
+                yield self._look(tokens)
+                continue
+            lenient = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
+            tokens.take("TABLE")
+            name = self._naming.resolve(tokens.dotted_name(), tokens.origin)
+            try:
+                with explained():
+                    yield self._change(verb, name, lenient, tokens)
+            except Refused as refusal:
+                raise Refused(f"{name} {refusal}") from None
+
+    def _look(self, tokens: Tokens) -> DataFrame:
+        if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:
+            return self._engine.spark.range(1).select(
+                F.explode(F.lit(self._lake.tables()).cast("array<string>")).alias("name")
+            )
+        if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
+            tokens.unsupported(
+                " ".join(tokens.text.split()[:2]),
+                "There are SELECT, SHOW TABLES, CREATE, INSERT INTO, ALTER and DROP TABLE.",
+            )
+        with explained():
+            return self._query(tokens.text, tokens.origin)
+
+    def _query(self, text: str, origin: Origin) -> DataFrame:
+        template = find_references(text, origin, self._naming)
+        frames = []
+        for reference in template.references:
+            if reference.stream or reference.name is None:
+                raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
+            frames.append(read_whole(self._engine, self._open(reference.name, f"{reference.name} ")))
+        return SqlQuery(template.text, origin).frame(self._engine.spark, frames, _RESOLVER)
+
+    def _open(self, name: str, subject: str = "") -> Snapshot:
+        if snapshot := self._lake.open(name):
+            return snapshot
+        raise Refused(f"{subject}is not in the lake at {self._lake.root}. {nearest(name, self._lake.tables())}")
+
+    def _change(self, verb: str, name: str, lenient: bool, tokens: Tokens) -> str:
+        if verb == "DROP TABLE" and tokens.sees("PURGE") and self._lake.has_log(name):
+            return self._drop(name, tokens)  # Unopened, as this is the way back from a damaged log.
+        exists = self._lake.open(name) is not None
+        if lenient and exists == verb.startswith("CREATE"):
+            return f"{name} {'exists already' if exists else 'does not exist'}."
+        if verb.startswith("CREATE"):
+            if exists and "REPLACE" not in verb:
+                raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
+            return self._create(name, tokens)
+        table = self._open(name)
+        if verb == "ALTER TABLE":
+            self._alter(table, tokens)
+            return f"Altered {name}."
+        if verb == "INSERT INTO":
+            return self._insert(table, tokens)
+        _require_unmanaged(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        return self._drop(name, tokens)
+
+    def _drop(self, name: str, tokens: Tokens) -> str:
+        tokens.take("PURGE")
+        tokens.finish()
+        self._lake.drop(name)
+        return f"Dropped {name}."
+
+    def _create(self, name: str, tokens: Tokens) -> str:
+        clauses = read_clauses(tokens)
+        listed = clauses.listed
+        require_no_foreign_key(listed)
+        if LOCATION_PROPERTY in clauses.properties:
+            tokens.unsupported("LOCATION", "A table is in the lake.")
+        if listed.expectations:
+            tokens.unsupported("EXPECT outside a pipeline", "Use CHECK, or run the file with medallion run.")
+        query = self._query(tokens.until().text, tokens.origin) if tokens.take("AS") else None
+        tokens.finish()
+        if (query is None and not listed.columns) or any(column.kind is None for column in listed.columns):
+            tokens.fail("CREATE TABLE needs columns with types, or AS SELECT")
+        schema = listed.schema or T.StructType(
+            [T.StructField(f.name, storable(f)) for f in (query.schema if query else ())]
+        )
+        if len({column.lower() for column in schema.names}) < len(schema):
+            raise Refused("would have two columns of one name. Rename one.")
+        rows = self._engine.read([], schema) if query is None else _assigned(query, schema.names, schema)
+        checks = {
+            f"{column.lower()}_length": length_limit(column, n) for column, n in listed.lengths.items()
+        } | listed.checks
+        conditions.require_valid(
+            rows, [Expectation(name=n, action="fail", text=c, condition=c) for n, c in checks.items()]
+        )
+        _RESOLVER.require(listed.primary_key.columns if listed.primary_key else (), rows.columns, "PRIMARY KEY")
+        partition_by = list(_RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
+        properties = stored_properties(clauses.properties)
+        with Update(self._lake, name) as update:
+            _require_unmanaged(name, update.before)
+            if update.before and update.before.partition_by != partition_by:
+                raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
+            files = stage_rows(update, self._engine, as_partitioned(rows, partition_by), partition_by) if query else []
+            write = Write(name, schema, files, replace=True, partition_by=partition_by, description=clauses.comment)
+            enforce(self._engine, None, write, checks)
+            for old in constraints.names(update.before) if update.before else ():
+                constraints.drop(self._open(name), old)
+            update.before = self._lake.open(name) if update.before else None
+            commit_write(update, self._engine, write)
+        describe(self._open(name), clauses.comment, {}, properties)
+        for check, condition in checks.items():
+            constraints.add_check(self._engine, self._open(name), check, condition)
+        if listed.primary_key:
+            constraints.add_primary_key(self._open(name), listed.primary_key)
+        return f"Created {name}" + (f" with {counted(sum(file.rows for file in files), 'row')}." if query else ".")
+
+    def _insert(self, table: Snapshot, tokens: Tokens) -> str:
+        _require_unmanaged(table.name, table)
+        listed = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
+        names = (
+            [constraints.column(table, name) for name in tokens.bracketed().names()] if listed else table.schema.names
+        )
+        by_name, origin = tokens.take("BY NAME"), tokens.origin
+        values = tokens.take("VALUES") and _typed_values(tokens, [table.schema[name] for name in names])
+        query = self._query(values or tokens.text, origin)
+        names = [constraints.column(table, name) for name in query.columns] if by_name else names
+        with Update(self._lake, table.name) as update:
+            rows = as_partitioned(_assigned(query, names, table.schema), table.partition_by)
+            files = stage_rows(update, self._engine, rows, table.partition_by)
+            write = Write(table.name, table.schema, files, partition_by=table.partition_by)
+            if update.before is None or update.before.schema != table.schema:
+                raise Conflict(f"{table.name} was changed by another writer meanwhile. Nothing was written.")
+            commit_write(update, self._engine, write)
+        return f"Inserted {counted(sum(file.rows for file in files), 'row')} into {table.name}."
+
+    def _alter(self, table: Snapshot, tokens: Tokens) -> None:
+        if tokens.sees("ADD CONSTRAINT") and tokens.take("ADD"):
+            read_constraint(tokens, listed := ColumnList())
+            tokens.finish()
+            require_no_foreign_key(listed)
+            if listed.expectations:
+                tokens.unsupported("EXPECT outside a pipeline", "Use CHECK.")
+            for name, condition in listed.checks.items():
+                constraints.add_check(self._engine, table, name, condition)
+            if listed.primary_key:
+                constraints.add_primary_key(table, listed.primary_key)
+        elif tokens.take("DROP CONSTRAINT"):
+            lenient, name = tokens.take("IF EXISTS"), tokens.name().lower()
+            tokens.finish()
+            if not constraints.drop(table, name) and not lenient:
+                raise Refused(f"has no constraint {name!r}. {nearest(name, constraints.names(table))}")
+        elif tokens.take("ALTER COLUMN", "CHANGE COLUMN", "ALTER"):
+            column, change = tokens.name(), tokens.expect("SET NOT NULL", "DROP NOT NULL")
+            tokens.finish()
+            if change == "SET NOT NULL":
+                constraints.set_not_null(self._engine, table, column)
+            else:
+                constraints.drop_not_null(table, column)
+        else:
+            tokens.unsupported(f"ALTER TABLE … {' '.join(tokens.text.split()[:2])}")
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        message = engine_message(error)
+        if cast := re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', message):
+            message = f"the value {cast[1]!r} cannot be cast to {cast[2]}."
+        raise QualityError(f"The statement failed, and changed nothing: {message}") from error
+    except CommitFailedError as error:
+        raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
+
+
+def _require_unmanaged(
+    name: str, table: Snapshot | None, way_out: str = "Change its pipeline or its sources instead."
+) -> None:
+    if name == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
+        raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {way_out}")
+
+
+def _assigned(query: DataFrame, names: Sequence[str], schema: T.StructType) -> DataFrame:
+    """The query's columns go to `names` by position. An ANSI cast fails on a value that does not convert."""
+    if len(query.columns) != len(names) or len(set(names)) < len(names):
+        raise Refused(f"takes {len(set(names))} columns here ({', '.join(names)}), and was given {len(query.columns)}.")
+    given = query.toDF(*names)
+    columns = [
+        (F.col(identifier(f.name)) if f.name in names else F.lit(None)).cast(f.dataType).alias(f.name) for f in schema
+    ]
+    with sail.transforming(query.sparkSession, [given]) as corrected:
+        return corrected(given.select(*columns))
+
+
+def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
+    """Cast each value on its own: a bare VALUES list would have to find one type for 1 and '100' first."""
+    rows = []
+    for row in tokens.split():
+        values = row.bracketed().split() if row.sees("(") else [row.until()]
+        row.finish()
+        if len(values) != len(fields):
+            raise Refused(
+                f"takes {len(fields)} columns here ({', '.join(f.name for f in fields)}), and a row has {len(values)}."
+            )
+        rows.append(
+            ", ".join(f"CAST(({v.text}) AS {type_name(f.dataType)})" for v, f in zip(values, fields, strict=True))
+        )
+    return "SELECT * FROM VALUES " + ", ".join(f"({row})" for row in rows)

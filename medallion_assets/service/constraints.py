@@ -1,0 +1,103 @@
+"""Adding and dropping a table's constraints."""
+
+import re
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from medallion_assets.analysis.sql.tokens import DIALECT
+from medallion_assets.catalog.constraints import OWN_CONSTRAINT, check_rows, stored_checks
+from medallion_assets.catalog.state import state_of
+from medallion_assets.model.outcome import Refused
+from medallion_quality.errors import nearest
+from medallion_quality.rules import conditions
+from medallion_quality.rules.types import Expectation, Unique
+from medallion_quality.spelling import identifier
+from medallion_resources.delta import alter
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.engines.engine import Engine
+
+PRIMARY_KEY = "medallion.primaryKey."
+# What Spark and delta-rs both read, and read alike. Division, for one, is whole-number division only in delta-rs.
+_PORTABLE = (
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Paren, exp.And, exp.Or, exp.Not, exp.Is),
+    *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between, exp.Like, exp.Neg, exp.Add, exp.Sub),
+    *(exp.Mul, exp.Length, exp.Lower, exp.Upper, exp.Abs, exp.Coalesce, exp.Trim),
+)
+
+
+def add_check(engine: Engine, table: Snapshot, name: str, condition: str) -> None:
+    """Check the existing rows, then store it: as a Delta constraint where every writer can obey it, or else as ours."""
+    if name in stored_checks(table):
+        raise Refused(f"has a constraint {name!r} already. Drop it first.")
+    rows = table.read(engine)
+    conditions.require_valid(rows, [Expectation(name=name, action="fail", text=condition, condition=condition)])
+    check_rows(rows, {name: condition}, table.rows)
+    if _is_portable(table, condition):
+        alter.add_constraint(table, name, condition)
+    else:
+        alter.set_properties(table, {OWN_CONSTRAINT + name: condition})
+
+
+def add_primary_key(table: Snapshot, key: Unique) -> None:
+    if _primary_keys(table):
+        raise Refused("has a primary key already. Drop it first.")
+    columns = ", ".join(column(table, name) for name in key.columns)
+    alter.set_properties(table, {PRIMARY_KEY + key.name.lower(): columns})
+
+
+def drop(table: Snapshot, name: str) -> bool:
+    """Drop a constraint. False if there is none of that name."""
+    keys = {key.lower(): key for key, value in table.properties.items() if value}
+    if key := keys.get(alter.CONSTRAINT + name):
+        alter.drop_constraint(table, key.removeprefix(alter.CONSTRAINT))
+    elif key := keys.get(OWN_CONSTRAINT + name) or keys.get(PRIMARY_KEY.lower() + name):
+        alter.set_properties(table, {key: ""})
+    return key is not None
+
+
+def names(table: Snapshot) -> list[str]:
+    return [name.lower() for name in (*stored_checks(table), *_primary_keys(table))]
+
+
+def set_not_null(engine: Engine, table: Snapshot, name: str) -> None:
+    """Add a CHECK constraint that says NOT NULL, since delta-rs cannot set that on a stored column."""
+    name = column(table, name)
+    if table.schema[name].nullable and _not_null_name(name) not in stored_checks(table):
+        spelled = name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else identifier(name)
+        add_check(engine, table, _not_null_name(name), f"{spelled} IS NOT NULL")
+
+
+def drop_not_null(table: Snapshot, name: str) -> None:
+    name = column(table, name)
+    if name in state_of(table).not_null:
+        raise Refused(f"gets NOT NULL on {name} from its pipeline. Change it there.")
+    if not drop(table, _not_null_name(name)) and not table.schema[name].nullable:
+        alter.drop_not_null(table, name)
+
+
+def column(table: Snapshot, name: str) -> str:
+    found = next((each for each in table.schema.names if each.lower() == name.lower()), None)
+    if found is None:
+        raise Refused(f"has no column {name!r}. {nearest(name, table.schema.names)}")
+    return found
+
+
+def _primary_keys(table: Snapshot) -> list[str]:
+    in_force = [key for key, value in table.properties.items() if value]
+    return [key.removeprefix(PRIMARY_KEY) for key in in_force if key.startswith(PRIMARY_KEY)]
+
+
+def _not_null_name(name: str) -> str:
+    return f"{name.lower()}_not_null"
+
+
+def _is_portable(table: Snapshot, condition: str) -> bool:
+    try:
+        tree = sqlglot.parse_one(condition, read=DIALECT)
+    except SqlglotError:
+        return False
+    if re.search(r"[\"\\]|''|--|/\*", condition) or not all(type(node) in _PORTABLE for node in tree.walk()):
+        return False
+    return alter.can_enforce(table, condition)

@@ -1,0 +1,113 @@
+"""A table's present state. `medallion status`, Dagster's pages and the report all show this one account of it."""
+
+from dataclasses import dataclass
+
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.last_failure import Failure
+from medallion_assets.catalog.quarantine_counts import counts_of
+from medallion_assets.catalog.state import state_of
+from medallion_assets.corrections import post_commit
+from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.outcome import HeldFile
+from medallion_resources.delta.lake import Lake
+from medallion_resources.errors import WrongSetting
+from medallion_resources.sources.files.listing import list_files
+
+
+@dataclass(frozen=True)
+class RuleStatus:
+    """Rows that broke one rule: `held`, `released` or `dismissed` in quarantine, or `blocked` in a failed update."""
+
+    held: int = 0
+    released: int = 0
+    blocked: int = 0
+    dismissed: int = 0
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    """`rows` is None for a table that does not exist yet.
+
+    `rules` has those that some row has broken, also constraints and rules that have since been renamed or removed.
+    """
+
+    name: str
+    rows: int | None
+    held: int
+    released: int
+    rules: dict[str, RuleStatus]
+    held_files: list[HeldFile]
+    failure: Failure | None
+    # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
+    has_withdrawn_rows: bool
+    dismissed: int
+
+    def of_rule(self, name: str) -> RuleStatus:
+        return self.rules.get(name, RuleStatus())
+
+
+def status_of(lake: Lake, node: Node, remember: bool = False) -> TableStatus:
+    """With `remember`, what had to be counted is kept in the lake for the next reader."""
+    table = lake.open(node.name)
+    counts = counts_of(lake, lake.open(node.quarantine_name), remember)
+    failure = last_failure.failure(lake, node.name)
+    blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
+    rules = {}
+    for name in [*node.checks, *blocked, *counts.held_by_rule, *counts.released_by_rule]:
+        held, released = counts.held_by_rule.get(name, 0), counts.released_by_rule.get(name, 0)
+        rule = RuleStatus(held, released, blocked.get(name, 0), counts.dismissed_by_rule.get(name, 0))
+        if rule != RuleStatus():
+            rules[name] = rule
+    rows = table.rows if table else None
+    held_files, is_behind = _still_held(lake, node), _has_withdrawn_rows(lake, node)
+    return TableStatus(
+        node.name, rows, counts.held, counts.released, rules, held_files, failure, is_behind, counts.dismissed
+    )
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What people have done to a table: the rows whose fix stands, the rows erased, and the files withdrawn."""
+
+    fixed: int
+    erased: int
+    withdrawn_files: list[str]
+    # Whether its old versions still have erased rows.
+    is_erasing: bool
+
+
+def corrections_of(lake: Lake, node: Node) -> Corrections:
+    decisions, withdrawn = Decisions.of(lake, node), state_of(lake.open(node.name)).loads.withdrawn
+    return Corrections(
+        len(decisions.fixes),
+        len({each.row_id for each in decisions.erasures}),
+        list(dict.fromkeys(each.shown for each in withdrawn)),
+        any(each.erases for each in post_commit.owed(lake, node)),
+    )
+
+
+def require_used(pipeline: Pipeline, lake: Lake) -> None:
+    """Refuse a lake that the pipeline has never run in, so that a mistyped one does not look healthy."""
+    if not any(
+        lake.has_log(name) or last_failure.failure(lake, name) or last_failure.held_files(lake, name)
+        for name in pipeline.nodes
+    ):
+        raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
+
+
+def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
+    state = state_of(lake.open(node.name))
+    seen = {each.update for each in state.amendments}
+    made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).amendments)
+    return any(each.removed and each.update not in seen for each in made)
+
+
+def _still_held(lake: Lake, node: Node) -> list[HeldFile]:
+    """A file that has been changed or taken away since it was held back is so no longer."""
+    kind = node.table.kind
+    if not isinstance(kind, Loaded) or not (held := last_failure.held_files(lake, node.name)):
+        return []
+    present = {(file.key, file.stamp) for file in list_files(kind.source).files}
+    return [file for file in held if (file.key, file.stamp) in present]

@@ -1,0 +1,124 @@
+"""Running one table on literal rows, for users' own tests."""
+
+import datetime as dt
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import StringType
+
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.outcome import Run
+from medallion_assets.model.tables import Table
+from medallion_assets.service.refresh import refresh
+from medallion_quality.contracts.contract import Contract
+from medallion_quality.errors import DefinitionError
+from medallion_quality.python_values import python_rows
+from medallion_quality.rules.types import Reference, Result
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources import column_names
+from medallion_resources.storage.location import Location
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`rules` has `passed`, `failed` and `null` by rule. If one failed the update, `error` says so."""
+
+    kept: list[dict[str, Any]]
+    quarantined: list[dict[str, Any]]
+    rules: dict[str, Result]
+    error: str | None
+
+
+def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, timezone: str = "UTC") -> Trial:
+    """Update `table` in a temporary lake, from a list of dicts for each table that it reads or refers to.
+
+    Rows for a bronze input become text as a JSON file's would, under the column names that bronze would give them.
+    """
+    pipeline = Pipeline([table], timezone)
+    node = pipeline.nodes[table.name]
+    if not table.flows or len(inputs) != len(node.inputs):
+        raise DefinitionError(f"{table} needs a list of rows for each of: {', '.join(node.inputs) or 'nothing'}.")
+    if inputs and not any(inputs):
+        return Trial([], [], {}, None)  # As before any file has a row.
+    with tempfile.TemporaryDirectory() as folder:
+        lake = Lake(Location(folder))
+        for name, rows in zip(node.inputs, inputs, strict=True):
+            given = [*map(_as_landed, rows)] if name in pipeline.bronze else rows
+            lake.create(name, _arrow(given) if given else _no_rows(pipeline, table, name))
+        session = Engine.chosen(engine, timezone=timezone)
+        outcome = refresh(Run(pipeline, lake, session, "trial"), node)
+        if outcome.status == "failed" and not outcome.results:
+            raise DefinitionError(outcome.message)
+        return Trial(
+            _rows(lake, node.name),
+            _rows(lake, node.quarantine_name),
+            {result.name: result for result in outcome.results},
+            outcome.message if outcome.status == "failed" else None,
+        )
+
+
+def _as_landed(row: Row) -> Row:
+    now = dt.datetime.now(dt.UTC)
+    provenance = {
+        column_names.FILE_PATH: "trial.csv",
+        column_names.FILE_MODIFIED_AT: now,
+        column_names.INGESTED_AT: now,
+    }
+    texts = {column_names.clean_name(name): _as_text(value) for name, value in row.items()}
+    return texts | provenance | {name: row[name] for name in column_names.PROVENANCE if name in row}
+
+
+def _as_text(value: object) -> str | None:
+    if isinstance(value, Mapping | list | tuple | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value) or None
+
+
+def _arrow(rows: Sequence[Row]) -> Any:
+    columns = {
+        name: pa.array([row.get(name) for row in rows]) for name in dict.fromkeys(n for row in rows for n in row)
+    }
+    return pa.table({name: each.cast(_storable(each.type)) for name, each in columns.items()})
+
+
+def _storable(kind: Any) -> Any:
+    """The type, with text wherever the rows give nothing to go by: only None, or only empty lists."""
+    if pa.types.is_list(kind):
+        return pa.list_(_storable(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_storable(member.type)) for member in kind])
+    return pa.string() if pa.types.is_null(kind) else kind
+
+
+def _no_rows(pipeline: Pipeline, table: Table, name: str) -> Any:
+    """An empty input of `table`, in the columns of its contract or else those that a rule refers to."""
+    contract = pipeline.nodes[name].table.contract if name in pipeline.nodes else None
+    kinds = _kinds(contract)
+    own = _kinds(table.contract)
+    for rule in table.rules:
+        if isinstance(rule, Reference) and rule.table == name and not contract:
+            kinds |= {to: own.get(column, pa.string()) for column, to in zip(rule.columns, rule.to, strict=True)}
+    if not kinds:
+        raise DefinitionError(f"{table} needs a row for {name}, which has no contract that could give its columns.")
+    return pa.schema(kinds).empty_table()
+
+
+def _kinds(contract: Contract | None) -> dict[str, Any]:
+    columns = contract.columns if contract else ()
+    return {column.name: to_arrow_type(column.kind or StringType()) for column in columns}
+
+
+def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
+    snapshot = lake.open(name)
+    if snapshot is None:
+        return []
+    return python_rows(snapshot.dataset().to_table(shown(snapshot.schema).names))

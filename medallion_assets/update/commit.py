@@ -1,0 +1,88 @@
+"""The one way into a table: its constraints are checked, and then rows, state and rule history are committed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql.types import StructField, StructType
+
+from medallion_assets.catalog import constraints, rule_history
+from medallion_assets.catalog.state import State, as_manifest, state_of
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Outcome, Refused, Run
+from medallion_assets.update.writers import evolution
+from medallion_resources.delta.alter import describe
+from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.update import Update, Write
+from medallion_resources.engines.engine import Engine
+
+
+@dataclass(frozen=True)
+class Change:
+    """Staged work on a table: its own write and next state, and the writes to its `companions`, such as quarantine.
+
+    With no `write`, there is nothing to commit.
+    """
+
+    outcome: Outcome
+    write: Write | None = None
+    state: State | None = None
+    companions: Sequence[Write] = ()
+
+
+def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outcome:
+    """Commit a change to a table that a pipeline keeps, and bring its comments and properties up to date."""
+    table, outcome = node.table, change.outcome
+    if change.write and change.state:
+        write = _with_not_null(replace(change.write, description=table.comment), update.before, table.not_null)
+        if outcome.operation != "full_refresh":
+            write = evolution.with_rescued_data(write, update.before)
+        has_other_rows = write.replace or bool(write.files or write.remove)
+        data_version = None if has_other_rows else state_of(update.before).data_version
+        state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
+        outcome = replace(outcome, partitions=_partitions_touched(node, update.before, write))
+        try:
+            commit_write(
+                update,
+                run.engine,
+                write,
+                state,
+                [*change.companions, *rule_history.entries(update, run, node, outcome)],
+            )
+        except Refused as refusal:
+            raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None
+    is_refresh = outcome.operation in ("refresh", "full_refresh") and outcome.status != "skipped"
+    if (change.write or is_refresh) and (stored := run.lake.open(node.name)):
+        describe(stored, table.comment or stored.description, table.column_comments, table.properties)
+    return outcome
+
+
+def commit_write(
+    update: Update, engine: Engine, write: Write, state: State | None = None, companions: Sequence[Write] = ()
+) -> None:
+    """Commit to any table, unless a row breaks a constraint. Only a pipeline's tables have a state."""
+    constraints.enforce(engine, update.before, write)
+    for companion in companions:
+        constraints.enforce(engine, update.lake.open(companion.table), companion)
+    update.commit(write, as_manifest(state) if state else None, companions)
+
+
+def _partitions_touched(node: Node, stored: Snapshot | None, write: Write) -> list[str]:
+    partitioning = node.table.partitioning
+    if partitioning is None:
+        return []
+    removed = stored.files if stored and write.replace else write.remove
+    values = [*(file.partition(write.partition_by) for file in write.files), *(file.partition for file in removed)]
+    distinct = {tuple(each.items()) for each in values}
+    return sorted({key for each in distinct if (key := partitioning.key_of(dict(each), write.schema)) is not None})
+
+
+def _with_not_null(write: Write, stored: Snapshot | None, declared: Sequence[str]) -> Write:
+    """NOT NULL that the contract has dropped is relaxed, while any that someone else added outlives a rebuild."""
+    if stored is None:
+        return write
+    was_declared = set(state_of(stored).not_null)
+    if not write.replace:
+        return replace(write, relax=sorted(was_declared - set(declared)))
+    foreign = {field.name for field in stored.schema if not field.nullable} - was_declared
+    fields = [StructField(f.name, f.dataType, f.nullable and f.name not in foreign, f.metadata) for f in write.schema]
+    return replace(write, schema=StructType(fields))

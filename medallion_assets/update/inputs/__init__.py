@@ -1,0 +1,1 @@
+"""Reading a table's inputs, with the fixes and dismissals that apply to their rows."""

@@ -1,0 +1,1 @@
+"""Deciding from the Delta logs alone what a table has to read."""

@@ -1,0 +1,262 @@
+"""Whether an edit of the user's Python files has changed what a table computes.
+
+Any edit of a source file that the table reaches may have, and so may a new value that such a file has read from the
+environment. The table's queries are then built on empty inputs, and if their plans and UDFs are as they were, the edit
+was to something else. So one *code version* can have many states of the source files. The version's name is a part of
+the table's definition, like its rules or its contract.
+
+Three digests describe the code, from the coarsest to the finest:
+
+- `source` covers every statement of every file that the table reaches.
+- `objects` covers the query's function, and the functions and values that it holds.
+- `transform` covers the text of that function, and of the helpers and constants that it names. An edit there always
+  makes a new version.
+
+A refresh calls `compare_edited_code` first, then `with_code_versions` to plan its work, and last `record_plans`.
+
+What is known of each version is in a sidecar file. It says which code is equivalent, which holds whether or not an
+update commits. If the file is lost, the table at worst looks edited.
+"""
+
+import functools
+import importlib.metadata
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from medallion_assets.analysis.actions import refusing_actions
+from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
+from medallion_assets.analysis.plan_tree import mark
+from medallion_assets.analysis.trace import TRACE
+from medallion_assets.catalog.state import Definition, State, own_state
+from medallion_assets.model.fingerprint import Code, Fingerprint
+from medallion_assets.model.graph import Node
+from medallion_assets.model.outcome import Run
+from medallion_assets.model.tables import Flow
+from medallion_quality.resolver import Resolver
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.column_names import clean_name
+
+# The name of the code version among the parts of a definition.
+CODE = "code"
+_SIDECAR = "code_versions"
+# A project that is started in several ways, as by a script and by Dagster, has a code digest for each.
+_DIGESTS_KEPT = 8
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """All that a query's plan depends on besides its code: its inputs' schemas, as JSON, and the software."""
+
+    schemas: list[dict[str, Any]]
+    headers: dict[str, str]
+    software: str
+
+
+@dataclass(frozen=True)
+class _KnownQuery:
+    """One flow's query. `objects` is its `Code.objects`. It has no `plan` if it cannot be built without rows."""
+
+    objects: str | None
+    inputs: _Inputs | None = None
+    plan: PlanDigest | None = None
+
+
+@dataclass(frozen=True)
+class _CodeVersion:
+    """All the states of the user's code that are known to compute the same rows for a table."""
+
+    name: str
+    # The `code_digest` of each state.
+    digests: list[str]
+    # The part "transform" of the table's definition, which all of the states share.
+    transform: str
+    # Of the latest state: its source files, the releases that loaded them, and one query for each of `Node.code`.
+    source: str
+    releases: str
+    queries: list[_KnownQuery]
+
+
+@dataclass(frozen=True)
+class _Sidecar:
+    """`baseline` names the version that stands for rows which a release without code versions wrote."""
+
+    versions: list[_CodeVersion] = field(default_factory=list)
+    baseline: str | None = None
+
+    def version_of(self, node: Node) -> _CodeVersion | None:
+        digest = code_digest(node)
+        return next((version for version in self.versions if digest in version.digests), None)
+
+    def with_version(self, version: _CodeVersion) -> "_Sidecar":
+        return replace(self, versions=[*(each for each in self.versions if each.name != version.name), version])
+
+
+_ADAPTER = TypeAdapter(_Sidecar)
+
+
+def code_digest(node: Node) -> str:
+    """A digest of the table's source files, and of the values that its functions held when those were imported."""
+    objects = [str(code.objects) for code in node.code.values()]
+    return Fingerprint.of(node.definition["transform"], _source_digest(node), *objects).digest
+
+
+def _source_digest(node: Node) -> str:
+    return Fingerprint.of(*(code.source for code in node.code.values())).digest
+
+
+def with_code_versions(lake: Lake, node: Node, state: State) -> tuple[State, Definition]:
+    """The state with a code version in each of its definitions, and today's, as a part of a definition.
+
+    This starts no engine. Edited source files count as a new version until `compare_edited_code` has seen them.
+    """
+    if not node.code:
+        return state, {}
+    sidecar = _read(lake, node)
+    known = sidecar.version_of(node)
+    today = known.name if known else code_digest(node)
+
+    def completed(definition: Definition) -> Definition:
+        return {CODE: sidecar.baseline or today} | definition if definition else definition
+
+    progress = state.progress
+    progress = replace(
+        progress, definition=completed(progress.definition), judged_by=[*map(completed, progress.judged_by)]
+    )
+    return replace(state, progress=progress), {CODE: today}
+
+
+def compare_edited_code(run: Run, node: Node) -> None:
+    """Find out which version today's source files give, and write that down. Only an edit can start the engine."""
+    stored = run.lake.open(node.name) if node.code else None
+    if stored is None:
+        return
+    before = _read(run.lake, node)
+    progress = own_state(node, stored).progress
+    definitions = [each for each in (progress.definition, *progress.judged_by) if each]
+    in_use = {each.get(CODE, before.baseline) for each in definitions}
+    earlier = [version for version in before.versions if version.name in in_use]
+
+    version = before.version_of(node)
+    if version is None:
+        same = next((each for each in earlier if _computes_the_same(run.engine, node, each)), None)
+        version = _with_todays_code(same, node) if same else _new_version(node)
+
+    baseline = version.name if None in in_use else before.baseline
+    after = _Sidecar(earlier, baseline).with_version(version)
+    if version not in before.versions or baseline != before.baseline:
+        _write(run.lake, node, after)
+
+
+def record_plans(run: Run, node: Node, given: Mapping[Flow, Sequence[DataFrame]], resolver: Resolver) -> None:
+    """Write down today's plans for inputs like those that each flow was `given`, unless they are known already."""
+    if not node.code:
+        return
+    sidecar = _read(run.lake, node)
+    version = sidecar.version_of(node) or _new_version(node)
+    queries = []
+    for flow, query in zip(node.code, version.queries, strict=True):
+        if flow in given:
+            inputs = _inputs(run.engine, node, given[flow], resolver)
+            if inputs != query.inputs:
+                query = replace(query, inputs=inputs, plan=_plan(run.engine, flow, inputs))
+        queries.append(query)
+    version = replace(version, queries=queries)
+    if version not in sidecar.versions:
+        _write(run.lake, node, sidecar.with_version(version))
+
+
+def _new_version(node: Node) -> _CodeVersion:
+    digest = code_digest(node)
+    queries = [_KnownQuery(code.objects) for code in node.code.values()]
+    return _CodeVersion(digest, [digest], node.definition["transform"], _source_digest(node), _releases(), queries)
+
+
+def _with_todays_code(version: _CodeVersion, node: Node) -> _CodeVersion:
+    digests = [*version.digests, code_digest(node)][-_DIGESTS_KEPT:]
+    pairs = zip(version.queries, node.code.values(), strict=True)
+    queries = [replace(query, objects=code.objects) for query, code in pairs]
+    return replace(version, digests=digests, source=_source_digest(node), releases=_releases(), queries=queries)
+
+
+def _computes_the_same(engine: Engine, node: Node, version: _CodeVersion) -> bool:
+    if version.transform != node.definition["transform"] or len(version.queries) != len(node.code):
+        return False
+    if version.source == _source_digest(node) and version.releases != _releases():
+        return True  # Another release of Python or of PySpark makes other objects of the same source.
+    pairs = zip(node.code.items(), version.queries, strict=True)
+    return all(_is_same_query(engine, node, flow, code, known) for (flow, code), known in pairs)
+
+
+def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: _KnownQuery) -> bool:
+    """The plan decides as far as it can. For all that it does not show, the Python objects have to be the same."""
+    has_same_objects = code.objects is not None and code.objects == known.objects
+    if known.inputs is None or known.plan is None or known.inputs.software != _software(engine, node):
+        return has_same_objects
+    plan = _plan(engine, flow, known.inputs)
+    if plan is None:
+        return False
+    if plan.digest == known.plan.digest:
+        return has_same_objects or (plan.is_complete and not code.calls_registered_udfs)
+    if not has_same_objects:
+        return False
+    # The objects are the same and the plan is not. A plan may differ without any edit: by the order of a set, by
+    # today's date, or by a random seed. A seed shows when two plans that are built in a row differ as well.
+    if code.uses_sets or flow.query.fingerprint().volatile:
+        return True
+    again = _plan(engine, flow, known.inputs)
+    return again is not None and again.digest != plan.digest
+
+
+def _plan(engine: Engine, flow: Flow, inputs: _Inputs) -> PlanDigest | None:
+    """The flow's plan on empty inputs. A function that reads or writes their rows is stopped there, and has none."""
+    spark, resolver = engine.spark, Resolver(inputs.headers, clean_name)
+
+    def build() -> DataFrame:
+        frames = [mark(engine.read([], StructType.fromJson(schema)), followed=True) for schema in inputs.schemas]
+        with refusing_actions(type(spark.range(0))):
+            return flow.query.run(spark, frames, resolver).frame
+
+    try:
+        return plan_digest(spark, build)
+    except Exception:  # If the function is wrong, the update says so.
+        return None
+
+
+def _inputs(engine: Engine, node: Node, frames: Sequence[DataFrame], resolver: Resolver) -> _Inputs:
+    schemas = [StructType([column for column in frame.schema if column.name != TRACE]) for frame in frames]
+    return _Inputs([schema.jsonValue() for schema in schemas], dict(resolver.headers), _software(engine, node))
+
+
+def _software(engine: Engine, node: Node) -> str:
+    """Plans can be compared only if the same kind of engine, with the same settings and releases, has made them."""
+    kind = "connect" if str(engine).startswith("sc://") else "sail" if engine.is_sail else "spark"
+    settings = [sorted(engine.result_settings.items()), node.timezone]
+    return Fingerprint.of(kind, repr(settings), _releases()).digest
+
+
+@functools.cache
+def _releases() -> str:
+    packages = [f"{package} {_release(package)}" for package in ("medallion-assets", "pyspark", "pysail")]
+    return ", ".join([sys.implementation.cache_tag, *packages])
+
+
+def _release(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return ""
+
+
+def _read(lake: Lake, node: Node) -> _Sidecar:
+    return _ADAPTER.validate_python(lake.recall(node.name, _SIDECAR))
+
+
+def _write(lake: Lake, node: Node, sidecar: _Sidecar) -> None:
+    lake.remember(node.name, _SIDECAR, _ADAPTER.dump_python(sidecar, mode="json"))

@@ -1,0 +1,1 @@
+"""Validating rows against their table's rules, and counting the results."""

@@ -1,0 +1,1 @@
+"""Writers, which decide how a table stores its valid rows: append, replace, merge or snapshot."""
