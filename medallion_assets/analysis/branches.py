@@ -30,7 +30,7 @@ class Branch:
     source_key: str | None
     output_key: str
     effects: PlanEffects
-    whole: bool = False
+    is_static: bool = False
     source_row: SourceRow = field(default_factory=SourceRow)
 
     @property

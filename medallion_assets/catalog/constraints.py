@@ -12,17 +12,17 @@ from medallion_assets.model.outcome import Refused
 from medallion_quality import sail
 from medallion_quality.errors import engine_message
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_quality.samples import as_json
 from medallion_resources.delta.alter import CONSTRAINT
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Write
 from medallion_resources.engines.engine import Engine
 
 OWN_CONSTRAINT = "medallion.constraints."
 
 
-def stored_checks(snapshot: Snapshot | None) -> dict[str, str]:
+def stored_checks(snapshot: TableVersion | None) -> dict[str, str]:
     """The table's CHECK constraints, as Spark SQL."""
     found = {}
     for key, condition in snapshot.properties.items() if snapshot else ():
@@ -35,7 +35,7 @@ def stored_checks(snapshot: Snapshot | None) -> dict[str, str]:
 
 
 def enforce(
-    engine: Engine, existing: Snapshot | None, write: Write, new_checks: Mapping[str, str] | None = None
+    engine: Engine, existing: TableVersion | None, write: Write, new_checks: Mapping[str, str] | None = None
 ) -> None:
     """Refuse the whole write if a row breaks NOT NULL or a CHECK, whoever put it on the table."""
     kept = [] if write.replace or not existing else list(existing.schema)
@@ -46,7 +46,7 @@ def enforce(
             raise Refused(
                 f"broke the constraint {name} NOT NULL: {nulls:,} of {rows:,} rows have no {name}.\n"
                 "  Nothing was written. Fill the column, or drop such rows with a rule.",
-                [Result(f"{name}_not_null_constraint", "fail", rows - nulls, nulls, stops=True)],
+                [CheckResult(f"{name}_not_null_constraint", "fail", rows - nulls, nulls, stops=True)],
             )
     if rows and (checks := {**stored_checks(existing), **(new_checks or {})}):
         schema = StructType([*write.schema, *[field for field in kept if field.name not in write.schema.names]])
@@ -69,7 +69,7 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
             raise Refused(
                 f"broke the CHECK constraint {name!r}: {checks[name]}\n"
                 f"  {count:,} of {rows:,} rows broke it, such as {example}\n  Nothing was written.",
-                [Result(f"{name}_constraint", "fail", rows - count, count, stops=True)],
+                [CheckResult(f"{name}_constraint", "fail", rows - count, count, stops=True)],
             )
 
 

@@ -15,11 +15,11 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from medallion_assets.catalog.layout.columns import own_field
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Refused
-from medallion_resources.delta.copy_on_write import prune
+from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN, RowIds, parse_row_id, position
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 
 Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
@@ -123,7 +123,7 @@ def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased:
     files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA, timezone="UTC"))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
     if stored:
-        write = prune(update, stored, erased, ORIGIN).added_to_companion(update, write)
+        write = delete_rows(update, stored, erased, ORIGIN).added_to_companion(update, write)
     return [write] if write.files or write.replace else []
 
 
@@ -131,7 +131,7 @@ def is_recorded(lake: Lake, node: Node) -> bool:
     return _open(lake, node) is not None
 
 
-def _open(lake: Lake, node: Node) -> Snapshot | None:
+def _open(lake: Lake, node: Node) -> TableVersion | None:
     table = lake.open(node.fixes_name)
     return table if table and _DETAIL in table.schema.names else None
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.outcome import HeldFile, Outcome, Run
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_resources.delta.lake import Lake
 
 _FAILURE, _HELD_FILES = "failure", "held_files"
@@ -30,7 +30,7 @@ class Failure:
     at: dt.datetime
     run_id: str
     message: str
-    stopped_by: list[Result]
+    stopped_by: list[CheckResult]
 
 
 _FAILURES, _FILES = TypeAdapter(Failure), TypeAdapter(list[HeldFile])

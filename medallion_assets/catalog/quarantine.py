@@ -16,10 +16,10 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Refused
 from medallion_quality.spelling import INTERNAL
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
@@ -56,12 +56,12 @@ MALFORMED_SCHEMA = T.StructType(
 )
 
 
-def noted_name(column: str) -> str:
+def key_column_name(column: str) -> str:
     """The hidden column in which a quarantine has a rejected row's judged value of one of its table's columns."""
     return f"{INTERNAL}noted_{Fingerprint.of(column.lower()).digest[:8]}"
 
 
-def malformed_verdict(run_id: str) -> dict[str, Any]:
+def malformed_labels(run_id: str) -> dict[str, Any]:
     """The values that all malformed records of a run share."""
     return {
         BROKEN_RULES: pa.scalar([WELL_FORMED]),
@@ -70,7 +70,7 @@ def malformed_verdict(run_id: str) -> dict[str, Any]:
     }
 
 
-def read_quarantine(engine: Engine, quarantine: Snapshot) -> DataFrame:
+def read_quarantine(engine: Engine, quarantine: TableVersion) -> DataFrame:
     """Its rows, with NULL in those of our columns that it was stored without."""
     rows = quarantine.read(engine, unlisted=_missing_fields(quarantine))
     if SHAPE in rows.columns:
@@ -81,22 +81,22 @@ def read_quarantine(engine: Engine, quarantine: Snapshot) -> DataFrame:
     return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
 
 
-def replacing_write(update: Update, engine: Engine, quarantine: Snapshot, rows: DataFrame) -> Write:
+def replacing_write(update: Update, engine: Engine, quarantine: TableVersion, rows: DataFrame) -> Write:
     """The write that puts these rows, which have the columns that `read_quarantine` gives, in place of all."""
     schema = T.StructType([*quarantine.schema, *_missing_fields(quarantine)])
     return Write(quarantine.name, schema, update.stage(engine, rows), replace=True)
 
 
-def own_fields(quarantine: Snapshot) -> list[T.StructField]:
+def own_fields(quarantine: TableVersion) -> list[T.StructField]:
     """The columns that we give a quarantine of its kind today."""
     return REJECT_FIELDS if SHAPE in quarantine.schema.names else MALFORMED_SCHEMA.fields
 
 
-def _missing_fields(quarantine: Snapshot) -> list[T.StructField]:
+def _missing_fields(quarantine: TableVersion) -> list[T.StructField]:
     return [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
 
 
-def count_removed(rows: Pruned | None, quarantine: Pruned | None) -> int:
+def count_removed(rows: CopyOnWriteDelete | None, quarantine: CopyOnWriteDelete | None) -> int:
     """The rows that are taken out of a table and its quarantine. A released row is in both, and counts once."""
     taken = quarantine.taken if quarantine else ()
     return (rows.rows_taken if rows else 0) + sum(file.nulls(RELEASED_AT) for file in taken)
@@ -111,7 +111,7 @@ def is_held() -> Column:
     return F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
 
 
-def is_quarantine(table: Snapshot) -> bool:
+def is_quarantine(table: TableVersion) -> bool:
     """Every quarantine has fields that are marked as hidden, which a user's copy of one lacks."""
     return BROKEN_RULES in table.schema.names and shown(table.schema) != table.schema
 
@@ -122,7 +122,7 @@ def quarantine_writes(
     schema: T.StructType,
     files: Sequence[StagedFile],
     from_scratch: bool,
-    pruned: Pruned | None = None,
+    pruned: CopyOnWriteDelete | None = None,
 ) -> list[Write]:
     """The write that the table's quarantine needs, or none. `pruned` is what is left of it."""
     description = f"Rows that {node.name} rejected, with the reasons"

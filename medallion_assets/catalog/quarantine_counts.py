@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from medallion_assets.catalog.quarantine import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 _NOTE = "counts"
 
@@ -29,7 +29,7 @@ class Counts:
     dismissed_by_rule: dict[str, int] = field(default_factory=dict)
 
 
-def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -> Counts:
+def counts_of(lake: Lake, quarantine: TableVersion | None, remember: bool = False) -> Counts:
     """A data file never changes, so those that a note has counted are not read again. `remember` renews that note."""
     if quarantine is None or not quarantine.files or BROKEN_RULES not in quarantine.schema.names:
         return Counts()
@@ -44,7 +44,7 @@ def counts_of(lake: Lake, quarantine: Snapshot | None, remember: bool = False) -
     return counts
 
 
-def _with_files(known: Counts, quarantine: Snapshot, files: Sequence[DataFile]) -> Counts:
+def _with_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFile]) -> Counts:
     quarantine.require_plain()
     quarantine.require_whole(files)
     rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)

@@ -8,46 +8,19 @@ import weakref
 from pydantic import TypeAdapter
 
 from medallion_assets.catalog.layout.state_fields import (
-    Amendment,
-    Definition,
-    Groups,
-    KnownSnapshot,
-    Loads,
-    Progress,
-    Shape,
     State,
-    StoredKind,
-    Stream,
-    TakenOut,
 )
 from medallion_assets.catalog.migrations import state_format_1
 from medallion_assets.model.graph import Node
 from medallion_resources.delta.protocol.manifests import Manifest
-from medallion_resources.delta.table_version import Snapshot
-
-__all__ = [
-    "Amendment",
-    "Definition",
-    "Groups",
-    "KnownSnapshot",
-    "Loads",
-    "Progress",
-    "Shape",
-    "State",
-    "StoredKind",
-    "Stream",
-    "TakenOut",
-    "as_manifest",
-    "own_state",
-    "state_of",
-]
+from medallion_resources.delta.table_version import TableVersion
 
 FORMAT = 2
 _ADAPTER = TypeAdapter(State)
-_parsed: weakref.WeakKeyDictionary[Snapshot, State] = weakref.WeakKeyDictionary()
+_parsed: weakref.WeakKeyDictionary[TableVersion, State] = weakref.WeakKeyDictionary()
 
 
-def state_of(table: Snapshot | None) -> State:
+def state_of(table: TableVersion | None) -> State:
     """The state of any table. It is empty for one that does not exist yet, or that no pipeline keeps."""
     if table is None or table.manifest is None:
         return State()
@@ -59,7 +32,7 @@ def state_of(table: Snapshot | None) -> State:
     return _parsed[table]
 
 
-def own_state(node: Node, table: Snapshot | None) -> State:
+def own_state(node: Node, table: TableVersion | None) -> State:
     """The state of the table that `node` defines, in a form that can be compared with that definition."""
     state = state_of(table)
     if table and table.manifest and table.manifest.format == 1:
@@ -68,4 +41,4 @@ def own_state(node: Node, table: Snapshot | None) -> State:
 
 
 def as_manifest(state: State) -> Manifest:
-    return Manifest(FORMAT, _ADAPTER.dump_python(state, mode="json"))
+    return Manifest(FORMAT, _ADAPTER.dump_python(state, mode="json", by_alias=True))

@@ -13,7 +13,7 @@ from medallion_assets.cli.running import Finished
 from medallion_assets.model.builtin_checks import FILES_LOADED
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_quality.rules.types import Notice, Result
+from medallion_quality.rules.types import CheckResult, Notice
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
 
@@ -67,7 +67,7 @@ def as_json(finished: Finished) -> dict[str, Any]:
 
 def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
     entry = outcome.summary(node.table.kind)
-    if outcome.judged_held_rows or outcome.rows_released:
+    if outcome.validated_held_rows or outcome.rows_released:
         entry["rows_released"] = outcome.rows_released
     if outcome.operation in ("fix", "dismiss"):
         entry["rows_decided"] = outcome.rows_decided
@@ -129,5 +129,5 @@ def show_errors(finished: Finished) -> None:
         console(stderr=True).print("\n" + printable(message), soft_wrap=True, style="red")
 
 
-def _notes(result: Result) -> str:
+def _notes(result: CheckResult) -> str:
     return "\n".join(filter(None, (result.note, result.hint)))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from medallion_assets.catalog.layout.state_fields import Retraction, State, TakenOut
 from medallion_assets.catalog.quarantine import MALFORMED_SCHEMA, count_removed, quarantine_writes
-from medallion_assets.catalog.state import Amendment, State, TakenOut
 from medallion_assets.model.graph import Node
-from medallion_resources.delta.copy_on_write import Pruned, prune
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.sources.files.loading import ROW_NUMBER
@@ -16,15 +16,15 @@ from medallion_resources.sources.files.loading import ROW_NUMBER
 class BronzeRemoval:
     """What is left of the table's `rows`, and of its `malformed` records."""
 
-    rows: Pruned
-    malformed: Pruned | None
+    rows: CopyOnWriteDelete
+    malformed: CopyOnWriteDelete | None
 
     @classmethod
     def stage(cls, update: Update, node: Node, ids: RowIds) -> Self:
         assert update.before
         held = update.lake.open(node.quarantine_name)
-        malformed = prune(update, held, [ids], (BATCH, ROW_NUMBER)) if held else None
-        return cls(prune(update, update.before, [ids], (BATCH, ROW)), malformed)
+        malformed = delete_rows(update, held, [ids], (BATCH, ROW_NUMBER)) if held else None
+        return cls(delete_rows(update, update.before, [ids], (BATCH, ROW)), malformed)
 
     @property
     def count(self) -> int:
@@ -34,10 +34,10 @@ class BronzeRemoval:
     def write(self) -> Write:
         return self.rows.added_to(Write(self.rows.table.name, self.rows.table.schema))
 
-    def amended(self, state: State, amendment: Amendment) -> State:
+    def with_retraction(self, state: State, retraction: Retraction) -> State:
         """The table's next state. Its last results may have been of these rows."""
         taken_out = TakenOut(state.taken_out.rows + self.count)
-        return replace(state, results=[], taken_out=taken_out, amendments=[*state.amendments, amendment])
+        return replace(state, results=[], taken_out=taken_out, retractions=[*state.retractions, retraction])
 
     def companions(self, update: Update, node: Node) -> list[Write]:
         return quarantine_writes(update, node, MALFORMED_SCHEMA, [], False, self.malformed)

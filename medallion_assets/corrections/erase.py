@@ -10,8 +10,9 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import RELEASED_AT, read_quarantine
-from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.reach import require_reach
@@ -19,7 +20,7 @@ from medallion_assets.ingest.reloads import record_digest, row_digest
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, Refused, Run
 from medallion_assets.update.commit import Change, commit_change
-from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.tables import traced_bronze
 from medallion_assets.update.retries import attempt
 from medallion_quality.python_values import python_rows
@@ -49,7 +50,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         state, number = state_of(update.before), table_number(node.name)
         positions = _matching(update, run, node, where)
         # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
-        gone = {batch for each in state.amendments if each.erases for batch in each.removed.deliveries}
+        gone = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
         withdrawn = [each for each in state.loads.withdrawn if each.batch not in gone]
         if not positions and not withdrawn:
             return Outcome(node.name, "unchanged", "erase", message="no row matches")
@@ -66,9 +67,9 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         since = min(
             (each.loaded_at for each in state.loads.deliveries if each.batch in batches), default=update.id // 1000
         )
-        amendment = Amendment(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
+        retraction = Retraction(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
         notes = [
-            *require_reach(run, amendment),
+            *require_reach(run, retraction),
             _landed_files([*(file for _, _, file, _ in erased), *(each.shown for each in withdrawn)]),
             _OUT_OF_REACH,
         ]
@@ -84,7 +85,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         change = Change(
             Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
             removal.write,
-            removal.amended(state, amendment),
+            removal.with_retraction(state, retraction),
             [*removal.companions(update, node), *decision_writes(update, node, decisions, [ids])],
         )
         return commit_change(update, run, node, change)
@@ -101,7 +102,7 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
     versions = [rows]
     for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):
         if (decisions := Decisions.of(run.lake, reader)).fixes:
-            versions.append(InForce(update, run.engine, decisions).fixed(rows, is_bronze=True))
+            versions.append(ActiveCorrections(update, run.engine, decisions).fixed(rows, is_bronze=True))
     found = set()
     for frame in versions:
         frame = frame if RAW_TEXT in frame.columns else frame.withColumn(RAW_TEXT, F.lit(None).cast("string"))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from medallion_assets.catalog.decisions import Decision, Decisions, Signature
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
-from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import fix_malformed, post_commit, sheets
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, deciding
 from medallion_assets.corrections.reach import require_reach
@@ -112,12 +113,12 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
             plan = _plan(update, run, node)
             change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
         elif released and quarantine.is_bronze:
-            amendment = _amendment(update, node, released, rebuild)
-            notes = require_reach(run, amendment)
-            change = fix_malformed.stage_undo(update, node, quarantine, amendment, ids)
+            retraction = _retraction(update, node, released, rebuild)
+            notes = require_reach(run, retraction)
+            change = fix_malformed.stage_undo(update, node, quarantine, retraction, ids)
         elif released:
-            amendment = replace(_amendment(update, node, released, rebuild), is_local=True)
-            plan, notes = _plan_to_judge_again(run, _plan(update, run, node), amendment)
+            retraction = replace(_retraction(update, node, released, rebuild), is_local=True)
+            plan, notes = _plan_to_judge_again(run, _plan(update, run, node), retraction)
             change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
         return _publish(
             update, run, node, quarantine.recorded(change, new), len(new), f"fixes undone: {len(new):,}", notes
@@ -142,27 +143,27 @@ def _plan(update: Update, run: Run, node: Node) -> Plan:
     # Only Dagster knows whether the user's own assets have changed.
     request = RefreshRequest(run.engine, upstream_assets=state_of(update.before).progress.upstream_assets or "")
     plan = derived_strategy_of(node).plan(run.lake, update.before, request)
-    has_new_rows = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.amendments)
+    has_new_rows = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.retractions)
     if plan.has_to_wait or has_new_rows:
         raise Refused("has to be brought up to date for this. Run the pipeline first.")
     return plan
 
 
-def _amendment(update: Update, node: Node, fixes: Sequence[Decision], rebuild: bool) -> Amendment:
+def _retraction(update: Update, node: Node, fixes: Sequence[Decision], rebuild: bool) -> Retraction:
     """It takes out all that came of the bronze rows behind these fixes."""
     origins = [parse_row_id(each.row_id or "") for each in fixes]
     if len({table for table, _, _ in origins}) > 1:
         raise Refused("is left as it was: these rows come from several sources. Undo the fixes of one at a time.")
     ids = RowIds(origins[0][0], positions=sorted({position(batch, place) for _, batch, place in origins}))
     since = int(min(each.decided_at for each in fixes).timestamp() * 10**6)
-    return Amendment(node.name, update.id, since, removed=ids, may_rebuild=rebuild)
+    return Retraction(node.name, update.id, since, removed=ids, may_rebuild=rebuild)
 
 
-def _plan_to_judge_again(run: Run, plan: Plan, amendment: Amendment) -> tuple[Plan, list[str]]:
+def _plan_to_judge_again(run: Run, plan: Plan, retraction: Retraction) -> tuple[Plan, list[str]]:
     """The plan that takes the rows out and reads them from its streams again, or else rebuilds the table."""
-    node, ids = plan.node, amendment.removed
+    node, ids = plan.node, retraction.removed
     strategy, streams = derived_strategy_of(node), {read.name for read in node.streams()}
-    why = why_untraceable(run.lake, node, strategy.accepted_store, replace(amendment, is_local=False), streams)
+    why = why_untraceable(run.lake, node, strategy.accepted_store, replace(retraction, is_local=False), streams)
     if ids.table == NO_BRONZE or any(flow.once for flow in node.reads):
         why = "these rows cannot be read from a bronze table's stream again"
     increments = {}
@@ -170,18 +171,18 @@ def _plan_to_judge_again(run: Run, plan: Plan, amendment: Amendment) -> tuple[Pl
         source = plan.inputs[read.name]
         is_origin = table_number(read.name) == ids.table
         increments[flow, read] = rows_named(source, ids, (BATCH, ROW) if is_origin else ORIGIN)
-    if not why and not any(each.rows for each in increments.values()) and _is_loaded(run, amendment):
+    if not why and not any(each.rows for each in increments.values()) and _is_loaded(run, retraction):
         why = "its inputs no longer say which landed row each of theirs came from"
-    notes = require_reach(run, amendment, {node.name: why} if why else None)
+    notes = require_reach(run, retraction, {node.name: why} if why else None)
     if why:
         return strategy.plan(run.lake, plan.stored, replace(plan.request, full_refresh=True)), notes
-    return replace(plan, increments=increments, amendments=[amendment]), notes
+    return replace(plan, increments=increments, retractions=[retraction]), notes
 
 
-def _is_loaded(run: Run, amendment: Amendment) -> bool:
+def _is_loaded(run: Run, retraction: Retraction) -> bool:
     """Whether bronze still has any of its rows, which it has not if their files are withdrawn."""
-    tables = [run.lake.open(name) for name in run.pipeline.bronze if table_number(name) == amendment.removed.table]
-    return any(table and rows_named(table, amendment.removed, (BATCH, ROW)).rows for table in tables)
+    tables = [run.lake.open(name) for name in run.pipeline.bronze if table_number(name) == retraction.removed.table]
+    return any(table and rows_named(table, retraction.removed, (BATCH, ROW)).rows for table in tables)
 
 
 def _publish(

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog.decisions import Decision
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import RELEASED_AT, is_held
-from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
 from medallion_assets.ingest.reloads import as_row, stage_rows
 from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.outcome import Outcome, Refused, Run, rebuild_remedy
 from medallion_assets.update.commit import Change
-from medallion_resources.delta.copy_on_write import prune
+from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.errors import UnreadableFile
@@ -49,18 +50,20 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
     if not rows:
         return Change(outcome)
     ids = RowIds(table_number(node.name), positions=[position(row[BATCH], row[ROW]) for row in rows.values()])
-    amendment = Amendment(node.name, update.id, update.id // 1000, returned=ids)
+    retraction = Retraction(node.name, update.id, update.id // 1000, returned=ids)
     write = Write(node.name, update.before.schema, stage_rows(update, list(rows.values())))
     released = quarantine.marked(rows, RELEASED_AT, fixes[0].decided_at, is_held())
-    return Change(outcome, write, replace(state, amendments=[*state.amendments, amendment]), [released])
+    return Change(outcome, write, replace(state, retractions=[*state.retractions, retraction]), [released])
 
 
-def stage_undo(update: Update, node: Node, quarantine: Quarantine, amendment: Amendment, ids: Sequence[str]) -> Change:
+def stage_undo(
+    update: Update, node: Node, quarantine: Quarantine, retraction: Retraction, ids: Sequence[str]
+) -> Change:
     assert update.before
-    state, pruned = state_of(update.before), prune(update, update.before, [amendment.removed], (BATCH, ROW))
+    state, pruned = state_of(update.before), delete_rows(update, update.before, [retraction.removed], (BATCH, ROW))
     return Change(
         Outcome(node.name, "updated", rows_removed=pruned.rows_taken),
         pruned.added_to(Write(node.name, update.before.schema)),
-        replace(state, amendments=[*state.amendments, amendment]),
+        replace(state, retractions=[*state.retractions, retraction]),
         [quarantine.marked(ids, RELEASED_AT, None, F.lit(True))],
     )

@@ -7,8 +7,9 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.quarantine import ENTRY, SHAPE, is_held, read_quarantine, replacing_write
-from medallion_assets.catalog.state import Shape, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Run
 from medallion_assets.update.commit import commit_write
@@ -33,12 +34,15 @@ def give_missing_ids(update: Update, run: Run, node: Node) -> None:
     lacks_id = F.col(ROW_ID).isNull() & is_held() & F.col(SHAPE).isNotNull()
     numbers = [number for (number,) in rows.filter(lacks_id).select(SHAPE).distinct().collect()]
     if numbers:
-        parts = [_with_ids(run, rows.filter(lacks_id & (F.col(SHAPE) == n)), state.progress.shapes[n]) for n in numbers]
+        parts = [
+            _with_ids(run, rows.filter(lacks_id & (F.col(SHAPE) == n)), state.progress.quarantine_schemas[n])
+            for n in numbers
+        ]
         write = replacing_write(update, run.engine, quarantine, union([rows.filter(~lacks_id), *parts]))
         commit_write(update, run.engine, Write(node.name, stored.schema), state, [write])
 
 
-def _with_ids(run: Run, rows: DataFrame, shape: Shape) -> DataFrame:
+def _with_ids(run: Run, rows: DataFrame, shape: QuarantineSchema) -> DataFrame:
     """A row from bronze is found there by its values. Of equal rows, the last ones are taken to be those held."""
     nowhere = [F.lit(None), F.lit(None)]
     values = [

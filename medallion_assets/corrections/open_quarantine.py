@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.identity import is_plain
 from medallion_assets.catalog.decisions import Decision, Decisions, Values, decision_writes
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.quarantine import (
     BROKEN_RULES,
     LANDED_FILE,
@@ -22,7 +23,7 @@ from medallion_assets.catalog.quarantine import (
     read_quarantine,
     replacing_write,
 )
-from medallion_assets.catalog.state import Shape, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import selecting
 from medallion_assets.corrections.missing_ids import give_missing_ids
 from medallion_assets.model.graph import Node
@@ -91,8 +92,10 @@ class Quarantine:
         columns |= {
             name: F.col(name) for name in (ROW_ID, BROKEN_RULES, SHAPE, LANDED_FILE) if name in self.rows.columns
         }
-        shapes = state_of(self._update.before).progress.shapes
-        fixable = {None: {RAW_TEXT: RAW_TEXT}} | {number: self._fixable(shape) for number, shape in enumerate(shapes)}
+        quarantine_schemas = state_of(self._update.before).progress.quarantine_schemas
+        fixable = {None: {RAW_TEXT: RAW_TEXT}} | {
+            number: self._fixable(shape) for number, shape in enumerate(quarantine_schemas)
+        }
         found = {}
         for row in selecting.collect(self.rows.filter(which), columns):
             found[row[ROW_ID]] = HeldRow(
@@ -150,10 +153,10 @@ class Quarantine:
     def _id_frame(self, ids: Collection[str]) -> DataFrame:
         return as_frame(self._update, self._engine, pa.table({_CHOSEN: pa.array(list(ids), pa.string())}))
 
-    def _fixable(self, shape: Shape) -> dict[str, str]:
+    def _fixable(self, shape: QuarantineSchema) -> dict[str, str]:
         """Only the rows of an input table can be fixed, and only where they can be judged again from there."""
         reads = [read for read in self._node.all_reads() if read.key == shape.key and not read.view]
-        if shape.output or not reads or (shape.whole and self._node.table.kind.is_incremental):
+        if shape.output or not reads or (shape.is_static and self._node.table.kind.is_incremental):
             return {}
         kinds: dict[str, Any] = {field.name: field.dataType for field in self.rows.schema}
         landed = (*PROVENANCE, *FILE_DETAILS)

@@ -10,8 +10,9 @@ from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decisions import Decisions, is_recorded
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import BROKEN_RULES, is_quarantine
-from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.replay import stage_replay
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, Run
@@ -19,7 +20,7 @@ from medallion_assets.update.commit import commit_change, commit_write
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.retries import attempt
 from medallion_quality.rules.types import Unique
-from medallion_resources.delta.dry_run import REHEARSALS_FOLDER
+from medallion_resources.delta.dry_run import DRY_RUNS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.maintenance.scrubbing import Leftovers
 from medallion_resources.delta.update import Update, Write
@@ -27,24 +28,24 @@ from medallion_resources.delta.update import Update, Write
 _NOTE = "aftercare"
 
 
-def owed(lake: Lake, node: Node) -> list[Amendment]:
+def owed(lake: Lake, node: Node) -> list[Retraction]:
     """The amendments that the table has taken up, and whose aftercare is not done."""
-    amendments = state_of(lake.open(node.name)).amendments
-    done = set(lake.recall(node.name, _NOTE).get("done", ())) if amendments else set()
-    return [each for each in amendments if each.update not in done]
+    retractions = state_of(lake.open(node.name)).retractions
+    done = set(lake.recall(node.name, _NOTE).get("done", ())) if retractions else set()
+    return [each for each in retractions if each.update not in done]
 
 
 def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
     """Do what is owed after the operation that had this outcome, and add what came of it."""
 
     def operate(update: Update) -> Outcome:
-        amendments, result = owed(run.lake, node), outcome
-        if any(each.removed for each in amendments) and (released := _give_freed_keys(update, run, node)):
+        retractions, result = owed(run.lake, node), outcome
+        if any(each.removed for each in retractions) and (released := _give_freed_keys(update, run, node)):
             note = f"Held rows that got a key that had come free: {released:,}."
             result = replace(result, status="updated", rows_released=released, notes=[*outcome.notes, note])
-        if any(each.erases for each in amendments):
+        if any(each.erases for each in retractions):
             _scrub(run, node)
-        done = [each.update for each in state_of(update.before).amendments]
+        done = [each.update for each in state_of(update.before).retractions]
         run.lake.remember(node.name, _NOTE, {"done": done})
         return result
 
@@ -84,5 +85,5 @@ def _scrub(run: Run, node: Node) -> None:
     for each in leftovers:
         each.scrub()
     last_failure.forget_quotes(lake, node.name)
-    for folder in (LOOKUPS_FOLDER, REHEARSALS_FOLDER):
+    for folder in (LOOKUPS_FOLDER, DRY_RUNS_FOLDER):
         (lake.root / folder).delete()

@@ -1,20 +1,21 @@
 """Whether an amendment can be followed through the tables downstream, asked before it is made."""
 
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import owner_of
-from medallion_assets.catalog.state import Amendment, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.outcome import Refused, Run
 from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.planning.upstream import as_it_reaches
 
 
-def require_reach(run: Run, amendment: Amendment, already_rebuilt: dict[str, str] | None = None) -> list[str]:
+def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None) -> list[str]:
     """Refuse it if a table would have to be rebuilt, unless that is asked for and allowed. Returns notes on those.
 
     `already_rebuilt` has the reason for each table that is known to need that.
     """
-    pipeline, reached, rebuilt = run.pipeline, {amendment.table: amendment}, dict(already_rebuilt or {})
-    for name in pipeline.downstream([amendment.table])[1:]:
+    pipeline, reached, rebuilt = run.pipeline, {retraction.table: retraction}, dict(already_rebuilt or {})
+    for name in pipeline.downstream([retraction.table])[1:]:
         node, state = pipeline.nodes[name], state_of(run.lake.open(name))
         owners = {
             read.name: owner_of(read.name) if read.name in pipeline.quarantines else read.name
@@ -36,7 +37,7 @@ def require_reach(run: Run, amendment: Amendment, already_rebuilt: dict[str, str
         raise Refused(
             f"is left as it was. These would have to be rebuilt, and {forbidding[0]} forbids a full refresh:{reasons}"
         )
-    if rebuilt and not amendment.may_rebuild:
+    if rebuilt and not retraction.may_rebuild:
         raise Refused(
             f"is left as it was. These would have to be rebuilt:{reasons}\n  That gives all their rows today's "
             "transform, rules and joined values. To go ahead, add --rebuild."

@@ -11,19 +11,19 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.branches import OUTPUT
 from medallion_assets.analysis.trace import FILE, SOURCE_ID, traced
 from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.quarantine import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE, is_held, read_quarantine
-from medallion_assets.catalog.state import Shape
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Entry, evaluate, output_columns
-from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds import derived_strategy_of, strategy_of
 from medallion_assets.update.retries import attempt
 from medallion_assets.update.validation import counts
-from medallion_assets.update.validation.quarantine_rows import Rejects
+from medallion_assets.update.validation.quarantine_rows import QuarantineRows
 from medallion_assets.update.validation.row_rules import Quarantined
 from medallion_assets.update.writers import evolution
 from medallion_quality.spelling import identifier
@@ -63,19 +63,23 @@ def stage_replay(
         raise Refused(f"cannot be replayed until {plan.waits_for_gate} has checked the newest rows. Run the pipeline.")
     if plan.from_scratch:
         raise Refused("has nothing to replay until it has been brought up to date. Run the pipeline first.")
-    shapes = plan.kept.shapes
+    quarantine_schemas = plan.kept.quarantine_schemas
     nothing = Change(Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine"))
     quarantine = run.lake.open(node.quarantine_name)
     if quarantine is None or not quarantine.rows:
         return nothing
     everything = read_quarantine(run.engine, quarantine)
     held = only(everything.filter(is_held()))
-    by_shape = {n: rows for n, rows in held.groupBy(SHAPE).count().collect() if n is not None and not shapes[n].whole}
+    by_shape = {
+        n: rows
+        for n, rows in held.groupBy(SHAPE).count().collect()
+        if n is not None and not quarantine_schemas[n].is_static
+    }
     if not by_shape:
         return nothing
 
-    inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
-    entries = [_entry(node, inputs, shapes[n], held.filter(F.col(SHAPE) == n)) for n in sorted(by_shape)]
+    inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, decisions))
+    entries = [_entry(node, inputs, quarantine_schemas[n], held.filter(F.col(SHAPE) == n)) for n in sorted(by_shape)]
     evaluated = evaluate(node, inputs, update, entries)
     judged = strategy.judge(update, plan, inputs, evaluated, keep_ids=True)
     entered = {entry.flow.name for entry in entries}
@@ -84,7 +88,7 @@ def stage_replay(
             "cannot be replayed: its transform no longer lets a source row be followed to its result. "
             + rebuild_remedy(node.name)
         )
-    rejects = Rejects(run, inputs, update.id, shapes, strategy.noted(judged.table))
+    rejects = QuarantineRows(run, inputs, update.id, quarantine_schemas, strategy.noted(judged.table))
     released = union(judged.table.source_ids(run.engine, judged.table.kept)).distinct()
     rows_read, rows_released = sum(by_shape.values()), released.count()
     outcome = Outcome(
@@ -101,7 +105,7 @@ def stage_replay(
         return Change(outcome)
     rows = [_with_releases(everything, released), rejects.rejected_siblings(judged, released)]
     files = update.stage(run.engine, union([rejects.complete(each) for each in rows if each is not None]))
-    judged = replace(judged, quarantined=Quarantined(files, rejects.shapes, all_rows=True))
+    judged = replace(judged, quarantined=Quarantined(files, rejects.quarantine_schemas, all_rows=True))
     written = strategy.write(update, plan, inputs, judged, Removal())
     outcome = replace(outcome, results=[*outcome.results, *counts.require_passed(node, written.results, rows_read)])
     if dry_run:
@@ -109,7 +113,11 @@ def stage_replay(
 
     # Replaced whole, so that the commit holds even if another tool compacts the quarantine before it is made.
     companions = [*written.companions, Write(node.quarantine_name, rejects.schema, files, replace=True)]
-    progress = replace(plan.kept.also_judged_by(plan.definition), shapes=rejects.shapes, file_types=inputs.file_types)
+    progress = replace(
+        plan.kept.also_validated_by(plan.definition),
+        quarantine_schemas=rejects.quarantine_schemas,
+        file_types=inputs.file_types,
+    )
     progress = strategy.remember(progress, plan, evaluated, judged, written)
     outcome = replace(
         outcome, status="updated", rows_written=written.rows_written, rows_superseded=written.rows_superseded
@@ -125,7 +133,7 @@ def _with_releases(quarantine: DataFrame, released: DataFrame) -> DataFrame:
     return marked.withColumn(RELEASED_AT, F.coalesce(F.col(RELEASED_AT), now))
 
 
-def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> Entry:
+def _entry(node: Node, inputs: StoredInputs, shape: QuarantineSchema, rows: DataFrame) -> Entry:
     """Held rows of one shape, at the place in their flow where they were rejected from."""
     flow = next((flow for flow in node.reads if flow.name == shape.flow), None)
     read = next((read for read in node.all_reads(flow) if read.key == shape.key), None)
@@ -138,7 +146,7 @@ def _entry(node: Node, inputs: StoredInputs, shape: Shape, rows: DataFrame) -> E
     if read is None:
         today = output_columns(node, inputs, flow)
     elif not shape.output and not read.view:
-        today = inputs.whole(read.name).schema
+        today = inputs.all_rows(read.name).schema
     values = {field.name: F.lit(None).cast(field.dataType) for field in today}
     values |= {name: F.col(identifier(stored)) for name, stored, _ in shape.columns}
     file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from medallion_assets.catalog.decisions import Action, Decision, Decisions, Signature, decision_writes
-from medallion_assets.catalog.state import Amendment, Loads, State, state_of
+from medallion_assets.catalog.layout.state_fields import Loads, Retraction, State
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.naming_files import deliveries_named
@@ -18,9 +19,9 @@ from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.retries import attempt
 from medallion_quality.errors import nearest
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.row_ids import RowIds, table_number
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.ledger import Arrival, Delivery
@@ -57,7 +58,7 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
     return post_commit.finish(run, node, attempt(run, node, "withdraw", operate))
 
 
-def require_loaded(node: Node, stored: Snapshot | None, file: str) -> list[Delivery]:
+def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[Delivery]:
     """The deliveries of a file that the table holds or, if there are none, those that were withdrawn from it."""
     base, loads = _source(node).base, state_of(stored).loads
     found = deliveries_named(loads.deliveries, file, base) or deliveries_named(loads.withdrawn, file, base)
@@ -78,10 +79,10 @@ def _take_out(
 
     ids = RowIds(table_number(node.name), [each.batch for each in taken])
     since = min(each.loaded_at for each in named)
-    amendment = Amendment(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
-    notes = require_reach(run, amendment)
+    retraction = Retraction(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
+    notes = require_reach(run, retraction)
     removal = BronzeRemoval.stage(update, node, ids)
-    state = _without(removal.amended(plan.state, amendment), taken)
+    state = _without(removal.with_retraction(plan.state, retraction), taken)
     if new:
         loaded_already = [each.batch for each in loads.deliveries if each.digest == new.digest]
         old = [each for each in named if each.digest != new.digest]
@@ -141,7 +142,7 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
 
     replacements = _loaded_in_place_of(loads, returning)
     table = table_number(node.name)
-    amendment = Amendment(
+    retraction = Retraction(
         node.name,
         update.id,
         since=min(each.loaded_at for each in (*returning, *replacements)),
@@ -149,21 +150,23 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
         returned=RowIds(table, batches),
         may_rebuild=request.rebuild,
     )
-    notes = require_reach(run, amendment)
+    notes = require_reach(run, retraction)
     still_out = [each for each in loads.withdrawn if each not in returning]
     still_replaced = {batch: by for batch, by in loads.replaced_by.items() if batch not in batches}
     state = replace(plan.state, loads=replace(loads, withdrawn=still_out, replaced_by=still_replaced))
     replacement_names = list(dict.fromkeys(each.shown for each in replacements))
     if replacements:
-        removal = BronzeRemoval.stage(update, node, amendment.removed)
-        state = _noting_replacement(_without(removal.amended(state, amendment), replacements), replacements, batches)
+        removal = BronzeRemoval.stage(update, node, retraction.removed)
+        state = _noting_replacement(
+            _without(removal.with_retraction(state, retraction), replacements), replacements, batches
+        )
         change = _load(update, run, node, replace(plan, state=state), orders, removal.malformed)
         assert change.write
         message = f"{returning[0].shown} is back, in place of {' and '.join(replacement_names)}"
         outcome = replace(change.outcome, message=message, rows_removed=removal.count)
         change = replace(change, write=removal.rows.added_to(change.write))
     else:
-        state = replace(state, amendments=[*state.amendments, amendment])
+        state = replace(state, retractions=[*state.retractions, retraction])
         change = _load(update, run, node, replace(plan, state=state), orders)
         outcome = replace(change.outcome, message=f"{returning[0].shown} is back")
     change = replace(change, outcome=replace(outcome, notes=[*outcome.notes, *notes]))
@@ -198,7 +201,7 @@ def _loaded_in_place_of(loads: Loads, withdrawn: Sequence[Delivery]) -> list[Del
 def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> None:
     """An erasure sees only the rows that are loaded, so it cannot keep out those of a withdrawn file."""
     for each in returning:
-        last = next((one for one in reversed(state.amendments) if each.batch in one.removed.deliveries), None)
+        last = next((one for one in reversed(state.retractions) if each.batch in one.removed.deliveries), None)
         if last and last.erases:
             raise Refused(
                 f"cannot bring {each.shown} back: rows have been erased since it was withdrawn, and it may have more "
@@ -212,7 +215,7 @@ def _load(
     node: Node,
     plan: LoadPlan,
     orders: Sequence[Order],
-    malformed: Pruned | None = None,
+    malformed: CopyOnWriteDelete | None = None,
     decisions: Sequence[Decision] = (),
 ) -> Change:
     change = LoadedStrategy(node, _source(node)).stage_orders(update, run, plan, orders, (), malformed, decisions)

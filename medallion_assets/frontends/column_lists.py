@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.sql.tokens import Tokens
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Column, Contract, unconverted
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.conditions import require_text
@@ -51,7 +51,7 @@ class ForeignKey:
     columns: tuple[str, ...]
     table: tuple[str, ...]
     to: tuple[str, ...]
-    origin: Origin
+    origin: SourceLocation
 
 
 @dataclass
@@ -84,7 +84,7 @@ class ColumnList:
             schema.add(column.name, column.kind or T.StringType(), column.nullable, metadata)
         return schema
 
-    def contract(self, action: Action, origin: Origin, by_name: bool = False) -> Contract | None:
+    def contract(self, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract | None:
         """The columns as a contract. With `by_name`, a nullable column that a flow does not give is NULL."""
         columns = tuple(replace(column, required=not (by_name and column.nullable)) for column in self.columns)
         converted = [(n, c) for n, c in enumerate(columns) if c.kind not in (None, T.StringType())]
@@ -96,7 +96,7 @@ def length_limit(column: str, limit: int) -> str:
     return f"coalesce(length({identifier(column)}), 0) <= {limit}"
 
 
-def contract_of_ddl(text: str, action: Action, origin: Origin, by_name: bool = False) -> Contract:
+def contract_of_ddl(text: str, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract:
     tokens = Tokens.of(text, origin)
     listed = read_columns(tokens)
     require_no_foreign_key(listed)

@@ -12,8 +12,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
-from medallion_assets.catalog.quarantine import MALFORMED_SCHEMA, malformed_verdict, quarantine_writes
-from medallion_assets.catalog.state import Loads, State, StoredKind, TakenOut, state_of
+from medallion_assets.catalog.layout.state_fields import Loads, State, StoredKind, TakenOut
+from medallion_assets.catalog.quarantine import MALFORMED_SCHEMA, malformed_labels, quarantine_writes
+from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest import file_checks
 from medallion_assets.ingest.reloads import Reload, stage_rows
 from medallion_assets.ingest.short_files import shortfalls
@@ -24,14 +25,14 @@ from medallion_assets.model.outcome import HeldFile, Outcome, RefreshRequest, Re
 from medallion_assets.update.commit import Change
 from medallion_assets.update.kinds.strategy import Strategy
 from medallion_assets.update.validation import counts
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import table_number
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.sources.file_settings import Source
-from medallion_resources.sources.files.ledger import Arrival, Delivery, Sightings, Survey, starts_with
+from medallion_resources.sources.files.ledger import Arrival, Delivery, FileHashCache, Survey, starts_with
 from medallion_resources.sources.files.listing import Folder, Landed, folder_columns, list_files
 from medallion_resources.sources.files.loading import Loaded, Order, Staged, Task, load
 from medallion_resources.sources.files.settling import unsettled
@@ -45,7 +46,7 @@ class LoadPlan:
     """The files that a source has now, compared with the ledger in the table's `state`."""
 
     request: RefreshRequest
-    stored: Snapshot | None
+    stored: TableVersion | None
     state: State
     folder: Folder
     found: Survey
@@ -75,7 +76,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         super().__init__(node)
         self.source = source
 
-    def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> LoadPlan:
+    def plan(self, lake: Lake, stored: TableVersion | None, request: RefreshRequest) -> LoadPlan:
         """Only files whose content is in doubt are read."""
         state, folder = state_of(stored), list_files(self.source)
         loads = state.loads
@@ -84,7 +85,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         is_same = folder.location.address == loads.folder or any(file.key in keys for file in folder.files)
         if is_same and loads.path_prefix is not None:
             folder = folder.shown_as(loads.path_prefix)
-        sightings = Sightings(**lake.recall(self.node.name, SIGHTINGS))
+        sightings = FileHashCache(**lake.recall(self.node.name, SIGHTINGS))
         found = survey(folder.files, loads.deliveries, loads.withdrawn, sightings, self.source)
         if found.sightings != sightings:
             lake.remember(self.node.name, SIGHTINGS, vars(found.sightings))
@@ -104,7 +105,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         plan: LoadPlan,
         orders: Sequence[Order],
         waiting: Collection[Landed] = (),
-        pruned: Pruned | None = None,
+        pruned: CopyOnWriteDelete | None = None,
         new_decisions: Sequence[Decision] = (),
     ) -> Change:
         """Load these files. `pruned` is the quarantine without the records that it loses in the same update.
@@ -174,7 +175,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         state = State(
             kind=StoredKind.of(node.table.kind),
             epoch=update.id if from_scratch else plan.state.epoch,
-            amendments=plan.state.amendments,
+            retractions=plan.state.retractions,
             taken_out=TakenOut() if from_scratch else plan.state.taken_out,
             newest=max((delivery.loaded_at for delivery in loads.deliveries), default=None),
             results=counts.latest([] if from_scratch else plan.state.results, results),
@@ -189,7 +190,7 @@ class LoadedStrategy(Strategy[LoadPlan]):
         if not orders:
             return Staged(), kept.headers
         columns = frozenset(kept.columns if kept.deliveries else self.source.declared_columns)
-        labels, number = malformed_verdict(run.id), table_number(self.node.name)
+        labels, number = malformed_labels(run.id), table_number(self.node.name)
         task = Task(orders, self.source, kept.headers, columns, update.scratch(), labels, number)
         return load(task, run.engine, start_engine=plan.request.derives_next)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from medallion_assets.catalog.state import Loads
+from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import HeldFile, Refused
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_quality.samples import plain
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.sources.column_names import FILE_PATH
@@ -27,13 +27,13 @@ def notes(loaded: Sequence[Loaded], ignored: Mapping[Landed, str], waiting: Coll
     ]
 
 
-def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> Result:
+def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> CheckResult:
     note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held]))
-    return Result.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
+    return CheckResult.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
 
 
-def well_formed(node: Node, records: int, failed: int, malformed: Sequence[StagedFile]) -> Result:
-    result = Result.of(node.checks[checks.WELL_FORMED], records, failed)
+def well_formed(node: Node, records: int, failed: int, malformed: Sequence[StagedFile]) -> CheckResult:
+    result = CheckResult.of(node.checks[checks.WELL_FORMED], records, failed)
     if failed:
         first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
         result.samples = plain(first.slice(0, 5).to_pylist())
@@ -42,21 +42,23 @@ def well_formed(node: Node, records: int, failed: int, malformed: Sequence[Stage
     return result
 
 
-def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> CheckResult:
     first = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
     notes = []
     for each in loaded:
         if first.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
             notes.append(f"{each.file.shown} has the same content as {first[each.digest]}, and was loaded as well.")
-    return Result.of(node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+    return CheckResult.of(
+        node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED])
+    )
 
 
-def files_usual_size(node: Node, short: Shortfalls) -> Result:
+def files_usual_size(node: Node, short: Shortfalls) -> CheckResult:
     note = "\n".join(_shortened(short.warnings))
-    return Result.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
+    return CheckResult.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
 
 
-def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Result:
+def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> CheckResult:
     """New means new to the table; missing means that the file before had it."""
     known, previous = set(before.columns), before.latest_columns
     notes, any_new = [], False
@@ -73,12 +75,12 @@ def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> Re
         known.update(columns)
         previous = columns
     rule = node.checks[checks.COLUMNS_UNCHANGED]
-    result = Result.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
+    result = CheckResult.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
     result.stops &= any_new
     return result
 
 
-def require_passed(results: Sequence[Result], rows_read: int, source: Source) -> None:
+def require_passed(results: Sequence[CheckResult], rows_read: int, source: Source) -> None:
     if stopping := next((result for result in results if result.stops), None):
         unit = "files" if stopping.name == checks.COLUMNS_UNCHANGED else "records"
         raise Refused(

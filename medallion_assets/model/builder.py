@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
 from medallion_assets.model.partitions import Partitioning
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
@@ -49,7 +49,7 @@ class TableArguments(TypedDict, total=False):
 def build_table(
     name: str,
     layer: Layer,
-    origin: Origin,
+    origin: SourceLocation,
     kind: Kind,
     arguments: Mapping[str, Any],
     *,
@@ -109,7 +109,7 @@ def stored_properties(given: Mapping[str, object]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def blaming(name: str, origin: Origin) -> Iterator[None]:
+def blaming(name: str, origin: SourceLocation) -> Iterator[None]:
     """Put a definition's name and place before any fault that is found in it."""
     try:
         yield

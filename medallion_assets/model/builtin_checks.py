@@ -2,7 +2,7 @@
 
 import datetime as dt
 
-from medallion_quality.rules.types import Notice, Result, Rule, Tolerance
+from medallion_quality.rules.types import CheckResult, Notice, Rule, Tolerance
 
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"
@@ -32,7 +32,7 @@ def freshness_check(max_age: dt.timedelta) -> Rule:
     return Notice(name=FRESH, action="warn", text=f"the newest data is at most {max_age} old")
 
 
-def within_tolerance(rule: Rule, rows: int, quarantined: int) -> Result:
+def within_tolerance(rule: Rule, rows: int, quarantined: int) -> CheckResult:
     """Rows within the tolerance are counted by the rules that they broke, and do not fail this check as well."""
-    result = Result.of(rule, rows, quarantined)
-    return result if result.stops else Result.of(rule, rows, 0)
+    result = CheckResult.of(rule, rows, quarantined)
+    return result if result.stops else CheckResult.of(rule, rows, 0)

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Kind, Recomputed
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
 Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]
-REJUDGING = ("replay", "fix")
+REVALIDATING = ("replay", "fix")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Outcome:
     refresh_reason: str = ""
     # The Dagster partitions whose files it has changed.
     partitions: Sequence[str] = ()
-    results: Sequence[Result] = ()
+    results: Sequence[CheckResult] = ()
     message: str = ""
     notes: Sequence[str] = ()
     wrong_definition: bool = False
@@ -101,9 +101,9 @@ class Outcome:
     held_files: Sequence[HeldFile] | None = None
 
     @property
-    def judged_held_rows(self) -> bool:
+    def validated_held_rows(self) -> bool:
         """Whether its results are of rows that had been judged before, and not of new ones."""
-        return self.operation in REJUDGING
+        return self.operation in REVALIDATING
 
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""
@@ -115,7 +115,7 @@ class Outcome:
 class Refused(Exception):
     """An update must not go on. The message follows the table's name."""
 
-    def __init__(self, message: str, results: Sequence[Result] = (), rows_read: int = 0) -> None:
+    def __init__(self, message: str, results: Sequence[CheckResult] = (), rows_read: int = 0) -> None:
         super().__init__(message)
         self.results = list(results)
         self.rows_read = rows_read

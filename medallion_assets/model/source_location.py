@@ -20,7 +20,7 @@ _LIBRARIES = (*_OURS, f"{sysconfig.get_path('stdlib')}/", f"{Path(pyspark.__file
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceLocation:
     file: Path
     line: int
 
@@ -37,16 +37,16 @@ def is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES) or re.search(r"/(site|dist)-packages/|\.(pxi|pyx)$", file) is not None
 
 
-def caller() -> Origin:
+def caller() -> SourceLocation:
     """The innermost frame outside this product. Code with no file is placed in the working directory."""
     frame = inspect.currentframe()
     while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
         frame = frame.f_back
     assert frame
-    return Origin(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)
+    return SourceLocation(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)
 
 
-def raised_at(error: BaseException) -> Origin | None:
+def raised_at(error: BaseException) -> SourceLocation | None:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
     frames = [frame for frame in frames if frame.filename != "<string>"]  # Such as a dataclass's own __init__.
-    return Origin(Path(frames[-1].filename), frames[-1].lineno or 0) if frames else None
+    return SourceLocation(Path(frames[-1].filename), frames[-1].lineno or 0) if frames else None

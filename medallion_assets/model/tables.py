@@ -13,7 +13,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind
 from medallion_assets.model.partitions import Partitioning
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -104,7 +104,7 @@ class Flow:
     name: str
     inputs: tuple[Input, ...]
     query: Query
-    origin: Origin
+    origin: SourceLocation
     once: bool = False
     function: Callable[..., DataFrame] | None = None
     needs_arrival_order: bool = False
@@ -172,7 +172,7 @@ class Table:
 
     name: str
     layer: Layer
-    origin: Origin
+    origin: SourceLocation
     kind: Kind
     flows: tuple[Flow, ...] = ()
     contract: Contract | None = None

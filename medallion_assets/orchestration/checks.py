@@ -16,8 +16,8 @@ from medallion_assets.orchestration.project import dagster_name
 from medallion_assets.service import freshness
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.validation import counts
-from medallion_quality.rules.types import Notice, Result, Rule
-from medallion_resources.delta.table_version import Snapshot
+from medallion_quality.rules.types import CheckResult, Notice, Rule
+from medallion_resources.delta.table_version import TableVersion
 
 
 def check_names(node: Node) -> dict[str, str]:
@@ -47,13 +47,13 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
 
 
 def evaluations(
-    node: Node, stored: Snapshot | None, status: TableStatus, outcome: Outcome, samples: bool
+    node: Node, stored: TableVersion | None, status: TableStatus, outcome: Outcome, samples: bool
 ) -> list[dg.AssetCheckEvaluation]:
     """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed.
 
     Without `samples`, what may quote a row or a file is left out.
     """
-    judged = {} if outcome.judged_held_rows else {each.name: each for each in outcome.results if each.rows}
+    judged = {} if outcome.validated_held_rows else {each.name: each for each in outcome.results if each.rows}
     # Rows that were not committed clear no check, and nor do those of some partitions alone.
     may_clear = outcome.status != "failed" and outcome.operation != "backfill"
     telling = [each for each in judged.values() if each.failed or may_clear]
@@ -78,15 +78,15 @@ def evaluations(
     ]
 
 
-def of_freshness(node: Node, result: Result) -> dg.AssetCheckEvaluation:
+def of_freshness(node: Node, result: CheckResult) -> dg.AssetCheckEvaluation:
     return _evaluation(dg.AssetCheckKey(node.table.key, FRESH), node.checks[FRESH], RuleStatus(), result, result)
 
 
 def _evaluation(
-    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: Result | None, judged: Result | None
+    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: CheckResult | None, judged: CheckResult | None
 ) -> dg.AssetCheckEvaluation:
     """`latest` is the rule's last result, and `judged` the one of this run."""
-    latest = latest or Result(rule.name, rule.action)
+    latest = latest or CheckResult(rule.name, rule.action)
     is_broken = bool(latest.failed)
     if rule.action == "drop" and not latest.stops:
         is_broken = bool(status.held or (latest.failed and not status.released and not status.dismissed))
@@ -115,7 +115,7 @@ def _evaluation(
     )
 
 
-def _describe(rule: Rule, status: RuleStatus, latest: Result, judged: Result | None) -> str:
+def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, judged: CheckResult | None) -> str:
     """Why a check is failed, so that one that still stands is not taken for a new failure."""
     if latest.stops:
         return "It stopped this update." if judged else "It stopped an earlier update, and the table is still blocked."

@@ -16,7 +16,7 @@ from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration import checks
 from medallion_assets.service.status import TableStatus, status_of
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
 DATA_VERSION = "dagster/data_version"
@@ -106,14 +106,14 @@ def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
         "rows_held": status.held,
         "rows_released": status.released,
         "rows_dismissed": status.dismissed,
-        "rows_written": 0 if outcome.judged_held_rows else outcome.rows_quarantined,
+        "rows_written": 0 if outcome.validated_held_rows else outcome.rows_quarantined,
         "by_rule": dg.MetadataValue.json(
             {name: {"held": rule.held, "released": rule.released} for name, rule in by_rule.items()}
         ),
     }
 
 
-def _materialization(table: Snapshot, version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
+def _materialization(table: TableVersion, version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
     fields = shown(table.schema)
     metadata = {
         "dagster/row_count": table.rows,

@@ -20,7 +20,7 @@ from medallion_assets.orchestration.liveness import heartbeat
 from medallion_assets.service.refresh import refresh
 from medallion_assets.update.kinds import strategy_of
 from medallion_quality.errors import DefinitionError
-from medallion_resources.delta.dry_run import rehearsal
+from medallion_resources.delta.dry_run import dry_run_copy
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
@@ -126,7 +126,7 @@ class Session:
             return [n for node in own for n in (*strategy_of(node).stores, node.quarantine_name, node.fixes_name)]
 
         read = [*stores(nodes), *real.pipeline.external]
-        with rehearsal(real.lake, dict.fromkeys(stores(written)), read) as lake:
+        with dry_run_copy(real.lake, dict.fromkeys(stores(written)), read) as lake:
             self.run = replace(real, lake=lake, is_dry=True)
             try:
                 yield

@@ -9,9 +9,9 @@ from pyspark.sql import DataFrame
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.project import Session
-from medallion_assets.update.inputs.tables import read_whole
+from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_resources.delta.protocol.files import DataFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 _ALL_ROWS = "ask for all rows with AssetIn(…, partition_mapping=AllPartitionMapping())."
 
@@ -35,7 +35,7 @@ class TableReader(dg.IOManager):
             raise dg.Failure(f"{name} has not been loaded yet.")
         files = self._own_files(context, snapshot)
         if wanted is DataFrame:
-            return read_whole(self._run.engine, snapshot, files)
+            return read_all_rows(self._run.engine, snapshot, files)
         table = snapshot.for_user()
         if wanted is type(table) and files is not None:
             raise dg.Failure(f"A DeltaTable has all partitions of {name}. Take it as a DataFrame, or: {_ALL_ROWS}")
@@ -53,7 +53,7 @@ class TableReader(dg.IOManager):
             return rows.read_pandas()
         return rows.read_all() if wanted is Any else DeltaLakePyArrowTypeHandler().from_arrow(rows, wanted)
 
-    def _own_files(self, context: dg.InputContext, table: Snapshot) -> list[DataFile] | None:
+    def _own_files(self, context: dg.InputContext, table: TableVersion) -> list[DataFile] | None:
         """The files of the partitions that a partitioned asset is run for. None if it is to get all rows."""
         reader = context.step_context.assets_def
         spec = next((each for each in reader.specs if each.partitions_def), None) if reader else None

@@ -43,7 +43,7 @@ def recovery_op(project: Project, graph: Any = None, given: Recovery | None = No
         guards = Guards(project, context.instance, graph or _graph_of_location(context))
         session, recovery = getattr(context.resources, project.name), given or Recovery(**context.op_config)
         scope = recovery.scope(project.pipeline)
-        with session.rehearsing(scope) if recovery.is_rehearsed else contextlib.nullcontext():
+        with session.rehearsing(scope) if recovery.runs_on_a_copy else contextlib.nullcontext():
             yield from _recover(context, session, recovery, guards)
 
     return recover

@@ -10,7 +10,7 @@ from medallion_assets.model.outcome import RefreshRequest, Refused
 from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.planning.plan import failure_signature
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import unsettled
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.files.listing import Landed
@@ -57,20 +57,22 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         return Backlog(signature, other="the next run builds it again" if stored else "it is to be built")
     if rows := sum(increment.rows for increment in plan.increments.values()):
         return Backlog(signature, rows=rows)
-    if plan.amendments:
+    if plan.retractions:
         return Backlog(signature, other="rows have been taken out upstream, or brought back")
-    if plan.doubts != plan.state.progress.doubts:
-        return Backlog(signature, detail=plan.doubts, other="a snapshot may have become complete, or ceased to be")
+    if plan.completeness_digest != plan.state.progress.completeness_digest:
+        return Backlog(
+            signature, detail=plan.completeness_digest, other="a snapshot may have become complete, or ceased to be"
+        )
     return Backlog(signature, other="its definition or an input has changed")
 
 
 def _of_files(
-    lake: Lake, strategy: LoadedStrategy, stored: Snapshot | None, request: RefreshRequest, signature: str
+    lake: Lake, strategy: LoadedStrategy, stored: TableVersion | None, request: RefreshRequest, signature: str
 ) -> Backlog:
     plan = strategy.plan(lake, stored, request)
     files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
-    amended = str(len(plan.state.amendments))
+    with_retraction = str(len(plan.state.retractions))
     if plan.outdated and not plan.found.changed:
         gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
-        return Backlog(signature, files, detail=f"{amended} {gone}", other="a file that it mirrors is gone")
-    return Backlog(signature, files, detail=amended)
+        return Backlog(signature, files, detail=f"{with_retraction} {gone}", other="a file that it mirrors is gone")
+    return Backlog(signature, files, detail=with_retraction)

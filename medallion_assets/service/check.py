@@ -21,7 +21,7 @@ from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
 from medallion_assets.model.outcome import Refused
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.service.stored_fit import require_fit
-from medallion_assets.update.flows.evaluation import Entry, Evaluated, evaluate
+from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
 from medallion_assets.update.groups.choice import RecomputeWhole, usable_keys
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
@@ -107,7 +107,7 @@ def _doubt(node: Node) -> str | None:
     return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
 
 
-def _refresh(node: Node, evaluated: Evaluated) -> str:
+def _refresh(node: Node, evaluated: Transformed) -> str:
     if evaluated.volatile:
         return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
     ways = {}
@@ -136,11 +136,11 @@ class _Columns(Inputs):
         self.refreshes: dict[str, str] = {}
         self._given_names: dict[str, dict[str, str]] = {}
 
-    def whole(self, name: str) -> DataFrame:
+    def all_rows(self, name: str) -> DataFrame:
         return self.engine.read([], self.schemas[name]).withColumnsRenamed(self._given_names.get(name, {}))
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
-        return traced(self.whole(name))
+        return traced(self.all_rows(name))
 
     def check(self, node: Node) -> str | None:
         """Learn the table's columns. Returns what could not be checked."""
@@ -212,11 +212,11 @@ class _Columns(Inputs):
         evolution.partition_columns(node, columns.fields)
         evolution.declared_schema(node, columns)
         self.schemas[node.name] = columns
-        table = self.whole(node.name)
+        table = self.all_rows(node.name)
         for rule in (rule for rule in rules if isinstance(rule, Unique)):
             self.resolver.require(rule.columns, table.columns, rule)
         on_table = [rule for rule in rules if isinstance(rule, TableRule)]
-        table_rules.require_valid(table, on_table, {r.table: self.whole(r.table) for r in on_table if r.table})
+        table_rules.require_valid(table, on_table, {r.table: self.all_rows(r.table) for r in on_table if r.table})
         require_fit(self._lake, self.engine, strategy, columns)
 
     def _parse(self, node: Node) -> None:

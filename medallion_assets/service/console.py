@@ -24,10 +24,10 @@ from medallion_assets.frontends.lakeflow.sql.references import find_references
 from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.model.builder import stored_properties
 from medallion_assets.model.outcome import Refused
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service import constraints
 from medallion_assets.update.commit import commit_write
-from medallion_assets.update.inputs.tables import read_whole
+from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_assets.update.validation.row_rules import as_partitioned, stage_rows
 from medallion_quality import sail
 from medallion_quality.errors import QualityError, engine_message, nearest
@@ -37,7 +37,7 @@ from medallion_quality.rules.types import Expectation
 from medallion_quality.spelling import counted, identifier, type_name
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import Conflict
@@ -52,7 +52,7 @@ class Console:
 
     def run(self, text: str) -> Iterator[DataFrame | str]:
         """Each statement's rows, or a line on what it did. Statements before one that fails stay done."""
-        for tokens in statements(text.removeprefix("\ufeff"), Origin(Path("line"), 1)):
+        for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
             verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
             if verb is None:
                 yield self._look(tokens)
@@ -79,16 +79,16 @@ class Console:
         with explained():
             return self._query(tokens.text, tokens.origin)
 
-    def _query(self, text: str, origin: Origin) -> DataFrame:
+    def _query(self, text: str, origin: SourceLocation) -> DataFrame:
         template = find_references(text, origin, self._naming)
         frames = []
         for reference in template.references:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
-            frames.append(read_whole(self._engine, self._open(reference.name, f"{reference.name} ")))
+            frames.append(read_all_rows(self._engine, self._open(reference.name, f"{reference.name} ")))
         return SqlQuery(template.text, origin).frame(self._engine.spark, frames, _RESOLVER)
 
-    def _open(self, name: str, subject: str = "") -> Snapshot:
+    def _open(self, name: str, subject: str = "") -> TableVersion:
         if snapshot := self._lake.open(name):
             return snapshot
         raise Refused(f"{subject}is not in the lake at {self._lake.root}. {nearest(name, self._lake.tables())}")
@@ -163,7 +163,7 @@ class Console:
             constraints.add_primary_key(self._open(name), listed.primary_key)
         return f"Created {name}" + (f" with {counted(sum(file.rows for file in files), 'row')}." if query else ".")
 
-    def _insert(self, table: Snapshot, tokens: Tokens) -> str:
+    def _insert(self, table: TableVersion, tokens: Tokens) -> str:
         _require_unmanaged(table.name, table)
         listed = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
         names = (
@@ -182,7 +182,7 @@ class Console:
             commit_write(update, self._engine, write)
         return f"Inserted {counted(sum(file.rows for file in files), 'row')} into {table.name}."
 
-    def _alter(self, table: Snapshot, tokens: Tokens) -> None:
+    def _alter(self, table: TableVersion, tokens: Tokens) -> None:
         if tokens.sees("ADD CONSTRAINT") and tokens.take("ADD"):
             read_constraint(tokens, listed := ColumnList())
             tokens.finish()
@@ -223,7 +223,7 @@ def explained() -> Iterator[None]:
 
 
 def _require_unmanaged(
-    name: str, table: Snapshot | None, way_out: str = "Change its pipeline or its sources instead."
+    name: str, table: TableVersion | None, way_out: str = "Change its pipeline or its sources instead."
 ) -> None:
     if name == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
         raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {way_out}")

@@ -15,7 +15,7 @@ from medallion_quality.rules import conditions
 from medallion_quality.rules.types import Expectation, Unique
 from medallion_quality.spelling import identifier
 from medallion_resources.delta import alter
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.engine import Engine
 
 PRIMARY_KEY = "medallion.primaryKey."
@@ -27,7 +27,7 @@ _PORTABLE = (
 )
 
 
-def add_check(engine: Engine, table: Snapshot, name: str, condition: str) -> None:
+def add_check(engine: Engine, table: TableVersion, name: str, condition: str) -> None:
     """Check the existing rows, then store it: as a Delta constraint where every writer can obey it, or else as ours."""
     if name in stored_checks(table):
         raise Refused(f"has a constraint {name!r} already. Drop it first.")
@@ -40,14 +40,14 @@ def add_check(engine: Engine, table: Snapshot, name: str, condition: str) -> Non
         alter.set_properties(table, {OWN_CONSTRAINT + name: condition})
 
 
-def add_primary_key(table: Snapshot, key: Unique) -> None:
+def add_primary_key(table: TableVersion, key: Unique) -> None:
     if _primary_keys(table):
         raise Refused("has a primary key already. Drop it first.")
     columns = ", ".join(column(table, name) for name in key.columns)
     alter.set_properties(table, {PRIMARY_KEY + key.name.lower(): columns})
 
 
-def drop(table: Snapshot, name: str) -> bool:
+def drop(table: TableVersion, name: str) -> bool:
     """Drop a constraint. False if there is none of that name."""
     keys = {key.lower(): key for key, value in table.properties.items() if value}
     if key := keys.get(alter.CONSTRAINT + name):
@@ -57,11 +57,11 @@ def drop(table: Snapshot, name: str) -> bool:
     return key is not None
 
 
-def names(table: Snapshot) -> list[str]:
+def names(table: TableVersion) -> list[str]:
     return [name.lower() for name in (*stored_checks(table), *_primary_keys(table))]
 
 
-def set_not_null(engine: Engine, table: Snapshot, name: str) -> None:
+def set_not_null(engine: Engine, table: TableVersion, name: str) -> None:
     """Add a CHECK constraint that says NOT NULL, since delta-rs cannot set that on a stored column."""
     name = column(table, name)
     if table.schema[name].nullable and _not_null_name(name) not in stored_checks(table):
@@ -69,7 +69,7 @@ def set_not_null(engine: Engine, table: Snapshot, name: str) -> None:
         add_check(engine, table, _not_null_name(name), f"{spelled} IS NOT NULL")
 
 
-def drop_not_null(table: Snapshot, name: str) -> None:
+def drop_not_null(table: TableVersion, name: str) -> None:
     name = column(table, name)
     if name in state_of(table).not_null:
         raise Refused(f"gets NOT NULL on {name} from its pipeline. Change it there.")
@@ -77,14 +77,14 @@ def drop_not_null(table: Snapshot, name: str) -> None:
         alter.drop_not_null(table, name)
 
 
-def column(table: Snapshot, name: str) -> str:
+def column(table: TableVersion, name: str) -> str:
     found = next((each for each in table.schema.names if each.lower() == name.lower()), None)
     if found is None:
         raise Refused(f"has no column {name!r}. {nearest(name, table.schema.names)}")
     return found
 
 
-def _primary_keys(table: Snapshot) -> list[str]:
+def _primary_keys(table: TableVersion) -> list[str]:
     in_force = [key for key, value in table.properties.items() if value]
     return [key.removeprefix(PRIMARY_KEY) for key in in_force if key.startswith(PRIMARY_KEY)]
 
@@ -93,7 +93,7 @@ def _not_null_name(name: str) -> str:
     return f"{name.lower()}_not_null"
 
 
-def _is_portable(table: Snapshot, condition: str) -> bool:
+def _is_portable(table: TableVersion, condition: str) -> bool:
     try:
         tree = sqlglot.parse_one(condition, read=DIALECT)
     except SqlglotError:

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.builtin_checks import FRESH
 from medallion_assets.model.graph import Node, Pipeline
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
 
-def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
+def newest(node: Node, snapshot: TableVersion) -> dt.datetime | None:
     """When its newest data landed, which a refresh does not change, or the greatest value of its freshness column."""
     column = node.table.freshness.column if node.table.freshness else None
     if column is None:
@@ -25,27 +25,27 @@ def newest(node: Node, snapshot: Snapshot) -> dt.datetime | None:
     return max((each if each.tzinfo else each.replace(tzinfo=zone) for each in instants), default=None)
 
 
-def check_age(node: Node, snapshot: Snapshot | None) -> Result | None:
+def check_age(node: Node, snapshot: TableVersion | None) -> CheckResult | None:
     if node.table.freshness is None:
         return None
     rule, allowed = node.checks[FRESH], node.table.freshness.max_age
     latest = newest(node, snapshot) if snapshot else None
     if latest is None:
-        return Result.of(rule, 1, 1, note="It has no data yet.")
+        return CheckResult.of(rule, 1, 1, note="It has no data yet.")
     if dt.datetime.now(dt.UTC) - latest <= allowed:
-        return Result.of(rule, 1, 0)
-    result = Result.of(rule, 1, 1, note=f"Its newest data is more than {allowed} old.")
+        return CheckResult.of(rule, 1, 0)
+    result = CheckResult.of(rule, 1, 1, note=f"Its newest data is more than {allowed} old.")
     result.hint = f"The newest is from {latest.astimezone(dt.UTC):%Y-%m-%d %H:%M:%S} UTC."
     return result
 
 
-def of_all(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Result]]:
+def of_all(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, CheckResult]]:
     """The check of each table that says how fresh it must be, and exists. One that cannot be opened is stale."""
     for name, node in pipeline.nodes.items():
         try:
             snapshot = lake.open(name) if node.table.freshness else None
             result = check_age(node, snapshot) if snapshot else None
         except STORAGE_ERRORS:
-            result = Result.of(node.checks[FRESH], 1, 1, note="It cannot be opened.")
+            result = CheckResult.of(node.checks[FRESH], 1, 1, note="It cannot be opened.")
         if result:
             yield name, result

@@ -66,7 +66,7 @@ class Recovery:
         return recovery if recovery.export else recovery._justified()
 
     @property
-    def is_rehearsed(self) -> bool:
+    def runs_on_a_copy(self) -> bool:
         """Whether it is done on a copy of the tables. A replay can count without one."""
         return self.dry_run and self.operation != "replay"
 
@@ -78,7 +78,7 @@ class Recovery:
     def scope(self, pipeline: Pipeline) -> list[str]:
         if self.only:
             return [name for name in pipeline.nodes if name in (*self.only, *self.tables)]
-        changes_nothing = self.export or (self.dry_run and not self.is_rehearsed)
+        changes_nothing = self.export or (self.dry_run and not self.runs_on_a_copy)
         return self.tables if changes_nothing else pipeline.downstream(self.tables)
 
     def apply(self, run: Run, node: Node, upstream_assets: str) -> Outcome:

@@ -99,8 +99,8 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
 
 def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
     state = state_of(lake.open(node.name))
-    seen = {each.update for each in state.amendments}
-    made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).amendments)
+    seen = {each.update for each in state.retractions}
+    made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).retractions)
     return any(each.removed and each.update not in seen for each in made)
 
 

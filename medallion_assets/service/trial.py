@@ -19,7 +19,7 @@ from medallion_assets.service.refresh import refresh
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import Reference, Result
+from medallion_quality.rules.types import CheckResult, Reference
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources import column_names
@@ -34,7 +34,7 @@ class Trial:
 
     kept: list[dict[str, Any]]
     quarantined: list[dict[str, Any]]
-    rules: dict[str, Result]
+    rules: dict[str, CheckResult]
     error: str | None
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.catalog import constraints, rule_history
-from medallion_assets.catalog.state import State, as_manifest, state_of
+from medallion_assets.catalog.layout.state_fields import State
+from medallion_assets.catalog.state import as_manifest, state_of
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, Refused, Run
 from medallion_assets.update.writers import evolution
 from medallion_resources.delta.alter import describe
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
 
@@ -66,7 +67,7 @@ def commit_write(
     update.commit(write, as_manifest(state) if state else None, companions)
 
 
-def _partitions_touched(node: Node, stored: Snapshot | None, write: Write) -> list[str]:
+def _partitions_touched(node: Node, stored: TableVersion | None, write: Write) -> list[str]:
     partitioning = node.table.partitioning
     if partitioning is None:
         return []
@@ -76,7 +77,7 @@ def _partitions_touched(node: Node, stored: Snapshot | None, write: Write) -> li
     return sorted({key for each in distinct if (key := partitioning.key_of(dict(each), write.schema)) is not None})
 
 
-def _with_not_null(write: Write, stored: Snapshot | None, declared: Sequence[str]) -> Write:
+def _with_not_null(write: Write, stored: TableVersion | None, declared: Sequence[str]) -> Write:
     """NOT NULL that the contract has dropped is relaxed, while any that someone else added outlives a rebuild."""
     if stored is None:
         return write

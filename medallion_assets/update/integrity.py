@@ -7,7 +7,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.update.kinds import strategy_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_rows, require_decodable
-from medallion_resources.delta.update import owed_commits
+from medallion_resources.delta.update import pending_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 # As Spark, Sail and Arrow word it.
@@ -23,7 +23,7 @@ def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
     if table is None:
         return
     is_keyed = state_of(table).kind_name == "keyed"
-    owed = owed_commits(lake, node.name, table.update) if table.update else {}
+    owed = pending_commits(lake, node.name, table.update) if table.update else {}
     for name in strategy_of(node).stores:
         if store := lake.open(name):
             store.require_whole(read_footers=thorough)

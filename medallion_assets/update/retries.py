@@ -16,7 +16,7 @@ from medallion_assets.model.outcome import Operation, Outcome, Refused, Run, reb
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.update.integrity import damage_behind
 from medallion_assets.update.planning.code_versions import compare_edited_code
-from medallion_quality.errors import DefinitionError, ShapeError, engine_message, failed_expression, is_syntax_error
+from medallion_quality.errors import ColumnMismatch, DefinitionError, engine_message, failed_expression, is_syntax_error
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, DamagedTable, ResourceError, SourceRewritten
 
@@ -29,7 +29,7 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
     match error:
         case Refused():
             return f"{node.name} {error}", False
-        case DefinitionError() | ShapeError():
+        case DefinitionError() | ColumnMismatch():
             named = str(error) if str(error).startswith(node.name) else f"{table}: {error}"
             return named, isinstance(error, DefinitionError)
         case SourceRewritten():

@@ -21,7 +21,7 @@ from medallion_quality.python_values import python_rows
 from medallion_quality.samples import plain
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import ROW_ID
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
 
 _FILES, _SAMPLES = 10, 10
@@ -79,7 +79,11 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         files, examples = [], []
         if status.held and (held := lake.open(node.quarantine_name)):
             # A selection is sent to one supplier, and the rows of a view that is joined in may be another's.
-            withheld = [number for number, shape in enumerate(state.progress.shapes) if shape.whole] if only else []
+            withheld = (
+                [number for number, shape in enumerate(state.progress.quarantine_schemas) if shape.is_static]
+                if only
+                else []
+            )
             shown_rows = pc.field(quarantine.RELEASED_AT).is_null()
             if quarantine.DISMISSED_AT in held.schema.names:
                 shown_rows &= pc.field(quarantine.DISMISSED_AT).is_null()
@@ -100,7 +104,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         )
 
 
-def _worst_files(node: Node, held: Snapshot, shown_rows: Any) -> list[tuple[str, int, str]]:
+def _worst_files(node: Node, held: TableVersion, shown_rows: Any) -> list[tuple[str, int, str]]:
     """A row is blamed on the rules that put it in quarantine, and not on those that only warn."""
     warnings = {name for name, rule in node.checks.items() if rule.action == "warn"}
     named_in = [
@@ -119,7 +123,7 @@ def _worst_files(node: Node, held: Snapshot, shown_rows: Any) -> list[tuple[str,
     return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES)]
 
 
-def _samples(held: Snapshot, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
+def _samples(held: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
     """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
     left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
     left_out |= {quarantine.DISMISSED_AT, ROW_ID}

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from medallion_assets.catalog.state import State, TakenOut
+from medallion_assets.catalog.layout.state_fields import State, TakenOut
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
 from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import REJUDGING
+from medallion_assets.model.outcome import REVALIDATING
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.kinds.derived import DerivedStrategy
@@ -69,7 +69,7 @@ def rule_figures(
     since = started_at(state.epoch or 0)
     standing = [entry for entry in committed if entry["updated_at"] >= since]
     loads = {entry["updated_at"] for entry in standing if _is_load(entry)}
-    earlier = [*state.progress.judged_by, state.progress.definition]
+    earlier = [*state.progress.validated_by, state.progress.definition]
     is_edited = any(each.get(part, digest) != digest for each in earlier for part, digest in node.definition.items())
     by_rule: dict[str, list[Entry]] = defaultdict(list)
     for entry in standing if node.table.kind.is_incremental else committed:
@@ -119,7 +119,7 @@ def rule_figures(
 
 
 def _is_load(entry: Entry) -> bool:
-    return bool(entry["operation"] not in REJUDGING and entry["passed"] + entry["failed"])
+    return bool(entry["operation"] not in REVALIDATING and entry["passed"] + entry["failed"])
 
 
 def _kept(entries: Sequence[Entry], status: RuleStatus) -> int:

@@ -15,7 +15,7 @@ class DefinitionError(QualityError):
     """A table, rule or query is wrong, whatever the data."""
 
 
-class ShapeError(QualityError):
+class ColumnMismatch(QualityError):
     """The data's columns are not what a definition needs."""
 
 

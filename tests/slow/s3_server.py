@@ -11,7 +11,7 @@ from moto.server import create_backend_app
 from pyarrow import fs
 from werkzeug.serving import make_server
 
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 SECRET = "s3cr3t-for-tests"
 
@@ -84,7 +84,7 @@ def serving():
             # Arrow would send a request again after three seconds, and so get past the one that is held back.
             patch.setattr(fs, "S3FileSystem", functools.partial(fs.S3FileSystem, request_timeout=300))
             # Python 3.11 locks a cached property for all instances, which would keep the intruder's thread waiting.
-            for member in vars(Snapshot).values():
+            for member in vars(TableVersion).values():
                 if isinstance(member, functools.cached_property):
                     patch.setattr(member, "lock", contextlib.nullcontext(), raising=False)
             s3.client.create_bucket(Bucket="bucket")

@@ -110,7 +110,7 @@ def test_a_file_that_it_compacted_is_replaced(yard, databricks, full_refresh):
 def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard, databricks):
     table, query = optimized(yard, databricks)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(log_repair, "respell", lambda *_: False)
+        patch.setattr(log_repair, "normalise_log", lambda *_: False)
         deliver(yard, 3, "1,2,Bodø,,,", table)
     tidy(yard, table)
     assert len(databricks.sql(query)) == 6

@@ -9,7 +9,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from medallion_assets.analysis.sql.tokens import DIALECT, Tokens
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 
 _KEYWORDS = "SELECT FROM TRY_CAST JOIN NATURAL INNER CROSS LEFT RIGHT FULL OUTER SEMI ANTI".split()
@@ -26,7 +26,7 @@ class ParsedQuery:
 
 
 @functools.lru_cache(maxsize=32)
-def parse_query(text: str, origin: Origin) -> ParsedQuery:
+def parse_query(text: str, origin: SourceLocation) -> ParsedQuery:
     """Callers share the result, so they must not change its tree or move on in its tokens."""
     tokens = Tokens.of(text, origin)
     try:
@@ -34,7 +34,7 @@ def parse_query(text: str, origin: Origin) -> ParsedQuery:
         scopes = traverse_scope(tree)
     except SqlglotError as error:
         detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
-        place = Origin(origin.file, origin.line + detail.get("line", 1) - 1)
+        place = SourceLocation(origin.file, origin.line + detail.get("line", 1) - 1)
         near = f" near {detail['highlight']!r}" if detail.get("highlight") else ""
         raise DefinitionError(f"{place}: this query cannot be parsed{near}.") from None
     selects = [s for s in tree.find_all(exp.Select) if "from_" in s.args and 0 <= start(s) < start(s.args["from_"])]

@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 
 DIALECT = "spark"
@@ -51,7 +51,7 @@ class Tokens:
         self.at = 0
 
     @classmethod
-    def of(cls, text: str, origin: Origin) -> "Tokens":
+    def of(cls, text: str, origin: SourceLocation) -> "Tokens":
         try:
             return cls(text, list(_scan(text)), origin.file, origin.line)
         except TokenError:
@@ -59,7 +59,7 @@ class Tokens:
             opening = re.search(r"['\"`]|/\*", closed)
             line = origin.line + closed.count("\n", 0, opening.start() if opening else 0)
             raise DefinitionError(
-                f"{Origin(origin.file, line)}: a quote or comment is opened and never closed."
+                f"{SourceLocation(origin.file, line)}: a quote or comment is opened and never closed."
             ) from None
 
     def __bool__(self) -> bool:
@@ -69,11 +69,11 @@ class Tokens:
         return len(self.tokens) - self.at
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> SourceLocation:
         return self.origin_at(self.tokens[min(self.at, len(self.tokens) - 1)].start if self.tokens else 0)
 
-    def origin_at(self, offset: int) -> Origin:
-        return Origin(self._file, self._first_line + self.source.count("\n", 0, offset))
+    def origin_at(self, offset: int) -> SourceLocation:
+        return SourceLocation(self._file, self._first_line + self.source.count("\n", 0, offset))
 
     @property
     def text(self) -> str:
@@ -177,12 +177,12 @@ class Tokens:
         self.fail(f"{what} is not supported. {advice}".strip())
 
 
-def statements(text: str, origin: Origin) -> Iterator[Tokens]:
+def statements(text: str, origin: SourceLocation) -> Iterator[Tokens]:
     """Each statement of the text. None is given unless all can be read."""
     yield from [Tokens.of(statement, place) for statement, place in statement_texts(text, origin)]
 
 
-def statement_texts(text: str, origin: Origin) -> Iterator[tuple[str, Origin]]:
+def statement_texts(text: str, origin: SourceLocation) -> Iterator[tuple[str, SourceLocation]]:
     """Each statement from its first word on. In a Databricks notebook, the end of a cell ends one too."""
 
     def blanked(piece: re.Match[str]) -> str:
@@ -193,15 +193,15 @@ def statement_texts(text: str, origin: Origin) -> Iterator[tuple[str, Origin]]:
     line, counted_to = origin.line, 0
     for statement in re.finditer(r"[^;\s]([^;]*[^;\s])?", _PIECES.sub(blanked, text)):
         line, counted_to = line + text.count("\n", counted_to, statement.start()), statement.start()
-        yield text[statement.start() : statement.end()], Origin(origin.file, line)
+        yield text[statement.start() : statement.end()], SourceLocation(origin.file, line)
 
 
-def fill(text: str, parameters: Mapping[str, str], origin: Origin) -> str:
+def fill(text: str, parameters: Mapping[str, str], origin: SourceLocation) -> str:
     """Replace `${name}`. In a string or a quoted name the value is escaped, so it cannot end either."""
 
     def filled(piece: re.Match[str]) -> str:
         def value(use: re.Match[str]) -> str:
-            place = Origin(origin.file, origin.line + text.count("\n", 0, piece.start() + use.start()))
+            place = SourceLocation(origin.file, origin.line + text.count("\n", 0, piece.start() + use.start()))
             if (given := parameters.get(use[1])) is None:
                 raise DefinitionError(
                     f"{place}: the parameter {use[0]} has no value. Give one with --param {use[1]}=…."

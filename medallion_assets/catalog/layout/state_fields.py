@@ -5,11 +5,13 @@ means, needs a new format and a migration. Times are in microseconds since 1970.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.sources.files.ledger import Delivery
@@ -85,7 +87,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Shape:
+class QuarantineSchema:
     """One layout of the rows in a quarantine, and the place in a flow where a replay puts them back.
 
     `key` names the read that they came from. With `output` they are what its query returned, and otherwise its source
@@ -95,13 +97,13 @@ class Shape:
     flow: str
     key: str
     output: bool
-    whole: bool
+    is_static: Annotated[bool, Field(alias="whole")]
     # For each column: its name in the row, its name in quarantine, and its type as JSON.
     columns: list[tuple[str, str, Any]]
 
 
 @dataclass(frozen=True)
-class Amendment:
+class Retraction:
     """Rows that one `update` took out of a `table`, or gave back to it. Every table downstream does likewise.
 
     No row that came of them was written before `since`. If it `erases`, they must leave no trace. If it `may_rebuild`,
@@ -172,7 +174,7 @@ class Progress:
 
     definition: Definition = field(default_factory=dict)
     # Every definition that has judged rows that the table still holds.
-    judged_by: list[Definition] = field(default_factory=list)
+    validated_by: Annotated[list[Definition], Field(alias="judged_by")] = field(default_factory=list)
     # Whether its query read the clock, or something else that is not one of its inputs.
     volatile: bool = False
     # Whether a dismissal has been undone since its rows were validated, so that a recomputed table has to run again.
@@ -187,7 +189,7 @@ class Progress:
     streams: dict[str, Stream] = field(default_factory=dict)
     # The flows that run once, and have.
     backfilled: list[str] = field(default_factory=list)
-    shapes: list[Shape] = field(default_factory=list)
+    quarantine_schemas: Annotated[list[QuarantineSchema], Field(alias="shapes")] = field(default_factory=list)
     # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
     file_types: dict[str, dict[str, Any]] = field(default_factory=dict)
     # For each column that is stored under a cleaned name: the name that its query gave it.
@@ -196,10 +198,10 @@ class Progress:
     # By each one's value as text, oldest first.
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
     # A digest of all that could cast doubt on those when they were last looked at.
-    doubts: str = ""
+    completeness_digest: Annotated[str, Field(alias="doubts")] = ""
 
-    def also_judged_by(self, definition: Definition) -> "Progress":
-        return self if definition in self.judged_by else replace(self, judged_by=[*self.judged_by, definition])
+    def also_validated_by(self, definition: Definition) -> "Progress":
+        return self if definition in self.validated_by else replace(self, validated_by=[*self.validated_by, definition])
 
 
 @dataclass(frozen=True)
@@ -210,7 +212,7 @@ class State:
     # The update that last started the table afresh. Tables that stream from it follow when this changes.
     epoch: int | None = None
     # Those that it has taken up, its own and those of the tables upstream, oldest first.
-    amendments: list[Amendment] = field(default_factory=list)
+    retractions: Annotated[list[Retraction], Field(alias="amendments")] = field(default_factory=list)
     taken_out: TakenOut = field(default_factory=TakenOut)
     # The update that last changed its rows.
     data_version: int | None = None
@@ -219,7 +221,7 @@ class State:
     # The columns that are NOT NULL because its contract says so.
     not_null: list[str] = field(default_factory=list)
     # Its checks, as they were last judged.
-    results: list[Result] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
     loads: Loads = field(default_factory=Loads)
     progress: Progress = field(default_factory=Progress)
 

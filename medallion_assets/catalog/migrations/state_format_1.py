@@ -85,7 +85,7 @@ def recognise(state: State, node: Node) -> State:
     progress = dataclasses.replace(
         state.progress,
         definition=recognised(state.progress.definition),
-        judged_by=[recognised(definition) for definition in state.progress.judged_by],
+        validated_by=[recognised(definition) for definition in state.progress.validated_by],
     )
     kind = StoredKind.of(node.table.kind)
     same_kind = state.kind is not None and _joined(state.kind) == _joined(kind)

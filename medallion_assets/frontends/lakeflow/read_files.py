@@ -14,7 +14,7 @@ from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
 from medallion_assets.model.builder import build_table
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.types import ColumnRule
@@ -45,7 +45,7 @@ _ONLY_VALUE = {"includeexistingfiles": "true", "cleansource": "off"}
 class Options:
     """The options of one read, by their keys in lower case. Each is taken once, and any that is left is refused."""
 
-    def __init__(self, files: FileRead, origin: Origin) -> None:
+    def __init__(self, files: FileRead, origin: SourceLocation) -> None:
         self._origin = origin
         self._given: dict[str, tuple[str, str]] = {}
         for spelling, value in files.options:

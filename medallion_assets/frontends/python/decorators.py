@@ -11,7 +11,7 @@ from medallion_assets.frontends.python.expectations import Ruled
 from medallion_assets.frontends.python.transform import Transform
 from medallion_assets.model.builder import TableArguments, blaming, build_table, kind_of_flows
 from medallion_assets.model.kinds import Kind, Recomputed
-from medallion_assets.model.source_location import Origin, caller
+from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Table, View, qualified
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Contract
@@ -168,7 +168,7 @@ def _of_snapshots(versions: Versions | None, tolerance: int | float | str | None
 
 def _table(
     layer: Layer,
-    origin: Origin,
+    origin: SourceLocation,
     kind: Kind,
     function: Function,
     name: str | None,
@@ -194,7 +194,7 @@ def _table(
         )
 
 
-def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: Origin, once: bool = False) -> Flow:
+def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: SourceLocation, once: bool = False) -> Flow:
     if not isinstance(inputs, list | tuple) or not all(isinstance(each, Table | View | str) for each in inputs):
         raise DefinitionError(
             "inputs= takes a list of tables, views and names of tables in the lake. "
@@ -211,7 +211,7 @@ def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: Orig
     return Flow(name, declared, Transform(ruled.function), origin, once, ruled.function)
 
 
-def _contract(schema: Any, action: Action, origin: Origin, by_name: bool = False) -> Contract | None:
+def _contract(schema: Any, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract | None:
     if isinstance(schema, str):
         from medallion_assets.frontends.column_lists import contract_of_ddl
 

@@ -22,12 +22,12 @@ from pyspark import cloudpickle
 
 from medallion_assets.frontends.python.code_fingerprint import StandIns
 from medallion_assets.frontends.python.source_files import module_file
-from medallion_assets.model.source_location import Origin, is_library
+from medallion_assets.model.source_location import SourceLocation, is_library
 from medallion_assets.model.tables import Flow, Table, View
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
 # Source locations, locks and caches, which decide no result.
-_WITHOUT_CONTENT = (Origin, type(threading.Lock()), type(threading.RLock()), weakref.WeakKeyDictionary)
+_WITHOUT_CONTENT = (SourceLocation, type(threading.Lock()), type(threading.RLock()), weakref.WeakKeyDictionary)
 # Where and how something was defined, as opposed to what it is.
 _BOOKKEEPING = set(
     "__builtins__ __cached__ __dict__ __doc__ __file__ __firstlineno__ __loader__ __module__ __name__ __package__ "

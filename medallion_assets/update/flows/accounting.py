@@ -15,8 +15,8 @@ from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation import row_rules
 from medallion_assets.update.validation.counts import tally
-from medallion_assets.update.validation.row_rules import Judgement, Stage
-from medallion_quality.rules.types import Expectation, Result
+from medallion_assets.update.validation.row_rules import StagedRows, Validation
+from medallion_quality.rules.types import CheckResult, Expectation
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.frames import union
 
@@ -31,15 +31,15 @@ class Accounts:
     """`unmatched` are staged rows for quarantine. `rows_filtered` is None if the rows could not be traced."""
 
     rows_filtered: int | None
-    unmatched: Sequence[Stage] = ()
-    results: Sequence[Result] = ()
+    unmatched: Sequence[StagedRows] = ()
+    results: Sequence[CheckResult] = ()
     notes: Sequence[str] = ()
 
 
-def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passage], judged: Judgement) -> Accounts:
+def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passage], judged: Validation) -> Accounts:
     """So that rows read = judged + unmatched + filtered, where no row became several."""
-    stream_views = [stage for stage in judged.views if not stage.judged.branches[0].whole]
-    judged = Judgement(stream_views, judged.table)
+    stream_views = [stage for stage in judged.views if not stage.judged.branches[0].is_static]
+    judged = Validation(stream_views, judged.table)
     missing = plan.rows_read - judged.rows
     unmatched = []
     for passage in (each for each in passages if each.branch.traced):
@@ -55,7 +55,7 @@ def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passa
     untraced = [each for each in passages if not each.branch.traced and each.entry]
     if rule:
         tallied = [result for stage in unmatched for result in tally(stage)]
-        result = Result.of(rule, plan.rows_read, sum(each.failed for each in tallied))
+        result = CheckResult.of(rule, plan.rows_read, sum(each.failed for each in tallied))
         results = [replace(result, samples=next((each.samples for each in tallied if each.samples), []))]
         missing -= result.failed
         if missing > 0 and any(each.branch.effects.inner_joins for each in untraced):
@@ -63,14 +63,14 @@ def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passa
                 f"Up to {missing:,} new rows had no match in an inner join. They cannot be traced, so they are in "
                 "neither the table nor its quarantine. Use a left join with a drop rule to quarantine such rows."
             )
-            results = [Result.of(rule, plan.rows_read, result.failed + missing, note=note)]
+            results = [CheckResult.of(rule, plan.rows_read, result.failed + missing, note=note)]
     # Of whole inputs only the first is traced, while all count as read.
-    reads_several = any(len(plan.node.all_reads(flow)) != 1 for flow in plan.whole_flows)
+    reads_several = any(len(plan.node.all_reads(flow)) != 1 for flow in plan.static_flows)
     is_traced = all(each.branch.traced for each in passages) and not reads_several
     return Accounts(missing if is_traced else None, unmatched, results, [_UNTRACED] if untraced else [])
 
 
-def _stage_unmatched(update: Update, inputs: Inputs, passage: Passage, came_out: DataFrame) -> Stage:
+def _stage_unmatched(update: Update, inputs: Inputs, passage: Passage, came_out: DataFrame) -> StagedRows:
     """The source rows of which nothing came out, and that a join is to blame for. In doubt, it is."""
     entry = passage.entry
     assert entry

@@ -25,7 +25,7 @@ from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import NO_ROWS, Inputs
 from medallion_assets.update.validation import row_rules
-from medallion_assets.update.validation.row_rules import Stage
+from medallion_assets.update.validation.row_rules import StagedRows
 from medallion_quality import sail
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.local_time_rules import is_about_local_times
@@ -59,11 +59,11 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Evaluated:
+class Transformed:
     """The rows at the end of each flow. `views` are the rows that views judged on the way."""
 
     parts: Sequence[Part]
-    views: Sequence[Stage]
+    views: Sequence[StagedRows]
     passages: Sequence[Passage]
     probes: Sequence[Probe]
     # Whether a query read the clock, or anything else that is not one of its inputs.
@@ -77,8 +77,8 @@ class Evaluated:
 
 
 def evaluate(
-    node: Node, inputs: Inputs, update: Update | None, entries: Sequence[Entry], whole_flows: Collection[Flow] = ()
-) -> Evaluated:
+    node: Node, inputs: Inputs, update: Update | None, entries: Sequence[Entry], static_flows: Collection[Flow] = ()
+) -> Transformed:
     """Run every flow, also those with no rows, so that the table's columns do not depend on which have any.
 
     A view's rows are staged in `update`, to be judged only once. With none, its rules are just analysed.
@@ -86,14 +86,14 @@ def evaluate(
     walk, parts = _Walk(node, inputs, update), []
     for flow in node.reads:
         own = [entry for entry in entries if entry.flow is flow]
-        if flow in whole_flows:
+        if flow in static_flows:
             parts.append(walk.of_whole_inputs(flow))
             walk.passages.append(Passage(None, parts[-1].branch))
         elif own:
             parts += map(walk.in_order_of_arrival, own)
         else:
             parts.append(walk.of_nothing(flow))
-    return Evaluated(
+    return Transformed(
         parts,
         walk.views,
         walk.passages,
@@ -126,7 +126,7 @@ class _Walk:
         self._node, self._inputs, self._update = node, inputs, update
         self._numbers = itertools.count()
         self._whole_views: dict[str, DataFrame] = {}
-        self.views: list[Stage] = []
+        self.views: list[StagedRows] = []
         self.probes: list[Probe] = []
         self.volatile = False
         self.given_names: dict[str, str] = {}
@@ -143,7 +143,7 @@ class _Walk:
         part = self.of_entry(entry)
         if not part.branch.traced and self._inputs.ordered:
             # The trace is lost, so only the order of the input can tell which row came first.
-            self.views[views:] = [stage for stage in self.views[views:] if stage.judged.branches[0].whole]
+            self.views[views:] = [stage for stage in self.views[views:] if stage.judged.branches[0].is_static]
             del self.probes[probes:]
             part = self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
         known = [rows for rows in self._unmatched if rows is not None]
@@ -206,7 +206,7 @@ class _Walk:
         if not read.stream and read.key != entry.key:
             return _Rows(mark(self._whole(read), followed=False))
         if read.view is None:
-            empty = self._inputs.whole(read.name).filter(F.lit(False))
+            empty = self._inputs.all_rows(read.name).filter(F.lit(False))
             return _Rows(
                 mark(empty.withColumn(TRACE, F.lit(None).cast(entry.frame.schema[TRACE].dataType)), followed=True)
             )
@@ -222,7 +222,7 @@ class _Walk:
 
     def _whole(self, read: Read) -> DataFrame:
         if read.view is None:
-            return self._inputs.whole(read.name)
+            return self._inputs.all_rows(read.name)
         return self._whole_view(read, read.view).drop(TRACE)
 
     def _whole_view(self, read: Read, view: View) -> DataFrame:
@@ -230,7 +230,7 @@ class _Walk:
         if read.name not in self._whole_views:
             rows = self._run(view.flow, self._first_followed(read.inputs), streaming=False)
             source_key = read.inputs[0].key if read.inputs else None
-            branch = Branch(next(self._numbers), read.name, source_key, read.key, rows.so_far, whole=True)
+            branch = Branch(next(self._numbers), read.name, source_key, read.key, rows.so_far, is_static=True)
             self._whole_views[read.name] = self._judged(read, view, rows.frame, branch, True)
         return self._whole_views[read.name]
 

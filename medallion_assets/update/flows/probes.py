@@ -6,19 +6,19 @@ from pyspark.sql import functions as F
 
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import Probe
-from medallion_assets.update.flows.evaluation import Evaluated
-from medallion_quality.rules.types import Result
+from medallion_assets.update.flows.evaluation import Transformed
+from medallion_quality.rules.types import CheckResult
 from medallion_quality.spelling import counted
 from medallion_resources.engines.frames import union
 
 
-def count(node: Node, evaluated: Evaluated, rows_read: int) -> list[Result]:
+def count(node: Node, evaluated: Transformed, rows_read: int) -> list[CheckResult]:
     """One job counts what all the probes look for."""
     found = _counts(evaluated.probes)
     results = []
     for name in {rule.name for flow in node.flows for rule in flow.query.checks}:
         failed, example = found.get(name, (0, None))
-        result = Result.of(node.checks[name], max(rows_read, failed), failed)
+        result = CheckResult.of(node.checks[name], max(rows_read, failed), failed)
         if failed:
             result.hint = f"{name}: {counted(failed, 'value')} such as {str(example)[:60]!r} became NULL"
         results.append(result)

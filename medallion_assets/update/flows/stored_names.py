@@ -8,13 +8,13 @@ import re
 from collections.abc import Sequence
 
 from medallion_assets.model.tables import Table
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import clean_name
 
 _NOT_ALLOWED = re.compile(r"[ ,;{}()\n\t=]")
 
 
-def stored_names(table: Table, columns: Sequence[str], stored: Snapshot | None) -> dict[str, str]:
+def stored_names(table: Table, columns: Sequence[str], stored: TableVersion | None) -> dict[str, str]:
     """The name to store for each column that needs one. A name that is declared, or stored already, stays."""
     if not table.cleans_names or table.contract:
         return {}

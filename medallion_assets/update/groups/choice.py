@@ -10,7 +10,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.rules.types import Reference, Unique
 from medallion_resources.delta.differences import Difference, difference, is_as_we_left_it
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 # Comparing this many rows costs less than starting a job does.
 _FEW_ROWS = 100_000
@@ -25,7 +25,7 @@ class ChangedInput:
     """The one input that has changed, how, and the keys by which the table's rows follow it."""
 
     name: str
-    table: Snapshot
+    table: TableVersion
     difference: Difference
     keys: list[Key]
 
@@ -89,7 +89,7 @@ def _require_same_table(plan: Plan, decisions: Decisions) -> None:
         raise RecomputeWhole(plan.node.fingerprint.doubt or "it reads the clock, or something besides its inputs")
     if plan.request.upstream_assets != plan.state.progress.upstream_assets:
         raise RecomputeWhole("an asset that it depends on has changed")
-    if any(each.erases for each in plan.amendments):
+    if any(each.erases for each in plan.retractions):
         raise RecomputeWhole("rows were erased upstream")
     if plan.state.progress.has_reopened_rows:
         raise RecomputeWhole("a dismissal was undone")

@@ -41,11 +41,11 @@ class OnlyChanged(_Replaced):
         super().__init__(stored, name)
         self._rows = rows
 
-    def whole(self, name: str) -> DataFrame:
-        return self._rows if name == self._name else self._stored.whole(name)
+    def all_rows(self, name: str) -> DataFrame:
+        return self._rows if name == self._name else self._stored.all_rows(name)
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
-        return traced(self.whole(name))
+        return traced(self.all_rows(name))
 
 
 class OnlyTouched(_Replaced):
@@ -68,9 +68,9 @@ class OnlyTouched(_Replaced):
                 self._bounds += [_bounds(key.source, column.dataType, ranges)] if ranges and None not in values else []
         self.read = Increment.of(files)
 
-    def whole(self, name: str) -> DataFrame:
+    def all_rows(self, name: str) -> DataFrame:
         if name != self._name:
-            return self._stored.whole(name)
+            return self._stored.all_rows(name)
         return self._of_groups(self._stored.of_files(name, self.read.files))
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:

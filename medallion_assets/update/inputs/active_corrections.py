@@ -36,7 +36,7 @@ def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
     )
 
 
-class InForce:
+class ActiveCorrections:
     """The decisions that stand in one update."""
 
     def __init__(self, update: Update, engine: Engine, decisions: Decisions) -> None:

@@ -18,7 +18,7 @@ from medallion_quality.rules.types import Expectation, Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import (
     FILE_DETAILS,
     FILE_PATH,
@@ -32,7 +32,7 @@ from medallion_resources.sources.column_names import (
 _DISTINCT_VALUES = 100_000
 
 
-def infer(spec: FileTypes, bronze: Snapshot, known: dict[str, Any]) -> dict[str, Any]:
+def infer(spec: FileTypes, bronze: TableVersion, known: dict[str, Any]) -> dict[str, Any]:
     """`known`, which holds types as JSON, with the columns that it lacks."""
     declared = {clean_name(name) for name in spec.declared.names}
     loads = state_of(bronze).loads
@@ -76,7 +76,7 @@ def with_rescued(frame: DataFrame, spec: FileTypes, kept: Contract, resolver: Re
     return frame.withColumn(spec.rescued_in, rescued)
 
 
-def with_details(rows: DataFrame, bronze: Snapshot) -> DataFrame:
+def with_details(rows: DataFrame, bronze: TableVersion) -> DataFrame:
     """Bronze's rows, with the size of each one's file and its index there."""
     deliveries = state_of(bronze).loads.deliveries
     sizes = rows.sparkSession.createDataFrame(
@@ -85,7 +85,7 @@ def with_details(rows: DataFrame, bronze: Snapshot) -> DataFrame:
     return rows.join(sizes, BATCH, "left").withColumn(ROW_INDEX, F.col(ROW) - 1)
 
 
-def _first_values(bronze: Snapshot, names: Sequence[str]) -> dict[str, set[str]]:
+def _first_values(bronze: TableVersion, names: Sequence[str]) -> dict[str, set[str]]:
     """For each column, its values in the first load in which it has any. All files of a load share their time."""
     first: dict[str, int] = {}
     values: dict[str, set[str]] = {}

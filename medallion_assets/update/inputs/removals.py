@@ -8,17 +8,18 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_assets.catalog.layout.state_fields import Retraction, TakenOut
 from medallion_assets.catalog.quarantine import QUARANTINED_AT, SHAPE, count_removed
-from medallion_assets.catalog.state import Amendment, TakenOut, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Node
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.changes.versions import ARRIVAL
-from medallion_quality.rules.rule_results import Verdicts
-from medallion_resources.delta.copy_on_write import Pruned, prune
+from medallion_quality.rules.rule_results import RuleResults
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_TABLE
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 
 # Rows that were written before a delivery came cannot be its rows. This much allows for clocks that disagree.
@@ -29,40 +30,40 @@ _CLOCK_MICROSECONDS = 3600 * 10**6
 class Removal:
     """What is left of the accepted `rows`, which a keyed table has in its change table, and of the `quarantine`."""
 
-    rows: Pruned | None = None
-    quarantine: Pruned | None = None
+    rows: CopyOnWriteDelete | None = None
+    quarantine: CopyOnWriteDelete | None = None
 
     @classmethod
     def stage(cls, update: Update, plan: Plan, store: str) -> Self:
         """`store` has the table's accepted rows."""
         if plan.kept_rows is None:
             return cls()
-        ids = [each.removed for each in plan.amendments]
+        ids = [each.removed for each in plan.retractions]
         accepted = update.before if store == plan.node.name else update.lake.open(store)
         held = update.lake.open(plan.node.quarantine_name) if any(ids) else None
         return cls(
-            prune(update, accepted, ids, ORIGIN) if accepted else None,
-            prune(update, held, ids, ORIGIN) if held else None,
+            delete_rows(update, accepted, ids, ORIGIN) if accepted else None,
+            delete_rows(update, held, ids, ORIGIN) if held else None,
         )
 
     @property
     def rows_removed(self) -> int:
         return count_removed(self.rows, self.quarantine)
 
-    def added_to(self, earlier: TakenOut, verdicts: Verdicts, same_rules: bool) -> TakenOut:
+    def added_to(self, earlier: TakenOut, rule_results: RuleResults, same_rules: bool) -> TakenOut:
         """A kept row's file has its verdicts until it is compacted. Only by the `same_rules` can they be read."""
         warned, is_exact = Counter(earlier.warned), earlier.is_exact
         for file in self.rows.taken if self.rows else ():
-            if not (same_rules and file.has(verdicts.columns)):
+            if not (same_rules and file.has(rule_results.columns)):
                 is_exact = False
                 continue
-            for batch in file.batches(verdicts.columns):
-                for (position, _), count in verdicts.count(batch).items():
-                    warned[verdicts.rules[position].name] += count
+            for batch in file.batches(rule_results.columns):
+                for (position, _), count in rule_results.count(batch).items():
+                    warned[rule_results.rules[position].name] += count
         return replace(earlier, rows=earlier.rows + self.rows_removed, warned=dict(warned), is_exact=is_exact)
 
 
-def why_untraceable(lake: Lake, node: Node, store: str, amendment: Amendment, through: Collection[str]) -> str | None:
+def why_untraceable(lake: Lake, node: Node, store: str, retraction: Retraction, through: Collection[str]) -> str | None:
     """Why a stored table has to be rebuilt to take up an amendment that comes `through` these inputs, if it has to.
 
     `store` has its accepted rows.
@@ -70,13 +71,13 @@ def why_untraceable(lake: Lake, node: Node, store: str, amendment: Amendment, th
     streamed = [read.name for read in node.streams() if read.name in through]
     whole = [read.name for read in node.all_reads() if read.name in through and not read.stream]
     once = [read.name for flow in node.reads if flow.once for read in node.all_reads(flow) if read.name in through]
-    if amendment.erases and amendment.removed and whole:
+    if retraction.erases and retraction.removed and whole:
         return f"it may have taken values from {whole[0]}, which it reads whole"
-    if once and (amendment.returned.deliveries or amendment.is_local):
+    if once and (retraction.returned.deliveries or retraction.is_local):
         return f"a flow that runs only once has read {once[0]}"
-    if streamed and amendment.is_local and amendment.removed and len(node.streams()) > 1:
+    if streamed and retraction.is_local and retraction.removed and len(node.streams()) > 1:
         return "the same rows may have come by another of its streams"
-    if (streamed or once) and amendment.removed and _has_untraced_rows(lake, node, store, amendment.since):
+    if (streamed or once) and retraction.removed and _has_untraced_rows(lake, node, store, retraction.since):
         return "some of its rows do not say which landed row they came from"
     return None
 
@@ -84,14 +85,18 @@ def why_untraceable(lake: Lake, node: Node, store: str, amendment: Amendment, th
 def _has_untraced_rows(lake: Lake, node: Node, store: str, since: int) -> bool:
     accepted, held = lake.open(store), lake.open(node.quarantine_name)
     # These rows are of tables that it joins.
-    joined = [number for number, shape in enumerate(state_of(lake.open(node.name)).progress.shapes) if shape.whole]
+    joined = [
+        number
+        for number, shape in enumerate(state_of(lake.open(node.name)).progress.quarantine_schemas)
+        if shape.is_static
+    ]
     return bool(
         (accepted and _any_untraced(accepted, since, ARRIVAL[0]))
         or (held and _any_untraced(held, since, QUARANTINED_AT, joined))
     )
 
 
-def _any_untraced(table: Snapshot, since: int, written_at: str, shapes_aside: Sequence[int] = ()) -> bool:
+def _any_untraced(table: TableVersion, since: int, written_at: str, shapes_aside: Sequence[int] = ()) -> bool:
     """A file that was written again is younger than its rows, so a row's own time counts where it has one."""
     for file in (StagedFile.at(table.locate(each)) for each in _written_since(table, since)):
         if not file.nulls(ORIGIN_TABLE):
@@ -109,5 +114,5 @@ def _any_untraced(table: Snapshot, since: int, written_at: str, shapes_aside: Se
     return False
 
 
-def _written_since(table: Snapshot, since: int) -> list[DataFile]:
+def _written_since(table: TableVersion, since: int) -> list[DataFile]:
     return [file for file in table.files if file.modified * 1000 >= since - _CLOCK_MICROSECONDS]

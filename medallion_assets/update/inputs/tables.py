@@ -15,14 +15,14 @@ from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.outcome import Run
 from medallion_assets.update.inputs import file_types
-from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
@@ -41,7 +41,7 @@ class Inputs(ABC):
     engine: Engine
     resolver: Resolver
     # The table that reads them, as it is stored.
-    stored: Snapshot | None
+    stored: TableVersion | None
     # For each bronze table behind `read_files`, the type of each column, as JSON.
     file_types: dict[str, dict[str, Any]]
     # Whether any of them was made by a query that reads the clock.
@@ -63,7 +63,7 @@ class Inputs(ABC):
         return [field.name for field in self.stored.schema if field.dataType == T.FloatType()]
 
     @abstractmethod
-    def whole(self, name: str) -> DataFrame:
+    def all_rows(self, name: str) -> DataFrame:
         """All rows."""
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Inputs(ABC):
 class StoredInputs(Inputs):
     """The inputs at the versions that a plan was made for."""
 
-    def __init__(self, run: Run, plan: Plan, decided: InForce) -> None:
+    def __init__(self, run: Run, plan: Plan, decided: ActiveCorrections) -> None:
         self._tables, self.decided = plan.inputs, decided
         self.passes_on_origins = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
@@ -94,12 +94,12 @@ class StoredInputs(Inputs):
             known = (plan.kept if plan.inputs[bronze].rows else plan.state.progress).file_types.get(bronze, {})
             self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], known)
 
-    def whole(self, name: str) -> DataFrame:
+    def all_rows(self, name: str) -> DataFrame:
         return self.of_files(name, self._tables[name].files)
 
     def of_files(self, name: str, files: Sequence[DataFile]) -> DataFrame:
         """The rows of some files that the table has, or has had."""
-        return _as_given(read_whole(self.engine, self._tables[name], files), self._tables[name])
+        return _as_given(read_all_rows(self.engine, self._tables[name], files), self._tables[name])
 
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """Bronze knows the order of its rows; for any other table, keeping it costs a scan per commit."""
@@ -139,7 +139,7 @@ class StoredInputs(Inputs):
         copy = self.engine.read([file.location for file in update.stage(self.engine, flat)], flat.schema)
         return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE), [*map(F.col, ORIGIN)])
 
-    def _bronze(self, table: Snapshot, increment: Increment) -> DataFrame:
+    def _bronze(self, table: TableVersion, increment: Increment) -> DataFrame:
         """Compacted files also hold rows that were read before."""
         frame = table.read(self.engine, increment.files)
         tests = [ids.condition(str(table_number(table.name)), _POSITION) for ids in increment.named]
@@ -159,14 +159,14 @@ def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
     return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
 
 
-def _arrival(table: Snapshot, file: DataFile) -> int:
+def _arrival(table: TableVersion, file: DataFile) -> int:
     """In nanoseconds. All rows of a recomputed table count as made by its last update, also those that it left."""
     if state_of(table).kind_name == "recomputed":
         return state_of(table).epoch or 0
     return file.update or file.modified * 10**6
 
 
-def _origin(table: Snapshot) -> list[Column]:
+def _origin(table: TableVersion) -> list[Column]:
     """The rows of a table that no pipeline keeps come from no bronze table."""
     return [F.col(name) for name in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
 
@@ -175,12 +175,12 @@ def _only_named(rows: DataFrame, increment: Increment) -> DataFrame:
     return rows.filter(" OR ".join(ids.condition(*ORIGIN) for ids in increment.named)) if increment.named else rows
 
 
-def _as_given(rows: DataFrame, table: Snapshot) -> DataFrame:
+def _as_given(rows: DataFrame, table: TableVersion) -> DataFrame:
     """The table's rows, with its columns named as its query named them."""
     given = state_of(table).progress.given_names
     return rows.withColumnsRenamed(given) if given else rows
 
 
-def read_whole(engine: Engine, table: Snapshot, files: Sequence[DataFile] | None = None) -> DataFrame:
+def read_all_rows(engine: Engine, table: TableVersion, files: Sequence[DataFile] | None = None) -> DataFrame:
     """The columns that users see, of these files or of all."""
     return table.read(engine, files).select(*map(identifier, shown(table.schema).names))

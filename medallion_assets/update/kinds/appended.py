@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from medallion_assets.catalog.state import State, state_of
+from medallion_assets.catalog.layout.state_fields import State
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED
 from medallion_assets.model.graph import Read
 from medallion_assets.model.outcome import Refused, rebuild_remedy
@@ -11,7 +12,7 @@ from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.planning.code_versions import CODE
 from medallion_assets.update.planning.plan import Plan, stream_key
-from medallion_quality.rules.types import Result
+from medallion_quality.rules.types import CheckResult
 from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
 from medallion_resources.delta.lake import Lake
 
@@ -30,13 +31,13 @@ class AppendedStrategy(DerivedStrategy):
                     self._require_independent(plan, flow, read)
                 increments[flow, read] = _unread(plan, read.name, stream.cursor if stream else None)
         backfills = [flow for flow in node.reads if flow.once and flow.name not in plan.kept.backfilled]
-        plan = replace(plan, increments=increments, whole_flows=backfills)
+        plan = replace(plan, increments=increments, static_flows=backfills)
         due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
-        return replace(plan, due=due or bool(plan.amendments))
+        return replace(plan, due=due or bool(plan.retractions))
 
-    def check_state(self, plan: Plan, state: State) -> list[Result]:
+    def check_state(self, plan: Plan, state: State) -> list[CheckResult]:
         name = self.node.name
-        edited = {part for earlier in state.progress.judged_by for part in plan.edited_since(earlier)}
+        edited = {part for earlier in state.progress.validated_by for part in plan.edited_since(earlier)}
         if "transform" in edited:
             edited.discard(CODE)  # They are the same edit.
         note = (
@@ -44,7 +45,9 @@ class AppendedStrategy(DerivedStrategy):
             f"To judge the quarantined ones again: medallion replay PIPELINE {name}. "
             f"To judge all of them again, with a full refresh: medallion run PIPELINE --full-refresh {name}"
         )
-        return [Result.of(self.node.checks[DEFINITION_UNCHANGED], 1, int(bool(edited)), note=note if edited else "")]
+        return [
+            CheckResult.of(self.node.checks[DEFINITION_UNCHANGED], 1, int(bool(edited)), note=note if edited else "")
+        ]
 
     def _has_to_rebuild(self, lake: Lake, plan: Plan) -> bool:
         """Whether an input has started afresh, or has lost rows that cannot be followed into this table."""
@@ -56,11 +59,11 @@ class AppendedStrategy(DerivedStrategy):
                     return False  # Its history may be gone, so only a person can decide to rebuild from it.
                 if stream and stream.epoch != state_of(source).epoch:
                     reason = f"{read.name} was rebuilt"
-        for amendment in plan.amendments if reason is None else ():
-            through = plan.upstream.having(amendment) & plan.state.progress.inputs.keys()
-            if why := why_untraceable(lake, node, self.accepted_store, amendment, through):
-                reason = f"rows of {amendment.table} were taken out or brought back, and {why}"
-                if not amendment.may_rebuild:
+        for retraction in plan.retractions if reason is None else ():
+            through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
+            if why := why_untraceable(lake, node, self.accepted_store, retraction, through):
+                reason = f"rows of {retraction.table} were taken out or brought back, and {why}"
+                if not retraction.may_rebuild:
                     raise Refused(f"cannot go on: {reason}. {rebuild_remedy(node.name)}")
         if reason and not node.table.allow_full_refresh:
             raise Refused(f"cannot go on: {reason}, and it forbids a full refresh. Allow one, and run again.")
@@ -82,8 +85,8 @@ class AppendedStrategy(DerivedStrategy):
 
 def _unread(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
     source = plan.inputs[name]
-    amendments = [each for each in plan.amendments if name in plan.upstream.having(each)]
+    retractions = [each for each in plan.retractions if name in plan.upstream.having(each)]
     kind = state_of(source).kind_name
-    if amendments and kind == "bronze" and cursor and cursor.table == source.id:
-        return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in amendments if each.returned])
-    return unread(source, cursor, is_pruned=bool(amendments) and kind == "incremental")
+    if retractions and kind == "bronze" and cursor and cursor.table == source.id:
+        return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in retractions if each.returned])
+    return unread(source, cursor, is_pruned=bool(retractions) and kind == "incremental")

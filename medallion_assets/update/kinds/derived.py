@@ -8,31 +8,31 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.catalog.decisions import Decisions, decision_writes
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot, Progress, State
 from medallion_assets.catalog.quarantine import quarantine_writes
-from medallion_assets.catalog.state import KnownSnapshot, Progress, State
 from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.model.outcome import Outcome, RefreshRequest, Run
 from medallion_assets.update.commit import Change
 from medallion_assets.update.flows import probes
 from medallion_assets.update.flows.accounting import account
-from medallion_assets.update.flows.evaluation import Entry, Evaluated, evaluate
-from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.strategy import Strategy
 from medallion_assets.update.planning.code_versions import record_plans
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation import counts, row_rules
-from medallion_assets.update.validation.quarantine_rows import Rejects
-from medallion_assets.update.validation.row_rules import Judgement, Quarantined, Stage
+from medallion_assets.update.validation.quarantine_rows import QuarantineRows
+from medallion_assets.update.validation.row_rules import Quarantined, StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_quality.changes.versions import Versions
 from medallion_quality.rules.table_rules import judge_table
-from medallion_quality.rules.types import Result, Rule, TableRule
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_quality.rules.types import CheckResult, Rule, TableRule
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.frames import union
 
@@ -45,7 +45,7 @@ class Written:
     rows_written: int
     rows_superseded: int = 0
     companions: Sequence[Write] = ()
-    results: Sequence[Result] = ()
+    results: Sequence[CheckResult] = ()
     notes: Sequence[str] = ()
     rows_deleted: int = 0
     # The snapshots that the table has after them.
@@ -58,7 +58,7 @@ class DerivedStrategy(Strategy[Plan]):
     # How the rows are changes to keys, if they are.
     versions: Versions | None = None
 
-    def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> Plan:
+    def plan(self, lake: Lake, stored: TableVersion | None, request: RefreshRequest) -> Plan:
         plan = Plan.of(lake, self.node, stored, request)
         return plan if plan.has_to_wait else self.plan_reads(lake, plan)
 
@@ -77,7 +77,7 @@ class DerivedStrategy(Strategy[Plan]):
             message = f"waiting for {plan.waits_for_gate} to check the newest rows"
             return Change(Outcome(node.name, "skipped", message=message, is_held_back=True))
         if plan.due or plan.volatile or plan.operation == "backfill":
-            reads_old_rows = plan.from_scratch or plan.amendments
+            reads_old_rows = plan.from_scratch or plan.retractions
             change = self.stage_due(update, run, plan, Decisions.of(run.lake, node) if reads_old_rows else Decisions())
         else:
             change = Change(Outcome(node.name, "unchanged", plan.operation))
@@ -92,9 +92,9 @@ class DerivedStrategy(Strategy[Plan]):
         """Do the plan's work, with these fixes and dismissals in force."""
         node = self.node
         removal = Removal.stage(update, plan, self.accepted_store)
-        inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
+        inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, decisions))
         entries = self._entries(update, plan, inputs)
-        evaluated = evaluate(node, inputs, update, entries, plan.whole_flows)
+        evaluated = evaluate(node, inputs, update, entries, plan.static_flows)
         return self.stage_evaluated(update, run, plan, inputs, evaluated, removal)
 
     def stage_evaluated(
@@ -103,7 +103,7 @@ class DerivedStrategy(Strategy[Plan]):
         run: Run,
         plan: Plan,
         inputs: StoredInputs,
-        evaluated: Evaluated,
+        evaluated: Transformed,
         removal: Removal,
         standing: Sequence[StagedFile] = (),
     ) -> Change:
@@ -118,11 +118,11 @@ class DerivedStrategy(Strategy[Plan]):
             results.append(within_tolerance(rule, judged.rows + sum(file.rows for file in standing), judged.rejected))
         results = counts.require_passed(node, results, plan.rows_read)
 
-        rejects = Rejects(run, inputs, update.id, plan.kept.shapes, self.noted(judged.table))
+        rejects = QuarantineRows(run, inputs, update.id, plan.kept.quarantine_schemas, self.noted(judged.table))
         held = run.lake.open(node.quarantine_name) if plan.kept_rows else None
         rows = rejects.rows(judged, held) if node.quarantine else None
         files = update.stage(run.engine, rows) if rows is not None else []
-        judged = replace(judged, quarantined=Quarantined(files, rejects.shapes, plan.kept_rows is None))
+        judged = replace(judged, quarantined=Quarantined(files, rejects.quarantine_schemas, plan.kept_rows is None))
 
         written = self.write(update, plan, inputs, judged, removal)
         state = plan.next_state(update.id, written.rows_written)
@@ -146,18 +146,18 @@ class DerivedStrategy(Strategy[Plan]):
             results=results,
             notes=[*accounts.notes, *written.notes, *evolution.notes_on_floats(node, inputs.float_columns)],
         )
-        same_rules = plan.kept.judged_by == [plan.definition]
-        taken_out = removal.added_to(state.taken_out, judged.table.judged.verdicts, same_rules)
+        same_rules = plan.kept.validated_by == [plan.definition]
+        taken_out = removal.added_to(state.taken_out, judged.table.judged.rule_results, same_rules)
         progress = replace(
             state.progress,
-            shapes=rejects.shapes,
+            quarantine_schemas=rejects.quarantine_schemas,
             file_types=inputs.file_types,
             volatile=evaluated.volatile,
             given_names=evaluated.given_names,
         )
         state = replace(state, progress=progress, taken_out=taken_out, results=counts.latest(state.results, results))
         quarantine = quarantine_writes(update, node, rejects.schema, files, plan.from_scratch, removal.quarantine)
-        fixes = decision_writes(update, node, [], [each.removed for each in plan.amendments if each.erases])
+        fixes = decision_writes(update, node, [], [each.removed for each in plan.retractions if each.erases])
         record_plans(run, node, evaluated.given_inputs, inputs.resolver)
         return Change(outcome, written.write, state, [*written.companions, *quarantine, *fixes])
 
@@ -176,10 +176,10 @@ class DerivedStrategy(Strategy[Plan]):
         update: Update,
         plan: Plan,
         inputs: StoredInputs,
-        evaluated: Evaluated,
-        pruned: Pruned | None = None,
+        evaluated: Transformed,
+        pruned: CopyOnWriteDelete | None = None,
         keep_ids: bool = False,
-    ) -> Judgement:
+    ) -> Validation:
         """Stage all rows with their verdicts. With `keep_ids`, each keeps the id of its source row.
 
         `pruned` has the accepted rows without those that this update takes out.
@@ -188,13 +188,13 @@ class DerivedStrategy(Strategy[Plan]):
         parts = [replace(part, frame=row_rules.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
         parts = [inputs.decided.flagged(part, inputs.is_bronze(part.branch.source_name)) for part in parts]
         rows = row_rules.apply_rules(parts, [*self.row_rules, *inputs.decided.rules], inputs, self.versions)
-        stored = pruned or (Pruned(plan.kept_rows) if plan.kept_rows else None)
+        stored = pruned or (CopyOnWriteDelete(plan.kept_rows) if plan.kept_rows else None)
         rows = row_rules.settle_uniqueness(update, inputs.engine, rows, stored)
         carried = row_rules.bookkeeping(rows, keep_ids, inputs)
         staged = row_rules.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
-        return Judgement(evaluated.views, staged)
+        return Validation(evaluated.views, staged)
 
-    def write(self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal) -> Written:
+    def write(self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal) -> Written:
         """Plan the writes of the kept rows, and judge the table as it would be after them."""
         node, engine, staged = self.node, inputs.engine, judged.table
         stored = plan.stored if removal.rows else plan.kept_rows
@@ -207,8 +207,8 @@ class DerivedStrategy(Strategy[Plan]):
             return written
         frames = [engine.read([file.location for file in written.write.files], schema)]
         if stored and not replaces:
-            successors = {file.path: left for file, left in written.write.successors}
-            frames.append(Pruned(stored, written.write.remove, successors).read(engine, stored.files))
+            rewritten_files = {file.path: left for file, left in written.write.rewritten_files}
+            frames.append(CopyOnWriteDelete(stored, written.write.remove, rewritten_files).read(engine, stored.files))
         return replace(written, results=[*written.results, *self.judge_table(union(frames), inputs)])
 
     @property
@@ -222,9 +222,9 @@ class DerivedStrategy(Strategy[Plan]):
         """The rules that are judged on the table as a whole."""
         return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule)]
 
-    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[Result]:
+    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
         rules = [rule for rule in self.table_rules if isinstance(rule, TableRule)]
-        return judge_table(table, rules, {name: inputs.whole(name) for name in self.node.compared})
+        return judge_table(table, rules, {name: inputs.all_rows(name) for name in self.node.compared})
 
     def columns(self, judged: StructType) -> StructType:
         """The table's columns, from those of the judged rows."""
@@ -235,22 +235,22 @@ class DerivedStrategy(Strategy[Plan]):
         return evolution.partition_columns(self.node, judged.fields)
 
     def apply(
-        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal, write: Write
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
     ) -> Written:
         """What the kept rows do to the table. `write` adds them as they are."""
         rows = sum(file.rows for file in judged.table.kept)
         return Written(removal.rows.added_to(write) if removal.rows else write, rows)
 
-    def noted(self, staged: Stage) -> list[StructField]:
+    def noted(self, staged: StagedRows) -> list[StructField]:
         """The judged columns that quarantine keeps, hidden, beside each rejected row."""
         return []
 
     def remember(
-        self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written
+        self, progress: Progress, plan: Plan, evaluated: Transformed, judged: Validation, written: Written
     ) -> Progress:
         """The next progress, with what this kind keeps beyond the others."""
         return progress
 
-    def check_state(self, plan: Plan, state: State) -> list[Result]:
+    def check_state(self, plan: Plan, state: State) -> list[CheckResult]:
         """The checks on how the table is kept, given its next state."""
         return []

@@ -16,7 +16,7 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.appended import AppendedStrategy
 from medallion_assets.update.kinds.derived import Written
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import Judgement, Stage, marked, stage_rows
+from medallion_assets.update.validation.row_rules import StagedRows, Validation, marked, stage_rows
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.change_feed import changes_between
 from medallion_assets.update.writers.keyed_rows import Keys
@@ -34,14 +34,14 @@ from medallion_quality.changes.change_history import (
 from medallion_quality.changes.text_order import plainly_ordered
 from medallion_quality.changes.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_quality.contracts.local_time_rules import SEQUENCE_UNAMBIGUOUS
-from medallion_quality.rules.types import Result, Rule, TableRule, Unique
+from medallion_quality.rules.types import CheckResult, Rule, TableRule, Unique
 from medallion_quality.samples import plain
 from medallion_quality.spelling import identifier, visible
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import bare, union
@@ -81,7 +81,7 @@ class KeyedStrategy(AppendedStrategy):
         """Its rows replace each other, so uniqueness is judged on the table as a whole."""
         return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule | Unique)]
 
-    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[Result]:
+    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
         unique = [self._judge_unique(table, rule, inputs) for rule in self.table_rules if isinstance(rule, Unique)]
         return [*super().judge_table(table, inputs), *unique]
 
@@ -96,7 +96,7 @@ class KeyedStrategy(AppendedStrategy):
         return []
 
     def apply(
-        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal, write: Write
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
     ) -> Written:
         return self.apply_changes(update, inputs, judged.table, plan.kept_rows, write, removal.rows)
 
@@ -104,10 +104,10 @@ class KeyedStrategy(AppendedStrategy):
         self,
         update: Update,
         inputs: StoredInputs,
-        staged: Stage,
-        stored: Snapshot | None,
+        staged: StagedRows,
+        stored: TableVersion | None,
         write: Write,
-        pruned: Pruned | None,
+        pruned: CopyOnWriteDelete | None,
     ) -> Written:
         """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
         engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
@@ -116,7 +116,7 @@ class KeyedStrategy(AppendedStrategy):
         if table and table.rows:
             evolution.require_compatible(engine, self.node.name, table, schema)
         changes = Write(self.change_store, schema, staged.kept, replace=not (table and table.rows))
-        earlier = pruned or (Pruned(table) if table else None)
+        earlier = pruned or (CopyOnWriteDelete(table) if table else None)
         changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
         write, applied, conflicts, ambiguous = replace(write, files=[]), 0, 0, 0
         checks_order = SEQUENCE_UNAMBIGUOUS.name in self.node.checks
@@ -141,21 +141,21 @@ class KeyedStrategy(AppendedStrategy):
                 write = replace(write, files=stage_rows(update, engine, rows, write.partition_by), remove=stored.files)
             elif applied or taken:
                 write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken, stored, write)
-        results = [Result.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")]
+        results = [CheckResult.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")]
         if checks_order:
             note = _AMBIGUOUS_ORDER if ambiguous else ""
-            results.append(Result.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=note))
+            results.append(CheckResult.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=note))
         return Written(write, applied, accepted - applied, [changes], results)
 
-    def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> Result:
+    def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> CheckResult:
         if self.versions.implies(rule.columns):
-            return Result.of(rule, 1, 0)
+            return CheckResult.of(rule, 1, 0)
         columns = inputs.resolver.require(rule.columns, table.columns, rule)
         if self.versions.scd_type == 2 and START not in columns:
             table = table.filter(F.col(END).isNull())
         keys = table.select(*map(identifier, columns)).dropna()
         rows = keys.count()
-        return Result.of(rule, rows, rows - keys.distinct().count())
+        return CheckResult.of(rule, rows, rows - keys.distinct().count())
 
 
 def _count(files: Sequence[StagedFile], mark: str) -> int:
@@ -164,7 +164,12 @@ def _count(files: Sequence[StagedFile], mark: str) -> int:
 
 
 def _changes_of_new_keys(
-    update: Update, engine: Engine, staged: Stage, earlier: Pruned | None, versions: Versions, every_key: bool
+    update: Update,
+    engine: Engine,
+    staged: StagedRows,
+    earlier: CopyOnWriteDelete | None,
+    versions: Versions,
+    every_key: bool,
 ) -> DataFrame:
     """The new changes, and the earlier ones of the keys that gain or lose any. A new truncation concerns every key."""
     new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
@@ -190,7 +195,7 @@ def _with_touched_keys(
     ranked_schema: T.StructType,
     ranked: Sequence[StagedFile],
     taken: Sequence[StagedFile],
-    stored: Snapshot | None,
+    stored: TableVersion | None,
     write: Write,
 ) -> Write:
     """The write that replaces the rows of each key for which a change was applied, or `taken` out."""

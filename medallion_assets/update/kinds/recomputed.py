@@ -7,12 +7,12 @@ from pyspark.sql.types import StructField
 
 from medallion_assets.analysis.branches import Branch
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.catalog.state import Groups, Progress, State
+from medallion_assets.catalog.layout.state_fields import Groups, Progress, State
 from medallion_assets.model.outcome import Refused, Run
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.update.backfill import stage_backfill
 from medallion_assets.update.commit import Change
-from medallion_assets.update.flows.evaluation import Evaluated, evaluate
+from medallion_assets.update.flows.evaluation import Transformed, evaluate
 from medallion_assets.update.groups.choice import (
     ChangedInput,
     RecomputeWhole,
@@ -22,16 +22,16 @@ from medallion_assets.update.groups.choice import (
 )
 from medallion_assets.update.groups.narrowing import OnlyChanged, OnlyTouched
 from medallion_assets.update.groups.touched import Touched, changed_rows, touched_by, values_in, with_keys_of_sources
-from medallion_assets.update.inputs.active_corrections import InForce
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.derived import DerivedStrategy, Written
 from medallion_assets.update.kinds.keyed import KeyedStrategy
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import Judgement, Stage
+from medallion_assets.update.validation.row_rules import StagedRows, Validation
 from medallion_quality.errors import QualityError
-from medallion_quality.rules.types import Result
-from medallion_resources.delta.copy_on_write import Pruned, holders, without
+from medallion_quality.rules.types import CheckResult
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, without
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update
 
@@ -43,12 +43,12 @@ class WholeStrategy(DerivedStrategy):
 
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         node, request, progress = self.node, plan.request, plan.state.progress
-        has_new_input = any(map(plan.input_changed, node.inputs)) or bool(plan.amendments)
+        has_new_input = any(map(plan.input_changed, node.inputs)) or bool(plan.retractions)
         has_new_assets = request.upstream_assets != progress.upstream_assets
         return replace(
             plan,
             from_scratch=True,
-            whole_flows=list(node.reads),
+            static_flows=list(node.reads),
             due=request.full_refresh or plan.redefined or has_new_input or has_new_assets or progress.has_reopened_rows,
             volatile=node.fingerprint.volatile or progress.volatile,
         )
@@ -57,7 +57,7 @@ class WholeStrategy(DerivedStrategy):
 class RecomputedKeyedStrategy(WholeStrategy, KeyedStrategy):
     """Reads whole inputs, and writes as a keyed table that starts from scratch."""
 
-    def check_state(self, plan: Plan, state: State) -> list[Result]:
+    def check_state(self, plan: Plan, state: State) -> list[CheckResult]:
         return []
 
 
@@ -75,20 +75,20 @@ class RecomputedStrategy(WholeStrategy):
         change = self.stage_with(update, run, plan, decisions)
         return replace(change, outcome=replace(change.outcome, refresh_reason=reason if plan.stored else ""))
 
-    def noted(self, staged: Stage) -> list[StructField]:
+    def noted(self, staged: StagedRows) -> list[StructField]:
         """A backfill replaces the rejected rows of its own partitions."""
         columns = staged.judged.columns
         return [columns[name] for name in self.staged_partitions(columns)] if self.node.table.partitioning else []
 
     def remember(
-        self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written
+        self, progress: Progress, plan: Plan, evaluated: Transformed, judged: Validation, written: Written
     ) -> Progress:
         groups = Groups(evaluated.groupings, input_columns(plan))
         return replace(progress, groups=replace(groups, rejected=values_in(judged.table.rejected, groups.keys)))
 
     def _stage_groups(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
         changed = changed_input(plan, decisions)
-        inputs = StoredInputs(run, plan, InForce(update, run.engine, decisions))
+        inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, decisions))
         try:
             touched = self._touched(plan, inputs, changed)
             pruned = _without_groups(update, plan, touched)
@@ -118,24 +118,24 @@ class RecomputedStrategy(WholeStrategy):
         if changed.keys[0].source:
             rows = with_keys_of_sources(rows, changed.keys)
         else:
-            evaluated = evaluate(self.node, OnlyChanged(inputs, changed.name, rows), None, [], plan.whole_flows)
+            evaluated = evaluate(self.node, OnlyChanged(inputs, changed.name, rows), None, [], plan.static_flows)
             rows = _with_same_groups(plan, evaluated).parts[0].frame
         return touched_by(rows, changed.keys, plan.state.progress.groups.rejected)
 
     def _evaluate(
         self, update: Update, plan: Plan, inputs: StoredInputs, changed: ChangedInput, touched: Touched
-    ) -> tuple[Evaluated, int]:
+    ) -> tuple[Transformed, int]:
         """The rows of the touched groups, and how many are read for them."""
         if changed.keys[0].source:
             narrowed = OnlyTouched(inputs, changed, touched)
-            evaluated = _with_same_groups(plan, evaluate(self.node, narrowed, update, [], plan.whole_flows))
+            evaluated = _with_same_groups(plan, evaluate(self.node, narrowed, update, [], plan.static_flows))
             return evaluated, plan.rows_read - changed.table.rows + narrowed.read.rows
-        evaluated = _with_same_groups(plan, evaluate(self.node, inputs, update, [], plan.whole_flows))
+        evaluated = _with_same_groups(plan, evaluate(self.node, inputs, update, [], plan.static_flows))
         parts = [replace(part, frame=part.frame.filter(touched.condition)) for part in evaluated.parts]
         return replace(evaluated, parts=parts), plan.rows_read
 
 
-def _with_same_groups(plan: Plan, evaluated: Evaluated) -> Evaluated:
+def _with_same_groups(plan: Plan, evaluated: Transformed) -> Transformed:
     if evaluated.groupings != plan.state.progress.groups.by_input or evaluated.volatile:
         raise RecomputeWhole("its query is not the same for all rows")
     return evaluated
@@ -147,11 +147,13 @@ def _may_split_siblings(branch: Branch, changed: ChangedInput) -> bool:
     return branch.holds_source and branch.effects.joins and not keeps_together
 
 
-def _without_groups(update: Update, plan: Plan, touched: Touched) -> Pruned:
+def _without_groups(update: Update, plan: Plan, touched: Touched) -> CopyOnWriteDelete:
     """The stored table without the touched groups."""
     table = plan.stored
     assert table
-    if not all(file.has([key.hidden for key in plan.state.progress.groups.keys]) for file in Pruned(table).standing):
+    if not all(
+        file.has([key.hidden for key in plan.state.progress.groups.keys]) for file in CopyOnWriteDelete(table).standing
+    ):
         raise RecomputeWhole("another tool has rewritten its files")
     masks = holders(table, [key.hidden for key in touched.values], touched.mask)
     if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:

@@ -11,18 +11,18 @@ from functools import partial
 from pyspark.sql.types import StructField
 
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.catalog.state import KnownSnapshot, Progress
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot, Progress
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY
 from medallion_assets.model.builtin_checks import FEW_DELETIONS
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Refused
-from medallion_assets.update.flows.evaluation import Evaluated
+from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.derived import Written
 from medallion_assets.update.kinds.keyed import KeyedStrategy
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import Judgement, Stage
+from medallion_assets.update.validation.row_rules import StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.snapshots import completeness
 from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, Rows, stage_changes
@@ -37,8 +37,8 @@ from medallion_assets.update.writers.snapshots.series import (
     rows_by_snapshot,
 )
 from medallion_quality.changes.versions import SEQUENCE, Versions
-from medallion_quality.rules.types import Result
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_quality.rules.types import CheckResult
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update, Write
 
@@ -65,26 +65,26 @@ class SnapshotStrategy(KeyedStrategy):
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         if owed := completeness.incomplete_quarantines(lake, plan):
             return replace(plan, waiting=owed)
-        plan = replace(super().plan_reads(lake, plan), doubts=completeness.digest(lake, plan))
-        return replace(plan, due=plan.due or plan.doubts != plan.state.progress.doubts)
+        plan = replace(super().plan_reads(lake, plan), completeness_digest=completeness.digest(lake, plan))
+        return replace(plan, due=plan.due or plan.completeness_digest != plan.state.progress.completeness_digest)
 
-    def noted(self, staged: Stage) -> list[StructField]:
+    def noted(self, staged: StagedRows) -> list[StructField]:
         assert staged.judged.versions
         return [staged.judged.columns[name] for name in (*staged.judged.versions.keys, SEQUENCE)]
 
     def remember(
-        self, progress: Progress, plan: Plan, evaluated: Evaluated, judged: Judgement, written: Written
+        self, progress: Progress, plan: Plan, evaluated: Transformed, judged: Validation, written: Written
     ) -> Progress:
-        return replace(progress, snapshots=dict(written.snapshots), doubts=plan.doubts)
+        return replace(progress, snapshots=dict(written.snapshots), completeness_digest=plan.completeness_digest)
 
     def apply(
-        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Judgement, removal: Removal, write: Write
+        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
     ) -> Written:
         staged, lake, before = judged.table, update.lake, plan.kept.snapshots
         columns, stored = staged.judged.columns, lake.open(self._rows) if plan.kept_rows else None
         if stored and stored.rows:
             evolution.require_compatible(inputs.engine, self.node.name, stored, columns)
-        earlier = removal.rows or (Pruned(stored) if stored else None)
+        earlier = removal.rows or (CopyOnWriteDelete(stored) if stored else None)
         rows = Write(self._rows, columns, staged.kept, replace=not (stored and stored.rows))
         rows = earlier.added_to_companion(update, rows) if earlier else rows
 
@@ -104,12 +104,12 @@ class SnapshotStrategy(KeyedStrategy):
         written = self._apply(update, plan, inputs, changes, write)
         return replace(written, companions=[*written.companions, rows], notes=notes[-_MOST_NOTES:])
 
-    def _held(self, lake: Lake, judged: Judgement, removal: Removal) -> Held:
+    def _held(self, lake: Lake, judged: Validation, removal: Removal) -> Held:
         """The table's own quarantine, as it is after this update."""
         new = judged.quarantined
         stored = None if new.all_rows else lake.open(self.node.quarantine_name)
-        standing = (removal.quarantine or Pruned(stored)).standing if stored else []
-        aside = completeness.of_lookups(self.node, new.shapes)
+        standing = (removal.quarantine or CopyOnWriteDelete(stored)).standing if stored else []
+        aside = completeness.of_lookups(self.node, new.quarantine_schemas)
         return Held.of(self.noted(judged.table), [*standing, *new.files], Decisions.of(lake, self.node).fixes, aside)
 
     def _series(
@@ -117,7 +117,7 @@ class SnapshotStrategy(KeyedStrategy):
         update: Update,
         plan: Plan,
         inputs: StoredInputs,
-        judged: Judgement,
+        judged: Validation,
         held: Held,
         gained: Mapping[str, Counter[str]],
         lost: Mapping[str, Counter[str]],
@@ -139,7 +139,7 @@ class SnapshotStrategy(KeyedStrategy):
         snapshots = {name: replace(each, is_complete=name not in reasons) for name, each in snapshots.items()}
         return Series(snapshots, kind), reasons
 
-    def unplaced(self, judged: Judgement, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
+    def unplaced(self, judged: Validation, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
         """The deliveries whose rows in the table's own quarantine may stand for any key."""
         return held.unplaced(snapshots)
 
@@ -165,7 +165,7 @@ class SnapshotStrategy(KeyedStrategy):
                 f"over {self.versions.delete_tolerance or USUAL_TOLERANCE}.\n  Nothing was written. If more of that "
                 f"snapshot is to come, land it and run again. If the keys are gone, raise {self.tolerance_setting}, "
                 "such as to '100%'. If a file is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
-                [Result.of(rule, excess.keys, excess.deleted)],
+                [CheckResult.of(rule, excess.keys, excess.deleted)],
             )
         table = update.lake.open(self.change_store) if plan.kept_rows else None
         pruned = changes.taken_from(update, table) if table else None
@@ -178,7 +178,10 @@ class SnapshotStrategy(KeyedStrategy):
             rows_written=changes.new_rows,
             rows_superseded=accepted - changes.new_rows,
             rows_deleted=max(0, sum(deleted)),
-            results=[Result.of(self.versions.distinct, accepted, changes.rivalled, note=note), Result.of(rule, 1, 0)],
+            results=[
+                CheckResult.of(self.versions.distinct, accepted, changes.rivalled, note=note),
+                CheckResult.of(rule, 1, 0),
+            ],
             snapshots=changes.snapshots,
         )
 
@@ -194,9 +197,9 @@ class WholeSnapshotStrategy(SnapshotStrategy):
             return replace(plan, waiting=owed)
         plan = KeyedStrategy.plan_reads(self, lake, plan)
         due = plan.due or any(map(plan.input_changed, self.node.inputs))
-        return replace(plan, whole_flows=list(self.node.reads), due=due)
+        return replace(plan, static_flows=list(self.node.reads), due=due)
 
-    def unplaced(self, judged: Judgement, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
+    def unplaced(self, judged: Validation, held: Held, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
         """Only the rows that this update has rejected are of its snapshot."""
         rejected = (rows for file in judged.table.rejected for rows in file.batches(held.keys))
         lacks_key = any(has_part_of_key(rows, held.keys).false_count for rows in rejected)

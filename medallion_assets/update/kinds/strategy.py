@@ -7,7 +7,7 @@ from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import RefreshRequest, Run
 from medallion_assets.update.commit import Change
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 
 AnyPlan = TypeVar("AnyPlan")
@@ -23,7 +23,7 @@ class Strategy(ABC, Generic[AnyPlan]):
         self.node = node
 
     @abstractmethod
-    def plan(self, lake: Lake, stored: Snapshot | None, request: RefreshRequest) -> AnyPlan:
+    def plan(self, lake: Lake, stored: TableVersion | None, request: RefreshRequest) -> AnyPlan:
         """The work that the table has to do. Planning starts no engine, so a sensor can do it too."""
 
     @abstractmethod

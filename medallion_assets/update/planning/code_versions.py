@@ -33,7 +33,8 @@ from medallion_assets.analysis.actions import refusing_actions
 from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
 from medallion_assets.analysis.plan_tree import mark
 from medallion_assets.analysis.trace import TRACE
-from medallion_assets.catalog.state import Definition, State, own_state
+from medallion_assets.catalog.layout.state_fields import Definition, State
+from medallion_assets.catalog.state import own_state
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Run
@@ -127,7 +128,7 @@ def with_code_versions(lake: Lake, node: Node, state: State) -> tuple[State, Def
 
     progress = state.progress
     progress = replace(
-        progress, definition=completed(progress.definition), judged_by=[*map(completed, progress.judged_by)]
+        progress, definition=completed(progress.definition), validated_by=[*map(completed, progress.validated_by)]
     )
     return replace(state, progress=progress), {CODE: today}
 
@@ -139,7 +140,7 @@ def compare_edited_code(run: Run, node: Node) -> None:
         return
     before = _read(run.lake, node)
     progress = own_state(node, stored).progress
-    definitions = [each for each in (progress.definition, *progress.judged_by) if each]
+    definitions = [each for each in (progress.definition, *progress.validated_by) if each]
     in_use = {each.get(CODE, before.baseline) for each in definitions}
     earlier = [version for version in before.versions if version.name in in_use]
 

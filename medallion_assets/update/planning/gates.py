@@ -10,19 +10,20 @@ the gate read, and the version of `raw` that this version of `clean` read. Those
 
 from collections.abc import Iterator, Mapping
 
+from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.quarantine import owner_of
-from medallion_assets.catalog.state import State, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.deps import Gate
 from medallion_assets.model.graph import Node
 from medallion_resources.delta.increments import Cursor, changed
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import DamagedTable
 
 
 def passed_inputs(
-    lake: Lake, node: Node, gate: Gate, inputs: Mapping[str, Snapshot], state: State
-) -> dict[str, Snapshot] | None:
+    lake: Lake, node: Node, gate: Gate, inputs: Mapping[str, TableVersion], state: State
+) -> dict[str, TableVersion] | None:
     """The inputs of `node` at versions that hold only rows which the gate has passed, or None if it has to wait.
 
     `state` is the stored state of `node`.
@@ -46,7 +47,7 @@ def passed_inputs(
 def _limits(lake: Lake, gate: Gate) -> dict[str, Cursor | None]:
     """For each table that has rows which have not reached the gate: how far the gate has read it. None if unknown."""
     limits: dict[str, Cursor | None] = {}
-    waiting: list[tuple[str, Snapshot | None]] = [(gate.name, lake.open(gate.name))]
+    waiting: list[tuple[str, TableVersion | None]] = [(gate.name, lake.open(gate.name))]
     visited = set()
     while waiting:
         reader, version = waiting.pop()
@@ -64,7 +65,7 @@ def _limits(lake: Lake, gate: Gate) -> dict[str, Cursor | None]:
     return limits
 
 
-def _versions_behind(lake: Lake, table: Snapshot, visited: set[Cursor]) -> Iterator[tuple[str, Cursor | None]]:
+def _versions_behind(lake: Lake, table: TableVersion, visited: set[Cursor]) -> Iterator[tuple[str, Cursor | None]]:
     """Each table that this version was made from, directly or not, with how far it was read. None if unknown."""
     if table.update is None:  # A quarantine has no state: its rows were read by the table that rejected them.
         table = lake.open(owner_of(table.name)) or table
@@ -80,7 +81,7 @@ def _versions_behind(lake: Lake, table: Snapshot, visited: set[Cursor]) -> Itera
             yield from ((upstream, None) for upstream in state_of(latest).progress.upstream)
 
 
-def _passed_version(table: Snapshot, limit: Cursor | None) -> Snapshot | None:
+def _passed_version(table: TableVersion, limit: Cursor | None) -> TableVersion | None:
     """The version that the gate read, if it can still be read and no row has been taken out of the table since."""
     if limit and limit.table == table.id and table.version <= limit.version:
         return table  # Another gate holds it back further.
@@ -89,7 +90,7 @@ def _passed_version(table: Snapshot, limit: Cursor | None) -> Snapshot | None:
         return None
     then, now = state_of(version), state_of(table)
     # A full refresh starts a new epoch, and a withdrawal or an erasure adds an amendment.
-    if then.epoch != now.epoch or then.amendments != now.amendments:
+    if then.epoch != now.epoch or then.retractions != now.retractions:
         return None
     try:
         version.require_whole(read_footers=False)
@@ -98,7 +99,7 @@ def _passed_version(table: Snapshot, limit: Cursor | None) -> Snapshot | None:
     return version
 
 
-def _version_at(latest: Snapshot | None, cursor: Cursor | None) -> Snapshot | None:
+def _version_at(latest: TableVersion | None, cursor: Cursor | None) -> TableVersion | None:
     if latest is None or cursor is None or cursor.table != latest.id:
         return None
     return latest.at_version(cursor.version)

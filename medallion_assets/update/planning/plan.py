@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from medallion_assets.catalog.constraints import stored_checks
-from medallion_assets.catalog.state import (
-    Amendment,
+from medallion_assets.catalog.layout.state_fields import (
     Definition,
     Progress,
+    Retraction,
     State,
     StoredKind,
     Stream,
     TakenOut,
-    own_state,
-    state_of,
 )
+from medallion_assets.catalog.state import own_state, state_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node, Read
 from medallion_assets.model.outcome import Operation, RefreshRequest
@@ -24,7 +23,7 @@ from medallion_assets.update.planning.gates import passed_inputs
 from medallion_assets.update.planning.upstream import Upstream
 from medallion_resources.delta.increments import Cursor, Increment, changed
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
 
@@ -35,14 +34,14 @@ class Plan:
     node: Node
     request: RefreshRequest
     operation: Operation
-    stored: Snapshot | None
+    stored: TableVersion | None
     state: State
     # Its inputs as they are now, or as its gates have passed them, and the names of those that do not exist yet.
-    inputs: Mapping[str, Snapshot]
+    inputs: Mapping[str, TableVersion]
     waiting: Sequence[str]
     upstream: Upstream
     # The amendments that it has yet to take up.
-    amendments: Sequence[Amendment]
+    retractions: Sequence[Retraction]
     # The gate that has to run before the table can read its inputs.
     waits_for_gate: str | None = None
     # For each input that is read at an earlier version than its latest: the gate that has read no further.
@@ -51,17 +50,17 @@ class Plan:
     from_scratch: bool = False
     # The new rows of each stream, and the flows that run on whole inputs.
     increments: Mapping[tuple[Flow, Read], Increment] = field(default_factory=dict)
-    whole_flows: Sequence[Flow] = ()
+    static_flows: Sequence[Flow] = ()
     # Whether something has changed, and whether its rows could change although nothing that we can see has.
     due: bool = False
     volatile: bool = False
     # For a table of snapshots, what `Progress.doubts` would be now.
-    doubts: str = ""
+    completeness_digest: str = ""
     # The version of its Python code, as a part of a definition.
     code: Definition = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lake: Lake, node: Node, stored: Snapshot | None, request: RefreshRequest) -> "Plan":
+    def of(cls, lake: Lake, node: Node, stored: TableVersion | None, request: RefreshRequest) -> "Plan":
         """A plan with nothing to read yet."""
         opened = {name: lake.open(name) for name in node.inputs}
         inputs = {name: snapshot for name, snapshot in opened.items() if snapshot}
@@ -78,8 +77,8 @@ class Plan:
             limited_by |= {name: gate.name for name in inputs if passed[name] is not inputs[name]}
             inputs = passed
         upstream = Upstream.of(lake, node, inputs)
-        amendments = upstream.unseen_by(lake, node, state)
-        plan = cls(node, request, operation, stored, state, inputs, waiting, upstream, amendments)
+        retractions = upstream.unseen_by(lake, node, state)
+        plan = cls(node, request, operation, stored, state, inputs, waiting, upstream, retractions)
         return replace(plan, waits_for_gate=waits_for_gate, limited_by=limited_by, code=code)
 
     @property
@@ -90,7 +89,7 @@ class Plan:
     @property
     def behind(self) -> list[str]:
         """The inputs that an amendment has yet to reach, although it has reached another."""
-        return sorted({name for each in self.amendments for name in self.upstream.lacking(each)})
+        return sorted({name for each in self.retractions for name in self.upstream.lacking(each)})
 
     @property
     def kept(self) -> Progress:
@@ -98,7 +97,7 @@ class Plan:
         return Progress() if self.from_scratch else self.state.progress
 
     @property
-    def kept_rows(self) -> Snapshot | None:
+    def kept_rows(self) -> TableVersion | None:
         """The stored table, if its rows stay."""
         return None if self.from_scratch else self.stored
 
@@ -122,11 +121,11 @@ class Plan:
 
     @property
     def loses_rows(self) -> bool:
-        return any(each.removed for each in self.amendments)
+        return any(each.removed for each in self.retractions)
 
     @property
     def rows_read(self) -> int:
-        names = {read.name for flow in self.whole_flows for read in self.node.all_reads(flow) if not read.view}
+        names = {read.name for flow in self.static_flows for read in self.node.all_reads(flow) if not read.view}
         return sum(self.inputs[name].rows for name in names) + sum(each.rows for each in self.increments.values())
 
     def input_changed(self, name: str) -> bool:
@@ -143,7 +142,7 @@ class Plan:
         timed_reads = node.streams() or [read for read in node.all_reads() if not read.view]
         inputs_newest = {read.name: self._newest(read.name) for read in timed_reads}
         progress = replace(
-            kept.also_judged_by(self.definition) if self.rows_read else kept,
+            kept.also_validated_by(self.definition) if self.rows_read else kept,
             definition=self.definition,
             upstream_assets=self.request.upstream_assets,
             inputs=cursors,
@@ -153,12 +152,12 @@ class Plan:
             backfilled=sorted({*kept.backfilled, *(flow.name for flow in node.reads if flow.once)}),
         )
         newest = stored.newest
-        if inputs_newest != stored.progress.inputs_newest and (rows_written or self.from_scratch or self.amendments):
+        if inputs_newest != stored.progress.inputs_newest and (rows_written or self.from_scratch or self.retractions):
             newest = max(filter(None, inputs_newest.values()), default=None)
         return State(
             kind=StoredKind.of(node.table.kind),
             epoch=update if self.from_scratch else stored.epoch,
-            amendments=[*stored.amendments, *self.amendments],
+            retractions=[*stored.retractions, *self.retractions],
             taken_out=TakenOut() if self.from_scratch else stored.taken_out,
             newest=newest,
             results=[] if self.from_scratch or self.loses_rows else stored.results,

@@ -11,11 +11,11 @@ from medallion_assets.analysis.branches import Branch
 from medallion_assets.analysis.trace import FILE
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Refused
-from medallion_assets.update.validation.row_rules import UNCONVERTED, Judgement, Stage
+from medallion_assets.update.validation.row_rules import UNCONVERTED, StagedRows, Validation
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import ColumnRule, Expectation, Result, Rule
+from medallion_quality.rules.types import CheckResult, ColumnRule, Expectation, Rule
 from medallion_quality.samples import as_json, plain
 from medallion_quality.spelling import visible
 from medallion_resources.delta.protocol.files import StagedFile
@@ -30,11 +30,11 @@ _WRONG_FILE = (
 )
 
 
-def tally_all(judgement: Judgement) -> list[Result]:
+def tally_all(judgement: Validation) -> list[CheckResult]:
     return [result for stage in judgement.stages for result in tally(stage)]
 
 
-def require_passed(node: Node, results: Iterable[Result], rows_read: int) -> list[Result]:
+def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -> list[CheckResult]:
     """The results, merged, unless one of them stops the update."""
     merged = merge(node, results)
     if stopping := [result for result in merged if result.stops]:
@@ -45,14 +45,14 @@ def require_passed(node: Node, results: Iterable[Result], rows_read: int) -> lis
     return merged
 
 
-def tally(stage: Stage) -> list[Result]:
-    verdicts = stage.judged.verdicts
+def tally(stage: StagedRows) -> list[CheckResult]:
+    rule_results = stage.judged.rule_results
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()
     rejected: Counter[int] = Counter()
     holders: dict[int, list[StagedFile]] = {}
-    for number, file in enumerate(files if verdicts.rules else ()):
-        found = sum(map(verdicts.count, file.batches(verdicts.columns)), Counter[tuple[int, bool]]())
+    for number, file in enumerate(files if rule_results.rules else ()):
+        found = sum(map(rule_results.count, file.batches(rule_results.columns)), Counter[tuple[int, bool]]())
         counts += found
         for (position, _), count in found.items() if number < len(stage.rejected) else ():
             rejected[position] += count
@@ -60,35 +60,37 @@ def tally(stage: Stage) -> list[Result]:
             holders.setdefault(position, []).append(file)
     rows = sum(file.rows for file in files)
     results = [
-        replace(Result.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True]), rejected=rejected[n])
-        for n, rule in enumerate(verdicts.rules)
+        replace(CheckResult.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True]), rejected=rejected[n])
+        for n, rule in enumerate(rule_results.rules)
     ]
     for file in files:
-        _add_samples(stage, file, [(verdicts.rules[n], results[n]) for n in holders if holders[n][0] is file])
-    typed = [n for n in holders if isinstance(rule := verdicts.rules[n], ColumnRule) and rule.kind == "type"]
+        _add_samples(stage, file, [(rule_results.rules[n], results[n]) for n in holders if holders[n][0] is file])
+    typed = [n for n in holders if isinstance(rule := rule_results.rules[n], ColumnRule) and rule.kind == "type"]
     sources = [file for file in files if any(file is holder for n in typed for holder in holders[n])]
     for column, text in _hints(stage, sources, rows):
         for n in typed:
-            if getattr(verdicts.rules[n], "column", "") in ("", column.matched_by or column.name):
+            if getattr(rule_results.rules[n], "column", "") in ("", column.matched_by or column.name):
                 results[n].hint += ("\n" if results[n].hint else "") + f"{column.name}: {text}"
     return results
 
 
-def merge(node: Node, results: Iterable[Result]) -> list[Result]:
+def merge(node: Node, results: Iterable[CheckResult]) -> list[CheckResult]:
     """One result for each rule, in the table's order: a view is judged once for each stream that it reads."""
     rules = node.checks
-    merged: dict[str, Result] = {}
+    merged: dict[str, CheckResult] = {}
     for result in (each for each in results if each.name in rules):
         if earlier := merged.get(result.name):
             rows, failed = earlier.rows + result.rows, earlier.failed + result.failed
-            both = Result.of(rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note)
+            both = CheckResult.of(
+                rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note
+            )
             both.hint, both.samples = earlier.hint or result.hint, earlier.samples or result.samples
             result = replace(both, rejected=earlier.rejected + result.rejected)
         merged[result.name] = result
     return [merged[name] for name in rules if name in merged]
 
 
-def latest(stored: Sequence[Result], new: Sequence[Result]) -> list[Result]:
+def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[CheckResult]:
     """The results to store. A rule that judged no rows keeps its own, and rows in quarantine keep their examples."""
     results = {result.name: result for result in stored}
     for result in new:
@@ -100,7 +102,7 @@ def latest(stored: Sequence[Result], new: Sequence[Result]) -> list[Result]:
     return list(results.values())
 
 
-def _failure(rule: Rule, result: Result) -> str:
+def _failure(rule: Rule, result: CheckResult) -> str:
     rows = result.rows
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
     if rows > 1 or result.samples:
@@ -121,10 +123,10 @@ def _failure(rule: Rule, result: Result) -> str:
     return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _WRONG_FILE])
 
 
-def _add_samples(stage: Stage, file: StagedFile, wanted: list[tuple[Rule, Result]]) -> None:
+def _add_samples(stage: StagedRows, file: StagedFile, wanted: list[tuple[Rule, CheckResult]]) -> None:
     for batch in file.batches() if wanted else ():
         for rule, result in wanted:
-            breakers = stage.judged.verdicts.breakers(batch, rule, _SAMPLES)
+            breakers = stage.judged.rule_results.breakers(batch, rule, _SAMPLES)
             for row in python_rows(breakers):
                 result.samples.append(_sample(row, stage.judged.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]
@@ -140,7 +142,7 @@ def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
     return sample | {"output": plain({name: row[name] for name in visible(list(row)) if name not in PROVENANCE})}
 
 
-def _hints(stage: Stage, files: Sequence[StagedFile], rows: int) -> list[tuple[Column, str]]:
+def _hints(stage: StagedRows, files: Sequence[StagedFile], rows: int) -> list[tuple[Column, str]]:
     columns = stage.judged.contract.columns if stage.judged.contract else ()
     counts: Counter[int] = Counter()
     texts: list[dict[str, None]] = [{} for _ in columns]

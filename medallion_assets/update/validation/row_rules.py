@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.branches import BRANCH, Branch, Part, as_stored, storable
 from medallion_assets.analysis.groups import GROUP
 from medallion_assets.analysis.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
-from medallion_assets.catalog.state import Shape
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.model.outcome import Refused
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_quality.changes.versions import DELETED, Versions
@@ -19,10 +19,10 @@ from medallion_quality.contracts.column_patterns import on_matching_columns
 from medallion_quality.contracts.contract import Contract, unconverted
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import conditions, keys
-from medallion_quality.rules.rule_results import Verdicts
+from medallion_quality.rules.rule_results import RuleResults
 from medallion_quality.rules.types import ColumnRule, Expectation, Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN
 from medallion_resources.delta.skipping import files_with_keys
@@ -39,7 +39,7 @@ _UNIQUE_ROUNDS = 50
 
 
 @dataclass(frozen=True)
-class Judged:
+class ValidatedFrame:
     """Rows with their verdicts, not evaluated yet. `columns` are those that will be stored.
 
     `present` names all that the frame has. Asking it would have the engine analyse its whole plan again.
@@ -48,17 +48,17 @@ class Judged:
     frame: DataFrame
     present: Sequence[str]
     columns: T.StructType
-    verdicts: Verdicts
+    rule_results: RuleResults
     branches: Sequence[Branch]
     contract: Contract | None
     versions: Versions | None
 
 
 @dataclass(frozen=True)
-class Stage:
+class StagedRows:
     """Judged rows on disk, which were `written` from this frame."""
 
-    judged: Judged
+    judged: ValidatedFrame
     written: DataFrame
     kept: list[StagedFile] = field(default_factory=list)
     rejected: list[StagedFile] = field(default_factory=list)
@@ -87,23 +87,23 @@ class Stage:
 
 @dataclass(frozen=True)
 class Quarantined:
-    """Staged rows of quarantine, in these `shapes`. Unless they are `all_rows`, they join the stored ones."""
+    """Staged rows of quarantine. Unless they are `all_rows`, they join the stored ones."""
 
     files: Sequence[StagedFile] = ()
-    shapes: Sequence[Shape] = ()
+    quarantine_schemas: Sequence[QuarantineSchema] = ()
     all_rows: bool = False
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Validation:
     """All that one update has judged: rows that were judged on the way, as by `views`, and those at the end."""
 
-    views: Sequence[Stage]
-    table: Stage
+    views: Sequence[StagedRows]
+    table: StagedRows
     quarantined: Quarantined = Quarantined()
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[StagedRows]:
         return [*self.views, self.table]
 
     @property
@@ -114,7 +114,7 @@ class Judgement:
     def rows(self) -> int:
         return self.rejected + sum(file.rows for file in self.table.kept)
 
-    def source_ids(self, engine: Engine, like: Branch, end: Stage | None = None) -> DataFrame:
+    def source_ids(self, engine: Engine, like: Branch, end: StagedRows | None = None) -> DataFrame:
         """The source id of each row that began where `like` did, and was rejected, or kept at the `end`."""
         end = end or self.table
         rejected = [ids for stage in self.stages for ids in stage.source_ids(engine, stage.rejected, like)]
@@ -127,7 +127,7 @@ def apply_rules(
     inputs: Inputs,
     versions: Versions | None = None,
     is_delete: Column | None = None,
-) -> Judged:
+) -> ValidatedFrame:
     """Add the verdict of every rule that needs only the row, or another table.
 
     The rows of a keyed table are changes, as its `versions` describe. For a view on the way to one, `is_delete` tells
@@ -151,21 +151,23 @@ def apply_rules(
         names = [*versions.stored.of(names), *versions.marks]
         is_delete = F.col(DELETED) if versions.conditions else None
     conditions.require_valid(frame, row_rules)
-    verdicts = Verdicts(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
+    rule_results = RuleResults(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
     schema = frame.schema
-    frame = verdicts.record(frame, _conditions(frame, row_rules, versions, is_delete))
+    frame = rule_results.record(frame, _conditions(frame, row_rules, versions, is_delete))
     for rule in rules:
         if isinstance(rule, Reference):
-            frame = keys.judge_reference(frame, rule, inputs.whole(rule.table), verdicts)
+            frame = keys.judge_reference(frame, rule, inputs.all_rows(rule.table), rule_results)
     fields = {each.name: each for each in schema}
     columns = T.StructType([T.StructField(name, storable(fields[name])) for name in names])
     branches = [part.branch for part in parts]
-    return Judged(frame, [*fields, *verdicts.columns], columns, verdicts, branches, contract, versions)
+    return ValidatedFrame(frame, [*fields, *rule_results.columns], columns, rule_results, branches, contract, versions)
 
 
-def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Pruned | None) -> Judged:
+def settle_uniqueness(
+    update: Update, engine: Engine, judged: ValidatedFrame, stored: CopyOnWriteDelete | None
+) -> ValidatedFrame:
     """Stage the rows first: their keys say which of the table's files to look in, and a rule may be random."""
-    rules = [rule for rule in judged.verdicts.rules if isinstance(rule, Unique)]
+    rules = [rule for rule in judged.rule_results.rules if isinstance(rule, Unique)]
     if not rules:
         return judged
     frame = judged.frame.drop(TRACE).withColumn(_TIEBREAK, F.monotonically_increasing_id())
@@ -186,15 +188,15 @@ def settle_uniqueness(update: Update, engine: Engine, judged: Judged, stored: Pr
     arrival = [F.col(LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
     rejected = -1
     for _ in range(_UNIQUE_ROUNDS):
-        frame = keys.judge_unique(frame, rules, tables, arrival, judged.verdicts)
+        frame = keys.judge_unique(frame, rules, tables, arrival, judged.rule_results)
         if len(rules) > 1:
             frame, _ = staged(frame)
-        if len(rules) == 1 or rejected == (rejected := frame.filter(judged.verdicts.rejected).count()):
+        if len(rules) == 1 or rejected == (rejected := frame.filter(judged.rule_results.rejected).count()):
             return replace(judged, frame=frame)
     raise Refused(f"has rows whose unique keys overlap in a chain of more than {_UNIQUE_ROUNDS}. Drop by one key only.")
 
 
-def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
+def bookkeeping(judged: ValidatedFrame, keep_ids: bool, inputs: Inputs) -> list[str]:
     """The internal columns that kept rows take along. Ids show which source rows became several, or none."""
     ids = [branch.row_id for branch in judged.branches if keep_ids or branch.effects.joins or branch.effects.multiplies]
     origins = ORIGIN if inputs.passes_on_origins else ()
@@ -203,11 +205,11 @@ def bookkeeping(judged: Judged, keep_ids: bool, inputs: Inputs) -> list[str]:
 
 
 def stage(
-    update: Update, engine: Engine, judged: Judged, partition_by: Sequence[str] = (), carry: Sequence[str] = ()
-) -> Stage:
+    update: Update, engine: Engine, judged: ValidatedFrame, partition_by: Sequence[str] = (), carry: Sequence[str] = ()
+) -> StagedRows:
     """One write. A kept row takes its verdicts and the `carry` columns along, and nothing of its source row."""
-    verdicts, frame = judged.verdicts, judged.frame
-    rejected, present = F.expr(verdicts.rejected), set(judged.present)
+    rule_results, frame = judged.rule_results, judged.frame
+    rejected, present = F.expr(rule_results.rejected), set(judged.present)
     for_quarantine = {branch.output: F.col(branch.output) for branch in judged.branches if branch.output in present}
     for branch in (branch for branch in judged.branches if branch.traced):
         source = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
@@ -217,17 +219,17 @@ def stage(
         for_quarantine[FILE] = F.col(FILE)
     columns = [
         *map(as_stored, judged.columns),
-        *[F.col(name) for name in [*verdicts.columns, *carry] if name in present],
+        *[F.col(name) for name in [*rule_results.columns, *carry] if name in present],
         *[F.when(rejected, row).alias(name) for name, row in for_quarantine.items()],
     ]
     if len(judged.branches) > 1:
         columns.append(F.col(BRANCH))
-    if type_rules := [rule for rule in verdicts.rules if isinstance(rule, ColumnRule) and rule.kind == "type"]:
+    if type_rules := [rule for rule in rule_results.rules if isinstance(rule, ColumnRule) and rule.kind == "type"]:
         texts = [unconverted(n) for n in range(len(judged.contract.columns if judged.contract else ()))]
-        columns.append(F.when(F.expr(verdicts.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
+        columns.append(F.when(F.expr(rule_results.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
     frame = frame.select(*columns, rejected.alias(_REJECTED))
     files = stage_rows(update, engine, frame, partition_by, _REJECTED)
-    return Stage(judged, frame.drop(_REJECTED), marked(files, _REJECTED, False), marked(files, _REJECTED, True))
+    return StagedRows(judged, frame.drop(_REJECTED), marked(files, _REJECTED, False), marked(files, _REJECTED, True))
 
 
 def marked(files: Sequence[StagedFile], column: str, value: bool) -> list[StagedFile]:
@@ -269,7 +271,7 @@ def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
             return replace(rule, columns=resolver.require(rule.columns, columns, rule))
         case Reference():
             own = resolver.require(rule.columns, columns, rule)
-            targets = resolver.require(rule.to, inputs.whole(rule.table).columns, f"{rule}, in {rule.table},")
+            targets = resolver.require(rule.to, inputs.all_rows(rule.table).columns, f"{rule}, in {rule.table},")
             return replace(rule, columns=own, to=targets)
     return rule
 

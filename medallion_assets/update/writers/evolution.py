@@ -6,13 +6,14 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.catalog.state import StoredKind, own_state, state_of
+from medallion_assets.catalog.layout.state_fields import StoredKind
+from medallion_assets.catalog.state import own_state, state_of
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Refused, rebuild_remedy
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Write
 from medallion_resources.engines.engine import Engine
 
@@ -49,7 +50,7 @@ def notes_on_floats(node: Node, float_columns: Sequence[str]) -> list[str]:
     ]
 
 
-def with_rescued_data(write: Write, stored: Snapshot | None) -> Write:
+def with_rescued_data(write: Write, stored: TableVersion | None) -> Write:
     """The write, with the stored table's `_rescued_data` in its place if the query no longer gives that column."""
     if stored is None or _RESCUED_DATA not in stored.schema.names or _RESCUED_DATA in write.schema.names:
         return write
@@ -70,7 +71,7 @@ def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]
     return [fields[name.lower()].name for name in node.table.partition_by]
 
 
-def require_same_kind(node: Node, stored: Snapshot | None, full_refresh: bool) -> None:
+def require_same_kind(node: Node, stored: TableVersion | None, full_refresh: bool) -> None:
     """Rows that a definition of this kind did not make are replaced only on request."""
     if stored is None:
         return
@@ -91,7 +92,11 @@ def require_same_kind(node: Node, stored: Snapshot | None, full_refresh: bool) -
 
 
 def require_writable_as(
-    engine: Engine, stored: Snapshot | None, kept: Snapshot | None, schema: T.StructType, partition_by: Sequence[str]
+    engine: Engine,
+    stored: TableVersion | None,
+    kept: TableVersion | None,
+    schema: T.StructType,
+    partition_by: Sequence[str],
 ) -> bool:
     """Returns whether the write has to replace the table. `kept` is the stored table again, if its rows stay."""
     if stored is None:
@@ -107,18 +112,18 @@ def require_writable_as(
     return kept is None or kept.schema != schema
 
 
-def undeclared(stored: Snapshot, schema: T.StructType) -> list[str]:
+def undeclared(stored: TableVersion, schema: T.StructType) -> list[str]:
     """The stored table's columns that a write of this schema does not give."""
     return [column for column in stored.schema.names if column not in (*schema.names, _RESCUED_DATA)]
 
 
-def _was_written(stored: Snapshot, column: str) -> bool:
+def _was_written(stored: TableVersion, column: str) -> bool:
     """Whether the latest file that an update of ours wrote has the column."""
     latest = max((file for file in stored.files if file.update), key=lambda file: file.update or 0, default=None)
     return latest is not None and column in StagedFile.at(stored.locate(latest)).footer.schema.to_arrow_schema().names
 
 
-def require_compatible(engine: Engine, name: str, stored: Snapshot, schema: T.StructType) -> None:
+def require_compatible(engine: Engine, name: str, stored: TableVersion, schema: T.StructType) -> None:
     """Stored rows can follow a new nullable column, and a change of nullability that none of them breaks.
 
     A column that another tool has added stays, and is no obstacle while it is NULL.

@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.copy_on_write import Pruned
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.key_sets import KeySet
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.skipping import files_with_keys
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 
@@ -25,7 +25,7 @@ from medallion_resources.engines.engine import Engine
 class Remainder:
     """A table without some keys: `pruned`, and the `rows` that its removed files still have to be replaced by."""
 
-    pruned: Pruned
+    pruned: CopyOnWriteDelete
     rows: DataFrame | None = None
 
 
@@ -47,7 +47,7 @@ class Keys:
         keys = own.select(*[F.col(column).alias(name) for column, name in pairs])
         return rows.join(keys, [F.col(column) == F.col(name) for column, name in pairs], how)
 
-    def rows_in(self, stored: Pruned) -> DataFrame | None:
+    def rows_in(self, stored: CopyOnWriteDelete) -> DataFrame | None:
         """Their rows in a table, unless it is plain that it has none."""
         candidates = files_with_keys(stored.table, self.files, self.columns)
         if not candidates:
@@ -58,17 +58,19 @@ class Keys:
         locations = [file.location for files in copies for file in files]
         return self.engine.read(locations, stored.table.schema) if locations else None
 
-    def taken_from(self, table: Snapshot) -> Remainder:
+    def taken_from(self, table: TableVersion) -> Remainder:
         candidates = files_with_keys(table, self.files, self.columns)
         if not candidates:
-            return Remainder(Pruned(table))
+            return Remainder(CopyOnWriteDelete(table))
         if (keys := self._in_arrow(table, candidates)) is None:
-            return Remainder(Pruned(table, candidates), self.among(table.read(self.engine, candidates), "left_anti"))
-        copies = keys.split(self.update, Pruned(table).left_of(candidates), keep=False)
-        successors = {candidates[position].path: files[0] for position, files in copies.items() if files}
-        return Remainder(Pruned(table, [candidates[position] for position in copies], successors))
+            return Remainder(
+                CopyOnWriteDelete(table, candidates), self.among(table.read(self.engine, candidates), "left_anti")
+            )
+        copies = keys.split(self.update, CopyOnWriteDelete(table).left_of(candidates), keep=False)
+        rewritten_files = {candidates[position].path: files[0] for position, files in copies.items() if files}
+        return Remainder(CopyOnWriteDelete(table, [candidates[position] for position in copies], rewritten_files))
 
-    def _in_arrow(self, table: Snapshot, files: Sequence[DataFile]) -> KeySet | None:
+    def _in_arrow(self, table: TableVersion, files: Sequence[DataFile]) -> KeySet | None:
         # A compacted file lacks the partition columns.
         has_keys = all(file.update for file in files) or set(self.columns).isdisjoint(table.partition_by)
         if self.engine.distributed or not has_keys or not all(file.is_ours for file in files):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_quality.contracts.contract import Contract, unconverted
-from medallion_quality.errors import ShapeError
+from medallion_quality.errors import ColumnMismatch
 from medallion_quality.rules.types import ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
@@ -24,7 +24,7 @@ def with_matching_columns(contract: Contract, names: Sequence[str]) -> Contract:
         taken = {column.name.lower() for column in columns}
         matching = [name for name in names if re.match(pattern.name, name) and name.lower() not in taken]
         if pattern.required and not matching:
-            raise ShapeError(
+            raise ColumnMismatch(
                 f"its contract needs a column that matches {pattern.name!r}, and the input has only "
                 f"{', '.join(names)}. Correct the pattern, or mark it Optional if such columns may be absent."
             )

@@ -15,7 +15,7 @@ from medallion_quality.conversion.local_times import LocalTimes
 from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES
-from medallion_quality.errors import DefinitionError, ShapeError, nearest
+from medallion_quality.errors import ColumnMismatch, DefinitionError, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.types import Action, ColumnRule, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
@@ -182,7 +182,7 @@ def _sources(column: Column, fields: Sequence[T.StructField], resolver: Resolver
             found.append(by_name[match])
     if column.required and not found:
         named = " or ".join(map(repr, wanted))
-        raise ShapeError(
+        raise ColumnMismatch(
             f"its contract needs the column {named}, which the input lacks. "
             f"{nearest(wanted[0], [field.name for field in fields])} "
             "Name the input's column with ma.column(source=…), or mark this one Optional if it may be absent."

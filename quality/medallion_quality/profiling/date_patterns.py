@@ -23,12 +23,14 @@ def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
         if values and (with_time or "H" not in pattern) and all(re.fullmatch(digits, value) for value in values):
             return [[pattern]]
     matches = [_SHAPE.fullmatch(value) for value in values]
-    shapes = [match for match in matches if match and (with_time or not match[7])]
-    if not shapes or len(shapes) < len(matches):
+    quarantine_schemas = [match for match in matches if match and (with_time or not match[7])]
+    if not quarantine_schemas or len(quarantine_schemas) < len(matches):
         return []
     options = []
     for order in ("dMy", "Mdy"):
-        patterns = [_pattern(shape, order) or _pattern(shape, "yMd") or _named_month(shape) for shape in shapes]
+        patterns = [
+            _pattern(shape, order) or _pattern(shape, "yMd") or _named_month(shape) for shape in quarantine_schemas
+        ]
         if None not in patterns and (merged := _merge(filter(None, patterns))) not in options:
             options.append(merged)
     return options

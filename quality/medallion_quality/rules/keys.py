@@ -7,12 +7,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules.rule_results import Verdicts
+from medallion_quality.rules.rule_results import RuleResults
 from medallion_quality.rules.types import Reference, Rule, Unique
 from medallion_quality.spelling import INTERNAL, identifier, type_name
 
 
-def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdicts: Verdicts) -> DataFrame:
+def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, rule_results: RuleResults) -> DataFrame:
     """Record whether each row's columns are in the `other` table. Rules come here with their columns resolved."""
     columns, targets = rule.columns, rule.to
     for column, target in zip(columns, targets, strict=True):
@@ -23,7 +23,7 @@ def judge_reference(frame: DataFrame, rule: Reference, other: DataFrame, verdict
                 "Give them the same type."
             )
     frame, found = _look_up(frame, columns, other, targets)
-    return _without_lookups(verdicts.record(frame, {rule: _has_null(columns) | found}))
+    return _without_lookups(rule_results.record(frame, {rule: _has_null(columns) | found}))
 
 
 def judge_unique(
@@ -31,7 +31,7 @@ def judge_unique(
     rules: Sequence[Unique],
     stored: Mapping[Unique, DataFrame],
     arrival: Sequence[Column],
-    verdicts: Verdicts,
+    rule_results: RuleResults,
 ) -> DataFrame:
     """A row breaks the rule if a stored row has its key, or an earlier row that the frame's verdicts keep.
 
@@ -39,7 +39,7 @@ def judge_unique(
     caller repeats this until the number of kept rows stops changing.
     """
     conditions: dict[Rule, Column] = {}
-    frame = frame.withColumn(f"{INTERNAL}key_kept", F.expr(f"CAST(NOT {verdicts.rejected} AS INT)"))
+    frame = frame.withColumn(f"{INTERNAL}key_kept", F.expr(f"CAST(NOT {rule_results.rejected} AS INT)"))
     for number, rule in enumerate(rules):
         columns, found = rule.columns, F.lit(False)
         if rule in stored:
@@ -49,7 +49,7 @@ def judge_unique(
         earlier = Window.partitionBy(*map(identifier, columns), spread).orderBy(*arrival)
         claims = F.sum(f"{INTERNAL}key_kept").over(earlier.rowsBetween(Window.unboundedPreceding, Window.currentRow))
         conditions[rule] = _has_null(columns) | (~found & (claims == F.col(f"{INTERNAL}key_kept")))
-    return _without_lookups(verdicts.record(frame, conditions))
+    return _without_lookups(rule_results.record(frame, conditions))
 
 
 def _look_up(

@@ -23,7 +23,7 @@ _PER_WORD = 31
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class RuleResults:
     rules: tuple[Rule, ...]
 
     @cached_property
@@ -71,8 +71,8 @@ class Verdicts:
         for number, word in enumerate(self.columns):
             if word not in batch.schema.names:  # Rows that were judged before its rules were added.
                 continue
-            verdicts = batch.column(word)
-            tally = pc.value_counts(verdicts.filter(pc.not_equal(verdicts, 0)))
+            rule_results = batch.column(word)
+            tally = pc.value_counts(rule_results.filter(pc.not_equal(rule_results, 0)))
             for bits, rows in zip(tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True):
                 while bits:
                     shift = (bits & -bits).bit_length() - 1

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.python_values import python_values
-from medallion_quality.rules.types import Result, TableRule
+from medallion_quality.rules.types import CheckResult, TableRule
 
 
 def require_valid(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> None:
@@ -29,7 +29,7 @@ def require_valid(table: DataFrame, rules: Sequence[TableRule], others: Mapping[
             raise DefinitionError(f"{rule} is not boolean. Compare it with something, as in count(*) > 0.")
 
 
-def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> list[Result]:
+def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> list[CheckResult]:
     """One pass over the table for all rules. Each counts as a single row that passes or fails."""
     if not rules:
         return []
@@ -39,11 +39,11 @@ def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[st
     results = []
     for rule, value in zip(rules, values, strict=True):
         if rule.table is None:
-            results.append(Result.of(rule, 1, int(value is not True), int(value is None)))
+            results.append(CheckResult.of(rule, 1, int(value is not True), int(value is None)))
             continue
         rows = others[rule.table]
         other = _only_row(rows.agg(sail.expression(rows, rule.other_aggregate or rule.aggregate)))[0]
-        results.append(result := Result.of(rule, 1, int(not _equal(value, other))))
+        results.append(result := CheckResult.of(rule, 1, int(not _equal(value, other))))
         if result.failed:
             result.hint = f"it is {value} here and {other} in {rule.table}"
     return results

@@ -114,7 +114,7 @@ class Notice(Rule):
 
 
 @dataclass
-class Result:
+class CheckResult:
     """How one rule fared in one update. If it `stops`, the update fails.
 
     `null` counts those of the failed rows for which the rule was NULL, and `rejected` those that this or another rule
@@ -133,11 +133,11 @@ class Result:
     rejected: int = 0
 
     @classmethod
-    def of(cls, rule: Rule, rows: int, failed: int, null: int = 0, note: str = "") -> "Result":
+    def of(cls, rule: Rule, rows: int, failed: int, null: int = 0, note: str = "") -> "CheckResult":
         stops = rule.tolerance.exceeded(failed, rows) if rule.tolerance else rule.action == "fail" and failed > 0
         return cls(rule.name, rule.action, rows - failed, failed, null, stops, note)
 
-    def without_values(self) -> "Result":
+    def without_values(self) -> "CheckResult":
         """Just the counts. Even a note may quote a file."""
         return replace(self, note="", hint="", samples=[])
 

@@ -11,14 +11,16 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.table import TableAlterer
 
 from medallion_resources.delta.protocol.durability import syncing_log
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 CONSTRAINT = "delta.constraints."
 # Rows were checked on one snapshot, so the commit must not land on a later one.
 _ON_THIS_SNAPSHOT = CommitProperties(max_commit_retries=0)
 
 
-def describe(table: Snapshot, description: str | None, comments: Mapping[str, str], wanted: Mapping[str, str]) -> None:
+def describe(
+    table: TableVersion, description: str | None, comments: Mapping[str, str], wanted: Mapping[str, str]
+) -> None:
     """Bring the table's comment, column comments and properties up to date, committing only what differs."""
     # Whoever wins the race sets the same values, or the next run does.
     with contextlib.suppress(CommitFailedError):
@@ -34,12 +36,12 @@ def describe(table: Snapshot, description: str | None, comments: Mapping[str, st
                     alter.set_column_metadata(column.name, {"comment": comments[column.name]})
 
 
-def set_properties(table: Snapshot, properties: Mapping[str, str]) -> None:
+def set_properties(table: TableVersion, properties: Mapping[str, str]) -> None:
     with _altering(table) as alter:
         alter.set_table_properties(dict(properties), raise_if_not_exists=False, commit_properties=_ON_THIS_SNAPSHOT)
 
 
-def add_constraint(table: Snapshot, name: str, condition: str) -> None:
+def add_constraint(table: TableVersion, name: str, condition: str) -> None:
     """Store a CHECK as it is written. delta-rs's own add_constraint would restate it so that Spark cannot read it."""
     protocol = table._delta.protocol()
     if protocol.min_writer_version == 7 and "checkConstraints" not in (protocol.writer_features or ()):
@@ -48,24 +50,24 @@ def add_constraint(table: Snapshot, name: str, condition: str) -> None:
     set_properties(table, {CONSTRAINT + name: condition, **upgrade})
 
 
-def drop_constraint(table: Snapshot, name: str) -> None:
+def drop_constraint(table: TableVersion, name: str) -> None:
     with _altering(table) as alter:
         alter.drop_constraint(name)
 
 
-def drop_not_null(table: Snapshot, column: str) -> None:
+def drop_not_null(table: TableVersion, column: str) -> None:
     with _altering(table) as alter:
         alter.drop_column_not_null(column)
 
 
 @contextlib.contextmanager
-def _altering(table: Snapshot) -> Iterator[TableAlterer]:
+def _altering(table: TableVersion) -> Iterator[TableAlterer]:
     """delta-rs's way to alter the table. What the block commits is synced."""
     with syncing_log(table.location, table.version):
         yield table._delta.alter
 
 
-def can_enforce(table: Snapshot, condition: str) -> bool:
+def can_enforce(table: TableVersion, condition: str) -> bool:
     """Whether delta-rs could write to the table under this CHECK, which only a real write shows."""
     fields = pa.schema(Schema.from_json(json.dumps(table.schema.jsonValue())).to_arrow())
     schema = pa.schema([field.with_nullable(True) for field in fields])

@@ -19,7 +19,7 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.durability import sync_files, syncing_log
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.log import entry_location
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import Conflict
 
 _ATTEMPTS = 50
@@ -52,7 +52,11 @@ class Commit:
 
 
 def apply(
-    lake: Lake, name: str, commit: Commit, transaction: Transaction | None, wanted: Callable[[Snapshot | None], bool]
+    lake: Lake,
+    name: str,
+    commit: Commit,
+    transaction: Transaction | None,
+    wanted: Callable[[TableVersion | None], bool],
 ) -> None:
     """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again.
 
@@ -80,7 +84,7 @@ def apply(
     raise Conflict(f"{name} is being written by others too often to commit to it.")
 
 
-def mend(lake: Lake, name: str, step: Callable[[Snapshot], bool]) -> None:
+def mend(lake: Lake, name: str, step: Callable[[TableVersion], bool]) -> None:
     """Take one of the steps of `mending`. If another writer is in its way, it is left for a later time."""
     if snapshot := lake.open(name):
         with contextlib.suppress(CommitFailedError), syncing_log(snapshot.location, snapshot.version):
@@ -108,7 +112,7 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
     sync_files([entry_location(location, 0)], up_to=lake.root.parent)
 
 
-def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
+def _prepare(snapshot: TableVersion, commit: Commit) -> bool:
     """Make one change that has to precede the commit and alters no row. False if none is left."""
     snapshot.require_writable(commit.replace or (bool(commit.remove) and not commit.is_compaction))
     # delta-rs would add such a column without its feature, and then refuse to open the table.
@@ -118,7 +122,7 @@ def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
         snapshot._delta.alter.add_feature(features, allow_protocol_versions_increase=True)
         return True
     removed = snapshot.spellings.values() if commit.replace else commit.remove
-    if log_repair.declare_not_null(snapshot) or (removed and log_repair.respell(snapshot, set(removed))):
+    if log_repair.declare_not_null(snapshot) or (removed and log_repair.normalise_log(snapshot, set(removed))):
         return True
     if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
         snapshot._delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
@@ -131,7 +135,7 @@ def _prepare(snapshot: Snapshot, commit: Commit) -> bool:
     return False
 
 
-def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) -> None:
+def _change(snapshot: TableVersion, commit: Commit, properties: CommitProperties) -> None:
     actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in commit.add]
     now = time.time_ns() // 1_000_000
     for file in _removed(snapshot, commit):
@@ -147,7 +151,7 @@ def _change(snapshot: Snapshot, commit: Commit, properties: CommitProperties) ->
     )
 
 
-def _change_with_feed(lake: Lake, snapshot: Snapshot, commit: Commit, transaction: Transaction | None) -> None:
+def _change_with_feed(lake: Lake, snapshot: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
     actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in _removed(snapshot, commit)]
     actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
     if transaction:
@@ -158,7 +162,7 @@ def _change_with_feed(lake: Lake, snapshot: Snapshot, commit: Commit, transactio
         latest._delta.create_checkpoint()
 
 
-def _removed(snapshot: Snapshot, commit: Commit) -> list[DataFile]:
+def _removed(snapshot: TableVersion, commit: Commit) -> list[DataFile]:
     present = {file.path: file for file in snapshot.files} if commit.remove else {}
     if not present.keys() >= set(commit.remove):
         raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")

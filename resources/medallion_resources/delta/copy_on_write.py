@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.row_ids import RowIds, among
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import DICTIONARY_BYTES, Engine
 
@@ -21,15 +21,16 @@ Masks = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Pruned:
+class CopyOnWriteDelete:
     """A table as it will be without some rows.
 
-    `remove` are the files that hold any, and `successors` have what is left of each, by its path. `taken` has the rows.
+    `remove` are the files that hold any, and `rewritten_files` have what is left of each, by its path.
+    `taken` has the rows.
     """
 
-    table: Snapshot
+    table: TableVersion
     remove: Sequence[DataFile] = ()
-    successors: dict[str, StagedFile] = field(default_factory=dict)
+    rewritten_files: dict[str, StagedFile] = field(default_factory=dict)
     taken: Sequence[StagedFile] = ()
 
     @property
@@ -45,22 +46,24 @@ class Pruned:
         """Those of the table's files that stay, and the successors of the others."""
         removed = {file.path for file in self.remove}
         others = [StagedFile.at(self.table.locate(file)) for file in files if file.path not in removed]
-        return [*others, *(self.successors[file.path] for file in files if file.path in self.successors)]
+        return [*others, *(self.rewritten_files[file.path] for file in files if file.path in self.rewritten_files)]
 
     def read(self, engine: Engine, files: Sequence[DataFile]) -> DataFrame:
         """The rows that these files of the table are left with."""
         removed = {file.path for file in self.remove}
         standing = [file for file in files if file.path not in removed]
-        for file in (file for file in files if file.path in self.successors):
-            left = self.successors[file.path]
+        for file in (file for file in files if file.path in self.rewritten_files):
+            left = self.rewritten_files[file.path]
             address = f"file://{left.location}" if left.location.local else str(left.location)
             standing.append(replace(file, path=address, size=left.location.info().size, rows=left.rows))
         return self.table.read(engine, standing)
 
     def added_to(self, write: Write) -> Write:
         """A write to the table that also takes the rows out."""
-        successors = [(file, self.successors[file.path]) for file in self.remove if file.path in self.successors]
-        return replace(write, remove=[*write.remove, *self.remove], successors=successors)
+        rewritten_files = [
+            (file, self.rewritten_files[file.path]) for file in self.remove if file.path in self.rewritten_files
+        ]
+        return replace(write, remove=[*write.remove, *self.remove], rewritten_files=rewritten_files)
 
     def added_to_companion(self, update: Update, write: Write) -> Write:
         """A companion is replaced whole, so that its commit holds even if it is compacted before that is made."""
@@ -69,17 +72,19 @@ class Pruned:
         removed = {file.path for file in self.remove}
         others = [StagedFile.at(self.table.locate(file)) for file in self.table.files if file.path not in removed]
         copies = [copy for file in others for copy in rewritten(update, file, lambda rows: rows)]
-        return replace(write, files=[*copies, *self.successors.values(), *write.files], replace=True)
+        return replace(write, files=[*copies, *self.rewritten_files.values(), *write.files], replace=True)
 
 
-def prune(update: Update, table: Snapshot, ids: Sequence[RowIds], columns: tuple[str, str]) -> Pruned:
+def delete_rows(
+    update: Update, table: TableVersion, ids: Sequence[RowIds], columns: tuple[str, str]
+) -> CopyOnWriteDelete:
     """Without the rows that have these ids. `columns` hold each row's id."""
     if not any(ids):
-        return Pruned(table)
+        return CopyOnWriteDelete(table)
     return taking(update, table, holders(table, columns, lambda rows: among(ids, rows, columns)))
 
 
-def holders(table: Snapshot, columns: Sequence[str], is_meant: Callable[[Any], Any]) -> Masks:
+def holders(table: TableVersion, columns: Sequence[str], is_meant: Callable[[Any], Any]) -> Masks:
     """The files that have rows that are meant. `is_meant` says so of each row in a batch of these `columns`."""
     table.require_plain()
     masks = {}
@@ -90,16 +95,16 @@ def holders(table: Snapshot, columns: Sequence[str], is_meant: Callable[[Any], A
     return {path: mask for path, mask in masks.items() if mask.true_count}
 
 
-def without(update: Update, table: Snapshot, masks: Masks) -> Pruned:
+def without(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
     """Without the rows that are meant."""
-    remove, successors = [file for file in table.files if file.path in masks], {}
+    remove, rewritten_files = [file for file in table.files if file.path in masks], {}
     for file in remove:
         for left in filtered(update, StagedFile.at(table.locate(file)), pc.invert(masks[file.path])):
-            successors[file.path] = left
-    return Pruned(table, remove, successors)
+            rewritten_files[file.path] = left
+    return CopyOnWriteDelete(table, remove, rewritten_files)
 
 
-def taking(update: Update, table: Snapshot, masks: Masks) -> Pruned:
+def taking(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
     """Without the rows that are meant, and with a copy of those."""
     pruned = without(update, table, masks)
     copies = [filtered(update, StagedFile.at(table.locate(file)), masks[file.path]) for file in pruned.remove]

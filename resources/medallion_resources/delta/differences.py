@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.log import read_actions
-from medallion_resources.delta.table_version import APPLICATION, Snapshot
+from medallion_resources.delta.table_version import APPLICATION, TableVersion
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Difference:
         return sum(file.rows for file in (*self.added, *self.removed))
 
 
-def difference(table: Snapshot, cursor: Cursor) -> Difference | None:
+def difference(table: TableVersion, cursor: Cursor) -> Difference | None:
     """None if the log or the files no longer say, as after a vacuum, or if deletion vectors have changed."""
     if cursor.table != table.id or cursor.version > table.version or table.maps_columns:
         return None
@@ -50,7 +50,7 @@ def difference(table: Snapshot, cursor: Cursor) -> Difference | None:
     return Difference(added, removed) if all(files.values()) and gained == table.rows - cursor.rows else None
 
 
-def is_as_we_left_it(table: Snapshot) -> bool:
+def is_as_we_left_it(table: TableVersion) -> bool:
     """Whether the log shows that nobody has changed a row since our last update."""
     for version in range(table.version, -1, -1):
         actions = read_actions(table.log_entry(version))
@@ -63,7 +63,7 @@ def is_as_we_left_it(table: Snapshot) -> bool:
     return False
 
 
-def _data_file(table: Snapshot, path: str, action: dict[str, Any]) -> DataFile | None:
+def _data_file(table: TableVersion, path: str, action: dict[str, Any]) -> DataFile | None:
     location = table.locate(DataFile(path, 0, 0, 0))
     size = location.info().size
     if size is None:

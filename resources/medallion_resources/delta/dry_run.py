@@ -8,17 +8,17 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
 
-REHEARSALS_FOLDER = "_dry_runs"
+DRY_RUNS_FOLDER = "_dry_runs"
 _LONGEST_NANOSECONDS = 24 * 3600 * 10**9
 
 
 @contextlib.contextmanager
-def rehearsal(lake: Lake, written: Collection[str], read: Collection[str]) -> Iterator[Lake]:
+def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) -> Iterator[Lake]:
     """A lake with copies of the tables that may be `written`. Those that are only `read` stay where they are.
 
     On a disk the copies share the data files. An object store has to copy them.
     """
-    folder = lake.root / REHEARSALS_FOLDER
+    folder = lake.root / DRY_RUNS_FOLDER
     is_new = not lake.root.exists()
     copy = Lake(folder / str(time.time_ns()), {name: lake.location(name) for name in read if name not in written})
     try:
@@ -35,9 +35,9 @@ def rehearsal(lake: Lake, written: Collection[str], read: Collection[str]) -> It
 
 def remove_abandoned(lake: Lake) -> None:
     """Remove the copies of dry runs that were killed."""
-    for name in (lake.root / REHEARSALS_FOLDER).children():
+    for name in (lake.root / DRY_RUNS_FOLDER).children():
         if name.isdigit() and time.time_ns() - int(name) > _LONGEST_NANOSECONDS:
-            (lake.root / REHEARSALS_FOLDER / name).delete()
+            (lake.root / DRY_RUNS_FOLDER / name).delete()
 
 
 def _copy(lake: Lake, copy: Lake, table: str) -> None:

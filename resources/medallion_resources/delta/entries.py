@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from deltalake.exceptions import CommitFailedError
 
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 
 def logged_path(path: str) -> str:
@@ -35,7 +35,7 @@ def removal(spelled: str, data_change: bool, size: int, partition: Mapping[str, 
     return {"remove": {"path": spelled, "dataChange": data_change, "deletionTimestamp": _now(), **details}}
 
 
-def write_entry(snapshot: Snapshot, operation: str, actions: Sequence[Mapping[str, Any]]) -> None:
+def write_entry(snapshot: TableVersion, operation: str, actions: Sequence[Mapping[str, Any]]) -> None:
     """Commit the version after the snapshot's. Raises `CommitFailedError` if another writer has."""
     info = {"timestamp": _now(), "operation": operation, "operationParameters": {}, "readVersion": snapshot.version}
     lines = [json.dumps(action) + "\n" for action in [{"commitInfo": info}, *actions]]

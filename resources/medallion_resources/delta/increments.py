@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.log import locate_logged, read_actions
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW, RowIds, among
-from medallion_resources.delta.table_version import APPLICATION, Snapshot
+from medallion_resources.delta.table_version import APPLICATION, TableVersion
 from medallion_resources.errors import SourceRewritten
 
 
@@ -28,7 +28,7 @@ class Cursor:
     batch: int | None
 
     @classmethod
-    def at(cls, snapshot: Snapshot, batch: int | None) -> "Cursor":
+    def at(cls, snapshot: TableVersion, batch: int | None) -> "Cursor":
         """`batch` is the last delivery of a bronze table."""
         newest = max((file.modified for file in snapshot.files), default=0)
         return cls(
@@ -54,7 +54,7 @@ class Increment:
         return cls(ordered, sum(file.rows for file in ordered))
 
 
-def unread(snapshot: Snapshot, cursor: Cursor | None, is_pruned: bool = False) -> Increment:
+def unread(snapshot: TableVersion, cursor: Cursor | None, is_pruned: bool = False) -> Increment:
     """The rows appended since `cursor` that are still there. Raises `SourceRewritten` rather than miss or repeat one.
 
     With `is_pruned`, our updates have taken rows out since, and the reader knows which.
@@ -82,7 +82,7 @@ def unread(snapshot: Snapshot, cursor: Cursor | None, is_pruned: bool = False) -
     raise SourceRewritten(f"{snapshot.name} was compacted and cleaned up before all of its rows had been read")
 
 
-def unread_of_bronze(snapshot: Snapshot, last_batch: int, returned: Sequence[RowIds]) -> Increment:
+def unread_of_bronze(snapshot: TableVersion, last_batch: int, returned: Sequence[RowIds]) -> Increment:
     """The rows of the deliveries after `last_batch`, and those of earlier ones that have `returned` to the table."""
     files, rows = [], 0
     for file, _, high in snapshot.bounds(BATCH):
@@ -96,7 +96,7 @@ def unread_of_bronze(snapshot: Snapshot, last_batch: int, returned: Sequence[Row
     return Increment(files, rows, last_batch, returned)
 
 
-def rows_named(snapshot: Snapshot, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
+def rows_named(snapshot: TableVersion, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
     """The table's rows that have these ids, which are in `columns`."""
     files, rows = [], 0
     for file in snapshot.files:
@@ -108,7 +108,7 @@ def rows_named(snapshot: Snapshot, ids: RowIds, columns: tuple[str, str] = ORIGI
     return Increment(files, rows, named=[ids])
 
 
-def changed(snapshot: Snapshot, cursor: Cursor | None) -> bool:
+def changed(snapshot: TableVersion, cursor: Cursor | None) -> bool:
     """Whether the table's rows may differ from what they were at `cursor`."""
     try:
         return cursor is None or unread(snapshot, cursor).rows > 0 or _remapped(snapshot, cursor.version)
@@ -116,14 +116,14 @@ def changed(snapshot: Snapshot, cursor: Cursor | None) -> bool:
         return True
 
 
-def _remapped(snapshot: Snapshot, after: int) -> bool:
+def _remapped(snapshot: TableVersion, after: int) -> bool:
     """Under column mapping, a column can be dropped or renamed with no change to any file."""
     versions = range(after + 1, snapshot.version + 1) if snapshot.maps_columns else ()
     entries = (read_actions(snapshot.log_entry(version)) for version in versions)
     return any(actions is None or any("metaData" in action for action in actions) for actions in entries)
 
 
-def _appended(snapshot: Snapshot, after: int, is_pruned: bool) -> list[DataFile] | None:
+def _appended(snapshot: TableVersion, after: int, is_pruned: bool) -> list[DataFile] | None:
     """The files that commits since `after` added as new data, or None if the log no longer says."""
     files: list[DataFile] = []
     for version in range(after + 1, snapshot.version + 1):
@@ -160,7 +160,7 @@ def _appended(snapshot: Snapshot, after: int, is_pruned: bool) -> list[DataFile]
     return files
 
 
-def _still_stored(snapshot: Snapshot, files: list[DataFile]) -> bool:
+def _still_stored(snapshot: TableVersion, files: list[DataFile]) -> bool:
     current = {file.path for file in snapshot.files} if files else set()
     return all(file.path in current or snapshot.locate(file).exists() for file in files)
 

@@ -9,7 +9,7 @@ from deltalake import write_deltalake
 
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import Snapshot, open_table
+from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.errors import UnreadableManifest, WrongSetting
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
@@ -25,7 +25,7 @@ class Lake:
 
     root: Location
     elsewhere: Mapping[str, Location] = field(default_factory=dict, compare=False)
-    _opened: dict[str, Snapshot | None] = field(default_factory=dict, compare=False, repr=False)
+    _opened: dict[str, TableVersion | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
@@ -45,7 +45,7 @@ class Lake:
         """The kinds of storage that its tables are on."""
         return {location.scheme for location in (self.root, *self.elsewhere.values())}
 
-    def open(self, table: str) -> Snapshot | None:
+    def open(self, table: str) -> TableVersion | None:
         """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""
         snapshot = self._opened.get(table)
         if snapshot is None or not snapshot.is_latest():

@@ -9,10 +9,10 @@ from deltalake import CommitProperties, TableFeatures
 from medallion_resources.delta.entries import addition, logged_path, removal, write_entry
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.log import LOG_FOLDER, read_actions
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 
-def declare_not_null(table: Snapshot) -> bool:
+def declare_not_null(table: TableVersion) -> bool:
     """Delta-Spark opens no table that lists its features and lacks `invariants` for its NOT NULL columns.
 
     Returns whether there was anything to commit, as do the others here.
@@ -24,7 +24,7 @@ def declare_not_null(table: Snapshot) -> bool:
     return True
 
 
-def respell(table: Snapshot, paths: Collection[str]) -> bool:
+def normalise_log(table: TableVersion, paths: Collection[str]) -> bool:
     """Log these files as delta-rs would. It removes a file by its own spelling, and would miss `town=Bodø`."""
     odd = {path: spelled for spelled, path in _spelled_otherwise(table).items() if path in paths}
     actions = []
@@ -35,7 +35,7 @@ def respell(table: Snapshot, paths: Collection[str]) -> bool:
     return bool(actions)
 
 
-def state_zones(table: Snapshot) -> bool:
+def state_zones(table: TableVersion) -> bool:
     """Give our files' timestamp partition values their Z, without which Delta-Spark takes them for local times."""
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if not instants:
@@ -49,7 +49,7 @@ def state_zones(table: Snapshot) -> bool:
     return bool(actions)
 
 
-def has_missed_removal(table: Snapshot) -> bool:
+def has_missed_removal(table: TableVersion) -> bool:
     """Whether a file is still in the table although it was removed, in another spelling than it was added in."""
     odd = _spelled_otherwise(table)
     missed = set(map(logged_path, odd.values()))
@@ -64,18 +64,18 @@ def has_missed_removal(table: Snapshot) -> bool:
     return False
 
 
-def _spelled_otherwise(table: Snapshot) -> dict[str, str]:
+def _spelled_otherwise(table: TableVersion) -> dict[str, str]:
     return {spelled: path for spelled, path in table.spellings.items() if spelled != logged_path(path)}
 
 
-def _restated(table: Snapshot, file: DataFile) -> dict[str, Any]:
+def _restated(table: TableVersion, file: DataFile) -> dict[str, Any]:
     """The action that adds one of the table's files again, as we would log it today."""
     columns = [name for name in table.schema.names if name not in table.partition_by]
     add = StagedFile.at(table.locate(file)).add_action(file.path, file.partition, columns)
     return addition(add | {"modification_time": file.modified, "data_change": False})
 
 
-def _logged_partitions(table: Snapshot) -> dict[str, dict[str, str | None]]:
+def _logged_partitions(table: TableVersion) -> dict[str, dict[str, str | None]]:
     """Each path's partition values as the log spells them, which delta-rs does not tell. A sidecar's are left out."""
     folder = table.location / LOG_FOLDER
     names = sorted(name for name in folder.children() if name[:20].isdigit() and int(name[:20]) <= table.version)

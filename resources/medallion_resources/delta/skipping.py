@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 
 _ORDERED = (
     pa.types.is_string,
@@ -21,7 +21,7 @@ _ORDERED = (
 )
 
 
-def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
+def files_with_keys(table: TableVersion, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
     """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
     bounds = {name: [_comparable_bounds(low, high) for _, low, high in table.bounds(name)] for name in key}
     undecided, found = list(range(len(table.files))), []
@@ -30,13 +30,13 @@ def files_with_keys(table: Snapshot, staged: Sequence[StagedFile], key: Sequence
             break
         keys = {name: _comparable(batch[name]) for name in key if any(test(batch[name].type) for test in _ORDERED)}
         ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
-        verdicts = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
-        found += [table.files[n] for n, holds in verdicts if holds]
-        undecided = [n for n, holds in verdicts if not holds]
+        rule_results = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
+        found += [table.files[n] for n, holds in rule_results if holds]
+        undecided = [n for n, holds in rule_results if not holds]
     return found
 
 
-def files_within(table: Snapshot, column: str, ranges: Sequence[tuple[Any, Any]], or_null: bool) -> list[DataFile]:
+def files_within(table: TableVersion, column: str, ranges: Sequence[tuple[Any, Any]], or_null: bool) -> list[DataFile]:
     """The files that can hold a value within one of the ranges, ends included, or if so asked a NULL."""
     ordered = sorted(_comparable_bounds(low, high) for low, high in ranges)
     starts = [low for low, _ in ordered]

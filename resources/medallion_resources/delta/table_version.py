@@ -30,7 +30,7 @@ from medallion_resources.storage.location import Location
 APPLICATION = "medallion"
 
 
-class Snapshot:
+class TableVersion:
     """A table at one version. Only the modules of this package use its delta-rs handle, `_delta`."""
 
     def __init__(self, name: str, location: Location, delta: DeltaTable) -> None:
@@ -53,14 +53,14 @@ class Snapshot:
         options = self.location.scheme.delta_options()
         return DeltaTable(self.location.address, version=self.version, storage_options=options)
 
-    def at_version(self, version: int) -> "Snapshot | None":
+    def at_version(self, version: int) -> "TableVersion | None":
         """The table as it was at this version. None if its log or its state of that time has been cleaned away."""
         if version == self.version:
             return self
         options = self.location.scheme.delta_options()
         try:
             delta = DeltaTable(self.location.address, version=version, storage_options=options)
-            earlier = Snapshot(self.name, self.location, delta)
+            earlier = TableVersion(self.name, self.location, delta)
             _ = earlier.manifest  # Read now, before the next update removes it.
         except (DeltaError, Conflict):
             return None
@@ -235,13 +235,13 @@ class Snapshot:
         )
 
 
-def open_table(name: str, location: Location) -> Snapshot | None:
+def open_table(name: str, location: Location) -> TableVersion | None:
     """The latest version, or None if nothing has been committed there."""
     if not (location / LOG_FOLDER).exists():
         return None
     try:
         with _naming_damage(name, location):
-            snapshot = Snapshot(
+            snapshot = TableVersion(
                 name, location, DeltaTable(location.address, storage_options=location.scheme.delta_options())
             )
     except TableNotFoundError:

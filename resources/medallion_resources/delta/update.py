@@ -23,9 +23,9 @@ from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_metadata
 from medallion_resources.delta.protocol.durability import sync_files
-from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, successor_name
+from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import APPLICATION, Snapshot, state_location
+from medallion_resources.delta.table_version import APPLICATION, TableVersion, state_location
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
 from medallion_resources.storage.location import Location
@@ -40,7 +40,7 @@ class Write:
     """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable.
 
     `changes` hold the rows that its change data feed is to report, if those are not all that it adds and removes.
-    `successors` each take the place of a removed file, with those of its rows that stay.
+    `rewritten_files` each take the place of a removed file, with those of its rows that stay.
     """
 
     table: str
@@ -52,7 +52,7 @@ class Write:
     description: str | None = None
     relax: Sequence[str] = ()
     changes: Sequence[StagedFile] = ()
-    successors: Sequence[tuple[DataFile, StagedFile]] = ()
+    rewritten_files: Sequence[tuple[DataFile, StagedFile]] = ()
 
 
 class Update:
@@ -98,7 +98,7 @@ class Update:
         location = self.lake.location(self.table)
         commit = self._publish(write)
 
-        def still_first(now: Snapshot | None) -> bool:
+        def still_first(now: TableVersion | None) -> bool:
             return self._still_first(now, write.relax)
 
         if state is None:
@@ -133,7 +133,7 @@ class Update:
         except STORAGE_ERRORS:
             return False
 
-    def _still_first(self, now: Snapshot | None, relaxed: Sequence[str]) -> bool:
+    def _still_first(self, now: TableVersion | None, relaxed: Sequence[str]) -> bool:
         if now and now.update == self.id:
             return False  # The store took our commit and then reported an error.
         if _identity(now, relaxed) != _identity(self.before, relaxed):
@@ -152,11 +152,11 @@ class Update:
             return action
 
         def succeeding(old: DataFile, file: StagedFile) -> dict[str, Any]:
-            action = file.add_action(successor_name(old, self.id, next(self._numbers)), old.partition, columns)
+            action = file.add_action(rewritten_file_name(old, self.id, next(self._numbers)), old.partition, columns)
             file.location.move(folder / action["path"])
             return action | {"modification_time": old.modified}
 
-        actions = [*itertools.starmap(succeeding, write.successors), *map(moved, write.files)]
+        actions = [*itertools.starmap(succeeding, write.rewritten_files), *map(moved, write.files)]
         changes = [moved(file, "_change_data/") for file in write.changes]
         is_new = folder.local and not self.lake.has_log(write.table)
         sync_files([folder / action["path"] for action in actions], up_to=self.lake.root.parent if is_new else None)
@@ -179,7 +179,7 @@ def started_at(update: int) -> dt.datetime:
     return dt.datetime.fromtimestamp(max(0, update - _ID_JITTER) / 1e9, dt.UTC)
 
 
-def settle(lake: Lake, table: str) -> Snapshot | None:
+def settle(lake: Lake, table: str) -> TableVersion | None:
     """Open a table, first finishing whatever its last update still owes to other tables."""
     snapshot = lake.open(table)
     if snapshot and snapshot.update:
@@ -187,11 +187,11 @@ def settle(lake: Lake, table: str) -> Snapshot | None:
     return snapshot
 
 
-def unsettled(snapshot: Snapshot) -> bool:
+def unsettled(snapshot: TableVersion) -> bool:
     return snapshot.update is not None and _owed_location(snapshot.location, snapshot.update).exists()
 
 
-def owed_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
+def pending_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
     """The commits that an update of the table has planned for its companions, until all of them are made."""
     location = _owed_location(lake.location(table), update)
     try:
@@ -204,12 +204,12 @@ def owed_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
 
 
 def _finish(lake: Lake, table: str, update: int) -> None:
-    owed = owed_commits(lake, table, update)
+    owed = pending_commits(lake, table, update)
     if not owed:
         return
     application = f"{APPLICATION}:{table}"
 
-    def still_owed(companion: Snapshot | None) -> bool:
+    def still_owed(companion: TableVersion | None) -> bool:
         return companion is None or (companion._delta.transaction_version(application) or 0) < update
 
     for name, commit in owed.items():
@@ -221,7 +221,7 @@ def _owed_location(table: Location, update: int) -> Location:
     return table / OWN_FOLDER / f"{update}.owed.json.gz"
 
 
-def _identity(snapshot: Snapshot | None, relaxed: Sequence[str]) -> object:
+def _identity(snapshot: TableVersion | None, relaxed: Sequence[str]) -> object:
     """What an update was planned against: the last update, and the constraints that its rows were checked by."""
     if snapshot is None:
         return None

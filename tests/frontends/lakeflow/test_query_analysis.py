@@ -9,11 +9,11 @@ from medallion_assets.analysis.trace import TRACE, traced
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import find_references
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.resolver import Resolver
 from medallion_resources.sources.column_names import clean_name
 
-ORIGIN = Origin(Path("pipeline.sql"), 1)
+ORIGIN = SourceLocation(Path("pipeline.sql"), 1)
 RESOLVER = Resolver({}, clean_name)
 TABLES = {
     "mine.s": "SELECT * FROM VALUES (1, '10', 5), (2, 'x', 6), (3, 'y', 7) AS v(id, n, unit_price)",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from medallion_assets.frontends.column_lists import ColumnList
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Query
 from medallion_quality.changes.versions import Versions
 from medallion_quality.errors import DefinitionError
@@ -35,7 +35,7 @@ class Reference:
     """
 
     stream: bool
-    origin: Origin = field(compare=False, repr=False)
+    origin: SourceLocation = field(compare=False, repr=False)
     name: str | None = None
     bare: bool = False
     files: FileRead | None = None
@@ -87,7 +87,7 @@ class Dataset:
     kind: DatasetKind
     clauses: Clauses
     body: Body | None
-    origin: Origin
+    origin: SourceLocation
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -98,7 +98,7 @@ class FlowInto:
     name: str | None
     target: str
     body: Body
-    origin: Origin
+    origin: SourceLocation
     once: bool = False
     versions: Versions | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -119,13 +119,13 @@ class Declarations:
         else:
             self.flows.append(declared)
 
-    def refuse(self, origin: Origin, problem: str) -> None:
+    def refuse(self, origin: SourceLocation, problem: str) -> None:
         placed = problem if problem.startswith(f"{origin.file.name}:") else f"{origin}: {problem}"
         if placed not in self.problems:
             self.problems.append(placed)
 
     @contextlib.contextmanager
-    def noting(self, origin: Origin) -> Iterator[None]:
+    def noting(self, origin: SourceLocation) -> Iterator[None]:
         """Note a wrong definition and go on, so that one look finds them all."""
         try:
             yield

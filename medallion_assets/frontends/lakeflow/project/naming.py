@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import qualified
 from medallion_quality.errors import DefinitionError
 
@@ -22,7 +22,7 @@ class Naming:
 
     def __init__(self, schema: str) -> None:
         self.default_schema = self._schema = schema
-        self._catalogs: dict[str, tuple[str, Origin]] = {}
+        self._catalogs: dict[str, tuple[str, SourceLocation]] = {}
 
     def using(self, schema: str) -> "Naming":
         """The same names, with another current schema."""
@@ -30,10 +30,10 @@ class Naming:
         other._schema = schema
         return other
 
-    def resolve_text(self, written: str, origin: Origin) -> str:
+    def resolve_text(self, written: str, origin: SourceLocation) -> str:
         return self.resolve(name_parts(written), origin)
 
-    def resolve(self, parts: Sequence[str], origin: Origin) -> str:
+    def resolve(self, parts: Sequence[str], origin: SourceLocation) -> str:
         lowered = [part.lower() for part in parts]
         if len(parts) > 3 or any("." in part for part in parts):
             raise DefinitionError(

@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn
 
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly
 from medallion_assets.frontends.lakeflow.python.session import Session
-from medallion_assets.model.source_location import Origin, caller
+from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.types import Action
 
@@ -44,7 +44,7 @@ class Expected:
     name: str
     condition: Any
     action: Action
-    origin: Origin
+    origin: SourceLocation
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Statement:
 
     verb: Verb
     arguments: dict[str, Any]
-    origin: Origin
+    origin: SourceLocation
     function: Callable[..., Any] | None = None
     expectations: list[Expected] = field(default_factory=list)
 

@@ -9,7 +9,7 @@ from pyspark.sql.connect import expressions as E
 from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier, literal, type_name
 
@@ -26,7 +26,7 @@ def sql_of(given: object, what: str) -> str:
     return _sql(vars(given)["_expr"], what, is_whole=True)
 
 
-def condition_of(given: object, what: str, origin: Origin) -> str:
+def condition_of(given: object, what: str, origin: SourceLocation) -> str:
     """As `sql_of`, and in Spark's own SQL."""
     sql = sql_of(given, what)
     databricks_only.require_none(sql)

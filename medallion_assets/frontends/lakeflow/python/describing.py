@@ -31,12 +31,12 @@ from medallion_assets.frontends.lakeflow.python.column_sql import condition_of
 from medallion_assets.frontends.lakeflow.python.lookups import Interrupt, Lookups
 from medallion_assets.frontends.lakeflow.python.program import Program, run_files
 from medallion_assets.frontends.lakeflow.python.query import FunctionQuery, PythonProject, fingerprint_of
-from medallion_assets.frontends.lakeflow.python.symbolic import Outline, Sketch, outline_of
+from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of
 from medallion_assets.frontends.lakeflow.python.without_engine import columns_without_engine
 from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA, wants_details
 from medallion_assets.frontends.lakeflow.sql.statements import CLUSTER_PROPERTY, LOCATION_PROPERTY
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.source_location import Origin, raised_at
+from medallion_assets.model.source_location import SourceLocation, raised_at
 from medallion_quality.contracts.contract import Column
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError, engine_message
@@ -72,7 +72,7 @@ def _described(run: Callable[[SparkSession | None], Program], lookups: Lookups) 
             return run(lookups.engine.spark)  # It ends only if the lookup has failed, and then has the error.
 
 
-def _note(declared: Declarations, origin: Origin, error: Exception) -> None:
+def _note(declared: Declarations, origin: SourceLocation, error: Exception) -> None:
     if isinstance(error, NameError) and declared.problems:
         return  # The statement that would have set the name has failed.
     message = error.msg if isinstance(error, SyntaxError) else engine_message(error)
@@ -176,7 +176,7 @@ def _outline(function: Callable[[], object], call: Call) -> Outline:
         call.guessed = True
         code = getattr(function, "__code__", None)
         return Outline(tuple(call.reads), repr(code and code.co_consts))
-    if type(result) is not Sketch:
+    if type(result) is not SymbolicDataFrame:
         raise DefinitionError(f"its function returns {type(result).__name__}, and must return a Spark DataFrame.")
     return outline_of(result)
 

@@ -19,7 +19,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
-from medallion_resources.delta.table_version import Snapshot, open_table
+from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import Source
@@ -108,7 +108,7 @@ class Lookups:
             self._answers[number] = Answer(pa.ipc.open_file(place.read()).read_all())
         return getattr(self._answers[number], member)
 
-    def table(self, reference: Reference) -> Snapshot:
+    def table(self, reference: Reference) -> TableVersion:
         if reference.files:
             location = self._paths.locate(reference.files.path)
             found = open_table(f"{location.parent.name}.{location.name}", location)

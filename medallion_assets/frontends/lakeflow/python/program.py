@@ -22,7 +22,7 @@ from medallion_assets.frontends.lakeflow.python.lookups import Lookups
 from medallion_assets.frontends.lakeflow.python.modules import Modules, Overlay
 from medallion_assets.frontends.lakeflow.python.session import Builder, Session
 from medallion_assets.frontends.lakeflow.python.symbolic import AnyDataFrame
-from medallion_assets.model.source_location import Origin, raised_at
+from medallion_assets.model.source_location import SourceLocation, raised_at
 
 _IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+\(?([\w, ]*)|import\s+([\w.]+))", re.MULTILINE)
 
@@ -37,7 +37,7 @@ class Program:
     # The folders in which the project's own modules are found, and each file that has run.
     roots: Sequence[Path]
     scripts: list[Script] = field(default_factory=list)
-    errors: list[tuple[Origin, Exception]] = field(default_factory=list)
+    errors: list[tuple[SourceLocation, Exception]] = field(default_factory=list)
 
     @property
     def texts(self) -> list[str]:
@@ -67,9 +67,9 @@ def run_files(
                     try:
                         run()
                     except Exception as error:
-                        program.errors.append((raised_at(error) or Origin(script.file, line), error))
+                        program.errors.append((raised_at(error) or SourceLocation(script.file, line), error))
             except SyntaxError as error:
-                program.errors.append((Origin(script.file, error.lineno or 1), error))
+                program.errors.append((SourceLocation(script.file, error.lineno or 1), error))
     program.scripts = modules.scripts
     return program
 

@@ -17,7 +17,7 @@ from medallion_assets.frontends.lakeflow.python.call import Call, calling
 from medallion_assets.frontends.lakeflow.python.dbutils import Part
 from medallion_assets.frontends.lakeflow.python.program import Program
 from medallion_assets.frontends.lakeflow.python.session import Builder, Session
-from medallion_assets.frontends.lakeflow.python.symbolic import Sketch, held_by, maker_of, outline_of, real
+from medallion_assets.frontends.lakeflow.python.symbolic import SymbolicDataFrame, held_by, maker_of, outline_of, real
 from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.frontends.python.following import METADATA, Twin, follow, twin_of
@@ -182,7 +182,7 @@ def fingerprint_of(value: object) -> Fingerprint:
 
 def _stands_for(value: object) -> list[Any] | None:
     """What is read through `spark`, `dlt` and `dbutils` is noted as it happens, so they themselves hold nothing."""
-    if type(value) is Sketch:
+    if type(value) is SymbolicDataFrame:
         return [outline_of(value).text, outline_of(value).holds]
     if isinstance(value, Decorated):
         return [value.function]
@@ -193,7 +193,7 @@ def _stands_for(value: object) -> list[Any] | None:
 
 def _pickled_as(value: object) -> list[Any] | None:
     """What stands in a digest of objects for one that Databricks would supply, and for a Column's source location."""
-    if type(value) is Sketch:
+    if type(value) is SymbolicDataFrame:
         return [maker_of(value)]
     if isinstance(value, Decorated):
         return [value.function]

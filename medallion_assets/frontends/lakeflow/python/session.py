@@ -14,7 +14,7 @@ from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, current_call
-from medallion_assets.frontends.lakeflow.python.symbolic import Outline, Sketch, outline_of, real
+from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of, real
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
 from medallion_assets.frontends.lakeflow.sql.sql_body import sql_body
 from medallion_assets.frontends.lakeflow.sql.sql_file import with_setting
@@ -244,7 +244,7 @@ def _frame(outline: Outline, make: Callable[[Inputs], Any]) -> Any:
         assert inputs
         return make(inputs)
 
-    return made() if current_call().inputs else Sketch(outline, made)
+    return made() if current_call().inputs else SymbolicDataFrame(outline, made)
 
 
 def _temp_view(reference: Reference) -> Any:

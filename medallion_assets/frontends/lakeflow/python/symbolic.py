@@ -55,7 +55,7 @@ class Outline:
         return any(read.stream for read in self.reads)
 
 
-class Sketch(DriverOnly):
+class SymbolicDataFrame(DriverOnly):
     """Its methods give further sketches. While a function runs on the engine, it acts as the real DataFrame."""
 
     def __init__(self, outline: Outline, make: Callable[[], Any], kind: type = DataFrame) -> None:
@@ -73,7 +73,7 @@ class Sketch(DriverOnly):
         if name == "transform":
             return lambda function, *args, **kwargs: function(self, *args, **kwargs)
         if name == "na":
-            return Sketch(self._outline, lambda: real(self).na, DataFrameNaFunctions)
+            return SymbolicDataFrame(self._outline, lambda: real(self).na, DataFrameNaFunctions)
         if name.startswith("create") and name.endswith("TempView"):
             return lambda view: current_call().temp_views.update({view.lower(): self})
         if name in LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
@@ -96,8 +96,8 @@ class Sketch(DriverOnly):
         """So that it passes for a DataFrame, in the user's code and in PySpark's."""
         return type(real(self)) if is_on_engine() else self._kind
 
-    def _step(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "Sketch":
-        others = [each._outline for each in (*args, *kwargs.values()) if type(each) is Sketch]
+    def _step(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "SymbolicDataFrame":
+        others = [each._outline for each in (*args, *kwargs.values()) if type(each) is SymbolicDataFrame]
         written = _spelled([args, kwargs])
         if method not in ("withColumnRenamed", "alias"):
             databricks_only.require_none(" ".join(_sql_within([args, kwargs])))
@@ -107,21 +107,21 @@ class Sketch(DriverOnly):
             return getattr(real(self), method)(*map(real, args), **{key: real(each) for key, each in kwargs.items()})
 
         is_grouping = method in ("groupBy", "groupby", "rollup", "cube", "pivot", "cogroup")
-        return Sketch(outline, make, GroupedData if is_grouping else DataFrame)
+        return SymbolicDataFrame(outline, make, GroupedData if is_grouping else DataFrame)
 
 
-def outline_of(sketch: Sketch) -> Outline:
+def outline_of(sketch: SymbolicDataFrame) -> Outline:
     return sketch._outline
 
 
-def maker_of(sketch: Sketch) -> Callable[[], Any]:
+def maker_of(sketch: SymbolicDataFrame) -> Callable[[], Any]:
     """The function that makes the real DataFrame. Its closure holds the arguments of every step."""
     return sketch._make
 
 
 def real(value: Any) -> Any:
     """A sketch as the DataFrame that it describes, made once in each call. Any other value is as it is."""
-    if type(value) is not Sketch:
+    if type(value) is not SymbolicDataFrame:
         return value
     made = current_call().made
     if id(value) not in made:
@@ -175,7 +175,7 @@ def _whole_because(method: str, streams: Sequence[bool], how: str, written: str)
 
 
 def _spelled(value: Any) -> str:
-    if type(value) is Sketch:
+    if type(value) is SymbolicDataFrame:
         return str(value._outline.text)
     if isinstance(value, list | tuple):
         return f"({', '.join(map(_spelled, value))})"
@@ -186,7 +186,7 @@ def _spelled(value: Any) -> str:
 
 def held_by(value: Any) -> list[Any]:
     """The functions and data within a step's arguments, such as a Column's UDFs, which their text does not show."""
-    if type(value) is Sketch:
+    if type(value) is SymbolicDataFrame:
         return list(value._outline.holds)
     if isinstance(value, list | tuple | dict):
         return [held for each in (value.values() if isinstance(value, dict) else value) for held in held_by(each)]
@@ -202,11 +202,11 @@ def _sql_within(value: Any) -> Iterator[str]:
     if isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _sql_within(each)
-    elif type(value) is not Sketch and isinstance(value, str | Column):
+    elif type(value) is not SymbolicDataFrame and isinstance(value, str | Column):
         yield str(value).removeprefix("Column<'").removesuffix("'>")
 
 
-def _look(sketch: Sketch, name: str) -> Any:
+def _look(sketch: SymbolicDataFrame, name: str) -> Any:
     """The columns or the rows of a sketch. A function gets none yet. A file's own statements need the real ones."""
     call = current_call()
 

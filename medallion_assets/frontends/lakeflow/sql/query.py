@@ -20,7 +20,7 @@ from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
 from medallion_assets.frontends.lakeflow.sql.tracing import traced_names, with_trace
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality import sail
 from medallion_quality.plan_text import reads_clock
@@ -48,7 +48,7 @@ class SqlQuery:
     """`files` are the positions of the `read_files` inputs. With `rescued`, they have `_rescued_data`."""
 
     text: str
-    origin: Origin
+    origin: SourceLocation
     files: Collection[int] = ()
     rescued: bool = False
     functions: Functions | None = None

@@ -9,7 +9,7 @@ from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, identifier
 
@@ -27,10 +27,10 @@ class Template:
 
     text: str
     references: list[Reference]
-    origin: Origin
+    origin: SourceLocation
 
 
-def find_references(text: str, origin: Origin, naming: Naming) -> Template:
+def find_references(text: str, origin: SourceLocation, naming: Naming) -> Template:
     tokens = Tokens.of(text, origin)
     special, plain = _take_out_streams(tokens)
     query = parse_query(plain, origin)

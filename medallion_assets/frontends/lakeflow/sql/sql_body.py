@@ -12,11 +12,11 @@ from medallion_assets.frontends.lakeflow.sql import stream_use
 from medallion_assets.frontends.lakeflow.sql.file_metadata import resolve_file_metadata, wants_details
 from medallion_assets.frontends.lakeflow.sql.query import Functions, SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER, find_references
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.rules.types import Expectation
 
 
-def sql_body(sql: str, origin: Origin, naming: Naming, functions: Functions | None = None) -> Body:
+def sql_body(sql: str, origin: SourceLocation, naming: Naming, functions: Functions | None = None) -> Body:
     template = find_references(sql, origin, naming)
     files = [n for n, reference in enumerate(template.references) if reference.is_landed]
     streams = [f"{PLACEHOLDER}{n}" for n, reference in enumerate(template.references) if reference.stream]
@@ -32,7 +32,7 @@ def sql_body(sql: str, origin: Origin, naming: Naming, functions: Functions | No
     )
 
 
-def _selects_all_of_a_table(sql: str, origin: Origin) -> bool:
+def _selects_all_of_a_table(sql: str, origin: SourceLocation) -> bool:
     """Whether a query is `SELECT * FROM t`, with at most a WHERE."""
     if not sql.startswith("SELECT * FROM "):
         return False

@@ -10,14 +10,14 @@ from medallion_assets.frontends.lakeflow.project.sources import Configuration, S
 from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
 from medallion_assets.frontends.lakeflow.sql.statements import Scope, parse
-from medallion_assets.model.source_location import Origin
+from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 
 _SET = re.compile(r"""SET\s+(?P<quote>[`'"]?)(?P<key>[\w.:-]+)(?P=quote)\s*(=\s*(?P<value>.*))?""", re.I | re.DOTALL)
 
 
 def read_sql(script: Script, scope: Scope, configuration: Configuration, declared: Declarations) -> None:
-    for text, origin in statement_texts(script.text, Origin(script.file, 1)):
+    for text, origin in statement_texts(script.text, SourceLocation(script.file, 1)):
         with declared.noting(origin):
             if re.match(r"SET\b", text, re.IGNORECASE):
                 configuration = with_setting(configuration, text)

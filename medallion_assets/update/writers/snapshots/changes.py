@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets.catalog.state import KnownSnapshot
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.builtin_checks import FEW_KEYS
 from medallion_assets.update.inputs.active_corrections import as_frame
-from medallion_assets.update.validation.row_rules import Stage, marked
+from medallion_assets.update.validation.row_rules import StagedRows, marked
 from medallion_assets.update.writers.snapshots.held_rows import Held
 from medallion_assets.update.writers.snapshots.series import Series, rows_by_snapshot
 from medallion_quality.changes.snapshots import (
@@ -29,10 +29,10 @@ from medallion_quality.changes.snapshots import (
 from medallion_quality.changes.versions import SEQUENCE, Selection, Versions
 from medallion_quality.rules.types import Tolerance
 from medallion_quality.spelling import visible
-from medallion_resources.delta.copy_on_write import Pruned, holders, taking
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, taking
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.skipping import files_within
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
@@ -45,8 +45,8 @@ USUAL_TOLERANCE = Tolerance(0.5)
 class Rows:
     """All rows of a table's snapshots: the `new` ones of this update, the `earlier` ones that stay, and the `held`."""
 
-    new: Stage
-    earlier: Pruned | None
+    new: StagedRows
+    earlier: CopyOnWriteDelete | None
     held: Held
 
 
@@ -67,14 +67,14 @@ class Changes:
     update, and `rivalled` the keys that it gave different rows in one snapshot.
     """
 
-    staged: Stage
+    staged: StagedRows
     values: Any
     snapshots: dict[str, KnownSnapshot]
     new_rows: int = 0
     rivalled: int = 0
     excess: Excess | None = None
 
-    def taken_from(self, update: Update, table: Snapshot) -> Pruned:
+    def taken_from(self, update: Update, table: TableVersion) -> CopyOnWriteDelete:
         """The change table without the changes that these replace."""
         masks = holders(table, [SEQUENCE], lambda rows: pc.is_in(rows[SEQUENCE].cast(self.values.type), self.values))
         return taking(update, table, masks)
@@ -102,7 +102,7 @@ def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, to
         snapshots[name] = replace(snapshots[name], deleted=deletes.get(name, Counter()).total())
     changed = marked(files, IS_RIVAL, False)
     return Changes(
-        Stage(judged, changes, changed),
+        StagedRows(judged, changes, changed),
         values,
         snapshots,
         new_rows=_count(marked(marked(changed, IS_DELETE, False), HAS_ARRIVED, True)),

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot, QuarantineSchema
 from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT, SHAPE, is_quarantine
 from medallion_assets.catalog.quarantine_counts import counts_of
-from medallion_assets.catalog.state import KnownSnapshot, Shape, state_of
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.update.planning.plan import Plan, streamed_by
@@ -18,7 +19,7 @@ from medallion_assets.update.writers.snapshots.series import UNTRACED, by_delive
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, table_number
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import unsettled
 from medallion_resources.sources.files.listing import modified_at
 
@@ -55,7 +56,7 @@ def doubts_of(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Doubt]:
     doubts = []
     for name in _upstream(lake, plan):
         for quarantine in _quarantine(lake, name):
-            aside = of_lookups(plan.node, state_of(lake.open(name)).progress.shapes)
+            aside = of_lookups(plan.node, state_of(lake.open(name)).progress.quarantine_schemas)
             holding |= dict.fromkeys(_deliveries_held(quarantine, name, aside), f"rows in {quarantine.name}")
         for file in last_failure.held_files(lake, name):
             doubts.append(Doubt(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
@@ -111,9 +112,9 @@ def _neighbours(landings: Sequence[tuple[int, str]], modified: int) -> list[str]
     return [delivery for time, delivery in landings if before <= time <= after]
 
 
-def of_lookups(node: Node, shapes: Sequence[Shape]) -> list[int]:
+def of_lookups(node: Node, quarantine_schemas: Sequence[QuarantineSchema]) -> list[int]:
     """The shapes, in a quarantine on the way to this table, whose rows are a joined view's and no snapshot's."""
-    return [number for number, shape in enumerate(shapes) if shape.whole and node.streams()]
+    return [number for number, shape in enumerate(quarantine_schemas) if shape.is_static and node.streams()]
 
 
 def _upstream(lake: Lake, plan: Plan) -> list[str]:
@@ -126,7 +127,7 @@ def _upstream(lake: Lake, plan: Plan) -> list[str]:
     return sorted(reached)
 
 
-def _quarantine(lake: Lake, table: str) -> Iterator[Snapshot]:
+def _quarantine(lake: Lake, table: str) -> Iterator[TableVersion]:
     name = f"{table}_quarantine"
     while (found := lake.open(name)) and not is_quarantine(found):
         name += "_auto"
@@ -142,7 +143,7 @@ def _ledger(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
     }
 
 
-def _deliveries_held(quarantine: Snapshot, table: str, aside: Sequence[int]) -> set[str]:
+def _deliveries_held(quarantine: TableVersion, table: str, aside: Sequence[int]) -> set[str]:
     """Those of its rows that are neither released nor dismissed, nor of a shape that is set `aside`."""
     found = set()
     for file in (StagedFile.at(quarantine.locate(each)) for each in quarantine.files):

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT, SHAPE, noted_name
-from medallion_assets.catalog.state import KnownSnapshot
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot
+from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT, SHAPE, key_column_name
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.update.writers.snapshots.series import by_delivery, names_of
 from medallion_quality.changes.versions import SEQUENCE
@@ -40,7 +40,7 @@ class Held:
         own = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SHAPE: pa.int32()}
         judged = to_arrow_schema(T.StructType(list(noted)), timezone="UTC")
         schema = pa.schema([*judged, *((name, pa.int64()) for name in ORIGIN), *own.items()])
-        sources = {name: noted_name(name) if name in judged.names else name for name in schema.names}
+        sources = {name: key_column_name(name) if name in judged.names else name for name in schema.names}
         rows = pa.Table.from_batches(_batches(files, sources, schema), schema)
         rows = rows.filter(pc.and_not(rows[RELEASED_AT].is_null(), pc.is_in(rows[SHAPE], pa.array(aside, pa.int32()))))
         is_fixed = pc.is_in(rows[ROW_ID], pa.array(list(fixed), pa.string()))

@@ -35,7 +35,7 @@ def named_by_path(
             texts = {name: [each.get(name) for each in given] for name in set().union(*given)} | {FILE_PATH: paths}
             rows = as_frame(update, inputs.engine, pa.table({n: pa.array(v, pa.string()) for n, v in texts.items()}))
             empty = {
-                f.name: F.lit(None).cast(f.dataType) for f in inputs.whole(read.name).schema if f.name not in texts
+                f.name: F.lit(None).cast(f.dataType) for f in inputs.all_rows(read.name).schema if f.name not in texts
             }
             entry = Entry(flow, read.key, traced(rows.withColumns(empty), file=F.col(FILE_PATH)))
             with contextlib.suppress(PySparkException, QualityError):  # The query is not made for such a row.

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
-from medallion_assets.catalog.state import KnownSnapshot
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.outcome import Refused
 from medallion_quality.changes.snapshots import DUE, DUE_NUMBER, NUMBER
 from medallion_quality.changes.text_order import plainly_ordered

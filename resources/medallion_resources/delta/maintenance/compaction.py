@@ -22,7 +22,7 @@ from medallion_resources.delta.protocol.damage import damaged_rows
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN
-from medallion_resources.delta.table_version import Snapshot
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import Conflict
@@ -33,7 +33,7 @@ _ROW_GROUP_BYTES = 64 * 2**20
 _PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
-def compact(lake: Lake, table: Snapshot, keeps_unlisted: bool = False) -> int:
+def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> int:
     """Returns how many files were replaced. Raises `Conflict` if the table was written meanwhile.
 
     Of the columns that files have beyond the table's, the rows' origins are kept, or with `keeps_unlisted` all.
@@ -48,7 +48,7 @@ def compact(lake: Lake, table: Snapshot, keeps_unlisted: bool = False) -> int:
         with contextlib.suppress(OSError):  # A later maintenance removes what is left.
             staging.delete()
 
-    def unchanged(now: Snapshot | None) -> bool:
+    def unchanged(now: TableVersion | None) -> bool:
         if now is None or (now.id, now.version) != (table.id, table.version):
             raise Conflict(f"{table.name} was written meanwhile.")
         return True
@@ -59,7 +59,7 @@ def compact(lake: Lake, table: Snapshot, keeps_unlisted: bool = False) -> int:
     return len(removed)
 
 
-def _groups(table: Snapshot) -> list[list[DataFile]]:
+def _groups(table: TableVersion) -> list[list[DataFile]]:
     """The files that each new file replaces: small ones of one partition, in order of arrival."""
     stated = table.properties.get("delta.targetFileSize", "")
     target = int(stated) if stated.isdigit() else _TARGET_BYTES
@@ -80,7 +80,7 @@ def _groups(table: Snapshot) -> list[list[DataFile]]:
     return [group for group in groups if len(group) > 1]
 
 
-def _can_merge(table: Snapshot, file: DataFile) -> bool:
+def _can_merge(table: TableVersion, file: DataFile) -> bool:
     # Earlier releases put both passes of the hour that repeats in autumn in one file, under one partition value.
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if instants and file.update:
@@ -91,7 +91,7 @@ def _can_merge(table: Snapshot, file: DataFile) -> bool:
         return legacy_column(stream, table.schema.names) is None
 
 
-def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
+def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
     columns = pa.schema(table._delta.schema().to_arrow())
     schema = pa.schema([each.with_nullable(True) for each in columns if each.name not in table.partition_by])
@@ -110,7 +110,7 @@ def _merge(table: Snapshot, files: Sequence[DataFile], staging: Location, keeps_
     return action | {"data_change": False}
 
 
-def _row_groups(table: Snapshot, files: Sequence[DataFile], schema: Any) -> Iterator[Any]:
+def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> Iterator[Any]:
     """The rows in the columns of `schema` alone. One that a file lacks is NULL."""
     batches, size = [], 0
     for location in map(table.locate, files):

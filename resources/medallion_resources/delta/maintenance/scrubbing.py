@@ -16,7 +16,7 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.durability import syncing_log
 from medallion_resources.delta.protocol.log import LAST_CHECKPOINT, LOG_FOLDER, checkpoint_location, read_actions
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
-from medallion_resources.delta.table_version import Snapshot, open_table
+from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
@@ -59,12 +59,12 @@ class Leftovers:
             (self.lake.location(self.table) / STAGING_FOLDER / update).delete()
 
 
-def _mark(table: Snapshot) -> bool:
+def _mark(table: TableVersion) -> bool:
     write_entry(table, "ERASE", [])
     return True
 
 
-def _scrub_log(table: Snapshot, live: Collection[str]) -> None:
+def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
     """Entries stay, without those values: a writer that is behind must find the versions that it would take."""
     folder = table.location / LOG_FOLDER
     with syncing_log(table.location, table.version):

@@ -53,7 +53,7 @@ def file_name(update: int, number: int) -> str:
     return f"part-{update}-{number:05}.parquet"
 
 
-def successor_name(file: DataFile, update: int, number: int) -> str:
+def rewritten_file_name(file: DataFile, update: int, number: int) -> str:
     """For what is left of a file when rows are taken out. It keeps the update that the other rows arrived with."""
     return f"part-{file.update}-{update}{number:05}.parquet" if file.update else f"rest-{update}-{number:05}.parquet"
 

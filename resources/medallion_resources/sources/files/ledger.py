@@ -51,7 +51,7 @@ class Arrival:
 
 
 @dataclass
-class Sightings:
+class FileHashCache:
     """What earlier surveys saw, beyond what the ledger has. It is kept outside any commit."""
 
     # The stamp, the digest and the unpacked digest, or "", of files that were hashed, by key.
@@ -75,7 +75,7 @@ class Survey:
     changed: list[Arrival] = field(default_factory=list)
     held: dict[Landed, str] = field(default_factory=dict)
     ignored: dict[Landed, str] = field(default_factory=dict)
-    sightings: Sightings = field(default_factory=Sightings)
+    sightings: FileHashCache = field(default_factory=FileHashCache)
 
     def updated(self, deliveries: Iterable[Delivery], loaded: Iterable[Delivery] = ()) -> list[Delivery]:
         """The deliveries as they stand after this survey, and after `loaded` have been made."""

@@ -14,7 +14,7 @@ from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.ledger import (
     Arrival,
     Delivery,
-    Sightings,
+    FileHashCache,
     Survey,
     ends_a_line,
     half_written,
@@ -28,7 +28,11 @@ _ROTATED = 10
 
 
 def survey(
-    files: Sequence[Landed], loaded: Sequence[Delivery], withdrawn: Sequence[Delivery], seen: Sightings, source: Source
+    files: Sequence[Landed],
+    loaded: Sequence[Delivery],
+    withdrawn: Sequence[Delivery],
+    seen: FileHashCache,
+    source: Source,
 ) -> Survey:
     """Compare the files with the deliveries. `seen` is what the survey before saw."""
     result = Survey()
@@ -66,7 +70,7 @@ def _with_digests(
     files: Sequence[Landed],
     known: Sequence[Delivery],
     latest: Mapping[str, Delivery],
-    seen: Sightings,
+    seen: FileHashCache,
     source: Source,
     result: Survey,
 ) -> list[Arrival]:
@@ -101,7 +105,7 @@ def _with_digests(
 
 
 def _moves(
-    files: Sequence[Arrival], absent: Sequence[Delivery], seen: Sightings, source: Source
+    files: Sequence[Arrival], absent: Sequence[Delivery], seen: FileHashCache, source: Source
 ) -> dict[Landed, Delivery]:
     """The files that have the content of an absent delivery, and also its time, or its path under another folder."""
     candidates: dict[tuple[str | None, int | str], list[Delivery]] = defaultdict(list)
