@@ -73,6 +73,18 @@ def test_no_modules_import_each_other_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
 
 
+def test_no_code_outside_the_rules_asks_which_type_a_rule_is():
+    rule_types = {"Expectation", "Unique", "Reference", "TableRule", "Notice"}
+    for module in (module for module in TREES if not module.startswith("medallion_quality.rules")):
+        if not any(name.startswith("medallion_quality.rules") for name in imports(module)):
+            continue
+        for node in ast.walk(TREES[module]):
+            if isinstance(node, ast.MatchClass):
+                assert ast.unparse(node.cls) not in rule_types, module
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance":
+                assert rule_types.isdisjoint(ast.unparse(node.args[1]).split(" | ")), module
+
+
 def test_only_the_delta_package_uses_delta_rs():
     for module in (module for module in TREES if not module.startswith("medallion_resources.delta")):
         assert "deltalake" not in imports(module), module

@@ -12,7 +12,7 @@ from medallion_assets.model.outcome import Refused
 from medallion_quality import sail
 from medallion_quality.errors import engine_message
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import as_json
 from medallion_resources.delta.alter import CONSTRAINT
 from medallion_resources.delta.table_version import TableVersion

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.outcome import HeldFile, Outcome, Run
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
 
 _FAILURE, _HELD_FILES = "failure", "held_files"

@@ -8,7 +8,6 @@ from pyspark.sql import types as T
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, Run
 from medallion_assets.model.tables import HISTORY_SCHEMA
-from medallion_quality.rules.types import Notice
 from medallion_resources.delta.update import Update, Write
 
 RULE_RESULTS = f"{HISTORY_SCHEMA}.rule_results"
@@ -41,7 +40,7 @@ def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Writ
     rows = []
     for result in outcome.results:
         rule = node.checks.get(result.name)
-        if not isinstance(rule, Notice):
+        if rule is None or rule.is_about_data:
             counts = (result.passed, result.failed, result.null, result.rejected)
             values = (*shared, result.name, result.action, *counts, rule.text if rule else None)
             rows.append(dict(zip(_COLUMNS, values, strict=True)))

@@ -13,7 +13,7 @@ from medallion_assets.cli.running import Finished
 from medallion_assets.model.builtin_checks import FILES_LOADED
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_quality.rules.types import CheckResult, Notice
+from medallion_quality.rules.check_result import CheckResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
 
@@ -78,7 +78,8 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
         entry["message"] = outcome.message
     for result in outcome.results:
         counts = {"action": result.action, "failed": result.failed, "null": result.null}
-        if isinstance(node.checks.get(result.name), Notice):
+        rule = node.checks.get(result.name)
+        if rule and not rule.is_about_data:
             entry["checks"][result.name] = counts | {"note": _notes(result)}
         else:
             entry["rules"][result.name] = counts

@@ -19,7 +19,6 @@ from medallion_assets.model.outcome import Outcome, Run
 from medallion_assets.update.commit import commit_change, commit_write
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.retries import attempt
-from medallion_quality.rules.types import Unique
 from medallion_resources.delta.dry_run import DRY_RUNS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.maintenance.scrubbing import Leftovers
@@ -57,7 +56,7 @@ def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
 def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
     """Replay the rows that only a unique rule keeps out."""
     drops = {name: rule for name, rule in node.checks.items() if rule.action == "drop"}
-    unique = [name for name, rule in drops.items() if isinstance(rule, Unique)]
+    unique = [name for name, rule in drops.items() if rule.unique_columns]
     if not unique or strategy_of(node).no_replay:
         return 0
 

@@ -15,7 +15,7 @@ from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
-from medallion_quality.rules.types import Expectation
+from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import identifier
 
 # Rows are read into this process, and each becomes a row of the record.

@@ -9,7 +9,9 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Column, Contract, unconverted
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.conditions import require_text
-from medallion_quality.rules.types import Action, Expectation, Rule, Unique
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.rule import Action, Rule
+from medallion_quality.rules.unique import Unique
 from medallion_quality.spelling import identifier
 
 _SIMPLE_TYPES: dict[str, T.DataType] = {

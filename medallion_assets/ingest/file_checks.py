@@ -7,7 +7,7 @@ from medallion_assets.ingest.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import HeldFile, Refused
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import plain
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.sources.column_names import FILE_PATH

@@ -13,7 +13,7 @@ from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualifi
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.rules.types import Rule, Tolerance
+from medallion_quality.rules.rule import Rule, Tolerance
 
 RESET_PROPERTY = "pipelines.reset.allowed"
 # What `delete_tolerance=` is to a Lakeflow table.

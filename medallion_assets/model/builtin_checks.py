@@ -2,7 +2,8 @@
 
 import datetime as dt
 
-from medallion_quality.rules.types import CheckResult, Notice, Rule, Tolerance
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Notice, Rule, Tolerance
 
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"

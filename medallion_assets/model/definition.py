@@ -15,7 +15,7 @@ from medallion_assets.model.tables import FileTypes, Flow, Table, View
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
-from medallion_quality.rules.types import Expectation, Reference, Rule, TableRule, Tolerance, Unique
+from medallion_quality.rules.rule import Tolerance
 from medallion_resources.sources.file_settings import Source
 
 
@@ -32,7 +32,7 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
         },
         "partitions": table.partition_by,
         "contract": _contract(_as_digested(table.contract, table)),
-        "rules": {"rules": [_rule(rule) for rule in table.rules], "tolerance": _tolerance(table.tolerance)},
+        "rules": {"rules": [rule.definition() for rule in table.rules], "tolerance": _tolerance(table.tolerance)},
         "inputs": [_inputs(flow) for flow in flows],
         "views": [_view(view, table) for view in views],
     }
@@ -62,14 +62,14 @@ def _inputs(flow: Flow) -> dict[str, Any]:
 def _view(view: View, table: Table) -> dict[str, Any]:
     given = view.contract
     contract = _file_types(given) if isinstance(given, FileTypes) else _contract(_as_digested(given, table))
-    return {"contract": contract, "rules": [_rule(rule) for rule in view.rules]}
+    return {"contract": contract, "rules": [rule.definition() for rule in view.rules]}
 
 
 def _file_types(types: FileTypes) -> dict[str, Any]:
     optional = {"rescued_in": types.rescued_in, "details": types.details}
     return {
         **{name: value for name, value in optional.items() if value},
-        "rule": _rule(types.rule),
+        "rule": types.rule.definition(),
         "declared": [{"name": field.name, "type": field.dataType.jsonValue()} for field in types.declared],
         "only_declared": types.only_declared,
         "infer": types.infer,
@@ -85,7 +85,7 @@ def _contract(contract: Contract | None) -> dict[str, Any] | None:
     return {
         **patterns,
         "columns": [_column(column) for column in contract.columns],
-        "rules": [_rule(rule) for rule in contract.rules],
+        "rules": [rule.definition() for rule in contract.rules],
         "trim": contract.trim,
     }
 
@@ -98,20 +98,6 @@ def _column(column: Column) -> dict[str, Any]:
         "required": column.required,
         "settings": _settings(column.options),
     }
-
-
-def _rule(rule: Rule) -> dict[str, Any]:
-    spelled: dict[str, Any] = {"name": rule.name, "action": rule.action, "tolerance": _tolerance(rule.tolerance)}
-    match rule:
-        case Expectation():
-            spelled["condition"] = rule.condition
-        case Unique():
-            spelled["unique"] = rule.columns
-        case Reference():
-            spelled["reference"] = {"columns": rule.columns, "table": rule.table, "to": rule.to}
-        case TableRule():
-            spelled["aggregate"] = {"own": rule.aggregate, "table": rule.table, "other": rule.other_aggregate}
-    return spelled
 
 
 def _tolerance(tolerance: Tolerance | None) -> int | float | None:

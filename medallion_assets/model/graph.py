@@ -17,8 +17,7 @@ from medallion_quality.conversion.local_times import changes_clocks
 from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.plan_text import reads_clock
-from medallion_quality.rules.types import Expectation, Reference, Rule, TableRule, Unique
+from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage.location import Location
 
@@ -86,7 +85,7 @@ class Node:
     @cached_property
     def compared(self) -> list[str]:
         """Tables whose every change is a reason to check this one again."""
-        return [rule.table for rule in self.table.rules if isinstance(rule, TableRule) and rule.table]
+        return [rule.other_table for rule in self.table.rules if rule.is_table_level and rule.other_table]
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -96,7 +95,7 @@ class Node:
     @cached_property
     def data_inputs(self) -> list[str]:
         """The tables whose rows its queries or rules read."""
-        referred = [rule.table for rule in self.table.rules if isinstance(rule, Reference)]
+        referred = [rule.other_table for rule in self.table.rules if rule.is_row_level and rule.other_table]
         read = [each.name for each in self.all_reads() if not each.view]
         return list(dict.fromkeys([*read, *referred, *self.compared]))
 
@@ -115,7 +114,7 @@ class Node:
 
     @cached_property
     def needs_arrival_order(self) -> bool:
-        has_unique_rule = any(isinstance(rule, Unique) for rule in self.table.all_rules)
+        has_unique_rule = any(rule.unique_columns for rule in self.table.all_rules)
         keeps_first = any(flow.needs_arrival_order for flow in self.flows)
         return self.table.kind.needs_arrival_order or has_unique_rule or keeps_first
 
@@ -182,9 +181,7 @@ class Node:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         """The whole definition as one digest."""
-        clocked = any(
-            reads_clock(rule.text) for rule in self.checks.values() if isinstance(rule, Expectation | TableRule)
-        )
+        clocked = any(rule.reads_clock for rule in self.checks.values())
         return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DOUBT if clocked else None))
 
 
@@ -323,7 +320,7 @@ class Pipeline:
             return Read(given.name, key, stream)
         if view.name in within:
             raise DefinitionError(f"These views read each other in a circle: {' -> '.join((*within, view.name))}.")
-        if odd := next((rule for rule in view.all_rules if not isinstance(rule, Expectation)), None):
+        if odd := next((rule for rule in view.all_rules if not rule.needs_only_the_row), None):
             raise DefinitionError(f"{view.name} is a view, which has no stored rows, so put {odd} on a table.")
         streams = any(each.stream for each in view.flow.inputs)
         if stream and not streams:

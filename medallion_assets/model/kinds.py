@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from medallion_assets.model import builtin_checks as checks
 from medallion_quality.changes.versions import Versions
-from medallion_quality.rules.types import Action, Notice, Rule, Unique
+from medallion_quality.rules.rule import Action, Notice, Rule
 from medallion_resources.sources.file_settings import Source
 
 
@@ -93,7 +93,7 @@ class Keyed(Appended):
         return [*super().checks(joins), self.versions.distinct]
 
     def objection(self, rule: Rule) -> str | None:
-        if isinstance(rule, Unique) and rule.action == "drop" and not self.versions.implies(rule.columns):
+        if rule.unique_columns and rule.action == "drop" and not self.versions.implies(rule.unique_columns):
             return f"has keys, so no row is the first for {rule} to keep. Make it warn or fail."
         return None
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Kind, Recomputed
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 

@@ -17,7 +17,8 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Expectation, Rule, Tolerance
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.rule import Rule, Tolerance
 
 Layer = Literal["bronze", "silver", "gold"]
 HISTORY_SCHEMA = "medallion"

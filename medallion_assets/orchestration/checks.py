@@ -16,7 +16,8 @@ from medallion_assets.orchestration.project import dagster_name
 from medallion_assets.service import freshness
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.validation import counts
-from medallion_quality.rules.types import CheckResult, Notice, Rule
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.table_version import TableVersion
 
 
@@ -119,7 +120,7 @@ def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, judged: Check
     """Why a check is failed, so that one that still stands is not taken for a new failure."""
     if latest.stops:
         return "It stopped this update." if judged else "It stopped an earlier update, and the table is still blocked."
-    if isinstance(rule, Notice):
+    if not rule.is_about_data:
         return "See the note." if judged else "No change since an earlier run. See the note."
     if rule.action == "drop":
         return f"Rows held in quarantine: {status.held:,}, of which new: {judged.failed if judged else 0:,}."

@@ -34,7 +34,7 @@ from medallion_assets.update.writers import evolution
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import table_rules
-from medallion_quality.rules.types import ColumnRule, Expectation, Rule, TableRule, Unique
+from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
@@ -196,7 +196,7 @@ class _Columns(Inputs):
             fields = [T.StructField(name, kind or T.StringType()) for name, kind in sources.items()]
             branch = Branch(0, "", None, OUTPUT, PlanEffects())
             part = prepare(self.engine.read([], T.StructType(fields)), branch, contract, self.resolver)
-            self._judge(strategy, [part], [r for r in node.table.all_rules if getattr(r, "table", None) not in unknown])
+            self._judge(strategy, [part], [r for r in node.table.all_rules if r.other_table not in unknown])
         return f"the columns of {', '.join(unknown)} are not known yet"
 
     def _file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
@@ -213,21 +213,22 @@ class _Columns(Inputs):
         evolution.declared_schema(node, columns)
         self.schemas[node.name] = columns
         table = self.all_rows(node.name)
-        for rule in (rule for rule in rules if isinstance(rule, Unique)):
-            self.resolver.require(rule.columns, table.columns, rule)
-        on_table = [rule for rule in rules if isinstance(rule, TableRule)]
-        table_rules.require_valid(table, on_table, {r.table: self.all_rows(r.table) for r in on_table if r.table})
+        for rule in (rule for rule in rules if rule.unique_columns):
+            self.resolver.require(rule.unique_columns, table.columns, rule)
+        on_table = [rule for rule in rules if rule.is_table_level]
+        table_rules.require_valid(
+            table, on_table, {r.other_table: self.all_rows(r.other_table) for r in on_table if r.other_table}
+        )
         require_fit(self._lake, self.engine, strategy, columns)
 
     def _parse(self, node: Node) -> None:
         """With no columns to go by, only syntax and the names of functions can be wrong."""
         spark = self.engine.spark
-        for rule in (rule for rule in node.checks.values() if isinstance(rule, Expectation | TableRule)):
-            if isinstance(rule, ColumnRule):
+        for rule in node.checks.values():
+            if not rule.users_sql:
                 continue
             try:
-                sql = rule.aggregate if isinstance(rule, TableRule) else rule.condition
-                _ = spark.range(0).select(F.expr(sql)).schema
+                _ = spark.range(0).select(F.expr(rule.users_sql)).schema
             except PySparkException as error:
                 if is_syntax_error(error):
                     raise DefinitionError(f"{rule} is not valid Spark SQL: {engine_message(error)}") from error

@@ -33,7 +33,7 @@ from medallion_quality import sail
 from medallion_quality.errors import QualityError, engine_message, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
-from medallion_quality.rules.types import Expectation
+from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import counted, identifier, type_name
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.lake import Lake

@@ -12,7 +12,8 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.model.outcome import Refused
 from medallion_quality.errors import nearest
 from medallion_quality.rules import conditions
-from medallion_quality.rules.types import Expectation, Unique
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.unique import Unique
 from medallion_quality.spelling import identifier
 from medallion_resources.delta import alter
 from medallion_resources.delta.table_version import TableVersion

@@ -19,7 +19,7 @@ from medallion_assets.service.refresh import refresh
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import CheckResult, Reference
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources import column_names
@@ -105,8 +105,8 @@ def _no_rows(pipeline: Pipeline, table: Table, name: str) -> Any:
     kinds = _kinds(contract)
     own = _kinds(table.contract)
     for rule in table.rules:
-        if isinstance(rule, Reference) and rule.table == name and not contract:
-            kinds |= {to: own.get(column, pa.string()) for column, to in zip(rule.columns, rule.to, strict=True)}
+        if rule.other_table == name and not contract:
+            kinds |= {to: own.get(column, pa.string()) for to, column in rule.referenced_columns.items()}
     if not kinds:
         raise DefinitionError(f"{table} needs a row for {name}, which has no contract that could give its columns.")
     return pa.schema(kinds).empty_table()

@@ -19,7 +19,7 @@ from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation import counts
 from medallion_assets.update.validation.quarantine_rows import QuarantineRows
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.spelling import counted
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.update import Update

@@ -13,7 +13,7 @@ from medallion_assets.model.outcome import REVALIDATING
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.kinds.derived import DerivedStrategy
-from medallion_quality.rules.types import Notice, Reference, Rule, TableRule
+from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.update import started_at
 
 # A row of `medallion.rule_results`.
@@ -83,7 +83,7 @@ def rule_figures(
     on_table = {rule.name for rule in strategy.table_rules} if isinstance(strategy, DerivedStrategy) else set()
     figures = []
     for name, rule in node.checks.items():
-        if isinstance(rule, Notice) and name not in status.rules:
+        if not rule.is_about_data and name not in status.rules:
             continue
         # An entry with no wording is today's only if the table has had no other.
         wordings = (rule.text,) if is_edited else (rule.text, None)
@@ -139,5 +139,5 @@ def _points(name: str, entries: Sequence[Entry], status: TableStatus) -> list[Po
 
 
 def _text(rule: Rule, only: Sequence[str]) -> str:
-    other = rule.table if isinstance(rule, Reference | TableRule) else None
+    other = rule.other_table
     return rule.text.replace(other, "another table") if other and only and other not in only else rule.text

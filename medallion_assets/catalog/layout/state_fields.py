@@ -11,7 +11,7 @@ from pydantic import Field
 
 from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.increments import Cursor
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.sources.files.ledger import Delivery

@@ -17,7 +17,11 @@ from medallion_assets.model.tables import FileTypes, Flow
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
-from medallion_quality.rules.types import ColumnRule, Expectation, Reference, TableRule, Tolerance, Unique
+from medallion_quality.rules.expectations import ColumnRule, Expectation
+from medallion_quality.rules.reference import Reference
+from medallion_quality.rules.rule import Tolerance
+from medallion_quality.rules.table_rules import TableRule
+from medallion_quality.rules.unique import Unique
 
 _KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
 _COMMON = ("epoch", "data_version", "newest", "not_null", "results")

@@ -15,7 +15,8 @@ from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snap
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, OutsideTable, Table, View, qualified
 from medallion_quality.changes.versions import END, START, Versions
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_quality.rules import types
+from medallion_quality.rules.reference import Reference as ReferenceRule
+from medallion_quality.rules.rule import Tolerance
 from medallion_resources.sources.column_names import clean_name
 
 
@@ -118,7 +119,7 @@ class _Builder:
             settings |= flow.settings
         return settings | dict(dataset.settings)
 
-    def _foreign_keys(self, dataset: Dataset) -> list[types.Reference]:
+    def _foreign_keys(self, dataset: Dataset) -> list[ReferenceRule]:
         """Warnings for keys into the pipeline's tables, unless one would make a table wait for itself."""
         found = []
         for key in dataset.clauses.listed.foreign_keys:
@@ -135,7 +136,7 @@ class _Builder:
             self._needs[dataset.name].add(name)
             text = f"{', '.join(key.columns)} is in {name}"
             found.append(
-                types.Reference(
+                ReferenceRule(
                     name=key.name,
                     action="warn",
                     text=text,
@@ -217,7 +218,7 @@ class _Builder:
 def _with_delete_tolerance(versions: Versions, dataset: Dataset) -> Versions:
     given = dataset.clauses.properties.get(DELETE_TOLERANCE_PROPERTY)
     limit = int(given) if given and given.isdigit() else given
-    return replace(versions, delete_tolerance=types.Tolerance.parse(limit, DELETE_TOLERANCE_PROPERTY))
+    return replace(versions, delete_tolerance=Tolerance.parse(limit, DELETE_TOLERANCE_PROPERTY))
 
 
 def _layer(dataset: Dataset, flows: Sequence[FlowInto]) -> Layer:

@@ -17,7 +17,7 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules.types import ColumnRule
+from medallion_quality.rules.expectations import ColumnRule
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
 

@@ -19,7 +19,7 @@ from medallion_quality.contracts.pandera_contract import compile_pandera
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import reads_clock
-from medallion_quality.rules.types import Action, Tolerance
+from medallion_quality.rules.rule import Action, Tolerance
 
 Function = Callable[..., DataFrame]
 Inputs = Sequence[Table | View | str]

@@ -9,7 +9,11 @@ from medallion_assets.model.tables import Flow, Table, View, qualified
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.conditions import require_text
-from medallion_quality.rules.types import Action, Expectation, Reference, Rule, TableRule, Tolerance, Unique
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.reference import Reference
+from medallion_quality.rules.rule import Action, Rule, Tolerance
+from medallion_quality.rules.table_rules import TableRule
+from medallion_quality.rules.unique import Unique
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 Decorator = Callable[[Target], Target]

@@ -19,7 +19,7 @@ from medallion_assets.model.tables import Derived
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Rule
+from medallion_quality.rules.rule import Rule
 
 
 @dataclass(frozen=True)

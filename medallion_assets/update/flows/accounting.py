@@ -16,7 +16,8 @@ from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation import row_rules
 from medallion_assets.update.validation.counts import tally
 from medallion_assets.update.validation.row_rules import StagedRows, Validation
-from medallion_quality.rules.types import CheckResult, Expectation
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.expectations import Expectation
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.frames import union
 

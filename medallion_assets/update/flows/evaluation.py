@@ -256,7 +256,7 @@ class _Walk:
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
             spec = contract
-            contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0])
+            contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0].name)
             frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
             rules = (*contract.rules, *[rule for rule in rules if is_about_local_times(rule)])
         elif contract:

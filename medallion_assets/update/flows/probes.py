@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from medallion_assets.model.graph import Node
 from medallion_assets.model.tables import Probe
 from medallion_assets.update.flows.evaluation import Transformed
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.spelling import counted
 from medallion_resources.engines.frames import union
 

@@ -8,7 +8,6 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.update.planning.plan import Plan
-from medallion_quality.rules.types import Reference, Unique
 from medallion_resources.delta.differences import Difference, difference, is_as_we_left_it
 from medallion_resources.delta.table_version import TableVersion
 
@@ -56,7 +55,7 @@ def usable_keys(node: Node, name: str, groupings: Mapping[str, Grouping]) -> lis
         raise RecomputeWhole("it has several flows")
     if judging := next((view for view in node.views if view.all_rules), None):
         raise RecomputeWhole(f"it reads through {judging.name}, which judges all its rows")
-    if any(isinstance(rule, Reference) and rule.table == name for rule in node.table.all_rules):
+    if any(rule.is_row_level and rule.other_table == name for rule in node.table.all_rules):
         raise RecomputeWhole(f"a rule looks its rows up in {name}")
     if name not in groupings:
         raise RecomputeWhole(f"it is not known how its rows follow {name}")
@@ -70,7 +69,7 @@ def usable_keys(node: Node, name: str, groupings: Mapping[str, Grouping]) -> lis
 def across_groups(node: Node) -> list[str]:
     """The checks whose failures cannot be counted group by group."""
     probed = [rule.name for flow in node.flows for rule in flow.query.checks]
-    return [*probed, *(rule.name for rule in node.table.all_rules if isinstance(rule, Unique))]
+    return [*probed, *(rule.name for rule in node.table.all_rules if rule.unique_columns)]
 
 
 def input_columns(plan: Plan) -> dict[str, str]:

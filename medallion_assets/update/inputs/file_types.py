@@ -14,7 +14,6 @@ from medallion_assets.model.tables import FileTypes
 from medallion_quality.contracts.contract import Column, Contract, unconverted
 from medallion_quality.profiling.inference import plain_type
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Expectation, Rule
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW
@@ -48,17 +47,17 @@ def type_of(values: Iterable[str], spec: FileTypes) -> T.DataType:
     return T.LongType() if spec.json and kind == T.IntegerType() else kind
 
 
-def contract(spec: FileTypes, types: dict[str, Any], rule: Rule) -> Contract:
-    """One rule covers all columns, because checks are declared before any file is seen."""
+def contract(spec: FileTypes, types: dict[str, Any], name: str) -> Contract:
+    """One rule, which has this `name`, covers all columns, because checks are declared before any file is seen."""
     inferred = [T.StructField.fromJson({"name": name, "type": kind}) for name, kind in types.items()]
     declared = {clean_name(field.name): field for field in spec.declared}
     fields = [] if spec.only_declared else [declared.pop(field.name, field) for field in inferred]
     columns = [Column(field.name, field.dataType, required=False) for field in [*fields, *declared.values()]]
-    assert isinstance(rule, Expectation)
+    rule = replace(spec.rule, name=name)
     condition = " AND ".join(f"{unconverted(n)} IS NULL" for n in range(len(columns))) or "TRUE"
     names = {column.name for column in columns}
-    own = [Column(name, None) for name in (spec.rescued_in, *PROVENANCE) if name and name not in names]
-    own += [Column(name, T.LongType(), required=False) for name in FILE_DETAILS if spec.details]
+    own = [Column(each, None) for each in (spec.rescued_in, *PROVENANCE) if each and each not in names]
+    own += [Column(each, T.LongType(), required=False) for each in FILE_DETAILS if spec.details]
     return Contract((*columns, *own), (replace(rule, condition=condition),), trim=False)
 
 

@@ -12,7 +12,7 @@ from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.planning.code_versions import CODE
 from medallion_assets.update.planning.plan import Plan, stream_key
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
 from medallion_resources.delta.lake import Lake
 

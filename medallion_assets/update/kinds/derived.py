@@ -27,8 +27,9 @@ from medallion_assets.update.validation.quarantine_rows import QuarantineRows
 from medallion_assets.update.validation.row_rules import Quarantined, StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_quality.changes.versions import Versions
-from medallion_quality.rules.table_rules import judge_table
-from medallion_quality.rules.types import CheckResult, Rule, TableRule
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Rule
+from medallion_quality.rules.table_rules import validate_table
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
@@ -220,11 +221,10 @@ class DerivedStrategy(Strategy[Plan]):
     @property
     def table_rules(self) -> Sequence[Rule]:
         """The rules that are judged on the table as a whole."""
-        return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule)]
+        return [rule for rule in self.node.table.all_rules if rule.is_table_level]
 
     def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
-        rules = [rule for rule in self.table_rules if isinstance(rule, TableRule)]
-        return judge_table(table, rules, {name: inputs.all_rows(name) for name in self.node.compared})
+        return validate_table(table, self.table_rules, {name: inputs.all_rows(name) for name in self.node.compared})
 
     def columns(self, judged: StructType) -> StructType:
         """The table's columns, from those of the judged rows."""

@@ -34,7 +34,8 @@ from medallion_quality.changes.change_history import (
 from medallion_quality.changes.text_order import plainly_ordered
 from medallion_quality.changes.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_quality.contracts.local_time_rules import SEQUENCE_UNAMBIGUOUS
-from medallion_quality.rules.types import CheckResult, Rule, TableRule, Unique
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Rule
 from medallion_quality.samples import plain
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
@@ -79,10 +80,10 @@ class KeyedStrategy(AppendedStrategy):
     @property
     def table_rules(self) -> Sequence[Rule]:
         """Its rows replace each other, so uniqueness is judged on the table as a whole."""
-        return [rule for rule in self.node.table.all_rules if isinstance(rule, TableRule | Unique)]
+        return [rule for rule in self.node.table.all_rules if rule.is_table_level or rule.unique_columns]
 
     def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
-        unique = [self._judge_unique(table, rule, inputs) for rule in self.table_rules if isinstance(rule, Unique)]
+        unique = [self._judge_unique(table, rule, inputs) for rule in self.table_rules if rule.unique_columns]
         return [*super().judge_table(table, inputs), *unique]
 
     def columns(self, judged: T.StructType) -> T.StructType:
@@ -147,10 +148,10 @@ class KeyedStrategy(AppendedStrategy):
             results.append(CheckResult.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=note))
         return Written(write, applied, accepted - applied, [changes], results)
 
-    def _judge_unique(self, table: DataFrame, rule: Unique, inputs: StoredInputs) -> CheckResult:
-        if self.versions.implies(rule.columns):
+    def _judge_unique(self, table: DataFrame, rule: Rule, inputs: StoredInputs) -> CheckResult:
+        if self.versions.implies(rule.unique_columns):
             return CheckResult.of(rule, 1, 0)
-        columns = inputs.resolver.require(rule.columns, table.columns, rule)
+        columns = inputs.resolver.require(rule.unique_columns, table.columns, rule)
         if self.versions.scd_type == 2 and START not in columns:
             table = table.filter(F.col(END).isNull())
         keys = table.select(*map(identifier, columns)).dropna()

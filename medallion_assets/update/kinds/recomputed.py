@@ -30,7 +30,7 @@ from medallion_assets.update.kinds.keyed import KeyedStrategy
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation.row_rules import StagedRows, Validation
 from medallion_quality.errors import QualityError
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, without
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update

@@ -37,7 +37,7 @@ from medallion_assets.update.writers.snapshots.series import (
     rows_by_snapshot,
 )
 from medallion_quality.changes.versions import SEQUENCE, Versions
-from medallion_quality.rules.types import CheckResult
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update, Write

@@ -15,7 +15,8 @@ from medallion_assets.update.validation.row_rules import UNCONVERTED, StagedRows
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint
 from medallion_quality.python_values import python_rows
-from medallion_quality.rules.types import CheckResult, ColumnRule, Expectation, Rule
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Rule
 from medallion_quality.samples import as_json, plain
 from medallion_quality.spelling import visible
 from medallion_resources.delta.protocol.files import StagedFile
@@ -65,11 +66,11 @@ def tally(stage: StagedRows) -> list[CheckResult]:
     ]
     for file in files:
         _add_samples(stage, file, [(rule_results.rules[n], results[n]) for n in holders if holders[n][0] is file])
-    typed = [n for n in holders if isinstance(rule := rule_results.rules[n], ColumnRule) and rule.kind == "type"]
+    typed = [n for n in holders if rule_results.rules[n].converted_column is not None]
     sources = [file for file in files if any(file is holder for n in typed for holder in holders[n])]
     for column, text in _hints(stage, sources, rows):
         for n in typed:
-            if getattr(rule_results.rules[n], "column", "") in ("", column.matched_by or column.name):
+            if rule_results.rules[n].converted_column in ("", column.matched_by or column.name):
                 results[n].hint += ("\n" if results[n].hint else "") + f"{column.name}: {text}"
     return results
 
@@ -113,13 +114,7 @@ def _failure(rule: Rule, result: CheckResult) -> str:
         lines[-1] += f" The first, from {sample['file']}:" if sample.get("file") else " The first:"
         lines += [f"  {side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
     lines += result.hint.splitlines()
-    if rule.tolerance:
-        remedy = "Correct the rule, or raise the tolerance"
-    elif isinstance(rule, Expectation) and not isinstance(rule, ColumnRule):
-        drop = "ON VIOLATION DROP ROW" if ".sql:" in rule.where.lower() else "expect_or_drop"
-        remedy = f"Correct the rule, or make it {drop} to quarantine such rows"
-    else:
-        remedy = "Correct the rule" + (", or make it drop to quarantine such rows" if result.samples else "")
+    remedy = rule.remedy(has_example_rows=bool(result.samples))
     return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _WRONG_FILE])
 
 

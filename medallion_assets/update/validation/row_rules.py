@@ -18,9 +18,11 @@ from medallion_quality.changes.versions import DELETED, Versions
 from medallion_quality.contracts.column_patterns import on_matching_columns
 from medallion_quality.contracts.contract import Contract, unconverted
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules import conditions, keys
+from medallion_quality.rules import conditions
+from medallion_quality.rules.lookups import without_lookup_columns
+from medallion_quality.rules.rule import Rule
 from medallion_quality.rules.rule_results import RuleResults
-from medallion_quality.rules.types import ColumnRule, Expectation, Reference, Rule, Unique
+from medallion_quality.rules.unique import validate_unique
 from medallion_quality.spelling import INTERNAL, identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.files import StagedFile
@@ -140,8 +142,9 @@ def apply_rules(
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
     resolver, present = inputs.resolver, frame.columns
     names = contract.names if contract else visible(present)
-    rules = [_resolved(rule, present, inputs) for rule in rules]
-    row_rules = [rule for rule in rules if isinstance(rule, Expectation)]
+    rules = [rule for rule in rules if rule.is_row_level]
+    other_tables = {rule.other_table: inputs.all_rows(rule.other_table) for rule in rules if rule.other_table}
+    rules = [rule.resolved(resolver, present, other_tables) for rule in rules]
     if versions:
         versions = versions.resolved(resolver, present, names)
         conditions.require_valid(frame, [versions.present, *versions.conditions])
@@ -150,13 +153,13 @@ def apply_rules(
         frame = versions.annotate(frame, arrived_at, F.col(POSITION))
         names = [*versions.stored.of(names), *versions.marks]
         is_delete = F.col(DELETED) if versions.conditions else None
-    conditions.require_valid(frame, row_rules)
-    rule_results = RuleResults(tuple(rule for rule in rules if isinstance(rule, Expectation | Reference | Unique)))
+    rule_results = RuleResults(tuple(rules))
     schema = frame.schema
-    frame = rule_results.record(frame, _conditions(frame, row_rules, versions, is_delete))
+    frame = rule_results.record(frame, _conditions(frame, rules, versions, is_delete))
     for rule in rules:
-        if isinstance(rule, Reference):
-            frame = keys.judge_reference(frame, rule, inputs.all_rows(rule.table), rule_results)
+        if lookup := rule.look_up(frame, other_tables):
+            joined, condition = lookup
+            frame = without_lookup_columns(rule_results.record(joined, {rule: condition}))
     fields = {each.name: each for each in schema}
     columns = T.StructType([T.StructField(name, storable(fields[name])) for name in names])
     branches = [part.branch for part in parts]
@@ -167,7 +170,7 @@ def settle_uniqueness(
     update: Update, engine: Engine, judged: ValidatedFrame, stored: CopyOnWriteDelete | None
 ) -> ValidatedFrame:
     """Stage the rows first: their keys say which of the table's files to look in, and a rule may be random."""
-    rules = [rule for rule in judged.rule_results.rules if isinstance(rule, Unique)]
+    rules = [rule for rule in judged.rule_results.rules if rule.unique_columns]
     if not rules:
         return judged
     frame = judged.frame.drop(TRACE).withColumn(_TIEBREAK, F.monotonically_increasing_id())
@@ -178,9 +181,9 @@ def settle_uniqueness(
         return engine.read([file.location for file in files], schema), files
 
     frame, files = staged(frame)
-    tables: dict[Unique, DataFrame] = {}
+    tables: dict[Rule, DataFrame] = {}
     for rule in rules:
-        key = rule.columns
+        key = rule.unique_columns
         has_key = stored and set(key) <= set(stored.table.schema.names)
         if stored and has_key and (candidates := files_with_keys(stored.table, files, key)):
             tables[rule] = stored.read(engine, candidates)
@@ -188,7 +191,7 @@ def settle_uniqueness(
     arrival = [F.col(LANDED), F.col(POSITION), *ids, F.col(_TIEBREAK)]
     rejected = -1
     for _ in range(_UNIQUE_ROUNDS):
-        frame = keys.judge_unique(frame, rules, tables, arrival, judged.rule_results)
+        frame = validate_unique(frame, rules, tables, arrival, judged.rule_results)
         if len(rules) > 1:
             frame, _ = staged(frame)
         if len(rules) == 1 or rejected == (rejected := frame.filter(judged.rule_results.rejected).count()):
@@ -224,7 +227,7 @@ def stage(
     ]
     if len(judged.branches) > 1:
         columns.append(F.col(BRANCH))
-    if type_rules := [rule for rule in rule_results.rules if isinstance(rule, ColumnRule) and rule.kind == "type"]:
+    if type_rules := [rule for rule in rule_results.rules if rule.converted_column is not None]:
         texts = [unconverted(n) for n in range(len(judged.contract.columns if judged.contract else ()))]
         columns.append(F.when(F.expr(rule_results.broke(type_rules)), F.array(*texts)).alias(UNCONVERTED))
     frame = frame.select(*columns, rejected.alias(_REJECTED))
@@ -261,28 +264,13 @@ def stage_rows(
     return stage_apart(update, engine, frame, split_by, _PARTITION)
 
 
-def _resolved(rule: Rule, columns: Sequence[str], inputs: Inputs) -> Rule:
-    """The rule, with the rows' own name for each column that it mentions."""
-    resolver = inputs.resolver
-    match rule:
-        case Expectation():
-            return replace(rule, condition=resolver.expression(rule.condition, columns))
-        case Unique():
-            return replace(rule, columns=resolver.require(rule.columns, columns, rule))
-        case Reference():
-            own = resolver.require(rule.columns, columns, rule)
-            targets = resolver.require(rule.to, inputs.all_rows(rule.table).columns, f"{rule}, in {rule.table},")
-            return replace(rule, columns=own, to=targets)
-    return rule
-
-
 def _conditions(
-    frame: DataFrame, rules: Sequence[Expectation], versions: Versions | None, is_delete: Column | None
+    frame: DataFrame, rules: Sequence[Rule], versions: Versions | None, is_delete: Column | None
 ) -> dict[Rule, Column]:
     """Each rule's condition. A delete needs only its key, so a rule that is NULL for a delete does not stop it."""
-    found: dict[Rule, Column] = dict(zip(rules, conditions.on_engine(frame, rules), strict=True))
-    for rule in rules:
-        if versions and isinstance(rule, ColumnRule) and rule.kind == "not_null" and rule.column not in versions.keys:
+    found = conditions.conditions_of(frame, rules)
+    for rule in found:
+        if versions and rule.required_column and rule.required_column not in versions.keys:
             found[rule] = F.col(DELETED) | found[rule]
         elif is_delete is not None:
             # `least` passes over NULL, and evaluates a random condition once.

@@ -11,7 +11,8 @@ from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Expectation, Rule, Tolerance
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.rule import Rule, Tolerance
 from medallion_quality.spelling import INTERNAL, identifier
 
 SEQUENCE, DELETED = f"{INTERNAL}sequence", f"{INTERNAL}deleted"

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from medallion_quality.contracts.contract import Contract, unconverted
 from medallion_quality.errors import ColumnMismatch
-from medallion_quality.rules.types import ColumnRule, Rule
+from medallion_quality.rules.expectations import ColumnRule
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
 # In a pattern's rules: a matching column's value, and its text if that did not convert.

@@ -17,7 +17,8 @@ from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES
 from medallion_quality.errors import ColumnMismatch, DefinitionError, nearest
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Action, ColumnRule, Rule
+from medallion_quality.rules.expectations import ColumnRule
+from medallion_quality.rules.rule import Action, Rule
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
 
 
@@ -104,7 +105,7 @@ class Contract:
         columns = [replace(each, kind=T.FloatType()) if each.name in narrowed else each for each in self.columns]
         rules = []
         for rule in self.rules:
-            is_narrowed = isinstance(rule, ColumnRule) and rule.kind == "type" and rule.column in narrowed
+            is_narrowed = rule.converted_column in narrowed
             rules.append(replace(rule, text=rule.text.removesuffix("DOUBLE") + "FLOAT") if is_narrowed else rule)
         return replace(self, columns=tuple(columns), rules=tuple(rules))
 

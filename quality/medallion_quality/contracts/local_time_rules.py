@@ -13,7 +13,8 @@ from pyspark.sql import functions as F
 from medallion_quality.conversion.local_times import changes_clocks
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.steps import Conversion
-from medallion_quality.rules.types import ColumnRule, Rule
+from medallion_quality.rules.expectations import ColumnRule
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, literal
 
 # It stands between a text that did not convert and the cause. Unicode keeps this character for a program's own use.

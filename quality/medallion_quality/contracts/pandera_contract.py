@@ -12,7 +12,10 @@ from medallion_quality.contracts.column_patterns import MATCHED_UNCONVERTED, MAT
 from medallion_quality.contracts.contract import Column, Contract, absent, unconverted
 from medallion_quality.conversion.options import METADATA_KEY, Options
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules.types import Action, ColumnRule, Rule, TableRule, Unique
+from medallion_quality.rules.expectations import ColumnRule
+from medallion_quality.rules.rule import Action, Rule
+from medallion_quality.rules.table_rules import TableRule
+from medallion_quality.rules.unique import Unique
 from medallion_quality.spelling import identifier, literal, type_name
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from medallion_quality.conversion import time_formats
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules.types import Action, require_action
+from medallion_quality.rules.rule import Action, require_action
 
 METADATA_KEY = "medallion"
 ISO = "iso"

@@ -11,7 +11,8 @@ from pyspark.sql import types as T
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message, nearest
 from medallion_quality.plan_text import TEXT_OR_COMMENT, plan_text
-from medallion_quality.rules.types import ColumnRule, Expectation
+from medallion_quality.rules.expectations import Expectation
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import type_name, visible
 
 _QUERY = re.compile(r"\(\s*(select\b|(with|table|from)\s+(?!(is|in|not|r?like|between)\b)\w)", re.IGNORECASE)
@@ -34,20 +35,20 @@ def require_text(rule: str, condition: object) -> None:
         raise DefinitionError(f"{rule} {_SUBQUERY}.")
 
 
-def on_engine(frame: DataFrame, rules: Sequence[Expectation]) -> list[Column]:
-    """The rules' conditions. A contract's are our own SQL, but for the values and patterns that its checks hold."""
-    expressions = sail.Expressions(frame)
-    return [
-        F.expr(rule.condition)
-        if isinstance(rule, ColumnRule) and rule.kind != "value"
-        else expressions.corrected(rule.condition)
-        for rule in rules
-    ]
+def conditions_of(frame: DataFrame, rules: Sequence[Rule]) -> dict[Rule, Column]:
+    """The condition of each expectation among `rules`, checked against the frame's columns and fit for its engine."""
+    expectations = [rule for rule in rules if isinstance(rule, Expectation)]
+    require_valid(frame, expectations)
+    on_sail = sail.Expressions(frame)
+    return {
+        rule: on_sail.corrected(rule.condition) if rule.has_users_values else F.expr(rule.condition)
+        for rule in expectations
+    }
 
 
 def require_valid(frame: DataFrame, rules: Sequence[Expectation]) -> None:
     """Analyse users' conditions against the frame's columns: all at once, and one by one only to find the culprit."""
-    written = [rule for rule in rules if not isinstance(rule, ColumnRule)]
+    written = [rule for rule in rules if rule.users_sql]
     if not written:
         return
     row = sail.row_like(frame)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from medallion_quality.rules.types import Rule
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, literal
 
 _PER_WORD = 31

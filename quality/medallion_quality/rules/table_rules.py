@@ -1,22 +1,58 @@
-"""Rules on aggregates of a whole table."""
+"""Rules on aggregates of a whole table, such as `count(*) > 0`."""
 
 import datetime as dt
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_quality import sail
+from medallion_quality import plan_text, sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.python_values import python_values
-from medallion_quality.rules.types import CheckResult, TableRule
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.rule import Rule
 
 
-def require_valid(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> None:
-    for rule in rules:
+@dataclass(frozen=True, kw_only=True)
+class TableRule(Rule):
+    """An `aggregate` of the whole table must be TRUE. Given another `table`, it must equal that table's aggregate."""
+
+    aggregate: str
+    table: str | None = None
+    other_aggregate: str | None = None
+
+    is_table_level = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.action == "drop":
+            raise DefinitionError(f"{self} is about the whole table, so it has no rows to drop. Use 'warn' or 'fail'.")
+
+    @property
+    def users_sql(self) -> str | None:
+        return self.aggregate
+
+    @property
+    def reads_clock(self) -> bool:
+        return plan_text.reads_clock(self.text)
+
+    @property
+    def other_table(self) -> str | None:
+        return self.table
+
+    def definition(self) -> dict[str, Any]:
+        aggregate = {"own": self.aggregate, "table": self.table, "other": self.other_aggregate}
+        return super().definition() | {"aggregate": aggregate}
+
+
+def require_valid(table: DataFrame, rules: Sequence[Rule], others: Mapping[str, DataFrame]) -> None:
+    """Raise `DefinitionError` for a table rule among `rules` that is no valid aggregate. No row is read."""
+    for rule in _table_rules(rules):
         try:
             kind = table.agg(F.expr(rule.aggregate)).schema[0].dataType
             if rule.table:
@@ -29,8 +65,9 @@ def require_valid(table: DataFrame, rules: Sequence[TableRule], others: Mapping[
             raise DefinitionError(f"{rule} is not boolean. Compare it with something, as in count(*) > 0.")
 
 
-def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[str, DataFrame]) -> list[CheckResult]:
-    """One pass over the table for all rules. Each counts as a single row that passes or fails."""
+def validate_table(table: DataFrame, all_rules: Sequence[Rule], others: Mapping[str, DataFrame]) -> list[CheckResult]:
+    """Validate the table rules among `all_rules` in one pass. Each counts as a single row that passes or fails."""
+    rules = _table_rules(all_rules)
     if not rules:
         return []
     require_valid(table, rules, others)
@@ -47,6 +84,10 @@ def judge_table(table: DataFrame, rules: Sequence[TableRule], others: Mapping[st
         if result.failed:
             result.hint = f"it is {value} here and {other} in {rule.table}"
     return results
+
+
+def _table_rules(rules: Sequence[Rule]) -> list[TableRule]:
+    return [rule for rule in rules if isinstance(rule, TableRule)]
 
 
 def _only_row(aggregates: DataFrame) -> list[object]:

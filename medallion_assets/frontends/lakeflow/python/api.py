@@ -9,7 +9,7 @@ from medallion_assets.frontends.lakeflow.python.call import DriverOnly
 from medallion_assets.frontends.lakeflow.python.session import Session
 from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_quality.errors import DefinitionError
-from medallion_quality.rules.types import Action
+from medallion_quality.rules.rule import Action
 
 Verb = Literal["table", "materialized_view", "view", "streaming_table", "append_flow", "changes", "snapshots"]
 _TABLE_ARGUMENTS = (

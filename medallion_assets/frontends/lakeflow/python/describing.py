@@ -41,7 +41,7 @@ from medallion_quality.contracts.contract import Column
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.rules.conditions import require_text
-from medallion_quality.rules.types import Expectation
+from medallion_quality.rules.expectations import Expectation
 
 
 def read_python(

@@ -28,7 +28,7 @@ from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.tables import Derived
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Rule
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import identifier, visible
 
 

@@ -25,7 +25,7 @@ from medallion_assets.model.tables import Derived, Probe
 from medallion_quality import sail
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules.types import Rule
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
 _METADATA = f"{INTERNAL}metadata"

@@ -13,7 +13,7 @@ from medallion_assets.frontends.lakeflow.sql.file_metadata import resolve_file_m
 from medallion_assets.frontends.lakeflow.sql.query import Functions, SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER, find_references
 from medallion_assets.model.source_location import SourceLocation
-from medallion_quality.rules.types import Expectation
+from medallion_quality.rules.expectations import Expectation
 
 
 def sql_body(sql: str, origin: SourceLocation, naming: Naming, functions: Functions | None = None) -> Body:

@@ -27,7 +27,7 @@ from medallion_quality.changes.snapshots import (
     sparing,
 )
 from medallion_quality.changes.versions import SEQUENCE, Selection, Versions
-from medallion_quality.rules.types import Tolerance
+from medallion_quality.rules.rule import Tolerance
 from medallion_quality.spelling import visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, taking
 from medallion_resources.delta.protocol.files import StagedFile
