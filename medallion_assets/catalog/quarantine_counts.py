@@ -2,45 +2,34 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_assets.catalog.layout.sidecar_fields import Counts
 from medallion_assets.catalog.quarantine import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
+from medallion_assets.catalog.sidecars import QUARANTINE_COUNTS
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.table_version import TableVersion
 
-_NOTE = "counts"
 
+def counts_of(lake: Lake, quarantine: TableVersion | None, write_sidecar: bool = False) -> Counts:
+    """Count a quarantine's rows. A data file never changes, so those that the sidecar has counted are not read again.
 
-@dataclass(frozen=True)
-class Counts:
-    """The rows of a quarantine's `files`. A row counts under every rule that it broke."""
-
-    files: list[str] = field(default_factory=list)
-    held: int = 0
-    released: int = 0
-    held_by_rule: dict[str, int] = field(default_factory=dict)
-    released_by_rule: dict[str, int] = field(default_factory=dict)
-    dismissed: int = 0
-    dismissed_by_rule: dict[str, int] = field(default_factory=dict)
-
-
-def counts_of(lake: Lake, quarantine: TableVersion | None, remember: bool = False) -> Counts:
-    """A data file never changes, so those that a note has counted are not read again. `remember` renews that note."""
+    With `write_sidecar`, the new counts are stored for the next reader.
+    """
     if quarantine is None or not quarantine.files or BROKEN_RULES not in quarantine.schema.names:
         return Counts()
-    known = Counts(**lake.recall(quarantine.name, _NOTE))
+    known = QUARANTINE_COUNTS.read(lake, quarantine.name) or Counts()
     counted = set(known.files)
     if not counted <= {file.path for file in quarantine.files}:
         known, counted = Counts(), set()
     new = [file for file in quarantine.files if file.path not in counted]
     counts = _with_files(known, quarantine, new)
-    if remember and new:
-        lake.remember(quarantine.name, _NOTE, vars(counts))
+    if write_sidecar and new:
+        QUARANTINE_COUNTS.write(lake, quarantine.name, counts)
     return counts
 
 

@@ -10,8 +10,10 @@ from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decisions import Decisions, is_recorded
+from medallion_assets.catalog.layout.sidecar_fields import FinishedRetractions
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import BROKEN_RULES, is_quarantine
+from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.replay import stage_replay
 from medallion_assets.model.graph import Node
@@ -24,13 +26,12 @@ from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.maintenance.scrubbing import Leftovers
 from medallion_resources.delta.update import Update, Write
 
-_NOTE = "aftercare"
-
 
 def owed(lake: Lake, node: Node) -> list[Retraction]:
     """The amendments that the table has taken up, and whose aftercare is not done."""
     retractions = state_of(lake.open(node.name)).retractions
-    done = set(lake.recall(node.name, _NOTE).get("done", ())) if retractions else set()
+    finished = FINISHED_RETRACTIONS.read(lake, node.name) if retractions else None
+    done = set(finished.done) if finished else set()
     return [each for each in retractions if each.update not in done]
 
 
@@ -45,7 +46,7 @@ def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
         if any(each.erases for each in retractions):
             _scrub(run, node)
         done = [each.update for each in state_of(update.before).retractions]
-        run.lake.remember(node.name, _NOTE, {"done": done})
+        FINISHED_RETRACTIONS.write(run.lake, node.name, FinishedRetractions(done))
         return result
 
     if outcome.status in ("failed", "skipped") or not owed(run.lake, node):
@@ -83,6 +84,6 @@ def _scrub(run: Run, node: Node) -> None:
         commit_write(update, run.engine, Write(node.name, update.before.schema), replace(state, results=results))
     for each in leftovers:
         each.scrub()
-    last_failure.forget_quotes(lake, node.name)
+    last_failure.forget_row_values(lake, node.name)
     for folder in (LOOKUPS_FOLDER, DRY_RUNS_FOLDER):
         (lake.root / folder).delete()

@@ -14,6 +14,7 @@ from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
 from medallion_assets.catalog.layout.state_fields import Loads, State, StoredKind, TakenOut
 from medallion_assets.catalog.quarantine import MALFORMED_SCHEMA, malformed_labels, quarantine_writes
+from medallion_assets.catalog.sidecars import FILE_HASHES
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest import file_checks
 from medallion_assets.ingest.reloads import Reload, stage_rows
@@ -37,8 +38,6 @@ from medallion_resources.sources.files.listing import Folder, Landed, folder_col
 from medallion_resources.sources.files.loading import Loaded, Order, Staged, Task, load
 from medallion_resources.sources.files.settling import unsettled
 from medallion_resources.sources.files.survey import survey
-
-SIGHTINGS = "sightings"
 
 
 @dataclass(frozen=True)
@@ -85,10 +84,10 @@ class LoadedStrategy(Strategy[LoadPlan]):
         is_same = folder.location.address == loads.folder or any(file.key in keys for file in folder.files)
         if is_same and loads.path_prefix is not None:
             folder = folder.shown_as(loads.path_prefix)
-        sightings = FileHashCache(**lake.recall(self.node.name, SIGHTINGS))
+        sightings = FILE_HASHES.read(lake, self.node.name) or FileHashCache()
         found = survey(folder.files, loads.deliveries, loads.withdrawn, sightings, self.source)
         if found.sightings != sightings:
-            lake.remember(self.node.name, SIGHTINGS, vars(found.sightings))
+            FILE_HASHES.write(lake, self.node.name, found.sightings)
         outdated = self.source.on_change == "reload" and bool(found.changed or found.gone)
         return LoadPlan(request, stored, state, folder, found, outdated)
 

@@ -37,7 +37,7 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     """An unchanged table is materialized too, or Dagster would skip what is downstream. A blocked one never is."""
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
-        status = status_of(lake, node, remember=outcome.status == "updated")
+        status = status_of(lake, node, write_sidecar=outcome.status == "updated")
         events = Events([], checks.evaluations(node, stored, status, outcome, samples))
     except STORAGE_ERRORS:
         if outcome.status == "failed":  # Its message says what is wrong with the storage.

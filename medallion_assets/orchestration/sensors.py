@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.last_failure import Failure
+from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import HeldFile, RefreshRequest

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import dagster as dg
 
-from medallion_assets.catalog.last_failure import Failure
+from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.graph import Node
 from medallion_assets.orchestration.project import AUTOMATIC_TAG
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.catalog.last_failure import Failure
+from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
@@ -48,10 +48,10 @@ class TableStatus:
         return self.rules.get(name, RuleStatus())
 
 
-def status_of(lake: Lake, node: Node, remember: bool = False) -> TableStatus:
-    """With `remember`, what had to be counted is kept in the lake for the next reader."""
+def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatus:
+    """With `write_sidecar`, what had to be counted is kept in the lake for the next reader."""
     table = lake.open(node.name)
-    counts = counts_of(lake, lake.open(node.quarantine_name), remember)
+    counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar)
     failure = last_failure.failure(lake, node.name)
     blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
     rules = {}

@@ -22,10 +22,8 @@ import functools
 import importlib.metadata
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
-from pydantic import TypeAdapter
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
@@ -33,7 +31,9 @@ from medallion_assets.analysis.actions import refusing_actions
 from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
 from medallion_assets.analysis.plan_tree import mark
 from medallion_assets.analysis.trace import TRACE
+from medallion_assets.catalog.layout.sidecar_fields import CodeVersion, CodeVersions, KnownQuery, QueryInputs
 from medallion_assets.catalog.layout.state_fields import Definition, State
+from medallion_assets.catalog.sidecars import CODE_VERSIONS
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.graph import Node
@@ -46,60 +46,8 @@ from medallion_resources.sources.column_names import clean_name
 
 # The name of the code version among the parts of a definition.
 CODE = "code"
-_SIDECAR = "code_versions"
 # A project that is started in several ways, as by a script and by Dagster, has a code digest for each.
 _DIGESTS_KEPT = 8
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """All that a query's plan depends on besides its code: its inputs' schemas, as JSON, and the software."""
-
-    schemas: list[dict[str, Any]]
-    headers: dict[str, str]
-    software: str
-
-
-@dataclass(frozen=True)
-class _KnownQuery:
-    """One flow's query. `objects` is its `Code.objects`. It has no `plan` if it cannot be built without rows."""
-
-    objects: str | None
-    inputs: _Inputs | None = None
-    plan: PlanDigest | None = None
-
-
-@dataclass(frozen=True)
-class _CodeVersion:
-    """All the states of the user's code that are known to compute the same rows for a table."""
-
-    name: str
-    # The `code_digest` of each state.
-    digests: list[str]
-    # The part "transform" of the table's definition, which all of the states share.
-    transform: str
-    # Of the latest state: its source files, the releases that loaded them, and one query for each of `Node.code`.
-    source: str
-    releases: str
-    queries: list[_KnownQuery]
-
-
-@dataclass(frozen=True)
-class _Sidecar:
-    """`baseline` names the version that stands for rows which a release without code versions wrote."""
-
-    versions: list[_CodeVersion] = field(default_factory=list)
-    baseline: str | None = None
-
-    def version_of(self, node: Node) -> _CodeVersion | None:
-        digest = code_digest(node)
-        return next((version for version in self.versions if digest in version.digests), None)
-
-    def with_version(self, version: _CodeVersion) -> "_Sidecar":
-        return replace(self, versions=[*(each for each in self.versions if each.name != version.name), version])
-
-
-_ADAPTER = TypeAdapter(_Sidecar)
 
 
 def code_digest(node: Node) -> str:
@@ -120,7 +68,7 @@ def with_code_versions(lake: Lake, node: Node, state: State) -> tuple[State, Def
     if not node.code:
         return state, {}
     sidecar = _read(lake, node)
-    known = sidecar.version_of(node)
+    known = sidecar.having(code_digest(node))
     today = known.name if known else code_digest(node)
 
     def completed(definition: Definition) -> Definition:
@@ -144,15 +92,15 @@ def compare_edited_code(run: Run, node: Node) -> None:
     in_use = {each.get(CODE, before.baseline) for each in definitions}
     earlier = [version for version in before.versions if version.name in in_use]
 
-    version = before.version_of(node)
+    version = before.having(code_digest(node))
     if version is None:
         same = next((each for each in earlier if _computes_the_same(run.engine, node, each)), None)
         version = _with_todays_code(same, node) if same else _new_version(node)
 
     baseline = version.name if None in in_use else before.baseline
-    after = _Sidecar(earlier, baseline).with_version(version)
+    after = CodeVersions(earlier, baseline).with_version(version)
     if version not in before.versions or baseline != before.baseline:
-        _write(run.lake, node, after)
+        CODE_VERSIONS.write(run.lake, node.name, after)
 
 
 def record_plans(run: Run, node: Node, given: Mapping[Flow, Sequence[DataFrame]], resolver: Resolver) -> None:
@@ -160,7 +108,7 @@ def record_plans(run: Run, node: Node, given: Mapping[Flow, Sequence[DataFrame]]
     if not node.code:
         return
     sidecar = _read(run.lake, node)
-    version = sidecar.version_of(node) or _new_version(node)
+    version = sidecar.having(code_digest(node)) or _new_version(node)
     queries = []
     for flow, query in zip(node.code, version.queries, strict=True):
         if flow in given:
@@ -170,23 +118,23 @@ def record_plans(run: Run, node: Node, given: Mapping[Flow, Sequence[DataFrame]]
         queries.append(query)
     version = replace(version, queries=queries)
     if version not in sidecar.versions:
-        _write(run.lake, node, sidecar.with_version(version))
+        CODE_VERSIONS.write(run.lake, node.name, sidecar.with_version(version))
 
 
-def _new_version(node: Node) -> _CodeVersion:
+def _new_version(node: Node) -> CodeVersion:
     digest = code_digest(node)
-    queries = [_KnownQuery(code.objects) for code in node.code.values()]
-    return _CodeVersion(digest, [digest], node.definition["transform"], _source_digest(node), _releases(), queries)
+    queries = [KnownQuery(code.objects) for code in node.code.values()]
+    return CodeVersion(digest, [digest], node.definition["transform"], _source_digest(node), _releases(), queries)
 
 
-def _with_todays_code(version: _CodeVersion, node: Node) -> _CodeVersion:
+def _with_todays_code(version: CodeVersion, node: Node) -> CodeVersion:
     digests = [*version.digests, code_digest(node)][-_DIGESTS_KEPT:]
     pairs = zip(version.queries, node.code.values(), strict=True)
     queries = [replace(query, objects=code.objects) for query, code in pairs]
     return replace(version, digests=digests, source=_source_digest(node), releases=_releases(), queries=queries)
 
 
-def _computes_the_same(engine: Engine, node: Node, version: _CodeVersion) -> bool:
+def _computes_the_same(engine: Engine, node: Node, version: CodeVersion) -> bool:
     if version.transform != node.definition["transform"] or len(version.queries) != len(node.code):
         return False
     if version.source == _source_digest(node) and version.releases != _releases():
@@ -195,7 +143,7 @@ def _computes_the_same(engine: Engine, node: Node, version: _CodeVersion) -> boo
     return all(_is_same_query(engine, node, flow, code, known) for (flow, code), known in pairs)
 
 
-def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: _KnownQuery) -> bool:
+def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: KnownQuery) -> bool:
     """The plan decides as far as it can. For all that it does not show, the Python objects have to be the same."""
     has_same_objects = code.objects is not None and code.objects == known.objects
     if known.inputs is None or known.plan is None or known.inputs.software != _software(engine, node):
@@ -215,7 +163,7 @@ def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: _K
     return again is not None and again.digest != plan.digest
 
 
-def _plan(engine: Engine, flow: Flow, inputs: _Inputs) -> PlanDigest | None:
+def _plan(engine: Engine, flow: Flow, inputs: QueryInputs) -> PlanDigest | None:
     """The flow's plan on empty inputs. A function that reads or writes their rows is stopped there, and has none."""
     spark, resolver = engine.spark, Resolver(inputs.headers, clean_name)
 
@@ -230,9 +178,9 @@ def _plan(engine: Engine, flow: Flow, inputs: _Inputs) -> PlanDigest | None:
         return None
 
 
-def _inputs(engine: Engine, node: Node, frames: Sequence[DataFrame], resolver: Resolver) -> _Inputs:
+def _inputs(engine: Engine, node: Node, frames: Sequence[DataFrame], resolver: Resolver) -> QueryInputs:
     schemas = [StructType([column for column in frame.schema if column.name != TRACE]) for frame in frames]
-    return _Inputs([schema.jsonValue() for schema in schemas], dict(resolver.headers), _software(engine, node))
+    return QueryInputs([schema.jsonValue() for schema in schemas], dict(resolver.headers), _software(engine, node))
 
 
 def _software(engine: Engine, node: Node) -> str:
@@ -255,9 +203,5 @@ def _release(package: str) -> str:
         return ""
 
 
-def _read(lake: Lake, node: Node) -> _Sidecar:
-    return _ADAPTER.validate_python(lake.recall(node.name, _SIDECAR))
-
-
-def _write(lake: Lake, node: Node, sidecar: _Sidecar) -> None:
-    lake.remember(node.name, _SIDECAR, _ADAPTER.dump_python(sidecar, mode="json"))
+def _read(lake: Lake, node: Node) -> CodeVersions:
+    return CODE_VERSIONS.read(lake, node.name) or CodeVersions()

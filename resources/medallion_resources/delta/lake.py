@@ -8,15 +8,13 @@ from typing import Any
 from deltalake import write_deltalake
 
 from medallion_resources.delta.protocol.log import LOG_FOLDER
-from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
 from medallion_resources.delta.table_version import TableVersion, open_table
-from medallion_resources.errors import UnreadableManifest, WrongSetting
+from medallion_resources.errors import WrongSetting
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
 
 # Rows that a Lakeflow project has read to declare its tables. They are read again if they are gone.
 LOOKUPS_FOLDER = "_lookups"
-_NOTE_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -70,16 +68,3 @@ class Lake:
         """Make a table of Arrow rows, as another tool would."""
         location = self.location(table)
         write_deltalake(location.address, rows, storage_options=location.scheme.delta_options())
-
-    def recall(self, table: str, topic: str) -> dict[str, Any]:
-        """A note kept beside a table, outside any commit. One that is torn counts as empty."""
-        try:
-            return Manifest.read(self._note(table, topic)).content_up_to(_NOTE_FORMAT, table)
-        except (FileNotFoundError, UnreadableManifest):
-            return {}
-
-    def remember(self, table: str, topic: str, note: dict[str, Any]) -> None:
-        Manifest(_NOTE_FORMAT, note).write(self._note(table, topic))
-
-    def _note(self, table: str, topic: str) -> Location:
-        return self.location(table) / OWN_FOLDER / f"{topic}.json.gz"

@@ -1,12 +1,14 @@
 """An edit of the user's Python is noticed by the tables whose rows it may change, and by no others."""
 
 import ast
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from editing import EditedProject, noticed_by, tables_of
 from harness import failed, result
+from medallion_assets.catalog.sidecars import CODE_VERSIONS
 from medallion_assets.frontends.python.side_effects import may_change_a_library
 from medallion_assets.model.outcome import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
@@ -136,7 +138,7 @@ def test_a_table_without_recorded_plans_tells_its_own_edit_from_anothers(yard):
     project = EditedProject(yard, "own", text, ["keyword", "plain"])
     project.update()
     for table in tables_of("keyword", "plain"):
-        yard.context().lake.remember(table, "code_versions", {})
+        CODE_VERSIONS.clear(yard.context().lake, table)
     assert noticed_by(project.update()) == set()
     project.edit("r, lo=5", "r, hi=5")
     assert noticed_by(project.update()) == tables_of("keyword")
@@ -181,11 +183,11 @@ def test_another_release_of_python_is_no_edit_of_a_udf(yard, no_engine):
     project.update()
     lake = yard.context().lake
     for table in tables_of("calling"):
-        stored = lake.recall(table, "code_versions")
-        (version,) = stored["versions"]
-        version.update(releases="cpython-30", digests=["of other bytecode"])
-        version["queries"][0]["objects"] = "of other bytecode"
-        lake.remember(table, "code_versions", stored)
+        stored = CODE_VERSIONS.read(lake, table)
+        (version,) = stored.versions
+        queries = [replace(version.queries[0], objects="of other bytecode"), *version.queries[1:]]
+        version = replace(version, releases="cpython-30", digests=["of other bytecode"], queries=queries)
+        CODE_VERSIONS.write(lake, table, stored.with_version(version))
     no_engine()
     assert noticed_by(project.update()) == set()
 

@@ -1,0 +1,109 @@
+"""What the sidecar files hold, as types. `catalog/sidecars.py` lists the files.
+
+Each is stored as JSON under the names of its fields. A field with a default can be added freely.
+"""
+
+import datetime as dt
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from medallion_assets.analysis.plan_digest import PlanDigest
+from medallion_assets.model.outcome import HeldFile
+from medallion_quality.rules.check_result import CheckResult
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A refresh that failed. Until a later refresh succeeds, it holds back the tables downstream.
+
+    `signature` is a digest of the definition and the inputs that the refresh was tried with. `stopped_by` are the
+    rules and constraints that stopped it, and is empty after any other error. The `message` may quote a row.
+    """
+
+    signature: str
+    at: dt.datetime
+    run_id: str
+    message: str
+    stopped_by: list[CheckResult]
+
+
+@dataclass(frozen=True)
+class HeldBackFiles:
+    """The landed files that the last refresh of a bronze table did not load."""
+
+    files: list[HeldFile]
+
+
+@dataclass(frozen=True)
+class FinishedRetractions:
+    """The retractions whose post-commit tasks are `done`, each by the id of the update that made it."""
+
+    done: list[int]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How many rows in these `files` of a quarantine are held, released and dismissed.
+
+    A row counts under every rule that it broke.
+    """
+
+    files: list[str] = field(default_factory=list)
+    held: int = 0
+    released: int = 0
+    held_by_rule: dict[str, int] = field(default_factory=dict)
+    released_by_rule: dict[str, int] = field(default_factory=dict)
+    dismissed: int = 0
+    dismissed_by_rule: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class QueryInputs:
+    """All that a query's plan depends on besides its code: its inputs' schemas, as JSON, and the software."""
+
+    schemas: list[dict[str, Any]]
+    headers: dict[str, str]
+    software: str
+
+
+@dataclass(frozen=True)
+class KnownQuery:
+    """One flow's query. `objects` is its `Code.objects`. It has no `plan` if it cannot be built without rows."""
+
+    objects: str | None
+    inputs: QueryInputs | None = None
+    plan: PlanDigest | None = None
+
+
+@dataclass(frozen=True)
+class CodeVersion:
+    """All the states of the user's code that are known to compute the same rows for a table."""
+
+    name: str
+    # The `code_digest` of each state.
+    digests: list[str]
+    # The part "transform" of the table's definition, which all of the states share.
+    transform: str
+    # Of the latest state: its source files, the releases that loaded them, and one query for each of `Node.code`.
+    source: str
+    releases: str
+    queries: list[KnownQuery]
+
+
+@dataclass(frozen=True)
+class CodeVersions:
+    """The versions of the user's code that a table's stored rows were made by, and today's.
+
+    `baseline` names the version that stands for rows which were stored without one.
+    """
+
+    versions: list[CodeVersion] = field(default_factory=list)
+    baseline: str | None = None
+
+    def having(self, digest: str) -> CodeVersion | None:
+        """The version that the code with this digest belongs to, if that is known."""
+        return next((version for version in self.versions if digest in version.digests), None)
+
+    def with_version(self, version: CodeVersion) -> "CodeVersions":
+        """These versions and the given one, which replaces any of the same name."""
+        return replace(self, versions=[*(each for each in self.versions if each.name != version.name), version])

@@ -1,0 +1,63 @@
+"""Sidecar files: small JSON files beside a table's log, which are written outside any commit.
+
+A sidecar holds what can be worked out again, or what no commit exists for, such as a failed refresh. So one that is
+missing, or that a crash has torn, reads as None. Each is `_medallion/<name>.json.gz` in its table's folder.
+"""
+
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from medallion_assets.catalog.layout.sidecar_fields import (
+    CodeVersions,
+    Counts,
+    Failure,
+    FinishedRetractions,
+    HeldBackFiles,
+)
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.errors import UnreadableManifest
+from medallion_resources.sources.files.ledger import FileHashCache
+from medallion_resources.storage.location import Location
+
+Content = TypeVar("Content")
+_FORMAT = 1
+
+
+class Sidecar(Generic[Content]):
+    """One kind of sidecar file: its name, and the type of what it holds."""
+
+    def __init__(self, name: str, content_type: type[Content]) -> None:
+        self._name = name
+        self._content_type = content_type
+
+    def read(self, lake: Lake, table: str) -> Content | None:
+        try:
+            stored = Manifest.read(self._location(lake, table)).content_up_to(_FORMAT, table)
+            return self._json.validate_python(stored) if stored else None
+        except (FileNotFoundError, UnreadableManifest, ValidationError):
+            return None
+
+    def write(self, lake: Lake, table: str, content: Content) -> None:
+        Manifest(_FORMAT, self._json.dump_python(content, mode="json")).write(self._location(lake, table))
+
+    def clear(self, lake: Lake, table: str) -> None:
+        """Empty the file, so that it reads as None."""
+        Manifest(_FORMAT, {}).write(self._location(lake, table))
+
+    def _location(self, lake: Lake, table: str) -> Location:
+        return lake.location(table) / OWN_FOLDER / f"{self._name}.json.gz"
+
+    @cached_property
+    def _json(self) -> TypeAdapter[Content]:
+        return TypeAdapter(self._content_type)
+
+
+LAST_FAILURE = Sidecar("failure", Failure)
+HELD_BACK_FILES = Sidecar("held_files", HeldBackFiles)
+FILE_HASHES = Sidecar("sightings", FileHashCache)
+QUARANTINE_COUNTS = Sidecar("counts", Counts)
+FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
+CODE_VERSIONS = Sidecar("code_versions", CodeVersions)
