@@ -6,7 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, PLACE_BITS, ROW, table_number
+from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 TRACE = f"{INTERNAL}trace"
 # The id of a source row, as text.
@@ -16,6 +17,8 @@ LANDED = f"{INTERNAL}landed"
 POSITION = f"{INTERNAL}position"
 # The landed file that a row goes back to, where that is known.
 FILE = f"{INTERNAL}file"
+# SQL for the place of a bronze row in its table: its delivery, and its row in that file, as one number.
+BRONZE_POSITION = f"(shiftleft({BATCH}, {PLACE_BITS}) | {ROW})"
 
 
 def traced(
@@ -50,3 +53,10 @@ def traced_anew(frame: DataFrame) -> DataFrame:
     earlier, names = F.col(TRACE), frame.drop(TRACE).columns
     origin = [earlier[name] for name in ORIGIN]
     return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], origin)
+
+
+def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
+    """Rows of a bronze table as it stores them, in the columns with these names and a trace."""
+    position = F.expr(BRONZE_POSITION)
+    landed, origin = F.unix_micros(F.col(INGESTED_AT)), [F.lit(table_number(table)), position]
+    return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.layout.sidecar_fields import Counts
-from medallion_assets.catalog.quarantine import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.sidecars import QUARANTINE_COUNTS
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog.decisions import Signature
-from medallion_assets.catalog.quarantine import DISMISSED_AT, is_held
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
+from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine, deciding
 from medallion_assets.model.graph import Node

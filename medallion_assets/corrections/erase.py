@@ -7,11 +7,12 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from medallion_assets.analysis.trace import TRACE
+from medallion_assets.analysis.trace import TRACE, traced_bronze
 from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Retraction
-from medallion_assets.catalog.quarantine import RELEASED_AT, read_quarantine
+from medallion_assets.catalog.quarantine import read_quarantine
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
@@ -21,7 +22,6 @@ from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, Refused, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
-from medallion_assets.update.inputs.tables import traced_bronze
 from medallion_assets.update.retries import attempt
 from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver

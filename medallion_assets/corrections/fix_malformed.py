@@ -6,8 +6,9 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog.decisions import Decision
+from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Retraction
-from medallion_assets.catalog.quarantine import RELEASED_AT, is_held
+from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
 from medallion_assets.ingest.reloads import as_row, stage_rows

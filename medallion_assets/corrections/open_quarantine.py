@@ -13,22 +13,21 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.identity import is_plain
 from medallion_assets.catalog.decisions import Decision, Decisions, Values, decision_writes
 from medallion_assets.catalog.layout.columns import shown
-from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.catalog.quarantine import (
+from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
     LANDED_FILE,
     REJECT_FIELDS,
     SHAPE,
     own_fields,
-    read_quarantine,
-    replacing_write,
 )
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
+from medallion_assets.catalog.migrations.quarantine_format_1 import may_lack_ids, with_missing_ids
+from medallion_assets.catalog.quarantine import read_quarantine, replacing_write
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import selecting
-from medallion_assets.corrections.missing_ids import give_missing_ids
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Operation, Outcome, Refused, Run
-from medallion_assets.update.commit import Change
+from medallion_assets.update.commit import Change, commit_write
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.retries import attempt
 from medallion_assets.update.writers import evolution
@@ -167,9 +166,21 @@ def deciding(run: Run, node: Node, operation: Operation, operate: Callable[[Upda
     """Call `operate` with an update of the table and its quarantine, in which every held row has an id."""
 
     def prepare(update: Update) -> Outcome:
-        give_missing_ids(update, run, node)
+        _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 
     if (prepared := attempt(run, node, operation, prepare)).status == "failed":
         return prepared
     return attempt(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
+
+
+def _migrate_ids(update: Update, run: Run, node: Node) -> None:
+    """Store an id for each held row that lacks one, in a commit of its own. No other value changes."""
+    stored, quarantine = update.before, run.lake.open(node.quarantine_name)
+    if not (stored and quarantine and may_lack_ids(quarantine)):
+        return
+    state = state_of(stored)
+    rows = with_missing_ids(run, read_quarantine(run.engine, quarantine), state.progress.quarantine_schemas)
+    if rows is not None:
+        write = replacing_write(update, run.engine, quarantine, rows)
+        commit_write(update, run.engine, Write(node.name, stored.schema), state, [write])

@@ -10,9 +10,10 @@ from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decisions import Decisions, is_recorded
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.catalog.layout.sidecar_fields import FinishedRetractions
 from medallion_assets.catalog.layout.state_fields import Retraction
-from medallion_assets.catalog.quarantine import BROKEN_RULES, is_quarantine
+from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.replay import stage_replay

@@ -1,7 +1,7 @@
 """Whether an amendment can be followed through the tables downstream, asked before it is made."""
 
+from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import Retraction
-from medallion_assets.catalog.quarantine import owner_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.outcome import Refused, Run
 from medallion_assets.update.inputs.removals import why_untraceable

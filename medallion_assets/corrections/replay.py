@@ -11,8 +11,9 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.branches import OUTPUT
 from medallion_assets.analysis.trace import FILE, SOURCE_ID, traced
 from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.layout.quarantine_columns import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.catalog.quarantine import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE, is_held, read_quarantine
+from medallion_assets.catalog.quarantine import is_held, read_quarantine
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
 from medallion_assets.update.commit import Change, commit_change

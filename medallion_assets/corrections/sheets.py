@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import Decisions, Values
-from medallion_assets.catalog.quarantine import BROKEN_RULES
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.corrections.open_quarantine import HeldRow
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.protocol.row_ids import ROW_ID

@@ -12,8 +12,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
+from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
 from medallion_assets.catalog.layout.state_fields import Loads, State, StoredKind, TakenOut
-from medallion_assets.catalog.quarantine import MALFORMED_SCHEMA, malformed_labels, quarantine_writes
+from medallion_assets.catalog.quarantine import malformed_labels, quarantine_writes
 from medallion_assets.catalog.sidecars import FILE_HASHES
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest import file_checks

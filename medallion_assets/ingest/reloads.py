@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog.decisions import Decisions, Values
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT
 from medallion_resources.delta.copy_on_write import rewritten
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, parse_row_id

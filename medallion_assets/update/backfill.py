@@ -5,8 +5,9 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.layout.quarantine_columns import key_column_name
 from medallion_assets.catalog.layout.state_fields import Groups, QuarantineSchema, State, StoredKind
-from medallion_assets.catalog.quarantine import key_column_name, quarantine_writes, read_quarantine
+from medallion_assets.catalog.quarantine import quarantine_writes, read_quarantine
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.model.outcome import Outcome, Run
 from medallion_assets.update.commit import Change

@@ -10,6 +10,15 @@ import pyarrow.compute as pc
 from medallion_assets.catalog import quarantine as quarantine
 from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.quarantine_columns import (
+    BROKEN_RULES,
+    DISMISSED_AT,
+    LANDED_FILE,
+    QUARANTINED_AT,
+    RELEASED_AT,
+    RUN_ID,
+    SHAPE,
+)
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.graph import Node, Pipeline
@@ -84,11 +93,11 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
                 if only
                 else []
             )
-            shown_rows = pc.field(quarantine.RELEASED_AT).is_null()
-            if quarantine.DISMISSED_AT in held.schema.names:
-                shown_rows &= pc.field(quarantine.DISMISSED_AT).is_null()
+            shown_rows = pc.field(RELEASED_AT).is_null()
+            if DISMISSED_AT in held.schema.names:
+                shown_rows &= pc.field(DISMISSED_AT).is_null()
             if withheld:
-                shown_rows &= ~pc.field(quarantine.SHAPE).isin(withheld)
+                shown_rows &= ~pc.field(SHAPE).isin(withheld)
             files = _worst_files(node, held, shown_rows)
             examples = _samples(held, shown_rows, drop_empty=bool(withheld)) if samples else []
         yield TableFigures(
@@ -107,14 +116,12 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
 def _worst_files(node: Node, held: TableVersion, shown_rows: Any) -> list[tuple[str, int, str]]:
     """A row is blamed on the rules that put it in quarantine, and not on those that only warn."""
     warnings = {name for name, rule in node.checks.items() if rule.action == "warn"}
-    named_in = [
-        pc.field(name).cast("string") for name in (FILE_PATH, quarantine.LANDED_FILE) if name in held.schema.names
-    ]
+    named_in = [pc.field(name).cast("string") for name in (FILE_PATH, LANDED_FILE) if name in held.schema.names]
     if not named_in:
         return []
     rows: Counter[str] = Counter()
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    columns = {"file": pc.coalesce(*named_in), "rules": pc.field(quarantine.BROKEN_RULES)}
+    columns = {"file": pc.coalesce(*named_in), "rules": pc.field(BROKEN_RULES)}
     for batch in held.dataset().to_batches(columns, shown_rows):
         for file, rules in zip(*batch.to_pydict().values(), strict=True):
             if file:
@@ -125,8 +132,8 @@ def _worst_files(node: Node, held: TableVersion, shown_rows: Any) -> list[tuple[
 
 def _samples(held: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
     """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
-    left_out = {FILE_MODIFIED_AT, INGESTED_AT, quarantine.QUARANTINED_AT, quarantine.RUN_ID, quarantine.RELEASED_AT}
-    left_out |= {quarantine.DISMISSED_AT, ROW_ID}
+    left_out = {FILE_MODIFIED_AT, INGESTED_AT, QUARANTINED_AT, RUN_ID, RELEASED_AT}
+    left_out |= {DISMISSED_AT, ROW_ID}
     columns = [name for name in shown(held.schema).names if name not in left_out]
     first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:

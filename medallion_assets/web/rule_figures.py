@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import State, TakenOut
+from medallion_assets.catalog.migrations.history_format_1 import estimated_rows_kept
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
 from medallion_assets.model.graph import Node
 from medallion_assets.model.outcome import REVALIDATING
@@ -123,11 +124,10 @@ def _is_load(entry: Entry) -> bool:
 
 
 def _kept(entries: Sequence[Entry], status: RuleStatus) -> int:
-    """The rows that broke a warning and entered the table. Format 1 did not note how many others were rejected."""
-    if all(entry.get("rejected") is not None for entry in entries):
-        return sum(entry["failed"] - entry["rejected"] for entry in entries)
-    failed: int = sum(entry["failed"] for entry in entries if _is_load(entry))
-    return max(0, failed - status.held)
+    """How many rows broke a warning and entered the table."""
+    if (estimate := estimated_rows_kept(entries, status.held)) is not None:
+        return estimate
+    return sum(entry["failed"] - entry["rejected"] for entry in entries)
 
 
 def _points(name: str, entries: Sequence[Entry], status: TableStatus) -> list[Point]:

@@ -18,6 +18,8 @@ from medallion_resources.sources.files.ledger import Delivery
 
 # A table's definition, as a digest for each of its parts.
 Definition = dict[str, str]
+# The part of a definition that names the version of the user's Python code.
+CODE = "code"
 
 
 @dataclass(frozen=True)

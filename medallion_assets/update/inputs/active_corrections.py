@@ -14,7 +14,7 @@ from medallion_assets.analysis.branches import Part
 from medallion_assets.analysis.identity import bronze_row_id, derived_row_id, is_plain
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.catalog.quarantine import BROKEN_RULES, DISMISSED_AT
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID

@@ -8,8 +8,9 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, SHAPE
 from medallion_assets.catalog.layout.state_fields import Retraction, TakenOut
-from medallion_assets.catalog.quarantine import QUARANTINED_AT, SHAPE, count_removed
+from medallion_assets.catalog.quarantine import count_removed
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Node
 from medallion_assets.update.planning.plan import Plan

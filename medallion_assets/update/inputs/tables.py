@@ -10,7 +10,16 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.analysis.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE, traced
+from medallion_assets.analysis.trace import (
+    BRONZE_POSITION,
+    FILE,
+    LANDED,
+    POSITION,
+    SOURCE_ID,
+    TRACE,
+    traced,
+    traced_bronze,
+)
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.outcome import Run
@@ -21,18 +30,17 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
-from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ORIGIN, PLACE_BITS, ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ORIGIN, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
 from medallion_resources.errors import SourceRewritten
-from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, INGESTED_AT, clean_name
+from medallion_resources.sources.column_names import FILE_DETAILS, clean_name
 
 NO_ROWS = Increment([], 0)
 # What the files of an incremental table have beside its columns.
 _CARRIED = [T.StructField(FILE, T.StringType()), *(T.StructField(name, T.LongType()) for name in ORIGIN)]
-_POSITION = f"(shiftleft({BATCH}, {PLACE_BITS}) | {ROW})"
 
 
 class Inputs(ABC):
@@ -142,7 +150,7 @@ class StoredInputs(Inputs):
     def _bronze(self, table: TableVersion, increment: Increment) -> DataFrame:
         """Compacted files also hold rows that were read before."""
         frame = table.read(self.engine, increment.files)
-        tests = [ids.condition(str(table_number(table.name)), _POSITION) for ids in increment.named]
+        tests = [ids.condition(str(table_number(table.name)), BRONZE_POSITION) for ids in increment.named]
         if increment.after_batch is not None:
             tests.append(f"{BATCH} > {increment.after_batch}")
         if tests:
@@ -150,13 +158,6 @@ class StoredInputs(Inputs):
             if frame.count() != increment.rows:
                 raise SourceRewritten(f"rows of {table.name} were added or removed by another tool")
         return frame
-
-
-def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
-    """Rows of a bronze table as it stores them, in the columns with these names and a trace."""
-    position = F.expr(_POSITION)
-    landed, origin = F.unix_micros(F.col(INGESTED_AT)), [F.lit(table_number(table)), position]
-    return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
 
 
 def _arrival(table: TableVersion, file: DataFile) -> int:

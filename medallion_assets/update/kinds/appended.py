@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from medallion_assets.catalog.layout.state_fields import State
+from medallion_assets.catalog.layout.state_fields import CODE, State
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED
 from medallion_assets.model.graph import Read
@@ -10,7 +10,6 @@ from medallion_assets.model.outcome import Refused, rebuild_remedy
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds.derived import DerivedStrategy
-from medallion_assets.update.planning.code_versions import CODE
 from medallion_assets.update.planning.plan import Plan, stream_key
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze

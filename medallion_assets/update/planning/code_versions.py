@@ -32,7 +32,8 @@ from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
 from medallion_assets.analysis.plan_tree import mark
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.layout.sidecar_fields import CodeVersion, CodeVersions, KnownQuery, QueryInputs
-from medallion_assets.catalog.layout.state_fields import Definition, State
+from medallion_assets.catalog.layout.state_fields import CODE, Definition, State
+from medallion_assets.catalog.migrations.code_versions_format_2 import with_baseline
 from medallion_assets.catalog.sidecars import CODE_VERSIONS
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.fingerprint import Code, Fingerprint
@@ -44,8 +45,6 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import clean_name
 
-# The name of the code version among the parts of a definition.
-CODE = "code"
 # A project that is started in several ways, as by a script and by Dagster, has a code digest for each.
 _DIGESTS_KEPT = 8
 
@@ -70,15 +69,7 @@ def with_code_versions(lake: Lake, node: Node, state: State) -> tuple[State, Def
     sidecar = _read(lake, node)
     known = sidecar.having(code_digest(node))
     today = known.name if known else code_digest(node)
-
-    def completed(definition: Definition) -> Definition:
-        return {CODE: sidecar.baseline or today} | definition if definition else definition
-
-    progress = state.progress
-    progress = replace(
-        progress, definition=completed(progress.definition), validated_by=[*map(completed, progress.validated_by)]
-    )
-    return replace(state, progress=progress), {CODE: today}
+    return with_baseline(state, sidecar.baseline or today), {CODE: today}
 
 
 def compare_edited_code(run: Run, node: Node) -> None:

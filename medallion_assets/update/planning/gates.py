@@ -10,8 +10,8 @@ the gate read, and the version of `raw` that this version of `clean` read. Those
 
 from collections.abc import Iterator, Mapping
 
+from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import State
-from medallion_assets.catalog.quarantine import owner_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.deps import Gate
 from medallion_assets.model.graph import Node

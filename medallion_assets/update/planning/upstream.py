@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import Retraction, State
-from medallion_assets.catalog.quarantine import owner_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Node
 from medallion_resources.delta.lake import Lake

@@ -15,8 +15,7 @@ from medallion_assets.analysis.branches import Branch, storable
 from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
 from medallion_assets.analysis.trace import FILE, POSITION, SOURCE_ID
 from medallion_assets.catalog.layout.columns import own_field
-from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.catalog.quarantine import (
+from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
     ENTRY,
     LANDED_FILE,
@@ -26,6 +25,7 @@ from medallion_assets.catalog.quarantine import (
     SHAPE,
     key_column_name,
 )
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.model.outcome import Run
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.validation.row_rules import StagedRows, Validation

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SHAPE
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot, QuarantineSchema
-from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT, SHAPE, is_quarantine
+from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.fingerprint import Fingerprint

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SHAPE, key_column_name
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
-from medallion_assets.catalog.quarantine import DISMISSED_AT, RELEASED_AT, SHAPE, key_column_name
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.update.writers.snapshots.series import by_delivery, names_of
 from medallion_quality.changes.versions import SEQUENCE

@@ -1,0 +1,92 @@
+"""The migration of a quarantine from format 1, which had no row ids and no dismissals.
+
+Reading needs no rewrite: the missing columns are NULL. The ids are stored when someone first decides about a held row.
+"""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
+from medallion_assets.analysis.trace import TRACE, traced_bronze
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.quarantine_columns import (
+    DISMISSED_AT,
+    ENTRY,
+    RELEASED_AT,
+    SHAPE,
+    own_fields,
+    owner_of,
+)
+from medallion_assets.catalog.layout.state_fields import QuarantineSchema
+from medallion_assets.model.outcome import Run
+from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number
+from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.engines.frames import union
+from medallion_resources.sources.files.loading import ROW_NUMBER
+
+_CONTENT, _COPY = f"{INTERNAL}content", f"{INTERNAL}copy"
+
+
+def missing_fields(quarantine: TableVersion) -> list[T.StructField]:
+    """The columns that we give a quarantine today, and that this one was stored without."""
+    return [field for field in own_fields(quarantine) if field.name not in quarantine.schema.names]
+
+
+def with_malformed_ids(rows: DataFrame, quarantine: TableVersion) -> DataFrame:
+    """The rows of a bronze table's quarantine, each with an id. A malformed record has all that its id is made of."""
+    table = F.lit(table_number(owner_of(quarantine.name)))
+    made = F.concat_ws("-", *[part.cast("string") for part in (table, F.col(BATCH), F.col(ROW_NUMBER))])
+    return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
+
+
+def may_lack_ids(quarantine: TableVersion) -> bool:
+    """Whether the quarantine of a silver or gold table has rows without an id. Only the files' footers are read."""
+    if SHAPE not in quarantine.schema.names:
+        return False
+    return any(StagedFile.at(quarantine.locate(file)).nulls(ROW_ID) for file in quarantine.files)
+
+
+def with_missing_ids(run: Run, rows: DataFrame, schemas: Sequence[QuarantineSchema]) -> DataFrame | None:
+    """All rows of a quarantine, with an id for each held row. None if every held row has one already."""
+    is_held = F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
+    lacks_id = F.col(ROW_ID).isNull() & is_held & F.col(SHAPE).isNotNull()
+    numbers = [number for (number,) in rows.filter(lacks_id).select(SHAPE).distinct().collect()]
+    if not numbers:
+        return None
+    parts = [_with_ids(run, rows.filter(lacks_id & (F.col(SHAPE) == number)), schemas[number]) for number in numbers]
+    return union([rows.filter(~lacks_id), *parts])
+
+
+def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema) -> DataFrame:
+    """The rows of one quarantine schema, with their ids.
+
+    A row from bronze is found there by its values. Where bronze has equal rows, the last ones count as those held.
+    """
+    nowhere = [F.lit(None), F.lit(None)]
+    values = [
+        (T.StructField(own, rows.schema[name].dataType), F.col(identifier(name))) for own, name, _ in schema.columns
+    ]
+    name = schema.key.partition("#")[0]
+    bronze = run.lake.open(name) if name in run.pipeline.bronze and not schema.output else None
+    if bronze is None:
+        return rows.withColumn(ROW_ID, derived_row_id(nowhere, values))
+
+    columns = shown(bronze.schema)
+    rows = rows.withColumn(
+        _CONTENT, derived_row_id(nowhere, [each for each in values if each[0].name in columns.names])
+    )
+    rows = rows.withColumn(_COPY, F.row_number().over(Window.partitionBy(_CONTENT).orderBy(F.desc(ENTRY))))
+    sources = traced_bronze(name, bronze.read(run.engine), columns.names).select(
+        derived_row_id(nowhere, [(field, F.col(identifier(field.name))) for field in columns]).alias(_CONTENT),
+        *[F.col(TRACE)[part].alias(part) for part in ORIGIN],
+    )
+    sources = sources.join(rows.select(_CONTENT), _CONTENT, "left_semi")
+    sources = sources.withColumn(_COPY, F.row_number().over(Window.partitionBy(_CONTENT).orderBy(F.desc(ORIGIN[1]))))
+    found = rows.drop(*ORIGIN).join(sources, [_CONTENT, _COPY], "left")
+    row_id = F.when(F.col(ORIGIN[0]).isNotNull(), bronze_row_id([F.col(part) for part in ORIGIN]))
+    return found.withColumn(ROW_ID, F.coalesce(row_id, F.col(_CONTENT))).drop(_CONTENT, _COPY)
