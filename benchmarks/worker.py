@@ -19,7 +19,8 @@ import by_hand
 import ours
 from by_hand import COLUMNS
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Table
 from medallion_assets.service.refresh import refresh
 from medallion_resources.delta.lake import Lake

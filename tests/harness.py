@@ -20,7 +20,7 @@ from medallion_assets.cli.running import recover, refresh_tables
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, withdraw
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.run import Run
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.refresh import refresh
 from medallion_resources.engines.engine import Engine

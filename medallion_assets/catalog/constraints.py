@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_quality import sail
 from medallion_quality.errors import engine_message
 from medallion_quality.python_values import python_rows

@@ -13,8 +13,8 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from medallion_assets.catalog.layout.columns import own_field
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile

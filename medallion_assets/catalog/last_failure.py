@@ -9,7 +9,8 @@ from dataclasses import replace
 from medallion_assets.catalog.layout.sidecar_fields import Failure, HeldBackFiles
 from medallion_assets.catalog.sidecars import HELD_BACK_FILES, LAST_FAILURE
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import HeldFile, Outcome, Run
+from medallion_assets.model.outcome import HeldFile, Outcome
+from medallion_assets.model.run import Run
 from medallion_resources.delta.lake import Lake
 
 

@@ -20,8 +20,8 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 )
 from medallion_assets.catalog.migrations.quarantine_format_1 import missing_fields, with_malformed_ids
 from medallion_assets.model.builtin_checks import WELL_FORMED
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.table_version import TableVersion

@@ -5,8 +5,9 @@ import datetime as dt
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.model.tables import HISTORY_SCHEMA
 from medallion_resources.delta.update import Update, Write
 

@@ -11,7 +11,7 @@ from medallion_assets.catalog.layout.state_fields import (
     State,
 )
 from medallion_assets.catalog.migrations import state_format_1
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.table_version import TableVersion
 

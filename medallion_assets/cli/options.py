@@ -14,7 +14,7 @@ import dagster as dg
 from medallion_assets.cli import summary
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.cli.running import Finished, Watch
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_quality.errors import DefinitionError, QualityError
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 

@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.cli.opening import Opened
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.jobs import keys_of

@@ -9,14 +9,15 @@ from rich.table import Table
 from rich.text import Text
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.state import state_of
 from medallion_assets.cli.summary import console, printable
-from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service import freshness
 from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
-from medallion_assets.update.integrity import require_intact
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from medallion_assets.cli.running import Finished
 from medallion_assets.model.builtin_checks import FILES_LOADED
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_quality.rules.check_result import CheckResult
 

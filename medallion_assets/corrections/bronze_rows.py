@@ -6,7 +6,7 @@ from typing import Self
 from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
 from medallion_assets.catalog.layout.state_fields import Retraction, State, TakenOut
 from medallion_assets.catalog.quarantine import count_removed, quarantine_writes
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds
 from medallion_resources.delta.update import Update, Write

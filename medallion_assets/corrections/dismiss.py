@@ -9,8 +9,9 @@ from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine, deciding
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_resources.delta.update import Update
 

@@ -18,8 +18,10 @@ from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.reach import require_reach
 from medallion_assets.ingest.reloads import record_digest, row_digest
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.retries import attempt

@@ -11,8 +11,10 @@ from medallion_assets.corrections import fix_malformed, post_commit, sheets
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, deciding
 from medallion_assets.corrections.reach import require_reach
 from medallion_assets.corrections.replay import stage_replay
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds import derived_strategy_of
@@ -163,7 +165,7 @@ def _plan_to_judge_again(run: Run, plan: Plan, retraction: Retraction) -> tuple[
     """The plan that takes the rows out and reads them from its streams again, or else rebuilds the table."""
     node, ids = plan.node, retraction.removed
     strategy, streams = derived_strategy_of(node), {read.name for read in node.streams()}
-    why = why_untraceable(run.lake, node, strategy.accepted_store, replace(retraction, is_local=False), streams)
+    why = why_untraceable(run.lake, node, node.accepted_store, replace(retraction, is_local=False), streams)
     if ids.table == NO_BRONZE or any(flow.once for flow in node.reads):
         why = "these rows cannot be read from a bronze table's stream again"
     increments = {}

@@ -12,9 +12,11 @@ from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
 from medallion_assets.ingest.reloads import as_row, stage_rows
-from medallion_assets.model.graph import Node
+from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.outcome import Outcome, Refused, Run, rebuild_remedy
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change
 from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number

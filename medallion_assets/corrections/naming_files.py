@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
 from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.storage.location import Location

@@ -25,8 +25,10 @@ from medallion_assets.catalog.migrations.quarantine_format_1 import may_lack_ids
 from medallion_assets.catalog.quarantine import read_quarantine, replacing_write
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import selecting
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Operation, Outcome, Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Operation, Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_write
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.retries import attempt

@@ -17,10 +17,10 @@ from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.replay import stage_replay
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import commit_change, commit_write
-from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.retries import attempt
 from medallion_resources.delta.dry_run import DRY_RUNS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
@@ -59,7 +59,7 @@ def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
     """Replay the rows that only a unique rule keeps out."""
     drops = {name: rule for name, rule in node.checks.items() if rule.action == "drop"}
     unique = [name for name, rule in drops.items() if rule.unique_columns]
-    if not unique or strategy_of(node).no_replay:
+    if not unique or node.table.kind.why_no_replay:
         return 0
 
     def lost_a_key(held: DataFrame) -> DataFrame:
@@ -73,7 +73,7 @@ def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
 
 
 def _scrub(run: Run, node: Node) -> None:
-    lake, names = run.lake, strategy_of(node).stores
+    lake, names = run.lake, node.stores
     if (held := lake.open(node.quarantine_name)) and is_quarantine(held):  # It outlives the table's last drop rule.
         names = list(dict.fromkeys([*names, node.quarantine_name]))
     names += [node.fixes_name] if is_recorded(lake, node) else []

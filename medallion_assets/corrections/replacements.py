@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from medallion_assets.ingest.bronze import LoadPlan
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.listing import Landed, folder_columns, landed_at, would_list

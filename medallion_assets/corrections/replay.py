@@ -14,14 +14,16 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.quarantine_columns import ENTRY, LANDED_FILE, RELEASED_AT, SHAPE
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.quarantine import is_held, read_quarantine
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run, rebuild_remedy
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Entry, evaluate, output_columns
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
-from medallion_assets.update.kinds import derived_strategy_of, strategy_of
+from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.retries import attempt
 from medallion_assets.update.validation import counts
 from medallion_assets.update.validation.quarantine_rows import QuarantineRows
@@ -53,7 +55,7 @@ def stage_replay(
     dry_run: bool = False,
 ) -> Change:
     """`only` picks among the held rows. Nothing is to be written unless one is released."""
-    if reason := strategy_of(node).no_replay:
+    if reason := node.table.kind.why_no_replay:
         raise Refused(reason)
     evolution.require_same_kind(node, update.before, full_refresh=False)
     strategy = derived_strategy_of(node)

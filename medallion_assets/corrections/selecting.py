@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.identity import as_text
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.resolver import Resolver

@@ -13,9 +13,11 @@ from medallion_assets.corrections.naming_files import deliveries_named
 from medallion_assets.corrections.reach import require_reach
 from medallion_assets.corrections.replacements import Replacement
 from medallion_assets.ingest.bronze import LoadedStrategy, LoadPlan, earlier_parts
-from medallion_assets.model.graph import Node
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.outcome import Outcome, RefreshRequest, Refused, Run
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.retries import attempt
 from medallion_quality.errors import nearest

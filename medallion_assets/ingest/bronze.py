@@ -22,8 +22,10 @@ from medallion_assets.ingest.reloads import Reload, stage_rows
 from medallion_assets.ingest.short_files import shortfalls
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.builtin_checks import FILES_DISTINCT
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import HeldFile, Outcome, RefreshRequest, Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import HeldFile, Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change
 from medallion_assets.update.kinds.strategy import Strategy
 from medallion_assets.update.validation import counts
@@ -68,10 +70,6 @@ class LoadPlan:
 
 
 class LoadedStrategy(Strategy[LoadPlan]):
-    no_replay = (
-        "is bronze: its quarantine holds unreadable records. Fix them, withdraw the file, or use a full refresh."
-    )
-
     def __init__(self, node: Node, source: Source) -> None:
         super().__init__(node)
         self.source = source

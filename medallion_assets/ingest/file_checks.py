@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import HeldFile, Refused
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import HeldFile
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import plain
 from medallion_resources.delta.protocol.files import StagedFile

@@ -1,4 +1,4 @@
-"""The kinds of table. These say what each kind is; `refresh.kinds` has how it is kept."""
+"""The kinds of table. These say what each kind is; `update/writers` has how its rows are stored."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -24,6 +24,13 @@ class Kind:
     more_counts: ClassVar[tuple[str, ...]] = ("rows_filtered",)
 
     @property
+    def why_no_replay(self) -> str | None:
+        """Why its quarantine cannot be replayed, as words that follow the table's name. None if it can."""
+        if not self.is_incremental:
+            return "is recomputed, so each run judges its rejected rows by today's rules. Run the pipeline."
+        return None
+
+    @property
     def rules(self) -> tuple[Rule, ...]:
         """The rules that each row must keep in a table of this kind."""
         return ()
@@ -46,6 +53,10 @@ class Loaded(Kind):
 
     name = "bronze"
     more_counts = ("rows_skipped",)
+
+    @property
+    def why_no_replay(self) -> str | None:
+        return "is bronze: its quarantine holds unreadable records. Fix them, withdraw the file, or use a full refresh."
 
     def checks(self, joins: bool) -> list[Rule]:
         on_malformed = self.source.on_malformed
@@ -108,6 +119,12 @@ class Snapshotted(Keyed):
     reads_whole: bool = False
 
     more_counts = ("rows_filtered", "rows_superseded", "rows_deleted")
+
+    @property
+    def why_no_replay(self) -> str | None:
+        if self.reads_whole:
+            return "takes its whole input as a snapshot, so each update judges all its rows. Run the pipeline."
+        return None
 
     def checks(self, joins: bool) -> list[Rule]:
         return [*super().checks(joins and not self.reads_whole), checks.deletions_check(self.versions.delete_tolerance)]

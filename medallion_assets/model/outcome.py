@@ -1,58 +1,15 @@
-"""A run, what is asked of one table in it, and what came of that."""
+"""What an operation did to one table: its status, its counts and its check results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.kinds import Kind, Recomputed
+from medallion_assets.model.kinds import Kind
 from medallion_quality.rules.check_result import CheckResult
-from medallion_resources.delta.lake import Lake
-from medallion_resources.engines.engine import Engine
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
 Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]
 REVALIDATING = ("replay", "fix")
-
-
-@dataclass(frozen=True)
-class Run:
-    """One run of a pipeline.
-
-    A file that changed less than `settle_seconds` ago is left for a later run. One that changed less than
-    `watch_seconds` ago is watched for that long, and left only if it changes again.
-    """
-
-    pipeline: Pipeline
-    lake: Lake
-    engine: Engine
-    id: str
-    settle_seconds: float = 0
-    watch_seconds: float = 0
-    # Whether `lake` is a copy that is thrown away, so that nothing outside it may change either.
-    is_dry: bool = False
-
-
-@dataclass(frozen=True)
-class RefreshRequest:
-    """What a run asks of one table.
-
-    `upstream_assets` changes when one of the user's own assets that the table depends on does. `derives_next` says
-    that the run goes on to a table that reads this one, so that the engine can start meanwhile. `partitions` are
-    the Dagster partitions that the run is for.
-    """
-
-    engine: Engine
-    full_refresh: bool = False
-    upstream_assets: str = ""
-    derives_next: bool = False
-    partitions: Sequence[str] = ()
-
-    def operation_on(self, kind: Kind) -> Operation:
-        """Only a recomputed table can make some partitions alone. Any other takes its new rows, wherever they go."""
-        if self.full_refresh:
-            return "full_refresh"
-        return "backfill" if self.partitions and isinstance(kind, Recomputed) else "refresh"
 
 
 @dataclass(frozen=True)
@@ -110,16 +67,3 @@ class Outcome:
         names = ("status", "rows_read", "rows_written", "rows_quarantined", *kind.more_counts)
         told = [name for name in ("refresh", "refresh_reason") if getattr(self, name)]
         return {name: getattr(self, name) for name in (*names, *told)}
-
-
-class Refused(Exception):
-    """An update must not go on. The message follows the table's name."""
-
-    def __init__(self, message: str, results: Sequence[CheckResult] = (), rows_read: int = 0) -> None:
-        super().__init__(message)
-        self.results = list(results)
-        self.rows_read = rows_read
-
-
-def rebuild_remedy(table: str) -> str:
-    return f"Rebuild it with a full refresh: medallion run PIPELINE --full-refresh {table}"

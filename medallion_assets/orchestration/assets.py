@@ -7,8 +7,8 @@ import dagster as dg
 from pyspark.sql.types import StructField
 
 from medallion_assets.model.deps import asset_deps, table_named_by
-from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration import checks

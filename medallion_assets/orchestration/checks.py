@@ -10,7 +10,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.file_checks import files_loaded
 from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.project import dagster_name
 from medallion_assets.service import freshness

@@ -10,7 +10,7 @@ from pyspark.sql.types import StructField, StructType
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration import checks

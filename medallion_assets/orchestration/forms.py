@@ -7,11 +7,10 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.corrections.withdraw import require_loaded
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_assets.orchestration.project import Project
 from medallion_assets.orchestration.recoveries import recovery_op, run_config
 from medallion_assets.service.recovery import Recovery
-from medallion_assets.update.kinds import strategy_of
 from medallion_quality.errors import DefinitionError
 
 
@@ -42,7 +41,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
 
     def read_replay(table: str, dry_run: bool) -> Recovery:
         node = pipeline.find(table)
-        if reason := strategy_of(node).no_replay:
+        if reason := node.table.kind.why_no_replay:
             raise DefinitionError(f"{node.name} {reason}")
         return Recovery.replay(pipeline, table, dry_run)
 
@@ -66,7 +65,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
         return dg.Field(kind, description=f"{description}: {', '.join(names)}")
 
     if pipeline.derived:
-        replayable = [name for name, node in pipeline.nodes.items() if not strategy_of(node).no_replay]
+        replayable = [name for name, node in pipeline.nodes.items() if not node.table.kind.why_no_replay]
         fields = {"table": one_of("The table whose quarantine is judged again", replayable)}
         yield job("replay", "Judge quarantined rows again, and update what is downstream.", fields, read_replay)
     if pipeline.nodes:

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model import builtin_checks
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.orchestration.events import FAILED_TABLES
 from medallion_assets.orchestration.project import Project
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.extracts import DEFINED_AT

@@ -13,12 +13,13 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.catalog.last_failure import failed_upstream
-from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.liveness import heartbeat
 from medallion_assets.service.refresh import refresh
-from medallion_assets.update.kinds import strategy_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.dry_run import dry_run_copy
 from medallion_resources.delta.lake import Lake
@@ -123,7 +124,7 @@ class Session:
         def stores(names: Collection[str]) -> list[str]:
             """Those downstream come first, so that no copy has read further than the copy of its input has come."""
             own = [nodes[name] for name in reversed(nodes) if name in names]
-            return [n for node in own for n in (*strategy_of(node).stores, node.quarantine_name, node.fixes_name)]
+            return [n for node in own for n in (*node.stores, node.quarantine_name, node.fixes_name)]
 
         read = [*stores(nodes), *real.pipeline.external]
         with dry_run_copy(real.lake, dict.fromkeys(stores(written)), read) as lake:

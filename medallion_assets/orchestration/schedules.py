@@ -7,8 +7,8 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.busy import busy_assets
 from medallion_assets.orchestration.extracts import extracts_for

@@ -9,8 +9,9 @@ import dagster as dg
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import HeldFile, RefreshRequest
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.orchestration import checks
 from medallion_assets.orchestration.assets import upstream_asset_versions
 from medallion_assets.orchestration.busy import busy_assets

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 import dagster as dg
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.orchestration.project import AUTOMATIC_TAG
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.

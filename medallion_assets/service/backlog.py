@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from medallion_assets.corrections import post_commit
 from medallion_assets.ingest.bronze import LoadedStrategy
-from medallion_assets.model.graph import Node
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
-from medallion_assets.model.outcome import RefreshRequest, Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.planning.plan import failure_signature
 from medallion_resources.delta.lake import Lake

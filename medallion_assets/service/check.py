@@ -13,19 +13,20 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.analysis.plans import PlanEffects
 from medallion_assets.analysis.trace import traced
+from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
 from medallion_assets.catalog.state import state_of
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.fingerprint import CLOCK_DOUBT
-from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.node import Node
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.service.stored_fit import require_fit
 from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
 from medallion_assets.update.groups.choice import RecomputeWhole, usable_keys
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
-from medallion_assets.update.integrity import require_intact
 from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.retries import explain

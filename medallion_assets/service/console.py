@@ -23,7 +23,7 @@ from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import find_references
 from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.model.builder import stored_properties
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service import constraints
 from medallion_assets.update.commit import commit_write

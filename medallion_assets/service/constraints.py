@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 from medallion_assets.analysis.sql.tokens import DIALECT
 from medallion_assets.catalog.constraints import OWN_CONSTRAINT, check_rows, stored_checks
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_quality.errors import nearest
 from medallion_quality.rules import conditions
 from medallion_quality.rules.expectations import Expectation

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.builtin_checks import FRESH
-from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from medallion_assets.catalog.decisions import is_recorded
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.model.outcome import RefreshRequest, Refused
-from medallion_assets.update.kinds import derived_strategy_of, strategy_of
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
+from medallion_assets.update.kinds import derived_strategy_of
 from medallion_resources.delta.dry_run import remove_abandoned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance.tidying import Tidied, tidy
@@ -20,7 +22,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
     unsettled = False
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
-        for name in [*strategy_of(node).stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:
+        for name in [*node.stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:
             result = _tidy(lake, name, _reason_to_wait(pipeline, lake, node) if name == node.name else None)
             yield name, result
             if isinstance(result, str) and name == node.name:

@@ -9,8 +9,10 @@ from medallion_assets.corrections.erase import erase
 from medallion_assets.corrections.fix import Fix, export, fix, undo_fix
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, withdraw
-from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.model.outcome import Operation, Outcome, Run
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Operation, Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.service.refresh import refresh
 from medallion_quality.errors import DefinitionError
 

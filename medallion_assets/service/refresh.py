@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 
-from medallion_assets.catalog import last_failure
+from medallion_assets.catalog import integrity, last_failure
 from medallion_assets.corrections import post_commit
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, RefreshRequest, Run
-from medallion_assets.update import integrity
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import commit_change
 from medallion_assets.update.kinds import strategy_of
 from medallion_assets.update.planning.plan import failure_signature

@@ -8,8 +8,9 @@ from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
-from medallion_assets.model.graph import Node, Pipeline
+from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
@@ -86,6 +87,12 @@ def corrections_of(lake: Lake, node: Node) -> Corrections:
         list(dict.fromkeys(each.shown for each in withdrawn)),
         any(each.erases for each in post_commit.owed(lake, node)),
     )
+
+
+def rows_superseded(lake: Lake, node: Node) -> int:
+    """How many of the rows that a keyed table has accepted have since been replaced or deleted by later ones."""
+    table, accepted = lake.open(node.name), lake.open(node.accepted_store)
+    return accepted.rows - table.rows if table and accepted else 0
 
 
 def require_used(pipeline: Pipeline, lake: Lake) -> None:

@@ -2,7 +2,7 @@
 
 from pyspark.sql.types import StructType
 
-from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.writers import evolution
 from medallion_resources.delta.lake import Lake

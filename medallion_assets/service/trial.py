@@ -13,7 +13,7 @@ from pyspark.sql.types import StringType
 
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Table
 from medallion_assets.service.refresh import refresh
 from medallion_quality.contracts.contract import Contract

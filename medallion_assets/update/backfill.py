@@ -9,7 +9,8 @@ from medallion_assets.catalog.layout.quarantine_columns import key_column_name
 from medallion_assets.catalog.layout.state_fields import Groups, QuarantineSchema, State, StoredKind
 from medallion_assets.catalog.quarantine import quarantine_writes, read_quarantine
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
-from medallion_assets.model.outcome import Outcome, Run
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change
 from medallion_assets.update.flows.evaluation import evaluate
 from medallion_assets.update.groups.choice import RecomputeWhole

@@ -8,8 +8,10 @@ from pyspark.sql.types import StructField, StructType
 from medallion_assets.catalog import constraints, rule_history
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import as_manifest, state_of
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Outcome, Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.update.writers import evolution
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.table_version import TableVersion

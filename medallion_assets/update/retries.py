@@ -11,10 +11,12 @@ from pyarrow import ArrowInvalid
 from pyspark.errors import AnalysisException, PySparkException
 
 from medallion_assets.catalog import rule_history
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Operation, Outcome, Refused, Run, rebuild_remedy
+from medallion_assets.catalog.integrity import damage_behind
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Operation, Outcome
+from medallion_assets.model.run import Run
 from medallion_assets.model.source_location import raised_at
-from medallion_assets.update.integrity import damage_behind
 from medallion_assets.update.planning.code_versions import compare_edited_code
 from medallion_quality.errors import ColumnMismatch, DefinitionError, engine_message, failed_expression, is_syntax_error
 from medallion_resources.delta.update import Update

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from medallion_assets.catalog import quarantine as quarantine
+from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
@@ -21,10 +22,16 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 )
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import own_state
-from medallion_assets.model.graph import Node, Pipeline
-from medallion_assets.service.status import Corrections, TableStatus, corrections_of, require_used, status_of
-from medallion_assets.update.integrity import require_intact
-from medallion_assets.update.kinds import strategy_of
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.service.status import (
+    Corrections,
+    TableStatus,
+    corrections_of,
+    require_used,
+    rows_superseded,
+    status_of,
+)
 from medallion_assets.web.rule_figures import RuleFigures, rule_figures
 from medallion_quality.python_values import python_rows
 from medallion_quality.samples import plain
@@ -103,7 +110,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         yield TableFigures(
             status,
             node.table.comment,
-            strategy_of(node).rows_superseded(lake),
+            rows_superseded(lake, node),
             waits_for,
             rule_figures(node, state, status, history, only),
             files,

@@ -9,11 +9,9 @@ from typing import Any
 from medallion_assets.catalog.layout.state_fields import State, TakenOut
 from medallion_assets.catalog.migrations.history_format_1 import estimated_rows_kept
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import REVALIDATING
 from medallion_assets.service.status import RuleStatus, TableStatus
-from medallion_assets.update.kinds import strategy_of
-from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.update import started_at
 
@@ -76,12 +74,11 @@ def rule_figures(
     for entry in standing if node.table.kind.is_incremental else committed:
         by_rule[entry["rule_name"]].append(entry)
 
-    strategy = strategy_of(node)
     joined = {
         rule.name for read in node.all_reads() if read.view and not read.stream for rule in node.view_rules[read.view]
     }
     joined = joined if node.table.kind.is_incremental else set()
-    on_table = {rule.name for rule in strategy.table_rules} if isinstance(strategy, DerivedStrategy) else set()
+    on_table = {rule.name for rule in node.table_level_rules}
     figures = []
     for name, rule in node.checks.items():
         if not rule.is_about_data and name not in status.rules:

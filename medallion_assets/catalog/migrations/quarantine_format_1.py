@@ -21,7 +21,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     owner_of,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.run import Run
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number

@@ -11,8 +11,8 @@ from typing import Any
 from medallion_assets.catalog.layout.state_fields import Definition, State, StoredKind
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
 from medallion_assets.model.kinds import Keyed
+from medallion_assets.model.node import Node
 from medallion_assets.model.tables import FileTypes, Flow
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract

@@ -18,8 +18,9 @@ from medallion_assets.analysis.groups import Grouping, groupings_of, key_text
 from medallion_assets.analysis.plan_tree import mark
 from medallion_assets.analysis.plans import PlanEffects, effects_of
 from medallion_assets.analysis.trace import TRACE, traced_anew
-from medallion_assets.model.graph import Node, Read, batch_dependent
+from medallion_assets.model.graph import batch_dependent
 from medallion_assets.model.kinds import Keyed, Recomputed
+from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types

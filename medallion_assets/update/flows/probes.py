@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import functions as F
 
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.model.tables import Probe
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_quality.rules.check_result import CheckResult

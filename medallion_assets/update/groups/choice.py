@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.update.planning.plan import Plan
 from medallion_resources.delta.differences import Difference, difference, is_as_we_left_it
 from medallion_resources.delta.table_version import TableVersion

@@ -12,7 +12,7 @@ from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, S
 from medallion_assets.catalog.layout.state_fields import Retraction, TakenOut
 from medallion_assets.catalog.quarantine import count_removed
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.changes.versions import ARRIVAL
 from medallion_quality.rules.rule_results import RuleResults

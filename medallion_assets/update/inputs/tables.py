@@ -22,7 +22,7 @@ from medallion_assets.analysis.trace import (
 )
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.run import Run
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.planning.plan import Plan

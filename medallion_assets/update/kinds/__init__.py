@@ -4,7 +4,7 @@ from typing import Any
 
 from medallion_assets.ingest.bronze import LoadedStrategy
 from medallion_assets.model import kinds
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.update.kinds.appended import AppendedStrategy
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.kinds.keyed import KeyedStrategy

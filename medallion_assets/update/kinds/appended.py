@@ -5,8 +5,8 @@ from dataclasses import replace
 from medallion_assets.catalog.layout.state_fields import CODE, State
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED
-from medallion_assets.model.graph import Read
-from medallion_assets.model.outcome import Refused, rebuild_remedy
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Read
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.inputs.removals import why_untraceable
 from medallion_assets.update.kinds.derived import DerivedStrategy
@@ -60,7 +60,7 @@ class AppendedStrategy(DerivedStrategy):
                     reason = f"{read.name} was rebuilt"
         for retraction in plan.retractions if reason is None else ():
             through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
-            if why := why_untraceable(lake, node, self.accepted_store, retraction, through):
+            if why := why_untraceable(lake, node, node.accepted_store, retraction, through):
                 reason = f"rows of {retraction.table} were taken out or brought back, and {why}"
                 if not retraction.may_rebuild:
                     raise Refused(f"cannot go on: {reason}. {rebuild_remedy(node.name)}")

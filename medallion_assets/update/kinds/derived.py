@@ -11,7 +11,8 @@ from medallion_assets.catalog.decisions import Decisions, decision_writes
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot, Progress, State
 from medallion_assets.catalog.quarantine import quarantine_writes
 from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE, within_tolerance
-from medallion_assets.model.outcome import Outcome, RefreshRequest, Run
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change
 from medallion_assets.update.flows import probes
 from medallion_assets.update.flows.accounting import account
@@ -28,7 +29,6 @@ from medallion_assets.update.validation.row_rules import Quarantined, StagedRows
 from medallion_assets.update.writers import evolution
 from medallion_quality.changes.versions import Versions
 from medallion_quality.rules.check_result import CheckResult
-from medallion_quality.rules.rule import Rule
 from medallion_quality.rules.table_rules import validate_table
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
@@ -92,7 +92,7 @@ class DerivedStrategy(Strategy[Plan]):
     def stage_with(self, update: Update, run: Run, plan: Plan, decisions: Decisions) -> Change:
         """Do the plan's work, with these fixes and dismissals in force."""
         node = self.node
-        removal = Removal.stage(update, plan, self.accepted_store)
+        removal = Removal.stage(update, plan, node.accepted_store)
         inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, decisions))
         entries = self._entries(update, plan, inputs)
         evaluated = evaluate(node, inputs, update, entries, plan.static_flows)
@@ -188,7 +188,7 @@ class DerivedStrategy(Strategy[Plan]):
         partition_by = self.node.table.partition_by
         parts = [replace(part, frame=row_rules.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
         parts = [inputs.decided.flagged(part, inputs.is_bronze(part.branch.source_name)) for part in parts]
-        rows = row_rules.apply_rules(parts, [*self.row_rules, *inputs.decided.rules], inputs, self.versions)
+        rows = row_rules.apply_rules(parts, [*self.node.row_level_rules, *inputs.decided.rules], inputs, self.versions)
         stored = pruned or (CopyOnWriteDelete(plan.kept_rows) if plan.kept_rows else None)
         rows = row_rules.settle_uniqueness(update, inputs.engine, rows, stored)
         carried = row_rules.bookkeeping(rows, keep_ids, inputs)
@@ -204,7 +204,7 @@ class DerivedStrategy(Strategy[Plan]):
         replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
         write = Write(node.name, schema, staged.kept, replace=replaces, partition_by=partition_by)
         written = self.apply(update, plan, inputs, judged, removal, write)
-        if not self.table_rules:
+        if not self.node.table_level_rules:
             return written
         frames = [engine.read([file.location for file in written.write.files], schema)]
         if stored and not replaces:
@@ -212,19 +212,10 @@ class DerivedStrategy(Strategy[Plan]):
             frames.append(CopyOnWriteDelete(stored, written.write.remove, rewritten_files).read(engine, stored.files))
         return replace(written, results=[*written.results, *self.judge_table(union(frames), inputs)])
 
-    @property
-    def row_rules(self) -> Sequence[Rule]:
-        """The rules that are judged on each new row."""
-        on_table = set(self.table_rules)
-        return [rule for rule in self.node.rules if rule not in on_table]
-
-    @property
-    def table_rules(self) -> Sequence[Rule]:
-        """The rules that are judged on the table as a whole."""
-        return [rule for rule in self.node.table.all_rules if rule.is_table_level]
-
     def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
-        return validate_table(table, self.table_rules, {name: inputs.all_rows(name) for name in self.node.compared})
+        return validate_table(
+            table, self.node.table_level_rules, {name: inputs.all_rows(name) for name in self.node.compared}
+        )
 
     def columns(self, judged: StructType) -> StructType:
         """The table's columns, from those of the judged rows."""

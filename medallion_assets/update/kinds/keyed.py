@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused, rebuild_remedy
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Node
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.appended import AppendedStrategy
@@ -39,7 +39,6 @@ from medallion_quality.rules.rule import Rule
 from medallion_quality.samples import plain
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
-from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.table_version import TableVersion
@@ -62,28 +61,11 @@ class KeyedStrategy(AppendedStrategy):
     def __init__(self, node: Node, versions: Versions) -> None:
         super().__init__(node)
         self.versions = versions
-        # Inside the table's folder, under a name that vacuum passes over.
-        self.change_store = f"{node.name}._changes"
-
-    @property
-    def stores(self) -> list[str]:
-        return [*super().stores, self.change_store]
-
-    @property
-    def accepted_store(self) -> str:
-        return self.change_store
-
-    def rows_superseded(self, lake: Lake) -> int:
-        table, changes = lake.open(self.node.name), lake.open(self.accepted_store)
-        return changes.rows - table.rows if table and changes else 0
-
-    @property
-    def table_rules(self) -> Sequence[Rule]:
-        """Its rows replace each other, so uniqueness is judged on the table as a whole."""
-        return [rule for rule in self.node.table.all_rules if rule.is_table_level or rule.unique_columns]
 
     def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
-        unique = [self._judge_unique(table, rule, inputs) for rule in self.table_rules if rule.unique_columns]
+        unique = [
+            self._judge_unique(table, rule, inputs) for rule in self.node.table_level_rules if rule.unique_columns
+        ]
         return [*super().judge_table(table, inputs), *unique]
 
     def columns(self, judged: T.StructType) -> T.StructType:
@@ -113,10 +95,10 @@ class KeyedStrategy(AppendedStrategy):
         """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
         engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
         assert versions
-        table = update.lake.open(self.change_store) if stored else None
+        table = update.lake.open(self.node.change_table) if stored else None
         if table and table.rows:
             evolution.require_compatible(engine, self.node.name, table, schema)
-        changes = Write(self.change_store, schema, staged.kept, replace=not (table and table.rows))
+        changes = Write(self.node.change_table, schema, staged.kept, replace=not (table and table.rows))
         earlier = pruned or (CopyOnWriteDelete(table) if table else None)
         changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
         write, applied, conflicts, ambiguous = replace(write, files=[]), 0, 0, 0

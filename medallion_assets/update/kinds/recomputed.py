@@ -8,7 +8,8 @@ from pyspark.sql.types import StructField
 from medallion_assets.analysis.branches import Branch
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import Groups, Progress, State
-from medallion_assets.model.outcome import Refused, Run
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.run import Run
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.update.backfill import stage_backfill
 from medallion_assets.update.commit import Change
@@ -38,8 +39,6 @@ from medallion_resources.delta.update import Update
 
 class WholeStrategy(DerivedStrategy):
     """Replaces the table whenever its inputs or its definition have changed."""
-
-    no_replay = "is recomputed, so each run judges its rejected rows by today's rules. Run the pipeline."
 
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         node, request, progress = self.node, plan.request, plan.state.progress

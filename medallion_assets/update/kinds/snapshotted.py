@@ -14,8 +14,7 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot, Progress
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY
 from medallion_assets.model.builtin_checks import FEW_DELETIONS
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
@@ -50,18 +49,6 @@ class SnapshotStrategy(KeyedStrategy):
     # As its users write it.
     tolerance_setting = "delete_tolerance="
 
-    def __init__(self, node: Node, versions: Versions) -> None:
-        super().__init__(node, versions)
-        self._rows = f"{node.name}._snapshots"
-
-    @property
-    def stores(self) -> list[str]:
-        return [*super().stores, self._rows]
-
-    @property
-    def accepted_store(self) -> str:
-        return self._rows
-
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:
         if owed := completeness.incomplete_quarantines(lake, plan):
             return replace(plan, waiting=owed)
@@ -81,11 +68,11 @@ class SnapshotStrategy(KeyedStrategy):
         self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
     ) -> Written:
         staged, lake, before = judged.table, update.lake, plan.kept.snapshots
-        columns, stored = staged.judged.columns, lake.open(self._rows) if plan.kept_rows else None
+        columns, stored = staged.judged.columns, lake.open(self.node.snapshot_table) if plan.kept_rows else None
         if stored and stored.rows:
             evolution.require_compatible(inputs.engine, self.node.name, stored, columns)
         earlier = removal.rows or (CopyOnWriteDelete(stored) if stored else None)
-        rows = Write(self._rows, columns, staged.kept, replace=not (stored and stored.rows))
+        rows = Write(self.node.snapshot_table, columns, staged.kept, replace=not (stored and stored.rows))
         rows = earlier.added_to_companion(update, rows) if earlier else rows
 
         held = self._held(lake, judged, removal)
@@ -167,7 +154,7 @@ class SnapshotStrategy(KeyedStrategy):
                 "such as to '100%'. If a file is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
                 [CheckResult.of(rule, excess.keys, excess.deleted)],
             )
-        table = update.lake.open(self.change_store) if plan.kept_rows else None
+        table = update.lake.open(self.node.change_table) if plan.kept_rows else None
         pruned = changes.taken_from(update, table) if table else None
         written = self.apply_changes(update, inputs, changes.staged, plan.kept_rows, write, pruned)
         accepted, before = sum(file.rows for file in write.files), plan.kept.snapshots
@@ -189,7 +176,6 @@ class SnapshotStrategy(KeyedStrategy):
 class WholeSnapshotStrategy(SnapshotStrategy):
     """Takes its whole input as a new snapshot whenever that has changed."""
 
-    no_replay = "takes its whole input as a snapshot, so each update judges all its rows. Run the pipeline."
     tolerance_setting = f"the table property {DELETE_TOLERANCE_PROPERTY}"
 
     def plan_reads(self, lake: Lake, plan: Plan) -> Plan:

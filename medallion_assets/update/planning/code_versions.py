@@ -37,8 +37,8 @@ from medallion_assets.catalog.migrations.code_versions_format_2 import with_base
 from medallion_assets.catalog.sidecars import CODE_VERSIONS
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.fingerprint import Code, Fingerprint
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Flow
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import Lake

@@ -14,7 +14,7 @@ from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.deps import Gate
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_resources.delta.increments import Cursor, changed
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion

@@ -15,8 +15,9 @@ from medallion_assets.catalog.layout.state_fields import (
 )
 from medallion_assets.catalog.state import own_state, state_of
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node, Read
-from medallion_assets.model.outcome import Operation, RefreshRequest
+from medallion_assets.model.node import Node, Read
+from medallion_assets.model.outcome import Operation
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.planning.code_versions import code_digest, with_code_versions
 from medallion_assets.update.planning.gates import passed_inputs

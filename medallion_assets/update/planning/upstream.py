@@ -8,7 +8,7 @@ from typing import Self
 from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import Retraction, State
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.table_version import TableVersion

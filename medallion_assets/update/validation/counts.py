@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from medallion_assets.analysis.branches import Branch
 from medallion_assets.analysis.trace import FILE
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
 from medallion_assets.update.validation.row_rules import UNCONVERTED, StagedRows, Validation
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint

@@ -26,7 +26,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     key_column_name,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.model.outcome import Run
+from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.validation.row_rules import StagedRows, Validation
 from medallion_quality.spelling import identifier

@@ -12,7 +12,7 @@ from medallion_assets.analysis.branches import BRANCH, Branch, Part, as_stored, 
 from medallion_assets.analysis.groups import GROUP
 from medallion_assets.analysis.trace import FILE, LANDED, POSITION, SOURCE_ID, TRACE
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_quality.changes.versions import DELETED, Versions
 from medallion_quality.contracts.column_patterns import on_matching_columns

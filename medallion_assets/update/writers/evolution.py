@@ -8,8 +8,8 @@ from pyspark.sql import types as T
 
 from medallion_assets.catalog.layout.state_fields import StoredKind
 from medallion_assets.catalog.state import own_state, state_of
-from medallion_assets.model.graph import Node
-from medallion_assets.model.outcome import Refused, rebuild_remedy
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Node
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
 from medallion_resources.delta.protocol.files import StagedFile

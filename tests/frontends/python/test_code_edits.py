@@ -10,7 +10,7 @@ from editing import EditedProject, noticed_by, tables_of
 from harness import failed, result
 from medallion_assets.catalog.sidecars import CODE_VERSIONS
 from medallion_assets.frontends.python.side_effects import may_change_a_library
-from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 
 pytestmark = pytest.mark.on_spark

@@ -10,7 +10,7 @@ import medallion_assets as ma
 from harness import ENGINE, failed, silver
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import RefreshRequest
+from medallion_assets.model.run import RefreshRequest
 from medallion_assets.update.kinds import derived_strategy_of
 from medallion_resources.engines.engine import Engine
 

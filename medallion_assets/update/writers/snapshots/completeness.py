@@ -14,7 +14,7 @@ from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Node
+from medallion_assets.model.node import Node
 from medallion_assets.update.planning.plan import Plan, streamed_by
 from medallion_assets.update.writers.snapshots.series import UNTRACED, by_delivery, delivery_name
 from medallion_resources.delta.lake import Lake

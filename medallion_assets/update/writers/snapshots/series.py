@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
-from medallion_assets.model.outcome import Refused
+from medallion_assets.model.errors import Refused
 from medallion_quality.changes.snapshots import DUE, DUE_NUMBER, NUMBER
 from medallion_quality.changes.text_order import plainly_ordered
 from medallion_quality.changes.versions import SEQUENCE

@@ -3,8 +3,7 @@
 import re
 
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Node
-from medallion_assets.update.kinds import strategy_of
+from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_rows, require_decodable
 from medallion_resources.delta.update import pending_commits
@@ -24,7 +23,7 @@ def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
         return
     is_keyed = state_of(table).kind_name == "keyed"
     owed = pending_commits(lake, node.name, table.update) if table.update else {}
-    for name in strategy_of(node).stores:
+    for name in node.stores:
         if store := lake.open(name):
             store.require_whole(read_footers=thorough)
         elif is_keyed and table.rows and name not in (node.quarantine, *owed):
@@ -37,7 +36,7 @@ def damage_behind(lake: Lake, node: Node, error: Exception) -> DamagedTable | No
     if not _DECODING_FAULT.search(str(error)):
         return None
     try:
-        for name in [*node.inputs, *strategy_of(node).stores]:
+        for name in [*node.inputs, *node.stores]:
             if table := lake.open(name):
                 require_decodable(name, table.location, map(table.locate, table.files))
     except DamagedTable as damage:
