@@ -27,7 +27,7 @@ from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.retries import attempt
 from medallion_assets.update.validation import counts
 from medallion_assets.update.validation.quarantine_rows import QuarantineRows
-from medallion_assets.update.validation.row_rules import Quarantined
+from medallion_assets.update.validation.validated_rows import Quarantined
 from medallion_assets.update.writers import evolution
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.protocol.row_ids import ORIGIN
@@ -86,7 +86,7 @@ def stage_replay(
     evaluated = evaluate(node, inputs, update, entries)
     judged = strategy.judge(update, plan, inputs, evaluated, keep_ids=True)
     entered = {entry.flow.name for entry in entries}
-    if not all(branch.traced for branch in judged.table.judged.branches if branch.flow in entered):
+    if not all(branch.traced for branch in judged.table.validated.branches if branch.flow in entered):
         raise Refused(
             "cannot be replayed: its transform no longer lets a source row be followed to its result. "
             + rebuild_remedy(node.name)

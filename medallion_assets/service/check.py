@@ -30,7 +30,7 @@ from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.kinds import derived_strategy_of
 from medallion_assets.update.kinds.derived import DerivedStrategy
 from medallion_assets.update.retries import explain
-from medallion_assets.update.validation import row_rules
+from medallion_assets.update.validation.row_rules import apply_rules
 from medallion_assets.update.writers import evolution
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
 from medallion_quality.resolver import Resolver
@@ -209,7 +209,7 @@ class _Columns(Inputs):
 
     def _judge(self, strategy: DerivedStrategy, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
         node = strategy.node
-        columns = strategy.columns(row_rules.apply_rules(parts, rules, self, strategy.versions).columns)
+        columns = strategy.columns(apply_rules(parts, rules, self, strategy.versions).columns)
         evolution.partition_columns(node, columns.fields)
         evolution.declared_schema(node, columns)
         self.schemas[node.name] = columns

@@ -28,7 +28,7 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service import constraints
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.inputs.tables import read_all_rows
-from medallion_assets.update.validation.row_rules import as_partitioned, stage_rows
+from medallion_assets.update.validation.partition_files import stage_partitioned, with_null_for_empty_partitions
 from medallion_quality import sail
 from medallion_quality.errors import QualityError, engine_message, nearest
 from medallion_quality.resolver import Resolver
@@ -149,7 +149,13 @@ class Console:
             _require_unmanaged(name, update.before)
             if update.before and update.before.partition_by != partition_by:
                 raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
-            files = stage_rows(update, self._engine, as_partitioned(rows, partition_by), partition_by) if query else []
+            files = (
+                stage_partitioned(
+                    update, self._engine, with_null_for_empty_partitions(rows, partition_by), partition_by
+                )
+                if query
+                else []
+            )
             write = Write(name, schema, files, replace=True, partition_by=partition_by, description=clauses.comment)
             enforce(self._engine, None, write, checks)
             for old in constraints.names(update.before) if update.before else ():
@@ -174,8 +180,8 @@ class Console:
         query = self._query(values or tokens.text, origin)
         names = [constraints.column(table, name) for name in query.columns] if by_name else names
         with Update(self._lake, table.name) as update:
-            rows = as_partitioned(_assigned(query, names, table.schema), table.partition_by)
-            files = stage_rows(update, self._engine, rows, table.partition_by)
+            rows = with_null_for_empty_partitions(_assigned(query, names, table.schema), table.partition_by)
+            files = stage_partitioned(update, self._engine, rows, table.partition_by)
             write = Write(table.name, table.schema, files, partition_by=table.partition_by)
             if update.before is None or update.before.schema != table.schema:
                 raise Conflict(f"{table.name} was changed by another writer meanwhile. Nothing was written.")

@@ -13,9 +13,10 @@ from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.update.flows.evaluation import Passage
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation import row_rules
 from medallion_assets.update.validation.counts import tally
-from medallion_assets.update.validation.row_rules import StagedRows, Validation
+from medallion_assets.update.validation.row_rules import apply_rules
+from medallion_assets.update.validation.staging import stage_validated
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.expectations import Expectation
 from medallion_resources.delta.update import Update
@@ -39,7 +40,7 @@ class Accounts:
 
 def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passage], judged: Validation) -> Accounts:
     """So that rows read = judged + unmatched + filtered, where no row became several."""
-    stream_views = [stage for stage in judged.views if not stage.judged.branches[0].is_static]
+    stream_views = [stage for stage in judged.views if not stage.validated.branches[0].is_static]
     judged = Validation(stream_views, judged.table)
     missing = plan.rows_read - judged.rows
     unmatched = []
@@ -83,4 +84,4 @@ def _stage_unmatched(update: Update, inputs: Inputs, passage: Passage, came_out:
     branch = Branch(passage.branch.number, entry.flow.name, entry.key, OUTPUT, PlanEffects())
     part = prepare(rows, branch, None, inputs.resolver)
     rule = Expectation(name=UNMATCHED, action="drop", text="it has a match", condition="FALSE")
-    return row_rules.stage(update, inputs.engine, row_rules.apply_rules([part], [rule], inputs), (), [branch.row_id])
+    return stage_validated(update, inputs.engine, apply_rules([part], [rule], inputs), (), [branch.row_id])

@@ -25,8 +25,9 @@ from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import NO_ROWS, Inputs
-from medallion_assets.update.validation import row_rules
-from medallion_assets.update.validation.row_rules import StagedRows
+from medallion_assets.update.validation.row_rules import apply_rules
+from medallion_assets.update.validation.staging import stage_validated
+from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_quality import sail
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.local_time_rules import is_about_local_times
@@ -144,7 +145,7 @@ class _Walk:
         part = self.of_entry(entry)
         if not part.branch.traced and self._inputs.ordered:
             # The trace is lost, so only the order of the input can tell which row came first.
-            self.views[views:] = [stage for stage in self.views[views:] if stage.judged.branches[0].is_static]
+            self.views[views:] = [stage for stage in self.views[views:] if stage.validated.branches[0].is_static]
             del self.probes[probes:]
             part = self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
         known = [rows for rows in self._unmatched if rows is not None]
@@ -268,9 +269,9 @@ class _Walk:
         kept = part.frame
         if has_rows and rules:
             is_delete = self._is_delete(part.frame) if is_last_step else None
-            judged = row_rules.apply_rules([part], rules, self._inputs, is_delete=is_delete)
+            judged = apply_rules([part], rules, self._inputs, is_delete=is_delete)
             if self._update:
-                stage = row_rules.stage(self._update, self._inputs.engine, judged, (), [TRACE, part.branch.row_id])
+                stage = stage_validated(self._update, self._inputs.engine, judged, (), [TRACE, part.branch.row_id])
                 self.views.append(stage)
                 kept = stage.read(self._inputs.engine, stage.kept)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))

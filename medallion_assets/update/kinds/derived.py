@@ -23,9 +23,13 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.strategy import Strategy
 from medallion_assets.update.planning.code_versions import record_plans
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation import counts, row_rules
+from medallion_assets.update.validation import counts
+from medallion_assets.update.validation.partition_files import with_null_for_empty_partitions
 from medallion_assets.update.validation.quarantine_rows import QuarantineRows
-from medallion_assets.update.validation.row_rules import Quarantined, StagedRows, Validation
+from medallion_assets.update.validation.row_rules import apply_rules
+from medallion_assets.update.validation.staging import carried_columns, stage_validated
+from medallion_assets.update.validation.uniqueness import with_unique_results
+from medallion_assets.update.validation.validated_rows import Quarantined, StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_quality.changes.versions import Versions
 from medallion_quality.rules.check_result import CheckResult
@@ -148,7 +152,7 @@ class DerivedStrategy(Strategy[Plan]):
             notes=[*accounts.notes, *written.notes, *evolution.notes_on_floats(node, inputs.float_columns)],
         )
         same_rules = plan.kept.validated_by == [plan.definition]
-        taken_out = removal.added_to(state.taken_out, judged.table.judged.rule_results, same_rules)
+        taken_out = removal.added_to(state.taken_out, judged.table.validated.rule_results, same_rules)
         progress = replace(
             state.progress,
             quarantine_schemas=rejects.quarantine_schemas,
@@ -186,20 +190,22 @@ class DerivedStrategy(Strategy[Plan]):
         `pruned` has the accepted rows without those that this update takes out.
         """
         partition_by = self.node.table.partition_by
-        parts = [replace(part, frame=row_rules.as_partitioned(part.frame, partition_by)) for part in evaluated.parts]
+        parts = [
+            replace(part, frame=with_null_for_empty_partitions(part.frame, partition_by)) for part in evaluated.parts
+        ]
         parts = [inputs.decided.flagged(part, inputs.is_bronze(part.branch.source_name)) for part in parts]
-        rows = row_rules.apply_rules(parts, [*self.node.row_level_rules, *inputs.decided.rules], inputs, self.versions)
+        rows = apply_rules(parts, [*self.node.row_level_rules, *inputs.decided.rules], inputs, self.versions)
         stored = pruned or (CopyOnWriteDelete(plan.kept_rows) if plan.kept_rows else None)
-        rows = row_rules.settle_uniqueness(update, inputs.engine, rows, stored)
-        carried = row_rules.bookkeeping(rows, keep_ids, inputs)
-        staged = row_rules.stage(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
+        rows = with_unique_results(update, inputs.engine, rows, stored)
+        carried = carried_columns(rows, inputs, keep_ids)
+        staged = stage_validated(update, inputs.engine, rows, self.staged_partitions(rows.columns), carried)
         return Validation(evaluated.views, staged)
 
     def write(self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal) -> Written:
         """Plan the writes of the kept rows, and judge the table as it would be after them."""
         node, engine, staged = self.node, inputs.engine, judged.table
         stored = plan.stored if removal.rows else plan.kept_rows
-        schema = evolution.declared_schema(node, self.columns(staged.judged.columns))
+        schema = evolution.declared_schema(node, self.columns(staged.validated.columns))
         partition_by = evolution.partition_columns(node, schema.fields)
         replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
         write = Write(node.name, schema, staged.kept, replace=replaces, partition_by=partition_by)

@@ -16,7 +16,8 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.appended import AppendedStrategy
 from medallion_assets.update.kinds.derived import Written
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import StagedRows, Validation, marked, stage_rows
+from medallion_assets.update.validation.partition_files import files_where, stage_partitioned
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.change_feed import changes_between
 from medallion_assets.update.writers.keyed_rows import Keys
@@ -93,7 +94,7 @@ class KeyedStrategy(AppendedStrategy):
         pruned: CopyOnWriteDelete | None,
     ) -> Written:
         """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
-        engine, versions, schema = inputs.engine, staged.judged.versions, staged.judged.columns
+        engine, versions, schema = inputs.engine, staged.validated.versions, staged.validated.columns
         assert versions
         table = update.lake.open(self.node.change_table) if stored else None
         if table and table.rows:
@@ -116,12 +117,14 @@ class KeyedStrategy(AppendedStrategy):
             if TEXT_ORDER in ranked.columns:
                 _require_ordered(self.node.name, files, stored is not None)
             # A truncation is applied once for each key.
-            applied = min(accepted, sum(file.rows for file in marked(files, APPLIED, True)))
+            applied = min(accepted, sum(file.rows for file in files_where(files, APPLIED, True)))
             conflicts = _count(files, CONFLICT)
             ambiguous = min(accepted, _count(files, AMBIGUOUS_ORDER)) if checks_order else 0
             if every_key and stored:
                 rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
-                write = replace(write, files=stage_rows(update, engine, rows, write.partition_by), remove=stored.files)
+                write = replace(
+                    write, files=stage_partitioned(update, engine, rows, write.partition_by), remove=stored.files
+                )
             elif applied or taken:
                 write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken, stored, write)
         results = [CheckResult.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")]
@@ -155,13 +158,13 @@ def _changes_of_new_keys(
     every_key: bool,
 ) -> DataFrame:
     """The new changes, and the earlier ones of the keys that gain or lose any. A new truncation concerns every key."""
-    new = engine.read([file.location for file in staged.kept], staged.judged.columns).withColumn(IS_NEW, F.lit(True))
+    new = engine.read([file.location for file in staged.kept], staged.validated.columns).withColumn(IS_NEW, F.lit(True))
     changes, old = [new], F.lit(False)
     has_new_truncation = bool(versions.truncate_when) and not new.filter(TRUNCATES).isEmpty()
     if earlier and (every_key or has_new_truncation):
         changes.append(earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old))
     elif earlier:
-        concerned = Keys(update, engine, [*staged.kept, *earlier.taken], staged.judged.columns, versions.keys)
+        concerned = Keys(update, engine, [*staged.kept, *earlier.taken], staged.validated.columns, versions.keys)
         if (of_keys := concerned.rows_in(earlier)) is not None:
             changes.append(of_keys.withColumn(IS_NEW, old))
     if not versions.truncate_when:
@@ -182,7 +185,7 @@ def _with_touched_keys(
     write: Write,
 ) -> Write:
     """The write that replaces the rows of each key for which a change was applied, or `taken` out."""
-    key, applied = versions.keys, marked(ranked, APPLIED, True)
+    key, applied = versions.keys, files_where(ranked, APPLIED, True)
     schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
     touched = Keys(update, engine, [*applied, *taken], schema, key)
     changes = engine.read([file.location for file in ranked], schema)
@@ -196,7 +199,7 @@ def _with_touched_keys(
                 for each in (touched.among(stored.read(engine, left.pruned.remove)), rows)
             ]
             changed = changes_between(sides[0], sides[1], [*key, START] if versions.scd_type == 2 else key)
-            write = replace(write, changes=stage_rows(update, engine, changed, write.partition_by))
+            write = replace(write, changes=stage_partitioned(update, engine, changed, write.partition_by))
             if not write.changes:
                 return write
         write = left.pruned.added_to(write)
@@ -205,7 +208,7 @@ def _with_touched_keys(
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.
     if is_merged or sum(file.rows for file in applied) > _ONE_FILE:
         rows = rows.orderBy(*map(identifier, key))
-    return replace(write, files=stage_rows(update, engine, rows, write.partition_by))
+    return replace(write, files=stage_partitioned(update, engine, rows, write.partition_by))
 
 
 def _in_columns(rows: DataFrame, schema: T.StructType) -> DataFrame:

@@ -29,7 +29,7 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.derived import DerivedStrategy, Written
 from medallion_assets.update.kinds.keyed import KeyedStrategy
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import StagedRows, Validation
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.errors import QualityError
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, without
@@ -76,7 +76,7 @@ class RecomputedStrategy(WholeStrategy):
 
     def noted(self, staged: StagedRows) -> list[StructField]:
         """A backfill replaces the rejected rows of its own partitions."""
-        columns = staged.judged.columns
+        columns = staged.validated.columns
         return [columns[name] for name in self.staged_partitions(columns)] if self.node.table.partitioning else []
 
     def remember(

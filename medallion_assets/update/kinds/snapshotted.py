@@ -21,7 +21,7 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.kinds.derived import Written
 from medallion_assets.update.kinds.keyed import KeyedStrategy
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.row_rules import StagedRows, Validation
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.snapshots import completeness
 from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, Rows, stage_changes
@@ -56,8 +56,8 @@ class SnapshotStrategy(KeyedStrategy):
         return replace(plan, due=plan.due or plan.completeness_digest != plan.state.progress.completeness_digest)
 
     def noted(self, staged: StagedRows) -> list[StructField]:
-        assert staged.judged.versions
-        return [staged.judged.columns[name] for name in (*staged.judged.versions.keys, SEQUENCE)]
+        assert staged.validated.versions
+        return [staged.validated.columns[name] for name in (*staged.validated.versions.keys, SEQUENCE)]
 
     def remember(
         self, progress: Progress, plan: Plan, evaluated: Transformed, judged: Validation, written: Written
@@ -68,7 +68,7 @@ class SnapshotStrategy(KeyedStrategy):
         self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
     ) -> Written:
         staged, lake, before = judged.table, update.lake, plan.kept.snapshots
-        columns, stored = staged.judged.columns, lake.open(self.node.snapshot_table) if plan.kept_rows else None
+        columns, stored = staged.validated.columns, lake.open(self.node.snapshot_table) if plan.kept_rows else None
         if stored and stored.rows:
             evolution.require_compatible(inputs.engine, self.node.name, stored, columns)
         earlier = removal.rows or (CopyOnWriteDelete(stored) if stored else None)
@@ -111,7 +111,11 @@ class SnapshotStrategy(KeyedStrategy):
     ) -> tuple[Series, dict[str, str]]:
         """The snapshots after the rows that each has `gained` and `lost`, and why some are not known to be complete."""
         staged = judged.table
-        versions, kind, before = staged.judged.versions, staged.judged.columns[SEQUENCE].dataType, plan.kept.snapshots
+        versions, kind, before = (
+            staged.validated.versions,
+            staged.validated.columns[SEQUENCE].dataType,
+            plan.kept.snapshots,
+        )
         assert versions
         counts, partial_keys, snapshots = held.counts(), held.partial_key_digests(), {}
         for name in in_order({*before, *gained}, kind):

@@ -11,7 +11,8 @@ from medallion_assets.analysis.branches import Branch
 from medallion_assets.analysis.trace import FILE
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
-from medallion_assets.update.validation.row_rules import UNCONVERTED, StagedRows, Validation
+from medallion_assets.update.validation.staging import UNCONVERTED
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint
 from medallion_quality.python_values import python_rows
@@ -47,7 +48,7 @@ def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -
 
 
 def tally(stage: StagedRows) -> list[CheckResult]:
-    rule_results = stage.judged.rule_results
+    rule_results = stage.validated.rule_results
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()
     rejected: Counter[int] = Counter()
@@ -121,9 +122,9 @@ def _failure(rule: Rule, result: CheckResult) -> str:
 def _add_samples(stage: StagedRows, file: StagedFile, wanted: list[tuple[Rule, CheckResult]]) -> None:
     for batch in file.batches() if wanted else ():
         for rule, result in wanted:
-            breakers = stage.judged.rule_results.breakers(batch, rule, _SAMPLES)
+            breakers = stage.validated.rule_results.breakers(batch, rule, _SAMPLES)
             for row in python_rows(breakers):
-                result.samples.append(_sample(row, stage.judged.branches))
+                result.samples.append(_sample(row, stage.validated.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]
         if not wanted:
             return
@@ -138,7 +139,7 @@ def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
 
 
 def _hints(stage: StagedRows, files: Sequence[StagedFile], rows: int) -> list[tuple[Column, str]]:
-    columns = stage.judged.contract.columns if stage.judged.contract else ()
+    columns = stage.validated.contract.columns if stage.validated.contract else ()
     counts: Counter[int] = Counter()
     texts: list[dict[str, None]] = [{} for _ in columns]
     for batch in (batch for file in files for batch in file.batches([UNCONVERTED])):

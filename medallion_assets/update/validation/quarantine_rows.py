@@ -28,7 +28,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.tables import StoredInputs
-from medallion_assets.update.validation.row_rules import StagedRows, Validation
+from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.table_version import TableVersion
@@ -67,7 +67,7 @@ class QuarantineRows:
         """The new quarantine rows, if there are any. `held` is the quarantine, if its rows stay."""
         frames = []
         for stage in judgement.stages:
-            for branch in stage.judged.branches:
+            for branch in stage.validated.branches:
                 self._shape(stage, branch, branch.holds_source)  # So that the table has its columns before any row.
                 if not stage.rejected:
                     continue
@@ -84,7 +84,7 @@ class QuarantineRows:
         """The rejected rows that a join made of source rows that a replay releases, each as the query's output."""
         frames = []
         for stage in judgement.stages:
-            for branch in stage.judged.branches:
+            for branch in stage.validated.branches:
                 if stage.rejected and branch.may_hold_output and not branch.is_static:
                     rejected = self._rejected(judgement, stage, branch)
                     siblings = rejected.join(released, branch.source_id == F.col(SOURCE_ID), "left_semi")
@@ -129,7 +129,7 @@ class QuarantineRows:
             row_id.alias(ROW_ID),
             *origin,
             *[row[name].alias(stored) for name, stored, _ in columns],
-            F.expr(stage.judged.rule_results.broken_names).alias(BROKEN_RULES),
+            F.expr(stage.validated.rule_results.broken_names).alias(BROKEN_RULES),
             F.lit(dt.datetime.now(dt.UTC)).alias(QUARANTINED_AT),
             F.lit(self._run.id).alias(RUN_ID),
             F.lit(number).alias(SHAPE),

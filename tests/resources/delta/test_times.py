@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import ENGINE, failed, silver
 from medallion_assets.service.maintain import maintain
-from medallion_assets.update.validation import row_rules
+from medallion_assets.update.validation import partition_files
 from medallion_resources.delta.protocol import files
 
 pytestmark = pytest.mark.on_spark
@@ -50,7 +50,9 @@ def test_partitions_as_earlier_releases_stored_them_go_on(yard, monkeypatch, set
     table = by_time(yard, **settings)
     with monkeypatch.context() as earlier:
         earlier.setattr(files, "partition_text", lambda _: "2026-10-25 00:00:00")
-        earlier.setattr(row_rules.F, "unix_micros", lambda name: F.col(name) if isinstance(name, str) else F.expr("0L"))
+        earlier.setattr(
+            partition_files.F, "unix_micros", lambda name: F.col(name) if isinstance(name, str) else F.expr("0L")
+        )
         for name, rows in {"a": f"a,1,{TWICE[0]}\nb,1,{TWICE[1]}", "c": f"c,1,{TWICE[0]}"}.items():
             yard.land(f"raw/{name}.csv", f"id,n,t\n{rows}")
             yard.update(table, timezone=OSLO)

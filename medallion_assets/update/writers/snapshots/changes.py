@@ -13,7 +13,8 @@ from pyspark.sql.types import StructType
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.builtin_checks import FEW_KEYS
 from medallion_assets.update.inputs.active_corrections import as_frame
-from medallion_assets.update.validation.row_rules import StagedRows, marked
+from medallion_assets.update.validation.partition_files import files_where
+from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_assets.update.writers.snapshots.held_rows import Held
 from medallion_assets.update.writers.snapshots.series import Series, rows_by_snapshot
 from medallion_quality.changes.snapshots import (
@@ -82,31 +83,31 @@ class Changes:
 
 def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, touched: Collection[str]) -> Changes:
     """Those of the snapshots that depend on the `touched` ones."""
-    columns, versions = rows.new.judged.columns, rows.new.judged.versions
+    columns, versions = rows.new.validated.columns, rows.new.validated.versions
     assert versions
     made, read = series.affected_by(touched)
     names = list(series.snapshots)[made.start : made.stop]
     compared = _compared(versions, columns)
     if versions.scd_type == 2:
         versions = replace(versions, tracked=Selection(tuple(versions.tracked.of(compared)), excluded=False))
-    judged, values = replace(rows.new.judged, versions=versions), series.values({*touched, *names})
+    judged, values = replace(rows.new.validated, versions=versions), series.values({*touched, *names})
     if not made:
-        return Changes(replace(rows.new, judged=judged, kept=[], rejected=[]), values, dict(series.snapshots))
+        return Changes(replace(rows.new, validated=judged, kept=[], rejected=[]), values, dict(series.snapshots))
 
     sightings = _sightings(update, engine, rows, series.calendar(read))
     changes = changes_in(sightings, columns, versions.keys, compared, made)
     files = update.stage(engine, changes, [IS_DELETE, IS_RIVAL, HAS_ARRIVED])
-    deletes = rows_by_snapshot(marked(files, IS_DELETE, True))
+    deletes = rows_by_snapshot(files_where(files, IS_DELETE, True))
     snapshots = dict(series.snapshots)
     for name in names:
         snapshots[name] = replace(snapshots[name], deleted=deletes.get(name, Counter()).total())
-    changed = marked(files, IS_RIVAL, False)
+    changed = files_where(files, IS_RIVAL, False)
     return Changes(
         StagedRows(judged, changes, changed),
         values,
         snapshots,
-        new_rows=_count(marked(marked(changed, IS_DELETE, False), HAS_ARRIVED, True)),
-        rivalled=_count(marked(files, IS_RIVAL, True)),
+        new_rows=_count(files_where(files_where(changed, IS_DELETE, False), HAS_ARRIVED, True)),
+        rivalled=_count(files_where(files, IS_RIVAL, True)),
         excess=_excess(sightings, versions, series, snapshots),
     )
 
@@ -124,7 +125,7 @@ def _sightings(update: Update, engine: Engine, rows: Rows, calendar: Any) -> Dat
         return frame.withColumns({IS_HELD: F.lit(is_held), HAS_ARRIVED: F.lit(has_arrived)})
 
     values = calendar[SEQUENCE].combine_chunks()
-    new = engine.read([file.location for file in rows.new.kept], rows.new.judged.columns)
+    new = engine.read([file.location for file in rows.new.kept], rows.new.validated.columns)
     frames = [labelled(new, has_arrived=True)]
     if rows.earlier:
         files = files_within(rows.earlier.table, SEQUENCE, [(values[0].as_py(), values[-1].as_py())], or_null=False)
