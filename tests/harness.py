@@ -63,7 +63,10 @@ class Yard:
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        earlier = path.stat().st_mtime if path.suffix == ".py" and path.exists() else None
         path.write_text(textwrap.dedent(text), encoding="utf-8")
+        if earlier:  # Python would run its cached bytecode after an edit that keeps the size and the second.
+            os.utime(path, (later := max(time.time(), earlier + 1), later))
         return path
 
     def bronze(self, name="raw", format="csv", **settings):
