@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from collections import defaultdict
 
 import pytest
 
@@ -12,16 +13,8 @@ SOURCE_ROOTS = {
     "medallion_quality": ROOT / "quality",
     "medallion_resources": ROOT / "resources",
 }
-# From the bottom up. A module may import from its own layer and from those before it.
-LAYERS = [
-    ["model"],
-    ["analysis"],
-    ["frontends"],
-    ["catalog", "update", "ingest", "corrections"],
-    ["service"],
-    ["orchestration", "web"],
-    ["cli"],
-]
+# The folders of medallion_assets, from the bottom up. A module may import from its own and from those before it.
+LAYERS = "model analysis frontends catalog update ingest corrections service orchestration web cli".split()
 
 
 def sources():
@@ -44,8 +37,12 @@ def imports(module):
 
 
 def layer(module):
-    name = module.removeprefix("medallion_assets.") + "."
-    return next(n for n, parts in enumerate(LAYERS) if any(name.startswith(f"{part}.") for part in parts))
+    return LAYERS.index(module.split(".")[1])
+
+
+def folder(module):
+    is_package = any(other.startswith(f"{module}.") for other in TREES)
+    return module if is_package else module.rpartition(".")[0]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +63,13 @@ def test_no_folder_imports_one_above_it():
     assert not [
         (each, name) for each in modules for name in imports(each) if name in modules and layer(name) > layer(each)
     ]
+
+
+def test_no_folders_import_each_other_in_a_circle():
+    graph = defaultdict(set)
+    for module in TREES:
+        graph[folder(module)] |= {folder(name) for name in imports(module) if name in TREES} - {folder(module)}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -12,7 +12,7 @@ from medallion_assets.corrections.open_quarantine import Quarantine, deciding
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.update.commit import Change, commit_change
+from medallion_assets.update.commit import Change, commit_change, with_decisions
 from medallion_resources.delta.update import Update
 
 
@@ -33,6 +33,6 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         if undo and state.kind_name == "recomputed":  # Today's rules may let the rows through.
             state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
         change = Change(outcome, state=state, companions=[write])
-        return commit_change(update, run, node, quarantine.recorded(change, decisions))
+        return commit_change(update, run, node, with_decisions(update, node, change, decisions))
 
     return deciding(run, node, "dismiss", operate)

@@ -24,7 +24,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
-from medallion_assets.update.retries import attempt
+from medallion_assets.update.retries import with_retries
 from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
@@ -92,7 +92,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         )
         return commit_change(update, run, node, change)
 
-    return post_commit.finish(run, node, attempt(run, node, "erase", operate))
+    return post_commit.finish(run, node, with_retries(run, node, "erase", operate))
 
 
 def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:

@@ -10,15 +10,17 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import fix_malformed, post_commit, sheets
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, deciding
 from medallion_assets.corrections.reach import require_reach
-from medallion_assets.corrections.replay import stage_replay
+from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
-from medallion_assets.update.commit import Change, commit_change
-from medallion_assets.update.inputs.removals import why_untraceable
-from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.commit import Change, commit_change, with_decisions
+from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.planning.plan import Plan
+from medallion_assets.update.planning.planner import plan_update
+from medallion_assets.update.planning.traceability import why_untraceable
+from medallion_assets.update.work import Work
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.increments import rows_named
 from medallion_resources.delta.protocol.row_ids import (
@@ -66,17 +68,11 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
             return Outcome(node.name, "unchanged", "fix", message=message, notes=notes)
 
         quarantine.require_types(rows)
-        decisions, ids = quarantine.decisions + new, [each.row_id or "" for each in new]
-        if quarantine.is_bronze:
-            change = fix_malformed.stage(update, run, node, quarantine, new)
-        elif node.table.kind.is_incremental:
-            change = stage_replay(update, run, node, decisions, lambda held: quarantine.with_ids(held, ids))
-        else:
-            change = derived_strategy_of(node).stage_with(update, run, _plan(update, run, node), decisions)
+        outcome = _apply_fixes(update, run, node, quarantine, new)
         message = f"rows fixed: {len(new):,}"
         if node.table.kind.is_incremental:
-            message += f", of which released: {change.outcome.rows_released:,}"
-        return _publish(update, run, node, quarantine.recorded(change, new), len(new), message, notes)
+            message += f", of which released: {outcome.rows_released:,}"
+        return replace(outcome, rows_decided=len(new), message=message, notes=[*outcome.notes, *notes])
 
     return post_commit.finish(run, node, deciding(run, node, "fix", operate))
 
@@ -99,7 +95,6 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
     """Give rows back the values that they came with, which are those that `where` sees, and judge them again."""
 
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
-        notes: list[str] = []
         fixes = quarantine.decisions.fixes
         ids = quarantine.matching({row_id: each.detail for row_id, each in fixes.items()}, where)
         if not ids:
@@ -110,23 +105,59 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
         ]
         held = {row.id for row in quarantine.select(is_held())}
         released = [fixes[row_id] for row_id in ids if row_id not in held]
-        change = Change(Outcome(node.name, "updated"))
-        if not node.table.kind.is_incremental:
-            plan = _plan(update, run, node)
-            change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
-        elif released and quarantine.is_bronze:
-            retraction = _retraction(update, node, released, rebuild)
-            notes = require_reach(run, retraction)
-            change = fix_malformed.stage_undo(update, node, quarantine, retraction, ids)
-        elif released:
-            retraction = replace(_retraction(update, node, released, rebuild), is_local=True)
-            plan, notes = _plan_to_judge_again(run, _plan(update, run, node), retraction)
-            change = derived_strategy_of(node).stage_with(update, run, plan, quarantine.decisions + new)
-        return _publish(
-            update, run, node, quarantine.recorded(change, new), len(new), f"fixes undone: {len(new):,}", notes
-        )
+        outcome = _undo_fixes(update, run, node, quarantine, new, released, rebuild)
+        return replace(outcome, rows_decided=len(new), message=f"fixes undone: {len(new):,}")
 
     return post_commit.finish(run, node, deciding(run, node, "fix", operate))
+
+
+def _apply_fixes(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Outcome:
+    """Validate the fixed rows again, and record the fixes in the same commit."""
+    if quarantine.is_bronze:
+        return _commit(update, run, node, fix_malformed.stage(update, run, node, quarantine, fixes), fixes)
+    decisions = quarantine.decisions + fixes
+    if not node.table.kind.is_incremental:
+        return _update(Work(update, run, _plan(update, run, node), decisions=decisions), fixes)
+    if work := replay_work(update, run, node, decisions, ids=[each.row_id or "" for each in fixes]):
+        return _update(work, fixes)
+    return _commit(update, run, node, Change(Outcome(node.name, "updated")), fixes)
+
+
+def _undo_fixes(
+    update: Update,
+    run: Run,
+    node: Node,
+    quarantine: Quarantine,
+    undone: Sequence[Decision],
+    released: Sequence[Decision],
+    rebuild: bool,
+) -> Outcome:
+    """Record that fixes are `undone`, and take the rows that those had `released` out of the table again."""
+    decisions = quarantine.decisions + undone
+    if not node.table.kind.is_incremental:
+        return _update(Work(update, run, _plan(update, run, node), decisions=decisions), undone)
+    if not released:
+        return _commit(update, run, node, Change(Outcome(node.name, "updated")), undone)
+    retraction = _retraction(update, node, released, rebuild)
+    if quarantine.is_bronze:
+        notes = require_reach(run, retraction)
+        change = fix_malformed.stage_undo(update, node, quarantine, retraction, [each.row_id or "" for each in undone])
+        outcome = _commit(update, run, node, change, undone)
+    else:
+        plan, notes = _plan_to_validate_again(run, _plan(update, run, node), replace(retraction, is_local=True))
+        outcome = _update(Work(update, run, plan, decisions=decisions), undone)
+    return replace(outcome, notes=[*outcome.notes, *notes])
+
+
+def _update(work: Work, new_decisions: Sequence[Decision]) -> Outcome:
+    """Run the update pipeline as a fix."""
+    return update_table(replace(work, plan=replace(work.plan, operation="fix"), new_decisions=new_decisions)).outcome
+
+
+def _commit(update: Update, run: Run, node: Node, change: Change, new_decisions: Sequence[Decision]) -> Outcome:
+    """Commit a fix that has no rows to transform or validate."""
+    change = replace(change, outcome=replace(change.outcome, operation="fix"))
+    return commit_change(update, run, node, with_decisions(update, node, change, new_decisions))
 
 
 def _decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decision | None:
@@ -144,7 +175,7 @@ def _decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decis
 def _plan(update: Update, run: Run, node: Node) -> Plan:
     # Only Dagster knows whether the user's own assets have changed.
     request = RefreshRequest(run.engine, upstream_assets=state_of(update.before).progress.upstream_assets or "")
-    plan = derived_strategy_of(node).plan(run.lake, update.before, request)
+    plan = plan_update(run.lake, node, update.before, request)
     has_new_rows = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.retractions)
     if plan.has_to_wait or has_new_rows:
         raise Refused("has to be brought up to date for this. Run the pipeline first.")
@@ -161,11 +192,11 @@ def _retraction(update: Update, node: Node, fixes: Sequence[Decision], rebuild: 
     return Retraction(node.name, update.id, since, removed=ids, may_rebuild=rebuild)
 
 
-def _plan_to_judge_again(run: Run, plan: Plan, retraction: Retraction) -> tuple[Plan, list[str]]:
+def _plan_to_validate_again(run: Run, plan: Plan, retraction: Retraction) -> tuple[Plan, list[str]]:
     """The plan that takes the rows out and reads them from its streams again, or else rebuilds the table."""
     node, ids = plan.node, retraction.removed
-    strategy, streams = derived_strategy_of(node), {read.name for read in node.streams()}
-    why = why_untraceable(run.lake, node, node.accepted_store, replace(retraction, is_local=False), streams)
+    streams = {read.name for read in node.streams()}
+    why = why_untraceable(run.lake, node, replace(retraction, is_local=False), streams)
     if ids.table == NO_BRONZE or any(flow.once for flow in node.reads):
         why = "these rows cannot be read from a bronze table's stream again"
     increments = {}
@@ -177,7 +208,7 @@ def _plan_to_judge_again(run: Run, plan: Plan, retraction: Retraction) -> tuple[
         why = "its inputs no longer say which landed row each of theirs came from"
     notes = require_reach(run, retraction, {node.name: why} if why else None)
     if why:
-        return strategy.plan(run.lake, plan.stored, replace(plan.request, full_refresh=True)), notes
+        return plan_update(run.lake, node, plan.stored, replace(plan.request, full_refresh=True)), notes
     return replace(plan, increments=increments, retractions=[retraction]), notes
 
 
@@ -185,11 +216,3 @@ def _is_loaded(run: Run, retraction: Retraction) -> bool:
     """Whether bronze still has any of its rows, which it has not if their files are withdrawn."""
     tables = [run.lake.open(name) for name in run.pipeline.bronze if table_number(name) == retraction.removed.table]
     return any(table and rows_named(table, retraction.removed, (BATCH, ROW)).rows for table in tables)
-
-
-def _publish(
-    update: Update, run: Run, node: Node, change: Change, count: int, message: str, notes: Sequence[str]
-) -> Outcome:
-    notes = [*change.outcome.notes, *notes]
-    outcome = replace(change.outcome, operation="fix", rows_decided=count, message=message, notes=notes)
-    return commit_change(update, run, node, replace(change, outcome=outcome))

@@ -11,6 +11,7 @@ from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
+from medallion_assets.corrections.selecting import with_ids
 from medallion_assets.ingest.reloads import as_row, stage_rows
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.kinds import Loaded
@@ -34,7 +35,7 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
     source, state = node.table.kind.source, state_of(update.before)
     texts = {each.row_id or "": each.new_values[RAW_TEXT] or "" for each in fixes}
     rows, notes = {}, []
-    for record in quarantine.with_ids(quarantine.rows, texts).toArrow().to_pylist():
+    for record in with_ids(update, run.engine, quarantine.rows, texts).toArrow().to_pylist():
         if record[LAYOUT] is None and source.format != "json":
             raise Refused(f"has malformed records that were stored without their header. {rebuild_remedy(node.name)}")
         try:

@@ -2,16 +2,16 @@
 
 import datetime as dt
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.identity import is_plain
-from medallion_assets.catalog.decisions import Decision, Decisions, Values, decision_writes
+from medallion_assets.catalog.decisions import Decisions, Values
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
@@ -25,13 +25,14 @@ from medallion_assets.catalog.migrations.quarantine_format_1 import may_lack_ids
 from medallion_assets.catalog.quarantine import read_quarantine, replacing_write
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import selecting
+from medallion_assets.corrections.selecting import CHOSEN_ID, id_frame
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.update.commit import Change, commit_write
+from medallion_assets.update.commit import commit_write
 from medallion_assets.update.inputs.active_corrections import as_frame
-from medallion_assets.update.retries import attempt
+from medallion_assets.update.retries import with_retries
 from medallion_assets.update.writers import evolution
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
@@ -41,7 +42,7 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, clean_name
 from medallion_resources.sources.files.loading import RAW_TEXT, REASON
 
-_CHOSEN, _NEW = f"{INTERNAL}chosen", f"{INTERNAL}new_"
+_NEW = f"{INTERNAL}new_"
 
 
 @dataclass(frozen=True)
@@ -131,28 +132,11 @@ class Quarantine:
         frame = frame.filter(selecting.condition(frame, condition, self.resolver))
         return [row[ROW_ID] for row in selecting.collect(frame, {ROW_ID: F.col(ROW_ID)})]
 
-    def with_ids(self, rows: DataFrame, ids: Collection[str]) -> DataFrame:
-        return rows.join(self._id_frame(ids), F.col(ROW_ID) == F.col(_CHOSEN), "left_semi")
-
     def marked(self, ids: Collection[str], column: str, time: dt.datetime | None, among: Column) -> Write:
         """The write that gives a time, or none, to the rows with these ids that are also `among` some others."""
-        rows = self.rows.join(self._id_frame(ids), F.col(ROW_ID) == F.col(_CHOSEN), "left")
-        value = F.when(F.col(_CHOSEN).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
-        return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(_CHOSEN))
-
-    def recorded(self, change: Change, decisions: Sequence[Decision]) -> Change:
-        """The change with the decisions in its commit. If it has none, one is made that changes no row."""
-        stored = self._update.before
-        assert stored
-        return Change(
-            replace(change.outcome, status="updated"),
-            change.write or Write(stored.name, stored.schema),
-            change.state or state_of(stored),
-            [*change.companions, *decision_writes(self._update, self._node, decisions)],
-        )
-
-    def _id_frame(self, ids: Collection[str]) -> DataFrame:
-        return as_frame(self._update, self._engine, pa.table({_CHOSEN: pa.array(list(ids), pa.string())}))
+        rows = self.rows.join(id_frame(self._update, self._engine, ids), F.col(ROW_ID) == F.col(CHOSEN_ID), "left")
+        value = F.when(F.col(CHOSEN_ID).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
+        return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(CHOSEN_ID))
 
     def _fixable(self, shape: QuarantineSchema) -> dict[str, str]:
         """Only the rows of an input table can be fixed, and only where they can be judged again from there."""
@@ -171,9 +155,9 @@ def deciding(run: Run, node: Node, operation: Operation, operate: Callable[[Upda
         _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 
-    if (prepared := attempt(run, node, operation, prepare)).status == "failed":
+    if (prepared := with_retries(run, node, operation, prepare)).status == "failed":
         return prepared
-    return attempt(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
+    return with_retries(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
 
 
 def _migrate_ids(update: Update, run: Run, node: Node) -> None:

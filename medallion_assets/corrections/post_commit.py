@@ -5,7 +5,6 @@ Neither fits in the amendment's own commit. A note says how far they are done, s
 
 from dataclasses import replace
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
@@ -16,12 +15,13 @@ from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
-from medallion_assets.corrections.replay import stage_replay
+from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.update.commit import commit_change, commit_write
-from medallion_assets.update.retries import attempt
+from medallion_assets.update.commit import commit_write
+from medallion_assets.update.pipeline import update_table
+from medallion_assets.update.retries import with_retries
 from medallion_resources.delta.dry_run import DRY_RUNS_FOLDER
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.maintenance.scrubbing import Leftovers
@@ -52,7 +52,7 @@ def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
 
     if outcome.status in ("failed", "skipped") or not owed(run.lake, node):
         return outcome
-    return attempt(run, node, outcome.operation, operate)
+    return with_retries(run, node, outcome.operation, operate)
 
 
 def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
@@ -61,15 +61,11 @@ def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
     unique = [name for name, rule in drops.items() if rule.unique_columns]
     if not unique or node.table.kind.why_no_replay:
         return 0
-
-    def lost_a_key(held: DataFrame) -> DataFrame:
-        held = held.filter(F.arrays_overlap(BROKEN_RULES, F.array(*map(F.lit, unique))))
-        for name in drops.keys() - set(unique):
-            held = held.filter(~F.array_contains(BROKEN_RULES, name))
-        return held
-
-    change = stage_replay(update, run, node, Decisions.of(run.lake, node), lost_a_key)
-    return commit_change(update, run, node, change).rows_released
+    lost_only_a_key = F.arrays_overlap(BROKEN_RULES, F.array(*map(F.lit, unique)))
+    for name in drops.keys() - set(unique):
+        lost_only_a_key &= ~F.array_contains(BROKEN_RULES, name)
+    work = replay_work(update, run, node, Decisions.of(run.lake, node), where=lost_only_a_key)
+    return update_table(work).outcome.rows_released if work else 0
 
 
 def _scrub(run: Run, node: Node) -> None:

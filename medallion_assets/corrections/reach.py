@@ -5,7 +5,7 @@ from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.run import Run
-from medallion_assets.update.inputs.removals import why_untraceable
+from medallion_assets.update.planning.traceability import why_untraceable
 from medallion_assets.update.planning.upstream import as_it_reaches
 
 
@@ -30,7 +30,7 @@ def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, s
         through = copies.keys() & state.progress.inputs.keys()
         if source := next((read.name for read in node.streams() if read.name in rebuilt), None):
             rebuilt[name] = f"it streams from {source}"
-        elif why := why_untraceable(run.lake, node, node.accepted_store, reached[name], through):
+        elif why := why_untraceable(run.lake, node, reached[name], through):
             rebuilt[name] = why
     reasons = "".join(f"\n  {name}: {why}." for name, why in rebuilt.items())
     if forbidding := [name for name in rebuilt if not pipeline.nodes[name].table.allow_full_refresh]:

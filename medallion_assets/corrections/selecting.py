@@ -1,25 +1,31 @@
 """Picking rows by a user's condition, and reading them as text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.identity import as_text
 from medallion_assets.model.errors import Refused
+from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError, engine_message
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
 from medallion_quality.rules.expectations import Expectation
-from medallion_quality.spelling import identifier
+from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.delta.protocol.row_ids import ROW_ID
+from medallion_resources.delta.update import Update
+from medallion_resources.engines.engine import Engine
 
 # Rows are read into this process, and each becomes a row of the record.
 MOST_ROWS = 1_000_000
+CHOSEN_ID = f"{INTERNAL}chosen"
 _NUMBER, _DIGITS_AND_SIGNS = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"), re.compile(r"[-+/.\d ]*\d")
 _ASSIGNMENT = re.compile(r"\s*(?:`((?:[^`]|``)+)`|([^=]+?))\s*=(.+)", re.DOTALL)
 
@@ -57,6 +63,16 @@ def assignments(rows: DataFrame, typed: Sequence[str], resolver: Resolver) -> di
             raise DefinitionError(f"{error}{advice}") from None
         values[name] = sail.expression(rows, f"CAST(({sql}) AS STRING)")
     return values
+
+
+def id_frame(update: Update, engine: Engine, ids: Collection[str]) -> DataFrame:
+    """These row ids as a DataFrame with the one column `CHOSEN_ID`."""
+    return as_frame(update, engine, pa.table({CHOSEN_ID: pa.array(list(ids), pa.string())}))
+
+
+def with_ids(update: Update, engine: Engine, rows: DataFrame, ids: Collection[str]) -> DataFrame:
+    """Those of a quarantine's rows that have one of these ids."""
+    return rows.join(id_frame(update, engine, ids), F.col(ROW_ID) == F.col(CHOSEN_ID), "left_semi")
 
 
 def texts(rows: DataFrame, names: Sequence[str]) -> dict[str, Column]:

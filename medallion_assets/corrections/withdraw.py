@@ -12,14 +12,14 @@ from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.naming_files import deliveries_named
 from medallion_assets.corrections.reach import require_reach
 from medallion_assets.corrections.replacements import Replacement
-from medallion_assets.ingest.bronze import LoadedStrategy, LoadPlan, earlier_parts
+from medallion_assets.ingest.bronze import FileLoader, LoadPlan, earlier_parts
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
-from medallion_assets.update.retries import attempt
+from medallion_assets.update.retries import with_retries
 from medallion_quality.errors import nearest
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.row_ids import RowIds, table_number
@@ -45,7 +45,7 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
     """Change bronze in one commit. Each table downstream sees that in the state, and follows in its next update."""
 
     def operate(update: Update) -> Outcome:
-        plan = LoadedStrategy(node, _source(node)).plan(run.lake, update.before, RefreshRequest(run.engine))
+        plan = FileLoader(node, _source(node)).plan(run.lake, update.before, RefreshRequest(run.engine))
         # Other files that have landed or changed are left for the next run.
         plan = replace(plan, found=replace(plan.found, held={}, ignored={}), outdated=False)
         if request.undo:
@@ -57,7 +57,7 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
             new.land()
         return outcome
 
-    return post_commit.finish(run, node, attempt(run, node, "withdraw", operate))
+    return post_commit.finish(run, node, with_retries(run, node, "withdraw", operate))
 
 
 def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[Delivery]:
@@ -220,7 +220,7 @@ def _load(
     malformed: CopyOnWriteDelete | None = None,
     decisions: Sequence[Decision] = (),
 ) -> Change:
-    change = LoadedStrategy(node, _source(node)).stage_orders(update, run, plan, orders, (), malformed, decisions)
+    change = FileLoader(node, _source(node)).stage_orders(update, run, plan, orders, (), malformed, decisions)
     if held := change.outcome.held_files:
         raise Refused(f"is left as it was, because {held[0].file} cannot be loaded: {held[0].reason}.")
     if change.outcome.status != "updated":

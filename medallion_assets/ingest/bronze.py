@@ -27,7 +27,6 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldFile, Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change
-from medallion_assets.update.kinds.strategy import Strategy
 from medallion_assets.update.validation import counts
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.lake import Lake
@@ -69,9 +68,11 @@ class LoadPlan:
         return [*self.found.changed, *self.found.arrivals]
 
 
-class LoadedStrategy(Strategy[LoadPlan]):
+class FileLoader:
+    """Plans and stages the loads of one bronze table."""
+
     def __init__(self, node: Node, source: Source) -> None:
-        super().__init__(node)
+        self.node = node
         self.source = source
 
     def plan(self, lake: Lake, stored: TableVersion | None, request: RefreshRequest) -> LoadPlan:

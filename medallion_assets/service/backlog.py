@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from medallion_assets.corrections import post_commit
-from medallion_assets.ingest.bronze import LoadedStrategy
+from medallion_assets.ingest.bronze import FileLoader
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.update.kinds import derived_strategy_of
-from medallion_assets.update.planning.plan import failure_signature
+from medallion_assets.update.planning.planner import plan_update
+from medallion_assets.update.planning.signature import failure_signature
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import unsettled
@@ -47,8 +47,8 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         if post_commit.owed(lake, node) and stored:
             return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
         if isinstance(node.table.kind, Loaded):
-            return _of_files(lake, LoadedStrategy(node, node.table.kind.source), stored, request, signature)
-        plan = derived_strategy_of(node).plan(lake, stored, request)
+            return _of_files(lake, FileLoader(node, node.table.kind.source), stored, request, signature)
+        plan = plan_update(lake, node, stored, request)
     except (Refused, *STORAGE_ERRORS) as error:
         return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
     if not plan.due:
@@ -68,7 +68,7 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
 
 
 def _of_files(
-    lake: Lake, strategy: LoadedStrategy, stored: TableVersion | None, request: RefreshRequest, signature: str
+    lake: Lake, strategy: FileLoader, stored: TableVersion | None, request: RefreshRequest, signature: str
 ) -> Backlog:
     plan = strategy.plan(lake, stored, request)
     files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]

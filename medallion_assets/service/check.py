@@ -22,19 +22,14 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
 from medallion_assets.model.node import Node
 from medallion_assets.model.tables import FileTypes
-from medallion_assets.service.stored_fit import require_fit
-from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
-from medallion_assets.update.groups.choice import RecomputeWhole, usable_keys
+from medallion_assets.update.error_messages import explain
+from medallion_assets.update.flows.evaluation import Transformed
+from medallion_assets.update.groups.choice import why_no_keys
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
-from medallion_assets.update.kinds import derived_strategy_of
-from medallion_assets.update.kinds.derived import DerivedStrategy
-from medallion_assets.update.retries import explain
-from medallion_assets.update.validation.row_rules import apply_rules
-from medallion_assets.update.writers import evolution
+from medallion_assets.update.rowless import transform_no_rows, validate_no_rows, write_no_rows
 from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
 from medallion_quality.resolver import Resolver
-from medallion_quality.rules import table_rules
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
@@ -113,11 +108,10 @@ def _refresh(node: Node, evaluated: Transformed) -> str:
         return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
     ways = {}
     for name in dict.fromkeys(read.name for read in node.all_reads() if not read.view):
-        try:
-            columns = " and ".join(key.column for key in usable_keys(node, name, evaluated.groupings))
-            ways[name] = f"incrementally, by {columns}"
-        except RecomputeWhole as because:
-            ways[name] = f"whole, because {because}"
+        if reason := why_no_keys(node, name, evaluated.groupings):
+            ways[name] = f"whole, because {reason}"
+        else:
+            ways[name] = f"incrementally, by {' and '.join(key.column for key in evaluated.groupings[name].keys)}"
     if len(set(ways.values())) == 1:
         return f"it is recomputed {next(iter(ways.values()))}"
     return "; ".join(f"when {name} changes, it is recomputed {way}" for name, way in ways.items())
@@ -174,30 +168,27 @@ class _Columns(Inputs):
         return problem
 
     def _of_flows(self, node: Node) -> str | None:
-        strategy = derived_strategy_of(node)
         self.stored = self._lake.open(node.name)
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
             self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
             for bronze, kept in state_of(self.stored).progress.file_types.items():
                 self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
-            entries = [Entry(flow, r.key, self.followed(r.name)) for flow in node.reads for r in node.streams(flow)]
-            is_recomputed = isinstance(node.table.kind, Recomputed)
-            evaluated = evaluate(node, self, None, entries, node.reads if is_recomputed else ())
-            if is_recomputed:
+            evaluated = transform_no_rows(node, self)
+            if isinstance(node.table.kind, Recomputed):
                 self.refreshes[node.name] = _refresh(node, evaluated)
-            self._judge(strategy, evaluated.parts, node.table.all_rules)
+            self._validate(node, evaluated.parts, node.table.all_rules)
             self._given_names[node.name] = evaluated.given_names
             return None
         self._parse(node)
         contract = node.table.contract
         knows_columns = contract and not contract.patterns and all(column.kind for column in contract.columns)
-        if contract and knows_columns and not strategy.versions:
+        if contract and knows_columns and not node.versions:
             sources = {(column.options.source or (column.name,))[0]: column.kind for column in contract.columns}
             fields = [T.StructField(name, kind or T.StringType()) for name, kind in sources.items()]
             branch = Branch(0, "", None, OUTPUT, PlanEffects())
             part = prepare(self.engine.read([], T.StructType(fields)), branch, contract, self.resolver)
-            self._judge(strategy, [part], [r for r in node.table.all_rules if r.other_table not in unknown])
+            self._validate(node, [part], [r for r in node.table.all_rules if r.other_table not in unknown])
         return f"the columns of {', '.join(unknown)} are not known yet"
 
     def _file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
@@ -207,20 +198,9 @@ class _Columns(Inputs):
         sampled = {name: file_types.type_of(samples[name] if spec.infer else (), spec).jsonValue() for name in samples}
         return sampled | stored
 
-    def _judge(self, strategy: DerivedStrategy, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
-        node = strategy.node
-        columns = strategy.columns(apply_rules(parts, rules, self, strategy.versions).columns)
-        evolution.partition_columns(node, columns.fields)
-        evolution.declared_schema(node, columns)
-        self.schemas[node.name] = columns
-        table = self.all_rows(node.name)
-        for rule in (rule for rule in rules if rule.unique_columns):
-            self.resolver.require(rule.unique_columns, table.columns, rule)
-        on_table = [rule for rule in rules if rule.is_table_level]
-        table_rules.require_valid(
-            table, on_table, {r.other_table: self.all_rows(r.other_table) for r in on_table if r.other_table}
-        )
-        require_fit(self._lake, self.engine, strategy, columns)
+    def _validate(self, node: Node, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
+        self.schemas[node.name] = columns = validate_no_rows(node, self, parts, rules)
+        write_no_rows(self._lake, node, self, columns, rules)
 
     def _parse(self, node: Node) -> None:
         """With no columns to go by, only syntax and the names of functions can be wrong."""

@@ -9,7 +9,7 @@ from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.planning.planner import plan_update
 from medallion_resources.delta.dry_run import remove_abandoned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance.tidying import Tidied, tidy
@@ -63,7 +63,7 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
             return f"its files hold the order of arrival that a key or unique rule at or after {reader.name} needs"
         try:
             stored = lake.open(reader.name)
-            plan = derived_strategy_of(reader).plan(lake, stored, RefreshRequest(Engine()))
+            plan = plan_update(lake, reader, stored, RefreshRequest(Engine()))
             unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
             behind = stored is not None and (
                 plan.has_to_wait or node.name in plan.limited_by or (unread and not plan.from_scratch)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from medallion_assets.catalog import integrity, last_failure
 from medallion_assets.corrections import post_commit
+from medallion_assets.ingest.bronze import FileLoader
+from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import commit_change
-from medallion_assets.update.kinds import strategy_of
-from medallion_assets.update.planning.plan import failure_signature
-from medallion_assets.update.retries import attempt
+from medallion_assets.update.planning.signature import failure_signature
+from medallion_assets.update.refresh import refresh_table
+from medallion_assets.update.retries import with_retries
 from medallion_assets.update.writers import evolution
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS
@@ -27,18 +29,20 @@ def refresh(
 ) -> Outcome:
     """Plan the table's work from the lake's logs, stage its rows, and commit them or note why not."""
     request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next, partitions)
-    strategy = strategy_of(node)
+    kind = node.table.kind
 
     def operate(update: Update) -> Outcome:
         evolution.require_same_kind(node, update.before, full_refresh)
         if not full_refresh:
             integrity.require_intact(run.lake, node, thorough=False)
-        plan = strategy.plan(run.lake, update.before, request)
-        change = strategy.stage(update, run, plan)
+        if not isinstance(kind, Loaded):
+            return refresh_table(update, run, node, request)
+        loader = FileLoader(node, kind.source)
+        change = loader.stage(update, run, loader.plan(run.lake, update.before, request))
         return commit_change(update, run, node, change)
 
     signature = failure_signature(run.lake, node, upstream_assets)
-    outcome = attempt(run, node, request.operation_on(node.table.kind), operate)
+    outcome = with_retries(run, node, request.operation_on(kind), operate)
     outcome = post_commit.finish(run, node, outcome)
     with contextlib.suppress(*STORAGE_ERRORS):  # Storage that takes no note has failed the update, which says so.
         last_failure.record(run, outcome, signature)

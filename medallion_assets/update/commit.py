@@ -1,4 +1,7 @@
-"""The one way into a table: its constraints are checked, and then rows, state and rule history are committed."""
+"""Step 5 of the update pipeline, and the one gate into every table, also for bronze loads and `medallion sql`.
+
+The table's constraints are checked on the staged files. Then its rows, its state and its rule history are committed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +9,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.catalog import constraints, rule_history
+from medallion_assets.catalog.decisions import Decision, decision_writes
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import as_manifest, state_of
 from medallion_assets.model.errors import Refused
@@ -30,6 +34,18 @@ class Change:
     write: Write | None = None
     state: State | None = None
     companions: Sequence[Write] = ()
+
+
+def with_decisions(update: Update, node: Node, change: Change, decisions: Sequence[Decision]) -> Change:
+    """The change with these decisions recorded in its commit. If it had nothing to commit, it now commits just them."""
+    stored = update.before
+    assert stored
+    return Change(
+        replace(change.outcome, status="updated"),
+        change.write or Write(stored.name, stored.schema),
+        change.state or state_of(stored),
+        [*change.companions, *decision_writes(update, node, decisions)],
+    )
 
 
 def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outcome:

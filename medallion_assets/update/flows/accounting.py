@@ -13,7 +13,7 @@ from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.update.flows.evaluation import Passage
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.planning.plan import Plan
-from medallion_assets.update.validation.counts import tally
+from medallion_assets.update.validation.counts import count_results
 from medallion_assets.update.validation.row_rules import apply_rules
 from medallion_assets.update.validation.staging import stage_validated
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
@@ -56,7 +56,7 @@ def account(update: Update, plan: Plan, inputs: Inputs, passages: Sequence[Passa
     rule, results = plan.node.checks.get(UNMATCHED), []
     untraced = [each for each in passages if not each.branch.traced and each.entry]
     if rule:
-        tallied = [result for stage in unmatched for result in tally(stage)]
+        tallied = [result for stage in unmatched for result in count_results(stage)]
         result = CheckResult.of(rule, plan.rows_read, sum(each.failed for each in tallied))
         results = [replace(result, samples=next((each.samples for each in tallied if each.samples), []))]
         missing -= result.failed

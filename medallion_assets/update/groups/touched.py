@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.groups import Key, key_text
-from medallion_assets.update.groups.choice import ChangedInput, RecomputeWhole
+from medallion_assets.update.groups.choice import ChangedInput, FullRecompute
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_quality import sail
 from medallion_quality.changes.comparing import comparable
@@ -67,7 +67,7 @@ def with_keys_of_sources(rows: DataFrame, keys: Sequence[Key]) -> DataFrame:
     return typed.withColumns({name: key_text(typed.schema[name]) for name in made})
 
 
-def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Values]) -> Touched:
+def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Values]) -> Touched | FullRecompute:
     """The groups of these rows, which have the keys' hidden columns, and those of the rows that were `rejected`.
 
     Those are judged again each time, so that quarantine is written anew as in a whole recomputation.
@@ -78,7 +78,7 @@ def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Valu
         if len(found) <= MOST_VALUES:
             values[key] = _in_order({*found, *rejected[key.hidden]})
     if not values:
-        raise RecomputeWhole(f"over {MOST_VALUES:,} of its groups have changed or have rows in quarantine")
+        return FullRecompute(f"over {MOST_VALUES:,} of its groups have changed or have rows in quarantine")
     return Touched(values)
 
 

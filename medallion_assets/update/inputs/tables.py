@@ -86,8 +86,8 @@ class Inputs(ABC):
 class StoredInputs(Inputs):
     """The inputs at the versions that a plan was made for."""
 
-    def __init__(self, run: Run, plan: Plan, decided: ActiveCorrections) -> None:
-        self._tables, self.decided = plan.inputs, decided
+    def __init__(self, run: Run, plan: Plan, corrections: ActiveCorrections) -> None:
+        self._tables, self.corrections = plan.inputs, corrections
         self.passes_on_origins = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
         self.is_full_refresh = plan.request.full_refresh
@@ -132,7 +132,7 @@ class StoredInputs(Inputs):
         return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), _origin(table))
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
-        return self.decided.fixed(rows, self.is_bronze(name))
+        return self.corrections.fixed(rows, self.is_bronze(name))
 
     def is_bronze(self, name: str) -> bool:
         return state_of(self._tables.get(name)).kind_name == "bronze"

@@ -32,8 +32,8 @@ _WRONG_FILE = (
 )
 
 
-def tally_all(judgement: Validation) -> list[CheckResult]:
-    return [result for stage in judgement.stages for result in tally(stage)]
+def count_all(judgement: Validation) -> list[CheckResult]:
+    return [result for stage in judgement.stages for result in count_results(stage)]
 
 
 def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -> list[CheckResult]:
@@ -47,7 +47,7 @@ def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -
     return merged
 
 
-def tally(stage: StagedRows) -> list[CheckResult]:
+def count_results(stage: StagedRows) -> list[CheckResult]:
     rule_results = stage.validated.rule_results
     files = [*stage.rejected, *stage.kept]
     counts: Counter[tuple[int, bool]] = Counter()

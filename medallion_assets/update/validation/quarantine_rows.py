@@ -78,7 +78,7 @@ class QuarantineRows:
                     frames.append(self._shaped(rejected.join(shared, same, "left_semi"), stage, branch, False, held))
                     rejected = rejected.join(shared, same, "left_anti")
                 frames.append(self._shaped(rejected, stage, branch, branch.holds_source, held))
-        return self.complete(self._inputs.decided.with_dismissals(union(frames))) if frames else None
+        return self.complete(self._inputs.corrections.with_dismissals(union(frames))) if frames else None
 
     def rejected_siblings(self, judgement: Validation, released: DataFrame) -> DataFrame | None:
         """The rejected rows that a join made of source rows that a replay releases, each as the query's output."""

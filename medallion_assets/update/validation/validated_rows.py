@@ -13,7 +13,6 @@ from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import BRANCH, Branch
 from medallion_assets.analysis.trace import SOURCE_ID
-from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.rules.rule_results import RuleResults
@@ -78,21 +77,11 @@ class StagedRows:
 
 
 @dataclass(frozen=True)
-class Quarantined:
-    """Staged rows of quarantine. Unless they are `all_rows`, they join the stored ones."""
-
-    files: Sequence[StagedFile] = ()
-    quarantine_schemas: Sequence[QuarantineSchema] = ()
-    all_rows: bool = False
-
-
-@dataclass(frozen=True)
 class Validation:
     """All rows that one update has validated: against the rules of `views` on the way, and then of the `table`."""
 
     views: Sequence[StagedRows]
     table: StagedRows
-    quarantined: Quarantined = Quarantined()
 
     @property
     def stages(self) -> list[StagedRows]:

@@ -11,7 +11,7 @@ from harness import ENGINE, failed, silver
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.update.kinds import derived_strategy_of
+from medallion_assets.update.planning.planner import plan_update
 from medallion_resources.engines.engine import Engine
 
 IMPORTS = "import collections, dataclasses, enum, functools, types, typing\n"
@@ -132,8 +132,8 @@ def test_gold_follows_the_engine_and_the_settings_that_change_results(yard, engi
     yard.land("raw/a.csv", "id\n1")
     gold = ma.gold(inputs=[yard.bronze()], name="all")(lambda rows: rows.select("id"))
     yard.update(gold)
-    lake, strategy = yard.context().lake, derived_strategy_of(Pipeline([gold]).nodes["gold.all"])
-    assert strategy.plan(lake, lake.open("gold.all"), RefreshRequest(Engine(engine, settings))).due == due
+    lake, node = yard.context().lake, Pipeline([gold]).nodes["gold.all"]
+    assert plan_update(lake, node, lake.open("gold.all"), RefreshRequest(Engine(engine, settings))).due == due
 
 
 def test_gold_that_reads_the_clock_is_recomputed_and_a_column_named_uuid_is_no_clock(yard):

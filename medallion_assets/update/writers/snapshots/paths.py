@@ -12,7 +12,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.update.flows.evaluation import Entry, evaluate
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.inputs.tables import StoredInputs
-from medallion_assets.update.writers.snapshots.completeness import Doubt
+from medallion_assets.update.writers.snapshots.completeness import Gap
 from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality import sail
 from medallion_quality.changes.versions import SEQUENCE, Versions
@@ -23,7 +23,7 @@ from medallion_resources.sources.files.listing import folder_columns
 
 
 def named_by_path(
-    update: Update, node: Node, inputs: StoredInputs, versions: Versions, files: Sequence[Doubt]
+    update: Update, node: Node, inputs: StoredInputs, versions: Versions, files: Sequence[Gap]
 ) -> dict[str, str]:
     """By each path that names one. A row that has nothing but the path goes through the table's query to find out."""
     named: dict[str, str] = {}

@@ -1,8 +1,12 @@
-"""Keyed tables: accepted changes go to a change table, and the rows of the keys they touch are derived again."""
+"""Applying changes to a keyed table. The merge writer and the snapshot writer both end here.
+
+Every accepted change is appended to the table's *change table*. The table's rows for a key are then derived from all
+of that key's changes, so they do not depend on the order or the batches in which those arrived.
+"""
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -10,17 +14,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.model.errors import Refused, rebuild_remedy
-from medallion_assets.model.node import Node
-from medallion_assets.update.inputs.removals import Removal
-from medallion_assets.update.inputs.tables import StoredInputs
-from medallion_assets.update.kinds.appended import AppendedStrategy
-from medallion_assets.update.kinds.derived import Written
-from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.validation.partition_files import files_where, stage_partitioned
-from medallion_assets.update.validation.validated_rows import StagedRows, Validation
+from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.change_feed import changes_between
 from medallion_assets.update.writers.keyed_rows import Keys
+from medallion_assets.update.writers.writer import ValidRows, Written
 from medallion_quality.changes.change_history import (
     AMBIGUOUS_ORDER,
     APPLIED,
@@ -36,7 +35,6 @@ from medallion_quality.changes.text_order import plainly_ordered
 from medallion_quality.changes.versions import END, SEQUENCE, START, TRUNCATES, Versions
 from medallion_quality.contracts.local_time_rules import SEQUENCE_UNAMBIGUOUS
 from medallion_quality.rules.check_result import CheckResult
-from medallion_quality.rules.rule import Rule
 from medallion_quality.samples import plain
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
@@ -56,92 +54,92 @@ _AMBIGUOUS_ORDER = (
 )
 
 
-class KeyedStrategy(AppendedStrategy):
-    versions: Versions
+def keyed_columns(changes: T.StructType, versions: Versions) -> T.StructType:
+    """The columns of a keyed table whose changes have these columns. A history also has each version's period."""
+    fields = [changes[name] for name in visible(changes.names)]
+    if versions.scd_type == 2:
+        fields += [T.StructField(name, changes[SEQUENCE].dataType) for name in (START, END)]
+    return T.StructType(fields)
 
-    def __init__(self, node: Node, versions: Versions) -> None:
-        super().__init__(node)
-        self.versions = versions
 
-    def judge_table(self, table: DataFrame, inputs: StoredInputs) -> list[CheckResult]:
-        unique = [
-            self._judge_unique(table, rule, inputs) for rule in self.node.table_level_rules if rule.unique_columns
-        ]
-        return [*super().judge_table(table, inputs), *unique]
+def apply_changes(rows: ValidRows, changes: StagedRows, retracted: CopyOnWriteDelete | None) -> Written:
+    """Add the kept `changes` to the change table, and derive the rows of the keys that gain or lose a change.
 
-    def columns(self, judged: T.StructType) -> T.StructType:
-        fields = [judged[name] for name in visible(judged.names)]
-        if self.versions.scd_type == 2:
-            fields += [T.StructField(name, judged[SEQUENCE].dataType) for name in (START, END)]
-        return T.StructType(fields)
+    `retracted` takes earlier changes out of the change table in the same update.
+    """
+    update, engine, node, stored = rows.update, rows.inputs.engine, rows.plan.node, rows.plan.kept_rows
+    versions, schema = changes.validated.versions, changes.validated.columns
+    assert versions
+    change_table = update.lake.open(node.change_table) if stored else None
+    if change_table and change_table.rows:
+        evolution.require_compatible(engine, node.name, change_table, schema)
+    to_change_table = Write(node.change_table, schema, changes.kept, replace=not (change_table and change_table.rows))
+    earlier = retracted or (CopyOnWriteDelete(change_table) if change_table else None)
+    if earlier:
+        to_change_table = earlier.added_to_companion(update, to_change_table)
 
-    def staged_partitions(self, judged: T.StructType) -> list[str]:
-        """The judged rows go to the change table, which has none."""
-        return []
+    if changes.kept or (earlier and earlier.taken):
+        derived = _derive_keys(rows, changes, earlier, versions)
+    else:
+        derived = _Derived(replace(rows.append, files=[]))
 
-    def apply(
-        self, update: Update, plan: Plan, inputs: StoredInputs, judged: Validation, removal: Removal, write: Write
-    ) -> Written:
-        return self.apply_changes(update, inputs, judged.table, plan.kept_rows, write, removal.rows)
+    accepted = sum(file.rows for file in changes.kept)
+    # A truncation is one change, but it is applied once for each key.
+    applied, ambiguous = min(accepted, derived.applied), min(accepted, derived.ambiguous)
+    tie_note = _TIE_RULE if derived.conflicts else ""
+    results = [CheckResult.of(versions.distinct, accepted, derived.conflicts, note=tie_note)]
+    if SEQUENCE_UNAMBIGUOUS.name in node.checks:
+        order_note = _AMBIGUOUS_ORDER if ambiguous else ""
+        results.append(CheckResult.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=order_note))
+    return Written(
+        derived.write, applied, rows_superseded=accepted - applied, companions=[to_change_table], results=results
+    )
 
-    def apply_changes(
-        self,
-        update: Update,
-        inputs: StoredInputs,
-        staged: StagedRows,
-        stored: TableVersion | None,
-        write: Write,
-        pruned: CopyOnWriteDelete | None,
-    ) -> Written:
-        """Add the kept rows to the change table, of which `pruned` is what is left, and derive their keys again."""
-        engine, versions, schema = inputs.engine, staged.validated.versions, staged.validated.columns
-        assert versions
-        table = update.lake.open(self.node.change_table) if stored else None
-        if table and table.rows:
-            evolution.require_compatible(engine, self.node.name, table, schema)
-        changes = Write(self.node.change_table, schema, staged.kept, replace=not (table and table.rows))
-        earlier = pruned or (CopyOnWriteDelete(table) if table else None)
-        changes, taken = (earlier.added_to_companion(update, changes), earlier.taken) if earlier else (changes, [])
-        write, applied, conflicts, ambiguous = replace(write, files=[]), 0, 0, 0
-        checks_order = SEQUENCE_UNAMBIGUOUS.name in self.node.checks
-        accepted = sum(file.rows for file in staged.kept)
-        if staged.kept or taken:
-            # Such a file's keys are there twice, and the change table has what each should be.
-            every_key = stored is not None and has_missed_removal(stored)
-            every_key |= bool(taken and versions.truncate_when)
-            changes_of_keys = _changes_of_new_keys(update, engine, staged, earlier, versions, every_key)
-            ranked = rank(changes_of_keys, versions, versions.identifies_changes and not inputs.stamped_by_clock)
-            if checks_order:
-                ranked = with_ambiguous_order(ranked, versions)
-            files = update.stage(engine, ranked, [APPLIED])
-            if TEXT_ORDER in ranked.columns:
-                _require_ordered(self.node.name, files, stored is not None)
-            # A truncation is applied once for each key.
-            applied = min(accepted, sum(file.rows for file in files_where(files, APPLIED, True)))
-            conflicts = _count(files, CONFLICT)
-            ambiguous = min(accepted, _count(files, AMBIGUOUS_ORDER)) if checks_order else 0
-            if every_key and stored:
-                rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
-                write = replace(
-                    write, files=stage_partitioned(update, engine, rows, write.partition_by), remove=stored.files
-                )
-            elif applied or taken:
-                write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken, stored, write)
-        results = [CheckResult.of(versions.distinct, accepted, conflicts, note=_TIE_RULE if conflicts else "")]
-        if checks_order:
-            note = _AMBIGUOUS_ORDER if ambiguous else ""
-            results.append(CheckResult.of(SEQUENCE_UNAMBIGUOUS, accepted, ambiguous, note=note))
-        return Written(write, applied, accepted - applied, [changes], results)
 
-    def _judge_unique(self, table: DataFrame, rule: Rule, inputs: StoredInputs) -> CheckResult:
-        if self.versions.implies(rule.unique_columns):
-            return CheckResult.of(rule, 1, 0)
-        columns = inputs.resolver.require(rule.unique_columns, table.columns, rule)
-        if self.versions.scd_type == 2 and START not in columns:
-            table = table.filter(F.col(END).isNull())
-        keys = table.select(*map(identifier, columns)).dropna()
-        rows = keys.count()
-        return CheckResult.of(rule, rows, rows - keys.distinct().count())
+@dataclass(frozen=True)
+class _Derived:
+    """The write to the keyed table, and three counts of the new changes.
+
+    Those that were `applied` are not superseded by a later one. `conflicts` tie with a different change of their key.
+    The `ambiguous` ones may be out of order because the clocks went back.
+    """
+
+    write: Write
+    applied: int = 0
+    conflicts: int = 0
+    ambiguous: int = 0
+
+
+def _derive_keys(
+    rows: ValidRows, changes: StagedRows, earlier: CopyOnWriteDelete | None, versions: Versions
+) -> _Derived:
+    """Rank the changes of each key that is concerned, and stage the table's rows for the keys that have changed."""
+    update, engine, node, stored = rows.update, rows.inputs.engine, rows.plan.node, rows.plan.kept_rows
+    taken_out = earlier.taken if earlier else []
+    # If the log has missed the removal of a file, its keys are there twice, and the change table has what is right.
+    has_doubled_keys = stored is not None and has_missed_removal(stored)
+    every_key = has_doubled_keys or bool(taken_out and versions.truncate_when)
+    checks_order = SEQUENCE_UNAMBIGUOUS.name in node.checks
+
+    changes_of_keys = _changes_of_new_keys(update, engine, changes, earlier, versions, every_key)
+    ranked = rank(changes_of_keys, versions, versions.identifies_changes and not rows.inputs.stamped_by_clock)
+    if checks_order:
+        ranked = with_ambiguous_order(ranked, versions)
+    files = update.stage(engine, ranked, [APPLIED])
+    if TEXT_ORDER in ranked.columns:
+        _require_ordered(node.name, files, stored is not None)
+    applied = sum(file.rows for file in files_where(files, APPLIED, True))
+    conflicts = _count(files, CONFLICT)
+    ambiguous = _count(files, AMBIGUOUS_ORDER) if checks_order else 0
+
+    write = replace(rows.append, files=[])
+    if every_key and stored:
+        all_rows = derive(engine.read([file.location for file in files], ranked.drop(APPLIED).schema), versions)
+        new_files = stage_partitioned(update, engine, all_rows, write.partition_by)
+        write = replace(write, files=new_files, remove=stored.files)
+    elif applied or taken_out:
+        write = _with_touched_keys(update, engine, versions, ranked.schema, files, taken_out, stored, write)
+    return _Derived(write, applied, conflicts, ambiguous)
 
 
 def _count(files: Sequence[StagedFile], mark: str) -> int:
@@ -219,6 +217,7 @@ def _in_columns(rows: DataFrame, schema: T.StructType) -> DataFrame:
 
 
 def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
+    """Refuse a sequence of text whose order may not be that of the numbers or times that it stands for."""
     remedy = f" {rebuild_remedy(name)}" if is_stored else ""
     is_plain = functools.lru_cache(maxsize=10_000)(plainly_ordered)
     for batch in (batch for file in ranked for batch in file.batches([TEXT_ORDER])):

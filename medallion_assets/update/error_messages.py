@@ -1,0 +1,52 @@
+"""Turning an error in the update of a table into a few lines for the user, with no Java or Python stack."""
+
+import re
+
+from deltalake.exceptions import DeltaError
+from py4j.protocol import Py4JError
+from pyarrow import ArrowInvalid
+from pyspark.errors import AnalysisException, PySparkException
+
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Node
+from medallion_assets.model.source_location import raised_at
+from medallion_quality.errors import ColumnMismatch, DefinitionError, engine_message, failed_expression, is_syntax_error
+from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten
+
+
+def explain(node: Node, error: Exception) -> tuple[str, bool]:
+    """The message for a fault, and whether the definitions are to blame."""
+    table, place = node.table, raised_at(error)
+    match error:
+        case Refused():
+            return f"{node.name} {error}", False
+        case DefinitionError() | ColumnMismatch():
+            named = str(error) if str(error).startswith(node.name) else f"{table}: {error}"
+            return named, isinstance(error, DefinitionError)
+        case SourceRewritten():
+            return f"{node.name} cannot tell which rows are new: {error}. {rebuild_remedy(node.name)}", False
+        case DamagedTable() if str(error).startswith(f"{node.name} "):
+            return str(error), False
+        case ResourceError():
+            return f"{node.name} was not updated: {error}", False
+        case PySparkException() | Py4JError():
+            message = engine_message(error)
+            wrong = is_syntax_error(error) or (isinstance(error, AnalysisException) and "PATH_NOT_FOUND" not in message)
+            if "Cannot cast string" in message:
+                message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
+            if re.search(r"\[(CAST_\w+|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX\w*)\]", message):
+                message += _ansi_advice(error)
+            return f"{node.name} ({place or table.origin}) failed: {message}", wrong
+        case OSError() | DeltaError() | ArrowInvalid() if place is None:
+            return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
+    if place is None:
+        raise error
+    return f"{node.name} ({place}) failed: {type(error).__name__}: {error}", False
+
+
+def _ansi_advice(error: Exception) -> str:
+    expression = failed_expression(error)
+    return (f"\n  It was in {expression}." if expression else "") + (
+        "\n  To get NULL for every such value, set spark.sql.ansi.enabled=false: by --param or SET in a Lakeflow "
+        "project, and otherwise in spark_config."
+    )

@@ -1,0 +1,49 @@
+"""The tables upstream of a table of snapshots.
+
+A snapshot deletes the keys that it lacks only if it is complete. It may not be if a quarantine upstream holds one of
+its rows, or a bronze table holds back one of its files. So those bear on the table even when it has no new rows.
+"""
+
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.quarantine import is_quarantine
+from medallion_assets.catalog.quarantine_counts import counts_of
+from medallion_assets.catalog.state import state_of
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.update.planning.plan import Plan, streamed_by
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.delta.update import unsettled
+
+
+def completeness_digest(lake: Lake, plan: Plan) -> str:
+    """A digest that changes whenever a snapshot may have become complete, or ceased to be."""
+    own = counts_of(lake, lake.open(plan.node.quarantine_name))
+    upstream = tables_upstream(lake, plan)
+    quarantines = [(each.id, each.version) for name in upstream if (each := quarantine_of(lake, name))]
+    files = [(file.key, file.stamp) for name in upstream for file in last_failure.held_files(lake, name)]
+    decisions = lake.open(plan.node.fixes_name)
+    return Fingerprint.of(repr([own.released, decisions and decisions.version, quarantines, files])).digest
+
+
+def quarantines_with_pending_commits(lake: Lake, plan: Plan) -> list[str]:
+    """The quarantines upstream that lack their table's last update, and so may lack a row of a snapshot."""
+    tables = {name: lake.open(name) for name in tables_upstream(lake, plan)}
+    return [f"{name}_quarantine" for name, table in tables.items() if table and unsettled(table)]
+
+
+def tables_upstream(lake: Lake, plan: Plan) -> list[str]:
+    """The tables that the snapshots' rows have come through. Tables that are only joined on the way are left out."""
+    reached = {read.name for read in plan.node.streams()}
+    if not reached:
+        return plan.upstream.tables
+    while more := {name for each in reached for name in streamed_by(state_of(lake.open(each)))} - reached:
+        reached |= more
+    return sorted(reached)
+
+
+def quarantine_of(lake: Lake, table: str) -> TableVersion | None:
+    """A table's quarantine, if it has one. Its name has a suffix if a user's own table has the usual name."""
+    name = f"{table}_quarantine"
+    while (found := lake.open(name)) and not is_quarantine(found):
+        name += "_auto"
+    return found

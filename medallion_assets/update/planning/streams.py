@@ -1,0 +1,88 @@
+"""Planning an incremental table: which rows its streams have gained, or that it has to be rebuilt."""
+
+from dataclasses import replace
+
+from medallion_assets.catalog.state import state_of
+from medallion_assets.model.errors import Refused, rebuild_remedy
+from medallion_assets.model.node import Read
+from medallion_assets.model.tables import Flow
+from medallion_assets.update.planning.plan import Plan, stream_key
+from medallion_assets.update.planning.traceability import why_untraceable
+from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
+from medallion_resources.delta.lake import Lake
+
+
+def plan_streams(lake: Lake, plan: Plan) -> Plan:
+    """The plan with the new rows of each stream, and with the flows that run once and have not yet."""
+    node = plan.node
+    has_no_progress = plan.state.kind_name in (None, "recomputed")
+    if plan.request.full_refresh or has_no_progress or _has_to_rebuild(lake, plan):
+        plan = replace(plan, from_scratch=True, operation="full_refresh" if plan.state.kind else plan.operation)
+    increments = {}
+    for flow in node.reads:
+        for read in node.streams(flow):
+            stream = plan.kept.streams.get(stream_key(flow, read))
+            if stream is None:
+                _require_really_new(plan, flow, read)
+            increments[flow, read] = _new_rows(plan, read.name, stream.cursor if stream else None)
+    once_flows = [flow for flow in node.reads if flow.once and flow.name not in plan.kept.backfilled]
+    plan = replace(plan, increments=increments, static_flows=once_flows)
+    due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
+    return replace(plan, due=due or bool(plan.retractions))
+
+
+def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:
+    """Whether an input was rebuilt, or has lost rows that cannot be followed into this table.
+
+    Raises `Refused` if the table would have to be rebuilt and may not be.
+    """
+    node, reason = plan.node, None
+    for flow in node.reads:
+        for read in node.streams(flow):
+            stream, source = plan.state.progress.streams.get(stream_key(flow, read)), plan.inputs[read.name]
+            if stream and stream.cursor.table != source.id:
+                # The input was dropped and made again. Its old rows may be gone, so only a person can decide.
+                return False
+            if stream and stream.epoch != state_of(source).epoch:
+                reason = f"{read.name} was rebuilt"
+    if reason is None:
+        reason = _why_retractions_need_rebuild(lake, plan)
+    if reason and not node.table.allow_full_refresh:
+        raise Refused(f"cannot go on: {reason}, and it forbids a full refresh. Allow one, and run again.")
+    return reason is not None
+
+
+def _why_retractions_need_rebuild(lake: Lake, plan: Plan) -> str | None:
+    reason = None
+    for retraction in plan.retractions:
+        through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
+        if why := why_untraceable(lake, plan.node, retraction, through):
+            reason = f"rows of {retraction.table} were taken out or brought back, and {why}"
+            if not retraction.may_rebuild:
+                raise Refused(f"cannot go on: {reason}. {rebuild_remedy(plan.node.name)}")
+    return reason
+
+
+def _require_really_new(plan: Plan, flow: Flow, read: Read) -> None:
+    """A stream without progress is read from its start. Refuse that if it may be an old stream under a new name."""
+    node = plan.node
+    current = {stream_key(each, stream) for each in node.reads for stream in node.streams(each)}
+    for key in plan.kept.streams:
+        old_flow, _, old_read = key.rpartition("\n")
+        old_input = old_read.rpartition("#")[0]
+        same_flow, same_input = old_flow == flow.name, old_input == read.name
+        if (same_flow and same_input) or ((same_flow or same_input) and key not in current):
+            raise Refused(
+                f"has rows that its flow {old_flow!r} took from {old_input}, and its flow {flow.name!r} would now "
+                f"read {read.name} from the start, which could double them. {rebuild_remedy(node.name)}"
+            )
+
+
+def _new_rows(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
+    """The rows that an input has gained since `cursor`, also those that a retraction has brought back."""
+    source = plan.inputs[name]
+    retractions = [each for each in plan.retractions if name in plan.upstream.having(each)]
+    kind = state_of(source).kind_name
+    if retractions and kind == "bronze" and cursor and cursor.table == source.id:
+        return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in retractions if each.returned])
+    return unread(source, cursor, is_pruned=bool(retractions) and kind == "incremental")

@@ -1,0 +1,56 @@
+"""The steps of the update pipeline on inputs without rows, for `medallion check`.
+
+The engine analyses each query and rule, and runs none. Nothing is staged, so the lake is not written to.
+"""
+
+from collections.abc import Sequence
+
+from pyspark.sql import types as T
+
+from medallion_assets.analysis.branches import Part
+from medallion_assets.model.kinds import Recomputed
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
+from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
+from medallion_assets.update.inputs.tables import Inputs
+from medallion_assets.update.planning.planner import plan_update
+from medallion_assets.update.validation.row_rules import apply_rules
+from medallion_assets.update.writers import evolution
+from medallion_assets.update.writers.choice import writer_of
+from medallion_quality.rules import table_rules
+from medallion_quality.rules.rule import Rule
+from medallion_resources.delta.lake import Lake
+
+
+def transform_no_rows(node: Node, inputs: Inputs) -> Transformed:
+    """Build every flow of the table as a refresh would."""
+    entries = [Entry(flow, read.key, inputs.followed(read.name)) for flow in node.reads for read in node.streams(flow)]
+    static_flows = node.reads if isinstance(node.table.kind, Recomputed) else ()
+    return evaluate(node, inputs, None, entries, static_flows)
+
+
+def validate_no_rows(node: Node, inputs: Inputs, parts: Sequence[Part], rules: Sequence[Rule]) -> T.StructType:
+    """Analyse the row-level rules among `rules`, and return the columns that the table's writer would store."""
+    columns = writer_of(node).table_columns(apply_rules(parts, rules, inputs, node.versions))
+    evolution.partition_columns(node, columns.fields)
+    evolution.declared_schema(node, columns)
+    return columns
+
+
+def write_no_rows(lake: Lake, node: Node, inputs: Inputs, columns: T.StructType, rules: Sequence[Rule]) -> None:
+    """Raise what writing these columns would: a table-level rule is wrong, or the stored rows cannot follow."""
+    engine = inputs.engine
+    table = engine.read([], columns)
+    for rule in rules:
+        inputs.resolver.require(rule.unique_columns, table.columns, rule)
+    compared = [rule.other_table for rule in rules if rule.is_table_level and rule.other_table]
+    table_rules.require_valid(table, rules, {name: inputs.all_rows(name) for name in compared})
+
+    stored = lake.open(node.name)
+    if stored is None:
+        return
+    evolution.require_same_kind(node, stored, full_refresh=False)
+    plan = plan_update(lake, node, stored, RefreshRequest(engine))
+    kept = plan.kept_rows if node.table.kind.is_incremental else None
+    schema = evolution.declared_schema(node, columns)
+    evolution.require_writable_as(engine, stored, kept, schema, evolution.partition_columns(node, schema.fields))

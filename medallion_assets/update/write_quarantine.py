@@ -1,0 +1,99 @@
+"""The part of step 4 that concerns quarantine: adding the rejected rows, and marking the released ones."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.trace import SOURCE_ID
+from medallion_assets.catalog.layout.quarantine_columns import ENTRY, RELEASED_AT, key_column_name
+from medallion_assets.catalog.quarantine import quarantine_writes, read_quarantine
+from medallion_assets.update.groups.changed_groups import ChangedGroups
+from medallion_assets.update.read import Batch
+from medallion_assets.update.validation.quarantine_rows import QuarantineRows
+from medallion_assets.update.validation.validated_rows import Validation
+from medallion_assets.update.work import HeldRows, Partitions, PlannedRows, Work
+from medallion_assets.update.writers.choice import writer_of
+from medallion_assets.update.writers.writer import StagedQuarantine
+from medallion_resources.delta.update import Write
+from medallion_resources.engines.frames import union
+
+
+@dataclass(frozen=True)
+class QuarantineUpdate:
+    """The `staged` rows of a table's quarantine, and the `writes` that store them: one, or none if nothing changes."""
+
+    staged: StagedQuarantine
+    writes: Sequence[Write]
+    rows_quarantined: int
+    rows_released: int = 0
+
+
+def update_quarantine(work: Work, batch: Batch, rows: Validation) -> QuarantineUpdate | None:
+    """Stage the quarantine's next rows. None if the work is a replay that releases no row, and so changes nothing."""
+    plan, scope = work.plan, work.scope
+    # A backfill keeps the rejected rows of other partitions, although its plan is to start from scratch.
+    progress = plan.state.progress if isinstance(scope, Partitions) else plan.kept
+    keys = writer_of(work.node).quarantine_keys(rows.table.validated)
+    maker = QuarantineRows(work.run, batch.inputs, work.update.id, progress.quarantine_schemas, keys)
+    match scope:
+        case PlannedRows() | ChangedGroups():
+            return _add_rejected(work, batch, rows, maker)
+        case Partitions():
+            return _replace_partitions(work, scope, rows, maker)
+        case HeldRows():
+            return _release(work, batch, scope, rows, maker)
+
+
+def _add_rejected(work: Work, batch: Batch, rows: Validation, maker: QuarantineRows) -> QuarantineUpdate:
+    """Add the rejected rows to the stored ones, or replace those if the table starts from scratch."""
+    update, node, plan = work.update, work.node, work.plan
+    stored = update.lake.open(node.quarantine_name) if plan.kept_rows else None
+    rejected = maker.rows(rows, stored) if node.quarantine else None
+    files = update.stage(work.run.engine, rejected) if rejected is not None else []
+    return QuarantineUpdate(
+        StagedQuarantine(files, maker.quarantine_schemas, all_rows=plan.kept_rows is None),
+        quarantine_writes(update, node, maker.schema, files, plan.from_scratch, batch.removal.quarantine),
+        rows_quarantined=sum(file.rows for file in files),
+    )
+
+
+def _replace_partitions(work: Work, scope: Partitions, rows: Validation, maker: QuarantineRows) -> QuarantineUpdate:
+    """Put the rejected rows in the place of those that the same partitions had."""
+    update, node, engine = work.update, work.node, work.run.engine
+    if not node.quarantine:
+        return QuarantineUpdate(StagedQuarantine([], maker.quarantine_schemas, all_rows=True), [], rows.rejected)
+    stored, frames = update.lake.open(node.quarantine_name), []
+    if (rejected := maker.rows(rows, stored)) is not None:
+        frames.append(rejected)
+    if stored and stored.rows:
+        is_replaced = F.expr(scope.partitioning.condition(scope.keys, rows.table.validated.columns, key_column_name))
+        frames.append(maker.complete(read_quarantine(engine, stored).filter(~is_replaced.eqNullSafe(True))))
+    files = update.stage(engine, union(frames)) if frames else []
+    return QuarantineUpdate(
+        StagedQuarantine(files, maker.quarantine_schemas, all_rows=True),
+        quarantine_writes(update, node, maker.schema, files, from_scratch=True),
+        rows_quarantined=rows.rejected,
+    )
+
+
+def _release(
+    work: Work, batch: Batch, scope: HeldRows, rows: Validation, maker: QuarantineRows
+) -> QuarantineUpdate | None:
+    """Mark each held row as released of which the table has kept a row."""
+    engine = work.run.engine
+    released_ids = union(rows.table.source_ids(engine, rows.table.kept)).distinct()
+    rows_released = released_ids.count()
+    if not rows_released:
+        return None
+    now_if_released = F.when(F.col(SOURCE_ID).isNotNull(), F.lit(dt.datetime.now(dt.UTC)))
+    marked = scope.quarantine.join(released_ids, F.col(ENTRY) == F.col(SOURCE_ID), "left")
+    frames = [marked.withColumn(RELEASED_AT, F.coalesce(F.col(RELEASED_AT), now_if_released))]
+    if (siblings := maker.rejected_siblings(rows, released_ids)) is not None:
+        frames.append(siblings)
+    files = work.update.stage(engine, union([maker.complete(frame) for frame in frames]))
+    # All files are replaced, so that the commit holds even if another tool compacts the quarantine before it is made.
+    write = Write(work.node.quarantine_name, maker.schema, files, replace=True)
+    staged = StagedQuarantine(files, maker.quarantine_schemas, all_rows=True)
+    return QuarantineUpdate(staged, [write], batch.rows_read - rows_released, rows_released)

@@ -1,0 +1,185 @@
+"""The writer of keyed tables whose rows come as full snapshots.
+
+The valid rows are added to the table's *snapshot table*. What differs from one snapshot to the next are the table's
+changes, which are then applied as a merge would. An update works out the changes only of the snapshots that it
+touches, from those and their neighbours.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pyspark.sql import types as T
+
+from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.layout.state_fields import KnownSnapshot
+from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY
+from medallion_assets.model.builtin_checks import FEW_DELETIONS
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.kinds import Snapshotted
+from medallion_assets.model.node import Node
+from medallion_assets.update.validation.validated_rows import ValidatedFrame, Validation
+from medallion_assets.update.writers import evolution
+from medallion_assets.update.writers.change_table import apply_changes, keyed_columns
+from medallion_assets.update.writers.snapshots import completeness
+from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, Rows, stage_changes
+from medallion_assets.update.writers.snapshots.held_rows import Held, has_part_of_key
+from medallion_assets.update.writers.snapshots.paths import named_by_path
+from medallion_assets.update.writers.snapshots.series import (
+    UNTRACED,
+    Series,
+    in_order,
+    require_nameable,
+    require_ordered,
+    rows_by_snapshot,
+)
+from medallion_assets.update.writers.writer import ValidRows, Written
+from medallion_quality.changes.versions import SEQUENCE
+from medallion_quality.rules.check_result import CheckResult
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
+from medallion_resources.delta.update import Write
+
+_MOST_NOTES = 5
+_TIE_RULE = "Of different rows with one key in a snapshot, the one that arrived later counts."
+
+
+@dataclass(frozen=True)
+class SnapshotWriter:
+    """Stores the rows of snapshots, and deletes the keys that a complete snapshot lacks."""
+
+    node: Node
+    kind: Snapshotted
+
+    def table_columns(self, validated: ValidatedFrame) -> T.StructType:
+        return keyed_columns(validated.columns, self.kind.versions)
+
+    def staged_partitions(self, validated: ValidatedFrame) -> list[str]:
+        """The staged files go to the snapshot table, which is not partitioned."""
+        return []
+
+    def quarantine_keys(self, validated: ValidatedFrame) -> list[T.StructField]:
+        """A key whose row is in quarantine is not missing from its snapshot, so both have to be known."""
+        assert validated.versions
+        return [validated.columns[name] for name in (*validated.versions.keys, SEQUENCE)]
+
+    def write(self, rows: ValidRows) -> Written:
+        update, node, staged = rows.update, self.node, rows.validation.table
+        columns = staged.validated.columns
+        stored = update.lake.open(node.snapshot_table) if rows.plan.kept_rows else None
+        if stored and stored.rows:
+            evolution.require_compatible(rows.inputs.engine, node.name, stored, columns)
+        earlier = rows.removal.rows or (CopyOnWriteDelete(stored) if stored else None)
+        to_snapshot_table = Write(node.snapshot_table, columns, staged.kept, replace=not (stored and stored.rows))
+        if earlier:
+            to_snapshot_table = earlier.added_to_companion(update, to_snapshot_table)
+
+        held = self._held_rows(rows)
+        require_nameable(self.kind.versions.sequence_by[0], columns[SEQUENCE].dataType)
+        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.taken if earlier else ())
+        snapshots = self._counted_snapshots(rows, held, gained, lost)
+        incomplete = self._incomplete_snapshots(rows, held, snapshots)
+        snapshots = {name: replace(each, is_complete=name not in incomplete) for name, each in snapshots.items()}
+
+        before = rows.plan.kept.snapshots
+        touched = {*gained, *lost, *(name for name, each in snapshots.items() if each != before.get(name))}
+        if not touched:
+            return Written(replace(rows.append, files=[]), 0, companions=[to_snapshot_table], snapshots=snapshots)
+        series = Series(snapshots, columns[SEQUENCE].dataType)
+        changes = stage_changes(update, rows.inputs.engine, Rows(staged, earlier, held), series, touched)
+        written = self._apply(rows, changes)
+        notes = [
+            f"The snapshot {name} deletes no key, because {incomplete[name]}."
+            for name in snapshots
+            if name in incomplete and name in touched
+        ]
+        return replace(written, companions=[*written.companions, to_snapshot_table], notes=notes[-_MOST_NOTES:])
+
+    def _held_rows(self, rows: ValidRows) -> Held:
+        """The table's own quarantine, as it will be after this update."""
+        lake, new = rows.update.lake, rows.quarantine
+        stored = None if new.all_rows else lake.open(self.node.quarantine_name)
+        stored_files = (rows.removal.quarantine or CopyOnWriteDelete(stored)).standing if stored else []
+        return Held.of(
+            self.quarantine_keys(rows.validation.table.validated),
+            [*stored_files, *new.files],
+            Decisions.of(lake, self.node).fixes,
+            completeness.schemas_of_lookups(self.node, new.schemas),
+        )
+
+    def _counted_snapshots(
+        self, rows: ValidRows, held: Held, gained: Mapping[str, Counter[str]], lost: Mapping[str, Counter[str]]
+    ) -> dict[str, KnownSnapshot]:
+        """The snapshots that have rows after this update, oldest first, with their new counts.
+
+        `gained` and `lost` count each snapshot's rows by the delivery that they came from.
+        """
+        sequence_type = rows.validation.table.validated.columns[SEQUENCE].dataType
+        before = rows.plan.kept.snapshots
+        held_counts, partial_keys = held.counts(), held.partial_key_digests()
+        snapshots = {}
+        for name in in_order({*before, *gained}, sequence_type):
+            known = before.get(name, KnownSnapshot())
+            if counts := Counter(known.rows) + gained.get(name, Counter()) - lost.get(name, Counter()):
+                snapshots[name] = replace(
+                    known, rows=dict(counts), held=held_counts[name], partial_keys=partial_keys.get(name, "")
+                )
+        require_ordered(list(snapshots), self.kind.versions.sequence_by[0], sequence_type)
+        return snapshots
+
+    def _incomplete_snapshots(
+        self, rows: ValidRows, held: Held, snapshots: Mapping[str, KnownSnapshot]
+    ) -> dict[str, str]:
+        """The snapshots that may lack rows, each with the reason. Such a snapshot deletes no key."""
+        lake, plan, validation = rows.update.lake, rows.plan, rows.validation
+        if self.kind.reads_whole:
+            # Each update is one snapshot. What is held now says nothing of an earlier one, which stays as it was.
+            gaps = completeness.find_gaps(lake, plan, {UNTRACED} if _rejected_unknown_key(validation, held) else set())
+            before = plan.kept.snapshots
+            reasons = {name: "it was not whole" for name, each in before.items() if not each.is_complete}
+            return reasons | {name: gaps[0].reason for name in snapshots if gaps and name not in before}
+
+        gaps = completeness.find_gaps(lake, plan, held.unplaced(snapshots))
+        deliveries = completeness.SnapshotDeliveries(lake, plan, snapshots)
+        unassigned = [gap for gap in gaps if deliveries.is_unassigned(gap)]
+        versions = validation.table.validated.versions
+        assert versions
+        by_path = named_by_path(rows.update, self.node, rows.inputs, versions, unassigned) if unassigned else {}
+        return deliveries.snapshots_with(gaps, by_path)
+
+    def _apply(self, rows: ValidRows, changes: Changes) -> Written:
+        """Put these changes in the place of the touched snapshots' old ones, and derive the keys of both again."""
+        versions, deletions_check = self.kind.versions, self.node.checks[FEW_DELETIONS]
+        if excess := changes.excess:
+            # Only a Lakeflow project has tables that read whole inputs as snapshots.
+            setting = (
+                f"the table property {DELETE_TOLERANCE_PROPERTY}" if self.kind.reads_whole else "delete_tolerance="
+            )
+            raise Refused(
+                f"would lose {excess.deleted:,} of its {excess.keys:,} keys to the snapshot {excess.name}, which is "
+                f"over {versions.delete_tolerance or USUAL_TOLERANCE}.\n  Nothing was written. If more of that "
+                f"snapshot is to come, land it and run again. If the keys are gone, raise {setting}, "
+                "such as to '100%'. If a file is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
+                [CheckResult.of(deletions_check, excess.keys, excess.deleted)],
+            )
+        change_table = rows.update.lake.open(self.node.change_table) if rows.plan.kept_rows else None
+        old_changes = changes.taken_from(rows.update, change_table) if change_table else None
+        written = apply_changes(rows, changes.staged, old_changes)
+
+        accepted, before = sum(file.rows for file in rows.append.files), rows.plan.kept.snapshots
+        deleted = [each.deleted - before.get(name, KnownSnapshot()).deleted for name, each in changes.snapshots.items()]
+        ties = CheckResult.of(versions.distinct, accepted, changes.rivalled, note=_TIE_RULE if changes.rivalled else "")
+        return replace(
+            written,
+            rows_written=changes.new_rows,
+            rows_superseded=accepted - changes.new_rows,
+            rows_deleted=max(0, sum(deleted)),
+            results=[ties, CheckResult.of(deletions_check, 1, 0)],
+            snapshots=changes.snapshots,
+        )
+
+
+def _rejected_unknown_key(validation: Validation, held: Held) -> bool:
+    """Whether this update has rejected a row that may stand for any key: it has none, or a view dropped it."""
+    rejected = (batch for file in validation.table.rejected for batch in file.batches(held.keys))
+    lacks_key = any(has_part_of_key(batch, held.keys).false_count for batch in rejected)
+    return lacks_key or any(view.rejected for view in validation.views)
