@@ -26,6 +26,7 @@ from typing import Any
 from pyspark.sql.types import DataType
 
 from medallion_assets.frontends.python.hidden_parts import hidden_parts, is_accounted_for
+from medallion_assets.frontends.python.stored_names import stored_class_name, stored_name
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.source_location import is_library
 from medallion_assets.model.tables import Table
@@ -157,7 +158,7 @@ class _Walk:
                 members = [(name, member) for name, member in vars(value).items() if _is_declared(name, member)]
                 return [value.__bases__, members]
         if isinstance(value, Table):
-            return [[flow.function for flow in value.flows], None] if value.flows else [type(value).__qualname__]
+            return [[flow.function for flow in value.flows], None] if value.flows else [stored_class_name(value)]
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
             self._is_own(getattr(value, "__globals__", {}).get("__name__") or type(value).__module__)
             return [wrapped, vars(value).get("returnType")]  # A UDF has one.
@@ -165,12 +166,12 @@ class _Walk:
             self._is_own(value.__module__ or "builtins")
             if value.__name__ in _IMPURE_NAMES:
                 self._unsure(f"it uses {value.__name__}")
-            return [value.__module__, value.__qualname__]
+            return list(stored_name(value.__module__, value.__qualname__))
         if self._is_users(type(value).__module__) and hasattr(value, "__dict__"):
             return [type(value), vars(value)]
         if not is_accounted_for(value, self._is_users):
             self._unsure(f"it uses a {type(value).__qualname__}, whose content cannot be compared")
-        return [type(value).__qualname__]
+        return [stored_class_name(value)]
 
     def _is_home(self, module: str | None) -> bool:
         return (module or "").partition(".")[0] == self._home

@@ -22,6 +22,7 @@ from pyspark import cloudpickle
 
 from medallion_assets.frontends.python.code_fingerprint import StandIns
 from medallion_assets.frontends.python.source_files import module_file
+from medallion_assets.frontends.python.stored_names import stored_name
 from medallion_assets.model.source_location import SourceLocation, is_library
 from medallion_assets.model.tables import Flow, Table, View
 
@@ -137,7 +138,7 @@ class _Walk:
         module = function.__globals__.get("__name__")
         if not self._is_users(module, code.co_filename):
             # A function that a library has made on the spot, as a decorator does, may hold the user's values.
-            return [module, code.co_qualname, held if "<locals>" in code.co_qualname else None]
+            return [*stored_name(module, code.co_qualname), held if "<locals>" in code.co_qualname else None]
         self.files.add(Path(code.co_filename).absolute())
         return [code, held, function.__annotations__, list(self._globals_of(code, function.__globals__))]
 
@@ -168,7 +169,7 @@ class _Walk:
         is_importable = module is not None and _look_up(module, kind.__qualname__) is kind
         is_built_in = not kind.__flags__ & _HEAP_TYPE
         if is_built_in or (is_importable and not self._is_users_module(module)):
-            return [kind.__module__, kind.__qualname__]
+            return list(stored_name(kind.__module__, kind.__qualname__))
         if self._is_users_module(module):
             self._note_file_of(module)
         return [kind.__qualname__, type(kind), kind.__bases__, _content(vars(kind))]
