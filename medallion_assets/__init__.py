@@ -17,10 +17,10 @@ from medallion_assets.frontends.python.expectations import (
 from medallion_assets.frontends.python.files import Files, bronze
 from medallion_assets.frontends.python.udfs import allow_udfs_without_session
 from medallion_assets.model.tables import Table
-from medallion_assets.orchestration.alerts import Alerts
+from medallion_assets.orchestration.alerts.outbox import Alert
+from medallion_assets.orchestration.alerts.sensor import Alerts
 from medallion_assets.orchestration.component import LakehouseComponent
 from medallion_assets.orchestration.definitions import definitions
-from medallion_assets.orchestration.outbox import Alert
 from medallion_assets.service.trial import try_table
 from medallion_quality.conversion.options import column
 from medallion_quality.errors import DefinitionError

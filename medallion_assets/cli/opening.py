@@ -16,7 +16,7 @@ from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
 from medallion_assets.frontends.lakeflow.project.sources import declares
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.orchestration.definitions import definitions
-from medallion_assets.orchestration.project import Project, ProjectResource
+from medallion_assets.orchestration.runtime.resources import Project, ProjectResource
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location
 

@@ -12,11 +12,11 @@ import dagster as dg
 from medallion_assets.cli.opening import Opened
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.events import FAILED_TABLES
-from medallion_assets.orchestration.jobs import keys_of
-from medallion_assets.orchestration.partitions import unpartitioned
-from medallion_assets.orchestration.project import Project, ProjectResource, observer
-from medallion_assets.orchestration.recoveries import op_name, recovery_op, run_config
+from medallion_assets.orchestration.assets.events import FAILED_TABLES
+from medallion_assets.orchestration.assets.partitions import unpartitioned
+from medallion_assets.orchestration.jobs.pipeline_jobs import keys_of
+from medallion_assets.orchestration.jobs.recovery_op import op_name, recovery_op, run_config
+from medallion_assets.orchestration.runtime.resources import Project, ProjectResource, observer
 from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
 

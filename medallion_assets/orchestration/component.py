@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from medallion_assets.model.tables import Table, View
-from medallion_assets.orchestration.alerts import Alerts
+from medallion_assets.orchestration.alerts.sensor import Alerts
 from medallion_assets.orchestration.definitions import definitions
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location

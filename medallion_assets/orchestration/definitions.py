@@ -9,13 +9,13 @@ import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import caller
-from medallion_assets.orchestration.alerts import Alerts, alert_sensor
-from medallion_assets.orchestration.assets import table_assets
-from medallion_assets.orchestration.jobs import make_jobs
-from medallion_assets.orchestration.project import Project, ProjectResource, shared_resources
-from medallion_assets.orchestration.reading import table_reader
-from medallion_assets.orchestration.schedules import schedules
-from medallion_assets.orchestration.sensors import sensors
+from medallion_assets.orchestration.alerts.sensor import Alerts, alert_sensor
+from medallion_assets.orchestration.assets.io_manager import table_reader
+from medallion_assets.orchestration.assets.tables import table_assets
+from medallion_assets.orchestration.automation.schedules import schedules
+from medallion_assets.orchestration.automation.sensors import sensors
+from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
+from medallion_assets.orchestration.runtime.resources import Project, ProjectResource, shared_resources
 from medallion_assets.orchestration.storage_configs import register_storage
 from medallion_quality.errors import DefinitionError
 

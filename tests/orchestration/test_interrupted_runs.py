@@ -9,7 +9,7 @@ import pytest
 from dagster._core.storage.runs.schema import RunsTable
 
 import medallion_assets as ma
-from medallion_assets.orchestration import liveness
+from medallion_assets.orchestration.runtime import liveness
 
 
 @pytest.fixture

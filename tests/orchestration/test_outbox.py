@@ -12,7 +12,7 @@ import dagster as dg
 import pytest
 from aiosmtpd.controller import Controller
 
-from medallion_assets.orchestration import outbox
+from medallion_assets.orchestration.alerts import outbox
 from processes import free_port
 
 LINK = "http://127.0.0.1:3000/runs/1"

@@ -14,11 +14,11 @@ import dagster as dg
 from dagster_shared.check import CheckError
 
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.assets import upstream_asset_versions
-from medallion_assets.orchestration.events import events_of, failure_of, notes_of
-from medallion_assets.orchestration.guards import Guards, named
-from medallion_assets.orchestration.partitions import marks
-from medallion_assets.orchestration.project import Project, Session
+from medallion_assets.orchestration.assets.events import events_of, failure_of, notes_of
+from medallion_assets.orchestration.assets.guards import Guards, named
+from medallion_assets.orchestration.assets.partitions import marks
+from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.runtime.resources import Project, Session
 from medallion_assets.service.recovery import Recovery
 
 

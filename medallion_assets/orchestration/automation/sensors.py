@@ -12,13 +12,13 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldFile
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.orchestration import checks
-from medallion_assets.orchestration.assets import upstream_asset_versions
-from medallion_assets.orchestration.busy import busy_assets
-from medallion_assets.orchestration.guards import Guards, named
-from medallion_assets.orchestration.jobs import Jobs, keys_of
-from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
-from medallion_assets.orchestration.tries import Tries
+from medallion_assets.orchestration.assets import checks
+from medallion_assets.orchestration.assets.guards import Guards, named
+from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.automation.busy import busy_assets
+from medallion_assets.orchestration.automation.launches import Tries
+from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs, keys_of
+from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG, Project
 from medallion_assets.service import freshness
 from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_resources.errors import STORAGE_ERRORS

@@ -8,8 +8,8 @@ import dagster as dg
 
 from medallion_assets.corrections.withdraw import require_loaded
 from medallion_assets.model.errors import Refused
-from medallion_assets.orchestration.project import Project
-from medallion_assets.orchestration.recoveries import recovery_op, run_config
+from medallion_assets.orchestration.jobs.recovery_op import recovery_op, run_config
+from medallion_assets.orchestration.runtime.resources import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
 

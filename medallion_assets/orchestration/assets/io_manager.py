@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration.project import Session
+from medallion_assets.orchestration.runtime.resources import Session
 from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.table_version import TableVersion

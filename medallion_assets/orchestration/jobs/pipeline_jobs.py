@@ -7,10 +7,10 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration.extracts import WithExtracts
-from medallion_assets.orchestration.forms import recovery_jobs
-from medallion_assets.orchestration.partitions import across_partitions
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.assets.extracts import WithExtracts
+from medallion_assets.orchestration.assets.partitions import across_partitions
+from medallion_assets.orchestration.jobs.forms import recovery_jobs
+from medallion_assets.orchestration.runtime.resources import Project
 from medallion_assets.service.maintain import maintain
 
 

@@ -9,7 +9,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration.extracts import DEFINED_AT
+from medallion_assets.orchestration.assets.extracts import DEFINED_AT
 
 
 def partitions_of_run(context: dg.AssetExecutionContext, node: Node) -> list[str]:

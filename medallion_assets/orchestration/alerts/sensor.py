@@ -9,10 +9,10 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.orchestration import outbox
-from medallion_assets.orchestration.incidents import incidents
-from medallion_assets.orchestration.outbox import Alert
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.alerts import outbox
+from medallion_assets.orchestration.alerts.incidents import incidents
+from medallion_assets.orchestration.alerts.outbox import Alert
+from medallion_assets.orchestration.runtime.resources import Project
 from medallion_assets.service import freshness
 from medallion_quality.errors import DefinitionError
 

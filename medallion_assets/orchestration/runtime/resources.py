@@ -18,7 +18,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration.liveness import heartbeat
+from medallion_assets.orchestration.runtime.liveness import heartbeat
 from medallion_assets.service.refresh import refresh
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.dry_run import dry_run_copy

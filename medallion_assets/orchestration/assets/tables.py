@@ -11,12 +11,12 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration import checks
-from medallion_assets.orchestration.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
-from medallion_assets.orchestration.extracts import DEFINED_AT
-from medallion_assets.orchestration.guards import Guards, whole_graph
-from medallion_assets.orchestration.partitions import dependency, marks, partitions_of_run
-from medallion_assets.orchestration.project import Project, Session
+from medallion_assets.orchestration.assets import checks
+from medallion_assets.orchestration.assets.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
+from medallion_assets.orchestration.assets.extracts import DEFINED_AT
+from medallion_assets.orchestration.assets.guards import Guards, whole_graph
+from medallion_assets.orchestration.assets.partitions import dependency, marks, partitions_of_run
+from medallion_assets.orchestration.runtime.resources import Project, Session
 
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
 _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owners", "tags")

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from medallion_assets.orchestration.liveness import live_runs
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.runtime.liveness import live_runs
+from medallion_assets.orchestration.runtime.resources import Project
 
 
 def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetKey]:

@@ -7,8 +7,8 @@ import dagster as dg
 
 from medallion_assets.model import builtin_checks
 from medallion_assets.model.node import Node
-from medallion_assets.orchestration.events import FAILED_TABLES
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.assets.events import FAILED_TABLES
+from medallion_assets.orchestration.runtime.resources import Project
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.node import Node
-from medallion_assets.orchestration.project import Project
+from medallion_assets.orchestration.runtime.resources import Project
 
 
 class Guards:

@@ -13,7 +13,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration import checks
+from medallion_assets.orchestration.assets import checks
 from medallion_assets.service.status import TableStatus, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion

@@ -9,12 +9,12 @@ import dagster as dg
 from medallion_assets.catalog import last_failure
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.orchestration.assets import upstream_asset_versions
-from medallion_assets.orchestration.busy import busy_assets
-from medallion_assets.orchestration.extracts import extracts_for
-from medallion_assets.orchestration.guards import Guards
-from medallion_assets.orchestration.jobs import Jobs, keys_of
-from medallion_assets.orchestration.project import AUTOMATIC_TAG, Project
+from medallion_assets.orchestration.assets.extracts import extracts_for
+from medallion_assets.orchestration.assets.guards import Guards
+from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.automation.busy import busy_assets
+from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs, keys_of
+from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG, Project
 from medallion_assets.service.backlog import backlog_of
 from medallion_resources.errors import STORAGE_ERRORS
 

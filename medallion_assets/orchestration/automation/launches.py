@@ -9,7 +9,7 @@ import dagster as dg
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.node import Node
-from medallion_assets.orchestration.project import AUTOMATIC_TAG
+from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
 MOST_LAUNCHES = 3

@@ -1,0 +1,1 @@
+"""Alerts: finding what needs attention in finished runs, and delivering messages about it."""

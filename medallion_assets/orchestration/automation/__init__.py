@@ -1,0 +1,1 @@
+"""The sensors and schedules, which launch runs without a person."""
