@@ -21,7 +21,11 @@ class SourceRewritten(ResourceError):
 
 
 class DamagedTable(ResourceError):
-    """A file of a table is missing or cannot be read. The message names it, and the way back."""
+    """A file of `table` is missing or cannot be read. The message names the file, and says how to recover."""
+
+    def __init__(self, table: str, message: str) -> None:
+        super().__init__(message)
+        self.table = table
 
 
 class UnreadableParquet(ResourceError):

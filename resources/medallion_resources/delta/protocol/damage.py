@@ -65,7 +65,8 @@ def _damaged(table: str, location: Location, problem: str, must_drop: bool) -> D
         other_way = [advice, drop, refresh]
     else:
         other_way = ["Or, if a pipeline keeps it, rebuild it with a full refresh:", refresh]
-    return DamagedTable(f"{table} is damaged: {problem}.\n  Restore that from a backup. " + "\n    ".join(other_way))
+    message = f"{table} is damaged: {problem}.\n  Restore that from a backup. " + "\n    ".join(other_way)
+    return DamagedTable(table, message)
 
 
 def _stored_sizes(files: list[Location]) -> dict[Location, int | None]:
