@@ -85,4 +85,4 @@ def _new_rows(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
     kind = state_of(source).kind_name
     if retractions and kind == "bronze" and cursor and cursor.table == source.id:
         return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in retractions if each.returned])
-    return unread(source, cursor, is_pruned=bool(retractions) and kind == "incremental")
+    return unread(source, cursor, allow_our_deletes=bool(retractions) and kind == "incremental")

@@ -1,22 +1,22 @@
-"""What has become of a table's rows since a reader last read all of them, as files that came and files that went."""
+"""How a table's rows differ from what a reader last saw, told as the files that were added and removed since.
 
-import json
+`increments` serves readers that only take appended rows. This module serves readers that also follow deletes.
+"""
+
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import unquote
+from dataclasses import dataclass, replace
 
 from medallion_resources.delta.increments import Cursor
-from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.protocol.log import read_actions
-from medallion_resources.delta.table_version import APPLICATION, TableVersion
+from medallion_resources.delta.protocol.file_changes import FileAction
+from medallion_resources.delta.protocol.files import DataFile
+from medallion_resources.delta.table_version import TableVersion
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The table's rows are those that it had, with those of the `added` files and without those of the `removed`.
+    """The table now has its earlier rows, plus the rows of the `added` files, minus the rows of the `removed` files.
 
-    A row that was only copied is in both.
+    A row that was only copied from a removed file to its rewritten file is on both sides.
     """
 
     added: list[DataFile]
@@ -24,50 +24,57 @@ class Difference:
 
     @property
     def rows(self) -> int:
+        """The number of rows that have to be read to see the difference."""
         return sum(file.rows for file in (*self.added, *self.removed))
 
 
 def difference(table: TableVersion, cursor: Cursor) -> Difference | None:
-    """None if the log or the files no longer say, as after a vacuum, or if deletion vectors have changed."""
+    """The files that were added and removed since `cursor`, or None if those cannot show the difference exactly.
+
+    That is so when the log has been cleaned, a file has been vacuumed, or deletion vectors or column mapping are used.
+    """
     if cursor.table != table.id or cursor.version > table.version or table.maps_columns:
         return None
-    balance: Counter[str] = Counter()
-    logged: dict[str, dict[str, Any]] = {}
-    for version in range(cursor.version + 1, table.version + 1):
-        actions = read_actions(table.log_entry(version))
-        if actions is None:
+    balance: Counter[str] = Counter()  # By path. A file that was added and then removed comes to 0.
+    last_actions: dict[str, FileAction] = {}
+    for commit in table.commits_after(cursor.version):
+        if commit is None:
             return None
-        for kind, step in (("add", 1), ("remove", -1)):
-            for action in (each[kind] for each in actions if kind in each and each[kind]["dataChange"]):
-                if action.get("deletionVector") or (table.partition_by and not action.get("partitionValues")):
-                    return None
-                balance[unquote(action["path"])] += step
-                logged[unquote(action["path"])] = action
-    files = {path: _data_file(table, path, logged[path]) for path, count in balance.items() if count}
-    added = [file for path, file in files.items() if file and balance[path] > 0]
-    removed = [file for path, file in files.items() if file and balance[path] < 0]
-    gained = sum(file.rows for file in added) - sum(file.rows for file in removed)
-    return Difference(added, removed) if all(files.values()) and gained == table.rows - cursor.rows else None
+        for action in (*commit.added, *commit.removed):
+            if not action.changes_rows:
+                continue
+            if action.has_deletion_vector or (table.partition_by and not action.partition_values):
+                return None
+            balance[action.path] += 1 if action.is_add else -1
+            last_actions[action.path] = action
+
+    added: list[DataFile] = []
+    removed: list[DataFile] = []
+    for path in (path for path, count in balance.items() if count):
+        file = _file_if_still_stored(table, last_actions[path])
+        if file is None:
+            return None
+        (added if balance[path] > 0 else removed).append(file)
+    rows_gained = sum(file.rows for file in added) - sum(file.rows for file in removed)
+    return Difference(added, removed) if rows_gained == table.rows - cursor.rows else None
 
 
 def is_as_we_left_it(table: TableVersion) -> bool:
-    """Whether the log shows that nobody has changed a row since our last update."""
-    for version in range(table.version, -1, -1):
-        actions = read_actions(table.log_entry(version))
-        if actions is None:
+    """Whether the log shows that no other writer has changed a row since the pipeline's last update."""
+    for commit in table.commits_newest_first():
+        if commit is None:
             return False
-        if any(action.get("txn", {}).get("appId") == APPLICATION for action in actions):
+        if commit.update is not None:
             return True
-        if any(action.get(kind, {}).get("dataChange") for action in actions for kind in ("add", "remove")):
+        if any(action.changes_rows for action in commit.actions):
             return False
     return False
 
 
-def _data_file(table: TableVersion, path: str, action: dict[str, Any]) -> DataFile | None:
-    location = table.locate(DataFile(path, 0, 0, 0))
-    size = location.info().size
-    if size is None:
+def _file_if_still_stored(table: TableVersion, action: FileAction) -> DataFile | None:
+    """The action's file with the size that it has in storage, since a `remove` action need not state a size."""
+    file = table.file_of(action)
+    if file is None:
         return None
-    rows = json.loads(action.get("stats") or "{}").get("numRecords")
-    partition = table.partition_of(action.get("partitionValues") or {})
-    return DataFile(path, size, StagedFile.at(location).rows if rows is None else rows, 0, partition)
+    size = table.locate(file).info().size
+    return None if size is None else replace(file, size=size)

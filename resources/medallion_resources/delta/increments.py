@@ -1,23 +1,31 @@
-"""Which rows of a table a reader has not seen yet."""
+"""Which rows of a table an incremental reader has not read yet.
+
+The reader stores a `Cursor` together with its own rows. On its next run, `unread` turns that cursor into an
+`Increment`: the files that hold the rows that were appended meanwhile.
+"""
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 import pyarrow.compute as pc
 
+from medallion_resources.delta.protocol.file_changes import FileChanges
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.protocol.log import locate_logged, read_actions
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW, RowIds, among
-from medallion_resources.delta.table_version import APPLICATION, TableVersion
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import SourceRewritten
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """How far a reader has come. The version is enough while the log lasts; the rest outlives it."""
+    """How far a reader has read a table.
+
+    `table` is the table's Delta id, and `version` is the version that was read. These two are enough for as long as
+    the log has all later commits. The other fields describe that version, to find the new rows without the log: its
+    number of `rows`, a digest of the paths of its `files`, the time of its `newest_file`, the id of its last `update`,
+    and for a bronze table the number of its last delivery (`batch`).
+    """
 
     table: str
     version: int
@@ -28,19 +36,18 @@ class Cursor:
     batch: int | None
 
     @classmethod
-    def at(cls, snapshot: TableVersion, batch: int | None) -> "Cursor":
-        """`batch` is the last delivery of a bronze table."""
-        newest = max((file.modified for file in snapshot.files), default=0)
-        return cls(
-            snapshot.id, snapshot.version, snapshot.rows, _digest(snapshot.files), newest, snapshot.update, batch
-        )
+    def at(cls, table: TableVersion, batch: int | None) -> "Cursor":
+        """The cursor of a reader that has read all of this version. `batch` is a bronze table's last delivery."""
+        newest = max((file.modified for file in table.files), default=0)
+        return cls(table.id, table.version, table.rows, _digest(table.files), newest, table.update, batch)
 
 
 @dataclass(frozen=True)
 class Increment:
-    """Files in order of arrival. With `after_batch` or `named`, only some of their rows are meant.
+    """Some rows of a table: the `files` that hold them, in order of arrival, and the number of `rows`.
 
-    Those are the rows of bronze's later deliveries, and the rows with these ids.
+    Usually these are all rows of the files. If `after_batch` or `named` is set, they are only the rows of the bronze
+    deliveries after `after_batch`, and the rows with the ids in `named`.
     """
 
     files: list[DataFile]
@@ -50,57 +57,50 @@ class Increment:
 
     @classmethod
     def of(cls, files: Iterable[DataFile]) -> "Increment":
+        """All rows of these files."""
         ordered = sorted(files, key=lambda file: (file.modified, file.path))
         return cls(ordered, sum(file.rows for file in ordered))
 
 
-def unread(snapshot: TableVersion, cursor: Cursor | None, is_pruned: bool = False) -> Increment:
-    """The rows appended since `cursor` that are still there. Raises `SourceRewritten` rather than miss or repeat one.
+def unread(table: TableVersion, cursor: Cursor | None, allow_our_deletes: bool = False) -> Increment:
+    """The rows that were appended since `cursor` and are still in the table.
 
-    With `is_pruned`, our updates have taken rows out since, and the reader knows which.
+    Raises `SourceRewritten` rather than miss a row or give one twice, as when rows were updated or deleted. Set
+    `allow_our_deletes` if the pipeline itself has deleted rows since, and the reader knows which rows those are.
     """
     if cursor is None:
-        return Increment.of(snapshot.files)
-    if cursor.table != snapshot.id or cursor.version > snapshot.version:
-        raise SourceRewritten(f"{snapshot.name} was dropped and created again")
-    appended = _appended(snapshot, cursor.version, is_pruned)
-    if appended is not None and _still_stored(snapshot, appended):
+        return Increment.of(table.files)
+    if cursor.table != table.id or cursor.version > table.version:
+        raise SourceRewritten(f"{table.name} was dropped and created again")
+    appended = _appended_files(table, cursor.version, allow_our_deletes)
+    if appended is not None and _still_stored(table, appended):
         return Increment.of(appended)
-    if is_pruned:
-        raise SourceRewritten(f"{snapshot.name} has lost rows, and its log no longer says which of the others are new")
-    expected = snapshot.rows - cursor.rows
-    seen = [file for file in snapshot.files if file.modified <= cursor.newest_file]
-    if _digest(seen) == cursor.files:
-        return Increment.of(file for file in snapshot.files if file.modified > cursor.newest_file)
-    if cursor.update is not None:
-        ours = Increment.of(file for file in snapshot.files if (file.update or 0) > cursor.update)
-        if ours.rows == expected:
-            return ours
-    if cursor.batch is not None and expected > 0:
-        files = [file for file, _, high in snapshot.bounds(BATCH) if high is None or high > cursor.batch]
-        return Increment(files, expected, cursor.batch)
-    raise SourceRewritten(f"{snapshot.name} was compacted and cleaned up before all of its rows had been read")
+    if allow_our_deletes:
+        raise SourceRewritten(f"{table.name} has lost rows, and its log no longer says which of the others are new")
+    return _unread_without_log(table, cursor)
 
 
-def unread_of_bronze(snapshot: TableVersion, last_batch: int, returned: Sequence[RowIds]) -> Increment:
-    """The rows of the deliveries after `last_batch`, and those of earlier ones that have `returned` to the table."""
+def unread_of_bronze(table: TableVersion, last_batch: int, returned: Sequence[RowIds]) -> Increment:
+    """The rows of the deliveries after `last_batch`, and the withdrawn rows that have `returned` to the table."""
     files, rows = [], 0
-    for file, _, high in snapshot.bounds(BATCH):
-        if any(returned) or high is None or high > last_batch:
-            count = 0
-            for ids in StagedFile.at(snapshot.locate(file)).batches([BATCH, ROW]):
-                is_later = pc.greater(ids[BATCH], last_batch).fill_null(False)
-                count += pc.or_(is_later, among(returned, ids, (BATCH, ROW))).true_count
-            files += [file] if count else []
+    for file, _, highest_batch in table.bounds(BATCH):
+        if not any(returned) and highest_batch is not None and highest_batch <= last_batch:
+            continue
+        count = 0
+        for ids in StagedFile.at(table.locate(file)).batches([BATCH, ROW]):
+            is_later = pc.greater(ids[BATCH], last_batch).fill_null(False)
+            count += pc.or_(is_later, among(returned, ids, (BATCH, ROW))).true_count
+        if count:
+            files.append(file)
             rows += count
     return Increment(files, rows, last_batch, returned)
 
 
-def rows_named(snapshot: TableVersion, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
-    """The table's rows that have these ids, which are in `columns`."""
+def rows_named(table: TableVersion, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
+    """The table's rows that have these ids. `columns` hold the id of each row."""
     files, rows = [], 0
-    for file in snapshot.files:
-        stored = StagedFile.at(snapshot.locate(file))
+    for file in table.files:
+        stored = StagedFile.at(table.locate(file))
         batches = stored.batches(columns) if stored.has(columns) else ()
         if count := sum(ids.mask(batch, columns).true_count for batch in batches):
             files.append(file)
@@ -108,61 +108,84 @@ def rows_named(snapshot: TableVersion, ids: RowIds, columns: tuple[str, str] = O
     return Increment(files, rows, named=[ids])
 
 
-def changed(snapshot: TableVersion, cursor: Cursor | None) -> bool:
+def changed(table: TableVersion, cursor: Cursor | None) -> bool:
     """Whether the table's rows may differ from what they were at `cursor`."""
     try:
-        return cursor is None or unread(snapshot, cursor).rows > 0 or _remapped(snapshot, cursor.version)
+        return cursor is None or unread(table, cursor).rows > 0 or _may_have_other_columns(table, cursor.version)
     except SourceRewritten:
         return True
 
 
-def _remapped(snapshot: TableVersion, after: int) -> bool:
+def _may_have_other_columns(table: TableVersion, after: int) -> bool:
     """Under column mapping, a column can be dropped or renamed with no change to any file."""
-    versions = range(after + 1, snapshot.version + 1) if snapshot.maps_columns else ()
-    entries = (read_actions(snapshot.log_entry(version)) for version in versions)
-    return any(actions is None or any("metaData" in action for action in actions) for actions in entries)
+    return table.maps_columns and any(commit is None or commit.sets_metadata for commit in table.commits_after(after))
 
 
-def _appended(snapshot: TableVersion, after: int, is_pruned: bool) -> list[DataFile] | None:
-    """The files that commits since `after` added as new data, or None if the log no longer says."""
-    files: list[DataFile] = []
-    for version in range(after + 1, snapshot.version + 1):
-        actions = read_actions(snapshot.log_entry(version))
-        if actions is None:
+def _appended_files(table: TableVersion, after: int, allow_our_deletes: bool) -> list[DataFile] | None:
+    """The files with the rows that were appended after this version, or None if the log cannot say."""
+    unread_files: list[DataFile] = []
+    for commit in table.commits_after(after):
+        if commit is None:
             return None
-        ours = next((a["txn"]["version"] for a in actions if a.get("txn", {}).get("appId") == APPLICATION), None)
-        removed = {unquote(action["remove"]["path"]) for action in actions if "remove" in action}
-        prunes = is_pruned and ours is not None and bool(removed)
-        if is_pruned and removed and not prunes and removed & {file.path for file in files}:
-            return None  # Unread rows were merged with others, and may have been taken out there.
-        # What succeeds a file is unread if that file was.
-        unread_updates = {ours, *(file.update for file in files if file.path in removed)} - {None}
-        if prunes:
-            files = [file for file in files if file.path not in removed]
-        for action in actions:
-            if action.get("remove", {}).get("dataChange") and not prunes:
-                raise SourceRewritten(
-                    f"rows of {snapshot.name} were updated, deleted or overwritten (version {version})"
-                )
-            if (add := action.get("add")) and add["dataChange"]:
-                if add.get("deletionVector"):
-                    return None  # Only the vectors of the latest version can be had.
-                path = unquote(add["path"])
-                location = locate_logged(snapshot.location, path)
-                rows = json.loads(add.get("stats") or "{}").get("numRecords")
-                if rows is None and not location.exists():
-                    return None
-                rows = StagedFile.at(location).rows if rows is None else rows
-                partition = snapshot.partition_of(add["partitionValues"])
-                file = DataFile(path, add["size"], rows, add["modificationTime"], partition)
-                if not prunes or file.update in unread_updates:
-                    files.append(file)
+        removed_paths = {action.path for action in commit.removed} if allow_our_deletes else set()
+        is_our_delete = bool(removed_paths) and commit.update is not None
+        if not is_our_delete and removed_paths and any(file.path in removed_paths for file in unread_files):
+            return None  # Unread rows were compacted with others, and may have been deleted from the compacted file.
+        added = _added_files(table, commit, may_remove_rows=is_our_delete)
+        if added is None:
+            return None
+        if is_our_delete:
+            # A rewritten file counts as unread if the file that it replaces was unread. The two have the same `update`.
+            unread_updates = {file.update for file in unread_files if file.path in removed_paths} - {None}
+            added = [file for file in added if file.update == commit.update or file.update in unread_updates]
+            unread_files = [file for file in unread_files if file.path not in removed_paths]
+        unread_files += added
+    return unread_files
+
+
+def _added_files(table: TableVersion, commit: FileChanges, may_remove_rows: bool) -> list[DataFile] | None:
+    """The files that the commit added as changed data, or None if the rows of one of them cannot be known."""
+    files = []
+    for action in (action for action in commit.actions if action.changes_rows):
+        if action.is_add:
+            # delta-rs gives only the deletion vectors of the latest version.
+            file = None if action.has_deletion_vector else table.file_of(action)
+            if file is None:
+                return None
+            files.append(file)
+        elif not may_remove_rows:
+            raise SourceRewritten(
+                f"rows of {table.name} were updated, deleted or overwritten (version {commit.version})"
+            )
     return files
 
 
-def _still_stored(snapshot: TableVersion, files: list[DataFile]) -> bool:
-    current = {file.path for file in snapshot.files} if files else set()
-    return all(file.path in current or snapshot.locate(file).exists() for file in files)
+def _unread_without_log(table: TableVersion, cursor: Cursor) -> Increment:
+    """Find the new rows from the table's present files alone, in the first of three ways that can be shown to work."""
+    rows_gained = table.rows - cursor.rows
+
+    # If the older files are exactly the files that were read, then the newer files are unread.
+    older = [file for file in table.files if file.modified <= cursor.newest_file]
+    if _digest(older) == cursor.files:
+        return Increment.of(file for file in table.files if file.modified > cursor.newest_file)
+
+    # The name of a file that the pipeline wrote has the id of its update, and later updates have greater ids.
+    if cursor.update is not None:
+        of_later_updates = Increment.of(file for file in table.files if (file.update or 0) > cursor.update)
+        if of_later_updates.rows == rows_gained:
+            return of_later_updates
+
+    # Each row of a bronze table has the number of its delivery, even after a compaction.
+    if cursor.batch is not None and rows_gained > 0:
+        files = [file for file, _, highest in table.bounds(BATCH) if highest is None or highest > cursor.batch]
+        return Increment(files, rows_gained, cursor.batch)
+    raise SourceRewritten(f"{table.name} was compacted and cleaned up before all of its rows had been read")
+
+
+def _still_stored(table: TableVersion, files: list[DataFile]) -> bool:
+    """Whether all of the files can still be read. A compacted file can, until it is vacuumed."""
+    current = {file.path for file in table.files} if files else set()
+    return all(file.path in current or table.locate(file).exists() for file in files)
 
 
 def _digest(files: Iterable[DataFile]) -> str:

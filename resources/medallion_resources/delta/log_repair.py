@@ -50,17 +50,24 @@ def state_zones(table: TableVersion) -> bool:
 
 
 def has_missed_removal(table: TableVersion) -> bool:
-    """Whether a file is still in the table although it was removed, in another spelling than it was added in."""
-    odd = _spelled_otherwise(table)
-    missed = set(map(logged_path, odd.values()))
-    for version in range(table.version, -1, -1):
-        actions = read_actions(table.log_entry(version)) if odd else None
-        if actions is None:
+    """Whether a file is still in the table although it was removed, because the two actions spell its path differently.
+
+    The table then has rows that should be gone. `normalise_log` prevents this, but earlier releases did not call it.
+    """
+    odd_paths = _spelled_otherwise(table)
+    if not odd_paths:
+        return False
+    normal_spellings = set(map(logged_path, odd_paths.values()))
+    for commit in table.commits_newest_first():
+        if commit is None:
             break
-        for action in actions:
-            if action.get("remove", {}).get("path") in missed:
+        for action in commit.actions:
+            if action.is_add:
+                odd_paths.pop(action.logged_path, None)
+            elif action.logged_path in normal_spellings:
                 return True
-            odd.pop(action.get("add", {}).get("path"), None)
+        if not odd_paths:  # All of these files were added by now, so no earlier commit can have removed them.
+            break
     return False
 
 

@@ -19,15 +19,21 @@ from pyspark.sql.types import StructField, StructType, TimestampType
 
 from medallion_resources.delta.protocol import column_mapping, damage, deletion_vectors, sail_copies
 from medallion_resources.delta.protocol.features import MAPPING_MODE, require_plain, require_readable, require_writable
+from medallion_resources.delta.protocol.file_changes import FileAction, FileChanges, read_file_changes
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, partition_text
-from medallion_resources.delta.protocol.log import LOG_FOLDER, damaged_file, empty_entry, entry_location, locate_logged
+from medallion_resources.delta.protocol.log import (
+    APPLICATION,
+    LOG_FOLDER,
+    damaged_file,
+    empty_entry,
+    entry_location,
+    locate_logged,
+)
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import quoted, union
 from medallion_resources.errors import Conflict, ResourceError, UnreadableManifest
 from medallion_resources.storage.location import Location
-
-APPLICATION = "medallion"
 
 
 class TableVersion:
@@ -47,6 +53,24 @@ class TableVersion:
 
     def log_entry(self, version: int) -> Location:
         return entry_location(self.location, version)
+
+    def commits_after(self, version: int) -> Iterator[FileChanges | None]:
+        """The commits that led from `version` to this version, oldest first. None for a commit that the log lacks."""
+        return read_file_changes(self.location, range(version + 1, self.version + 1))
+
+    def commits_newest_first(self) -> Iterator[FileChanges | None]:
+        """The commit of this version, and all before it. None for a commit that the log lacks."""
+        return read_file_changes(self.location, range(self.version, -1, -1))
+
+    def file_of(self, action: FileAction) -> DataFile | None:
+        """The file that a commit added or removed. None if the log does not count its rows, and the file is gone."""
+        rows = action.rows
+        if rows is None:
+            location = locate_logged(self.location, action.path)
+            if not location.exists():
+                return None
+            rows = StagedFile.at(location).rows
+        return DataFile(action.path, action.size, rows, action.modified, self._partition_of(action.partition_values))
 
     def for_user(self) -> DeltaTable:
         """Another delta-rs handle on this version, which its holder may move or write through."""
@@ -211,7 +235,7 @@ class TableVersion:
             )
         return deletion_vectors.kept_rows(self._delta, self.location)
 
-    def partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
+    def _partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
         """A file's partition values by the columns' names, from those in a log entry."""
         values = {}
         for field in (self.schema[name] for name in self.partition_by):

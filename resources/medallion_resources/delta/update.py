@@ -24,8 +24,9 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_metadata
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
+from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import APPLICATION, TableVersion, state_location
+from medallion_resources.delta.table_version import TableVersion, state_location
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
 from medallion_resources.storage.location import Location

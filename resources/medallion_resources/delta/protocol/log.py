@@ -10,6 +10,8 @@ from medallion_resources.storage.location import Location
 
 LOG_FOLDER = "_delta_log"
 LAST_CHECKPOINT = "_last_checkpoint"
+# The id of the Delta application transaction that each update of a pipeline commits. Its version is the update's id.
+APPLICATION = "medallion"
 
 
 def entry_location(table: Location, version: int) -> Location:

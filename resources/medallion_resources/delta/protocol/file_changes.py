@@ -1,0 +1,103 @@
+"""The one reader of the files that a table's commits have added and removed.
+
+Each commit of a Delta table is a log entry: a JSON file with one *action* on each line. An `add` action puts a Parquet
+file into the table, and a `remove` action takes a file out.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import unquote
+
+from medallion_resources.delta.protocol.log import APPLICATION, entry_location, read_actions
+from medallion_resources.storage.location import Location
+
+
+@dataclass(frozen=True)
+class FileAction:
+    """An `add` or a `remove` action. `fields` is its JSON object, of which a `remove` may leave most out."""
+
+    is_add: bool
+    fields: Mapping[str, Any]
+
+    @property
+    def logged_path(self) -> str:
+        """The file's path as the log spells it, with URL escapes."""
+        return str(self.fields["path"])
+
+    @property
+    def path(self) -> str:
+        return unquote(self.logged_path)
+
+    @property
+    def changes_rows(self) -> bool:
+        """False if the commit only moved rows between files, as a compaction does."""
+        return bool(self.fields.get("dataChange"))
+
+    @property
+    def has_deletion_vector(self) -> bool:
+        return bool(self.fields.get("deletionVector"))
+
+    @property
+    def partition_values(self) -> Mapping[str, str | None]:
+        return self.fields.get("partitionValues") or {}
+
+    @property
+    def size(self) -> int:
+        """The file's bytes, or 0 if the action does not say."""
+        return self.fields.get("size") or 0
+
+    @property
+    def modified(self) -> int:
+        """When the file was written, in milliseconds since 1970, or 0 if the action does not say."""
+        return self.fields.get("modificationTime") or 0
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows in the file, or None if the action has no statistics."""
+        rows: int | None = json.loads(self.fields.get("stats") or "{}").get("numRecords")
+        return rows
+
+
+@dataclass(frozen=True)
+class FileChanges:
+    """What one commit did to a table's files.
+
+    `actions` are in the order of the log entry. `update` is the id of the pipeline's update that made the commit, and
+    is None for any other commit. `sets_metadata` says whether the commit stated the schema and properties anew.
+    """
+
+    version: int
+    actions: list[FileAction]
+    update: int | None
+    sets_metadata: bool
+
+    @classmethod
+    def parse(cls, version: int, entry: Iterable[Mapping[str, Any]]) -> Self:
+        actions, update, sets_metadata = [], None, False
+        for action in entry:
+            if "add" in action:
+                actions.append(FileAction(is_add=True, fields=action["add"]))
+            elif "remove" in action:
+                actions.append(FileAction(is_add=False, fields=action["remove"]))
+            elif "metaData" in action:
+                sets_metadata = True
+            elif action.get("txn", {}).get("appId") == APPLICATION:
+                update = action["txn"]["version"]
+        return cls(version, actions, update, sets_metadata)
+
+    @property
+    def added(self) -> list[FileAction]:
+        return [action for action in self.actions if action.is_add]
+
+    @property
+    def removed(self) -> list[FileAction]:
+        return [action for action in self.actions if not action.is_add]
+
+
+def read_file_changes(table: Location, versions: Iterable[int]) -> Iterator[FileChanges | None]:
+    """Read the commits with these versions, one at a time. None stands for an entry that is gone or unreadable."""
+    for version in versions:
+        entry = read_actions(entry_location(table, version))
+        yield None if entry is None else FileChanges.parse(version, entry)
