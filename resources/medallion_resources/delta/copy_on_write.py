@@ -1,16 +1,16 @@
 """Taking rows out of a table's files by their values. The other rows are copied as they are, without an engine."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.protocol.rewriting import keep_rows, rewrite
 from medallion_resources.delta.protocol.row_ids import RowIds, among
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
@@ -112,28 +112,19 @@ def taking(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDele
 
 
 def filtered(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
-    """A staged copy of the file with the rows for which the mask is true, unless there are none."""
-    position = 0
-
-    def chosen(rows: Any) -> Any:
-        nonlocal position
-        position += len(rows)
-        return rows.filter(mask.slice(position - len(rows), len(rows)))
-
-    return rewritten(update, file, chosen) if mask.true_count else []
+    """Stage a copy of the file with only the rows for which `mask` is true. The list is empty if there are none."""
+    return _stage_copy(update, keep_rows(file.batches(), mask)) if mask.true_count else []
 
 
 def rewritten(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
-    """A staged copy of the file, with `change` made to each batch of rows. There is none if no row is left."""
-    batches = map(change, file.batches())
+    """Stage a copy of the file, with `change` applied to each Arrow batch. The list is empty if no row is left."""
+    return _stage_copy(update, map(change, file.batches()))
+
+
+def _stage_copy(update: Update, batches: Iterator[Any]) -> list[StagedFile]:
     first = next(batches, None)
     if first is None:
         return []
-    location = update.scratch()
-    settings = {"store_schema": False, "dictionary_pagesize_limit": DICTIONARY_BYTES}
-    with location.create() as stream, pq.ParquetWriter(stream, first.schema, **settings) as writer:
-        for rows in itertools.chain([first], batches):
-            if len(rows):
-                writer.write_batch(rows)
-    copy = StagedFile.at(location)
+    all_batches = itertools.chain([first], batches)
+    copy = rewrite(update.scratch(), first.schema, all_batches, dictionary_bytes=DICTIONARY_BYTES)
     return [copy] if copy.rows else []

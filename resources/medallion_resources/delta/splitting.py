@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.rewriting import rewrite
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 
@@ -36,8 +36,7 @@ def _split(file: StagedFile, by: str) -> list[StagedFile]:
     parts, start = [], 0
     for number, count in enumerate(pc.value_counts(rows[by]).field("counts").to_pylist()):
         location = file.location.parent / f"{number}-{file.location.name}"
-        with location.create() as stream:
-            pq.write_table(rows.slice(start, count).drop_columns(by), stream, store_schema=False)
-        parts.append(StagedFile.at(location))
+        part = rows.slice(start, count).drop_columns(by)
+        parts.append(rewrite(location, part.schema, [part]))
         start += count
     return parts

@@ -12,8 +12,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
@@ -21,6 +19,7 @@ from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.damage import damaged_rows
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
+from medallion_resources.delta.protocol.rewriting import read_as, rewrite
 from medallion_resources.delta.protocol.row_ids import ORIGIN
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import STAGING_FOLDER
@@ -30,7 +29,6 @@ from medallion_resources.storage.location import Location
 
 _TARGET_BYTES = 100 * 2**20
 _ROW_GROUP_BYTES = 64 * 2**20
-_PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
 def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> int:
@@ -102,10 +100,8 @@ def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, ke
     elif any(file.has(ORIGIN) for file in stored):
         schema = pa.schema([*schema, *((name, pa.int64()) for name in ORIGIN if name not in schema.names)])
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
-    with location.create() as stream, pq.ParquetWriter(stream, schema, store_schema=False) as writer:
-        for rows in _row_groups(table, files, schema):
-            writer.write_table(rows)
-    action = StagedFile.at(location).add_action(location.name, files[0].partition, listed)
+    merged = rewrite(location, schema, _row_groups(table, files, schema))
+    action = merged.add_action(location.name, files[0].partition, listed)
     location.move(table.location / location.name)
     return action | {"data_change": False}
 
@@ -115,13 +111,12 @@ def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> 
     batches, size = [], 0
     for location in map(table.locate, files):
         try:
-            with location.open() as stream:
-                for batch in _PARQUET.make_fragment(stream).to_batches(schema, use_threads=False):
-                    batches.append(batch)
-                    size += batch.nbytes
-                    if size > _ROW_GROUP_BYTES:
-                        yield pa.Table.from_batches(batches, schema)
-                        batches, size = [], 0
+            for batch in read_as(location, schema):
+                batches.append(batch)
+                size += batch.nbytes
+                if size > _ROW_GROUP_BYTES:
+                    yield pa.Table.from_batches(batches, schema)
+                    batches, size = [], 0
         except (pa.ArrowException, OSError) as error:
             raise damaged_rows(table.name, table.location, location, f"cannot be read ({error})") from error
     yield pa.Table.from_batches(batches, schema)

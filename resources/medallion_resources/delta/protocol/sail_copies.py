@@ -3,19 +3,15 @@
 from collections.abc import Collection
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.rewriting import keep_rows, read_as, rewrite
 from medallion_resources.engines.engine import Engine, types_for_sail
 from medallion_resources.engines.frames import bare
 from medallion_resources.storage import local_copies
 from medallion_resources.storage.location import Location
-
-_PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
 def readable(engine: Engine, file: Location, schema: StructType, widened: Collection[str]) -> Location:
@@ -35,11 +31,7 @@ def copy(file: Location, schema: StructType, kept: Any = None) -> Location:
     """A copy in these columns. `kept` says of each row whether it stays, and may end at the last that does not."""
     types_for_sail(file, schema)  # The copy would no longer show that it is in a calendar that Sail misreads.
     columns = to_arrow_schema(bare(schema), timezone="UTC")
-    target = local_copies.unused_location(".parquet")
-    with file.open() as source, target.create() as stream, pq.ParquetWriter(stream, columns) as writer:
-        for batch in _PARQUET.make_fragment(source).to_batches(columns, use_threads=False):
-            if kept is not None:
-                known, kept = kept[: len(batch)], kept[len(batch) :]
-                batch = batch.filter(pa.concat_arrays([known, pa.repeat(True, len(batch) - len(known))]))
-            writer.write_batch(batch)
-    return target
+    batches = read_as(file, columns)
+    if kept is not None:
+        batches = keep_rows(batches, kept)
+    return rewrite(local_copies.unused_location(".parquet"), columns, batches, store_arrow_schema=True).location
