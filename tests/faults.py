@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 from deltalake.table import TableAlterer
 
 from harness import DEEP, Yard
-from medallion_resources.delta import commit
+from medallion_resources.delta.protocol import delta_rs
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
@@ -20,7 +20,7 @@ STEPS = [
     (Location, "move"),
     (Location, "delete"),
     (Engine, "write"),
-    (commit, "create_table_with_add_actions"),
+    (delta_rs, "create_table_with_add_actions"),
     (DeltaTable, "create_write_transaction"),
     (DeltaTable, "create_checkpoint"),
     (DeltaTable, "cleanup_metadata"),

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from deltalake import CommitProperties, PostCommitHookProperties, Schema, TableFeatures, Transaction
+from deltalake import TableFeatures, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta import log_repair
 from medallion_resources.delta.entries import addition, change_data, logged_path, removal, write_entry
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.delta_rs import create_from_files
 from medallion_resources.delta.protocol.durability import sync_files, syncing_log
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.log import entry_location
@@ -58,52 +58,51 @@ def apply(
     transaction: Transaction | None,
     wanted: Callable[[TableVersion | None], bool],
 ) -> None:
-    """Commit on the very snapshot that `wanted` approved. If the log moves first, ask again.
+    """Make the commit, if `wanted` approves of the table's latest version. That is None for a table yet to be created.
 
-    The caller has synced the files that it adds. The log entry is synced here.
+    The commit lands directly after the version that was approved. If another writer commits first, `wanted` is asked
+    again about the new version. The caller has synced the added files to disk, and the log entry is synced here.
     """
     location = lake.location(name)
-    properties = CommitProperties(app_transactions=[transaction] if transaction else None, max_commit_retries=0)
     for attempt in range(_ATTEMPTS):
-        snapshot = lake.open(name)
-        if not wanted(snapshot):
+        table = lake.open(name)
+        if not wanted(table):
             return
-        with contextlib.suppress(CommitFailedError), syncing_log(location, snapshot.version if snapshot else 0):
-            if snapshot is None:
-                _create(lake, name, commit, properties)
-            elif _prepare(snapshot, commit):
+        with contextlib.suppress(CommitFailedError), syncing_log(location, table.version if table else 0):
+            if table is None:
+                _create(lake, name, commit, transaction)
+            elif _commit_one_preparation(table, commit):
                 continue
             elif commit.changes:
-                _change_with_feed(lake, snapshot, commit, transaction)
+                _commit_with_change_data(lake, table, commit, transaction)
             else:
-                _change(snapshot, commit, properties)
-            if (snapshot is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
-                mend(lake, name, log_repair.declare_not_null)
+                _commit_files(table, commit, transaction)
+            if (table is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
+                try_commit(lake, name, log_repair.declare_not_null)
             return
         time.sleep(random.uniform(0, 0.01 * attempt))
     raise Conflict(f"{name} is being written by others too often to commit to it.")
 
 
-def mend(lake: Lake, name: str, step: Callable[[TableVersion], bool]) -> None:
-    """Take one of the steps of `mending`. If another writer is in its way, it is left for a later time."""
-    if snapshot := lake.open(name):
-        with contextlib.suppress(CommitFailedError), syncing_log(snapshot.location, snapshot.version):
-            step(snapshot)
+def try_commit(lake: Lake, name: str, step: Callable[[TableVersion], bool]) -> None:
+    """Run a step that may commit to the latest version, such as a log repair. Give up if another writer comes first."""
+    if table := lake.open(name):
+        with contextlib.suppress(CommitFailedError), syncing_log(table.location, table.version):
+            step(table)
 
 
-def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties) -> None:
+def _create(lake: Lake, name: str, commit: Commit, transaction: Transaction | None) -> None:
     location = lake.location(name)
     location.make_folder()
     try:
-        create_table_with_add_actions(
-            location.address,
-            Schema.from_json(json.dumps(commit.schema)),
-            [AddAction(**action) for action in commit.add],
+        create_from_files(
+            location,
+            commit.schema,
+            commit.add,
             partition_by=commit.partition_by,
             description=commit.description,
-            configuration={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
-            storage_options=location.scheme.delta_options(),
-            commit_properties=properties,
+            properties={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
+            transaction=transaction,
         )
     except DeltaError as error:
         if lake.open(name):
@@ -112,58 +111,60 @@ def _create(lake: Lake, name: str, commit: Commit, properties: CommitProperties)
     sync_files([entry_location(location, 0)], up_to=lake.root.parent)
 
 
-def _prepare(snapshot: TableVersion, commit: Commit) -> bool:
-    """Make one change that has to precede the commit and alters no row. False if none is left."""
-    snapshot.require_writable(commit.replace or (bool(commit.remove) and not commit.is_compaction))
+def _commit_one_preparation(table: TableVersion, commit: Commit) -> bool:
+    """Commit one change that has to precede `commit`, such as a new column. Return False if none is needed.
+
+    These changes alter no row. Each makes a new version, so the caller has to open the table again afterwards.
+    """
+    table.require_writable(commit.replace or (bool(commit.remove) and not commit.is_compaction))
     # delta-rs would add such a column without its feature, and then refuse to open the table.
-    needs_feature = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
-    if needs_feature and "timestampNtz" not in (snapshot._delta.protocol().reader_features or ()):
+    has_timestamp_ntz = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
+    if has_timestamp_ntz and "timestampNtz" not in table.delta_rs.reader_features():
         features = [TableFeatures.TimestampWithoutTimezone, TableFeatures.Invariants, TableFeatures.CheckConstraints]
-        snapshot._delta.alter.add_feature(features, allow_protocol_versions_increase=True)
+        table.delta_rs.upgrade_protocol(features)
         return True
-    removed = snapshot.spellings.values() if commit.replace else commit.remove
-    if log_repair.declare_not_null(snapshot) or (removed and log_repair.normalise_log(snapshot, set(removed))):
+    removed = table.spellings.values() if commit.replace else commit.remove
+    if log_repair.declare_not_null(table) or (removed and log_repair.normalise_log(table, set(removed))):
         return True
-    if relaxed := [field.name for field in snapshot.schema if field.name in commit.relax and not field.nullable]:
-        snapshot._delta.alter.drop_column_not_null(relaxed[0], commit_properties=CommitProperties(max_commit_retries=0))
+    if to_relax := [column.name for column in table.schema if column.name in commit.relax and not column.nullable]:
+        table.delta_rs.drop_not_null(to_relax[0], retry=False)
         return True
-    new = [column for column in commit.schema["fields"] if column["name"] not in snapshot.schema.names]
-    if new and not commit.replace:
-        fields = Schema.from_json(json.dumps({"type": "struct", "fields": new})).fields
-        snapshot._delta.alter.add_columns(fields, commit_properties=CommitProperties(max_commit_retries=0))
+    new_columns = [column for column in commit.schema["fields"] if column["name"] not in table.schema.names]
+    if new_columns and not commit.replace:
+        table.delta_rs.add_columns(new_columns)
         return True
     return False
 
 
-def _change(snapshot: TableVersion, commit: Commit, properties: CommitProperties) -> None:
-    actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in commit.add]
-    now = time.time_ns() // 1_000_000
-    for file in _removed(snapshot, commit):
-        actions.append(RemoveAction(file.path, not commit.is_compaction, now, file.size, file.partition))
-    cleans_log = None if snapshot.version % _LOG_CLEANING_INTERVAL == 0 else False  # None leaves it to the table.
-    snapshot._delta.create_write_transaction(
-        actions,
-        "overwrite" if commit.replace else "append",
-        Schema.from_json(json.dumps(commit.schema)) if commit.replace else snapshot._delta.schema(),
-        partition_by=snapshot.partition_by,
-        commit_properties=properties,
-        post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans_log),
+def _commit_files(table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+    table.delta_rs.commit_files(
+        commit.add,
+        _files_to_remove(table, commit),
+        changes_rows=not commit.is_compaction,
+        overwrite_with_schema=commit.schema if commit.replace else None,
+        partition_by=table.partition_by,
+        transaction=transaction,
+        may_clean_log=table.version % _LOG_CLEANING_INTERVAL == 0,
     )
 
 
-def _change_with_feed(lake: Lake, snapshot: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
-    actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in _removed(snapshot, commit)]
+def _commit_with_change_data(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+    """delta-rs cannot commit existing files of change data, so this writes the log entry itself."""
+    removed = _files_to_remove(table, commit)
+    actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in removed]
     actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
     if transaction:
         actions.append({"txn": {"appId": transaction.app_id, "version": transaction.version}})
-    write_entry(snapshot, "MERGE", actions)
-    interval = int(snapshot.properties.get("delta.checkpointInterval", _CHECKPOINT_INTERVAL))
-    if (snapshot.version + 2) % interval == 0 and (latest := lake.open(snapshot.name)):
-        latest._delta.create_checkpoint()
+    write_entry(table, "MERGE", actions)
+    # As delta-rs does, checkpoint versions 9, 19, 29 and so on for an interval of 10.
+    interval = int(table.properties.get("delta.checkpointInterval", _CHECKPOINT_INTERVAL))
+    new_version = table.version + 1
+    if (new_version + 1) % interval == 0 and (latest := lake.open(table.name)):
+        latest.delta_rs.create_checkpoint()
 
 
-def _removed(snapshot: TableVersion, commit: Commit) -> list[DataFile]:
-    present = {file.path: file for file in snapshot.files} if commit.remove else {}
+def _files_to_remove(table: TableVersion, commit: Commit) -> list[DataFile]:
+    present = {file.path: file for file in table.files} if commit.remove else {}
     if not present.keys() >= set(commit.remove):
-        raise Conflict(f"Files of {snapshot.name} were rewritten by another writer meanwhile.")
+        raise Conflict(f"Files of {table.name} were rewritten by another writer meanwhile.")
     return [present[path] for path in commit.remove]

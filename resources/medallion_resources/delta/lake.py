@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from deltalake import write_deltalake
-
+from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.errors import WrongSetting
@@ -66,5 +65,4 @@ class Lake:
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
-        location = self.location(table)
-        write_deltalake(location.address, rows, storage_options=location.scheme.delta_options())
+        create_from_rows(self.location(table), rows)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, TableFeatures
+from deltalake import TableFeatures
 
 from medallion_resources.delta.entries import addition, logged_path, removal, write_entry
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
@@ -17,10 +17,10 @@ def declare_not_null(table: TableVersion) -> bool:
 
     Returns whether there was anything to commit, as do the others here.
     """
-    features = table._delta.protocol().writer_features
+    features = table.delta_rs.writer_features()
     if features is None or "invariants" in features or '"nullable":false' not in table.schema.json():
         return False
-    table._delta.alter.add_feature(TableFeatures.Invariants, commit_properties=CommitProperties(max_commit_retries=0))
+    table.delta_rs.add_feature(TableFeatures.Invariants)
     return True
 
 

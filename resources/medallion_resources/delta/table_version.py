@@ -1,7 +1,6 @@
 """One version of a Delta table: its schema, its files, and the progress stored with them."""
 
 import contextlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType, TimestampType
 
 from medallion_resources.delta.protocol import column_mapping, damage, deletion_vectors, sail_copies
+from medallion_resources.delta.protocol.delta_rs import DeltaRsTable, open_delta_table
 from medallion_resources.delta.protocol.features import MAPPING_MODE, require_plain, require_readable, require_writable
 from medallion_resources.delta.protocol.file_changes import FileAction, FileChanges, read_file_changes
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, partition_text
@@ -37,14 +37,17 @@ from medallion_resources.storage.location import Location
 
 
 class TableVersion:
-    """A table at one version. Only the modules of this package use its delta-rs handle, `_delta`."""
+    """A Delta table at the given version, or at its latest. Get one from `Lake.open`.
 
-    def __init__(self, name: str, location: Location, delta: DeltaTable) -> None:
+    `delta_rs` is for the modules of this package, which commit to the table through it.
+    """
+
+    def __init__(self, name: str, location: Location, version: int | None = None) -> None:
         self.name = name
         self.location = location
-        self._delta = delta
-        self.version = delta.version()
-        metadata = delta.metadata()
+        self.delta_rs = DeltaRsTable(location, version)
+        self.version = self.delta_rs.version()
+        metadata = self.delta_rs.metadata()
         self.id = str(metadata.id)
         self.description: str | None = metadata.description
         self.partition_by = metadata.partition_columns
@@ -74,17 +77,14 @@ class TableVersion:
 
     def for_user(self) -> DeltaTable:
         """Another delta-rs handle on this version, which its holder may move or write through."""
-        options = self.location.scheme.delta_options()
-        return DeltaTable(self.location.address, version=self.version, storage_options=options)
+        return open_delta_table(self.location, self.version)
 
     def at_version(self, version: int) -> "TableVersion | None":
         """The table as it was at this version. None if its log or its state of that time has been cleaned away."""
         if version == self.version:
             return self
-        options = self.location.scheme.delta_options()
         try:
-            delta = DeltaTable(self.location.address, version=version, storage_options=options)
-            earlier = TableVersion(self.name, self.location, delta)
+            earlier = TableVersion(self.name, self.location, version)
             _ = earlier.manifest  # Read now, before the next update removes it.
         except (DeltaError, Conflict):
             return None
@@ -98,13 +98,13 @@ class TableVersion:
 
     @cached_property
     def schema(self) -> StructType:
-        return StructType.fromJson(json.loads(self._delta.schema().to_json()))
+        return StructType.fromJson(self.delta_rs.schema())
 
     @cached_property
     def update(self) -> int | None:
         """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
         with _naming_damage(self.name, self.location):
-            return self._delta.transaction_version(APPLICATION)
+            return self.delta_rs.transaction_version(APPLICATION)
 
     @cached_property
     def manifest(self) -> Manifest | None:
@@ -151,17 +151,17 @@ class TableVersion:
     @cached_property
     def _actions(self) -> Any:
         with _naming_damage(self.name, self.location):
-            return pa.table(self._delta.get_add_actions())
+            return self.delta_rs.add_actions()
 
     @property
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
     def require_plain(self) -> None:
-        require_plain(self.name, self._delta)
+        require_plain(self.name, self.delta_rs)
 
     def require_writable(self, removing: bool) -> None:
-        require_writable(self.name, self._delta, self.schema, removing)
+        require_writable(self.name, self.delta_rs, self.schema, removing)
 
     def require_whole(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
         """Raise `DamagedTable` if one of `files`, or of all, is missing, cut off or no longer Parquet.
@@ -174,7 +174,7 @@ class TableVersion:
     def dataset(self) -> Any:
         """Its rows as an Arrow dataset, which is read without an engine."""
         self.require_whole()
-        return self._delta.to_pyarrow_dataset()
+        return self.delta_rs.dataset()
 
     def locate(self, file: DataFile) -> Location:
         return locate_logged(self.location, file.path)
@@ -183,7 +183,7 @@ class TableVersion:
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
     ) -> DataFrame:
         """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
-        require_readable(self.name, self._delta)
+        require_readable(self.name, self.delta_rs)
         self.require_whole(files)
         schema = StructType([*self.schema, *unlisted])
         groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)
@@ -228,12 +228,12 @@ class TableVersion:
 
     @cached_property
     def _kept_rows(self) -> dict[Location, Any]:
-        if any(feature.startswith("typeWidening") for feature in self._delta.protocol().reader_features or ()):
+        if any(feature.startswith("typeWidening") for feature in self.delta_rs.reader_features()):
             raise ResourceError(
                 f"{self.name} has rows under deletionVectors beside the feature typeWidening, and those two cannot be "
                 "read together. Run REORG TABLE … APPLY (PURGE) on it."
             )
-        return deletion_vectors.kept_rows(self._delta, self.location)
+        return {locate_logged(self.location, path): is_kept for path, is_kept in self.delta_rs.kept_rows().items()}
 
     def _partition_of(self, logged: Mapping[str, str | None]) -> dict[str, str | None]:
         """A file's partition values by the columns' names, from those in a log entry."""
@@ -265,9 +265,7 @@ def open_table(name: str, location: Location) -> TableVersion | None:
         return None
     try:
         with _naming_damage(name, location):
-            snapshot = TableVersion(
-                name, location, DeltaTable(location.address, storage_options=location.scheme.delta_options())
-            )
+            snapshot = TableVersion(name, location)
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:

@@ -211,7 +211,7 @@ def _finish(lake: Lake, table: str, update: int) -> None:
     application = f"{APPLICATION}:{table}"
 
     def still_owed(companion: TableVersion | None) -> bool:
-        return companion is None or (companion._delta.transaction_version(application) or 0) < update
+        return companion is None or (companion.delta_rs.transaction_version(application) or 0) < update
 
     for name, commit in owed.items():
         apply(lake, name, commit, Transaction(application, update), still_owed)

@@ -91,7 +91,7 @@ def _can_merge(table: TableVersion, file: DataFile) -> bool:
 
 def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
-    columns = pa.schema(table._delta.schema().to_arrow())
+    columns = table.delta_rs.arrow_schema()
     schema = pa.schema([each.with_nullable(True) for each in columns if each.name not in table.partition_by])
     listed, stored = schema.names, [StagedFile.at(table.locate(file)) for file in files]
     unlisted = [[each for each in file.schema if each.name not in columns.names] for file in stored]

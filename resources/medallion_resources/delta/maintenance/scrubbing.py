@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from medallion_resources.delta.commit import mend
+from medallion_resources.delta.commit import try_commit
 from medallion_resources.delta.entries import write_entry
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.durability import syncing_log
@@ -45,7 +45,7 @@ class Leftovers:
 
     def scrub(self) -> None:
         """Afterwards only the latest version can be read."""
-        mend(self.lake, self.table, _mark)  # So that no compaction that was under way can commit either.
+        try_commit(self.lake, self.table, _mark)  # So that no compaction that was under way can commit either.
         table = open_table(self.table, self.lake.location(self.table))
         live = {file.path for file in table.files} if table else set()
         state = f"{OWN_FOLDER}/{table.update if table else None}."
@@ -68,7 +68,7 @@ def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
     """Entries stay, without those values: a writer that is behind must find the versions that it would take."""
     folder = table.location / LOG_FOLDER
     with syncing_log(table.location, table.version):
-        table._delta.create_checkpoint()
+        table.delta_rs.create_checkpoint()
     checkpoint = checkpoint_location(table.location, table.version)
     if not checkpoint.exists():
         raise Conflict(f"{table.name} was written meanwhile.")

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from medallion_resources.delta import log_repair
-from medallion_resources.delta.commit import mend
+from medallion_resources.delta.commit import try_commit
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import compaction
 from medallion_resources.delta.protocol.durability import syncing_log
@@ -32,7 +32,7 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) ->
         _ = snapshot.manifest
         snapshot.require_whole()
         for step in (log_repair.declare_not_null, log_repair.state_zones):
-            mend(lake, table, step)
+            try_commit(lake, table, step)
         snapshot = lake.open(table) or snapshot
         if compact:
             try:
@@ -41,10 +41,10 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) ->
                 tidied.note = "not compacted: it was being written"
         snapshot = settle(lake, table) or snapshot
         with syncing_log(snapshot.location, snapshot.version):
-            snapshot._delta.create_checkpoint()
+            snapshot.delta_rs.create_checkpoint()
         if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
-            snapshot._delta.cleanup_metadata()
-        expired = [snapshot.location / path for path in snapshot._delta.vacuum(dry_run=True, full=True)]
+            snapshot.delta_rs.delete_expired_log_entries()
+        expired = [snapshot.location / path for path in snapshot.delta_rs.files_to_vacuum()]
         tidied.files_removed += _remove_if_old(expired)
     staging = lake.location(table) / STAGING_FOLDER
     for folder in [staging / name for name in staging.children()]:

@@ -3,31 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.protocol import sail_copies
-from medallion_resources.delta.protocol.log import locate_logged
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
 from medallion_resources.storage.location import Location
 
 _FILE, _ROW = "__ma_deleted_in", "__ma_deleted_row"
-
-
-def kept_rows(table: DeltaTable, location: Location) -> dict[Location, Any]:
-    """For each file with a vector, an Arrow array that says of each row whether it is still there."""
-    root = unquote(table.table_uri).rstrip("/") + "/"
-    vectors = pa.table(table.deletion_vectors())
-    paths = [unquote(address).removeprefix(root) for address in vectors["filepath"].to_pylist()]
-    files = [locate_logged(location, path) for path in paths]
-    return {file: vector.values for file, vector in zip(files, vectors["selection_vector"], strict=True)}
 
 
 def read_kept(engine: Engine, files: Mapping[Location, Any], schema: StructType) -> DataFrame:

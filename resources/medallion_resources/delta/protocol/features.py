@@ -1,8 +1,8 @@
 """The Delta features that we honour: in a source, and in a table whose files we write or read one by one."""
 
-from deltalake import DeltaTable
 from pyspark.sql.types import StructType
 
+from medallion_resources.delta.protocol.delta_rs import DeltaRsTable
 from medallion_resources.errors import ResourceError
 
 # Some of these are harmless only while unused, which is checked apart.
@@ -25,17 +25,17 @@ _LEFT_BY_DROP = "checkpointProtection"
 MAPPING_MODE = "delta.columnMapping.mode"
 
 
-def require_readable(name: str, table: DeltaTable) -> None:
-    if features := set(table.protocol().reader_features or ()) - _READABLE:
+def require_readable(name: str, table: DeltaRsTable) -> None:
+    if features := table.reader_features() - _READABLE:
         raise ResourceError(
             f"{name} uses the Delta feature {', '.join(sorted(features))}, which cannot be read here. "
             "Copy it to a table without that feature."
         )
 
 
-def require_plain(name: str, table: DeltaTable) -> None:
+def require_plain(name: str, table: DeltaRsTable) -> None:
     """Each of its files has to hold just the table's rows, under the table's names and types."""
-    features = set(table.protocol().reader_features or ()) - _PLAIN
+    features = table.reader_features() - _PLAIN
     if table.metadata().configuration.get(MAPPING_MODE, "none") != "none":
         features.add("columnMapping")
     if features:
@@ -45,10 +45,10 @@ def require_plain(name: str, table: DeltaTable) -> None:
         )
 
 
-def require_writable(name: str, table: DeltaTable, schema: StructType, removing: bool) -> None:
+def require_writable(name: str, table: DeltaRsTable, schema: StructType, removing: bool) -> None:
     require_plain(name, table)
     properties = table.metadata().configuration
-    features = set(table.protocol().writer_features or ()) - _WRITABLE
+    features = (table.writer_features() or set()) - _WRITABLE
     if _LEFT_BY_DROP in features:
         raise ResourceError(
             f"{name} uses the Delta feature {_LEFT_BY_DROP}, which DROP FEATURE leaves behind, and with which a "
