@@ -1,1 +1,4 @@
-"""Expectations, contracts, conversion and judging. Nothing here knows about Dagster or storage."""
+"""Data quality on Spark DataFrames: rules, contracts, type conversion, profiling and change data capture.
+
+Nothing here knows about Dagster or storage.
+"""

@@ -1,7 +1,7 @@
-"""Arrow's values as Python's, to be shown or compared.
+"""Converting Arrow values to Python values, so that they can be shown or compared.
 
-Python holds only the years 1 to 9999, and the usual "no end" of 9999-12-31 23:59:59 is past that in UTC if it is a
-local time in America. Such a date or time becomes ISO 8601 text.
+Python's dates hold only the years 1 to 9999. Real data goes beyond that: the common end date 9999-12-31 23:59:59, as a
+local time in America, is in the year 10000 in UTC. Such a date or time is returned as ISO 8601 text.
 """
 
 import datetime as dt
@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 # The Gregorian calendar repeats itself after 400 years.
-_CYCLE = dt.timedelta(days=146_097)
+_CALENDAR_CYCLE = dt.timedelta(days=146_097)
 
 
 def python_rows(table: Any) -> list[dict[str, Any]]:
@@ -20,6 +20,7 @@ def python_rows(table: Any) -> list[dict[str, Any]]:
 
 
 def python_values(column: Any) -> list[Any]:
+    """The values of an Arrow array, as a list."""
     try:
         return list(column.to_pylist())
     except (OverflowError, ValueError):
@@ -39,18 +40,22 @@ def _python_value(scalar: Any) -> Any:
     try:
         return scalar.as_py()
     except (OverflowError, ValueError):
-        return _far_time(scalar)
+        return _as_iso_text(scalar)
 
 
-def _far_time(scalar: Any) -> str:
-    """A date or timestamp of any year, with an instant in UTC."""
+def _as_iso_text(scalar: Any) -> str:
+    """A date or timestamp of any year as ISO 8601 text. A timestamp with a zone is given in UTC.
+
+    Python formats the same day of the 400-year calendar cycle that starts in 1970, and the year is then corrected.
+    """
     is_date = pa.types.is_date32(scalar.type)
     if is_date:
         since_1970 = dt.timedelta(days=scalar.value)
     else:
         since_1970 = dt.timedelta(microseconds=scalar.cast(pa.timestamp("us", scalar.type.tz)).value)
-    cycles, rest = divmod(since_1970, _CYCLE)
-    twin = dt.datetime(1970, 1, 1, tzinfo=None if is_date or not scalar.type.tz else dt.UTC) + rest
-    year = twin.year + 400 * cycles
+    cycles, rest = divmod(since_1970, _CALENDAR_CYCLE)
+    has_zone = not is_date and bool(scalar.type.tz)
+    same_day = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if has_zone else None) + rest
+    year = same_day.year + 400 * cycles
     spelled_year = f"{year:04d}" if 0 <= year <= 9999 else f"{year:+05d}"
-    return spelled_year + (twin.date() if is_date else twin).isoformat()[4:]
+    return spelled_year + (same_day.date() if is_date else same_day).isoformat()[4:]

@@ -11,26 +11,32 @@ from medallion_quality.spelling import identifier, visible
 
 @dataclass(frozen=True)
 class Resolver:
-    """Finds a column by its name in any case, or by the header that a file had for it.
+    """Finds a column by its name in any case, or by the header that it had in a loaded file.
 
-    `headers` has the column of each header that was loaded, and `clean` gives the column that any other would get.
+    Loading turns a header such as `Order ID` into a column name such as `order_id`, and users may write either.
+    `headers` maps each header that was loaded to its column. `clean` gives the column name for any other header.
     """
 
     headers: Mapping[str, str]
     clean: Callable[[str], str]
 
     def find(self, name: str, columns: Iterable[str]) -> str | None:
-        return _first([name, self._column_of(name)], columns)
+        """The one of `columns` that `name` means, or None. A column's own name wins over a header."""
+        return _first_matching_column([name, self._column_of(name)], columns)
 
     def find_source(self, name: str, columns: Iterable[str]) -> str | None:
-        """For a contract's source, the header comes first: `ID` may have become `id__2`, beside another `id`."""
+        """Like `find`, for the input column that a contract reads.
+
+        A file with the headers `id` and `ID` gives the columns `id` and `id__2`. A contract that asks for `ID` then
+        means `id__2`, so in that case the header wins over the column name.
+        """
         column = self._column_of(name)
         if "__" in column and name != name.lower():
-            return _first([column, name], columns)
+            return _first_matching_column([column, name], columns)
         return self.find(name, columns)
 
     def require(self, names: Sequence[str], columns: Sequence[str], subject: object) -> tuple[str, ...]:
-        """The column for each name. `subject` is what uses them, for the message."""
+        """The column for each name, or `DefinitionError`. The error names `subject` as the user of the columns."""
         columns = visible(list(columns))
         found = []
         for name in names:
@@ -41,7 +47,7 @@ class Resolver:
         return tuple(found)
 
     def expression(self, sql: str, columns: Sequence[str]) -> str:
-        """A SQL expression, with the column in place of each header that it has in backticks."""
+        """The SQL expression, with each header in backticks replaced by the name of its column."""
 
         def resolved(piece: re.Match[str]) -> str:
             name = (piece["quoted"] or "").replace("``", "`")
@@ -51,14 +57,25 @@ class Resolver:
         return re.sub(rf"{TEXT_OR_COMMENT}|`(?P<quoted>(?:[^`]|``)+)`", resolved, sql)
 
     def header_of(self, column: str) -> str:
-        """How the files first spelled a column, or else its own name."""
-        spellings = (header for header, own in self.headers.items() if own == column and header.isprintable())
-        return next(spellings, column) if "__" not in column else column
+        """The first header that was loaded into this column.
+
+        The column's own name is returned if there is no printable header, or if the name is numbered like `id__2`.
+        """
+        if "__" in column:
+            return column
+        for header, its_column in self.headers.items():
+            if its_column == column and header.isprintable():
+                return header
+        return column
 
     def _column_of(self, header: str) -> str:
         return self.headers.get(header.strip()) or self.clean(header)
 
 
-def _first(spellings: Sequence[str], columns: Iterable[str]) -> str | None:
+def _first_matching_column(spellings: Sequence[str], columns: Iterable[str]) -> str | None:
+    """The column that equals the earliest possible of `spellings`, ignoring case."""
     by_lower_case = {column.lower(): column for column in columns}
-    return next((by_lower_case[each.lower()] for each in spellings if each.lower() in by_lower_case), None)
+    for spelling in spellings:
+        if spelling.lower() in by_lower_case:
+            return by_lower_case[spelling.lower()]
+    return None

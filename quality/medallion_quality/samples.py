@@ -1,14 +1,15 @@
-"""Rows made small and plain enough to show in a message or a check."""
+"""Example rows, shortened and converted to JSON values so that a message or a check result can show them."""
 
 import datetime as dt
 import json
 import math
 from typing import Any
 
-_LONGEST = 200
+_LONGEST_TEXT = 200
 
 
 def plain(value: object) -> Any:
+    """The value in types that JSON has. Long lists and texts are cut short."""
     match value:
         case dict():
             return {str(key): plain(item) for key, item in value.items()}
@@ -21,7 +22,7 @@ def plain(value: object) -> Any:
         case dt.date():
             return value.isoformat()
     text = str(value)
-    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
 
 
 def as_json(row: object) -> str:

@@ -1,4 +1,4 @@
-"""Names and values as Spark SQL, so that users' text stays text."""
+"""Writing names, values and types as Spark SQL, quoted so that a user's text is never read as code."""
 
 import datetime as dt
 import enum
@@ -7,14 +7,17 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
+# The start of the name of every internal column: one that the product adds for its own use and users do not see.
 INTERNAL = "__ma_"
 
 
 def identifier(name: str) -> str:
+    """SQL for a column name, in backticks."""
     return "`" + name.replace("`", "``") + "`"
 
 
 def literal(value: object) -> str:
+    """SQL for a Python value."""
     match value:
         case None:
             return "NULL"
@@ -41,6 +44,7 @@ def literal(value: object) -> str:
 
 
 def type_name(kind: T.DataType) -> str:
+    """SQL for a type, such as `ARRAY<DECIMAL(10,2)>`. It leaves out NOT NULL and comments."""
     match kind:
         case T.StructType():
             return "STRUCT<" + ", ".join(f"{identifier(f.name)}: {type_name(f.dataType)}" for f in kind) + ">"
@@ -52,9 +56,10 @@ def type_name(kind: T.DataType) -> str:
 
 
 def visible(columns: list[str]) -> list[str]:
+    """The columns without the internal ones."""
     return [name for name in columns if not name.startswith(INTERNAL)]
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as `1 row` or `1,200 rows`."""
+    """A count with its noun, such as `1 row` or `1,200 rows`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

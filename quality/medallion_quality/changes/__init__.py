@@ -1,1 +1,1 @@
-"""Change data: deriving each key's latest row or history from changes, and the changes from full snapshots."""
+"""Change data capture: deriving each key's latest row or history from changes, and changes from full snapshots."""

@@ -1,4 +1,4 @@
-"""Rows as text that is equal exactly when their values are, so that any row can be grouped and compared."""
+"""Comparing whole rows, whatever the types of their columns, by writing each row as JSON text."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from medallion_quality.spelling import identifier
 
+# Options for `to_json`, which by default would cut timestamps to milliseconds.
 FULL_TIMES = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
@@ -15,10 +16,12 @@ FULL_TIMES = {
 
 
 def comparable(fields: Sequence[T.StructField]) -> Column:
-    return F.to_json(F.struct(*[_exact(field).alias(field.name) for field in fields]), FULL_TIMES)
+    """A text column that is equal for two rows exactly when they have equal values in these fields."""
+    return F.to_json(F.struct(*[_normalised(field).alias(field.name) for field in fields]), FULL_TIMES)
 
 
-def _exact(field: T.StructField) -> Column:
+def _normalised(field: T.StructField) -> Column:
+    """The field's value, prepared so that equal values give the same JSON and different values do not."""
     value, kind = F.col(identifier(field.name)), field.dataType
     if isinstance(kind, T.DoubleType | T.FloatType):
         value = F.when(value == 0, F.lit(0).cast(kind)).otherwise(value)  # -0.0 equals 0.0.
@@ -30,7 +33,10 @@ def _exact(field: T.StructField) -> Column:
 
 
 def _with_text_numbers(kind: T.DataType) -> T.DataType:
-    """JSON has no NaN or infinity, and Sail writes wide decimals to it with too few digits."""
+    """The type with STRING in place of each FLOAT, DOUBLE and DECIMAL.
+
+    JSON has no NaN or infinity, and Sail writes wide decimals to JSON with too few digits.
+    """
     match kind:
         case T.FractionalType():
             return T.StringType()

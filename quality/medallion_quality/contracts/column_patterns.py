@@ -1,7 +1,8 @@
 """Contract columns that are declared by a regular expression, such as `score_.*`.
 
-Checks are declared before any file is seen, so a pattern has one set of rules, each of which covers all the columns
-that it matches. Their conditions are written on two placeholders, which are filled in once the columns are known.
+Dagster's checks have to be declared before any file is seen. So a pattern has one set of rules, and each rule covers
+all the columns that the pattern matches. A rule's condition is written with placeholders for the column, which
+`on_matching_columns` fills in once the input's columns are known.
 """
 
 import re
@@ -14,12 +15,15 @@ from medallion_quality.rules.expectations import ColumnRule
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, identifier
 
-# In a pattern's rules: a matching column's value, and its text if that did not convert.
+# The placeholders: for a matching column's converted value, and for its original text if conversion failed.
 MATCHED_VALUE, MATCHED_UNCONVERTED = f"{INTERNAL}matched_value", f"{INTERNAL}matched_unconverted"
 
 
 def with_matching_columns(contract: Contract, names: Sequence[str]) -> Contract:
-    """The contract, with a column for each of the names that a pattern matches and no other column has taken."""
+    """The contract, with a column added for each of the input's `names` that matches a pattern.
+
+    A name that the contract declares in full, or that an earlier pattern has matched, is not added again.
+    """
     columns = list(contract.columns)
     for pattern in contract.patterns:
         taken = {column.name.lower() for column in columns}
@@ -34,7 +38,10 @@ def with_matching_columns(contract: Contract, names: Sequence[str]) -> Contract:
 
 
 def on_matching_columns(rule: Rule, contract: Contract) -> Rule:
-    """A pattern's rule, as one that each column it has matched in this contract must keep. Others stay as they are."""
+    """For the rule of a pattern, a rule that requires its condition of every column that the pattern has matched.
+
+    `contract` is the result of `with_matching_columns`. Any other rule is returned unchanged.
+    """
     if not isinstance(rule, ColumnRule) or rule.column not in [pattern.name for pattern in contract.patterns]:
         return rule
     conditions = [
@@ -48,7 +55,7 @@ def on_matching_columns(rule: Rule, contract: Contract) -> Rule:
 
 
 def _all_of(conditions: Sequence[str]) -> str:
-    """Their AND, as a balanced tree: a chain of hundreds would be too deep for the engines."""
+    """SQL: all conditions joined by AND, as a balanced tree. A chain of hundreds would be too deep for the engines."""
     if len(conditions) == 1:
         return conditions[0]
     half = len(conditions) // 2

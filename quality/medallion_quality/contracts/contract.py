@@ -1,4 +1,4 @@
-"""A table's columns and types, and the projection that makes a DataFrame follow them."""
+"""A contract: the columns, types and rules that a table declares, and how a DataFrame is converted to follow it."""
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
@@ -24,7 +24,11 @@ from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
 
 @dataclass(frozen=True)
 class Column:
-    """A column of a contract. `kind=None` keeps the type that it arrives with, and `nullable` is how it is stored."""
+    """A column of a contract.
+
+    `kind` is its Spark type, or None to keep the type that it arrives with. `nullable` says whether the stored column
+    allows NULL, and `required` whether the input must have the column. `options` say how its text is converted.
+    """
 
     name: str
     kind: T.DataType | None
@@ -32,15 +36,17 @@ class Column:
     required: bool = True
     options: Options = field(default_factory=Options)
     comment: str | None = field(default=None, compare=False, repr=False)
-    # The regular expression that declared it, if its own name did not.
+    # The regular expression that matched this column, if the contract does not name it in full.
     matched_by: str | None = field(default=None, compare=False, repr=False)
-    # Whether it was declared as Python's `float`. That is a DOUBLE, but a table that stores it as FLOAT goes on so.
+    # Whether the type was written as Python's `float`. That means DOUBLE, except in a table that already stores the
+    # column as FLOAT: see `Contract.with_32_bits`.
     is_bare_float: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         options = self.options
-        counts_time = options.epoch or options.serial_dates
-        with_digits = (T.NumericType, *TIMES) if counts_time else (T.NumericType,)
+        reads_number_as_time = options.epoch or options.serial_dates
+        types_read_from_digits = (T.NumericType, *TIMES) if reads_number_as_time else (T.NumericType,)
+        # For each setting: its value, and the types of column that it can be used on.
         applies: dict[str, tuple[object, tuple[type, ...]]] = {
             "formats": (options.formats, TIMES),
             "epoch": (options.epoch, (T.DateType, T.TimestampType)),
@@ -49,7 +55,7 @@ class Column:
             "zone_names": (options.zone_names, (T.TimestampType,)),
             "timezone": (options.timezone, (T.TimestampType,)),
             "ambiguous": (options.ambiguous, (T.TimestampType,)),
-            "decimal or thousands": (options.decimal != "." or options.thousands, with_digits),
+            "decimal or thousands": (options.decimal != "." or options.thousands, types_read_from_digits),
             "trailing_minus": (options.trailing_minus, (T.NumericType,)),
             "parentheses": (options.parentheses, (T.NumericType,)),
             "currency": (options.currency, (T.NumericType,)),
@@ -65,7 +71,10 @@ class Column:
                 raise DefinitionError(f"The column {self.name!r} is {kind}, so {setting} cannot apply to it.")
 
     def type_rule(self, unconverted_text: str, action: Action, where: str) -> ColumnRule:
-        """`unconverted_text` is the hidden column that has the text of a value that did not convert."""
+        """The rule that this column's values convert to its type.
+
+        `unconverted_text` names the internal column that holds the text of a value that did not convert.
+        """
         return ColumnRule(
             name=f"{self.name}_type",
             action=action,
@@ -81,8 +90,8 @@ class Column:
 class Contract:
     """A table's columns, and the rules on them.
 
-    With `trim`, text columns lose their surrounding white space, and blanks become NULL. The name of each of the
-    `patterns` is a regular expression, which `column_patterns` turns into further columns.
+    With `trim`, text columns lose their surrounding white space, and blanks become NULL. `patterns` are columns whose
+    name is a regular expression. column_patterns.py turns them into a column for each input column that matches.
     """
 
     columns: tuple[Column, ...]
@@ -97,10 +106,14 @@ class Contract:
 
     @property
     def bare_floats(self) -> list[str]:
+        """The names of the columns whose type was written as Python's `float`."""
         return [column.name for column in self.columns if column.is_bare_float]
 
     def with_32_bits(self, names: Collection[str]) -> "Contract":
-        """The contract, with FLOAT as the type of those of its bare floats that are among these names."""
+        """The contract with FLOAT in place of DOUBLE for each of the `bare_floats` that is among `names`.
+
+        This lets a table that already stores such a column as FLOAT keep its type.
+        """
         narrowed = [name for name in self.bare_floats if name in names]
         columns = [replace(each, kind=T.FloatType()) if each.name in narrowed else each for each in self.columns]
         rules = []
@@ -110,12 +123,12 @@ class Contract:
         return replace(self, columns=tuple(columns), rules=tuple(rules))
 
     def local_time_rules(self, timezone: str) -> tuple[Rule, ...]:
-        """The warnings that it has besides its `rules` in a pipeline with this time zone."""
+        """The warnings about skipped and repeated local times that apply besides `rules` in this time zone."""
         timestamps = [column for column in (*self.columns, *self.patterns) if has_timestamp(column.kind)]
         return local_time_rules.rules_for([column.options for column in timestamps], timezone)
 
     def sources(self, columns: Sequence[str], resolver: Resolver) -> set[str]:
-        """Those of a frame's columns that the contract keeps, under whatever name."""
+        """The input `columns` that the contract reads."""
         wanted = [name for column in self.columns for name in column.options.source or (column.name,)]
         return {found for name in wanted if (found := resolver.find_source(name, columns))}
 
@@ -126,54 +139,62 @@ class Contract:
         keep_others: bool = False,
         added: Mapping[str, Expression] | None = None,
     ) -> DataFrame:
-        """The contract's columns, the text of each value that did not convert, and the frame's internal columns.
+        """Convert the frame to the contract's columns and types. No row is dropped.
 
-        `added` are more internal columns. Sail plans them much sooner here than in a projection of their own.
+        A value that does not convert becomes NULL, and its text goes into the column `unconverted(position)`, where the
+        type rule finds it. The frame's internal columns are kept. With `keep_others`, so are the columns that the
+        contract does not declare.
+
+        `added` are further internal columns to add. Sail plans them much faster here than in a projection of their own.
         """
         schema = frame.schema
         fields = [schema[name] for name in visible(schema.names)]
-        local = LocalTimes.of(frame.sparkSession)
+        local_times = LocalTimes.of(frame.sparkSession)
         conversions, selected, findings = [], [], local_time_rules.Findings()
         for position, column in enumerate(self.columns):
             sources = _sources(column, fields, resolver)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
-            spare = f"{INTERNAL}text_{position}"
-            conversion = convert(sources, kind, column.options, self.trim, local, spare)
+            step_prefix = f"{INTERNAL}text_{position}"
+            conversion = convert(sources, kind, column.options, self.trim, local_times, step_prefix)
             conversions.append(conversion)
             # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
             # generated code. All of them in one method would take the JVM seconds to compile.
-            value, failed = F.expr(conversion.value), F.lit(None).cast("string")
+            value, failed_text = F.expr(conversion.value), F.lit(None).cast("string")
             if conversion.text:
-                zone = column.options.timezone or local.zone
+                zone = column.options.timezone or local_times.zone
                 text = local_time_rules.with_cause(trimmed(conversion.text), conversion, column.options, zone)
-                failed = F.when(value.isNull(), F.expr(text))
+                failed_text = F.when(value.isNull(), F.expr(text))
             findings.add(conversion, column.options)
-            selected += [value.alias(column.name), failed.alias(unconverted(position))]
-            selected += [] if column.required else [F.lit(not sources).alias(absent(position))]
+            selected += [value.alias(column.name), failed_text.alias(unconverted(position))]
+            if not column.required:
+                selected.append(F.lit(not sources).alias(absent(position)))
         added = {**(added or {}), **findings.columns}
-        own = {name.lower() for name in self.names}
-        others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in own)]
+        declared = {name.lower() for name in self.names}
+        others = [n for n in schema.names if n.startswith(INTERNAL) or (keep_others and n.lower() not in declared)]
         frame = _with_steps(frame, conversions)
         selected += [F.col(identifier(name)) for name in others if name not in added]
         return frame.select(*selected, *[value.alias(name) for name, value in added.items()])
 
 
 def unconverted(position: int) -> str:
+    """The internal column with the text that did not convert, for the contract's column at this position."""
     return f"{INTERNAL}unconverted_{position}"
 
 
 def absent(position: int) -> str:
+    """The internal column that is true if the input lacks the contract's optional column at this position."""
     return f"{INTERNAL}absent_{position}"
 
 
 def _with_steps(frame: DataFrame, conversions: Sequence[Conversion]) -> DataFrame:
-    """The frame with the conversions' intermediate values: all first steps in one projection, then all second ones."""
+    """Add the conversions' intermediate values as columns: all first steps in one projection, then all second steps."""
     for steps in itertools.zip_longest(*(conversion.steps for conversion in conversions)):
         frame = frame.selectExpr("*", *[f"{sql} AS {name}" for step in steps if step for name, sql in step.items()])
     return frame
 
 
 def _sources(column: Column, fields: Sequence[T.StructField], resolver: Resolver) -> list[T.StructField]:
+    """The input columns that a contract's column is made from. Raises if a required column has none."""
     by_name = {field.name: field for field in fields}
     wanted = column.options.source or (column.name,)
     found = []

@@ -1,7 +1,9 @@
-"""The warnings that count the local times which a change of the clocks skips or repeats.
+"""The built-in warnings about local times that are skipped or repeated when the clocks change.
 
-Two belong to a contract that reads timestamps in a zone whose clocks change, and one to a keyed table there. They are
-no part of a table's definition, because they follow from its columns, its keys and its time zone, which are.
+In Europe/Oslo, 02:30 does not exist on the night that summer time starts, and occurs twice on the night that it ends. A
+contract that reads timestamps in such a zone gets the rules EXIST and UNAMBIGUOUS, and a keyed table gets
+SEQUENCE_UNAMBIGUOUS. They are not stored in the table's definition, because they follow from its columns, keys and time
+zone.
 """
 
 from collections.abc import Iterable
@@ -17,11 +19,11 @@ from medallion_quality.rules.expectations import ColumnRule
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, literal
 
-# It stands between a text that did not convert and the cause. Unicode keeps this character for a program's own use.
+# Separates a text that did not convert from the explanation after it. Unicode reserves this character for internal use.
 CAUSE_MARK = "\ufdd1"
 _SKIPPED, _REPEATED = f"{INTERNAL}skipped_time", f"{INTERNAL}repeated_time"
 
-# Such a time breaks its column's type rule too, which decides what becomes of the row. This rule names the cause.
+# A skipped time also breaks its column's type rule, which decides what becomes of the row. This rule names the cause.
 EXIST = ColumnRule(
     name="local_times_exist",
     action="warn",
@@ -47,7 +49,7 @@ SEQUENCE_UNAMBIGUOUS = Rule(
 
 
 def rules_for(timestamps: Iterable[Options], zone: str) -> tuple[ColumnRule, ...]:
-    """The warnings for columns with these settings, which hold timestamps, in a pipeline with this zone."""
+    """The warnings that a contract needs, given the options of its timestamp columns and the pipeline's time zone."""
     is_needed = any(options.zone_names or changes_clocks(options.timezone or zone) for options in timestamps)
     return (EXIST, UNAMBIGUOUS) if is_needed else ()
 
@@ -71,13 +73,16 @@ class Findings:
 
     @property
     def columns(self) -> dict[str, Column]:
-        """The hidden columns that the rules test."""
+        """The two internal columns that the rules EXIST and UNAMBIGUOUS test."""
         found = {_SKIPPED: self.skipped, _REPEATED: self.repeated}
         return {name: F.expr(" OR ".join(tests) or "FALSE") for name, tests in found.items()}
 
 
 def with_cause(text: str, conversion: Conversion, options: Options, zone: str) -> str:
-    """SQL: the text of a value that did not convert, and after `CAUSE_MARK` the cause, if a change of the clocks is."""
+    """SQL: the `text` of a value that did not convert, with an explanation if a change of the clocks is the cause.
+
+    The explanation is appended after `CAUSE_MARK`.
+    """
     if conversion.is_skipped is None:
         return text
     place = "its zone" if options.zone_names else zone

@@ -1,4 +1,7 @@
-"""Compiling a Pandera model or schema. Pandera only declares: its own validation names no rows."""
+"""Turning a Pandera model or schema into a `Contract`, with each Pandera check as a SQL condition.
+
+Pandera is used only to declare the contract. Its own validation on Spark does not say which rows failed.
+"""
 
 import re
 from collections import Counter
@@ -20,8 +23,8 @@ from medallion_quality.spelling import identifier, literal, type_name
 
 
 @dataclass(frozen=True)
-class _Spelled:
-    """SQL for a column's value, for its text if that did not convert, and for whether the input lacks the column."""
+class _ColumnSql:
+    """How a rule's SQL refers to a column: its value, its text if conversion failed, and whether the input lacks it."""
 
     value: str
     unconverted: str
@@ -29,6 +32,11 @@ class _Spelled:
 
 
 def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
+    """The contract for a Pandera `DataFrameModel` or `DataFrameSchema`.
+
+    `action` applies to the rules of every column that sets no `on_violation`. `where` is the file and line that
+    declared the contract.
+    """
     # Not at the top, so that a pipeline without Pandera does not wait for its import.
     import medallion_quality.contracts.pandera_struct  # noqa: F401
 
@@ -45,29 +53,31 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
     columns: list[Column] = []
     patterns: list[Column] = []
     rules: list[Rule] = []
-    keys = [[name] for name, declared_column in schema.columns.items() if declared_column.unique]
+    unique_keys = [[name] for name, declared_column in schema.columns.items() if declared_column.unique]
     for name, declared_column in schema.columns.items():
         column = _column(name, declared_column, action)
         if column.kind == T.FloatType() and _may_be_bare_float(declared, name):
             column = replace(column, kind=T.DoubleType(), is_bare_float=True)
         if declared_column.regex:
             _require_usable_pattern(column, declared_column)
-            spelled = _Spelled(MATCHED_VALUE, MATCHED_UNCONVERTED, is_absent=None)
-            # A later file may bring one more such column, which the stored rows lack.
+            column_sql = _ColumnSql(MATCHED_VALUE, MATCHED_UNCONVERTED, is_absent=None)
+            # Stored as nullable, because a later file may bring a new matching column, which the stored rows lack.
             patterns.append(replace(column, nullable=True))
         else:
             position = len(columns)
-            spelled = _Spelled(identifier(name), unconverted(position), None if column.required else absent(position))
+            column_sql = _ColumnSql(
+                identifier(name), unconverted(position), None if column.required else absent(position)
+            )
             columns.append(column)
-        rules += _rules(column, spelled, declared_column, column.options.on_violation or action, where)
+        rules += _rules(column, column_sql, declared_column, column.options.on_violation or action, where)
     if schema.unique:
-        keys += [schema.unique] if isinstance(schema.unique[0], str) else schema.unique
+        unique_keys += [schema.unique] if isinstance(schema.unique[0], str) else schema.unique
     actions = {column.name: column.options.on_violation for column in columns}
-    for key in keys:
+    for key in unique_keys:
         own_action = actions.get(key[0]) if len(key) == 1 else None
         text = f"{', '.join(key)} is unique"
         rules.append(Unique(name=f"{'_'.join(key)}_unique", action=own_action or action, text=text, columns=tuple(key)))
-    numbered = tuple(replace(rule, where=where) for rule in _numbered(rules))
+    numbered = tuple(replace(rule, where=where) for rule in _with_unique_names(rules))
     return Contract(tuple(columns), numbered, patterns=tuple(patterns), description=schema.description)
 
 
@@ -94,6 +104,7 @@ def _may_be_bare_float(declared: Any, name: str) -> bool:
 
 
 def _require_usable_pattern(column: Column, declared: Any) -> None:
+    """Refuse a column pattern that is no regular expression, or that has a setting which needs a single column."""
     try:
         re.compile(column.name)
     except re.error as error:
@@ -108,18 +119,19 @@ def _require_usable_pattern(column: Column, declared: Any) -> None:
             raise DefinitionError(f"{column.name!r} is a pattern, and {setting} needs a column that is named in full.")
 
 
-def _rules(column: Column, spelled: _Spelled, declared: Any, action: Action, where: str) -> Iterator[Rule]:
-    value = spelled.value
-    yield column.type_rule(spelled.unconverted, action, where)
+def _rules(column: Column, column_sql: _ColumnSql, declared: Any, action: Action, where: str) -> Iterator[Rule]:
+    """The rules of one column: its type rule, NOT NULL if it is declared so, and a rule for each Pandera check."""
+    value = column_sql.value
+    yield column.type_rule(column_sql.unconverted, action, where)
     if not declared.nullable:
-        # Rows from a file without an optional column are NULL in it only once another file has brought it. To drop
-        # them would make the result depend on which files were loaded together.
-        excused = f" OR {spelled.is_absent}" if spelled.is_absent else ""
+        # An optional column only warns about NULL. Rows from a file that lacks the column show as NULL in it only when
+        # they are loaded with a file that has it, so dropping them would depend on how files are batched.
+        or_is_absent = f" OR {column_sql.is_absent}" if column_sql.is_absent else ""
         yield ColumnRule(
             name=f"{column.name}_not_null",
             action=action if column.required else "warn",
             text=f"{column.name} IS NOT NULL",
-            condition=f"{value} IS NOT NULL OR {spelled.unconverted} IS NOT NULL{excused}",
+            condition=f"{value} IS NOT NULL OR {column_sql.unconverted} IS NOT NULL{or_is_absent}",
             column=column.name,
             kind="not_null",
         )
@@ -134,18 +146,18 @@ def _rules(column: Column, spelled: _Spelled, declared: Any, action: Action, whe
             column=column.name,
             kind="value",
         )
-        if check.name == "unique_values_eq":  # A stray value is a bad row, but a missing one is no row at all.
+        if check.name == "unique_values_eq":  # That every listed value occurs can be tested only on the whole table.
             wanted = {item for item in check.statistics["values"] if item is not None}
             yield TableRule(
                 name=f"{name}_all_present",
                 action="fail" if check_action == "fail" else "warn",
                 text=f"{column.name} takes every one of its {len(wanted)} values",
-                aggregate=f"count(DISTINCT CASE WHEN {_among(value, wanted)} THEN {value} END) = {len(wanted)}",
+                aggregate=f"count(DISTINCT CASE WHEN {_is_in(value, wanted)} THEN {value} END) = {len(wanted)}",
             )
 
 
-def _numbered(rules: list[Rule]) -> Iterator[Rule]:
-    """The rules, with a number on each repeated name, such as that of a second check of one kind on one column."""
+def _with_unique_names(rules: list[Rule]) -> Iterator[Rule]:
+    """The rules, with a number added to each repeated name: `code_isin`, `code_isin_2` and so on."""
     seen: Counter[str] = Counter()
     for rule in rules:
         seen[rule.name] += 1
@@ -153,10 +165,13 @@ def _numbered(rules: list[Rule]) -> Iterator[Rule]:
 
 
 def _condition(column: Column, value: str, check: Any) -> str:
-    if check.name not in _CHECKS or not check.statistics or check.groupby:
+    """The SQL condition for one Pandera check. Raises if the check is Python code or does not suit the type."""
+    if check.name not in _SQL_FOR_CHECK or not check.statistics or check.groupby:
         raise _cannot_compile(check, f"the column {column.name!r}")
     is_text = isinstance(column.kind, T.StringType)
-    values = [v for given in check.statistics.values() for v in (given if _is_collection(given) else [given])]
+    values: list[object] = []
+    for argument in check.statistics.values():
+        values.extend(argument if _is_collection(argument) else [argument])
     if check.name.startswith("str_"):
         fits = is_text or column.kind is None
     else:
@@ -166,7 +181,7 @@ def _condition(column: Column, value: str, check: Any) -> str:
             f"The check {check.error} cannot apply to {column.name!r}, which is {type_name(column.kind)}."
         )
     try:
-        return _CHECKS[check.name](value, **check.statistics)
+        return _SQL_FOR_CHECK[check.name](value, **check.statistics)
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"The check {check.name!r} on {column.name!r} cannot be compiled: {error}.") from error
 
@@ -182,7 +197,7 @@ def _is_collection(given: object) -> bool:
     return isinstance(given, Iterable) and not isinstance(given, str | bytes)
 
 
-def _among(value: str, allowed: Iterable[object]) -> str:
+def _is_in(value: str, allowed: Iterable[object]) -> str:
     listed = sorted(literal(item) for item in allowed if item is not None)
     return f"{value} IN ({', '.join(listed)})" if listed else "FALSE"
 
@@ -206,7 +221,8 @@ def _length(column: str, min_value: int | None, max_value: int | None, exact_val
     return " AND ".join(f"length({column}) {sign} {literal(n)}" for sign, n in bounds.items() if n is not None)
 
 
-_CHECKS: dict[str, Callable[..., str]] = {
+# For each built-in Pandera check: a function from the column's SQL and the check's arguments to a SQL condition.
+_SQL_FOR_CHECK: dict[str, Callable[..., str]] = {
     "equal_to": lambda column, value: f"{column} = {literal(value)}",
     "not_equal_to": lambda column, value: f"{column} != {literal(value)}",
     "greater_than": lambda column, min_value: f"{column} > {literal(min_value)}",
@@ -214,9 +230,9 @@ _CHECKS: dict[str, Callable[..., str]] = {
     "less_than": lambda column, max_value: f"{column} < {literal(max_value)}",
     "less_than_or_equal_to": lambda column, max_value: f"{column} <= {literal(max_value)}",
     "in_range": _in_range,
-    "isin": lambda column, allowed_values: _among(column, allowed_values),
-    "notin": lambda column, forbidden_values: f"NOT ({_among(column, forbidden_values)})",
-    "unique_values_eq": lambda column, values: _among(column, values),
+    "isin": lambda column, allowed_values: _is_in(column, allowed_values),
+    "notin": lambda column, forbidden_values: f"NOT ({_is_in(column, forbidden_values)})",
+    "unique_values_eq": lambda column, values: _is_in(column, values),
     "str_matches": lambda column, pattern: f"{column} RLIKE {_pattern(pattern, anchored=True)}",
     "str_contains": lambda column, pattern: f"{column} RLIKE {_pattern(pattern)}",
     "str_startswith": lambda column, string: f"startswith({column}, {literal(string)})",

@@ -10,8 +10,8 @@ from medallion_quality.rules.rule import Action, Rule
 class CheckResult:
     """The counts of one rule in one update. If `stops` is set, the update fails.
 
-    `null` counts those of the failed rows for which the rule was NULL, and `rejected` those that this or another rule
-    kept out of the table. Only `samples` and `hint` hold row values.
+    `null` counts the failed rows for which the condition was NULL. `rejected` counts the failed rows that were kept out
+    of the table, by this rule or another. Only `samples` and `hint` hold row values.
     """
 
     name: str
@@ -27,7 +27,7 @@ class CheckResult:
 
     @classmethod
     def of(cls, rule: Rule, rows: int, failed: int, null: int = 0, note: str = "") -> "CheckResult":
-        """The result of a rule that `failed` of so many `rows` have broken."""
+        """The result of a rule that was validated on `rows` rows, of which `failed` broke it."""
         stops = rule.tolerance.exceeded(failed, rows) if rule.tolerance else rule.action == "fail" and failed > 0
         return cls(rule.name, rule.action, rows - failed, failed, null, stops, note)
 
@@ -41,4 +41,5 @@ class CheckResult:
 
     @property
     def share(self) -> float:
+        """The fraction of the rows that broke the rule."""
         return self.failed / self.rows if self.failed else 0.0

@@ -1,4 +1,4 @@
-"""Refusing a condition that is not a plain boolean over one row."""
+"""Checking the SQL that a user has written for an expectation: it must be a boolean condition on a single row."""
 
 import re
 from collections.abc import Sequence
@@ -15,11 +15,12 @@ from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import type_name, visible
 
-_QUERY = re.compile(r"\(\s*(select\b|(with|table|from)\s+(?!(is|in|not|r?like|between)\b)\w)", re.IGNORECASE)
+_SUBQUERY_START = re.compile(r"\(\s*(select\b|(with|table|from)\s+(?!(is|in|not|r?like|between)\b)\w)", re.IGNORECASE)
 _SUBQUERY = "has a subquery. Join the other table in the transform, or use ma.expect_reference"
 _UDF = "calls a Python UDF. Compute the value in the transform, and test that column"
 _AGGREGATE = "is an aggregate. Use ma.expect_table for a rule on the whole table"
-_IN_PLAN = {
+# What to tell the user if the engine's printed plan for the condition matches one of these regular expressions.
+_PROBLEM_BY_PLAN_PATTERN = {
     r"EvalPython|pythonUDF|@\w{20,}\(": _UDF,
     r"^[ :+-]*Window": "uses a window function. Compute it in the transform, or use ma.expect_unique",
     r"^[ :+-]*(Generate|Unnest)": "makes several rows of one. Use exists() or forall() on an array",
@@ -28,15 +29,18 @@ _IN_PLAN = {
 
 
 def require_text(rule: str, condition: object) -> None:
-    """What can be told without an engine."""
+    """Refuse a condition that is not a string, is blank or has a subquery. This needs no engine."""
     if not isinstance(condition, str) or not condition.strip():
         raise DefinitionError(f"{rule} needs a Spark SQL condition as a string, like 'amount >= 0'.")
-    if _QUERY.search(re.sub(f"{TEXT_OR_COMMENT}|`[^`]*`", " _ ", condition)):
+    if _SUBQUERY_START.search(re.sub(f"{TEXT_OR_COMMENT}|`[^`]*`", " _ ", condition)):
         raise DefinitionError(f"{rule} {_SUBQUERY}.")
 
 
 def conditions_of(frame: DataFrame, rules: Sequence[Rule]) -> dict[Rule, Column]:
-    """The condition of each expectation among `rules`, checked against the frame's columns and fit for its engine."""
+    """The condition of each expectation among `rules`, as a Column that gives Spark's answer on either engine.
+
+    Raises `DefinitionError` if a condition is not valid for the frame's columns.
+    """
     expectations = [rule for rule in rules if isinstance(rule, Expectation)]
     require_valid(frame, expectations)
     on_sail = sail.Expressions(frame)
@@ -47,24 +51,27 @@ def conditions_of(frame: DataFrame, rules: Sequence[Rule]) -> dict[Rule, Column]
 
 
 def require_valid(frame: DataFrame, rules: Sequence[Expectation]) -> None:
-    """Analyse users' conditions against the frame's columns: all at once, and one by one only to find the culprit."""
-    written = [rule for rule in rules if rule.users_sql]
-    if not written:
+    """Raise `DefinitionError` for the first condition that is not valid for the frame's columns. No row is read.
+
+    The engine analyses all conditions at once. Only if that fails are they analysed one by one.
+    """
+    users_rules = [rule for rule in rules if rule.users_sql]
+    if not users_rules:
         return
     row = sail.row_like(frame)
-    if _problem(row, written):
-        for rule in written:
+    if _problem(row, users_rules):
+        for rule in users_rules:
             if problem := _problem(row, [rule]):
-                raise DefinitionError(
-                    f"{rule} {problem.rstrip('.')}{'' if problem.endswith('?') else '.'}\n  {rule.text}"
-                )
+                full_stop = "" if problem.endswith("?") else "."
+                raise DefinitionError(f"{rule} {problem.rstrip('.')}{full_stop}\n  {rule.text}")
 
 
 def _problem(row: DataFrame, rules: Sequence[Expectation]) -> str | None:
+    """What is wrong with these conditions, as the rest of a sentence that starts with the rule's name, or None."""
     try:
-        judged = row.select(*[F.expr(rule.condition).alias(f"r{n}") for n, rule in enumerate(rules)])
-        kinds = [field.dataType for field in judged.schema]
-        plan = re.sub(r"== Parsed.*?(?=== Analyzed)", "", plan_text(judged), flags=re.DOTALL)
+        evaluated = row.select(*[F.expr(rule.condition).alias(f"r{n}") for n, rule in enumerate(rules)])
+        kinds = [field.dataType for field in evaluated.schema]
+        plan = re.sub(r"== Parsed.*?(?=== Analyzed)", "", plan_text(evaluated), flags=re.DOTALL)
     except PySparkException as error:
         message = engine_message(error)
         if unknown := re.search(
@@ -75,6 +82,9 @@ def _problem(row: DataFrame, rules: Sequence[Expectation]) -> str | None:
         if routine := re.search(r"UNRESOLVED_ROUTINE.*?`(.+?)`|unknown function: (\w+)", message):
             return f"calls {routine[1] or routine[2]}(), which is not a Spark SQL function. Python UDFs cannot be used"
         return f"is not valid Spark SQL: {message}"
-    if odd := next((kind for kind in kinds if not isinstance(kind, T.BooleanType)), None):
-        return f"is not boolean: it gives {type_name(odd)}. Compare it with something"
-    return next((problem for pattern, problem in _IN_PLAN.items() if re.search(pattern, plan, re.MULTILINE)), None)
+    if other_type := next((kind for kind in kinds if not isinstance(kind, T.BooleanType)), None):
+        return f"is not boolean: it gives {type_name(other_type)}. Compare it with something"
+    for pattern, problem in _PROBLEM_BY_PLAN_PATTERN.items():
+        if re.search(pattern, plan, re.MULTILINE):
+            return problem
+    return None

@@ -31,6 +31,7 @@ class Tolerance:
 
     @classmethod
     def parse(cls, given: int | float | str | None, argument: str = "tolerance") -> "Tolerance | None":
+        """The tolerance for a user's value, such as 10, 0.05 or "5%". `argument` is its name, for the error message."""
         if given is None:
             return None
         if isinstance(given, str) and (percent := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", given)):
@@ -41,7 +42,10 @@ class Tolerance:
         raise DefinitionError(f"{argument}={given!r} is neither a number of rows, like 10, nor a share, like '5%'.")
 
     def exceeded(self, bad: int, rows: int) -> bool:
-        return bad > self.limit if isinstance(self.limit, int) else bad > 0 and bad / rows > self.limit + 1e-15
+        """Whether `bad` rows out of `rows` are more than the limit allows."""
+        if isinstance(self.limit, int):
+            return bad > self.limit
+        return bad > 0 and bad / rows > self.limit + 1e-15  # The margin allows for rounding in the division.
 
     def __str__(self) -> str:
         return f"{self.limit:,} rows" if isinstance(self.limit, int) else f"{self.limit * 100:g}%"

@@ -76,13 +76,14 @@ def validate_table(table: DataFrame, all_rules: Sequence[Rule], others: Mapping[
     results = []
     for rule, value in zip(rules, values, strict=True):
         if rule.table is None:
-            results.append(CheckResult.of(rule, 1, int(value is not True), int(value is None)))
+            results.append(CheckResult.of(rule, rows=1, failed=int(value is not True), null=int(value is None)))
             continue
         rows = others[rule.table]
         other = _only_row(rows.agg(sail.expression(rows, rule.other_aggregate or rule.aggregate)))[0]
-        results.append(result := CheckResult.of(rule, 1, int(not _equal(value, other))))
+        result = CheckResult.of(rule, rows=1, failed=int(not _equal(value, other)))
         if result.failed:
             result.hint = f"it is {value} here and {other} in {rule.table}"
+        results.append(result)
     return results
 
 
@@ -97,7 +98,7 @@ def _only_row(aggregates: DataFrame) -> list[object]:
 
 
 def _equal(one: object, other: object) -> bool:
-    """Sums of doubles depend on the order of adding, so they count as equal to twelve digits."""
+    """Whether two aggregates agree. Doubles need only agree to twelve digits: a sum depends on the order of adding."""
     if isinstance(one, float) or isinstance(other, float):
         return one is not None and other is not None and math.isclose(float(str(one)), float(str(other)), rel_tol=1e-12)
     return one == other
