@@ -10,11 +10,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.contracts import local_time_rules
-from medallion_quality.conversion.columns import Conversion, convert, trimmed
+from medallion_quality.conversion.columns import convert
 from medallion_quality.conversion.local_times import LocalTimes
 from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES
+from medallion_quality.conversion.steps import Conversion
+from medallion_quality.conversion.text import trimmed
 from medallion_quality.errors import ColumnMismatch, DefinitionError, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import ColumnRule

@@ -1,9 +1,10 @@
-"""Spark SQL that converts one column, and never guesses.
+"""Building the Spark SQL that converts one column to its declared type. A value that is in doubt becomes NULL.
 
-Engines' own casts are lax in different ways: one takes `2026-01-15 junk` as a date, another refuses `1e2` as a
-decimal. So a pattern decides what is acceptable, and the cast only ever sees a spelling that all engines agree on.
-The usual spelling is cast as it is; only the others are trimmed and rewritten. On Spark, `shortcuts` reaches the same
-values sooner. The SQL for each type is in `values`.
+The engines' own casts are lax in different ways: one takes `2026-01-15 junk` as a date, another refuses `1e2` as a
+decimal. So a regular expression decides which texts are acceptable, and the cast only sees a spelling that all engines
+agree on. The most common spelling is cast as it is, and the others are first trimmed and rewritten.
+
+The SQL for each type is in scalars.py and nested.py. On Spark, shortcuts.py gives the same values faster.
 """
 
 from collections.abc import Sequence
@@ -19,88 +20,138 @@ from medallion_quality.conversion.numbers import with_point
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES, scalar
 from medallion_quality.conversion.steps import Conversion
-from medallion_quality.conversion.text import WHITE_SPACE, first_of, trimmed, without_excel_quotes
+from medallion_quality.conversion.text import first_of, trimmed, without_excel_quotes
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
 
-__all__ = ["WHITE_SPACE", "Conversion", "convert", "trimmed"]
-
 
 def convert(
-    sources: Sequence[T.StructField], kind: T.DataType, options: Options, trim: bool, local: LocalTimes, spare: str
+    sources: Sequence[T.StructField],
+    kind: T.DataType,
+    options: Options,
+    trim: bool,
+    local_times: LocalTimes,
+    prefix: str,
 ) -> Conversion:
-    """How to make one column of its sources. `spare` is a free name, with which those of the steps start."""
-    names = [identifier(source.name) for source in sources]
-    given = {type_name(source.dataType): source.dataType for source in sources}
-    only = next(iter(given.values())) if len(given) == 1 else None
-    if not sources or isinstance(only, T.NullType):
+    """The conversion that makes one column of type `kind` from the input columns `sources`.
+
+    With several sources, the first that has a value is used. With `trim`, a text column loses its surrounding white
+    space. The names of any intermediate columns start with `prefix`.
+    """
+    source_type = _common_type(sources)
+    if not sources or isinstance(source_type, T.NullType):
         return Conversion(f"CAST(NULL AS {type_name(kind)})")
-    first, quickly = first_of(names), not local.on_sail
-    is_text = isinstance(only, T.StringType)
+    names = [identifier(source.name) for source in sources]
+    value = first_of(names)
+    is_text = isinstance(source_type, T.StringType)
     needs_cleaning = bool(options.null_values) or (options.excel_text and is_text)
-    if only and type_name(only) == type_name(kind) and not needs_cleaning and not (is_text and trim):
-        return Conversion(first)
-    if isinstance(only, T.TimestampType) and isinstance(kind, T.TimestampType):
-        # By way of text, an instant would turn into a local time, which may occur twice.
-        filled = {name: _filled(f"CAST({name} AS STRING)", options) for name in names}
-        return Conversion(first_of([f"CASE WHEN {text} IS NOT NULL THEN {name} END" for name, text in filled.items()]))
-    if isinstance(only, casts.FLOATS) and isinstance(kind, T.DecimalType) and not needs_cleaning and not quickly:
+
+    has_the_type = source_type is not None and type_name(source_type) == type_name(kind)
+    if has_the_type and not needs_cleaning and not (is_text and trim):
+        return Conversion(value)
+    if isinstance(source_type, T.TimestampType) and isinstance(kind, T.TimestampType):
+        # Only `null_values` has to be applied. As text, an instant would become a local time, which may occur twice.
+        texts = {name: _unless_null_word(f"CAST({name} AS STRING)", options) for name in names}
+        return Conversion(first_of([f"CASE WHEN {text} IS NOT NULL THEN {name} END" for name, text in texts.items()]))
+    if source_type and not is_text and not needs_cleaning:
+        conversion = _from_typed_value(value, source_type, kind, options, local_times, prefix)
+        if conversion:
+            return conversion
+
+    # Everything else is converted by way of text.
+    if is_text and len(names) == 1 and not needs_cleaning:
+        if isinstance(kind, T.StringType):
+            return Conversion(_trimmed(value, local_times))
+        text, first_steps = value, []
+    else:
+        cleaned = _cleaned_text(names, source_type, kind, options, local_times)
+        if isinstance(kind, T.StringType):
+            return Conversion(cleaned)
+        text, first_steps = prefix, [{prefix: cleaned}]
+    conversion = _from_text(text, _trimmed(text, local_times), kind, options, local_times, prefix)
+    return replace(conversion, text=text, steps=[*first_steps, *conversion.steps])
+
+
+def _common_type(sources: Sequence[T.StructField]) -> T.DataType | None:
+    """The type of the sources, if they all have the same."""
+    types = {type_name(source.dataType): source.dataType for source in sources}
+    return next(iter(types.values())) if len(types) == 1 else None
+
+
+def _from_typed_value(
+    value: str, source_type: T.DataType, kind: T.DataType, options: Options, local_times: LocalTimes, prefix: str
+) -> Conversion | None:
+    """The conversion of a value that is not text, or None if it has to go by way of text."""
+    text = f"CAST({value} AS STRING)"
+    if local_times.on_sail and isinstance(source_type, casts.FLOATS) and isinstance(kind, T.DecimalType):
         # Sail's own cast would round 1.005 down.
-        return Conversion(casts.cast(first, only, kind, "TRY_CAST"), f"CAST({first} AS STRING)")
-    if only and not is_text and not needs_cleaning and (cast := _cast(first, only, kind, options)):
-        text = f"CAST({first} AS STRING)"
-        if isinstance(kind, T.TimestampType) and local.may_be_unclear(options):
-            return local.checked(cast, text, Options(ambiguous=options.ambiguous), spare)
-        return Conversion(cast, text)
+        return Conversion(casts.cast(value, source_type, kind, "TRY_CAST"), text)
+    cast = _direct_cast(value, source_type, kind, options)
+    if cast is None:
+        return None
+    if isinstance(kind, T.TimestampType) and local_times.may_be_unclear(options):
+        return local_times.checked(cast, text, Options(ambiguous=options.ambiguous), prefix)
+    return Conversion(cast, text)
 
-    strip, gathered = _quickly_trimmed if quickly else trimmed, None
-    if not is_text or len(names) > 1 or needs_cleaning:
+
+def _cleaned_text(
+    names: Sequence[str], source_type: T.DataType | None, kind: T.DataType, options: Options, local_times: LocalTimes
+) -> str:
+    """SQL: the trimmed text of the first of these columns that is neither blank nor one of the `null_values`."""
+    if local_times.on_sail and isinstance(source_type, casts.FLOATS) and isinstance(kind, T.StringType):
+        texts = [casts.cast(name, source_type, kind) for name in names]  # Sail would print 1.0E7 in full.
+    elif isinstance(source_type, T.BinaryType) and options.base64:
+        texts = [f"base64({name})" for name in names]
+    else:
         texts = [f"CAST({name} AS STRING)" for name in names]
-        if isinstance(only, casts.FLOATS) and isinstance(kind, T.StringType) and not quickly:
-            texts = [casts.cast(name, only, kind) for name in names]  # Sail would print 1.0E7 in full.
-        if isinstance(only, T.BinaryType) and options.base64:
-            texts = [f"base64({name})" for name in names]
-        if options.excel_text:
-            texts = [without_excel_quotes(text) for text in texts]
-        gathered = f"coalesce({', '.join(_filled(strip(text), options) for text in texts)}, NULL)"
-    if isinstance(kind, T.StringType):
-        return Conversion(gathered or strip(first))
-    text, steps = (spare, [{spare: gathered}]) if gathered else (first, [])
-    conversion = _of_text(text, strip(text), kind, options, local, spare)
-    return replace(conversion, text=text, steps=[*steps, *conversion.steps])
+    if options.excel_text:
+        texts = [without_excel_quotes(text) for text in texts]
+    cleaned = [_unless_null_word(_trimmed(text, local_times), options) for text in texts]
+    return f"coalesce({', '.join(cleaned)}, NULL)"
 
 
-def _of_text(text: str, bare: str, kind: T.DataType, options: Options, local: LocalTimes, spare: str) -> Conversion:
-    """`bare` is the text without the white space around it."""
+def _from_text(
+    text: str, trimmed_text: str, kind: T.DataType, options: Options, local_times: LocalTimes, prefix: str
+) -> Conversion:
+    """The conversion of `text` to any type but STRING. `trimmed_text` is that text without surrounding white space."""
     if not isinstance(kind, SCALARS):
-        if has_timestamp(kind) and local.may_be_unclear(options):
-            return local.checked_in_json(nested(bare, kind), text, spare)
-        return Conversion(nested(bare, kind))
+        if has_timestamp(kind) and local_times.may_be_unclear(options):
+            return local_times.checked_in_json(nested(trimmed_text, kind), text, prefix)
+        return Conversion(nested(trimmed_text, kind))
     if options.base64 and isinstance(kind, T.DecimalType):
-        return base64_decimal(bare, kind, spare)
-    ways = [scalar(text, bare, kind, options)]
-    if not local.on_sail and (test := shortcuts.casts_right(text, kind, options)):
+        return base64_decimal(trimmed_text, kind, prefix)
+    attempts = [scalar(text, trimmed_text, kind, options)]
+    if not local_times.on_sail and (test := shortcuts.casts_right(text, kind, options)):
         castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
-        ways.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
-    if isinstance(kind, T.TimestampType) and local.may_be_unclear(options):
-        return local.checked(first_of(ways), text, options, spare)
-    return Conversion(first_of(ways))
+        attempts.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
+    if isinstance(kind, T.TimestampType) and local_times.may_be_unclear(options):
+        return local_times.checked(first_of(attempts), text, options, prefix)
+    return Conversion(first_of(attempts))
 
 
-def _quickly_trimmed(text: str) -> str:
+def _trimmed(text: str, local_times: LocalTimes) -> str:
+    """SQL: the text without surrounding white space, or NULL for a blank. On Spark, a cheap test skips most texts."""
+    if local_times.on_sail:
+        return trimmed(text)
     return f"CASE WHEN {shortcuts.is_trimmed(text)} THEN {text} ELSE {trimmed(text)} END"
 
 
-def _filled(text: str, options: Options) -> str:
+def _unless_null_word(text: str, options: Options) -> str:
+    """SQL: the text, or NULL if it is empty or one of the column's `null_values`."""
     nulls = ", ".join(literal(word.strip()) for word in ("", *options.null_values))
     return f"CASE WHEN {text} NOT IN ({nulls}) THEN {text} END"
 
 
-def _cast(value: str, source: T.DataType, kind: T.DataType, options: Options) -> str | None:
-    """Between types of one family. Anything else goes by way of text, so that 45123 is never a date."""
+def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Options) -> str | None:
+    """SQL: a cast between related types, such as two number types, or None if the types are not related.
+
+    Unrelated types are converted by way of text, so that the number 45123 never becomes a date by accident.
+    """
     cast = f"try_cast({value} AS {type_name(kind)})"
     if isinstance(source, T.NumericType) and isinstance(kind, T.NumericType):
-        return f"CASE WHEN {cast} = {value} THEN {cast} END" if isinstance(kind, T.IntegralType) else cast
+        if isinstance(kind, T.IntegralType):
+            return f"CASE WHEN {cast} = {value} THEN {cast} END"  # A cast alone would cut 1.5 to 1.
+        return cast
     if isinstance(source, T.TimestampType) and isinstance(kind, T.TimestampNTZType):
         return f"to_timestamp_ntz({value})"  # A cast on Sail would give the time in UTC, not in the pipeline's zone.
     if isinstance(source, T.ArrayType | T.MapType | T.StructType) and type(source) is type(kind):

@@ -1,4 +1,8 @@
-"""Spark SQL that reads a number as a date or a timestamp: an epoch, or a spreadsheet's serial date."""
+"""Spark SQL that reads a number as a date or a timestamp.
+
+An epoch counts days, seconds or smaller units since 1970. A serial date is a spreadsheet's count of days since its own
+day zero: in the usual 1900 date system, 46023.5 is noon on 1 January 2026.
+"""
 
 import datetime as dt
 
@@ -17,35 +21,37 @@ _FIRST_SERIAL = {1900: 61, 1904: 0}
 
 
 def epoch(text: str, kind: T.DataType, unit: str, options: Options) -> str:
-    """SQL: the instant so many units after 1970 began in UTC. For a DATE, it has to be a midnight in UTC."""
+    """SQL: the instant that is `text` units after the start of 1970 in UTC. For a DATE it must be a midnight in UTC."""
     if unit == "days":
         return _epoch_days(text, options)
     count = number(text, T.DecimalType(27, 9), options)
     micros = f"try_cast(floor({count} * {MICROS_IN[unit]}) AS BIGINT)"
-    day = _MILLIS_IN_A_DAY * 1000
-    first, last = (dt.date.min - UNIX_DAY_ZERO).days * day, ((dt.date.max - UNIX_DAY_ZERO).days + 1) * day - 1
+    micros_in_a_day = _MILLIS_IN_A_DAY * 1000
+    first = (dt.date.min - UNIX_DAY_ZERO).days * micros_in_a_day
+    last = ((dt.date.max - UNIX_DAY_ZERO).days + 1) * micros_in_a_day - 1
     in_range = f"{micros} BETWEEN {first} AND {last}"
     if isinstance(kind, T.DateType):
-        days = f"CASE WHEN {in_range} AND {micros} % {day} = 0 THEN {micros} DIV {day} END"
+        days = f"CASE WHEN {in_range} AND {micros} % {micros_in_a_day} = 0 THEN {micros} DIV {micros_in_a_day} END"
         return f"date_add({literal(UNIX_DAY_ZERO)}, CAST({days} AS INT))"
     return f"CAST(timestamp_micros(CASE WHEN {in_range} THEN {micros} END) AS TIMESTAMP)"
 
 
 def _epoch_days(text: str, options: Options) -> str:
-    """SQL: the date so many whole days after 1 January 1970."""
+    """SQL: the date that is `text` whole days after 1 January 1970."""
     days = number(text, T.IntegerType(), options)
     first, last = (dt.date.min - UNIX_DAY_ZERO).days, (dt.date.max - UNIX_DAY_ZERO).days
     return f"date_add({literal(UNIX_DAY_ZERO)}, CASE WHEN {days} BETWEEN {first} AND {last} THEN {days} END)"
 
 
 def serial_date(text: str, kind: T.DataType, system: int, options: Options) -> str:
-    """SQL: the local time so many days into a spreadsheet's date system. For a DATE, the days have to be whole.
+    """SQL: the local time for a serial date in the date `system` 1900 or 1904. For a DATE it must be a whole number.
 
     A fraction of a day is rounded to milliseconds, as spreadsheets do: 46023.416666666664 stands for 10:00.
     """
     day_zero = SERIAL_DAY_ZERO[system]
     days = number(text, T.DoubleType(), options)
-    first, last = _FIRST_SERIAL[system] * _MILLIS_IN_A_DAY, ((dt.date.max - day_zero).days + 1) * _MILLIS_IN_A_DAY - 1
+    first = _FIRST_SERIAL[system] * _MILLIS_IN_A_DAY
+    last = ((dt.date.max - day_zero).days + 1) * _MILLIS_IN_A_DAY - 1
     rounded = f"try_cast(floor({days} * {_MILLIS_IN_A_DAY} + 0.5) AS BIGINT)"
     millis = f"CASE WHEN {rounded} BETWEEN {first} AND {last} THEN {rounded} END"
     date = f"date_add({literal(day_zero)}, CAST({millis} DIV {_MILLIS_IN_A_DAY} AS INT))"

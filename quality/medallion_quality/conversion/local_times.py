@@ -1,9 +1,12 @@
-"""Spark SQL for local times around a change of the clocks.
+"""Spark SQL for local times around a change of the clocks, such as the start or end of summer time.
 
-When the clocks go forward, some local times never occur. When they go back, some occur twice. An engine's cast moves
-the former and takes the first of the latter, and says nothing. So within a day of a change, the time is worked out
-again from the clock reading in the text: once with the offset from before the change, and once with that from after
-it. Each result stands only if the zone has that offset then, which leaves no instant, one, or two.
+When the clocks go forward, some local times never occur. When they go back, some occur twice. An engine's cast silently
+moves a time that never occurs, and takes the first of two. So within a day of a change, the instant is worked out again
+from the clock reading: the date and time of day in the text, read as if it were UTC.
+
+Two candidates are tried: the reading minus the zone's offset from before the change, and minus its offset from after
+the change. A candidate is valid if the zone really has that offset at that instant. With no valid candidate the time
+was skipped, and with two different ones it was repeated.
 
 Instants, clock readings and offsets are all in microseconds here.
 """
@@ -22,15 +25,15 @@ from medallion_quality.conversion.times import ISO_LOCAL_TIME, clock_reading, na
 from medallion_quality.spelling import literal
 
 _DAY = 86_400_000_000
-# Sail knows no summer time from 2100 on. These last years before then have every layout of the calendar, and in them
-# all zones follow the rules that they keep for good.
+# Sail knows no summer time from 2100 on. For a later time, the offset is looked up in one of these years that has the
+# same weekdays. They are late enough that every zone follows its final rules in them.
 _SAIL_YEARS = range(2088, 2100)
 _SAIL_END = int(dt.datetime(_SAIL_YEARS.stop, 1, 1, tzinfo=dt.UTC).timestamp()) * 1_000_000
 
 
 @functools.cache
 def changes_clocks(zone: str) -> bool:
-    """Whether the zone has had more than one offset since 1970. One that Python does not know may have."""
+    """Whether the zone has had more than one UTC offset since 1970. A zone that Python does not know counts as such."""
     try:
         rules = zoneinfo.ZoneInfo(zone)
     except (zoneinfo.ZoneInfoNotFoundError, OSError, ValueError):
@@ -41,7 +44,7 @@ def changes_clocks(zone: str) -> bool:
 
 @dataclass(frozen=True)
 class LocalTimes:
-    """How one engine reads local times. `zone` is that of its session."""
+    """Builds the SQL that finds skipped and repeated local times, for one engine and its session's time `zone`."""
 
     zone: str
     on_sail: bool
@@ -51,73 +54,82 @@ class LocalTimes:
         return cls(str(spark.conf.get("spark.sql.session.timeZone")), on_sail=sail.is_sail(spark))
 
     def may_be_unclear(self, options: Options) -> bool:
-        """Whether a TIMESTAMP with these settings can have a local time that does not occur exactly once."""
+        """Whether a TIMESTAMP column with these options can have a local time that is skipped or repeated."""
         return options.zone_names or changes_clocks(options.timezone or self.zone)
 
     def checked(self, instant: str, text: str, options: Options, prefix: str) -> Conversion:
-        """The engine's `instant` for a text, or NULL if that is a local time that the clocks skip.
+        """A conversion that corrects `instant`, the engine's own reading of `text`, near a change of the clocks.
 
-        Of a time that they repeat, `options.ambiguous` chooses. The names of the steps start with `prefix`.
+        A skipped time gives NULL. For a repeated time, `options.ambiguous` chooses the first instant, the second or
+        NULL. The names of the intermediate columns start with `prefix`.
         """
         names = ("cast", "zone", "clock", "shift", "before", "after", "first", "second")
-        cast, zone, clock, shift, before, after, first, second = (f"{prefix}_{name}" for name in names)
+        cast, zone, clock, shift, offset_before, offset_after, first, second = (f"{prefix}_{name}" for name in names)
         steps: list[Step] = [{cast: f"unix_micros({instant})"}]
-        own_zone = literal(options.timezone or self.zone)
+        column_zone = literal(options.timezone or self.zone)
         if options.zone_names:  # Only the name in a text that has converted is known to be a zone.
-            steps.append({zone: f"coalesce(CASE WHEN {cast} IS NOT NULL THEN {named_zone(text)} END, {own_zone})"})
+            steps.append({zone: f"coalesce(CASE WHEN {cast} IS NOT NULL THEN {named_zone(text)} END, {column_zone})"})
         else:
-            zone = own_zone
+            zone = column_zone
 
         def offset(at: str) -> str:
             return _offset(f"{at} - {shift}" if self.on_sail else at, zone)
 
-        is_doubtful = _is_near_a_change(cast, zone)
-        if self.on_sail:
-            is_doubtful = f"({cast} >= {_SAIL_END} OR {is_doubtful})"
-        reading = {clock: f"CASE WHEN {is_doubtful} THEN unix_micros({clock_reading(text, options)}) END"}
-        steps.append(reading | ({shift: _shift_for_sail(cast)} if self.on_sail else {}))
-        steps.append({before: offset(f"{clock} - {_DAY}"), after: offset(f"{clock} + {_DAY}")})
-        steps.append(
-            {
-                name: f"CASE WHEN {offset(f'{clock} - {tried}')} = {tried} THEN {clock} - {tried} END"
-                for name, tried in ((first, before), (second, after))
-            }
-        )
+        def candidate(assumed_offset: str) -> str:
+            """SQL: the instant of the clock reading with this offset, if the zone has that offset then."""
+            at = f"{clock} - {assumed_offset}"
+            return f"CASE WHEN {offset(at)} = {assumed_offset} THEN {at} END"
 
-        # A date with no clock means the start of that day, also where the clocks change at midnight.
+        needs_checking = _is_near_a_change(cast, zone)
+        if self.on_sail:
+            needs_checking = f"({cast} >= {_SAIL_END} OR {needs_checking})"
+        # The clock reading is NULL for all other rows, which keep the engine's own instant.
+        reading = {clock: f"CASE WHEN {needs_checking} THEN unix_micros({clock_reading(text, options)}) END"}
+        if self.on_sail:
+            reading[shift] = _shift_for_sail(cast)
+        steps.append(reading)
+        steps.append({offset_before: offset(f"{clock} - {_DAY}"), offset_after: offset(f"{clock} + {_DAY}")})
+        steps.append({first: candidate(offset_before), second: candidate(offset_after)})
+
+        # A date with no time of day means the start of that day, also where the clocks change at midnight.
         is_date = f"({clock} % {_DAY} = 0 AND NOT contains({text}, ':'))"
         is_skipped = f"({clock} IS NOT NULL AND {first} IS NULL AND {second} IS NULL AND NOT {is_date})"
         is_repeated = f"coalesce({first} != {second} AND NOT {is_date}, FALSE)"
         chosen = {None: first, "first": first, "second": second, "refuse": "NULL"}[options.ambiguous]
         micros = (
             f"CASE WHEN {clock} IS NULL THEN {cast} WHEN {is_skipped} THEN NULL WHEN {is_repeated} THEN {chosen} "
-            f"ELSE coalesce({first}, {second}, {clock} - {before}) END"
+            f"ELSE coalesce({first}, {second}, {clock} - {offset_before}) END"
         )
         return Conversion(_timestamp(micros), text, steps, is_skipped, is_repeated)
 
     def checked_in_json(self, value: str, text: str, prefix: str) -> Conversion:
-        """The nested `value` of a JSON text, or NULL if a string in it is a local time that the clocks skip.
+        """A conversion that gives `value`, the array, map or struct read from the JSON `text`, if its times all exist.
 
-        Every string that spells a local time counts, whichever field it is in. No member is put right, so on Sail the
-        value is also NULL if it has summer time after 2099.
+        Every string in the JSON that looks like a local time is tested, whichever field it is in. If one is skipped,
+        the whole value is NULL. Timestamps inside the value are not corrected, so on Sail it is also NULL if one is in
+        summer time after 2099.
         """
-        clocks, skipped, repeated, unknown = (f"{prefix}_{n}" for n in ("clocks", "skipped", "repeated", "unknown"))
-        each, zone, pattern = f"{prefix}_each", literal(self.zone), literal(rf'"\s*({ISO_LOCAL_TIME})\s*"')
-        reading = f"unix_micros({clock_reading(each, Options())})"
-        readings = f"transform(regexp_extract_all({text}, {pattern}, 1), {each} -> {reading})"
-        before, after = (_offset(f"{each} {sign} {_DAY}", zone) for sign in "-+")
-        fits_before, fits_after = (f"{_offset(f'{each} - {tried}', zone)} = {tried}" for tried in (before, after))
+        clocks, skipped, repeated, beyond_sail = (f"{prefix}_{n}" for n in ("clocks", "skipped", "repeated", "unknown"))
+        clock, zone, pattern = f"{prefix}_each", literal(self.zone), literal(rf'"\s*({ISO_LOCAL_TIME})\s*"')
+        reading = f"unix_micros({clock_reading(clock, Options())})"
+        readings = f"transform(regexp_extract_all({text}, {pattern}, 1), {clock} -> {reading})"
+        offset_before, offset_after = (_offset(f"{clock} {sign} {_DAY}", zone) for sign in "-+")
+        fits_before, fits_after = (
+            f"{_offset(f'{clock} - {tried}', zone)} = {tried}" for tried in (offset_before, offset_after)
+        )
         tests = {
-            skipped: f"NOT ({fits_before} OR {fits_after}) AND {each} % {_DAY} != 0",  # Midnight may be a date.
-            repeated: f"{before} != {after} AND {fits_before} AND {fits_after}",
-            unknown: "FALSE",
+            skipped: f"NOT ({fits_before} OR {fits_after}) AND {clock} % {_DAY} != 0",  # Midnight may be a date.
+            repeated: f"{offset_before} != {offset_after} AND {fits_before} AND {fits_after}",
+            beyond_sail: "FALSE",
         }
         if self.on_sail:
-            twin = f"{each} - {_shift_for_sail(each)}"
-            differs = " OR ".join(f"{_offset(f'{twin} {sign} {_DAY}', zone)} != {before}" for sign in "-+")
-            tests[unknown] = f"{each} >= {_SAIL_END} AND ({differs})"
-        found = {name: f"coalesce(exists({clocks}, {each} -> {test}), FALSE)" for name, test in tests.items()}
-        value = f"CASE WHEN NOT ({skipped} OR {unknown}) THEN {value} END"
+            in_known_year = f"{clock} - {_shift_for_sail(clock)}"
+            differs = " OR ".join(
+                f"{_offset(f'{in_known_year} {sign} {_DAY}', zone)} != {offset_before}" for sign in "-+"
+            )
+            tests[beyond_sail] = f"{clock} >= {_SAIL_END} AND ({differs})"
+        found = {name: f"coalesce(exists({clocks}, {clock} -> {test}), FALSE)" for name, test in tests.items()}
+        value = f"CASE WHEN NOT ({skipped} OR {beyond_sail}) THEN {value} END"
         return Conversion(value, text, [{clocks: readings}, found], skipped, repeated)
 
     def is_repeated(self, timestamp: str) -> str:
@@ -142,10 +154,16 @@ def _timestamp(micros: str) -> str:
 
 
 def _shift_for_sail(instant: str) -> str:
-    """SQL: how far back from an instant Sail knows a year in which the same dates are Sundays. Zero before 2100."""
-    marches = [dt.date(year, 3, 1) for year in _SAIL_YEARS]  # After any leap day.
-    twins = {days % 7: days for days in ((march - marches[0]).days for march in marches)}
+    """SQL: how far to move an instant back to reach a year that Sail knows and that has the same weekdays.
+
+    It is zero before 2100. Summer time starts and ends by weekday, so the zone's offset is the same in both years.
+    """
+    # Years are compared by their 1 March, which is after any leap day. Days are counted from the first of these dates.
+    marches = [dt.date(year, 3, 1) for year in _SAIL_YEARS]
+    days_to_marches = [(march - marches[0]).days for march in marches]
+    known_by_weekday = {days % 7: days for days in days_to_marches}
     year = f"least(year({_timestamp(f'greatest({instant}, {_SAIL_END})')}), 9999)"
     days = f"CAST(datediff(make_date({year}, 3, 1), {literal(marches[0])}) AS BIGINT)"
-    twin = f"CASE {days} % 7 {' '.join(f'WHEN {rest} THEN {twin}' for rest, twin in twins.items())} END"
-    return f"CASE WHEN {instant} >= {_SAIL_END} THEN ({days} - {twin}) * {_DAY} ELSE 0 END"
+    cases = " ".join(f"WHEN {weekday} THEN {known}" for weekday, known in known_by_weekday.items())
+    known_days = f"CASE {days} % 7 {cases} END"
+    return f"CASE WHEN {instant} >= {_SAIL_END} THEN ({days} - {known_days}) * {_DAY} ELSE 0 END"

@@ -1,18 +1,21 @@
 """Spark SQL that reads text as a number.
 
-A plain number has digits, a leading sign and an exponent. A marked number is one that only a setting accepts, such as
-`500.00-`, `(12.50)`, `$3.00` or `12%`. It is rewritten as a plain one, in text, so that no digit is lost on the way.
+A plain number has digits, and may have a leading sign and an exponent. A marked number has a sign or a unit that is
+accepted only with one of the column's options, such as `500.00-`, `(12.50)`, `$3.00` or `12%`. It is rewritten to a
+plain number while it is still text, so that no digit is lost.
 """
 
 from pyspark.sql import types as T
 
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.text import PADDING, WHITE_SPACE, escaped, matches, matches_padded
+from medallion_quality.exponents import with_exponent_applied
 from medallion_quality.spelling import literal, type_name
 
 _MINUS = "[\u2212-]"
 _SIGN = "[+\u2212-]"
-_NEGATIVE = f"^{PADDING}{_MINUS}"
+_STARTS_WITH_MINUS = f"^{PADDING}{_MINUS}"
+# A marked number is negative if it has a parenthesis or a minus anywhere. U+2212 is the typographic minus sign.
 MARKED_NEGATIVE = "[(\u2212-]"
 
 
@@ -29,7 +32,7 @@ def number(text: str, kind: T.NumericType, options: Options) -> str:
 
 
 def with_point(text: str, options: Options) -> str:
-    """SQL: the text with a point for the column's decimal mark."""
+    """SQL: the text with the column's decimal mark replaced by a point."""
     return text if options.decimal == "." else f"replace({text}, {literal(options.decimal)}, '.')"
 
 
@@ -44,6 +47,7 @@ def plain_pattern(options: Options) -> str:
 def marked_pattern(options: Options) -> str:
     """A regular expression for the marked numbers that a column takes. Each has at most one sign and one unit."""
     digits = _digits_pattern(options)
+    # Each unit and each sign is a pair: the pattern before the digits, and the pattern after them.
     units = [("", "")] if options.percent != "fraction" else []
     if options.currency:
         units += [(_currency_pattern(options) + PADDING, ""), ("", PADDING + _currency_pattern(options))]
@@ -54,6 +58,7 @@ def marked_pattern(options: Options) -> str:
         signs.append(("", PADDING + _MINUS))
     if options.parentheses:
         signs.append((rf"\({PADDING}", rf"{PADDING}\)"))
+    # The sign may be outside the unit or inside it: -$3 or $-3.
     forms = []
     for unit_before, unit_after in units:
         for sign_before, sign_after in signs:
@@ -82,7 +87,7 @@ def _digits_pattern(options: Options) -> str:
 
 
 def _usual_pattern(kind: T.NumericType, options: Options) -> str:
-    """The spelling that every engine casts right, once its decimal mark is a point."""
+    """A regular expression for the simple numbers that every engine casts correctly, given a decimal point."""
     mark = escaped(options.decimal)
     if isinstance(kind, T.DoubleType | T.FloatType):
         return rf"-?[0-9]{{1,30}}(?:{mark}[0-9]+)?"
@@ -92,7 +97,7 @@ def _usual_pattern(kind: T.NumericType, options: Options) -> str:
 
 
 def _unmarked(text: str, options: Options) -> str:
-    """SQL: a marked number as a plain one."""
+    """SQL: a marked number rewritten as a plain number, such as `-12.50` for `($12.50)`."""
     parts = [
         f"CASE WHEN {text} RLIKE {literal(MARKED_NEGATIVE)} THEN '-' ELSE '' END",
         f"regexp_replace({text}, {literal(marks_pattern(options))}, '')",
@@ -105,24 +110,23 @@ def _unmarked(text: str, options: Options) -> str:
 def _castable(text: str, kind: T.NumericType, options: Options) -> str:
     """SQL: a plain number in a spelling that every engine casts alike."""
     if isinstance(kind, T.DoubleType | T.FloatType):
+        # `translate` turns the first two characters into "-" and ".", and deletes the others.
         marks = literal(f"\u2212{options.decimal}{options.group_marks}{WHITE_SPACE}")
         plain = f"translate({text}, {marks}, '-.')"
         return f"CASE WHEN abs(try_cast({plain} AS {type_name(kind)})) < {literal(float('inf'))} THEN {plain} END"
-    return _exactly(text, kind.scale if isinstance(kind, T.DecimalType) else 0, options)
+    return _with_exact_scale(text, kind.scale if isinstance(kind, T.DecimalType) else 0, options)
 
 
-def _exactly(text: str, scale: int, options: Options) -> str:
-    """A valid number in plain digits with `scale` decimals, or no number at all if that would lose a digit.
+def _with_exact_scale(text: str, scale: int, options: Options) -> str:
+    """SQL: a plain number as text with exactly `scale` decimals and no exponent, such as `150.00` for `1.5e2`.
 
-    The exponent is applied by moving the point in the text, which is exact at any length.
+    If that would lose a digit, the text has no digits at all, and so its cast gives NULL.
     """
 
     def digits_before(marks: str) -> str:
         return f"regexp_replace({text}, {literal(f'(?s)[{marks}].*|[^0-9]')}, '')"
 
-    exponent = f"least(greatest(CAST(regexp_extract(concat({text}, 'e0'), '[eE]([+-]?[0-9]+)', 1) AS INT), -99), 99)"
-    digits = f"concat(repeat('0', 100), {digits_before('eE')}, repeat('0', 140))"
-    pointed = f"overlay({digits}, '.', 101 + length({digits_before(options.decimal + 'eE')}) + {exponent}, 0)"
+    pointed = with_exponent_applied(text, digits_before("eE"), digits_before(options.decimal + "eE"))
     kept = rf"\A0*([0-9]+\.[0-9]{{{scale}}})0*\z" if scale else r"\A0*([0-9]+)\.0*\z"
-    sign = f"CASE WHEN {text} RLIKE {literal(_NEGATIVE)} THEN '-' ELSE '' END"
+    sign = f"CASE WHEN {text} RLIKE {literal(_STARTS_WITH_MINUS)} THEN '-' ELSE '' END"
     return f"concat({sign}, regexp_extract({pointed}, {literal(kept)}, 1))"

@@ -1,4 +1,4 @@
-"""How one column's text is read and enforced: the settings of `ma.column`."""
+"""The options that users give to `ma.column`: how a column's text is read, and what a bad value does to its row."""
 
 import re
 import zoneinfo
@@ -10,7 +10,9 @@ from medallion_quality.conversion import time_formats
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Action, require_action
 
+# The key under which the options are kept in a Pandera column's metadata.
 METADATA_KEY = "medallion"
+# In `formats`, this word stands for ISO 8601.
 ISO = "iso"
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
@@ -25,7 +27,18 @@ DateSystem = Literal[1900, 1904]
 
 @dataclass(frozen=True)
 class Options:
-    """The settings of one column, named as the keywords of `column`. Each is off by default."""
+    """The options of one column, named like the keywords of `column`. Each is off by default.
+
+    - Any column: `on_violation` is the action for its rules, `source` names the input columns to read, `null_values`
+      are words that mean NULL, and `excel_text` reads `="007"` as `007`.
+    - Numbers: `decimal` and `thousands` are the separators. `trailing_minus` reads `5-`, `parentheses` reads `(5)`,
+      `currency` reads `$5`, and `percent` reads `5%`. `base64` reads decimals as Debezium writes them.
+    - Booleans: `true_values` and `false_values` are the words for each.
+    - Dates and times: `formats` are Spark date patterns, and `century_start` is the first year that `yy` can mean.
+      `epoch` reads a count since 1970, and `serial_dates` a spreadsheet's count of days.
+    - Time zones: `timezone` is the zone of times that state none, and `zone_names` accepts a name such as Europe/Oslo
+      after the time. `ambiguous` says how to read a local time that occurs twice when the clocks go back.
+    """
 
     on_violation: Action | None = None
     formats: tuple[str, ...] = ()
@@ -115,13 +128,20 @@ class Options:
 
     @property
     def group_marks(self) -> str:
-        """The marks that may separate thousands: those that look alike stand for each other."""
-        mark = self.thousands or ""
-        return next((alike for alike in (SPACES, APOSTROPHES) if mark and mark in alike), mark)
+        """The characters that may separate thousands. Any kind of space, or of apostrophe, stands for all its kinds."""
+        if not self.thousands:
+            return ""
+        for look_alikes in (SPACES, APOSTROPHES):
+            if self.thousands in look_alikes:
+                return look_alikes
+        return self.thousands
 
     @property
     def truth(self) -> dict[str, bool]:
-        """What each word means as a boolean. Words of one's own replace the usual ones, but for `true` and `false`."""
+        """The boolean for each accepted word, in lower case.
+
+        The user's words replace the default ones, except that `true` and `false` are always accepted.
+        """
         true = [*(self.true_values or TRUE_WORDS), "true"]
         false = [*(self.false_values or FALSE_WORDS), "false"]
         own = dict.fromkeys(self.true_values, True) | dict.fromkeys(self.false_values, False)
@@ -181,7 +201,7 @@ def column(
 
 
 def words(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    """One word or several. A bare string is a word, not its letters."""
+    """An argument that is one string or several, as a tuple of strings."""
     return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
 
 

@@ -1,4 +1,4 @@
-"""Spark SQL that reads text as any type but text, an array, a map or a struct."""
+"""Spark SQL that reads text as a single value: a number, a date or time, a boolean, or bytes in base64."""
 
 from pyspark.sql import types as T
 
@@ -14,16 +14,19 @@ SCALARS = (T.NumericType, *TIMES, T.BooleanType, T.BinaryType)
 
 
 def scalar(text: str, trimmed_text: str, kind: T.DataType, options: Options) -> str:
-    """SQL: the value that the text spells, or NULL. Numbers and times trim it themselves, and only if they must."""
+    """SQL: the value of type `kind` that the text spells, or NULL.
+
+    Booleans and bytes read `trimmed_text`. Numbers and times read `text`, and trim only the values that need it.
+    """
     if isinstance(kind, T.NumericType):
         return number(text, kind, options)
     if isinstance(kind, TIMES):
-        ways = [time(text, kind, options)]
+        attempts = [time(text, kind, options)]
         if options.epoch:
-            ways.append(epoch(text, kind, options.epoch, options))
+            attempts.append(epoch(text, kind, options.epoch, options))
         if options.serial_dates:
-            ways.append(serial_date(text, kind, options.serial_dates, options))
-        return first_of(ways)
+            attempts.append(serial_date(text, kind, options.serial_dates, options))
+        return first_of(attempts)
     if isinstance(kind, T.BooleanType):
         cases = " ".join(f"WHEN {literal(word)} THEN {literal(value)}" for word, value in options.truth.items())
         return f"CASE lower({trimmed_text}) {cases} END"

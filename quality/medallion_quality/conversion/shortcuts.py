@@ -1,7 +1,8 @@
-"""Cheap tests that spare most values a regular expression on Apache Spark, where one costs more than the cast.
+"""Cheap tests that let most values skip the regular expressions on Apache Spark, where those cost more than the cast.
 
-A shortcut only ever repeats what `conversion` would give: a value that fails its test, or its cast, goes the long way.
-So each test has to rule out just what Spark's cast would wrongly take. Sail is quicker without them.
+A value that passes its test is cast directly. A value that fails the test, or whose cast gives NULL, goes through the
+full conversion. So a shortcut never changes a result, as long as its test rules out every text that Spark's cast would
+wrongly accept. Sail is faster without these tests.
 """
 
 import re
@@ -16,33 +17,38 @@ _ISO_FORMAT = re.compile(r"yyyy-MM-dd(?:('T'| )HH:mm:ss)?")
 
 
 def is_trimmed(text: str) -> str:
-    """SQL: the text starts and ends with visible ASCII."""
+    """SQL: the text starts and ends with a visible ASCII character, and so needs no trimming."""
     return f"{text} >= '!' AND {text} < '~' AND {_between(_byte(text, -1), '!', '~')}"
 
 
 def casts_right(text: str, kind: T.DataType, options: Options) -> str | None:
-    """SQL: if Spark casts this text, with a point as decimal mark, to `kind` at all, it gives the right value.
+    """SQL: a condition under which Spark's cast of the text to `kind` gives either the right value or NULL.
 
-    None if there is no such test.
+    The caller replaces the decimal mark by a point before the cast. Returns None if there is no such condition.
     """
     if options.percent or options.timezone:  # The settings that change what a usual value means.
         return None
     if isinstance(kind, T.NumericType):
-        tests = [] if options.thousands else _number(text, kind, options.decimal)
+        tests = [] if options.thousands else _number_tests(text, kind, options.decimal)
     elif isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
-        tests = _time(text, kind, options.formats[0] if options.formats else ISO)
+        tests = _time_tests(text, kind, options.formats[0] if options.formats else ISO)
     else:
         tests = []
     return " AND ".join(tests) or None
 
 
-def _number(text: str, kind: T.NumericType, mark: str) -> list[str]:
-    """Spark's casts skip control characters at the ends, and take NaN, 1d and 0x1p3. A decimal's also rounds."""
+def _number_tests(text: str, kind: T.NumericType, mark: str) -> list[str]:
+    """Conditions that rule out what Spark's casts to numbers wrongly accept.
+
+    They skip control characters at the ends, and accept NaN, 1d and 0x1p3. A cast to DECIMAL also rounds.
+    """
     size = f"octet_length({text})"
+    # In ASCII, the characters from "-" up to ":" are "-", ".", "/" and the digits.
     tests = [f"{text} >= '-' AND {text} < ':' AND {size} <= {_LONGEST_NUMBER}", _between(_byte(text, -1), "0", "9")]
-    tests += [_lacks(text, ".")] if mark != "." else []
+    if mark != ".":
+        tests.append(_lacks(text, "."))
     if isinstance(kind, T.IntegralType):
-        return [*tests, _lacks(text, mark)]  # Spark would refuse 12.0, but by way of an exception.
+        return [*tests, _lacks(text, mark)]  # Spark would refuse 12.0 too, but with a slow exception.
     if isinstance(kind, T.DecimalType):
         is_exact = f"(instr({text}, {literal(mark)}) >= {size} - {kind.scale} OR {_lacks(text, mark)})"
         is_ascii = f"length({text}) = {size}"  # Java's decimals take the digits of any script.
@@ -50,28 +56,36 @@ def _number(text: str, kind: T.NumericType, mark: str) -> list[str]:
     return [*tests, _lacks(text, "eExX")]
 
 
-def _time(text: str, kind: T.DataType, pattern: str) -> list[str]:
-    """Spark's casts take short fields, and any tail or zone. With the separators in place, no room is left for them."""
+def _time_tests(text: str, kind: T.DataType, pattern: str) -> list[str]:
+    """Conditions that rule out what Spark's casts to dates and times wrongly accept, or none for another `pattern`.
+
+    The casts accept fields with too few digits, and any trailing text or zone. A text of the right length, with its
+    separators in the right positions, has no room for those.
+    """
     size, is_date = f"octet_length({text})", isinstance(kind, T.DateType)
     separators = {5: "-", 8: "-"} if is_date else {5: "-", 14: ":", 17: ":"}
-    last = 10 if is_date else 19
-    fits = f"{size} = {last}"
+    length = 10 if is_date else 19
+    has_right_length = f"{size} = {length}"
     if pattern != ISO:
-        spelled = _ISO_FORMAT.fullmatch(pattern)
-        if not spelled or is_date != (spelled[1] is None):
+        iso_format = _ISO_FORMAT.fullmatch(pattern)
+        if not iso_format:
             return []
-        separators |= {} if is_date else {11: spelled[1].strip("'")}
+        before_time_of_day = iso_format[1]
+        if is_date != (before_time_of_day is None):
+            return []
+        if not is_date:
+            separators[11] = before_time_of_day.strip("'")
     elif isinstance(kind, T.TimestampType):
-        fits = f"({fits} OR {size} = {last + 1} AND endswith({text}, 'Z'))"
+        has_right_length = f"({has_right_length} OR {size} = {length + 1} AND endswith({text}, 'Z'))"
     return [
-        f"{fits} AND {text} >= '1' AND {text} < ':'",
+        f"{has_right_length} AND {text} >= '1' AND {text} < ':'",
         *(f"{_byte(text, position)} = {literal(mark.encode())}" for position, mark in separators.items()),
-        _between(_byte(text, last), "0", "9"),
+        _between(_byte(text, length), "0", "9"),
     ]
 
 
 def _byte(text: str, position: int) -> str:
-    """Finding a character means counting those before it, and finding a byte does not."""
+    """SQL: the byte at this position. That is faster than a character, for which Spark counts all those before it."""
     return f"substring(CAST({text} AS BINARY), {position}, 1)"
 
 

@@ -1,18 +1,22 @@
-"""The SQL of a conversion, with the intermediate values that it needs more than once."""
+"""The result of building a column's conversion: its SQL, and the intermediate columns that this SQL refers to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-# SQL for some intermediate values, by the names that later SQL calls them. None may name another of the same step.
+# Intermediate columns that are added in one projection: the SQL for each, by its name. They may refer to the columns of
+# earlier steps, but not to each other.
 Step = Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """SQL for the converted `value` and, unless converting cannot fail, for the `text` that it is made from.
+    """The SQL that converts one column.
 
-    Both may name the values of `steps`, which have to be added as columns first, in order. For a local time,
-    `is_skipped` is SQL for whether the clocks skip it, and `is_repeated` for whether they show it twice.
+    - `value` is the converted value, which is NULL if conversion fails.
+    - `text` is the text that the value is made from. It is None if conversion cannot fail.
+    - `steps` have to be added as columns first, in order, because the other SQL may refer to them.
+    - `is_skipped` and `is_repeated` are conditions for a local time that never occurs, or occurs twice, because the
+      clocks change.
     """
 
     value: str

@@ -8,6 +8,7 @@ WHITE_SPACE = " \t\n\r\v\f\x85\u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" 
     map(chr, range(0x2000, 0x200C))
 )
 PADDING = f"[{WHITE_SPACE}]*"
+# A formula such as ="00123".
 EXCEL_TEXT = '="[^"]*(?:""[^"]*)*"'
 _BETWEEN_QUOTES = '(?s)"(.*)"'
 
@@ -44,8 +45,8 @@ def without_excel_quotes(text: str) -> str:
     return f"""CASE WHEN {matches_padded(text, EXCEL_TEXT)} THEN replace({inside}, '""', '"') ELSE {text} END"""
 
 
-def first_of(ways: list[str]) -> str:
+def first_of(values: list[str]) -> str:
     """SQL: the first of these values that is not NULL."""
-    if len(ways) == 1:
-        return ways[0]
-    return f"coalesce({', '.join(ways)})"
+    if len(values) == 1:
+        return values[0]
+    return f"coalesce({', '.join(values)})"

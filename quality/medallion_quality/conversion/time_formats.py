@@ -1,4 +1,4 @@
-"""What a Spark date pattern says: its fields, the zone that it spells out, and what is wrong with it."""
+"""Examining a Spark date pattern such as `dd.MM.yyyy HH:mm`: its fields, any zone that it states, and its mistakes."""
 
 import re
 
@@ -18,7 +18,7 @@ def is_field(token: str) -> bool:
 
 
 def literal_text(token: str) -> str:
-    """What a quoted text or a mark stands for. Two quotes in a row are an apostrophe."""
+    """The characters that a token which is not a field matches. Two quotes in a row mean an apostrophe."""
     return token.strip("'") or "'"
 
 
@@ -32,7 +32,10 @@ def has_short_year(pattern: str) -> bool:
 
 
 def spelled_offset(pattern: str) -> str | None:
-    """The offset that the pattern's literal text states, such as `+00:00` for `'UTC'`. Spark only skips such text."""
+    """The UTC offset that the pattern's fixed text states, such as `+00:00` for `HH:mm 'UTC'`, or None.
+
+    Spark itself would match such text and ignore its meaning.
+    """
     texts = ["\0" if is_field(token) else literal_text(token) for token in tokens(pattern) if token not in "[]"]
     spelled = "".join(texts)
     offset = _NAMED_OFFSET.search(spelled)
@@ -47,7 +50,10 @@ def spelled_offset(pattern: str) -> str | None:
 
 
 def variants(pattern: str) -> list[str]:
-    """The pattern with and without each of its [optional] parts, the fullest first."""
+    """Every form of the pattern with or without each of its [optional] parts, the fullest first.
+
+    `yyyy-MM[-dd]` gives `yyyy-MM-dd` and `yyyy-MM`.
+    """
     parts = tokens(pattern)
     if "]" not in parts:
         return [pattern]
@@ -70,7 +76,7 @@ def _joined(parts: list[str]) -> str:
 
 
 def problem(pattern: str) -> str | None:
-    """Why the pattern is refused, if it is. Spark would read most such patterns, and give the wrong time."""
+    """Why the pattern is refused, or None. Spark would accept most of these patterns, and give the wrong time."""
     letters = re.sub(r"'[^']*'", "", pattern)
     if "%" in letters:
         return "is a strftime format, and Spark's patterns are needed"

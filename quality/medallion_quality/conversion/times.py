@@ -1,8 +1,11 @@
 """Spark SQL that reads text as a date or a timestamp: in ISO 8601, or in a column's own formats.
 
-A time is in the zone that the value itself gives, else in the one that its format spells out, else in the column's
-`timezone`, else in the pipeline's. A zone is applied by adding it to the text, so that the engine never sees the time
-as local to the pipeline, where it might fall in an hour that the clocks skip.
+A time's zone is the first of these that exists: the zone in the value itself, a zone that its format states as fixed
+text, the column's `timezone`, and the pipeline's zone. A zone is applied by appending it to the text. That way the
+engine never reads the time in the pipeline's zone, where it might fall in an hour that the clocks skip.
+
+Each accepted spelling gives one attempt: SQL that is NULL if the text is not spelled that way. The first attempt that
+is not NULL is the result.
 """
 
 from dataclasses import replace
@@ -17,15 +20,16 @@ from medallion_quality.spelling import literal, type_name
 
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_DATE = DATE + r"(?:[T ]00:00(?::00(?:\.0+)?)?)?"
-_CLOCK = r"[T ](?:[01][0-9]|2[0-3]):[0-9]{2}"
+_HOURS_AND_MINUTES = r"[T ](?:[01][0-9]|2[0-3]):[0-9]{2}"
 _SECONDS = r":[0-5][0-9](?:[.,][0-9]{1,9})?"
 _OFFSET = r"(?:Z| ?[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"
-ISO_LOCAL_TIME = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?)?"
-ISO_INSTANT = f"{DATE}(?:{_CLOCK}(?:{_SECONDS})?{_OFFSET}?)?"
+ISO_LOCAL_TIME = f"{DATE}(?:{_HOURS_AND_MINUTES}(?:{_SECONDS})?)?"
+ISO_INSTANT = f"{DATE}(?:{_HOURS_AND_MINUTES}(?:{_SECONDS})?{_OFFSET}?)?"
 # Abbreviations are left out: CST and IST each name several zones.
 ZONE_NAME = "UTC|GMT|(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:/[A-Z][A-Za-z_-]+)+"
 _ISO_FIELDS = ("yyyy", "MM", "dd", "HH", "mm", "ss")
-_FIELD_SHAPES = {
+# The regular expression for each token of a date pattern. A key such as "y+" stands for any number of that letter.
+_FIELD_REGEXES = {
     "[": "(?:",
     "]": ")?",
     "yy": "[0-9]{2}",
@@ -47,33 +51,36 @@ _FIELD_SHAPES = {
 
 def time(text: str, kind: T.DataType, options: Options) -> str:
     """SQL: the date or time that the text spells in the first format that fits it, or NULL."""
-    ways = []
+    attempts = []
     for pattern in options.formats or (ISO,):
         if pattern == ISO:
-            ways += _iso_ways(text, kind, options)
+            attempts += _iso_attempts(text, kind, options)
         else:
             for variant in _variants(pattern, kind, options):
-                ways += _formatted_ways(text, kind, variant, options)
-    return first_of(ways)
+                attempts += _format_attempts(text, kind, variant, options)
+    return first_of(attempts)
 
 
 def clock_reading(text: str, options: Options) -> str:
-    """SQL: the local time that the text spells, as a TIMESTAMP in UTC. NULL if it spells an instant, or no time."""
+    """SQL: the date and time of day in the text, read as if they were in UTC.
+
+    It is NULL if the text is no time, or if the text or its format gives a UTC offset.
+    """
     in_utc, kind = replace(options, timezone="UTC", zone_names=False), T.TimestampType()
     if options.zone_names:
         text = f"regexp_replace({stripped(text)}, {literal(f' (?:{ZONE_NAME})$')}, '')"
-    ways = []
+    attempts = []
     for pattern in options.formats or (ISO,):
         if pattern == ISO:
             reading = _iso_in_zone(text, literal("UTC"))
-            ways.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {reading} END")
+            attempts.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {reading} END")
             continue
         for variant in time_formats.variants(pattern):
             if not (time_formats.has_offset(variant) or time_formats.spelled_offset(variant)):
-                ways += _formatted_ways(text, kind, variant, in_utc)
+                attempts += _format_attempts(text, kind, variant, in_utc)
     if options.serial_dates:
-        ways.append(serial_date(text, kind, options.serial_dates, in_utc))
-    return first_of(ways or ["CAST(NULL AS TIMESTAMP)"])
+        attempts.append(serial_date(text, kind, options.serial_dates, in_utc))
+    return first_of(attempts or ["CAST(NULL AS TIMESTAMP)"])
 
 
 def named_zone(text: str) -> str:
@@ -81,52 +88,57 @@ def named_zone(text: str) -> str:
     return f"nullif(regexp_extract({stripped(text)}, {literal(f' ({ZONE_NAME})$')}, 1), '')"
 
 
-def _iso_ways(text: str, kind: T.DataType, options: Options) -> list[str]:
-    ways = []
+def _iso_attempts(text: str, kind: T.DataType, options: Options) -> list[str]:
+    attempts = []
     if options.timezone:
         local = _iso_in_zone(text, literal(options.timezone))
-        ways.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {local} ELSE {_iso(text, kind)} END")
+        attempts.append(f"CASE WHEN {matches_padded(text, ISO_LOCAL_TIME)} THEN {local} ELSE {_iso(text, kind)} END")
     else:
-        ways.append(_iso(text, kind))
+        attempts.append(_iso(text, kind))
     if options.zone_names:
         before_name = f"regexp_replace({stripped(text)}, ' [^ ]+$', '')"
         has_name = matches_padded(text, f"{ISO_LOCAL_TIME} (?:{ZONE_NAME})")
-        ways.append(f"CASE WHEN {has_name} THEN {_iso_in_zone(before_name, _last_word(text))} END")
-    return ways
+        attempts.append(f"CASE WHEN {has_name} THEN {_iso_in_zone(before_name, _last_word(text))} END")
+    return attempts
 
 
 def _iso(text: str, kind: T.DataType) -> str:
-    bare = stripped(text)
-    usual = "[1-9]" + DATE.replace("{4}", "{3}")
+    """SQL: the value of an ISO 8601 text. The usual spelling is cast as it is, and the others are rewritten first."""
+    stripped_text = stripped(text)
+    usual = "[1-9]" + DATE.replace("{4}", "{3}")  # A date whose year has no leading zero.
     if isinstance(kind, T.DateType):
-        accepted, spelled = ISO_DATE, f"substr({bare}, 1, 10)"
+        accepted, rewritten = ISO_DATE, f"substr({stripped_text}, 1, 10)"
     else:
         usual += r"[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
-        accepted, spelled = ISO_LOCAL_TIME, _castable(bare)
+        accepted, rewritten = ISO_LOCAL_TIME, _castable(stripped_text)
     if isinstance(kind, T.TimestampType):
         usual += "(?:Z|[+-](?:0[0-9]|1[0-7]):[0-5][0-9])?"
         accepted = ISO_INSTANT
-    unusual = f"{matches_padded(text, accepted)} AND NOT startswith({bare}, '0000')"
-    cases = f"WHEN {matches(text, usual)} THEN {text} WHEN {unusual} THEN {spelled}"
+    unusual = f"{matches_padded(text, accepted)} AND NOT startswith({stripped_text}, '0000')"
+    cases = f"WHEN {matches(text, usual)} THEN {text} WHEN {unusual} THEN {rewritten}"
     return f"try_cast(CASE {cases} END AS {type_name(kind)})"
 
 
 def _iso_in_zone(text: str, zone: str) -> str:
-    """SQL: the instant of an ISO 8601 time that has no offset."""
-    bare = stripped(text)
-    with_clock = f"regexp_replace({bare}, '^(.{{10}})$', '$1 00:00')"
+    """SQL: the instant of an ISO 8601 time that has no offset, read in `zone`. A date alone means midnight."""
+    stripped_text = stripped(text)
+    with_clock = f"regexp_replace({stripped_text}, '^(.{{10}})$', '$1 00:00')"
     zoned = f"concat({_castable(with_clock)}, ' ', {zone})"
-    return f"try_cast(CASE WHEN NOT startswith({bare}, '0000') THEN {zoned} END AS TIMESTAMP)"
+    return f"try_cast(CASE WHEN NOT startswith({stripped_text}, '0000') THEN {zoned} END AS TIMESTAMP)"
 
 
 def _castable(text: str) -> str:
-    """SQL: an ISO 8601 time in a spelling that every engine casts alike."""
+    """SQL: an ISO 8601 time that all engines cast alike: with seconds, a decimal point, no space before an offset."""
     with_seconds = f"regexp_replace({text}, '^(.{{16}})([^:].*)?$', '$1:00$2')"
     return f"replace(regexp_replace({with_seconds}, ' ([+-])', '$1'), ',', '.')"
 
 
 def _variants(pattern: str, kind: T.DataType, options: Options) -> list[str]:
-    """Optional parts are left to the engine, unless the zone or the century may depend on which of them are there."""
+    """The patterns to try for one format.
+
+    Its [optional] parts are left to the engine, unless the zone or the century may depend on which of them a value has.
+    Then there is one pattern for each combination.
+    """
     if options.timezone or options.zone_names or options.century_start or isinstance(kind, T.TimestampNTZType):
         return time_formats.variants(pattern)
     if time_formats.spelled_offset(pattern):
@@ -134,33 +146,36 @@ def _variants(pattern: str, kind: T.DataType, options: Options) -> list[str]:
     return [pattern]
 
 
-def _formatted_ways(text: str, kind: T.DataType, pattern: str, options: Options) -> list[str]:
-    shape = _shape(time_formats.tokens(pattern))
+def _format_attempts(text: str, kind: T.DataType, pattern: str, options: Options) -> list[str]:
+    """The attempts for one date pattern: the pattern itself and, with `zone_names`, the pattern followed by a zone."""
+    regex = _regex_for(time_formats.tokens(pattern))
     is_local = not time_formats.has_offset(pattern)
     spelled_offset = time_formats.spelled_offset(pattern)
-    bare = stripped(text)
+    stripped_text = stripped(text)
     if is_local and spelled_offset and isinstance(kind, T.TimestampType):
-        parsed = _parsed(f"concat({bare}, ' {spelled_offset}')", kind, f"{pattern} XXX", options)
+        parsed = _parsed(f"concat({stripped_text}, ' {spelled_offset}')", kind, f"{pattern} XXX", options)
     elif is_local and options.timezone:
-        parsed = _parsed(f"concat({bare}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
+        parsed = _parsed(f"concat({stripped_text}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
     else:
-        parsed = _parsed(bare, kind, pattern, options)
-    cases = f"WHEN {matches_padded(text, shape)} THEN {parsed}"
-    if not (spelled_offset or options.timezone) and (in_iso := _reordered(text, kind, pattern)):
-        cases = f"WHEN {matches(text, shape)} THEN try_cast({in_iso} AS {type_name(kind)}) {cases}"
-    ways = [f"CASE {cases} END"]
+        parsed = _parsed(stripped_text, kind, pattern, options)
+    cases = f"WHEN {matches_padded(text, regex)} THEN {parsed}"
+    if not (spelled_offset or options.timezone) and (in_iso := _reordered_as_iso(text, kind, pattern)):
+        cases = f"WHEN {matches(text, regex)} THEN try_cast({in_iso} AS {type_name(kind)}) {cases}"
+    attempts = [f"CASE {cases} END"]
     if options.zone_names and is_local and not spelled_offset:
-        has_name = matches_padded(text, f"{shape} (?:{ZONE_NAME})")
+        has_name = matches_padded(text, f"{regex} (?:{ZONE_NAME})")
         # In a format, Spark takes a zone's name in any case and Sail does not. Their casts agree.
         is_known = f"try_cast(concat('2000-01-01 00:00:00 ', {_last_word(text)}) AS TIMESTAMP) IS NOT NULL"
-        ways.append(f"CASE WHEN {has_name} AND {is_known} THEN {_parsed(bare, kind, f'{pattern} VV', options)} END")
-    return ways
+        attempts.append(
+            f"CASE WHEN {has_name} AND {is_known} THEN {_parsed(stripped_text, kind, f'{pattern} VV', options)} END"
+        )
+    return attempts
 
 
-def _reordered(text: str, kind: T.DataType, pattern: str) -> str | None:
-    """SQL: a text of the pattern's shape in ISO 8601, which a cast reads sooner than a formatter reads any other.
+def _reordered_as_iso(text: str, kind: T.DataType, pattern: str) -> str | None:
+    """SQL: a text that matches the pattern, with its fields moved into ISO 8601 order, because a cast is faster.
 
-    None unless the pattern has just one each of a date's and perhaps a clock's fields, all of fixed width.
+    Returns None unless the pattern has yyyy, MM and dd, perhaps HH and mm, and perhaps ss, each once and none optional.
     """
     fields, position = {}, 1
     for token in time_formats.tokens(pattern):
@@ -179,7 +194,7 @@ def _reordered(text: str, kind: T.DataType, pattern: str) -> str | None:
 
 
 def _parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
-    """SQL: the value of a text that has the pattern's shape."""
+    """SQL: the value of a text that is known to match the pattern."""
     if options.century_start and time_formats.has_short_year(pattern):
         text, pattern = _with_century(text, pattern, options.century_start)
     instant = f"try_to_timestamp({text}, {literal(pattern)})"
@@ -192,11 +207,14 @@ def _parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
 
 
 def _with_century(text: str, pattern: str, century_start: int) -> tuple[str, str]:
-    """SQL for the text with its year in four digits, and the pattern that reads that."""
+    """SQL for the text with its two-digit year written in full, and the pattern that reads that text.
+
+    With a `century_start` of 1950, the year 50 becomes 1950 and the year 49 becomes 2049.
+    """
     tokens = time_formats.tokens(pattern)
     position = tokens.index("yy")
     before, after = tokens[:position], tokens[position + 1 :]
-    halves = literal(rf"\A({_shape(before)})([0-9]{{2}}{_shape(after)})\z")
+    halves = literal(rf"\A({_regex_for(before)})([0-9]{{2}}{_regex_for(after)})\z")
     head, from_year = f"regexp_extract({text}, {halves}, 1)", f"regexp_extract({text}, {halves}, 2)"
     hundreds, first_year = divmod(century_start, 100)
     century = f"CASE WHEN {from_year} >= '{first_year:02}' THEN '{hundreds}' ELSE '{hundreds + 1}' END"
@@ -207,12 +225,15 @@ def _last_word(text: str) -> str:
     return f"regexp_extract({stripped(text)}, '[^ ]+$', 0)"
 
 
-def _shape(tokens: list[str]) -> str:
-    """A regular expression for what a date format spells. It also spares Spark an exception for each misfit."""
-    shape = ""
+def _regex_for(tokens: list[str]) -> str:
+    """A regular expression for the texts that a date pattern's tokens describe.
+
+    Testing it first also saves time, because Spark throws an exception for each text that does not fit a pattern.
+    """
+    regex = ""
     for token in tokens:
         if time_formats.is_field(token) or token in "[]":
-            shape += _FIELD_SHAPES.get(token) or _FIELD_SHAPES.get(token[0] + "+", "[0-9]+")
+            regex += _FIELD_REGEXES.get(token) or _FIELD_REGEXES.get(token[0] + "+", "[0-9]+")
         else:
-            shape += escaped(time_formats.literal_text(token))
-    return shape
+            regex += escaped(time_formats.literal_text(token))
+    return regex

@@ -1,4 +1,4 @@
-"""Which date and time formats would read some values."""
+"""Finding the Spark date patterns, such as `dd.MM.yyyy HH:mm`, that would read some example values."""
 
 import datetime as dt
 import re
@@ -9,45 +9,59 @@ _MONTHS = ("january february march april may june july august september october 
 _MONTH_NUMBERS = {spelling: number for number, name in enumerate(_MONTHS, 1) for spelling in (name, name[:3])}
 _DAY, _CLOCK = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])[0-5]\d"
 _WITHOUT_SEPARATORS = {"yyyyMMdd": _DAY, "yyyyMMddHHmm": _DAY + _CLOCK, "yyyyMMddHHmmss": _DAY + _CLOCK + r"[0-5]\d"}
-_SHAPE = re.compile(
-    r"(\d{1,4}|[A-Za-z]{3,9})([-./ ])(\d{1,2}|[A-Za-z]{3,9})([-./ ]|, )(\d{4}|\d{1,2})"
-    r"(?:(, | |T)(\d{1,2})([:.])(\d\d)(?:\8(\d\d)(?:\.(\d{1,9}))?)?( ?[AaPp][Mm])?)?",
+# The three parts of a date in any order, with their two separators, and then perhaps a time of day.
+_DATE_AND_TIME = re.compile(
+    r"(?P<first>\d{1,4}|[A-Za-z]{3,9})(?P<after_first>[-./ ])"
+    r"(?P<second>\d{1,2}|[A-Za-z]{3,9})(?P<after_second>[-./ ]|, )"
+    r"(?P<third>\d{4}|\d{1,2})"
+    r"(?:(?P<before_clock>, | |T)(?P<hours>\d{1,2})(?P<colon>[:.])(?P<minutes>\d\d)"
+    r"(?:(?P=colon)(?P<seconds>\d\d)(?:\.(?P<fraction>\d{1,9}))?)?(?P<am_pm> ?[AaPp][Mm])?)?",
     re.ASCII,
 )
 
 
 def fitting_formats(values: Iterable[str], with_time: bool) -> list[list[str]]:
-    """The lists of formats that each read all the values. There are two when day first and month first both fit."""
+    """The possible choices of `formats=` for these values. Each choice is a list of patterns that reads all of them.
+
+    There are two choices if day first and month first both fit, and none if some value is no date. A time of day is
+    accepted only `with_time`.
+    """
     values = list(values)
     for pattern, digits in _WITHOUT_SEPARATORS.items():
         if values and (with_time or "H" not in pattern) and all(re.fullmatch(digits, value) for value in values):
             return [[pattern]]
-    matches = [_SHAPE.fullmatch(value) for value in values]
-    quarantine_schemas = [match for match in matches if match and (with_time or not match[7])]
-    if not quarantine_schemas or len(quarantine_schemas) < len(matches):
+    matches = [_DATE_AND_TIME.fullmatch(value) for value in values]
+    dates = [match for match in matches if match and (with_time or not match["hours"])]
+    if not dates or len(dates) < len(values):
         return []
-    options = []
+    choices = []
     for order in ("dMy", "Mdy"):
-        patterns = [
-            _pattern(shape, order) or _pattern(shape, "yMd") or _named_month(shape) for shape in quarantine_schemas
-        ]
-        if None not in patterns and (merged := _merge(filter(None, patterns))) not in options:
-            options.append(merged)
-    return options
+        patterns = [_pattern(date, order) or _pattern(date, "yMd") or _pattern_with_month_name(date) for date in dates]
+        if None in patterns:
+            continue
+        merged = _merge(filter(None, patterns))
+        if merged not in choices:
+            choices.append(merged)
+    return choices
 
 
-def _named_month(shape: re.Match[str]) -> str | None:
-    if shape[1].isalpha():
-        return _pattern(shape, "Mdy")
-    return _pattern(shape, "dMy") if shape[3].isalpha() else None
+def _pattern_with_month_name(date: re.Match[str]) -> str | None:
+    """The pattern of a date such as `Jan 5, 2026` or `5 Jan 2026`, in which the month's name decides the order."""
+    if date["first"].isalpha():
+        return _pattern(date, "Mdy")
+    if date["second"].isalpha():
+        return _pattern(date, "dMy")
+    return None
 
 
-def _pattern(shape: re.Match[str], order: str) -> str | None:
-    """The format of a value whose day, month and year stand in this order, if it is a real date that way."""
-    parts = dict(zip(order, shape.group(1, 3, 5), strict=True))
-    before_clock, hours, colon, minutes, seconds, fraction, am_pm = shape.groups()[5:]
+def _pattern(date: re.Match[str], order: str) -> str | None:
+    """The pattern of a value whose parts are in this `order`, such as "dMy", or None if that gives no real date."""
+    parts = dict(zip(order, date.group("first", "second", "third"), strict=True))
+    before_clock, colon = date.group("before_clock", "colon")
+    hours, minutes, seconds, fraction, am_pm = date.group("hours", "minutes", "seconds", "fraction", "am_pm")
     year, month, day = parts["y"], parts["M"], parts["d"]
-    if not (year.isdigit() and day.isdigit()) or len(day) > 2 or len(year) not in ((4,) if order == "yMd" else (2, 4)):
+    year_lengths = (4,) if order == "yMd" else (2, 4)
+    if not (year.isdigit() and day.isdigit()) or len(day) > 2 or len(year) not in year_lengths:
         return None
     full_year = int(f"20{year}" if len(year) == 2 else year)
     month_number = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month.lower(), 0)
@@ -59,7 +73,7 @@ def _pattern(shape: re.Match[str], order: str) -> str | None:
     if (month.isdigit() and len(month) > 2) or (am_pm and not 1 <= hour <= 12):
         return None
     letters = {"y": "y" * len(year), "d": "d" * len(day), "M": "M" * min(len(month), 4)}
-    pattern = letters[order[0]] + shape[2] + letters[order[1]] + shape[4] + letters[order[2]]
+    pattern = letters[order[0]] + date["after_first"] + letters[order[1]] + date["after_second"] + letters[order[2]]
     if hours:
         pattern += before_clock.replace("T", "'T'") + ("h" if am_pm else "H") * len(hours) + colon + "mm"
     if seconds:
@@ -72,12 +86,24 @@ def _pattern(shape: re.Match[str], order: str) -> str | None:
 
 
 def _merge(patterns: Iterable[str]) -> list[str]:
-    """The fewest patterns for these. `d` reads one digit or two, so it stands for both unless all are padded."""
-    groups: dict[str, set[str]] = defaultdict(set)
+    """The fewest patterns that read everything that these patterns read.
+
+    `d` and `M` read one digit or two, so `d.M.yyyy` replaces both `d.MM.yyyy` and `dd.MM.yyyy`. Two letters are kept
+    only if every value has two digits there.
+    """
+    by_short_form: dict[str, set[str]] = defaultdict(set)
     for pattern in patterns:
-        groups[re.sub(r"(?<!M)MM(?!M)|dd|HH|hh", lambda letters: letters[0][0], pattern)].add(pattern)
-    return [members.pop() if len(members) == 1 and _padded(members) else loose for loose, members in groups.items()]
+        short_form = re.sub(r"(?<!M)MM(?!M)|dd|HH|hh", lambda letters: letters[0][0], pattern)
+        by_short_form[short_form].add(pattern)
+    merged = []
+    for short_form, members in by_short_form.items():
+        if len(members) == 1 and _padded(members):
+            merged.append(members.pop())
+        else:
+            merged.append(short_form)
+    return merged
 
 
 def _padded(members: set[str]) -> bool:
+    """Whether none of the patterns has a day or a month of one letter."""
     return not any(re.search(r"(?<!M)M(?!M)|(?<!d)d(?!d)", pattern) for pattern in members)

@@ -1,7 +1,8 @@
-"""Drafting a column's type and settings from a sample of its values.
+"""Proposing a type and options for a column from a sample of its values, for a generated contract.
 
-A drafted type changes no value of the sample. Where one might, the column is text, and a doubt says what to decide.
-Doubts quote no values, because they are written into the user's source code.
+A proposed type never changes a value of the sample. Where it might, as 007 would become 7, the column stays text. A
+draft can carry "doubts": comments that tell the user what is left to decide. They quote no values, because they are
+written into the user's source code.
 """
 
 import re
@@ -18,7 +19,7 @@ from medallion_quality.profiling import readings
 from medallion_quality.profiling.date_patterns import fitting_formats
 from medallion_quality.profiling.hints import both_orders, century_advice, either_style
 
-_MOST = 0.8
+_SHARE_THAT_MUST_FIT = 0.8
 _USUAL_PRECISION = 18
 MAX_PRECISION = 38
 FINER_THAN_MICROSECONDS = re.compile(r"[:.][0-9]{2}[.,][0-9]{6}0*[1-9]")
@@ -34,45 +35,52 @@ class Draft:
 
 
 def draft(counts: Mapping[str, int]) -> Draft:
-    """The type that most values have, given how often each occurs."""
-    tally: Counter[str] = Counter()
+    """Propose the type that fits most values. `counts` says how often each value occurs in the sample."""
+    text_counts: Counter[str] = Counter()
     for value, count in counts.items():
-        tally[value.strip(WHITE_SPACE)] += count
-    nulls = tuple(sorted(text for text in tally if text.lower() in readings.NULL_WORDS))
+        text_counts[value.strip(WHITE_SPACE)] += count
+    nulls = tuple(sorted(text for text in text_counts if text.lower() in readings.NULL_WORDS))
     for no_value in ("", *nulls):
-        del tally[no_value]
-    if not tally:
+        del text_counts[no_value]
+    if not text_counts:
         return Draft(T.StringType(), doubts=("the sample has no values, so this is text",))
-    if any(re.fullmatch(EXCEL_TEXT, text) for text in tally):
+    if any(re.fullmatch(EXCEL_TEXT, text) for text in text_counts):
         return Draft(T.StringType(), doubts=("""excel_text=True would take the ="…" off its values""",))
-    found = _time(tally) or _number(tally) or _boolean(tally) or _marked_number(tally) or Draft(T.StringType())
+    found = (
+        _draft_time(text_counts)
+        or _draft_number(text_counts)
+        or _draft_boolean(text_counts)
+        or _draft_marked_number(text_counts)
+        or Draft(T.StringType())
+    )
     if isinstance(found.kind, T.StringType):
         return found
     return replace(found, options=replace(found.options, null_values=nulls))
 
 
 def text_because(reason: str) -> Draft:
+    """A draft of STRING, with a doubt that gives the reason."""
     return Draft(T.StringType(), doubts=(f"this is text {reason}",))
 
 
-def _most(tally: Counter[str], fits: Callable[[str], bool]) -> list[str]:
-    """The texts that fit, if most rows have one of them."""
-    fitting = [text for text in tally if fits(text)]
-    return fitting if sum(tally[text] for text in fitting) >= _MOST * tally.total() else []
+def _fitting_if_most(text_counts: Counter[str], fits: Callable[[str], bool]) -> list[str]:
+    """The texts for which `fits` is true, if they make up most of the rows. Otherwise none."""
+    fitting = [text for text in text_counts if fits(text)]
+    return fitting if sum(text_counts[text] for text in fitting) >= _SHARE_THAT_MUST_FIT * text_counts.total() else []
 
 
-def _misfits(tally: Counter[str], fitting: Sequence[str]) -> tuple[str, ...]:
-    """The doubt about the rows that the drafted type would refuse, if there are any."""
-    refused = tally.total() - sum(tally[text] for text in fitting)
+def _misfit_doubt(text_counts: Counter[str], fitting: Sequence[str]) -> tuple[str, ...]:
+    """A doubt that says how many rows the proposed type would quarantine, if any."""
+    refused = text_counts.total() - sum(text_counts[text] for text in fitting)
     if not refused:
         return ()
-    return (
-        f"this type does not fit {refused:,} of the sample's {tally.total():,} values, whose rows go to quarantine",
-    )
+    total = text_counts.total()
+    return (f"this type does not fit {refused:,} of the sample's {total:,} values, whose rows go to quarantine",)
 
 
-def _time(tally: Counter[str]) -> Draft | None:
-    fitting = _most(tally, _is_time)
+def _draft_time(text_counts: Counter[str]) -> Draft | None:
+    """A draft for a column of dates or timestamps, or None if most values are neither."""
+    fitting = _fitting_if_most(text_counts, _is_time)
     if not fitting:
         return None
     times = [readings.without_zone_name(text) for text in fitting]
@@ -81,25 +89,28 @@ def _time(tally: Counter[str]) -> Draft | None:
     kind = T.TimestampType() if has_clock else T.DateType()
     if any(FINER_THAN_MICROSECONDS.search(text) for text in times):
         return text_because("because TimestampType would cut its times to microseconds")
-    others = [text for text in times if not readings.fits(text, kind, Options())]
-    if not others:
-        return Draft(kind, Options(zone_names=zone_names), _misfits(tally, fitting))
-    choices = fitting_formats(others, has_clock)
+    not_iso = [text for text in times if not readings.fits(text, kind, Options())]
+    if not not_iso:
+        return Draft(kind, Options(zone_names=zone_names), _misfit_doubt(text_counts, fitting))
+    choices = fitting_formats(not_iso, has_clock)
     if not choices:
         return text_because("because no one order of day and month fits all its dates")
     century = century_advice(choices[0])
     if len(choices) > 1:
         return text_because(f"until you choose: {both_orders(choices)}{century}")
-    if undecided := _undecided_layout(others, has_clock):
+    if undecided := _ambiguous_formats(not_iso, has_clock):
         return text_because(f"until you choose: for some of its dates, {both_orders(undecided)}")
-    formats = [ISO, *choices[0]] if len(others) < len(times) else choices[0]
+    formats = [ISO, *choices[0]] if len(not_iso) < len(times) else choices[0]
     if century:
         return text_because(f"until you choose the century: {type(kind).__name__} fits with formats={formats}{century}")
-    return Draft(kind, Options(formats=tuple(formats), zone_names=zone_names), _misfits(tally, fitting))
+    return Draft(kind, Options(formats=tuple(formats), zone_names=zone_names), _misfit_doubt(text_counts, fitting))
 
 
-def _undecided_layout(times: Sequence[str], has_clock: bool) -> list[list[str]] | None:
-    """The two readings of the dates that share a separator, if both fit. 25.03.2026 says nothing about 01/02/2026."""
+def _ambiguous_formats(times: Sequence[str], has_clock: bool) -> list[list[str]] | None:
+    """The day-first and month-first formats, if both fit all the dates that have some separator.
+
+    Each separator is looked at alone, because 25.03.2026 says nothing about the order in 01/02/2026.
+    """
     by_separator: dict[str, list[str]] = {}
     for text in times:
         separator = re.sub("[A-Za-z0-9]", "", text)[:1]
@@ -122,8 +133,9 @@ def _is_time(text: str) -> bool:
     return not time.isdigit() and bool(fitting_formats([time], with_time=True))
 
 
-def _number(tally: Counter[str]) -> Draft | None:
-    fitting = _most(tally, _is_number)
+def _draft_number(text_counts: Counter[str]) -> Draft | None:
+    """A draft for a column of numbers, or None if most values are not numbers."""
+    fitting = _fitting_if_most(text_counts, _is_number)
     if not fitting:
         return None
     if any(re.match(r"[\u2212-]?0\d", text) or readings.is_identifier(text) for text in fitting):
@@ -131,18 +143,18 @@ def _number(tally: Counter[str]) -> Draft | None:
     if any(text.startswith("+") for text in fitting):
         return text_because("because a number would lose its plus sign")
     styles = readings.number_styles(fitting, T.DoubleType(), Options())
-    if not styles or any(re.search(r"\d", text) for text in tally.keys() - fitting):
+    if not styles or any(re.search(r"\d", text) for text in text_counts.keys() - fitting):
         return text_because("because most values are numbers, but some look like codes or are spelled another way")
     style = styles[0]
     if len(styles) > 1 and style != Options():
         return text_because(f"until you choose: {either_style(styles)}")
-    rows_with_comma = sum(tally[text] for text in fitting if "," in text)
-    if style.decimal == "," and rows_with_comma <= tally.total() / 2:
+    rows_with_comma = sum(text_counts[text] for text in fitting if "," in text)
+    if style.decimal == "," and rows_with_comma <= text_counts.total() / 2:
         return text_because(f"because its commas may separate items; if they mark decimals, use {either_style(styles)}")
     kind = _exact_type(fitting, style)
     if kind is None:
         return text_because("because a number type would change some digits, as from 1.10 to 1.1")
-    doubts = _misfits(tally, fitting)
+    doubts = _misfit_doubt(text_counts, fitting)
     if len(styles) > 1:
         doubts += (f"if the point marks thousands, use {either_style(styles[1:2])}",)
     return Draft(kind, style, doubts)
@@ -155,7 +167,7 @@ def _is_number(text: str) -> bool:
 
 
 def _exact_type(texts: Sequence[str], style: Options) -> T.DataType | None:
-    """The number type that gives every text's digits back, if there is one."""
+    """The number type that keeps every digit of every text, if there is one."""
     values = [value for text in texts if (value := readings.number(text, style)) is not None]
     if all(readings.fits(text, T.LongType(), style) for text in texts):
         return T.LongType()
@@ -173,7 +185,7 @@ def _exact_type(texts: Sequence[str], style: Options) -> T.DataType | None:
 
 
 def _survives_as_double(value: Decimal) -> bool:
-    """Whether a DOUBLE shows the same digits. It shows 12 as 12.0, which says no more."""
+    """Whether a DOUBLE prints the same digits as the value. 12.0 for 12 counts as the same, but not 1.1 for 1.10."""
     shown = Decimal(repr(float(value)))
     return shown == value and _scale(value) <= max(_scale(shown), 0)
 
@@ -182,8 +194,8 @@ def _scale(value: Decimal) -> int:
     return -int(value.as_tuple().exponent)
 
 
-def _boolean(tally: Counter[str]) -> Draft | None:
-    words = {text.lower() for text in tally}
+def _draft_boolean(text_counts: Counter[str]) -> Draft | None:
+    words = {text.lower() for text in text_counts}
     if words <= {"true", "false"} or words == {"yes", "no"}:
         return Draft(T.BooleanType())
     for true, false in readings.TRUTH_PAIRS:
@@ -192,9 +204,9 @@ def _boolean(tally: Counter[str]) -> Draft | None:
     return None
 
 
-def _marked_number(tally: Counter[str]) -> Draft | None:
-    """Text with a doubt, for numbers with units or accountants' signs, until someone says that those may go."""
-    texts = list(tally)
+def _draft_marked_number(text_counts: Counter[str]) -> Draft | None:
+    """A draft for numbers such as `$3`, `12%` or `(5)`: text, with a doubt that names the options which read them."""
+    texts = list(text_counts)
     marks = readings.with_number_marks(texts, Options())
     if marks.marks_numbers and (styles := readings.number_styles(texts, T.DoubleType(), marks)):
         return text_because(f"until you choose: a number type fits with {either_style(styles)}")

@@ -1,4 +1,8 @@
-"""Describing the values that did not convert, and naming the settings that would convert them."""
+"""Hints for the user about values that did not convert: examples of them, and the options that would convert them.
+
+For example: "3 values such as '31.01.2026' would convert with formats=['dd.MM.yyyy']". Each `…_remedy` function
+gives the second half of such a sentence, or None if it has nothing to suggest.
+"""
 
 import datetime as dt
 import re
@@ -27,7 +31,10 @@ _GREATEST_YEAR = 3_000
 
 
 def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, some_converted: bool) -> str:
-    """Describe `count` values that did not convert, from the distinct ones among them."""
+    """The hint for a column of type `kind` in which `count` values did not convert.
+
+    `values` are distinct examples of them. `some_converted` says whether other values of the column did convert.
+    """
     amount = counted(count, "value")
     if explained := next((value for value in values if CAUSE_MARK in value), None):
         text, _, cause = explained.rpartition(CAUSE_MARK)
@@ -47,7 +54,7 @@ def hint(values: Sequence[str], count: int, kind: T.DataType, options: Options, 
 
 
 def either_style(styles: Sequence[Options]) -> str:
-    """The settings of each way to read some numbers."""
+    """The options for each way of reading some numbers, as text such as `decimal=',', thousands='.'`."""
     choices = " or, as other numbers, with ".join(map(_number_settings, styles))
     if styles[0].percent == "points":
         return f"{choices} (12% is then 12; with percent='fraction' it is 0.12)"
@@ -55,11 +62,12 @@ def either_style(styles: Sequence[Options]) -> str:
 
 
 def both_orders(choices: Sequence[list[str]]) -> str:
+    """Text that says that the dates can be read with the day first and with the month first."""
     return f"both day first, formats={choices[0]}, and month first, formats={choices[1]}, fit"
 
 
 def century_advice(formats: Sequence[str]) -> str:
-    """What to add to a suggestion of these formats if they leave the century open."""
+    """A note to add when these formats are suggested, if one of them has a two-digit year."""
     if any(map(time_formats.has_short_year, formats)):
         return " (yy is 2000 to 2099; with century_start=1950 it is 1950 to 2049)"
     return ""
@@ -80,6 +88,7 @@ def _remedy(values: Sequence[str], kind: T.DataType, options: Options, some_conv
 
 
 def _excel_remedy(values: Sequence[str], kind: T.DataType, options: Options, some_converted: bool) -> str:
+    """The remedy for values such as `="007"`, followed by any that the text inside the quotes needs."""
     inner = [value[2:-1].strip(WHITE_SPACE) if re.fullmatch(EXCEL_TEXT, value) else value for value in values]
     if isinstance(kind, T.BooleanType):
         still_failing = [text for text in inner if text and text.lower() not in options.truth]
@@ -120,12 +129,13 @@ def _number_remedy(values: Sequence[str], kind: T.NumericType, options: Options)
 
 
 def _as_numbers(value: str, styles: Sequence[Options]) -> str:
-    """What the value would become in each style."""
-    ways = [f"{readings.number(value, style):f} with {either_style([style])}" for style in styles]
-    return f"would become {', or '.join(ways)}"
+    """Text that says which number the value would become with each of these options."""
+    suggestions = [f"{readings.number(value, style):f} with {either_style([style])}" for style in styles]
+    return f"would become {', or '.join(suggestions)}"
 
 
 def _number_settings(style: Options) -> str:
+    """The number options that differ from their defaults, as a user would write them."""
     settings = []
     for name in ("decimal", "thousands", "trailing_minus", "parentheses", "currency", "percent"):
         value = getattr(style, name)
@@ -136,6 +146,7 @@ def _number_settings(style: Options) -> str:
 
 
 def _format_remedy(values: Sequence[str], kind: T.DataType, options: Options, some_converted: bool) -> str | None:
+    """The remedy for dates and times that need `formats` or `zone_names`."""
     times, zone_setting = list(values), ""
     if isinstance(kind, T.TimestampType):
         times = [readings.without_zone_name(value) for value in values]
@@ -149,54 +160,55 @@ def _format_remedy(values: Sequence[str], kind: T.DataType, options: Options, so
         choices = fitting_formats(times, with_time=not isinstance(kind, T.DateType))
     if not choices:
         return None
-    own = options.formats or (ISO,)
-    if zone_setting and any(set(choice) <= set(own) for choice in choices):
+    current_formats = options.formats or (ISO,)
+    if zone_setting and any(set(choice) <= set(current_formats) for choice in choices):
         return "would convert with zone_names=True"
     century = "" if options.century_start else century_advice(choices[0])
     if len(choices) > 1:
         return f"did not convert, and {both_orders(choices)}{zone_setting}{century}"
-    others = f"; for the others too, use formats={[*own, *choices[0]]}" if some_converted else ""
+    others = f"; for the others too, use formats={[*current_formats, *choices[0]]}" if some_converted else ""
     return f"would convert with formats={choices[0]}{zone_setting}{century}{others}"
 
 
 def _counted_time_remedy(values: Sequence[str], kind: T.DataType, options: Options) -> str | None:
+    """The remedy for numbers in a date or time column, which may be epochs or a spreadsheet's serial dates."""
     separators = Options(decimal=options.decimal, thousands=options.thousands)
     if any("," in value for value in values) and not options.thousands:
         separators = Options(decimal=",")
-    counts = [count for value in values if (count := readings.number(value, separators)) is not None]
-    if len(counts) < len(values):
+    numbers = [number for value in values if (number := readings.number(value, separators)) is not None]
+    if len(numbers) < len(values):
         return None
     decimal = ", decimal=','" if separators.decimal != options.decimal else ""
-    ways = [*_as_epoch_days(counts, kind), *_as_serial_date(counts, kind), *_as_epoch(counts, kind)]
-    return "would become " + ", or ".join(way + decimal for way in ways) if ways else None
+    suggestions = [*_as_epoch_days(numbers, kind), *_as_serial_date(numbers, kind), *_as_epoch(numbers, kind)]
+    return "would become " + ", or ".join(suggestion + decimal for suggestion in suggestions) if suggestions else None
 
 
-def _as_epoch_days(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
-    if not _all_within(counts, _LIKELY_DAYS) or any(count % 1 for count in counts):
+def _as_epoch_days(numbers: Sequence[Decimal], kind: T.DataType) -> list[str]:
+    if not _all_within(numbers, _LIKELY_DAYS) or any(number % 1 for number in numbers):
         return []
-    if all(abs(count) <= _GREATEST_YEAR for count in counts):
+    if all(abs(number) <= _GREATEST_YEAR for number in numbers):
         return []
     as_type = "" if isinstance(kind, T.DateType) else " as a DATE"
-    return [f"{UNIX_DAY_ZERO + dt.timedelta(days=int(counts[0]))}{as_type} with epoch='days'"]
+    return [f"{UNIX_DAY_ZERO + dt.timedelta(days=int(numbers[0]))}{as_type} with epoch='days'"]
 
 
-def _as_serial_date(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
-    if not _all_within(counts, _LIKELY_SERIALS):
+def _as_serial_date(numbers: Sequence[Decimal], kind: T.DataType) -> list[str]:
+    if not _all_within(numbers, _LIKELY_SERIALS):
         return []
-    has_clock = any(count % 1 for count in counts)
+    has_clock = any(number % 1 for number in numbers)
     as_type = " as a TIMESTAMP" if isinstance(kind, T.DateType) and has_clock else ""
-    elapsed = dt.timedelta(seconds=round(counts[0] * 86_400))
+    elapsed = dt.timedelta(seconds=round(numbers[0] * 86_400))
     times = {system: dt.datetime.combine(zero, dt.time()) + elapsed for system, zero in SERIAL_DAY_ZERO.items()}
-    usual, other = (times[system] if has_clock else times[system].date() for system in (1900, 1904))
-    return [f"{usual}{as_type} ({other} if the workbook counts from 1904) with serial_dates=1900"]
+    from_1900, from_1904 = (times[system] if has_clock else times[system].date() for system in (1900, 1904))
+    return [f"{from_1900}{as_type} ({from_1904} if the workbook counts from 1904) with serial_dates=1900"]
 
 
-def _as_epoch(counts: Sequence[Decimal], kind: T.DataType) -> list[str]:
+def _as_epoch(numbers: Sequence[Decimal], kind: T.DataType) -> list[str]:
     for unit, micros in MICROS_IN.items():
-        seconds = [count * micros / 1_000_000 for count in counts]
+        seconds = [number * micros / 1_000_000 for number in numbers]
         if not _all_within(seconds, _LIKELY_SECONDS):
             continue
-        time = dt.datetime.combine(UNIX_DAY_ZERO, dt.time()) + dt.timedelta(microseconds=int(counts[0] * micros))
+        time = dt.datetime.combine(UNIX_DAY_ZERO, dt.time()) + dt.timedelta(microseconds=int(numbers[0] * micros))
         if isinstance(kind, T.DateType) and not any(second % 86_400 for second in seconds):
             return [f"{time.date()} with epoch={unit!r}"]
         as_type = "" if isinstance(kind, T.TimestampType) else " as a TIMESTAMP"

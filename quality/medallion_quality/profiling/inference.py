@@ -11,7 +11,11 @@ from medallion_quality.profiling.readings import fits, is_identifier
 
 
 def plain_type(values: Iterable[str], nested: bool = False) -> T.DataType:
-    """The narrowest type to which every value converts with no settings. Leading zeros mean an identifier."""
+    """The narrowest type to which every value converts with no options.
+
+    Digits with leading zeros are an identifier, and stay text. With `nested`, JSON objects and arrays become structs
+    and arrays.
+    """
     texts = [text for value in values if (text := value.strip(WHITE_SPACE))]
     if not texts:
         return T.StringType()
@@ -30,18 +34,19 @@ def plain_type(values: Iterable[str], nested: bool = False) -> T.DataType:
 
 
 def _json_type(values: Sequence[object]) -> T.DataType:
+    """The type that holds all of these parsed JSON values, or STRING if they are of mixed types."""
     present = [value for value in values if value is not None]
     objects = [value for value in present if isinstance(value, dict)]
     lists = [value for value in present if isinstance(value, list)]
-    kinds = {type(value) for value in present}
-    if kinds == {dict} and (keys := dict.fromkeys(key for value in objects for key in value)):
+    python_types = {type(value) for value in present}
+    if python_types == {dict} and (keys := dict.fromkeys(key for value in objects for key in value)):
         return T.StructType([T.StructField(key, _json_type([value.get(key) for value in objects])) for key in keys])
-    if kinds == {list}:
+    if python_types == {list}:
         return T.ArrayType(_json_type([item for value in lists for item in value]))
-    if kinds == {int} and all(isinstance(value, int) and abs(value) < 2**63 for value in present):
+    if python_types == {int} and all(isinstance(value, int) and abs(value) < 2**63 for value in present):
         return T.LongType()
-    if float in kinds and kinds <= {int, float}:
+    if float in python_types and python_types <= {int, float}:
         return T.DoubleType()
-    if kinds == {bool}:
+    if python_types == {bool}:
         return T.BooleanType()
     return T.StringType()

@@ -1,4 +1,4 @@
-"""What conversion would make of a text, worked out in Python, for drafts and hints that have no engine at hand."""
+"""Reading a text in Python as the conversion SQL would read it, so that profiling needs no engine."""
 
 import base64
 import datetime as dt
@@ -17,8 +17,10 @@ from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.text import WHITE_SPACE
 from medallion_quality.conversion.times import DATE, ISO_INSTANT, ZONE_NAME
 
+# Words that often mean NULL, and pairs that often mean true and false. They are suggested to users, never assumed.
 NULL_WORDS = {"na", "n/a", "#n/a", "null", "none", "nil", "nan", "-", "--", "?", "\\n"}
 TRUTH_PAIRS = [("ja", "nei"), ("ja", "nein"), ("ja", "nej"), ("oui", "non"), ("si", "no"), ("on", "off"), ("j", "n")]
+# A style is one choice of decimal and thousands separators. The simplest come first.
 NUMBER_STYLES = [
     Options(decimal=decimal, thousands=thousands)
     for thousands in (None, ",", ".", " ", "'")
@@ -45,7 +47,7 @@ def number(text: str, options: Options) -> Decimal | None:
 
 
 def base64_decimal(text: str, kind: T.DecimalType) -> Decimal | None:
-    """The decimal that a trimmed text is with `base64=True`, if it fits the type."""
+    """The decimal that a trimmed text gives with `base64=True`, if it fits the type."""
     if not re.fullmatch(BASE64_NUMBER, text):
         return None
     unscaled = int.from_bytes(base64.b64decode(text), signed=True)
@@ -53,7 +55,7 @@ def base64_decimal(text: str, kind: T.DecimalType) -> Decimal | None:
 
 
 def fits(text: str, kind: T.DataType, options: Options) -> bool:
-    """Whether a trimmed text is a number of this type, or a date or time in ISO 8601. `1.0` is no integer here."""
+    """Whether a trimmed text is a number of this type, or a date or time in ISO 8601. `1.0` is not an integer here."""
     if isinstance(kind, T.NumericType):
         return _fits_number(text, kind, options)
     if not re.fullmatch(DATE if isinstance(kind, T.DateType) else ISO_INSTANT, text):
@@ -67,24 +69,28 @@ def fits(text: str, kind: T.DataType, options: Options) -> bool:
 
 
 def is_identifier(text: str) -> bool:
-    """Whether digits have leading zeros, or are more than a number type holds exactly."""
+    """Whether a text of digits is a code rather than a number: it has leading zeros, or is too long for a BIGINT."""
     if re.fullmatch(r"[+-]?0\d+|\d{20,}", text):
         return True
     return text.isdigit() and text.isascii() and int(text) >= 2**63
 
 
 def number_styles(texts: Sequence[str], kind: T.DataType, marks: Options) -> list[Options]:
-    """`marks` with the simplest `decimal` and `thousands` for each different way of reading all the texts."""
-    readings: dict[tuple[Decimal | None, ...], Options] = {}
+    """The choices of separators with which all the texts are numbers, each added to the options `marks`.
+
+    Of several choices that give the same numbers, only the simplest is returned. `1,234` has two: `decimal=','` and
+    `thousands=','`.
+    """
+    style_by_numbers: dict[tuple[Decimal | None, ...], Options] = {}
     for separators in NUMBER_STYLES:
         style = replace(marks, decimal=separators.decimal, thousands=separators.thousands)
         if all(fits(text, kind, style) for text in texts):
-            readings.setdefault(tuple(number(text, style) for text in texts), style)
-    return list(readings.values())
+            style_by_numbers.setdefault(tuple(number(text, style) for text in texts), style)
+    return list(style_by_numbers.values())
 
 
 def with_number_marks(texts: Sequence[str], options: Options) -> Options:
-    """`options` with the settings for the signs and units that the texts have."""
+    """`options`, extended to accept the currencies, percent signs, parentheses and trailing minuses in the texts."""
     units = {unit for text in texts for unit in re.findall(rf"[^\d()%+\u2212{WHITE_SPACE}-]+", text)}
     currencies = sorted(unit for unit in units if _is_currency(unit) and unit not in options.currency)
     has_percent = any("%" in text for text in texts)
