@@ -1,4 +1,9 @@
-"""One function, operator or cast of a user's query, whether it was written in SQL or in Python, and its correction."""
+"""The terms in which corrections for Sail are written: a `Call` goes in, and a `Correction` comes out.
+
+A call is one use of a function, an operator or a cast in a user's query, whether that was written in SQL or with
+DataFrames. Its correction is SQL with placeholders for the user's own expressions. For example, Sail's `weekday(d)`
+gives -1 for Sunday, and `Correction(replacement=f"pmod({CALL}, 7)")` turns it into `pmod(weekday(d), 7)`.
+"""
 
 import functools
 import re
@@ -10,15 +15,15 @@ from pyspark.sql import types as T
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import literal
 
-# In the SQL of a correction, these stand for the user's own expressions.
+# The placeholders, together with `slot(n)`. `Correction` says what each stands for.
 OPERAND, CALL = "__ma_operand", "__ma_call"
-_SLOT = re.compile(r"\b__ma_(?:operand\d*|call)\b")
+_PLACEHOLDER = re.compile(r"\b__ma_(?:operand\d*|call)\b")
 _RANDOM = re.compile(r'\b(randn?|random|uuid)\s*\(|function_name: "(randn?|random|uuid)"', re.IGNORECASE)
 _MOST_CALLS = 1000
 
 
 class Differs(DefinitionError):
-    """Sail could give another answer than Spark, and cannot be corrected."""
+    """Sail could give another answer than Spark for `what`, and cannot be corrected. `instead` is a way around it."""
 
     def __init__(self, what: str, instead: str = "") -> None:
         remedy = f"{instead}, or use" if instead else "Use"
@@ -26,7 +31,7 @@ class Differs(DefinitionError):
 
 
 class UnknownType(Exception):
-    """Sail could not analyse an operand on its own."""
+    """Sail could not tell the type of an operand, when it was asked about that operand alone."""
 
 
 @dataclass
@@ -44,51 +49,64 @@ class Operand:
 
 @dataclass(frozen=True)
 class Call:
-    """`name` is in lower case, as Spark Connect spells it. `zone` is the session's, and `target` a cast's type."""
+    """One use of a function, an operator or a cast.
+
+    `name` is in lower case, as Spark Connect spells it. `zone` is the session's time zone. For a cast, `target` is the
+    type to cast to.
+    """
 
     name: str
     operands: Sequence[Operand]
     zone: str
     target: T.DataType | None = None
-    # How many of +, - and * stand to its left in one chain, as in a + b + c.
+    # How many of the operators +, - and * come before this one in a chain. It is 1 for the second + of a + b + c.
     chained: int = 0
 
 
 @dataclass(frozen=True)
 class Correction:
-    """SQL that makes Sail give Spark's answer to a call. The default changes nothing.
+    """SQL that makes Sail give Spark's answer to a call. `Correction()` changes nothing.
 
-    Each of `operands` takes the place of the operand at that position, for which it says OPERAND. Then `whole` takes
-    the place of the call. It says CALL for the call, and `slot(n)` for its operands.
+    It is applied in two steps:
+
+    - `operands` has new SQL for some operands, by position. In it, OPERAND stands for the original operand.
+    - `replacement` then replaces the whole call. In it, CALL stands for the call and `slot(n)` for its operand at
+      position n, both as the first step has left them.
     """
 
     operands: Mapping[int, str] = field(default_factory=dict)
-    whole: str = CALL
+    replacement: str = CALL
 
 
 def slot(position: int) -> str:
+    """The placeholder for the call's operand at this position, which counts from 0."""
     return f"{OPERAND}{position}"
 
 
-def filled(template: str, texts: Mapping[str, str]) -> str:
-    """The SQL of a correction, with these expressions in its slots."""
+def fill_in(template: str, texts: Mapping[str, str]) -> str:
+    """The SQL of a correction, with each placeholder replaced by its expression from `texts`."""
     for name, text in texts.items():
         require_repeatable(template, name, text)
-    return _SLOT.sub(lambda found: texts.get(found[0], found[0]), template)
+    return _PLACEHOLDER.sub(lambda found: texts.get(found[0], found[0]), template)
 
 
 def require_repeatable(template: str, name: str, expression: str) -> None:
-    """A correction that uses an expression twice needs it to give one value, and not to grow without bounds."""
-    uses = _SLOT.findall(template).count(name)
+    """Refuse to put an expression into a template that uses the placeholder `name` more than once, if that is unsafe.
+
+    A random expression would give a different value in each place. A large one would be copied again by each correction
+    around it, and grow exponentially.
+    """
+    uses = _PLACEHOLDER.findall(template).count(name)
     if uses > 1 and _RANDOM.search(expression):
         raise Differs("a random value that is rounded or converted", "Compute it as a column first")
-    # Calls are counted alike in SQL and in a printed plan.
+    # The expression is SQL, where a call has a parenthesis, or a printed Spark Connect plan, with `function_name`.
     if uses > 1 and uses * len(re.findall(r"\w\(|function_name", expression)) > _MOST_CALLS:
         raise Differs("rounding and casts that are nested this deeply", "Compute the inner part as a column first")
 
 
 def has_slot(sql: str) -> bool:
-    return _SLOT.search(sql) is not None
+    """Whether the SQL has any placeholder in it."""
+    return _PLACEHOLDER.search(sql) is not None
 
 
 def failure(message: str) -> str:
@@ -96,7 +114,10 @@ def failure(message: str) -> str:
     return f"raise_error({literal(message)})"
 
 
-def unless(doubt: str, what: str, value: str = CALL) -> str:
-    """SQL: the value, but a row for which the condition `doubt` holds fails the query."""
+def fail_if(condition: str, what: str, value: str = CALL) -> str:
+    """SQL: `value`, except that a row for which `condition` is true fails the query.
+
+    This is for a call that differs only on certain values. `what` describes those values in the error message.
+    """
     # Sail takes the type of a CASE from its first branch.
-    return f"CASE WHEN NOT coalesce({doubt}, FALSE) THEN {value} ELSE {failure(str(Differs(what)))} END"
+    return f"CASE WHEN NOT coalesce({condition}, FALSE) THEN {value} ELSE {failure(str(Differs(what)))} END"

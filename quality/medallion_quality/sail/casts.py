@@ -1,27 +1,32 @@
-"""SQL that makes Sail convert a value as Spark's ANSI cast does, and the type to which Spark widens mixed values.
+"""SQL that makes Sail cast a value as Spark does in ANSI mode, and the type that Spark chooses for mixed values.
 
-This is for users' own casts. A contract's conversion is stricter than Spark's cast, and has SQL of its own.
+This is for the casts in users' own queries. A contract's conversion is stricter than Spark's cast, and has SQL of its
+own. A `value` here is SQL, and a `verb` is CAST or TRY_CAST.
 """
 
 from collections.abc import Sequence
 
 from pyspark.sql import types as T
 
+from medallion_quality.exponents import exponent_of, with_exponent_applied
 from medallion_quality.sail import zones
-from medallion_quality.sail.calls import Differs, failure, unless
+from medallion_quality.sail.calls import Differs, fail_if, failure
 from medallion_quality.spelling import literal, type_name
 
 FLOATS = (T.FloatType, T.DoubleType)
+# From the narrowest to the widest, which `common_type` relies on.
 TIMES = (T.DateType, T.TimestampNTZType, T.TimestampType)
 TEXTS = (T.StringType, T.VarcharType, T.CharType)
 _NESTED = (T.ArrayType, T.MapType, T.StructType)
+# The precision of the DECIMAL that Spark uses for each type of whole number.
 _DIGITS: dict[type[T.DataType], int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 20}
+# Spark's casts ignore spaces and control characters around a text.
 _PADDING = literal("".join(map(chr, range(33))))
 _WITH_EXPONENT = literal(r"\A[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,9}\z")
 
 
-def alike(one: T.DataType, other: T.DataType) -> bool:
-    """Whether two types are the same, but for NOT NULL, comments and the units of an interval."""
+def same_type(one: T.DataType, other: T.DataType) -> bool:
+    """Whether two types are the same, ignoring NOT NULL, comments and the units of an interval."""
     if isinstance(one, T.AnsiIntervalType):
         return type(one) is type(other)
     return type_name(one) == type_name(other)
@@ -32,29 +37,32 @@ def as_decimal(kind: T.DataType) -> T.DecimalType:
     return kind if isinstance(kind, T.DecimalType) else T.DecimalType(_DIGITS[type(kind)], 0)
 
 
-def wider(kinds: Sequence[T.DataType], what: str) -> T.DataType:
-    """The type that Spark finds for values of these types, as in a UNION, a CASE or a comparison."""
+def common_type(kinds: Sequence[T.DataType], what: str) -> T.DataType:
+    """The type to which Spark casts values of these types when they meet, as in a UNION, a CASE or a comparison.
+
+    Raises `Differs`, naming `what`, for a mix of types that is not known to work on Sail.
+    """
     known = [kind for kind in kinds if not isinstance(kind, T.NullType)] or [T.NullType()]
-    if all(alike(kind, known[0]) for kind in known):
+    if all(same_type(kind, known[0]) for kind in known):
         return known[0]
-    others = [kind for kind in known if not isinstance(kind, TEXTS)]
-    if not others:
+    not_text = [kind for kind in known if not isinstance(kind, TEXTS)]
+    if not not_text:
         return T.StringType()
-    if all(isinstance(kind, T.NumericType) for kind in others):
-        if len(others) == len(known):
-            return _wider_number(known)
-        return T.LongType() if all(isinstance(kind, T.IntegralType) for kind in others) else T.DoubleType()
-    if all(isinstance(kind, TIMES) for kind in others):
-        return max(others, key=lambda kind: TIMES.index(type(kind)))
-    if all(isinstance(kind, T.BooleanType) for kind in others):
+    if all(isinstance(kind, T.NumericType) for kind in not_text):
+        if len(not_text) == len(known):
+            return _common_number_type(known)
+        return T.LongType() if all(isinstance(kind, T.IntegralType) for kind in not_text) else T.DoubleType()
+    if all(isinstance(kind, TIMES) for kind in not_text):
+        return max(not_text, key=lambda kind: TIMES.index(type(kind)))
+    if all(isinstance(kind, T.BooleanType) for kind in not_text):
         return T.BooleanType()
     if all(isinstance(kind, T.ArrayType) for kind in known):
-        return T.ArrayType(wider([kind.elementType for kind in known if isinstance(kind, T.ArrayType)], what))
+        return T.ArrayType(common_type([kind.elementType for kind in known if isinstance(kind, T.ArrayType)], what))
     names = " and ".join(dict.fromkeys(map(type_name, known)))
     raise Differs(f"{what} with {names}", "Cast them to one type")
 
 
-def _wider_number(kinds: Sequence[T.DataType]) -> T.DataType:
+def _common_number_type(kinds: Sequence[T.DataType]) -> T.DataType:
     if any(isinstance(kind, FLOATS) for kind in kinds):
         return T.DoubleType()
     if all(isinstance(kind, T.IntegralType) for kind in kinds):
@@ -72,10 +80,10 @@ def cast(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST",
 
 def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "CAST", zone: str = "UTC") -> str | None:
     """SQL to use in place of Sail's own cast, or None where that is right."""
-    if alike(source, target) or isinstance(source, T.NullType):
+    if same_type(source, target) or isinstance(source, T.NullType):
         return None
     if isinstance(source, _NESTED) or isinstance(target, _NESTED):
-        _require_plain_parts(source, target, zone)
+        _require_no_correction_inside(source, target, zone)
         return None
     if isinstance(source, T.TimestampType):
         return _from_timestamp(value, target, verb, zone)
@@ -100,16 +108,19 @@ def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "
 
 
 def since_1970(timestamp: str, micros_each: int) -> str:
-    """SQL: the whole seconds, or other units, since 1970. Before that year, Spark rounds down and Sail up."""
+    """SQL: the number of whole units since 1970, each of `micros_each` microseconds.
+
+    It rounds down, as Spark does. Before 1970, Sail's own functions round up.
+    """
     micros = f"unix_micros({timestamp})"
     return f"({micros} - pmod({micros}, {micros_each})) div {micros_each}"
 
 
 def _from_timestamp(value: str, target: T.DataType, verb: str, zone: str) -> str:
     if isinstance(target, T.TimestampNTZType):
-        return f"to_timestamp_ntz({zones.local(value, zone)})"
+        return f"to_timestamp_ntz({zones.for_local_clock(value, zone)})"
     if isinstance(target, (T.DateType, *TEXTS)):
-        return f"{verb}({zones.local(value, zone)} AS {type_name(target)})"
+        return f"{verb}({zones.for_local_clock(value, zone)} AS {type_name(target)})"
     if isinstance(target, T.IntegralType):
         return f"{verb}({since_1970(value, 1_000_000)} AS {type_name(target)})"
     if isinstance(target, T.DoubleType):
@@ -119,11 +130,11 @@ def _from_timestamp(value: str, target: T.DataType, verb: str, zone: str) -> str
 
 def _to_timestamp(value: str, source: T.DataType, verb: str, zone: str) -> str:
     if isinstance(source, T.IntegralType):
-        return zones.labelled(f"timestamp_seconds(CAST({value} AS BIGINT))")
+        return zones.in_session_zone(f"timestamp_seconds(CAST({value} AS BIGINT))")
     if isinstance(source, TEXTS):
         return zones.parsed(value, f"{verb}({value} AS TIMESTAMP)", zone)
     if isinstance(source, TIMES):
-        return zones.checked(f"{verb}({value} AS TIMESTAMP)", zone)
+        return zones.with_known_offset(f"{verb}({value} AS TIMESTAMP)", zone)
     raise _no_cast(source, T.TimestampType())
 
 
@@ -131,8 +142,8 @@ def _no_cast(source: T.DataType, target: T.DataType) -> Differs:
     return Differs(f"a cast of {type_name(source)} to {type_name(target)}")
 
 
-def _require_plain_parts(source: T.DataType, target: T.DataType, zone: str) -> None:
-    """A cast inside an array, a map or a struct cannot be corrected."""
+def _require_no_correction_inside(source: T.DataType, target: T.DataType, zone: str) -> None:
+    """Refuse a cast of an array, a map or a struct if a part of it would need a correction, which cannot go there."""
     if type(source) is not type(target):
         raise _no_cast(source, target)
     pairs = zip(_parts(source), _parts(target), strict=False)
@@ -141,6 +152,7 @@ def _require_plain_parts(source: T.DataType, target: T.DataType, zone: str) -> N
 
 
 def _parts(kind: T.DataType) -> list[T.DataType]:
+    """The types directly inside an array, a map or a struct."""
     if isinstance(kind, T.ArrayType):
         return [kind.elementType]
     if isinstance(kind, T.MapType):
@@ -153,23 +165,25 @@ def _from_text(value: str, target: T.DataType, verb: str) -> str | None:
     if isinstance(target, T.IntegralType):
         return f"{verb}({text} AS {kind})"
     if isinstance(target, FLOATS):
-        odd = literal(r"\A([+-]?0[xX].*[pP]|[+-](?i:nan))")
+        unsupported = literal(r"\A([+-]?0[xX].*[pP]|[+-](?i:nan))")
         without_suffix = f"regexp_replace({text}, {literal(r'([0-9.])[dDfF]$')}, {literal('$1')})"
         what = f"a cast of hexadecimal text or a signed NaN to {kind}"
-        return unless(f"rlike({text}, {odd})", what, f"{verb}({without_suffix} AS {kind})")
+        return fail_if(f"rlike({text}, {unsupported})", what, f"{verb}({without_suffix} AS {kind})")
     if isinstance(target, T.DecimalType):
-        odd = literal(r"\A[\d.eE+-]*[\d&&[^0-9]][\d.eE+-]*\z")
+        unsupported = literal(r"\A[\d.eE+-]*[\d&&[^0-9]][\d.eE+-]*\z")
         # Sail would trim a no-break space, where Spark sees no number.
         plain = f"regexp_replace({_without_exponent(text)}, '[^ -~]', '?')"
-        return unless(
-            f"rlike({text}, {odd})", f"a cast to {kind} of digits outside ASCII", f"{verb}({plain} AS {kind})"
+        return fail_if(
+            f"rlike({text}, {unsupported})", f"a cast to {kind} of digits outside ASCII", f"{verb}({plain} AS {kind})"
         )
     if isinstance(target, T.BooleanType):
         word = f"lower({text})"
-        other = f" WHEN isnotnull({value}) THEN {failure('Cannot cast string to BOOLEAN')}" if verb == "CAST" else ""
+        or_fail = ""
+        if verb == "CAST":
+            or_fail = f" WHEN isnotnull({value}) THEN {failure('Cannot cast string to BOOLEAN')}"
         return (
             f"CASE WHEN {word} IN ('t', 'true', 'y', 'yes', '1') THEN TRUE "
-            f"WHEN {word} IN ('f', 'false', 'n', 'no', '0') THEN FALSE{other} END"
+            f"WHEN {word} IN ('f', 'false', 'n', 'no', '0') THEN FALSE{or_fail} END"
         )
     if isinstance(target, T.DateType):
         day_and_more = literal(r"(?s)\A([+-]?[0-9]{4,7}-[0-9]{1,2}-[0-9]{1,2})[T ].*")
@@ -179,32 +193,28 @@ def _from_text(value: str, target: T.DataType, verb: str) -> str | None:
     raise _no_cast(T.StringType(), target)
 
 
-def _exponent(text: str) -> str:
-    return f"CAST(regexp_extract(concat({text}, 'e0'), '[eE]([+-]?[0-9]+)', 1) AS INT)"
-
-
 def _digits_before(marks: str, text: str) -> str:
+    """SQL: the digits of the text up to the first of the characters `marks`."""
     return f"regexp_replace({text}, '[{marks}].*|[^0-9]', '')"
 
 
 def _without_exponent(text: str) -> str:
     """SQL: 150.0 for 1.5e2, with the point moved in the text. Other text is unchanged."""
-    digits = f"concat(repeat('0', 100), {_digits_before('eE', text)}, repeat('0', 140))"
-    point = f"101 + length({_digits_before('.eE', text)}) + least(greatest({_exponent(text)}, -99), 99)"
+    pointed = with_exponent_applied(text, _digits_before("eE", text), _digits_before(".eE", text))
     kept = literal(r"\A0*([0-9]+\.[0-9]{39})")
-    moved = f"regexp_extract(overlay({digits}, '.', {point}, 0), {kept}, 1)"
+    moved = f"regexp_extract({pointed}, {kept}, 1)"
     signed = f"concat(regexp_extract({text}, '^(-?)', 1), {moved})"
     return f"CASE WHEN rlike({text}, {_WITH_EXPONENT}) THEN {signed} ELSE {text} END"
 
 
 def _float_as_text(value: str) -> str:
-    """SQL: as Java prints it, which is 1.0E7 from ten million up and 9.0E-4 below a thousandth."""
+    """SQL: a FLOAT or DOUBLE as Java prints it: like 1.0E7 from ten million up, and like 9.0E-4 below 0.001."""
     text = f"CAST({value} AS STRING)"
     digits = _digits_before("e", text)
     zeros = f"length(regexp_extract({digits}, '^(0*)', 1))"
-    exponent = f"{_exponent(text)} + length({_digits_before('.e', text)}) - {zeros} - 1"
+    exponent = f"{exponent_of(text)} + length({_digits_before('.e', text)}) - {zeros} - 1"
     pointed = f"regexp_replace(btrim({digits}, '0'), '^(.)', {literal('$1.')})"
     mantissa = f"regexp_replace({pointed}, '[.]$', '.0')"
     scientific = f"concat(regexp_extract({text}, '^(-?)', 1), {mantissa}, 'E', CAST({exponent} AS STRING))"
-    is_far = literal(r"e|^-?([0-9]{8}|0\.000)")
-    return f"CASE WHEN rlike({text}, {is_far}) THEN {scientific} ELSE replace({text}, 'inf', 'Infinity') END"
+    needs_exponent = literal(r"e|^-?([0-9]{8}|0\.000)")
+    return f"CASE WHEN rlike({text}, {needs_exponent}) THEN {scientific} ELSE replace({text}, 'inf', 'Infinity') END"

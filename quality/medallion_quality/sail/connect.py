@@ -1,4 +1,9 @@
-"""Correcting for Sail the Spark Connect plan that a user's function builds from its inputs."""
+"""Correcting a user's DataFrame code for Sail, so that it gives Spark's answer.
+
+With Spark Connect, a DataFrame is a plan: a tree of protobuf messages, in which a `Relation` is a step such as a select
+or a join, and an `Expression` computes a value. This module walks the plan and rewrites each call as functions.py says.
+sql.py does the same for SQL text.
+"""
 
 import functools
 import itertools
@@ -27,38 +32,48 @@ from medallion_quality.sail.calls import (
 from medallion_quality.sail.functions import correction
 from medallion_quality.spelling import identifier
 
+# Put before a query's text once it is corrected, so that it is not corrected twice.
 _CORRECTED = "/* corrected for Sail */ "
-_FILLS: dict[str, type[T.DataType]] = {"string": T.StringType, "boolean": T.BooleanType}
+# The type of column that each kind of fillna() literal suits. Any other literal is a number.
+_TYPE_FOR_FILL_LITERAL: dict[str, type[T.DataType]] = {"string": T.StringType, "boolean": T.BooleanType}
 _CROSS = proto.Join.JOIN_TYPE_CROSS
 _TRY = proto.Expression.Cast.EVAL_MODE_TRY
 
 
 class Corrector:
-    """Corrects plans in place. It does not look into the `inputs`, which are plan ids: those plans are our own."""
+    """Corrects plans in place.
+
+    `inputs` are the plan ids of the frames that the user's function was given. The product built those plans itself, so
+    they are left as they are.
+    """
 
     def __init__(self, client: SparkConnectClient, inputs: Collection[int], zone: str) -> None:
         self._client, self._inputs, self._zone = client, inputs, zone
-        self._done: dict[int, proto.Relation] = {}
+        self._corrected_by_plan_id: dict[int, proto.Relation] = {}
 
     def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest:
-        """As a session's hook, this sees the function's own actions, such as first() and spark.sql()."""
-        for relation in _outermost(request, proto.Relation):
+        """Correct a plan that is about to run.
+
+        PySpark calls this on a session hook. That covers actions inside the user's function, such as first().
+        """
+        for relation in _children(request, proto.Relation):
             self.correct(relation)
         return request
 
     def correct(self, relation: proto.Relation) -> None:
+        """Correct a relation and all the relations that it reads. One that occurs twice is worked out only once."""
         plan_id = relation.common.plan_id if relation.common.HasField("plan_id") else None
         if plan_id in self._inputs:
             return
-        if plan_id in self._done:
-            relation.CopyFrom(self._done[plan_id])
+        if plan_id in self._corrected_by_plan_id:
+            relation.CopyFrom(self._corrected_by_plan_id[plan_id])
             return
         if relation.with_relations.root.HasField("sql"):  # As spark.sql("… {rows}", rows=frame) makes.
             for reference in relation.with_relations.references:
                 self.correct(reference)
             self._correct_query(relation, relation.with_relations.root.sql)
             return
-        inputs = list(_outermost(relation, proto.Relation))
+        inputs = list(_children(relation, proto.Relation))
         for each in inputs:
             self.correct(each)
         if relation.HasField("sql"):
@@ -66,25 +81,26 @@ class Corrector:
         elif relation.HasField("set_op"):
             self._widen_sides(relation.set_op)
         elif relation.HasField("fill_na"):
-            self._require_own_types(relation.fill_na)
+            self._require_matching_fill_types(relation.fill_na)
         elif relation.aggregate.HasField("pivot"):
             raise Differs("pivot()", "Aggregate a when() for each column")
         else:
             _require_no_hidden_key(relation.project)
             self._correct_expressions(relation, inputs)
         if plan_id is not None:
-            self._done[plan_id] = _copy(relation)
+            self._corrected_by_plan_id[plan_id] = _copy(relation)
 
     def _correct_query(self, relation: proto.Relation, query: proto.SQL) -> None:
         def analyse(text: str) -> T.StructType:
             query.query = text
             return _schema(self._client, relation)
 
-        # Sail answers spark.sql() with the query's text, which thus comes by a second time.
+        # Sail answers spark.sql() with a plan that holds the query's text, so the same text comes here a second time.
         if not query.query.startswith(_CORRECTED):
             query.query = _CORRECTED + sql.corrected(query.query, analyse, self._zone)
 
     def _correct_expressions(self, relation: proto.Relation, inputs: Sequence[proto.Relation]) -> None:
+        """Correct the expressions of one relation. Their types are looked up on the rows of its `inputs`."""
         if relation.HasField("join"):
             rows = proto.Relation(join=proto.Join(left=inputs[0], right=inputs[1], join_type=_CROSS))
         elif inputs:
@@ -93,28 +109,28 @@ class Corrector:
             return
         expressions = Expressions(self._client, rows, self._zone)
         names_columns = relation.HasField("project") or relation.HasField("aggregate")
-        for expression in _outermost(relation, proto.Expression):
+        for expression in _children(relation, proto.Expression):
             try:
                 expressions.correct(expression, keep_name=names_columns)
             except UnknownType as unknown:
                 _schema(self._client, relation)  # If it is plain wrong, Sail says why.
                 raise Differs(f"{unknown}, whose type is not known", "Compute it as a column first") from None
 
-    def _require_own_types(self, fill: proto.NAFill) -> None:
-        """Spark casts the value that is named for a column, where Sail leaves the column as it is."""
+    def _require_matching_fill_types(self, fill: proto.NAFill) -> None:
+        """Refuse fillna() with a value of another type than its column. Spark casts the value, and Sail ignores it."""
         kinds = {field.name.lower(): field.dataType for field in _schema(self._client, fill.input)}
         for column, value in zip(fill.cols, itertools.cycle(fill.values)):
-            family = _FILLS.get(str(value.WhichOneof("literal_type")), T.NumericType)
+            family = _TYPE_FOR_FILL_LITERAL.get(str(value.WhichOneof("literal_type")), T.NumericType)
             if column.lower() in kinds and not isinstance(kinds[column.lower()], family):
                 raise Differs(f"fillna() of {column} with a value of another type", "Use coalesce() and a cast")
 
     def _widen_sides(self, operation: proto.SetOperation) -> None:
-        """Sail gives a union the types of its first side, and Spark the wider ones."""
+        """Cast both sides of a union or another set operation to common types. Sail would use the first side's."""
         if operation.is_all and operation.set_op_type != proto.SetOperation.SET_OP_TYPE_UNION:
             raise Differs("exceptAll() and intersectAll()", "Use subtract() or intersect()")
         sides = operation.left_input, operation.right_input
         schemas = [_schema(self._client, side) for side in sides]
-        keys = [[f.name.lower() if operation.by_name else n for n, f in enumerate(schema)] for schema in schemas]
+        keys = [_matching_keys(schema, operation.by_name) for schema in schemas]
         kinds: dict[str | int, list[T.DataType]] = {}
         for schema, own_keys in zip(schemas, keys, strict=True):
             for key, field in zip(own_keys, schema, strict=True):
@@ -122,27 +138,33 @@ class Corrector:
         for side, schema, own_keys in zip(sides, schemas, keys, strict=True):
             widened = []
             for key, field in zip(own_keys, schema, strict=True):
-                wider = casts.wider(kinds[key], f"a union on {field.name}")
-                if not casts.alike(field.dataType, wider):
-                    value = _text(casts.cast(identifier(field.name), field.dataType, wider, zone=self._zone))
+                wider = casts.common_type(kinds[key], f"a union on {field.name}")
+                if not casts.same_type(field.dataType, wider):
+                    value = _from_sql(casts.cast(identifier(field.name), field.dataType, wider, zone=self._zone))
                     widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
-            if operation.allow_missing_columns and side is sides[0]:  # Sail would leave these without a type.
-                for field in (field for field in schemas[1] if field.name.lower() not in own_keys):
-                    value = _text(casts.cast("NULL", T.NullType(), field.dataType))
+            if operation.allow_missing_columns and side is sides[0]:
+                # Sail would leave the columns that the first side lacks without a type.
+                missing = [field for field in schemas[1] if field.name.lower() not in own_keys]
+                for field in missing:
+                    value = _from_sql(casts.cast("NULL", T.NullType(), field.dataType))
                     widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
             if widened:
                 side.CopyFrom(proto.Relation(with_columns=proto.WithColumns(input=side, aliases=widened)))
 
 
 class Expressions:
-    """Corrects expressions on the columns of `rows`."""
+    """Corrects expressions that are evaluated on the relation `rows`."""
 
     def __init__(self, client: SparkConnectClient, rows: proto.Relation, zone: str) -> None:
         self._client, self._rows, self._zone = client, rows, zone
-        # The lambdas around the expression at hand, each with the array that it goes through.
+        # The lambdas around the expression that is being corrected, outermost first, as (array, lambda applied to it).
         self._lambdas: list[tuple[proto.Expression, proto.Expression]] = []
 
     def correct(self, expression: proto.Expression, keep_name: bool = False) -> None:
+        """Correct an expression in place, from the innermost calls outwards.
+
+        With `keep_name`, a changed expression gets an alias, so that its column keeps the name that it would have had.
+        """
         if expression.HasField("expression_string"):
             written = expression.expression_string
             written.expression = sql.corrected(written.expression, self._analyse, self._zone, keep_name)
@@ -171,7 +193,7 @@ class Expressions:
             expression.CopyFrom(proto.Expression(alias=proto.Expression.Alias(expr=expression, name=names)))
 
     def _correct_parts(self, expression: proto.Expression) -> None:
-        parts = list(_outermost(expression, proto.Expression))
+        parts = list(_children(expression, proto.Expression))
         for part in parts:
             if part.HasField("lambda_function"):
                 self._lambdas.append((parts[0], part))
@@ -181,20 +203,29 @@ class Expressions:
                 self.correct(part)
 
     def _correct_call(
-        self, site: proto.Expression, name: str, operands: Sequence[proto.Expression], target: T.DataType | None = None
+        self,
+        call_site: proto.Expression,
+        name: str,
+        operands: Sequence[proto.Expression],
+        target: T.DataType | None = None,
     ) -> None:
+        """Look up the correction for one call, and apply it to the `operands` and then to the `call_site`."""
         described = [Operand(functools.partial(self._type, each), _constant(each)) for each in operands]
-        found = correction(Call(name, described, self._zone, target, _chained(operands[0]) if operands else 0))
+        found = correction(Call(name, described, self._zone, target, _chain_length(operands[0]) if operands else 0))
         for position, template in found.operands.items():
-            operands[position].CopyFrom(_filled(template, {OPERAND: operands[position]}))
-        if found.whole != CALL:
-            site.CopyFrom(_filled(found.whole, {CALL: site, **{slot(n): each for n, each in enumerate(operands)}}))
+            operands[position].CopyFrom(_fill_in(template, {OPERAND: operands[position]}))
+        if found.replacement != CALL:
+            call_site.CopyFrom(
+                _fill_in(found.replacement, {CALL: call_site, **{slot(n): each for n, each in enumerate(operands)}})
+            )
 
     def _target(self, cast: proto.Expression) -> T.DataType:
+        """The type that a cast gives. If it is written as text, Sail is asked."""
         return proto_schema_to_pyspark_data_type(cast.cast.type) if cast.cast.HasField("type") else self._type(cast)
 
     def _type(self, expression: proto.Expression) -> T.DataType:
-        # The parameter of a lambda has a type only inside it, so the operand is asked about as transform's result.
+        # A lambda's parameter has a type only inside the lambda. So Sail is asked for the type of `transform(array, x
+        # -> expression)`, and the element type of that is the answer.
         for array, function in reversed(self._lambdas):
             asking = _copy(function)
             asking.lambda_function.function.CopyFrom(expression)
@@ -208,34 +239,41 @@ class Expressions:
         return kind
 
     def _analyse(self, text: str) -> T.StructType:
-        return self._columns(_text(text))
+        return self._columns(_from_sql(text))
 
     def _columns(self, expression: proto.Expression) -> T.StructType:
         return _schema(self._client, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))
 
 
 def _require_no_hidden_key(select: proto.Project) -> None:
-    """After a join on names, Sail's aliases no longer have the key, so select("t.*") silently lacks it."""
+    """Refuse select("t.*") after a join on column names, where Sail would silently leave out the join's key."""
     for expression in select.expressions:
         star = expression.unresolved_star.unparsed_target or expression.expression_string.expression.strip()
-        if star.endswith(".*") and star[:-2].strip("`").lower() in _aliases(select.input, joined=False):
+        if star.endswith(".*") and star[:-2].strip("`").lower() in _aliases_behind_name_joins(
+            select.input, joined=False
+        ):
             raise Differs(f"{star} after a join on column names", "Join on a condition")
 
 
-def _aliases(relation: proto.Relation, joined: bool) -> set[str]:
-    """The aliases in a plan that have gone through a join on column names."""
+def _matching_keys(schema: T.StructType, by_name: bool) -> Sequence[str | int]:
+    """What matches each column with one of the other side of a union: its name in lower case, or its position."""
+    return [name.lower() for name in schema.names] if by_name else range(len(schema))
+
+
+def _aliases_behind_name_joins(relation: proto.Relation, joined: bool) -> set[str]:
+    """The aliases in a plan whose rows go through a join on column names. `joined` says if one has been passed."""
     if relation.HasField("subquery_alias"):
         return {relation.subquery_alias.alias.lower()} if joined else set()
     joined = joined or bool(relation.join.using_columns)
-    return {name for each in _outermost(relation, proto.Relation) for name in _aliases(each, joined)}
+    return {name for each in _children(relation, proto.Relation) for name in _aliases_behind_name_joins(each, joined)}
 
 
 def _schema(client: SparkConnectClient, relation: proto.Relation) -> T.StructType:
     return client.schema(proto.Plan(root=relation))
 
 
-def _outermost(message: Any, kind: type) -> Iterator[Any]:
-    """The messages of this kind inside a message, but not those inside them, nor inside another relation."""
+def _children(message: Any, kind: type) -> Iterator[Any]:
+    """The nearest messages of this kind inside a protobuf message. The search does not enter other relations."""
     for field, value in message.ListFields():
         if field.message_type is None or field.message_type.GetOptions().map_entry:
             continue
@@ -243,7 +281,7 @@ def _outermost(message: Any, kind: type) -> Iterator[Any]:
             if isinstance(part, kind):
                 yield part
             elif not isinstance(part, proto.Relation):
-                yield from _outermost(part, kind)
+                yield from _children(part, kind)
 
 
 def _copy(message: Any) -> Any:
@@ -252,21 +290,23 @@ def _copy(message: Any) -> Any:
     return copy
 
 
-def _chained(expression: proto.Expression) -> int:
+def _chain_length(expression: proto.Expression) -> int:
+    """How many of the operators +, - and * the expression has in a row, such as 2 for a + b - c."""
     if expression.HasField("cast"):
-        return _chained(expression.cast.expr)
+        return _chain_length(expression.cast.expr)
     called = expression.unresolved_function
-    return 1 + _chained(called.arguments[0]) if called.function_name in ("+", "-", "*") else 0
+    return 1 + _chain_length(called.arguments[0]) if called.function_name in ("+", "-", "*") else 0
 
 
 def _constant(expression: proto.Expression) -> str | int | None:
+    """The value of a literal string or whole number, or else None."""
     if expression.HasField("expression_string"):
         return syntax.constant(syntax.parse(expression.expression_string.expression))
     which = expression.literal.WhichOneof("literal_type")
     return getattr(expression.literal, which) if which in ("string", "integer", "long") else None
 
 
-def _text(expression: str) -> proto.Expression:
+def _from_sql(expression: str) -> proto.Expression:
     return proto.Expression(expression_string=proto.Expression.ExpressionString(expression=expression))
 
 
@@ -275,14 +315,18 @@ def _function(name: str, arguments: Sequence[proto.Expression]) -> proto.Express
     return proto.Expression(unresolved_function=called)
 
 
-def _filled(template: str, slots: dict[str, proto.Expression]) -> proto.Expression:
-    """The SQL of a correction, with these expressions in its slots."""
+def _fill_in(template: str, slots: dict[str, proto.Expression]) -> proto.Expression:
+    """A correction's SQL as an expression, with each placeholder replaced by its expression from `slots`.
+
+    The user's expressions are protobuf messages, which cannot be put into text. So the SQL is parsed, and every part
+    that holds a placeholder is rebuilt as a message.
+    """
 
     def build(node: exp.Expr) -> proto.Expression:
         node = node.unnest()
         start, end = syntax.span(node)
         if not has_slot(template[start:end]):
-            return _text(template[start:end])
+            return _from_sql(template[start:end])
         if isinstance(node, exp.Column):
             return slots[node.name]
         if isinstance(node, exp.Cast):

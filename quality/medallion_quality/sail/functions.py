@@ -1,6 +1,9 @@
 """The functions and operators that are known to give Spark's answer on Sail, as they are or once corrected.
 
-Any other function of Spark's is refused. One that is added here needs a template in tests/slow/sail_comparison/.
+Any other function of Spark's is refused. A function that is added here needs a template in tests/slow/sail_comparison/,
+which compares it on both engines.
+
+In the SQL of a correction, OPERAND and `slot(n)` stand for the call's operands, and CALL for the call itself.
 """
 
 import re
@@ -11,10 +14,11 @@ from pyspark.sql import types as T
 
 from medallion_quality.sail import arithmetic, arrays, casts, json_texts, patterns, texts, times
 from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, slot
-from medallion_quality.sail.operands import converted, widened
+from medallion_quality.sail.operands import cast_to_common_type, cast_to_signature
 from medallion_quality.spelling import type_name
 
-# These agree once their operands have the types that Spark would give them. `converted` explains the signatures.
+# Functions that agree once their operands are cast as Spark would cast them, listed by signature. A signature has a
+# letter for each operand, such as T for text or I for a whole number: see `cast_to_signature`.
 _AGREEING = {
     "A": (
         "and or not ! isnull isnotnull count count_if min max min_by max_by first last first_value last_value "
@@ -48,6 +52,7 @@ _CAST_FUNCTIONS: dict[str, T.DataType] = {
     "float": T.FloatType(), "double": T.DoubleType(), "decimal": T.DecimalType(), "boolean": T.BooleanType(),
     "string": T.StringType(), "date": T.DateType(), "timestamp": T.TimestampType(),
 }  # fmt: skip
+# What to suggest when one of these functions is refused.
 _INSTEAD = {
     "approx_count_distinct": "Use count(DISTINCT …)",
     "approx_percentile": "Use percentile()",
@@ -59,47 +64,48 @@ _INSTEAD = {
 
 
 def correction(call: Call) -> Correction:
-    """Raises `Differs` for a call that cannot be trusted."""
+    """The correction for a call, which may change nothing. Raises `Differs` if the call is refused."""
     if call.name in _CORRECTIONS:
         try:
             return _CORRECTIONS[call.name](call)
         except IndexError:
             return Correction()  # It has too few operands, which Sail will say.
     if call.name in _SIGNATURES:
-        return Correction(converted(call, _SIGNATURES[call.name]))
+        return Correction(cast_to_signature(call, _SIGNATURES[call.name]))
     if hasattr(F, call.name) or call.name in ("char", "iff", "timestampadd"):
         raise Differs(f"{call.name}()", _INSTEAD.get(call.name, ""))
     return Correction()  # A UDF, or a mistake that Sail will name.
 
 
 def _cast(call: Call) -> Correction:
+    """CAST, TRY_CAST, and the functions that are named after a type, such as int()."""
     target = call.target or _CAST_FUNCTIONS[call.name]
     verb = "TRY_CAST" if call.name == "try_cast" else "CAST"
     if call.target is None:  # Sail's timestamp() takes a time without a zone to be in UTC, unlike its cast.
-        return Correction(whole=casts.cast(slot(0), call.operands[0].kind, target, verb, call.zone))
-    return Correction(whole=casts.correction(slot(0), call.operands[0].kind, target, verb, call.zone) or CALL)
+        return Correction(replacement=casts.cast(slot(0), call.operands[0].kind, target, verb, call.zone))
+    return Correction(replacement=casts.correction(slot(0), call.operands[0].kind, target, verb, call.zone) or CALL)
 
 
 def _of_one_type(call: Call) -> Correction:
-    return Correction(widened(call))
+    return Correction(cast_to_common_type(call))
 
 
-def _extreme(call: Call) -> Correction:
+def _greatest_or_least(call: Call) -> Correction:
     """greatest() and least(). Of 0.0 and -0.0, which are equal, Spark gives the one that comes first."""
-    if not isinstance(casts.wider([each.kind for each in call.operands], call.name.upper()), casts.FLOATS):
-        return Correction(widened(call))
+    if not isinstance(casts.common_type([each.kind for each in call.operands], call.name.upper()), casts.FLOATS):
+        return Correction(cast_to_common_type(call))
     first_zero = " ".join(f"WHEN {slot(n)} = 0D THEN {slot(n)}" for n in range(len(call.operands)))
-    return Correction(widened(call), f"CASE WHEN {CALL} = 0D THEN CASE {first_zero} END ELSE {CALL} END")
+    return Correction(cast_to_common_type(call), f"CASE WHEN {CALL} = 0D THEN CASE {first_zero} END ELSE {CALL} END")
 
 
 def _comparison(call: Call) -> Correction:
     if all(isinstance(each.kind, T.IntegralType | T.DecimalType | T.StructType | T.NullType) for each in call.operands):
         return Correction()
-    return Correction(widened(call))
+    return Correction(cast_to_common_type(call))
 
 
-def _among(call: Call) -> Correction:
-    """IN. Sail looks a value up in a long list by its bits, and would miss -0.0. Adding zero makes 0.0 of that."""
+def _in_list(call: Call) -> Correction:
+    """IN. Sail looks a value up in a long list by its bits, and would miss -0.0. Adding zero turns -0.0 into 0.0."""
     operands = dict(_comparison(call).operands)
     if isinstance(call.operands[0].kind, casts.FLOATS):
         operands[0] = f"({operands.get(0, OPERAND)} + CAST(0 AS FLOAT))"
@@ -107,33 +113,41 @@ def _among(call: Call) -> Correction:
 
 
 def _case(call: Call) -> Correction:
-    """Sail says that a CASE has the type of its first branch, which would cut 9.99 to 9."""
+    """CASE. Sail gives it the type of its first branch, which could cut 9.99 to 9, so all results are cast first."""
     count = len(call.operands)
-    return Correction(widened(call, {*range(1, count, 2), count - 1}))
+    results = {*range(1, count, 2), count - 1}  # The operands are condition, result, condition, result, …, ELSE.
+    return Correction(cast_to_common_type(call, results))
 
 
-def _either(call: Call) -> Correction:
+def _if_or_nvl2(call: Call) -> Correction:
     """if() and nvl2()."""
-    test = slot(0) if call.name == "if" else f"isnotnull({slot(0)})"
-    return Correction(widened(call, [1, 2]), CALL if call.name == "if" else f"if({test}, {slot(1)}, {slot(2)})")
+    operands = cast_to_common_type(call, [1, 2])
+    if call.name == "if":
+        return Correction(operands)
+    return Correction(operands, f"if(isnotnull({slot(0)}), {slot(1)}, {slot(2)})")
+
+
+def _nvl(call: Call) -> Correction:
+    return Correction(cast_to_common_type(call, [0, 1]), f"coalesce({slot(0)}, {slot(1)})")
 
 
 def _nullif(call: Call) -> Correction:
-    operands = widened(call)
+    operands = cast_to_common_type(call)
     # Sail's own nullif() tells -0.0 from 0.0, and makes text of a NULL that has no type.
     if 0 not in operands and not isinstance(call.operands[0].kind, (*casts.FLOATS, T.NullType)):
         return Correction(operands)
     equal = " = ".join(operands.get(n, OPERAND).replace(OPERAND, slot(n)) for n in (0, 1))
-    return Correction(whole=f"CASE WHEN NOT coalesce({equal}, FALSE) THEN {slot(0)} END")
+    return Correction(replacement=f"CASE WHEN NOT coalesce({equal}, FALSE) THEN {slot(0)} END")
 
 
 def _map(call: Call) -> Correction:
+    """map(), whose keys are cast to one type and whose values to another."""
     count = len(call.operands)
-    return Correction(widened(call, range(0, count, 2)) | widened(call, range(1, count, 2)))
+    return Correction(cast_to_common_type(call, range(0, count, 2)) | cast_to_common_type(call, range(1, count, 2)))
 
 
-def _neighbour(call: Call) -> Correction:
-    """The default of lag() and lead() takes the type of the value."""
+def _lag_or_lead(call: Call) -> Correction:
+    """lag() and lead(). Their default is cast to the value's type, which is refused if that cast needs correcting."""
     value, default = call.operands[0], call.operands[2:]
     if default and casts.correction(OPERAND, default[0].kind, value.kind, zone=call.zone):
         raise Differs(f"{call.name}() with a default of another type", "Cast the default")
@@ -143,26 +157,28 @@ def _neighbour(call: Call) -> Correction:
 def _concat(call: Call) -> Correction:
     if all(isinstance(operand.kind, T.ArrayType) for operand in call.operands):
         return _of_one_type(call)
-    return Correction(converted(call, "T"))
+    return Correction(cast_to_signature(call, "T"))
 
 
 def _of_plain_values(call: Call) -> Correction:
-    """Functions that print or hash their operands agree on text, whole numbers and booleans."""
+    """Functions that print or hash their operands. They are refused for types that Sail treats differently."""
     for operand in call.operands:
         kinds = re.sub("`[^`]*`", "", type_name(operand.kind))
-        if odd := re.search("DOUBLE|FLOAT|DECIMAL|TIMESTAMP|INTERVAL|BINARY", kinds):
-            raise Differs(f"{call.name}() of a {odd[0]}", "Cast it to STRING first")
+        if differing_type := re.search("DOUBLE|FLOAT|DECIMAL|TIMESTAMP|INTERVAL|BINARY", kinds):
+            raise Differs(f"{call.name}() of a {differing_type[0]}", "Cast it to STRING first")
     return Correction()
 
 
 def _named(names: str, correct: Callable[[Call], Correction]) -> dict[str, Callable[[Call], Correction]]:
+    """Entries for `_CORRECTIONS`: the same function for each of the names, which are separated by spaces."""
     return dict.fromkeys(names.split(), correct)
 
 
+# For each call that needs more than casts of its operands: the function that gives its correction.
 _CORRECTIONS = {
     **_named(f"cast try_cast {' '.join(_CAST_FUNCTIONS)}", _cast),
     **_named("+ - * / % div mod pmod", arithmetic.operator),
-    **_named("try_add try_subtract try_multiply try_divide", arithmetic.lenient),
+    **_named("try_add try_subtract try_multiply try_divide", arithmetic.try_operator),
     **_named("sum", arithmetic.total),
     **_named("avg mean", arithmetic.average),
     **_named("round", arithmetic.rounded),
@@ -170,24 +186,24 @@ _CORRECTIONS = {
     **_named("~", arithmetic.complement),
     **_named("pow power", arithmetic.power),
     **_named("log", arithmetic.logarithm),
-    **_named("atan2", arithmetic.angle),
+    **_named("atan2", arithmetic.atan2),
     **_named("isnan", arithmetic.is_nan),
     **_named("stddev_pop var_pop percentile median", arithmetic.of_finite_numbers),
     **_named("sign signum", arithmetic.sign),
     **_named("floor ceil ceiling", arithmetic.floor_or_ceiling),
     **_named("= == != < <= > >= <=> between equal_null", _comparison),
-    **_named("in", _among),
+    **_named("in", _in_list),
     **_named("coalesce array", _of_one_type),
-    **_named("greatest least", _extreme),
+    **_named("greatest least", _greatest_or_least),
     **_named("array_union array_intersect array_except", arrays.as_sets),
-    **_named("nvl ifnull", lambda call: Correction(widened(call, [0, 1]), f"coalesce({slot(0)}, {slot(1)})")),
+    **_named("nvl ifnull", _nvl),
     **_named("when", _case),
-    **_named("if nvl2", _either),
+    **_named("if nvl2", _if_or_nvl2),
     **_named("nullif", _nullif),
     **_named("map", _map),
-    **_named("lag lead", _neighbour),
+    **_named("lag lead", _lag_or_lead),
     **_named("concat", _concat),
-    **_named("concat_ws", texts.joined),
+    **_named("concat_ws", texts.concat_ws),
     **_named("substring substr", texts.substring),
     **_named("left right lpad rpad", texts.of_a_length),
     **_named("locate position", texts.position),
@@ -196,7 +212,7 @@ _CORRECTIONS = {
     **_named("rlike regexp regexp_like regexp_replace regexp_extract regexp_extract_all", patterns.correction),
     **_named("regexp_count regexp_substr regexp_instr split", patterns.correction),
     **_named("datediff date_diff timestampdiff", times.difference),
-    **_named("date_part datepart extract", times.part),
+    **_named("date_part datepart extract", times.extract),
     **_named("to_date to_timestamp try_to_timestamp to_timestamp_ltz to_timestamp_ntz", times.parsed),
     **_named("unix_timestamp to_unix_timestamp", times.parsed),
     **_named("months_between", times.months_between),
@@ -212,8 +228,8 @@ _CORRECTIONS = {
     **_named("[]", arrays.subscript),
     **_named("get slice", arrays.from_a_position),
     **_named("array_contains", arrays.contains),
-    **_named("get_json_object", json_texts.value_at),
-    **_named("from_json", json_texts.parsed),
+    **_named("get_json_object", json_texts.get_json_object),
+    **_named("from_json", json_texts.from_json),
     **_named("to_json hash xxhash64 array_join", _of_plain_values),
 }
 ALLOWED = frozenset({*_SIGNATURES, *_CORRECTIONS})

@@ -1,4 +1,7 @@
-"""The casts that Spark makes of a function's operands without being asked, written out for Sail."""
+"""The implicit casts that Spark applies to a function's operands, written out as SQL for Sail.
+
+The casts are returned by the operand's position, for `Correction.operands`. OPERAND stands for the operand in them.
+"""
 
 from collections.abc import Iterable
 
@@ -20,11 +23,11 @@ _LETTERS: dict[str, tuple[tuple[type[T.DataType], ...], T.DataType]] = {
 }
 
 
-def converted(call: Call, signature: str) -> dict[int, str]:
+def cast_to_signature(call: Call, signature: str) -> dict[int, str]:
     """Casts of the operands to the types in a signature, which has a letter for each. The last letter repeats.
 
-    T is text, B text or bytes, N a number, F a DOUBLE, I a whole number, D a date, S a TIMESTAMP, C a timestamp with
-    or without a zone, and A anything.
+    T is text, B text or bytes, N a number, F a DOUBLE, I a whole number, D a date, S a TIMESTAMP, C a timestamp with or
+    without a zone, and A anything. For example, "TI" suits repeat(text, count).
     """
     operands = {}
     for position, operand in enumerate(call.operands):
@@ -34,24 +37,28 @@ def converted(call: Call, signature: str) -> dict[int, str]:
         if isinstance(operand.kind, T.BinaryType):
             raise Differs(f"{call.name}() of bytes", "Cast them to STRING")
         if letter in "CS" and isinstance(operand.kind, T.TimestampType):
-            operands[position] = zones.local(OPERAND, call.zone)
+            operands[position] = zones.for_local_clock(OPERAND, call.zone)
         else:
             operands[position] = casts.cast(OPERAND, operand.kind, _LETTERS[letter][1], zone=call.zone)
     return operands
 
 
-def widened(call: Call, positions: Iterable[int] | None = None) -> dict[int, str]:
-    """Casts of these operands, or of all, to the one type that Spark would find for them."""
-    kinds = {n: call.operands[n].kind for n in positions or range(len(call.operands))}
-    wider = casts.wider(list(kinds.values()), call.name.upper())
+def cast_to_common_type(call: Call, positions: Iterable[int] | None = None) -> dict[int, str]:
+    """Casts of the operands at these positions, or of all, to the one type that Spark would choose for them."""
+    kinds = {position: call.operands[position].kind for position in positions or range(len(call.operands))}
+    common = casts.common_type(list(kinds.values()), call.name.upper())
     return {
-        n: casts.cast(OPERAND, kind, wider, zone=call.zone) for n, kind in kinds.items() if not casts.alike(kind, wider)
+        position: casts.cast(OPERAND, kind, common, zone=call.zone)
+        for position, kind in kinds.items()
+        if not casts.same_type(kind, common)
     }
 
 
 def require_literals(call: Call, positions: Iterable[int], least: int) -> None:
-    """These operands, if they are given, have to be whole numbers that are written out."""
+    """Refuse the call unless each of these operands, if it is given, is a literal whole number of `least` or more."""
     for position in positions:
-        number = call.operands[position].constant if call.operands[position:] else least
+        if position >= len(call.operands):
+            continue
+        number = call.operands[position].constant
         if not isinstance(number, int) or number < least:
             raise Differs(f"{call.name}() with an argument {position + 1} that is not a literal of {least} or more")

@@ -1,4 +1,9 @@
-"""Correcting the text of a query or an expression for Sail. What needs no correction stays as it was written."""
+"""Correcting the text of a SQL query or expression, so that Sail gives Spark's answer.
+
+The text is parsed, and each call in it is corrected as functions.py says. Only those parts of the text are replaced:
+the rest stays as the user wrote it. Many corrections depend on the type of an operand, which is found by asking Sail
+for the schema of a small query that selects that operand.
+"""
 
 import contextlib
 import functools
@@ -12,18 +17,22 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from medallion_quality.sail import casts, syntax, zones
-from medallion_quality.sail.calls import CALL, OPERAND, Call, Differs, Operand, UnknownType, filled, slot
+from medallion_quality.sail.calls import CALL, OPERAND, Call, Differs, Operand, UnknownType, fill_in, slot
 from medallion_quality.sail.functions import correction
 from medallion_quality.sail.syntax import Span, span
 from medallion_quality.spelling import identifier
 
-# Asks Sail for the columns that a query gives, or that an expression gives on the rows that it is meant for.
+# A function that asks Sail for the schema of a query, or of an expression on the rows that it will be used on.
 Analyse = Callable[[str], T.StructType]
+# Joins whose result lacks the columns of their right side.
 _HIDING_JOIN = re.compile(r"\b(LEFT\s+)?(ANTI|SEMI)\s+JOIN\b", re.IGNORECASE)
 
 
 def corrected(text: str, analyse: Analyse, zone: str, keep_name: bool = False) -> str:
-    """With `keep_name`, an expression goes on giving its column the name that it would have had."""
+    """The text, corrected for Sail in the session time `zone`. Raises `Differs` if it cannot be corrected.
+
+    With `keep_name`, a changed expression gets an alias, so that its column keeps the name that it would have had.
+    """
     try:
         text = syntax.without_doubled_quotes(text)
         tree = syntax.parse(text)
@@ -42,31 +51,36 @@ def corrected(text: str, analyse: Analyse, zone: str, keep_name: bool = False) -
 
 
 class _Editor:
-    """Goes from the innermost expressions outwards, so that each call sees its operands' corrected types."""
+    """Collects the edits of one SQL text, each as a span of the source and the text that replaces it.
+
+    It works from the innermost expressions outwards, so that each call sees its operands' corrected types.
+    """
 
     def __init__(self, source: str, analyse: Analyse, zone: str) -> None:
         self._source, self._analyse, self._zone = source, analyse, zone
         self._edits: dict[Span, str] = {}
 
-    def text(self, of: Span) -> str:
-        """A stretch of the source, with the edits so far. An edit holds those inside it."""
-        at, pieces = of[0], []
+    def text(self, part: Span) -> str:
+        """A part of the source with the edits so far applied. An edit already includes any edits inside its span."""
+        position, pieces = part[0], []
         for start, end in sorted(self._edits, key=lambda edit: (edit[0], -edit[1])):
-            if at <= start and end <= of[1]:
-                pieces += [self._source[at:start], self._edits[start, end]]
-                at = end
-        return "".join([*pieces, self._source[at : of[1]]])
+            if position <= start and end <= part[1]:
+                pieces += [self._source[position:start], self._edits[start, end]]
+                position = end
+        return "".join([*pieces, self._source[position : part[1]]])
 
     def _sql(self, node: exp.Expr) -> str:
         return self.text(span(node))
 
     def visit(self, node: exp.Expr) -> None:
+        """Correct everything inside a node, and then the node itself."""
         if isinstance(node, exp.DataType | exp.Interval | exp.Hint):
             return
         if isinstance(node, exp.Cast) and self._is_typed_literal(node):
             if syntax.simple_type(node.to) == T.TimestampType():
                 zones.require_known_offset(node.this.name, self._zone)
             return
+        # These clauses come first, because the types in all other clauses depend on the rows that they give.
         sources = ("with_", "from_", "joins", "laterals")
         for child in sorted(node.iter_expressions(), key=lambda child: child.arg_key not in sources):
             self.visit(child)
@@ -77,11 +91,13 @@ class _Editor:
         elif isinstance(node, exp.SetOperation):
             self._widen_sides(node)
         elif isinstance(node, exp.Values):
+            # The values of one column get a common type, just as the operands of coalesce() do.
             for column in zip(*[row.expressions or [row] for row in node.expressions], strict=False):
                 self._correct(node, "coalesce", column)
         elif isinstance(node, exp.Pivot) and not node.args.get("unpivot"):
             raise Differs("PIVOT", "Aggregate a CASE for each column")
         elif isinstance(node, exp.Case) and node.this:
+            # CASE x WHEN a … WHEN b … compares its values as x IN (a, b) does.
             self._correct(node, "in", [node.this, *[branch.this for branch in node.args["ifs"]]])
         is_in_window = node.arg_key == "this" and isinstance(node.parent, syntax.WRAPPERS)
         call = syntax.call_of(node)
@@ -91,28 +107,35 @@ class _Editor:
             raise Differs(node.sql("spark"))
 
     def _is_typed_literal(self, node: exp.Expr) -> bool:
-        """sqlglot makes a cast of 2.5D and of DATE '2026-01-15'."""
+        """Whether a node is a literal such as 2.5D or DATE '2026-01-15', which sqlglot parses as a cast."""
         if not isinstance(node, exp.Cast) or not isinstance(node.this, exp.Literal):
             return False
         start, end = span(node)
         return not self._source[start:end].endswith(")") and "::" not in self._source[start:end]
 
     def _correct(self, node: exp.Expr, name: str, operands: Sequence[exp.Expr]) -> None:
+        """Look up the correction for the call `name` with these operands, and record its edits."""
         target = (syntax.simple_type(node.to) or self._type(node)) if isinstance(node, exp.Cast) else None
         described = [Operand(functools.partial(self._type, each), syntax.constant(each)) for each in operands]
-        found = correction(Call(name, described, self._zone, target, _chained(operands[0]) if operands else 0))
+        found = correction(Call(name, described, self._zone, target, _chain_length(operands[0]) if operands else 0))
         for position, template in found.operands.items():
             self._wrap(operands[position], template)
-        if found.whole != CALL:
-            used = {slot(n): f"({self._sql(each)})" for n, each in enumerate(operands) if slot(n) in found.whole}
-            self._edits[span(node)] = f"({filled(found.whole, {**used, CALL: f'({self._sql(node)})'})})"
+        if found.replacement != CALL:
+            texts = {}
+            for position, operand in enumerate(operands):
+                if slot(position) in found.replacement:
+                    texts[slot(position)] = f"({self._sql(operand)})"
+            texts[CALL] = f"({self._sql(node)})"
+            self._edits[span(node)] = f"({fill_in(found.replacement, texts)})"
 
     def _wrap(self, node: exp.Expr, template: str) -> None:
+        """Replace a node by the SQL `template`, in which OPERAND stands for the node."""
         if node.arg_key == "query":
             raise Differs("IN with a subquery of another type", "Cast both sides to one type")
-        self._edits[span(node)] = f"({filled(template, {OPERAND: f'({self._sql(node)})'})})"
+        self._edits[span(node)] = f"({fill_in(template, {OPERAND: f'({self._sql(node)})'})})"
 
     def keep_name(self, item: exp.Expr) -> None:
+        """Give an edited item of a select list an alias, so that its column keeps the name that it would have had."""
         if isinstance(item, exp.Alias | exp.Aliases) or "span" not in item.meta:
             return
         start, end = span(item)
@@ -121,15 +144,15 @@ class _Editor:
             self._edits[start, end] = f"{self._sql(item)} AS {identifier(name)}"
 
     def _widen_sides(self, operation: exp.SetOperation) -> None:
-        """Sail gives a UNION the types of its first side, and Spark the wider ones."""
-        selects = list(_sides(operation))
+        """Cast the sides of a UNION, EXCEPT or INTERSECT to common types. Sail would use the first side's types."""
+        selects = list(_selects_of(operation))
         if isinstance(operation, exp.Except | exp.Intersect) and not operation.args.get("distinct"):
             raise Differs(f"{operation.key.upper()} ALL", "Leave out ALL")
         schemas = [self._columns(", ".join(map(self._sql, each.expressions)), each.expressions[0]) for each in selects]
         for position, fields in enumerate(zip(*schemas, strict=False)):
-            wider = casts.wider([field.dataType for field in fields], operation.key.upper())
+            wider = casts.common_type([field.dataType for field in fields], operation.key.upper())
             for select, field in zip(selects, fields, strict=True):
-                if casts.alike(field.dataType, wider):
+                if casts.same_type(field.dataType, wider):
                     continue
                 if select.is_star or select.args.get("distinct"):
                     what = f"{operation.key.upper()} of columns with different types ({field.name})"
@@ -138,6 +161,7 @@ class _Editor:
                 self._cast_item(item, field, wider)
 
     def _cast_item(self, item: exp.Expr, field: T.StructField, wider: T.DataType) -> None:
+        """Cast an item of a select list, which gives the column `field`, to the type `wider`, and keep its name."""
         name = f" AS {identifier(field.name)}"
         if not isinstance(item, exp.Alias):
             self._edits[span(item)] = self._sql(item).removesuffix(name)
@@ -146,6 +170,7 @@ class _Editor:
             self._edits[span(item)] += name
 
     def _type(self, node: exp.Expr) -> T.DataType:
+        """The type of an expression. Sail is asked unless the expression is a simple literal or cast."""
         if isinstance(node, exp.Null):
             return T.NullType()
         if node.unnest().is_int and abs(int(node.unnest().to_py())) < 2**31:
@@ -158,7 +183,8 @@ class _Editor:
             with contextlib.suppress(PySparkException):  # A constant needs no rows, which may be a long VALUES list.
                 return self._analyse(f"SELECT {self._sql(node)}")[0].dataType
         sql, depth = f"({self._sql(node)})", 0
-        # The parameter of a lambda has a type only inside it, so the operand is asked about as transform's result.
+        # A lambda's parameter has a type only inside the lambda. So Sail is asked for the type of `transform(array, x
+        # -> expression)`, and the element type of that is the answer.
         while function := node.find_ancestor(exp.Lambda):
             node, depth = function.parent or function, depth + 1
             parameters = ", ".join(each.sql("spark") for each in function.expressions)
@@ -169,8 +195,8 @@ class _Editor:
         return kind
 
     def _columns(self, items: str, place: exp.Expr) -> T.StructType:
-        """The columns of a select list that stood in this place."""
-        for query in self._queries(items, place):
+        """The schema that the select list `items` would give if it stood at `place` in the query."""
+        for query in self._candidate_queries(items, place):
             for ctes in self._visible_ctes(place):
                 query = f"{ctes}\nSELECT * FROM ({query}\n)"
             with contextlib.suppress(PySparkException):
@@ -178,9 +204,9 @@ class _Editor:
         raise UnknownType(items[:80])
 
     def _visible_ctes(self, place: exp.Expr) -> Iterator[str]:
-        """The WITH clauses around a place, innermost first, each up to the CTE that the place is in.
+        """The WITH clauses that can be used at a place, innermost first, each cut off before the CTE that it is in.
 
-        That CTE is only partly corrected so far. It would not analyse while its select list differs from its GROUP BY.
+        That CTE is only partly corrected so far. Sail would reject it while its select list differs from its GROUP BY.
         """
         around = {id(each) for each in _ancestors(place)}
         for ancestor in _ancestors(place):
@@ -189,8 +215,12 @@ class _Editor:
                 if earlier:
                     yield self.text((span(clause)[0], span(earlier[-1])[1]))
 
-    def _queries(self, items: str, place: exp.Expr) -> Iterator[str]:
-        """Ways to ask: on the rows that are read, on their groups, beside the select list, or with outer rows."""
+    def _candidate_queries(self, items: str, place: exp.Expr) -> Iterator[str]:
+        """Queries that select `items` as if they stood at `place`. The caller uses the first that Sail accepts.
+
+        Which columns an expression can see depends on its clause. So these select from the rows that the enclosing
+        SELECT reads, from its groups, from its own result, and finally from the rows of outer queries.
+        """
         selects = [each for each in _ancestors(place) if isinstance(each, exp.Select)]
         if not selects:
             yield items if not isinstance(place.root(), exp.Query | exp.Values) else f"SELECT {items}"
@@ -212,13 +242,14 @@ class _Editor:
         yield f"SELECT {items} {source} {group}"
         yield f"SELECT __ma_asked FROM (SELECT {listed}, {items} AS __ma_asked {source} {group})"
         yield f"SELECT {items} FROM (SELECT {listed} {source} {group})"
-        if isinstance(clause, exp.Join):  # It stands in brackets.
+        if isinstance(clause, exp.Join):  # A join that is nested in parentheses.
             yield f"SELECT {items} {_HIDING_JOIN.sub('JOIN', source)}"
         for outer in selects[1:]:
             yield f"SELECT {items} {self._from(outer)}"
             yield f"SELECT {items} {self._from(outer)}, {source[len('FROM') :]}"
 
     def _from(self, select: exp.Select) -> str:
+        """The FROM clause of a SELECT, with its joins and lateral views."""
         clauses = [select.args.get("from_"), *(select.args.get("joins") or []), *(select.args.get("laterals") or [])]
         spans = [span(clause) for clause in clauses if clause]
         return self.text((min(spans)[0], max(spans)[1])) if spans else ""
@@ -230,9 +261,10 @@ def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
         yield node
 
 
-def _chained(node: exp.Expr) -> int:
+def _chain_length(node: exp.Expr) -> int:
+    """How many of the operators +, - and * the expression has in a row, such as 2 for a + b - c."""
     node = node.unnest()
-    return 1 + _chained(node.this) if isinstance(node, exp.Add | exp.Sub | exp.Mul) else 0
+    return 1 + _chain_length(node.this) if isinstance(node, exp.Add | exp.Sub | exp.Mul) else 0
 
 
 def _in_aggregate(node: exp.Expr) -> bool:
@@ -241,12 +273,13 @@ def _in_aggregate(node: exp.Expr) -> bool:
     return any(issubclass(exp.FUNCTION_BY_NAME.get(name, exp.Func), exp.AggFunc) for name in names)
 
 
-def _sides(query: exp.Expr) -> Iterator[exp.Select]:
+def _selects_of(query: exp.Expr) -> Iterator[exp.Select]:
+    """Each SELECT that a UNION or another set operation combines."""
     if isinstance(query, exp.SetOperation):
-        yield from _sides(query.left)
-        yield from _sides(query.right)
+        yield from _selects_of(query.left)
+        yield from _selects_of(query.right)
     elif isinstance(query, exp.Subquery):
-        yield from _sides(query.this)
+        yield from _selects_of(query.this)
     elif isinstance(query, exp.Select) and all("span" in item.meta for item in query.expressions):
         yield query
     else:
@@ -254,7 +287,7 @@ def _sides(query: exp.Expr) -> Iterator[exp.Select]:
 
 
 def _require_no_hidden_key(select: exp.Select) -> None:
-    """After USING, Sail's tables no longer have the key, so t.* silently lacks it."""
+    """Refuse t.* after JOIN … USING, where Sail would silently leave out the join's key."""
     joins = select.args.get("joins") or []
     if any(join.args.get("using") or join.method == "NATURAL" for join in joins):
         for column in select.find_all(exp.Column):

@@ -1,4 +1,8 @@
-"""SQL as a tree of calls, in which each expression and clause knows where its text starts and ends."""
+"""Parsing Spark SQL so that single calls in it can be replaced without reformatting the rest.
+
+sqlglot's parser is changed in two ways. Each expression and clause records its span, which is where its text starts and
+ends. And functions keep the names that they were written with, where sqlglot would translate them.
+"""
 
 import functools
 from collections.abc import Callable
@@ -32,15 +36,16 @@ _TYPES: dict[exp.DType, T.DataType] = {
 }  # fmt: skip
 # The first of these functions' three arguments is a unit such as HOUR, which sqlglot takes for a column.
 _WITH_A_UNIT = ("timestampdiff", "datediff", "date_diff")
-# The parser's methods whose results need a span. The first to return a node is the one that read just that node.
-_STEPS = (
+# The parser's `_parse_…` methods that are wrapped to record spans. A node can be returned by several of them in turn,
+# and the first gives its span, because that one has read only the node's own text.
+_METHODS_WITH_SPANS = (
     "atom primary function_call column type types unary factor term bitwise range comparison equality conjunction "
     "disjunction expression from join lateral with cte group select lambda named_window"
 ).split()
 
 
 class _Parser(SparkParser):
-    """Leaves functions under the names that they were written with, but for those with a syntax of their own."""
+    """Spark's parser, except that a function is parsed as `exp.Anonymous` unless it has a syntax of its own."""
 
     STRICT_CAST = True
     FUNCTIONS: ClassVar = {}
@@ -55,14 +60,17 @@ class _Parser(SparkParser):
     }
 
     def _parse_bracket(self, this: exp.Expr | None = None) -> exp.Expr | None:
-        """This is called again after each subscript, so a[0] gets its span also where a[0][1] goes on."""
+        """Record the span of a subscript. This is called again after each one, so a[0] in a[0][1] gets a span too."""
         if isinstance(this, exp.Bracket):
             this.meta.setdefault("span", (span(this.this)[0], self._prev.end + 1))
         return super()._parse_bracket(this)
 
 
 def _start(node: exp.Expr, read_from: int) -> int:
-    """The step that reads `IN (…)` or `RLIKE …` is handed the left operand, which starts earlier."""
+    """Where a node's text starts, given the position at which its parser method began to read.
+
+    The method that reads `IN (…)` or `RLIKE …` is handed the left operand, which starts earlier than that.
+    """
     left = node.this
     while isinstance(left, exp.Expr) and "span" not in left.meta:
         left = left.this
@@ -70,6 +78,8 @@ def _start(node: exp.Expr, read_from: int) -> int:
 
 
 def _with_span(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a parser method so that it records the span of the node that it returns."""
+
     def parse_step(parser: _Parser, *args: Any, **kwargs: Any) -> Any:
         first = parser._curr
         node = step(parser, *args, **kwargs)
@@ -80,22 +90,23 @@ def _with_span(step: Callable[..., Any]) -> Callable[..., Any]:
     return parse_step
 
 
-for _step in _STEPS:
+for _step in _METHODS_WITH_SPANS:
     setattr(_Parser, f"_parse_{_step}", _with_span(getattr(SparkParser, f"_parse_{_step}")))
 
 
 @functools.lru_cache(maxsize=256)
 def parse(text: str) -> exp.Expr:
-    """A query or an expression. Callers share the tree, so they must not change it."""
+    """The syntax tree of a query or an expression. It is cached, so callers must not change it."""
     tree = _Parser(dialect=_DIALECT).parse(_DIALECT.tokenize(text), text)[0]
     return tree or exp.Null()
 
 
 def span(node: exp.Expr) -> Span:
+    """Where a node's text starts and ends. If the parser recorded no span, it is worked out from the node's parts."""
     if "span" in node.meta:
         found: Span = node.meta["span"]
         return found
-    if isinstance(node, exp.Cast):  # The same in a::int::string.
+    if isinstance(node, exp.Cast):  # An inner cast of a chain, such as a::int in a::int::string.
         return span(node.this)[0], span(node.to)[1]
     if isinstance(node, exp.Subquery | exp.Paren):
         return span(node.this)
@@ -109,7 +120,7 @@ def span(node: exp.Expr) -> Span:
 
 
 def without_doubled_quotes(text: str) -> str:
-    """Spark reads 'O''Brien' as O'Brien, and Sail as OBrien. Both read an escaped quote alike."""
+    """The SQL with an escape for each doubled quote. Spark reads 'O''Brien' as O'Brien, but Sail as OBrien."""
     if "''" not in text and '""' not in text:
         return text
     for token in reversed(_DIALECT.tokenize(text)):
@@ -164,7 +175,7 @@ def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
 
 
 def is_unknown_function(node: exp.Expr) -> bool:
-    """Whether a node that is no call is a function all the same, with a syntax that `call_of` does not know."""
+    """For a node that `call_of` does not know: whether it is a function, which then has to be refused."""
     return isinstance(node, exp.Func) and not isinstance(
         node, exp.If | exp.Exists | exp.CurrentDate | exp.CurrentTimestamp
     )
@@ -175,7 +186,7 @@ def _arguments(node: exp.Expr, *keys: str) -> list[exp.Expr]:
 
 
 def _unwrapped(argument: exp.Expr) -> list[exp.Expr]:
-    """Without DISTINCT, IGNORE NULLS or an alias."""
+    """The operands in a function's argument, without DISTINCT, IGNORE NULLS or an alias."""
     if isinstance(argument, exp.Distinct):
         return list(argument.expressions)
     if isinstance(argument, exp.Alias | exp.IgnoreNulls | exp.RespectNulls):
@@ -193,7 +204,7 @@ def constant(node: exp.Expr) -> str | int | None:
 
 
 def simple_type(written: exp.DataType) -> T.DataType | None:
-    """The type of a cast, unless it takes an engine to say."""
+    """The Spark type for a type in a cast, or None if the engine has to be asked."""
     if written.this == exp.DType.DECIMAL:
         return T.DecimalType(*[int(each.name) for each in written.expressions])
     return _TYPES.get(written.this)
