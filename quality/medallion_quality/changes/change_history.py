@@ -21,6 +21,7 @@ from medallion_quality.spelling import INTERNAL, identifier, visible
 
 IS_NEW, APPLIED, CONFLICT = f"{INTERNAL}new", f"{INTERNAL}applied", f"{INTERNAL}conflict"
 TEXT_ORDER, AMBIGUOUS_ORDER = f"{INTERNAL}text_order", f"{INTERNAL}ambiguous_order"
+# Working columns. _CONTENT is a change's values as text, and _IS_EFFECTIVE marks the changes that `derive` uses.
 _CONTENT, _IS_DUPLICATE, _LOST_TIE = f"{INTERNAL}content", f"{INTERNAL}repeat", f"{INTERNAL}lost"
 _IS_EFFECTIVE, _OPENS_VERSION, _DELETES_SO_FAR = f"{INTERNAL}counts", f"{INTERNAL}opens", f"{INTERNAL}deletes"
 _SECONDS_IN_A_DAY = 86_400  # Repeated local times that are further apart belong to different changes of the clocks.
@@ -75,7 +76,8 @@ def with_ambiguous_order(ranked: DataFrame, versions: Versions) -> DataFrame:
     change is marked if it and the next change of its key both have such a time, one of the two is new, and they arrived
     in the opposite order.
     """
-    local, keys = LocalTimes.of(ranked.sparkSession), [identifier(key) for key in versions.keys]
+    local = LocalTimes.of(ranked.sparkSession)
+    keys = [identifier(key) for key in versions.keys]
     in_order = Window.partitionBy(*keys).orderBy(*_order(ranked, versions))
     time_types = (T.TimestampType, T.TimestampNTZType, T.StringType)
     times = [part for part, kind in _sequence_parts(ranked, versions) if isinstance(kind, time_types)]
@@ -111,14 +113,13 @@ def derive(ranked: DataFrame, versions: Versions) -> DataFrame:
     if versions.ignore_nulls:
         effective = _with_earlier_values(effective, versions, versions.ignore_nulls.of(visible(ranked.columns)))
         if versions.scd_type == 1:
-            effective = effective.withColumn(_IS_EFFECTIVE, F.lead(_IS_EFFECTIVE).over(in_order).isNull()).filter(
-                _IS_EFFECTIVE
-            )
+            is_latest = F.lead(_IS_EFFECTIVE).over(in_order).isNull()
+            effective = effective.withColumn(_IS_EFFECTIVE, is_latest).filter(_IS_EFFECTIVE)
     if versions.scd_type == 1:
         return effective.filter(~F.col(DELETED)).select(*columns)
-    tracked_values = comparable(
-        [ranked.schema[name] for name in (DELETED, *versions.tracked.of(visible(ranked.columns)))]
-    )
+
+    tracked_columns = [DELETED, *versions.tracked.of(visible(ranked.columns))]
+    tracked_values = comparable([ranked.schema[name] for name in tracked_columns])
     # A change that differs only in untracked columns updates the open version, which keeps its start.
     history = effective.withColumn(_OPENS_VERSION, ~F.lag(tracked_values).over(in_order).eqNullSafe(tracked_values))
     version_start = F.last(F.when(F.col(_OPENS_VERSION), F.col(SEQUENCE)), ignorenulls=True)
@@ -189,7 +190,9 @@ def _unusual_text_order(changes: DataFrame, versions: Versions, newest_first: Wi
     quick test `are_usual`, the value is [key, `sequence_by` expression, earlier text, later text]. Otherwise it is
     NULL.
     """
-    found, undecided = F.lit(None).cast("array<string>"), F.col(IS_NEW) | F.lag(IS_NEW).over(newest_first)
+    found = F.lit(None).cast("array<string>")
+    # A part of the sequence decides the order only if all parts before it are equal.
+    undecided = F.col(IS_NEW) | F.lag(IS_NEW).over(newest_first)
     key = F.concat_ws(", ", *[F.col(identifier(name)).cast("string") for name in versions.keys])
     for sql, (part, kind) in zip(versions.sequence_by, _sequence_parts(changes, versions), strict=True):
         later = F.lag(part).over(newest_first)

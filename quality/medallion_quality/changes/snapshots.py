@@ -28,6 +28,7 @@ IS_HELD, HAS_ARRIVED = f"{INTERNAL}is_held", f"{INTERNAL}has_arrived"
 # Columns of the result of `changes_in`. If both are false, the row is an insert or an update. A rival reports that one
 # snapshot has different rows for the same key. It changes nothing, and is only counted.
 IS_DELETE, IS_RIVAL = f"{INTERNAL}is_delete", f"{INTERNAL}is_rival"
+# Working columns. _CONTENT is a row's compared values as text, and _NEXT_NUMBER the NUMBER of the key's next row.
 _CONTENT, _NEXT_NUMBER, _HAS_RIVAL, _DIFFERS, _DISAPPEARS, _KIND = (
     f"{INTERNAL}sighting_{part}" for part in ("content", "next", "rivalled", "differs", "goes", "kind")
 )

@@ -121,7 +121,7 @@ class Versions:
 
     @property
     def marks(self) -> list[str]:
-        """The columns that `annotate` adds."""
+        """The internal columns that `annotate` adds."""
         return [SEQUENCE, DELETED, *ARRIVAL, *([TRUNCATES] if self.truncate_when else [])]
 
     def implies(self, unique: Sequence[str]) -> bool:

@@ -63,6 +63,7 @@ def _time_tests(text: str, kind: T.DataType, pattern: str) -> list[str]:
     separators in the right positions, has no room for those.
     """
     size, is_date = f"octet_length({text})", isinstance(kind, T.DateType)
+    # The separator at each position, counted from 1, of yyyy-MM-dd or of yyyy-MM-dd HH:mm:ss.
     separators = {5: "-", 8: "-"} if is_date else {5: "-", 14: ":", 17: ":"}
     length = 10 if is_date else 19
     has_right_length = f"{size} = {length}"
