@@ -44,11 +44,14 @@ def test_the_covid_reports_give_the_published_figures(yard, files_per_run):
         "active null": 649,
     }
     rows = yard.rows("silver.clean", "source_file_path confirmed deaths")
-    assert (len(rows), len(yard.rows("silver.clean_quarantine"))) == (14_867, 100)
-    for day, figures in {
+    assert len(rows) == 14_867
+    assert len(yard.rows("silver.clean_quarantine")) == 100
+    for day, (row_count, total_confirmed, total_deaths) in {
         "01-22": (1, 444, 17),
         "03-22": (3415, 337_311, 14_579),
         "11-09": (3956, 51_006_110, 1_264_095),
     }.items():
         _, confirmed, deaths = zip(*(row for row in rows if f"/{day}-2020" in row[0]), strict=True)
-        assert (len(confirmed), sum(confirmed), sum(deaths)) == figures
+        assert len(confirmed) == row_count
+        assert sum(confirmed) == total_confirmed
+        assert sum(deaths) == total_deaths

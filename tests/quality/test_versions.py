@@ -91,7 +91,10 @@ def test_rules_run_first_and_nothing_is_applied_silently(yard):
         "key_and_sequence_not_null": 2,
         "one_row_per_sequence": 2,
     }
-    assert (outcome.rows_read, outcome.rows_written, outcome.rows_superseded, outcome.rows_quarantined) == (8, 3, 2, 3)
+    assert outcome.rows_read == 8
+    assert outcome.rows_written == 3
+    assert outcome.rows_superseded == 2
+    assert outcome.rows_quarantined == 3
 
 
 @pytest.mark.on_spark_deep
