@@ -1,19 +1,69 @@
-"""A query's analysed plan as a tree of the lines that the engine prints, and the marks that name inputs in it."""
+"""A query's analysed plan, read from the text that the engine prints, as a tree of steps.
+
+This module knows what Spark and Sail call their steps, and translates that into operations and kinds of join. Spark
+prints a plan like this, and Sail indents its steps with spaces alone:
+
+    Join LeftOuter, (id#1 = k#7)
+    :- SubqueryAlias medallion_followed
+    :  +- …
+    +- SubqueryAlias medallion_whole
+       +- …
+
+A plan does not say which of its steps are the query's inputs. So each input is given an alias, its mark, before the
+query is built on it. The two aliases above are marks.
+"""
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.plan_text import analysed
+from medallion_assets.analysis.joins import JoinKind, join_kind_named
+from medallion_assets.analysis.operations import Operation
+from medallion_quality.plan_text import analysed, calls_clock
 
+# Marks are part of the plan digests that are stored, so their spelling cannot change. "whole" is a static input.
 _MARK = re.compile(r"medallion_(?P<role>followed|whole)(?:_(?P<input>\d+))?\b")
-_NODE = re.compile(r"(?:([ :+|-]*[+:]- )|( {2,}))?([A-Z].*)")
+# A line that holds a step: Spark's branches or Sail's spaces, and then the step's text.
+_STEP_LINE = re.compile(r"(?:[ :+|-]*[+:]- | {2,})?(?P<text>[A-Z].*)")
+_CHILD_OF_ROOT = re.compile(r"([+:]- |  )[A-Z]")
+_ROOT_LINE = re.compile(r"[A-Z]\w+\b(?!#)")
+# How much further than its parent a step can be indented. A subquery is indented twice.
+_LARGEST_INDENT = 6
+
+# The operations that look at several rows together, by how a step's text starts. The first that matches counts.
+_OPERATIONS_BY_TEXT = {
+    Operation.AGGREGATE: re.compile(r"Aggregate|Pivot|FlatMap(Co)?Groups|\w*GroupMap|CoGroup"),
+    Operation.DEDUPLICATE: re.compile(r"Deduplicate|Distinct|Intersect|Except"),
+    Operation.LIMIT: re.compile(r"(Global|Local)?Limit|Offset|Tail|Sort: .*fetch="),
+    Operation.WINDOW: re.compile(r"Window"),
+    Operation.NUMBER: re.compile(
+        r"Monotonic|SparkPartitionId|.*\b(?i:monotonically_increasing_id|spark_partition_id)\("
+    ),
+}
+_SPARK_MAPS = """Project Filter SubqueryAlias View WithCTE ResolvedHint Sort Repartition RepartitionByExpression
+    RebalancePartitions CollectMetrics""".split()
+_SAIL_MAPS = "Projection Subquery ExplicitRepartition SortWithinPartitions".split()
+_SPARK_FLAT_MAPS = "Generate Expand Sample MapInPandas MapInArrow LateralJoin".split()
+_SAIL_FLAT_MAPS = "Unnest MapPartitions".split()
+_OPERATIONS_BY_NAME = {
+    **dict.fromkeys(_SPARK_MAPS + _SAIL_MAPS, Operation.MAP),
+    **dict.fromkeys(_SPARK_FLAT_MAPS + _SAIL_FLAT_MAPS, Operation.FLAT_MAP),
+    "Union": Operation.UNION_ALL,
+}
+_JOIN = re.compile(r"Join (?P<spark>\w+)|(?P<sail>\w+) Join:")
+_JOINS_ONLY_IN_SAIL = {"RightSemi": JoinKind.RIGHT_SEMI, "RightAnti": JoinKind.RIGHT_ANTI}
 
 
 @dataclass(frozen=True)
 class Mark:
-    """Whether an input's rows are followed, and which of the table's inputs it is. A view is none of them."""
+    """What an input's alias says about it.
+
+    The rows of a `followed` input are the ones that the analysis follows through the plan: a stream's new rows, or the
+    first input of a query that reads only static inputs. `input` is its position among the table's inputs, if that was
+    given. A view has none.
+    """
 
     followed: bool
     input: int | None
@@ -21,7 +71,10 @@ class Mark:
 
 @dataclass
 class PlanNode:
-    """One step of a plan. Subqueries come first among its children."""
+    """One step of a plan: its line of `text`, how far that is indented, and the steps whose rows it reads.
+
+    Any subqueries come first among its `children`, and its own inputs last.
+    """
 
     text: str
     depth: int
@@ -29,42 +82,117 @@ class PlanNode:
 
     @property
     def name(self) -> str:
-        return re.split(r"\W", self.text)[0]
+        return re.split(r"\W", self.text, maxsplit=1)[0]
 
     @property
     def mark(self) -> Mark | None:
-        found = _MARK.fullmatch(self.text.rpartition(" ")[2]) if self.name == "SubqueryAlias" else None
+        """The mark, if this step is the alias of an input."""
+        if self.name != "SubqueryAlias":
+            return None
+        found = _MARK.fullmatch(self.text.rpartition(" ")[2])
         return _mark_of(found) if found else None
+
+    @cached_property
+    def operation(self) -> Operation:
+        """What the step does to rows. A join is `UNKNOWN` here unless its condition numbers rows: see `join_kind`."""
+        for operation, pattern in _OPERATIONS_BY_TEXT.items():
+            if pattern.match(self.text):
+                return operation
+        return _OPERATIONS_BY_NAME.get(self.name, Operation.UNKNOWN)
+
+    @property
+    def join_kind(self) -> JoinKind | None:
+        """The kind of join, or None if the step is no join."""
+        found = _JOIN.match(self.text)
+        if not found:
+            return None
+        name = found["spark"] or found["sail"]
+        return _JOINS_ONLY_IN_SAIL.get(name) or join_kind_named(name)
+
+    @property
+    def is_lateral_join(self) -> bool:
+        """Whether the step runs a subquery for each row of its input, and joins the results to that row."""
+        return self.name == "LateralJoin"
+
+    @property
+    def is_filter(self) -> bool:
+        return self.name == "Filter"
+
+    @property
+    def reads_storage(self) -> bool:
+        """Whether the step reads a table or files."""
+        return self.text.startswith(("Relation", "TableScan", "HiveTableRelation"))
+
+    @property
+    def defined_cte(self) -> str | None:
+        """The id of the CTE that this step defines. Its last child is that CTE's query."""
+        found = re.match(r"CTERelationDef (\d+)", self.text)
+        return found[1] if found else None
+
+    @property
+    def read_cte(self) -> str | None:
+        """The id of the CTE that this step reads."""
+        found = re.match(r"CTERelationRef (\d+)", self.text)
+        return found[1] if found else None
+
+
+class PrintedPlan:
+    """The analysed plan of a DataFrame."""
+
+    def __init__(self, frame: DataFrame) -> None:
+        self._text = analysed(frame)
+
+    @cached_property
+    def root(self) -> PlanNode:
+        """The last step, which gives the query's result."""
+        return _parse(self._text)
+
+    @property
+    def calls_clock(self) -> bool:
+        """Whether the query calls a function that gives another value each time, such as now() or rand()."""
+        return calls_clock(self._text)
+
+    @property
+    def calls_input_file_name(self) -> bool:
+        return "input_file_name()" in self._text
+
+    @property
+    def has_session_window(self) -> bool:
+        return "session_window" in self._text
 
 
 def mark(frame: DataFrame, followed: bool, input: int | None = None) -> DataFrame:
-    """Name an input in the plan, as the rows to follow or as a whole table."""
+    """Return the frame under an alias by which it can be found in the plan of any query that is built on it."""
     role = "followed" if followed else "whole"
     return frame.alias(f"medallion_{role}" if input is None else f"medallion_{role}_{input}").select("*")
 
 
 def marks_in(frame: DataFrame) -> set[Mark]:
+    """Return the marks of all inputs that the frame is built on."""
     return set(map(_mark_of, _MARK.finditer(analysed(frame))))
 
 
-def references(frame: DataFrame) -> int:
-    """How many times the plan mentions a column."""
+def count_column_references(frame: DataFrame) -> int:
+    """Return how many times the frame's plan mentions a column."""
     return len(re.findall(r"#\d+", analysed(frame).partition("\n")[2]))
 
 
-def tree(text: str) -> PlanNode:
-    """Lines that are no node continue a name or a literal that holds a line break."""
-    lines = text.split("\n")[1:]
-    nested = next((n for n, line in enumerate(lines) if re.match(r"([+:]- |  )[A-Z]", line)), len(lines))
-    root = PlanNode(next((line for line in reversed(lines[:nested]) if re.match(r"[A-Z]\w+\b(?!#)", line)), ""), 0)
-    path = [root]
-    for line in lines[nested:]:
-        match = _NODE.fullmatch(line)
-        if match and (depth := match.start(3)) and depth <= path[-1].depth + 6:
-            while path[-1].depth >= depth:
-                path.pop()
-            path[-1].children.append(node := PlanNode(match[3], depth))
-            path.append(node)
+def _parse(text: str) -> PlanNode:
+    """Build the tree of steps. A line that holds no step continues a name or a literal with a line break in it."""
+    lines = text.split("\n")[1:]  # The first line lists the result's columns.
+    first_child = next((n for n, line in enumerate(lines) if _CHILD_OF_ROOT.match(line)), len(lines))
+    root_text = next((line for line in reversed(lines[:first_child]) if _ROOT_LINE.match(line)), "")
+    root = PlanNode(root_text, 0)
+    ancestors = [root]
+    for line in lines[first_child:]:
+        found = _STEP_LINE.fullmatch(line)
+        if not found or not 0 < found.start("text") <= ancestors[-1].depth + _LARGEST_INDENT:
+            continue
+        node = PlanNode(found["text"], depth=found.start("text"))
+        while ancestors[-1].depth >= node.depth:
+            ancestors.pop()
+        ancestors[-1].children.append(node)
+        ancestors.append(node)
     return root
 
 

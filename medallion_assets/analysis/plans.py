@@ -1,115 +1,101 @@
-"""What a query does to the rows of one input, read from the plan that the engine prints."""
+"""What a query does to the rows of one input, found by following those rows up through the engine's plan.
 
-import re
+The followed input is the one that `plan_tree.mark` has marked so: for an incremental table, a stream's new rows. The
+plan has the last word on whether a query is incremental, because it shows every step, however that was written.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from medallion_assets.analysis.plan_tree import PlanNode, tree
-from medallion_quality.plan_text import analysed, calls_clock
-
-# The nodes that treat each row on its own, in Spark's plans and then in Sail's. Joins and unions are looked at apart.
-ONE_FOR_ONE = set(
-    "Project Filter SubqueryAlias View WithCTE ResolvedHint Sort Repartition RepartitionByExpression "
-    "RebalancePartitions CollectMetrics "
-    "Projection Subquery ExplicitRepartition SortWithinPartitions".split()
-)
-_ONE_FOR_MANY = set("Generate Expand Sample MapInPandas MapInArrow LateralJoin Unnest MapPartitions".split())
-# What a node that is not among those does, to say so in plain words.
-_VERBS = {
-    "aggregates": r"Aggregate|Pivot|FlatMap(Co)?Groups|\w*GroupMap|CoGroup",
-    "de-duplicates": r"Deduplicate|Distinct|Intersect|Except",
-    "limits": r"(Global|Local)?Limit|Offset|Tail|Sort: .*fetch=",
-    "windows": r"Window",
-    "numbers": r"Monotonic|SparkPartitionId|.*\b(?i:monotonically_increasing_id|spark_partition_id)\(",
-}
+from medallion_assets.analysis.joins import TWO_STREAMS, JoinKind, join_rule, why_join_not_incremental
+from medallion_assets.analysis.operations import NotIncremental, Operation, why_not_incremental
+from medallion_assets.analysis.plan_tree import PlanNode, PrintedPlan
 
 
 @dataclass(frozen=True)
 class PlanEffects:
-    """What a query does to the followed rows. `batch_dependent` says why other batches would give another result."""
+    """What a query does to the followed rows."""
 
+    # Why the result depends on how the rows are divided into batches. None if the query is incremental.
     batch_dependent: str | None = None
+    # Whether a step other than a join can make several rows of one, as explode does.
     multiplies: bool = False
+    # Whether the rows pass through a join of any kind.
     joins: bool = False
+    # How many of those joins drop the rows that find no match. Such rows go to quarantine.
     inner_joins: int = 0
+    # Whether the query reads the clock, a random number, or a table that is not one of its inputs.
     volatile: bool = False
+    # Whether the query calls input_file_name().
     names_input_file: bool = False
 
     def __or__(self, other: "PlanEffects") -> "PlanEffects":
+        """Combine the effects of two queries. Where both have a reason or a count, this one's is kept."""
         return PlanEffects(
-            *(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+            batch_dependent=self.batch_dependent or other.batch_dependent,
+            multiplies=self.multiplies or other.multiplies,
+            joins=self.joins or other.joins,
+            inner_joins=self.inner_joins or other.inner_joins,
+            volatile=self.volatile or other.volatile,
+            names_input_file=self.names_input_file or other.names_input_file,
         )
 
 
 def effects_of(frame: DataFrame) -> PlanEffects:
-    plan = analysed(frame)
-    walk = _Walk()
-    if not walk.follows(tree(plan)):
-        walk.found |= PlanEffects(batch_dependent="returns rows that are not seen to come from the new rows")
-    found = replace(walk.found, inner_joins=walk.inner_joins, names_input_file="input_file_name()" in plan)
-    return found | PlanEffects(volatile=calls_clock(plan))
-
-
-def verb_of(node: PlanNode) -> str | None:
-    """What a step does to rows in plain words, if it is one of those that look at several together."""
-    return next((verb for verb, pattern in _VERBS.items() if re.match(pattern, node.text)), None)
-
-
-def join_kind(node: PlanNode) -> str | None:
-    join = re.match(r"Join (\w+)|(\w+) Join:", node.text)
-    return (join[1] or join[2]) if join else None
+    """Return what the frame's query does to the rows of its followed inputs. No row is read."""
+    plan, walk = PrintedPlan(frame), _Walk()
+    if not walk.is_reached(plan.root):
+        walk.effects |= PlanEffects(batch_dependent="returns rows that are not seen to come from the new rows")
+    return walk.effects | PlanEffects(volatile=plan.calls_clock, names_input_file=plan.calls_input_file_name)
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self.found = PlanEffects()
-        self.inner_joins = 0
-        self._named: dict[str, bool] = {}
+    """Visits each step of a plan after the steps that it reads, and gathers their `effects`."""
 
-    def follows(self, node: PlanNode) -> bool:
-        """Whether the followed rows reach this node. Notes what the node does to them."""
-        if node.mark:
-            return node.mark.followed
-        if named := re.match(r"CTERelation(Def|Ref) (\d+)", node.text):
-            if named[1] == "Def":
-                self._named[named[2]] = self.follows(node.children[-1])
-            return named[1] == "Ref" and self._named.get(named[2], False)
-        if re.match(r"Relation|TableScan|HiveTableRelation", node.text):
-            self.found |= PlanEffects(volatile=True)  # It reads something that is not one of its inputs.
-        reached = [self.follows(child) for child in node.children]
+    def __init__(self) -> None:
+        self.effects = PlanEffects()
+        self._reached_ctes: dict[str, bool] = {}
+
+    def is_reached(self, node: PlanNode) -> bool:
+        """Return whether the followed rows reach this step, and note what the step does to them."""
+        if mark := node.mark:
+            return mark.followed
+        if cte := node.defined_cte:
+            self._reached_ctes[cte] = self.is_reached(node.children[-1])
+            return False  # The rows go on from where the CTE is read.
+        if cte := node.read_cte:
+            return self._reached_ctes.get(cte, False)
+        if node.reads_storage:  # The walk stops at each input's mark, so this is not one of the inputs.
+            self.effects |= PlanEffects(volatile=True)
+
+        reached = [self.is_reached(child) for child in node.children]
         if not any(reached):
             return False
-        if problem := self._problem(node, reached):
-            self.found |= PlanEffects(batch_dependent=problem)
+        if node.operation is Operation.UNKNOWN and (kind := node.join_kind):
+            reason = self._note_join(kind, reached)
+        else:
+            reason = self._note_operation(node, reached)
+        if reason:
+            self.effects |= PlanEffects(batch_dependent=reason.when_run)
         return True
 
-    def _problem(self, node: PlanNode, reached: list[bool]) -> str | None:
-        if verb := verb_of(node):
-            return f"{verb} the new rows"
-        name = node.name
-        if name == "Union":
-            return None if all(reached) else "unions the new rows with a whole input"
-        if kind := join_kind(node):
-            return self._join_problem(kind, reached)
-        if name in _ONE_FOR_MANY:
-            self.found |= PlanEffects(multiplies=True)
-        elif name not in ONE_FOR_ONE:
-            return f"passes the new rows through {name}, which is not known to treat each on its own"
-        return "reads the new rows in a subquery" if any(reached[:-1]) and name != "LateralJoin" else None
+    def _note_operation(self, node: PlanNode, reached: Sequence[bool]) -> NotIncremental | None:
+        """Note the effects of a step that is no join. `reached` says which of its children give followed rows."""
+        if node.operation is Operation.FLAT_MAP:
+            self.effects |= PlanEffects(multiplies=True)
+        reason = why_not_incremental(node.operation, reached, node.name)
+        if reason or node.operation is Operation.UNION_ALL or node.is_lateral_join:
+            return reason
+        # The step has one input, so all its other children are subqueries.
+        return why_not_incremental(Operation.SUBQUERY, reached[:-1])
 
-    def _join_problem(self, kind: str, reached: list[bool]) -> str | None:
+    def _note_join(self, kind: JoinKind, reached: Sequence[bool]) -> NotIncremental | None:
         *subqueries, left, right = reached
-        self.found |= PlanEffects(joins=True)
-        if kind in ("Inner", "Cross"):
-            self.inner_joins += 1
-        if any(subqueries) or (left and right):
-            return "joins the new rows to each other"
-        if kind not in ("Inner", "Cross") and not kind.startswith("Left" if left else "Right"):
-            side = (
-                "looks for matches among"
-                if kind.endswith(("Semi", "Anti"))
-                else "has, on the nullable side of an outer join,"
-            )
-            return f"{side} the new rows"
-        return None
+        self.effects |= PlanEffects(joins=True)
+        if join_rule(kind, stream_is_left=left).quarantines_unmatched:
+            self.effects = replace(self.effects, inner_joins=self.effects.inner_joins + 1)
+        if any(subqueries):
+            return TWO_STREAMS
+        return why_join_not_incremental(kind, left, right)

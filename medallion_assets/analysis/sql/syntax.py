@@ -8,6 +8,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from medallion_assets.analysis.joins import JoinKind, join_kind_named
 from medallion_assets.analysis.sql.tokens import DIALECT, Tokens
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
@@ -54,6 +55,21 @@ def relations(select: exp.Select) -> list[exp.Expr]:
 def reads(node: exp.Expr, names: Collection[str]) -> bool:
     """Whether this part of a query reads, at any depth, a table or CTE with one of these lower-case names."""
     return any(table.name.lower() in names for table in node.find_all(exp.Table))
+
+
+def with_ctes_that_read(query: ParsedQuery, tables: Collection[str]) -> set[str]:
+    """Return the names of these tables, and of the query's CTEs that their rows pass through."""
+    names = set(tables)
+    for cte in sorted(query.tree.find_all(exp.CTE), key=lambda cte: start(cte.args["alias"].this)):
+        if reads(cte.this, names):
+            names.add(cte.alias.lower())
+    return names
+
+
+def join_kind(join: exp.Join) -> JoinKind:
+    """Return the kind of a join. The words INNER and OUTER add nothing to its side, and so are left out."""
+    words = join.side + (join.kind if join.kind in ("CROSS", "SEMI", "ANTI") else "")
+    return join_kind_named(words or "inner")
 
 
 def _tree_with_offsets(text: str) -> exp.Expr:

@@ -14,11 +14,14 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from medallion_assets.analysis.plan_tree import references
+from medallion_assets.analysis.joins import join_kind_named, join_rule
+from medallion_assets.analysis.plan_tree import count_column_references
 from medallion_assets.analysis.trace import TRACE
 from medallion_quality.spelling import INTERNAL, identifier
 
-ROW_WISE = (
+JOIN_METHODS = ("join", "crossJoin")
+# The methods through which the trace is carried.
+TRACED_METHODS = (
     "select selectExpr toDF filter where withColumn withColumns withColumnRenamed withColumnsRenamed "
     "withMetadata drop alias fillna replace dropna join crossJoin hint repartition coalesce sort orderBy "
     "sortWithinPartitions"
@@ -86,7 +89,7 @@ def _followed_class(base: type) -> type[DataFrame]:
         found = getattr(twin.shown, name)
         return getattr(twin.frame, name) if name in self.columns else found
 
-    methods: dict[str, Any] = {name: functools.partialmethod(_apply, name) for name in ROW_WISE}
+    methods: dict[str, Any] = {name: functools.partialmethod(_apply, name) for name in TRACED_METHODS}
     methods |= dict.fromkeys(DE_DUPLICATING, _without_duplicates)
     methods["withWatermark"] = lambda self, *_, **__: self  # No row comes too late.
     return type(base.__name__, (base,), {**methods, "__getitem__": column, "__getattr__": attribute})
@@ -104,7 +107,7 @@ def _without_duplicates(frame: DataFrame, subset: Sequence[str] | None = None) -
 def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataFrame:
     if "other" in kwargs:
         args = (kwargs.pop("other"), *args)
-    twins = [twin_of(frame), *([twin_of(args[0])] if method in ("join", "crossJoin") else [])]
+    twins = [twin_of(frame), *([twin_of(args[0])] if method in JOIN_METHODS else [])]
     rest = args[len(twins) - 1 :]
     # The one whose hidden columns are carried on.
     leads = [twin for twin in twins if twin.traced] or [twin for twin in twins if twin.hidden]
@@ -166,10 +169,11 @@ def _select(
 
 def _unmatched(twins: Sequence[Twin], on: Any = None, how: str | None = None) -> list[DataFrame]:
     """The traced rows that an inner join drops. One with no condition drops them only if the other side is empty."""
-    if (how or "inner").lower() not in ("inner", "cross"):
+    left, right = twins
+    if not join_rule(join_kind_named(how or "inner"), stream_is_left=left.traced).quarantines_unmatched:
         return []
-    new, whole = sorted(twins, key=lambda twin: not twin.traced)
-    return [new.frame.join(whole.shown, F.lit(True) if on is None else on, "left_anti")]
+    stream, static = (left, right) if left.traced else (right, left)
+    return [stream.frame.join(static.shown, F.lit(True) if on is None else on, "left_anti")]
 
 
 def _takes_in_trace(twin: Twin, argument: object) -> bool:
@@ -177,8 +181,11 @@ def _takes_in_trace(twin: Twin, argument: object) -> bool:
     if not isinstance(argument, Column | str) or not _MAY_BE_A_NESTED_STAR.search(str(argument)):
         return False
     column = (F.expr(argument) if isinstance(argument, str) else argument).alias("probe")
-    used = [references(frame.select(column)) - references(frame) for frame in (twin.frame, twin.shown)]
-    return used[0] != used[1]
+
+    def columns_used(frame: DataFrame) -> int:
+        return count_column_references(frame.select(column)) - count_column_references(frame)
+
+    return columns_used(twin.frame) != columns_used(twin.shown)
 
 
 def _by_position(shown: Sequence[str], position: int) -> Column | int:

@@ -11,19 +11,28 @@ from pyspark.sql.connect.column import Column as ConnectColumn
 from pyspark.sql.connect.expressions import CommonInlineUserDefinedFunction, PythonUDF
 from pyspark.sql.dataframe import DataFrameNaFunctions
 
+from medallion_assets.analysis.joins import join_kind_named, why_join_not_incremental
+from medallion_assets.analysis.operations import NotIncremental, Operation, is_aggregate_function, why_not_incremental
 from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import Reference
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, calling, current_call, is_on_engine
 from medallion_assets.frontends.lakeflow.python.unknowns import LAYOUT, stand_in_for
-from medallion_assets.frontends.lakeflow.sql.stream_use import AGGREGATES
 from medallion_assets.frontends.python.code_fingerprint import of_function
-from medallion_assets.frontends.python.following import DE_DUPLICATING, ROW_WISE
+from medallion_assets.frontends.python.following import DE_DUPLICATING, JOIN_METHODS, TRACED_METHODS
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier
 
-_UNIONS = ("union", "unionAll", "unionByName")
-_KEEPING_ORDER = (*ROW_WISE, "withWatermark", "na", "fill")
-_ON_EACH_ROW = (*_KEEPING_ORDER, *"mapInPandas mapInArrow unpivot melt to sample cache persist observe".split())
+# The methods after which a row still has its trace, and so its place in the order of arrival.
+_KEEPING_ORDER = (*TRACED_METHODS, "withWatermark", "na", "fill")
+# What each method other than a join does to rows. Any method that is not here is an unknown operation.
+_OPERATIONS = {
+    **{method: Operation.MAP for method in _KEEPING_ORDER if method not in JOIN_METHODS},
+    **dict.fromkeys(["to", "cache", "persist", "observe"], Operation.MAP),
+    **dict.fromkeys(["mapInPandas", "mapInArrow", "unpivot", "melt", "sample"], Operation.FLAT_MAP),
+    **dict.fromkeys(["union", "unionAll", "unionByName"], Operation.UNION_ALL),
+    **dict.fromkeys(["distinct", *DE_DUPLICATING], Operation.DEDUPLICATE),
+    **dict.fromkeys(["groupBy", "groupby", "agg"], Operation.AGGREGATE),
+}
 _ACTIONS = ("collect", "count", "first", "head", "take", "tail", "isEmpty", "toPandas", "toArrow", "toLocalIterator")
 _REFUSED = {
     "write": "A table's function returns its rows, and writes nothing",
@@ -101,7 +110,7 @@ class SymbolicDataFrame(DriverOnly):
         written = _spelled([args, kwargs])
         if method not in ("withColumnRenamed", "alias"):
             databricks_only.require_none(" ".join(_sql_within([args, kwargs])))
-        outline = _after(self._outline, method, others, written, args, kwargs)
+        outline = _outline_after(self._outline, method, others, written, args, kwargs)
 
         def make() -> Any:
             return getattr(real(self), method)(*map(real, args), **{key: real(each) for key, each in kwargs.items()})
@@ -129,49 +138,54 @@ def real(value: Any) -> Any:
     return made[id(value)][1]
 
 
-def _after(
+def _outline_after(
     own: Outline, method: str, others: Sequence[Outline], written: str, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Outline:
+    """Return the outline after a call of `method` on the DataFrame with the outline `own`.
+
+    `others` are the outlines of the DataFrames among the arguments, and `written` is all arguments as text.
+    """
     sides = [own, *others]
     outline = Outline(
-        tuple(read for side in sides for read in side.reads),
-        f"{own.text}.{method}{written}",
-        next(filter(None, (side.whole_because for side in sides)), None),
-        any(side.keeps_first for side in sides),
-        all(side.keeps_order for side in sides if side.is_stream),
-        (*own.holds, *held_by([args, kwargs])),
+        reads=tuple(read for side in sides for read in side.reads),
+        text=f"{own.text}.{method}{written}",
+        whole_because=next(filter(None, (side.whole_because for side in sides)), None),
+        keeps_first=any(side.keeps_first for side in sides),
+        keeps_order=all(side.keeps_order for side in sides if side.is_stream),
+        holds=(*own.holds, *held_by([args, kwargs])),
     )
-    streams = [side.is_stream for side in sides]
-    if not any(streams):
+    are_streams = [side.is_stream for side in sides]
+    if not any(are_streams):
         return outline
+
+    reason: NotIncremental | None
+    if method in JOIN_METHODS:
+        how = args[2] if len(args) > 2 else kwargs.get("how") or "inner"
+        # A DataFrame on the right that is not symbolic has no outline, and may be a stream for all that is known.
+        reason = why_join_not_incremental(join_kind_named(str(how)), own.is_stream, all(are_streams[1:]))
+    else:
+        reason = why_not_incremental(_operation_of(method, written), are_streams, method)
+    because = reason.when_loaded if reason else None
+
     if method in DE_DUPLICATING and (args[0] if args else kwargs.get("subset")):
-        return replace(outline, whole_because="de-duplicates a stream", keeps_first=True)
-    how = str(args[2] if len(args) > 2 else kwargs.get("how") or "inner").lower()
-    reason = _whole_because(method, streams, how, written)
-    # The order has to be known up to the step that drops duplicates.
-    keeps_order = outline.keeps_order and (outline.keeps_first or (method in _KEEPING_ORDER and sum(streams) == 1))
-    return replace(outline, whole_because=outline.whole_because or reason, keeps_order=keeps_order)
+        return replace(outline, whole_because=because, keeps_first=True)
+    # The order of arrival has to be known only up to the step that drops duplicates.
+    step_keeps_order = outline.keeps_first or (method in _KEEPING_ORDER and sum(are_streams) == 1)
+    return replace(
+        outline, whole_because=outline.whole_because or because, keeps_order=outline.keeps_order and step_keeps_order
+    )
 
 
-def _whole_because(method: str, streams: Sequence[bool], how: str, written: str) -> str | None:
-    """Why one step cannot be done on the new rows alone. `streams` says which of its sides are streams."""
-    if method in _UNIONS:
-        return None if all(streams) else "unions a stream with a whole table"
-    if method in ("join", "crossJoin"):
-        if all(streams):
-            return "joins two streams"
-        is_kept = how in ("inner", "cross") or (
-            how.startswith(("left", "semi", "anti")) if streams[0] else "right" in how
-        )
-        return None if is_kept else "looks for matches in a stream"
-    if method in ("distinct", *DE_DUPLICATING):
-        return "de-duplicates a stream"
-    if method not in _ON_EACH_ROW:
-        return "aggregates a stream" if method.lower() in ("groupby", "agg") else f"calls {method} on a stream"
+def _operation_of(method: str, written: str) -> Operation:
+    """Translate a call into an operation. A window or an aggregate shows only in the text of the call's arguments."""
+    operation = _OPERATIONS.get(method, Operation.UNKNOWN)
+    if operation not in (Operation.MAP, Operation.FLAT_MAP):
+        return operation
     if re.search(r"WindowExpression|\)\s*OVER\b", written, re.IGNORECASE):
-        return "windows a stream"
-    calls = re.findall(r"(\w+)\(", written) if method.startswith("select") else []
-    return "aggregates a stream" if any(map(AGGREGATES.fullmatch, calls)) else None
+        return Operation.WINDOW
+    if method.startswith("select") and any(map(is_aggregate_function, re.findall(r"(\w+)\(", written))):
+        return Operation.AGGREGATE
+    return operation
 
 
 def _spelled(value: Any) -> str:

@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
 from medallion_assets.analysis.plans import effects_of
-from medallion_assets.analysis.sql.syntax import ParsedQuery, parse_query, reads, relations, start
+from medallion_assets.analysis.sql import probes
+from medallion_assets.analysis.sql.syntax import ParsedQuery, parse_query, reads, relations, start, with_ctes_that_read
 from medallion_assets.analysis.sql.tokens import Tokens, splice
+from medallion_assets.analysis.sql.tracing import with_trace
 from medallion_assets.analysis.trace import TRACE
-from medallion_assets.frontends.lakeflow.sql import probes
 from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
-from medallion_assets.frontends.lakeflow.sql.tracing import traced_names, with_trace
 from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Derived, Probe
@@ -77,7 +77,8 @@ class SqlQuery:
         text, frames = self._bind(inputs, resolver)
         run_plain = _runner(spark, [frame.drop(TRACE) for frame in frames])
         plain, query = run_plain(text), parse_query(text, self.origin)
-        traced = traced_names(query, [f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns])
+        traced_inputs = [f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns]
+        traced = with_ctes_that_read(query, traced_inputs)
         found = []
         for cast in probes.lenient_casts(query):
             with contextlib.suppress(PySparkException):  # It stands in a correlated subquery, or holds an aggregate.

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from medallion_assets.analysis.sql.stream_use import why_query_not_incremental
 from medallion_assets.analysis.sql.syntax import parse_query, relations
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import Body
 from medallion_assets.frontends.lakeflow.project.naming import Naming
-from medallion_assets.frontends.lakeflow.sql import stream_use
 from medallion_assets.frontends.lakeflow.sql.file_metadata import resolve_file_metadata, wants_details
 from medallion_assets.frontends.lakeflow.sql.query import Functions, SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER, find_references
@@ -21,12 +21,12 @@ def sql_body(sql: str, origin: SourceLocation, naming: Naming, functions: Functi
     files = [n for n, reference in enumerate(template.references) if reference.is_landed]
     streams = [f"{PLACEHOLDER}{n}" for n, reference in enumerate(template.references) if reference.stream]
     text = resolve_file_metadata(template) if files else template.text
-    whole_because = stream_use.whole_because(parse_query(text, origin), streams) if streams else None
+    reason = why_query_not_incremental(parse_query(text, origin), streams) if streams else None
     return Body(
         template.references,
         lambda rescued: SqlQuery(text, origin, files, rescued, functions),
-        whole_because,
-        keeps_order=streams == [f"{PLACEHOLDER}0"] and not whole_because,
+        reason.when_loaded if reason else None,
+        keeps_order=streams == [f"{PLACEHOLDER}0"] and not reason,
         wants_file_details=wants_details(text),
         keeps_values=len(template.references) == 1 and _selects_all_of_a_table(text, origin),
     )
