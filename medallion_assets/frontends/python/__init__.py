@@ -1,1 +1,1 @@
-"""The Python front end: the decorators, `ma.Files`, and running a user's function."""
+"""The Python front end: the decorators, `ma.Files`, running a user's function, and the digests of its code."""

@@ -1,7 +1,12 @@
-"""The fingerprint of a Python transform, with the reason why its rows may differ in every run, if there is one.
+"""The fingerprint of a user's Python function: a digest of its code, and of the helpers and constants that it uses.
 
-The digest misses some edits. Do not teach it more of them: `refresh.code_versions` notices every edit. Lakes store the
-digest, and it is all that those of release 0.2.0 know about their code, so its spelling must stay as it is.
+The digest is a part of a table's stored definition, so a new digest means that the table has been edited.
+
+A function may also have an *unknown dependency*: something that no digest can cover, such as the clock, a file or a
+library that may read either. Its rows may then differ in every run, and the fingerprint says why.
+
+The digest misses some edits. Do not extend it: update/planning/code_versions.py notices every edit by other means.
+Lakes of release 0.2.0 know their code only by this digest, so the same function must always give the same digest.
 """
 
 import ast
@@ -31,20 +36,22 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.source_location import is_library
 from medallion_assets.model.tables import Table
 
-# Any other library may read the clock, the environment or a file.
-_PURE = set(
+# Libraries whose results depend only on their arguments. Any other may read the clock, the environment or a file.
+_PURE_LIBRARIES = set(
     "_decimal _functools _json _operator abc builtins calendar collections dataclasses datetime decimal enum "
     "fractions functools itertools json logging math medallion_assets medallion_quality operator pandera "
     "pyspark re statistics string textwrap types typing unicodedata zoneinfo".split()
 )
+# Functions and attributes that reach outside the code, even in those libraries.
 _IMPURE_NAMES = set(
     "now today utcnow open input read table conf catalog eval exec getattr globals vars __import__".split()
 )
-_PURE_FUNCTIONS = set(
+_PURE_BUILTINS = set(
     "NotImplemented abs all any ascii bin callable chr divmod format hasattr hex isinstance issubclass iter len max "
     "min next oct ord pow print repr round sorted sum".split()
 )
-_PLAIN = (
+# Types whose `repr` shows all of their value.
+_PLAIN_TYPES = (
     type(None),
     int,
     float,
@@ -61,51 +68,65 @@ _PLAIN = (
 )
 
 
-# Gives what a value that a front end has supplied stands for, or None for any other value.
+# For an object that a front end supplies, such as Lakeflow's `spark`, this returns the values to digest in its place.
+# For any other object it returns None.
 StandIns = Callable[[object], list[Any] | None]
-# A front end with stand-ins knows the reads and the settings that are reached by these names.
+# A front end with stand-ins records `spark.read`, `spark.table` and `spark.conf` itself, so they are no unknown there.
 _READING_NAMES = {"read", "table", "conf"}
 
 
 def of_function(function: object, deep: bool = True, stand_ins: StandIns | None = None) -> Fingerprint:
-    """Covers the function and all of the user's code and constants that it reaches, but no comment or docstring.
+    """Return the fingerprint of a function, and of all of the user's code and constants that it reaches.
 
-    Without `deep`, it leaves out what `hidden_parts` finds, as the digests of format 1 did.
+    Comments and docstrings do not count. With `deep=False`, neither does what `hidden_parts` finds. That gives the
+    digests that were stored with state format 1.
     """
-    # A module may be handed to a helper, so the attributes to look up in it are known only after a first walk.
+    # Of a user's module, only the attributes that some function mentions are digested. A module may be handed to a
+    # helper that is met later, so the walk is repeated until it finds no new names.
     names: frozenset[str] = frozenset()
     home = home_of(function)
     while True:
         walk = _Walk(names, home, deep, stand_ins)
-        walk.value(function)
+        walk.add(function)
         if walk.mentioned <= names:
-            return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.doubt)
+            return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.unknown_dependency)
         names |= walk.mentioned
 
 
 def home_of(function: object) -> str | None:
-    """The package that defines a table's function. It is the user's own, even if it is installed like a library."""
+    """Return the top-level package that defines a function, or None if that is one of the known libraries.
+
+    This *home* package counts as the user's own code, even if it is installed in site-packages like a library.
+    """
     package = str(getattr(function, "__module__", "")).partition(".")[0]
-    return None if package in _PURE else package
+    return None if package in _PURE_LIBRARIES else package
 
 
 class _Walk:
-    """Spells out all that a value holds, as `parts`. `doubt` names the first thing that it cannot account for.
+    """One pass over a value and everything that it refers to, which writes it all out as text in `parts`.
 
-    `names` are the attributes to follow in the user's modules. The package `home` is theirs, even if installed.
+    The user's functions and classes are written out in full, and those of libraries only by name. `unknown_dependency`
+    describes the first thing met that the text cannot cover. `names` are the attributes to follow in the user's
+    modules.
     """
 
     def __init__(self, names: frozenset[str], home: str | None, deep: bool, stand_ins: StandIns | None) -> None:
         self.parts: list[str] = []
-        self.doubt: str | None = None
+        self.unknown_dependency: str | None = None
+        # Every global and attribute name that the functions use.
         self.mentioned: set[str] = set()
-        self._names, self._deep, self._stand_ins = names, deep, stand_ins
+        self._names = names
+        self._deep = deep
+        self._stand_ins = stand_ins
         self._home = home
+        # By id: the order in which each object was met, and the object, so that its id is not used again.
         self._seen: dict[int, tuple[int, object]] = {}
+        # The global or closure variable that is being followed, to name it in a message.
         self._variable: str | None = None
 
-    def value(self, value: Any) -> None:
-        is_plain = isinstance(value, (*_PLAIN, DataType))
+    def add(self, value: Any) -> None:
+        """Write out a value, and then the values that it holds."""
+        is_plain = isinstance(value, (*_PLAIN_TYPES, DataType))
         if is_plain:
             self.parts.append(repr(value))
             if not self._deep or id(value) in self._seen or _is_pure(type(value).__module__):
@@ -115,19 +136,24 @@ class _Walk:
             return
         elif isinstance(value, logging.Logger):
             return
-        self._seen[id(value)] = len(self._seen), value  # Holding it keeps its id from being used again.
+        self._seen[id(value)] = len(self._seen), value
         if self._stand_ins and (known := self._stand_ins(value)) is not None:
-            self.value(known)
+            self.add(known)
             return
-        for part in [] if is_plain else self._parts(value):
-            self.value(part)
-        for part in hidden_parts(value, self._is_users) if self._deep else []:
-            self.value(part)
+        if not is_plain:
+            for part in self._parts(value):
+                self.add(part)
+        if self._deep:
+            for part in hidden_parts(value, self._is_users):
+                self.add(part)
 
-    def _unsure(self, cause: str) -> None:
-        self.doubt = self.doubt or (f"{cause}, by way of {self._variable}" if self._variable else cause)
+    def _record_unknown(self, cause: str) -> None:
+        """Record an unknown dependency, unless one has been found already."""
+        if self.unknown_dependency is None:
+            self.unknown_dependency = f"{cause}, by way of {self._variable}" if self._variable else cause
 
     def _parts(self, value: Any) -> list[Any]:
+        """Return the values that make up `value`, which are to be written out in its place."""
         match value:
             case list() | tuple():
                 return [len(value), *value]
@@ -145,33 +171,40 @@ class _Walk:
                 return [value.__func__]
             case property():
                 return [value.fget]
-            case types.FunctionType() if not is_library(value.__code__.co_filename) or self._is_home(
-                value.__globals__.get("__name__")
-            ):
-                self._function(value)
+            case types.FunctionType() if self._is_users_function(value):
+                self._add_function(value)
                 return []
-            case types.ModuleType() if self._is_own(value.__name__):
+            case types.ModuleType() if self._is_users(value.__name__):
                 return [(name, vars(value)[name]) for name in sorted(self._names & vars(value).keys())]
             case types.ModuleType():
+                self._check_module(value.__name__)
                 return [value.__name__]
-            case type() if self._is_own(value.__module__):
+            case type() if self._is_users(value.__module__):
                 members = [(name, member) for name, member in vars(value).items() if _is_declared(name, member)]
                 return [value.__bases__, members]
+            case type():
+                self._check_module(value.__module__)
         if isinstance(value, Table):
-            return [[flow.function for flow in value.flows], None] if value.flows else [stored_class_name(value)]
+            if not value.flows:
+                return [stored_class_name(value)]
+            return [[flow.function for flow in value.flows], None]
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
-            self._is_own(getattr(value, "__globals__", {}).get("__name__") or type(value).__module__)
-            return [wrapped, vars(value).get("returnType")]  # A UDF has one.
+            # A decorator has wrapped a function. If the result is a UDF, it also has a return type.
+            self._check_module(getattr(value, "__globals__", {}).get("__name__") or type(value).__module__)
+            return [wrapped, vars(value).get("returnType")]
         if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
-            self._is_own(value.__module__ or "builtins")
+            self._check_module(value.__module__ or "builtins")
             if value.__name__ in _IMPURE_NAMES:
-                self._unsure(f"it uses {value.__name__}")
+                self._record_unknown(f"it uses {value.__name__}")
             return list(stored_name(value.__module__, value.__qualname__))
         if self._is_users(type(value).__module__) and hasattr(value, "__dict__"):
             return [type(value), vars(value)]
         if not is_accounted_for(value, self._is_users):
-            self._unsure(f"it uses a {type(value).__qualname__}, whose content cannot be compared")
+            self._record_unknown(f"it uses a {type(value).__qualname__}, whose content cannot be compared")
         return [stored_class_name(value)]
+
+    def _is_users_function(self, function: types.FunctionType) -> bool:
+        return not is_library(function.__code__.co_filename) or self._is_home(function.__globals__.get("__name__"))
 
     def _is_home(self, module: str | None) -> bool:
         return (module or "").partition(".")[0] == self._home
@@ -182,85 +215,103 @@ class _Walk:
         if self._is_home(module):
             return True
         file = getattr(sys.modules.get(module), "__file__", None)
-        return not is_library(file) if file else module.partition(".")[0] not in sys.stdlib_module_names
+        if file:
+            return not is_library(file)
+        return module.partition(".")[0] not in sys.stdlib_module_names
 
-    def _is_own(self, module: str) -> bool:
-        """Whether a module is the user's. Meeting a library that is not known to be pure is a doubt."""
-        is_users = self._is_users(module)
-        if not is_users and not _is_pure(module):
-            self._unsure(f"it uses the library {module.partition('.')[0]}")
-        return is_users
+    def _check_module(self, module: str) -> None:
+        """Record an unknown dependency if the module belongs to a library that is not known to be pure."""
+        if not self._is_users(module) and not _is_pure(module):
+            self._record_unknown(f"it uses the library {module.partition('.')[0]}")
 
-    def _function(self, function: types.FunctionType) -> None:
-        steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
-        names = frozenset(name for code in _codes(function.__code__) for name in code.co_names)
-        self.parts.append(_source(function.__code__))
+    def _add_function(self, function: types.FunctionType) -> None:
+        """Write out a user's function: its source, its defaults, its closure and the globals that it loads."""
+        steps = [step for code in _nested_code(function.__code__) for step in dis.get_instructions(code)]
+        names = frozenset(name for code in _nested_code(function.__code__) for name in code.co_names)
+        self.parts.append(_normalised_source(function.__code__))
         self.mentioned |= names
-        if impure := (names & _IMPURE_NAMES) - (_READING_NAMES if self._stand_ins else set()):
-            self._unsure(f"it uses {min(impure)}")
-        outer = self._variable
-        self.value([function.__defaults__, function.__kwdefaults__])
+        impure = names & _IMPURE_NAMES
+        if self._stand_ins:
+            impure -= _READING_NAMES
+        if impure:
+            self._record_unknown(f"it uses {min(impure)}")
+        outer_variable = self._variable
+        self.add([function.__defaults__, function.__kwdefaults__])
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._variable = name
             try:
-                self.value(cell.cell_contents)
+                self.add(cell.cell_contents)
             except ValueError:
-                self._unsure("it uses a variable that is assigned further down")
+                self._record_unknown("it uses a variable that is assigned further down")
         for step in steps:
             if step.opname == "IMPORT_NAME" and not _is_pure(step.argval):
-                self._variable = outer
-                self._imported(step.argval)
+                self._variable = outer_variable
+                self._add_import(step.argval)
             elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
                 self._variable = step.argval
-                self.value(function.__globals__[step.argval])
+                self.add(function.__globals__[step.argval])
             elif step.opname == "LOAD_GLOBAL" and not _is_pure_builtin(step.argval):
-                self._variable = outer
-                self._unsure(f"it uses {step.argval}")
-        self._variable = outer
+                self._variable = outer_variable
+                self._record_unknown(f"it uses {step.argval}")
+        self._variable = outer_variable
 
-    def _imported(self, module: str) -> None:
-        """What a function imports as it runs is not loaded yet. Its text shows an edit, but not all that it reaches."""
-        self._unsure(f"it imports {module} as it runs")
-        spec = importlib.util.find_spec(module) if module.isidentifier() and module != "__main__" else None
+    def _add_import(self, module: str) -> None:
+        """Cover an `import` statement inside a function. The module may not be loaded yet, so it cannot be walked.
+
+        If it is the user's file, a hash of the file shows an edit. What the file reaches in turn remains unknown.
+        """
+        self._record_unknown(f"it imports {module} as it runs")
+        if not module.isidentifier() or module == "__main__":
+            return
+        spec = importlib.util.find_spec(module)
         if spec and spec.has_location and spec.origin and not is_library(spec.origin):
             self.parts.append(hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest())
 
 
 def _is_pure(module: str) -> bool:
-    return module.partition(".")[0] in _PURE
+    return module.partition(".")[0] in _PURE_LIBRARIES
 
 
 def _is_pure_builtin(name: str) -> bool:
     found = getattr(builtins, name, None)
-    return name in _PURE_FUNCTIONS or isinstance(found, type)
+    return name in _PURE_BUILTINS or isinstance(found, type)
 
 
 def _is_declared(name: str, member: object) -> bool:
+    """Whether a member of a class was written by the user, and not added by Python or generated by `dataclass`."""
     if name.startswith("__"):
         return isinstance(member, types.FunctionType) and not member.__code__.co_filename.startswith("<")
     return not name.startswith("_abc")
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield a function's code, and that of the functions, lambdas and comprehensions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
+            yield from _nested_code(constant)
 
 
-def _source(code: types.CodeType) -> str:
-    """Source is the same under every Python version. A lambda, or code with no file, has only its bytecode."""
+def _normalised_source(code: types.CodeType) -> str:
+    """Return a function's source without its comments, docstring and decorators.
+
+    Source is preferred because it is the same under every Python version. For a lambda, or for code that has no file,
+    this returns the bytecode as text.
+    """
     try:
         (node,) = ast.parse(textwrap.dedent(inspect.getsource(code))).body
     except (OSError, SyntaxError, ValueError):
         node = None
     if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
-        steps = [step for inner in _codes(code) for step in dis.get_instructions(inner)]
-        return repr([(s.opname, _constant(s.argval)) for s in steps if not isinstance(s.argval, types.CodeType)])
+        steps = [step for inner in _nested_code(code) for step in dis.get_instructions(inner)]
+        steps = [step for step in steps if not isinstance(step.argval, types.CodeType)]
+        return repr([(step.opname, _in_stable_order(step.argval)) for step in steps])
     node.decorator_list = []
-    node.body = node.body[ast.get_docstring(node) is not None :] or [ast.Pass()]
+    if ast.get_docstring(node) is not None:
+        node.body = node.body[1:] or [ast.Pass()]
     return ast.unparse(node)
 
 
-def _constant(value: object) -> object:
+def _in_stable_order(value: object) -> object:
+    """Return a constant so that it prints the same in every process. The order of a frozenset does not."""
     return sorted(map(repr, value)) if isinstance(value, frozenset) else value

@@ -1,4 +1,7 @@
-"""Declaring silver and gold tables, views and flows in Python."""
+"""The decorators that declare silver and gold tables, views and flows in Python.
+
+They only build definitions. The decorated functions are not called until the pipeline runs.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -43,18 +46,38 @@ def silver(
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Callable[[Function], Table]:
-    """A table made by a function, which gets the new rows of the first input and all rows of the others.
+    """Declare a table that is updated incrementally, from the DataFrame that the decorated function returns.
 
-    With `keys` and `sequence_by` it holds the latest row of each key, or with `scd_type=2` every version. With
-    `snapshot_by` in place of `sequence_by`, each value names a full snapshot, and a key that one lacks is deleted.
+        @ma.silver(inputs=[raw_orders], schema="id BIGINT NOT NULL, amount DECIMAL(9, 2)")
+        @ma.expect_or_drop("positive_amount", "amount > 0")
+        def orders(raw):
+            return raw.select("id", "amount")
+
+    The function takes one DataFrame for each of the `inputs`: the new rows of the first input, and all rows of the
+    others. With `incremental=False` it gets all rows of every input, and the table is recomputed.
+
+    `schema` is the table's contract, as a list of columns in SQL or as a Pandera model. By default, a row that does not
+    fit it goes to quarantine. `name` is "table" or "schema.table", and by default "silver." and the function's name.
+
+    Without `keys`, rows are appended. With `keys`, the rows are changes, and these arguments apply:
+
+    - `sequence_by` orders the changes of a key. The table holds the latest row of each key.
+    - `scd_type=2` keeps every version of a key. A change only to `track_history_except` columns starts no version.
+    - `delete_when` is a SQL condition for the changes that delete their key.
+    - `except_columns` are not stored.
+    - `snapshot_by` takes the place of `sequence_by` if the input has full extracts. Each of its values names one
+      snapshot, and a key that the snapshot lacks is deleted. `delete_tolerance` limits how many keys that may be.
     """
-    origin = caller()
-    with blaming("ma.silver", origin):
+    source_location = caller()
+    with blaming("ma.silver", source_location):
         sequence = _sequence(keys, sequence_by, snapshot_by, delete_when, delete_tolerance)
         versions = _versions(keys, sequence, scd_type, delete_when, except_columns, track_history_except)
-        versions = _of_snapshots(versions, delete_tolerance) if snapshot_by else versions
+        if snapshot_by:
+            versions = _taking_snapshots(versions, delete_tolerance)
         kind = kind_of_flows(incremental, versions)
-    return lambda function: _table("silver", origin, kind, function, name, inputs, schema, partition_by, arguments)
+    return lambda function: _table(
+        "silver", source_location, kind, function, name, inputs, schema, partition_by, arguments
+    )
 
 
 def gold(
@@ -65,36 +88,70 @@ def gold(
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Callable[[Function], Table]:
-    """A table that is recomputed from its whole inputs when they or its definition have changed."""
-    origin = caller()
+    """Declare a table that is recomputed when its inputs or its definition have changed.
+
+        @ma.gold(inputs=[orders])
+        def revenue(orders):
+            return orders.groupBy("shop").agg(F.sum("amount").alias("amount"))
+
+    The function takes one DataFrame for each of the `inputs`, and its result for all of their rows is the table.
+
+    `schema` is the table's contract, as a list of columns in SQL or as a Pandera model. By default, a row that does not
+    fit it fails the update. `name` is "table" or "schema.table", and by default "gold." and the function's name.
+    """
+    source_location = caller()
     kind = Recomputed()
-    return lambda function: _table("gold", origin, kind, function, name, inputs, schema, partition_by, arguments)
+    return lambda function: _table(
+        "gold", source_location, kind, function, name, inputs, schema, partition_by, arguments
+    )
 
 
 def view(*, inputs: Inputs, schema: Any = None, name: str | None = None) -> Callable[[Function], View]:
-    """A query that is not stored. As the first input of an incremental table, it gets new rows like that table."""
-    origin = caller()
+    """Declare a query that is not stored, and that tables and other views can use as an input.
+
+        @ma.view(inputs=[orders])
+        def open_orders(orders):
+            return orders.filter("status = 'open'")
+
+    If the view is the first input of an incremental table, then the view's function gets only the new rows of its own
+    first input. The view's rules are checked by each table that reads it, and dropped rows go to that table's
+    quarantine.
+    """
+    source_location = caller()
 
     def declare(function: Function) -> View:
-        ruled = _ruled(function)
-        with blaming(name or _name(ruled), origin):
-            full_name = qualified(name or _name(ruled), "default")
-            contract = _contract(schema, "drop", origin)
-            return View(full_name, _flow(MAIN_FLOW, ruled, inputs, True, origin), contract, ruled.rules)
+        decorated = _with_rules(function)
+        with blaming(name or _function_name(decorated), source_location):
+            full_name = qualified(name or _function_name(decorated), "default")
+            contract = _contract(schema, "drop", source_location)
+            main_flow = _flow(MAIN_FLOW, decorated, inputs, source_location, streaming=True)
+            return View(full_name, main_flow, contract, decorated.rules)
 
     return declare
 
 
 def flow(*, inputs: Inputs, name: str | None = None, once: bool = False) -> Callable[[Function], Flow]:
-    """One source of rows for a `streaming_table`, with its own progress. With `once`, it reads whole inputs, once."""
-    origin = caller()
+    """Declare one of several queries that fill a `streaming_table`.
+
+        @ma.flow(inputs=[raw_web_orders])
+        def web_orders(raw):
+            return raw.withColumn("channel", F.lit("web"))
+
+    The function gets the new rows of its first input, and all rows of the others. Each flow has its own record of what
+    it has read, under its `name`, which by default is the function's name.
+
+    With `once=True` the flow is a backfill: it runs one time, on all rows of its inputs.
+    """
+    source_location = caller()
 
     def declare(function: Function) -> Flow:
-        ruled = _ruled(function)
-        with blaming(name or _name(ruled), origin):
-            if ruled.rules:
+        decorated = _with_rules(function)
+        with blaming(name or _function_name(decorated), source_location):
+            if decorated.rules:
                 raise DefinitionError("rules go on the table that the flow fills, or on a view.")
-            return _flow(name or _name(ruled), ruled, inputs, not once, origin, once)
+            return _flow(
+                name or _function_name(decorated), decorated, inputs, source_location, streaming=not once, once=once
+            )
 
     return declare
 
@@ -115,37 +172,50 @@ def streaming_table(
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Table:
-    """A silver table that several flows fill, matching columns by name. It takes keys as `silver` does."""
-    origin = caller()
-    with blaming(name, origin):
+    """Declare a silver table that is filled by several flows, which are functions decorated with `@ma.flow`.
+
+        orders = ma.streaming_table("orders", flows=[web_orders, shop_orders])
+
+    The columns of the flows are matched by name. `schema`, `keys` and the other arguments are as for `ma.silver`.
+    """
+    source_location = caller()
+    with blaming(name, source_location):
         if not flows or not all(isinstance(each, Flow) for each in flows):
             raise DefinitionError("flows= takes a list of functions decorated with @ma.flow.")
         sequence = _sequence(keys, sequence_by, snapshot_by, delete_when, delete_tolerance)
         versions = _versions(keys, sequence, scd_type, delete_when, except_columns, track_history_except)
-        versions = _of_snapshots(versions, delete_tolerance) if snapshot_by else versions
+        if snapshot_by:
+            versions = _taking_snapshots(versions, delete_tolerance)
         return build_table(
             name,
             "silver",
-            origin,
+            source_location,
             kind_of_flows(True, versions),
             arguments,
             flows=flows,
-            contract=_contract(schema, "drop", origin, by_name=True),
+            contract=_contract(schema, "drop", source_location, by_name=True),
             partition_by=words(partition_by),
         )
 
 
 def _versions(
-    keys: Names, sequence_by: Names, scd_type: Literal[1, 2], delete_when: str | None, left_out: Names, untracked: Names
+    keys: Names,
+    sequence_by: Names,
+    scd_type: Literal[1, 2],
+    delete_when: str | None,
+    except_columns: Names,
+    track_history_except: Names,
 ) -> Versions | None:
-    if not (keys or sequence_by or delete_when or scd_type != 1 or left_out or untracked):
+    """Return how a table with keys keeps the versions of each key, or None if no argument for that was given."""
+    if not (keys or sequence_by or delete_when or scd_type != 1 or except_columns or track_history_except):
         return None
-    stored, tracked = Selection(words(left_out)), Selection(words(untracked))
+    stored = Selection(words(except_columns))
+    tracked = Selection(words(track_history_except))
     return Versions(words(keys), words(sequence_by), scd_type, delete_when, stored, tracked)
 
 
 def _sequence(keys: Names, sequence_by: Names, snapshot_by: object, delete_when: object, tolerance: object) -> Names:
-    """What orders a keyed table's rows."""
+    """Return what orders the changes of a key: `sequence_by`, or else `snapshot_by` once its use has been checked."""
     if snapshot_by is None:
         if tolerance is not None:
             raise DefinitionError("delete_tolerance= limits what a snapshot may delete, so it needs snapshot_by=.")
@@ -161,14 +231,15 @@ def _sequence(keys: Names, sequence_by: Names, snapshot_by: object, delete_when:
     return snapshot_by
 
 
-def _of_snapshots(versions: Versions | None, tolerance: int | float | str | None) -> Versions:
+def _taking_snapshots(versions: Versions | None, tolerance: int | float | str | None) -> Versions:
+    """Return a copy of `versions` for a table whose input is a series of full extracts."""
     assert versions
     return replace(versions, takes_snapshots=True, delete_tolerance=Tolerance.parse(tolerance, "delete_tolerance"))
 
 
 def _table(
     layer: Layer,
-    origin: SourceLocation,
+    source_location: SourceLocation,
     kind: Kind,
     function: Function,
     name: str | None,
@@ -177,24 +248,28 @@ def _table(
     partition_by: Names,
     arguments: TableArguments,
 ) -> Table:
-    ruled = _ruled(function)
-    description = arguments.get("description") or inspect.cleandoc(ruled.function.__doc__ or "") or None
-    with blaming(name or f"{layer}.{_name(ruled)}", origin):
+    """Build the table for a function that `@ma.silver` or `@ma.gold` decorates."""
+    decorated = _with_rules(function)
+    description = arguments.get("description") or inspect.cleandoc(decorated.function.__doc__ or "") or None
+    with blaming(name or f"{layer}.{_function_name(decorated)}", source_location):
         return build_table(
-            name or _name(ruled),
+            name or _function_name(decorated),
             layer,
-            origin,
+            source_location,
             kind,
             {**arguments, "description": description},
-            contract=_contract(schema, "fail" if layer == "gold" else "drop", origin),
-            flows=[_flow(MAIN_FLOW, ruled, inputs, kind.is_incremental, origin)],
-            rules=ruled.rules,
+            contract=_contract(schema, "fail" if layer == "gold" else "drop", source_location),
+            flows=[_flow(MAIN_FLOW, decorated, inputs, source_location, streaming=kind.is_incremental)],
+            rules=decorated.rules,
             partition_by=words(partition_by),
-            needs=ruled.needs,
+            needs=decorated.needs,
         )
 
 
-def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: SourceLocation, once: bool = False) -> Flow:
+def _flow(
+    name: str, decorated: Ruled, inputs: Inputs, source_location: SourceLocation, *, streaming: bool, once: bool = False
+) -> Flow:
+    """Build the flow that calls a function on its inputs. With `streaming`, the first input gives only new rows."""
     if not isinstance(inputs, list | tuple) or not all(isinstance(each, Table | View | str) for each in inputs):
         raise DefinitionError(
             "inputs= takes a list of tables, views and names of tables in the lake. "
@@ -203,25 +278,32 @@ def _flow(name: str, ruled: Ruled, inputs: Inputs, streaming: bool, origin: Sour
     if streaming and not inputs:
         raise DefinitionError("it needs an input to take new rows from. Give it one, or use incremental=False.")
     try:
-        inspect.signature(ruled.function).bind(*inputs)
+        inspect.signature(decorated.function).bind(*inputs)
     except TypeError as error:
         raise DefinitionError(f"its function must take one DataFrame for each of its {len(inputs)} inputs.") from error
     sources = [qualified(each, "default") if isinstance(each, str) else each for each in inputs]
-    declared = tuple(Input(source, streaming and n == 0) for n, source in enumerate(sources))
-    return Flow(name, declared, Transform(ruled.function), origin, once, ruled.function)
+    declared = tuple(Input(source, streaming and position == 0) for position, source in enumerate(sources))
+    return Flow(name, declared, Transform(decorated.function), source_location, once, decorated.function)
 
 
-def _contract(schema: Any, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract | None:
+def _contract(schema: Any, action: Action, source_location: SourceLocation, by_name: bool = False) -> Contract | None:
+    """Compile a `schema=` argument, which is a list of columns in SQL or a Pandera model.
+
+    `action` is what happens by default to a row that does not fit the contract.
+    """
+    if schema is None:
+        return None
     if isinstance(schema, str):
         from medallion_assets.frontends.column_lists import contract_of_ddl
 
-        return contract_of_ddl(schema, action, origin, by_name)
-    return None if schema is None else compile_pandera(schema, action, str(origin))
+        return contract_of_ddl(schema, action, source_location, by_name)
+    return compile_pandera(schema, action, str(source_location))
 
 
-def _ruled(function: Function) -> Ruled:
+def _with_rules(function: Function) -> Ruled:
+    """Return the function together with the rules of the `@ma.expect…` decorators on it, of which there may be none."""
     return function if isinstance(function, Ruled) else Ruled(function)
 
 
-def _name(ruled: Ruled) -> str:
-    return str(getattr(ruled.function, "__name__", ruled.function))
+def _function_name(decorated: Ruled) -> str:
+    return str(getattr(decorated.function, "__name__", decorated.function))

@@ -1,4 +1,4 @@
-"""The decorators that put rules on a table or view. They work above or below its own decorator."""
+"""The decorators that put rules on a table or a view. They work above or below `@ma.silver` and its like."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,15 +17,17 @@ from medallion_quality.rules.unique import Unique
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 Decorator = Callable[[Target], Target]
+# A tolerance: a number of rows, or a share such as "5%".
 Limit = int | float | str | None
 
 
 @dataclass(frozen=True)
 class Ruled:
-    """A function with rules, waiting for the decorator that makes it a table."""
+    """A function with its rules, before `@ma.silver`, `@ma.gold` or `@ma.view` has made a table or a view of it."""
 
     function: Callable[..., Any]
     rules: tuple[Rule, ...] = ()
+    # The tables that the rules refer to. They have to be in the same pipeline.
     needs: tuple[Table, ...] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -33,39 +35,67 @@ class Ruled:
 
 
 def expect(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[Target]:
-    """Count and report the rows for which `condition` is not TRUE, and write them."""
+    """Warn about the rows for which the SQL `condition` is FALSE or NULL. They are counted, and still written.
+
+        @ma.expect("has_email", "email IS NOT NULL", tolerance="5%")
+
+    `tolerance` is a number of rows or a share. If more rows than that break the rule, the update fails.
+    """
     return _expect({name: condition}, "warn", tolerance)
 
 
 def expect_or_drop(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[Target]:
-    """Send the rows for which `condition` is not TRUE to quarantine."""
+    """Send the rows for which the SQL `condition` is FALSE or NULL to quarantine, and write the other rows.
+
+        @ma.expect_or_drop("positive_amount", "amount > 0")
+
+    `tolerance` is a number of rows or a share such as "5%". If more rows than that break the rule, the update fails.
+    """
     return _expect({name: condition}, "drop", tolerance)
 
 
 def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
-    """Write nothing if `condition` is not TRUE for every row."""
+    """Fail the update, and write nothing, if the SQL `condition` is FALSE or NULL for any row.
+
+    @ma.expect_or_fail("has_id", "id IS NOT NULL")
+    """
     return _expect({name: condition}, "fail", None)
 
 
 def expect_all(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
-    """`expect` for each name and condition."""
+    """Add several `expect` rules at once. Rows that break them are counted, and still written.
+
+    @ma.expect_all({"has_email": "email IS NOT NULL", "adult": "age >= 18"})
+    """
     return _expect(conditions, "warn", tolerance)
 
 
 def expect_all_or_drop(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
-    """`expect_or_drop` for each name and condition."""
+    """Add several `expect_or_drop` rules at once. A row that breaks any of them goes to quarantine.
+
+    @ma.expect_all_or_drop({"positive_amount": "amount > 0", "has_shop": "shop IS NOT NULL"})
+    """
     return _expect(conditions, "drop", tolerance)
 
 
 def expect_all_or_fail(conditions: Mapping[str, str]) -> Decorator[Target]:
-    """`expect_or_fail` for each name and condition."""
+    """Add several `expect_or_fail` rules at once. If a row breaks any of them, the update writes nothing.
+
+    @ma.expect_all_or_fail({"has_id": "id IS NOT NULL", "has_day": "day IS NOT NULL"})
+    """
     return _expect(conditions, "fail", None)
 
 
 def expect_unique(
     name: str, columns: str | Sequence[str], *, on_violation: Action = "warn", tolerance: Limit = None
 ) -> Decorator[Target]:
-    """No two rows of the whole table share these columns. The first to arrive is the good one; NULL passes."""
+    """Expect that no two rows of the table have the same values in `columns`, even if they arrive in different runs.
+
+        @ma.expect_unique("one_row_per_order", "order_id", on_violation="drop")
+
+    The row that arrived first passes, and later rows break the rule. A row with a NULL key passes. `on_violation` is
+    "warn", "drop" or "fail".
+    """
     key = _columns(name, columns)
     text = f"{', '.join(key)} is unique"
     return _attach([Unique(name=name, text=text, columns=key, **_enforcement(on_violation, tolerance))])
@@ -80,8 +110,16 @@ def expect_reference(
     on_violation: Action = "warn",
     tolerance: Limit = None,
 ) -> Decorator[Target]:
-    """These columns' values exist in `table`, in the columns `to` (by default of the same names). NULL passes."""
-    key, targets, other = _columns(name, columns), words(to or columns), _name(table)
+    """Expect that each row's values in `columns` exist in another table, as a foreign key does.
+
+        @ma.expect_reference("known_customer", "customer_id", customers, to="id", on_violation="drop")
+
+    `to` names the columns of the other `table`, and is by default the same as `columns`. A row with a NULL key passes.
+    `on_violation` is "warn", "drop" or "fail".
+    """
+    key = _columns(name, columns)
+    targets = words(to or columns)
+    other = _table_name(table)
     if len(key) != len(targets):
         raise DefinitionError(f"The expectation {name!r} ({caller()}) refers {len(key)} columns to {len(targets)}.")
     text = f"{', '.join(key)} exists in {other} ({', '.join(targets)})"
@@ -92,7 +130,12 @@ def expect_reference(
 
 
 def expect_table(name: str, condition: str, *, on_violation: Action = "warn") -> Decorator[Target]:
-    """A condition on aggregates, such as `count(*) > 0`, holds for the table as it would be after the update."""
+    """Expect that a SQL condition on aggregates holds for all rows of the table, as it would be after the update.
+
+        @ma.expect_table("not_empty", "count(*) > 0", on_violation="fail")
+
+    `on_violation` is "warn" or "fail".
+    """
     require_text(f"The expectation {name!r} ({caller()})", condition)
     return _attach([TableRule(name=name, text=condition, aggregate=condition, **_enforcement(on_violation, None))])
 
@@ -100,14 +143,20 @@ def expect_table(name: str, condition: str, *, on_violation: Action = "warn") ->
 def expect_match(
     name: str, aggregate: str, table: Table | str, to: str | None = None, *, on_violation: Action = "warn"
 ) -> Decorator[Target]:
-    """An aggregate of this table equals the aggregate `to` (by default the same) of another."""
+    """Expect that an aggregate of this table equals an aggregate of another table.
+
+        @ma.expect_match("every_order_counted", "sum(orders)", orders, to="count(*)")
+
+    `to` is the aggregate of the other `table`, and is by default the same as `aggregate`. `on_violation` is "warn" or
+    "fail".
+    """
     for text in (aggregate, to or aggregate):
         require_text(f"The expectation {name!r} ({caller()})", text)
     rule = TableRule(
         name=name,
-        text=f"{aggregate} equals {to or aggregate} of {_name(table)}",
+        text=f"{aggregate} equals {to or aggregate} of {_table_name(table)}",
         aggregate=aggregate,
-        table=_name(table),
+        table=_table_name(table),
         other_aggregate=to,
         **_enforcement(on_violation, None),
     )
@@ -117,13 +166,14 @@ def expect_match(
 def _expect(conditions: Mapping[str, str], action: Action, tolerance: Limit) -> Decorator[Target]:
     if not isinstance(conditions, Mapping):
         raise DefinitionError(f"expect_all ({caller()}) takes a dict of names and conditions.")
-    shared = _enforcement(action, tolerance)
+    enforcement = _enforcement(action, tolerance)
     for name, condition in conditions.items():
-        require_text(f"The expectation {name!r} ({shared['where']})", condition)
-    return _attach([Expectation(name=name, text=sql, condition=sql, **shared) for name, sql in conditions.items()])
+        require_text(f"The expectation {name!r} ({enforcement['where']})", condition)
+    return _attach([Expectation(name=name, text=sql, condition=sql, **enforcement) for name, sql in conditions.items()])
 
 
 def _enforcement(action: Action, tolerance: Limit) -> dict[str, Any]:
+    """Return the arguments that every type of rule takes: its action, its tolerance, and the line that declared it."""
     return {"action": action, "tolerance": Tolerance.parse(tolerance), "where": str(caller())}
 
 
@@ -133,13 +183,17 @@ def _columns(name: str, columns: str | Sequence[str]) -> tuple[str, ...]:
     return words(columns)
 
 
-def _name(table: Table | str) -> str:
+def _table_name(table: Table | str) -> str:
     if not isinstance(table, Table | str):
         raise DefinitionError(f"A rule ({caller()}) can refer to a table or a table's name, not to {table!r}.")
     return table.name if isinstance(table, Table) else qualified(table, "default")
 
 
 def _attach(rules: Sequence[Rule], other: Table | str = "") -> Decorator[Target]:
+    """Return a decorator that adds `rules` to a function, a view or a table. `other` is the table that they refer to.
+
+    Python applies decorators from the bottom up, so new rules go first. The rules then stay in the order of the file.
+    """
     needs = (other,) if isinstance(other, Table) else ()
 
     def decorate(target: Target) -> Target:

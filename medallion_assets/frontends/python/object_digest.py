@@ -1,8 +1,10 @@
-"""A digest of a Python function with all that pickling it would take along: its code, globals and closure.
+"""A digest of a Python function and of all that pickling it would take along: its code, its globals and its closure.
 
-A query's plan shows that it calls a UDF, but not what the UDF does. This digest stands for that part. It follows
-Python's pickle protocol, so it needs no knowledge of any class, and what cannot be pickled makes it unknown.
-Line numbers, file names and docstrings are left out. A library's modules and classes count only by their names.
+After an edit, a table's old and new query plans are compared to see whether it still computes the same. A plan shows
+that a UDF is called, but not what the UDF does. This digest covers that part.
+
+It follows Python's pickle protocol, so it works for objects of any class. If an object cannot be pickled, the digest is
+unknown. Line numbers, file names and docstrings are left out, and a library's modules and classes count only by name.
 """
 
 import dis
@@ -27,46 +29,54 @@ from medallion_assets.model.source_location import SourceLocation, is_library
 from medallion_assets.model.tables import Flow, Table, View
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
-# Source locations, locks and caches, which decide no result.
+# Source locations, locks and caches. They have no effect on a function's result.
 _WITHOUT_CONTENT = (SourceLocation, type(threading.Lock()), type(threading.RLock()), weakref.WeakKeyDictionary)
-# Where and how something was defined, as opposed to what it is.
+# Attributes that say where and how something was defined, and not what it does.
 _BOOKKEEPING = set(
     "__builtins__ __cached__ __dict__ __doc__ __file__ __firstlineno__ __loader__ __module__ __name__ __package__ "
     "__path__ __spec__ __warningregistry__ __weakref__ __slotnames__ _abc_impl".split()
 )
-# With these, code reaches objects that it does not name.
+# Code that uses one of these names can reach objects without naming them, so its digest is unknown.
 _REFLECTION = set("globals eval exec __import__ import_module modules __globals__ f_globals run_path".split())
-# The flag of a class that was made while Python ran, and is not compiled in.
+# The bit in `__flags__` of a class that was created at run time, as opposed to one that is compiled into Python.
 _HEAP_TYPE = 1 << 9
 
 
 @dataclass(frozen=True)
 class ObjectDigest:
-    """`digest` is None if a part could not be read. `files` define the user's functions and modules that were met."""
+    """The digest of a value, which is None if a part of the value could not be read.
+
+    `files` are the source files of the user's functions, classes and modules that the value reaches.
+    """
 
     digest: str | None
     files: frozenset[Path]
-    # Whether it has or makes a set, whose order differs from one process to the next.
+    # Whether the value holds or builds a set, whose order differs from one process to the next.
     uses_sets: bool
 
 
 def digest_of(value: object, home: str | None = None, stand_ins: StandIns | None = None) -> ObjectDigest:
-    """`home` is a package that is the user's own even if it is installed like a library.
+    """Return the digest of a value and of everything that it refers to.
 
-    `stand_ins` gives the parts to digest in place of an object that cannot be pickled, such as Lakeflow's `spark`.
+    `home` is a package that counts as the user's own code, even if it is installed like a library. `stand_ins` gives
+    the values to digest in place of an object that cannot be pickled, such as Lakeflow's `spark`.
     """
     walk = _Walk(home, stand_ins)
     walk.add(value)
-    return ObjectDigest(walk.hash.hexdigest()[:16] if walk.is_complete else None, frozenset(walk.files), walk.uses_sets)
+    digest = walk.hash.hexdigest()[:16] if walk.is_complete else None
+    return ObjectDigest(digest, frozenset(walk.files), walk.uses_sets)
 
 
 class _Walk:
+    """One pass over a value and everything that it refers to, which feeds it all into `hash`."""
+
     def __init__(self, home: str | None, stand_ins: StandIns | None) -> None:
         self.hash = hashlib.sha256()
         self.files: set[Path] = set()
         self.is_complete = True
         self.uses_sets = False
-        self._home, self._stand_ins = home, stand_ins
+        self._home = home
+        self._stand_ins = stand_ins
         # By id: the order in which each object was met, and the object, so that its id is not used again.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -79,7 +89,7 @@ class _Walk:
             elif id(value) in self._seen:
                 self.hash.update(f"<object {self._seen[id(value)][0]}>".encode())
             else:
-                if type(value) not in (tuple, frozenset):  # Python shares equal constants as it sees fit.
+                if type(value) not in (tuple, frozenset):  # Python may or may not share two equal constants.
                     self._seen[id(value)] = len(self._seen), value
                 parts = self._parts_or_unknown(value)
                 self.hash.update(f"<{type(value).__name__} of {len(parts)}>".encode())
@@ -93,6 +103,7 @@ class _Walk:
             return []
 
     def _parts(self, value: Any) -> Sequence[Any]:
+        """Return the values that make up `value`, which are to be digested in its place."""
         kind = type(value)
         if self._stand_ins and (known := self._stand_ins(value)) is not None:
             return known
@@ -107,8 +118,10 @@ class _Walk:
             return []
         if kind is Table:
             return [flow.function for flow in value.flows]
-        if kind in (View, Flow):
-            return [value.flow if kind is View else value.function]
+        if kind is View:
+            return [value.flow]
+        if kind is Flow:
+            return [value.function]
         if kind is types.CodeType:
             return self._of_code(value)
         if kind is types.FunctionType:
@@ -120,14 +133,14 @@ class _Walk:
         return _pickled_parts(value)
 
     def _of_code(self, code: types.CodeType) -> list[Any]:
-        steps = _steps(code)
-        if {"set", "frozenset"} & set(code.co_names) or any(name == "BUILD_SET" for name, _ in steps):
+        instructions = _instructions(code)
+        if {"set", "frozenset"} & set(code.co_names) or any(name == "BUILD_SET" for name, _ in instructions):
             self.uses_sets = True
-        imports_users_code = any(name == "IMPORT_NAME" and not _is_installed(module) for name, module in steps)
+        imports_users_code = any(name == "IMPORT_NAME" and not _is_installed(module) for name, module in instructions)
         if imports_users_code or _REFLECTION & set(code.co_names):
             self.is_complete = False
         signature = (code.co_varnames, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
-        return [code.co_name, signature, code.co_exceptiontable, steps]
+        return [code.co_name, signature, code.co_exceptiontable, instructions]
 
     def _of_function(self, function: types.FunctionType) -> list[Any]:
         code, attributes = function.__code__, vars(function)
@@ -137,31 +150,32 @@ class _Walk:
         held = [function.__defaults__, function.__kwdefaults__, closure, _content(attributes)]
         module = function.__globals__.get("__name__")
         if not self._is_users(module, code.co_filename):
-            # A function that a library has made on the spot, as a decorator does, may hold the user's values.
-            return [*stored_name(module, code.co_qualname), held if "<locals>" in code.co_qualname else None]
+            # A library's inner function, such as the wrapper that a decorator returns, may hold the user's values.
+            is_inner_function = "<locals>" in code.co_qualname
+            return [*stored_name(module, code.co_qualname), held if is_inner_function else None]
         self.files.add(Path(code.co_filename).absolute())
         return [code, held, function.__annotations__, list(self._globals_of(code, function.__globals__))]
 
     def _globals_of(self, code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
-        """The globals that the code loads. Of `settings.LIMIT` that is the value, and not all of the module."""
-        steps = _steps(code)
-        for position, (name, argument) in enumerate(steps):
+        """Yield the globals that the code loads. For `settings.LIMIT` that is the one value, and not the module."""
+        instructions = _instructions(code)
+        for position, (name, argument) in enumerate(instructions):
             if isinstance(argument, types.CodeType):
                 yield from self._globals_of(argument, namespace)
             elif name in ("LOAD_GLOBAL", "LOAD_NAME") and argument in namespace:
                 value = namespace[argument]
-                for next_name, attribute in steps[position + 1 :]:
+                for next_name, attribute in instructions[position + 1 :]:
                     is_attribute = next_name in ("LOAD_ATTR", "LOAD_METHOD")
                     if not (is_attribute and self._is_users_module(value) and attribute in _content(vars(value))):
                         break
-                    self._note_file_of(value)
+                    self._record_file_of(value)
                     value = vars(value)[attribute]
                 yield value
 
     def _of_module(self, module: types.ModuleType) -> list[Any]:
         if not self._is_users_module(module):
             return [module.__name__]
-        self._note_file_of(module)
+        self._record_file_of(module)
         return [_content(vars(module))]
 
     def _of_class(self, kind: type) -> list[Any]:
@@ -171,11 +185,14 @@ class _Walk:
         if is_built_in or (is_importable and not self._is_users_module(module)):
             return list(stored_name(kind.__module__, kind.__qualname__))
         if self._is_users_module(module):
-            self._note_file_of(module)
+            self._record_file_of(module)
         return [kind.__qualname__, type(kind), kind.__bases__, _content(vars(kind))]
 
     def _is_users_module(self, value: Any) -> bool:
-        """A module without a file is the user's unless it is built into Python. It may be a namespace package."""
+        """Whether a value is one of the user's modules.
+
+        A module without a file is the user's unless it is built into Python, since it may be a namespace package.
+        """
         if type(value) is not types.ModuleType:
             return False
         if file := module_file(value):
@@ -185,23 +202,25 @@ class _Walk:
     def _is_users(self, module: str | None, file: str) -> bool:
         return not is_library(file) or (module or "").partition(".")[0] == self._home
 
-    def _note_file_of(self, module: object) -> None:
+    def _record_file_of(self, module: object) -> None:
         if file := module_file(module):
             self.files.add(Path(file).absolute())
 
 
 @functools.lru_cache(maxsize=4096)
-def _steps(code: types.CodeType) -> tuple[tuple[str, Any], ...]:
-    """Each instruction's name and argument. No instruction loads a function's docstring."""
-    steps = []
-    for step in dis.get_instructions(code):
-        if step.opname not in ("NOP", "EXTENDED_ARG"):
-            steps.append((step.opname, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval))
-    return tuple(steps)
+def _instructions(code: types.CodeType) -> tuple[tuple[str, Any], ...]:
+    """Return the name and the argument of each bytecode instruction. No instruction loads a function's docstring."""
+    instructions = []
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("NOP", "EXTENDED_ARG"):
+            continue
+        argument = code.co_consts[instruction.arg or 0] if instruction.opcode in dis.hasconst else instruction.argval
+        instructions.append((instruction.opname, argument))
+    return tuple(instructions)
 
 
 def _pickled_parts(value: Any) -> list[Any]:
-    """What pickle would store for an object: how to make it, its state and its items. For some, that is a name."""
+    """Return what pickle would store for an object: how to create it, its state and its items, or only a name."""
     reduce = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(reduced, str):
@@ -212,11 +231,15 @@ def _pickled_parts(value: Any) -> list[Any]:
 
 
 def _content(namespace: Any) -> dict[str, Any]:
+    """Return the attributes of a module, class or object, without those that only say where it was defined."""
     return {name: value for name, value in namespace.items() if name not in _BOOKKEEPING}
 
 
 def _look_up(module: object, qualified_name: str) -> object:
-    return functools.reduce(lambda owner, name: getattr(owner, name, None), qualified_name.split("."), module)
+    found = module
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def _is_installed(module: str) -> bool:

@@ -1,6 +1,7 @@
-"""Whether a user's source file may change what a library does, as `DataFrame.clean = clean` would.
+"""Finds out whether a user's source file may change what a library does, as `DataFrame.clean = clean` would.
 
-Such a change reaches a query without the query's function holding any value that shows it.
+Such a change can alter a query's rows, although the query's function holds no value that shows it. A digest of that
+function alone would then miss an edit.
 """
 
 import ast
@@ -12,7 +13,12 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def may_change_a_library(file: ast.Module) -> bool:
-    """True if the file assigns to a part of something imported, or on import calls such a thing for its effect."""
+    """Whether the file may modify something that it has imported. It may do so in three ways:
+
+    - It assigns to an attribute or an item of an imported name: `decimal.getcontext().prec = 4`.
+    - It calls `setattr`.
+    - While it is imported, it calls an imported name and discards the result: `locale.setlocale(…)`.
+    """
     imported = set(_imported_names(file))
     for node in ast.walk(file):
         is_assigned = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
@@ -29,6 +35,7 @@ def may_change_a_library(file: ast.Module) -> bool:
 
 
 def _imported_names(file: ast.Module) -> Iterator[str]:
+    """Yield the names that the file's imports bind, except those from modules that only declare tables."""
     for node in ast.walk(file):
         if isinstance(node, ast.Import | ast.ImportFrom):
             package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -39,7 +46,7 @@ def _imported_names(file: ast.Module) -> Iterator[str]:
 
 
 def _calls_for_effect(block: ast.AST) -> Iterator[ast.Call]:
-    """The calls whose result is not used, without those in functions that the block only defines."""
+    """Yield the calls in a block whose results are discarded. Functions that the block defines are not searched."""
     for node in ast.iter_child_nodes(block):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             yield node.value

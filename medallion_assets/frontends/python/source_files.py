@@ -32,9 +32,11 @@ class _Import:
 
 @dataclass(frozen=True)
 class _ParsedFile:
+    """What we need to know about one source file: the digest of its code, and what it imports."""
+
     digest: str
     imports: frozenset[_Import] = frozenset()
-    # Whether it may work out the name of a module as it runs, as with `importlib.import_module`.
+    # Whether the file may work out the name of a module as it runs, as with `importlib.import_module`.
     imports_by_name: bool = False
     changes_libraries: bool = False
 
@@ -48,8 +50,9 @@ class SourceFiles:
 
 
 def calling_files() -> tuple[Path, ...]:
-    """The user's files on the call stack. Each of them may have passed a value to the table that is being declared."""
-    names, frame = [], inspect.currentframe()
+    """Return the user's files on the call stack. Any of them may have passed a value to the table being declared."""
+    names = []
+    frame = inspect.currentframe()
     while frame:
         names.append(frame.f_code.co_filename)
         frame = frame.f_back
@@ -59,7 +62,7 @@ def calling_files() -> tuple[Path, ...]:
 def source_files(
     files: Iterable[Path], texts: Mapping[Path, str] | None = None, import_roots: Sequence[Path] = ()
 ) -> SourceFiles:
-    """These files and the user's files that they import, directly or not.
+    """Return a digest of these files, and of the user's files that they import, directly or not.
 
     `texts` has the code of files that are not to be read from disk, such as notebooks. `import_roots` are folders in
     which modules are found although they are not on `sys.path`. Moving the project does not change the digest.
@@ -81,9 +84,10 @@ def source_files(
 
 
 def code_of(sources: Sequence[SourceFiles], objects: str | None, uses_sets: bool) -> Code:
-    """The code of a query, from the files that it reaches and the digest of its `objects`.
+    """Combine the two digests of a query's code: that of its source files, and that of its Python `objects`.
 
-    That digest does not look inside libraries. If a file may have changed one, it has to cover all of the source.
+    The digest of the objects does not look inside libraries. So if a source file may have modified a library, the
+    digest of the source is mixed into it, and any edit of the source then changes both.
     """
     source = Fingerprint.of(*(each.digest for each in sources)).digest
     if objects and any(each.changes_libraries for each in sources):
@@ -92,13 +96,13 @@ def code_of(sources: Sequence[SourceFiles], objects: str | None, uses_sets: bool
 
 
 def module_file(module: object) -> str | None:
-    """The file of a module. Its attributes are not asked for, since a lazy module would load itself."""
+    """Return a module's file, if it has one. This avoids `getattr`, which would make a lazy module load itself."""
     file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
     return file if isinstance(file, str) else None
 
 
 def _read(file: Path) -> str:
-    """Code that was typed into a console has no file."""
+    """Return a file's text, or "" if it cannot be read. Code that was typed into a console has no file, for example."""
     try:
         return decode_source(file.read_bytes())
     except (OSError, SyntaxError, UnicodeDecodeError):
@@ -108,7 +112,7 @@ def _read(file: Path) -> str:
 @functools.lru_cache(maxsize=1024)
 def _parse(text: str) -> _ParsedFile:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python has shown them when it ran the file.
+        with warnings.catch_warnings(action="ignore"):  # Python showed any syntax warnings when it ran the file.
             tree = ast.parse(text)
     except (SyntaxError, ValueError):
         return _ParsedFile(Fingerprint.of(text).digest)
@@ -131,12 +135,15 @@ def _parse(text: str) -> _ParsedFile:
 
 @functools.lru_cache(maxsize=4096)
 def _imported_files(imports: frozenset[_Import], importer: Path, roots: tuple[Path, ...]) -> frozenset[Path]:
-    """Most tables of a pipeline reach the same files, so each file's imports are looked up once."""
+    """Return the user's files behind a file's imports. This is cached because most tables reach the same files."""
     return frozenset(file for imported in imports for file in _files_of(imported, importer, roots))
 
 
 def _files_of(imported: _Import, importer: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    """The user's files that an import may run: for `a.b`, the package `a` and the module `b`. Nothing is imported."""
+    """Yield the user's files that an import may run, without importing anything.
+
+    For `import a.b` those are a/__init__.py and a/b.py.
+    """
     if imported.level:
         package = importer.parents[min(imported.level, len(importer.parents)) - 1]
         folders = [package]
@@ -155,7 +162,7 @@ def _files_of(imported: _Import, importer: Path, roots: Sequence[Path]) -> Itera
 
 
 def _python_roots(name: str) -> list[Path]:
-    """Where Python finds a top-level module: where it has found it, or else anywhere on `sys.path`."""
+    """Return the folder that a top-level module was loaded from, or all of `sys.path` if it is not loaded yet."""
     loaded = module_file(sys.modules.get(name))
     if loaded is None:
         return [Path(entry).absolute() for entry in sys.path]
@@ -164,7 +171,10 @@ def _python_roots(name: str) -> list[Path]:
 
 
 def _is_users(file: Path, importer: Path) -> bool:
-    """A pipeline may be installed like a library. The files of its own package are then the user's too."""
+    """Whether an imported file is the user's own code.
+
+    A pipeline may be installed in site-packages like a library. Files in the same package as `importer` then count too.
+    """
     if not is_library(str(file)):
         return True
     packages = [folder for folder in importer.parents if folder.parent.name in ("site-packages", "dist-packages")]

@@ -1,4 +1,8 @@
-"""A user's function as a flow's query."""
+"""Runs a user's Python function as the query of a flow.
+
+The input rows may carry a *trace*: an extra column that identifies each source row, so that a rejected row can be
+quarantined with its source. The function does not see that column. following.py carries it along behind the scenes.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -24,6 +28,11 @@ from medallion_quality.rules.rule import Rule
 
 @dataclass(frozen=True)
 class Transform:
+    """A function that was decorated with `@ma.silver`, `@ma.gold`, `@ma.view` or `@ma.flow`, as a `Query` of the model.
+
+    `declared_in` are the user's files that were on the call stack when it was decorated.
+    """
+
     function: Callable[..., DataFrame]
     declared_in: Sequence[Path] = field(default_factory=calling_files)
 
@@ -39,25 +48,32 @@ class Transform:
         return code_of([source_files([*self.declared_in, *objects.files])], objects.digest, objects.uses_sets)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
-        twins = [Twin(frame, (TRACE,) if TRACE in frame.columns else ()) for frame in inputs]
+        twins = []
+        for frame in inputs:
+            hidden = (TRACE,) if TRACE in frame.columns else ()
+            twins.append(Twin(frame, hidden))
         return derive(spark, inputs, lambda: self.function(*map(follow, twins)))
 
 
 def derive(spark: SparkSession, inputs: Sequence[DataFrame], call: Callable[[], object]) -> Derived:
-    """What a call of a user's function makes of these inputs, with the trace if it has come through."""
+    """Call a user's function through `call`, and return its rows.
+
+    The rows have the trace column if it has survived the function's steps. The result also has the input rows that an
+    inner join has dropped.
+    """
     ship_users_modules()
     with sail.transforming(spark, inputs) as corrected:
         result = call()
     if not isinstance(result, DataFrame):
         raise DefinitionError(f"its function returned {type(result).__name__}, and must return a Spark DataFrame.")
     twin = twin_of(result)
-    others = [name for name in twin.hidden if name != TRACE]
-    frame = twin.frame.drop(*others) if others else twin.frame
+    other_hidden = [name for name in twin.hidden if name != TRACE]
+    frame = twin.frame.drop(*other_hidden) if other_hidden else twin.frame
     return Derived(corrected(frame), unmatched=[corrected(rows) for rows in twin.unmatched])
 
 
 def ship_users_modules() -> None:
-    """Python workers cannot import a pipeline's files, so a UDF has to take its code along."""
+    """Make Spark send the code of the user's modules along with each UDF, since its workers cannot import them."""
     for name, module in list(sys.modules.items()):
         file = module_file(module)
         if file and module.__name__ == name and not is_library(file):

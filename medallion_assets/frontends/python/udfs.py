@@ -1,7 +1,8 @@
-"""Letting a pipeline file define UDFs at module level, before any session exists.
+"""Lets a pipeline file define UDFs at module level, before any Spark session exists.
 
-PySpark asks a session to read a return type such as "int", and binds a UDF to classic Spark unless a Spark Connect
-session is active already. A pipeline is imported before its engine starts, so both have to wait until the UDF is used.
+When a UDF is defined, PySpark needs a session to parse a return type such as "int". It also ties the UDF to classic
+Spark, unless a Spark Connect session is active already. A pipeline is imported before its engine starts, so we put off
+both steps until the UDF is used.
 """
 
 import functools
@@ -21,7 +22,10 @@ _NO_SESSION = ("SESSION_OR_CONTEXT_NOT_EXISTS", "NO_ACTIVE_OR_DEFAULT_SESSION")
 
 @functools.cache
 def allow_udfs_without_session() -> None:
-    """Patch PySpark's classes of UDFs. A UDF that has a session of its own kind works as it did."""
+    """Patch PySpark's UDF classes, once for the process.
+
+    A classic UDF that is called under Spark Connect is converted at that moment. Any other call works as it did.
+    """
     classic: Any = UserDefinedFunction
     _read_types_without_session(classic)
     if is_remote():  # A process inherits this from a parent that has a Spark Connect session.
@@ -38,6 +42,7 @@ def allow_udfs_without_session() -> None:
 
 
 def _read_types_without_session(udf_class: Any) -> None:
+    """Make the class's `returnType` property fall back on our own parser of types when there is no session."""
     ask_session: Callable[[Any], DataType] = udf_class.returnType.fget
 
     def return_type(udf: Any) -> DataType:
@@ -46,12 +51,14 @@ def _read_types_without_session(udf_class: Any) -> None:
         except PySparkRuntimeError as error:
             if error.getCondition() not in _NO_SESSION:
                 raise
-        return _read_type(udf._returnType)  # It is not kept: the engine reads the text again when the UDF is used.
+        # The result is not cached, so that the engine parses the text itself when the UDF is used.
+        return _read_type(udf._returnType)
 
     udf_class.returnType = property(return_type)
 
 
 def _read_type(text: str) -> DataType:
+    """Parse a type such as "array<int>", or a list of columns such as "id INT, name STRING"."""
     from medallion_assets.analysis.sql.tokens import Tokens
     from medallion_assets.frontends.column_lists import read_type_or_columns
 
