@@ -1,4 +1,7 @@
-"""What a Lakeflow file imports as `dlt` or `pyspark.pipelines`. It only notes what the file declares."""
+"""What a Lakeflow file gets when it imports `dlt` or `pyspark.pipelines`.
+
+Its decorators and functions build no tables. Each only records a `Statement`, which describing.py interprets later.
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -11,12 +14,18 @@ from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Action
 
+# What a statement declares. "changes" and "snapshots" are the two kinds of AUTO CDC flow.
 Verb = Literal["table", "materialized_view", "view", "streaming_table", "append_flow", "changes", "snapshots"]
 _TABLE_ARGUMENTS = (
     "name comment spark_conf table_properties path partition_cols cluster_by cluster_by_auto schema temporary private "
     "format refresh_policy"
 ).split()
-_EXPECTING: dict[str, Action] = {"expect_all": "warn", "expect_all_or_drop": "drop", "expect_all_or_fail": "fail"}
+# The arguments of `create_streaming_table` that hold expectations, and the action of each.
+_EXPECTATION_ARGUMENTS: dict[str, Action] = {
+    "expect_all": "warn",
+    "expect_all_or_drop": "drop",
+    "expect_all_or_fail": "fail",
+}
 _CHANGE_ARGUMENTS = (
     "target source keys sequence_by ignore_null_updates apply_as_deletes apply_as_truncates column_list "
     "except_column_list stored_as_scd_type track_history_column_list track_history_except_column_list name once "
@@ -30,7 +39,7 @@ _ARGUMENTS: dict[Verb, list[str]] = {
     "table": _TABLE_ARGUMENTS,
     "materialized_view": _TABLE_ARGUMENTS,
     "view": ["name", "comment", "spark_conf"],
-    "streaming_table": [*_TABLE_ARGUMENTS, *_EXPECTING],
+    "streaming_table": [*_TABLE_ARGUMENTS, *_EXPECTATION_ARGUMENTS],
     "append_flow": ["target", "name", "spark_conf", "comment", "once"],
     "changes": _CHANGE_ARGUMENTS,
     "snapshots": _SNAPSHOT_ARGUMENTS,
@@ -39,28 +48,35 @@ _ARGUMENTS: dict[Verb, list[str]] = {
 
 @dataclass(frozen=True)
 class Expected:
-    """An expectation as it was given. Its condition is text or a Column."""
+    """An expectation as the file gave it. Its condition is SQL text or a Column."""
 
     name: str
     condition: Any
     action: Action
-    origin: SourceLocation
+    source_location: SourceLocation
 
 
 @dataclass
 class Statement:
-    """One declaration: a decorated `function`, or a call. Arguments that were None are left out."""
+    """One declaration in a file, such as `@dlt.table(name="orders")` or `dlt.create_streaming_table("orders")`.
+
+    `function` is the decorated function, if there is one. `arguments` leaves out those that were given as None.
+    """
 
     verb: Verb
     arguments: dict[str, Any]
-    origin: SourceLocation
+    source_location: SourceLocation
     function: Callable[..., Any] | None = None
     expectations: list[Expected] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Decorated:
-    """A function with the expectations below its table's decorator, or with the `statement` that this has made."""
+    """What our decorators return: the user's function, which can still be called, and what has been declared about it.
+
+    `statement` is None until a decorator such as `@dlt.table` has been applied. Until then, expectations are collected
+    here.
+    """
 
     function: Callable[..., Any]
     expectations: tuple[Expected, ...] = ()
@@ -75,7 +91,10 @@ class Decorated:
 
 
 class Api(DriverOnly):
-    """Has the current and the older names. `statements` are the declarations so far."""
+    """The `dlt` module of one run of the files. It has both Databricks' current names and the older ones.
+
+    `statements` has the declarations that the files have made so far, in order.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -114,16 +133,17 @@ class Api(DriverOnly):
         return self._session.read_table(name, stream=True)
 
     def _declare(self, verb: Verb, /, *args: Any, **kwargs: Any) -> None:
+        """Record a declaration that is a plain call, such as `dlt.create_streaming_table(…)`."""
         statement = _statement(verb, args, kwargs)
-        for argument, action in _EXPECTING.items():
+        for argument, action in _EXPECTATION_ARGUMENTS.items():
             conditions = statement.arguments.pop(argument, {})
             statement.expectations += [
-                Expected(name, sql, action, statement.origin) for name, sql in conditions.items()
+                Expected(name, sql, action, statement.source_location) for name, sql in conditions.items()
             ]
         self.statements.append(statement)
 
     def _decorator(self, verb: Verb, /, *args: Any, **kwargs: Any) -> Any:
-        """It may be used bare, or called with arguments."""
+        """Act as a decorator that is used either bare, as `@dlt.table`, or with arguments, as `@dlt.table(name=…)`."""
         function = kwargs.pop("query_function", None)
         if args and callable(args[0]):
             function, args = args[0], args[1:]
@@ -139,8 +159,10 @@ class Api(DriverOnly):
 
 
 def _statement(verb: Verb, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Statement:
+    """Build a statement with every argument under its name. An argument that we do not know is refused."""
     names = _ARGUMENTS[verb]
-    arguments = {name: value for name, value in [*zip(names, args, strict=False), *kwargs.items()] if value is not None}
+    given = [*zip(names, args, strict=False), *kwargs.items()]
+    arguments = {name: value for name, value in given if value is not None}
     if unknown := [name for name in arguments if name not in names]:
         raise DefinitionError(f"The argument {', '.join(unknown)} is not supported here.")
     return Statement(verb, arguments, caller())
@@ -157,7 +179,7 @@ def _expect_all(action: Action, expectations: Mapping[str, Any]) -> Callable[[Ca
 
     def decorate(function: Callable[..., Any]) -> Decorated:
         decorated = function if isinstance(function, Decorated) else Decorated(function)
-        if decorated.statement:
+        if decorated.statement:  # This decorator is above `@dlt.table`, which has recorded the table already.
             decorated.statement.expectations[:0] = added
         return replace(decorated, expectations=(*added, *decorated.expectations))
 

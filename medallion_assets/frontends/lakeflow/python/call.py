@@ -1,4 +1,8 @@
-"""What is going on while a user's code runs: at the top of a file, or in a table's function."""
+"""The state of the user's code that is running right now: a file's top-level statements, or a table's function.
+
+The `spark`, `dlt` and `dbutils` that we supply are globals, which all functions share. They find out who is using them,
+and whether there is an engine, through `current_call()`.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -14,41 +18,51 @@ from medallion_quality.errors import DefinitionError
 
 
 class DriverOnly:
-    """Something that stays behind when a UDF takes along the module whose global it is."""
+    """The base class of objects that exist only on the driver, such as our `spark`.
+
+    A UDF may be pickled together with its module, and so with that module's globals. An object of this class is then
+    replaced by a string that says that it is not available.
+    """
 
     def __reduce__(self) -> Any:
         return str, (f"{type(self).__name__} is not available in a UDF",)
 
 
 class Inputs(Protocol):
-    """The real DataFrames of a function that runs on the engine."""
+    """Supplies the real DataFrames to code that runs on the engine."""
 
     spark: SparkSession
 
     def read(self, reference: Reference) -> DataFrame: ...
 
     def query(self, body: Body, temp_view: Callable[[Reference], DataFrame | None]) -> DataFrame:
-        """The result of `spark.sql`. `temp_view` gives the frame for a name that is no table of the pipeline's."""
+        """Return the result of `spark.sql`.
+
+        `temp_view` returns the DataFrame for a name in the query that is a temporary view, and None for any other name.
+        """
 
 
 @dataclass
 class Call:
-    """One run of a function, or of the files' own statements. It has `inputs` only if it runs on the engine.
+    """One call of a table's function, or one run of the files' top-level statements.
 
-    `look_up` gives a member of a sketch at the top of a file. `reads` are those that it has made, and `used` the
-    settings, listings and temporary views that it has looked at. If it has `guessed`, it asked for columns or rows
-    that a sketch lacks, and may take another way on the engine.
+    Without an engine, the code works on *symbolic DataFrames*, which record their steps but have no columns or rows.
     """
 
     session: Any
     configuration: Configuration
+    # Gives the real rows or columns of a symbolic DataFrame. It is set only for the top-level statements.
     look_up: Callable[..., Any] | None = None
+    # Gives the real DataFrames. It is set only when the code runs on the engine.
     inputs: Inputs | None = None
     temp_views: dict[str, Any] = field(default_factory=dict)
+    # The tables and files that the code has read so far.
     reads: list[Reference] = field(default_factory=list)
+    # The settings, folder listings, SQL texts and temporary views that the code has used. They go into its fingerprint.
     used: list[Any] = field(default_factory=list)
+    # Whether the code ran without columns or rows that it asked for. It may then take another branch on the engine.
     guessed: bool = False
-    # The real DataFrame of each sketch, by its id. The sketch is held too, so that the id stays its own.
+    # By the id of a symbolic DataFrame: that object, so that its id is not used again, and the real DataFrame for it.
     made: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 
 
@@ -69,6 +83,7 @@ def is_on_engine() -> bool:
 
 @contextlib.contextmanager
 def calling(call: Call) -> Iterator[Call]:
+    """Make `call` the current call within this block."""
     token = _current.set(call)
     try:
         yield call

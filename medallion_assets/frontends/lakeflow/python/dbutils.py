@@ -1,4 +1,4 @@
-"""The global `dbutils` of a Lakeflow file: widgets, and listing files."""
+"""The global `dbutils` of a Lakeflow file. Only `dbutils.widgets` and `dbutils.fs.ls` are supported."""
 
 from typing import Any, NamedTuple, NoReturn
 
@@ -9,7 +9,7 @@ from medallion_quality.errors import DefinitionError
 
 
 class FileInfo(NamedTuple):
-    """An entry of a folder. The path and the name of a folder end in a slash."""
+    """One entry that `dbutils.fs.ls` returns. If the entry is a folder, its path and its name end in a slash."""
 
     path: str
     name: str
@@ -24,7 +24,11 @@ class FileInfo(NamedTuple):
 
 
 class Part(DriverOnly):
-    """A part of `dbutils`. Whatever it lacks is refused by name."""
+    """`dbutils` or one of its attributes, known by its dotted name.
+
+    Any attribute that is not implemented is another `Part`. Calling that raises an error with the full name, such as
+    "dbutils.secrets.get is not supported".
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -39,7 +43,7 @@ class Part(DriverOnly):
 
 
 class Widgets(Part):
-    """A widget's value is the parameter of its name, or else its default."""
+    """`dbutils.widgets`. A widget's value is the pipeline's parameter of that name, or else its default."""
 
     def get(self, name: str) -> Any:
         return Conf().get(name)
@@ -58,13 +62,16 @@ class Widgets(Part):
 
 
 class Files(Part):
+    """`dbutils.fs`."""
+
     def __init__(self, paths: Paths) -> None:
         super().__init__("dbutils.fs")
         self._paths = paths
 
     def ls(self, dir: str) -> list[FileInfo]:
-        """The paths start as `dir` does, so that they can be read in turn."""
-        location, written = self._paths.locate(dir), dir.rstrip("/")
+        """List a folder. The paths start with `dir` as it was written, so that they can be passed to a read."""
+        location = self._paths.locate(dir)
+        written = dir.rstrip("/")
         if not location.exists():
             raise FileNotFoundError(f"There is no {location}.")
         if (info := location.info()).is_file:

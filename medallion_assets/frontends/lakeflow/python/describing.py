@@ -1,4 +1,9 @@
-"""From what a project's Python files have declared to datasets and flows. Each function is run on sketches."""
+"""Turns a project's Python files into declarations of tables, views and flows, without starting an engine.
+
+The files are run first, which records their `@dlt.table` statements and the like. Then each decorated function is
+called with *symbolic DataFrames*, which have no rows and only record their steps. That shows which tables and files the
+function reads, and whether it can work on the new rows of a stream alone.
+"""
 
 import contextlib
 import re
@@ -47,10 +52,14 @@ from medallion_quality.rules.expectations import Expectation
 def read_python(
     scripts: Sequence[Script], sources: Sources, naming: Naming, paths: Paths, lookups: Lookups, declared: Declarations
 ) -> PythonProject:
+    """Run the scripts, and add what they declare, and any problems with them, to `declared`.
+
+    Returns the project, which can run the same scripts again with an engine.
+    """
     run = partial(run_files, scripts, sources, naming, paths, lookups)
-    project = PythonProject(_described(run, lookups), run)
-    for origin, error in project.described.errors:
-        _note(declared, origin, error)
+    project = PythonProject(_run_without_engine(run, lookups), run)
+    for source_location, error in project.described.errors:
+        _record_problem(declared, source_location, error)
     if lookups.missing:
         raise Unloadable(declared.problems or ["A DataFrame that the tables are declared by could not be read."])
     with columns_without_engine():
@@ -58,98 +67,131 @@ def read_python(
             try:
                 declared.add(_Describer(project, naming, number).declaration())
             except Exception as error:
-                _note(declared, raised_at(error) or statement.origin, error)
+                _record_problem(declared, raised_at(error) or statement.source_location, error)
     declared.names_rescued_data |= any(RESCUED_DATA in text for text in project.described.texts)
     return project
 
 
-def _described(run: Callable[[SparkSession | None], Program], lookups: Lookups) -> Program:
-    """A run without the engine. For each lookup that is not remembered, one with the engine goes as far as that."""
+def _run_without_engine(run: Callable[[SparkSession | None], Program], lookups: Lookups) -> Program:
+    """Run the files without an engine, and return the result.
+
+    There is one exception. A file may make a *lookup*: it reads real rows in a top-level statement. If those rows are
+    not cached, the run is interrupted. A run with the engine then goes as far as the lookup and caches its rows, and we
+    start over.
+    """
     while True:
         with contextlib.suppress(Interrupt), columns_without_engine():
             return run(None)
         with contextlib.suppress(Interrupt):
-            return run(lookups.engine.spark)  # It ends only if the lookup has failed, and then has the error.
+            # This run returns only if the lookup has failed. The program then has the error.
+            return run(lookups.engine.spark)
 
 
-def _note(declared: Declarations, origin: SourceLocation, error: Exception) -> None:
+def _record_problem(declared: Declarations, source_location: SourceLocation, error: Exception) -> None:
+    """Report an error in the user's code as one of the project's problems."""
     if isinstance(error, NameError) and declared.problems:
-        return  # The statement that would have set the name has failed.
+        return  # Most likely the statement that would have defined the name has failed, which is reported already.
     message = error.msg if isinstance(error, SyntaxError) else engine_message(error)
-    declared.refuse(origin, message if isinstance(error, DefinitionError) else f"{type(error).__name__}: {message}")
+    if not isinstance(error, DefinitionError):
+        message = f"{type(error).__name__}: {message}"
+    declared.refuse(source_location, message)
 
 
 class _Describer:
-    """Describes the project's statement with one number."""
+    """Builds the declaration for one statement. `number` is its position among all of the project's statements."""
 
     def __init__(self, project: PythonProject, naming: Naming, number: int) -> None:
-        self._project, self._naming, self._number = project, naming, number
+        self._project = project
+        self._naming = naming
+        self._number = number
         self._statement: Statement = project.described.api.statements[number]
         self._configuration: Configuration = project.described.top.configuration
         for key, value in self._statement.arguments.get("spark_conf", {}).items():
             self._configuration = self._configuration.with_value(key, str(value))
 
     def declaration(self) -> Dataset | FlowInto:
-        statement, given = self._statement, self._statement.arguments
+        statement = self._statement
+        arguments = statement.arguments
         if statement.verb in ("changes", "snapshots"):
-            flow = (change_flow if statement.verb == "changes" else snapshot_flow)(statement, self._naming)
-            return replace(flow, settings=self._configuration.spark_settings)
+            make_flow = change_flow if statement.verb == "changes" else snapshot_flow
+            return replace(make_flow(statement, self._naming), settings=self._configuration.spark_settings)
         body = self._body() if statement.function else None
-        name = given.get("name") or getattr(statement.function, "__name__", "")
+        name = arguments.get("name") or getattr(statement.function, "__name__", "")
         settings = self._configuration.spark_settings
         if statement.verb == "append_flow" and body:
             if statement.expectations:
                 raise DefinitionError("A flow has no expectations. Give them to create_streaming_table.")
-            target, flow_name = self._name(given.get("target", "")), name.rpartition(".")[2].lower()
-            return FlowInto(flow_name, target, body, statement.origin, bool(given.get("once")), None, settings)
-        kind: DatasetKind = "materialized"
+            target = self._name(arguments.get("target", ""))
+            flow_name = name.rpartition(".")[2].lower()
+            return FlowInto(
+                flow_name, target, body, statement.source_location, bool(arguments.get("once")), None, settings
+            )
+        kind: DatasetKind
         if statement.verb == "view":
             kind = "view"
         elif body is None or (statement.verb == "table" and body.streams):
             kind = "streaming"
-        return Dataset(self._name(name), kind, self._clauses(), body, statement.origin, settings)
+        else:
+            kind = "materialized"
+        return Dataset(self._name(name), kind, self._clauses(), body, statement.source_location, settings)
 
     def _name(self, written: str) -> str:
-        return self._naming.resolve_text(written, self._statement.origin)
+        return self._naming.resolve_text(written, self._statement.source_location)
 
     def _clauses(self) -> Clauses:
-        given, origin = self._statement.arguments, self._statement.origin
-        schema, listed = given.get("schema"), ColumnList()
+        """Collect the table's columns, expectations, properties and partitioning from the statement's arguments."""
+        arguments = self._statement.arguments
+        source_location = self._statement.source_location
+        schema = arguments.get("schema")
+        column_list = ColumnList()
         if isinstance(schema, StructType):
-            listed.columns = [Column(f.name, f.dataType, f.nullable, comment=f.metadata.get("comment")) for f in schema]
+            column_list.columns = [
+                Column(field.name, field.dataType, field.nullable, comment=field.metadata.get("comment"))
+                for field in schema
+            ]
         elif schema:
-            listed = read_columns(Tokens.of(schema, origin))
-        listed.foreign_keys = [
-            replace(key, table=tuple(self._naming.resolve(key.table, origin).split("."))) for key in listed.foreign_keys
+            column_list = read_columns(Tokens.of(schema, source_location))
+        column_list.foreign_keys = [
+            replace(key, table=tuple(self._naming.resolve(key.table, source_location).split(".")))
+            for key in column_list.foreign_keys
         ]
-        listed.expectations += map(_expectation, self._statement.expectations)
-        properties = {key: str(value) for key, value in given.get("table_properties", {}).items()}
-        if given.get("cluster_by") or given.get("cluster_by_auto"):
-            properties[CLUSTER_PROPERTY] = ", ".join(words(given.get("cluster_by", ()))) or "AUTO"
-        if "path" in given:
-            properties[LOCATION_PROPERTY] = given["path"]
-        if given.get("format", "delta").lower() != "delta":
-            raise DefinitionError(f"format={given['format']!r} is not supported. Every table is a Delta table.")
-        return Clauses(listed, given.get("comment"), properties, words(given.get("partition_cols", ())))
+        column_list.expectations += map(_expectation, self._statement.expectations)
+        properties = {key: str(value) for key, value in arguments.get("table_properties", {}).items()}
+        if arguments.get("cluster_by") or arguments.get("cluster_by_auto"):
+            properties[CLUSTER_PROPERTY] = ", ".join(words(arguments.get("cluster_by", ()))) or "AUTO"
+        if "path" in arguments:
+            properties[LOCATION_PROPERTY] = arguments["path"]
+        if arguments.get("format", "delta").lower() != "delta":
+            raise DefinitionError(f"format={arguments['format']!r} is not supported. Every table is a Delta table.")
+        return Clauses(column_list, arguments.get("comment"), properties, words(arguments.get("partition_cols", ())))
 
     def _body(self) -> Body:
-        function, top = self._statement.function, self._project.described.top
+        """Call the statement's function without an engine, and describe its query."""
+        function = self._statement.function
+        top = self._project.described.top
         assert function
         with calling(Call(top.session, self._configuration, temp_views=dict(top.temp_views))) as call:
             outline = _outline(function, call)
         self._configuration = call.configuration
         references = _references(outline, call.reads)
-        # On a way that it has not taken here, it may use any setting, temporary view or registered function.
-        unseen = [dict(call.configuration.values), top.temp_views, top.session.udf.registered] if call.guessed else []
-        called = self._project.called_by(outline.text)
+        # A function that had to guess at columns or rows may take another branch on the engine. There it may use any
+        # setting, temporary view or registered function, so all of them go into its fingerprint.
+        possibly_used = []
+        if call.guessed:
+            possibly_used = [dict(call.configuration.values), top.temp_views, top.session.udf.registered]
+        called_udfs = self._project.called_by(outline.text)
+        own_temp_views = [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)]
+        fingerprint = Fingerprint.of(
+            fingerprint_of(function), fingerprint_of([call.used, possibly_used]), *map(fingerprint_of, called_udfs)
+        )
         query = FunctionQuery(
             self._project,
             self._number,
             references,
-            [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
-            Fingerprint.of(fingerprint_of(function), fingerprint_of([call.used, unseen]), *map(fingerprint_of, called)),
-            uses=[call.used, unseen, called],
-            calls_registered_udfs=bool(called or (call.guessed and top.session.udf.registered)),
+            own_temp_views,
+            fingerprint,
+            uses=[call.used, possibly_used, called_udfs],
+            calls_registered_udfs=bool(called_udfs or (call.guessed and top.session.udf.registered)),
             uses_metadata=any(re.search("_metadata|input_file_name", text) for text in self._project.described.texts),
             keeps_first=outline.keeps_first,
         )
@@ -165,7 +207,11 @@ class _Describer:
 
 
 def _outline(function: Callable[[], object], call: Call) -> Outline:
-    """A function may fail for want of columns or rows after it has made its reads. The engine has the last word."""
+    """Call a table's function with symbolic DataFrames, and return what is known about the DataFrame that it returns.
+
+    The function may raise an error only because those have no columns or rows. So if it has read something by then, we
+    go on with the reads that it has made. A real mistake will show when it runs on the engine.
+    """
     try:
         result = function()
     except (DefinitionError, NameError, ImportError):
@@ -181,17 +227,25 @@ def _outline(function: Callable[[], object], call: Call) -> Outline:
     return outline_of(result)
 
 
-def _references(result: Outline, made: Sequence[Reference]) -> list[Reference]:
-    """Each read once, streams first. A stream whose rows do not reach the result is read whole."""
-    reaching = {id(read): read for read in result.reads}
-    others = [replace(read, stream=False) for read in made if id(read) not in reaching]
-    return sorted([*reaching.values(), *others], key=lambda read: not read.stream)
+def _references(result: Outline, all_reads: Sequence[Reference]) -> list[Reference]:
+    """Return the reads that become a function's inputs, each of them once, with the streams first.
+
+    A function may read a stream whose rows do not reach its result, for example to get its columns. That read becomes a
+    static input.
+    """
+    in_result = {id(read): read for read in result.reads}
+    others = [replace(read, stream=False) for read in all_reads if id(read) not in in_result]
+    return sorted([*in_result.values(), *others], key=lambda read: not read.stream)
 
 
-def _expectation(given: Expected) -> Expectation:
-    subject = f"The expectation {given.name!r} ({given.origin})"
-    condition = condition_of(given.condition, subject, given.origin)
+def _expectation(expected: Expected) -> Expectation:
+    subject = f"The expectation {expected.name!r} ({expected.source_location})"
+    condition = condition_of(expected.condition, subject, expected.source_location)
     require_text(subject, condition)
     return Expectation(
-        name=given.name, action=given.action, text=condition, condition=condition, where=str(given.origin)
+        name=expected.name,
+        action=expected.action,
+        text=condition,
+        condition=condition,
+        where=str(expected.source_location),
     )

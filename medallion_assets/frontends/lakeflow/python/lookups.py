@@ -1,6 +1,11 @@
-"""Rows that a file reads to declare its tables by, as when it keeps its expectations in a table.
+"""Lookups: rows that a Lakeflow file reads in a top-level statement, in order to declare its tables.
 
-They take an engine to read. So they are remembered in the lake, under a fingerprint of the query and of what it reads.
+For example, a project may keep its expectations in a table:
+
+    rules = {row.name: row.condition for row in spark.table("rules").collect()}
+
+Reading rows takes an engine, which loading a project should not have to start. So the rows are cached in the lake,
+under a fingerprint of the query and of the versions of the tables and files that it reads.
 """
 
 import json
@@ -27,20 +32,24 @@ from medallion_resources.sources.files.listing import list_files
 from medallion_resources.storage.location import Location
 
 _FORMAT = 1
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 _SCHEMA_KEY = b"spark"
-_ONLY_LAYOUT = ("columns", "dtypes", "schema")
+# The attributes of a DataFrame that need its schema, but none of its rows.
+_SCHEMA_MEMBERS = ("columns", "dtypes", "schema")
 
 
 class Interrupt(BaseException):
-    """Ends a run of the files at a lookup that is not remembered, or has just been. It is no error to handle."""
+    """Stops a run of the files at a lookup, because its rows are not cached, or because they have just been cached.
+
+    It is a `BaseException` so that an `except Exception` in the user's code does not catch it.
+    """
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The rows of one lookup, with those members of a DataFrame that give them."""
+    """The cached result of one lookup. It has the methods and properties of a DataFrame that give rows or columns."""
 
-    rows: Any
+    rows: Any  # An Arrow table, with Spark's schema in its metadata.
 
     @property
     def schema(self) -> StructType:
@@ -66,7 +75,9 @@ class Answer:
         return self.collect()[-num:]
 
     def head(self, n: int | None = None) -> Any:
-        return next(iter(self.take(1)), None) if n is None else self.take(n)
+        if n is None:
+            return next(iter(self.take(1)), None)
+        return self.take(n)
 
     first = head
 
@@ -84,31 +95,40 @@ class Answer:
 
 
 class Lookups:
-    """A project's lookups, in the order in which its files make them. Each run of the files makes the same ones."""
+    """A project's lookups, numbered in the order in which its files make them. Every run makes the same lookups."""
 
     def __init__(self, lake: Lake, engine: Engine, paths: Paths) -> None:
-        self._lake, self.engine, self._paths = lake, engine, paths
+        self._lake = lake
+        self.engine = engine
+        self._paths = paths
         self._answers: dict[int, Answer] = {}
-        # Where the next one is to be kept, once a run without the engine has found that it is not there.
+        # The cache file that a run has found to be missing. The next run, which has the engine, writes it.
         self.missing: Location | None = None
         self._missing_number = 0
 
     def answer(self, number: int, member: str, text: str, reads: Sequence[Reference], make: Callable[..., Any]) -> Any:
-        """The `member` of the frame that `text` describes, and that `make` gives from its inputs."""
+        """Return an attribute of a DataFrame, such as `collect` or `columns`, that works on the cached rows.
+
+        `member` is the attribute's name. `text` spells out the DataFrame's steps, and `reads` are the tables and files
+        behind it. `make` builds the real DataFrame, and is called only to fill the cache.
+
+        Raises `Interrupt` if the cache file is missing, and again in the next run when it has written that file.
+        """
         if self.missing and number == self._missing_number:
-            self._remember(make(_Inputs(self)), member, self.missing)
+            self._write_cache(make(_Inputs(self)), member, self.missing)
             self.missing = None
             raise Interrupt
         if number not in self._answers:
-            key = Fingerprint.of(str(_FORMAT), str(member in _ONLY_LAYOUT), text, *map(self._version, reads))
-            place = self._lake.root / LOOKUPS_FOLDER / f"{key.digest}.arrow"
-            if not place.exists():
-                self.missing, self._missing_number = place, number
+            key = Fingerprint.of(str(_FORMAT), str(member in _SCHEMA_MEMBERS), text, *map(self._version, reads))
+            cache_file = self._lake.root / LOOKUPS_FOLDER / f"{key.digest}.arrow"
+            if not cache_file.exists():
+                self.missing, self._missing_number = cache_file, number
                 raise Interrupt
-            self._answers[number] = Answer(pa.ipc.open_file(place.read()).read_all())
+            self._answers[number] = Answer(pa.ipc.open_file(cache_file.read()).read_all())
         return getattr(self._answers[number], member)
 
     def table(self, reference: Reference) -> TableVersion:
+        """Open the Delta table that a lookup reads, by its name or by its path."""
         if reference.files:
             location = self._paths.locate(reference.files.path)
             found = open_table(f"{location.parent.name}.{location.name}", location)
@@ -120,14 +140,16 @@ class Lookups:
         return found
 
     def files(self, files: FileRead) -> DataFrame:
-        """No table loads them, so Spark's own reader does."""
+        """Read files for a lookup with Spark's own reader, since no bronze table loads them."""
         options = dict(files.options)
         reader = self.engine.spark.read.format(options.pop("format"))
-        reader = reader.schema(options.pop("schema")) if "schema" in options else reader
+        if "schema" in options:
+            reader = reader.schema(options.pop("schema"))
         location = self._paths.locate(files.path)
         return reader.options(**options).load(location.address if location.local else self.engine.address(location))
 
     def _version(self, reference: Reference) -> str:
+        """Return text that changes whenever the table or the files that `reference` reads have changed."""
         if reference.stream:
             raise DefinitionError("A stream has no rows or columns outside a table's function. Use spark.read.")
         if reference.files and reference.is_landed:
@@ -136,19 +158,19 @@ class Lookups:
         table = self.table(reference)
         return f"{table.id} {table.version}"
 
-    def _remember(self, frame: DataFrame, member: str, place: Location) -> None:
-        rows = frame.limit(0 if member in _ONLY_LAYOUT else _MOST_ROWS + 1).toArrow()
-        if rows.num_rows > _MOST_ROWS:
-            raise DefinitionError(f"At most {_MOST_ROWS:,} rows can be read outside a table's function. Filter them.")
+    def _write_cache(self, frame: DataFrame, member: str, cache_file: Location) -> None:
+        rows = frame.limit(0 if member in _SCHEMA_MEMBERS else _MAX_ROWS + 1).toArrow()
+        if rows.num_rows > _MAX_ROWS:
+            raise DefinitionError(f"At most {_MAX_ROWS:,} rows can be read outside a table's function. Filter them.")
         rows = rows.replace_schema_metadata({_SCHEMA_KEY: frame.schema.json()})
-        partial = Location(f"{place}.{id(rows)}.part")
+        partial = Location(f"{cache_file}.{id(rows)}.part")
         with partial.create() as stream, pa.ipc.new_file(stream, rows.schema) as writer:
             writer.write_table(rows)
-        partial.move(place)
+        partial.move(cache_file)
 
 
 class _Inputs:
-    """What a lookup reads, as it is now."""
+    """Supplies the real DataFrames for a lookup, from the current versions of its tables and files."""
 
     def __init__(self, lookups: Lookups) -> None:
         self._lookups = lookups

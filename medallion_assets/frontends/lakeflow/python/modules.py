@@ -1,7 +1,8 @@
-"""Running a project's Python files, each with an `import` of its own.
+"""Runs a project's Python files as modules that have their own `import` and `open`.
 
-That import gives our stand-ins for what Databricks supplies, and finds the project's own modules. The rest of the
-process sees neither, so dlt-hub and `pyspark.pipelines` stay as they are, and two projects may each have a `utilities`.
+That import gives our replacements for the modules that Databricks supplies, such as `dlt`, and it finds the project's
+own modules. The rest of the process is not affected. So dlt-hub's `dlt` and the real `pyspark.pipelines` stay as they
+are, and two projects may each have a module named `utilities`.
 """
 
 import __future__
@@ -25,12 +26,12 @@ from medallion_assets.frontends.lakeflow.project.sources import Script, scripts_
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly
 from medallion_quality.errors import DefinitionError
 
-_numbers = itertools.count()
+_run_numbers = itertools.count()
 _REFUSED = {"mlflow": "Models are not supported: they are in Databricks' registry."}
 
 
 class Overlay(ModuleType):
-    """A library's module, with some of its names replaced. A UDF takes the module itself along."""
+    """A library's module with some of its names replaced. When a UDF is pickled, it gets the real module instead."""
 
     def __init__(self, name: str, **replaced: Any) -> None:
         super().__init__(name)
@@ -47,21 +48,33 @@ class Overlay(ModuleType):
 
 
 class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """One run of a project's files. `supplied` are modules by their full names, and `names` each file's globals."""
+    """The modules of one run of a project's files, and the finder and loader that Python imports them with.
+
+    `roots` are the folders in which the project's own modules are found. `supplied` has the modules that we replace, by
+    their full names. `names` are the globals that every file starts with, such as `spark`. `opener` replaces `open`,
+    and takes the folder of the calling file as its first argument.
+    """
 
     def __init__(
         self, roots: Sequence[Path], supplied: Mapping[str, Any], names: Mapping[str, Any], opener: Callable[..., Any]
     ) -> None:
-        self._roots, self._supplied, self._names, self._opener = roots, supplied, names, opener
-        self._prefix = f"_lakeflow_{next(_numbers)}"
+        self._roots = roots
+        self._supplied = supplied
+        self._names = names
+        self._opener = opener
+        # The project's modules are in `sys.modules` under this package, which no other run uses.
+        self._prefix = f"_lakeflow_{next(_run_numbers)}"
         self._packages: dict[Path, str] = {}
         self._by_file: dict[Path, ModuleType] = {}
         self.scripts: list[Script] = []
-        self._first_path = set(sys.path)
-        self._package(self._prefix, [])
+        self._initial_sys_path = set(sys.path)
+        self._create_package(self._prefix, [])
 
     def steps(self, script: Script) -> Iterator[tuple[int, Callable[[], None]]]:
-        """Each statement's line, and what runs it. A file that has been imported has none left."""
+        """Yield the line number of each top-level statement of a script, and a function that runs the statement.
+
+        Yields nothing if the script has run already because another file imported it.
+        """
         if script.file in self._by_file:
             return
         root = next((root for root in self._roots if script.file.is_relative_to(root)), script.file.parent)
@@ -70,7 +83,8 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         module = ModuleType(f"{self._prefix}.file_{len(self._by_file)}")
         module.__package__ = package
         sys.modules[module.__name__] = module
-        tree, flags = self._prepare(module, script), 0
+        tree = self._prepare(module, script)
+        flags = 0
         for statement in tree.body:
             if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
                 flags |= __future__.annotations.compiler_flag
@@ -78,20 +92,27 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
             yield statement.lineno, partial(exec, code, vars(module))
 
     def root_of(self, name: str, importer: Path) -> Path | None:
-        """The folder that has the project's own module of this name, if it has one."""
+        """Return the folder that has the project's own top-level module `name`, or None if there is no such module.
+
+        The search starts beside the importing file, and includes folders that the project has added to `sys.path`.
+        """
         if name in sys.stdlib_module_names:
             return None
         roots = [
             importer.parent,
             *self._roots,
-            *(Path(each).absolute() for each in sys.path if each not in self._first_path),
+            *(Path(each).absolute() for each in sys.path if each not in self._initial_sys_path),
         ]
         for root in roots:
             if (root / name / "__init__.py").is_file() or (root / f"{name}.py").is_file():
-                return root if root / f"{name}.py" != importer else None
+                is_importer_itself = root / f"{name}.py" == importer
+                return None if is_importer_itself else root
+        # A folder without an __init__.py is a package too, unless an installed library has the same name.
         folders = [root for root in roots if (root / name).is_dir()]
-        installed = importlib.util.find_spec(name) if folders else None
-        return folders[0] if folders and not (installed and installed.origin) else None
+        if not folders:
+            return None
+        installed = importlib.util.find_spec(name)
+        return None if installed and installed.origin else folders[0]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
         if not name.startswith(f"{self._prefix}."):
@@ -103,7 +124,7 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return spec
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType | None:
-        """A file that has run is not run again under another name."""
+        """Return the existing module if its file has run already, so that no file runs twice."""
         return self._by_file.get(Path(spec.origin or ""))
 
     def exec_module(self, module: ModuleType) -> None:
@@ -113,27 +134,36 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
             exec(compile(self._prepare(module, script), str(file), "exec", dont_inherit=True), vars(module))
 
     def _prepare(self, module: ModuleType, script: Script) -> ast.Module:
+        """Give a module its globals, record that its script has run, and return the script's syntax tree."""
         file = script.file
         self._by_file[file] = module
         self.scripts.append(script)
-        own = {"__import__": partial(self._import, file), "open": partial(self._opener, file.parent)}
-        vars(module).update(self._names, __file__=str(file), __builtins__=vars(builtins) | own)
-        # A notebook's code is not its file's text, and a function's source is read from here.
+        own_builtins = {"__import__": partial(self._import, file), "open": partial(self._opener, file.parent)}
+        vars(module).update(self._names, __file__=str(file), __builtins__=vars(builtins) | own_builtins)
+        # `inspect` reads a function's source from this cache. A notebook's file has JSON, and not the code.
         linecache.cache[str(file)] = (len(script.text), None, script.text.splitlines(keepends=True), str(file))
         return ast.parse(script.text, str(file))
 
     def _import(
         self, importer: Path, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
+        """The `__import__` of the file `importer`.
+
+        As with Python's own, `import a.b` gets the package `a`, and `from a.b import c`, which has a `fromlist`, gets
+        `a.b`.
+        """
         top = name.partition(".")[0]
-        if level == 0 and top in _REFUSED:
-            raise DefinitionError(f"{top} cannot be imported. {_REFUSED[top]}")
-        if level == 0 and name in self._supplied:
-            return self._supplied[name if fromlist else top]
-        root = self.root_of(top, importer) if level == 0 and top not in self._supplied else None
-        if level == 0 and root is None:
-            module = builtins.__import__(name, globals, locals, fromlist)
-            return module if fromlist else self._supplied.get(top, module)
+        root = None
+        if level == 0:  # An absolute import. A relative one can only mean the project's own modules.
+            if top in _REFUSED:
+                raise DefinitionError(f"{top} cannot be imported. {_REFUSED[top]}")
+            if name in self._supplied:
+                return self._supplied[name if fromlist else top]
+            if top not in self._supplied:
+                root = self.root_of(top, importer)
+            if root is None:
+                module = builtins.__import__(name, globals, locals, fromlist)
+                return module if fromlist else self._supplied.get(top, module)
         sys.meta_path.insert(0, self)
         try:
             if root is None:
@@ -145,11 +175,12 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
             sys.meta_path.remove(self)
 
     def _package_of(self, root: Path) -> str:
+        """Return the name of the package that holds the modules in the folder `root`."""
         if root not in self._packages:
-            self._packages[root] = self._package(f"{self._prefix}.root_{len(self._packages)}", [str(root)])
+            self._packages[root] = self._create_package(f"{self._prefix}.root_{len(self._packages)}", [str(root)])
         return self._packages[root]
 
-    def _package(self, name: str, path: list[str]) -> str:
+    def _create_package(self, name: str, path: list[str]) -> str:
         spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = path
         sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -1,4 +1,4 @@
-"""A project's Python files, run with what Databricks would supply."""
+"""Runs a project's Python files, with our replacements for what Databricks supplies: `dlt`, `spark` and `dbutils`."""
 
 import builtins
 import itertools
@@ -24,18 +24,24 @@ from medallion_assets.frontends.lakeflow.python.session import Builder, Session
 from medallion_assets.frontends.lakeflow.python.symbolic import AnyDataFrame
 from medallion_assets.model.source_location import SourceLocation, raised_at
 
+# Matches `from <package> import <members>` and `import <module>`.
 _IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+\(?([\w, ]*)|import\s+([\w.]+))", re.MULTILINE)
 
 
 @dataclass
 class Program:
-    """One run of the files. `top` is how their own statements left things, and `errors` are those that they raised."""
+    """The result of one run of the files.
+
+    `api` has the declarations that they made. `top` has the settings and temporary views that their top-level
+    statements left behind, and `errors` has what those statements raised.
+    """
 
     api: Api
     session: Session
     top: Call
-    # The folders in which the project's own modules are found, and each file that has run.
+    # The folders in which the project's own modules are found.
     roots: Sequence[Path]
+    # Each file that has run, including those that were imported.
     scripts: list[Script] = field(default_factory=list)
     errors: list[tuple[SourceLocation, Exception]] = field(default_factory=list)
 
@@ -52,29 +58,38 @@ def run_files(
     lookups: Lookups,
     engine: SparkSession | None,
 ) -> Program:
-    """Those files are run that declare something, or import what does. One goes on after a statement that fails."""
+    """Run the scripts that declare tables, or that import a file that does. `engine` is None for a run without one.
+
+    A script goes on after a statement that fails, so that all of a project's problems can be reported at once.
+    """
     session = Session(naming, engine)
-    numbers = itertools.count()
-    top = Call(session, sources.configuration, lambda *asked: lookups.answer(next(numbers), *asked))
+    lookup_numbers = itertools.count()
+    top = Call(session, sources.configuration, lambda *asked: lookups.answer(next(lookup_numbers), *asked))
     program = Program(Api(session), session, top, sources.roots)
     modules = _modules(program, sources.roots, paths)
     with calling(program.top):
         for script in scripts:
             if is_other_code(script.text) or not _leads_to_tables(script.file, script.text, modules, set()):
                 continue
-            try:
-                for line, run in modules.steps(script):
-                    try:
-                        run()
-                    except Exception as error:
-                        program.errors.append((raised_at(error) or SourceLocation(script.file, line), error))
-            except SyntaxError as error:
-                program.errors.append((SourceLocation(script.file, error.lineno or 1), error))
+            _run_script(script, modules, program)
     program.scripts = modules.scripts
     return program
 
 
+def _run_script(script: Script, modules: Modules, program: Program) -> None:
+    """Run each top-level statement of a script, and add any errors to the program's."""
+    try:
+        for line, run in modules.steps(script):
+            try:
+                run()
+            except Exception as error:
+                program.errors.append((raised_at(error) or SourceLocation(script.file, line), error))
+    except SyntaxError as error:
+        program.errors.append((SourceLocation(script.file, error.lineno or 1), error))
+
+
 def _leads_to_tables(file: Path, text: str, modules: Modules, seen: set[Path]) -> bool:
+    """Whether a file declares tables, or imports a file that does, directly or not. Nothing is run to find out."""
     if declares(text):
         return True
     for other in set(_imported_files(file, text, modules)) - seen:
@@ -85,16 +100,22 @@ def _leads_to_tables(file: Path, text: str, modules: Modules, seen: set[Path]) -
 
 
 def _imported_files(file: Path, text: str, modules: Modules) -> Iterator[Path]:
-    """The project's own files that a text's imports may mean."""
-    for package, members, plain in _IMPORT.findall(text):
-        parts = (package or plain).strip(".").split(".")
+    """Yield the project's own files that the import statements in `text` may refer to."""
+    for package, members, module in _IMPORT.findall(text):
+        parts = (package or module).strip(".").split(".")
         root = file.parent if package.startswith(".") else modules.root_of(parts[0], file)
-        for names in [parts, *([*parts, member] for member in re.findall(r"\w+", members))] if root else []:
-            stem = Path(str(root), *names)
+        if root is None:
+            continue
+        # In `from a import b`, the name `b` may be a module too.
+        submodules = [[*parts, member] for member in re.findall(r"\w+", members)]
+        for names in [parts, *submodules]:
+            stem = Path(root, *names)
             yield from (each for each in (Path(f"{stem}.py"), stem / "__init__.py") if each.is_file())
 
 
 def _modules(program: Program, roots: Sequence[Path], paths: Paths) -> Modules:
+    """Set up the modules and the globals that the project's files get in place of Databricks' own."""
+
     def opener(folder: Path, file: Any, *args: Any, **kwargs: Any) -> Any:
         """A relative path starts beside the file that opens it, as on Databricks."""
         if isinstance(file, str | Path):

@@ -1,4 +1,8 @@
-"""A Lakeflow function as a flow's query, and the project whose files are run again to give it on the engine."""
+"""Runs a Lakeflow table's Python function on the engine, as the query of a flow, and takes the digests of its code.
+
+The project's files were first run without an engine, to find the tables. The functions of that run cannot be used here,
+because the Columns and UDFs that they hold were made without a session. So the files are run again.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -33,33 +37,42 @@ from medallion_quality.spelling import identifier, visible
 
 
 class PythonProject:
-    """`described` is the run of the files that had no engine, and `run` makes another."""
+    """A project's Python files, which can be run again with an engine.
+
+    `described` is the result of the run without an engine. `run` runs the files with the session that it is given.
+    """
 
     def __init__(self, described: Program, run: Callable[[SparkSession], Program]) -> None:
-        self.described, self._run = described, run
+        self.described = described
+        self._run = run
         self._on_engine: tuple[SparkSession, Program] | None = None
 
     def on(self, spark: SparkSession) -> Program:
+        """Return the result of running the files with this session. They run again only if the session has changed."""
         if self._on_engine is None or self._on_engine[0] is not spark:
             program = self._run(spark)
             if program.errors:
-                raise program.errors[0][1]
+                _, first_error = program.errors[0]
+                raise first_error
             if _summary(program) != _summary(self.described):
                 raise DefinitionError("the pipeline's files declare other tables now than when they were loaded.")
             self._on_engine = spark, program
         return self._on_engine[1]
 
     def register(self, spark: SparkSession) -> None:
+        """Make sure that the project's `spark.udf.register` calls have been made on this session, for SQL to use."""
         self.on(spark)
 
     def fingerprints(self, text: str) -> list[Fingerprint]:
-        """One for each registered function that the text calls."""
+        """Return a fingerprint for each registered UDF that the text of a query calls."""
         return [fingerprint_of(each) for each in self.called_by(text)]
 
     def called_by(self, text: str) -> list[tuple[Any, Any]]:
-        """The registered functions that the text calls, each with its return type."""
+        """Return the registered UDFs that the text of a query calls, each with its return type."""
         registered = self.described.session.udf.registered
-        called = {name.lower() for name in re.findall(r"(\w+)`?\s*\(", text)} if registered else set()
+        if not registered:
+            return []
+        called = {name.lower() for name in re.findall(r"(\w+)`?\s*\(", text)}
         return [registered[name] for name in sorted(called & registered.keys())]
 
     def code_called_by(self, text: str) -> Code | None:
@@ -67,35 +80,41 @@ class PythonProject:
         return self.code_of(called, calls_registered_udfs=True) if called else None
 
     def code_of(self, values: object, calls_registered_udfs: bool) -> Code:
-        """The code behind some of the project's functions and values."""
-        objects = digest_of(values, stand_ins=_pickled_as)
+        """Return the digests of these functions and values, and of the source files that they reach."""
+        objects = digest_of(values, stand_ins=_object_digest_stand_in)
         elsewhere = source_files(objects.files - {script.file for script in self.described.scripts})
         code = code_of([self._source, elsewhere], objects.digest, objects.uses_sets)
         return replace(code, calls_registered_udfs=calls_registered_udfs)
 
     @cached_property
     def _source(self) -> SourceFiles:
-        """The files share settings, temporary views and registered functions, so every table reaches all of them."""
+        """The digest of all of the project's files.
+
+        They share settings, temporary views and registered functions, so an edit of any file may affect any table.
+        """
         return source_files([], {script.file: script.text for script in self.described.scripts}, self.described.roots)
 
 
 @dataclass(frozen=True)
 class FunctionQuery:
-    """The function of the project's statement with this `number`. Its inputs are those of its `references`.
-
-    `temp_views` are the names of those that it makes itself. `uses` are the settings, temporary views and registered
-    functions that it gets from `spark`.
-    """
+    """A function that is decorated with `@dlt.table` or its like, as a `Query` of the model."""
 
     project: PythonProject
+    # The position of the function's statement among all of the project's statements.
     number: int
+    # The function's reads. `run` gets one input for each, in the same order.
     references: Sequence[Reference]
+    # The names of the temporary views that the function creates itself.
     temp_views: Sequence[str]
     digest: Fingerprint
+    # The settings, temporary views and registered functions that the function gets from `spark`.
     uses: Sequence[object]
     calls_registered_udfs: bool
+    # Whether a read of files has to have the `_metadata` column.
     uses_metadata: bool
+    # Whether `dropDuplicates` has to keep the row that arrived first.
     keeps_first: bool
+    # Whether a read of files has to have the `_rescued_data` column.
     rescued: bool = False
 
     @property
@@ -111,21 +130,28 @@ class FunctionQuery:
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         program = self.project.on(spark)
-        function, top = program.api.statements[self.number].function, program.top
+        function = program.api.statements[self.number].function
+        top = program.top
         assert function
         views = top.temp_views | dict.fromkeys(self.temp_views)
-        given = _Inputs(self, spark, inputs, resolver)
-        with calling(Call(program.session, top.configuration, inputs=given, temp_views=views)):
+        supplier = _Inputs(self, spark, inputs, resolver)
+        with calling(Call(program.session, top.configuration, inputs=supplier, temp_views=views)):
             return derive(spark, inputs, lambda: real(function()))
 
 
 class _Inputs:
-    """Gives each read of a function its input, in turn."""
+    """Supplies a function's reads with the DataFrames that the update has prepared for them.
+
+    The function calls `spark.read.table(…)` itself, but it has to get what the update has chosen, such as only the new
+    rows. Columns that we have added, like the trace that identifies each source row, are hidden from the function.
+    """
 
     def __init__(
         self, query: FunctionQuery, spark: SparkSession, frames: Sequence[DataFrame], resolver: Resolver
     ) -> None:
-        self.spark, self._query, self._resolver = spark, query, resolver
+        self.spark = spark
+        self._query = query
+        self._resolver = resolver
         self._unread = list(zip(query.references, frames, strict=True))
         self._all = list(self._unread)
 
@@ -135,7 +161,8 @@ class _Inputs:
         if reference.is_landed:
             frame = as_files(frame, METADATA if self._query.uses_metadata else None, self._query.rescued)
             frame = self._with_headers(frame)
-            hidden += [METADATA] if self._query.uses_metadata else []
+            if self._query.uses_metadata:
+                hidden.append(METADATA)
         elif reference.name:
             frame = frame.alias(reference.name.partition(".")[2])
         return follow(Twin(frame, tuple(hidden), keeps_first=self._query.keeps_first))
@@ -151,19 +178,25 @@ class _Inputs:
         return follow(Twin(derived.frame, hidden, tuple(derived.unmatched), self._query.keeps_first))
 
     def _take(self, wanted: Reference) -> DataFrame:
-        """A stream that is only looked at, as for its columns, has been made a whole input."""
+        """Return the input for a read.
+
+        An input that has not been handed out yet is preferred. A read of a stream may also match a static input: a
+        stream that the function only looks at, for example to get its columns, was declared as static.
+        """
         for pool in (self._unread, self._all):
             for stream in dict.fromkeys([wanted.stream, False]):
                 for position, (reference, frame) in enumerate(pool):
                     if reference.stream == stream and _source(reference) == _source(wanted):
-                        return self._unread.pop(position)[1] if pool is self._unread else frame
+                        if pool is self._unread:
+                            del self._unread[position]
+                        return frame
         raise DefinitionError(
             f"its function reads {_source(wanted)} ({wanted.origin}) only for some rows or columns, so that was not "
             "known to be one of its inputs. Read it at the start of the function."
         )
 
     def _with_headers(self, frame: DataFrame) -> DataFrame:
-        """Python code tells names apart that SQL does not, so it gets the columns as the files spell them."""
+        """Rename the columns to the headers in the files. Unlike SQL, Python code tells `Name` from `name`."""
         headers = {name: self._resolver.header_of(name) for name in visible(frame.columns)}
         return frame.select(*[frame[identifier(name)].alias(headers.get(name, name)) for name in frame.columns])
 
@@ -173,37 +206,46 @@ def _source(reference: Reference) -> str | None:
 
 
 def _summary(program: Program) -> list[tuple[object, ...]]:
-    return [(each.verb, each.origin, each.arguments.get("name")) for each in program.api.statements]
+    """Return enough about each declaration to tell whether two runs of the files have declared the same tables."""
+    return [(each.verb, each.source_location, each.arguments.get("name")) for each in program.api.statements]
 
 
 def fingerprint_of(value: object) -> Fingerprint:
-    return of_function(value, stand_ins=_stands_for)
+    """Return the fingerprint of a function or a value from a Lakeflow file."""
+    return of_function(value, stand_ins=_fingerprint_stand_in)
 
 
-def _stands_for(value: object) -> list[Any] | None:
-    """What is read through `spark`, `dlt` and `dbutils` is noted as it happens, so they themselves hold nothing."""
+def _fingerprint_stand_in(value: object) -> list[Any] | None:
+    """Return the values to fingerprint in place of an object that we supply, or None for any other object."""
     if type(value) is SymbolicDataFrame:
         return [outline_of(value).text, outline_of(value).holds]
     if isinstance(value, Decorated):
         return [value.function]
     if isinstance(value, Column | WindowSpec):
         return [repr(value), held_by(value)]
-    return _supplied(value)
+    return _name_if_supplied(value)
 
 
-def _pickled_as(value: object) -> list[Any] | None:
-    """What stands in a digest of objects for one that Databricks would supply, and for a Column's source location."""
+def _object_digest_stand_in(value: object) -> list[Any] | None:
+    """Return the values to put in an object digest in place of an object that we supply, or None for any other object.
+
+    The source location that Spark Connect keeps in each Column is left out, so that moving a line changes nothing.
+    """
     if type(value) is SymbolicDataFrame:
         return [maker_of(value)]
     if isinstance(value, Decorated):
         return [value.function]
     if isinstance(value, PythonProject | ConnectOrigin):
         return []
-    return _supplied(value)
+    return _name_if_supplied(value)
 
 
-def _supplied(value: object) -> list[Any] | None:
-    """The name of `spark`, `dlt` or `dbutils`, if the value is one of those or a method of one."""
+def _name_if_supplied(value: object) -> list[Any] | None:
+    """Return only a class name for `spark`, `dlt`, `dbutils` and their methods, or None for any other value.
+
+    What a function reads through them is recorded when it is called, so their own contents do not count. The class name
+    goes into stored digests, so renaming one of these classes would make tables look edited.
+    """
     method = value.func if isinstance(value, partial) else value
     owner = method.__self__ if isinstance(method, MethodType) else method
     return [type(owner).__name__] if isinstance(owner, Api | Session | Part | Builder) else None

@@ -1,4 +1,8 @@
-"""The global `spark` of a Lakeflow file. What it reads becomes the inputs of a table."""
+"""The global `spark` of a Lakeflow file. Whatever a table's function reads through it becomes an input of the table.
+
+Without an engine, a read returns a *symbolic DataFrame*, which has no rows and only records what is done to it. On the
+engine, a read returns the real DataFrame that the update has prepared for that input.
+"""
 
 import re
 from collections.abc import Callable
@@ -11,7 +15,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.analysis.sql.tokens import Tokens, fill
 from medallion_assets.frontends.lakeflow.project import databricks_only
-from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, current_call
 from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of, real
@@ -25,12 +29,13 @@ from medallion_quality.spelling import INTERNAL, identifier, type_name
 
 _NO_DEFAULT: Any = object()
 _FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "avro", "orc", "text", "delta", "excel")
-# They say how fast a stream is read, or to pass over changes that we refuse to pass over.
+# The options that a read of a table accepts. They have no effect here. They either limit how fast a stream is read, or
+# ask to skip changed and deleted rows, which we never do.
 _TABLE_OPTIONS = ("maxfilespertrigger", "maxbytespertrigger", "skipchangecommits", "ignorechanges", "ignoredeletes")
 
 
 class Session(DriverOnly):
-    """`engine` is the real session, if the files are run for it."""
+    """The object that a file knows as `spark`. `engine` is the real Spark session, if this run has one."""
 
     version = pyspark.__version__
 
@@ -63,17 +68,22 @@ class Session(DriverOnly):
         return _frame(Outline(text=f"range{args!r}{kwargs!r}"), lambda inputs: inputs.spark.range(*args, **kwargs))
 
     def read_table(self, name: str, stream: bool) -> Any:
-        origin = caller()
+        """Read a table, a view or a temporary view by its name, or a Delta table by delta.`/its/path`."""
+        source_location = caller()
         parts = name_parts(name)
         if len(parts) == 2 and parts[0].lower() == "delta" and "/" in parts[1]:
             return Reader(self, stream).format("delta").load(parts[1])
-        reference = Reference(stream, origin, self._naming.resolve(parts, origin), bare=len(parts) == 1)
+        reference = Reference(
+            stream, source_location, self._naming.resolve(parts, source_location), bare=len(parts) == 1
+        )
         if (view := _temp_view(reference)) is not None:
             return real(view) if current_call().inputs else view
         return _read(reference)
 
     def sql(self, sqlQuery: str, args: Any = None, **frames: Any) -> Any:
-        call, origin, text = current_call(), caller(), sqlQuery.strip().removesuffix(";")
+        call = current_call()
+        source_location = caller()
+        text = sqlQuery.strip().removesuffix(";")
         if args is not None:
             raise DefinitionError("spark.sql(args=) is not supported. Filter the result, or write the value as SQL.")
         if re.match(r"SET\b", text, re.IGNORECASE):
@@ -81,29 +91,21 @@ class Session(DriverOnly):
             return None
         if re.match(r"USE\s+CATALOG\b", text, re.IGNORECASE):
             return None
-        if frames:
+        if frames:  # As in spark.sql("SELECT * FROM {orders}", orders=frame).
             call.temp_views |= {f"{INTERNAL}{name.lower()}": frame for name, frame in frames.items()}
             text = text.format(**{name: f"{INTERNAL}{name}" for name in frames})
-        tokens = Tokens.of(fill(text, call.configuration.values, origin), origin)
+        tokens = Tokens.of(fill(text, call.configuration.values, source_location), source_location)
         databricks_only.require_none(tokens.source)
         if tokens.word() not in ("SELECT", "WITH", "VALUES", "FROM", "("):
             tokens.unsupported(f"spark.sql of {' '.join(text.split()[:2])}", "In a pipeline it takes a query.")
         call.used.append(tokens.source)
-        body = sql_body(without_json_paths(tokens), origin, self._naming)
+        body = sql_body(without_json_paths(tokens), source_location, self._naming)
         views = {reference: view for reference in body.references if (view := _temp_view(reference)) is not None}
         if call.inputs:
             return call.inputs.query(body, lambda reference: real(views.get(reference)))
-        own = [reference for reference in body.references if reference not in views]
-        call.reads += own
-        outlines = [outline_of(view) for view in views.values()]
-        has_stream = any(each.is_stream for each in outlines)
-        outline = Outline(
-            (*own, *(read for each in outlines for read in each.reads)),
-            " ".join([tokens.source, *(each.text for each in outlines)]),
-            body.whole_because or ("queries a stream through a temporary view" if has_stream else None),
-            keeps_order=body.keeps_order,
-            holds=tuple(held for each in outlines for held in each.holds),
-        )
+        direct_reads = [reference for reference in body.references if reference not in views]
+        call.reads += direct_reads
+        outline = _outline_of_query(tokens.source, body, direct_reads, [outline_of(view) for view in views.values()])
         return _frame(outline, lambda inputs: inputs.query(body, lambda reference: real(views.get(reference))))
 
 
@@ -111,7 +113,8 @@ class Reader:
     """`spark.read` and `spark.readStream`."""
 
     def __init__(self, session: Session, stream: bool) -> None:
-        self._session, self._stream = session, stream
+        self._session = session
+        self._stream = stream
         self._format: str | None = None
         self._options: dict[str, str] = {}
 
@@ -185,7 +188,9 @@ class Conf:
 
     def get(self, key: str, default: Any = _NO_DEFAULT, defaultValue: Any = _NO_DEFAULT) -> Any:
         call = current_call()
-        value = call.configuration.values.get(key, defaultValue if default is _NO_DEFAULT else default)
+        if default is _NO_DEFAULT:
+            default = defaultValue
+        value = call.configuration.values.get(key, default)
         if value is _NO_DEFAULT:
             raise DefinitionError(f"the parameter {key!r} has no value. Give one with --param {key}=….")
         call.used.append(f"{key}={value}")
@@ -197,7 +202,7 @@ class Conf:
 
 
 class Functions:
-    """`spark.udf`. `registered` has each function and its type, by its name in lower case."""
+    """`spark.udf`. `registered` has each registered function and its return type, by its name in lower case."""
 
     def __init__(self, engine: SparkSession | None) -> None:
         self._engine = engine
@@ -212,14 +217,20 @@ class Functions:
 
 
 class Builder(DriverOnly):
-    """`SparkSession.builder`, and the class itself. There is one session, which the pipeline's settings configure."""
+    """What a file gets for the class `SparkSession`, and for `SparkSession.builder`.
+
+    There is only one session, so `getOrCreate` returns the file's `spark`. `config` changes the pipeline's
+    configuration, and other methods, such as `appName`, do nothing.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in ("getOrCreate", "getActiveSession", "active"):
             return lambda: current_call().session
-        return self if name == "builder" else lambda *_, **__: self
+        if name == "builder":
+            return self
+        return lambda *_, **__: self
 
     def config(self, key: str | None = None, value: object = None, **_: object) -> Self:
         if key:
@@ -227,17 +238,32 @@ class Builder(DriverOnly):
         return self
 
     def __or__(self, other: object) -> Any:
-        """For an annotation."""
+        """Allow a type annotation such as `SparkSession | None`."""
         return Any
 
 
+def _outline_of_query(sql: str, body: Body, direct_reads: list[Reference], views: list[Outline]) -> Outline:
+    """Describe the result of `spark.sql`, from the query's own reads and the temporary views that it uses."""
+    why_not_incremental = body.whole_because
+    if not why_not_incremental and any(view.is_stream for view in views):
+        why_not_incremental = "queries a stream through a temporary view"
+    return Outline(
+        (*direct_reads, *(read for view in views for read in view.reads)),
+        " ".join([sql, *(view.text for view in views)]),
+        why_not_incremental,
+        keeps_order=body.keeps_order,
+        holds=tuple(held for view in views for held in view.holds),
+    )
+
+
 def _read(reference: Reference) -> Any:
+    """Record that the current function reads a table or files, and return the DataFrame for that read."""
     current_call().reads.append(reference)
     return _frame(Outline((reference,), repr(reference)), lambda inputs: inputs.read(reference))
 
 
 def _frame(outline: Outline, make: Callable[[Inputs], Any]) -> Any:
-    """The real DataFrame in a function that runs on the engine, and otherwise its sketch."""
+    """Return the real DataFrame, from `make`, if the code runs on the engine. Otherwise return a symbolic DataFrame."""
 
     def made() -> Any:
         inputs = current_call().inputs
@@ -248,11 +274,13 @@ def _frame(outline: Outline, make: Callable[[Inputs], Any]) -> Any:
 
 
 def _temp_view(reference: Reference) -> Any:
-    """The frame of the temporary view that a reference names, if it names one."""
+    """Return the DataFrame of the temporary view that a reference names, or None if it names no temporary view."""
     call = current_call()
     name = (reference.name or "").partition(".")[2]
     if not reference.bare or name not in call.temp_views:
         return None
     view = call.temp_views[name]
     call.used.append(view)
-    return call.inputs.spark.table(identifier(name)) if view is None and call.inputs else view
+    if view is None and call.inputs:  # The function has created this view itself, on the engine.
+        return call.inputs.spark.table(identifier(name))
+    return view

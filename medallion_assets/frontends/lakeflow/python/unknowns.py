@@ -1,4 +1,9 @@
-"""What a function gets for the columns and rows of a sketch, which has none: values that let it go on."""
+"""Placeholders for the columns and rows of a symbolic DataFrame.
+
+While a project is loaded, each table's function is called without an engine, to find out what it reads. Its DataFrames
+are then *symbolic*: they have no columns and no rows. If the function asks for `df.columns` or `df.count()`, it gets a
+placeholder from here, which lets it run on to its remaining reads.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +14,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 
 class _AnyNames(list[Any]):
-    """The names of the columns. A step that is taken only if a column is there should be seen, so each is there."""
+    """The placeholder for `df.columns`. It claims to have every name, so that `if "id" in df.columns:` is entered."""
 
     def __contains__(self, _: object) -> bool:
         return True
@@ -19,6 +24,8 @@ class _AnyNames(list[Any]):
 
 
 class _AnyFields(StructType):
+    """The placeholder for `df.schema`. Any field that is asked for exists, and is a string."""
+
     def __init__(self) -> None:
         super().__init__()
         self.names = _AnyNames()
@@ -30,18 +37,23 @@ class _AnyFields(StructType):
         return self.names
 
 
+# The attributes of a DataFrame that describe its columns, and what makes the placeholder for each.
 LAYOUT: dict[str, Callable[[], Any]] = {"columns": _AnyNames, "dtypes": list, "schema": _AnyFields}
 
 
 def stand_in_for(member: str) -> Any:
-    """For a member of a DataFrame that gives its layout, or for a method that gives its rows."""
+    """Return the placeholder for an attribute of a DataFrame, such as `columns`, or for a method such as `collect`."""
     if member in LAYOUT:
         return LAYOUT[member]()
     return lambda *_, **__: _Unknown(SQLExpression("NULL"))
 
 
 class _Unknown(ConnectColumn):
-    """A value from rows that there are none of yet. Whatever is done to it gives it again, so the function goes on."""
+    """The placeholder for a value that comes from rows, such as `df.first()["day"]`.
+
+    Arithmetic, comparisons, calls, items and attributes all return the placeholder again. It is also a Column, of NULL,
+    so that it can be passed to PySpark's functions.
+    """
 
     def _same(self, *_: Any, **__: Any) -> Any:
         return self
