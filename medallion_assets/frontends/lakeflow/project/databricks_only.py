@@ -1,4 +1,4 @@
-"""Functions that only Databricks has, which are refused by name."""
+"""Refuses, while a project is loaded, the SQL functions that only Databricks has, such as `ai_query`."""
 
 import re
 
@@ -18,6 +18,7 @@ _CALL = re.compile(
 
 
 def require_none(sql: str) -> None:
+    """Raise an error if the SQL calls any of these functions. Strings and comments are not searched."""
     names = dict.fromkeys(call[1].lower() for call in _CALL.finditer(re.sub(TEXT_OR_COMMENT, " ", sql)))
     if names:
         listed = ", ".join(f"{name}()" for name in names)

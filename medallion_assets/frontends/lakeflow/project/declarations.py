@@ -16,7 +16,11 @@ DatasetKind = Literal["streaming", "materialized", "view"]
 
 @dataclass(frozen=True)
 class FileRead:
-    """A read of files, with its path and options as they were written. Each `reader` has defaults of its own."""
+    """A read of files, with its path and options as they were written.
+
+    `reader` is SQL's `read_files`, Auto Loader (`cloudFiles`) or Spark's own reader. Their options have different
+    defaults.
+    """
 
     path: str
     options: tuple[tuple[str, str], ...]
@@ -31,7 +35,11 @@ class FileRead:
 class Reference:
     """One read in a query: of the table or view with this `name`, or else of `files`.
 
-    A name that was written in one part is `bare`, and may mean a view in any schema.
+    A `stream` read gets only new rows. `bare` says that the name was written without a schema, so that it may mean a
+    view in any schema.
+
+    The `repr` of this class and of `FileRead` goes into stored fingerprints. Renaming either class, or a field that its
+    `repr` shows, would make tables look edited.
     """
 
     stream: bool
@@ -48,20 +56,23 @@ class Reference:
 
 @dataclass(frozen=True)
 class Body:
-    """A query or a function, and what is known of it without an engine.
+    """The query of a table, view or flow, in SQL or as a Python function, and what is known of it without an engine."""
 
-    `query` makes it runnable, given whether files have the column `_rescued_data`. `whole_because` says what it does to
-    a stream that cannot be done on the new rows alone. It `keeps_first` if it drops later duplicates, and `keeps_order`
-    if each of its rows can be followed back to one of its only stream. It `keeps_values` if it only selects rows.
-    """
-
+    # The tables, views and files that the query reads.
     references: Sequence[Reference]
+    # Makes the query that can be run. The argument says whether a read of files has the column `_rescued_data`.
     query: Callable[[bool], Query]
+    # Why the query cannot work on the new rows of a stream alone, such as "aggregates a stream". None if it can.
     whole_because: str | None = None
+    # Whether it drops duplicates from a stream, of which the row that arrived first has to stay.
     keeps_first: bool = False
+    # Whether each of its rows comes from one row of its only stream, so that their order of arrival is known.
     keeps_order: bool = False
+    # Whether it may use the fields of `_metadata` that take extra work to supply.
     wants_file_details: bool = False
+    # The user's function, if the query is written in Python.
     function: Callable[..., Any] | None = None
+    # Whether it only selects rows, and changes none of their values.
     keeps_values: bool = False
 
     @property
@@ -71,8 +82,9 @@ class Body:
 
 @dataclass
 class Clauses:
-    """What stands between a table's name and its query."""
+    """What a declaration says about a table besides its name and its query. In SQL, the clauses before `AS`."""
 
+    # The list in brackets after the name: columns, expectations and keys.
     listed: ColumnList = field(default_factory=ColumnList)
     comment: str | None = None
     properties: dict[str, str] = field(default_factory=dict)
@@ -81,7 +93,10 @@ class Clauses:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A table or view. A streaming table has no `body` if only flows fill it. `settings` are those in force there."""
+    """A declared table or view.
+
+    A streaming table has no `body` if only flows fill it. `settings` are the Spark settings that apply to its query.
+    """
 
     name: str
     kind: DatasetKind
@@ -93,7 +108,11 @@ class Dataset:
 
 @dataclass(frozen=True)
 class FlowInto:
-    """A flow into the table `target`. `name` is None for the one that needs none."""
+    """A declared flow into the table `target`.
+
+    `name` is None if the flow was not given one. A flow that runs `once` is a backfill. An AUTO CDC flow has
+    `versions`, which say how its changes are applied.
+    """
 
     name: str | None
     target: str
@@ -106,11 +125,15 @@ class FlowInto:
 
 @dataclass
 class Declarations:
-    """All that a project's files declare, and the `problems` of what could not be read, each with its place."""
+    """Everything that a project's files declare.
+
+    `problems` has a message, with its file and line, for each statement that could not be read.
+    """
 
     datasets: list[Dataset] = field(default_factory=list)
     flows: list[FlowInto] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # Whether any file mentions `_rescued_data`. Reads of files get that column only then.
     names_rescued_data: bool = False
 
     def add(self, declared: Dataset | FlowInto) -> None:
@@ -119,15 +142,17 @@ class Declarations:
         else:
             self.flows.append(declared)
 
-    def refuse(self, origin: SourceLocation, problem: str) -> None:
-        placed = problem if problem.startswith(f"{origin.file.name}:") else f"{origin}: {problem}"
-        if placed not in self.problems:
-            self.problems.append(placed)
+    def refuse(self, source_location: SourceLocation, problem: str) -> None:
+        """Record a problem, with its file and line in front. The same message is recorded only once."""
+        if not problem.startswith(f"{source_location.file.name}:"):
+            problem = f"{source_location}: {problem}"
+        if problem not in self.problems:
+            self.problems.append(problem)
 
     @contextlib.contextmanager
-    def noting(self, origin: SourceLocation) -> Iterator[None]:
-        """Note a wrong definition and go on, so that one look finds them all."""
+    def noting(self, source_location: SourceLocation) -> Iterator[None]:
+        """Record a `DefinitionError` from this block as a problem and go on, so that all are reported together."""
         try:
             yield
         except DefinitionError as error:
-            self.refuse(origin, str(error))
+            self.refuse(source_location, str(error))

@@ -1,4 +1,4 @@
-"""Table names as SQL writes them."""
+"""Turns the table names that a Lakeflow project writes into the lake's names, which are always `schema.table`."""
 
 import copy
 import re
@@ -10,49 +10,55 @@ from medallion_quality.errors import DefinitionError
 
 
 def name_parts(written: str) -> list[str]:
-    """The parts of a name as Python code writes it, with or without backticks."""
+    """Split a dotted name into its parts, without their backticks. A dot between backticks does not split."""
     return [part.strip("`") for part in re.findall(r"`[^`]*`|[^.`]+", written)]
 
 
 class Naming:
-    """Turns a name in SQL into `schema.table`.
+    """Resolves names, given the pipeline's default schema and the current schema, which `USE SCHEMA` changes.
 
-    A name of one part is in the current schema, and `LIVE.name` in the default one. A catalog stands for the lake.
+        orders           ->  <current schema>.orders
+        LIVE.orders      ->  <default schema>.orders
+        gold.summary     ->  gold.summary
+        hr.gold.summary  ->  gold.summary, in the folder <lake>/gold/summary
+
+    The catalog is dropped, because there is only one lake. So `hr.gold.summary` and `sales.gold.summary` would be the
+    same table, and a project that uses both is refused.
     """
 
     def __init__(self, schema: str) -> None:
         self.default_schema = self._schema = schema
+        # For each table that has been named with a catalog: that catalog, and the first_use place that named it.
         self._catalogs: dict[str, tuple[str, SourceLocation]] = {}
 
     def using(self, schema: str) -> "Naming":
-        """The same names, with another current schema."""
+        """Return a copy with another current schema. The copy shares the record of which catalogs have been used."""
         other = copy.copy(self)
         other._schema = schema
         return other
 
-    def resolve_text(self, written: str, origin: SourceLocation) -> str:
-        return self.resolve(name_parts(written), origin)
+    def resolve_text(self, written: str, source_location: SourceLocation) -> str:
+        return self.resolve(name_parts(written), source_location)
 
-    def resolve(self, parts: Sequence[str], origin: SourceLocation) -> str:
+    def resolve(self, parts: Sequence[str], source_location: SourceLocation) -> str:
         lowered = [part.lower() for part in parts]
         if len(parts) > 3 or any("." in part for part in parts):
             raise DefinitionError(
-                f"{origin}: {'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
+                f"{source_location}: {'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
             )
         is_live = len(parts) == 2 and lowered[0] == "live"
         try:
-            name = (
-                qualified(lowered[1], self.default_schema)
-                if is_live
-                else qualified(".".join(lowered[-2:]), self._schema)
-            )
+            if is_live:
+                name = qualified(lowered[1], self.default_schema)
+            else:
+                name = qualified(".".join(lowered[-2:]), self._schema)
         except DefinitionError as error:
-            raise DefinitionError(f"{origin}: {error}") from None
+            raise DefinitionError(f"{source_location}: {error}") from None
         if len(parts) == 3:
-            catalog, first = self._catalogs.setdefault(name, (lowered[0], origin))
+            catalog, first_use = self._catalogs.setdefault(name, (lowered[0], source_location))
             if catalog != lowered[0]:
                 raise DefinitionError(
-                    f"{origin}: {name} is in the catalog {lowered[0]} here, and in {catalog} at {first}. "
+                    f"{source_location}: {name} is in the catalog {lowered[0]} here, and in {catalog} at {first_use}. "
                     "Every catalog stands for the one lake, so give the tables different names."
                 )
         return name

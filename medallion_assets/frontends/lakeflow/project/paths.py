@@ -1,4 +1,4 @@
-"""The paths that a pipeline names, and the places here that stand for them."""
+"""Maps the paths that a pipeline names on Databricks, such as /Volumes/main/raw, to places that can be read here."""
 
 import re
 from collections.abc import Mapping
@@ -13,19 +13,28 @@ _UP_TO_WILDCARD = re.compile(r"(/[^/*?\[{]*)*(?=/|$)")
 
 
 class Paths:
-    """`mapped` has a place for each prefix. A relative path starts at `base`."""
+    """A project's mapping of paths. A relative path starts at `base`.
+
+    `mapped` has a folder or a URL for each prefix. With `{"/Volumes/main/raw": "landing"}`, the path
+    /Volumes/main/raw/orders is read from landing/orders. The longest prefix that matches is used.
+    """
 
     def __init__(self, base: Path, mapped: Mapping[str, str]) -> None:
         self.base = base
-        self._mapped = {_plain(prefix).rstrip("/"): place for prefix, place in mapped.items()}
+        self._mapped = {_without_dbfs(prefix).rstrip("/"): place for prefix, place in mapped.items()}
 
     def resolve(self, written: str) -> str:
-        """The path to read. One within `base` is given from there, so that the project can be moved."""
-        path = _plain(written)
+        """Return the path to read for a path in the project's code.
+
+        A mapped path inside `base` is returned relative to `base`, so that the project can be moved. A Databricks path
+        that is not mapped is refused, unless it exists on this computer.
+        """
+        path = _without_dbfs(written)
         prefixes = [prefix for prefix in self._mapped if f"{path}/".startswith(f"{prefix}/")]
         if prefixes:
             prefix = max(prefixes, key=len)
-            return (self._mapped[prefix].rstrip("/") + path[len(prefix) :]).removeprefix(f"{self.base}/")
+            mapped = self._mapped[prefix].rstrip("/") + path.removeprefix(prefix)
+            return mapped.removeprefix(f"{self.base}/")
         if _ON_DATABRICKS.match(written):
             folder = _UP_TO_WILDCARD.match(path)
             if not (folder and Path(folder[0]).exists()):
@@ -42,8 +51,8 @@ class Paths:
         return Location.parse(self.resolve(written), str(self.base))
 
 
-def _plain(path: str) -> str:
-    """dbfs:/a, /dbfs/a and /a are one place."""
+def _without_dbfs(path: str) -> str:
+    """Spell dbfs:/a and /dbfs/a as /a, since all three are the same place."""
     return re.sub(r"^(dbfs:/*|/dbfs/)", "/", path)
 
 

@@ -7,7 +7,10 @@ from medallion_quality.errors import DefinitionError
 
 
 class Unloadable(DefinitionError):
-    """Each of its lines is one problem, with its file and line. `rest` are the definitions that have none."""
+    """Raised when a project has problems. The message has a line for each problem, which starts with its file and line.
+
+    `rest` are the tables and views that could be built in spite of the problems.
+    """
 
     def __init__(self, problems: Sequence[str], rest: Sequence[Table | View] = ()) -> None:
         super().__init__("\n".join(problems))

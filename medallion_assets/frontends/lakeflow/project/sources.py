@@ -17,7 +17,7 @@ _DECLARES_IN_PYTHON = re.compile(
       | ^\s*from\s+pyspark\s+import\b.*\bpipelines\b | \bspark\.udf\.register\b""",
     re.MULTILINE | re.VERBOSE,
 )
-# Files that use our own API or dlt-hub's, and tests, may lie beside a pipeline.
+# Matches files that may lie beside a pipeline without being a part of it: tests, and users of our API or of dlt-hub's.
 _IS_OTHER = re.compile(
     r"\bmedallion_assets\b|\bdlt\.(pipeline|resource|source)\b|^\s*import\s+(pytest|unittest)\b", re.MULTILINE
 )
@@ -26,7 +26,11 @@ _DECLARES_IN_SQL = re.compile(r"\b(STREAMING|LIVE)\s+TABLE\b|\bMATERIALIZED\s+VI
 
 @dataclass(frozen=True)
 class Configuration:
-    """A pipeline's keys and values. The `parameters` that its user gives win over those that it `sets` itself."""
+    """A pipeline's configuration, as `spark.conf.get` and `${name}` in SQL read it.
+
+    `sets` has the values that the project sets itself, in its bundle or its code. `parameters` has those that were
+    given by whoever runs it, which take precedence.
+    """
 
     parameters: Mapping[str, str] = field(default_factory=dict)
     sets: Mapping[str, str] = field(default_factory=dict)
@@ -37,7 +41,7 @@ class Configuration:
 
     @property
     def spark_settings(self) -> dict[str, str]:
-        """Those that Spark knows. Databricks' own concern how it works, and not what a query gives."""
+        """The `spark.sql.*` settings. Others, such as `spark.databricks.*`, are not passed to the engine."""
         return {key: value for key, value in self.values.items() if key.startswith("spark.sql.")}
 
     def with_value(self, key: str, value: str) -> "Configuration":
@@ -47,9 +51,10 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Sources:
-    """The `files` of one pipeline. Its relative paths start at `base`, and its own modules are found in `roots`.
+    """The source `files` of one pipeline, and the settings that they are read with.
 
-    Its tables are in `schema` unless they name another.
+    Relative paths start at `base`. The pipeline's own Python modules are found in the folders `roots`. Its tables are
+    in `schema` unless their names have another.
     """
 
     files: Sequence[Path]
@@ -61,7 +66,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class Script:
-    """The code of one file in one language. A notebook's lines are counted through its code cells."""
+    """The code of one file in one language. For a notebook, lines are numbered as if its code cells were one file."""
 
     file: Path
     language: Language
@@ -69,16 +74,20 @@ class Script:
 
 
 def declares(python: str) -> bool:
-    """Whether some Python code is plainly a part of a Lakeflow pipeline."""
+    """Whether the text of some Python code shows that it is a part of a Lakeflow pipeline, as `@dlt.table` does."""
     return _DECLARES_IN_PYTHON.search(python) is not None and not is_other_code(python)
 
 
 def is_other_code(python: str) -> bool:
+    """Whether some Python code is a test, or uses our API or dlt-hub's. Such a file is not run as Lakeflow code."""
     return _IS_OTHER.search(python) is not None
 
 
 def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
-    """The file itself, or those in the folder and under it. Hidden folders and Python environments are passed over."""
+    """Return `path` if it is a file, or else the files with these suffixes in the folder and its subfolders.
+
+    Hidden files and folders, Python environments and Delta tables are skipped.
+    """
     if not path.exists():
         raise DefinitionError(f"There is no {path}.")
     if not path.is_dir():
@@ -95,6 +104,7 @@ def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def scripts_of(file: Path) -> Iterator[Script]:
+    """Yield the code of a source file. A notebook may give both a SQL script and a Python script."""
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -110,22 +120,26 @@ def scripts_of(file: Path) -> Iterator[Script]:
 
 
 def _of_notebook(file: Path, text: str) -> Iterator[Script]:
-    """Cells in another language than the notebook's are for trying things out, unless they declare something."""
+    """Yield the SQL cells of a Jupyter notebook as one script, and its Python cells as another.
+
+    In a Python notebook, a `%sql` cell is taken to be an experiment and is left out, unless it declares a table or a
+    flow.
+    """
     try:
         notebook = json.loads(text)
         cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
-        own = _language(notebook.get("metadata", {}))
+        notebook_language = _language(notebook.get("metadata", {}))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DefinitionError(f"{file.name} is not a Jupyter notebook.") from None
     sql, python = [], []
     for cell in cells:
         magic = re.match(r"\s*%(\w+)", cell)
-        language = magic[1] if magic and magic[1] != "pip" else own
+        is_pip = magic is not None and magic[1] == "pip"
+        language = magic[1] if magic and not is_pip else notebook_language
         code = re.sub(r"^\s*%(sql|python)\b", lambda written: "\n" * written[0].count("\n"), cell)
+        # Blank lines take the place of a cell that a script leaves out, so that line numbers stay right.
         blank = "\n" * cell.count("\n")
-        is_sql = (
-            language == "sql" and (own == "sql" or _DECLARES_IN_SQL.search(code)) and not (magic and magic[1] == "pip")
-        )
+        is_sql = language == "sql" and not is_pip and (notebook_language == "sql" or _DECLARES_IN_SQL.search(code))
         sql.append(f";{code}" if is_sql else blank)
         python.append(_without_magics(code) if language == "python" else blank)
     if "".join(sql).strip():
@@ -140,4 +154,5 @@ def _language(metadata: Mapping[str, Any]) -> str:
 
 
 def _without_magics(code: str) -> str:
+    """Blank out notebook commands such as `%pip install`, which are not Python."""
     return re.sub(r"(?m)^(%pip|%load_ext|%autoreload|%restart_python|!pip)\b.*$", "", code)
