@@ -39,7 +39,10 @@ ROWS = 'n,a,b\n1,b,x\n4,x,x\n7,"b,x",y\n9,y,b\n'
 
 
 class EditedProject:
-    """Each of the `queries` names a function of the text, from rows to rows. It becomes a gold and a silver table."""
+    """A project for one front end, in which `text` defines functions that take and return a DataFrame.
+
+    Each function that `queries` names becomes two tables: a recomputed one in gold, and an incremental one in silver.
+    """
 
     def __init__(self, yard, front_end, text, queries, cfg="LIMIT = 3\nOTHER = 1\n"):
         self.yard, self._is_lakeflow = yard, front_end == "lakeflow"
@@ -69,7 +72,7 @@ class EditedProject:
 
 
 def noticed_by(outcomes):
-    """The tables that were recomputed, or warn of an edit."""
+    """Return the tables that noticed an edit: the gold tables that were recomputed, and those that warn of it."""
     rebuilt = {name for name, outcome in outcomes.items() if name.startswith("gold.") and outcome.status == "updated"}
     return rebuilt | {name for name, outcome in outcomes.items() if "definition_unchanged" in failed(outcome)}
 

@@ -67,7 +67,8 @@ def test_one_of_several_pipelines_is_chosen_by_key_or_name(bundle):
         load(bundle)
     for chosen in ("other", "Other dev"):
         (table,) = load(bundle, pipeline=chosen)
-        assert (table.name, table.flows[0].query.text) == ("own_toads.t", f"SELECT '{bundle.folder}/data' AS folder")
+        assert table.name == "own_toads.t"
+        assert table.flows[0].query.text == f"SELECT '{bundle.folder}/data' AS folder"
 
 
 @pytest.mark.parametrize(

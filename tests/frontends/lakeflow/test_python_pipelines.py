@@ -103,7 +103,8 @@ def test_a_function_that_reads_a_stream_gets_only_new_rows(orders):
 def test_metadata_names_the_file_and_is_no_column(orders):
     row = orders.rows("default.raw")[0]
     assert list(row) == ["order_id", "n", "Seq", "op", "name", "path"]
-    assert (row["name"], row["path"]) == ("2.csv", str(orders.folder / "landing/a/2.csv"))
+    assert row["name"] == "2.csv"
+    assert row["path"] == str(orders.folder / "landing/a/2.csv")
 
 
 def test_quarantine_holds_the_source_row(orders):
@@ -153,7 +154,10 @@ def test_a_parameter_or_a_helper_changes_only_the_tables_that_use_it(yard):
         return [table.flows[0].query.fingerprint() for table in tables_of(yard, text, parameters={"factor": factor})]
 
     (a, b), (a_2, b_2), (a_3, b_3) = digests(1, "x"), digests(2, "x"), digests(1, "y")
-    assert (a != a_2, b == b_2, a == a_3, b != b_3) == (True, True, True, True)
+    assert a != a_2
+    assert b == b_2
+    assert a == a_3
+    assert b != b_3
 
 
 @pytest.mark.parametrize(
@@ -222,7 +226,9 @@ def test_a_fresh_process_loads_a_project_without_java_and_leaves_its_imports_alo
         import sys, pyspark, medallion_assets as ma
         assert ma.load_lakeflow("project", paths={"/Volumes/raw": "landing"})
         from pyspark import pipelines
-        assert "dlt" not in sys.modules and not hasattr(pipelines, "expect") and pyspark.SparkContext._gateway is None
+        assert "dlt" not in sys.modules
+        assert not hasattr(pipelines, "expect")
+        assert pyspark.SparkContext._gateway is None
     """
     subprocess.run([sys.executable, yard.write("main.py", script)], check=True)
 
@@ -250,7 +256,8 @@ def test_udfs_of_the_projects_own_modules_serve_python_and_sql(yard):
     """
     yard.land("a/1.csv", "word\nhi")
     yard.update(*tables_of(yard, text))
-    assert (yard.rows("default.t", "size"), yard.rows("default.u", "loud")) == ([2], ["HIHIHI"])
+    assert yard.rows("default.t", "size") == [2]
+    assert yard.rows("default.u", "loud") == ["HIHIHI"]
 
 
 def test_batch_reads_of_files_and_delta_paths(yard):
@@ -265,7 +272,8 @@ def test_batch_reads_of_files_and_delta_paths(yard):
     """
     yard.update(*tables_of(yard, text))
     assert yard.rows("default.text") == [{"Name": "x", "n": "1"}]
-    assert (yard.rows("default.typed", "b"), yard.rows("default.typed_quarantine", "b")) == ([1], ["n"])
+    assert yard.rows("default.typed", "b") == [1]
+    assert yard.rows("default.typed_quarantine", "b") == ["n"]
     assert [(row["n"], row["_metadata"]["file_name"]) for row in yard.rows("default.json")] == [(1, "b.json")]
     assert yard.rows("default.delta") == [{"n": 1}]
 
@@ -283,7 +291,7 @@ def test_tables_can_be_declared_by_widgets_and_listings(yard):
     assert tables_of(yard, text, parameters={"prefix": "q"})[0].name == "default.q_one"
 
 
-def test_expectations_can_be_kept_in_a_table_and_are_remembered(yard, no_engine):
+def test_expectations_can_be_kept_in_a_table_and_are_cached(yard, no_engine):
     write_deltalake(
         yard.lake / "config/rules", pa.table({"name": ["a", "b"], "sql": ["n > 1", "n > 5"], "tag": ["x", "y"]})
     )

@@ -25,8 +25,12 @@ def test_rows_that_break_a_drop_rule_are_quarantined_with_all_their_broken_rules
         ("z", None, ["n ikke negativ å", "small"]),
     ]
     counted = result(outcome, "n ikke negativ å")
-    assert (counted.passed, counted.failed, counted.null) == (2, 4, 1)
-    assert (outcome.rows_read, outcome.rows_written, outcome.rows_quarantined) == (6, 2, 4)
+    assert counted.passed == 2
+    assert counted.failed == 4
+    assert counted.null == 1
+    assert outcome.rows_read == 6
+    assert outcome.rows_written == 2
+    assert outcome.rows_quarantined == 4
 
 
 @pytest.mark.parametrize("coin", ["rand() < 0.5", "nullif(rand() < 0.5, false)"])

@@ -1,4 +1,4 @@
-"""An edit to anything that a transform reaches changes its fingerprint, or the fingerprint is in doubt."""
+"""An edit to anything that a transform reaches changes its fingerprint, or is an unknown dependency of it."""
 
 import runpy
 import textwrap

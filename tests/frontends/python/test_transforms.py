@@ -45,9 +45,9 @@ def test_rows_that_an_inner_join_loses_are_quarantined(joined):
         (lambda new, _: new.dropDuplicates(["id"]), "de-duplicates"),
         (lambda new, _: new.limit(1), "limits"),
         (lambda new, _: new.withColumn("n", F.lag("id").over(Window.partitionBy("id").orderBy("id"))), "windows"),
-        (lambda new, whole: new.union(whole), "unions"),
-        (lambda new, whole: whole.select("id").join(new, "id", "left"), "nullable side"),
-        (lambda new, whole: new.join(whole.select("id"), "id", "full"), "nullable side"),
+        (lambda new, static: new.union(static), "unions"),
+        (lambda new, static: static.select("id").join(new, "id", "left"), "nullable side"),
+        (lambda new, static: new.join(static.select("id"), "id", "full"), "nullable side"),
         (lambda new, _: new.join(new.select("id"), "id"), "to each other"),
         (lambda new, _: new.sparkSession.sql("SELECT DISTINCT id FROM {rows}", rows=new), "de-duplicates"),
     ],
@@ -60,10 +60,10 @@ def test_an_incremental_transform_that_depends_on_batching_is_refused(yard, tran
     assert "incremental=False" in outcome.message
 
 
-def test_a_whole_input_may_be_aggregated(yard):
+def test_a_static_input_may_be_aggregated(yard):
     yard.land("raw/a.csv", "id\n1")
     yard.land("other/a.csv", "id\n1\n1")
-    transform = lambda new, whole: new.select("id").join(whole.groupBy("id").count(), "id", "left")  # noqa: E731
+    transform = lambda new, static: new.select("id").join(static.groupBy("id").count(), "id", "left")  # noqa: E731
     yard.update(silver(yard.bronze(), transform=transform, others=[yard.bronze("other")]))
     assert yard.rows("silver.clean", "id count") == [("1", 2)]
 
@@ -106,7 +106,7 @@ def test_several_flows_fill_one_table_and_one_quarantine(yard):
     assert yard.rows("silver.all_quarantine", "id n key") == [("b", "-1", None), ("x", "2", None), (None, None, "x")]
 
 
-def test_a_whole_views_rejects_are_quarantined_once(yard):
+def test_a_static_views_rejects_are_quarantined_once(yard):
     rates = POSITIVE(
         ma.view(inputs=[yard.bronze("rates")], name="good")(lambda raw: raw.selectExpr("id", "int(n) AS v"))
     )
