@@ -10,7 +10,7 @@ from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.sources.files.loading import ROW_NUMBER
+from medallion_resources.sources.column_names import ROW_NUMBER
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,7 @@ from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, clean_name
-from medallion_resources.sources.files.loading import RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER, clean_name
 
 # Their ids stay in the state of every table downstream.
 MOST_ROWS = 100_000

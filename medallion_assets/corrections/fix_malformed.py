@@ -23,8 +23,7 @@ from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.column_names import FILE_PATH
-from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, LAYOUT, RAW_TEXT, ROW_NUMBER
 
 _MOST_NOTES = 20
 

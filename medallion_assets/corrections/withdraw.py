@@ -27,7 +27,7 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.ledger import Arrival, Delivery
-from medallion_resources.sources.files.loading import Order
+from medallion_resources.sources.files.loading import PlannedFile
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _take_out(
     message = f"{shown} was withdrawn, with its {removal.count:,} row{'' if removal.count == 1 else 's'}"
     if new and not is_new_loaded:
         now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
-        order = Order(Arrival(new.file, new.digest), loads.last_batch + 1, now)
+        order = PlannedFile(Arrival(new.file, new.digest), loads.last_batch + 1, now)
         erased = [each for each in Decisions.of(run.lake, node).erasures if each.file in {one.shown for one in named}]
         inherited = [replace(each, file=new.file.shown) for each in erased if each.file != new.file.shown]
         change = _load(update, run, node, replace(plan, state=state), [order], removal.malformed, inherited)
@@ -130,7 +130,7 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
     for each in reversed(named):
         if file := plan.found.present.get(each.batch) or put_back.pop((each.key, each.digest), None):
             arrival = Arrival(replace(file, shown=each.shown), each.digest, each.unpacked)
-            orders.append(Order(arrival, each.batch, each.loaded_at))
+            orders.append(PlannedFile(arrival, each.batch, each.loaded_at))
     orders.reverse()
     if not orders:
         raise Refused(
@@ -216,7 +216,7 @@ def _load(
     run: Run,
     node: Node,
     plan: LoadPlan,
-    orders: Sequence[Order],
+    orders: Sequence[PlannedFile],
     malformed: CopyOnWriteDelete | None = None,
     decisions: Sequence[Decision] = (),
 ) -> Change:

@@ -37,7 +37,7 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.ledger import Arrival, Delivery, FileHashCache, Survey, starts_with
 from medallion_resources.sources.files.listing import Folder, Landed, folder_columns, list_files
-from medallion_resources.sources.files.loading import Loaded, Order, Staged, Task, load
+from medallion_resources.sources.files.loading import LoadedFile, LoadTask, PlannedFile, StagedFiles, stage_files
 from medallion_resources.sources.files.settling import unsettled
 from medallion_resources.sources.files.survey import survey
 
@@ -84,10 +84,10 @@ class FileLoader:
         is_same = folder.location.address == loads.folder or any(file.key in keys for file in folder.files)
         if is_same and loads.path_prefix is not None:
             folder = folder.shown_as(loads.path_prefix)
-        sightings = FILE_HASHES.read(lake, self.node.name) or FileHashCache()
-        found = survey(folder.files, loads.deliveries, loads.withdrawn, sightings, self.source)
-        if found.sightings != sightings:
-            FILE_HASHES.write(lake, self.node.name, found.sightings)
+        hash_cache = FILE_HASHES.read(lake, self.node.name) or FileHashCache()
+        found = survey(folder.files, loads.deliveries, loads.withdrawn, hash_cache, self.source)
+        if found.hash_cache != hash_cache:
+            FILE_HASHES.write(lake, self.node.name, found.hash_cache)
         outdated = self.source.on_change == "reload" and bool(found.changed or found.gone)
         return LoadPlan(request, stored, state, folder, found, outdated)
 
@@ -102,7 +102,7 @@ class FileLoader:
         update: Update,
         run: Run,
         plan: LoadPlan,
-        orders: Sequence[Order],
+        planned_files: Sequence[PlannedFile],
         waiting: Collection[Landed] = (),
         pruned: CopyOnWriteDelete | None = None,
         new_decisions: Sequence[Decision] = (),
@@ -112,10 +112,10 @@ class FileLoader:
         `new_decisions` are those that it records.
         """
         node, found, kept = self.node, plan.found, plan.kept
-        staged, headers = self._load(update, run, plan, orders)
+        staged, headers = self._load(update, run, plan, planned_files)
         short = shortfalls(staged.files, kept.deliveries, plan.state.loads.last_batch, self.source.min_rows)
         if short.held:  # Their rows share staged files with the others'.
-            others = [order for order in orders if order.arrival.file not in short.held]
+            others = [planned for planned in planned_files if planned.arrival.file not in short.held]
             staged, headers = self._load(update, run, plan, others)
         errors = short.held | {each.file: each.error for each in staged.files if each.error}
         if plan.rebuilds:
@@ -184,18 +184,20 @@ class FileLoader:
         quarantine = quarantine_writes(update, node, MALFORMED_SCHEMA, malformed, from_scratch, pruned)
         return Change(outcome, write, state, quarantine)
 
-    def _load(self, update: Update, run: Run, plan: LoadPlan, orders: Sequence[Order]) -> tuple[Staged, dict[str, str]]:
+    def _load(
+        self, update: Update, run: Run, plan: LoadPlan, planned_files: Sequence[PlannedFile]
+    ) -> tuple[StagedFiles, dict[str, str]]:
         kept = plan.kept
-        if not orders:
-            return Staged(), kept.headers
+        if not planned_files:
+            return StagedFiles(), kept.headers
         columns = frozenset(kept.columns if kept.deliveries else self.source.declared_columns)
         labels, number = malformed_labels(run.id), table_number(self.node.name)
-        task = Task(orders, self.source, kept.headers, columns, update.scratch(), labels, number)
-        return load(task, run.engine, start_engine=plan.request.derives_next)
+        task = LoadTask(planned_files, self.source, kept.headers, columns, update.scratch(), labels, number)
+        return stage_files(task, run.engine, start_engine=plan.request.derives_next)
 
-    def _orders(self, plan: LoadPlan, waiting: Collection[Landed]) -> list[Order]:
+    def _orders(self, plan: LoadPlan, waiting: Collection[Landed]) -> list[PlannedFile]:
         """The files to load, each with the number and time of its delivery."""
-        loads, arrivals, orders = plan.state.loads, plan.arrivals, []
+        loads, arrivals, planned_files = plan.state.loads, plan.arrivals, []
         if plan.rebuilds:
             if self.source.on_change != "reload" and (gone := plan.found.irreplaceable(loads.deliveries)):
                 raise Refused(
@@ -204,14 +206,17 @@ class FileLoader:
                 )
             if growing := [each.file for each in arrivals if each.continues and each.file in waiting]:
                 raise Refused(f"cannot be refreshed while {growing[0].shown} is still being written.")
-            orders = _reloads(plan.found, loads, plan.folder)
+            planned_files = _reloads(plan.found, loads, plan.folder)
             arrivals = [replace(arrival, continues=None) for arrival in arrivals]
         now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
         ready = [arrival for arrival in arrivals if arrival.file not in waiting]
-        orders += [Order(arrival, batch, now) for batch, arrival in enumerate(ready, loads.last_batch + 1)]
+        planned_files += [PlannedFile(arrival, batch, now) for batch, arrival in enumerate(ready, loads.last_batch + 1)]
         if plan.rebuilds and self.source.on_change == "append":
-            return [replace(order, earlier=earlier_parts(order.arrival.file, plan.found.gone)) for order in orders]
-        return orders
+            return [
+                replace(planned, earlier=earlier_parts(planned.arrival.file, plan.found.gone))
+                for planned in planned_files
+            ]
+        return planned_files
 
 
 def earlier_parts(file: Landed, deliveries: Sequence[Delivery]) -> list[Delivery]:
@@ -226,12 +231,12 @@ def _require_all_reloaded(plan: LoadPlan, errors: Mapping[Landed, str]) -> None:
             raise Refused(f"keeps its old rows, because {file.shown} cannot be loaded: {error}.")
 
 
-def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str]) -> Loads:
+def _next_loads(plan: LoadPlan, loaded: Sequence[LoadedFile], headers: dict[str, str]) -> Loads:
     kept, new = plan.kept, [_delivery(each) for each in loaded]
-    parts = [part for each in loaded for part in each.order.earlier]
+    parts = [part for each in loaded for part in each.planned.earlier]
     layouts = [each.columns for each in loaded if each.columns]
-    first_load = min((each.order.loaded_at for each in loaded if each.columns), default=None)
-    of_first_load = [each.columns for each in loaded if each.order.loaded_at == first_load]
+    first_load = min((each.planned.loaded_at for each in loaded if each.columns), default=None)
+    of_first_load = [each.columns for each in loaded if each.planned.loaded_at == first_load]
     return Loads(
         deliveries=sorted([*plan.found.updated([*kept.deliveries, *parts], new), *new], key=lambda each: each.batch),
         withdrawn=plan.found.updated(kept.withdrawn, new),
@@ -247,44 +252,44 @@ def _next_loads(plan: LoadPlan, loaded: Sequence[Loaded], headers: dict[str, str
     )
 
 
-def _reloads(found: Survey, loads: Loads, folder: Folder) -> list[Order]:
+def _reloads(found: Survey, loads: Loads, folder: Folder) -> list[PlannedFile]:
     """The deliveries to load again in a full refresh, each as it first came, also if its file has moved."""
-    orders = []
+    planned_files = []
     for delivery in loads.deliveries:
         if file := found.present.get(delivery.batch):
             first_key = delivery.shown.removeprefix(folder.prefix)
             if delivery.shown.startswith(folder.prefix):
                 file = replace(file, folder_columns=folder_columns(first_key))
             arrival = Arrival(replace(file, shown=delivery.shown), found.digests[file], delivery.unpacked)
-            orders.append(Order(arrival, delivery.batch, delivery.loaded_at))
-    return orders
+            planned_files.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at))
+    return planned_files
 
 
-def _newly_skipped(file: Loaded) -> int:
+def _newly_skipped(file: LoadedFile) -> int:
     """A file that grew is read from its start, and the lines that it had were counted then."""
-    earlier = file.order.arrival.continues
+    earlier = file.planned.arrival.continues
     return max(0, file.skipped - earlier.rows_skipped) if earlier else file.skipped
 
 
-def _delivery(loaded: Loaded) -> Delivery:
-    order, file = loaded.order, loaded.file
+def _delivery(loaded: LoadedFile) -> Delivery:
+    planned, file = loaded.planned, loaded.file
     return Delivery(
-        batch=order.batch,
+        batch=planned.batch,
         key=file.key,
         shown=file.shown,
         size=file.size,
         stamp=file.stamp,
         digest=loaded.digest,
-        loaded_at=order.loaded_at,
+        loaded_at=planned.loaded_at,
         last_row=loaded.last_row,
         rows_skipped=loaded.skipped,
         rows_malformed=loaded.all_malformed,
-        unpacked=order.arrival.unpacked,
-        records=None if order.arrival.continues else loaded.rows + loaded.malformed,
+        unpacked=planned.arrival.unpacked,
+        records=None if planned.arrival.continues else loaded.rows + loaded.malformed,
     )
 
 
-def _given_types(loaded: Sequence[Loaded]) -> dict[str, Any]:
+def _given_types(loaded: Sequence[LoadedFile]) -> dict[str, Any]:
     """For `read_files`: the type that the first file with a column gave it, or None if its format gives none."""
     first = {name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns}
     kinds = dict.fromkeys(first)

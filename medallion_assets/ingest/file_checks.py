@@ -11,15 +11,15 @@ from medallion_assets.model.outcome import HeldFile
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import plain
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.sources.column_names import FILE_PATH
+from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, REASON, ROW_NUMBER
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.listing import Landed
-from medallion_resources.sources.files.loading import RAW_TEXT, REASON, ROW_NUMBER, Loaded
+from medallion_resources.sources.files.loading import LoadedFile
 
 _MOST_NAMED = 20
 
 
-def notes(loaded: Sequence[Loaded], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
+def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
     """What the run has to tell beside its checks. The readers' notes quote the files, so they belong in no alert."""
     return [
         *_shortened([f"{each.file.shown}: {note}." for each in loaded for note in each.notes]),
@@ -43,7 +43,7 @@ def well_formed(node: Node, records: int, failed: int, malformed: Sequence[Stage
     return result
 
 
-def files_distinct(node: Node, loaded: Sequence[Loaded], before: Loads) -> CheckResult:
+def files_distinct(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
     first = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
     notes = []
     for each in loaded:
@@ -59,7 +59,7 @@ def files_usual_size(node: Node, short: Shortfalls) -> CheckResult:
     return CheckResult.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
 
 
-def columns_unchanged(node: Node, loaded: Sequence[Loaded], before: Loads) -> CheckResult:
+def columns_unchanged(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
     """New means new to the table; missing means that the file before had it."""
     known, previous = set(before.columns), before.latest_columns
     notes, any_new = [], False

@@ -17,10 +17,16 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, parse_row_id
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
+from medallion_resources.sources.column_names import (
+    FILE_MODIFIED_AT,
+    FILE_PATH,
+    INGESTED_AT,
+    LAYOUT,
+    RAW_TEXT,
+    ROW_NUMBER,
+)
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.listing import folder_columns
-from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, ROW_NUMBER
 from medallion_resources.sources.files.single_record import read_record
 
 _INSTANT = pa.timestamp("us", "UTC")

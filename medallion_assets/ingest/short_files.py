@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.sources.files.listing import Landed
-from medallion_resources.sources.files.loading import Loaded
+from medallion_resources.sources.files.loading import LoadedFile
 
 # The usual size is the median of so many of the latest files, and is not known with fewer than the least.
 _RECENT, _LEAST_FILES = 10, 3
@@ -26,7 +26,7 @@ class Shortfalls:
 
 
 def shortfalls(
-    files: Sequence[Loaded], earlier: Sequence[Delivery], last_batch: int, min_rows: float | None
+    files: Sequence[LoadedFile], earlier: Sequence[Delivery], last_batch: int, min_rows: float | None
 ) -> Shortfalls:
     """Each file is measured against those before it, however they were batched.
 
@@ -34,11 +34,11 @@ def shortfalls(
     """
     sizes, found = [each.records for each in earlier if each.records is not None], Shortfalls()
     for each in files:
-        if each.error or each.order.arrival.continues:
+        if each.error or each.planned.arrival.continues:
             continue
         rows = each.rows + each.malformed
         usual = statistics.median_high(sizes[-_RECENT:]) if len(sizes) >= _LEAST_FILES else 0
-        if each.order.batch > last_batch:
+        if each.planned.batch > last_batch:
             if isinstance(min_rows, int) and rows < min_rows:
                 found.held[each.file] = f"its row count is {rows:,}, and min_rows is {min_rows:,}. {_ADVICE}"
             elif isinstance(min_rows, float) and rows < min_rows * usual:

@@ -75,7 +75,7 @@ class Survey:
     changed: list[Arrival] = field(default_factory=list)
     held: dict[Landed, str] = field(default_factory=dict)
     ignored: dict[Landed, str] = field(default_factory=dict)
-    sightings: FileHashCache = field(default_factory=FileHashCache)
+    hash_cache: FileHashCache = field(default_factory=FileHashCache)
 
     def updated(self, deliveries: Iterable[Delivery], loaded: Iterable[Delivery] = ()) -> list[Delivery]:
         """The deliveries as they stand after this survey, and after `loaded` have been made."""

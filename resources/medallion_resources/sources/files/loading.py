@@ -19,6 +19,10 @@ from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_i
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
 from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
+from medallion_resources.sources.column_names import LAYOUT as LAYOUT
+from medallion_resources.sources.column_names import RAW_TEXT as RAW_TEXT
+from medallion_resources.sources.column_names import REASON as REASON
+from medallion_resources.sources.column_names import ROW_NUMBER as ROW_NUMBER
 from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
 from medallion_resources.sources.files.ledger import Arrival, Delivery, half_written
 from medallion_resources.sources.files.listing import Landed
@@ -28,16 +32,13 @@ from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, limit_
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import configs
 
-ROW_NUMBER, RAW_TEXT, REASON = "row_number", "raw_text", "reason"
-# The headers of a malformed record's file, as JSON.
-LAYOUT = "_layout"
 _TASK_BYTES = 128 * 2**20
 _SHORT_LOAD_SECONDS = 0.25
 _INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
-class Order:
+class PlannedFile:
     """A file to load, with the number and the time, in microseconds, of its delivery.
 
     A file that grew and is loaded again has `earlier` deliveries, whose rows get their numbers and times back.
@@ -50,10 +51,10 @@ class Order:
 
 
 @dataclass
-class Loaded:
+class LoadedFile:
     """What became of one file. With an `error`, none of its rows were staged."""
 
-    order: Order
+    planned: PlannedFile
     error: str | None = None
     header_in_doubt: bool = False
     digest: str = ""
@@ -70,7 +71,7 @@ class Loaded:
 
     @property
     def file(self) -> Landed:
-        return self.order.arrival.file
+        return self.planned.arrival.file
 
     @property
     def columns(self) -> list[str]:
@@ -85,14 +86,14 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Task:
+class LoadTask:
     """Files to stage in `folder`.
 
     `known` has the column of each header that the table has met, and `columns` are those that a file must share one
     of. `labels` are constant columns for the malformed records, and `table` is the number in their ids.
     """
 
-    orders: Sequence[Order]
+    planned_files: Sequence[PlannedFile]
     source: Source
     known: Mapping[str, str]
     columns: frozenset[str]
@@ -102,24 +103,24 @@ class Task:
 
 
 @dataclass
-class Staged:
+class StagedFiles:
     """What became of each file, and the Parquet files with their rows and their malformed records."""
 
-    files: list[Loaded] = field(default_factory=list)
+    files: list[LoadedFile] = field(default_factory=list)
     rows: list[Location] = field(default_factory=list)
     malformed: list[Location] = field(default_factory=list)
 
 
-def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[str, str]]:
+def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[StagedFiles, dict[str, str]]:
     """Stage the files, and return them with every header's column, as if they had been read one by one.
 
     With `start_engine`, the engine is needed next, and a load that takes a while starts it meanwhile.
     """
-    parts = [replace(task, orders=orders) for orders in _split(task.orders)]
+    parts = [replace(task, planned_files=planned_files) for planned_files in _split(task.planned_files)]
     results = _run_all(parts, engine, start_engine)
     columns = task.columns or _first_columns([file for result in results for file in result.files], task.source)
     known = dict(task.known)
-    staged = Staged()
+    staged = StagedFiles()
     for part, result in zip(parts, results, strict=True):
         misfits = columns != task.columns and any(_needs_columns(file, columns) for file in result.files)
         if misfits or _learn(known, result) is None:
@@ -131,27 +132,27 @@ def load(task: Task, engine: Engine, start_engine: bool) -> tuple[Staged, dict[s
     return staged, known
 
 
-def _first_columns(files: Sequence[Loaded], source: Source) -> frozenset[str]:
+def _first_columns(files: Sequence[LoadedFile], source: Source) -> frozenset[str]:
     """The columns of a new table: those of the file that most others are like. The oldest may be a README."""
     uses = Counter(column for file in files for column in file.named_columns)
 
-    def claim(file: Loaded) -> tuple[int, bool, int]:
+    def claim(file: LoadedFile) -> tuple[int, bool, int]:
         shared = max(map(uses.__getitem__, file.named_columns), default=0)
         return shared, f".{source.format}" in file.file.key.lower(), len(file.named_columns)
 
     return frozenset(max(files, key=claim).named_columns)
 
 
-def _needs_columns(file: Loaded, columns: frozenset[str]) -> bool:
+def _needs_columns(file: LoadedFile, columns: frozenset[str]) -> bool:
     """Whether a file that was read before the table had columns would fare otherwise now."""
     return file.header_in_doubt or _is_stranger(file, columns)
 
 
-def _is_stranger(file: Loaded, columns: AbstractSet[str]) -> bool:
+def _is_stranger(file: LoadedFile, columns: AbstractSet[str]) -> bool:
     return bool(file.named_columns) and columns.isdisjoint(file.named_columns)
 
 
-def _learn(known: Mapping[str, str], part: Staged) -> dict[str, str] | None:
+def _learn(known: Mapping[str, str], part: StagedFiles) -> dict[str, str] | None:
     """`known` with a part's headers. None if those collided with an earlier part's, in a way that it could not see."""
     learnt = dict(known)
     layouts = (layout for file in part.files for layout in file.layouts.items())
@@ -163,20 +164,20 @@ def _learn(known: Mapping[str, str], part: Staged) -> dict[str, str] | None:
     return learnt
 
 
-def _split(orders: Sequence[Order]) -> Iterator[list[Order]]:
-    part: list[Order] = []
+def _split(planned_files: Sequence[PlannedFile]) -> Iterator[list[PlannedFile]]:
+    part: list[PlannedFile] = []
     size = 0
-    for order in orders:
-        if part and size + order.arrival.file.size > _TASK_BYTES:
+    for planned in planned_files:
+        if part and size + planned.arrival.file.size > _TASK_BYTES:
             yield part
             part, size = [], 0
-        part.append(order)
-        size += order.arrival.file.size
+        part.append(planned)
+        size += planned.arrival.file.size
     if part:
         yield part
 
 
-def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) -> list[Staged]:
+def _run_all(tasks: Sequence[LoadTask], engine: Engine, start_engine: bool = False) -> list[StagedFiles]:
     if not (engine.distributed and tasks):
         with ThreadPoolExecutor(machine.cores()) as pool:
             running = [pool.submit(_run, task) for task in tasks]
@@ -203,27 +204,27 @@ def _run_all(tasks: Sequence[Task], engine: Engine, start_engine: bool = False) 
     ]
 
 
-def _run(task: Task) -> Staged:
+def _run(task: LoadTask) -> StagedFiles:
     rows, malformed = Sink(task.folder), Sink(task.folder)
     known, columns = dict(task.known), set(task.columns)
     files = []
-    for order in task.orders:
+    for planned in task.planned_files:
         own_rows, own_malformed, own_known = Sink(task.folder), Sink(task.folder), dict(known)
         try:
-            file = _stage(order, task, own_known, columns, own_rows, own_malformed)
+            file = _stage(planned, task, own_known, columns, own_rows, own_malformed)
             if task.columns and _is_stranger(file, columns):
                 raise UnreadableFile(_stranger_advice(task.source))
         except UnreadableFile as error:
             own_rows.close()
             own_malformed.close()
-            files.append(Loaded(order, str(error), header_in_doubt=isinstance(error, UnclearHeader)))
+            files.append(LoadedFile(planned, str(error), header_in_doubt=isinstance(error, UnclearHeader)))
             continue
         known = own_known
         columns.update(file.columns)
         files.append(file)
         rows.absorb(own_rows)
         malformed.absorb(own_malformed)
-    return Staged(files, rows.close(), malformed.close())
+    return StagedFiles(files, rows.close(), malformed.close())
 
 
 def _stranger_advice(source: Source) -> str:
@@ -235,18 +236,20 @@ def _stranger_advice(source: Source) -> str:
     )
 
 
-def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], rows: Sink, malformed: Sink) -> Loaded:
+def _stage(
+    planned: PlannedFile, task: LoadTask, known: dict[str, str], columns: set[str], rows: Sink, malformed: Sink
+) -> LoadedFile:
     """Write one file's records to the sinks. `known` learns its headers."""
-    landed, continues = order.arrival.file, order.arrival.continues
+    landed, continues = planned.arrival.file, planned.arrival.continues
     after_row = continues.last_row if continues else 0
-    file = Loaded(order, last_row=after_row)
+    file = LoadedFile(planned, last_row=after_row)
     provenance = {
         FILE_PATH: pa.scalar(landed.shown, pa.string()),
         FILE_MODIFIED_AT: pa.scalar(landed.modified // 1000, _INSTANT),
-        INGESTED_AT: pa.scalar(order.loaded_at, _INSTANT),
-        BATCH: pa.scalar(order.batch, pa.int64()),
+        INGESTED_AT: pa.scalar(planned.loaded_at, _INSTANT),
+        BATCH: pa.scalar(planned.batch, pa.int64()),
     }
-    digest = _digest_meanwhile(order.arrival)
+    digest = _digest_meanwhile(planned.arrival)
     for records in read_file(landed, task.source, columns):
         headers = tuple(records.headers)
         if headers not in file.layouts:
@@ -257,7 +260,7 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
         file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
         if len(records.numbers):
             table = pa.table(named | _constants(provenance, len(records.numbers)) | {ROW: records.numbers})
-            table = _as_first_delivered(table, ROW, order.earlier)
+            table = _as_first_delivered(table, ROW, planned.earlier)
             if after_row:
                 table = table.filter(pc.field(ROW) > after_row)
             rows.add(table)
@@ -269,7 +272,9 @@ def _stage(order: Order, task: Task, known: dict[str, str], columns: set[str], r
                 REASON: [record.reason for record in rejects],
             }
             labels = {**provenance, **task.labels, LAYOUT: pa.scalar(json.dumps(list(records.layout)))}
-            table = _as_first_delivered(pa.table(reasons | _constants(labels, len(rejects))), ROW_NUMBER, order.earlier)
+            table = _as_first_delivered(
+                pa.table(reasons | _constants(labels, len(rejects))), ROW_NUMBER, planned.earlier
+            )
             places = zip(table[BATCH].to_pylist(), table[ROW_NUMBER].to_pylist(), strict=True)
             malformed.add(table.append_column(ROW_ID, pa.array([row_id(task.table, *each) for each in places])))
             file.malformed += len(rejects)

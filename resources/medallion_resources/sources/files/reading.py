@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import archives
-from medallion_resources.sources.column_names import clean_name, identities, is_unnamed
+from medallion_resources.sources.column_names import clean_name, is_unnamed, unique_headers
 from medallion_resources.sources.file_settings import WORKBOOKS, Source
 from medallion_resources.sources.files.listing import Landed
 from medallion_resources.sources.formats import avro_file, json_file, lines_file, orc_file, parquet_file
@@ -30,12 +30,12 @@ _READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
 def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> Iterator[Records]:
     """The file's records, with the columns of its `name=value` folders. `columns` are those that its table has.
 
-    Headers come as `identities`. A column with neither a header nor a value is left out.
+    Headers come as `unique_headers`. A column with neither a header nor a value is left out.
     """
     try:
         with _open(file, source) as stream:
             for records in _READERS[source.format](stream, source, columns):
-                headers = identities(records.headers)
+                headers = unique_headers(records.headers)
                 kinds = dict(zip(headers, records.kinds, strict=False))
                 named = {
                     header: _without(column, source.null_values)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.column_names import assign
+from medallion_resources.sources.column_names import assign, for_message
 from medallion_resources.sources.file_settings import WORKBOOKS, Source
 from medallion_resources.sources.files.listing import landed_at
 from medallion_resources.sources.files.reading import read_file
@@ -41,7 +41,7 @@ def read_record(
         raise UnreadableFile(reasons[0] if reasons else "it is not one record")
     columns, new = assign(known, readings[0].headers)
     if new:
-        raise UnreadableFile(f"the table has no column for {next(iter(new)).strip(chr(0))!r}")
+        raise UnreadableFile(f"the table has no column for {for_message(next(iter(new)))!r}")
     return {name: values[0].as_py() for name, values in zip(columns.values(), readings[0].columns, strict=True)}
 
 

@@ -54,14 +54,14 @@ def survey(
     result.moved = bool(moves)
     result.gone = [delivery for delivery in loaded if delivery.batch not in result.present]
     keys = {file.key for file in files}
-    result.sightings.missed = [
+    result.hash_cache.missed = [
         each.batch
         for each in absent
         if each.batch not in result.present and not each.replaced and (each.batch in missed or each.key not in keys)
     ]
     # What a file was last seen as tells its move apart from a repeat, until the ledger has that move.
     last_seen = {each.key: seen.hashes[each.key] for each in absent if each.key in seen.hashes}
-    result.sightings.hashes = last_seen | result.sightings.hashes
+    result.hash_cache.hashes = last_seen | result.hash_cache.hashes
     _sort_new([found for found in others if found.file not in moves], loaded, withdrawn, source, result)
     return result
 
@@ -99,7 +99,7 @@ def _with_digests(
         except READ_ERRORS as error:
             result.held[file] = unreadable(source, error)
         else:
-            result.sightings.hashes[file.key] = [file.stamp, digest, unpacked]
+            result.hash_cache.hashes[file.key] = [file.stamp, digest, unpacked]
             found.append(Arrival(file, digest, unpacked or None))
     return found
 
