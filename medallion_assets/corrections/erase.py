@@ -65,9 +65,9 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         removal = BronzeRemoval.stage(update, node, ids)
         erased = _digests(removal)
         batches = {batch for batch, _, _, _ in erased}
-        since = min(
-            (each.loaded_at for each in state.loads.deliveries if each.batch in batches), default=update.id // 1000
-        )
+        # Only the ledger of a file source says when a batch was loaded. Any other batch may be of any age.
+        loaded_at = {each.batch: each.loaded_at for each in state.loads.deliveries}
+        since = min((loaded_at.get(batch, 0) for batch in batches), default=update.id // 1000)
         retraction = Retraction(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
         notes = [
             *require_reach(run, retraction),

@@ -12,9 +12,8 @@ from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
 from medallion_assets.corrections.selecting import with_ids
-from medallion_assets.ingest.reloads import as_row, stage_rows
-from medallion_assets.model.errors import Refused, rebuild_remedy
-from medallion_assets.model.kinds import Loaded
+from medallion_assets.ingest.readers import reader_of
+from medallion_assets.ingest.reloads import corrected_row, stage_rows
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -23,22 +22,20 @@ from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.column_names import FILE_PATH, LAYOUT, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, ROW_NUMBER
 
 _MOST_NOTES = 20
 
 
 def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Change:
     """Each row gets the place in its delivery that its record had."""
-    assert isinstance(node.table.kind, Loaded) and update.before
-    source, state = node.table.kind.source, state_of(update.before)
+    assert update.before
+    source, state = reader_of(node), state_of(update.before)
     texts = {each.row_id or "": each.new_values[RAW_TEXT] or "" for each in fixes}
     rows, notes = {}, []
     for record in with_ids(update, run.engine, quarantine.rows, texts).toArrow().to_pylist():
-        if record[LAYOUT] is None and source.format != "json":
-            raise Refused(f"has malformed records that were stored without their header. {rebuild_remedy(node.name)}")
         try:
-            rows[record[ROW_ID]] = as_row(update, source, state.loads, record, texts[record[ROW_ID]])
+            rows[record[ROW_ID]] = corrected_row(update, source, state.loads, record, texts[record[ROW_ID]])
         except UnreadableFile as error:
             notes.append(f"Row {record[ROW_NUMBER]} of {record[FILE_PATH]} is still malformed: {error}.")
     outcome = Outcome(

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, replace
 from typing import Self
 
-from medallion_assets.ingest.bronze import LoadPlan
+from medallion_assets.ingest.file_plan import FilePlan
 from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
 from medallion_resources.sources.file_settings import Source
@@ -22,7 +22,7 @@ class Replacement:
     place: Location | None = None
 
     @classmethod
-    def find(cls, typed: str, source: Source, plan: LoadPlan, beside: str) -> Self:
+    def find(cls, typed: str, source: Source, plan: FilePlan, beside: str) -> Self:
         """`beside` is the key of the file that it replaces. No landed file is overwritten."""
         location, folder = Location.parse(typed), plan.folder
         if not location.info().is_file:

@@ -1,6 +1,9 @@
-"""Taking a delivery out of bronze and all that is downstream, swapping another in for it, and bringing it back."""
+"""Withdrawing a landed file: taking its rows out of bronze and of every table downstream, and undoing that.
 
-import time
+A corrected file can be loaded in its place, in the same commit. A *delivery* is one file as it was loaded; a file that
+has grown has several. The withdrawal is stored as a *retraction* in bronze's state, which the tables downstream follow.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +15,10 @@ from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.naming_files import deliveries_named
 from medallion_assets.corrections.reach import require_reach
 from medallion_assets.corrections.replacements import Replacement
-from medallion_assets.ingest.bronze import FileLoader, LoadPlan, earlier_parts
+from medallion_assets.ingest.bronze import stage_batch
+from medallion_assets.ingest.file_plan import FilePlan, earlier_parts, plan_files
+from medallion_assets.ingest.file_reader import FileReader
+from medallion_assets.ingest.source import Load, NothingNew
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
@@ -21,7 +27,6 @@ from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.retries import with_retries
 from medallion_quality.errors import nearest
-from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.row_ids import RowIds, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
@@ -32,7 +37,11 @@ from medallion_resources.sources.files.loading import PlannedFile
 
 @dataclass(frozen=True)
 class Withdrawal:
-    """What to do about `file`. With `rebuild`, tables whose rows cannot be traced to it may be rebuilt."""
+    """A request to withdraw `file`, or with `undo` to bring it back.
+
+    `replacement` is the path of a corrected file to load in its place. With `rebuild`, a table that cannot tell which
+    of its rows came from the file may be rebuilt. `signature` says who asks, and why.
+    """
 
     file: str
     replacement: str = ""
@@ -45,14 +54,16 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
     """Change bronze in one commit. Each table downstream sees that in the state, and follows in its next update."""
 
     def operate(update: Update) -> Outcome:
-        plan = FileLoader(node, _source(node)).plan(run.lake, update.before, RefreshRequest(run.engine))
+        settings = _file_settings(node)
+        load = Load(update, run, node, RefreshRequest(run.engine), state_of(update.before))
+        plan = plan_files(run.lake, node.name, settings, load.state.loads)
         # Other files that have landed or changed are left for the next run.
-        plan = replace(plan, found=replace(plan.found, held={}, ignored={}), outdated=False)
+        plan = replace(plan, survey=replace(plan.survey, held_back={}, ignored={}), mirror_is_outdated=False)
         if request.undo:
-            return commit_change(update, run, node, _bring_back(update, run, node, plan, request))
-        old = require_loaded(node, update.before, request.file)[-1]
-        new = Replacement.find(request.replacement, _source(node), plan, old.key) if request.replacement else None
-        outcome = commit_change(update, run, node, _take_out(update, run, node, plan, request, new))
+            return commit_change(update, run, node, _bring_back(load, plan, request))
+        named = require_loaded(node, update.before, request.file)
+        new = Replacement.find(request.replacement, settings, plan, named[-1].key) if request.replacement else None
+        outcome = commit_change(update, run, node, _take_out(load, plan, request, named, new))
         if new and not run.is_dry:
             new.land()
         return outcome
@@ -61,8 +72,8 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
 
 
 def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[Delivery]:
-    """The deliveries of a file that the table holds or, if there are none, those that were withdrawn from it."""
-    base, loads = _source(node).base, state_of(stored).loads
+    """Return the deliveries of a file that the table holds or, if there are none, those that were withdrawn."""
+    base, loads = _file_settings(node).base, state_of(stored).loads
     found = deliveries_named(loads.deliveries, file, base) or deliveries_named(loads.withdrawn, file, base)
     if not found:
         raise Refused(f"has loaded no file {file!r}. {nearest(file, [each.shown for each in loads.deliveries])}")
@@ -70,77 +81,66 @@ def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[D
 
 
 def _take_out(
-    update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal, new: Replacement | None
+    load: Load, plan: FilePlan, request: Withdrawal, named: Sequence[Delivery], new: Replacement | None
 ) -> Change:
-    loads, named = plan.state.loads, require_loaded(node, update.before, request.file)
-    taken = [each for each in named if each in loads.deliveries and not (new and each.digest == new.digest)]
-    is_new_loaded = new is None or any(each.digest == new.digest for each in loads.deliveries)
-    if not taken and is_new_loaded:
+    """Stage the withdrawal of the `named` deliveries, and the load of the `new` file if there is one."""
+    update, node, loads = load.update, load.node, load.state.loads
+    # A delivery that has the replacement's content stays.
+    unwanted = [each for each in named if new is None or each.digest != new.digest]
+    taken = [each for each in unwanted if each in loads.deliveries]
+    batches_of_new = [each.batch for each in loads.deliveries if new and each.digest == new.digest]
+    if not taken and (new is None or batches_of_new):
         done = f"has the content of {new.file.shown}" if new and named[0] in loads.deliveries else "is withdrawn"
         return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{named[0].shown} {done} already"))
 
     ids = RowIds(table_number(node.name), [each.batch for each in taken])
     since = min(each.loaded_at for each in named)
     retraction = Retraction(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
-    notes = require_reach(run, retraction)
+    notes = require_reach(load.run, retraction)
     removal = BronzeRemoval.stage(update, node, ids)
-    state = _without(removal.with_retraction(plan.state, retraction), taken)
+    state = _with_withdrawn(removal.with_retraction(load.state, retraction), taken)
     if new:
-        loaded_already = [each.batch for each in loads.deliveries if each.digest == new.digest]
-        old = [each for each in named if each.digest != new.digest]
-        state = _noting_replacement(state, old, loaded_already or [loads.last_batch + 1])
+        state = _with_replacement(state, unwanted, batches_of_new or [loads.last_batch + 1])
     shown = named[0].shown if len({each.key for each in named}) == 1 else request.file
-    inherited: list[Decision] = []
     message = f"{shown} was withdrawn, with its {removal.count:,} row{'' if removal.count == 1 else 's'}"
-    if new and not is_new_loaded:
-        now = max(time.time_ns() // 1000, (plan.state.newest or 0) + 1)
-        order = PlannedFile(Arrival(new.file, new.digest), loads.last_batch + 1, now)
-        erased = [each for each in Decisions.of(run.lake, node).erasures if each.file in {one.shown for one in named}]
-        inherited = [replace(each, file=new.file.shown) for each in erased if each.file != new.file.shown]
-        change = _load(update, run, node, replace(plan, state=state), [order], removal.malformed, inherited)
-        assert change.write and change.state
-        if 2 * len(set(loads.latest_columns) & set(change.state.loads.latest_columns)) < len(loads.latest_columns):
+
+    inherited: list[Decision] = []
+    if new and not batches_of_new:
+        # Rows that were erased from the old file have to stay out of the new one.
+        old_paths = {each.shown for each in named}
+        erasures = [each for each in Decisions.of(load.run.lake, node).erasures if each.file in old_paths]
+        inherited = [replace(each, file=new.file.shown) for each in erasures if each.file != new.file.shown]
+        planned = PlannedFile(Arrival(new.file, new.digest), loads.last_batch + 1, load.timestamp())
+        change = _stage_load(replace(load, state=state), plan, [planned], removal, inherited)
+        assert change.state
+        shared_columns = set(loads.latest_columns) & set(change.state.loads.latest_columns)
+        if 2 * len(shared_columns) < len(loads.latest_columns):
             raise Refused(f"is left as it was: {request.replacement} lacks most of its columns. Is it the right file?")
-        if erased:
+        if erasures:
             notes.append("Rows were erased from the old file. Any that the new one has changed are back: erase again.")
-        change = replace(change, write=removal.rows.added_to(change.write))
         message += f", and {new.file.shown} was loaded in its place"
     else:
         change = Change(Outcome(node.name, "updated"), removal.write, state, removal.companions(update, node))
     outcome = replace(
         change.outcome, message=message, rows_removed=removal.count, notes=[*change.outcome.notes, *notes]
     )
-    return _recorded(update, node, replace(change, outcome=outcome), "withdraw", taken, request.signature, inherited)
+    decisions = [*_decisions("withdraw", taken, request.signature), *inherited]
+    return _with_record(load, replace(change, outcome=outcome), decisions)
 
 
-def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: Withdrawal) -> Change:
-    """Load a withdrawn file again, and take out any that replaced it.
-
-    The file gets the numbers and times that it had, so that its rows get their ids back.
-    """
-    loads = plan.state.loads
-    named = deliveries_named(loads.withdrawn, request.file, _source(node).base)
+def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
+    """Stage the load of a withdrawn file, and the withdrawal of any files that replaced it."""
+    update, node, loads = load.update, load.node, load.state.loads
+    named = deliveries_named(loads.withdrawn, request.file, _file_settings(node).base)
     if not named:
         shown = require_loaded(node, update.before, request.file)[0].shown
         return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{shown} is not withdrawn"))
-    # To the survey, a file that has been put back at its path is a repeat, and not the delivery.
-    taken = set(plan.found.present.values())
-    put_back = {(file.key, digest): file for file, digest in plan.found.digests.items() if file not in taken}
-    orders = []
-    for each in reversed(named):
-        if file := plan.found.present.get(each.batch) or put_back.pop((each.key, each.digest), None):
-            arrival = Arrival(replace(file, shown=each.shown), each.digest, each.unpacked)
-            orders.append(PlannedFile(arrival, each.batch, each.loaded_at))
-    orders.reverse()
-    if not orders:
-        raise Refused(
-            f"cannot bring {named[-1].shown} back: that file is gone or changed. Put it back as it was first."
-        )
-    gone = [each for each in named if each.batch not in {order.batch for order in orders}]
-    orders = [replace(order, earlier=earlier_parts(order.arrival.file, gone)) for order in orders]
-    batches = [batch for order in orders for batch in (*(part.batch for part in order.earlier), order.batch)]
+    planned_files = _files_to_bring_back(plan, named)
+    batches = []
+    for planned in planned_files:
+        batches += [*(part.batch for part in planned.earlier), planned.batch]
     returning = [each for each in named if each.batch in batches]
-    _require_no_erasure_since(plan.state, returning)
+    _require_no_erasure_since(load.state, returning)
 
     replacements = _loaded_in_place_of(loads, returning)
     table = table_number(node.name)
@@ -152,32 +152,50 @@ def _bring_back(update: Update, run: Run, node: Node, plan: LoadPlan, request: W
         returned=RowIds(table, batches),
         may_rebuild=request.rebuild,
     )
-    notes = require_reach(run, retraction)
-    still_out = [each for each in loads.withdrawn if each not in returning]
+    notes = require_reach(load.run, retraction)
+    still_withdrawn = [each for each in loads.withdrawn if each not in returning]
     still_replaced = {batch: by for batch, by in loads.replaced_by.items() if batch not in batches}
-    state = replace(plan.state, loads=replace(loads, withdrawn=still_out, replaced_by=still_replaced))
-    replacement_names = list(dict.fromkeys(each.shown for each in replacements))
+    state = replace(load.state, loads=replace(loads, withdrawn=still_withdrawn, replaced_by=still_replaced))
+    message = f"{returning[0].shown} is back"
+    removal = None
     if replacements:
         removal = BronzeRemoval.stage(update, node, retraction.removed)
-        state = _noting_replacement(
-            _without(removal.with_retraction(state, retraction), replacements), replacements, batches
-        )
-        change = _load(update, run, node, replace(plan, state=state), orders, removal.malformed)
-        assert change.write
-        message = f"{returning[0].shown} is back, in place of {' and '.join(replacement_names)}"
-        outcome = replace(change.outcome, message=message, rows_removed=removal.count)
-        change = replace(change, write=removal.rows.added_to(change.write))
+        state = _with_withdrawn(removal.with_retraction(state, retraction), replacements)
+        state = _with_replacement(state, replacements, batches)
+        message += f", in place of {' and '.join(dict.fromkeys(each.shown for each in replacements))}"
     else:
         state = replace(state, retractions=[*state.retractions, retraction])
-        change = _load(update, run, node, replace(plan, state=state), orders)
-        outcome = replace(change.outcome, message=f"{returning[0].shown} is back")
-    change = replace(change, outcome=replace(outcome, notes=[*outcome.notes, *notes]))
-    withdrawals = [request.signature.on("withdraw", None, name) for name in replacement_names]
-    return _recorded(update, node, change, "undo_withdraw", returning, request.signature, withdrawals)
+    change = _stage_load(replace(load, state=state), plan, planned_files, removal)
+    rows_removed = removal.count if removal else 0
+    outcome = replace(change.outcome, message=message, rows_removed=rows_removed, notes=[*change.outcome.notes, *notes])
+    withdrawals = _decisions("withdraw", replacements, request.signature)
+    decisions = [*_decisions("undo_withdraw", returning, request.signature), *withdrawals]
+    return _with_record(load, replace(change, outcome=outcome), decisions)
 
 
-def _without(state: State, taken: Sequence[Delivery]) -> State:
-    """The state after these deliveries have been withdrawn."""
+def _files_to_bring_back(plan: FilePlan, withdrawn: Sequence[Delivery]) -> list[PlannedFile]:
+    """Find the files of these deliveries. Each gets its old batch number and time, so its rows get their ids back."""
+    # To the survey, a file that was removed and then put back at its path is a repeat, and not the delivery.
+    matched = set(plan.survey.present.values())
+    put_back = {(file.key, digest): file for file, digest in plan.survey.digests.items() if file not in matched}
+    found = []
+    for delivery in reversed(withdrawn):
+        file = plan.survey.present.get(delivery.batch) or put_back.pop((delivery.key, delivery.digest), None)
+        if file:
+            arrival = Arrival(replace(file, shown=delivery.shown), delivery.digest, delivery.unpacked)
+            found.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at))
+    found.reverse()
+    if not found:
+        raise Refused(
+            f"cannot bring {withdrawn[-1].shown} back: that file is gone or changed. Put it back as it was first."
+        )
+    found_batches = {each.batch for each in found}
+    gone = [each for each in withdrawn if each.batch not in found_batches]
+    return [replace(each, earlier=earlier_parts(each.arrival.file, gone)) for each in found]
+
+
+def _with_withdrawn(state: State, taken: Sequence[Delivery]) -> State:
+    """Return the state after these deliveries have been withdrawn."""
     loads = state.loads
     kept = [each for each in loads.deliveries if each not in taken]
     return replace(
@@ -187,13 +205,14 @@ def _without(state: State, taken: Sequence[Delivery]) -> State:
     )
 
 
-def _noting_replacement(state: State, old: Sequence[Delivery], new_batches: list[int]) -> State:
+def _with_replacement(state: State, old: Sequence[Delivery], new_batches: list[int]) -> State:
+    """Record which batches replace the `old` deliveries, so that an undo can take those out again."""
     replaced_by = state.loads.replaced_by | {each.batch: new_batches for each in old}
     return replace(state, loads=replace(state.loads, replaced_by=replaced_by))
 
 
 def _loaded_in_place_of(loads: Loads, withdrawn: Sequence[Delivery]) -> list[Delivery]:
-    """The loaded deliveries that replaced these, or that replaced their replacements."""
+    """Return the loaded deliveries that replaced the `withdrawn` ones, or that replaced their replacements."""
     reached = {each.batch for each in withdrawn}
     while more := {new for old in reached for new in loads.replaced_by.get(old, ())} - reached:
         reached |= more
@@ -201,47 +220,59 @@ def _loaded_in_place_of(loads: Loads, withdrawn: Sequence[Delivery]) -> list[Del
 
 
 def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> None:
-    """An erasure sees only the rows that are loaded, so it cannot keep out those of a withdrawn file."""
-    for each in returning:
-        last = next((one for one in reversed(state.retractions) if each.batch in one.removed.deliveries), None)
-        if last and last.erases:
+    """An erasure sees only the rows that are loaded, so it cannot keep out the rows of a withdrawn file."""
+    for delivery in returning:
+        removals = [each for each in state.retractions if delivery.batch in each.removed.deliveries]
+        if removals and removals[-1].erases:
             raise Refused(
-                f"cannot bring {each.shown} back: rows have been erased since it was withdrawn, and it may have more "
-                "of them. Take those out of the file, and land it under another name."
+                f"cannot bring {delivery.shown} back: rows have been erased since it was withdrawn, and it may have "
+                "more of them. Take those out of the file, and land it under another name."
             )
 
 
-def _load(
-    update: Update,
-    run: Run,
-    node: Node,
-    plan: LoadPlan,
-    orders: Sequence[PlannedFile],
-    malformed: CopyOnWriteDelete | None = None,
-    decisions: Sequence[Decision] = (),
+def _stage_load(
+    load: Load,
+    plan: FilePlan,
+    planned_files: Sequence[PlannedFile],
+    removal: BronzeRemoval | None,
+    new_decisions: Sequence[Decision] = (),
 ) -> Change:
-    change = FileLoader(node, _source(node)).stage_orders(update, run, plan, orders, (), malformed, decisions)
-    if held := change.outcome.held_files:
-        raise Refused(f"is left as it was, because {held[0].file} cannot be loaded: {held[0].reason}.")
-    if change.outcome.status != "updated":
-        raise Refused(f"is left as it was, because {orders[0].arrival.file.shown} is empty.")
-    return change
+    """Stage the load of these files as one change with the `removal`. Refuse unless every file can be loaded."""
+    reader = FileReader(_file_settings(load.node))
+    found = reader.read_files(load, replace(plan, loads=load.state.loads), planned_files)
+    if isinstance(found, NothingNew):
+        _require_none_held_back(found.report)
+        raise Refused(f"is left as it was, because {planned_files[0].arrival.file.shown} is empty.")
+    change = stage_batch(load, reader, found, removal.malformed if removal else None, new_decisions)
+    _require_none_held_back(change.outcome)
+    assert change.write
+    return replace(change, write=removal.rows.added_to(change.write)) if removal else change
 
 
-def _recorded(
-    update: Update,
-    node: Node,
-    change: Change,
-    action: Action,
-    deliveries: Sequence[Delivery],
-    signature: Signature,
-    more: Sequence[Decision] = (),
-) -> Change:
-    decisions = [signature.on(action, None, shown) for shown in dict.fromkeys(each.shown for each in deliveries)]
-    companions = [*change.companions, *decision_writes(update, node, [*decisions, *more])]
+def _require_none_held_back(outcome: Outcome) -> None:
+    if outcome.held_files:
+        first = outcome.held_files[0]
+        raise Refused(f"is left as it was, because {first.file} cannot be loaded: {first.reason}.")
+
+
+def _decisions(action: Action, deliveries: Sequence[Delivery], signature: Signature) -> list[Decision]:
+    """One entry of the audit record for each file among these deliveries."""
+    return [signature.on(action, None, path) for path in dict.fromkeys(each.shown for each in deliveries)]
+
+
+def _with_record(load: Load, change: Change, decisions: Sequence[Decision]) -> Change:
+    """Return the change as a withdrawal, which writes these decisions to the audit record in its commit."""
+    companions = [*change.companions, *decision_writes(load.update, load.node, decisions)]
     return replace(change, outcome=replace(change.outcome, operation="withdraw"), companions=companions)
 
 
-def _source(node: Node) -> Source:
+def _file_settings(node: Node) -> Source:
+    """Return the settings of the table's file source, and refuse a table that has another kind of source."""
     assert isinstance(node.table.kind, Loaded)
-    return node.table.kind.source
+    source = node.table.kind.source
+    if not isinstance(source, Source):
+        raise Refused(
+            f"loads no files: its source is {source.path}. Only a file can be withdrawn. "
+            "To take rows out of this table, use medallion erase."
+        )
+    return source

@@ -5,14 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
-from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldFile
 from medallion_quality.rules.check_result import CheckResult
-from medallion_quality.samples import plain
-from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, REASON, ROW_NUMBER
-from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.listing import Landed
 from medallion_resources.sources.files.loading import LoadedFile
 
@@ -28,19 +23,9 @@ def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: 
     ]
 
 
-def files_loaded(node: Node, loaded: int, held: Sequence[HeldFile]) -> CheckResult:
-    note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held]))
-    return CheckResult.of(node.checks[checks.FILES_LOADED], loaded + len(held), len(held), note=note)
-
-
-def well_formed(node: Node, records: int, failed: int, malformed: Sequence[StagedFile]) -> CheckResult:
-    result = CheckResult.of(node.checks[checks.WELL_FORMED], records, failed)
-    if failed:
-        first = next(malformed[0].batches([FILE_PATH, ROW_NUMBER, REASON, RAW_TEXT]))
-        result.samples = plain(first.slice(0, 5).to_pylist())
-        sample = result.samples[0]
-        result.note = f"The first bad record is row {sample[ROW_NUMBER]} of {sample[FILE_PATH]}: {sample[REASON]}."
-    return result
+def files_loaded(node: Node, loaded: int, held_back: Sequence[HeldFile]) -> CheckResult:
+    note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held_back]))
+    return CheckResult.of(node.checks[checks.FILES_LOADED], loaded + len(held_back), len(held_back), note=note)
 
 
 def files_distinct(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
@@ -79,18 +64,6 @@ def columns_unchanged(node: Node, loaded: Sequence[LoadedFile], before: Loads) -
     result = CheckResult.of(rule, len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED]))
     result.stops &= any_new
     return result
-
-
-def require_passed(results: Sequence[CheckResult], rows_read: int, source: Source) -> None:
-    if stopping := next((result for result in results if result.stops), None):
-        unit = "files" if stopping.name == checks.COLUMNS_UNCHANGED else "records"
-        raise Refused(
-            f"failed the check {stopping.name!r} for {stopping.failed:,} of {stopping.rows:,} "
-            f"{unit}. {stopping.note}\n  Nothing was written. Correct or remove the file in {source.path}, "
-            "or make the source less strict, and run again.",
-            results,
-            rows_read,
-        )
 
 
 def _shortened(lines: list[str]) -> list[str]:

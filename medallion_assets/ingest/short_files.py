@@ -21,7 +21,7 @@ class Shortfalls:
     """Of the files that were `measured`: those to hold back, with the reason, and warnings for other short ones."""
 
     measured: int = 0
-    held: dict[Landed, str] = field(default_factory=dict)
+    held_back: dict[Landed, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -40,16 +40,16 @@ def shortfalls(
         usual = statistics.median_high(sizes[-_RECENT:]) if len(sizes) >= _LEAST_FILES else 0
         if each.planned.batch > last_batch:
             if isinstance(min_rows, int) and rows < min_rows:
-                found.held[each.file] = f"its row count is {rows:,}, and min_rows is {min_rows:,}. {_ADVICE}"
+                found.held_back[each.file] = f"its row count is {rows:,}, and min_rows is {min_rows:,}. {_ADVICE}"
             elif isinstance(min_rows, float) and rows < min_rows * usual:
-                found.held[each.file] = (
+                found.held_back[each.file] = (
                     f"its row count is {rows:,}, and min_rows is {min_rows:g} of the usual {usual:,}. {_ADVICE}"
                 )
             elif usual >= _LEAST_USUAL and rows < _SHORT_SHARE * usual:
                 found.warnings.append(
                     f"{each.file.shown} has a row count of {rows:,}, and recent files had about {usual:,}."
                 )
-            found.measured += each.file not in found.held
-        if each.file not in found.held:
+            found.measured += each.file not in found.held_back
+        if each.file not in found.held_back:
             sizes.append(rows)
     return found

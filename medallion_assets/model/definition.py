@@ -16,7 +16,6 @@ from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
 from medallion_quality.rules.rule import Tolerance
-from medallion_resources.sources.file_settings import Source
 
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
@@ -25,7 +24,8 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
     spelled = {
         "time zone": timezone,
         "code version": table.asset_arguments.get("code_version"),
-        "files": _settings(dataclasses.replace(kind.source, base="")) if isinstance(kind, Loaded) else None,
+        # Lakes store this part as "files", whatever the source is.
+        "files": kind.source.definition() if isinstance(kind, Loaded) else None,
         "kind": {
             "incremental": kind.is_incremental,
             "keys": _versions(kind.versions) if isinstance(kind, Keyed) else None,
@@ -46,7 +46,7 @@ def _as_digested(contract: Contract | None, table: Table) -> Contract | None:
     return contract.with_32_bits(contract.bare_floats) if contract and table.kind.is_incremental else contract
 
 
-def _settings(settings: Source | Options) -> dict[str, Any]:
+def _settings(settings: Options) -> dict[str, Any]:
     """Those that differ from their defaults. The fields have the documented names, which no release changes."""
     given = {}
     for field in dataclasses.fields(settings):

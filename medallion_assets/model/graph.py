@@ -11,6 +11,7 @@ from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake
+from medallion_resources.sources.file_settings import Source
 from medallion_resources.storage.location import Location
 
 
@@ -194,7 +195,8 @@ def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:
         reached |= more
     changed = {}
     for node in (nodes[name] for name in reached):
-        if isinstance(kind := node.table.kind, Loaded):
+        kind = node.table.kind
+        if isinstance(kind, Loaded) and isinstance(kind.source, Source):
             loading = Loaded(replace(kind.source, on_repeat=kind.source.on_repeat or "load"), snapshots=True)
             changed[node.name] = replace(node, table=replace(node.table, kind=loading))
     return changed

@@ -7,6 +7,7 @@ from medallion_assets.model import builtin_checks as checks
 from medallion_quality.changes.versions import Versions
 from medallion_quality.rules.rule import Action, Notice, Rule
 from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.settings import SourceSettings
 
 
 class Kind:
@@ -46,9 +47,12 @@ class Kind:
 
 @dataclass(frozen=True)
 class Loaded(Kind):
-    """A bronze table, which appends each landed file once. Files that are `snapshots` may well be alike."""
+    """A bronze table, which appends each record of its source once.
 
-    source: Source
+    `snapshots` is true if a table downstream takes each file as a full extract. Two such files may well be equal.
+    """
+
+    source: SourceSettings
     snapshots: bool = False
 
     name = "bronze"
@@ -59,11 +63,16 @@ class Loaded(Kind):
         return "is bronze: its quarantine holds unreadable records. Fix them, withdraw the file, or use a full refresh."
 
     def checks(self, joins: bool) -> list[Rule]:
-        on_malformed = self.source.on_malformed
-        on_new_columns: Action = "fail" if self.source.on_new_columns == "fail" else "warn"
+        action = self.source.on_malformed
+        well_formed = Rule(name=checks.WELL_FORMED, action=action, text="each record is valid, and fits its header")
+        if isinstance(self.source, Source):
+            return [well_formed, *self._file_checks(self.source)]
+        return [well_formed]
+
+    def _file_checks(self, files: Source) -> list[Rule]:
+        on_new_columns: Action = "fail" if files.on_new_columns == "fail" else "warn"
         distinct = Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another")
         return [
-            Rule(name=checks.WELL_FORMED, action=on_malformed, text="each record is valid, and fits its header"),
             Notice(name=checks.FILES_LOADED, action="warn", text="no file is held back"),
             *([] if self.snapshots else [distinct]),
             Notice(name=checks.FILES_USUAL_SIZE, action="warn", text="no file has far fewer rows than the recent ones"),

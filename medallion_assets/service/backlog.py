@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
-from medallion_assets.ingest.bronze import FileLoader
+from medallion_assets.ingest.file_reader import FileBacklog
+from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
@@ -47,7 +49,7 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         if post_commit.owed(lake, node) and stored:
             return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
         if isinstance(node.table.kind, Loaded):
-            return _of_files(lake, FileLoader(node, node.table.kind.source), stored, request, signature)
+            return _of_source(lake, node, stored, signature)
         plan = plan_update(lake, node, stored, request)
     except (Refused, *STORAGE_ERRORS) as error:
         return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
@@ -67,13 +69,7 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     return Backlog(signature, other="its definition or an input has changed")
 
 
-def _of_files(
-    lake: Lake, strategy: FileLoader, stored: TableVersion | None, request: RefreshRequest, signature: str
-) -> Backlog:
-    plan = strategy.plan(lake, stored, request)
-    files = [*(arrival.file for arrival in plan.arrivals), *plan.found.held]
-    with_retraction = str(len(plan.state.retractions))
-    if plan.outdated and not plan.found.changed:
-        gone = " ".join(str(delivery.batch) for delivery in plan.found.gone)
-        return Backlog(signature, files, detail=f"{with_retraction} {gone}", other="a file that it mirrors is gone")
-    return Backlog(signature, files, detail=with_retraction)
+def _of_source(lake: Lake, node: Node, stored: TableVersion | None, signature: str) -> Backlog:
+    waiting = reader_of(node).backlog(lake, node, state_of(stored))
+    files = waiting.files if isinstance(waiting, FileBacklog) else []
+    return Backlog(signature, files, waiting.rows, waiting.other, waiting.detail)

@@ -16,6 +16,7 @@ from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
 from medallion_assets.catalog.state import state_of
+from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.fingerprint import CLOCK_DOUBT
 from medallion_assets.model.graph import Pipeline
@@ -34,11 +35,8 @@ from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
-from medallion_resources.errors import DamagedTable, ResourceError, UnreadableFile
+from medallion_resources.errors import DamagedTable, ResourceError
 from medallion_resources.sources import column_names
-from medallion_resources.sources.file_settings import Source
-from medallion_resources.sources.files.listing import list_files
-from medallion_resources.sources.files.reading import read_file
 
 
 @dataclass(frozen=True)
@@ -139,33 +137,16 @@ class _Columns(Inputs):
 
     def check(self, node: Node) -> str | None:
         """Learn the table's columns. Returns what could not be checked."""
-        kind = node.table.kind
-        return self._of_files(node, kind.source) if isinstance(kind, Loaded) else self._of_flows(node)
+        return self._of_source(node) if isinstance(node.table.kind, Loaded) else self._of_flows(node)
 
-    def _of_files(self, node: Node, source: Source) -> str | None:
-        snapshot = self._lake.open(node.name)
-        loads = state_of(snapshot).loads
-        headers = dict(loads.headers)
-        samples: dict[str, list[str]] = {name: [] for name in loads.columns}
-        loaded = {delivery.key for delivery in loads.deliveries}
-        new = [file for file in list_files(source).files if file.key not in loaded and file.size]
-        problem = None
-        for file in new:
-            try:
-                records = next(read_file(file, source, samples), None)
-            except UnreadableFile as error:
-                problem = f"{file.shown} would be held back: {error}"
-                continue
-            columns, learnt = column_names.assign(headers, records.headers if records else ())
-            headers |= learnt
-            for column, values in zip(columns.values(), records.columns if records else (), strict=True):
-                samples[column] = samples.get(column) or values[:1000].drop_null().to_pylist()
-        self._headers |= headers
-        self._samples[node.name] = samples
-        if not samples:
-            return problem or f"there are no files yet in {source.path}"
-        self.schemas[node.name] = shown(bronze_schema(list(samples)))
-        return problem
+    def _of_source(self, node: Node) -> str | None:
+        """A bronze table has the columns that it has loaded, and those of the records that wait in its source."""
+        sample = reader_of(node).sample(state_of(self._lake.open(node.name)).loads)
+        self._headers |= sample.headers
+        self._samples[node.name] = sample.values
+        if sample.values:
+            self.schemas[node.name] = shown(bronze_schema(list(sample.values)))
+        return sample.problem
 
     def _of_flows(self, node: Node) -> str | None:
         self.stored = self._lake.open(node.name)

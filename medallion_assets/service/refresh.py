@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from medallion_assets.catalog import integrity, last_failure
 from medallion_assets.corrections import post_commit
-from medallion_assets.ingest.bronze import FileLoader
+from medallion_assets.ingest.bronze import ingest
+from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
-from medallion_assets.update.commit import commit_change
 from medallion_assets.update.planning.signature import failure_signature
 from medallion_assets.update.refresh import refresh_table
 from medallion_assets.update.retries import with_retries
@@ -35,11 +35,9 @@ def refresh(
         evolution.require_same_kind(node, update.before, full_refresh)
         if not full_refresh:
             integrity.require_intact(run.lake, node, thorough=False)
-        if not isinstance(kind, Loaded):
-            return refresh_table(update, run, node, request)
-        loader = FileLoader(node, kind.source)
-        change = loader.stage(update, run, loader.plan(run.lake, update.before, request))
-        return commit_change(update, run, node, change)
+        if isinstance(kind, Loaded):
+            return ingest(update, run, node, reader_of(node), request)
+        return refresh_table(update, run, node, request)
 
     signature = failure_signature(run.lake, node, upstream_assets)
     outcome = with_retries(run, node, request.operation_on(kind), operate)

@@ -14,6 +14,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
+from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.files.listing import list_files
 
 
@@ -112,9 +113,12 @@ def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
 
 
 def _still_held(lake: Lake, node: Node) -> list[HeldFile]:
-    """A file that has been changed or taken away since it was held back is so no longer."""
+    """The files that the last refresh held back, apart from any that have been changed or removed since."""
     kind = node.table.kind
-    if not isinstance(kind, Loaded) or not (held := last_failure.held_files(lake, node.name)):
+    if not (isinstance(kind, Loaded) and isinstance(kind.source, Source)):
+        return []
+    held_back = last_failure.held_files(lake, node.name)
+    if not held_back:
         return []
     present = {(file.key, file.stamp) for file in list_files(kind.source).files}
-    return [file for file in held if (file.key, file.stamp) in present]
+    return [file for file in held_back if (file.key, file.stamp) in present]

@@ -7,7 +7,7 @@ means, needs a new format and a migration. Times are in microseconds since 1970.
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from medallion_assets.analysis.groups import Grouping, Key
 from medallion_assets.model.kinds import Keyed, Kind, Loaded
@@ -60,24 +60,31 @@ class StoredKind:
 
 @dataclass(frozen=True)
 class Loads:
-    """What a bronze table has loaded."""
+    """What a bronze table has loaded, and so where its next load starts.
+
+    Every source has `last_batch`, `headers` and `columns`. A file source records its position in the ledger of
+    `deliveries`, each of which is one file as it was loaded. Any other source records its position in `offset`.
+    """
 
     deliveries: list[Delivery] = field(default_factory=list)
     withdrawn: list[Delivery] = field(default_factory=list)
-    # For a withdrawn delivery that others took the place of: its number, and theirs.
+    # For each withdrawn delivery that was replaced: its batch number, and the numbers of its replacements.
     replaced_by: dict[int, list[int]] = field(default_factory=dict)
-    # The source's folder, and what stands before a file's path within it in `source_file_path`.
+    # The source's folder, and what stands before a file's path within that folder in `source_file_path`.
     folder: str | None = None
     path_prefix: str | None = None
-    # The number of the newest delivery. It never goes back, also not after a withdrawal.
+    # The highest batch number so far. It never goes back, also not after a withdrawal or a full refresh.
     last_batch: int = 0
-    # The column of each header, as files spell it.
+    # The column of each header, as the source spells the header.
     headers: dict[str, str] = field(default_factory=dict)
+    # The columns of the table, those of the files of its first load, and those of the latest file.
     columns: list[str] = field(default_factory=list)
     first_columns: list[str] = field(default_factory=list)
     latest_columns: list[str] = field(default_factory=list)
     # The Spark type, as JSON, that the first file with each column gave it. None if its format has no types.
     given_types: dict[str, Any] = field(default_factory=dict)
+    # How far the source has been read, in a form that only the source understands. It is not stored while it is None.
+    offset: Annotated[JsonValue, Field(exclude_if=lambda offset: offset is None)] = None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import ResourceError
 from medallion_resources.sources.file_settings import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
+from medallion_resources.sources.settings import SourceSettings
 from medallion_resources.storage.location import Location
 
 
@@ -77,10 +78,10 @@ def Files(
         raise DefinitionError(f"ma.Files ({origin}): {str(error).rstrip('.')}.") from error
 
 
-def bronze(name: str, source: Source, **arguments: Unpack[TableArguments]) -> Table:
+def bronze(name: str, source: SourceSettings, **arguments: Unpack[TableArguments]) -> Table:
     """A table that appends each landed file once, with every value as the text that the file had."""
     origin = caller()
     with blaming(name, origin):
-        if not isinstance(source, Source):
+        if not isinstance(source, SourceSettings):
             raise DefinitionError("its source must be ma.Files(…).")
         return build_table(name, "bronze", origin, Loaded(source), arguments)

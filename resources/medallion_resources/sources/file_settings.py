@@ -1,18 +1,20 @@
-"""Where files land and how they are written."""
+"""The settings of a file source: where its files land, and how they are written."""
 
 import codecs
-from dataclasses import dataclass, fields
-from typing import Literal, get_args
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, get_args
+
+from medallion_resources.sources.settings import SourceSettings
 
 Format = Literal["csv", "json", "parquet", "avro", "orc", "text", "xlsx", "xls", "ods"]
 OnChange = Literal["hold", "append", "ignore", "reload"]
 OnRepeat = Literal["hold", "load", "ignore"]
 ShortRows = Literal["quarantine", "pad"]
 
-# Their files state the type of each column.
+# The formats whose files state the type of each column.
 TYPED_FORMATS = ("parquet", "avro", "orc")
 WORKBOOKS = ("xlsx", "xls", "ods")
-# A double quote, unless the file gives reason to doubt that it is one.
+# The default of `quote`: a double quote, unless the file gives reason to doubt that it is one.
 AUTO = "auto"
 
 _CHOICES = {
@@ -21,6 +23,7 @@ _CHOICES = {
     "on_repeat": get_args(OnRepeat),
     "short_rows": get_args(ShortRows),
 }
+# The settings that apply to some formats only.
 _ONLY_FOR = {
     "delimiter": ("csv",),
     "quote": ("csv",),
@@ -36,7 +39,7 @@ _ONLY_FOR = {
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(SourceSettings):
     """The settings of `ma.Files`. A relative `path` starts at the folder `base`."""
 
     path: str
@@ -55,7 +58,7 @@ class Source:
     null_values: tuple[str, ...] = ()
     header: bool | tuple[str, ...] = True
     on_change: OnChange = "hold"
-    # None holds it back, unless the pipeline knows better.
+    # None means "load" if the files are snapshots, which may well be equal, and "hold" otherwise.
     on_repeat: OnRepeat | None = None
     # A file with fewer records is held back: a count, or a share of what the recent files had.
     min_rows: float | None = None
@@ -67,8 +70,10 @@ class Source:
 
     def __post_init__(self) -> None:
         for setting, allowed in _CHOICES.items():
-            if getattr(self, setting) not in allowed and (setting, getattr(self, setting)) != ("on_repeat", None):
-                raise ValueError(f"{setting}={getattr(self, setting)!r} is not one of {', '.join(allowed)}")
+            value = getattr(self, setting)
+            is_unset = setting == "on_repeat" and value is None
+            if value not in allowed and not is_unset:
+                raise ValueError(f"{setting}={value!r} is not one of {', '.join(allowed)}")
         for field in fields(self):
             is_set = getattr(self, field.name) != field.default
             if is_set and self.format not in _ONLY_FOR.get(field.name, (self.format,)):
@@ -83,9 +88,19 @@ class Source:
         if self.records is not None and not (isinstance(self.records, str) and self.records):
             raise ValueError(f"records={self.records!r} must be the path to an array, like 'data' or 'result.items'")
         is_count = type(self.min_rows) is int and self.min_rows >= 0
-        if not (self.min_rows is None or is_count or (isinstance(self.min_rows, float) and 0 < self.min_rows < 1)):
+        is_share = isinstance(self.min_rows, float) and 0 < self.min_rows < 1
+        if not (self.min_rows is None or is_count or is_share):
             raise ValueError(f"min_rows={self.min_rows!r} must be a whole number, or a share between 0 and 1 like 0.5")
         self._require_distinct_marks()
+
+    def definition(self) -> dict[str, Any]:
+        """Return the settings that differ from their defaults. `base` is blank, so that a project can be moved."""
+        portable = replace(self, base="")
+        return {
+            field.name: getattr(portable, field.name)
+            for field in fields(portable)
+            if getattr(portable, field.name) != field.default
+        }
 
     @property
     def is_text(self) -> bool:
@@ -96,6 +111,7 @@ class Source:
         return '"' if self.quote == AUTO else self.quote
 
     def _require_distinct_marks(self) -> None:
+        """Refuse a quote, escape, delimiter or comment mark that a CSV reader could not recognise."""
         characters = {"quote": self.quote_character, "escape": self.escape}
         for name, mark in {**characters, "delimiter": self.delimiter, "comment": self.comment}.items():
             if mark is None:

@@ -62,7 +62,7 @@ class FileHashCache:
 
 @dataclass
 class Survey:
-    """What each file in the source is. `held` and `ignored` give the reason, as the rest of a sentence about it."""
+    """What each file in the source is to the table. `held_back` and `ignored` give the reason for each file."""
 
     # The file that each delivery still is, by batch. Withdrawn ones are among them.
     present: dict[int, Landed] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Survey:
     arrivals: list[Arrival] = field(default_factory=list)
     # Files with new content, in a source that mirrors its folder.
     changed: list[Arrival] = field(default_factory=list)
-    held: dict[Landed, str] = field(default_factory=dict)
+    held_back: dict[Landed, str] = field(default_factory=dict)
     ignored: dict[Landed, str] = field(default_factory=dict)
     hash_cache: FileHashCache = field(default_factory=FileHashCache)
 

@@ -95,9 +95,9 @@ def _with_digests(
             elif not unpacked and source.is_text and is_packed(file.key) and file.size:
                 unpacked = file.content_digest()
         except UnreadableFile as error:
-            result.held[file] = str(error)
+            result.held_back[file] = str(error)
         except READ_ERRORS as error:
-            result.held[file] = unreadable(source, error)
+            result.held_back[file] = unreadable(source, error)
         else:
             result.hash_cache.hashes[file.key] = [file.stamp, digest, unpacked]
             found.append(Arrival(file, digest, unpacked or None))
@@ -168,7 +168,7 @@ def _sort_new(
         elif earlier:
             _sort_changed(found, earlier, source, result)
         elif grown := next((each for each in rotated if source.on_repeat != "load" and starts_with(file, each)), None):
-            result.held[file] = (
+            result.held_back[file] = (
                 f"it starts with the content of {grown.shown}. If it is that file, withdraw {grown.key}, and it will "
                 "be loaded whole. If not, set on_repeat='load'"
             )
@@ -181,7 +181,7 @@ def _refuse_repeat(file: Landed, original: str, source: Source, result: Survey) 
     if source.on_repeat == "ignore":
         result.ignored[file] = reason
     else:
-        result.held[file] = f"{reason}. Remove it, or set on_repeat='load' or on_repeat='ignore' for such files"
+        result.held_back[file] = f"{reason}. Remove it, or set on_repeat='load' or on_repeat='ignore' for such files"
 
 
 def _sort_changed(found: Arrival, earlier: Delivery, source: Source, result: Survey) -> None:
@@ -192,7 +192,7 @@ def _sort_changed(found: Arrival, earlier: Delivery, source: Source, result: Sur
     elif source.on_change == "ignore":
         result.ignored[file] = changed
     elif source.on_change == "hold":
-        result.held[file] = (
+        result.held_back[file] = (
             f"{changed}. Give the new file another name, or take the old rows back with medallion withdraw"
         )
     elif not starts_with(file, earlier):
@@ -201,4 +201,4 @@ def _sort_changed(found: Arrival, earlier: Delivery, source: Source, result: Sur
     elif ends_a_line(file, earlier.size):
         result.arrivals.append(replace(found, continues=earlier))
     else:
-        result.held[file] = half_written(earlier)
+        result.held_back[file] = half_written(earlier)

@@ -1,0 +1,76 @@
+"""Recording loaded files in the ledger, which is the offset of a file source.
+
+The ledger is part of the table's state, and has one *delivery* for each file that the table has loaded.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.errors import PySparkTypeError
+from pyspark.sql.pandas.types import from_arrow_type
+
+from medallion_assets.catalog.layout.state_fields import Loads
+from medallion_assets.ingest.file_plan import FilePlan
+from medallion_resources.sources.files.ledger import Delivery
+from medallion_resources.sources.files.loading import LoadedFile
+
+
+def next_loads(plan: FilePlan, loaded: Sequence[LoadedFile], headers: dict[str, str]) -> Loads:
+    """Return what the table has loaded once these files are committed. `headers` has the column of every header."""
+    kept = plan.kept
+    new = [_delivery(file) for file in loaded]
+    earlier_parts = [part for file in loaded for part in file.planned.earlier]
+    older = plan.survey.updated([*kept.deliveries, *earlier_parts], new)
+
+    with_columns = [file for file in loaded if file.columns]
+    columns_by_file = [file.columns for file in with_columns]
+    first_load = min((file.planned.loaded_at for file in with_columns), default=None)
+    columns_of_first_load = [file.columns for file in with_columns if file.planned.loaded_at == first_load]
+    return Loads(
+        deliveries=sorted([*older, *new], key=lambda delivery: delivery.batch),
+        withdrawn=plan.survey.updated(kept.withdrawn, new),
+        replaced_by=plan.loads.replaced_by,
+        folder=plan.folder.location.address,
+        path_prefix=plan.folder.prefix,
+        last_batch=max([plan.loads.last_batch, *(delivery.batch for delivery in new)]),
+        headers=headers,
+        columns=list(dict.fromkeys(itertools.chain(kept.columns, *columns_by_file))),
+        first_columns=kept.first_columns or list(dict.fromkeys(itertools.chain(*columns_of_first_load))),
+        latest_columns=columns_by_file[-1] if columns_by_file else kept.latest_columns,
+        given_types=_given_types(loaded) | kept.given_types,
+        offset=kept.offset,  # Of a source that the table had before, and may get again.
+    )
+
+
+def _delivery(loaded: LoadedFile) -> Delivery:
+    planned, file = loaded.planned, loaded.file
+    return Delivery(
+        batch=planned.batch,
+        key=file.key,
+        shown=file.shown,
+        size=file.size,
+        stamp=file.stamp,
+        digest=loaded.digest,
+        loaded_at=planned.loaded_at,
+        last_row=loaded.last_row,
+        rows_skipped=loaded.skipped,
+        rows_malformed=loaded.all_malformed,
+        unpacked=planned.arrival.unpacked,
+        records=None if planned.arrival.continues else loaded.rows + loaded.malformed,
+    )
+
+
+def _given_types(loaded: Sequence[LoadedFile]) -> dict[str, Any]:
+    """Return the Spark type, as JSON, that the first file with each column gave it. `read_files` uses these.
+
+    The type is None if the format has no types, or Spark has no such type. It is then inferred from the text.
+    """
+    arrow_types = {name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns}
+    spark_types = dict.fromkeys(arrow_types)
+    for name, arrow_type in arrow_types.items():
+        if arrow_type is not None:
+            with contextlib.suppress(PySparkTypeError):
+                spark_types[name] = from_arrow_type(arrow_type).jsonValue()
+    return spark_types
