@@ -2,7 +2,7 @@
 
 import ast
 import graphlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -93,3 +93,28 @@ def test_only_the_delta_package_uses_delta_rs():
     for module in (module for module in TREES if not module.startswith("medallion_resources.delta")):
         assert "deltalake" not in imports(module), module
         assert not any(getattr(node, "attr", None) == "_delta" for node in ast.walk(TREES[module])), module
+
+
+@pytest.mark.parametrize("name", ["catalog", "update", "ingest", "corrections", "service"])
+def test_the_service_and_the_folders_that_do_its_work_do_not_import_dagster(name):
+    modules = [module for module in TREES if module.split(".")[:2] == ["medallion_assets", name]]
+    assert modules
+    assert not [(module, used) for module in modules for used in imports(module) if used.startswith("dagster")]
+
+
+def test_no_folder_has_more_than_15_files():
+    files = Counter(map(folder, TREES))
+    assert not {name: count for name, count in files.items() if count > 15}
+
+
+def test_only_the_adapter_uses_dagsters_internals():
+    private_modules = ("dagster._", "dagster_shared", "dagster_spark")
+    private_attributes = """
+        add_run_tags all_logs asset_graph asset_layer dagster_internal_init event_log_storage get_attributes_dict
+        get_records_for_run get_runs get_step_failure_events report_run_failed repository_def resolve_asset_graph
+        resolve_implicit_global_asset_job_def step_context step_failure_data
+    """.split()
+    for module in (module for module in TREES if not module.endswith(".dagster_internals")):
+        assert not [name for name in imports(module) if name.startswith(private_modules)], module
+        attributes = {node.attr for node in ast.walk(TREES[module]) if isinstance(node, ast.Attribute)}
+        assert not attributes.intersection(private_attributes), module

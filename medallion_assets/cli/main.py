@@ -18,6 +18,7 @@ from medallion_assets.cli import recovering, status, summary
 from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.options import DRY_RUN, ENGINE, JSON, PIPELINE, SELECT, on_pipeline, reporting, run_and_show
 from medallion_assets.cli.running import Settings, refresh_tables, rehearse_refresh
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.status import require_used
@@ -62,8 +63,8 @@ def run(
 def check(opened: Opened, settings: Settings) -> int:
     """Find wrong definitions, SQL and column names, without touching data."""
     dg.Definitions.validate_loadable(opened.defs)
-    graph = opened.defs.resolve_asset_graph()
-    made = [".".join(key.path) for key in graph.materializable_asset_keys]
+    graph = dagster_internals.graph_of_definitions(opened.defs)
+    made = [".".join(key.path) for key in graph.materializable()]
     wrong = 0
     if opened.problems:
         summary.console(stderr=True).print(summary.printable(opened.problems), soft_wrap=True, style="red")

@@ -16,6 +16,8 @@ from medallion_assets.orchestration.assets.events import FAILED_TABLES
 from medallion_assets.orchestration.assets.partitions import unpartitioned
 from medallion_assets.orchestration.jobs.pipeline_jobs import keys_of
 from medallion_assets.orchestration.jobs.recovery_op import op_name, recovery_op, run_config
+from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.resources import Project, ProjectResource, observer
 from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
@@ -54,8 +56,8 @@ def refresh_tables(
     job, graph = _job(opened.defs)
     if not selected:
         ours = dg.AssetSelection.assets(*keys)
-        around = (ours.upstream() | ours.downstream()).resolve(graph)
-        keys |= {key for key in around if graph.get(key).is_materializable and not graph.get(key).is_partitioned}
+        around = graph.select(ours.upstream() | ours.downstream())
+        keys |= {key for key in around if graph.step_of(key) and not graph.is_partitioned(key)}
     return _execute(opened, job, {"resources": resources}, [*keys], tables, watch)
 
 
@@ -126,12 +128,12 @@ def _execute(
     return finished
 
 
-def _job(defs: dg.Definitions) -> tuple[dg.JobDefinition, Any]:
+def _job(defs: dg.Definitions) -> tuple[dg.JobDefinition, AssetGraph]:
     """The job behind the UI's Materialize button. The other jobs and the sensors would only cost time to resolve."""
     try:
         whole = [*map(unpartitioned, defs.assets or ())]
         assets = dg.Definitions(assets=whole, asset_checks=defs.asset_checks, resources=defs.resources)
-        return assets.resolve_implicit_global_asset_job_def(), assets.resolve_asset_graph()
+        return dagster_internals.job_of_all_assets(assets), dagster_internals.graph_of_definitions(assets)
     except dg.DagsterError as error:
         raise DefinitionError(f"Dagster refuses the definitions: {error}") from None
 
@@ -149,17 +151,17 @@ def _explain_the_rest(opened: Opened, finished: Finished, result: dg.ExecuteInPr
     steps = {project.op_name(name): name for project in opened.projects for name in project.pipeline.nodes}
     if unfinished := next((name for name in finished.nodes if name not in outcomes), None):
         steps |= {op_name(project): unfinished for project in opened.projects}
-    for event in result.get_step_failure_events():
-        data, name = event.step_failure_data, steps.get(event.step_key or "")
-        if data.user_failure_data and FAILED_TABLES in data.user_failure_data.metadata:
+    for event in (each for each in result.all_events if each.is_step_failure):
+        failure = dagster_internals.step_failure(event)
+        name = steps.get(failure.step)
+        if FAILED_TABLES in failure.metadata:
             continue  # The outcomes say why.
-        kind, cause = data.error and data.error.cls_name, data.error and (data.error.cause or data.error)
         if name is None:
-            finished.errors.append(f"{event.step_key} failed: {cause.message.strip() if cause else ''}")
-        elif kind == "DagsterAssetCheckFailedError":
+            finished.errors.append(f"{failure.step} failed: {failure.message}")
+        elif failure.is_blocked_by_check:
             outcomes[name] = Outcome(name, "failed", message=f"{name} is still blocked. `medallion status` says why.")
         else:
-            stopped = kind in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+            stopped, cause = failure.was_interrupted, failure.with_stack
             fault = "was interrupted. Run again to go on." if stopped else f"met a fault in medallion-assets:\n{cause}"
             outcomes[name] = Outcome(name, "failed", message=f"{name} {fault}")
     for name, node in finished.nodes.items():

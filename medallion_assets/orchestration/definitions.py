@@ -15,6 +15,7 @@ from medallion_assets.orchestration.assets.tables import table_assets
 from medallion_assets.orchestration.automation.schedules import schedules
 from medallion_assets.orchestration.automation.sensors import sensors
 from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import Project, ProjectResource, shared_resources
 from medallion_assets.orchestration.storage_configs import register_storage
 from medallion_quality.errors import DefinitionError
@@ -78,8 +79,7 @@ def definitions(
 def _spark_config_of(resource: object) -> dict[str, object]:
     """A PySparkResource's settings. A process has one Spark session, so with these our tables share the resource's."""
     from dagster_pyspark import LazyPySparkResource, PySparkResource
-    from dagster_spark.utils import flatten_dict
 
     if not isinstance(resource, PySparkResource | LazyPySparkResource):
         raise DefinitionError(f"engine= takes a name such as 'spark', or a PySparkResource, and got {resource!r}.")
-    return dict(flatten_dict(resource.spark_config))
+    return dagster_internals.flat_spark_config(resource.spark_config)

@@ -8,6 +8,7 @@ import dagster as dg
 from medallion_assets.model import builtin_checks
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.assets.events import FAILED_TABLES
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import Project
 
 
@@ -35,7 +36,7 @@ def incidents(
     failed: dict[str, Any] = {}
     # The tables whose step has started, and has said nothing since.
     silent: set[str | None] = set()
-    for event in (entry.dagster_event for entry in instance.all_logs(run.run_id, wanted) if entry.dagster_event):
+    for event in dagster_internals.run_events(instance, run, wanted):
         data = event.event_specific_data
         if event.event_type == kinds.STEP_START:
             silent.add(by_step.get(event.step_key or ""))
@@ -65,8 +66,7 @@ def incidents(
 
 
 def _failed_tables(event: dg.DagsterEvent) -> dict[str, Any]:
-    failure = event.step_failure_data.user_failure_data
-    tables = failure.metadata[FAILED_TABLES].value if failure and FAILED_TABLES in failure.metadata else None
+    tables = dagster_internals.step_failure(event).metadata.get(FAILED_TABLES)
     return tables if isinstance(tables, dict) else {}
 
 

@@ -14,12 +14,12 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.service.status import TableStatus, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
-DATA_VERSION = "dagster/data_version"
 # In the metadata of a step's failure: for each table whose update failed, the rules that it was `stopped_by`, and a
 # `signature` that is the same if it fails so again.
 FAILED_TABLES = "failed_tables"
@@ -122,5 +122,5 @@ def _materialization(table: TableVersion, version: str, counts: Mapping[str, Any
         "delta_version": table.version,
         **counts,
     }
-    tags = {DATA_VERSION: version, f"{DATA_VERSION}_is_user_provided": "true"}
+    tags = dagster_internals.data_version_tags(version)
     return dg.AssetMaterialization(asset_key(table.name), metadata=metadata, tags=tags)

@@ -1,33 +1,40 @@
-"""Extracts: the user's own assets upstream of a pipeline's tables, which a run of everything starts with."""
+"""Extracts: the user's own Dagster assets upstream of a pipeline's tables, such as one that downloads files.
+
+A run of everything starts with the extracts, so that the tables get the newest data.
+"""
 
 from collections.abc import Set
-from typing import Any
 
 import dagster as dg
 
-# In the metadata of each of our tables.
+from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph, SelectionFromGraph
+
+# A metadata key that the asset of each of our tables has. It tells our assets from the user's own.
 DEFINED_AT = "defined_at"
 
 
-def extracts_for(tables: Set[dg.AssetKey], graph: Any) -> set[dg.AssetKey]:
-    """The search ends at a partitioned asset, which needs a partition to run, and at another pipeline's table."""
+def extracts_for(tables: Set[dg.AssetKey], graph: AssetGraph | None) -> set[dg.AssetKey]:
+    """The extracts that these tables depend on, directly or not. There are none if the graph is not known.
+
+    The search upstream stops at a partitioned asset, which needs a partition to run, and at a table of any pipeline.
+    """
     found: set[dg.AssetKey] = set()
-    waiting = list(tables) if graph else []
-    while waiting:
-        for key in graph.get(waiting.pop()).parent_keys - found:
-            asset = graph.get(key)
-            step = graph.assets_def_for_key(key) if asset.is_materializable else None
-            if step and not asset.is_partitioned and not any(DEFINED_AT in spec.metadata for spec in step.specs):
-                found |= asset.execution_set_asset_keys
-                waiting += asset.execution_set_asset_keys
+    if graph is None:
+        return found
+    to_visit = list(tables)
+    while to_visit:
+        for key in graph.parents(to_visit.pop()) - found:
+            step = graph.step_of(key)
+            if step and not graph.is_partitioned(key) and not _is_ours(step):
+                found |= graph.materialized_together(key)
+                to_visit += graph.materialized_together(key)
     return found
 
 
-class WithExtracts(dg.AssetSelection):
-    """Tables and their extracts. Which those are is known only once the user's definitions are merged with ours."""
+def with_extracts(tables: Set[dg.AssetKey]) -> dg.AssetSelection:
+    """Select these tables and their extracts, which are known only once the user's definitions are merged with ours."""
+    return SelectionFromGraph(lambda graph: tables | extracts_for(tables, graph))
 
-    def __init__(self, tables: Set[dg.AssetKey]) -> None:
-        self._tables = tables
 
-    def resolve_inner(self, asset_graph: Any, allow_missing: bool) -> Set[dg.AssetKey]:
-        return self._tables | extracts_for(self._tables, asset_graph)
+def _is_ours(step: dg.AssetsDefinition) -> bool:
+    return any(DEFINED_AT in spec.metadata for spec in step.specs)

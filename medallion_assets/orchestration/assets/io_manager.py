@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.tables import asset_key
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import Session
 from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_resources.delta.protocol.files import DataFile
@@ -55,15 +56,14 @@ class TableReader(dg.IOManager):
 
     def _own_files(self, context: dg.InputContext, table: TableVersion) -> list[DataFile] | None:
         """The files of the partitions that a partitioned asset is run for. None if it is to get all rows."""
-        reader = context.step_context.assets_def
-        spec = next((each for each in reader.specs if each.partitions_def), None) if reader else None
-        if spec is None or isinstance(spec.partition_mappings.get(context.asset_key), dg.AllPartitionMapping):
+        reader = dagster_internals.reads_by_partition(context)
+        if reader is None:
             return None
         node = self._run.pipeline.nodes.get(table.name)
         partitioning = node.table.partitioning if node else None
         if partitioning is None:
             raise dg.Failure(
-                f"{spec.key.to_user_string()} is partitioned, and it is not known which rows of {table.name} are those "
+                f"{reader.to_user_string()} is partitioned, and it is not known which rows of {table.name} are those "
                 f"of a partition. Give that table partition_by= and a matching partitions_def=, or: {_ALL_ROWS}",
                 allow_retries=False,
             )

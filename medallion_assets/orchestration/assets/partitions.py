@@ -1,4 +1,4 @@
-"""Dagster's partitions: those that a run is for, those that an update has touched, and jobs that span them all."""
+"""Dagster partitions: which ones a run is for, which ones an update has touched, and jobs that span them all."""
 
 from collections.abc import Collection
 from typing import Any
@@ -10,10 +10,11 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets.extracts import DEFINED_AT
+from medallion_assets.orchestration.runtime import dagster_internals
 
 
 def partitions_of_run(context: dg.AssetExecutionContext, node: Node) -> list[str]:
-    """The table's partitions that the run is for. There are none if it is for the table as a whole."""
+    """The table's partitions that the run is for. There are none if the run is for the table as a whole."""
     is_partitioned = any(spec.partitions_def for spec in context.assets_def.specs)
     if (
         is_partitioned
@@ -24,22 +25,30 @@ def partitions_of_run(context: dg.AssetExecutionContext, node: Node) -> list[str
     return []
 
 
-def dependency(pipeline: Pipeline, node: Node, name: str) -> dg.AssetDep:
-    """A table's on one of its inputs. Partitions that Dagster cannot relate depend on all of the input's."""
-    tables = [node.table, *([pipeline.nodes[name].table] if name in pipeline.nodes else [])]
+def dependency_on_input(pipeline: Pipeline, node: Node, input_name: str) -> dg.AssetDep:
+    """A table's dependency on one of its inputs.
+
+    If Dagster cannot map the table's partitions to the input's, each partition depends on all of the input.
+    """
+    tables = [node.table]
+    if input_name in pipeline.nodes:
+        tables.append(pipeline.nodes[input_name].table)
     definitions = [table.partitioning.definition for table in tables if table.partitioning]
-    are_times = all(isinstance(each, dg.TimeWindowPartitionsDefinition) for each in definitions)
-    is_related = len(definitions) < 2 or definitions[0] == definitions[1]
-    is_related |= are_times and len({each.timezone for each in definitions}) == 1
-    return dg.AssetDep(asset_key(name), partition_mapping=None if is_related else dg.AllPartitionMapping())
+    are_time_windows = all(isinstance(each, dg.TimeWindowPartitionsDefinition) for each in definitions)
+    can_be_mapped = (
+        len(definitions) < 2
+        or definitions[0] == definitions[1]
+        or (are_time_windows and definitions[0].timezone == definitions[1].timezone)
+    )
+    return dg.AssetDep(asset_key(input_name), partition_mapping=None if can_be_mapped else dg.AllPartitionMapping())
 
 
-def marks(
-    instance: dg.DagsterInstance, node: Node, outcome: Outcome, but: Collection[str] = ()
+def partition_materializations(
+    instance: dg.DagsterInstance, node: Node, outcome: Outcome, excluded: Collection[str] = ()
 ) -> list[dg.AssetMaterialization]:
-    """An event for each partition that was touched. A dynamic definition first gains those that it lacks.
+    """An event for each partition that the update touched. New keys are first added to a dynamic definition.
 
-    They go before the table's own event, since Dagster shows the metadata of the last.
+    Report these events before the table's own materialization, because Dagster shows the metadata of the last event.
     """
     partitioning = node.table.partitioning
     if partitioning is None:
@@ -48,32 +57,20 @@ def marks(
         if isinstance(definition, dg.DynamicPartitionsDefinition) and definition.name:
             keys = {partitioning.keys_by_dimension(key)[name] for key in outcome.partitions}
             instance.add_dynamic_partitions(definition.name, sorted(keys))
-    return [dg.AssetMaterialization(node.table.key, partition=key) for key in outcome.partitions if key not in but]
+    return [dg.AssetMaterialization(node.table.key, partition=key) for key in outcome.partitions if key not in excluded]
 
 
-def across_partitions(job: Any) -> Any:
-    """An asset job whose runs are for whole tables.
+def across_partitions(asset_job: Any) -> Any:
+    """Return a copy of the job whose runs are for whole tables.
 
-    Dagster would ask each run for a partition, and refuse a job of tables that are partitioned in different ways.
+    Dagster would otherwise ask each run for a partition, and refuse a job of tables that are partitioned differently.
     """
-
-    class AcrossPartitions(type(job)):  # type: ignore[misc]
-        def resolve(self, asset_graph: Any, *args: Any, **kwargs: Any) -> Any:
-            return super().resolve(
-                asset_graph.from_assets(map(unpartitioned, asset_graph.assets_defs)), *args, **kwargs
-            )
-
-    return AcrossPartitions(job.name, job.selection, description=job.description, executor_def=job.executor_def)
+    return dagster_internals.with_changed_steps(asset_job, unpartitioned)
 
 
 def unpartitioned(assets: Any) -> Any:
-    """One of our tables without its partitions. Any other asset is left as it is."""
-    if not isinstance(assets, dg.AssetsDefinition) or not any(
-        spec.partitions_def and DEFINED_AT in spec.metadata for spec in assets.specs
-    ):
+    """Return one of our partitioned tables without its partitions, and any other asset as it is."""
+    if not isinstance(assets, dg.AssetsDefinition):
         return assets
-    changed: dict[str, Any] = {
-        "specs": [spec.replace_attributes(partitions_def=None) for spec in assets.specs],
-        "backfill_policy": None,
-    }
-    return dg.AssetsDefinition.dagster_internal_init(**assets.get_attributes_dict() | changed)
+    is_our_partitioned_table = any(spec.partitions_def and DEFINED_AT in spec.metadata for spec in assets.specs)
+    return dagster_internals.without_partitions(assets) if is_our_partitioned_table else assets

@@ -12,10 +12,15 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
-from medallion_assets.orchestration.assets.events import DATA_VERSION, column_schema, events_of, failure_of, notes_of
+from medallion_assets.orchestration.assets.events import column_schema, events_of, failure_of, notes_of
 from medallion_assets.orchestration.assets.extracts import DEFINED_AT
-from medallion_assets.orchestration.assets.guards import Guards, whole_graph
-from medallion_assets.orchestration.assets.partitions import dependency, marks, partitions_of_run
+from medallion_assets.orchestration.assets.guards import Guards
+from medallion_assets.orchestration.assets.partitions import (
+    dependency_on_input,
+    partition_materializations,
+    partitions_of_run,
+)
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import Project, Session
 
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
@@ -43,7 +48,7 @@ def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
 def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
-    deps = [*(dependency(project.pipeline, node, name) for name in node.inputs), *_upstream_assets(node)]
+    deps = [*(dependency_on_input(project.pipeline, node, name) for name in node.inputs), *_upstream_assets(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
     if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
         fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
@@ -80,9 +85,9 @@ def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
     versions = []
     for dep in _upstream_assets(node):
         event = instance.get_latest_materialization_event(dep.asset_key)
-        tags = (event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
-        stated = tags.get(f"{DATA_VERSION}_is_user_provided") == "true"
-        versions.append(tags[DATA_VERSION] if stated else str(event and event.timestamp))
+        materialization = event.asset_materialization if event else None
+        stated = dagster_internals.stated_data_version(materialization) if materialization else None
+        versions.append(str(event and event.timestamp) if stated is None else stated)
     return " ".join(versions)
 
 
@@ -93,22 +98,23 @@ def _upstream_assets(node: Node) -> list[dg.AssetDep]:
 
 def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
     """With only checks selected, nothing is updated, and they show the table as it stands."""
-    layer, outcome = context.job_def.asset_layer, Outcome(node.name, "unchanged")
+    outcome = Outcome(node.name, "unchanged")
     partitions = partitions_of_run(context, node)
     if context.selected_asset_keys:
-        guards = Guards(session.project, context.instance, whole_graph(context.job_def))
+        guards = Guards(session.project, context.instance, dagster_internals.graph_behind_job(context.job_def))
         upstream_assets = upstream_asset_versions(context.instance, node)
-        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), layer.selected_asset_keys, partitions)
+        in_run = dagster_internals.assets_of_job(context.job_def)
+        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), in_run, partitions)
     samples = session.project.samples
     for note in notes_of(outcome, samples):
         context.log.info(note)
     events = events_of(session.run.lake, node, outcome, samples)
-    yield from marks(context.instance, node, outcome, but=partitions)
+    yield from partition_materializations(context.instance, node, outcome, excluded=partitions)
     # A table and its quarantine change together, so one that was not selected is reported too.
     has_changed = outcome.status == "updated"
     for each in events.materializations:
         if each.asset_key in context.selected_asset_keys:
-            version = dg.DataVersion((each.tags or {})[DATA_VERSION])
+            version = dg.DataVersion(dagster_internals.stated_data_version(each) or "")
             yield dg.MaterializeResult(asset_key=each.asset_key, data_version=version, metadata=each.metadata)
         elif has_changed:
             yield each

@@ -9,6 +9,7 @@ import dagster as dg
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.node import Node
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
@@ -55,6 +56,8 @@ class Tries:
         """Whether its run came to no good end, and not because the table failed. The table is not busy."""
         if failure and failure.at.timestamp() >= last.at:
             return False
-        runs = self._instance.get_runs(dg.RunsFilter(tags={AUTOMATIC_TAG: "true"}), limit=_RECENT_RUNS)
+        runs = dagster_internals.find_runs(
+            self._instance, dg.RunsFilter(tags={AUTOMATIC_TAG: "true"}), limit=_RECENT_RUNS
+        )
         latest = next((run for run in runs if node.table.key in (run.asset_selection or {node.table.key})), None)
         return latest is not None and not latest.is_success

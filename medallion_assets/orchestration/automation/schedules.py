@@ -1,6 +1,5 @@
 """The schedules: one that brings everything up to date, and one for maintenance."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +13,8 @@ from medallion_assets.orchestration.assets.guards import Guards
 from medallion_assets.orchestration.assets.tables import upstream_asset_versions
 from medallion_assets.orchestration.automation.busy import busy_assets
 from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs, keys_of
+from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG, Project
 from medallion_assets.service.backlog import backlog_of
 from medallion_resources.errors import STORAGE_ERRORS
@@ -28,10 +29,7 @@ def schedules(
     }
 
     def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        graph = None
-        with contextlib.suppress(dg.DagsterInvariantViolationError):  # Outside a code location, as in a user's test.
-            graph = context.repository_def and context.repository_def.asset_graph
-        return _refresh(project, context.instance, graph)
+        return _refresh(project, context.instance, dagster_internals.graph_of_code_location(context))
 
     if cron and jobs.refresh:
         yield dg.schedule(cron, name=f"{project.name}_schedule", job=jobs.refresh, **shared)(refresh)
@@ -40,7 +38,7 @@ def schedules(
         yield dg.ScheduleDefinition(name=name, cron_schedule=maintenance_cron, job=jobs.maintenance, **shared)
 
 
-def _refresh(project: Project, instance: dg.DagsterInstance, graph: Any) -> dg.RunRequest | dg.SkipReason:
+def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph | None) -> dg.RunRequest | dg.SkipReason:
     """Tables that are known to have nothing to do are left out, so that their checks are not repeated."""
     pipeline, busy = project.pipeline, busy_assets(project, instance)
     guards = Guards(project, instance, graph)

@@ -18,6 +18,7 @@ from medallion_assets.orchestration.assets.tables import upstream_asset_versions
 from medallion_assets.orchestration.automation.busy import busy_assets
 from medallion_assets.orchestration.automation.launches import Tries
 from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs, keys_of
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG, Project
 from medallion_assets.service import freshness
 from medallion_assets.service.backlog import Backlog, backlog_of
@@ -79,7 +80,7 @@ class Tick:
         self._busy = busy_assets(project, context.instance)
         self._tries = Tries(context)
         self._waiting: list[str] = []
-        self.guards = Guards(project, context.instance, context.repository_def and context.repository_def.asset_graph)
+        self.guards = Guards(project, context.instance, dagster_internals.graph_of_code_location(context))
 
     def result(self, tables: list[str]) -> dg.SensorResult:
         if not tables:

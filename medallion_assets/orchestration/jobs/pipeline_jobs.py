@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.tables import asset_key
-from medallion_assets.orchestration.assets.extracts import WithExtracts
+from medallion_assets.orchestration.assets.extracts import with_extracts
 from medallion_assets.orchestration.assets.partitions import across_partitions
 from medallion_assets.orchestration.jobs.forms import recovery_jobs
 from medallion_assets.orchestration.runtime.resources import Project
@@ -37,18 +37,18 @@ def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
 def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
     pipeline = project.pipeline
 
-    def job(name: str, tables: list[str], description: str, with_extracts: bool = False) -> Any:
+    def job(name: str, tables: list[str], description: str, runs_extracts: bool = False) -> Any:
         if not tables:
             return None
         keys = keys_of(project, tables)
-        selection = WithExtracts(set(keys)) if with_extracts else dg.AssetSelection.assets(*keys)
+        selection = with_extracts(set(keys)) if runs_extracts else dg.AssetSelection.assets(*keys)
         made = dg.define_asset_job(f"{project.name}_{name}", selection, description=description, executor_def=executor)
         return across_partitions(made) if any(pipeline.nodes[each].table.partitioning for each in tables) else made
 
     return Jobs(
         job("ingest", pipeline.bronze, "Load landed files into bronze."),
         job("transform", pipeline.derived, "Bring silver and gold up to date."),
-        job("refresh", list(pipeline.nodes), "Run the assets upstream, then update every table.", with_extracts=True),
+        job("refresh", list(pipeline.nodes), "Run the assets upstream, then update every table.", runs_extracts=True),
         _maintenance(project),
         list(recovery_jobs(project, executor)),
     )

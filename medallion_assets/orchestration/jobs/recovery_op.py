@@ -11,13 +11,14 @@ from functools import partial
 from typing import Any
 
 import dagster as dg
-from dagster_shared.check import CheckError
 
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.events import events_of, failure_of, notes_of
 from medallion_assets.orchestration.assets.guards import Guards, named
-from medallion_assets.orchestration.assets.partitions import marks
+from medallion_assets.orchestration.assets.partitions import partition_materializations
 from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.resources import Project, Session
 from medallion_assets.service.recovery import Recovery
 
@@ -30,7 +31,7 @@ def run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
     return {"ops": {op_name(project): {"config": asdict(recovery)}}}
 
 
-def recovery_op(project: Project, graph: Any = None, given: Recovery | None = None) -> dg.OpDefinition:
+def recovery_op(project: Project, graph: AssetGraph | None = None, given: Recovery | None = None) -> dg.OpDefinition:
     """The command line has no code location, so it passes the asset `graph` of all definitions.
 
     Its recovery is `given` too, so that the configuration that Dagster stores need not have values from rows.
@@ -40,20 +41,13 @@ def recovery_op(project: Project, graph: Any = None, given: Recovery | None = No
 
     @dg.op(name=op_name(project), out={}, config_schema=schema, required_resource_keys={project.name})
     def recover(context: dg.OpExecutionContext) -> Iterator[Any]:
-        guards = Guards(project, context.instance, graph or _graph_of_location(context))
+        guards = Guards(project, context.instance, graph or dagster_internals.graph_of_code_location(context))
         session, recovery = getattr(context.resources, project.name), given or Recovery(**context.op_config)
         scope = recovery.scope(project.pipeline)
         with session.rehearsing(scope) if recovery.runs_on_a_copy else contextlib.nullcontext():
             yield from _recover(context, session, recovery, guards)
 
     return recover
-
-
-def _graph_of_location(context: dg.OpExecutionContext) -> Any:
-    try:
-        return context.repository_def.asset_graph
-    except CheckError:
-        return None
 
 
 def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recovery, guards: Guards) -> Iterator[Any]:
@@ -83,7 +77,11 @@ def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recover
         is_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
         if not recovery.dry_run and (outcome.status == "updated" or is_refreshed):
             events = events_of(run.lake, node, outcome, samples)
-            yield from [*marks(context.instance, node, outcome), *events.materializations, *events.evaluations]
+            yield from [
+                *partition_materializations(context.instance, node, outcome),
+                *events.materializations,
+                *events.evaluations,
+            ]
     if failed:
         raise failure_of(run.lake, failed, run.id, samples, is_dry=recovery.dry_run)
 

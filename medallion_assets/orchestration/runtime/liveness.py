@@ -1,7 +1,10 @@
-"""Which runs are alive. One whose process was killed would stay "started" for ever, so ours give a sign of life.
+"""Telling live runs from dead ones.
 
-No time here is taken from the columns of Dagster's table of runs. Those have no zone, and a Postgres server fills them
-in its own, so they can be hours off.
+A run whose process was killed would stay "started" in Dagster for ever, and sensors would keep waiting for it. So each
+of our runs has a heartbeat: a thread that keeps writing the present time into a tag of the run.
+
+No time here is taken from the columns of Dagster's table of runs. Those columns have no time zone, and a Postgres
+server fills them in its own zone, so they can be hours off.
 """
 
 import contextlib
@@ -11,7 +14,9 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-# Holds the run's id and the time of its last beat. The id tells it from the tag that a re-execution inherits.
+from medallion_assets.orchestration.runtime import dagster_internals
+
+# Holds the run's id and the time of its last beat. A re-execution inherits the tag, which then has another run's id.
 _HEARTBEAT_TAG = "medallion/heartbeat"
 _BEAT_SECONDS = 20
 _DEAD_SECONDS = 180
@@ -23,14 +28,14 @@ _UNFINISHED = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.ST
 
 @contextlib.contextmanager
 def heartbeat(instance: dg.DagsterInstance | None, run: dg.DagsterRun | None) -> Iterator[None]:
-    """Keep writing the present time into a tag of the run."""
-    if instance is None or run is None or instance.is_ephemeral:
+    """Keep writing the present time into a tag of the run, until the block ends."""
+    if instance is None or run is None or dagster_internals.is_ephemeral(instance):
         yield
         return
     ended = threading.Event()
 
     def beat() -> None:
-        instance.add_run_tags(run.run_id, {_HEARTBEAT_TAG: f"{run.run_id} {int(time.time())}"})
+        dagster_internals.set_run_tag(instance, run, _HEARTBEAT_TAG, f"{run.run_id} {int(time.time())}")
 
     def keep_beating() -> None:
         while not ended.wait(_BEAT_SECONDS):
@@ -45,25 +50,29 @@ def heartbeat(instance: dg.DagsterInstance | None, run: dg.DagsterRun | None) ->
     finally:
         ended.set()
         thread.join()
-        instance.add_run_tags(run.run_id, {_HEARTBEAT_TAG: "ended"})
+        dagster_internals.set_run_tag(instance, run, _HEARTBEAT_TAG, "ended")
 
 
 def live_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    """The unfinished runs, without those that have long been silent. One whose heartbeat has stopped is failed.
+    """The unfinished runs, without those that have neither beaten nor logged an event for a long time.
 
-    A silent run with no heartbeat may be in a long step of the user's own. Running beside it is safe.
+    A silent run whose heartbeat has stopped is marked as failed. A silent run that has no heartbeat is only left out:
+    it may be in a long step of the user's own, and it is safe to run beside it.
     """
     live = []
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+    for run in dagster_internals.find_runs(instance, dg.RunsFilter(statuses=_UNFINISHED)):
         if run.status == _Status.QUEUED:
             live.append(run)
             continue
         last_beat = _last_beat(run)
-        silence = time.time() - max(last_beat or 0, _last_event(instance, run))
-        if silence < (_LONGEST_START_SECONDS if run.status == _Status.STARTING else _DEAD_SECONDS):
+        # A run that has not started has events too, because Dagster logs the assets that a new run plans.
+        silence = time.time() - max(last_beat or 0, dagster_internals.last_event_time(instance, run))
+        allowed_silence = _LONGEST_START_SECONDS if run.status == _Status.STARTING else _DEAD_SECONDS
+        if silence < allowed_silence:
             live.append(run)
         elif last_beat is not None:
-            instance.report_run_failed(run, f"Its process has given no sign of life for {silence:.0f} seconds.")
+            reason = f"Its process has given no sign of life for {silence:.0f} seconds."
+            dagster_internals.mark_run_failed(instance, run, reason)
     return live
 
 
@@ -71,9 +80,3 @@ def _last_beat(run: dg.DagsterRun) -> float | None:
     """When the run last beat, in seconds since 1970. None if it has no heartbeat."""
     run_id, _, seconds = run.tags.get(_HEARTBEAT_TAG, "").partition(" ")
     return float(seconds) if run_id == run.run_id and seconds.isdigit() else None
-
-
-def _last_event(instance: dg.DagsterInstance, run: dg.DagsterRun) -> float:
-    """When the run last logged an event, in seconds since 1970. Creating a run logs the assets that it plans."""
-    records = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-    return records[0].timestamp if records else 0
