@@ -15,12 +15,13 @@ from deltalake import DeltaTable
 
 import medallion_assets as ma
 from medallion_assets.cli.main import main
-from medallion_assets.cli.opening import Opened
-from medallion_assets.cli.running import recover, refresh_tables
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, withdraw
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.in_process.running import recover, refresh_tables
+from medallion_assets.service.project import Overrides
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.refresh import refresh
 from medallion_resources.engines.engine import Engine
@@ -123,12 +124,10 @@ class Yard:
 
     def run(self, *tables, selected=(), spark_config=None, full_refresh=(), recovery=None):
         """Through Dagster, as the command line does."""
-        defs = self.definitions(*tables, spark_config=spark_config)
-        project = defs.resources["medallion"].project
-        opened, settings = Opened(defs, [project]), {"lake": None, "engine": None}
+        opened = OpenedPipeline(self.definitions(*tables, spark_config=spark_config))
         if recovery:
-            return recover(opened, project, settings, recovery, lambda *_: None).outcomes
-        return refresh_tables(opened, settings, selected, full_refresh, lambda *_: None).outcomes
+            return recover(opened, opened.projects[0], Overrides(), recovery, lambda *_: None).outcomes
+        return refresh_tables(opened, Overrides(), selected, full_refresh, lambda *_: None).outcomes
 
     def cli(self, *arguments):
         return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)

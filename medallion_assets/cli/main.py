@@ -1,7 +1,6 @@
 """The commands, and their exit statuses."""
 
 import functools
-import json
 import os
 import shlex
 import sys
@@ -10,18 +9,16 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
-import dagster as dg
 from rich import box
 from rich.table import Table
 
 from medallion_assets.cli import recovering, status, summary
-from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.options import DRY_RUN, ENGINE, JSON, PIPELINE, SELECT, on_pipeline, reporting, run_and_show
-from medallion_assets.cli.running import Settings, refresh_tables, rehearse_refresh
-from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.maintain import maintain as maintain_tables
-from medallion_assets.service.status import require_used
+from medallion_assets.service.project import Overrides
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import Format, ShortRows
@@ -49,38 +46,42 @@ def main() -> None:
 @JSON
 @on_pipeline
 def run(
-    opened: Opened, settings: Settings, select: Sequence[str], full_refresh: Sequence[str], dry_run: bool, as_json: bool
+    opened: OpenedPipeline,
+    overrides: Overrides,
+    select: Sequence[str],
+    full_refresh: Sequence[str],
+    dry_run: bool,
+    as_json: bool,
 ) -> int:
     """Load new files, and bring every table up to date."""
     selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
-    execute = rehearse_refresh if dry_run else refresh_tables
-    return run_and_show(functools.partial(execute, opened, settings, selected, rebuilt), as_json)
+    execute = dry_run_refresh if dry_run else refresh_tables
+    return run_and_show(functools.partial(execute, opened, overrides, selected, rebuilt), as_json)
 
 
 @main.command()
 @PIPELINE
 @on_pipeline
-def check(opened: Opened, settings: Settings) -> int:
+def check(opened: OpenedPipeline, overrides: Overrides) -> int:
     """Find wrong definitions, SQL and column names, without touching data."""
-    dg.Definitions.validate_loadable(opened.defs)
-    graph = dagster_internals.graph_of_definitions(opened.defs)
-    made = [".".join(key.path) for key in graph.materializable()]
-    wrong = 0
+    opened.require_loadable()
+    made_elsewhere = opened.materializable_names()
+    is_wrong = bool(opened.problems)
     if opened.problems:
-        summary.console(stderr=True).print(summary.printable(opened.problems), soft_wrap=True, style="red")
-        # What the other tables read may be among those that could not be opened.
-        wrong, made = 1, [name for project in opened.projects for name in project.pipeline.external]
+        summary.print_error(opened.problems)
+        # What the other tables read may be among the tables that could not be opened.
+        made_elsewhere = [name for project in opened.projects for name in project.pipeline.external]
     for project in opened.projects:
-        lake = project.lake(settings["lake"])
-        engine = project.engine(settings["engine"], lake)
-        for found in check_pipeline(project.pipeline, lake, engine, made):
-            wrong += bool(found.error)
-            line = found.error or f"{found.table}: " + (f"checked in part: {found.partly}" if found.partly else "ok")
-            line += f"; {found.note}" if found.note else ""
-            summary.console(stderr=bool(found.error)).print(
-                summary.printable(line), soft_wrap=True, style=found.error and "red"
-            )
-    return 2 if wrong else 0
+        lake, engine = project.lake_and_engine(overrides)
+        for found in check_pipeline(project.pipeline, lake, engine, made_elsewhere):
+            note = f"; {found.note}" if found.note else ""
+            if found.error:
+                is_wrong = True
+                summary.print_error(f"{found.error}{note}")
+            else:
+                result = f"checked in part: {found.partly}" if found.partly else "ok"
+                summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)
+    return 2 if is_wrong else 0
 
 
 @main.command("status")
@@ -88,21 +89,9 @@ def check(opened: Opened, settings: Settings) -> int:
 @SELECT
 @JSON
 @on_pipeline
-def show_status(opened: Opened, settings: Settings, select: Sequence[str], as_json: bool) -> int:
+def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[str], as_json: bool) -> int:
     """Show each table's rows, what it holds back, why it failed and what waits for it."""
-    names = [opened.name_of(name) for name in select]
-    found: list[status.Entry] = []
-    for project in opened.projects:
-        lake = project.lake(settings["lake"])
-        engine = project.engine(settings["engine"], lake)
-        if settings["lake"]:
-            require_used(project.pipeline, lake)
-        found += status.entries(project.pipeline, lake, engine, names)
-    if as_json:
-        click.echo(json.dumps({"tables": {entry.status.name: status.as_json(entry) for entry in found}}))
-    else:
-        status.show(found)
-    return int(any(entry.status.failure or entry.status.held_files for entry in found))
+    return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
 for command in recovering.COMMANDS:
@@ -115,7 +104,7 @@ for command in recovering.COMMANDS:
 @SELECT
 @click.option("--samples", is_flag=True, help="Include values from quarantined rows.")
 @on_pipeline
-def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str], samples: bool) -> None:
+def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
     from medallion_assets.web.figures import TableFigures, table_figures
     from medallion_assets.web.report_page import render
@@ -123,7 +112,7 @@ def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str],
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []
     for project in opened.projects:
-        tables += table_figures(project.pipeline, project.lake(settings["lake"]), names, samples)
+        tables += table_figures(project.pipeline, project.lake(overrides.lake), names, samples)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
 
@@ -131,19 +120,21 @@ def report(opened: Opened, settings: Settings, out: Path, select: Sequence[str],
 @main.command()
 @PIPELINE
 @on_pipeline
-def maintain(opened: Opened, settings: Settings) -> int:
+def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
     """Compact small files, checkpoint, and remove expired and never-committed files."""
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
-    results = [each for p in opened.projects for each in maintain_tables(p.pipeline, p.lake(settings["lake"]))]
-    for name, result in results:
-        if isinstance(result, str):
-            table.add_row(name, "", "", "failed")
-        else:
-            table.add_row(name, str(result.files_compacted), str(result.files_removed), result.note)
+    errors = []
+    for project in opened.projects:
+        for name, result in maintain_tables(project.pipeline, project.lake(overrides.lake)):
+            if isinstance(result, str):
+                table.add_row(name, "", "", "failed")
+                errors.append(f"{name} failed: {result}")
+            else:
+                table.add_row(name, str(result.files_compacted), str(result.files_removed), result.note)
     summary.console().print(table)
-    for name, fault in (each for each in results if isinstance(each[1], str)):  # A cell would cut a path short.
-        summary.console(stderr=True).print(summary.printable(f"{name} failed: {fault}"), soft_wrap=True, style="red")
-    return int(any(isinstance(result, str) for _, result in results))
+    for error in errors:  # Below the table, because a cell would cut a path short.
+        summary.print_error(error)
+    return 1 if errors else 0
 
 
 @main.command()

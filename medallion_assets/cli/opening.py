@@ -1,6 +1,5 @@
-"""From the PIPELINE argument to Dagster definitions."""
+"""Opening what the PIPELINE argument names, as Dagster definitions."""
 
-import contextlib
 import importlib.util
 import itertools
 import os
@@ -16,31 +15,9 @@ from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
 from medallion_assets.frontends.lakeflow.project.sources import declares
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.orchestration.definitions import definitions
-from medallion_assets.orchestration.runtime.resources import Project, ProjectResource
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location
-
-
-@dataclass(frozen=True)
-class Opened:
-    """The definitions that PIPELINE names, and the projects in them: several, if definitions were merged."""
-
-    defs: dg.Definitions
-    projects: list[Project]
-    # What is wrong with the part that could not be opened.
-    problems: str | None = None
-
-    def owner(self, table: str) -> Project:
-        """The project that has a table, where several were merged."""
-        for project in self.projects[:-1]:
-            with contextlib.suppress(DefinitionError):
-                project.pipeline.find(table)
-                return project
-        self.projects[-1].pipeline.find(table)
-        return self.projects[-1]
-
-    def name_of(self, table: str) -> str:
-        return self.owner(table).pipeline.find(table).name
 
 
 @dataclass(frozen=True)
@@ -56,38 +33,45 @@ class LakeflowOptions:
 
 def open_pipeline(
     path: Path, options: LakeflowOptions, lake: str | None = None, engine: str | None = None, in_part: bool = False
-) -> Opened:
-    """With `in_part`, a Lakeflow project that has problems is opened without the tables that have them."""
-    path, problems = path.absolute(), None
+) -> OpenedPipeline:
+    """Open a Python file that has `defs`, or a Lakeflow project.
+
+    With `in_part`, a Lakeflow project that has problems is opened without the tables that have them.
+    """
+    path = path.absolute()
     if not path.exists():
         raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
     if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
-        beside = str((path if path.is_dir() else path.parent) / "lake")
-        lake = Location.parse(lake or os.environ.get("MEDALLION_LAKE") or beside).address
-        paths = {prefix: Location.parse(place).address for prefix, place in options.paths.items()}
-        try:
-            tables = load_lakeflow(path, **vars(replace(options, paths=paths)), lake=lake, engine=engine)
-        except Unloadable as error:
-            if not in_part:
-                raise
-            tables, problems = list(error.rest), str(error)
-        defs = definitions(tables, lake=lake)
-    elif options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
+        return _open_lakeflow(path, options, lake, engine, in_part)
+    if options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
         raise DefinitionError(
             "--param, --schema, --path, --target and --pipeline are for Lakeflow projects. "
             "In Python, give them to ma.load_lakeflow or ma.load_sql."
         )
-    else:
-        defs = _import(path)
-    projects = [
-        resource.project for resource in (defs.resources or {}).values() if isinstance(resource, ProjectResource)
-    ]
-    if not projects:
+    opened = OpenedPipeline(_import_definitions(path))
+    if not opened.projects:
         raise DefinitionError(f"The defs in {path.name} were not made by ma.definitions, nor merged with such.")
-    return Opened(defs, projects, problems)
+    return opened
 
 
-def _import(path: Path) -> dg.Definitions:
+def _open_lakeflow(
+    path: Path, options: LakeflowOptions, lake: str | None, engine: str | None, in_part: bool
+) -> OpenedPipeline:
+    folder = path if path.is_dir() else path.parent
+    lake = Location.parse(lake or os.environ.get("MEDALLION_LAKE") or str(folder / "lake")).address
+    paths = {prefix: Location.parse(place).address for prefix, place in options.paths.items()}
+    problems = None
+    try:
+        tables = load_lakeflow(path, **vars(replace(options, paths=paths)), lake=lake, engine=engine)
+    except Unloadable as error:
+        if not in_part:
+            raise
+        tables, problems = list(error.rest), str(error)
+    return OpenedPipeline(definitions(tables, lake=lake), problems)
+
+
+def _import_definitions(path: Path) -> dg.Definitions:
+    """Run a Python file and return its `defs`. An error in the file is reported with its line, and no stack."""
     name = "medallion_pipeline" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader

@@ -13,8 +13,10 @@ import dagster as dg
 
 from medallion_assets.cli import summary
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
-from medallion_assets.cli.running import Finished, Watch
 from medallion_assets.model.errors import Refused
+from medallion_assets.orchestration.in_process.finished import FinishedRun
+from medallion_assets.service.project import Overrides
+from medallion_assets.service.runner import Observer
 from medallion_quality.errors import DefinitionError, QualityError
 from medallion_resources.errors import STORAGE_ERRORS, WrongSetting
 
@@ -41,7 +43,7 @@ def reporting(command: Command) -> Callable[..., None]:
             code = command(**options)
         except (QualityError, Refused, dg.DagsterError, *STORAGE_ERRORS) as error:
             code = 2 if isinstance(error, DefinitionError | WrongSetting | dg.DagsterError) else 1
-            summary.console(stderr=True).print(summary.printable(error), soft_wrap=True, style="red")
+            summary.print_error(error)
             if options.get("as_json") and "pipeline" in options:
                 click.echo(json.dumps({"tables": {}, "errors": [str(error)]}))
         sys.exit(code or 0)
@@ -71,7 +73,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
         )
         with contextlib.redirect_stdout(sys.stderr):
             opened = open_pipeline(pipeline, lakeflow, lake, engine, in_part=command.__name__ == "check")
-        return command(opened, {"lake": lake, "engine": engine}, **options)
+        return command(opened, Overrides(lake, engine), **options)
 
     return opening
 
@@ -82,7 +84,7 @@ def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
     return dict(each.split("=", 1) for each in given)
 
 
-def run_and_show(execute: Callable[[Watch], Finished], as_json: bool) -> int:
+def run_and_show(execute: Callable[[Observer], FinishedRun], as_json: bool) -> int:
     with contextlib.closing(summary.Progress()) as progress:
         finished = execute(progress)
     if as_json:

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from medallion_assets.cli.opening import Opened
 from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, on_pipeline, run_and_show
-from medallion_assets.cli.running import Settings, recover
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.in_process.running import recover
+from medallion_assets.service.project import Overrides
 from medallion_assets.service.recovery import Recovery
 
 _TABLE = click.argument("table")
@@ -18,10 +19,12 @@ _BY = click.option("--by", default="", metavar="NAME", help="Who, for the record
 _REBUILD = click.option("--rebuild", is_flag=True, help="Allow a rebuild of tables whose rows cannot be traced.")
 
 
-def _recover(opened: Opened, settings: Settings, make: Callable[..., Recovery], as_json: bool, **options: Any) -> int:
+def _recover(
+    opened: OpenedPipeline, overrides: Overrides, make: Callable[..., Recovery], as_json: bool, **options: Any
+) -> int:
     project = opened.owner(options["table"])
     return run_and_show(
-        functools.partial(recover, opened, project, settings, make(project.pipeline, **options)), as_json
+        functools.partial(recover, opened, project, overrides, make(project.pipeline, **options)), as_json
     )
 
 
@@ -31,9 +34,9 @@ def _recover(opened: Opened, settings: Settings, make: Callable[..., Recovery], 
 @DRY_RUN
 @JSON
 @on_pipeline
-def replay(opened: Opened, settings: Settings, **options: Any) -> int:
+def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Judge TABLE's quarantined rows again, and release those that pass."""
-    return _recover(opened, settings, Recovery.replay, **options)
+    return _recover(opened, overrides, Recovery.replay, **options)
 
 
 @click.command()
@@ -52,9 +55,9 @@ def replay(opened: Opened, settings: Settings, **options: Any) -> int:
 @DRY_RUN
 @JSON
 @on_pipeline
-def fix(opened: Opened, settings: Settings, assignments: Sequence[str], **options: Any) -> int:
+def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str], **options: Any) -> int:
     """Change values of TABLE's held rows, and judge them again."""
-    return _recover(opened, settings, Recovery.fixing, assignments=list(assignments), **options)
+    return _recover(opened, overrides, Recovery.fixing, assignments=list(assignments), **options)
 
 
 @click.command()
@@ -67,9 +70,9 @@ def fix(opened: Opened, settings: Settings, assignments: Sequence[str], **option
 @DRY_RUN
 @JSON
 @on_pipeline
-def dismiss(opened: Opened, settings: Settings, **options: Any) -> int:
+def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Close held rows of TABLE, so that they are neither replayed nor counted."""
-    return _recover(opened, settings, Recovery.dismissal, **options)
+    return _recover(opened, overrides, Recovery.dismissal, **options)
 
 
 @click.command()
@@ -84,9 +87,9 @@ def dismiss(opened: Opened, settings: Settings, **options: Any) -> int:
 @DRY_RUN
 @JSON
 @on_pipeline
-def withdraw(opened: Opened, settings: Settings, **options: Any) -> int:
+def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Take FILE's rows out of the bronze TABLE and all that is downstream."""
-    return _recover(opened, settings, Recovery.withdrawal, **options)
+    return _recover(opened, overrides, Recovery.withdrawal, **options)
 
 
 @click.command()
@@ -99,9 +102,9 @@ def withdraw(opened: Opened, settings: Settings, **options: Any) -> int:
 @DRY_RUN
 @JSON
 @on_pipeline
-def erase(opened: Opened, settings: Settings, **options: Any) -> int:
+def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Remove rows of the bronze TABLE from every table and its history, for good."""
-    return _recover(opened, settings, Recovery.erasure, **options)
+    return _recover(opened, overrides, Recovery.erasure, **options)
 
 
 COMMANDS = (replay, fix, dismiss, withdraw, erase)

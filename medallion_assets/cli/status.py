@@ -1,69 +1,38 @@
 """What `medallion status` prints."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
+import click
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.integrity import require_intact
-from medallion_assets.catalog.state import state_of
 from medallion_assets.cli.summary import console, printable
-from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.node import Node
-from medallion_assets.model.run import RefreshRequest
-from medallion_assets.service import freshness
-from medallion_assets.service.backlog import Backlog, backlog_of
-from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
-from medallion_resources.delta.lake import Lake
-from medallion_resources.engines.engine import Engine
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.service.overview import Entry, entries
+from medallion_assets.service.project import Overrides
+from medallion_assets.service.status import require_used
 
 _COLOURS = {"ok": "green", "empty": "dim", "waiting": "yellow", "stale": "yellow"}
 _MOST_FILES = 20
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One table's status, with the work that waits for it and the failed table upstream that it `waits_for`."""
-
-    node: Node
-    status: TableStatus
-    backlog: Backlog
-    waits_for: str | None
-    is_stale: bool
-    corrections: Corrections
-
-    @property
-    def new_files(self) -> list[str]:
-        held = {file.key for file in self.status.held_files}
-        return [file.shown for file in self.backlog.files if file.key not in held]
-
-    @property
-    def state(self) -> str:
-        if self.status.failure:
-            return "failed"
-        if self.status.held_files:
-            return "files held back"
-        if self.waits_for or self.backlog or self.backlog.gate:
-            return "waiting"
-        if self.status.rows is None:
-            return "empty"
-        return "stale" if self.is_stale else "ok"
-
-
-def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:
-    stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
-    for name, node in pipeline.nodes.items():
-        if not only or name in only:
-            require_intact(lake, node, thorough=False)
-            # Only Dagster knows whether the user's own assets have changed.
-            upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
-            backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
-            waits_for = last_failure.failed_upstream(pipeline, lake, name)
-            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))
+def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str], in_json: bool) -> int:
+    """Print the status of the selected tables, or of all. Returns the command's exit status."""
+    found: list[Entry] = []
+    for project in opened.projects:
+        lake, engine = project.lake_and_engine(overrides)
+        if overrides.lake:
+            require_used(project.pipeline, lake)
+        found += entries(project.pipeline, lake, engine, selected)
+    if in_json:
+        click.echo(json.dumps({"tables": {entry.status.name: as_json(entry) for entry in found}}))
+    else:
+        _show(found)
+    return 1 if any(entry.needs_attention for entry in found) else 0
 
 
 def as_json(entry: Entry) -> dict[str, Any]:
@@ -85,7 +54,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
     }
 
 
-def show(found: Sequence[Entry]) -> None:
+def _show(found: Sequence[Entry]) -> None:
     table = Table("table", "state", box=box.SIMPLE_HEAD, pad_edge=False)
     closed = [word for word in ("dismissed", "fixed", "erased") if any(as_json(entry)[word] for entry in found)]
     headings = ["held", "released", *closed]

@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from medallion_assets.cli.running import Finished
 from medallion_assets.model.builtin_checks import FILES_LOADED
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
+from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_quality.rules.check_result import CheckResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
@@ -27,6 +27,10 @@ def console(stderr: bool = False) -> Console:
 def printable(text: object) -> str:
     """The text with its control characters escaped, so that a value from a file cannot steer the terminal."""
     return "".join(c if c.isprintable() or c in "\n\u00a0" else repr(c)[1:-1] for c in str(text))
+
+
+def print_error(message: object) -> None:
+    console(stderr=True).print(printable(message), soft_wrap=True, style="red")
 
 
 class Progress:
@@ -51,7 +55,7 @@ class Progress:
         self._status.stop()
 
 
-def exit_status(finished: Finished) -> int:
+def exit_status(finished: FinishedRun) -> int:
     outcomes = finished.outcomes.values()
     if any(outcome.wrong_definition for outcome in outcomes):
         return 2
@@ -59,7 +63,7 @@ def exit_status(finished: Finished) -> int:
     return int(held or bool(finished.errors) or any(each.status == "failed" or each.is_held_back for each in outcomes))
 
 
-def as_json(finished: Finished) -> dict[str, Any]:
+def as_json(finished: FinishedRun) -> dict[str, Any]:
     tables = {name: _table_as_json(finished.nodes[name], outcome) for name, outcome in finished.outcomes.items()}
     run = {"run_id": finished.run_id, "tables": tables} | ({"dry_run": True} if finished.is_dry else {})
     return {**run, "errors": finished.errors} if finished.errors else run
@@ -89,7 +93,7 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
     return entry
 
 
-def show(finished: Finished) -> None:
+def show(finished: FinishedRun) -> None:
     counts = ["read", "written", "quarantined"]
     if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
         counts.insert(2, "superseded")
@@ -125,9 +129,10 @@ def show(finished: Finished) -> None:
         out.print("This was a dry run. It shows what would happen, and nothing has changed.", style="bold")
 
 
-def show_errors(finished: Finished) -> None:
-    for message in [*(o.message for o in finished.outcomes.values() if o.status == "failed"), *finished.errors]:
-        console(stderr=True).print("\n" + printable(message), soft_wrap=True, style="red")
+def show_errors(finished: FinishedRun) -> None:
+    of_tables = [outcome.message for outcome in finished.outcomes.values() if outcome.status == "failed"]
+    for message in [*of_tables, *finished.errors]:
+        print_error(f"\n{message}")
 
 
 def _notes(result: CheckResult) -> str:

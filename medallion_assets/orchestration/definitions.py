@@ -10,14 +10,20 @@ import dagster as dg
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import caller
 from medallion_assets.orchestration.alerts.sensor import Alerts, alert_sensor
-from medallion_assets.orchestration.assets.io_manager import table_reader
+from medallion_assets.orchestration.assets.io_manager import TableReaderResource
 from medallion_assets.orchestration.assets.tables import table_assets
 from medallion_assets.orchestration.automation.schedules import schedules
 from medallion_assets.orchestration.automation.sensors import sensors
 from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.resources import Project, ProjectResource, shared_resources
+from medallion_assets.orchestration.runtime.resources import (
+    EngineResource,
+    LakeResource,
+    ProjectResource,
+    session_dependency,
+)
 from medallion_assets.orchestration.storage_configs import register_storage
+from medallion_assets.service.project import EnvironmentVariable, Project
 from medallion_quality.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -55,12 +61,19 @@ def definitions(
     if engine is not None and not isinstance(engine, str):
         spark_config = {**_spark_config_of(engine), **(spark_config or {})}
         engine = str(spark_config.pop("spark.remote", "spark"))
-    settings = {}
+    spark_settings = {}
     for key, value in (spark_config or {}).items():
-        settings[key] = str(value).lower() if isinstance(value, bool) else str(value)
+        spark_settings[key] = str(value).lower() if isinstance(value, bool) else str(value)
     pipeline = Pipeline([*tables], timezone)
     project = Project(
-        name, pipeline, caller().folder, os.fspath(lake) if lake else None, engine, settings, settle_seconds, samples
+        name=name,
+        pipeline=pipeline,
+        folder=caller().folder,
+        lake_setting=_setting(os.fspath(lake) if lake else None),
+        engine_setting=_setting(engine),
+        spark_settings=spark_settings,
+        settle_seconds=settle_seconds,
+        samples=samples,
     )
     jobs = make_jobs(project, executor or dg.in_process_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
@@ -71,13 +84,27 @@ def definitions(
         jobs=jobs.all,
         sensors=all_sensors,
         schedules=[*schedules(project, jobs, schedule, maintenance_schedule)],
-        resources={name: ProjectResource(project), f"{name}_io": table_reader(name), **shared_resources(name)},
+        resources=_resources(project),
         executor=executor,
     )
 
 
+def _setting(given: str | None) -> str | EnvironmentVariable | None:
+    return EnvironmentVariable(given.env_var_name) if isinstance(given, dg.EnvVar) else given
+
+
+def _resources(project: Project) -> dict[str, object]:
+    session = session_dependency(project)
+    return {
+        project.name: ProjectResource(project=project),
+        f"{project.name}_io": TableReaderResource(session=session),
+        f"{project.name}_lake": LakeResource(session=session),
+        f"{project.name}_engine": EngineResource(session=session),
+    }
+
+
 def _spark_config_of(resource: object) -> dict[str, object]:
-    """A PySparkResource's settings. A process has one Spark session, so with these our tables share the resource's."""
+    """A PySparkResource's settings. A process has one Spark session, so our tables then share the resource's."""
     from dagster_pyspark import LazyPySparkResource, PySparkResource
 
     if not isinstance(resource, PySparkResource | LazyPySparkResource):

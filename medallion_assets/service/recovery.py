@@ -1,5 +1,9 @@
-"""What a person asks to be done to a table, as one value that the command line and a job's form both make."""
+"""A recovery: what a person asks to have done to some tables, such as a replay, a fix or a full refresh.
 
+The command line and the forms of Dagster's jobs both turn their input into this one value, which a `Runner` performs.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,20 +12,24 @@ from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erase import erase
 from medallion_assets.corrections.fix import Fix, export, fix, undo_fix
 from medallion_assets.corrections.replay import replay
-from medallion_assets.corrections.withdraw import Withdrawal, withdraw
+from medallion_assets.corrections.withdraw import Withdrawal, require_loaded, withdraw
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
+from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
 from medallion_quality.errors import DefinitionError
 
 
 @dataclass(frozen=True)
 class Recovery:
-    """An operation on some `tables`, after which those downstream are refreshed, or else those in `only`.
+    """An operation on some `tables`, after which the tables downstream of them are refreshed.
 
-    The other fields are the options of the command that is named as the operation is.
+    If `only` names tables, those are refreshed in place of the tables downstream. Each other field is an option of the
+    command that has the operation's name: `where` is `--where`, `assignments` is `--set` and `sheet` is `--from`.
+    Dagster stores the fields by their names, as the configuration of the run.
     """
 
     operation: Operation
@@ -40,52 +48,91 @@ class Recovery:
     by: str = ""
 
     @classmethod
+    def refreshing(
+        cls, pipeline: Pipeline, selected: Collection[str] = (), full_refresh: Sequence[str] = (), dry_run: bool = False
+    ) -> Self:
+        """What `medallion run` does: refresh the `selected` tables, or else all, and rebuild those in `full_refresh`.
+
+        Both take full names. A name that the pipeline does not have is ignored, since it may be another pipeline's.
+        """
+        names = [name for name in pipeline.nodes if not selected or name in selected or name in full_refresh]
+        return cls("full_refresh", [name for name in full_refresh if name in names], dry_run=dry_run, only=names)
+
+    @classmethod
+    def full_refresh(cls, pipeline: Pipeline, tables: Sequence[str], dry_run: bool) -> Self:
+        return cls("full_refresh", [pipeline.find(table).name for table in tables], dry_run=dry_run)
+
+    @classmethod
     def replay(cls, pipeline: Pipeline, table: str, dry_run: bool) -> Self:
         return cls("replay", [pipeline.find(table).name], dry_run=dry_run)
 
     @classmethod
     def withdrawal(cls, pipeline: Pipeline, table: str, file: str, **options: Any) -> Self:
-        recovery = cls("withdraw", [_loader(pipeline, table, "Withdraw")], file, **options)
+        recovery = cls("withdraw", [_bronze_table(pipeline, table, "Withdraw")], file, **options)
         if recovery.undo and recovery.replace:
             raise DefinitionError("Give either --replace or --undo.")
         return recovery
 
     @classmethod
     def erasure(cls, pipeline: Pipeline, table: str, **options: Any) -> Self:
-        return cls("erase", [_loader(pipeline, table, "Erase")], **options)._justified()
+        recovery = cls("erase", [_bronze_table(pipeline, table, "Erase")], **options)
+        recovery._require_rows_and_reason()
+        return recovery
 
     @classmethod
     def dismissal(cls, pipeline: Pipeline, table: str, **options: Any) -> Self:
-        return cls("dismiss", [pipeline.find(table).name], **options)._justified()
+        recovery = cls("dismiss", [pipeline.find(table).name], **options)
+        recovery._require_rows_and_reason()
+        return recovery
 
     @classmethod
     def fixing(cls, pipeline: Pipeline, table: str, **options: Any) -> Self:
         recovery = cls("fix", [pipeline.find(table).name], **options)
-        if sum(map(bool, (recovery.assignments, recovery.export, recovery.sheet, recovery.undo))) != 1:
+        actions = [each for each in (recovery.assignments, recovery.export, recovery.sheet, recovery.undo) if each]
+        if len(actions) != 1:
             raise DefinitionError("Give one of --set, --export, --from and --undo.")
         if recovery.sheet and recovery.where:
             raise DefinitionError("--from takes no --where. Leave out of the sheet the rows that are not to be fixed.")
-        return recovery if recovery.export else recovery._justified()
+        if not recovery.export:
+            recovery._require_rows_and_reason()
+        return recovery
 
     @property
     def runs_on_a_copy(self) -> bool:
-        """Whether it is done on a copy of the tables. A replay can count without one."""
+        """Whether it is a dry run that needs a copy of the tables. A replay can count its rows without one."""
         return self.dry_run and self.operation != "replay"
 
     @property
-    def passes_obstacles(self) -> bool:
-        """Whether it is done also while something upstream has failed. It may be what mends that."""
+    def ignores_failures_upstream(self) -> bool:
+        """Whether its own tables are not held back behind a failure. The operation may be what ends that failure."""
         return self.operation in ("withdraw", "erase", "dismiss") or bool(self.export)
 
     def scope(self, pipeline: Pipeline) -> list[str]:
+        """The tables that the recovery goes through: its own, and those that it refreshes."""
         if self.only:
             return [name for name in pipeline.nodes if name in (*self.only, *self.tables)]
         changes_nothing = self.export or (self.dry_run and not self.runs_on_a_copy)
         return self.tables if changes_nothing else pipeline.downstream(self.tables)
 
+    def require_possible(self, project: Project) -> None:
+        """Refuse a replay of a table that has none, and a withdrawal of a file that the table has not loaded.
+
+        The operation would fail on these too. A form calls this to refuse them before there is a run.
+        """
+        for node in (project.pipeline.nodes[name] for name in self.tables):
+            if self.operation == "replay" and (reason := node.table.kind.why_no_replay):
+                raise DefinitionError(f"{node.name} {reason}")
+            if self.operation == "withdraw":
+                try:
+                    require_loaded(node, project.lake().open(node.name), self.file)
+                except Refused as refusal:
+                    raise DefinitionError(f"{node.name} {refusal}") from None
+
     def apply(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
+        """Perform the operation if the table is one of the recovery's own, and otherwise refresh the table."""
         signature = Signature(self.reason, self.by)
-        match self.operation if node.name in self.tables else "refresh":
+        operation = self.operation if node.name in self.tables else "refresh"
+        match operation:
             case "replay":
                 return replay(run, node, self.dry_run)
             case "withdraw":
@@ -100,22 +147,24 @@ class Recovery:
                 return undo_fix(run, node, self.where, signature, self.rebuild)
             case "fix":
                 return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature))
-            case operation:
+            case _:
                 return refresh(run, node, operation == "full_refresh", upstream_assets)
 
-    def _justified(self) -> Self:
+    def _require_rows_and_reason(self) -> None:
         if not (self.where.strip() or self.sheet):
             raise DefinitionError("Say which rows, with --where. For all of them, that is --where TRUE.")
         if not self.reason.strip():
             raise DefinitionError("Say why, with --reason. It is kept in the record.")
-        return self
 
 
-def _loader(pipeline: Pipeline, table: str, verb: str) -> str:
-    """A SQL table that reads files is, to its author, the one that loaded them."""
+def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
+    """The name of the bronze table that loads the files of `table`, which may be that table itself.
+
+    A Lakeflow table that reads files gets a bronze table in front of it. Its author may name either of the two.
+    """
     node = pipeline.find(table)
     readers = {node.name, *(view.name for view in node.views)}
-    loaders = [n for n in pipeline.bronze if n == node.name or pipeline.nodes[n].table.loads_for in readers]
+    loaders = [name for name in pipeline.bronze if name == node.name or pipeline.nodes[name].table.loads_for in readers]
     if len(loaders) != 1:
         raise DefinitionError(f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.")
     return loaders[0]

@@ -27,6 +27,20 @@ def test_an_asset_can_ask_for_the_lake_and_the_engine(yard):
     assert counts == [2]
 
 
+def test_a_users_asset_gets_the_lake_that_the_run_is_configured_with(yard):
+    yard.land("raw/a.csv", "id\n1")
+    raw, other_lake, seen = yard.bronze(), str(yard.folder / "other"), {}
+
+    @dg.asset(ins={"rows": dg.AssetIn(raw.key)})
+    def look(rows, medallion_lake: dg.ResourceParam[ma.Lake]) -> None:
+        seen.update(lake=medallion_lake.root.address, rows=rows.num_rows)
+
+    job = dg.Definitions.merge(yard.definitions(raw), dg.Definitions([look])).resolve_implicit_global_asset_job_def()
+    job.execute_in_process({"resources": {"medallion": {"config": {"lake": other_lake}}}})
+    assert seen == {"lake": other_lake, "rows": 1}
+    assert not yard.lake.exists()
+
+
 @pytest.mark.skipif(ENGINE != "spark", reason="the resource starts local Spark")
 @pytest.mark.parametrize("resource", [PySparkResource, LazyPySparkResource])
 def test_a_pyspark_resource_gives_the_engine_its_settings(yard, resource):

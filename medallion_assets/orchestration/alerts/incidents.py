@@ -9,7 +9,8 @@ from medallion_assets.model import builtin_checks
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.assets.events import FAILED_TABLES
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.resources import Project
+from medallion_assets.orchestration.runtime.names import table_step_name
+from medallion_assets.service.project import Project
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def incidents(
     `held` has the rows that each check held when it was last seen, and is brought up to date.
     """
     nodes = project.pipeline.nodes
-    by_step = {project.op_name(name): name for name in nodes}
+    by_step = {table_step_name(project, name): name for name in nodes}
     by_key = {node.table.key: name for name, node in nodes.items()}
     kinds = dg.DagsterEventType
     wanted = {kinds.ASSET_CHECK_EVALUATION, kinds.STEP_START, kinds.STEP_SUCCESS, kinds.STEP_FAILURE}

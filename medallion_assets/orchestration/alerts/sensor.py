@@ -12,8 +12,8 @@ import dagster as dg
 from medallion_assets.orchestration.alerts import outbox
 from medallion_assets.orchestration.alerts.incidents import incidents
 from medallion_assets.orchestration.alerts.outbox import Alert
-from medallion_assets.orchestration.runtime.resources import Project
 from medallion_assets.service import freshness
+from medallion_assets.service.project import Project
 from medallion_quality.errors import DefinitionError
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]

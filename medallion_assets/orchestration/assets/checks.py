@@ -12,7 +12,7 @@ from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.runtime.resources import dagster_name
+from medallion_assets.orchestration.runtime.names import dagster_name
 from medallion_assets.service import freshness
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.validation import counts

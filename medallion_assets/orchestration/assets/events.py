@@ -73,7 +73,7 @@ def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[
     return dg.TableSchema(columns)
 
 
-def notes_of(outcome: Outcome, samples: bool) -> list[str]:
+def log_lines(outcome: Outcome, samples: bool) -> list[str]:
     """The lines for the run's log. A failure's message is in the step's error."""
     if outcome.status == "failed":
         return []

@@ -73,9 +73,10 @@ class TableReader(dg.IOManager):
         return [file for file in table.files if partitioning.key_of(file.partition, table.schema) in keys]
 
 
-def table_reader(project_resource: str) -> dg.IOManagerDefinition:
-    return dg.IOManagerDefinition(
-        lambda context: TableReader(getattr(context.resources, project_resource)),
-        required_resource_keys={project_resource},
-        description="Reads the pipeline's Delta tables",
-    )
+class TableReaderResource(dg.ConfigurableIOManagerFactory[TableReader]):
+    """Reads the pipeline's Delta tables"""
+
+    session: dg.ResourceDependency[Session]
+
+    def create_io_manager(self, context: dg.InitResourceContext) -> TableReader:
+        return TableReader(self.session)

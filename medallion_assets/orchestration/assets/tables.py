@@ -1,4 +1,4 @@
-"""A table and its quarantine as one Dagster step: first their specs, then what running it yields."""
+"""A table and its quarantine as two Dagster assets, which one step materializes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,32 +6,35 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField
 
-from medallion_assets.model.deps import asset_deps, table_named_by
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
-from medallion_assets.orchestration.assets.events import column_schema, events_of, failure_of, notes_of
+from medallion_assets.orchestration.assets.events import Events, column_schema, events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.extracts import DEFINED_AT
-from medallion_assets.orchestration.assets.guards import Guards
 from medallion_assets.orchestration.assets.partitions import (
     dependency_on_input,
     partition_materializations,
     partitions_of_run,
 )
+from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, user_asset_deps
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.resources import Project, Session
+from medallion_assets.orchestration.runtime.names import table_step_name
+from medallion_assets.orchestration.runtime.resources import session_of
+from medallion_assets.service.project import Project
 
+# The arguments of a table's decorator that Dagster takes for the step. It takes all others for the asset.
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
 _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owners", "tags")
 
 
 def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
+    """The step that updates the table and its quarantine, and evaluates the table's rules as asset checks."""
     arguments = node.table.asset_arguments
 
     @dg.multi_asset(
-        name=project.op_name(node.name),
+        name=table_step_name(project, node.name),
         specs=asset_specs(project, node),
         check_specs=checks.check_specs(node),
         can_subset=True,
@@ -40,18 +43,19 @@ def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
         **{name: arguments[name] for name in _OP_ARGUMENTS if name in arguments},
     )
     def update(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        yield from _execute(context, getattr(context.resources, project.name), node)
+        yield from _execute(context, project, node)
 
     return update
 
 
 def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
+    """The specs of the table and of its quarantine, if it has one. What the user gave overrides our defaults."""
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
-    deps = [*(dependency_on_input(project.pipeline, node, name) for name in node.inputs), *_upstream_assets(node)]
+    deps = [*(dependency_on_input(project.pipeline, node, name) for name in node.inputs), *user_asset_deps(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
     if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
-        fields = [StructField(c.name, c.kind, c.nullable) for c in table.contract.columns if c.kind]
+        fields = [StructField(each.name, each.kind, each.nullable) for each in table.contract.columns if each.kind]
         metadata["dagster/column_schema"] = column_schema(fields, table.column_comments)
     defaults = {
         "description": table.comment,
@@ -78,40 +82,39 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     return [spec.with_io_manager_key(f"{project.name}_io") for spec in specs]
 
 
-def upstream_asset_versions(instance: dg.DagsterInstance, node: Node) -> str:
-    """A text that changes when one of the user's own upstream assets is materialized with new or unknown data."""
-    if node.table.kind.is_incremental:
-        return ""
-    versions = []
-    for dep in _upstream_assets(node):
-        event = instance.get_latest_materialization_event(dep.asset_key)
-        materialization = event.asset_materialization if event else None
-        stated = dagster_internals.stated_data_version(materialization) if materialization else None
-        versions.append(str(event and event.timestamp) if stated is None else stated)
-    return " ".join(versions)
-
-
-def _upstream_assets(node: Node) -> list[dg.AssetDep]:
-    """The user's own assets among the table's `deps`."""
-    return [dep for dep in asset_deps(node.table) if not table_named_by(dep, node.inputs)]
-
-
-def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) -> Iterator[Any]:
-    """With only checks selected, nothing is updated, and they show the table as it stands."""
-    outcome = Outcome(node.name, "unchanged")
-    partitions = partitions_of_run(context, node)
+def _execute(context: dg.AssetExecutionContext, project: Project, node: Node) -> Iterator[Any]:
+    """Update the table, and report it. If only checks are selected, they report the table as it stands."""
+    session, partitions = session_of(project, context), partitions_of_run(context, node)
     if context.selected_asset_keys:
-        guards = Guards(session.project, context.instance, dagster_internals.graph_behind_job(context.job_def))
-        upstream_assets = upstream_asset_versions(context.instance, node)
-        in_run = dagster_internals.assets_of_job(context.job_def)
-        outcome = session.refresh(node, upstream_assets, guards.obstacle(node), in_run, partitions)
-    samples = session.project.samples
-    for note in notes_of(outcome, samples):
-        context.log.info(note)
-    events = events_of(session.run.lake, node, outcome, samples)
+        outcome = _refresh(context, project, node, partitions)
+    else:
+        outcome = Outcome(node.name, "unchanged")
+    for line in log_lines(outcome, project.samples):
+        context.log.info(line)
+    events = events_of(session.run.lake, node, outcome, project.samples)
     yield from partition_materializations(context.instance, node, outcome, excluded=partitions)
-    # A table and its quarantine change together, so one that was not selected is reported too.
-    has_changed = outcome.status == "updated"
+    yield from _as_results(context, events, has_changed=outcome.status == "updated")
+    if outcome.status == "failed":
+        raise failure_of(session.run.lake, [outcome], context.run.run_id, project.samples)
+
+
+def _refresh(context: dg.AssetExecutionContext, project: Project, node: Node, partitions: list[str]) -> Outcome:
+    session, assets_in_run = session_of(project, context), dagster_internals.assets_of_job(context.job_def)
+    user_assets = UserAssetsInDagster(project, context.instance, dagster_internals.graph_behind_job(context.job_def))
+    return session.runner(user_assets).refresh(
+        node,
+        is_in_run=lambda table: asset_key(table) in assets_in_run,
+        full_refresh=node.name in session.full_refresh,
+        partitions=partitions,
+    )
+
+
+def _as_results(context: dg.AssetExecutionContext, events: Events, has_changed: bool) -> Iterator[Any]:
+    """Yield the events of the selected assets and checks as the step's results.
+
+    A table, its quarantine and its checks change together. So if the table has changed, the events of those that were
+    not selected are yielded too, as plain events.
+    """
     for each in events.materializations:
         if each.asset_key in context.selected_asset_keys:
             version = dg.DataVersion(dagster_internals.stated_data_version(each) or "")
@@ -130,5 +133,3 @@ def _execute(context: dg.AssetExecutionContext, session: Session, node: Node) ->
             )
         elif has_changed:
             yield check
-    if outcome.status == "failed":
-        raise failure_of(session.run.lake, [outcome], context.run.run_id, samples)

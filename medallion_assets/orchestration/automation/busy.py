@@ -3,7 +3,7 @@
 import dagster as dg
 
 from medallion_assets.orchestration.runtime.liveness import live_runs
-from medallion_assets.orchestration.runtime.resources import Project
+from medallion_assets.service.project import Project
 
 
 def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetKey]:

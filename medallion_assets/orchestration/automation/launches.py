@@ -1,63 +1,79 @@
-"""What a sensor has launched already, kept in its cursor so that work that cannot succeed is not tried in a loop."""
+"""What a sensor has launched already, kept in the sensor's cursor so that failing work is not tried in a loop."""
 
 import json
 import time
 from collections.abc import Set
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import dagster as dg
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
-MOST_LAUNCHES = 3
+_MOST_LAUNCHES = 3
 # How far back a table's last launch is looked for. Runs are not chosen by time, which Postgres stores in its own zone.
 _RECENT_RUNS = 100
 
 
 @dataclass(frozen=True)
-class Try:
-    """The marks of the work that a table was last launched for, when that was, and how often in a row."""
+class Launch:
+    """A table's last launch: the ids of the work that it was for, its time, and how often in a row it was made."""
 
-    marks: list[str]
+    work_ids: Set[str]
     at: float
-    launches: int
+    count: int
 
 
-class Tries:
+class Launches:
+    """The last launch of each table that still has work."""
+
     def __init__(self, context: dg.SensorEvaluationContext) -> None:
         self._instance = context.instance
         stored = json.loads(context.cursor or "{}").get("tries", {})
-        self._tries = {name: Try(**each) for name, each in stored.items()}
+        self._last = {name: Launch(set(each["marks"]), each["at"], each["launches"]) for name, each in stored.items()}
 
     @property
     def cursor(self) -> str:
-        return json.dumps({"tries": {name: asdict(each) for name, each in self._tries.items()}})
+        stored = {
+            name: {"marks": sorted(launch.work_ids), "at": launch.at, "launches": launch.count}
+            for name, launch in self._last.items()
+        }
+        return json.dumps({"tries": stored})
 
-    def take(self, node: Node, marks: Set[str], failure: Failure | None) -> bool:
-        """Whether to launch the table now: it has work that was not tried, or its last try was interrupted."""
-        last = self._tries.pop(node.name, None)
-        if not marks:
+    def forget(self, node: Node) -> None:
+        """Let all the table's work count as new from now on."""
+        self._last.pop(node.name, None)
+
+    def allow(self, node: Node, work_ids: Set[str], failure: Failure | None) -> bool:
+        """Decide whether to launch the table now, and record the launch.
+
+        A table is launched if it has work that has not been tried, or if its last launch was interrupted.
+        """
+        last = self._last.pop(node.name, None)
+        if not work_ids:
             return False
-        # A table that failed may also succeed with less: its bad file may be gone.
-        if last is None or marks - set(last.marks) or (failure and marks != set(last.marks)):
-            self._tries[node.name] = Try(sorted(marks), time.time(), 1)
+        # A table that failed may also succeed with less work than before: its bad file may be gone.
+        if last is None or work_ids - last.work_ids or (failure and work_ids != last.work_ids):
+            self._last[node.name] = Launch(work_ids, time.time(), 1)
             return True
-        if last.launches < MOST_LAUNCHES and self._was_interrupted(node, last, failure):
-            self._tries[node.name] = Try(sorted(marks), time.time(), last.launches + 1)
+        if last.count < _MOST_LAUNCHES and self._was_interrupted(node, last, failure):
+            self._last[node.name] = Launch(work_ids, time.time(), last.count + 1)
             return True
-        self._tries[node.name] = Try(sorted(marks), last.at, last.launches)
+        self._last[node.name] = Launch(work_ids, last.at, last.count)
         return False
 
-    def _was_interrupted(self, node: Node, last: Try, failure: Failure | None) -> bool:
-        """Whether its run came to no good end, and not because the table failed. The table is not busy."""
+    def _was_interrupted(self, node: Node, last: Launch, failure: Failure | None) -> bool:
+        """Whether the table's last automatic run did not succeed, though the table itself did not fail in it.
+
+        That run has ended, because a sensor does not consider a table that is being updated.
+        """
         if failure and failure.at.timestamp() >= last.at:
             return False
-        runs = dagster_internals.find_runs(
-            self._instance, dg.RunsFilter(tags={AUTOMATIC_TAG: "true"}), limit=_RECENT_RUNS
-        )
-        latest = next((run for run in runs if node.table.key in (run.asset_selection or {node.table.key})), None)
-        return latest is not None and not latest.is_success
+        automatic = dg.RunsFilter(tags={AUTOMATIC_TAG: "true"})
+        for run in dagster_internals.find_runs(self._instance, automatic, limit=_RECENT_RUNS):
+            if not run.asset_selection or node.table.key in run.asset_selection:
+                return not run.is_success
+        return False

@@ -5,19 +5,17 @@ from typing import Any
 
 import dagster as dg
 
-from medallion_assets.catalog import last_failure
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.orchestration.assets.extracts import extracts_for
-from medallion_assets.orchestration.assets.guards import Guards
-from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster
 from medallion_assets.orchestration.automation.busy import busy_assets
-from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs, keys_of
+from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
-from medallion_assets.orchestration.runtime.resources import AUTOMATIC_TAG, Project
-from medallion_assets.service.backlog import backlog_of
-from medallion_resources.errors import STORAGE_ERRORS
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, asset_keys_of
+from medallion_assets.service.due_work import may_have_work
+from medallion_assets.service.project import Project
 
 
 def schedules(
@@ -39,27 +37,24 @@ def schedules(
 
 
 def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph | None) -> dg.RunRequest | dg.SkipReason:
-    """Tables that are known to have nothing to do are left out, so that their checks are not repeated."""
+    """Ask for a run of the tables that may have work, of those downstream of them, and of their extracts.
+
+    An extract is an asset of the user's own upstream of a table. A table that is known to have nothing to do is left
+    out, so that its checks are not repeated.
+    """
     pipeline, busy = project.pipeline, busy_assets(project, instance)
-    guards = Guards(project, instance, graph)
-    with_work = [
-        name
-        for name, node in pipeline.nodes.items()
-        if extracts_for({node.table.key}, graph) or guards.on(node) or _has_work(project, instance, node)
-    ]
-    tables = [name for name in pipeline.downstream(with_work) if pipeline.nodes[name].table.key not in busy]
+    user_assets = UserAssetsInDagster(project, instance, graph)
+
+    def is_wanted(node: Node) -> bool:
+        if extracts_for({node.table.key}, graph) or user_assets.guard_on(node):
+            return True
+        lake = project.lake()
+        request = RefreshRequest(project.engine(), upstream_assets=user_assets.upstream_versions(node))
+        return may_have_work(lake, node, request)
+
+    wanted = [name for name, node in pipeline.nodes.items() if is_wanted(node)]
+    tables = [name for name in pipeline.downstream(wanted) if pipeline.nodes[name].table.key not in busy]
     if not tables:
         return dg.SkipReason("Every table is up to date, or is being updated.")
-    keys = keys_of(project, tables)
+    keys = asset_keys_of(project, tables)
     return dg.RunRequest(asset_selection=[*keys, *extracts_for(set(keys), graph)], tags={AUTOMATIC_TAG: "true"})
-
-
-def _has_work(project: Project, instance: dg.DagsterInstance, node: Node) -> bool:
-    lake = project.lake()
-    request = RefreshRequest(project.engine(), upstream_assets=upstream_asset_versions(instance, node))
-    backlog = backlog_of(lake, node, request)
-    try:
-        is_set_back = last_failure.failure(lake, node.name) or last_failure.held_files(lake, node.name)
-        return bool(backlog or backlog.volatile or is_set_back or lake.open(node.name) is None)
-    except STORAGE_ERRORS:
-        return True

@@ -1,15 +1,13 @@
-"""A job with a described form for each kind of recovery."""
+"""A Dagster job for each kind of recovery, with a form that a person fills in on the job's Launchpad tab."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import dagster as dg
 
-from medallion_assets.corrections.withdraw import require_loaded
-from medallion_assets.model.errors import Refused
-from medallion_assets.orchestration.jobs.recovery_op import recovery_op, run_config
-from medallion_assets.orchestration.runtime.resources import Project
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.orchestration.jobs.recovery_op import recovery_op, recovery_run_config
+from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
 
@@ -25,39 +23,26 @@ _REASON = "Why, for the record"
 
 
 def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator[dg.JobDefinition]:
+    """The jobs that this pipeline has tables for."""
     pipeline, op = project.pipeline, recovery_op(project)
     with_quarantine = [name for name, node in pipeline.nodes.items() if node.quarantine]
 
     def job(name: str, description: str, fields: Mapping[str, dg.Field], read: Callable[..., Recovery]) -> Any:
+        """A job with these fields. `read` takes the pipeline and the form's values, and returns the recovery."""
+
         def configure(form: dict[str, Any]) -> dict[str, Any]:
             """A wrong form is refused here, before there is a run."""
             for field, value in form.items():
                 if value in ("", []) and fields[field].is_required:
                     raise DefinitionError(f"Fill in {field}. {fields[field].description}.")
-            return run_config(project, read(**form))
+            recovery = read(pipeline, **form)
+            recovery.require_possible(project)
+            return recovery_run_config(project, recovery)
 
         graph = dg.GraphDefinition(f"{project.name}_{name}", description=description, node_defs=[op])
         return graph.to_job(config=dg.ConfigMapping(configure, {**fields, **_DRY_RUN}), executor_def=executor)
 
-    def read_replay(table: str, dry_run: bool) -> Recovery:
-        node = pipeline.find(table)
-        if reason := node.table.kind.why_no_replay:
-            raise DefinitionError(f"{node.name} {reason}")
-        return Recovery.replay(pipeline, table, dry_run)
-
-    def read_full_refresh(tables: list[str], dry_run: bool) -> Recovery:
-        return Recovery("full_refresh", [pipeline.find(table).name for table in tables], dry_run=dry_run)
-
-    def read_withdrawal(**form: Any) -> Recovery:
-        recovery = Recovery.withdrawal(pipeline, **form)
-        node = pipeline.nodes[recovery.tables[0]]
-        try:
-            require_loaded(node, project.lake().open(node.name), recovery.file)
-        except Refused as refusal:
-            raise DefinitionError(f"{node.name} {refusal}") from None
-        return recovery
-
-    def read_fix(**form: Any) -> Recovery:
+    def read_fix(pipeline: Pipeline, **form: Any) -> Recovery:
         assignments, sheet = form.pop("set"), form.pop("from")
         return Recovery.fixing(pipeline, assignments=assignments, sheet=sheet, **form)
 
@@ -67,10 +52,10 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
     if pipeline.derived:
         replayable = [name for name, node in pipeline.nodes.items() if not node.table.kind.why_no_replay]
         fields = {"table": one_of("The table whose quarantine is judged again", replayable)}
-        yield job("replay", "Judge quarantined rows again, and update what is downstream.", fields, read_replay)
+        yield job("replay", "Judge quarantined rows again, and update what is downstream.", fields, Recovery.replay)
     if pipeline.nodes:
         fields = {"tables": one_of("The tables to rebuild, of these", list(pipeline.nodes), [str])}
-        yield job("full_refresh", "Rebuild tables, and what is downstream.", fields, read_full_refresh)
+        yield job("full_refresh", "Rebuild tables, and what is downstream.", fields, Recovery.full_refresh)
     if with_quarantine:
         fields = {
             "table": one_of("The table whose held rows are fixed", with_quarantine),
@@ -95,7 +80,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             "dismiss",
             "Close held rows, so that they are neither replayed nor counted.",
             fields,
-            partial(Recovery.dismissal, pipeline),
+            Recovery.dismissal,
         )
     if pipeline.bronze:
         fields = {
@@ -107,7 +92,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             **_BY,
             **_REBUILD,
         }
-        yield job("withdraw", "Take a file's rows out of every table.", fields, read_withdrawal)
+        yield job("withdraw", "Take a file's rows out of every table.", fields, Recovery.withdrawal)
         fields = {
             "table": one_of("The table that loaded the rows", pipeline.bronze),
             "where": dg.Field(str, description="Which rows, as SQL. The run keeps this, so delete it afterwards"),
@@ -116,4 +101,4 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             **_REBUILD,
         }
         description = "Remove rows, and all that came of them, from every table and its history. It cannot be undone."
-        yield job("erase", description, fields, partial(Recovery.erasure, pipeline))
+        yield job("erase", description, fields, Recovery.erasure)

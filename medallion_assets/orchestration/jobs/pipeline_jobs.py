@@ -1,22 +1,22 @@
-"""The jobs: ingestion, transformation, both, the three recoveries, and maintenance."""
+"""A pipeline's Dagster jobs: ingestion, transformation, both together, maintenance and the recoveries."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
-from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets.extracts import with_extracts
 from medallion_assets.orchestration.assets.partitions import across_partitions
 from medallion_assets.orchestration.jobs.forms import recovery_jobs
-from medallion_assets.orchestration.runtime.resources import Project
+from medallion_assets.orchestration.runtime.names import asset_keys_of
+from medallion_assets.orchestration.runtime.resources import session_of
 from medallion_assets.service.maintain import maintain
+from medallion_assets.service.project import Project
 
 
 @dataclass(frozen=True)
 class Jobs:
-    """A pipeline's Dagster jobs. One is None where the pipeline has no tables for it."""
+    """A pipeline's Dagster jobs. `ingest`, `transform` or `refresh` is None if the pipeline has no tables for it."""
 
     ingest: Any
     transform: Any
@@ -29,21 +29,17 @@ class Jobs:
         return [job for job in (self.ingest, self.transform, self.refresh, self.maintenance, *self.recoveries) if job]
 
 
-def keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:
-    nodes = [project.pipeline.nodes[name] for name in tables]
-    return [asset_key(name) for node in nodes for name in (node.name, node.quarantine) if name]
-
-
 def make_jobs(project: Project, executor: dg.ExecutorDefinition) -> Jobs:
     pipeline = project.pipeline
 
     def job(name: str, tables: list[str], description: str, runs_extracts: bool = False) -> Any:
         if not tables:
             return None
-        keys = keys_of(project, tables)
+        keys = asset_keys_of(project, tables)
         selection = with_extracts(set(keys)) if runs_extracts else dg.AssetSelection.assets(*keys)
         made = dg.define_asset_job(f"{project.name}_{name}", selection, description=description, executor_def=executor)
-        return across_partitions(made) if any(pipeline.nodes[each].table.partitioning for each in tables) else made
+        has_partitions = any(pipeline.nodes[table].table.partitioning for table in tables)
+        return across_partitions(made) if has_partitions else made
 
     return Jobs(
         job("ingest", pipeline.bronze, "Load landed files into bronze."),
@@ -58,7 +54,7 @@ def _maintenance(project: Project) -> dg.JobDefinition:
     @dg.op(name=f"{project.name}_maintain_tables", required_resource_keys={project.name})
     def maintain_tables(context: dg.OpExecutionContext) -> None:
         failed = []
-        for name, result in maintain(project.pipeline, getattr(context.resources, project.name).run.lake):
+        for name, result in maintain(project.pipeline, session_of(project, context).run.lake):
             if isinstance(result, str):
                 failed.append(f"{name}: {result}")
             else:

@@ -1,93 +1,76 @@
-"""A recovery as a Dagster op.
+"""The Dagster op that performs a recovery, such as a replay, a fix or a withdrawal.
 
-It is one op, which reports on the tables that it touches and on no others. A job of assets would have to name its
-assets before its form is filled in.
+A recovery is one op, which reports on the tables that it touches and on no others. It cannot be a job of assets,
+because such a job has to name its assets before anyone has filled in its form.
 """
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.assets.events import events_of, failure_of, notes_of
-from medallion_assets.orchestration.assets.guards import Guards, named
+from medallion_assets.orchestration.assets.events import events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.partitions import partition_materializations
-from medallion_assets.orchestration.assets.tables import upstream_asset_versions
+from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
-from medallion_assets.orchestration.runtime.resources import Project, Session
+from medallion_assets.orchestration.runtime.names import recovery_step_name
+from medallion_assets.orchestration.runtime.resources import session_of
+from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 
 
-def op_name(project: Project) -> str:
-    return f"{project.name}_recover"
-
-
-def run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
-    return {"ops": {op_name(project): {"config": asdict(recovery)}}}
+def recovery_run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
+    return {"ops": {recovery_step_name(project): {"config": asdict(recovery)}}}
 
 
 def recovery_op(project: Project, graph: AssetGraph | None = None, given: Recovery | None = None) -> dg.OpDefinition:
-    """The command line has no code location, so it passes the asset `graph` of all definitions.
+    """The op, which by default reads the recovery from its configuration, and the asset graph from its code location.
 
-    Its recovery is `given` too, so that the configuration that Dagster stores need not have values from rows.
+    The command line passes both. It has no code location, and it may have to keep values from rows out of the
+    configuration, which Dagster stores.
     """
     example = asdict(Recovery("replay", []))
     schema = {name: [str] if isinstance(value, list) else type(value) for name, value in example.items()}
 
-    @dg.op(name=op_name(project), out={}, config_schema=schema, required_resource_keys={project.name})
+    @dg.op(name=recovery_step_name(project), out={}, config_schema=schema, required_resource_keys={project.name})
     def recover(context: dg.OpExecutionContext) -> Iterator[Any]:
-        guards = Guards(project, context.instance, graph or dagster_internals.graph_of_code_location(context))
-        session, recovery = getattr(context.resources, project.name), given or Recovery(**context.op_config)
-        scope = recovery.scope(project.pipeline)
-        with session.rehearsing(scope) if recovery.runs_on_a_copy else contextlib.nullcontext():
-            yield from _recover(context, session, recovery, guards)
+        known_graph = graph or dagster_internals.graph_of_code_location(context)
+        user_assets = UserAssetsInDagster(project, context.instance, known_graph)
+        yield from _recover(context, project, given or Recovery(**context.op_config), user_assets)
 
     return recover
 
 
-def _recover(context: dg.OpExecutionContext, session: Session, recovery: Recovery, guards: Guards) -> Iterator[Any]:
-    run, samples, failed = session.run, session.project.samples, []
-    # For each table that those downstream have to wait for: what they wait for.
-    obstacles: dict[str, str] = {}
-    for name in recovery.scope(run.pipeline):
-        node = run.pipeline.nodes[name]
-        inherited = next((obstacles[each] for each in run.pipeline.parents(name) if each in obstacles), None)
-        obstacle = inherited or guards.obstacle(node)
-        if recovery.passes_obstacles and name in recovery.tables:
-            outcome = session.observed(node, partial(recovery.apply, run, node, ""))
-        else:
-            operation = partial(recovery.apply, run, node, upstream_asset_versions(context.instance, node))
-            outcome = session.operate(node, operation, obstacle)
-
-        if outcome.status == "failed":
-            failed.append(outcome)
-            obstacles[name] = f"{name}, where the {outcome.operation.replace('_', ' ')} failed"
-        elif inherited:
-            obstacles[name] = inherited
-        elif outcome.status == "updated" and guards.on(node) and not recovery.dry_run:
-            obstacles[name] = f"{named(guards.on(node)[0])}, which the next run evaluates"
-        for note in [_counts(outcome, recovery.dry_run), *notes_of(outcome, samples)]:
-            context.log.info(note)
-        # A recovery that was refused, or only tried, has left its table as it was.
-        is_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
-        if not recovery.dry_run and (outcome.status == "updated" or is_refreshed):
-            events = events_of(run.lake, node, outcome, samples)
-            yield from [
-                *partition_materializations(context.instance, node, outcome),
-                *events.materializations,
-                *events.evaluations,
-            ]
+def _recover(
+    context: dg.OpExecutionContext, project: Project, recovery: Recovery, user_assets: UserAssetsInDagster
+) -> Iterator[Any]:
+    """Have the service perform the recovery, and report each table to Dagster as soon as it ends."""
+    session, failed = session_of(project, context), []
+    with contextlib.closing(session.runner(user_assets).run_in_order(recovery)) as outcomes:
+        for node, outcome in outcomes:
+            if outcome.status == "failed":
+                failed.append(outcome)
+            for line in [_counts_line(outcome, recovery.dry_run), *log_lines(outcome, project.samples)]:
+                context.log.info(line)
+            # A recovery that was refused, and a dry run, have left the table as it was.
+            was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
+            if not recovery.dry_run and (outcome.status == "updated" or was_refreshed):
+                events = events_of(session.run.lake, node, outcome, project.samples)
+                yield from partition_materializations(context.instance, node, outcome)
+                yield from events.materializations
+                yield from events.evaluations
     if failed:
-        raise failure_of(run.lake, failed, run.id, samples, is_dry=recovery.dry_run)
+        raise failure_of(session.run.lake, failed, session.run.id, project.samples, is_dry=recovery.dry_run)
 
 
-def _counts(outcome: Outcome, is_dry: bool) -> str:
+def _counts_line(outcome: Outcome, is_dry: bool) -> str:
+    """A line for the run's log, such as "silver.orders: updated, 3 read, 2 written; positive fails for 1"."""
     counts = {word: getattr(outcome, f"rows_{word}") for word in ("read", "written", "quarantined", "removed")}
-    said = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
-    said += "".join(f"; {each.name} fails for {each.failed:,}" for each in outcome.results if each.failed)
-    return f"{outcome.table}: {outcome.status}{said}{' (dry run: nothing has changed)' if is_dry else ''}"
+    line = f"{outcome.table}: {outcome.status}"
+    line += "".join(f", {count:,} {word}" for word, count in counts.items() if count)
+    line += "".join(f"; {each.name} fails for {each.failed:,}" for each in outcome.results if each.failed)
+    return f"{line} (dry run: nothing has changed)" if is_dry else line

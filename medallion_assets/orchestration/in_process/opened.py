@@ -1,0 +1,48 @@
+"""A user's Dagster definitions, opened so that a command can work on the pipelines in them."""
+
+import contextlib
+from dataclasses import dataclass
+
+import dagster as dg
+
+from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.resources import ProjectResource
+from medallion_assets.service.project import Project
+from medallion_quality.errors import DefinitionError
+
+
+@dataclass(frozen=True)
+class OpenedPipeline:
+    """Dagster definitions, and the projects in them: one for each call of `ma.definitions` that was merged in."""
+
+    defs: dg.Definitions
+    # What is wrong with the part of a Lakeflow project that could not be opened.
+    problems: str | None = None
+
+    @property
+    def projects(self) -> list[Project]:
+        resources = (self.defs.resources or {}).values()
+        return [resource.project for resource in resources if isinstance(resource, ProjectResource)]
+
+    def owner(self, table: str) -> Project:
+        """The first project that has a table of this name. If none has, the last project's error is raised."""
+        *others, last = self.projects
+        for project in others:
+            with contextlib.suppress(DefinitionError):
+                project.pipeline.find(table)
+                return project
+        last.pipeline.find(table)
+        return last
+
+    def name_of(self, table: str) -> str:
+        """The full name of the table that a user means, such as silver.orders for "orders"."""
+        return self.owner(table).pipeline.find(table).name
+
+    def require_loadable(self) -> None:
+        """Raise Dagster's own error if it would not load the definitions."""
+        dg.Definitions.validate_loadable(self.defs)
+
+    def materializable_names(self) -> list[str]:
+        """The names of all assets that a run can make: our tables, and the user's own assets."""
+        graph = dagster_internals.graph_of_definitions(self.defs)
+        return [".".join(key.path) for key in graph.materializable()]

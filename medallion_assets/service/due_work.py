@@ -1,0 +1,66 @@
+"""Whether a table has work that an automatic run should take up. No engine is started to find out."""
+
+from dataclasses import dataclass
+
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.layout.sidecar_fields import Failure
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.run import RefreshRequest
+from medallion_assets.service.backlog import Backlog, backlog_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.errors import STORAGE_ERRORS
+from medallion_resources.sources.files.settling import is_settled
+
+
+@dataclass(frozen=True)
+class DueWork:
+    """The work that waits for a table, together with what went wrong in earlier runs."""
+
+    node: Node
+    backlog: Backlog
+    # The table's last failure, unless it has succeeded since.
+    failure: Failure | None
+    held_files: list[HeldFile]
+    # The name of a failed table that this table depends on, directly or not.
+    failed_upstream: str | None
+
+    def ids(self, settle_seconds: float) -> set[str]:
+        """An id for each piece of work that is ready, such as a landed file that has stopped changing.
+
+        An id stays the same until its cause changes: the file, the table's inputs or its definition. A caller that
+        remembers the ids that it has tried can therefore avoid trying work that cannot succeed over and over.
+        """
+        backlog = self.backlog
+        pieces = [f"{file.key} {file.stamp}" for file in backlog.files if is_settled(file, settle_seconds)]
+        if backlog.rows or backlog.other:
+            pieces.append("inputs")
+        if self.failure and self.node.table.flows:
+            # With the same inputs and definition, a silver or gold table would fail in the same way again.
+            pieces = [] if backlog.signature == self.failure.signature else ["inputs"]
+        elif self.failure and not pieces:  # The file that stopped a strict source has been taken away.
+            pieces = ["no files"]
+        present = {file.key for file in backlog.files}
+        pieces += [f"gone {file.key}" for file in self.held_files if file.key not in present]
+        return {Fingerprint.of(backlog.signature, backlog.detail, piece).digest[:10] for piece in pieces}
+
+
+def due_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest) -> DueWork:
+    backlog = backlog_of(lake, node, request)
+    try:
+        failure, held_files = last_failure.failure(lake, node.name), last_failure.held_files(lake, node.name)
+        return DueWork(node, backlog, failure, held_files, last_failure.failed_upstream(pipeline, lake, node.name))
+    except STORAGE_ERRORS:  # The backlog counts the error as work, so that one run reports it.
+        return DueWork(node, backlog, None, [], None)
+
+
+def may_have_work(lake: Lake, node: Node, request: RefreshRequest) -> bool:
+    """Whether a scheduled run should include the table. It is left out only if it is known to have nothing to do."""
+    backlog = backlog_of(lake, node, request)
+    try:
+        needs_another_try = last_failure.failure(lake, node.name) or last_failure.held_files(lake, node.name)
+        return bool(backlog or backlog.volatile or needs_another_try or lake.open(node.name) is None)
+    except STORAGE_ERRORS:
+        return True

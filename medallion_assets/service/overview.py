@@ -1,0 +1,66 @@
+"""The overview of a pipeline: for each table, its status, the work that waits for it, and its state in a word."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.integrity import require_intact
+from medallion_assets.catalog.state import state_of
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
+from medallion_assets.model.run import RefreshRequest
+from medallion_assets.service import freshness
+from medallion_assets.service.backlog import Backlog, backlog_of
+from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One table in the overview."""
+
+    node: Node
+    status: TableStatus
+    backlog: Backlog
+    # The name of a failed table upstream, which holds this table back.
+    waits_for: str | None
+    is_stale: bool
+    corrections: Corrections
+
+    @property
+    def new_files(self) -> list[str]:
+        """The landed files that have not been loaded yet, without those that are held back."""
+        held_back = {file.key for file in self.status.held_files}
+        return [file.shown for file in self.backlog.files if file.key not in held_back]
+
+    @property
+    def state(self) -> str:
+        """The most serious thing that is true of the table."""
+        if self.status.failure:
+            return "failed"
+        if self.status.held_files:
+            return "files held back"
+        if self.waits_for or self.backlog or self.backlog.gate:
+            return "waiting"
+        if self.status.rows is None:
+            return "empty"
+        return "stale" if self.is_stale else "ok"
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether the table's last update failed, or held back a file."""
+        return bool(self.status.failure or self.status.held_files)
+
+
+def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:
+    """An entry for each table that `only` names, or for every table if it is empty. The engine is not started."""
+    stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
+    for name, node in pipeline.nodes.items():
+        if not only or name in only:
+            require_intact(lake, node, thorough=False)
+            # Only Dagster knows whether the user's own assets have changed, so they count as unchanged.
+            upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
+            backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
+            waits_for = last_failure.failed_upstream(pipeline, lake, name)
+            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))

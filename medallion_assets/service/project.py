@@ -1,0 +1,84 @@
+"""A project: a pipeline, together with the settings that say in which lake and on which engine it runs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.run import Run
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import WrongSetting
+from medallion_resources.storage.location import Location
+
+# A run that a person starts does not wait for files to settle, but for this long it sees whether they grow.
+_WATCH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class EnvironmentVariable:
+    """A setting that is read from the environment each time that it is needed, and not when it is defined."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Another lake or engine than the project's own, for one command or run, as `--lake` and `--engine` give them."""
+
+    lake: str | None = None
+    engine: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """A pipeline, with the settings that `ma.definitions` was given."""
+
+    name: str
+    pipeline: Pipeline
+    # The folder of the file that defines the project. A relative `lake_setting` starts there.
+    folder: Path
+    lake_setting: str | EnvironmentVariable | None
+    engine_setting: str | EnvironmentVariable | None
+    spark_settings: Mapping[str, str]
+    # An automatic run leaves a file that changed more recently than this, because it may still be being written.
+    settle_seconds: float
+    # Whether values from rows may appear in what is recorded about a run: its checks, logs and errors.
+    samples: bool
+
+    def lake(self, override: str | None = None) -> Lake:
+        """The lake at the first of these that is given: `override`, the setting, MEDALLION_LAKE, the folder `lake`."""
+        if override:
+            root = Location.parse(override)
+        elif setting := _read_setting("lake", self.lake_setting):
+            root = Location.parse(setting, str(self.folder))
+        elif from_environment := os.environ.get("MEDALLION_LAKE"):
+            root = Location.parse(from_environment)
+        else:
+            root = Location.parse("lake", str(self.folder))
+        return self.pipeline.lake_at(root)
+
+    def engine(self, override: str | None = None, lake: Lake | None = None) -> Engine:
+        """The engine, which starts on first use. With a `lake`, it is set up to reach that lake's storage."""
+        name = override or _read_setting("engine", self.engine_setting)
+        return Engine.chosen(name, self.spark_settings, self.pipeline.timezone, lake.schemes if lake else ())
+
+    def lake_and_engine(self, overrides: Overrides) -> tuple[Lake, Engine]:
+        lake = self.lake(overrides.lake)
+        return lake, self.engine(overrides.engine, lake)
+
+    def new_run(self, run_id: str, overrides: Overrides, is_automatic: bool = False) -> Run:
+        """A run of the pipeline. An automatic run is one that a sensor or schedule starts, and not a person."""
+        lake, engine = self.lake_and_engine(overrides)
+        settle_seconds = self.settle_seconds if is_automatic else 0
+        return Run(self.pipeline, lake, engine, run_id, settle_seconds, min(_WATCH_SECONDS, self.settle_seconds))
+
+
+def _read_setting(argument: str, setting: str | EnvironmentVariable | None) -> str | None:
+    if not isinstance(setting, EnvironmentVariable):
+        return setting
+    value = os.environ.get(setting.name)
+    if not value:
+        raise WrongSetting(f"{argument}= names the environment variable {setting.name}, which is not set.")
+    return value

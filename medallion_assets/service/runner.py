@@ -1,0 +1,144 @@
+"""Running an operation on tables in dependency order, and holding back the tables behind one that has failed."""
+
+import contextlib
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from medallion_assets.catalog.last_failure import failed_upstream
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
+from medallion_assets.service.recovery import Recovery
+from medallion_assets.service.refresh import refresh
+from medallion_resources.delta.dry_run import dry_run_copy
+from medallion_resources.errors import STORAGE_ERRORS
+
+# Follows a run's progress. It is called with None when a table starts, and with the outcome when the table ends.
+Observer = Callable[[Node, Outcome | None], None]
+
+
+class UserAssets(Protocol):
+    """What an orchestrator knows of the user's own assets and checks around the pipeline. The lake records none of it.
+
+    A "guard" is a blocking check of the user's own, such as one on the asset that downloads a table's files.
+    """
+
+    def upstream_versions(self, node: Node) -> str:
+        """A text that changes whenever an asset of the user's that the table depends on gets new data."""
+
+    def failed_guard_before(self, node: Node) -> str | None:
+        """A guard upstream of the table that has failed, in words: "the check complete of download"."""
+
+    def guard_on(self, node: Node) -> str | None:
+        """A guard on the table itself, in words."""
+
+
+class Runner:
+    """Updates the tables of one run.
+
+    A table is skipped, or "held back", while a table or guard upstream of it has failed, in this run or an earlier one.
+    A caller with no orchestrator gives no `user_assets`.
+    """
+
+    def __init__(self, run: Run, user_assets: UserAssets | None = None, observer: Observer | None = None) -> None:
+        self._run = run
+        self._user_assets = user_assets
+        self._observer = observer
+
+    def refresh(
+        self, node: Node, is_in_run: Callable[[str], bool], full_refresh: bool = False, partitions: Sequence[str] = ()
+    ) -> Outcome:
+        """Bring one table up to date, for a caller that goes through the tables itself, as Dagster does.
+
+        `is_in_run` says of a table's name whether the run covers that table too. If the run goes on from a bronze
+        table to one that needs the engine, the engine starts while the files are being loaded.
+        """
+        pipeline = self._run.pipeline
+        readers = pipeline.downstream([node.name])[1:] if node.name in pipeline.bronze else []
+        derives_next = any(map(is_in_run, readers))
+        upstream_versions = self._upstream_versions(node)
+        operation = partial(refresh, self._run, node, full_refresh, upstream_versions, derives_next, partitions)
+        return self._unless_held_back(self._run, node, operation, self._failed_guard(node))
+
+    def run_in_order(self, recovery: Recovery) -> Generator[tuple[Node, Outcome], None, None]:
+        """Apply the recovery to its own tables and refresh the others in its scope, each after its inputs.
+
+        Yields each table's outcome as soon as the table ends. A dry run works on a copy of the tables, which is deleted
+        when the generator ends or is closed.
+        """
+        scope = recovery.scope(self._run.pipeline)
+        if recovery.runs_on_a_copy:
+            with _on_a_copy(self._run, scope) as dry_run:
+                yield from self._in_order(dry_run, recovery, scope)
+        else:
+            yield from self._in_order(self._run, recovery, scope)
+
+    def _in_order(self, run: Run, recovery: Recovery, scope: Sequence[str]) -> Iterator[tuple[Node, Outcome]]:
+        # For each table whose readers have to wait: what they wait for, in words.
+        obstacles: dict[str, str] = {}
+        for name in scope:
+            node = run.pipeline.nodes[name]
+            inherited = next((obstacles[parent] for parent in run.pipeline.parents(name) if parent in obstacles), None)
+            if recovery.ignores_failures_upstream and name in recovery.tables:
+                outcome = self._observed(node, partial(recovery.apply, run, node, ""))
+            else:
+                operation = partial(recovery.apply, run, node, self._upstream_versions(node))
+                outcome = self._unless_held_back(run, node, operation, inherited or self._failed_guard(node))
+
+            if outcome.status == "failed":
+                obstacles[name] = f"{name}, where the {outcome.operation.replace('_', ' ')} failed"
+            elif inherited:
+                obstacles[name] = inherited
+            elif outcome.status == "updated" and not recovery.dry_run and (guard := self._guard_on(node)):
+                obstacles[name] = f"{guard}, which the next run evaluates"
+            yield node, outcome
+
+    def _unless_held_back(
+        self, run: Run, node: Node, operation: Callable[[], Outcome], obstacle: str | None
+    ) -> Outcome:
+        """Perform the operation, unless the table has to wait for a failed table upstream or for the `obstacle`."""
+        with contextlib.suppress(*STORAGE_ERRORS):  # The operation meets the same error, and reports it.
+            if failed := failed_upstream(run.pipeline, run.lake, node.name):
+                obstacle = f"{failed}, which has failed"
+        if obstacle:
+            skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
+            return self._observed(node, lambda: skipped)
+        return self._observed(node, operation)
+
+    def _observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
+        if self._observer is None:
+            return operation()
+        self._observer(node, None)
+        outcome = operation()
+        self._observer(node, outcome)
+        return outcome
+
+    def _upstream_versions(self, node: Node) -> str:
+        return self._user_assets.upstream_versions(node) if self._user_assets else ""
+
+    def _failed_guard(self, node: Node) -> str | None:
+        guard = self._user_assets.failed_guard_before(node) if self._user_assets else None
+        return f"{guard}, which has failed" if guard else None
+
+    def _guard_on(self, node: Node) -> str | None:
+        return self._user_assets.guard_on(node) if self._user_assets else None
+
+
+@contextlib.contextmanager
+def _on_a_copy(run: Run, written: Collection[str]) -> Iterator[Run]:
+    """The same run in a lake that has copies of the `written` tables. It reads all other tables where they are."""
+    nodes = run.pipeline.nodes
+
+    def stores_of(names: Collection[str]) -> list[str]:
+        # Tables downstream are copied first. If another run commits meanwhile, no copy has then read more of its
+        # input than the copy of that input holds.
+        stores: list[str] = []
+        for node in (nodes[name] for name in reversed(nodes) if name in names):
+            stores += [*node.stores, node.quarantine_name, node.fixes_name]
+        return stores
+
+    read = [*stores_of(nodes), *run.pipeline.external]
+    with dry_run_copy(run.lake, dict.fromkeys(stores_of(written)), read) as lake:
+        yield replace(run, lake=lake, is_dry=True)
