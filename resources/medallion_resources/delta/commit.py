@@ -31,9 +31,12 @@ _LOG_CLEANING_INTERVAL = 10
 
 @dataclass(frozen=True)
 class Commit:
-    """Plain JSON values throughout, so that a later run can finish a commit that this one only planned.
+    """The plan of one commit. It holds only JSON values, so that it can be stored, and made later by another run.
 
-    `changes` are the files of its change data, for a table with a change data feed.
+    `add` are actions from `StagedFile.add_action`, and `remove` are paths. With `replace`, all earlier files go and the
+    table gets `schema`. Otherwise the table gains the columns that it lacks, and the columns in `relax` become
+    nullable. `changes` are the files of change data, for a table with a change data feed. `partition_by` and
+    `description` count only if the commit creates the table.
     """
 
     schema: dict[str, Any]
@@ -47,7 +50,7 @@ class Commit:
 
     @property
     def is_compaction(self) -> bool:
-        """Whether its files only hold the rows of those that it removes."""
+        """Whether the added files hold just the rows of the removed files."""
         return bool(self.add) and not any(action["data_change"] for action in self.add)
 
 

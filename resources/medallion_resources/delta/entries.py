@@ -1,4 +1,7 @@
-"""Log entries that delta-rs cannot write: those that restate a file's action, and those with change data."""
+"""Writing the log entries that delta-rs cannot: those that restate a file's action, and those with change data.
+
+A log entry is one commit: a JSON file with an *action* on each line, such as `add` or `remove`.
+"""
 
 import json
 import time
@@ -17,32 +20,34 @@ def logged_path(path: str) -> str:
 
 
 def addition(file: Mapping[str, Any]) -> dict[str, Any]:
-    """The log's action for a file of a `Commit`."""
+    """The `add` action for a file, which is described as `StagedFile.add_action` does."""
     details = {"modificationTime": file["modification_time"], "stats": file["stats"]}
-    return {"add": {**_named(file), "dataChange": file["data_change"], **details}}
+    return {"add": {**_file_fields(file), "dataChange": file["data_change"], **details}}
 
 
 def change_data(file: Mapping[str, Any]) -> dict[str, Any]:
-    return {"cdc": {**_named(file), "dataChange": False}}
+    """The `cdc` action for a file of the change data feed."""
+    return {"cdc": {**_file_fields(file), "dataChange": False}}
 
 
-def _named(file: Mapping[str, Any]) -> dict[str, Any]:
+def _file_fields(file: Mapping[str, Any]) -> dict[str, Any]:
     return {"path": logged_path(file["path"]), "partitionValues": file["partition_values"], "size": file["size"]}
 
 
 def removal(spelled: str, data_change: bool, size: int, partition: Mapping[str, str | None]) -> dict[str, Any]:
+    """The `remove` action for a file. `spelled` is its path exactly as the `add` action has it."""
     details = {"extendedFileMetadata": True, "size": size, "partitionValues": partition}
     return {"remove": {"path": spelled, "dataChange": data_change, "deletionTimestamp": _now(), **details}}
 
 
-def write_entry(snapshot: TableVersion, operation: str, actions: Sequence[Mapping[str, Any]]) -> None:
-    """Commit the version after the snapshot's. Raises `CommitFailedError` if another writer has."""
-    info = {"timestamp": _now(), "operation": operation, "operationParameters": {}, "readVersion": snapshot.version}
+def write_entry(table: TableVersion, operation: str, actions: Sequence[Mapping[str, Any]]) -> None:
+    """Commit the actions as the table's next version. Raises `CommitFailedError` if another writer came first."""
+    info = {"timestamp": _now(), "operation": operation, "operationParameters": {}, "readVersion": table.version}
     lines = [json.dumps(action) + "\n" for action in [{"commitInfo": info}, *actions]]
     try:
-        snapshot.log_entry(snapshot.version + 1).write_new("".join(lines).encode())
+        table.log_entry(table.version + 1).write_new("".join(lines).encode())
     except FileExistsError as error:
-        raise CommitFailedError(f"{snapshot.name} has a later version") from error
+        raise CommitFailedError(f"{table.name} has a later version") from error
 
 
 def _now() -> int:

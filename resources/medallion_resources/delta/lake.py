@@ -18,7 +18,7 @@ LOOKUPS_FOLDER = "_lookups"
 
 @dataclass(frozen=True)
 class Lake:
-    """The Delta tables under one folder, by `schema.table`. `elsewhere` has the places of those that are not."""
+    """The Delta tables under one folder, named `schema.table`. `elsewhere` locates tables outside that folder."""
 
     root: Location
     elsewhere: Mapping[str, Location] = field(default_factory=dict, compare=False)
@@ -43,11 +43,11 @@ class Lake:
         return {location.scheme for location in (self.root, *self.elsewhere.values())}
 
     def open(self, table: str) -> TableVersion | None:
-        """The latest version. Replaying a log is slow, so a version that is still the latest is used again."""
-        snapshot = self._opened.get(table)
-        if snapshot is None or not snapshot.is_latest():
-            snapshot = self._opened[table] = open_table(table, self.location(table))
-        return snapshot
+        """The table's latest version, or None. Replaying a log is slow, so one that is still the latest is reused."""
+        latest = self._opened.get(table)
+        if latest is None or not latest.is_latest():
+            latest = self._opened[table] = open_table(table, self.location(table))
+        return latest
 
     def tables(self) -> list[str]:
         schemas = [name for name, info in self.root.children().items() if not info.is_file]

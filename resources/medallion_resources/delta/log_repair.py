@@ -1,4 +1,7 @@
-"""Commits that change no row, and put right what would make delta-rs and Delta-Spark disagree about a table."""
+"""Log repair: commits that change no row, and correct what would make delta-rs and Delta-Spark disagree about a table.
+
+`declare_not_null`, `normalise_log` and `state_zones` each return whether they have committed anything.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -13,9 +16,9 @@ from medallion_resources.delta.table_version import TableVersion
 
 
 def declare_not_null(table: TableVersion) -> bool:
-    """Delta-Spark opens no table that lists its features and lacks `invariants` for its NOT NULL columns.
+    """Add the feature `invariants` to a table that has NOT NULL columns and lists its features without it.
 
-    Returns whether there was anything to commit, as do the others here.
+    delta-rs creates such a table if a column is a TIMESTAMP_NTZ, and Delta-Spark refuses to open it.
     """
     features = table.delta_rs.writer_features()
     if features is None or "invariants" in features or '"nullable":false' not in table.schema.json():
@@ -25,18 +28,23 @@ def declare_not_null(table: TableVersion) -> bool:
 
 
 def normalise_log(table: TableVersion, paths: Collection[str]) -> bool:
-    """Log these files as delta-rs would. It removes a file by its own spelling, and would miss `town=Bodø`."""
-    odd = {path: spelled for spelled, path in _spelled_otherwise(table).items() if path in paths}
+    """Log these files again, with their paths spelled as delta-rs would spell them.
+
+    delta-rs removes a file under its own spelling. If another writer has logged `town=Bodø/…` without escapes, that
+    removal would match nothing, and the file would stay in the table.
+    """
+    odd_spellings = {path: spelled for spelled, path in _spelled_otherwise(table).items() if path in paths}
+    if not odd_spellings:
+        return False
     actions = []
-    for file in (file for file in (table.files if odd else ()) if file.path in odd):
-        actions += [removal(odd[file.path], False, file.size, file.partition), _restated(table, file)]
-    if actions:
-        write_entry(table, "RESTATE FILES", actions)
-    return bool(actions)
+    for file in table.files:
+        if file.path in odd_spellings:
+            actions += [removal(odd_spellings[file.path], False, file.size, file.partition), _restated(table, file)]
+    return _commit_restated(table, actions)
 
 
 def state_zones(table: TableVersion) -> bool:
-    """Give our files' timestamp partition values their Z, without which Delta-Spark takes them for local times."""
+    """Add the missing Z to our files' timestamp partition values. Without it, Delta-Spark reads local times."""
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if not instants:
         return False
@@ -44,9 +52,7 @@ def state_zones(table: TableVersion) -> bool:
     for file in (file for file in table.files if file.update or file.path.startswith("compacted-")):
         if any(logged.get(file.path, {}).get(name) != file.partition[name] for name in instants):
             actions.append(_restated(table, file))
-    if actions:
-        write_entry(table, "RESTATE FILES", actions)
-    return bool(actions)
+    return _commit_restated(table, actions)
 
 
 def has_missed_removal(table: TableVersion) -> bool:
@@ -71,7 +77,14 @@ def has_missed_removal(table: TableVersion) -> bool:
     return False
 
 
+def _commit_restated(table: TableVersion, actions: list[dict[str, Any]]) -> bool:
+    if actions:
+        write_entry(table, "RESTATE FILES", actions)
+    return bool(actions)
+
+
 def _spelled_otherwise(table: TableVersion) -> dict[str, str]:
+    """The paths that the log spells otherwise than delta-rs would, by their spelling in the log."""
     return {spelled: path for spelled, path in table.spellings.items() if spelled != logged_path(path)}
 
 
@@ -83,7 +96,10 @@ def _restated(table: TableVersion, file: DataFile) -> dict[str, Any]:
 
 
 def _logged_partitions(table: TableVersion) -> dict[str, dict[str, str | None]]:
-    """Each path's partition values as the log spells them, which delta-rs does not tell. A sidecar's are left out."""
+    """Each file's partition values as the log spells them, which delta-rs does not tell.
+
+    They are read from the last checkpoint and the entries since. The sidecars of a V2 checkpoint are not read.
+    """
     folder = table.location / LOG_FOLDER
     names = sorted(name for name in folder.children() if name[:20].isdigit() and int(name[:20]) <= table.version)
     start = max((name[:20] for name in names if name[20:].startswith(".checkpoint.")), default="")

@@ -76,7 +76,7 @@ class TableVersion:
         return DataFile(action.path, action.size, rows, action.modified, self._partition_of(action.partition_values))
 
     def for_user(self) -> DeltaTable:
-        """Another delta-rs handle on this version, which its holder may move or write through."""
+        """A new `DeltaTable` at this version, which the user's code may move to another version or write through."""
         return open_delta_table(self.location, self.version)
 
     def at_version(self, version: int) -> "TableVersion | None":
@@ -91,7 +91,11 @@ class TableVersion:
         return earlier
 
     def is_latest(self) -> bool:
-        """Our own entry must still be there: cleaning the log, or creating the table again, also leaves no next one."""
+        """Whether the log has no later version.
+
+        This version's own entry must also be unchanged. Cleaning the log, or dropping the table and creating it again,
+        can leave no next entry although the table has moved on.
+        """
         if self._written is None or self.log_entry(self.version + 1).exists():
             return False
         return bool(self.log_entry(self.version).info().mtime_ns == self._written)
@@ -102,13 +106,13 @@ class TableVersion:
 
     @cached_property
     def update(self) -> int | None:
-        """The id of our last update, which names its manifest. None for a table that no pipeline keeps."""
-        with _naming_damage(self.name, self.location):
+        """The id of the pipeline's last update, which names its manifest. None if no pipeline writes the table."""
+        with _reporting_damage(self.name, self.location):
             return self.delta_rs.transaction_version(APPLICATION)
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        """The state that our last update stored in the same commit as its rows."""
+        """The state that the last update stored in the same commit as its rows."""
         if self.update is None:
             return None
         file = state_location(self.location, self.update)
@@ -128,7 +132,7 @@ class TableVersion:
 
     @cached_property
     def spellings(self) -> dict[str, str]:
-        """Each file's path, by how the log spells it."""
+        """Each file's decoded path, by the path as the log spells it."""
         return {spelled: unquote(spelled) for spelled in self._actions["path"].to_pylist()}
 
     def bounds(self, column: str) -> list[tuple[DataFile, Any, Any]]:
@@ -142,6 +146,7 @@ class TableVersion:
         return self._statistic("null_count", column)
 
     def _statistic(self, name: str, column: str) -> list[Any]:
+        """For each of `files`, a column's `min`, `max` or `null_count`. A partition column gives its value."""
         for group in (name, "partition"):
             kind = self._actions.schema.field(group).type if group in self._actions.column_names else pa.null()
             if pa.types.is_struct(kind) and column in kind.names:
@@ -150,7 +155,7 @@ class TableVersion:
 
     @cached_property
     def _actions(self) -> Any:
-        with _naming_damage(self.name, self.location):
+        with _reporting_damage(self.name, self.location):
             return self.delta_rs.add_actions()
 
     @property
@@ -158,21 +163,23 @@ class TableVersion:
         return sum(file.rows for file in self.files)
 
     def require_plain(self) -> None:
+        """Raise unless the files can be read one by one, without deletion vectors or column mapping, for example."""
         require_plain(self.name, self.delta_rs)
 
     def require_writable(self, removing: bool) -> None:
+        """Raise if the table uses a feature that we cannot honour in a write, which may be `removing` rows."""
         require_writable(self.name, self.delta_rs, self.schema, removing)
 
     def require_whole(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
-        """Raise `DamagedTable` if one of `files`, or of all, is missing, cut off or no longer Parquet.
+        """Raise `DamagedTable` if a data file is missing, cut off or no longer Parquet. By default, all are checked.
 
-        An object store keeps no half-written file, and a request for each footer is slow, so none is read there.
+        Footers are read only on a disk. An object store keeps no half-written file, and a request for each is slow.
         """
         sizes = {self.locate(file): file.size for file in (self.files if files is None else files)}
         damage.require_whole(self.name, self.location, sizes, read_footers and self.location.local)
 
     def dataset(self) -> Any:
-        """Its rows as an Arrow dataset, which is read without an engine."""
+        """The table's rows as an Arrow dataset, which is read without an engine."""
         self.require_whole()
         return self.delta_rs.dataset()
 
@@ -182,10 +189,11 @@ class TableVersion:
     def read(
         self, engine: Engine, files: Sequence[DataFile] | None = None, unlisted: Sequence[StructField] = ()
     ) -> DataFrame:
-        """The rows of `files`, or of the whole table. `unlisted` columns are in files but not in the schema."""
+        """The rows of `files`, or of the table. `unlisted` are columns that the files have and the schema lacks."""
         require_readable(self.name, self.delta_rs)
         self.require_whole(files)
         schema = StructType([*self.schema, *unlisted])
+        # Another tool's files lack the partition columns, so each partition is scanned apart and given its values.
         groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)
         for file in self.files if files is None else files:
             # Our own files hold their partition columns, so they need no scan per partition.
@@ -199,10 +207,9 @@ class TableVersion:
         return union(frames)
 
     def _scan(self, engine: Engine, files: Sequence[DataFile], schema: StructType) -> DataFrame:
-        """The columns that the files hold, under the table's names and in its present types."""
-        for file in map(self.locate, files) if self.properties.get(MAPPING_MODE) == "id" else ():
-            if not column_mapping.agrees_with_ids(schema, StagedFile.at(file).footer.schema.to_arrow_schema()):
-                raise ResourceError(f"{self.name} uses columnMapping by id, and {file} names its columns otherwise.")
+        """Read the columns that the files themselves hold, under the table's names and in its present types."""
+        if self.properties.get(MAPPING_MODE) == "id":
+            self._require_names_agree_with_ids(files, schema)
         stored = column_mapping.physical(schema) if self.maps_columns else schema
         widened = [
             name for name, field in zip(stored.names, schema, strict=True) if "delta.typeChanges" in field.json()
@@ -213,8 +220,8 @@ class TableVersion:
                 return sail_copies.readable(engine, self.locate(file), stored, widened)
             return self.locate(file)
 
-        whole = [readable(file) for file in files if not file.deleted]
-        frames = [engine.read(whole, stored)]
+        without_vectors = [readable(file) for file in files if not file.deleted]
+        frames = [engine.read(without_vectors, stored)]
         if kept := {self.locate(file): self._kept_rows[self.locate(file)] for file in files if file.deleted}:
             frames.append(deletion_vectors.read_kept(engine, kept, stored))
         rows = union(frames)
@@ -222,12 +229,18 @@ class TableVersion:
             return rows
         return rows.select(*[column_mapping.under_its_names(field) for field in schema])
 
+    def _require_names_agree_with_ids(self, files: Sequence[DataFile], schema: StructType) -> None:
+        for file in map(self.locate, files):
+            if not column_mapping.agrees_with_ids(schema, StagedFile.at(file).footer.schema.to_arrow_schema()):
+                raise ResourceError(f"{self.name} uses columnMapping by id, and {file} names its columns otherwise.")
+
     @property
     def maps_columns(self) -> bool:
         return self.properties.get(MAPPING_MODE, "none") != "none"
 
     @cached_property
     def _kept_rows(self) -> dict[Location, Any]:
+        """For each file with a deletion vector: Arrow booleans, false for each deleted row."""
         if any(feature.startswith("typeWidening") for feature in self.delta_rs.reader_features()):
             raise ResourceError(
                 f"{self.name} has rows under deletionVectors beside the feature typeWidening, and those two cannot be "
@@ -249,10 +262,12 @@ class TableVersion:
         path = unquote(action["path"])
         rows = action.get("num_records")
         deleted = (action.get("deletion_vector") or {}).get("cardinality") or 0
+        if rows is None:
+            rows = StagedFile.at(locate_logged(self.location, path)).rows
         return DataFile(
             path,
             action["size_bytes"],
-            (StagedFile.at(locate_logged(self.location, path)).rows if rows is None else rows) - deleted,
+            rows - deleted,
             action["modification_time"],
             {name: partition_text(value) for name, value in (action.get("partition") or {}).items()},
             deleted,
@@ -264,20 +279,23 @@ def open_table(name: str, location: Location) -> TableVersion | None:
     if not (location / LOG_FOLDER).exists():
         return None
     try:
-        with _naming_damage(name, location):
-            snapshot = TableVersion(name, location)
+        with _reporting_damage(name, location):
+            table = TableVersion(name, location)
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:
         raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
-    if location.local and (entry := empty_entry(location, snapshot.version)):
+    if location.local and (entry := empty_entry(location, table.version)):
         raise damage.damaged_metadata(name, location, entry)
-    return snapshot
+    return table
 
 
 @contextlib.contextmanager
-def _naming_damage(name: str, location: Location) -> Iterator[None]:
-    """delta-rs does not say which file of a log it failed on, and some of its errors are a bare `Exception`."""
+def _reporting_damage(name: str, location: Location) -> Iterator[None]:
+    """Turn an error of delta-rs into `DamagedTable`, if a file of the log turns out to be damaged.
+
+    delta-rs does not say which file it failed on, and some of its errors are a bare `Exception`.
+    """
     try:
         yield
     except Exception as error:
@@ -297,4 +315,5 @@ def _in_python(values: Any) -> list[Any]:
 
 
 def state_location(table: Location, update: int) -> Location:
+    """The manifest with the state that this update has stored."""
     return table / OWN_FOLDER / f"{update}.state.json.gz"

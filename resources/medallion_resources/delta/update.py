@@ -1,8 +1,15 @@
-"""An update of one table together with its companions, such as its quarantine, and its progress.
+"""An update of one table, together with its progress and its *companions*: other tables, such as its quarantine.
 
-Delta has no transaction across tables. The table's own commit therefore decides everything: its application
-transaction names two manifests that were written first. One holds the progress. The other holds the commits still
-owed to the companions, and whoever opens the table next finishes them from the same files.
+Delta has no transaction across tables, so the table's own commit decides everything:
+
+1. The new files of the table and of its companions are moved into their folders. No reader sees them yet.
+2. Two manifests are written beside the table's log, named by the update's id. One holds the table's state. The other
+   holds the *pending commits*: the commits that the companions still need.
+3. The table's commit adds its files, and has the update's id as its application transaction. From here on, the update
+   has happened.
+4. The pending commits are made, and their manifest is deleted.
+
+After a crash between steps 3 and 4, the next update or maintenance of the table makes the pending commits.
 """
 
 import contextlib
@@ -32,16 +39,17 @@ from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManif
 from medallion_resources.storage.location import Location
 
 STAGING_FOLDER = "_staging"
-_OWED_FORMAT = 1
+_PENDING_FORMAT = 1
 _ID_JITTER = 10**7
 
 
 @dataclass(frozen=True)
 class Write:
-    """What an update does to one table. Columns that it lacks are added, and those in `relax` become nullable.
+    """What an update does to one table: it adds `files`, and removes the files in `remove`, or with `replace` all.
 
-    `changes` hold the rows that its change data feed is to report, if those are not all that it adds and removes.
-    `rewritten_files` each take the place of a removed file, with those of its rows that stay.
+    Columns of `schema` that the table lacks are added, and the columns in `relax` become nullable. `rewritten_files`
+    pairs a removed file with a copy of it that lacks some rows. `changes` are files with the rows that the table's
+    change data feed is to report, if those are not simply all added and removed rows.
     """
 
     table: str
@@ -57,14 +65,18 @@ class Write:
 
 
 class Update:
-    """Stage files, then commit them once. Leaving the `with` block removes what was staged and not committed."""
+    """One attempt to update a table: stage files, and then commit them once.
+
+    `before` is the table version that the update starts from, or None for a new table. Leaving the `with` block removes
+    the files that were staged and not committed.
+    """
 
     def __init__(self, lake: Lake, table: str) -> None:
         self.lake = lake
         self.table = table
-        self.before = settle(lake, table)
+        self.before = finish_pending_commits(lake, table)
         self._previous = self.before.update if self.before else None
-        # Rising, also across a dropped table, and different for two runs that start together.
+        # Ids rise, also when a table is dropped and made again, and differ for two runs that start together.
         self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(_ID_JITTER)
         self._staging = lake.location(table) / STAGING_FOLDER / str(self.id)
         self._numbers = itertools.count()
@@ -77,27 +89,34 @@ class Update:
             self._staging.delete()
 
     def scratch(self) -> Location:
-        """A new, unused place that goes away with the update."""
+        """A new, unused place for a file or a folder. It is deleted when the update ends."""
         self._staging.make_folder()  # Here, because an engine does not say why it cannot.
         return self._staging / str(next(self._numbers))
 
     def stage(self, engine: Engine, frame: DataFrame, split_by: Sequence[str] = ()) -> list[StagedFile]:
+        """Have the engine write the rows to staged files, with separate files for each value of `split_by`."""
         files = [StagedFile.at(location) for location in engine.write(frame, self.scratch(), split_by)]
         return [file for file in files if file.rows]
 
     def stage_arrow(self, rows: Any) -> list[StagedFile]:
+        """Write an Arrow table to a staged file. The list is empty if the table has no rows."""
         location = self.scratch()
         with location.create() as stream:
             pq.write_table(rows, stream)
         return [StagedFile.at(location)] if rows.num_rows else []
 
     def commit(self, write: Write, state: Manifest | None, companions: Sequence[Write] = ()) -> None:
-        """Publish, or raise `Conflict` if another update came first. `state=None` leaves the progress as it is."""
+        """Commit the write and the table's new `state`, and then the writes to its companions.
+
+        Raises `Conflict`, and publishes nothing, if another update came first. With `state=None`, only `write` is
+        committed, and the stored state stays as it is.
+        """
         for planned in (write, *companions):
-            if existing := self.before if planned is write else self.lake.open(planned.table):
+            existing = self.before if planned is write else self.lake.open(planned.table)
+            if existing:
                 existing.require_writable(planned.replace or bool(planned.remove))
         location = self.lake.location(self.table)
-        commit = self._publish(write)
+        commit = self._move_into_table(write)
 
         def still_first(now: TableVersion | None) -> bool:
             return self._still_first(now, write.relax)
@@ -105,10 +124,10 @@ class Update:
         if state is None:
             apply(self.lake, self.table, commit, None, still_first)
             return
-        owed = {companion.table: asdict(self._publish(companion)) for companion in companions}
+        pending = {companion.table: asdict(self._move_into_table(companion)) for companion in companions}
         manifests = {state_location(location, self.id): state}
-        if owed:
-            manifests[_owed_location(location, self.id)] = Manifest(_OWED_FORMAT, owed)
+        if pending:
+            manifests[_pending_location(location, self.id)] = Manifest(_PENDING_FORMAT, pending)
         for file, manifest in manifests.items():
             manifest.write(file)
         try:
@@ -116,15 +135,12 @@ class Update:
         except FileNotFoundError:  # Later updates have come first, and cleared away older manifests.
             raise Conflict(f"{self.table} was updated by another run meanwhile.") from None
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
-        _finish(self.lake, self.table, self.id)
-        # The previous state stays for readers that have just opened the table.
-        for name in (location / OWN_FOLDER).children():
-            if name[:19].isdigit() and int(name[:19]) < (self._previous or 0):
-                (location / OWN_FOLDER / name).delete()
+        _finish_commits_of(self.lake, self.table, self.id)
+        self._delete_old_manifests()
 
     def append(self, write: Write) -> None:
-        """Add rows that depend on nothing in the table, so that no other writer is in their way."""
-        apply(self.lake, self.table, self._publish(write), None, lambda _: True)
+        """Add rows that depend on nothing in the table. Another writer's commit is then no conflict."""
+        apply(self.lake, self.table, self._move_into_table(write), None, lambda _: True)
 
     def is_overtaken(self) -> bool:
         """Whether another update has been committed since this one began. False if the storage cannot say."""
@@ -134,44 +150,52 @@ class Update:
         except STORAGE_ERRORS:
             return False
 
+    def _delete_old_manifests(self) -> None:
+        """The previous update's manifests stay, for readers that have just opened the table."""
+        folder = self.lake.location(self.table) / OWN_FOLDER
+        for name in folder.children():
+            update_id = name[:19]
+            if update_id.isdigit() and int(update_id) < (self._previous or 0):
+                (folder / name).delete()
+
     def _still_first(self, now: TableVersion | None, relaxed: Sequence[str]) -> bool:
+        """Whether the commit is still to be made. Raises `Conflict` if another update has come first."""
         if now and now.update == self.id:
             return False  # The store took our commit and then reported an error.
-        if _identity(now, relaxed) != _identity(self.before, relaxed):
+        if _planning_basis(now, relaxed) != _planning_basis(self.before, relaxed):
             raise Conflict(f"{self.table} was updated by another run meanwhile.")
         return True
 
-    def _publish(self, write: Write) -> Commit:
-        """Move the files into the table's folder and sync them. They stay invisible until a commit names them."""
+    def _move_into_table(self, write: Write) -> Commit:
+        """Move the files into the table's folder, sync them, and return the commit that will make them visible."""
         folder = self.lake.location(write.table)
         columns = [name for name in write.schema.names if name not in write.partition_by]
 
-        def moved(file: StagedFile, prefix: str = "") -> dict[str, Any]:
+        def move_new(file: StagedFile, prefix: str = "") -> dict[str, Any]:
             name = prefix + file_name(self.id, next(self._numbers))
             action = file.add_action(name, file.partition(write.partition_by), columns)
             file.location.move(folder / name)
             return action
 
-        def succeeding(old: DataFile, file: StagedFile) -> dict[str, Any]:
+        def move_rewritten(old: DataFile, file: StagedFile) -> dict[str, Any]:
             action = file.add_action(rewritten_file_name(old, self.id, next(self._numbers)), old.partition, columns)
             file.location.move(folder / action["path"])
             return action | {"modification_time": old.modified}
 
-        actions = [*itertools.starmap(succeeding, write.rewritten_files), *map(moved, write.files)]
-        changes = [moved(file, "_change_data/") for file in write.changes]
+        actions = [*itertools.starmap(move_rewritten, write.rewritten_files), *map(move_new, write.files)]
+        changes = [move_new(file, "_change_data/") for file in write.changes]
         is_new = folder.local and not self.lake.has_log(write.table)
         sync_files([folder / action["path"] for action in actions], up_to=self.lake.root.parent if is_new else None)
         sync_files([folder / action["path"] for action in changes], up_to=folder if changes else None)
-        removed = [file.path for file in write.remove]
         return Commit(
-            write.schema.jsonValue(),
-            actions,
-            removed,
-            write.replace,
-            list(write.partition_by),
-            write.description,
-            list(write.relax),
-            changes,
+            schema=write.schema.jsonValue(),
+            add=actions,
+            remove=[file.path for file in write.remove],
+            replace=write.replace,
+            partition_by=list(write.partition_by),
+            description=write.description,
+            relax=list(write.relax),
+            changes=changes,
         )
 
 
@@ -180,56 +204,54 @@ def started_at(update: int) -> dt.datetime:
     return dt.datetime.fromtimestamp(max(0, update - _ID_JITTER) / 1e9, dt.UTC)
 
 
-def settle(lake: Lake, table: str) -> TableVersion | None:
-    """Open a table, first finishing whatever its last update still owes to other tables."""
-    snapshot = lake.open(table)
-    if snapshot and snapshot.update:
-        _finish(lake, table, snapshot.update)
-    return snapshot
+def finish_pending_commits(lake: Lake, table: str) -> TableVersion | None:
+    """Make the commits to companions that the table's last update has left pending, and return the table."""
+    latest = lake.open(table)
+    if latest and latest.update:
+        _finish_commits_of(lake, table, latest.update)
+    return latest
 
 
-def unsettled(snapshot: TableVersion) -> bool:
-    return snapshot.update is not None and _owed_location(snapshot.location, snapshot.update).exists()
+def unsettled(table: TableVersion) -> bool:
+    """Whether the table's last update has pending commits, so that its companions may still lack rows."""
+    return table.update is not None and _pending_location(table.location, table.update).exists()
 
 
 def pending_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
-    """The commits that an update of the table has planned for its companions, until all of them are made."""
-    location = _owed_location(lake.location(table), update)
+    """By companion, the commits that this update of the table has planned. Empty once all of them are made."""
+    location = _pending_location(lake.location(table), update)
     try:
-        owed = Manifest.read(location).content_up_to(_OWED_FORMAT, table)
+        pending = Manifest.read(location).content_up_to(_PENDING_FORMAT, table)
     except FileNotFoundError:
         return {}
     except UnreadableManifest as error:
         raise damaged_metadata(table, lake.location(table), location) from error
-    return {name: Commit(**commit) for name, commit in owed.items()}
+    return {name: Commit(**commit) for name, commit in pending.items()}
 
 
-def _finish(lake: Lake, table: str, update: int) -> None:
-    owed = pending_commits(lake, table, update)
-    if not owed:
+def _finish_commits_of(lake: Lake, table: str, update: int) -> None:
+    """Make the update's pending commits. An application transaction in each companion keeps them from repeating."""
+    pending = pending_commits(lake, table, update)
+    if not pending:
         return
     application = f"{APPLICATION}:{table}"
 
-    def still_owed(companion: TableVersion | None) -> bool:
+    def is_still_pending(companion: TableVersion | None) -> bool:
         return companion is None or (companion.delta_rs.transaction_version(application) or 0) < update
 
-    for name, commit in owed.items():
-        apply(lake, name, commit, Transaction(application, update), still_owed)
-    _owed_location(lake.location(table), update).delete()
+    for name, commit in pending.items():
+        apply(lake, name, commit, Transaction(application, update), is_still_pending)
+    _pending_location(lake.location(table), update).delete()
 
 
-def _owed_location(table: Location, update: int) -> Location:
+def _pending_location(table: Location, update: int) -> Location:
     return table / OWN_FOLDER / f"{update}.owed.json.gz"
 
 
-def _identity(snapshot: TableVersion | None, relaxed: Sequence[str]) -> object:
-    """What an update was planned against: the last update, and the constraints that its rows were checked by."""
-    if snapshot is None:
+def _planning_basis(table: TableVersion | None, relaxed: Sequence[str]) -> object:
+    """What an update relies on: the table's id, its last update, and the constraints that the rows were checked by."""
+    if table is None:
         return None
-    constraints = {key: value for key, value in snapshot.properties.items() if ".constraints." in key}
-    return (
-        snapshot.id,
-        snapshot.update,
-        constraints,
-        [f.name for f in snapshot.schema if not f.nullable and f.name not in relaxed],
-    )
+    constraints = {key: value for key, value in table.properties.items() if ".constraints." in key}
+    not_null = [column.name for column in table.schema if not column.nullable and column.name not in relaxed]
+    return table.id, table.update, constraints, not_null

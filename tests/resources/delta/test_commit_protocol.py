@@ -11,7 +11,7 @@ from faults import crash_states, raced_states
 from harness import Yard
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.manifests import Manifest
-from medallion_resources.delta.update import Update, Write, settle, unsettled
+from medallion_resources.delta.update import Update, Write, finish_pending_commits, unsettled
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
@@ -79,7 +79,7 @@ def assert_each_table_has(yard, last):
 def test_after_a_crash_the_update_is_in_every_table_or_in_none(tmp_path, write):
     earlier, committed = WRITES[write], set()
     for yard in crash_states(before(tmp_path, write), lambda yard: update_once(yard, write), every_step=True):
-        table = settle(lake_of(yard), TABLE)
+        table = finish_pending_commits(lake_of(yard), TABLE)
         last = table.manifest.content["last"] if table else 0
         committed.add(last - earlier)
         update_once(yard)

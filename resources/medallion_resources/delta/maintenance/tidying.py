@@ -1,4 +1,4 @@
-"""Compacting, checkpointing and cleaning one table, beside whatever else is running."""
+"""Compacting, checkpointing and vacuuming one table. This is safe while updates of the table are running."""
 
 import time
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from medallion_resources.delta.commit import try_commit
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance import compaction
 from medallion_resources.delta.protocol.durability import syncing_log
-from medallion_resources.delta.update import STAGING_FOLDER, settle
+from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.delta.update import STAGING_FOLDER, finish_pending_commits
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
@@ -18,41 +19,57 @@ _YOUNGEST_ORPHAN_SECONDS = 24 * 3600
 
 @dataclass
 class Tidied:
+    """What maintenance did to one table. `note` says why a step was left out."""
+
     files_compacted: int = 0
     files_removed: int = 0
     note: str = ""
 
 
 def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) -> Tidied:
-    """Call it for a table before its companions: it first finishes the commits that the table owes them."""
+    """Repair the table's log, compact its files if asked, write a checkpoint, and delete what has expired.
+
+    Tidy a table before its companions, such as its quarantine, because this first makes the commits that are pending
+    for them. `keeps_unlisted` is passed on to `compaction.compact`.
+    """
     tidied = Tidied()
-    if snapshot := settle(lake, table):
-        snapshot.require_writable(removing=False)
-        # What has expired may be the only copy of what is damaged.
-        _ = snapshot.manifest
-        snapshot.require_whole()
-        for step in (log_repair.declare_not_null, log_repair.state_zones):
-            try_commit(lake, table, step)
-        snapshot = lake.open(table) or snapshot
+    if latest := finish_pending_commits(lake, table):
+        latest.require_writable(removing=False)
+        # Stop at any damage, since an expired file may be the only other copy of the damaged rows.
+        _ = latest.manifest
+        latest.require_whole()
+        for repair in (log_repair.declare_not_null, log_repair.state_zones):
+            try_commit(lake, table, repair)
+        latest = lake.open(table) or latest
         if compact:
             try:
-                tidied.files_compacted = compaction.compact(lake, snapshot, keeps_unlisted)
+                tidied.files_compacted = compaction.compact(lake, latest, keeps_unlisted)
             except Conflict:
                 tidied.note = "not compacted: it was being written"
-        snapshot = settle(lake, table) or snapshot
-        with syncing_log(snapshot.location, snapshot.version):
-            snapshot.delta_rs.create_checkpoint()
-        if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
-            snapshot.delta_rs.delete_expired_log_entries()
-        expired = [snapshot.location / path for path in snapshot.delta_rs.files_to_vacuum()]
-        tidied.files_removed += _remove_if_old(expired)
-    staging = lake.location(table) / STAGING_FOLDER
+        latest = finish_pending_commits(lake, table) or latest
+        tidied.files_removed += _checkpoint_and_vacuum(latest)
+    tidied.files_removed += _remove_abandoned_staging(lake.location(table) / STAGING_FOLDER)
+    return tidied
+
+
+def _checkpoint_and_vacuum(table: TableVersion) -> int:
+    """Returns the number of data files that were deleted."""
+    with syncing_log(table.location, table.version):
+        table.delta_rs.create_checkpoint()
+    if table.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
+        table.delta_rs.delete_expired_log_entries()
+    return _remove_if_old([table.location / path for path in table.delta_rs.files_to_vacuum()])
+
+
+def _remove_abandoned_staging(staging: Location) -> int:
+    """Delete the staged files of updates that were killed, and return their number."""
+    removed = 0
     for folder in [staging / name for name in staging.children()]:
         files = [folder / name for name, info in folder.children(recursive=True).items() if info.is_file]
         if files and all(map(_is_old, files)):
             folder.delete()
-            tidied.files_removed += len(files)
-    return tidied
+            removed += len(files)
+    return removed
 
 
 def _remove_if_old(files: list[Location]) -> int:
