@@ -10,7 +10,7 @@ from medallion_assets.update.groups.narrowing import OnlyChanged
 from medallion_assets.update.groups.touched import Touched, changed_rows, touched_by, with_keys_of_sources
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.planning.plan import Plan
-from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, without
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_matching, holders
 from medallion_resources.delta.update import Update
 
 _OTHER_QUERY = "its query is not the same for all rows"
@@ -58,7 +58,7 @@ def find_changed_groups(
     masks = holders(table, [key.hidden for key in touched.values], touched.mask)
     if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
         return FullRecompute("most of its rows are in groups that have changed")
-    return ChangedGroups(changed, touched, without(update, table, masks))
+    return ChangedGroups(changed, touched, delete_matching(update, table, masks))
 
 
 def has_same_groups(plan: Plan, transformed: Transformed) -> bool:

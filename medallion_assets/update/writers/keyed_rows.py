@@ -1,7 +1,8 @@
-"""The stored rows of some keys, and those of all others. Only files that can hold one of the keys are looked at.
+"""Reading and deleting the stored rows of some keys, for a merge. Only files that can hold one of the keys are opened.
 
-Where it can, Arrow finds the rows and copies the files, which costs a fraction of an engine's join and write, and
-leaves alone a file that turns out to hold none. An engine does it on a cluster, and for other tools' files.
+Where it can, Arrow finds the rows and rewrites the files. That costs a fraction of an engine's join and write, and
+leaves a file alone if it turns out to hold none of the keys. The engine does the work on a cluster, and for files that
+another tool wrote.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,11 @@ from medallion_resources.engines.engine import Engine
 
 @dataclass(frozen=True)
 class Remainder:
-    """A table without some keys: `pruned`, and the `rows` that its removed files still have to be replaced by."""
+    """A table without the rows of some keys. `pruned` removes the files that held those rows.
+
+    If Arrow did the work, `pruned` has the rewritten files too. If the engine does it, `rows` are the other rows of the
+    removed files, and the caller has to write them back.
+    """
 
     pruned: CopyOnWriteDelete
     rows: DataFrame | None = None
@@ -31,7 +36,7 @@ class Remainder:
 
 @dataclass(frozen=True)
 class Keys:
-    """The values of the key `columns` in some staged `files`, which have this `schema`."""
+    """The keys that occur in some staged `files`. The files have this `schema`, and `columns` make up the key."""
 
     update: Update
     engine: Engine
@@ -40,7 +45,7 @@ class Keys:
     columns: Sequence[str]
 
     def among(self, rows: DataFrame, how: str = "left_semi") -> DataFrame:
-        """The rows that have one of the keys or, with `left_anti`, none."""
+        """Keep the rows that have one of the keys or, with `how="left_anti"`, the rows that have none of them."""
         names = [f"{INTERNAL}wanted_{n}" for n in range(len(self.columns))]
         pairs = list(zip(map(identifier, self.columns), names, strict=True))
         own = self.engine.read([file.location for file in self.files], self.schema)
@@ -48,7 +53,7 @@ class Keys:
         return rows.join(keys, [F.col(column) == F.col(name) for column, name in pairs], how)
 
     def rows_in(self, stored: CopyOnWriteDelete) -> DataFrame | None:
-        """Their rows in a table, unless it is plain that it has none."""
+        """The rows of the keys that a table has after a staged delete. None if no file can hold any of them."""
         candidates = files_with_keys(stored.table, self.files, self.columns)
         if not candidates:
             return None
@@ -59,18 +64,19 @@ class Keys:
         return self.engine.read(locations, stored.table.schema) if locations else None
 
     def taken_from(self, table: TableVersion) -> Remainder:
+        """Stage a delete of the keys' rows from the table."""
         candidates = files_with_keys(table, self.files, self.columns)
         if not candidates:
             return Remainder(CopyOnWriteDelete(table))
         if (keys := self._in_arrow(table, candidates)) is None:
-            return Remainder(
-                CopyOnWriteDelete(table, candidates), self.among(table.read(self.engine, candidates), "left_anti")
-            )
+            other_rows = self.among(table.read(self.engine, candidates), "left_anti")
+            return Remainder(CopyOnWriteDelete(table, candidates), other_rows)
         copies = keys.split(self.update, CopyOnWriteDelete(table).left_of(candidates), keep=False)
         rewritten_files = {candidates[position].path: files[0] for position, files in copies.items() if files}
         return Remainder(CopyOnWriteDelete(table, [candidates[position] for position in copies], rewritten_files))
 
     def _in_arrow(self, table: TableVersion, files: Sequence[DataFile]) -> KeySet | None:
+        """The keys as an Arrow set, or None if the engine has to find their rows in these files."""
         # A compacted file lacks the partition columns.
         has_keys = all(file.update for file in files) or set(self.columns).isdisjoint(table.partition_by)
         if self.engine.distributed or not has_keys or not all(file.is_ours for file in files):

@@ -1,4 +1,7 @@
-"""Taking rows out of a table's files by their values. The other rows are copied as they are, without an engine."""
+"""Copy-on-write deletes: a file that holds a deleted row is replaced by a *rewritten file*, a copy without that row.
+
+Arrow makes the copies, so no engine is started, and the other rows stay exactly as they are.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,16 +19,17 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import DICTIONARY_BYTES, Engine
 
-# By a file's path, an Arrow array that says of each of its rows whether it is meant.
+# By the path of a data file: an Arrow array of booleans that is true for each row of the file that matches.
 Masks = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class CopyOnWriteDelete:
-    """A table as it will be without some rows.
+    """A delete that is staged and not yet committed. `CopyOnWriteDelete(table)` deletes nothing.
 
-    `remove` are the files that hold any, and `rewritten_files` have what is left of each, by its path.
-    `taken` has the rows.
+    `remove` are the table's files that hold any deleted row. `rewritten_files` has, by the path of a removed file, a
+    staged copy with the rows that stay; a file that loses all its rows has no copy. `taken` are staged files with the
+    deleted rows, if the caller has asked to keep those.
     """
 
     table: TableVersion
@@ -35,83 +39,96 @@ class CopyOnWriteDelete:
 
     @property
     def rows_taken(self) -> int:
+        """The number of rows in `taken`."""
         return sum(file.rows for file in self.taken)
 
     @property
     def standing(self) -> list[StagedFile]:
-        """The files that hold the rows that are left."""
+        """The files that hold the table's rows after the delete."""
         return self.left_of(self.table.files)
 
     def left_of(self, files: Sequence[DataFile]) -> list[StagedFile]:
-        """Those of the table's files that stay, and the successors of the others."""
-        removed = {file.path for file in self.remove}
-        others = [StagedFile.at(self.table.locate(file)) for file in files if file.path not in removed]
-        return [*others, *(self.rewritten_files[file.path] for file in files if file.path in self.rewritten_files)]
+        """What remains of these files of the table: the files that lose no row, and then the rewritten files."""
+        unchanged = [StagedFile.at(self.table.locate(file)) for file in self._unchanged(files)]
+        return [*unchanged, *(copy for _, copy in self._with_copies(files))]
 
     def read(self, engine: Engine, files: Sequence[DataFile]) -> DataFrame:
-        """The rows that these files of the table are left with."""
-        removed = {file.path for file in self.remove}
-        standing = [file for file in files if file.path not in removed]
-        for file in (file for file in files if file.path in self.rewritten_files):
-            left = self.rewritten_files[file.path]
-            address = f"file://{left.location}" if left.location.local else str(left.location)
-            standing.append(replace(file, path=address, size=left.location.info().size, rows=left.rows))
-        return self.table.read(engine, standing)
+        """The rows that remain of these files of the table."""
+        remaining = self._unchanged(files)
+        for file, copy in self._with_copies(files):
+            address = f"file://{copy.location}" if copy.location.local else str(copy.location)
+            remaining.append(replace(file, path=address, size=copy.location.info().size, rows=copy.rows))
+        return self.table.read(engine, remaining)
 
     def added_to(self, write: Write) -> Write:
-        """A write to the table that also takes the rows out."""
-        rewritten_files = [
-            (file, self.rewritten_files[file.path]) for file in self.remove if file.path in self.rewritten_files
-        ]
-        return replace(write, remove=[*write.remove, *self.remove], rewritten_files=rewritten_files)
+        """Return a write to the table that does what `write` does, and also this delete."""
+        return replace(write, remove=[*write.remove, *self.remove], rewritten_files=self._with_copies(self.remove))
 
     def added_to_companion(self, update: Update, write: Write) -> Write:
-        """A companion is replaced whole, so that its commit holds even if it is compacted before that is made."""
+        """Like `added_to`, for a table that is committed after the update's own table, such as a quarantine.
+
+        Such a table may be compacted while its commit is pending, and the files to remove would then be gone. So the
+        write replaces the table, with copies of all the rows that stay.
+        """
         if not self.remove:
             return write
-        removed = {file.path for file in self.remove}
-        others = [StagedFile.at(self.table.locate(file)) for file in self.table.files if file.path not in removed]
-        copies = [copy for file in others for copy in rewritten(update, file, lambda rows: rows)]
+        copies = []
+        for file in self._unchanged(self.table.files):
+            copies += _stage_copy(update, StagedFile.at(self.table.locate(file)).batches())
         return replace(write, files=[*copies, *self.rewritten_files.values(), *write.files], replace=True)
+
+    def _unchanged(self, files: Sequence[DataFile]) -> list[DataFile]:
+        removed = {file.path for file in self.remove}
+        return [file for file in files if file.path not in removed]
+
+    def _with_copies(self, files: Sequence[DataFile]) -> list[tuple[DataFile, StagedFile]]:
+        return [(file, self.rewritten_files[file.path]) for file in files if file.path in self.rewritten_files]
 
 
 def delete_rows(
     update: Update, table: TableVersion, ids: Sequence[RowIds], columns: tuple[str, str]
 ) -> CopyOnWriteDelete:
-    """Without the rows that have these ids. `columns` hold each row's id."""
+    """Stage a delete of the rows with these ids, and keep a copy of those rows. `columns` hold the id of each row."""
     if not any(ids):
         return CopyOnWriteDelete(table)
     return taking(update, table, holders(table, columns, lambda rows: among(ids, rows, columns)))
 
 
-def holders(table: TableVersion, columns: Sequence[str], is_meant: Callable[[Any], Any]) -> Masks:
-    """The files that have rows that are meant. `is_meant` says so of each row in a batch of these `columns`."""
+def holders(table: TableVersion, columns: Sequence[str], condition: Callable[[Any], Any]) -> Masks:
+    """Find the rows that match `condition`, and return a mask for each file that has any.
+
+    `condition` takes an Arrow batch of `columns`, and returns a boolean for each row. NULL is no match, and neither is
+    any row of a file that lacks one of the columns.
+    """
     table.require_plain()
     masks = {}
     for file in table.files:
         stored = StagedFile.at(table.locate(file))
         if stored.rows and stored.has(columns):
-            masks[file.path] = pa.concat_arrays([is_meant(rows).fill_null(False) for rows in stored.batches(columns)])
+            masks[file.path] = pa.concat_arrays([condition(rows).fill_null(False) for rows in stored.batches(columns)])
     return {path: mask for path, mask in masks.items() if mask.true_count}
 
 
-def without(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
-    """Without the rows that are meant."""
-    remove, rewritten_files = [file for file in table.files if file.path in masks], {}
+def delete_matching(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
+    """Stage a delete of the rows for which the masks are true."""
+    remove = [file for file in table.files if file.path in masks]
+    rewritten_files = {}
     for file in remove:
-        for left in filtered(update, StagedFile.at(table.locate(file)), pc.invert(masks[file.path])):
-            rewritten_files[file.path] = left
+        for copy in stage_filtered_copy(update, StagedFile.at(table.locate(file)), pc.invert(masks[file.path])):
+            rewritten_files[file.path] = copy
     return CopyOnWriteDelete(table, remove, rewritten_files)
 
 
 def taking(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
-    """Without the rows that are meant, and with a copy of those."""
-    pruned = without(update, table, masks)
-    copies = [filtered(update, StagedFile.at(table.locate(file)), masks[file.path]) for file in pruned.remove]
-    return replace(pruned, taken=[copy for each in copies for copy in each])
+    """Stage a delete of the rows for which the masks are true, and keep a copy of those rows in `taken`."""
+    delete = delete_matching(update, table, masks)
+    copies = []
+    for file in delete.remove:
+        copies += stage_filtered_copy(update, StagedFile.at(table.locate(file)), masks[file.path])
+    return replace(delete, taken=copies)
 
 
-def filtered(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
+def stage_filtered_copy(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
     """Stage a copy of the file with only the rows for which `mask` is true. The list is empty if there are none."""
     return _stage_copy(update, keep_rows(file.batches(), mask)) if mask.true_count else []
 

@@ -14,9 +14,10 @@ _LONGEST_NANOSECONDS = 24 * 3600 * 10**9
 
 @contextlib.contextmanager
 def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) -> Iterator[Lake]:
-    """A lake with copies of the tables that may be `written`. Those that are only `read` stay where they are.
+    """Yield a temporary lake with copies of the tables that may be `written`, and delete it afterwards.
 
-    On a disk the copies share the data files. An object store has to copy them.
+    Tables that are only `read` are not copied. On a disk the copies share their data files with the real tables,
+    through hard links. An object store has to copy the files.
     """
     folder = lake.root / DRY_RUNS_FOLDER
     is_new = not lake.root.exists()
@@ -41,7 +42,7 @@ def remove_abandoned(lake: Lake) -> None:
 
 
 def _copy(lake: Lake, copy: Lake, table: str) -> None:
-    """The log comes first. Every file that it names is then among those that are listed after it."""
+    """Copy the log first. Each data file that the copied log names then exists when the files are listed."""
     source, target = lake.location(table), copy.location(table)
     for folder in (LOG_FOLDER, OWN_FOLDER):
         for name, info in (source / folder).children().items():

@@ -1,4 +1,4 @@
-"""Finding the files of a table that can hold given keys, from their statistics."""
+"""Data skipping: finding the files that can hold some values, from each file's *bounds*, its minimum and maximum."""
 
 import bisect
 import datetime as dt
@@ -22,24 +22,30 @@ _ORDERED = (
 
 
 def files_with_keys(table: TableVersion, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
-    """The files whose bounds enclose the key of some staged row. A file without bounds always can."""
+    """The table's files that can hold the key of some staged row. A file without bounds always can."""
     bounds = {name: [_comparable_bounds(low, high) for _, low, high in table.bounds(name)] for name in key}
-    undecided, found = list(range(len(table.files))), []
+    found = []
+    undecided = list(range(len(table.files)))  # The positions of the files that no batch has matched so far.
     for batch in (batch for file in staged for batch in file.batches(key)):
         if not undecided:
             break
         keys = {name: _comparable(batch[name]) for name in key if any(test(batch[name].type) for test in _ORDERED)}
         ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
-        rule_results = [(n, _can_hold({name: bounds[name][n] for name in keys}, keys, ranges)) for n in undecided]
-        found += [table.files[n] for n, holds in rule_results if holds]
-        undecided = [n for n, holds in rule_results if not holds]
+        still_undecided = []
+        for position in undecided:
+            if _can_hold({name: bounds[name][position] for name in keys}, keys, ranges):
+                found.append(table.files[position])
+            else:
+                still_undecided.append(position)
+        undecided = still_undecided
     return found
 
 
 def files_within(table: TableVersion, column: str, ranges: Sequence[tuple[Any, Any]], or_null: bool) -> list[DataFile]:
-    """The files that can hold a value within one of the ranges, ends included, or if so asked a NULL."""
+    """The files that can hold a value within one of the ranges, ends included, or with `or_null` a NULL."""
     ordered = sorted(_comparable_bounds(low, high) for low, high in ranges)
     starts = [low for low, _ in ordered]
+    # For each range, the highest value that this range or an earlier one reaches.
     reaches = list(itertools.accumulate((high for _, high in ordered), max))
     found = []
     for (file, *bounds), nulls in zip(table.bounds(column), table.null_counts(column), strict=True):
@@ -47,7 +53,7 @@ def files_within(table: TableVersion, column: str, ranges: Sequence[tuple[Any, A
         if low is None or high is None:
             holds = nulls != file.rows
         else:
-            begun = bisect.bisect_right(starts, high)
+            begun = bisect.bisect_right(starts, high)  # How many ranges start at or below the file's maximum.
             holds = begun > 0 and reaches[begun - 1] >= low
         if holds or (or_null and nulls != 0):
             found.append(file)
@@ -55,7 +61,7 @@ def files_within(table: TableVersion, column: str, ranges: Sequence[tuple[Any, A
 
 
 def _comparable(keys: Any) -> Any:
-    """Dates as days and timestamps as microseconds since 1970: near the years 1 and 9999, Python's own overflow."""
+    """Dates as days and timestamps as microseconds since 1970. Python's types overflow near the years 1 and 9999."""
     if pa.types.is_timestamp(keys.type):
         return keys.cast(pa.timestamp("us", keys.type.tz)).cast(pa.int64())
     return keys.cast(pa.int32()) if pa.types.is_date32(keys.type) else keys
@@ -71,9 +77,13 @@ def _comparable_bounds(low: Any, high: Any) -> tuple[Any, Any]:
     return least, greatest
 
 
-def _can_hold(file: dict[str, tuple[Any, Any]], keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
+def _can_hold(file_bounds: dict[str, tuple[Any, Any]], keys: dict[str, Any], ranges: dict[str, dict[str, Any]]) -> bool:
+    """Whether some row of `keys` lies within the file's bounds in every column.
+
+    All three arguments are by column name. `ranges` has the minimum and maximum of `keys`, for a quick first test.
+    """
     bounds = {}
-    for name, (low, high) in file.items():
+    for name, (low, high) in file_bounds.items():
         if low is None or high is None:
             continue
         if ranges[name]["min"] is None or ranges[name]["max"] < low or high < ranges[name]["min"]:

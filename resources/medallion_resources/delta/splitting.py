@@ -1,4 +1,4 @@
-"""Staging rows in a file or more for each value of a column, in bounded memory however many values there are."""
+"""Staging rows so that no file mixes two values of a column, in bounded memory however many values there are."""
 
 from collections.abc import Sequence
 
@@ -16,10 +16,12 @@ _BUCKETS = 64
 
 
 def stage_apart(update: Update, engine: Engine, frame: DataFrame, split_by: Sequence[str], by: str) -> list[StagedFile]:
-    """Split by the few values of the columns `split_by`, as `Update.stage` does, and by the many of the text `by`.
+    """Stage the rows in separate files for each value of the text column `by`, which may have very many values.
 
-    Spark sorts what its open files cannot take. Sail keeps a file open for each value, at 2 MB each, so it is given
-    buckets of values, and Arrow splits those files that get more than one.
+    The files are also split by the columns `split_by`, which have few values, as `Update.stage` does.
+
+    Spark can do this alone: it sorts the rows when it has too many files open. Sail keeps a file open for each value,
+    at 2 MB each. So Sail writes hash buckets of values, and Arrow splits each file that has more than one value.
     """
     if not engine.is_sail:
         return update.stage(engine, frame, [*split_by, by])
@@ -29,7 +31,7 @@ def stage_apart(update: Update, engine: Engine, frame: DataFrame, split_by: Sequ
 
 
 def _split(file: StagedFile, by: str) -> list[StagedFile]:
-    """The parts lie beside the file, since its folder says what it was split by."""
+    """Rewrite the file as one file for each value. They stay in its folder, whose name has the `split_by` values."""
     if len({value for rows in file.batches([by]) for value in rows[by].unique().to_pylist()}) == 1:
         return [file]
     rows = pa.Table.from_batches(file.batches()).sort_by(by)

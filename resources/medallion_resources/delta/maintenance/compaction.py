@@ -1,7 +1,7 @@
-"""Rewriting a table's small files as larger ones.
+"""Compaction: rewriting a table's small files as larger ones.
 
-delta-rs can do this too, but it commits its files before they can be synced, and it replaces the partition values that
-our files hold with those of the log.
+delta-rs can do this too, but it commits its files before they can be synced to disk, and it replaces the partition
+values that our files hold with the values in the log.
 """
 
 import contextlib
@@ -32,12 +32,14 @@ _ROW_GROUP_BYTES = 64 * 2**20
 
 
 def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> int:
-    """Returns how many files were replaced. Raises `Conflict` if the table was written meanwhile.
+    """Compact the table, and return how many files were replaced. Raises `Conflict` if it was written meanwhile.
 
-    Of the columns that files have beyond the table's, the rows' origins are kept, or with `keeps_unlisted` all.
+    Files can have *unlisted* columns, which the table's schema leaves out. Those that name each row's source row are
+    always kept. With `keeps_unlisted`, all are kept where the merged files have the same ones.
     """
     groups = _groups(table)
-    if not groups or has_missed_removal(table):  # Merged, its rows could no longer be told from the right ones.
+    # If a file that should be gone were merged with others, its rows could no longer be told from the right ones.
+    if not groups or has_missed_removal(table):
         return 0
     staging = table.location / STAGING_FOLDER / uuid.uuid4().hex
     try:
@@ -58,7 +60,7 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> in
 
 
 def _groups(table: TableVersion) -> list[list[DataFile]]:
-    """The files that each new file replaces: small ones of one partition, in order of arrival."""
+    """For each new file, the files that it replaces: small files of one partition, in order of arrival."""
     stated = table.properties.get("delta.targetFileSize", "")
     target = int(stated) if stated.isdigit() else _TARGET_BYTES
     partitions = defaultdict(list)
@@ -79,6 +81,7 @@ def _groups(table: TableVersion) -> list[list[DataFile]]:
 
 
 def _can_merge(table: TableVersion, file: DataFile) -> bool:
+    """False for a file that mixes two partition values, or whose old dates Arrow would misread."""
     # Earlier releases put both passes of the hour that repeats in autumn in one file, under one partition value.
     instants = [name for name in table.partition_by if table.schema[name].dataType.typeName() == "timestamp"]
     if instants and file.update:
@@ -92,22 +95,25 @@ def _can_merge(table: TableVersion, file: DataFile) -> bool:
 def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
     columns = table.delta_rs.arrow_schema()
-    schema = pa.schema([each.with_nullable(True) for each in columns if each.name not in table.partition_by])
-    listed, stored = schema.names, [StagedFile.at(table.locate(file)) for file in files]
-    unlisted = [[each for each in file.schema if each.name not in columns.names] for file in stored]
-    if keeps_unlisted and all([f.name for f in each] == [f.name for f in unlisted[0]] for each in unlisted):
-        schema = pa.schema([*schema, *(each.with_nullable(True) for each in unlisted[0])])
+    listed = pa.schema([column.with_nullable(True) for column in columns if column.name not in table.partition_by])
+    stored = [StagedFile.at(table.locate(file)) for file in files]
+    unlisted_by_file = [[column for column in file.schema if column.name not in columns.names] for file in stored]
+    have_same_unlisted = len({tuple(column.name for column in unlisted) for unlisted in unlisted_by_file}) == 1
+    if keeps_unlisted and have_same_unlisted:
+        schema = pa.schema([*listed, *(column.with_nullable(True) for column in unlisted_by_file[0])])
     elif any(file.has(ORIGIN) for file in stored):
-        schema = pa.schema([*schema, *((name, pa.int64()) for name in ORIGIN if name not in schema.names)])
+        schema = pa.schema([*listed, *((name, pa.int64()) for name in ORIGIN if name not in listed.names)])
+    else:
+        schema = listed
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
     merged = rewrite(location, schema, _row_groups(table, files, schema))
-    action = merged.add_action(location.name, files[0].partition, listed)
+    action = merged.add_action(location.name, files[0].partition, listed.names)
     location.move(table.location / location.name)
     return action | {"data_change": False}
 
 
 def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> Iterator[Any]:
-    """The rows in the columns of `schema` alone. One that a file lacks is NULL."""
+    """The files' rows in the columns of `schema`, gathered into Arrow tables of about one row group each."""
     batches, size = [], 0
     for location in map(table.locate, files):
         try:

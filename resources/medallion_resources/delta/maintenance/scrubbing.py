@@ -1,4 +1,4 @@
-"""Removing every trace of a table's earlier versions: their files, and the values that its log has of them."""
+"""Scrubbing after an erasure: deleting the files of a table's earlier versions, and their values in its log."""
 
 import json
 import re
@@ -27,10 +27,10 @@ _MANIFEST = re.compile(rf"{OWN_FOLDER}/\d{{19}}\.")
 
 @dataclass(frozen=True)
 class Leftovers:
-    """The files in a table's folder at one moment, by their paths there.
+    """The files in a table's folder at one moment, by their paths within that folder.
 
-    List them, then commit to the table, and then `scrub`. An update that was under way cannot commit after that, so
-    none of these files is one that a later version will name.
+    First list the files with `of`, then commit to the table, and then call `scrub`. An update that was running during
+    the listing cannot commit after that, so no later version can come to need a file that `scrub` deletes.
     """
 
     lake: Lake
@@ -39,33 +39,38 @@ class Leftovers:
 
     @classmethod
     def of(cls, lake: Lake, table: str) -> Self:
+        """List the table's files, without its log and without tables inside its folder, such as a change table."""
         paths = [path for path, info in lake.location(table).children(recursive=True).items() if info.is_file]
-        logs = {path.partition(LOG_FOLDER)[0] for path in paths if f"/{LOG_FOLDER}/" in path}
-        return cls(lake, table, [path for path in paths if not path.startswith((f"{LOG_FOLDER}/", *logs))])
+        inner_tables = {path.partition(LOG_FOLDER)[0] for path in paths if f"/{LOG_FOLDER}/" in path}
+        return cls(lake, table, [path for path in paths if not path.startswith((f"{LOG_FOLDER}/", *inner_tables))])
 
     def scrub(self) -> None:
-        """Afterwards only the latest version can be read."""
-        try_commit(self.lake, self.table, _mark)  # So that no compaction that was under way can commit either.
+        """Delete the listed files that the latest version does not need. No earlier version can be read afterwards."""
+        # This new version keeps a compaction that was running from committing, too.
+        try_commit(self.lake, self.table, _commit_empty_entry)
         table = open_table(self.table, self.lake.location(self.table))
         live = {file.path for file in table.files} if table else set()
         state = f"{OWN_FOLDER}/{table.update if table else None}."
         if table:
             _scrub_log(table, live)
         for path in self.paths:
-            is_note = path.startswith(f"{OWN_FOLDER}/") and not _MANIFEST.match(path)
-            if not (path in live or is_note or path.startswith(state)):
+            is_sidecar = path.startswith(f"{OWN_FOLDER}/") and not _MANIFEST.match(path)
+            if not (path in live or is_sidecar or path.startswith(state)):
                 (self.lake.location(self.table) / path).delete()
         for update in {path.split("/")[1] for path in self.paths if path.startswith(f"{STAGING_FOLDER}/")}:
             (self.lake.location(self.table) / STAGING_FOLDER / update).delete()
 
 
-def _mark(table: TableVersion) -> bool:
+def _commit_empty_entry(table: TableVersion) -> bool:
     write_entry(table, "ERASE", [])
     return True
 
 
 def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
-    """Entries stay, without those values: a writer that is behind must find the versions that it would take."""
+    """Take the values of all files but the `live` ones out of the log: their statistics and partition values.
+
+    The entries themselves stay. A writer that is behind must still find that the version that it wants is taken.
+    """
     folder = table.location / LOG_FOLDER
     with syncing_log(table.location, table.version):
         table.delta_rs.create_checkpoint()
@@ -78,14 +83,19 @@ def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
             continue
         if not _ENTRY.fullmatch(name):  # An earlier checkpoint, or another tool's summary.
             (folder / name).delete()
-        elif (actions := read_actions(folder / name)) and (
-            clean := [_without_values(a, live) for a in actions]
-        ) != actions:
-            (folder / name).replace("".join(json.dumps(action) + "\n" for action in clean).encode())
+        else:
+            _scrub_entry(folder / name, live)
+
+
+def _scrub_entry(entry: Location, live: Collection[str]) -> None:
+    actions = read_actions(entry) or []
+    scrubbed = [_without_values(action, live) for action in actions]
+    if scrubbed != actions:
+        entry.replace("".join(json.dumps(action) + "\n" for action in scrubbed).encode())
 
 
 def _drop_tombstones(checkpoint: Location, version: int) -> None:
-    """They would only tell a vacuum of files that are gone already."""
+    """Take the `remove` actions out of the checkpoint. They would only tell a vacuum of files that are gone."""
     with checkpoint.open() as stream:
         actions = pq.read_table(stream)
     kept = actions.filter(actions["remove"].is_null())
@@ -96,9 +106,9 @@ def _drop_tombstones(checkpoint: Location, version: int) -> None:
 
 
 def _without_values(action: dict[str, Any], live: Collection[str]) -> dict[str, Any]:
-    """Of a file that is gone, only the number of rows stays."""
+    """The action without any value from a row. For a file that is gone, only its number of rows stays."""
     ((kind, body),) = action.items()
-    if kind == "commitInfo":  # Another tool notes its conditions there.
+    if kind == "commitInfo":  # Another tool records its conditions there, as `predicate` or `matchedPredicates`.
         parameters = body.get("operationParameters") or {}
         return {kind: body | {"operationParameters": {k: v for k, v in parameters.items() if "redicate" not in k}}}
     if kind not in ("add", "remove", "cdc") or (kind == "add" and unquote(body["path"]) in live):
