@@ -1,4 +1,7 @@
-"""Column mapping: a table's columns have other names in its files."""
+"""Delta's column mapping: the files store each column under a *physical name*, such as `col-5f42…`.
+
+The table's schema maps those names to the names that users see, so a column can be renamed without a rewrite.
+"""
 
 import pyarrow as pa
 from pyspark.sql import Column
@@ -31,12 +34,12 @@ def _physical_type(kind: T.DataType) -> T.DataType:
 
 
 def under_its_names(field: T.StructField) -> Column:
-    """A column of the files, named as the table names it and the fields within it."""
+    """Select a column by its physical name, and give it and the fields within it the names in the table's schema."""
     return _renamed(F.col(quoted(physical_name(field))), field.dataType).alias(field.name)
 
 
 def _renamed(value: Column, kind: T.DataType) -> Column:
-    """A cast would not do: Sail matches a struct's fields by name in one."""
+    """Rename the fields of structs at any depth. A cast would not do, because Sail's cast matches fields by name."""
     if "struct<" not in kind.simpleString():
         return value
     match kind:
@@ -52,7 +55,7 @@ def _renamed(value: Column, kind: T.DataType) -> Column:
 
 
 def agrees_with_ids(schema: T.StructType, file: pa.Schema) -> bool:
-    """Whether reading a file by name gives what reading it by field id would. One that came from Iceberg may not."""
+    """Whether reading the file by name gives what reading it by field id would. A file from Iceberg may not."""
     names = _names_by_id(schema)
     fields = list(file)
     for field in fields:

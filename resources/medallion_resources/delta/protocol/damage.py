@@ -1,4 +1,4 @@
-"""Finding a table's data files that are missing or cut off, and saying the way back from any damaged file."""
+"""Finding a table's damaged data files, and making the error that tells the user how to recover from damage."""
 
 import shlex
 from collections import defaultdict
@@ -17,7 +17,7 @@ _LISTING_THRESHOLD = 10
 
 
 def require_whole(table: str, location: Location, sizes: Mapping[Location, int], read_footers: bool) -> None:
-    """Raise `DamagedTable` unless each file has the size that the log gives it, and if asked, a readable footer."""
+    """Raise `DamagedTable` if a file is missing, is smaller than `sizes` says or, if asked, has no readable footer."""
     stored = _stored_sizes(list(sizes))
     for file, logged in sizes.items():
         size = stored[file]
@@ -43,12 +43,12 @@ def require_decodable(table: str, location: Location, files: Iterable[Location])
 
 
 def damaged_rows(table: str, location: Location, file: Location, problem: str) -> DamagedTable:
-    """The error for a data file. A full refresh reads none of those, so it is enough."""
+    """The error for a data file. A full refresh does not read the table's data files, so it is enough to recover."""
     return _damaged(table, location, f"{file} {problem}", must_drop=False)
 
 
 def damaged_metadata(table: str, location: Location, file: Location) -> DamagedTable:
-    """The error for a manifest or a file of the log. Even a full refresh needs those, so the table has to go first."""
+    """The error for a manifest or a log file. Even a full refresh reads those, so the table has to be dropped first."""
     problem = "cannot be read" if file.exists() else "is missing"
     return _damaged(table, location, f"{file} {problem}", must_drop=True)
 
@@ -70,6 +70,7 @@ def _damaged(table: str, location: Location, problem: str, must_drop: bool) -> D
 
 
 def _stored_sizes(files: list[Location]) -> dict[Location, int | None]:
+    """The size of each file in storage, or None for a missing file."""
     by_folder = defaultdict(list)
     for file in files:
         by_folder[file.parent].append(file)

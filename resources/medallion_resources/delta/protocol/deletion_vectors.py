@@ -1,4 +1,4 @@
-"""Reading files without the rows that their deletion vectors mark. delta-rs decodes the vectors."""
+"""Reading files that have a *deletion vector*: a bitmap with which another tool has marked rows as deleted."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -19,7 +19,11 @@ _FILE, _ROW = "__ma_deleted_in", "__ma_deleted_row"
 
 
 def read_kept(engine: Engine, files: Mapping[Location, Any], schema: StructType) -> DataFrame:
-    """Spark knows each row's place in its file. Sail does not, and reads copies that lack the deleted rows."""
+    """The files' rows that are not deleted. `files` has Arrow booleans for each file, false for a deleted row.
+
+    Spark knows each row's position in its file, and can leave rows out by that. Sail does not, so it reads temporary
+    copies that lack the deleted rows.
+    """
     if engine.is_sail:
         return engine.read([sail_copies.copy(file, schema, kept) for file, kept in files.items()], schema)
     # Rows are matched by their file's name, so files of one name go into different scans.

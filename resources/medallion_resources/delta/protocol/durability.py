@@ -1,6 +1,6 @@
-"""Getting a commit onto a local disk in an order that survives a power cut: its files first, and then its log entry.
+"""Syncing a commit to a local disk in an order that survives a power cut: first its files, and then its log entry.
 
-An object store has stored a file by the time it answers, so there all of this does nothing.
+An object store has stored a file by the time that it answers, so nothing is synced there.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from medallion_resources.storage.location import Location
 
 
 def sync_files(files: Iterable[Location], up_to: Location | None = None) -> None:
-    """Sync the files, and then their folders. Where folders may be new, `up_to` is the highest one to sync."""
+    """Sync the files, and then their folders. If folders above those may be new too, `up_to` is the highest to sync."""
     folders: dict[Location, None] = {}
     for file in files:
         file.sync()
@@ -28,9 +28,9 @@ def sync_files(files: Iterable[Location], up_to: Location | None = None) -> None
 
 @contextlib.contextmanager
 def syncing_log(table: Location, version: int) -> Iterator[None]:
-    """Sync the log entries and checkpoints that the block writes after `version`.
+    """When the block ends, sync the log entries and checkpoints that it has written after `version`.
 
-    That version is then synced too, as its writer may have been killed before it could.
+    `version` itself is synced too, because its writer may have been killed before it could do so.
     """
     try:
         yield

@@ -1,11 +1,15 @@
-"""The Delta features that we honour: in a source, and in a table whose files we write or read one by one."""
+"""Which Delta table features we support. A table with any other feature is refused.
+
+There are three levels. A *readable* table can be a pipeline's input. In a *plain* table, each Parquet file can also be
+read by itself. A *writable* table is plain, and asks nothing of its writers that we do not do.
+"""
 
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.protocol.delta_rs import DeltaRsTable
 from medallion_resources.errors import ResourceError
 
-# Some of these are harmless only while unused, which is checked apart.
+# Some of these features are harmless only while the table does not use them. The functions below check for that.
 _PLAIN = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping", "variantType"}
 _READABLE = _PLAIN | {"deletionVectors", "typeWidening", "typeWidening-preview"}
 _WRITABLE = _PLAIN | {
@@ -26,6 +30,7 @@ MAPPING_MODE = "delta.columnMapping.mode"
 
 
 def require_readable(name: str, table: DeltaRsTable) -> None:
+    """Raise `ResourceError` if the table needs a reader feature that we lack."""
     if features := table.reader_features() - _READABLE:
         raise ResourceError(
             f"{name} uses the Delta feature {', '.join(sorted(features))}, which cannot be read here. "
@@ -34,7 +39,7 @@ def require_readable(name: str, table: DeltaRsTable) -> None:
 
 
 def require_plain(name: str, table: DeltaRsTable) -> None:
-    """Each of its files has to hold just the table's rows, under the table's names and types."""
+    """Raise `ResourceError` unless each file holds just rows of the table, under the table's names and types."""
     features = table.reader_features() - _PLAIN
     if table.metadata().configuration.get(MAPPING_MODE, "none") != "none":
         features.add("columnMapping")
@@ -46,6 +51,7 @@ def require_plain(name: str, table: DeltaRsTable) -> None:
 
 
 def require_writable(name: str, table: DeltaRsTable, schema: StructType, removing: bool) -> None:
+    """Raise `ResourceError` if a write would break a feature of the table. `removing` says if it removes rows."""
     require_plain(name, table)
     properties = table.metadata().configuration
     features = (table.writer_features() or set()) - _WRITABLE
@@ -67,6 +73,9 @@ def require_writable(name: str, table: DeltaRsTable, schema: StructType, removin
 
 
 def _how_to_drop(features: set[str]) -> str:
-    """Without TRUNCATE HISTORY, dropping a feature adds checkpointProtection, which delta-rs cannot write under."""
+    """The advice for getting rid of these features.
+
+    Without TRUNCATE HISTORY, dropping a feature adds checkpointProtection, under which delta-rs cannot write.
+    """
     statements = " and ".join(f"ALTER TABLE … DROP FEATURE {each} TRUNCATE HISTORY" for each in sorted(features))
     return f"In Delta-Spark or Databricks, run {statements}. If that tells you to wait, run it again after 24 hours."

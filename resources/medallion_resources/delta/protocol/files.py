@@ -28,7 +28,11 @@ _EXACT_DIGITS = 15
 
 @dataclass(frozen=True)
 class DataFile:
-    """A committed file. `modified` is in milliseconds. `rows` leaves out those that a vector has `deleted`."""
+    """A Parquet file as the table's log describes it.
+
+    `modified` is in milliseconds since 1970. `deleted` is the number of rows that a deletion vector marks, and `rows`
+    does not count those.
+    """
 
     path: str
     size: int
@@ -39,13 +43,13 @@ class DataFile:
 
     @property
     def update(self) -> int | None:
-        """The update of ours that wrote it; None for another tool's file, or a compacted one."""
+        """The id of the update that brought the file's rows. None for a compacted file, or another tool's file."""
         match = _OUR_NAME.fullmatch(self.path)
         return int(match[1]) if match else None
 
     @property
     def is_ours(self) -> bool:
-        """Whether we wrote it, and so know that Arrow reads it as an engine does."""
+        """Whether we wrote the file, and so know that Arrow reads it as an engine does."""
         return not self.deleted and bool(self.update or _OUR_OTHER_NAME.fullmatch(self.path))
 
 
@@ -54,19 +58,26 @@ def file_name(update: int, number: int) -> str:
 
 
 def rewritten_file_name(file: DataFile, update: int, number: int) -> str:
-    """For what is left of a file when rows are taken out. It keeps the update that the other rows arrived with."""
+    """The name for a copy of `file` that lacks some deleted rows.
+
+    The name keeps the id of the update that brought the rows, so that a reader can tell whether it has read them.
+    """
     return f"part-{file.update}-{update}{number:05}.parquet" if file.update else f"rest-{update}-{number:05}.parquet"
 
 
 @dataclass(frozen=True)
 class StagedFile:
-    """A file that is written but not yet part of a table."""
+    """A Parquet file and its footer, to be read with Arrow.
+
+    It is usually *staged*: written, but not yet part of a table. A table's committed file can be read this way too.
+    """
 
     location: Location
     footer: Any
 
     @classmethod
     def at(cls, location: Location) -> "StagedFile":
+        """Read the file's footer. Raises `UnreadableParquet` if there is none."""
         with location.open() as stream:
             try:
                 return cls(location, pq.read_metadata(stream))
@@ -78,6 +89,7 @@ class StagedFile:
         return int(self.footer.num_rows)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
+        """The file's rows as Arrow batches, with these columns or with all."""
         with self.location.open() as stream:
             file = pq.ParquetFile(stream, metadata=self.footer, **STREAMING)
             for batch in file.iter_batches(columns=columns and list(columns), use_threads=False):
@@ -93,6 +105,7 @@ class StagedFile:
         return set(columns) <= set(self.schema.names)
 
     def nulls(self, column: str) -> int:
+        """How many rows are NULL in the column. All are, if the file lacks the column."""
         if not self.has([column]):
             return self.rows
         chunks = self._statistics(column)
@@ -101,7 +114,7 @@ class StagedFile:
         return sum(batch.column(0).null_count for batch in self.batches([column]))
 
     def partition(self, columns: Sequence[str]) -> dict[str, str | None]:
-        """The values that all rows of the file share, as Delta's log spells them."""
+        """The values that all rows of the file share in these columns, as Delta's log spells them."""
         values = {}
         for name in columns:
             value = next(self.batches([name])).column(0)[0]
@@ -117,7 +130,7 @@ class StagedFile:
         return values
 
     def add_action(self, path: str, partition: Mapping[str, str | None], columns: Sequence[str]) -> dict[str, Any]:
-        """The log's action that adds this file to a table as `path`, with statistics for `columns`."""
+        """The fields of the `add` action that puts this file in a table as `path`, with statistics for `columns`."""
         return {
             "path": path,
             "size": self.location.info().size,
@@ -139,32 +152,34 @@ class StagedFile:
             if not filled or not all(chunk.has_min_max for chunk in filled) or self._has_nan(column):
                 continue
             try:
-                low, high = _bounds(min(chunk.min for chunk in filled), max(chunk.max for chunk in filled))
+                low, high = _json_bounds(min(chunk.min for chunk in filled), max(chunk.max for chunk in filled))
             except (OverflowError, ValueError):
                 continue  # Dates past the year 9999 and broken text have no bounds that Python can hold.
             if low and high:
                 lows[column.name], highs[column.name] = low, high
-        parts = {"minValues": _object(lows), "maxValues": _object(highs), "nullCount": _object(nulls)}
-        return _object({"numRecords": str(self.rows), **parts})
+        parts = {"minValues": _json_object(lows), "maxValues": _json_object(highs), "nullCount": _json_object(nulls)}
+        return _json_object({"numRecords": str(self.rows), **parts})
 
     def _statistics(self, column: str) -> list[Any]:
-        groups = range(self.footer.num_row_groups) if column in self._leaves else ()
-        return [self.footer.row_group(group).column(self._leaves[column]).statistics for group in groups]
+        """Parquet's statistics of the column, for each row group."""
+        groups = range(self.footer.num_row_groups) if column in self._column_positions else ()
+        return [self.footer.row_group(group).column(self._column_positions[column]).statistics for group in groups]
 
     @cached_property
-    def _leaves(self) -> dict[str, int]:
-        """The position in the file of each column of single values."""
+    def _column_positions(self) -> dict[str, int]:
+        """The position in the footer of each column that is not nested."""
         columns = map(self.footer.schema.column, range(len(self.footer.schema)))
         return {column.name: position for position, column in enumerate(columns) if column.path == column.name}
 
     def _has_nan(self, column: Any) -> bool:
-        """Parquet's bounds leave NaN out, while SQL sorts it above every number."""
+        """Whether the column has a NaN. Parquet's bounds leave NaN out, while SQL sorts it above every number."""
         return pa.types.is_floating(column.type) and any(
             pc.any(pc.is_nan(batch.column(0))).as_py() for batch in self.batches([column.name])
         )
 
 
 def partition_text(value: object) -> str | None:
+    """A partition value as Delta's log spells it."""
     match value:
         case None:
             return None
@@ -181,7 +196,7 @@ def partition_text(value: object) -> str | None:
 
 
 def _without_views(column: Any) -> Any:
-    """Files from DataFusion ask for string views, which most of Arrow's functions do not take."""
+    """The column with plain strings and binaries. DataFusion writes views, which few Arrow functions take."""
     kind = column.type
     if pa.types.is_struct(kind):
         return column.with_type(pa.struct(map(_without_views, kind)))
@@ -190,22 +205,23 @@ def _without_views(column: Any) -> Any:
     return column.with_type({pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind))
 
 
-def _object(members: dict[str, str]) -> str:
+def _json_object(members: dict[str, str]) -> str:
     """A JSON object from values that are JSON already: `json` cannot write a decimal as a number."""
     return "{" + ",".join(f"{json.dumps(name)}:{value}" for name, value in members.items()) + "}"
 
 
-def _bounds(low: Any, high: Any) -> tuple[str | None, str | None]:
+def _json_bounds(low: Any, high: Any) -> tuple[str | None, str | None]:
+    """A column's minimum and maximum as JSON text, or two Nones if they cannot be stated safely."""
     match low:
         case bool() | bytes():
             return None, None
         case str():
-            if len(high) > _TEXT_BOUND:
+            if len(high) > _TEXT_BOUND:  # Cut it, and raise its last character so that it stays an upper bound.
                 high = high[: _TEXT_BOUND - 1] + chr(ord(high[_TEXT_BOUND - 1]) + 1)
-                high.encode()
+                high.encode()  # Raises `ValueError` if the raised character is a surrogate.
             return json.dumps(low[:_TEXT_BOUND]), json.dumps(high)
         case dt.datetime():
-            return _instant(low), _instant(high + dt.timedelta(microseconds=999))
+            return _json_timestamp(low), _json_timestamp(high + dt.timedelta(microseconds=999))
         case dt.date():
             return f'"{low}"', f'"{high}"'
         case Decimal() if max(len(low.as_tuple().digits), len(high.as_tuple().digits)) <= _EXACT_DIGITS:
@@ -215,5 +231,5 @@ def _bounds(low: Any, high: Any) -> tuple[str | None, str | None]:
     return None, None
 
 
-def _instant(value: dt.datetime) -> str:
+def _json_timestamp(value: dt.datetime) -> str:
     return json.dumps(value.isoformat(timespec="milliseconds").replace("+00:00", "Z"))

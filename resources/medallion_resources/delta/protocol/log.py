@@ -1,4 +1,7 @@
-"""The files of a table's Delta log, and which of them is damaged when one is."""
+"""The files of a table's Delta log, and finding the damaged one among them.
+
+An *entry* is the JSON file of one commit. A *checkpoint* is a Parquet file that sums up all entries up to a version.
+"""
 
 import json
 import re
@@ -44,7 +47,7 @@ def read_actions(entry: Location) -> list[dict[str, Any]] | None:
 
 
 def empty_entry(table: Location, version: int) -> Location | None:
-    """An entry since the last checkpoint that has no bytes, which delta-rs takes for a commit that did nothing."""
+    """Find an entry of 0 bytes since the last checkpoint. delta-rs would take it for a commit that did nothing."""
     for earlier in range(version, -1, -1):
         size = entry_location(table, earlier).info().size
         if size is None or checkpoint_location(table, earlier).exists():

@@ -1,4 +1,4 @@
-"""The small JSON files that we keep beside a table's log."""
+"""Manifests: small gzipped JSON files that we keep beside a table's log, such as the state of its last update."""
 
 import gzip
 import json
@@ -14,7 +14,7 @@ OWN_FOLDER = "_medallion"
 
 @dataclass(frozen=True)
 class Manifest:
-    """JSON `content`, and the version of its layout. Whoever defines the content numbers its formats."""
+    """JSON `content`, and the number of its `format`. The module that defines the content also numbers its formats."""
 
     format: int
     content: dict[str, Any]
@@ -34,7 +34,7 @@ class Manifest:
         location.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
 
     def content_up_to(self, known_format: int, table: str) -> dict[str, Any]:
-        """The content, unless a later release wrote it."""
+        """The content. Raises `ResourceError` if a later release has written it in a format above `known_format`."""
         if self.format > known_format:
             raise ResourceError(
                 f"{table} is stored in format {self.format}, and this release reads up to {known_format}. "

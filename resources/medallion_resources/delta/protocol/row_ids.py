@@ -1,6 +1,8 @@
-"""A row's identity: the bronze table that loaded it, its delivery there, and its place in the file.
+"""The id of a bronze row: the table that loaded it, its *delivery* (one load of one file), and its *place* in the file.
 
-Bronze has the last two as columns. Files of tables downstream carry all three, in columns that their schemas leave out.
+A bronze table has the delivery and the place as the columns `_batch` and `_row`. A row of a table downstream carries
+the id of its *source row*, the bronze row that it was made from. That id is in two columns that the Parquet files have
+and the table's schema leaves out.
 """
 
 import functools
@@ -15,19 +17,21 @@ import pyarrow.compute as pc
 BATCH, ROW = "_batch", "_row"
 # The id as text, in a quarantine.
 ROW_ID = "_row_id"
-# The bronze table's number, and the row's position: its delivery and its place in one number.
+# The hidden columns that name a row's source row: the number of its bronze table, and its `position` there.
 ORIGIN_TABLE, ORIGIN_ROW = "__ma_origin_table", "__ma_origin_row"
 ORIGIN = (ORIGIN_TABLE, ORIGIN_ROW)
-# The table number of a row that is known to come from no bronze table. That of a row that was not traced is NULL.
+# The table number of a row that is known to come from no bronze table. If the source row is unknown, it is NULL.
 NO_BRONZE = 0
 PLACE_BITS = 36
 
 
 def table_number(name: str) -> int:
+    """The number that stands for a bronze table in row ids. It is never `NO_BRONZE`."""
     return zlib.crc32(name.encode()) + 1
 
 
 def position(batch: int, place: int) -> int:
+    """A delivery and a place in one number: the delivery in the high bits, and the place in the low bits."""
     return batch << PLACE_BITS | place
 
 
@@ -37,14 +41,14 @@ def row_id(table: int, batch: int, place: int) -> str:
 
 
 def parse_row_id(text: str) -> tuple[int, int, int]:
-    """The table's number, the delivery and the place."""
+    """Split an id as users see it into the table's number, the delivery and the place."""
     table, batch, place = text.split("-")[:3]
     return int(table), int(batch), int(place)
 
 
 @dataclass(frozen=True)
 class RowIds:
-    """Some rows of one bronze table: all of these `deliveries`, and those at these `positions`."""
+    """Some rows of one bronze table: all rows of these `deliveries`, and the rows at these `positions`."""
 
     table: int = NO_BRONZE
     deliveries: list[int] = field(default_factory=list)
@@ -58,7 +62,10 @@ class RowIds:
         return min([*self.deliveries, *(each >> PLACE_BITS for each in self.positions)])
 
     def mask(self, rows: Any, columns: tuple[str, str]) -> Any:
-        """Which of these Arrow rows are among them. `columns` are `ORIGIN`, or else a delivery's and a place's."""
+        """Arrow booleans, true for each row of the batch that has one of these ids.
+
+        For a table downstream, `columns` is `ORIGIN`. Otherwise it names the columns of the delivery and the place.
+        """
         first, second = (rows[name].cast(pa.int64()) for name in columns)
         positions = second if columns == ORIGIN else pc.bit_wise_or(pc.shift_left(first, PLACE_BITS), second)
         found = pc.or_(
@@ -68,7 +75,7 @@ class RowIds:
         return pc.and_(found, pc.equal(first, self.table).fill_null(False)) if columns == ORIGIN else found
 
     def condition(self, table: str, position: str) -> str:
-        """The same test in SQL, given the expressions for a row's table number and position."""
+        """The test of `mask` in SQL, given the expressions for a row's table number and position."""
         tests = [f"{position} IN ({', '.join(map(str, self.positions))})"] if self.positions else []
         if self.deliveries:
             tests.append(f"shiftright({position}, {PLACE_BITS}) IN ({', '.join(map(str, self.deliveries))})")
@@ -76,5 +83,5 @@ class RowIds:
 
 
 def among(ids: Sequence[RowIds], rows: Any, columns: tuple[str, str]) -> Any:
-    """Which of these Arrow rows are among any of the ids."""
+    """Arrow booleans, true for each row of the batch that is in any of `ids`. See `RowIds.mask`."""
     return functools.reduce(pc.or_, [each.mask(rows, columns) for each in ids], pa.repeat(False, len(rows)))

@@ -1,4 +1,4 @@
-"""Temporary copies of files that Sail cannot read as they are. It runs in this process, so they are on this machine."""
+"""Temporary copies of files that Sail cannot read as they are. Sail runs in this process, so a local copy will do."""
 
 from collections.abc import Collection
 from typing import Any
@@ -15,21 +15,24 @@ from medallion_resources.storage.location import Location
 
 
 def readable(engine: Engine, file: Location, schema: StructType, widened: Collection[str]) -> Location:
-    """Another tool's file, or a copy of it if Sail would fail on it or misread it.
+    """Return another tool's file, or a copy of it if Sail would fail on the file or misread it.
 
-    It converts only some types that have been `widened` since, and takes INT96 timestamps for the session's local time.
+    That happens in two cases. The file may be older than a change of type in one of the `widened` columns, and Sail
+    converts only some types. Or it may have INT96 timestamps, which Sail takes for the session's local time.
     """
     columns = StagedFile.at(file).footer.schema
     stored, wanted = columns.to_arrow_schema(), to_arrow_schema(bare(schema), timezone="UTC")
-    is_earlier = any(stored.field(name).type != wanted.field(name).type for name in widened if name in stored.names)
+    has_narrower_types = any(
+        stored.field(name).type != wanted.field(name).type for name in widened if name in stored.names
+    )
     has_int96 = any(columns.column(n).physical_type == "INT96" for n in range(len(columns)))
     is_shifted = has_int96 and engine.spark.conf.get("spark.sql.session.timeZone") != "UTC"
-    return copy(file, schema) if is_earlier or is_shifted else file
+    return copy(file, schema) if has_narrower_types or is_shifted else file
 
 
 def copy(file: Location, schema: StructType, kept: Any = None) -> Location:
-    """A copy in these columns. `kept` says of each row whether it stays, and may end at the last that does not."""
-    types_for_sail(file, schema)  # The copy would no longer show that it is in a calendar that Sail misreads.
+    """Copy the file in the columns of `schema`. `kept` are Arrow booleans, false for each row to leave out."""
+    types_for_sail(file, schema)  # Raises for a file in Spark's legacy calendar, which the copy would no longer show.
     columns = to_arrow_schema(bare(schema), timezone="UTC")
     batches = read_as(file, columns)
     if kept is not None:
