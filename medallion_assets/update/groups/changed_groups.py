@@ -1,4 +1,8 @@
-"""The groups of a recomputed table that have to be made again, and the proof afterwards that this was enough."""
+"""Finding the groups of a table that have to be recomputed, and checking afterwards that this was enough.
+
+A *group* is a set of the table's rows that depends on no other rows, such as one day of a table that is grouped by day.
+A *key* is a column that says which group a row is in. Each stored file has the keys as text, in hidden columns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +22,7 @@ _OTHER_QUERY = "its query is not the same for all rows"
 
 @dataclass(frozen=True)
 class ChangedGroups:
-    """The groups that a change of one input has `touched`. `without_them` is the stored table without their rows."""
+    """The groups that a change of one input has `touched`. `without_them` is a staged delete of their stored rows."""
 
     changed: ChangedInput
     touched: Touched
@@ -36,7 +40,7 @@ class ChangedGroups:
 def find_changed_groups(
     update: Update, plan: Plan, inputs: StoredInputs, changed: ChangedInput
 ) -> ChangedGroups | FullRecompute:
-    """Find the groups of the rows that the input has gained or lost, and stage the table's files without them."""
+    """Find the groups of the rows that the input has gained or lost, and stage a delete of those groups."""
     rows = changed_rows(inputs, changed)
     if changed.keys[0].source:
         rows = with_keys_of_sources(rows, changed.keys)
@@ -69,9 +73,10 @@ def has_same_groups(plan: Plan, transformed: Transformed) -> bool:
 def why_not_exact(
     plan: Plan, groups: ChangedGroups, transformed: Transformed, columns: Sequence[str], outcome: Outcome
 ) -> str | None:
-    """Why recomputing just these groups may have given another result than recomputing all. None if it has not.
+    """Why recomputing just these groups may have given another result than recomputing the table. None if it has not.
 
-    `transformed` are the groups' new rows, `columns` those that they would be stored in, and `outcome` their counts.
+    `transformed` has the groups' new rows, `columns` are the columns that they would be stored in, and `outcome` has
+    the results of validating them.
     """
     assert plan.stored
     if not has_same_groups(plan, transformed):

@@ -1,7 +1,7 @@
-"""Whether a recomputed table can be updated group by group, told from its definition and the Delta logs.
+"""Deciding whether a recomputed table can be updated group by group, from its definition and the Delta logs.
 
-A *group* is a set of the table's rows that depends on no other rows, such as one day of a table that is grouped by
-day. A *key* is a column that says which group a row is in.
+A *group* is a set of the table's rows that depends on no other rows, such as one day of a table that is grouped by day.
+A *key* is a column that says which group a row is in.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ class FullRecompute:
 
 @dataclass(frozen=True)
 class ChangedInput:
-    """The one input that has changed, how, and the keys by which the table's rows follow it."""
+    """The one input that has changed, its added and removed files, and the keys that map its rows to groups."""
 
     name: str
     table: TableVersion
@@ -38,7 +38,7 @@ class ChangedInput:
 
 
 def changed_input(plan: Plan, decisions: Decisions) -> ChangedInput | FullRecompute:
-    """The one input that has changed, if everything else is known to be as it was at the last update."""
+    """Find the one input that has changed. Any other difference from the last update needs a full recompute."""
     if reason := _why_table_differs(plan, decisions):
         return FullRecompute(reason)
     progress = plan.state.progress
@@ -92,7 +92,7 @@ def input_columns(plan: Plan) -> dict[str, str]:
 
 
 def _why_table_differs(plan: Plan, decisions: Decisions) -> str | None:
-    """Why the stored rows of unchanged groups may not be what recomputing those groups would give."""
+    """Why the stored rows of untouched groups may differ from what recomputing them would give. None if they cannot."""
     if plan.request.full_refresh:
         return "a full refresh was asked for"
     if plan.stored is None or not plan.stored.rows:

@@ -1,4 +1,9 @@
-"""A table's inputs with fewer rows in one of them: those that have changed, or those of the touched groups."""
+"""A table's inputs, with one input narrowed to fewer rows: its changed rows, or the rows of the touched groups.
+
+A *group* is a set of rows that can be recomputed by itself, such as one day. It is *touched* if an input row of it was
+added or removed. A *key* says which group a row is in, and its *source* is the input column that it is made from: the
+key `to_date(sold_at)` has the source `sold_at`.
+"""
 
 import datetime as dt
 from collections.abc import Callable
@@ -21,12 +26,12 @@ from medallion_resources.delta.skipping import files_within
 
 Range = tuple[Any, Any]
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-# No zone is further from UTC.
+# No time zone is further from UTC than this.
 _ZONE_MARGIN = dt.timedelta(hours=18)
 
 
-class _Replaced(Inputs):
-    """The stored inputs, but for the one with this name."""
+class _OneInputReplaced(Inputs):
+    """The stored inputs. A subclass gives other rows for the input with this name."""
 
     def __init__(self, stored: StoredInputs, name: str) -> None:
         self._stored, self._name = stored, name
@@ -34,8 +39,8 @@ class _Replaced(Inputs):
         self.file_types = stored.file_types
 
 
-class OnlyChanged(_Replaced):
-    """One input has just these rows."""
+class OnlyChanged(_OneInputReplaced):
+    """The inputs, in which the input `name` has just these rows. Running the query on them shows their groups."""
 
     def __init__(self, stored: StoredInputs, name: str, rows: DataFrame) -> None:
         super().__init__(stored, name)
@@ -48,24 +53,29 @@ class OnlyChanged(_Replaced):
         return traced(self.all_rows(name))
 
 
-class OnlyTouched(_Replaced):
-    """The changed input has just the rows of the touched groups, whose keys all have a source in it.
+class OnlyTouched(_OneInputReplaced):
+    """The inputs, in which the changed input has just the rows of the touched groups. Each key must have a source.
 
-    `read` are the files whose statistics do not rule those out.
+    `read` are the input's files that can hold such rows, going by their statistics.
     """
 
     def __init__(self, stored: StoredInputs, changed: ChangedInput, touched: Touched) -> None:
         super().__init__(stored, changed.name)
-        self._touched, self._bounds = touched, []
+        self._touched = touched
+        self._bounds: list[Column] = []
         table, files = changed.table, changed.table.files
         stored_names = {given: name for name, given in state_of(table).progress.given_names.items()}
         for key, values in touched.values.items():
             assert key.source
             column = table.schema[stored_names.get(key.source, key.source)]
-            if (ranges := _ranges(key, column.dataType, values)) is not None:
-                within = {file.path for file in files_within(table, column.name, ranges, None in values)}
-                files = [file for file in files if file.path in within]
-                self._bounds += [_bounds(key.source, column.dataType, ranges)] if ranges and None not in values else []
+            ranges = _ranges(key, column.dataType, values)
+            if ranges is None:
+                continue
+            has_null = None in values
+            within = {file.path for file in files_within(table, column.name, ranges, or_null=has_null)}
+            files = [file for file in files if file.path in within]
+            if ranges and not has_null:
+                self._bounds.append(_bounds(key.source, column.dataType, ranges))
         self.read = Increment.of(files)
 
     def all_rows(self, name: str) -> DataFrame:
@@ -79,6 +89,7 @@ class OnlyTouched(_Replaced):
         return self._of_groups(self._stored.followed(name, self.read))
 
     def _of_groups(self, rows: DataFrame) -> DataFrame:
+        """Keep the rows of the touched groups."""
         keys = list(self._touched.values)
         for bound in self._bounds:
             rows = rows.filter(bound)
@@ -86,20 +97,23 @@ class OnlyTouched(_Replaced):
 
 
 def _ranges(key: Key, source: T.DataType, values: Values) -> list[Range] | None:
-    """For each of a key's values, the least and the greatest that its source can have. None if that is not known."""
+    """For each value of a key, the least and the greatest value that its source can have. None if that is unknown."""
     texts = [value for value in values if value is not None]
     if isinstance(source, TIMES):
         try:
             return [_period(key, source, text) for text in texts]
         except (ValueError, OverflowError):
-            return None  # It is outside Python's years.
+            return None  # The period is outside the years that Python can hold.
     readers: dict[type, Callable[[str], Any]] = {T.StringType: str, T.IntegralType: int, T.DecimalType: Decimal}
     read = next((reader for kind, reader in readers.items() if isinstance(source, kind)), None)
     return [(read(text), read(text)) for text in texts] if read else None
 
 
 def _period(key: Key, source: T.DataType, text: str) -> Range:
-    """The text is a year, a month, a date, a time without a zone, or an instant in microseconds."""
+    """The range of times in the source that can give this value of the key.
+
+    `text` is the value: a year, a month, a date, a time without a zone, or an instant in microseconds.
+    """
     if key.sql.startswith("year"):
         start = dt.datetime(int(text), 1, 1, tzinfo=dt.UTC)
     elif text.lstrip("-").isdigit():
@@ -114,7 +128,7 @@ def _period(key: Key, source: T.DataType, text: str) -> Range:
 
 
 def _bounds(column: str, kind: T.DataType, ranges: list[Range]) -> Column:
-    """A test that the engine can make on a file's own statistics, and so pass over parts of it."""
+    """A BETWEEN that spans all ranges. The engine can test it on Parquet's statistics, and so skip parts of a file."""
     ends = min(low for low, _ in ranges), max(high for _, high in ranges)
     spelled = [f"TIMESTAMP_NTZ '{end}'" if kind == T.TimestampNTZType() else literal(end) for end in ends]
     return F.expr(f"{identifier(column)} BETWEEN {spelled[0]} AND {spelled[1]}")

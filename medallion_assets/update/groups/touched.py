@@ -1,4 +1,8 @@
-"""The groups that a change has touched, as the values that each key has in them."""
+"""The groups that a change of an input has *touched*: those in which a row was added or removed.
+
+A *group* is a set of rows that can be recomputed by itself, such as one day of a table that is grouped by day. A *key*
+says which group a row is in. Its value is kept as text in a hidden column, which `Key.hidden` names.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +21,7 @@ from medallion_quality.changes.comparing import comparable
 from medallion_quality.spelling import INTERNAL, identifier, literal
 from medallion_resources.delta.protocol.files import StagedFile
 
-# A key's values are written into a query. With more than this many, the other keys have to do.
+# A key's values are written into a query. A key with more values than this is not used to narrow the update.
 MOST_VALUES = 10_000
 _SIGN = f"{INTERNAL}sign"
 
@@ -26,23 +30,30 @@ Values = list[str | None]
 
 @dataclass(frozen=True)
 class Touched:
-    """A row is in a touched group if each of these keys has one of its values there. Some others are so too."""
+    """For each key, the values that it has in the touched groups.
+
+    A row counts as touched if every key has one of its values. With several keys, that takes in some untouched groups
+    too: (Monday, Oslo) and (Tuesday, Bergen) bring (Monday, Bergen) along. Recomputing those does no harm.
+    """
 
     values: Mapping[Key, Values]
 
     @property
     def condition(self) -> str:
-        """SQL: a row that has the keys' hidden columns is in one."""
+        """The SQL condition that a row is in a touched group. The row must have the keys' hidden columns."""
         tests = []
         for key, values in self.values.items():
-            given = ", ".join(literal(value) for value in values if value is not None)
-            ways = [f"{key.hidden} IN ({given})"] if given else []
-            ways += [f"{key.hidden} IS NULL"] if None in values else []
-            tests.append(f"({' OR '.join(ways) or 'FALSE'})")
+            listed = ", ".join(literal(value) for value in values if value is not None)
+            alternatives = []
+            if listed:
+                alternatives.append(f"{key.hidden} IN ({listed})")
+            if None in values:
+                alternatives.append(f"{key.hidden} IS NULL")
+            tests.append(f"({' OR '.join(alternatives) or 'FALSE'})")
         return " AND ".join(tests)
 
     def mask(self, rows: Any) -> Any:
-        """`condition`, for an Arrow batch of stored rows."""
+        """The test of `condition` for an Arrow batch of stored rows, as a boolean for each row."""
         holds = pa.repeat(True, len(rows))
         for key, values in self.values.items():
             holds = pc.and_(holds, pc.is_in(rows[key.hidden].cast(pa.string()), pa.array(values, pa.string())))
@@ -50,7 +61,10 @@ class Touched:
 
 
 def changed_rows(inputs: StoredInputs, changed: ChangedInput) -> DataFrame:
-    """The input's rows that it has gained or lost. Of those in a rewritten file, most are neither."""
+    """The rows that the input has gained or lost.
+
+    Most rows of a rewritten file are in both an added and a removed file. Those cancel out, and are not returned.
+    """
     added = inputs.of_files(changed.name, changed.difference.added)
     if not changed.difference.removed:
         return added
@@ -61,16 +75,17 @@ def changed_rows(inputs: StoredInputs, changed: ChangedInput) -> DataFrame:
 
 
 def with_keys_of_sources(rows: DataFrame, keys: Sequence[Key]) -> DataFrame:
-    """An input's rows with the hidden column of each key, made from its source."""
+    """Add each key's hidden column to an input's rows, computed from the input column that is the key's source."""
     made = {key.hidden: sail.expression(rows, key.sql.format(identifier(key.source or ""))) for key in keys}
     typed = rows.withColumns(made)
     return typed.withColumns({name: key_text(typed.schema[name]) for name in made})
 
 
 def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Values]) -> Touched | FullRecompute:
-    """The groups of these rows, which have the keys' hidden columns, and those of the rows that were `rejected`.
+    """The groups of these rows, which have the keys' hidden columns, together with the groups that have rejected rows.
 
-    Those are judged again each time, so that quarantine is written anew as in a whole recomputation.
+    `rejected` has the key values of the rows that the last update rejected. Their groups are validated again each time,
+    so that the quarantine is written anew, as a full recompute would write it.
     """
     values = {}
     for key in (key for key in keys if key.hidden in rejected):
@@ -83,11 +98,12 @@ def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Valu
 
 
 def values_in(files: Sequence[StagedFile], keys: Sequence[Key]) -> dict[str, Values]:
-    """By its hidden column, the values of each key that has few enough in these files."""
+    """The values that each key has in these files, by its hidden column. A key with too many values is left out."""
     found: dict[str, set[str | None]] = {key.hidden: set() for key in keys}
     for rows in (rows for file in files if keys for rows in file.batches(list(found))):
         for name, values in found.items():
-            values.update(rows[name].unique().to_pylist() if len(values) <= MOST_VALUES else ())
+            if len(values) <= MOST_VALUES:
+                values.update(rows[name].unique().to_pylist())
     return {name: _in_order(values) for name, values in found.items() if len(values) <= MOST_VALUES}
 
 

@@ -1,4 +1,8 @@
-"""Planning an incremental table: which rows its streams have gained, or that it has to be rebuilt."""
+"""Planning an incremental table: which rows its streams have gained, or that the table has to be rebuilt.
+
+A *stream* is one incremental read of an input by one of the table's flows. The table's state has a cursor for each. A
+*retraction* takes rows out of a bronze table, or brings them back, and the tables downstream have to follow it.
+"""
 
 from dataclasses import replace
 
@@ -13,7 +17,7 @@ from medallion_resources.delta.lake import Lake
 
 
 def plan_streams(lake: Lake, plan: Plan) -> Plan:
-    """The plan with the new rows of each stream, and with the flows that run once and have not yet."""
+    """Add to the plan the new rows of each stream, the run-once flows that have not run, and whether work is due."""
     node = plan.node
     has_no_progress = plan.state.kind_name in (None, "recomputed")
     if plan.request.full_refresh or has_no_progress or _has_to_rebuild(lake, plan):
@@ -53,6 +57,7 @@ def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:
 
 
 def _why_retractions_need_rebuild(lake: Lake, plan: Plan) -> str | None:
+    """Why a retraction's rows cannot be found in this table, or None. Raises `Refused` if it forbids a rebuild."""
     reason = None
     for retraction in plan.retractions:
         through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
@@ -79,7 +84,7 @@ def _require_really_new(plan: Plan, flow: Flow, read: Read) -> None:
 
 
 def _new_rows(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
-    """The rows that an input has gained since `cursor`, also those that a retraction has brought back."""
+    """The rows that an input has gained since `cursor`, including rows that a retraction has brought back."""
     source = plan.inputs[name]
     retractions = [each for each in plan.retractions if name in plan.upstream.having(each)]
     kind = state_of(source).kind_name
