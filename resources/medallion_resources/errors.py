@@ -17,7 +17,7 @@ class Conflict(ResourceError):
 
 
 class SourceRewritten(ResourceError):
-    """It can no longer be known which rows of a table a reader has not seen."""
+    """A table has changed in such a way that an incremental reader cannot tell which of its rows are new."""
 
 
 class DamagedTable(ResourceError):
@@ -33,7 +33,7 @@ class UnreadableParquet(ResourceError):
 
 
 class UnreadableManifest(ResourceError):
-    """A manifest is empty, cut off, or something else."""
+    """A manifest, one of the JSON files that we keep beside a table's log, is empty, cut off or not a manifest."""
 
 
 class UnreadableFile(ResourceError):
@@ -41,7 +41,7 @@ class UnreadableFile(ResourceError):
 
 
 class UnclearHeader(UnreadableFile):
-    """A file's header or separator is in doubt, which the columns of its table may settle."""
+    """A file's header or separator is unclear. Knowing the columns of its table may resolve that."""
 
 
 STORAGE_ERRORS = (OSError, DeltaError, ArrowInvalid, ResourceError)

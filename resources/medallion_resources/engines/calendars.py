@@ -19,14 +19,14 @@ FIRST_SAFE_DATE = dt.date(1582, 10, 15)
 FIRST_SAFE_TIME = dt.datetime(1900, 1, 1, tzinfo=dt.UTC)
 
 
-def is_legacy(notes: Mapping[bytes, bytes]) -> bool:
+def is_legacy(metadata: Mapping[bytes, bytes]) -> bool:
     """Whether the metadata of a Parquet or Avro file says that it may be in the legacy calendar."""
-    version = notes.get(b"org.apache.spark.version", b"")
-    return any(mark in notes for mark in _MARKS) or version.startswith(_UNMARKED_VERSIONS)
+    version = metadata.get(b"org.apache.spark.version", b"")
+    return any(mark in metadata for mark in _MARKS) or version.startswith(_UNMARKED_VERSIONS)
 
 
 def legacy_column(stream: IO[bytes], columns: Collection[str]) -> str | None:
-    """The first of these columns with a value that only Spark reads rightly, if the Parquet file has one."""
+    """Name the first of these columns in which the Parquet file has a value that only Spark reads correctly, if any."""
     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
     if not is_legacy(file.metadata.metadata or {}):
         return None

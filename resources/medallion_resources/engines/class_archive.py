@@ -32,7 +32,7 @@ def java_option() -> str:
 
 @functools.cache
 def archive_path() -> Path:
-    """An archive serves one Java and one set of JARs. A JVM passes over one that does not fit it."""
+    """Where the archive for this Java and these JARs is kept. A JVM ignores an archive that does not fit it."""
     java = (
         Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else Path(shutil.which("java") or "")
     )
@@ -43,7 +43,7 @@ def archive_path() -> Path:
 
 
 def attempt_path() -> Path:
-    """It exists while the archive is being made, and after that has failed."""
+    """A marker file that exists while the archive is being made, and stays if making it has failed."""
     return archive_path().with_suffix(".attempt")
 
 

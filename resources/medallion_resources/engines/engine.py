@@ -34,7 +34,7 @@ _QUERY_SETTINGS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     # Plans are inspected as text, so no part of one may be cut.
     "spark.sql.debug.maxToStringFields": "100000",
-    # Writing by verdict would otherwise sort every row first.
+    # Writing valid and rejected rows to separate files would otherwise sort every row first.
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     # Files are listed by name, and a job to look each one up costs more than it saves.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",
@@ -46,19 +46,21 @@ _QUERY_SETTINGS = {
 DICTIONARY_BYTES = 2**17
 _SPARK_WRITE_OPTIONS = {"parquet.dictionary.page.size": str(DICTIONARY_BYTES)}
 _SAIL_WRITE_OPTIONS = {"dictionary_page_size_limit": str(DICTIONARY_BYTES), "compression": "snappy"}
+# The settings that affect only how fast a query runs, and never its result.
 _COST_ONLY = re.compile(
     r"spark\.(app|master|driver|executor|cores|task|scheduler|speculation|dynamicAllocation|kubernetes|yarn|memory|local"
     r"|default\.parallelism|shuffle|io|network|rpc|serializer|kryo|ui|log|eventLog|hadoop\.fs"
     r"|sql\.(shuffle|adaptive|autoBroadcast|broadcast|codegen|files\.(max|min|open)))"
-    r"|spark\.sql\.session\.timeZone"  # It is a part of each table's definition already.
+    r"|spark\.sql\.session\.timeZone"  # It does affect results, but each table's definition has it already.
 )
 _starting = threading.Lock()
 
 
 class Engine:
-    """`spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect).
+    """What runs the queries, and reads and writes their Parquet files.
 
-    `schemes` are the buckets and accounts that it has to reach, which Spark has to know before it starts.
+    `name` is `spark` (local), `sail` (in this process), `spark://…` (a standalone cluster) or `sc://…` (Spark Connect).
+    `schemes` are the buckets and accounts that the engine has to reach. Spark has to know them before it starts.
     """
 
     # The engine whose settings the session has now. Merged pipelines have one each, and their steps take turns.
@@ -76,7 +78,7 @@ class Engine:
         self._name, self._schemes = name, schemes
         self._settings = {_TIME_ZONE: timezone, **(settings or {})}
         self._session: SparkSession | None = None
-        self._passing_settings: Mapping[str, str] = {}
+        self._temporary_settings: Mapping[str, str] = {}
 
     @classmethod
     def chosen(
@@ -86,7 +88,7 @@ class Engine:
         timezone: str = "UTC",
         schemes: Collection[Scheme] = (),
     ) -> "Engine":
-        """The one of this name, or else the one that MEDALLION_ENGINE names, or local Spark."""
+        """The engine with this name, or else the engine that MEDALLION_ENGINE names, or else local Spark."""
         return cls(name or os.environ.get("MEDALLION_ENGINE") or "spark", settings, timezone, schemes)
 
     def __str__(self) -> str:
@@ -94,17 +96,17 @@ class Engine:
 
     @property
     def distributed(self) -> bool:
-        """Whether work runs outside this machine's process."""
+        """Whether queries run on a cluster or a server, and not locally."""
         return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")
 
     @property
     def result_settings(self) -> dict[str, str]:
-        """The user's settings that may change what a query gives: all that are not known to concern only its cost."""
+        """The user's settings that may change a query's result: all but those known to affect only its cost."""
         return {key: value for key, value in self._settings.items() if not _COST_ONLY.match(key)}
 
     @property
     def spark(self) -> SparkSession:
-        """The process's one session, with this engine's settings. Asking another engine for it changes them."""
+        """The process's one session, with this engine's settings. They last until another engine is asked for it."""
         with _starting:
             if self._session is None or Engine._in_use is not self:
                 if Engine._in_use:
@@ -116,28 +118,33 @@ class Engine:
 
     @contextlib.contextmanager
     def using(self, settings: Mapping[str, str]) -> Iterator[None]:
-        """More SQL settings for a while. They start no session."""
+        """Apply more SQL settings within the block. This alone does not start a session."""
         if not settings:
             yield
             return
-        odd = [key for key in settings if settings[key] != _QUERY_SETTINGS.get(key) and not _COST_ONLY.match(key)]
-        if self.is_sail and odd:
-            raise ResourceError(f"Sail is not known to give Spark's answer with {odd[0]} set. Use --engine spark.")
-        self._pass_to(settings)
+        may_change_results = [
+            key for key in settings if settings[key] != _QUERY_SETTINGS.get(key) and not _COST_ONLY.match(key)
+        ]
+        if self.is_sail and may_change_results:
+            raise ResourceError(
+                f"Sail is not known to give Spark's answer with {may_change_results[0]} set. Use --engine spark."
+            )
+        self._set_temporary_settings(settings)
         try:
             yield
         finally:
-            self._pass_to({})
+            self._set_temporary_settings({})
 
-    def _pass_to(self, settings: Mapping[str, str]) -> None:
+    def _set_temporary_settings(self, settings: Mapping[str, str]) -> None:
+        """The settings take effect the next time that `spark` is asked for."""
         with _starting:
             if Engine._in_use is self:
                 self._unset_settings()
                 Engine._in_use = None
-            self._passing_settings = settings
+            self._temporary_settings = settings
 
     def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
-        """Read columns by name. One that a file lacks is NULL."""
+        """Read the columns of `schema` from Parquet files, by name. A column that a file lacks is NULL."""
         if not files:
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in schema])
         if self.is_sail:
@@ -170,7 +177,10 @@ class Engine:
             local.delete()
 
     def _reaches(self, location: Location) -> bool:
-        """Sail has one set of settings for each kind of store. Any other place it reads and writes through copies."""
+        """Whether the engine can read and write the location itself.
+
+        Sail has only the environment's settings for each kind of store. It reaches other places through local copies.
+        """
         return not self.is_sail or location.scheme.is_set_by_environment
 
     @property
@@ -192,18 +202,19 @@ class Engine:
             logging.getLogger(logger).disabled = True
         warnings.filterwarnings("ignore", module=r"pyspark\.")
         session = self._start()
-        settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._passing_settings}
+        settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._temporary_settings}
         for key, value in settings.items():
             if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
                 session.conf.set(key, value)
-        for scheme in () if self.is_sail else self._schemes:
-            for key, value in scheme.session_settings().items():
-                session.conf.set(key, value)
+        if not self.is_sail:
+            for scheme in self._schemes:
+                for key, value in scheme.session_settings().items():
+                    session.conf.set(key, value)
         return session
 
     def _unset_settings(self) -> None:
         """Take this engine's own settings off the session, so that the next engine does not inherit them."""
-        for key in {**self._settings, **self._passing_settings}:
+        for key in {**self._settings, **self._temporary_settings}:
             if self._session and key.startswith("spark.sql.") and key != _TIME_ZONE:
                 # The session may have been stopped, and a static setting cannot be changed.
                 with contextlib.suppress(PySparkException, Py4JError):
@@ -239,7 +250,7 @@ def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[li
 
 
 def types_for_sail(file: Location, wanted: StructType) -> dict[str, object]:
-    """The type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
+    """The Arrow type of each of a file's columns. Raises for a file that Sail would misread, such as a missing one."""
     with file.open() as stream:
         footer, column = pq.read_metadata(stream), legacy_column(stream, wanted.names)
     if column:

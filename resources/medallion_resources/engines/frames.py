@@ -19,7 +19,10 @@ from pyspark.sql.types import (
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
-    """Union by name, as a balanced tree: a chain is analysed again at each link. A missing column is NULL."""
+    """Union by name. A column that a frame lacks is NULL, and a column with two types gets the wider one.
+
+    The unions form a balanced tree, because Spark would analyse a chain of them again at each link.
+    """
     if len(frames) == 1:
         return frames[0]
     halves = union(frames[: len(frames) // 2]), union(frames[len(frames) // 2 :])
@@ -33,6 +36,7 @@ def union(frames: Sequence[DataFrame]) -> DataFrame:
 
 
 def _wider(spark: SparkSession, *kinds: DataType) -> DataType:
+    """The type that Spark gives a union of columns with these types."""
     times: list[DataType] = [DateType(), TimestampNTZType(), TimestampType()]
     if all(kind in times for kind in kinds):  # Sail's answer for these is a type that Spark lacks.
         return max(kinds, key=times.index)
@@ -42,7 +46,10 @@ def _wider(spark: SparkSession, *kinds: DataType) -> DataType:
 
 
 def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
-    """Sail would force the second side into the first one's types, and refuses structs that differ in metadata."""
+    """Give the frame all of `fields`, in their types.
+
+    Sail would force a union's second side into the types of the first, and refuses structs that differ in metadata.
+    """
     own = {field.name.lower(): field.dataType for field in bare(frame.schema)}
     columns = {}
     for name, field in fields.items():
@@ -54,7 +61,7 @@ def _aligned(frame: DataFrame, fields: Mapping[str, StructField]) -> DataFrame:
 
 
 def bare(schema: StructType) -> StructType:
-    """Without NOT NULL and comments, which Sail would try to match with each file's own."""
+    """The schema without NOT NULL and comments, which Sail would try to match with those of each file."""
     return StructType([StructField(field.name, _bare_type(field.dataType)) for field in schema])
 
 
@@ -70,4 +77,5 @@ def _bare_type(kind: DataType) -> DataType:
 
 
 def quoted(name: str) -> str:
+    """A column's name in backticks, so that a dot or a space in it has no meaning."""
     return "`" + name.replace("`", "``") + "`"

@@ -41,7 +41,7 @@ class _TwoCollectors(ResourceError):
 
 
 def start(master: str | None, settings: Mapping[str, str], schemes: Collection[Scheme], shown: str) -> SparkSession:
-    """Local Spark if `master` is None. `shown` names the engine in a message."""
+    """Start Spark on the cluster at `master`, or locally if that is None. `shown` names the engine in errors."""
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise ResourceError("Spark needs Java 17 or later, and none was found. Install it, or use --engine sail.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -56,6 +56,7 @@ def start(master: str | None, settings: Mapping[str, str], schemes: Collection[S
 
 
 def _launch(settings: Mapping[str, str], shown: str) -> SparkSession:
+    """Start the JVM. If that fails, raise a `ResourceError` with the reason that the JVM has printed."""
     from dagster_pyspark import LazyPySparkResource
 
     with _fetching_alone(settings), _uninterrupted(), _diverted((1, 2) if _PACKAGES in settings else (2,)) as log:
@@ -63,31 +64,33 @@ def _launch(settings: Mapping[str, str], shown: str) -> SparkSession:
             session: SparkSession = LazyPySparkResource(spark_config=dict(settings)).spark_session
         except Exception as error:
             log.seek(0)
-            said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
-            if any(_TWO_COLLECTORS in line for line in said):
+            output = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            if any(_TWO_COLLECTORS in line for line in output):
                 raise _TwoCollectors(
                     f"Spark did not start on {shown}: its Java options name two garbage collectors. Keep one."
                 ) from error
-            if any("unresolved dependency" in line or "download failed" in line for line in said):
+            if any("unresolved dependency" in line or "download failed" in line for line in output):
                 raise ResourceError(
                     f"Spark could not fetch {settings.get(_PACKAGES)} from Maven Central. Set spark.jars.ivySettings "
                     "to a file that names your mirror, put the JARs into Spark's own folder, or use --engine sail."
                 ) from error
-            reason = " ".join(said[-3:] if said and "JAVA_GATEWAY" in str(error) else str(error).splitlines()[:2])
+            reason = " ".join(output[-3:] if output and "JAVA_GATEWAY" in str(error) else str(error).splitlines()[:2])
             raise ResourceError(f"Spark did not start on {shown}: {reason}") from error
     return session
 
 
 def method_limit(session: SparkSession) -> dict[str, str]:
-    """Many columns and rules make a long method, and by default the JVM only interprets those above 8,000 bytes, five
-    times as slowly. On a JVM that we did not start, Spark is told to fall back to its smaller methods instead.
+    """The setting that keeps Spark's generated methods small, unless the JVM compiles methods of any size.
+
+    Many columns and rules make a long method. By default, the JVM only interprets a method of over 8,000 bytes, which
+    is five times as slow. We turn that off in a JVM that we start, but cannot in any other.
     """
     compiles = _COMPILE_EVERYTHING in (session.conf.get("spark.executor.defaultJavaOptions", None) or "")
     return {} if compiles else {"spark.sql.codegen.hugeMethodLimit": "8000"}
 
 
 def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -> dict[str, str]:
-    """The user's settings, and those for each object store, with its connector unless Spark has that already."""
+    """Add each object store's settings to the user's, and the package of its Hadoop connector if Spark lacks that."""
     jars = [jar.name for jar in Path(_find_spark_home(), "jars").glob("hadoop-*.jar")]
     present = " ".join([*jars, settings.get(_PACKAGES, ""), settings.get("spark.jars", "")])
     ours = {key: value for scheme in schemes for key, value in scheme.spark_settings().items()}
@@ -131,7 +134,7 @@ def _defaults(master: str | None, collector: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _fetching_alone(settings: Mapping[str, str]) -> Iterator[None]:
-    """Take turns with other runs. Of two JVMs that fetch one package into Ivy's cache at once, one fails."""
+    """Hold a lock while packages are fetched. If two JVMs fetch one into Ivy's cache at once, one JVM fails."""
     if _PACKAGES not in settings:
         yield
         return
@@ -144,7 +147,7 @@ def _fetching_alone(settings: Mapping[str, str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C. If PySpark stops waiting for the JVM that it launched, that one never exits."""
+    """Put off Ctrl-C until the block ends. A JVM that PySpark has launched and stopped waiting for never exits."""
     caught: list[int] = []
 
     def put_off(number: int, _: object) -> None:
@@ -164,9 +167,10 @@ def _uninterrupted() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _diverted(descriptors: Collection[int]) -> Iterator[IO[bytes]]:
-    """The JVM inherits our output when it starts, and prints banners that no logging setting reaches.
+    """Send these file descriptors to a temporary file during the block, and yield that file.
 
-    Those go to standard error, but one of fetching packages goes to standard output.
+    The JVM inherits our output when it starts, and prints banners that no logging setting reaches. Most go to standard
+    error (2), but the banner about fetching packages goes to standard output (1).
     """
     with tempfile.TemporaryFile() as log:
         sys.stdout.flush()

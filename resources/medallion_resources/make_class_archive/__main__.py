@@ -1,4 +1,7 @@
-"""Making the class-data archive, as a process of its own: a JVM does what an update does, and keeps its classes."""
+"""Making the JVM's class-data archive, which speeds up later starts of Spark. This runs as a process of its own.
+
+A JVM runs queries like those of an update, and writes the classes that it has loaded to the archive as it exits.
+"""
 
 import fcntl
 import os
@@ -18,7 +21,7 @@ _EXERCISES = [
 
 
 def make() -> None:
-    """If it fails, the file of the attempt stays, so that no run tries again for a while."""
+    """Make the archive. If that fails, the attempt's marker file stays, so that no run tries again for a while."""
     path = archive_path()
     path.parent.mkdir(parents=True, exist_ok=True)
     with attempt_path().open("w") as lock, tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -22,10 +22,10 @@ _TOKEN_PROVIDERS = "org.apache.hadoop.fs.azurebfs.oauth2"
 
 @dataclass(frozen=True)
 class Azure(Scheme):
-    """One storage account. Its credentials are those of its config, or else the first that the environment has.
+    """One storage account. Its credentials come from its config, or else from the environment.
 
-    Those are the account's key, a service principal, a workload identity and the machine's managed identity. Arrow,
-    delta-rs, obstore and Sail find the last three by themselves.
+    The environment is searched for the account's key, a service principal, a workload identity and the machine's
+    managed identity, in that order. Arrow, delta-rs, obstore and Sail find the last three by themselves.
     """
 
     account: str
@@ -168,14 +168,14 @@ class Azure(Scheme):
         return {f"fs.azure.{key}.{self.account}.dfs.core.windows.net": value for key, value in settings.items()}
 
     def _credentials(self) -> dict[str, str]:
-        """Those of the account's config: its key, or a service principal, or none."""
+        """The credentials in the account's config: its key, or a service principal, or none."""
         config = self.config
         if "account_key" in config:
             return {"account_key": config["account_key"]}
         return {name: config[name] for name in _CREDENTIALS if name in config}
 
     def _own_endpoint(self) -> str:
-        """An emulator has each account under a path of its name."""
+        """The endpoint for this account. An emulator has each account under a path with the account's name."""
         url = urlsplit(_endpoint())
         return f"{url.scheme}://{url.netloc}/{self.account}" if url.path.strip("/") else _endpoint()
 
@@ -204,7 +204,7 @@ def _authority() -> str:
 
 
 def _endpoint() -> str:
-    """An emulator's, such as http://127.0.0.1:10000/ACCOUNT. It is empty for Azure's own."""
+    """The endpoint of an emulator, such as http://127.0.0.1:10000/ACCOUNT. It is empty for Azure itself."""
     return os.environ.get("AZURE_STORAGE_ENDPOINT", "")
 
 

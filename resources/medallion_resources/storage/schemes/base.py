@@ -1,4 +1,4 @@
-"""What a kind of storage has to say of itself."""
+"""The interface that each kind of storage implements: a disk, S3, Azure and Google Cloud Storage."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -55,10 +55,11 @@ class Scheme(ABC):
         return f"{self.spellings[0]}://{path}"
 
     def url(self, path: str) -> str:
-        """For Sail and obstore."""
+        """The address as Sail and obstore spell it."""
         return self.address(quote(path))
 
     def on_spark(self, path: str) -> str:
+        """The address as Spark spells it."""
         return self.address(path)
 
     @abstractmethod
@@ -71,6 +72,7 @@ class Scheme(ABC):
         return list(self.filesystem().get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive)))
 
     def write_at_once(self, path: str, data: bytes, mode: Literal["create", "overwrite"]) -> None:
+        """Write a file atomically. In the mode `create`, raise `FileExistsError` if the file exists."""
         folder, _, name = path.rpartition("/")
         with self._store(folder) as store:
             store.put(name, data, mode=mode)
@@ -79,7 +81,7 @@ class Scheme(ABC):
         self.filesystem().move(path, target)
 
     def copy(self, path: str, target: str) -> None:
-        """For a file that never changes."""
+        """Copy a file that never changes. The copy may share its bytes with the original."""
         self.filesystem().copy_file(path, target)
 
     def delete(self, path: str) -> None:
@@ -89,15 +91,15 @@ class Scheme(ABC):
             self.filesystem().delete_file(path)
 
     def delta_options(self) -> dict[str, str]:
-        """For delta-rs."""
+        """The storage options for delta-rs."""
         return {}
 
     def store_settings(self) -> dict[str, Any]:
-        """For obstore."""
+        """The settings for obstore."""
         return {}
 
     def spark_settings(self) -> dict[str, str]:
-        """What Spark starts with, for all places of this kind. They show in the list of processes: no credentials."""
+        """Spark's start-up settings for this kind of storage. They hold no secrets, since `ps` shows them."""
         return {}
 
     def session_settings(self) -> dict[str, str]:

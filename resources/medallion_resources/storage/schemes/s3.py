@@ -47,12 +47,12 @@ class S3(Scheme):
 
     @property
     def endpoint(self) -> str | None:
-        """None for AWS's own."""
+        """The URL of the store, or None for AWS itself."""
         return self.config.get("endpoint") or _default_endpoint()
 
     @property
     def region(self) -> str:
-        """The config's, or else the one that the bucket says it is in, or else the environment's."""
+        """The region in the config, or else the region that the bucket says it is in, or else the environment's."""
         if region := self.config.get("region"):
             return region
         try:
@@ -72,7 +72,7 @@ class S3(Scheme):
         return _filesystem(self.endpoint, self.region, *self._keys())
 
     def write_at_once(self, path: str, data: bytes, mode: Literal["create", "overwrite"]) -> None:
-        """With botocore, because obstore lets AWS_ENDPOINT_URL_S3 override the endpoint that it is given."""
+        """This uses botocore, because obstore lets AWS_ENDPOINT_URL_S3 override the endpoint that it is given."""
         from botocore.exceptions import BotoCoreError, ClientError
 
         condition = {"IfNoneMatch": "*"} if mode == "create" else {}
