@@ -12,7 +12,8 @@ from medallion_resources.storage.location import Location
 def test_every_spelling_of_a_place_on_azure_is_one_location(typed, monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "toads")
     location = Location.parse(typed)
-    assert (location.address, location.path) == ("abfss://lake@toads.dfs.core.windows.net/a b", "lake/a b")
+    assert location.address == "abfss://lake@toads.dfs.core.windows.net/a b"
+    assert location.path == "lake/a b"
 
 
 @pytest.mark.parametrize(

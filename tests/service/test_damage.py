@@ -65,7 +65,7 @@ def follow(yard, pipeline, message):
         assert done.exit_code == 0, done.output
 
 
-def assert_whole(yard, pipeline):
+def assert_intact(yard, pipeline):
     assert yard.cli("run", pipeline).exit_code == 0
     assert yard.rows("silver.clean", "id n") == [("a", 2), ("b1", 1), ("b2", 2)]
     assert yard.rows("silver.clean_quarantine", "n") == ["-1", "-2"]
@@ -92,7 +92,7 @@ def test_a_run_names_the_file_and_a_way_back_that_works(yard, pipeline, pattern,
     assert done.exit_code == 1
     assert str(file) in done.stderr
     follow(yard, pipeline, done.stderr)
-    assert_whole(yard, pipeline)
+    assert_intact(yard, pipeline)
 
 
 def test_bronze_that_lost_its_state_is_loaded_again_and_then_its_reader(yard, pipeline):
@@ -101,7 +101,7 @@ def test_bronze_that_lost_its_state_is_loaded_again_and_then_its_reader(yard, pi
     yard.cli(*drop)
     assert "--full-refresh silver.clean" in yard.cli(*refresh).stderr
     yard.cli("run", pipeline, "--full-refresh", "silver.clean")
-    assert_whole(yard, pipeline)
+    assert_intact(yard, pipeline)
 
 
 def test_damaged_history_can_be_given_up(yard, pipeline):
@@ -110,20 +110,20 @@ def test_damaged_history_can_be_given_up(yard, pipeline):
     assert yard.cli("run", pipeline, "--full-refresh", "clean").exit_code == 0
 
 
-def test_a_damaged_list_of_owed_commits_is_named(yard, pipeline):
+def test_a_damaged_list_of_pending_commits_is_named(yard, pipeline):
     state = max(yard.lake.glob(STATE))
-    owed = state.with_name(state.name.replace("state", "owed"))
-    owed.write_bytes(b"junk")
+    pending = state.with_name(state.name.replace("state", "owed"))
+    pending.write_bytes(b"junk")
     message = yard.cli("run", pipeline).stderr
-    assert str(owed) in message
+    assert str(pending) in message
     follow(yard, pipeline, message)
-    assert_whole(yard, pipeline)
+    assert_intact(yard, pipeline)
 
 
 def test_a_keyed_table_does_not_go_on_without_its_changes(yard, pipeline):
     shutil.rmtree(yard.lake / "silver/clean/_changes")
     follow(yard, pipeline, yard.cli("run", pipeline).stderr)
-    assert_whole(yard, pipeline)
+    assert_intact(yard, pipeline)
 
 
 @pytest.mark.parametrize("how", HARMS)

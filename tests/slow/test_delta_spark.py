@@ -107,7 +107,7 @@ def test_a_file_that_it_compacted_is_replaced(yard, databricks, full_refresh):
     assert len(databricks.sql(query)) == 3
 
 
-def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard, databricks):
+def test_keys_that_a_missed_removal_doubled_are_repaired_by_the_next_delivery(yard, databricks):
     table, query = optimized(yard, databricks)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log_repair, "normalise_log", lambda *_: False)
@@ -118,7 +118,7 @@ def test_keys_that_a_missed_removal_doubled_are_mended_by_the_next_delivery(yard
     assert values(databricks, query) == yard.rows("silver.latest", "id n") == [(1, 2), (2, 1), (3, 1), (9, 1)]
 
 
-def test_maintenance_mends_a_missing_feature_and_a_missing_zone(yard, databricks):
+def test_maintenance_repairs_a_missing_feature_and_a_missing_zone(yard, databricks):
     table = silver(yard.bronze(), schema=COLUMNS, partition_by="seen")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log_repair, "declare_not_null", lambda _: False)

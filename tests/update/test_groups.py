@@ -60,7 +60,9 @@ def test_only_the_files_of_a_touched_day_are_read(yard, sales):
     for name, amount in (("second", 1), ("third", 2)):
         deliver(yard, name, (amount, 25, "s", amount))
         outcome = yard.update(table)["gold.totals"]
-    assert (outcome.refresh, outcome.rows_read, outcome.rows_written) == ("incremental", 2, 1)
+    assert outcome.refresh == "incremental"
+    assert outcome.rows_read == 2
+    assert outcome.rows_written == 1
     assert totals(yard) == {1: 1, 5: 5, 10: 10, 15: 15, 20: 20, 25: 3}
 
 
@@ -88,7 +90,7 @@ def test_a_day_is_that_of_the_pipelines_zone(yard, sales):
         (lambda rows: rows.groupBy((F.col("id") > 1).alias("a")).count().limit(9), "limits"),
     ],
 )
-def test_any_other_query_is_recomputed_whole_and_says_why(yard, sales, query, because):
+def test_any_other_query_is_fully_recomputed_and_says_why(yard, sales, query, because):
     outcome = after_a_sale(yard, gold(sales, query))
     assert outcome.refresh == "full"
     assert because in outcome.refresh_reason
@@ -115,7 +117,7 @@ def test_a_pivot_gains_and_keeps_its_columns(yard, sales):
 
 
 @spark_only
-def test_a_pivot_that_no_column_name_shows_is_recomputed_whole(yard, sales):
+def test_a_pivot_that_no_column_name_shows_is_fully_recomputed(yard, sales):
     def query(rows):
         wide = rows.groupBy("id").pivot("shop").sum("amount")
         return wide.select("id", F.array(*wide.columns[1:]).alias("amounts"))
@@ -124,7 +126,7 @@ def test_a_pivot_that_no_column_name_shows_is_recomputed_whole(yard, sales):
 
 
 @spark_only
-def test_a_fitted_model_is_recomputed_whole(yard, sales):
+def test_a_fitted_model_is_fully_recomputed(yard, sales):
     def query(rows):
         from pyspark.ml.feature import Imputer
 
@@ -150,7 +152,7 @@ def test_a_partition_that_another_tool_logs_without_a_zone_is_in_utc(yard):
     assert yard.rows("gold.totals", "n") == [1, 2, 6]
 
 
-def test_a_change_to_most_groups_is_recomputed_whole(yard, sales):
+def test_a_change_to_most_groups_is_fully_recomputed(yard, sales):
     yard.update(gold(sales))
     deliver(yard, "second", *[(30 + day, day, "s", 1) for day in (1, 5, 10)])
     assert "most of its rows" in yard.update(gold(sales))["gold.totals"].refresh_reason
@@ -183,19 +185,22 @@ def test_rules_count_the_rows_that_were_left_as_they_were(yard, sales):
     outcome = after_a_sale(yard, gold(sales, daily, *rules))
     assert outcome.refresh == "incremental"
     assert failed(outcome) == {"large": 2, "not_ten": 1}
-    assert (result(outcome, "large").passed, outcome.rows_quarantined) == (3, 1)
+    assert result(outcome, "large").passed == 3
+    assert outcome.rows_quarantined == 1
     assert yard.rows("gold.totals_quarantine", "total") == [10]
 
 
 def test_a_tolerance_is_a_share_of_all_rows(yard, sales):
     outcome = after_a_sale(yard, gold(sales, daily, ma.expect_or_drop("small", "total < 50"), tolerance="25%"))
-    assert (outcome.status, outcome.refresh) == ("updated", "incremental")
+    assert outcome.status == "updated"
+    assert outcome.refresh == "incremental"
 
 
 @pytest.mark.on_spark_deep
-def test_a_duplicate_of_a_row_in_another_group_is_judged_on_all_rows(yard, sales):
+def test_a_duplicate_of_a_row_in_another_group_is_validated_on_all_rows(yard, sales):
     outcome = after_a_sale(yard, gold(sales, daily, ma.expect_unique("one", "total")), amount=-5)
-    assert (outcome.refresh, failed(outcome)) == ("full", {"one": 1})
+    assert outcome.refresh == "full"
+    assert failed(outcome) == {"one": 1}
 
 
 def test_a_broken_fail_rule_leaves_the_table_as_it_was(yard, sales):
@@ -220,7 +225,8 @@ def test_groups_outlive_maintenance_of_both_tables(yard, sales):
     run = yard.context(table)
     assert dict(maintain(run.pipeline, run.lake))["gold.totals"].files_compacted == 2
     outcome = yard.update(table)["gold.totals"]
-    assert (outcome.refresh, failed(outcome)) == ("incremental", {"large": 1})
+    assert outcome.refresh == "incremental"
+    assert failed(outcome) == {"large": 1}
     assert totals(yard) == {1: 11, 5: 5, 10: 10, 15: 15, 20: 120}
 
 

@@ -1,4 +1,4 @@
-"""Whatever the query and whatever has happened upstream, a table kept group by group equals one recomputed whole."""
+"""Whatever the query and whatever has happened upstream, a table kept group by group equals its full recompute."""
 
 import itertools
 import random
@@ -93,7 +93,7 @@ class History:
             assert [each.message for each in outcomes.values() if each.status == "failed"] == []
 
 
-def as_judged(yard, outcome):
+def validation_results(yard, outcome):
     """The table's rows, its quarantine's, and its rules' counts."""
     quarantine = f"{outcome.table}_quarantine"
     held = yard.rows(quarantine) if yard.exists(quarantine) else []
@@ -106,7 +106,7 @@ def as_judged(yard, outcome):
 
 @pytest.mark.deep
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_groups_equal_a_whole_recomputation(yard, seed):
+def test_groups_equal_a_full_recompute(yard, seed):
     draw = random.Random(seed)
     history, zone = History(yard, draw), draw.choice(["UTC", "America/Los_Angeles"])
     sources = ["silver.sales", "silver.latest"]
@@ -117,12 +117,15 @@ def test_groups_equal_a_whole_recomputation(yard, seed):
     for step in range(STEPS + 1):
         if step:
             history.step()
-        wholes = [f"gold.whole{n}" for n in range(QUERIES)]
-        outcomes = yard.update(*history.tables(), *views, full_refresh=wholes, timezone=zone)
+        fully_recomputed = [f"gold.whole{n}" for n in range(QUERIES)]
+        outcomes = yard.update(*history.tables(), *views, full_refresh=fully_recomputed, timezone=zone)
         for n, query in enumerate(queries):
             kept = outcomes[f"gold.kept{n}"]
             ways[kept.refresh] += 1
             assert "failed on their own" not in kept.refresh_reason, query
             if kept.status == "updated":
-                assert as_judged(yard, kept) == as_judged(yard, outcomes[wholes[n]]), (step, query)
+                assert validation_results(yard, kept) == validation_results(yard, outcomes[fully_recomputed[n]]), (
+                    step,
+                    query,
+                )
     assert ways["incremental"]

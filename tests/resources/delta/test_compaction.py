@@ -16,9 +16,11 @@ def test_nested_and_added_columns_keep_their_values(yard):
     for n, more in enumerate(["", ", added STRING"]):
         yard.land(f"raw/{n}.json", json.dumps(row | {"n": n, "added": "x"}))
         yard.update(table := silver(yard.bronze(format="json"), schema=schema + more), timezone="Asia/Tokyo")
-    before = yard.rows("silver.clean"), yard.sql("SELECT * FROM silver.clean ORDER BY n")
+    stored_rows = yard.rows("silver.clean")
+    queried_rows = yard.sql("SELECT * FROM silver.clean ORDER BY n")
     assert compacted(yard, table) == 2
-    assert (yard.rows("silver.clean"), yard.sql("SELECT * FROM silver.clean ORDER BY n")) == before
+    assert yard.rows("silver.clean") == stored_rows
+    assert yard.sql("SELECT * FROM silver.clean ORDER BY n") == queried_rows
 
 
 def test_an_append_only_table_is_compacted(yard):

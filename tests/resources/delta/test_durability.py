@@ -38,8 +38,8 @@ def test_rows_manifests_and_folders_are_synced_before_the_commit_that_decides(ya
     yard.update(table(yard))
     own, held = yard.lake / "silver/clean", yard.lake / "silver/clean_quarantine"
     (state,) = own.glob("_medallion/*.state.json.gz")
-    owed = Path(str(state).replace(".state.", ".owed."))
-    needed = [*own.glob("*.parquet"), *held.glob("*.parquet"), state, owed, state.parent, own, held, own.parent]
+    pending = Path(str(state).replace(".state.", ".owed."))
+    needed = [*own.glob("*.parquet"), *held.glob("*.parquet"), state, pending, state.parent, own, held, own.parent]
     commit = own / "_delta_log" / f"{0:020}.json"
     assert [path for path in needed if commit in synced[path]] == []
 

@@ -57,7 +57,7 @@ def test_every_reader_reads_them_before_and_after_delta_rs_compacts_them(yard, t
     assert numbers(yard) == ALL
 
 
-def test_maintenance_leaves_out_all_but_the_origin(yard, table):
+def test_maintenance_keeps_only_the_hidden_columns_of_the_source_row(yard, table):
     run = yard.context(table)
     list(maintain(run.pipeline, run.lake))
     (file,) = map(Path, yard.delta("silver.clean").file_uris())
