@@ -1,4 +1,7 @@
-"""The checks that queries bring themselves, such as that try_cast made no value NULL."""
+"""Counting the values that a query has silently made NULL, as `try_cast` does with text that it cannot convert.
+
+A query comes with a warning for this, and with *probes*: side queries that return one row for each such value.
+"""
 
 from collections.abc import Sequence
 
@@ -12,9 +15,9 @@ from medallion_quality.spelling import counted
 from medallion_resources.engines.frames import union
 
 
-def count(node: Node, evaluated: Transformed, rows_read: int) -> list[CheckResult]:
-    """One job counts what all the probes look for."""
-    found = _counts(evaluated.probes)
+def count(node: Node, transformed: Transformed, rows_read: int) -> list[CheckResult]:
+    """The result of each check that the table's queries bring with them."""
+    found = _count_probes(transformed.probes)
     results = []
     for name in {rule.name for flow in node.flows for rule in flow.query.checks}:
         failed, example = found.get(name, (0, None))
@@ -25,8 +28,8 @@ def count(node: Node, evaluated: Transformed, rows_read: int) -> list[CheckResul
     return results
 
 
-def _counts(probes: Sequence[Probe]) -> dict[str, tuple[int, str | None]]:
-    """For each check, how many rows it found, and an example."""
+def _count_probes(probes: Sequence[Probe]) -> dict[str, tuple[int, str | None]]:
+    """By the name of each check: how many values its probes found, and an example. One engine job counts all."""
     if not probes:
         return {}
     rows = union([probe.rows.select(F.lit(probe.check).alias("check"), "value") for probe in probes])

@@ -1,4 +1,4 @@
-"""Putting rows from quarantine back into the flow that rejected them."""
+"""Putting rows from quarantine back into the flow that rejected them, for a replay or a fix."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -18,9 +18,13 @@ from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 
 def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, rows: DataFrame) -> Entry:
-    """Held rows of one quarantine schema, traced, at the place in their flow that they were rejected from.
+    """Turn held rows back into the input of their flow, with a trace column like that of new rows.
 
-    Each row's id is its entry in quarantine, so that it can be marked as released if the table keeps it.
+    All `rows` have this quarantine `schema`. It names their flow, and says whether they are source rows, which go
+    through the query again, or the query's output, which is only validated again.
+
+    The id in each row's trace is its `_entry` in quarantine, so that the row can be marked as released if the table
+    keeps it.
     """
     flow = next((flow for flow in node.reads if flow.name == schema.flow), None)
     read = next((read for read in node.all_reads(flow) if read.key == schema.key), None)
@@ -29,25 +33,28 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
             f"has quarantined rows from {schema.key.partition('#')[0]} in the flow {schema.flow!r}, which is gone. "
             + rebuild_remedy(node.name)
         )
-    today = StructType()  # Columns that the source or the transform has gained since are NULL, as in stored rows.
+    # A column that the source or the transform has gained since the rows were rejected is NULL, as in stored rows.
+    current_columns = StructType()
     if read is None:
-        today = output_columns(node, inputs, flow)
+        current_columns = output_columns(node, inputs, flow)
     elif not schema.output and not read.view:
-        today = inputs.all_rows(read.name).schema
-    values = {field.name: F.lit(None).cast(field.dataType) for field in today}
-    values |= {name: F.col(identifier(stored)) for name, stored, _ in schema.columns}
+        current_columns = inputs.all_rows(read.name).schema
+    values = {field.name: F.lit(None).cast(field.dataType) for field in current_columns}
+    values |= {name: F.col(identifier(stored_name)) for name, stored_name, _ in schema.columns}
     file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")
-    origin = [F.col(name) for name in ORIGIN]
-    labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *origin]
+    bronze_row = [F.col(name) for name in ORIGIN]
+    labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *bronze_row]
     frame = rows.select(*[value.alias(name) for name, value in values.items()], *labels)
-    # A row keeps its place in the order of arrival. Its entry starts with the update that judged it, and its position.
-    update, position = (F.substring(SOURCE_ID, start, 19).try_cast("long") for start in (1, 21))
-    landed = (update / 1000).cast("long")
+    # A row keeps its place in the order of arrival. Its `_entry` starts with two numbers of 19 digits: the id of the
+    # update that rejected it, which is a time in nanoseconds, and its position in that update.
+    update_id = F.substring(SOURCE_ID, 1, 19).try_cast("long")
+    position = F.substring(SOURCE_ID, 21, 19).try_cast("long")
+    landed = (update_id / 1000).cast("long")
     if read and not (schema.output or read.view) and inputs.is_bronze(read.name):
         landed = F.unix_micros(F.col(INGESTED_AT))
     return Entry(
         flow,
         schema.key,
-        traced(frame, list(values), F.col(SOURCE_ID), position, landed, F.col(FILE), origin),
+        traced(frame, list(values), F.col(SOURCE_ID), position, landed, F.col(FILE), bronze_row),
         schema.output,
     )

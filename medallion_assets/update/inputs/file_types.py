@@ -1,4 +1,11 @@
-"""The types of `read_files` columns: inferred from the files of the first load that has each, and kept from then on."""
+"""Giving types to the columns of a Lakeflow `read_files(...)`.
+
+The files are loaded into a bronze table as text, and `read_files` becomes a view that converts that text. A column's
+type is declared by the user, given by the file's format (as in Parquet), or inferred from its values in the first load
+that has any. The type is then kept in the state of the table that reads the view, so later files cannot change it.
+
+In each function, `spec` has the options that the user gave to `read_files`.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -32,42 +39,62 @@ _DISTINCT_VALUES = 100_000
 
 
 def infer(spec: FileTypes, bronze: TableVersion, known: dict[str, Any]) -> dict[str, Any]:
-    """`known`, which holds types as JSON, with the columns that it lacks."""
+    """The Spark type of each column, as JSON: the `known` types, and one for each column that is new in bronze."""
     declared = {clean_name(name) for name in spec.declared.names}
     loads = state_of(bronze).loads
-    new = [name for name in (loads.first_columns if spec.frozen else loads.columns) if name not in known]
-    given = {name: kind for name in new if spec.infer and (kind := loads.given_types.get(name))}
-    wanted = [name for name in new if spec.infer and not spec.only_declared and name not in {*declared, *given}]
-    values = _first_values(bronze, wanted)
-    return known | {name: given.get(name) or type_of(values.get(name, ()), spec).jsonValue() for name in new}
+    columns = loads.first_columns if spec.frozen else loads.columns
+    new = [name for name in columns if name not in known]
+
+    given_by_format = {}
+    to_infer = []
+    if spec.infer:
+        for name in new:
+            if loads.given_types.get(name):
+                given_by_format[name] = loads.given_types[name]
+            elif not spec.only_declared and name not in declared:
+                to_infer.append(name)
+
+    values = _values_of_first_load(bronze, to_infer)
+    types = dict(known)
+    for name in new:
+        types[name] = given_by_format.get(name) or type_of(values.get(name, ()), spec).jsonValue()
+    return types
 
 
 def type_of(values: Iterable[str], spec: FileTypes) -> T.DataType:
+    """The type that these texts stand for. Integers in JSON files are always BIGINT."""
     kind = plain_type(values, nested=spec.json)
     return T.LongType() if spec.json and kind == T.IntegerType() else kind
 
 
 def contract(spec: FileTypes, types: dict[str, Any], name: str) -> Contract:
-    """One rule, which has this `name`, covers all columns, because checks are declared before any file is seen."""
+    """The contract that converts bronze's text to these `types`, or to the types that the user has declared.
+
+    One rule, which has this `name`, covers all columns, because checks are declared before any file is seen.
+    """
     inferred = [T.StructField.fromJson({"name": name, "type": kind}) for name, kind in types.items()]
     declared = {clean_name(field.name): field for field in spec.declared}
     fields = [] if spec.only_declared else [declared.pop(field.name, field) for field in inferred]
     columns = [Column(field.name, field.dataType, required=False) for field in [*fields, *declared.values()]]
     rule = replace(spec.rule, name=name)
-    condition = " AND ".join(f"{unconverted(n)} IS NULL" for n in range(len(columns))) or "TRUE"
+    condition = " AND ".join(f"{unconverted(position)} IS NULL" for position in range(len(columns))) or "TRUE"
     names = {column.name for column in columns}
-    own = [Column(each, None) for each in (spec.rescued_in, *PROVENANCE) if each and each not in names]
-    own += [Column(each, T.LongType(), required=False) for each in FILE_DETAILS if spec.details]
-    return Contract((*columns, *own), (replace(rule, condition=condition),), trim=False)
+    added_columns = [Column(each, None) for each in (spec.rescued_in, *PROVENANCE) if each and each not in names]
+    added_columns += [Column(each, T.LongType(), required=False) for each in FILE_DETAILS if spec.details]
+    return Contract((*columns, *added_columns), (replace(rule, condition=condition),), trim=False)
 
 
-def with_rescued(frame: DataFrame, spec: FileTypes, kept: Contract, resolver: Resolver) -> DataFrame:
-    """The rows, with the values that the contract has no column for as JSON, under their headers."""
+def with_rescued(frame: DataFrame, spec: FileTypes, converting: Contract, resolver: Resolver) -> DataFrame:
+    """The rows with a rescued-data column, if `spec` asks for one.
+
+    That column has the values which the `converting` contract has no column for, as a JSON object by their headers in
+    the file. It is NULL for a row that has no such value.
+    """
     if not spec.rescued_in:
         return frame
     columns = visible(frame.columns)
-    taken = {resolver.find_source(name, columns) for name in kept.names}
-    values = {resolver.header_of(name): F.col(identifier(name)) for name in columns if name not in taken}
+    converted = {resolver.find_source(name, columns) for name in converting.names}
+    values = {resolver.header_of(name): F.col(identifier(name)) for name in columns if name not in converted}
     rescued = F.lit(None).cast("string")
     if values:
         members = [*(value.alias(header) for header, value in values.items()), F.col(FILE_PATH).alias("_file_path")]
@@ -76,7 +103,7 @@ def with_rescued(frame: DataFrame, spec: FileTypes, kept: Contract, resolver: Re
 
 
 def with_details(rows: DataFrame, bronze: TableVersion) -> DataFrame:
-    """Bronze's rows, with the size of each one's file and its index there."""
+    """Bronze's rows with two more columns: the size of the row's file, and the row's index in that file."""
     deliveries = state_of(bronze).loads.deliveries
     sizes = rows.sparkSession.createDataFrame(
         [(each.batch, each.size) for each in deliveries], f"{BATCH} BIGINT, {FILE_SIZE} BIGINT"
@@ -84,27 +111,38 @@ def with_details(rows: DataFrame, bronze: TableVersion) -> DataFrame:
     return rows.join(sizes, BATCH, "left").withColumn(ROW_INDEX, F.col(ROW) - 1)
 
 
-def _first_values(bronze: TableVersion, names: Sequence[str]) -> dict[str, set[str]]:
-    """For each column, its values in the first load in which it has any. All files of a load share their time."""
-    first: dict[str, int] = {}
+def _values_of_first_load(bronze: TableVersion, names: Sequence[str]) -> dict[str, set[str]]:
+    """For each of these columns, its distinct values in the first load in which it has any.
+
+    A load is told by its time, which all of its rows share.
+    """
+    if not names:
+        return {}
+    # For each column: the time of the earliest load so far in which it has a value, and its values in that load.
+    first_load: dict[str, int] = {}
     values: dict[str, set[str]] = {}
     loaded_at = {delivery.batch: delivery.loaded_at for delivery in state_of(bronze).loads.deliveries}
-    files = [(loaded_at.get(low, 0), file) for file, low, _ in bronze.bounds(BATCH)] if names else []
-    for lowest, data_file in sorted(files, key=lambda pair: pair[0]):
-        if all(first.get(name, lowest) < lowest for name in names):
+    files = [(loaded_at.get(lowest_batch, 0), file) for file, lowest_batch, _ in bronze.bounds(BATCH)]
+
+    for file_starts_at, data_file in sorted(files, key=lambda pair: pair[0]):
+        # A column is done if it has values from before the oldest row of this file.
+        unfinished = [name for name in names if first_load.get(name, file_starts_at) >= file_starts_at]
+        if not unfinished:
             break
         file = StagedFile.at(bronze.locate(data_file))
-        stored = file.footer.schema.to_arrow_schema().names
-        open_names = [name for name in names if name in stored and first.get(name, lowest) >= lowest]
-        for batch in file.batches([INGESTED_AT, *open_names]) if open_names else ():
-            for name in open_names:
+        in_file = file.footer.schema.to_arrow_schema().names
+        to_read = [name for name in unfinished if name in in_file]
+        if not to_read:
+            continue
+        for batch in file.batches([INGESTED_AT, *to_read]):
+            for name in to_read:
                 filled = batch.filter(pc.is_valid(batch[name]))
                 times = filled[INGESTED_AT].cast("int64")
                 earliest = pc.min(times).as_py()
-                if earliest is None or earliest > first.get(name, earliest):
+                if earliest is None or earliest > first_load.get(name, earliest):
                     continue
-                if earliest != first.get(name):
-                    first[name], values[name] = earliest, set()
+                if earliest != first_load.get(name):
+                    first_load[name], values[name] = earliest, set()
                 if len(values[name]) < _DISTINCT_VALUES:
                     values[name].update(filled[name].filter(pc.equal(times, earliest)).unique().to_pylist())
     return values

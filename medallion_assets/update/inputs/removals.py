@@ -1,4 +1,8 @@
-"""Taking the rows that amendments name out of a table that streams, its quarantine and its change table."""
+"""The stored rows that an update takes out of a table and its quarantine.
+
+An incremental table loses rows to a *retraction*: a file was withdrawn upstream, rows were erased, or a fix was undone.
+A recomputed table loses the groups or the partitions that it is making again.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -15,23 +19,27 @@ from medallion_resources.delta.update import Update
 
 @dataclass(frozen=True)
 class Removal:
-    """What is left of the accepted `rows`, which a keyed table has in its change table, and of the `quarantine`."""
+    """The rows to delete from the table and from its quarantine, each as a staged copy-on-write delete, or None.
+
+    For a keyed table, `rows` is a delete from its change table or snapshot table, from which its own rows are then
+    derived.
+    """
 
     rows: CopyOnWriteDelete | None = None
     quarantine: CopyOnWriteDelete | None = None
 
     @classmethod
     def stage(cls, update: Update, plan: Plan) -> Self:
-        """Rewrite the files that hold rows which the plan's retractions take out."""
+        """Stage the removal of the rows that came from the bronze rows which the plan's retractions name."""
         if plan.kept_rows is None:
             return cls()
         ids = [each.removed for each in plan.retractions]
         store = plan.node.accepted_store
         accepted = update.before if store == plan.node.name else update.lake.open(store)
-        held = update.lake.open(plan.node.quarantine_name) if any(ids) else None
+        quarantine = update.lake.open(plan.node.quarantine_name) if any(ids) else None
         return cls(
             delete_rows(update, accepted, ids, ORIGIN) if accepted else None,
-            delete_rows(update, held, ids, ORIGIN) if held else None,
+            delete_rows(update, quarantine, ids, ORIGIN) if quarantine else None,
         )
 
     @property
@@ -39,7 +47,12 @@ class Removal:
         return count_removed(self.rows, self.quarantine)
 
     def added_to(self, earlier: TakenOut, rule_results: RuleResults, same_rules: bool) -> TakenOut:
-        """A kept row's file has its verdicts until it is compacted. Only by the `same_rules` can they be read."""
+        """The `earlier` counts of rows that have been taken out of the table, with this removal added.
+
+        The report subtracts these counts from the rule history. Which warnings a removed row broke is read from the
+        rule results in its file. The counts stop being exact if compaction has dropped those columns, or unless all
+        stored rows were validated by the `same_rules` as today's `rule_results`.
+        """
         warned, is_exact = Counter(earlier.warned), earlier.is_exact
         for file in self.rows.taken if self.rows else ():
             if not (same_rules and file.has(rule_results.columns)):

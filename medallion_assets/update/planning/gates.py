@@ -1,11 +1,14 @@
-"""Holding a table's inputs back to what its gates have passed.
+"""Keeping a table from reading rows that its gates have not yet validated.
 
-A gate's pass applies to the versions of the inputs that it read. When one of those has moved on, a table that depends
-on the gate reads the version that the gate read. When that cannot be done, the table waits for the gate to run.
+A *gate* is a table that a rule can stop, and that another table names in `deps=`, directly or not. The gate has passed
+only the versions of its inputs that it read. If an input has newer rows, the dependent table reads the version that the
+gate read. If that cannot be done, it waits for the gate to run. A `Cursor` records which version of an input a table
+has read.
 
 Say that `raw` feeds `clean`, which feeds the gate. `_limits` goes up from the gate to find the version of `clean` that
-the gate read, and the version of `raw` that this version of `clean` read. Those are the limits. A table that reads
-`raw` through a third table has to stay within them too, so `_versions_behind` goes up from its inputs in the same way.
+the gate read, and the version of `raw` that this version of `clean` read. Those are the *limits*. A table that reads
+`raw` through a third table has to stay within them too, so `_versions_upstream` goes up from its inputs in the same
+way.
 """
 
 from collections.abc import Iterator, Mapping
@@ -38,7 +41,7 @@ def passed_inputs(
             if version is None or not _is_within(state.progress.inputs.get(name), limits[name]):
                 return None
             passed[name] = version
-        for upstream, cursor in _versions_behind(lake, passed[name], set()):
+        for upstream, cursor in _versions_upstream(lake, passed[name], set()):
             if upstream in limits and (cursor is None or not _is_within(cursor, limits[upstream])):
                 return None
     return passed
@@ -47,25 +50,29 @@ def passed_inputs(
 def _limits(lake: Lake, gate: Gate) -> dict[str, Cursor | None]:
     """For each table that has rows which have not reached the gate: how far the gate has read it. None if unknown."""
     limits: dict[str, Cursor | None] = {}
-    waiting: list[tuple[str, TableVersion | None]] = [(gate.name, lake.open(gate.name))]
+    to_visit: list[tuple[str, TableVersion | None]] = [(gate.name, lake.open(gate.name))]
     visited = set()
-    while waiting:
-        reader, version = waiting.pop()
-        if (place := (reader, version and version.version)) in visited:
+    while to_visit:
+        reader, version = to_visit.pop()
+        place = (reader, version.version if version else None)
+        if place in visited:
             continue
         visited.add(place)
         for name in gate.triggering_inputs.get(reader, ()):
             cursor = state_of(version).progress.inputs.get(name)
             latest = lake.open(name)
             if latest and not changed(latest, cursor):
-                waiting.append((name, latest))
+                to_visit.append((name, latest))
                 continue
-            limits[name] = _earlier(cursor, limits[name]) if name in limits else cursor
-            waiting.append((name, _version_at(latest, cursor)))
+            if name in limits:  # Its rows reach the gate by several paths. The one that has read least counts.
+                limits[name] = _earlier(cursor, limits[name])
+            else:
+                limits[name] = cursor
+            to_visit.append((name, _version_at(latest, cursor)))
     return limits
 
 
-def _versions_behind(lake: Lake, table: TableVersion, visited: set[Cursor]) -> Iterator[tuple[str, Cursor | None]]:
+def _versions_upstream(lake: Lake, table: TableVersion, visited: set[Cursor]) -> Iterator[tuple[str, Cursor | None]]:
     """Each table that this version was made from, directly or not, with how far it was read. None if unknown."""
     if table.update is None:  # A quarantine has no state: its rows were read by the table that rejected them.
         table = lake.open(owner_of(table.name)) or table
@@ -76,7 +83,7 @@ def _versions_behind(lake: Lake, table: TableVersion, visited: set[Cursor]) -> I
         yield name, cursor
         latest = lake.open(name)
         if version := _version_at(latest, cursor):
-            yield from _versions_behind(lake, version, visited)
+            yield from _versions_upstream(lake, version, visited)
         else:
             yield from ((upstream, None) for upstream in state_of(latest).progress.upstream)
 
@@ -89,7 +96,7 @@ def _passed_version(table: TableVersion, limit: Cursor | None) -> TableVersion |
     if version is None:
         return None
     then, now = state_of(version), state_of(table)
-    # A full refresh starts a new epoch, and a withdrawal or an erasure adds an amendment.
+    # A full refresh starts a new epoch, and a withdrawal or an erasure adds a retraction.
     if then.epoch != now.epoch or then.retractions != now.retractions:
         return None
     try:
@@ -100,19 +107,21 @@ def _passed_version(table: TableVersion, limit: Cursor | None) -> TableVersion |
 
 
 def _version_at(latest: TableVersion | None, cursor: Cursor | None) -> TableVersion | None:
+    """The table version that the cursor points to. None if there is none, as when the table was dropped since."""
     if latest is None or cursor is None or cursor.table != latest.id:
         return None
     return latest.at_version(cursor.version)
 
 
 def _is_within(read: Cursor | None, limit: Cursor | None) -> bool:
-    """Whether a reader that has come as far as `read` has stayed within the limit. One that has read nothing has."""
+    """Whether a reader whose cursor is `read` has read no further than the limit. None means that it read nothing."""
     if read is None:
         return True
     return limit is not None and read.table == limit.table and read.version <= limit.version
 
 
 def _earlier(one: Cursor | None, other: Cursor | None) -> Cursor | None:
+    """The cursor that has read less. None if either is unknown, or if the table was created again between them."""
     if one is None or other is None or one.table != other.table:
         return None
     return one if one.version <= other.version else other

@@ -46,7 +46,7 @@ class Plan:
     volatile: bool = False
     # For a table of snapshots: a digest of all that decides whether those are complete.
     completeness_digest: str = ""
-    # The version of its Python code, as a part of a definition.
+    # Which version of the user's Python code it has today, as a part of its definition. See `code_versions.py`.
     code: Definition = field(default_factory=dict)
 
     @property
@@ -61,7 +61,7 @@ class Plan:
 
     @property
     def kept(self) -> Progress:
-        """The stored progress that still holds: none of it when the table starts from scratch."""
+        """The stored progress that this update builds on. It is empty when the table starts from scratch."""
         return Progress() if self.from_scratch else self.state.progress
 
     @property

@@ -38,7 +38,8 @@ def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: R
 
     waits_for_gate = None
     limited_by: dict[str, str] = {}
-    for gate in () if waiting else node.gates:
+    gates = () if waiting else node.gates  # A gate cannot be consulted while an input is missing.
+    for gate in gates:
         passed = passed_inputs(lake, node, gate, inputs, state)
         if passed is None:
             waits_for_gate = gate.name

@@ -1,7 +1,8 @@
-"""The tables upstream of a table of snapshots.
+"""The tables upstream of a keyed table whose rows come as snapshots, which are full extracts of a source.
 
-A snapshot deletes the keys that it lacks only if it is complete. It may not be if a quarantine upstream holds one of
-its rows, or a bronze table holds back one of its files. So those bear on the table even when it has no new rows.
+A snapshot deletes the keys that it lacks only if it is complete. It may be incomplete if a quarantine upstream holds
+one of its rows, or a bronze table holds back one of its files. So a change there can make the table due for an update
+even when it has no new rows.
 """
 
 from medallion_assets.catalog import last_failure
@@ -36,8 +37,11 @@ def tables_upstream(lake: Lake, plan: Plan) -> list[str]:
     reached = {read.name for read in plan.node.streams()}
     if not reached:
         return plan.upstream.tables
-    while more := {name for each in reached for name in streamed_by(state_of(lake.open(each)))} - reached:
-        reached |= more
+    to_visit = list(reached)
+    while to_visit:
+        sources = streamed_by(state_of(lake.open(to_visit.pop())))
+        to_visit += sources - reached
+        reached |= sources
     return sorted(reached)
 
 

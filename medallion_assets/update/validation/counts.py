@@ -1,30 +1,21 @@
-"""Counts, examples and the message for a failed rule, all read from the verdicts that were staged."""
+"""Counting how many rows passed and failed each rule, and stopping an update that has failed one.
+
+Validation writes the rows to staged files, each with its rule results. The counts are read from those files with Arrow,
+so no rule is evaluated a second time. A *stage* is the staged rows of one view, or of the table itself.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-import pyarrow.compute as pc
-
-from medallion_assets.analysis.branches import Branch
-from medallion_assets.analysis.trace import FILE
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
-from medallion_assets.update.validation.staging import UNCONVERTED
+from medallion_assets.update.validation.samples import add_samples, conversion_hints
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
-from medallion_quality.contracts.contract import Column
-from medallion_quality.profiling.hints import hint
-from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
-from medallion_quality.samples import as_json, plain
-from medallion_quality.spelling import visible
+from medallion_quality.samples import as_json
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE
-
-_SAMPLES = 3
-_DISTINCT_TEXTS = 2000
 
 _WRONG_FILE = (
     "If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE BRONZE_TABLE FILE, "
@@ -32,68 +23,114 @@ _WRONG_FILE = (
 )
 
 
-def count_all(judgement: Validation) -> list[CheckResult]:
-    return [result for stage in judgement.stages for result in count_results(stage)]
+def count_all(validation: Validation) -> list[CheckResult]:
+    """The results of the rules of every view and of the table. A rule may have several, which `merge` adds up."""
+    return [result for stage in validation.stages for result in count_results(stage)]
 
 
 def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -> list[CheckResult]:
-    """The results, merged, unless one of them stops the update."""
+    """Return the merged results. Raises `Refused` if one of them stops the update, as a broken fail rule does."""
     merged = merge(node, results)
-    if stopping := [result for result in merged if result.stops]:
-        message = _failure(node.checks[stopping[0].name], stopping[0])
-        if stopping[1:]:
-            message += f"\n  It also failed {', '.join(repr(result.name) for result in stopping[1:])}."
-        raise Refused(message, merged, rows_read)
-    return merged
+    stopping = [result for result in merged if result.stops]
+    if not stopping:
+        return merged
+    first, *others = stopping
+    message = _failure_message(node.checks[first.name], first)
+    if others:
+        message += f"\n  It also failed {', '.join(repr(result.name) for result in others)}."
+    raise Refused(message, merged, rows_read)
 
 
 def count_results(stage: StagedRows) -> list[CheckResult]:
+    """One result for each rule of the stage, with its counts, examples of failed rows, and hints."""
     rule_results = stage.validated.rule_results
+    rules = rule_results.rules
+    if not rules:
+        return []
     files = [*stage.rejected, *stage.kept]
-    counts: Counter[tuple[int, bool]] = Counter()
+
+    # Each of these is keyed by the rule's position in `rules`.
+    failed: Counter[int] = Counter()
+    null: Counter[int] = Counter()
     rejected: Counter[int] = Counter()
-    holders: dict[int, list[StagedFile]] = {}
-    for number, file in enumerate(files if rule_results.rules else ()):
-        found = sum(map(rule_results.count, file.batches(rule_results.columns)), Counter[tuple[int, bool]]())
-        counts += found
-        for (position, _), count in found.items() if number < len(stage.rejected) else ():
-            rejected[position] += count
-        for position in {position for position, _ in found}:
-            holders.setdefault(position, []).append(file)
+    files_with_failures: dict[int, list[StagedFile]] = {}
+    for number, file in enumerate(files):
+        has_rejected_rows = number < len(stage.rejected)
+        in_file: Counter[tuple[int, bool]] = Counter()
+        for batch in file.batches(rule_results.columns):
+            in_file += rule_results.count(batch)
+        for (position, was_null), count in in_file.items():
+            failed[position] += count
+            if was_null:
+                null[position] += count
+            if has_rejected_rows:
+                rejected[position] += count
+        for position in {position for position, _ in in_file}:
+            files_with_failures.setdefault(position, []).append(file)
+
     rows = sum(file.rows for file in files)
-    results = [
-        replace(CheckResult.of(rule, rows, counts[n, False] + counts[n, True], counts[n, True]), rejected=rejected[n])
-        for n, rule in enumerate(rule_results.rules)
-    ]
+    results = []
+    for position, rule in enumerate(rules):
+        result = CheckResult.of(rule, rows, failed[position], null[position])
+        results.append(replace(result, rejected=rejected[position]))
+
+    # A rule's examples come from the first file that has any.
     for file in files:
-        _add_samples(stage, file, [(rule_results.rules[n], results[n]) for n in holders if holders[n][0] is file])
-    typed = [n for n in holders if rule_results.rules[n].converted_column is not None]
-    sources = [file for file in files if any(file is holder for n in typed for holder in holders[n])]
-    for column, text in _hints(stage, sources, rows):
-        for n in typed:
-            if rule_results.rules[n].converted_column in ("", column.matched_by or column.name):
-                results[n].hint += ("\n" if results[n].hint else "") + f"{column.name}: {text}"
+        first_failing_here = [position for position, failing in files_with_failures.items() if failing[0] is file]
+        add_samples(stage, file, [(rules[position], results[position]) for position in first_failing_here])
+    _add_hints(stage, results, files_with_failures)
     return results
 
 
+def _add_hints(
+    stage: StagedRows, results: Sequence[CheckResult], files_with_failures: dict[int, list[StagedFile]]
+) -> None:
+    """Add advice to the result of each rule that failed because values did not convert to their column's type."""
+    rules = stage.validated.rule_results.rules
+    type_rules = [position for position in files_with_failures if rules[position].converted_column is not None]
+    failing = {id(file) for position in type_rules for file in files_with_failures[position]}
+    files = [file for file in (*stage.rejected, *stage.kept) if id(file) in failing]
+    for column, advice in conversion_hints(stage, files):
+        for position in type_rules:
+            # A rule whose column is "" covers every column.
+            if rules[position].converted_column in ("", column.matched_by or column.name):
+                result = results[position]
+                if result.hint:
+                    result.hint += "\n"
+                result.hint += f"{column.name}: {advice}"
+
+
 def merge(node: Node, results: Iterable[CheckResult]) -> list[CheckResult]:
-    """One result for each rule, in the table's order: a view is judged once for each stream that it reads."""
+    """Add up the results of each rule, and return them in the order of the table's checks.
+
+    A rule of a view can have several results, because the view is validated once for each stream that it reads.
+    """
     rules = node.checks
     merged: dict[str, CheckResult] = {}
-    for result in (each for each in results if each.name in rules):
-        if earlier := merged.get(result.name):
-            rows, failed = earlier.rows + result.rows, earlier.failed + result.failed
-            both = CheckResult.of(
-                rules[result.name], rows, failed, earlier.null + result.null, earlier.note or result.note
-            )
-            both.hint, both.samples = earlier.hint or result.hint, earlier.samples or result.samples
-            result = replace(both, rejected=earlier.rejected + result.rejected)
-        merged[result.name] = result
+    for result in results:
+        if result.name in merged:
+            merged[result.name] = _sum(rules[result.name], merged[result.name], result)
+        elif result.name in rules:
+            merged[result.name] = result
     return [merged[name] for name in rules if name in merged]
 
 
+def _sum(rule: Rule, first: CheckResult, second: CheckResult) -> CheckResult:
+    rows, failed, null = first.rows + second.rows, first.failed + second.failed, first.null + second.null
+    return replace(
+        CheckResult.of(rule, rows, failed, null, first.note or second.note),
+        hint=first.hint or second.hint,
+        samples=first.samples or second.samples,
+        rejected=first.rejected + second.rejected,
+    )
+
+
 def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[CheckResult]:
-    """The results to store. A rule that judged no rows keeps its own, and rows in quarantine keep their examples."""
+    """The results to keep in the table's state: for each rule the `new` one, in place of the `stored` one.
+
+    A rule that has validated no rows in this update keeps its stored result. A drop rule that no new row broke keeps
+    its stored examples, because those rows are still in quarantine.
+    """
     results = {result.name: result for result in stored}
     for result in new:
         earlier = results.get(result.name)
@@ -104,7 +141,8 @@ def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[Ch
     return list(results.values())
 
 
-def _failure(rule: Rule, result: CheckResult) -> str:
+def _failure_message(rule: Rule, result: CheckResult) -> str:
+    """The error for a rule that stops the update: the rule, how many rows broke it, one example, and what to do."""
     rows = result.rows
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
     if rows > 1 or result.samples:
@@ -117,40 +155,3 @@ def _failure(rule: Rule, result: CheckResult) -> str:
     lines += result.hint.splitlines()
     remedy = rule.remedy(has_example_rows=bool(result.samples))
     return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _WRONG_FILE])
-
-
-def _add_samples(stage: StagedRows, file: StagedFile, wanted: list[tuple[Rule, CheckResult]]) -> None:
-    for batch in file.batches() if wanted else ():
-        for rule, result in wanted:
-            breakers = stage.validated.rule_results.breakers(batch, rule, _SAMPLES)
-            for row in python_rows(breakers):
-                result.samples.append(_sample(row, stage.validated.branches))
-        wanted = [(rule, result) for rule, result in wanted if not result.samples]
-        if not wanted:
-            return
-
-
-def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
-    source = next((each.source_row.values(row[each.source]) for each in branches if row.get(each.source)), None)
-    sample = {"file": (source or row).get(FILE_PATH) or row.get(FILE)}
-    if source:
-        sample["input"] = plain({name: value for name, value in source.items() if name not in PROVENANCE})
-    return sample | {"output": plain({name: row[name] for name in visible(list(row)) if name not in PROVENANCE})}
-
-
-def _hints(stage: StagedRows, files: Sequence[StagedFile], rows: int) -> list[tuple[Column, str]]:
-    columns = stage.validated.contract.columns if stage.validated.contract else ()
-    counts: Counter[int] = Counter()
-    texts: list[dict[str, None]] = [{} for _ in columns]
-    for batch in (batch for file in files for batch in file.batches([UNCONVERTED])):
-        lists = batch.column(0).drop_null()
-        for n, seen in enumerate(texts if len(lists) else ()):
-            failed = pc.list_element(lists, n).drop_null()
-            counts[n] += len(failed)
-            seen.update(dict.fromkeys(failed.unique()[: max(0, _DISTINCT_TEXTS - len(seen))].to_pylist()))
-    hints = []
-    for n, column in enumerate(columns):
-        if counts[n] and column.kind:
-            empty = sum(file.nulls(column.name) for file in (*stage.kept, *stage.rejected))
-            hints.append((column, hint(list(texts[n]), counts[n], column.kind, column.options, empty < rows)))
-    return hints

@@ -1,13 +1,20 @@
-"""Turning rejected rows into quarantine rows.
+"""Turning the rows that rules have rejected into the rows of a quarantine table.
 
-One quarantine can hold rows of several shapes: the source rows of each stream, and a query's output where no single
-source row stands behind it. Each row names its shape, which says where it enters the flow again on a replay.
+Where possible, quarantine stores a rejected row's *source row*: the input row as it was before the query, so that a
+replay can run the query on it again. If there is no single source row, as after an explode, it stores the query's
+output.
+
+So one quarantine can hold rows with different columns. Each such layout is a *quarantine schema*, which also says where
+a replay puts the row back into its flow. The table's state lists these schemas, and each row has the number of its own.
+
+A *stage* is the validated rows of one view or of the table. A *branch* is those of its rows that entered the flow from
+one input.
 """
 
 import datetime as dt
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -36,130 +43,176 @@ from medallion_resources.engines.frames import union
 
 
 class QuarantineRows:
-    """Makes one update's quarantine rows. `quarantine_schemas` are the stored ones, and those that it has added.
+    """Makes the quarantine rows of one update.
 
-    A row that is rejected at the end of its flow also keeps the values that it was judged with in the `noted` columns.
+    `quarantine_schemas` starts as the stored list, and grows when rows have a new layout.
+
+    `key_columns` are the table's columns that its writer has to know for each rejected row, such as a snapshot's keys.
+    Quarantine keeps their validated values in hidden columns, which are NULL for a row that a view rejected.
     """
 
     def __init__(
         self,
         run: Run,
         inputs: StoredInputs,
-        update: int,
-        stored: Sequence[QuarantineSchema],
-        noted: Sequence[T.StructField],
+        update_id: int,
+        stored_schemas: Sequence[QuarantineSchema],
+        key_columns: Sequence[T.StructField],
     ) -> None:
-        self._run, self._inputs, self._noted = run, inputs, noted
-        self._update = update
-        self.quarantine_schemas = list(stored)
+        self._run, self._inputs, self._key_columns = run, inputs, key_columns
+        self._update_id = update_id
+        self.quarantine_schemas = list(stored_schemas)
 
     @property
     def schema(self) -> T.StructType:
-        kinds = {stored: kind for shape in self.quarantine_schemas for _, stored, kind in shape.columns}
-        noted = [
-            own_field(key_column_name(f.name), f.dataType, f"{f.name}, as judged", hidden=True) for f in self._noted
+        """The quarantine's columns: those of all quarantine schemas so far, then our own, then the key columns."""
+        types = {}
+        for schema in self.quarantine_schemas:
+            for _, stored_name, type_json in schema.columns:
+                types[stored_name] = type_json
+        row_fields = [T.StructField.fromJson({"name": name, "type": type_json}) for name, type_json in types.items()]
+        key_fields = [
+            own_field(key_column_name(field.name), field.dataType, f"{field.name}, as judged", hidden=True)
+            for field in self._key_columns
         ]
-        return T.StructType(
-            [*(T.StructField.fromJson({"name": n, "type": k}) for n, k in kinds.items()), *REJECT_FIELDS, *noted]
-        )
+        return T.StructType([*row_fields, *REJECT_FIELDS, *key_fields])
 
-    def rows(self, judgement: Validation, held: TableVersion | None) -> DataFrame | None:
-        """The new quarantine rows, if there are any. `held` is the quarantine, if its rows stay."""
+    def rows(self, validation: Validation, stored: TableVersion | None) -> DataFrame | None:
+        """The new quarantine rows, or None if no row was rejected. `stored` is the quarantine, if its rows stay."""
         frames = []
-        for stage in judgement.stages:
+        for stage in validation.stages:
             for branch in stage.validated.branches:
-                self._shape(stage, branch, branch.holds_source)  # So that the table has its columns before any row.
+                # Register the schema in any case, so that the quarantine has its columns before it has a row.
+                self._schema_number(stage, branch, as_source=branch.holds_source)
                 if not stage.rejected:
                     continue
-                rejected = self._rejected(judgement, stage, branch)
-                shared = self._shared_ids(judgement, stage, branch) if branch.holds_source else None
-                if shared is not None:
-                    same = branch.source_id == F.col(SOURCE_ID)
-                    frames.append(self._shaped(rejected.join(shared, same, "left_semi"), stage, branch, False, held))
-                    rejected = rejected.join(shared, same, "left_anti")
-                frames.append(self._shaped(rejected, stage, branch, branch.holds_source, held))
-        return self.complete(self._inputs.corrections.with_dismissals(union(frames))) if frames else None
+                rejected = self._rejected_rows(validation, stage, branch)
+                multiplied = self._multiplied_source_ids(validation, stage, branch) if branch.holds_source else None
+                if multiplied is not None:
+                    same_source = branch.source_id == F.col(SOURCE_ID)
+                    siblings = rejected.join(multiplied, same_source, "left_semi")
+                    frames.append(self._as_quarantine_rows(siblings, stage, branch, stored, as_source=False))
+                    rejected = rejected.join(multiplied, same_source, "left_anti")
+                frames.append(self._as_quarantine_rows(rejected, stage, branch, stored, as_source=branch.holds_source))
+        if not frames:
+            return None
+        return self.complete(self._inputs.corrections.with_dismissals(union(frames)))
 
-    def rejected_siblings(self, judgement: Validation, released: DataFrame) -> DataFrame | None:
-        """The rejected rows that a join made of source rows that a replay releases, each as the query's output."""
+    def rejected_siblings(self, validation: Validation, released: DataFrame) -> DataFrame | None:
+        """The new quarantine rows of a replay, or None. `released` has the ids of the held rows that it releases.
+
+        A join may make several rows of one replayed source row. If the table keeps any of them, the source row is
+        released. Its rejected *siblings* must not be lost, so they go to quarantine as the query's output.
+        """
         frames = []
-        for stage in judgement.stages:
+        for stage in validation.stages:
             for branch in stage.validated.branches:
                 if stage.rejected and branch.may_hold_output and not branch.is_static:
-                    rejected = self._rejected(judgement, stage, branch)
+                    rejected = self._rejected_rows(validation, stage, branch)
                     siblings = rejected.join(released, branch.source_id == F.col(SOURCE_ID), "left_semi")
-                    frames.append(self._shaped(siblings, stage, branch, False, None))
+                    frames.append(self._as_quarantine_rows(siblings, stage, branch, stored=None, as_source=False))
         return union(frames) if frames else None
 
     def complete(self, frame: DataFrame) -> DataFrame:
-        """The rows, with NULL in the quarantine's columns that they lack."""
+        """The rows in exactly the quarantine's columns, with NULL in those that they lack."""
         present = set(frame.columns)
-        values = [(F.col(identifier(f.name)) if f.name in present else F.lit(None), f) for f in self.schema]
-        return frame.select(*[value.cast(f.dataType).alias(f.name) for value, f in values])
+        columns = []
+        for field in self.schema:
+            value = F.col(identifier(field.name)) if field.name in present else F.lit(None)
+            columns.append(value.cast(field.dataType).alias(field.name))
+        return frame.select(*columns)
 
-    def _rejected(self, judgement: Validation, stage: StagedRows, branch: Branch) -> DataFrame:
+    def _rejected_rows(self, validation: Validation, stage: StagedRows, branch: Branch) -> DataFrame:
+        """The branch's rejected rows, read from the staged files, with the hidden key columns added."""
         rows = stage.of_branch(self._run.engine, branch, stage.rejected)
-        values = {f.name: F.col(identifier(f.name)) if stage is judgement.table else F.lit(None) for f in self._noted}
-        noted = {key_column_name(f.name): values[f.name].cast(f.dataType) for f in self._noted}
-        return rows.withColumns(noted) if noted else rows
+        keys = {}
+        for field in self._key_columns:
+            value = F.col(identifier(field.name)) if stage is validation.table else F.lit(None)
+            keys[key_column_name(field.name)] = value.cast(field.dataType)
+        return rows.withColumns(keys) if keys else rows
 
-    def _shared_ids(self, judgement: Validation, own: StagedRows, branch: Branch) -> DataFrame | None:
-        """Source rows that a join made several rows of. Replaying one as a source row would double its siblings."""
+    def _multiplied_source_ids(self, validation: Validation, stage: StagedRows, branch: Branch) -> DataFrame | None:
+        """The ids of the source rows of which a join has made several rows, or None if there are none.
+
+        Quarantine must not store such a source row: a replay would make all of its rows again, also those that the
+        table has already.
+        """
         if not branch.effects.joins:
             return None
-        ids = judgement.source_ids(self._run.engine, branch, own if branch.is_static else None)
-        shared = ids.groupBy(SOURCE_ID).count().filter("count > 1").select(SOURCE_ID)
-        return shared if shared.dropna().limit(1).count() else None
+        ids = validation.source_ids(self._run.engine, branch, stage if branch.is_static else None)
+        multiplied = ids.groupBy(SOURCE_ID).count().filter("count > 1").select(SOURCE_ID)
+        return multiplied if multiplied.dropna().limit(1).count() else None
 
-    def _shaped(
-        self, rows: DataFrame, stage: StagedRows, branch: Branch, as_source: bool, held: TableVersion | None
+    def _as_quarantine_rows(
+        self, rows: DataFrame, stage: StagedRows, branch: Branch, stored: TableVersion | None, as_source: bool
     ) -> DataFrame:
-        number = self._shape(stage, branch, as_source)
+        """Rejected rows in the quarantine's columns: their source rows if `as_source`, or else the query's output."""
+        number = self._schema_number(stage, branch, as_source)
         columns = self.quarantine_schemas[number].columns
         row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
-        arrival = F.col(POSITION).cast("string") if POSITION in stage.schema.names else F.lit("")
-        entry = [F.lit(str(self._update)), F.lpad(F.coalesce(arrival, F.lit("")), 19, "0"), F.lit(str(branch.number))]
-        origin = [F.col(name) for name in ORIGIN]
+        bronze_row = [F.col(name) for name in ORIGIN]
         if as_source and self._inputs.is_bronze(branch.source_name):
-            row_id = bronze_row_id(origin)
+            row_id = bronze_row_id(bronze_row)
         else:
-            fields = [T.StructField.fromJson({"name": name, "type": kind}) for name, _, kind in columns]
-            row_id = derived_row_id(origin, [(field, row[field.name]) for field in fields])
+            fields = [T.StructField.fromJson({"name": name, "type": type_json}) for name, _, type_json in columns]
+            row_id = derived_row_id(bronze_row, [(field, row[field.name]) for field in fields])
+        landed_file = F.col(FILE) if FILE in stage.schema.names else F.lit(None).cast("string")
+
         frame = rows.select(
             row_id.alias(ROW_ID),
-            *origin,
-            *[row[name].alias(stored) for name, stored, _ in columns],
+            *bronze_row,
+            *[row[name].alias(stored_name) for name, stored_name, _ in columns],
             F.expr(stage.validated.rule_results.broken_names).alias(BROKEN_RULES),
             F.lit(dt.datetime.now(dt.UTC)).alias(QUARANTINED_AT),
             F.lit(self._run.id).alias(RUN_ID),
             F.lit(number).alias(SHAPE),
-            F.concat_ws("-", *entry, F.lit(str(number)), F.monotonically_increasing_id().cast("string")).alias(ENTRY),
-            (F.col(FILE) if FILE in stage.schema.names else F.lit(None).cast("string")).alias(LANDED_FILE),
-            *[key_column_name(field.name) for field in self._noted],
+            self._entry_id(stage, branch, number).alias(ENTRY),
+            landed_file.alias(LANDED_FILE),
+            *[key_column_name(field.name) for field in self._key_columns],
         )
-        names = [stored for _, stored, _ in columns]
-        if branch.is_static and held and set(names) <= set(held.schema.names):
-            # A whole view is judged again in each update, and its rows belong in quarantine once.
+        names = [stored_name for _, stored_name, _ in columns]
+        if branch.is_static and stored and set(names) <= set(stored.schema.names):
+            # A view that is a static input is validated again in each update. Leave out the rows that are stored.
             content = F.to_json(F.struct(*map(identifier, names)))
-            before = held.read(self._run.engine).filter(F.col(SHAPE) == number).select(content.alias(SOURCE_ID))
+            before = stored.read(self._run.engine).filter(F.col(SHAPE) == number).select(content.alias(SOURCE_ID))
             frame = frame.join(before, content == F.col(SOURCE_ID), "left_anti")
         return frame
 
-    def _shape(self, stage: StagedRows, branch: Branch, as_source: bool) -> int:
+    def _entry_id(self, stage: StagedRows, branch: Branch, schema_number: int) -> Column:
+        """A text that is unique to each quarantine row, and that sorts the rows in their order of arrival.
+
+        A replay reads its first two parts back: the update's id, and the row's position padded to 19 digits.
+        """
+        position = F.col(POSITION).cast("string") if POSITION in stage.schema.names else F.lit("")
+        return F.concat_ws(
+            "-",
+            F.lit(str(self._update_id)),
+            F.lpad(F.coalesce(position, F.lit("")), 19, "0"),
+            F.lit(str(branch.number)),
+            F.lit(str(schema_number)),
+            F.monotonically_increasing_id().cast("string"),
+        )
+
+    def _schema_number(self, stage: StagedRows, branch: Branch, as_source: bool) -> int:
+        """The number of the quarantine schema for a branch's rows. A new schema is added to `quarantine_schemas`.
+
+        Two schemas share a column if its name and its type agree. Otherwise the later one gets a suffix: if `amount` is
+        stored as text already, a decimal `amount` is stored as `amount__2`.
+        """
         row = T.StructType([*branch.source_row.fields]) if as_source else stage.schema[branch.output].dataType
         assert isinstance(row, T.StructType)
-        # Shapes share a column where its name and type agree. No type equals that given to our own columns here.
+        # By each name in lower case: its stored spelling and type. Our own columns get the type "", so none is shared.
         taken = {field.name.lower(): (field.name, field.dataType.jsonValue()) for field in self.schema}
         taken |= {field.name: (field.name, "") for field in REJECT_FIELDS}
         columns = []
         for field in row:
-            kind, name, number = storable(field).jsonValue(), field.name, 1
-            while taken.setdefault(name.lower(), (name, kind))[1] != kind:
-                number += 1
-                name = f"{field.name}__{number}"
-            columns.append((field.name, taken[name.lower()][0], kind))
+            type_json, name, suffix = storable(field).jsonValue(), field.name, 1
+            while taken.setdefault(name.lower(), (name, type_json))[1] != type_json:
+                suffix += 1
+                name = f"{field.name}__{suffix}"
+            columns.append((field.name, taken[name.lower()][0], type_json))
         key = branch.source_key if as_source and branch.source_key else branch.output_key
-        shape = QuarantineSchema(branch.flow, key, not as_source, branch.is_static, columns)
-        if shape not in self.quarantine_schemas:
-            self.quarantine_schemas.append(shape)
-        return self.quarantine_schemas.index(shape)
+        schema = QuarantineSchema(branch.flow, key, not as_source, branch.is_static, columns)
+        if schema not in self.quarantine_schemas:
+            self.quarantine_schemas.append(schema)
+        return self.quarantine_schemas.index(schema)
