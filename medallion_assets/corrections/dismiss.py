@@ -1,4 +1,7 @@
-"""Closing held rows, so that they are neither replayed nor counted as held, and opening them again."""
+"""Dismissing quarantined rows, and undoing that.
+
+A dismissed row stays in quarantine with the time of its dismissal, but it is no longer replayed or counted as held.
+"""
 
 from dataclasses import replace
 
@@ -8,7 +11,7 @@ from medallion_assets.catalog.decisions import Signature
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
-from medallion_assets.corrections.open_quarantine import Quarantine, deciding
+from medallion_assets.corrections.open_quarantine import Quarantine, operate_on_quarantine
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -17,16 +20,17 @@ from medallion_resources.delta.update import Update
 
 
 def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
+    """Dismiss the held rows that meet the SQL condition `where`. With `undo`, make dismissed rows held again."""
+
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
-        among = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
-        rows = quarantine.select(among & quarantine.where(where))
+        can_change = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
+        rows = quarantine.select(can_change & quarantine.where(where))
         if not rows:
             message = f"no {'dismissed' if undo else 'held'} row matches"
             return Outcome(node.name, "unchanged", "dismiss", message=message)
         decisions = [signature.on("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
-        write = quarantine.marked(
-            [row.id for row in rows], DISMISSED_AT, None if undo else decisions[0].decided_at, among
-        )
+        dismissed_at = None if undo else decisions[0].decided_at
+        write = quarantine.marked([row.id for row in rows], DISMISSED_AT, dismissed_at, can_change)
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
         outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
         state = state_of(update.before)
@@ -35,4 +39,4 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         change = Change(outcome, state=state, companions=[write])
         return commit_change(update, run, node, with_decisions(update, node, change, decisions))
 
-    return deciding(run, node, "dismiss", operate)
+    return operate_on_quarantine(run, node, "dismiss", operate)

@@ -1,9 +1,12 @@
-"""A table's quarantine, opened for people to decide about its rows."""
+"""Opening a table's quarantine to fix or dismiss its rows.
+
+The rows that a user picks are read into this process with their values as text. A *held* row is one in quarantine that
+has been neither released nor dismissed.
+"""
 
 import datetime as dt
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column
@@ -47,26 +50,32 @@ _NEW = f"{INTERNAL}new_"
 
 @dataclass(frozen=True)
 class HeldRow:
-    """One row as it was quarantined, with its `values` as text by the quarantine's names for them.
-
-    `fixable` has its source's own name for each column that a fix can change. `new` are the values that one asks for.
-    """
+    """One row of a quarantine. Its values are text, by the names that the columns have in quarantine."""
 
     id: str
+    # The landed file that it came from, if that is known.
     file: str | None
+    # The rules that it broke or, for a malformed record, why it could not be read.
     reasons: str
+    # The values that it was quarantined with.
     values: Values
+    # For each column that a fix can change: its name in the input table, which may differ from that in quarantine.
     fixable: Mapping[str, str]
+    # The values that the user now asks for.
     new: Values
 
     def current(self, decisions: Decisions) -> Values:
-        """Its values with those that earlier fixes have given it."""
+        """The row's values, with those that earlier fixes have given it."""
         fixed = decisions.fixes[self.id].new_values if self.id in decisions.fixes else {}
-        return self.values | {stored: fixed[own] for stored, own in self.fixable.items() if own in fixed}
+        values = dict(self.values)
+        for stored_name, input_name in self.fixable.items():
+            if input_name in fixed:
+                values[stored_name] = fixed[input_name]
+        return values
 
 
 class Quarantine:
-    """As it is at the start of an update of its table."""
+    """A table's quarantine and its recorded decisions, as they are at the start of an update of the table."""
 
     def __init__(self, update: Update, run: Run, node: Node) -> None:
         evolution.require_same_kind(node, update.before, full_refresh=False)
@@ -77,17 +86,24 @@ class Quarantine:
         self.is_bronze = node.name in run.pipeline.bronze
         self.rows = read_quarantine(run.engine, stored)
         hidden = {field.name for field in own_fields(stored)} - set(shown(T.StructType(own_fields(stored))).names)
-        self._shown = self.rows.drop(*hidden)
+        self._visible_rows = self.rows.drop(*hidden)
         self.decisions = Decisions.of(run.lake, node)
-        inputs = [state_of(run.lake.open(name)).loads.headers for name in node.inputs]
-        self.resolver = Resolver({header: name for headers in inputs for header, name in headers.items()}, clean_name)
+        # A user may name a column by the header that it has in the landed files.
+        headers: dict[str, str] = {}
+        for name in node.inputs:
+            headers |= state_of(run.lake.open(name)).loads.headers
+        self.resolver = Resolver(headers, clean_name)
 
     def where(self, condition: str) -> Column:
-        return selecting.condition(self._shown, condition, self.resolver)
+        """The user's SQL condition on the quarantine's rows. Raises `DefinitionError` if it is not valid."""
+        return selecting.condition(self._visible_rows, condition, self.resolver)
 
     def select(self, which: Column, assignments: Sequence[str] = ()) -> list[HeldRow]:
-        """The rows, in order of their ids. Rows that are alike in all that makes an id count as one."""
-        new = selecting.assignments(self._shown, assignments, self.resolver)
+        """The rows that meet the condition `which`, in order of their ids. Rows that share an id count as one.
+
+        `assignments`, such as "town='Moss'", give each row its `new` values.
+        """
+        new = selecting.assignments(self._visible_rows, assignments, self.resolver)
         own = {field.name for field in REJECT_FIELDS}
         names = [name for name in self.rows.columns if name not in own]
         columns = selecting.texts(self.rows, names) | {_NEW + name: value for name, value in new.items()}
@@ -95,9 +111,10 @@ class Quarantine:
             name: F.col(name) for name in (ROW_ID, BROKEN_RULES, SHAPE, LANDED_FILE) if name in self.rows.columns
         }
         quarantine_schemas = state_of(self._update.before).progress.quarantine_schemas
-        fixable = {None: {RAW_TEXT: RAW_TEXT}} | {
-            number: self._fixable(shape) for number, shape in enumerate(quarantine_schemas)
-        }
+        # By the number of each quarantine schema. A malformed record in bronze has none, and only its text to fix.
+        fixable: dict[int | None, dict[str, str]] = {None: {RAW_TEXT: RAW_TEXT}}
+        for number, schema in enumerate(quarantine_schemas):
+            fixable[number] = self._fixable_columns(schema)
         found = {}
         for row in selecting.collect(self.rows.filter(which), columns):
             found[row[ROW_ID]] = HeldRow(
@@ -111,16 +128,23 @@ class Quarantine:
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])
 
     def require_types(self, rows: Sequence[HeldRow]) -> None:
-        """Rows from a table with types can only be given values of those types."""
-        for field in (field for field in self.rows.schema if field.dataType != T.StringType()):
-            if texts := list({row.new[field.name] for row in rows if row.new.get(field.name) is not None}):
-                values = as_frame(self._update, self._engine, pa.table({"text": texts}))
-                if odd := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
-                    raise DefinitionError(f"{field.name} is {type_name(field.dataType)} here, and {odd[0]!r} is not.")
+        """Raise `DefinitionError` if one of the rows' `new` values cannot be cast to the type of its column."""
+        for field in self.rows.schema:
+            if field.dataType == T.StringType():
+                continue
+            texts = list({row.new[field.name] for row in rows if row.new.get(field.name) is not None})
+            if not texts:
+                continue
+            values = as_frame(self._update, self._engine, pa.table({"text": texts}))
+            if invalid := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
+                raise DefinitionError(f"{field.name} is {type_name(field.dataType)} here, and {invalid[0]!r} is not.")
 
     def matching(self, rows: Mapping[str, Values], condition: str) -> list[str]:
-        """The ids of those of these rows, which need not be in quarantine any longer, that meet the condition."""
-        self.where(condition)
+        """The ids of the given rows that meet the user's SQL condition.
+
+        `rows` has each row's values as text, by its id. The rows need not be in quarantine any longer.
+        """
+        self.where(condition)  # Raises if the condition is not valid.
         own = {field.name for field in REJECT_FIELDS}
         fields = [field for field in self.rows.schema if field.name not in own and is_plain(field.dataType)]
         texts = {
@@ -133,30 +157,43 @@ class Quarantine:
         return [row[ROW_ID] for row in selecting.collect(frame, {ROW_ID: F.col(ROW_ID)})]
 
     def marked(self, ids: Collection[str], column: str, time: dt.datetime | None, among: Column) -> Write:
-        """The write that gives a time, or none, to the rows with these ids that are also `among` some others."""
+        """The write that sets a timestamp `column` to `time` in the rows with these `ids` that also meet `among`."""
         rows = self.rows.join(id_frame(self._update, self._engine, ids), F.col(ROW_ID) == F.col(CHOSEN_ID), "left")
         value = F.when(F.col(CHOSEN_ID).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
         return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(CHOSEN_ID))
 
-    def _fixable(self, shape: QuarantineSchema) -> dict[str, str]:
-        """Only the rows of an input table can be fixed, and only where they can be judged again from there."""
-        reads = [read for read in self._node.all_reads() if read.key == shape.key and not read.view]
-        if shape.output or not reads or (shape.is_static and self._node.table.kind.is_incremental):
+    def _fixable_columns(self, schema: QuarantineSchema) -> dict[str, str]:
+        """The columns that a fix can change in rows of this schema: each one's input name, by its stored name.
+
+        A fix is applied when a row is read from an input table. So there are none for rows that are stored as a
+        query's output, nor for the static input of an incremental table, whose rows are not replayed.
+        """
+        is_from_table = any(read.key == schema.key and not read.view for read in self._node.all_reads())
+        if schema.output or not is_from_table or (schema.is_static and self._node.table.kind.is_incremental):
             return {}
-        kinds: dict[str, Any] = {field.name: field.dataType for field in self.rows.schema}
-        landed = (*PROVENANCE, *FILE_DETAILS)
-        return {stored: own for own, stored, _ in shape.columns if own not in landed and is_plain(kinds[stored])}
+        types = {field.name: field.dataType for field in self.rows.schema}
+        about_the_file = (*PROVENANCE, *FILE_DETAILS)
+        fixable = {}
+        for input_name, stored_name, _ in schema.columns:
+            if input_name not in about_the_file and is_plain(types[stored_name]):
+                fixable[stored_name] = input_name
+        return fixable
 
 
-def deciding(run: Run, node: Node, operation: Operation, operate: Callable[[Update, Quarantine], Outcome]) -> Outcome:
-    """Call `operate` with an update of the table and its quarantine, in which every held row has an id."""
+def operate_on_quarantine(
+    run: Run, node: Node, operation: Operation, operate: Callable[[Update, Quarantine], Outcome]
+) -> Outcome:
+    """Call `operate` with a new update of the table and its opened quarantine, and return the outcome.
 
-    def prepare(update: Update) -> Outcome:
+    It is called again if another run commits first. Before that, rows that were stored without an id are given one.
+    """
+
+    def migrate(update: Update) -> Outcome:
         _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 
-    if (prepared := with_retries(run, node, operation, prepare)).status == "failed":
-        return prepared
+    if (migrated := with_retries(run, node, operation, migrate)).status == "failed":
+        return migrated
     return with_retries(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
 
 

@@ -1,6 +1,13 @@
-"""What a table owes after it has taken up an amendment: freed keys go to held rows, and erased rows leave no trace.
+"""Post-commit tasks: what a table still has to do after it has applied a retraction.
 
-Neither fits in the amendment's own commit. A note says how far they are done, so that a crash only puts them off.
+A *retraction* takes rows out of a table: a file is withdrawn, rows are erased, or a fix is undone. Two tasks cannot be
+part of that commit:
+
+- Releasing the quarantined rows whose unique key is free again.
+- After an erasure, deleting the old table versions and other files that still have the erased values.
+
+A sidecar file lists the retractions whose tasks are done. If a run crashes before that is written, the next run does
+the tasks again.
 """
 
 from dataclasses import replace
@@ -29,7 +36,7 @@ from medallion_resources.delta.update import Update, Write
 
 
 def owed(lake: Lake, node: Node) -> list[Retraction]:
-    """The amendments that the table has taken up, and whose aftercare is not done."""
+    """The retractions that the table has applied, and whose post-commit tasks are not done yet."""
     retractions = state_of(lake.open(node.name)).retractions
     finished = FINISHED_RETRACTIONS.read(lake, node.name) if retractions else None
     done = set(finished.done) if finished else set()
@@ -37,42 +44,53 @@ def owed(lake: Lake, node: Node) -> list[Retraction]:
 
 
 def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
-    """Do what is owed after the operation that had this outcome, and add what came of it."""
+    """Run the table's pending post-commit tasks, after an operation that had this `outcome`.
 
-    def operate(update: Update) -> Outcome:
-        retractions, result = owed(run.lake, node), outcome
-        if any(each.removed for each in retractions) and (released := _give_freed_keys(update, run, node)):
-            note = f"Held rows that got a key that had come free: {released:,}."
-            result = replace(result, status="updated", rows_released=released, notes=[*outcome.notes, note])
-        if any(each.erases for each in retractions):
-            _scrub(run, node)
-        done = [each.update for each in state_of(update.before).retractions]
-        FINISHED_RETRACTIONS.write(run.lake, node.name, FinishedRetractions(done))
-        return result
-
+    Returns the outcome, with any rows that the tasks have released. No task runs after a failed or skipped operation.
+    """
     if outcome.status in ("failed", "skipped") or not owed(run.lake, node):
         return outcome
-    return with_retries(run, node, outcome.operation, operate)
+    return with_retries(run, node, outcome.operation, lambda update: _run_tasks(update, run, node, outcome))
 
 
-def _give_freed_keys(update: Update, run: Run, node: Node) -> int:
-    """Replay the rows that only a unique rule keeps out."""
-    drops = {name: rule for name, rule in node.checks.items() if rule.action == "drop"}
-    unique = [name for name, rule in drops.items() if rule.unique_columns]
-    if not unique or node.table.kind.why_no_replay:
+def _run_tasks(update: Update, run: Run, node: Node, outcome: Outcome) -> Outcome:
+    retractions = owed(run.lake, node)
+    if any(retraction.removed for retraction in retractions):
+        released = _release_rows_with_freed_keys(update, run, node)
+        if released:
+            note = f"Held rows that got a key that had come free: {released:,}."
+            outcome = replace(outcome, status="updated", rows_released=released, notes=[*outcome.notes, note])
+    if any(retraction.erases for retraction in retractions):
+        _delete_erased_values(run, node)
+    done = [retraction.update for retraction in state_of(update.before).retractions]
+    FINISHED_RETRACTIONS.write(run.lake, node.name, FinishedRetractions(done))
+    return outcome
+
+
+def _release_rows_with_freed_keys(update: Update, run: Run, node: Node) -> int:
+    """Replay the held rows that broke a unique rule and no other drop rule. Returns how many were released."""
+    drop_rules = {name: rule for name, rule in node.checks.items() if rule.action == "drop"}
+    unique_rules = [name for name, rule in drop_rules.items() if rule.unique_columns]
+    if not unique_rules or node.table.kind.why_no_replay:
         return 0
-    lost_only_a_key = F.arrays_overlap(BROKEN_RULES, F.array(*map(F.lit, unique)))
-    for name in drops.keys() - set(unique):
-        lost_only_a_key &= ~F.array_contains(BROKEN_RULES, name)
-    work = replay_work(update, run, node, Decisions.of(run.lake, node), where=lost_only_a_key)
+    broke_only_unique = F.arrays_overlap(BROKEN_RULES, F.array(*map(F.lit, unique_rules)))
+    for name in drop_rules.keys() - set(unique_rules):
+        broke_only_unique &= ~F.array_contains(BROKEN_RULES, name)
+    work = replay_work(update, run, node, Decisions.of(run.lake, node), where=broke_only_unique)
     return update_table(work).outcome.rows_released if work else 0
 
 
-def _scrub(run: Run, node: Node) -> None:
+def _delete_erased_values(run: Run, node: Node) -> None:
+    """Delete all that may still have values of erased rows: old data files, examples of failed rows, scratch files."""
     lake, names = run.lake, node.stores
-    if (held := lake.open(node.quarantine_name)) and is_quarantine(held):  # It outlives the table's last drop rule.
+    if (quarantine := lake.open(node.quarantine_name)) and is_quarantine(
+        quarantine
+    ):  # It outlives the table's last drop rule.
         names = list(dict.fromkeys([*names, node.quarantine_name]))
-    names += [node.fixes_name] if is_recorded(lake, node) else []
+    if is_recorded(lake, node):
+        names.append(node.fixes_name)
+    # List the files, commit, and only then delete. An update that is under way cannot commit after this commit, so
+    # no later table version needs a listed file that is unused now.
     leftovers = [Leftovers.of(lake, name) for name in names]
     with Update(lake, node.name) as update:
         assert update.before

@@ -1,4 +1,8 @@
-"""Whether an amendment can be followed through the tables downstream, asked before it is made."""
+"""Checking, before a retraction is made, that every table downstream will be able to apply it.
+
+A *retraction* takes rows out of a table: a file is withdrawn, rows are erased, or a fix is undone. An incremental table
+that cannot find the rows that came from those has to be rebuilt, which the user must ask for with `--rebuild`.
+"""
 
 from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import Retraction
@@ -10,23 +14,28 @@ from medallion_assets.update.planning.upstream import as_it_reaches
 
 
 def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None) -> list[str]:
-    """Refuse it if a table would have to be rebuilt, unless that is asked for and allowed. Returns notes on those.
+    """Return a note for each table that the retraction will rebuild, with the reason.
 
-    `already_rebuilt` has the reason for each table that is known to need that.
+    Raises `Refused` if there is such a table and the user has not asked for rebuilds, or the table forbids them.
+    `already_rebuilt` has the reason for each table that the caller knows to need a rebuild.
     """
-    pipeline, reached, rebuilt = run.pipeline, {retraction.table: retraction}, dict(already_rebuilt or {})
+    pipeline = run.pipeline
+    # For each table that the retraction reaches: the copy of it that the table will record.
+    reached = {retraction.table: retraction}
+    rebuilt = dict(already_rebuilt or {})
     for name in pipeline.downstream([retraction.table])[1:]:
         node, state = pipeline.nodes[name], state_of(run.lake.open(name))
-        owners = {
-            read.name: owner_of(read.name) if read.name in pipeline.quarantines else read.name
-            for read in node.all_reads()
-        }
-        copies = {read: reached[owner] for read, owner in owners.items() if owner in reached}
+        copies = {}
+        for read in node.all_reads():
+            # A quarantine loses rows together with the table that owns it.
+            owner = owner_of(read.name) if read.name in pipeline.quarantines else read.name
+            if owner in reached:
+                copies[read.name] = reached[owner]
         if not copies:
             continue
         reached[name] = as_it_reaches(node, state, copies)
         if not (node.table.kind.is_incremental and state.kind):
-            continue
+            continue  # It is recomputed anyway, or has not been made yet.
         through = copies.keys() & state.progress.inputs.keys()
         if source := next((read.name for read in node.streams() if read.name in rebuilt), None):
             rebuilt[name] = f"it streams from {source}"

@@ -1,4 +1,4 @@
-"""Picking rows by a user's condition, and reading them as text."""
+"""The `--where` and `--set` options of a correction: checking the user's SQL, and reading the rows that it picks."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -23,41 +23,46 @@ from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 
-# Rows are read into this process, and each becomes a row of the record.
+# The picked rows are read into this process, and each gets a row in `<table>_fixes`.
 MOST_ROWS = 1_000_000
 CHOSEN_ID = f"{INTERNAL}chosen"
-_NUMBER, _DIGITS_AND_SIGNS = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"), re.compile(r"[-+/.\d ]*\d")
+# An unquoted value such as 2026-03-15 or 0042 is valid SQL, but the user most likely means it as text.
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_DIGITS_AND_SIGNS = re.compile(r"[-+/.\d ]*\d")
+# Its groups are the column's name in backticks, or else its bare name, and then the expression.
 _ASSIGNMENT = re.compile(r"\s*(?:`((?:[^`]|``)+)`|([^=]+?))\s*=(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Typed(Expectation):
-    """SQL from the command line or a form, named by its option."""
+class _OptionSql(Expectation):
+    """SQL that a user gave as an option. It is checked as a rule is, and errors call it by the option's name."""
 
     def __str__(self) -> str:
         return self.name
 
 
 def condition(rows: DataFrame, where: str, resolver: Resolver) -> Column:
-    """Raises `DefinitionError` unless it is a boolean over one of these rows."""
-    checked = _checked(rows, "--where", where, resolver.expression(where, rows.columns))
+    """The SQL of `--where` as a column. Raises `DefinitionError` unless it is a boolean over one row of `rows`."""
+    checked = _require_valid(rows, "--where", where, resolver.expression(where, rows.columns))
     return sail.expression(rows, checked.condition)
 
 
-def assignments(rows: DataFrame, typed: Sequence[str], resolver: Resolver) -> dict[str, Column]:
-    """For each COLUMN=EXPRESSION: the column's own name, and its new value as text."""
+def assignments(rows: DataFrame, given: Sequence[str], resolver: Resolver) -> dict[str, Column]:
+    """Parse each COLUMN=EXPRESSION of `--set`. Returns the new values, cast to text, by the columns' names."""
     values = {}
-    for each in typed:
-        if not (parts := _ASSIGNMENT.fullmatch(each)):
-            raise DefinitionError(f"--set takes COLUMN=EXPRESSION, such as \"town='Moss'\", and got {each!r}.")
-        (name,) = resolver.require([parts[2] or parts[1].replace("``", "`")], rows.columns, "--set")
+    for assignment in given:
+        if not (parts := _ASSIGNMENT.fullmatch(assignment)):
+            raise DefinitionError(f"--set takes COLUMN=EXPRESSION, such as \"town='Moss'\", and got {assignment!r}.")
+        quoted_name, bare_name, expression = parts.groups()
+        (name,) = resolver.require([bare_name or quoted_name.replace("``", "`")], rows.columns, "--set")
         if name in values:
             raise DefinitionError(f"--set gives {name} two values.")
-        if _DIGITS_AND_SIGNS.fullmatch(value := parts[3].strip()) and not _NUMBER.fullmatch(value):
+        value = expression.strip()
+        if _DIGITS_AND_SIGNS.fullmatch(value) and not _NUMBER.fullmatch(value):
             raise DefinitionError(f"--set would work {value} out as a number. Write '{value}' for text, or ({value}).")
-        sql = resolver.expression(parts[3], rows.columns)
+        sql = resolver.expression(expression, rows.columns)
         try:
-            _checked(rows, "--set", each, f"({sql}) IS NULL")
+            _require_valid(rows, "--set", assignment, f"({sql}) IS NULL")
         except DefinitionError as error:
             advice = "\n  Text goes in single quotes, as in --set \"town='Moss'\"."
             raise DefinitionError(f"{error}{advice}") from None
@@ -76,11 +81,13 @@ def with_ids(update: Update, engine: Engine, rows: DataFrame, ids: Collection[st
 
 
 def texts(rows: DataFrame, names: Sequence[str]) -> dict[str, Column]:
+    """Each of these columns as text, by its name."""
     schema = rows.schema
     return {name: as_text(F.col(identifier(name)), schema[name].dataType) for name in names}
 
 
 def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROWS) -> list[dict[str, Any]]:
+    """Read these columns of the rows into this process. Raises `Refused` if there are more than `most` rows."""
     try:
         found = rows.select(*[value.alias(name) for name, value in columns.items()]).limit(most + 1).toArrow()
     except PySparkException as error:
@@ -95,8 +102,8 @@ def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROW
     return list(found.to_pylist())
 
 
-def _checked(rows: DataFrame, option: str, typed: str, sql: str) -> Expectation:
+def _require_valid(rows: DataFrame, option: str, as_typed: str, sql: str) -> Expectation:
     conditions.require_text(option, sql)
-    rule = _Typed(name=option, action="warn", text=typed, condition=sql)
+    rule = _OptionSql(name=option, action="warn", text=as_typed, condition=sql)
     conditions.require_valid(rows, [rule])
     return rule

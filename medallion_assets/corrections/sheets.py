@@ -1,4 +1,7 @@
-"""Held rows as a workbook or a CSV file that a supplier can correct, and the corrections in one that has come back."""
+"""Exporting quarantined rows to a sheet (.xlsx or .csv) that a supplier can correct, and reading it back.
+
+A sheet has one line for each row: its id, the rules that it broke, its file, its values, and the time of the export.
+"""
 
 import csv
 import datetime as dt
@@ -22,7 +25,8 @@ from medallion_resources.storage.location import Location
 
 # These say which row it is and why it is held. Changes to the last two are ignored.
 _LABELS = (ROW_ID, BROKEN_RULES, FILE_PATH)
-# It tells a cell that was changed from one that a later fix has left behind.
+# A row may be fixed while its sheet is out. The time of the export tells which values the sheet started with, so
+# that a cell which the supplier left alone does not undo that fix.
 _EXPORTED_AT = "_exported_at"
 # What a spreadsheet leaves as it is in a CSV file: a short whole number, or text that starts with a letter. Not so the
 # words for true and false, or a month with a number.
@@ -33,6 +37,7 @@ _ID = re.compile(r"\d+-\d+-\d+(-[0-9a-f]+)?")
 
 
 def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None:
+    """Write the rows to a new sheet, with the values that earlier fixes have given them."""
     if file.exists():
         raise DefinitionError(f"{file.name} exists already, and may have corrections. Remove it, or give another name.")
     now = dt.datetime.now(dt.UTC).isoformat()
@@ -41,15 +46,20 @@ def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None
     for row in rows:
         values = row.current(decisions)
         lines.append([row.id, row.reasons, row.file, *(values[name] for name in names), now])
-    file.write(_workbook(lines) if _is_workbook(file) else _csv(lines))
+    file.write(_as_workbook(lines) if _is_workbook(file) else _as_csv(lines))
 
 
 def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple[list[HeldRow], list[str]]:
-    """The held rows that the sheet has, each with the `new` values that differ, and notes on its other rows."""
-    by_id, rows, not_held = {row.id: row for row in held}, [], 0
+    """Read a corrected sheet. Returns the `held` rows that it has, and a note for the user if it has other rows too.
+
+    A row's `new` values are the cells that were edited in the sheet, and that differ from what the row has now.
+    """
+    by_id = {row.id: row for row in held}
+    rows = []
+    not_held = 0
     seen: set[str] = set()
-    as_of = functools.cache(lambda exported_at: _decisions_until(exported_at, decisions))
-    for cells in _lines(file):
+    decisions_at = functools.cache(lambda exported_at: _decisions_until(exported_at, decisions))
+    for cells in _read_lines(file):
         row_id = (cells[ROW_ID] or "").strip()
         if not _ID.fullmatch(row_id):
             raise DefinitionError(f"{file.name} has a row whose {ROW_ID} is {row_id!r}. Rows cannot be added to it.")
@@ -59,16 +69,23 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
         if (row := by_id.get(row_id)) is None:
             not_held += 1
             continue
-        exported, current = row.current(as_of(cells.pop(_EXPORTED_AT, None))), row.current(decisions)
-        if odd := next((name for name in cells if name not in _LABELS and name not in current), None):
-            raise DefinitionError(f"{file.name} has a column {odd!r}, which the rows lack. {nearest(odd, current)}")
-        changed = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, exported[name])}
-        new = {name: cell for name, cell in changed.items() if _differs(cell, current[name])}
+        exported = row.current(decisions_at(cells.pop(_EXPORTED_AT, None)))
+        current = row.current(decisions)
+        if unknown := next((name for name in cells if name not in _LABELS and name not in current), None):
+            raise DefinitionError(
+                f"{file.name} has a column {unknown!r}, which the rows lack. {nearest(unknown, current)}"
+            )
+        edited = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, exported[name])}
+        new = {name: cell for name, cell in edited.items() if _differs(cell, current[name])}
         rows.append(replace(row, new=new))
-    return rows, [f"Rows of {file.name} that are not held here, and are passed over: {not_held:,}."] if not_held else []
+    notes = []
+    if not_held:
+        notes.append(f"Rows of {file.name} that are not held here, and are passed over: {not_held:,}.")
+    return rows, notes
 
 
 def _decisions_until(exported_at: str | None, decisions: Decisions) -> Decisions:
+    """The decisions that had been made when the sheet was exported, or all if the sheet does not say when that was."""
     if exported_at is None:
         return decisions
     try:
@@ -85,8 +102,8 @@ def _is_workbook(file: Location) -> bool:
     return ending == "xlsx"
 
 
-def _workbook(lines: Sequence[Sequence[str | None]]) -> bytes:
-    """Every column is formatted as text, so that what is typed into it stays text too."""
+def _as_workbook(lines: Sequence[Sequence[str | None]]) -> bytes:
+    """The content of an .xlsx file. Every column is formatted as text, so that what is typed into it stays text too."""
     import xlsxwriter
 
     content = io.BytesIO()
@@ -105,11 +122,16 @@ def _workbook(lines: Sequence[Sequence[str | None]]) -> bytes:
     return content.getvalue()
 
 
-def _csv(lines: Sequence[Sequence[str | None]]) -> bytes:
-    """An apostrophe goes before each value that a spreadsheet could take for a formula, a date or another number."""
+def _as_csv(lines: Sequence[Sequence[str | None]]) -> bytes:
+    """The content of a .csv file.
+
+    An apostrophe goes before each value that a spreadsheet could take for a formula, a date or another number.
+    """
 
     def guarded(value: str | None) -> str:
-        return f"'{value}" if value and not _PLAIN.match(value) else value or ""
+        if not value:
+            return ""
+        return value if _PLAIN.match(value) else f"'{value}"
 
     content = io.StringIO()
     writer = csv.writer(content)
@@ -118,13 +140,16 @@ def _csv(lines: Sequence[Sequence[str | None]]) -> bytes:
     return content.getvalue().encode("utf-8-sig")  # Without the mark, Excel takes it for another encoding.
 
 
-def _lines(file: Location) -> list[Values]:
+def _read_lines(file: Location) -> list[Values]:
+    """Each line of a sheet, as its cells by their headers. An empty cell is None."""
     is_workbook = _is_workbook(file)
     if not file.info().is_file:
         raise DefinitionError(f"There is no file {file}.")
 
     def unguarded(cell: str | None) -> str | None:
-        return (cell if is_workbook or cell is None else cell.removeprefix("'")) or None
+        if cell and not is_workbook:
+            cell = cell.removeprefix("'")
+        return cell or None
 
     lines: list[Values] = []
     try:
@@ -143,7 +168,8 @@ def _lines(file: Location) -> list[Values]:
 
 
 def _differs(cell: str | None, value: str | None) -> bool:
-    """A sheet cannot tell NULL from blank text, and may respell a line break."""
-    return (cell or "").splitlines() != (value or "").splitlines() and bool(
-        (cell or "").strip() or (value or "").strip()
-    )
+    """Whether a cell has another value. A sheet cannot tell NULL from blank text, and may normalise line breaks."""
+    cell, value = cell or "", value or ""
+    if not cell.strip() and not value.strip():
+        return False
+    return cell.splitlines() != value.splitlines()

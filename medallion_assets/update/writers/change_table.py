@@ -46,7 +46,7 @@ from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import bare, union
 
 # Fewer rows than this are not worth a sort across files.
-_ONE_FILE = 250_000
+_FEWEST_ROWS_TO_SORT = 250_000
 _TIE_RULE = "Of different rows with one key and sequence, the one that arrived later wins."
 _AMBIGUOUS_ORDER = (
     "When the clocks went back, the later of two changes of a key may have got the earlier local time, and lost. "
@@ -182,7 +182,11 @@ def _with_touched_keys(
     stored: TableVersion | None,
     write: Write,
 ) -> Write:
-    """The write that replaces the rows of each key for which a change was applied, or `taken` out."""
+    """The write that replaces the table's rows for each key that has gained an applied change, or lost a change.
+
+    `ranked` has all changes of those keys, and of keys whose new changes are all superseded. `taken` has the changes
+    that were taken out of the change table.
+    """
     key, applied = versions.keys, files_where(ranked, APPLIED, True)
     schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
     touched = Keys(update, engine, [*applied, *taken], schema, key)
@@ -192,11 +196,9 @@ def _with_touched_keys(
     if stored:
         left, undeclared = touched.taken_from(stored), evolution.undeclared(stored, write.schema)
         if left.pruned.remove and stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
-            sides = [
-                _in_columns(each, write.schema)
-                for each in (touched.among(stored.read(engine, left.pruned.remove)), rows)
-            ]
-            changed = changes_between(sides[0], sides[1], [*key, START] if versions.scd_type == 2 else key)
+            old_rows = _in_columns(touched.among(stored.read(engine, left.pruned.remove)), write.schema)
+            identity = [*key, START] if versions.scd_type == 2 else key
+            changed = changes_between(old_rows, _in_columns(rows, write.schema), identity)
             write = replace(write, changes=stage_partitioned(update, engine, changed, write.partition_by))
             if not write.changes:
                 return write
@@ -204,7 +206,7 @@ def _with_touched_keys(
         if left.rows is not None:
             rows, is_merged = union([rows, left.rows.drop(*undeclared)]), True
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.
-    if is_merged or sum(file.rows for file in applied) > _ONE_FILE:
+    if is_merged or sum(file.rows for file in applied) > _FEWEST_ROWS_TO_SORT:
         rows = rows.orderBy(*map(identifier, key))
     return replace(write, files=stage_partitioned(update, engine, rows, write.partition_by))
 

@@ -1,4 +1,8 @@
-"""The schema that a table is written with, and which changes to it the stored rows can follow."""
+"""Schema evolution: the schema that a table is written with, and whether its stored rows can follow a change.
+
+Stored rows can follow a new nullable column. A changed type or a lost column needs a full refresh, and so do most
+changes of the table's kind. Other partition columns need a new table.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,25 +27,35 @@ _RESCUED_DATA = "_rescued_data"
 
 
 def declared_schema(node: Node, columns: T.StructType) -> T.StructType:
-    comments, required = node.table.column_comments, set(node.table.not_null)
-    if column := node.table.freshness and node.table.freshness.column:
-        times = [f.name for f in columns if isinstance(f.dataType, T.DateType | T.TimestampType | T.TimestampNTZType)]
-        if column not in times:
-            raise DefinitionError(
-                f"freshness_column={column!r} is not one of its dates or timestamps. {nearest(column, times)}"
-            )
-    return T.StructType(
-        [
-            T.StructField(
-                f.name, f.dataType, f.name not in required, {"comment": comments[f.name]} if f.name in comments else {}
-            )
-            for f in columns
-        ]
-    )
+    """These columns with the comments and the NOT NULL that the table's contract declares.
+
+    Raises `DefinitionError` if the table has a `freshness_column` that is not a date or a timestamp among them.
+    """
+    freshness = node.table.freshness
+    if freshness and freshness.column:
+        _require_freshness_column(freshness.column, columns)
+    comments, not_null = node.table.column_comments, set(node.table.not_null)
+    fields = []
+    for field in columns:
+        metadata = {"comment": comments[field.name]} if field.name in comments else {}
+        fields.append(T.StructField(field.name, field.dataType, field.name not in not_null, metadata))
+    return T.StructType(fields)
+
+
+def _require_freshness_column(column: str, columns: T.StructType) -> None:
+    time_types = (T.DateType, T.TimestampType, T.TimestampNTZType)
+    times = [field.name for field in columns if isinstance(field.dataType, time_types)]
+    if column not in times:
+        raise DefinitionError(
+            f"freshness_column={column!r} is not one of its dates or timestamps. {nearest(column, times)}"
+        )
 
 
 def notes_on_floats(node: Node, float_columns: Sequence[str]) -> list[str]:
-    """A note for each bare `float` of the table's contract that is among the columns which it stores as FLOAT."""
+    """Tell the user of each column that the contract declares as Python's `float`, and that is stored as FLOAT.
+
+    Such a column is DOUBLE in a new table. A stored table keeps the 32 bits that it has, until a full refresh.
+    """
     bare_floats = node.table.contract.bare_floats if node.table.contract else []
     return [
         f"{name} is stored as FLOAT, which rounds to about 7 digits. A full refresh of {node.name} makes it DOUBLE."
@@ -60,6 +74,7 @@ def with_rescued_data(write: Write, stored: TableVersion | None) -> Write:
 
 
 def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]:
+    """The table's `partition_by`, spelled as in these columns. Raises `DefinitionError` if one is missing or unfit."""
     fields = {field.name.lower(): field for field in columns}
     for name in node.table.partition_by:
         if name.lower() not in fields:
@@ -72,7 +87,12 @@ def partition_columns(node: Node, columns: Sequence[T.StructField]) -> list[str]
 
 
 def require_same_kind(node: Node, stored: TableVersion | None, full_refresh: bool) -> None:
-    """Rows that a definition of this kind did not make are replaced only on request."""
+    """Raise `Refused` if the stored table is of another kind than its definition, or forbids a full refresh.
+
+    The kinds are bronze, incremental, keyed and recomputed. A table can become recomputed, or cease to be, without
+    being asked, unless its other kind is bronze. Any other change needs a full refresh, and so does a table with rows
+    that no pipeline wrote.
+    """
     if stored is None:
         return
     old, new = own_state(node, stored).kind, StoredKind.of(node.table.kind)
@@ -87,7 +107,10 @@ def require_same_kind(node: Node, stored: TableVersion | None, full_refresh: boo
         raise Refused(
             f"is in the lake already, with rows that no pipeline wrote. Rename it here. Or: {rebuild_remedy(node.name)}"
         )
-    if old and ("recomputed" not in (old.name, new.name) or "bronze" in (old.name, new.name)):
+    if old is None:
+        return
+    kinds = (old.name, new.name)
+    if "recomputed" not in kinds or "bronze" in kinds:
         raise Refused(f"was {old} and is now {new}, which its stored rows cannot follow. {rebuild_remedy(node.name)}")
 
 
@@ -98,7 +121,11 @@ def require_writable_as(
     schema: T.StructType,
     partition_by: Sequence[str],
 ) -> bool:
-    """Returns whether the write has to replace the table. `kept` is the stored table again, if its rows stay."""
+    """Raise `Refused` unless the table can take this schema and partitioning. Return whether a write must replace it.
+
+    `stored` is the table as it is in the lake. `kept` is the same table if its rows stay, and None if it starts from
+    scratch.
+    """
     if stored is None:
         return False
     if list(stored.partition_by) != list(partition_by):
@@ -124,9 +151,10 @@ def _was_written(stored: TableVersion, column: str) -> bool:
 
 
 def require_compatible(engine: Engine, name: str, stored: TableVersion, schema: T.StructType) -> None:
-    """Stored rows can follow a new nullable column, and a change of nullability that none of them breaks.
+    """Raise `Refused`, with every problem, unless the stored rows can stay in a table of this schema.
 
-    A column that another tool has added stays, and is no obstacle while it is NULL.
+    They can follow a new nullable column, and a new NOT NULL that none of them breaks. A column that another tool has
+    added stays, and is no obstacle while it is NULL in every row.
     """
 
     def has_values(column: str) -> bool:
@@ -135,7 +163,8 @@ def require_compatible(engine: Engine, name: str, stored: TableVersion, schema: 
     def has_nulls(column: str) -> bool:
         return bool(stored.read(engine).filter(F.col(identifier(column)).isNull()).limit(1).count())
 
-    old, new = ({field.name: field for field in fields} for fields in (stored.schema, schema))
+    old = {field.name: field for field in stored.schema}
+    new = {field.name: field for field in schema}
     lost = [column for column in undeclared(stored, schema) if _was_written(stored, column) or has_values(column)]
     problems = [f"it no longer has the column {column}" for column in lost]
     for column, field in new.items():

@@ -22,17 +22,11 @@ from medallion_assets.update.validation.validated_rows import ValidatedFrame, Va
 from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.change_table import apply_changes, keyed_columns
 from medallion_assets.update.writers.snapshots import completeness
-from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, Rows, stage_changes
-from medallion_assets.update.writers.snapshots.held_rows import Held, has_part_of_key
+from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, SnapshotRows, stage_changes
+from medallion_assets.update.writers.snapshots.deliveries import UNTRACED, rows_by_snapshot
+from medallion_assets.update.writers.snapshots.held_rows import QuarantinedKeys, has_part_of_key
 from medallion_assets.update.writers.snapshots.paths import named_by_path
-from medallion_assets.update.writers.snapshots.series import (
-    UNTRACED,
-    Series,
-    in_order,
-    require_nameable,
-    require_ordered,
-    rows_by_snapshot,
-)
+from medallion_assets.update.writers.snapshots.series import Series, in_order, require_nameable, require_ordered
 from medallion_assets.update.writers.writer import ValidRows, Written
 from medallion_quality.changes.versions import SEQUENCE
 from medallion_quality.rules.check_result import CheckResult
@@ -73,19 +67,20 @@ class SnapshotWriter:
         if earlier:
             to_snapshot_table = earlier.added_to_companion(update, to_snapshot_table)
 
-        held = self._held_rows(rows)
+        quarantined = self._quarantined_keys(rows)
         require_nameable(self.kind.versions.sequence_by[0], columns[SEQUENCE].dataType)
         gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.taken if earlier else ())
-        snapshots = self._counted_snapshots(rows, held, gained, lost)
-        incomplete = self._incomplete_snapshots(rows, held, snapshots)
+        snapshots = self._counted_snapshots(rows, quarantined, gained, lost)
+        incomplete = self._incomplete_snapshots(rows, quarantined, snapshots)
         snapshots = {name: replace(each, is_complete=name not in incomplete) for name, each in snapshots.items()}
 
+        # A snapshot is touched if it has gained or lost rows, or if what is known about it has changed.
         before = rows.plan.kept.snapshots
         touched = {*gained, *lost, *(name for name, each in snapshots.items() if each != before.get(name))}
         if not touched:
             return Written(replace(rows.append, files=[]), 0, companions=[to_snapshot_table], snapshots=snapshots)
         series = Series(snapshots, columns[SEQUENCE].dataType)
-        changes = stage_changes(update, rows.inputs.engine, Rows(staged, earlier, held), series, touched)
+        changes = stage_changes(update, rows.inputs.engine, SnapshotRows(staged, earlier, quarantined), series, touched)
         written = self._apply(rows, changes)
         notes = [
             f"The snapshot {name} deletes no key, because {incomplete[name]}."
@@ -94,12 +89,12 @@ class SnapshotWriter:
         ]
         return replace(written, companions=[*written.companions, to_snapshot_table], notes=notes[-_MOST_NOTES:])
 
-    def _held_rows(self, rows: ValidRows) -> Held:
+    def _quarantined_keys(self, rows: ValidRows) -> QuarantinedKeys:
         """The table's own quarantine, as it will be after this update."""
         lake, new = rows.update.lake, rows.quarantine
         stored = None if new.all_rows else lake.open(self.node.quarantine_name)
         stored_files = (rows.removal.quarantine or CopyOnWriteDelete(stored)).standing if stored else []
-        return Held.of(
+        return QuarantinedKeys.of(
             self.quarantine_keys(rows.validation.table.validated),
             [*stored_files, *new.files],
             Decisions.of(lake, self.node).fixes,
@@ -107,7 +102,11 @@ class SnapshotWriter:
         )
 
     def _counted_snapshots(
-        self, rows: ValidRows, held: Held, gained: Mapping[str, Counter[str]], lost: Mapping[str, Counter[str]]
+        self,
+        rows: ValidRows,
+        held: QuarantinedKeys,
+        gained: Mapping[str, Counter[str]],
+        lost: Mapping[str, Counter[str]],
     ) -> dict[str, KnownSnapshot]:
         """The snapshots that have rows after this update, oldest first, with their new counts.
 
@@ -127,7 +126,7 @@ class SnapshotWriter:
         return snapshots
 
     def _incomplete_snapshots(
-        self, rows: ValidRows, held: Held, snapshots: Mapping[str, KnownSnapshot]
+        self, rows: ValidRows, held: QuarantinedKeys, snapshots: Mapping[str, KnownSnapshot]
     ) -> dict[str, str]:
         """The snapshots that may lack rows, each with the reason. Such a snapshot deletes no key."""
         lake, plan, validation = rows.update.lake, rows.plan, rows.validation
@@ -149,8 +148,8 @@ class SnapshotWriter:
     def _apply(self, rows: ValidRows, changes: Changes) -> Written:
         """Put these changes in the place of the touched snapshots' old ones, and derive the keys of both again."""
         versions, deletions_check = self.kind.versions, self.node.checks[FEW_DELETIONS]
-        if excess := changes.excess:
-            # Only a Lakeflow project has tables that read whole inputs as snapshots.
+        if excess := changes.too_many_deletes:
+            # Only a Lakeflow project has tables that take all rows of their inputs as one snapshot.
             setting = (
                 f"the table property {DELETE_TOLERANCE_PROPERTY}" if self.kind.reads_whole else "delete_tolerance="
             )
@@ -162,12 +161,14 @@ class SnapshotWriter:
                 [CheckResult.of(deletions_check, excess.keys, excess.deleted)],
             )
         change_table = rows.update.lake.open(self.node.change_table) if rows.plan.kept_rows else None
-        old_changes = changes.taken_from(rows.update, change_table) if change_table else None
+        old_changes = changes.delete_replaced(rows.update, change_table) if change_table else None
         written = apply_changes(rows, changes.staged, old_changes)
 
-        accepted, before = sum(file.rows for file in rows.append.files), rows.plan.kept.snapshots
+        accepted = sum(file.rows for file in rows.append.files)
+        before = rows.plan.kept.snapshots
         deleted = [each.deleted - before.get(name, KnownSnapshot()).deleted for name, each in changes.snapshots.items()]
-        ties = CheckResult.of(versions.distinct, accepted, changes.rivalled, note=_TIE_RULE if changes.rivalled else "")
+        tie_note = _TIE_RULE if changes.conflicting_keys else ""
+        ties = CheckResult.of(versions.distinct, accepted, changes.conflicting_keys, note=tie_note)
         return replace(
             written,
             rows_written=changes.new_rows,
@@ -178,7 +179,7 @@ class SnapshotWriter:
         )
 
 
-def _rejected_unknown_key(validation: Validation, held: Held) -> bool:
+def _rejected_unknown_key(validation: Validation, held: QuarantinedKeys) -> bool:
     """Whether this update has rejected a row that may stand for any key: it has none, or a view dropped it."""
     rejected = (batch for file in validation.table.rejected for batch in file.batches(held.keys))
     lacks_key = any(has_part_of_key(batch, held.keys).false_count for batch in rejected)

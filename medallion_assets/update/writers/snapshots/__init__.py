@@ -1,1 +1,1 @@
-"""Which snapshots a keyed table has, and which of them are known to be whole."""
+"""The parts of the snapshot writer: which snapshots a table has, which are complete, and what changes between them."""

@@ -1,4 +1,9 @@
-"""Making the changes of some snapshots again, from their rows and those of their neighbours."""
+"""Working out the inserts, updates and deletes that lie between a table's snapshots.
+
+A snapshot is a full extract of a source. Its *changes* are the rows that are new or different since the snapshot before
+it, and a delete for each key that it lacks. An update *touches* a snapshot if it adds or removes rows of it, or alters
+whether it is complete. Only the changes that depend on a touched snapshot are made again.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,8 +20,9 @@ from medallion_assets.model.builtin_checks import FEW_KEYS
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.validation.partition_files import files_where
 from medallion_assets.update.validation.validated_rows import StagedRows
-from medallion_assets.update.writers.snapshots.held_rows import Held
-from medallion_assets.update.writers.snapshots.series import Series, rows_by_snapshot
+from medallion_assets.update.writers.snapshots.deliveries import rows_by_snapshot
+from medallion_assets.update.writers.snapshots.held_rows import QuarantinedKeys
+from medallion_assets.update.writers.snapshots.series import Series
 from medallion_quality.changes.snapshots import (
     HAS_ARRIVED,
     IS_DELETE,
@@ -39,21 +45,22 @@ from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
 from medallion_resources.sources.column_names import PROVENANCE
 
+# The share of its keys that one snapshot may delete, unless the table has a `delete_tolerance`.
 USUAL_TOLERANCE = Tolerance(0.5)
 
 
 @dataclass(frozen=True)
-class Rows:
-    """All rows of a table's snapshots: the `new` ones of this update, the `earlier` ones that stay, and the `held`."""
+class SnapshotRows:
+    """All rows of a table's snapshots: this update's `new` ones, `earlier` ones that stay, and those in quarantine."""
 
     new: StagedRows
     earlier: CopyOnWriteDelete | None
-    held: Held
+    quarantined: QuarantinedKeys
 
 
 @dataclass(frozen=True)
-class Excess:
-    """A snapshot that would delete too many of the keys that there are."""
+class TooManyDeletes:
+    """The snapshot with this `name` would delete more than is tolerated: `deleted` of the table's `keys`."""
 
     name: str
     deleted: int
@@ -62,64 +69,78 @@ class Excess:
 
 @dataclass(frozen=True)
 class Changes:
-    """The `staged` changes that take the place of those of the snapshots with these `values`.
-
-    `snapshots` are all, with how many keys each now deletes. `new_rows` counts the changes that are rows of this
-    update, and `rivalled` the keys that it gave different rows in one snapshot.
-    """
+    """Changes that have been made again, and are to replace the stored changes of the same snapshots."""
 
     staged: StagedRows
-    values: Any
+    # An Arrow array with the value of `snapshot_by` of each snapshot whose stored changes are replaced.
+    snapshot_values: Any
+    # All of the table's snapshots, each with the number of keys that it now deletes.
     snapshots: dict[str, KnownSnapshot]
+    # How many of the changes are rows that have arrived in this update.
     new_rows: int = 0
-    rivalled: int = 0
-    excess: Excess | None = None
+    # For how many keys this update has brought different rows within one snapshot.
+    conflicting_keys: int = 0
+    too_many_deletes: TooManyDeletes | None = None
 
-    def taken_from(self, update: Update, table: TableVersion) -> CopyOnWriteDelete:
-        """The change table without the changes that these replace."""
-        masks = holders(table, [SEQUENCE], lambda rows: pc.is_in(rows[SEQUENCE].cast(self.values.type), self.values))
-        return taking(update, table, masks)
+    def delete_replaced(self, update: Update, change_table: TableVersion) -> CopyOnWriteDelete:
+        """Stage the removal of the stored changes that these replace."""
+
+        def is_replaced(rows: Any) -> Any:
+            return pc.is_in(rows[SEQUENCE].cast(self.snapshot_values.type), self.snapshot_values)
+
+        return taking(update, change_table, holders(change_table, [SEQUENCE], is_replaced))
 
 
-def stage_changes(update: Update, engine: Engine, rows: Rows, series: Series, touched: Collection[str]) -> Changes:
-    """Those of the snapshots that depend on the `touched` ones."""
+def stage_changes(
+    update: Update, engine: Engine, rows: SnapshotRows, series: Series, touched: Collection[str]
+) -> Changes:
+    """Stage the changes of the snapshots that are named in `touched`, and of the snapshots that depend on those."""
     columns, versions = rows.new.validated.columns, rows.new.validated.versions
     assert versions
-    made, read = series.affected_by(touched)
-    names = list(series.snapshots)[made.start : made.stop]
-    compared = _compared(versions, columns)
+    to_remake, to_read = series.affected_by(touched)
+    names = list(series.snapshots)[to_remake.start : to_remake.stop]
+    compared = _compared_columns(versions, columns)
     if versions.scd_type == 2:
         versions = replace(versions, tracked=Selection(tuple(versions.tracked.of(compared)), excluded=False))
-    judged, values = replace(rows.new.validated, versions=versions), series.values({*touched, *names})
-    if not made:
-        return Changes(replace(rows.new, validated=judged, kept=[], rejected=[]), values, dict(series.snapshots))
+    validated = replace(rows.new.validated, versions=versions)
+    values = series.values({*touched, *names})
+    if not to_remake:  # The touched snapshots were the newest, and have lost all their rows.
+        return Changes(replace(rows.new, validated=validated, kept=[], rejected=[]), values, dict(series.snapshots))
 
-    sightings = _sightings(update, engine, rows, series.calendar(read))
-    changes = changes_in(sightings, columns, versions.keys, compared, made)
+    snapshot_rows = _rows_of_snapshots(update, engine, rows, series.calendar(to_read))
+    changes = changes_in(snapshot_rows, columns, versions.keys, compared, to_remake)
     files = update.stage(engine, changes, [IS_DELETE, IS_RIVAL, HAS_ARRIVED])
     deletes = rows_by_snapshot(files_where(files, IS_DELETE, True))
     snapshots = dict(series.snapshots)
     for name in names:
         snapshots[name] = replace(snapshots[name], deleted=deletes.get(name, Counter()).total())
+    # A "rival" row is no change. It only marks a key that has different rows in one snapshot, to be counted.
     changed = files_where(files, IS_RIVAL, False)
+    upserts = files_where(changed, IS_DELETE, False)
     return Changes(
-        StagedRows(judged, changes, changed),
+        StagedRows(validated, changes, changed),
         values,
         snapshots,
-        new_rows=_count(files_where(files_where(changed, IS_DELETE, False), HAS_ARRIVED, True)),
-        rivalled=_count(files_where(files, IS_RIVAL, True)),
-        excess=_excess(sightings, versions, series, snapshots),
+        new_rows=_row_count(files_where(upserts, HAS_ARRIVED, True)),
+        conflicting_keys=_row_count(files_where(files, IS_RIVAL, True)),
+        too_many_deletes=_too_many_deletes(snapshot_rows, versions, series, snapshots),
     )
 
 
-def _compared(versions: Versions, columns: StructType) -> list[str]:
-    """The columns that make a row a change. The others say where it came from, which differs in each snapshot."""
+def _compared_columns(versions: Versions, columns: StructType) -> list[str]:
+    """The columns in which a difference makes a row a change.
+
+    The others only say where the row came from, such as its file or the date of its snapshot, and always differ.
+    """
     ignored = [*PROVENANCE, *named_in(versions.sequence_by[0], columns)]
     return [name for name in visible(columns.names) if name in versions.keys or name not in ignored]
 
 
-def _sightings(update: Update, engine: Engine, rows: Rows, calendar: Any) -> DataFrame:
-    """The accepted and the held rows of the calendar's snapshots, each with its entry there."""
+def _rows_of_snapshots(update: Update, engine: Engine, rows: SnapshotRows, calendar: Any) -> DataFrame:
+    """The accepted and the quarantined rows of some snapshots, each joined to its snapshot's row in the calendar.
+
+    `calendar` is from `Series.calendar`. It lists the snapshots, each with its number and the next complete one.
+    """
 
     def labelled(frame: DataFrame, is_held: bool = False, has_arrived: bool = False) -> DataFrame:
         return frame.withColumns({IS_HELD: F.lit(is_held), HAS_ARRIVED: F.lit(has_arrived)})
@@ -128,32 +149,47 @@ def _sightings(update: Update, engine: Engine, rows: Rows, calendar: Any) -> Dat
     new = engine.read([file.location for file in rows.new.kept], rows.new.validated.columns)
     frames = [labelled(new, has_arrived=True)]
     if rows.earlier:
-        files = files_within(rows.earlier.table, SEQUENCE, [(values[0].as_py(), values[-1].as_py())], or_null=False)
+        oldest_to_newest = (values[0].as_py(), values[-1].as_py())
+        files = files_within(rows.earlier.table, SEQUENCE, [oldest_to_newest], or_null=False)
         frames.append(labelled(rows.earlier.read(engine, files)))
-    held = rows.held.sightings
-    held = held.filter(pc.is_in(held[SEQUENCE], values))
-    if len(held):
-        frames.append(labelled(as_frame(update, engine, held), is_held=True))
-    entries = as_frame(update, engine, calendar)
-    sightings = union(frames).join(F.broadcast(entries), SEQUENCE)
-    partial_keys = [each.filter(pc.is_in(each[SEQUENCE], values)) for each in rows.held.partial_keys()]
-    if partial_keys := [as_frame(update, engine, each) for each in partial_keys if len(each)]:
-        return sparing(sightings, rows.held.keys, partial_keys, entries)
-    return sightings
+    known_keys = rows.quarantined.known_keys
+    known_keys = known_keys.filter(pc.is_in(known_keys[SEQUENCE], values))
+    if len(known_keys):
+        frames.append(labelled(as_frame(update, engine, known_keys), is_held=True))
+    calendar_frame = as_frame(update, engine, calendar)
+    snapshot_rows = union(frames).join(F.broadcast(calendar_frame), SEQUENCE)
+
+    # A snapshot does not delete the keys that a quarantined row with a partial key may stand for.
+    partial_keys = []
+    for table in rows.quarantined.partial_keys():
+        in_calendar = table.filter(pc.is_in(table[SEQUENCE], values))
+        if len(in_calendar):
+            partial_keys.append(as_frame(update, engine, in_calendar))
+    if partial_keys:
+        return sparing(snapshot_rows, rows.quarantined.keys, partial_keys, calendar_frame)
+    return snapshot_rows
 
 
-def _excess(sightings: DataFrame, versions: Versions, before: Series, after: dict[str, KnownSnapshot]) -> Excess | None:
-    """A snapshot is judged whenever it deletes more keys than it did."""
-    given = versions.delete_tolerance
-    harmless = 0 if given else FEW_KEYS // 2
+def _too_many_deletes(
+    snapshot_rows: DataFrame, versions: Versions, before: Series, after: dict[str, KnownSnapshot]
+) -> TooManyDeletes | None:
+    """The first snapshot that deletes more keys than it did before this update, and more than the table tolerates."""
+    declared = versions.delete_tolerance
+    # The usual tolerance is half of the keys, if there are more than a few. So this many deletes never exceed it.
+    harmless = 0 if declared else FEW_KEYS // 2
     grown = [name for name, each in after.items() if each.deleted > max(harmless, before.snapshots[name].deleted)]
-    counts = keys_before(sightings, versions.keys) if grown else {}
+    if not grown:
+        return None
+    keys_by_number = keys_before(snapshot_rows, versions.keys)
     for name in grown:
-        deleted, keys = after[name].deleted, counts[list(after).index(name)]
-        if (given or keys > FEW_KEYS) and (given or USUAL_TOLERANCE).exceeded(deleted, keys):
-            return Excess(name, deleted, keys)
+        deleted = after[name].deleted
+        keys = keys_by_number[list(after).index(name)]
+        if not declared and keys <= FEW_KEYS:
+            continue
+        if (declared or USUAL_TOLERANCE).exceeded(deleted, keys):
+            return TooManyDeletes(name, deleted, keys)
     return None
 
 
-def _count(files: Sequence[StagedFile]) -> int:
+def _row_count(files: Sequence[StagedFile]) -> int:
     return sum(file.rows for file in files)

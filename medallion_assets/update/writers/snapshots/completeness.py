@@ -1,7 +1,9 @@
-"""The completeness check of snapshots.
+"""The completeness check of snapshots, which are full extracts of a source.
 
 A snapshot that may be incomplete does not delete any keys. It may be incomplete when one of its files is held back, or
-when one of its rows is in a quarantine and that row's key is not known.
+when one of its rows is in a quarantine and that row's key is not known. Each such cause is a *gap*.
+
+A gap is tied to snapshots through its *delivery*, which is one load of one landed file into a bronze table.
 """
 
 import bisect
@@ -18,7 +20,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.snapshot_inputs import quarantine_of, tables_upstream
-from medallion_assets.update.writers.snapshots.series import UNTRACED, by_delivery, delivery_name
+from medallion_assets.update.writers.snapshots.deliveries import UNTRACED, count_by_delivery, delivery_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, table_number
@@ -45,21 +47,24 @@ def find_gaps(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Gap]:
 
     `unplaced` are the deliveries that have a row in the table's own quarantine which may stand for any key.
     """
-    held_in = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is in doubt")
+    # For each delivery that has held rows: the words that say where they are.
+    held_rows = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is in doubt")
     gaps = []
     for name in tables_upstream(lake, plan):
         if quarantine := quarantine_of(lake, name):
             lookups = schemas_of_lookups(plan.node, state_of(lake.open(name)).progress.quarantine_schemas)
-            held_in |= dict.fromkeys(_deliveries_held(quarantine, name, lookups), f"rows in {quarantine.name}")
+            held_rows |= dict.fromkeys(
+                _deliveries_with_held_rows(quarantine, name, lookups), f"rows in {quarantine.name}"
+            )
         for file in last_failure.held_files(lake, name):
             gaps.append(Gap(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
-    ledger = _ledger(lake, plan)
-    for delivery, rows in held_in.items():
-        if delivery in ledger:
-            bronze, path, modified = ledger[delivery]
-            gaps.append(Gap(f"{path} has {rows}", delivery, bronze, path, modified))
+    files = _delivery_files(lake, plan)
+    for delivery, description in held_rows.items():
+        if delivery in files:
+            bronze, path, modified = files[delivery]
+            gaps.append(Gap(f"{path} has {description}", delivery, bronze, path, modified))
         else:
-            gaps.append(Gap(f"there are {rows}", delivery))
+            gaps.append(Gap(f"there are {description}", delivery))
     return gaps
 
 
@@ -71,9 +76,9 @@ class SnapshotDeliveries:
         for name, snapshot in snapshots.items():
             for delivery in snapshot.rows:
                 self._snapshots_of.setdefault(delivery, []).append(name)
-        # For each bronze table: those of its deliveries, as (modification time, delivery), in order.
+        # For each bronze table: its deliveries that are in a snapshot, as (modification time, delivery), in order.
         self._landings: dict[str, list[tuple[int, str]]] = {}
-        for delivery, (bronze, _, modified) in _ledger(lake, plan).items():
+        for delivery, (bronze, _, modified) in _delivery_files(lake, plan).items():
             if delivery in self._snapshots_of:
                 bisect.insort(self._landings.setdefault(bronze, []), (modified, delivery))
 
@@ -89,6 +94,7 @@ class SnapshotDeliveries:
         """
         reasons: dict[str, str] = {}
         for gap in gaps:
+            # An untraced gap may belong to any snapshot, and any gap may belong to a snapshot with untraced rows.
             deliveries = list(self._snapshots_of) if gap.delivery == UNTRACED else [gap.delivery or "", UNTRACED]
             if self.is_unassigned(gap) and gap.path not in named_by_path:
                 deliveries += _neighbours(self._landings[gap.bronze], gap.modified)
@@ -113,7 +119,7 @@ def _neighbours(landings: Sequence[tuple[int, str]], modified: int) -> list[str]
     return [delivery for time, delivery in landings if before <= time <= after]
 
 
-def _ledger(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
+def _delivery_files(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
     """For each delivery upstream: its bronze table, its path, and when its file was last changed."""
     return {
         delivery_name(table_number(name), each.batch): (name, each.shown, modified_at(each.stamp))
@@ -122,19 +128,23 @@ def _ledger(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
     }
 
 
-def _deliveries_held(quarantine: TableVersion, table: str, aside: Sequence[int]) -> set[str]:
-    """The deliveries that have a held row in this quarantine. Rows of the schemas numbered in `aside` don't count."""
+def _deliveries_with_held_rows(quarantine: TableVersion, table: str, ignored_schemas: Sequence[int]) -> set[str]:
+    """The deliveries that have a held row in this quarantine of `table`, not counting rows of `ignored_schemas`."""
     found = set()
-    for file in (StagedFile.at(quarantine.locate(each)) for each in quarantine.files):
-        ends = [name for name in (RELEASED_AT, DISMISSED_AT) if file.has([name])]
-        for rows in file.batches([*ends, *(name for name in (*ORIGIN, BATCH, SHAPE) if file.has([name]))]):
-            for name in ends:
+    for data_file in quarantine.files:
+        file = StagedFile.at(quarantine.locate(data_file))
+        status_columns = [name for name in (RELEASED_AT, DISMISSED_AT) if file.has([name])]
+        other_columns = [name for name in (*ORIGIN, BATCH, SHAPE) if file.has([name])]
+        for rows in file.batches([*status_columns, *other_columns]):
+            for name in status_columns:  # A row is held while both are NULL.
                 rows = rows.filter(rows[name].is_null())
-            if aside:
-                rows = rows.filter(pc.invert(pc.is_in(rows[SHAPE], pa.array(aside, pa.int32()))))
+            if ignored_schemas:
+                rows = rows.filter(pc.invert(pc.is_in(rows[SHAPE], pa.array(ignored_schemas, pa.int32()))))
             if file.has(ORIGIN):
-                found |= {each for _, each in by_delivery(pa.nulls(len(rows), pa.int8()), *(rows[n] for n in ORIGIN))}
-            elif file.has([BATCH]):
+                no_snapshot = pa.nulls(len(rows), pa.int8())
+                counts = count_by_delivery(no_snapshot, *(rows[name] for name in ORIGIN))
+                found |= {delivery for _, delivery in counts}
+            elif file.has([BATCH]):  # The malformed records of a bronze table.
                 found |= {delivery_name(table_number(table), batch) for batch in pc.unique(rows[BATCH]).to_pylist()}
             elif len(rows):
                 found.add(UNTRACED)

@@ -1,4 +1,16 @@
-"""The rows that a table of snapshots holds in its own quarantine, with their keys and snapshots where it knows them."""
+"""The rows that a table of snapshots has in its own quarantine, and what they mean for its deletes.
+
+A snapshot is a full extract, and deletes the keys that it lacks. But a key whose row was rejected is not missing from
+the source. So quarantine keeps the key and the snapshot of each rejected row, and there are three cases:
+
+- The key and the snapshot are known. The row counts as a row of that snapshot, so its key is not deleted.
+- The snapshot is known, and only some of the key columns. The snapshot deletes no key that agrees with this *partial
+  key*.
+- The snapshot or all of the key is unknown. The row is *unplaced* and may stand for any key, so the snapshots that its
+  landed file belongs to delete nothing.
+
+A dismissed row still counts in the first case, and no longer in the other two.
+"""
 
 import functools
 from collections import Counter, defaultdict
@@ -14,7 +26,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SHAPE, key_column_name
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.update.writers.snapshots.series import by_delivery, names_of
+from medallion_assets.update.writers.snapshots.deliveries import count_by_delivery
+from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
@@ -23,48 +36,60 @@ _INSTANT = pa.timestamp("us", "UTC")
 
 
 @dataclass(frozen=True)
-class Held:
-    """Arrow `rows` with the `keys`, the sequence, the origin and when each was dismissed. None is released."""
+class QuarantinedKeys:
+    """The quarantine's rows that have not been released, as an Arrow table.
+
+    `rows` has the `keys` columns, the value of `snapshot_by` (as `SEQUENCE`), the id of the bronze row, and the row's
+    status.
+    """
 
     rows: Any
     keys: Sequence[str]
 
     @classmethod
     def of(
-        cls, noted: Sequence[T.StructField], files: Sequence[StagedFile], fixed: Collection[str], aside: Sequence[int]
+        cls,
+        key_columns: Sequence[T.StructField],
+        files: Sequence[StagedFile],
+        fixed_ids: Collection[str],
+        ignored_schemas: Sequence[int],
     ) -> Self:
-        """From a quarantine's files, without the rows of the shapes that are set `aside`.
+        """Read a quarantine's files, leaving out the rows whose schema number is among `ignored_schemas`.
 
-        A row that is `fixed` and still held may have another key than it was first judged with, so that is not known.
+        `key_columns` are the table's keys and `SEQUENCE`. A fix may have changed the key that quarantine has for a row,
+        so the rows with the `fixed_ids` count as having an unknown key.
         """
-        own = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SHAPE: pa.int32()}
-        judged = to_arrow_schema(T.StructType(list(noted)), timezone="UTC")
-        schema = pa.schema([*judged, *((name, pa.int64()) for name in ORIGIN), *own.items()])
-        sources = {name: key_column_name(name) if name in judged.names else name for name in schema.names}
-        rows = pa.Table.from_batches(_batches(files, sources, schema), schema)
-        rows = rows.filter(pc.and_not(rows[RELEASED_AT].is_null(), pc.is_in(rows[SHAPE], pa.array(aside, pa.int32()))))
-        is_fixed = pc.is_in(rows[ROW_ID], pa.array(list(fixed), pa.string()))
-        keys = [name for name in judged.names if name != SEQUENCE]
+        status = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SHAPE: pa.int32()}
+        key_schema = to_arrow_schema(T.StructType(list(key_columns)), timezone="UTC")
+        schema = pa.schema([*key_schema, *((name, pa.int64()) for name in ORIGIN), *status.items()])
+        stored_names = {name: key_column_name(name) if name in key_schema.names else name for name in schema.names}
+        rows = pa.Table.from_batches(_batches(files, stored_names, schema), schema)
+
+        is_ignored = pc.is_in(rows[SHAPE], pa.array(ignored_schemas, pa.int32()))
+        rows = rows.filter(pc.and_not(rows[RELEASED_AT].is_null(), is_ignored))
+        is_fixed = pc.is_in(rows[ROW_ID], pa.array(list(fixed_ids), pa.string()))
+        keys = [name for name in key_schema.names if name != SEQUENCE]
         for key in keys:
             rows = rows.set_column(schema.get_field_index(key), key, pc.if_else(is_fixed, None, rows[key]))
         return cls(rows, keys)
 
     @property
-    def sightings(self) -> Any:
-        """The key and the sequence of the rows that have both, also if they are dismissed."""
-        return self.rows.filter(self._is_known).select([*self.keys, SEQUENCE])
+    def known_keys(self) -> Any:
+        """The key and the snapshot of each row that has both, also if it is dismissed, as an Arrow table."""
+        return self.rows.filter(self._has_full_key).select([*self.keys, SEQUENCE])
 
     def counts(self) -> Counter[str | None]:
-        """How many of the `sightings` each snapshot has."""
+        """By each snapshot's name, how many of the `known_keys` it has."""
         counts: Counter[str | None] = Counter()
-        for (name, _), count in self._by_delivery(self._is_known).items():
+        for (name, _), count in self._count_by_delivery(self._has_full_key).items():
             counts[name] += count
         return counts
 
     def partial_keys(self) -> list[Any]:
-        """The open rows that have a part of their key: a table for each set of known key columns, with the sequence."""
-        rows, tables = self.rows.filter(self._is_partial), []
-        while len(rows):
+        """The partial keys with their snapshots: one Arrow table for each combination of key columns that are known."""
+        rows = self.rows.filter(self._has_partial_key)
+        tables = []
+        while len(rows):  # Each round takes the rows that have the same key columns as the first that is left.
             known = [key for key in self.keys if rows[key][0].is_valid]
             is_alike = functools.reduce(pc.and_, [pc.equal(rows[key].is_valid(), key in known) for key in self.keys])
             tables.append(rows.filter(is_alike).select([*known, SEQUENCE]))
@@ -73,38 +98,45 @@ class Held:
 
     def partial_key_digests(self) -> dict[str | None, str]:
         """For each snapshot that has `partial_keys`, a digest that changes when those rows do."""
-        rows = self.rows.filter(self._is_partial)
+        rows = self.rows.filter(self._has_partial_key)
         ids: dict[str | None, list[str]] = defaultdict(list)
         for name, row_id in zip(names_of(rows[SEQUENCE]), rows[ROW_ID].to_pylist(), strict=True):
             ids[name].append(row_id or "")
         return {name: Fingerprint.of(*sorted(of_snapshot)).digest for name, of_snapshot in ids.items()}
 
     def unplaced(self, snapshots: Mapping[str, KnownSnapshot]) -> set[str]:
-        """The deliveries of open rows that may stand for any key.
+        """The deliveries (loads of landed files) that have a held row which may stand for any key.
 
-        Such a row has no part of a key, or no snapshot, or a snapshot that is none of these although its delivery has
-        fed one.
+        Such a row has no part of a key, or no snapshot. Or it names a snapshot that is none of the known `snapshots`
+        although its delivery has rows in one of them, so its value of `snapshot_by` is probably wrong.
         """
-        is_open = self.rows[DISMISSED_AT].is_null()
-        unknown = {delivery for _, delivery in self._by_delivery(pc.and_not(is_open, self._is_placed))}
-        astray = {each for name, each in self._by_delivery(pc.and_(is_open, self._is_placed)) if name not in snapshots}
-        return unknown | (astray & {delivery for snapshot in snapshots.values() for delivery in snapshot.rows})
+        is_held = self.rows[DISMISSED_AT].is_null()
+        without_place = self._count_by_delivery(pc.and_not(is_held, self._is_placed))
+        deliveries = {delivery for _, delivery in without_place}
+
+        in_known_snapshots = {delivery for snapshot in snapshots.values() for delivery in snapshot.rows}
+        for name, delivery in self._count_by_delivery(pc.and_(is_held, self._is_placed)):
+            if name not in snapshots and delivery in in_known_snapshots:
+                deliveries.add(delivery)
+        return deliveries
 
     @property
-    def _is_known(self) -> Any:
+    def _has_full_key(self) -> Any:
+        """For each row, whether its snapshot and all of its key are known."""
         return functools.reduce(pc.and_, [self.rows[name].is_valid() for name in (*self.keys, SEQUENCE)])
 
     @property
     def _is_placed(self) -> Any:
-        """Whether a row has its snapshot, and at least a part of its key."""
+        """For each row, whether its snapshot and at least a part of its key are known."""
         return pc.and_(self.rows[SEQUENCE].is_valid(), has_part_of_key(self.rows, self.keys))
 
     @property
-    def _is_partial(self) -> Any:
-        return pc.and_(self.rows[DISMISSED_AT].is_null(), pc.and_not(self._is_placed, self._is_known))
+    def _has_partial_key(self) -> Any:
+        """For each row, whether it is not dismissed, and its snapshot and some but not all of its key are known."""
+        return pc.and_(self.rows[DISMISSED_AT].is_null(), pc.and_not(self._is_placed, self._has_full_key))
 
-    def _by_delivery(self, mask: Any) -> Counter[tuple[str | None, str]]:
-        return by_delivery(*self.rows.filter(mask).select([SEQUENCE, *ORIGIN]).columns)
+    def _count_by_delivery(self, mask: Any) -> Counter[tuple[str | None, str]]:
+        return count_by_delivery(*self.rows.filter(mask).select([SEQUENCE, *ORIGIN]).columns)
 
 
 def has_part_of_key(rows: Any, keys: Sequence[str]) -> Any:
@@ -112,10 +144,13 @@ def has_part_of_key(rows: Any, keys: Sequence[str]) -> Any:
     return functools.reduce(pc.or_, [rows[key].is_valid() for key in keys])
 
 
-def _batches(files: Sequence[StagedFile], sources: Mapping[str, str], schema: Any) -> Iterator[Any]:
-    """The rows in `schema`. A column is NULL if the file lacks its source."""
+def _batches(files: Sequence[StagedFile], stored_names: Mapping[str, str], schema: Any) -> Iterator[Any]:
+    """The files' rows in `schema`. Each column is read from its stored name, and is NULL if a file lacks that."""
     for file in files:
-        present = {name: source for name, source in sources.items() if file.has([source])}
+        present = {name: stored for name, stored in stored_names.items() if file.has([stored])}
         for rows in file.batches(list(present.values()) or None):
-            columns = [rows[present[f.name]] if f.name in present else pa.nulls(len(rows)) for f in schema]
-            yield pa.record_batch([column.cast(f.type) for column, f in zip(columns, schema, strict=True)], schema)
+            columns = []
+            for field in schema:
+                column = rows[present[field.name]] if field.name in present else pa.nulls(len(rows))
+                columns.append(column.cast(field.type))
+            yield pa.record_batch(columns, schema)

@@ -1,10 +1,16 @@
-"""The snapshot that a landed file belongs to by its path alone, for a file of which no row has come through."""
+"""Telling from a landed file's path which snapshot it belongs to.
+
+This is needed for a file of which no row has reached the table, such as one that is held back. Its snapshot is
+incomplete and must not delete keys, but no row says which snapshot that is. Often the path does, as in
+`date=2026-03-15/part-2.csv`. To find out, a made-up row that has only the path is sent through the table's query.
+"""
 
 import contextlib
 from collections.abc import Sequence
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.trace import FILE, traced
@@ -25,25 +31,33 @@ from medallion_resources.sources.files.listing import folder_columns
 def named_by_path(
     update: Update, node: Node, inputs: StoredInputs, versions: Versions, files: Sequence[Gap]
 ) -> dict[str, str]:
-    """By each path that names one. A row that has nothing but the path goes through the table's query to find out."""
-    named: dict[str, str] = {}
+    """The name of each file's snapshot, by the file's path. A path that does not give a snapshot is left out."""
+    snapshot_of_path: dict[str, str] = {}
     for flow in node.reads:
         for read in node.streams(flow):
-            if not (paths := [file.path for file in files if file.bronze == read.name]):
+            paths = [file.path for file in files if file.bronze == read.name]
+            if not paths:
                 continue
-            given = [{clean_name(name): value for name, value in folder_columns(path)} for path in paths]
-            texts = {name: [each.get(name) for each in given] for name in set().union(*given)} | {FILE_PATH: paths}
-            rows = as_frame(update, inputs.engine, pa.table({n: pa.array(v, pa.string()) for n, v in texts.items()}))
-            empty = {
-                f.name: F.lit(None).cast(f.dataType) for f in inputs.all_rows(read.name).schema if f.name not in texts
-            }
-            entry = Entry(flow, read.key, traced(rows.withColumns(empty), file=F.col(FILE_PATH)))
-            with contextlib.suppress(PySparkException, QualityError):  # The query is not made for such a row.
-                part = next(
-                    each for each in evaluate(node, inputs, None, [entry]).parts if each.branch.flow == flow.name
-                )
-                found = part.frame.select(FILE, sail.expression(part.frame, versions.sequence_by[0]).alias(SEQUENCE))
-                for batch in (batch for file in update.stage(inputs.engine, found) for batch in file.batches()):
-                    pairs = zip(batch[FILE].to_pylist(), names_of(batch[SEQUENCE]), strict=True)
-                    named |= {path: name for path, name in pairs if path and name}
-    return named
+            entry = Entry(flow, read.key, _rows_of_paths(update, inputs, read.name, paths))
+            with contextlib.suppress(PySparkException, QualityError):  # The query may fail on a row of NULLs.
+                parts = evaluate(node, inputs, None, [entry]).parts
+                output = next(part.frame for part in parts if part.branch.flow == flow.name)
+                snapshot = sail.expression(output, versions.sequence_by[0]).alias(SEQUENCE)
+                for file in update.stage(inputs.engine, output.select(FILE, snapshot)):
+                    for batch in file.batches():
+                        pairs = zip(batch[FILE].to_pylist(), names_of(batch[SEQUENCE]), strict=True)
+                        snapshot_of_path |= {path: name for path, name in pairs if path and name}
+    return snapshot_of_path
+
+
+def _rows_of_paths(update: Update, inputs: StoredInputs, bronze: str, paths: Sequence[str]) -> DataFrame:
+    """A traced bronze row for each path. It has the path and the values of its `name=value` folders, and else NULL."""
+    folder_values = [{clean_name(name): value for name, value in folder_columns(path)} for path in paths]
+    columns = {}
+    for name in set().union(*folder_values):
+        columns[name] = pa.array([values.get(name) for values in folder_values], pa.string())
+    columns[FILE_PATH] = pa.array(paths, pa.string())
+    rows = as_frame(update, inputs.engine, pa.table(columns))
+    others = [field for field in inputs.all_rows(bronze).schema if field.name not in columns]
+    rows = rows.withColumns({field.name: F.lit(None).cast(field.dataType) for field in others})
+    return traced(rows, file=F.col(FILE_PATH))

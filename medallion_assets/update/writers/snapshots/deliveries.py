@@ -1,0 +1,58 @@
+"""Counting the rows of each snapshot by the delivery that they came from.
+
+A *snapshot* is a full extract of a source. A *delivery* is one load of one landed file into a bronze table. Knowing
+which deliveries make up a snapshot tells which snapshot is incomplete when a row of some delivery is in quarantine.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_assets.update.writers.snapshots.series import names_of
+from medallion_quality.changes.versions import SEQUENCE
+from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_ROW, ORIGIN_TABLE, PLACE_BITS
+
+# The name that stands for the delivery of rows which do not say where they came from.
+UNTRACED = ""
+
+
+def delivery_name(table_number: int | None, batch: int | None) -> str:
+    """A delivery's name: the number of its bronze table and its own number there, as in "3141592653-7"."""
+    if not table_number or batch is None:
+        return UNTRACED
+    return f"{table_number}-{batch}"
+
+
+def rows_by_snapshot(files: Iterable[StagedFile]) -> dict[str, Counter[str]]:
+    """By the name of each snapshot that these files have rows of: how many rows came from each delivery."""
+    found: dict[str, Counter[str]] = {}
+    for file in files:
+        for rows in file.batches([name for name in (SEQUENCE, *ORIGIN) if file.has([name])]):
+            if file.has(ORIGIN):
+                bronze_row = [rows[name] for name in ORIGIN]
+            else:
+                bronze_row = [pa.nulls(len(rows), pa.int64()) for _ in ORIGIN]
+            for (name, delivery), count in count_by_delivery(rows[SEQUENCE], *bronze_row).items():
+                found.setdefault(name or "", Counter())[delivery] += count
+    return found
+
+
+def count_by_delivery(snapshot_values: Any, table_numbers: Any, positions: Any) -> Counter[tuple[str | None, str]]:
+    """Count rows by (the name of their snapshot, the name of their delivery).
+
+    The arguments are Arrow columns of the same rows: the value of `snapshot_by`, and the two parts of the id of each
+    row's bronze row. The high bits of a position are the number of its delivery.
+    """
+    batches = pc.shift_right(positions, PLACE_BITS)
+    rows = pa.table({SEQUENCE: snapshot_values, ORIGIN_TABLE: table_numbers, ORIGIN_ROW: batches})
+    groups = rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")])
+    names = names_of(groups[SEQUENCE])
+    deliveries = map(delivery_name, groups[ORIGIN_TABLE].to_pylist(), groups[ORIGIN_ROW].to_pylist())
+    found: Counter[tuple[str | None, str]] = Counter()
+    for name, delivery, count in zip(names, deliveries, groups["count_all"].to_pylist(), strict=True):
+        found[name, delivery] += count
+    return found
