@@ -1,4 +1,7 @@
-"""The NOT NULL and CHECK constraints that are stored with a table, whoever put them there."""
+"""Enforcing the NOT NULL and CHECK constraints that are stored with a Delta table, whoever put them there.
+
+We commit files that are already written, and delta-rs checks no constraint on those. So every write is checked here.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,28 +22,34 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Write
 from medallion_resources.engines.engine import Engine
 
+# The prefix of a table property with a CHECK constraint that only we enforce, because delta-rs cannot evaluate it.
 OWN_CONSTRAINT = "medallion.constraints."
 
 
-def stored_checks(snapshot: TableVersion | None) -> dict[str, str]:
-    """The table's CHECK constraints, as Spark SQL."""
+def stored_checks(table: TableVersion | None) -> dict[str, str]:
+    """The conditions of the table's CHECK constraints as Spark SQL, by their names."""
+    if table is None:
+        return {}
     found = {}
-    for key, condition in snapshot.properties.items() if snapshot else ():
-        # delta-rs cannot remove a property, so a dropped one of ours is empty.
+    for key, condition in table.properties.items():
+        # delta-rs cannot remove a property, so a dropped constraint of ours is an empty one.
         if key.startswith(OWN_CONSTRAINT) and condition:
             found[key.removeprefix(OWN_CONSTRAINT)] = condition
-        elif snapshot and key.startswith(CONSTRAINT):
-            found[key.removeprefix(CONSTRAINT)] = _as_spark(condition, snapshot.schema.names)
+        elif key.startswith(CONSTRAINT):
+            found[key.removeprefix(CONSTRAINT)] = _as_spark(condition, table.schema.names)
     return found
 
 
 def enforce(
     engine: Engine, existing: TableVersion | None, write: Write, new_checks: Mapping[str, str] | None = None
 ) -> None:
-    """Refuse the whole write if a row breaks NOT NULL or a CHECK, whoever put it on the table."""
-    kept = [] if write.replace or not existing else list(existing.schema)
+    """Raise `Refused` if any row of the write breaks a NOT NULL or CHECK constraint, or one of the `new_checks`.
+
+    `existing` is the table as it is stored, or None if the write creates it.
+    """
+    stored_fields = [] if write.replace or not existing else list(existing.schema)
     rows = sum(file.rows for file in write.files)
-    required = {field.name for field in [*kept, *write.schema] if not field.nullable} - set(write.relax)
+    required = {field.name for field in [*stored_fields, *write.schema] if not field.nullable} - set(write.relax)
     for name in sorted(required):
         if nulls := sum(file.nulls(name) for file in write.files):
             raise Refused(
@@ -48,24 +57,30 @@ def enforce(
                 "  Nothing was written. Fill the column, or drop such rows with a rule.",
                 [CheckResult(f"{name}_not_null_constraint", "fail", rows - nulls, nulls, stops=True)],
             )
-    if rows and (checks := {**stored_checks(existing), **(new_checks or {})}):
-        schema = StructType([*write.schema, *[field for field in kept if field.name not in write.schema.names]])
+    if not rows:
+        return
+    checks = {**stored_checks(existing), **(new_checks or {})}
+    if checks:
+        # A constraint may name a stored column that the write lacks. That column is NULL in the new rows.
+        not_written = [field for field in stored_fields if field.name not in write.schema.names]
+        schema = StructType([*write.schema, *not_written])
         check_rows(engine.read([file.location for file in write.files], schema), checks, rows)
 
 
 def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
+    """Raise `Refused`, with an example, if one of the frame's `rows` makes a condition false or NULL."""
     broken = {name: ~F.coalesce(sail.expression(frame, text), F.lit(False)) for name, text in checks.items()}
     try:
         counts = frame.agg(
-            *[F.count(F.when(test, 1)).alias(f"n{n}") for n, test in enumerate(broken.values())]
+            *[F.count(F.when(is_broken, 1)).alias(f"n{number}") for number, is_broken in enumerate(broken.values())]
         ).collect()
     except PySparkException as error:
         raise Refused(
             f"has a constraint that cannot be checked ({', '.join(checks)}): {engine_message(error)}"
         ) from error
-    for (name, test), count in zip(broken.items(), counts[0], strict=True):
+    for (name, is_broken), count in zip(broken.items(), counts[0], strict=True):
         if count:
-            example = as_json(python_rows(frame.filter(test).limit(1).toArrow())[0])
+            example = as_json(python_rows(frame.filter(is_broken).limit(1).toArrow())[0])
             raise Refused(
                 f"broke the CHECK constraint {name!r}: {checks[name]}\n"
                 f"  {count:,} of {rows:,} rows broke it, such as {example}\n  Nothing was written.",
@@ -74,9 +89,15 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
 
 
 def _as_spark(condition: str, columns: Sequence[str]) -> str:
-    """delta-rs stores conditions in DataFusion's spelling, where "name" is a column and ~ matches a pattern."""
+    """A stored condition as Spark SQL.
+
+    delta-rs stores conditions in DataFusion's dialect, where "name" is a column and ~ matches a pattern. A condition
+    with no sign of that dialect is taken to be Spark SQL already.
+    """
     outside_text = re.sub(r"'[^']*'", "", condition)
-    if not (re.search(r"\s!?~\*?\s|::", outside_text) or any(f'"{name}"' in outside_text for name in columns)):
+    has_datafusion_operator = re.search(r"\s!?~\*?\s|::", outside_text)
+    has_quoted_column = any(f'"{name}"' in outside_text for name in columns)
+    if not has_datafusion_operator and not has_quoted_column:
         return condition
     import sqlglot
 

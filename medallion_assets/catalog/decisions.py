@@ -1,4 +1,9 @@
-"""`<table>_fixes`: what people have decided about a table's rows, and which of those decisions stand."""
+"""The table `<table>_fixes`, which records what people have decided about a table's rows.
+
+A *decision* is a fix, a dismissal, a withdrawal or an erasure, or the undoing of one, with who made it and why. Undoing
+adds a row and deletes none, so the *active* fixes and dismissals are worked out from the history. Only an erasure
+deletes decisions: those about the erased rows, because they have the rows' values.
+"""
 
 import datetime as dt
 import getpass
@@ -46,18 +51,19 @@ _SCHEMA = T.StructType(
 
 @dataclass(frozen=True)
 class Signature:
-    """Why something is decided, and by whom. That is the system's user unless another is named."""
+    """The reason for a decision, and who makes it. If `by` is empty, that is the operating system's user."""
 
     reason: str = ""
     by: str = ""
 
     def on(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
-        return Decision(action, row_id, file, self.by or _user(), dt.datetime.now(dt.UTC), self.reason, **more)
+        """A decision that is made now, with this signature. `more` are further fields of `Decision`."""
+        return Decision(action, row_id, file, self.by or _system_user(), dt.datetime.now(dt.UTC), self.reason, **more)
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One row of the table."""
+    """One row of `<table>_fixes`. `_SCHEMA` describes each field."""
 
     action: Action
     row_id: str | None
@@ -78,34 +84,44 @@ class Decisions:
 
     @classmethod
     def of(cls, lake: Lake, node: Node) -> Self:
-        table = _open(lake, node)
+        """Read a table's decisions from the lake, without an engine."""
+        table = _open_fixes_table(lake, node)
         if table is None:
             return cls()
         table.require_plain()
         table.require_whole()
         files = [StagedFile.at(table.locate(file)) for file in table.files]
         rows = [row for file in files for batch in file.batches() for row in batch.to_pylist()]
-        return cls([_decision(row) for row in sorted(rows, key=lambda row: row[_UPDATE])])
+        return cls([_from_row(row) for row in sorted(rows, key=lambda row: row[_UPDATE])])
 
     def __add__(self, new: Iterable[Decision]) -> "Decisions":
         return Decisions([*self.history, *new])
 
     @cached_property
     def fixes(self) -> dict[str, Decision]:
-        """By row id: all its fixes as one, from the values that it came with to those that it has now."""
+        """The active fixes, by row id.
+
+        Several fixes of one row are combined into one, from the values that the row came with to those that it has now.
+        """
         fixes: dict[str, Decision] = {}
-        for each in self.history:
-            if each.action == "undo_fix":
-                fixes.pop(each.row_id or "", None)
-            elif each.action == "fix" and (earlier := fixes.get(each.row_id or "")):
-                old, new = each.old_values | earlier.old_values, earlier.new_values | each.new_values
-                fixes[each.row_id or ""] = replace(earlier, old_values=old, new_values=new)
-            elif each.action == "fix":
-                fixes[each.row_id or ""] = each
+        for decision in self.history:
+            row_id = decision.row_id or ""
+            if decision.action == "undo_fix":
+                fixes.pop(row_id, None)
+            elif decision.action == "fix" and row_id in fixes:
+                earlier = fixes[row_id]
+                fixes[row_id] = replace(
+                    earlier,
+                    old_values=decision.old_values | earlier.old_values,
+                    new_values=earlier.new_values | decision.new_values,
+                )
+            elif decision.action == "fix":
+                fixes[row_id] = decision
         return fixes
 
     @cached_property
     def dismissals(self) -> dict[str, Decision]:
+        """The dismissals that have not been undone, by row id."""
         last = {each.row_id or "": each for each in self.history if each.action in ("dismiss", "undo_dismiss")}
         return {row_id: each for row_id, each in last.items() if each.action == "dismiss"}
 
@@ -115,11 +131,11 @@ class Decisions:
 
 
 def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased: Sequence[RowIds] = ()) -> list[Write]:
-    """The write that adds decisions and drops those about `erased` rows, if there is anything to write."""
-    stored = _open(update.lake, node) if new or any(erased) else None
+    """The write that adds the `new` decisions and deletes those about `erased` rows: a list of one write, or none."""
+    stored = _open_fixes_table(update.lake, node) if new or any(erased) else None
     if new and stored is None and update.lake.has_log(node.fixes_name):
         raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
-    rows = [_row(each, update.id) for each in new]
+    rows = [_as_row(each, update.id) for each in new]
     files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA, timezone="UTC"))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
     if stored:
@@ -128,30 +144,33 @@ def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased:
 
 
 def is_recorded(lake: Lake, node: Node) -> bool:
-    return _open(lake, node) is not None
+    """Whether the lake has a table of decisions for this table."""
+    return _open_fixes_table(lake, node) is not None
 
 
-def _open(lake: Lake, node: Node) -> TableVersion | None:
+def _open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
+    """The table of decisions. None if there is none, or if a user's own table has its name."""
     table = lake.open(node.fixes_name)
     return table if table and _DETAIL in table.schema.names else None
 
 
-def _user() -> str:
+def _system_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user without a name.
         return "unknown"
 
 
-def _row(decision: Decision, update: int) -> dict[str, Any]:
+def _as_row(decision: Decision, update: int) -> dict[str, Any]:
     row = vars(decision) | {_UPDATE: update, _DETAIL: json.dumps(decision.detail)}
-    if decision.row_id and decision.action != "erase":  # The record of an erasure outlives every later one.
+    # An erasure finds the decisions to delete by these two columns. Its own record lacks them, and so is never deleted.
+    if decision.row_id and decision.action != "erase":
         table, batch, place = parse_row_id(decision.row_id)
         row |= dict(zip(ORIGIN, (table, position(batch, place)), strict=True))
     return row
 
 
-def _decision(row: dict[str, Any]) -> Decision:
+def _from_row(row: dict[str, Any]) -> Decision:
     named = {name: row[name] for name in ("action", "row_id", "file", "decided_by", "decided_at", "reason")}
     old, new = dict(row["old_values"]), dict(row["new_values"])
     return Decision(**named, old_values=old, new_values=new, detail=json.loads(row[_DETAIL]))

@@ -1,4 +1,4 @@
-"""Whether all that a table has stored is still there, so that a damaged table is neither built on nor shown as well."""
+"""Finding missing or damaged files of a table, so that it is neither updated nor shown as healthy."""
 
 import re
 
@@ -9,7 +9,7 @@ from medallion_resources.delta.protocol.damage import damaged_rows, require_deco
 from medallion_resources.delta.update import pending_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
-# As Spark, Sail and Arrow word it.
+# How Spark, Sail and Arrow say that they could not decode a Parquet file.
 _DECODING_FAULT = re.compile(r"FAILED_READ_FILE|Parquet error|deserialize thrift|Corrupt snappy")
 
 
@@ -22,17 +22,21 @@ def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
     if table is None:
         return
     is_keyed = state_of(table).kind_name == "keyed"
-    owed = pending_commits(lake, node.name, table.update) if table.update else {}
+    pending = pending_commits(lake, node.name, table.update) if table.update else {}
     for name in node.stores:
         if store := lake.open(name):
             store.require_whole(read_footers=thorough)
-        elif is_keyed and table.rows and name not in (node.quarantine, *owed):
-            # Without its earlier changes, an old row that came late would replace a newer one.
+        elif is_keyed and table.rows and name not in (node.quarantine, *pending):
+            # A keyed table needs its change table: without the earlier changes, an old row that came late would
+            # replace a newer one.
             raise damaged_rows(name, lake.location(name), lake.location(name), "is missing")
 
 
 def damage_behind(lake: Lake, node: Node, error: Exception) -> DamagedTable | None:
-    """The damaged file that an update has failed on, if it failed to decode one. Sail does not say which it was."""
+    """If an update failed because it could not decode a file: the error that names this file. Otherwise None.
+
+    Sail does not say which file it was, so the files of the table and of its inputs are searched.
+    """
     if not _DECODING_FAULT.search(str(error)):
         return None
     try:

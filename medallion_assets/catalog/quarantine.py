@@ -1,4 +1,9 @@
-"""Reading a table's quarantine, and planning the writes to it. `layout/quarantine_columns.py` has its columns."""
+"""Reading a table's quarantine, and planning the writes to it.
+
+A quarantine is a Delta table with the rows that drop rules have rejected. A row there is *held* until a replay or a fix
+*releases* it into its table, or a person *dismisses* it. In each case it stays in the quarantine, with a timestamp.
+`layout/quarantine_columns.py` has the columns.
+"""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -30,7 +35,7 @@ from medallion_resources.engines.engine import Engine
 
 
 def malformed_labels(run_id: str) -> dict[str, Any]:
-    """The values that all malformed records of a run share."""
+    """The values that bronze's quarantine has for every record that a run could not parse, by column."""
     return {
         BROKEN_RULES: pa.scalar([WELL_FORMED]),
         QUARANTINED_AT: pa.scalar(dt.datetime.now(dt.UTC), pa.timestamp("us", "UTC")),
@@ -46,7 +51,7 @@ def read_quarantine(engine: Engine, quarantine: TableVersion) -> DataFrame:
 
 
 def replacing_write(update: Update, engine: Engine, quarantine: TableVersion, rows: DataFrame) -> Write:
-    """The write that puts these rows, which have the columns that `read_quarantine` gives, in place of all."""
+    """The write that replaces all rows of a quarantine. `rows` have the columns that `read_quarantine` gives."""
     schema = T.StructType([*quarantine.schema, *missing_fields(quarantine)])
     return Write(quarantine.name, schema, update.stage(engine, rows), replace=True)
 
@@ -58,11 +63,12 @@ def count_removed(rows: CopyOnWriteDelete | None, quarantine: CopyOnWriteDelete 
 
 
 def is_held() -> Column:
+    """The condition that a quarantine's row is neither released nor dismissed."""
     return F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
 
 
 def is_quarantine(table: TableVersion) -> bool:
-    """Every quarantine has fields that are marked as hidden, which a user's copy of one lacks."""
+    """Whether a table is one of our quarantines. Those have hidden columns, which a user's copy of one lacks."""
     return BROKEN_RULES in table.schema.names and shown(table.schema) != table.schema
 
 
@@ -72,22 +78,26 @@ def quarantine_writes(
     schema: T.StructType,
     files: Sequence[StagedFile],
     from_scratch: bool,
-    pruned: CopyOnWriteDelete | None = None,
+    removal: CopyOnWriteDelete | None = None,
 ) -> list[Write]:
-    """The write that the table's quarantine needs, or none. `pruned` is what is left of it."""
+    """The write that adds these files to the table's quarantine, as a list. It is empty if nothing would change.
+
+    With `from_scratch`, the files replace the stored rows. `removal` deletes stored rows in the same write.
+    """
     description = f"Rows that {node.name} rejected, with the reasons"
     write = Write(node.quarantine_name, schema, files, replace=from_scratch, description=description)
-    if pruned and pruned.remove:
-        return [pruned.added_to_companion(update, write)]
+    if removal and removal.remove:
+        return [removal.added_to_companion(update, write)]
     existing = update.lake.open(node.quarantine_name)
     is_ours = existing is not None and BROKEN_RULES in existing.schema.names
+    # A table that no longer has a drop rule leaves its old quarantine alone, until it starts from scratch.
     if not node.quarantine and not (is_ours and from_scratch):
         return []
     if existing and not is_ours:
         raise Refused(
             f"needs the name {node.quarantine_name} for its quarantine, and another table has it. Rename one."
         )
-    if existing and not files:
+    if existing and not files:  # With no rows to add, a write is needed only to empty it, or to change its columns.
         if from_scratch and not existing.files and existing.schema == schema:
             return []
         if not from_scratch and set(schema.names) <= set(existing.schema.names):

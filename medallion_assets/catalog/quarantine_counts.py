@@ -1,4 +1,8 @@
-"""A quarantine's held, released and dismissed rows, in all and for each rule. They are counted without an engine."""
+"""Counting a quarantine's rows without an engine, in all and for each rule.
+
+A row is *released* (a replay or a fix moved it to its table), *dismissed* (by a person), or otherwise *held*. The
+counts are cached in a sidecar file, with the names of the data files that they cover.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,27 +28,31 @@ def counts_of(lake: Lake, quarantine: TableVersion | None, write_sidecar: bool =
         return Counts()
     known = QUARANTINE_COUNTS.read(lake, quarantine.name) or Counts()
     counted = set(known.files)
-    if not counted <= {file.path for file in quarantine.files}:
+    if not counted <= {file.path for file in quarantine.files}:  # A counted file was removed, so count all again.
         known, counted = Counts(), set()
     new = [file for file in quarantine.files if file.path not in counted]
-    counts = _with_files(known, quarantine, new)
+    counts = _add_counts_of_files(known, quarantine, new)
     if write_sidecar and new:
         QUARANTINE_COUNTS.write(lake, quarantine.name, counts)
     return counts
 
 
-def _with_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFile]) -> Counts:
+def _add_counts_of_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFile]) -> Counts:
     quarantine.require_plain()
     quarantine.require_whole(files)
     rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)
-    by_rule = {state: Counter(getattr(known, f"{state}_by_rule")) for state in rows}
+    by_rule = {
+        "held": Counter(known.held_by_rule),
+        "released": Counter(known.released_by_rule),
+        "dismissed": Counter(known.dismissed_by_rule),
+    }
     for file in files:
         for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT, DISMISSED_AT]):
-            is_released, is_dismissed = _has(batch, RELEASED_AT), _has(batch, DISMISSED_AT)
+            is_released, is_dismissed = _has_value(batch, RELEASED_AT), _has_value(batch, DISMISSED_AT)
             is_held = pc.invert(pc.or_(is_released, is_dismissed))
-            for state, mask in {"held": is_held, "released": is_released, "dismissed": is_dismissed}.items():
-                rows[state] += mask.true_count
-                by_rule[state] += _by_rule(batch[BROKEN_RULES].filter(mask))
+            for status, mask in {"held": is_held, "released": is_released, "dismissed": is_dismissed}.items():
+                rows[status] += mask.true_count
+                by_rule[status] += _count_by_rule(batch[BROKEN_RULES].filter(mask))
     return Counts(
         files=[*known.files, *(file.path for file in files)],
         held=rows["held"],
@@ -56,10 +64,10 @@ def _with_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFil
     )
 
 
-def _has(batch: Any, column: str) -> Any:
+def _has_value(batch: Any, column: str) -> Any:
     """Which rows have a value in a column that their file may lack."""
     return batch[column].is_valid() if column in batch.schema.names else pa.repeat(False, len(batch))
 
 
-def _by_rule(broken_rules: Any) -> Counter[str]:
+def _count_by_rule(broken_rules: Any) -> Counter[str]:
     return Counter({each["values"]: each["counts"] for each in pc.value_counts(broken_rules.flatten()).to_pylist()})

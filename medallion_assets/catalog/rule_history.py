@@ -1,4 +1,4 @@
-"""`medallion.rule_results`: a row for each rule of each update."""
+"""The rule history: the table `medallion.rule_results`, which has a row of counts for each rule in each update."""
 
 import datetime as dt
 
@@ -14,6 +14,7 @@ from medallion_resources.delta.update import Update, Write
 RULE_RESULTS = f"{HISTORY_SCHEMA}.rule_results"
 
 _TEXT, _COUNT = (T.StringType(), pa.string()), (T.LongType(), pa.int64())
+# For each column: its Spark and Arrow types, and its comment.
 _COLUMNS = {
     "updated_at": ((T.TimestampType(), pa.timestamp("us", "UTC")), "When the rows were judged"),
     "run_id": (_TEXT, "The Dagster run"),
@@ -36,23 +37,38 @@ _SCHEMA = T.StructType(
 
 
 def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Write]:
-    """The write that records an outcome, or none if it has no rules."""
-    shared = (dt.datetime.now(dt.UTC), run.id, node.name, outcome.operation, outcome.status)
+    """The write that adds an outcome's rule results to the history, as a list. It is empty if there are none."""
+    now = dt.datetime.now(dt.UTC)
     rows = []
     for result in outcome.results:
-        rule = node.checks.get(result.name)
-        if rule is None or rule.is_about_data:
-            counts = (result.passed, result.failed, result.null, result.rejected)
-            values = (*shared, result.name, result.action, *counts, rule.text if rule else None)
-            rows.append(dict(zip(_COLUMNS, values, strict=True)))
+        rule = node.checks.get(result.name)  # None for a constraint.
+        if rule and not rule.is_about_data:
+            continue
+        rows.append(
+            {
+                "updated_at": now,
+                "run_id": run.id,
+                "table_name": node.name,
+                "operation": outcome.operation,
+                "status": outcome.status,
+                "rule_name": result.name,
+                "action": result.action,
+                "passed": result.passed,
+                "failed": result.failed,
+                "nulls": result.null,
+                "rejected": result.rejected,
+                "rule_text": rule.text if rule else None,
+            }
+        )
     if not rows:
         return []
-    table = pa.Table.from_pylist(rows, pa.schema([(name, kinds[1]) for name, (kinds, _) in _COLUMNS.items()]))
-    return [Write(RULE_RESULTS, _SCHEMA, update.stage_arrow(table), description="Each rule's counts in each update")]
+    arrow_schema = pa.schema([(name, arrow_type) for name, ((_, arrow_type), _) in _COLUMNS.items()])
+    files = update.stage_arrow(pa.Table.from_pylist(rows, arrow_schema))
+    return [Write(RULE_RESULTS, _SCHEMA, files, description="Each rule's counts in each update")]
 
 
 def record_failure(run: Run, node: Node, outcome: Outcome) -> None:
-    """A failed update has no commit of its own to carry its history."""
+    """Add the results of a failed update to the history. That takes a commit of its own, as the update made none."""
     with Update(run.lake, RULE_RESULTS) as update:
         for write in entries(update, run, node, outcome):
             update.append(write)

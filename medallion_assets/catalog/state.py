@@ -1,6 +1,7 @@
-"""What a table remembers between runs: `fields` defines it, and this module reads, migrates and writes it.
+"""Reading and writing a table's *state*: all that we have to know about it from one run to the next.
 
-It is stored as JSON under the names of the fields, in the same commit as the table's rows.
+The state says, for example, how far the table has read each input. `layout/state_fields.py` defines it. It is stored as
+a JSON *manifest*, in the same commit as the table's rows. A state in an older format is migrated as it is read.
 """
 
 import weakref

@@ -1,4 +1,4 @@
-"""The one way to make a table, which every front end takes, and the arguments that every kind of table has."""
+"""Building a `Table` from the arguments that a user gave. The Python and Lakeflow front ends both end here."""
 
 import contextlib
 import datetime as dt
@@ -18,12 +18,15 @@ from medallion_quality.rules.rule import Rule, Tolerance
 RESET_PROPERTY = "pipelines.reset.allowed"
 # What `delete_tolerance=` is to a Lakeflow table.
 DELETE_TOLERANCE_PROPERTY = "medallion.deleteTolerance"
+# The Delta table properties that take effect. `_property_name` says what happens to the others.
 _APPLIED_PROPERTY = re.compile(
     r"delta\.(appendOnly|enableChangeDataFeed|checkpointInterval|dataSkipping\w+|\w+RetentionDuration|targetFileSize)"
 )
 
 
 class TableArguments(TypedDict, total=False):
+    """The keyword arguments that every kind of table takes."""
+
     description: str
     properties: Mapping[str, str]
     tolerance: int | float | str
@@ -62,7 +65,10 @@ def build_table(
     spark_settings: Mapping[str, str] | None = None,
     cleans_names: bool = False,
 ) -> Table:
-    """`arguments` are the user's `TableArguments`, which are checked here. A name of one part is in the layer."""
+    """Check the user's `arguments`, which are `TableArguments`, and make the table.
+
+    A name without a schema gets the layer as its schema: `orders` becomes `silver.orders`.
+    """
     given = dict(arguments)
     for unknown in given.keys() - TableArguments.__annotations__.keys():
         raise DefinitionError(f"there is no argument {unknown!r}. {nearest(unknown, TableArguments.__annotations__)}")
@@ -97,6 +103,7 @@ def build_table(
 
 
 def kind_of_flows(incremental: bool, versions: Versions | None) -> Kind:
+    """The kind of a table that has queries. `versions` describes its keys, if it has any."""
     if versions and not incremental:
         raise DefinitionError("it has keys, so it must be incremental.")
     if versions:
@@ -105,12 +112,13 @@ def kind_of_flows(incremental: bool, versions: Versions | None) -> Kind:
 
 
 def stored_properties(given: Mapping[str, object]) -> dict[str, str]:
+    """The user's table properties, under the names and as the texts that are stored."""
     return {_property_name(key): str(value) for key, value in given.items()}
 
 
 @contextlib.contextmanager
 def blaming(name: str, origin: SourceLocation) -> Iterator[None]:
-    """Put a definition's name and place before any fault that is found in it."""
+    """Start the message of any `DefinitionError` in this block with the definition's name and source location."""
     try:
         yield
     except DefinitionError as error:
@@ -118,7 +126,11 @@ def blaming(name: str, origin: SourceLocation) -> Iterator[None]:
 
 
 def _property_name(key: str) -> str:
-    """Other Delta properties change how files are written, not which rows; they are recorded without effect."""
+    """The name to store a table property under.
+
+    A Delta property that we do not apply would change how files are written, and not which rows they have. It is stored
+    with the prefix `medallion.unapplied.`, where it has no effect.
+    """
     if key.startswith("delta.constraints."):
         raise DefinitionError(f"add the constraint {key} with: medallion sql 'ALTER TABLE … ADD CONSTRAINT …'.")
     applied = not key.startswith("delta.") or (_APPLIED_PROPERTY.fullmatch(key) and "Transaction" not in key)

@@ -1,4 +1,4 @@
-"""The checks that tables get without declaring them."""
+"""The built-in checks, which tables get without declaring them: their names, and the rules behind some of them."""
 
 import datetime as dt
 
@@ -15,7 +15,8 @@ WITHIN_TOLERANCE = "within_tolerance"
 FRESH = "fresh"
 UNMATCHED = "join_matched"
 FEW_DELETIONS = "deletions_within_tolerance"
-# Without a tolerance, a snapshot may delete any share of this many keys, and half of more.
+# Unless a table sets `delete_tolerance`, a snapshot may delete half of its keys. With at most this many keys, it may
+# delete all.
 FEW_KEYS = 10
 
 
@@ -34,6 +35,9 @@ def freshness_check(max_age: dt.timedelta) -> Rule:
 
 
 def within_tolerance(rule: Rule, rows: int, quarantined: int) -> CheckResult:
-    """Rows within the tolerance are counted by the rules that they broke, and do not fail this check as well."""
+    """The result of the check that at most a table's `tolerance` of the `rows` of an update are quarantined.
+
+    Within the tolerance it reports no failed rows, because the rules that those rows broke count them already.
+    """
     result = CheckResult.of(rule, rows, quarantined)
     return result if result.stops else CheckResult.of(rule, rows, 0)

@@ -1,4 +1,4 @@
-"""A short digest that stands for a definition, or for anything else that has to be told from its last version."""
+"""Fingerprints: short digests by which we notice that a definition, or anything else, has changed."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,19 +8,25 @@ CLOCK_DOUBT = "it reads the clock or a random value"
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A digest. With a `doubt`, an equal one proves nothing: the code reaches something that we cannot see."""
+    """A digest of some texts, or of other fingerprints.
+
+    `doubt` describes an unknown dependency, such as "it reads the clock or a random value". If there is one, the code
+    may give other rows although its digest is the same.
+    """
 
     digest: str
     doubt: str | None = None
 
     @classmethod
     def of(cls, *parts: "str | Fingerprint") -> "Fingerprint":
+        """One fingerprint for all the parts. It keeps the first unknown dependency among them."""
         texts = [part if isinstance(part, str) else part.digest for part in parts]
         doubt = next((part.doubt for part in parts if isinstance(part, Fingerprint) and part.doubt), None)
         return cls(hashlib.sha256(repr(texts).encode()).hexdigest()[:16], doubt)
 
     @property
     def volatile(self) -> bool:
+        """Whether the result may change while the digest stays the same."""
         return self.doubt is not None
 
 

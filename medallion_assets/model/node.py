@@ -22,7 +22,11 @@ from medallion_quality.rules.rule import Rule
 
 @dataclass(frozen=True)
 class Read:
-    """One input of a flow, resolved. `key` tells apart two reads of one name in that flow."""
+    """One input of a flow, resolved to a table or a `view`. A view's own `inputs` are reads too.
+
+    `key` tells apart two reads of one name in that flow. A `stream` gives only new rows. Any other read is a *static
+    input*, which gives all rows.
+    """
 
     name: str
     key: str
@@ -31,6 +35,7 @@ class Read:
     inputs: tuple["Read", ...] = ()
 
     def walk(self) -> Iterator["Read"]:
+        """This read and, if it is of a view, all reads behind it."""
         yield self
         for read in self.inputs:
             yield from read.walk()
@@ -57,9 +62,16 @@ class Node:
         return self.table.name
 
     def all_reads(self, flow: Flow | None = None) -> list[Read]:
-        return [r for f, reads in self.reads.items() if flow in (None, f) for read in reads for r in read.walk()]
+        """The reads of one flow or of all, also those that are made through views."""
+        found: list[Read] = []
+        for each_flow, reads in self.reads.items():
+            if flow is None or flow is each_flow:
+                for read in reads:
+                    found += read.walk()
+        return found
 
     def streams(self, flow: Flow | None = None) -> list[Read]:
+        """The reads that take the new rows of a stored table, in one flow or in all."""
         return [read for read in self.all_reads(flow) if read.stream and not read.view]
 
     @cached_property
@@ -82,7 +94,7 @@ class Node:
 
     @cached_property
     def compared(self) -> list[str]:
-        """Tables whose every change is a reason to check this one again."""
+        """The tables that its table-level rules compare it with. Any change of those is a reason to check it again."""
         return [rule.other_table for rule in self.table.rules if rule.is_table_level and rule.other_table]
 
     @cached_property
@@ -166,7 +178,7 @@ class Node:
 
     @cached_property
     def view_rules(self) -> dict[View, tuple[Rule, ...]]:
-        """A view's rule keeps its name here, unless that is taken."""
+        """The rules of each view that it reads. One whose name is not unique here gets the view's name as a prefix."""
         of_views = {view: (*view.all_rules, *_local_time_rules(view.contract, self.timezone)) for view in self.views}
         names = Counter(rule.name for rules in (self.rules, *of_views.values()) for rule in rules)
         return {
@@ -179,14 +191,15 @@ class Node:
 
     @cached_property
     def checks(self) -> dict[str, Rule]:
+        """Every check of the table by name: the rules of its views, its own rules, and the built-in checks."""
         table = self.table
-        probed = {rule.name: rule for flow in self.flows for rule in flow.query.checks}
-        joins = any(not read.stream for flow in self.reads if not flow.once for read in self.all_reads(flow))
+        of_queries = {rule.name: rule for flow in self.flows for rule in flow.query.checks}
+        has_static_input = any(not read.stream for flow in self.reads if not flow.once for read in self.all_reads(flow))
         rules = [
             *(rule for rules in self.view_rules.values() for rule in rules),
             *self.rules,
-            *probed.values(),
-            *table.kind.checks(joins),
+            *of_queries.values(),
+            *table.kind.checks(has_static_input),
         ]
         if self._may_be_sequenced_by_local_time:
             rules.append(local_time_rules.SEQUENCE_UNAMBIGUOUS)
@@ -208,6 +221,7 @@ class Node:
 
     @cached_property
     def quarantine(self) -> str | None:
+        """The name of its quarantine, or None if it has no drop rule and so needs none."""
         return self.quarantine_name if any(rule.action == "drop" for rule in self.checks.values()) else None
 
     @cached_property
@@ -227,8 +241,8 @@ class Node:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         """The whole definition as one digest."""
-        clocked = any(rule.reads_clock for rule in self.checks.values())
-        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DOUBT if clocked else None))
+        reads_clock = any(rule.reads_clock for rule in self.checks.values())
+        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DOUBT if reads_clock else None))
 
 
 def _local_time_rules(contract: Contract | FileTypes | None, timezone: str) -> tuple[Rule, ...]:

@@ -9,12 +9,16 @@ from medallion_quality.rules.check_result import CheckResult
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
 Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]
+# The operations that validate held rows again, and read no new ones.
 REVALIDATING = ("replay", "fix")
 
 
 @dataclass(frozen=True)
 class HeldFile:
-    """A landed file that was not loaded, with the key and stamp that it had then. The reason may quote its content."""
+    """A held-back file: one that has landed and could not be loaded. The `reason` may quote its content.
+
+    `key` identifies the file within its source, and `stamp` changes when the file does.
+    """
 
     file: str
     reason: str
@@ -59,11 +63,11 @@ class Outcome:
 
     @property
     def validated_held_rows(self) -> bool:
-        """Whether its results are of rows that had been judged before, and not of new ones."""
+        """Whether its results are of held rows that were validated again, and not of new rows."""
         return self.operation in REVALIDATING
 
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""
         names = ("status", "rows_read", "rows_written", "rows_quarantined", *kind.more_counts)
-        told = [name for name in ("refresh", "refresh_reason") if getattr(self, name)]
-        return {name: getattr(self, name) for name in (*names, *told)}
+        if_set = [name for name in ("refresh", "refresh_reason") if getattr(self, name)]
+        return {name: getattr(self, name) for name in (*names, *if_set)}

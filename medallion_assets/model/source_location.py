@@ -13,6 +13,7 @@ import pyspark
 import medallion_quality
 import medallion_resources
 
+# The folders of this product's own packages.
 _OURS = tuple(
     f"{folder}/" for folder in (Path(__file__).parents[1], *medallion_quality.__path__, *medallion_resources.__path__)
 )
@@ -21,6 +22,8 @@ _LIBRARIES = (*_OURS, f"{sysconfig.get_path('stdlib')}/", f"{Path(pyspark.__file
 
 @dataclass(frozen=True)
 class SourceLocation:
+    """A line in a user's file, shown as `pipeline.py:31`."""
+
     file: Path
     line: int
 
@@ -34,11 +37,15 @@ class SourceLocation:
 
 @functools.cache
 def is_library(file: str) -> bool:
+    """Whether a file is a part of this product, of Python or of an installed package, and so not the user's own."""
     return file.startswith(_LIBRARIES) or re.search(r"/(site|dist)-packages/|\.(pxi|pyx)$", file) is not None
 
 
 def caller() -> SourceLocation:
-    """The innermost frame outside this product. Code with no file is placed in the working directory."""
+    """The line of the user's code that has called into this product.
+
+    Code with no file is placed in the working directory.
+    """
     frame = inspect.currentframe()
     while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
         frame = frame.f_back
@@ -47,6 +54,7 @@ def caller() -> SourceLocation:
 
 
 def raised_at(error: BaseException) -> SourceLocation | None:
+    """The innermost line of the user's own code in an error's traceback, or None if the error passed through none."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
     frames = [frame for frame in frames if frame.filename != "<string>"]  # Such as a dataclass's own __init__.
     return SourceLocation(Path(frames[-1].filename), frames[-1].lineno or 0) if frames else None

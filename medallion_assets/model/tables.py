@@ -1,4 +1,8 @@
-"""Tables, views and flows as frozen values. The decorators and the SQL loader both make these."""
+"""Tables, views and flows as frozen values. Both front ends make these: Python decorators, and Lakeflow SQL.
+
+A *flow* is a query with its inputs. A table has one or more flows that give it rows, and a view has one. A bronze table
+has none, because it is loaded from files.
+"""
 
 import datetime as dt
 import re
@@ -27,7 +31,7 @@ MAIN_FLOW = "main"
 
 
 def qualified(name: str, default_schema: str) -> str:
-    """`schema.table` in lower case. Both parts become folders, so they may hold nothing that a path gives meaning."""
+    """The name as `schema.table` in lower case. Both parts become folders, so they may have no / or the like."""
     parts = name.lower().split(".") if isinstance(name, str) else []
     parts = [default_schema.lower(), *parts] if len(parts) == 1 else parts
     if len(parts) != 2 or not all(re.fullmatch(r"\w[\w-]{0,127}", part) for part in parts):
@@ -36,13 +40,17 @@ def qualified(name: str, default_schema: str) -> str:
 
 
 def asset_key(name: str) -> AssetKey:
-    """Dagster names a step's outputs after their keys, and takes only ASCII there."""
-    return AssetKey(["".join(c if c.isascii() else f"u{ord(c):04x}" for c in part) for part in name.split(".")])
+    """A table's Dagster asset key. Dagster takes only ASCII in the names of a step's outputs, so å becomes u00e5."""
+    escaped = "".join(letter if letter.isascii() else f"u{ord(letter):04x}" for letter in name)
+    return AssetKey(escaped.split("."))
 
 
 @dataclass(frozen=True)
 class Probe:
-    """The rows that a query's own check counts, with an example of each in the string column `value`."""
+    """A side query for a warning that a query brings with it, such as that `try_cast` made no value NULL.
+
+    `rows` has one row for each failure of the `check`, with the offending value in the string column `value`.
+    """
 
     check: str
     rows: DataFrame
@@ -50,11 +58,11 @@ class Probe:
 
 @dataclass(frozen=True)
 class Derived:
-    """A query's result, and the side queries for its own checks."""
+    """What running a query gives: its result as a DataFrame, and the side queries for its own checks."""
 
     frame: DataFrame
     probes: Sequence[Probe] = ()
-    # For each inner join of the traced rows, those that it drops.
+    # For each inner join of the input that has a trace column: the rows of that input which the join drops.
     unmatched: Sequence[DataFrame] = ()
 
 
@@ -63,7 +71,7 @@ class Query(Protocol):
 
     @property
     def checks(self) -> Sequence[Rule]:
-        """The warnings that this query's probes feed."""
+        """The warnings that this query brings with it. Its probes count their failures."""
 
     def fingerprint(self) -> Fingerprint: ...
 
@@ -71,7 +79,11 @@ class Query(Protocol):
         """The user's Python that it runs, or None if it runs none."""
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
-        """An input may have a trace column. The result has it too if each of its rows can be tied to one such row."""
+        """Build the query on these inputs.
+
+        One input may have a *trace* column, which identifies each source row. The result has that column too, if each
+        of its rows comes from exactly one source row.
+        """
 
 
 @dataclass(frozen=True)
@@ -96,10 +108,10 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """A query and its inputs. Its name identifies its progress. A flow that runs `once` is a backfill.
+    """A query and its inputs. The flow's progress is stored under its name. A flow that runs `once` is a backfill.
 
-    It `needs_arrival_order` if it keeps the first of several rows. It `keeps_values` if its query is known to return
-    rows of its one input as they are, as a Lakeflow change flow does.
+    `origin` is where the user defined it. It `needs_arrival_order` if it keeps the first of several rows. It
+    `keeps_values` if its query is known to return rows of its one input as they are, as a Lakeflow change flow does.
     """
 
     name: str
@@ -119,10 +131,14 @@ class Flow:
 
 @dataclass(frozen=True)
 class FileTypes:
-    """The types of a view over landed files: those declared, and for other columns text or what is inferred.
+    """How the columns of a Lakeflow `read_files(...)` get their types. It is a view over a bronze table of text.
 
-    When `frozen`, columns that the first load lacks are left out. Those that are left out go, as JSON, into the column
-    that `rescued_in` names. With `details`, each row also has its file's size and its index in it.
+    A column has its `declared` type. Any other column is left out if `only_declared`. Otherwise its type is inferred if
+    `infer`, and is text if not. `rule` fails for a row with a value that does not convert.
+
+    When `frozen`, columns that the first load lacks are left out too. The values of columns that are left out go, as
+    JSON, into the column that `rescued_in` names. With `details`, each row also has its file's size and its index
+    there.
     """
 
     rule: Expectation
@@ -137,7 +153,7 @@ class FileTypes:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A query that is not stored. Its rules are judged by, and reported on, each table that reads it."""
+    """A query that is not stored. Each table that reads the view validates its rules, and reports their results."""
 
     name: str
     flow: Flow
@@ -164,12 +180,7 @@ class Freshness:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    """A Delta table and how it is kept. Calling it calls its function.
-
-    `needs` are tables that belong to its pipeline without being inputs. The bronze table behind a `read_files` has the
-    name of the table that it `loads_for`. `spark_settings` hold while it is updated. With `cleans_names`, it
-    stores no column under a name that Delta's own Spark writer refuses.
-    """
+    """The definition of a Delta table that the pipeline keeps. Calling it calls its Python function, as in a test."""
 
     name: str
     layer: Layer
@@ -186,9 +197,13 @@ class Table:
     freshness: Freshness | None = None
     allow_full_refresh: bool = True
     asset_arguments: Mapping[str, Any] = field(default_factory=dict)
+    # Tables that belong to its pipeline without being its inputs.
     needs: tuple["Table", ...] = ()
+    # For the bronze table behind a `read_files`: the name of the table that reads it.
     loads_for: str | None = None
+    # The engine has these settings while the table is updated.
     spark_settings: Mapping[str, str] = field(default_factory=dict)
+    # Whether a column is stored under a cleaned name if Delta's own Spark writer would refuse its name.
     cleans_names: bool = False
 
     def __post_init__(self) -> None:
@@ -208,7 +223,7 @@ class Table:
 
     @property
     def key(self) -> AssetKey:
-        """For a user's own asset to depend on, or to read."""
+        """The table's Dagster asset key, for a user's own asset to depend on."""
         return asset_key(self.name)
 
     @property

@@ -1,4 +1,8 @@
-"""The statements of `medallion sql`: queries over the lake, and tables that no pipeline keeps."""
+"""Running the statements of `medallion sql`.
+
+A query can read any table in the lake, and ALTER TABLE can change the constraints of any. CREATE and INSERT are only
+for tables that no pipeline keeps, such as a small lookup table. So is DROP, unless it ends with PURGE.
+"""
 
 import contextlib
 import re
@@ -47,26 +51,28 @@ _RESOLVER = Resolver({}, clean_name)
 
 
 class Console:
+    """Runs SQL statements on a lake. A table name without a schema is looked up in `schema`."""
+
     def __init__(self, lake: Lake, engine: Engine, schema: str) -> None:
         self._lake, self._engine, self._naming = lake, engine, Naming(schema)
 
     def run(self, text: str) -> Iterator[DataFrame | str]:
-        """Each statement's rows, or a line on what it did. Statements before one that fails stay done."""
+        """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done."""
         for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
             verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
             if verb is None:
-                yield self._look(tokens)
+                yield self._show_or_select(tokens)
                 continue
-            lenient = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
+            has_if_clause = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
             tokens.take("TABLE")
             name = self._naming.resolve(tokens.dotted_name(), tokens.origin)
             try:
                 with explained():
-                    yield self._change(verb, name, lenient, tokens)
+                    yield self._change_table(verb, name, has_if_clause, tokens)
             except Refused as refusal:
                 raise Refused(f"{name} {refusal}") from None
 
-    def _look(self, tokens: Tokens) -> DataFrame:
+    def _show_or_select(self, tokens: Tokens) -> DataFrame:
         if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:
             return self._engine.spark.range(1).select(
                 F.explode(F.lit(self._lake.tables()).cast("array<string>")).alias("name")
@@ -89,17 +95,21 @@ class Console:
         return SqlQuery(template.text, origin).frame(self._engine.spark, frames, _RESOLVER)
 
     def _open(self, name: str, subject: str = "") -> TableVersion:
-        if snapshot := self._lake.open(name):
-            return snapshot
+        if table := self._lake.open(name):
+            return table
         raise Refused(f"{subject}is not in the lake at {self._lake.root}. {nearest(name, self._lake.tables())}")
 
-    def _change(self, verb: str, name: str, lenient: bool, tokens: Tokens) -> str:
+    def _change_table(self, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
+        """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""
         if verb == "DROP TABLE" and tokens.sees("PURGE") and self._lake.has_log(name):
-            return self._drop(name, tokens)  # Unopened, as this is the way back from a damaged log.
+            return self._drop(name, tokens)  # The table is not opened, so this works also if its log is damaged.
         exists = self._lake.open(name) is not None
-        if lenient and exists == verb.startswith("CREATE"):
-            return f"{name} {'exists already' if exists else 'does not exist'}."
-        if verb.startswith("CREATE"):
+        creates = verb.startswith("CREATE")
+        if has_if_clause and creates and exists:
+            return f"{name} exists already."
+        if has_if_clause and not creates and not exists:
+            return f"{name} does not exist."
+        if creates:
             if exists and "REPLACE" not in verb:
                 raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
             return self._create(name, tokens)
@@ -109,7 +119,7 @@ class Console:
             return f"Altered {name}."
         if verb == "INSERT INTO":
             return self._insert(table, tokens)
-        _require_unmanaged(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        _require_no_pipeline(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
         return self._drop(name, tokens)
 
     def _drop(self, name: str, tokens: Tokens) -> str:
@@ -135,32 +145,29 @@ class Console:
         )
         if len({column.lower() for column in schema.names}) < len(schema):
             raise Refused("would have two columns of one name. Rename one.")
-        rows = self._engine.read([], schema) if query is None else _assigned(query, schema.names, schema)
-        checks = {
-            f"{column.lower()}_length": length_limit(column, n) for column, n in listed.lengths.items()
-        } | listed.checks
-        conditions.require_valid(
-            rows, [Expectation(name=n, action="fail", text=c, condition=c) for n, c in checks.items()]
-        )
+        rows = self._engine.read([], schema) if query is None else _cast_to_schema(query, schema.names, schema)
+        # The length of a VARCHAR(n) or a CHAR(n) is enforced by a CHECK constraint.
+        checks = {f"{column.lower()}_length": length_limit(column, limit) for column, limit in listed.lengths.items()}
+        checks |= listed.checks
+        as_rules = [Expectation(name=check, action="fail", text=sql, condition=sql) for check, sql in checks.items()]
+        conditions.require_valid(rows, as_rules)
         _RESOLVER.require(listed.primary_key.columns if listed.primary_key else (), rows.columns, "PRIMARY KEY")
         partition_by = list(_RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
         properties = stored_properties(clauses.properties)
         with Update(self._lake, name) as update:
-            _require_unmanaged(name, update.before)
+            _require_no_pipeline(name, update.before)
             if update.before and update.before.partition_by != partition_by:
                 raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
-            files = (
-                stage_partitioned(
-                    update, self._engine, with_null_for_empty_partitions(rows, partition_by), partition_by
-                )
-                if query
-                else []
-            )
+            files = []
+            if query:
+                rows = with_null_for_empty_partitions(rows, partition_by)
+                files = stage_partitioned(update, self._engine, rows, partition_by)
             write = Write(name, schema, files, replace=True, partition_by=partition_by, description=clauses.comment)
             enforce(self._engine, None, write, checks)
-            for old in constraints.names(update.before) if update.before else ():
-                constraints.drop(self._open(name), old)
-            update.before = self._lake.open(name) if update.before else None
+            if update.before:  # Dropping the old table's constraints makes commits, so open it again afterwards.
+                for old in constraints.names(update.before):
+                    constraints.drop(self._open(name), old)
+                update.before = self._lake.open(name)
             commit_write(update, self._engine, write)
         describe(self._open(name), clauses.comment, {}, properties)
         for check, condition in checks.items():
@@ -170,17 +177,18 @@ class Console:
         return f"Created {name}" + (f" with {counted(sum(file.rows for file in files), 'row')}." if query else ".")
 
     def _insert(self, table: TableVersion, tokens: Tokens) -> str:
-        _require_unmanaged(table.name, table)
-        listed = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
-        names = (
-            [constraints.column(table, name) for name in tokens.bracketed().names()] if listed else table.schema.names
-        )
+        _require_no_pipeline(table.name, table)
+        names = table.schema.names
+        has_column_list = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
+        if has_column_list:
+            names = [constraints.column(table, name) for name in tokens.bracketed().names()]
         by_name, origin = tokens.take("BY NAME"), tokens.origin
-        values = tokens.take("VALUES") and _typed_values(tokens, [table.schema[name] for name in names])
+        values = tokens.take("VALUES") and _values_query(tokens, [table.schema[name] for name in names])
         query = self._query(values or tokens.text, origin)
-        names = [constraints.column(table, name) for name in query.columns] if by_name else names
+        if by_name:
+            names = [constraints.column(table, name) for name in query.columns]
         with Update(self._lake, table.name) as update:
-            rows = with_null_for_empty_partitions(_assigned(query, names, table.schema), table.partition_by)
+            rows = with_null_for_empty_partitions(_cast_to_schema(query, names, table.schema), table.partition_by)
             files = stage_partitioned(update, self._engine, rows, table.partition_by)
             write = Write(table.name, table.schema, files, partition_by=table.partition_by)
             if update.before is None or update.before.schema != table.schema:
@@ -200,9 +208,9 @@ class Console:
             if listed.primary_key:
                 constraints.add_primary_key(table, listed.primary_key)
         elif tokens.take("DROP CONSTRAINT"):
-            lenient, name = tokens.take("IF EXISTS"), tokens.name().lower()
+            has_if_clause, name = tokens.take("IF EXISTS"), tokens.name().lower()
             tokens.finish()
-            if not constraints.drop(table, name) and not lenient:
+            if not constraints.drop(table, name) and not has_if_clause:
                 raise Refused(f"has no constraint {name!r}. {nearest(name, constraints.names(table))}")
         elif tokens.take("ALTER COLUMN", "CHANGE COLUMN", "ALTER"):
             column, change = tokens.name(), tokens.expect("SET NOT NULL", "DROP NOT NULL")
@@ -217,6 +225,7 @@ class Console:
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """Turn an error of the engine, or a lost race to commit, into a short error for the user."""
     try:
         yield
     except (PySparkException, Py4JError) as error:
@@ -228,15 +237,19 @@ def explained() -> Iterator[None]:
         raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
 
 
-def _require_unmanaged(
-    name: str, table: TableVersion | None, way_out: str = "Change its pipeline or its sources instead."
+def _require_no_pipeline(
+    name: str, table: TableVersion | None, remedy: str = "Change its pipeline or its sources instead."
 ) -> None:
+    """Raise `Refused` for a table that a pipeline keeps, for a quarantine, and for the rule history."""
     if name == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
-        raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {way_out}")
+        raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {remedy}")
 
 
-def _assigned(query: DataFrame, names: Sequence[str], schema: T.StructType) -> DataFrame:
-    """The query's columns go to `names` by position. An ANSI cast fails on a value that does not convert."""
+def _cast_to_schema(query: DataFrame, names: Sequence[str], schema: T.StructType) -> DataFrame:
+    """The query's rows in a table's schema. Its columns become `names` by position, and any other column is NULL.
+
+    The casts are ANSI casts, which fail on a value that does not convert.
+    """
     if len(query.columns) != len(names) or len(set(names)) < len(names):
         raise Refused(f"takes {len(set(names))} columns here ({', '.join(names)}), and was given {len(query.columns)}.")
     given = query.toDF(*names)
@@ -247,8 +260,11 @@ def _assigned(query: DataFrame, names: Sequence[str], schema: T.StructType) -> D
         return corrected(given.select(*columns))
 
 
-def _typed_values(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
-    """Cast each value on its own: a bare VALUES list would have to find one type for 1 and '100' first."""
+def _values_query(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
+    """A SELECT for the rows of INSERT … VALUES, with each value cast to its column's type.
+
+    Without those casts, the engine would first have to find one type for a column that has both 1 and '100'.
+    """
     rows = []
     for row in tokens.split():
         values = row.bracketed().split() if row.sees("(") else [row.until()]

@@ -1,4 +1,4 @@
-"""Adding and dropping a table's constraints."""
+"""Adding and dropping a table's CHECK, NOT NULL and primary key constraints, for `medallion sql`."""
 
 import re
 
@@ -19,8 +19,9 @@ from medallion_resources.delta import alter
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.engine import Engine
 
+# The prefix of the table property that records a primary key. Nothing enforces such a key.
 PRIMARY_KEY = "medallion.primaryKey."
-# What Spark and delta-rs both read, and read alike. Division, for one, is whole-number division only in delta-rs.
+# The SQL that means the same to Spark and to delta-rs. Division does not: only delta-rs divides integers as integers.
 _PORTABLE = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Paren, exp.And, exp.Or, exp.Not, exp.Is),
     *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between, exp.Like, exp.Neg, exp.Add, exp.Sub),
@@ -29,7 +30,11 @@ _PORTABLE = (
 
 
 def add_check(engine: Engine, table: TableVersion, name: str, condition: str) -> None:
-    """Check the existing rows, then store it: as a Delta constraint where every writer can obey it, or else as ours."""
+    """Add a CHECK constraint, unless a stored row breaks it.
+
+    It is stored as a Delta constraint, which other writers obey too, if Spark and delta-rs read its condition alike.
+    Otherwise it is stored as a table property, which only we enforce.
+    """
     if name in stored_checks(table):
         raise Refused(f"has a constraint {name!r} already. Drop it first.")
     rows = table.read(engine)
@@ -59,6 +64,7 @@ def drop(table: TableVersion, name: str) -> bool:
 
 
 def names(table: TableVersion) -> list[str]:
+    """The names of the table's CHECK constraints and primary key, in lower case."""
     return [name.lower() for name in (*stored_checks(table), *_primary_keys(table))]
 
 
@@ -79,6 +85,7 @@ def drop_not_null(table: TableVersion, name: str) -> None:
 
 
 def column(table: TableVersion, name: str) -> str:
+    """A column's name as the table spells it. Raises `Refused` if there is no such column."""
     found = next((each for each in table.schema.names if each.lower() == name.lower()), None)
     if found is None:
         raise Refused(f"has no column {name!r}. {nearest(name, table.schema.names)}")
@@ -86,8 +93,8 @@ def column(table: TableVersion, name: str) -> str:
 
 
 def _primary_keys(table: TableVersion) -> list[str]:
-    in_force = [key for key, value in table.properties.items() if value]
-    return [key.removeprefix(PRIMARY_KEY) for key in in_force if key.startswith(PRIMARY_KEY)]
+    not_dropped = [key for key, value in table.properties.items() if value]
+    return [key.removeprefix(PRIMARY_KEY) for key in not_dropped if key.startswith(PRIMARY_KEY)]
 
 
 def _not_null_name(name: str) -> str:
@@ -95,6 +102,7 @@ def _not_null_name(name: str) -> str:
 
 
 def _is_portable(table: TableVersion, condition: str) -> bool:
+    """Whether the condition can be a Delta constraint: delta-rs can evaluate it, and reads it as Spark does."""
     try:
         tree = sqlglot.parse_one(condition, read=DIALECT)
     except SqlglotError:

@@ -1,4 +1,8 @@
-"""The numbers behind the report, read from the lake without Spark."""
+"""The numbers and examples that the quality report shows for each table, read from the lake without an engine.
+
+A report can be limited to a *selection* of tables (`only`), to be sent to one supplier. It then names no other table,
+and shows no row that may be another supplier's.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -40,14 +44,16 @@ from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT
 
-_FILES, _SAMPLES = 10, 10
+_MOST_FILES, _MOST_SAMPLES = 10, 10
 
 
 @dataclass(frozen=True)
 class TableFigures:
-    """One table's part of the report. `files` are (file, rows in quarantine, the rule that most of them broke).
+    """One table's part of the report.
 
-    `shows_values` allows messages, which may quote a row.
+    `superseded` counts the rows of a keyed table that later rows have replaced or deleted. `waits_for` is a failed
+    table upstream. `files` has the landed files with the most held rows, each as (path, held rows, the rule that most
+    of them broke). `shows_values` says whether error messages may be shown, as they can quote a row.
     """
 
     status: TableStatus
@@ -80,9 +86,12 @@ class TableFigures:
 
 
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
+    """The figures of the tables in `only`, or of all if that is empty. With `samples`, they have example rows."""
     require_used(pipeline, lake)
     results = lake.open(RULE_RESULTS)
-    for node in (node for name, node in pipeline.nodes.items() if not only or name in only):
+    for node in pipeline.nodes.values():
+        if only and node.name not in only:
+            continue
         require_intact(lake, node)
         status, state = status_of(lake, node), own_state(node, lake.open(node.name))
         history = []
@@ -93,20 +102,14 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         if waits_for and only and waits_for not in only:
             waits_for = "a table upstream"
         files, examples = [], []
-        if status.held and (held := lake.open(node.quarantine_name)):
+        if status.held and (quarantine := lake.open(node.quarantine_name)):
             # A selection is sent to one supplier, and the rows of a view that is joined in may be another's.
-            withheld = (
-                [number for number, shape in enumerate(state.progress.quarantine_schemas) if shape.is_static]
-                if only
-                else []
-            )
-            shown_rows = pc.field(RELEASED_AT).is_null()
-            if DISMISSED_AT in held.schema.names:
-                shown_rows &= pc.field(DISMISSED_AT).is_null()
-            if withheld:
-                shown_rows &= ~pc.field(SHAPE).isin(withheld)
-            files = _worst_files(node, held, shown_rows)
-            examples = _samples(held, shown_rows, drop_empty=bool(withheld)) if samples else []
+            schemas = state.progress.quarantine_schemas
+            private_schemas = [number for number, schema in enumerate(schemas) if only and schema.is_static]
+            shown_rows = _held_rows_filter(quarantine, private_schemas)
+            files = _worst_files(node, quarantine, shown_rows)
+            if samples:
+                examples = _samples(quarantine, shown_rows, drop_empty=bool(private_schemas))
         yield TableFigures(
             status,
             node.table.comment,
@@ -120,29 +123,48 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         )
 
 
-def _worst_files(node: Node, held: TableVersion, shown_rows: Any) -> list[tuple[str, int, str]]:
-    """A row is blamed on the rules that put it in quarantine, and not on those that only warn."""
+def _held_rows_filter(quarantine: TableVersion, private_schemas: Sequence[int]) -> Any:
+    """An Arrow filter for the rows that are neither released nor dismissed, nor of these quarantine schemas."""
+    is_shown = pc.field(RELEASED_AT).is_null()
+    if DISMISSED_AT in quarantine.schema.names:
+        is_shown &= pc.field(DISMISSED_AT).is_null()
+    if private_schemas:
+        is_shown &= ~pc.field(SHAPE).isin(private_schemas)
+    return is_shown
+
+
+def _worst_files(node: Node, quarantine: TableVersion, shown_rows: Any) -> list[tuple[str, int, str]]:
+    """The landed files with the most held rows, each with that number and the rule that most of them broke.
+
+    A row counts for the rules that put it in quarantine, and not for those that only warn.
+    """
     warnings = {name for name, rule in node.checks.items() if rule.action == "warn"}
-    named_in = [pc.field(name).cast("string") for name in (FILE_PATH, LANDED_FILE) if name in held.schema.names]
-    if not named_in:
+    file_columns = [
+        pc.field(name).cast("string") for name in (FILE_PATH, LANDED_FILE) if name in quarantine.schema.names
+    ]
+    if not file_columns:
         return []
     rows: Counter[str] = Counter()
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    columns = {"file": pc.coalesce(*named_in), "rules": pc.field(BROKEN_RULES)}
-    for batch in held.dataset().to_batches(columns, shown_rows):
+    columns = {"file": pc.coalesce(*file_columns), "rules": pc.field(BROKEN_RULES)}
+    for batch in quarantine.dataset().to_batches(columns, shown_rows):
         for file, rules in zip(*batch.to_pydict().values(), strict=True):
             if file:
                 rows[file] += 1
                 reasons[file].update([rule for rule in rules if rule not in warnings] or rules)
-    return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_FILES)]
+    return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_MOST_FILES)]
 
 
-def _samples(held: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
-    """With `drop_empty`, the columns of rows that are withheld do not show by their names."""
+def _samples(quarantine: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
+    """The first held rows, as examples.
+
+    With `drop_empty`, columns that are NULL in all of them are left out, since the name of a column may give away
+    another supplier's data.
+    """
     left_out = {FILE_MODIFIED_AT, INGESTED_AT, QUARANTINED_AT, RUN_ID, RELEASED_AT}
     left_out |= {DISMISSED_AT, ROW_ID}
-    columns = [name for name in shown(held.schema).names if name not in left_out]
-    first = held.dataset().head(_SAMPLES, columns=columns, filter=shown_rows)
+    columns = [name for name in shown(quarantine.schema).names if name not in left_out]
+    first = quarantine.dataset().head(_MOST_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:
         first = first.select([name for name in columns if first[name].null_count < len(first)])
     return [plain(row) for row in python_rows(first)]

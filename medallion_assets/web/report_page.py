@@ -1,4 +1,4 @@
-"""Drawing the report. Every name and value passes through Jinja's escaping, and the page runs no script."""
+"""Rendering the quality report as HTML. Jinja escapes every name and value, and the page runs no script."""
 
 import datetime as dt
 import math
@@ -11,7 +11,7 @@ from medallion_assets.web.figures import TableFigures
 from medallion_assets.web.rule_figures import Point
 
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_TOP, _PLOT_HEIGHT = 46, 254, 6, 46
-_BARS = 60
+_MOST_BARS = 60
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Chart:
 
 
 def render(tables: Sequence[TableFigures]) -> str:
+    """The report on these tables, as one HTML page."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("medallion_assets.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -45,33 +46,37 @@ def render(tables: Sequence[TableFigures]) -> str:
     return environment.get_template("report.html.jinja").render(tables=tables, made=_time(dt.datetime.now(dt.UTC)))
 
 
-def share(part: float, whole: float = 1) -> str:
-    """A percentage that never rounds some to none, nor most to all."""
-    percent = 100 * part / whole if whole else 0
+def share(part: float, total: float = 1) -> str:
+    """`part` of `total` as a percentage. A small share is never rounded to 0%, nor a large one to 100%."""
+    percent = 100 * part / total if total else 0
     if 0 < percent < 0.01:
         return "<0.01%"
     if 99.9 < percent < 100:
         return ">99.9%"
-    return f"{percent:.2f}%" if 0 < percent < 1 else f"{percent:.1f}".removesuffix(".0") + "%"
+    if 0 < percent < 1:
+        return f"{percent:.2f}%"
+    return f"{percent:.1f}".removesuffix(".0") + "%"
 
 
 def chart(points: Sequence[Point]) -> Chart:
     """A bar for each update or, when there are many, for the worst of each run of neighbouring updates."""
-    size = math.ceil(len(points) / _BARS)
-    groups = [points[start : start + size] for start in range(0, len(points), size)]
+    updates_per_bar = math.ceil(len(points) / _MOST_BARS)
+    groups = [points[start : start + updates_per_bar] for start in range(0, len(points), updates_per_bar)]
     drawn = [max(group, key=lambda point: point.share) for group in groups]
     highest = max(point.share for point in drawn)
+    # The axis ends at the first round share that is high enough: 0.01%, 0.02%, 0.05%, 0.1% and so on.
     top = next(step * 10.0**power for power in range(-4, 1) for step in (1, 2, 5) if step * 10.0**power >= highest)
     slot = _PLOT_WIDTH / len(drawn)
     width = min(slot * 0.75, 24)
     bars = []
-    for n, point in enumerate(drawn):
+    for number, point in enumerate(drawn):
         height = max(1.0, _PLOT_HEIGHT * point.share / top) if point.failed else 0.0
         title = f"{_time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
-        x, y = _PLOT_LEFT + slot * (n + 0.5) - width / 2, _PLOT_TOP + _PLOT_HEIGHT - height
+        x = _PLOT_LEFT + slot * (number + 0.5) - width / 2
+        y = _PLOT_TOP + _PLOT_HEIGHT - height
         bars.append(Bar(round(x, 1), round(y, 1), round(width, 1), round(height, 1), point.committed, title))
     last = f"{points[-1].when:%d %b %H:%M}" if len(points) > 1 else ""
-    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last, size)
+    return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last, updates_per_bar)
 
 
 def _time(when: dt.datetime) -> str:

@@ -100,7 +100,7 @@ def test_an_edited_rule_says_nothing_of_older_rows(yard):
     yard.update(checked(yard))
     yard.land("raw/b.csv", "n\n8")
     yard.update(table := checked(yard, condition="n > 5"))
-    found = {rule.name: (rule.judged, rule.kept, rule.is_partial) for rule in figures(yard, table).rules}
+    found = {rule.name: (rule.validated, rule.kept, rule.is_partial) for rule in figures(yard, table).rules}
     assert (found["odd"], found["big"]) == ((1, 0, True), (3, 0, False))
 
 

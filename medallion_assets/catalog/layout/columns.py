@@ -1,4 +1,4 @@
-"""The columns that we add to the tables that we keep."""
+"""The columns that we add to users' tables, such as a bronze row's file, and how some are hidden from queries."""
 
 from pyspark.sql import types as T
 
@@ -14,6 +14,7 @@ def own_field(name: str, kind: T.DataType, comment: str, hidden: bool = False) -
 
 
 def shown(schema: T.StructType) -> T.StructType:
+    """The schema without its hidden columns."""
     return T.StructType([field for field in schema if _HIDDEN not in field.metadata])
 
 
@@ -26,5 +27,6 @@ PROVENANCE_FIELDS = [
 
 
 def bronze_schema(columns: list[str]) -> T.StructType:
+    """The schema of a bronze table: the files' columns as text, and then where each row came from."""
     row = own_field(ROW, T.LongType(), "Where in the file the row starts", hidden=True)
     return T.StructType([*(T.StructField(name, T.StringType()) for name in columns), *PROVENANCE_FIELDS, row])

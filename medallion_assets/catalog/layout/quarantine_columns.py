@@ -1,4 +1,7 @@
-"""The columns that a quarantine has beside those of the rejected rows."""
+"""The columns that a quarantine has beside those of the rejected rows.
+
+The quarantine of a silver or gold table has `REJECT_FIELDS`. That of a bronze table has `MALFORMED_SCHEMA`.
+"""
 
 import re
 
@@ -13,7 +16,9 @@ from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, REASON, 
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
 DISMISSED_AT = "_dismissed_at"
-SHAPE, ENTRY, LANDED_FILE = "_shape", "_entry", "_landed_file"
+# The number of the row's quarantine schema. The table's state lists those, each with the columns that its rows use.
+SHAPE = "_shape"
+ENTRY, LANDED_FILE = "_entry", "_landed_file"
 _STATUS_FIELDS = [
     own_field(BROKEN_RULES, T.ArrayType(T.StringType()), "Every rule that the row broke"),
     own_field(QUARANTINED_AT, T.TimestampType(), "When it was judged"),
@@ -30,7 +35,7 @@ REJECT_FIELDS = [
     own_field(LANDED_FILE, T.StringType(), "The file behind a row that has no column to say so", hidden=True),
     *(own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True) for name in ORIGIN),
 ]
-# Bronze's quarantine holds records that have no columns.
+# Bronze's quarantine holds the records that could not be split into columns.
 MALFORMED_SCHEMA = T.StructType(
     [
         own_field(ROW_NUMBER, T.LongType(), "Where in the file the record starts"),
@@ -44,7 +49,10 @@ MALFORMED_SCHEMA = T.StructType(
 
 
 def key_column_name(column: str) -> str:
-    """The hidden column in which a quarantine has a rejected row's judged value of one of its table's columns."""
+    """The name of the hidden column in which a quarantine keeps a rejected row's value of one of the table's columns.
+
+    Only key and partition columns are kept in this way, with the values that they had when the row was validated.
+    """
     return f"{INTERNAL}noted_{Fingerprint.of(column.lower()).digest[:8]}"
 
 
@@ -54,5 +62,8 @@ def own_fields(quarantine: TableVersion) -> list[T.StructField]:
 
 
 def owner_of(name: str) -> str:
-    """The table whose quarantine would have this name, or the name itself if none would."""
+    """The table that a quarantine belongs to: `silver.orders` for `silver.orders_quarantine`.
+
+    A name that does not end like a quarantine's is returned as it is.
+    """
     return re.sub(r"_quarantine(_auto)*$", "", name)

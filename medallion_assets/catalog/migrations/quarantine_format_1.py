@@ -65,28 +65,32 @@ def with_missing_ids(run: Run, rows: DataFrame, schemas: Sequence[QuarantineSche
 def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema) -> DataFrame:
     """The rows of one quarantine schema, with their ids.
 
-    A row from bronze is found there by its values. Where bronze has equal rows, the last ones count as those held.
+    A row from bronze is looked up there by its values, and gets the id of that bronze row. If bronze has several equal
+    rows, the last of them are taken for the held ones. Any other row gets an id that is a digest of its values.
     """
-    nowhere = [F.lit(None), F.lit(None)]
-    values = [
-        (T.StructField(own, rows.schema[name].dataType), F.col(identifier(name))) for own, name, _ in schema.columns
-    ]
-    name = schema.key.partition("#")[0]
-    bronze = run.lake.open(name) if name in run.pipeline.bronze and not schema.output else None
+    no_bronze_row = [F.lit(None), F.lit(None)]
+    values = []
+    for input_name, stored_name, _ in schema.columns:
+        values.append((T.StructField(input_name, rows.schema[stored_name].dataType), F.col(identifier(stored_name))))
+    source = schema.key.partition("#")[0]
+    bronze = run.lake.open(source) if source in run.pipeline.bronze and not schema.output else None
     if bronze is None:
-        return rows.withColumn(ROW_ID, derived_row_id(nowhere, values))
+        return rows.withColumn(ROW_ID, derived_row_id(no_bronze_row, values))
 
+    # On both sides, `_CONTENT` is a digest of a row's values, and `_COPY` numbers equal rows from the last one.
     columns = shown(bronze.schema)
-    rows = rows.withColumn(
-        _CONTENT, derived_row_id(nowhere, [each for each in values if each[0].name in columns.names])
-    )
-    rows = rows.withColumn(_COPY, F.row_number().over(Window.partitionBy(_CONTENT).orderBy(F.desc(ENTRY))))
-    sources = traced_bronze(name, bronze.read(run.engine), columns.names).select(
-        derived_row_id(nowhere, [(field, F.col(identifier(field.name))) for field in columns]).alias(_CONTENT),
+    equal_rows = Window.partitionBy(_CONTENT)
+    held_values = [(field, value) for field, value in values if field.name in columns.names]
+    rows = rows.withColumn(_CONTENT, derived_row_id(no_bronze_row, held_values))
+    rows = rows.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(ENTRY))))
+    bronze_values = [(field, F.col(identifier(field.name))) for field in columns]
+    sources = traced_bronze(source, bronze.read(run.engine), columns.names).select(
+        derived_row_id(no_bronze_row, bronze_values).alias(_CONTENT),
         *[F.col(TRACE)[part].alias(part) for part in ORIGIN],
     )
     sources = sources.join(rows.select(_CONTENT), _CONTENT, "left_semi")
-    sources = sources.withColumn(_COPY, F.row_number().over(Window.partitionBy(_CONTENT).orderBy(F.desc(ORIGIN[1]))))
+    sources = sources.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(ORIGIN[1]))))
+
     found = rows.drop(*ORIGIN).join(sources, [_CONTENT, _COPY], "left")
     row_id = F.when(F.col(ORIGIN[0]).isNotNull(), bronze_row_id([F.col(part) for part in ORIGIN]))
     return found.withColumn(ROW_ID, F.coalesce(row_id, F.col(_CONTENT))).drop(_CONTENT, _COPY)

@@ -1,7 +1,8 @@
-"""The migration from format 1, which stored a table's kind as a sentence, and its definition as one digest.
+"""Migrating a table's state from format 1, which stored its kind as a sentence, and its definition as one digest.
 
-A digest cannot be taken apart. So today's definition is digested in the way of format 1, and where the two are equal,
-the stored one is known to be today's. Any other stays as it is, and counts as an earlier definition.
+Format 2 has a digest for each part of a definition, and the old digest cannot be taken apart. So `recognise` digests
+today's definition in the way of format 1. If the two are equal, the stored definition is known to be today's. Any other
+stays as it is, and counts as an earlier definition.
 """
 
 import dataclasses
@@ -24,7 +25,9 @@ from medallion_quality.rules.table_rules import TableRule
 from medallion_quality.rules.unique import Unique
 
 _KEYED = re.compile(r"keyed by (.*?) as SCD type ([12]) in order of (.*?)(?:, tracking (all but )?(.*))?", re.DOTALL)
+# The keys that both formats have at their top level.
 _COMMON = ("epoch", "data_version", "newest", "not_null", "results")
+# For each old key: its new name within "loads" (of a bronze table), or within "progress" (of any other).
 _LOADS = {
     "last_batch": "last_batch",
     "headers": "headers",
@@ -63,14 +66,14 @@ _REPRS: dict[type, str] = {
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:
     """A state of format 1 as the JSON of format 2."""
     state = {name: stored[name] for name in _COMMON if name in stored}
-    state["kind"] = _kind(stored["kind"])
+    state["kind"] = _parse_kind(stored["kind"])
     if stored["kind"] == "bronze":
         state["loads"] = {new: stored[old] for old, new in _LOADS.items() if old in stored}
         state["loads"] |= _deliveries(stored["deliveries"], stored.get("taken_back", []))
     else:
         state["progress"] = {new: stored[old] for old, new in _PROGRESS.items()} | {
-            "definition": _undivided(stored["fingerprint"]),
-            "judged_by": [_undivided(digest) for digest in stored["judged_by"]],
+            "definition": _one_part_definition(stored["fingerprint"]),
+            "judged_by": [_one_part_definition(digest) for digest in stored["judged_by"]],
         }
     return state
 
@@ -79,9 +82,11 @@ def recognise(state: State, node: Node) -> State:
     """A migrated state, with today's kind and definition wherever it had those in their old form."""
     if not node.table.flows:
         return state
-    today = _undivided(_digest(node))
-    if not node.table.kind.is_incremental and any(_query(f).digest != f.query.fingerprint().digest for f in node.flows):
-        return state  # The old digest missed a part of its code, so it may be stale.
+    today = _one_part_definition(_old_digest(node))
+    if not node.table.kind.is_incremental:
+        for flow in node.flows:
+            if _old_query_fingerprint(flow).digest != flow.query.fingerprint().digest:
+                return state  # The old digest missed a part of the code, so the table may be stale. Recompute it.
 
     def recognised(definition: Definition) -> Definition:
         return node.definition if definition == today else definition
@@ -92,12 +97,16 @@ def recognise(state: State, node: Node) -> State:
         validated_by=[recognised(definition) for definition in state.progress.validated_by],
     )
     kind = StoredKind.of(node.table.kind)
-    same_kind = state.kind is not None and _joined(state.kind) == _joined(kind)
+    same_kind = state.kind is not None and _as_in_sentence(state.kind) == _as_in_sentence(kind)
     return dataclasses.replace(state, kind=kind if same_kind else state.kind, progress=progress)
 
 
 def _deliveries(loaded: list[dict[str, Any]], withdrawn: list[dict[str, Any]]) -> dict[str, Any]:
-    """Format 1 did not note which deliveries were replaced at their path, nor how that path was shown."""
+    """A bronze table's loaded and withdrawn files in format 2.
+
+    Format 1 did not store whether a later file replaced one at the same path, nor the prefix that paths are shown with.
+    Both are worked out from the list of files.
+    """
     in_order = sorted([*loaded, *withdrawn], key=lambda delivery: delivery["batch"])
     latest = {delivery["key"]: delivery["batch"] for delivery in in_order}
     prefixes = [each["shown"].removesuffix(each["key"]) for each in in_order if each["shown"].endswith(each["key"])]
@@ -108,11 +117,11 @@ def _deliveries(loaded: list[dict[str, Any]], withdrawn: list[dict[str, Any]]) -
     }
 
 
-def _undivided(digest: str) -> Definition:
+def _one_part_definition(digest: str) -> Definition:
     return {"transform or rules": digest}
 
 
-def _kind(sentence: str) -> dict[str, Any]:
+def _parse_kind(sentence: str) -> dict[str, Any]:
     keyed = _KEYED.fullmatch(sentence)
     if keyed is None:
         return {"name": sentence}
@@ -123,13 +132,17 @@ def _kind(sentence: str) -> dict[str, Any]:
     return kind
 
 
-def _joined(kind: StoredKind) -> list[object]:
-    """The sentence joined names with commas, and a name or an expression may hold one itself."""
+def _as_in_sentence(kind: StoredKind) -> list[object]:
+    """A kind with each list of names joined by commas, so that it can be compared with a parsed sentence.
+
+    The lists in a sentence cannot be split again, because a name or an expression may have a comma itself.
+    """
     lists = (kind.keys, kind.sequence_by, kind.tracked, kind.untracked)
     return [kind.name, kind.scd_type, *(", ".join(names) for names in lists)]
 
 
-def _digest(node: Node) -> str:
+def _old_digest(node: Node) -> str:
+    """The digest that format 1 would have stored for today's definition."""
     table = node.table
     versions = table.kind.versions if isinstance(table.kind, Keyed) else None
     parts: list[str | Fingerprint] = [
@@ -137,21 +150,22 @@ def _digest(node: Node) -> str:
         str(table.asset_arguments.get("code_version")),
         "None",
         repr((table.kind.is_incremental, table.partition_by)),
-        _repr((table.contract, table.rules, table.tolerance, versions)),
+        _old_repr((table.contract, table.rules, table.tolerance, versions)),
     ]
     for flow in node.flows:
-        parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), _query(flow)]
-    parts += [_repr((view.contract, view.rules)) for view in node.views]
+        parts += [flow.name, repr([(each.name, each.stream) for each in flow.inputs]), _old_query_fingerprint(flow)]
+    parts += [_old_repr((view.contract, view.rules)) for view in node.views]
     return Fingerprint.of(*parts, "").digest
 
 
-def _query(flow: Flow) -> Fingerprint:
+def _old_query_fingerprint(flow: Flow) -> Fingerprint:
     return of_function(flow.function, deep=False) if flow.function else flow.query.fingerprint()
 
 
-def _repr(value: Any) -> str:
+def _old_repr(value: Any) -> str:
+    """The `repr` that a value had in the release that wrote format 1."""
     if isinstance(value, tuple):
-        items = ", ".join(map(_repr, value))
+        items = ", ".join(map(_old_repr, value))
         return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, Contract):
         value = value.with_32_bits(value.bare_floats)
@@ -162,4 +176,4 @@ def _repr(value: Any) -> str:
     for field in dataclasses.fields(value):
         if field.compare and field.name not in fields and getattr(value, field.name) != field.default:
             fields.append(field.name)
-    return f"{name}({', '.join(f'{field}={_repr(getattr(value, field))}' for field in fields)})"
+    return f"{name}({', '.join(f'{field}={_old_repr(getattr(value, field))}' for field in fields)})"
