@@ -1,5 +1,7 @@
 """Fixing and dismissing held rows."""
 
+from dataclasses import dataclass
+
 import pytest
 from pyspark.sql import functions as F
 
@@ -11,10 +13,19 @@ from recovering import at_least, done, refusal, total
 CLEAN = "silver.clean"
 
 
-def counts(yard, table, name=CLEAN):
+@dataclass(frozen=True)
+class InQuarantine:
+    """How many rows of a quarantine have each status."""
+
+    held: int = 0
+    released: int = 0
+    dismissed: int = 0
+
+
+def in_quarantine(yard, table, name=CLEAN):
     run = yard.context(table)
     status = status_of(run.lake, run.pipeline.nodes[name])
-    return status.held, status.released, status.dismissed
+    return InQuarantine(status.held, status.released, status.dismissed)
 
 
 @pytest.mark.on_spark
@@ -32,7 +43,8 @@ def test_a_fix_from_first_to_last(yard):
     assert fix(f"_row_id = '{twin}'", "n=-5").rows_released == 0
     assert fix(f"_row_id = '{twin}'", "n=length(n) + 4", by="Kari", reason="She counted again").rows_released == 1
     assert fix(f"_row_id = '{twin}'", "n=20").message == "no held row matches"
-    assert (yard.rows("gold.total", "n"), counts(yard, gold)) == ([111], (2, 1, 0))
+    assert yard.rows("gold.total", "n") == [111]
+    assert in_quarantine(yard, gold) == InQuarantine(held=2, released=1)
     assert yard.rows(f"{CLEAN}_quarantine", "n") == ["0", "ukjent", "ukjent"]
     assert ("fix", twin, "Kari", "She counted again", [("n", "-5")], [("n", "10")]) in yard.rows(
         f"{CLEAN}_fixes", "action row_id decided_by reason old_values new_values"
@@ -40,10 +52,12 @@ def test_a_fix_from_first_to_last(yard):
 
     done(yard.recover([gold], "withdraw", "bronze.raw", file="other.csv"))
     yard.update(gold, full_refresh=["bronze.raw"])
-    assert (yard.rows(CLEAN, "id n"), counts(yard, gold)) == ([("a", 1), ("b", 10)], (2, 0, 0))
+    assert yard.rows(CLEAN, "id n") == [("a", 1), ("b", 10)]
+    assert in_quarantine(yard, gold) == InQuarantine(held=2)
 
     assert fix("n = 'ukjent'", undo=True).rows_decided == 1
-    assert (yard.rows("gold.total", "n"), counts(yard, gold)) == ([1], (3, 0, 0))
+    assert yard.rows("gold.total", "n") == [1]
+    assert in_quarantine(yard, gold) == InQuarantine(held=3)
     assert twin in yard.rows(f"{CLEAN}_quarantine", "_row_id")
 
 
@@ -61,7 +75,8 @@ def test_a_fix_and_its_undoing_flow_through_a_chain_of_tables(yard):
     assert yard.rows("silver.last", "n") == [1, 2, 7]
     assert "'2.7' is not" in refusal(yard, [last], "fix", CLEAN, where="TRUE", assignments=["n=2.7"])
     done(yard.recover([last], "fix", CLEAN, where="TRUE", undo=True))
-    assert (yard.rows("silver.last", "n"), counts(yard, last)) == ([1, 7], (2, 0, 0))
+    assert yard.rows("silver.last", "n") == [1, 7]
+    assert in_quarantine(yard, last) == InQuarantine(held=2)
     done(yard.recover([last], "fix", CLEAN, where="n = -3", assignments=["n=3"]))
     yard.update(last, full_refresh=["bronze.raw"])
     assert yard.rows("silver.last", "n") == [1, 3, 7]
@@ -76,7 +91,8 @@ def test_a_recomputed_table_is_fixed_too(yard):
     done(yard.recover([table], "dismiss", CLEAN, where="id = 'b'"))
     yard.land("raw/b.csv", "id,n\nc,5")
     yard.update(table)
-    assert (yard.rows(CLEAN, "n"), counts(yard, table)) == ([4, 5], (0, 0, 1))
+    assert yard.rows(CLEAN, "n") == [4, 5]
+    assert in_quarantine(yard, table) == InQuarantine(dismissed=1)
 
 
 @pytest.mark.parametrize(
@@ -102,9 +118,11 @@ def test_a_malformed_record_is_fixed_or_dismissed(yard, format, content, still_w
     for rebuilt in ([], ["bronze.raw"]):
         yard.update(gold, full_refresh=rebuilt)
         assert yard.rows("bronze.raw", "id day") == [("a", "1"), ("b", "1"), ("c", "1")]
-        assert (yard.rows("gold.total", "n"), counts(yard, gold, "bronze.raw")) == ([6], (0, 1, 1))
+        assert yard.rows("gold.total", "n") == [6]
+        assert in_quarantine(yard, gold, "bronze.raw") == InQuarantine(released=1, dismissed=1)
     done(yard.recover([gold], "fix", "bronze.raw", where="TRUE", undo=True))
-    assert (yard.rows("gold.total", "n"), counts(yard, gold, "bronze.raw")) == ([4], (1, 0, 1))
+    assert yard.rows("gold.total", "n") == [4]
+    assert in_quarantine(yard, gold, "bronze.raw") == InQuarantine(held=1, dismissed=1)
 
 
 def test_a_dismissed_row_stays_out_whatever_the_rules_become(yard):
@@ -112,11 +130,14 @@ def test_a_dismissed_row_stays_out_whatever_the_rules_become(yard):
     yard.land("raw/a.csv", "id,n\ntest,2\nreal,3\ntest,x")
     yard.update(strict)
     assert done(yard.recover([strict], "dismiss", CLEAN, where="id = 'test'")).rows_decided == 2
-    assert (yard.replay(lax).rows_read, counts(yard, lax)) == (1, (0, 1, 2))
+    assert yard.replay(lax).rows_read == 1
+    assert in_quarantine(yard, lax) == InQuarantine(released=1, dismissed=2)
     yard.update(lax, full_refresh=[CLEAN])
-    assert (yard.rows(CLEAN, "id"), counts(yard, lax)) == (["real"], (0, 0, 2))
+    assert yard.rows(CLEAN, "id") == ["real"]
+    assert in_quarantine(yard, lax) == InQuarantine(dismissed=2)
     done(yard.recover([lax], "dismiss", CLEAN, where="n = '2'", undo=True))
-    assert (yard.replay(lax).rows_released, counts(yard, lax)) == (1, (0, 1, 1))
+    assert yard.replay(lax).rows_released == 1
+    assert in_quarantine(yard, lax) == InQuarantine(released=1, dismissed=1)
 
 
 def test_ids_outlive_a_full_refresh_of_a_file_that_grew(yard):
@@ -128,7 +149,8 @@ def test_ids_outlive_a_full_refresh_of_a_file_that_grew(yard):
     yard.land("raw/log.csv", "id,n\na,x\nb,y\nc,1\n")
     for _ in range(2):
         yard.update(table, full_refresh=["bronze.raw"])
-        assert (yard.rows(f"{CLEAN}_quarantine", "id _row_id ingested_at"), yard.rows(CLEAN, "id")) == (before, ["c"])
+        assert yard.rows(f"{CLEAN}_quarantine", "id _row_id ingested_at") == before
+        assert yard.rows(CLEAN, "id") == ["c"]
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +196,8 @@ def test_undoing_a_fix_leaves_the_same_row_in_a_table_that_only_joins_the_fixed_
     yard.update(last)
     done(yard.recover([last], "fix", CLEAN, where="TRUE", assignments=["n=1"]))
     done(yard.recover([last], "fix", CLEAN, where="TRUE", undo=True))
-    assert (yard.rows(CLEAN), yard.rows("silver.last", "id")) == ([], ["a"])
+    assert yard.rows(CLEAN) == []
+    assert yard.rows("silver.last", "id") == ["a"]
 
 
 @pytest.mark.on_spark

@@ -16,13 +16,13 @@ def replayed(new_yard):
     yard = new_yard()
     yard.land("raw/a.csv", "id,n\na,9\nb,5\nb,5\nc,1")
     yard.update(total(at_least(yard, 9)))
-    mended = at_least(yard, 5)
+    relaxed = at_least(yard, 5)
     seen = SimpleNamespace(yard=yard, versions_at_first=yard.versions())
-    seen.dry_run = yard.replay(mended, dry_run=True)
+    seen.dry_run = yard.replay(relaxed, dry_run=True)
     seen.versions_after_dry_run = yard.versions()
-    seen.outcomes = yard.run(total(mended), recovery=Recovery("replay", ["silver.clean"]))
+    seen.outcomes = yard.run(total(relaxed), recovery=Recovery("replay", ["silver.clean"]))
     seen.versions_after_replay = yard.versions()
-    seen.again = yard.replay(mended)
+    seen.again = yard.replay(relaxed)
     return seen
 
 

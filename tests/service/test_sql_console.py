@@ -79,7 +79,7 @@ def piped(new_yard):
     return yard
 
 
-def test_a_star_on_bronze_gives_the_files_columns_and_their_origin(piped):
+def test_a_star_on_bronze_gives_the_files_columns_and_where_each_row_came_from(piped):
     assert list(piped.sql("SELECT * FROM bronze.raw")[0]) == [
         "n",
         "s",

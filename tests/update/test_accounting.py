@@ -16,10 +16,6 @@ QUERY = """
 """
 
 
-def counts(outcome):
-    return outcome.rows_read, outcome.rows_written, outcome.rows_quarantined, outcome.rows_filtered
-
-
 def join(orders, shops):
     wanted = orders.filter("n != '0'").select("id", "shop", F.col("n").cast("int").alias("n"))
     return wanted.join(shops.select("shop", "town"), "shop").filter("town != 'closed'").drop("shop")
@@ -36,12 +32,17 @@ def test_an_unmatched_row_is_quarantined_and_comes_back_with_its_match(yard, lan
     else:
         table = silver(orders, ma.expect_or_drop("positive", "n > 0"), others=[shops], transform=join)
     outcome = yard.update(table, orders, shops)["silver.clean"]
-    assert (counts(outcome), failed(outcome)) == ((6, 1, 2, 3), {"positive": 1, "join_matched": 1})
+    assert outcome.rows_read == 6
+    assert outcome.rows_written == 1
+    assert outcome.rows_quarantined == 2
+    assert outcome.rows_filtered == 3
+    assert failed(outcome) == {"positive": 1, "join_matched": 1}
     assert yard.rows("silver.clean_quarantine", "id _broken_rules") == [("2", ["join_matched"]), ("4", ["positive"])]
 
     yard.land("shops/b.csv", "shop,town\nx,Bodø")
     yard.update(table, orders, shops)
-    assert [yard.replay(table, orders, shops).rows_released for _ in range(2)] == [1, 0]
+    assert yard.replay(table, orders, shops).rows_released == 1
+    assert yard.replay(table, orders, shops).rows_released == 0
     assert yard.rows("silver.clean", "id town") == [("1", "Oslo"), ("2", "Bodø")]
 
 
@@ -52,7 +53,8 @@ def test_a_row_of_which_one_part_is_matched_is_not_quarantined_as_well(yard):
     yard.land("raw/a.csv", "id,shop\n1,a x\n2,x y")
     yard.land("shops/a.csv", "shop\na")
     yard.update(silver(yard.bronze(), others=[yard.bronze("shops")], transform=transform))
-    assert (yard.rows("silver.clean", "id"), yard.rows("silver.clean_quarantine", "id")) == (["1"], ["2"])
+    assert yard.rows("silver.clean", "id") == ["1"]
+    assert yard.rows("silver.clean_quarantine", "id") == ["2"]
 
 
 def test_filtered_rows_are_counted_through_a_view_and_for_keys(yard):
@@ -60,16 +62,21 @@ def test_filtered_rows_are_counted_through_a_view_and_for_keys(yard):
     view = ma.view(inputs=[yard.bronze()], name="some")(lambda rows: rows.filter("id != '1'"))
     view = ma.expect_or_drop("not_negative", "n != '-1'")(view)
     outcome = yard.update(silver(view, schema="id INT, shop STRING", keys="shop", sequence_by="id"))["silver.clean"]
-    assert (*counts(outcome), outcome.rows_superseded) == (5, 2, 1, 1, 1)
+    assert outcome.rows_read == 5
+    assert outcome.rows_written == 2
+    assert outcome.rows_quarantined == 1
+    assert outcome.rows_filtered == 1
+    assert outcome.rows_superseded == 1
 
 
-def test_a_recomputed_table_counts_them_unless_it_aggregates(yard):
+def test_a_recomputed_table_counts_filtered_rows_unless_it_aggregates(yard):
     yard.land("raw/a.csv", ORDERS)
     raw = yard.bronze()
     some = ma.gold(inputs=[raw], name="some")(lambda rows: rows.filter("shop = 'a'"))
     shops = ma.gold(inputs=[raw], name="shops")(lambda rows: rows.groupBy("shop").count())
     outcomes = yard.update(some, shops)
-    assert (outcomes["gold.some"].rows_filtered, outcomes["gold.shops"].rows_filtered) == (2, None)
+    assert outcomes["gold.some"].rows_filtered == 2
+    assert outcomes["gold.shops"].rows_filtered is None
 
 
 def test_a_run_says_when_it_could_not_trace_the_rows(yard):

@@ -1,4 +1,4 @@
-"""Shapes of data that must not cost more than their size."""
+"""Patterns of keys and partitions that must not make an update much more costly than its size."""
 
 from harness import silver
 

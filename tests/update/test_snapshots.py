@@ -45,7 +45,9 @@ def test_a_missing_key_is_deleted_and_an_unchanged_row_makes_no_version(yard):
     land(yard, "2", "1,10", "2,25", "4,40")
     outcome = update(yard, table)
     assert history(yard) == [(1, 10, 1, None), (2, 20, 1, 2), (2, 25, 2, None), (3, 30, 1, 2), (4, 40, 2, None)]
-    assert (outcome.rows_written, outcome.rows_superseded, outcome.rows_deleted) == (2, 1, 1)
+    assert outcome.rows_written == 2
+    assert outcome.rows_superseded == 1
+    assert outcome.rows_deleted == 1
     assert update(yard, table).status == "unchanged"
 
 
@@ -56,7 +58,8 @@ def test_identical_snapshots_load_and_rewrite_nothing(yard):
     files = yard.delta("silver.clean").file_uris()
     yard.land("raw/2026-01-02.csv", "id\n1\n2")
     outcomes = yard.update(table)
-    assert (outcomes["bronze.raw"].rows_written, failed(outcomes["bronze.raw"])) == (2, {})
+    assert outcomes["bronze.raw"].rows_written == 2
+    assert failed(outcomes["bronze.raw"]) == {}
     assert yard.delta("silver.clean").file_uris() == files
 
 
@@ -185,7 +188,7 @@ def test_a_part_that_is_held_back_later_takes_the_deletions_back(yard, snapshot_
     assert prices(yard) == {1: 10, 2: 21}
 
 
-def test_a_held_file_whose_path_names_another_snapshot_stops_no_deletion(yard):
+def test_a_held_back_file_whose_path_names_another_snapshot_stops_no_deletion(yard):
     def with_day(rows):
         return rows.withColumn("day", F.expr(BY_PATH))
 
@@ -216,7 +219,7 @@ def test_a_cut_off_snapshot_fails_in_a_table_of_more_than_a_few_keys(yard, keys,
 
 
 @pytest.mark.parametrize(("tolerance", "status"), [(None, "updated"), (1, "failed"), ("50%", "failed"), (2, "updated")])
-def test_delete_tolerance(yard, tolerance, status):
+def test_delete_tolerance_limits_the_keys_that_a_snapshot_deletes(yard, tolerance, status):
     land(yard, "1", "1,1", "2,1", "3,1")
     land(yard, "2", "1,1")
     assert yard.update(catalogue(yard, delete_tolerance=tolerance), may_fail=True)["silver.clean"].status == status
@@ -273,7 +276,7 @@ def test_an_erased_key_is_in_none_of_its_stores(yard):
         ({"keys": "id", "snapshot_by": "day", "delete_tolerance": "half"}, "delete_tolerance='half'"),
     ],
 )
-def test_wrong_settings(yard, settings, message):
+def test_settings_that_do_not_fit_snapshots_are_refused(yard, settings, message):
     with pytest.raises(DefinitionError, match=message):
         silver(yard.bronze(), **settings)
 
@@ -306,9 +309,11 @@ def expected_history(files):
         days.setdefault(int(name.rstrip("abc")), []).extend(rows)
     versions, current = [], {}
     for day, rows in sorted(days.items()):
-        kept, sighted = {key: price for key, price in rows if price and key}, {key for key, _ in rows}
-        gone = [key for key in current if key not in sighted and None not in sighted]
-        for key in [*gone, *(key for key in kept if key in current and current[key][0] != kept[key])]:
+        kept = {key: price for key, price in rows if price and key}
+        present = {key for key, _ in rows}
+        deleted = [key for key in current if key not in present and None not in present]
+        updated = [key for key in kept if key in current and current[key][0] != kept[key]]
+        for key in [*deleted, *updated]:
             versions.append((key, *current.pop(key), day))
         current |= {key: (price, day) for key, price in kept.items() if key not in current}
     return sorted([*versions, *((key, *version, None) for key, version in current.items())], key=repr)

@@ -1,6 +1,7 @@
 """Figures that must not mislead."""
 
 import datetime as dt
+from dataclasses import dataclass
 
 import medallion_assets as ma
 from harness import silver
@@ -50,7 +51,8 @@ def test_a_selection_shows_nothing_of_other_suppliers(yard):
 def test_one_bad_load_among_many_keeps_its_height():
     points = [Point(dt.datetime(2026, 1, 1), 100, 90 if n == 70 else 0, True) for n in range(200)]
     drawn = chart(points)
-    assert (drawn.top, drawn.loads_per_bar) == ("100%", 4)
+    assert drawn.top == "100%"
+    assert drawn.loads_per_bar == 4
     assert sum("90 of 100" in bar.title for bar in drawn.bars) == 1
 
 
@@ -60,10 +62,22 @@ def test_a_lake_with_none_of_the_tables_is_refused(yard):
     assert "Check --lake" in result.stderr
 
 
+@dataclass(frozen=True)
+class BrokenBy:
+    """The rows that broke one rule, by what became of them."""
+
+    held: int = 0
+    released: int = 0
+    blocked: int = 0
+    kept: int = 0
+
+
 def rules_of(yard, table):
     """For each rule that is shown as broken: the rows that it holds, has released, blocks, and let in."""
     broken = [rule for rule in figures(yard, table).rules if rule.is_broken]
-    return {each.name: (each.status.held, each.status.released, each.status.blocked, each.kept) for each in broken}
+    return {
+        each.name: BrokenBy(each.status.held, each.status.released, each.status.blocked, each.kept) for each in broken
+    }
 
 
 def checked(yard, least=3, warning="odd", condition="n % 2 = 1"):
@@ -82,9 +96,9 @@ def test_counts_leave_out_withdrawn_files_and_released_rows(yard):
     yard.update(checked(yard))
     yard.withdraw(yard.bronze(), "b.csv")
     yard.update(checked(yard))
-    assert rules_of(yard, checked(yard)) == {"big": (2, 0, 0, 0), "odd": (1, 0, 0, 1)}
+    assert rules_of(yard, checked(yard)) == {"big": BrokenBy(held=2), "odd": BrokenBy(held=1, kept=1)}
     yard.replay(table := checked(yard, least=2))
-    assert rules_of(yard, table) == {"big": (1, 1, 0, 0), "odd": (0, 1, 0, 2)}
+    assert rules_of(yard, table) == {"big": BrokenBy(held=1, released=1), "odd": BrokenBy(released=1, kept=2)}
 
 
 def test_a_dropped_table_starts_its_counts_again(yard):
@@ -92,7 +106,7 @@ def test_a_dropped_table_starts_its_counts_again(yard):
     yard.update(table := checked(yard))
     yard.sql("DROP TABLE silver.clean PURGE")
     yard.update(table)
-    assert rules_of(yard, table) == {"odd": (0, 0, 0, 1)}
+    assert rules_of(yard, table) == {"odd": BrokenBy(kept=1)}
 
 
 def test_an_edited_rule_says_nothing_of_older_rows(yard):
@@ -100,11 +114,17 @@ def test_an_edited_rule_says_nothing_of_older_rows(yard):
     yard.update(checked(yard))
     yard.land("raw/b.csv", "n\n8")
     yard.update(table := checked(yard, condition="n > 5"))
-    found = {rule.name: (rule.validated, rule.kept, rule.is_partial) for rule in figures(yard, table).rules}
-    assert (found["odd"], found["big"]) == ((1, 0, True), (3, 0, False))
+    found = {rule.name: rule for rule in figures(yard, table).rules}
+    edited, unedited = found["odd"], found["big"]
+    assert edited.validated == 1
+    assert edited.kept == 0
+    assert edited.is_partial
+    assert unedited.validated == 3
+    assert unedited.kept == 0
+    assert not unedited.is_partial
 
 
-def test_a_blocked_load_is_drawn_once_and_names_its_rule_until_it_is_mended(yard):
+def test_a_blocked_load_is_drawn_once_and_names_its_rule_until_its_file_is_withdrawn(yard):
     yard.land("raw/a.csv", "n\n3\n123")
     table = checked(yard)
     yard.failure(table)
