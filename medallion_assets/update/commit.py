@@ -55,6 +55,7 @@ def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outco
         write = _with_not_null(replace(change.write, description=table.comment), update.before, table.not_null)
         if outcome.operation != "full_refresh":
             write = evolution.with_rescued_data(write, update.before)
+        # The data version stays the same if the commit changes only the state, and no row.
         has_other_rows = write.replace or bool(write.files or write.remove)
         data_version = None if has_other_rows else state_of(update.before).data_version
         state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
@@ -86,6 +87,7 @@ def commit_write(
 
 
 def _partitions_touched(node: Node, stored: TableVersion | None, write: Write) -> list[str]:
+    """The keys of the Dagster partitions in which this write adds or removes files."""
     partitioning = node.table.partitioning
     if partitioning is None:
         return []
@@ -96,12 +98,19 @@ def _partitions_touched(node: Node, stored: TableVersion | None, write: Write) -
 
 
 def _with_not_null(write: Write, stored: TableVersion | None, declared: Sequence[str]) -> Write:
-    """NOT NULL that the contract has dropped is relaxed, while any that someone else added outlives a rebuild."""
+    """The write, with NOT NULL on the right columns. `declared` are those that the contract has today.
+
+    A NOT NULL that the contract had and has lost is dropped. One that someone else has added stays, also when the table
+    is rebuilt.
+    """
     if stored is None:
         return write
     was_declared = set(state_of(stored).not_null)
     if not write.replace:
         return replace(write, relax=sorted(was_declared - set(declared)))
-    foreign = {field.name for field in stored.schema if not field.nullable} - was_declared
-    fields = [StructField(f.name, f.dataType, f.nullable and f.name not in foreign, f.metadata) for f in write.schema]
+    added_by_others = {field.name for field in stored.schema if not field.nullable} - was_declared
+    fields = []
+    for field in write.schema:
+        is_nullable = field.nullable and field.name not in added_by_others
+        fields.append(StructField(field.name, field.dataType, is_nullable, field.metadata))
     return replace(write, schema=StructType(fields))

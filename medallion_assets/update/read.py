@@ -1,6 +1,7 @@
 """Step 1 of the update pipeline: read the rows in the work's scope.
 
-Reading gives DataFrames. The engine does not look at their rows until step 3 validates them.
+The *scope* (see `work.py`) is the rows that the update is about: new rows, changed groups, some partitions, or rows
+from quarantine. Reading gives DataFrames. The engine does not look at their rows until step 3 validates them.
 """
 
 from collections.abc import Sequence
@@ -40,12 +41,14 @@ class Batch:
 
 
 def read(work: Work) -> Batch:
+    """The rows to transform, and the stored rows that they replace or that a retraction takes out."""
     update, plan, scope = work.update, work.plan, work.scope
     inputs = StoredInputs(work.run, plan, ActiveCorrections(update, work.run.engine, work.decisions))
     match scope:
         case PlannedRows():
             retracted = Removal.stage(update, plan)
-            return Batch(inputs, inputs, _new_rows(work, inputs), plan.static_flows, plan.rows_read, retracted)
+            entries = _new_rows(work, inputs)
+            return Batch(inputs, inputs, entries, plan.static_flows, plan.rows_read, retracted)
         case ChangedGroups() if scope.narrows_input:
             narrowed = OnlyTouched(inputs, scope.changed, scope.touched)
             rows_read = plan.rows_read - scope.changed.table.rows + narrowed.read.rows

@@ -27,6 +27,7 @@ from medallion_resources.delta.update import Update
 
 
 def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest) -> Outcome:
+    """Bring one table up to date with its inputs. It is skipped if it has to wait for another table."""
     plan = plan_update(run.lake, node, update.before, request)
     if plan.has_to_wait:
         return _waiting(plan)
@@ -43,6 +44,7 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
 
 
 def _waiting(plan: Plan) -> Outcome:
+    """The outcome of a table that is skipped, with what it waits for."""
     name = plan.node.name
     if plan.waiting:
         return Outcome(name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded")
@@ -57,14 +59,14 @@ def _recompute(work: Work) -> Outcome:
     """Recompute only some partitions or groups of a recomputed table if that is possible, and otherwise all of it."""
     plan = work.plan
     if plan.operation == "backfill":
-        in_part = _backfill(work)
+        partial = _backfill(work)
         plan = replace(plan, operation="refresh")
     else:
-        in_part = _recompute_changed_groups(work)
-    if isinstance(in_part, Outcome):
-        return in_part
+        partial = _recompute_changed_groups(work)
+    if isinstance(partial, Outcome):
+        return partial
     outcome = update_table(replace(work, plan=plan)).outcome
-    return replace(outcome, refresh_reason=f"recomputed whole, because {in_part.reason}" if plan.stored else "")
+    return replace(outcome, refresh_reason=f"recomputed whole, because {partial.reason}" if plan.stored else "")
 
 
 def _backfill(work: Work) -> Outcome | FullRecompute:

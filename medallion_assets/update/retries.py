@@ -42,7 +42,10 @@ def with_retries(run: Run, node: Node, operation: Operation, operate: Callable[[
 
 
 def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> Outcome:
-    """Treat any error as a conflict if another run has updated the table: an erasure even deletes files in use."""
+    """Call `operate`, and raise any error as a `Conflict` if another run has updated the table meanwhile.
+
+    That run may be the cause of the error: an erasure even deletes files that this run is reading.
+    """
     try:
         return operate(update)
     except Exception as error:
@@ -52,6 +55,7 @@ def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> O
 
 
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:
+    """The failed outcome for an error. If rules stopped the update, their results are added to the rule history."""
     message, wrong_definition = explain(node, error)
     is_sails_own_error = isinstance(error, PySparkException) and run.engine.is_sail and "--engine" not in message
     if wrong_definition and is_sails_own_error:

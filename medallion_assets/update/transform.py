@@ -1,4 +1,8 @@
-"""Step 2 of the update pipeline: run the table's views and queries on the rows that were read."""
+"""Step 2 of the update pipeline: run the table's views and queries on the rows that were read.
+
+The result has one *part* for each input that rows came by. A backfill, or a refresh of changed groups, keeps only the
+rows of its own partitions or groups.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -39,7 +39,10 @@ class Validated:
 
 
 def validate(work: Work, batch: Batch, transformed: Transformed) -> Validated:
-    """Raises `Refused` if a new row breaks a fail rule, or too many break a rule with a tolerance."""
+    """Stage the rows with their rule results, and count those.
+
+    Raises `Refused` if a new row breaks a fail rule, or too many break a rule with a tolerance.
+    """
     rows = Validation(transformed.views, _stage_with_results(work, batch, transformed))
     if isinstance(work.scope, HeldRows):
         return _count_held_rows(work.node, batch, rows)
@@ -47,6 +50,7 @@ def validate(work: Work, batch: Batch, transformed: Transformed) -> Validated:
 
 
 def _stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> StagedRows:
+    """Add the result of every row-level rule to each row, unique rules included, and write the rows to staged files."""
     node, inputs, engine = work.node, batch.inputs, work.run.engine
     parts = []
     for part in transformed.parts:
@@ -64,6 +68,7 @@ def _stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> S
 
 
 def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Validation) -> Validated:
+    """The results of all checks on rows that were read from inputs. Raises `Refused` if one stops the update."""
     node, scope = work.node, work.scope
     if isinstance(scope, PlannedRows):
         accounts = account(work.update, work.plan, batch.inputs, transformed.passages, rows)
@@ -85,7 +90,7 @@ def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Va
 
 
 def _count_held_rows(node: Node, batch: Batch, rows: Validation) -> Validated:
-    """A held row that breaks a fail rule just stays in quarantine, so no result stops the update."""
+    """The results for replayed rows. One that breaks a fail rule just stays in quarantine, so none stops the update."""
     replayed_flows = {entry.flow.name for entry in batch.entries}
     if not all(branch.traced for branch in rows.table.validated.branches if branch.flow in replayed_flows):
         raise Refused(

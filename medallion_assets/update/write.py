@@ -28,7 +28,10 @@ from medallion_resources.delta.update import Write
 
 
 def write(work: Work, batch: Batch, transformed: Transformed, validated: Validated) -> Change:
-    """Raises `Refused` if the stored rows cannot follow the new columns, or the table would break a fail rule."""
+    """The change to commit: the writes to the table and to the tables that go with it, and its next state.
+
+    Raises `Refused` if the stored rows cannot follow the new columns, or the table would break a fail rule.
+    """
     update, node, plan = work.update, work.node, work.plan
     quarantine = update_quarantine(work, batch, validated.rows)
     if quarantine is None:
@@ -105,7 +108,7 @@ def _outcome(
 
 
 def _nothing_released(work: Work, batch: Batch, validated: Validated) -> Change:
-    """A replay that releases no row writes none. A fix is recorded all the same, so that the next can build on it."""
+    """The change of a replay that releases no row. It writes no rows, but a fix is recorded all the same."""
     outcome = Outcome(
         work.node.name,
         "unchanged",

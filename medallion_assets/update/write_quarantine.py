@@ -1,4 +1,8 @@
-"""The part of step 4 that concerns quarantine: adding the rejected rows, and marking the released ones."""
+"""The part of step 4 (write) of the update pipeline that concerns the table's quarantine.
+
+A refresh adds its rejected rows there. A replay marks the rows that the table has now kept as *released*, which leaves
+them in quarantine with a timestamp.
+"""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -81,7 +85,7 @@ def _replace_partitions(work: Work, scope: Partitions, rows: Validation, maker: 
 def _release(
     work: Work, batch: Batch, scope: HeldRows, rows: Validation, maker: QuarantineRows
 ) -> QuarantineUpdate | None:
-    """Mark each held row as released of which the table has kept a row."""
+    """Mark a held row as released if the table has kept any row that was made from it. None if no row is released."""
     engine = work.run.engine
     released_ids = union(rows.table.source_ids(engine, rows.table.kept)).distinct()
     rows_released = released_ids.count()

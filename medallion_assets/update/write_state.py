@@ -1,4 +1,8 @@
-"""The part of step 4 that concerns the table's state, which is committed together with its rows."""
+"""The part of step 4 (write) of the update pipeline that works out the table's next state.
+
+The state is committed together with the rows. Its *progress* says how far the table has read each input, and with which
+definition. Its *epoch* is the id of the update that last built the table from scratch.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -60,6 +64,7 @@ def _after_refresh(
         volatile=transformed.volatile,
         given_names=transformed.given_names,
     )
+    # When the table's newest data arrived, for its freshness check. New input counts only if it has changed the table.
     newest = stored.newest
     has_other_rows = written.rows_written or plan.from_scratch or plan.retractions
     if has_other_rows and progress.inputs_newest != stored.progress.inputs_newest:
@@ -115,7 +120,10 @@ def _newest_data(plan: Plan, name: str) -> int | None:
 
 
 def _after_backfill(work: Work, transformed: Transformed, results: Sequence[CheckResult]) -> State:
-    """If the partitions now differ in their inputs or their definition, the next refresh recomputes all of them."""
+    """The state after some partitions were recomputed. The table's progress through its inputs stays as it was.
+
+    If the partitions now differ in their inputs or their definition, the next refresh recomputes all of them.
+    """
     plan, stored = work.plan, work.plan.state
     progress = replace(stored.progress, given_names=transformed.given_names)
     if plan.due:

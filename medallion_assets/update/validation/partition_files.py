@@ -33,11 +33,15 @@ def stage_partitioned(
     """
     if not partition_by:
         return update.stage(engine, frame, split_by)
-    # In the session's zone, two instants are spelled alike when the clocks go back.
-    instants = {f.name.lower() for f in frame.schema if f.dataType == T.TimestampType()}
-    values = [F.unix_micros(identifier(n)) if n.lower() in instants else F.col(identifier(n)) for n in partition_by]
-    texts = [F.concat(F.lit("="), value.cast("string")) for value in values]
-    digests = [F.md5(F.coalesce(text, F.lit("")).cast("binary")) for text in texts]
+    # The files are split by a digest of the partition values. A timestamp goes in as a number, because in the
+    # session's time zone two instants have the same text when the clocks go back.
+    timestamps = {field.name.lower() for field in frame.schema if field.dataType == T.TimestampType()}
+    digests = []
+    for name in partition_by:
+        value = F.unix_micros(identifier(name)) if name.lower() in timestamps else F.col(identifier(name))
+        # The "=" tells empty text from NULL.
+        text = F.coalesce(F.concat(F.lit("="), value.cast("string")), F.lit(""))
+        digests.append(F.md5(text.cast("binary")))
     frame = frame.withColumn(_PARTITION, F.concat(F.lit("p"), F.md5(F.concat(*digests).cast("binary"))))
     return stage_apart(update, engine, frame, split_by, _PARTITION)
 

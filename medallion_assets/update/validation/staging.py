@@ -1,4 +1,8 @@
-"""Writing validated rows to staged files, in one pass: the kept rows to some files, and the rejected rows to others."""
+"""Writing validated rows to staged files, in one pass: the kept rows to some files, and the rejected rows to others.
+
+A *staged* file is a Parquet file that no commit names yet, so no reader sees it. The files of kept rows can become the
+table's own data files without being copied.
+"""
 
 from collections.abc import Sequence
 

@@ -66,7 +66,7 @@ class StagedRows:
     def source_ids(self, engine: Engine, files: Sequence[StagedFile], like: Branch | None = None) -> list[DataFrame]:
         """For each branch, the id of the source row of each of its rows in these files.
 
-        With `like`, only the branches count that entered the same flow from the same input as that one.
+        With `like`, only the branches count that entered the same flow from the same input as the branch `like` did.
         """
         return [
             self.of_branch(engine, branch, files).select(branch.source_id.alias(SOURCE_ID))
