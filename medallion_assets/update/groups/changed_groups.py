@@ -22,7 +22,7 @@ _OTHER_QUERY = "its query is not the same for all rows"
 
 @dataclass(frozen=True)
 class ChangedGroups:
-    """The groups that a change of one input has `touched`. `without_them` is a staged delete of their stored rows."""
+    """The groups that a change of one input has `touched`. `without_them` is a staged delete of their rows."""
 
     changed: ChangedInput
     touched: Touched

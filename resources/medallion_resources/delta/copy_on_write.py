@@ -28,8 +28,8 @@ class CopyOnWriteDelete:
     """A delete that is staged and not yet committed. `CopyOnWriteDelete(table)` deletes nothing.
 
     `remove` are the table's files that hold any deleted row. `rewritten_files` has, by the path of a removed file, a
-    staged copy with the rows that stay; a file that loses all its rows has no copy. `taken` are staged files with the
-    deleted rows, if the caller has asked to keep those.
+    staged copy with the rows that stay; a file that loses all its rows has no copy. `taken` are staged files
+    with the deleted rows, if the caller has asked to keep those.
     """
 
     table: TableVersion
