@@ -42,8 +42,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, type_name
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, clean_name
-from medallion_resources.sources.files.loading import RAW_TEXT, REASON
+from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, RAW_TEXT, REASON, clean_name
 
 _NEW = f"{INTERNAL}new_"
 

@@ -10,7 +10,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.run import Run
 from medallion_assets.update.planning.traceability import why_untraceable
-from medallion_assets.update.planning.upstream import as_it_reaches
+from medallion_assets.update.planning.upstream import own_copy_of
 
 
 def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None) -> list[str]:
@@ -33,7 +33,7 @@ def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, s
                 copies[read.name] = reached[owner]
         if not copies:
             continue
-        reached[name] = as_it_reaches(node, state, copies)
+        reached[name] = own_copy_of(node, state, copies)
         if not (node.table.kind.is_incremental and state.kind):
             continue  # It is recomputed anyway, or has not been made yet.
         through = copies.keys() & state.progress.inputs.keys()

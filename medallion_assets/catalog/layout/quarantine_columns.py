@@ -12,7 +12,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.spelling import INTERNAL
 from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.sources.files.loading import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
+from medallion_resources.sources.column_names import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
 DISMISSED_AT = "_dismissed_at"

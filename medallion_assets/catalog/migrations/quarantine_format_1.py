@@ -27,7 +27,7 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.frames import union
-from medallion_resources.sources.files.loading import ROW_NUMBER
+from medallion_resources.sources.column_names import ROW_NUMBER
 
 _CONTENT, _COPY = f"{INTERNAL}content", f"{INTERNAL}copy"
 

@@ -57,7 +57,7 @@ def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: R
         inputs,
         waiting,
         upstream,
-        retractions=upstream.unseen_by(lake, node, state),
+        retractions=upstream.unapplied_by(lake, node, state),
         waits_for_gate=waits_for_gate,
         limited_by=limited_by,
         code=code,

@@ -46,7 +46,7 @@ class Upstream:
         """The inputs, and every table that their rows are made from."""
         return sorted({table for name in self.states for table in self._sources_of(name)})
 
-    def unseen_by(self, lake: Lake, node: Node, state: State) -> list[Retraction]:
+    def unapplied_by(self, lake: Lake, node: Node, state: State) -> list[Retraction]:
         """The retractions that an input has applied and the table with this `state` has not, oldest first."""
         applied = {retraction.update for retraction in state.retractions}
         # By each retraction's id: the copy that each input has of it.
@@ -55,13 +55,13 @@ class Upstream:
             for retraction in input_state.retractions:
                 if retraction.update not in applied:
                     copies[retraction.update][name] = retraction
-        unseen = [as_it_reaches(node, state, copies[update]) for update in sorted(copies)]
+        unapplied = [own_copy_of(node, state, copies[update]) for update in sorted(copies)]
 
         # Skip a retraction whose own table has since been dropped. Its rows are gone, and it reaches no other input.
         recorded = set()
-        for table in {retraction.table for retraction in unseen}:
+        for table in {retraction.table for retraction in unapplied}:
             recorded |= {(table, own.update) for own in state_of(lake.open(table)).retractions}
-        return [retraction for retraction in unseen if (retraction.table, retraction.update) in recorded]
+        return [retraction for retraction in unapplied if (retraction.table, retraction.update) in recorded]
 
     def having(self, retraction: Retraction) -> set[str]:
         """The inputs that have applied this retraction."""
@@ -82,7 +82,7 @@ class Upstream:
         return {name, *self.states[name].progress.upstream}
 
 
-def as_it_reaches(node: Node, state: State, copies: Mapping[str, Retraction]) -> Retraction:
+def own_copy_of(node: Node, state: State, copies: Mapping[str, Retraction]) -> Retraction:
     """The table's own copy of a retraction, given the `copies` that its inputs have, by the inputs' names.
 
     The copy removes no rows if the table cannot have got any of them, as when a file is withdrawn before it was read.
