@@ -10,8 +10,8 @@ CLOCK_DOUBT = "it reads the clock or a random value"
 class Fingerprint:
     """A digest of some texts, or of other fingerprints.
 
-    `doubt` describes an unknown dependency, such as "it reads the clock or a random value". If there is one, the code
-    may give other rows although its digest is the same.
+    `doubt` describes an unknown dependency, such as "it reads the clock or a random value".
+    If there is one, the code may give other rows although its digest is the same.
     """
 
     digest: str
