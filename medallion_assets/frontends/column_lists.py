@@ -1,4 +1,4 @@
-"""A list of columns and constraints, as in CREATE TABLE or in `schema="…"`."""
+"""Parsing a list of columns and constraints, as in CREATE TABLE or in `schema="id INT NOT NULL, name STRING"`."""
 
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +33,7 @@ _SIMPLE_TYPES: dict[str, T.DataType] = {
     for name in names.split()
 }
 _CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "EXPECT (")
+# Options of a primary or a foreign key, which are accepted and have no effect.
 _KEY_OPTIONS = (
     "NOT ENFORCED",
     "RELY",
@@ -47,18 +48,25 @@ _KEY_OPTIONS = (
 
 @dataclass(frozen=True)
 class ForeignKey:
-    """`table` has the parts of the other table's name as they were written. With no `to`, its primary key is meant."""
+    """A FOREIGN KEY: these `columns` refer to the columns `to` of another table, or to its primary key if none.
+
+    `table` has the parts of the other table's name, as they were written.
+    """
 
     name: str
     columns: tuple[str, ...]
     table: tuple[str, ...]
     to: tuple[str, ...]
-    origin: SourceLocation
+    location: SourceLocation
 
 
 @dataclass
 class ColumnList:
-    """Columns and constraints. `lengths` are the limits of VARCHAR and CHAR columns, which are stored as STRING."""
+    """The columns and constraints of one list.
+
+    `checks` has the condition of each CHECK constraint, by its name. `lengths` has the limit of each VARCHAR and CHAR
+    column, since those are stored as STRING.
+    """
 
     columns: list[Column] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
@@ -86,30 +94,38 @@ class ColumnList:
             schema.add(column.name, column.kind or T.StringType(), column.nullable, metadata)
         return schema
 
-    def contract(self, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract | None:
-        """The columns as a contract. With `by_name`, a nullable column that a flow does not give is NULL."""
+    def contract(self, action: Action, location: SourceLocation, by_name: bool = False) -> Contract | None:
+        """Return the columns as a contract, or None if there are none. `action` is taken on a value of the wrong type.
+
+        With `by_name`, as for INSERT … BY NAME, a nullable column that a flow does not give is filled with NULL.
+        """
         columns = tuple(replace(column, required=not (by_name and column.nullable)) for column in self.columns)
-        converted = [(n, c) for n, c in enumerate(columns) if c.kind not in (None, T.StringType())]
-        rules = tuple(column.type_rule(unconverted(n), action, str(origin)) for n, column in converted)
+        rules = tuple(
+            column.type_rule(unconverted(position), action, str(location))
+            for position, column in enumerate(columns)
+            if column.kind not in (None, T.StringType())
+        )
         return Contract(columns, rules, trim=False) if columns else None
 
 
 def length_limit(column: str, limit: int) -> str:
+    """Return the SQL condition that a column is NULL or has at most `limit` characters."""
     return f"coalesce(length({identifier(column)}), 0) <= {limit}"
 
 
-def contract_of_ddl(text: str, action: Action, origin: SourceLocation, by_name: bool = False) -> Contract:
-    tokens = Tokens.of(text, origin)
+def contract_of_ddl(text: str, action: Action, location: SourceLocation, by_name: bool = False) -> Contract:
+    """Return the contract that the text of `schema="…"` declares, with the rules of its constraints."""
+    tokens = Tokens.of(text, location)
     listed = read_columns(tokens)
     require_no_foreign_key(listed)
-    contract = listed.contract(action, origin, by_name)
+    contract = listed.contract(action, location, by_name)
     if contract is None or listed.checks:
         tokens.fail("schema= lists columns, like 'id INT NOT NULL, name STRING'. For a CHECK, use @ma.expect_or_fail")
     return replace(contract, rules=(*contract.rules, *listed.rules))
 
 
 def read_type_or_columns(tokens: Tokens) -> T.DataType:
-    """As PySpark reads a type from text: `ARRAY<INT>`, or `a INT, b STRING` for a struct."""
+    """Read a type as PySpark would: either one such as `ARRAY<INT>`, or a struct's fields, as in `a INT, b STRING`."""
     if len(tokens) > 1 and tokens.word(1) not in ("<", "("):
         return read_columns(tokens).schema
     kind = _type(tokens)
@@ -118,6 +134,7 @@ def read_type_or_columns(tokens: Tokens) -> T.DataType:
 
 
 def read_columns(tokens: Tokens) -> ColumnList:
+    """Read all the tokens as columns and constraints."""
     listed = ColumnList()
     while tokens:
         if any(map(tokens.sees, _CONSTRAINTS)):
@@ -130,6 +147,7 @@ def read_columns(tokens: Tokens) -> ColumnList:
 
 
 def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = None) -> None:
+    """Read one constraint, and add it to `listed`. `column` is the column in whose definition it stands, if any."""
     where = str(tokens.origin)
     name = tokens.name() if tokens.take("CONSTRAINT") else None
     if tokens.take("PRIMARY KEY"):
@@ -159,7 +177,7 @@ def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = Non
 
 
 def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> ForeignKey:
-    origin = tokens.origin
+    location = tokens.origin
     tokens.take("FOREIGN KEY")
     columns = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
     tokens.expect("REFERENCES")
@@ -167,15 +185,17 @@ def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> Foreig
     to = tokens.bracketed().names() if tokens.sees("(") else ()
     while tokens.take(*_KEY_OPTIONS):
         pass
-    return ForeignKey(name or f"{'_'.join(columns)}_foreign_key", columns, table, to, origin)
+    return ForeignKey(name or f"{'_'.join(columns)}_foreign_key", columns, table, to, location)
 
 
 def require_no_foreign_key(listed: ColumnList) -> None:
-    for key in listed.foreign_keys:
-        raise DefinitionError(f"{key.origin}: FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
+    if listed.foreign_keys:
+        location = listed.foreign_keys[0].location
+        raise DefinitionError(f"{location}: FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
 
 
 def _column(tokens: Tokens, listed: ColumnList) -> None:
+    """Read the definition of one column, and add the column and its constraints to `listed`."""
     name = tokens.name()
     tokens.take(":")
     if name.lower() in {column.name.lower() for column in listed.columns}:
@@ -183,7 +203,8 @@ def _column(tokens: Tokens, listed: ColumnList) -> None:
     if tokens.word() in ("VARCHAR", "CHAR") and (tokens.word(2) or "").isdigit():
         listed.lengths[name] = int(tokens.word(2) or "")
     typeless = not tokens or tokens.word() in (",", "NOT", "COMMENT", "PRIMARY", "CONSTRAINT")
-    kind, nullable, comment = None if typeless else _type(tokens), True, None
+    kind = None if typeless else _type(tokens)
+    nullable, comment = True, None
     while tokens and not tokens.sees(","):
         if tokens.take("NOT NULL"):
             nullable = False
@@ -208,7 +229,9 @@ def _type(tokens: Tokens) -> T.DataType:
         if word.endswith("CHAR"):
             return T.StringType()
         kind = T.DecimalType(*map(int, sizes))
-        return kind if kind.scale <= kind.precision <= 38 else tokens.fail(f"{kind.simpleString()} is not a type")
+        if not kind.scale <= kind.precision <= 38:
+            tokens.fail(f"{kind.simpleString()} is not a type")
+        return kind
     if word not in ("ARRAY", "MAP", "STRUCT"):
         tokens.at -= 1
         tokens.unsupported(f"The type {word}")
@@ -229,6 +252,7 @@ def _type(tokens: Tokens) -> T.DataType:
 
 
 def _member(tokens: Tokens) -> T.StructField:
+    """Read one field of a STRUCT<…>. Its comment is not kept."""
     name = tokens.name()
     tokens.take(":")
     member = T.StructField(name, _type(tokens))

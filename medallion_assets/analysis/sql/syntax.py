@@ -1,4 +1,7 @@
-"""A query's syntax tree. It says what the parts are, and where each starts, so that its text can be cut out."""
+"""A SQL query's syntax tree, as sqlglot parses it.
+
+The tree says what the parts of the query are and at which offset each starts, so that a part's text can be cut out.
+"""
 
 import functools
 from collections.abc import Collection
@@ -13,12 +16,16 @@ from medallion_assets.analysis.sql.tokens import DIALECT, Tokens
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 
+# The keywords whose offsets are recorded in the tree.
 _KEYWORDS = "SELECT FROM TRY_CAST JOIN NATURAL INNER CROSS LEFT RIGHT FULL OUTER SEMI ANTI".split()
 
 
 @dataclass(frozen=True)
 class ParsedQuery:
-    """One text's tokens, tree and scopes. `selects` are those that are written as SELECT … FROM, in text order."""
+    """A query as `tokens` and as a syntax `tree`. Its `scopes` say which CTEs each part of it can read.
+
+    `selects` are the nodes of the tree that are written as SELECT … FROM, in the order of the text.
+    """
 
     tokens: Tokens
     tree: exp.Expr
@@ -27,28 +34,35 @@ class ParsedQuery:
 
 
 @functools.lru_cache(maxsize=32)
-def parse_query(text: str, origin: SourceLocation) -> ParsedQuery:
-    """Callers share the result, so they must not change its tree or move on in its tokens."""
-    tokens = Tokens.of(text, origin)
+def parse_query(text: str, location: SourceLocation) -> ParsedQuery:
+    """Parse a query that starts at this place in a file. Raise `DefinitionError`, with the line, if that fails.
+
+    The result is cached and shared, so a caller must not change its tree or move on in its tokens.
+    """
+    tokens = Tokens.of(text, location)
     try:
         tree = _tree_with_offsets(text)
         scopes = traverse_scope(tree)
     except SqlglotError as error:
         detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
-        place = SourceLocation(origin.file, origin.line + detail.get("line", 1) - 1)
+        place = SourceLocation(location.file, location.line + detail.get("line", 1) - 1)
         near = f" near {detail['highlight']!r}" if detail.get("highlight") else ""
         raise DefinitionError(f"{place}: this query cannot be parsed{near}.") from None
-    selects = [s for s in tree.find_all(exp.Select) if "from_" in s.args and 0 <= start(s) < start(s.args["from_"])]
+    selects = [
+        select
+        for select in tree.find_all(exp.Select)
+        if "from_" in select.args and 0 <= start(select) < start(select.args["from_"])
+    ]
     return ParsedQuery(tokens, tree, scopes, sorted(selects, key=start))
 
 
 def start(node: exp.Expr) -> int:
-    """The offset of a name, a function call, a SELECT, a FROM or a JOIN. It is -1 where none is known."""
+    """Return the offset in the text of a name, a function call, a SELECT, a FROM or a JOIN, or -1 if it is unknown."""
     return int(node.meta.get("start", -1))
 
 
 def relations(select: exp.Select) -> list[exp.Expr]:
-    """The tables and subqueries that a SELECT reads: that of its FROM, then that of each join."""
+    """Return the tables and subqueries that a SELECT reads: the one after FROM, and then the one after each JOIN."""
     return [clause.this for clause in [select.args["from_"], *select.args.get("joins", [])]]
 
 

@@ -1,4 +1,8 @@
-"""SQL text as statements and tokens that remember their place, so that expressions are cut out, not rewritten."""
+"""SQL text as statements and tokens.
+
+Each token remembers its place in the text. So an expression can be cut out exactly as it was written, and an error can
+name its line.
+"""
 
 import itertools
 import re
@@ -16,6 +20,7 @@ from medallion_quality.errors import DefinitionError
 
 DIALECT = "spark"
 _STRINGS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.NATIONAL_STRING, TokenType.HEX_STRING)
+# The stretches of text in which a semicolon or a quote has no meaning: comments, strings, quoted names and parameters.
 _PIECES = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/)|(?P<raw>\b[rR]'[^']*')|(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
     r"|(?P<name>`[^`]*`)|\$\{[^}]*\}",
@@ -28,7 +33,8 @@ _PARAMETER = re.compile(r"\$\{\s*([^}]*?)\s*\}")
 class Token:
     """A word, sign, string or quoted name, with its place in the text.
 
-    `word` is in upper case, and empty for a string or a quoted name. `depth` counts the brackets around it.
+    `word` is its text in upper case, and is empty for a string or a quoted name. `value` is its text in the case in
+    which it was written, without quotes. `depth` counts the brackets around it.
     """
 
     word: str
@@ -40,26 +46,33 @@ class Token:
 
     @property
     def is_name(self) -> bool:
+        """Whether it could be the name of a column or a table: a word, even a keyword, or a name in backticks."""
         return not self.is_string and (not self.word or re.fullmatch(r"\w+", self.word) is not None)
 
 
 class Tokens:
-    """A stretch of tokens, read from left to right."""
+    """A stretch of tokens with a cursor, `at`, for reading them from left to right.
+
+    To pass a token is to move the cursor beyond it. A phrase is some words in upper case, such as "GROUP BY". The
+    length and the truth of this object are those of the tokens that have not been passed. `source` is the entire text,
+    of which the tokens may be only a part.
+    """
 
     def __init__(self, text: str, tokens: Sequence[Token], file: Path, first_line: int = 1) -> None:
         self.source, self.tokens, self._file, self._first_line = text, tokens, file, first_line
         self.at = 0
 
     @classmethod
-    def of(cls, text: str, origin: SourceLocation) -> "Tokens":
+    def of(cls, text: str, location: SourceLocation) -> "Tokens":
+        """Split a text that starts at this place in a file."""
         try:
-            return cls(text, list(_scan(text)), origin.file, origin.line)
+            return cls(text, list(_scan(text)), location.file, location.line)
         except TokenError:
-            closed = _PIECES.sub(lambda piece: re.sub(r"[^\n]", " ", piece[0]), text)
-            opening = re.search(r"['\"`]|/\*", closed)
-            line = origin.line + closed.count("\n", 0, opening.start() if opening else 0)
+            unquoted = _PIECES.sub(lambda piece: re.sub(r"[^\n]", " ", piece[0]), text)
+            opening = re.search(r"['\"`]|/\*", unquoted)
+            line = location.line + unquoted.count("\n", 0, opening.start() if opening else 0)
             raise DefinitionError(
-                f"{SourceLocation(origin.file, line)}: a quote or comment is opened and never closed."
+                f"{SourceLocation(location.file, line)}: a quote or comment is opened and never closed."
             ) from None
 
     def __bool__(self) -> bool:
@@ -70,61 +83,75 @@ class Tokens:
 
     @property
     def origin(self) -> SourceLocation:
-        return self.origin_at(self.tokens[min(self.at, len(self.tokens) - 1)].start if self.tokens else 0)
+        """The file and line of the next token, or of the last one if all have been passed."""
+        if not self.tokens:
+            return self.location_at(0)
+        return self.location_at(self.tokens[min(self.at, len(self.tokens) - 1)].start)
 
-    def origin_at(self, offset: int) -> SourceLocation:
+    def location_at(self, offset: int) -> SourceLocation:
+        """Return the file and line of this offset in the text."""
         return SourceLocation(self._file, self._first_line + self.source.count("\n", 0, offset))
 
     @property
     def text(self) -> str:
-        """What is left, as it was written."""
+        """The text of the tokens that have not been passed, as it was written."""
         return self.source[self.tokens[self.at].start : self.tokens[-1].end] if self else ""
 
     def word(self, ahead: int = 0) -> str | None:
+        """Return the word of the next token, or of one further `ahead` or behind. None if there is no such token."""
         return self.tokens[self.at + ahead].word if 0 <= self.at + ahead < len(self.tokens) else None
 
     def sees(self, phrase: str) -> bool:
+        """Whether this phrase comes next. Nothing is passed."""
         return all(self.word(n) == word for n, word in enumerate(phrase.split()))
 
     def sees_string(self) -> bool:
         return bool(self) and self.tokens[self.at].is_string
 
     def take(self, *phrases: str) -> str | None:
-        """Pass the first of these phrases that comes next."""
+        """Pass and return the first of these phrases that comes next. Return None if none of them does."""
         found = next(filter(self.sees, phrases), None)
         if found:
             self.at += len(found.split())
         return found
 
     def expect(self, *phrases: str) -> str:
+        """As `take`, but raise `DefinitionError` if none of the phrases comes next."""
         return self.take(*phrases) or self.unexpected(" or ".join(phrases))
 
     def next(self) -> Token:
+        """Pass and return one token."""
         if not self:
             self.unexpected("more")
         self.at += 1
         return self.tokens[self.at - 1]
 
     def name(self) -> str:
-        return self.next().value if self and self.tokens[self.at].is_name else self.unexpected("a name")
+        """Pass and return a name."""
+        if not self or not self.tokens[self.at].is_name:
+            self.unexpected("a name")
+        return self.next().value
 
     def dotted_name(self) -> list[str]:
+        """Pass a name such as `sales.orders`, and return its parts."""
         parts = [self.name()]
         while self.take("."):
             parts.append(self.name())
         return parts
 
     def string(self) -> str:
+        """Pass a string in quotes, and return its value. Strings that follow each other are joined, as in Spark."""
         if not self.sees_string():
             self.unexpected("a string in quotes")
         value = self.next().value
         return value + self.string() if self.sees_string() else value
 
     def part(self, start: int, end: int | None = None) -> "Tokens":
+        """Return the tokens from one index to another, with a cursor of their own. `part(0)` is a fresh copy."""
         return Tokens(self.source, self.tokens[start:end], self._file, self._first_line)
 
     def between(self, start: int, end: int | None = None) -> "Tokens":
-        """The tokens from one offset in the text to another, or to the end of the brackets that the first is in."""
+        """Return the tokens between two offsets in the text, but none beyond the brackets that the first is in."""
         found = [token for token in self.tokens if 0 <= start <= token.start and (end is None or token.start < end)]
         inside = itertools.takewhile(lambda token: token.depth >= found[0].depth, found)
         return Tokens(self.source, list(inside), self._file, self._first_line)
@@ -133,7 +160,10 @@ class Tokens:
         """Pass and return the tokens before the first of these phrases outside brackets, or all that are left."""
         start = self.at
         depth = self.tokens[start].depth if self else 0
-        while self and (self.tokens[self.at].depth > depth or self.word(-1) == "." or not any(map(self.sees, phrases))):
+        while self:
+            could_be_keyword = self.tokens[self.at].depth <= depth and self.word(-1) != "."
+            if could_be_keyword and any(map(self.sees, phrases)):
+                break
             self.at += 1
         return self.part(start, self.at)
 
@@ -156,6 +186,7 @@ class Tokens:
         return [part for part in parts if part]
 
     def names(self) -> tuple[str, ...]:
+        """Pass all that is left, as a list of columns. Return the last part of each column's name."""
         found = []
         for part in self.split():
             found.append(part.dotted_name()[-1])
@@ -163,10 +194,12 @@ class Tokens:
         return tuple(found)
 
     def finish(self) -> None:
+        """Raise `DefinitionError` if any token has not been passed."""
         if self:
             self.unsupported(" ".join(token.value for token in self.tokens[self.at : self.at + 4]))
 
     def fail(self, problem: str) -> NoReturn:
+        """Raise `DefinitionError`, with the file and line of the next token."""
         raise DefinitionError(f"{self.origin}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
     def unexpected(self, wanted: str) -> NoReturn:
@@ -177,31 +210,39 @@ class Tokens:
         self.fail(f"{what} is not supported. {advice}".strip())
 
 
-def statements(text: str, origin: SourceLocation) -> Iterator[Tokens]:
-    """Each statement of the text. None is given unless all can be read."""
-    yield from [Tokens.of(statement, place) for statement, place in statement_texts(text, origin)]
+def statements(text: str, location: SourceLocation) -> Iterator[Tokens]:
+    """Yield the tokens of each statement. If any statement cannot be split into tokens, raise before the first."""
+    yield from [Tokens.of(statement, place) for statement, place in statement_texts(text, location)]
 
 
-def statement_texts(text: str, origin: SourceLocation) -> Iterator[tuple[str, SourceLocation]]:
-    """Each statement from its first word on. In a Databricks notebook, the end of a cell ends one too."""
+def statement_texts(text: str, location: SourceLocation) -> Iterator[tuple[str, SourceLocation]]:
+    """Yield the text of each statement, from its first word on, with the place where it starts.
+
+    A statement ends at a semicolon or, in a Databricks notebook, at the end of a cell.
+    """
 
     def blanked(piece: re.Match[str]) -> str:
-        is_cell_end = re.fullmatch(r"-- COMMAND -+\s*", piece[0])
-        filler = ";" if is_cell_end else " " if piece["comment"] else "x"
-        return filler * len(piece[0])
+        """Text of the same length, which has semicolons only if the piece ends a statement."""
+        if re.fullmatch(r"-- COMMAND -+\s*", piece[0]):
+            return ";" * len(piece[0])
+        return (" " if piece["comment"] else "x") * len(piece[0])
 
-    line, counted_to = origin.line, 0
+    line, counted_to = location.line, 0
     for statement in re.finditer(r"[^;\s]([^;]*[^;\s])?", _PIECES.sub(blanked, text)):
         line, counted_to = line + text.count("\n", counted_to, statement.start()), statement.start()
-        yield text[statement.start() : statement.end()], SourceLocation(origin.file, line)
+        yield text[statement.start() : statement.end()], SourceLocation(location.file, line)
 
 
-def fill(text: str, parameters: Mapping[str, str], origin: SourceLocation) -> str:
-    """Replace `${name}`. In a string or a quoted name the value is escaped, so it cannot end either."""
+def fill(text: str, parameters: Mapping[str, str], location: SourceLocation) -> str:
+    """Return the text with the value of each parameter in place of its `${name}`.
+
+    A value cannot change the statement around it. In a string or a quoted name it is escaped. Anywhere else it may hold
+    only names, numbers and operators.
+    """
 
     def filled(piece: re.Match[str]) -> str:
         def value(use: re.Match[str]) -> str:
-            place = SourceLocation(origin.file, origin.line + text.count("\n", 0, piece.start() + use.start()))
+            place = SourceLocation(location.file, location.line + text.count("\n", 0, piece.start() + use.start()))
             if (given := parameters.get(use[1])) is None:
                 raise DefinitionError(
                     f"{place}: the parameter {use[0]} has no value. Give one with --param {use[1]}=…."
@@ -222,7 +263,7 @@ def fill(text: str, parameters: Mapping[str, str], origin: SourceLocation) -> st
 
 
 def splice(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
-    """Replace stretches of text, each given by its start and end."""
+    """Return the text with these edits made. Each is the start and the end of a stretch, and its new text."""
     pieces, at = [], 0
     for start, end, new in sorted(edits):
         pieces += [text[at:start], new]

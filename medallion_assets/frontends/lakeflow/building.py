@@ -56,7 +56,7 @@ class _Builder:
         }
 
     def build(self, dataset: Dataset) -> Table | View | None:
-        clauses, origin, declared_flows = dataset.clauses, dataset.origin, self._flows[dataset.name]
+        clauses, location, declared_flows = dataset.clauses, dataset.origin, self._flows[dataset.name]
         if clauses.listed.checks:
             raise DefinitionError(
                 "CHECK in a pipeline is not supported. Write CONSTRAINT name EXPECT (…) ON VIOLATION FAIL UPDATE."
@@ -68,7 +68,7 @@ class _Builder:
             return None
         columns = [column for column in clauses.listed.columns if column.name.upper() not in (START, END)]
         listed = replace(clauses.listed, columns=columns)
-        contract = listed.contract("fail", origin, by_name=len(flows) > bool(dataset.body))
+        contract = listed.contract("fail", location, by_name=len(flows) > bool(dataset.body))
         if dataset.kind == "view":
             if any(not column.nullable for column in listed.columns):
                 raise DefinitionError(
@@ -78,7 +78,7 @@ class _Builder:
         return build_table(
             dataset.name,
             _layer(dataset, declared_flows),
-            origin,
+            location,
             self._kind(dataset, declared_flows),
             {"description": clauses.comment, "properties": clauses.properties},
             flows=flows,
@@ -131,7 +131,7 @@ class _Builder:
             to = key.to or (primary_key.columns if primary_key else ())
             if len(to) != len(key.columns):
                 raise DefinitionError(
-                    f"{key.origin}: this FOREIGN KEY needs as many columns of {name}, or its PRIMARY KEY."
+                    f"{key.location}: this FOREIGN KEY needs as many columns of {name}, or its PRIMARY KEY."
                 )
             self._needs[dataset.name].add(name)
             text = f"{', '.join(key.columns)} is in {name}"
@@ -143,7 +143,7 @@ class _Builder:
                     columns=key.columns,
                     table=name,
                     to=to,
-                    where=str(key.origin),
+                    where=str(key.location),
                 )
             )
         return found

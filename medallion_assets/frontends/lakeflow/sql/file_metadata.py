@@ -1,10 +1,14 @@
-"""The columns that a read of files has beside the files' own: the hidden `_metadata`, and `_rescued_data`."""
+"""The columns that Databricks adds to a read of files: the hidden struct `_metadata`, and `_rescued_data`.
+
+Here the files are first loaded into a bronze table, so those columns are made of what bronze records about each file.
+"""
 
 import re
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from medallion_assets.analysis.sql.select_lists import has_select_distinct_star
 from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tokens import splice
 from medallion_assets.frontends.lakeflow.sql.references import Template
@@ -23,33 +27,41 @@ _FIELDS = ("file_path", "file_name", "file_modification_time", *_DETAIL_FIELDS)
 
 
 def wants_details(text: str) -> bool:
-    """Whether a query may use those fields of `_metadata` that take more work to give."""
+    """Whether a query may use the fields of `_metadata` that take more work to give: file sizes and row indexes."""
     return "_metadata" in text.lower() and re.search("|".join(_DETAIL_FIELDS), text.lower()) is not None
 
 
 def as_files(frame: DataFrame, metadata_as: str | None, rescued: bool) -> DataFrame:
-    """Bronze's rows as a read of files gives them. A file is read as one block."""
+    """Return bronze's rows as a read of files would give them, without the columns that bronze adds.
+
+    `metadata_as` is the name under which to add `_metadata`, if it is wanted. A file counts as one block in it. With
+    `rescued`, the rows get `_rescued_data`.
+    """
     if metadata_as:
         values = [F.col(FILE_PATH), F.substring_index(FILE_PATH, "/", -1), F.col(FILE_MODIFIED_AT)]
         if FILE_SIZE in frame.columns:
             values += [F.col(FILE_SIZE), F.lit(0).cast("long"), F.col(FILE_SIZE), F.col(ROW_INDEX)]
         fields = [value.alias(name) for value, name in zip(values, _FIELDS, strict=False)]
         frame = frame.withColumn(metadata_as, F.struct(*fields))
-    if rescued and RESCUED_DATA not in frame.columns:  # A value that does not fit its column is quarantined.
+    if rescued and RESCUED_DATA not in frame.columns:
+        # It is always NULL, because a row with a value that does not fit its column is quarantined.
         frame = frame.withColumn(RESCUED_DATA, F.lit(None).cast("string"))
     return frame.drop(*PROVENANCE, *FILE_DETAILS)
 
 
 def resolve_file_metadata(template: Template) -> str:
-    """The query with `_metadata.file_path` for its older spelling, `input_file_name()`. Unknown fields are refused."""
-    query = parse_query(template.text, template.origin)
+    """Return the query's text with `_metadata.file_path` in place of its older spelling, `input_file_name()`.
+
+    Raise `DefinitionError` for a use of `_metadata` that is not supported, such as an unknown field.
+    """
+    query = parse_query(template.text, template.location)
     tokens, edits = query.tokens.part(0), []
     while tokens:
         token = tokens.next()
         if token.word == "INPUT_FILE_NAME" and tokens.take("("):
             edits.append((token.start, tokens.next().end, "_metadata.file_path"))
         elif token.word == "_METADATA":
-            if any(select.args.get("distinct") and select.is_star for select in query.selects):
+            if has_select_distinct_star(query):
                 tokens.unsupported("_metadata beside SELECT DISTINCT *", "List the columns.")
             if tokens.take(".") and (field := tokens.name().lower()) not in _FIELDS:
                 tokens.unsupported(f"_metadata.{field}", f"There are {', '.join(_FIELDS)}.")

@@ -1,4 +1,7 @@
-"""Databricks' `column:field`, which reads from JSON text, in Spark's own functions."""
+"""Rewriting Databricks' JSON paths, such as `payload:customer.id`, as calls of Spark's own functions.
+
+A path reads a field from a column of JSON text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +11,13 @@ from medallion_quality.spelling import literal
 
 
 def without_json_paths(tokens: Tokens) -> str:
-    """The tokens' whole source text, with each path rewritten."""
+    """Return the entire text that the tokens are from, with each JSON path rewritten."""
     return splice(tokens.source, _edits(tokens.part(0)))
 
 
 def _edits(tokens: Tokens) -> Iterator[tuple[int, int, str]]:
-    within_type = 0  # A colon there stands between a field and its type.
+    """Yield the start, the end and the new text of each path. Its line breaks are kept, so that later lines stay."""
+    within_type = 0  # How deep we are in a STRUCT<…>, where a colon stands between a field and its type.
     while tokens:
         first = tokens.at
         token = tokens.next()
@@ -32,7 +36,10 @@ def _edits(tokens: Tokens) -> Iterator[tuple[int, int, str]]:
 
 
 def _follow(value: str, tokens: Tokens) -> str:
-    """A name matches in any case, and one in brackets only as it is written."""
+    """Pass the steps of a path, and return the SQL that takes those steps into the JSON text `value`.
+
+    A plain name, as in `:city`, matches in any case. A name in brackets, as in `:['city']`, matches only exactly.
+    """
     if not tokens.sees("["):
         value = _field(value, tokens.name())
     while step := tokens.take(".", ":", "["):
@@ -53,9 +60,11 @@ def _follow(value: str, tokens: Tokens) -> str:
 
 
 def _members(value: str) -> str:
+    """SQL for the members of a JSON object, as a map of texts."""
     return f"from_json({value}, 'MAP<STRING, STRING>')"
 
 
 def _field(value: str, name: str) -> str:
+    """SQL for the first member of a JSON object that has this name in any case."""
     matching = f"map_filter({_members(value)}, (key, value) -> lower(key) = {literal(name.lower())})"
     return f"try_element_at(map_values({matching}), 1)"

@@ -1,4 +1,8 @@
-"""Running a SQL query on DataFrames. The user's text reaches Spark as written, but for the names of its inputs."""
+"""Running a SQL query on DataFrames.
+
+The user's text reaches Spark as it was written, except for the names of its inputs and of some columns, and for the
+trace: the hidden column that ties each row of the result to its source row.
+"""
 
 import contextlib
 import re
@@ -9,11 +13,11 @@ from typing import Protocol
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from sqlglot import exp
 
 from medallion_assets.analysis.plans import effects_of
 from medallion_assets.analysis.sql import probes
-from medallion_assets.analysis.sql.syntax import ParsedQuery, parse_query, reads, relations, start, with_ctes_that_read
+from medallion_assets.analysis.sql.select_lists import select_lists_reading
+from medallion_assets.analysis.sql.syntax import ParsedQuery, parse_query, with_ctes_that_read
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.analysis.sql.tracing import with_trace
 from medallion_assets.analysis.trace import TRACE
@@ -35,31 +39,40 @@ class Functions(Protocol):
     """The functions that a project's Python files register for its SQL."""
 
     def fingerprints(self, text: str) -> list[Fingerprint]:
-        """One for each that the text calls."""
+        """Return a fingerprint for each registered function that the SQL text calls."""
 
     def code_called_by(self, text: str) -> Code | None:
-        """The code of those that the text calls, or None if it calls none."""
+        """Return the code of the registered functions that the SQL text calls, or None if it calls none."""
 
-    def register(self, spark: SparkSession) -> None: ...
+    def register(self, spark: SparkSession) -> None:
+        """Make the functions known to this session."""
 
 
 @dataclass(frozen=True)
 class SqlQuery:
-    """`files` are the positions of the `read_files` inputs. With `rescued`, they have `_rescued_data`."""
+    """A flow's query in SQL. In its `text`, numbered placeholders stand for the flow's inputs.
+
+    `files` are the positions of the inputs that are reads of files. With `rescued`, those have `_rescued_data`.
+    """
 
     text: str
-    origin: SourceLocation
+    location: SourceLocation
     files: Collection[int] = ()
     rescued: bool = False
     functions: Functions | None = None
 
     @property
     def checks(self) -> Sequence[Rule]:
-        casts, at = probes.lenient_casts(parse_query(self.text, self.origin)), str(self.origin)
-        return [Rule(name=c.check, action="warn", text=f"{c.call} turns no value into NULL", where=at) for c in casts]
+        """A warning for each try_cast in a select list, since such a cast can lose values without an error."""
+        return [
+            Rule(name=cast.check, action="warn", text=f"{cast.call} turns no value into NULL", where=str(self.location))
+            for cast in probes.lenient_casts(parse_query(self.text, self.location))
+        ]
 
     def fingerprint(self) -> Fingerprint:
-        words = [token.word or self.text[token.start : token.end] for token in Tokens.of(self.text, self.origin).tokens]
+        """A digest of the query that does not change with its layout, its comments or the case of its words."""
+        tokens = Tokens.of(self.text, self.location).tokens
+        words = [token.word or self.text[token.start : token.end] for token in tokens]
         called = self.functions.fingerprints(self.text) if self.functions else []
         return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None), *called)
 
@@ -67,41 +80,47 @@ class SqlQuery:
         return self.functions.code_called_by(self.text) if self.functions else None
 
     def frame(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> DataFrame:
-        """The query's rows alone, with no probes and no trace."""
+        """Return only the query's rows, with no trace."""
         text, frames = self._bind(inputs, resolver)
         return _runner(spark, [frame.drop(TRACE) for frame in frames])(text)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
+        """Return the query's rows, with the trace if it can be passed on, and the side queries for what it loses."""
         if self.functions and self.functions.fingerprints(self.text):
             self.functions.register(spark)
         text, frames = self._bind(inputs, resolver)
-        run_plain = _runner(spark, [frame.drop(TRACE) for frame in frames])
-        plain, query = run_plain(text), parse_query(text, self.origin)
-        traced_inputs = [f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns]
-        traced = with_ctes_that_read(query, traced_inputs)
-        found = []
+        run_untraced = _runner(spark, [frame.drop(TRACE) for frame in frames])
+        untraced = run_untraced(text)
+        query = parse_query(text, self.location)
+
+        cast_probes = []
         for cast in probes.lenient_casts(query):
-            with contextlib.suppress(PySparkException):  # It stands in a correlated subquery, or holds an aggregate.
-                found.append(Probe(cast.check, run_plain(cast.query)))
-        traced_text = with_trace(query, traced) if traced else None
-        if not traced_text or effects_of(plain).batch_dependent:
-            return Derived(plain, found)
+            # The probe cannot be run if the cast stands in a correlated subquery, or holds an aggregate.
+            with contextlib.suppress(PySparkException):
+                cast_probes.append(Probe(cast.check, run_untraced(cast.query)))
+
+        traced_inputs = [f"{PLACEHOLDER}{n}" for n, frame in enumerate(frames) if TRACE in frame.columns]
+        traced_names = with_ctes_that_read(query, traced_inputs)
+        traced_text = with_trace(query, traced_names) if traced_names else None
+        if not traced_text or effects_of(untraced).batch_dependent:
+            return Derived(untraced, cast_probes)
         run_traced = _runner(spark, [_trace_first(frame) for frame in frames])
         try:
-            result = run_traced(traced_text)
+            traced = run_traced(traced_text)
         except PySparkException:  # A query that the extra column does not fit is left untraced.
-            return Derived(plain, found)
-        if result.columns.count(TRACE) != 1 or result.drop(TRACE).columns != plain.columns:
-            return Derived(plain, found)
+            return Derived(untraced, cast_probes)
+        if traced.columns.count(TRACE) != 1 or traced.drop(TRACE).columns != untraced.columns:
+            return Derived(untraced, cast_probes)
+
         unmatched = []
-        for sql in probes.unmatched_rows(parse_query(traced_text, self.origin), traced):
+        for sql in probes.unmatched_rows(parse_query(traced_text, self.location), traced_names):
             with contextlib.suppress(PySparkException):
                 unmatched.append(run_traced(sql))
-        return Derived(result, found, unmatched)
+        return Derived(traced, cast_probes, unmatched)
 
     def _bind(self, inputs: Sequence[DataFrame], resolver: Resolver) -> tuple[str, list[DataFrame]]:
-        """The text to run, and the frame for each placeholder in it."""
-        query = parse_query(self.text, self.origin)
+        """Return the text to run, and the frame for each placeholder in it."""
+        query = parse_query(self.text, self.location)
         wants_metadata = any(token.value.lower() == "_metadata" for token in query.tokens.tokens)
         frames = list(inputs)
         for position in self.files:
@@ -110,36 +129,43 @@ class SqlQuery:
 
 
 def _column_edits(query: ParsedQuery, frames: list[DataFrame], resolver: Resolver) -> Iterator[tuple[int, int, str]]:
-    """Edits that turn `_metadata`, and headers as the files spell them, into the columns that hold them."""
+    """Yield the edits that give `_metadata` and the files' headers the names of the columns that hold them.
+
+    For example, a query may name the header `Unit Price`, which bronze stores as the column unit_price.
+    """
     columns = {name.lower() for frame in frames for name in frame.columns}
-    inputs = [f"{PLACEHOLDER}{n}" for n in range(len(frames))]
-    # In the list of a SELECT that reads an input, a name is the input's column even if an alias is spelled the same.
-    selects = [select for select in query.selects if any(reads(each, inputs) for each in relations(select))]
-    bare_columns = {start(item.this) for each in selects for item in each.expressions if isinstance(item, exp.Column)}
-    words = ["", *(token.word for token in query.tokens.tokens), ""]
-    aliases = {token.value.lower() for token, before in zip(query.tokens.tokens, words, strict=False) if before == "AS"}
-    for token, before, after in zip(query.tokens.tokens, words, words[2:], strict=False):
+    input_lists = select_lists_reading(query, [f"{PLACEHOLDER}{n}" for n in range(len(frames))])
+    tokens = query.tokens.tokens
+    words = ["", *(token.word for token in tokens), ""]
+    aliases = {token.value.lower() for token, before in zip(tokens, words, strict=False) if before == "AS"}
+    for token, before, after in zip(tokens, words, words[2:], strict=False):
         name = token.value.lower()
-        if not token.is_name or before == "AS" or after == "(" or name in columns or name.startswith(INTERNAL):
+        may_be_column = token.is_name and before != "AS" and after != "("
+        if not may_be_column or name in columns or name.startswith(INTERNAL):
             continue
-        in_list = any(start(select) < token.start < start(select.args["from_"]) for select in selects)
+        # In the list of a SELECT that reads an input, a name is the input's column even if an alias is spelled so too.
+        in_input_list = any(each.start < token.start < each.end for each in input_lists)
+        may_be_header = not token.word or "_" in name  # A name in backticks has no word.
         if name == "_metadata" and _METADATA in columns:
-            if token.start in bare_columns:
+            if any(token.start in each.plain_columns for each in input_lists):
                 yield token.start, token.end, f"{_METADATA} AS _metadata"
-            elif after == "." or in_list:
+            elif after == "." or in_input_list:
                 yield token.start, token.end, _METADATA
-        elif (not token.word or "_" in name) and (name not in aliases or in_list):
+        elif may_be_header and (in_input_list or name not in aliases):
             column = resolver.find(token.value, columns)
             if column:
                 yield token.start, token.end, identifier(column)
 
 
 def _trace_first(frame: DataFrame) -> DataFrame:
-    return frame.select(TRACE, *map(identifier, frame.drop(TRACE).columns)) if TRACE in frame.columns else frame
+    """Move the trace to the front, where `with_trace` puts it in a select list, so that the sides of a union agree."""
+    if TRACE not in frame.columns:
+        return frame
+    return frame.select(TRACE, *map(identifier, frame.drop(TRACE).columns))
 
 
 def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str], DataFrame]:
-    """Runs queries in which the placeholders stand for these frames."""
+    """Return a function that runs a query in which the placeholders stand for these frames."""
     prefix = f"{INTERNAL}{uuid.uuid4().hex}_"
     for n, frame in enumerate(frames):
         frame.createTempView(f"{prefix}{n}")

@@ -1,11 +1,14 @@
-"""The tables, streams and files that a query reads. Each is replaced by a numbered placeholder."""
+"""Finding the tables, streams and files that a Lakeflow query reads, and replacing each by a numbered placeholder.
+
+`SELECT id FROM STREAM sales.orders` becomes `SELECT id FROM <placeholder 0> AS orders`, with one reference: to the
+table sales.orders, as a stream. What is left is plain Spark SQL, which can be run on any DataFrames.
+"""
 
 import re
 from dataclasses import dataclass, replace
 
-from sqlglot import exp
-
 from medallion_assets.analysis.sql.syntax import parse_query
+from medallion_assets.analysis.sql.tables import only_reads, schema_prefixes, table_names
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
@@ -18,109 +21,120 @@ _FILE_FUNCTIONS = ("READ_FILES", "CLOUD_FILES")
 _FILE_FORMATS = ("csv", "json", "parquet", "delta", "excel", "avro", "orc", "text", "xml", "binaryfile")
 _UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|EVENT_LOG|TABLE_CHANGES|CLOUD_FILES_STATE|IDENTIFIER")
 _UNSUPPORTED_CLAUSES = ("VERSION AS OF", "TIMESTAMP AS OF", "SYSTEM_TIME AS OF")
+# Before one of these, or at the end of the query, STREAM is the name of a table and no keyword.
+_AFTER_A_TABLE = (None, ".", ",", ")", "AS", "WHERE", "JOIN", "ON", "GROUP", "ORDER", "LIMIT")
 _TIME_UNIT = re.compile(r"(YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|(MILLI|MICRO)?SECOND)S?")
 
 
 @dataclass(frozen=True)
 class Template:
-    """A query with a placeholder for each of its `references`."""
+    """The `text` of a query in which `PLACEHOLDER` and a number stand for the reference at that position."""
 
     text: str
     references: list[Reference]
-    origin: SourceLocation
+    location: SourceLocation
 
 
-def find_references(text: str, origin: SourceLocation, naming: Naming) -> Template:
-    tokens = Tokens.of(text, origin)
-    special, plain = _take_out_streams(tokens)
-    query = parse_query(plain, origin)
-    if not isinstance(query.tree, exp.Query | exp.Values) or query.tree.find(exp.DML, exp.Into):
+def find_references(text: str, location: SourceLocation, naming: Naming) -> Template:
+    """Return the query with a placeholder for each of its reads. `naming` completes the names of tables."""
+    tokens = Tokens.of(text, location)
+    streams_and_files, spark_sql = _LakeflowSyntax(tokens.part(0)).take_out()
+    query = parse_query(spark_sql, location)
+    if not only_reads(query):
         tokens.unexpected("a query")
-    cte_reads = set()
-    for scope in query.scopes:
-        ctes = {name.lower() for name in scope.cte_sources}
-        cte_reads |= {id(table) for table in scope.tables if not table.db and table.name.lower() in ctes}
-    named = [table for table in query.tree.find_all(exp.Table) if isinstance(table.this, exp.Identifier | exp.Dot)]
-    tables = [table for table in named if id(table) not in cte_reads]
+    tables = table_names(query)
     references: list[Reference] = []
     edits = []
-    for table in sorted(tables, key=lambda table: _span(table.parts)):
-        start, end = _span(table.parts)
-        reference = special.pop(start, Reference(False, tokens.origin_at(start)))
+    for table in tables:
+        reference = streams_and_files.pop(table.start, Reference(False, tokens.location_at(table.start)))
         if reference.files is None:
-            reference = _named(reference, [part.name for part in table.parts], naming)
-        alias = "" if table.alias or table.args.get("sample") else f" AS {identifier(table.name)}"
-        edits.append((start, end, f"{PLACEHOLDER}{len(references)}{alias}"))
+            reference = _named(reference, table.parts, naming)
+        # The query's columns may be qualified by the table's name, so that name stays as an alias.
+        alias = f" AS {identifier(table.parts[-1])}" if table.can_take_alias else ""
+        edits.append((table.start, table.end, f"{PLACEHOLDER}{len(references)}{alias}"))
         references.append(reference)
-    for start in special:
-        raise DefinitionError(
-            f"{tokens.origin_at(start)}: STREAM of a CTE is not supported. Put STREAM inside the CTE."
-        )
-    qualified = {tuple(part.name.lower() for part in table.parts[-2:]) for table in tables}
-    for column in query.tree.find_all(exp.Column):  # As in sales.orders.id, where only `orders` will be known.
-        if len(column.parts) > 2 and (column.db.lower(), column.table.lower()) in qualified:
-            edits.append((_span(column.parts[:1])[0], _span(column.parts[-2:-1])[0], ""))
-    return Template(splice(plain, edits), references, origin)
+    if streams_and_files:  # What is left named no table.
+        place = tokens.location_at(min(streams_and_files))
+        raise DefinitionError(f"{place}: STREAM of a CTE is not supported. Put STREAM inside the CTE.")
+    # The alias has no schema, so `sales.orders.id` has to become `orders.id`.
+    edits += [(start, end, "") for start, end in schema_prefixes(query, tables)]
+    return Template(splice(spark_sql, edits), references, location)
 
 
 def _named(reference: Reference, parts: list[str], naming: Naming) -> Reference:
-    """A table, or files that are named as in json.`/landing/orders`."""
+    """Return the reference with what these parts name: a table, or else files, as in json.`/landing/orders`."""
     if len(parts) == 2 and parts[0].lower() in _FILE_FORMATS and re.search(r"[/.]", parts[1]):
         return replace(reference, files=FileRead(parts[1], (("format", parts[0]),), "spark"))
     return replace(reference, name=naming.resolve(parts, reference.origin), bare=len(parts) == 1)
 
 
-def _take_out_streams(tokens: Tokens) -> tuple[dict[int, Reference], str]:
-    """Blank out STREAM, watermarks and the file functions' arguments. Every other character keeps its position."""
-    special, edits = {}, []
+class _LakeflowSyntax:
+    """Takes out of a query what Spark cannot parse: STREAM, watermarks, and the arguments of `read_files`.
 
-    def blank(first: int, last: int) -> None:
-        if first <= last:
-            start, end = tokens.tokens[first].start, tokens.tokens[last].end
-            edits.append((start, end, re.sub(r"[^\n]", " ", tokens.source[start:end])))
+    Those are overwritten with spaces, so that every other character keeps its offset.
+    """
 
-    while tokens:
-        if clause := next(filter(tokens.sees, _UNSUPPORTED_CLAUSES), None):
-            tokens.unsupported(clause)
-        if tokens.sees("WATERMARK") and (length := _watermark_length(tokens.part(tokens.at))):
-            blank(tokens.at, tokens.at + length - 1)
-        if tokens.next().word not in ("FROM", "JOIN") and not (tokens.word(-1) == "," and tokens.sees("STREAM (")):
-            continue
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self._references: dict[int, Reference] = {}
+        self._edits: list[tuple[int, int, str]] = []
+
+    def take_out(self) -> tuple[dict[int, Reference], str]:
+        """Return the reads of streams and files, by the offset of the name that is left of each, and the new text."""
+        tokens = self._tokens
+        while tokens:
+            if clause := next(filter(tokens.sees, _UNSUPPORTED_CLAUSES), None):
+                tokens.unsupported(clause)
+            if tokens.sees("WATERMARK") and (length := _watermark_length(tokens.part(tokens.at))):
+                self._blank(tokens.at, tokens.at + length)
+            word = tokens.next().word
+            if word in ("FROM", "JOIN") or (word == "," and tokens.sees("STREAM (")):
+                self._read_relation()
+        return self._references, splice(tokens.source, self._edits)
+
+    def _read_relation(self) -> None:
+        """Pass the relation that comes next if it is a stream or a read of files, and note its reference."""
+        tokens = self._tokens
         first = tokens.at
-        is_keyword = tokens.word(1) not in (None, ".", ",", ")", "AS", "WHERE", "JOIN", "ON", "GROUP", "ORDER", "LIMIT")
-        stream = bool(is_keyword and tokens.take("STREAM"))
-        bracket = bool(stream and tokens.take("("))
-        start, function = tokens.at, tokens.word() if tokens.word(1) == "(" else None
-        if function and _UNSUPPORTED_SOURCE.fullmatch(function) and function not in _FILE_FUNCTIONS:
-            tokens.unsupported(f"{function.lower()}()")
+        is_stream = tokens.word(1) not in _AFTER_A_TABLE and bool(tokens.take("STREAM"))
+        has_brackets = is_stream and bool(tokens.take("("))
+        name_at = tokens.at
+        function = tokens.word() if tokens.word(1) == "(" else None
         if function in _FILE_FUNCTIONS:
             tokens.next()
             tokens.bracketed()
-            call = tokens.part(start, tokens.at)
-            reference = Reference(stream or function == "CLOUD_FILES", call.origin, files=_file_read(call))
-            blank(start + 1, tokens.at - 1)
-        elif stream:
+            call = tokens.part(name_at, tokens.at)
+            reference = Reference(is_stream or function == "CLOUD_FILES", call.origin, files=_file_read(call))
+            self._blank(name_at + 1, tokens.at)  # The function's name stays, and is parsed as that of a table.
+        elif function and _UNSUPPORTED_SOURCE.fullmatch(function):
+            tokens.unsupported(f"{function.lower()}()")
+        elif is_stream:
             if function or tokens.word() in ("SELECT", "WITH"):
                 tokens.unsupported("STREAM of a query or function", "Put STREAM before the table's name.")
             reference = Reference(True, tokens.origin)
             tokens.dotted_name()
         else:
-            continue
-        special[tokens.tokens[start].start] = reference
-        blank(first, start - 1)
-        if bracket:
+            return
+        self._references[tokens.tokens[name_at].start] = reference
+        self._blank(first, name_at)
+        if has_brackets:
             tokens.expect(")")
-            blank(tokens.at - 1, tokens.at - 1)
+            self._blank(tokens.at - 1, tokens.at)
+        options_at = tokens.at
         if tokens.take("WITH ( SKIPCHANGECOMMITS )"):
-            blank(tokens.at - 4, tokens.at - 1)
+            self._blank(options_at, tokens.at)
         elif tokens.sees("WITH ("):
             tokens.unsupported("WITH (…) after STREAM")
-    tokens.at = 0
-    return special, splice(tokens.source, edits)
+
+    def _blank(self, first: int, stop: int) -> None:
+        """Overwrite the tokens from the index `first` up to, but without, the index `stop`. Line breaks stay."""
+        if blanked := self._tokens.tokens[first:stop]:
+            start, end = blanked[0].start, blanked[-1].end
+            self._edits.append((start, end, re.sub(r"[^\n]", " ", self._tokens.source[start:end])))
 
 
 def _watermark_length(tokens: Tokens) -> int:
-    """How many tokens `WATERMARK column DELAY OF INTERVAL 1 HOUR` has, or 0 if these start otherwise."""
+    """Count the tokens of a clause such as `WATERMARK at DELAY OF INTERVAL 1 HOUR`. 0 if no such clause starts here."""
     if tokens.word(1) in (None, ",", ")", "FROM", "AS"):
         return 0
     tokens.until("DELAY OF INTERVAL", "FROM", "JOIN", ",")
@@ -158,7 +172,3 @@ def _value(tokens: Tokens) -> str:
     value = tokens.string() if tokens.sees_string() else tokens.next().value
     tokens.finish()
     return value
-
-
-def _span(parts: list[exp.Expr] | list[exp.Identifier]) -> tuple[int, int]:
-    return parts[0].meta["start"], parts[-1].meta["end"] + 1

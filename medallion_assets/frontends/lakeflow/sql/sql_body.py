@@ -1,11 +1,10 @@
-"""A SQL query as the body of a table, a view or a flow."""
+"""Turning a SQL query into the body of a table, a view or a flow: what is known of the query before it runs."""
 
 from dataclasses import replace
 
-from sqlglot import exp
-
+from medallion_assets.analysis.sql.select_lists import only_filters_a_table, returns_column_of
 from medallion_assets.analysis.sql.stream_use import why_query_not_incremental
-from medallion_assets.analysis.sql.syntax import parse_query, relations
+from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import Body
 from medallion_assets.frontends.lakeflow.project.naming import Naming
@@ -16,50 +15,37 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.rules.expectations import Expectation
 
 
-def sql_body(sql: str, origin: SourceLocation, naming: Naming, functions: Functions | None = None) -> Body:
-    template = find_references(sql, origin, naming)
+def sql_body(sql: str, location: SourceLocation, naming: Naming, functions: Functions | None = None) -> Body:
+    """Return what the query reads and what it does to its streams, with the means to run it. No engine is needed."""
+    template = find_references(sql, location, naming)
     files = [n for n, reference in enumerate(template.references) if reference.is_landed]
     streams = [f"{PLACEHOLDER}{n}" for n, reference in enumerate(template.references) if reference.stream]
     text = resolve_file_metadata(template) if files else template.text
-    reason = why_query_not_incremental(parse_query(text, origin), streams) if streams else None
+    reason = why_query_not_incremental(parse_query(text, location), streams) if streams else None
+    selects_all_of_one_input = len(template.references) == 1 and text.startswith("SELECT * FROM ")
     return Body(
         template.references,
-        lambda rescued: SqlQuery(text, origin, files, rescued, functions),
+        lambda rescued: SqlQuery(text, location, files, rescued, functions),
         reason.when_loaded if reason else None,
         keeps_order=streams == [f"{PLACEHOLDER}0"] and not reason,
         wants_file_details=wants_details(text),
-        keeps_values=len(template.references) == 1 and _selects_all_of_a_table(text, origin),
+        keeps_values=selects_all_of_one_input and only_filters_a_table(parse_query(text, location)),
     )
 
 
-def _selects_all_of_a_table(sql: str, origin: SourceLocation) -> bool:
-    """Whether a query is `SELECT * FROM t`, with at most a WHERE."""
-    if not sql.startswith("SELECT * FROM "):
-        return False
-    select = parse_query(sql, origin).tree
-    clauses = {name for name, value in select.args.items() if value}
-    if not isinstance(select, exp.Select) or not clauses <= {"expressions", "from_", "where"}:
-        return False
-    table = select.args["from_"].this
-    return isinstance(table, exp.Table) and not table.args.get("pivots") and not table.alias_column_names
-
-
 def without_aliases(rule: Expectation, query: Tokens, naming: Naming) -> Expectation:
-    """The rule, with `city` for `e.city` where the query gives the `city` of its relation `e` under that name."""
+    """Return the rule without the aliases of the query's tables in its condition.
+
+    Lakeflow allows the rule `e.city IS NOT NULL` on `SELECT e.city FROM events e`. Here a rule is applied to the
+    query's result, which has no `e`, so the rule becomes `city IS NOT NULL`.
+    """
     tokens = Tokens.of(rule.condition, query.origin).tokens
     if not any(token.word == "." for token in tokens):
         return rule
-    select = parse_query(find_references(query.text, query.origin, naming).text, query.origin).tree
-    if not isinstance(select, exp.Select) or not select.args.get("from_"):
-        return rule
-    aliases = {relation.alias_or_name.lower() for relation in relations(select)}
-    aliases -= {item.alias_or_name.lower() for item in select.expressions}  # Those may be structs.
-    given = {(item.table.lower(), item.name.lower()) for item in select.expressions if isinstance(item, exp.Column)}
-    given |= {("", "*")} if any(isinstance(item, exp.Star) for item in select.expressions) else set()
+    parsed = parse_query(find_references(query.text, query.origin, naming).text, query.origin)
     edits = []
-    for n, (first, dot, second) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
-        alias, column = first.value.lower(), second.value.lower()
-        is_qualifier = first.is_name and dot.word == "." and (n == 0 or tokens[n - 1].word != ".")
-        if is_qualifier and alias in aliases and given & {(alias, column), ("", column), (alias, "*"), ("", "*")}:
-            edits.append((first.start, second.start, ""))
+    for n, (alias, dot, column) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
+        starts_dotted_name = alias.is_name and dot.word == "." and (n == 0 or tokens[n - 1].word != ".")
+        if starts_dotted_name and returns_column_of(parsed, alias.value.lower(), column.value.lower()):
+            edits.append((alias.start, column.start, ""))
     return replace(rule, condition=splice(rule.condition, edits))

@@ -1,4 +1,4 @@
-"""Reading one SQL file, statement by statement. SET and USE hold for the rest of it."""
+"""Reading one SQL file of a pipeline, statement by statement. A SET or a USE holds for the rest of that file."""
 
 import re
 from dataclasses import replace
@@ -17,23 +17,24 @@ _SET = re.compile(r"""SET\s+(?P<quote>[`'"]?)(?P<key>[\w.:-]+)(?P=quote)\s*(=\s*
 
 
 def read_sql(script: Script, scope: Scope, configuration: Configuration, declared: Declarations) -> None:
-    for text, origin in statement_texts(script.text, SourceLocation(script.file, 1)):
-        with declared.noting(origin):
+    """Add the script's tables, views and flows to `declared`. A wrong statement is noted there as a problem."""
+    for text, location in statement_texts(script.text, SourceLocation(script.file, 1)):
+        with declared.noting(location):
             if re.match(r"SET\b", text, re.IGNORECASE):
                 configuration = with_setting(configuration, text)
                 continue
-            tokens = Tokens.of(fill(text, configuration.values, origin), origin)
+            tokens = Tokens.of(fill(text, configuration.values, location), location)
             declared.names_rescued_data |= any(token.value.lower() == RESCUED_DATA for token in tokens.tokens)
             if tokens.take("USE"):
                 scope = _using(scope, tokens)
                 continue
             databricks_only.require_none(tokens.source)
-            statement = parse(Tokens.of(without_json_paths(tokens), origin), scope)
+            statement = parse(Tokens.of(without_json_paths(tokens), location), scope)
             declared.add(replace(statement, settings=configuration.spark_settings))
 
 
 def with_setting(configuration: Configuration, text: str) -> Configuration:
-    """The value is the rest of the statement, without the quotes around it."""
+    """Return the configuration after `SET name = value`. The value is all that follows `=`, without its quotes."""
     if not (setting := _SET.fullmatch(text)):
         raise DefinitionError(f"{' '.join(text.split()[:3])} is not supported. Write SET name = value.")
     if setting["value"] is None:
@@ -49,7 +50,7 @@ def with_setting(configuration: Configuration, text: str) -> Configuration:
 
 
 def _using(scope: Scope, tokens: Tokens) -> Scope:
-    """Every catalog stands for the lake, so only a schema changes what names mean."""
+    """Return the scope after a USE. Every catalog stands for the lake, so only a schema changes what names mean."""
     is_catalog = len(tokens) > 1 and tokens.take("CATALOG", "SCHEMA", "DATABASE") == "CATALOG"
     name = tokens.string() if tokens.sees_string() else tokens.dotted_name()[-1]
     tokens.finish()

@@ -1,4 +1,7 @@
-"""The statements that declare a Lakeflow pipeline's tables, views and flows."""
+"""Parsing the statements that declare a Lakeflow pipeline's tables, views and flows.
+
+Each function here is given the tokens of a statement, and passes those of the part that it reads.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -26,6 +29,7 @@ _KINDS: dict[str, DatasetKind] = {
     # A view that others can query has to be a table in a lake.
     "VIEW": "materialized",
 }
+# The clauses of AUTO CDC. Each runs until the next one starts.
 _CHANGE_CLAUSES = (
     "KEYS",
     "WHERE",
@@ -41,13 +45,14 @@ _CHANGE_CLAUSES = (
 
 @dataclass(frozen=True)
 class Scope:
-    """What a statement's names mean: those of tables, and those of functions that Python has registered."""
+    """What the names in a statement mean. `naming` completes those of tables, and Python registered the `functions`."""
 
     naming: Naming
     functions: Functions | None = None
 
 
 def parse(tokens: Tokens, scope: Scope) -> Dataset | FlowInto:
+    """Return the table, view or flow that a statement declares. Raise `DefinitionError` for any other statement."""
     statement = tokens.part(0)
     if tokens.take("APPLY CHANGES INTO", "AUTO CDC INTO"):
         return _changes(tokens, None, False, scope)
@@ -58,14 +63,17 @@ def parse(tokens: Tokens, scope: Scope) -> Dataset | FlowInto:
         temporary = tokens.take("TEMPORARY", "TEMP")
         tokens.take("PRIVATE")
         if spelled := tokens.take(*_KINDS):
-            return _dataset(tokens, "view" if temporary and spelled == "VIEW" else _KINDS[spelled], scope)
+            kind = "view" if temporary and spelled == "VIEW" else _KINDS[spelled]
+            return _dataset(tokens, kind, scope)
+    words_to_quote = tokens.at + 1 if tokens.at else 2
     statement.unsupported(
-        " ".join(token.value for token in tokens.tokens[: tokens.at + (1 if tokens.at else 2)]),
+        " ".join(token.value for token in tokens.tokens[:words_to_quote]),
         "A pipeline creates streaming tables, views and flows; medallion sql runs other statements.",
     )
 
 
 def read_clauses(tokens: Tokens) -> Clauses:
+    """Read what stands between a table's name and its query: its columns, COMMENT, PARTITIONED BY and the like."""
     clauses = Clauses(read_columns(tokens.bracketed()) if tokens.sees("(") else ColumnList())
     while True:
         if tokens.take("COMMENT"):
@@ -87,28 +95,32 @@ def read_clauses(tokens: Tokens) -> Clauses:
 
 
 def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
-    origin = tokens.part(0).origin
+    """Read the rest of CREATE … TABLE or CREATE … VIEW, from the name on."""
+    location = tokens.part(0).origin
     tokens.take("IF NOT EXISTS")
     naming = scope.naming.using(scope.naming.default_schema) if kind == "view" else scope.naming
-    name = naming.resolve(tokens.dotted_name(), origin)
+    name = naming.resolve(tokens.dotted_name(), location)
     clauses = read_clauses(tokens)
     listed = clauses.listed
     listed.foreign_keys = [
-        replace(key, table=tuple(naming.resolve(key.table, key.origin).split("."))) for key in listed.foreign_keys
+        replace(key, table=tuple(naming.resolve(key.table, key.location).split("."))) for key in listed.foreign_keys
     ]
     if not (tokens.take("AS") or tokens.word() in ("SELECT", "WITH")):
         tokens.finish()
-        return Dataset(name, kind, clauses, None, origin)
+        return Dataset(name, kind, clauses, None, location)
     if not tokens:
         tokens.unexpected("a query")
     body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
     if kind == "materialized" and body.streams:
-        raise DefinitionError(f"{origin}: {name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
+        raise DefinitionError(
+            f"{location}: {name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE."
+        )
     listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
-    return Dataset(name, kind, clauses, body, origin)
+    return Dataset(name, kind, clauses, body, location)
 
 
 def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
+    """Read the rest of CREATE FLOW, from the flow's name on."""
     name = tokens.dotted_name()[-1].lower()
     if tokens.take("COMMENT"):
         tokens.string()
@@ -128,12 +140,13 @@ def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
 
 
 def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> FlowInto:
+    """Read the rest of AUTO CDC INTO, or of its older spelling APPLY CHANGES INTO, from the target table on."""
     statement = tokens.part(0)
     target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
     tokens.expect("FROM")
     if tokens.sees("SNAPSHOT") and tokens.word(1) != "KEYS":
         tokens.unsupported("FROM SNAPSHOT")
-    origin = tokens.origin
+    location = tokens.origin
     sql = f"SELECT * FROM {tokens.until('KEYS').text}"
     tokens.expect("KEYS")
     keys = tokens.bracketed().names()
@@ -167,21 +180,22 @@ def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> Flow
     except DefinitionError as error:
         statement.fail(str(error))
     return FlowInto(
-        name, target, sql_body(sql, origin, scope.naming, scope.functions), statement.origin, once, versions
+        name, target, sql_body(sql, location, scope.naming, scope.functions), statement.origin, once, versions
     )
 
 
 def read_sequence(tokens: Tokens) -> tuple[str, ...]:
-    """The expressions of SEQUENCE BY. A STRUCT is taken apart, so that a NULL in any part is seen."""
-    whole = tokens.text
+    """Read the expressions of SEQUENCE BY. A STRUCT is taken apart, so that a NULL in any part is seen."""
+    expression = tokens.text
     if tokens.take("STRUCT") or tokens.sees("("):
         parts = tokens.bracketed().split()
         if not tokens:
             return tuple(part.until("AS").text for part in parts)
-    return (whole,) if whole else ()
+    return (expression,) if expression else ()
 
 
 def _selection(tokens: Tokens) -> Selection:
+    """Read a choice of columns: `a, b`, or `* EXCEPT (a, b)`."""
     excluded = bool(tokens.take("*"))
     tokens.take("EXCEPT")
     names = (tokens.bracketed() if tokens.sees("(") else tokens).names()
