@@ -1,4 +1,4 @@
-"""Taking rows out of a bronze table and its quarantine."""
+"""Taking rows out of a bronze table and its quarantine, for a withdrawal or an erasure."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,16 +15,17 @@ from medallion_resources.sources.column_names import ROW_NUMBER
 
 @dataclass(frozen=True)
 class BronzeRemoval:
-    """What is left of the table's `rows`, and of its `malformed` records."""
+    """Two staged deletes: of `rows` from a bronze table, and of `malformed` records from its quarantine."""
 
     rows: CopyOnWriteDelete
     malformed: CopyOnWriteDelete | None
 
     @classmethod
     def stage(cls, update: Update, node: Node, ids: RowIds) -> Self:
+        """Rewrite the data files that have any of these rows. Nothing is committed yet."""
         assert update.before
-        held = update.lake.open(node.quarantine_name)
-        malformed = delete_rows(update, held, [ids], (BATCH, ROW_NUMBER)) if held else None
+        quarantine = update.lake.open(node.quarantine_name)
+        malformed = delete_rows(update, quarantine, [ids], (BATCH, ROW_NUMBER)) if quarantine else None
         return cls(delete_rows(update, update.before, [ids], (BATCH, ROW)), malformed)
 
     @property
@@ -36,9 +37,13 @@ class BronzeRemoval:
         return self.rows.added_to(Write(self.rows.table.name, self.rows.table.schema))
 
     def with_retraction(self, state: State, retraction: Retraction) -> State:
-        """The table's next state. Its last results may have been of these rows."""
+        """Return the table's next state, with the `retraction` that tells the tables downstream to follow.
+
+        The last check results are dropped, because they may be about the rows that are taken out.
+        """
         taken_out = TakenOut(state.taken_out.rows + self.count)
         return replace(state, results=[], taken_out=taken_out, retractions=[*state.retractions, retraction])
 
     def companions(self, update: Update, node: Node) -> list[Write]:
+        """Return the write to the quarantine, if it needs one."""
         return quarantine_writes(update, node, MALFORMED_SCHEMA, [], False, self.malformed)

@@ -1,4 +1,8 @@
-"""Erasing bronze rows. The tables downstream follow in their next update, and each then removes its old versions."""
+"""Erasing rows from a bronze table, so that no trace of them is left in the lake.
+
+The erasure is stored as a *retraction* in bronze's state. Each table downstream follows it in its next update, and then
+removes its own old table versions.
+"""
 
 import re
 from collections.abc import Sequence
@@ -31,10 +35,11 @@ from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, posit
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER, clean_name
 
-# Their ids stay in the state of every table downstream.
+# The most rows that one erasure may match. Their ids stay in the state of every table downstream.
 MOST_ROWS = 100_000
 _MOST_FILES = 20
 _POSITION = "position"
+# A string or whole-number literal in SQL.
 _LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"|\b(\d+)\b")
 _OUT_OF_REACH = (
     "Not reached: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
@@ -43,7 +48,11 @@ _OUT_OF_REACH = (
 
 
 def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
-    """The record has each row's id, its file and a digest that keeps it out, and neither a value nor the condition."""
+    """Erase the rows and malformed records that match the SQL condition `where`.
+
+    The audit record gets each row's id, its file, and a hash that keeps the row out if the file is loaded again. It
+    gets neither a value nor the condition. With `rebuild`, a table that cannot trace its rows may be rebuilt.
+    """
 
     def operate(update: Update) -> Outcome:
         if update.before is None:
@@ -51,8 +60,8 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         state, number = state_of(update.before), table_number(node.name)
         positions = _matching(update, run, node, where)
         # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
-        gone = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
-        withdrawn = [each for each in state.loads.withdrawn if each.batch not in gone]
+        erased_before = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
+        withdrawn = [each for each in state.loads.withdrawn if each.batch not in erased_before]
         if not positions and not withdrawn:
             return Outcome(node.name, "unchanged", "erase", message="no row matches")
         if not positions and where.strip().upper() != "FALSE":
@@ -80,9 +89,9 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
             for batch, place, file, digest in erased
         ]
         decisions += [signature.on("erase_withdrawn", None, each.shown) for each in withdrawn]
-        message = f"rows erased: {removal.count:,}" + (
-            ", and all that was left of withdrawn files" if withdrawn else ""
-        )
+        message = f"rows erased: {removal.count:,}"
+        if withdrawn:
+            message += ", and all that was left of withdrawn files"
         change = Change(
             Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
             removal.write,
@@ -95,7 +104,10 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
 
 
 def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
-    """The positions of the rows that meet the condition as they landed, or as a table downstream has fixed them."""
+    """Return the positions of the rows that match, either as they landed or as a table downstream has fixed them.
+
+    A *position* is a row's batch number and its row number in that batch, as one integer.
+    """
     stored = update.before
     assert stored
     resolver = Resolver(state_of(stored).loads.headers, clean_name)
@@ -111,26 +123,30 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
         found |= {row[_POSITION] for row in selecting.collect(matches, {_POSITION: F.col(TRACE)["id"]}, MOST_ROWS)}
     if None in found:
         raise Refused("is left as it was: some of these rows came from no landed file. Delete those with SQL first.")
-    held = run.lake.open(node.quarantine_name)
-    if held and held.rows:
-        found |= _malformed(read_quarantine(run.engine, held), shown(stored.schema).names, where, resolver)
+    quarantine = run.lake.open(node.quarantine_name)
+    if quarantine and quarantine.rows:
+        found |= _malformed(read_quarantine(run.engine, quarantine), shown(stored.schema).names, where, resolver)
     return sorted(found)
 
 
 def _malformed(records: DataFrame, columns: Sequence[str], where: str, resolver: Resolver) -> set[int]:
-    """A malformed record has no columns, so only a condition on its text can tell. Without one, doubt is refused."""
+    """Return the positions of the malformed records that match.
+
+    Such a record has no columns, so only a condition on `raw_text` can match it. If the condition does not use
+    `raw_text`, and one of its literal values is in a malformed record, the erasure is refused.
+    """
     own = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
     if re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
         blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
         frame = records.select(*blank, *PROVENANCE, RAW_TEXT, *own)
         matches = selecting.collect(frame.filter(selecting.condition(frame, where, resolver)), own, MOST_ROWS)
         return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
-    for value in filter(None, ("".join(groups).strip("%") for groups in _LITERAL.findall(where))):
+    literals = ["".join(groups).strip("%") for groups in _LITERAL.findall(where)]
+    for value in filter(None, literals):
         word = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.IGNORECASE)
         candidates = records.filter(F.col(RELEASED_AT).isNull() & F.lower(RAW_TEXT).contains(value.lower()))
-        if count := sum(
-            bool(word.search(row[RAW_TEXT])) for row in selecting.collect(candidates, {RAW_TEXT: F.col(RAW_TEXT)})
-        ):
+        texts = [row[RAW_TEXT] for row in selecting.collect(candidates, {RAW_TEXT: F.col(RAW_TEXT)})]
+        if count := sum(bool(word.search(text)) for text in texts):
             raise Refused(
                 f"is left as it was: a value of the condition is also in malformed records ({count:,}), which have no "
                 f"columns to test. To erase those too, add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
@@ -140,7 +156,7 @@ def _malformed(records: DataFrame, columns: Sequence[str], where: str, resolver:
 
 
 def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
-    """The delivery, place, file and digest of each row and malformed record that is taken out."""
+    """Return the batch number, row number, file and hash of each row and malformed record that is taken out."""
 
     def rows_of(files: Sequence[Any]) -> list[dict[str, Any]]:
         return [row for file in files for batch in file.batches() for row in python_rows(batch)]
@@ -153,6 +169,7 @@ def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
 
 
 def _landed_files(files: Sequence[str]) -> str:
+    """A note that names the landed files which still have the erased rows."""
     names = sorted(set(files))
     more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
     return (

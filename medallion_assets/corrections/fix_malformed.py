@@ -1,4 +1,4 @@
-"""Making bronze rows of malformed records whose text has been corrected, and taking them back."""
+"""Fixing the malformed records in bronze's quarantine, so that they become bronze rows, and undoing that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,11 @@ _MOST_NOTES = 20
 
 
 def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Change:
-    """Each row gets the place in its delivery that its record had."""
+    """Stage a bronze row for each fix whose text can be read, and mark its record in quarantine as released.
+
+    The row gets the id that its record had. The tables downstream have already read past that id, so a retraction in
+    the state tells them that the row has been added.
+    """
     assert update.before
     source, state = reader_of(node), state_of(update.before)
     texts = {each.row_id or "": each.new_values[RAW_TEXT] or "" for each in fixes}
@@ -59,11 +63,12 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
 def stage_undo(
     update: Update, node: Node, quarantine: Quarantine, retraction: Retraction, ids: Sequence[str]
 ) -> Change:
+    """Stage the removal of the rows that fixes made, and mark their records, which have these `ids`, as held again."""
     assert update.before
-    state, pruned = state_of(update.before), delete_rows(update, update.before, [retraction.removed], (BATCH, ROW))
+    state, delete = state_of(update.before), delete_rows(update, update.before, [retraction.removed], (BATCH, ROW))
     return Change(
-        Outcome(node.name, "updated", rows_removed=pruned.rows_taken),
-        pruned.added_to(Write(node.name, update.before.schema)),
+        Outcome(node.name, "updated", rows_removed=delete.rows_taken),
+        delete.added_to(Write(node.name, update.before.schema)),
         replace(state, retractions=[*state.retractions, retraction]),
         [quarantine.marked(ids, RELEASED_AT, None, F.lit(True))],
     )

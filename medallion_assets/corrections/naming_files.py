@@ -1,4 +1,4 @@
-"""Which deliveries a user means by a file's name or path."""
+"""Finding the deliveries (the files as they were loaded) that a user means by a file's name or path."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,12 @@ from medallion_resources.storage.location import Location
 
 
 def deliveries_named(ledger: Sequence[Delivery], file: str, base: str) -> list[Delivery]:
-    """The deliveries of a file: by the path that its rows show, its path in the source or from here, or its name."""
+    """Return the deliveries in the ledger that `file` names. Refuse a name that fits several files.
+
+    These readings are tried in order: a path within the source; the path that the rows show, or one that leads to the
+    same place; a longer path that ends in a path within the source; a bare file name; and a zip archive, which stands
+    for all its members. `base` is the folder where the source's relative path starts.
+    """
     typed = Location.parse(file)
     found = [each for each in ledger if file == each.key]
     found = found or [each for each in ledger if file == each.shown or typed == Location.parse(each.shown, base)]

@@ -15,7 +15,10 @@ from medallion_resources.storage.location import Location
 
 @dataclass(frozen=True)
 class Replacement:
-    """A file under the key that it has in its source, or will have. One from elsewhere is copied to its `place`."""
+    """A corrected file, described as it is or will be in the source's folder.
+
+    If it is not in that folder yet, `place` is where it is copied to after the commit.
+    """
 
     file: Landed
     digest: str
@@ -23,7 +26,11 @@ class Replacement:
 
     @classmethod
     def find(cls, typed: str, source: Source, plan: FilePlan, beside: str) -> Self:
-        """`beside` is the key of the file that it replaces. No landed file is overwritten."""
+        """Find the file at the path that the user has `typed`, and choose its place in the source.
+
+        A landed file with the same content is used as it is. Any other goes in the folder of the file that it replaces,
+        whose key is `beside`. It gets a number, as in `a-2.csv`, if its name is taken.
+        """
         location, folder = Location.parse(typed), plan.folder
         if not location.info().is_file:
             raise Refused(f"is left as it was: there is no file {typed}.")
@@ -47,7 +54,10 @@ class Replacement:
         return cls(file, digest, folder.location / key)
 
     def land(self) -> None:
-        """Copy it in, for full refreshes to find. Before the commit, a run could load it beside the old one."""
+        """Copy the file into the source's folder, so that a full refresh finds it.
+
+        Call this after the commit. Before that, another run could load the copy beside the old file.
+        """
         if self.place:
             partial = Location(f"{self.place}.part")
             with self.file.open() as content, partial.create() as copy:

@@ -1,4 +1,4 @@
-"""The results of bronze's built-in checks, and the notes that account for what was not loaded."""
+"""The results of the checks that only a file source has, and the notes on the files that it did not load."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -15,7 +15,7 @@ _MOST_NAMED = 20
 
 
 def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
-    """What the run has to tell beside its checks. The readers' notes quote the files, so they belong in no alert."""
+    """Return what a run has to tell beside its checks. A reader's notes quote the file, so they belong in no alert."""
     return [
         *_shortened([f"{each.file.shown}: {note}." for each in loaded for note in each.notes]),
         *_shortened([f"{file.shown} is passed over: {reason}." for file, reason in ignored.items()]),
@@ -24,28 +24,37 @@ def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: 
 
 
 def files_loaded(node: Node, loaded: int, held_back: Sequence[HeldFile]) -> CheckResult:
+    """The check that no file is held back, that is, left unloaded because something is wrong with it."""
     note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held_back]))
     return CheckResult.of(node.checks[checks.FILES_LOADED], loaded + len(held_back), len(held_back), note=note)
 
 
 def files_distinct(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
-    first = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
+    """The check that no file of this load has the content of a file at another path."""
+    first_path_of = {delivery.digest: delivery.key for delivery in reversed([*before.deliveries, *before.withdrawn])}
     notes = []
     for each in loaded:
-        if first.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
-            notes.append(f"{each.file.shown} has the same content as {first[each.digest]}, and was loaded as well.")
+        if first_path_of.setdefault(each.digest, each.file.key) != each.file.key and each.rows:
+            notes.append(
+                f"{each.file.shown} has the same content as {first_path_of[each.digest]}, and was loaded as well."
+            )
     return CheckResult.of(
         node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED])
     )
 
 
 def files_usual_size(node: Node, short: Shortfalls) -> CheckResult:
+    """The check that no file of this load has far fewer rows than the recent ones."""
     note = "\n".join(_shortened(short.warnings))
     return CheckResult.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
 
 
 def columns_unchanged(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
-    """New means new to the table; missing means that the file before had it."""
+    """The check that no file of this load has new or missing columns.
+
+    A column is new if the table does not have it, and missing if the file before had it. Only a new column can fail the
+    load.
+    """
     known, previous = set(before.columns), before.latest_columns
     notes, any_new = [], False
     for each in loaded:

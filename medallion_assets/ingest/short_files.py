@@ -1,4 +1,4 @@
-"""Noticing a delivery that has far fewer rows than its source's recent ones."""
+"""Noticing a file that has far fewer rows than the recent files of its source, and so may be cut short."""
 
 import statistics
 from collections.abc import Sequence
@@ -8,17 +8,24 @@ from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.sources.files.listing import Landed
 from medallion_resources.sources.files.loading import LoadedFile
 
-# The usual size is the median of so many of the latest files, and is not known with fewer than the least.
-_RECENT, _LEAST_FILES = 10, 3
+# The usual row count is the median of this many of the latest files.
+_RECENT = 10
+# With fewer files than this, the usual row count is not known.
+_LEAST_FILES = 3
+# A file with less than this share of the usual row count gets a warning.
 _SHORT_SHARE = 0.25
-# Small counts swing widely for no reason.
+# There is no warning if the usual row count is under this, since small counts swing widely for no reason.
 _LEAST_USUAL = 20
 _ADVICE = "If it is cut short, replace it. If it is whole, lower min_rows for one run"
 
 
 @dataclass
 class Shortfalls:
-    """Of the files that were `measured`: those to hold back, with the reason, and warnings for other short ones."""
+    """The short files of one load.
+
+    `held_back` has the reason for each file that is under `min_rows`. `measured` counts the other files that were
+    compared, and `warnings` has a line for each of those that is unusually short.
+    """
 
     measured: int = 0
     held_back: dict[Landed, str] = field(default_factory=dict)
@@ -28,9 +35,10 @@ class Shortfalls:
 def shortfalls(
     files: Sequence[LoadedFile], earlier: Sequence[Delivery], last_batch: int, min_rows: float | None
 ) -> Shortfalls:
-    """Each file is measured against those before it, however they were batched.
+    """Compare each file's row count with `min_rows`, and with the files before it, in this load or `earlier`.
 
-    What a file has grown by is not, and nor is a file that is loaded again, whose number is at most `last_batch`.
+    Two kinds of file are not compared: the new part of a file that grew, and a file that is loaded again, whose batch
+    number is at most `last_batch`.
     """
     sizes, found = [each.records for each in earlier if each.records is not None], Shortfalls()
     for each in files:

@@ -19,7 +19,7 @@ from medallion_quality.rules.rule import Tolerance
 
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
-    """One for each part of the definition, by the name that messages call it."""
+    """Return a fingerprint for each part of the table's definition, under the name that messages give the part."""
     kind, flows = table.kind, [*table.flows, *(view.flow for view in views)]
     spelled = {
         "time zone": timezone,
@@ -42,12 +42,12 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
 
 
 def _as_digested(contract: Contract | None, table: Table) -> Contract | None:
-    """The contract as a digest spells it: for an incremental table, a bare `float` is "float" whatever its width."""
+    """Return the contract as it is fingerprinted. In an incremental table, a bare `float` counts as 32 bits wide."""
     return contract.with_32_bits(contract.bare_floats) if contract and table.kind.is_incremental else contract
 
 
 def _settings(settings: Options) -> dict[str, Any]:
-    """Those that differ from their defaults. The fields have the documented names, which no release changes."""
+    """Return the settings that differ from their defaults. They have the documented names, which no release changes."""
     given = {}
     for field in dataclasses.fields(settings):
         if getattr(settings, field.name) != field.default:

@@ -16,7 +16,12 @@ from medallion_resources.storage.location import Location
 
 
 class Pipeline:
-    """Refuses a wrong graph when it is made. Tables that are only mentioned as inputs belong to it too."""
+    """A set of tables as a graph. Making one raises `DefinitionError` if the graph is wrong, as when it has a cycle.
+
+    A table that is only mentioned as the input of another belongs to the pipeline too. `nodes` has all tables, in the
+    order in which they run. `bronze` names those that load a source, and `derived` those that have queries. `external`
+    names the inputs that the pipeline does not define, and `outside` has those that were declared as such.
+    """
 
     def __init__(self, definitions: Iterable[object], timezone: str = "UTC") -> None:
         self.timezone = timezone
@@ -49,7 +54,7 @@ class Pipeline:
             _ = node.code  # The source files are read now, while they still have the code that was imported.
 
     def find(self, name: str) -> Node:
-        """The table that a user means: by its full name, its quarantine's, or the last part if only one has it."""
+        """Return the table that a user means: by its full name, its quarantine's name, or a unique last part."""
         wanted = name.lower().replace("/", ".")
         matches = [node for full, node in self.nodes.items() if wanted in (full, full.partition(".")[2])]
         matches = matches or [node for full, node in self.quarantines.items() if wanted == full]
@@ -73,7 +78,7 @@ class Pipeline:
         return [name for name in self.nodes if name in reached]
 
     def upstream(self, names: Iterable[str]) -> list[str]:
-        """The pipeline's own among these tables and all that they depend on, in the order that they run."""
+        """These tables and all that they depend on, in the order that they run. External tables are left out."""
         reached = set(names)
         for name in reversed(self.nodes):
             if name in reached:
@@ -93,6 +98,7 @@ class Pipeline:
         return Lake(root, {name: Location(address) for name, address in addresses.items() if address})
 
     def _collect(self, definitions: Iterable[object]) -> None:
+        """Gather the definitions, and every table and view that they mention."""
         waiting = list(definitions)[::-1]
         while waiting:
             each = waiting.pop()
@@ -130,6 +136,7 @@ class Pipeline:
         return Node(table, reads, quarantine, fixes, self.timezone)
 
     def _gates(self, node: Node) -> tuple[Gate, ...]:
+        """The tables in or upstream of the node's `deps` that a rule can stop, and that so have to pass rows first."""
         gates = []
         for name in self.upstream(node.after):
             if any(rule.can_stop for rule in self.nodes[name].checks.values()):
@@ -137,11 +144,17 @@ class Pipeline:
         return tuple(gates)
 
     def _free(self, name: str) -> str:
+        """Return the name, with `_auto` added as often as it takes to differ from the user's own tables."""
         while name in self._defined:
             name += "_auto"
         return name
 
     def _read(self, given: Input, streaming: bool, seen: Counter[tuple[str, bool]], within: tuple[str, ...]) -> Read:
+        """Resolve one input of a flow and, if it is a view, the view's own inputs.
+
+        `seen` counts the flow's reads of each name, so that each read gets a key of its own. `within` are the views
+        that are being resolved, to detect a cycle.
+        """
         stream = streaming and given.stream
         seen[given.name, stream] += 1
         key = f"{given.name}#{seen[given.name, stream]}" + ("" if stream else " whole")
@@ -161,6 +174,7 @@ class Pipeline:
         return Read(view.name, key, stream, view, inputs)
 
     def _require_streamable(self, node: Node) -> None:
+        """Refuse a stream from a table whose rows can change, or from one that the flow also reads in full."""
         for flow in node.reads:
             whole = {read.name for read in node.all_reads(flow) if not read.stream}
             for read in node.streams(flow):
@@ -178,7 +192,10 @@ def _quarantine_owners(nodes: dict[str, Node]) -> dict[str, str]:
 
 
 def _with_tables_in_deps(nodes: dict[str, Node]) -> dict[str, Node]:
-    """The nodes whose `deps` name tables of the pipeline, with those as `after`. A quarantine stands for its table."""
+    """Return the nodes whose `deps` name tables of the pipeline, with those tables as their `after`.
+
+    A quarantine stands for its table.
+    """
     owners = _quarantine_owners(nodes)
     changed = {}
     for name, node in nodes.items():
@@ -189,7 +206,10 @@ def _with_tables_in_deps(nodes: dict[str, Node]) -> dict[str, Node]:
 
 
 def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:
-    """The bronze tables whose files are snapshots. One may equal the last, so by default a repeat is loaded."""
+    """Return the bronze tables whose files some table downstream takes as snapshots, marked as such.
+
+    A snapshot may equal the one before it, so by default such a table loads a file whose content it has seen.
+    """
     reached = {name for name, node in nodes.items() if isinstance(node.table.kind, Snapshotted)}
     while more := {read.name for name in reached for read in nodes[name].streams() if read.name in nodes} - reached:
         reached |= more
@@ -203,6 +223,7 @@ def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:
 
 
 def batch_dependent(table: Table, problem: str) -> DefinitionError:
+    """The error for an incremental table whose rows would depend on how its input was divided into updates."""
     return DefinitionError(
         f"{table} {problem}, so its rows would depend on how files were batched. "
         "Use incremental=False (in Lakeflow, a materialized view) to recompute it from whole inputs."

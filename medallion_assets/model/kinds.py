@@ -11,9 +11,9 @@ from medallion_resources.sources.settings import SourceSettings
 
 
 class Kind:
-    """How a table gets its rows."""
+    """How a table gets its rows: loaded from a source, appended, kept by key, or recomputed."""
 
-    # As messages call it.
+    # What messages call this kind.
     name: ClassVar[str]
     # Whether an update builds on the stored rows, and does not replace them.
     is_incremental: ClassVar[bool] = True
@@ -37,7 +37,7 @@ class Kind:
         return ()
 
     def checks(self, joins: bool) -> list[Rule]:
-        """Its built-in checks. With `joins`, a flow of the table also reads a whole input."""
+        """Its built-in checks. `joins` says whether a flow of the table also reads a static input."""
         return []
 
     def objection(self, rule: Rule) -> str | None:
@@ -120,9 +120,9 @@ class Keyed(Appended):
 
 @dataclass(frozen=True)
 class Snapshotted(Keyed):
-    """A keyed table whose rows come as full snapshots, so that a key that one lacks is deleted.
+    """A keyed table whose rows come as snapshots, that is, full extracts. A key that a snapshot lacks is deleted.
 
-    If it `reads_whole`, its input as it stands at each update is one snapshot.
+    With `reads_whole`, the whole input, as it stands at each update, is one snapshot.
     """
 
     reads_whole: bool = False
@@ -141,9 +141,9 @@ class Snapshotted(Keyed):
 
 @dataclass(frozen=True)
 class Recomputed(Kind):
-    """A table that is replaced by the result of its query on whole inputs.
+    """A table that is replaced by the result of its query on all rows of its inputs.
 
-    One that was declared as a streaming table is recomputed `because` of something.
+    If it was declared as a streaming table, `because` says why it has to be recomputed all the same.
     """
 
     because: str = ""
@@ -155,7 +155,7 @@ class Recomputed(Kind):
 
 @dataclass(frozen=True)
 class RecomputedKeyed(Keyed):
-    """A keyed table whose changes do not come as a stream. It is made anew from all of them."""
+    """A keyed table that is rebuilt from all its changes, since they do not come as a stream. `because` says why."""
 
     because: str = ""
 

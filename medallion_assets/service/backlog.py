@@ -1,4 +1,4 @@
-"""The work that waits for a table, told from file listings and Delta logs. No engine is started."""
+"""The work that waits for a table, for sensors and `medallion status`. Finding it starts no engine."""
 
 from dataclasses import dataclass, field
 
@@ -21,19 +21,21 @@ from medallion_resources.sources.files.listing import Landed
 
 @dataclass(frozen=True)
 class Backlog:
-    """What a refresh would take up: `files` that are not loaded, new `rows` of its streams, and `other` work.
+    """The work that the next refresh of a table would do. It is false if there is none."""
 
-    `signature` changes when the table's definition or input tables do, and `detail` when anything else does that
-    bears on this work, other than the `files`. A `volatile` table is recomputed by every run, though nothing waits.
-    `gate` has to check newer rows before a refresh can take those up.
-    """
-
+    # Changes when the table's definition or its input tables do.
     signature: str
+    # The landed files that are not loaded, held-back ones included.
     files: list[Landed] = field(default_factory=list)
+    # The number of new rows in its streams, or in a source that is not files.
     rows: int = 0
+    # Any other work, as a phrase for the user.
     other: str = ""
+    # Changes when the work does in a way that neither `signature` nor `files` shows.
     detail: str = ""
+    # Whether every run recomputes the table though nothing waits, as when its query reads the clock.
     volatile: bool = False
+    # A table upstream that has to validate newer rows before this table may read them.
     gate: str | None = None
 
     def __bool__(self) -> bool:
@@ -41,6 +43,7 @@ class Backlog:
 
 
 def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
+    """Return the table's backlog. An error counts as work, so that a run is launched and reports it."""
     signature = failure_signature(lake, node, request.upstream_assets)
     try:
         stored = lake.open(node.name)

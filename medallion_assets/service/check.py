@@ -41,7 +41,11 @@ from medallion_resources.sources import column_names
 
 @dataclass(frozen=True)
 class Finding:
-    """What `check` found in a table. `partly` says what could not be checked."""
+    """What `check` found in one table.
+
+    `error` is a fault that would fail a run. `partly` says what could not be checked, and `note` how the table will be
+    refreshed, where that may be unexpected.
+    """
 
     table: str
     error: str | None = None
@@ -52,12 +56,15 @@ class Finding:
 def check_pipeline(
     pipeline: Pipeline, lake: Lake, engine: Engine, made_elsewhere: Sequence[str] = ()
 ) -> Iterator[Finding]:
-    """`made_elsewhere` names tables that other assets will create."""
-    known = _Columns(lake, engine)
+    """Yield a finding for each table of the pipeline, in order, and for each input that is missing.
+
+    `made_elsewhere` names tables that other Dagster assets will create, so that their absence is no error.
+    """
+    checker = _Checker(lake, engine)
     for name in [*pipeline.external, *pipeline.quarantines]:
-        if snapshot := lake.open(name):
-            snapshot.require_whole()
-            known.schemas[name] = shown(snapshot.schema)
+        if stored := lake.open(name):
+            stored.require_whole()
+            checker.schemas[name] = shown(stored.schema)
         elif name in pipeline.outside:
             yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
         elif name in pipeline.external and name not in made_elsewhere:
@@ -67,8 +74,8 @@ def check_pipeline(
         try:
             require_intact(lake, node)
             with engine.using(node.table.spark_settings):
-                partly = known.check(node)
-            notes = [_why_whole(node), _doubt(node) or known.refreshes.get(node.name)]
+                partly = checker.check(node)
+            notes = [_why_recomputed(node), _unknown_dependency_note(node) or checker.refreshes.get(node.name)]
             yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
         except DamagedTable as error:
             yield Finding(node.name, str(error))
@@ -86,37 +93,39 @@ def check_pipeline(
             yield Finding(node.name, partly=f"its function needs rows to run ({type(error).__name__}: {error})")
 
 
-def _why_whole(node: Node) -> str | None:
+def _why_recomputed(node: Node) -> str | None:
+    """A note for a table that was declared as a streaming table, and has to be recomputed."""
     kind = node.table.kind
     if isinstance(kind, Recomputed | RecomputedKeyed) and kind.because:
         return f"it is kept as a materialized view, because {kind.because}"
     return None
 
 
-def _doubt(node: Node) -> str | None:
-    """What keeps the table's code from being fingerprinted, and what follows from that."""
+def _unknown_dependency_note(node: Node) -> str | None:
+    """A note for a table whose code depends on something that cannot be fingerprinted."""
     doubt = node.fingerprint.doubt
     if doubt and not node.table.kind.is_incremental:
         return f"it is recomputed in every run, because {doubt}"
     return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
 
 
-def _refresh(node: Node, evaluated: Transformed) -> str:
-    if evaluated.volatile:
+def _how_refreshed(node: Node, transformed: Transformed) -> str:
+    """A note that says whether a recomputed table is refreshed in full, or only in the groups that have changed."""
+    if transformed.volatile:
         return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
     ways = {}
     for name in dict.fromkeys(read.name for read in node.all_reads() if not read.view):
-        if reason := why_no_keys(node, name, evaluated.groupings):
+        if reason := why_no_keys(node, name, transformed.groupings):
             ways[name] = f"whole, because {reason}"
         else:
-            ways[name] = f"incrementally, by {' and '.join(key.column for key in evaluated.groupings[name].keys)}"
+            ways[name] = f"incrementally, by {' and '.join(key.column for key in transformed.groupings[name].keys)}"
     if len(set(ways.values())) == 1:
         return f"it is recomputed {next(iter(ways.values()))}"
     return "; ".join(f"when {name} changes, it is recomputed {way}" for name, way in ways.items())
 
 
-class _Columns(Inputs):
-    """The columns of the tables that have been checked so far, as inputs with no rows."""
+class _Checker(Inputs):
+    """Checks tables in order. It remembers each table's columns, and gives them to later tables as empty inputs."""
 
     def __init__(self, lake: Lake, engine: Engine) -> None:
         self._lake, self.engine = lake, engine
@@ -136,7 +145,7 @@ class _Columns(Inputs):
         return traced(self.all_rows(name))
 
     def check(self, node: Node) -> str | None:
-        """Learn the table's columns. Returns what could not be checked."""
+        """Check the table, and remember its columns. Return what could not be checked, if anything."""
         return self._of_source(node) if isinstance(node.table.kind, Loaded) else self._of_flows(node)
 
     def _of_source(self, node: Node) -> str | None:
@@ -149,17 +158,21 @@ class _Columns(Inputs):
         return sample.problem
 
     def _of_flows(self, node: Node) -> str | None:
+        """Run a silver or gold table's queries and rules on empty inputs.
+
+        If the columns of an input are not known yet, only the syntax and the table's contract can be checked.
+        """
         self.stored = self._lake.open(node.name)
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
             self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
             for bronze, kept in state_of(self.stored).progress.file_types.items():
                 self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
-            evaluated = transform_no_rows(node, self)
+            transformed = transform_no_rows(node, self)
             if isinstance(node.table.kind, Recomputed):
-                self.refreshes[node.name] = _refresh(node, evaluated)
-            self._validate(node, evaluated.parts, node.table.all_rules)
-            self._given_names[node.name] = evaluated.given_names
+                self.refreshes[node.name] = _how_refreshed(node, transformed)
+            self._validate(node, transformed.parts, node.table.all_rules)
+            self._given_names[node.name] = transformed.given_names
             return None
         self._parse(node)
         contract = node.table.contract
@@ -173,18 +186,19 @@ class _Columns(Inputs):
         return f"the columns of {', '.join(unknown)} are not known yet"
 
     def _file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
-        snapshot = self._lake.open(bronze)
-        stored = file_types.infer(spec, snapshot, {}) if snapshot else {}
+        """The types that `read_files` would give a bronze table's columns, by its stored rows or else by the sample."""
+        stored = self._lake.open(bronze)
+        of_stored_rows = file_types.infer(spec, stored, {}) if stored else {}
         samples = self._samples[bronze]
         sampled = {name: file_types.type_of(samples[name] if spec.infer else (), spec).jsonValue() for name in samples}
-        return sampled | stored
+        return sampled | of_stored_rows
 
     def _validate(self, node: Node, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
         self.schemas[node.name] = columns = validate_no_rows(node, self, parts, rules)
         write_no_rows(self._lake, node, self, columns, rules)
 
     def _parse(self, node: Node) -> None:
-        """With no columns to go by, only syntax and the names of functions can be wrong."""
+        """Check the SQL without its input columns, which finds wrong syntax and unknown functions."""
         spark = self.engine.spark
         for rule in node.checks.values():
             if not rule.users_sql:

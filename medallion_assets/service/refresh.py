@@ -27,7 +27,10 @@ def refresh(
     derives_next: bool = False,
     partitions: Sequence[str] = (),
 ) -> Outcome:
-    """Plan the table's work from the lake's logs, stage its rows, and commit them or note why not."""
+    """Update one table with whatever is new for it, and record a failure so that status and sensors see it.
+
+    An error comes back as a failed outcome. `RefreshRequest` explains the arguments after `node`.
+    """
     request = RefreshRequest(run.engine, full_refresh, upstream_assets, derives_next, partitions)
     kind = node.table.kind
 
@@ -42,6 +45,7 @@ def refresh(
     signature = failure_signature(run.lake, node, upstream_assets)
     outcome = with_retries(run, node, request.operation_on(kind), operate)
     outcome = post_commit.finish(run, node, outcome)
-    with contextlib.suppress(*STORAGE_ERRORS):  # Storage that takes no note has failed the update, which says so.
+    # Storage that cannot take this sidecar file has failed the update too, and the outcome says so.
+    with contextlib.suppress(*STORAGE_ERRORS):
         last_failure.record(run, outcome, signature)
     return outcome

@@ -20,7 +20,10 @@ from medallion_resources.sources.files.listing import list_files
 
 @dataclass(frozen=True)
 class RuleStatus:
-    """Rows that broke one rule: `held`, `released` or `dismissed` in quarantine, or `blocked` in a failed update."""
+    """The numbers of rows that broke one rule.
+
+    They are `held`, `released` or `dismissed` in quarantine, or were `blocked` in the last refresh, if that failed.
+    """
 
     held: int = 0
     released: int = 0
@@ -30,9 +33,11 @@ class RuleStatus:
 
 @dataclass(frozen=True)
 class TableStatus:
-    """`rows` is None for a table that does not exist yet.
+    """The rows of a table and its quarantine, and what is in the table's way.
 
-    `rules` has those that some row has broken, also constraints and rules that have since been renamed or removed.
+    `rows` is None for a table that does not exist yet. `held`, `released` and `dismissed` count rows in quarantine,
+    while `held_files` are landed files that were not loaded. `rules` has each rule that some row has broken, including
+    constraints, and rules that have since been renamed or removed.
     """
 
     name: str
@@ -51,7 +56,7 @@ class TableStatus:
 
 
 def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatus:
-    """With `write_sidecar`, what had to be counted is kept in the lake for the next reader."""
+    """Read the table's status. With `write_sidecar`, the quarantine's counts are cached in the lake."""
     table = lake.open(node.name)
     counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar)
     failure = last_failure.failure(lake, node.name)
@@ -71,12 +76,12 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
 
 @dataclass(frozen=True)
 class Corrections:
-    """What people have done to a table: the rows whose fix stands, the rows erased, and the files withdrawn."""
+    """What people have done to a table: the rows with an active fix, the rows erased, and the files withdrawn."""
 
     fixed: int
     erased: int
     withdrawn_files: list[str]
-    # Whether its old versions still have erased rows.
+    # Whether old versions of the table still have erased rows.
     is_erasing: bool
 
 
@@ -106,6 +111,7 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
 
 
 def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
+    """Whether a table upstream has taken rows out, in a retraction that this table has not applied yet."""
     state = state_of(lake.open(node.name))
     seen = {each.update for each in state.retractions}
     made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).retractions)

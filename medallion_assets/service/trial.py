@@ -30,7 +30,11 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
-    """`rules` has `passed`, `failed` and `null` by rule. If one failed the update, `error` says so."""
+    """The result of `try_table`: the rows that were `kept`, and those that were `quarantined`.
+
+    `rules` has each rule's result by its name, with the counts `passed`, `failed` and `null`. If a rule failed the
+    update, `error` has the message.
+    """
 
     kept: list[dict[str, Any]]
     quarantined: list[dict[str, Any]]
@@ -67,6 +71,7 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
 
 
 def _as_landed(row: Row) -> Row:
+    """Return the row as bronze would store it: as text, under clean column names, and with provenance columns."""
     now = dt.datetime.now(dt.UTC)
     provenance = {
         column_names.FILE_PATH: "trial.csv",
@@ -91,7 +96,7 @@ def _arrow(rows: Sequence[Row]) -> Any:
 
 
 def _storable(kind: Any) -> Any:
-    """The type, with text wherever the rows give nothing to go by: only None, or only empty lists."""
+    """Return the Arrow type, with text wherever the rows give no type: where they have only None, or empty lists."""
     if pa.types.is_list(kind):
         return pa.list_(_storable(kind.value_type))
     if pa.types.is_struct(kind):
@@ -100,10 +105,10 @@ def _storable(kind: Any) -> Any:
 
 
 def _no_rows(pipeline: Pipeline, table: Table, name: str) -> Any:
-    """An empty input of `table`, in the columns of its contract or else those that a rule refers to."""
+    """Return an empty input `name` for `table`, with the columns of its contract, or else those that rules refer to."""
     contract = pipeline.nodes[name].table.contract if name in pipeline.nodes else None
-    kinds = _kinds(contract)
-    own = _kinds(table.contract)
+    kinds = _arrow_types(contract)
+    own = _arrow_types(table.contract)
     for rule in table.rules:
         if rule.other_table == name and not contract:
             kinds |= {to: own.get(column, pa.string()) for to, column in rule.referenced_columns.items()}
@@ -112,13 +117,13 @@ def _no_rows(pipeline: Pipeline, table: Table, name: str) -> Any:
     return pa.schema(kinds).empty_table()
 
 
-def _kinds(contract: Contract | None) -> dict[str, Any]:
+def _arrow_types(contract: Contract | None) -> dict[str, Any]:
     columns = contract.columns if contract else ()
     return {column.name: to_arrow_type(column.kind or StringType()) for column in columns}
 
 
 def _rows(lake: Lake, name: str) -> list[dict[str, Any]]:
-    snapshot = lake.open(name)
-    if snapshot is None:
+    stored = lake.open(name)
+    if stored is None:
         return []
-    return python_rows(snapshot.dataset().to_table(shown(snapshot.schema).names))
+    return python_rows(stored.dataset().to_table(shown(stored.schema).names))

@@ -1,6 +1,7 @@
 """What the sidecar files hold, as types. `catalog/sidecars.py` lists the files.
 
-Each is stored as JSON under the names of its fields. A field with a default can be added freely.
+A sidecar file lies beside a table, and is written outside its commits. Each is stored as JSON under the names of its
+fields. A field with a default can be added freely.
 """
 
 import datetime as dt
@@ -36,7 +37,10 @@ class HeldBackFiles:
 
 @dataclass(frozen=True)
 class FinishedRetractions:
-    """The retractions whose post-commit tasks are `done`, each by the id of the update that made it."""
+    """The retractions (withdrawals, erasures and fixes) whose tasks after the commit are `done`.
+
+    Each is given by the id of the update that made it.
+    """
 
     done: list[int]
 
@@ -68,7 +72,11 @@ class QueryInputs:
 
 @dataclass(frozen=True)
 class KnownQuery:
-    """One flow's query. `objects` is its `Code.objects`. It has no `plan` if it cannot be built without rows."""
+    """What is known of one flow's query, to tell whether an edit has changed it.
+
+    `objects` is a digest of its Python functions and their values. `plan` is a digest of its query plan on these
+    `inputs`, or None if the query cannot be built without rows.
+    """
 
     objects: str | None
     inputs: QueryInputs | None = None

@@ -1,7 +1,8 @@
-"""The stored state, as types.
+"""A table's *state*: what it remembers between runs, stored as JSON in the same commit as its rows.
 
-A field with a default can be added freely. Renaming one, here or in a class that these hold, or changing what one
-means, needs a new format and a migration. Times are in microseconds since 1970.
+A field with a default can be added freely. To rename one in Python, here or in a class that these hold, keep its stored
+key with an alias. Changing a stored key or its meaning needs a new format and a migration. Times are in microseconds
+since 1970.
 """
 
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ CODE = "code"
 
 @dataclass(frozen=True)
 class StoredKind:
-    """How a table's rows came about. Stored rows cannot follow a change of this."""
+    """The kind of table that the stored rows were made for, with its keys. A change of it needs a rebuild."""
 
     name: Literal["bronze", "incremental", "keyed", "recomputed"]
     keys: tuple[str, ...] = ()
@@ -89,7 +90,7 @@ class Loads:
 
 @dataclass(frozen=True)
 class Stream:
-    """How far one flow has read one input, and the `State.epoch` that the input had then."""
+    """How far one flow has read one input. `epoch` is the input's `State.epoch` then, which tells if it was rebuilt."""
 
     cursor: Cursor
     epoch: int | None
@@ -97,10 +98,11 @@ class Stream:
 
 @dataclass(frozen=True)
 class QuarantineSchema:
-    """One layout of the rows in a quarantine, and the place in a flow where a replay puts them back.
+    """One layout of the rows in a quarantine, and the place in a flow where a replay puts such rows back.
 
-    `key` names the read that they came from. With `output` they are what its query returned, and otherwise its source
-    rows. Rows of a view that is read `whole` are judged again in each update, and are not replayed.
+    `key` names the input of the `flow` that the rows came from. With `output`, the stored rows are what the query
+    returned, and otherwise they are its source rows. With `is_static`, they came from a view that is read in full, so
+    each update validates them again, and they are not replayed.
     """
 
     flow: str
@@ -113,10 +115,11 @@ class QuarantineSchema:
 
 @dataclass(frozen=True)
 class Retraction:
-    """Rows that one `update` took out of a `table`, or gave back to it. Every table downstream does likewise.
+    """Rows that one `update` has `removed` from a `table`, or `returned` to it. Tables downstream do likewise.
 
-    No row that came of them was written before `since`. If it `erases`, they must leave no trace. If it `may_rebuild`,
-    a table that cannot tell which of its rows came of them is rebuilt, and otherwise it fails.
+    A withdrawal or an erasure makes one, and so can a fix. No row that was derived from these rows was written before
+    `since`. With `erases`, old table versions have to go too. With `may_rebuild`, a table that cannot tell which of its
+    rows were derived from them is rebuilt; otherwise it fails.
     """
 
     table: str
@@ -132,9 +135,10 @@ class Retraction:
 
 @dataclass(frozen=True)
 class TakenOut:
-    """The judged `rows` that amendments have taken out, which the rule history still counts.
+    """The number of validated `rows` that retractions have taken out of a table. The rule history still counts them.
 
-    `warned` has, for each warning, how many of them broke it and were kept. Unless `is_exact`, there may be more.
+    `warned` has, for each warning rule, how many of those rows broke it and were kept. Unless `is_exact`, there may be
+    more.
     """
 
     rows: int = 0
@@ -144,12 +148,13 @@ class TakenOut:
 
 @dataclass(frozen=True)
 class Groups:
-    """How the rows of a recomputed table fall into groups, for each input that may change."""
+    """How the rows of a recomputed table fall into groups, so that only the groups that changed need recomputing."""
 
     by_input: dict[str, Grouping] = field(default_factory=dict)
     # A digest of each input's columns.
     input_columns: dict[str, str] = field(default_factory=dict)
-    # By `Key.hidden`, the values that its rejected rows have. A key with too many is left out.
+    # For each grouping key, by `Key.hidden`: the values that the table's rejected rows have.
+    # A key with too many is left out.
     rejected: dict[str, list[str | None]] = field(default_factory=dict)
 
     @property
@@ -159,15 +164,16 @@ class Groups:
 
 @dataclass(frozen=True)
 class KnownSnapshot:
-    """One snapshot that a keyed table has accepted rows of."""
+    """One snapshot, that is, one full extract, of which a keyed table has accepted rows."""
 
-    # How many came of each delivery, which is named by its bronze table's number and its own. "" has the untraced.
+    # The number of its rows from each landed file, which is named by its bronze table's number and its batch number.
+    # Rows that cannot be traced to a file are counted under "".
     rows: dict[str, int] = field(default_factory=dict)
-    # Its rows in quarantine whose keys are known.
+    # The number of its rows in quarantine whose keys are known.
     held: int = 0
     # A digest of its open rows in quarantine that have only a part of a key, or "" if there are none.
     partial_keys: str = ""
-    # Whether it is known to be whole, so that it deletes the keys that it lacks, and how many those are.
+    # Whether it is known to be complete, so that it deletes the keys that it lacks, and how many keys those are.
     is_complete: bool = False
     deleted: int = 0
 
@@ -182,7 +188,7 @@ class Progress:
     """What a silver or gold table was made from."""
 
     definition: Definition = field(default_factory=dict)
-    # Every definition that has judged rows that the table still holds.
+    # Every definition that has validated rows that the table still holds.
     validated_by: Annotated[list[Definition], Field(alias="judged_by")] = field(default_factory=list)
     # Whether its query read the clock, or something else that is not one of its inputs.
     volatile: bool = False
@@ -190,13 +196,14 @@ class Progress:
     has_reopened_rows: bool = False
     # The versions of the user's own Dagster assets that it depends on.
     upstream_assets: str | None = None
+    # The version of each input table that it last read.
     inputs: dict[str, Cursor] = field(default_factory=dict)
     # Every table that its rows are made from, directly or not.
     upstream: list[str] = field(default_factory=list)
     # `State.newest` of each input, as it was read.
     inputs_newest: dict[str, int | None] = field(default_factory=dict)
     streams: dict[str, Stream] = field(default_factory=dict)
-    # The flows that run once, and have.
+    # The flows that run only once, and have already run.
     backfilled: list[str] = field(default_factory=list)
     quarantine_schemas: Annotated[list[QuarantineSchema], Field(alias="shapes")] = field(default_factory=list)
     # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
@@ -204,9 +211,9 @@ class Progress:
     # For each column that is stored under a cleaned name: the name that its query gave it.
     given_names: dict[str, str] = field(default_factory=dict)
     groups: Groups = field(default_factory=Groups)
-    # By each one's value as text, oldest first.
+    # The snapshots that it has accepted rows of, oldest first, by the value that identifies each, as text.
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
-    # A digest of all that could cast doubt on those when they were last looked at.
+    # A digest of all that could make a snapshot incomplete, such as held-back files, at the last completeness check.
     completeness_digest: Annotated[str, Field(alias="doubts")] = ""
 
     def also_validated_by(self, definition: Definition) -> "Progress":
@@ -215,21 +222,21 @@ class Progress:
 
 @dataclass(frozen=True)
 class State:
-    """A table's state. `epoch` and `data_version` are ids of its updates."""
+    """A table's state. `loads` is filled in for a bronze table, and `progress` for a silver or gold table."""
 
     kind: StoredKind | None = None
-    # The update that last started the table afresh. Tables that stream from it follow when this changes.
+    # The id of the update that created or last rebuilt the table. Tables that stream from it follow when this changes.
     epoch: int | None = None
-    # Those that it has taken up, its own and those of the tables upstream, oldest first.
+    # The retractions that it has applied, its own and those of the tables upstream, oldest first.
     retractions: Annotated[list[Retraction], Field(alias="amendments")] = field(default_factory=list)
     taken_out: TakenOut = field(default_factory=TakenOut)
-    # The update that last changed its rows.
+    # The id of the update that last changed its rows.
     data_version: int | None = None
     # When its newest data was first loaded.
     newest: int | None = None
     # The columns that are NOT NULL because its contract says so.
     not_null: list[str] = field(default_factory=list)
-    # Its checks, as they were last judged.
+    # The latest result of each of its checks.
     results: list[CheckResult] = field(default_factory=list)
     loads: Loads = field(default_factory=Loads)
     progress: Progress = field(default_factory=Progress)

@@ -1,4 +1,7 @@
-"""A read of files as an input: a bronze table of the files, and a view that gives its columns their types."""
+"""Lakeflow's reads of files, such as `read_files(…)` and Auto Loader, as inputs of a table.
+
+Each read becomes a bronze table that loads the files as text and, if needed, a view that gives the columns their types.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -39,11 +42,15 @@ _WITHOUT_EFFECT = (
     "maxfilespertrigger maxbytespertrigger useincrementallisting backfillinterval usenotifications "
     "usemanagedfileevents validateoptions columnnameofcorruptrecord"
 ).split()
+# Options that are accepted only with this value.
 _ONLY_VALUE = {"includeexistingfiles": "true", "cleansource": "off"}
 
 
 class Options:
-    """The options of one read, by their keys in lower case. Each is taken once, and any that is left is refused."""
+    """The options of one read, by their keys in lower case.
+
+    Asking for an option removes it, so that `finish` can refuse any that nothing has asked for.
+    """
 
     def __init__(self, files: FileRead, origin: SourceLocation) -> None:
         self._origin = origin
@@ -60,7 +67,7 @@ class Options:
         return self._given.pop(key)[1] if key in self._given else None
 
     def choice(self, key: str, *allowed: str) -> str:
-        """In lower case. The first that is allowed is the default."""
+        """Take an option that must be one of `allowed`, and return it in lower case. The first is the default."""
         spelling, value = self._given.pop(key, (key, allowed[0]))
         if value.lower() not in map(str.lower, allowed):
             raise DefinitionError(f"{spelling} => {value!r} is not supported. It can be {', '.join(allowed)}.")
@@ -79,13 +86,16 @@ class Options:
 
 
 def written_path(files: FileRead) -> str:
-    """The path with its filter, as the pipeline has it."""
+    """Return the path as the pipeline wrote it, with its `pathGlobFilter` added as a pattern."""
     patterns = [value for key, value in files.options if key.lower() == "pathglobfilter" and value]
     return f"{files.path.rstrip('/')}/**/{patterns[-1]}" if patterns else files.path
 
 
 def files_input(reference: Reference, name: str, reader: str, paths: Paths, details: bool) -> Input:
-    """The input of the table `reader`, whose files the bronze table `name` loads."""
+    """Return the input through which the table `reader` reads these files. `name` is for their bronze table.
+
+    `details` says whether the query asks for a file's size or a row's index, which the view then adds.
+    """
     files, origin, stream = reference.files, reference.origin, reference.stream
     assert files
     options = Options(files, origin)
@@ -103,10 +113,16 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
     evolution = options.choice("schemaevolutionmode", "addNewColumns", "failOnNewColumns", "rescue", "none")
     allows_overwrites = options.flag("allowoverwrites", default=False)
     rescued_column = options.text("rescueddatacolumn")
+    header: bool | tuple[str, ...] = True
+    if kind in ("csv", "xlsx") and not has_header:
+        header = tuple(schema.names) or False
+    on_change = "reload"
+    if stream:
+        on_change = "append" if allows_overwrites else "hold"
     settings: dict[str, Any] = _reading(options, kind) | {
-        "header": has_header or kind not in ("csv", "xlsx") or tuple(schema.names) or False,
+        "header": header,
         "declared_columns": tuple(map(clean_name, schema.names)) if may_have_header else (),
-        "on_change": ("append" if allows_overwrites else "hold") if stream else "reload",
+        "on_change": on_change,
         "on_repeat": "load",
         "on_new_columns": "fail" if evolution == "failonnewcolumns" else "add",
         "on_malformed": "fail" if fail_fast else "drop",

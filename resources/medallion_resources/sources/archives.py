@@ -1,4 +1,4 @@
-"""Packed files: gzip, bzip2 and Zstandard streams, and the members of zip archives."""
+"""Compressed (*packed*) files: gzip, bzip2 and Zstandard streams, and the members of zip archives."""
 
 import bz2
 import functools
@@ -45,7 +45,7 @@ def unpacked(name: str, packed: IO[bytes]) -> IO[bytes]:
 
 
 def unpacked_digest(name: str, packed: IO[bytes]) -> str:
-    """A hash of a packed file's content. It is taken before the file is loaded, and refuses one past the limit."""
+    """Return a hash of what a compressed file unpacks to. Raises `UnreadableFile` if that is past the size limit."""
     content, digest, size = unpacked(name, packed), hashlib.sha256(), 0
     while block := content.read(2**22):
         digest.update(block)
@@ -55,6 +55,7 @@ def unpacked_digest(name: str, packed: IO[bytes]) -> str:
 
 
 def limit_expansion(unpacked_size: int, packed_size: int) -> None:
+    """Refuse a file that unpacks to far more than its size, as a zip bomb does."""
     if unpacked_size > FREE_BYTES + MAX_RATIO * packed_size:
         raise UnreadableFile(
             f"it unpacks past the limit of {FREE_BYTES >> 20} MiB plus {MAX_RATIO} times its size. "
@@ -64,7 +65,10 @@ def limit_expansion(unpacked_size: int, packed_size: int) -> None:
 
 @functools.lru_cache(maxsize=4)
 def open_zip(location: Location, stamp: str) -> zipfile.ZipFile:
-    """The archive as it is under this stamp. It is kept open, since each opening reads the list of all its members."""
+    """Open a zip archive, and keep it open, since each opening reads the list of all its members.
+
+    `stamp` changes when the file does, and is only there as a part of the cache's key.
+    """
     return zipfile.ZipFile(location.address if location.local else location.open())
 
 

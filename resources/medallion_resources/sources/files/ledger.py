@@ -1,4 +1,7 @@
-"""The deliveries that a bronze table has loaded, and how they stand to the files that are there now."""
+"""The ledger of files that a bronze table has loaded, and the result of comparing it with the files in the folder.
+
+`survey.py` does the comparison. This module has its types.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -9,36 +12,48 @@ from medallion_resources.sources.files.listing import Landed
 
 @dataclass(frozen=True)
 class Delivery:
-    """One file as it was loaded. `batch` numbers it in order of arrival.
+    """One file as it was loaded: an entry of the ledger, which is stored in the table's state.
 
-    `key`, `size`, `stamp` and `digest` follow the file when it moves, while `shown` stays what its rows say. `last_row`
-    is 0 if it had no records. It is `replaced` once another delivery has been seen at its key. A packed file also has
-    the digest of what it `unpacked` to.
+    A file that grows and is loaded in parts has one delivery for each part.
     """
 
+    # Its number, in order of arrival. Its rows have this in the column `_batch`.
     batch: int
+    # The file's path within the source. This, `size`, `stamp` and `digest` follow the file when it is moved.
     key: str
+    # The path that its rows have in `source_file_path`. It never changes.
     shown: str
     size: int
+    # The file's size and times as text. While this stays the same, the content is taken to be the same.
     stamp: str
+    # A hash of the file's bytes.
     digest: str
+    # In microseconds since 1970.
     loaded_at: int
+    # The row on which its last record starts, or 0 if it had no records.
     last_row: int
     rows_skipped: int = 0
     rows_malformed: int | None = None
+    # Whether another delivery has since been seen at its key.
     replaced: bool = False
+    # For a compressed file: a hash of what it unpacks to.
     unpacked: str | None = None
-    # Its records, malformed ones included. None if it only continued a file, or is stored in format 1.
+    # The number of its records, malformed ones included. None if it only continued a file, or is stored in format 1.
     records: int | None = None
 
     @property
     def content(self) -> str:
+        """A hash of the content, which is the same however the file was compressed."""
         return self.unpacked or self.digest
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """A file to load, with its digests if they are known. If it only grew, it `continues` an earlier delivery."""
+    """A file that is to be loaded.
+
+    `digest` is a hash of its bytes, and `unpacked` a hash of what a compressed file unpacks to, if those have been
+    computed. If the file was loaded before and has only grown, `continues` is that earlier delivery.
+    """
 
     file: Landed
     digest: str | None = None
@@ -52,33 +67,41 @@ class Arrival:
 
 @dataclass
 class FileHashCache:
-    """What earlier surveys saw, beyond what the ledger has. It is kept outside any commit."""
+    """What earlier surveys found out about files that the ledger does not have. It is kept in a sidecar file."""
 
-    # The stamp, the digest and the unpacked digest, or "", of files that were hashed, by key.
+    # For the key of each file that was hashed: its stamp, its digest, and its unpacked digest or "".
     hashes: dict[str, list[str]] = field(default_factory=dict)
-    # The deliveries whose path was seen empty, by batch. What lands there afterwards is not the same file touched.
+    # The batch numbers of deliveries whose path was seen without a file. What lands there later is another file.
     missed: list[int] = field(default_factory=list)
 
 
 @dataclass
 class Survey:
-    """What each file in the source is to the table. `held_back` and `ignored` give the reason for each file."""
+    """The result of comparing the files in a source's folder with the ledger."""
 
-    # The file that each delivery still is, by batch. Withdrawn ones are among them.
+    # By batch number, the file of each delivery that is still in the folder. Withdrawn deliveries are included.
     present: dict[int, Landed] = field(default_factory=dict)
+    # The hash of each file, or None if it did not have to be computed.
     digests: dict[Landed, str | None] = field(default_factory=dict)
+    # Whether the file of some delivery has been moved or renamed.
     moved: bool = False
-    # The deliveries in the table that no file is any longer.
+    # The deliveries in the table whose file has been removed or changed.
     gone: list[Delivery] = field(default_factory=list)
+    # The files that are new, or have grown.
     arrivals: list[Arrival] = field(default_factory=list)
-    # Files with new content, in a source that mirrors its folder.
+    # Loaded files with new content, in a source that mirrors its folder (`on_change="reload"`).
     changed: list[Arrival] = field(default_factory=list)
+    # The files that are not loaded, each with the reason. A held-back file needs a person; an ignored one does not.
     held_back: dict[Landed, str] = field(default_factory=dict)
     ignored: dict[Landed, str] = field(default_factory=dict)
     hash_cache: FileHashCache = field(default_factory=FileHashCache)
 
     def updated(self, deliveries: Iterable[Delivery], loaded: Iterable[Delivery] = ()) -> list[Delivery]:
-        """The deliveries as they stand after this survey, and after `loaded` have been made."""
+        """Return the deliveries with the paths and stamps that their files have now.
+
+        A delivery whose file is gone is marked as `replaced` if another delivery is at its path, or one of the newly
+        `loaded` ones.
+        """
         taken = {file.key for file in self.present.values()} | {delivery.key for delivery in loaded}
         result = []
         for delivery in deliveries:
@@ -94,7 +117,7 @@ class Survey:
         return result
 
     def irreplaceable(self, deliveries: Iterable[Delivery]) -> list[Delivery]:
-        """The deliveries whose rows no file holds any longer. A file that only grew still holds them."""
+        """Return the deliveries whose rows could not be loaded again. A file that only grew still has its old rows."""
         files = {each.shown: self.present[each.batch] for each in deliveries if each.batch in self.present}
         files |= {file.key: file for file in [*self.present.values(), *(arrival.file for arrival in self.arrivals)]}
         lost = []
@@ -106,6 +129,7 @@ class Survey:
 
 
 def half_written(earlier: Delivery) -> str:
+    """The reason for holding back a file whose last loaded line has since become longer."""
     return (
         f"its row {earlier.last_row} was loaded while it was half written, and has grown since. "
         "Take the file back with medallion withdraw, and it will be loaded whole"
@@ -113,12 +137,15 @@ def half_written(earlier: Delivery) -> str:
 
 
 def starts_with(file: Landed, earlier: Delivery) -> bool:
-    """Whether the file is an earlier delivery with more after it."""
+    """Whether the file has the bytes of the earlier delivery, and more after them."""
     return earlier.last_row > 0 and file.size > earlier.size and file.digest(earlier.size) == earlier.digest
 
 
 def ends_a_line(file: Landed, size: int) -> bool:
-    """Whether a line ends right before or after the first `size` bytes. In UTF-16, zero bytes stand around its end."""
+    """Whether a line ends right before or right after the first `size` bytes of the file.
+
+    Zero bytes are ignored, because UTF-16 has them around a line break.
+    """
     if is_packed(file.key):
         return True
     with file.open() as stream:

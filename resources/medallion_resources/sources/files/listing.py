@@ -1,4 +1,4 @@
-"""The files that a source holds now. Each member of a zip archive is a file of its own."""
+"""Listing the files that a source has now. Each member of a zip archive counts as a file of its own."""
 
 import hashlib
 import os
@@ -18,6 +18,7 @@ from medallion_resources.sources import archives
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.storage.location import Location
 
+# The files and folders that no source loads.
 _PASSED_OVER = re.compile(
     r"""
       (^|/) (\. | ~\$)                       # hidden, or an office program's lock
@@ -27,25 +28,30 @@ _PASSED_OVER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# What Hive and Spark put in a partition folder's name for NULL.
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
 
 
 @dataclass(frozen=True)
 class Landed:
-    """A file in a source.
+    """A file that has landed in a source's folder.
 
-    `key` is its path within the source, so it survives moving the project, and `shown` is the path that its rows get.
-    `stamp` changes whenever its content may have. `member` is its position in the zip archive at `location`.
+    For the file `landing/orders/2026/a.csv` of the source `landing/orders`, the `key` is `2026/a.csv`, which stays the
+    same when the project is moved. `shown` is the path that its rows get, here the whole one.
     """
 
     key: str
     shown: str
     location: Location
     size: int
+    # In nanoseconds since 1970.
     modified: int
+    # Its size and times as text, which changes whenever its content may have.
     stamp: str
+    # For a member of a zip archive: its position in the archive at `location`.
     member: int | None = None
+    # The name and value of each `name=value` folder in its path.
     folder_columns: tuple[tuple[str, str | None], ...] = ()
 
     def open(self) -> IO[bytes]:
@@ -79,19 +85,21 @@ class Landed:
             return archives.unpacked_digest(self.key, stream)
 
     def has_changed(self) -> bool:
+        """Whether the file has been changed or removed since it was listed."""
         info = self.location.info()
         return not info.is_file or _stamp(self.location, info) != self.stamp
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The place where a source's keys start, and what is put before a key to show it."""
+    """A source's folder and its files. `prefix` is put before a file's key to make the path that its rows show."""
 
     location: Location
     prefix: str
     files: list[Landed]
 
     def shown_as(self, prefix: str) -> "Folder":
+        """Return the same folder, with its files shown under another prefix."""
         if prefix == self.prefix:
             return self
         return Folder(self.location, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
@@ -128,26 +136,30 @@ def list_files(source: Source) -> Folder:
 
 
 def would_list(source: Source, key: str) -> bool:
-    """Whether a new file with this key would be among the source's."""
+    """Whether a new file at this path within the source would be one of the source's files."""
     typed, pattern = _split(source)
     is_one_file = Location.parse(typed or ".", source.base).info().is_file
     return not is_one_file and _is_wanted(key, glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None)
 
 
 def landed_at(location: Location) -> Landed:
-    """A file that is in no source, under its name."""
+    """Describe a single file that belongs to no source. Its key is its name."""
     info = location.info()
     return Landed(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
 
 
 def _is_wanted(key: str, matcher: Any) -> bool:
+    """Whether the path is not hidden or temporary, and it or one of its folders matches the source's pattern."""
     if _PASSED_OVER.search(key):
         return False
-    return matcher is None or any(matcher.match(key[: end.start()]) for end in re.finditer(r"/|\Z", key))
+    if matcher is None:
+        return True
+    folders_and_file = (key[: end.start()] for end in re.finditer(r"/|\Z", key))
+    return any(matcher.match(path) for path in folders_and_file)
 
 
 def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:
-    """The name and value of each folder in the path that is named `name=value`."""
+    """Return the columns that a path's folders give: `year=2026/a.csv` has the column `year`, with the value `2026`."""
     columns = {}
     for folder in key.split("/")[:-1]:
         name, separator, value = map(unquote, folder.partition("="))
@@ -157,11 +169,15 @@ def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:
 
 
 def modified_at(stamp: str) -> int:
+    """Return the modification time that a file's stamp holds, in nanoseconds."""
     return int(stamp.split(":")[1])
 
 
 def _split(source: Source) -> tuple[str, str | None]:
-    """The longest part of the path that exists or has no wildcard, and the pattern after it."""
+    """Split the source's path into a folder and a glob pattern: `in/*.csv` gives `in` and `*.csv`.
+
+    A part with a wildcard character is no pattern if a folder or file of that very name exists.
+    """
     parts = source.path.rstrip("/").split("/")
     for n, part in enumerate(parts):
         if re.search(r"[*?\[{]", part) and not Location.parse("/".join(parts[: n + 1]), source.base).exists():
@@ -170,11 +186,15 @@ def _split(source: Source) -> tuple[str, str | None]:
 
 
 def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+    """Yield the key and the file information of each wanted file in an object store."""
     return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
 
 
 def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
-    """Each file on a disk once, however many links lead to it: by its own path if it has one under `root`."""
+    """Yield the key and the file information of each wanted file on a disk.
+
+    A file that several links lead to is yielded once: by its own path, if it has one under `root`.
+    """
     top = Path(root.address).resolve()
     seen = {str(folder) for folder in top.parents}  # A link up would bring in the folders beside the source.
     waiting: deque[tuple[str, str, Any]] = deque([("", str(top), None)])
@@ -197,6 +217,7 @@ def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, 
 
 
 def _members(file: Landed) -> list[Landed]:
+    """Return a file for each member of a zip archive. A name that is repeated gets `#2`, `#3` and so on."""
     try:
         members = archives.open_zip(file.location, file.stamp).infolist()
     except archives.READ_ERRORS:

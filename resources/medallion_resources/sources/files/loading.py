@@ -1,4 +1,8 @@
-"""Loading landed files into staged Parquet files: in threads here, or on a cluster's executors."""
+"""Reading landed files and writing their records to staged Parquet files.
+
+The files are divided into tasks, which run in threads here or on a cluster's executors. The result is the same as if
+the files had been read one by one.
+"""
 
 import bisect
 import contextlib
@@ -39,9 +43,10 @@ _INSTANT = pa.timestamp("us", "UTC")
 
 @dataclass(frozen=True)
 class PlannedFile:
-    """A file to load, with the number and the time, in microseconds, of its delivery.
+    """A file to load, with the batch number and the load time, in microseconds, that its rows get.
 
-    A file that grew and is loaded again has `earlier` deliveries, whose rows get their numbers and times back.
+    When a file that was loaded in parts is loaded again as a whole, `earlier` are the deliveries of the earlier parts.
+    Their rows get their old numbers and times back.
     """
 
     arrival: Arrival
@@ -52,14 +57,16 @@ class PlannedFile:
 
 @dataclass
 class LoadedFile:
-    """What became of one file. With an `error`, none of its rows were staged."""
+    """The result of staging one file. If it has an `error`, none of its rows were staged."""
 
     planned: PlannedFile
     error: str | None = None
+    # Whether the error is that its header was not found for certain. The table's columns may settle that.
     header_in_doubt: bool = False
     digest: str = ""
     # The column of each header, for each set of headers that the file has. Only JSON can have more than one.
     layouts: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+    # The Arrow type of each column for which the file's format gives one.
     kinds: dict[str, Any] = field(default_factory=dict)
     rows: int = 0
     malformed: int = 0
@@ -79,7 +86,7 @@ class LoadedFile:
 
     @property
     def named_columns(self) -> set[str]:
-        """The columns that the file itself has a name for."""
+        """The columns that the file has a header for, without unnamed ones and those that come from its folders."""
         folders = dict(self.file.folder_columns)
         pairs = (pair for layout in self.layouts.values() for pair in layout.items())
         return {column for header, column in pairs if not is_unnamed(header) and header not in folders}
@@ -87,24 +94,25 @@ class LoadedFile:
 
 @dataclass(frozen=True)
 class LoadTask:
-    """Files to stage in `folder`.
-
-    `known` has the column of each header that the table has met, and `columns` are those that a file must share one
-    of. `labels` are constant columns for the malformed records, and `table` is the number in their ids.
-    """
+    """Files to stage, with all that is needed to do so on another machine."""
 
     planned_files: Sequence[PlannedFile]
     source: Source
+    # The column of each header that the table has met before.
     known: Mapping[str, str]
+    # The table's columns, of which each file must have at least one. Empty for a new table.
     columns: frozenset[str]
+    # Where the Parquet files are written.
     folder: Location
+    # The columns that are the same for all malformed records, such as the run's id.
     labels: Mapping[str, Any]
+    # The table's number, which is a part of each malformed record's id.
     table: int
 
 
 @dataclass
 class StagedFiles:
-    """What became of each file, and the Parquet files with their rows and their malformed records."""
+    """The result for each landed file, and the Parquet files with all their rows and their malformed records."""
 
     files: list[LoadedFile] = field(default_factory=list)
     rows: list[Location] = field(default_factory=list)
@@ -112,9 +120,12 @@ class StagedFiles:
 
 
 def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[StagedFiles, dict[str, str]]:
-    """Stage the files, and return them with every header's column, as if they had been read one by one.
+    """Stage the task's files. Return the result, and the column of every header that the table then knows.
 
-    With `start_engine`, the engine is needed next, and a load that takes a while starts it meanwhile.
+    The parts of the task run side by side, and cannot see each other's new headers. A part is run again if those, or
+    the columns that a new table turns out to have, would have changed its result.
+
+    With `start_engine`, the engine is needed next, so a load that takes a while starts it meanwhile.
     """
     parts = [replace(task, planned_files=planned_files) for planned_files in _split(task.planned_files)]
     results = _run_all(parts, engine, start_engine)
@@ -122,10 +133,10 @@ def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[Sta
     known = dict(task.known)
     staged = StagedFiles()
     for part, result in zip(parts, results, strict=True):
-        misfits = columns != task.columns and any(_needs_columns(file, columns) for file in result.files)
-        if misfits or _learn(known, result) is None:
+        misfits = columns != task.columns and any(_depends_on_columns(file, columns) for file in result.files)
+        if misfits or _with_new_headers(known, result) is None:
             (result,) = _run_all([replace(part, known=known, columns=columns)], engine)
-        known = _learn(known, result) or known
+        known = _with_new_headers(known, result) or known
         staged.files += result.files
         staged.rows += result.rows
         staged.malformed += result.malformed
@@ -133,7 +144,10 @@ def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[Sta
 
 
 def _first_columns(files: Sequence[LoadedFile], source: Source) -> frozenset[str]:
-    """The columns of a new table: those of the file that most others are like. The oldest may be a README."""
+    """Choose the columns of a new table: those of the file that has a column in common with the most files.
+
+    The oldest file would be a poor choice, since it may be a README.
+    """
     uses = Counter(column for file in files for column in file.named_columns)
 
     def claim(file: LoadedFile) -> tuple[int, bool, int]:
@@ -143,28 +157,33 @@ def _first_columns(files: Sequence[LoadedFile], source: Source) -> frozenset[str
     return frozenset(max(files, key=claim).named_columns)
 
 
-def _needs_columns(file: LoadedFile, columns: frozenset[str]) -> bool:
-    """Whether a file that was read before the table had columns would fare otherwise now."""
-    return file.header_in_doubt or _is_stranger(file, columns)
+def _depends_on_columns(file: LoadedFile, columns: frozenset[str]) -> bool:
+    """Whether a file that was read before the table had columns may get another result with these `columns`."""
+    return file.header_in_doubt or _shares_no_column(file, columns)
 
 
-def _is_stranger(file: LoadedFile, columns: AbstractSet[str]) -> bool:
+def _shares_no_column(file: LoadedFile, columns: AbstractSet[str]) -> bool:
     return bool(file.named_columns) and columns.isdisjoint(file.named_columns)
 
 
-def _learn(known: Mapping[str, str], part: StagedFiles) -> dict[str, str] | None:
-    """`known` with a part's headers. None if those collided with an earlier part's, in a way that it could not see."""
-    learnt = dict(known)
+def _with_new_headers(known: Mapping[str, str], part: StagedFiles) -> dict[str, str] | None:
+    """Return `known` with the headers of this part's files added.
+
+    Return None if the part has given a header another column than it would have with `known`.
+    """
+    extended = dict(known)
     layouts = (layout for file in part.files for layout in file.layouts.items())
-    for headers, columns in {(headers, tuple(columns.values())): None for headers, columns in layouts}:
-        assigned, more = assign(learnt, headers)
+    distinct_layouts = dict.fromkeys((headers, tuple(columns.values())) for headers, columns in layouts)
+    for headers, columns in distinct_layouts:
+        assigned, new_headers = assign(extended, headers)
         if tuple(assigned.values()) != columns:
             return None
-        learnt |= more
-    return learnt
+        extended |= new_headers
+    return extended
 
 
 def _split(planned_files: Sequence[PlannedFile]) -> Iterator[list[PlannedFile]]:
+    """Divide the files, in order, into parts of about `_TASK_BYTES`."""
     part: list[PlannedFile] = []
     size = 0
     for planned in planned_files:
@@ -178,6 +197,7 @@ def _split(planned_files: Sequence[PlannedFile]) -> Iterator[list[PlannedFile]]:
 
 
 def _run_all(tasks: Sequence[LoadTask], engine: Engine, start_engine: bool = False) -> list[StagedFiles]:
+    """Run the tasks side by side, and return their results in order."""
     if not (engine.distributed and tasks):
         with ThreadPoolExecutor(machine.cores()) as pool:
             running = [pool.submit(_run, task) for task in tasks]
@@ -199,12 +219,12 @@ def _run_all(tasks: Sequence[LoadTask], engine: Engine, start_engine: bool = Fal
             yield pa.record_batch({"id": [number], "staged": [pickle.dumps(_run(tasks[number]))]})
 
     numbers = engine.spark.range(0, len(tasks), 1, len(tasks))
-    return [
-        pickle.loads(row.staged) for row in sorted(numbers.mapInArrow(on_executor, "id long, staged binary").collect())
-    ]
+    results = numbers.mapInArrow(on_executor, "id long, staged binary").collect()
+    return [pickle.loads(row.staged) for row in sorted(results)]
 
 
 def _run(task: LoadTask) -> StagedFiles:
+    """Stage one task's files. Each is written to sinks of its own first, so that a file that fails leaves no rows."""
     rows, malformed = Sink(task.folder), Sink(task.folder)
     known, columns = dict(task.known), set(task.columns)
     files = []
@@ -212,8 +232,8 @@ def _run(task: LoadTask) -> StagedFiles:
         own_rows, own_malformed, own_known = Sink(task.folder), Sink(task.folder), dict(known)
         try:
             file = _stage(planned, task, own_known, columns, own_rows, own_malformed)
-            if task.columns and _is_stranger(file, columns):
-                raise UnreadableFile(_stranger_advice(task.source))
+            if task.columns and _shares_no_column(file, columns):
+                raise UnreadableFile(_no_shared_column_advice(task.source))
         except UnreadableFile as error:
             own_rows.close()
             own_malformed.close()
@@ -227,7 +247,7 @@ def _run(task: LoadTask) -> StagedFiles:
     return StagedFiles(files, rows.close(), malformed.close())
 
 
-def _stranger_advice(source: Source) -> str:
+def _no_shared_column_advice(source: Source) -> str:
     takes_header = source.format not in (*TYPED_FORMATS, "text")
     header = "If it lacks its header, add one, or set header= for such files. " if takes_header else ""
     return (
@@ -239,7 +259,7 @@ def _stranger_advice(source: Source) -> str:
 def _stage(
     planned: PlannedFile, task: LoadTask, known: dict[str, str], columns: set[str], rows: Sink, malformed: Sink
 ) -> LoadedFile:
-    """Write one file's records to the sinks. `known` learns its headers."""
+    """Write one file's records to the sinks, and add its new headers to `known`."""
     landed, continues = planned.arrival.file, planned.arrival.continues
     after_row = continues.last_row if continues else 0
     file = LoadedFile(planned, last_row=after_row)
@@ -253,8 +273,8 @@ def _stage(
     for records in read_file(landed, task.source, columns):
         headers = tuple(records.headers)
         if headers not in file.layouts:
-            file.layouts[headers], learnt = assign(known, headers)
-            known |= learnt
+            file.layouts[headers], new_headers = assign(known, headers)
+            known |= new_headers
             limit_columns(len(file.columns))
         named = dict(zip(file.layouts[headers].values(), records.columns, strict=True))
         file.kinds |= {name: kind for name, kind in zip(named, records.kinds, strict=True) if kind is not None}
@@ -292,7 +312,7 @@ def _stage(
 
 
 def _digest_meanwhile(arrival: Arrival) -> Callable[[], str]:
-    """What gives the file's digest. That of a large file is taken in another thread, while its records are read."""
+    """Return a function that gives the file's hash. A large file is hashed in another thread while it is read."""
     if arrival.digest or arrival.file.size < BLOCK_CHARACTERS:
         return lambda: arrival.digest or arrival.file.digest()
     pool = ThreadPoolExecutor(1)
@@ -302,22 +322,28 @@ def _digest_meanwhile(arrival: Arrival) -> Callable[[], str]:
 
 
 def _as_first_delivered(rows: Any, place: str, earlier: Sequence[Delivery]) -> Any:
-    """The rows, each with the number and time of the first delivery that reached its `place` in the file."""
+    """Give each row the batch number and load time of the `earlier` delivery that first loaded it, if one did.
+
+    `place` names the column that has the row's number in its file.
+    """
     if not earlier:
         return rows
     ends = [delivery.last_row for delivery in earlier]
-    turns = pa.array([bisect.bisect_left(ends, number) for number in rows[place].to_pylist()], pa.int64())
+    delivery_indices = pa.array([bisect.bisect_left(ends, number) for number in rows[place].to_pylist()], pa.int64())
     for name, values in (
         (BATCH, [each.batch for each in earlier]),
         (INGESTED_AT, [each.loaded_at for each in earlier]),
     ):
-        first = pa.array([*values, None], rows[name].type).take(turns)
+        first = pa.array([*values, None], rows[name].type).take(delivery_indices)
         rows = rows.set_column(rows.column_names.index(name), name, pc.coalesce(first, rows[name]))
     return rows
 
 
 def _constants(values: Mapping[str, Any], count: int) -> dict[str, Any]:
-    """Text is repeated through a dictionary, which Parquet stores without hashing each copy."""
+    """Return a column of `count` copies of each value.
+
+    Text is repeated through a dictionary, which Parquet stores without hashing each copy.
+    """
     zeros = pa.repeat(pa.scalar(0, pa.int32()), count)
     return {
         name: pa.DictionaryArray.from_arrays(zeros, pa.repeat(value, 1), safe=False)

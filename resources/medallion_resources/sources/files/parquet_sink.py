@@ -35,7 +35,7 @@ class Sink:
                 self._flush()
 
     def absorb(self, other: "Sink") -> None:
-        """Take over what `other` holds. Rows that it has not begun to write share our files."""
+        """Take over the rows of `other`. If it has not begun to write, its rows go into this sink's files."""
         if other._writing is None:
             for table in other._buffer:
                 self.add(table)
@@ -43,6 +43,7 @@ class Sink:
             self._locations.extend(other.close())
 
     def close(self) -> list[Location]:
+        """Write what is left, and return the Parquet files."""
         self._flush()
         self._wait()
         self._close_file()
@@ -86,7 +87,7 @@ class Sink:
 
 
 def _repeats(column: Any) -> bool:
-    """Whether a dictionary pays. Building one of values that rarely repeat is most of the cost of writing them."""
+    """Whether a column is worth dictionary encoding, which is most of the cost of writing if values rarely repeat."""
     sample = column.slice(0, 4096)
     return (
         pa.types.is_dictionary(column.type) or pa.types.is_list(column.type) or len(sample.unique()) * 2 <= len(sample)

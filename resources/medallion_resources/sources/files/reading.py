@@ -1,4 +1,4 @@
-"""Any landed file as columns of text."""
+"""Reading a landed file of any format as columns of text."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -28,9 +28,10 @@ _READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
 
 
 def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> Iterator[Records]:
-    """The file's records, with the columns of its `name=value` folders. `columns` are those that its table has.
+    """Yield the file's records in chunks, with a column added for each `name=value` folder in its path.
 
-    Headers come as `unique_headers`. A column with neither a header nor a value is left out.
+    `columns` are the table's, which help to find the header. The headers that are yielded are `unique_headers`. A
+    column with neither a header nor a value is left out.
     """
     try:
         with _open(file, source) as stream:
@@ -57,6 +58,7 @@ def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> It
 
 
 def unreadable(source: Source, error: Exception) -> str:
+    """The reason for holding back a file whose reader has raised this error."""
     return f"it cannot be read as {source.format}: {str(error).rstrip('.')}"
 
 
@@ -79,4 +81,5 @@ def _open(file: Landed, source: Source) -> IO[bytes]:
 
 
 def _without(column: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    """Return the column with NULL in place of each of these words, which are the source's `null_values`."""
     return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(words)), None, column) if words else column

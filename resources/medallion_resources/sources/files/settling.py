@@ -1,4 +1,4 @@
-"""Whether a file is complete, or may still be being written."""
+"""Whether a landed file has *settled*: whether it is complete, or may still be being written."""
 
 import fcntl
 import signal
@@ -10,12 +10,16 @@ from medallion_resources.sources.files.listing import Landed
 
 
 def is_settled(file: Landed, seconds: float) -> bool:
-    """Whether it has not changed for so long, and no program here has it open in the middle of a line."""
+    """Whether the file has not changed for `seconds`, and no program here has it open in the middle of a line."""
     return abs(time.time_ns() - file.modified) >= seconds * 1e9 and not _is_open_mid_line(file)
 
 
 def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: float) -> set[Landed]:
-    """The files that are not settled. One that has just changed is watched until it is `watch_seconds` old."""
+    """Return the files that have not settled.
+
+    If a local file changed less than `watch_seconds` ago, this sleeps until it is that old, and counts it as unsettled
+    if it has changed again.
+    """
     waiting = {file for file in files if not is_settled(file, settle_seconds)}
     ages = {
         file: (time.time_ns() - file.modified) / 1e9 for file in files if file.location.local and file not in waiting

@@ -21,22 +21,23 @@ def read_record(
     known: Mapping[str, str],
     scratch: Location,
 ) -> dict[str, str | None]:
-    """The record's value for each column. Raises `UnreadableFile`, with the reason, if it is still malformed.
+    """Return the record's value for each column. Raise `UnreadableFile`, with the reason, if it is still malformed.
 
-    `layout` are its file's headers, and `known` has the table's column for each header.
+    `layout` are the headers of the record's file, and `known` has the table's column for each header. The text is
+    written to `scratch`, and read from there as a file of one record.
     """
     scratch.write(f"{text}\n".encode())
     file = replace(landed_at(scratch), folder_columns=folder_columns)
     reasons, readings = [], []
     for each in _ways_to_read(text, source, layout):
         try:
-            stretches = list(read_file(file, each, known.values()))
+            chunks = list(read_file(file, each, known.values()))
         except UnreadableFile as error:
             reasons.append(str(error))
             continue
-        reasons += [record.reason for records in stretches for record in records.malformed]
-        if sum(records.count for records in stretches) == 1:
-            readings += [records for records in stretches if len(records.numbers)]
+        reasons += [record.reason for records in chunks for record in records.malformed]
+        if sum(records.count for records in chunks) == 1:
+            readings += [records for records in chunks if len(records.numbers)]
     if not readings:
         raise UnreadableFile(reasons[0] if reasons else "it is not one record")
     columns, new = assign(known, readings[0].headers)
@@ -46,7 +47,10 @@ def read_record(
 
 
 def _ways_to_read(text: str, source: Source, layout: Sequence[str]) -> list[Source]:
-    """The file's delimiter is not stored. Of the usual ones, that which the text has most of is tried first."""
+    """Return the settings to try on the text, the most likely first.
+
+    The file's delimiter is not stored, so the usual ones are tried, beginning with the most frequent in the text.
+    """
     plain = Source(source.path, source.base, "json", null_values=source.null_values)
     if source.format == "json":
         return [replace(plain, header=source.header if isinstance(source.header, tuple) else True)]

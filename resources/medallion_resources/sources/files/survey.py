@@ -1,7 +1,9 @@
-"""Telling new deliveries from files that were only touched or moved, and from repeats.
+"""The survey: comparing the files in a source's folder with the ledger of what the table has loaded.
 
-A file is passed over only where it is plainly a delivery that was made: it is where that one was, or has been moved
-from there. Any other file with known content is a repeat, and the source's `on_repeat` decides.
+A *delivery* is one file as it was loaded. A file counts as loaded only if it plainly is the file of a delivery: it has
+the same content, and is at the same path or has been moved from there. Any other file with content that was loaded
+before is a *repeat*, and the source's `on_repeat` says what happens to it. Its `on_change` says what happens to a
+loaded file whose content has changed.
 """
 
 from collections import Counter, defaultdict
@@ -23,7 +25,7 @@ from medallion_resources.sources.files.ledger import (
 from medallion_resources.sources.files.listing import Landed, folder_columns, modified_at
 from medallion_resources.sources.files.reading import has_records, unreadable
 
-# How many of the newest deliveries that are gone a new file may be, grown and renamed as logs are.
+# A log that is rotated grows and is then renamed. A new file is compared with this many of the latest that are gone.
 _ROTATED = 10
 
 
@@ -31,16 +33,16 @@ def survey(
     files: Sequence[Landed],
     loaded: Sequence[Delivery],
     withdrawn: Sequence[Delivery],
-    seen: FileHashCache,
+    cache: FileHashCache,
     source: Source,
 ) -> Survey:
-    """Compare the files with the deliveries. `seen` is what the survey before saw."""
+    """Compare the files with the `loaded` and `withdrawn` deliveries. `cache` is what the last survey found out."""
     result = Survey()
     known = sorted([*loaded, *withdrawn], key=lambda delivery: delivery.batch)
     latest = {delivery.key: delivery for delivery in known if not delivery.replaced}
-    missed = set(seen.missed)
+    missed = set(cache.missed)
     others = []
-    for found in _with_digests(files, known, latest, seen, source, result):
+    for found in _with_digests(files, known, latest, cache, source, result):
         result.digests[found.file] = found.digest
         delivery = latest.get(found.file.key)
         if delivery and delivery.content == found.content and delivery.batch not in missed:
@@ -49,7 +51,7 @@ def survey(
             others.append(found)
 
     absent = [delivery for delivery in known if delivery.batch not in result.present]
-    moves = _moves(others, absent, seen, source)
+    moves = _moves(others, absent, cache, source)
     result.present |= {delivery.batch: file for file, delivery in moves.items()}
     result.moved = bool(moves)
     result.gone = [delivery for delivery in loaded if delivery.batch not in result.present]
@@ -59,10 +61,10 @@ def survey(
         for each in absent
         if each.batch not in result.present and not each.replaced and (each.batch in missed or each.key not in keys)
     ]
-    # What a file was last seen as tells its move apart from a repeat, until the ledger has that move.
-    last_seen = {each.key: seen.hashes[each.key] for each in absent if each.key in seen.hashes}
+    # The stamp that an absent file last had is kept, since it tells a move from a repeat until the ledger has the move.
+    last_seen = {each.key: cache.hashes[each.key] for each in absent if each.key in cache.hashes}
     result.hash_cache.hashes = last_seen | result.hash_cache.hashes
-    _sort_new([found for found in others if found.file not in moves], loaded, withdrawn, source, result)
+    _classify_new([found for found in others if found.file not in moves], loaded, withdrawn, source, result)
     return result
 
 
@@ -70,11 +72,15 @@ def _with_digests(
     files: Sequence[Landed],
     known: Sequence[Delivery],
     latest: Mapping[str, Delivery],
-    seen: FileHashCache,
+    cache: FileHashCache,
     source: Source,
     result: Survey,
 ) -> list[Arrival]:
-    """Each file with its digests. One whose size shows that it is like no other has none, and is hashed as it loads."""
+    """Return each file with its hashes, and hold back in `result` any file that cannot be read.
+
+    `latest` has the newest delivery at each path. A file whose size is unique cannot equal another, so it gets no hash
+    here, and is hashed while it is loaded.
+    """
     sizes = Counter(file.size for file in files) + Counter(delivery.size for delivery in known)
     any_packed = source.is_text and any(is_packed(each.key) for group in (files, known) for each in group)
     by_digest = {delivery.digest: delivery for delivery in known}
@@ -86,7 +92,7 @@ def _with_digests(
         if sizes[file.size] == 1 and not any_packed:
             found.append(Arrival(file))
             continue
-        stamp, digest, unpacked = seen.hashes.get(file.key, ("", "", ""))
+        stamp, digest, unpacked = cache.hashes.get(file.key, ("", "", ""))
         try:
             if stamp != file.stamp:
                 digest, unpacked = file.digest(), ""
@@ -105,14 +111,18 @@ def _with_digests(
 
 
 def _moves(
-    files: Sequence[Arrival], absent: Sequence[Delivery], seen: FileHashCache, source: Source
+    files: Sequence[Arrival], absent: Sequence[Delivery], cache: FileHashCache, source: Source
 ) -> dict[Landed, Delivery]:
-    """The files that have the content of an absent delivery, and also its time, or its path under another folder."""
+    """Return the files that are `absent` deliveries under another path, each with its delivery.
+
+    Such a file has the delivery's content. It also has its modification time, or its old path under another folder, as
+    `archive/a.csv` has for `a.csv`.
+    """
     candidates: dict[tuple[str | None, int | str], list[Delivery]] = defaultdict(list)
     for delivery in absent:
-        stamp, digest, _ = seen.hashes.get(delivery.key, (delivery.stamp, delivery.digest, ""))
-        # What is at its path now is no evidence of what it was.
-        was_touched = digest == delivery.digest and delivery.batch not in seen.missed
+        stamp, digest, _ = cache.hashes.get(delivery.key, (delivery.stamp, delivery.digest, ""))
+        # The cached time counts only if it is that of the same file, touched. Another file at its path says nothing.
+        was_touched = digest == delivery.digest and delivery.batch not in cache.missed
         for time in {modified_at(delivery.stamp), modified_at(stamp if was_touched else delivery.stamp)}:
             candidates[delivery.content, time].append(delivery)
         if not delivery.replaced:
@@ -139,34 +149,36 @@ def _moves(
     return moves
 
 
-def _sort_new(
+def _classify_new(
     files: Sequence[Arrival], loaded: Sequence[Delivery], withdrawn: Sequence[Delivery], source: Source, result: Survey
 ) -> None:
-    """Each file that is no delivery yet is a repeat, a change to a loaded file, or new."""
+    """Decide for each file that is not a delivery whether it is a repeat, a changed file or a new file."""
     # A mirror of the folder loses the rows of a file that is gone, so that content is free to come again.
     in_table = [each for each in loaded if source.on_change != "reload" or each.batch in result.present]
-    originals = {each.content: each.shown for each in reversed(in_table) if each.last_row}
-    taken_back = {each.content: f"{each.shown}, which was withdrawn" for each in withdrawn if each.last_row}
+    loaded_by_content = {each.content: each.shown for each in reversed(in_table) if each.last_row}
+    withdrawn_by_content = {each.content: f"{each.shown}, which was withdrawn" for each in withdrawn if each.last_row}
     overwritten = {each.key: each for each in result.gone if not each.replaced}
     rotated = list(overwritten.values())[-_ROTATED:] if source.on_change == "append" else []
-    firsts: dict[str, Landed] = {}
+    first_with_content: dict[str, Landed] = {}
     for found in files:
         file, content = found.file, found.content or ""
         earlier = overwritten.get(file.key)
+        # Whether a loaded file was removed, and the same content has landed at its path again.
         has_returned = earlier is not None and earlier.content == content
+        # `original` names the file that this one repeats, if it repeats any.
         if earlier and source.on_change == "append":
-            original = taken_back.get(content)
-        elif earlier and not (has_returned and source.on_change != "reload"):
+            original = withdrawn_by_content.get(content)
+        elif earlier and (not has_returned or source.on_change == "reload"):
             original = None
         else:
             earlier = None
-            first = firsts.setdefault(content, file) if content else file
+            first = first_with_content.setdefault(content, file) if content else file
             twin = first.shown if first != file and has_records(first, source) else None
-            original = taken_back.get(content) or originals.get(content) or twin
+            original = withdrawn_by_content.get(content) or loaded_by_content.get(content) or twin
         if original and source.on_repeat != "load":
             _refuse_repeat(file, original, source, result)
         elif earlier:
-            _sort_changed(found, earlier, source, result)
+            _classify_changed(found, earlier, source, result)
         elif grown := next((each for each in rotated if source.on_repeat != "load" and starts_with(file, each)), None):
             result.held_back[file] = (
                 f"it starts with the content of {grown.shown}. If it is that file, withdraw {grown.key}, and it will "
@@ -177,6 +189,7 @@ def _sort_new(
 
 
 def _refuse_repeat(file: Landed, original: str, source: Source, result: Survey) -> None:
+    """Hold back or ignore a file that has the content of `original`."""
     reason = f"it has the same content as {'an earlier file of its name' if original == file.shown else original}"
     if source.on_repeat == "ignore":
         result.ignored[file] = reason
@@ -184,8 +197,8 @@ def _refuse_repeat(file: Landed, original: str, source: Source, result: Survey) 
         result.held_back[file] = f"{reason}. Remove it, or set on_repeat='load' or on_repeat='ignore' for such files"
 
 
-def _sort_changed(found: Arrival, earlier: Delivery, source: Source, result: Survey) -> None:
-    """A file at the path of a delivery, which it no longer is."""
+def _classify_changed(found: Arrival, earlier: Delivery, source: Source, result: Survey) -> None:
+    """Apply `on_change` to a file that is at the path of the `earlier` delivery, and has other content."""
     file, changed = found.file, "it has changed since it was loaded"
     if source.on_change == "reload":
         result.changed.append(found)

@@ -18,7 +18,7 @@ def batch_rows(headers: Sequence[str]) -> int:
 
 
 def as_text(column: Any) -> Any:
-    """The column as bronze holds it, where an empty text is NULL."""
+    """Return the column as bronze stores it: as text, with NULL for an empty text."""
     texts = _text(column)
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
@@ -34,11 +34,11 @@ def _text(column: Any) -> Any:
     if any(test(kind) for test in plain) or kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return column.cast(pa.string())
     values = [as_json(value, kind) for value in column.to_pylist()]
-    return pa.array([v if v is None or isinstance(v, str) else dump(v) for v in values], pa.string())
+    return pa.array([each if each is None or isinstance(each, str) else dump(each) for each in values], pa.string())
 
 
 def as_json(value: Any, kind: Any) -> object:
-    """A value of an Arrow type, ready for `dump`."""
+    """Return a Python value of the Arrow type `kind` in the form that `json_values.dump` writes as JSON."""
     if value is None or isinstance(value, str | int | float):
         return value
     if pa.types.is_struct(kind):

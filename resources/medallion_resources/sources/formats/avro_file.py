@@ -1,7 +1,8 @@
-"""Avro's container files, as text that converts back without loss.
+"""Reading an Avro container file. Each value becomes text that converts back to its type without loss.
 
-fastavro decodes the records. Its own readers of logical types are passed by: they fail beyond the year 9999, know no
-nanoseconds, and keep a decimal's precision in a variable that all threads share.
+fastavro decodes the records, but logical types, such as timestamps and decimals, are decoded here. fastavro's own
+decoders fail beyond the year 9999, know no nanoseconds, and keep a decimal's precision in a variable that all threads
+share.
 """
 
 import base64
@@ -27,7 +28,7 @@ from medallion_resources.sources.formats.records import Records, limit_columns
 
 _MAGIC = b"Obj\x01"
 _BUFFER_BYTES = 4 * 2**20
-_VALUES_PER_STRETCH = 200_000
+_VALUES_PER_CHUNK = 200_000
 # The logical type under which fastavro hands a value to `_decoded`, with its schema.
 _OURS = "medallion"
 
@@ -39,14 +40,14 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
     # fastavro reads single bytes, each of which would be a request to an object store.
     buffered = io.BufferedReader(stream, _BUFFER_BYTES)  # type: ignore[type-var]
     try:
-        yield from _stretches(fastavro.block_reader(buffered))
+        yield from _chunks(fastavro.block_reader(buffered))
     except UnreadableFile:
         raise
     except Exception as error:  # fastavro and its codecs raise errors of many kinds for damaged bytes.
         raise UnreadableFile(f"it cannot be read as avro: {str(error) or type(error).__name__}") from error
 
 
-def _stretches(blocks: Any) -> Iterator[Records]:
+def _chunks(blocks: Any) -> Iterator[Records]:
     schema = json.loads(blocks.metadata["avro.schema"])
     # A file of other values than records has one column, as it has in Spark.
     has_records = isinstance(schema, dict) and schema["type"] == "record"
@@ -59,8 +60,8 @@ def _stretches(blocks: Any) -> Iterator[Records]:
     parsed = fastavro.parse_schema(_for_our_reader(schema, is_legacy(notes)))
     values = (fastavro.schemaless_reader(block.bytes_, parsed) for block in blocks for _ in range(block.num_records))
     number = 1
-    while stretch := list(itertools.islice(values, _VALUES_PER_STRETCH // max(1, len(headers)))):
-        records: list[Any] = stretch if has_records else [{"value": each} for each in stretch]
+    while chunk := list(itertools.islice(values, _VALUES_PER_CHUNK // max(1, len(headers)))):
+        records: list[Any] = chunk if has_records else [{"value": each} for each in chunk]
         rows = [[_text(record[header]) for header in headers] for record in records]
         yield Records.of_rows(headers, rows, range(number, number + len(rows)))
         number += len(rows)
@@ -85,7 +86,7 @@ def _for_our_reader(schema: Any, in_legacy_calendar: bool) -> Any:
 
 
 def _decoded(value: Any, schema: Any, _reader_schema: object) -> object:
-    """What a stored number or stored bytes stand for, ready for `dump`."""
+    """Return the date, time, decimal, UUID or float that a stored number or stored bytes stand for."""
     meaning = schema["meaning"]
     if meaning == "float":  # 0.1, and not the 0.10000000149 that it is in 64 bits.
         return float(str(np.float32(value)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-# What the number of each logical type of time counts.
+# For each logical type of date or time: the unit of the number that is stored.
 TIME_UNITS = {
     "date": "D",
     "time-millis": "ms",
@@ -42,7 +42,7 @@ def logical_type(schema: dict[str, Any]) -> str | None:
 
 
 def arrow_type(schema: Any, named: dict[str, Any] | None = None) -> Any:
-    """Text stands for what has no one type: a union of several, and a record within itself.
+    """Return the Arrow type of an Avro schema. A union of unlike types is text, and so is a recursive record.
 
     `named` has the types that the schema has defined so far, by their names without a namespace.
     """

@@ -1,4 +1,4 @@
-"""The records of a JSON document, with one of them in memory at a time."""
+"""Reading the records of one large JSON document, with only one record in memory at a time."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 
 
 class Document:
-    """A window on the text, which moves on as values are taken from it."""
+    """A parser that walks through JSON text. It holds a window of the text, and reads more blocks as it needs them."""
 
     def __init__(self, blocks: Iterator[str]) -> None:
         self._blocks = blocks
@@ -23,9 +23,10 @@ class Document:
         self._count = 0
 
     def records(self, path: str | None) -> Iterator[tuple[str, object]]:
-        """The text and value of each item of the array at `path`, in each top-level value.
+        """Yield the text and the parsed value of each record.
 
-        Without a path, they are the items of top-level arrays, and any other top-level values.
+        With a `path` such as `result.items`, the records are the items of the array at that path, in each top-level
+        object (the *envelope*). Without one, they are the items of top-level arrays, and any other top-level values.
         """
         while start := self._peek():
             if path is None:
@@ -43,7 +44,10 @@ class Document:
             raise UnreadableFile(f"it has no array at {path!r}. Set records= to the path of its array of records")
 
     def _under(self, path: str, found: list[str]) -> Iterator[tuple[str, object]]:
-        """The items at `path` in the value that comes next. A key may hold a point itself, as `@odata.value` does."""
+        """Yield the items of the array at `path` in the next value, and add to `found` if there is such an array.
+
+        A key may have a dot itself, as `@odata.value` does.
+        """
         if self._peek() != "{":
             self._value()
             return
@@ -72,7 +76,7 @@ class Document:
             self._value()
 
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
-        """Stops at each entry of an array or object, for the caller to take it."""
+        """Walk through an array or an object. It yields before each entry, which the caller then has to read."""
         self._take(opening)
         if self._peek() != closing:
             yield
@@ -82,6 +86,7 @@ class Document:
         self._take(closing)
 
     def _peek(self) -> str:
+        """Skip white space, and return the next character without taking it, or "" at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             self._at = space.end() if space else self._at
@@ -94,6 +99,7 @@ class Document:
         self._at += 1
 
     def _value(self) -> tuple[str, object]:
+        """Take the next value, and return its text and its parsed form."""
         self._peek()
         while True:
             try:
@@ -114,6 +120,7 @@ class Document:
                 return self._text[self._at - length : self._at], value
 
     def _extend(self) -> bool:
+        """Add the next block to the window, and drop the text that has been read. Return False at the end."""
         if block := next(self._blocks, ""):
             self._lines_before += self._text.count("\n", 0, self._at)
             self._text, self._at = self._text[self._at :] + block, 0

@@ -1,4 +1,7 @@
-"""JSON Lines, an array of objects, one object, or an array under an envelope."""
+"""Reading a JSON file: JSON Lines, an array of objects, one object, or an array within an object.
+
+Each top-level key of a record becomes a column. A nested value is kept as JSON text.
+"""
 
 import io
 import itertools
@@ -26,7 +29,7 @@ from medallion_resources.sources.formats.records import (
     record_too_long,
 )
 
-_CELLS_PER_STRETCH = 2_000_000
+_CELLS_PER_CHUNK = 2_000_000
 _MOST_GROUPS = 20
 _READERS = 2
 _SPACE = re.compile(r"\s*")
@@ -46,19 +49,19 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
         values = iter(lines)
     else:
         values = ((n, raw, value) for n, (raw, value) in enumerate(Document(blocks).records(source.records), 1))
-    stretch, count, value = _Stretch(), 0, None
+    chunk, count, value = _Chunk(), 0, None
     for found in values:
         if isinstance(found, Records):
-            yield from [*stretch.records(), found]
-            stretch, count = _Stretch(), count + found.count
+            yield from [*chunk.records(), found]
+            chunk, count = _Chunk(), count + found.count
             continue
         number, raw, value = found
         count += 1
-        stretch.add(number, raw, value, source)
-        if stretch.full:
-            yield from stretch.records()
-            stretch = _Stretch()
-    yield from stretch.records()
+        chunk.add(number, raw, value, source)
+        if chunk.full:
+            yield from chunk.records()
+            chunk = _Chunk()
+    yield from chunk.records()
     path = _path_of_array(value) if count == 1 and source.records is None else None
     notes = [f"it was loaded as one row. For a row for each item of its array, set records={path!r}"] if path else []
     yield Records.of_rows([], skipped=lines.skipped, notes=notes)
@@ -66,7 +69,10 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
 
 @dataclass
 class _Group:
-    """Records that spell each column in one way. `spellings` has their keys for each clean name."""
+    """Records that agree on how each column's key is spelled, and so can share one list of headers.
+
+    `spellings` has their keys for each clean column name, and `rows` has each record's cells by its row number.
+    """
 
     spellings: dict[str, set[Key]] = field(default_factory=dict)
     keys: dict[Key, None] = field(default_factory=dict)
@@ -79,8 +85,11 @@ class _Group:
         return replace(records, kinds=[pa.string() if is_quoted else None for is_quoted in quoted])
 
 
-class _Stretch:
-    """Records, kept apart by how they spell their keys: `UserName` in one and `Username` in another are one column."""
+class _Chunk:
+    """Collects records until there are enough to yield, in groups by how they spell their keys.
+
+    `UserName` in one record and `Username` in another belong in one column. As headers of one group they would get two.
+    """
 
     def __init__(self) -> None:
         self._groups: list[_Group] = []
@@ -90,7 +99,7 @@ class _Stretch:
 
     @property
     def full(self) -> bool:
-        too_large = self._size > BLOCK_CHARACTERS or self._count * self._width > _CELLS_PER_STRETCH
+        too_large = self._size > BLOCK_CHARACTERS or self._count * self._width > _CELLS_PER_CHUNK
         return too_large or len(self._groups) > _MOST_GROUPS
 
     def add(self, number: int, raw: str, value: object, source: Source) -> None:
@@ -111,6 +120,7 @@ class _Stretch:
             yield Records.of_rows([], malformed=self._malformed)
 
     def _join_group(self, keys: tuple[Key, ...]) -> _Group:
+        """Return a group that spells no column differently from these keys, and add the keys to it."""
         spellings: dict[str, set[Key]] = defaultdict(set)
         for key in keys:
             spellings[clean_name(key[0])].add(key)
@@ -129,7 +139,10 @@ class _Stretch:
 
 
 def _members(value: object, source: Source) -> Members:
-    """A record's keys and values. Those of an array come from `header`."""
+    """Return a record's keys and values, or raise `ValueError` with the reason why it is malformed.
+
+    A record that is an array gets its keys from the setting `header`.
+    """
     if isinstance(value, Members):
         return value
     if isinstance(value, ValueError):
@@ -145,6 +158,7 @@ def _members(value: object, source: Source) -> Members:
 
 
 def _cells(members: Members, raw: str) -> Cells:
+    """Return the record's value for each key, as text. Raises `ValueError` if a value cannot be stored."""
     limit_columns(len(members))
     cells: Cells = {}
     for key, item in members:
@@ -193,11 +207,12 @@ def _is_lines(head: str) -> bool:
 
 
 def _is_whole(line: str) -> bool:
+    """Whether the line is valid JSON by itself."""
     return not isinstance(_values(line)[0][1], ValueError)
 
 
 def _values(line: str) -> list[tuple[str, object]]:
-    """The text and value of each record on a line. If any is not JSON, the whole line with the error."""
+    """Return the text and value of each record on a line. If any is not JSON, return the whole line with the error."""
     found: list[tuple[str, object]] = []
     start = len(line) - len(line.lstrip())
     try:
@@ -216,9 +231,10 @@ def _values(line: str) -> list[tuple[str, object]]:
 
 
 class _Lines:
-    """Numbered records, one for each line. A further record on a line counts as a line of its own.
+    """Iterates over JSON Lines, and yields each record's row number, text and value.
 
-    Lines that Arrow has read come together, as `Records`.
+    A further record on the same line counts as a line of its own. Lines that Arrow's faster reader could read are
+    yielded together, as `Records`. `skipped` counts the blank lines.
     """
 
     def __init__(self, blocks: Iterator[str]) -> None:
@@ -247,7 +263,7 @@ class _Lines:
             raise record_too_long(count + self.skipped + 1, ENVELOPE_ADVICE) from None
 
     def _read_ahead(self) -> Iterator[tuple[str, Records | None]]:
-        """Pieces of whole lines, each with its records if Arrow can read them. That goes on in other threads."""
+        """Yield pieces of whole lines, each with its records if Arrow can read them. Arrow works in other threads."""
         waiting: deque[Future[list[tuple[str, Records | None]]]] = deque()
         with ThreadPoolExecutor(_READERS) as pool:
             try:

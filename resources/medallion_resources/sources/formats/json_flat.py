@@ -1,6 +1,7 @@
-"""Arrow's JSON reader, for the lines that it is known to read exactly as `json_file` does, and many times as fast.
+"""A fast path for JSON Lines, through Arrow's reader. It is used only where it gives exactly what `json_file` would.
 
-Those are lines of one flat object each, whose keys the first lines have shown, each with one type of value.
+That is the case for *flat* lines: each is one object with no nested value, has only keys that the first lines have
+shown, and has one type of value for each key.
 """
 
 import io
@@ -18,13 +19,15 @@ from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.formats.json_values import DECODER, Members, Verbatim
 from medallion_resources.sources.formats.records import Records, one_array
 
+# The number of lines from which the keys and their types are taken.
 _SAMPLE = 50
+# The number of pieces that a block is cut into if it is not all flat.
 _PIECES = 32
-# Less than this is read sooner line by line.
+# A shorter text is faster to read line by line.
 _LEAST_CHARACTERS = 2**15
 # Arrow gives each key a value in every row, so sparse records would fill the memory.
 _MOST_CELLS_PER_BYTE = 1
-# A search for one key is quicker than a pass for all, but not many searches.
+# Up to this many keys, one search for each is faster than one pass that finds all.
 _MOST_SEARCHES = 5
 _NUMBER = r"^[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)"
 # A key that JSON can spell in just one way without \u, and that cannot be taken for what stands between two texts.
@@ -32,7 +35,10 @@ _PLAIN_KEY = re.compile(r"(?![ :,}])[^\x00-\x1f\"\\/\ud800-\udfff]+")
 
 
 def pieces(block: str) -> list[tuple[str, Records | None]]:
-    """Whole lines in pieces, each with its records if all its lines are such. An odd line spoils only a small piece."""
+    """Divide a block of whole lines into pieces, each with its records, or with None if Arrow cannot read it.
+
+    A block that is not all flat is cut into small pieces, so that one odd line sends few others the slow way.
+    """
     if len(block) < _LEAST_CHARACTERS:
         return [(block, None)]
     if records := read(block):
@@ -42,7 +48,7 @@ def pieces(block: str) -> list[tuple[str, Records | None]]:
 
 
 def read(block: str) -> Records | None:
-    """The records of whole lines, numbered from 1. None unless they are all such lines."""
+    """Return the records of a block of whole lines, numbered from 1, or None unless all its lines are flat."""
     if "\r" in block:
         block = block.replace("\r\n", "\n")
         if "\r" in block:
@@ -74,7 +80,7 @@ def read(block: str) -> Records | None:
 
 
 def _schema(lines: Iterable[bytes]) -> Any:
-    """The keys of these lines with their values' types. None unless they are flat, and no two keys are one column."""
+    """Return the keys of these lines with their types, or None if a line is not flat or two keys share a column."""
     kinds: dict[str, Any] = {}
     for line in lines:
         try:
@@ -97,7 +103,10 @@ def _type_of(value: object) -> Any:
 
 
 def _as_written(rows: Any, block: Any) -> list[Any] | None:
-    """Each column as the text that the block has for it, or None if that cannot be told."""
+    """Return each column as the text that the block has for it, or None if that text cannot be found for certain.
+
+    Arrow's parsed values lose the spelling of `1.50` and `-0`, so such numbers are looked up in the block again.
+    """
     columns = {name: one_array(rows[name]) for name in rows.column_names}
     has_minus_zero = any(map(_has_zero, columns.values())) and _has(block, r":[ \t]*-0[ \t,}]")
     # The digits of these numbers are not in their values.
@@ -122,7 +131,10 @@ def _as_written(rows: Any, block: Any) -> list[Any] | None:
 
 
 def _after_keys(keys: list[str], block: Any) -> dict[str, Any]:
-    """For each key, what follows it wherever it stands. Within a text, its quotes would have backslashes."""
+    """For each key, return the text that follows each of its occurrences in the block.
+
+    A key within a string value is not found, because its quotes have backslashes there.
+    """
     if len(keys) <= _MOST_SEARCHES:
         return {key: pc.split_pattern(block, f'"{key}"'.encode()).flatten()[1:] for key in keys}
     between_quotes = pc.split_pattern(block, b'"').flatten()

@@ -8,17 +8,18 @@ TOO_DEEP = f"nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 
 
 class Verbatim(str):
-    """Text that is JSON already."""
+    """Text that is JSON already, such as a number's digits. `dump` writes it without quotes."""
 
 
 class Members(list[tuple[str, object]]):
-    """An object, with repeated keys kept."""
+    """A JSON object as a list of keys and values, so that repeated keys are kept."""
 
 
 DECODER = json.JSONDecoder(parse_int=Verbatim, parse_float=Verbatim, parse_constant=Verbatim, object_pairs_hook=Members)
 
 
 def dump(value: object, depth: int = 1) -> str:
+    """Return the value as JSON. Raises `ValueError` if it is nested too deeply."""
     if depth > MAX_JSON_DEPTH:
         raise ValueError(TOO_DEEP)
     match value:

@@ -1,4 +1,4 @@
-"""ORC, as text that converts back without loss."""
+"""Reading an ORC file. Each value becomes text that converts back to its type without loss."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Parquet, as text that converts back without loss."""
+"""Reading a Parquet file. Each value becomes text that converts back to its type without loss."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -36,9 +36,10 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
 
 
 def _with_instants(kind: Any, leaves: Iterator[str]) -> Any:
-    """The type, with each INT96 in it as an instant: its writers mean UTC, while Arrow gives it no zone.
+    """Return the Arrow type with each INT96 timestamp in it as UTC, which its writers mean. Arrow gives it no zone.
 
-    `leaves` are the physical types of the file's columns, in the order that a walk of the types meets them.
+    `leaves` are the physical types of the file's columns, in the order in which a walk of the nested types meets them.
+    This takes as many of them as `kind` has.
     """
     if pa.types.is_struct(kind):
         return pa.struct([member.with_type(_with_instants(member.type, leaves)) for member in kind])

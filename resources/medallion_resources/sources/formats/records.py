@@ -1,4 +1,4 @@
-"""What every reader yields, and the limits that they share."""
+"""What every format's reader yields, and the limits that the readers share."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,10 +30,11 @@ class Malformed:
 
 @dataclass(frozen=True)
 class Records:
-    """A stretch of a file: a text column per header, and the row number at which each record starts.
+    """A chunk of a file's records, as one Arrow column of text for each header.
 
-    `kinds` has the Arrow type of each column for which the format itself gives one, and None for the others.
-    `skipped` counts the lines that were passed over, and `notes` tell the user of those that they may not expect.
+    `numbers` has the row number at which each record starts. `kinds` has the Arrow type of each column for which the
+    format itself gives one, and None for the others. `skipped` counts the lines that were passed over, and `notes` tell
+    the user about skipped lines that they may not expect.
     """
 
     headers: Sequence[str]
@@ -56,13 +57,14 @@ class Records:
         skipped: int = 0,
         notes: Sequence[str] = (),
     ) -> "Records":
+        """Make a chunk from rows of Python values. An empty text becomes NULL."""
         columns = zip(*rows, strict=True) if rows else [() for _ in headers]
         arrays = [pa.array([value or None for value in column], pa.string()) for column in columns]
         return cls(headers, arrays, pa.array(numbers, pa.int64()), malformed, (), skipped, notes)
 
     @property
     def count(self) -> int:
-        """The records, malformed ones included."""
+        """The number of records, malformed ones included."""
         return len(self.numbers) + len(self.malformed)
 
     @property
@@ -84,5 +86,5 @@ def record_too_long(number: int, cause: str = "") -> UnreadableFile:
 
 
 def one_array(column: Any) -> Any:
-    """A column of an Arrow table as one array. `combine_chunks` would copy one that is so already."""
+    """Return a column of an Arrow table as one array. `combine_chunks` would copy a column that is one already."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

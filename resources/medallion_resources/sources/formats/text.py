@@ -1,4 +1,4 @@
-"""A text file as a stream of blocks that end where a line ends."""
+"""Reading a text file in large blocks, and cutting those where lines end."""
 
 import io
 import itertools
@@ -10,7 +10,7 @@ from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, MAX_RECORD_CHARACTERS
 
 _NARROW = "narrow the path with a pattern like *.csv"
-# Only to give the right advice: nothing is read in another way because of how it starts.
+# How other kinds of file start, and the advice for each. This only picks the message: no format is guessed from it.
 _NOT_TEXT = {
     rb"%PDF-": f"a PDF. Remove it, or {_NARROW}",
     rb"PK\x03\x04": "a workbook or a zip archive. Set format='xlsx' for a workbook, or end an archive's name in .zip",
@@ -24,6 +24,7 @@ _CONTROL = re.compile(rb"[\x00\x02-\x08\x0e-\x1a]")
 
 
 def blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    """Yield the decoded text in blocks, without a byte-order mark. Raises `UnreadableFile` if it is not text."""
     buffered = io.BufferedReader(stream)  # type: ignore[type-var]
     _require_text(buffered.peek(1000)[:1000], encoding)
     text = io.TextIOWrapper(buffered, encoding=encoding, newline="")
@@ -38,12 +39,13 @@ def _require_text(start: bytes, encoding: str) -> None:
     for signature, kind in _NOT_TEXT.items():
         if re.match(signature, start):
             raise UnreadableFile(f"it is not text, but {kind}")
+    # An encoding such as UTF-16 has zero bytes in ordinary text.
     is_wide = len("ab".encode(encoding)) - len("a".encode(encoding)) > 1
     if is_wide or len(_CONTROL.findall(start)) <= max(2, len(start) // 25):
         return
     if re.match(rb"\xff\xfe|\xfe\xff|\x00?([^\x00]\x00){3}", start):
         raise UnreadableFile(f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16'")
-    if start.startswith(b"ORC"):  # Text may start so too, so only now does it tell.
+    if start.startswith(b"ORC"):  # Tested last, because a text may start with these letters too.
         raise UnreadableFile("it is not text, but ORC. Set format='orc'")
     raise UnreadableFile(f"it is not text. Set format=, or {_NARROW}")
 
@@ -59,7 +61,7 @@ def _read(text: io.TextIOWrapper, size: int) -> str:
 
 
 def whole_lines(source: Iterator[str]) -> Iterator[str]:
-    """The same text, cut after line ends."""
+    """Yield the same text, in blocks that each end where a line ends. Raises `LineTooLong` past the limit."""
     rest = ""
     for block, following in itertools.pairwise(itertools.chain(source, [""])):
         block = rest + block
@@ -76,7 +78,7 @@ def whole_lines(source: Iterator[str]) -> Iterator[str]:
 
 
 def lines(block: str) -> list[str]:
-    """Split at line feeds and carriage returns alone; `str.splitlines` knows more line ends than files do."""
+    """Split at line feeds and carriage returns only. `str.splitlines` would also split at form feeds and the like."""
     return io.StringIO(block, newline="").readlines()
 
 

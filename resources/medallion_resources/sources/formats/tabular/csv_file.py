@@ -1,7 +1,7 @@
-"""CSV and TSV.
+"""Reading a CSV or TSV file.
 
-Arrow reads the blocks in which every line is one well-formed record. It cannot say where a record starts, and takes
-stray quotes in silence, so Python's strict `csv` reads any other block.
+Arrow reads the blocks in which every line is one well-formed record. It cannot say on which line a record starts, and
+accepts stray quotes in silence, so Python's strict `csv` module reads any other block.
 """
 
 import csv
@@ -34,8 +34,8 @@ from medallion_resources.sources.formats.tabular.dialect import (
     names_declared_columns,
 )
 from medallion_resources.sources.formats.tabular.header import SAMPLE_ROWS
-from medallion_resources.sources.formats.tabular.non_records import set_aside
-from medallion_resources.sources.formats.tabular.rows import Row, extent, is_blank, is_number, misfit
+from medallion_resources.sources.formats.tabular.non_records import without_non_records
+from medallion_resources.sources.formats.tabular.rows import Row, filled_width, is_blank, is_number, width_problem
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
 
@@ -66,6 +66,7 @@ def _with_stand_in(block: str, separator: str) -> str:
 
 
 def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> Iterator[Records]:
+    """Find the header in the first block, and read the rows under it. The delimiter is one character by now."""
     try:
         first = next(blocks, "")
     except text.LineTooLong:
@@ -81,23 +82,23 @@ def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> It
             raise UnreadableFile(f"it has no header in its first {len(head):,} rows. Set skip_rows=")
         return
     body = _Body(first[sum(map(len, head[: dialect.lines_above_data])) :], blocks, dialect, source)
-    stretches = set_aside(body.stretches(), source, dialect.delimiter)
-    records = next(stretches)
+    chunks = without_non_records(body.chunks(), source, dialect.delimiter)
+    records = next(chunks)
     yield replace(records, skipped=records.skipped + dialect.lines_skipped, notes=[*dialect.notes, *records.notes])
-    yield from stretches
+    yield from chunks
 
 
 class _Body:
-    """Reads the lines under the header, and keeps the number of the next one."""
+    """Reads the lines under the header, block by block, and keeps count of the line number."""
 
     def __init__(self, first: str, more: Iterator[str], dialect: Dialect, source: Source) -> None:
         self._first, self._more, self._dialect, self._source = first, more, dialect, source
         self._number = dialect.lines_above_data + 1
 
-    def stretches(self) -> Iterator[Records]:
+    def chunks(self) -> Iterator[Records]:
         try:
             for block in itertools.chain([self._first], self._more):
-                yield self._blank(block) or self._by_arrow(block) or self._by_csv(block)
+                yield self._blank(block) or self._read_with_arrow(block) or self._read_with_csv(block)
         except text.LineTooLong:
             raise record_too_long(self._number) from None
 
@@ -108,9 +109,10 @@ class _Body:
         self._number += lines
         return Records.of_rows(self._dialect.headers, skipped=lines)
 
-    def _by_arrow(self, block: str) -> Records | None:
+    def _read_with_arrow(self, block: str) -> Records | None:
+        """Return the block's records, or None if Arrow cannot be trusted with it or finds a row of another width."""
         dialect, data = self._dialect, block.encode()
-        if not self._is_regular(block, data):
+        if not self._arrow_can_read(block, data):
             return None
         positions = [str(n) for n in range(len(dialect.headers))]
         quote = '"' if self._source.quote_character == '"' else False
@@ -135,7 +137,7 @@ class _Body:
             columns, numbers = [column.filter(filled) for column in columns], numbers.filter(filled)
         return Records(dialect.headers, columns, numbers, skipped=table.num_rows - len(numbers))
 
-    def _is_regular(self, block: str, data: bytes) -> bool:
+    def _arrow_can_read(self, block: str, data: bytes) -> bool:
         """Whether Arrow and `csv` would read the block alike, one record to a line."""
         source, delimiter = self._source, self._dialect.delimiter
         if self._dialect.spaced or not delimiter.isascii() or block.startswith("\ufeff"):
@@ -149,14 +151,16 @@ class _Body:
             return True
         return source.quote_character == '"' and _quotes_close_on_their_line(data, delimiter)
 
-    def _by_csv(self, block: str) -> Records:
-        """Read `block`, and as much of what follows as its last record needs."""
+    def _read_with_csv(self, block: str) -> Records:
+        """Read `block` with the `csv` module, and as much of the following blocks as its last record needs."""
         dialect, source = self._dialect, self._source
         width = len(dialect.headers)
-        least = 0 if source.short_rows == "pad" else extent(dialect.headers)
+        least = 0 if source.short_rows == "pad" else filled_width(dialect.headers)
         waiting = deque(text.lines(block))
+        # The lines of the record that is being read.
         taken: list[str] = []
-        # A quote that is open at the end of a line before this one runs into a fault that is known already.
+        # The line on which a quote was last found to be wrong. A quote that is still open at the end of an earlier line
+        # would run into the same fault, so those lines are not read through again.
         fault_line = 0
 
         def feed() -> Iterator[str]:
@@ -195,7 +199,7 @@ class _Body:
                     self._require_one_record(taken)
                 if is_blank(cells):
                     skipped += len(taken)
-                elif problem := misfit(cells, width, least):
+                elif problem := width_problem(cells, width, least):
                     record = self._malformed(taken, problem)
                     malformed.append(_as_short_row(record, cells) if len(cells) < least else record)
                 else:
@@ -226,7 +230,10 @@ class _Body:
 
 
 def _as_short_row(record: Malformed, cells: Sequence[str]) -> Malformed:
-    """A record with too few fields, with its remedy. A remark, such as a line that names the source, is no record."""
+    """Add the remedy to the reason of a record with too few fields, and mark it as a short row.
+
+    A remark, such as a line that names the data's source, is not marked.
+    """
     reason = f'{record.reason}; if rows leave out empty last fields, set short_rows="pad"'
     return replace(record, reason=reason, is_short=not Row(record.number, cells).is_remark)
 

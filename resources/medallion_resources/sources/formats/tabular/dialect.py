@@ -1,4 +1,8 @@
-"""How a CSV file is written: its separator, and where its header is."""
+"""Working out how a CSV file is written: its separator, and where its header is.
+
+Unless the separator is given, the first lines are split by each usual one, and the best fit is taken. If two fit about
+equally well, the file is held back rather than read by a guess.
+"""
 
 import csv
 import re
@@ -10,13 +14,16 @@ from medallion_resources.errors import UnclearHeader
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.formats.tabular.header import SAMPLE_ROWS, Header, find_header
-from medallion_resources.sources.formats.tabular.rows import Row, extent, is_blank, misfit
+from medallion_resources.sources.formats.tabular.rows import Row, filled_width, is_blank, width_problem
 
 _SEPARATORS = ",;\t|"
+# Excel's way to declare the separator, as a first line such as `sep=;`.
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
-# Signs and runs of spaces that part a line, where a column's name would not have them.
+# Signs and runs of spaces that a column's name would hardly have, and that may be the file's real separator.
 _OTHER_SEPARATOR = re.compile(r"\S {2,}\S|[~^=<>¦§\x00-\x1f]|:\S|^#+ ")
-# How well a separator explains a file's first rows, from the best to the worst.
+# How well a separator explains a file's first rows, from the best to the worst: the header has the table's columns or
+# as many cells as `header=` has names; the first two rows are equally wide; two rows under a title are; the header is
+# in doubt; the rows differ in width; the header is not split at all.
 _KNOWN, _EVEN, _UNDER_TITLE, _IN_DOUBT, _UNEVEN, _UNSPLIT = range(6)
 
 
@@ -34,7 +41,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class _Reading:
-    """The file's first lines, as one separator splits them. `spans` has the lines of each row, by its number."""
+    """The header that one separator gives. `spans` has the indices of each row's lines, by the row's number."""
 
     delimiter: str
     header: Header
@@ -42,7 +49,10 @@ class _Reading:
 
 
 def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) -> Dialect | None:
-    """The dialect of a file, from its first lines and the columns that its table has. None if they hold no rows."""
+    """Return the dialect of a file, from its first lines (`head`) and the columns that its table has.
+
+    Return None if those lines have no rows. Raise `UnclearHeader` if the separator or the header is not certain.
+    """
     declared = _SEP_LINE.fullmatch(head[0]) if head else None
     start = 1 if declared else 0
     given = source.delimiter or (declared[1] if declared else None)
@@ -68,7 +78,7 @@ def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) 
         _require_known_separator(lines[0].rstrip(), header.row, delimiter)
     headers = header.names(source)
     spaced = delimiter != " " and (
-        "".join(lines).count(delimiter + " ") >= extent(headers) - 1 > 0
+        "".join(lines).count(delimiter + " ") >= filled_width(headers) - 1 > 0
         or _space_before_quote("".join(head[span.start : span.start + SAMPLE_ROWS]), delimiter, source)
     )
     lines_above_data = span.stop if source.header is True else span.start
@@ -76,7 +86,7 @@ def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) 
 
 
 def names_declared_columns(head: Sequence[str], source: Source) -> bool:
-    """Whether the file starts with a header after all: a row with most of the names of the declared columns."""
+    """Whether a file that is said to have no header has one after all: a row with most of the declared names."""
     declared = set(source.declared_columns)
     try:
         dialect = find_dialect(head, replace(source, header=True), declared) if declared else None
@@ -107,7 +117,7 @@ def _with_plain_escapes_kept(line: str, escape: str, escapable: str) -> str:
 
 
 def _rows(head: Sequence[str], at: int, delimiter: str, source: Source, spans: dict[int, range]) -> Iterator[Row]:
-    """The rows from line `at` that could be the header. The lines that each takes are noted in `spans`."""
+    """Yield the rows from line `at` on, without blank ones and comments. Record each row's lines in `spans`."""
     number = 0
     while at < len(head):
         number += 1
@@ -118,16 +128,17 @@ def _rows(head: Sequence[str], at: int, delimiter: str, source: Source, spans: d
         cells = next(csv_reader((head[n] for n in rest), delimiter, source, spaced=delimiter != " "))
         spans[number] = range(at, next(rest, len(head)))
         if not is_blank(cells):
-            yield Row(number, cells, is_prose=head[at].count(delimiter + " ") >= extent(cells) - 1 > 0)
+            yield Row(number, cells, is_prose=head[at].count(delimiter + " ") >= filled_width(cells) - 1 > 0)
         at = spans[number].stop
 
 
 def _best(readings: Sequence[_Reading], source: Source, columns: Collection[str]) -> _Reading:
+    """Return the reading that fits best. Raise `UnclearHeader` if another separator fits about as well."""
     ranks = [_rank(reading.header, source, columns) for reading in readings]
-    worst = min(ranks)
-    if worst == _EVEN and readings[ranks.index(worst)].header.rows[0].is_prose:
-        worst = _UNDER_TITLE  # Its first line may be a title that happens to have a comma.
-    tied = [reading for reading, rank in zip(readings, ranks, strict=True) if rank <= worst]
+    rank_to_meet = min(ranks)
+    if rank_to_meet == _EVEN and readings[ranks.index(rank_to_meet)].header.rows[0].is_prose:
+        rank_to_meet = _UNDER_TITLE  # Its first line may be a title that happens to have a comma.
+    tied = [reading for reading, rank in zip(readings, ranks, strict=True) if rank <= rank_to_meet]
     best, *others = sorted(tied, key=lambda reading: -len(reading.header.row.cells))
     if best.header.doubt:
         return best
@@ -142,6 +153,7 @@ def _best(readings: Sequence[_Reading], source: Source, columns: Collection[str]
 
 
 def _rank(header: Header, source: Source, columns: Collection[str]) -> int:
+    """How well a separator fits, by the header that it gives. Lower is better."""
     rows, row = header.rows, header.row
     if row.matches(columns) or (isinstance(source.header, tuple) and len(source.header) == len(row.cells)):
         return _KNOWN
@@ -155,11 +167,13 @@ def _rank(header: Header, source: Source, columns: Collection[str]) -> int:
 
 
 def _splits_alike(rows: Sequence[Row]) -> bool:
+    """Whether the first row has several cells, and the others would fit under it as records."""
     first = rows[0].cells
-    return len(first) > 1 and not any(misfit(row.cells, len(first), extent(first)) for row in rows)
+    return len(first) > 1 and not any(width_problem(row.cells, len(first), filled_width(first)) for row in rows)
 
 
 def _require_known_separator(line: str, header: Row, delimiter: str) -> None:
+    """Refuse a header line that seems to be divided by a sign that was not tried, such as `~` or `||`."""
     if len(header.cells) == 1:
         unknown = _OTHER_SEPARATOR.search(header.values[0]) is not None
     else:  # The separator that was found may be the middle of a longer one, such as ~|~ or ||.
@@ -175,6 +189,7 @@ def _require_known_separator(line: str, header: Row, delimiter: str) -> None:
 
 
 def _space_before_quote(text: str, delimiter: str, source: Source) -> bool:
+    """Whether some quoted value has spaces between it and the separator before it, as in `a, "b"`."""
     outside_quotes = text.split(source.quote_character)[:-1:2] if source.quote_character else []
     return any(part.endswith(" ") and part.rstrip(" ").endswith(delimiter) for part in outside_quotes)
 

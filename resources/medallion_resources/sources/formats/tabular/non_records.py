@@ -23,12 +23,16 @@ _REPEATED_HEADER = "it repeats the header"
 _CLOSING_TOTAL = "it is a closing total. Set skip_footer= to pass it over, or skip_footer=0 if it is a record"
 
 
-def set_aside(stretches: Iterator[Records], source: Source, delimiter: str) -> Iterator[Records]:
-    """The stretches under a header, of which there is at least one, with those rows quarantined or passed over."""
+def without_non_records(chunks: Iterator[Records], source: Source, delimiter: str) -> Iterator[Records]:
+    """Yield the chunks with repeated headers and closing totals as malformed records, and without the footer.
+
+    There must be at least one chunk. The last rows are kept back until the file ends, since only then is it known which
+    are its closing rows.
+    """
     needed = (source.skip_footer or 0) + _CLOSING_ROWS
     tail: deque[Records] = deque()
     in_tail = 0
-    for records in stretches:
+    for records in chunks:
         tail.append(_quarantined(records, _repeated_headers(records), _REPEATED_HEADER, delimiter))
         in_tail += records.count
         while in_tail - tail[0].count >= needed:
@@ -41,6 +45,7 @@ def set_aside(stretches: Iterator[Records], source: Source, delimiter: str) -> I
 
 
 def _repeated_headers(records: Records) -> list[int]:
+    """Return the indices of the rows that repeat the header, as happens where files were joined."""
     names = [clean_name(header) for header in records.headers]
     # The last name picks out the few rows to look at. The first may follow a byte-order mark, where files were joined.
     last = max((position for position, name in enumerate(names) if name), default=None)
@@ -56,7 +61,7 @@ def _repeated_headers(records: Records) -> list[int]:
 
 
 def _closing_totals(records: Records) -> list[int]:
-    """The totals that have nothing under them but other totals and notes."""
+    """Return the indices of the total rows that have nothing under them but other totals and notes."""
     start = max(0, len(records.numbers) - _CLOSING_ROWS)
     cells = zip(*(pc.fill_null(column[start:], "").to_pylist() for column in records.columns), strict=True)
     last_rows = [Row(index, row) for index, row in enumerate(cells, start)]
@@ -73,9 +78,10 @@ def _closing_totals(records: Records) -> list[int]:
 
 
 def _is_total(row: Row, rows: Sequence[Row]) -> bool:
-    """Whether the row is a total.
+    """Whether the row is a total: it has a label such as `Total` or `Sum`, and a number.
 
-    A name may start so too. A longer label counts only before numbers alone, and if no other is like it.
+    A name may start with such a word too, as `Total Energies` does. So a longer label counts only if all other values
+    are numbers, and no other of the `rows` has such a label.
     """
     label = row.values[0]
     if _TOTAL.fullmatch(label):
@@ -86,13 +92,13 @@ def _is_total(row: Row, rows: Sequence[Row]) -> bool:
 
 
 def _is_note(row: Row, total: Row) -> bool:
-    """Whether it has a date or a text, and no amount, where the total above it has its sums."""
+    """Whether a row under a total is a note: it has at most two values, and no amount where the total has a sum."""
     has_amount = any(n in row.numeric and row.form(n) != "date" for n in total.numeric)
     return not has_amount and len(row.values) <= 2
 
 
 def _without_footer(records: Records, rows: int) -> Records:
-    """Drop the last rows, up to the last that is not blank. Blank ones among them count, as for `skip_rows`."""
+    """Drop `rows` rows from the end, counted from the last record. Blank rows count, as for `skip_rows`."""
     last_kept = records.last_row - rows
     count = len(records.numbers.filter(pc.less_equal(records.numbers, last_kept)))
     kept = replace(
@@ -105,6 +111,7 @@ def _without_footer(records: Records, rows: int) -> Records:
 
 
 def _quarantined(records: Records, indices: Sequence[int], reason: str, delimiter: str) -> Records:
+    """Return the chunk with the rows at these indices turned into malformed records."""
     if not indices:
         return records
     malformed = list(records.malformed)
@@ -125,13 +132,13 @@ def _cells(records: Records, index: int) -> list[str]:
     return [column[index].as_py() or "" for column in records.columns]
 
 
-def _joined(stretches: Sequence[Records]) -> Records:
-    if len(stretches) == 1:
-        return stretches[0]
+def _joined(chunks: Sequence[Records]) -> Records:
+    if len(chunks) == 1:
+        return chunks[0]
     return Records(
-        stretches[0].headers,
-        [pa.concat_arrays(parts) for parts in zip(*(each.columns for each in stretches), strict=True)],
-        pa.concat_arrays([each.numbers for each in stretches]),
-        [record for each in stretches for record in each.malformed],
-        skipped=sum(each.skipped for each in stretches),
+        chunks[0].headers,
+        [pa.concat_arrays(parts) for parts in zip(*(each.columns for each in chunks), strict=True)],
+        pa.concat_arrays([each.numbers for each in chunks]),
+        [record for each in chunks for record in each.malformed],
+        skipped=sum(each.skipped for each in chunks),
     )

@@ -13,7 +13,10 @@ _FORMS = {"year": r"(19|20)\d\d", "date": r"\d+[-/]\d+|\d+([-/.])\d+\1\d+.*", "s
 
 @dataclass(frozen=True)
 class Row:
-    """A row that is not blank. `number` counts from 1, as `skip_rows` does. In prose, a space follows each comma."""
+    """A row that is not blank. `number` counts from 1, as `skip_rows` does.
+
+    `is_prose` says that a space follows each separator, as in a sentence with commas.
+    """
 
     number: int
     cells: Sequence[str]
@@ -21,6 +24,7 @@ class Row:
 
     @cached_property
     def values(self) -> list[str]:
+        """The cells that are not blank, trimmed."""
         return [cell.strip() for cell in self.cells if cell.strip()]
 
     @property
@@ -40,10 +44,11 @@ class Row:
             return not self.numeric
         return first.endswith(":") or (first.startswith("#") and " " in first)
 
-    def could_name(self, below: "Row | None") -> bool:
-        """Whether it could be the header of the row `below`.
+    def could_be_header_of(self, below: "Row | None") -> bool:
+        """Whether this row could be the header of the row `below`, going by the numbers that it has.
 
-        Columns but the first may be named 1, 2, 3, or by years, dates or shares that their values do not look like.
+        The first cell must not be a number. The others may count up (1, 2, 3), or be years, dates or percentages if the
+        cells below them are not.
         """
         if 0 in self.numeric:
             return False
@@ -55,7 +60,7 @@ class Row:
         return all(self.form(n) is not None and (below is None or below.form(n) != self.form(n)) for n in self.numeric)
 
     def form(self, position: int) -> str | None:
-        """Whether a cell holds a year, a date or a share."""
+        """Return "year", "date" or "share" (a percentage) if the cell looks like one, and otherwise None."""
         cell = self.cells[position].strip() if position < len(self.cells) else ""
         return next((form for form, pattern in _FORMS.items() if re.fullmatch(pattern, cell)), None)
 
@@ -76,7 +81,7 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def extent(cells: Sequence[str]) -> int:
+def filled_width(cells: Sequence[str]) -> int:
     """The number of cells up to the last that has a value."""
     count = len(cells)
     while count and not cells[count - 1].strip():
@@ -84,10 +89,13 @@ def extent(cells: Sequence[str]) -> int:
     return count
 
 
-def misfit(cells: Sequence[str], width: int, least: int) -> str | None:
-    """Why a row does not fit a header of `width` cells, of which the last with a name is number `least`."""
+def width_problem(cells: Sequence[str], width: int, least: int) -> str | None:
+    """Return why a row has too few or too many cells for its header, or None if it fits.
+
+    The row needs at least `least` cells, and any beyond the header's `width` must be blank.
+    """
     if len(cells) < least:
         return f"too few fields: {len(cells)}, and the header has {least}"
     if len(cells) > width and not is_blank(cells[width:]):
-        return f"too many fields: {extent(cells)}, and the header has {width}"
+        return f"too many fields: {filled_width(cells)}, and the header has {width}"
     return None

@@ -1,4 +1,4 @@
-"""One sheet of an .xlsx, .xls or .ods workbook, as text that converts back without loss."""
+"""Reading one sheet of an .xlsx, .xls or .ods workbook. Each cell becomes text that converts back to its type."""
 
 import datetime as dt
 import itertools
@@ -23,11 +23,11 @@ from medallion_resources.errors import UnclearHeader, UnreadableFile
 from medallion_resources.sources.file_settings import Source
 from medallion_resources.sources.formats.records import Malformed, Records
 from medallion_resources.sources.formats.tabular.header import find_header
-from medallion_resources.sources.formats.tabular.non_records import set_aside
-from medallion_resources.sources.formats.tabular.rows import Row, is_blank, misfit
+from medallion_resources.sources.formats.tabular.non_records import without_non_records
+from medallion_resources.sources.formats.tabular.rows import Row, is_blank, width_problem
 from medallion_resources.sources.formats.tabular.workbook_xml import Outline, outlines
 
-_ROWS_PER_STRETCH = 20_000
+_ROWS_PER_CHUNK = 20_000
 
 
 def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
@@ -51,7 +51,7 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
     header_rows = 1 if source.header is True else 0
     body = itertools.chain(header.rows[header.position + header_rows :], rows)
     headers, accounted = header.names(source), header_rows
-    for records in set_aside(_stretches(headers, body), source, "\t"):
+    for records in without_non_records(_chunks(headers, body), source, "\t"):
         accounted += records.count
         yield replace(records, skipped=0)
     yield Records.of_rows(headers, skipped=sheet.end[0] + 1 - accounted, notes=header.notes)
@@ -68,13 +68,13 @@ def _rows(sheet: CalamineSheet, source: Source) -> Iterator[Row]:
             yield Row(number, cells)
 
 
-def _stretches(headers: Sequence[str], rows: Iterator[Row]) -> Iterator[Records]:
+def _chunks(headers: Sequence[str], rows: Iterator[Row]) -> Iterator[Records]:
     width = len(headers)
     yield Records.of_rows(headers)
-    while stretch := list(itertools.islice(rows, _ROWS_PER_STRETCH)):
+    while chunk := list(itertools.islice(rows, _ROWS_PER_CHUNK)):
         good, malformed = {}, []
-        for row in stretch:
-            if problem := misfit(row.cells, width, 0):
+        for row in chunk:
+            if problem := width_problem(row.cells, width, 0):
                 malformed.append(Malformed(row.number, "\t".join(row.cells), problem))
             else:
                 good[row.number] = [*row.cells, *[""] * (width - len(row.cells))][:width]
@@ -82,6 +82,7 @@ def _stretches(headers: Sequence[str], rows: Iterator[Row]) -> Iterator[Records]
 
 
 def _require_saved_values(outline: Outline, source: Source) -> None:
+    """Refuse a sheet that has a formula with no saved result in the rows to load. It would be read as empty."""
     for row, cell in outline.unsaved.items():
         in_footer = source.skip_footer and row > outline.height - source.skip_footer
         if row > (source.skip_rows or 0) and not in_footer:
@@ -91,6 +92,7 @@ def _require_saved_values(outline: Outline, source: Source) -> None:
 
 
 def _sheet(workbook: CalamineWorkbook, wanted: str | int | None, known: Mapping[str, Outline]) -> CalamineSheet | None:
+    """Return the `wanted` sheet, or else the only visible sheet with values. Return None if none has values."""
     listed = ", ".join(map(repr, workbook.sheet_names))
     if wanted is not None:
         if wanted not in workbook.sheet_names and wanted not in range(len(workbook.sheet_names)):

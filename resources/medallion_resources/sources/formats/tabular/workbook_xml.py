@@ -31,7 +31,10 @@ _UNSAVED_FORMULA = re.compile(
 
 @dataclass
 class Outline:
-    """How far a sheet's values reach, and how many there are. `unsaved` has a formula's cell for each row with one."""
+    """How far a sheet's values reach, and how many there are.
+
+    `unsaved` has the rows with a formula that has no saved result, each with the address of its first such cell.
+    """
 
     width: int = 0
     height: int = 0
@@ -39,6 +42,7 @@ class Outline:
     unsaved: dict[int, str] = field(default_factory=dict)
 
     def require_compact(self) -> None:
+        """Refuse a sheet whose rectangle has too many cells in all, or for its number of values."""
         limit = min(MAX_SHEET_CELLS, FREE_CELLS + MAX_CELLS_PER_VALUE * self.values)
         if self.width * self.height > limit:
             raise UnreadableFile(
@@ -121,10 +125,12 @@ def _of_ods(xml: IO[bytes]) -> dict[str, Outline]:
 
 
 def _position(letters: bytes) -> int:
+    """Return a column's number from its letters: `A` is 1, and `AA` is 27."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _letters(position: int) -> str:
+    """Return a column's letters from its number: 1 is `A`, and 27 is `AA`."""
     letters = ""
     while position:
         position, last = divmod(position - 1, 26)
