@@ -67,7 +67,8 @@ def test_the_value_was_in_every_kind_of_file(erased):
 
 
 def test_no_byte_of_the_lake_has_it_afterwards(erased):
-    assert (erased.after, erased.outcome.rows_removed) == ([], 4)
+    assert erased.after == []
+    assert erased.outcome.rows_removed == 4
     assert erased.gold == [("ada", 1), ("bo", 7)]
 
 
@@ -103,7 +104,8 @@ def test_erased_rows_stay_out_of_a_full_refresh_and_of_a_reload(yard):
     assert yard.update(raw, full_refresh=["bronze.raw"])["bronze.raw"].rows_skipped == 2
     yard.land("raw/a.csv", f"who,n\nbo,3\n{SECRET}\n{SECRET},2\nada,1")
     yard.update(other)
-    assert (yard.rows("bronze.raw", "who"), files_with(SECRET, yard.lake)) == (["ada", "bo"], [])
+    assert yard.rows("bronze.raw", "who") == ["ada", "bo"]
+    assert files_with(SECRET, yard.lake) == []
 
 
 def test_erased_rows_stay_out_of_a_replacement(yard):
@@ -113,7 +115,8 @@ def test_erased_rows_stay_out_of_a_replacement(yard):
     new = str(yard.write("corrected.csv", f"who,n\n{SECRET},2\nada,10"))
     done(yard.recover([raw], "withdraw", "bronze.raw", file="a.csv", replace=new))
     yard.update(raw, full_refresh=["bronze.raw"])
-    assert (yard.rows("bronze.raw", "n"), files_with(SECRET, yard.lake)) == (["10"], [])
+    assert yard.rows("bronze.raw", "n") == ["10"]
+    assert files_with(SECRET, yard.lake) == []
 
 
 def test_what_is_left_of_withdrawn_files_is_erased_on_request(yard):
@@ -124,7 +127,8 @@ def test_what_is_left_of_withdrawn_files_is_erased_on_request(yard):
     done(yard.recover([table], "withdraw", "bronze.raw", file="a.csv"))
     assert "give --where FALSE" in refusal(yard, [table], "erase", "bronze.raw", where=WHERE)
     done(yard.recover([table], "erase", "bronze.raw", where="FALSE"))
-    assert (yard.rows("silver.clean", "who"), files_with(SECRET, yard.lake)) == (["ada"], [])
+    assert yard.rows("silver.clean", "who") == ["ada"]
+    assert files_with(SECRET, yard.lake) == []
     assert done(yard.recover([table], "erase", "bronze.raw", where=WHERE)).message == "no row matches"
 
 
@@ -133,7 +137,8 @@ def test_the_command_leaves_its_condition_out_of_dagster(yard, monkeypatch):
     monkeypatch.setenv("DAGSTER_HOME", str(home))
     yard.load(f"who\n{SECRET}")
     outcomes = yard.run(yard.bronze(), recovery=Recovery("erase", ["bronze.raw"], where=WHERE, reason="r"))
-    assert (done(outcomes).rows_removed, files_with(SECRET, home)) == (1, [])
+    assert done(outcomes).rows_removed == 1
+    assert files_with(SECRET, home) == []
     assert files_with("medallion_erase", home)
 
 
@@ -147,7 +152,8 @@ def test_values_that_a_join_has_copied_need_a_rebuild(yard):
     yard.update(table)
     assert "may have taken values" in refusal(yard, [table], "erase", "bronze.people", where=WHERE)
     done(yard.recover([table], "erase", "bronze.people", where=WHERE, rebuild=True))
-    assert (yard.rows("silver.clean", "id who"), files_with(SECRET, yard.lake)) == ([("1", None), ("2", "ada")], [])
+    assert yard.rows("silver.clean", "id who") == [("1", None), ("2", "ada")]
+    assert files_with(SECRET, yard.lake) == []
 
 
 @pytest.mark.parametrize("samples", [True, False])

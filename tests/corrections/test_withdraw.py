@@ -91,7 +91,8 @@ def test_a_withdrawal_takes_out_its_own_rows_and_its_undoing_brings_them_back(ya
     history = yard.rows("silver.history", "id n __START_AT __END_AT")
 
     outcomes = yard.recover(tables, "withdraw", "bronze.raw", file="2.csv")
-    assert (done(outcomes).rows_removed, outcomes["silver.clean"].rows_released) == (3, 1)
+    assert done(outcomes).rows_removed == 3
+    assert outcomes["silver.clean"].rows_released == 1
     assert yard.rows("silver.onward", "id n price") == [("a", 1, 1), ("b", 2, 1), ("c", 5, 3), ("d", 6, 3)]
     assert unreleased(yard, "id") == []
     assert yard.rows("silver.history", "n __END_AT") == [(1, None), (2, None), (5, None), (6, None)]
@@ -170,7 +171,8 @@ def test_a_replacement_is_one_commit_to_each_table(yard, where):
     assert done(yard.recover([gold], "withdraw", "bronze.raw", file="2.csv", replace=str(new))).status == "unchanged"
     assert {each.status for each in yard.update(gold).values()} == {"unchanged"}
     assert not held(yard.update(gold, full_refresh=["bronze.raw"])["bronze.raw"])
-    assert (yard.rows("gold.total", "n"), yard.rows("bronze.raw_quarantine")) == ([321], [])
+    assert yard.rows("gold.total", "n") == [321]
+    assert yard.rows("bronze.raw_quarantine") == []
 
 
 @pytest.fixture
@@ -228,7 +230,8 @@ def test_a_lookup_keeps_its_types_when_its_only_file_is_withdrawn(yard):
     yard.land("raw/a.csv", "n\n1")
     (bronze, _), before = yard.update(tables), yard.delta("default.t").schema()
     done(yard.recover([tables], "withdraw", bronze, file="a.csv"))
-    assert (yard.rows("default.t"), yard.delta("default.t").schema()) == ([], before)
+    assert yard.rows("default.t") == []
+    assert yard.delta("default.t").schema() == before
 
 
 def test_tables_that_cannot_be_traced_are_named_and_rebuilt_only_on_request(yard):
@@ -250,7 +253,8 @@ def test_tables_that_cannot_be_traced_are_named_and_rebuilt_only_on_request(yard
     assert yard.rows("silver.last", "n") == ["2"]
     yard.load("n\n3", "3.csv")
     unread = yard.recover([last], "withdraw", "bronze.raw", file="3.csv")
-    assert (done(unread).notes, unread["silver.last"].operation) == ([], "refresh")
+    assert done(unread).notes == []
+    assert unread["silver.last"].operation == "refresh"
 
 
 def test_a_file_is_withdrawn_from_the_sql_table_that_reads_it_through_a_view(yard):

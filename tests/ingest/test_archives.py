@@ -43,7 +43,8 @@ def test_each_member_of_a_zip_is_a_file(yard):
 def test_a_pattern_picks_among_members(yard, pattern):
     yard.land("all.zip", zipped({"a.csv": "id\n1", "README.txt": "Read me"}))
     outcome = yard.update(ma.bronze("raw", ma.Files(yard.folder / "landing" / pattern)))["bronze.raw"]
-    assert (yard.rows("bronze.raw", "id"), failed(outcome)) == (["1"], {})
+    assert yard.rows("bronze.raw", "id") == ["1"]
+    assert failed(outcome) == {}
 
 
 def test_an_empty_zip_is_passed_over(yard):
@@ -61,7 +62,8 @@ def test_a_workbook_in_a_zip(yard):
 def test_a_zip_or_one_member_can_be_withdrawn(yard, file, left):
     yard.load(zipped({"a.csv": "id\n1", "b.csv": "id\n2"}), "all.zip")
     yard.withdraw(yard.bronze(), file)
-    assert (yard.load().status, yard.rows("bronze.raw", "id")) == ("unchanged", left)
+    assert yard.load().status == "unchanged"
+    assert yard.rows("bronze.raw", "id") == left
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])

@@ -84,7 +84,9 @@ def test_ragged_records_go_to_quarantine(yard):
         (5, "4", 'too few fields: 1, and the header has 2; if rows leave out empty last fields, set short_rows="pad"'),
     ]
     assert yard.rows("bronze.raw_quarantine", "source_file_path")[0].endswith("raw/a.csv")
-    assert (outcome.rows_read, outcome.rows_written, outcome.rows_quarantined) == (4, 2, 2)
+    assert outcome.rows_read == 4
+    assert outcome.rows_written == 2
+    assert outcome.rows_quarantined == 2
 
 
 @pytest.mark.parametrize("later", ["3,c,9", '3,"c",9'])
@@ -92,7 +94,8 @@ def test_an_unclosed_quote_swallows_no_other_row(yard, later):
     load(yard, f'id,t,n\n1,a,7\n2,"b,8\n{later}\n4,d,10\n')
     assert yard.rows("bronze.raw", "id t") == [("1", "a"), ("3", "c"), ("4", "d")]
     ((number, raw, reason),) = yard.rows("bronze.raw_quarantine", "row_number raw_text reason")
-    assert (number, raw) == (3, '2,"b,8')
+    assert number == 3
+    assert raw == '2,"b,8'
     assert "quote that opens on row 3" in reason
 
 

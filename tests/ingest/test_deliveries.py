@@ -36,7 +36,8 @@ def test_a_repeat_goes_by_on_repeat(yard, on_repeat, rows, checks, same_run):
     if not same_run:
         yard.load(on_repeat=on_repeat)
     outcome = yard.load(JANUARY, "feb.csv", on_repeat=on_repeat)
-    assert (yard.rows("bronze.raw", "id"), failed(outcome)) == (rows, checks)
+    assert yard.rows("bronze.raw", "id") == rows
+    assert failed(outcome) == checks
     assert "feb.csv" in " ".join([*outcome.notes, *(each.note for each in outcome.results)])
 
 
@@ -114,7 +115,8 @@ def test_a_file_that_grows_gives_only_its_new_lines(yard, encoding):
     source = {"on_change": "append", "encoding": encoding}
     yard.load("id\n\n1\n".encode(encoding), **source)
     outcome = yard.load("id\n\n1\n\n\n2\n".encode(encoding), **source)
-    assert (yard.rows("bronze.raw", "id"), outcome.rows_skipped) == (["1", "2"], 2)
+    assert yard.rows("bronze.raw", "id") == ["1", "2"]
+    assert outcome.rows_skipped == 2
 
 
 def test_a_value_that_was_loaded_half_written_is_named_and_can_be_mended(yard):
@@ -204,7 +206,8 @@ def test_a_file_that_grows_during_a_run_waits(yard):
     finally:
         done.set()
         writer.join()
-    assert (outcome.rows_read, failed(outcome)) == (0, {})
+    assert outcome.rows_read == 0
+    assert failed(outcome) == {}
     assert "a.csv waits" in outcome.notes[0]
 
 

@@ -51,7 +51,8 @@ def test_a_repeated_json_key_loses_no_value(yard):
 )
 def test_json_that_cannot_be_held_is_quarantined(yard, line):
     outcome = load(yard, "json", '{"a": 1}\n' + line)
-    assert (outcome.rows_written, outcome.rows_quarantined) == (1, 1)
+    assert outcome.rows_written == 1
+    assert outcome.rows_quarantined == 1
 
 
 @pytest.mark.deep

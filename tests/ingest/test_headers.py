@@ -143,7 +143,8 @@ def test_a_sheet_keeps_its_rows_above_a_total_and_notes(yard):
     outcome = yard.load(xlsx(Stock=rows), "a.xlsx", "xlsx")
     assert sorted(filter(None, yard.rows("bronze.raw", "qty")), key=int) == [str(n) for n in range(40)]
     assert yard.rows("bronze.raw_quarantine", "raw_text") == ["Total\t780\t\t"]
-    assert (outcome.rows_written, outcome.rows_skipped) == (42, 3)
+    assert outcome.rows_written == 42
+    assert outcome.rows_skipped == 3
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,8 @@ def test_the_run_counts_skipped_lines_and_shows_the_title(yard):
     yard.land("raw/a.csv", "Stock in January\n\nname,qty\nbolt,5\n\n")
     done = yard.cli("run", yard.write("pipeline.py", PIPELINE), "--json")
     bronze = json.loads(done.stdout)["tables"]["bronze.raw"]
-    assert (done.exit_code, bronze["rows_skipped"]) == (0, 3)
+    assert done.exit_code == 0
+    assert bronze["rows_skipped"] == 3
     assert bronze["notes"] == ["landing/raw/a.csv: passed over the title 'Stock in January'."]
 
 

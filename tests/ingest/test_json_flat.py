@@ -86,7 +86,8 @@ def test_usual_lines_are_read_by_arrow_and_an_odd_one_spoils_few():
     pieces = json_flat.pieces("\n".join(lines))
     assert sum(records.count for _, records in pieces if records) > 19_000
     rows, malformed, *_ = read("\n".join(lines))
-    assert (len(rows), [each.number for each in malformed]) == (19_999, [10_001])
+    assert len(rows) == 19_999
+    assert [each.number for each in malformed] == [10_001]
     assert rows[20_000] == [("id", "7"), ("name", "Bodø"), ("price", "12.50"), ("sold", "true")]
 
 

@@ -131,7 +131,8 @@ def test_a_file_that_is_hashed_while_it_is_read_is_known_again(yard, monkeypatch
     file = yard.land("raw/a.csv", "id\n1")
     update(yard)
     os.utime(file, (1, 1))
-    assert (update(yard).status, failed(update(yard))) == ("unchanged", {})
+    assert update(yard).status == "unchanged"
+    assert failed(update(yard)) == {}
     file.write_text("id\n2")
     os.utime(file, (2, 2))
     assert failed(update(yard)) == {"files_loaded": 1}

@@ -28,7 +28,8 @@ def test_a_file_far_below_the_usual_size_warns(yard, sizes, warned, together):
 def test_min_rows_holds_a_short_file_back_until_it_is_whole(yard, min_rows):
     land(yard, [100, 100, 100, 49, 50])
     outcome = yard.load(min_rows=min_rows)
-    assert (outcome.rows_written, "3.csv is held back: its row count is 49" in held(outcome)) == (350, True)
+    assert outcome.rows_written == 350
+    assert ("3.csv is held back: its row count is 49" in held(outcome)) is True
     land(yard, [100], 3)
     assert yard.load(min_rows=min_rows).rows_written == 100
 

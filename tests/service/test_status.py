@@ -31,14 +31,17 @@ def test_landed_files_wait_and_no_engine_starts(yard, no_engine):
     define(yard)
     yard.land("raw/a.csv", "n\n1")
     found = status(yard, "bronze.raw")
-    assert (found["state"], found["waiting"]["files"]) == ("waiting", ["landing/raw/a.csv"])
+    assert found["state"] == "waiting"
+    assert found["waiting"]["files"] == ["landing/raw/a.csv"]
 
 
 def test_a_replay_moves_rows_from_held_to_released(yard, loaded):
     assert status(yard)["rules"] == {"big": {"held": 2, "released": 0, "blocked": 0, "dismissed": 0}}
     yard.cli("replay", define(yard, least=2), "clean")
     found = status(yard)
-    assert (found["rows"], found["held"], found["released"]) == (2, 1, 1)
+    assert found["rows"] == 2
+    assert found["held"] == 1
+    assert found["released"] == 1
     assert found["rules"] == {"big": {"held": 1, "released": 1, "blocked": 0, "dismissed": 0}}
 
 
@@ -47,7 +50,9 @@ def test_a_failure_outlasts_a_replay_and_ends_with_its_cause(yard, loaded):
     yard.cli("run", loaded)
     assert yard.cli("replay", define(yard, least=2), "clean").exit_code == 0
     found = status(yard, code=1)
-    assert (found["state"], found["rules"]["positive"]["blocked"], found["waiting"]["rows"]) == ("failed", 1, 2)
+    assert found["state"] == "failed"
+    assert found["rules"]["positive"]["blocked"] == 1
+    assert found["waiting"]["rows"] == 2
     assert "medallion withdraw" in yard.cli("status", loaded).stdout
     yard.cli("withdraw", loaded, "raw", "bad.csv")
     assert status(yard)["state"] == "ok"
@@ -63,4 +68,5 @@ def test_a_file_is_held_back_until_it_is_taken_away(yard):
 
 def test_a_mistyped_lake_is_refused(yard):
     result = yard.cli("status", define(yard), "--lake", yard.folder / "laek")
-    assert (result.exit_code, "Check --lake" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert ("Check --lake" in result.stderr) is True
