@@ -1,4 +1,9 @@
-"""Noticing when a function looks at rows. What it makes of them is in no plan, and depends on which rows it got."""
+"""Noticing when a user's function runs an action, such as `count` or `collect`, on the rows of its inputs.
+
+`rows.withColumn("total", F.lit(rows.count()))` has a plan that looks incremental: the count is only a literal there.
+But the count depends on which rows were in the batch. So actions cannot be found in the plan, and are watched for
+instead.
+"""
 
 import contextlib
 import functools
@@ -27,17 +32,20 @@ _LAZY = set(
     """.split()
 )
 _MODELS = "pyspark.ml"
-# Told of each other member that is used, with its DataFrame.
+# While it is set, the watcher is called before each action, with the action's name and its DataFrame.
 _watcher: ContextVar[Callable[[str, DataFrame], None] | None] = ContextVar("watcher", default=None)
 
 
 class ActionOnNewRows(Exception):
-    """A function called this member of a DataFrame that is made from the new rows."""
+    """A function ran an action on a DataFrame that is made from the new rows. The message is the action's name."""
 
 
 @contextlib.contextmanager
 def refusing_actions(frame_class: type) -> Iterator[None]:
-    """Raises `ActionOnNewRows`, also if the code within has caught it."""
+    """Raise `ActionOnNewRows` if the code in the `with` block runs an action on the new rows.
+
+    It is raised at the end of the block even if that code has caught it. Actions on static inputs are allowed.
+    """
     attempted: list[str] = []
 
     def refuse(name: str, frame: DataFrame) -> None:
@@ -55,17 +63,22 @@ def refusing_actions(frame_class: type) -> Iterator[None]:
 
 @contextlib.contextmanager
 def noting_actions(inputs: Sequence[DataFrame], actions: dict[int | None, str]) -> Iterator[None]:
-    """Put into `actions`, for each of the inputs whose rows the code within looks at, the first member that does."""
+    """Note in `actions` the name of the first action that the code in the `with` block runs on each input.
+
+    An input's key there is the number in its mark: see `plan_tree.mark`.
+    """
 
     def note(name: str, frame: DataFrame) -> None:
         for mark in marks_in(frame):
             actions.setdefault(mark.input, name)
 
-    knows_models = _MODELS in sys.modules
+    models_are_guarded = _MODELS in sys.modules
     with _watching(type(inputs[0]), note) if inputs else contextlib.nullcontext():
         yield
-    for frame in inputs if _MODELS in sys.modules and not knows_models else ():
-        note(_MODELS, frame)  # The code has imported it, too late for its fitting to be seen.
+    if _MODELS in sys.modules and not models_are_guarded:
+        # The code itself imported pyspark.ml, too late for a guard. It may have fitted a model to any input.
+        for frame in inputs:
+            note(_MODELS, frame)
 
 
 @contextlib.contextmanager
@@ -83,9 +96,10 @@ def _watching(frame_class: type, watcher: Callable[[str, DataFrame], None]) -> I
 
 @functools.cache
 def _guard_class(frame_class: type) -> None:
-    """Any DataFrame can be made from the new rows, by way of a view or a group, so the class itself has to ask.
+    """Wrap each action of the DataFrame class, once, so that it calls the watcher first.
 
-    While nothing watches, a guarded member does just what it did.
+    Wrapping only the inputs would not do: any DataFrame can be made from the new rows, by way of a temporary view or a
+    grouping. While no watcher is set, a wrapped action does just what it did before.
     """
     for name, member in list(vars(frame_class).items()):
         if name.startswith("_") or name in _LAZY:
@@ -98,10 +112,9 @@ def _guard_class(frame_class: type) -> None:
 
 @functools.cache
 def _guard_pivot(frame_module: str) -> None:
-    """Without a list of values, a pivot collects them from the rows."""
-    grouped = importlib.import_module(
-        f"pyspark.sql{'.connect' if '.connect.' in frame_module else ''}.group"
-    ).GroupedData
+    """Treat `pivot` as an action if it is given no list of values, because it then collects them from the rows."""
+    group_module = "pyspark.sql.connect.group" if ".connect." in frame_module else "pyspark.sql.group"
+    grouped = importlib.import_module(group_module).GroupedData
     pivot = grouped.pivot
 
     @functools.wraps(pivot)
@@ -115,7 +128,7 @@ def _guard_pivot(frame_module: str) -> None:
 
 @functools.cache
 def _guard_models() -> None:
-    """Spark's estimators and evaluators read rows without calling any member of their DataFrame."""
+    """Treat `fit` and `evaluate` of pyspark.ml as actions. They read rows without calling a method of the DataFrame."""
 
     def guard(owner: type, name: str) -> None:
         method = getattr(owner, name)

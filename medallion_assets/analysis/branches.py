@@ -1,4 +1,8 @@
-"""A query's rows, converted by the contract, with what quarantine will need to know about each."""
+"""Preparing a query's rows for validation: converting them by the contract, and adding what quarantine will need.
+
+The rows of one update may come from several flows, and enter a flow through several inputs. Each such way is a branch.
+The rows of all branches are validated together, so every row is labelled with its branch in hidden columns.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -17,13 +21,20 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
 from medallion_resources.delta.protocol.row_ids import ORIGIN
 
+# The key for the end of a flow, where any other key names one of its reads.
 OUTPUT = "output"
+# The hidden column with the number of a row's branch.
 BRANCH = f"{INTERNAL}branch"
 
 
 @dataclass(frozen=True)
 class Branch:
-    """The rows that entered a flow at `source_key`, as they are at `output_key`: a view's read, or the flow's end."""
+    """The way of some rows through a flow, from where they entered to where they are validated.
+
+    They entered at the read with the `source_key`, which is None if they have no source rows to go back to. They are
+    validated at `output_key`: the read of a view that has rules, or `OUTPUT`. `effects` is what the queries on the way
+    do to them. The branch `is_static` if its rows are those of a view that is read in full.
+    """
 
     number: int
     flow: str
@@ -35,27 +46,35 @@ class Branch:
 
     @property
     def traced(self) -> bool:
+        """Whether the trace has come through the queries, so that each row's source row is known."""
         return bool(self.source_row.fields)
 
     @property
     def carried(self) -> dict[str, str]:
-        """The source row travels as loose columns: a struct would be built and copied for every row, bad or not."""
+        """The hidden column that carries each field of the source row, by the field's name.
+
+        They are separate columns, because a struct would be built and copied for every row, valid or not.
+        """
         return {name: f"{INTERNAL}raw_{self.number}_{n}" for n, name in enumerate(self.source_row.names)}
 
     @property
     def source(self) -> str:
+        """The hidden column into which the source row is packed for staging."""
         return f"{INTERNAL}source_{self.number}"
 
     @property
     def output(self) -> str:
+        """The hidden column with the row as the query returned it, before the contract converted it."""
         return f"{INTERNAL}output_{self.number}"
 
     @property
     def row_id(self) -> str:
+        """The hidden column with the id of the source row."""
         return f"{INTERNAL}id_{self.number}"
 
     @property
     def source_id(self) -> Column:
+        """The id of the source row, as text."""
         return F.col(self.row_id).cast("string")
 
     @property
@@ -65,11 +84,18 @@ class Branch:
 
     @property
     def holds_source(self) -> bool:
+        """Whether quarantine stores the source row of a rejected row.
+
+        It does not if a step such as explode makes several rows of one: a replay would repeat those that were valid.
+        """
         return self.traced and self.source_key is not None and not self.effects.multiplies
 
     @property
     def may_hold_output(self) -> bool:
-        """A join can make several rows of one, which is known only when they are counted."""
+        """Whether quarantine may have to store a rejected row as the query returned it, in place of its source row.
+
+        That is possible after any join: whether the join made several rows of one is known only when they are counted.
+        """
         return not self.holds_source or self.effects.joins
 
 
@@ -89,6 +115,10 @@ def prepare(
     resolver: Resolver,
     keep_others: bool = False,
 ) -> Part:
+    """Return a query's rows converted by the contract, with the hidden columns of their branch.
+
+    With `keep_others`, the columns that the contract does not list are kept too.
+    """
     schema = frame.schema
     names = visible(schema.names)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
@@ -110,13 +140,17 @@ def prepare(
 
 
 def as_stored(field: T.StructField) -> Column:
-    """A number needs no cast. Spark would merge one with the user's own, and then blame ours if that fails."""
+    """Return the column in the type that Delta stores it as.
+
+    A number is not cast. It needs no cast, and Spark would merge ours with one of the user's and blame ours if it
+    fails.
+    """
     column = F.col(identifier(field.name))
     return (column if isinstance(field.dataType, T.NumericType) else column.cast(storable(field))).alias(field.name)
 
 
 def storable(field: T.StructField) -> T.DataType:
-    """The type that Delta stores a column as. A column of bare NULLs has none of its own."""
+    """Return the type that Delta stores a column as. A column of bare NULLs has no type, and is stored as text."""
 
     def stored(kind: T.DataType) -> T.DataType:
         match kind:

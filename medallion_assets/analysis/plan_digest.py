@@ -25,14 +25,18 @@ _HIDING_FIELDS = {"command", "payload", "read", "sql", "catalog", "cached_local_
 
 @dataclass(frozen=True)
 class PlanDigest:
-    """A plan `is_complete` if it shows all that decides its rows. One that calls a Python UDF is not."""
+    """The digest of a plan. It is stored in a sidecar file, to tell later whether a table's query has changed.
+
+    The plan `is_complete` if it shows everything that decides its rows. A plan that calls a Python UDF does not,
+    because the UDF's code can change while the plan stays the same.
+    """
 
     digest: str
     is_complete: bool
 
 
 def plan_digest(spark: SparkSession, build: Callable[[], DataFrame]) -> PlanDigest:
-    """The digest of the DataFrame that `build` returns. No row is read."""
+    """Return the digest of the DataFrame that `build` returns. No row is read."""
     if "_jsparkSession" in vars(spark):
         return _of_classic(build())
     session: Any = spark
@@ -48,7 +52,10 @@ def plan_digest(spark: SparkSession, build: Callable[[], DataFrame]) -> PlanDige
 
 
 def _of_classic(frame: DataFrame) -> PlanDigest:
-    """The JSON has each literal's exact value and type, but leaves out some settings that the printed plan has."""
+    """Return the digest on classic Spark, of the plan both as JSON and as printed.
+
+    The JSON has each literal's exact value and type, but leaves out some settings that the printed plan has.
+    """
     plan = vars(frame)["_jdf"].queryExecution().analyzed()
     as_json = _renumbered(re.compile(r'"id":\d+,"jvmId":"[\w-]+"|"(?:id|cteId)":\d+'), plan.toJSON())
     printed = _renumbered(re.compile(r"#\d+|(?<=CTERelation[DR]ef )\d+"), plan.toString())
@@ -60,13 +67,16 @@ def _of_classic(frame: DataFrame) -> PlanDigest:
 
 
 def _renumbered(pattern: re.Pattern[str], text: str) -> str:
-    """The text with each id that a counter or chance has given replaced by the order in which it first occurs."""
+    """Number the ids that match `pattern` in the order of their first use: `#71 + #9 + #71` gives `<0> + <1> + <0>`."""
     numbers: dict[str, int] = {}
     return pattern.sub(lambda found: f"<{numbers.setdefault(found[0], len(numbers))}>", text)
 
 
 class _MessageSpeller:
-    """Spells out protobuf messages as `words`, without source locations and with their ids renumbered."""
+    """Spells out protobuf messages as `words`, without source locations and with their ids renumbered.
+
+    `is_complete` turns false when a message has a field that hides code or data.
+    """
 
     def __init__(self) -> None:
         self.words: list[str] = []
@@ -78,7 +88,7 @@ class _MessageSpeller:
         for field, content in message.ListFields():
             if field.name in _HIDING_FIELDS:
                 self.is_complete = False
-            if field.name in ("origin", "command"):  # A pickled UDF has line numbers too.
+            if field.name in ("origin", "command"):  # A source location, or a pickled UDF, which has line numbers too.
                 continue
             self.words.append(f"{field.name}(")
             for value in _values(content):
@@ -102,7 +112,7 @@ def _values(content: Any) -> list[Any]:
 
 
 class _CommandRecorder:
-    """A hook of a Spark Connect session."""
+    """A hook of a Spark Connect session, which keeps each command that the session sends to its server."""
 
     def __init__(self) -> None:
         self.commands: list[Any] = []
@@ -115,7 +125,7 @@ class _CommandRecorder:
 
 @contextlib.contextmanager
 def _recording_commands(client: Any) -> Iterator[list[Any]]:
-    """The commands that the code within sends, such as to make a temporary view."""
+    """Give a list that collects the commands sent within the `with` block, such as one that makes a temporary view."""
     recorder = _CommandRecorder()
     client._session_hooks.append(recorder)
     try:

@@ -1,4 +1,8 @@
-"""The trace: a hidden struct column that follows a row through a query, with the source row that it came from."""
+"""The trace: a hidden struct column that follows a row through a query.
+
+It holds the source row, which is the row as it was before the query, and says where that row came from. So when a rule
+rejects a row of the query's result, quarantine can store the source row, to be fixed and replayed.
+"""
 
 from collections.abc import Sequence
 
@@ -17,7 +21,8 @@ LANDED = f"{INTERNAL}landed"
 POSITION = f"{INTERNAL}position"
 # The landed file that a row goes back to, where that is known.
 FILE = f"{INTERNAL}file"
-# SQL for the place of a bronze row in its table: its delivery, and its row in that file, as one number.
+# SQL for the place of a bronze row in its table: the number of its file's delivery and its row in that file, packed
+# into one number.
 BRONZE_POSITION = f"(shiftleft({BATCH}, {PLACE_BITS}) | {ROW})"
 
 
@@ -30,33 +35,37 @@ def traced(
     file: Column | None = None,
     origin: Sequence[Column] | None = None,
 ) -> DataFrame:
-    """Add the trace: the row itself, an id, when, in which position and in which file it arrived.
+    """Return the frame's columns with these `names`, or all of them, and a trace that makes each row a source row.
 
-    `origin` is the identity of the bronze row that it goes back to, as `ORIGIN` lists it.
+    `row_id` tells the rows apart, and is generated if not given. `landed`, `position` and `file` say when, in which
+    order and in which file a row arrived. `origin` identifies the bronze row that it goes back to, by the two parts
+    that `ORIGIN` names: the number of the bronze table, and the row's position there.
     """
     columns = [F.col(identifier(name)) for name in names or frame.columns]
+    bronze_parts = origin or [F.lit(None), F.lit(None)]
     trace = F.struct(
         F.struct(*columns).alias("source"),
         (F.monotonically_increasing_id() if row_id is None else row_id).alias("id"),
         (F.lit(0).cast("long") if landed is None else landed).alias("landed"),
         (F.lit(None).cast("long") if position is None else position).alias("position"),
         (F.lit(None).cast("string") if file is None else file).alias("file"),
-        *[value.cast("long").alias(name) for name, value in zip(ORIGIN, origin or [F.lit(None)] * 2, strict=True)],
+        *[value.cast("long").alias(name) for name, value in zip(ORIGIN, bronze_parts, strict=True)],
     )
     return frame.select(*columns, trace.alias(TRACE))
 
 
 def traced_anew(frame: DataFrame) -> DataFrame:
-    """Make each row its own source row. If it has a trace, it keeps when and in which file it arrived."""
+    """Make each row its own source row. A row that has a trace keeps its arrival and the bronze row behind it."""
     if TRACE not in frame.columns:
         return traced(frame)
     earlier, names = F.col(TRACE), frame.drop(TRACE).columns
-    origin = [earlier[name] for name in ORIGIN]
-    return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], origin)
+    bronze_row = [earlier[name] for name in ORIGIN]
+    return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], bronze_row)
 
 
 def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
-    """Rows of a bronze table as it stores them, in the columns with these names and a trace."""
+    """Return stored rows of the bronze `table` with a trace. A row's position in the table is also its id."""
     position = F.expr(BRONZE_POSITION)
-    landed, origin = F.unix_micros(F.col(INGESTED_AT)), [F.lit(table_number(table)), position]
-    return traced(rows, names, position, position, landed, F.col(FILE_PATH), origin)
+    landed = F.unix_micros(F.col(INGESTED_AT))
+    bronze_row = [F.lit(table_number(table)), position]
+    return traced(rows, names, position, position, landed, F.col(FILE_PATH), bronze_row)

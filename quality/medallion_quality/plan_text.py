@@ -1,4 +1,7 @@
-"""A query's plan as the engine prints it."""
+"""A query's plan as the engine prints it, and whether a plan or some SQL reads the clock.
+
+To read the clock is to call any function that may give another value each time: the time, the user or a random number.
+"""
 
 import contextlib
 import io
@@ -7,6 +10,7 @@ import threading
 
 from pyspark.sql import DataFrame
 
+# The functions that SQL can call without brackets, and then all of them.
 _BARE = "current_date|current_time|current_timestamp|current_user|localtimestamp|session_user"
 _CALLED = (
     f"{_BARE}|curdate|getdate|(?:timestamp_)?now|user|randn?|random|randstr|uniform|uuid|shuffle|reflect|java_method"
@@ -14,7 +18,9 @@ _CALLED = (
 # A column may be named like one of these functions, so it is the call that counts.
 _CALL = re.compile(rf"(?<![\w.#])({_CALLED})\s*\(|\b(to_)?unix_timestamp\(\s*\)", re.IGNORECASE)
 _BARE_CALL = re.compile(rf"(?<![\w.])({_BARE})\b", re.IGNORECASE)
+# A pattern for a string in quotes or a comment, in SQL.
 TEXT_OR_COMMENT = r"""(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|--[^\n]*|/\*.*?\*/)"""
+# Standard output is shared by all threads, so only one at a time may redirect it.
 _printing = threading.Lock()
 
 
@@ -25,18 +31,22 @@ def reads_clock(sql: str) -> bool:
 
 
 def calls_clock(plan: str) -> bool:
+    """Whether a printed plan calls such a function. In a plan every call has brackets."""
     return _CALL.search(plan) is not None
 
 
 def analysed(frame: DataFrame) -> str:
-    """A line of the result's columns, and then the analysed plan. Only Spark's own JVM gives that alone."""
+    """Return the frame's analysed plan, after one line that is no part of it: the result's columns, or an empty line.
+
+    Classic Spark can print that plan alone. The other engines print all their plans, and it is cut out of those.
+    """
     if (in_jvm := vars(frame).get("_jdf")) is not None:
         return f"\n{in_jvm.queryExecution().analyzed().toString()}"
     return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
 
 
 def plan_text(frame: DataFrame) -> str:
-    """`explain` is the one view of a plan that Spark, Spark Connect and Sail all give."""
+    """Return what `explain` prints. That is the one view of a plan that Spark, Spark Connect and Sail all give."""
     printed = io.StringIO()
     with _printing, contextlib.redirect_stdout(printed):
         frame.explain(extended=True)

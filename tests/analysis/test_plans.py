@@ -15,10 +15,10 @@ pytestmark = pytest.mark.on_spark
 @pytest.fixture(scope="module")
 def inputs(spark):
     new = mark(spark.range(3).selectExpr("id", "'a' AS uuid", "array(1, 2) AS parts"), followed=True)
-    whole = mark(spark.range(3).selectExpr("id AS k"), followed=False)
+    static = mark(spark.range(3).selectExpr("id AS k"), followed=False)
     new.createOrReplaceTempView("new_rows")
-    whole.createOrReplaceTempView("whole_rows")
-    return new, whole
+    static.createOrReplaceTempView("static_rows")
+    return new, static
 
 
 def sql(text):
@@ -36,12 +36,12 @@ SAFE = {
     "udf": lambda new, _: new.select(F.udf(lambda n: n)("id")),
     "pandas": lambda new, _: new.mapInPandas(lambda batches: batches, new.schema),
     "arrow": lambda new, _: new.mapInArrow(lambda batches: batches, new.schema),
-    "inner": lambda new, whole: new.join(whole.groupBy("k").count(), F.expr("id = k")),
-    "right": lambda new, whole: whole.join(new, F.expr("id = k"), "right"),
-    "anti": lambda new, whole: new.join(whole, F.expr("id = k"), "left_anti"),
+    "inner": lambda new, static: new.join(static.groupBy("k").count(), F.expr("id = k")),
+    "right": lambda new, static: static.join(new, F.expr("id = k"), "right"),
+    "anti": lambda new, static: new.join(static, F.expr("id = k"), "left_anti"),
     "union": lambda new, _: new.union(new),
-    "cte": sql("WITH t AS (SELECT * FROM new_rows) SELECT * FROM t, whole_rows WHERE id = k"),
-    "subquery": sql("SELECT (SELECT max(k) FROM whole_rows) FROM new_rows WHERE id IN (SELECT k FROM whole_rows)"),
+    "cte": sql("WITH t AS (SELECT * FROM new_rows) SELECT * FROM t, static_rows WHERE id = k"),
+    "subquery": sql("SELECT (SELECT max(k) FROM static_rows) FROM new_rows WHERE id IN (SELECT k FROM static_rows)"),
     "lateral": sql("SELECT id, part FROM new_rows LATERAL VIEW explode(parts) AS part"),
 }
 UNSAFE = {
@@ -50,11 +50,11 @@ UNSAFE = {
     "ranked": lambda new, _: new.select(F.row_number().over(Window.orderBy("id"))),
     "first few": lambda new, _: new.orderBy("id").limit(1),
     "distinct": lambda new, _: new.dropDuplicates(["id"]),
-    "subtracted": lambda new, whole: whole.exceptAll(new.select("id")),
-    "outer": lambda new, whole: new.join(whole, F.expr("id = k"), "full"),
-    "matched against": lambda new, whole: whole.join(new, F.expr("id = k"), "left_semi"),
-    "ignored": lambda _, whole: whole,
-    "in a subquery": sql("SELECT * FROM whole_rows WHERE k IN (SELECT id FROM new_rows)"),
+    "subtracted": lambda new, static: static.exceptAll(new.select("id")),
+    "outer": lambda new, static: new.join(static, F.expr("id = k"), "full"),
+    "matched against": lambda new, static: static.join(new, F.expr("id = k"), "left_semi"),
+    "ignored": lambda _, static: static,
+    "in a subquery": sql("SELECT * FROM static_rows WHERE k IN (SELECT id FROM new_rows)"),
 }
 
 
@@ -102,7 +102,7 @@ def test_an_action_on_the_new_rows_is_refused(yard, transform, action):
     assert "incremental=False" in outcome.message
 
 
-def test_whole_inputs_may_be_looked_at(yard):
+def test_static_inputs_may_be_looked_at(yard):
     yard.land("raw/a.csv", "id\n1")
     yard.land("rates/a.csv", "rate\n5")
     raw = yard.bronze()
@@ -113,4 +113,5 @@ def test_whole_inputs_may_be_looked_at(yard):
     )
     counted = ma.gold(inputs=[raw], name="counted")(lambda rows: rows.select(F.lit(rows.count()).alias("n")))
     yard.update(rated, counted)
-    assert (yard.rows("silver.clean", "n"), yard.rows("gold.counted", "n")) == (["5"], [1])
+    assert yard.rows("silver.clean", "n") == ["5"]
+    assert yard.rows("gold.counted", "n") == [1]

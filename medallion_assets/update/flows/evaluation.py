@@ -1,7 +1,9 @@
-"""From inputs, through views, to a flow's rows: converted, and ready to be judged.
+"""Running a table's flows on their inputs, through any views, to get rows that are ready to be validated.
 
-A flow is evaluated once for each place where rows enter it, with its other streams empty. That is sound because an
-incremental query treats each new row on its own, and it keeps one kind of source row in each branch.
+A flow is evaluated once for each place where rows enter it, with its other streams empty. For a union of two streams,
+that is once with the new rows of the first and once with those of the second. This is sound because an incremental
+query treats each new row on its own. It keeps one kind of source row in each branch, as the result of one evaluation is
+called.
 """
 
 import itertools
@@ -39,7 +41,11 @@ from medallion_resources.delta.update import Update
 
 @dataclass(frozen=True)
 class Entry:
-    """Traced rows that enter a flow: for the read with this `key` or, as `output`, for what its query returned."""
+    """Rows that enter a flow, such as the new rows of a stream or rows that are replayed from quarantine.
+
+    They stand for the input of the read with this `key`. With `output`, they stand instead for what a query returned:
+    that of the view that is read there, or the flow's own if the key is `OUTPUT`. `rows` is how many there are.
+    """
 
     flow: Flow
     key: str
@@ -50,9 +56,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Passage:
-    """The way of an entry's rows, or of whole inputs, to the end of their flow, where they are `branch`.
+    """One evaluation of a flow: the `entry` that it was given, and the `branch` that came out.
 
-    `unmatched` has, for each inner join on the way, the traced rows that it drops. It is None if some are not known.
+    There is no entry if the flow read only static inputs. `unmatched` has, for each inner join on the way, the traced
+    rows that the join drops. It is None if those are not known for every join.
     """
 
     entry: Entry | None
@@ -62,17 +69,21 @@ class Passage:
 
 @dataclass(frozen=True)
 class Transformed:
-    """The rows at the end of each flow. `views` are the rows that views judged on the way."""
+    """What a table's flows have made of their inputs."""
 
+    # The rows at the end of each branch, converted by the contract but not yet validated.
     parts: Sequence[Part]
+    # The rows that views with rules have validated on the way.
     views: Sequence[StagedRows]
     passages: Sequence[Passage]
+    # Side queries for what the queries' own checks look for, such as values that try_cast turned into NULL.
     probes: Sequence[Probe]
     # Whether a query read the clock, or anything else that is not one of its inputs.
     volatile: bool
     # What the queries called each column that is stored under another name.
     given_names: dict[str, str]
-    # For each input of a recomputed table, how its rows follow a change there. They have each key as a hidden column.
+    # For each input of a recomputed table, the keys by which its rows follow a change of that input. The rows in
+    # `parts` have each key as a hidden column.
     groupings: dict[str, Grouping]
     # The inputs that each flow's query was given, also those of the views.
     given_inputs: dict[Flow, Sequence[DataFrame]]
@@ -83,33 +94,34 @@ def evaluate(
 ) -> Transformed:
     """Run every flow, also those with no rows, so that the table's columns do not depend on which have any.
 
-    A view's rows are staged in `update`, to be judged only once. With none, its rules are just analysed.
+    `static_flows` read their inputs in full, and the other flows get the rows of their `entries`. A view's rows are
+    staged in `update`, so that they are validated only once. With no update, a view's rules are analysed but not run.
     """
-    walk, parts = _Walk(node, inputs, update), []
+    evaluation, parts = _Evaluation(node, inputs, update), []
     for flow in node.reads:
-        own = [entry for entry in entries if entry.flow is flow]
+        flow_entries = [entry for entry in entries if entry.flow is flow]
         if flow in static_flows:
-            parts.append(walk.of_whole_inputs(flow))
-            walk.passages.append(Passage(None, parts[-1].branch))
-        elif own:
-            parts += map(walk.in_order_of_arrival, own)
+            parts.append(evaluation.of_static_inputs(flow))
+            evaluation.passages.append(Passage(None, parts[-1].branch))
+        elif flow_entries:
+            parts += map(evaluation.in_order_of_arrival, flow_entries)
         else:
-            parts.append(walk.of_nothing(flow))
+            parts.append(evaluation.of_nothing(flow))
     return Transformed(
         parts,
-        walk.views,
-        walk.passages,
-        walk.probes,
-        walk.volatile,
-        walk.given_names,
-        walk.groupings,
-        walk.given_inputs,
+        evaluation.views,
+        evaluation.passages,
+        evaluation.probes,
+        evaluation.volatile,
+        evaluation.given_names,
+        evaluation.groupings,
+        evaluation.given_inputs,
     )
 
 
 def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
-    """The columns of a flow's query, if quarantine may hold its rows in them."""
-    part = _Walk(node, inputs, None).of_nothing(flow)
+    """Return the columns of a flow's result. There are none if quarantine only ever stores that flow's source rows."""
+    part = _Evaluation(node, inputs, None).of_nothing(flow)
     return part.frame.select(f"{part.branch.output}.*").schema if part.branch.may_hold_output else StructType()
 
 
@@ -118,16 +130,19 @@ class _Rows:
     """Rows on their way through a flow, and what the queries so far have done to them."""
 
     frame: DataFrame
-    so_far: PlanEffects = field(default_factory=PlanEffects)
+    effects: PlanEffects = field(default_factory=PlanEffects)
 
 
-class _Walk:
-    """Follows the reads of a table's flows down to its inputs, and gathers what it meets on the way back up."""
+class _Evaluation:
+    """Follows the reads of a table's flows down to the inputs, and runs each view and query on the way back up.
+
+    Its public attributes gather the fields of `Transformed`.
+    """
 
     def __init__(self, node: Node, inputs: Inputs, update: Update | None) -> None:
         self._node, self._inputs, self._update = node, inputs, update
-        self._numbers = itertools.count()
-        self._whole_views: dict[str, DataFrame] = {}
+        self._branch_numbers = itertools.count()
+        self._static_views: dict[str, DataFrame] = {}
         self.views: list[StagedRows] = []
         self.probes: list[Probe] = []
         self.volatile = False
@@ -135,126 +150,153 @@ class _Walk:
         self.groupings: dict[str, Grouping] = {}
         self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
         self.passages: list[Passage] = []
-        # By their numbers among the table's inputs: the columns of those read whole, and what looked at their rows.
-        self._columns: dict[int, StructType] = {}
+        # By their numbers among the table's inputs: the columns of each static input, and any action run on its rows.
+        self._input_columns: dict[int, StructType] = {}
         self._actions: dict[int | None, str] = {}
+        # For each inner join of the current entry, the rows that it drops. None stands for rows that are not known.
         self._unmatched: list[DataFrame | None] = []
 
     def in_order_of_arrival(self, entry: Entry) -> Part:
-        views, probes, self._unmatched = len(self.views), len(self.probes), []
+        """Evaluate an entry and note its passage. If the order of arrival matters, the result does not lose it."""
+        views_before, probes_before = len(self.views), len(self.probes)
+        self._unmatched = []
         part = self.of_entry(entry)
         if not part.branch.traced and self._inputs.ordered:
-            # The trace is lost, so only the order of the input can tell which row came first.
-            self.views[views:] = [stage for stage in self.views[views:] if stage.validated.branches[0].is_static]
-            del self.probes[probes:]
+            # The trace is lost, so only the order of the input can tell which row came first. Evaluate again with
+            # sorted rows, and forget the first attempt, except for its static views, which are not run a second time.
+            static_views = [stage for stage in self.views[views_before:] if stage.validated.branches[0].is_static]
+            self.views[views_before:] = static_views
+            del self.probes[probes_before:]
             part = self.of_entry(replace(entry, frame=entry.frame.orderBy(f"{TRACE}.landed", f"{TRACE}.position")))
         known = [rows for rows in self._unmatched if rows is not None]
         self.passages.append(Passage(entry, part.branch, known if len(known) == len(self._unmatched) else None))
         return part
 
-    def of_whole_inputs(self, flow: Flow) -> Part:
+    def of_static_inputs(self, flow: Flow) -> Part:
+        """Evaluate a flow on all rows of its inputs."""
         reads = self._node.reads[flow]
-        rows = self._run(flow, self._first_followed(reads), streaming=False)
+        rows = self._run_query(flow, self._static_inputs(reads), streaming=False)
         if isinstance(self._node.table.kind, Recomputed):
             rows = replace(rows, frame=self._with_keys(rows.frame))
         return self._table_part(flow, rows, reads[0].key if reads else None)
 
     def _with_keys(self, frame: DataFrame) -> DataFrame:
-        """The rows with their keys as hidden columns. A column that the contract leaves out must not be stored so."""
+        """Note a recomputed table's grouping keys, and return its rows with each key as a hidden column.
+
+        A column that the contract leaves out cannot be a key, because its values would then be stored after all.
+        """
         names, contract = self._node.inputs, self._node.table.contract
         stored: Collection[str] = frame.columns
         if contract:
             contract = with_matching_columns(contract, visible(frame.columns))
             stored = contract.sources(frame.columns, self._inputs.resolver)
-        self.groupings = groupings_of(frame, [(n, names[n], columns) for n, columns in self._columns.items()], stored)
-        for number in (number for number in self._columns if number in self._actions):
+        self.groupings = groupings_of(
+            frame, [(n, names[n], columns) for n, columns in self._input_columns.items()], stored
+        )
+        for number in (number for number in self._input_columns if number in self._actions):
             because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
             self.groupings[names[number]] = Grouping(whole_because=because)
         keys = {key.hidden: key for grouping in self.groupings.values() for key in grouping.keys}
-        if not keys or len(set(map(str.lower, frame.columns))) < len(frame.columns):
+        if not keys or _has_repeated_column(frame):  # `prepare` reports a repeated name.
             return frame
         return frame.withColumns({name: key_text(frame.schema[key.column]) for name, key in keys.items()})
 
     def of_entry(self, entry: Entry) -> Part:
+        """Evaluate a flow with the entry's rows in their place, and no rows in its other streams."""
         flow = entry.flow
         if entry.key == OUTPUT:
             return self._table_part(flow, _Rows(entry.frame), None)
-        inputs = [self._enter(flow, read, entry) for read in self._node.reads[flow]]
-        rows = self._run(flow, inputs, streaming=not flow.once)
+        inputs = [self._rows_of_read(flow, read, entry) for read in self._node.reads[flow]]
+        rows = self._run_query(flow, inputs, streaming=not flow.once)
         return self._table_part(flow, rows, None if entry.output else entry.key)
 
     def of_nothing(self, flow: Flow) -> Part:
-        """No rows, in the columns that the flow gives."""
-        streams, probes = self._node.streams(flow), len(self.probes)
+        """Evaluate a flow only for its columns, and return no rows."""
+        streams, probes_before = self._node.streams(flow), len(self.probes)
         if streams:
             part = self.of_entry(Entry(flow, streams[0].key, self._inputs.followed(streams[0].name, NO_ROWS)))
         else:
-            part = self.of_whole_inputs(flow)
-        del self.probes[probes:]
+            part = self.of_static_inputs(flow)
+        del self.probes[probes_before:]
         return replace(part, frame=part.frame.filter(F.lit(False)))
 
     def _table_part(self, flow: Flow, rows: _Rows, source_key: str | None) -> Part:
+        """Return the result of a flow's query under the table's column names, converted by the table's contract."""
         table, frame = self._node.table, rows.frame
         if renamed := stored_names(table, frame.columns, self._inputs.stored):
             frame = frame.withColumnsRenamed(renamed)
             self.given_names |= {stored: given for given, stored in renamed.items()}
-        branch = Branch(next(self._numbers), flow.name, source_key, OUTPUT, rows.so_far)
+        branch = Branch(next(self._branch_numbers), flow.name, source_key, OUTPUT, rows.effects)
         contract = table.contract.with_32_bits(self._inputs.float_columns) if table.contract else None
         return prepare(frame, branch, contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
 
-    def _enter(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
-        if read.key == entry.key and not entry.output:
+    def _rows_of_read(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
+        """Return the rows that one read gives while this entry is evaluated."""
+        is_entry_point = read.key == entry.key
+        if is_entry_point and not entry.output:
             return _Rows(mark(self._inputs.fixed(read.name, entry.frame), followed=True))
-        if not read.stream and read.key != entry.key:
-            return _Rows(mark(self._whole(read), followed=False))
+        if not read.stream and not is_entry_point:
+            return _Rows(mark(self._static_input(read), followed=False))
         if read.view is None:
+            # Another stream. It is empty, but needs a trace of the entry's type, so that the two can be unioned.
             empty = self._inputs.all_rows(read.name).filter(F.lit(False))
-            return _Rows(
-                mark(empty.withColumn(TRACE, F.lit(None).cast(entry.frame.schema[TRACE].dataType)), followed=True)
-            )
-        if read.key == entry.key:
+            no_trace = F.lit(None).cast(entry.frame.schema[TRACE].dataType)
+            return _Rows(mark(empty.withColumn(TRACE, no_trace), followed=True))
+
+        if is_entry_point:
             rows = _Rows(entry.frame)
         else:
-            rows = self._run(read.view.flow, [self._enter(flow, each, entry) for each in read.inputs], streaming=True)
-        branch = Branch(next(self._numbers), flow.name, None if entry.output else entry.key, read.key, rows.so_far)
-        entered = any(each.key == entry.key for each in read.walk())
+            rows = self._run_query(
+                read.view.flow, [self._rows_of_read(flow, each, entry) for each in read.inputs], streaming=True
+            )
+        branch = Branch(
+            next(self._branch_numbers), flow.name, None if entry.output else entry.key, read.key, rows.effects
+        )
+        has_rows = any(each.key == entry.key for each in read.walk())
         is_last_step = flow.keeps_values and read in self._node.reads[flow]
-        kept = self._judged(read, read.view, rows.frame, branch, entered, is_last_step)
-        return _Rows(mark(kept, followed=True), rows.so_far)
+        kept = self._validated_view(read, read.view, rows.frame, branch, has_rows, is_last_step)
+        return _Rows(mark(kept, followed=True), rows.effects)
 
-    def _whole(self, read: Read) -> DataFrame:
+    def _static_input(self, read: Read) -> DataFrame:
+        """Return all rows of a table or a view, with no trace."""
         if read.view is None:
             return self._inputs.all_rows(read.name)
-        return self._whole_view(read, read.view).drop(TRACE)
+        return self._static_view(read, read.view).drop(TRACE)
 
-    def _whole_view(self, read: Read, view: View) -> DataFrame:
-        """Its rows, with the trace of its own first input if that has come through."""
-        if read.name not in self._whole_views:
-            rows = self._run(view.flow, self._first_followed(read.inputs), streaming=False)
+    def _static_view(self, read: Read, view: View) -> DataFrame:
+        """Return a view's valid rows, computed only once, with its first input's trace if that came through."""
+        if read.name not in self._static_views:
+            rows = self._run_query(view.flow, self._static_inputs(read.inputs), streaming=False)
             source_key = read.inputs[0].key if read.inputs else None
-            branch = Branch(next(self._numbers), read.name, source_key, read.key, rows.so_far, is_static=True)
-            self._whole_views[read.name] = self._judged(read, view, rows.frame, branch, True)
-        return self._whole_views[read.name]
+            branch = Branch(next(self._branch_numbers), read.name, source_key, read.key, rows.effects, is_static=True)
+            self._static_views[read.name] = self._validated_view(read, view, rows.frame, branch, has_rows=True)
+        return self._static_views[read.name]
 
-    def _first_followed(self, reads: Sequence[Read]) -> list[_Rows]:
-        frames = [*map(self._followed, reads[:1]), *map(self._whole, reads[1:])]
+    def _static_inputs(self, reads: Sequence[Read]) -> list[_Rows]:
+        """Return all rows of each read, marked for the plan. Only the first read is traced and followed."""
+        frames = [*map(self._traced_input, reads[:1]), *map(self._static_input, reads[1:])]
         marked = []
         for position, (read, frame) in enumerate(zip(reads, frames, strict=True)):
             number = None if read.view else self._node.inputs.index(read.name)
             marked.append(_Rows(mark(frame, position == 0, number)))
             if number is not None:
-                self._columns.setdefault(number, frame.schema)
+                self._input_columns.setdefault(number, frame.schema)
         return marked
 
-    def _followed(self, read: Read) -> DataFrame:
+    def _traced_input(self, read: Read) -> DataFrame:
+        """Return all rows of a table or a view, with a trace."""
         if read.view:
-            return traced_anew(self._whole_view(read, read.view))
+            return traced_anew(self._static_view(read, read.view))
         return self._inputs.fixed(read.name, self._inputs.followed(read.name))
 
-    def _judged(
+    def _validated_view(
         self, read: Read, view: View, frame: DataFrame, branch: Branch, has_rows: bool, is_last_step: bool = False
     ) -> DataFrame:
-        """The rows that the view's rules keep. After the `is_last_step`, their values reach the table as they are."""
+        """Convert and validate the result of a view's query, and return the rows that its rules keep.
+
+        Unless the view `has_rows` in this evaluation, it is only converted. It `is_last_step` if the flow passes its
+        values to the table as they are, so that the table's condition for a delete can be tested here.
+        """
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
             spec = contract
@@ -269,15 +311,18 @@ class _Walk:
         kept = part.frame
         if has_rows and rules:
             is_delete = self._is_delete(part.frame) if is_last_step else None
-            judged = apply_rules([part], rules, self._inputs, is_delete=is_delete)
+            validated = apply_rules([part], rules, self._inputs, is_delete=is_delete)
             if self._update:
-                stage = stage_validated(self._update, self._inputs.engine, judged, (), [TRACE, part.branch.row_id])
+                stage = stage_validated(self._update, self._inputs.engine, validated, (), [TRACE, part.branch.row_id])
                 self.views.append(stage)
                 kept = stage.read(self._inputs.engine, stage.kept)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
 
     def _is_delete(self, rows: DataFrame) -> Column | None:
-        """Which of a view's rows a keyed table takes for deletes. None if that depends on a column that it converts."""
+        """Return the condition by which a keyed table takes a view's row for a delete.
+
+        Return None if the table has no deletes, or if the condition uses a column that the table has yet to convert.
+        """
         table = self._node.table
         if not isinstance(table.kind, Keyed) or not table.kind.versions.conditions:
             return None
@@ -292,7 +337,8 @@ class _Walk:
             return None
         return sail.expression(rows, " OR ".join(f"({each.condition}\n)" for each in deletes))
 
-    def _run(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
+    def _run_query(self, flow: Flow, inputs: Sequence[_Rows], streaming: bool) -> _Rows:
+        """Run the query of a flow or a view. If it is `streaming`, raise `DefinitionError` unless it is incremental."""
         frames = [rows.frame for rows in inputs]
         self.given_inputs[flow] = frames
         spark = self._inputs.engine.spark
@@ -312,7 +358,12 @@ class _Walk:
         self.volatile |= found.volatile
         self.probes += derived.probes
         if streaming and found.inner_joins:
-            self._unmatched += derived.unmatched if len(derived.unmatched) >= found.inner_joins else [None]
+            knows_each_join = len(derived.unmatched) >= found.inner_joins
+            self._unmatched += derived.unmatched if knows_each_join else [None]
         for rows in inputs:
-            found |= rows.so_far
+            found |= rows.effects
         return _Rows(derived.frame, found)
+
+
+def _has_repeated_column(frame: DataFrame) -> bool:
+    return len({name.lower() for name in frame.columns}) < len(frame.columns)
