@@ -25,11 +25,12 @@ def load_lakeflow(
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
     `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml, of which `target` and
-    `pipeline` choose a part. `schema` is for names of one part, and `parameters` are the pipeline's configuration.
-    `paths` has a place here for each path that it names, such as `{"/Volumes/main/raw": "landing"}`.
+    `pipeline` choose a part. `schema` is the schema of the tables whose names have none, and `parameters` are the
+    pipeline's configuration.
+    `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
 
-    `lake` and `engine` matter only to files that read rows outside a table's function, to declare tables by. They have
-    the defaults of `ma.definitions`.
+    `lake` and `engine` matter only if a file reads rows outside a table's function, for example to declare one table
+    for each row of another. They have the defaults of `ma.definitions`.
     """
     from medallion_assets.frontends.lakeflow.loading import load
     from medallion_assets.frontends.lakeflow.project.bundles import sources_of
@@ -58,7 +59,7 @@ def load_sql(
 ) -> list[Table | View]:
     """The tables and views of a `.sql` file, or of a folder of them, to give to `ma.definitions`.
 
-    `schema` is for names of one part, and `parameters` fill `${name}`.
+    `schema` is the schema of the tables whose names have none, and `parameters` has the value of each `${name}`.
     """
     from medallion_assets.frontends.lakeflow.loading import load
 
@@ -68,6 +69,7 @@ def load_sql(
 
 
 def _as_text(parameters: Mapping[str, object] | None) -> dict[str, str]:
+    """The parameters as text. A boolean Spark setting is spelled `true` or `false`, and any other as Python does."""
     return {
         name: str(value).lower() if isinstance(value, bool) and name.startswith("spark.") else str(value)
         for name, value in (parameters or {}).items()

@@ -1,4 +1,8 @@
-"""From what a Lakeflow project declares to the same table values that our own decorators make."""
+"""Building tables and views from what a Lakeflow project declares.
+
+They are the same values of `model` that the decorators such as `ma.silver` make. A dataset is Lakeflow's word for a
+table or a view, and a flow is a query that fills one.
+"""
 
 import difflib
 from collections.abc import Sequence
@@ -8,7 +12,7 @@ from typing import cast, get_args
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, FlowInto, Reference
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.read_files import Options, files_input, written_path
-from medallion_assets.frontends.lakeflow.streaming import Streaming
+from medallion_assets.frontends.lakeflow.streaming import StreamingTables
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY, build_table, kind_of_flows
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snapshotted
@@ -21,7 +25,10 @@ from medallion_resources.sources.column_names import clean_name
 
 
 def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | View]:
-    """All that can be built. What cannot is added to the problems."""
+    """Return each table and view that can be built. For any other, add the reason to `declared.problems`.
+
+    `schema` is the pipeline's default schema, and `paths` says where the paths that the project names are here.
+    """
     builder, built = _Builder(declared, schema, paths), []
     for dataset in declared.datasets:
         with declared.noting(dataset.origin):
@@ -31,10 +38,12 @@ def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | Vie
 
 
 class _Builder:
+    """Builds one dataset at a time, knowing all the others and the flows into each."""
+
     def __init__(self, declared: Declarations, schema: str, paths: Paths) -> None:
         self._declared, self._schema, self._paths = declared, schema, paths
         # A table or a flow that seems to be missing may be one that could not be read.
-        self._is_complete = not declared.problems
+        self._read_everything = not declared.problems
         self._datasets = {dataset.name: dataset for dataset in declared.datasets}
         self._flows: dict[str, list[FlowInto]] = {
             name: [FlowInto(None, name, each.body, each.origin)] if each.body else []
@@ -44,31 +53,34 @@ class _Builder:
         for flow in declared.flows:
             if flow.target in streaming:
                 self._flows[flow.target].append(flow)
-            elif self._is_complete:
+            elif self._read_everything:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
                 declared.refuse(flow.origin, problem.strip())
         for flows in self._flows.values():
-            flows[:] = [replace(flow, body=self._with_views(flow.body)) for flow in flows]
-        self._streaming = Streaming(self._datasets, self._flows)
+            flows[:] = [replace(flow, body=self._with_view_names_resolved(flow.body)) for flow in flows]
+        self._streaming_tables = StreamingTables(self._datasets, self._flows)
         # The tables that each one waits for: those that it reads, and those that its foreign keys refer to.
         self._needs = {
             name: {read.name for flow in flows for read in flow.body.references} for name, flows in self._flows.items()
         }
 
     def build(self, dataset: Dataset) -> Table | View | None:
+        """Return the dataset as a table or a view, or None if one of its flows has a problem that has been noted."""
         clauses, location, declared_flows = dataset.clauses, dataset.origin, self._flows[dataset.name]
         if clauses.listed.checks:
             raise DefinitionError(
                 "CHECK in a pipeline is not supported. Write CONSTRAINT name EXPECT (…) ON VIOLATION FAIL UPDATE."
             )
-        if not declared_flows and self._is_complete:
+        if not declared_flows and self._read_everything:
             raise DefinitionError(f"{dataset.name} has no query, and no flow fills it.")
         flows = [flow for each in declared_flows if (flow := self._flow(dataset, each))]
         if not flows or len(flows) < len(declared_flows):
             return None
+        # The start and end of an SCD type 2 version may be listed, but do not come from the query.
         columns = [column for column in clauses.listed.columns if column.name.upper() not in (START, END)]
         listed = replace(clauses.listed, columns=columns)
-        contract = listed.contract("fail", location, by_name=len(flows) > bool(dataset.body))
+        has_separate_flows = len(flows) > (1 if dataset.body else 0)
+        contract = listed.contract("fail", location, by_name=has_separate_flows)
         if dataset.kind == "view":
             if any(not column.nullable for column in listed.columns):
                 raise DefinitionError(
@@ -89,38 +101,51 @@ class _Builder:
             cleans_names=True,
         )
 
-    def _with_views(self, body: Body) -> Body:
-        """A view is in no schema, so a name of one part finds it whichever schema is the current one."""
+    def _with_view_names_resolved(self, body: Body) -> Body:
+        """Return the body with the pipeline's default schema in each name that means a view.
+
+        A view is in no schema, so a name of one part finds it whichever schema USE has made the current one.
+        """
         references = []
         for reference in body.references:
             name = reference.name and qualified(reference.name.partition(".")[2], self._schema)
-            is_view = reference.bare and name in self._datasets and self._datasets[name].kind == "view"
-            references.append(replace(reference, name=name) if is_view else reference)
+            means_view = reference.bare and self._is_view(name)
+            references.append(replace(reference, name=name) if means_view else reference)
         return replace(body, references=references)
 
+    def _is_view(self, name: str | None) -> bool:
+        return name in self._datasets and self._datasets[name].kind == "view"
+
     def _kind(self, dataset: Dataset, flows: Sequence[FlowInto]) -> Kind:
+        """Return how the table's rows are stored: appended, merged by key, from snapshots, or recomputed."""
         versions = flows[0].versions
         if any(flow.versions != versions for flow in flows):
             raise DefinitionError(f"all flows into {dataset.name} must be AUTO CDC with the same clauses, or none.")
         if versions and versions.takes_snapshots:
             return Snapshotted(_with_delete_tolerance(versions, dataset), reads_whole=True)
-        because = self._streaming.whole_because(dataset.name) if dataset.kind == "streaming" else None
+        because = self._streaming_tables.why_recomputed(dataset.name) if dataset.kind == "streaming" else None
         if because:
             return RecomputedKeyed(versions, because) if versions else Recomputed(because)
         return kind_of_flows(dataset.kind == "streaming", versions)
 
     def _settings(self, dataset: Dataset, within: tuple[str, ...]) -> dict[str, str]:
-        """A table is updated in one piece, with the settings of its flows and of the views that they read."""
+        """Return the Spark settings of a table: its own, and those of its flows and of the views that they read.
+
+        They are merged because a table is updated in one piece. `within` has the views that the recursion is in.
+        """
         settings: dict[str, str] = {}
         for flow in self._flows[dataset.name]:
             for name in (reference.name for reference in flow.body.references):
-                if name in self._datasets and self._datasets[name].kind == "view" and name not in within:
+                if name and self._is_view(name) and name not in within:
                     settings |= self._settings(self._datasets[name], (*within, name))
             settings |= flow.settings
         return settings | dict(dataset.settings)
 
     def _foreign_keys(self, dataset: Dataset) -> list[ReferenceRule]:
-        """Warnings for keys into the pipeline's tables, unless one would make a table wait for itself."""
+        """Return a rule that warns for each FOREIGN KEY into another table of the pipeline.
+
+        The rule makes this table wait for the other. So a key gets no rule if the other table waits for this one.
+        """
         found = []
         for key in dataset.clauses.listed.foreign_keys:
             name = ".".join(key.table)
@@ -149,20 +174,24 @@ class _Builder:
         return found
 
     def _waits_for(self, name: str, other: str) -> bool:
+        """Whether the table `name` is `other`, or is updated after it because it needs it, directly or not."""
         reached: set[str | None] = {name}
         while more := {need for each in reached for need in self._needs.get(each or "", ())} - reached:
             reached |= more
         return other in reached
 
     def _flow(self, dataset: Dataset, flow: FlowInto) -> Flow | None:
-        """None if it has problems. Each is noted at the line of its read."""
-        body, problems = flow.body, len(self._declared.problems)
+        """Return the flow with its inputs, or None if it has problems. Each problem is noted with its line."""
+        body, earlier_problems = flow.body, len(self._declared.problems)
         takes_snapshots = flow.versions is not None and flow.versions.takes_snapshots
-        if dataset.kind == "streaming" and bool(body.streams) == flow.once and not takes_snapshots:
-            problem = "reads no STREAM. Add one, or make it a MATERIALIZED VIEW"
-            if flow.once:
-                problem = "runs ONCE, so it cannot read a STREAM"
-            self._declared.refuse(flow.origin, f"the query for {dataset.name} {problem}.")
+        if dataset.kind == "streaming" and not takes_snapshots:
+            query_for = f"the query for {dataset.name}"
+            if flow.once and body.streams:
+                self._declared.refuse(flow.origin, f"{query_for} runs ONCE, so it cannot read a STREAM.")
+            elif not flow.once and not body.streams:
+                self._declared.refuse(
+                    flow.origin, f"{query_for} reads no STREAM. Add one, or make it a MATERIALIZED VIEW."
+                )
         if body.keeps_first and not self._knows_arrival(body, ()):
             self._declared.refuse(
                 flow.origin,
@@ -173,7 +202,7 @@ class _Builder:
         for reference in dict.fromkeys(body.references):
             with self._declared.noting(reference.origin):
                 by_reference[reference] = self._input(dataset, flow, reference)
-        if len(by_reference) < len(set(body.references)) or len(self._declared.problems) > problems:
+        if len(by_reference) < len(set(body.references)) or len(self._declared.problems) > earlier_problems:
             return None
         inputs = [by_reference[reference] for reference in body.references]
         query = body.query(self._declared.names_rescued_data)
@@ -183,12 +212,16 @@ class _Builder:
         )
 
     def _knows_arrival(self, body: Body, within: tuple[str, ...]) -> bool:
-        name = body.streams[0].name if body.keeps_order else None
-        if name is None or name not in self._datasets or self._datasets[name].kind != "view" or name in within:
-            return body.keeps_order
+        """Whether the order in which rows arrived is still known in this body, also through the views that it reads."""
+        if not body.keeps_order:
+            return False
+        name = body.streams[0].name
+        if name is None or not self._is_view(name) or name in within:
+            return True
         return all(self._knows_arrival(flow.body, (*within, name)) for flow in self._flows[name])
 
     def _input(self, dataset: Dataset, flow: FlowInto, reference: Reference) -> Input:
+        """Return the input for one read: a table, a Delta table at a path, or files that a bronze table loads first."""
         files, name = reference.files, reference.name or ""
         if files is None:
             return Input(OutsideTable(name) if self._is_outside(name) else name, reference.stream)
@@ -199,7 +232,7 @@ class _Builder:
             folder = clean_name(files.path.rstrip("/").rpartition("/")[2])[:80]
             name = f"paths.{folder}_{Fingerprint.of(files.path.rstrip('/')).digest[:6]}"
             return Input(OutsideTable(name, self._paths.locate(files.path).address), reference.stream)
-        # Each path keeps its own ledger, however the query is rearranged.
+        # The bronze table is named by the path, so it keeps its record of loaded files if the query is rearranged.
         is_one_of_several = sum(each.is_landed for each in flow.body.references) > 1
         digest = Fingerprint.of(written_path(files)).digest[:6] if is_one_of_several else None
         name = "_".join(filter(None, [dataset.name, flow.name, digest]))
@@ -210,19 +243,24 @@ class _Builder:
         )
 
     def _is_outside(self, name: str) -> bool:
-        """Whether a table is plainly another's: its schema is not one of the pipeline's, nor a slip for one."""
+        """Whether a table is outside the pipeline: its schema is none of the pipeline's, nor a likely typo of one."""
         schemas = {self._schema.lower(), *(defined.partition(".")[0] for defined in self._datasets)}
         return not difflib.get_close_matches(name.partition(".")[0], schemas, cutoff=0.85)
 
 
 def _with_delete_tolerance(versions: Versions, dataset: Dataset) -> Versions:
+    """Return `versions` with the limit, from the table's properties, on how many keys one snapshot may delete."""
     given = dataset.clauses.properties.get(DELETE_TOLERANCE_PROPERTY)
     limit = int(given) if given and given.isdigit() else given
     return replace(versions, delete_tolerance=Tolerance.parse(limit, DELETE_TOLERANCE_PROPERTY))
 
 
 def _layer(dataset: Dataset, flows: Sequence[FlowInto]) -> Layer:
-    """What its author calls it, or else what it does."""
+    """Return the table's layer: bronze, silver or gold.
+
+    That is the first layer named by its `quality` property, its schema or a word of its name. Failing that, a table
+    that reads files is bronze, any other streaming table is silver, and a materialized view is gold.
+    """
     schema, table = dataset.name.split(".")
     for word in (dataset.clauses.properties.get("quality", "").lower(), schema, *table.split("_")):
         if word in get_args(Layer):

@@ -1,4 +1,4 @@
-"""From a Lakeflow project's files to its tables, or to a list of all that stands in the way."""
+"""Loading a Lakeflow project: reading its Python and SQL files, and building the tables that they declare."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,11 @@ from medallion_resources.storage.location import Location
 def load(
     sources: Sources, mapped: Mapping[str, str], lake: str | None = None, engine: str | None = None
 ) -> list[Table | View]:
-    """`mapped` has the place here of each path that the files name. The `lake` and `engine` are for its lookups."""
+    """Return the project's tables and views. If anything is wrong, raise `Unloadable` with all problems at once.
+
+    `mapped` says where each path that the files name, such as /Volumes/main/raw, is here. `lake` and `engine` are used
+    only if a Python file reads rows while it is loaded, for example to declare one table for each row of another.
+    """
     declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema)
     scripts: list[Script] = []
     for file in sources.files:
@@ -30,9 +34,8 @@ def load(
             declared.problems.append(str(error))
     functions = None
     if in_python := [script for script in scripts if script.language == "python"]:
-        from medallion_assets.frontends.lakeflow.python.describing import (
-            read_python,  # Spark Connect is slow to import.
-        )
+        # These import Spark Connect, which is slow, and which a project in SQL alone does not need.
+        from medallion_assets.frontends.lakeflow.python.describing import read_python
         from medallion_assets.frontends.lakeflow.python.lookups import Lookups
 
         tables = Lake(Location.parse(lake or "lake"))

@@ -1,7 +1,9 @@
 """DataFrames that remember which input row each of their rows came from.
 
-A user's function gets DataFrames that show only its columns. Behind each stands a twin with one more, the trace.
-Row-wise methods are applied to the twin; any other method gives an ordinary DataFrame, and the trace ends there.
+Quarantine needs the source row of each rejected row. That travels in a hidden column, the trace, which a user's
+function must not see. So the function gets DataFrames that show only its own columns. Behind each stands a twin that
+also has the trace. A method such as `select` or `join` is applied to the twin. Any other method, such as `groupBy`,
+gives an ordinary DataFrame, and the trace ends there.
 """
 
 import functools
@@ -26,6 +28,7 @@ TRACED_METHODS = (
     "withMetadata drop alias fillna replace dropna join crossJoin hint repartition coalesce sort orderBy "
     "sortWithinPartitions"
 ).split()
+# The text of an expression that may have a `*` within a call, as struct(*) has.
 _MAY_BE_A_NESTED_STAR = re.compile(r"\((?:.*[,.])?\s*\*|[(,]\s*unresolved(star|regex)", re.IGNORECASE | re.DOTALL)
 DE_DUPLICATING = ("dropDuplicates", "drop_duplicates", "dropDuplicatesWithinWatermark")
 METADATA = "_metadata"
@@ -34,10 +37,11 @@ _SPARE = f"{INTERNAL}spare"
 
 @dataclass(frozen=True)
 class Twin:
-    """A frame with its `hidden` columns: the trace, and `_metadata` until that is selected.
+    """A `frame` of which a user's function sees all but the `hidden` columns.
 
-    `unmatched` are the traced rows that its inner joins drop. With `keeps_first`, of duplicates the first to arrive
-    stays.
+    Those are the trace, and a file's `_metadata` until the function selects it. `unmatched` has, for each inner join
+    that led to the frame, the traced rows that the join dropped. With `keeps_first`, `dropDuplicates` keeps the row
+    that arrived first.
     """
 
     frame: DataFrame
@@ -51,16 +55,18 @@ class Twin:
 
     @functools.cached_property
     def shown(self) -> DataFrame:
+        """The frame without its hidden columns."""
         return self.frame.drop(*self.hidden) if self.hidden else self.frame
 
 
 def twin_of(frame: DataFrame) -> Twin:
+    """Return the twin behind a DataFrame. An ordinary DataFrame gets one with no hidden columns."""
     twin: Twin = vars(frame).get("_medallion_twin") or Twin(frame)
     return twin
 
 
 def follow(twin: Twin) -> DataFrame:
-    """The DataFrame that a user's function gets."""
+    """Return the DataFrame for a user's function: it shows no hidden column, and its methods carry them on."""
     base: type = type(twin.shown)
     followed: DataFrame = object.__new__(_followed_class(base))
     vars(followed).update(vars(twin.shown), _medallion_twin=twin)
@@ -69,7 +75,10 @@ def follow(twin: Twin) -> DataFrame:
 
 @functools.cache
 def _followed_class(base: type) -> type[DataFrame]:
-    """Classic Spark and Spark Connect have a DataFrame class each."""
+    """Return a subclass of `base` whose methods work on the twin.
+
+    It is made at run time, because classic Spark and Spark Connect have a DataFrame class each.
+    """
 
     def column(self: DataFrame, item: Any) -> Any:
         twin = twin_of(self)
@@ -91,40 +100,56 @@ def _followed_class(base: type) -> type[DataFrame]:
 
     methods: dict[str, Any] = {name: functools.partialmethod(_apply, name) for name in TRACED_METHODS}
     methods |= dict.fromkeys(DE_DUPLICATING, _without_duplicates)
-    methods["withWatermark"] = lambda self, *_, **__: self  # No row comes too late.
+    methods["withWatermark"] = lambda self, *_, **__: self  # A late row is never dropped here.
     return type(base.__name__, (base,), {**methods, "__getitem__": column, "__getattr__": attribute})
 
 
 def _without_duplicates(frame: DataFrame, subset: Sequence[str] | None = None) -> DataFrame:
+    """`dropDuplicates`. The trace is kept only if it decides which duplicate stays: the first one to arrive."""
     twin = twin_of(frame)
     if not (twin.keeps_first and twin.traced and subset):
         return follow(Twin(twin.shown.dropDuplicates(None if subset is None else list(subset))))
     arrival = [F.col(TRACE)[part] for part in ("landed", "position", "id")]
-    turn = F.row_number().over(Window.partitionBy(*map(identifier, subset)).orderBy(*arrival))
-    return follow(replace(twin, frame=twin.frame.withColumn(_SPARE, turn).filter(F.col(_SPARE) == 1).drop(_SPARE)))
+    rank = F.row_number().over(Window.partitionBy(*map(identifier, subset)).orderBy(*arrival))
+    first_rows = twin.frame.withColumn(_SPARE, rank).filter(F.col(_SPARE) == 1).drop(_SPARE)
+    return follow(replace(twin, frame=first_rows))
 
 
 def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataFrame:
+    """Call one of `TRACED_METHODS`: with the hidden columns if they can be carried on, and else without them."""
     if "other" in kwargs:
         args = (kwargs.pop("other"), *args)
-    twins = [twin_of(frame), *([twin_of(args[0])] if method in JOIN_METHODS else [])]
-    rest = args[len(twins) - 1 :]
-    # The one whose hidden columns are carried on.
-    leads = [twin for twin in twins if twin.traced] or [twin for twin in twins if twin.hidden]
-    if len(leads) == 1:
-        lead = leads[0]
-        try:
-            frames = [twin.frame if twin is lead else twin.shown for twin in twins]
-            carried, hidden = _carry(method, frames, lead.hidden, frame.columns, rest, kwargs)
-            exposed = any(_takes_in_trace(twins[0], each) for each in _flattened([rest, kwargs]))
-            if carried.columns.count(TRACE) == lead.traced and not exposed:
-                earlier = [rows for twin in twins for rows in twin.unmatched]
-                new = _unmatched(twins, *rest, **kwargs) if twins[1:] and lead.traced else []
-                return follow(Twin(carried, hidden, (*earlier, *new), lead.keeps_first))
-        except PySparkException:
-            pass  # It aggregates, or it is wrong: the plain call below tells which.
-    plain: DataFrame = getattr(twins[0].shown, method)(*[twin.shown for twin in twins[1:]], *rest, **kwargs)
-    return follow(Twin(plain))
+    twins = [twin_of(frame)]
+    if method in JOIN_METHODS:
+        twins.append(twin_of(args[0]))
+        args = args[1:]
+    try:
+        if carried := _with_hidden_columns(frame, method, twins, args, kwargs):
+            return follow(carried)
+    except PySparkException:
+        pass  # Either the call aggregates, or it is wrong. The plain call below tells which.
+    first, *others = (twin.shown for twin in twins)
+    return follow(Twin(getattr(first, method)(*others, *args, **kwargs)))
+
+
+def _with_hidden_columns(
+    frame: DataFrame, method: str, twins: Sequence[Twin], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Twin | None:
+    """Return the method's result with the hidden columns of one of the twins, or None if those cannot be carried on."""
+    carriers = [twin for twin in twins if twin.traced] or [twin for twin in twins if twin.hidden]
+    if len(carriers) != 1:
+        return None
+    carrier = carriers[0]
+    frames = [twin.frame if twin is carrier else twin.shown for twin in twins]
+    result, hidden = _carry(method, frames, carrier.hidden, frame.columns, args, kwargs)
+    if any(_takes_in_trace(twins[0], argument) for argument in _flattened([args, kwargs])):
+        return None
+    if result.columns.count(TRACE) != (1 if carrier.traced else 0):
+        return None
+    unmatched = [rows for twin in twins for rows in twin.unmatched]
+    if method in JOIN_METHODS and carrier.traced:
+        unmatched += _unmatched(twins, *args, **kwargs)
+    return Twin(result, hidden, tuple(unmatched), carrier.keeps_first)
 
 
 def _carry(
@@ -135,7 +160,11 @@ def _carry(
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> tuple[DataFrame, tuple[str, ...]]:
-    """The method's result with the hidden columns in it, and those that are still hidden."""
+    """Call the method on `frames[0]` so that the hidden columns neither get lost nor change what it does.
+
+    `frames[1]` is the other side of a join, and `shown` are the columns that the user sees. Return the result, and the
+    names of its columns that are still hidden.
+    """
     if method == "toDF":
         names = iter(args)
         args = [name if name in hidden else next(names, "") for name in frames[0].columns] + list(names)
@@ -144,9 +173,8 @@ def _carry(
     elif method in ("sort", "orderBy", "sortWithinPartitions"):
         args = [_by_position(shown, each) if isinstance(each, int) else each for each in _flattened(args)]
     elif method in ("select", "selectExpr"):
-        return _select(
-            method, frames[0], hidden, args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
-        )
+        is_one_list = len(args) == 1 and isinstance(args[0], list | tuple)
+        return _select(method, frames[0], hidden, args[0] if is_one_list else args)
     elif method in ("withColumn", "drop") and METADATA in [each for each in args if isinstance(each, str)]:
         hidden = tuple(name for name in hidden if name != METADATA)
     return getattr(frames[0], method)(*frames[1:], *args, **kwargs), hidden
@@ -155,7 +183,10 @@ def _carry(
 def _select(
     method: str, frame: DataFrame, hidden: tuple[str, ...], items: Sequence[Any]
 ) -> tuple[DataFrame, tuple[str, ...]]:
-    """A star brings the hidden columns along, and any other list has them added."""
+    """Select the items, and those hidden columns that no `*` brings along. Return the same as `_carry` does.
+
+    If `_metadata` is one of the items, it becomes an ordinary column in that item's place.
+    """
     is_named = [METADATA in hidden and str(item) in (METADATA, f"Column<'{METADATA}'>") for item in items]
     if any(is_named):
         spare = F.col(METADATA).alias(_SPARE) if method == "select" else f"{METADATA} AS {_SPARE}"
@@ -168,7 +199,10 @@ def _select(
 
 
 def _unmatched(twins: Sequence[Twin], on: Any = None, how: str | None = None) -> list[DataFrame]:
-    """The traced rows that an inner join drops. One with no condition drops them only if the other side is empty."""
+    """Return the traced rows that a join of these twins drops, if it is a kind of join whose losses are quarantined.
+
+    A join with no condition drops rows only if its other side is empty.
+    """
     left, right = twins
     if not join_rule(join_kind_named(how or "inner"), stream_is_left=left.traced).quarantines_unmatched:
         return []
@@ -177,7 +211,11 @@ def _unmatched(twins: Sequence[Twin], on: Any = None, how: str | None = None) ->
 
 
 def _takes_in_trace(twin: Twin, argument: object) -> bool:
-    """As struct(*) or hash(t.*) would. The text only raises the question, since a regular expression looks the same."""
+    """Whether an argument would take the hidden columns into its value, as struct(*) or hash(t.*) would.
+
+    The text alone cannot tell, since a regular expression such as '(.*)' looks the same. So the engine plans the
+    expression with and without the hidden columns.
+    """
     if not isinstance(argument, Column | str) or not _MAY_BE_A_NESTED_STAR.search(str(argument)):
         return False
     column = (F.expr(argument) if isinstance(argument, str) else argument).alias("probe")
@@ -189,7 +227,7 @@ def _takes_in_trace(twin: Twin, argument: object) -> bool:
 
 
 def _by_position(shown: Sequence[str], position: int) -> Column | int:
-    """Sorting takes positions from 1, and negative ones for descending order. The trace must not be counted."""
+    """Return the column that `orderBy(position)` means. Shown columns count from 1, and a minus sorts descending."""
     if not 0 < abs(position) <= len(shown):
         return 0  # PySpark refuses it.
     column = F.col(identifier(shown[abs(position) - 1]))
@@ -197,6 +235,7 @@ def _by_position(shown: Sequence[str], position: int) -> Column | int:
 
 
 def _flattened(value: object) -> list[Any]:
+    """Return the values within nested lists, tuples and dicts as one list."""
     if isinstance(value, dict | list | tuple):
         return [each for item in (value.values() if isinstance(value, dict) else value) for each in _flattened(item)]
     return [value]

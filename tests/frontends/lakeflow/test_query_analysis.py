@@ -13,7 +13,7 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.resolver import Resolver
 from medallion_resources.sources.column_names import clean_name
 
-ORIGIN = SourceLocation(Path("pipeline.sql"), 1)
+LOCATION = SourceLocation(Path("pipeline.sql"), 1)
 RESOLVER = Resolver({}, clean_name)
 TABLES = {
     "mine.s": "SELECT * FROM VALUES (1, '10', 5), (2, 'x', 6), (3, 'y', 7) AS v(id, n, unit_price)",
@@ -23,12 +23,12 @@ TABLES = {
 
 def prepared(spark, sql):
     """The query and its inputs, of which the streams are traced."""
-    template = find_references(sql, ORIGIN, Naming("mine"))
+    template = find_references(sql, LOCATION, Naming("mine"))
     inputs = []
     for reference in template.references:
         frame = spark.sql(TABLES[reference.name])
         inputs.append(mark(traced(frame) if reference.stream else frame, reference.stream))
-    return SqlQuery(template.text, ORIGIN), inputs
+    return SqlQuery(template.text, LOCATION), inputs
 
 
 def run(spark, sql):
@@ -37,7 +37,7 @@ def run(spark, sql):
 
 
 def checks(sql):
-    return SqlQuery(find_references(sql, ORIGIN, Naming("mine")).text, ORIGIN).checks
+    return SqlQuery(find_references(sql, LOCATION, Naming("mine")).text, LOCATION).checks
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,8 @@ def test_check_goes_as_far_as_it_can_before_any_file_has_landed(yard):
         "pipeline.sql", "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('none', format => 'csv')"
     )
     done = yard.cli("check", path)
-    assert (done.exit_code, "checked in part" in done.stdout) == (0, True)
+    assert done.exit_code == 0
+    assert "checked in part" in done.stdout
 
 
 def test_a_name_that_delta_does_not_allow_is_stored_cleaned_and_read_as_it_was_given(yard):
@@ -149,5 +150,6 @@ def test_a_name_that_delta_does_not_allow_is_stored_cleaned_and_read_as_it_was_g
         *tables, ma.gold(inputs=["default.t"], name="mine")(lambda rows: rows.select(rows["Order Id"].alias("n")))
     )
     assert yard.rows("default.t") == [{"order_id": 7, "count_1": 1}]
-    assert (yard.rows("default.u", "n"), yard.rows("gold.mine", "n")) == ([8], [7])
+    assert yard.rows("default.u", "n") == [8]
+    assert yard.rows("gold.mine", "n") == [7]
     assert yard.cli("check", yard.folder / "pipeline.sql").exit_code == 0

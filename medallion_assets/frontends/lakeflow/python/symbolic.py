@@ -1,4 +1,8 @@
-"""A DataFrame that is only described: what it reads, what it does to streams, and how to make the real one."""
+"""Symbolic DataFrames, which stand in for real ones while a Lakeflow pipeline is loaded with no engine.
+
+A table's function does not declare its inputs, so it is called once with symbolic DataFrames. These have no rows. They
+only record which tables are read, what is done to the streams among them, and how to make the real DataFrame later.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +37,7 @@ _OPERATIONS = {
     **dict.fromkeys(["distinct", *DE_DUPLICATING], Operation.DEDUPLICATE),
     **dict.fromkeys(["groupBy", "groupby", "agg"], Operation.AGGREGATE),
 }
+# The methods that give rows, or a fact about rows, in place of a DataFrame.
 _ACTIONS = ("collect", "count", "first", "head", "take", "tail", "isEmpty", "toPandas", "toArrow", "toLocalIterator")
 _REFUSED = {
     "write": "A table's function returns its rows, and writes nothing",
@@ -46,17 +51,19 @@ _REFUSED = {
 
 @dataclass(frozen=True)
 class Outline:
-    """What is known of a DataFrame.
+    """What is known of a symbolic DataFrame without an engine."""
 
-    `text` spells out its steps, and `holds` has what text cannot: their functions and data. The other fields are as
-    those of `Body`.
-    """
-
+    # The tables and files that it is made from.
     reads: tuple[Reference, ...] = ()
+    # The calls that made it, as text.
     text: str = ""
+    # What it does to a stream that cannot be done on the new rows alone, such as "aggregates a stream".
     whole_because: str | None = None
+    # Whether it drops duplicates from a stream by some columns. The row that arrived first is then the one to keep.
     keeps_first: bool = False
+    # Whether each row can be followed back to a row of one stream, so that its place in the order of arrival is known.
     keeps_order: bool = True
+    # The functions and data among the arguments of those calls, which `text` cannot show.
     holds: tuple[Any, ...] = ()
 
     @property
@@ -65,7 +72,12 @@ class Outline:
 
 
 class SymbolicDataFrame(DriverOnly):
-    """Its methods give further sketches. While a function runs on the engine, it acts as the real DataFrame."""
+    """A stand-in for a DataFrame. Each of its methods records the call, and returns another symbolic DataFrame.
+
+    `make` makes the real object, and `kind` is that object's class: `groupBy`, for one, gives a GroupedData. A symbolic
+    DataFrame may outlive the loading, in a global variable. While a function runs on the engine, it acts as the real
+    one.
+    """
 
     def __init__(self, outline: Outline, make: Callable[[], Any], kind: type = DataFrame) -> None:
         self._outline, self._make, self._kind = outline, make, kind
@@ -86,12 +98,12 @@ class SymbolicDataFrame(DriverOnly):
         if name.startswith("create") and name.endswith("TempView"):
             return lambda view: current_call().temp_views.update({view.lower(): self})
         if name in LAYOUT or (name in _ACTIONS and self._kind is DataFrame):
-            return _look(self, name)
+            return _look_up(self, name)
         if name == "sparkSession":
             return current_call().session
         if hasattr(self._kind, name):
             return lambda *args, **kwargs: self._step(name, args, kwargs)
-        return F.col(identifier(name))
+        return F.col(identifier(name))  # As in `orders.amount`.
 
     def __getitem__(self, item: Any) -> Any:
         if is_on_engine():
@@ -106,6 +118,7 @@ class SymbolicDataFrame(DriverOnly):
         return type(real(self)) if is_on_engine() else self._kind
 
     def _step(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> "SymbolicDataFrame":
+        """Record a call of a method, and return the symbolic DataFrame for its result."""
         others = [each._outline for each in (*args, *kwargs.values()) if type(each) is SymbolicDataFrame]
         written = _spelled([args, kwargs])
         if method not in ("withColumnRenamed", "alias"):
@@ -119,17 +132,21 @@ class SymbolicDataFrame(DriverOnly):
         return SymbolicDataFrame(outline, make, GroupedData if is_grouping else DataFrame)
 
 
-def outline_of(sketch: SymbolicDataFrame) -> Outline:
-    return sketch._outline
+def outline_of(frame: SymbolicDataFrame) -> Outline:
+    """Return what is known of the frame. This is no attribute, because the frame's attributes are its columns."""
+    return frame._outline
 
 
-def maker_of(sketch: SymbolicDataFrame) -> Callable[[], Any]:
-    """The function that makes the real DataFrame. Its closure holds the arguments of every step."""
-    return sketch._make
+def maker_of(frame: SymbolicDataFrame) -> Callable[[], Any]:
+    """Return the function that makes the real DataFrame. Its closure holds the arguments of every step."""
+    return frame._make
 
 
 def real(value: Any) -> Any:
-    """A sketch as the DataFrame that it describes, made once in each call. Any other value is as it is."""
+    """Return the real DataFrame for a symbolic one, and any other value as it is.
+
+    The real DataFrame is made only once in each call of a table's function.
+    """
     if type(value) is not SymbolicDataFrame:
         return value
     made = current_call().made
@@ -189,17 +206,20 @@ def _operation_of(method: str, written: str) -> Operation:
 
 
 def _spelled(value: Any) -> str:
+    """Return a call's arguments as text. The text goes into stored fingerprints, so its form must not change."""
     if type(value) is SymbolicDataFrame:
         return str(value._outline.text)
     if isinstance(value, list | tuple):
         return f"({', '.join(map(_spelled, value))})"
     if isinstance(value, dict):
         return _spelled(list(value.items()))
-    return getattr(value, "__qualname__", "") if callable(value) and not isinstance(value, Column) else repr(value)
+    if callable(value) and not isinstance(value, Column):
+        return getattr(value, "__qualname__", "")
+    return repr(value)
 
 
 def held_by(value: Any) -> list[Any]:
-    """The functions and data within a step's arguments, such as a Column's UDFs, which their text does not show."""
+    """Return the functions and data in a call's arguments that their text does not show, such as a Column's UDFs."""
     if type(value) is SymbolicDataFrame:
         return list(value._outline.holds)
     if isinstance(value, list | tuple | dict):
@@ -213,6 +233,7 @@ def held_by(value: Any) -> list[Any]:
 
 
 def _sql_within(value: Any) -> Iterator[str]:
+    """Yield the text of each string and Column in a call's arguments, since any of them may be SQL."""
     if isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _sql_within(each)
@@ -220,22 +241,28 @@ def _sql_within(value: Any) -> Iterator[str]:
         yield str(value).removeprefix("Column<'").removesuffix("'>")
 
 
-def _look(sketch: SymbolicDataFrame, name: str) -> Any:
-    """The columns or the rows of a sketch. A function gets none yet. A file's own statements need the real ones."""
+def _look_up(frame: SymbolicDataFrame, name: str) -> Any:
+    """Return a member that needs the real DataFrame, such as `columns` or `collect`.
+
+    A table's function gets a stand-in, because it is called again on the engine. Code at the top level of a file gets
+    the real answer, because it may declare tables by that answer.
+    """
     call = current_call()
 
     def make(inputs: Inputs) -> Any:
         with calling(replace(call, inputs=inputs, made={})):
-            return real(sketch)
+            return real(frame)
 
     if call.look_up:
-        outline = sketch._outline
+        outline = frame._outline
         return call.look_up(name, outline.text + of_function(outline.holds).digest, outline.reads, make)
     call.guessed = True
     return stand_in_for(name)
 
 
 class _CallsOnTheFrame(type):
+    """A metaclass by which `DataFrame.union(a, b)` becomes `a.union(b)`, and `isinstance` works as for DataFrame."""
+
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, DataFrame)
 
@@ -246,4 +273,7 @@ class _CallsOnTheFrame(type):
 
 
 class AnyDataFrame(metaclass=_CallsOnTheFrame):
-    """The class `DataFrame` in a project's files. PySpark's own takes no sketch in `reduce(DataFrame.union, …)`."""
+    """What a project's files get as the class `DataFrame`.
+
+    PySpark's own class would not accept symbolic DataFrames in a call such as `reduce(DataFrame.union, frames)`.
+    """
