@@ -6,9 +6,10 @@ import sys
 
 
 def start() -> None:
+    """The entry point of the command."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal that lacks a letter must not fail the run.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Libraries make millions of objects as they load, and searching those for garbage is a quarter of a short run.
+    # Libraries make millions of objects as they load, and searching those for garbage takes a quarter of a short run.
     gc.freeze()
     gc.set_threshold(200_000)
     from medallion_assets.cli.main import main

@@ -1,4 +1,4 @@
-"""The commands, and their exit statuses."""
+"""The `medallion` commands. Each reads its options, calls the service or starts a Dagster run, and prints."""
 
 import functools
 import os
@@ -160,7 +160,7 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
         if isinstance(result, str):
             click.echo(summary.printable(result), err=as_json)
         elif as_json:
-            with explained():  # Now, because a later statement may change what it reads.
+            with explained():  # Collect the rows now, because a later statement may change them.
                 last = result.toArrow()
         else:
             with explained():
@@ -203,8 +203,8 @@ def init(folder: Path, sample: Path, **options: Any) -> None:
         reading["delimiter"] = "\t"
     if header := reading.get("header"):
         reading["header"] = False if header.lower() == "false" else tuple(map(str.strip, header.split(",")))
-    doubts = write_project(folder, sample, reading)
+    to_decide = write_project(folder, sample, reading)
     click.echo(f"Wrote {folder / 'pipeline.py'} and its test, and copied the sample to {folder / 'landing'}.")
-    for doubt in doubts:
-        click.echo(summary.printable(f"  To decide: {doubt}"))
+    for question in to_decide:
+        click.echo(summary.printable(f"  To decide: {question}"))
     click.echo(f"Next: medallion run {shlex.quote(str(folder / 'pipeline.py'))}")

@@ -1,4 +1,4 @@
-"""The options that commands share, and how a command ends."""
+"""What the commands share: their options, opening PIPELINE, and turning errors into exit statuses."""
 
 import contextlib
 import functools
@@ -35,7 +35,7 @@ SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only thi
 
 
 def reporting(command: Command) -> Callable[..., None]:
-    """Turn a user's mistake into a message and an exit status."""
+    """Make a command exit with the status that it returns, and print a user's mistake with no stack."""
 
     @functools.wraps(command)
     def reported(**options: Any) -> None:
@@ -52,7 +52,10 @@ def reporting(command: Command) -> Callable[..., None]:
 
 
 def on_pipeline(command: Command) -> Callable[..., None]:
-    """The options that say how to open PIPELINE, which the command gets opened."""
+    """Decorate a command that works on PIPELINE. This adds the options that say how to open the pipeline.
+
+    The command is called with the `OpenedPipeline` and the `Overrides`, and then with its own options.
+    """
 
     @LAKE
     @ENGINE
@@ -79,12 +82,14 @@ def on_pipeline(command: Command) -> Callable[..., None]:
 
 
 def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
-    if odd := next((each for each in given if "=" not in each), None):
-        raise DefinitionError(f"{usage}, and got {odd!r}.")
+    """The values of a repeated NAME=VALUE option, by name."""
+    if wrong := next((each for each in given if "=" not in each), None):
+        raise DefinitionError(f"{usage}, and got {wrong!r}.")
     return dict(each.split("=", 1) for each in given)
 
 
 def run_and_show(execute: Callable[[Observer], FinishedRun], as_json: bool) -> int:
+    """Execute a run while showing its progress, print its summary, and return the command's exit status."""
     with contextlib.closing(summary.Progress()) as progress:
         finished = execute(progress)
     if as_json:

@@ -1,4 +1,4 @@
-"""The commands that take quarantined rows and wrong deliveries to their end."""
+"""The commands that correct quarantined rows and wrong files: replay, fix, dismiss, withdraw and erase."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -22,10 +22,10 @@ _REBUILD = click.option("--rebuild", is_flag=True, help="Allow a rebuild of tabl
 def _recover(
     opened: OpenedPipeline, overrides: Overrides, make: Callable[..., Recovery], as_json: bool, **options: Any
 ) -> int:
+    """Have `make` turn the command's options into a recovery, and run it. Returns the exit status."""
     project = opened.owner(options["table"])
-    return run_and_show(
-        functools.partial(recover, opened, project, overrides, make(project.pipeline, **options)), as_json
-    )
+    recovery = make(project.pipeline, **options)
+    return run_and_show(functools.partial(recover, opened, project, overrides, recovery), as_json)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Printing a query's result."""
+"""Printing the result of `medallion sql`, as a table or as JSON."""
 
 import math
 from typing import Any

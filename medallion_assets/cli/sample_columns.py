@@ -1,4 +1,4 @@
-"""The columns of a sample file, each with a drafted type."""
+"""The columns of the sample file that `medallion init` is given, each with a type that is drafted from its values."""
 
 import re
 from collections import Counter
@@ -60,7 +60,7 @@ class _Values:
 
 
 def sample_columns(source: Source) -> list[SampleColumn]:
-    """The columns of the first rows of a source's files. With no rows, it has none."""
+    """The columns of the first rows of a source's files. There are none if the files have no rows."""
     values, rows = _read(source)
     if not rows:
         return []
@@ -88,6 +88,7 @@ def has_short_rows(source: Source) -> bool:
 
 
 def _read(source: Source) -> tuple[dict[str, _Values], int]:
+    """The values of each column in the first rows of a source's files, and how many rows were read."""
     values: dict[str, _Values] = {}
     known: dict[str, str] = {}
     rows = 0
@@ -110,6 +111,7 @@ def _read(source: Source) -> tuple[dict[str, _Values], int]:
 
 
 def _starts_with_a_word(values: _Values) -> bool:
+    """Whether the column's first value is a word and all others are numbers, as when the first row has units."""
     words = [text for text in values.counts if not is_number(text)]
     return words == [values.first] and values.counts[words[0]] == 1 < len(values.counts)
 
@@ -135,7 +137,7 @@ def _typed_draft(values: _Values) -> Draft:
 
 
 def _spark_type(arrow_type: Any) -> T.DataType:
-    """The Spark type that holds every value of an Arrow type. Text holds those that have no other."""
+    """The Spark type that holds every value of an Arrow type. A type that Spark lacks becomes text."""
     if arrow_type is None:
         return T.StringType()
     if pa.types.is_dictionary(arrow_type):

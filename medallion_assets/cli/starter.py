@@ -1,4 +1,4 @@
-"""`medallion init`: a small project for a user's own file."""
+"""`medallion init`: writes a small project, with a contract that is drafted from a sample of the user's data."""
 
 import keyword
 import re
@@ -35,7 +35,7 @@ _FORMATS: dict[str, Format] = {
 }
 _PADDED = 'some rows leave out their last fields, and short_rows="pad" loads them. Remove it if they are cut off'
 _DATA_FOLDERS = ("/landing/", "/lake/")
-# Pandera's model class, and the generated file, use these themselves.
+# Names that no table or column may get in the generated code, because that code or Pandera's model class uses them.
 _TAKEN = {
     "ma",
     "pa",
@@ -89,12 +89,13 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
 
 
 def _format_of(file: Path) -> Format:
-    """By the ending of its name, before any for packing; for an archive, by that of its first member."""
+    """The format by the ending of the file's name, so that a.json.gz is JSON. An archive goes by its first member."""
     keys = [each.key for each in list_files(Source(str(file), ".")).files] or [file.name]
     return next((_FORMATS[suffix] for suffix in Path(keys[0].lower()).suffixes[::-1] if suffix in _FORMATS), "csv")
 
 
 def _as_option(setting: re.Match[str]) -> str:
+    """A setting that an error names, as the option of this command: skip_rows= becomes --skip-rows."""
     return f"--{setting[1].replace('_', '-')} "
 
 
@@ -153,6 +154,7 @@ def _field(number: int, column: SampleColumn) -> dict[str, Any]:
 
 
 def _identifier(name: str, otherwise: str) -> str:
+    """The name, if the generated code can use it for a variable, and else `otherwise`."""
     usable = name.isidentifier() and name == unicodedata.normalize("NFKC", name) and len(name) <= 60
     return name if usable and not keyword.iskeyword(name) and name not in _TAKEN else otherwise
 

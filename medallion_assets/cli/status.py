@@ -56,8 +56,8 @@ def as_json(entry: Entry) -> dict[str, Any]:
 
 def _show(found: Sequence[Entry]) -> None:
     table = Table("table", "state", box=box.SIMPLE_HEAD, pad_edge=False)
-    closed = [word for word in ("dismissed", "fixed", "erased") if any(as_json(entry)[word] for entry in found)]
-    headings = ["held", "released", *closed]
+    headings = ["held", "released"]
+    headings += [word for word in ("dismissed", "fixed", "erased") if any(as_json(entry)[word] for entry in found)]
     for heading in ("rows", *headings):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("broken rules", overflow="fold")
@@ -76,6 +76,7 @@ def _show(found: Sequence[Entry]) -> None:
 
 
 def _rules(entry: Entry) -> Iterator[str]:
+    """A line for each rule that rows have broken, such as "positive: 3 held, 1 released"."""
     for name, rule in entry.status.rules.items():
         counts = ", ".join(f"{count:,} {word}" for word, count in asdict(rule).items() if count)
         is_gone = name not in entry.node.checks and not rule.blocked
@@ -83,6 +84,7 @@ def _rules(entry: Entry) -> Iterator[str]:
 
 
 def _notes(entry: Entry) -> Iterator[str]:
+    """The lines about one table that are printed below the overview."""
     status, backlog = entry.status, entry.backlog
     if status.failure:
         yield f"its update failed at {status.failure.at:%Y-%m-%d %H:%M} UTC. {status.failure.message}"

@@ -34,7 +34,7 @@ def print_error(message: object) -> None:
 
 
 class Progress:
-    """Shows on standard error which table is being updated, and how each ended."""
+    """An observer of a run, which shows on standard error which table is being updated, and how each ended."""
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
@@ -56,17 +56,24 @@ class Progress:
 
 
 def exit_status(finished: FinishedRun) -> int:
+    """2 if a definition is wrong, 1 if anything failed or a table or file was held back, and otherwise 0."""
     outcomes = finished.outcomes.values()
     if any(outcome.wrong_definition for outcome in outcomes):
         return 2
-    held = any(result.name == FILES_LOADED and result.failed for outcome in outcomes for result in outcome.results)
-    return int(held or bool(finished.errors) or any(each.status == "failed" or each.is_held_back for each in outcomes))
+    if finished.errors or any(outcome.status == "failed" or outcome.is_held_back for outcome in outcomes):
+        return 1
+    results = [result for outcome in outcomes for result in outcome.results]
+    return 1 if any(result.name == FILES_LOADED and result.failed for result in results) else 0
 
 
 def as_json(finished: FinishedRun) -> dict[str, Any]:
     tables = {name: _table_as_json(finished.nodes[name], outcome) for name, outcome in finished.outcomes.items()}
-    run = {"run_id": finished.run_id, "tables": tables} | ({"dry_run": True} if finished.is_dry else {})
-    return {**run, "errors": finished.errors} if finished.errors else run
+    run: dict[str, Any] = {"run_id": finished.run_id, "tables": tables}
+    if finished.is_dry:
+        run["dry_run"] = True
+    if finished.errors:
+        run["errors"] = finished.errors
+    return run
 
 
 def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
@@ -94,12 +101,8 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
 
 
 def show(finished: FinishedRun) -> None:
-    counts = ["read", "written", "quarantined"]
-    if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
-        counts.insert(2, "superseded")
-    for count in ("deleted", "filtered", "skipped", "removed"):
-        if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
-            counts.append(count)
+    """Print a row for each table, and then the notes about the tables."""
+    counts = _count_columns(finished)
     table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in counts:
         table.add_column(heading, justify="right", no_wrap=True)
@@ -108,15 +111,11 @@ def show(finished: FinishedRun) -> None:
     notes = []
     for name, outcome in finished.outcomes.items():
         broken = [result for result in outcome.results if result.failed]
-        busy = outcome.status == "updated" or outcome.rows_read
-        numbers = [getattr(outcome, f"rows_{count}") if busy else None for count in counts]
-        rules = "\n".join(f"{printable(r.name)}: {r.failed:,} ({r.action})" for r in broken)
-        table.add_row(
-            name,
-            Text(outcome.status, _COLOURS[outcome.status]),
-            *["" if n is None else f"{n:,}" for n in numbers],
-            rules,
-        )
+        has_counts = outcome.status == "updated" or outcome.rows_read
+        numbers = [getattr(outcome, f"rows_{count}") if has_counts else None for count in counts]
+        cells = ["" if number is None else f"{number:,}" for number in numbers]
+        rules = "\n".join(f"{printable(result.name)}: {result.failed:,} ({result.action})" for result in broken)
+        table.add_row(name, Text(outcome.status, _COLOURS[outcome.status]), *cells, rules)
         if outcome.status != "failed":
             lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
             lines += [*outcome.notes, outcome.refresh_reason]
@@ -127,6 +126,17 @@ def show(finished: FinishedRun) -> None:
         out.print(printable(note), soft_wrap=True)
     if finished.is_dry:
         out.print("This was a dry run. It shows what would happen, and nothing has changed.", style="bold")
+
+
+def _count_columns(finished: FinishedRun) -> list[str]:
+    """The counts of rows that get a column. A rare count gets one only if some table of the run has it."""
+    counts = ["read", "written", "quarantined"]
+    if any("rows_superseded" in node.table.kind.more_counts for node in finished.nodes.values()):
+        counts.insert(2, "superseded")
+    for count in ("deleted", "filtered", "skipped", "removed"):
+        if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
+            counts.append(count)
+    return counts
 
 
 def show_errors(finished: FinishedRun) -> None:

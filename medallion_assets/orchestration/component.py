@@ -70,7 +70,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
 
 
 def _tables_in(module: ModuleType) -> Iterator[Table | View]:
-    """Those that it names, alone or in a list or dict, as `ma.load_sql` and loops give them."""
+    """The tables and views in the module's variables, also in a list or dict, as `ma.load_sql` or a loop gives them."""
     for value in vars(module).values():
         if isinstance(value, dict):
             value = list(value.values())

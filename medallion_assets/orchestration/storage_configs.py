@@ -20,7 +20,7 @@ def register_storage(storage: Mapping[str, dg.Config]) -> None:
 
 
 def _storage_config(location: Location, config: dg.Config) -> configs.StorageConfig:
-    """No message shows the config itself, since it may hold secrets."""
+    """Convert dagster-deltalake's config to our own. No error shows the config's values, since they may be secrets."""
     import dagster_deltalake
 
     scheme = location.scheme

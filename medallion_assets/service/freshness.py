@@ -1,4 +1,4 @@
-"""Whether a table's newest data is recent enough, from its log alone."""
+"""The freshness check: whether a table's newest data is recent enough. It reads only the table's Delta log."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -14,23 +14,28 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
 
-def newest(node: Node, snapshot: TableVersion) -> dt.datetime | None:
-    """When its newest data landed, which a refresh does not change, or the greatest value of its freshness column."""
+def newest(node: Node, version: TableVersion) -> dt.datetime | None:
+    """The time of the table's newest data, or None if it has no data.
+
+    That is the greatest value of the table's freshness column. Without such a column, it is the time at which the
+    newest data landed, which a later refresh does not change.
+    """
     column = node.table.freshness.column if node.table.freshness else None
     if column is None:
-        landed = state_of(snapshot).newest
+        landed = state_of(version).newest
         return dt.datetime.fromtimestamp(landed / 1e6, dt.UTC) if landed else None
-    values = [high for _, _, high in snapshot.bounds(column)]
+    values = [high for _, _, high in version.bounds(column)]
     instants = [dt.datetime.fromisoformat(str(value)) for value in values if value]
     zone = ZoneInfo(node.timezone)
     return max((each if each.tzinfo else each.replace(tzinfo=zone) for each in instants), default=None)
 
 
-def check_age(node: Node, snapshot: TableVersion | None) -> CheckResult | None:
+def check_age(node: Node, version: TableVersion | None) -> CheckResult | None:
+    """The result of the table's freshness check, or None if the table does not say how fresh it must be."""
     if node.table.freshness is None:
         return None
     rule, allowed = node.checks[FRESH], node.table.freshness.max_age
-    latest = newest(node, snapshot) if snapshot else None
+    latest = newest(node, version) if version else None
     if latest is None:
         return CheckResult.of(rule, 1, 1, note="It has no data yet.")
     if dt.datetime.now(dt.UTC) - latest <= allowed:
@@ -41,11 +46,11 @@ def check_age(node: Node, snapshot: TableVersion | None) -> CheckResult | None:
 
 
 def of_all(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, CheckResult]]:
-    """The check of each table that says how fresh it must be, and exists. One that cannot be opened is stale."""
+    """Check each existing table that says how fresh it must be. A table that cannot be opened counts as stale."""
     for name, node in pipeline.nodes.items():
         try:
-            snapshot = lake.open(name) if node.table.freshness else None
-            result = check_age(node, snapshot) if snapshot else None
+            version = lake.open(name) if node.table.freshness else None
+            result = check_age(node, version) if version else None
         except STORAGE_ERRORS:
             result = CheckResult.of(node.checks[FRESH], 1, 1, note="It cannot be opened.")
         if result:

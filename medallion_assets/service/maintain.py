@@ -1,4 +1,7 @@
-"""Compacting and vacuuming a pipeline's tables, where that loses nothing that a reader still needs."""
+"""Maintenance: compacting a pipeline's small files, and removing files that are no longer needed.
+
+A table is not compacted while that would lose something that a table downstream still needs.
+"""
 
 from collections.abc import Iterator
 
@@ -18,17 +21,22 @@ from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 
 def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str]]:
-    """Each table with what was done to it, or with why it failed. Tables that it only reads are left alone."""
-    unsettled = False
+    """Maintain each of the pipeline's own tables, and the companion tables of each, such as its quarantine.
+
+    Yields each table's name, with what was done to the table or with a text that says why that failed.
+    """
+    has_failed_table = False
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
         for name in [*node.stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:
             result = _tidy(lake, name, _reason_to_wait(pipeline, lake, node) if name == node.name else None)
             yield name, result
             if isinstance(result, str) and name == node.name:
-                unsettled = True  # It may owe its companions files, which would look as if nobody wanted them.
+                # The table may have pending commits to its companions and to the table of rule results. The files of
+                # those commits would look abandoned and be removed, so those tables are left alone.
+                has_failed_table = True
                 break
-    if not unsettled:
+    if not has_failed_table:
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
 
 
@@ -36,7 +44,7 @@ def _has_decisions(lake: Lake, node: Node) -> bool:
     try:
         return is_recorded(lake, node)
     except STORAGE_ERRORS:
-        return True  # Tidying it says what is wrong.
+        return True  # Tidying the table of fixes then reports the error.
 
 
 def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
@@ -50,26 +58,30 @@ def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
 
 
 def _has_groups(lake: Lake, name: str) -> bool:
-    """Whether its next update may go by the keys and verdicts that its files have beside their rows."""
+    """Whether the table is updated group by group, from keys and rule results that its files hold in hidden columns."""
     return bool(state_of(lake.open(name)).progress.groups.keys)
 
 
 def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
     """Why the table must not be compacted yet, if it must not."""
     if not node.table.flows:
-        return None  # Bronze rows say when they arrived. Of any other table, only its files do.
+        return None  # A bronze row says when it arrived. In other tables, only the files record the order of arrival.
     for reader in pipeline.stream_readers(node.name):
         if pipeline.needs_arrival_order(reader.name):
             return f"its files hold the order of arrival that a key or unique rule at or after {reader.name} needs"
-        try:
-            stored = lake.open(reader.name)
-            plan = plan_update(lake, reader, stored, RefreshRequest(Engine()))
-            unread = any(new.rows for (_, read), new in plan.increments.items() if read.name == node.name)
-            behind = stored is not None and (
-                plan.has_to_wait or node.name in plan.limited_by or (unread and not plan.from_scratch)
-            )
-        except (*STORAGE_ERRORS, Refused):
-            behind = True
-        if behind:
+        if _is_behind(lake, reader, node):
             return f"{reader.name} has not read all its rows yet"
     return None
+
+
+def _is_behind(lake: Lake, reader: Node, source: Node) -> bool:
+    """Whether `reader` may still have to read some of the present files of `source`. In doubt, the answer is yes."""
+    try:
+        stored = lake.open(reader.name)
+        plan = plan_update(lake, reader, stored, RefreshRequest(Engine()))
+        has_unread_rows = any(new.rows for (_, read), new in plan.increments.items() if read.name == source.name)
+        if stored is None:
+            return False
+        return bool(plan.has_to_wait or source.name in plan.limited_by or (has_unread_rows and not plan.from_scratch))
+    except (*STORAGE_ERRORS, Refused):
+        return True

@@ -1,4 +1,8 @@
-"""Getting alerts to each target: cut to its limit, tried again for a day, and never in the way of the others."""
+"""Delivering alerts to their targets: services that Apprise reaches by a URL, and the user's callback.
+
+An alert is shortened to the length that the service takes. An alert that a target refuses stays in the "outbox" of the
+sensor's cursor, and is tried again for a day. A target that refuses alerts does not keep them from other targets.
+"""
 
 import logging
 import time
@@ -45,7 +49,10 @@ def targets_of(urls: Sequence[str], callback: Callable[[Alert], object] | None) 
 
 
 def send(new: Sequence[Alert], targets: Mapping[str, Target], cursor: dict[str, Any], log: logging.Logger) -> str:
-    """Send the new alerts and those that wait in the cursor, which keeps the rest. Returns a summary."""
+    """Send the alerts that wait in the cursor, and then the new ones. Returns a summary for Dagster's page of ticks.
+
+    The alerts that were not delivered are left in the cursor. A target that refuses one gets no more in this tick.
+    """
     queue: list[Any] = [*cursor["outbox"], *([name, asdict(alert)] for alert in new for name in targets)]
     failing_since: dict[str, float] = cursor.get("failing_since", {})
     deadline, delivered = time.monotonic() + _TICK_SECONDS, 0
@@ -72,7 +79,7 @@ def send(new: Sequence[Alert], targets: Mapping[str, Target], cursor: dict[str, 
 def _try(target: Target, alert: Alert) -> str | None:
     try:
         return target(alert)
-    except Exception as error:  # Its own text may quote the URL.
+    except Exception as error:  # The error's text may quote the URL.
         return type(error).__name__
 
 
@@ -81,15 +88,16 @@ def _call(callback: Callable[[Alert], object], alert: Alert) -> None:
 
 
 def _services(urls: str) -> list[Target]:
+    """A target for each URL in the text. If a URL is missing or wrong, one more target always fails and says so."""
     import apprise
 
     # Both libraries log the address that they call.
     for name in ("apprise", "urllib3.connectionpool"):
         logging.getLogger(name).disabled = True
     understood = apprise.Apprise()
-    is_whole = understood.add(urls)
+    are_all_understood = understood.add(urls)
     services: list[Target] = [partial(_notify, service) for service in understood]
-    if not (is_whole and services):
+    if not (are_all_understood and services):
         services.append(lambda _: "it is not set, or Apprise does not understand it")
     return services
 
@@ -97,8 +105,8 @@ def _services(urls: str) -> list[Target]:
 def _notify(service: Any, alert: Alert) -> str | None:
     import apprise
 
-    fitted = _cut(alert, service.body_maxlen - len(alert.title) - 2)  # Some services put the title in the body.
-    for each in dict.fromkeys([fitted, _cut(fitted, _SHORT_BODY)]):
+    fitted = _shortened(alert, service.body_maxlen - len(alert.title) - 2)  # Some services put the title in the body.
+    for each in dict.fromkeys([fitted, _shortened(fitted, _SHORT_BODY)]):
         if apprise.Apprise(service).notify(
             each.body, each.title, apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
         ):
@@ -106,7 +114,7 @@ def _notify(service: Any, alert: Alert) -> str | None:
     return "the service did not accept it"
 
 
-def _cut(alert: Alert, limit: int) -> Alert:
+def _shortened(alert: Alert, limit: int) -> Alert:
     """The alert with a body of at most `limit` characters, which still ends in the link."""
     if len(alert.body) <= limit:
         return alert

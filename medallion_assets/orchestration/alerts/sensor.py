@@ -1,4 +1,14 @@
-"""A sensor that sends one message for each run with something to tell, through Apprise or to a callback."""
+"""The sensor that sends one alert for each finished run that has something to report, and one when tables turn stale.
+
+Between ticks the sensor keeps its state in its cursor, as JSON with these keys:
+
+- "since": the time from which finished runs are looked at.
+- "told": the end time of each run since then that has been dealt with, by the run's id.
+- "standing": for each table, the keys of the lasting incidents that have been sent, such as a held-back file.
+- "held": for each check, the number of rows in quarantine when it was last seen.
+- "stale": the tables that were stale at the last tick.
+- "outbox" and "failing_since": the alerts that have not been delivered yet. See outbox.py.
+"""
 
 import datetime as dt
 import json
@@ -25,7 +35,11 @@ _MOST_LINES = 50
 
 @dataclass(frozen=True)
 class Alerts:
-    """Where to send alerts. `urls` are Apprise URLs, or `dagster.EnvVar`s that hold them; they are never shown."""
+    """Where to send alerts.
+
+    `urls` are Apprise URLs, or `dagster.EnvVar`s that hold them; they are never shown. `callback` is called with each
+    `Alert`. With `warnings`, rules that only warn are reported too. The links in an alert lead to `dagster_url`.
+    """
 
     urls: str | Sequence[str] = field(default=(), repr=False)
     callback: Callable[[Alert], object] | None = None
@@ -47,7 +61,10 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
     def send_alerts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": {}, "standing": {}, "stale": [], "outbox": []}
         cursor: dict[str, Any] = json.loads(context.cursor) if context.cursor else empty
-        new = [*_of_runs(project, alerts, context.instance, cursor), *_of_stale_tables(project, alerts, cursor)]
+        new = [
+            *_alerts_for_runs(project, alerts, context.instance, cursor),
+            *_alerts_for_stale_tables(project, alerts, cursor),
+        ]
         urls = [alerts.urls] if isinstance(alerts.urls, str) else alerts.urls
         summary = outbox.send(new, outbox.targets_of(urls, alerts.callback), cursor, context.log)
         return dg.SensorResult(skip_reason=summary, cursor=json.dumps(cursor))
@@ -55,7 +72,9 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
     return send_alerts
 
 
-def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cursor: dict[str, Any]) -> list[Alert]:
+def _alerts_for_runs(
+    project: Project, alerts: Alerts, instance: dg.DagsterInstance, cursor: dict[str, Any]
+) -> list[Alert]:
     """Alerts for the runs since the cursor, which is advanced. A run-status sensor would miss some runs."""
     since = dt.datetime.fromtimestamp(cursor["since"] - _storage_lag(instance), dt.UTC)
     records = instance.get_run_records(dg.RunsFilter(statuses=_FINISHED, updated_after=since))
@@ -67,13 +86,12 @@ def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cur
         cursor["told"][run.run_id] = record.end_time or time.time()
         lines = []
         for table, found in incidents(project, instance, run, alerts.warnings, cursor.setdefault("held", {})).items():
-            told = cursor["standing"].get(table, [])
-            lines += [each.line for each in found if each.standing not in told]
-            # A run that failed may not have come to what was told before.
-            still = [] if run.is_success else told[-_MOST_LINES:]
-            cursor["standing"][table] = list(
-                dict.fromkeys([*still, *(each.standing for each in found if each.standing)])
-            )
+            already_sent = cursor["standing"].get(table, [])
+            lines += [each.line for each in found if each.lasting_key not in already_sent]
+            # A run that failed may have stopped before it met the earlier incidents, so those may still last.
+            earlier = [] if run.is_success else already_sent[-_MOST_LINES:]
+            lasting = [each.lasting_key for each in found if each.lasting_key]
+            cursor["standing"][table] = list(dict.fromkeys([*earlier, *lasting]))
         if lines:
             title = "An update failed" if run.status != dg.DagsterRunStatus.SUCCESS else "Data needs attention"
             messages.append(_alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}"))
@@ -83,16 +101,18 @@ def _of_runs(project: Project, alerts: Alerts, instance: dg.DagsterInstance, cur
 
 
 def _storage_lag(instance: dg.DagsterInstance) -> float:
-    """By how many seconds the times that runs are filtered by are behind, as on a Postgres server west of UTC.
+    """How many seconds the stored update times of runs are behind the real time.
 
-    A run's `end_time` is a plain number of seconds, which no zone shifts.
+    Dagster filters runs by those times, and a Postgres server west of UTC stores them hours too early. The lag is found
+    by comparing with a run's `end_time`, which is a plain number of seconds that no time zone shifts.
     """
     for record in instance.get_run_records(dg.RunsFilter(statuses=_FINISHED), limit=1):
         return max(0, (record.end_time or 0) - record.update_timestamp.timestamp())
     return 0
 
 
-def _of_stale_tables(project: Project, alerts: Alerts, cursor: dict[str, Any]) -> list[Alert]:
+def _alerts_for_stale_tables(project: Project, alerts: Alerts, cursor: dict[str, Any]) -> list[Alert]:
+    """An alert for the tables that have turned stale since the last tick, if any have."""
     stale = {name: result.note for name, result in freshness.of_all(project.pipeline, project.lake()) if result.failed}
     lines = [
         f"{name} is stale (the check 'fresh'). {note}" for name, note in stale.items() if name not in cursor["stale"]

@@ -1,4 +1,8 @@
-"""Rules as Dagster asset checks. A check fails for as long as the table's status shows a cause."""
+"""A table's rules as Dagster asset checks.
+
+A check shows the table as it stands, and not only the last run. For example, the check of a drop rule keeps failing
+for as long as the quarantine holds a row that broke the rule.
+"""
 
 import re
 from collections import Counter
@@ -22,26 +26,29 @@ from medallion_resources.delta.table_version import TableVersion
 
 
 def check_names(node: Node) -> dict[str, str]:
-    """Each rule's name as Dagster can take it. A name that needs no change always keeps it."""
+    """For each rule's name, the name of its check, which may have only ASCII letters, digits and _.
+
+    If two rules would get the same check name, a rule whose name had to be changed gets a short hash after it.
+    """
     names = {name: dagster_name(name) for name in node.checks}
     uses = Counter(names.values())
-    return {
-        name: safe if safe == name or uses[safe] == 1 else f"{safe}_{Fingerprint.of(name).digest[:6]}"
-        for name, safe in names.items()
-    }
+    for name, check_name in names.items():
+        if check_name != name and uses[check_name] > 1:
+            names[name] = f"{check_name}_{Fingerprint.of(name).digest[:6]}"
+    return names
 
 
 def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
     specs = []
-    for name, safe in check_names(node).items():
+    for name, check_name in check_names(node).items():
         rule = node.checks[name]
         effect = {"warn": "Warns", "drop": "Quarantines rows", "fail": "Fails the update"}[rule.action]
         limit = f", and fails the update above {rule.tolerance}," if rule.tolerance else ""
-        description = f"{effect}{limit} unless {_code(rule.text)}"
+        description = f"{effect}{limit} unless {_markdown_code(rule.text)}"
         metadata = {"rule": name, "action": rule.action}
         specs.append(
             dg.AssetCheckSpec(
-                safe, asset=node.table.key, description=description, blocking=rule.can_stop, metadata=metadata
+                check_name, asset=node.table.key, description=description, blocking=rule.can_stop, metadata=metadata
             )
         )
     return specs
@@ -50,53 +57,56 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
 def evaluations(
     node: Node, stored: TableVersion | None, status: TableStatus, outcome: Outcome, samples: bool
 ) -> list[dg.AssetCheckEvaluation]:
-    """Every check of the table as it stands now. Only the rows that `outcome` has judged are counted as failed.
+    """Evaluate every check of the table as it stands now.
 
-    Without `samples`, what may quote a row or a file is left out.
+    A check's counts of passed and failed rows are those of the new rows that `outcome` has validated. A replay or a fix
+    validates rows that were counted before, so it gives no such counts. Without `samples`, any text that may quote a
+    row or a file is left out.
     """
-    judged = {} if outcome.validated_held_rows else {each.name: each for each in outcome.results if each.rows}
-    # Rows that were not committed clear no check, and nor do those of some partitions alone.
+    in_this_run = {} if outcome.validated_held_rows else {each.name: each for each in outcome.results if each.rows}
+    # Rows that passed a rule clear its check only if they were committed, and are not just those of some partitions.
     may_clear = outcome.status != "failed" and outcome.operation != "backfill"
-    telling = [each for each in judged.values() if each.failed or may_clear]
-    latest = {each.name: each for each in counts.latest(state_of(stored).results, telling)}
+    newer = [each for each in in_this_run.values() if each.failed or may_clear]
+    latest = {each.name: each for each in counts.latest(state_of(stored).results, newer)}
     if status.failure:
         latest |= {each.name: each for each in status.failure.stopped_by}
     if fresh := freshness.check_age(node, stored):
-        latest[FRESH] = judged[FRESH] = fresh
+        latest[FRESH] = in_this_run[FRESH] = fresh
     if FILES_LOADED in node.checks:
         latest[FILES_LOADED] = files_loaded(node, 0, status.held_files)
     if not samples:
         latest = {name: each.without_values() for name, each in latest.items()}
     return [
         _evaluation(
-            dg.AssetCheckKey(node.table.key, safe),
+            dg.AssetCheckKey(node.table.key, check_name),
             node.checks[name],
             status.of_rule(name),
             latest.get(name),
-            judged.get(name),
+            in_this_run.get(name),
         )
-        for name, safe in check_names(node).items()
+        for name, check_name in check_names(node).items()
     ]
 
 
-def of_freshness(node: Node, result: CheckResult) -> dg.AssetCheckEvaluation:
+def freshness_evaluation(node: Node, result: CheckResult) -> dg.AssetCheckEvaluation:
     return _evaluation(dg.AssetCheckKey(node.table.key, FRESH), node.checks[FRESH], RuleStatus(), result, result)
 
 
 def _evaluation(
-    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: CheckResult | None, judged: CheckResult | None
+    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: CheckResult | None, in_this_run: CheckResult | None
 ) -> dg.AssetCheckEvaluation:
-    """`latest` is the rule's last result, and `judged` the one of this run."""
+    """One rule's check. `latest` is the rule's last result in any run, and `in_this_run` its result in this run."""
     latest = latest or CheckResult(rule.name, rule.action)
     is_broken = bool(latest.failed)
     if rule.action == "drop" and not latest.stops:
-        is_broken = bool(status.held or (latest.failed and not status.released and not status.dismissed))
+        has_closed_rows = bool(status.released or status.dismissed)
+        is_broken = bool(status.held or (latest.failed and not has_closed_rows))
     is_serious = latest.stops or rule.name == FILES_LOADED or (rule.action == "fail" and not is_broken)
 
     metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(rule.name), "action": rule.action}
-    if judged:
-        metadata |= {"passed": judged.passed, "failed": judged.failed, "null": judged.null}
-        metadata["failed_share"] = judged.share
+    if in_this_run:
+        metadata |= {"passed": in_this_run.passed, "failed": in_this_run.failed, "null": in_this_run.null}
+        metadata["failed_share"] = in_this_run.share
     if rule.action == "drop":
         metadata |= {"held": status.held, "released": status.released, "dismissed": status.dismissed}
     if rule.can_stop:
@@ -112,22 +122,26 @@ def _evaluation(
         passed=not is_broken,
         metadata=metadata,
         severity=dg.AssetCheckSeverity.ERROR if is_serious else dg.AssetCheckSeverity.WARN,
-        description=_describe(rule, status, latest, judged) if is_broken else None,
+        description=_describe(rule, status, latest, in_this_run) if is_broken else None,
     )
 
 
-def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, judged: CheckResult | None) -> str:
-    """Why a check is failed, so that one that still stands is not taken for a new failure."""
+def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, in_this_run: CheckResult | None) -> str:
+    """Say why a check has failed, so that a failure from an earlier run is not taken for a new one."""
     if latest.stops:
-        return "It stopped this update." if judged else "It stopped an earlier update, and the table is still blocked."
+        return (
+            "It stopped this update."
+            if in_this_run
+            else "It stopped an earlier update, and the table is still blocked."
+        )
     if not rule.is_about_data:
-        return "See the note." if judged else "No change since an earlier run. See the note."
+        return "See the note." if in_this_run else "No change since an earlier run. See the note."
     if rule.action == "drop":
-        return f"Rows held in quarantine: {status.held:,}, of which new: {judged.failed if judged else 0:,}."
-    return f"Rows that broke it in {'this' if judged else 'the last'} update: {latest.failed:,}."
+        return f"Rows held in quarantine: {status.held:,}, of which new: {in_this_run.failed if in_this_run else 0:,}."
+    return f"Rows that broke it in {'this' if in_this_run else 'the last'} update: {latest.failed:,}."
 
 
-def _code(text: str) -> str:
+def _markdown_code(text: str) -> str:
     """The text as a Markdown code span, since Dagster shows descriptions as Markdown."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {' '.join(text.split())} {fence}"

@@ -1,4 +1,4 @@
-"""What Dagster is told of a table after an operation: its status, as materializations and check evaluations."""
+"""What Dagster is told about a table after an operation: materializations, check evaluations, and any failure."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,27 +20,31 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import STORAGE_ERRORS
 
-# In the metadata of a step's failure: for each table whose update failed, the rules that it was `stopped_by`, and a
-# `signature` that is the same if it fails so again.
+# A key in the metadata of a step's failure, which alerts read. For each table whose update failed, it has the rules
+# that the update was `stopped_by`, and a `signature` that stays the same if the table fails in the same way again.
 FAILED_TABLES = "failed_tables"
 
 
 @dataclass(frozen=True)
 class Events:
-    """The materializations come first, or Dagster does not link the checks to them."""
+    """A table's events. Report the materializations first, or Dagster does not link the checks to them."""
 
     materializations: list[dg.AssetMaterialization] = field(default_factory=list)
     evaluations: list[dg.AssetCheckEvaluation] = field(default_factory=list)
 
 
 def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events:
-    """An unchanged table is materialized too, or Dagster would skip what is downstream. A blocked one never is."""
+    """The events for a table and its quarantine, after the operation that had this outcome.
+
+    An unchanged table gets a materialization too, or Dagster would skip the assets downstream. A table whose last
+    update failed gets none. Without `samples`, the events have no values from rows.
+    """
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
         status = status_of(lake, node, write_sidecar=outcome.status == "updated")
         events = Events([], checks.evaluations(node, stored, status, outcome, samples))
     except STORAGE_ERRORS:
-        if outcome.status == "failed":  # Its message says what is wrong with the storage.
+        if outcome.status == "failed":  # The outcome's message says what is wrong with the storage.
             return Events()
         raise
     if outcome.status in ("failed", "skipped"):
@@ -57,8 +61,11 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
 def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool, is_dry: bool = False) -> dg.Failure:
     """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried."""
     tables = {}
-    for outcome in (each for each in failed if each.operation in ("refresh", "full_refresh") and not is_dry):
-        stopped_by = [{"rule": r.name, "passed": r.passed, "failed": r.failed} for r in outcome.results if r.stops]
+    for outcome in failed:
+        if is_dry or outcome.operation not in ("refresh", "full_refresh"):
+            continue
+        stopping = [result for result in outcome.results if result.stops]
+        stopped_by = [{"rule": each.name, "passed": each.passed, "failed": each.failed} for each in stopping]
         tables[outcome.table] = {"signature": _signature(lake, outcome, run_id), "stopped_by": stopped_by}
     is_lasting = any(each.wrong_definition or any(result.stops for result in each.results) for each in failed)
     message = "\n\n".join(each.message if samples else _without_values(each) for each in failed)
@@ -82,6 +89,7 @@ def log_lines(outcome: Outcome, samples: bool) -> list[str]:
 
 
 def _without_values(failed: Outcome) -> str:
+    """A message for the failure that quotes no row."""
     if failed.wrong_definition:
         return failed.message
     rules = ", ".join(repr(result.name) for result in failed.results if result.stops)
@@ -91,6 +99,7 @@ def _without_values(failed: Outcome) -> str:
 
 
 def _signature(lake: Lake, outcome: Outcome, run_id: str) -> str:
+    """The signature of the failure that this run has recorded in the lake, or the run's id if it has recorded none."""
     try:
         failure = last_failure.failure(lake, outcome.table)
     except STORAGE_ERRORS as error:
@@ -99,7 +108,7 @@ def _signature(lake: Lake, outcome: Outcome, run_id: str) -> str:
 
 
 def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
-    """Its row count is that of the rows that it still holds."""
+    """The metadata of a quarantine's materialization. Its row count leaves out released and dismissed rows."""
     by_rule = {name: rule for name, rule in status.rules.items() if rule.held or rule.released}
     return {
         "dagster/row_count": status.held,
@@ -113,7 +122,7 @@ def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _materialization(table: TableVersion, version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
+def _materialization(table: TableVersion, data_version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
     fields = shown(table.schema)
     metadata = {
         "dagster/row_count": table.rows,
@@ -122,5 +131,5 @@ def _materialization(table: TableVersion, version: str, counts: Mapping[str, Any
         "delta_version": table.version,
         **counts,
     }
-    tags = dagster_internals.data_version_tags(version)
+    tags = dagster_internals.data_version_tags(data_version)
     return dg.AssetMaterialization(asset_key(table.name), metadata=metadata, tags=tags)

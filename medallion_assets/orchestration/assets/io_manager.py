@@ -1,4 +1,4 @@
-"""Letting a user's own asset take one of our tables as an argument."""
+"""The IO manager that lets a user's own asset take one of our tables as an argument."""
 
 from typing import Any
 
@@ -18,26 +18,30 @@ _ALL_ROWS = "ask for all rows with AssetIn(…, partition_mapping=AllPartitionMa
 
 
 class TableReader(dg.IOManager):
-    """Gives a Spark or pandas DataFrame, an Arrow dataset or a DeltaTable by the annotation, or else an Arrow table."""
+    """Loads a table as the type that the argument is annotated with.
+
+    That may be a Spark or pandas DataFrame, a DeltaTable, or an Arrow table, reader or dataset. An argument with no
+    annotation gets an Arrow table.
+    """
 
     def __init__(self, session: Session) -> None:
         self._run = session.run
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        """The step has committed its tables itself."""
+        """There is nothing to write, because the step has committed its tables itself."""
 
     def load_input(self, context: dg.InputContext) -> Any:
         from dagster_deltalake import DeltaLakePyArrowTypeHandler
 
         pipeline, wanted = self._run.pipeline, context.dagster_type.typing_type
         name = next(each for each in (*pipeline.nodes, *pipeline.quarantines) if asset_key(each) == context.asset_key)
-        snapshot = self._run.lake.open(name)
-        if snapshot is None:
+        version = self._run.lake.open(name)
+        if version is None:
             raise dg.Failure(f"{name} has not been loaded yet.")
-        files = self._own_files(context, snapshot)
+        files = self._files_of_partitions(context, version)
         if wanted is DataFrame:
-            return read_all_rows(self._run.engine, snapshot, files)
-        table = snapshot.for_user()
+            return read_all_rows(self._run.engine, version, files)
+        table = version.for_user()
         if wanted is type(table) and files is not None:
             raise dg.Failure(f"A DeltaTable has all partitions of {name}. Take it as a DataFrame, or: {_ALL_ROWS}")
         if wanted is type(table):
@@ -49,13 +53,13 @@ class TableReader(dg.IOManager):
             dataset = ds.FileSystemDataset(fragments, dataset.schema, dataset.format, dataset.filesystem)
         if wanted is not Any and isinstance(wanted, type) and isinstance(dataset, wanted):
             return dataset
-        rows = dataset.scanner(columns=shown(snapshot.schema).names).to_reader()
+        rows = dataset.scanner(columns=shown(version.schema).names).to_reader()
         if getattr(wanted, "__module__", "").startswith("pandas"):
             return rows.read_pandas()
         return rows.read_all() if wanted is Any else DeltaLakePyArrowTypeHandler().from_arrow(rows, wanted)
 
-    def _own_files(self, context: dg.InputContext, table: TableVersion) -> list[DataFile] | None:
-        """The files of the partitions that a partitioned asset is run for. None if it is to get all rows."""
+    def _files_of_partitions(self, context: dg.InputContext, table: TableVersion) -> list[DataFile] | None:
+        """The files of the partitions that a partitioned asset is run for. None if the asset is to get all rows."""
         reader = dagster_internals.reads_by_partition(context)
         if reader is None:
             return None

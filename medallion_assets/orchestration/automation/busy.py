@@ -1,4 +1,4 @@
-"""The assets that runs under way are going to update. Nothing launches those a second time."""
+"""Busy assets: those that a run under way is going to update. Sensors and schedules do not launch them again."""
 
 import dagster as dg
 
@@ -7,6 +7,7 @@ from medallion_assets.service.project import Project
 
 
 def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetKey]:
+    """The selected assets of each live run. A run without a selection is for all the tables of its job."""
     pipeline, busy = project.pipeline, set[dg.AssetKey]()
     tables_of_job = {"ingest": pipeline.bronze, "transform": pipeline.derived, "maintain": []}
     for run in live_runs(instance):

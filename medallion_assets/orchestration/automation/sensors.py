@@ -65,7 +65,7 @@ def _freshness(project: Project, context: dg.SensorEvaluationContext) -> dg.Sens
     events = []
     for name, result in freshness.of_all(project.pipeline, project.lake()):
         if stale.get(name, 0) != result.failed:
-            events.append(checks.of_freshness(project.pipeline.nodes[name], result))
+            events.append(checks.freshness_evaluation(project.pipeline.nodes[name], result))
         stale[name] = result.failed
     return dg.SensorResult(asset_events=[*events], cursor=json.dumps(stale))
 

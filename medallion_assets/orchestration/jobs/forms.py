@@ -31,7 +31,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
         """A job with these fields. `read` takes the pipeline and the form's values, and returns the recovery."""
 
         def configure(form: dict[str, Any]) -> dict[str, Any]:
-            """A wrong form is refused here, before there is a run."""
+            """Turn the form into the op's configuration. A wrong form is refused here, before there is a run."""
             for field, value in form.items():
                 if value in ("", []) and fields[field].is_required:
                     raise DefinitionError(f"Fill in {field}. {fields[field].description}.")
