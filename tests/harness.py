@@ -48,6 +48,8 @@ def deep_only(test):
 
 
 class Yard:
+    """A test's own folder: files land in `landing/`, and tables are written to `lake/`."""
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.lake = self.folder / "lake"
@@ -158,6 +160,7 @@ class Yard:
 
 
 def result(outcome, name):
+    """The outcome's result for the rule of this name."""
     return next(each for each in outcome.results if each.name == name)
 
 
@@ -172,6 +175,7 @@ def failed(outcome):
 
 
 def silver(raw, *rules, transform=lambda rows: rows, others=(), name="clean", **settings):
+    """A silver table that reads `raw` and has these rules. By default it passes its rows on unchanged."""
     table = ma.silver(inputs=[raw, *others], name=name, **settings)(transform)
     for rule in reversed(rules):
         table = rule(table)

@@ -66,7 +66,8 @@ def test_a_dry_run_counts_and_changes_no_byte(loaded, monkeypatch, arguments, co
 )
 def test_a_command_that_lacks_something_says_what(loaded, arguments, message):
     result = loaded.cli(arguments[0], loaded.folder / "pipeline.py", *arguments[1:])
-    assert (result.exit_code, message in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert message in result.stderr
 
 
 def test_todays_rules_are_tried_on_new_rows_or_on_all(loaded):

@@ -33,7 +33,9 @@ def test_the_run_succeeds(toads):
 
 
 def test_the_run_accounts_for_each_row(toads):
-    assert (toads.silver["rows_read"], toads.silver["rows_written"], toads.silver["rows_quarantined"]) == (7, 4, 3)
+    assert toads.silver["rows_read"] == 7
+    assert toads.silver["rows_written"] == 4
+    assert toads.silver["rows_quarantined"] == 3
 
 
 def test_the_run_counts_the_drops_of_each_rule(toads):

@@ -49,7 +49,9 @@ def test_a_blocked_table_stays_so_until_its_file_is_withdrawn(yard, daemon, bloc
     define(yard, daemon, least=2)
     assert daemon.submit("replay", table="clean").success
     check = daemon.check("silver.clean", "positive")
-    assert (check.passed, check.severity.value, values(check)["blocked"]) == (False, "ERROR", 1)
+    assert not check.passed
+    assert check.severity.value == "ERROR"
+    assert values(check)["blocked"] == 1
     assert daemon.metadata("silver.clean") == last_good
 
     assert daemon.submit("withdraw", table="raw", file="bad.csv").success

@@ -8,7 +8,7 @@ from recovering import total
 
 
 def test_a_failed_check_on_an_extract_keeps_its_file_out(yard, daemon):
-    verdicts = [True, False]
+    check_results = [True, False]
 
     @dg.asset
     def download():
@@ -16,7 +16,7 @@ def test_a_failed_check_on_an_extract_keeps_its_file_out(yard, daemon):
 
     @dg.asset_check(asset=download, blocking=True)
     def complete():
-        return dg.AssetCheckResult(passed=verdicts.pop())
+        return dg.AssetCheckResult(passed=check_results.pop())
 
     raw = ma.bronze("raw", ma.Files(yard.folder / "landing/raw"), deps=[download])
     daemon.defs = dg.Definitions.merge(yard.definitions(raw), dg.Definitions([download], asset_checks=[complete]))

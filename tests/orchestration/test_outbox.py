@@ -102,5 +102,6 @@ def test_mail_waits_for_its_server_and_is_sent_once():
     finally:
         server.stop()
     (mail,) = received
-    assert (mail["Subject"], mail.get_content_type()) == ("title", "text/plain")
+    assert mail["Subject"] == "title"
+    assert mail.get_content_type() == "text/plain"
     assert mail.get_payload(decode=True).strip() == b"<b>rule</b> failed"
