@@ -22,11 +22,17 @@ from medallion_resources import machine
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
-from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, assign, is_unnamed
-from medallion_resources.sources.column_names import LAYOUT as LAYOUT
-from medallion_resources.sources.column_names import RAW_TEXT as RAW_TEXT
-from medallion_resources.sources.column_names import REASON as REASON
-from medallion_resources.sources.column_names import ROW_NUMBER as ROW_NUMBER
+from medallion_resources.sources.column_names import (
+    FILE_MODIFIED_AT,
+    FILE_PATH,
+    INGESTED_AT,
+    LAYOUT,
+    RAW_TEXT,
+    REASON,
+    ROW_NUMBER,
+    assign,
+    is_unnamed,
+)
 from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
 from medallion_resources.sources.files.ledger import Arrival, Delivery, half_written
 from medallion_resources.sources.files.listing import Landed
