@@ -92,7 +92,7 @@ def test_no_code_outside_the_rules_asks_which_type_a_rule_is():
 def test_only_the_delta_package_uses_delta_rs():
     for module in (module for module in TREES if not module.startswith("medallion_resources.delta")):
         assert "deltalake" not in imports(module), module
-        assert not any(getattr(node, "attr", None) == "_delta" for node in ast.walk(TREES[module])), module
+        assert not any(getattr(node, "attr", None) == "delta_rs" for node in ast.walk(TREES[module])), module
 
 
 @pytest.mark.parametrize("name", ["catalog", "update", "ingest", "corrections", "service"])

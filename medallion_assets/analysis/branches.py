@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.plan_effects import PlanEffects
 from medallion_assets.analysis.source_rows import SourceRow
 from medallion_assets.analysis.trace import FILE, LANDED, POSITION, TRACE
 from medallion_quality.contracts.column_patterns import with_matching_columns
@@ -19,7 +19,7 @@ from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 
 # The key for the end of a flow, where any other key names one of its reads.
 OUTPUT = "output"
@@ -125,12 +125,12 @@ def prepare(
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
     contract = with_matching_columns(contract, names) if contract else None
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
-    labels |= dict.fromkeys(ORIGIN, F.lit(None).cast("long"))
+    labels |= dict.fromkeys(SOURCE_ROW, F.lit(None).cast("long"))
     if TRACE in schema.names:
         trace = F.col(TRACE)
         branch = replace(branch, source_row=SourceRow(tuple(frame.select(f"{TRACE}.source.*").schema)))
         labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"], FILE: trace["file"]}
-        labels |= {name: trace[name] for name in ORIGIN}
+        labels |= {name: trace[name] for name in SOURCE_ROW}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
     labels[BRANCH] = F.lit(branch.number)
     if branch.may_hold_output:

@@ -72,11 +72,11 @@ class Key:
 class Grouping:
     """How a query's result follows a change of one input. It is stored in a table's state.
 
-    Either it has `keys`, of which all or none have a source, or `whole_because` says why it takes a full refresh.
+    Either it has `keys`, of which all or none have a source, or `full_refresh_because` says why it has none.
     """
 
     keys: list[Key] = field(default_factory=list)
-    whole_because: Annotated[str, Field(alias="whole_because")] = ""
+    full_refresh_because: Annotated[str, Field(alias="whole_because")] = ""
 
 
 class _NoKeys(Exception):
@@ -101,7 +101,7 @@ def groupings_of(
                 raise _NoKeys(f"its rows are not seen to come from {name}")
             groupings[name] = Grouping(_keys(frame, rows, columns, stored))
         except _NoKeys as reason:
-            groupings[name] = Grouping(whole_because=str(reason))
+            groupings[name] = Grouping(full_refresh_because=str(reason))
     return groupings
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, PLACE_BITS, ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, PLACE_BITS, ROW, SOURCE_ROW, table_number
 from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 TRACE = f"{INTERNAL}trace"
@@ -33,23 +33,23 @@ def traced(
     position: Column | None = None,
     landed: Column | None = None,
     file: Column | None = None,
-    origin: Sequence[Column] | None = None,
+    bronze_row: Sequence[Column] | None = None,
 ) -> DataFrame:
     """Return the frame's columns with these `names`, or all of them, and a trace that makes each row a source row.
 
     `row_id` tells the rows apart, and is generated if not given. `landed`, `position` and `file` say when, in which
-    order and in which file a row arrived. `origin` identifies the bronze row that it goes back to, by the two parts
-    that `ORIGIN` names: the number of the bronze table, and the row's position there.
+    order and in which file a row arrived. `bronze_row` identifies the bronze row that it goes back to, by the two parts
+    that `SOURCE_ROW` names: the number of the bronze table, and the row's position there.
     """
     columns = [F.col(identifier(name)) for name in names or frame.columns]
-    bronze_parts = origin or [F.lit(None), F.lit(None)]
+    bronze_parts = bronze_row or [F.lit(None), F.lit(None)]
     trace = F.struct(
         F.struct(*columns).alias("source"),
         (F.monotonically_increasing_id() if row_id is None else row_id).alias("id"),
         (F.lit(0).cast("long") if landed is None else landed).alias("landed"),
         (F.lit(None).cast("long") if position is None else position).alias("position"),
         (F.lit(None).cast("string") if file is None else file).alias("file"),
-        *[value.cast("long").alias(name) for name, value in zip(ORIGIN, bronze_parts, strict=True)],
+        *[value.cast("long").alias(name) for name, value in zip(SOURCE_ROW, bronze_parts, strict=True)],
     )
     return frame.select(*columns, trace.alias(TRACE))
 
@@ -59,7 +59,7 @@ def traced_anew(frame: DataFrame) -> DataFrame:
     if TRACE not in frame.columns:
         return traced(frame)
     earlier, names = F.col(TRACE), frame.drop(TRACE).columns
-    bronze_row = [earlier[name] for name in ORIGIN]
+    bronze_row = [earlier[name] for name in SOURCE_ROW]
     return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], bronze_row)
 
 

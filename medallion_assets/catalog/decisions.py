@@ -23,7 +23,7 @@ from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import delete_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import ORIGIN, RowIds, parse_row_id, position
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW, RowIds, parse_row_id, position
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 
@@ -44,7 +44,10 @@ _SCHEMA = T.StructType(
         own_field("new_values", _VALUES, "What they became"),
         own_field(_UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
         own_field(_DETAIL, _TEXT, "A fixed row as it was held, or an erased row's digest, as JSON", hidden=True),
-        *(own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True) for name in ORIGIN),
+        *(
+            own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True)
+            for name in SOURCE_ROW
+        ),
     ]
 )
 
@@ -89,7 +92,7 @@ class Decisions:
         if table is None:
             return cls()
         table.require_plain()
-        table.require_whole()
+        table.require_files_intact()
         files = [StagedFile.at(table.locate(file)) for file in table.files]
         rows = [row for file in files for batch in file.batches() for row in batch.to_pylist()]
         return cls([_from_row(row) for row in sorted(rows, key=lambda row: row[_UPDATE])])
@@ -139,11 +142,11 @@ def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased:
     files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA, timezone="UTC"))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
     if stored:
-        write = delete_rows(update, stored, erased, ORIGIN).added_to_companion(update, write)
+        write = delete_rows(update, stored, erased, SOURCE_ROW).added_to_companion(update, write)
     return [write] if write.files or write.replace else []
 
 
-def is_recorded(lake: Lake, node: Node) -> bool:
+def has_decisions(lake: Lake, node: Node) -> bool:
     """Whether the lake has a table of decisions for this table."""
     return _open_fixes_table(lake, node) is not None
 
@@ -166,7 +169,7 @@ def _as_row(decision: Decision, update: int) -> dict[str, Any]:
     # An erasure finds the decisions to delete by these two columns. Its own record lacks them, and so is never deleted.
     if decision.row_id and decision.action != "erase":
         table, batch, place = parse_row_id(decision.row_id)
-        row |= dict(zip(ORIGIN, (table, position(batch, place)), strict=True))
+        row |= dict(zip(SOURCE_ROW, (table, position(batch, place)), strict=True))
     return row
 
 

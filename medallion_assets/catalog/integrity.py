@@ -25,7 +25,7 @@ def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
     pending = pending_commits(lake, node.name, table.update) if table.update else {}
     for name in node.stores:
         if store := lake.open(name):
-            store.require_whole(read_footers=thorough)
+            store.require_files_intact(read_footers=thorough)
         elif is_keyed and table.rows and name not in (node.quarantine, *pending):
             # A keyed table needs its change table: without the earlier changes, an old row that came late would
             # replace a newer one.

@@ -10,7 +10,7 @@ from dataclasses import replace
 from medallion_assets.catalog.layout.sidecar_fields import Failure, HeldBackFiles
 from medallion_assets.catalog.sidecars import HELD_BACK_FILES, LAST_FAILURE
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.outcome import HeldFile, Outcome
+from medallion_assets.model.outcome import HeldBackFile, Outcome
 from medallion_assets.model.run import Run
 from medallion_resources.delta.lake import Lake
 
@@ -45,7 +45,7 @@ def failure(lake: Lake, name: str) -> Failure | None:
     return LAST_FAILURE.read(lake, name)
 
 
-def held_files(lake: Lake, name: str) -> list[HeldFile]:
+def held_files(lake: Lake, name: str) -> list[HeldBackFile]:
     """The files that the last refresh of a bronze table held back."""
     stored = HELD_BACK_FILES.read(lake, name)
     return stored.files if stored else []

@@ -21,7 +21,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     QUARANTINED_AT,
     RELEASED_AT,
     RUN_ID,
-    SHAPE,
+    SCHEMA_NUMBER,
 )
 from medallion_assets.catalog.migrations.quarantine_format_1 import missing_fields, with_malformed_ids
 from medallion_assets.model.builtin_checks import WELL_FORMED
@@ -46,7 +46,7 @@ def malformed_labels(run_id: str) -> dict[str, Any]:
 def read_quarantine(engine: Engine, quarantine: TableVersion) -> DataFrame:
     """All rows of a quarantine, with all the columns that we give one today."""
     rows = quarantine.read(engine, unlisted=missing_fields(quarantine))
-    is_bronze = SHAPE not in rows.columns
+    is_bronze = SCHEMA_NUMBER not in rows.columns
     return with_malformed_ids(rows, quarantine) if is_bronze else rows
 
 
@@ -58,8 +58,8 @@ def replacing_write(update: Update, engine: Engine, quarantine: TableVersion, ro
 
 def count_removed(rows: CopyOnWriteDelete | None, quarantine: CopyOnWriteDelete | None) -> int:
     """The rows that are taken out of a table and its quarantine. A released row is in both, and counts once."""
-    taken = quarantine.taken if quarantine else ()
-    return (rows.rows_taken if rows else 0) + sum(file.nulls(RELEASED_AT) for file in taken)
+    deleted_rows = quarantine.deleted_rows if quarantine else ()
+    return (rows.deleted_row_count if rows else 0) + sum(file.nulls(RELEASED_AT) for file in deleted_rows)
 
 
 def is_held() -> Column:

@@ -39,7 +39,7 @@ def counts_of(lake: Lake, quarantine: TableVersion | None, write_sidecar: bool =
 
 def _add_counts_of_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFile]) -> Counts:
     quarantine.require_plain()
-    quarantine.require_whole(files)
+    quarantine.require_files_intact(files)
     rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)
     by_rule = {
         "held": Counter(known.held_by_rule),

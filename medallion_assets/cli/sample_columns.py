@@ -12,7 +12,7 @@ from medallion_quality.conversion.text import WHITE_SPACE
 from medallion_quality.profiling.drafting import FINER_THAN_MICROSECONDS, MAX_PRECISION, Draft, draft, text_because
 from medallion_quality.spelling import type_name
 from medallion_resources.sources import column_names
-from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
+from medallion_resources.sources.file_settings import TYPED_FORMATS, FileSettings
 from medallion_resources.sources.files.listing import list_files
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.sources.formats.tabular.rows import is_number
@@ -59,7 +59,7 @@ class _Values:
     first: str | None = None
 
 
-def sample_columns(source: Source) -> list[SampleColumn]:
+def sample_columns(source: FileSettings) -> list[SampleColumn]:
     """The columns of the first rows of a source's files. There are none if the files have no rows."""
     values, rows = _read(source)
     if not rows:
@@ -75,7 +75,7 @@ def sample_columns(source: Source) -> list[SampleColumn]:
     return columns
 
 
-def has_short_rows(source: Source) -> bool:
+def has_short_rows(source: FileSettings) -> bool:
     """Whether some of the first rows of a source's files leave out their last fields."""
     rows = 0
     for records in (each for file in list_files(source).files for each in read_file(file, source)):
@@ -87,7 +87,7 @@ def has_short_rows(source: Source) -> bool:
     return False
 
 
-def _read(source: Source) -> tuple[dict[str, _Values], int]:
+def _read(source: FileSettings) -> tuple[dict[str, _Values], int]:
     """The values of each column in the first rows of a source's files, and how many rows were read."""
     values: dict[str, _Values] = {}
     known: dict[str, str] = {}

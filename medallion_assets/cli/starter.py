@@ -18,7 +18,7 @@ from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import column_names
-from medallion_resources.sources.file_settings import Format, Source
+from medallion_resources.sources.file_settings import FileSettings, Format
 from medallion_resources.sources.files.listing import list_files
 
 _FORMATS: dict[str, Format] = {
@@ -63,13 +63,13 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
         if (
             settings["format"] == "csv"
             and "short_rows" not in settings
-            and has_short_rows(Source(str(file), ".", **settings))
+            and has_short_rows(FileSettings(str(file), ".", **settings))
         ):
             settings["short_rows"] = "pad"
             doubts.append(_PADDED)
-        columns = sample_columns(Source(str(file), ".", **settings))
+        columns = sample_columns(FileSettings(str(file), ".", **settings))
     except (ValueError, UnreadableFile) as error:
-        advice = re.sub(rf"\b({'|'.join(f.name for f in fields(Source))})=", _as_option, str(error))
+        advice = re.sub(rf"\b({'|'.join(f.name for f in fields(FileSettings))})=", _as_option, str(error))
         raise UnreadableFile(f"{file} cannot be used: {' '.join(advice.split())}.") from error
     if not columns:
         raise UnreadableFile(f"{file} has no rows to draft a contract from.")
@@ -90,7 +90,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
 
 def _format_of(file: Path) -> Format:
     """The format by the ending of the file's name, so that a.json.gz is JSON. An archive goes by its first member."""
-    keys = [each.key for each in list_files(Source(str(file), ".")).files] or [file.name]
+    keys = [each.key for each in list_files(FileSettings(str(file), ".")).files] or [file.name]
     return next((_FORMATS[suffix] for suffix in Path(keys[0].lower()).suffixes[::-1] if suffix in _FORMATS), "csv")
 
 

@@ -20,7 +20,7 @@ from medallion_assets.catalog.quarantine import read_quarantine
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
-from medallion_assets.corrections.reach import require_reach
+from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.ingest.reloads import record_digest, row_digest
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -79,7 +79,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         since = min((loaded_at.get(batch, 0) for batch in batches), default=update.id // 1000)
         retraction = Retraction(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
         notes = [
-            *require_reach(run, retraction),
+            *require_downstream_can_apply(run, retraction),
             _landed_files([*(file for _, _, file, _ in erased), *(each.shown for each in withdrawn)]),
             _OUT_OF_REACH,
         ]
@@ -100,7 +100,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         )
         return commit_change(update, run, node, change)
 
-    return post_commit.finish(run, node, with_retries(run, node, "erase", operate))
+    return post_commit.run_pending_tasks(run, node, with_retries(run, node, "erase", operate))
 
 
 def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
@@ -161,9 +161,9 @@ def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
     def rows_of(files: Sequence[Any]) -> list[dict[str, Any]]:
         return [row for file in files for batch in file.batches() for row in python_rows(batch)]
 
-    records = rows_of(removal.malformed.taken if removal.malformed else ())
+    records = rows_of(removal.malformed.deleted_rows if removal.malformed else ())
     return [
-        *((row[BATCH], row[ROW], row[FILE_PATH], row_digest(row)) for row in rows_of(removal.rows.taken)),
+        *((row[BATCH], row[ROW], row[FILE_PATH], row_digest(row)) for row in rows_of(removal.rows.deleted_rows)),
         *((each[BATCH], each[ROW_NUMBER], each[FILE_PATH], record_digest(each)) for each in records),
     ]
 

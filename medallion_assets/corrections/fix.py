@@ -14,7 +14,7 @@ from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import fix_malformed, post_commit, sheets
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, operate_on_quarantine
-from medallion_assets.corrections.reach import require_reach
+from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -31,8 +31,8 @@ from medallion_resources.delta.increments import rows_named
 from medallion_resources.delta.protocol.row_ids import (
     BATCH,
     NO_BRONZE,
-    ORIGIN,
     ROW,
+    SOURCE_ROW,
     RowIds,
     parse_row_id,
     position,
@@ -93,7 +93,7 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
             message += f", of which released: {outcome.rows_released:,}"
         return replace(outcome, rows_decided=len(new), message=message, notes=[*outcome.notes, *notes])
 
-    return post_commit.finish(run, node, operate_on_quarantine(run, node, "fix", operate))
+    return post_commit.run_pending_tasks(run, node, operate_on_quarantine(run, node, "fix", operate))
 
 
 def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
@@ -133,7 +133,7 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
         outcome = _undo_fixes(update, run, node, quarantine, new, released, rebuild)
         return replace(outcome, rows_decided=len(new), message=f"fixes undone: {len(new):,}")
 
-    return post_commit.finish(run, node, operate_on_quarantine(run, node, "fix", operate))
+    return post_commit.run_pending_tasks(run, node, operate_on_quarantine(run, node, "fix", operate))
 
 
 def _apply_fixes(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Outcome:
@@ -167,7 +167,7 @@ def _undo_fixes(
         return _commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated")), undone)
     retraction = _retraction(update, node, released, rebuild)
     if quarantine.is_bronze:
-        notes = require_reach(run, retraction)
+        notes = require_downstream_can_apply(run, retraction)
         change = fix_malformed.stage_undo(update, node, quarantine, retraction, [each.row_id or "" for each in undone])
         outcome = _commit_with_decisions(update, run, node, change, undone)
     else:
@@ -243,12 +243,12 @@ def _plan_to_validate_again(run: Run, plan: Plan, retraction: Retraction) -> tup
     increments = {}
     if not why_rebuild:
         for flow, read in plan.increments:
-            # Bronze has a row's id in its own two columns. A table downstream has it in the `ORIGIN` columns.
-            id_columns = (BATCH, ROW) if table_number(read.name) == ids.table else ORIGIN
+            # Bronze has a row's id in its own two columns. A table downstream has it in the `SOURCE_ROW` columns.
+            id_columns = (BATCH, ROW) if table_number(read.name) == ids.table else SOURCE_ROW
             increments[flow, read] = rows_named(plan.inputs[read.name], ids, id_columns)
         if not any(each.rows for each in increments.values()) and _is_still_in_bronze(run, retraction):
             why_rebuild = "its inputs no longer say which landed row each of theirs came from"
-    notes = require_reach(run, retraction, {node.name: why_rebuild} if why_rebuild else None)
+    notes = require_downstream_can_apply(run, retraction, {node.name: why_rebuild} if why_rebuild else None)
     if why_rebuild:
         return plan_update(run.lake, node, plan.stored, replace(plan.request, full_refresh=True)), notes
     return replace(plan, increments=increments, retractions=[retraction]), notes

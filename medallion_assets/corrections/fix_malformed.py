@@ -67,7 +67,7 @@ def stage_undo(
     assert update.before
     state, delete = state_of(update.before), delete_rows(update, update.before, [retraction.removed], (BATCH, ROW))
     return Change(
-        Outcome(node.name, "updated", rows_removed=delete.rows_taken),
+        Outcome(node.name, "updated", rows_removed=delete.deleted_row_count),
         delete.added_to(Write(node.name, update.before.schema)),
         replace(state, retractions=[*state.retractions, retraction]),
         [quarantine.marked(ids, RELEASED_AT, None, F.lit(True))],

@@ -20,7 +20,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
     LANDED_FILE,
     REJECT_FIELDS,
-    SHAPE,
+    SCHEMA_NUMBER,
     own_fields,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
@@ -107,7 +107,9 @@ class Quarantine:
         names = [name for name in self.rows.columns if name not in own]
         columns = selecting.texts(self.rows, names) | {_NEW + name: value for name, value in new.items()}
         columns |= {
-            name: F.col(name) for name in (ROW_ID, BROKEN_RULES, SHAPE, LANDED_FILE) if name in self.rows.columns
+            name: F.col(name)
+            for name in (ROW_ID, BROKEN_RULES, SCHEMA_NUMBER, LANDED_FILE)
+            if name in self.rows.columns
         }
         quarantine_schemas = state_of(self._update.before).progress.quarantine_schemas
         # By the number of each quarantine schema. A malformed record in bronze has none, and only its text to fix.
@@ -121,7 +123,7 @@ class Quarantine:
                 row.get(FILE_PATH) or row.get(LANDED_FILE),
                 row[REASON] if self.is_bronze else ", ".join(row[BROKEN_RULES]),
                 {name: row[name] for name in names},
-                fixable[row.get(SHAPE)],
+                fixable[row.get(SCHEMA_NUMBER)],
                 {name: row[_NEW + name] for name in new},
             )
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])

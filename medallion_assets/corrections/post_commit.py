@@ -15,7 +15,7 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.decisions import Decisions, is_recorded
+from medallion_assets.catalog.decisions import Decisions, has_decisions
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.catalog.layout.sidecar_fields import FinishedRetractions
 from medallion_assets.catalog.layout.state_fields import Retraction
@@ -35,7 +35,7 @@ from medallion_resources.delta.maintenance.scrubbing import Leftovers
 from medallion_resources.delta.update import Update, Write
 
 
-def owed(lake: Lake, node: Node) -> list[Retraction]:
+def unfinished_retractions(lake: Lake, node: Node) -> list[Retraction]:
     """The retractions that the table has applied, and whose post-commit tasks are not done yet."""
     retractions = state_of(lake.open(node.name)).retractions
     finished = FINISHED_RETRACTIONS.read(lake, node.name) if retractions else None
@@ -43,18 +43,18 @@ def owed(lake: Lake, node: Node) -> list[Retraction]:
     return [each for each in retractions if each.update not in done]
 
 
-def finish(run: Run, node: Node, outcome: Outcome) -> Outcome:
+def run_pending_tasks(run: Run, node: Node, outcome: Outcome) -> Outcome:
     """Run the table's pending post-commit tasks, after an operation that had this `outcome`.
 
     Returns the outcome, with any rows that the tasks have released. No task runs after a failed or skipped operation.
     """
-    if outcome.status in ("failed", "skipped") or not owed(run.lake, node):
+    if outcome.status in ("failed", "skipped") or not unfinished_retractions(run.lake, node):
         return outcome
     return with_retries(run, node, outcome.operation, lambda update: _run_tasks(update, run, node, outcome))
 
 
 def _run_tasks(update: Update, run: Run, node: Node, outcome: Outcome) -> Outcome:
-    retractions = owed(run.lake, node)
+    retractions = unfinished_retractions(run.lake, node)
     if any(retraction.removed for retraction in retractions):
         released = _release_rows_with_freed_keys(update, run, node)
         if released:
@@ -87,7 +87,7 @@ def _delete_erased_values(run: Run, node: Node) -> None:
         quarantine
     ):  # It outlives the table's last drop rule.
         names = list(dict.fromkeys([*names, node.quarantine_name]))
-    if is_recorded(lake, node):
+    if has_decisions(lake, node):
         names.append(node.fixes_name)
     # List the files, commit, and only then delete. An update that is under way cannot commit after this commit, so
     # no later table version needs a listed file that is unused now.

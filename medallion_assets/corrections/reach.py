@@ -13,7 +13,9 @@ from medallion_assets.update.planning.traceability import why_untraceable
 from medallion_assets.update.planning.upstream import own_copy_of
 
 
-def require_reach(run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None) -> list[str]:
+def require_downstream_can_apply(
+    run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None
+) -> list[str]:
     """Return a note for each table that the retraction will rebuild, with the reason.
 
     Raises `Refused` if there is such a table and the user has not asked for rebuilds, or the table forbids them.

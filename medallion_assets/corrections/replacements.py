@@ -8,8 +8,8 @@ from typing import Self
 from medallion_assets.ingest.file_plan import FilePlan
 from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
-from medallion_resources.sources.file_settings import Source
-from medallion_resources.sources.files.listing import Landed, folder_columns, landed_at, would_list
+from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.files.listing import LandedFile, folder_columns, landed_at, would_list
 from medallion_resources.storage.location import Location
 
 
@@ -20,12 +20,12 @@ class Replacement:
     If it is not in that folder yet, `place` is where it is copied to after the commit.
     """
 
-    file: Landed
+    file: LandedFile
     digest: str
     place: Location | None = None
 
     @classmethod
-    def find(cls, typed: str, source: Source, plan: FilePlan, beside: str) -> Self:
+    def find(cls, typed: str, source: FileSettings, plan: FilePlan, beside: str) -> Self:
         """Find the file at the path that the user has `typed`, and choose its place in the source.
 
         A landed file with the same content is used as it is. Any other goes in the folder of the file that it replaces,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pyspark.sql import Column
 
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.catalog.layout.quarantine_columns import SHAPE
+from medallion_assets.catalog.layout.quarantine_columns import SCHEMA_NUMBER
 from medallion_assets.catalog.quarantine import is_held, read_quarantine
 from medallion_assets.corrections.selecting import with_ids
 from medallion_assets.model.errors import Refused
@@ -63,7 +63,7 @@ def replay_work(
     if ids is not None:
         chosen = with_ids(update, run.engine, chosen, ids)
     counts = {}
-    for number, rows in chosen.groupBy(SHAPE).count().collect():
+    for number, rows in chosen.groupBy(SCHEMA_NUMBER).count().collect():
         # The rows of a view that is joined as a static input are validated again in every update anyway.
         if number is not None and not plan.kept.quarantine_schemas[number].is_static:
             counts[number] = rows

@@ -18,7 +18,7 @@ from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.column_names import FILE_PATH, is_unnamed
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import landed_at
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.storage.location import Location
@@ -153,7 +153,9 @@ def _read_lines(file: Location) -> list[Values]:
 
     lines: list[Values] = []
     try:
-        for records in read_file(landed_at(file), Source(str(file), "", "xlsx" if is_workbook else "csv", skip_rows=0)):
+        for records in read_file(
+            landed_at(file), FileSettings(str(file), "", "xlsx" if is_workbook else "csv", skip_rows=0)
+        ):
             if records.malformed:
                 raise UnreadableFile(f"its row {records.malformed[0].number} has {records.malformed[0].reason}")
             if ROW_ID not in records.headers or any(map(is_unnamed, records.headers)):

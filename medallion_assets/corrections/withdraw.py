@@ -13,7 +13,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.naming_files import deliveries_named
-from medallion_assets.corrections.reach import require_reach
+from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replacements import Replacement
 from medallion_assets.ingest.bronze import stage_batch
 from medallion_assets.ingest.file_plan import FilePlan, earlier_parts, plan_files
@@ -30,7 +30,7 @@ from medallion_quality.errors import nearest
 from medallion_resources.delta.protocol.row_ids import RowIds, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import Arrival, Delivery
 from medallion_resources.sources.files.loading import PlannedFile
 
@@ -68,7 +68,7 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
             new.land()
         return outcome
 
-    return post_commit.finish(run, node, with_retries(run, node, "withdraw", operate))
+    return post_commit.run_pending_tasks(run, node, with_retries(run, node, "withdraw", operate))
 
 
 def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[Delivery]:
@@ -96,7 +96,7 @@ def _take_out(
     ids = RowIds(table_number(node.name), [each.batch for each in taken])
     since = min(each.loaded_at for each in named)
     retraction = Retraction(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
-    notes = require_reach(load.run, retraction)
+    notes = require_downstream_can_apply(load.run, retraction)
     removal = BronzeRemoval.stage(update, node, ids)
     state = _with_withdrawn(removal.with_retraction(load.state, retraction), taken)
     if new:
@@ -152,7 +152,7 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
         returned=RowIds(table, batches),
         may_rebuild=request.rebuild,
     )
-    notes = require_reach(load.run, retraction)
+    notes = require_downstream_can_apply(load.run, retraction)
     still_withdrawn = [each for each in loads.withdrawn if each not in returning]
     still_replaced = {batch: by for batch, by in loads.replaced_by.items() if batch not in batches}
     state = replace(load.state, loads=replace(loads, withdrawn=still_withdrawn, replaced_by=still_replaced))
@@ -266,11 +266,11 @@ def _with_record(load: Load, change: Change, decisions: Sequence[Decision]) -> C
     return replace(change, outcome=replace(change.outcome, operation="withdraw"), companions=companions)
 
 
-def _file_settings(node: Node) -> Source:
+def _file_settings(node: Node) -> FileSettings:
     """Return the settings of the table's file source, and refuse a table that has another kind of source."""
     assert isinstance(node.table.kind, Loaded)
     source = node.table.kind.source
-    if not isinstance(source, Source):
+    if not isinstance(source, FileSettings):
         raise Refused(
             f"loads no files: its source is {source.path}. Only a file can be withdrawn. "
             "To take rows out of this table, use medallion erase."

@@ -6,15 +6,17 @@ from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.outcome import HeldBackFile
 from medallion_quality.rules.check_result import CheckResult
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.files.loading import LoadedFile
 
 _MOST_NAMED = 20
 
 
-def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: Collection[Landed]) -> list[str]:
+def notes(
+    loaded: Sequence[LoadedFile], ignored: Mapping[LandedFile, str], waiting: Collection[LandedFile]
+) -> list[str]:
     """Return what a run has to tell beside its checks. A reader's notes quote the file, so they belong in no alert."""
     return [
         *_shortened([f"{each.file.shown}: {note}." for each in loaded for note in each.notes]),
@@ -23,7 +25,7 @@ def notes(loaded: Sequence[LoadedFile], ignored: Mapping[Landed, str], waiting: 
     ]
 
 
-def files_loaded(node: Node, loaded: int, held_back: Sequence[HeldFile]) -> CheckResult:
+def files_loaded(node: Node, loaded: int, held_back: Sequence[HeldBackFile]) -> CheckResult:
     """The check that no file is held back, that is, left unloaded because something is wrong with it."""
     note = "\n".join(_shortened([f"{each.file} is held back: {each.reason}." for each in held_back]))
     return CheckResult.of(node.checks[checks.FILES_LOADED], loaded + len(held_back), len(held_back), note=note)

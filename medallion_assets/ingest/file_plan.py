@@ -11,9 +11,9 @@ from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.sidecars import FILE_HASHES
 from medallion_assets.model.errors import Refused
 from medallion_resources.delta.lake import Lake
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import Arrival, Delivery, FileHashCache, Survey, starts_with
-from medallion_resources.sources.files.listing import Folder, Landed, folder_columns, list_files
+from medallion_resources.sources.files.listing import Folder, LandedFile, folder_columns, list_files
 from medallion_resources.sources.files.loading import PlannedFile
 from medallion_resources.sources.files.survey import survey
 
@@ -46,7 +46,7 @@ class FilePlan:
         return [*self.survey.changed, *self.survey.arrivals]
 
 
-def plan_files(lake: Lake, table: str, settings: Source, loads: Loads, is_full_refresh: bool = False) -> FilePlan:
+def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_full_refresh: bool = False) -> FilePlan:
     """List the source's files, and compare them with the ledger.
 
     A file is hashed only if its path, size and times cannot tell what it is. The hashes are cached in a sidecar file.
@@ -66,7 +66,9 @@ def plan_files(lake: Lake, table: str, settings: Source, loads: Loads, is_full_r
     return FilePlan(loads, folder, found, mirror_is_outdated, is_full_refresh)
 
 
-def files_to_load(plan: FilePlan, settings: Source, waiting: Collection[Landed], now: int) -> list[PlannedFile]:
+def files_to_load(
+    plan: FilePlan, settings: FileSettings, waiting: Collection[LandedFile], now: int
+) -> list[PlannedFile]:
     """Return the files to load, each with its batch number and time. Files in `waiting` are still being written."""
     planned_files, arrivals = [], plan.arrivals
     if plan.rebuilds:
@@ -81,13 +83,13 @@ def files_to_load(plan: FilePlan, settings: Source, waiting: Collection[Landed],
     return planned_files
 
 
-def earlier_parts(file: Landed, deliveries: Sequence[Delivery]) -> list[Delivery]:
+def earlier_parts(file: LandedFile, deliveries: Sequence[Delivery]) -> list[Delivery]:
     """Return the deliveries that were this same file before it grew."""
     at_same_path = [each for each in deliveries if file.key == each.key or file.shown == each.shown]
     return [each for each in at_same_path if starts_with(file, each)]
 
 
-def _require_no_rows_lost(plan: FilePlan, settings: Source, waiting: Collection[Landed]) -> None:
+def _require_no_rows_lost(plan: FilePlan, settings: FileSettings, waiting: Collection[LandedFile]) -> None:
     """Refuse a rebuild that could not load all of today's rows again. A mirror is meant to lose rows with its files."""
     if settings.on_change != "reload" and (gone := plan.survey.irreplaceable(plan.loads.deliveries)):
         raise Refused(

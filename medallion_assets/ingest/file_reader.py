@@ -19,7 +19,7 @@ from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample, Sour
 from medallion_assets.model.builtin_checks import FILES_DISTINCT
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldFile, Outcome
+from medallion_assets.model.outcome import HeldBackFile, Outcome
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import table_number
@@ -27,8 +27,8 @@ from medallion_resources.delta.update import Update
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import column_names
 from medallion_resources.sources.column_names import FILE_PATH, LAYOUT
-from medallion_resources.sources.file_settings import Source
-from medallion_resources.sources.files.listing import Landed, folder_columns, list_files
+from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.files.listing import LandedFile, folder_columns, list_files
 from medallion_resources.sources.files.loading import LoadedFile, LoadTask, PlannedFile, StagedFiles, stage_files
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.sources.files.settling import unsettled
@@ -41,13 +41,13 @@ _SAMPLED_VALUES = 1000
 class FileBacklog(SourceBacklog):
     """The backlog of a file source, which names the `files` that are not loaded. Their rows are not counted."""
 
-    files: list[Landed] = field(default_factory=list)
+    files: list[LandedFile] = field(default_factory=list)
 
 
 class FileReader(SourceReader):
     """Reads the files that `settings` describe. Its offset is the ledger of loaded files in the table's state."""
 
-    def __init__(self, settings: Source) -> None:
+    def __init__(self, settings: FileSettings) -> None:
         self.settings = settings
 
     def read(self, load: Load) -> Batch | NothingNew:
@@ -59,7 +59,7 @@ class FileReader(SourceReader):
         return self.read_files(load, plan, files_to_load(plan, self.settings, waiting, load.timestamp()), waiting)
 
     def read_files(
-        self, load: Load, plan: FilePlan, planned_files: Sequence[PlannedFile], waiting: Collection[Landed] = ()
+        self, load: Load, plan: FilePlan, planned_files: Sequence[PlannedFile], waiting: Collection[LandedFile] = ()
     ) -> Batch | NothingNew:
         """Stage these files, apart from any that have to be held back. `waiting` are only named in the notes."""
         node, kept = load.node, plan.kept
@@ -74,7 +74,7 @@ class FileReader(SourceReader):
 
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         held_back = plan.survey.held_back | errors
-        held_files = [HeldFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
+        held_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
         notes = file_checks.notes(loaded, plan.survey.ignored, waiting)
         files_loaded = file_checks.files_loaded(node, len(loaded), held_files)
 
@@ -168,7 +168,7 @@ class FileReader(SourceReader):
         return stage_files(task, load.run.engine, start_engine=load.request.derives_next)
 
 
-def _require_all_reloaded(plan: FilePlan, errors: Mapping[Landed, str]) -> None:
+def _require_all_reloaded(plan: FilePlan, errors: Mapping[LandedFile, str]) -> None:
     """Refuse a rebuild that cannot load a file whose rows the table has, or any file of an outdated mirror."""
     stored_keys = {delivery.key for delivery in plan.survey.updated(plan.loads.deliveries)}
     for file, error in errors.items():

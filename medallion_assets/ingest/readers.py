@@ -4,7 +4,7 @@ from medallion_assets.ingest.file_reader import FileReader
 from medallion_assets.ingest.source import SourceReader
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 
 
 def reader_of(node: Node) -> SourceReader:
@@ -15,7 +15,7 @@ def reader_of(node: Node) -> SourceReader:
     """
     assert isinstance(node.table.kind, Loaded)
     source = node.table.kind.source
-    if isinstance(source, Source):
+    if isinstance(source, FileSettings):
         return FileReader(source)
     if isinstance(source, SourceReader):
         return source

@@ -17,7 +17,7 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.source import SourceReader
-from medallion_resources.delta.copy_on_write import rewritten
+from medallion_resources.delta.copy_on_write import stage_changed_copy
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, parse_row_id
 from medallion_resources.delta.update import Update
@@ -97,7 +97,7 @@ class Reload:
         kept = [each for file in files for each in self._without_erased(file, ROW_NUMBER)]
         if not (self.decisions.fixes or self.decisions.dismissals):
             return kept
-        return [marked for file in kept for marked in rewritten(self.update, file, self._marked)]
+        return [marked for file in kept for marked in stage_changed_copy(self.update, file, self._marked)]
 
     def _without_erased(self, file: StagedFile, number_column: str) -> list[StagedFile]:
         """Only a staged file that has rows from the path of an erased row is rewritten."""
@@ -114,7 +114,7 @@ class Reload:
             return rows.filter(pa.array(keep))
 
         if self._erased_digests and any(has_erased_path(rows).true_count for rows in file.batches([FILE_PATH])):
-            return rewritten(self.update, file, without_erased)
+            return stage_changed_copy(self.update, file, without_erased)
         return [file]
 
     def _is_erased(self, row: Mapping[str, Any], number_column: str) -> bool:

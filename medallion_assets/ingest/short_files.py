@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from medallion_resources.sources.files.ledger import Delivery
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.files.loading import LoadedFile
 
 # The usual row count is the median of this many of the latest files.
@@ -28,7 +28,7 @@ class Shortfalls:
     """
 
     measured: int = 0
-    held_back: dict[Landed, str] = field(default_factory=dict)
+    held_back: dict[LandedFile, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 

@@ -43,7 +43,7 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
 
 def _as_digested(contract: Contract | None, table: Table) -> Contract | None:
     """Return the contract as it is fingerprinted. In an incremental table, a bare `float` counts as 32 bits wide."""
-    return contract.with_32_bits(contract.bare_floats) if contract and table.kind.is_incremental else contract
+    return contract.with_32_bit_floats(contract.bare_floats) if contract and table.kind.is_incremental else contract
 
 
 def _settings(settings: Options) -> dict[str, Any]:

@@ -3,31 +3,34 @@
 import hashlib
 from dataclasses import dataclass
 
-CLOCK_DOUBT = "it reads the clock or a random value"
+CLOCK_DEPENDENCY = "it reads the clock or a random value"
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     """A digest of some texts, or of other fingerprints.
 
-    `doubt` describes an unknown dependency, such as "it reads the clock or a random value".
+    `unknown_dependency` describes an unknown dependency, such as "it reads the clock or a random value".
     If there is one, the code may give other rows although its digest is the same.
     """
 
     digest: str
-    doubt: str | None = None
+    unknown_dependency: str | None = None
 
     @classmethod
     def of(cls, *parts: "str | Fingerprint") -> "Fingerprint":
         """One fingerprint for all the parts. It keeps the first unknown dependency among them."""
         texts = [part if isinstance(part, str) else part.digest for part in parts]
-        doubt = next((part.doubt for part in parts if isinstance(part, Fingerprint) and part.doubt), None)
-        return cls(hashlib.sha256(repr(texts).encode()).hexdigest()[:16], doubt)
+        unknown_dependency = next(
+            (part.unknown_dependency for part in parts if isinstance(part, Fingerprint) and part.unknown_dependency),
+            None,
+        )
+        return cls(hashlib.sha256(repr(texts).encode()).hexdigest()[:16], unknown_dependency)
 
     @property
     def volatile(self) -> bool:
         """Whether the result may change while the digest stays the same."""
-        return self.doubt is not None
+        return self.unknown_dependency is not None
 
 
 @dataclass(frozen=True)

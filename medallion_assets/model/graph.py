@@ -11,7 +11,7 @@ from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
 
@@ -216,7 +216,7 @@ def _loading_snapshots(nodes: dict[str, Node]) -> dict[str, Node]:
     changed = {}
     for node in (nodes[name] for name in reached):
         kind = node.table.kind
-        if isinstance(kind, Loaded) and isinstance(kind.source, Source):
+        if isinstance(kind, Loaded) and isinstance(kind.source, FileSettings):
             loading = Loaded(replace(kind.source, on_repeat=kind.source.on_repeat or "load"), snapshots=True)
             changed[node.name] = replace(node, table=replace(node.table, kind=loading))
     return changed

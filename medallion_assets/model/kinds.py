@@ -6,7 +6,7 @@ from typing import ClassVar
 from medallion_assets.model import builtin_checks as checks
 from medallion_quality.changes.versions import Versions
 from medallion_quality.rules.rule import Action, Notice, Rule
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.settings import SourceSettings
 
 
@@ -65,11 +65,11 @@ class Loaded(Kind):
     def checks(self, joins: bool) -> list[Rule]:
         action = self.source.on_malformed
         well_formed = Rule(name=checks.WELL_FORMED, action=action, text="each record is valid, and fits its header")
-        if isinstance(self.source, Source):
+        if isinstance(self.source, FileSettings):
             return [well_formed, *self._file_checks(self.source)]
         return [well_formed]
 
-    def _file_checks(self, files: Source) -> list[Rule]:
+    def _file_checks(self, files: FileSettings) -> list[Rule]:
         on_new_columns: Action = "fail" if files.on_new_columns == "fail" else "warn"
         distinct = Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another")
         return [

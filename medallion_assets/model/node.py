@@ -7,7 +7,7 @@ from functools import cached_property
 
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate
-from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
 from medallion_assets.model.kinds import Keyed, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, Table, View
 from medallion_quality.changes.versions import Versions
@@ -242,7 +242,7 @@ class Node:
     def fingerprint(self) -> Fingerprint:
         """The whole definition as one digest."""
         reads_clock = any(rule.reads_clock for rule in self.checks.values())
-        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DOUBT if reads_clock else None))
+        return Fingerprint.of(*self._fingerprints.values(), Fingerprint("", CLOCK_DEPENDENCY if reads_clock else None))
 
 
 def _local_time_rules(contract: Contract | FileTypes | None, timezone: str) -> tuple[Rule, ...]:

@@ -14,7 +14,7 @@ REVALIDATING = ("replay", "fix")
 
 
 @dataclass(frozen=True)
-class HeldFile:
+class HeldBackFile:
     """A held-back file: one that has landed and could not be loaded. The `reason` may quote its content.
 
     `key` identifies the file within its source, and `stamp` changes when the file does.
@@ -59,7 +59,7 @@ class Outcome:
     # Whether it was skipped because something upstream has failed.
     is_held_back: bool = False
     # None unless the operation went through a source's files.
-    held_files: Sequence[HeldFile] | None = None
+    held_files: Sequence[HeldBackFile] | None = None
 
     @property
     def validated_held_rows(self) -> bool:

@@ -14,9 +14,9 @@ from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.planning.signature import failure_signature
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import unsettled
+from medallion_resources.delta.update import has_pending_commits
 from medallion_resources.errors import STORAGE_ERRORS
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Backlog:
     # Changes when the table's definition or its input tables do.
     signature: str
     # The landed files that are not loaded, held-back ones included.
-    files: list[Landed] = field(default_factory=list)
+    files: list[LandedFile] = field(default_factory=list)
     # The number of new rows in its streams, or in a source that is not files.
     rows: int = 0
     # Any other work, as a phrase for the user.
@@ -47,9 +47,9 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     signature = failure_signature(lake, node, request.upstream_assets)
     try:
         stored = lake.open(node.name)
-        if stored and unsettled(stored):
+        if stored and has_pending_commits(stored):
             return Backlog(signature, detail=str(stored.update), other="an interrupted update is to be finished")
-        if post_commit.owed(lake, node) and stored:
+        if post_commit.unfinished_retractions(lake, node) and stored:
             return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
         if isinstance(node.table.kind, Loaded):
             return _of_source(lake, node, stored, signature)

@@ -11,14 +11,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
-from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.plan_effects import PlanEffects
 from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.errors import Refused
-from medallion_assets.model.fingerprint import CLOCK_DOUBT
+from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
 from medallion_assets.model.node import Node
@@ -63,7 +63,7 @@ def check_pipeline(
     checker = _Checker(lake, engine)
     for name in [*pipeline.external, *pipeline.quarantines]:
         if stored := lake.open(name):
-            stored.require_whole()
+            stored.require_files_intact()
             checker.schemas[name] = shown(stored.schema)
         elif name in pipeline.outside:
             yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
@@ -103,10 +103,14 @@ def _why_recomputed(node: Node) -> str | None:
 
 def _unknown_dependency_note(node: Node) -> str | None:
     """A note for a table whose code depends on something that cannot be fingerprinted."""
-    doubt = node.fingerprint.doubt
-    if doubt and not node.table.kind.is_incremental:
-        return f"it is recomputed in every run, because {doubt}"
-    return f"an edit may go unnoticed, because {doubt}" if doubt and doubt != CLOCK_DOUBT else None
+    unknown_dependency = node.fingerprint.unknown_dependency
+    if unknown_dependency and not node.table.kind.is_incremental:
+        return f"it is recomputed in every run, because {unknown_dependency}"
+    return (
+        f"an edit may go unnoticed, because {unknown_dependency}"
+        if unknown_dependency and unknown_dependency != CLOCK_DEPENDENCY
+        else None
+    )
 
 
 def _how_refreshed(node: Node, transformed: Transformed) -> str:

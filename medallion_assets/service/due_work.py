@@ -7,7 +7,7 @@ from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.outcome import HeldBackFile
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_resources.delta.lake import Lake
@@ -23,7 +23,7 @@ class DueWork:
     backlog: Backlog
     # The table's last failure, unless it has succeeded since.
     failure: Failure | None
-    held_files: list[HeldFile]
+    held_files: list[HeldBackFile]
     # The name of a failed table that this table depends on, directly or not.
     failed_upstream: str | None
 

@@ -5,7 +5,7 @@ A table is not compacted while that would lose something that a table downstream
 
 from collections.abc import Iterator
 
-from medallion_assets.catalog.decisions import is_recorded
+from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
@@ -42,7 +42,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
 
 def _has_decisions(lake: Lake, node: Node) -> bool:
     try:
-        return is_recorded(lake, node)
+        return has_decisions(lake, node)
     except STORAGE_ERRORS:
         return True  # Tidying the table of fixes then reports the error.
 

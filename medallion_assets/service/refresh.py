@@ -44,7 +44,7 @@ def refresh(
 
     signature = failure_signature(run.lake, node, upstream_assets)
     outcome = with_retries(run, node, request.operation_on(kind), operate)
-    outcome = post_commit.finish(run, node, outcome)
+    outcome = post_commit.run_pending_tasks(run, node, outcome)
     # Storage that cannot take this sidecar file has failed the update too, and the outcome says so.
     with contextlib.suppress(*STORAGE_ERRORS):
         last_failure.record(run, outcome, signature)

@@ -11,10 +11,10 @@ from medallion_assets.corrections import post_commit
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.outcome import HeldBackFile
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
 
 
@@ -45,7 +45,7 @@ class TableStatus:
     held: int
     released: int
     rules: dict[str, RuleStatus]
-    held_files: list[HeldFile]
+    held_files: list[HeldBackFile]
     failure: Failure | None
     # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
     has_withdrawn_rows: bool
@@ -91,7 +91,7 @@ def corrections_of(lake: Lake, node: Node) -> Corrections:
         len(decisions.fixes),
         len({each.row_id for each in decisions.erasures}),
         list(dict.fromkeys(each.shown for each in withdrawn)),
-        any(each.erases for each in post_commit.owed(lake, node)),
+        any(each.erases for each in post_commit.unfinished_retractions(lake, node)),
     )
 
 
@@ -118,10 +118,10 @@ def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
     return any(each.removed and each.update not in seen for each in made)
 
 
-def _still_held(lake: Lake, node: Node) -> list[HeldFile]:
+def _still_held(lake: Lake, node: Node) -> list[HeldBackFile]:
     """The files that the last refresh held back, apart from any that have been changed or removed since."""
     kind = node.table.kind
-    if not (isinstance(kind, Loaded) and isinstance(kind.source, Source)):
+    if not (isinstance(kind, Loaded) and isinstance(kind.source, FileSettings)):
         return []
     held_back = last_failure.held_files(lake, node.name)
     if not held_back:

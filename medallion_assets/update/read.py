@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import functions as F
 
-from medallion_assets.catalog.layout.quarantine_columns import SHAPE
+from medallion_assets.catalog.layout.quarantine_columns import SCHEMA_NUMBER
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.flows.evaluation import Entry
@@ -52,16 +52,16 @@ def read(work: Work) -> Batch:
         case ChangedGroups() if scope.narrows_input:
             narrowed = OnlyTouched(inputs, scope.changed, scope.touched)
             rows_read = plan.rows_read - scope.changed.table.rows + narrowed.read.rows
-            return Batch(inputs, narrowed, [], plan.static_flows, rows_read, Removal(scope.without_them))
+            return Batch(inputs, narrowed, [], plan.static_flows, rows_read, Removal(scope.delete_of_old_rows))
         case ChangedGroups():
-            return Batch(inputs, inputs, [], plan.static_flows, plan.rows_read, Removal(scope.without_them))
+            return Batch(inputs, inputs, [], plan.static_flows, plan.rows_read, Removal(scope.delete_of_old_rows))
         case Partitions():
             replaced = Removal(_without_partitions(plan.stored, scope))
             return Batch(inputs, inputs, [], plan.static_flows, plan.rows_read, replaced)
         case HeldRows():
             entries = []
             for number in sorted(scope.counts):
-                rows = scope.chosen.filter(F.col(SHAPE) == number)
+                rows = scope.chosen.filter(F.col(SCHEMA_NUMBER) == number)
                 entries.append(replayed_entry(work.node, inputs, plan.kept.quarantine_schemas[number], rows))
             return Batch(inputs, inputs, entries, [], sum(scope.counts.values()), Removal())
 

@@ -76,7 +76,7 @@ def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Va
         accounts = Accounts(rows_filtered=None)  # The rows outside the scope were read too, and are in no count.
 
     # The table's other groups are stored with their rule results, so the counts are those of a full recompute.
-    other_groups = scope.without_them.standing if isinstance(scope, ChangedGroups) else []
+    other_groups = scope.delete_of_old_rows.remaining_files if isinstance(scope, ChangedGroups) else []
     counted = replace(rows, table=replace(rows.table, kept=[*rows.table.kept, *other_groups]))
     results = [*counts.count_all(counted), *accounts.results, *probes.count(node, transformed, work.plan.rows_read)]
 

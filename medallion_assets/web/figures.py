@@ -22,7 +22,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     QUARANTINED_AT,
     RELEASED_AT,
     RUN_ID,
-    SHAPE,
+    SCHEMA_NUMBER,
 )
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import own_state
@@ -129,7 +129,7 @@ def _held_rows_filter(quarantine: TableVersion, private_schemas: Sequence[int]) 
     if DISMISSED_AT in quarantine.schema.names:
         is_shown &= pc.field(DISMISSED_AT).is_null()
     if private_schemas:
-        is_shown &= ~pc.field(SHAPE).isin(private_schemas)
+        is_shown &= ~pc.field(SCHEMA_NUMBER).isin(private_schemas)
     return is_shown
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from medallion_assets.analysis.joins import JOIN_RULES, JoinKind, Side, join_kind_named, join_rule
+from medallion_assets.analysis.plan_effects import effects_of
 from medallion_assets.analysis.plan_tree import mark
-from medallion_assets.analysis.plans import effects_of
 from medallion_assets.analysis.sql.stream_use import why_query_not_incremental
 from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.model.source_location import SourceLocation

@@ -6,8 +6,8 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
+from medallion_assets.analysis.plan_effects import effects_of
 from medallion_assets.analysis.plan_tree import mark
-from medallion_assets.analysis.plans import effects_of
 
 pytestmark = pytest.mark.on_spark
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import json_file, json_flat
 
 USUAL = '{"id": 7, "price": 12.50, "name": "Bodø", "sold": true, "note": null}'
@@ -56,7 +56,7 @@ odd_lines = st.sampled_from(["", " ", USUAL + USUAL, USUAL + " ", USUAL[:-1], "[
 def read(text):
     """Each record by its number, the malformed ones, the columns that were quoted, and the lines passed over."""
     rows, malformed, quoted, skipped = {}, [], set(), 0
-    for records in json_file.read(io.BytesIO(text.encode()), Source("", "", "json"), ()):
+    for records in json_file.read(io.BytesIO(text.encode()), FileSettings("", "", "json"), ()):
         columns = [column.to_pylist() for column in records.columns]
         for position, number in enumerate(records.numbers.to_pylist()):
             cells = zip(records.headers, (column[position] for column in columns), strict=True)

@@ -17,16 +17,16 @@ LOCAL = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(BIN.parent), "PYSPARK_
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 BEHAVIOUR = [
     "tests/cli/test_toad_examples.py",
-    "tests/quarantine/test_replay.py::test_replay_keeps_keys_unique_and_latest",
-    "tests/lineage/test_source_rows.py::test_a_join_holds_source_rows_unless_it_multiplied_them",
+    "tests/corrections/test_replay.py::test_replay_keeps_keys_unique_and_latest",
+    "tests/analysis/test_source_rows.py::test_a_join_holds_source_rows_unless_it_multiplied_them",
 ]
 MORE_BEHAVIOUR = [
-    "tests/lineage/test_plans.py",
-    "tests/lineage/test_source_rows.py",
+    "tests/analysis/test_plans.py",
+    "tests/analysis/test_source_rows.py",
     "tests/model/test_graph.py",
-    "tests/operations/test_trial.py",
-    "tests/python/test_expectations.py",
-    "tests/python/test_transforms.py",
+    "tests/service/test_trial.py",
+    "tests/frontends/python/test_expectations.py",
+    "tests/frontends/python/test_transforms.py",
 ]
 PIPELINE = """
     import atexit, os, time
@@ -146,5 +146,5 @@ def test_the_same_tests_on_spark_connect(tmp_path):
     ]
     with started(server, LOCAL, cwd=tmp_path, **QUIET):
         until(lambda: listening(port))
-        tests = [*BEHAVIOUR, *MORE_BEHAVIOUR] if DEEP else [*BEHAVIOUR[1:], "tests/lineage/test_plans.py"]
+        tests = [*BEHAVIOUR, *MORE_BEHAVIOUR] if DEEP else [*BEHAVIOUR[1:], "tests/analysis/test_plans.py"]
         run_tests(f"sc://127.0.0.1:{port}", *tests)

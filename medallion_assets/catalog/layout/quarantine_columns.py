@@ -10,14 +10,14 @@ from pyspark.sql import types as T
 from medallion_assets.catalog.layout.columns import PROVENANCE_FIELDS, own_field
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.spelling import INTERNAL
-from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import LAYOUT, RAW_TEXT, REASON, ROW_NUMBER
 
 BROKEN_RULES, QUARANTINED_AT, RUN_ID, RELEASED_AT = "_broken_rules", "_quarantined_at", "_run_id", "_released_at"
 DISMISSED_AT = "_dismissed_at"
 # The number of the row's quarantine schema. The table's state lists those, each with the columns that its rows use.
-SHAPE = "_shape"
+SCHEMA_NUMBER = "_shape"
 ENTRY, LANDED_FILE = "_entry", "_landed_file"
 _STATUS_FIELDS = [
     own_field(BROKEN_RULES, T.ArrayType(T.StringType()), "Every rule that the row broke"),
@@ -30,10 +30,10 @@ _STATUS_FIELDS = [
 # What follows a rejected row's own columns.
 REJECT_FIELDS = [
     *_STATUS_FIELDS,
-    own_field(SHAPE, T.IntegerType(), "Which columns the row uses, and where a replay takes it", hidden=True),
+    own_field(SCHEMA_NUMBER, T.IntegerType(), "Which columns the row uses, and where a replay takes it", hidden=True),
     own_field(ENTRY, T.StringType(), "Identifies the row, and sorts in order of arrival", hidden=True),
     own_field(LANDED_FILE, T.StringType(), "The file behind a row that has no column to say so", hidden=True),
-    *(own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True) for name in ORIGIN),
+    *(own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True) for name in SOURCE_ROW),
 ]
 # Bronze's quarantine holds the records that could not be split into columns.
 MALFORMED_SCHEMA = T.StructType(
@@ -58,7 +58,7 @@ def key_column_name(column: str) -> str:
 
 def own_fields(quarantine: TableVersion) -> list[T.StructField]:
     """The columns that we give a quarantine of its kind today."""
-    return REJECT_FIELDS if SHAPE in quarantine.schema.names else MALFORMED_SCHEMA.fields
+    return REJECT_FIELDS if SCHEMA_NUMBER in quarantine.schema.names else MALFORMED_SCHEMA.fields
 
 
 def owner_of(name: str) -> str:

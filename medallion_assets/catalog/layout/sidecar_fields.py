@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medallion_assets.analysis.plan_digest import PlanDigest
-from medallion_assets.model.outcome import HeldFile
+from medallion_assets.model.outcome import HeldBackFile
 from medallion_quality.rules.check_result import CheckResult
 
 
@@ -32,7 +32,7 @@ class Failure:
 class HeldBackFiles:
     """The landed files that the last refresh of a bronze table did not load."""
 
-    files: list[HeldFile]
+    files: list[HeldBackFile]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     DISMISSED_AT,
     ENTRY,
     RELEASED_AT,
-    SHAPE,
+    SCHEMA_NUMBER,
     own_fields,
     owner_of,
 )
@@ -24,7 +24,7 @@ from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.model.run import Run
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW_ID, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW_ID, SOURCE_ROW, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.frames import union
 from medallion_resources.sources.column_names import ROW_NUMBER
@@ -46,7 +46,7 @@ def with_malformed_ids(rows: DataFrame, quarantine: TableVersion) -> DataFrame:
 
 def may_lack_ids(quarantine: TableVersion) -> bool:
     """Whether the quarantine of a silver or gold table has rows without an id. Only the files' footers are read."""
-    if SHAPE not in quarantine.schema.names:
+    if SCHEMA_NUMBER not in quarantine.schema.names:
         return False
     return any(StagedFile.at(quarantine.locate(file)).nulls(ROW_ID) for file in quarantine.files)
 
@@ -54,11 +54,13 @@ def may_lack_ids(quarantine: TableVersion) -> bool:
 def with_missing_ids(run: Run, rows: DataFrame, schemas: Sequence[QuarantineSchema]) -> DataFrame | None:
     """All rows of a quarantine, with an id for each held row. None if every held row has one already."""
     is_held = F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
-    lacks_id = F.col(ROW_ID).isNull() & is_held & F.col(SHAPE).isNotNull()
-    numbers = [number for (number,) in rows.filter(lacks_id).select(SHAPE).distinct().collect()]
+    lacks_id = F.col(ROW_ID).isNull() & is_held & F.col(SCHEMA_NUMBER).isNotNull()
+    numbers = [number for (number,) in rows.filter(lacks_id).select(SCHEMA_NUMBER).distinct().collect()]
     if not numbers:
         return None
-    parts = [_with_ids(run, rows.filter(lacks_id & (F.col(SHAPE) == number)), schemas[number]) for number in numbers]
+    parts = [
+        _with_ids(run, rows.filter(lacks_id & (F.col(SCHEMA_NUMBER) == number)), schemas[number]) for number in numbers
+    ]
     return union([rows.filter(~lacks_id), *parts])
 
 
@@ -86,11 +88,11 @@ def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema) -> DataFrame:
     bronze_values = [(field, F.col(identifier(field.name))) for field in columns]
     sources = traced_bronze(source, bronze.read(run.engine), columns.names).select(
         derived_row_id(no_bronze_row, bronze_values).alias(_CONTENT),
-        *[F.col(TRACE)[part].alias(part) for part in ORIGIN],
+        *[F.col(TRACE)[part].alias(part) for part in SOURCE_ROW],
     )
     sources = sources.join(rows.select(_CONTENT), _CONTENT, "left_semi")
-    sources = sources.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(ORIGIN[1]))))
+    sources = sources.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(SOURCE_ROW[1]))))
 
-    found = rows.drop(*ORIGIN).join(sources, [_CONTENT, _COPY], "left")
-    row_id = F.when(F.col(ORIGIN[0]).isNotNull(), bronze_row_id([F.col(part) for part in ORIGIN]))
+    found = rows.drop(*SOURCE_ROW).join(sources, [_CONTENT, _COPY], "left")
+    row_id = F.when(F.col(SOURCE_ROW[0]).isNotNull(), bronze_row_id([F.col(part) for part in SOURCE_ROW]))
     return found.withColumn(ROW_ID, F.coalesce(row_id, F.col(_CONTENT))).drop(_CONTENT, _COPY)

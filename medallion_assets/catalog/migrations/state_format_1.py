@@ -168,7 +168,7 @@ def _old_repr(value: Any) -> str:
         items = ", ".join(map(_old_repr, value))
         return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, Contract):
-        value = value.with_32_bits(value.bare_floats)
+        value = value.with_32_bit_floats(value.bare_floats)
     if type(value) not in _REPRS:
         return repr(value)
     name, *fields = _REPRS[type(value)].split()

@@ -31,7 +31,7 @@ def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | Vie
     """
     builder, built = _Builder(declared, schema, paths), []
     for dataset in declared.datasets:
-        with declared.noting(dataset.origin):
+        with declared.recording_problems(dataset.origin):
             if definition := builder.build(dataset):
                 built.append(definition)
     return built
@@ -200,7 +200,7 @@ class _Builder:
             )
         by_reference: dict[Reference, Input] = {}  # One folder that is read twice is loaded once.
         for reference in dict.fromkeys(body.references):
-            with self._declared.noting(reference.origin):
+            with self._declared.recording_problems(reference.origin):
                 by_reference[reference] = self._input(dataset, flow, reference)
         if len(by_reference) < len(set(body.references)) or len(self._declared.problems) > earlier_problems:
             return None

@@ -22,7 +22,7 @@ from medallion_assets.model.tables import FileTypes, Flow, Input, View
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.expectations import ColumnRule
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
+from medallion_resources.sources.file_settings import TYPED_FORMATS, FileSettings
 
 _FORMATS = {
     "csv": "csv",
@@ -129,7 +129,7 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
     }
     options.finish()
     try:
-        source = Source(paths.resolve(written_path(files)), str(paths.base), **settings)
+        source = FileSettings(paths.resolve(written_path(files)), str(paths.base), **settings)
     except ValueError as error:
         raise DefinitionError(f"{error}.") from None
     bronze = build_table(name, "bronze", origin, Loaded(source), {}, loads_for=reader)

@@ -25,8 +25,8 @@ class StreamingTables:
         return self._reasons[name]
 
     def _why_not_incremental(self, body: Body) -> str | None:
-        if body.whole_because:
-            return f"it {body.whole_because}"
+        if body.not_incremental_because:
+            return f"it {body.not_incremental_because}"
         for stream in body.streams:
             if stream.name and stream.name in self._datasets and (how := self._how_rows_change(stream.name)):
                 return f"it streams from {stream.name}, which is {how}"

@@ -13,7 +13,7 @@ from medallion_assets.model.tables import Table
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import ResourceError
-from medallion_resources.sources.file_settings import AUTO, Format, OnChange, OnRepeat, ShortRows, Source
+from medallion_resources.sources.file_settings import AUTO, FileSettings, Format, OnChange, OnRepeat, ShortRows
 from medallion_resources.sources.settings import SourceSettings
 from medallion_resources.storage.location import Location
 
@@ -38,7 +38,7 @@ def Files(
     on_repeat: OnRepeat | None = None,
     min_rows: float | None = None,
     strict: bool = False,
-) -> Source:
+) -> FileSettings:
     """A folder with its subfolders, a glob or one file. A relative path starts at the file that calls this.
 
     `header` is False, or the columns' names, for files without one. `records` is the path to the array in a JSON
@@ -52,7 +52,7 @@ def Files(
         raise DefinitionError(f"ma.Files ({origin}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].")
     try:
         Location.parse(os.fspath(path))
-        return Source(
+        return FileSettings(
             path=os.fspath(path),
             base=str(origin.folder),
             format=format,

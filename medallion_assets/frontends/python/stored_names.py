@@ -49,7 +49,7 @@ _STORED = {
     "Flow": ("medallion_assets.model.tables", "Flow"),
     "Options": ("medallion_quality.options", "Options"),
     "Ruled": ("medallion_assets.python.expectations", "Ruled"),
-    "Source": ("medallion_resources.landing.source", "Source"),
+    "FileSettings": ("medallion_resources.landing.source", "Source"),
     "View": ("medallion_assets.model.tables", "View"),
     # What a Lakeflow file gets from `dlt`, `spark` and `pyspark.sql`.
     "_expect": ("medallion_assets.lakeflow.python.api", "_expect"),

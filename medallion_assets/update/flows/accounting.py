@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.branches import OUTPUT, Branch, prepare
-from medallion_assets.analysis.plans import PlanEffects
+from medallion_assets.analysis.plan_effects import PlanEffects
 from medallion_assets.analysis.trace import SOURCE_ID, TRACE
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.update.flows.evaluation import Passage

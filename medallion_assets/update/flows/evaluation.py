@@ -17,8 +17,8 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.actions import ActionOnNewRows, noting_actions, refusing_actions
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.analysis.groups import Grouping, groupings_of, key_text
+from medallion_assets.analysis.plan_effects import PlanEffects, effects_of
 from medallion_assets.analysis.plan_tree import mark
-from medallion_assets.analysis.plans import PlanEffects, effects_of
 from medallion_assets.analysis.trace import TRACE, traced_anew
 from medallion_assets.model.graph import batch_dependent
 from medallion_assets.model.kinds import Keyed, Recomputed
@@ -195,7 +195,7 @@ class _Evaluation:
         )
         for number in (number for number in self._input_columns if number in self._actions):
             because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
-            self.groupings[names[number]] = Grouping(whole_because=because)
+            self.groupings[names[number]] = Grouping(full_refresh_because=because)
         keys = {key.hidden: key for grouping in self.groupings.values() for key in grouping.keys}
         if not keys or _has_repeated_column(frame):  # `prepare` reports a repeated name.
             return frame
@@ -227,7 +227,7 @@ class _Evaluation:
             frame = frame.withColumnsRenamed(renamed)
             self.given_names |= {stored: given for given, stored in renamed.items()}
         branch = Branch(next(self._branch_numbers), flow.name, source_key, OUTPUT, rows.effects)
-        contract = table.contract.with_32_bits(self._inputs.float_columns) if table.contract else None
+        contract = table.contract.with_32_bit_floats(self._inputs.float_columns) if table.contract else None
         return prepare(frame, branch, contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
 
     def _rows_of_read(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
@@ -304,7 +304,7 @@ class _Evaluation:
             frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
             rules = (*contract.rules, *[rule for rule in rules if is_about_local_times(rule)])
         elif contract:
-            contract = contract.with_32_bits(self._inputs.float_columns)
+            contract = contract.with_32_bit_floats(self._inputs.float_columns)
         if not rules and not contract:
             return frame
         part = prepare(frame, branch, contract, self._inputs.resolver)

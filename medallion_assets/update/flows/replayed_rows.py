@@ -13,7 +13,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.update.flows.evaluation import Entry, output_columns
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 
@@ -42,7 +42,7 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
     values = {field.name: F.lit(None).cast(field.dataType) for field in current_columns}
     values |= {name: F.col(identifier(stored_name)) for name, stored_name, _ in schema.columns}
     file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")
-    bronze_row = [F.col(name) for name in ORIGIN]
+    bronze_row = [F.col(name) for name in SOURCE_ROW]
     labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *bronze_row]
     frame = rows.select(*[value.alias(name) for name, value in values.items()], *labels)
     # A row keeps its place in the order of arrival. Its `_entry` starts with two numbers of 19 digits: the id of the

@@ -14,7 +14,7 @@ from medallion_assets.update.groups.narrowing import OnlyChanged
 from medallion_assets.update.groups.touched import Touched, changed_rows, touched_by, with_keys_of_sources
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.planning.plan import Plan
-from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_matching, holders
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_matching, find_matching_rows
 from medallion_resources.delta.update import Update
 
 _OTHER_QUERY = "its query is not the same for all rows"
@@ -22,11 +22,11 @@ _OTHER_QUERY = "its query is not the same for all rows"
 
 @dataclass(frozen=True)
 class ChangedGroups:
-    """The groups that a change of one input has `touched`. `without_them` is a staged delete of their rows."""
+    """The groups that a change of one input has `touched`. `delete_of_old_rows` is a staged delete of their rows."""
 
     changed: ChangedInput
     touched: Touched
-    without_them: CopyOnWriteDelete
+    delete_of_old_rows: CopyOnWriteDelete
 
     @property
     def narrows_input(self) -> bool:
@@ -57,9 +57,9 @@ def find_changed_groups(
     table = plan.stored
     assert table
     key_columns = [key.hidden for key in plan.state.progress.groups.keys]
-    if not all(file.has(key_columns) for file in CopyOnWriteDelete(table).standing):
+    if not all(file.has(key_columns) for file in CopyOnWriteDelete(table).remaining_files):
         return FullRecompute("another tool has rewritten its files")
-    masks = holders(table, [key.hidden for key in touched.values], touched.mask)
+    masks = find_matching_rows(table, [key.hidden for key in touched.values], touched.mask)
     if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
         return FullRecompute("most of its rows are in groups that have changed")
     return ChangedGroups(changed, touched, delete_matching(update, table, masks))

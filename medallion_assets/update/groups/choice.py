@@ -69,8 +69,8 @@ def why_no_keys(node: Node, name: str, groupings: Mapping[str, Grouping]) -> str
         return f"a rule looks its rows up in {name}"
     if name not in groupings:
         return f"it is not known how its rows follow {name}"
-    if groupings[name].whole_because:
-        return groupings[name].whole_because
+    if groupings[name].full_refresh_because:
+        return groupings[name].full_refresh_because
     if name in node.after or sum(read.name == name for read in node.all_reads()) > 1:
         return f"it uses {name} more than once"
     return None
@@ -100,7 +100,7 @@ def _why_table_differs(plan: Plan, decisions: Decisions) -> str | None:
     if plan.redefined:
         return "its definition has changed"
     if plan.volatile:
-        return plan.node.fingerprint.doubt or "it reads the clock, or something besides its inputs"
+        return plan.node.fingerprint.unknown_dependency or "it reads the clock, or something besides its inputs"
     if plan.request.upstream_assets != plan.state.progress.upstream_assets:
         return "an asset that it depends on has changed"
     if any(each.erases for each in plan.retractions):

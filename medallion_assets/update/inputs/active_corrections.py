@@ -24,7 +24,7 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import FILE_PATH
@@ -68,7 +68,7 @@ class ActiveCorrections:
         if not self._fixes:
             return rows
         trace, schema = F.col(TRACE), rows.drop(TRACE).schema
-        bronze_row = [trace[name] for name in ORIGIN]
+        bronze_row = [trace[name] for name in SOURCE_ROW]
         if is_bronze:
             is_same_row = (bronze_row_id(bronze_row) == F.col(_ID)) & (F.col(FILE_PATH) == F.col(_FILE))
         else:
@@ -91,7 +91,7 @@ class ActiveCorrections:
         if not self._dismissals:
             return part
         branch, frame = part.branch, part.frame
-        bronze_row = [F.col(name) for name in ORIGIN]
+        bronze_row = [F.col(name) for name in SOURCE_ROW]
         ids = []
         if branch.traced:
             source = [(field, F.col(branch.carried[field.name])) for field in branch.source_row.fields]

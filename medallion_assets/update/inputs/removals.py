@@ -13,7 +13,7 @@ from medallion_assets.catalog.quarantine import count_removed
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.rules.rule_results import RuleResults
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.update import Update
 
 
@@ -38,8 +38,8 @@ class Removal:
         accepted = update.before if store == plan.node.name else update.lake.open(store)
         quarantine = update.lake.open(plan.node.quarantine_name) if any(ids) else None
         return cls(
-            delete_rows(update, accepted, ids, ORIGIN) if accepted else None,
-            delete_rows(update, quarantine, ids, ORIGIN) if quarantine else None,
+            delete_rows(update, accepted, ids, SOURCE_ROW) if accepted else None,
+            delete_rows(update, quarantine, ids, SOURCE_ROW) if quarantine else None,
         )
 
     @property
@@ -54,7 +54,7 @@ class Removal:
         stored rows were validated by the `same_rules` as today's `rule_results`.
         """
         warned, is_exact = Counter(earlier.warned), earlier.is_exact
-        for file in self.rows.taken if self.rows else ():
+        for file in self.rows.deleted_rows if self.rows else ():
             if not (same_rules and file.has(rule_results.columns)):
                 is_exact = False
                 continue

@@ -2,7 +2,8 @@
 
 A query gets an input without our hidden columns. The input that is *followed* also gets a *trace* column, which travels
 through the query with each row. It holds the source row's values and id, its landed file, its place in the order of
-arrival, and the id of the bronze row that it came from (the `ORIGIN` columns). Quarantine and retractions need those.
+arrival, and the id of the bronze row that it came from (the `SOURCE_ROW` columns). Quarantine and retractions need
+those.
 """
 
 import itertools
@@ -35,7 +36,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
-from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ORIGIN, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, SOURCE_ROW, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
@@ -45,7 +46,7 @@ from medallion_resources.sources.column_names import FILE_DETAILS, clean_name
 
 NO_ROWS = Increment([], 0)
 # The columns that the files of an incremental table have, and its Delta schema lacks: each row's file and bronze row.
-_CARRIED = [T.StructField(FILE, T.StringType()), *(T.StructField(name, T.LongType()) for name in ORIGIN)]
+_CARRIED = [T.StructField(FILE, T.StringType()), *(T.StructField(name, T.LongType()) for name in SOURCE_ROW)]
 
 
 class Inputs(ABC):
@@ -137,7 +138,9 @@ class StoredInputs(Inputs):
         carried = [field for field in _CARRIED if field.name not in table.schema.names]
         if not (self.ordered and increment.files):
             rows = _with_given_names(table.read(self.engine, increment.files, carried), table)
-            return traced(_only_named_rows(rows, increment), names, file=F.col(FILE), origin=_bronze_row_columns(table))
+            return traced(
+                _only_named_rows(rows, increment), names, file=F.col(FILE), bronze_row=_bronze_row_columns(table)
+            )
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: _arrival_time(table, file)):
             rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), *carried])
@@ -162,9 +165,11 @@ class StoredInputs(Inputs):
             return rows
         names, trace = rows.drop(TRACE).columns, F.col(TRACE)
         labels = {SOURCE_ID: trace["id"], POSITION: trace["position"], LANDED: trace["landed"], FILE: trace["file"]}
-        flat = rows.withColumns(labels | {each: trace[each] for each in ORIGIN}).drop(TRACE)
+        flat = rows.withColumns(labels | {each: trace[each] for each in SOURCE_ROW}).drop(TRACE)
         copy = self.engine.read([file.location for file in update.stage(self.engine, flat)], flat.schema)
-        return traced(copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE), [*map(F.col, ORIGIN)])
+        return traced(
+            copy, names, F.col(SOURCE_ID), F.col(POSITION), F.col(LANDED), F.col(FILE), [*map(F.col, SOURCE_ROW)]
+        )
 
     def _read_bronze(self, table: TableVersion, increment: Increment) -> DataFrame:
         """The increment's rows of a bronze table. A compacted file also has rows that were read before: skip those."""
@@ -191,14 +196,14 @@ def _arrival_time(table: TableVersion, file: DataFile) -> int:
 
 def _bronze_row_columns(table: TableVersion) -> list[Column]:
     """The two columns that name each row's bronze row. A table that no pipeline keeps has none, and gets constants."""
-    return [F.col(name) for name in ORIGIN] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
+    return [F.col(name) for name in SOURCE_ROW] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
 
 
 def _only_named_rows(rows: DataFrame, increment: Increment) -> DataFrame:
     """If the increment names bronze rows by their ids, keep only the rows that came from those."""
     if not increment.named:
         return rows
-    return rows.filter(" OR ".join(ids.condition(*ORIGIN) for ids in increment.named))
+    return rows.filter(" OR ".join(ids.condition(*SOURCE_ROW) for ids in increment.named))
 
 
 def _with_given_names(rows: DataFrame, table: TableVersion) -> DataFrame:

@@ -100,7 +100,7 @@ def _passed_version(table: TableVersion, limit: Cursor | None) -> TableVersion |
     if then.epoch != now.epoch or then.retractions != now.retractions:
         return None
     try:
-        version.require_whole(read_footers=False)
+        version.require_files_intact(read_footers=False)
     except DamagedTable:  # Its files have been compacted and vacuumed.
         return None
     return version

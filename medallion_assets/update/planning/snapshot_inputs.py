@@ -13,7 +13,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.update.planning.plan import Plan, streamed_by
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import unsettled
+from medallion_resources.delta.update import has_pending_commits
 
 
 def completeness_digest(lake: Lake, plan: Plan) -> str:
@@ -29,7 +29,7 @@ def completeness_digest(lake: Lake, plan: Plan) -> str:
 def quarantines_with_pending_commits(lake: Lake, plan: Plan) -> list[str]:
     """The quarantines upstream that lack their table's last update, and so may lack a row of a snapshot."""
     tables = {name: lake.open(name) for name in tables_upstream(lake, plan)}
-    return [f"{name}_quarantine" for name, table in tables.items() if table and unsettled(table)]
+    return [f"{name}_quarantine" for name, table in tables.items() if table and has_pending_commits(table)]
 
 
 def tables_upstream(lake: Lake, plan: Plan) -> list[str]:

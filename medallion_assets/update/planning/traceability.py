@@ -9,14 +9,14 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, SHAPE
+from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, SCHEMA_NUMBER
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_quality.changes.versions import ARRIVAL
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import ORIGIN_TABLE
+from medallion_resources.delta.protocol.row_ids import SOURCE_TABLE
 from medallion_resources.delta.table_version import TableVersion
 
 # A row that was written before a file was loaded cannot come from that file. Clocks may disagree by this much.
@@ -64,16 +64,16 @@ def _any_untraced(table: TableVersion, since: int, written_at: str, ignored_sche
         if data_file.modified * 1000 < earliest:
             continue
         file = StagedFile.at(table.locate(data_file))
-        if not file.nulls(ORIGIN_TABLE):
+        if not file.nulls(SOURCE_TABLE):
             continue
         if not file.has([written_at]):
             return True
-        for rows in file.batches([name for name in (ORIGIN_TABLE, written_at, SHAPE) if file.has([name])]):
+        for rows in file.batches([name for name in (SOURCE_TABLE, written_at, SCHEMA_NUMBER) if file.has([name])]):
             suspect = pc.greater_equal(rows[written_at].cast(pa.int64()), earliest).fill_null(True)
-            if file.has([ORIGIN_TABLE]):
-                suspect = pc.and_(suspect, rows[ORIGIN_TABLE].is_null())
+            if file.has([SOURCE_TABLE]):
+                suspect = pc.and_(suspect, rows[SOURCE_TABLE].is_null())
             if ignored_schemas:
-                suspect = pc.and_not(suspect, pc.is_in(rows[SHAPE], pa.array(ignored_schemas, pa.int32())))
+                suspect = pc.and_not(suspect, pc.is_in(rows[SCHEMA_NUMBER], pa.array(ignored_schemas, pa.int32())))
             if suspect.true_count:
                 return True
     return False

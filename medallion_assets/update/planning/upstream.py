@@ -17,7 +17,7 @@ from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import unsettled
+from medallion_resources.delta.update import has_pending_commits
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Upstream:
             may_be_quarantine = table.update is None and owner_of(name) != name
             if may_be_quarantine and (owner := lake.open(owner_of(name))):
                 table = owner
-                if unsettled(owner):
+                if has_pending_commits(owner):
                     pending.append(name)
             states[name] = state_of(table)
         return cls(states, tuple(pending))

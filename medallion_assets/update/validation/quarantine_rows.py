@@ -29,7 +29,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     QUARANTINED_AT,
     REJECT_FIELDS,
     RUN_ID,
-    SHAPE,
+    SCHEMA_NUMBER,
     key_column_name,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
@@ -37,7 +37,7 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.spelling import identifier
-from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.frames import union
 
@@ -150,7 +150,7 @@ class QuarantineRows:
         number = self._schema_number(stage, branch, as_source)
         columns = self.quarantine_schemas[number].columns
         row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
-        bronze_row = [F.col(name) for name in ORIGIN]
+        bronze_row = [F.col(name) for name in SOURCE_ROW]
         if as_source and self._inputs.is_bronze(branch.source_name):
             row_id = bronze_row_id(bronze_row)
         else:
@@ -165,7 +165,7 @@ class QuarantineRows:
             F.expr(stage.validated.rule_results.broken_names).alias(BROKEN_RULES),
             F.lit(dt.datetime.now(dt.UTC)).alias(QUARANTINED_AT),
             F.lit(self._run.id).alias(RUN_ID),
-            F.lit(number).alias(SHAPE),
+            F.lit(number).alias(SCHEMA_NUMBER),
             self._entry_id(stage, branch, number).alias(ENTRY),
             landed_file.alias(LANDED_FILE),
             *[key_column_name(field.name) for field in self._key_columns],
@@ -174,7 +174,9 @@ class QuarantineRows:
         if branch.is_static and stored and set(names) <= set(stored.schema.names):
             # A view that is a static input is validated again in each update. Leave out the rows that are stored.
             content = F.to_json(F.struct(*map(identifier, names)))
-            before = stored.read(self._run.engine).filter(F.col(SHAPE) == number).select(content.alias(SOURCE_ID))
+            before = (
+                stored.read(self._run.engine).filter(F.col(SCHEMA_NUMBER) == number).select(content.alias(SOURCE_ID))
+            )
             frame = frame.join(before, content == F.col(SOURCE_ID), "left_anti")
         return frame
 

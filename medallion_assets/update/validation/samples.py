@@ -34,7 +34,7 @@ def add_samples(stage: StagedRows, file: StagedFile, wanted: list[tuple[Rule, Ch
         return
     for batch in file.batches():
         for rule, result in wanted:
-            failed_rows = stage.validated.rule_results.breakers(batch, rule, _SAMPLES_PER_RULE)
+            failed_rows = stage.validated.rule_results.breaking_rows(batch, rule, _SAMPLES_PER_RULE)
             for row in python_rows(failed_rows):
                 result.samples.append(_sample(row, stage.validated.branches))
         wanted = [(rule, result) for rule, result in wanted if not result.samples]

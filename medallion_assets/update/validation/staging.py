@@ -17,7 +17,7 @@ from medallion_assets.update.validation.partition_files import files_where, stag
 from medallion_assets.update.validation.validated_rows import StagedRows, ValidatedFrame
 from medallion_quality.contracts.contract import unconverted
 from medallion_quality.spelling import INTERNAL
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import FILE_PATH
@@ -37,7 +37,7 @@ def carried_columns(validated: ValidatedFrame, inputs: Inputs, keep_ids: bool) -
     group_keys = [name for name in validated.present if name.startswith(GROUP)]
     carried = [*ids, *group_keys]
     if inputs.passes_on_origins:
-        carried += ORIGIN
+        carried += SOURCE_ROW
     if inputs.ordered:
         carried.append(POSITION)
     if inputs.passes_on_files:
@@ -84,7 +84,7 @@ def _for_quarantine(validated: ValidatedFrame, carry: Sequence[str]) -> dict[str
         if branch.traced:
             source_row = branch.source_row.pack({name: F.col(carried) for name, carried in branch.carried.items()})
             columns[branch.source] = F.when(F.col(BRANCH) == branch.number, source_row)
-    columns |= {name: F.col(name) for name in ORIGIN if name not in carry}
+    columns |= {name: F.col(name) for name in SOURCE_ROW if name not in carry}
     if FILE not in carry and any(FILE_PATH not in branch.source_row.names for branch in branches):
         columns[FILE] = F.col(FILE)
     return columns

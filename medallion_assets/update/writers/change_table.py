@@ -78,7 +78,7 @@ def apply_changes(rows: ValidRows, changes: StagedRows, retracted: CopyOnWriteDe
     if earlier:
         to_change_table = earlier.added_to_companion(update, to_change_table)
 
-    if changes.kept or (earlier and earlier.taken):
+    if changes.kept or (earlier and earlier.deleted_rows):
         derived = _derive_keys(rows, changes, earlier, versions)
     else:
         derived = _Derived(replace(rows.append, files=[]))
@@ -115,7 +115,7 @@ def _derive_keys(
 ) -> _Derived:
     """Rank the changes of each key that is concerned, and stage the table's rows for the keys that have changed."""
     update, engine, node, stored = rows.update, rows.inputs.engine, rows.plan.node, rows.plan.kept_rows
-    taken_out = earlier.taken if earlier else []
+    taken_out = earlier.deleted_rows if earlier else []
     # If the log has missed the removal of a file, its keys are there twice, and the change table has what is right.
     has_doubled_keys = stored is not None and has_missed_removal(stored)
     every_key = has_doubled_keys or bool(taken_out and versions.truncate_when)
@@ -162,7 +162,7 @@ def _changes_of_new_keys(
     if earlier and (every_key or has_new_truncation):
         changes.append(earlier.read(engine, earlier.table.files).withColumn(IS_NEW, old))
     elif earlier:
-        concerned = Keys(update, engine, [*staged.kept, *earlier.taken], staged.validated.columns, versions.keys)
+        concerned = Keys(update, engine, [*staged.kept, *earlier.deleted_rows], staged.validated.columns, versions.keys)
         if (of_keys := concerned.rows_in(earlier)) is not None:
             changes.append(of_keys.withColumn(IS_NEW, old))
     if not versions.truncate_when:
@@ -178,31 +178,32 @@ def _with_touched_keys(
     versions: Versions,
     ranked_schema: T.StructType,
     ranked: Sequence[StagedFile],
-    taken: Sequence[StagedFile],
+    deleted_rows: Sequence[StagedFile],
     stored: TableVersion | None,
     write: Write,
 ) -> Write:
     """The write that replaces the table's rows for each key that has gained an applied change, or lost a change.
 
-    `ranked` has all changes of those keys, and of keys whose new changes are all superseded. `taken` has the changes
+    `ranked` has all changes of those keys, and of keys whose new changes are all superseded.
+    `deleted_rows` has the changes
     that were taken out of the change table.
     """
     key, applied = versions.keys, files_where(ranked, APPLIED, True)
     schema = T.StructType([field for field in ranked_schema if field.name != APPLIED])
-    touched = Keys(update, engine, [*applied, *taken], schema, key)
+    touched = Keys(update, engine, [*applied, *deleted_rows], schema, key)
     changes = engine.read([file.location for file in ranked], schema)
     rows = derive(touched.among(changes) if len(ranked) > len(applied) else changes, versions)
     is_merged = False
     if stored:
-        left, undeclared = touched.taken_from(stored), evolution.undeclared(stored, write.schema)
-        if left.pruned.remove and stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
-            old_rows = _in_columns(touched.among(stored.read(engine, left.pruned.remove)), write.schema)
+        left, undeclared = touched.delete_from(stored), evolution.undeclared(stored, write.schema)
+        if left.delete.remove and stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+            old_rows = _in_columns(touched.among(stored.read(engine, left.delete.remove)), write.schema)
             identity = [*key, START] if versions.scd_type == 2 else key
             changed = changes_between(old_rows, _in_columns(rows, write.schema), identity)
             write = replace(write, changes=stage_partitioned(update, engine, changed, write.partition_by))
             if not write.changes:
                 return write
-        write = left.pruned.added_to(write)
+        write = left.delete.added_to(write)
         if left.rows is not None:
             rows, is_merged = union([rows, left.rows.drop(*undeclared)]), True
     # In key order, each file holds a narrow range, so that later updates can leave most files alone.

@@ -24,13 +24,13 @@ from medallion_resources.engines.engine import Engine
 
 @dataclass(frozen=True)
 class Remainder:
-    """A table without the rows of some keys. `pruned` removes the files that held those rows.
+    """A table without the rows of some keys. `delete` removes the files that held those rows.
 
-    If Arrow did the work, `pruned` has the rewritten files too. If the engine does it, `rows` are the other rows of the
+    If Arrow did the work, `delete` has the rewritten files too. If the engine does it, `rows` are the other rows of the
     removed files, and the caller has to write them back.
     """
 
-    pruned: CopyOnWriteDelete
+    delete: CopyOnWriteDelete
     rows: DataFrame | None = None
 
 
@@ -59,11 +59,11 @@ class Keys:
             return None
         if (keys := self._in_arrow(stored.table, candidates)) is None:
             return self.among(stored.read(self.engine, candidates))
-        copies = keys.split(self.update, stored.left_of(candidates), keep=True).values()
+        copies = keys.split(self.update, stored.remaining_files_of(candidates), keep=True).values()
         locations = [file.location for files in copies for file in files]
         return self.engine.read(locations, stored.table.schema) if locations else None
 
-    def taken_from(self, table: TableVersion) -> Remainder:
+    def delete_from(self, table: TableVersion) -> Remainder:
         """Stage a delete of the keys' rows from the table."""
         candidates = files_with_keys(table, self.files, self.columns)
         if not candidates:
@@ -71,7 +71,7 @@ class Keys:
         if (keys := self._in_arrow(table, candidates)) is None:
             other_rows = self.among(table.read(self.engine, candidates), "left_anti")
             return Remainder(CopyOnWriteDelete(table, candidates), other_rows)
-        copies = keys.split(self.update, CopyOnWriteDelete(table).left_of(candidates), keep=False)
+        copies = keys.split(self.update, CopyOnWriteDelete(table).remaining_files_of(candidates), keep=False)
         rewritten_files = {candidates[position].path: files[0] for position, files in copies.items() if files}
         return Remainder(CopyOnWriteDelete(table, [candidates[position] for position in copies], rewritten_files))
 
@@ -82,5 +82,5 @@ class Keys:
         if self.engine.distributed or not has_keys or not all(file.is_ours for file in files):
             return None
         table.require_plain()
-        table.require_whole(files)
+        table.require_files_intact(files)
         return KeySet.of(self.files, self.columns)

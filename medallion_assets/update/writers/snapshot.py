@@ -69,7 +69,7 @@ class SnapshotWriter:
 
         quarantined = self._quarantined_keys(rows)
         require_nameable(self.kind.versions.sequence_by[0], columns[SEQUENCE].dataType)
-        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.taken if earlier else ())
+        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.deleted_rows if earlier else ())
         snapshots = self._counted_snapshots(rows, quarantined, gained, lost)
         incomplete = self._incomplete_snapshots(rows, quarantined, snapshots)
         snapshots = {name: replace(each, is_complete=name not in incomplete) for name, each in snapshots.items()}
@@ -93,7 +93,7 @@ class SnapshotWriter:
         """The table's own quarantine, as it will be after this update."""
         lake, new = rows.update.lake, rows.quarantine
         stored = None if new.all_rows else lake.open(self.node.quarantine_name)
-        stored_files = (rows.removal.quarantine or CopyOnWriteDelete(stored)).standing if stored else []
+        stored_files = (rows.removal.quarantine or CopyOnWriteDelete(stored)).remaining_files if stored else []
         return QuarantinedKeys.of(
             self.quarantine_keys(rows.validation.table.validated),
             [*stored_files, *new.files],

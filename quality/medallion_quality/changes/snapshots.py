@@ -95,7 +95,7 @@ def changes_in(
     return rows.select(*values, is_delete.alias(IS_DELETE), is_rival.alias(IS_RIVAL), HAS_ARRIVED)
 
 
-def sparing(
+def postpone_deletes_for_partial_keys(
     snapshot_rows: DataFrame, keys: Sequence[str], partial_keys: Sequence[DataFrame], calendar: DataFrame
 ) -> DataFrame:
     """Postpone the deletion of keys that a held row with a partial key may belong to.

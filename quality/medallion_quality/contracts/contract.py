@@ -41,7 +41,7 @@ class Column:
     # The regular expression that matched this column, if the contract does not name it in full.
     matched_by: str | None = field(default=None, compare=False, repr=False)
     # Whether the type was written as Python's `float`. That means DOUBLE, except in a table that already stores the
-    # column as FLOAT: see `Contract.with_32_bits`.
+    # column as FLOAT: see `Contract.with_32_bit_floats`.
     is_bare_float: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -111,7 +111,7 @@ class Contract:
         """The names of the columns whose type was written as Python's `float`."""
         return [column.name for column in self.columns if column.is_bare_float]
 
-    def with_32_bits(self, names: Collection[str]) -> "Contract":
+    def with_32_bit_floats(self, names: Collection[str]) -> "Contract":
         """The contract with FLOAT in place of DOUBLE for each of the `bare_floats` that is among `names`.
 
         This lets a table that already stores such a column as FLOAT keep its type.

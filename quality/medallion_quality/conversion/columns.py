@@ -89,7 +89,7 @@ def _from_typed_value(
     cast = _direct_cast(value, source_type, kind, options)
     if cast is None:
         return None
-    if isinstance(kind, T.TimestampType) and local_times.may_be_unclear(options):
+    if isinstance(kind, T.TimestampType) and local_times.may_be_skipped_or_repeated(options):
         return local_times.checked(cast, text, Options(ambiguous=options.ambiguous), prefix)
     return Conversion(cast, text)
 
@@ -115,7 +115,7 @@ def _from_text(
 ) -> Conversion:
     """The conversion of `text` to any type but STRING. `trimmed_text` is that text without surrounding white space."""
     if not isinstance(kind, SCALARS):
-        if has_timestamp(kind) and local_times.may_be_unclear(options):
+        if has_timestamp(kind) and local_times.may_be_skipped_or_repeated(options):
             return local_times.checked_in_json(nested(trimmed_text, kind), text, prefix)
         return Conversion(nested(trimmed_text, kind))
     if options.base64 and isinstance(kind, T.DecimalType):
@@ -124,7 +124,7 @@ def _from_text(
     if not local_times.on_sail and (test := shortcuts.casts_right(text, kind, options)):
         castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
         attempts.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
-    if isinstance(kind, T.TimestampType) and local_times.may_be_unclear(options):
+    if isinstance(kind, T.TimestampType) and local_times.may_be_skipped_or_repeated(options):
         return local_times.checked(first_of(attempts), text, options, prefix)
     return Conversion(first_of(attempts))
 

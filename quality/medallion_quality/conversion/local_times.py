@@ -53,7 +53,7 @@ class LocalTimes:
     def of(cls, spark: SparkSession) -> "LocalTimes":
         return cls(str(spark.conf.get("spark.sql.session.timeZone")), on_sail=sail.is_sail(spark))
 
-    def may_be_unclear(self, options: Options) -> bool:
+    def may_be_skipped_or_repeated(self, options: Options) -> bool:
         """Whether a TIMESTAMP column with these options can have a local time that is skipped or repeated."""
         return options.zone_names or changes_clocks(options.timezone or self.zone)
 

@@ -96,7 +96,7 @@ class RuleResults:
                     bits &= ~(3 << shift)
         return counts
 
-    def breakers(self, batch: Any, rule: Rule, most: int) -> Any:
+    def breaking_rows(self, batch: Any, rule: Rule, most: int) -> Any:
         """The first rows of an Arrow batch that broke the rule, up to `most` of them."""
         word, shift = self._word_and_shift(rule)
         broken_bit = pc.bit_wise_and(batch.column(word), pa.scalar(1 << shift, pa.int64()))

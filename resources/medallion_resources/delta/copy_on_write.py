@@ -28,26 +28,26 @@ class CopyOnWriteDelete:
     """A delete that is staged and not yet committed. `CopyOnWriteDelete(table)` deletes nothing.
 
     `remove` are the table's files that hold any deleted row. `rewritten_files` has, by the path of a removed file, a
-    staged copy with the rows that stay; a file that loses all its rows has no copy. `taken` are staged files
+    staged copy with the rows that stay; a file that loses all its rows has no copy. `deleted_rows` are staged files
     with the deleted rows, if the caller has asked to keep those.
     """
 
     table: TableVersion
     remove: Sequence[DataFile] = ()
     rewritten_files: dict[str, StagedFile] = field(default_factory=dict)
-    taken: Sequence[StagedFile] = ()
+    deleted_rows: Sequence[StagedFile] = ()
 
     @property
-    def rows_taken(self) -> int:
-        """The number of rows in `taken`."""
-        return sum(file.rows for file in self.taken)
+    def deleted_row_count(self) -> int:
+        """The number of rows in `deleted_rows`."""
+        return sum(file.rows for file in self.deleted_rows)
 
     @property
-    def standing(self) -> list[StagedFile]:
+    def remaining_files(self) -> list[StagedFile]:
         """The files that hold the table's rows after the delete."""
-        return self.left_of(self.table.files)
+        return self.remaining_files_of(self.table.files)
 
-    def left_of(self, files: Sequence[DataFile]) -> list[StagedFile]:
+    def remaining_files_of(self, files: Sequence[DataFile]) -> list[StagedFile]:
         """What remains of these files of the table: the files that lose no row, and then the rewritten files."""
         unchanged = [StagedFile.at(self.table.locate(file)) for file in self._unchanged(files)]
         return [*unchanged, *(copy for _, copy in self._with_copies(files))]
@@ -91,10 +91,12 @@ def delete_rows(
     """Stage a delete of the rows with these ids, and keep a copy of those rows. `columns` hold the id of each row."""
     if not any(ids):
         return CopyOnWriteDelete(table)
-    return taking(update, table, holders(table, columns, lambda rows: among(ids, rows, columns)))
+    return delete_and_copy_matching(
+        update, table, find_matching_rows(table, columns, lambda rows: among(ids, rows, columns))
+    )
 
 
-def holders(table: TableVersion, columns: Sequence[str], condition: Callable[[Any], Any]) -> Masks:
+def find_matching_rows(table: TableVersion, columns: Sequence[str], condition: Callable[[Any], Any]) -> Masks:
     """Find the rows that match `condition`, and return a mask for each file that has any.
 
     `condition` takes an Arrow batch of `columns`, and returns a boolean for each row. NULL is no match, and neither is
@@ -119,13 +121,13 @@ def delete_matching(update: Update, table: TableVersion, masks: Masks) -> CopyOn
     return CopyOnWriteDelete(table, remove, rewritten_files)
 
 
-def taking(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
-    """Stage a delete of the rows for which the masks are true, and keep a copy of those rows in `taken`."""
+def delete_and_copy_matching(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
+    """Stage a delete of the rows for which the masks are true, and keep a copy of those rows in `deleted_rows`."""
     delete = delete_matching(update, table, masks)
     copies = []
     for file in delete.remove:
         copies += stage_filtered_copy(update, StagedFile.at(table.locate(file)), masks[file.path])
-    return replace(delete, taken=copies)
+    return replace(delete, deleted_rows=copies)
 
 
 def stage_filtered_copy(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
@@ -133,7 +135,7 @@ def stage_filtered_copy(update: Update, file: StagedFile, mask: Any) -> list[Sta
     return _stage_copy(update, keep_rows(file.batches(), mask)) if mask.true_count else []
 
 
-def rewritten(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
+def stage_changed_copy(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
     """Stage a copy of the file, with `change` applied to each Arrow batch. The list is empty if no row is left."""
     return _stage_copy(update, map(change, file.batches()))
 

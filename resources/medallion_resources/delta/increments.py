@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.protocol.file_changes import FileChanges
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, ROW, RowIds, among
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, SOURCE_ROW, RowIds, among
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import SourceRewritten
 
@@ -96,7 +96,7 @@ def unread_of_bronze(table: TableVersion, last_batch: int, returned: Sequence[Ro
     return Increment(files, rows, last_batch, returned)
 
 
-def rows_named(table: TableVersion, ids: RowIds, columns: tuple[str, str] = ORIGIN) -> Increment:
+def rows_named(table: TableVersion, ids: RowIds, columns: tuple[str, str] = SOURCE_ROW) -> Increment:
     """The table's rows that have these ids. `columns` hold the id of each row."""
     files, rows = [], 0
     for file in table.files:

@@ -170,17 +170,17 @@ class TableVersion:
         """Raise if the table uses a feature that we cannot honour in a write, which may be `removing` rows."""
         require_writable(self.name, self.delta_rs, self.schema, removing)
 
-    def require_whole(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
+    def require_files_intact(self, files: Sequence[DataFile] | None = None, read_footers: bool = True) -> None:
         """Raise `DamagedTable` if a data file is missing, cut off or no longer Parquet. By default, all are checked.
 
         Footers are read only on a disk. An object store keeps no half-written file, and a request for each is slow.
         """
         sizes = {self.locate(file): file.size for file in (self.files if files is None else files)}
-        damage.require_whole(self.name, self.location, sizes, read_footers and self.location.local)
+        damage.require_files_intact(self.name, self.location, sizes, read_footers and self.location.local)
 
     def dataset(self) -> Any:
         """The table's rows as an Arrow dataset, which is read without an engine."""
-        self.require_whole()
+        self.require_files_intact()
         return self.delta_rs.dataset()
 
     def locate(self, file: DataFile) -> Location:
@@ -191,7 +191,7 @@ class TableVersion:
     ) -> DataFrame:
         """The rows of `files`, or of the table. `unlisted` are columns that the files have and the schema lacks."""
         require_readable(self.name, self.delta_rs)
-        self.require_whole(files)
+        self.require_files_intact(files)
         schema = StructType([*self.schema, *unlisted])
         # Another tool's files lack the partition columns, so each partition is scanned apart and given its values.
         groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)

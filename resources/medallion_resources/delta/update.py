@@ -212,7 +212,7 @@ def finish_pending_commits(lake: Lake, table: str) -> TableVersion | None:
     return latest
 
 
-def unsettled(table: TableVersion) -> bool:
+def has_pending_commits(table: TableVersion) -> bool:
     """Whether the table's last update has pending commits, so that its companions may still lack rows."""
     return table.update is not None and _pending_location(table.location, table.update).exists()
 

@@ -39,7 +39,7 @@ _ONLY_FOR = {
 
 
 @dataclass(frozen=True)
-class Source(SourceSettings):
+class FileSettings(SourceSettings):
     """The settings of `ma.Files`. A relative `path` starts at the folder `base`."""
 
     path: str

@@ -182,7 +182,7 @@ def test_a_change_is_noticed_however_it_reaches_the_function(yard, top, body):
         return table.flows[0].query.fingerprint()
 
     assert fingerprint(1) == fingerprint(1) != fingerprint(2)
-    assert not fingerprint(1).doubt
+    assert not fingerprint(1).unknown_dependency
 
 
 def test_steps_are_seen_after_a_look_at_the_columns_or_a_call_on_the_class(yard):

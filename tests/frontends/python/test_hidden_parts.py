@@ -91,7 +91,7 @@ def transform_with(yard, code, number):
 @pytest.mark.parametrize("code", REACHED.values(), ids=REACHED)
 def test_an_edit_changes_the_fingerprint_and_nothing_else_does(yard, code):
     first, again, edited = (of_function(transform_with(yard, code, number)) for number in (2, 2, 3))
-    assert first.doubt is None
+    assert first.unknown_dependency is None
     assert first.digest == again.digest != edited.digest
 
 

@@ -11,7 +11,7 @@ from faults import crash_states, raced_states
 from harness import Yard
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.manifests import Manifest
-from medallion_resources.delta.update import Update, Write, finish_pending_commits, unsettled
+from medallion_resources.delta.update import Update, Write, finish_pending_commits, has_pending_commits
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
@@ -72,7 +72,7 @@ def assert_each_table_has(yard, last):
         assert len(added) == len(set(added)), name
     table = lake_of(yard).open(TABLE)
     assert table.manifest.content == {"last": last}
-    assert not unsettled(table)
+    assert not has_pending_commits(table)
 
 
 @pytest.mark.parametrize("write", WRITES)

@@ -17,7 +17,7 @@ def test_the_error_for_a_missing_data_file_has_the_name_of_its_table(lake):
     table = lake.open("s.numbers")
     table.locate(table.files[0]).delete()
     with pytest.raises(DamagedTable) as raised:
-        table.require_whole()
+        table.require_files_intact()
     assert raised.value.table == "s.numbers"
 
 

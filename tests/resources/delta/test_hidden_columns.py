@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.service.maintain import maintain
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 
 pytestmark = pytest.mark.on_spark
 
@@ -61,5 +61,5 @@ def test_maintenance_keeps_only_the_hidden_columns_of_the_source_row(yard, table
     run = yard.context(table)
     list(maintain(run.pipeline, run.lake))
     (file,) = map(Path, yard.delta("silver.clean").file_uris())
-    assert pq.read_schema(file).names == ["n", "town", *ORIGIN]
+    assert pq.read_schema(file).names == ["n", "town", *SOURCE_ROW]
     assert numbers(yard) == ALL

@@ -63,7 +63,7 @@ class Body:
     # Makes the query that can be run. The argument says whether a read of files has the column `_rescued_data`.
     query: Callable[[bool], Query]
     # Why the query cannot work on the new rows of a stream alone, such as "aggregates a stream". None if it can.
-    whole_because: str | None = None
+    not_incremental_because: str | None = None
     # Whether it drops duplicates from a stream, of which the row that arrived first has to stay.
     keeps_first: bool = False
     # Whether each of its rows comes from one row of its only stream, so that their order of arrival is known.
@@ -150,7 +150,7 @@ class Declarations:
             self.problems.append(problem)
 
     @contextlib.contextmanager
-    def noting(self, source_location: SourceLocation) -> Iterator[None]:
+    def recording_problems(self, source_location: SourceLocation) -> Iterator[None]:
         """Record a `DefinitionError` from this block as a problem and go on, so that all are reported together."""
         try:
             yield

@@ -198,7 +198,7 @@ class _Describer:
         return Body(
             references,
             lambda rescued: replace(query, rescued=rescued),
-            outline.whole_because,
+            outline.not_incremental_because,
             outline.keeps_first,
             outline.keeps_order and sum(read.stream for read in references) == 1,
             wants_details(outline.text),

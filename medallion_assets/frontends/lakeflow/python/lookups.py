@@ -27,7 +27,7 @@ from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
 from medallion_resources.storage.location import Location
 
@@ -153,7 +153,7 @@ class Lookups:
         if reference.stream:
             raise DefinitionError("A stream has no rows or columns outside a table's function. Use spark.read.")
         if reference.files and reference.is_landed:
-            landed = list_files(Source(self._paths.resolve(reference.files.path), str(self._paths.base))).files
+            landed = list_files(FileSettings(self._paths.resolve(reference.files.path), str(self._paths.base))).files
             return repr([(file.key, file.stamp) for file in landed])
         table = self.table(reference)
         return f"{table.id} {table.version}"

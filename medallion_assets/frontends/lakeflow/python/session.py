@@ -244,7 +244,7 @@ class Builder(DriverOnly):
 
 def _outline_of_query(sql: str, body: Body, direct_reads: list[Reference], views: list[Outline]) -> Outline:
     """Describe the result of `spark.sql`, from the query's own reads and the temporary views that it uses."""
-    why_not_incremental = body.whole_because
+    why_not_incremental = body.not_incremental_because
     if not why_not_incremental and any(view.is_stream for view in views):
         why_not_incremental = "queries a stream through a temporary view"
     return Outline(

@@ -58,7 +58,7 @@ class Outline:
     # The calls that made it, as text.
     text: str = ""
     # What it does to a stream that cannot be done on the new rows alone, such as "aggregates a stream".
-    whole_because: str | None = None
+    not_incremental_because: str | None = None
     # Whether it drops duplicates from a stream by some columns. The row that arrived first is then the one to keep.
     keeps_first: bool = False
     # Whether each row can be followed back to a row of one stream, so that its place in the order of arrival is known.
@@ -166,7 +166,7 @@ def _outline_after(
     outline = Outline(
         reads=tuple(read for side in sides for read in side.reads),
         text=f"{own.text}.{method}{written}",
-        whole_because=next(filter(None, (side.whole_because for side in sides)), None),
+        not_incremental_because=next(filter(None, (side.not_incremental_because for side in sides)), None),
         keeps_first=any(side.keeps_first for side in sides),
         keeps_order=all(side.keeps_order for side in sides if side.is_stream),
         holds=(*own.holds, *held_by([args, kwargs])),
@@ -185,11 +185,13 @@ def _outline_after(
     because = reason.when_loaded if reason else None
 
     if method in DE_DUPLICATING and (args[0] if args else kwargs.get("subset")):
-        return replace(outline, whole_because=because, keeps_first=True)
+        return replace(outline, not_incremental_because=because, keeps_first=True)
     # The order of arrival has to be known only up to the step that drops duplicates.
     step_keeps_order = outline.keeps_first or (method in _KEEPING_ORDER and sum(are_streams) == 1)
     return replace(
-        outline, whole_because=outline.whole_because or because, keeps_order=outline.keeps_order and step_keeps_order
+        outline,
+        not_incremental_because=outline.not_incremental_because or because,
+        keeps_order=outline.keeps_order and step_keeps_order,
     )
 
 

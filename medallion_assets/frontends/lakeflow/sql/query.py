@@ -14,7 +14,7 @@ from typing import Protocol
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from medallion_assets.analysis.plans import effects_of
+from medallion_assets.analysis.plan_effects import effects_of
 from medallion_assets.analysis.sql import probes
 from medallion_assets.analysis.sql.select_lists import select_lists_reading
 from medallion_assets.analysis.sql.syntax import ParsedQuery, parse_query, with_ctes_that_read
@@ -23,7 +23,7 @@ from medallion_assets.analysis.sql.tracing import with_trace
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
-from medallion_assets.model.fingerprint import CLOCK_DOUBT, Code, Fingerprint
+from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality import sail
@@ -74,7 +74,7 @@ class SqlQuery:
         tokens = Tokens.of(self.text, self.location).tokens
         words = [token.word or self.text[token.start : token.end] for token in tokens]
         called = self.functions.fingerprints(self.text) if self.functions else []
-        return Fingerprint.of(*words, Fingerprint("", CLOCK_DOUBT if reads_clock(self.text) else None), *called)
+        return Fingerprint.of(*words, Fingerprint("", CLOCK_DEPENDENCY if reads_clock(self.text) else None), *called)
 
     def code(self) -> Code | None:
         return self.functions.code_called_by(self.text) if self.functions else None

@@ -19,7 +19,7 @@ _SET = re.compile(r"""SET\s+(?P<quote>[`'"]?)(?P<key>[\w.:-]+)(?P=quote)\s*(=\s*
 def read_sql(script: Script, scope: Scope, configuration: Configuration, declared: Declarations) -> None:
     """Add the script's tables, views and flows to `declared`. A wrong statement is noted there as a problem."""
     for text, location in statement_texts(script.text, SourceLocation(script.file, 1)):
-        with declared.noting(location):
+        with declared.recording_problems(location):
             if re.match(r"SET\b", text, re.IGNORECASE):
                 configuration = with_setting(configuration, text)
                 continue

@@ -31,12 +31,12 @@ from medallion_quality.changes.snapshots import (
     changes_in,
     keys_before,
     named_in,
-    sparing,
+    postpone_deletes_for_partial_keys,
 )
 from medallion_quality.changes.versions import SEQUENCE, Selection, Versions
 from medallion_quality.rules.rule import Tolerance
 from medallion_quality.spelling import visible
-from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, holders, taking
+from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_and_copy_matching, find_matching_rows
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.skipping import files_within
 from medallion_resources.delta.table_version import TableVersion
@@ -88,7 +88,7 @@ class Changes:
         def is_replaced(rows: Any) -> Any:
             return pc.is_in(rows[SEQUENCE].cast(self.snapshot_values.type), self.snapshot_values)
 
-        return taking(update, change_table, holders(change_table, [SEQUENCE], is_replaced))
+        return delete_and_copy_matching(update, change_table, find_matching_rows(change_table, [SEQUENCE], is_replaced))
 
 
 def stage_changes(
@@ -166,7 +166,7 @@ def _rows_of_snapshots(update: Update, engine: Engine, rows: SnapshotRows, calen
         if len(in_calendar):
             partial_keys.append(as_frame(update, engine, in_calendar))
     if partial_keys:
-        return sparing(snapshot_rows, rows.quarantined.keys, partial_keys, calendar_frame)
+        return postpone_deletes_for_partial_keys(snapshot_rows, rows.quarantined.keys, partial_keys, calendar_frame)
     return snapshot_rows
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SHAPE
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SCHEMA_NUMBER
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot, QuarantineSchema
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
@@ -23,7 +23,7 @@ from medallion_assets.update.planning.snapshot_inputs import quarantine_of, tabl
 from medallion_assets.update.writers.snapshots.deliveries import UNTRACED, count_by_delivery, delivery_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ORIGIN, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, SOURCE_ROW, table_number
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.files.listing import modified_at
 
@@ -134,15 +134,15 @@ def _deliveries_with_held_rows(quarantine: TableVersion, table: str, ignored_sch
     for data_file in quarantine.files:
         file = StagedFile.at(quarantine.locate(data_file))
         status_columns = [name for name in (RELEASED_AT, DISMISSED_AT) if file.has([name])]
-        other_columns = [name for name in (*ORIGIN, BATCH, SHAPE) if file.has([name])]
+        other_columns = [name for name in (*SOURCE_ROW, BATCH, SCHEMA_NUMBER) if file.has([name])]
         for rows in file.batches([*status_columns, *other_columns]):
             for name in status_columns:  # A row is held while both are NULL.
                 rows = rows.filter(rows[name].is_null())
             if ignored_schemas:
-                rows = rows.filter(pc.invert(pc.is_in(rows[SHAPE], pa.array(ignored_schemas, pa.int32()))))
-            if file.has(ORIGIN):
+                rows = rows.filter(pc.invert(pc.is_in(rows[SCHEMA_NUMBER], pa.array(ignored_schemas, pa.int32()))))
+            if file.has(SOURCE_ROW):
                 no_snapshot = pa.nulls(len(rows), pa.int8())
-                counts = count_by_delivery(no_snapshot, *(rows[name] for name in ORIGIN))
+                counts = count_by_delivery(no_snapshot, *(rows[name] for name in SOURCE_ROW))
                 found |= {delivery for _, delivery in counts}
             elif file.has([BATCH]):  # The malformed records of a bronze table.
                 found |= {delivery_name(table_number(table), batch) for batch in pc.unique(rows[BATCH]).to_pylist()}

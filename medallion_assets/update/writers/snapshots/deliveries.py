@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import ORIGIN, ORIGIN_ROW, ORIGIN_TABLE, PLACE_BITS
+from medallion_resources.delta.protocol.row_ids import PLACE_BITS, SOURCE_POSITION, SOURCE_ROW, SOURCE_TABLE
 
 # The name that stands for the delivery of rows which do not say where they came from.
 UNTRACED = ""
@@ -31,11 +31,11 @@ def rows_by_snapshot(files: Iterable[StagedFile]) -> dict[str, Counter[str]]:
     """By the name of each snapshot that these files have rows of: how many rows came from each delivery."""
     found: dict[str, Counter[str]] = {}
     for file in files:
-        for rows in file.batches([name for name in (SEQUENCE, *ORIGIN) if file.has([name])]):
-            if file.has(ORIGIN):
-                bronze_row = [rows[name] for name in ORIGIN]
+        for rows in file.batches([name for name in (SEQUENCE, *SOURCE_ROW) if file.has([name])]):
+            if file.has(SOURCE_ROW):
+                bronze_row = [rows[name] for name in SOURCE_ROW]
             else:
-                bronze_row = [pa.nulls(len(rows), pa.int64()) for _ in ORIGIN]
+                bronze_row = [pa.nulls(len(rows), pa.int64()) for _ in SOURCE_ROW]
             for (name, delivery), count in count_by_delivery(rows[SEQUENCE], *bronze_row).items():
                 found.setdefault(name or "", Counter())[delivery] += count
     return found
@@ -48,10 +48,10 @@ def count_by_delivery(snapshot_values: Any, table_numbers: Any, positions: Any) 
     row's bronze row. The high bits of a position are the number of its delivery.
     """
     batches = pc.shift_right(positions, PLACE_BITS)
-    rows = pa.table({SEQUENCE: snapshot_values, ORIGIN_TABLE: table_numbers, ORIGIN_ROW: batches})
+    rows = pa.table({SEQUENCE: snapshot_values, SOURCE_TABLE: table_numbers, SOURCE_POSITION: batches})
     groups = rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")])
     names = names_of(groups[SEQUENCE])
-    deliveries = map(delivery_name, groups[ORIGIN_TABLE].to_pylist(), groups[ORIGIN_ROW].to_pylist())
+    deliveries = map(delivery_name, groups[SOURCE_TABLE].to_pylist(), groups[SOURCE_POSITION].to_pylist())
     found: Counter[tuple[str | None, str]] = Counter()
     for name, delivery, count in zip(names, deliveries, groups["count_all"].to_pylist(), strict=True):
         found[name, delivery] += count

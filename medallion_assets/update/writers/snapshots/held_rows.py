@@ -23,14 +23,14 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SHAPE, key_column_name
+from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SCHEMA_NUMBER, key_column_name
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.update.writers.snapshots.deliveries import count_by_delivery
 from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import ORIGIN, ROW_ID
+from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 
 _INSTANT = pa.timestamp("us", "UTC")
 
@@ -59,13 +59,13 @@ class QuarantinedKeys:
         `key_columns` are the table's keys and `SEQUENCE`. A fix may have changed the key that quarantine has for a row,
         so the rows with the `fixed_ids` count as having an unknown key.
         """
-        status = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SHAPE: pa.int32()}
+        status = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SCHEMA_NUMBER: pa.int32()}
         key_schema = to_arrow_schema(T.StructType(list(key_columns)), timezone="UTC")
-        schema = pa.schema([*key_schema, *((name, pa.int64()) for name in ORIGIN), *status.items()])
+        schema = pa.schema([*key_schema, *((name, pa.int64()) for name in SOURCE_ROW), *status.items()])
         stored_names = {name: key_column_name(name) if name in key_schema.names else name for name in schema.names}
         rows = pa.Table.from_batches(_batches(files, stored_names, schema), schema)
 
-        is_ignored = pc.is_in(rows[SHAPE], pa.array(ignored_schemas, pa.int32()))
+        is_ignored = pc.is_in(rows[SCHEMA_NUMBER], pa.array(ignored_schemas, pa.int32()))
         rows = rows.filter(pc.and_not(rows[RELEASED_AT].is_null(), is_ignored))
         is_fixed = pc.is_in(rows[ROW_ID], pa.array(list(fixed_ids), pa.string()))
         keys = [name for name in key_schema.names if name != SEQUENCE]
@@ -136,7 +136,7 @@ class QuarantinedKeys:
         return pc.and_(self.rows[DISMISSED_AT].is_null(), pc.and_not(self._is_placed, self._has_full_key))
 
     def _count_by_delivery(self, mask: Any) -> Counter[tuple[str | None, str]]:
-        return count_by_delivery(*self.rows.filter(mask).select([SEQUENCE, *ORIGIN]).columns)
+        return count_by_delivery(*self.rows.filter(mask).select([SEQUENCE, *SOURCE_ROW]).columns)
 
 
 def has_part_of_key(rows: Any, keys: Sequence[str]) -> Any:

@@ -20,7 +20,7 @@ from medallion_resources.delta.protocol.damage import damaged_rows
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.rewriting import read_as, rewrite
-from medallion_resources.delta.protocol.row_ids import ORIGIN
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.engines.calendars import legacy_column
@@ -101,8 +101,8 @@ def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, ke
     have_same_unlisted = len({tuple(column.name for column in unlisted) for unlisted in unlisted_by_file}) == 1
     if keeps_unlisted and have_same_unlisted:
         schema = pa.schema([*listed, *(column.with_nullable(True) for column in unlisted_by_file[0])])
-    elif any(file.has(ORIGIN) for file in stored):
-        schema = pa.schema([*listed, *((name, pa.int64()) for name in ORIGIN if name not in listed.names)])
+    elif any(file.has(SOURCE_ROW) for file in stored):
+        schema = pa.schema([*listed, *((name, pa.int64()) for name in SOURCE_ROW if name not in listed.names)])
     else:
         schema = listed
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"

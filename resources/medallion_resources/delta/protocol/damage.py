@@ -16,7 +16,7 @@ _HISTORY_SCHEMA = "medallion"
 _LISTING_THRESHOLD = 10
 
 
-def require_whole(table: str, location: Location, sizes: Mapping[Location, int], read_footers: bool) -> None:
+def require_files_intact(table: str, location: Location, sizes: Mapping[Location, int], read_footers: bool) -> None:
     """Raise `DamagedTable` if a file is missing, is smaller than `sizes` says or, if asked, has no readable footer."""
     stored = _stored_sizes(list(sizes))
     for file, logged in sizes.items():

@@ -18,8 +18,8 @@ BATCH, ROW = "_batch", "_row"
 # The id as text, in a quarantine.
 ROW_ID = "_row_id"
 # The hidden columns that name a row's source row: the number of its bronze table, and its `position` there.
-ORIGIN_TABLE, ORIGIN_ROW = "__ma_origin_table", "__ma_origin_row"
-ORIGIN = (ORIGIN_TABLE, ORIGIN_ROW)
+SOURCE_TABLE, SOURCE_POSITION = "__ma_origin_table", "__ma_origin_row"
+SOURCE_ROW = (SOURCE_TABLE, SOURCE_POSITION)
 # The table number of a row that is known to come from no bronze table. If the source row is unknown, it is NULL.
 NO_BRONZE = 0
 PLACE_BITS = 36
@@ -64,15 +64,15 @@ class RowIds:
     def mask(self, rows: Any, columns: tuple[str, str]) -> Any:
         """Arrow booleans, true for each row of the batch that has one of these ids.
 
-        For a table downstream, `columns` is `ORIGIN`. Otherwise it names the columns of the delivery and the place.
+        For a table downstream, `columns` is `SOURCE_ROW`. Otherwise it names the columns of the delivery and the place.
         """
         first, second = (rows[name].cast(pa.int64()) for name in columns)
-        positions = second if columns == ORIGIN else pc.bit_wise_or(pc.shift_left(first, PLACE_BITS), second)
+        positions = second if columns == SOURCE_ROW else pc.bit_wise_or(pc.shift_left(first, PLACE_BITS), second)
         found = pc.or_(
             pc.is_in(pc.shift_right(positions, PLACE_BITS), pa.array(self.deliveries, pa.int64())),
             pc.is_in(positions, pa.array(self.positions, pa.int64())),
         )
-        return pc.and_(found, pc.equal(first, self.table).fill_null(False)) if columns == ORIGIN else found
+        return pc.and_(found, pc.equal(first, self.table).fill_null(False)) if columns == SOURCE_ROW else found
 
     def condition(self, table: str, position: str) -> str:
         """The test of `mask` in SQL, given the expressions for a row's table number and position."""

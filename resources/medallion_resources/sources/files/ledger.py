@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from medallion_resources.sources.archives import is_packed
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Arrival:
     computed. If the file was loaded before and has only grown, `continues` is that earlier delivery.
     """
 
-    file: Landed
+    file: LandedFile
     digest: str | None = None
     unpacked: str | None = None
     continues: Delivery | None = None
@@ -80,9 +80,9 @@ class Survey:
     """The result of comparing the files in a source's folder with the ledger."""
 
     # By batch number, the file of each delivery that is still in the folder. Withdrawn deliveries are included.
-    present: dict[int, Landed] = field(default_factory=dict)
+    present: dict[int, LandedFile] = field(default_factory=dict)
     # The hash of each file, or None if it did not have to be computed.
-    digests: dict[Landed, str | None] = field(default_factory=dict)
+    digests: dict[LandedFile, str | None] = field(default_factory=dict)
     # Whether the file of some delivery has been moved or renamed.
     moved: bool = False
     # The deliveries in the table whose file has been removed or changed.
@@ -92,8 +92,8 @@ class Survey:
     # Loaded files with new content, in a source that mirrors its folder (`on_change="reload"`).
     changed: list[Arrival] = field(default_factory=list)
     # The files that are not loaded, each with the reason. A held-back file needs a person; an ignored one does not.
-    held_back: dict[Landed, str] = field(default_factory=dict)
-    ignored: dict[Landed, str] = field(default_factory=dict)
+    held_back: dict[LandedFile, str] = field(default_factory=dict)
+    ignored: dict[LandedFile, str] = field(default_factory=dict)
     hash_cache: FileHashCache = field(default_factory=FileHashCache)
 
     def updated(self, deliveries: Iterable[Delivery], loaded: Iterable[Delivery] = ()) -> list[Delivery]:
@@ -136,12 +136,12 @@ def half_written(earlier: Delivery) -> str:
     )
 
 
-def starts_with(file: Landed, earlier: Delivery) -> bool:
+def starts_with(file: LandedFile, earlier: Delivery) -> bool:
     """Whether the file has the bytes of the earlier delivery, and more after them."""
     return earlier.last_row > 0 and file.size > earlier.size and file.digest(earlier.size) == earlier.digest
 
 
-def ends_a_line(file: Landed, size: int) -> bool:
+def ends_a_line(file: LandedFile, size: int) -> bool:
     """Whether a line ends right before or right after the first `size` bytes of the file.
 
     Zero bytes are ignored, because UTF-16 has them around a line break.

@@ -15,7 +15,7 @@ from wcmatch import glob
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import archives
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
 # The files and folders that no source loads.
@@ -34,7 +34,7 @@ _GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
 
 
 @dataclass(frozen=True)
-class Landed:
+class LandedFile:
     """A file that has landed in a source's folder.
 
     For the file `landing/orders/2026/a.csv` of the source `landing/orders`, the `key` is `2026/a.csv`, which stays the
@@ -96,7 +96,7 @@ class Folder:
 
     location: Location
     prefix: str
-    files: list[Landed]
+    files: list[LandedFile]
 
     def shown_as(self, prefix: str) -> "Folder":
         """Return the same folder, with its files shown under another prefix."""
@@ -105,7 +105,7 @@ class Folder:
         return Folder(self.location, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
 
 
-def list_files(source: Source) -> Folder:
+def list_files(source: FileSettings) -> Folder:
     """The source's files in order of arrival: by modification time, then by name."""
     typed, pattern = _split(source)
     root = Location.parse(typed or ".", source.base)
@@ -128,24 +128,24 @@ def list_files(source: Source) -> Folder:
     files = []
     for key, info in found.items():
         location = root / key
-        file = Landed(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
+        file = LandedFile(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
         members = _members(file) if archives.is_zip(key) and file.size else [file]
         files += [each for each in members if each.key == key or wanted(each.key)]
     files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
     return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)))
 
 
-def would_list(source: Source, key: str) -> bool:
+def would_list(source: FileSettings, key: str) -> bool:
     """Whether a new file at this path within the source would be one of the source's files."""
     typed, pattern = _split(source)
     is_one_file = Location.parse(typed or ".", source.base).info().is_file
     return not is_one_file and _is_wanted(key, glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None)
 
 
-def landed_at(location: Location) -> Landed:
+def landed_at(location: Location) -> LandedFile:
     """Describe a single file that belongs to no source. Its key is its name."""
     info = location.info()
-    return Landed(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
+    return LandedFile(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
 
 
 def _is_wanted(key: str, matcher: Any) -> bool:
@@ -173,7 +173,7 @@ def modified_at(stamp: str) -> int:
     return int(stamp.split(":")[1])
 
 
-def _split(source: Source) -> tuple[str, str | None]:
+def _split(source: FileSettings) -> tuple[str, str | None]:
     """Split the source's path into a folder and a glob pattern: `in/*.csv` gives `in` and `*.csv`.
 
     A part with a wildcard character is no pattern if a folder or file of that very name exists.
@@ -216,7 +216,7 @@ def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, 
                 waiting.appendleft((child_key, path, child))
 
 
-def _members(file: Landed) -> list[Landed]:
+def _members(file: LandedFile) -> list[LandedFile]:
     """Return a file for each member of a zip archive. A name that is repeated gets `#2`, `#3` and so on."""
     try:
         members = archives.open_zip(file.location, file.stamp).infolist()

@@ -33,9 +33,9 @@ from medallion_resources.sources.column_names import (
     assign,
     is_unnamed,
 )
-from medallion_resources.sources.file_settings import TYPED_FORMATS, Source
+from medallion_resources.sources.file_settings import TYPED_FORMATS, FileSettings
 from medallion_resources.sources.files.ledger import Arrival, Delivery, half_written
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.files.parquet_sink import Sink
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, limit_columns
@@ -83,7 +83,7 @@ class LoadedFile:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def file(self) -> Landed:
+    def file(self) -> LandedFile:
         return self.planned.arrival.file
 
     @property
@@ -103,7 +103,7 @@ class LoadTask:
     """Files to stage, with all that is needed to do so on another machine."""
 
     planned_files: Sequence[PlannedFile]
-    source: Source
+    source: FileSettings
     # The column of each header that the table has met before.
     known: Mapping[str, str]
     # The table's columns, of which each file must have at least one. Empty for a new table.
@@ -149,7 +149,7 @@ def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[Sta
     return staged, known
 
 
-def _first_columns(files: Sequence[LoadedFile], source: Source) -> frozenset[str]:
+def _first_columns(files: Sequence[LoadedFile], source: FileSettings) -> frozenset[str]:
     """Choose the columns of a new table: those of the file that has a column in common with the most files.
 
     The oldest file would be a poor choice, since it may be a README.
@@ -253,7 +253,7 @@ def _run(task: LoadTask) -> StagedFiles:
     return StagedFiles(files, rows.close(), malformed.close())
 
 
-def _no_shared_column_advice(source: Source) -> str:
+def _no_shared_column_advice(source: FileSettings) -> str:
     takes_header = source.format not in (*TYPED_FORMATS, "text")
     header = "If it lacks its header, add one, or set header= for such files. " if takes_header else ""
     return (

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import archives
 from medallion_resources.sources.column_names import clean_name, is_unnamed, unique_headers
-from medallion_resources.sources.file_settings import WORKBOOKS, Source
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
+from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.formats import avro_file, json_file, lines_file, orc_file, parquet_file
 from medallion_resources.sources.formats.records import Records
 from medallion_resources.sources.formats.tabular import csv_file, sheet_file
@@ -27,7 +27,7 @@ _READERS = {
 _READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
 
 
-def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> Iterator[Records]:
+def read_file(file: LandedFile, source: FileSettings, columns: Collection[str] = ()) -> Iterator[Records]:
     """Yield the file's records in chunks, with a column added for each `name=value` folder in its path.
 
     `columns` are the table's, which help to find the header. The headers that are yielded are `unique_headers`. A
@@ -57,12 +57,12 @@ def read_file(file: Landed, source: Source, columns: Collection[str] = ()) -> It
         raise UnreadableFile(unreadable(source, error)) from error
 
 
-def unreadable(source: Source, error: Exception) -> str:
+def unreadable(source: FileSettings, error: Exception) -> str:
     """The reason for holding back a file whose reader has raised this error."""
     return f"it cannot be read as {source.format}: {str(error).rstrip('.')}"
 
 
-def has_records(file: Landed, source: Source) -> bool:
+def has_records(file: LandedFile, source: FileSettings) -> bool:
     """Whether the file has a record. False also if it cannot be read, so that loading it gets to say why."""
     try:
         return any(records.count for records in read_file(file, source))
@@ -70,7 +70,7 @@ def has_records(file: Landed, source: Source) -> bool:
         return False
 
 
-def _open(file: Landed, source: Source) -> IO[bytes]:
+def _open(file: LandedFile, source: FileSettings) -> IO[bytes]:
     if source.is_text:
         return archives.unpacked(file.key, file.open()) if archives.is_packed(file.key) else file.open()
     if file.member is None:

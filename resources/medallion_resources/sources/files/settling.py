@@ -6,15 +6,15 @@ import sys
 import time
 from collections.abc import Sequence
 
-from medallion_resources.sources.files.listing import Landed
+from medallion_resources.sources.files.listing import LandedFile
 
 
-def is_settled(file: Landed, seconds: float) -> bool:
+def is_settled(file: LandedFile, seconds: float) -> bool:
     """Whether the file has not changed for `seconds`, and no program here has it open in the middle of a line."""
     return abs(time.time_ns() - file.modified) >= seconds * 1e9 and not _is_open_mid_line(file)
 
 
-def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: float) -> set[Landed]:
+def unsettled(files: Sequence[LandedFile], settle_seconds: float, watch_seconds: float) -> set[LandedFile]:
     """Return the files that have not settled.
 
     If a local file changed less than `watch_seconds` ago, this sleeps until it is that old, and counts it as unsettled
@@ -30,7 +30,7 @@ def unsettled(files: Sequence[Landed], settle_seconds: float, watch_seconds: flo
     return waiting | {file for file in recent if file.has_changed()}
 
 
-def _is_open_mid_line(file: Landed) -> bool:
+def _is_open_mid_line(file: LandedFile) -> bool:
     """Whether a writer has it open with a line unfinished. Only Linux can tell, by refusing a lease on it."""
     if sys.platform != "linux" or not file.location.local or not file.size:
         return False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.column_names import assign, for_message
-from medallion_resources.sources.file_settings import WORKBOOKS, Source
+from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
 from medallion_resources.sources.files.listing import landed_at
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.storage.location import Location
@@ -17,7 +17,7 @@ def read_record(
     text: str,
     layout: Sequence[str],
     folder_columns: tuple[tuple[str, str | None], ...],
-    source: Source,
+    source: FileSettings,
     known: Mapping[str, str],
     scratch: Location,
 ) -> dict[str, str | None]:
@@ -46,12 +46,12 @@ def read_record(
     return {name: values[0].as_py() for name, values in zip(columns.values(), readings[0].columns, strict=True)}
 
 
-def _ways_to_read(text: str, source: Source, layout: Sequence[str]) -> list[Source]:
+def _ways_to_read(text: str, source: FileSettings, layout: Sequence[str]) -> list[FileSettings]:
     """Return the settings to try on the text, the most likely first.
 
     The file's delimiter is not stored, so the usual ones are tried, beginning with the most frequent in the text.
     """
-    plain = Source(source.path, source.base, "json", null_values=source.null_values)
+    plain = FileSettings(source.path, source.base, "json", null_values=source.null_values)
     if source.format == "json":
         return [replace(plain, header=source.header if isinstance(source.header, tuple) else True)]
     plain = replace(plain, format="csv", header=tuple(layout), skip_rows=0, skip_footer=0)

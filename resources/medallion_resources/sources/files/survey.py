@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.archives import READ_ERRORS, is_packed
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import (
     Arrival,
     Delivery,
@@ -22,7 +22,7 @@ from medallion_resources.sources.files.ledger import (
     half_written,
     starts_with,
 )
-from medallion_resources.sources.files.listing import Landed, folder_columns, modified_at
+from medallion_resources.sources.files.listing import LandedFile, folder_columns, modified_at
 from medallion_resources.sources.files.reading import has_records, unreadable
 
 # A log that is rotated grows and is then renamed. A new file is compared with this many of the latest that are gone.
@@ -30,11 +30,11 @@ _ROTATED = 10
 
 
 def survey(
-    files: Sequence[Landed],
+    files: Sequence[LandedFile],
     loaded: Sequence[Delivery],
     withdrawn: Sequence[Delivery],
     cache: FileHashCache,
-    source: Source,
+    source: FileSettings,
 ) -> Survey:
     """Compare the files with the `loaded` and `withdrawn` deliveries. `cache` is what the last survey found out."""
     result = Survey()
@@ -69,11 +69,11 @@ def survey(
 
 
 def _with_digests(
-    files: Sequence[Landed],
+    files: Sequence[LandedFile],
     known: Sequence[Delivery],
     latest: Mapping[str, Delivery],
     cache: FileHashCache,
-    source: Source,
+    source: FileSettings,
     result: Survey,
 ) -> list[Arrival]:
     """Return each file with its hashes, and hold back in `result` any file that cannot be read.
@@ -111,8 +111,8 @@ def _with_digests(
 
 
 def _moves(
-    files: Sequence[Arrival], absent: Sequence[Delivery], cache: FileHashCache, source: Source
-) -> dict[Landed, Delivery]:
+    files: Sequence[Arrival], absent: Sequence[Delivery], cache: FileHashCache, source: FileSettings
+) -> dict[LandedFile, Delivery]:
     """Return the files that are `absent` deliveries under another path, each with its delivery.
 
     Such a file has the delivery's content. It also has its modification time, or its old path under another folder, as
@@ -127,7 +127,7 @@ def _moves(
             candidates[delivery.content, time].append(delivery)
         if not delivery.replaced:
             candidates[delivery.content, delivery.key].append(delivery)
-    moves: dict[Landed, Delivery] = {}
+    moves: dict[LandedFile, Delivery] = {}
     taken: set[int] = set()
 
     def claim(found: Arrival, evidence: int | str) -> None:
@@ -150,7 +150,11 @@ def _moves(
 
 
 def _classify_new(
-    files: Sequence[Arrival], loaded: Sequence[Delivery], withdrawn: Sequence[Delivery], source: Source, result: Survey
+    files: Sequence[Arrival],
+    loaded: Sequence[Delivery],
+    withdrawn: Sequence[Delivery],
+    source: FileSettings,
+    result: Survey,
 ) -> None:
     """Decide for each file that is not a delivery whether it is a repeat, a changed file or a new file."""
     # A mirror of the folder loses the rows of a file that is gone, so that content is free to come again.
@@ -159,7 +163,7 @@ def _classify_new(
     withdrawn_by_content = {each.content: f"{each.shown}, which was withdrawn" for each in withdrawn if each.last_row}
     overwritten = {each.key: each for each in result.gone if not each.replaced}
     rotated = list(overwritten.values())[-_ROTATED:] if source.on_change == "append" else []
-    first_with_content: dict[str, Landed] = {}
+    first_with_content: dict[str, LandedFile] = {}
     for found in files:
         file, content = found.file, found.content or ""
         earlier = overwritten.get(file.key)
@@ -188,7 +192,7 @@ def _classify_new(
             result.arrivals.append(found)
 
 
-def _refuse_repeat(file: Landed, original: str, source: Source, result: Survey) -> None:
+def _refuse_repeat(file: LandedFile, original: str, source: FileSettings, result: Survey) -> None:
     """Hold back or ignore a file that has the content of `original`."""
     reason = f"it has the same content as {'an earlier file of its name' if original == file.shown else original}"
     if source.on_repeat == "ignore":
@@ -197,7 +201,7 @@ def _refuse_repeat(file: Landed, original: str, source: Source, result: Survey) 
         result.held_back[file] = f"{reason}. Remove it, or set on_repeat='load' or on_repeat='ignore' for such files"
 
 
-def _classify_changed(found: Arrival, earlier: Delivery, source: Source, result: Survey) -> None:
+def _classify_changed(found: Arrival, earlier: Delivery, source: FileSettings, result: Survey) -> None:
     """Apply `on_change` to a file that is at the path of the `earlier` delivery, and has other content."""
     file, changed = found.file, "it has changed since it was loaded"
     if source.on_change == "reload":

@@ -21,7 +21,7 @@ from fastavro.read import LOGICAL_READERS
 
 from medallion_resources.engines.calendars import FIRST_SAFE_DATE, FIRST_SAFE_TIME, is_legacy
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.avro_types import TIME_UNITS, arrow_type, logical_type
 from medallion_resources.sources.formats.json_values import Members, Verbatim, dump
 from medallion_resources.sources.formats.records import Records, limit_columns
@@ -33,7 +33,7 @@ _VALUES_PER_CHUNK = 200_000
 _OURS = "medallion"
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     if stream.read(len(_MAGIC)) != _MAGIC:
         raise UnreadableFile("it is not an Avro file. Set format=, or narrow the path with a pattern like *.avro")
     stream.seek(0)

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import json_flat, text
 from medallion_resources.sources.formats.json_document import ENVELOPE_ADVICE, Document
 from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members, Verbatim, dump
@@ -39,7 +39,7 @@ Key = tuple[str, int]
 Cells = dict[Key, str | None]
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     blocks = text.blocks(stream, source.encoding)
     first = next(blocks, "")
     blocks = itertools.chain([first], blocks)
@@ -102,7 +102,7 @@ class _Chunk:
         too_large = self._size > BLOCK_CHARACTERS or self._count * self._width > _CELLS_PER_CHUNK
         return too_large or len(self._groups) > _MOST_GROUPS
 
-    def add(self, number: int, raw: str, value: object, source: Source) -> None:
+    def add(self, number: int, raw: str, value: object, source: FileSettings) -> None:
         self._size += len(raw)
         try:
             cells = _cells(_members(value, source), raw)
@@ -138,7 +138,7 @@ class _Chunk:
         return group
 
 
-def _members(value: object, source: Source) -> Members:
+def _members(value: object, source: FileSettings) -> Members:
     """Return a record's keys and values, or raise `ValueError` with the reason why it is malformed.
 
     A record that is an array gets its keys from the setting `header`.

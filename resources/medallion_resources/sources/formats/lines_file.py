@@ -6,12 +6,12 @@ from typing import IO
 
 import pyarrow as pa
 
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import text
 from medallion_resources.sources.formats.records import Records, record_too_long
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     """An empty line is a record too, as it is in Spark."""
     number = 1
     try:

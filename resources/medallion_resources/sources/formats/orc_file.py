@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from medallion_resources.engines.calendars import has_old_value
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.arrow_values import as_text, batch_rows
 from medallion_resources.sources.formats.records import Records, limit_columns
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     from pyarrow import orc  # Not every build of Arrow has it.
 
     file = orc.ORCFile(stream)

@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 from medallion_resources.delta.protocol.files import STREAMING
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.arrow_values import as_text, batch_rows
 from medallion_resources.sources.formats.records import Records, limit_columns
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     # Older writers' timestamps overflow nanoseconds outside the years 1677 to 2262.
     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **STREAMING)
     headers = file.schema_arrow.names

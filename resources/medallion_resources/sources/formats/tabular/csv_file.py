@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.file_settings import AUTO, Source
+from medallion_resources.sources.file_settings import AUTO, FileSettings
 from medallion_resources.sources.formats import text
 from medallion_resources.sources.formats.records import (
     MAX_RECORD_CHARACTERS,
@@ -43,7 +43,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
 _STAND_IN = "\x1f"
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     blocks = text.whole_lines(text.blocks(stream, source.encoding))
     separator = source.delimiter or ""
     if len(separator) <= 1:
@@ -65,7 +65,7 @@ def _with_stand_in(block: str, separator: str) -> str:
     return block.replace(separator, _STAND_IN)
 
 
-def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def _read(blocks: Iterator[str], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     """Find the header in the first block, and read the rows under it. The delimiter is one character by now."""
     try:
         first = next(blocks, "")
@@ -91,7 +91,7 @@ def _read(blocks: Iterator[str], source: Source, columns: Collection[str]) -> It
 class _Body:
     """Reads the lines under the header, block by block, and keeps count of the line number."""
 
-    def __init__(self, first: str, more: Iterator[str], dialect: Dialect, source: Source) -> None:
+    def __init__(self, first: str, more: Iterator[str], dialect: Dialect, source: FileSettings) -> None:
         self._first, self._more, self._dialect, self._source = first, more, dialect, source
         self._number = dialect.lines_above_data + 1
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from medallion_resources.errors import UnclearHeader
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.tabular.header import SAMPLE_ROWS, Header, find_header
 from medallion_resources.sources.formats.tabular.rows import Row, filled_width, is_blank, width_problem
 
@@ -48,7 +48,7 @@ class _Reading:
     spans: dict[int, range]
 
 
-def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) -> Dialect | None:
+def find_dialect(head: Sequence[str], source: FileSettings, columns: Collection[str]) -> Dialect | None:
     """Return the dialect of a file, from its first lines (`head`) and the columns that its table has.
 
     Return None if those lines have no rows. Raise `UnclearHeader` if the separator or the header is not certain.
@@ -85,7 +85,7 @@ def find_dialect(head: Sequence[str], source: Source, columns: Collection[str]) 
     return Dialect(delimiter, spaced, headers, lines_above_data, span.start, header.notes)
 
 
-def names_declared_columns(head: Sequence[str], source: Source) -> bool:
+def names_declared_columns(head: Sequence[str], source: FileSettings) -> bool:
     """Whether a file that is said to have no header has one after all: a row with most of the declared names."""
     declared = set(source.declared_columns)
     try:
@@ -97,7 +97,7 @@ def names_declared_columns(head: Sequence[str], source: Source) -> bool:
 
 
 def csv_reader(
-    lines: Iterable[str], delimiter: str, source: Source, spaced: bool, strict: bool = False
+    lines: Iterable[str], delimiter: str, source: FileSettings, spaced: bool, strict: bool = False
 ) -> Iterator[list[str]]:
     quote = source.quote_character
     settings: dict[str, Any] = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
@@ -116,7 +116,7 @@ def _with_plain_escapes_kept(line: str, escape: str, escapable: str) -> str:
     return re.sub(f"{re.escape(escape)}(.?)", kept, line, flags=re.DOTALL) if escape in line else line
 
 
-def _rows(head: Sequence[str], at: int, delimiter: str, source: Source, spans: dict[int, range]) -> Iterator[Row]:
+def _rows(head: Sequence[str], at: int, delimiter: str, source: FileSettings, spans: dict[int, range]) -> Iterator[Row]:
     """Yield the rows from line `at` on, without blank ones and comments. Record each row's lines in `spans`."""
     number = 0
     while at < len(head):
@@ -132,7 +132,7 @@ def _rows(head: Sequence[str], at: int, delimiter: str, source: Source, spans: d
         at = spans[number].stop
 
 
-def _best(readings: Sequence[_Reading], source: Source, columns: Collection[str]) -> _Reading:
+def _best(readings: Sequence[_Reading], source: FileSettings, columns: Collection[str]) -> _Reading:
     """Return the reading that fits best. Raise `UnclearHeader` if another separator fits about as well."""
     ranks = [_rank(reading.header, source, columns) for reading in readings]
     rank_to_meet = min(ranks)
@@ -152,7 +152,7 @@ def _best(readings: Sequence[_Reading], source: Source, columns: Collection[str]
     return best
 
 
-def _rank(header: Header, source: Source, columns: Collection[str]) -> int:
+def _rank(header: Header, source: FileSettings, columns: Collection[str]) -> int:
     """How well a separator fits, by the header that it gives. Lower is better."""
     rows, row = header.rows, header.row
     if row.matches(columns) or (isinstance(source.header, tuple) and len(source.header) == len(row.cells)):
@@ -188,13 +188,13 @@ def _require_known_separator(line: str, header: Row, delimiter: str) -> None:
         )
 
 
-def _space_before_quote(text: str, delimiter: str, source: Source) -> bool:
+def _space_before_quote(text: str, delimiter: str, source: FileSettings) -> bool:
     """Whether some quoted value has spaces between it and the separator before it, as in `a, "b"`."""
     outside_quotes = text.split(source.quote_character)[:-1:2] if source.quote_character else []
     return any(part.endswith(" ") and part.rstrip(" ").endswith(delimiter) for part in outside_quotes)
 
 
-def _closes_its_quotes(lines: Sequence[str], delimiter: str, source: Source) -> bool:
+def _closes_its_quotes(lines: Sequence[str], delimiter: str, source: FileSettings) -> bool:
     try:
         return len(list(csv_reader(lines, delimiter, source, spaced=True, strict=True))) == 1
     except csv.Error:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from medallion_resources.errors import UnclearHeader
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.records import limit_columns
 from medallion_resources.sources.formats.tabular.rows import Row, filled_width
 
@@ -37,7 +37,7 @@ class Header:
         titles = " / ".join(" ".join(row.values) for row in self.rows[: self.position])
         return [f"passed over the title {titles[:200]!r}"] if titles else []
 
-    def names(self, source: Source) -> list[str]:
+    def names(self, source: FileSettings) -> list[str]:
         """Return the file's headers: this row's cells, the names in `header=`, or else `c0`, `c1` and so on."""
         limit_columns(len(self.row.cells))
         if source.header is True:
@@ -45,7 +45,7 @@ class Header:
         return list(source.header or (f"c{n}" for n in range(len(self.row.cells))))
 
 
-def find_header(rows: Iterator[Row], source: Source, columns: Collection[str]) -> Header | None:
+def find_header(rows: Iterator[Row], source: FileSettings, columns: Collection[str]) -> Header | None:
     """Return the header, or None if there are no rows. `columns` are those that the table has.
 
     The rows from the header on that this takes from the iterator are in `Header.rows`, so that the caller can still

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.records import Malformed, Records
 from medallion_resources.sources.formats.tabular.rows import Row
 
@@ -23,7 +23,7 @@ _REPEATED_HEADER = "it repeats the header"
 _CLOSING_TOTAL = "it is a closing total. Set skip_footer= to pass it over, or skip_footer=0 if it is a record"
 
 
-def without_non_records(chunks: Iterator[Records], source: Source, delimiter: str) -> Iterator[Records]:
+def without_non_records(chunks: Iterator[Records], source: FileSettings, delimiter: str) -> Iterator[Records]:
     """Yield the chunks with repeated headers and closing totals as malformed records, and without the footer.
 
     There must be at least one chunk. The last rows are kept back until the file ends, since only then is it known which

@@ -20,7 +20,7 @@ from python_calamine import (
 )
 
 from medallion_resources.errors import UnclearHeader, UnreadableFile
-from medallion_resources.sources.file_settings import Source
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.records import Malformed, Records
 from medallion_resources.sources.formats.tabular.header import find_header
 from medallion_resources.sources.formats.tabular.non_records import without_non_records
@@ -30,7 +30,7 @@ from medallion_resources.sources.formats.tabular.workbook_xml import Outline, ou
 _ROWS_PER_CHUNK = 20_000
 
 
-def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterator[Records]:
+def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
     try:
         known = outlines(stream)
         for outline in known.values():
@@ -57,7 +57,7 @@ def read(stream: IO[bytes], source: Source, columns: Collection[str]) -> Iterato
     yield Records.of_rows(headers, skipped=sheet.end[0] + 1 - accounted, notes=header.notes)
 
 
-def _rows(sheet: CalamineSheet, source: Source) -> Iterator[Row]:
+def _rows(sheet: CalamineSheet, source: FileSettings) -> Iterator[Row]:
     """The rows that are not blank or comments."""
     all_rows: Iterable[Sequence[object]] = sheet.iter_rows(preserve_errors=True) if sheet.start else ()
     for number, values in enumerate(all_rows, 1):
@@ -81,7 +81,7 @@ def _chunks(headers: Sequence[str], rows: Iterator[Row]) -> Iterator[Records]:
         yield Records.of_rows(headers, list(good.values()), list(good), malformed)
 
 
-def _require_saved_values(outline: Outline, source: Source) -> None:
+def _require_saved_values(outline: Outline, source: FileSettings) -> None:
     """Refuse a sheet that has a formula with no saved result in the rows to load. It would be read as empty."""
     for row, cell in outline.unsaved.items():
         in_footer = source.skip_footer and row > outline.height - source.skip_footer
