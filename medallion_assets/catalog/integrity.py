@@ -1,16 +1,12 @@
 """Finding missing or damaged files of a table, so that it is neither updated nor shown as healthy."""
 
-import re
-
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
+from medallion_quality.engine_errors import Fault, fault_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_rows, require_decodable
 from medallion_resources.delta.update import pending_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
-
-# How Spark, Sail and Arrow say that they could not decode a Parquet file.
-_DECODING_FAULT = re.compile(r"FAILED_READ_FILE|Parquet error|deserialize thrift|Corrupt snappy")
 
 
 def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
@@ -37,7 +33,7 @@ def damage_behind(lake: Lake, node: Node, error: Exception) -> DamagedTable | No
 
     Sail does not say which file it was, so the files of the table and of its inputs are searched.
     """
-    if not _DECODING_FAULT.search(str(error)):
+    if Fault.UNDECODABLE_FILE not in fault_of(error):
         return None
     try:
         for name in [*node.inputs, *node.stores]:

@@ -14,7 +14,12 @@ from medallion_assets.analysis.identity import as_text
 from medallion_assets.model.errors import Refused
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_quality import sail
-from medallion_quality.errors import DefinitionError, engine_message
+from medallion_quality.engine_errors import (
+    Fault,
+    engine_message,
+    fault_of,
+)
+from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
 from medallion_quality.rules.expectations import Expectation
@@ -91,8 +96,9 @@ def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROW
     try:
         found = rows.select(*[value.alias(name) for name, value in columns.items()]).limit(most + 1).toArrow()
     except PySparkException as error:
-        if not re.search("cast", message := engine_message(error), re.IGNORECASE):
+        if Fault.FAILED_CAST not in fault_of(error):
             raise
+        message = engine_message(error)
         raise Refused(
             f"is left as it was: --where or --set failed on a row: {message.rstrip('.')}.\n  Landed values are text. "
             "Compare them with text, as in n = '5', or use try_cast(n AS INT)."

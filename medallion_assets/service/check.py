@@ -1,6 +1,5 @@
 """`medallion check`: analyse every query and rule on empty DataFrames, and write nothing."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +28,8 @@ from medallion_assets.update.groups.choice import why_no_keys
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.rowless import transform_no_rows, validate_no_rows, write_no_rows
-from medallion_quality.errors import DefinitionError, QualityError, engine_message, is_syntax_error, nearest
+from medallion_quality.engine_errors import Fault, engine_message, fault_of
+from medallion_quality.errors import DefinitionError, QualityError, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
@@ -210,12 +210,14 @@ class _Checker(Inputs):
             try:
                 _ = spark.range(0).select(F.expr(rule.users_sql)).schema
             except PySparkException as error:
-                if is_syntax_error(error):
+                if Fault.SYNTAX in fault_of(error):
                     raise DefinitionError(f"{rule} is not valid Spark SQL: {engine_message(error)}") from error
         unknown = self.engine.read([], shown(bronze_schema(["unknown"])))
         for flow in (flow for flow in node.flows if not flow.function):
             try:
                 flow.query.run(spark, [unknown for _ in flow.inputs], self.resolver)
             except PySparkException as error:
-                if is_syntax_error(error) or re.search("UNRESOLVED_ROUTINE|REQUIRES_SINGLE_PART_NAMESPACE", str(error)):
+                fault = fault_of(error)
+                spark_lacks_function = Fault.UNKNOWN_FUNCTION in fault and not self.engine.is_sail
+                if Fault.SYNTAX in fault or Fault.UNKNOWN_CATALOG in fault or spark_lacks_function:
                     raise

@@ -5,7 +5,6 @@ for tables that no pipeline keeps, such as a small lookup table. So is DROP, unl
 """
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -34,7 +33,11 @@ from medallion_assets.update.commit import commit_write
 from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_assets.update.validation.partition_files import stage_partitioned, with_null_for_empty_partitions
 from medallion_quality import sail
-from medallion_quality.errors import QualityError, engine_message, nearest
+from medallion_quality.engine_errors import (
+    engine_message,
+    uncastable_literal,
+)
+from medallion_quality.errors import QualityError, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
 from medallion_quality.rules.expectations import Expectation
@@ -230,8 +233,9 @@ def explained() -> Iterator[None]:
         yield
     except (PySparkException, Py4JError) as error:
         message = engine_message(error)
-        if cast := re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', message):
-            message = f"the value {cast[1]!r} cannot be cast to {cast[2]}."
+        if literal := uncastable_literal(error):
+            value, target_type = literal
+            message = f"the value {value!r} cannot be cast to {target_type}."
         raise QualityError(f"The statement failed, and changed nothing: {message}") from error
     except CommitFailedError as error:
         raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error

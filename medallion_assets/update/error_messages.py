@@ -1,7 +1,5 @@
 """Turning an error in the update of a table into a few lines for the user, with no Java or Python stack."""
 
-import re
-
 from deltalake.exceptions import DeltaError
 from py4j.protocol import Py4JError
 from pyarrow import ArrowInvalid
@@ -10,7 +8,8 @@ from pyspark.errors import AnalysisException, PySparkException
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.model.source_location import raised_at
-from medallion_quality.errors import ColumnMismatch, DefinitionError, engine_message, failed_expression, is_syntax_error
+from medallion_quality.engine_errors import Fault, engine_message, failed_expression, fault_of
+from medallion_quality.errors import ColumnMismatch, DefinitionError
 from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten
 
 
@@ -30,13 +29,13 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
         case ResourceError():
             return f"{node.name} was not updated: {error}", False
         case PySparkException() | Py4JError():
-            message = engine_message(error)
-            wrong = is_syntax_error(error) or (isinstance(error, AnalysisException) and "PATH_NOT_FOUND" not in message)
-            if "Cannot cast string" in message:
+            message, fault = engine_message(error), fault_of(error)
+            is_invalid_query = isinstance(error, AnalysisException) and Fault.MISSING_PATH not in fault
+            if Fault.UNCASTABLE_TEXT in fault:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
-            if re.search(r"\[(CAST_\w+|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX\w*)\]", message):
+            if Fault.ANSI_VIOLATION in fault:
                 message += _ansi_advice(error)
-            return f"{node.name} ({place or table.origin}) failed: {message}", wrong
+            return f"{node.name} ({place or table.origin}) failed: {message}", is_invalid_query or Fault.SYNTAX in fault
         case OSError() | DeltaError() | ArrowInvalid() if place is None:
             return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
     if place is None:

@@ -14,6 +14,10 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.error_messages import explain
 from medallion_assets.update.planning.code_versions import compare_edited_code
+from medallion_quality.engine_errors import (
+    Fault,
+    fault_of,
+)
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict
 
@@ -57,8 +61,9 @@ def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> O
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:
     """The failed outcome for an error. If rules stopped the update, their results are added to the rule history."""
     message, wrong_definition = explain(node, error)
-    is_sails_own_error = isinstance(error, PySparkException) and run.engine.is_sail and "--engine" not in message
-    if wrong_definition and is_sails_own_error:
+    is_from_sail = isinstance(error, PySparkException) and run.engine.is_sail
+    # The message of `DIFFERS_ON_SAIL` has this advice already.
+    if wrong_definition and is_from_sail and Fault.DIFFERS_ON_SAIL not in fault_of(error):
         message += "\n  Sail lacks some of Spark's SQL. If this looks right, try --engine spark."
     outcome = Outcome(node.name, "failed", operation, message=message, wrong_definition=wrong_definition)
     if not isinstance(error, Refused):

@@ -9,7 +9,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality import sail
-from medallion_quality.errors import DefinitionError, engine_message, nearest
+from medallion_quality.engine_errors import (
+    Fault,
+    engine_message,
+    fault_of,
+    unknown_name,
+)
+from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import TEXT_OR_COMMENT, plan_text
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule
@@ -73,15 +79,12 @@ def _problem(row: DataFrame, rules: Sequence[Expectation]) -> str | None:
         kinds = [field.dataType for field in evaluated.schema]
         plan = re.sub(r"== Parsed.*?(?=== Analyzed)", "", plan_text(evaluated), flags=re.DOTALL)
     except PySparkException as error:
-        message = engine_message(error)
-        if unknown := re.search(
-            r"UNRESOLVED_COLUMN.*? name `(.+?)` cannot|Identifier\(\"(.+?)\"\).* is missing", message
-        ):
-            name = unknown[1] or unknown[2]
+        fault, name = fault_of(error), unknown_name(error)
+        if name and Fault.UNKNOWN_COLUMN in fault:
             return f"uses the unknown column {name!r}. {nearest(name, visible(row.columns))}"
-        if routine := re.search(r"UNRESOLVED_ROUTINE.*?`(.+?)`|unknown function: (\w+)", message):
-            return f"calls {routine[1] or routine[2]}(), which is not a Spark SQL function. Python UDFs cannot be used"
-        return f"is not valid Spark SQL: {message}"
+        if name and Fault.UNKNOWN_FUNCTION in fault:
+            return f"calls {name}(), which is not a Spark SQL function. Python UDFs cannot be used"
+        return f"is not valid Spark SQL: {engine_message(error)}"
     if other_type := next((kind for kind in kinds if not isinstance(kind, T.BooleanType)), None):
         return f"is not boolean: it gives {type_name(other_type)}. Compare it with something"
     for pattern, problem in _PROBLEM_BY_PLAN_PATTERN.items():

@@ -1,0 +1,115 @@
+"""Recognising the errors of Spark, Sail and Arrow. No other module searches the text of an error.
+
+Spark gives most errors a *condition*, a fixed name such as `DIVIDE_BY_ZERO`. Sail and Arrow give only text. `fault_of`
+turns either into a `Fault`, and callers branch on that:
+
+    if Fault.SYNTAX in fault_of(error):
+        ...
+"""
+
+import enum
+import re
+
+from pyspark.errors import ParseException, PySparkException
+
+
+class Fault(enum.Flag):
+    """The kinds of engine error that we treat specially. An error can be of several kinds, or of none."""
+
+    SYNTAX = enum.auto()
+    UNKNOWN_COLUMN = enum.auto()
+    UNKNOWN_FUNCTION = enum.auto()
+    # A name such as `catalog.schema.function` has more parts than Spark's own catalog allows.
+    UNKNOWN_CATALOG = enum.auto()
+    MISSING_PATH = enum.auto()
+    # The bytes of a Parquet file could not be decoded.
+    UNDECODABLE_FILE = enum.auto()
+    # Any error that is about a cast.
+    FAILED_CAST = enum.auto()
+    # Sail could not cast a text to another type. Spark reports this as `ANSI_VIOLATION`.
+    UNCASTABLE_TEXT = enum.auto()
+    # A value that would give NULL if ANSI mode were off, as in a division by zero.
+    ANSI_VIOLATION = enum.auto()
+    # One of our corrections failed the query at a value for which Sail may not give Spark's answer.
+    DIFFERS_ON_SAIL = enum.auto()
+
+
+# Patterns for the start of Spark's condition.
+_CONDITIONS = {
+    Fault.UNKNOWN_COLUMN: "UNRESOLVED_COLUMN",
+    Fault.UNKNOWN_FUNCTION: "UNRESOLVED_ROUTINE",
+    Fault.UNKNOWN_CATALOG: "REQUIRES_SINGLE_PART_NAMESPACE",
+    Fault.MISSING_PATH: "PATH_NOT_FOUND",
+    Fault.ANSI_VIOLATION: "CAST_|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX",
+}
+# Patterns for the result of `engine_message`, where there may be no condition.
+_MESSAGES = {
+    Fault.UNKNOWN_COLUMN: r'Identifier\(".+?"\).* is missing',
+    Fault.UNKNOWN_FUNCTION: r"unknown function: \w",
+    Fault.FAILED_CAST: "(?i)cast",
+    Fault.UNCASTABLE_TEXT: "Cannot cast string",
+    Fault.DIFFERS_ON_SAIL: "--engine",
+}
+# This is searched for in the whole text, because it can be at any depth among the causes.
+_UNDECODABLE = re.compile("FAILED_READ_FILE|Parquet error|deserialize thrift|Corrupt snappy")
+# Where Spark and Sail name an unknown column, and then an unknown function.
+_UNKNOWN_NAME = re.compile(
+    r'UNRESOLVED_COLUMN.*? name `(.+?)` cannot|Identifier\("(.+?)"\).* is missing'
+    r"|UNRESOLVED_ROUTINE.*?`(.+?)`|unknown function: (\w+)"
+)
+
+
+def fault_of(error: BaseException) -> Fault:
+    """Every kind that the error is of. The result is empty for an error that is not recognised."""
+    text, message = str(error), engine_message(error)
+    # A cause that Py4J or a failed task has wrapped has its condition only in its text, in square brackets.
+    conditions = re.findall(r"\[([A-Z_]+)[\w.]*\]", message)
+    if isinstance(error, PySparkException) and (condition := error.getCondition()):
+        conditions.append(condition)
+
+    fault = Fault(0)
+    for kind, pattern in _CONDITIONS.items():
+        if any(re.match(pattern, each) for each in conditions):
+            fault |= kind
+    for kind, pattern in _MESSAGES.items():
+        if re.search(pattern, message):
+            fault |= kind
+    if isinstance(error, ParseException) or text.startswith("invalid argument: found "):  # The latter is Sail's.
+        fault |= Fault.SYNTAX
+    if _UNDECODABLE.search(text):
+        fault |= Fault.UNDECODABLE_FILE
+    return fault
+
+
+def unknown_name(error: BaseException) -> str | None:
+    """The name of the unknown column or function, if the error gives it."""
+    found = _UNKNOWN_NAME.search(engine_message(error))
+    return next(filter(None, found.groups())) if found else None
+
+
+def uncastable_literal(error: BaseException) -> tuple[str, str] | None:
+    """The value and the type, if Spark could not cast a literal in a VALUES list."""
+    found = re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', engine_message(error))
+    return (found[1], found[2]) if found else None
+
+
+def engine_message(error: BaseException) -> str:
+    """What an engine's error says, without its Java stack, query plan or SQL state."""
+    text = str(error).strip()
+    if "Traceback (most recent call last)" in text:
+        raised = re.findall(r"^\s*([\w.]+(?:Error|Exception|Exit): .*)$", text.partition("Traceback")[2], re.MULTILINE)
+        if raised:
+            return str(raised[0])
+    # Py4J wraps the cause in layers that say only which call failed.
+    if text.startswith("An error occurred while calling") or re.match(r"\[(TASK_WRITE_FAILED|FAILED_READ_FILE)", text):
+        causes = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)$", text, re.MULTILINE)
+        text = causes[-1] if causes else text
+    text = re.split(r"\s*SQLSTATE: |\n== |\n\s*JVM stacktrace|\n\s+at |;\n", text)[0]
+    text = re.sub(r" If necessary set \"spark\.sql\.ansi\.enabled\".*", "", text)
+    return " ".join(text.split())[:800]
+
+
+def failed_expression(error: BaseException) -> str | None:
+    """The piece of SQL that Spark underlines in its error, if it does."""
+    marked = re.findall(r"^(.*)\n( *)(\^+)$", str(error).partition("== SQL")[2].partition("\n\tat ")[0], re.MULTILINE)
+    return " ".join(line[len(indent) : len(indent) + len(marks)].strip() for line, indent, marks in marked) or None
