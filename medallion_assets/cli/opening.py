@@ -11,8 +11,8 @@ from pathlib import Path
 import dagster as dg
 
 from medallion_assets.frontends.lakeflow import load_lakeflow
-from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
 from medallion_assets.frontends.lakeflow.project.sources import declares
+from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
@@ -84,8 +84,7 @@ def _import_definitions(path: Path) -> dg.Definitions:
         defs = getattr(module, "defs", None)
         defs = defs() if callable(defs) else defs
     except DefinitionError as error:
-        has_place = ".py:" in str(error) or ".sql:" in str(error)
-        raise DefinitionError(str(error) if has_place else f"{raised_at(error)}: {error}") from None
+        raise DefinitionError(str(error) if error.has_location else f"{raised_at(error)}: {error}") from None
     except SyntaxError as error:
         raise DefinitionError(f"{Path(error.filename or path).name}:{error.lineno}: SyntaxError: {error.msg}") from None
     except Exception as error:

@@ -109,7 +109,7 @@ def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROW
 
 
 def _require_valid(rows: DataFrame, option: str, as_typed: str, sql: str) -> Expectation:
-    conditions.require_text(option, sql)
+    conditions.require_text(option, sql, has_location=False)
     rule = _OptionSql(name=option, action="warn", text=as_typed, condition=sql)
     conditions.require_valid(rows, [rule])
     return rule

@@ -16,7 +16,7 @@ from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.corrections.open_quarantine import HeldRow
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.protocol.row_ids import ROW_ID
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import UnreadableFile, WrongEncoding
 from medallion_resources.sources.column_names import FILE_PATH, is_unnamed
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import landed_at
@@ -164,7 +164,7 @@ def _read_lines(file: Location) -> list[Values]:
             columns = [map(unguarded, column.to_pylist()) for column in records.columns]
             lines += [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
     except UnreadableFile as error:
-        reason = "it is not UTF-8. Save it as CSV UTF-8, or as .xlsx" if "encoding=" in str(error) else error
+        reason = "it is not UTF-8. Save it as CSV UTF-8, or as .xlsx" if isinstance(error, WrongEncoding) else error
         raise DefinitionError(f"{file.name} cannot be used: {reason}.") from None
     return lines
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Column, Contract, unconverted
-from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.conditions import require_text
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Action, Rule
@@ -191,7 +191,7 @@ def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> Foreig
 def require_no_foreign_key(listed: ColumnList) -> None:
     if listed.foreign_keys:
         location = listed.foreign_keys[0].location
-        raise DefinitionError(f"{location}: FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
+        raise ErrorAtLine(location, "FOREIGN KEY is not supported here. ma.expect_reference enforces one.")
 
 
 def _column(tokens: Tokens, listed: ColumnList) -> None:

@@ -122,7 +122,7 @@ def blaming(name: str, origin: SourceLocation) -> Iterator[None]:
     try:
         yield
     except DefinitionError as error:
-        raise DefinitionError(f"{name} ({origin}): {error}") from error
+        raise DefinitionError(f"{name} ({origin}): {error}", table=name, has_location=True) from error
 
 
 def _property_name(key: str) -> str:

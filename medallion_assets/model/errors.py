@@ -1,8 +1,30 @@
-"""The error that stops an operation on a table before anything is committed."""
+"""The errors of loading a pipeline and of operating on its tables."""
 
 from collections.abc import Sequence
 
+from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.model.tables import Table, View
+from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.check_result import CheckResult
+
+
+class ErrorAtLine(DefinitionError):
+    """A mistake at a line of a user's file. The message starts with that line, as in `orders.sql:3: …`."""
+
+    def __init__(self, location: SourceLocation, problem: str) -> None:
+        super().__init__(f"{location}: {problem}", has_location=True)
+        self.location = location
+
+
+class Unloadable(DefinitionError):
+    """A Lakeflow project has problems. The message has a line for each problem.
+
+    `rest` are the tables and views that could be built in spite of the problems.
+    """
+
+    def __init__(self, problems: Sequence[str], rest: Sequence[Table | View] = (), has_location: bool = False) -> None:
+        super().__init__("\n".join(problems), has_location=has_location)
+        self.rest = rest
 
 
 class Refused(Exception):

@@ -119,15 +119,21 @@ class Pipeline:
                 waiting += each.needs if isinstance(each, Table) else ()
             elif known is not each:
                 places = [item.origin if isinstance(item, Table) else item.flow.origin for item in (known, each)]
-                raise DefinitionError(f"{each.name} is defined twice ({places[0]} and {places[1]}). Rename one.")
+                raise DefinitionError(
+                    f"{each.name} is defined twice ({places[0]} and {places[1]}). Rename one.",
+                    table=each.name,
+                    has_location=True,
+                )
 
     def _node(self, table: Table) -> Node:
         for name, count in Counter(flow.name for flow in table.flows).items():
             if count > 1:
-                raise DefinitionError(f"{table} has two flows named {name!r}. Rename one.")
+                raise DefinitionError(
+                    f"{table} has two flows named {name!r}. Rename one.", table=table.name, has_location=True
+                )
         for rule in table.all_rules:
             if objection := table.kind.objection(rule):
-                raise DefinitionError(f"{table} {objection}")
+                raise DefinitionError(f"{table} {objection}", table=table.name, has_location=True)
         reads = {}
         for flow in table.flows:
             seen: Counter[tuple[str, bool]] = Counter()
@@ -164,12 +170,24 @@ class Pipeline:
         if view.name in within:
             raise DefinitionError(f"These views read each other in a circle: {' -> '.join((*within, view.name))}.")
         if odd := next((rule for rule in view.all_rules if not rule.needs_only_the_row), None):
-            raise DefinitionError(f"{view.name} is a view, which has no stored rows, so put {odd} on a table.")
+            raise DefinitionError(
+                f"{view.name} is a view, which has no stored rows, so put {odd} on a table.",
+                table=view.name,
+                has_location=bool(odd.where),
+            )
         streams = any(each.stream for each in view.flow.inputs)
         if stream and not streams:
-            raise DefinitionError(f"{view.name} ({view.flow.origin}) is read as a stream, but reads no STREAM itself.")
+            raise DefinitionError(
+                f"{view.name} ({view.flow.origin}) is read as a stream, but reads no STREAM itself.",
+                table=view.name,
+                has_location=True,
+            )
         if streaming and streams and not stream and not view.flow.function:
-            raise DefinitionError(f"{view.name} ({view.flow.origin}) reads a stream, so read it as STREAM too.")
+            raise DefinitionError(
+                f"{view.name} ({view.flow.origin}) reads a stream, so read it as STREAM too.",
+                table=view.name,
+                has_location=True,
+            )
         inputs = tuple(self._read(each, stream, seen, (*within, view.name)) for each in view.flow.inputs)
         return Read(view.name, key, stream, view, inputs)
 
@@ -226,5 +244,7 @@ def batch_dependent(table: Table, problem: str) -> DefinitionError:
     """The error for an incremental table whose rows would depend on how its input was divided into updates."""
     return DefinitionError(
         f"{table} {problem}, so its rows would depend on how files were batched. "
-        "Use incremental=False (in Lakeflow, a materialized view) to recompute it from whole inputs."
+        "Use incremental=False (in Lakeflow, a materialized view) to recompute it from whole inputs.",
+        table=table.name,
+        has_location=True,
     )

@@ -211,7 +211,11 @@ class Node:
         for rule in rules:
             if (first := checks.setdefault(rule.name, rule)) is not rule or rules.count(rule) > 1:
                 places = " and ".join(each.where or "a built-in check" for each in (first, rule))
-                raise DefinitionError(f"{self.name} has two rules named {rule.name!r} ({places}). Rename one.")
+                raise DefinitionError(
+                    f"{self.name} has two rules named {rule.name!r} ({places}). Rename one.",
+                    table=self.name,
+                    has_location=bool(first.where or rule.where),
+                )
         return checks
 
     @property

@@ -121,12 +121,12 @@ class Recovery:
         """
         for node in (project.pipeline.nodes[name] for name in self.tables):
             if self.operation == "replay" and (reason := node.table.kind.why_no_replay):
-                raise DefinitionError(f"{node.name} {reason}")
+                raise DefinitionError(f"{node.name} {reason}", table=node.name)
             if self.operation == "withdraw":
                 try:
                     require_loaded(node, project.lake().open(node.name), self.file)
                 except Refused as refusal:
-                    raise DefinitionError(f"{node.name} {refusal}") from None
+                    raise DefinitionError(f"{node.name} {refusal}", table=node.name) from None
 
     def apply(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
         """Perform the operation if the table is one of the recovery's own, and otherwise refresh the table."""
@@ -166,5 +166,7 @@ def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
     readers = {node.name, *(view.name for view in node.views)}
     loaders = [name for name in pipeline.bronze if name == node.name or pipeline.nodes[name].table.loads_for in readers]
     if len(loaders) != 1:
-        raise DefinitionError(f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.")
+        raise DefinitionError(
+            f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.", table=node.name
+        )
     return loaders[0]

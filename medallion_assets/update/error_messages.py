@@ -19,17 +19,19 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
     match error:
         case Refused():
             return f"{node.name} {error}", False
+        case DefinitionError() if error.table == node.name:
+            return str(error), True
         case DefinitionError() | ColumnMismatch():
-            named = str(error) if str(error).startswith(node.name) else f"{table}: {error}"
-            return named, isinstance(error, DefinitionError)
+            return f"{table}: {error}", isinstance(error, DefinitionError)
         case SourceRewritten():
             return f"{node.name} cannot tell which rows are new: {error}. {rebuild_remedy(node.name)}", False
-        case DamagedTable() if str(error).startswith(f"{node.name} "):
+        case DamagedTable() if error.table == node.name:
             return str(error), False
         case ResourceError():
             return f"{node.name} was not updated: {error}", False
         case PySparkException() | Py4JError():
-            message, fault = engine_message(error), fault_of(error)
+            message = engine_message(error)
+            fault = fault_of(error)
             is_invalid_query = isinstance(error, AnalysisException) and Fault.MISSING_PATH not in fault
             if Fault.UNCASTABLE_TEXT in fault:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."

@@ -9,7 +9,17 @@ class QualityError(Exception):
 
 
 class DefinitionError(QualityError):
-    """A table, rule or query is wrong, whatever the data."""
+    """A table, rule or query is wrong, whatever the data.
+
+    Code that shows the error adds the table and the source location, unless the message has them already. `table` is
+    the name of the table that the message starts with, if any. `has_location` says that the message gives a file and a
+    line, such as `pipeline.py:31`.
+    """
+
+    def __init__(self, message: str, *, table: str | None = None, has_location: bool = False) -> None:
+        super().__init__(message)
+        self.table = table
+        self.has_location = has_location
 
 
 class ColumnMismatch(QualityError):

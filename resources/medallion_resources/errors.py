@@ -12,6 +12,10 @@ class WrongSetting(ResourceError):
     """A lake or an engine is named in a way that cannot work."""
 
 
+class UnsupportedStorage(WrongSetting):
+    """A URL has a scheme that we cannot read, such as `ftp://`."""
+
+
 class Conflict(ResourceError):
     """Another writer committed first. Nothing of ours was published, so the update can start again."""
 
@@ -40,8 +44,16 @@ class UnreadableFile(ResourceError):
     """A landed file cannot be read at all, or not without guessing."""
 
 
+class WrongEncoding(UnreadableFile):
+    """A text file was saved in another encoding than the one that it is read with."""
+
+
 class UnclearHeader(UnreadableFile):
     """A file's header or separator is unclear. Knowing the columns of its table may resolve that."""
+
+
+class LineTooLong(Exception):
+    """A line of a text file is past the limit. Readers, which count the lines, turn this into an `UnreadableFile`."""
 
 
 STORAGE_ERRORS = (OSError, DeltaError, ArrowInvalid, ResourceError)

@@ -13,8 +13,8 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from medallion_assets.analysis.joins import JoinKind, join_kind_named
 from medallion_assets.analysis.sql.tokens import DIALECT, Tokens
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
-from medallion_quality.errors import DefinitionError
 
 # The keywords whose offsets are recorded in the tree.
 _KEYWORDS = "SELECT FROM TRY_CAST JOIN NATURAL INNER CROSS LEFT RIGHT FULL OUTER SEMI ANTI".split()
@@ -47,7 +47,7 @@ def parse_query(text: str, location: SourceLocation) -> ParsedQuery:
         detail = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
         place = SourceLocation(location.file, location.line + detail.get("line", 1) - 1)
         near = f" near {detail['highlight']!r}" if detail.get("highlight") else ""
-        raise DefinitionError(f"{place}: this query cannot be parsed{near}.") from None
+        raise ErrorAtLine(place, f"this query cannot be parsed{near}.") from None
     selects = [
         select
         for select in tree.find_all(exp.Select)

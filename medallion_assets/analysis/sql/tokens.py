@@ -15,8 +15,8 @@ import sqlglot
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
-from medallion_quality.errors import DefinitionError
 
 DIALECT = "spark"
 _STRINGS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.NATIONAL_STRING, TokenType.HEX_STRING)
@@ -71,8 +71,8 @@ class Tokens:
             unquoted = _PIECES.sub(lambda piece: re.sub(r"[^\n]", " ", piece[0]), text)
             opening = re.search(r"['\"`]|/\*", unquoted)
             line = location.line + unquoted.count("\n", 0, opening.start() if opening else 0)
-            raise DefinitionError(
-                f"{SourceLocation(location.file, line)}: a quote or comment is opened and never closed."
+            raise ErrorAtLine(
+                SourceLocation(location.file, line), "a quote or comment is opened and never closed."
             ) from None
 
     def __bool__(self) -> bool:
@@ -200,7 +200,7 @@ class Tokens:
 
     def fail(self, problem: str) -> NoReturn:
         """Raise `DefinitionError`, with the file and line of the next token."""
-        raise DefinitionError(f"{self.origin}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
+        raise ErrorAtLine(self.origin, f"{problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
     def unexpected(self, wanted: str) -> NoReturn:
         found = repr(self.tokens[self.at].value) if self else "nothing more"
@@ -244,16 +244,14 @@ def fill(text: str, parameters: Mapping[str, str], location: SourceLocation) -> 
         def value(use: re.Match[str]) -> str:
             place = SourceLocation(location.file, location.line + text.count("\n", 0, piece.start() + use.start()))
             if (given := parameters.get(use[1])) is None:
-                raise DefinitionError(
-                    f"{place}: the parameter {use[0]} has no value. Give one with --param {use[1]}=…."
-                )
+                raise ErrorAtLine(place, f"the parameter {use[0]} has no value. Give one with --param {use[1]}=….")
             if piece["text"]:
                 return re.sub(r"""(['"\\])""", r"\\\1", given).replace("\n", r"\n")
             if piece["name"]:
                 return given.replace("`", "``")
             if re.search("'" if piece["raw"] else r"[^\w .+*/=<>-]|--|/\*", given):
-                raise DefinitionError(
-                    f"{place}: {use[0]} is {given!r}, which is not a name or a number. Put {use[0]} in quotes."
+                raise ErrorAtLine(
+                    place, f"{use[0]} is {given!r}, which is not a name or a number. Put {use[0]} in quotes."
                 )
             return given
 

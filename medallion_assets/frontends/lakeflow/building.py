@@ -14,6 +14,7 @@ from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.read_files import Options, files_input, written_path
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY, build_table, kind_of_flows
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snapshotted
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, OutsideTable, Table, View, qualified
@@ -155,8 +156,8 @@ class _Builder:
             primary_key = other.clauses.listed.primary_key
             to = key.to or (primary_key.columns if primary_key else ())
             if len(to) != len(key.columns):
-                raise DefinitionError(
-                    f"{key.location}: this FOREIGN KEY needs as many columns of {name}, or its PRIMARY KEY."
+                raise ErrorAtLine(
+                    key.location, f"this FOREIGN KEY needs as many columns of {name}, or its PRIMARY KEY."
                 )
             self._needs[dataset.name].add(name)
             text = f"{', '.join(key.columns)} is in {name}"

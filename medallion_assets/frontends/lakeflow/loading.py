@@ -6,10 +6,10 @@ from medallion_assets.frontends.lakeflow.building import build
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
-from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
 from medallion_assets.frontends.lakeflow.project.sources import Script, Sources, scripts_of
 from medallion_assets.frontends.lakeflow.sql.sql_file import read_sql
 from medallion_assets.frontends.lakeflow.sql.statements import Scope
+from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
@@ -45,7 +45,7 @@ def load(
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
     built = build(declared, sources.schema, paths)
     if declared.problems:
-        raise Unloadable(declared.problems, built)
+        raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
     if not built:
         raise DefinitionError(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     return built

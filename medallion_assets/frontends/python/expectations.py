@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import caller
 from medallion_assets.model.tables import Flow, Table, View, qualified
 from medallion_quality.conversion.options import words
@@ -121,7 +122,9 @@ def expect_reference(
     targets = words(to or columns)
     other = _table_name(table)
     if len(key) != len(targets):
-        raise DefinitionError(f"The expectation {name!r} ({caller()}) refers {len(key)} columns to {len(targets)}.")
+        raise DefinitionError(
+            f"The expectation {name!r} ({caller()}) refers {len(key)} columns to {len(targets)}.", has_location=True
+        )
     text = f"{', '.join(key)} exists in {other} ({', '.join(targets)})"
     rule = Reference(
         name=name, text=text, columns=key, table=other, to=targets, **_enforcement(on_violation, tolerance)
@@ -165,7 +168,7 @@ def expect_match(
 
 def _expect(conditions: Mapping[str, str], action: Action, tolerance: Limit) -> Decorator[Target]:
     if not isinstance(conditions, Mapping):
-        raise DefinitionError(f"expect_all ({caller()}) takes a dict of names and conditions.")
+        raise DefinitionError(f"expect_all ({caller()}) takes a dict of names and conditions.", has_location=True)
     enforcement = _enforcement(action, tolerance)
     for name, condition in conditions.items():
         require_text(f"The expectation {name!r} ({enforcement['where']})", condition)
@@ -179,13 +182,15 @@ def _enforcement(action: Action, tolerance: Limit) -> dict[str, Any]:
 
 def _columns(name: str, columns: str | Sequence[str]) -> tuple[str, ...]:
     if not columns:
-        raise DefinitionError(f"The expectation {name!r} ({caller()}) needs at least one column.")
+        raise DefinitionError(f"The expectation {name!r} ({caller()}) needs at least one column.", has_location=True)
     return words(columns)
 
 
 def _table_name(table: Table | str) -> str:
     if not isinstance(table, Table | str):
-        raise DefinitionError(f"A rule ({caller()}) can refer to a table or a table's name, not to {table!r}.")
+        raise DefinitionError(
+            f"A rule ({caller()}) can refer to a table or a table's name, not to {table!r}.", has_location=True
+        )
     return table.name if isinstance(table, Table) else qualified(table, "default")
 
 
@@ -198,7 +203,7 @@ def _attach(rules: Sequence[Rule], other: Table | str = "") -> Decorator[Target]
 
     def decorate(target: Target) -> Target:
         if isinstance(target, Flow) or (isinstance(target, Table) and not target.flows):
-            raise DefinitionError(f"{caller()}: rules go on silver and gold tables and views, not on {target.name}.")
+            raise ErrorAtLine(caller(), f"rules go on silver and gold tables and views, not on {target.name}.")
         if isinstance(target, View):
             return cast(Target, replace(target, rules=(*rules, *target.rules)))
         holder = target if isinstance(target, Table | Ruled) else Ruled(target)

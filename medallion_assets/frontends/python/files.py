@@ -49,7 +49,9 @@ def Files(
     """
     origin = caller()
     if isinstance(path, dg.EnvVar):
-        raise DefinitionError(f"ma.Files ({origin}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].")
+        raise DefinitionError(
+            f"ma.Files ({origin}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].", has_location=True
+        )
     try:
         Location.parse(os.fspath(path))
         return FileSettings(
@@ -75,7 +77,7 @@ def Files(
             on_malformed="fail" if strict else "drop",
         )
     except (ValueError, ResourceError) as error:
-        raise DefinitionError(f"ma.Files ({origin}): {str(error).rstrip('.')}.") from error
+        raise DefinitionError(f"ma.Files ({origin}): {str(error).rstrip('.')}.", has_location=True) from error
 
 
 def bronze(name: str, source: SourceSettings, **arguments: Unpack[TableArguments]) -> Table:

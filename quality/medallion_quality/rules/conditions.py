@@ -34,12 +34,17 @@ _PROBLEM_BY_PLAN_PATTERN = {
 }
 
 
-def require_text(rule: str, condition: object) -> None:
-    """Refuse a condition that is not a string, is blank or has a subquery. This needs no engine."""
+def require_text(rule: str, condition: object, has_location: bool = True) -> None:
+    """Refuse a condition that is not a string, is blank or has a subquery. This needs no engine.
+
+    The message starts with `rule`. `has_location` says whether that text gives the rule's file and line.
+    """
     if not isinstance(condition, str) or not condition.strip():
-        raise DefinitionError(f"{rule} needs a Spark SQL condition as a string, like 'amount >= 0'.")
+        raise DefinitionError(
+            f"{rule} needs a Spark SQL condition as a string, like 'amount >= 0'.", has_location=has_location
+        )
     if _SUBQUERY_START.search(re.sub(f"{TEXT_OR_COMMENT}|`[^`]*`", " _ ", condition)):
-        raise DefinitionError(f"{rule} {_SUBQUERY}.")
+        raise DefinitionError(f"{rule} {_SUBQUERY}.", has_location=has_location)
 
 
 def conditions_of(frame: DataFrame, rules: Sequence[Rule]) -> dict[Rule, Column]:

@@ -75,10 +75,15 @@ class Rule:
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or "\0" in self.name:
-            raise DefinitionError(f"A rule needs a name, and {self.name!r} ({self.where}) is none.")
+            raise DefinitionError(
+                f"A rule needs a name, and {self.name!r} ({self.where}) is none.", has_location=bool(self.where)
+            )
         require_action(self.action)
         if self.tolerance and self.action == "fail":
-            raise DefinitionError(f"{self} fails on any row, so it cannot have a tolerance. Make it warn or drop.")
+            raise DefinitionError(
+                f"{self} fails on any row, so it cannot have a tolerance. Make it warn or drop.",
+                has_location=bool(self.where),
+            )
 
     def __str__(self) -> str:
         return f"the expectation {self.name!r}" + (f" ({self.where})" if self.where else "")

@@ -34,7 +34,10 @@ class TableRule(Rule):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.action == "drop":
-            raise DefinitionError(f"{self} is about the whole table, so it has no rows to drop. Use 'warn' or 'fail'.")
+            raise DefinitionError(
+                f"{self} is about the whole table, so it has no rows to drop. Use 'warn' or 'fail'.",
+                has_location=bool(self.where),
+            )
 
     @property
     def users_sql(self) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from medallion_assets.frontends.column_lists import ColumnList
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Query
 from medallion_quality.changes.versions import Versions
@@ -133,6 +134,8 @@ class Declarations:
     datasets: list[Dataset] = field(default_factory=list)
     flows: list[FlowInto] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # Whether any of `problems` is at a line of a .py or a .sql file, and not in a notebook or about a whole file.
+    has_problem_in_script: bool = False
     # Whether any file mentions `_rescued_data`. Reads of files get that column only then.
     names_rescued_data: bool = False
 
@@ -142,10 +145,15 @@ class Declarations:
         else:
             self.flows.append(declared)
 
-    def refuse(self, source_location: SourceLocation, problem: str) -> None:
-        """Record a problem, with its file and line in front. The same message is recorded only once."""
-        if not problem.startswith(f"{source_location.file.name}:"):
+    def refuse(self, source_location: SourceLocation, problem: str, error: Exception | None = None) -> None:
+        """Record a problem, with its file and line in front. The same message is recorded only once.
+
+        `error` is the error that `problem` is the text of. If that starts with a line of the same file, none is added.
+        """
+        starts_with_line = isinstance(error, ErrorAtLine) and error.location.file.name == source_location.file.name
+        if not starts_with_line:
             problem = f"{source_location}: {problem}"
+        self.has_problem_in_script |= source_location.file.suffix in (".py", ".sql")
         if problem not in self.problems:
             self.problems.append(problem)
 
@@ -155,4 +163,4 @@ class Declarations:
         try:
             yield
         except DefinitionError as error:
-            self.refuse(source_location, str(error))
+            self.refuse(source_location, str(error), error)

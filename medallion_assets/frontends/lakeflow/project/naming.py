@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import qualified
 from medallion_quality.errors import DefinitionError
@@ -43,8 +44,8 @@ class Naming:
     def resolve(self, parts: Sequence[str], source_location: SourceLocation) -> str:
         lowered = [part.lower() for part in parts]
         if len(parts) > 3 or any("." in part for part in parts):
-            raise DefinitionError(
-                f"{source_location}: {'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
+            raise ErrorAtLine(
+                source_location, f"{'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
             )
         is_live = len(parts) == 2 and lowered[0] == "live"
         try:
@@ -53,12 +54,13 @@ class Naming:
             else:
                 name = qualified(".".join(lowered[-2:]), self._schema)
         except DefinitionError as error:
-            raise DefinitionError(f"{source_location}: {error}") from None
+            raise ErrorAtLine(source_location, str(error)) from None
         if len(parts) == 3:
             catalog, first_use = self._catalogs.setdefault(name, (lowered[0], source_location))
             if catalog != lowered[0]:
-                raise DefinitionError(
-                    f"{source_location}: {name} is in the catalog {lowered[0]} here, and in {catalog} at {first_use}. "
-                    "Every catalog stands for the one lake, so give the tables different names."
+                raise ErrorAtLine(
+                    source_location,
+                    f"{name} is in the catalog {lowered[0]} here, and in {catalog} at {first_use}. "
+                    "Every catalog stands for the one lake, so give the tables different names.",
                 )
         return name

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from medallion_quality.errors import DefinitionError
-from medallion_resources.errors import WrongSetting
+from medallion_resources.errors import UnsupportedStorage, WrongSetting
 from medallion_resources.storage.location import Location
 
 _ON_DATABRICKS = re.compile(r"dbfs:|/(Volumes|dbfs|Workspace|FileStore|databricks-datasets)(/|$)")
@@ -42,9 +42,10 @@ class Paths:
             return path
         try:
             Location.parse(written)
+        except UnsupportedStorage as error:
+            raise DefinitionError(f"{error} {_advice(written)}") from None
         except WrongSetting as error:
-            advice = f" {_advice(written)}" if "not supported" in str(error) else ""
-            raise DefinitionError(f"{error}{advice}") from None
+            raise DefinitionError(str(error)) from None
         return written
 
     def locate(self, written: str) -> Location:

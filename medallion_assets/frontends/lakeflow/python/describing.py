@@ -27,7 +27,6 @@ from medallion_assets.frontends.lakeflow.project.declarations import (
 )
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
-from medallion_assets.frontends.lakeflow.project.refusal import Unloadable
 from medallion_assets.frontends.lakeflow.project.sources import Configuration, Script, Sources
 from medallion_assets.frontends.lakeflow.python.api import Expected, Statement
 from medallion_assets.frontends.lakeflow.python.call import Call, calling
@@ -40,6 +39,7 @@ from medallion_assets.frontends.lakeflow.python.symbolic import Outline, Symboli
 from medallion_assets.frontends.lakeflow.python.without_engine import columns_without_engine
 from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA, wants_details
 from medallion_assets.frontends.lakeflow.sql.statements import CLUSTER_PROPERTY, LOCATION_PROPERTY
+from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.source_location import SourceLocation, raised_at
 from medallion_quality.contracts.contract import Column
@@ -64,7 +64,8 @@ def read_python(
     for source_location, error in project.described.errors:
         _record_problem(declared, source_location, error)
     if lookups.missing:
-        raise Unloadable(declared.problems or ["A DataFrame that the tables are declared by could not be read."])
+        problems = declared.problems or ["A DataFrame that the tables are declared by could not be read."]
+        raise Unloadable(problems, has_location=declared.has_problem_in_script)
     with columns_without_engine():
         for number, statement in enumerate(project.described.api.statements):
             try:
@@ -97,7 +98,7 @@ def _record_problem(declared: Declarations, source_location: SourceLocation, err
     message = error.msg if isinstance(error, SyntaxError) else engine_message(error)
     if not isinstance(error, DefinitionError):
         message = f"{type(error).__name__}: {message}"
-    declared.refuse(source_location, message)
+    declared.refuse(source_location, message, error)
 
 
 class _Describer:

@@ -12,8 +12,8 @@ from medallion_assets.analysis.sql.tables import only_reads, schema_prefixes, ta
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
-from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, identifier
 
 PLACEHOLDER = f"{INTERNAL}input_"
@@ -55,7 +55,7 @@ def find_references(text: str, location: SourceLocation, naming: Naming) -> Temp
         references.append(reference)
     if streams_and_files:  # What is left named no table.
         place = tokens.location_at(min(streams_and_files))
-        raise DefinitionError(f"{place}: STREAM of a CTE is not supported. Put STREAM inside the CTE.")
+        raise ErrorAtLine(place, "STREAM of a CTE is not supported. Put STREAM inside the CTE.")
     # The alias has no schema, so `sales.orders.id` has to become `orders.id`.
     edits += [(start, end, "") for start, end in schema_prefixes(query, tables)]
     return Template(splice(spark_sql, edits), references, location)

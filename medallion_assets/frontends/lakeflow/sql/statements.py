@@ -12,6 +12,7 @@ from medallion_assets.frontends.lakeflow.project.declarations import Clauses, Da
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.query import Functions
 from medallion_assets.frontends.lakeflow.sql.sql_body import sql_body, without_aliases
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.errors import DefinitionError
 
@@ -112,9 +113,7 @@ def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
         tokens.unexpected("a query")
     body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
     if kind == "materialized" and body.streams:
-        raise DefinitionError(
-            f"{location}: {name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE."
-        )
+        raise ErrorAtLine(location, f"{name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
     listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
     return Dataset(name, kind, clauses, body, location)
 

@@ -32,6 +32,9 @@ _PASSED_OVER = re.compile(
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
 
+# In the flags of a ZIP member, bit 0 is for a password, and bit 6 for strong encryption, which zipfile names itself.
+_ZIP_PASSWORD_FLAG, _ZIP_ENCRYPTION_FLAGS = 0x01, 0x41
+
 
 @dataclass(frozen=True)
 class LandedFile:
@@ -62,10 +65,11 @@ class LandedFile:
             archive = archives.open_zip(self.location, self.stamp)
             members = archive.infolist()
             archives.limit_expansion(members[self.member].file_size, members[self.member].compress_size)
+            if members[self.member].flag_bits & _ZIP_ENCRYPTION_FLAGS == _ZIP_PASSWORD_FLAG:
+                raise UnreadableFile("it cannot be unpacked: it has a password")
             return archive.open(members[self.member])
-        except (zipfile.BadZipFile, IndexError, RuntimeError) as error:  # The last for a password or an odd method.
-            reason = "it has a password" if "password" in str(error) else error
-            raise UnreadableFile(f"it cannot be unpacked: {reason}") from error
+        except (zipfile.BadZipFile, IndexError, RuntimeError) as error:  # The last for an odd method.
+            raise UnreadableFile(f"it cannot be unpacked: {error}") from error
 
     def digest(self, size: int | None = None) -> str:
         """A hash of the content, or of its first `size` bytes."""

@@ -16,6 +16,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_resources.errors import LineTooLong
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import json_flat, text
@@ -259,7 +260,7 @@ class _Lines:
                     for raw, value in _values(line.rstrip("\r\n")):
                         count += 1
                         yield count + self.skipped, raw, value
-        except text.LineTooLong:
+        except LineTooLong:
             raise record_too_long(count + self.skipped + 1, ENVELOPE_ADVICE) from None
 
     def _read_ahead(self) -> Iterator[tuple[str, Records | None]]:
@@ -271,7 +272,7 @@ class _Lines:
                     waiting.append(pool.submit(json_flat.pieces, block))
                     if len(waiting) > _READERS:
                         yield from waiting.popleft().result()
-            except text.LineTooLong:  # Its number follows from the lines before it.
+            except LineTooLong:  # Its number follows from the lines before it.
                 yield from (piece for each in waiting for piece in each.result())
                 raise
             yield from (piece for each in waiting for piece in each.result())

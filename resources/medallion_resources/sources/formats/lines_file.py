@@ -6,6 +6,7 @@ from typing import IO
 
 import pyarrow as pa
 
+from medallion_resources.errors import LineTooLong
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import text
 from medallion_resources.sources.formats.records import Records, record_too_long
@@ -19,5 +20,5 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
             rows = [[line.rstrip("\r\n")] for line in text.lines(block)]
             yield replace(Records.of_rows(["value"], rows, range(number, number + len(rows))), kinds=[pa.string()])
             number += len(rows)
-    except text.LineTooLong:
+    except LineTooLong:
         raise record_too_long(number) from None

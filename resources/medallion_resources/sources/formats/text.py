@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import LineTooLong, UnreadableFile, WrongEncoding
 from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, MAX_RECORD_CHARACTERS
 
 _NARROW = "narrow the path with a pattern like *.csv"
@@ -44,7 +44,7 @@ def _require_text(start: bytes, encoding: str) -> None:
     if is_wide or len(_CONTROL.findall(start)) <= max(2, len(start) // 25):
         return
     if re.match(rb"\xff\xfe|\xfe\xff|\x00?([^\x00]\x00){3}", start):
-        raise UnreadableFile(f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16'")
+        raise WrongEncoding(f"it is not {encoding} text. Set encoding= to the one it was saved in, such as 'utf-16'")
     if start.startswith(b"ORC"):  # Tested last, because a text may start with these letters too.
         raise UnreadableFile("it is not text, but ORC. Set format='orc'")
     raise UnreadableFile(f"it is not text. Set format=, or {_NARROW}")
@@ -54,7 +54,7 @@ def _read(text: io.TextIOWrapper, size: int) -> str:
     try:
         return text.read(size)
     except UnicodeError as error:
-        raise UnreadableFile(
+        raise WrongEncoding(
             f"it is not {text.encoding} text{_near(error)}. "
             "Set encoding= to the one it was saved in, such as 'cp1252' or 'utf-16', or set format="
         ) from error
@@ -85,10 +85,6 @@ def lines(block: str) -> list[str]:
 def count_lines(block: str) -> int:
     ends = block.count("\n") + block.count("\r") - block.count("\r\n")
     return ends if block.endswith(("\n", "\r")) else ends + 1
-
-
-class LineTooLong(Exception):
-    """A line is past the limit. Readers, which count the lines, turn this into `record_too_long`."""
 
 
 def _near(error: UnicodeError) -> str:

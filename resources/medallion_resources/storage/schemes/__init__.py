@@ -1,6 +1,6 @@
 """The kinds of storage that a lake or a landing folder can be on."""
 
-from medallion_resources.errors import WrongSetting
+from medallion_resources.errors import UnsupportedStorage
 from medallion_resources.storage.schemes.azure import Azure
 from medallion_resources.storage.schemes.base import Scheme
 from medallion_resources.storage.schemes.disk import Disk
@@ -22,4 +22,4 @@ def split(address: str) -> tuple[Scheme, str]:
         if spelling in store.spellings:
             return store.parse(rest)
     known = ", ".join(f"{store.spellings[0]}://" for store in _OBJECT_STORES)
-    raise WrongSetting(f"{spelling}:// storage is not supported. Use a local path or one of {known}.")
+    raise UnsupportedStorage(f"{spelling}:// storage is not supported. Use a local path or one of {known}.")

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from medallion_resources.errors import UnreadableFile
+from medallion_resources.errors import LineTooLong, UnreadableFile
 from medallion_resources.sources.file_settings import AUTO, FileSettings
 from medallion_resources.sources.formats import text
 from medallion_resources.sources.formats.records import (
@@ -69,7 +69,7 @@ def _read(blocks: Iterator[str], source: FileSettings, columns: Collection[str])
     """Find the header in the first block, and read the rows under it. The delimiter is one character by now."""
     try:
         first = next(blocks, "")
-    except text.LineTooLong:
+    except LineTooLong:
         raise record_too_long(1) from None
     if re.match(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{\s*")', first[:1000]):
         raise UnreadableFile("it looks like JSON. Set format='json', or narrow the path with a pattern like *.csv")
@@ -99,7 +99,7 @@ class _Body:
         try:
             for block in itertools.chain([self._first], self._more):
                 yield self._blank(block) or self._read_with_arrow(block) or self._read_with_csv(block)
-        except text.LineTooLong:
+        except LineTooLong:
             raise record_too_long(self._number) from None
 
     def _blank(self, block: str) -> Records | None:
