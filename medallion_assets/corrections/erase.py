@@ -11,6 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import TRACE, traced_bronze
 from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
 from medallion_assets.catalog.layout.columns import shown
@@ -33,7 +34,7 @@ from medallion_quality.python_values import python_rows
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER, clean_name
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER
 
 # The most rows that one erasure may match. Their ids stay in the state of every table downstream.
 MOST_ROWS = 100_000
@@ -110,7 +111,7 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
     """
     stored = update.before
     assert stored
-    resolver = Resolver(state_of(stored).loads.headers, clean_name)
+    resolver = resolver_for(state_of(stored).loads.headers)
     rows = traced_bronze(node.name, stored.read(run.engine), shown(stored.schema).names)
     versions = [rows]
     for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):

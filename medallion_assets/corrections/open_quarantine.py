@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.identity import is_plain
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.catalog.decisions import Decisions, Values
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
@@ -38,11 +39,10 @@ from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.retries import with_retries
 from medallion_assets.update.writers import evolution
 from medallion_quality.errors import DefinitionError
-from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, type_name
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, RAW_TEXT, REASON, clean_name
+from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, RAW_TEXT, REASON
 
 _NEW = f"{INTERNAL}new_"
 
@@ -91,7 +91,7 @@ class Quarantine:
         headers: dict[str, str] = {}
         for name in node.inputs:
             headers |= state_of(run.lake.open(name)).loads.headers
-        self.resolver = Resolver(headers, clean_name)
+        self.resolver = resolver_for(headers)
 
     def where(self, condition: str) -> Column:
         """The user's SQL condition on the quarantine's rows. Raises `DefinitionError` if it is not valid."""

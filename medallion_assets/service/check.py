@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.analysis.plan_effects import PlanEffects
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
@@ -30,13 +31,11 @@ from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.rowless import transform_no_rows, validate_no_rows, write_no_rows
 from medallion_quality.engine_errors import Fault, engine_message, fault_of
 from medallion_quality.errors import DefinitionError, QualityError, nearest
-from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import DamagedTable, ResourceError
-from medallion_resources.sources import column_names
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class _Checker(Inputs):
         self.schemas: dict[str, T.StructType] = {}
         self._headers: dict[str, str] = {}
         self._samples: dict[str, dict[str, Any]] = {}
-        self.resolver = Resolver(self._headers, column_names.clean_name)
+        self.resolver = resolver_for(self._headers)
         self.file_types = {}
         # How each recomputed table is going to follow its inputs.
         self.refreshes: dict[str, str] = {}

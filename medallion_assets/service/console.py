@@ -16,6 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import storable
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.constraints import enforce
 from medallion_assets.catalog.quarantine import is_quarantine
@@ -38,7 +39,6 @@ from medallion_quality.engine_errors import (
     uncastable_literal,
 )
 from medallion_quality.errors import QualityError, nearest
-from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import counted, identifier, type_name
@@ -48,9 +48,8 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import Conflict
-from medallion_resources.sources.column_names import clean_name
 
-_RESOLVER = Resolver({}, clean_name)
+_RESOLVER = resolver_for({})
 
 
 class Console:

@@ -10,15 +10,27 @@ from medallion_quality.spelling import identifier, visible
 
 
 @dataclass(frozen=True)
+class ColumnNaming:
+    """How the loader of files names columns. That is decided outside this package."""
+
+    # The column name for a header, such as `order_id` for `Order ID`.
+    clean_name: Callable[[str], str]
+    # Whether a column has a number that sets it apart from another with the same clean name, as `id__2` has.
+    is_numbered: Callable[[str], bool]
+    # Whether a loaded header can be shown in place of its column's name.
+    can_be_shown: Callable[[str], bool]
+
+
+@dataclass(frozen=True)
 class Resolver:
     """Finds a column by its name in any case, or by the header that it had in a loaded file.
 
     Loading turns a header such as `Order ID` into a column name such as `order_id`, and users may write either.
-    `headers` maps each header that was loaded to its column. `clean` gives the column name for any other header.
+    `headers` maps each header that was loaded to its column. `naming` gives the column name for any other header.
     """
 
     headers: Mapping[str, str]
-    clean: Callable[[str], str]
+    naming: ColumnNaming
 
     def find(self, name: str, columns: Iterable[str]) -> str | None:
         """The one of `columns` that `name` means, or None. A column's own name wins over a header."""
@@ -31,7 +43,7 @@ class Resolver:
         means `id__2`, so in that case the header wins over the column name.
         """
         column = self._column_of(name)
-        if "__" in column and name != name.lower():
+        if self.naming.is_numbered(column) and name != name.lower():
             return _first_matching_column([column, name], columns)
         return self.find(name, columns)
 
@@ -59,17 +71,17 @@ class Resolver:
     def header_of(self, column: str) -> str:
         """The first header that was loaded into this column.
 
-        The column's own name is returned if there is no printable header, or if the name is numbered like `id__2`.
+        The column's own name is returned if no header can be shown, or if the name is numbered like `id__2`.
         """
-        if "__" in column:
+        if self.naming.is_numbered(column):
             return column
         for header, its_column in self.headers.items():
-            if its_column == column and header.isprintable():
+            if its_column == column and self.naming.can_be_shown(header):
                 return header
         return column
 
     def _column_of(self, header: str) -> str:
-        return self.headers.get(header.strip()) or self.clean(header)
+        return self.headers.get(header.strip()) or self.naming.clean_name(header)
 
 
 def _first_matching_column(spellings: Sequence[str], columns: Iterable[str]) -> str | None:

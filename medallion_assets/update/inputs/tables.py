@@ -16,6 +16,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import (
     BRONZE_POSITION,
     FILE,
@@ -42,7 +43,7 @@ from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
 from medallion_resources.errors import SourceRewritten
-from medallion_resources.sources.column_names import FILE_DETAILS, clean_name
+from medallion_resources.sources.column_names import FILE_DETAILS
 
 NO_ROWS = Increment([], 0)
 # The columns that the files of an incremental table have, and its Delta schema lacks: each row's file and bronze row.
@@ -101,7 +102,7 @@ class StoredInputs(Inputs):
         self.engine, self.stored = run.engine, plan.stored
         self.is_full_refresh = plan.request.full_refresh
         headers = ChainMap(*(state_of(table).loads.headers for table in plan.inputs.values()))
-        self.resolver = Resolver(headers, clean_name)
+        self.resolver = resolver_for(headers)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
         self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))
         self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())

@@ -30,6 +30,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.actions import refusing_actions
 from medallion_assets.analysis.plan_digest import PlanDigest, plan_digest
 from medallion_assets.analysis.plan_tree import mark
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.layout.sidecar_fields import CodeVersion, CodeVersions, KnownQuery, QueryInputs
 from medallion_assets.catalog.layout.state_fields import CODE, Definition, State
@@ -43,7 +44,6 @@ from medallion_assets.model.tables import Flow
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
-from medallion_resources.sources.column_names import clean_name
 
 # A project that is started in several ways, as by a script and by Dagster, has a code digest for each.
 _DIGESTS_KEPT = 8
@@ -156,7 +156,7 @@ def _is_same_query(engine: Engine, node: Node, flow: Flow, code: Code, known: Kn
 
 def _plan(engine: Engine, flow: Flow, inputs: QueryInputs) -> PlanDigest | None:
     """The flow's plan on empty inputs. A function that reads or writes their rows is stopped there, and has none."""
-    spark, resolver = engine.spark, Resolver(inputs.headers, clean_name)
+    spark, resolver = engine.spark, resolver_for(inputs.headers)
 
     def build() -> DataFrame:
         frames = [mark(engine.read([], StructType.fromJson(schema)), followed=True) for schema in inputs.schemas]

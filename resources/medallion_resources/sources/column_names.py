@@ -70,6 +70,16 @@ def for_message(unique_header: str) -> str:
     return unique_header.strip(_MARK)
 
 
+def can_be_shown(unique_header: str) -> bool:
+    """Whether a result of `unique_headers` can stand for its column: it has no mark, nor other unprintable text."""
+    return unique_header.isprintable()
+
+
+def is_numbered(column: str) -> bool:
+    """Whether a column name is like `id__2`, which `assign` gives to a header whose clean name is taken or empty."""
+    return "__" in column
+
+
 def assign(known: Mapping[str, str], headers: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
     """Choose a column for each of one file's `unique_headers`.
 

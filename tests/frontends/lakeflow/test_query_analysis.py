@@ -5,16 +5,15 @@ from pathlib import Path
 import pytest
 
 from medallion_assets.analysis.plan_tree import mark
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import TRACE, traced
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import find_references
 from medallion_assets.model.source_location import SourceLocation
-from medallion_quality.resolver import Resolver
-from medallion_resources.sources.column_names import clean_name
 
 LOCATION = SourceLocation(Path("pipeline.sql"), 1)
-RESOLVER = Resolver({}, clean_name)
+RESOLVER = resolver_for({})
 TABLES = {
     "mine.s": "SELECT * FROM VALUES (1, '10', 5), (2, 'x', 6), (3, 'y', 7) AS v(id, n, unit_price)",
     "mine.d": "SELECT * FROM VALUES (1, 'one'), (7, 'seven') AS v(id, name)",

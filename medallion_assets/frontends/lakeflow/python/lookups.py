@@ -17,16 +17,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.python.following import twin_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.errors import DefinitionError
-from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
 from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
-from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
 from medallion_resources.storage.location import Location
@@ -187,4 +186,4 @@ class _Inputs:
             self.read(reference) if view is None else twin_of(view).shown
             for reference, view in zip(body.references, views, strict=True)
         ]
-        return body.query(False).run(self.spark, frames, Resolver({}, clean_name)).frame
+        return body.query(False).run(self.spark, frames, resolver_for({})).frame
