@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 
 from medallion_quality.contracts.column_patterns import MATCHED_UNCONVERTED, MATCHED_VALUE
 from medallion_quality.contracts.contract import Column, Contract, absent, unconverted
+from medallion_quality.contracts.pandera_internals import annotated_type, is_for_pyspark
 from medallion_quality.conversion.options import METADATA_KEY, Options
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.expectations import ColumnRule
@@ -44,7 +45,7 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
         schema = declared.to_schema() if hasattr(declared, "to_schema") else declared
     except Exception as error:
         raise DefinitionError(f"Pandera refuses its contract: {error}") from error
-    if not type(schema).__module__.startswith("pandera.api.pyspark"):
+    if not is_for_pyspark(schema):
         raise DefinitionError(
             "schema= takes a model or schema from pandera.pyspark, or a string of column definitions."
         )
@@ -99,8 +100,7 @@ def _may_be_bare_float(declared: Any, name: str) -> bool:
     """
     if not hasattr(declared, "to_schema"):
         return True
-    annotation, _ = declared.__fields__[name]
-    return annotation.arg is float
+    return annotated_type(declared, name) is float
 
 
 def _require_usable_pattern(column: Column, declared: Any) -> None:
