@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NoReturn
 
 import sqlglot
+from sqlglot import TokenType
 from sqlglot.errors import TokenError
-from sqlglot.tokenizer_core import TokenType
 
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation

@@ -19,8 +19,9 @@ from sqlglot.errors import SqlglotError
 from medallion_quality.sail import casts, syntax, zones
 from medallion_quality.sail.calls import CALL, OPERAND, Call, Differs, Operand, UnknownType, fill_in, slot
 from medallion_quality.sail.functions import correction
-from medallion_quality.sail.syntax import Span, span
+from medallion_quality.sail.syntax import span
 from medallion_quality.spelling import identifier
+from medallion_quality.sqlglot_internals import Span
 
 # A function that asks Sail for the schema of a query, or of an expression on the rows that it will be used on.
 Analyse = Callable[[str], T.StructType]
