@@ -16,6 +16,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from medallion_assets.analysis.plan_tree import marks_in
+from medallion_quality.pyspark_internals import frame_behind, grouped_data_class
 
 # The members of a DataFrame that only build on its plan or describe it. `show` prints rows, but gives nothing back.
 _LAZY = set(
@@ -113,14 +114,13 @@ def _guard_class(frame_class: type) -> None:
 @functools.cache
 def _guard_pivot(frame_module: str) -> None:
     """Treat `pivot` as an action if it is given no list of values, because it then collects them from the rows."""
-    group_module = "pyspark.sql.connect.group" if ".connect." in frame_module else "pyspark.sql.group"
-    grouped = importlib.import_module(group_module).GroupedData
+    grouped = grouped_data_class(frame_module)
     pivot = grouped.pivot
 
     @functools.wraps(pivot)
     def guarded(self: Any, pivot_col: Any, values: Any = None) -> Any:
         if values is None and (watcher := _watcher.get()):
-            watcher("pivot", self._df)
+            watcher("pivot", frame_behind(self))
         return pivot(self, pivot_col, values)
 
     grouped.pivot = guarded

@@ -4,15 +4,15 @@ A printed plan is not exact enough for this: it shows `isin("a,b")` as it shows 
 of the message that a Spark Connect client sends, or on classic Spark of the analysed plan as JSON.
 """
 
-import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from medallion_assets.model.fingerprint import Fingerprint
+from medallion_quality.pyspark_internals import ClassicPlan, is_classic
 
 # Names with a random part: those of the temporary views that we make for SQL, and those that PySpark makes.
 _RANDOM_NAME = re.compile(r"(?:__ma_|_pyspark_(?:connect_temp_view_)?)[0-9a-f]{32}")
@@ -37,14 +37,17 @@ class PlanDigest:
 
 def plan_digest(spark: SparkSession, build: Callable[[], DataFrame]) -> PlanDigest:
     """Return the digest of the DataFrame that `build` returns. No row is read."""
-    if "_jsparkSession" in vars(spark):
+    if is_classic(spark):
         return _of_classic(build())
-    session: Any = spark
-    with _recording_commands(session.client) as commands:
+    from medallion_quality import connect_internals  # Spark Connect is slow to import.
+
+    recorder = _CommandRecorder()
+    with connect_internals.hooked(spark, recorder):
         frame = build()
+    commands = recorder.commands
     speller = _MessageSpeller()
     views = [command.create_dataframe_view for command in commands if command.HasField("create_dataframe_view")]
-    for message in [*views, vars(frame)["_plan"].plan(session.client)]:
+    for message in [*views, connect_internals.relation_of(spark, frame)]:
         speller.add(message)
     text = _renumbered(_RANDOM_NAME, " ".join(speller.words))
     # A command may have registered a UDF, which the plan then calls by its name alone.
@@ -56,9 +59,9 @@ def _of_classic(frame: DataFrame) -> PlanDigest:
 
     The JSON has each literal's exact value and type, but leaves out some settings that the printed plan has.
     """
-    plan = vars(frame)["_jdf"].queryExecution().analyzed()
-    as_json = _renumbered(re.compile(r'"id":\d+,"jvmId":"[\w-]+"|"(?:id|cteId)":\d+'), plan.toJSON())
-    printed = _renumbered(re.compile(r"#\d+|(?<=CTERelation[DR]ef )\d+"), plan.toString())
+    plan = ClassicPlan(frame)
+    as_json = _renumbered(re.compile(r'"id":\d+,"jvmId":"[\w-]+"|"(?:id|cteId)":\d+'), plan.as_json())
+    printed = _renumbered(re.compile(r"#\d+|(?<=CTERelation[DR]ef )\d+"), plan.printed())
     is_complete = all(_SHOWN_CLASS.match(name) for name in _CLASS.findall(as_json))
     text = as_json + printed
     if variables := set(re.findall(r"lambda ([xyz]_\d+)<", printed)):  # PySpark numbers them with a counter.
@@ -112,7 +115,7 @@ def _values(content: Any) -> list[Any]:
 
 
 class _CommandRecorder:
-    """A hook of a Spark Connect session, which keeps each command that the session sends to its server."""
+    """A hook of a Spark Connect session, which keeps each command that it sends, such as to make a temporary view."""
 
     def __init__(self) -> None:
         self.commands: list[Any] = []
@@ -121,14 +124,3 @@ class _CommandRecorder:
         if request.plan.HasField("command"):
             self.commands.append(request.plan.command)
         return request
-
-
-@contextlib.contextmanager
-def _recording_commands(client: Any) -> Iterator[list[Any]]:
-    """Give a list that collects the commands sent within the `with` block, such as one that makes a temporary view."""
-    recorder = _CommandRecorder()
-    client._session_hooks.append(recorder)
-    try:
-        yield recorder.commands
-    finally:
-        client._session_hooks.remove(recorder)

@@ -10,6 +10,8 @@ import threading
 
 from pyspark.sql import DataFrame
 
+from medallion_quality.pyspark_internals import ClassicPlan, is_classic
+
 # The functions that SQL can call without brackets, and then all of them.
 _BARE = "current_date|current_time|current_timestamp|current_user|localtimestamp|session_user"
 _CALLED = (
@@ -40,8 +42,8 @@ def analysed(frame: DataFrame) -> str:
 
     Classic Spark can print that plan alone. The other engines print all their plans, and it is cut out of those.
     """
-    if (in_jvm := vars(frame).get("_jdf")) is not None:
-        return f"\n{in_jvm.queryExecution().analyzed().toString()}"
+    if is_classic(frame):
+        return f"\n{ClassicPlan(frame).printed()}"
     return plan_text(frame).partition("== Analyzed Logical Plan ==\n")[2].partition("\n== Optimized")[0]
 
 

@@ -19,6 +19,7 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.joins import join_kind_named, join_rule
 from medallion_assets.analysis.plan_tree import count_column_references
 from medallion_assets.analysis.trace import TRACE
+from medallion_quality.pyspark_internals import copy_as
 from medallion_quality.spelling import INTERNAL, identifier
 
 JOIN_METHODS = ("join", "crossJoin")
@@ -68,8 +69,8 @@ def twin_of(frame: DataFrame) -> Twin:
 def follow(twin: Twin) -> DataFrame:
     """Return the DataFrame for a user's function: it shows no hidden column, and its methods carry them on."""
     base: type = type(twin.shown)
-    followed: DataFrame = object.__new__(_followed_class(base))
-    vars(followed).update(vars(twin.shown), _medallion_twin=twin)
+    followed = copy_as(twin.shown, _followed_class(base))
+    vars(followed)["_medallion_twin"] = twin
     return followed
 
 

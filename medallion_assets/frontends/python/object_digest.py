@@ -20,13 +20,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pyspark import cloudpickle
-
 from medallion_assets.frontends.python.code_fingerprint import StandIns
 from medallion_assets.frontends.python.source_files import module_file
 from medallion_assets.frontends.python.stored_names import stored_name
 from medallion_assets.model.source_location import SourceLocation, is_library
 from medallion_assets.model.tables import Flow, Table, View
+from medallion_quality.pyspark_internals import pickle_reducer
 
 _SCALARS = (type(None), type(...), bool, int, float, complex, str, bytes)
 # Source locations, locks and caches. They have no effect on a function's result.
@@ -221,7 +220,7 @@ def _instructions(code: types.CodeType) -> tuple[tuple[str, Any], ...]:
 
 def _pickled_parts(value: Any) -> list[Any]:
     """Return what pickle would store for an object: how to create it, its state and its items, or only a name."""
-    reduce = cloudpickle.Pickler.dispatch_table.get(type(value))
+    reduce = pickle_reducer(type(value))
     reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return [type(value), reduced, _content(getattr(value, "__dict__", {}))]

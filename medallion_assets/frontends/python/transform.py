@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
 from medallion_assets.analysis.trace import TRACE
@@ -22,6 +21,7 @@ from medallion_assets.model.source_location import is_library
 from medallion_assets.model.tables import Derived
 from medallion_quality import sail
 from medallion_quality.errors import DefinitionError
+from medallion_quality.pyspark_internals import send_code_with_udfs
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 
@@ -77,4 +77,4 @@ def ship_users_modules() -> None:
     for name, module in list(sys.modules.items()):
         file = module_file(module)
         if file and module.__name__ == name and not is_library(file):
-            cloudpickle.register_pickle_by_value(module)
+            send_code_with_udfs(module)

@@ -6,55 +6,19 @@ both steps until the UDF is used.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
-from pyspark.errors import PySparkRuntimeError
-from pyspark.sql import is_remote
 from pyspark.sql.types import DataType
-from pyspark.sql.udf import UserDefinedFunction
 
 from medallion_assets.model.source_location import caller
 from medallion_quality.errors import DefinitionError
-
-_NO_SESSION = ("SESSION_OR_CONTEXT_NOT_EXISTS", "NO_ACTIVE_OR_DEFAULT_SESSION")
+from medallion_quality.pyspark_internals import allow_classic_udfs_on_connect, read_udf_types_without_session
 
 
 @functools.cache
 def allow_udfs_without_session() -> None:
-    """Patch PySpark's UDF classes, once for the process.
-
-    A classic UDF that is called under Spark Connect is converted at that moment. Any other call works as it did.
-    """
-    classic: Any = UserDefinedFunction
-    _read_types_without_session(classic)
-    if is_remote():  # A process inherits this from a parent that has a Spark Connect session.
-        _read_types_without_session(_connect_udf_class())
-    call_classic = classic.__call__
-
-    def call(udf: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_remote():
-            return call_classic(udf, *args, **kwargs)
-        on_connect = _connect_udf_class()(udf.func, udf._returnType, udf._name, udf.evalType, udf.deterministic)
-        return on_connect(*args, **kwargs)
-
-    classic.__call__ = call
-
-
-def _read_types_without_session(udf_class: Any) -> None:
-    """Make the class's `returnType` property fall back on our own parser of types when there is no session."""
-    ask_session: Callable[[Any], DataType] = udf_class.returnType.fget
-
-    def return_type(udf: Any) -> DataType:
-        try:
-            return ask_session(udf)
-        except PySparkRuntimeError as error:
-            if error.getCondition() not in _NO_SESSION:
-                raise
-        # The result is not cached, so that the engine parses the text itself when the UDF is used.
-        return _read_type(udf._returnType)
-
-    udf_class.returnType = property(return_type)
+    """Patch PySpark's UDF classes, once for the process."""
+    read_udf_types_without_session(_read_type)
+    allow_classic_udfs_on_connect()
 
 
 def _read_type(text: str) -> DataType:
@@ -70,9 +34,3 @@ def _read_type(text: str) -> DataType:
             f"a UDF's return type {text!r} cannot be read before the engine has started: {reason} "
             "Correct it, or give a type from pyspark.sql.types."
         ) from None
-
-
-def _connect_udf_class() -> Any:
-    from pyspark.sql.connect.udf import UserDefinedFunction as ConnectFunction  # Spark Connect is slow to import.
-
-    return ConnectFunction

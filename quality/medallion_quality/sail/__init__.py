@@ -11,7 +11,6 @@ On any other engine, the functions here change nothing.
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -102,22 +101,16 @@ def transforming(spark: SparkSession, inputs: Sequence[DataFrame]) -> Iterator[C
     if not is_sail(spark):
         yield lambda frame: frame
         return
-    from pyspark.sql.connect.dataframe import DataFrame as ConnectFrame
-    from pyspark.sql.connect.plan import CachedRelation
-
+    from medallion_quality import connect_internals  # Spark Connect is slow to import.
     from medallion_quality.sail.connect import Corrector
 
-    session: Any = spark
-    corrector = Corrector(session.client, {vars(frame)["_plan"]._plan_id for frame in inputs}, _session_zone(spark))
+    corrector = Corrector(spark, {connect_internals.plan_id(frame) for frame in inputs}, _session_zone(spark))
 
     def corrected(frame: DataFrame) -> DataFrame:
-        relation = vars(frame)["_plan"].plan(session.client)
+        relation = connect_internals.relation_of(spark, frame)
         before = relation.SerializeToString()
         corrector.correct(relation)
-        return frame if relation.SerializeToString() == before else ConnectFrame(CachedRelation(relation), session)
+        return frame if relation.SerializeToString() == before else connect_internals.frame_of(spark, relation)
 
-    session.client._session_hooks.append(corrector)
-    try:
+    with connect_internals.hooked(spark, corrector):
         yield corrected
-    finally:
-        session.client._session_hooks.remove(corrector)

@@ -11,12 +11,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
 from pyspark.sql import types as T
-from pyspark.sql.connect import proto
-from pyspark.sql.connect.client import SparkConnectClient
-from pyspark.sql.connect.types import proto_schema_to_pyspark_data_type
 from sqlglot import exp
 
+from medallion_quality.connect_internals import data_type_of, proto, schema_of
 from medallion_quality.sail import casts, sql, syntax
 from medallion_quality.sail.calls import (
     CALL,
@@ -47,8 +46,8 @@ class Corrector:
     they are left as they are.
     """
 
-    def __init__(self, client: SparkConnectClient, inputs: Collection[int], zone: str) -> None:
-        self._client, self._inputs, self._zone = client, inputs, zone
+    def __init__(self, spark: SparkSession, inputs: Collection[int], zone: str) -> None:
+        self._spark, self._inputs, self._zone = spark, inputs, zone
         self._corrected_by_plan_id: dict[int, proto.Relation] = {}
 
     def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest:
@@ -93,7 +92,7 @@ class Corrector:
     def _correct_query(self, relation: proto.Relation, query: proto.SQL) -> None:
         def analyse(text: str) -> T.StructType:
             query.query = text
-            return _schema(self._client, relation)
+            return schema_of(self._spark, relation)
 
         # Sail answers spark.sql() with a plan that holds the query's text, so the same text comes here a second time.
         if not query.query.startswith(_CORRECTED):
@@ -107,18 +106,18 @@ class Corrector:
             rows = inputs[0]
         else:
             return
-        expressions = Expressions(self._client, rows, self._zone)
+        expressions = Expressions(self._spark, rows, self._zone)
         names_columns = relation.HasField("project") or relation.HasField("aggregate")
         for expression in _children(relation, proto.Expression):
             try:
                 expressions.correct(expression, keep_name=names_columns)
             except UnknownType as unknown:
-                _schema(self._client, relation)  # If it is plain wrong, Sail says why.
+                schema_of(self._spark, relation)  # If it is plain wrong, Sail says why.
                 raise Differs(f"{unknown}, whose type is not known", "Compute it as a column first") from None
 
     def _require_matching_fill_types(self, fill: proto.NAFill) -> None:
         """Refuse fillna() with a value of another type than its column. Spark casts the value, and Sail ignores it."""
-        kinds = {field.name.lower(): field.dataType for field in _schema(self._client, fill.input)}
+        kinds = {field.name.lower(): field.dataType for field in schema_of(self._spark, fill.input)}
         for column, value in zip(fill.cols, itertools.cycle(fill.values)):
             family = _TYPE_FOR_FILL_LITERAL.get(str(value.WhichOneof("literal_type")), T.NumericType)
             if column.lower() in kinds and not isinstance(kinds[column.lower()], family):
@@ -129,7 +128,7 @@ class Corrector:
         if operation.is_all and operation.set_op_type != proto.SetOperation.SET_OP_TYPE_UNION:
             raise Differs("exceptAll() and intersectAll()", "Use subtract() or intersect()")
         sides = operation.left_input, operation.right_input
-        schemas = [_schema(self._client, side) for side in sides]
+        schemas = [schema_of(self._spark, side) for side in sides]
         keys = [_matching_keys(schema, operation.by_name) for schema in schemas]
         kinds: dict[str | int, list[T.DataType]] = {}
         for schema, own_keys in zip(schemas, keys, strict=True):
@@ -155,8 +154,8 @@ class Corrector:
 class Expressions:
     """Corrects expressions that are evaluated on the relation `rows`."""
 
-    def __init__(self, client: SparkConnectClient, rows: proto.Relation, zone: str) -> None:
-        self._client, self._rows, self._zone = client, rows, zone
+    def __init__(self, spark: SparkSession, rows: proto.Relation, zone: str) -> None:
+        self._spark, self._rows, self._zone = spark, rows, zone
         # The lambdas around the expression that is being corrected, outermost first, as (array, lambda applied to it).
         self._lambdas: list[tuple[proto.Expression, proto.Expression]] = []
 
@@ -221,7 +220,7 @@ class Expressions:
 
     def _target(self, cast: proto.Expression) -> T.DataType:
         """The type that a cast gives. If it is written as text, Sail is asked."""
-        return proto_schema_to_pyspark_data_type(cast.cast.type) if cast.cast.HasField("type") else self._type(cast)
+        return data_type_of(cast.cast.type) if cast.cast.HasField("type") else self._type(cast)
 
     def _type(self, expression: proto.Expression) -> T.DataType:
         # A lambda's parameter has a type only inside the lambda. So Sail is asked for the type of `transform(array, x
@@ -242,7 +241,7 @@ class Expressions:
         return self._columns(_from_sql(text))
 
     def _columns(self, expression: proto.Expression) -> T.StructType:
-        return _schema(self._client, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))
+        return schema_of(self._spark, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))
 
 
 def _require_no_hidden_key(select: proto.Project) -> None:
@@ -266,10 +265,6 @@ def _aliases_behind_name_joins(relation: proto.Relation, joined: bool) -> set[st
         return {relation.subquery_alias.alias.lower()} if joined else set()
     joined = joined or bool(relation.join.using_columns)
     return {name for each in _children(relation, proto.Relation) for name in _aliases_behind_name_joins(each, joined)}
-
-
-def _schema(client: SparkConnectClient, relation: proto.Relation) -> T.StructType:
-    return client.schema(proto.Plan(root=relation))
 
 
 def _children(message: Any, kind: type) -> Iterator[Any]:

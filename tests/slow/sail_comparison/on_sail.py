@@ -9,6 +9,7 @@ import random
 import sys
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 from pyspark.errors import PySparkException
@@ -52,7 +53,8 @@ class SailAnswers:
         """The case's expression, as corrected in the plan of a DataFrame."""
         expression = columns.column(case.sql).alias("v").to_plan(self.spark.client)
         relation = proto.Relation(project=proto.Project(input=self._plan, expressions=[expression]))
-        Corrector(self, {self._plan.common.plan_id}, zone).correct(relation)
+        session = SimpleNamespace(client=self)  # So that the corrector asks for schemas through our cache.
+        Corrector(session, {self._plan.common.plan_id}, zone).correct(relation)
         return relation.project.expressions[0].alias.expr
 
     def answers(self, zone, cases, expected, corrected):

@@ -12,7 +12,6 @@ from types import MethodType
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession, WindowSpec
-from pyspark.sql.connect.proto import Origin as ConnectOrigin
 
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Reference
@@ -30,6 +29,7 @@ from medallion_assets.frontends.python.source_files import SourceFiles, code_of,
 from medallion_assets.frontends.python.transform import derive
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.tables import Derived
+from medallion_quality.connect_internals import proto
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
@@ -235,7 +235,7 @@ def _object_digest_stand_in(value: object) -> list[Any] | None:
         return [maker_of(value)]
     if isinstance(value, Decorated):
         return [value.function]
-    if isinstance(value, PythonProject | ConnectOrigin):
+    if isinstance(value, PythonProject | proto.Origin):
         return []
     return _name_if_supplied(value)
 

@@ -9,11 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, GroupedData
+from pyspark.sql import Column, DataFrame, DataFrameNaFunctions, GroupedData
 from pyspark.sql import functions as F
-from pyspark.sql.connect.column import Column as ConnectColumn
-from pyspark.sql.connect.expressions import CommonInlineUserDefinedFunction, PythonUDF
-from pyspark.sql.dataframe import DataFrameNaFunctions
 
 from medallion_assets.analysis.joins import join_kind_named, why_join_not_incremental
 from medallion_assets.analysis.operations import NotIncremental, Operation, is_aggregate_function, why_not_incremental
@@ -23,6 +20,7 @@ from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, 
 from medallion_assets.frontends.lakeflow.python.unknowns import LAYOUT, stand_in_for
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.frontends.python.following import DE_DUPLICATING, JOIN_METHODS, TRACED_METHODS
+from medallion_quality.connect_columns import ConnectColumn, udfs_in
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import identifier
 
@@ -227,10 +225,7 @@ def held_by(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | dict):
         return [held for each in (value.values() if isinstance(value, dict) else value) for held in held_by(each)]
     if isinstance(value, ConnectColumn):
-        parts: list[Any] = []
-        value._expr.foreach(parts.append)
-        udfs = [part._function for part in parts if isinstance(part, CommonInlineUserDefinedFunction)]
-        return [(udf._func, udf._output_type) for udf in udfs if isinstance(udf, PythonUDF)]
+        return udfs_in(value)
     return [value] if callable(value) and not isinstance(value, Column) else []
 
 

@@ -8,9 +8,9 @@ placeholder from here, which lets it run on to its remaining reads.
 from collections.abc import Callable
 from typing import Any
 
-from pyspark.sql.connect.column import Column as ConnectColumn
-from pyspark.sql.connect.expressions import SQLExpression
 from pyspark.sql.types import StringType, StructField, StructType
+
+from medallion_quality.connect_columns import ConnectColumn, null_column
 
 
 class _AnyNames(list[Any]):
@@ -45,7 +45,7 @@ def stand_in_for(member: str) -> Any:
     """Return the placeholder for an attribute of a DataFrame, such as `columns`, or for a method such as `collect`."""
     if member in LAYOUT:
         return LAYOUT[member]()
-    return lambda *_, **__: _Unknown(SQLExpression("NULL"))
+    return lambda *_, **__: null_column(_Unknown)
 
 
 class _Unknown(ConnectColumn):
