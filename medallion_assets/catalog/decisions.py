@@ -15,7 +15,6 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from medallion_assets.catalog.layout.columns import own_field
 from medallion_assets.model.errors import Refused
@@ -26,6 +25,7 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import SOURCE_ROW, RowIds, parse_row_id, position
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
+from medallion_resources.pyspark_internals import to_arrow_schema
 
 Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
 Values = dict[str, str | None]
@@ -139,7 +139,7 @@ def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased:
     if new and stored is None and update.lake.has_log(node.fixes_name):
         raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
     rows = [_as_row(each, update.id) for each in new]
-    files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA, timezone="UTC"))) if rows else []
+    files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
     if stored:
         write = delete_rows(update, stored, erased, SOURCE_ROW).added_to_companion(update, write)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyspark.errors import PySparkTypeError
-from pyspark.sql.pandas.types import from_arrow_type
 
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.file_plan import FilePlan
+from medallion_resources.pyspark_internals import from_arrow_type
 from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.sources.files.loading import LoadedFile
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StringType
 
 from medallion_assets.catalog.layout.columns import shown
@@ -22,6 +21,7 @@ from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
+from medallion_resources.pyspark_internals import to_arrow_type
 from medallion_resources.sources import column_names
 from medallion_resources.storage.location import Location
 

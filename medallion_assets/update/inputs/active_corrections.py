@@ -15,7 +15,6 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from medallion_assets.analysis.branches import Part
 from medallion_assets.analysis.identity import bronze_row_id, derived_row_id, is_plain
@@ -27,6 +26,7 @@ from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
+from medallion_resources.pyspark_internals import from_arrow_schema
 from medallion_resources.sources.column_names import FILE_PATH
 
 # The columns that the join with the fixes or the dismissals adds to a row.
@@ -42,9 +42,7 @@ WAS_DISMISSED = Expectation(
 
 def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
     """A DataFrame of an Arrow table's rows. They are staged as files, so that the engine's workers can read them."""
-    return engine.read(
-        [file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
-    )
+    return engine.read([file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema))
 
 
 class ActiveCorrections:

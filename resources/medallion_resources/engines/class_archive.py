@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from pyspark.find_spark_home import _find_spark_home
+from medallion_resources.pyspark_internals import jars_folder
 
 SWITCH = "MEDALLION_CLASS_ARCHIVE"
 _SECONDS_BETWEEN_ATTEMPTS = 24 * 3600
@@ -36,7 +36,7 @@ def archive_path() -> Path:
     java = (
         Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else Path(shutil.which("java") or "")
     )
-    files = [java.resolve(), *sorted(Path(_find_spark_home(), "jars").glob("*.jar"))]
+    files = [java.resolve(), *sorted(jars_folder().glob("*.jar"))]
     stamps = [(str(file), file.stat().st_mtime_ns) for file in files if file.exists()]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "medallion-assets")
     return cache / f"spark-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.jsa"

@@ -12,12 +12,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
-from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
 from medallion_resources import machine
 from medallion_resources.engines import class_archive
 from medallion_resources.errors import ResourceError
+from medallion_resources.pyspark_internals import jars_folder
 from medallion_resources.storage.schemes import Scheme
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
@@ -91,7 +91,7 @@ def method_limit(session: SparkSession) -> dict[str, str]:
 
 def _with_connectors(settings: Mapping[str, str], schemes: Collection[Scheme]) -> dict[str, str]:
     """Add each object store's settings to the user's, and the package of its Hadoop connector if Spark lacks that."""
-    jars = [jar.name for jar in Path(_find_spark_home(), "jars").glob("hadoop-*.jar")]
+    jars = [jar.name for jar in jars_folder().glob("hadoop-*.jar")]
     present = " ".join([*jars, settings.get(_PACKAGES, ""), settings.get("spark.jars", "")])
     ours = {key: value for scheme in schemes for key, value in scheme.spark_settings().items()}
     missing = sorted({each.connector for each in schemes if each.connector and each.connector not in present})

@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 
 from medallion_resources.engines import jvm
 from medallion_resources.engines.class_archive import SWITCH, archive_path, attempt_path
+from medallion_resources.pyspark_internals import stop_jvm
 
 _EXERCISES = [
     "SELECT try_cast(t AS DECIMAL(9, 2)), try_cast(t AS TIMESTAMP), btrim(t, ' ') RLIKE 'x', struct(*) FROM rows",
@@ -35,10 +36,8 @@ def make() -> None:
             None, {"spark.driver.extraJavaOptions": f'"-XX:ArchiveClassesAtExit={made}" -Xlog:disable'}, (), "spark"
         )
         _exercise(spark, folder)
-        process = spark.sparkContext._gateway.proc  # type: ignore[union-attr]
-        spark.stop()
-        process.stdin.close()  # At which the JVM writes the archive, and exits.
-        if process.wait() == 0 and made.exists():
+        exit_status = stop_jvm(spark)  # The JVM writes the archive as it exits.
+        if exit_status == 0 and made.exists():
             made.replace(path)
             attempt_path().unlink(missing_ok=True)
 

@@ -21,7 +21,6 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT, SCHEMA_NUMBER, key_column_name
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
@@ -31,6 +30,7 @@ from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
+from medallion_resources.pyspark_internals import to_arrow_schema
 
 _INSTANT = pa.timestamp("us", "UTC")
 
@@ -60,7 +60,7 @@ class QuarantinedKeys:
         so the rows with the `fixed_ids` count as having an unknown key.
         """
         status = {DISMISSED_AT: _INSTANT, RELEASED_AT: _INSTANT, ROW_ID: pa.string(), SCHEMA_NUMBER: pa.int32()}
-        key_schema = to_arrow_schema(T.StructType(list(key_columns)), timezone="UTC")
+        key_schema = to_arrow_schema(T.StructType(list(key_columns)))
         schema = pa.schema([*key_schema, *((name, pa.int64()) for name in SOURCE_ROW), *status.items()])
         stored_names = {name: key_column_name(name) if name in key_schema.names else name for name in schema.names}
         rows = pa.Table.from_batches(_batches(files, stored_names, schema), schema)

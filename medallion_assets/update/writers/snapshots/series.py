@@ -14,7 +14,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_type
 
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.errors import Refused
@@ -25,6 +24,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.samples import plain
 from medallion_quality.spelling import type_name
 from medallion_resources.delta.protocol.files import partition_text
+from medallion_resources.pyspark_internals import to_arrow_type
 
 # About one a minute for a week. With more, `snapshot_by` most likely differs from row to row by mistake.
 MOST_SNAPSHOTS = 10_000

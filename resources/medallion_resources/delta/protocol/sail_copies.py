@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.rewriting import keep_rows, read_as, rewrite
 from medallion_resources.engines.engine import Engine, types_for_sail
 from medallion_resources.engines.frames import bare
+from medallion_resources.pyspark_internals import to_arrow_schema
 from medallion_resources.storage import local_copies
 from medallion_resources.storage.location import Location
 
@@ -21,7 +21,7 @@ def readable(engine: Engine, file: Location, schema: StructType, widened: Collec
     converts only some types. Or it may have INT96 timestamps, which Sail takes for the session's local time.
     """
     columns = StagedFile.at(file).footer.schema
-    stored, wanted = columns.to_arrow_schema(), to_arrow_schema(bare(schema), timezone="UTC")
+    stored, wanted = columns.to_arrow_schema(), to_arrow_schema(bare(schema))
     has_narrower_types = any(
         stored.field(name).type != wanted.field(name).type for name in widened if name in stored.names
     )
@@ -33,7 +33,7 @@ def readable(engine: Engine, file: Location, schema: StructType, widened: Collec
 def copy(file: Location, schema: StructType, kept: Any = None) -> Location:
     """Copy the file in the columns of `schema`. `kept` are Arrow booleans, false for each row to leave out."""
     types_for_sail(file, schema)  # Raises for a file in Spark's legacy calendar, which the copy would no longer show.
-    columns = to_arrow_schema(bare(schema), timezone="UTC")
+    columns = to_arrow_schema(bare(schema))
     batches = read_as(file, columns)
     if kept is not None:
         batches = keep_rows(batches, kept)
