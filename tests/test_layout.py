@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from collections import Counter, defaultdict
 
 import pytest
@@ -118,3 +119,88 @@ def test_only_the_adapter_uses_dagsters_internals():
         assert not [name for name in imports(module) if name.startswith(private_modules)], module
         attributes = {node.attr for node in ast.walk(TREES[module]) if isinstance(node, ast.Attribute)}
         assert not attributes.intersection(private_attributes), module
+
+
+PYSPARK_ADAPTERS = {
+    "medallion_quality.pyspark_internals",
+    "medallion_quality.connect_internals",
+    "medallion_quality.connect_columns",
+    "medallion_resources.pyspark_internals",
+}
+SQLGLOT_ADAPTER = "medallion_quality.sqlglot_internals"
+PANDERA_ADAPTER = "medallion_quality.contracts.pandera_internals"
+
+
+def imported_names(module):
+    """Each imported name in full, such as `pyspark.cloudpickle` for `from pyspark import cloudpickle`."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def private_names_used(module):
+    """The names with a leading underscore that a module looks up on objects other than `self` and `cls`.
+
+    That is `x._name`, `getattr(x, "_name")`, `vars(x)["_name"]`, `vars(x).get("_name")` and `"_name" in vars(x)`.
+    """
+    for node in ast.walk(TREES[module]):
+        match node:
+            case ast.Attribute(value=ast.Name(id="self" | "cls")):
+                continue
+            case (
+                ast.Attribute(attr=name)
+                | ast.Call(func=ast.Name(id="getattr" | "hasattr" | "setattr"), args=[_, ast.Constant(value=name), *_])
+                | ast.Subscript(value=ast.Call(func=ast.Name(id="vars")), slice=ast.Constant(value=name))
+                | ast.Call(
+                    func=ast.Attribute(value=ast.Call(func=ast.Name(id="vars"))), args=[ast.Constant(value=name)]
+                )
+                | ast.Compare(left=ast.Constant(value=name), comparators=[ast.Call(func=ast.Name(id="vars"))])
+            ):
+                if name.startswith("_") and not name.startswith(("__", "_medallion_")):
+                    yield name
+
+
+def names_defined(module):
+    """The names of a module's functions, methods and variables, and of the attributes that it sets on `self`."""
+    for node in ast.walk(TREES[module]):
+        match node:
+            case (
+                ast.FunctionDef(name=name)
+                | ast.Name(id=name, ctx=ast.Store())
+                | ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store())
+            ):
+                yield name
+
+
+def test_outside_the_adapters_a_module_uses_only_the_private_attributes_that_it_defines():
+    for module in TREES.keys() - PYSPARK_ADAPTERS - {SQLGLOT_ADAPTER}:
+        assert not set(private_names_used(module)) - set(names_defined(module)), module
+
+
+@pytest.mark.parametrize(
+    ("library", "public", "adapters"),
+    [
+        (
+            "pyspark",
+            r"pyspark(\.errors\.\w+|\.sql\.([A-Z]\w+|functions|is_remote|types(\.[A-Z]\w+)?))?",
+            PYSPARK_ADAPTERS,
+        ),
+        ("sqlglot", r"sqlglot(\.exp|(\.errors)?\.[A-Z]\w+|\.optimizer\.scope\.[^_]\w+)?", {SQLGLOT_ADAPTER}),
+        ("pandera", r"pandera\.(dtypes|engines\.pyspark_engine)", {PANDERA_ADAPTER}),
+        ("pysail", r"pysail\.spark\.SparkConnectServer", set()),
+    ],
+    ids=["pyspark", "sqlglot", "pandera", "pysail"],
+)
+def test_only_its_adapters_import_more_than_a_librarys_public_api(library, public, adapters):
+    assert adapters <= TREES.keys()
+    imported = [(module, name) for module in TREES.keys() - adapters for name in imported_names(module)]
+    of_library = [(module, name) for module, name in imported if name.partition(".")[0] == library]
+    assert of_library
+    assert not [(module, name) for module, name in of_library if not re.fullmatch(public, name)]
+
+
+def test_only_the_adapter_reads_the_fields_of_a_pandera_model():
+    for module in TREES.keys() - {PANDERA_ADAPTER}:
+        assert not any(getattr(node, "attr", None) == "__fields__" for node in ast.walk(TREES[module])), module
