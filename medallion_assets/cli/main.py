@@ -150,7 +150,7 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
 def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
     from medallion_assets.cli.results import show_json, show_table
-    from medallion_assets.service.console import Console, explained
+    from medallion_assets.service.console.statements import Console, explained
 
     tables = Lake(Location.parse(lake))
     session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)

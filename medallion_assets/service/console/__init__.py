@@ -1,0 +1,1 @@
+"""`medallion sql`: running SQL statements on a lake, outside any pipeline."""

@@ -1,0 +1,44 @@
+"""What the statements of `medallion sql` run on, and how they read tables."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from medallion_assets.analysis.resolving import resolver_for
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
+from medallion_assets.frontends.lakeflow.sql.references import find_references
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.update.inputs.tables import read_all_rows
+from medallion_quality.errors import nearest
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.engines.engine import Engine
+
+RESOLVER = resolver_for({})
+
+
+@dataclass(frozen=True)
+class Session:
+    """A lake and an engine. `naming` gives a table name its schema if it has none."""
+
+    lake: Lake
+    engine: Engine
+    naming: Naming
+
+    def query(self, text: str, origin: SourceLocation) -> DataFrame:
+        """The rows of a query, which may read any table in the lake."""
+        template = find_references(text, origin, self.naming)
+        frames = []
+        for reference in template.references:
+            if reference.stream or reference.name is None:
+                raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
+            frames.append(read_all_rows(self.engine, self.open(reference.name, f"{reference.name} ")))
+        return SqlQuery(template.text, origin).frame(self.engine.spark, frames, RESOLVER)
+
+    def open(self, name: str, subject: str = "") -> TableVersion:
+        """The table's latest version. If there is none, raise `Refused` with a message that starts with `subject`."""
+        if table := self.lake.open(name):
+            return table
+        raise Refused(f"{subject}is not in the lake at {self.lake.root}. {nearest(name, self.lake.tables())}")

@@ -1,0 +1,113 @@
+"""Running the statements of `medallion sql`.
+
+A query can read any table in the lake, and ALTER TABLE can change the constraints of any. CREATE and INSERT are only
+for tables that no pipeline keeps, such as a small lookup table. So is DROP, unless it ends with PURGE.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from deltalake.exceptions import CommitFailedError
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.sql.tokens import Tokens, statements
+from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.service.console.alter import alter_table
+from medallion_assets.service.console.create import create_table
+from medallion_assets.service.console.insert import insert_into
+from medallion_assets.service.console.session import Session
+from medallion_assets.service.console.writing import require_no_pipeline
+from medallion_quality.engine_errors import (
+    engine_message,
+    uncastable_literal,
+)
+from medallion_quality.errors import QualityError
+from medallion_resources.delta.lake import Lake
+from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import Conflict
+
+
+class Console:
+    """Runs SQL statements on a lake. A table name without a schema is looked up in `schema`."""
+
+    def __init__(self, lake: Lake, engine: Engine, schema: str) -> None:
+        self._session = Session(lake, engine, Naming(schema))
+
+    def run(self, text: str) -> Iterator[DataFrame | str]:
+        """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done."""
+        for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
+            verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
+            if verb is None:
+                yield self._show_or_select(tokens)
+                continue
+            has_if_clause = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
+            tokens.take("TABLE")
+            name = self._session.naming.resolve(tokens.dotted_name(), tokens.origin)
+            try:
+                with explained():
+                    yield self._change_table(verb, name, has_if_clause, tokens)
+            except Refused as refusal:
+                raise Refused(f"{name} {refusal}") from None
+
+    def _show_or_select(self, tokens: Tokens) -> DataFrame:
+        if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:
+            return self._session.engine.spark.range(1).select(
+                F.explode(F.lit(self._session.lake.tables()).cast("array<string>")).alias("name")
+            )
+        if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
+            tokens.unsupported(
+                " ".join(tokens.text.split()[:2]),
+                "There are SELECT, SHOW TABLES, CREATE, INSERT INTO, ALTER and DROP TABLE.",
+            )
+        with explained():
+            return self._session.query(tokens.text, tokens.origin)
+
+    def _change_table(self, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
+        """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""
+        if verb == "DROP TABLE" and tokens.sees("PURGE") and self._session.lake.has_log(name):
+            return self._drop(name, tokens)  # The table is not opened, so this works also if its log is damaged.
+        exists = self._session.lake.open(name) is not None
+        creates = verb.startswith("CREATE")
+        if has_if_clause and creates and exists:
+            return f"{name} exists already."
+        if has_if_clause and not creates and not exists:
+            return f"{name} does not exist."
+        if creates:
+            if exists and "REPLACE" not in verb:
+                raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
+            return create_table(self._session, name, tokens)
+        table = self._session.open(name)
+        if verb == "ALTER TABLE":
+            alter_table(self._session, table, tokens)
+            return f"Altered {name}."
+        if verb == "INSERT INTO":
+            return insert_into(self._session, table, tokens)
+        require_no_pipeline(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        return self._drop(name, tokens)
+
+    def _drop(self, name: str, tokens: Tokens) -> str:
+        tokens.take("PURGE")
+        tokens.finish()
+        self._session.lake.drop(name)
+        return f"Dropped {name}."
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turn an error of the engine, or a lost race to commit, into a short error for the user."""
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        message = engine_message(error)
+        if literal := uncastable_literal(error):
+            value, target_type = literal
+            message = f"the value {value!r} cannot be cast to {target_type}."
+        raise QualityError(f"The statement failed, and changed nothing: {message}") from error
+    except CommitFailedError as error:
+        raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
