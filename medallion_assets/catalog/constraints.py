@@ -13,9 +13,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.model.errors import Refused
 from medallion_quality import sail
-from medallion_quality.engine_errors import (
-    engine_message,
-)
+from medallion_quality.engine_errors import engine_message
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import as_json

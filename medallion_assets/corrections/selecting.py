@@ -14,11 +14,7 @@ from medallion_assets.analysis.identity import as_text
 from medallion_assets.model.errors import Refused
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_quality import sail
-from medallion_quality.engine_errors import (
-    Fault,
-    engine_message,
-    fault_of,
-)
+from medallion_quality.engine_errors import Fault, engine_message, fault_of
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules import conditions

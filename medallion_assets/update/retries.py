@@ -14,10 +14,7 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.error_messages import explain
 from medallion_assets.update.planning.code_versions import compare_edited_code
-from medallion_quality.engine_errors import (
-    Fault,
-    fault_of,
-)
+from medallion_quality.engine_errors import Fault, fault_of
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict
 

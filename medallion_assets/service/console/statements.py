@@ -23,10 +23,7 @@ from medallion_assets.service.console.create import create_table
 from medallion_assets.service.console.insert import insert_into
 from medallion_assets.service.console.session import Session
 from medallion_assets.service.console.writing import require_no_pipeline
-from medallion_quality.engine_errors import (
-    engine_message,
-    uncastable_literal,
-)
+from medallion_quality.engine_errors import engine_message, uncastable_literal
 from medallion_quality.errors import QualityError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine

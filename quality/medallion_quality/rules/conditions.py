@@ -9,12 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality import sail
-from medallion_quality.engine_errors import (
-    Fault,
-    engine_message,
-    fault_of,
-    unknown_name,
-)
+from medallion_quality.engine_errors import Fault, engine_message, fault_of, unknown_name
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import TEXT_OR_COMMENT, plan_text
 from medallion_quality.rules.expectations import Expectation

@@ -12,9 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality import plan_text, sail
-from medallion_quality.engine_errors import (
-    engine_message,
-)
+from medallion_quality.engine_errors import engine_message
 from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_values
 from medallion_quality.rules.check_result import CheckResult

@@ -44,9 +44,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.source_location import SourceLocation, raised_at
 from medallion_quality.contracts.contract import Column
 from medallion_quality.conversion.options import words
-from medallion_quality.engine_errors import (
-    engine_message,
-)
+from medallion_quality.engine_errors import engine_message
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.conditions import require_text
 from medallion_quality.rules.expectations import Expectation

@@ -1,0 +1,41 @@
+"""Advice that depends on which kind of mistake a file or a path has."""
+
+import zipfile
+
+import pytest
+
+from medallion_assets.corrections import sheets
+from medallion_assets.frontends.lakeflow.project.paths import Paths
+from medallion_quality.errors import DefinitionError
+from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.storage.location import Location
+
+
+def test_an_archive_with_a_password_says_so(tmp_path):
+    file = tmp_path / "a.zip"
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("a.csv", "a\n1\n")
+    content = bytearray(file.read_bytes())
+    content[content.index(b"PK\1\2") + 8] |= 1  # zipfile cannot encrypt, so only the member's flag is set.
+    file.write_bytes(content)
+    (member,) = list_files(FileSettings(str(file), ".")).files
+    with pytest.raises(UnreadableFile, match="it has a password"):
+        member.open()
+
+
+def test_a_sheet_in_another_encoding_has_to_be_saved_again(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_bytes("town\nÅs\n".encode("cp1252"))
+    with pytest.raises(DefinitionError, match="Save it as CSV UTF-8"):
+        sheets._read_lines(Location.parse(str(file)))
+
+
+def test_only_a_path_on_unsupported_storage_has_to_be_mapped(tmp_path):
+    paths = Paths(tmp_path, {})
+    with pytest.raises(DefinitionError, match="Map it to a folder"):
+        paths.resolve("ftp://landing/orders")
+    with pytest.raises(DefinitionError, match="must not hold credentials") as raised:
+        paths.resolve("gs://user@landing/orders")
+    assert "Map it" not in str(raised.value)
