@@ -61,7 +61,7 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
         session = Engine.chosen(engine, timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:
-            raise DefinitionError(outcome.message)
+            raise DefinitionError(outcome.message, has_location=True)
         return Trial(
             _rows(lake, node.name),
             _rows(lake, node.quarantine_name),
