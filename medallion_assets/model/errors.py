@@ -9,11 +9,15 @@ from medallion_quality.rules.check_result import CheckResult
 
 
 class ErrorAtLine(DefinitionError):
-    """A mistake at a line of a user's file. The message starts with that line, as in `orders.sql:3: …`."""
+    """A mistake at a line of a user's file. The message starts with that line, as in `orders.sql:3: …`.
+
+    `problem` is the message without the `location`.
+    """
 
     def __init__(self, location: SourceLocation, problem: str) -> None:
         super().__init__(f"{location}: {problem}", has_location=True)
         self.location = location
+        self.problem = problem
 
 
 class Unloadable(DefinitionError):

@@ -9,6 +9,7 @@ import functools
 
 from pyspark.sql.types import DataType
 
+from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import caller
 from medallion_quality.errors import DefinitionError
 from medallion_quality.pyspark_internals import allow_classic_udfs_on_connect, read_udf_types_without_session
@@ -29,7 +30,7 @@ def _read_type(text: str) -> DataType:
     try:
         return read_type_or_columns(Tokens.of(text, caller()))
     except DefinitionError as error:
-        reason = str(error).partition(": ")[2] or str(error)
+        reason = error.problem if isinstance(error, ErrorAtLine) else str(error)
         raise DefinitionError(
             f"a UDF's return type {text!r} cannot be read before the engine has started: {reason} "
             "Correct it, or give a type from pyspark.sql.types."
