@@ -104,5 +104,5 @@ class Bench:
 
 
 def report(label: str, ours: str, theirs: str = "", result: str = "", target: str = "", is_met: bool = True) -> None:
-    verdict = ("met" if is_met else "**missed**") if target else ""
-    print(f"| {label} | {ours} | {theirs} | {result} | {target} | {verdict} |", flush=True)
+    outcome = ("met" if is_met else "**missed**") if target else ""
+    print(f"| {label} | {ours} | {theirs} | {result} | {target} | {outcome} |", flush=True)

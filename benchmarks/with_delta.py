@@ -40,8 +40,8 @@ def stream(spark: SparkSession, landing: str, lake: str) -> None:
         for part, table in zip(by_hand.split(by_hand.converted(batch)), (silver, f"{silver}_quarantine"), strict=True):
             part.write.format("delta").mode("append").options(txnAppId="silver", txnVersion=number).save(table)
 
-    judging = spark.readStream.format("delta").load(bronze).writeStream.foreachBatch(write)
-    judging.option("checkpointLocation", f"{lake}/checkpoints/silver").trigger(
+    validating = spark.readStream.format("delta").load(bronze).writeStream.foreachBatch(write)
+    validating.option("checkpointLocation", f"{lake}/checkpoints/silver").trigger(
         availableNow=True
     ).start().awaitTermination()
 

@@ -179,7 +179,7 @@ def bronze_contents(lake: str) -> dict[str, Any]:
 
 
 def text_contents(files: list[str]) -> dict[str, Any]:
-    """Spark respells the fractions that it reads from JSON as text, so they are compared as numbers."""
+    """Spark normalises the fractions that it reads from JSON as text, so they are compared as numbers."""
     numbers = {name: F.col(name).cast("double") for name in ("amount", "discount")}
     rows = ENGINE.spark.read.parquet(*files).select(*COLUMNS).withColumns(numbers)
     return {"result": [int(n) for n in rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*COLUMNS))).collect()[0]]}

@@ -76,6 +76,7 @@ class Grouping:
     """
 
     keys: list[Key] = field(default_factory=list)
+    # This text is stored, and compared with the next update's. To reword a reason costs its tables one full refresh.
     full_refresh_because: Annotated[str, Field(alias="whole_because")] = ""
 
 

@@ -28,8 +28,8 @@ def record(run: Run, outcome: Outcome, signature: str) -> None:
         LAST_FAILURE.write(lake, name, failed)
     elif outcome.status in ("updated", "unchanged") and outcome.operation != "backfill" and failure(lake, name):
         LAST_FAILURE.clear(lake, name)
-    if outcome.held_files is not None and list(outcome.held_files) != held_files(lake, name):
-        HELD_BACK_FILES.write(lake, name, HeldBackFiles(list(outcome.held_files)))
+    if outcome.held_back_files is not None and list(outcome.held_back_files) != held_back_files(lake, name):
+        HELD_BACK_FILES.write(lake, name, HeldBackFiles(list(outcome.held_back_files)))
 
 
 def forget_row_values(lake: Lake, name: str) -> None:
@@ -45,7 +45,7 @@ def failure(lake: Lake, name: str) -> Failure | None:
     return LAST_FAILURE.read(lake, name)
 
 
-def held_files(lake: Lake, name: str) -> list[HeldBackFile]:
+def held_back_files(lake: Lake, name: str) -> list[HeldBackFile]:
     """The files that the last refresh of a bronze table held back."""
     stored = HELD_BACK_FILES.read(lake, name)
     return stored.files if stored else []

@@ -68,8 +68,8 @@ def sample_columns(source: FileSettings) -> list[SampleColumn]:
     for name, found in values.items():
         drafted = _typed_draft(found) if source.format in TYPED_FORMATS else _text_draft(found)
         if source.format not in ("json", "text", *TYPED_FORMATS) and _starts_with_a_word(found):
-            doubt = "only its first row is no number. If that row has units or more names, set --header and --skip-rows"
-            drafted = replace(drafted, doubts=(*drafted.doubts, doubt))
+            todo = "only its first row is no number. If that row has units or more names, set --header and --skip-rows"
+            drafted = replace(drafted, todos=(*drafted.todos, todo))
         nullable = bool(drafted.options.null_values) or found.counts.total() < rows
         columns.append(SampleColumn(name, drafted, nullable))
     return columns
@@ -132,7 +132,7 @@ def _typed_draft(values: _Values) -> Draft:
     if "TIMESTAMP" in spelled and any(FINER_THAN_MICROSECONDS.search(text) for text in values.counts):
         return text_because("because TimestampType would cut its times to microseconds")
     if ("DOUBLE" in spelled or "FLOAT" in spelled) and any(_NOT_FINITE.search(text) for text in values.counts):
-        return Draft(kind, doubts=("rows with NaN or an infinity go to quarantine, unless null_values= names them",))
+        return Draft(kind, todos=("rows with NaN or an infinity go to quarantine, unless null_values= names them",))
     return Draft(kind)
 
 

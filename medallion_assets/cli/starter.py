@@ -59,14 +59,14 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     """
     try:
         settings = {"format": _format_of(file), **reading}
-        doubts = []
+        todos = []
         if (
             settings["format"] == "csv"
             and "short_rows" not in settings
             and has_short_rows(FileSettings(str(file), ".", **settings))
         ):
             settings["short_rows"] = "pad"
-            doubts.append(_PADDED)
+            todos.append(_PADDED)
         columns = sample_columns(FileSettings(str(file), ".", **settings))
     except (ValueError, UnreadableFile) as error:
         advice = re.sub(rf"\b({'|'.join(f.name for f in fields(FileSettings))})=", _as_option, str(error))
@@ -85,7 +85,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
     shutil.copy(file, landed)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
-    return doubts + [f"{column.name}: {doubt}" for column in columns for doubt in column.draft.doubts]
+    return todos + [f"{column.name}: {todo}" for column in columns for todo in column.draft.todos]
 
 
 def _format_of(file: Path) -> Format:
@@ -150,7 +150,7 @@ def _field(number: int, column: SampleColumn) -> dict[str, Any]:
     if settings:
         arguments.append(f"metadata=ma.column({', '.join(_arguments(settings))})")
     kind = _python(column.draft.kind).removesuffix("()")
-    return {"attribute": attribute, "kind": kind, "arguments": arguments, "doubts": column.draft.doubts}
+    return {"attribute": attribute, "kind": kind, "arguments": arguments, "todos": column.draft.todos}
 
 
 def _identifier(name: str, otherwise: str) -> str:

@@ -47,7 +47,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "erased": entry.corrections.erased,
         "withdrawn_files": entry.corrections.withdrawn_files,
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
-        "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_files],
+        "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
         "has_withdrawn_rows": status.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
@@ -88,10 +88,10 @@ def _notes(entry: Entry) -> Iterator[str]:
     status, backlog = entry.status, entry.backlog
     if status.failure:
         yield f"its update failed at {status.failure.at:%Y-%m-%d %H:%M} UTC. {status.failure.message}"
-    for file in status.held_files[:_MOST_FILES]:
+    for file in status.held_back_files[:_MOST_FILES]:
         yield f"{file.file} is held back: {file.reason}."
-    if len(status.held_files) > _MOST_FILES:
-        yield f"{len(status.held_files) - _MOST_FILES:,} more are held back. --json lists them all."
+    if len(status.held_back_files) > _MOST_FILES:
+        yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
     if status.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if entry.corrections.is_erasing:

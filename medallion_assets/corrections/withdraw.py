@@ -250,8 +250,8 @@ def _stage_load(
 
 
 def _require_none_held_back(outcome: Outcome) -> None:
-    if outcome.held_files:
-        first = outcome.held_files[0]
+    if outcome.held_back_files:
+        first = outcome.held_back_files[0]
         raise Refused(f"is left as it was, because {first.file} cannot be loaded: {first.reason}.")
 
 

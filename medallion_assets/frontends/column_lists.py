@@ -148,7 +148,7 @@ def read_columns(tokens: Tokens) -> ColumnList:
 
 def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = None) -> None:
     """Read one constraint, and add it to `listed`. `column` is the column in whose definition it stands, if any."""
-    where = str(tokens.origin)
+    where = str(tokens.source_location)
     name = tokens.name() if tokens.take("CONSTRAINT") else None
     if tokens.take("PRIMARY KEY"):
         key = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
@@ -177,7 +177,7 @@ def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = Non
 
 
 def _foreign_key(tokens: Tokens, name: str | None, column: str | None) -> ForeignKey:
-    location = tokens.origin
+    location = tokens.source_location
     tokens.take("FOREIGN KEY")
     columns = (column,) if column and not tokens.sees("(") else tokens.bracketed().names()
     tokens.expect("REFERENCES")

@@ -74,15 +74,20 @@ class FileReader(SourceReader):
 
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         held_back = plan.survey.held_back | errors
-        held_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
+        held_back_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
         notes = file_checks.notes(loaded, plan.survey.ignored, waiting)
-        files_loaded = file_checks.files_loaded(node, len(loaded), held_files)
+        files_loaded = file_checks.files_loaded(node, len(loaded), held_back_files)
 
         if not (loaded or plan.rebuilds):
             has_seen_files = load.update.before or held_back or waiting
             message = "" if has_seen_files else f"no files yet in {self.settings.path}"
             report = Outcome(
-                node.name, "unchanged", results=[files_loaded], message=message, notes=notes, held_files=held_files
+                node.name,
+                "unchanged",
+                results=[files_loaded],
+                message=message,
+                notes=notes,
+                held_back_files=held_back_files,
             )
             return NothingNew(report, next_loads(plan, [], headers) if plan.survey.moved else None)
 
@@ -98,7 +103,12 @@ class FileReader(SourceReader):
             loads=loads,
             newest=max((delivery.loaded_at for delivery in loads.deliveries), default=None),
             report=Outcome(
-                node.name, "updated", rows_skipped=rows_skipped, results=results, notes=notes, held_files=held_files
+                node.name,
+                "updated",
+                rows_skipped=rows_skipped,
+                results=results,
+                notes=notes,
+                held_back_files=held_back_files,
             ),
             replaces_table=plan.rebuilds,
             checked_unit="files",

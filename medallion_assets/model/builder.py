@@ -52,7 +52,7 @@ class TableArguments(TypedDict, total=False):
 def build_table(
     name: str,
     layer: Layer,
-    origin: SourceLocation,
+    source_location: SourceLocation,
     kind: Kind,
     arguments: Mapping[str, Any],
     *,
@@ -82,7 +82,7 @@ def build_table(
     return Table(
         name=qualified(name, layer),
         layer=layer,
-        origin=origin,
+        source_location=source_location,
         kind=kind,
         flows=tuple(flows),
         contract=contract,
@@ -117,12 +117,12 @@ def stored_properties(given: Mapping[str, object]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def blaming(name: str, origin: SourceLocation) -> Iterator[None]:
+def blaming(name: str, source_location: SourceLocation) -> Iterator[None]:
     """Start the message of any `DefinitionError` in this block with the definition's name and source location."""
     try:
         yield
     except DefinitionError as error:
-        raise DefinitionError(f"{name} ({origin}): {error}", table=name, has_location=True) from error
+        raise DefinitionError(f"{name} ({source_location}): {error}", table=name, has_location=True) from error
 
 
 def _property_name(key: str) -> str:

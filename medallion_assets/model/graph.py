@@ -118,7 +118,10 @@ class Pipeline:
                 self.outside |= {source.name: source for source in sources if isinstance(source, OutsideTable)}
                 waiting += each.needs if isinstance(each, Table) else ()
             elif known is not each:
-                places = [item.origin if isinstance(item, Table) else item.flow.origin for item in (known, each)]
+                places = [
+                    item.source_location if isinstance(item, Table) else item.flow.source_location
+                    for item in (known, each)
+                ]
                 raise DefinitionError(
                     f"{each.name} is defined twice ({places[0]} and {places[1]}). Rename one.",
                     table=each.name,
@@ -163,6 +166,7 @@ class Pipeline:
         """
         stream = streaming and given.stream
         seen[given.name, stream] += 1
+        # The key is stored in the table's state, so its spelling cannot change. "whole" marks a static input.
         key = f"{given.name}#{seen[given.name, stream]}" + ("" if stream else " whole")
         view = self._defined.get(given.name)
         if not isinstance(view, View):
@@ -178,13 +182,13 @@ class Pipeline:
         streams = any(each.stream for each in view.flow.inputs)
         if stream and not streams:
             raise DefinitionError(
-                f"{view.name} ({view.flow.origin}) is read as a stream, but reads no STREAM itself.",
+                f"{view.name} ({view.flow.source_location}) is read as a stream, but reads no STREAM itself.",
                 table=view.name,
                 has_location=True,
             )
         if streaming and streams and not stream and not view.flow.function:
             raise DefinitionError(
-                f"{view.name} ({view.flow.origin}) reads a stream, so read it as STREAM too.",
+                f"{view.name} ({view.flow.source_location}) reads a stream, so read it as STREAM too.",
                 table=view.name,
                 has_location=True,
             )
@@ -194,14 +198,14 @@ class Pipeline:
     def _require_streamable(self, node: Node) -> None:
         """Refuse a stream from a table whose rows can change, or from one that the flow also reads in full."""
         for flow in node.reads:
-            whole = {read.name for read in node.all_reads(flow) if not read.stream}
+            static_inputs = {read.name for read in node.all_reads(flow) if not read.stream}
             for read in node.streams(flow):
                 kind = self.nodes[read.name].table.kind if read.name in self.nodes else None
                 if (kind and not kind.only_appends) or (not kind and read.name in self.quarantines):
                     what = kind.name if kind else "a quarantine"
                     problem = f"takes new rows from {read.name}, which is {what} and changes its rows"
                     raise batch_dependent(node.table, problem)
-                if read.name in whole:
+                if read.name in static_inputs:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
 
 

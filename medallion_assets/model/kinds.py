@@ -122,21 +122,24 @@ class Keyed(Appended):
 class Snapshotted(Keyed):
     """A keyed table whose rows come as snapshots, that is, full extracts. A key that a snapshot lacks is deleted.
 
-    With `reads_whole`, the whole input, as it stands at each update, is one snapshot.
+    With `input_is_one_snapshot`, all rows of the input, as it stands at each update, are one snapshot.
     """
 
-    reads_whole: bool = False
+    input_is_one_snapshot: bool = False
 
     more_counts = ("rows_filtered", "rows_superseded", "rows_deleted")
 
     @property
     def why_no_replay(self) -> str | None:
-        if self.reads_whole:
+        if self.input_is_one_snapshot:
             return "takes its whole input as a snapshot, so each update judges all its rows. Run the pipeline."
         return None
 
     def checks(self, joins: bool) -> list[Rule]:
-        return [*super().checks(joins and not self.reads_whole), checks.deletions_check(self.versions.delete_tolerance)]
+        return [
+            *super().checks(joins and not self.input_is_one_snapshot),
+            checks.deletions_check(self.versions.delete_tolerance),
+        ]
 
 
 @dataclass(frozen=True)

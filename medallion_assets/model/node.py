@@ -113,7 +113,7 @@ class Node:
     def triggering_inputs(self) -> list[str]:
         """The inputs whose every change updates the table. A static input of an incremental table does not."""
         kind = self.table.kind
-        if not kind.is_incremental or (isinstance(kind, Snapshotted) and kind.reads_whole):
+        if not kind.is_incremental or (isinstance(kind, Snapshotted) and kind.input_is_one_snapshot):
             return self.data_inputs
         return [*(read.name for read in self.streams()), *self.compared]
 
@@ -204,7 +204,7 @@ class Node:
         if self._may_be_sequenced_by_local_time:
             rules.append(local_time_rules.SEQUENCE_UNAMBIGUOUS)
         if table.tolerance:
-            rules.append(builtin_checks.tolerance_check(table.tolerance, str(table.origin)))
+            rules.append(builtin_checks.tolerance_check(table.tolerance, str(table.source_location)))
         if table.freshness:
             rules.append(builtin_checks.freshness_check(table.freshness.max_age))
         checks: dict[str, Rule] = {}

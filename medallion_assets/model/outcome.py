@@ -59,7 +59,7 @@ class Outcome:
     # Whether it was skipped because something upstream has failed.
     is_held_back: bool = False
     # None unless the operation went through a source's files.
-    held_files: Sequence[HeldBackFile] | None = None
+    held_back_files: Sequence[HeldBackFile] | None = None
 
     @property
     def validated_held_rows(self) -> bool:

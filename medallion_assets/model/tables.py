@@ -110,14 +110,14 @@ class Input:
 class Flow:
     """A query and its inputs. The flow's progress is stored under its name. A flow that runs `once` is a backfill.
 
-    `origin` is where the user defined it. It `needs_arrival_order` if it keeps the first of several rows. It
+    `source_location` is where the user defined it. It `needs_arrival_order` if it keeps the first of several rows. It
     `keeps_values` if its query is known to return rows of its one input as they are, as a Lakeflow change flow does.
     """
 
     name: str
     inputs: tuple[Input, ...]
     query: Query
-    origin: SourceLocation
+    source_location: SourceLocation
     once: bool = False
     function: Callable[..., DataFrame] | None = None
     needs_arrival_order: bool = False
@@ -184,7 +184,7 @@ class Table:
 
     name: str
     layer: Layer
-    origin: SourceLocation
+    source_location: SourceLocation
     kind: Kind
     flows: tuple[Flow, ...] = ()
     contract: Contract | None = None
@@ -211,7 +211,7 @@ class Table:
             raise DefinitionError(f"the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.origin})"
+        return f"{self.name} ({self.source_location})"
 
     def __repr__(self) -> str:
         return f"<Table {self}>"

@@ -1,4 +1,4 @@
-"""Whether a table has work that an automatic run should take up. No engine is started to find out."""
+"""Whether a table has work that an automatic run should do. No engine is started to find out."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class DueWork:
     backlog: Backlog
     # The table's last failure, unless it has succeeded since.
     failure: Failure | None
-    held_files: list[HeldBackFile]
+    held_back_files: list[HeldBackFile]
     # The name of a failed table that this table depends on, directly or not.
     failed_upstream: str | None
 
@@ -43,15 +43,15 @@ class DueWork:
         elif self.failure and not pieces:  # The file that stopped a strict source has been taken away.
             pieces = ["no files"]
         present = {file.key for file in backlog.files}
-        pieces += [f"gone {file.key}" for file in self.held_files if file.key not in present]
+        pieces += [f"gone {file.key}" for file in self.held_back_files if file.key not in present]
         return {Fingerprint.of(backlog.signature, backlog.detail, piece).digest[:10] for piece in pieces}
 
 
 def due_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest) -> DueWork:
     backlog = backlog_of(lake, node, request)
     try:
-        failure, held_files = last_failure.failure(lake, node.name), last_failure.held_files(lake, node.name)
-        return DueWork(node, backlog, failure, held_files, last_failure.failed_upstream(pipeline, lake, node.name))
+        failure, held_back_files = last_failure.failure(lake, node.name), last_failure.held_back_files(lake, node.name)
+        return DueWork(node, backlog, failure, held_back_files, last_failure.failed_upstream(pipeline, lake, node.name))
     except STORAGE_ERRORS:  # The backlog counts the error as work, so that one run reports it.
         return DueWork(node, backlog, None, [], None)
 
@@ -60,7 +60,7 @@ def may_have_work(lake: Lake, node: Node, request: RefreshRequest) -> bool:
     """Whether a scheduled run should include the table. It is left out only if it is known to have nothing to do."""
     backlog = backlog_of(lake, node, request)
     try:
-        needs_another_try = last_failure.failure(lake, node.name) or last_failure.held_files(lake, node.name)
+        needs_another_try = last_failure.failure(lake, node.name) or last_failure.held_back_files(lake, node.name)
         return bool(backlog or backlog.volatile or needs_another_try or lake.open(node.name) is None)
     except STORAGE_ERRORS:
         return True

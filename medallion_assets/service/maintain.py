@@ -75,7 +75,7 @@ def _reason_to_wait(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
 
 
 def _is_behind(lake: Lake, reader: Node, source: Node) -> bool:
-    """Whether `reader` may still have to read some of the present files of `source`. In doubt, the answer is yes."""
+    """Whether `reader` may still have to read some of the present files of `source`. If unsure, the answer is yes."""
     try:
         stored = lake.open(reader.name)
         plan = plan_update(lake, reader, stored, RefreshRequest(Engine()))

@@ -31,7 +31,7 @@ class Entry:
     @property
     def new_files(self) -> list[str]:
         """The landed files that have not been loaded yet, without those that are held back."""
-        held_back = {file.key for file in self.status.held_files}
+        held_back = {file.key for file in self.status.held_back_files}
         return [file.shown for file in self.backlog.files if file.key not in held_back]
 
     @property
@@ -39,7 +39,7 @@ class Entry:
         """The most serious thing that is true of the table."""
         if self.status.failure:
             return "failed"
-        if self.status.held_files:
+        if self.status.held_back_files:
             return "files held back"
         if self.waits_for or self.backlog or self.backlog.gate:
             return "waiting"
@@ -50,7 +50,7 @@ class Entry:
     @property
     def needs_attention(self) -> bool:
         """Whether the table's last update failed, or held back a file."""
-        return bool(self.status.failure or self.status.held_files)
+        return bool(self.status.failure or self.status.held_back_files)
 
 
 def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:

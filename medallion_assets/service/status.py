@@ -36,8 +36,8 @@ class TableStatus:
     """The rows of a table and its quarantine, and what is in the table's way.
 
     `rows` is None for a table that does not exist yet. `held`, `released` and `dismissed` count rows in quarantine,
-    while `held_files` are landed files that were not loaded. `rules` has each rule that some row has broken, including
-    constraints, and rules that have since been renamed or removed.
+    while `held_back_files` are landed files that were not loaded. `rules` has each rule that some row has broken,
+    including constraints, and rules that have since been renamed or removed.
     """
 
     name: str
@@ -45,7 +45,7 @@ class TableStatus:
     held: int
     released: int
     rules: dict[str, RuleStatus]
-    held_files: list[HeldBackFile]
+    held_back_files: list[HeldBackFile]
     failure: Failure | None
     # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
     has_withdrawn_rows: bool
@@ -68,9 +68,9 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    held_files, is_behind = _still_held(lake, node), _has_withdrawn_rows(lake, node)
+    held_back_files, is_behind = _still_held_back(lake, node), _has_withdrawn_rows(lake, node)
     return TableStatus(
-        node.name, rows, counts.held, counts.released, rules, held_files, failure, is_behind, counts.dismissed
+        node.name, rows, counts.held, counts.released, rules, held_back_files, failure, is_behind, counts.dismissed
     )
 
 
@@ -104,7 +104,7 @@ def rows_superseded(lake: Lake, node: Node) -> int:
 def require_used(pipeline: Pipeline, lake: Lake) -> None:
     """Refuse a lake that the pipeline has never run in, so that a mistyped one does not look healthy."""
     if not any(
-        lake.has_log(name) or last_failure.failure(lake, name) or last_failure.held_files(lake, name)
+        lake.has_log(name) or last_failure.failure(lake, name) or last_failure.held_back_files(lake, name)
         for name in pipeline.nodes
     ):
         raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
@@ -118,12 +118,12 @@ def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
     return any(each.removed and each.update not in seen for each in made)
 
 
-def _still_held(lake: Lake, node: Node) -> list[HeldBackFile]:
+def _still_held_back(lake: Lake, node: Node) -> list[HeldBackFile]:
     """The files that the last refresh held back, apart from any that have been changed or removed since."""
     kind = node.table.kind
     if not (isinstance(kind, Loaded) and isinstance(kind.source, FileSettings)):
         return []
-    held_back = last_failure.held_files(lake, node.name)
+    held_back = last_failure.held_back_files(lake, node.name)
     if not held_back:
         return []
     present = {(file.key, file.stamp) for file in list_files(kind.source).files}

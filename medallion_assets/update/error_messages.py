@@ -37,7 +37,10 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
             if Fault.ANSI_VIOLATION in fault:
                 message += _ansi_advice(error)
-            return f"{node.name} ({place or table.origin}) failed: {message}", is_invalid_query or Fault.SYNTAX in fault
+            return (
+                f"{node.name} ({place or table.source_location}) failed: {message}",
+                is_invalid_query or Fault.SYNTAX in fault,
+            )
         case OSError() | DeltaError() | ArrowInvalid() if place is None:
             return f"{node.name} could not use its storage: {' '.join(str(error).split())}", False
     if place is None:

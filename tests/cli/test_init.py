@@ -118,7 +118,7 @@ def test_a_project_is_not_overwritten(yard):
 
 
 @pytest.mark.parametrize(
-    ("values", "doubt"),
+    ("values", "todo"),
     [
         (["25/03/85"], "century_start="),
         (["25.03.2026", "01/02/2026"], "month first"),
@@ -133,10 +133,10 @@ def test_a_project_is_not_overwritten(yard):
         (['="00123"'], "excel_text=True"),
     ],
 )
-def test_a_column_in_doubt_is_text(values, doubt):
+def test_an_ambiguous_column_is_text(values, todo):
     drafted = draft(Counter(values))
     assert drafted.kind == T.StringType()
-    assert doubt in drafted.doubts[0]
+    assert todo in drafted.todos[0]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_no_drafted_type_changes_a_value_of_its_sample(spark):
         meanings = dict(spellings(chance)[way] for way in column)
         drafted = draft(Counter(list(meanings)))
         if drafted.kind != T.StringType():
-            may_refuse = any("quarantine" in doubt for doubt in drafted.doubts)
+            may_refuse = any("quarantine" in todo for todo in drafted.todos)
             group = meanings_by_draft.setdefault((drafted.kind, drafted.options), [])
             group += [(text, meaning, may_refuse) for text, meaning in meanings.items()]
 

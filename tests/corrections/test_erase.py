@@ -46,7 +46,7 @@ def erased(new_yard):
     abandoned.parent.mkdir(parents=True)
     abandoned.write_text(SECRET)
     seen.before = files_with(SECRET, yard.lake)
-    seen.doubt = refusal(yard, everything, "erase", "bronze.raw", where=WHERE)
+    seen.malformed_refusal = refusal(yard, everything, "erase", "bronze.raw", where=WHERE)
     seen.outcome = done(yard.recover(everything, "erase", "bronze.raw", where=f"{WHERE} OR raw_text LIKE '{SECRET},%'"))
     seen.after, seen.gold = files_with(SECRET, yard.lake), yard.rows("gold.by_who", "who n")
     return seen
@@ -73,7 +73,7 @@ def test_no_byte_of_the_lake_has_it_afterwards(erased):
 
 
 def test_a_malformed_record_that_may_have_it_is_not_passed_over(erased):
-    assert "add OR contains(raw_text" in erased.doubt
+    assert "add OR contains(raw_text" in erased.malformed_refusal
 
 
 def test_what_is_out_of_reach_is_listed(erased):

@@ -46,7 +46,7 @@ def records(count, line="bolt{0},{0}\n"):
     ],
     ids=lambda each: each[:12],
 )
-def test_a_header_in_doubt_is_held_back_whatever_the_number_of_records(yard, top, line, remedy, count):
+def test_an_unclear_header_is_held_back_whatever_the_number_of_records(yard, top, line, remedy, count):
     assert remedy in held(yard.load(top + records(count, line)))
     assert not yard.exists("bronze.raw")
 

@@ -9,10 +9,10 @@ from harness import silver
     [
         lambda raw: silver(silver(raw, name="first", incremental=False)),
         lambda raw: silver(silver(raw, name="first", keys="id", sequence_by="n")),
-        lambda raw: silver(raw, others=[raw], transform=lambda new, whole: new),
-        lambda raw: silver(raw, others=["silver.clean"], transform=lambda new, whole: new),
+        lambda raw: silver(raw, others=[raw], transform=lambda new, static: new),
+        lambda raw: silver(raw, others=["silver.clean"], transform=lambda new, static: new),
     ],
-    ids=["of a recomputed table", "of a keyed table", "also read whole", "beside the table itself"],
+    ids=["of a recomputed table", "of a keyed table", "also a static input", "beside the table itself"],
 )
 def test_a_wrong_stream_is_refused_at_load(yard, define):
     table = define(yard.bronze())

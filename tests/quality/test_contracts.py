@@ -82,7 +82,7 @@ def test_what_cannot_be_compiled_is_refused_at_load(yard, schema, message):
         silver(yard.bronze(), schema=pa.DataFrameSchema(**schema()))
 
 
-def test_verdicts_equal_panderas_own(spark):
+def test_rule_results_equal_panderas_own(spark):
     """Pandera says only whether all rows pass, so it is given the rows that we pass together, and the others alone."""
     draw = random.Random(7)
     pools = {

@@ -60,7 +60,7 @@ def spark(spark):
 
 
 @pytest.mark.parametrize(("good", "kind", "options"), CASES, ids=lambda each: getattr(each, "typeName", str)())
-def test_a_shortcut_changes_no_value_and_no_verdict(spark, good, kind, options):
+def test_a_shortcut_changes_no_value_and_no_rule_result(spark, good, kind, options):
     assert differences(spark, near(good), kind, options) == []
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.on_spark
         (False, {}, "anything > 0", 0, "columns of bronze.raw are not known yet"),
     ],
 )
-def test_check_judges_a_definition_without_making_a_lake(yard, landed, settings, rule, status, message):
+def test_check_validates_a_definition_without_making_a_lake(yard, landed, settings, rule, status, message):
     if landed:
         yard.land("raw/a.csv", "Amount\n1")
     done = yard.cli("check", pipeline(yard, f"@ma.expect('rule', {rule!r})", **settings))

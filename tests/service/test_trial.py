@@ -10,7 +10,7 @@ def counts_table(yard):
     return counts
 
 
-def test_try_table_judges_rows_without_making_a_lake(spark, yard):
+def test_try_table_validates_rows_without_making_a_lake(spark, yard):
     trial = ma.try_table(counts_table(yard), [{"Toads": 3}, {"Toads": "-1"}])
     assert trial.kept == [{"toads": 3}]
     assert [(row["toads"], row["_broken_rules"]) for row in trial.quarantined] == [("-1", ["positive"])]

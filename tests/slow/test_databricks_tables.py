@@ -60,7 +60,7 @@ PIPELINE = """
 
 @pytest.mark.deep
 @pytest.mark.parametrize("engine", ["spark", "sail"] if DEEP else ["sail"])
-def test_they_are_read_whole_and_as_a_stream_of_appends(tmp_path, databricks, engine):
+def test_they_are_read_in_full_and_as_a_stream_of_appends(tmp_path, databricks, engine):
     yard = Yard(tmp_path)
     databricks.sql("SET TIME ZONE 'UTC'")
     for name, statements in TABLES.items():

@@ -94,7 +94,7 @@ def converted(spark):
     return [convert(spark, values, kind, **options) for values, kind, options in CASES]
 
 
-def test_conversion_gives_the_same_verdicts_and_values(tmp_path):
+def test_conversion_gives_the_same_rule_results_and_values(tmp_path):
     results = []
     for engine in ("spark", "sail"):
         subprocess.run([sys.executable, __file__, engine, tmp_path / engine], env=environment(**IMPORTS), check=True)

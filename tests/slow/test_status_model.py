@@ -140,7 +140,7 @@ class Operator(RuleBasedStateMachine):
         assert sum(rows for _, rows, _ in figures.files) + figures.in_other_files == held["big"]
         assert rules["odd"].kept == sum(n % 2 == 0 for n in kept)
         assert rules["positive"].status.blocked == blocked
-        assert len(bronze.status.held_files) == len(self.unreadable)
+        assert len(bronze.status.held_back_files) == len(self.unreadable)
 
 
 TestOperator = Operator.TestCase

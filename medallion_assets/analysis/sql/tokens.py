@@ -82,7 +82,7 @@ class Tokens:
         return len(self.tokens) - self.at
 
     @property
-    def origin(self) -> SourceLocation:
+    def source_location(self) -> SourceLocation:
         """The file and line of the next token, or of the last one if all have been passed."""
         if not self.tokens:
             return self.location_at(0)
@@ -200,7 +200,7 @@ class Tokens:
 
     def fail(self, problem: str) -> NoReturn:
         """Raise `DefinitionError`, with the file and line of the next token."""
-        raise ErrorAtLine(self.origin, f"{problem}{'' if problem.endswith(('.', '?')) else '.'}")
+        raise ErrorAtLine(self.source_location, f"{problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
     def unexpected(self, wanted: str) -> NoReturn:
         found = repr(self.tokens[self.at].value) if self else "nothing more"

@@ -1,4 +1,4 @@
-"""A table's *state*: what it remembers between runs, stored as JSON in the same commit as its rows.
+"""A table's *state*: what is kept about it between runs, stored as JSON in the same commit as its rows.
 
 A field with a default can be added freely. To rename one in Python, here or in a class that these hold, keep its stored
 key with an alias. Changing a stored key or its meaning needs a new format and a migration. Times are in microseconds
@@ -179,7 +179,7 @@ class KnownSnapshot:
 
     @property
     def deletes_every_missing_key(self) -> bool:
-        """A snapshot with a partial key spares the keys that the held row may stand for."""
+        """A snapshot with a partial key spares the keys that the quarantined row may stand for."""
         return self.is_complete and not self.partial_keys
 
 

@@ -32,7 +32,7 @@ def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | Vie
     """
     builder, built = _Builder(declared, schema, paths), []
     for dataset in declared.datasets:
-        with declared.recording_problems(dataset.origin):
+        with declared.recording_problems(dataset.source_location):
             if definition := builder.build(dataset):
                 built.append(definition)
     return built
@@ -47,7 +47,7 @@ class _Builder:
         self._read_everything = not declared.problems
         self._datasets = {dataset.name: dataset for dataset in declared.datasets}
         self._flows: dict[str, list[FlowInto]] = {
-            name: [FlowInto(None, name, each.body, each.origin)] if each.body else []
+            name: [FlowInto(None, name, each.body, each.source_location)] if each.body else []
             for name, each in self._datasets.items()
         }
         streaming = [name for name, dataset in self._datasets.items() if dataset.kind == "streaming"]
@@ -56,7 +56,7 @@ class _Builder:
                 self._flows[flow.target].append(flow)
             elif self._read_everything:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
-                declared.refuse(flow.origin, problem.strip())
+                declared.refuse(flow.source_location, problem.strip())
         for flows in self._flows.values():
             flows[:] = [replace(flow, body=self._with_view_names_resolved(flow.body)) for flow in flows]
         self._streaming_tables = StreamingTables(self._datasets, self._flows)
@@ -67,7 +67,7 @@ class _Builder:
 
     def build(self, dataset: Dataset) -> Table | View | None:
         """Return the dataset as a table or a view, or None if one of its flows has a problem that has been noted."""
-        clauses, location, declared_flows = dataset.clauses, dataset.origin, self._flows[dataset.name]
+        clauses, location, declared_flows = dataset.clauses, dataset.source_location, self._flows[dataset.name]
         if clauses.listed.checks:
             raise DefinitionError(
                 "CHECK in a pipeline is not supported. Write CONSTRAINT name EXPECT (…) ON VIOLATION FAIL UPDATE."
@@ -123,7 +123,7 @@ class _Builder:
         if any(flow.versions != versions for flow in flows):
             raise DefinitionError(f"all flows into {dataset.name} must be AUTO CDC with the same clauses, or none.")
         if versions and versions.takes_snapshots:
-            return Snapshotted(_with_delete_tolerance(versions, dataset), reads_whole=True)
+            return Snapshotted(_with_delete_tolerance(versions, dataset), input_is_one_snapshot=True)
         because = self._streaming_tables.why_recomputed(dataset.name) if dataset.kind == "streaming" else None
         if because:
             return RecomputedKeyed(versions, because) if versions else Recomputed(because)
@@ -188,20 +188,20 @@ class _Builder:
         if dataset.kind == "streaming" and not takes_snapshots:
             query_for = f"the query for {dataset.name}"
             if flow.once and body.streams:
-                self._declared.refuse(flow.origin, f"{query_for} runs ONCE, so it cannot read a STREAM.")
+                self._declared.refuse(flow.source_location, f"{query_for} runs ONCE, so it cannot read a STREAM.")
             elif not flow.once and not body.streams:
                 self._declared.refuse(
-                    flow.origin, f"{query_for} reads no STREAM. Add one, or make it a MATERIALIZED VIEW."
+                    flow.source_location, f"{query_for} reads no STREAM. Add one, or make it a MATERIALIZED VIEW."
                 )
         if body.keeps_first and not self._knows_arrival(body, ()):
             self._declared.refuse(
-                flow.origin,
+                flow.source_location,
                 f"{dataset.name} drops duplicates after a union or another step that hides which row came first. "
                 "Store those rows in a streaming table, with a flow for each source, and drop them from its stream.",
             )
         by_reference: dict[Reference, Input] = {}  # One folder that is read twice is loaded once.
         for reference in dict.fromkeys(body.references):
-            with self._declared.recording_problems(reference.origin):
+            with self._declared.recording_problems(reference.source_location):
                 by_reference[reference] = self._input(dataset, flow, reference)
         if len(by_reference) < len(set(body.references)) or len(self._declared.problems) > earlier_problems:
             return None
@@ -209,7 +209,14 @@ class _Builder:
         query = body.query(self._declared.names_rescued_data)
         name = flow.name or MAIN_FLOW
         return Flow(
-            name, tuple(inputs), query, flow.origin, flow.once, body.function, body.keeps_first, body.keeps_values
+            name,
+            tuple(inputs),
+            query,
+            flow.source_location,
+            flow.once,
+            body.function,
+            body.keeps_first,
+            body.keeps_values,
         )
 
     def _knows_arrival(self, body: Body, within: tuple[str, ...]) -> bool:
@@ -227,7 +234,7 @@ class _Builder:
         if files is None:
             return Input(OutsideTable(name) if self._is_outside(name) else name, reference.stream)
         if files.is_delta:
-            options = Options(files, reference.origin)
+            options = Options(files, reference.source_location)
             options.text("format")
             options.finish()
             folder = clean_name(files.path.rstrip("/").rpartition("/")[2])[:80]

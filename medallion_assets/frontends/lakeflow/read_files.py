@@ -52,8 +52,8 @@ class Options:
     Asking for an option removes it, so that `finish` can refuse any that nothing has asked for.
     """
 
-    def __init__(self, files: FileRead, origin: SourceLocation) -> None:
-        self._origin = origin
+    def __init__(self, files: FileRead, source_location: SourceLocation) -> None:
+        self._source_location = source_location
         self._given: dict[str, tuple[str, str]] = {}
         for spelling, value in files.options:
             key = spelling.lower().removeprefix("cloudfiles.")
@@ -78,7 +78,7 @@ class Options:
         return self.choice(key, *allowed) == "true"
 
     def columns(self, key: str) -> StructType:
-        return read_columns(Tokens.of(self.text(key) or "", self._origin)).schema
+        return read_columns(Tokens.of(self.text(key) or "", self._source_location)).schema
 
     def finish(self) -> None:
         if left := [spelling for spelling, _ in self._given.values()]:
@@ -96,9 +96,9 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
 
     `details` says whether the query asks for a file's size or a row's index, which the view then adds.
     """
-    files, origin, stream = reference.files, reference.origin, reference.stream
+    files, source_location, stream = reference.files, reference.source_location, reference.stream
     assert files
-    options = Options(files, origin)
+    options = Options(files, source_location)
     options.text("pathglobfilter")
     for key, value in _ONLY_VALUE.items():
         options.choice(key, value)
@@ -132,7 +132,7 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
         source = FileSettings(paths.resolve(written_path(files)), str(paths.base), **settings)
     except ValueError as error:
         raise DefinitionError(f"{error}.") from None
-    bronze = build_table(name, "bronze", origin, Loaded(source), {}, loads_for=reader)
+    bronze = build_table(name, "bronze", source_location, Loaded(source), {}, loads_for=reader)
 
     frozen = evolution in ("rescue", "none")
     has_own_rescued = rescued_column and (frozen or schema or rescued_column != RESCUED_DATA)
@@ -146,10 +146,12 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
         condition="",
         column="",
         kind="type",
-        where=str(origin),
+        where=str(source_location),
     )
     types = FileTypes(rule, schema or hints, bool(schema), infer, kind == "json", frozen, rescued_in, details)
-    flow = Flow("files", (Input(bronze, stream),), SqlQuery(f"SELECT * FROM {PLACEHOLDER}0", origin), origin)
+    flow = Flow(
+        "files", (Input(bronze, stream),), SqlQuery(f"SELECT * FROM {PLACEHOLDER}0", source_location), source_location
+    )
     return Input(View(f"{bronze.name}_typed", flow, types), stream)
 
 

@@ -47,16 +47,16 @@ def Files(
     `min_rows`, a count or a share of the usual, is held back. A `strict` source fails on new columns and malformed
     records. With `short_rows="pad"`, a CSV row may leave out its last fields, which are then NULL.
     """
-    origin = caller()
+    source_location = caller()
     if isinstance(path, dg.EnvVar):
         raise DefinitionError(
-            f"ma.Files ({origin}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].", has_location=True
+            f"ma.Files ({source_location}) takes no EnvVar. Use os.environ[{path.env_var_name!r}].", has_location=True
         )
     try:
         Location.parse(os.fspath(path))
         return FileSettings(
             path=os.fspath(path),
-            base=str(origin.folder),
+            base=str(source_location.folder),
             format=format,
             encoding=encoding,
             delimiter=delimiter,
@@ -77,13 +77,13 @@ def Files(
             on_malformed="fail" if strict else "drop",
         )
     except (ValueError, ResourceError) as error:
-        raise DefinitionError(f"ma.Files ({origin}): {str(error).rstrip('.')}.", has_location=True) from error
+        raise DefinitionError(f"ma.Files ({source_location}): {str(error).rstrip('.')}.", has_location=True) from error
 
 
 def bronze(name: str, source: SourceSettings, **arguments: Unpack[TableArguments]) -> Table:
     """A table that appends each landed file once, with every value as the text that the file had."""
-    origin = caller()
-    with blaming(name, origin):
+    source_location = caller()
+    with blaming(name, source_location):
         if not isinstance(source, SourceSettings):
             raise DefinitionError("its source must be ma.Files(…).")
-        return build_table(name, "bronze", origin, Loaded(source), arguments)
+        return build_table(name, "bronze", source_location, Loaded(source), arguments)

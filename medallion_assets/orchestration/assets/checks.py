@@ -73,7 +73,7 @@ def evaluations(
     if fresh := freshness.check_age(node, stored):
         latest[FRESH] = in_this_run[FRESH] = fresh
     if FILES_LOADED in node.checks:
-        latest[FILES_LOADED] = files_loaded(node, 0, status.held_files)
+        latest[FILES_LOADED] = files_loaded(node, 0, status.held_back_files)
     if not samples:
         latest = {name: each.without_values() for name, each in latest.items()}
     return [

@@ -53,7 +53,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     table = node.table
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
     deps = [*(dependency_on_input(project.pipeline, node, name) for name in node.inputs), *user_asset_deps(node)]
-    metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.origin)}
+    metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.source_location)}
     if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
         fields = [StructField(each.name, each.kind, each.nullable) for each in table.contract.columns if each.kind]
         metadata["dagster/column_schema"] = column_schema(fields, table.column_comments)

@@ -139,8 +139,8 @@ def _why_not_launched(work: DueWork, is_ready: bool) -> str | None:
         return "has failed, and waits for other input, another definition or a recovery"
     if any(gate.name == work.failed_upstream for gate in work.node.gates):
         return f"waits for {work.failed_upstream}, which has failed"
-    if work.held_files:
-        return f"holds back {len(work.held_files):,} of its files, until they or its settings change"
+    if work.held_back_files:
+        return f"holds back {len(work.held_back_files):,} of its files, until they or its settings change"
     if is_ready:
         return "has been launched without result, and waits for the schedule or a person"
     if work.backlog.files:

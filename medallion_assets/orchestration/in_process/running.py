@@ -129,8 +129,8 @@ def _job_and_graph(defs: dg.Definitions) -> tuple[dg.JobDefinition, AssetGraph]:
     The other jobs and the sensors are left out, because resolving them would only cost time.
     """
     try:
-        whole_tables = [*map(unpartitioned, defs.assets or ())]
-        assets = dg.Definitions(assets=whole_tables, asset_checks=defs.asset_checks, resources=defs.resources)
+        unpartitioned_tables = [*map(unpartitioned, defs.assets or ())]
+        assets = dg.Definitions(assets=unpartitioned_tables, asset_checks=defs.asset_checks, resources=defs.resources)
         return dagster_internals.job_of_all_assets(assets), dagster_internals.graph_of_definitions(assets)
     except dg.DagsterError as error:
         raise DefinitionError(f"Dagster refuses the definitions: {error}") from None

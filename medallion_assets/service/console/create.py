@@ -30,7 +30,7 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
         tokens.unsupported("LOCATION", "A table is in the lake.")
     if listed.expectations:
         tokens.unsupported("EXPECT outside a pipeline", "Use CHECK, or run the file with medallion run.")
-    query = session.query(tokens.until().text, tokens.origin) if tokens.take("AS") else None
+    query = session.query(tokens.until().text, tokens.source_location) if tokens.take("AS") else None
     tokens.finish()
     if (query is None and not listed.columns) or any(column.kind is None for column in listed.columns):
         tokens.fail("CREATE TABLE needs columns with types, or AS SELECT")

@@ -24,9 +24,9 @@ def insert_into(session: Session, table: TableVersion, tokens: Tokens) -> str:
     has_column_list = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
     if has_column_list:
         names = [constraints.column(table, name) for name in tokens.bracketed().names()]
-    by_name, origin = tokens.take("BY NAME"), tokens.origin
+    by_name, source_location = tokens.take("BY NAME"), tokens.source_location
     values = tokens.take("VALUES") and _values_query(tokens, [table.schema[name] for name in names])
-    query = session.query(values or tokens.text, origin)
+    query = session.query(values or tokens.text, source_location)
     if by_name:
         names = [constraints.column(table, name) for name in query.columns]
     with Update(session.lake, table.name) as update:

@@ -27,15 +27,15 @@ class Session:
     engine: Engine
     naming: Naming
 
-    def query(self, text: str, origin: SourceLocation) -> DataFrame:
+    def query(self, text: str, source_location: SourceLocation) -> DataFrame:
         """The rows of a query, which may read any table in the lake."""
-        template = find_references(text, origin, self.naming)
+        template = find_references(text, source_location, self.naming)
         frames = []
         for reference in template.references:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
             frames.append(read_all_rows(self.engine, self.open(reference.name, f"{reference.name} ")))
-        return SqlQuery(template.text, origin).frame(self.engine.spark, frames, RESOLVER)
+        return SqlQuery(template.text, source_location).frame(self.engine.spark, frames, RESOLVER)
 
     def open(self, name: str, subject: str = "") -> TableVersion:
         """The table's latest version. If there is none, raise `Refused` with a message that starts with `subject`."""

@@ -45,7 +45,7 @@ class Console:
                 continue
             has_if_clause = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
             tokens.take("TABLE")
-            name = self._session.naming.resolve(tokens.dotted_name(), tokens.origin)
+            name = self._session.naming.resolve(tokens.dotted_name(), tokens.source_location)
             try:
                 with explained():
                     yield self._change_table(verb, name, has_if_clause, tokens)
@@ -63,7 +63,7 @@ class Console:
                 "There are SELECT, SHOW TABLES, CREATE, INSERT INTO, ALTER and DROP TABLE.",
             )
         with explained():
-            return self._session.query(tokens.text, tokens.origin)
+            return self._session.query(tokens.text, tokens.source_location)
 
     def _change_table(self, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
         """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""

@@ -69,7 +69,7 @@ class Inputs(ABC):
     # Whether another table streams from the reader, and so needs to know each row's landed file.
     passes_on_files: bool = False
     # Whether the reader is incremental, and so has to store which bronze row each of its rows came from.
-    passes_on_origins: bool = False
+    passes_on_source_rows: bool = False
     # Whether the reader is rebuilt at the user's request, so that nothing of its stored schema has to stay.
     is_full_refresh: bool = False
 
@@ -98,7 +98,7 @@ class StoredInputs(Inputs):
 
     def __init__(self, run: Run, plan: Plan, corrections: ActiveCorrections) -> None:
         self._tables, self.corrections = plan.inputs, corrections
-        self.passes_on_origins = plan.node.table.kind.is_incremental
+        self.passes_on_source_rows = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
         self.is_full_refresh = plan.request.full_refresh
         headers = ChainMap(*(state_of(table).loads.headers for table in plan.inputs.values()))

@@ -83,7 +83,7 @@ def _plan_snapshots(lake: Lake, plan: Plan, kind: Snapshotted) -> Plan:
     if pending := quarantines_with_pending_commits(lake, plan):
         return replace(plan, waiting=pending)
     plan = plan_streams(lake, plan)
-    if kind.reads_whole:
+    if kind.input_is_one_snapshot:
         has_new_snapshot = any(map(plan.input_changed, plan.node.inputs))
         return replace(plan, static_flows=list(plan.node.reads), due=plan.due or has_new_snapshot)
     digest = completeness_digest(lake, plan)

@@ -21,7 +21,7 @@ def completeness_digest(lake: Lake, plan: Plan) -> str:
     own = counts_of(lake, lake.open(plan.node.quarantine_name))
     upstream = tables_upstream(lake, plan)
     quarantines = [(each.id, each.version) for name in upstream if (each := quarantine_of(lake, name))]
-    files = [(file.key, file.stamp) for name in upstream for file in last_failure.held_files(lake, name)]
+    files = [(file.key, file.stamp) for name in upstream for file in last_failure.held_back_files(lake, name)]
     decisions = lake.open(plan.node.fixes_name)
     return Fingerprint.of(repr([own.released, decisions and decisions.version, quarantines, files])).digest
 

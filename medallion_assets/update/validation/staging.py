@@ -36,7 +36,7 @@ def carried_columns(validated: ValidatedFrame, inputs: Inputs, keep_ids: bool) -
     ids = [each.row_id for each in validated.branches if keep_ids or each.effects.joins or each.effects.multiplies]
     group_keys = [name for name in validated.present if name.startswith(GROUP)]
     carried = [*ids, *group_keys]
-    if inputs.passes_on_origins:
+    if inputs.passes_on_source_rows:
         carried += SOURCE_ROW
     if inputs.ordered:
         carried.append(POSITION)

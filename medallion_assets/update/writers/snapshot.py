@@ -130,7 +130,7 @@ class SnapshotWriter:
     ) -> dict[str, str]:
         """The snapshots that may lack rows, each with the reason. Such a snapshot deletes no key."""
         lake, plan, validation = rows.update.lake, rows.plan, rows.validation
-        if self.kind.reads_whole:
+        if self.kind.input_is_one_snapshot:
             # Each update is one snapshot. What is held now says nothing of an earlier one, which stays as it was.
             gaps = completeness.find_gaps(lake, plan, {UNTRACED} if _rejected_unknown_key(validation, held) else set())
             before = plan.kept.snapshots
@@ -151,7 +151,9 @@ class SnapshotWriter:
         if excess := changes.too_many_deletes:
             # Only a Lakeflow project has tables that take all rows of their inputs as one snapshot.
             setting = (
-                f"the table property {DELETE_TOLERANCE_PROPERTY}" if self.kind.reads_whole else "delete_tolerance="
+                f"the table property {DELETE_TOLERANCE_PROPERTY}"
+                if self.kind.input_is_one_snapshot
+                else "delete_tolerance="
             )
             raise Refused(
                 f"would lose {excess.deleted:,} of its {excess.keys:,} keys to the snapshot {excess.name}, which is "

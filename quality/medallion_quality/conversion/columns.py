@@ -1,4 +1,4 @@
-"""Building the Spark SQL that converts one column to its declared type. A value that is in doubt becomes NULL.
+"""Building the Spark SQL that converts one column to its declared type. An ambiguous value becomes NULL.
 
 The engines' own casts are lax in different ways: one takes `2026-01-15 junk` as a date, another refuses `1e2` as a
 decimal. So a regular expression decides which texts are acceptable, and the cast only sees a spelling that all engines

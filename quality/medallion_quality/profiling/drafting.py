@@ -1,7 +1,7 @@
 """Proposing a type and options for a column from a sample of its values, for a generated contract.
 
 A proposed type never changes a value of the sample. Where it might, as 007 would become 7, the column stays text. A
-draft can carry "doubts": comments that tell the user what is left to decide. They quote no values, because they are
+draft can carry `todos`: comments that tell the user what is left to decide. They quote no values, because they are
 written into the user's source code.
 """
 
@@ -27,11 +27,11 @@ FINER_THAN_MICROSECONDS = re.compile(r"[:.][0-9]{2}[.,][0-9]{6}0*[1-9]")
 
 @dataclass(frozen=True)
 class Draft:
-    """A proposed type for a column, with the settings that it needs. `doubts` are what a person has to decide."""
+    """A proposed type for a column, with the settings that it needs. `todos` say what a person has to decide."""
 
     kind: T.DataType
     options: Options = field(default_factory=Options)
-    doubts: tuple[str, ...] = ()
+    todos: tuple[str, ...] = ()
 
 
 def draft(counts: Mapping[str, int]) -> Draft:
@@ -43,9 +43,9 @@ def draft(counts: Mapping[str, int]) -> Draft:
     for no_value in ("", *nulls):
         del text_counts[no_value]
     if not text_counts:
-        return Draft(T.StringType(), doubts=("the sample has no values, so this is text",))
+        return Draft(T.StringType(), todos=("the sample has no values, so this is text",))
     if any(re.fullmatch(EXCEL_TEXT, text) for text in text_counts):
-        return Draft(T.StringType(), doubts=("""excel_text=True would take the ="…" off its values""",))
+        return Draft(T.StringType(), todos=("""excel_text=True would take the ="…" off its values""",))
     found = (
         _draft_time(text_counts)
         or _draft_number(text_counts)
@@ -59,8 +59,8 @@ def draft(counts: Mapping[str, int]) -> Draft:
 
 
 def text_because(reason: str) -> Draft:
-    """A draft of STRING, with a doubt that gives the reason."""
-    return Draft(T.StringType(), doubts=(f"this is text {reason}",))
+    """A draft of STRING, with a TODO that gives the reason."""
+    return Draft(T.StringType(), todos=(f"this is text {reason}",))
 
 
 def _fitting_if_most(text_counts: Counter[str], fits: Callable[[str], bool]) -> list[str]:
@@ -69,8 +69,8 @@ def _fitting_if_most(text_counts: Counter[str], fits: Callable[[str], bool]) -> 
     return fitting if sum(text_counts[text] for text in fitting) >= _SHARE_THAT_MUST_FIT * text_counts.total() else []
 
 
-def _misfit_doubt(text_counts: Counter[str], fitting: Sequence[str]) -> tuple[str, ...]:
-    """A doubt that says how many rows the proposed type would quarantine, if any."""
+def _misfit_todo(text_counts: Counter[str], fitting: Sequence[str]) -> tuple[str, ...]:
+    """A TODO that says how many rows the proposed type would quarantine, if any."""
     refused = text_counts.total() - sum(text_counts[text] for text in fitting)
     if not refused:
         return ()
@@ -91,7 +91,7 @@ def _draft_time(text_counts: Counter[str]) -> Draft | None:
         return text_because("because TimestampType would cut its times to microseconds")
     not_iso = [text for text in times if not readings.fits(text, kind, Options())]
     if not not_iso:
-        return Draft(kind, Options(zone_names=zone_names), _misfit_doubt(text_counts, fitting))
+        return Draft(kind, Options(zone_names=zone_names), _misfit_todo(text_counts, fitting))
     choices = fitting_formats(not_iso, has_clock)
     if not choices:
         return text_because("because no one order of day and month fits all its dates")
@@ -103,7 +103,7 @@ def _draft_time(text_counts: Counter[str]) -> Draft | None:
     formats = [ISO, *choices[0]] if len(not_iso) < len(times) else choices[0]
     if century:
         return text_because(f"until you choose the century: {type(kind).__name__} fits with formats={formats}{century}")
-    return Draft(kind, Options(formats=tuple(formats), zone_names=zone_names), _misfit_doubt(text_counts, fitting))
+    return Draft(kind, Options(formats=tuple(formats), zone_names=zone_names), _misfit_todo(text_counts, fitting))
 
 
 def _ambiguous_formats(times: Sequence[str], has_clock: bool) -> list[list[str]] | None:
@@ -154,10 +154,10 @@ def _draft_number(text_counts: Counter[str]) -> Draft | None:
     kind = _exact_type(fitting, style)
     if kind is None:
         return text_because("because a number type would change some digits, as from 1.10 to 1.1")
-    doubts = _misfit_doubt(text_counts, fitting)
+    todos = _misfit_todo(text_counts, fitting)
     if len(styles) > 1:
-        doubts += (f"if the point marks thousands, use {either_style(styles[1:2])}",)
-    return Draft(kind, style, doubts)
+        todos += (f"if the point marks thousands, use {either_style(styles[1:2])}",)
+    return Draft(kind, style, todos)
 
 
 def _is_number(text: str) -> bool:
@@ -205,7 +205,7 @@ def _draft_boolean(text_counts: Counter[str]) -> Draft | None:
 
 
 def _draft_marked_number(text_counts: Counter[str]) -> Draft | None:
-    """A draft for numbers such as `$3`, `12%` or `(5)`: text, with a doubt that names the options which read them."""
+    """A draft for numbers such as `$3`, `12%` or `(5)`: text, with a TODO that names the options which read them."""
     texts = list(text_counts)
     marks = readings.with_number_marks(texts, Options())
     if marks.marks_numbers and (styles := readings.number_styles(texts, T.DoubleType(), marks)):

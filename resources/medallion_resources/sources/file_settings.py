@@ -14,7 +14,7 @@ ShortRows = Literal["quarantine", "pad"]
 # The formats whose files state the type of each column.
 TYPED_FORMATS = ("parquet", "avro", "orc")
 WORKBOOKS = ("xlsx", "xls", "ods")
-# The default of `quote`: a double quote, unless the file gives reason to doubt that it is one.
+# The default of `quote`: a double quote, unless the file shows that its double quotes are plain text.
 AUTO = "auto"
 
 _CHOICES = {

@@ -44,7 +44,7 @@ class Reference:
     """
 
     stream: bool
-    origin: SourceLocation = field(compare=False, repr=False)
+    source_location: SourceLocation = field(compare=False, repr=False)
     name: str | None = None
     bare: bool = False
     files: FileRead | None = None
@@ -103,7 +103,7 @@ class Dataset:
     kind: DatasetKind
     clauses: Clauses
     body: Body | None
-    origin: SourceLocation
+    source_location: SourceLocation
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -118,7 +118,7 @@ class FlowInto:
     name: str | None
     target: str
     body: Body
-    origin: SourceLocation
+    source_location: SourceLocation
     once: bool = False
     versions: Versions | None = None
     settings: Mapping[str, str] = field(default_factory=dict)

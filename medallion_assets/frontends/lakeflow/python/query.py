@@ -191,7 +191,8 @@ class _Inputs:
                             del self._unread[position]
                         return frame
         raise DefinitionError(
-            f"its function reads {_source(wanted)} ({wanted.origin}) only for some rows or columns, so that was not "
+            f"its function reads {_source(wanted)} ({wanted.source_location}) only for some rows or columns, "
+            "so that was not "
             "known to be one of its inputs. Read it at the start of the function."
         )
 

@@ -65,7 +65,7 @@ def _named(reference: Reference, parts: list[str], naming: Naming) -> Reference:
     """Return the reference with what these parts name: a table, or else files, as in json.`/landing/orders`."""
     if len(parts) == 2 and parts[0].lower() in _FILE_FORMATS and re.search(r"[/.]", parts[1]):
         return replace(reference, files=FileRead(parts[1], (("format", parts[0]),), "spark"))
-    return replace(reference, name=naming.resolve(parts, reference.origin), bare=len(parts) == 1)
+    return replace(reference, name=naming.resolve(parts, reference.source_location), bare=len(parts) == 1)
 
 
 class _LakeflowSyntax:
@@ -104,14 +104,14 @@ class _LakeflowSyntax:
             tokens.next()
             tokens.bracketed()
             call = tokens.part(name_at, tokens.at)
-            reference = Reference(is_stream or function == "CLOUD_FILES", call.origin, files=_file_read(call))
+            reference = Reference(is_stream or function == "CLOUD_FILES", call.source_location, files=_file_read(call))
             self._blank(name_at + 1, tokens.at)  # The function's name stays, and is parsed as that of a table.
         elif function and _UNSUPPORTED_SOURCE.fullmatch(function):
             tokens.unsupported(f"{function.lower()}()")
         elif is_stream:
             if function or tokens.word() in ("SELECT", "WITH"):
                 tokens.unsupported("STREAM of a query or function", "Put STREAM before the table's name.")
-            reference = Reference(True, tokens.origin)
+            reference = Reference(True, tokens.source_location)
             tokens.dotted_name()
         else:
             return

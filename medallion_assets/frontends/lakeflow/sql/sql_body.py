@@ -39,10 +39,10 @@ def without_aliases(rule: Expectation, query: Tokens, naming: Naming) -> Expecta
     Lakeflow allows the rule `e.city IS NOT NULL` on `SELECT e.city FROM events e`. Here a rule is applied to the
     query's result, which has no `e`, so the rule becomes `city IS NOT NULL`.
     """
-    tokens = Tokens.of(rule.condition, query.origin).tokens
+    tokens = Tokens.of(rule.condition, query.source_location).tokens
     if not any(token.word == "." for token in tokens):
         return rule
-    parsed = parse_query(find_references(query.text, query.origin, naming).text, query.origin)
+    parsed = parse_query(find_references(query.text, query.source_location, naming).text, query.source_location)
     edits = []
     for n, (alias, dot, column) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
         starts_dotted_name = alias.is_name and dot.word == "." and (n == 0 or tokens[n - 1].word != ".")

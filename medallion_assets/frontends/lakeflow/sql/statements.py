@@ -97,7 +97,7 @@ def read_clauses(tokens: Tokens) -> Clauses:
 
 def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
     """Read the rest of CREATE … TABLE or CREATE … VIEW, from the name on."""
-    location = tokens.part(0).origin
+    location = tokens.part(0).source_location
     tokens.take("IF NOT EXISTS")
     naming = scope.naming.using(scope.naming.default_schema) if kind == "view" else scope.naming
     name = naming.resolve(tokens.dotted_name(), location)
@@ -111,7 +111,7 @@ def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
         return Dataset(name, kind, clauses, None, location)
     if not tokens:
         tokens.unexpected("a query")
-    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
+    body = sql_body(tokens.text, tokens.source_location, scope.naming, scope.functions)
     if kind == "materialized" and body.streams:
         raise ErrorAtLine(location, f"{name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
     listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
@@ -128,24 +128,24 @@ def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
     once = "ONCE" in tokens.expect("ONCE INTO", "INTO ONCE", "INTO")
     if verb != "INSERT":
         return _changes(tokens, name, once, scope)
-    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.source_location)
     tokens.expect("BY NAME")
     if tokens.sees("REPLACE"):
         tokens.finish()
     if not tokens:
         tokens.unexpected("a query")
-    body = sql_body(tokens.text, tokens.origin, scope.naming, scope.functions)
-    return FlowInto(name, target, body, tokens.part(0).origin, once)
+    body = sql_body(tokens.text, tokens.source_location, scope.naming, scope.functions)
+    return FlowInto(name, target, body, tokens.part(0).source_location, once)
 
 
 def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> FlowInto:
     """Read the rest of AUTO CDC INTO, or of its older spelling APPLY CHANGES INTO, from the target table on."""
     statement = tokens.part(0)
-    target = scope.naming.resolve(tokens.dotted_name(), tokens.origin)
+    target = scope.naming.resolve(tokens.dotted_name(), tokens.source_location)
     tokens.expect("FROM")
     if tokens.sees("SNAPSHOT") and tokens.word(1) != "KEYS":
         tokens.unsupported("FROM SNAPSHOT")
-    location = tokens.origin
+    location = tokens.source_location
     sql = f"SELECT * FROM {tokens.until('KEYS').text}"
     tokens.expect("KEYS")
     keys = tokens.bracketed().names()
@@ -179,7 +179,7 @@ def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> Flow
     except DefinitionError as error:
         statement.fail(str(error))
     return FlowInto(
-        name, target, sql_body(sql, location, scope.naming, scope.functions), statement.origin, once, versions
+        name, target, sql_body(sql, location, scope.naming, scope.functions), statement.source_location, once, versions
     )
 
 

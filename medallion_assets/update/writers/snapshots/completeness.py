@@ -56,7 +56,7 @@ def find_gaps(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Gap]:
             held_rows |= dict.fromkeys(
                 _deliveries_with_held_rows(quarantine, name, lookups), f"rows in {quarantine.name}"
             )
-        for file in last_failure.held_files(lake, name):
+        for file in last_failure.held_back_files(lake, name):
             gaps.append(Gap(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
     files = _delivery_files(lake, plan)
     for delivery, description in held_rows.items():

@@ -68,7 +68,7 @@ class LoadedFile:
     planned: PlannedFile
     error: str | None = None
     # Whether the error is that its header was not found for certain. The table's columns may settle that.
-    header_in_doubt: bool = False
+    has_unclear_header: bool = False
     digest: str = ""
     # The column of each header, for each set of headers that the file has. Only JSON can have more than one.
     layouts: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
@@ -165,7 +165,7 @@ def _first_columns(files: Sequence[LoadedFile], source: FileSettings) -> frozens
 
 def _depends_on_columns(file: LoadedFile, columns: frozenset[str]) -> bool:
     """Whether a file that was read before the table had columns may get another result with these `columns`."""
-    return file.header_in_doubt or _shares_no_column(file, columns)
+    return file.has_unclear_header or _shares_no_column(file, columns)
 
 
 def _shares_no_column(file: LoadedFile, columns: AbstractSet[str]) -> bool:
@@ -243,7 +243,7 @@ def _run(task: LoadTask) -> StagedFiles:
         except UnreadableFile as error:
             own_rows.close()
             own_malformed.close()
-            files.append(LoadedFile(planned, str(error), header_in_doubt=isinstance(error, UnclearHeader)))
+            files.append(LoadedFile(planned, str(error), has_unclear_header=isinstance(error, UnclearHeader)))
             continue
         known = own_known
         columns.update(file.columns)

@@ -23,8 +23,8 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
 _OTHER_SEPARATOR = re.compile(r"\S {2,}\S|[~^=<>¦§\x00-\x1f]|:\S|^#+ ")
 # How well a separator explains a file's first rows, from the best to the worst: the header has the table's columns or
 # as many cells as `header=` has names; the first two rows are equally wide; two rows under a title are; the header is
-# in doubt; the rows differ in width; the header is not split at all.
-_KNOWN, _EVEN, _UNDER_TITLE, _IN_DOUBT, _UNEVEN, _UNSPLIT = range(6)
+# unclear; the rows differ in width; the header is not split at all.
+_KNOWN, _EVEN, _UNDER_TITLE, _UNCLEAR, _UNEVEN, _UNSPLIT = range(6)
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,11 @@ def find_dialect(head: Sequence[str], source: FileSettings, columns: Collection[
     delimiter, header = best.delimiter, best.header
     span = best.spans[header.row.number]
     lines = head[span.start : span.stop]
-    if header.doubt:
+    if header.why_unclear:
         one_column = not given and len(header.rows[0].cells) == 1
-        raise UnclearHeader(header.doubt + (". If it has one column, set delimiter= as well" if one_column else ""))
+        raise UnclearHeader(
+            header.why_unclear + (". If it has one column, set delimiter= as well" if one_column else "")
+        )
     if len(lines) > 1 and not _closes_its_quotes(lines, delimiter, source):
         raise UnclearHeader(f"a quote that opens in the header, on row {span.start + 1}, is never closed")
     if not given and source.header is True and not header.row.matches(columns):
@@ -140,7 +142,7 @@ def _best(readings: Sequence[_Reading], source: FileSettings, columns: Collectio
         rank_to_meet = _UNDER_TITLE  # Its first line may be a title that happens to have a comma.
     tied = [reading for reading, rank in zip(readings, ranks, strict=True) if rank <= rank_to_meet]
     best, *others = sorted(tied, key=lambda reading: -len(reading.header.row.cells))
-    if best.header.doubt:
+    if best.header.why_unclear:
         return best
     for other in others:
         wide, narrow = best.header.row, other.header.row
@@ -161,8 +163,8 @@ def _rank(header: Header, source: FileSettings, columns: Collection[str]) -> int
         return _EVEN
     if len(row.cells) == 1:
         return _UNSPLIT
-    if header.doubt:
-        return _IN_DOUBT
+    if header.why_unclear:
+        return _UNCLEAR
     return _UNDER_TITLE if _splits_alike(rows[header.position : header.position + 2]) else _UNEVEN
 
 

@@ -1,7 +1,7 @@
 """Finding the header among the first rows of a CSV file or a sheet.
 
 The header is the first row that is not blank. A later row is taken only if it has the table's column names, or stands
-under a plain title. Any other sign that the first row is not the header makes the header *doubtful*: the file is then
+under a plain title. Any other sign that the first row is not the header makes the header *unclear*: the file is then
 held back, with advice on what to set.
 """
 
@@ -22,11 +22,11 @@ _NO_HEADER = "its first row looks like a record. If it has no header, set header
 
 @dataclass(frozen=True)
 class Header:
-    """The header: the row at `position` among a file's first `rows`. If it is not certain, `doubt` says why."""
+    """The header: the row at `position` among a file's first `rows`. If it is not certain, `why_unclear` says why."""
 
     rows: Sequence[Row]
     position: int = 0
-    doubt: str | None = None
+    why_unclear: str | None = None
 
     @property
     def row(self) -> Row:
@@ -65,7 +65,7 @@ def find_header(rows: Iterator[Row], source: FileSettings, columns: Collection[s
         return Header(sample)
     if source.skip_rows is None:
         sample += itertools.islice(rows, SAMPLE_ROWS)
-        if later := _by_columns(sample, columns) or _under_title(sample) or _doubt_from_later_row(sample):
+        if later := _by_columns(sample, columns) or _under_title(sample) or _unclear_by_later_row(sample):
             return later
     first = sample[0]
     if len(first.numeric) == len(first.values):
@@ -76,12 +76,12 @@ def find_header(rows: Iterator[Row], source: FileSettings, columns: Collection[s
 
 
 def _by_columns(rows: Sequence[Row], columns: Collection[str]) -> Header | None:
-    """Return the row that has the table's column names, if any. It is doubtful if a row above could be a record."""
+    """Return the row that has the table's column names, if any. It is unclear if a row above could be a record."""
     for position, row in enumerate(rows):
         if row.matches(columns):
             set_apart = position < _MOST_PREAMBLE_ROWS and row.number > rows[position - 1].number + 1
             if any(_could_be_record(above, row, set_apart) for above in rows[:position]):
-                return _in_doubt(rows, position)
+                return _unclear_header(rows, position)
             return Header(rows, position)
     return None
 
@@ -98,7 +98,7 @@ def _could_be_record(row: Row, header: Row, set_apart: bool) -> bool:
 def _under_title(rows: Sequence[Row]) -> Header | None:
     """Return the first row of several cells, if only titles stand above it. Return None if there is no such title.
 
-    Rows of one cell may also be the records of a file with one column, so the result is doubtful unless they plainly
+    Rows of one cell may also be the records of a file with one column, so the result is unclear unless they plainly
     are titles.
     """
     for position, (row, below) in enumerate(itertools.zip_longest(rows, rows[1:])):
@@ -118,22 +118,26 @@ def _under_title(rows: Sequence[Row]) -> Header | None:
     heads_numbers = below is not None and bool(below.numeric - row.numeric)
     few = len(titles) <= _MOST_TITLES and all(len(title.values) == 1 for title in titles)
     if few and row.could_be_header_of(below) and (stands_apart or is_no_name or heads_numbers):
-        return Header(rows, position) if _doubt_from_later_row(rows[position:]) is None else _in_doubt(rows, position)
-    return _in_doubt(rows, position)
+        return (
+            Header(rows, position)
+            if _unclear_by_later_row(rows[position:]) is None
+            else _unclear_header(rows, position)
+        )
+    return _unclear_header(rows, position)
 
 
-def _doubt_from_later_row(rows: Sequence[Row]) -> Header | None:
-    """Return a doubtful header if a later row suggests that the first is not the header, and otherwise None.
+def _unclear_by_later_row(rows: Sequence[Row]) -> Header | None:
+    """Return an unclear header if a later row suggests that the first is not the header, and otherwise None.
 
     The first row may be part of a preamble, the upper of two header rows, or too short for the records.
     """
     first = rows[0]
     if len(rows) > 1 and all(filled_width(row.cells) > len(first.cells) for row in rows[1:3]):
-        doubt = (
+        why_unclear = (
             f"its records have more fields than row {first.number} has names. Set header= to all the columns' names, "
             f"with skip_rows={first.number}; or set skip_rows= to the number of rows above the header"
         )
-        return Header(rows, 0, doubt)
+        return Header(rows, 0, why_unclear)
     numeric = set(first.numeric)
     only_remarks = len(first.cells) > 1 and first.is_remark and bool(first.cells[0].strip())
     for position, (row, below) in enumerate(itertools.zip_longest(rows[1:], rows[2:]), 1):
@@ -152,7 +156,7 @@ def _doubt_from_later_row(rows: Sequence[Row]) -> Header | None:
             has_gaps = not all(cell.strip() for cell in (row.cells[0], *first.cells[1 : filled_width(first.cells)]))
             second_header = position == 1 and ((headed and unlike_first) or (len(headed) > 1 and has_gaps))
             if only_remarks or widens or after_prose or second_header or (headed and after_gap):
-                return _in_doubt(rows, position)
+                return _unclear_header(rows, position)
         only_remarks &= row.is_remark
     return None
 
@@ -163,12 +167,12 @@ def _is_word(row: Row, position: int) -> bool:
     return any(map(str.isalpha, cell)) and cell.strip("#<>\\") not in ("n", "na", "n/a", "nan", "nat", "null", "none")
 
 
-def _in_doubt(rows: Sequence[Row], position: int) -> Header:
-    """Return a doubtful header, with advice on choosing between the first row and the row at `position`."""
+def _unclear_header(rows: Sequence[Row], position: int) -> Header:
+    """Return an unclear header, with advice on choosing between the first row and the row at `position`."""
     first, later = rows[0].number, rows[position].number
-    doubt = (
+    why_unclear = (
         f"it is not plain whether the header is row {first} or row {later}. Set skip_rows={later - 1} if it is row "
         f"{later}, or skip_rows={first - 1} if it is row {first}. If both are, set header= to the columns' names, "
         f"with skip_rows={later}"
     )
-    return Header(rows, position, doubt)
+    return Header(rows, position, why_unclear)

@@ -46,8 +46,8 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
     header = find_header(rows, source, columns)
     if header is None or sheet.end is None:
         return
-    if header.doubt:
-        raise UnclearHeader(header.doubt)
+    if header.why_unclear:
+        raise UnclearHeader(header.why_unclear)
     header_rows = 1 if source.header is True else 0
     body = itertools.chain(header.rows[header.position + header_rows :], rows)
     headers, accounted = header.names(source), header_rows
