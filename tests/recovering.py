@@ -26,7 +26,8 @@ def refusal(yard, *arguments, **options):
     """The message of a recovery that fails and commits nothing."""
     before = yard.versions()
     first = next(iter(yard.recover(*arguments, **options).values()))
-    assert (first.status, yard.versions()) == ("failed", before)
+    assert first.status == "failed"
+    assert yard.versions() == before
     return first.message
 
 

@@ -37,7 +37,8 @@ def race_and_recover(path, landing, lake, engine):
         rows = "\n".join(f"{id_},Bodø {id_ % 2}" for id_ in ids)
         (landing / f"dag ø {number}.csv").write(f"id,town\n{rows}".encode())
         with started([MEDALLION, "run", path]) as one, started([MEDALLION, "run", path]) as other:
-            assert (one.wait(400), other.wait(400)) == (0, 0)
+            assert one.wait(400) == 0
+            assert other.wait(400) == 0
     commands = (["replay", path, "clean"], ["maintain", path], ["run", path, "--json"])
     outputs = [medallion(*command) for command in commands]
     assert {table["status"] for table in tables_of(outputs[-1]).values()} == {"unchanged"}

@@ -85,7 +85,8 @@ def test_they_are_read_in_full_and_as_a_stream_of_appends(tmp_path, databricks, 
     databricks.sql(f"ALTER TABLE {mapped} DROP COLUMN m", f"ALTER TABLE {mapped} ADD COLUMN m INT")
     outcomes = tables_of(medallion("run", path, "--engine", engine, "--json", status=1))
     assert [name for name, table in outcomes.items() if table["status"] == "failed"] == ["silver.vectors_stream"]
-    assert (rows("silver.vectors_whole"), rows("silver.mapped_whole")) == (rows("ext.vectors"), rows("ext.mapped"))
+    assert rows("silver.vectors_whole") == rows("ext.vectors")
+    assert rows("silver.mapped_whole") == rows("ext.mapped")
 
 
 def test_a_shallow_clone_is_read_from_the_files_of_its_original(yard, databricks):

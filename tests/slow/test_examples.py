@@ -25,13 +25,13 @@ def flights_in(folder, engine, *runs):
 def test_the_flights_in_one_run_and_in_two(tmp_path):
     once, summary = flights_in(tmp_path / "once", "spark", range(1, 13))
     flights, weather = summary["silver.flights"], summary["silver.weather"]
-    assert (flights["rows_read"], flights["rows_written"], flights["rows_quarantined"]) == (336_776, 327_346, 9430)
+    assert flights["rows_read"] == 336_776
+    assert flights["rows_written"] == 327_346
+    assert flights["rows_quarantined"] == 9430
     assert flights["rules"]["known_destination"] == {"action": "warn", "failed": 7602, "null": 0}
-    assert (weather["rows_read"], weather["rows_quarantined"], weather["rules"]["one_reading_per_hour"]["failed"]) == (
-        26_115,
-        1,
-        3,
-    )
+    assert weather["rows_read"] == 26_115
+    assert weather["rows_quarantined"] == 1
+    assert weather["rules"]["one_reading_per_hour"]["failed"] == 3
     assert pc.sum(once.delta("silver.flights").to_pyarrow_dataset().to_table()["arr_delay"]).as_py() == 2_257_174
     assert ("United Air Lines Inc.", 57_782, 3.56) in once.rows("gold.delay_by_airline", "name flights mean_arr_delay")
     twice, _ = flights_in(tmp_path / "twice", "sail", range(7, 13), range(1, 7))

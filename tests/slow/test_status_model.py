@@ -113,11 +113,12 @@ class Operator(RuleBasedStateMachine):
         held = Counter(name for names, released_at in quarantine if not released_at for name in names)
         released = Counter(name for names, released_at in quarantine if released_at for name in names)
         blocked = sum(numbers.count(-1) for numbers in self.files.values())
-        totals = (len(kept), held["big"], released["big"])
 
         tables = json.loads(self.yard.cli("status", self.path, "--json").stdout)["tables"]
         status = tables["silver.clean"]
-        assert (status["rows"], status["held"], status["released"]) == totals
+        assert status["rows"] == len(kept)
+        assert status["held"] == held["big"]
+        assert status["released"] == released["big"]
         assert {name: each["held"] for name, each in status["rules"].items() if each["held"]} == held
         assert {name: each["released"] for name, each in status["rules"].items() if each["released"]} == released
         assert status["rules"].get("positive", {}).get("blocked", 0) == blocked
@@ -125,10 +126,12 @@ class Operator(RuleBasedStateMachine):
         assert len(tables["bronze.raw"]["held_files"]) == len(self.unreadable)
 
         shown = self.daemon.metadata("silver.clean_quarantine")
-        assert (shown["rows_held"], shown["rows_released"]) == totals[1:]
+        assert shown["rows_held"] == held["big"]
+        assert shown["rows_released"] == released["big"]
         assert blocked or self.daemon.metadata("silver.clean")["dagster/row_count"] == len(kept)
         big, positive = (self.daemon.check("silver.clean", name) for name in ("big", "positive"))
-        assert (positive.passed, values(positive)["blocked"]) == (not blocked, blocked)
+        assert positive.passed == (not blocked)
+        assert values(positive)["blocked"] == blocked
         assert values(big)["held"] == held["big"]
         assert blocked or big.passed == (not held)
         assert self.daemon.check("bronze.raw", "files_loaded").passed == (not self.unreadable)
@@ -136,7 +139,9 @@ class Operator(RuleBasedStateMachine):
         project = self.daemon.defs.resources["medallion"].project
         bronze, figures, _ = table_figures(project.pipeline, project.lake(), [], False)
         rules = {each.name: each for each in figures.rules}
-        assert (figures.kept, figures.status.held, figures.status.released) == totals
+        assert figures.kept == len(kept)
+        assert figures.status.held == held["big"]
+        assert figures.status.released == released["big"]
         assert sum(rows for _, rows, _ in figures.files) + figures.in_other_files == held["big"]
         assert rules["odd"].kept == sum(n % 2 == 0 for n in kept)
         assert rules["positive"].status.blocked == blocked
