@@ -67,13 +67,13 @@ def why_not_incremental(operation: Operation, are_streams: Sequence[bool], name:
         case Operation.UNION_ALL if all(are_streams):
             return None
         case Operation.UNION_ALL:  # Each update would add the rows of the static input again.
-            return NotIncremental("unions a stream with a whole table", "unions the new rows with a whole input")
+            return NotIncremental("unions a stream with a static table", "unions the new rows with a static input")
         case Operation.SUBQUERY:
             return NotIncremental("reads a stream in a subquery", "reads the new rows in a subquery")
         case Operation.UNKNOWN:
             return NotIncremental(
                 f"calls {name} on a stream",
-                f"passes the new rows through {name}, which is not known to treat each on its own",
+                f"passes the new rows through {name}, which may combine several rows",
             )
         case _:
             return NotIncremental(f"{operation.value} a stream", f"{operation.value} the new rows")

@@ -47,7 +47,7 @@ def effects_of(frame: DataFrame) -> PlanEffects:
     """Return what the frame's query does to the rows of its followed inputs. No row is read."""
     plan, walk = PrintedPlan(frame), _Walk()
     if not walk.is_reached(plan.root):
-        walk.effects |= PlanEffects(batch_dependent="returns rows that are not seen to come from the new rows")
+        walk.effects |= PlanEffects(batch_dependent="returns rows that cannot be traced to the new rows")
     return walk.effects | PlanEffects(volatile=plan.calls_clock, names_input_file=plan.calls_input_file_name)
 
 

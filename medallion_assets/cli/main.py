@@ -90,7 +90,7 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
 @JSON
 @on_pipeline
 def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[str], as_json: bool) -> int:
-    """Show each table's rows, what it holds back, why it failed and what waits for it."""
+    """Show each table's row counts, quarantined rows, held-back files, last failure and waiting input."""
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
@@ -143,7 +143,7 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
     "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
 )
 @ENGINE
-@click.option("--schema", default="default", metavar="NAME", help="The schema of one-part names.")
+@click.option("--schema", default="default", metavar="NAME", help="The schema for table names that have none.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
 @JSON
 @reporting
@@ -181,13 +181,17 @@ def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: s
 @click.option("--format", type=click.Choice(get_args(Format)), help="The file's format, if its name does not say.")
 @click.option("--encoding", help="The file's encoding, if it is not UTF-8.")
 @click.option("--delimiter", help="CSV: the separator, if it cannot be found.")
-@click.option("--quote", help="CSV: the sign around values, or None.")
-@click.option("--escape", help="CSV: the sign before a quote within a value.")
-@click.option("--comment", help="What lines to pass over start with.")
-@click.option("--skip-rows", type=int, help="The rows above the header, if that is not plain.")
-@click.option("--skip-footer", type=int, help="The rows under the last record.")
-@click.option("--short-rows", type=click.Choice(get_args(ShortRows)), help="CSV: for rows without their last fields.")
-@click.option("--header", metavar="NAMES", help="For a file without one: the columns' names with commas, or False.")
+@click.option("--quote", help="CSV: the character that encloses values, or None.")
+@click.option("--escape", help="CSV: the character that escapes a quote within a value.")
+@click.option("--comment", help="Skip the lines that start with this text.")
+@click.option("--skip-rows", type=int, help="The number of rows above the header, if it cannot be detected.")
+@click.option("--skip-footer", type=int, help="The number of rows to skip at the end of the file.")
+@click.option(
+    "--short-rows",
+    type=click.Choice(get_args(ShortRows)),
+    help="CSV: what to do with rows that lack their last fields.",
+)
+@click.option("--header", metavar="NAMES", help="For a file without a header: column names with commas, or False.")
 @click.option("--null-values", multiple=True, metavar="WORD", help="A word that means NULL. May be repeated.")
 @click.option("--sheet", help="Workbooks: the sheet, if there are several.")
 @click.option("--records", metavar="PATH", help="JSON: the path to the array of records.")

@@ -59,7 +59,11 @@ def on_pipeline(command: Command) -> Callable[..., None]:
 
     @LAKE
     @ENGINE
-    @click.option("--schema", metavar="NAME", help="Lakeflow: the schema of one-part names. [the bundle's, or default]")
+    @click.option(
+        "--schema",
+        metavar="NAME",
+        help="Lakeflow: the schema for table names that have none. [the bundle's, or default]",
+    )
     @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
     @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
     @click.option("--target", metavar="NAME", help="Bundles: the target. [the default one]")

@@ -15,7 +15,9 @@ from medallion_assets.service.recovery import Recovery
 _TABLE = click.argument("table")
 _WHERE = click.option("--where", default="", metavar="CONDITION", help="Which rows, as SQL on their columns.")
 _REASON = click.option("--reason", default="", metavar="TEXT", help="Why, for the record.")
-_BY = click.option("--by", default="", metavar="NAME", help="Who, for the record. [the system's user]")
+_BY = click.option(
+    "--by", default="", metavar="NAME", help="The name to record with this decision. [the system's user]"
+)
 _REBUILD = click.option("--rebuild", is_flag=True, help="Allow a rebuild of tables whose rows cannot be traced.")
 
 
@@ -35,7 +37,7 @@ def _recover(
 @JSON
 @on_pipeline
 def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Judge TABLE's quarantined rows again, and release those that pass."""
+    """Validate TABLE's quarantined rows again, and release those that pass."""
     return _recover(opened, overrides, Recovery.replay, **options)
 
 
@@ -56,7 +58,7 @@ def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
 @JSON
 @on_pipeline
 def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str], **options: Any) -> int:
-    """Change values of TABLE's held rows, and judge them again."""
+    """Change values of TABLE's held rows, and validate them again."""
     return _recover(opened, overrides, Recovery.fixing, assignments=list(assignments), **options)
 
 
@@ -71,7 +73,7 @@ def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str]
 @JSON
 @on_pipeline
 def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Close held rows of TABLE, so that they are neither replayed nor counted."""
+    """Dismiss held rows of TABLE: they stay in quarantine, but are no longer replayed or counted as held."""
     return _recover(opened, overrides, Recovery.dismissal, **options)
 
 

@@ -68,7 +68,10 @@ def sample_columns(source: FileSettings) -> list[SampleColumn]:
     for name, found in values.items():
         drafted = _typed_draft(found) if source.format in TYPED_FORMATS else _text_draft(found)
         if source.format not in ("json", "text", *TYPED_FORMATS) and _starts_with_a_word(found):
-            todo = "only its first row is no number. If that row has units or more names, set --header and --skip-rows"
+            todo = (
+                "all its values but the first are numbers. "
+                "If that row has units or more names, set --header and --skip-rows"
+            )
             drafted = replace(drafted, todos=(*drafted.todos, todo))
         nullable = bool(drafted.options.null_values) or found.counts.total() < rows
         columns.append(SampleColumn(name, drafted, nullable))

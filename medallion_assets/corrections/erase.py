@@ -43,7 +43,7 @@ _POSITION = "position"
 # A string or whole-number literal in SQL.
 _LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"|\b(\d+)\b")
 _OUT_OF_REACH = (
-    "Not reached: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
+    "Not erased: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
     "sheets and reports that were exported; backups; and copies that your own assets or other tools made."
 )
 
@@ -92,7 +92,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         decisions += [signature.on("erase_withdrawn", None, each.shown) for each in withdrawn]
         message = f"rows erased: {removal.count:,}"
         if withdrawn:
-            message += ", and all that was left of withdrawn files"
+            message += ", as well as the remaining rows of withdrawn files"
         change = Change(
             Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
             removal.write,
@@ -173,9 +173,7 @@ def _landed_files(files: Sequence[str]) -> str:
     """A note that names the landed files which still have the erased rows."""
     names = sorted(set(files))
     more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
-    return (
-        f"Not reached: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
-    )
+    return f"Not erased: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
 
 
 def _other_tables(run: Run, node: Node) -> list[str]:
@@ -185,4 +183,8 @@ def _other_tables(run: Run, node: Node) -> list[str]:
         progress = state_of(run.lake.open(name)).progress
         if affected & {*progress.upstream, *progress.inputs}:
             others.append(name)
-    return [f"Not reached until their own pipeline runs, or they are dropped: {', '.join(others)}."] if others else []
+    return (
+        [f"Not erased from these tables until their own pipeline runs, or they are dropped: {', '.join(others)}."]
+        if others
+        else []
+    )

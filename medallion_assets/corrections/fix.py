@@ -43,7 +43,7 @@ from medallion_resources.storage.location import Location
 
 _NO_SOURCE_ROW = (
     "is left as it was: some of these rows are held as a query's result, with no single source row to fix. "
-    "Dismiss them, or mend the transform and replay them."
+    "Dismiss them, or correct the transform and replay them."
 )
 
 
@@ -104,7 +104,14 @@ def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
         fixable = [row for row in rows if row.fixable]
         if not run.is_dry:
             sheets.write(Location.parse(file), fixable, quarantine.decisions)
-        notes = [f"Left out, as they are a query's result: {len(rows) - len(fixable):,}."] if fixable != rows else []
+        notes = (
+            [
+                "Rows not exported, because they are a query's result and have no source row to fix: "
+                f"{len(rows) - len(fixable):,}."
+            ]
+            if fixable != rows
+            else []
+        )
         return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
 
     return operate_on_quarantine(run, node, "fix", operate)
@@ -247,7 +254,7 @@ def _plan_to_validate_again(run: Run, plan: Plan, retraction: Retraction) -> tup
             id_columns = (BATCH, ROW) if table_number(read.name) == ids.table else SOURCE_ROW
             increments[flow, read] = rows_named(plan.inputs[read.name], ids, id_columns)
         if not any(each.rows for each in increments.values()) and _is_still_in_bronze(run, retraction):
-            why_rebuild = "its inputs no longer say which landed row each of theirs came from"
+            why_rebuild = "the rows of its inputs can no longer be traced to their bronze rows"
     notes = require_downstream_can_apply(run, retraction, {node.name: why_rebuild} if why_rebuild else None)
     if why_rebuild:
         return plan_update(run.lake, node, plan.stored, replace(plan.request, full_refresh=True)), notes

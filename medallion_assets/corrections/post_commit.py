@@ -58,7 +58,7 @@ def _run_tasks(update: Update, run: Run, node: Node, outcome: Outcome) -> Outcom
     if any(retraction.removed for retraction in retractions):
         released = _release_rows_with_freed_keys(update, run, node)
         if released:
-            note = f"Held rows that got a key that had come free: {released:,}."
+            note = f"Rows released from quarantine because their unique key is free again: {released:,}."
             outcome = replace(outcome, status="updated", rows_released=released, notes=[*outcome.notes, note])
     if any(retraction.erases for retraction in retractions):
         _delete_erased_values(run, node)

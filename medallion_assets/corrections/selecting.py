@@ -60,7 +60,9 @@ def assignments(rows: DataFrame, given: Sequence[str], resolver: Resolver) -> di
             raise DefinitionError(f"--set gives {name} two values.")
         value = expression.strip()
         if _DIGITS_AND_SIGNS.fullmatch(value) and not _NUMBER.fullmatch(value):
-            raise DefinitionError(f"--set would work {value} out as a number. Write '{value}' for text, or ({value}).")
+            raise DefinitionError(
+                f"--set would calculate {value} as a number. Write '{value}' for text, or ({value}) to calculate it."
+            )
         sql = resolver.expression(expression, rows.columns)
         try:
             _require_valid(rows, "--set", assignment, f"({sql}) IS NULL")
@@ -100,7 +102,9 @@ def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROW
             "Compare them with text, as in n = '5', or use try_cast(n AS INT)."
         ) from None
     if found.num_rows > most:
-        raise Refused(f"is left as it was: more than {most:,} rows match. Narrow --where, and take them in turns.")
+        raise Refused(
+            f"is left as it was: more than {most:,} rows match. Narrow --where, and run the command once for each part."
+        )
     return list(found.to_pylist())
 
 

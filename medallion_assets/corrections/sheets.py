@@ -80,7 +80,9 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
         rows.append(replace(row, new=new))
     notes = []
     if not_held:
-        notes.append(f"Rows of {file.name} that are not held here, and are passed over: {not_held:,}.")
+        notes.append(
+            f"Rows of {file.name} that were skipped, because they are not held in this quarantine: {not_held:,}."
+        )
     return rows, notes
 
 

@@ -117,7 +117,10 @@ def _take_out(
         if 2 * len(shared_columns) < len(loads.latest_columns):
             raise Refused(f"is left as it was: {request.replacement} lacks most of its columns. Is it the right file?")
         if erasures:
-            notes.append("Rows were erased from the old file. Any that the new one has changed are back: erase again.")
+            notes.append(
+                "Rows were erased from the old file. If the new file has those rows with other values, they have "
+                "been loaded: run medallion erase again."
+            )
         message += f", and {new.file.shown} was loaded in its place"
     else:
         change = Change(Outcome(node.name, "updated"), removal.write, state, removal.companions(update, node))

@@ -16,7 +16,7 @@ _LEAST_FILES = 3
 _SHORT_SHARE = 0.25
 # There is no warning if the usual row count is under this, since small counts swing widely for no reason.
 _LEAST_USUAL = 20
-_ADVICE = "If it is cut short, replace it. If it is whole, lower min_rows for one run"
+_ADVICE = "If it is cut short, replace it. If it is complete, lower min_rows for one run"
 
 
 @dataclass

@@ -248,7 +248,7 @@ def batch_dependent(table: Table, problem: str) -> DefinitionError:
     """The error for an incremental table whose rows would depend on how its input was divided into updates."""
     return DefinitionError(
         f"{table} {problem}, so its rows would depend on how files were batched. "
-        "Use incremental=False (in Lakeflow, a materialized view) to recompute it from whole inputs.",
+        "Use incremental=False (in Lakeflow, a materialized view) to recompute it from all rows of its inputs.",
         table=table.name,
         has_location=True,
     )

@@ -28,7 +28,7 @@ class Kind:
     def why_no_replay(self) -> str | None:
         """Why its quarantine cannot be replayed, as words that follow the table's name. None if it can."""
         if not self.is_incremental:
-            return "is recomputed, so each run judges its rejected rows by today's rules. Run the pipeline."
+            return "is recomputed, so each run validates its rejected rows by today's rules. Run the pipeline."
         return None
 
     @property
@@ -132,7 +132,7 @@ class Snapshotted(Keyed):
     @property
     def why_no_replay(self) -> str | None:
         if self.input_is_one_snapshot:
-            return "takes its whole input as a snapshot, so each update judges all its rows. Run the pipeline."
+            return "takes all of its input as one snapshot, so each update validates all its rows. Run the pipeline."
         return None
 
     def checks(self, joins: bool) -> list[Rule]:

@@ -18,7 +18,7 @@ class AlertSettings(dg.Model):
     """`ma.Alerts`, with each URL in an environment variable, so that it is written in no file."""
 
     url_variables: list[str] = Field(description="Environment variables that hold Apprise URLs")
-    warnings: bool = Field(False, description="Also tell of rules that only warn")
+    warnings: bool = Field(False, description="Also send alerts about rules that only warn")
     dagster_url: str = Field("http://127.0.0.1:3000", description="Where the links in an alert lead")
 
 

@@ -48,26 +48,28 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     try:
         stored = lake.open(node.name)
         if stored and has_pending_commits(stored):
-            return Backlog(signature, detail=str(stored.update), other="an interrupted update is to be finished")
+            return Backlog(signature, detail=str(stored.update), other="an interrupted update has to be finished")
         if post_commit.unfinished_retractions(lake, node) and stored:
-            return Backlog(signature, detail=str(stored.update), other="a withdrawal, erasure or fix is to be finished")
+            return Backlog(
+                signature, detail=str(stored.update), other="a withdrawal, erasure or fix has to be finished"
+            )
         if isinstance(node.table.kind, Loaded):
             return _of_source(lake, node, stored, signature)
         plan = plan_update(lake, node, stored, request)
     except (Refused, *STORAGE_ERRORS) as error:
-        return Backlog(signature, detail=type(error).__name__, other="it cannot go on, and a run will say why")
+        return Backlog(signature, detail=type(error).__name__, other="it cannot be updated, and a run will say why")
     if not plan.due:
         gate = plan.waits_for_gate or next(iter(plan.limited_by.values()), None)
         return Backlog(signature, volatile=plan.volatile, gate=gate)
     if plan.from_scratch:
-        return Backlog(signature, other="the next run builds it again" if stored else "it is to be built")
+        return Backlog(signature, other="the next run builds it again" if stored else "it has not been built yet")
     if rows := sum(increment.rows for increment in plan.increments.values()):
         return Backlog(signature, rows=rows)
     if plan.retractions:
-        return Backlog(signature, other="rows have been taken out upstream, or brought back")
+        return Backlog(signature, other="rows have been removed or restored upstream")
     if plan.completeness_digest != plan.state.progress.completeness_digest:
         return Backlog(
-            signature, detail=plan.completeness_digest, other="a snapshot may have become complete, or ceased to be"
+            signature, detail=plan.completeness_digest, other="a snapshot may have become complete or incomplete"
         )
     return Backlog(signature, other="its definition or an input has changed")
 

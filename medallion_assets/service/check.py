@@ -119,7 +119,7 @@ def _how_refreshed(node: Node, transformed: Transformed) -> str:
     ways = {}
     for name in dict.fromkeys(read.name for read in node.all_reads() if not read.view):
         if reason := why_no_keys(node, name, transformed.groupings):
-            ways[name] = f"whole, because {reason}"
+            ways[name] = f"in full, because {reason}"
         else:
             ways[name] = f"incrementally, by {' and '.join(key.column for key in transformed.groupings[name].keys)}"
     if len(set(ways.values())) == 1:

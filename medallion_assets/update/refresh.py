@@ -49,7 +49,7 @@ def _waiting(plan: Plan) -> Outcome:
     if plan.waiting:
         return Outcome(name, "skipped", message=f"waiting for {', '.join(plan.waiting)} to be loaded")
     if plan.behind:
-        message = f"waiting for {', '.join(plan.behind)} to take up a withdrawal, an erasure or a fix"
+        message = f"waiting for {', '.join(plan.behind)} to apply a withdrawal, an erasure or a fix"
         return Outcome(name, "skipped", message=message)
     message = f"waiting for {plan.waits_for_gate} to check the newest rows"
     return Outcome(name, "skipped", message=message, is_held_back=True)
@@ -66,7 +66,7 @@ def _recompute(work: Work) -> Outcome:
     if isinstance(partial, Outcome):
         return partial
     outcome = update_table(replace(work, plan=plan)).outcome
-    return replace(outcome, refresh_reason=f"recomputed whole, because {partial.reason}" if plan.stored else "")
+    return replace(outcome, refresh_reason=f"recomputed in full, because {partial.reason}" if plan.stored else "")
 
 
 def _backfill(work: Work) -> Outcome | FullRecompute:
@@ -99,7 +99,7 @@ def _recompute_changed_groups(work: Work) -> Outcome | FullRecompute:
         if not (isinstance(error, Refused | QualityError | PySparkException) or raised_at(error)):
             raise
         # A query or a rule may fail on some rows and pass on all. If it fails there too, that is the error to show.
-        return FullRecompute("the changed groups failed on their own")
+        return FullRecompute("recomputing only the changed groups failed")
 
     assert result.change.write
     if reason := why_not_exact(plan, groups, result.transformed, result.change.write.schema.names, result.outcome):

@@ -94,7 +94,7 @@ def _count_held_rows(node: Node, batch: Batch, rows: Validation) -> Validated:
     replayed_flows = {entry.flow.name for entry in batch.entries}
     if not all(branch.traced for branch in rows.table.validated.branches if branch.flow in replayed_flows):
         raise Refused(
-            "cannot be replayed: its transform no longer lets a source row be followed to its result. "
+            "cannot be replayed: source rows can no longer be traced through its transform. "
             + rebuild_remedy(node.name)
         )
     results = counts.merge(node, counts.count_all(rows))

@@ -231,4 +231,4 @@ def test_a_file_that_is_held_back_names_the_option(yard):
 
 def test_a_row_of_units_is_marked(yard):
     done = init(yard, yard.write("a.csv", "name,weight\n,kg\nbolt,5\n"))
-    assert "weight: only its first row is no number" in done.stdout
+    assert "weight: all its values but the first are numbers" in done.stdout

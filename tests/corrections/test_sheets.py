@@ -96,5 +96,5 @@ def test_corrections_come_back_from_both_kinds_of_sheet(holding, tmp_path):
     lines = lines_of(path)
     lines[1][4] = lines[3][4] = "3"
     outcome = fix(holding, sheet=save(path, [lines[0], *reversed(lines[1:])], delimiter=";"))
-    assert "passed over: 2" in outcome.notes[0]
+    assert "skipped, because they are not held in this quarantine: 2" in outcome.notes[0]
     assert sorted(yard.rows("silver.clean", "n id")) == [(1, "=1+1"), (2, "007"), (3, "-3")]

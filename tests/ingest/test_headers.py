@@ -158,7 +158,7 @@ def test_the_row_that_names_the_tables_columns_is_the_header(yard, top):
 
 
 def test_skip_rows_cannot_pass_over_a_whole_file(yard):
-    assert "skip_rows=3 passes over all of it" in held(yard.load("name,qty\nbolt,5\n", skip_rows=3))
+    assert "skip_rows=3 skips every row of the file" in held(yard.load("name,qty\nbolt,5\n", skip_rows=3))
 
 
 def test_a_total_may_have_a_dated_note_under_it(yard):
@@ -191,7 +191,7 @@ def test_the_run_counts_skipped_lines_and_shows_the_title(yard):
     bronze = json.loads(done.stdout)["tables"]["bronze.raw"]
     assert done.exit_code == 0
     assert bronze["rows_skipped"] == 3
-    assert bronze["notes"] == ["landing/raw/a.csv: passed over the title 'Stock in January'."]
+    assert bronze["notes"] == ["landing/raw/a.csv: skipped the title 'Stock in January'."]
 
 
 TOP = [["Stock"], ["Stock report for January"], ["Stock", " January"], ["Account:", "7"], ["# a remark"], []]

@@ -53,7 +53,7 @@ def test_a_cancelled_run_does_not_use_up_the_try(yard, daemon, told):
 def test_a_table_that_ends_every_run_comes_to_rest(daemon, told):
     for _ in range(3):
         daemon.instance.report_run_failed(start(daemon))
-    assert "launched without result" in daemon.tick("landing").skip_message
+    assert "still not updated after the runs launched for it" in daemon.tick("landing").skip_message
 
 
 def test_a_run_whose_heartbeat_has_stopped_is_failed_told_and_done_again(daemon, told, monkeypatch):

@@ -270,9 +270,9 @@ def test_check_says_it_beforehand_and_the_run_afterwards(yard, sales):
     )
     said = yard.cli("check", pipeline).stdout
     assert "incrementally, by shop" in said
-    assert "whole, because it limits its rows" in said
+    assert "in full, because it limits its rows" in said
     yard.cli("run", pipeline)
     deliver(yard, "second", (21, 20, "s20", 1))
     tables = json.loads(yard.cli("run", pipeline, "--json").stdout)["tables"]
     assert [tables[name]["refresh"] for name in ("gold.by_shop", "gold.top")] == ["incremental", "full"]
-    assert tables["gold.top"]["refresh_reason"] == "recomputed whole, because it limits its rows"
+    assert tables["gold.top"]["refresh_reason"] == "recomputed in full, because it limits its rows"

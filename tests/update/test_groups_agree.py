@@ -122,7 +122,7 @@ def test_groups_equal_a_full_recompute(yard, seed):
         for n, query in enumerate(queries):
             kept = outcomes[f"gold.kept{n}"]
             ways[kept.refresh] += 1
-            assert "failed on their own" not in kept.refresh_reason, query
+            assert "only the changed groups failed" not in kept.refresh_reason, query
             if kept.status == "updated":
                 assert validation_results(yard, kept) == validation_results(yard, outcomes[fully_recomputed[n]]), (
                     step,

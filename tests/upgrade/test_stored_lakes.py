@@ -111,7 +111,7 @@ def test_a_new_file_is_withdrawn_exactly_and_a_stored_one_by_a_rebuild(yard, upd
     update()
     assert withdraw("3.csv").exit_code == 0
     assert [yard.rows(name) for name in ("silver.orders", "silver.latest", "silver.history")] == before
-    assert "silver.orders: some of its rows do not say" in withdraw("1.csv").stderr
+    assert "silver.orders: some of its rows cannot be traced" in withdraw("1.csv").stderr
     assert withdraw("1.csv", "--rebuild").exit_code == 0
     assert not any("1.csv" in path for path in yard.rows("bronze.orders", "source_file_path"))
     assert len(yard.rows("silver.orders")) < len(before[0])

@@ -33,7 +33,7 @@ class StreamingTables:
         reads = list(self._tables_read(body, is_streamed=True, within=()))
         streams = {name for name, is_stream in reads if is_stream}
         both = [name for name, is_stream in reads if not is_stream and name in streams]
-        return f"it reads {both[0]} both as a stream and whole" if both else None
+        return f"it reads {both[0]} both as a stream and as a static input" if both else None
 
     def _how_rows_change(self, name: str) -> str | None:
         """Return "keyed" or "recomputed" if rows of this table or view can change. None if rows are only added."""

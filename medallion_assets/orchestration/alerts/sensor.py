@@ -56,7 +56,9 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
         name=f"{project.name}_alerts",
         minimum_interval_seconds=interval,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Tells of failed updates, quarantined rows, held-back files, schema drift and stale tables.",
+        description=(
+            "Sends alerts about failed updates, quarantined rows, held-back files, schema drift and stale tables."
+        ),
     )
     def send_alerts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": {}, "standing": {}, "stale": [], "outbox": []}

@@ -136,13 +136,13 @@ class Tick:
 def _why_not_launched(work: DueWork, is_ready: bool) -> str | None:
     """The rest of a sentence that starts with the table's name. None if the table is simply up to date."""
     if work.failure:
-        return "has failed, and waits for other input, another definition or a recovery"
+        return "has failed, and is tried again when its input or definition changes, or after a recovery"
     if any(gate.name == work.failed_upstream for gate in work.node.gates):
         return f"waits for {work.failed_upstream}, which has failed"
     if work.held_back_files:
         return f"holds back {len(work.held_back_files):,} of its files, until they or its settings change"
     if is_ready:
-        return "has been launched without result, and waits for the schedule or a person"
+        return "is still not updated after the runs launched for it, and waits for the schedule or a manual run"
     if work.backlog.files:
         return f"waits for {work.backlog.files[0].shown} to stop changing"
     return None

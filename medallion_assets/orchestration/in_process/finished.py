@@ -66,7 +66,7 @@ def _why_failed(failure: StepFailure) -> str:
         return "is still blocked. `medallion status` says why."
     if failure.was_interrupted:
         return "was interrupted. Run again to go on."
-    return f"met a fault in medallion-assets:\n{failure.with_stack}"
+    return f"failed with an internal error in medallion-assets:\n{failure.with_stack}"
 
 
 def _why_skipped(node: Node, outcomes: Mapping[str, Outcome]) -> str:

@@ -18,7 +18,7 @@ def _optional(default: str | bool, description: str) -> dg.Field:
 
 _DRY_RUN = {"dry_run": _optional(False, "Only show what would happen")}
 _REBUILD = {"rebuild": _optional(False, "Allow a rebuild of tables whose rows cannot be traced")}
-_BY = {"by": _optional("", "Your name, for the record. By default it is the user that the run has")}
+_BY = {"by": _optional("", "Your name, for the record. By default it is the run's user")}
 _REASON = "Why, for the record"
 
 
@@ -51,8 +51,8 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
 
     if pipeline.derived:
         replayable = [name for name, node in pipeline.nodes.items() if not node.table.kind.why_no_replay]
-        fields = {"table": one_of("The table whose quarantine is judged again", replayable)}
-        yield job("replay", "Judge quarantined rows again, and update what is downstream.", fields, Recovery.replay)
+        fields = {"table": one_of("The table whose quarantined rows are validated again", replayable)}
+        yield job("replay", "Validate quarantined rows again, and update what is downstream.", fields, Recovery.replay)
     if pipeline.nodes:
         fields = {"tables": one_of("The tables to rebuild, of these", list(pipeline.nodes), [str])}
         yield job("full_refresh", "Rebuild tables, and what is downstream.", fields, Recovery.full_refresh)
@@ -68,7 +68,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             **_BY,
             **_REBUILD,
         }
-        yield job("fix", "Change values of held rows, and judge them again.", fields, read_fix)
+        yield job("fix", "Change values of held rows, and validate them again.", fields, read_fix)
         fields = {
             "table": one_of("The table whose held rows are dismissed", with_quarantine),
             "where": dg.Field(str, description="Which rows, as SQL on the quarantine's columns"),
@@ -78,7 +78,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
         }
         yield job(
             "dismiss",
-            "Close held rows, so that they are neither replayed nor counted.",
+            "Dismiss held rows: they stay in quarantine, but are no longer replayed or counted as held.",
             fields,
             Recovery.dismissal,
         )
@@ -100,5 +100,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             **_BY,
             **_REBUILD,
         }
-        description = "Remove rows, and all that came of them, from every table and its history. It cannot be undone."
+        description = (
+            "Remove rows, and all rows derived from them, from every table and its history. It cannot be undone."
+        )
         yield job("erase", description, fields, Recovery.erasure)

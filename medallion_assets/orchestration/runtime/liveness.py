@@ -71,7 +71,7 @@ def live_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
         if silence < allowed_silence:
             live.append(run)
         elif last_beat is not None:
-            reason = f"Its process has given no sign of life for {silence:.0f} seconds."
+            reason = f"Its process has sent no heartbeat for {silence:.0f} seconds."
             dagster_internals.mark_run_failed(instance, run, reason)
     return live
 

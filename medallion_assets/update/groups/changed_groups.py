@@ -17,7 +17,7 @@ from medallion_assets.update.planning.plan import Plan
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_matching, find_matching_rows
 from medallion_resources.delta.update import Update
 
-_OTHER_QUERY = "its query is not the same for all rows"
+_OTHER_QUERY = "its function builds a different query when it is given only some of the rows"
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def changed_input(plan: Plan, decisions: Decisions) -> ChangedInput | FullRecomp
     progress = plan.state.progress
     changed = [name for name in plan.node.inputs if plan.input_changed(name)]
     if len(changed) != 1:
-        return FullRecompute(f"{' and '.join(changed)} have changed" if changed else "rows were taken out upstream")
+        return FullRecompute(f"{' and '.join(changed)} have changed" if changed else "rows were removed upstream")
     name, table = changed[0], plan.inputs[changed[0]]
     if reason := why_no_keys(plan.node, name, progress.groups.by_input):
         return FullRecompute(reason)
@@ -64,11 +64,11 @@ def why_no_keys(node: Node, name: str, groupings: Mapping[str, Grouping]) -> str
     if len(node.reads) > 1:
         return "it has several flows"
     if view := next((view for view in node.views if view.all_rules), None):
-        return f"it reads through {view.name}, which judges all its rows"
+        return f"it reads through {view.name}, whose rules are validated on all its rows"
     if any(rule.is_row_level and rule.other_table == name for rule in node.table.all_rules):
         return f"a rule looks its rows up in {name}"
     if name not in groupings:
-        return f"it is not known how its rows follow {name}"
+        return f"it is not known which of its rows depend on which rows of {name}"
     if groupings[name].full_refresh_because:
         return groupings[name].full_refresh_because
     if name in node.after or sum(read.name == name for read in node.all_reads()) > 1:
@@ -82,7 +82,7 @@ def why_failures_span_groups(node: Node, results: Sequence[CheckResult]) -> str 
     unique = [rule.name for rule in node.table.all_rules if rule.unique_columns]
     for result in results:
         if result.failed and result.name in (*of_queries, *unique):
-            return f"{result.name!r} has failures, which are counted on all rows"
+            return f"{result.name!r} has failures, which can only be counted over all rows"
     return None
 
 

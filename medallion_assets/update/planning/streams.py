@@ -62,7 +62,7 @@ def _why_retractions_need_rebuild(lake: Lake, plan: Plan) -> str | None:
     for retraction in plan.retractions:
         through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
         if why := why_untraceable(lake, plan.node, retraction, through):
-            reason = f"rows of {retraction.table} were taken out or brought back, and {why}"
+            reason = f"rows of {retraction.table} were removed or restored, and {why}"
             if not retraction.may_rebuild:
                 raise Refused(f"cannot go on: {reason}. {rebuild_remedy(plan.node.name)}")
     return reason

@@ -29,13 +29,13 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, through: Col
     static = [read.name for read in node.all_reads() if read.name in through and not read.stream]
     read_once = [read.name for flow in node.reads if flow.once for read in node.all_reads(flow) if read.name in through]
     if retraction.erases and retraction.removed and static:
-        return f"it may have taken values from {static[0]}, which it reads whole"
+        return f"it may have taken values from {static[0]}, which is a static input"
     if read_once and (retraction.returned.deliveries or retraction.is_local):
         return f"a flow that runs only once has read {read_once[0]}"
     if streamed and retraction.is_local and retraction.removed and len(node.streams()) > 1:
         return "the same rows may have come by another of its streams"
     if (streamed or read_once) and retraction.removed and _has_untraced_rows(lake, node, retraction.since):
-        return "some of its rows do not say which landed row they came from"
+        return "some of its rows cannot be traced to their bronze rows"
     return None
 
 

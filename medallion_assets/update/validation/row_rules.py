@@ -38,7 +38,10 @@ def apply_rules(
     """
     if contract := parts[0].contract:
         if any(part.contract and part.contract.names != contract.names for part in parts):
-            raise DefinitionError("its flows give different columns for a pattern in its contract. Give each the same.")
+            raise DefinitionError(
+                "its flows give different columns for a pattern in its contract. "
+                "Make every flow return the same matching columns."
+            )
         rules = [on_matching_columns(rule, contract) for rule in rules]
     frame = union([part.frame if len(parts) == 1 else part.frame.drop(TRACE) for part in parts])
     resolver, present = inputs.resolver, frame.columns

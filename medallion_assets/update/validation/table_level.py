@@ -59,8 +59,8 @@ def definition_unchanged(plan: Plan) -> CheckResult:
     if "transform" in edited:
         edited.discard(CODE)  # They are the same edit.
     note = (
-        f"Older rows were judged before a change to its {' and '.join(sorted(edited))}. "
-        f"To judge the quarantined ones again: medallion replay PIPELINE {name}. "
-        f"To judge all of them again, with a full refresh: medallion run PIPELINE --full-refresh {name}"
+        f"Older rows were validated before a change to its {' and '.join(sorted(edited))}. "
+        f"To validate the quarantined ones again: medallion replay PIPELINE {name}. "
+        f"To validate all of them again, with a full refresh: medallion run PIPELINE --full-refresh {name}"
     )
     return CheckResult.of(plan.node.checks[DEFINITION_UNCHANGED], 1, int(bool(edited)), note=note if edited else "")

@@ -58,7 +58,10 @@ def with_unique_results(
         if rejected == rejected_before:
             return replace(validated, frame=frame)
         rejected_before = rejected
-    raise Refused(f"has rows whose unique keys overlap in a chain of more than {_MOST_ROUNDS}. Drop by one key only.")
+    raise Refused(
+        f"has rows whose unique keys overlap in a chain of more than {_MOST_ROUNDS}. "
+        "Keep on_violation='drop' on only one of its unique rules."
+    )
 
 
 def _stored_rows_to_compare(

@@ -111,7 +111,9 @@ def require_same_kind(node: Node, stored: TableVersion | None, full_refresh: boo
         return
     kinds = (old.name, new.name)
     if "recomputed" not in kinds or "bronze" in kinds:
-        raise Refused(f"was {old} and is now {new}, which its stored rows cannot follow. {rebuild_remedy(node.name)}")
+        raise Refused(
+            f"was {old} and is now {new}, and its stored rows cannot be converted. {rebuild_remedy(node.name)}"
+        )
 
 
 def require_writable_as(
@@ -177,5 +179,5 @@ def require_compatible(engine: Engine, name: str, stored: TableVersion, schema: 
             problems.append(f"{column} becomes NOT NULL, and is NULL in stored rows")
     if problems:
         raise Refused(
-            f"has changed in a way that its stored rows cannot follow: {'; '.join(problems)}. {rebuild_remedy(name)}"
+            f"has changed in a way that does not fit its stored rows: {'; '.join(problems)}. {rebuild_remedy(name)}"
         )

@@ -134,7 +134,7 @@ class SnapshotWriter:
             # Each update is one snapshot. What is held now says nothing of an earlier one, which stays as it was.
             gaps = completeness.find_gaps(lake, plan, {UNTRACED} if _rejected_unknown_key(validation, held) else set())
             before = plan.kept.snapshots
-            reasons = {name: "it was not whole" for name, each in before.items() if not each.is_complete}
+            reasons = {name: "it was incomplete" for name, each in before.items() if not each.is_complete}
             return reasons | {name: gaps[0].reason for name in snapshots if gaps and name not in before}
 
         gaps = completeness.find_gaps(lake, plan, held.unplaced(snapshots))

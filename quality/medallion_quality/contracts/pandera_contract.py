@@ -86,7 +86,7 @@ def _column(name: str, declared: Any, action: Action) -> Column:
     unsupported = {"default": declared.default is not None, "parsers": declared.parsers}
     for setting, given in unsupported.items():
         if given:
-            raise DefinitionError(f"The column {name!r} sets {setting}, which a contract cannot follow.")
+            raise DefinitionError(f"The column {name!r} sets {setting}, which a contract does not support.")
     options = (declared.metadata or {}).get(METADATA_KEY, Options())
     nullable = declared.nullable or not declared.required or (options.on_violation or action) == "warn"
     kind = declared.dtype.type if declared.dtype else None

@@ -76,7 +76,8 @@ class Rule:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or "\0" in self.name:
             raise DefinitionError(
-                f"A rule needs a name, and {self.name!r} ({self.where}) is none.", has_location=bool(self.where)
+                f"A rule needs a name, and {self.name!r} ({self.where}) is not a valid one.",
+                has_location=bool(self.where),
             )
         require_action(self.action)
         if self.tolerance and self.action == "fail":

@@ -61,7 +61,10 @@ def test_it_has_the_result_of_all_rows(streamed, table, values):
         ("WITH c AS (SELECT * FROM STREAM a) SELECT rank() OVER (ORDER BY n) FROM c", "it windows a stream"),
         ("SELECT * FROM whole LEFT JOIN STREAM b USING (id)", "it looks for matches in a stream"),
         ("SELECT id FROM STREAM a UNION SELECT id FROM STREAM b", "it de-duplicates a stream"),
-        ("SELECT * FROM STREAM a JOIN a AS earlier USING (id)", "it reads default.a both as a stream and whole"),
+        (
+            "SELECT * FROM STREAM a JOIN a AS earlier USING (id)",
+            "it reads default.a both as a stream and as a static input",
+        ),
         ("SELECT * FROM STREAM latest", "it streams from default.latest, which is keyed"),
         ("SELECT *, (SELECT max(n) FROM whole) AS most, array_max(array(n)) FROM STREAM b", None),
         ("SELECT * FROM STREAM b LEFT JOIN (SELECT id, sum(n) FROM whole GROUP BY id) USING (id)", None),

@@ -160,7 +160,10 @@ def _files(library: Mapping[str, Any], folder: Path) -> Iterator[Path]:
         path = _absolute(folder / library[kind]["path"])
         yield from files_in(_with_suffix(path), SUFFIXES)
     else:
-        raise DefinitionError(f"A library of the kind {', '.join(library)} is not supported. Install it beside us.")
+        raise DefinitionError(
+            f"A library of the kind {', '.join(library)} is not supported. "
+            "Install it in the same Python environment as medallion-assets."
+        )
 
 
 def _with_suffix(path: Path) -> Path:

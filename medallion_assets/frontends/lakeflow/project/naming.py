@@ -61,6 +61,6 @@ class Naming:
                 raise ErrorAtLine(
                     source_location,
                     f"{name} is in the catalog {lowered[0]} here, and in {catalog} at {first_use}. "
-                    "Every catalog stands for the one lake, so give the tables different names.",
+                    "All catalogs map to the same lake, so give the tables different names.",
                 )
         return name

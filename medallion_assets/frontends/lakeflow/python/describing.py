@@ -62,7 +62,9 @@ def read_python(
     for source_location, error in project.described.errors:
         _record_problem(declared, source_location, error)
     if lookups.missing:
-        problems = declared.problems or ["A DataFrame that the tables are declared by could not be read."]
+        problems = declared.problems or [
+            "The pipeline reads a DataFrame to decide which tables to declare, and that read failed."
+        ]
         raise Unloadable(problems, has_location=declared.has_problem_in_script)
     with columns_without_engine():
         for number, statement in enumerate(project.described.api.statements):

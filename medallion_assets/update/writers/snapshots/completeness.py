@@ -48,7 +48,7 @@ def find_gaps(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Gap]:
     `unplaced` are the deliveries that have a row in the table's own quarantine which may stand for any key.
     """
     # For each delivery that has held rows: the words that say where they are.
-    held_rows = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is in doubt")
+    held_rows = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is not known")
     gaps = []
     for name in tables_upstream(lake, plan):
         if quarantine := quarantine_of(lake, name):

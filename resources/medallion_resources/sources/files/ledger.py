@@ -132,7 +132,7 @@ def half_written(earlier: Delivery) -> str:
     """The reason for holding back a file whose last loaded line has since become longer."""
     return (
         f"its row {earlier.last_row} was loaded while it was half written, and has grown since. "
-        "Take the file back with medallion withdraw, and it will be loaded whole"
+        "Take the file back with medallion withdraw, and it will be loaded again from its start"
     )
 
 

@@ -186,7 +186,7 @@ def _classify_new(
         elif grown := next((each for each in rotated if source.on_repeat != "load" and starts_with(file, each)), None):
             result.held_back[file] = (
                 f"it starts with the content of {grown.shown}. If it is that file, withdraw {grown.key}, and it will "
-                "be loaded whole. If not, set on_repeat='load'"
+                "be loaded from its start. If not, set on_repeat='load'"
             )
         elif file.size:
             result.arrivals.append(found)

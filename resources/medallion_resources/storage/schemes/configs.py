@@ -41,7 +41,9 @@ _BY_PLACE: dict[str, StorageConfig] = {}
 
 def register(config: StorageConfig) -> None:
     if _BY_PLACE.setdefault(config.place, config) != config:
-        raise WrongSetting(f"{config.place} has two different configs, and a process can use only one. Give it that.")
+        raise WrongSetting(
+            f"{config.place} has two different configs, and a process can use only one. Use the same config everywhere."
+        )
 
 
 def registered() -> list[StorageConfig]:

@@ -35,7 +35,7 @@ class Header:
     @property
     def notes(self) -> list[str]:
         titles = " / ".join(" ".join(row.values) for row in self.rows[: self.position])
-        return [f"passed over the title {titles[:200]!r}"] if titles else []
+        return [f"skipped the title {titles[:200]!r}"] if titles else []
 
     def names(self, source: FileSettings) -> list[str]:
         """Return the file's headers: this row's cells, the names in `header=`, or else `c0`, `c1` and so on."""
@@ -58,7 +58,8 @@ def find_header(rows: Iterator[Row], source: FileSettings, columns: Collection[s
     if not sample:
         if first_of_all and source.header is True:
             raise UnclearHeader(
-                f"skip_rows={source.skip_rows} passes over all of it. Set it to the rows above the header"
+                f"skip_rows={source.skip_rows} skips every row of the file. "
+                "Set it to the number of rows above the header"
             )
         return None
     if source.header is not True or sample[0].matches(columns):
@@ -171,7 +172,7 @@ def _unclear_header(rows: Sequence[Row], position: int) -> Header:
     """Return an unclear header, with advice on choosing between the first row and the row at `position`."""
     first, later = rows[0].number, rows[position].number
     why_unclear = (
-        f"it is not plain whether the header is row {first} or row {later}. Set skip_rows={later - 1} if it is row "
+        f"it is unclear whether the header is row {first} or row {later}. Set skip_rows={later - 1} if it is row "
         f"{later}, or skip_rows={first - 1} if it is row {first}. If both are, set header= to the columns' names, "
         f"with skip_rows={later}"
     )
