@@ -57,7 +57,7 @@ def gold(bench: Bench) -> None:
         assert results["many_days"] == ["incremental", results["all_days"][1]]
     bench.in_turns(2, **sides)
     label = f"Daily totals after {_NEW_ROWS:,} rows, on {days} days"
-    bench.faster(f"{label}, against the whole recomputation", "many_days", "all_days", 5)
+    bench.faster(f"{label}, against the full recomputation", "many_days", "all_days", 5)
     bench.within(f"The same, against {days // 10} days", "many_days", "few_days", 1.3)
 
 
