@@ -12,6 +12,7 @@ from medallion_quality import sail
 from medallion_quality.conversion import columns, shortcuts
 from medallion_quality.conversion.local_times import LocalTimes
 from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.text import WHITE_SPACE
 
 pytestmark = pytest.mark.on_spark
 
@@ -65,7 +66,7 @@ def test_a_shortcut_changes_no_value_and_no_rule_result(spark, good, kind, optio
 
 
 def test_quick_trimming_leaves_no_white_space(spark):
-    ends = ["", "a", "!", "~", "ø", "\x7f", "\x00", *columns.WHITE_SPACE]
+    ends = ["", "a", "!", "~", "ø", "\x7f", "\x00", *WHITE_SPACE]
     assert (
         differences(spark, [a + b + c for a in ends for b in ("", "x") for c in ends], T.StringType(), Options()) == []
     )
