@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from medallion_assets.corrections import sheets
+from medallion_assets.corrections.fixing import sheets
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile

@@ -63,7 +63,7 @@ class Key:
     days: int = 0
 
     @property
-    def hidden(self) -> str:
+    def hidden_column(self) -> str:
         """The column in which the table's files have the key, as text and before the contract has converted it."""
         return f"{GROUP}{self.position}"
 

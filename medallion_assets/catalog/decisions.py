@@ -59,7 +59,7 @@ class Signature:
     reason: str = ""
     by: str = ""
 
-    def on(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
+    def decide(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
         """A decision that is made now, with this signature. `more` are further fields of `Decision`."""
         return Decision(action, row_id, file, self.by or _system_user(), dt.datetime.now(dt.UTC), self.reason, **more)
 

@@ -35,7 +35,7 @@ class Sidecar(Generic[Content]):
 
     def read(self, lake: Lake, table: str) -> Content | None:
         try:
-            stored = Manifest.read(self._location(lake, table)).content_up_to(_FORMAT, table)
+            stored = Manifest.read(self._location(lake, table)).content_if_known(_FORMAT, table)
             return self._json.validate_python(stored) if stored else None
         except (FileNotFoundError, UnreadableManifest, ValidationError):
             return None

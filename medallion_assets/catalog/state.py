@@ -26,7 +26,7 @@ def state_of(table: TableVersion | None) -> State:
     if table is None or table.manifest is None:
         return State()
     if table not in _parsed:
-        content = table.manifest.content_up_to(FORMAT, table.name)
+        content = table.manifest.content_if_known(FORMAT, table.name)
         if table.manifest.format == 1:
             content = state_format_1.migrate(content)
         _parsed[table] = _ADAPTER.validate_python(content)

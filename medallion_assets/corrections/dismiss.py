@@ -28,7 +28,7 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         if not rows:
             message = f"no {'dismissed' if undo else 'held'} row matches"
             return Outcome(node.name, "unchanged", "dismiss", message=message)
-        decisions = [signature.on("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
+        decisions = [signature.decide("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
         dismissed_at = None if undo else decisions[0].decided_at
         write = quarantine.marked([row.id for row in rows], DISMISSED_AT, dismissed_at, can_change)
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"

@@ -86,10 +86,10 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         ]
         notes += _other_tables(run, node)
         decisions = [
-            signature.on("erase", row_id(number, batch, place), file, detail={"digest": digest})
+            signature.decide("erase", row_id(number, batch, place), file, detail={"digest": digest})
             for batch, place, file, digest in erased
         ]
-        decisions += [signature.on("erase_withdrawn", None, each.shown) for each in withdrawn]
+        decisions += [signature.decide("erase_withdrawn", None, each.shown) for each in withdrawn]
         message = f"rows erased: {removal.count:,}"
         if withdrawn:
             message += ", as well as the remaining rows of withdrawn files"

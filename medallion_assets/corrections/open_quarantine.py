@@ -59,7 +59,7 @@ class HeldRow:
     # The values that it was quarantined with.
     values: Values
     # For each column that a fix can change: its name in the input table, which may differ from that in quarantine.
-    fixable: Mapping[str, str]
+    fixable_columns: Mapping[str, str]
     # The values that the user now asks for.
     new: Values
 
@@ -67,7 +67,7 @@ class HeldRow:
         """The row's values, with those that earlier fixes have given it."""
         fixed = decisions.fixes[self.id].new_values if self.id in decisions.fixes else {}
         values = dict(self.values)
-        for stored_name, input_name in self.fixable.items():
+        for stored_name, input_name in self.fixable_columns.items():
             if input_name in fixed:
                 values[stored_name] = fixed[input_name]
         return values
@@ -113,9 +113,9 @@ class Quarantine:
         }
         quarantine_schemas = state_of(self._update.before).progress.quarantine_schemas
         # By the number of each quarantine schema. A malformed record in bronze has none, and only its text to fix.
-        fixable: dict[int | None, dict[str, str]] = {None: {RAW_TEXT: RAW_TEXT}}
+        fixable_columns: dict[int | None, dict[str, str]] = {None: {RAW_TEXT: RAW_TEXT}}
         for number, schema in enumerate(quarantine_schemas):
-            fixable[number] = self._fixable_columns(schema)
+            fixable_columns[number] = self._fixable_columns(schema)
         found = {}
         for row in selecting.collect(self.rows.filter(which), columns):
             found[row[ROW_ID]] = HeldRow(
@@ -123,7 +123,7 @@ class Quarantine:
                 row.get(FILE_PATH) or row.get(LANDED_FILE),
                 row[REASON] if self.is_bronze else ", ".join(row[BROKEN_RULES]),
                 {name: row[name] for name in names},
-                fixable[row.get(SCHEMA_NUMBER)],
+                fixable_columns[row.get(SCHEMA_NUMBER)],
                 {name: row[_NEW + name] for name in new},
             )
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])
@@ -174,11 +174,11 @@ class Quarantine:
             return {}
         types = {field.name: field.dataType for field in self.rows.schema}
         about_the_file = (*PROVENANCE, *FILE_DETAILS)
-        fixable = {}
+        fixable_columns = {}
         for input_name, stored_name, _ in schema.columns:
             if input_name not in about_the_file and is_plain(types[stored_name]):
-                fixable[stored_name] = input_name
-        return fixable
+                fixable_columns[stored_name] = input_name
+        return fixable_columns
 
 
 def operate_on_quarantine(

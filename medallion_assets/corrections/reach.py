@@ -14,18 +14,20 @@ from medallion_assets.update.planning.upstream import own_copy_of
 
 
 def require_downstream_can_apply(
-    run: Run, retraction: Retraction, already_rebuilt: dict[str, str] | None = None
+    run: Run, retraction: Retraction, known_rebuilds: dict[str, str] | None = None
 ) -> list[str]:
     """Return a note for each table that the retraction will rebuild, with the reason.
 
     Raises `Refused` if there is such a table and the user has not asked for rebuilds, or the table forbids them.
-    `already_rebuilt` has the reason for each table that the caller knows to need a rebuild.
+    `known_rebuilds` has the reason for each table that the caller knows to need a rebuild.
     """
     pipeline = run.pipeline
-    # For each table that the retraction reaches: the copy of it that the table will record.
+    # Each table that the retraction reaches records its own copy of the retraction. A copy names no rows if the table
+    # has not read them yet.
     reached = {retraction.table: retraction}
-    rebuilt = dict(already_rebuilt or {})
-    for name in pipeline.downstream([retraction.table])[1:]:
+    to_rebuild = dict(known_rebuilds or {})
+    _, *tables_downstream = pipeline.downstream([retraction.table])  # The first is the table itself.
+    for name in tables_downstream:
         node, state = pipeline.nodes[name], state_of(run.lake.open(name))
         copies = {}
         for read in node.all_reads():
@@ -36,21 +38,23 @@ def require_downstream_can_apply(
         if not copies:
             continue
         reached[name] = own_copy_of(node, state, copies)
-        if not (node.table.kind.is_incremental and state.kind):
-            continue  # It is recomputed anyway, or has not been made yet.
-        through = copies.keys() & state.progress.inputs.keys()
-        if source := next((read.name for read in node.streams() if read.name in rebuilt), None):
-            rebuilt[name] = f"it streams from {source}"
-        elif why := why_untraceable(run.lake, node, reached[name], through):
-            rebuilt[name] = why
-    reasons = "".join(f"\n  {name}: {why}." for name, why in rebuilt.items())
-    if forbidding := [name for name in rebuilt if not pipeline.nodes[name].table.allow_full_refresh]:
+        is_stored = state.kind is not None
+        if not (is_stored and node.table.kind.is_incremental):
+            continue  # Its next update makes all its rows anyway.
+        # The table can have got the rows only from an input that it has read before.
+        inputs_read_before = copies.keys() & state.progress.inputs.keys()
+        if source := next((read.name for read in node.streams() if read.name in to_rebuild), None):
+            to_rebuild[name] = f"it streams from {source}"
+        elif why := why_untraceable(run.lake, node, reached[name], inputs_read_before):
+            to_rebuild[name] = why
+    reasons = "".join(f"\n  {name}: {why}." for name, why in to_rebuild.items())
+    if forbidding := [name for name in to_rebuild if not pipeline.nodes[name].table.allow_full_refresh]:
         raise Refused(
             f"is left as it was. These would have to be rebuilt, and {forbidding[0]} forbids a full refresh:{reasons}"
         )
-    if rebuilt and not retraction.may_rebuild:
+    if to_rebuild and not retraction.may_rebuild:
         raise Refused(
             f"is left as it was. These would have to be rebuilt:{reasons}\n  That gives all their rows today's "
             "transform, rules and joined values. To go ahead, add --rebuild."
         )
-    return [f"{name} is rebuilt, because {why}." for name, why in rebuilt.items()]
+    return [f"{name} is rebuilt, because {why}." for name, why in to_rebuild.items()]

@@ -260,7 +260,7 @@ def _require_none_held_back(outcome: Outcome) -> None:
 
 def _decisions(action: Action, deliveries: Sequence[Delivery], signature: Signature) -> list[Decision]:
     """One entry of the audit record for each file among these deliveries."""
-    return [signature.on(action, None, path) for path in dict.fromkeys(each.shown for each in deliveries)]
+    return [signature.decide(action, None, path) for path in dict.fromkeys(each.shown for each in deliveries)]
 
 
 def _with_record(load: Load, change: Change, decisions: Sequence[Decision]) -> Change:

@@ -10,7 +10,8 @@ from typing import Any, Self
 from medallion_assets.catalog.decisions import Signature
 from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erase import erase
-from medallion_assets.corrections.fix import Fix, export, fix, undo_fix
+from medallion_assets.corrections.fixing.fix import Fix, export, fix
+from medallion_assets.corrections.fixing.undo import undo_fix
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, require_loaded, withdraw
 from medallion_assets.model.errors import Refused

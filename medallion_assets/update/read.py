@@ -51,7 +51,7 @@ def read(work: Work) -> Batch:
             return Batch(inputs, inputs, entries, plan.static_flows, plan.rows_read, retracted)
         case ChangedGroups() if scope.narrows_input:
             narrowed = OnlyTouched(inputs, scope.changed, scope.touched)
-            rows_read = plan.rows_read - scope.changed.table.rows + narrowed.read.rows
+            rows_read = plan.rows_read - scope.changed.table.rows + narrowed.files_read.rows
             return Batch(inputs, narrowed, [], plan.static_flows, rows_read, Removal(scope.delete_of_old_rows))
         case ChangedGroups():
             return Batch(inputs, inputs, [], plan.static_flows, plan.rows_read, Removal(scope.delete_of_old_rows))

@@ -214,7 +214,7 @@ def test_it_runs_through_dagster(yard, queue, raw):
 def test_the_stored_state_of_a_file_source_has_no_offset(yard):
     yard.load("id\n1\n")
     table = stored_table(yard, yard.bronze())
-    assert "offset" not in table.manifest.content_up_to(table.manifest.format, table.name)["loads"]
+    assert "offset" not in table.manifest.content_if_known(table.manifest.format, table.name)["loads"]
 
 
 @pytest.mark.parametrize("module", ["source", "bronze", "reloads", "records"])

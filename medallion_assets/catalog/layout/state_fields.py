@@ -153,7 +153,7 @@ class Groups:
     by_input: dict[str, Grouping] = field(default_factory=dict)
     # A digest of each input's columns.
     input_columns: dict[str, str] = field(default_factory=dict)
-    # For each grouping key, by `Key.hidden`: the values that the table's rejected rows have.
+    # For each grouping key, by `Key.hidden_column`: the values that the table's rejected rows have.
     # A key with too many is left out.
     rejected: dict[str, list[str | None]] = field(default_factory=dict)
 

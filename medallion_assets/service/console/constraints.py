@@ -49,7 +49,7 @@ def add_check(engine: Engine, table: TableVersion, name: str, condition: str) ->
 def add_primary_key(table: TableVersion, key: Unique) -> None:
     if _primary_keys(table):
         raise Refused("has a primary key already. Drop it first.")
-    columns = ", ".join(column(table, name) for name in key.columns)
+    columns = ", ".join(stored_column_name(table, name) for name in key.columns)
     alter.set_properties(table, {PRIMARY_KEY + key.name.lower(): columns})
 
 
@@ -70,21 +70,21 @@ def names(table: TableVersion) -> list[str]:
 
 def set_not_null(engine: Engine, table: TableVersion, name: str) -> None:
     """Add a CHECK constraint that says NOT NULL, since delta-rs cannot set that on a stored column."""
-    name = column(table, name)
+    name = stored_column_name(table, name)
     if table.schema[name].nullable and _not_null_name(name) not in stored_checks(table):
         spelled = name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else identifier(name)
         add_check(engine, table, _not_null_name(name), f"{spelled} IS NOT NULL")
 
 
 def drop_not_null(table: TableVersion, name: str) -> None:
-    name = column(table, name)
+    name = stored_column_name(table, name)
     if name in state_of(table).not_null:
         raise Refused(f"gets NOT NULL on {name} from its pipeline. Change it there.")
     if not drop(table, _not_null_name(name)) and not table.schema[name].nullable:
         alter.drop_not_null(table, name)
 
 
-def column(table: TableVersion, name: str) -> str:
+def stored_column_name(table: TableVersion, name: str) -> str:
     """A column's name as the table spells it. Raises `Refused` if there is no such column."""
     found = next((each for each in table.schema.names if each.lower() == name.lower()), None)
     if found is None:

@@ -11,7 +11,7 @@ from medallion_assets.model.builder import stored_properties
 from medallion_assets.model.errors import Refused
 from medallion_assets.service.console import constraints
 from medallion_assets.service.console.session import RESOLVER, Session
-from medallion_assets.service.console.writing import cast_to_schema, require_no_pipeline
+from medallion_assets.service.console.writing import cast_to_schema, require_not_kept_by_pipeline
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.validation.partition_files import stage_partitioned, with_null_for_empty_partitions
 from medallion_quality.rules import conditions
@@ -49,7 +49,7 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
     partition_by = list(RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
     properties = stored_properties(clauses.properties)
     with Update(session.lake, name) as update:
-        require_no_pipeline(name, update.before)
+        require_not_kept_by_pipeline(name, update.before)
         if update.before and update.before.partition_by != partition_by:
             raise Refused("is partitioned in another way, which cannot be replaced in place. Drop it first.")
         files = []

@@ -1,4 +1,4 @@
-"""INSERT INTO in `medallion sql`."""
+"""INSERT INTO in `medallion sql`. `Tokens` is a cursor on a statement's text: `sees` looks ahead, `take` consumes."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.model.errors import Refused
 from medallion_assets.service.console import constraints
 from medallion_assets.service.console.session import Session
-from medallion_assets.service.console.writing import cast_to_schema, require_no_pipeline
+from medallion_assets.service.console.writing import cast_to_schema, require_not_kept_by_pipeline
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.validation.partition_files import stage_partitioned, with_null_for_empty_partitions
 from medallion_quality.spelling import counted, type_name
@@ -19,17 +19,21 @@ from medallion_resources.errors import Conflict
 
 def insert_into(session: Session, table: TableVersion, tokens: Tokens) -> str:
     """Append rows to the table. `tokens` are those after its name. Returns a line on what was done."""
-    require_no_pipeline(table.name, table)
+    require_not_kept_by_pipeline(table.name, table)
     names = table.schema.names
     has_column_list = tokens.sees("(") and tokens.word(1) not in ("SELECT", "WITH", "VALUES")
     if has_column_list:
-        names = [constraints.column(table, name) for name in tokens.bracketed().names()]
-    by_name, source_location = tokens.take("BY NAME"), tokens.source_location
-    values = tokens.take("VALUES") and _values_query(tokens, [table.schema[name] for name in names])
-    query = session.query(values or tokens.text, source_location)
+        names = [constraints.stored_column_name(table, name) for name in tokens.bracketed().names()]
+    by_name = tokens.take("BY NAME")
+    line_of_query = tokens.source_location
+    if tokens.take("VALUES"):
+        query = session.query(_values_query(tokens, [table.schema[name] for name in names]), line_of_query)
+    else:
+        query = session.query(tokens.text, line_of_query)
     if by_name:
-        names = [constraints.column(table, name) for name in query.columns]
+        names = [constraints.stored_column_name(table, name) for name in query.columns]
     with Update(session.lake, table.name) as update:
+        # Delta reads an empty string in a partition column as NULL, so constraints have to see it as NULL.
         rows = with_null_for_empty_partitions(cast_to_schema(query, names, table.schema), table.partition_by)
         files = stage_partitioned(update, session.engine, rows, table.partition_by)
         write = Write(table.name, table.schema, files, partition_by=table.partition_by)
@@ -46,8 +50,9 @@ def _values_query(tokens: Tokens, fields: Sequence[T.StructField]) -> str:
     """
     rows = []
     for row in tokens.split():
+        # A row is `(1, 'a')` or, without brackets, a single value that runs to the row's end.
         values = row.bracketed().split() if row.sees("(") else [row.until()]
-        row.finish()
+        row.finish()  # Refuses any text that is left over.
         if len(values) != len(fields):
             raise Refused(
                 f"takes {len(fields)} columns here ({', '.join(f.name for f in fields)}), and a row has {len(values)}."

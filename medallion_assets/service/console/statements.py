@@ -22,7 +22,7 @@ from medallion_assets.service.console.alter import alter_table
 from medallion_assets.service.console.create import create_table
 from medallion_assets.service.console.insert import insert_into
 from medallion_assets.service.console.session import Session
-from medallion_assets.service.console.writing import require_no_pipeline
+from medallion_assets.service.console.writing import require_not_kept_by_pipeline
 from medallion_quality.engine_errors import engine_message, uncastable_literal
 from medallion_quality.errors import QualityError
 from medallion_resources.delta.lake import Lake
@@ -85,7 +85,9 @@ class Console:
             return f"Altered {name}."
         if verb == "INSERT INTO":
             return insert_into(self._session, table, tokens)
-        require_no_pipeline(name, table, "To drop it with its progress all the same, end the statement with PURGE.")
+        require_not_kept_by_pipeline(
+            name, table, "To drop it with its progress all the same, end the statement with PURGE."
+        )
         return self._drop(name, tokens)
 
     def _drop(self, name: str, tokens: Tokens) -> str:

@@ -14,7 +14,7 @@ from medallion_quality.spelling import identifier
 from medallion_resources.delta.table_version import TableVersion
 
 
-def require_no_pipeline(
+def require_not_kept_by_pipeline(
     name: str, table: TableVersion | None, remedy: str = "Change its pipeline or its sources instead."
 ) -> None:
     """Raise `Refused` for a table that a pipeline keeps, for a quarantine, and for the rule history."""

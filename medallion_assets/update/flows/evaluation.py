@@ -196,7 +196,7 @@ class _Evaluation:
         for number in (number for number in self._input_columns if number in self._actions):
             because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
             self.groupings[names[number]] = Grouping(full_refresh_because=because)
-        keys = {key.hidden: key for grouping in self.groupings.values() for key in grouping.keys}
+        keys = {key.hidden_column: key for grouping in self.groupings.values() for key in grouping.keys}
         if not keys or _has_repeated_column(frame):  # `prepare` reports a repeated name.
             return frame
         return frame.withColumns({name: key_text(frame.schema[key.column]) for name, key in keys.items()})

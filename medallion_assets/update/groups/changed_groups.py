@@ -56,10 +56,10 @@ def find_changed_groups(
 
     table = plan.stored
     assert table
-    key_columns = [key.hidden for key in plan.state.progress.groups.keys]
+    key_columns = [key.hidden_column for key in plan.state.progress.groups.keys]
     if not all(file.has(key_columns) for file in CopyOnWriteDelete(table).remaining_files):
         return FullRecompute("another tool has rewritten its files")
-    masks = find_matching_rows(table, [key.hidden for key in touched.values], touched.mask)
+    masks = find_matching_rows(table, [key.hidden_column for key in touched.values], touched.mask)
     if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
         return FullRecompute("most of its rows are in groups that have changed")
     return ChangedGroups(changed, touched, delete_matching(update, table, masks))

@@ -1,7 +1,7 @@
 """The groups that a change of an input has *touched*: those in which a row was added or removed.
 
 A *group* is a set of rows that can be recomputed by itself, such as one day of a table that is grouped by day. A *key*
-says which group a row is in. Its value is kept as text in a hidden column, which `Key.hidden` names.
+says which group a row is in. Its value is kept as text in a hidden column, which `Key.hidden_column` names.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,9 +46,9 @@ class Touched:
             listed = ", ".join(literal(value) for value in values if value is not None)
             alternatives = []
             if listed:
-                alternatives.append(f"{key.hidden} IN ({listed})")
+                alternatives.append(f"{key.hidden_column} IN ({listed})")
             if None in values:
-                alternatives.append(f"{key.hidden} IS NULL")
+                alternatives.append(f"{key.hidden_column} IS NULL")
             tests.append(f"({' OR '.join(alternatives) or 'FALSE'})")
         return " AND ".join(tests)
 
@@ -56,7 +56,7 @@ class Touched:
         """The test of `condition` for an Arrow batch of stored rows, as a boolean for each row."""
         holds = pa.repeat(True, len(rows))
         for key, values in self.values.items():
-            holds = pc.and_(holds, pc.is_in(rows[key.hidden].cast(pa.string()), pa.array(values, pa.string())))
+            holds = pc.and_(holds, pc.is_in(rows[key.hidden_column].cast(pa.string()), pa.array(values, pa.string())))
         return holds
 
 
@@ -76,7 +76,7 @@ def changed_rows(inputs: StoredInputs, changed: ChangedInput) -> DataFrame:
 
 def with_keys_of_sources(rows: DataFrame, keys: Sequence[Key]) -> DataFrame:
     """Add each key's hidden column to an input's rows, computed from the input column that is the key's source."""
-    made = {key.hidden: sail.expression(rows, key.sql.format(identifier(key.source or ""))) for key in keys}
+    made = {key.hidden_column: sail.expression(rows, key.sql.format(identifier(key.source or ""))) for key in keys}
     typed = rows.withColumns(made)
     return typed.withColumns({name: key_text(typed.schema[name]) for name in made})
 
@@ -88,10 +88,10 @@ def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Valu
     so that the quarantine is written anew, as a full recompute would write it.
     """
     values = {}
-    for key in (key for key in keys if key.hidden in rejected):
-        found = {row[0] for row in rows.select(key.hidden).distinct().limit(MOST_VALUES + 1).collect()}
+    for key in (key for key in keys if key.hidden_column in rejected):
+        found = {row[0] for row in rows.select(key.hidden_column).distinct().limit(MOST_VALUES + 1).collect()}
         if len(found) <= MOST_VALUES:
-            values[key] = _in_order({*found, *rejected[key.hidden]})
+            values[key] = _in_order({*found, *rejected[key.hidden_column]})
     if not values:
         return FullRecompute(f"over {MOST_VALUES:,} of its groups have changed or have rows in quarantine")
     return Touched(values)
@@ -99,7 +99,7 @@ def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Valu
 
 def values_in(files: Sequence[StagedFile], keys: Sequence[Key]) -> dict[str, Values]:
     """The values that each key has in these files, by its hidden column. A key with too many values is left out."""
-    found: dict[str, set[str | None]] = {key.hidden: set() for key in keys}
+    found: dict[str, set[str | None]] = {key.hidden_column: set() for key in keys}
     for rows in (rows for file in files if keys for rows in file.batches(list(found))):
         for name, values in found.items():
             if len(values) <= MOST_VALUES:

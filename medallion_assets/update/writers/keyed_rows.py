@@ -53,7 +53,11 @@ class Keys:
         return rows.join(keys, [F.col(column) == F.col(name) for column, name in pairs], how)
 
     def rows_in(self, stored: CopyOnWriteDelete) -> DataFrame | None:
-        """The rows of the keys that a table has after a staged delete. None if no file can hold any of them."""
+        """The stored rows of the keys. None if no file can hold any of them.
+
+        `stored` is the table together with a delete that the same update has staged, which may be of no rows. The
+        rows that it deletes are left out.
+        """
         candidates = files_with_keys(stored.table, self.files, self.columns)
         if not candidates:
             return None
@@ -71,16 +75,20 @@ class Keys:
         if (keys := self._in_arrow(table, candidates)) is None:
             other_rows = self.among(table.read(self.engine, candidates), "left_anti")
             return Remainder(CopyOnWriteDelete(table, candidates), other_rows)
-        copies = keys.split(self.update, CopyOnWriteDelete(table).remaining_files_of(candidates), keep=False)
-        rewritten_files = {candidates[position].path: files[0] for position, files in copies.items() if files}
+        files = [StagedFile.at(table.locate(file)) for file in candidates]
+        # By its position in `files`, each file that holds any key: its one copy, or no copy if no row is left.
+        copies = keys.split(self.update, files, keep=False)
+        rewritten_files = {candidates[position].path: copy[0] for position, copy in copies.items() if copy}
         return Remainder(CopyOnWriteDelete(table, [candidates[position] for position in copies], rewritten_files))
 
     def _in_arrow(self, table: TableVersion, files: Sequence[DataFile]) -> KeySet | None:
         """The keys as an Arrow set, or None if the engine has to find their rows in these files."""
-        # A compacted file lacks the partition columns.
-        has_keys = all(file.update for file in files) or set(self.columns).isdisjoint(table.partition_by)
-        if self.engine.distributed or not has_keys or not all(file.is_ours for file in files):
+        # A file that an update wrote has the partition columns too. A compacted file lacks them.
+        is_compacted = any(file.update is None for file in files)
+        lacks_key_column = is_compacted and not set(self.columns).isdisjoint(table.partition_by)
+        is_from_another_tool = not all(file.is_ours for file in files)
+        if self.engine.distributed or lacks_key_column or is_from_another_tool:
             return None
-        table.require_plain()
+        table.require_plain()  # Arrow reads neither deletion vectors nor mapped columns.
         table.require_files_intact(files)
-        return KeySet.of(self.files, self.columns)
+        return KeySet.of(self.files, self.columns)  # None for a key of floats, which Arrow compares differently.

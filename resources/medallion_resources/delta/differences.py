@@ -1,6 +1,7 @@
 """How a table's rows differ from what a reader last saw, told as the files that were added and removed since.
 
-`increments` serves readers that only take appended rows. This module serves readers that also follow deletes.
+`increments` serves readers that only take appended rows. This module serves readers that also follow deletes. Such a
+reader changes only a part of its own table, so it also has to know that no other writer has changed the rest.
 """
 
 from collections import Counter
@@ -38,12 +39,14 @@ def difference(table: TableVersion, cursor: Cursor) -> Difference | None:
     balance: Counter[str] = Counter()  # By path. A file that was added and then removed comes to 0.
     last_actions: dict[str, FileAction] = {}
     for commit in table.commits_after(cursor.version):
-        if commit is None:
+        if commit is None:  # Its log entry has been cleaned away.
             return None
         for action in (*commit.added, *commit.removed):
             if not action.changes_rows:
                 continue
-            if action.has_deletion_vector or (table.partition_by and not action.partition_values):
+            # A `remove` action need not state its file's partition, and the file's rows cannot be read without that.
+            lacks_partition = table.partition_by and not action.partition_values
+            if action.has_deletion_vector or lacks_partition:
                 return None
             balance[action.path] += 1 if action.is_add else -1
             last_actions[action.path] = action
@@ -62,9 +65,9 @@ def difference(table: TableVersion, cursor: Cursor) -> Difference | None:
 def is_as_we_left_it(table: TableVersion) -> bool:
     """Whether the log shows that no other writer has changed a row since the pipeline's last update."""
     for commit in table.commits_newest_first():
-        if commit is None:
+        if commit is None:  # Its log entry has been cleaned away.
             return False
-        if commit.update is not None:
+        if commit.update is not None:  # Only the pipeline's own commits have an update id.
             return True
         if any(action.changes_rows for action in commit.actions):
             return False
@@ -72,7 +75,10 @@ def is_as_we_left_it(table: TableVersion) -> bool:
 
 
 def _file_if_still_stored(table: TableVersion, action: FileAction) -> DataFile | None:
-    """The action's file with the size that it has in storage, since a `remove` action need not state a size."""
+    """The action's file with the size that it has in storage, or None if it has been vacuumed.
+
+    The size is looked up because a `remove` action need not state one.
+    """
     file = table.file_of(action)
     if file is None:
         return None

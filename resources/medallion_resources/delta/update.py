@@ -221,7 +221,7 @@ def pending_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
     """By companion, the commits that this update of the table has planned. Empty once all of them are made."""
     location = _pending_location(lake.location(table), update)
     try:
-        pending = Manifest.read(location).content_up_to(_PENDING_FORMAT, table)
+        pending = Manifest.read(location).content_if_known(_PENDING_FORMAT, table)
     except FileNotFoundError:
         return {}
     except UnreadableManifest as error:

@@ -21,8 +21,8 @@ class Location:
     @classmethod
     def parse(cls, text: str, base: str = ".") -> Self:
         """Resolve what a user typed. A relative path starts at `base`."""
-        typed, separator, rest = text.partition("://")
-        if not separator or typed == "file":
+        prefix, separator, rest = text.partition("://")
+        if not separator or prefix == "file":
             return cls(os.path.abspath(os.path.join(base, os.path.expanduser(rest if separator else text))))
         scheme, path = schemes.split(text)
         return cls(scheme.address(path.rstrip("/")))
@@ -52,6 +52,7 @@ class Location:
 
     @property
     def url(self) -> str:
+        """The address as a percent-encoded URL, also for a local path. Sail and obstore take it in this form."""
         return self.scheme.url(self.path)
 
     @property
@@ -87,6 +88,7 @@ class Location:
                 raise FileNotFoundError(f"{self} was removed while it was read") from error
 
     def create(self) -> Any:
+        """Open the file for writing, in place of any that is there. Missing folders are made."""
         self.parent.make_folder()
         return self.filesystem.open_output_stream(self.path, compression=None)
 
@@ -95,7 +97,7 @@ class Location:
             stream.write(data)
 
     def write_new(self, data: bytes) -> None:
-        """Write the whole file at once, or raise `FileExistsError`."""
+        """Write the whole file at once, or raise `FileExistsError`. It is not synced to disk."""
         self.scheme.write_at_once(self.path, data, "create")
 
     def replace(self, data: bytes) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from medallion_resources.errors import ResourceError, UnreadableManifest
 from medallion_resources.storage.location import Location
 
+# The folder, inside a table's own, that has its manifests.
 OWN_FOLDER = "_medallion"
 
 
@@ -33,7 +34,7 @@ class Manifest:
         stored = {"format": self.format, "content": self.content}
         location.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
 
-    def content_up_to(self, known_format: int, table: str) -> dict[str, Any]:
+    def content_if_known(self, known_format: int, table: str) -> dict[str, Any]:
         """The content. Raises `ResourceError` if a later release has written it in a format above `known_format`."""
         if self.format > known_format:
             raise ResourceError(

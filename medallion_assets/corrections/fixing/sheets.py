@@ -41,7 +41,7 @@ def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None
     if file.exists():
         raise DefinitionError(f"{file.name} exists already, and may have corrections. Remove it, or give another name.")
     now = dt.datetime.now(dt.UTC).isoformat()
-    names = list(dict.fromkeys(name for row in rows for name in row.fixable))
+    names = list(dict.fromkeys(name for row in rows for name in row.fixable_columns))
     lines: list[list[str | None]] = [[*_LABELS, *names, _EXPORTED_AT]]
     for row in rows:
         values = row.current(decisions)

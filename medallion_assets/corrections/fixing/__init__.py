@@ -1,0 +1,1 @@
+"""Fixing quarantined rows, and undoing fixes."""
