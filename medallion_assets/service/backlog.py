@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from medallion_assets.catalog.layout.state_fields import CODE
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.ingest.file_reader import FileBacklog
@@ -10,6 +11,7 @@ from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
+from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.planning.signature import failure_signature
 from medallion_resources.delta.lake import Lake
@@ -61,6 +63,8 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     if not plan.due:
         gate = plan.waits_for_gate or next(iter(plan.limited_by.values()), None)
         return Backlog(signature, volatile=plan.volatile, gate=gate)
+    if _only_code_was_edited(plan):
+        return Backlog(signature, other="its code was edited, and the next run checks whether that changes its rows")
     if plan.from_scratch:
         return Backlog(signature, other="the next run builds it again" if stored else "it has not been built yet")
     if rows := sum(increment.rows for increment in plan.increments.values()):
@@ -72,6 +76,12 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
             signature, detail=plan.completeness_digest, other="a snapshot may have become complete or incomplete"
         )
     return Backlog(signature, other="its definition or an input has changed")
+
+
+def _only_code_was_edited(plan: Plan) -> bool:
+    """Whether nothing has changed but a source file that the table reaches. The edit may be to another table."""
+    has_new_input = any(map(plan.input_changed, plan.node.inputs)) or bool(plan.retractions)
+    return plan.edited_since(plan.state.progress.definition) == [CODE] and not has_new_input
 
 
 def _of_source(lake: Lake, node: Node, stored: TableVersion | None, signature: str) -> Backlog:

@@ -70,3 +70,9 @@ def test_a_mistyped_lake_is_refused(yard):
     result = yard.cli("status", define(yard), "--lake", yard.folder / "laek")
     assert result.exit_code == 2
     assert ("Check --lake" in result.stderr) is True
+
+
+def test_an_edit_that_may_be_to_another_table_promises_no_rebuild(yard, loaded):
+    yard.write(loaded.name, loaded.read_text() + "\nUNUSED = 1\n")
+    output = " ".join(yard.cli("status", loaded).output.split())
+    assert "its code was edited, and the next run checks whether that changes its rows" in output
