@@ -15,11 +15,11 @@ WARN = {"modest_amount": "amount < 5000", "modest_discount": "discount <= 0.5"}
 
 def more(count: int) -> dict[str, str]:
     """Further rules of the same kinds, which no row of the workload breaks unless it breaks one above."""
-    quarantine_schemas = [
+    shapes = [
         "amount != {n}.005",
         "quantity < {n}0",
         "status != 'void{n}'",
         "email NOT LIKE '%.x{n}'",
         "discount != {n}",
     ]
-    return {f"more_{n}": quarantine_schemas[n % len(quarantine_schemas)].format(n=n + 2) for n in range(count)}
+    return {f"more_{n}": shapes[n % len(quarantine_schemas)].format(n=n + 2) for n in range(count)}

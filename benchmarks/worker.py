@@ -10,13 +10,13 @@ from typing import Any
 
 import duckdb
 import pandera.pyspark as pa
-import quarantine_schemas
 from deltalake import DeltaTable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import by_hand
 import ours
+import shapes
 from by_hand import COLUMNS
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.outcome import Outcome
@@ -104,14 +104,14 @@ def spark_json(landing: str, out: str) -> dict[str, Any]:
 
 def totals(lake: str, whole: bool) -> dict[str, Any]:
     """Its result says how the table was refreshed, and has a digest of its rows."""
-    table = quarantine_schemas.daily_totals(ours.transactions("unused"))
+    table = shapes.daily_totals(ours.transactions("unused"))
     done = timed(lambda: update(lake, table, "gold", full_refresh=whole).refresh)
     rows = DeltaTable(f"{lake}/gold/totals").to_pyarrow_dataset().to_table().sort_by("day")
     return done | {"result": [done["result"], hash(repr(rows.to_pylist()))]}
 
 
 def snapshot(landing: str, lake: str) -> dict[str, Any]:
-    return timed(lambda: update(lake, quarantine_schemas.catalogue(landing), "bronze", "silver").rows_written)
+    return timed(lambda: update(lake, shapes.catalogue(landing), "bronze", "silver").rows_written)
 
 
 def keyed(landing: str, lake: str) -> dict[str, Any]:

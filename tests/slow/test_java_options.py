@@ -7,7 +7,7 @@ from processes import environment
 
 PROGRAM = """
 import sys
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 
 spark = Engine("spark", {"spark.driver.extraJavaOptions": sys.argv[1]}).spark
 print(spark._jvm.java.lang.management.ManagementFactory.getGarbageCollectorMXBeans()[0].getName())
