@@ -22,4 +22,4 @@ def more(count: int) -> dict[str, str]:
         "email NOT LIKE '%.x{n}'",
         "discount != {n}",
     ]
-    return {f"more_{n}": shapes[n % len(quarantine_schemas)].format(n=n + 2) for n in range(count)}
+    return {f"more_{n}": shapes[n % len(shapes)].format(n=n + 2) for n in range(count)}

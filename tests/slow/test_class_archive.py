@@ -8,7 +8,7 @@ import time
 from harness import deep_only
 
 SHARED_CLASSES = """
-from medallion_resources.engine import Engine
+from medallion_resources.engines.engine import Engine
 spark = Engine("spark", {"spark.driver.extraJavaOptions": "-Xlog:class+load:file=classes.log"}).spark
 spark.range(1).collect()
 """

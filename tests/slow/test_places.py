@@ -171,8 +171,8 @@ HADOOPS_CREDENTIALS = """
 import json
 from dagster_deltalake import AzureConfig
 from medallion_assets.orchestration.storage_configs import register_storage
-from medallion_resources.engine import Engine
-from medallion_resources.storage import Location
+from medallion_resources.engines.engine import Engine
+from medallion_resources.storage.location import Location
 
 toads, newts = (f"abfss://data@{account}.dfs.core.windows.net" for account in ("toads", "newts"))
 register_storage({newts: AzureConfig(account_name="newts", account_key="a2V5")})
