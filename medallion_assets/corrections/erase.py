@@ -4,23 +4,21 @@ The erasure is stored as a *retraction* in bronze's state. Each table downstream
 removes its own old table versions.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import TRACE, traced_bronze
 from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
 from medallion_assets.catalog.layout.columns import shown
-from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import read_quarantine
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
+from medallion_assets.corrections.erase_malformed import MOST_ROWS, matching_records
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.ingest.reloads import record_digest, row_digest
 from medallion_assets.model.errors import Refused
@@ -31,17 +29,12 @@ from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.retries import with_retries
 from medallion_quality.python_values import python_rows
-from medallion_quality.resolver import Resolver
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, position, row_id, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, row_id, table_number
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, ROW_NUMBER
 
-# The most rows that one erasure may match. Their ids stay in the state of every table downstream.
-MOST_ROWS = 100_000
 _MOST_FILES = 20
 _POSITION = "position"
-# A string or whole-number literal in SQL.
-_LITERAL = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"|\b(\d+)\b")
 _OUT_OF_REACH = (
     "Not erased: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
     "sheets and reports that were exported; backups; and copies that your own assets or other tools made."
@@ -126,34 +119,9 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
         raise Refused("is left as it was: some of these rows came from no landed file. Delete those with SQL first.")
     quarantine = run.lake.open(node.quarantine_name)
     if quarantine and quarantine.rows:
-        found |= _malformed(read_quarantine(run.engine, quarantine), shown(stored.schema).names, where, resolver)
+        records = read_quarantine(run.engine, quarantine)
+        found |= matching_records(update, run.engine, records, shown(stored.schema).names, where, resolver)
     return sorted(found)
-
-
-def _malformed(records: DataFrame, columns: Sequence[str], where: str, resolver: Resolver) -> set[int]:
-    """Return the positions of the malformed records that match.
-
-    Such a record has no columns, so only a condition on `raw_text` can match it. If the condition does not use
-    `raw_text`, and one of its literal values is in a malformed record, the erasure is refused.
-    """
-    own = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
-    if re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
-        blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
-        frame = records.select(*blank, *PROVENANCE, RAW_TEXT, *own)
-        matches = selecting.collect(frame.filter(selecting.condition(frame, where, resolver)), own, MOST_ROWS)
-        return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
-    literals = ["".join(groups).strip("%") for groups in _LITERAL.findall(where)]
-    for value in filter(None, literals):
-        word = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.IGNORECASE)
-        candidates = records.filter(F.col(RELEASED_AT).isNull() & F.lower(RAW_TEXT).contains(value.lower()))
-        texts = [row[RAW_TEXT] for row in selecting.collect(candidates, {RAW_TEXT: F.col(RAW_TEXT)})]
-        if count := sum(bool(word.search(text)) for text in texts):
-            raise Refused(
-                f"is left as it was: a value of the condition is also in malformed records ({count:,}), which have no "
-                f"columns to test. To erase those too, add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
-                f"To keep them, add AND {RAW_TEXT} IS NULL."
-            )
-    return set()
 
 
 def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:

@@ -1,0 +1,93 @@
+"""Finding the malformed records that an erasure is about.
+
+A malformed record has no columns, only its `raw_text`. So a condition such as `name = 'Kåre'` cannot be tested on it.
+If the record may be one that the user means, the erasure is refused until the condition has a test of `raw_text` too.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.sql.conditions import values_looked_for
+from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
+from medallion_assets.corrections import selecting
+from medallion_assets.model.errors import Refused
+from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_quality.resolver import Resolver
+from medallion_quality.spelling import INTERNAL
+from medallion_resources.delta.protocol.row_ids import BATCH, position
+from medallion_resources.delta.update import Update
+from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.frames import union
+from medallion_resources.sources.column_names import PROVENANCE, RAW_TEXT, ROW_NUMBER
+
+# The most rows that one erasure may match. Their ids stay in the state of every table downstream.
+MOST_ROWS = 100_000
+# A run of JSON's escapes, such as `\u00e5` or `\"`. An emoji takes two, which have to be decoded together.
+_JSON_ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
+_UNESCAPED = f"{INTERNAL}unescaped"
+
+
+def matching_records(
+    update: Update, engine: Engine, records: DataFrame, columns: Sequence[str], where: str, resolver: Resolver
+) -> set[int]:
+    """Return the positions of the `records` in bronze's quarantine that match `where`. `columns` are bronze's own.
+
+    A record matches if its text does, either as the file had it or without the file's escapes.
+    """
+    if not re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
+        _require_none_in_doubt(records.filter(F.col(RELEASED_AT).isNull()), where)
+        return set()
+    place = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
+    blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
+    frame = _in_both_spellings(update, engine, records).select(*blank, *PROVENANCE, RAW_TEXT, *place)
+    matches = selecting.collect(frame.filter(selecting.condition(frame, where, resolver)), place, MOST_ROWS)
+    return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
+
+
+def _require_none_in_doubt(records: DataFrame, where: str) -> None:
+    """Raise `Refused` unless it is plain that no record would meet the condition if it had columns."""
+    values = values_looked_for(where)
+    if values is None:
+        count = records.count()
+        problem = f"the condition cannot be tested on its malformed records ({count:,}), which have no columns"
+    else:
+        count = _count_with_any(records, values)
+        problem = f"a value of the condition is also in malformed records ({count:,}), which have no columns to test"
+    if count:
+        raise Refused(
+            f"is left as it was: {problem}. To erase those too, add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
+            f"To keep them, add AND {RAW_TEXT} IS NULL."
+        )
+
+
+def _count_with_any(records: DataFrame, values: Sequence[str]) -> int:
+    """How many records have one of the values as a word of their text, in any case."""
+    if not values:
+        return 0
+    words = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, values))})(?!\w)", re.IGNORECASE)
+    return sum(bool(words.search(text) or words.search(_unescaped(text))) for text in _texts(records))
+
+
+def _in_both_spellings(update: Update, engine: Engine, records: DataFrame) -> DataFrame:
+    """The records, and a copy without escapes of each record that has any."""
+    texts = sorted(set(_texts(records.filter(F.col(RAW_TEXT).contains("\\") | F.col(RAW_TEXT).contains('""')))))
+    if not texts:
+        return records
+    spellings = as_frame(update, engine, pa.table({RAW_TEXT: texts, _UNESCAPED: [*map(_unescaped, texts)]}))
+    copies = records.join(spellings, RAW_TEXT).withColumn(RAW_TEXT, F.col(_UNESCAPED)).drop(_UNESCAPED)
+    return union([records, copies])
+
+
+def _texts(records: DataFrame) -> list[str]:
+    return [text for text in records.select(RAW_TEXT).toArrow()[RAW_TEXT].to_pylist() if text]
+
+
+def _unescaped(text: str) -> str:
+    """The text with JSON's escapes and CSV's doubled quotes decoded. Half of an emoji becomes a question mark."""
+    decoded = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return decoded.replace('""', '"').encode(errors="replace").decode()
