@@ -8,6 +8,7 @@ from delta_spark import at
 from harness import silver
 from medallion_assets.service.maintain import maintain
 from medallion_resources.delta import log_repair
+from planted import files_with
 from recovering import done
 
 COLUMNS = "id INT NOT NULL, n INT, town STRING, seen TIMESTAMP, wall TIMESTAMP_NTZ, price DECIMAL(30, 2)"
@@ -37,6 +38,18 @@ def tidy(yard, *tables):
 def rewrite_log(yard, name, change):
     for entry in (yard.lake / name.replace(".", "/")).glob("_delta_log/*.json"):
         entry.write_text(change(entry.read_text()))
+
+
+def test_an_erasure_reaches_the_sidecar_files_of_its_v2_checkpoints(yard, databricks):
+    table = silver(yard.bronze(), schema=COLUMNS)
+    deliver(yard, 1, "1,1,Zzplanted,,,\n2,1,Bodø,,,", table)
+    properties = "delta.checkpointPolicy = 'v2', delta.checkpointInterval = 1"
+    databricks.sql(f"ALTER TABLE {at(yard, 'silver.clean')} SET TBLPROPERTIES ({properties})")
+    assert any("_sidecars" in path for path in files_with("Zzplanted", yard.lake))
+
+    done(yard.recover([table], "erase", "bronze.raw", where="town = 'Zzplanted'"))
+    assert files_with("Zzplanted", yard.lake) == []
+    assert values(databricks, f"SELECT id FROM {at(yard, 'silver.clean')}") == [(2,)]
 
 
 def test_it_reads_and_maintains_tables_after_an_erasure(yard, databricks):

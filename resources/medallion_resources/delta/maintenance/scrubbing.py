@@ -22,6 +22,7 @@ from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
 _ENTRY = re.compile(r"\d{20}\.json")
+_CHECKPOINT_PARTS = "_sidecars"
 _MANIFEST = re.compile(rf"{OWN_FOLDER}/\d{{19}}\.")
 
 
@@ -72,6 +73,8 @@ def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
     The entries themselves stay. A writer that is behind must still find that the version that it wants is taken.
     """
     folder = table.location / LOG_FOLDER
+    # Another tool's V2 checkpoints keep their file actions in this folder. The checkpoint made here has its own.
+    checkpoint_parts = [folder / _CHECKPOINT_PARTS / name for name in (folder / _CHECKPOINT_PARTS).children()]
     with syncing_log(table.location, table.version):
         table.delta_rs.create_checkpoint()
     checkpoint = checkpoint_location(table.location, table.version)
@@ -85,6 +88,8 @@ def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
             (folder / name).delete()
         else:
             _scrub_entry(folder / name, live)
+    for file in checkpoint_parts:
+        file.delete()
 
 
 def _scrub_entry(entry: Location, live: Collection[str]) -> None:
