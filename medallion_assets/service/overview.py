@@ -41,7 +41,7 @@ class Entry:
             return "failed"
         if self.status.held_back_files:
             return "files held back"
-        if self.waits_for or self.backlog or self.backlog.gate:
+        if self.waits_for or self.backlog or self.backlog.gate or self.status.has_withdrawn_rows:
             return "waiting"
         if self.status.rows is None:
             return "empty"

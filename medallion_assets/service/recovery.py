@@ -4,7 +4,7 @@ The command line and the forms of Dagster's jobs both turn their input into this
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from medallion_assets.catalog.decisions import Signature
@@ -21,6 +21,7 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
+from medallion_assets.service.status import has_withdrawn_rows
 from medallion_quality.errors import DefinitionError
 
 
@@ -149,7 +150,8 @@ class Recovery:
             case "fix":
                 return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature))
             case _:
-                return refresh(run, node, operation == "full_refresh", upstream_assets)
+                outcome = refresh(run, node, operation == "full_refresh", upstream_assets)
+                return _failed_if_rows_remain(run, node, outcome) if self.operation == "erase" else outcome
 
     def _require_rows_and_reason(self) -> None:
         if not (self.where.strip() or self.sheet):
@@ -171,3 +173,11 @@ def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
             f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.", table=node.name
         )
     return loaders[0]
+
+
+def _failed_if_rows_remain(run: Run, node: Node, outcome: Outcome) -> Outcome:
+    """Waiting, as for an input that has no files yet, is usually no failure. In an erasure it leaves the rows there."""
+    if outcome.status == "skipped" and has_withdrawn_rows(run.lake, node):
+        message = f"{node.name} still has the erased rows, because it is {outcome.message}."
+        return replace(outcome, status="failed", message=message)
+    return outcome

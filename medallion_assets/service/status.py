@@ -68,7 +68,7 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    held_back_files, is_behind = _still_held_back(lake, node), _has_withdrawn_rows(lake, node)
+    held_back_files, is_behind = _still_held_back(lake, node), has_withdrawn_rows(lake, node)
     return TableStatus(
         node.name, rows, counts.held, counts.released, rules, held_back_files, failure, is_behind, counts.dismissed
     )
@@ -110,7 +110,7 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
         raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
 
 
-def _has_withdrawn_rows(lake: Lake, node: Node) -> bool:
+def has_withdrawn_rows(lake: Lake, node: Node) -> bool:
     """Whether a table upstream has taken rows out, in a retraction that this table has not applied yet."""
     state = state_of(lake.open(node.name))
     seen = {each.update for each in state.retractions}

@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import dagster as dg
@@ -168,3 +169,28 @@ def test_without_samples_no_value_reaches_dagster(yard, samples):
     assert not result.success
     assert "positive" in stored
     assert (SECRET in stored) == samples
+
+
+def test_a_table_that_waits_for_a_new_input_leaves_the_erasure_unfinished(yard):
+    def define(inputs):
+        return yard.write(
+            "pipeline.py",
+            f"""
+            import medallion_assets as ma
+            raw, new = (ma.bronze(name, ma.Files(f"landing/{{name}}")) for name in ("raw", "new"))
+            defs = ma.definitions([ma.gold(inputs={inputs}, name="people")(lambda rows, *others: rows)])
+            """,
+        )
+
+    yard.land("raw/a.csv", f"who\n{SECRET}\nada")
+    yard.cli("run", define("[raw]"))
+    path = define("[raw, new]")
+
+    erasure = yard.cli("erase", path, "bronze.raw", "--where", WHERE, "--reason", "a test")
+    assert erasure.exit_code == 1, erasure.output
+    assert "gold.people still has the erased rows, because it is waiting for bronze.new" in erasure.output
+    assert json.loads(yard.cli("status", path, "--json").stdout)["tables"]["gold.people"]["state"] == "waiting"
+
+    yard.land("new/a.csv", "n\n1")
+    assert yard.cli("run", path).exit_code == 0
+    assert files_with(SECRET, yard.lake) == []
