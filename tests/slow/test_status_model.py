@@ -143,7 +143,9 @@ class Operator(RuleBasedStateMachine):
         assert figures.status.held == held["big"]
         assert figures.status.released == released["big"]
         assert sum(rows for _, rows, _ in figures.files) + figures.in_other_files == held["big"]
-        assert rules["odd"].kept == sum(n % 2 == 0 for n in kept)
+        # After a withdrawal of rows that other rules had validated, the report says that its count may include them.
+        even, odd = sum(n % 2 == 0 for n in kept), rules["odd"]
+        assert odd.kept >= even if odd.counts_removed_rows else odd.kept == even
         assert rules["positive"].status.blocked == blocked
         assert len(bronze.status.held_back_files) == len(self.unreadable)
 
