@@ -16,6 +16,8 @@ from medallion_quality.spelling import type_name
 _EXACT = (T.IntegralType, T.DecimalType)
 # The time that Sail takes to plan corrected arithmetic doubles with each operator in a chain such as a + b + c.
 _LONGEST_CHAIN = 12
+# A NaN that Sail computes can have a minus sign, and then sorts below every number. In Spark, every NaN sorts above.
+_WITH_PLAIN_NAN = f"CASE WHEN isnan({CALL}) THEN CAST('NaN' AS DOUBLE) ELSE {CALL} END"
 
 
 def operator(call: Call) -> Correction:
@@ -24,7 +26,7 @@ def operator(call: Call) -> Correction:
     if len(kinds) != 2:
         return Correction()
     if any(isinstance(kind, T.NullType) for kind in kinds):
-        if all(isinstance(kind, T.NullType | T.DecimalType) for kind in kinds):
+        if not any(isinstance(kind, (T.IntegralType, *casts.FLOATS, *casts.TEXTS)) for kind in kinds):
             raise Differs(f"{call.name} of a NULL that has no type", "Cast the NULL")
         return Correction()
     if not all(isinstance(kind, (T.NumericType, *casts.TEXTS)) for kind in kinds):
@@ -124,6 +126,8 @@ def total(call: Call) -> Correction:
 def average(call: Call) -> Correction:
     """avg(). The average of decimals has four more decimals, and is rounded as in Spark."""
     kind, operands = _as_number(call.operands[0])
+    if isinstance(kind, T.NullType):
+        raise Differs(f"{call.name}() of a NULL that has no type", "Cast the NULL")
     if not isinstance(kind, T.DecimalType):
         return Correction(operands)
     result = T.DecimalType(min(38, kind.precision + 4), min(38, kind.scale + 4))
@@ -170,9 +174,17 @@ def complement(call: Call) -> Correction:
 
 def power(call: Call) -> Correction:
     """pow(). Spark gives NaN for 1 to the power of NaN or infinity, so such an exponent fails the query."""
-    if isinstance(call.operands[1].kind, _EXACT):
-        return Correction(cast_to_signature(call, "F"))
-    return Correction(cast_to_signature(call, "F"), fail_if(_is_not_finite(slot(1)), "a power of NaN or infinity"))
+    operands, exponent = cast_to_signature(call, "F"), call.operands[1].kind
+    if isinstance(exponent, T.IntegralType):
+        return Correction(operands)
+    if isinstance(exponent, T.DecimalType):
+        return Correction(operands, _WITH_PLAIN_NAN)
+    return Correction(operands, fail_if(_is_not_finite(slot(1)), "a power of NaN or infinity", _WITH_PLAIN_NAN))
+
+
+def with_a_domain(call: Call) -> Correction:
+    """sqrt(), asin() and acos(), which give NaN outside their domains."""
+    return Correction(cast_to_signature(call, "F"), _WITH_PLAIN_NAN)
 
 
 def logarithm(call: Call) -> Correction:

@@ -61,6 +61,8 @@ class Call:
     target: T.DataType | None = None
     # How many of the operators +, - and * come before this one in a chain. It is 1 for the second + of a + b + c.
     chained: int = 0
+    # Whether it is computed over a window frame whose start moves, such as ROWS BETWEEN 6 PRECEDING AND CURRENT ROW.
+    has_moving_frame: bool = False
 
 
 @dataclass(frozen=True)

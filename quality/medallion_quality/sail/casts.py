@@ -22,6 +22,7 @@ _NESTED = (T.ArrayType, T.MapType, T.StructType)
 _DIGITS: dict[type[T.DataType], int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 20}
 # Spark's casts ignore spaces and control characters around a text.
 _PADDING = literal("".join(map(chr, range(33))))
+_MOST_SECONDS = 2**63 // 1_000_000
 _WITH_EXPONENT = literal(r"\A[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,9}\z")
 
 
@@ -102,7 +103,7 @@ def correction(value: str, source: T.DataType, target: T.DataType, verb: str = "
     for family in ((T.NumericType, T.BooleanType), TIMES):
         if isinstance(source, family) and isinstance(target, (*family, *TEXTS)):
             return None
-    if isinstance(source, T.BinaryType) and isinstance(target, TEXTS):
+    if isinstance(source, T.BinaryType) and isinstance(target, TEXTS) and verb == "CAST":
         return None
     raise _no_cast(source, target)
 
@@ -130,11 +131,16 @@ def _from_timestamp(value: str, target: T.DataType, verb: str, zone: str) -> str
 
 def _to_timestamp(value: str, source: T.DataType, verb: str, zone: str) -> str:
     if isinstance(source, T.IntegralType):
-        return zones.in_session_zone(f"timestamp_seconds(CAST({value} AS BIGINT))")
+        instant = zones.in_session_zone(f"timestamp_seconds(CAST({value} AS BIGINT))")
+        if not isinstance(source, T.LongType):
+            return instant
+        is_too_far = f"{value} > {_MOST_SECONDS}L OR {value} < -{_MOST_SECONDS}L"
+        return fail_if(is_too_far, "a cast to TIMESTAMP of more seconds than one can hold", instant)
     if isinstance(source, TEXTS):
         return zones.parsed(value, f"{verb}({value} AS TIMESTAMP)", zone)
     if isinstance(source, TIMES):
-        return zones.with_known_offset(f"{verb}({value} AS TIMESTAMP)", zone)
+        # This cast never fails on Spark. For a midnight that the clocks skip, Sail's TRY_CAST would give NULL.
+        return zones.with_known_offset(f"CAST({value} AS TIMESTAMP)", zone)
     raise _no_cast(source, T.TimestampType())
 
 

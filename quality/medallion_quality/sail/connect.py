@@ -210,7 +210,9 @@ class Expressions:
     ) -> None:
         """Look up the correction for one call, and apply it to the `operands` and then to the `call_site`."""
         described = [Operand(functools.partial(self._type, each), _constant(each)) for each in operands]
-        found = correction(Call(name, described, self._zone, target, _chain_length(operands[0]) if operands else 0))
+        chained = _chain_length(operands[0]) if operands else 0
+        has_moving_frame = call_site.window.HasField("frame_spec") and not call_site.window.frame_spec.lower.unbounded
+        found = correction(Call(name, described, self._zone, target, chained, has_moving_frame))
         for position, template in found.operands.items():
             operands[position].CopyFrom(_fill_in(template, {OPERAND: operands[position]}))
         if found.replacement != CALL:

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.sail import arithmetic, arrays, casts, json_texts, patterns, texts, times
-from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, slot
+from medallion_quality.sail.calls import CALL, OPERAND, Call, Correction, Differs, fail_if, slot
 from medallion_quality.sail.operands import cast_to_common_type, cast_to_signature
 from medallion_quality.spelling import type_name
 
@@ -21,22 +21,22 @@ from medallion_quality.spelling import type_name
 # letter for each operand, such as T for text or I for a whole number: see `cast_to_signature`.
 _AGREEING = {
     "A": (
-        "and or not ! isnull isnotnull count count_if min max min_by max_by first last first_value last_value "
-        "any_value bool_and bool_or every any some collect_list collect_set array_agg mode grouping grouping_id "
+        "and or not ! isnull isnotnull count count_if min_by max_by first last first_value last_value "
+        "any_value bool_and bool_or every any some collect_list array_agg grouping grouping_id "
         "row_number rank dense_rank percent_rank cume_dist ntile nth_value & | ^ "
         "struct named_struct explode explode_outer posexplode posexplode_outer inline size cardinality array_size "
         "element_at try_element_at array_distinct array_compact sort_array array_sort array_max array_min "
-        "flatten filter transform exists forall map_keys map_values map_entries sequence reverse typeof hex unhex "
+        "flatten filter transform exists forall map_keys map_values map_entries sequence typeof hex unhex "
         "current_date current_timestamp now current_timezone rand random randn uuid monotonically_increasing_id "
         "raise_error pi e unix_micros unix_date array_position array_remove"
     ),
     "T": (
         "upper ucase lower lcase trim ltrim rtrim btrim replace translate instr contains startswith endswith like "
-        "ilike ascii levenshtein soundex url_decode str_to_map to_number unbase64"
+        "ilike ascii levenshtein soundex url_decode str_to_map unbase64"
     ),
     "B": "length len char_length character_length octet_length md5 sha1 sha crc32",
     "N": "abs positive stddev stddev_samp std variance var_samp corr",
-    "F": "sqrt exp ln log2 log10 sin cos tan asin acos atan radians degrees",
+    "F": "exp ln log2 log10 sin cos tan atan radians degrees",
     "I": "make_date",
     "TI": "repeat",
     "BI": "sha2",
@@ -52,6 +52,8 @@ _CAST_FUNCTIONS: dict[str, T.DataType] = {
     "float": T.FloatType(), "double": T.DoubleType(), "decimal": T.DecimalType(), "boolean": T.BooleanType(),
     "string": T.StringType(), "date": T.DateType(), "timestamp": T.TimestampType(),
 }  # fmt: skip
+# Over a moving window frame, Sail subtracts each value that leaves the frame, where Spark adds up the frame again.
+_RUNNING_TOTALS = "sum avg mean stddev stddev_samp std stddev_pop variance var_samp var_pop corr".split()
 # What to suggest when one of these functions is refused.
 _INSTEAD = {
     "approx_count_distinct": "Use count(DISTINCT …)",
@@ -65,6 +67,9 @@ _INSTEAD = {
 
 def correction(call: Call) -> Correction:
     """The correction for a call, which may change nothing. Raises `Differs` if the call is refused."""
+    is_moving_total = call.has_moving_frame and call.name in _RUNNING_TOTALS
+    if is_moving_total and not all(isinstance(each.kind, T.IntegralType | T.DecimalType) for each in call.operands):
+        raise Differs(f"{call.name}() of a DOUBLE or a FLOAT over a moving window frame", "Cast it to DECIMAL")
     if call.name in _CORRECTIONS:
         try:
             return _CORRECTIONS[call.name](call)
@@ -92,10 +97,50 @@ def _of_one_type(call: Call) -> Correction:
 
 def _greatest_or_least(call: Call) -> Correction:
     """greatest() and least(). Of 0.0 and -0.0, which are equal, Spark gives the one that comes first."""
+    _require_not_nested(call)
     if not isinstance(casts.common_type([each.kind for each in call.operands], call.name.upper()), casts.FLOATS):
         return Correction(cast_to_common_type(call))
     first_zero = " ".join(f"WHEN {slot(n)} = 0D THEN {slot(n)}" for n in range(len(call.operands)))
     return Correction(cast_to_common_type(call), f"CASE WHEN {CALL} = 0D THEN CASE {first_zero} END ELSE {CALL} END")
+
+
+def _min_or_max(call: Call) -> Correction:
+    """min() and max(). Sail does not treat NaN as the greatest value, so one fails the query."""
+    _require_not_nested(call)
+    if isinstance(call.operands[0].kind, casts.FLOATS):
+        return Correction({0: fail_if(f"isnan({OPERAND})", f"{call.name}() of NaN", OPERAND)})
+    return Correction()
+
+
+def _require_not_nested(call: Call) -> None:
+    """Refuse to order arrays or structs: a NULL inside one comes first in Spark, and last on Sail."""
+    if any(isinstance(operand.kind, T.ArrayType | T.StructType) for operand in call.operands):
+        raise Differs(f"{call.name}() of an array or a struct", "Use min_by(), max_by() or row_number()")
+
+
+def _of_distinct_values(call: Call) -> Correction:
+    """collect_set() and mode(), in which Spark counts -0.0 as 0.0."""
+    return Correction({0: _without_negative_zero(OPERAND)} if isinstance(call.operands[0].kind, casts.FLOATS) else {})
+
+
+def _without_negative_zero(number: str) -> str:
+    """SQL: a DOUBLE or a FLOAT, with 0.0 for -0.0. Adding zero does that."""
+    return f"({number} + CAST(0 AS FLOAT))"
+
+
+def _reverse(call: Call) -> Correction:
+    if isinstance(call.operands[0].kind, T.NullType):
+        raise Differs("reverse() of a NULL that has no type", "Cast the NULL")
+    return Correction()
+
+
+def _between(call: Call) -> Correction:
+    """BETWEEN. Spark makes two comparisons, and may read a text as a date for one and as a timestamp for the other."""
+    kinds = [operand.kind for operand in call.operands]
+    time_types = {type(kind) for kind in kinds if isinstance(kind, casts.TIMES)}
+    if len(time_types) > 1 and any(isinstance(kind, casts.TEXTS) for kind in kinds):
+        raise Differs("BETWEEN with text and two types of time", "Cast them to one type")
+    return _comparison(call)
 
 
 def _comparison(call: Call) -> Correction:
@@ -105,10 +150,12 @@ def _comparison(call: Call) -> Correction:
 
 
 def _in_list(call: Call) -> Correction:
-    """IN. Sail looks a value up in a long list by its bits, and would miss -0.0. Adding zero turns -0.0 into 0.0."""
+    """IN. Sail looks a value up in a long list by its bits, and would miss -0.0."""
     operands = dict(_comparison(call).operands)
-    if isinstance(call.operands[0].kind, casts.FLOATS):
-        operands[0] = f"({operands.get(0, OPERAND)} + CAST(0 AS FLOAT))"
+    # A list of one is a plain comparison, and may be a subquery.
+    for position, operand in enumerate(call.operands if len(call.operands) > 2 else call.operands[:1]):
+        if isinstance(operand.kind, casts.FLOATS):
+            operands[position] = _without_negative_zero(operands.get(position, OPERAND))
     return Correction(operands)
 
 
@@ -143,6 +190,11 @@ def _nullif(call: Call) -> Correction:
 def _map(call: Call) -> Correction:
     """map(), whose keys are cast to one type and whose values to another."""
     count = len(call.operands)
+    if any(isinstance(key.kind, casts.FLOATS) for key in call.operands[::2]):
+        raise Differs("map() with keys of DOUBLE or FLOAT", "Cast them to DECIMAL")
+    values = [operand.kind for operand in call.operands[1::2]]
+    if any(isinstance(kind, casts.TEXTS) for kind in values) and any(isinstance(kind, casts.TIMES) for kind in values):
+        raise Differs("map() with both text and times as values", "Cast them to one type")
     return Correction(cast_to_common_type(call, range(0, count, 2)) | cast_to_common_type(call, range(1, count, 2)))
 
 
@@ -185,13 +237,18 @@ _CORRECTIONS = {
     **_named("negative", arithmetic.negative),
     **_named("~", arithmetic.complement),
     **_named("pow power", arithmetic.power),
+    **_named("sqrt asin acos", arithmetic.with_a_domain),
     **_named("log", arithmetic.logarithm),
     **_named("atan2", arithmetic.atan2),
     **_named("isnan", arithmetic.is_nan),
     **_named("stddev_pop var_pop percentile median", arithmetic.of_finite_numbers),
     **_named("sign signum", arithmetic.sign),
     **_named("floor ceil ceiling", arithmetic.floor_or_ceiling),
-    **_named("= == != < <= > >= <=> between equal_null", _comparison),
+    **_named("= == != < <= > >= <=> equal_null", _comparison),
+    **_named("between", _between),
+    **_named("min max", _min_or_max),
+    **_named("collect_set mode", _of_distinct_values),
+    **_named("reverse", _reverse),
     **_named("in", _in_list),
     **_named("coalesce array", _of_one_type),
     **_named("greatest least", _greatest_or_least),

@@ -7,6 +7,7 @@ be translated is refused. If the translation differs only on certain texts, such
 import re
 
 from medallion_quality.sail.calls import CALL, Call, Correction, Differs, fail_if, slot
+from medallion_quality.sail.operands import cast_to_signature
 from medallion_quality.spelling import literal
 
 _LINE_ENDS = r"\n\r\x{85}\x{2028}\x{2029}"
@@ -24,7 +25,9 @@ def correction(call: Call) -> Correction:
         raise Differs(f"{call.name}() with a pattern that is not a literal")
     only_tests = call.name in ("rlike", "regexp", "regexp_like")
     translated, risky_texts = _translated(pattern, only_tests)
-    operands = {1: literal(translated)} if translated != pattern else {}
+    operands = cast_to_signature(call, "TA")
+    if translated != pattern:
+        operands[1] = literal(translated)
     empty_match_matters = call.name in ("split", "regexp_count", "regexp_extract_all")
     if call.name == "regexp_replace":
         written = call.operands[2].constant

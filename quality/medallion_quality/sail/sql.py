@@ -118,7 +118,8 @@ class _Editor:
         """Look up the correction for the call `name` with these operands, and record its edits."""
         target = (syntax.simple_type(node.to) or self._type(node)) if isinstance(node, exp.Cast) else None
         described = [Operand(functools.partial(self._type, each), syntax.constant(each)) for each in operands]
-        found = correction(Call(name, described, self._zone, target, _chain_length(operands[0]) if operands else 0))
+        chained = _chain_length(operands[0]) if operands else 0
+        found = correction(Call(name, described, self._zone, target, chained, _has_moving_frame(node)))
         for position, template in found.operands.items():
             self._wrap(operands[position], template)
         if found.replacement != CALL:
@@ -260,6 +261,17 @@ def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
     while node.parent:
         node = node.parent
         yield node
+
+
+def _has_moving_frame(node: exp.Expr) -> bool:
+    """Whether the call is over a window frame that does not start at its partition's first row."""
+    if not isinstance(node, exp.Window):
+        return False
+    # The frame may be in a named window, as in `OVER w … WINDOW w AS (ROWS 6 PRECEDING)`. Any of those may be meant.
+    select = node.parent_select
+    named = select.args.get("windows") or [] if select and node.args.get("alias") else []
+    frames = [window.args["spec"] for window in (node, *named) if window.args.get("spec")]
+    return any(frame.args.get("start") != "UNBOUNDED" for frame in frames)
 
 
 def _chain_length(node: exp.Expr) -> int:

@@ -124,7 +124,12 @@ def truncated_date(call: Call) -> Correction:
 
 def truncated_timestamp(call: Call) -> Correction:
     """date_trunc(). The start of a year, quarter or week may be in months for which Sail lacks the zone's offset."""
-    keeps_season = str(call.operands[0].constant).lower() in ("month", "day", "hour", "minute", "second")
+    unit = str(call.operands[0].constant).lower()
+    if unit == "minute" and not zones.is_fixed(call.zone):
+        # Before standard time, a zone's offset had seconds. Sail cuts the time off at a whole minute of UTC.
+        what = "date_trunc() to minutes of a time whose zone then had an offset with seconds"
+        return Correction(cast_to_signature(call, "TS"), fail_if(f"second({CALL}) != 0", what))
+    keeps_season = unit in ("month", "day", "hour", "minute", "second")
     return Correction(cast_to_signature(call, "TS"), CALL if keeps_season else zones.with_known_offset(CALL, call.zone))
 
 
@@ -210,6 +215,8 @@ def _parsed_type(name: str) -> T.DataType:
 
 def _unix_timestamp(call: Call) -> Correction:
     source = call.operands[0].kind
+    if isinstance(source, T.TimestampNTZType) and call.zone != "UTC":
+        raise Differs(f"{call.name}() of a TIMESTAMP_NTZ, in {call.zone}", "Cast it to TIMESTAMP")
     if isinstance(source, casts.TIMES):
         instant = casts.cast(slot(0), source, T.TimestampType(), zone=call.zone)
     else:

@@ -198,6 +198,17 @@ def test_flows_of_a_decimal_and_a_double_give_a_double(row):
     assert shown(union([row.select("m"), row.select(F.col("d").alias("m"))])) == "double 1.005, 2.55"
 
 
+def test_a_running_total_of_doubles_is_allowed_in_a_transform_and_a_moving_one_is_not(row):
+    def total(start):
+        frame = Window.partitionBy("i").orderBy("i").rowsBetween(start, 0)
+        return shown(transformed(row, lambda rows: rows.select(F.sum("d").over(frame))))
+
+    assert total(Window.unboundedPreceding) == "double 1.005"
+    if ENGINE == "sail":
+        with pytest.raises(DefinitionError, match="a moving window frame"):
+            total(-1)
+
+
 def test_a_corrected_column_keeps_its_name(row):
     query = "SELECT CAST(t AS DOUBLE), round(d, 2) FROM one_row"
     assert queried(row, query).columns == row.sparkSession.sql(query).columns
@@ -228,6 +239,9 @@ def test_an_overflow_fails(row, query):
         ("SELECT * FROM (SELECT 1) UNION SELECT 9.99D", "double 1.0, 9.99", "Cast them to one type"),
         ("get_json_object('{\"n\": 1.50}', '$.n')", "string 1.5", "get_json_object"),
         ("try_cast('0x1p3' AS DOUBLE)", "double 8.0", "hexadecimal"),
+        ("sum(d) OVER (ORDER BY i ROWS 1 PRECEDING)", "double 1.005", "a moving window frame"),
+        ("SELECT sum(d) OVER w FROM one_row WINDOW w AS (ORDER BY i ROWS 1 PRECEDING)", "double 1.005", "a moving"),
+        ("max(CAST('NaN' AS DOUBLE) + d)", "double NaN", r"max\(\) of NaN"),
     ],
 )
 def test_what_cannot_be_corrected_is_refused_by_name(row, query, expected, named):

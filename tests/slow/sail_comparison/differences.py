@@ -3,10 +3,16 @@
 import math
 import re
 
+import numpy as np
+
 # As between two JVMs, the last digits of these can differ.
 _APPROXIMATE = re.compile(
     r"\b(exp|ln|log\d*|pow(er)?|a?(sin|cos|tan)2?|sum|avg|mean|std\w*|var\w*|corr|randn|percentile|median)\("
 )
+# 0.0 and -0.0 are equal, so either may come first in an order.
+_ORDERS = re.compile(r"\b(min|max|array_min|array_max|sort_array|array_sort)\((f32|f64|doubles)")
+# Java 17 prints some numbers with one digit more than later versions do, and the text then has any last digit too.
+_PRINTS_DIGITS = re.compile(r"CAST\(\((exp|ln|log\d*|pow(er)?|a?(sin|cos|tan)2?|float)\(.* AS STRING\)")
 
 
 def difference(sql, spark, sail):
@@ -16,9 +22,21 @@ def difference(sql, spark, sail):
     for row, value in sail.values.items():
         if row in spark.failed:
             return row, "an error", value
-        if not same(spark.values[row], value, approximately=bool(_APPROXIMATE.search(sql))):
+        expected, found = _comparable(sql, spark.values[row]), _comparable(sql, value)
+        if not same(expected, found, approximately=bool(_APPROXIMATE.search(sql))):
             return row, spark.values[row], value
     return None if _stored(sail.kind) == _stored(spark.kind) else (None, spark.kind, sail.kind)
+
+
+def _comparable(sql, value):
+    """The value without what may differ between two runs of Spark."""
+    if isinstance(value, list):
+        return [_comparable(sql, each) for each in value]
+    if isinstance(value, float) and _ORDERS.search(sql):
+        return value + 0.0
+    if isinstance(value, bytes) and (function := _PRINTS_DIGITS.fullmatch(sql)):
+        return float(np.float32(value) if function[1] == "float" else value)
+    return value
 
 
 def _stored(kind):
