@@ -26,6 +26,4 @@ class AppendWriter:
         return []
 
     def write(self, rows: ValidRows) -> Written:
-        retracted = rows.removal.rows
-        write = retracted.added_to(rows.append) if retracted else rows.append
-        return Written(write, rows_written=sum(file.rows for file in rows.append.files))
+        return rows.stored_as_staged()

@@ -15,7 +15,11 @@ from medallion_assets.update.writers.writer import ValidRows, Written
 
 @dataclass(frozen=True)
 class ReplaceWriter:
-    """Puts the valid rows in the place of the stored ones: of all, or of the groups or partitions that were read."""
+    """Replaces stored rows with the valid rows.
+
+    A full recompute replaces every row. An update of changed groups, or a backfill, replaces only the rows of its own
+    groups or partitions, such as one day of a table of daily totals.
+    """
 
     node: Node
 
@@ -32,9 +36,7 @@ class ReplaceWriter:
         return [validated.columns[name] for name in self.staged_partitions(validated)]
 
     def write(self, rows: ValidRows) -> Written:
-        # When all rows are recomputed, nothing is removed file by file: `rows.append` then replaces the table.
-        replaced = rows.removal.rows
-        write = replaced.added_to(rows.append) if replaced else rows.append
         groups = Groups(rows.groupings, input_columns(rows.plan))
         groups = replace(groups, rejected=values_in(rows.validation.table.rejected, groups.keys))
-        return Written(write, rows_written=sum(file.rows for file in rows.append.files), groups=groups)
+        # When all rows are recomputed, nothing is removed file by file: `rows.append` then replaces the table.
+        return replace(rows.stored_as_staged(), groups=groups)

@@ -45,6 +45,12 @@ class ValidRows:
     # The write that would add the staged files to the table as they are.
     append: Write
 
+    def stored_as_staged(self) -> "Written":
+        """The write that makes the staged files the table's own, and deletes the rows that the update takes out."""
+        delete = self.removal.rows
+        write = delete.added_to(self.append) if delete else self.append
+        return Written(write, rows_written=sum(file.rows for file in self.append.files))
+
 
 @dataclass(frozen=True)
 class Written:
