@@ -40,7 +40,7 @@ def matching_records(
     A record matches if its text does, either as the file had it or without the file's escapes.
     """
     if not re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
-        _require_none_in_doubt(records.filter(F.col(RELEASED_AT).isNull()), where)
+        _require_none_may_match(records.filter(F.col(RELEASED_AT).isNull()), where)
         return set()
     place = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
     blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
@@ -49,7 +49,7 @@ def matching_records(
     return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
 
 
-def _require_none_in_doubt(records: DataFrame, where: str) -> None:
+def _require_none_may_match(records: DataFrame, where: str) -> None:
     """Raise `Refused` unless it is plain that no record would meet the condition if it had columns."""
     values = values_looked_for(where)
     if values is None:
@@ -60,8 +60,9 @@ def _require_none_in_doubt(records: DataFrame, where: str) -> None:
         problem = f"a value of the condition is also in malformed records ({count:,}), which have no columns to test"
     if count:
         raise Refused(
-            f"is left as it was: {problem}. To erase those too, add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
-            f"To keep them, add AND {RAW_TEXT} IS NULL."
+            f"is left as it was: {problem}. To erase the malformed records that have a value, such as a name, "
+            f"add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
+            f"To keep all malformed records, add AND {RAW_TEXT} IS NULL."
         )
 
 
@@ -74,7 +75,10 @@ def _count_with_any(records: DataFrame, values: Sequence[str]) -> int:
 
 
 def _in_both_spellings(update: Update, engine: Engine, records: DataFrame) -> DataFrame:
-    """The records, and a copy without escapes of each record that has any."""
+    """The malformed records, plus a decoded copy of each record whose text has escapes.
+
+    For example, a record with `""Bo""` in its text is returned twice: as it is, and with `"Bo"`.
+    """
     texts = sorted(set(_texts(records.filter(F.col(RAW_TEXT).contains("\\") | F.col(RAW_TEXT).contains('""')))))
     if not texts:
         return records

@@ -176,7 +176,11 @@ def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
 
 
 def _failed_if_rows_remain(run: Run, node: Node, outcome: Outcome) -> Outcome:
-    """Waiting, as for an input that has no files yet, is usually no failure. In an erasure it leaves the rows there."""
+    """Turn a skipped refresh into a failure if the table still has rows that were erased upstream.
+
+    For example, gold is skipped while one of its inputs has no files yet. An ordinary run succeeds all the same. An
+    erasure must not, because gold still publishes the erased rows.
+    """
     if outcome.status == "skipped" and has_withdrawn_rows(run.lake, node):
         message = f"{node.name} still has the erased rows, because it is {outcome.message}."
         return replace(outcome, status="failed", message=message)
