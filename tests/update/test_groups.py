@@ -4,11 +4,13 @@ import datetime as dt
 import json
 import re
 
+import pandera.pyspark as pandera
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 from pyspark.sql import Window
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 import medallion_assets as ma
 from harness import failed, result, silver, spark_only
@@ -177,6 +179,37 @@ def test_a_key_that_the_contract_leaves_out_is_in_no_file(yard, sales):
     yard.land("raw/more.csv", "id,at,shop,amount\n2,2026-01-02T12:00:00Z,planted-secret,1")
     yard.update(gold(sales, lambda rows: rows.groupBy("shop").count(), schema="count BIGINT"))
     assert files_with("planted-secret", yard.lake / "silver")
+    assert not files_with("planted-secret", yard.lake / "gold")
+
+
+def shop_column(kind, **options):
+    shop = pandera.Column(kind, nullable=True, metadata=ma.column(**options))
+    return pandera.DataFrameSchema({"shop": shop, "count": pandera.Column(T.LongType())})
+
+
+@pytest.mark.on_spark_deep
+@pytest.mark.parametrize(
+    ("shop", "hidden", "contract"),
+    [
+        ("shop", "planted-secret", shop_column(T.IntegerType(), on_violation="warn")),
+        ("'2026-01-15 07:43:11'", "07:43:11", shop_column(T.DateType(), formats="yyyy-MM-dd HH:mm:ss")),
+        ("CAST(1.23457 AS DECIMAL(9, 5))", "1.23457", shop_column(T.DecimalType(9, 1))),
+    ],
+    ids=["unconverted", "time of day", "rounded"],
+)
+def test_what_the_contract_hides_of_a_key_is_in_no_file(yard, shop, hidden, contract):
+    yard.land("raw/a.csv", "shop\nplanted-secret")
+    source = silver(yard.bronze(), transform=lambda rows: rows.selectExpr(f"{shop} AS shop"))
+    yard.update(gold(source, lambda rows: rows.groupBy("shop").count(), schema=contract))
+    assert yard.rows("gold.totals", "count") == [1]
+    assert not files_with(hidden, yard.lake / "gold/totals", "*.parquet")
+
+
+def test_a_source_that_the_contract_passes_over_is_in_no_file(yard):
+    yard.land("raw/a.csv", "alias,name\nkari,planted-secret")
+    contract = shop_column(T.StringType(), source=["alias", "name"])
+    yard.update(gold(yard.bronze(), lambda rows: rows.groupBy("alias", "name").count(), schema=contract))
+    assert yard.rows("gold.totals", "shop") == ["kari"]
     assert not files_with("planted-secret", yard.lake / "gold")
 
 

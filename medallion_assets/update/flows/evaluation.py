@@ -33,6 +33,7 @@ from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_quality import sail
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.local_time_rules import is_about_local_times
+from medallion_quality.contracts.lossless import lossless_columns
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import conditions
 from medallion_quality.spelling import identifier, visible
@@ -183,13 +184,14 @@ class _Evaluation:
     def _with_keys(self, frame: DataFrame) -> DataFrame:
         """Note a recomputed table's grouping keys, and return its rows with each key as a hidden column.
 
-        A column that the contract leaves out cannot be a key, because its values would then be stored after all.
+        A hidden column has the key as the query returned it. So a column that the contract leaves out, rounds or may
+        store as NULL cannot be a key: the table's files would have values that the table does not publish.
         """
         names, contract = self._node.inputs, self._node.table.contract
         stored: Collection[str] = frame.columns
         if contract:
             contract = with_matching_columns(contract, visible(frame.columns))
-            stored = contract.sources(frame.columns, self._inputs.resolver)
+            stored = lossless_columns(contract, frame.schema, self._inputs.resolver)
         self.groupings = groupings_of(
             frame, [(n, names[n], columns) for n, columns in self._input_columns.items()], stored
         )

@@ -129,11 +129,6 @@ class Contract:
         timestamps = [column for column in (*self.columns, *self.patterns) if has_timestamp(column.kind)]
         return local_time_rules.rules_for([column.options for column in timestamps], timezone)
 
-    def sources(self, columns: Sequence[str], resolver: Resolver) -> set[str]:
-        """The input `columns` that the contract reads."""
-        wanted = [name for column in self.columns for name in column.options.source or (column.name,)]
-        return {found for name in wanted if (found := resolver.find_source(name, columns))}
-
     def apply(
         self,
         frame: DataFrame,
