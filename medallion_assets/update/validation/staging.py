@@ -55,7 +55,7 @@ def stage_validated(
     """Write the rows with their rule results. This is where the engine runs the query and the rules.
 
     A kept row also has the `carry` columns. Only a rejected row has its source row: the files of kept rows become the
-    table's own, and must hold no raw value.
+    table's own, and must hold no raw value. `unconverted_texts.py` clears the one column in which they may have any.
     """
     rule_results = validated.rule_results
     is_rejected, present = F.expr(rule_results.rejected), set(validated.present)

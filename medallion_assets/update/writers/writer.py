@@ -1,7 +1,7 @@
 """What a writer is given, what it returns, and the four methods that it has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from pyspark.sql import types as T
@@ -11,6 +11,7 @@ from medallion_assets.catalog.layout.state_fields import Groups, KnownSnapshot, 
 from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.planning.plan import Plan
+from medallion_assets.update.validation.unconverted_texts import publishable_files
 from medallion_assets.update.validation.validated_rows import ValidatedFrame, Validation
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.protocol.files import StagedFile
@@ -47,8 +48,9 @@ class ValidRows:
 
     def stored_as_staged(self) -> "Written":
         """The write that makes the staged files the table's own, and deletes the rows that the update takes out."""
+        append = replace(self.append, files=publishable_files(self.update, self.validation.table))
         delete = self.removal.rows
-        write = delete.added_to(self.append) if delete else self.append
+        write = delete.added_to(append) if delete else append
         return Written(write, rows_written=sum(file.rows for file in self.append.files))
 
 
