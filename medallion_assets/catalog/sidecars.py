@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from medallion_assets.catalog.layout.sidecar_fields import (
+    ClearedTable,
     CodeVersions,
     Counts,
     Failure,
@@ -61,3 +62,4 @@ FILE_HASHES = Sidecar("sightings", FileHashCache)
 QUARANTINE_COUNTS = Sidecar("counts", Counts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
 CODE_VERSIONS = Sidecar("code_versions", CodeVersions)
+HIDDEN_VALUES_CLEARED = Sidecar("hidden_values_cleared", ClearedTable)

@@ -46,6 +46,13 @@ class FinishedRetractions:
 
 
 @dataclass(frozen=True)
+class ClearedTable:
+    """The Delta id of a table whose data files are known to hide no values, so that maintenance need not open them."""
+
+    table_id: str
+
+
+@dataclass(frozen=True)
 class Counts:
     """How many rows in these `files` of a quarantine are held, released and dismissed.
 

@@ -156,6 +156,8 @@ class Groups:
     # For each grouping key, by `Key.hidden_column`: the values that the table's rejected rows have.
     # A key with too many is left out.
     rejected: dict[str, list[str | None]] = field(default_factory=dict)
+    # Whether the keys are known to say no more than the published columns do. See `lossless_columns`.
+    has_lossless_keys: bool = False
 
     @property
     def keys(self) -> list[Key]:

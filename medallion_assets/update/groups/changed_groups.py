@@ -58,7 +58,7 @@ def find_changed_groups(
     assert table
     key_columns = [key.hidden_column for key in plan.state.progress.groups.keys]
     if not all(file.has(key_columns) for file in CopyOnWriteDelete(table).remaining_files):
-        return FullRecompute("another tool has rewritten its files")
+        return FullRecompute("its files were rewritten without the keys of its groups")
     masks = find_matching_rows(table, [key.hidden_column for key in touched.values], touched.mask)
     if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
         return FullRecompute("most of its rows are in groups that have changed")

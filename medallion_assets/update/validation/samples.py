@@ -77,7 +77,7 @@ def _unconverted_texts(
     """By each column's position: how many values did not convert, and their different texts in the order found."""
     failures: Counter[int] = Counter()
     distinct_texts: list[dict[str, None]] = [{} for _ in range(column_count)]
-    for file in files:
+    for file in (file for file in files if file.has([UNCONVERTED])):
         for batch in file.batches([UNCONVERTED]):
             # Each row that failed has an array, with the text at the position of each column that did not convert.
             arrays = batch.column(0).drop_null()

@@ -47,6 +47,15 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> in
     finally:
         with contextlib.suppress(OSError):  # A later maintenance removes what is left.
             staging.delete()
+    removed = [file for group in groups for file in group]
+    commit_same_rows(lake, table, added, removed)
+    return len(removed)
+
+
+def commit_same_rows(
+    lake: Lake, table: TableVersion, added: Sequence[dict[str, Any]], removed: Sequence[DataFile]
+) -> None:
+    """Replace files by others that have the same rows. Raises `Conflict` if the table has a later version."""
 
     def unchanged(now: TableVersion | None) -> bool:
         if now is None or (now.id, now.version) != (table.id, table.version):
@@ -54,9 +63,9 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> in
         return True
 
     sync_files(table.location / action["path"] for action in added)
-    removed = [file.path for group in groups for file in group]
-    apply(lake, table.name, Commit(table.schema.jsonValue(), added, removed), None, unchanged)
-    return len(removed)
+    actions = [action | {"data_change": False} for action in added]
+    commit = Commit(table.schema.jsonValue(), actions, [file.path for file in removed])
+    apply(lake, table.name, commit, None, unchanged)
 
 
 def _groups(table: TableVersion) -> list[list[DataFile]]:
@@ -109,7 +118,7 @@ def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, ke
     merged = rewrite(location, schema, _row_groups(table, files, schema))
     action = merged.add_action(location.name, files[0].partition, listed.names)
     location.move(table.location / location.name)
-    return action | {"data_change": False}
+    return action
 
 
 def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> Iterator[Any]:
