@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_quality.spelling import INTERNAL, identifier
-from medallion_resources.delta.protocol.row_ids import BATCH, PLACE_BITS, ROW, SOURCE_ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, PLACE_BITS, ROW, SOURCE_ROW
 from medallion_resources.sources.column_names import FILE_PATH, INGESTED_AT
 
 TRACE = f"{INTERNAL}trace"
@@ -63,9 +63,9 @@ def traced_anew(frame: DataFrame) -> DataFrame:
     return traced(frame, names, None, earlier["position"], earlier["landed"], earlier["file"], bronze_row)
 
 
-def traced_bronze(table: str, rows: DataFrame, names: list[str]) -> DataFrame:
-    """Return stored rows of the bronze `table` with a trace. A row's position in the table is also its id."""
+def traced_bronze(table_number: int, rows: DataFrame, names: list[str]) -> DataFrame:
+    """Return stored rows of the bronze table with this number, with a trace. A row's position there is also its id."""
     position = F.expr(BRONZE_POSITION)
     landed = F.unix_micros(F.col(INGESTED_AT))
-    bronze_row = [F.lit(table_number(table)), position]
+    bronze_row = [F.lit(table_number), position]
     return traced(rows, names, position, position, landed, F.col(FILE_PATH), bronze_row)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from medallion_assets.catalog.layout.state_fields import (
     State,
 )
-from medallion_assets.catalog.migrations import state_format_1
+from medallion_assets.catalog.migrations import row_ids_format_2, state_format_1
 from medallion_assets.model.node import Node
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.table_version import TableVersion
@@ -29,8 +29,13 @@ def state_of(table: TableVersion | None) -> State:
         content = table.manifest.content_if_known(FORMAT, table.name)
         if table.manifest.format == 1:
             content = state_format_1.migrate(content)
-        _parsed[table] = _ADAPTER.validate_python(content)
+        _parsed[table] = row_ids_format_2.with_table_number(_ADAPTER.validate_python(content), table.name)
     return _parsed[table]
+
+
+def table_number(table: TableVersion | None) -> int:
+    """The number that stands for a bronze table in the rows that were made from its rows. 0 for any other table."""
+    return state_of(table).loads.table_number
 
 
 def own_state(node: Node, table: TableVersion | None) -> State:

@@ -15,7 +15,7 @@ from medallion_assets.catalog.decisions import Decisions, Signature, decision_wr
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import read_quarantine
-from medallion_assets.catalog.state import state_of
+from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.erase_malformed import MOST_ROWS, matching_records
@@ -29,7 +29,7 @@ from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.retries import with_retries
 from medallion_quality.python_values import python_rows
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, row_id, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, row_id
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, ROW_NUMBER
 
@@ -51,7 +51,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
     def operate(update: Update) -> Outcome:
         if update.before is None:
             raise Refused("has loaded nothing yet.")
-        state, number = state_of(update.before), table_number(node.name)
+        state, number = state_of(update.before), table_number(update.before)
         positions = _matching(update, run, node, where)
         # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
         erased_before = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
@@ -105,7 +105,7 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
     stored = update.before
     assert stored
     resolver = resolver_for(state_of(stored).loads.headers)
-    rows = traced_bronze(node.name, stored.read(run.engine), shown(stored.schema).names)
+    rows = traced_bronze(table_number(stored), stored.read(run.engine), shown(stored.schema).names)
     versions = [rows]
     for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):
         if (decisions := Decisions.of(run.lake, reader)).fixes:

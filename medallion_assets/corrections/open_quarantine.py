@@ -27,7 +27,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.migrations.quarantine_format_1 import may_lack_ids, with_missing_ids
 from medallion_assets.catalog.quarantine import read_quarantine, replacing_write
-from medallion_assets.catalog.state import state_of
+from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import selecting
 from medallion_assets.corrections.selecting import CHOSEN_ID, id_frame
 from medallion_assets.model.errors import Refused
@@ -204,7 +204,8 @@ def _migrate_ids(update: Update, run: Run, node: Node) -> None:
     if not (stored and quarantine and may_lack_ids(quarantine)):
         return
     state = state_of(stored)
-    rows = with_missing_ids(run, read_quarantine(run.engine, quarantine), state.progress.quarantine_schemas)
+    numbers = {name: table_number(run.lake.open(name)) for name in run.pipeline.bronze}
+    rows = with_missing_ids(run, read_quarantine(run.engine, quarantine), state.progress.quarantine_schemas, numbers)
     if rows is not None:
         write = replacing_write(update, run.engine, quarantine, rows)
         commit_write(update, run.engine, Write(node.name, stored.schema), state, [write])

@@ -27,7 +27,7 @@ from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.retries import with_retries
 from medallion_quality.errors import nearest
-from medallion_resources.delta.protocol.row_ids import RowIds, table_number
+from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.file_settings import FileSettings
@@ -93,7 +93,7 @@ def _take_out(
         done = f"has the content of {new.file.shown}" if new and named[0] in loads.deliveries else "is withdrawn"
         return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{named[0].shown} {done} already"))
 
-    ids = RowIds(table_number(node.name), [each.batch for each in taken])
+    ids = RowIds(load.table_number, [each.batch for each in taken])
     since = min(each.loaded_at for each in named)
     retraction = Retraction(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
     notes = require_downstream_can_apply(load.run, retraction)
@@ -146,7 +146,7 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
     _require_no_erasure_since(load.state, returning)
 
     replacements = _loaded_in_place_of(loads, returning)
-    table = table_number(node.name)
+    table = load.table_number
     retraction = Retraction(
         node.name,
         update.id,

@@ -87,7 +87,7 @@ def stage_batch(
         taken_out=TakenOut() if from_scratch else before.taken_out,
         newest=batch.newest,
         results=counts.latest([] if from_scratch else before.results, results),
-        loads=batch.loads,
+        loads=replace(batch.loads, table_number=load.table_number),
     )
     write = Write(node.name, bronze_schema(batch.loads.columns), rows, replace=batch.replaces_table)
     quarantine = quarantine_writes(update, node, MALFORMED_SCHEMA, malformed, from_scratch, quarantine_delete)
@@ -99,7 +99,8 @@ def _stage_offset(load: Load, found: NothingNew) -> Change:
     stored = load.update.before
     if found.loads is None or stored is None:
         return Change(found.report)
-    return Change(found.report, Write(load.node.name, stored.schema), replace(load.state, loads=found.loads))
+    loads = replace(found.loads, table_number=load.table_number)
+    return Change(found.report, Write(load.node.name, stored.schema), replace(load.state, loads=loads))
 
 
 def _well_formed(node: Node, rows_read: int, rows_quarantined: int, malformed: Sequence[StagedFile]) -> CheckResult:

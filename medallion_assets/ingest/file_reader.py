@@ -22,7 +22,6 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile, Outcome
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import table_number
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import column_names
@@ -173,7 +172,7 @@ class FileReader(SourceReader):
             columns=frozenset(kept.columns if kept.deliveries else self.settings.declared_columns),
             folder=load.update.scratch(),
             labels=malformed_labels(load.run.id),
-            table=table_number(load.node.name),
+            table=load.table_number,
         )
         return stage_files(task, load.run.engine, start_engine=load.request.derives_next)
 

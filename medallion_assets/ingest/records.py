@@ -18,7 +18,7 @@ from medallion_assets.ingest.reloads import PROVENANCE_TYPES, stage_rows
 from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample
 from medallion_assets.model.outcome import Outcome
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id
 from medallion_resources.sources import column_names
 from medallion_resources.sources.column_names import (
     FILE_MODIFIED_AT,
@@ -117,5 +117,5 @@ def _stage_malformed(load: Load, records: Sequence[Mapping[str, Any]]) -> list[S
     table = pa.Table.from_pylist(records, pa.schema(types))
     for name, value in malformed_labels(load.run.id).items():
         table = table.append_column(name, pa.repeat(value, len(records)))
-    ids = [row_id(table_number(load.node.name), record[BATCH], record[ROW_NUMBER]) for record in records]
+    ids = [row_id(load.table_number, record[BATCH], record[ROW_NUMBER]) for record in records]
     return load.update.stage_arrow(table.append_column(ROW_ID, pa.array(ids)))

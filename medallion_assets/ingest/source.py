@@ -43,6 +43,11 @@ class Load:
         """The offset to read from. It is None for the first load, and for a full refresh."""
         return None if self.is_full_refresh else self.state.loads.offset
 
+    @property
+    def table_number(self) -> int:
+        """The number that the table has, or that it gets with its first load."""
+        return self.state.loads.table_number or self.update.id
+
     def timestamp(self) -> int:
         """Return the `ingested_at` for new rows, in microseconds: now, and in any case after the last load."""
         return max(time.time_ns() // 1000, (self.state.newest or 0) + 1)

@@ -67,6 +67,9 @@ class Loads:
     `deliveries`, each of which is one file as it was loaded. Any other source records its position in `offset`.
     """
 
+    # Stands for the table in the hidden columns of the tables downstream. It is the id of the update that created the
+    # table, so it stays when the table is renamed, and a table that is dropped and made again gets another.
+    table_number: int = 0
     deliveries: list[Delivery] = field(default_factory=list)
     withdrawn: list[Delivery] = field(default_factory=list)
     # For each withdrawn delivery that was replaced: its batch number, and the numbers of its replacements.

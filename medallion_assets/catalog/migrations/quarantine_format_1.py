@@ -3,7 +3,7 @@
 Reading needs no rewrite: the missing columns are NULL. The ids are stored when someone first decides about a held row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -21,10 +21,11 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     owner_of,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
+from medallion_assets.catalog.migrations.row_ids_format_2 import number_from_name
 from medallion_assets.model.run import Run
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW_ID, SOURCE_ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW_ID, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.frames import union
 from medallion_resources.sources.column_names import ROW_NUMBER
@@ -39,7 +40,7 @@ def missing_fields(quarantine: TableVersion) -> list[T.StructField]:
 
 def with_malformed_ids(rows: DataFrame, quarantine: TableVersion) -> DataFrame:
     """The rows of a bronze table's quarantine, each with an id. A malformed record has all that its id is made of."""
-    table = F.lit(table_number(owner_of(quarantine.name)))
+    table = F.lit(number_from_name(owner_of(quarantine.name)))
     made = F.concat_ws("-", *[part.cast("string") for part in (table, F.col(BATCH), F.col(ROW_NUMBER))])
     return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
 
@@ -51,20 +52,26 @@ def may_lack_ids(quarantine: TableVersion) -> bool:
     return any(StagedFile.at(quarantine.locate(file)).nulls(ROW_ID) for file in quarantine.files)
 
 
-def with_missing_ids(run: Run, rows: DataFrame, schemas: Sequence[QuarantineSchema]) -> DataFrame | None:
-    """All rows of a quarantine, with an id for each held row. None if every held row has one already."""
+def with_missing_ids(
+    run: Run, rows: DataFrame, schemas: Sequence[QuarantineSchema], table_numbers: Mapping[str, int]
+) -> DataFrame | None:
+    """All rows of a quarantine, with an id for each held row. None if every held row has one already.
+
+    `table_numbers` has the number of each bronze table, by its name.
+    """
     is_held = F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
     lacks_id = F.col(ROW_ID).isNull() & is_held & F.col(SCHEMA_NUMBER).isNotNull()
     numbers = [number for (number,) in rows.filter(lacks_id).select(SCHEMA_NUMBER).distinct().collect()]
     if not numbers:
         return None
     parts = [
-        _with_ids(run, rows.filter(lacks_id & (F.col(SCHEMA_NUMBER) == number)), schemas[number]) for number in numbers
+        _with_ids(run, rows.filter(lacks_id & (F.col(SCHEMA_NUMBER) == number)), schemas[number], table_numbers)
+        for number in numbers
     ]
     return union([rows.filter(~lacks_id), *parts])
 
 
-def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema) -> DataFrame:
+def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema, table_numbers: Mapping[str, int]) -> DataFrame:
     """The rows of one quarantine schema, with their ids.
 
     A row from bronze is looked up there by its values, and gets the id of that bronze row. If bronze has several equal
@@ -86,7 +93,7 @@ def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema) -> DataFrame:
     rows = rows.withColumn(_CONTENT, derived_row_id(no_bronze_row, held_values))
     rows = rows.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(ENTRY))))
     bronze_values = [(field, F.col(identifier(field.name))) for field in columns]
-    sources = traced_bronze(source, bronze.read(run.engine), columns.names).select(
+    sources = traced_bronze(table_numbers[source], bronze.read(run.engine), columns.names).select(
         derived_row_id(no_bronze_row, bronze_values).alias(_CONTENT),
         *[F.col(TRACE)[part].alias(part) for part in SOURCE_ROW],
     )

@@ -19,7 +19,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change
 from medallion_resources.delta.copy_on_write import delete_rows
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, RowIds, position
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, ROW_NUMBER
@@ -53,7 +53,7 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
     )
     if not rows:
         return Change(outcome)
-    ids = RowIds(table_number(node.name), positions=[position(row[BATCH], row[ROW]) for row in rows.values()])
+    ids = RowIds(state.loads.table_number, positions=[position(row[BATCH], row[ROW]) for row in rows.values()])
     retraction = Retraction(node.name, update.id, update.id // 1000, returned=ids)
     write = Write(node.name, update.before.schema, stage_rows(update, list(rows.values())))
     released = quarantine.marked(rows, RELEASED_AT, fixes[0].decided_at, is_held())

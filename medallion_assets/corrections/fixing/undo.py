@@ -10,6 +10,7 @@ from dataclasses import replace
 from medallion_assets.catalog.decisions import Decision, Signature
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
+from medallion_assets.catalog.state import table_number
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.fixing import fix_malformed
 from medallion_assets.corrections.fixing.committing import (
@@ -39,7 +40,6 @@ from medallion_resources.delta.protocol.row_ids import (
     RowIds,
     parse_row_id,
     position,
-    table_number,
 )
 from medallion_resources.delta.update import Update
 
@@ -145,12 +145,14 @@ def _rows_in_streams(plan: Plan, ids: RowIds) -> dict[tuple[Flow, Read], Increme
     increments = {}
     for flow, read in plan.increments:
         # Bronze has a row's id in its own two columns. A table downstream has it in the `SOURCE_ROW` columns.
-        id_columns = (BATCH, ROW) if table_number(read.name) == ids.table else SOURCE_ROW
+        id_columns = (BATCH, ROW) if table_number(plan.inputs[read.name]) == ids.table else SOURCE_ROW
         increments[flow, read] = rows_named(plan.inputs[read.name], ids, id_columns)
     return increments
 
 
 def _is_still_in_bronze(run: Run, retraction: Retraction) -> bool:
     """Whether bronze still has any of the retraction's rows. It has none if their files have been withdrawn."""
-    tables = [run.lake.open(name) for name in run.pipeline.bronze if table_number(name) == retraction.removed.table]
+    tables = [
+        each for each in map(run.lake.open, run.pipeline.bronze) if table_number(each) == retraction.removed.table
+    ]
     return any(table and rows_named(table, retraction.removed, (BATCH, ROW)).rows for table in tables)

@@ -28,7 +28,7 @@ from medallion_assets.analysis.trace import (
     traced_bronze,
 )
 from medallion_assets.catalog.layout.columns import shown
-from medallion_assets.catalog.state import state_of
+from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
@@ -37,7 +37,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
-from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, SOURCE_ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
@@ -135,7 +135,7 @@ class StoredInputs(Inputs):
             rows = self._read_bronze(table, increment)
             if name in self._with_file_details:
                 rows, names = file_types.with_details(rows, table), [*names, *FILE_DETAILS]
-            return traced_bronze(name, rows, names)
+            return traced_bronze(table_number(table), rows, names)
         carried = [field for field in _CARRIED if field.name not in table.schema.names]
         if not (self.ordered and increment.files):
             rows = _with_given_names(table.read(self.engine, increment.files, carried), table)
@@ -175,7 +175,7 @@ class StoredInputs(Inputs):
     def _read_bronze(self, table: TableVersion, increment: Increment) -> DataFrame:
         """The increment's rows of a bronze table. A compacted file also has rows that were read before: skip those."""
         frame = table.read(self.engine, increment.files)
-        conditions = [ids.condition(str(table_number(table.name)), BRONZE_POSITION) for ids in increment.named]
+        conditions = [ids.condition(str(table_number(table)), BRONZE_POSITION) for ids in increment.named]
         if increment.after_batch is not None:
             conditions.append(f"{BATCH} > {increment.after_batch}")
         if conditions:

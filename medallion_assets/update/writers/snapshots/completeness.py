@@ -23,7 +23,7 @@ from medallion_assets.update.planning.snapshot_inputs import quarantine_of, tabl
 from medallion_assets.update.writers.snapshots.deliveries import UNTRACED, count_by_delivery, delivery_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, SOURCE_ROW, table_number
+from medallion_resources.delta.protocol.row_ids import BATCH, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.files.listing import modified_at
 
@@ -52,9 +52,10 @@ def find_gaps(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Gap]:
     gaps = []
     for name in tables_upstream(lake, plan):
         if quarantine := quarantine_of(lake, name):
-            lookups = schemas_of_lookups(plan.node, state_of(lake.open(name)).progress.quarantine_schemas)
+            state = state_of(lake.open(name))
+            lookups = schemas_of_lookups(plan.node, state.progress.quarantine_schemas)
             held_rows |= dict.fromkeys(
-                _deliveries_with_held_rows(quarantine, name, lookups), f"rows in {quarantine.name}"
+                _deliveries_with_held_rows(quarantine, state.loads.table_number, lookups), f"rows in {quarantine.name}"
             )
         for file in last_failure.held_back_files(lake, name):
             gaps.append(Gap(f"{file.file} is held back", None, name, file.file, modified_at(file.stamp)))
@@ -121,15 +122,16 @@ def _neighbours(landings: Sequence[tuple[int, str]], modified: int) -> list[str]
 
 def _delivery_files(lake: Lake, plan: Plan) -> dict[str, tuple[str, str, int]]:
     """For each delivery upstream: its bronze table, its path, and when its file was last changed."""
+    ledgers = {name: state_of(lake.open(name)).loads for name in tables_upstream(lake, plan)}
     return {
-        delivery_name(table_number(name), each.batch): (name, each.shown, modified_at(each.stamp))
-        for name in tables_upstream(lake, plan)
-        for each in state_of(lake.open(name)).loads.deliveries
+        delivery_name(loads.table_number, each.batch): (name, each.shown, modified_at(each.stamp))
+        for name, loads in ledgers.items()
+        for each in loads.deliveries
     }
 
 
-def _deliveries_with_held_rows(quarantine: TableVersion, table: str, ignored_schemas: Sequence[int]) -> set[str]:
-    """The deliveries that have a held row in this quarantine of `table`, not counting rows of `ignored_schemas`."""
+def _deliveries_with_held_rows(quarantine: TableVersion, table_number: int, ignored_schemas: Sequence[int]) -> set[str]:
+    """The deliveries that have a held row in this quarantine, not counting rows of `ignored_schemas`."""
     found = set()
     for data_file in quarantine.files:
         file = StagedFile.at(quarantine.locate(data_file))
@@ -145,7 +147,7 @@ def _deliveries_with_held_rows(quarantine: TableVersion, table: str, ignored_sch
                 counts = count_by_delivery(no_snapshot, *(rows[name] for name in SOURCE_ROW))
                 found |= {delivery for _, delivery in counts}
             elif file.has([BATCH]):  # The malformed records of a bronze table.
-                found |= {delivery_name(table_number(table), batch) for batch in pc.unique(rows[BATCH]).to_pylist()}
+                found |= {delivery_name(table_number, batch) for batch in pc.unique(rows[BATCH]).to_pylist()}
             elif len(rows):
                 found.add(UNTRACED)
     return found

@@ -6,7 +6,6 @@ and the table's schema leaves out.
 """
 
 import functools
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,11 +22,6 @@ SOURCE_ROW = (SOURCE_TABLE, SOURCE_POSITION)
 # The table number of a row that is known to come from no bronze table. If the source row is unknown, it is NULL.
 NO_BRONZE = 0
 PLACE_BITS = 36
-
-
-def table_number(name: str) -> int:
-    """The number that stands for a bronze table in row ids. It is never `NO_BRONZE`."""
-    return zlib.crc32(name.encode()) + 1
 
 
 def position(batch: int, place: int) -> int:
