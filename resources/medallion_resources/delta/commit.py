@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from deltalake import TableFeatures, Transaction
@@ -13,10 +13,11 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from pyspark.sql.types import StructType
 
 from medallion_resources.delta import log_repair
-from medallion_resources.delta.entries import addition, change_data, logged_path, removal, write_entry
+from medallion_resources.delta.entries import addition, change_data, logged_path, metadata, removal, write_entry
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.delta_rs import create_from_files
 from medallion_resources.delta.protocol.durability import sync_files, syncing_log
+from medallion_resources.delta.protocol.file_changes import ALTERATION, Alteration
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.log import entry_location
 from medallion_resources.delta.table_version import TableVersion
@@ -37,6 +38,9 @@ class Commit:
     table gets `schema`. Otherwise the table gains the columns that it lacks, and the columns in `relax` become
     nullable. `changes` are the files of change data, for a table with a change data feed. `partition_by` and
     `description` count only if the commit creates the table.
+
+    A commit with `renamed` is an *alteration*: it renames those columns, if any, and widens others to fit `schema`. Its
+    files are copies of all earlier files, and the table also gets `partition_by` and the `properties`.
     """
 
     schema: dict[str, Any]
@@ -47,6 +51,8 @@ class Commit:
     description: str | None = None
     relax: list[str] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)
+    renamed: dict[str, str] | None = None
+    properties: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_compaction(self) -> bool:
@@ -76,6 +82,8 @@ def apply(
                 _create(lake, name, commit, transaction)
             elif _commit_one_preparation(table, commit):
                 continue
+            elif commit.renamed is not None:
+                _commit_alteration(lake, table, commit, transaction)
             elif commit.changes:
                 _commit_with_change_data(lake, table, commit, transaction)
             else:
@@ -119,7 +127,9 @@ def _commit_one_preparation(table: TableVersion, commit: Commit) -> bool:
 
     These changes alter no row. Each makes a new version, so the caller has to open the table again afterwards.
     """
-    table.require_writable(commit.replace or (bool(commit.remove) and not commit.is_compaction))
+    is_alteration = commit.renamed is not None
+    removes_files = commit.replace or (bool(commit.remove) and not commit.is_compaction)
+    table.require_writable(removes_files and not is_alteration)
     # delta-rs would add such a column without its feature, and then refuse to open the table.
     has_timestamp_ntz = "timestamp_ntz" in StructType.fromJson(commit.schema).simpleString()
     if has_timestamp_ntz and "timestampNtz" not in table.delta_rs.reader_features():
@@ -133,7 +143,7 @@ def _commit_one_preparation(table: TableVersion, commit: Commit) -> bool:
         table.delta_rs.drop_not_null(to_relax[0], retry=False)
         return True
     new_columns = [column for column in commit.schema["fields"] if column["name"] not in table.schema.names]
-    if new_columns and not commit.replace:
+    if new_columns and not commit.replace and not is_alteration:
         table.delta_rs.add_columns(new_columns)
         return True
     return False
@@ -156,9 +166,32 @@ def _commit_with_change_data(lake: Lake, table: TableVersion, commit: Commit, tr
     removed = _files_to_remove(table, commit)
     actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in removed]
     actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
+    _commit_entry(lake, table, "MERGE", actions, transaction)
+
+
+def _commit_alteration(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+    """delta-rs could change the columns only by an overwrite, after which no reader could go on from where it was."""
+    if not commit.replace and set(commit.remove) != {file.path for file in table.files}:
+        raise Conflict(f"Files of {table.name} were added or rewritten by another writer meanwhile.")
+    actions = [metadata(table, commit.schema, commit.partition_by, commit.properties)]
+    actions += [removal(logged_path(file.path), False, file.size, file.partition) for file in table.files]
+    actions += map(addition, commit.add)
+    alteration = Alteration(table.schema.jsonValue()["fields"], commit.renamed or {})
+    _commit_entry(lake, table, "CHANGE COLUMN", actions, transaction, **{ALTERATION: asdict(alteration)})
+
+
+def _commit_entry(
+    lake: Lake,
+    table: TableVersion,
+    operation: str,
+    actions: list[dict[str, Any]],
+    transaction: Transaction | None,
+    **details: Any,
+) -> None:
+    """Write the log entry without delta-rs, and a checkpoint if one is due."""
     if transaction:
-        actions.append({"txn": {"appId": transaction.app_id, "version": transaction.version}})
-    write_entry(table, "MERGE", actions)
+        actions = [*actions, {"txn": {"appId": transaction.app_id, "version": transaction.version}}]
+    write_entry(table, operation, actions, **details)
     # As delta-rs does, checkpoint versions 9, 19, 29 and so on for an interval of 10.
     interval = int(table.properties.get("delta.checkpointInterval", _CHECKPOINT_INTERVAL))
     new_version = table.version + 1

@@ -39,7 +39,7 @@ def difference(table: TableVersion, cursor: Cursor) -> Difference | None:
     balance: Counter[str] = Counter()  # By path. A file that was added and then removed comes to 0.
     last_actions: dict[str, FileAction] = {}
     for commit in table.commits_after(cursor.version):
-        if commit is None:  # Its log entry has been cleaned away.
+        if commit is None or commit.alteration:  # Its log entry is cleaned away, or earlier files have other columns.
             return None
         for action in (*commit.added, *commit.removed):
             if not action.changes_rows:

@@ -5,12 +5,13 @@ The reader stores a `Cursor` together with its own rows. On its next run, `unrea
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow.compute as pc
 
-from medallion_resources.delta.protocol.file_changes import FileChanges
+from medallion_resources.delta.protocol.file_changes import Alteration, FileChanges
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW, SOURCE_ROW, RowIds, among
 from medallion_resources.delta.table_version import TableVersion
@@ -24,7 +25,8 @@ class Cursor:
     `table` is the table's Delta id, and `version` is the version that was read. These two are enough for as long as
     the log has all later commits. The other fields describe that version, to find the new rows without the log: its
     number of `rows`, a digest of the paths of its `files`, the time of its `newest_file`, the id of its last `update`,
-    and for a bronze table the number of its last delivery (`batch`).
+    and for a bronze table the number of its last delivery (`batch`). `columns` is a digest of its columns' names and
+    types, which a cursor that an earlier release stored lacks.
     """
 
     table: str
@@ -34,12 +36,14 @@ class Cursor:
     newest_file: int
     update: int | None
     batch: int | None
+    columns: str | None = None
 
     @classmethod
     def at(cls, table: TableVersion, batch: int | None) -> "Cursor":
         """The cursor of a reader that has read all of this version. `batch` is a bronze table's last delivery."""
         newest = max((file.modified for file in table.files), default=0)
-        return cls(table.id, table.version, table.rows, _digest(table.files), newest, table.update, batch)
+        files, columns = _digest(table.files), _columns_digest(table)
+        return cls(table.id, table.version, table.rows, files, newest, table.update, batch, columns)
 
 
 @dataclass(frozen=True)
@@ -111,14 +115,19 @@ def rows_named(table: TableVersion, ids: RowIds, columns: tuple[str, str] = SOUR
 def changed(table: TableVersion, cursor: Cursor | None) -> bool:
     """Whether the table's rows may differ from what they were at `cursor`."""
     try:
-        return cursor is None or unread(table, cursor).rows > 0 or _may_have_other_columns(table, cursor.version)
+        return cursor is None or unread(table, cursor).rows > 0 or has_other_columns(table, cursor)
     except SourceRewritten:
         return True
 
 
-def _may_have_other_columns(table: TableVersion, after: int) -> bool:
-    """Under column mapping, a column can be dropped or renamed with no change to any file."""
-    return table.maps_columns and any(commit is None or commit.sets_metadata for commit in table.commits_after(after))
+def has_other_columns(table: TableVersion, cursor: Cursor) -> bool:
+    """Whether the table's columns may differ from what they were at `cursor`, which they can without any new row."""
+    commits = table.commits_after(cursor.version)
+    if table.maps_columns:  # A column can even be dropped and added again, with no change to any file.
+        return any(commit is None or commit.sets_metadata for commit in commits)
+    if cursor.columns:
+        return cursor.columns != _columns_digest(table)
+    return any(commit and commit.alteration for commit in commits)
 
 
 def _appended_files(table: TableVersion, after: int, allow_our_deletes: bool) -> list[DataFile] | None:
@@ -127,6 +136,9 @@ def _appended_files(table: TableVersion, after: int, allow_our_deletes: bool) ->
     for commit in table.commits_after(after):
         if commit is None:
             return None
+        if commit.alteration:
+            unread_files = _after_alteration(table, unread_files, commit, commit.alteration)
+            continue
         removed_paths = {action.path for action in commit.removed} if allow_our_deletes else set()
         is_our_delete = bool(removed_paths) and commit.update is not None
         if not is_our_delete and removed_paths and any(file.path in removed_paths for file in unread_files):
@@ -141,6 +153,22 @@ def _appended_files(table: TableVersion, after: int, allow_our_deletes: bool) ->
             unread_files = [file for file in unread_files if file.path not in removed_paths]
         unread_files += added
     return unread_files
+
+
+def _after_alteration(
+    table: TableVersion, unread_files: Sequence[DataFile], commit: FileChanges, alteration: Alteration
+) -> list[DataFile]:
+    """The files that hold the rows of `unread_files` once the commit has renamed or widened columns.
+
+    Those are usually their copies. A file that was compacted before has no copy, and is read with its former columns.
+    """
+    copies = {action.copy_of: table.file_of(action) for action in commit.added}
+    columns_before = tuple((field["name"], json.dumps(field)) for field in alteration.former_fields)
+    files = []
+    for file in unread_files:
+        former = [(alteration.renamed.get(name, name), field) for name, field in file.former_columns or columns_before]
+        files.append(copies.get(file.path) or replace(file, former_columns=tuple(former)))
+    return files
 
 
 def _added_files(table: TableVersion, commit: FileChanges, may_remove_rows: bool) -> list[DataFile] | None:
@@ -186,6 +214,10 @@ def _still_stored(table: TableVersion, files: list[DataFile]) -> bool:
     """Whether all of the files can still be read. A compacted file can, until it is vacuumed."""
     current = {file.path for file in table.files} if files else set()
     return all(file.path in current or table.locate(file).exists() for file in files)
+
+
+def _columns_digest(table: TableVersion) -> str:
+    return hashlib.sha256(table.schema.simpleString().encode()).hexdigest()[:16]
 
 
 def _digest(files: Iterable[DataFile]) -> str:

@@ -1,6 +1,7 @@
 """One version of a Delta table: its schema, its files, and the progress stored with them."""
 
 import contextlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,8 +32,8 @@ from medallion_resources.delta.protocol.log import (
 )
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
 from medallion_resources.engines.engine import Engine
-from medallion_resources.engines.frames import quoted, union
-from medallion_resources.errors import Conflict, ResourceError, UnreadableManifest
+from medallion_resources.engines.frames import bare, quoted, union
+from medallion_resources.errors import Conflict, ResourceError, SourceRewritten, UnreadableManifest
 from medallion_resources.storage.location import Location
 
 
@@ -195,10 +196,13 @@ class TableVersion:
         schema = StructType([*self.schema, *unlisted])
         # Another tool's files lack the partition columns, so each partition is scanned apart and given its values.
         groups: dict[tuple[tuple[str, str | None], ...], list[DataFile]] = defaultdict(list)
+        frames = []
         for file in self.files if files is None else files:
+            if file.former_columns:
+                frames.append(self._scan_with_former_columns(engine, file, unlisted))
+                continue
             # Our own files hold their partition columns, so they need no scan per partition.
             groups[() if file.update else tuple(file.partition.items())].append(file)
-        frames = []
         for values, members in (groups or {(): []}).items():
             frame = self._scan(engine, members, StructType([f for f in schema if f.name not in dict(values)]))
             for column, text in values:
@@ -228,6 +232,18 @@ class TableVersion:
         if not self.maps_columns:
             return rows
         return rows.select(*[column_mapping.under_its_names(field) for field in schema])
+
+    def _scan_with_former_columns(self, engine: Engine, file: DataFile, unlisted: Sequence[StructField]) -> DataFrame:
+        """Read a file from before columns were renamed or widened, in the table's present columns."""
+        if self.partition_by and not file.update:  # Another tool's file lacks the partition columns.
+            raise SourceRewritten(f"{self.name} was compacted and altered before all of its rows had been read")
+        former = {name: StructField.fromJson(json.loads(field)) for name, field in file.former_columns}
+        rows = engine.read([self.locate(file)], StructType([*former.values(), *unlisted]))
+        columns = []
+        for field in bare(self.schema):
+            value = F.col(quoted(former[field.name].name)) if field.name in former else F.lit(None)
+            columns.append(value.cast(field.dataType).alias(field.name))
+        return rows.select(*columns, *[quoted(field.name) for field in unlisted])
 
     def _require_names_agree_with_ids(self, files: Sequence[DataFile], schema: StructType) -> None:
         for file in map(self.locate, files):

@@ -17,8 +17,8 @@ import datetime as dt
 import itertools
 import secrets
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import pyarrow.parquet as pq
@@ -30,6 +30,7 @@ from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.damage import damaged_metadata
 from medallion_resources.delta.protocol.durability import sync_files
+from medallion_resources.delta.protocol.file_changes import COPY_OF
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
@@ -50,6 +51,9 @@ class Write:
     Columns of `schema` that the table lacks are added, and the columns in `relax` become nullable. `rewritten_files`
     pairs a removed file with a copy of it that lacks some rows. `changes` are files with the rows that the table's
     change data feed is to report, if those are not simply all added and removed rows.
+
+    A write with `renamed` alters columns and changes no row, as `Commit` describes. Its `rewritten_files` are copies of
+    all of the table's files.
     """
 
     table: str
@@ -62,6 +66,12 @@ class Write:
     relax: Sequence[str] = ()
     changes: Sequence[StagedFile] = ()
     rewritten_files: Sequence[tuple[DataFile, StagedFile]] = ()
+    renamed: Mapping[str, str] | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def removes_rows(self) -> bool:
+        return self.renamed is None and (self.replace or bool(self.remove))
 
 
 class Update:
@@ -114,7 +124,7 @@ class Update:
         for planned in (write, *companions):
             existing = self.before if planned is write else self.lake.open(planned.table)
             if existing:
-                existing.require_writable(planned.replace or bool(planned.remove))
+                existing.require_writable(planned.removes_rows)
         location = self.lake.location(self.table)
         commit = self._move_into_table(write)
 
@@ -180,6 +190,8 @@ class Update:
         def move_rewritten(old: DataFile, file: StagedFile) -> dict[str, Any]:
             action = file.add_action(rewritten_file_name(old, self.id, next(self._numbers)), old.partition, columns)
             file.location.move(folder / action["path"])
+            if write.renamed is not None:
+                action |= {"data_change": False, "tags": {COPY_OF: old.path}}
             return action | {"modification_time": old.modified}
 
         actions = [*itertools.starmap(move_rewritten, write.rewritten_files), *map(move_new, write.files)]
@@ -196,6 +208,8 @@ class Update:
             description=write.description,
             relax=list(write.relax),
             changes=changes,
+            renamed=None if write.renamed is None else dict(write.renamed),
+            properties=dict(write.properties),
         )
 
 

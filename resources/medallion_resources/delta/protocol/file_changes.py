@@ -13,6 +13,18 @@ from urllib.parse import unquote
 from medallion_resources.delta.protocol.log import APPLICATION, entry_location, read_actions
 from medallion_resources.storage.location import Location
 
+# An *alteration* is a commit of ours that renames or widens columns. It replaces each file by a copy, and changes no
+# row. Its `commitInfo` describes it under the first of these keys, and each copy names its original in a tag.
+ALTERATION, COPY_OF = "medallionAlteration", "medallion.copyOf"
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """What an alteration did: the table's `former_fields` as JSON, and the new name of each `renamed` column."""
+
+    former_fields: list[dict[str, Any]]
+    renamed: dict[str, str]
+
 
 @dataclass(frozen=True)
 class FileAction:
@@ -34,6 +46,12 @@ class FileAction:
     def changes_rows(self) -> bool:
         """False if the commit only moved rows between files, as a compaction does."""
         return bool(self.fields.get("dataChange"))
+
+    @property
+    def copy_of(self) -> str | None:
+        """For a file that an alteration added: the path of the file that it replaces."""
+        path: str | None = (self.fields.get("tags") or {}).get(COPY_OF)
+        return path
 
     @property
     def has_deletion_vector(self) -> bool:
@@ -72,10 +90,11 @@ class FileChanges:
     actions: list[FileAction]
     update: int | None
     sets_metadata: bool
+    alteration: Alteration | None = None
 
     @classmethod
     def parse(cls, version: int, entry: Iterable[Mapping[str, Any]]) -> Self:
-        actions, update, sets_metadata = [], None, False
+        actions, update, sets_metadata, alteration = [], None, False, None
         for action in entry:
             if "add" in action:
                 actions.append(FileAction(is_add=True, fields=action["add"]))
@@ -83,9 +102,11 @@ class FileChanges:
                 actions.append(FileAction(is_add=False, fields=action["remove"]))
             elif "metaData" in action:
                 sets_metadata = True
+            elif ALTERATION in action.get("commitInfo", {}):
+                alteration = Alteration(**action["commitInfo"][ALTERATION])
             elif action.get("txn", {}).get("appId") == APPLICATION:
                 update = action["txn"]["version"]
-        return cls(version, actions, update, sets_metadata)
+        return cls(version, actions, update, sets_metadata, alteration)
 
     @property
     def added(self) -> list[FileAction]:

@@ -32,6 +32,9 @@ class DataFile:
 
     `modified` is in milliseconds since 1970. `deleted` is the number of rows that a deletion vector marks, and `rows`
     does not count those.
+
+    `former_columns` is set for a file that had left the table before columns were renamed or widened, and that a reader
+    still has to read. For each column that the file may have, it holds the name today, and the field of then as JSON.
     """
 
     path: str
@@ -40,6 +43,7 @@ class DataFile:
     modified: int
     partition: dict[str, str | None] = field(default_factory=dict)
     deleted: int = 0
+    former_columns: tuple[tuple[str, str], ...] = ()
 
     @property
     def update(self) -> int | None:
