@@ -16,6 +16,7 @@ from medallion_assets.analysis.source_rows import SourceRow
 from medallion_assets.analysis.trace import FILE, LANDED, POSITION, TRACE
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.contract import Contract
+from medallion_quality.contracts.renames import with_both_headers
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, type_name, visible
@@ -132,6 +133,8 @@ def prepare(
         labels = {branch.row_id: trace["id"], LANDED: trace["landed"], POSITION: trace["position"], FILE: trace["file"]}
         labels |= {name: trace[name] for name in SOURCE_ROW}
         labels |= {carried: trace["source"][name] for name, carried in branch.carried.items()}
+    if contract and branch.source_key:
+        contract = with_both_headers(contract, branch.source_row.names, resolver)
     labels[BRANCH] = F.lit(branch.number)
     if branch.may_hold_output:
         labels[branch.output] = F.struct(*[as_stored(schema[name]) for name in names])

@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.model.errors import Refused
 from medallion_quality import sail
+from medallion_quality.contracts.renames import renamed_in_sql
 from medallion_quality.engine_errors import engine_message
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
@@ -26,18 +27,30 @@ from medallion_resources.engines.engine import Engine
 OWN_CONSTRAINT = "medallion.constraints."
 
 
-def stored_checks(table: TableVersion | None) -> dict[str, str]:
-    """The conditions of the table's CHECK constraints as Spark SQL, by their names."""
+def stored_checks(table: TableVersion | None, after: Write | None = None) -> dict[str, str]:
+    """The conditions of the table's CHECK constraints as Spark SQL, by their names: now, or `after` an alteration."""
     if table is None:
         return {}
     found = {}
-    for key, condition in table.properties.items():
+    for key, condition in {**table.properties, **(after.properties if after else {})}.items():
         # delta-rs cannot remove a property, so a dropped constraint of ours is an empty one.
         if key.startswith(OWN_CONSTRAINT) and condition:
             found[key.removeprefix(OWN_CONSTRAINT)] = condition
         elif key.startswith(CONSTRAINT):
-            found[key.removeprefix(CONSTRAINT)] = _as_spark(condition, table.schema.names)
+            found[key.removeprefix(CONSTRAINT)] = _as_spark(condition, (after or table).schema.names)
     return found
+
+
+def renamed_checks(table: TableVersion, renamed: Mapping[str, str]) -> dict[str, str]:
+    """The table properties of the CHECK constraints that mention a `renamed` column, with the new names in them."""
+    properties = {}
+    for key, condition in table.properties.items():
+        if key.startswith((CONSTRAINT, OWN_CONSTRAINT)) and condition:
+            is_datafusion = key.startswith(CONSTRAINT) and _is_datafusion(condition, table.schema.names)
+            restated = renamed_in_sql(condition, renamed, "postgres" if is_datafusion else "spark", always_quote=True)
+            if restated != condition:
+                properties[key] = restated
+    return properties
 
 
 def enforce(
@@ -89,16 +102,20 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
 
 
 def _as_spark(condition: str, columns: Sequence[str]) -> str:
-    """A stored condition as Spark SQL.
-
-    delta-rs stores conditions in DataFusion's dialect, where "name" is a column and ~ matches a pattern. A condition
-    with no sign of that dialect is taken to be Spark SQL already.
-    """
-    outside_text = re.sub(r"'[^']*'", "", condition)
-    has_datafusion_operator = re.search(r"\s!?~\*?\s|::", outside_text)
-    has_quoted_column = any(f'"{name}"' in outside_text for name in columns)
-    if not has_datafusion_operator and not has_quoted_column:
+    """A stored condition as Spark SQL."""
+    if not _is_datafusion(condition, columns):
         return condition
     import sqlglot
 
     return sqlglot.transpile(condition, read="postgres", write="spark")[0]
+
+
+def _is_datafusion(condition: str, columns: Sequence[str]) -> bool:
+    """Whether a stored condition is in DataFusion's dialect, where "name" is a column and ~ matches a pattern.
+
+    delta-rs stores conditions so. A condition with no sign of that dialect is taken to be Spark SQL.
+    """
+    outside_text = re.sub(r"'[^']*'", "", condition)
+    has_datafusion_operator = re.search(r"\s!?~\*?\s|::", outside_text)
+    has_quoted_column = any(f'"{name}"' in outside_text for name in columns)
+    return bool(has_datafusion_operator) or has_quoted_column

@@ -33,7 +33,8 @@ from medallion_assets.corrections.selecting import CHOSEN_ID, id_frame
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
-from medallion_assets.model.run import Run
+from medallion_assets.model.run import RefreshRequest, Run
+from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.inputs.active_corrections import as_frame
 from medallion_assets.update.retries import with_retries
@@ -182,18 +183,24 @@ class Quarantine:
 
 
 def operate_on_quarantine(
-    run: Run, node: Node, operation: Operation, operate: Callable[[Update, Quarantine], Outcome]
+    run: Run,
+    node: Node,
+    operation: Operation,
+    operate: Callable[[Update, Quarantine], Outcome],
+    only_reads: bool = False,
 ) -> Outcome:
     """Call `operate` with a new update of the table and its opened quarantine, and return the outcome.
 
-    It is called again if another run commits first. Before that, rows that were stored without an id are given one.
+    It is called again if another run commits first. Before that, rows that were stored without an id are given one,
+    and the table's columns are renamed or widened if that is due. An operation that `only_reads` is then refused.
     """
 
     def migrate(update: Update) -> Outcome:
         _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 
-    if (migrated := with_retries(run, node, operation, migrate)).status == "failed":
+    alter_and_migrate = after_altering(run, node, RefreshRequest(run.engine), migrate, dry_run=only_reads)
+    if (migrated := with_retries(run, node, operation, alter_and_migrate)).status == "failed":
         return migrated
     return with_retries(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
 

@@ -16,6 +16,7 @@ from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
+from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
@@ -39,7 +40,7 @@ def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
             return replace(outcome, status="unchanged", rows_written=0, rows_superseded=0, message=message)
         return replace(outcome, message=f"{counts} were released")
 
-    return with_retries(run, node, "replay", operate)
+    return with_retries(run, node, "replay", after_altering(run, node, RefreshRequest(run.engine), operate, dry_run))
 
 
 def replay_work(

@@ -8,6 +8,7 @@ from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Column, Contract, unconverted
+from medallion_quality.conversion.options import Options
 from medallion_quality.rules.conditions import require_text
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Action, Rule
@@ -202,19 +203,22 @@ def _column(tokens: Tokens, listed: ColumnList) -> None:
         tokens.fail(f"the column {name!r} is listed twice")
     if tokens.word() in ("VARCHAR", "CHAR") and (tokens.word(2) or "").isdigit():
         listed.lengths[name] = int(tokens.word(2) or "")
-    typeless = not tokens or tokens.word() in (",", "NOT", "COMMENT", "PRIMARY", "CONSTRAINT")
+    typeless = not tokens or tokens.word() in (",", "NOT", "COMMENT", "RENAMED", "PRIMARY", "CONSTRAINT")
     kind = None if typeless else _type(tokens)
-    nullable, comment = True, None
+    nullable, comment, earlier_names = True, None, []
     while tokens and not tokens.sees(","):
         if tokens.take("NOT NULL"):
             nullable = False
         elif tokens.take("COMMENT"):
             comment = tokens.string()
+        elif tokens.take("RENAMED FROM"):
+            earlier_names.append(tokens.name())
         elif any(map(tokens.sees, (*_CONSTRAINTS, "REFERENCES"))):
             read_constraint(tokens, listed, name)
         elif not tokens.take("NULL"):
             tokens.finish()
-    listed.columns.append(Column(name, kind, nullable, comment=comment))
+    options = Options(renamed_from=tuple(earlier_names))
+    listed.columns.append(Column(name, kind, nullable, options=options, comment=comment))
 
 
 def _type(tokens: Tokens) -> T.DataType:

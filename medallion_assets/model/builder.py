@@ -9,9 +9,10 @@ from typing import Any, TypedDict
 from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.source_location import SourceLocation
-from medallion_assets.model.tables import Flow, Freshness, Layer, Table, qualified
+from medallion_assets.model.tables import Flow, Freshness, Layer, Table, earlier_column_names_in, qualified
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
+from medallion_quality.contracts.renames import with_earlier_names
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.rules.rule import Rule, Tolerance
 
@@ -85,7 +86,7 @@ def build_table(
         source_location=source_location,
         kind=kind,
         flows=tuple(flows),
-        contract=contract,
+        contract=contract and with_earlier_names(contract, earlier_column_names_in(properties)),
         rules=tuple(rules),
         partition_by=tuple(partition_by),
         partitioning=None if partitions_def is None else Partitioning.of(partitions_def, partition_by),

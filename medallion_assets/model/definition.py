@@ -20,8 +20,20 @@ from medallion_quality.rules.rule import Tolerance
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
     """Return a fingerprint for each part of the table's definition, under the name that messages give the part."""
+    flows = [*table.flows, *(view.flow for view in views)]
+    parts = {name: fingerprint_of(value) for name, value in spelled_parts(table, views, timezone).items()}
+    settings = [json.dumps(dict(table.spark_settings), sort_keys=True)] if table.spark_settings else []
+    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows), *settings)}
+
+
+def fingerprint_of(spelled_part: Any) -> Fingerprint:
+    return Fingerprint.of(json.dumps(spelled_part, sort_keys=True))
+
+
+def spelled_parts(table: Table, views: Sequence[View], timezone: str) -> dict[str, Any]:
+    """Return each part of the table's definition as JSON values, except for its queries."""
     kind, flows = table.kind, [*table.flows, *(view.flow for view in views)]
-    spelled = {
+    return {
         "time zone": timezone,
         "code version": table.asset_arguments.get("code_version"),
         # Lakes store this part as "files", whatever the source is.
@@ -36,9 +48,6 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
         "inputs": [_inputs(flow) for flow in flows],
         "views": [_view(view, table) for view in views],
     }
-    parts = {name: Fingerprint.of(json.dumps(value, sort_keys=True)) for name, value in spelled.items()}
-    settings = [json.dumps(dict(table.spark_settings), sort_keys=True)] if table.spark_settings else []
-    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows), *settings)}
 
 
 def _as_digested(contract: Contract | None, table: Table) -> Contract | None:
@@ -96,7 +105,8 @@ def _column(column: Column) -> dict[str, Any]:
         "type": None if column.kind is None else column.kind.jsonValue(),
         "nullable": column.nullable,
         "required": column.required,
-        "settings": _settings(column.options),
+        # To add or remove the declaration of a rename is no edit.
+        "settings": _settings(dataclasses.replace(column.options, renamed_from=())),
     }
 
 

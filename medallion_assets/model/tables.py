@@ -19,6 +19,7 @@ from medallion_assets.model.kinds import Kind
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Contract
+from medallion_quality.contracts.renames import require_unambiguous
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
@@ -28,6 +29,8 @@ Layer = Literal["bronze", "silver", "gold"]
 HISTORY_SCHEMA = "medallion"
 # The name of the flow of a table that has just its own query.
 MAIN_FLOW = "main"
+# This prefix and a column's name make the table property that holds the column's earlier name.
+RENAMED_COLUMN_PROPERTY = "medallion.renamedFrom."
 
 
 def qualified(name: str, default_schema: str) -> str:
@@ -37,6 +40,15 @@ def qualified(name: str, default_schema: str) -> str:
     if len(parts) != 2 or not all(re.fullmatch(r"\w[\w-]{0,127}", part) for part in parts):
         raise DefinitionError(f"{name!r} is not a table name: write table or schema.table, in letters, digits and _.")
     return ".".join(parts)
+
+
+def earlier_column_names_in(properties: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    """The earlier names that table properties give to columns. A property may list several, with commas between."""
+    names = {}
+    for key, value in properties.items():
+        if key.startswith(RENAMED_COLUMN_PROPERTY):
+            names[key.removeprefix(RENAMED_COLUMN_PROPERTY)] = tuple(name.strip() for name in value.split(","))
+    return names
 
 
 def asset_key(name: str) -> AssetKey:
@@ -209,6 +221,7 @@ class Table:
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):
             raise DefinitionError(f"the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
+        require_unambiguous(self.earlier_column_names, self.contract.names if self.contract else ())
 
     def __str__(self) -> str:
         return f"{self.name} ({self.source_location})"
@@ -238,6 +251,13 @@ class Table:
     def column_comments(self) -> dict[str, str]:
         columns = self.contract.columns if self.contract else ()
         return {column.name: column.comment for column in columns if column.comment}
+
+    @property
+    def earlier_column_names(self) -> dict[str, tuple[str, ...]]:
+        """The earlier names of each column that is declared as renamed, in the contract or by a table property."""
+        columns = self.contract.columns if self.contract else ()
+        in_contract = {column.name: column.options.renamed_from for column in columns if column.options.renamed_from}
+        return earlier_column_names_in(self.properties) | in_contract
 
     @property
     def not_null(self) -> list[str]:

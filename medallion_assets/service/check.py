@@ -28,7 +28,9 @@ from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.choice import why_no_keys
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
-from medallion_assets.update.rowless import transform_no_rows, validate_no_rows, write_no_rows
+from medallion_assets.update.rowless import table_columns, transform_no_rows, validate_no_rows, write_no_rows
+from medallion_assets.update.writers.column_changes import described
+from medallion_assets.update.writers.evolution import ColumnChanges
 from medallion_quality.engine_errors import Fault, engine_message, fault_of
 from medallion_quality.errors import DefinitionError, QualityError, nearest
 from medallion_quality.rules.rule import Rule
@@ -75,6 +77,7 @@ def check_pipeline(
             with engine.using(node.table.spark_settings):
                 partly = checker.check(node)
             notes = [_why_recomputed(node), _unknown_dependency_note(node) or checker.refreshes.get(node.name)]
+            notes.append(checker.alterations.get(node.name))
             yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
         except DamagedTable as error:
             yield Finding(node.name, str(error))
@@ -139,6 +142,9 @@ class _Checker(Inputs):
         self.file_types = {}
         # How each recomputed table is going to follow its inputs.
         self.refreshes: dict[str, str] = {}
+        # Which stored columns of each table are going to be renamed or widened: as a note, and in full.
+        self.alterations: dict[str, str] = {}
+        self._column_changes: dict[str, ColumnChanges] = {}
         self._given_names: dict[str, dict[str, str]] = {}
 
     def all_rows(self, name: str) -> DataFrame:
@@ -197,8 +203,13 @@ class _Checker(Inputs):
         return sampled | of_stored_rows
 
     def _validate(self, node: Node, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
-        self.schemas[node.name] = columns = validate_no_rows(node, self, parts, rules)
-        write_no_rows(self._lake, node, self, columns, rules)
+        validated = validate_no_rows(node, self, parts, rules)
+        self.schemas[node.name] = table_columns(node, validated)
+        self._column_changes[node.name] = changes = write_no_rows(
+            self._lake, node, self, validated, rules, self._column_changes
+        )
+        if changes and self.stored:
+            self.alterations[node.name] = f"it will be altered in place: {', '.join(described(changes, self.stored))}"
 
     def _parse(self, node: Node) -> None:
         """Check the SQL without its input columns, which finds wrong syntax and unknown functions."""

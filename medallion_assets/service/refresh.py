@@ -11,6 +11,7 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
+from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.planning.signature import failure_signature
 from medallion_assets.update.refresh import refresh_table
 from medallion_assets.update.retries import with_retries
@@ -43,7 +44,7 @@ def refresh(
         return refresh_table(update, run, node, request)
 
     signature = failure_signature(run.lake, node, upstream_assets)
-    outcome = with_retries(run, node, request.operation_on(kind), operate)
+    outcome = with_retries(run, node, request.operation_on(kind), after_altering(run, node, request, operate))
     outcome = post_commit.run_pending_tasks(run, node, outcome)
     # Storage that cannot take this sidecar file has failed the update too, and the outcome says so.
     with contextlib.suppress(*STORAGE_ERRORS):

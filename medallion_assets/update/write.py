@@ -62,10 +62,9 @@ def _write_valid_rows(
     writer = writer_of(node)
     # The stored table, if any of its rows stay.
     stored = plan.stored if batch.removal.rows else plan.kept_rows
-    schema = evolution.declared_schema(node, writer.table_columns(rows.table.validated))
-    partition_by = evolution.partition_columns(node, schema.fields)
-    replaces = evolution.require_writable_as(engine, update.before, stored, schema, partition_by)
-    append = Write(node.name, schema, rows.table.kept, replace=replaces, partition_by=partition_by)
+    layout = evolution.declared_layout(node, writer.table_columns(rows.table.validated))
+    replaces = evolution.require_writable_as(engine, update.before, stored, layout)
+    append = Write(node.name, layout.schema, rows.table.kept, replace=replaces, partition_by=layout.partition_by)
     written = writer.write(
         ValidRows(update, plan, batch.inputs, rows, quarantine.staged, batch.removal, transformed.groupings, append)
     )

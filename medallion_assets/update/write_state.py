@@ -81,6 +81,7 @@ def _after_refresh(
         epoch=work.update.id if plan.from_scratch else stored.epoch,
         retractions=[*stored.retractions, *plan.retractions],
         taken_out=taken_out,
+        alterations=stored.alterations,
         newest=newest,
         results=counts.latest(earlier_results, results),
         progress=progress,

@@ -28,7 +28,7 @@ def edited(stored, yard, settings):
     ("settings", "remedy"),
     [
         ("schema='id STRING, m INT'", "--full-refresh silver.clean"),
-        ("schema='id STRING, n DOUBLE'", "--full-refresh silver.clean"),
+        ("schema='id STRING, n FLOAT'", "--full-refresh silver.clean"),
         ("schema='id STRING, n INT', keys='id', sequence_by='n'", "--full-refresh silver.clean"),
         ("schema='id STRING, n INT', partition_by='id'", "DROP TABLE silver.clean PURGE"),
     ],

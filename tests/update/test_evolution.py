@@ -66,7 +66,7 @@ def stored(new_yard):
 @pytest.mark.parametrize(
     ("source", "settings", "cause"),
     [
-        ("raw", {"schema": "id STRING, n DOUBLE"}, "n changes from INT to DOUBLE"),
+        ("raw", {"schema": "id STRING, n FLOAT"}, "n changes from INT to FLOAT"),
         ("raw", {"schema": "id STRING"}, "no longer has the column n"),
         ("raw", {"schema": "id STRING, n INT, m INT NOT NULL"}, "new column m is not nullable"),
         ("raw", {"schema": "id STRING, n INT NOT NULL"}, "NULL in stored rows"),

@@ -137,6 +137,20 @@ class Retraction:
 
 
 @dataclass(frozen=True)
+class AlteredColumns:
+    """The columns that one `update` has renamed or widened in place.
+
+    `renamed` has each new name by the old one. `former_types` has, by its new name, the type that each widened column
+    had, as JSON. `former_names` are all of the table's columns before, in order.
+    """
+
+    update: int
+    renamed: dict[str, str]
+    former_types: dict[str, Any]
+    former_names: list[str]
+
+
+@dataclass(frozen=True)
 class TakenOut:
     """The number of validated `rows` that retractions have taken out of a table. The rule history still counts them.
 
@@ -241,6 +255,8 @@ class State:
     newest: int | None = None
     # The columns that are NOT NULL because its contract says so.
     not_null: list[str] = field(default_factory=list)
+    # Each time that its columns were renamed or widened, oldest first. A full refresh keeps this, as it does decisions.
+    alterations: list[AlteredColumns] = field(default_factory=list)
     # The latest result of each of its checks.
     results: list[CheckResult] = field(default_factory=list)
     loads: Loads = field(default_factory=Loads)

@@ -106,7 +106,7 @@ def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
         )
         return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
 
-    return operate_on_quarantine(run, node, "fix", operate)
+    return operate_on_quarantine(run, node, "fix", operate, only_reads=True)
 
 
 def _apply_fixes(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Outcome:

@@ -10,7 +10,7 @@ from medallion_assets.model.outcome import Operation
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.planning.upstream import Upstream
-from medallion_resources.delta.increments import Increment, changed
+from medallion_resources.delta.increments import Increment, changed, has_other_columns
 from medallion_resources.delta.table_version import TableVersion
 
 
@@ -101,6 +101,11 @@ class Plan:
     def input_changed(self, name: str) -> bool:
         """Whether an input has other rows than when the table last read it."""
         return changed(self.inputs[name], self.state.progress.inputs.get(name))
+
+    def input_has_other_columns(self, name: str) -> bool:
+        """Whether an input's columns differ from those that the table last read."""
+        cursor = self.state.progress.inputs.get(name)
+        return cursor is not None and has_other_columns(self.inputs[name], cursor)
 
 
 def stream_key(flow: Flow, read: Read) -> str:

@@ -32,7 +32,8 @@ def plan_streams(lake: Lake, plan: Plan) -> Plan:
     once_flows = [flow for flow in node.reads if flow.once and flow.name not in plan.kept.backfilled]
     plan = replace(plan, increments=increments, static_flows=once_flows)
     due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
-    return replace(plan, due=due or bool(plan.retractions))
+    has_altered_input = any(map(plan.input_has_other_columns, node.triggering_inputs))
+    return replace(plan, due=due or has_altered_input or bool(plan.retractions))
 
 
 def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:

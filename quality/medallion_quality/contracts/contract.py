@@ -72,6 +72,14 @@ class Column:
                 kind = type_name(self.kind) if self.kind else "untyped"
                 raise DefinitionError(f"The column {self.name!r} is {kind}, so {setting} cannot apply to it.")
 
+    def source_names(self, columns: Sequence[str], resolver: Resolver) -> tuple[str, ...]:
+        """The names to look for among the input's `columns`. An earlier name counts if the input lacks today's."""
+        if self.options.source:
+            return self.options.source
+        if self.options.renamed_from and not resolver.find_source(self.name, columns):
+            return (self.name, *self.options.renamed_from)
+        return (self.name,)
+
     def type_rule(self, unconverted_text: str, action: Action, where: str) -> ColumnRule:
         """The rule that this column's values convert to its type.
 
@@ -116,7 +124,10 @@ class Contract:
 
         This lets a table that already stores such a column as FLOAT keep its type.
         """
-        narrowed = [name for name in self.bare_floats if name in names]
+        narrowed = []
+        for column in self.columns:
+            if column.is_bare_float and any(name in names for name in (column.name, *column.options.renamed_from)):
+                narrowed.append(column.name)
         columns = [replace(each, kind=T.FloatType()) if each.name in narrowed else each for each in self.columns]
         rules = []
         for rule in self.rules:
@@ -193,7 +204,7 @@ def _with_steps(frame: DataFrame, conversions: Sequence[Conversion]) -> DataFram
 def _sources(column: Column, fields: Sequence[T.StructField], resolver: Resolver) -> list[T.StructField]:
     """The input columns that a contract's column is made from. Raises if a required column has none."""
     by_name = {field.name: field for field in fields}
-    wanted = column.options.source or (column.name,)
+    wanted = column.source_names(list(by_name), resolver)
     found = []
     for name in wanted:
         match = resolver.find_source(name, by_name)

@@ -17,7 +17,7 @@ def lossless_columns(contract: Contract, schema: T.StructType, resolver: Resolve
     only_warned_of = {rule.converted_column for rule in contract.rules if rule.action == "warn"}
     lossless = set()
     for column in contract.columns:
-        sources = [resolver.find_source(name, schema.names) for name in column.options.source or (column.name,)]
+        sources = [resolver.find_source(name, schema.names) for name in column.source_names(schema.names, resolver)]
         # Only the first source is stored whenever it has a value.
         source = next(filter(None, sources), None)
         if source is None:

@@ -111,6 +111,7 @@ def _require_usable_pattern(column: Column, declared: Any) -> None:
         raise DefinitionError(f"The column pattern {column.name!r} is not a regular expression: {error}.") from None
     for_one_column = {
         "source": column.options.source,
+        "renamed_from": column.options.renamed_from,
         "unique": declared.unique,
         "unique_values_eq": any(check.name == "unique_values_eq" for check in declared.checks),
     }

@@ -30,7 +30,7 @@ class Options:
     """The options of one column, named like the keywords of `column`. Each is off by default.
 
     - Any column: `on_violation` is the action for its rules, `source` names the input columns to read, `null_values`
-      are words that mean NULL, and `excel_text` reads `="007"` as `007`.
+      are words that mean NULL, and `excel_text` reads `="007"` as `007`. `renamed_from` are its earlier names.
     - Numbers: `decimal` and `thousands` are the separators. `trailing_minus` reads `5-`, `parentheses` reads `(5)`,
       `currency` reads `$5`, and `percent` reads `5%`. `base64` reads decimals as Debezium writes them.
     - Booleans: `true_values` and `false_values` are the words for each.
@@ -60,6 +60,7 @@ class Options:
     century_start: int | None = None
     base64: bool = False
     ambiguous: Ambiguous | None = None
+    renamed_from: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.on_violation is not None:
@@ -171,6 +172,7 @@ def column(
     century_start: int | None = None,
     base64: bool = False,
     ambiguous: Ambiguous | None = None,
+    renamed_from: str | Sequence[str] = (),
 ) -> dict[str, Options]:
     """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
     if isinstance(currency, bool):
@@ -196,6 +198,7 @@ def column(
         century_start=century_start,
         base64=base64,
         ambiguous=ambiguous,
+        renamed_from=words(renamed_from),
     )
     return {METADATA_KEY: options}
 

@@ -1,0 +1,56 @@
+"""Telling a pure rename from an edit, so that `definition_unchanged` does not warn of it.
+
+A table's state has only digests of its earlier definitions. So today's definition is spelled with the old column names,
+and digested. A part that then has the stored digest has changed in nothing but those names.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from medallion_assets.catalog.layout.state_fields import Definition
+from medallion_assets.model.definition import fingerprint_of, spelled_parts
+from medallion_assets.model.node import Node
+from medallion_quality.contracts.renames import renamed_in_sql
+
+# The keys under which a spelled definition has the table's own columns: as their names, and inside SQL.
+_NAMES = ("partitions", "keys", "only", "except", "unique", "columns")
+_SQL = ("condition", "own", "sequence_by", "delete_when", "truncate_when")
+
+
+def after_renames(earlier: Definition, node: Node, renamed: Mapping[str, str]) -> Definition:
+    """An earlier definition, with today's digest for each part that differs from today's only by `renamed` columns."""
+    old_names = {new: old for old, new in renamed.items()}
+    today = spelled_parts(node.table, node.views, node.timezone)
+    restated = dict(earlier)
+    for part in ("kind", "partitions", "contract", "rules"):
+        spelled = _with_names(today[part], part, old_names)
+        if part == "contract" and spelled:
+            _restore_contract_names(spelled, node, old_names)
+        if earlier.get(part) == fingerprint_of(spelled).digest:
+            restated[part] = node.definition[part]
+    return restated
+
+
+def _with_names(value: Any, key: str, names: Mapping[str, str]) -> Any:
+    """A copy of a JSON value that stands under this key, with these other `names` for columns."""
+    if isinstance(value, dict):
+        return {inner_key: _with_names(inner, inner_key, names) for inner_key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_names(item, key, names) for item in value]
+    if isinstance(value, str) and key in _NAMES:
+        return names.get(value, value)
+    if isinstance(value, str) and key in _SQL:
+        return renamed_in_sql(value, names)
+    return value
+
+
+def _restore_contract_names(spelled: dict[str, Any], node: Node, old_names: Mapping[str, str]) -> None:
+    """Put the old names into a spelled contract's columns, and into the names of their rules, such as `amount_type`."""
+    assert node.table.contract
+    for column in spelled["columns"]:
+        column["name"] = old_names.get(column["name"], column["name"])
+    for rule, spelled_rule in zip(node.table.contract.rules, spelled["rules"], strict=True):
+        for new, old in old_names.items():
+            if re.search(rf"(?<!\w){re.escape(new)}(?!\w)", rule.text):
+                spelled_rule["name"] = f"_{spelled_rule['name']}".replace(f"_{new}_", f"_{old}_", 1)[1:]
