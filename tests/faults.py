@@ -99,7 +99,7 @@ def crash_states(start, action, every_step=DEEP):
 
 def _what_recovery_reads(yard):
     """The log entries, the sidecar files and the landed files."""
-    sidecars = [path for path in yard.lake.glob("*/*/_medallion/*.json.gz") if not path.name[0].isdigit()]
+    sidecars = [path for path in yard.lake.glob("_restricted/*/*/_medallion/*.json.gz") if not path.name[0].isdigit()]
     paths = [*yard.lake.rglob("_delta_log/*.json"), *sidecars, *yard.folder.glob("landing/*/*")]
     return frozenset((path, path.stat().st_mtime_ns) for path in paths)
 

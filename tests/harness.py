@@ -24,6 +24,7 @@ from medallion_assets.orchestration.in_process.running import recover, refresh_t
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.refresh import refresh
+from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
@@ -140,11 +141,19 @@ class Yard:
         assert result.exit_code == status, result.output
         return result.stderr if status else json.loads(result.stdout)
 
+    def path(self, name):
+        """The folder of a Delta table, be it published or restricted."""
+        return Path(Lake(Location(str(self.lake))).location(name).address)
+
+    def restricted(self, name):
+        """The folder with a table's staged files, sidecar files and pending commits."""
+        return Path(Lake(Location(str(self.lake))).folders(name).restricted.address)
+
     def delta(self, name):
-        return DeltaTable(str(self.lake / name.replace(".", "/")))
+        return DeltaTable(str(self.path(name)))
 
     def exists(self, name):
-        return DeltaTable.is_deltatable(str(self.lake / name.replace(".", "/")))
+        return DeltaTable.is_deltatable(str(self.path(name)))
 
     def rows(self, name, columns=None):
         """Sorted: dicts, or tuples of the named columns, or bare values of one column."""
@@ -155,8 +164,8 @@ class Yard:
         return sorted(rows, key=repr)
 
     def versions(self):
-        logs = self.lake.glob("*/*/_delta_log")
-        return {log.parent.relative_to(self.lake).as_posix(): DeltaTable(log.parent).version() for log in logs}
+        names = Lake(Location(str(self.lake))).tables()
+        return {name.replace(".", "/"): self.delta(name).version() for name in names}
 
 
 def result(outcome, name):

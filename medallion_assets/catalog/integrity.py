@@ -4,7 +4,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_quality.engine_errors import Fault, fault_of
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.protocol.damage import damaged_rows, require_decodable
+from medallion_resources.delta.layout.damage import damaged_rows, require_decodable
 from medallion_resources.delta.update import pending_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
@@ -25,7 +25,7 @@ def require_intact(lake: Lake, node: Node, thorough: bool = True) -> None:
         elif is_keyed and table.rows and name not in (node.quarantine, *pending):
             # A keyed table needs its change table: without the earlier changes, an old row that came late would
             # replace a newer one.
-            raise damaged_rows(name, lake.location(name), lake.location(name), "is missing")
+            raise damaged_rows(name, lake.folders(name), lake.location(name), "is missing")
 
 
 def damage_behind(lake: Lake, node: Node, error: Exception) -> DamagedTable | None:
@@ -38,7 +38,7 @@ def damage_behind(lake: Lake, node: Node, error: Exception) -> DamagedTable | No
     try:
         for name in [*node.inputs, *node.stores]:
             if table := lake.open(name):
-                require_decodable(name, table.location, map(table.locate, table.files))
+                require_decodable(name, table.folders, map(table.locate, table.files))
     except DamagedTable as damage:
         return damage
     except STORAGE_ERRORS:

@@ -1,7 +1,7 @@
 """What keeps a table from being up to date: its last failed refresh, and the landed files that it holds back.
 
-Neither comes with a commit, so both are kept in sidecar files (small JSON files beside the table's Delta log), which
-each refresh brings up to date.
+Neither comes with a commit, so both are kept in sidecar files (small JSON files in the table's restricted folder),
+which each refresh brings up to date.
 """
 
 import datetime as dt

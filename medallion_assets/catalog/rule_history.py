@@ -48,7 +48,7 @@ def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Writ
             {
                 "updated_at": now,
                 "run_id": run.id,
-                "table_name": node.name,
+                "table_name": run.lake.names.full_name(node.name),
                 "operation": outcome.operation,
                 "status": outcome.status,
                 "rule_name": result.name,

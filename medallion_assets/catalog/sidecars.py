@@ -1,7 +1,8 @@
-"""Sidecar files: small JSON files beside a table's log, which are written outside any commit.
+"""Sidecar files: small JSON files about a table, which are written outside any commit.
 
 A sidecar holds what can be worked out again, or what no commit exists for, such as a failed refresh. So one that is
-missing, or that a crash has torn, reads as None. Each is `_medallion/<name>.json.gz` in its table's folder.
+missing, or that a crash has torn, reads as None. Each is `_medallion/<name>.json.gz` in the table's
+restricted folder, since some quote rows.
 """
 
 from functools import cached_property
@@ -49,7 +50,7 @@ class Sidecar(Generic[Content]):
         Manifest(_FORMAT, {}).write(self._location(lake, table))
 
     def _location(self, lake: Lake, table: str) -> Location:
-        return lake.location(table) / OWN_FOLDER / f"{self._name}.json.gz"
+        return lake.folders(table).restricted / OWN_FOLDER / f"{self._name}.json.gz"
 
     @cached_property
     def _json(self) -> TypeAdapter[Content]:

@@ -2,9 +2,15 @@
 
 The state says, for example, how far the table has read each input. `layout/state_fields.py` defines it. It is stored as
 a JSON *manifest*, in the same commit as the table's rows. A state in an older format is migrated as it is read.
+
+That manifest is beside the published rows, so it may quote no row. The parts of the state that do, such as the samples
+of a check, are stored apart in the table's restricted folder. Without them the table still gets the right rows.
 """
 
 import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import TypeAdapter
 
@@ -13,11 +19,38 @@ from medallion_assets.catalog.layout.state_fields import (
 )
 from medallion_assets.catalog.migrations import row_ids_format_2, state_format_1
 from medallion_assets.model.node import Node
+from medallion_quality.rules.check_result import CheckResult
+from medallion_resources.delta.layout.names import TableNames
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.table_version import TableVersion
 
-FORMAT = 2
-_ADAPTER = TypeAdapter(State)
+FORMAT = 3
+# The key in a manifest that says whether there is a second one, with the values from rows.
+_HAS_VALUES = "has_values"
+
+
+@dataclass(frozen=True)
+class _RowValues:
+    """The parts of a state that have values from rows: its checks' results, and the keys of its rejected groups."""
+
+    results: list[CheckResult]
+    rejected_groups: dict[str, list[str | None]]
+
+    @classmethod
+    def of(cls, state: State) -> "_RowValues":
+        return cls(state.results, state.progress.groups.rejected)
+
+    def emptied(self) -> "_RowValues":
+        """Only what quotes no row: the counts, and which grouping keys have no rejected rows at all."""
+        without_rejected_rows = {key: values for key, values in self.rejected_groups.items() if not values}
+        return _RowValues([result.without_values() for result in self.results], without_rejected_rows)
+
+    def put_into(self, state: State) -> State:
+        groups = replace(state.progress.groups, rejected=self.rejected_groups)
+        return replace(state, results=self.results, progress=replace(state.progress, groups=groups))
+
+
+_ADAPTER, _VALUES_ADAPTER = TypeAdapter(State), TypeAdapter(_RowValues)
 _parsed: weakref.WeakKeyDictionary[TableVersion, State] = weakref.WeakKeyDictionary()
 
 
@@ -29,7 +62,10 @@ def state_of(table: TableVersion | None) -> State:
         content = table.manifest.content_if_known(FORMAT, table.name)
         if table.manifest.format == 1:
             content = state_format_1.migrate(content)
-        _parsed[table] = row_ids_format_2.with_table_number(_ADAPTER.validate_python(content), table.name)
+        state = row_ids_format_2.with_table_number(_ADAPTER.validate_python(content), table.name)
+        if content.get(_HAS_VALUES) and (values := table.state_values()):
+            state = _VALUES_ADAPTER.validate_python(values.content).put_into(state)
+        _parsed[table] = _with_shared_names(state, partial(table.names.as_read_from, table.name))
     return _parsed[table]
 
 
@@ -46,5 +82,21 @@ def own_state(node: Node, table: TableVersion | None) -> State:
     return state
 
 
-def as_manifest(state: State) -> Manifest:
-    return Manifest(FORMAT, _ADAPTER.dump_python(state, mode="json", by_alias=True))
+def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest, Manifest | None]:
+    """The state of `table` as it is stored: one manifest without values from rows, and another with them, if any."""
+    values = _RowValues.of(state)
+    published = _with_shared_names(values.emptied().put_into(state), partial(names.as_stored_in, table))
+    content = _ADAPTER.dump_python(published, mode="json", by_alias=True)
+    if values == values.emptied():
+        return Manifest(FORMAT, content), None
+    restricted = Manifest(FORMAT, _VALUES_ADAPTER.dump_python(values, mode="json"))
+    return Manifest(FORMAT, content | {_HAS_VALUES: True}), restricted
+
+
+def _with_shared_names(state: State, translate: Callable[[str], str]) -> State:
+    """Translate the table names that other pipelines read from a state. They may call those tables otherwise."""
+    return replace(
+        state,
+        retractions=[replace(each, table=translate(each.table)) for each in state.retractions],
+        progress=replace(state.progress, upstream=[*map(translate, state.progress.upstream)]),
+    )

@@ -29,8 +29,8 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.retries import with_retries
-from medallion_resources.delta.dry_run import DRY_RUNS_FOLDER
-from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER, LOOKUPS_FOLDER
 from medallion_resources.delta.maintenance.scrubbing import Leftovers
 from medallion_resources.delta.update import Update, Write
 
@@ -101,4 +101,4 @@ def _delete_erased_values(run: Run, node: Node) -> None:
         each.scrub()
     last_failure.forget_row_values(lake, node.name)
     for folder in (LOOKUPS_FOLDER, DRY_RUNS_FOLDER):
-        (lake.root / folder).delete()
+        (lake.restricted_root / folder).delete()

@@ -10,7 +10,8 @@ from medallion_assets.model.kinds import Loaded, Snapshotted
 from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
-from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.lake import Lake, LakeView
+from medallion_resources.delta.layout.folders import TableFolders
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
@@ -93,9 +94,15 @@ class Pipeline:
         return any(self.nodes[each].needs_arrival_order for each in self.downstream([name]))
 
     def lake_at(self, root: Location) -> Lake:
-        """A lake in which the tables that this pipeline reads by their path have names too."""
-        addresses = {name: table.address for name, table in self.outside.items()}
-        return Lake(root, {name: Location(address) for name, address in addresses.items() if address})
+        """The lake under this pipeline's names, among them those of the tables that it reads by their path."""
+        restricted = set()
+        for node in self.nodes.values():
+            restricted |= {node.quarantine_name, node.fixes_name}
+            if node.table.loads_for:
+                restricted.add(node.name)
+        paths = {name: Location(table.address) for name, table in self.outside.items() if table.address}
+        elsewhere = {name: TableFolders.at_path(path) for name, path in paths.items()}
+        return Lake(root, LakeView(dict.fromkeys([*self.nodes, *self.external]), restricted, elsewhere=elsewhere))
 
     def _collect(self, definitions: Iterable[object]) -> None:
         """Gather the definitions, and every table and view that they mention."""

@@ -24,6 +24,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
+from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
 
 Layer = Literal["bronze", "silver", "gold"]
 HISTORY_SCHEMA = "medallion"
@@ -39,6 +40,8 @@ def qualified(name: str, default_schema: str) -> str:
     parts = [default_schema.lower(), *parts] if len(parts) == 1 else parts
     if len(parts) != 2 or not all(re.fullmatch(r"\w[\w-]{0,127}", part) for part in parts):
         raise DefinitionError(f"{name!r} is not a table name: write table or schema.table, in letters, digits and _.")
+    if parts[0] in RESERVED_FOLDERS:
+        raise DefinitionError(f"{name!r} cannot be a table: the lake keeps its own files in {parts[0]}.")
     return ".".join(parts)
 
 

@@ -11,7 +11,7 @@ from pyspark.sql.types import StructField, StructType
 from medallion_assets.catalog import constraints, rule_history
 from medallion_assets.catalog.decisions import Decision, decision_writes
 from medallion_assets.catalog.layout.state_fields import State
-from medallion_assets.catalog.state import as_manifest, state_of
+from medallion_assets.catalog.state import as_manifests, state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -83,7 +83,8 @@ def commit_write(
     constraints.enforce(engine, update.before, write)
     for companion in companions:
         constraints.enforce(engine, update.lake.open(companion.table), companion)
-    update.commit(write, as_manifest(state) if state else None, companions)
+    manifest, values = as_manifests(state, update.table, update.lake.names) if state else (None, None)
+    update.commit(write, manifest, companions, values)
 
 
 def _partitions_touched(node: Node, stored: TableVersion | None, write: Write) -> list[str]:

@@ -8,6 +8,7 @@ from pyspark.errors import PySparkException
 
 from medallion_assets.catalog import rule_history
 from medallion_assets.catalog.integrity import damage_behind
+from medallion_assets.catalog.registration import register
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
@@ -32,6 +33,7 @@ def with_retries(run: Run, node: Node, operation: Operation, operate: Callable[[
         return operate(update)
 
     try:
+        register(run.lake, run.pipeline, node)
         with run.engine.using(node.table.spark_settings):
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:

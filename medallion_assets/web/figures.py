@@ -96,7 +96,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         status, state = status_of(lake, node), own_state(node, lake.open(node.name))
         history = []
         if results:
-            own = results.dataset().to_table(filter=pc.field("table_name") == node.name)
+            own = results.dataset().to_table(filter=pc.field("table_name") == lake.names.full_name(node.name))
             history = own.sort_by("updated_at").to_pylist()
         waits_for = failed_upstream(pipeline, lake, node.name)
         if waits_for and only and waits_for not in only:

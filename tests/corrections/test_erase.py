@@ -43,7 +43,7 @@ def erased(new_yard):
     run = yard.context(*everything)
     assert all(not isinstance(each, str) for _, each in maintain(run.pipeline, run.lake))
     done(yard.recover(everything, "withdraw", "bronze.raw", file="2.csv"))
-    abandoned = yard.lake / "silver/clean/_staging/1/0.parquet"
+    abandoned = yard.restricted("silver.clean") / "_staging/1/0.parquet"
     abandoned.parent.mkdir(parents=True)
     abandoned.write_text(SECRET)
     seen.before = files_with(SECRET, yard.lake)

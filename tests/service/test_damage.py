@@ -79,10 +79,10 @@ def assert_intact(yard, pipeline):
         (ENTRY, "empty"),
         (ENTRY, "cut off"),
         ("silver/clean/*.parquet", "missing"),
-        ("silver/clean/_changes/*.parquet", "cut off"),
-        ("silver/clean/_changes/_delta_log/*.json", "zeroed"),
-        ("silver/clean_quarantine/*.parquet", "empty"),
-        ("silver/clean_quarantine/_delta_log/*.json", "cut off"),
+        ("_restricted/silver/clean/_changes/*.parquet", "cut off"),
+        ("_restricted/silver/clean/_changes/_delta_log/*.json", "zeroed"),
+        ("_restricted/silver/clean_quarantine/*.parquet", "empty"),
+        ("_restricted/silver/clean_quarantine/_delta_log/*.json", "cut off"),
         ("bronze/raw/*.parquet", "missing"),
     ],
 )
@@ -112,7 +112,7 @@ def test_damaged_history_can_be_given_up(yard, pipeline):
 
 def test_a_damaged_list_of_pending_commits_is_named(yard, pipeline):
     state = max(yard.lake.glob(STATE))
-    pending = state.with_name(state.name.replace("state", "owed"))
+    pending = yard.restricted("silver.clean").joinpath("_medallion", state.name.replace("state", "owed"))
     pending.write_bytes(b"junk")
     message = yard.cli("run", pipeline).stderr
     assert str(pending) in message
@@ -121,7 +121,7 @@ def test_a_damaged_list_of_pending_commits_is_named(yard, pipeline):
 
 
 def test_a_keyed_table_does_not_go_on_without_its_changes(yard, pipeline):
-    shutil.rmtree(yard.lake / "silver/clean/_changes")
+    shutil.rmtree(yard.lake / "_restricted/silver/clean/_changes")
     follow(yard, pipeline, yard.cli("run", pipeline).stderr)
     assert_intact(yard, pipeline)
 
@@ -135,7 +135,8 @@ def test_a_damaged_input_fails_the_table_that_reads_it(yard, pipeline, how):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "how"), [(STATE, "zeroed"), (ENTRY, "cut off"), ("silver/clean_quarantine/*.parquet", "zeroed")]
+    ("pattern", "how"),
+    [(STATE, "zeroed"), (ENTRY, "cut off"), ("_restricted/silver/clean_quarantine/*.parquet", "zeroed")],
 )
 @pytest.mark.parametrize("command", ["check", "report", "maintain"])
 def test_other_commands_name_the_file(yard, pipeline, command, pattern, how):

@@ -25,13 +25,12 @@ def maintained(new_yard):
     for n in (1, 2):
         yard.land(f"raw/{n}.csv", f"n,p\n{n},a\n-{n},a")
         yard.update(second if n == 1 else first)
-    old, young, staged = (
-        yard.lake / "silver/first" / name for name in ("old.parquet", "young.parquet", "_staging/1/x")
-    )
+    old, young = (yard.path("silver.first") / name for name in ("old.parquet", "young.parquet"))
+    staged = yard.restricted("silver.first") / "_staging/1/x"
     staged.parent.mkdir(parents=True)
     for file in (old, young, staged):
         file.touch()
-    for file in (yard.lake / "silver").rglob("*"):
+    for file in yard.lake.glob("**/silver/**/*"):
         os.utime(file, (time.time() - 30 * 86400,) * 2 if file != young and "_delta_log" not in file.parts else None)
     seen = SimpleNamespace(yard=yard, lagging=tidy(yard, second))
     seen.exists = {"old": old.exists(), "young": young.exists(), "staged": staged.exists()}

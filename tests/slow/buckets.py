@@ -52,7 +52,7 @@ def erase_a_row(path, lake):
     erase = ["erase", path, "raw", "--where", "id = '7'", "--reason", "a test", "--json"]
     for options in (["--dry-run"], []):
         assert tables_of(medallion(*erase, *options))["silver.clean"]["rows_removed"] == 1
-    assert not any(info.is_file for info in (lake / "_dry_runs").children(recursive=True).values())
+    assert not any(info.is_file for info in (lake / "_restricted/_dry_runs").children(recursive=True).values())
     assert medallion("sql", EVERY_ID, "--lake", lake, "--json").stdout.strip() == '[{"n": 99, "ids": 99}]'
 
 

@@ -51,7 +51,7 @@ class DeltaSpark:
 
 def at(yard, name):
     """A table of the yard's lake, as Delta-Spark's SQL names it."""
-    return f"delta.`{yard.lake / name.replace('.', '/')}`"
+    return f"delta.`{yard.path(name)}`"
 
 
 @contextlib.contextmanager

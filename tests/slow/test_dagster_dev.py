@@ -109,7 +109,7 @@ def test_a_blocked_load_stays_red_until_a_form_withdraws_its_file(yard, page):
         shutil.copytree(ROOT / "examples/toads/landing", yard.folder / "landing", copy_function=shutil.copy)
         until(lambda: yard.exists("gold.toads_per_day"), 300)
         yard.land("sightings/bad.csv", "sighting_id,site,toads,seen_at\n,Sognsvann,3,2026-05-01T21:00:00\n")
-        until(lambda: (yard.lake / "silver/sightings/_medallion/failure.json.gz").exists(), 300)
+        until(lambda: (yard.lake / "_restricted/silver/sightings/_medallion/failure.json.gz").exists(), 300)
         expect(check_page(page, address, check).get_by_text(blocked).first).to_be_visible(timeout=90_000)
         page.get_by_text("Execute", exact=True).click()
         expect(page.get_by_text("the table is still blocked").first).to_be_visible(timeout=180_000)

@@ -36,7 +36,7 @@ def tidy(yard, *tables):
 
 
 def rewrite_log(yard, name, change):
-    for entry in (yard.lake / name.replace(".", "/")).glob("_delta_log/*.json"):
+    for entry in yard.path(name).glob("_delta_log/*.json"):
         entry.write_text(change(entry.read_text()))
 
 

@@ -98,7 +98,7 @@ def test_values_types_and_filters(written, spark, name):
     "name", ["bronze.raw", "bronze.raw_quarantine", "silver.plain_quarantine", "medallion.rule_results"]
 )
 def test_the_other_tables(written, spark, name):
-    path = str(written.lake / name.replace(".", "/"))
+    path = str(written.path(name))
     expected = written.rows(name)
     assert sorted(pl.read_delta(path).to_dicts(), key=repr) == expected
     assert len(spark.read.format("delta").load(path).collect()) == len(expected)

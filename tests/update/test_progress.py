@@ -53,8 +53,8 @@ def test_a_lake_from_a_later_release_is_refused(yard):
     yard.update(yard.bronze())
     (manifest,) = yard.lake.glob("bronze/raw/_medallion/*.state.json.gz")
     stored = json.loads(gzip.decompress(manifest.read_bytes()))
-    assert stored["format"] == 2
-    manifest.write_bytes(gzip.compress(json.dumps(stored | {"format": 3}).encode()))
+    assert stored["format"] == 3
+    manifest.write_bytes(gzip.compress(json.dumps(stored | {"format": 4}).encode()))
     assert "Upgrade medallion-assets" in yard.failure(yard.bronze()).message
 
 

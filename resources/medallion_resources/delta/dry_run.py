@@ -3,12 +3,16 @@
 import contextlib
 import time
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER
+from medallion_resources.delta.layout.names import UNNAMED_CATALOG
+from medallion_resources.delta.layout.record import FORMAT
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
+from medallion_resources.storage.location import Location
 
-DRY_RUNS_FOLDER = "_dry_runs"
 _LONGEST_NANOSECONDS = 24 * 3600 * 10**9
 
 
@@ -19,37 +23,47 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
     Tables that are only `read` are not copied. On a disk the copies share their data files with the real tables,
     through hard links. An object store has to copy the files.
     """
-    folder = lake.root / DRY_RUNS_FOLDER
-    is_new = not lake.root.exists()
-    copy = Lake(folder / str(time.time_ns()), {name: lake.location(name) for name in read if name not in written})
+    folder = lake.restricted_root / DRY_RUNS_FOLDER
+    new_folders = [each for each in (folder, lake.restricted_root, lake.root) if not each.exists()]
+    originals = {name: lake.folders(name) for name in read if name not in written}
+    copy = Lake(folder / str(time.time_ns()), replace(lake.view, catalog_places={}, elsewhere=originals))
     try:
+        # No catalog of the copy has a place of its own, so that nothing can be written there.
+        first_catalog = lake.names.first_catalog or UNNAMED_CATALOG
+        record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
+        copy.amend_record(lambda _: record)
         for name in written:
             _copy(lake, copy, name)
         yield copy
     finally:
         copy.root.delete()
-        if not folder.children():
-            folder.delete()
-        if is_new and not lake.root.children():
-            lake.root.delete()
+        for each in new_folders:
+            if not each.children():
+                each.delete()
 
 
 def remove_abandoned(lake: Lake) -> None:
     """Remove the copies of dry runs that were killed."""
-    for name in (lake.root / DRY_RUNS_FOLDER).children():
+    for name in (lake.restricted_root / DRY_RUNS_FOLDER).children():
         if name.isdigit() and time.time_ns() - int(name) > _LONGEST_NANOSECONDS:
-            (lake.root / DRY_RUNS_FOLDER / name).delete()
+            (lake.restricted_root / DRY_RUNS_FOLDER / name).delete()
 
 
 def _copy(lake: Lake, copy: Lake, table: str) -> None:
     """Copy the log first. Each data file that the copied log names then exists when the files are listed."""
     source, target = lake.location(table), copy.location(table)
     for folder in (LOG_FOLDER, OWN_FOLDER):
-        for name, info in (source / folder).children().items():
-            if info.is_file:
-                with contextlib.suppress(FileNotFoundError):
-                    (target / folder / name).write((source / folder / name).read())
+        _copy_changeable_files(source / folder, target / folder)
+    _copy_changeable_files(lake.folders(table).restricted / OWN_FOLDER, copy.folders(table).restricted / OWN_FOLDER)
     for name, info in source.children(recursive=True).items():
         if info.is_file and not name.startswith("_"):
             (target / name).parent.make_folder()
             source.scheme.copy((source / name).path, (target / name).path)
+
+
+def _copy_changeable_files(source: Location, target: Location) -> None:
+    """Copy the files of a folder byte by byte. A hard link would let a change of the copy reach the original."""
+    for name, info in source.children().items():
+        if info.is_file:
+            with contextlib.suppress(FileNotFoundError):
+                (target / name).write((source / name).read())

@@ -1,10 +1,21 @@
-"""The folder that holds the tables, as `<schema>/<table>`."""
+"""A lake: Delta tables by name, and the record of what it holds. `layout/` says how it is laid out."""
 
+import contextlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from medallion_resources.delta.layout.folders import (
+    CATALOGS_FOLDER,
+    RESTRICTED_FOLDER,
+    CatalogFolders,
+    TableFolders,
+    schemas_in,
+)
+from medallion_resources.delta.layout.names import TableNames, is_inner, split_catalog
+from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
 from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
@@ -12,47 +23,143 @@ from medallion_resources.errors import WrongSetting
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
 
-# Rows that a Lakeflow project has read to declare its tables. They are read again if they are gone.
-LOOKUPS_FOLDER = "_lookups"
-
 
 @dataclass(frozen=True)
+class LakeView:
+    """What one pipeline or command says about the tables that it uses. All names are its own, local ones."""
+
+    # Each table, with the catalog that is meant by its name. The first catalog here becomes a new lake's first.
+    catalogs: Mapping[str, str | None] = field(default_factory=dict)
+    # The tables that are restricted as a whole, such as quarantines. This decides where a new table is made.
+    restricted: Collection[str] = frozenset()
+    # The catalogs, and the single tables, that are outside the lake's folder.
+    catalog_places: Mapping[str, Location] = field(default_factory=dict)
+    elsewhere: Mapping[str, TableFolders] = field(default_factory=dict)
+
+
 class Lake:
-    """The Delta tables under one folder, named `schema.table`. `elsewhere` locates tables outside that folder."""
+    """The Delta tables of the lake at `root`, under the local names of one `view`. Making one reads nothing yet."""
 
-    root: Location
-    elsewhere: Mapping[str, Location] = field(default_factory=dict, compare=False)
-    _opened: dict[str, TableVersion | None] = field(default_factory=dict, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        if escape := re.search(r"%[0-9A-Fa-f]{2}", self.root.address):
-            raise WrongSetting(f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake.")
-        for location in (self.root, *self.elsewhere.values()):
-            if not location.scheme.holds_tables:
+    def __init__(self, root: Location, view: LakeView | None = None) -> None:
+        self.root = root
+        self.view = view or LakeView()
+        self._folders: dict[str, TableFolders] = {}
+        self._opened: dict[str, TableVersion | None] = {}
+        for place in (root, *self.view.catalog_places.values()):
+            if escape := re.search(r"%[0-9A-Fa-f]{2}", place.address):
                 raise WrongSetting(
-                    f"{location} can be a landing folder, but cannot hold Delta tables. "
+                    f"The lake's path holds {escape[0]}, which delta-rs misreads. Choose another --lake."
+                )
+        for place in self._given_places:
+            if not place.scheme.holds_tables:
+                raise WrongSetting(
+                    f"{place} can be a landing folder, but cannot hold Delta tables. "
                     "Keep those on a disk, on s3:// or on abfss://."
                 )
 
+    @property
+    def record(self) -> LakeRecord:
+        """The lake's record as it was last read. `latest_record` sees whether another run has changed it since."""
+        return self._stored_record.content
+
+    @property
+    def has_record(self) -> bool:
+        return self._stored_record.version > 0
+
+    def latest_record(self) -> LakeRecord:
+        if not self._stored_record.is_latest():
+            self._take_up(StoredRecord.read_latest(self.root))
+        return self.record
+
+    def amend_record(self, amend: Callable[[LakeRecord], LakeRecord]) -> None:
+        """Store what `amend` makes of the latest record. It is called again if another run stores a record first."""
+        while True:
+            amended = amend(self.latest_record())
+            if self.has_record and amended == self.record:
+                return
+            with contextlib.suppress(FileExistsError):
+                self._take_up(self._stored_record.write_next(amended))
+                return
+
+    @cached_property
+    def names(self) -> TableNames:
+        """Translates local names to full names. If the lake has no first catalog yet, the view's first is taken."""
+        inside = [each for each in self.view.catalogs.values() if each and each not in self.catalog_places]
+        first_catalog = self.record.first_catalog or next(iter(inside), None)
+        return TableNames(self.view.catalogs, first_catalog, self.record.uncatalogued)
+
+    @property
+    def catalog_places(self) -> dict[str, Location]:
+        """The catalogs that are outside the lake's folder: those in the record, and those that the view gives."""
+        recorded = {catalog: Location(address) for catalog, address in self.record.catalog_places.items()}
+        return recorded | dict(self.view.catalog_places)
+
+    @cached_property
+    def layout_format(self) -> int:
+        """The format in which the folders are laid out. Formats 1 and 2 are laid out alike, and have no record."""
+        if self.has_record:
+            return self.record.layout_format
+        is_old = schemas_in(self.root) and not (self.root / RESTRICTED_FOLDER).exists()
+        return 2 if is_old else FORMAT
+
+    @property
+    def restricted_root(self) -> Location:
+        """The folder for all that has values from rows, and is not a published table."""
+        return self.catalog_folders(None).restricted
+
+    def catalog_folders(self, catalog: str | None) -> CatalogFolders:
+        """The folders of a catalog other than the first, or with None those of the first."""
+        if catalog:
+            return CatalogFolders.at(self.catalog_places.get(catalog) or self.root / CATALOGS_FOLDER / catalog)
+        if self.layout_format < FORMAT:
+            return CatalogFolders(self.root, self.root)
+        return CatalogFolders.at(self.root)
+
+    def folders(self, table: str) -> TableFolders:
+        """Where the table is stored. If it is not, where it would be made."""
+        if known := self.view.elsewhere.get(table) or self._folders.get(table):
+            return known
+        full_name = self.names.full_name(table)
+        catalog, name = split_catalog(full_name)
+        roots, path = self.catalog_folders(catalog), name.replace(".", "/")
+        published = TableFolders(roots.published / path, roots.restricted / path, self.root, full_name)
+        restricted = replace(published, table=published.restricted)
+        if is_inner(name):
+            folders = restricted
+        elif (published.table / LOG_FOLDER).exists():
+            folders = published
+        elif table in self.view.restricted or (restricted.table / LOG_FOLDER).exists():
+            folders = restricted
+        else:
+            return published  # Not remembered, since another pipeline may yet make a restricted table of this name.
+        self._folders[table] = folders
+        return folders
+
     def location(self, table: str) -> Location:
-        return self.elsewhere.get(table) or self.root / table.replace(".", "/")
+        """The folder of the Delta table."""
+        return self.folders(table).table
 
     @property
     def schemes(self) -> set[Scheme]:
         """The kinds of storage that its tables are on."""
-        return {location.scheme for location in (self.root, *self.elsewhere.values())}
+        return {place.scheme for place in (*self._given_places, *self.catalog_places.values())}
 
     def open(self, table: str) -> TableVersion | None:
         """The table's latest version, or None. Replaying a log is slow, so one that is still the latest is reused."""
         latest = self._opened.get(table)
         if latest is None or not latest.is_latest():
-            latest = self._opened[table] = open_table(table, self.location(table))
+            latest = self._opened[table] = open_table(table, self.folders(table), self.names)
         return latest
 
     def tables(self) -> list[str]:
-        schemas = [name for name, info in self.root.children().items() if not info.is_file]
-        names = [f"{schema}.{table}" for schema in schemas for table in (self.root / schema).children()]
-        return sorted(name for name in names if self.has_log(name))
+        """The local names of the tables in all catalogs. Change tables and snapshot tables are left out."""
+        full_names = set()
+        for catalog in (None, *schemas_in(self.root / CATALOGS_FOLDER), *self.catalog_places):
+            folders, prefix = self.catalog_folders(catalog), f"{catalog}." if catalog else ""
+            full_names |= {prefix + name for name in _tables_in(folders.published)}
+            with contextlib.suppress(PermissionError):  # An analyst sees only the published tables.
+                full_names |= {prefix + name for name in _tables_in(folders.restricted)}
+        return sorted(map(self.names.local_name, full_names))
 
     def has_log(self, table: str) -> bool:
         """Whether something is stored under the name, even if it is too damaged to open."""
@@ -60,9 +167,35 @@ class Lake:
 
     def drop(self, table: str) -> None:
         """Remove a table without opening it. The log goes first, so that a crash leaves no table that lacks files."""
-        (self.location(table) / LOG_FOLDER).delete()
-        self.location(table).delete()
+        folders = self.folders(table)
+        (folders.table / LOG_FOLDER).delete()
+        folders.table.delete()
+        folders.restricted.delete()
+        self._folders.pop(table, None)
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
         create_from_rows(self.location(table), rows)
+
+    @property
+    def _given_places(self) -> list[Location]:
+        view = self.view
+        return [self.root, *view.catalog_places.values(), *(each.table for each in view.elsewhere.values())]
+
+    @cached_property
+    def _stored_record(self) -> StoredRecord:
+        return StoredRecord.read_latest(self.root)
+
+    def _take_up(self, stored: StoredRecord) -> None:
+        """Go on with a later record, and forget all that was worked out from the earlier one."""
+        self._stored_record = stored
+        for worked_out in ("names", "layout_format"):
+            vars(self).pop(worked_out, None)
+        self._folders.clear()
+        self._opened.clear()
+
+
+def _tables_in(folder: Location) -> list[str]:
+    """The Delta tables in the schemas of this folder, as `schema.table`."""
+    names = [(schema, table) for schema in schemas_in(folder) for table in (folder / schema).children()]
+    return [f"{schema}.{table}" for schema, table in names if (folder / schema / table / LOG_FOLDER).exists()]

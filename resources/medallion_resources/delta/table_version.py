@@ -17,7 +17,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType, TimestampType
 
-from medallion_resources.delta.protocol import column_mapping, damage, deletion_vectors, sail_copies
+from medallion_resources.delta.layout import damage
+from medallion_resources.delta.layout.folders import TableFolders
+from medallion_resources.delta.layout.names import TableNames
+from medallion_resources.delta.protocol import column_mapping, deletion_vectors, sail_copies
 from medallion_resources.delta.protocol.delta_rs import DeltaRsTable, open_delta_table
 from medallion_resources.delta.protocol.features import MAPPING_MODE, require_plain, require_readable, require_writable
 from medallion_resources.delta.protocol.file_changes import FileAction, FileChanges, read_file_changes
@@ -40,13 +43,16 @@ from medallion_resources.storage.location import Location
 class TableVersion:
     """A Delta table at the given version, or at its latest. Get one from `Lake.open`.
 
-    `delta_rs` is for the modules of this package, which commit to the table through it.
+    `names` are those of the pipeline that has opened it. `delta_rs` is for the modules of this package, which commit to
+    the table through it.
     """
 
-    def __init__(self, name: str, location: Location, version: int | None = None) -> None:
+    def __init__(self, name: str, folders: TableFolders, names: TableNames, version: int | None = None) -> None:
         self.name = name
-        self.location = location
-        self.delta_rs = DeltaRsTable(location, version)
+        self.folders = folders
+        self.names = names
+        self.location = folders.table
+        self.delta_rs = DeltaRsTable(self.location, version)
         self.version = self.delta_rs.version()
         metadata = self.delta_rs.metadata()
         self.id = str(metadata.id)
@@ -85,7 +91,7 @@ class TableVersion:
         if version == self.version:
             return self
         try:
-            earlier = TableVersion(self.name, self.location, version)
+            earlier = TableVersion(self.name, self.folders, self.names, version)
             _ = earlier.manifest  # Read now, before the next update removes it.
         except (DeltaError, Conflict):
             return None
@@ -108,7 +114,7 @@ class TableVersion:
     @cached_property
     def update(self) -> int | None:
         """The id of the pipeline's last update, which names its manifest. None if no pipeline writes the table."""
-        with _reporting_damage(self.name, self.location):
+        with _reporting_damage(self.name, self.folders):
             return self.delta_rs.transaction_version(APPLICATION)
 
     @cached_property
@@ -120,10 +126,17 @@ class TableVersion:
         try:
             return Manifest.read(file)
         except (FileNotFoundError, UnreadableManifest):
-            latest = open_table(self.name, self.location)
+            latest = open_table(self.name, self.folders, self.names)
             if latest and latest.update != self.update:
                 raise Conflict(f"{self.name} was updated by another run meanwhile.") from None
-            raise damage.damaged_metadata(self.name, self.location, file) from None
+            raise damage.damaged_metadata(self.name, self.folders, file) from None
+
+    def state_values(self) -> Manifest | None:
+        """The part of that state which has values from rows, such as samples. None if it is gone or locked."""
+        try:
+            return Manifest.read(values_location(self.folders, self.update or 0))
+        except (OSError, UnreadableManifest):
+            return None
 
     @cached_property
     def files(self) -> list[DataFile]:
@@ -156,7 +169,7 @@ class TableVersion:
 
     @cached_property
     def _actions(self) -> Any:
-        with _reporting_damage(self.name, self.location):
+        with _reporting_damage(self.name, self.folders):
             return self.delta_rs.add_actions()
 
     @property
@@ -177,7 +190,7 @@ class TableVersion:
         Footers are read only on a disk. An object store keeps no half-written file, and a request for each is slow.
         """
         sizes = {self.locate(file): file.size for file in (self.files if files is None else files)}
-        damage.require_files_intact(self.name, self.location, sizes, read_footers and self.location.local)
+        damage.require_files_intact(self.name, self.folders, sizes, read_footers and self.location.local)
 
     def dataset(self) -> Any:
         """The table's rows as an Arrow dataset, which is read without an engine."""
@@ -290,24 +303,25 @@ class TableVersion:
         )
 
 
-def open_table(name: str, location: Location) -> TableVersion | None:
+def open_table(name: str, folders: TableFolders, names: TableNames) -> TableVersion | None:
     """The latest version, or None if nothing has been committed there."""
+    location = folders.table
     if not (location / LOG_FOLDER).exists():
         return None
     try:
-        with _reporting_damage(name, location):
-            table = TableVersion(name, location)
+        with _reporting_damage(name, folders):
+            table = TableVersion(name, folders, names)
     except TableNotFoundError:
         return None
     except DeltaProtocolError as error:
         raise ResourceError(f"{name} uses a Delta feature that cannot be read here: {error}") from error
     if location.local and (entry := empty_entry(location, table.version)):
-        raise damage.damaged_metadata(name, location, entry)
+        raise damage.damaged_metadata(name, folders, entry)
     return table
 
 
 @contextlib.contextmanager
-def _reporting_damage(name: str, location: Location) -> Iterator[None]:
+def _reporting_damage(name: str, folders: TableFolders) -> Iterator[None]:
     """Turn an error of delta-rs into `DamagedTable`, if a file of the log turns out to be damaged.
 
     delta-rs does not say which file it failed on, and some of its errors are a bare `Exception`.
@@ -315,8 +329,8 @@ def _reporting_damage(name: str, location: Location) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if file := damaged_file(location):
-            raise damage.damaged_metadata(name, location, file) from error
+        if file := damaged_file(folders.table):
+            raise damage.damaged_metadata(name, folders, file) from error
         raise
 
 
@@ -333,3 +347,8 @@ def _in_python(values: Any) -> list[Any]:
 def state_location(table: Location, update: int) -> Location:
     """The manifest with the state that this update has stored."""
     return table / OWN_FOLDER / f"{update}.state.json.gz"
+
+
+def values_location(folders: TableFolders, update: int) -> Location:
+    """The manifest with the part of that state which has values from rows."""
+    return folders.restricted / OWN_FOLDER / f"{update}.values.json.gz"

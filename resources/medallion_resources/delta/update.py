@@ -3,8 +3,9 @@
 Delta has no transaction across tables, so the table's own commit decides everything:
 
 1. The new files of the table and of its companions are moved into their folders. No reader sees them yet.
-2. Two manifests are written beside the table's log, named by the update's id. One holds the table's state. The other
-   holds the *pending commits*: the commits that the companions still need.
+2. Manifests are written, named by the update's id. The one beside the table's log holds its state. Those in its
+   restricted folder hold the state's values from rows, and the *pending commits*: the commits that the companions still
+   need.
 3. The table's commit adds its files, and has the update's id as its application transaction. From here on, the update
    has happened.
 4. The pending commits are made, and their manifest is deleted.
@@ -28,13 +29,14 @@ from pyspark.sql.types import StructType
 
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.protocol.damage import damaged_metadata
+from medallion_resources.delta.layout.damage import damaged_metadata
+from medallion_resources.delta.layout.folders import TableFolders
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.file_changes import COPY_OF
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import TableVersion, state_location
+from medallion_resources.delta.table_version import TableVersion, state_location, values_location
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
 from medallion_resources.storage.location import Location
@@ -88,7 +90,7 @@ class Update:
         self._previous = self.before.update if self.before else None
         # Ids rise, also when a table is dropped and made again, and differ for two runs that start together.
         self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(_ID_JITTER)
-        self._staging = lake.location(table) / STAGING_FOLDER / str(self.id)
+        self._staging = lake.folders(table).restricted / STAGING_FOLDER / str(self.id)
         self._numbers = itertools.count()
 
     def __enter__(self) -> Self:
@@ -115,17 +117,20 @@ class Update:
             pq.write_table(rows, stream)
         return [StagedFile.at(location)] if rows.num_rows else []
 
-    def commit(self, write: Write, state: Manifest | None, companions: Sequence[Write] = ()) -> None:
+    def commit(
+        self, write: Write, state: Manifest | None, companions: Sequence[Write] = (), values: Manifest | None = None
+    ) -> None:
         """Commit the write and the table's new `state`, and then the writes to its companions.
 
         Raises `Conflict`, and publishes nothing, if another update came first. With `state=None`, only `write` is
-        committed, and the stored state stays as it is.
+        committed, and the stored state stays as it is. `values` is the part of the state that has values from rows.
+        It is not synced, so it has to be something that the table can do without.
         """
         for planned in (write, *companions):
             existing = self.before if planned is write else self.lake.open(planned.table)
             if existing:
                 existing.require_writable(planned.removes_rows)
-        location = self.lake.location(self.table)
+        folders = self.lake.folders(self.table)
         commit = self._move_into_table(write)
 
         def still_first(now: TableVersion | None) -> bool:
@@ -134,14 +139,18 @@ class Update:
         if state is None:
             apply(self.lake, self.table, commit, None, still_first)
             return
-        pending = {companion.table: asdict(self._move_into_table(companion)) for companion in companions}
-        manifests = {state_location(location, self.id): state}
+        full_name = self.lake.names.full_name
+        pending = {full_name(companion.table): asdict(self._move_into_table(companion)) for companion in companions}
+        manifests = {state_location(folders.table, self.id): state}
+        has_new_folders = not (self._previous and (folders.restricted / OWN_FOLDER).exists())
+        if values:
+            values.write(values_location(folders, self.id))
         if pending:
-            manifests[_pending_location(location, self.id)] = Manifest(_PENDING_FORMAT, pending)
+            manifests[_pending_location(folders, self.id)] = Manifest(_PENDING_FORMAT, pending)
         for file, manifest in manifests.items():
             manifest.write(file)
         try:
-            sync_files(manifests, up_to=location)
+            sync_files(manifests, up_to=self.lake.root.parent if has_new_folders else None)
         except FileNotFoundError:  # Later updates have come first, and cleared away older manifests.
             raise Conflict(f"{self.table} was updated by another run meanwhile.") from None
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
@@ -162,11 +171,12 @@ class Update:
 
     def _delete_old_manifests(self) -> None:
         """The previous update's manifests stay, for readers that have just opened the table."""
-        folder = self.lake.location(self.table) / OWN_FOLDER
-        for name in folder.children():
-            update_id = name[:19]
-            if update_id.isdigit() and int(update_id) < (self._previous or 0):
-                (folder / name).delete()
+        folders = self.lake.folders(self.table)
+        for folder in {folders.table / OWN_FOLDER, folders.restricted / OWN_FOLDER}:
+            for name in folder.children():
+                update_id = name[:19]
+                if update_id.isdigit() and int(update_id) < (self._previous or 0):
+                    (folder / name).delete()
 
     def _still_first(self, now: TableVersion | None, relaxed: Sequence[str]) -> bool:
         """Whether the commit is still to be made. Raises `Conflict` if another update has come first."""
@@ -228,19 +238,19 @@ def finish_pending_commits(lake: Lake, table: str) -> TableVersion | None:
 
 def has_pending_commits(table: TableVersion) -> bool:
     """Whether the table's last update has pending commits, so that its companions may still lack rows."""
-    return table.update is not None and _pending_location(table.location, table.update).exists()
+    return table.update is not None and _pending_location(table.folders, table.update).exists()
 
 
 def pending_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
     """By companion, the commits that this update of the table has planned. Empty once all of them are made."""
-    location = _pending_location(lake.location(table), update)
+    location = _pending_location(lake.folders(table), update)
     try:
         pending = Manifest.read(location).content_if_known(_PENDING_FORMAT, table)
     except FileNotFoundError:
         return {}
     except UnreadableManifest as error:
-        raise damaged_metadata(table, lake.location(table), location) from error
-    return {name: Commit(**commit) for name, commit in pending.items()}
+        raise damaged_metadata(table, lake.folders(table), location) from error
+    return {lake.names.local_name(name): Commit(**commit) for name, commit in pending.items()}
 
 
 def _finish_commits_of(lake: Lake, table: str, update: int) -> None:
@@ -248,18 +258,18 @@ def _finish_commits_of(lake: Lake, table: str, update: int) -> None:
     pending = pending_commits(lake, table, update)
     if not pending:
         return
-    application = f"{APPLICATION}:{table}"
+    application = f"{APPLICATION}:{lake.names.full_name(table)}"
 
     def is_still_pending(companion: TableVersion | None) -> bool:
         return companion is None or (companion.delta_rs.transaction_version(application) or 0) < update
 
     for name, commit in pending.items():
         apply(lake, name, commit, Transaction(application, update), is_still_pending)
-    _pending_location(lake.location(table), update).delete()
+    _pending_location(lake.folders(table), update).delete()
 
 
-def _pending_location(table: Location, update: int) -> Location:
-    return table / OWN_FOLDER / f"{update}.owed.json.gz"
+def _pending_location(folders: TableFolders, update: int) -> Location:
+    return folders.restricted / OWN_FOLDER / f"{update}.owed.json.gz"
 
 
 def _planning_basis(table: TableVersion | None, relaxed: Sequence[str]) -> object:

@@ -36,10 +36,11 @@ def entry_that_names(file):
 def test_rows_manifests_and_folders_are_synced_before_the_commit_that_decides(yard, synced):
     yard.land("raw/a.csv", "n\n1\n-1")
     yard.update(table(yard))
-    own, held = yard.lake / "silver/clean", yard.lake / "silver/clean_quarantine"
+    own, held = yard.path("silver.clean"), yard.path("silver.clean_quarantine")
     (state,) = own.glob("_medallion/*.state.json.gz")
-    pending = Path(str(state).replace(".state.", ".owed."))
+    pending = yard.restricted("silver.clean") / "_medallion" / state.name.replace(".state.", ".owed.")
     needed = [*own.glob("*.parquet"), *held.glob("*.parquet"), state, pending, state.parent, own, held, own.parent]
+    needed += [pending.parent, pending.parent.parent, held.parent]
     commit = own / "_delta_log" / f"{0:020}.json"
     assert [path for path in needed if commit in synced[path]] == []
 

@@ -23,7 +23,9 @@ from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.python.following import twin_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.errors import DefinitionError
-from medallion_resources.delta.lake import LOOKUPS_FOLDER, Lake
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import LOOKUPS_FOLDER, TableFolders
+from medallion_resources.delta.layout.names import TableNames
 from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import FileSettings
@@ -119,7 +121,7 @@ class Lookups:
             raise Interrupt
         if number not in self._answers:
             key = Fingerprint.of(str(_FORMAT), str(member in _SCHEMA_MEMBERS), text, *map(self._version, reads))
-            cache_file = self._lake.root / LOOKUPS_FOLDER / f"{key.digest}.arrow"
+            cache_file = self._lake.restricted_root / LOOKUPS_FOLDER / f"{key.digest}.arrow"
             if not cache_file.exists():
                 self.missing, self._missing_number = cache_file, number
                 raise Interrupt
@@ -130,7 +132,7 @@ class Lookups:
         """Open the Delta table that a lookup reads, by its name or by its path."""
         if reference.files:
             location = self._paths.locate(reference.files.path)
-            found = open_table(f"{location.parent.name}.{location.name}", location)
+            found = open_table(f"{location.parent.name}.{location.name}", TableFolders.at_path(location), TableNames())
         else:
             found = self._lake.open(reference.name or "")
         if found is None:

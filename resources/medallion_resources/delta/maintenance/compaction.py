@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.damage import damaged_rows
 from medallion_resources.delta.log_repair import has_missed_removal
-from medallion_resources.delta.protocol.damage import damaged_rows
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.rewriting import read_as, rewrite
@@ -41,7 +41,7 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> in
     # If a file that should be gone were merged with others, its rows could no longer be told from the right ones.
     if not groups or has_missed_removal(table):
         return 0
-    staging = table.location / STAGING_FOLDER / uuid.uuid4().hex
+    staging = table.folders.restricted / STAGING_FOLDER / uuid.uuid4().hex
     try:
         added = [_merge(table, group, staging, keeps_unlisted) for group in groups]
     finally:
@@ -133,5 +133,5 @@ def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> 
                     yield pa.Table.from_batches(batches, schema)
                     batches, size = [], 0
         except (pa.ArrowException, OSError) as error:
-            raise damaged_rows(table.name, table.location, location, f"cannot be read ({error})") from error
+            raise damaged_rows(table.name, table.folders, location, f"cannot be read ({error})") from error
     yield pa.Table.from_batches(batches, schema)

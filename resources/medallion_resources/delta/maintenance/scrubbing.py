@@ -28,7 +28,7 @@ _MANIFEST = re.compile(rf"{OWN_FOLDER}/\d{{19}}\.")
 
 @dataclass(frozen=True)
 class Leftovers:
-    """The files in a table's folder at one moment, by their paths within that folder.
+    """The files of a table at one moment: for its folder and its restricted folder, the paths within each.
 
     First list the files with `of`, then commit to the table, and then call `scrub`. An update that was running during
     the listing cannot commit after that, so no later version can come to need a file that `scrub` deletes.
@@ -36,30 +36,36 @@ class Leftovers:
 
     lake: Lake
     table: str
-    paths: list[str]
+    paths: dict[Location, list[str]]
 
     @classmethod
     def of(cls, lake: Lake, table: str) -> Self:
-        """List the table's files, without its log and without tables inside its folder, such as a change table."""
-        paths = [path for path, info in lake.location(table).children(recursive=True).items() if info.is_file]
-        inner_tables = {path.partition(LOG_FOLDER)[0] for path in paths if f"/{LOG_FOLDER}/" in path}
-        return cls(lake, table, [path for path in paths if not path.startswith((f"{LOG_FOLDER}/", *inner_tables))])
+        folders = lake.folders(table)
+        return cls(lake, table, {folder: _own_files(folder) for folder in (folders.table, folders.restricted)})
 
     def scrub(self) -> None:
         """Delete the listed files that the latest version does not need. No earlier version can be read afterwards."""
         # This new version keeps a compaction that was running from committing, too.
         try_commit(self.lake, self.table, _commit_empty_entry)
-        table = open_table(self.table, self.lake.location(self.table))
+        table = open_table(self.table, self.lake.folders(self.table), self.lake.names)
         live = {file.path for file in table.files} if table else set()
         state = f"{OWN_FOLDER}/{table.update if table else None}."
         if table:
             _scrub_log(table, live)
-        for path in self.paths:
-            is_sidecar = path.startswith(f"{OWN_FOLDER}/") and not _MANIFEST.match(path)
-            if not (path in live or is_sidecar or path.startswith(state)):
-                (self.lake.location(self.table) / path).delete()
-        for update in {path.split("/")[1] for path in self.paths if path.startswith(f"{STAGING_FOLDER}/")}:
-            (self.lake.location(self.table) / STAGING_FOLDER / update).delete()
+        for folder, paths in self.paths.items():
+            for path in paths:
+                is_sidecar = path.startswith(f"{OWN_FOLDER}/") and not _MANIFEST.match(path)
+                if not (path in live or is_sidecar or path.startswith(state)):
+                    (folder / path).delete()
+            for update in {path.split("/")[1] for path in paths if path.startswith(f"{STAGING_FOLDER}/")}:
+                (folder / STAGING_FOLDER / update).delete()
+
+
+def _own_files(folder: Location) -> list[str]:
+    """The files in a table's folder, without its log and without tables inside the folder, such as a change table."""
+    paths = [path for path, info in folder.children(recursive=True).items() if info.is_file]
+    inner_tables = {path.partition(LOG_FOLDER)[0] for path in paths if f"/{LOG_FOLDER}/" in path}
+    return [path for path in paths if not path.startswith((f"{LOG_FOLDER}/", *inner_tables))]
 
 
 def _commit_empty_entry(table: TableVersion) -> bool:

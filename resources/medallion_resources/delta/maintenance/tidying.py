@@ -48,7 +48,7 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) ->
                 tidied.note = "not compacted: it was being written"
         latest = finish_pending_commits(lake, table) or latest
         tidied.files_removed += _checkpoint_and_vacuum(latest)
-    tidied.files_removed += _remove_abandoned_staging(lake.location(table) / STAGING_FOLDER)
+    tidied.files_removed += _remove_abandoned_staging(lake.folders(table).restricted / STAGING_FOLDER)
     return tidied
 
 

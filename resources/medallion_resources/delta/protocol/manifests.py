@@ -9,7 +9,7 @@ from typing import Any
 from medallion_resources.errors import ResourceError, UnreadableManifest
 from medallion_resources.storage.location import Location
 
-# The folder, inside a table's own, that has its manifests.
+# The folder that has the manifests, inside a table's folder, its restricted folder, or the lake's folder.
 OWN_FOLDER = "_medallion"
 
 
@@ -31,8 +31,11 @@ class Manifest:
             raise UnreadableManifest(f"{location} cannot be read.") from error
 
     def write(self, location: Location) -> None:
+        location.write(self.encoded())
+
+    def encoded(self) -> bytes:
         stored = {"format": self.format, "content": self.content}
-        location.write(gzip.compress(json.dumps(stored).encode(), compresslevel=1))
+        return gzip.compress(json.dumps(stored).encode(), compresslevel=1)
 
     def content_if_known(self, known_format: int, table: str) -> dict[str, Any]:
         """The content. Raises `ResourceError` if a later release has written it in a format above `known_format`."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from pyarrow import ArrowInvalid
 
+from medallion_resources.delta.layout.folders import TableFolders
+from medallion_resources.delta.layout.names import without_inner
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.errors import DamagedTable, UnreadableParquet
 from medallion_resources.storage.location import Location
@@ -16,49 +18,49 @@ _HISTORY_SCHEMA = "medallion"
 _LISTING_THRESHOLD = 10
 
 
-def require_files_intact(table: str, location: Location, sizes: Mapping[Location, int], read_footers: bool) -> None:
+def require_files_intact(table: str, folders: TableFolders, sizes: Mapping[Location, int], read_footers: bool) -> None:
     """Raise `DamagedTable` if a file is missing, is smaller than `sizes` says or, if asked, has no readable footer."""
     stored = _stored_sizes(list(sizes))
     for file, logged in sizes.items():
         size = stored[file]
         if size is None:
-            raise damaged_rows(table, location, file, "is missing")
+            raise damaged_rows(table, folders, file, "is missing")
         if size < logged:
-            raise damaged_rows(table, location, file, f"is cut off, at {size:,} of {logged:,} bytes")
+            raise damaged_rows(table, folders, file, f"is cut off, at {size:,} of {logged:,} bytes")
         if read_footers:
             try:
                 StagedFile.at(file)
             except UnreadableParquet as error:
-                raise damaged_rows(table, location, file, "cannot be read") from error
+                raise damaged_rows(table, folders, file, "cannot be read") from error
 
 
-def require_decodable(table: str, location: Location, files: Iterable[Location]) -> None:
+def require_decodable(table: str, folders: TableFolders, files: Iterable[Location]) -> None:
     """Raise `DamagedTable` for the first file that is damaged within. This reads every row."""
     for file in files:
         try:
             for _ in StagedFile.at(file).batches():
                 pass
         except (UnreadableParquet, ArrowInvalid, OSError) as error:
-            raise damaged_rows(table, location, file, "cannot be read") from error
+            raise damaged_rows(table, folders, file, "cannot be read") from error
 
 
-def damaged_rows(table: str, location: Location, file: Location, problem: str) -> DamagedTable:
+def damaged_rows(table: str, folders: TableFolders, file: Location, problem: str) -> DamagedTable:
     """The error for a data file. A full refresh does not read the table's data files, so it is enough to recover."""
-    return _damaged(table, location, f"{file} {problem}", must_drop=False)
+    return _damaged(table, folders, f"{file} {problem}", must_drop=False)
 
 
-def damaged_metadata(table: str, location: Location, file: Location) -> DamagedTable:
+def damaged_metadata(table: str, folders: TableFolders, file: Location) -> DamagedTable:
     """The error for a manifest or a log file. Even a full refresh reads those, so the table has to be dropped first."""
     problem = "cannot be read" if file.exists() else "is missing"
-    return _damaged(table, location, f"{file} {problem}", must_drop=True)
+    return _damaged(table, folders, f"{file} {problem}", must_drop=True)
 
 
-def _damaged(table: str, location: Location, problem: str, must_drop: bool) -> DamagedTable:
-    lake = location.address.removesuffix("/" + table.replace(".", "/"))
-    schema, name = table.split(".")[:2]  # A change table lies inside its owner, and is rebuilt with it.
-    drop = f'medallion sql "DROP TABLE {schema}.{name} PURGE" --lake {shlex.quote(lake)}'
-    refresh = f"medallion run PIPELINE --full-refresh {schema}.{name}"
-    if schema == _HISTORY_SCHEMA:
+def _damaged(table: str, folders: TableFolders, problem: str, must_drop: bool) -> DamagedTable:
+    # A change table lies inside its owner, and is rebuilt with it.
+    drop = f'medallion sql "DROP TABLE {without_inner(folders.full_name)} PURGE"'
+    drop += f" --lake {shlex.quote(folders.lake.address)}"
+    refresh = f"medallion run PIPELINE --full-refresh {without_inner(table)}"
+    if table.startswith(f"{_HISTORY_SCHEMA}."):
         other_way = ["Or give up the history that it holds:", drop]
     elif must_drop:
         advice = "Or, if a pipeline keeps it, rebuild it from the sources that remain, and then what streams from it:"

@@ -1,0 +1,61 @@
+"""Which folders a catalog and its tables have.
+
+A schema's folder holds only published rows. All else that has values from rows is under the prefix `_restricted`:
+
+    <lake>/silver/orders                             the table, with its progress
+    <lake>/_restricted/silver/orders                 its staged files, samples, last failure and change table
+    <lake>/_restricted/silver/orders_quarantine      its quarantine
+    <lake>/_catalogs/hr/gold/summary                 a table in another catalog than the first
+    <lake>/_restricted/_catalogs/hr/gold/summary     that table's staged files and so on
+"""
+
+from dataclasses import dataclass
+
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER
+from medallion_resources.storage.location import Location
+
+RESTRICTED_FOLDER = "_restricted"
+CATALOGS_FOLDER = "_catalogs"
+# In the restricted folder: the rows that a Lakeflow project has read to declare its tables, and the lakes of dry runs.
+LOOKUPS_FOLDER = "_lookups"
+DRY_RUNS_FOLDER = "_dry_runs"
+# No schema can have one of these names.
+RESERVED_FOLDERS = (RESTRICTED_FOLDER, CATALOGS_FOLDER, LOOKUPS_FOLDER, DRY_RUNS_FOLDER, OWN_FOLDER)
+
+
+@dataclass(frozen=True)
+class TableFolders:
+    """The folder of a Delta `table`, and the `restricted` folder for its other files that have values from rows.
+
+    For a table that is restricted as a whole, such as a quarantine, the two are the same. `lake` and `full_name` are
+    what a command needs to find the table.
+    """
+
+    table: Location
+    restricted: Location
+    lake: Location
+    full_name: str
+
+    @classmethod
+    def at_path(cls, folder: Location) -> "TableFolders":
+        """For a table that a pipeline reads by its path, and never writes."""
+        return cls(folder, folder, folder.parent.parent, f"{folder.parent.name}.{folder.name}")
+
+
+@dataclass(frozen=True)
+class CatalogFolders:
+    """The folder that has a catalog's `published` schemas, and the one that has its `restricted` schemas."""
+
+    published: Location
+    restricted: Location
+
+    @classmethod
+    def at(cls, place: Location) -> "CatalogFolders":
+        """The folders of the catalog at this place, which may be a lake's own folder or a catalog inside a lake."""
+        if place.parent.name == CATALOGS_FOLDER:
+            return cls(place, place.parent.parent / RESTRICTED_FOLDER / CATALOGS_FOLDER / place.name)
+        return cls(place, place / RESTRICTED_FOLDER)
+
+
+def schemas_in(folder: Location) -> list[str]:
+    return [name for name, info in folder.children().items() if not info.is_file and name not in RESERVED_FOLDERS]

@@ -1,0 +1,92 @@
+"""The lake's *record*: one small document that says which catalogs and tables the lake has, and how they relate.
+
+The record is written ahead of the commits that it describes. So it may name a table that was never made, but it never
+lacks one. It changes only when definitions do, and it holds no value from any row.
+
+Each change is stored as the next numbered file, such as `_medallion/00000007.lake.json.gz`. Only one writer can create
+that file, so no change is lost when two runs start together.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter, ValidationError
+
+from medallion_resources.delta.protocol.durability import sync_files
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.errors import ResourceError, UnreadableManifest
+from medallion_resources.storage.location import Location
+
+FORMAT = 3
+_FILE_NAME = re.compile(r"(\d{8})\.lake\.json\.gz")
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    """What the lake knows about one table that a pipeline keeps. It outlives a full refresh, and DROP TABLE."""
+
+    # Every table that it has ever read.
+    reads: list[str] = field(default_factory=list)
+    # Every Delta table in which it may have stored rows: itself, its quarantine, its change table and so on.
+    stores: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LakeRecord:
+    """The content of the record. Tables are given by their full names, which `names.py` explains.
+
+    It is stored as JSON under the names of its fields. A field with a default can be added freely.
+    """
+
+    # The format in which the lake's folders are laid out. Before format 3 there was no restricted prefix.
+    layout_format: int = FORMAT
+    # The catalog whose tables are directly in the lake's folder.
+    first_catalog: str | None = None
+    # The address of each catalog that is outside the lake's folder.
+    catalog_places: dict[str, str] = field(default_factory=dict)
+    # The tables that were stored before the lake told catalogs apart. They stay directly in the lake's folder, and each
+    # belongs to the first catalog that names it. That is None until one has.
+    uncatalogued: dict[str, str | None] = field(default_factory=dict)
+    tables: dict[str, TableRecord] = field(default_factory=dict)
+
+
+_JSON = TypeAdapter(LakeRecord)
+
+
+@dataclass(frozen=True)
+class StoredRecord:
+    """One version of the record of the lake at `root`. Version 0 stands for a lake that has no record yet."""
+
+    root: Location
+    version: int
+    content: LakeRecord
+
+    @classmethod
+    def read_latest(cls, root: Location) -> "StoredRecord":
+        numbers = [int(match[1]) for name in (root / OWN_FOLDER).children() if (match := _FILE_NAME.fullmatch(name))]
+        if not numbers:
+            return cls(root, 0, LakeRecord())
+        file = _location(root, max(numbers))
+        try:
+            content = _JSON.validate_python(Manifest.read(file).content_if_known(FORMAT, f"The lake {root}"))
+        except (UnreadableManifest, ValidationError):
+            raise ResourceError(
+                f"The lake's record {file} is damaged. Restore that file from a backup. If there is none, delete it "
+                "and run each pipeline: the lake then goes on from the record before it."
+            ) from None
+        return cls(root, max(numbers), content)
+
+    def is_latest(self) -> bool:
+        return not _location(self.root, self.version + 1).exists()
+
+    def write_next(self, content: LakeRecord) -> "StoredRecord":
+        """Store the next version. Raises `FileExistsError` if another writer has stored one first."""
+        file = _location(self.root, self.version + 1)
+        file.parent.make_folder()
+        file.write_new(Manifest(FORMAT, _JSON.dump_python(content, mode="json")).encoded())
+        sync_files([file], up_to=self.root.parent)
+        return StoredRecord(self.root, self.version + 1, content)
+
+
+def _location(root: Location, version: int) -> Location:
+    return root / OWN_FOLDER / f"{version:08}.lake.json.gz"
