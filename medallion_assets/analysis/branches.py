@@ -34,7 +34,8 @@ class Branch:
 
     They entered at the read with the `source_key`, which is None if they have no source rows to go back to. They are
     validated at `output_key`: the read of a view that has rules, or `OUTPUT`. `effects` is what the queries on the way
-    do to them. The branch `is_static` if its rows are those of a view that is read in full.
+    do to them. The branch `is_static` if its rows are those of a view that is read in full. `query_columns` are the
+    columns that the last query gave, before any contract converted them.
     """
 
     number: int
@@ -44,6 +45,7 @@ class Branch:
     effects: PlanEffects
     is_static: bool = False
     source_row: SourceRow = field(default_factory=SourceRow)
+    query_columns: tuple[str, ...] = ()
 
     @property
     def traced(self) -> bool:
@@ -124,6 +126,7 @@ def prepare(
     names = visible(schema.names)
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         raise DefinitionError(f"its query gives two columns named {repeated[0]!r}. Rename or drop one.")
+    branch = replace(branch, query_columns=tuple(names))
     contract = with_matching_columns(contract, names) if contract else None
     labels = {LANDED: F.lit(0).cast("long"), POSITION: F.lit(None).cast("long"), FILE: F.lit(None).cast("string")}
     labels |= dict.fromkeys(SOURCE_ROW, F.lit(None).cast("long"))

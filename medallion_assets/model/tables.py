@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from medallion_assets.model.fingerprint import Code, Fingerprint
-from medallion_assets.model.kinds import Kind
+from medallion_assets.model.kinds import Kind, Loaded
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.contracts.contract import Contract
@@ -224,6 +224,10 @@ class Table:
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):
             raise DefinitionError(f"the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
+        if isinstance(self.kind, Loaded) and self.earlier_column_names:
+            raise DefinitionError(
+                "a bronze table keeps its source's column names. Rename them in a table that reads it."
+            )
         require_unambiguous(self.earlier_column_names, self.contract.names if self.contract else ())
 
     def __str__(self) -> str:

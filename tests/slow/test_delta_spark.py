@@ -172,3 +172,15 @@ def test_the_change_feed_has_only_the_rows_that_changed(yard, databricks, scd_ty
     assert values(databricks, f"SELECT id, n, _change_type FROM {feed}") == expected
     assert yard.update(table)["silver.latest"].status == "unchanged"
     assert len(databricks.sql(f"SELECT * FROM {at(yard, 'silver.latest')}")) == len(yard.rows("silver.latest"))
+
+
+def test_it_reads_and_constrains_a_table_whose_columns_were_altered(yard, databricks):
+    deliver(yard, 1, "1,1,Bodø,,,0.10", silver(yard.bronze(), schema=COLUMNS, partition_by="town"))
+    databricks.sql(f"ALTER TABLE {at(yard, 'silver.clean')} ADD CONSTRAINT positive CHECK (n > 0)")
+    altered = COLUMNS.replace(" n INT, town STRING", " total BIGINT RENAMED FROM n, city STRING RENAMED FROM town")
+    deliver(yard, 2, "2,5000000000,Moss,,,", silver(yard.bronze(), schema=altered, partition_by="city"))
+
+    table = at(yard, "silver.clean")
+    assert values(databricks, f"SELECT id, total, city FROM {table}") == [(1, 1, "Bodø"), (2, 5_000_000_000, "Moss")]
+    with pytest.raises(delta_spark.DeltaSparkError, match="positive"):
+        databricks.sql(f"INSERT INTO {table} (id, total) VALUES (3, -1)")

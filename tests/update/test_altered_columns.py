@@ -207,14 +207,33 @@ def test_a_recomputed_reader_follows_without_new_rows(yard):
 
 def test_a_lakeflow_table_declares_a_rename_by_a_property(yard):
     def tables(properties, column):
-        query = f"SELECT id, n AS {column} FROM STREAM read_files('{yard.folder}/landing/raw', format => 'csv')"
+        query = f"SELECT id, {column} FROM STREAM read_files('{yard.folder}/landing/raw', format => 'csv')"
         return yard.sql_tables(f"CREATE OR REFRESH STREAMING TABLE silver.t {properties} AS {query};")
 
     yard.land("raw/a.csv", "id,n\na,1")
     yard.update(*tables("", "n"))
-    outcomes = yard.update(*tables("TBLPROPERTIES ('medallion.renamedFrom.total' = 'n')", "total"))
+    outcomes = yard.update(*tables("TBLPROPERTIES ('medallion.renamedFrom.total' = 'n')", "n AS total"))
     assert yard.rows("silver.t", "id total") == [("a", 1)]
     assert outcomes["silver.t"].rows_read == 0
+    assert failed(outcomes["silver.t"]) == {}
+
+
+def test_an_optional_column_is_not_left_null_when_its_input_renames_it(yard):
+    optional = pa.DataFrameSchema({"id": pa.Column(T.StringType()), "n": pa.Column(T.LongType(), required=False)})
+    yard.land("raw/a.csv", "id,n\na,1")
+    yard.update(silver(silver(yard.bronze(), schema=BEFORE), name="copy", schema=optional))
+    failure = yard.failure(silver(silver(yard.bronze(), schema=AFTER), name="copy", schema=optional))
+    assert "reads n, which its input has renamed to total" in failure.message
+
+
+def test_a_file_that_another_tool_has_compacted_is_altered_too(yard):
+    for name in "ab":
+        yard.land(f"raw/{name}.csv", f"id,n\n{name},1")
+        yard.update(silver(yard.bronze(), schema=BEFORE, partition_by="n"))
+    yard.delta("silver.clean").optimize.compact()
+    schema = "code STRING RENAMED FROM id, total BIGINT RENAMED FROM n"
+    yard.update(silver(yard.bronze(), schema=schema, partition_by="total"))
+    assert yard.rows("silver.clean", "code total") == [("a", 1), ("b", 1)]
 
 
 def update_keyed(yard, schema=AFTER, sequence="total"):

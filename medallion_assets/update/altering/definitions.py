@@ -5,12 +5,15 @@ and digested. A part that then has the stored digest has changed in nothing but 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import Definition
-from medallion_assets.model.definition import fingerprint_of, spelled_parts
+from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
+from medallion_assets.model.definition import fingerprint_of, fingerprints, spelled_parts
 from medallion_assets.model.node import Node
+from medallion_assets.model.tables import Table
 from medallion_quality.contracts.renames import renamed_in_sql
 
 # The keys under which a spelled definition has the table's own columns: as their names, and inside SQL.
@@ -29,7 +32,27 @@ def after_renames(earlier: Definition, node: Node, renamed: Mapping[str, str]) -
             _restore_contract_names(spelled, node, old_names)
         if earlier.get(part) == fingerprint_of(spelled).digest:
             restated[part] = node.definition[part]
+    for table in _with_old_aliases(node.table, renamed):
+        if earlier.get("transform") == fingerprints(table, node.views, node.timezone)["transform"].digest:
+            restated["transform"] = node.definition["transform"]
     return restated
+
+
+def _with_old_aliases(table: Table, renamed: Mapping[str, str]) -> Iterator[Table]:
+    """The table with its SQL queries as they may have been before: `n AS total` was `n`, or else `n AS n`."""
+    for drops_repeated_alias in (True, False):
+        flows = []
+        for flow in table.flows:
+            if isinstance(flow.query, SqlQuery):
+                text = flow.query.text
+                for old, new in renamed.items():
+                    alias = rf"\s+AS\s+{re.escape(new)}\b"
+                    if drops_repeated_alias:
+                        text = re.sub(rf"\b({re.escape(old)}){alias}", r"\1", text, flags=re.IGNORECASE)
+                    text = re.sub(alias, f" AS {old if old.isidentifier() else new}", text, flags=re.IGNORECASE)
+                flow = replace(flow, query=replace(flow.query, text=text))
+            flows.append(flow)
+        yield replace(table, flows=tuple(flows))
 
 
 def _with_names(value: Any, key: str, names: Mapping[str, str]) -> Any:

@@ -1,5 +1,6 @@
 """Working out which stored columns of a table are to be renamed or widened. Nothing here writes to the lake."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from pyspark.sql import types as T
@@ -61,6 +62,7 @@ def column_changes(lake: Lake, plan: Plan, validated: ValidatedFrame, of_inputs:
     node, stored, engine = plan.node, plan.stored, plan.request.engine
     assert stored
     layout = evolution.declared_layout(node, writer_of(node).table_columns(validated))
+    _require_sources_not_renamed(validated, of_inputs)
     declared = declared_renames(node, stored)
     renamed = _matching([*declared, *of_inputs], stored.schema.names, layout.schema.names)
     # A keyed table can be sequenced by a column that it does not store.
@@ -100,6 +102,22 @@ def _matching(renames: Iterable[Rename], stored: Sequence[str], wanted: Sequence
         if old.lower() in lost and new.lower() in gained:
             renamed[lost.pop(old.lower())] = gained.pop(new.lower())
     return renamed
+
+
+def _require_sources_not_renamed(validated: ValidatedFrame, of_inputs: Sequence[Rename]) -> None:
+    """Raise `Refused` if the contract reads a column by a name that its input has given up.
+
+    If that column is optional, it would be NULL from now on, and no rule would say so.
+    """
+    for column in validated.contract.columns if validated.contract else ():
+        sources = {name.lower() for name in column.options.source or (column.name, *column.options.renamed_from)}
+        for (old, new), branch in itertools.product(of_inputs, validated.branches):
+            given = {name.lower() for name in branch.query_columns}
+            if old.lower() in sources - given and new.lower() in given - sources:
+                raise Refused(
+                    f"reads {old}, which its input has renamed to {new}. Rename it here too, as in "
+                    f"'{new} RENAMED FROM {old}', or keep the name {column.name} and select {new} AS {old}."
+                )
 
 
 def _require_not_exchanged(
