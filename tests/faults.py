@@ -18,6 +18,7 @@ STEPS = [
     (Location, "write_new"),
     (Location, "replace"),
     (Location, "move"),
+    (Location, "copy"),
     (Location, "delete"),
     (Engine, "write"),
     (delta_rs, "create_table_with_add_actions"),

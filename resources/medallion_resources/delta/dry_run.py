@@ -6,12 +6,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.copying import copy_table
 from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG
 from medallion_resources.delta.layout.record import FORMAT
-from medallion_resources.delta.protocol.log import LOG_FOLDER
-from medallion_resources.delta.protocol.manifests import OWN_FOLDER
-from medallion_resources.storage.location import Location
 
 _LONGEST_NANOSECONDS = 24 * 3600 * 10**9
 
@@ -33,7 +31,7 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
         copy.amend_record(lambda _: record)
         for name in written:
-            _copy(lake, copy, name)
+            copy_table(lake.folders(name), copy.folders(name))
         yield copy
     finally:
         copy.root.delete()
@@ -47,23 +45,3 @@ def remove_abandoned(lake: Lake) -> None:
     for name in (lake.restricted_root / DRY_RUNS_FOLDER).children():
         if name.isdigit() and time.time_ns() - int(name) > _LONGEST_NANOSECONDS:
             (lake.restricted_root / DRY_RUNS_FOLDER / name).delete()
-
-
-def _copy(lake: Lake, copy: Lake, table: str) -> None:
-    """Copy the log first. Each data file that the copied log names then exists when the files are listed."""
-    source, target = lake.location(table), copy.location(table)
-    for folder in (LOG_FOLDER, OWN_FOLDER):
-        _copy_changeable_files(source / folder, target / folder)
-    _copy_changeable_files(lake.folders(table).restricted / OWN_FOLDER, copy.folders(table).restricted / OWN_FOLDER)
-    for name, info in source.children(recursive=True).items():
-        if info.is_file and not name.startswith("_"):
-            (target / name).parent.make_folder()
-            source.scheme.copy((source / name).path, (target / name).path)
-
-
-def _copy_changeable_files(source: Location, target: Location) -> None:
-    """Copy the files of a folder byte by byte. A hard link would let a change of the copy reach the original."""
-    for name, info in source.children().items():
-        if info.is_file:
-            with contextlib.suppress(FileNotFoundError):
-                (target / name).write((source / name).read())

@@ -30,7 +30,7 @@ from pyspark.sql.types import StructType
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.damage import damaged_metadata
-from medallion_resources.delta.layout.folders import TableFolders
+from medallion_resources.delta.layout.folders import STAGING_FOLDER, TableFolders
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.file_changes import COPY_OF
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
@@ -41,7 +41,6 @@ from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
 from medallion_resources.storage.location import Location
 
-STAGING_FOLDER = "_staging"
 _PENDING_FORMAT = 1
 _ID_JITTER = 10**7
 

@@ -109,6 +109,16 @@ class Location:
         target.parent.make_folder()
         self.scheme.move(self.path, target.path)
 
+    def copy(self, target: "Location") -> None:
+        """Copy a file that never changes. The copy appears at once, and may share its bytes with the original."""
+        target.parent.make_folder()
+        try:
+            self.scheme.copy(self.path, target.path)
+        except OSError as error:
+            if self.exists():
+                raise
+            raise FileNotFoundError(f"{self} was removed before it was copied") from error
+
     def delete(self) -> None:
         """Remove the file or folder, if it is there."""
         with contextlib.suppress(FileNotFoundError):

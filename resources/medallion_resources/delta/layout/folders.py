@@ -19,6 +19,9 @@ CATALOGS_FOLDER = "_catalogs"
 # In the restricted folder: the rows that a Lakeflow project has read to declare its tables, and the lakes of dry runs.
 LOOKUPS_FOLDER = "_lookups"
 DRY_RUNS_FOLDER = "_dry_runs"
+# In a table's restricted folder: the files of updates under way, and the table's change table and snapshot table.
+STAGING_FOLDER = "_staging"
+INNER_FOLDERS = ("_changes", "_snapshots")
 # No schema can have one of these names.
 RESERVED_FOLDERS = (RESTRICTED_FOLDER, CATALOGS_FOLDER, LOOKUPS_FOLDER, DRY_RUNS_FOLDER, OWN_FOLDER)
 

@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.damage import damaged_rows
+from medallion_resources.delta.layout.folders import STAGING_FOLDER
 from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.rewriting import read_as, rewrite
 from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location

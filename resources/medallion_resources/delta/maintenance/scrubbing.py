@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from medallion_resources.delta.commit import try_commit
 from medallion_resources.delta.entries import write_entry
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import STAGING_FOLDER
 from medallion_resources.delta.protocol.durability import syncing_log
 from medallion_resources.delta.protocol.log import LAST_CHECKPOINT, LOG_FOLDER, checkpoint_location, read_actions
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
-from medallion_resources.delta.update import STAGING_FOLDER
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from medallion_resources.delta import log_repair
 from medallion_resources.delta.commit import try_commit
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import STAGING_FOLDER
 from medallion_resources.delta.maintenance import compaction
 from medallion_resources.delta.protocol.durability import syncing_log
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import STAGING_FOLDER, finish_pending_commits
+from medallion_resources.delta.update import finish_pending_commits
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 

@@ -1,6 +1,7 @@
 """A local or mounted disk."""
 
 import os
+import uuid
 from typing import Any
 from urllib.parse import quote
 
@@ -28,5 +29,9 @@ class Disk(Scheme):
     def copy(self, path: str, target: str) -> None:
         try:
             os.link(path, target)
+        except FileExistsError:
+            pass  # Another run has made the copy. Writing to that link would empty the original too.
         except OSError:  # Not every file system has hard links.
-            super().copy(path, target)
+            partial = f"{target}.{uuid.uuid4().hex}.partial"
+            super().copy(path, partial)
+            os.replace(partial, target)
