@@ -4,20 +4,23 @@ The state says, for example, how far the table has read each input. `layout/stat
 a JSON *manifest*, in the same commit as the table's rows. A state in an older format is migrated as it is read.
 
 That manifest is beside the published rows, so it may quote no row. The parts of the state that do, such as the samples
-of a check, are stored apart in the table's restricted folder. Without them the table still gets the right rows.
+of a check, are stored apart in the table's restricted folder. Whoever cannot read them gets a state without them.
+The table still gets the right rows then, unless it is a table of snapshots, which is not updated.
 """
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pydantic import TypeAdapter
 
 from medallion_assets.catalog.layout.state_fields import (
+    KnownSnapshot,
     State,
 )
 from medallion_assets.catalog.migrations import row_ids_format_2, state_format_1
+from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.layout.names import TableNames
@@ -31,23 +34,33 @@ _HAS_VALUES = "has_values"
 
 @dataclass(frozen=True)
 class _RowValues:
-    """The parts of a state that have values from rows: its checks' results, and the keys of its rejected groups."""
+    """The parts of a state that have values from rows.
+
+    They are its checks' results, the keys of its rejected groups, and its snapshots, which are named by their values of
+    `snapshot_by`.
+    """
 
     results: list[CheckResult]
     rejected_groups: dict[str, list[str | None]]
+    snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
+    lacks_snapshots: bool = False
 
     @classmethod
     def of(cls, state: State) -> "_RowValues":
-        return cls(state.results, state.progress.groups.rejected)
+        return cls(state.results, state.progress.groups.rejected, state.progress.snapshots)
 
     def emptied(self) -> "_RowValues":
         """Only what quotes no row: the counts, and which grouping keys have no rejected rows at all."""
         without_rejected_rows = {key: values for key, values in self.rejected_groups.items() if not values}
-        return _RowValues([result.without_values() for result in self.results], without_rejected_rows)
+        counts = [result.without_values() for result in self.results]
+        return _RowValues(counts, without_rejected_rows, lacks_snapshots=bool(self.snapshots))
 
     def put_into(self, state: State) -> State:
         groups = replace(state.progress.groups, rejected=self.rejected_groups)
-        return replace(state, results=self.results, progress=replace(state.progress, groups=groups))
+        progress = replace(
+            state.progress, groups=groups, snapshots=self.snapshots, lacks_snapshots=self.lacks_snapshots
+        )
+        return replace(state, results=self.results, progress=progress)
 
 
 _ADAPTER, _VALUES_ADAPTER = TypeAdapter(State), TypeAdapter(_RowValues)
@@ -84,6 +97,11 @@ def own_state(node: Node, table: TableVersion | None) -> State:
 
 def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest, Manifest | None]:
     """The state of `table` as it is stored: one manifest without values from rows, and another with them, if any."""
+    if state.progress.lacks_snapshots:
+        raise Refused(
+            "cannot read the list of its snapshots, which is in the lake's _restricted folder.\n  Nothing was written. "
+            f"Get access to that folder, or restore it. {rebuild_remedy(table)}"
+        )
     values = _RowValues.of(state)
     published = _with_shared_names(values.emptied().put_into(state), partial(names.as_stored_in, table))
     content = _ADAPTER.dump_python(published, mode="json", by_alias=True)

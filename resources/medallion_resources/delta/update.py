@@ -123,7 +123,6 @@ class Update:
 
         Raises `Conflict`, and publishes nothing, if another update came first. With `state=None`, only `write` is
         committed, and the stored state stays as it is. `values` is the part of the state that has values from rows.
-        It is not synced, so it has to be something that the table can do without.
         """
         for planned in (write, *companions):
             existing = self.before if planned is write else self.lake.open(planned.table)
@@ -143,7 +142,7 @@ class Update:
         manifests = {state_location(folders.table, self.id): state}
         has_new_folders = not (self._previous and (folders.restricted / OWN_FOLDER).exists())
         if values:
-            values.write(values_location(folders, self.id))
+            manifests[values_location(folders, self.id)] = values
         if pending:
             manifests[_pending_location(folders, self.id)] = Manifest(_PENDING_FORMAT, pending)
         for file, manifest in manifests.items():
