@@ -19,6 +19,7 @@ from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, withdraw
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import recover, refresh_tables
 from medallion_assets.service.project import Overrides
@@ -92,9 +93,10 @@ class Yard:
         paths = {"/Volumes/raw": self.folder / "landing"}
         return ma.load_lakeflow(self.folder / "project", paths=paths, lake=self.lake, **settings)
 
-    def context(self, *tables, timezone="UTC"):
+    def context(self, *tables, timezone="UTC", owner=None):
+        """A run of these tables. With an `owner`, it is a run of the pipeline of that name, which claims them."""
         engine = Engine(ENGINE, timezone=timezone)
-        pipeline = Pipeline(tables, timezone)
+        pipeline = Pipeline(tables, timezone, owner and PipelineIdentity(self.folder / f"{owner}.py", owner))
         return Run(pipeline, pipeline.lake_at(Location(str(self.lake))), engine, uuid.uuid4().hex)
 
     def update(self, *tables, full_refresh=(), may_fail=False, **settings):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from medallion_assets.model.deps import Gate, asset_deps, table_named_by
 from medallion_assets.model.kinds import Loaded, Snapshotted
 from medallion_assets.model.node import Node, Read
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.model.tables import Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake, LakeView
@@ -24,8 +25,12 @@ class Pipeline:
     names the inputs that the pipeline does not define, and `outside` has those that were declared as such.
     """
 
-    def __init__(self, definitions: Iterable[object], timezone: str = "UTC") -> None:
+    def __init__(
+        self, definitions: Iterable[object], timezone: str = "UTC", identity: PipelineIdentity | None = None
+    ) -> None:
         self.timezone = timezone
+        # Only a test's pipeline has no identity. It claims no table, and is refused none.
+        self.identity = identity
         self._defined: dict[str, Table | View] = {}
         self.outside: dict[str, OutsideTable] = {}
         self._collect(definitions)

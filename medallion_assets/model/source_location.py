@@ -1,4 +1,4 @@
-"""Which line of a user's code made a definition, or raised an error."""
+"""Where in a user's code a table or a pipeline was defined, or an error was raised."""
 
 import functools
 import inspect
@@ -33,6 +33,19 @@ class SourceLocation:
     @property
     def folder(self) -> Path:
         return self.file.parent
+
+
+@dataclass(frozen=True)
+class PipelineIdentity:
+    """What a pipeline says about itself, by which a lake tells it from other pipelines.
+
+    `path` is the file or folder that defines the pipeline. `name` is its own name, or None if it has the default name.
+    `target` tells apart the sets of tables that the same code defines, as the targets of a bundle do.
+    """
+
+    path: Path
+    name: str | None = None
+    target: str = ""
 
 
 @functools.cache

@@ -22,9 +22,48 @@ _FILE_NAME = re.compile(r"(\d{8})\.lake\.json\.gz")
 
 
 @dataclass(frozen=True)
+class TableDigests:
+    """Digests of a table's definition that stay the same when its project is moved. Its rules are in neither."""
+
+    # The tables that it reads, and so on up to their sources.
+    inputs: str
+    query: str
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """One copy of a pipeline's code that has run in the lake, as it was when it last ran with new definitions."""
+
+    # The pipeline's own name, or None if it has the default name.
+    name: str | None
+    # The file or folder that defines the pipeline, and the machine that this path is on.
+    path: str
+    host: str
+    # Tells apart the sets of tables that the same code defines, as the targets of a bundle do.
+    target: str = ""
+    tables: dict[str, TableDigests] = field(default_factory=dict)
+    # The first commit of its git repository, and the name in its pyproject.toml, each with the path from there on.
+    in_repository: str | None = None
+    in_package: str | None = None
+
+
+@dataclass(frozen=True)
+class PipelineRecord:
+    """What the lake knows about one pipeline: its most recent deployments, the latest last."""
+
+    deployments: list[Deployment]
+
+    @property
+    def latest(self) -> Deployment:
+        return self.deployments[-1]
+
+
+@dataclass(frozen=True)
 class TableRecord:
     """What the lake knows about one table that a pipeline keeps. It outlives a full refresh, and DROP TABLE."""
 
+    # The pipeline that keeps it, as a key of `LakeRecord.pipelines`. None until a pipeline has claimed it.
+    owner: str | None = None
     # Every table that it has ever read.
     reads: list[str] = field(default_factory=list)
     # Every Delta table in which it may have stored rows: itself, its quarantine, its change table and so on.
@@ -47,6 +86,8 @@ class LakeRecord:
     # The tables that were stored before the lake told catalogs apart. They stay directly in the lake's folder, and each
     # belongs to the first catalog that names it. That is None until one has.
     uncatalogued: dict[str, str | None] = field(default_factory=dict)
+    # Each pipeline that has run in the lake, under an id that it keeps when it is moved or renamed.
+    pipelines: dict[str, PipelineRecord] = field(default_factory=dict)
     tables: dict[str, TableRecord] = field(default_factory=dict)
 
 

@@ -1,0 +1,1 @@
+"""Which pipeline keeps each table of a lake."""
