@@ -6,6 +6,7 @@ it, and not today's definitions, which may have been edited since.
 
 from dataclasses import replace
 
+from medallion_assets.catalog.catalogs import record_catalogs
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
@@ -17,9 +18,10 @@ def register(lake: Lake, pipeline: Pipeline, node: Node) -> None:
 
     Usually it does, and this only reads. Otherwise all tables of the pipeline are entered, in one write.
     """
-    record = lake.latest_record()
+    record_catalogs(lake, node.name)
+    record = lake.record
     is_described = record.tables.get(lake.names.full_name(node.name)) == _table_record(lake, record, node)
-    if not is_described or record.first_catalog != lake.names.first_catalog:
+    if not is_described:
         lake.amend_record(lambda latest: _with_pipeline(lake, latest, pipeline))
 
 
@@ -28,7 +30,6 @@ def _with_pipeline(lake: Lake, record: LakeRecord, pipeline: Pipeline) -> LakeRe
     return replace(
         record,
         layout_format=lake.layout_format,
-        first_catalog=lake.names.first_catalog,
         tables=record.tables | entries,
     )
 

@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.model.tables import HISTORY_SCHEMA
+from medallion_resources.delta.layout.names import HISTORY_SCHEMA
 from medallion_resources.delta.update import Update, Write
 
 RULE_RESULTS = f"{HISTORY_SCHEMA}.rule_results"

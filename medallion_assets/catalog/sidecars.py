@@ -6,7 +6,7 @@ restricted folder, since some quote rows.
 """
 
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -43,11 +43,16 @@ class Sidecar(Generic[Content]):
             return None
 
     def write(self, lake: Lake, table: str, content: Content) -> None:
-        Manifest(_FORMAT, self._json.dump_python(content, mode="json")).write(self._location(lake, table))
+        self._store(lake, table, self._json.dump_python(content, mode="json"))
 
     def clear(self, lake: Lake, table: str) -> None:
         """Empty the file, so that it reads as None."""
-        Manifest(_FORMAT, {}).write(self._location(lake, table))
+        self._store(lake, table, {})
+
+    def _store(self, lake: Lake, table: str, content: dict[str, Any]) -> None:
+        """A table in a read-only catalog keeps the sidecars that its own lake has written."""
+        if not lake.is_read_only(table):
+            Manifest(_FORMAT, content).write(self._location(lake, table))
 
     def _location(self, lake: Lake, table: str) -> Location:
         return lake.folders(table).restricted / OWN_FOLDER / f"{self._name}.json.gz"

@@ -25,9 +25,9 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
 from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
+from medallion_resources.delta.layout.names import HISTORY_SCHEMA
 
 Layer = Literal["bronze", "silver", "gold"]
-HISTORY_SCHEMA = "medallion"
 # The name of the flow of a table that has just its own query.
 MAIN_FLOW = "main"
 # This prefix and a column's name make the table property that holds the column's earlier name.

@@ -16,6 +16,10 @@ class UnsupportedStorage(WrongSetting):
     """A URL has a scheme that we cannot read, such as `ftp://`."""
 
 
+class ReadOnlyCatalog(ResourceError):
+    """A table was to be changed in a catalog that belongs to another lake."""
+
+
 class Conflict(ResourceError):
     """Another writer committed first. Nothing of ours was published, so the update can start again."""
 

@@ -61,7 +61,16 @@ class Upstream:
         recorded = set()
         for table in {retraction.table for retraction in unapplied}:
             recorded |= {(table, own.update) for own in state_of(lake.open(table)).retractions}
-        return [retraction for retraction in unapplied if (retraction.table, retraction.update) in recorded]
+        return [
+            retraction
+            for retraction in unapplied
+            if (retraction.table, retraction.update) in recorded or self._is_out_of_sight(lake, retraction)
+        ]
+
+    def _is_out_of_sight(self, lake: Lake, retraction: Retraction) -> bool:
+        """Whether the retraction comes from another lake, and began there in a table that this lake cannot see."""
+        is_from_another_lake = any(map(lake.is_read_only, self.having(retraction)))
+        return is_from_another_lake and not (lake.is_read_only(retraction.table) and lake.has_log(retraction.table))
 
     def having(self, retraction: Retraction) -> set[str]:
         """The inputs that have applied this retraction."""

@@ -72,6 +72,7 @@ def apply(
     The commit lands directly after the version that was approved. If another writer commits first, `wanted` is asked
     again about the new version. The caller has synced the added files to disk, and the log entry is synced here.
     """
+    lake.require_writable(name)
     location = lake.location(name)
     for attempt in range(_ATTEMPTS):
         table = lake.open(name)
@@ -97,6 +98,7 @@ def apply(
 
 def try_commit(lake: Lake, name: str, step: Callable[[TableVersion], bool]) -> None:
     """Run a step that may commit to the latest version, such as a log repair. Give up if another writer comes first."""
+    lake.require_writable(name)
     if table := lake.open(name):
         with contextlib.suppress(CommitFailedError), syncing_log(table.location, table.version):
             step(table)

@@ -29,7 +29,8 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         # No catalog of the copy has a place of its own, so that nothing can be written there.
         first_catalog = lake.names.first_catalog or UNNAMED_CATALOG
         record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
-        copy.amend_record(lambda _: record)
+        bound = {name: catalog for name, catalog in lake.names.uncatalogued.items() if catalog}
+        copy.amend_record(lambda _: replace(record, uncatalogued={**bound}))
         for name in written:
             copy_table(lake.folders(name), copy.folders(name))
         yield copy

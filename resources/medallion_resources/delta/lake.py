@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from medallion_resources.delta.layout.catalogs import Catalogs
 from medallion_resources.delta.layout.folders import (
     CATALOGS_FOLDER,
     RESTRICTED_FOLDER,
@@ -14,12 +15,12 @@ from medallion_resources.delta.layout.folders import (
     TableFolders,
     schemas_in,
 )
-from medallion_resources.delta.layout.names import TableNames, is_inner, split_catalog
+from medallion_resources.delta.layout.names import UNNAMED_CATALOG, TableNames, is_inner, split_catalog
 from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
 from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
-from medallion_resources.errors import WrongSetting
+from medallion_resources.errors import ReadOnlyCatalog, WrongSetting
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
 
@@ -28,13 +29,15 @@ from medallion_resources.storage.schemes import Scheme
 class LakeView:
     """What one pipeline or command says about the tables that it uses. All names are its own, local ones."""
 
-    # Each table, with the catalog that is meant by its name. The first catalog here becomes a new lake's first.
+    # Each table, with the catalog that is meant by its name.
     catalogs: Mapping[str, str | None] = field(default_factory=dict)
     # The tables that are restricted as a whole, such as quarantines. This decides where a new table is made.
     restricted: Collection[str] = frozenset()
     # The catalogs, and the single tables, that are outside the lake's folder.
     catalog_places: Mapping[str, Location] = field(default_factory=dict)
     elsewhere: Mapping[str, TableFolders] = field(default_factory=dict)
+    # This becomes a new lake's first catalog. Without one, the first in `catalogs` does.
+    default_catalog: str | None = None
 
 
 class Lake:
@@ -82,17 +85,32 @@ class Lake:
                 return
 
     @cached_property
+    def catalogs(self) -> Catalogs:
+        record, view = self.record, self.view
+        if self.layout_format < FORMAT:
+            uncatalogued = dict.fromkeys(_tables_in(self.root)) | record.uncatalogued
+            record = replace(record, layout_format=self.layout_format, uncatalogued=uncatalogued)
+        return Catalogs(self.root, record, view.catalogs, view.default_catalog, view.catalog_places)
+
+    @property
     def names(self) -> TableNames:
         """Translates local names to full names. If the lake has no first catalog yet, the view's first is taken."""
-        inside = [each for each in self.view.catalogs.values() if each and each not in self.catalog_places]
-        first_catalog = self.record.first_catalog or next(iter(inside), None)
-        return TableNames(self.view.catalogs, first_catalog, self.record.uncatalogued)
+        return self.catalogs.names
 
     @property
     def catalog_places(self) -> dict[str, Location]:
         """The catalogs that are outside the lake's folder: those in the record, and those that the view gives."""
-        recorded = {catalog: Location(address) for catalog, address in self.record.catalog_places.items()}
-        return recorded | dict(self.view.catalog_places)
+        return {catalog: place.location for catalog, place in self.catalogs.places.items()}
+
+    def is_read_only(self, table: str) -> bool:
+        """Whether the table is in a catalog that belongs to another lake. Nothing there may be changed from here."""
+        return self.catalogs.why_read_only(self._catalog_holding(table)) is not None
+
+    def require_writable(self, table: str) -> None:
+        """Raise `ReadOnlyCatalog` if the table is in a catalog that belongs to another lake."""
+        catalog = self._catalog_holding(table)
+        if reason := self.catalogs.why_read_only(catalog):
+            raise ReadOnlyCatalog(f"{table} cannot be changed from here. The catalog {catalog} is read-only: {reason}.")
 
     @cached_property
     def layout_format(self) -> int:
@@ -109,8 +127,10 @@ class Lake:
 
     def catalog_folders(self, catalog: str | None) -> CatalogFolders:
         """The folders of a catalog other than the first, or with None those of the first."""
+        if catalog and catalog in self.catalogs.places:
+            return self.catalogs.places[catalog].folders(catalog)
         if catalog:
-            return CatalogFolders.at(self.catalog_places.get(catalog) or self.root / CATALOGS_FOLDER / catalog)
+            return CatalogFolders.at(self.root / CATALOGS_FOLDER / catalog)
         if self.layout_format < FORMAT:
             return CatalogFolders(self.root, self.root)
         return CatalogFolders.at(self.root)
@@ -121,14 +141,19 @@ class Lake:
             return known
         full_name = self.names.full_name(table)
         catalog, name = split_catalog(full_name)
-        roots, path = self.catalog_folders(catalog), name.replace(".", "/")
+        holder = self.names.catalog_holding(full_name)
+        if holder and holder in self.catalogs.places:
+            roots = self.catalogs.places[holder].folders(holder, name)
+        else:
+            roots = self.catalog_folders(catalog)
+        path = name.replace(".", "/")
         published = TableFolders(roots.published / path, roots.restricted / path, self.root, full_name)
         restricted = replace(published, table=published.restricted)
         if is_inner(name):
             folders = restricted
         elif (published.table / LOG_FOLDER).exists():
             folders = published
-        elif table in self.view.restricted or (restricted.table / LOG_FOLDER).exists():
+        elif table in self.view.restricted or _has_visible_log(restricted.table):
             folders = restricted
         else:
             return published  # Not remembered, since another pipeline may yet make a restricted table of this name.
@@ -155,10 +180,11 @@ class Lake:
         """The local names of the tables in all catalogs. Change tables and snapshot tables are left out."""
         full_names = set()
         for catalog in (None, *schemas_in(self.root / CATALOGS_FOLDER), *self.catalog_places):
-            folders, prefix = self.catalog_folders(catalog), f"{catalog}." if catalog else ""
-            full_names |= {prefix + name for name in _tables_in(folders.published)}
+            folders = self.catalog_folders(catalog)
+            names = _tables_in(folders.published)
             with contextlib.suppress(PermissionError):  # An analyst sees only the published tables.
-                full_names |= {prefix + name for name in _tables_in(folders.restricted)}
+                names += _tables_in(folders.restricted)
+            full_names |= {self.names.full_name(f"{catalog or UNNAMED_CATALOG}.{name}") for name in names}
         return sorted(map(self.names.local_name, full_names))
 
     def has_log(self, table: str) -> bool:
@@ -167,6 +193,7 @@ class Lake:
 
     def drop(self, table: str) -> None:
         """Remove a table without opening it. The log goes first, so that a crash leaves no table that lacks files."""
+        self.require_writable(table)
         folders = self.folders(table)
         (folders.table / LOG_FOLDER).delete()
         folders.table.delete()
@@ -175,7 +202,11 @@ class Lake:
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
+        self.require_writable(table)
         create_from_rows(self.location(table), rows)
+
+    def _catalog_holding(self, table: str) -> str | None:
+        return self.names.catalog_holding(self.names.full_name(table))
 
     @property
     def _given_places(self) -> list[Location]:
@@ -189,10 +220,18 @@ class Lake:
     def _take_up(self, stored: StoredRecord) -> None:
         """Go on with a later record, and forget all that was worked out from the earlier one."""
         self._stored_record = stored
-        for worked_out in ("names", "layout_format"):
+        for worked_out in ("catalogs", "layout_format"):
             vars(self).pop(worked_out, None)
         self._folders.clear()
         self._opened.clear()
+
+
+def _has_visible_log(folder: Location) -> bool:
+    """Whether there is a Delta table in a restricted folder. One who may not look there sees none."""
+    try:
+        return (folder / LOG_FOLDER).exists()
+    except PermissionError:
+        return False
 
 
 def _tables_in(folder: Location) -> list[str]:

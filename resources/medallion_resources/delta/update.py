@@ -228,6 +228,7 @@ def started_at(update: int) -> dt.datetime:
 
 def finish_pending_commits(lake: Lake, table: str) -> TableVersion | None:
     """Make the commits to companions that the table's last update has left pending, and return the table."""
+    lake.require_writable(table)
     latest = lake.open(table)
     if latest and latest.update:
         _finish_commits_of(lake, table, latest.update)

@@ -7,13 +7,11 @@ from collections.abc import Iterable, Mapping
 from pyarrow import ArrowInvalid
 
 from medallion_resources.delta.layout.folders import TableFolders
-from medallion_resources.delta.layout.names import without_inner
+from medallion_resources.delta.layout.names import HISTORY_SCHEMA, without_inner
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.errors import DamagedTable, UnreadableParquet
 from medallion_resources.storage.location import Location
 
-# The tables of this schema record past updates, so nothing can rebuild them.
-_HISTORY_SCHEMA = "medallion"
 # For more files of one folder than this, listing the folder is quicker than asking for each.
 _LISTING_THRESHOLD = 10
 
@@ -60,7 +58,7 @@ def _damaged(table: str, folders: TableFolders, problem: str, must_drop: bool) -
     drop = f'medallion sql "DROP TABLE {without_inner(folders.full_name)} PURGE"'
     drop += f" --lake {shlex.quote(folders.lake.address)}"
     refresh = f"medallion run PIPELINE --full-refresh {without_inner(table)}"
-    if table.startswith(f"{_HISTORY_SCHEMA}."):
+    if table.startswith(f"{HISTORY_SCHEMA}."):  # Nothing can rebuild a record of past updates.
         other_way = ["Or give up the history that it holds:", drop]
     elif must_drop:
         advice = "Or, if a pipeline keeps it, rebuild it from the sources that remain, and then what streams from it:"

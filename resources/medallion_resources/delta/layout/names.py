@@ -9,10 +9,12 @@ name* is what one pipeline calls it. A bundle that was first run with the catalo
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+# The schema of the rule history, which is one table for all catalogs.
+HISTORY_SCHEMA = "medallion"
 # Stands for the first catalog in a name of three parts, while that catalog has no name of its own.
 UNNAMED_CATALOG = "_lake"
 # The end of the name of a table that lies inside another's restricted folder, as in `silver.customers._changes`.
@@ -39,36 +41,55 @@ def split_catalog(name: str) -> tuple[str | None, str]:
     return catalog, rest
 
 
+def main_table_of(name: str) -> str:
+    """For a quarantine, a change table or the like, the name of the table that it goes with. Any other name stays."""
+    return _COMPANION.sub("", name)
+
+
 @dataclass(frozen=True)
 class TableNames:
     """Translates between one pipeline's local names and the lake's full names.
 
     `catalogs` has every local name that the pipeline uses, with the catalog that the pipeline means by it, if any.
-    `first_catalog` and `uncatalogued` are as in the lake's record.
+    `first_catalog` and `uncatalogued` are as in the lake's record. The catalogs in `outside` have a place of their own.
     """
 
     catalogs: Mapping[str, str | None] = field(default_factory=dict)
     first_catalog: str | None = None
     uncatalogued: Mapping[str, str | None] = field(default_factory=dict)
+    outside: Collection[str] = ()
 
     def catalog_of(self, name: str) -> str | None:
         """The catalog that the pipeline means by a local name, or None if it names none."""
         catalog, _ = split_catalog(name)
-        return catalog or self.catalogs.get(name, self.catalogs.get(_COMPANION.sub("", name)))
+        return catalog or self.catalogs.get(name) or self.catalogs.get(main_table_of(name))
+
+    def catalog_holding(self, full_name: str) -> str | None:
+        """The catalog that a table is in. None for the rule history, and for a table that no catalog has yet."""
+        catalog, name = split_catalog(full_name)
+        if catalog or name.startswith(f"{HISTORY_SCHEMA}."):
+            return catalog
+        if self._is_uncatalogued(name):
+            return self.uncatalogued.get(name) or self.uncatalogued.get(main_table_of(name))
+        return self.first_catalog
 
     def full_name(self, name: str) -> str:
         catalog, (_, rest) = self.catalog_of(name), split_catalog(name)
-        if catalog in (None, UNNAMED_CATALOG) or self._is_uncatalogued_in(catalog, rest):
+        holder = self.catalog_holding(rest)
+        if catalog in (None, UNNAMED_CATALOG, holder):
             return rest
-        return rest if catalog == self.first_catalog else f"{catalog}.{rest}"
+        is_anyones = holder is None and (self._is_uncatalogued(rest) or rest.startswith(f"{HISTORY_SCHEMA}."))
+        return rest if is_anyones and catalog not in self.outside else f"{catalog}.{rest}"
 
     def local_name(self, full_name: str) -> str:
         """What the pipeline calls the table. If it does not use the table, any name that cannot mean another."""
         if full_name in self._local_names:
             return self._local_names[full_name]
-        main_table = _COMPANION.sub("", full_name)
+        main_table = main_table_of(full_name)
         name = self._local_names.get(main_table, main_table) + full_name.removeprefix(main_table)
-        return name if self.full_name(name) == full_name else f"{UNNAMED_CATALOG}.{full_name}"
+        if self.full_name(name) == full_name:
+            return name
+        return full_name if split_catalog(full_name)[0] else f"{UNNAMED_CATALOG}.{full_name}"
 
     def as_stored_in(self, table: str, name: str) -> str:
         """Spell a local name for the state of `table`, where a name of two parts is in that table's own catalog.
@@ -79,21 +100,19 @@ class TableNames:
         catalog, rest = split_catalog(self.full_name(name))
         if catalog == own_catalog:
             return rest
-        return f"{catalog or self.first_catalog or UNNAMED_CATALOG}.{rest}"
+        return f"{catalog or self.catalog_holding(rest) or UNNAMED_CATALOG}.{rest}"
 
     def as_read_from(self, table: str, stored_name: str) -> str:
         """The local name for a name that `as_stored_in` has spelled for the state of `table`."""
         own_catalog, _ = split_catalog(self.full_name(table))
         catalog, rest = split_catalog(stored_name)
         catalog = catalog or own_catalog
-        is_in_first = catalog in (None, UNNAMED_CATALOG, self.first_catalog)
-        return self.local_name(rest if is_in_first else f"{catalog}.{rest}")
+        has_two_parts = catalog in (None, UNNAMED_CATALOG, self.catalog_holding(rest))
+        return self.local_name(rest if has_two_parts else f"{catalog}.{rest}")
 
-    def _is_uncatalogued_in(self, catalog: str | None, name: str) -> bool:
-        """Whether the table dates from before catalogs, and belongs to this catalog or as yet to none."""
-        main_table = _COMPANION.sub("", name)
-        stored = main_table if main_table in self.uncatalogued else name
-        return stored in self.uncatalogued and self.uncatalogued[stored] in (None, catalog)
+    def _is_uncatalogued(self, name: str) -> bool:
+        """Whether the table, or the one that it goes with, was stored before the lake told catalogs apart."""
+        return name in self.uncatalogued or main_table_of(name) in self.uncatalogued
 
     @cached_property
     def _local_names(self) -> dict[str, str]:

@@ -83,6 +83,8 @@ class LakeRecord:
     first_catalog: str | None = None
     # The address of each catalog that is outside the lake's folder.
     catalog_places: dict[str, str] = field(default_factory=dict)
+    # The catalogs in which this lake has written tables. It has only read any other.
+    written_catalogs: list[str] = field(default_factory=list)
     # The tables that were stored before the lake told catalogs apart. They stay directly in the lake's folder, and each
     # belongs to the first catalog that names it. That is None until one has.
     uncatalogued: dict[str, str | None] = field(default_factory=dict)
