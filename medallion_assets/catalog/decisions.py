@@ -14,24 +14,27 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import types as T
 
+from medallion_assets.catalog.erased_rows import ErasedRows
 from medallion_assets.catalog.layout.columns import own_field
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
-from medallion_resources.delta.copy_on_write import delete_rows
+from medallion_resources.delta.copy_on_write import delete_matching, find_matching_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import SOURCE_ROW, RowIds, parse_row_id, position
+from medallion_resources.delta.protocol.row_ids import NO_BRONZE, SOURCE_ROW, RowIds, among, batch_and_place
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.pyspark_internals import to_arrow_schema
+from medallion_resources.sources.source_ids import has_digest
 
 Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
-_UPDATE, _DETAIL = "_update", "_detail"
+_UPDATE, _DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
 _SCHEMA = T.StructType(
     [
         own_field("action", _TEXT, "fix, dismiss, withdraw, undo_ and one of those, erase or erase_withdrawn"),
@@ -43,13 +46,28 @@ _SCHEMA = T.StructType(
         own_field("old_values", _VALUES, "The values that were changed, as they were"),
         own_field("new_values", _VALUES, "What they became"),
         own_field(_UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
-        own_field(_DETAIL, _TEXT, "A fixed row as it was held, or an erased row's digest, as JSON", hidden=True),
+        own_field(_DETAIL, _TEXT, "A fixed row as it was held, or a withdrawn file, as JSON", hidden=True),
         *(
             own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True)
             for name in SOURCE_ROW
         ),
+        own_field(_ROW_KEY, _TEXT, "How the row is recognised when it is read again, as JSON", hidden=True),
     ]
 )
+
+
+@dataclass(frozen=True)
+class RowKey:
+    """How a fix or a dismissal recognises its row, whatever `_row_id` the row has had."""
+
+    # The id of the bronze row that it goes back to (see `source_ids.py`). None if that is not known.
+    bronze_id: str | None
+    # For a row that a query has made: `values_digest` by instants, and by the local time of `timezone`.
+    digest: str | None = None
+    local_digest: str | None = None
+    timezone: str = ""
+    # The names that its columns had, which tell when one has been renamed.
+    columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +95,25 @@ class Decision:
     old_values: Values = field(default_factory=dict)
     new_values: Values = field(default_factory=dict)
     detail: Values = field(default_factory=dict)
+    # The table number and the position that its bronze row had when the decision was made.
+    source_row: tuple[int, int] | None = None
+    # Decisions of format 2 have none, and recognise their rows by `row_id`.
+    row_key: RowKey | None = None
+
+    @property
+    def bronze_id(self) -> str | None:
+        return self.row_key.bronze_id if self.row_key else None
+
+    @property
+    def is_about_bronze_row(self) -> bool:
+        """Whether its row was held as it is in bronze, and so is recognised by its place alone."""
+        return not has_digest(self.row_id or "")
+
+    def undone(self, signature: Signature) -> "Decision":
+        """The decision that undoes this fix or dismissal."""
+        action: Action = "undo_fix" if self.action == "fix" else "undo_dismiss"
+        undo = signature.decide(action, self.row_id, self.file, old_values=self.new_values, new_values=self.old_values)
+        return replace(undo, source_row=self.source_row, row_key=self.row_key)
 
 
 @dataclass(frozen=True)
@@ -88,8 +125,12 @@ class Decisions:
     @classmethod
     def of(cls, lake: Lake, node: Node) -> Self:
         """Read a table's decisions from the lake, without an engine."""
-        table = _open_fixes_table(lake, node)
-        if table is None:
+        return cls.in_table(lake.open(node.fixes_name))
+
+    @classmethod
+    def in_table(cls, table: TableVersion | None) -> Self:
+        """Read the decisions in a table. There are none if it is not a table of decisions."""
+        if table is None or _DETAIL not in table.schema.names:
             return cls()
         table.require_plain()
         table.require_files_intact()
@@ -129,21 +170,57 @@ class Decisions:
         return {row_id: each for row_id, each in last.items() if each.action == "dismiss"}
 
     @cached_property
+    def active(self) -> dict[str, Decision]:
+        """The active fixes and dismissals, by row id."""
+        return self.dismissals | self.fixes
+
+    @cached_property
     def erasures(self) -> list[Decision]:
         return [each for each in self.history if each.action == "erase"]
 
 
 def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased: Sequence[RowIds] = ()) -> list[Write]:
     """The write that adds the `new` decisions and deletes those about `erased` rows: a list of one write, or none."""
-    stored = _open_fixes_table(update.lake, node) if new or any(erased) else None
+    stored = _open_fixes_table(update.lake, node) if new or erased else None
     if new and stored is None and update.lake.has_log(node.fixes_name):
         raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
     rows = [_as_row(each, update.id) for each in new]
     files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
-    if stored:
-        write = delete_rows(update, stored, erased, SOURCE_ROW).added_to_companion(update, write)
+    if stored and erased:
+        ids = pa.array(about_erased_rows(update.lake, Decisions.in_table(stored), erased), pa.string())
+        masks = find_matching_rows(
+            stored,
+            ["row_id", "action"],
+            lambda rows: pc.and_(pc.is_in(rows["row_id"], ids), pc.not_equal(rows["action"], "erase")),
+        )
+        write = delete_matching(update, stored, masks).added_to_companion(update, write)
     return [write] if write.files or write.replace else []
+
+
+def about_erased_rows(lake: Lake, decisions: Decisions, erased: Sequence[RowIds]) -> list[str]:
+    """The row ids of the decisions about the `erased` rows, or about any row that was erased before.
+
+    A decision that was made before bronze was dropped has other numbers for its row than `erased` has. It is recognised
+    by the lake's record of erased rows.
+    """
+    about_rows = [each for each in decisions.history if each.source_row and each.action != "erase"]
+    if not (erased and about_rows):
+        return []
+    source_rows = pa.table(list(zip(*(each.source_row or () for each in about_rows), strict=True)), list(SOURCE_ROW))
+    is_among = among(erased, source_rows, SOURCE_ROW).to_pylist()
+    record = ErasedRows.of(lake)
+    found = set()
+    for decision, is_erased_now in zip(about_rows, is_among, strict=True):
+        assert decision.row_id and decision.source_row
+        if decision.bronze_id:
+            is_recorded = record.has_row(decision.bronze_id)
+        else:
+            table_number, position = decision.source_row
+            is_recorded = table_number != NO_BRONZE and record.has_place(decision.file, batch_and_place(position)[1])
+        if is_erased_now or is_recorded:
+            found.add(decision.row_id)
+    return sorted(found)
 
 
 def has_decisions(lake: Lake, node: Node) -> bool:
@@ -166,14 +243,19 @@ def _system_user() -> str:
 
 def _as_row(decision: Decision, update: int) -> dict[str, Any]:
     row = vars(decision) | {_UPDATE: update, _DETAIL: json.dumps(decision.detail)}
-    # An erasure finds the decisions to delete by these two columns. Its own record lacks them, and so is never deleted.
-    if decision.row_id and decision.action != "erase":
-        table, batch, place = parse_row_id(decision.row_id)
-        row |= dict(zip(SOURCE_ROW, (table, position(batch, place)), strict=True))
-    return row
+    row[_ROW_KEY] = json.dumps(vars(decision.row_key)) if decision.row_key else None
+    return row | dict(zip(SOURCE_ROW, decision.source_row or (None, None), strict=True))
 
 
 def _from_row(row: dict[str, Any]) -> Decision:
     named = {name: row[name] for name in ("action", "row_id", "file", "decided_by", "decided_at", "reason")}
     old, new = dict(row["old_values"]), dict(row["new_values"])
-    return Decision(**named, old_values=old, new_values=new, detail=json.loads(row[_DETAIL]))
+    table, position = (row[name] for name in SOURCE_ROW)
+    return Decision(
+        **named,
+        old_values=old,
+        new_values=new,
+        detail=json.loads(row[_DETAIL]),
+        source_row=None if table is None else (table, position),
+        row_key=RowKey(**json.loads(row[_ROW_KEY])) if row.get(_ROW_KEY) else None,
+    )

@@ -46,6 +46,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "fixed": entry.corrections.fixed,
         "erased": entry.corrections.erased,
         "withdrawn_files": entry.corrections.withdrawn_files,
+        "lost_decisions": entry.corrections.lost,
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
@@ -96,6 +97,11 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if entry.corrections.is_erasing:
         yield "its old versions still have erased rows, until its next update."
+    if lost := entry.corrections.lost:
+        yield (
+            f"fixes or dismissals that no longer find their rows: {len(lost):,}. "
+            f"To give them up, run {entry.corrections.undo_lost}"
+        )
     if withdrawn := entry.corrections.withdrawn_files:
         more = f", and {len(withdrawn) - _MOST_FILES:,} earlier ones" if withdrawn[_MOST_FILES:] else ""
         yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."

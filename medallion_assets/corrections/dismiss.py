@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pyspark.sql import functions as F
 
-from medallion_assets.catalog.decisions import Signature
+from medallion_assets.catalog.decisions import Decision, Signature
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
@@ -16,7 +16,9 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change, with_decisions
+from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update
+from medallion_resources.sources.column_names import FILE_PATH
 
 
 def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
@@ -25,18 +27,30 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
         can_change = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
         rows = quarantine.select(can_change & quarantine.where(where))
-        if not rows:
+        decisions = [row.decision("undo_dismiss" if undo else "dismiss", signature) for row in rows]
+        if undo:
+            decisions += [each.undone(signature) for each in _dismissals_without_rows(quarantine, where)]
+        if not decisions:
             message = f"no {'dismissed' if undo else 'held'} row matches"
             return Outcome(node.name, "unchanged", "dismiss", message=message)
-        decisions = [signature.decide("undo_dismiss" if undo else "dismiss", row.id, row.file) for row in rows]
         dismissed_at = None if undo else decisions[0].decided_at
         write = quarantine.marked([row.id for row in rows], DISMISSED_AT, dismissed_at, can_change)
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
-        outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(rows), message=message)
+        if len(decisions) > len(rows):
+            message += f", and dismissals undone that have no row: {len(decisions) - len(rows):,}"
+        outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(decisions), message=message)
         state = state_of(update.before)
         if undo and state.kind_name == "recomputed":  # Today's rules may let the rows through.
             state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
         change = Change(outcome, state=state, companions=[write])
         return commit_change(update, run, node, with_decisions(update, node, change, decisions))
 
-    return operate_on_quarantine(run, node, "dismiss", operate)
+    return operate_on_quarantine(run, node, "dismiss", operate, is_undo=undo)
+
+
+def _dismissals_without_rows(quarantine: Quarantine, where: str) -> list[Decision]:
+    """The dismissals whose rows are not in quarantine, and that meet `where` by their row ids and files alone."""
+    dismissals = quarantine.decisions.dismissals
+    present = set(quarantine.rows.filter(F.col(DISMISSED_AT).isNotNull()).select(ROW_ID).toArrow()[ROW_ID].to_pylist())
+    without_rows = {row_id: {FILE_PATH: each.file} for row_id, each in dismissals.items() if row_id not in present}
+    return [dismissals[row_id] for row_id in quarantine.matching(without_rows, where)] if without_rows else []

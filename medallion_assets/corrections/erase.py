@@ -5,7 +5,6 @@ removes its own old table versions.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from pyspark.sql import functions as F
 
@@ -20,7 +19,7 @@ from medallion_assets.corrections import post_commit, selecting
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.erase_malformed import MOST_ROWS, matching_records
 from medallion_assets.corrections.reach import require_downstream_can_apply
-from medallion_assets.ingest.reloads import record_digest, row_digest
+from medallion_assets.ingest.erasures import entries_for, record_erasure
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -28,10 +27,9 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.retries import with_retries
-from medallion_quality.python_values import python_rows
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, RowIds, row_id
+from medallion_resources.delta.protocol.row_ids import ROW, RowIds, batch_and_place
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import RAW_TEXT, ROW_NUMBER
 
 _MOST_FILES = 20
 _POSITION = "position"
@@ -44,8 +42,8 @@ _OUT_OF_REACH = (
 def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
     """Erase the rows and malformed records that match the SQL condition `where`.
 
-    The audit record gets each row's id, its file, and a hash that keeps the row out if the file is loaded again. It
-    gets neither a value nor the condition. With `rebuild`, a table that cannot trace its rows may be rebuilt.
+    The audit record gets each row's id and its file, and the lake's record of erased rows a hash that keeps the row
+    out. Neither gets a value or the condition. With `rebuild`, a table that cannot trace its rows may be rebuilt.
     """
 
     def operate(update: Update) -> Outcome:
@@ -66,22 +64,23 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
 
         ids = RowIds(number, [each.batch for each in withdrawn], positions)
         removal = BronzeRemoval.stage(update, node, ids)
-        erased = _digests(removal)
-        batches = {batch for batch, _, _, _ in erased}
+        erased = entries_for(removal.rows.deleted_rows, ROW, state.loads, where)
+        erased += entries_for(
+            removal.malformed.deleted_rows if removal.malformed else (), ROW_NUMBER, state.loads, where
+        )
+        batches = {batch_and_place(each)[0] for each in positions}
         # Only the ledger of a file source says when a batch was loaded. Any other batch may be of any age.
         loaded_at = {each.batch: each.loaded_at for each in state.loads.deliveries}
         since = min((loaded_at.get(batch, 0) for batch in batches), default=update.id // 1000)
         retraction = Retraction(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
         notes = [
             *require_downstream_can_apply(run, retraction),
-            _landed_files([*(file for _, _, file, _ in erased), *(each.shown for each in withdrawn)]),
+            _landed_files([*(each.file for each in erased), *(each.shown for each in withdrawn)]),
             _OUT_OF_REACH,
         ]
         notes += _other_tables(run, node)
-        decisions = [
-            signature.decide("erase", row_id(number, batch, place), file, detail={"digest": digest})
-            for batch, place, file, digest in erased
-        ]
+        record_erasure(run.lake, erased, withdrawn)
+        decisions = [signature.decide("erase", each.id, each.file) for each in erased]
         decisions += [signature.decide("erase_withdrawn", None, each.shown) for each in withdrawn]
         message = f"rows erased: {removal.count:,}"
         if withdrawn:
@@ -109,7 +108,7 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
     versions = [rows]
     for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):
         if (decisions := Decisions.of(run.lake, reader)).fixes:
-            versions.append(ActiveCorrections(update, run.engine, decisions).fixed(rows, is_bronze=True))
+            versions.append(ActiveCorrections(update, run.engine, reader, decisions).fixed(rows, is_bronze=True))
     found = set()
     for frame in versions:
         frame = frame if RAW_TEXT in frame.columns else frame.withColumn(RAW_TEXT, F.lit(None).cast("string"))
@@ -122,19 +121,6 @@ def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
         records = read_quarantine(run.engine, quarantine)
         found |= matching_records(update, run.engine, records, shown(stored.schema).names, where, resolver)
     return sorted(found)
-
-
-def _digests(removal: BronzeRemoval) -> list[tuple[int, int, str, str]]:
-    """Return the batch number, row number, file and hash of each row and malformed record that is taken out."""
-
-    def rows_of(files: Sequence[Any]) -> list[dict[str, Any]]:
-        return [row for file in files for batch in file.batches() for row in python_rows(batch)]
-
-    records = rows_of(removal.malformed.deleted_rows if removal.malformed else ())
-    return [
-        *((row[BATCH], row[ROW], row[FILE_PATH], row_digest(row)) for row in rows_of(removal.rows.deleted_rows)),
-        *((each[BATCH], each[ROW_NUMBER], each[FILE_PATH], record_digest(each)) for each in records),
-    ]
 
 
 def _landed_files(files: Sequence[str]) -> str:

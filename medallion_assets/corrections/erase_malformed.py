@@ -16,7 +16,7 @@ from medallion_assets.analysis.sql.conditions import values_looked_for
 from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
 from medallion_assets.corrections import selecting
 from medallion_assets.model.errors import Refused
-from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_assets.update.inputs.decided_rows import as_frame
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL
 from medallion_resources.delta.protocol.row_ids import BATCH, position

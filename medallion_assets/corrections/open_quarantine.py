@@ -4,9 +4,12 @@ The rows that a user picks are read into this process with their values as text.
 has been neither released nor dismissed.
 """
 
+import contextlib
 import datetime as dt
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pyarrow as pa
 from pyspark.sql import Column
@@ -15,7 +18,7 @@ from pyspark.sql import types as T
 
 from medallion_assets.analysis.identity import is_plain
 from medallion_assets.analysis.resolving import resolver_for
-from medallion_assets.catalog.decisions import Decisions, Values
+from medallion_assets.catalog.decisions import Action, Decision, Decisions, RowKey, Signature, Values
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
@@ -36,7 +39,9 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.commit import commit_write
-from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_assets.update.inputs.bronze_ids import BronzeIds, SourceRow
+from medallion_assets.update.inputs.decided_rows import as_frame
+from medallion_assets.update.inputs.row_keys import RowKeys
 from medallion_assets.update.retries import with_retries
 from medallion_assets.update.writers import evolution
 from medallion_quality.errors import DefinitionError
@@ -63,6 +68,13 @@ class HeldRow:
     fixable_columns: Mapping[str, str]
     # The values that the user now asks for.
     new: Values
+    # Its bronze row's table number and position, and how a decision finds it again.
+    source_row: SourceRow
+    key: RowKey
+
+    def decision(self, action: Action, signature: Signature, **more: Any) -> Decision:
+        """A decision about this row. `more` are further fields of `Decision`."""
+        return signature.decide(action, self.id, self.file, source_row=self.source_row, row_key=self.key, **more)
 
     def current(self, decisions: Decisions) -> Values:
         """The row's values, with those that earlier fixes have given it."""
@@ -78,7 +90,6 @@ class Quarantine:
     """A table's quarantine and its recorded decisions, as they are at the start of an update of the table."""
 
     def __init__(self, update: Update, run: Run, node: Node) -> None:
-        evolution.require_same_kind(node, update.before, full_refresh=False)
         stored = run.lake.open(node.quarantine_name)
         if update.before is None or stored is None or BROKEN_RULES not in stored.schema.names:
             raise Refused("has no quarantine yet." if node.quarantine else "has no drop rule, and so no quarantine.")
@@ -87,7 +98,9 @@ class Quarantine:
         self.rows = read_quarantine(run.engine, stored)
         hidden = {field.name for field in own_fields(stored)} - set(shown(T.StructType(own_fields(stored))).names)
         self._visible_rows = self.rows.drop(*hidden)
-        self.decisions = Decisions.of(run.lake, node)
+        self.decisions, self.bronze_ids = Decisions.of(run.lake, node), BronzeIds(run.lake, node)
+        self._timestamp_columns = {field.name for field in self.rows.schema if field.dataType == T.TimestampType()}
+        self._keys = RowKeys(run, self.rows, state_of(update.before), self.bronze_ids)
         # A user may name a column by the header that it has in the landed files.
         headers: dict[str, str] = {}
         for name in node.inputs:
@@ -118,7 +131,8 @@ class Quarantine:
         for number, schema in enumerate(quarantine_schemas):
             fixable_columns[number] = self._fixable_columns(schema)
         found = {}
-        for row in selecting.collect(self.rows.filter(which), columns):
+        rows = selecting.collect(self.rows.filter(which), columns | self._keys.columns)
+        for row, (source_row, key) in zip(rows, self._keys.of(rows), strict=True):
             found[row[ROW_ID]] = HeldRow(
                 row[ROW_ID],
                 row.get(FILE_PATH) or row.get(LANDED_FILE),
@@ -126,6 +140,8 @@ class Quarantine:
                 {name: row[name] for name in names},
                 fixable_columns[row.get(SCHEMA_NUMBER)],
                 {name: row[_NEW + name] for name in new},
+                source_row,
+                key,
             )
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])
 
@@ -141,10 +157,22 @@ class Quarantine:
             if invalid := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
                 raise DefinitionError(f"{field.name} is {type_name(field.dataType)} here, and {invalid[0]!r} is not.")
 
+    def with_offsets(self, fix: Decision, row: HeldRow) -> Decision:
+        """The fix with an offset from UTC in each new timestamp, so that it is the same instant in any time zone."""
+        new_values = dict(fix.new_values)
+        for stored_name, input_name in row.fixable_columns.items():
+            if (text := new_values.get(input_name)) and stored_name in self._timestamp_columns:
+                with contextlib.suppress(ValueError, ZoneInfoNotFoundError):  # The engine takes more forms than Python.
+                    time = dt.datetime.fromisoformat(text)
+                    time = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self._engine.timezone))
+                    new_values[input_name] = time.isoformat(sep=" ")
+        return replace(fix, new_values=new_values)
+
     def matching(self, rows: Mapping[str, Values], condition: str) -> list[str]:
         """The ids of the given rows that meet the user's SQL condition.
 
-        `rows` has each row's values as text, by its id. The rows need not be in quarantine any longer.
+        `rows` has each row's values as text, by its id. The rows need not be in quarantine any longer. A value that
+        is not given is NULL.
         """
         self.where(condition)  # Raises if the condition is not valid.
         own = {field.name for field in REJECT_FIELDS}
@@ -154,7 +182,8 @@ class Quarantine:
         }
         frame = as_frame(self._update, self._engine, pa.table(texts | {ROW_ID: pa.array(list(rows), pa.string())}))
         typed = [F.col(f"c{n}").cast(field.dataType).alias(field.name) for n, field in enumerate(fields)]
-        frame = frame.select(*typed, ROW_ID)
+        others = [field for field in self._visible_rows.schema if field not in fields and field.name != ROW_ID]
+        frame = frame.select(*typed, *[F.lit(None).cast(field.dataType).alias(field.name) for field in others], ROW_ID)
         frame = frame.filter(selecting.condition(frame, condition, self.resolver))
         return [row[ROW_ID] for row in selecting.collect(frame, {ROW_ID: F.col(ROW_ID)})]
 
@@ -188,6 +217,7 @@ def operate_on_quarantine(
     operation: Operation,
     operate: Callable[[Update, Quarantine], Outcome],
     only_reads: bool = False,
+    is_undo: bool = False,
 ) -> Outcome:
     """Call `operate` with a new update of the table and its opened quarantine, and return the outcome.
 
@@ -196,6 +226,8 @@ def operate_on_quarantine(
     """
 
     def migrate(update: Update) -> Outcome:
+        if not is_undo:  # A decision may have to be undone before the full refresh that a new kind of table needs.
+            evolution.require_same_kind(node, update.before, full_refresh=False)
         _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from medallion_assets.analysis.identity import as_text
 from medallion_assets.model.errors import Refused
-from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_assets.update.inputs.decided_rows import as_frame
 from medallion_quality import sail
 from medallion_quality.engine_errors import Fault, engine_message, fault_of
 from medallion_quality.errors import DefinitionError

@@ -7,7 +7,7 @@ has grown has several. The withdrawal is stored as a *retraction* in bronze's st
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from medallion_assets.catalog.decisions import Action, Decision, Decisions, Signature, decision_writes
+from medallion_assets.catalog.decisions import Decision, Decisions, Signature, decision_writes
 from medallion_assets.catalog.layout.state_fields import Loads, Retraction, State
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
@@ -16,9 +16,11 @@ from medallion_assets.corrections.naming_files import deliveries_named
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replacements import Replacement
 from medallion_assets.ingest.bronze import stage_batch
+from medallion_assets.ingest.erasures import extend_to_replacement
 from medallion_assets.ingest.file_plan import FilePlan, earlier_parts, plan_files
 from medallion_assets.ingest.file_reader import FileReader
 from medallion_assets.ingest.source import Load, NothingNew
+from medallion_assets.ingest.withdrawals import decisions_about, replacement_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
@@ -104,19 +106,15 @@ def _take_out(
     shown = named[0].shown if len({each.key for each in named}) == 1 else request.file
     message = f"{shown} was withdrawn, with its {removal.count:,} row{'' if removal.count == 1 else 's'}"
 
-    inherited: list[Decision] = []
     if new and not batches_of_new:
-        # Rows that were erased from the old file have to stay out of the new one.
-        old_paths = {each.shown for each in named}
-        erasures = [each for each in Decisions.of(load.run.lake, node).erasures if each.file in old_paths]
-        inherited = [replace(each, file=new.file.shown) for each in erasures if each.file != new.file.shown]
+        has_erased_rows = extend_to_replacement(load.run.lake, [each.shown for each in named], new.file.shown)
         planned = PlannedFile(Arrival(new.file, new.digest), loads.last_batch + 1, load.timestamp())
-        change = _stage_load(replace(load, state=state), plan, [planned], removal, inherited)
+        change = _stage_load(replace(load, state=state), plan, [planned], removal)
         assert change.state
         shared_columns = set(loads.latest_columns) & set(change.state.loads.latest_columns)
         if 2 * len(shared_columns) < len(loads.latest_columns):
             raise Refused(f"is left as it was: {request.replacement} lacks most of its columns. Is it the right file?")
-        if erasures:
+        if has_erased_rows:
             notes.append(
                 "Rows were erased from the old file. If the new file has those rows with other values, they have "
                 "been loaded: run medallion erase again."
@@ -127,7 +125,7 @@ def _take_out(
     outcome = replace(
         change.outcome, message=message, rows_removed=removal.count, notes=[*change.outcome.notes, *notes]
     )
-    decisions = [*_decisions("withdraw", taken, request.signature), *inherited]
+    decisions = decisions_about("withdraw", taken, request.signature, new.digest if new else None)
     return _with_record(load, replace(change, outcome=outcome), decisions)
 
 
@@ -143,9 +141,10 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
     for planned in planned_files:
         batches += [*(part.batch for part in planned.earlier), planned.batch]
     returning = [each for each in named if each.batch in batches]
-    _require_no_erasure_since(load.state, returning)
+    recorded = Decisions.of(load.run.lake, node)
+    _require_no_erasure_since(recorded, returning)
 
-    replacements = _loaded_in_place_of(loads, returning)
+    replacements = _loaded_in_place_of(loads, recorded, returning)
     table = load.table_number
     retraction = Retraction(
         node.name,
@@ -171,8 +170,8 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
     change = _stage_load(replace(load, state=state), plan, planned_files, removal)
     rows_removed = removal.count if removal else 0
     outcome = replace(change.outcome, message=message, rows_removed=rows_removed, notes=[*change.outcome.notes, *notes])
-    withdrawals = _decisions("withdraw", replacements, request.signature)
-    decisions = [*_decisions("undo_withdraw", returning, request.signature), *withdrawals]
+    withdrawals = decisions_about("withdraw", replacements, request.signature)
+    decisions = [*decisions_about("undo_withdraw", returning, request.signature), *withdrawals]
     return _with_record(load, replace(change, outcome=outcome), decisions)
 
 
@@ -186,7 +185,7 @@ def _files_to_bring_back(plan: FilePlan, withdrawn: Sequence[Delivery]) -> list[
         file = plan.survey.present.get(delivery.batch) or put_back.pop((delivery.key, delivery.digest), None)
         if file:
             arrival = Arrival(replace(file, shown=delivery.shown), delivery.digest, delivery.unpacked)
-            found.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at))
+            found.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at, delivery_id=delivery.id))
     found.reverse()
     if not found:
         raise Refused(
@@ -214,19 +213,22 @@ def _with_replacement(state: State, old: Sequence[Delivery], new_batches: list[i
     return replace(state, loads=replace(state.loads, replaced_by=replaced_by))
 
 
-def _loaded_in_place_of(loads: Loads, withdrawn: Sequence[Delivery]) -> list[Delivery]:
+def _loaded_in_place_of(loads: Loads, decisions: Decisions, withdrawn: Sequence[Delivery]) -> list[Delivery]:
     """Return the loaded deliveries that replaced the `withdrawn` ones, or that replaced their replacements."""
     reached = {each.batch for each in withdrawn}
+    # A table that was dropped has lost `replaced_by`. The record of the withdrawal still names the new file.
+    digests = {replacement_of(each, decisions) for each in withdrawn if each.batch not in loads.replaced_by}
+    reached |= {each.batch for each in loads.deliveries if each.digest in digests}
     while more := {new for old in reached for new in loads.replaced_by.get(old, ())} - reached:
         reached |= more
     return [each for each in loads.deliveries if each.batch in reached]
 
 
-def _require_no_erasure_since(state: State, returning: Sequence[Delivery]) -> None:
+def _require_no_erasure_since(decisions: Decisions, returning: Sequence[Delivery]) -> None:
     """An erasure sees only the rows that are loaded, so it cannot keep out the rows of a withdrawn file."""
+    erased_at = {each.file: each.decided_at for each in decisions.history if each.action == "erase_withdrawn"}
     for delivery in returning:
-        removals = [each for each in state.retractions if delivery.batch in each.removed.deliveries]
-        if removals and removals[-1].erases:
+        if delivery.shown in erased_at and erased_at[delivery.shown].timestamp() * 10**6 > delivery.loaded_at:
             raise Refused(
                 f"cannot bring {delivery.shown} back: rows have been erased since it was withdrawn, and it may have "
                 "more of them. Take those out of the file, and land it under another name."
@@ -238,7 +240,6 @@ def _stage_load(
     plan: FilePlan,
     planned_files: Sequence[PlannedFile],
     removal: BronzeRemoval | None,
-    new_decisions: Sequence[Decision] = (),
 ) -> Change:
     """Stage the load of these files as one change with the `removal`. Refuse unless every file can be loaded."""
     reader = FileReader(_file_settings(load.node))
@@ -246,7 +247,7 @@ def _stage_load(
     if isinstance(found, NothingNew):
         _require_none_held_back(found.report)
         raise Refused(f"is left as it was, because {planned_files[0].arrival.file.shown} is empty.")
-    change = stage_batch(load, reader, found, removal.malformed if removal else None, new_decisions)
+    change = stage_batch(load, reader, found, removal.malformed if removal else None)
     _require_none_held_back(change.outcome)
     assert change.write
     return replace(change, write=removal.rows.added_to(change.write)) if removal else change
@@ -256,11 +257,6 @@ def _require_none_held_back(outcome: Outcome) -> None:
     if outcome.held_back_files:
         first = outcome.held_back_files[0]
         raise Refused(f"is left as it was, because {first.file} cannot be loaded: {first.reason}.")
-
-
-def _decisions(action: Action, deliveries: Sequence[Delivery], signature: Signature) -> list[Decision]:
-    """One entry of the audit record for each file among these deliveries."""
-    return [signature.decide(action, None, path) for path in dict.fromkeys(each.shown for each in deliveries)]
 
 
 def _with_record(load: Load, change: Change, decisions: Sequence[Decision]) -> Change:

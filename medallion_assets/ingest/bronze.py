@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_assets.catalog.decisions import Decision, Decisions
+from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
 from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
 from medallion_assets.catalog.layout.state_fields import State, StoredKind, TakenOut
 from medallion_assets.catalog.quarantine import quarantine_writes
 from medallion_assets.catalog.state import state_of
+from medallion_assets.ingest.erasures import ErasedRowFilter
 from medallion_assets.ingest.reloads import Reload, stage_rows
 from medallion_assets.ingest.source import Batch, Load, NothingNew, SourceReader
 from medallion_assets.model import builtin_checks as checks
@@ -17,11 +18,13 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
+from medallion_assets.update.lost_decisions import LostDecisions
 from medallion_assets.update.validation import counts
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import plain
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ROW
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, REASON, ROW_NUMBER
 
@@ -44,18 +47,24 @@ def stage_batch(
     source: SourceReader,
     batch: Batch,
     quarantine_delete: CopyOnWriteDelete | None = None,
-    new_decisions: Sequence[Decision] = (),
 ) -> Change:
     """Validate a batch, and prepare the writes to the table and its quarantine, and the table's next state.
 
-    A withdrawal takes rows out in the same commit. It passes its delete from the quarantine as `quarantine_delete`,
-    and the decisions that it is about to record as `new_decisions`.
+    A withdrawal takes rows out in the same commit. It passes its delete from the quarantine as `quarantine_delete`.
     """
     update, node, before = load.update, load.node, load.state
-    decisions = Decisions.of(load.run.lake, node) + new_decisions
-    reload = Reload(update, source, batch.loads, decisions, before.loads.last_batch)
-    malformed = reload.malformed(batch.malformed)
-    rows = [*reload.rows(batch.rows), *stage_rows(update, reload.fixed)]
+    loads, from_scratch = (
+        replace(batch.loads, table_number=load.table_number),
+        batch.replaces_table or before.kind is None,
+    )
+    decisions = Decisions.of(load.run.lake, node)
+    erased, reload = ErasedRowFilter(update, loads), Reload(load, source, loads, decisions)
+    malformed = reload.marked(erased.without_erased(batch.malformed, ROW_NUMBER))
+    rows = [*erased.without_erased(batch.rows, ROW), *stage_rows(update, reload.fixed)]
+    not_found = set(decisions.active if from_scratch else before.lost_decisions) - reload.found
+    lost = LostDecisions.among(node.name, decisions, not_found, before.lost_decisions, reload.bronze_ids)
+    if load.is_full_refresh:
+        lost.require_none_new()
 
     rows_written = sum(file.rows for file in rows)
     rows_quarantined = sum(file.rows for file in malformed) - len(reload.fixed)
@@ -65,17 +74,16 @@ def stage_batch(
         results.append(checks.within_tolerance(tolerance, rows_read, rows_quarantined))
     _require_passed(results, rows_read, batch)
 
-    notes = list(batch.report.notes)
-    if reload.rows_erased:
-        notes.append(f"Rows that stay out because they were erased: {reload.rows_erased:,}.")
-    from_scratch = batch.replaces_table or before.kind is None
+    notes = [*batch.report.notes, *lost.notes]
+    if erased.rows_erased:
+        notes.append(f"Rows that stay out because they were erased: {erased.rows_erased:,}.")
     outcome = replace(
         batch.report,
         operation="full_refresh" if batch.replaces_table else "refresh",
         rows_read=rows_read,
         rows_written=rows_written,
         rows_quarantined=rows_quarantined,
-        rows_skipped=batch.report.rows_skipped + reload.rows_erased,
+        rows_skipped=batch.report.rows_skipped + erased.rows_erased,
         refresh="full" if from_scratch else "incremental",
         results=results,
         notes=notes,
@@ -87,7 +95,8 @@ def stage_batch(
         taken_out=TakenOut() if from_scratch else before.taken_out,
         newest=batch.newest,
         results=counts.latest([] if from_scratch else before.results, results),
-        loads=replace(batch.loads, table_number=load.table_number),
+        lost_decisions=lost.all,
+        loads=loads,
     )
     write = Write(node.name, bronze_schema(batch.loads.columns), rows, replace=batch.replaces_table)
     quarantine = quarantine_writes(update, node, MALFORMED_SCHEMA, malformed, from_scratch, quarantine_delete)

@@ -5,7 +5,7 @@ The ledger is part of the table's state, and has one *delivery* for each file th
 
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from pyspark.errors import PySparkTypeError
@@ -13,14 +13,17 @@ from pyspark.errors import PySparkTypeError
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.ingest.file_plan import FilePlan
 from medallion_resources.pyspark_internals import from_arrow_type
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import Delivery
-from medallion_resources.sources.files.loading import LoadedFile
+from medallion_resources.sources.files.loading import LoadedFile, PlannedFile
+from medallion_resources.sources.source_ids import new_delivery_id
 
 
-def next_loads(plan: FilePlan, loaded: Sequence[LoadedFile], headers: dict[str, str]) -> Loads:
+def next_loads(plan: FilePlan, settings: FileSettings, loaded: Sequence[LoadedFile], headers: dict[str, str]) -> Loads:
     """Return what the table has loaded once these files are committed. `headers` has the column of every header."""
     kept = plan.kept
-    new = [_delivery(file) for file in loaded]
+    taken_ids = {each.id for each in (*kept.deliveries, *kept.withdrawn)} | {_kept_id(file.planned) for file in loaded}
+    new = [_delivery(file, settings, taken_ids) for file in loaded]
     earlier_parts = [part for file in loaded for part in file.planned.earlier]
     older = plan.survey.updated([*kept.deliveries, *earlier_parts], new)
 
@@ -32,6 +35,7 @@ def next_loads(plan: FilePlan, loaded: Sequence[LoadedFile], headers: dict[str, 
         deliveries=sorted([*older, *new], key=lambda delivery: delivery.batch),
         withdrawn=plan.survey.updated(kept.withdrawn, new),
         replaced_by=plan.loads.replaced_by,
+        loads_repeats=settings.on_repeat == "load",
         folder=plan.folder.location.address,
         path_prefix=plan.folder.prefix,
         last_batch=max([plan.loads.last_batch, *(delivery.batch for delivery in new)]),
@@ -44,8 +48,17 @@ def next_loads(plan: FilePlan, loaded: Sequence[LoadedFile], headers: dict[str, 
     )
 
 
-def _delivery(loaded: LoadedFile) -> Delivery:
+def _kept_id(planned: PlannedFile) -> str:
+    """The id of a file that was loaded before, as it is or before it grew. "" for a new file."""
+    earlier_parts = [planned.arrival.continues] if planned.arrival.continues else planned.earlier
+    return planned.delivery_id or (earlier_parts[-1].id if earlier_parts else "")
+
+
+def _delivery(loaded: LoadedFile, settings: FileSettings, taken_ids: Collection[str]) -> Delivery:
     planned, file = loaded.planned, loaded.file
+    # Two tables may read different sheets or arrays of one file. Their rows are not the same rows.
+    parts_read = [str(part) for part in (settings.sheet, settings.records) if part is not None]
+    content = " ".join([planned.arrival.unpacked or loaded.digest, *parts_read])
     return Delivery(
         batch=planned.batch,
         key=file.key,
@@ -59,6 +72,7 @@ def _delivery(loaded: LoadedFile) -> Delivery:
         rows_malformed=loaded.all_malformed,
         unpacked=planned.arrival.unpacked,
         records=None if planned.arrival.continues else loaded.rows + loaded.malformed,
+        id=_kept_id(planned) or new_delivery_id(content, file.key, taken_ids),
     )
 
 

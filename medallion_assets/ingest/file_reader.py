@@ -6,12 +6,13 @@ run tries it again. A file that may still be being written *waits* for a later r
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import Loads, State
 from medallion_assets.catalog.quarantine import malformed_labels
-from medallion_assets.ingest import file_checks
+from medallion_assets.ingest import file_checks, withdrawals
 from medallion_assets.ingest.file_ledger import next_loads
 from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files
 from medallion_assets.ingest.short_files import shortfalls
@@ -51,7 +52,7 @@ class FileReader(SourceReader):
 
     def read(self, load: Load) -> Batch | NothingNew:
         run, name = load.run, load.node.name
-        plan = plan_files(run.lake, name, self.settings, load.state.loads, load.is_full_refresh)
+        plan = self._plan(run.lake, load.node, load.state.loads, load.is_full_refresh)
         waiting = unsettled([arrival.file for arrival in plan.arrivals], run.settle_seconds, run.watch_seconds)
         if any(arrival.file in waiting for arrival in plan.survey.changed):
             return NothingNew(Outcome(name, "unchanged", message="a file is still being written"))
@@ -88,14 +89,14 @@ class FileReader(SourceReader):
                 notes=notes,
                 held_back_files=held_back_files,
             )
-            return NothingNew(report, next_loads(plan, [], headers) if plan.survey.moved else None)
+            return NothingNew(report, next_loads(plan, self.settings, [], headers) if plan.survey.moved else None)
 
         results = [files_loaded]
         if FILES_DISTINCT in node.checks:
             results.append(file_checks.files_distinct(node, loaded, kept))
         results += [file_checks.files_usual_size(node, short), file_checks.columns_unchanged(node, loaded, kept)]
         rows_skipped = sum(_newly_skipped(file) for file in loaded)
-        loads = next_loads(plan, loaded, headers)
+        loads = next_loads(plan, self.settings, loaded, headers)
         return Batch(
             rows=[StagedFile.at(location) for location in staged.rows],
             malformed=[StagedFile.at(location) for location in staged.malformed],
@@ -115,7 +116,7 @@ class FileReader(SourceReader):
         )
 
     def backlog(self, lake: Lake, node: Node, state: State) -> FileBacklog:
-        plan = plan_files(lake, node.name, self.settings, state.loads)
+        plan = self._plan(lake, node, state.loads)
         files = [*(arrival.file for arrival in plan.arrivals), *plan.survey.held_back]
         # A withdrawal can make a file loadable that was held back, so a sensor has to try the files again after one.
         retractions = str(len(state.retractions))
@@ -159,6 +160,16 @@ class FileReader(SourceReader):
         from_folders = folder_columns(record[FILE_PATH].removeprefix(loads.path_prefix or ""))
         return read_record(text, file_headers, from_folders, self.settings, loads.headers, update.scratch())
 
+    def _plan(self, lake: Lake, node: Node, loads: Loads, is_full_refresh: bool = False) -> FilePlan:
+        """Compare the folder with the ledger. A table that was dropped gets its withdrawals back from its decisions."""
+        if not loads.table_number:
+            withdrawn = withdrawals.recorded(Decisions.of(lake, node))
+            loads = replace(loads, withdrawn=withdrawn, last_batch=len(withdrawn))
+        plan = plan_files(lake, node.name, self.settings, loads, is_full_refresh)
+        if plan.survey.arrivals:
+            plan = replace(plan, survey=withdrawals.with_doubts_held_back(plan.survey, loads, Decisions.of(lake, node)))
+        return plan
+
     def _stage(
         self, load: Load, kept: Loads, planned_files: Sequence[PlannedFile]
     ) -> tuple[StagedFiles, dict[str, str]]:
@@ -172,7 +183,6 @@ class FileReader(SourceReader):
             columns=frozenset(kept.columns if kept.deliveries else self.settings.declared_columns),
             folder=load.update.scratch(),
             labels=malformed_labels(load.run.id),
-            table=load.table_number,
         )
         return stage_files(task, load.run.engine, start_engine=load.request.derives_next)
 

@@ -18,7 +18,7 @@ from medallion_assets.ingest.reloads import PROVENANCE_TYPES, stage_rows
 from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample
 from medallion_assets.model.outcome import Outcome
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW
 from medallion_resources.sources import column_names
 from medallion_resources.sources.column_names import (
     FILE_MODIFIED_AT,
@@ -36,7 +36,7 @@ class Record:
     """A record that was decoded. `values` has its text by header, as the source spells the header.
 
     `address` says where the record is in the source, such as "orders/17", and becomes its `source_file_path`. It has
-    to be the same when the record is read again, because an erased row is recognised by its address and its values.
+    to be the same when the record is read again, because the row's id is made of its address and its values.
     `created_at` becomes its `source_file_modified_at`.
     """
 
@@ -117,5 +117,4 @@ def _stage_malformed(load: Load, records: Sequence[Mapping[str, Any]]) -> list[S
     table = pa.Table.from_pylist(records, pa.schema(types))
     for name, value in malformed_labels(load.run.id).items():
         table = table.append_column(name, pa.repeat(value, len(records)))
-    ids = [row_id(load.table_number, record[BATCH], record[ROW_NUMBER]) for record in records]
-    return load.update.stage_arrow(table.append_column(ROW_ID, pa.array(ids)))
+    return load.update.stage_arrow(table)

@@ -1,44 +1,37 @@
 """Applying people's earlier decisions to records that are loaded again, as in a full refresh.
 
-A row that was erased stays out. A malformed record that was fixed becomes a row again, and one that was dismissed is
-marked as dismissed again.
+A malformed record that was fixed becomes a row again, and one that was dismissed is marked as dismissed again.
 """
 
-import hashlib
-import json
+import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.ingest.source import SourceReader
+from medallion_assets.ingest.source import Load, SourceReader
+from medallion_assets.update.inputs.bronze_ids import BronzeIds, id_in_own_table
 from medallion_resources.delta.copy_on_write import stage_changed_copy
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, parse_row_id
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, position
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import UnreadableFile
-from medallion_resources.sources.column_names import FILE_MODIFIED_AT, FILE_PATH, INGESTED_AT, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import (
+    FILE_MODIFIED_AT,
+    FILE_PATH,
+    INGESTED_AT,
+    LAYOUT,
+    RAW_TEXT,
+    ROW_NUMBER,
+)
 
 _INSTANT = pa.timestamp("us", "UTC")
 # The columns that bronze adds to both rows and malformed records, with their Arrow types.
 PROVENANCE_TYPES = {FILE_PATH: pa.string(), FILE_MODIFIED_AT: _INSTANT, INGESTED_AT: _INSTANT, BATCH: pa.int64()}
-
-
-def row_digest(row: Mapping[str, Any]) -> str:
-    """Return a hash of a bronze row's values. An erasure stores this, and no value, to recognise the row later."""
-    left_out = (*PROVENANCE_TYPES, ROW)
-    values = sorted((name, value) for name, value in row.items() if value is not None and name not in left_out)
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
-
-
-def record_digest(record: Mapping[str, Any]) -> str:
-    """Return a hash of a malformed record's text, for the same purpose as `row_digest`."""
-    return row_digest({RAW_TEXT: record[RAW_TEXT]})
 
 
 def corrected_row(
@@ -61,87 +54,55 @@ def stage_rows(update: Update, rows: Sequence[Mapping[str, Any]]) -> list[Staged
     return update.stage_arrow(pa.Table.from_pylist(rows, pa.schema(types)))
 
 
-@dataclass
 class Reload:
-    """Applies the recorded `decisions` to the staged files of one load.
+    """Gives the malformed records of one load their ids, and applies the recorded `decisions` to them.
 
-    `last_batch` is the table's highest batch number before this load. While it works, it gathers the rows that fixes
-    make of malformed records in `fixed`, and counts the rows and records that it leaves out in `rows_erased`.
+    `loads` is the table's ledger with this load. While it works, it gathers the rows that fixes make of malformed
+    records in `fixed`, and the row ids of the decisions that have found their records in `found`.
     """
 
-    update: Update
-    source: SourceReader
-    loads: Loads
-    decisions: Decisions
-    last_batch: int
-    fixed: list[dict[str, Any]] = field(default_factory=list)
-    rows_erased: int = 0
+    def __init__(self, load: Load, source: SourceReader, loads: Loads, decisions: Decisions) -> None:
+        self._update, self._source, self._loads, self._decisions = load.update, source, loads, decisions
+        self.bronze_ids = BronzeIds(load.run.lake, load.node, loads)
+        self.fixed: list[dict[str, Any]] = []
+        self.found: set[str] = set()
 
-    def __post_init__(self) -> None:
-        erasures = self.decisions.erasures
-        self._erased_paths = pa.array({each.file for each in erasures}, pa.string())
-        self._erased_digests = {(each.file, each.detail["digest"]) for each in erasures}
-        self._erased_positions = set()
-        for erasure in erasures:
-            _, batch, row_number = parse_row_id(erasure.row_id or "")
-            # A higher number dates from before the table was dropped, and now belongs to other data.
-            if batch <= self.last_batch:
-                self._erased_positions.add((erasure.file, batch, row_number))
-
-    def rows(self, files: Sequence[StagedFile]) -> list[StagedFile]:
-        """Return the staged rows without those that were erased."""
-        return [kept for file in files for kept in self._without_erased(file, ROW)]
-
-    def malformed(self, files: Sequence[StagedFile]) -> list[StagedFile]:
-        """Return the staged malformed records without the erased ones, and with fixed and dismissed ones marked."""
-        kept = [each for file in files for each in self._without_erased(file, ROW_NUMBER)]
-        if not (self.decisions.fixes or self.decisions.dismissals):
-            return kept
-        return [marked for file in kept for marked in stage_changed_copy(self.update, file, self._marked)]
-
-    def _without_erased(self, file: StagedFile, number_column: str) -> list[StagedFile]:
-        """Only a staged file that has rows from the path of an erased row is rewritten."""
-
-        def has_erased_path(rows: Any) -> Any:
-            return pc.is_in(rows[FILE_PATH], self._erased_paths)
-
-        def without_erased(rows: Any) -> Any:
-            candidates = pc.indices_nonzero(has_erased_path(rows))
-            keep = [True] * len(rows)
-            for index, row in zip(candidates.to_pylist(), rows.take(candidates).to_pylist(), strict=True):
-                keep[index] = not self._is_erased(row, number_column)
-            self.rows_erased += keep.count(False)
-            return rows.filter(pa.array(keep))
-
-        if self._erased_digests and any(has_erased_path(rows).true_count for rows in file.batches([FILE_PATH])):
-            return stage_changed_copy(self.update, file, without_erased)
-        return [file]
-
-    def _is_erased(self, row: Mapping[str, Any], number_column: str) -> bool:
-        """Whether an erased row from the same path had this row's values, or its position."""
-        path = row[FILE_PATH]
-        digest = row_digest(row) if number_column == ROW else record_digest(row)
-        position = (path, row[BATCH], row[number_column])
-        return (path, digest) in self._erased_digests or position in self._erased_positions
+    def marked(self, files: Sequence[StagedFile]) -> list[StagedFile]:
+        """Return the staged malformed records with their ids, and with the fixed and dismissed ones marked."""
+        return [marked for file in files for marked in stage_changed_copy(self._update, file, self._marked)]
 
     def _marked(self, records: Any) -> Any:
-        """Add the columns that say when each malformed record was released by a fix, or dismissed."""
-        released_at, dismissed_at = [], []
-        for record in records.to_pylist():
-            dismissal = self.decisions.dismissals.get(record[ROW_ID])
-            dismissed = dismissal.decided_at if dismissal and dismissal.file == record[FILE_PATH] else None
-            dismissed_at.append(dismissed)
-            released_at.append(None if dismissed else self._apply_fix(record))
+        """Add each record's id, and the columns that say when it was released by a fix, or dismissed."""
+        delivery_ids = {each.batch: each.id for each in self._loads.deliveries}
+        ids, released_at, dismissed_at = [], [], []
+        for record in records.select([*PROVENANCE_TYPES, ROW_NUMBER, RAW_TEXT, LAYOUT]).to_pylist():
+            own_id = id_in_own_table(record, ROW_NUMBER, delivery_ids)
+            # A record that has a decision keeps the id that it had then.
+            row_id = self._decided_ids.get(position(record[BATCH], record[ROW_NUMBER]), own_id)
+            dismissal, fix = self._decisions.dismissals.get(row_id), self._decisions.fixes.get(row_id)
+            if fix and fix.old_values[RAW_TEXT] != record[RAW_TEXT]:
+                fix = None
+            if dismissal or fix:
+                self.found.add(row_id)
+            ids.append(row_id)
+            dismissed_at.append(dismissal.decided_at if dismissal else None)
+            released_at.append(self._apply_fix(record, fix) if fix and not dismissal else None)
+        records = records.append_column(ROW_ID, pa.array(ids, pa.string()))
         records = records.append_column(RELEASED_AT, pa.array(released_at, _INSTANT))
         return records.append_column(DISMISSED_AT, pa.array(dismissed_at, _INSTANT))
 
-    def _apply_fix(self, record: Mapping[str, Any]) -> Any:
-        """If the record has a fix that makes a row of it, add the row to `fixed`, and return the time of the fix."""
-        fix = self.decisions.fixes.get(record[ROW_ID])
-        if fix is None or fix.old_values[RAW_TEXT] != record[RAW_TEXT]:
-            return None
+    @cached_property
+    def _decided_ids(self) -> dict[int, str]:
+        """The row id of each active decision, by the position of its record. Without files, the ids alone tell."""
+        if not self._loads.has_ledger:
+            return {}
+        active = self._decisions.active.items()
+        return {at: row_id for row_id, decision in active for _, at in self.bronze_ids.rows_of(decision)}
+
+    def _apply_fix(self, record: Mapping[str, Any], fix: Decision) -> dt.datetime | None:
+        """If the fix makes a row of the record, add the row to `fixed`, and return the time of the fix."""
         try:
-            row = corrected_row(self.update, self.source, self.loads, record, fix.new_values[RAW_TEXT] or "")
+            row = corrected_row(self._update, self._source, self._loads, record, fix.new_values[RAW_TEXT] or "")
         except UnreadableFile:
             return None
         self.fixed.append(row)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from medallion_assets.catalog.last_failure import failed_upstream
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -139,6 +140,10 @@ def _on_a_copy(run: Run, written: Collection[str]) -> Iterator[Run]:
             stores += [*node.stores, node.quarantine_name, node.fixes_name]
         return stores
 
-    read = [*stores_of(nodes), *run.pipeline.external]
+    # The ids of another pipeline's rows are in the ledgers of its bronze tables.
+    behind_external = [
+        each for name in run.pipeline.external for each in state_of(run.lake.open(name)).progress.upstream
+    ]
+    read = [*stores_of(nodes), *run.pipeline.external, *behind_external]
     with dry_run_copy(run.lake, dict.fromkeys(stores_of(written)), read) as lake:
         yield replace(run, lake=lake, is_dry=True)

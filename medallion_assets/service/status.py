@@ -12,6 +12,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile
+from medallion_assets.update.lost_decisions import undo_commands
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
 from medallion_resources.sources.file_settings import FileSettings
@@ -83,15 +84,21 @@ class Corrections:
     withdrawn_files: list[str]
     # Whether old versions of the table still have erased rows.
     is_erasing: bool
+    # The row ids of the fixes and dismissals that no longer find their rows, and the commands that undo those.
+    lost: list[str]
+    undo_lost: str
 
 
 def corrections_of(lake: Lake, node: Node) -> Corrections:
-    decisions, withdrawn = Decisions.of(lake, node), state_of(lake.open(node.name)).loads.withdrawn
+    decisions, state = Decisions.of(lake, node), state_of(lake.open(node.name))
+    lost = [row_id for row_id in state.lost_decisions if row_id in decisions.active]
     return Corrections(
         len(decisions.fixes),
         len({each.row_id for each in decisions.erasures}),
-        list(dict.fromkeys(each.shown for each in withdrawn)),
+        list(dict.fromkeys(each.shown for each in state.loads.withdrawn)),
         any(each.erases for each in post_commit.unfinished_retractions(lake, node)),
+        lost,
+        undo_commands(node.name, decisions, lost),
     )
 
 

@@ -43,7 +43,7 @@ class Batch:
 def read(work: Work) -> Batch:
     """The rows to transform, and the stored rows that they replace or that a retraction takes out."""
     update, plan, scope = work.update, work.plan, work.scope
-    inputs = StoredInputs(work.run, plan, ActiveCorrections(update, work.run.engine, work.decisions))
+    inputs = StoredInputs(work.run, plan, ActiveCorrections(update, work.run.engine, work.node, work.decisions))
     match scope:
         case PlannedRows():
             retracted = Removal.stage(update, plan)

@@ -32,8 +32,9 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
     if plan.has_to_wait:
         return _waiting(plan)
     if plan.due or plan.volatile or plan.operation == "backfill":
-        # Fixes and dismissals concern rows that were read before, so new rows alone need none.
-        reads_old_rows = plan.from_scratch or plan.retractions
+        # Fixes and dismissals concern rows that were read before, so new rows alone need none, unless a row
+        # that has gone missing comes back.
+        reads_old_rows = plan.from_scratch or plan.retractions or plan.state.lost_decisions
         work = Work(update, run, plan, decisions=Decisions.of(run.lake, node) if reads_old_rows else Decisions())
         outcome = _recompute(work) if isinstance(node.table.kind, Recomputed) else update_table(work).outcome
     else:
@@ -89,7 +90,7 @@ def _recompute_changed_groups(work: Work) -> Outcome | FullRecompute:
     changed = changed_input(plan, work.decisions)
     if isinstance(changed, FullRecompute):
         return changed
-    inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, work.decisions))
+    inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, work.node, work.decisions))
     try:
         groups = find_changed_groups(update, plan, inputs, changed)
         if isinstance(groups, FullRecompute):

@@ -7,10 +7,12 @@ because only now is it known which rows the table will have.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_assets.catalog.decisions import decision_writes
+from medallion_assets.catalog.decisions import about_erased_rows, decision_writes
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, with_decisions
 from medallion_assets.update.flows.evaluation import Transformed
+from medallion_assets.update.groups.changed_groups import ChangedGroups
+from medallion_assets.update.lost_decisions import LostDecisions, row_ids_in
 from medallion_assets.update.planning.code_versions import record_plans
 from medallion_assets.update.read import Batch
 from medallion_assets.update.validate import Validated
@@ -24,6 +26,7 @@ from medallion_assets.update.writers import evolution
 from medallion_assets.update.writers.choice import writer_of
 from medallion_assets.update.writers.writer import ValidRows, Written
 from medallion_quality.rules.check_result import CheckResult
+from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.update import Write
 
 
@@ -49,9 +52,31 @@ def write(work: Work, batch: Batch, transformed: Transformed, validated: Validat
     applied_retractions = plan.retractions if isinstance(work.scope, PlannedRows) else []
     erased = [each.removed for each in applied_retractions if each.erases]
     decisions = decision_writes(update, node, work.new_decisions, erased)
+    lost = _lost_decisions(work, batch, quarantine, erased)
+    if plan.request.full_refresh and plan.operation == "full_refresh" and node.table.kind.is_incremental:
+        lost.require_none_new()
+    outcome, state = replace(outcome, notes=[*outcome.notes, *lost.notes]), replace(state, lost_decisions=lost.all)
     if not isinstance(work.scope, HeldRows):
         record_plans(work.run, node, transformed.given_inputs, batch.inputs.resolver)
     return Change(outcome, written.write, state, [*written.companions, *quarantine.writes, *decisions])
+
+
+def _lost_decisions(work: Work, batch: Batch, quarantine: QuarantineUpdate, erased: Sequence[RowIds]) -> LostDecisions:
+    """The decisions that have no row after this update. Only an update that reads all rows can lose any."""
+    decisions, corrections, earlier = work.decisions, batch.inputs.corrections, work.plan.state.lost_decisions
+    reads_all_rows = work.plan.from_scratch and not isinstance(work.scope, ChangedGroups | HeldRows)
+    missing = set(decisions.active if reads_all_rows else earlier)
+    missing -= set(about_erased_rows(work.update.lake, decisions, erased))
+    fixes, dismissals = missing & decisions.fixes.keys(), missing & decisions.dismissals.keys()
+    if fixes:
+        fixes -= corrections.applied_fixes()
+    # A dismissed row of bronze need not be in quarantine: the query may filter it out by now.
+    bronze_ids, active = corrections.bronze_ids, decisions.active
+    dismissals -= {each for each in dismissals if active[each].is_about_bronze_row and bronze_ids.rows_of(active[each])}
+    if dismissals:
+        dismissals -= row_ids_in(quarantine.staged.files)
+    not_found = fixes | dismissals
+    return LostDecisions.among(work.node.name, decisions, not_found, earlier, bronze_ids)
 
 
 def _write_valid_rows(

@@ -40,7 +40,7 @@ def update_quarantine(work: Work, batch: Batch, rows: Validation) -> QuarantineU
     # A backfill keeps the rejected rows of other partitions, although its plan is to start from scratch.
     progress = plan.state.progress if isinstance(scope, Partitions) else plan.kept
     keys = writer_of(work.node).quarantine_keys(rows.table.validated)
-    maker = QuarantineRows(work.run, batch.inputs, work.update.id, progress.quarantine_schemas, keys)
+    maker = QuarantineRows(work.run, batch.inputs, work.update, progress.quarantine_schemas, keys)
     match scope:
         case PlannedRows() | ChangedGroups():
             return _add_rejected(work, batch, rows, maker)

@@ -282,4 +282,4 @@ def test_a_withdrawal_from_a_table_that_was_dropped_since_holds_up_no_new_table(
     yard.sql("DROP TABLE bronze.raw PURGE")
     both = ma.gold(inputs=[raw, first], name="both")(lambda rows, others: rows.union(others).select("n"))
     yard.update(both, full_refresh=["silver.first"])
-    assert yard.rows("gold.both", "n") == ["1", "1", "2", "2"]
+    assert yard.rows("gold.both", "n") == ["2", "2"]

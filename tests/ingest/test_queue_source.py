@@ -188,6 +188,19 @@ def test_a_full_refresh_reads_from_the_start_and_keeps_erased_rows_out(yard, que
     assert yard.rows("silver.clean", "order_id") == ["1", "3"]
 
 
+def test_a_full_refresh_gives_the_rows_the_same_ids_and_keeps_their_decisions(yard, queue, raw):
+    clean = silver(raw, ma.expect_or_drop("is_first", "order_id = '1'"))
+    for order_id in ("2", "3", "4"):
+        queue.send(order_id)
+        yard.update(clean)
+    yard.recover([clean], "fix", "silver.clean", where="order_id = '3'", assignments=["order_id='1'"])
+    yard.recover([clean], "dismiss", "silver.clean", where="order_id = '4'")
+    held, _, dismissed = yard.rows("silver.clean_quarantine", "order_id _row_id _dismissed_at")
+    yard.update(clean, full_refresh=["bronze.raw"])
+    assert yard.rows("silver.clean_quarantine", "order_id _row_id _dismissed_at") == [held, dismissed]
+    assert yard.rows("silver.clean", "order_id") == ["1"]
+
+
 def test_a_withdrawal_is_refused(yard, queue, raw):
     queue.send("1")
     yard.update(raw)

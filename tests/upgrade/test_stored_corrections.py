@@ -61,6 +61,36 @@ def test_every_decision_outlives_a_full_refresh(yard, update):
     assert files_with("erased-payer", yard.lake) == []
 
 
+def test_a_stored_erasure_keeps_its_row_out_of_another_table(yard, update):
+    yard.land("copies/renamed.csv", (yard.folder / "landing/payments/2.csv").read_text())
+    assert yard.update(yard.bronze("copies"))["bronze.copies"].rows_skipped == 1
+    assert files_with("erased-payer", yard.lake) == []
+
+
+def test_after_a_drop_no_stored_decision_reaches_another_row(yard, update):
+    yard.sql("DROP TABLE bronze.payments PURGE")
+    outcomes = update(full_refresh=["silver.payments"], may_fail=True)
+    assert [Path(each.file).name for each in outcomes["bronze.payments"].held_back_files] == ["wrong.csv"]
+    assert "would lose fixes or dismissals (2)" in outcomes["silver.payments"].message
+
+
+def test_a_new_decision_about_a_stored_row_outlives_a_drop(yard, update):
+    for name in ("fix", "dismiss"):
+        command(yard, name, "silver.payments", "--undo", "--where", "TRUE", "--reason", "a test")
+    command(yard, "fix", "silver.payments", "--where", "id = '9'", "--set", "amount=9", "--reason", "a test")
+    yard.sql("DROP TABLE bronze.payments PURGE")
+    update(full_refresh=["silver.payments"])
+    assert 9 in payments(yard)
+
+
+def test_a_sheet_with_old_ids_is_refused_once_the_rows_have_new_ones(yard, update):
+    sheet = yard.folder / "held.csv"
+    command(yard, "fix", "silver.payments", "--export", sheet)
+    update(full_refresh=["silver.payments"])
+    refused = yard.cli("fix", yard.folder / "pipeline.py", "silver.payments", "--from", sheet, "--reason", "a test")
+    assert "has row ids of an earlier release" in " ".join(refused.output.split())
+
+
 def test_a_stored_fix_can_be_undone(yard, update):
     command(yard, "fix", "silver.payments", "--undo", "--where", "id = '7'", "--reason", "a test")
     assert payments(yard) == [1, 2, 3, 4, 5, 6, 11]

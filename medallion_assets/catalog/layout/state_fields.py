@@ -74,6 +74,8 @@ class Loads:
     withdrawn: list[Delivery] = field(default_factory=list)
     # For each withdrawn delivery that was replaced: its batch number, and the numbers of its replacements.
     replaced_by: dict[int, list[int]] = field(default_factory=dict)
+    # Whether equal files may be loaded as several deliveries. Otherwise a file is known by its content alone.
+    loads_repeats: bool = False
     # The source's folder, and what stands before a file's path within that folder in `source_file_path`.
     folder: str | None = None
     path_prefix: str | None = None
@@ -89,6 +91,11 @@ class Loads:
     given_types: dict[str, Any] = field(default_factory=dict)
     # How far the source has been read, in a form that only the source understands. It is not stored while it is None.
     offset: Annotated[JsonValue, Field(exclude_if=lambda offset: offset is None)] = None
+
+    @property
+    def has_ledger(self) -> bool:
+        """Whether the table's source is files."""
+        return bool(self.folder or self.deliveries or self.withdrawn)
 
 
 @dataclass(frozen=True)
@@ -261,6 +268,8 @@ class State:
     alterations: list[AlteredColumns] = field(default_factory=list)
     # The latest result of each of its checks.
     results: list[CheckResult] = field(default_factory=list)
+    # The row ids of the fixes and dismissals that did not find their rows when the table last read all its rows.
+    lost_decisions: list[str] = field(default_factory=list)
     loads: Loads = field(default_factory=Loads)
     progress: Progress = field(default_factory=Progress)
 

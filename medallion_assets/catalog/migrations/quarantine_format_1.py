@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
+from medallion_assets.analysis.identity import address_of
 from medallion_assets.analysis.trace import TRACE, traced_bronze
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
@@ -21,7 +21,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     owner_of,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
-from medallion_assets.catalog.migrations.row_ids_format_2 import number_from_name
+from medallion_assets.catalog.migrations.row_ids_format_2 import number_from_name, old_derived_id
 from medallion_assets.model.run import Run
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.files import StagedFile
@@ -84,22 +84,22 @@ def _with_ids(run: Run, rows: DataFrame, schema: QuarantineSchema, table_numbers
     source = schema.key.partition("#")[0]
     bronze = run.lake.open(source) if source in run.pipeline.bronze and not schema.output else None
     if bronze is None:
-        return rows.withColumn(ROW_ID, derived_row_id(no_bronze_row, values))
+        return rows.withColumn(ROW_ID, old_derived_id(no_bronze_row, values))
 
     # On both sides, `_CONTENT` is a digest of a row's values, and `_COPY` numbers equal rows from the last one.
     columns = shown(bronze.schema)
     equal_rows = Window.partitionBy(_CONTENT)
     held_values = [(field, value) for field, value in values if field.name in columns.names]
-    rows = rows.withColumn(_CONTENT, derived_row_id(no_bronze_row, held_values))
+    rows = rows.withColumn(_CONTENT, old_derived_id(no_bronze_row, held_values))
     rows = rows.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(ENTRY))))
     bronze_values = [(field, F.col(identifier(field.name))) for field in columns]
     sources = traced_bronze(table_numbers[source], bronze.read(run.engine), columns.names).select(
-        derived_row_id(no_bronze_row, bronze_values).alias(_CONTENT),
+        old_derived_id(no_bronze_row, bronze_values).alias(_CONTENT),
         *[F.col(TRACE)[part].alias(part) for part in SOURCE_ROW],
     )
     sources = sources.join(rows.select(_CONTENT), _CONTENT, "left_semi")
     sources = sources.withColumn(_COPY, F.row_number().over(equal_rows.orderBy(F.desc(SOURCE_ROW[1]))))
 
     found = rows.drop(*SOURCE_ROW).join(sources, [_CONTENT, _COPY], "left")
-    row_id = F.when(F.col(SOURCE_ROW[0]).isNotNull(), bronze_row_id([F.col(part) for part in SOURCE_ROW]))
+    row_id = F.when(F.col(SOURCE_ROW[0]).isNotNull(), address_of([F.col(part) for part in SOURCE_ROW]))
     return found.withColumn(ROW_ID, F.coalesce(row_id, F.col(_CONTENT))).drop(_CONTENT, _COPY)

@@ -66,7 +66,7 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
         new = []
         for row in rows:
             if decision := _fix_decision(row, quarantine.decisions, request.signature):
-                new.append(decision)
+                new.append(quarantine.with_offsets(decision, row))
         if not new:
             if rows:
                 message = "no value differs from what the rows have"
@@ -141,4 +141,4 @@ def _fix_decision(row: HeldRow, decisions: Decisions, signature: Signature) -> D
     if not new_values:
         return None
     # The record keeps the whole row as it was held, for the condition of an undo to be tested on.
-    return signature.decide("fix", row.id, row.file, old_values=old_values, new_values=new_values, detail=row.values)
+    return row.decision("fix", signature, old_values=old_values, new_values=new_values, detail=row.values)

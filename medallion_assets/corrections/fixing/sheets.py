@@ -21,6 +21,7 @@ from medallion_resources.sources.column_names import FILE_PATH, is_unnamed
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import landed_at
 from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.source_ids import is_source_id
 from medallion_resources.storage.location import Location
 
 # These say which row it is and why it is held. Changes to the last two are ignored.
@@ -33,7 +34,7 @@ _EXPORTED_AT = "_exported_at"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _PLAIN = re.compile(rf"(0|[1-9]\d{{0,10}})\Z|(?!(true|false)\Z|{_MONTH}\.?[-/ ]?\d[-/,\d ]*\Z)[^\W\d]", re.IGNORECASE)
 _LONGEST_CELL = 32_767
-_ID = re.compile(r"\d+-\d+-\d+(-[0-9a-f]+)?")
+_ID = re.compile(r"([0-9a-f]{20}|\d+-\d+)-\d+(-[0-9a-f]+)?")
 
 
 def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None:
@@ -78,6 +79,11 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
         edited = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, exported[name])}
         new = {name: cell for name, cell in edited.items() if _differs(cell, current[name])}
         rows.append(replace(row, new=new))
+    if not_held and not rows and not any(is_source_id(each) or each.startswith("0-") for each in seen):
+        raise DefinitionError(
+            f"{file.name} has row ids of an earlier release, and no held row has them. The rows got new ids if the "
+            "table has had a full refresh since. Export a new sheet, and copy the corrections into it."
+        )
     notes = []
     if not_held:
         notes.append(

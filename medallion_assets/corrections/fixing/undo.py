@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import Decision, Signature
-from medallion_assets.catalog.layout.state_fields import Retraction
+from medallion_assets.catalog.layout.state_fields import Retraction, State, StoredKind
 from medallion_assets.catalog.quarantine import is_held
-from medallion_assets.catalog.state import table_number
+from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.fixing import fix_malformed
 from medallion_assets.corrections.fixing.committing import (
@@ -27,7 +27,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.commit import Change
-from medallion_assets.update.planning.plan import Plan
+from medallion_assets.update.planning.plan import Plan, stream_key
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.planning.traceability import why_untraceable
 from medallion_assets.update.work import Work
@@ -38,8 +38,6 @@ from medallion_resources.delta.protocol.row_ids import (
     ROW,
     SOURCE_ROW,
     RowIds,
-    parse_row_id,
-    position,
 )
 from medallion_resources.delta.update import Update
 
@@ -57,18 +55,15 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
         ids = quarantine.matching(rows_as_held, where)
         if not ids:
             return Outcome(node.name, "unchanged", "fix", message="no fixed row matches")
-        new = []
-        for row_id in ids:
-            made = fixes[row_id]
-            new.append(
-                signature.decide("undo_fix", row_id, made.file, old_values=made.new_values, new_values=made.old_values)
-            )
-        held = {row.id for row in quarantine.select(is_held())}
-        released = [fixes[row_id] for row_id in ids if row_id not in held]
+        new = [fixes[row_id].undone(signature) for row_id in ids]
+        without_effect = {row.id for row in quarantine.select(is_held())} | set(state_of(update.before).lost_decisions)
+        released = [
+            fixes[each] for each in ids if each not in without_effect and quarantine.bronze_ids.rows_of(fixes[each])
+        ]
         outcome = _undo_fixes(update, run, node, quarantine, new, released, rebuild)
         return replace(outcome, rows_decided=len(new), message=f"fixes undone: {len(new):,}")
 
-    outcome = operate_on_quarantine(run, node, "fix", operate)
+    outcome = operate_on_quarantine(run, node, "fix", operate, is_undo=True)
     # A row that was taken out may have had a unique key, which a held row can now get.
     return post_commit.run_pending_tasks(run, node, outcome)
 
@@ -86,9 +81,9 @@ def _undo_fixes(
     decisions = quarantine.decisions + undone
     if not node.table.kind.is_incremental:
         return update_with_decisions(Work(update, run, plan_fix(update, run, node), decisions=decisions), undone)
-    if not released:
+    if not released or _awaits_rebuild(run, node, state_of(update.before)):
         return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated")), undone)
-    retraction = _retraction(update, node, released, rebuild)
+    retraction = _retraction(update, node, quarantine, released, rebuild)
     if quarantine.is_bronze:
         notes = require_downstream_can_apply(run, retraction)
         change = fix_malformed.stage_undo(update, node, quarantine, retraction, row_ids(undone))
@@ -100,14 +95,27 @@ def _undo_fixes(
     return replace(outcome, notes=[*outcome.notes, *notes])
 
 
-def _retraction(update: Update, node: Node, fixes: Sequence[Decision], rebuild: bool) -> Retraction:
+def _awaits_rebuild(run: Run, node: Node, state: State) -> bool:
+    """Whether the table cannot be updated but by a full refresh, which will validate all its rows again."""
+    if state.kind != StoredKind.of(node.table.kind):
+        return True
+    for flow in node.reads:
+        for read in node.streams(flow):
+            stream, source = state.progress.streams.get(stream_key(flow, read)), run.lake.open(read.name)
+            if stream and source and (stream.cursor.table != source.id or stream.epoch != state_of(source).epoch):
+                return True
+    return False
+
+
+def _retraction(
+    update: Update, node: Node, quarantine: Quarantine, fixes: Sequence[Decision], rebuild: bool
+) -> Retraction:
     """The retraction that takes out every row which was made from the bronze rows of these fixes."""
-    # A row's id has three numbers: its bronze table, the load that brought it (batch), and its place in that file.
-    bronze_rows = [parse_row_id(row_id) for row_id in row_ids(fixes)]
-    tables = {table for table, _, _ in bronze_rows}
+    bronze_rows = {row for fix in fixes for row in quarantine.bronze_ids.rows_of(fix)}
+    tables = {table for table, _ in bronze_rows}
     if len(tables) > 1:
         raise Refused("is left as it was: these rows come from several sources. Undo the fixes of one at a time.")
-    ids = RowIds(tables.pop(), positions=sorted({position(batch, place) for _, batch, place in bronze_rows}))
+    ids = RowIds(tables.pop(), positions=sorted(position for _, position in bronze_rows))
     # No table can have had these rows before the first fix, so older files need not be able to say where theirs are.
     since = int(min(each.decided_at for each in fixes).timestamp() * 10**6)
     return Retraction(node.name, update.id, since, removed=ids, may_rebuild=rebuild)

@@ -90,7 +90,7 @@ def _changes(update: Update, run: Run, plan: Plan) -> ColumnChanges:
     if plan.waiting:
         return NO_CHANGES
     node = plan.node
-    inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, Decisions()))
+    inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, node, Decisions()))
     validated = apply_rules(evaluate(node, inputs, None, []).parts, [], inputs, node.versions)
     return column_changes(run.lake, plan, validated, renames_of_inputs(plan.state, plan.inputs))
 

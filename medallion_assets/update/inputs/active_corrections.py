@@ -1,13 +1,11 @@
 """Applying people's fixes and dismissals to rows that are read again, as in a replay or a full refresh.
 
 A *fix* gives a quarantined row other values. A *dismissal* keeps it out of its table for good. Neither changes the
-input table. They are recorded by row id, and joined to the rows whenever those are read. A fix or a dismissal is
-*active* until it is undone.
-
-The id of a row that is read from bronze is its place there. The id of any other row also has a digest of its values.
+input table. They are joined to the rows whenever those are read (`decided_rows.py`). A fix or a dismissal is *active*
+until it is undone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,21 +15,21 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.branches import Part
-from medallion_assets.analysis.identity import bronze_row_id, derived_row_id, is_plain
+from medallion_assets.analysis.identity import RowValues, is_plain
 from medallion_assets.analysis.trace import TRACE
-from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT
+from medallion_assets.model.node import Node
+from medallion_assets.update.inputs.bronze_ids import BronzeIds
+from medallion_assets.update.inputs.decided_rows import DECIDED_ID, DecidedRows, as_frame, ids_in, present_names
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
-from medallion_resources.pyspark_internals import from_arrow_schema
-from medallion_resources.sources.column_names import FILE_PATH
 
 # The columns that the join with the fixes or the dismissals adds to a row.
-_ID = f"{INTERNAL}decided_id"
-_FILE = f"{INTERNAL}decided_file"
+_ID = f"{INTERNAL}decision"
 _DECIDED_AT = f"{INTERNAL}decided_at"
 _DISMISSED = f"{INTERNAL}decided_out"
 # This rule keeps a dismissed row out of its table, also if the rules that it broke are gone.
@@ -40,17 +38,17 @@ WAS_DISMISSED = Expectation(
 )
 
 
-def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
-    """A DataFrame of an Arrow table's rows. They are staged as files, so that the engine's workers can read them."""
-    return engine.read([file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema))
-
-
 class ActiveCorrections:
-    """The fixes and dismissals that apply to the rows of one update."""
+    """The fixes and dismissals that apply to the rows of one update of the table `node`."""
 
-    def __init__(self, update: Update, engine: Engine, decisions: Decisions) -> None:
+    def __init__(self, update: Update, engine: Engine, node: Node, decisions: Decisions) -> None:
         self._update, self._engine = update, engine
         self._fixes, self._dismissals = decisions.fixes, decisions.dismissals
+        self.bronze_ids = BronzeIds(update.lake, node)
+        self._fixed_rows = DecidedRows(update, engine, self._fixes, self.bronze_ids)
+        self._dismissed_rows = DecidedRows(update, engine, self._dismissals, self.bronze_ids)
+        # For each input that `fixed` was given: its rows to which a fix applies.
+        self._with_fixes: list[DataFrame] = []
 
     @property
     def rules(self) -> Sequence[Expectation]:
@@ -60,25 +58,31 @@ class ActiveCorrections:
     def fixed(self, rows: DataFrame, is_bronze: bool) -> DataFrame:
         """An input's rows with their fixed values. Each row's trace column still has the values that it came with.
 
-        A value is replaced only if it is still the one that the fix was made for, in case the id has come to mean
-        another row.
+        A value is replaced only if it is still the one that the fix was made for. A bronze row's may have changed with
+        its source's settings. For any other row, that is known from the digest by which it was found.
         """
         if not self._fixes:
             return rows
-        trace, schema = F.col(TRACE), rows.drop(TRACE).schema
-        bronze_row = [trace[name] for name in SOURCE_ROW]
-        if is_bronze:
-            is_same_row = (bronze_row_id(bronze_row) == F.col(_ID)) & (F.col(FILE_PATH) == F.col(_FILE))
-        else:
-            is_same_row = derived_row_id(bronze_row, [(f, F.col(identifier(f.name))) for f in schema]) == F.col(_ID)
+        schema = rows.drop(TRACE).schema
         values = {field.name: F.col(identifier(field.name)) for field in schema}
-        for number, name in enumerate(self._fixed_columns):
+        row_values = None if is_bronze else [(field, values[field.name]) for field in schema]
+        marked = self._fixed_rows.marked(rows, [F.col(TRACE)[name] for name in SOURCE_ROW], row_values)
+        fixes = self._fixes if is_bronze else {key: _renamed(fix, schema.names) for key, fix in self._fixes.items()}
+        fixed_columns = sorted({name for fix in fixes.values() for name in fix.new_values})
+        any_applies = F.lit(False)
+        for number, name in enumerate(fixed_columns):
             if name in values and is_plain(schema[name].dataType):
                 is_fixed, old, new = map(F.col, _fix_column_names(number))
-                applies = is_fixed & old.eqNullSafe(values[name].cast("string"))
+                applies = is_fixed & old.eqNullSafe(values[name].cast("string")) if is_bronze else is_fixed
                 values[name] = F.when(applies, new.cast(schema[name].dataType)).otherwise(values[name])
-        with_fixes = rows.join(self._fix_frame, is_same_row, "left")
+                any_applies |= applies
+        with_fixes = marked.join(self._fix_frame(fixes, fixed_columns), F.col(DECIDED_ID) == F.col(_ID), "left")
+        self._with_fixes.append(with_fixes.filter(any_applies))
         return with_fixes.select(*[value.alias(name) for name, value in values.items()], TRACE)
+
+    def applied_fixes(self) -> set[str]:
+        """The row ids of the fixes that apply to any row that `fixed` was given. This reads those rows again."""
+        return {row_id for rows in self._with_fixes for row_id in ids_in(rows)}
 
     def flagged(self, part: Part, is_bronze: bool) -> Part:
         """A flow's rows, with a boolean column that says whether each one has been dismissed.
@@ -90,18 +94,27 @@ class ActiveCorrections:
             return part
         branch, frame = part.branch, part.frame
         bronze_row = [F.col(name) for name in SOURCE_ROW]
-        ids = []
+        held_as: list[RowValues | None] = []
         if branch.traced:
             source = [(field, F.col(branch.carried[field.name])) for field in branch.source_row.fields]
-            ids.append(bronze_row_id(bronze_row) if is_bronze else derived_row_id(bronze_row, source))
+            held_as.append(None if is_bronze else source)
         if branch.may_hold_output:
             fields = frame.select(f"{branch.output}.*").schema
-            ids.append(derived_row_id(bronze_row, [(field, F.col(branch.output)[field.name]) for field in fields]))
+            held_as.append([(field, F.col(branch.output)[field.name]) for field in fields])
         frame = frame.withColumn(_DISMISSED, F.lit(False))
-        for row_id in ids:
-            frame = frame.join(self._dismissal_frame, row_id == F.col(_ID), "left")
-            frame = frame.withColumn(_DISMISSED, F.col(_DISMISSED) | F.col(_ID).isNotNull()).drop(_ID, _DECIDED_AT)
+        for values in held_as:
+            frame = self._dismissed_rows.marked(frame, bronze_row, values)
+            frame = frame.withColumn(_DISMISSED, F.col(_DISMISSED) | F.col(DECIDED_ID).isNotNull()).drop(DECIDED_ID)
         return replace(part, frame=frame)
+
+    def with_decided_ids(self, rows: DataFrame, values: RowValues | None) -> DataFrame:
+        """Rejected rows that have a `_row_id`. A row that has a fix or a dismissal gets the id that it had then."""
+        bronze_row = [F.col(name) for name in SOURCE_ROW]
+        for decisions, decided_rows in ((self._fixes, self._fixed_rows), (self._dismissals, self._dismissed_rows)):
+            if decisions:
+                rows = decided_rows.marked(rows, bronze_row, values)
+                rows = rows.withColumn(ROW_ID, F.coalesce(DECIDED_ID, ROW_ID)).drop(DECIDED_ID)
+        return rows
 
     def with_dismissals(self, rows: DataFrame) -> DataFrame:
         """New quarantine rows, with `_dismissed_at` set for those that were dismissed earlier.
@@ -115,16 +128,11 @@ class ActiveCorrections:
         marked = rows.join(self._dismissal_frame, F.col(ROW_ID) == F.col(_ID), "left")
         return marked.withColumns({DISMISSED_AT: F.col(_DECIDED_AT), BROKEN_RULES: own_reasons}).drop(_ID, _DECIDED_AT)
 
-    @cached_property
-    def _fixed_columns(self) -> list[str]:
-        return sorted({name for fix in self._fixes.values() for name in fix.new_values})
-
-    @cached_property
-    def _fix_frame(self) -> DataFrame:
-        """One row for each fixed row: its id, its file, and three columns for each column that any fix changes."""
-        fixes = self._fixes.values()
-        columns = {_ID: _string_array(list(self._fixes)), _FILE: _string_array([fix.file for fix in fixes])}
-        for number, name in enumerate(self._fixed_columns):
+    def _fix_frame(self, fixes_by_id: Mapping[str, Decision], fixed_columns: Sequence[str]) -> DataFrame:
+        """One row for each fixed row: its id, and three columns for each column that any fix changes."""
+        fixes = fixes_by_id.values()
+        columns = {_ID: _string_array(list(fixes_by_id))}
+        for number, name in enumerate(fixed_columns):
             is_fixed, old, new = _fix_column_names(number)
             columns[is_fixed] = pa.array([name in fix.new_values for fix in fixes])
             columns[old] = _string_array([fix.old_values.get(name) for fix in fixes])
@@ -138,6 +146,14 @@ class ActiveCorrections:
         return as_frame(
             self._update, self._engine, pa.table({_ID: _string_array(list(self._dismissals)), _DECIDED_AT: times})
         )
+
+
+def _renamed(fix: Decision, columns: Sequence[str]) -> Decision:
+    """The fix with its new values under the names that their columns have among these `columns`."""
+    names = present_names(fix.row_key.columns, columns) if fix.row_key else {}
+    if not names:
+        return fix
+    return replace(fix, new_values={names.get(name, name): value for name, value in fix.new_values.items()})
 
 
 def _fix_column_names(number: int) -> tuple[str, str, str]:

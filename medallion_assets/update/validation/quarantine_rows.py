@@ -19,7 +19,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import Branch, storable
-from medallion_assets.analysis.identity import bronze_row_id, derived_row_id
 from medallion_assets.analysis.trace import FILE, POSITION, SOURCE_ID
 from medallion_assets.catalog.layout.columns import own_field
 from medallion_assets.catalog.layout.quarantine_columns import (
@@ -35,10 +34,12 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.tables import StoredInputs
+from medallion_assets.update.validation.quarantine_ids import with_row_ids
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.delta.update import Update
 from medallion_resources.engines.frames import union
 
 
@@ -55,12 +56,12 @@ class QuarantineRows:
         self,
         run: Run,
         inputs: StoredInputs,
-        update_id: int,
+        update: Update,
         stored_schemas: Sequence[QuarantineSchema],
         key_columns: Sequence[T.StructField],
     ) -> None:
         self._run, self._inputs, self._key_columns = run, inputs, key_columns
-        self._update_id = update_id
+        self._update = update
         self.quarantine_schemas = list(stored_schemas)
 
     @property
@@ -151,15 +152,17 @@ class QuarantineRows:
         columns = self.quarantine_schemas[number].columns
         row = branch.source_row.unpack(F.col(branch.source)) if as_source else F.col(branch.output)
         bronze_row = [F.col(name) for name in SOURCE_ROW]
-        if as_source and self._inputs.is_bronze(branch.source_name):
-            row_id = bronze_row_id(bronze_row)
-        else:
+        values = None
+        if not (as_source and self._inputs.is_bronze(branch.source_name)):
             fields = [T.StructField.fromJson({"name": name, "type": type_json}) for name, _, type_json in columns]
-            row_id = derived_row_id(bronze_row, [(field, row[field.name]) for field in fields])
+            values = [(field, row[field.name]) for field in fields]
+        corrections = self._inputs.corrections
+        rows = with_row_ids(self._update, self._run.engine, corrections.bronze_ids, rows, stage.rejected, values)
+        rows = corrections.with_decided_ids(rows, values)
         landed_file = F.col(FILE) if FILE in stage.schema.names else F.lit(None).cast("string")
 
         frame = rows.select(
-            row_id.alias(ROW_ID),
+            ROW_ID,
             *bronze_row,
             *[row[name].alias(stored_name) for name, stored_name, _ in columns],
             F.expr(stage.validated.rule_results.broken_names).alias(BROKEN_RULES),
@@ -188,7 +191,7 @@ class QuarantineRows:
         position = F.col(POSITION).cast("string") if POSITION in stage.schema.names else F.lit("")
         return F.concat_ws(
             "-",
-            F.lit(str(self._update_id)),
+            F.lit(str(self._update.id)),
             F.lpad(F.coalesce(position, F.lit("")), 19, "0"),
             F.lit(str(branch.number)),
             F.lit(str(schema_number)),

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.copying import copy_table
-from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER
+from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER, ERASED_FOLDER
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG
 from medallion_resources.delta.layout.record import FORMAT
 
@@ -31,6 +31,7 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
         bound = {name: catalog for name, catalog in lake.names.uncatalogued.items() if catalog}
         copy.amend_record(lambda _: replace(record, uncatalogued={**bound}))
+        _copy_record_of_erased_rows(lake, copy)
         for name in written:
             copy_table(lake.folders(name), copy.folders(name))
         yield copy
@@ -39,6 +40,15 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         for each in new_folders:
             if not each.children():
                 each.delete()
+
+
+def _copy_record_of_erased_rows(lake: Lake, copy: Lake) -> None:
+    source, target = lake.restricted_root / ERASED_FOLDER, copy.restricted_root / ERASED_FOLDER
+    while True:
+        with contextlib.suppress(FileNotFoundError):  # An erasure has replaced a file meanwhile. List again.
+            for name in source.children():
+                (target / name).write((source / name).read())
+            return
 
 
 def remove_abandoned(lake: Lake) -> None:

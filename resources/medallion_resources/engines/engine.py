@@ -95,6 +95,10 @@ class Engine:
         return _without_secrets(self._name)
 
     @property
+    def timezone(self) -> str:
+        return self._settings[_TIME_ZONE]
+
+    @property
     def distributed(self) -> bool:
         """Whether queries run on a cluster or a server, and not locally."""
         return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")

@@ -17,7 +17,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.builtin_checks import FEW_KEYS
-from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_assets.update.inputs.decided_rows import as_frame
 from medallion_assets.update.validation.partition_files import files_where
 from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_assets.update.writers.snapshots.deliveries import rows_by_snapshot

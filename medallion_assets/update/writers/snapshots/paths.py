@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.trace import FILE, traced
 from medallion_assets.model.node import Node
 from medallion_assets.update.flows.evaluation import Entry, evaluate
-from medallion_assets.update.inputs.active_corrections import as_frame
+from medallion_assets.update.inputs.decided_rows import as_frame
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.writers.snapshots.completeness import Gap
 from medallion_assets.update.writers.snapshots.series import names_of

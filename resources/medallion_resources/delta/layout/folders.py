@@ -19,6 +19,8 @@ CATALOGS_FOLDER = "_catalogs"
 # In the restricted folder: the rows that a Lakeflow project has read to declare its tables, and the lakes of dry runs.
 LOOKUPS_FOLDER = "_lookups"
 DRY_RUNS_FOLDER = "_dry_runs"
+# Also there: the record of the rows that have been erased from the lake.
+ERASED_FOLDER = "_erased"
 # In a table's restricted folder: the files of updates under way, and the table's change table and snapshot table.
 STAGING_FOLDER = "_staging"
 INNER_FOLDERS = ("_changes", "_snapshots")

@@ -1,8 +1,9 @@
-"""The id of a bronze row: the table that loaded it, its *delivery* (one load of one file), and its *place* in the file.
+"""Where a bronze row is stored: its table's number, its *delivery* (one load of one file), and its *place* in the file.
 
 A bronze table has the delivery and the place as the columns `_batch` and `_row`. A row of a table downstream carries
-the id of its *source row*, the bronze row that it was made from. That id is in two columns that the Parquet files have
-and the table's schema leaves out.
+these numbers of its *source row*, the bronze row that it was made from, in two columns that the Parquet files have and
+the table's schema leaves out. The numbers last as long as the bronze table. `sources/source_ids.py` has the ids that
+users see, which last longer.
 """
 
 import functools
@@ -29,15 +30,21 @@ def position(batch: int, place: int) -> int:
     return batch << PLACE_BITS | place
 
 
-def row_id(table: int, batch: int, place: int) -> str:
-    """The id as users see it."""
+def batch_and_place(position: int) -> tuple[int, int]:
+    """The two parts of a `position`."""
+    return position >> PLACE_BITS, position & (2**PLACE_BITS - 1)
+
+
+def address(table: int, position: int) -> str:
+    """A bronze row's table number, delivery and place as text, such as `812-3-17`."""
+    batch, place = batch_and_place(position)
     return f"{table}-{batch}-{place}"
 
 
-def parse_row_id(text: str) -> tuple[int, int, int]:
-    """Split an id as users see it into the table's number, the delivery and the place."""
-    table, batch, place = text.split("-")[:3]
-    return int(table), int(batch), int(place)
+def parse_address(text: str) -> tuple[int, int]:
+    """The table number and the position in an `address`. What follows the address is ignored."""
+    table, batch, place = map(int, text.split("-")[:3])
+    return table, position(batch, place)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Delivery:
     unpacked: str | None = None
     # The number of its records, malformed ones included. None if it only continued a file, or is stored in format 1.
     records: int | None = None
+    # What the ids of its rows start with (see `source_ids.py`). It never changes. The parts of one file share it.
+    id: str = ""
 
     @property
     def content(self) -> str:

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources import machine
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, ROW_ID, row_id
+from medallion_resources.delta.protocol.row_ids import BATCH, ROW
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import UnclearHeader, UnreadableFile
 from medallion_resources.sources.column_names import (
@@ -52,13 +52,14 @@ class PlannedFile:
     """A file to load, with the batch number and the load time, in microseconds, that its rows get.
 
     When a file that was loaded in parts is loaded again as a whole, `earlier` are the deliveries of the earlier parts.
-    Their rows get their old numbers and times back.
+    Their rows get their old numbers and times back. A delivery that is loaded again keeps its `delivery_id`.
     """
 
     arrival: Arrival
     batch: int
     loaded_at: int
     earlier: Sequence[Delivery] = ()
+    delivery_id: str = ""
 
 
 @dataclass
@@ -112,8 +113,6 @@ class LoadTask:
     folder: Location
     # The columns that are the same for all malformed records, such as the run's id.
     labels: Mapping[str, Any]
-    # The table's number, which is a part of each malformed record's id.
-    table: int
 
 
 @dataclass
@@ -301,8 +300,7 @@ def _stage(
             table = _as_first_delivered(
                 pa.table(reasons | _constants(labels, len(rejects))), ROW_NUMBER, planned.earlier
             )
-            places = zip(table[BATCH].to_pylist(), table[ROW_NUMBER].to_pylist(), strict=True)
-            malformed.add(table.append_column(ROW_ID, pa.array([row_id(task.table, *each) for each in places])))
+            malformed.add(table)
             file.malformed += len(rejects)
         file.all_malformed += len(records.malformed)
         file.skipped += records.skipped
