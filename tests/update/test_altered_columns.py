@@ -4,6 +4,7 @@ import datetime as dt
 from decimal import Decimal
 from types import SimpleNamespace
 
+import dagster as dg
 import pandera.pyspark as pa
 import pyarrow
 import pytest
@@ -16,6 +17,7 @@ import medallion_assets as ma
 from faults import crash_states, raced_states
 from harness import failed, silver
 from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.refresh import refresh
 from medallion_quality.contracts.renames import renamed_in_sql
 from medallion_quality.contracts.widening import holds_all_values
 from medallion_quality.errors import DefinitionError
@@ -234,6 +236,46 @@ def test_a_file_that_another_tool_has_compacted_is_altered_too(yard):
     schema = "code STRING RENAMED FROM id, total BIGINT RENAMED FROM n"
     yard.update(silver(yard.bronze(), schema=schema, partition_by="total"))
     assert yard.rows("silver.clean", "code total") == [("a", 1), ("b", 1)]
+
+
+def test_a_full_refresh_repairs_a_damaged_table_that_has_a_rename_to_make(yard):
+    yard.land("raw/a.csv", "id,n\na,1")
+    yard.update(silver(yard.bronze(), schema=BEFORE))
+    next(yard.lake.glob("silver/clean/*.parquet")).unlink()
+    yard.update(silver(yard.bronze(), schema=AFTER), full_refresh=["silver.clean"])
+    assert yard.rows("silver.clean", "id total") == [("a", 1)]
+
+
+def test_a_reader_goes_on_after_the_log_of_the_alteration_is_cleaned_away(yard):
+    def tables(schema):
+        clean = silver(yard.bronze(), schema=schema, properties={"delta.appendOnly": "true"})
+        return clean, silver(clean, name="copy")
+
+    yard.land("raw/a.csv", "id,n\na,1")
+    yard.update(*tables(BEFORE))
+    yard.land("raw/b.csv", "id,n\nb,2")
+    yard.update(tables(BEFORE)[0])
+    yard.update(tables(AFTER)[0])
+    yard.delta("silver.clean").create_checkpoint()
+    for entry in sorted(yard.lake.glob("silver/clean/_delta_log/*.json"))[:-1]:
+        entry.unlink()
+    yard.update(*tables(AFTER))
+    assert yard.rows("silver.copy", "id total") == [("a", 1), ("b", 2)]
+
+
+def test_a_backfill_keeps_the_other_partitions_and_their_held_rows(yard):
+    def run_for(schema, column, keys):
+        partitions = dg.StaticPartitionsDefinition(["x", "y"])
+        table = silver(yard.bronze(), schema=schema, incremental=False, partition_by=column, partitions_def=partitions)
+        run = yard.context(table)
+        return refresh(run, run.pipeline.nodes[table.name], partitions=keys)
+
+    yard.load("id,n\nx,1\ny,2\ny,bad")
+    run_for(BEFORE, "id", [])
+    outcome = run_for("code STRING RENAMED FROM id, n BIGINT", "code", ["x"])
+    assert outcome.refresh == "incremental"
+    assert yard.rows("silver.clean", "code n") == [("x", 1), ("y", 2)]
+    assert yard.rows("silver.clean_quarantine", "n") == ["bad"]
 
 
 def update_keyed(yard, schema=AFTER, sequence="total"):

@@ -147,13 +147,11 @@ class Retraction:
 class AlteredColumns:
     """The columns that one `update` has renamed or widened in place.
 
-    `renamed` has each new name by the old one. `former_types` has, by its new name, the type that each widened column
-    had, as JSON. `former_names` are all of the table's columns before, in order.
+    `renamed` has each new name by the old one. `former_names` are all of the table's columns before, in order.
     """
 
     update: int
     renamed: dict[str, str]
-    former_types: dict[str, Any]
     former_names: list[str]
 
 

@@ -38,6 +38,7 @@ from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.increments import has_other_columns
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
+from medallion_resources.errors import DamagedTable
 
 Operate = Callable[[Update], Outcome]
 
@@ -57,7 +58,12 @@ def after_altering(run: Run, node: Node, request: RefreshRequest, operate: Opera
             raise Refused(
                 "has columns to be renamed or widened, which this command does not do. Run the pipeline first."
             )
-        _commit_alteration(update, run, node, stored, changes)
+        try:
+            _commit_alteration(update, run, node, stored, changes)
+        except DamagedTable:
+            if not request.full_refresh:
+                raise
+            return operate(update)  # A full refresh is the remedy for a damaged file, and needs none of the old ones.
         with Update(run.lake, node.name) as next_update:
             outcome = operate(next_update)
         notes = [f"Altered in place: {phrase}." for phrase in described(changes, stored)]
@@ -129,9 +135,7 @@ def _altered_state(update: Update, node: Node, stored: TableVersion, changes: Co
     if SEQUENCE in changes.retyped and snapshots and (snapshot_table := update.lake.open(node.snapshot_table)):
         old, new = snapshot_table.schema[SEQUENCE].dataType, changes.retyped[SEQUENCE]
         snapshots = {widened_text(name, old, new) or name: each for name, each in snapshots.items()}
-    former_types = {changes.name_of(column.name): column.dataType.jsonValue() for column in stored.schema}
-    former_types = {name: kind for name, kind in former_types.items() if name in changes.retyped}
-    altered = AlteredColumns(update.id, dict(changes.renamed), former_types, stored.schema.names)
+    altered = AlteredColumns(update.id, dict(changes.renamed), stored.schema.names)
     return replace(
         state,
         kind=state.kind and changes.applied_to_kind(state.kind),
