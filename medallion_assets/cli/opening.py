@@ -67,7 +67,7 @@ def _open_lakeflow(
         if not in_part:
             raise
         tables, problems = list(error.rest), str(error)
-    return OpenedPipeline(definitions(tables, lake=lake), problems)
+    return OpenedPipeline(definitions(tables, lake=lake, _defined_in=path), problems)
 
 
 def _import_definitions(path: Path) -> dg.Definitions:

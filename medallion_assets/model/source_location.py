@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import re
 import sysconfig
 import traceback
@@ -64,6 +65,21 @@ def caller() -> SourceLocation:
         frame = frame.f_back
     assert frame
     return SourceLocation(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)
+
+
+def defining_file() -> Path:
+    """The user's file that is defining a pipeline, be it through a helper function that several pipelines share.
+
+    Code with no lasting file, as in a notebook, is placed in the working directory.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    assert frame
+    while frame.f_code.co_name != "<module>" and frame.f_back and not is_library(frame.f_back.f_code.co_filename):
+        frame = frame.f_back
+    file = Path(os.path.abspath(frame.f_code.co_filename))
+    return file if file.is_file() else Path.cwd()
 
 
 def raised_at(error: BaseException) -> SourceLocation | None:

@@ -17,7 +17,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind, Loaded
 from medallion_assets.model.partitions import Partitioning
-from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.model.source_location import PipelineIdentity, SourceLocation
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.renames import require_unambiguous
 from medallion_quality.errors import DefinitionError
@@ -220,6 +220,8 @@ class Table:
     spark_settings: Mapping[str, str] = field(default_factory=dict)
     # Whether a column is stored under a cleaned name if Delta's own Spark writer would refuse its name.
     cleans_names: bool = False
+    # For a table of a Lakeflow project: what that project says about itself.
+    loaded_from: PipelineIdentity | None = None
 
     def __post_init__(self) -> None:
         if self.name.startswith(f"{HISTORY_SCHEMA}."):

@@ -66,6 +66,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
             alerts=alerts,
             samples=self.samples,
             executor=None,
+            _defined_in=context.defs_module_path,
         )
 
 

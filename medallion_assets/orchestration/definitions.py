@@ -3,12 +3,14 @@
 import os
 import zoneinfo
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.model.source_location import caller
+from medallion_assets.model.source_location import PipelineIdentity, caller, defining_file
 from medallion_assets.orchestration.alerts.sensor import Alerts, alert_sensor
 from medallion_assets.orchestration.assets.io_manager import TableReaderResource
 from medallion_assets.orchestration.assets.tables import table_assets
@@ -29,6 +31,8 @@ from medallion_quality.errors import DefinitionError
 if TYPE_CHECKING:
     from dagster_pyspark import LazyPySparkResource, PySparkResource
 
+_DEFAULT_NAME = "medallion"
+
 
 def definitions(
     tables: Iterable[object],
@@ -44,13 +48,15 @@ def definitions(
     settle_seconds: float = 15,
     alerts: Alerts | None = None,
     samples: bool = True,
-    name: str = "medallion",
+    name: str = _DEFAULT_NAME,
     executor: dg.ExecutorDefinition | None = dg.in_process_executor,
+    _defined_in: Path | None = None,
 ) -> dg.Definitions:
     """Assets, checks, jobs, sensors and schedules for these tables, and for the tables that they read.
 
-    `name` prefixes the jobs, sensors and resources, so that two pipelines can be merged. The default `executor` runs
-    all steps in one process, which starts Spark once. With `samples=False`, no value from a row reaches Dagster.
+    `name` is the name under which the pipeline owns its tables in the lake. It also prefixes the jobs, sensors and
+    resources, so that two pipelines can be merged. The default `executor` runs all steps in one process, which starts
+    Spark once. With `samples=False`, no value from a row reaches Dagster.
     `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
     """
     try:
@@ -65,6 +71,7 @@ def definitions(
     for key, value in (spark_config or {}).items():
         spark_settings[key] = str(value).lower() if isinstance(value, bool) else str(value)
     pipeline = Pipeline([*tables], timezone)
+    pipeline.identity = _identity(pipeline, name, _defined_in or defining_file())
     project = Project(
         name=name,
         pipeline=pipeline,
@@ -87,6 +94,17 @@ def definitions(
         resources=_resources(project),
         executor=executor,
     )
+
+
+def _identity(pipeline: Pipeline, name: str, defined_in: Path) -> PipelineIdentity:
+    """The pipeline's identity. With the tables of one bundle's pipeline, it is that pipeline, however it was loaded."""
+    own_name = None if name == _DEFAULT_NAME else name
+    loaded = {node.table.loaded_from for node in pipeline.nodes.values() if node.table.loaded_from}
+    bundles = [each for each in loaded if each.name]
+    if len(bundles) == 1:
+        return replace(bundles[0], name=own_name or bundles[0].name)
+    target = ", ".join(sorted({each.target for each in loaded if each.target}))
+    return PipelineIdentity(Path(os.path.abspath(defined_in)), own_name, target)
 
 
 def _setting(given: str | None) -> str | EnvironmentVariable | None:

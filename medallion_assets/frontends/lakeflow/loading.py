@@ -1,6 +1,7 @@
 """Loading a Lakeflow project: reading its Python and SQL files, and building the tables that they declare."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from medallion_assets.frontends.lakeflow.building import build
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
@@ -10,6 +11,7 @@ from medallion_assets.frontends.lakeflow.project.sources import Script, Sources,
 from medallion_assets.frontends.lakeflow.sql.sql_file import read_sql
 from medallion_assets.frontends.lakeflow.sql.statements import Scope
 from medallion_assets.model.errors import Unloadable
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
@@ -44,6 +46,9 @@ def load(
     for script in (script for script in scripts if script.language == "sql"):
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
     built = build(declared, sources.schema, paths)
+    target = "" if sources.schema == "default" else sources.schema
+    identity = sources.bundle or PipelineIdentity(sources.base, target=target)
+    built = [replace(each, loaded_from=identity) if isinstance(each, Table) else each for each in built]
     if declared.problems:
         raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
     if not built:

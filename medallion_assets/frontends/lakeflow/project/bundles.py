@@ -11,6 +11,7 @@ import yaml
 from wcmatch import glob
 
 from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_quality.errors import DefinitionError
 
 _SUBSTITUTION = re.compile(r"\$\{([\w.-]+)\}")
@@ -26,7 +27,7 @@ def sources_of(
     `parameters` override both the bundle's variables and the pipeline's configuration.
     """
     bundle = Bundle(file, target, parameters)
-    settings = bundle.pipeline(pipeline)
+    pipeline_key, settings = bundle.pipeline(pipeline)
     root = file.parent
     folder = settings.get(_FOLDER, root)
     files = [found for library in bundle.filled(settings.get("libraries", [])) for found in _files(library, folder)]
@@ -38,7 +39,8 @@ def sources_of(
         if key not in parameters:
             configuration = configuration.with_value(key, str(bundle.filled(value)))
     schema = schema or str(bundle.filled(settings.get("schema") or settings.get("target") or "default"))
-    return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration)
+    identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", target=f"{bundle.target} {schema}")
+    return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration, bundle=identity)
 
 
 class Bundle:
@@ -58,6 +60,9 @@ class Bundle:
         defaults = [name for name, each in targets.items() if (each or {}).get("default")]
         target = _chosen(target or next(iter(defaults), None), list(targets) or ["default"], "target", file)
         overrides = targets.get(target) or {}
+        self.target = target
+        # The name as it is written, without substitutions, so that it is the same for all targets.
+        self.name = str((settings.get("bundle") or {}).get("name") or file.parent.name)
 
         variables = {name: _variable_value(declared) for name, declared in (settings.get("variables") or {}).items()}
         variables |= {name: _variable_value(given) for name, given in (overrides.get("variables") or {}).items()}
@@ -71,14 +76,15 @@ class Bundle:
             "current_user": {"short_name": re.sub(r"\W", "_", user), "userName": user},
         }
 
-    def pipeline(self, wanted: str | None) -> dict[str, Any]:
-        """Return the settings of the pipeline with this key or name. `wanted` may be None if there is only one."""
+    def pipeline(self, wanted: str | None) -> tuple[str, dict[str, Any]]:
+        """Return the key and settings of the pipeline with this key or name. `wanted` may be None if there is one."""
         pipelines = (self._settings.get("resources") or {}).get("pipelines") or {}
         if not pipelines:
             raise DefinitionError(f"{self._file.name} and the files that it includes have no resources.pipelines.")
         if wanted and wanted not in pipelines:
             wanted = next((key for key, each in pipelines.items() if self.filled(each.get("name")) == wanted), wanted)
-        return dict(pipelines[_chosen(wanted, list(pipelines), "pipeline", self._file)])
+        chosen = _chosen(wanted, list(pipelines), "pipeline", self._file)
+        return chosen, dict(pipelines[chosen])
 
     def filled(self, value: Any, within: tuple[str, ...] = ()) -> Any:
         """Return the value with each substitution, such as `${var.catalog}`, replaced.

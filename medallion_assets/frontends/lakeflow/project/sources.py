@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_quality.errors import DefinitionError
 
 Language = Literal["sql", "python"]
@@ -62,6 +63,8 @@ class Sources:
     roots: Sequence[Path]
     schema: str
     configuration: Configuration
+    # The identity of the pipeline, if it is a bundle's.
+    bundle: PipelineIdentity | None = None
 
 
 @dataclass(frozen=True)
