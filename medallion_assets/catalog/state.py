@@ -5,7 +5,7 @@ a JSON *manifest*, in the same commit as the table's rows. A state in an older f
 
 That manifest is beside the published rows, so it may quote no row. The parts of the state that do, such as the samples
 of a check, are stored apart in the table's restricted folder. Whoever cannot read them gets a state without them.
-The table still gets the right rows then, unless it is a table of snapshots, which is not updated.
+The table still gets the right rows then. Only one that has snapshots or lost decisions is not updated.
 """
 
 import weakref
@@ -36,31 +36,33 @@ _HAS_VALUES = "has_values"
 class _RowValues:
     """The parts of a state that have values from rows.
 
-    They are its checks' results, the keys of its rejected groups, and its snapshots, which are named by their values of
-    `snapshot_by`.
+    They are its checks' results, the keys of its rejected groups, its snapshots, which are named by their values of
+    `snapshot_by`, and the ids of its lost decisions, which may have a digest of a row's values.
     """
 
     results: list[CheckResult]
     rejected_groups: dict[str, list[str | None]]
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
-    lacks_snapshots: bool = False
+    lost_decisions: list[str] = field(default_factory=list)
+    lacks_restricted_part: bool = False
 
     @classmethod
     def of(cls, state: State) -> "_RowValues":
-        return cls(state.results, state.progress.groups.rejected, state.progress.snapshots)
+        return cls(state.results, state.progress.groups.rejected, state.progress.snapshots, state.lost_decisions)
 
     def emptied(self) -> "_RowValues":
         """Only what quotes no row: the counts, and which grouping keys have no rejected rows at all."""
         without_rejected_rows = {key: values for key, values in self.rejected_groups.items() if not values}
         counts = [result.without_values() for result in self.results]
-        return _RowValues(counts, without_rejected_rows, lacks_snapshots=bool(self.snapshots))
+        is_needed = bool(self.snapshots or self.lost_decisions)
+        return _RowValues(counts, without_rejected_rows, lacks_restricted_part=is_needed)
 
     def put_into(self, state: State) -> State:
         groups = replace(state.progress.groups, rejected=self.rejected_groups)
         progress = replace(
-            state.progress, groups=groups, snapshots=self.snapshots, lacks_snapshots=self.lacks_snapshots
+            state.progress, groups=groups, snapshots=self.snapshots, lacks_restricted_part=self.lacks_restricted_part
         )
-        return replace(state, results=self.results, progress=progress)
+        return replace(state, results=self.results, lost_decisions=self.lost_decisions, progress=progress)
 
 
 _ADAPTER, _VALUES_ADAPTER = TypeAdapter(State), TypeAdapter(_RowValues)
@@ -97,9 +99,9 @@ def own_state(node: Node, table: TableVersion | None) -> State:
 
 def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest, Manifest | None]:
     """The state of `table` as it is stored: one manifest without values from rows, and another with them, if any."""
-    if state.progress.lacks_snapshots:
+    if state.progress.lacks_restricted_part:
         raise Refused(
-            "cannot read the list of its snapshots, which is in the lake's _restricted folder.\n  Nothing was written. "
+            "cannot read the part of its state that is in the lake's _restricted folder.\n  Nothing was written. "
             f"Get access to that folder, or restore it. {rebuild_remedy(table)}"
         )
     values = _RowValues.of(state)

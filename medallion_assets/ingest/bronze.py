@@ -6,7 +6,7 @@ from dataclasses import replace
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
 from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
-from medallion_assets.catalog.layout.state_fields import State, StoredKind, TakenOut
+from medallion_assets.catalog.layout.state_fields import Progress, State, StoredKind, TakenOut
 from medallion_assets.catalog.quarantine import quarantine_writes
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.erasures import ErasedRowFilter
@@ -97,6 +97,7 @@ def stage_batch(
         results=counts.latest([] if from_scratch else before.results, results),
         lost_decisions=lost.all,
         loads=loads,
+        progress=Progress() if from_scratch else before.progress,  # It says whether all of the state could be read.
     )
     write = Write(node.name, bronze_schema(batch.loads.columns), rows, replace=batch.replaces_table)
     quarantine = quarantine_writes(update, node, MALFORMED_SCHEMA, malformed, from_scratch, quarantine_delete)

@@ -159,6 +159,7 @@ def test_a_decision_that_a_recompute_loses_is_reported_until_it_is_undone(yard):
     yard.land("raw/b.csv", "id,n\na,3")
     assert "no longer find their rows: 1" in " ".join(yard.cli("run", pipeline).output.split())
     assert lost() == [row_id]
+    assert not files_with(row_id, yard.lake / "gold"), "an id has a digest of its row's values"
     assert row_id in yard.cli("status", pipeline).stdout
 
     yard.cli("dismiss", pipeline, "gold.counts", "--undo", "--where", f"_row_id = '{row_id}'", "--reason", "a test")

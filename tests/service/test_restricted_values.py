@@ -169,6 +169,6 @@ def test_a_table_of_snapshots_is_not_updated_without_its_restricted_state(new_ya
     for file in yard.restricted("silver.clean").glob("_medallion/*.values.json.gz"):
         file.unlink()
     yard.land("raw/2.csv", "id,day\n1,2")
-    assert "cannot read the list of its snapshots" in yard.failure(members).message
+    assert "cannot read the part of its state" in yard.failure(members).message
     yard.update(members, full_refresh=["silver.clean"])
     assert yard.rows("silver.clean", "id") == [1]

@@ -237,8 +237,8 @@ class Progress:
     groups: Groups = field(default_factory=Groups)
     # The snapshots that it has accepted rows of, oldest first, by the value that identifies each, as text.
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
-    # Whether it has snapshots that are missing above, because the restricted part of the state could not be read.
-    lacks_snapshots: bool = False
+    # Whether its snapshots or lost decisions are missing, because the restricted part of the state could not be read.
+    lacks_restricted_part: bool = False
     # A digest of all that could make a snapshot incomplete, such as held-back files, at the last completeness check.
     completeness_digest: Annotated[str, Field(alias="doubts")] = ""
 
