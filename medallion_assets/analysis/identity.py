@@ -18,6 +18,7 @@ RowValues = Sequence[tuple[T.StructField, Column]]
 _DIGEST_DIGITS = 16
 # Engines add up doubles in different orders, so the last few of a double's 53 bits are left out of a digest.
 _DOUBLE_BITS = 48
+_LOCAL_TIME = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 
 
 def address_parts(bronze_row: Sequence[Column]) -> list[Column]:
@@ -53,7 +54,7 @@ def values_digest(bronze_row: Sequence[Column], values: RowValues, by_local_time
 
 
 def _canonical_text(value: Column, kind: T.DataType, by_local_time: bool) -> Column:
-    """A value as text that Spark and Sail spell alike. It is NULL for NULL."""
+    """A value as text that Spark and Sail spell alike, also after its type has been widened. It is NULL for NULL."""
 
     def member(inner: Column, inner_kind: T.DataType) -> Column:
         """A part of a nested value. Its length comes first, so that no text can pass for two parts."""
@@ -63,8 +64,10 @@ def _canonical_text(value: Column, kind: T.DataType, by_local_time: bool) -> Col
     match kind:
         case T.TimestampType() if not by_local_time:
             return F.unix_micros(value).cast("string")
-        case T.TimestampType() | T.TimestampNTZType():
-            return F.date_format(value, "yyyy-MM-dd HH:mm:ss.SSSSSS")
+        case T.TimestampType():
+            return F.date_format(value, _LOCAL_TIME)
+        case T.TimestampNTZType():  # Midnight is spelled as the date that it may have been.
+            return F.regexp_replace(F.date_format(value, _LOCAL_TIME), r" 00:00:00\.000000$", "")
         case T.DoubleType() | T.FloatType():
             return _double_text(value.cast("double"))
         case T.DecimalType() if kind.scale:  # Without the zeros at the end, which depend on the type.
@@ -85,7 +88,12 @@ def _canonical_text(value: Column, kind: T.DataType, by_local_time: bool) -> Col
 
 
 def _double_text(value: Column) -> Column:
-    """A double as a whole number and a power of two. The engines' own texts differ, as for `1.0E10`."""
+    """A double as a whole number and a power of two. The engines' own texts differ, as for `1.0E10`.
+
+    A double that may have been an INT is spelled as that.
+    """
+    nearest_int = F.when(F.abs(value) <= 2.0**31, F.floor(value + 0.5).cast("long"))
+    is_int = F.abs(value - nearest_int) <= F.abs(value) / float(2**_DOUBLE_BITS)
     # With 0.3 added, the exponent does not step at a power of two, where a logarithm may round either way.
     exponent = F.least(F.floor(F.log2(F.abs(value)) + 0.3), F.lit(1023)).cast("long")
     digits = F.floor(value / F.pow(F.lit(2.0), exponent.cast("double")) * float(2**_DOUBLE_BITS) + 0.5).cast("long")
@@ -93,6 +101,7 @@ def _double_text(value: Column) -> Column:
         F.when(F.isnan(value), "NaN")
         .when(F.abs(value) == float("inf"), F.when(value > 0, "Infinity").otherwise("-Infinity"))
         .when(value == 0, "0")
+        .when(is_int, nearest_int.cast("string"))
         .when(value.isNotNull(), F.concat_ws("p", digits.cast("string"), exponent.cast("string")))
     )
 

@@ -28,6 +28,7 @@ from medallion_assets.analysis.trace import (
     traced_bronze,
 )
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import AlteredColumns
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs import file_types
@@ -155,6 +156,10 @@ class StoredInputs(Inputs):
 
     def is_bronze(self, name: str) -> bool:
         return state_of(self._tables.get(name)).kind_name == "bronze"
+
+    def alterations(self, name: str) -> list[AlteredColumns]:
+        """Each time that an input's columns were renamed or widened, oldest first."""
+        return state_of(self._tables[name]).alterations
 
     def with_lasting_ids(self, update: Update, name: str, rows: DataFrame) -> DataFrame:
         """The rows that `followed` returned, with trace ids that stay the same each time the rows are evaluated.
