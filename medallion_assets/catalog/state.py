@@ -10,62 +10,20 @@ The table still gets the right rows then. Only one that has snapshots or lost de
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
-from pydantic import TypeAdapter
-
 from medallion_assets.catalog.layout.state_fields import (
-    KnownSnapshot,
     State,
 )
-from medallion_assets.catalog.migrations import row_ids_format_2, state_format_1
+from medallion_assets.catalog.layout.state_manifests import HAS_VALUES, split_into_manifests, with_row_values
+from medallion_assets.catalog.migrations import state_format_1, state_format_2
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
-from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.layout.names import TableNames
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.table_version import TableVersion
 
-FORMAT = 3
-# The key in a manifest that says whether there is a second one, with the values from rows.
-_HAS_VALUES = "has_values"
-
-
-@dataclass(frozen=True)
-class _RowValues:
-    """The parts of a state that have values from rows.
-
-    They are its checks' results, the keys of its rejected groups, its snapshots, which are named by their values of
-    `snapshot_by`, and the ids of its lost decisions, which may have a digest of a row's values.
-    """
-
-    results: list[CheckResult]
-    rejected_groups: dict[str, list[str | None]]
-    snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
-    lost_decisions: list[str] = field(default_factory=list)
-    lacks_restricted_part: bool = False
-
-    @classmethod
-    def of(cls, state: State) -> "_RowValues":
-        return cls(state.results, state.progress.groups.rejected, state.progress.snapshots, state.lost_decisions)
-
-    def emptied(self) -> "_RowValues":
-        """Only what quotes no row: the counts, and which grouping keys have no rejected rows at all."""
-        without_rejected_rows = {key: values for key, values in self.rejected_groups.items() if not values}
-        counts = [result.without_values() for result in self.results]
-        is_needed = bool(self.snapshots or self.lost_decisions)
-        return _RowValues(counts, without_rejected_rows, lacks_restricted_part=is_needed)
-
-    def put_into(self, state: State) -> State:
-        groups = replace(state.progress.groups, rejected=self.rejected_groups)
-        progress = replace(
-            state.progress, groups=groups, snapshots=self.snapshots, lacks_restricted_part=self.lacks_restricted_part
-        )
-        return replace(state, results=self.results, lost_decisions=self.lost_decisions, progress=progress)
-
-
-_ADAPTER, _VALUES_ADAPTER = TypeAdapter(State), TypeAdapter(_RowValues)
 _parsed: weakref.WeakKeyDictionary[TableVersion, State] = weakref.WeakKeyDictionary()
 
 
@@ -74,12 +32,9 @@ def state_of(table: TableVersion | None) -> State:
     if table is None or table.manifest is None:
         return State()
     if table not in _parsed:
-        content = table.manifest.content_if_known(FORMAT, table.name)
-        if table.manifest.format == 1:
-            content = state_format_1.migrate(content)
-        state = row_ids_format_2.with_table_number(_ADAPTER.validate_python(content), table.name)
-        if content.get(_HAS_VALUES) and (values := table.state_values()):
-            state = _VALUES_ADAPTER.validate_python(values.content).put_into(state)
+        state = state_format_2.read_any_format(table.manifest, table.name)
+        if table.manifest.content.get(HAS_VALUES) and (values := table.state_values()):
+            state = with_row_values(state, values)
         _parsed[table] = _with_shared_names(state, partial(table.names.as_read_from, table.name))
     return _parsed[table]
 
@@ -92,7 +47,7 @@ def table_number(table: TableVersion | None) -> int:
 def own_state(node: Node, table: TableVersion | None) -> State:
     """The state of the table that `node` defines, in a form that can be compared with that definition."""
     state = state_of(table)
-    if table and table.manifest and table.manifest.format == 1:
+    if table and table.manifest and state_format_2.is_from_format_1(table.manifest):
         return state_format_1.recognise(state, node)
     return state
 
@@ -104,13 +59,7 @@ def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest,
             "cannot read the part of its state that is in the lake's _restricted folder.\n  Nothing was written. "
             f"Get access to that folder, or restore it. {rebuild_remedy(table)}"
         )
-    values = _RowValues.of(state)
-    published = _with_shared_names(values.emptied().put_into(state), partial(names.as_stored_in, table))
-    content = _ADAPTER.dump_python(published, mode="json", by_alias=True)
-    if values == values.emptied():
-        return Manifest(FORMAT, content), None
-    restricted = Manifest(FORMAT, _VALUES_ADAPTER.dump_python(values, mode="json"))
-    return Manifest(FORMAT, content | {_HAS_VALUES: True}), restricted
+    return split_into_manifests(_with_shared_names(state, partial(names.as_stored_in, table)))
 
 
 def _with_shared_names(state: State, translate: Callable[[str], str]) -> State:

@@ -28,7 +28,7 @@ def copy_table(source: TableFolders, target: TableFolders) -> list[Location]:
     """
     log = read_files(source.table / LOG_FOLDER)
     copies = write_missing(read_files(source.table / OWN_FOLDER), target.table / OWN_FOLDER)
-    if source.restricted != source.table:
+    if source.restricted != source.table or target.restricted != target.table:
         copies += write_missing(read_files(source.restricted / OWN_FOLDER), target.restricted / OWN_FOLDER)
     copies += _copy_data_files(source.table, target.table)
     newest_first = sorted(log, key=lambda name: (name != LAST_CHECKPOINT, name), reverse=True)
