@@ -62,6 +62,8 @@ class RowKey:
 
     # The id of the bronze row that it goes back to (see `source_ids.py`). None if that is not known.
     bronze_id: str | None
+    # The size that its file had when it was first loaded. It may have grown since.
+    first_size: int | None = None
     # For a row that a query has made: `values_digest` by instants, and by the local time of `timezone`.
     digest: str | None = None
     local_digest: str | None = None

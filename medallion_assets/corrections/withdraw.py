@@ -185,7 +185,7 @@ def _files_to_bring_back(plan: FilePlan, withdrawn: Sequence[Delivery]) -> list[
         file = plan.survey.present.get(delivery.batch) or put_back.pop((delivery.key, delivery.digest), None)
         if file:
             arrival = Arrival(replace(file, shown=delivery.shown), delivery.digest, delivery.unpacked)
-            found.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at, delivery_id=delivery.id))
+            found.append(PlannedFile.again(arrival, delivery))
     found.reverse()
     if not found:
         raise Refused(

@@ -48,6 +48,11 @@ def next_loads(plan: FilePlan, settings: FileSettings, loaded: Sequence[LoadedFi
     )
 
 
+def content_read(digest: str, settings: FileSettings) -> str:
+    """What a source reads of a file with this hash. Two tables may read different sheets or arrays of one file."""
+    return " ".join([digest, *(str(part) for part in (settings.sheet, settings.records) if part is not None)])
+
+
 def _kept_id(planned: PlannedFile) -> str:
     """The id of a file that was loaded before, as it is or before it grew. "" for a new file."""
     earlier_parts = [planned.arrival.continues] if planned.arrival.continues else planned.earlier
@@ -56,9 +61,7 @@ def _kept_id(planned: PlannedFile) -> str:
 
 def _delivery(loaded: LoadedFile, settings: FileSettings, taken_ids: Collection[str]) -> Delivery:
     planned, file = loaded.planned, loaded.file
-    # Two tables may read different sheets or arrays of one file. Their rows are not the same rows.
-    parts_read = [str(part) for part in (settings.sheet, settings.records) if part is not None]
-    content = " ".join([planned.arrival.unpacked or loaded.digest, *parts_read])
+    content = content_read(planned.arrival.unpacked or loaded.digest, settings)
     return Delivery(
         batch=planned.batch,
         key=file.key,
@@ -73,6 +76,7 @@ def _delivery(loaded: LoadedFile, settings: FileSettings, taken_ids: Collection[
         unpacked=planned.arrival.unpacked,
         records=None if planned.arrival.continues else loaded.rows + loaded.malformed,
         id=_kept_id(planned) or new_delivery_id(content, file.key, taken_ids),
+        first_size=planned.first_size,
     )
 
 

@@ -110,5 +110,5 @@ def _files_to_reload(plan: FilePlan) -> list[PlannedFile]:
         if delivery.shown.startswith(prefix):
             file = replace(file, folder_columns=folder_columns(delivery.shown.removeprefix(prefix)))
         arrival = Arrival(replace(file, shown=delivery.shown), plan.survey.digests[file], delivery.unpacked)
-        planned_files.append(PlannedFile(arrival, delivery.batch, delivery.loaded_at, delivery_id=delivery.id))
+        planned_files.append(PlannedFile.again(arrival, delivery))
     return planned_files

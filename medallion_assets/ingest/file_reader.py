@@ -15,6 +15,7 @@ from medallion_assets.catalog.quarantine import malformed_labels
 from medallion_assets.ingest import file_checks, withdrawals
 from medallion_assets.ingest.file_ledger import next_loads
 from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files
+from medallion_assets.ingest.grown_files import with_earlier_ids
 from medallion_assets.ingest.short_files import shortfalls
 from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
 from medallion_assets.model.builtin_checks import FILES_DISTINCT
@@ -56,7 +57,10 @@ class FileReader(SourceReader):
         waiting = unsettled([arrival.file for arrival in plan.arrivals], run.settle_seconds, run.watch_seconds)
         if any(arrival.file in waiting for arrival in plan.survey.changed):
             return NothingNew(Outcome(name, "unchanged", message="a file is still being written"))
-        return self.read_files(load, plan, files_to_load(plan, self.settings, waiting, load.timestamp()), waiting)
+        planned_files = files_to_load(plan, self.settings, waiting, load.timestamp())
+        if load.update.before is None and self.settings.on_change == "append":
+            planned_files = with_earlier_ids(load, self.settings, planned_files)
+        return self.read_files(load, plan, planned_files, waiting)
 
     def read_files(
         self, load: Load, plan: FilePlan, planned_files: Sequence[PlannedFile], waiting: Collection[LandedFile] = ()

@@ -112,6 +112,18 @@ def test_decisions_and_withdrawals_find_their_own_rows_after_a_drop(yard):
     assert yard.rows(CLEAN, "id") == ["g", "h", "w", "z"]
 
 
+def test_a_file_that_grows_keeps_its_ids_through_every_drop(yard):
+    clean = at_least(yard, 1, yard.bronze(on_change="append"))
+    for content, row in (("id,n\nx,0\n", "x"), ("id,n\nx,0\ny,0\n", "y"), ("id,n\nx,0\ny,0\nz,0\n", "z")):
+        yard.land("raw/log.csv", content)
+        yard.update(clean)
+        dismiss(yard, clean, f"id = '{row}'")
+        ids = yard.rows(HELD, "id _row_id")
+        drop_and_reload(yard, clean)
+        assert yard.rows(HELD, "id _row_id") == ids
+    assert dismissed(yard) == ["x", "y", "z"]
+
+
 def test_a_full_refresh_that_would_lose_decisions_is_refused_until_they_are_undone(yard):
     clean = at_least(yard, 1)
     yard.land("raw/a.csv", "id,n\nx,0\ny,0")

@@ -85,6 +85,14 @@ class BronzeIds:
             ids |= {row: row_id for row, row_id in self._records(batches) if row in without_delivery}
         return ids
 
+    def first_size(self, source_row: SourceRow) -> int | None:
+        """The size of the content that the id of the row's delivery is made of. None if no ledger has the row."""
+        found = self._by_batch.get((source_row[0], batch_and_place(source_row[1])[0]))
+        if found is None:
+            return None
+        first_part = self._by_id[found.delivery.id][0].delivery
+        return first_part.first_size or first_part.size
+
     def has_ledger(self, table_number: int) -> bool:
         return any(loads.table_number == table_number and loads.has_ledger for loads in self._ledgers.values())
 

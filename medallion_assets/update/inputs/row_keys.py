@@ -1,6 +1,7 @@
 """Working out the `RowKey` of rows in quarantine, by which a fix or a dismissal finds its row again."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -65,8 +66,14 @@ class RowKeys:
             bronze_id = bronze_ids.get(source_row)
             if bronze_id is None and is_source_id(row[ROW_ID]):  # Its bronze table has been dropped since.
                 bronze_id = "-".join(row[ROW_ID].split("-")[:2])
-            key = RowKey(bronze_id)
+            key = RowKey(bronze_id, self._bronze_ids.first_size(source_row))
             if has_digest(row[ROW_ID]):
-                key = RowKey(bronze_id, row[_DIGEST], row[_LOCAL_DIGEST], self._timezone, names[row[SCHEMA_NUMBER]])
+                key = replace(
+                    key,
+                    digest=row[_DIGEST],
+                    local_digest=row[_LOCAL_DIGEST],
+                    timezone=self._timezone,
+                    columns=names[row[SCHEMA_NUMBER]],
+                )
             keys.append((source_row, key))
         return keys

@@ -45,6 +45,10 @@ def content_part(any_id: str) -> str:
     return any_id[:_CONTENT_DIGITS]
 
 
+def path_part(delivery_id: str) -> str:
+    return delivery_id[_CONTENT_DIGITS:]
+
+
 def delivery_and_place(row_id: str) -> tuple[str, int]:
     delivery_id, place = row_id.split("-")[:2]
     return delivery_id, int(place)

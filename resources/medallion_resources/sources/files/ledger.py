@@ -42,6 +42,8 @@ class Delivery:
     records: int | None = None
     # What the ids of its rows start with (see `source_ids.py`). It never changes. The parts of one file share it.
     id: str = ""
+    # The size that the file had when it got that id, if the ledger has no delivery from then.
+    first_size: int | None = None
 
     @property
     def content(self) -> str:

@@ -52,7 +52,8 @@ class PlannedFile:
     """A file to load, with the batch number and the load time, in microseconds, that its rows get.
 
     When a file that was loaded in parts is loaded again as a whole, `earlier` are the deliveries of the earlier parts.
-    Their rows get their old numbers and times back. A delivery that is loaded again keeps its `delivery_id`.
+    Their rows get their old numbers and times back. A delivery that is loaded again keeps its `delivery_id`,
+    and the `first_size` that goes with it.
     """
 
     arrival: Arrival
@@ -60,6 +61,12 @@ class PlannedFile:
     loaded_at: int
     earlier: Sequence[Delivery] = ()
     delivery_id: str = ""
+    first_size: int | None = None
+
+    @classmethod
+    def again(cls, arrival: Arrival, delivery: Delivery) -> "PlannedFile":
+        """The file of an earlier delivery, to be loaded as that delivery again."""
+        return cls(arrival, delivery.batch, delivery.loaded_at, (), delivery.id, delivery.first_size)
 
 
 @dataclass
