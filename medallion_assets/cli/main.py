@@ -13,13 +13,24 @@ from rich import box
 from rich.table import Table
 
 from medallion_assets.cli import recovering, status, summary
-from medallion_assets.cli.options import DRY_RUN, ENGINE, JSON, PIPELINE, SELECT, on_pipeline, reporting, run_and_show
+from medallion_assets.cli.options import (
+    CATALOG,
+    DRY_RUN,
+    ENGINE,
+    JSON,
+    PIPELINE,
+    SELECT,
+    catalogs_from,
+    on_pipeline,
+    reporting,
+    run_and_show,
+)
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
-from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import Format, ShortRows
 from medallion_resources.storage.location import Location
@@ -112,7 +123,7 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []
     for project in opened.projects:
-        tables += table_figures(project.pipeline, project.lake(overrides.lake), names, samples)
+        tables += table_figures(project.pipeline, project.lake(overrides), names, samples)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
 
@@ -125,7 +136,7 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
     errors = []
     for project in opened.projects:
-        for name, result in maintain_tables(project.pipeline, project.lake(overrides.lake)):
+        for name, result in maintain_tables(project.pipeline, project.lake(overrides)):
             if isinstance(result, str):
                 table.add_row(name, "", "", "failed")
                 errors.append(f"{name} failed: {result}")
@@ -142,17 +153,21 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
 @click.option(
     "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
 )
+@CATALOG
 @ENGINE
 @click.option("--schema", default="default", metavar="NAME", help="The schema for table names that have none.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
 @JSON
 @reporting
-def sql(statements: str, lake: str, engine: str | None, schema: str, timezone: str, as_json: bool) -> None:
+def sql(
+    statements: str, lake: str, catalogs: Sequence[str], engine: str | None, schema: str, timezone: str, as_json: bool
+) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
     from medallion_assets.cli.results import show_json, show_table
     from medallion_assets.service.console.statements import Console, explained
 
-    tables = Lake(Location.parse(lake))
+    places = {name: Location.parse(place) for name, place in catalogs_from(catalogs).items()}
+    tables = Lake(Location.parse(lake), LakeView(catalog_places=places))
     session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)
     last = None
     console = Console(tables, session, schema)

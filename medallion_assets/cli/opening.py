@@ -16,6 +16,7 @@ from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.source_location import raised_at
 from medallion_assets.orchestration.definitions import definitions
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.service.project import Overrides
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location
 
@@ -32,7 +33,7 @@ class LakeflowOptions:
 
 
 def open_pipeline(
-    path: Path, options: LakeflowOptions, lake: str | None = None, engine: str | None = None, in_part: bool = False
+    path: Path, options: LakeflowOptions, overrides: Overrides | None = None, in_part: bool = False
 ) -> OpenedPipeline:
     """Open a Python file that has `defs`, or a Lakeflow project.
 
@@ -42,7 +43,7 @@ def open_pipeline(
     if not path.exists():
         raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
     if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
-        return _open_lakeflow(path, options, lake, engine, in_part)
+        return _open_lakeflow(path, options, overrides or Overrides(), in_part)
     if options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
         raise DefinitionError(
             "--param, --schema, --path, --target and --pipeline are for Lakeflow projects. "
@@ -54,15 +55,16 @@ def open_pipeline(
     return opened
 
 
-def _open_lakeflow(
-    path: Path, options: LakeflowOptions, lake: str | None, engine: str | None, in_part: bool
-) -> OpenedPipeline:
+def _open_lakeflow(path: Path, options: LakeflowOptions, overrides: Overrides, in_part: bool) -> OpenedPipeline:
     folder = path if path.is_dir() else path.parent
-    lake = Location.parse(lake or os.environ.get("MEDALLION_LAKE") or str(folder / "lake")).address
+    lake = Location.parse(overrides.lake or os.environ.get("MEDALLION_LAKE") or str(folder / "lake")).address
     paths = {prefix: Location.parse(place).address for prefix, place in options.paths.items()}
+    catalogs = {name: place.address for name, place in overrides.catalog_places.items()}
     problems = None
     try:
-        tables = load_lakeflow(path, **vars(replace(options, paths=paths)), lake=lake, engine=engine)
+        tables = load_lakeflow(
+            path, **vars(replace(options, paths=paths)), lake=lake, engine=overrides.engine, catalogs=catalogs
+        )
     except Unloadable as error:
         if not in_part:
             raise

@@ -14,6 +14,7 @@ import dagster as dg
 from medallion_assets.cli import summary
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.model.errors import Refused
+from medallion_assets.model.tables import catalog_name
 from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.runner import Observer
@@ -27,6 +28,13 @@ LAKE = click.option(
     "--lake",
     metavar="PATH",
     help="A folder, s3://… or abfss://…. [MEDALLION_LAKE, or lake beside the pipeline]",
+)
+CATALOG = click.option(
+    "--catalog",
+    "catalogs",
+    multiple=True,
+    metavar="NAME=PLACE",
+    help="Where a catalog is, if not in the lake. Another lake's is only read. May be repeated.",
 )
 ENGINE = click.option("--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
@@ -58,6 +66,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     """
 
     @LAKE
+    @CATALOG
     @ENGINE
     @click.option(
         "--schema",
@@ -78,11 +87,24 @@ def on_pipeline(command: Command) -> Callable[..., None]:
             options.pop("target"),
             options.pop("chosen"),
         )
+        overrides = Overrides(lake, engine, catalogs_from(options.pop("catalogs")))
         with contextlib.redirect_stdout(sys.stderr):
-            opened = open_pipeline(pipeline, lakeflow, lake, engine, in_part=command.__name__ == "check")
-        return command(opened, Overrides(lake, engine), **options)
+            opened = open_pipeline(pipeline, lakeflow, overrides, in_part=command.__name__ == "check")
+        return command(opened, overrides, **options)
 
     return opening
+
+
+def catalogs_from(given: Sequence[str]) -> dict[str, str]:
+    """The values of `--catalog`: the place of each catalog, by its name in lower case."""
+    places: dict[str, str] = {}
+    for each in given:
+        name, _, place = each.partition("=")
+        if not place:
+            raise DefinitionError(f"--catalog takes NAME=PLACE, and got {each!r}.")
+        if places.setdefault(catalog_name(name), place) != place:
+            raise DefinitionError(f"--catalog gives two places for {name}. A catalog has one.")
+    return places
 
 
 def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:

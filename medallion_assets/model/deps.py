@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from medallion_assets.model.tables import Table
+from medallion_assets.model.tables import Table, schema_of
 from medallion_quality.errors import DefinitionError, nearest
 
 
@@ -35,9 +35,9 @@ def table_named_by(dep: dg.AssetDep, names: Collection[str]) -> str | None:
     written = dep.asset_key.to_user_string().lower().replace("/", ".")
     if written in names:
         return written
-    schemas = {name.partition(".")[0] for name in names}
-    schema, dot, _ = dep.asset_key.path[0].lower().partition(".")
-    if dot and schema in schemas:  # It would stand for an asset that nothing updates, and so for no gate at all.
+    schemas = {*map(schema_of, names)}
+    leading_parts = dep.asset_key.path[0].lower().split(".")[:-1]
+    if schemas.intersection(leading_parts[:2]):  # It would stand for an asset that nothing updates, and so for no gate.
         raise DefinitionError(
             f"deps names {written!r}, which is no table of this pipeline. {nearest(written, names)} "
             "Name a table of another pipeline by its asset key."

@@ -2,7 +2,7 @@
 
 import graphlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from medallion_assets.model.deps import Gate, asset_deps, table_named_by
@@ -13,6 +13,7 @@ from medallion_assets.model.tables import Input, OutsideTable, Table, View
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.delta.layout.folders import TableFolders
+from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
@@ -23,6 +24,7 @@ class Pipeline:
     A table that is only mentioned as the input of another belongs to the pipeline too. `nodes` has all tables, in the
     order in which they run. `bronze` names those that load a source, and `derived` those that have queries. `external`
     names the inputs that the pipeline does not define, and `outside` has those that were declared as such.
+    `catalogs` has the catalog that is meant by the name of each table and input, if any is.
     """
 
     def __init__(
@@ -55,15 +57,27 @@ class Pipeline:
         self.bronze = [name for name, node in self.nodes.items() if isinstance(node.table.kind, Loaded)]
         self.derived = [name for name, node in self.nodes.items() if node.table.flows]
         self.external = [name for name in order if name not in nodes]
+        self.catalogs = _catalogs_by_name([*self._defined.values()], self.external)
+        self.default_catalog = next((table.default_catalog for table in tables if table.default_catalog), None)
         for node in self.nodes.values():
             self._require_streamable(node)
             _ = node.code  # The source files are read now, while they still have the code that was imported.
 
     def find(self, name: str) -> Node:
-        """Return the table that a user means: by its full name, its quarantine's name, or a unique last part."""
+        """Return the table that a user means: by its name, by its quarantine's, or by the last parts of its name.
+
+        A catalog may be given also where the pipeline's own name for the table has none.
+        """
         wanted = name.lower().replace("/", ".")
-        matches = [node for full, node in self.nodes.items() if wanted in (full, full.partition(".")[2])]
-        matches = matches or [node for full, node in self.quarantines.items() if wanted == full]
+        if wanted in self.nodes:
+            return self.nodes[wanted]
+
+        def ends_with_wanted(local_name: str, node: Node) -> bool:
+            return f".{self.catalogs[node.name]}.{split_catalog(local_name)[1]}".endswith(f".{wanted}")
+
+        matches = [node for node in self.nodes.values() if ends_with_wanted(node.name, node)]
+        if not matches and "." in wanted:
+            matches = [node for each, node in self.quarantines.items() if ends_with_wanted(each, node)]
         if len(matches) > 1:
             raise DefinitionError(
                 f"{name!r} could be {' or '.join(node.name for node in matches)}. Give the full name."
@@ -98,7 +112,7 @@ class Pipeline:
         """Whether this table, or one downstream, has to know which row came first."""
         return any(self.nodes[each].needs_arrival_order for each in self.downstream([name]))
 
-    def lake_at(self, root: Location) -> Lake:
+    def lake_at(self, root: Location, catalog_places: Mapping[str, Location] | None = None) -> Lake:
         """The lake under this pipeline's names, among them those of the tables that it reads by their path."""
         restricted = set()
         for node in self.nodes.values():
@@ -107,7 +121,7 @@ class Pipeline:
                 restricted.add(node.name)
         paths = {name: Location(table.address) for name, table in self.outside.items() if table.address}
         elsewhere = {name: TableFolders.at_path(path) for name, path in paths.items()}
-        return Lake(root, LakeView(dict.fromkeys([*self.nodes, *self.external]), restricted, elsewhere=elsewhere))
+        return Lake(root, LakeView(self.catalogs, restricted, catalog_places or {}, elsewhere, self.default_catalog))
 
     def _collect(self, definitions: Iterable[object]) -> None:
         """Gather the definitions, and every table and view that they mention."""
@@ -219,6 +233,30 @@ class Pipeline:
                     raise batch_dependent(node.table, problem)
                 if read.name in static_inputs:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def _catalogs_by_name(definitions: Sequence[Table | View], external: Sequence[str]) -> dict[str, str | None]:
+    """The catalog of each table that is defined, and then of each `external` input. None where none is named."""
+    defined = [each.name for each in definitions if isinstance(each, Table)]
+    catalogs = {name: split_catalog(name)[0] for name in (*defined, *external)}
+    for name, catalog in _names_with_catalogs(definitions):
+        if name not in catalogs or catalog is None:
+            continue
+        if catalogs[name] not in (None, catalog):
+            raise DefinitionError(
+                f"{name} means a table of the catalog {catalogs[name]}, and also one of {catalog}. "
+                "Load the projects that use them together, from one folder, or give each its own ma.definitions."
+            )
+        catalogs[name] = catalog
+    return catalogs
+
+
+def _names_with_catalogs(definitions: Sequence[Table | View]) -> Iterator[tuple[str, str | None]]:
+    for each in definitions:
+        if isinstance(each, Table):
+            yield each.name, each.catalog
+        flows = each.flows if isinstance(each, Table) else (each.flow,)
+        yield from ((given.name, given.catalog) for flow in flows for given in flow.inputs)
 
 
 def _quarantine_owners(nodes: dict[str, Node]) -> dict[str, str]:

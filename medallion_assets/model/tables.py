@@ -25,24 +25,45 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
 from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
-from medallion_resources.delta.layout.names import HISTORY_SCHEMA
+from medallion_resources.delta.layout.names import HISTORY_SCHEMA, UNNAMED_CATALOG, split_catalog
 
 Layer = Literal["bronze", "silver", "gold"]
 # The name of the flow of a table that has just its own query.
 MAIN_FLOW = "main"
 # This prefix and a column's name make the table property that holds the column's earlier name.
 RENAMED_COLUMN_PROPERTY = "medallion.renamedFrom."
+# Each part of a table's name becomes a folder, so it may have no / or the like.
+_NAME_PART = re.compile(r"\w[\w-]{0,127}")
 
 
 def qualified(name: str, default_schema: str) -> str:
-    """The name as `schema.table` in lower case. Both parts become folders, so they may have no / or the like."""
+    """The name as `schema.table` or `catalog.schema.table`, in lower case."""
     parts = name.lower().split(".") if isinstance(name, str) else []
     parts = [default_schema.lower(), *parts] if len(parts) == 1 else parts
-    if len(parts) != 2 or not all(re.fullmatch(r"\w[\w-]{0,127}", part) for part in parts):
-        raise DefinitionError(f"{name!r} is not a table name: write table or schema.table, in letters, digits and _.")
-    if parts[0] in RESERVED_FOLDERS:
-        raise DefinitionError(f"{name!r} cannot be a table: the lake keeps its own files in {parts[0]}.")
+    if len(parts) not in (2, 3) or not all(map(_NAME_PART.fullmatch, parts)):
+        raise DefinitionError(
+            f"{name!r} is not a table name: write table, schema.table or catalog.schema.table, "
+            "in letters, digits and _."
+        )
+    if parts[-2] in RESERVED_FOLDERS:
+        raise DefinitionError(f"{name!r} cannot be a table: the lake keeps its own files in {parts[-2]}.")
+    if len(parts) == 3:
+        catalog_name(parts[0])
     return ".".join(parts)
+
+
+def catalog_name(name: str) -> str:
+    """The name of a catalog in lower case. Raises `DefinitionError` if no catalog can have it."""
+    if not (isinstance(name, str) and _NAME_PART.fullmatch(name)):
+        raise DefinitionError(f"{name!r} is not a catalog name: write it in letters, digits and _.")
+    if name.lower() in (UNNAMED_CATALOG, *RESERVED_FOLDERS):
+        raise DefinitionError(f"{name!r} cannot be a catalog: the lake uses that name itself.")
+    return name.lower()
+
+
+def schema_of(name: str) -> str:
+    """The schema in a table's name, which may have a catalog too."""
+    return split_catalog(name)[1].partition(".")[0]
 
 
 def earlier_column_names_in(properties: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
@@ -111,10 +132,14 @@ class OutsideTable:
 
 @dataclass(frozen=True)
 class Input:
-    """A table or view, by value or by name. A stream gives only the rows that its reader has not seen."""
+    """A table or view, by value or by name. A stream gives only the rows that its reader has not seen.
+
+    `catalog` is the catalog that is meant, if the name has only two parts.
+    """
 
     source: "Table | View | OutsideTable | str"
     stream: bool = False
+    catalog: str | None = None
 
     @property
     def name(self) -> str:
@@ -220,11 +245,14 @@ class Table:
     spark_settings: Mapping[str, str] = field(default_factory=dict)
     # Whether a column is stored under a cleaned name if Delta's own Spark writer would refuse its name.
     cleans_names: bool = False
+    # The catalog that it is in, if its name has only two parts, and the default catalog of its Lakeflow pipeline.
+    catalog: str | None = None
+    default_catalog: str | None = None
     # For a table of a Lakeflow project: what that project says about itself.
     loaded_from: PipelineIdentity | None = None
 
     def __post_init__(self) -> None:
-        if self.name.startswith(f"{HISTORY_SCHEMA}."):
+        if schema_of(self.name) == HISTORY_SCHEMA:
             raise DefinitionError(f"the schema {HISTORY_SCHEMA!r} holds the rule history. Choose another.")
         if isinstance(self.kind, Loaded) and self.earlier_column_names:
             raise DefinitionError(

@@ -28,6 +28,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     lake: str | None = Field(
         None, description="A folder, from the project's root, s3://… or abfss://…. [MEDALLION_LAKE, or lake]"
     )
+    catalogs: dict[str, str] = Field({}, description="The place of each catalog that is outside the lake, by name")
     engine: str | None = Field(None, description="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
     spark_config: dict[str, str | int | float | bool] = Field({}, description="Any Spark settings")
     timezone: str = Field("UTC", description="For Spark and for the schedules")
@@ -56,6 +57,9 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
         return definitions(
             tables,
             lake=Location.parse(lake, str(context.project_root)).address,
+            catalogs={
+                name: Location.parse(place, str(context.project_root)).address for name, place in self.catalogs.items()
+            },
             engine=self.engine,
             spark_config=self.spark_config,
             timezone=self.timezone,

@@ -11,6 +11,7 @@ import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import PipelineIdentity, caller, defining_file
+from medallion_assets.model.tables import catalog_name
 from medallion_assets.orchestration.alerts.sensor import Alerts, alert_sensor
 from medallion_assets.orchestration.assets.io_manager import TableReaderResource
 from medallion_assets.orchestration.assets.tables import table_assets
@@ -38,6 +39,7 @@ def definitions(
     tables: Iterable[object],
     *,
     lake: str | os.PathLike[str] | None = None,
+    catalogs: Mapping[str, str | os.PathLike[str]] | None = None,
     storage: Mapping[str, dg.Config] | None = None,
     engine: "str | PySparkResource | LazyPySparkResource | None" = None,
     spark_config: Mapping[str, object] | None = None,
@@ -57,6 +59,7 @@ def definitions(
     `name` is the name under which the pipeline owns its tables in the lake. It also prefixes the jobs, sensors and
     resources, so that two pipelines can be merged. The default `executor` runs all steps in one process, which starts
     Spark once. With `samples=False`, no value from a row reaches Dagster.
+    `catalogs` gives the place of each catalog that is outside the lake, such as another lake to read from.
     `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
     """
     try:
@@ -81,6 +84,7 @@ def definitions(
         spark_settings=spark_settings,
         settle_seconds=settle_seconds,
         samples=samples,
+        catalog_settings=_catalog_settings(catalogs or {}),
     )
     jobs = make_jobs(project, executor or dg.in_process_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
@@ -109,6 +113,19 @@ def _identity(pipeline: Pipeline, name: str, defined_in: Path) -> PipelineIdenti
 
 def _setting(given: str | None) -> str | EnvironmentVariable | None:
     return EnvironmentVariable(given.env_var_name) if isinstance(given, dg.EnvVar) else given
+
+
+def _catalog_settings(catalogs: Mapping[str, str | os.PathLike[str]]) -> dict[str, str | EnvironmentVariable]:
+    usage = "catalogs= takes one place for each catalog's name, as in {'prod': 's3://bucket/prod'}."
+    if not isinstance(catalogs, Mapping):
+        raise DefinitionError(usage)
+    settings: dict[str, str | EnvironmentVariable] = {}
+    for name, place in catalogs.items():
+        setting = _setting(os.fspath(place)) if isinstance(place, str | os.PathLike) else None
+        if not setting or catalog_name(name) in settings:
+            raise DefinitionError(f"{usage} Check {name!r}.")
+        settings[catalog_name(name)] = setting
+    return settings
 
 
 def _resources(project: Project) -> dict[str, object]:

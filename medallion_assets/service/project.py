@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
+from medallion_assets.model.tables import catalog_name
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import WrongSetting
@@ -25,10 +26,15 @@ class EnvironmentVariable:
 
 @dataclass(frozen=True)
 class Overrides:
-    """Another lake or engine than the project's own, for one command or run, as `--lake` and `--engine` give them."""
+    """Other settings than the project's own, for one command or run: its `--lake`, `--engine` and `--catalog`."""
 
     lake: str | None = None
     engine: str | None = None
+    catalogs: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def catalog_places(self) -> dict[str, Location]:
+        return {catalog_name(name): Location.parse(place) for name, place in self.catalogs.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +52,25 @@ class Project:
     settle_seconds: float
     # Whether values from rows may appear in what is recorded about a run: its checks, logs and errors.
     samples: bool
+    # The place of each catalog that is outside the lake. A relative path starts at `folder`.
+    catalog_settings: Mapping[str, str | EnvironmentVariable]
 
-    def lake(self, override: str | None = None) -> Lake:
-        """The lake at the first of these that is given: `override`, the setting, MEDALLION_LAKE, the folder `lake`."""
-        if override:
-            root = Location.parse(override)
+    def lake(self, overrides: Overrides | None = None) -> Lake:
+        """The lake at the first of these that is given: an override, the setting, MEDALLION_LAKE, the folder `lake`."""
+        overrides = overrides or Overrides()
+        if overrides.lake:
+            root = Location.parse(overrides.lake)
         elif setting := _read_setting("lake", self.lake_setting):
             root = Location.parse(setting, str(self.folder))
         elif from_environment := os.environ.get("MEDALLION_LAKE"):
             root = Location.parse(from_environment)
         else:
             root = Location.parse("lake", str(self.folder))
-        return self.pipeline.lake_at(root)
+        places = overrides.catalog_places
+        for catalog, given in self.catalog_settings.items():
+            if catalog not in places and (place := _read_setting("catalogs", given)):
+                places[catalog] = Location.parse(place, str(self.folder))
+        return self.pipeline.lake_at(root, places)
 
     def engine(self, override: str | None = None, lake: Lake | None = None) -> Engine:
         """The engine, which starts on first use. With a `lake`, it is set up to reach that lake's storage."""
@@ -65,7 +78,7 @@ class Project:
         return Engine.chosen(name, self.spark_settings, self.pipeline.timezone, lake.schemes if lake else ())
 
     def lake_and_engine(self, overrides: Overrides) -> tuple[Lake, Engine]:
-        lake = self.lake(overrides.lake)
+        lake = self.lake(overrides)
         return lake, self.engine(overrides.engine, lake)
 
     def new_run(self, run_id: str, overrides: Overrides, is_automatic: bool = False) -> Run:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.source_location import caller
-from medallion_assets.model.tables import Table, View
+from medallion_assets.model.tables import Table, View, catalog_name
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location
 
@@ -21,6 +21,7 @@ def load_lakeflow(
     pipeline: str | None = None,
     lake: str | os.PathLike[str] | None = None,
     engine: str | None = None,
+    catalogs: Mapping[str, str | os.PathLike[str]] | None = None,
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
@@ -29,8 +30,8 @@ def load_lakeflow(
     pipeline's configuration.
     `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
 
-    `lake` and `engine` matter only if a file reads rows outside a table's function, for example to declare one table
-    for each row of another. They have the defaults of `ma.definitions`.
+    `lake`, `engine` and `catalogs` matter only if a file reads rows outside a table's function, for example to declare
+    one table for each row of another. They have the defaults of `ma.definitions`.
     """
     from medallion_assets.frontends.lakeflow.loading import load
     from medallion_assets.frontends.lakeflow.project.bundles import sources_of
@@ -51,7 +52,8 @@ def load_lakeflow(
     mapped = {prefix: Location.parse(os.fspath(place), str(folder)).address for prefix, place in (paths or {}).items()}
     if lake or not os.environ.get("MEDALLION_LAKE"):
         lake = Location.parse(os.fspath(lake or "lake"), str(folder)).address
-    return load(sources, mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine)
+    places = {catalog_name(name): Location.parse(os.fspath(at), str(folder)) for name, at in (catalogs or {}).items()}
+    return load(sources, mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine, places)
 
 
 def load_sql(

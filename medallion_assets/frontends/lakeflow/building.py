@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import cast, get_args
 
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, FlowInto, Reference
+from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.read_files import Options, files_input, written_path
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
@@ -17,7 +18,7 @@ from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY, build_tabl
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snapshotted
-from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, OutsideTable, Table, View, qualified
+from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, OutsideTable, Table, View, qualified, schema_of
 from medallion_quality.changes.versions import END, START, Versions
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.rules.reference import Reference as ReferenceRule
@@ -25,12 +26,12 @@ from medallion_quality.rules.rule import Tolerance
 from medallion_resources.sources.column_names import clean_name
 
 
-def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | View]:
+def build(declared: Declarations, naming: Naming, paths: Paths) -> list[Table | View]:
     """Return each table and view that can be built. For any other, add the reason to `declared.problems`.
 
-    `schema` is the pipeline's default schema, and `paths` says where the paths that the project names are here.
+    `naming` has the pipeline's default schema and catalog. `paths` says where the paths that it names are here.
     """
-    builder, built = _Builder(declared, schema, paths), []
+    builder, built = _Builder(declared, naming, paths), []
     for dataset in declared.datasets:
         with declared.recording_problems(dataset.source_location):
             if definition := builder.build(dataset):
@@ -41,8 +42,8 @@ def build(declared: Declarations, schema: str, paths: Paths) -> list[Table | Vie
 class _Builder:
     """Builds one dataset at a time, knowing all the others and the flows into each."""
 
-    def __init__(self, declared: Declarations, schema: str, paths: Paths) -> None:
-        self._declared, self._schema, self._paths = declared, schema, paths
+    def __init__(self, declared: Declarations, naming: Naming, paths: Paths) -> None:
+        self._declared, self._naming, self._paths = declared, naming, paths
         # A table or a flow that seems to be missing may be one that could not be read.
         self._read_everything = not declared.problems
         self._datasets = {dataset.name: dataset for dataset in declared.datasets}
@@ -57,8 +58,6 @@ class _Builder:
             elif self._read_everything:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
                 declared.refuse(flow.source_location, problem.strip())
-        for flows in self._flows.values():
-            flows[:] = [replace(flow, body=self._with_view_names_resolved(flow.body)) for flow in flows]
         self._streaming_tables = StreamingTables(self._datasets, self._flows)
         # The tables that each one waits for: those that it reads, and those that its foreign keys refer to.
         self._needs = {
@@ -88,7 +87,7 @@ class _Builder:
                     "NOT NULL on a view is not supported. Write CONSTRAINT name EXPECT (… IS NOT NULL)."
                 )
             return View(dataset.name, flows[0], contract, listed.rules)
-        return build_table(
+        table = build_table(
             dataset.name,
             _layer(dataset, declared_flows),
             location,
@@ -101,18 +100,8 @@ class _Builder:
             spark_settings=self._settings(dataset, ()),
             cleans_names=True,
         )
-
-    def _with_view_names_resolved(self, body: Body) -> Body:
-        """Return the body with the pipeline's default schema in each name that means a view.
-
-        A view is in no schema, so a name of one part finds it whichever schema USE has made the current one.
-        """
-        references = []
-        for reference in body.references:
-            name = reference.name and qualified(reference.name.partition(".")[2], self._schema)
-            means_view = reference.bare and self._is_view(name)
-            references.append(replace(reference, name=name) if means_view else reference)
-        return replace(body, references=references)
+        catalog = self._declared.catalogs.get(dataset.name)
+        return replace(table, catalog=catalog, default_catalog=self._naming.default_catalog)
 
     def _is_view(self, name: str | None) -> bool:
         return name in self._datasets and self._datasets[name].kind == "view"
@@ -232,7 +221,8 @@ class _Builder:
         """Return the input for one read: a table, a Delta table at a path, or files that a bronze table loads first."""
         files, name = reference.files, reference.name or ""
         if files is None:
-            return Input(OutsideTable(name) if self._is_outside(name) else name, reference.stream)
+            source = OutsideTable(name) if self._is_outside(name) else name
+            return Input(source, reference.stream, self._declared.catalogs.get(name))
         if files.is_delta:
             options = Options(files, reference.source_location)
             options.text("format")
@@ -243,17 +233,25 @@ class _Builder:
         # The bronze table is named by the path, so it keeps its record of loaded files if the query is rearranged.
         is_one_of_several = sum(each.is_landed for each in flow.body.references) > 1
         digest = Fingerprint.of(written_path(files)).digest[:6] if is_one_of_several else None
+        if flow.name and "." in flow.name:  # The dot would pass for the end of a catalog or a schema.
+            raise DefinitionError(f"the flow {flow.name!r} reads files, so its name may have no dot.")
         name = "_".join(filter(None, [dataset.name, flow.name, digest]))
         while f"{name}_files" in self._datasets:
             name += "_raw"
-        return files_input(
-            reference, qualified(f"{name}_files", ""), dataset.name, self._paths, flow.body.wants_file_details
-        )
+        name, catalog = qualified(f"{name}_files", ""), self._declared.catalogs.get(dataset.name)
+        return files_input(reference, name, catalog, dataset.name, self._paths, flow.body.wants_file_details)
 
     def _is_outside(self, name: str) -> bool:
-        """Whether a table is outside the pipeline: its schema is none of the pipeline's, nor a likely typo of one."""
-        schemas = {self._schema.lower(), *(defined.partition(".")[0] for defined in self._datasets)}
-        return not difflib.get_close_matches(name.partition(".")[0], schemas, cutoff=0.85)
+        """Whether a table is outside the pipeline.
+
+        It is if the pipeline has no table in its catalog, or if its schema is neither one of the pipeline's nor a
+        likely typo of one.
+        """
+        catalog = self._declared.catalogs.get(name)
+        if catalog and catalog not in map(self._declared.catalogs.get, self._datasets):
+            return True
+        schemas = {self._naming.default_schema.lower(), *map(schema_of, self._datasets)}
+        return not difflib.get_close_matches(schema_of(name), schemas, cutoff=0.85)
 
 
 def _with_delete_tolerance(versions: Versions, dataset: Dataset) -> Versions:
@@ -269,8 +267,8 @@ def _layer(dataset: Dataset, flows: Sequence[FlowInto]) -> Layer:
     That is the first layer named by its `quality` property, its schema or a word of its name. Failing that, a table
     that reads files is bronze, any other streaming table is silver, and a materialized view is gold.
     """
-    schema, table = dataset.name.split(".")
-    for word in (dataset.clauses.properties.get("quality", "").lower(), schema, *table.split("_")):
+    *catalog, schema, table = dataset.name.split(".")
+    for word in (dataset.clauses.properties.get("quality", "").lower(), schema, *table.split("_"), *catalog):
         if word in get_args(Layer):
             return cast(Layer, word)
     if any(reference.is_landed for flow in flows for reference in flow.body.references):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from medallion_assets.frontends.lakeflow.building import build
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
+from medallion_assets.frontends.lakeflow.project.local_names import resolve_view_names, shorten_names
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.project.sources import Script, Sources, scripts_of
@@ -14,20 +15,24 @@ from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.model.tables import Table, View
 from medallion_quality.errors import DefinitionError
-from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
 
 def load(
-    sources: Sources, mapped: Mapping[str, str], lake: str | None = None, engine: str | None = None
+    sources: Sources,
+    mapped: Mapping[str, str],
+    lake: str | None = None,
+    engine: str | None = None,
+    catalog_places: Mapping[str, Location] | None = None,
 ) -> list[Table | View]:
     """Return the project's tables and views. If anything is wrong, raise `Unloadable` with all problems at once.
 
-    `mapped` says where each path that the files name, such as /Volumes/main/raw, is here. `lake` and `engine` are used
+    `mapped` says where each path that the files name, such as /Volumes/main/raw, is here. The other arguments are used
     only if a Python file reads rows while it is loaded, for example to declare one table for each row of another.
     """
-    declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema)
+    declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema, sources.catalog)
     scripts: list[Script] = []
     for file in sources.files:
         try:
@@ -40,12 +45,15 @@ def load(
         from medallion_assets.frontends.lakeflow.python.describing import read_python
         from medallion_assets.frontends.lakeflow.python.lookups import Lookups
 
-        tables = Lake(Location.parse(lake or "lake"))
+        view = LakeView(catalog_places=catalog_places or {}, default_catalog=sources.catalog)
+        tables = Lake(Location.parse(lake or "lake"), view)
         lookups = Lookups(tables, Engine.chosen(engine, schemes=tables.schemes), paths)
         functions = read_python(in_python, sources, naming, paths, lookups, declared)
     for script in (script for script in scripts if script.language == "sql"):
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
-    built = build(declared, sources.schema, paths)
+    resolve_view_names(declared, naming)
+    shorten_names([declared])
+    built = build(declared, naming, paths)
     target = "" if sources.schema == "default" else sources.schema
     identity = sources.bundle or PipelineIdentity(sources.base, target=target)
     built = [replace(each, loaded_from=identity) if isinstance(each, Table) else each for each in built]

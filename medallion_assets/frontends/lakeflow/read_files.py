@@ -3,6 +3,7 @@
 Each read becomes a bronze table that loads the files as text and, if needed, a view that gives the columns their types.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -91,10 +92,13 @@ def written_path(files: FileRead) -> str:
     return f"{files.path.rstrip('/')}/**/{patterns[-1]}" if patterns else files.path
 
 
-def files_input(reference: Reference, name: str, reader: str, paths: Paths, details: bool) -> Input:
-    """Return the input through which the table `reader` reads these files. `name` is for their bronze table.
+def files_input(
+    reference: Reference, name: str, catalog: str | None, reader: str, paths: Paths, details: bool
+) -> Input:
+    """Return the input through which the table `reader` reads these files.
 
-    `details` says whether the query asks for a file's size or a row's index, which the view then adds.
+    `name` and `catalog` are for their bronze table. `details` says whether the query asks for a file's size or a row's
+    index, which the view then adds.
     """
     files, source_location, stream = reference.files, reference.source_location, reference.stream
     assert files
@@ -133,6 +137,7 @@ def files_input(reference: Reference, name: str, reader: str, paths: Paths, deta
     except ValueError as error:
         raise DefinitionError(f"{error}.") from None
     bronze = build_table(name, "bronze", source_location, Loaded(source), {}, loads_for=reader)
+    bronze = replace(bronze, catalog=catalog)
 
     frozen = evolution in ("rescue", "none")
     has_own_rescued = rescued_column and (frozen or schema or rescued_column != RESCUED_DATA)

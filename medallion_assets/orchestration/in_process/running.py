@@ -93,7 +93,7 @@ def recover(
 
 def _resource_config(project: Project, overrides: Overrides) -> dict[str, Any]:
     """The overrides as the configuration of the project's resource. A wrong one is refused before there is a run."""
-    project.lake(overrides.lake)
+    _ = project.lake(overrides).names
     project.engine(overrides.engine)
     return {name: value for name, value in asdict(overrides).items() if value}
 

@@ -45,6 +45,7 @@ class ProjectResource(dg.ConfigurableResource[Session]):
     project: dg.ResourceDependency[Project]
     lake: str | None = Field(default=None, description="Another lake for this run")
     engine: str | None = Field(default=None, description="Another engine for this run")
+    catalogs: dict[str, str] | None = Field(default=None, description="The places of catalogs, by name, for this run")
     full_refresh: list[str] | None = Field(default=None, description="Tables to rebuild from their sources")
 
     @contextlib.contextmanager
@@ -52,7 +53,7 @@ class ProjectResource(dg.ConfigurableResource[Session]):
         run_id = context.run.run_id if context.run else ""
         is_automatic = context.run is not None and AUTOMATIC_TAG in context.run.tags
         try:
-            run = self.project.new_run(run_id, Overrides(self.lake, self.engine), is_automatic)
+            run = self.project.new_run(run_id, Overrides(self.lake, self.engine, self.catalogs or {}), is_automatic)
             rebuilt = frozenset(run.pipeline.find(name).name for name in self.full_refresh or ())
         except (DefinitionError, WrongSetting) as error:
             raise dg.Failure(str(error)) from None

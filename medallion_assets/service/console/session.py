@@ -1,6 +1,7 @@
 """What the statements of `medallion sql` run on, and how they read tables."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
@@ -21,20 +22,25 @@ RESOLVER = resolver_for({})
 
 @dataclass(frozen=True)
 class Session:
-    """A lake and an engine. `naming` gives a table name its schema if it has none."""
+    """A lake and an engine. `naming` gives a table name the schema and the catalog that it lacks."""
 
     lake: Lake
     engine: Engine
     naming: Naming
 
+    def naming_first(self, tables: Iterable[str]) -> "Session":
+        """The session for a statement on these tables. In a lake with no first catalog yet, theirs is taken for it."""
+        return replace(self, lake=self.lake.naming_first(tables))
+
     def query(self, text: str, source_location: SourceLocation) -> DataFrame:
         """The rows of a query, which may read any table in the lake."""
         template = find_references(text, source_location, self.naming)
+        session = self.naming_first(reference.name for reference in template.references if reference.name)
         frames = []
         for reference in template.references:
             if reference.stream or reference.name is None:
                 raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
-            frames.append(read_all_rows(self.engine, self.open(reference.name, f"{reference.name} ")))
+            frames.append(read_all_rows(self.engine, session.open(reference.name, f"{reference.name} ")))
         return SqlQuery(template.text, source_location).frame(self.engine.spark, frames, RESOLVER)
 
     def open(self, name: str, subject: str = "") -> TableVersion:

@@ -6,6 +6,7 @@ for tables that no pipeline keeps, such as a small lookup table. So is DROP, unl
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from deltalake.exceptions import CommitFailedError
@@ -15,7 +16,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
+from medallion_assets.catalog.catalogs import record_catalogs
 from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service.console.alter import alter_table
@@ -39,6 +42,9 @@ class Console:
     def run(self, text: str) -> Iterator[DataFrame | str]:
         """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done."""
         for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
+            if tokens.take("USE"):
+                self._session = replace(self._session, naming=naming_after_use(self._session.naming, tokens))
+                continue
             verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
             if verb is None:
                 yield self._show_or_select(tokens)
@@ -48,7 +54,7 @@ class Console:
             name = self._session.naming.resolve(tokens.dotted_name(), tokens.source_location)
             try:
                 with explained():
-                    yield self._change_table(verb, name, has_if_clause, tokens)
+                    yield _change_table(self._session.naming_first([name]), verb, name, has_if_clause, tokens)
             except Refused as refusal:
                 raise Refused(f"{name} {refusal}") from None
 
@@ -60,41 +66,46 @@ class Console:
         if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
             tokens.unsupported(
                 " ".join(tokens.text.split()[:2]),
-                "There are SELECT, SHOW TABLES, CREATE, INSERT INTO, ALTER and DROP TABLE.",
+                "There are SELECT, SHOW TABLES, USE, CREATE, INSERT INTO, ALTER and DROP TABLE.",
             )
         with explained():
             return self._session.query(tokens.text, tokens.source_location)
 
-    def _change_table(self, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
-        """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""
-        if verb == "DROP TABLE" and tokens.sees("PURGE") and self._session.lake.has_log(name):
-            return self._drop(name, tokens)  # The table is not opened, so this works also if its log is damaged.
-        exists = self._session.lake.open(name) is not None
-        creates = verb.startswith("CREATE")
-        if has_if_clause and creates and exists:
-            return f"{name} exists already."
-        if has_if_clause and not creates and not exists:
-            return f"{name} does not exist."
-        if creates:
-            if exists and "REPLACE" not in verb:
-                raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
-            return create_table(self._session, name, tokens)
-        table = self._session.open(name)
-        if verb == "ALTER TABLE":
-            alter_table(self._session, table, tokens)
-            return f"Altered {name}."
-        if verb == "INSERT INTO":
-            return insert_into(self._session, table, tokens)
-        require_not_kept_by_pipeline(
-            name, table, "To drop it with its progress all the same, end the statement with PURGE."
-        )
-        return self._drop(name, tokens)
 
-    def _drop(self, name: str, tokens: Tokens) -> str:
-        tokens.take("PURGE")
-        tokens.finish()
-        self._session.lake.drop(name)
-        return f"Dropped {name}."
+def _change_table(session: Session, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
+    """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""
+    if verb == "DROP TABLE" and tokens.sees("PURGE") and session.lake.has_log(name):
+        record_catalogs(session.lake, name)
+        return _drop(session, name, tokens)  # The table is not opened, so this works also if its log is damaged.
+    exists = session.lake.open(name) is not None
+    creates = verb.startswith("CREATE")
+    if has_if_clause and creates and exists:
+        return f"{name} exists already."
+    if has_if_clause and not creates and not exists:
+        return f"{name} does not exist."
+    if creates:
+        if exists and "REPLACE" not in verb:
+            raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
+        record_catalogs(session.lake, name)
+        return create_table(session, name, tokens)
+    table = session.open(name)
+    record_catalogs(session.lake, name)
+    if verb == "ALTER TABLE":
+        alter_table(session, table, tokens)
+        return f"Altered {name}."
+    if verb == "INSERT INTO":
+        return insert_into(session, table, tokens)
+    require_not_kept_by_pipeline(
+        name, table, "To drop it with its progress all the same, end the statement with PURGE."
+    )
+    return _drop(session, name, tokens)
+
+
+def _drop(session: Session, name: str, tokens: Tokens) -> str:
+    tokens.take("PURGE")
+    tokens.finish()
+    session.lake.drop(name)
+    return f"Dropped {name}."
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.model.errors import Refused
 from medallion_quality import sail
 from medallion_quality.spelling import identifier
+from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.table_version import TableVersion
 
 
@@ -18,7 +19,7 @@ def require_not_kept_by_pipeline(
     name: str, table: TableVersion | None, remedy: str = "Change its pipeline or its sources instead."
 ) -> None:
     """Raise `Refused` for a table that a pipeline keeps, for a quarantine, and for the rule history."""
-    if name == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
+    if split_catalog(name)[1] == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
         raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {remedy}")
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,13 @@ class Lake:
                     f"{place} can be a landing folder, but cannot hold Delta tables. "
                     "Keep those on a disk, on s3:// or on abfss://."
                 )
+
+    def naming_first(self, tables: Iterable[str]) -> "Lake":
+        """This lake for a statement or a lookup on these tables, whose names may have the lake's first catalog."""
+        named = [catalog for catalog, _ in map(split_catalog, tables) if catalog and catalog not in self.catalog_places]
+        if self.names.first_catalog or not named:
+            return self
+        return Lake(self.root, replace(self.view, default_catalog=named[0]))
 
     @property
     def record(self) -> LakeRecord:

@@ -288,7 +288,7 @@ STREAMING = "CREATE STREAMING TABLE t"
         (f"{STREAMING} AS SELECT * FROM STREAM xml.`landing/a`", "'xml' is not supported"),
         (f"{STREAMING} AS SELECT * FROM STREAM read_files('a.csv', dateFormat => 'd')", "The option dateFormat"),
         (f"{STREAMING} AS SELECT _metadata.owner FROM STREAM read_files('a.csv')", "_metadata.owner"),
-        (f"{STREAMING} AS SELECT * FROM STREAM x.s.a JOIN y.s.a", "catalog"),
+        (f"{STREAMING} AS SELECT * FROM STREAM x.s.a JOIN y.s.a JOIN s.a", "s.a could be in the catalog x or y"),
         (f"{STREAMING} AS SELECT '${{p}}' FROM STREAM a", r"\$\{p\} has no value"),
         (f"{STREAMING} AS SELECT 'a FROM STREAM a", "never closed"),
         (f"{STREAMING} AS SELECT a b c FROM STREAM a", "cannot be parsed"),

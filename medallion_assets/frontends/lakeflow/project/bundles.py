@@ -12,6 +12,7 @@ from wcmatch import glob
 
 from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.source_location import PipelineIdentity
+from medallion_assets.model.tables import catalog_name
 from medallion_quality.errors import DefinitionError
 
 _SUBSTITUTION = re.compile(r"\$\{([\w.-]+)\}")
@@ -40,7 +41,9 @@ def sources_of(
             configuration = configuration.with_value(key, str(bundle.filled(value)))
     schema = schema or str(bundle.filled(settings.get("schema") or settings.get("target") or "default"))
     identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", target=f"{bundle.target} {schema}")
-    return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration, bundle=identity)
+    written_catalog = bundle.filled(settings.get("catalog"))
+    catalog = catalog_name(str(written_catalog).strip("`")) if written_catalog else None
+    return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration, catalog, bundle=identity)
 
 
 class Bundle:

@@ -11,6 +11,7 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Query
 from medallion_quality.changes.versions import Versions
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.layout.names import split_catalog
 
 DatasetKind = Literal["streaming", "materialized", "view"]
 
@@ -40,14 +41,23 @@ class Reference:
     view in any schema.
 
     The `repr` of this class and of `FileRead` goes into stored fingerprints. Renaming either class, or a field that its
-    `repr` shows, would make tables look edited.
+    `repr` shows, would make tables look edited. The `repr` has no catalog, so it is the same for each target.
     """
 
     stream: bool
-    source_location: SourceLocation = field(compare=False, repr=False)
+    source_location: SourceLocation = field(compare=False)
     name: str | None = None
     bare: bool = False
     files: FileRead | None = None
+
+    def __repr__(self) -> str:
+        name = self.name and split_catalog(self.name)[1]
+        return f"Reference(stream={self.stream!r}, name={name!r}, bare={self.bare!r}, files={self.files!r})"
+
+    @property
+    def table(self) -> str:
+        """The last part of the name."""
+        return (self.name or "").rpartition(".")[2]
 
     @property
     def is_landed(self) -> bool:
@@ -138,6 +148,8 @@ class Declarations:
     has_problem_in_script: bool = False
     # Whether any file mentions `_rescued_data`. Reads of files get that column only then.
     names_rescued_data: bool = False
+    # The catalog of each name that has one, once the names have been shortened to local names.
+    catalogs: dict[str, str] = field(default_factory=dict)
 
     def add(self, declared: Dataset | FlowInto) -> None:
         if isinstance(declared, Dataset):

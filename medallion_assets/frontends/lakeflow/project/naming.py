@@ -1,12 +1,12 @@
-"""Turns the table names that a Lakeflow project writes into the lake's names, which are always `schema.table`."""
+"""Completing the table names that a Lakeflow project writes, with the current schema and the current catalog."""
 
-import copy
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
-from medallion_assets.model.tables import qualified
+from medallion_assets.model.tables import catalog_name, qualified
 from medallion_quality.errors import DefinitionError
 
 
@@ -15,52 +15,46 @@ def name_parts(written: str) -> list[str]:
     return [part.strip("`") for part in re.findall(r"`[^`]*`|[^.`]+", written)]
 
 
+@dataclass(frozen=True)
 class Naming:
-    """Resolves names, given the pipeline's default schema and the current schema, which `USE SCHEMA` changes.
+    """Resolves names, given the pipeline's default schema and catalog, and those that `USE` has chosen since.
 
-        orders           ->  <current schema>.orders
-        LIVE.orders      ->  <default schema>.orders
-        gold.summary     ->  gold.summary
-        hr.gold.summary  ->  gold.summary, in the folder <lake>/gold/summary
+        orders           ->  <current catalog>.<current schema>.orders
+        LIVE.orders      ->  <default catalog>.<default schema>.orders
+        gold.summary     ->  <current catalog>.gold.summary
+        hr.gold.summary  ->  hr.gold.summary
 
-    The catalog is dropped, because there is only one lake. So `hr.gold.summary` and `sales.gold.summary` would be the
-    same table, and a project that uses both is refused.
+    Where there is no catalog, the name has two parts. `local_names.py` later shortens the names that it can.
     """
 
-    def __init__(self, schema: str) -> None:
-        self.default_schema = self._schema = schema
-        # For each table that has been named with a catalog: that catalog, and the first_use place that named it.
-        self._catalogs: dict[str, tuple[str, SourceLocation]] = {}
+    default_schema: str
+    default_catalog: str | None = None
+    used_schema: str | None = None
+    used_catalog: str | None = None
 
     def using(self, schema: str) -> "Naming":
-        """Return a copy with another current schema. The copy shares the record of which catalogs have been used."""
-        other = copy.copy(self)
-        other._schema = schema
-        return other
+        return replace(self, used_schema=schema)
+
+    def using_catalog(self, catalog: str | None) -> "Naming":
+        return replace(self, used_catalog=catalog and catalog_name(catalog))
+
+    def with_defaults(self) -> "Naming":
+        """Return the naming as it was before any `USE`."""
+        return Naming(self.default_schema, self.default_catalog)
 
     def resolve_text(self, written: str, source_location: SourceLocation) -> str:
         return self.resolve(name_parts(written), source_location)
 
     def resolve(self, parts: Sequence[str], source_location: SourceLocation) -> str:
-        lowered = [part.lower() for part in parts]
         if len(parts) > 3 or any("." in part for part in parts):
             raise ErrorAtLine(
                 source_location, f"{'.'.join(parts)!r} is not a table name. Files are read with read_files(…)."
             )
-        is_live = len(parts) == 2 and lowered[0] == "live"
+        if len(parts) == 2 and parts[0].lower() == "live":
+            return self.with_defaults().resolve(parts[1:], source_location)
         try:
-            if is_live:
-                name = qualified(lowered[1], self.default_schema)
-            else:
-                name = qualified(".".join(lowered[-2:]), self._schema)
+            name = qualified(".".join(parts), self.used_schema or self.default_schema)
         except DefinitionError as error:
             raise ErrorAtLine(source_location, str(error)) from None
-        if len(parts) == 3:
-            catalog, first_use = self._catalogs.setdefault(name, (lowered[0], source_location))
-            if catalog != lowered[0]:
-                raise ErrorAtLine(
-                    source_location,
-                    f"{name} is in the catalog {lowered[0]} here, and in {catalog} at {first_use}. "
-                    "All catalogs map to the same lake, so give the tables different names.",
-                )
-        return name
+        catalog = self.used_catalog or self.default_catalog
+        return f"{catalog}.{name}" if catalog and len(parts) < 3 else name

@@ -55,7 +55,7 @@ class Sources:
     """The source `files` of one pipeline, and the settings that they are read with.
 
     Relative paths start at `base`. The pipeline's own Python modules are found in the folders `roots`. Its tables are
-    in `schema` unless their names have another.
+    in `schema` and `catalog` unless their names have others.
     """
 
     files: Sequence[Path]
@@ -63,6 +63,7 @@ class Sources:
     roots: Sequence[Path]
     schema: str
     configuration: Configuration
+    catalog: str | None = None
     # The identity of the pipeline, if it is a bundle's.
     bundle: PipelineIdentity | None = None
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn
 
-from medallion_assets.frontends.lakeflow.python.call import DriverOnly
+from medallion_assets.frontends.lakeflow.python.call import DriverOnly, current_call
 from medallion_assets.frontends.lakeflow.python.session import Session
 from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_quality.errors import DefinitionError
@@ -66,6 +66,8 @@ class Statement:
     verb: Verb
     arguments: dict[str, Any]
     source_location: SourceLocation
+    # The catalog that the file had chosen with USE CATALOG by then, if any.
+    catalog: str | None
     function: Callable[..., Any] | None = None
     expectations: list[Expected] = field(default_factory=list)
 
@@ -165,7 +167,7 @@ def _statement(verb: Verb, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sta
     arguments = {name: value for name, value in given if value is not None}
     if unknown := [name for name in arguments if name not in names]:
         raise DefinitionError(f"The argument {', '.join(unknown)} is not supported here.")
-    return Statement(verb, arguments, caller())
+    return Statement(verb, arguments, caller(), current_call().catalog)
 
 
 def _expect(action: Action, name: str, inv: Any) -> Callable[[Callable[..., Any]], Decorated]:

@@ -56,6 +56,8 @@ class Call:
     # Gives the real DataFrames. It is set only when the code runs on the engine.
     inputs: Inputs | None = None
     temp_views: dict[str, Any] = field(default_factory=dict)
+    # The catalog that the code has chosen with USE CATALOG, if it has.
+    catalog: str | None = None
     # The tables and files that the code has read so far.
     reads: list[Reference] = field(default_factory=list)
     # The settings, folder listings, SQL texts and temporary views that the code has used. They go into its fingerprint.

@@ -106,9 +106,9 @@ class _Describer:
 
     def __init__(self, project: PythonProject, naming: Naming, number: int) -> None:
         self._project = project
-        self._naming = naming
         self._number = number
         self._statement: Statement = project.described.api.statements[number]
+        self._naming = naming.using_catalog(self._statement.catalog)
         self._configuration: Configuration = project.described.top.configuration
         for key, value in self._statement.arguments.get("spark_conf", {}).items():
             self._configuration = self._configuration.with_value(key, str(value))
@@ -137,7 +137,9 @@ class _Describer:
             kind = "streaming"
         else:
             kind = "materialized"
-        return Dataset(self._name(name), kind, self._clauses(), body, statement.source_location, settings)
+        naming = self._naming.with_defaults() if kind == "view" else self._naming
+        name = naming.resolve_text(name, statement.source_location)
+        return Dataset(name, kind, self._clauses(), body, statement.source_location, settings)
 
     def _name(self, written: str) -> str:
         return self._naming.resolve_text(written, self._statement.source_location)
@@ -174,7 +176,8 @@ class _Describer:
         function = self._statement.function
         top = self._project.described.top
         assert function
-        with calling(Call(top.session, self._configuration, temp_views=dict(top.temp_views))) as call:
+        call = Call(top.session, self._configuration, temp_views=dict(top.temp_views), catalog=self._statement.catalog)
+        with calling(call):
             outline = _outline(function, call)
         self._configuration = call.configuration
         references = _references(outline, call.reads)

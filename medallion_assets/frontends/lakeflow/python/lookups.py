@@ -134,7 +134,8 @@ class Lookups:
             location = self._paths.locate(reference.files.path)
             found = open_table(f"{location.parent.name}.{location.name}", TableFolders.at_path(location), TableNames())
         else:
-            found = self._lake.open(reference.name or "")
+            name = reference.name or ""
+            found = self._lake.naming_first([name]).open(name)
         if found is None:
             where = reference.files.path if reference.files else f"{reference.name} in the lake {self._lake.root}"
             raise DefinitionError(f"tables are declared by the rows of {where}, and there is no such table yet.")

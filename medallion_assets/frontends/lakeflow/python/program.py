@@ -78,6 +78,7 @@ def run_files(
 
 def _run_script(script: Script, modules: Modules, program: Program) -> None:
     """Run each top-level statement of a script, and add any errors to the program's."""
+    program.top.catalog = None  # USE CATALOG holds for the rest of one file.
     try:
         for line, run in modules.steps(script):
             try:

@@ -130,12 +130,15 @@ class FunctionQuery:
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         program = self.project.on(spark)
-        function = program.api.statements[self.number].function
+        statement = program.api.statements[self.number]
+        function = statement.function
         top = program.top
         assert function
         views = top.temp_views | dict.fromkeys(self.temp_views)
         supplier = _Inputs(self, spark, inputs, resolver)
-        with calling(Call(program.session, top.configuration, inputs=supplier, temp_views=views)):
+        with calling(
+            Call(program.session, top.configuration, inputs=supplier, temp_views=views, catalog=statement.catalog)
+        ):
             return derive(spark, inputs, lambda: real(function()))
 
 
@@ -164,7 +167,7 @@ class _Inputs:
             if self._query.uses_metadata:
                 hidden.append(METADATA)
         elif reference.name:
-            frame = frame.alias(reference.name.partition(".")[2])
+            frame = frame.alias(reference.table)
         return follow(Twin(frame, tuple(hidden), keeps_first=self._query.keeps_first))
 
     def query(self, body: Body, temp_view: Callable[[Reference], DataFrame | None]) -> DataFrame:

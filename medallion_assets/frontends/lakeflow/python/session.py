@@ -21,7 +21,7 @@ from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, 
 from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of, real
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
 from medallion_assets.frontends.lakeflow.sql.sql_body import sql_body
-from medallion_assets.frontends.lakeflow.sql.sql_file import with_setting
+from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use, with_setting
 from medallion_assets.frontends.python.transform import ship_users_modules
 from medallion_assets.model.source_location import caller
 from medallion_quality.errors import DefinitionError
@@ -40,7 +40,7 @@ class Session(DriverOnly):
     version = pyspark.__version__
 
     def __init__(self, naming: Naming, engine: SparkSession | None) -> None:
-        self._naming = naming
+        self._pipeline_naming = naming
         self.conf = Conf()
         self.udf = Functions(engine)
 
@@ -48,6 +48,10 @@ class Session(DriverOnly):
         if name.startswith("_"):
             raise AttributeError(name)
         raise DefinitionError(f"spark.{name} is not supported. There are table, read, readStream, sql, conf and udf.")
+
+    @property
+    def _naming(self) -> Naming:
+        return self._pipeline_naming.using_catalog(current_call().catalog)
 
     @property
     def read(self) -> "Reader":
@@ -90,6 +94,9 @@ class Session(DriverOnly):
             call.configuration = with_setting(call.configuration, text)
             return None
         if re.match(r"USE\s+CATALOG\b", text, re.IGNORECASE):
+            tokens = Tokens.of(fill(text, call.configuration.values, source_location), source_location)
+            tokens.expect("USE")
+            call.catalog = naming_after_use(self._naming, tokens).used_catalog
             return None
         if frames:  # As in spark.sql("SELECT * FROM {orders}", orders=frame).
             call.temp_views |= {f"{INTERNAL}{name.lower()}": frame for name, frame in frames.items()}
@@ -276,7 +283,7 @@ def _frame(outline: Outline, make: Callable[[Inputs], Any]) -> Any:
 def _temp_view(reference: Reference) -> Any:
     """Return the DataFrame of the temporary view that a reference names, or None if it names no temporary view."""
     call = current_call()
-    name = (reference.name or "").partition(".")[2]
+    name = reference.table
     if not reference.bare or name not in call.temp_views:
         return None
     view = call.temp_views[name]

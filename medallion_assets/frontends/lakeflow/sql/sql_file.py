@@ -6,6 +6,7 @@ from dataclasses import replace
 from medallion_assets.analysis.sql.tokens import Tokens, fill, statement_texts
 from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
+from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
 from medallion_assets.frontends.lakeflow.project.sources import Configuration, Script
 from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
@@ -26,7 +27,7 @@ def read_sql(script: Script, scope: Scope, configuration: Configuration, declare
             tokens = Tokens.of(fill(text, configuration.values, location), location)
             declared.names_rescued_data |= any(token.value.lower() == RESCUED_DATA for token in tokens.tokens)
             if tokens.take("USE"):
-                scope = _using(scope, tokens)
+                scope = replace(scope, naming=naming_after_use(scope.naming, tokens))
                 continue
             databricks_only.require_none(tokens.source)
             statement = parse(Tokens.of(without_json_paths(tokens), location), scope)
@@ -49,9 +50,13 @@ def with_setting(configuration: Configuration, text: str) -> Configuration:
     return configuration.with_value(setting["key"], re.sub(r"\$\{\s*([^}]*?)\s*\}", filled, value))
 
 
-def _using(scope: Scope, tokens: Tokens) -> Scope:
-    """Return the scope after a USE. Every catalog stands for the lake, so only a schema changes what names mean."""
+def naming_after_use(naming: Naming, tokens: Tokens) -> Naming:
+    """Return the naming after USE CATALOG or USE SCHEMA. `tokens` are those after USE."""
     is_catalog = len(tokens) > 1 and tokens.take("CATALOG", "SCHEMA", "DATABASE") == "CATALOG"
-    name = tokens.string() if tokens.sees_string() else tokens.dotted_name()[-1]
+    parts = name_parts(tokens.string()) if tokens.sees_string() else list(tokens.dotted_name())
     tokens.finish()
-    return scope if is_catalog else replace(scope, naming=scope.naming.using(name))
+    if is_catalog:
+        return naming.using_catalog(".".join(parts))
+    if len(parts) > 1:
+        naming = naming.using_catalog(".".join(parts[:-1]))
+    return naming.using("".join(parts[-1:]))

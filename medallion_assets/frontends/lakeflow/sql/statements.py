@@ -99,7 +99,7 @@ def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
     """Read the rest of CREATE … TABLE or CREATE … VIEW, from the name on."""
     location = tokens.part(0).source_location
     tokens.take("IF NOT EXISTS")
-    naming = scope.naming.using(scope.naming.default_schema) if kind == "view" else scope.naming
+    naming = scope.naming.with_defaults() if kind == "view" else scope.naming
     name = naming.resolve(tokens.dotted_name(), location)
     clauses = read_clauses(tokens)
     listed = clauses.listed
