@@ -18,11 +18,11 @@ from medallion_resources.delta.lake import Lake
 def record(run: Run, outcome: Outcome, signature: str) -> None:
     """Bring both sidecars up to date after a refresh.
 
-    A backfill, or a full refresh that fails, leaves the last failure as it is.
+    A backfill, a full refresh that fails, or a refresh of another pipeline's table leaves the last failure as it is.
     `signature` is a digest of the definition and the inputs that the refresh was tried with.
     """
     lake, name = run.lake, outcome.table
-    if outcome.status == "failed" and outcome.operation == "refresh":
+    if outcome.status == "failed" and outcome.operation == "refresh" and not outcome.is_not_owned:
         stopped_by = [result for result in outcome.results if result.stops]
         failed = Failure(signature, dt.datetime.now(dt.UTC), run.id, outcome.message, stopped_by)
         LAST_FAILURE.write(lake, name, failed)

@@ -7,6 +7,7 @@ it, and not today's definitions, which may have been edited since.
 from dataclasses import replace
 
 from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
@@ -19,14 +20,22 @@ def register(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     Usually it does, and this only reads. Otherwise all tables of the pipeline are entered, in one write.
     """
     record_catalogs(lake, node.name)
-    record = lake.record
-    is_described = record.tables.get(lake.names.full_name(node.name)) == _table_record(lake, record, node)
-    if not is_described:
-        lake.amend_record(lambda latest: _with_pipeline(lake, latest, pipeline))
+    if not _is_described(lake, pipeline, node):
+        lake.amend_record(lambda _: _with_pipeline(lake, pipeline))
 
 
-def _with_pipeline(lake: Lake, record: LakeRecord, pipeline: Pipeline) -> LakeRecord:
-    entries = {lake.names.full_name(name): _table_record(lake, record, node) for name, node in pipeline.nodes.items()}
+def _is_described(lake: Lake, pipeline: Pipeline, node: Node) -> bool:
+    record, ownership = lake.record, ownership_of(lake, pipeline)
+    has_entry = record.tables.get(lake.names.full_name(node.name)) == _table_record(lake, record, node)
+    return ownership.is_recorded(node) and (has_entry or node.name in ownership.refused)
+
+
+def _with_pipeline(lake: Lake, pipeline: Pipeline) -> LakeRecord:
+    """The lake's record with the pipeline and its tables. The entries of other pipelines' tables stay as they are."""
+    ownership = ownership_of(lake, pipeline)
+    own = {name: node for name, node in pipeline.nodes.items() if name not in ownership.refused}
+    record = ownership.claiming(own)
+    entries = {lake.names.full_name(name): _table_record(lake, record, node) for name, node in own.items()}
     return replace(
         record,
         layout_format=lake.layout_format,

@@ -43,6 +43,10 @@ class Refused(Exception):
         self.rows_read = rows_read
 
 
+class NotOwned(Exception):
+    """A table belongs to another pipeline. Unlike `Refused`, this is recorded nowhere: the records are the owner's."""
+
+
 def rebuild_remedy(table: str) -> str:
     """The sentence that tells a user how to rebuild the table."""
     return f"Rebuild it with a full refresh: medallion run PIPELINE --full-refresh {table}"

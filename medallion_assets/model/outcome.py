@@ -58,6 +58,8 @@ class Outcome:
     wrong_definition: bool = False
     # Whether it was skipped because something upstream has failed.
     is_held_back: bool = False
+    # Whether it failed because the table, or one upstream of it, belongs to another pipeline.
+    is_not_owned: bool = False
     # None unless the operation went through a source's files.
     held_back_files: Sequence[HeldBackFile] | None = None
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from medallion_assets.catalog.last_failure import failed_upstream
+from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -103,6 +104,10 @@ class Runner:
         with contextlib.suppress(*STORAGE_ERRORS):  # The operation meets the same error, and reports it.
             if failed := failed_upstream(run.pipeline, run.lake, node.name):
                 obstacle = f"{failed}, which has failed"
+            if refused := refused_upstream(run.lake, run.pipeline, node.name):
+                obstacle = f"{refused}, which belongs to another pipeline"
+            if node.name in ownership_of(run.lake, run.pipeline).refused:
+                obstacle = None  # The operation is refused, and names the owner.
         if obstacle:
             skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
             return self._observed(node, lambda: skipped)

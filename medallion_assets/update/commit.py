@@ -11,6 +11,7 @@ from pyspark.sql.types import StructField, StructType
 from medallion_assets.catalog import constraints, rule_history
 from medallion_assets.catalog.decisions import Decision, decision_writes
 from medallion_assets.catalog.layout.state_fields import State
+from medallion_assets.catalog.owners.ownership import require_owner
 from medallion_assets.catalog.state import as_manifests, state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -60,6 +61,7 @@ def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outco
         data_version = None if has_other_rows else state_of(update.before).data_version
         state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
         outcome = replace(outcome, partitions=_partitions_touched(node, update.before, write))
+        require_owner(run.lake, run.pipeline, node)  # It may have been adopted while this update ran.
         try:
             commit_write(
                 update,

@@ -8,8 +8,9 @@ from pyspark.errors import PySparkException
 
 from medallion_assets.catalog import rule_history
 from medallion_assets.catalog.integrity import damage_behind
+from medallion_assets.catalog.owners.ownership import require_owner
 from medallion_assets.catalog.registration import register
-from medallion_assets.model.errors import Refused
+from medallion_assets.model.errors import NotOwned, Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
@@ -29,17 +30,22 @@ def with_retries(run: Run, node: Node, operation: Operation, operate: Callable[[
     """
 
     def one_try(update: Update) -> Outcome:
+        # Again, now that the update has begun: a table that is adopted later gets a commit, which ends this try.
+        require_owner(run.lake, run.pipeline, node)
         compare_edited_code(run, node)
         return operate(update)
 
     try:
         register(run.lake, run.pipeline, node)
+        require_owner(run.lake, run.pipeline, node)
         with run.engine.using(node.table.spark_settings):
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
                     return _unless_overtaken(update, one_try)
             with Update(run.lake, node.name) as update:
                 return one_try(update)
+    except NotOwned as refusal:
+        return Outcome(node.name, "failed", operation, message=str(refusal), is_not_owned=True)
     except Exception as error:
         return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
 

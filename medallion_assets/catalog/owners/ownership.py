@@ -1,8 +1,172 @@
-"""Which pipeline owns a table. A table's *owner* is the one pipeline that may write it."""
+"""Which pipeline owns a table. A table's *owner* is the one pipeline that may write it.
 
+A pipeline claims the tables that it defines, in the lake's record, before it writes any. The claim covers the names of
+a table's quarantine and other stores too. It lapses once the owner no longer defines the table, and nothing of the
+table is stored.
+"""
+
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from medallion_assets.catalog.owners import deployments
+from medallion_assets.catalog.owners.recognition import recognise
+from medallion_assets.model.errors import NotOwned
+from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.layout.record import LakeRecord
+from medallion_resources.delta.layout.record import Deployment, LakeRecord, TableRecord
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Another pipeline's claim on the full `name` of a table or a store. That name belongs to the `owner`'s `table`."""
+
+    name: str
+    table: str
+    owner: str
+
+
+class Ownership:
+    """Who owns what, as one pipeline sees it in one version of the lake's record. Get one with `ownership_of`."""
+
+    def __init__(self, lake: Lake, pipeline: Pipeline) -> None:
+        self.record = lake.record
+        self._lake = lake
+        self._nodes = pipeline.nodes
+        self._today: Deployment | None = None
+        # The pipeline's id in the record, or the id that it is going to get. None if it has no identity.
+        self.pipeline_id: str | None = None
+        if identity := pipeline.identity:
+            self._today = deployments.deployment_of(pipeline, identity, lake.names)
+            known = recognise(self.record, self._today, deployments.imported_tables(pipeline, identity, lake.names))
+            self.pipeline_id = known or Fingerprint.of(self._today.path, *self.record.pipelines).digest
+
+    @cached_property
+    def refused(self) -> dict[str, Claim]:
+        """The pipeline's tables that it may not write, by their local names, each with the claim that is in the way."""
+        refused = {}
+        for name, node in self._nodes.items():
+            wanted = [*node.stores, node.quarantine_name, node.fixes_name]
+            if claim := next(filter(None, map(self.claim_on, wanted)), None):
+                refused[name] = claim
+        # Lakeflow's `<table>_files` is of no use without its table, and the owner of that table may need the name.
+        for name, node in self._nodes.items():
+            if node.table.loads_for in refused:
+                refused.setdefault(name, refused[node.table.loads_for])
+        return refused
+
+    def claim_on(self, name: str) -> Claim | None:
+        """Another pipeline's claim on the table or store of this local name, unless that claim has lapsed."""
+        claims = self._claims_of_others.get(self._lake.names.full_name(name), [])
+        return next((each for each in claims if self.is_defined(each.table) or self.stored_parts(each.table)), None)
+
+    def is_defined(self, full_name: str) -> bool:
+        """Whether the owner of this table still defines it."""
+        return full_name in self._defined.get(self.record.tables[full_name].owner or "", ())
+
+    def stored_parts(self, full_name: str) -> list[str]:
+        """The full names of those stores of a table that exist, such as the table itself and its quarantine."""
+        lake = self._lake
+        return [each for each in self.record.tables[full_name].stores if lake.has_log(lake.names.local_name(each))]
+
+    def is_recorded(self, node: Node) -> bool:
+        """Whether the record has today's deployment, and the pipeline's claim on this table."""
+        if self._today is None or self.pipeline_id is None:
+            return True
+        known = self.record.pipelines.get(self.pipeline_id)
+        if known is None or not deployments.is_recorded(known, self._today):
+            return False
+        entry = self.record.tables.get(self._lake.names.full_name(node.name), TableRecord())
+        return node.name in self.refused or entry.owner == self.pipeline_id
+
+    def claiming(self, tables: Iterable[str]) -> LakeRecord:
+        """The record with today's deployment, and with the pipeline as the owner of the tables of these local names."""
+        if self._today is None or self.pipeline_id is None:
+            return self.record
+        known = self.record.pipelines.get(self.pipeline_id)
+        if known is None or not deployments.is_recorded(known, self._today):
+            known = deployments.with_deployment(known, self._today)
+        entries = dict(self.record.tables)
+        for full_name in map(self._lake.names.full_name, tables):
+            entries[full_name] = replace(entries.get(full_name, TableRecord()), owner=self.pipeline_id)
+        return replace(self.record, pipelines=self.record.pipelines | {self.pipeline_id: known}, tables=entries)
+
+    def refusal(self, table: str) -> str:
+        """Why the pipeline may not write one of its `refused` tables, and what to do. It starts with the table."""
+        claim, local_name = self.refused[table], self._lake.names.local_name
+        owner, theirs = describe_owner(self.record, claim.owner), local_name(claim.table)
+        if theirs not in (table, self._nodes[table].table.loads_for):
+            return (
+                f"{table} needs the name {local_name(claim.name)}, which goes with the table {theirs} of {owner}.\n"
+                "  Give one of the two tables another name."
+            )
+        subject = table if theirs == table else f"{table} loads the files of {theirs}, which"
+        lines = [
+            f"{subject} belongs to {owner}, so this pipeline may not write it.",
+            "Give your table another name, or remove its definition and read the owner's table by name.",
+            f"To take the table over with its rows, quarantine and decisions: medallion adopt PIPELINE {theirs}",
+        ]
+        if not self.is_defined(claim.table):
+            stored = ", ".join(map(local_name, self.stored_parts(claim.table)))
+            lines.append(f"Its owner no longer defines it. To start anew, DROP TABLE … PURGE each of: {stored}.")
+        elif self._today and not self._today.name and not self.record.pipelines[claim.owner].latest.name:
+            lines.append(
+                "If this is that same pipeline in a new place, adopt --all, and give ma.definitions a name= of its own."
+            )
+        return "\n  ".join(lines)
+
+    @cached_property
+    def _claims_of_others(self) -> dict[str, list[Claim]]:
+        claims: dict[str, list[Claim]] = {}
+        for table, entry in self.record.tables.items():
+            if self.pipeline_id and entry.owner and entry.owner != self.pipeline_id:
+                # The quarantine's name is kept free for the day that the table gets a drop rule.
+                for name in {table, f"{table}_quarantine", *entry.stores}:
+                    claims.setdefault(name, []).append(Claim(name, table, entry.owner))
+        return claims
+
+    @cached_property
+    def _defined(self) -> dict[str, set[str]]:
+        return {
+            pipeline_id: deployments.defined_tables(known, self._today if pipeline_id == self.pipeline_id else None)
+            for pipeline_id, known in self.record.pipelines.items()
+        }
+
+
+_worked_out: weakref.WeakKeyDictionary[Pipeline, Ownership] = weakref.WeakKeyDictionary()
+
+
+def ownership_of(lake: Lake, pipeline: Pipeline) -> Ownership:
+    """The ownership in the lake's record as that was last read. It is worked out once, and not for each table."""
+    if pipeline not in _worked_out or _worked_out[pipeline].record is not lake.record:
+        _worked_out[pipeline] = Ownership(lake, pipeline)
+    return _worked_out[pipeline]
+
+
+def other_owner(lake: Lake, pipeline: Pipeline, table: str) -> str | None:
+    """The id of the pipeline that owns the table of this local name, unless that is `pipeline` itself or nobody."""
+    claim = ownership_of(lake, pipeline).claim_on(table)
+    return claim.owner if claim else None
+
+
+def refused_upstream(lake: Lake, pipeline: Pipeline, table: str) -> str | None:
+    """A table that this one depends on, and that the pipeline defines but does not own. Its rows are another's."""
+    refused = ownership_of(lake, pipeline).refused
+    upstream = pipeline.upstream(pipeline.parents(table)) if refused else []
+    return next((name for name in upstream if name in refused), None)
+
+
+def require_owner(lake: Lake, pipeline: Pipeline, node: Node) -> None:
+    """Raise `NotOwned` if, by the latest record, this table or one upstream of it belongs to another pipeline."""
+    lake.latest_record()
+    ownership = ownership_of(lake, pipeline)
+    if node.name in ownership.refused:
+        raise NotOwned(ownership.refusal(node.name))
+    if upstream := refused_upstream(lake, pipeline, node.name):
+        raise NotOwned(f"{node.name} depends on {upstream}, and {ownership.refusal(upstream)}")
 
 
 def describe_owner(record: LakeRecord, owner: str) -> str:
@@ -10,12 +174,3 @@ def describe_owner(record: LakeRecord, owner: str) -> str:
     latest = record.pipelines[owner].latest
     who = f"the pipeline {latest.name!r}" if latest.name else "a pipeline with the default name"
     return f"{who} (last run from {latest.path} on {latest.host})"
-
-
-def other_owner(lake: Lake, pipeline: Pipeline, table: str) -> str | None:
-    """The id of the pipeline that owns the table of this local name, unless that is `pipeline` itself or nobody."""
-    entry = lake.record.tables.get(lake.names.full_name(table))
-    if entry is None or entry.owner is None or pipeline.identity is None:
-        return None
-    latest = lake.record.pipelines[entry.owner].latest
-    return None if (latest.name, latest.path) == (pipeline.identity.name, str(pipeline.identity.path)) else entry.owner

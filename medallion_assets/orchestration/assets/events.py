@@ -39,6 +39,8 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     An unchanged table gets a materialization too, or Dagster would skip the assets downstream. A table whose last
     update failed gets none. Without `samples`, the events have no values from rows.
     """
+    if outcome.is_not_owned:
+        return Events()
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
         status = status_of(lake, node, write_sidecar=outcome.status == "updated")
@@ -67,7 +69,9 @@ def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool
         stopping = [result for result in outcome.results if result.stops]
         stopped_by = [{"rule": each.name, "passed": each.passed, "failed": each.failed} for each in stopping]
         tables[outcome.table] = {"signature": _signature(lake, outcome, run_id), "stopped_by": stopped_by}
-    is_lasting = any(each.wrong_definition or any(result.stops for result in each.results) for each in failed)
+    is_lasting = any(
+        each.wrong_definition or each.is_not_owned or any(result.stops for result in each.results) for each in failed
+    )
     message = "\n\n".join(each.message if samples else _without_values(each) for each in failed)
     return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(tables)}, allow_retries=not is_lasting)
 
@@ -90,7 +94,7 @@ def log_lines(outcome: Outcome, samples: bool) -> list[str]:
 
 def _without_values(failed: Outcome) -> str:
     """A message for the failure that quotes no row."""
-    if failed.wrong_definition:
+    if failed.wrong_definition or failed.is_not_owned:
         return failed.message
     rules = ", ".join(repr(result.name) for result in failed.results if result.stops)
     where = "medallion status" if failed.operation == "refresh" else "The same on the command line"

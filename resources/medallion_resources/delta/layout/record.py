@@ -27,7 +27,8 @@ class TableDigests:
 
     # The tables that it reads, and so on up to their sources.
     inputs: str
-    query: str
+    # None for a bronze table.
+    query: str | None
 
 
 @dataclass(frozen=True)
