@@ -6,7 +6,8 @@ it, and not today's definitions, which may have been edited since.
 
 from dataclasses import replace
 
-from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.catalogs import record_catalogs, require_lake_of_its_own
+from medallion_assets.catalog.migrations.lake_format_2 import migrate_lake, restrict_files_table
 from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
@@ -19,9 +20,18 @@ def register(lake: Lake, pipeline: Pipeline, node: Node) -> None:
 
     Usually it does, and this only reads. Otherwise all tables of the pipeline are entered, in one write.
     """
+    migrate(lake)
     record_catalogs(lake, node.name)
     if not _is_described(lake, pipeline, node):
         lake.amend_record(lambda _: _with_pipeline(lake, pipeline))
+    if node.table.loads_for:
+        restrict_files_table(lake, node.name)
+
+
+def migrate(lake: Lake) -> None:
+    """Bring a lake that an earlier release has written to today's format. Every writer calls this first."""
+    require_lake_of_its_own(lake)
+    migrate_lake(lake)
 
 
 def _is_described(lake: Lake, pipeline: Pipeline, node: Node) -> bool:
@@ -36,11 +46,7 @@ def _with_pipeline(lake: Lake, pipeline: Pipeline) -> LakeRecord:
     own = {name: node for name, node in pipeline.nodes.items() if name not in ownership.refused}
     record = ownership.claiming(own)
     entries = {lake.names.full_name(name): _table_record(lake, record, node) for name, node in own.items()}
-    return replace(
-        record,
-        layout_format=lake.layout_format,
-        tables=record.tables | entries,
-    )
+    return replace(record, tables=record.tables | entries)
 
 
 def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:

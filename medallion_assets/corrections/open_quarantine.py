@@ -48,6 +48,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, type_name
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.update import Update, Write
+from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.column_names import FILE_DETAILS, FILE_PATH, PROVENANCE, RAW_TEXT, REASON
 
 _NEW = f"{INTERNAL}new_"
@@ -232,9 +233,18 @@ def operate_on_quarantine(
         return Outcome(node.name, "unchanged", operation)
 
     alter_and_migrate = after_altering(run, node, RefreshRequest(run.engine), migrate, dry_run=only_reads)
-    if (migrated := with_retries(run, node, operation, alter_and_migrate)).status == "failed":
+    writes_nothing = only_reads and not _has_ids_to_store(run, node)
+    if (migrated := with_retries(run, node, operation, alter_and_migrate, writes_nothing)).status == "failed":
         return migrated
-    return with_retries(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)))
+    return with_retries(run, node, operation, lambda update: operate(update, Quarantine(update, run, node)), only_reads)
+
+
+def _has_ids_to_store(run: Run, node: Node) -> bool:
+    try:
+        quarantine = run.lake.open(node.quarantine_name)
+        return quarantine is not None and may_lack_ids(quarantine)
+    except STORAGE_ERRORS:
+        return False  # The operation meets the same error, and reports it.
 
 
 def _migrate_ids(update: Update, run: Run, node: Node) -> None:

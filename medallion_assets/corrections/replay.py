@@ -40,7 +40,8 @@ def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
             return replace(outcome, status="unchanged", rows_written=0, rows_superseded=0, message=message)
         return replace(outcome, message=f"{counts} were released")
 
-    return with_retries(run, node, "replay", after_altering(run, node, RefreshRequest(run.engine), operate, dry_run))
+    alter_and_operate = after_altering(run, node, RefreshRequest(run.engine), operate, dry_run)
+    return with_retries(run, node, "replay", alter_and_operate, only_reads=dry_run)
 
 
 def replay_work(

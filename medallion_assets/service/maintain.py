@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
+from medallion_assets.catalog.registration import migrate
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
@@ -27,6 +28,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
     Yields each table's name, with what was done to the table or with a text that says why that failed.
     """
     has_failed_table = False
+    migrate(lake)
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
         for name in [*node.stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:

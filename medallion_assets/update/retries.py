@@ -23,10 +23,13 @@ from medallion_resources.errors import STORAGE_ERRORS, Conflict
 _ATTEMPTS = 5
 
 
-def with_retries(run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome]) -> Outcome:
+def with_retries(
+    run: Run, node: Node, operation: Operation, operate: Callable[[Update], Outcome], only_reads: bool = False
+) -> Outcome:
     """Call `operate` with a new update of the table, and start again whenever another run has committed meanwhile.
 
     There are no locks, so this is how two runs on one table take turns. An error comes back as a failed outcome.
+    An operation that `only_reads` leaves the lake's record and its format as they are.
     """
 
     def one_try(update: Update) -> Outcome:
@@ -36,7 +39,8 @@ def with_retries(run: Run, node: Node, operation: Operation, operate: Callable[[
         return operate(update)
 
     try:
-        register(run.lake, run.pipeline, node)
+        if not only_reads:
+            register(run.lake, run.pipeline, node)
         require_owner(run.lake, run.pipeline, node)
         with run.engine.using(node.table.spark_settings):
             for _ in range(_ATTEMPTS - 1):

@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.registration import migrate
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use
 from medallion_assets.model.errors import Refused
@@ -74,6 +75,7 @@ class Console:
 
 def _change_table(session: Session, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
     """Run a CREATE, INSERT, ALTER or DROP. `has_if_clause` says that it has IF EXISTS or IF NOT EXISTS."""
+    migrate(session.lake)
     if verb == "DROP TABLE" and tokens.sees("PURGE") and session.lake.has_log(name):
         record_catalogs(session.lake, name)
         return _drop(session, name, tokens)  # The table is not opened, so this works also if its log is damaged.

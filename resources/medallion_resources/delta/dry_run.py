@@ -30,7 +30,7 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         first_catalog = lake.names.first_catalog or UNNAMED_CATALOG
         record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
         bound = {name: catalog for name, catalog in lake.names.uncatalogued.items() if catalog}
-        copy.amend_record(lambda _: replace(record, uncatalogued={**bound}))
+        copy.amend_record(lambda _: replace(record, uncatalogued={**bound}, old_copies=[]))
         _copy_record_of_erased_rows(lake, copy)
         for name in written:
             copy_table(lake.folders(name), copy.folders(name))

@@ -124,8 +124,11 @@ class Lake:
         """The format in which the folders are laid out. Formats 1 and 2 are laid out alike, and have no record."""
         if self.has_record:
             return self.record.layout_format
-        is_old = schemas_in(self.root) and not (self.root / RESTRICTED_FOLDER).exists()
-        return 2 if is_old else FORMAT
+        # `_restricted` itself proves nothing: a team may make it before it upgrades, in order to lock it.
+        with contextlib.suppress(PermissionError):
+            if schemas_in(self.root / RESTRICTED_FOLDER):
+                return FORMAT
+        return 2 if schemas_in(self.root) else FORMAT
 
     @property
     def restricted_root(self) -> Location:
@@ -156,7 +159,7 @@ class Lake:
         path = name.replace(".", "/")
         published = TableFolders(roots.published / path, roots.restricted / path, self.root, full_name)
         restricted = replace(published, table=published.restricted)
-        if is_inner(name):
+        if is_inner(name) or (roots.published == self.root and path in self.record.old_copies):
             folders = restricted
         elif (published.table / LOG_FOLDER).exists():
             folders = published
@@ -178,6 +181,8 @@ class Lake:
 
     def open(self, table: str) -> TableVersion | None:
         """The table's latest version, or None. Replaying a log is slow, so one that is still the latest is reused."""
+        if self.layout_format < FORMAT:
+            self.latest_record()  # Another run may have migrated the lake, and moved the table.
         latest = self._opened.get(table)
         if latest is None or not latest.is_latest():
             latest = self._opened[table] = open_table(table, self.folders(table), self.names)

@@ -80,6 +80,8 @@ class LakeRecord:
 
     # The format in which the lake's folders are laid out. Before format 3 there was no restricted prefix.
     layout_format: int = FORMAT
+    # The paths in the lake of what a migration has copied into restricted storage, and has yet to delete.
+    old_copies: list[str] = field(default_factory=list)
     # The catalog whose tables are directly in the lake's folder.
     first_catalog: str | None = None
     # The address of each catalog that is outside the lake's folder.
