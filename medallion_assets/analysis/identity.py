@@ -67,7 +67,8 @@ def _canonical_text(value: Column, kind: T.DataType, by_local_time: bool) -> Col
         case T.TimestampType():
             return F.date_format(value, _LOCAL_TIME)
         case T.TimestampNTZType():  # Midnight is spelled as the date that it may have been.
-            return F.regexp_replace(F.date_format(value, _LOCAL_TIME), r" 00:00:00\.000000$", "")
+            # Spark's `date_format` would move a time that the clocks of the session's zone skip.
+            return F.regexp_replace(value.cast("string"), " 00:00:00$", "")
         case T.DoubleType() | T.FloatType():
             return _double_text(value.cast("double"))
         case T.DecimalType() if kind.scale:  # Without the zeros at the end, which depend on the type.

@@ -87,7 +87,7 @@ def test_the_digest_of_each_type_is_fixed_in_every_zone(yard):
         engine = yard.context(timezone=zone).engine
         row = engine.spark.sql(f"SELECT {', '.join(f'{sql} AS `{name}`' for name, sql in values.items())}")
         digest = values_digest([F.lit(0), F.lit(0)], [(field, F.col(field.name)) for field in row.schema])
-        assert row.select(digest).first()[0] == "f851c74b95f4058e"
+        assert row.select(digest).first()[0] == "597e499c1a24c842"
 
 
 def test_decisions_and_withdrawals_find_their_own_rows_after_a_drop(yard):
