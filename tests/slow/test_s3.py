@@ -6,8 +6,11 @@ import re
 import pytest
 
 import buckets
+import stored_lakes
 from accounts import act, after, audit, rival
+from faults import before_each_step, crash_before_step
 from harness import DEEP, ENGINE, deep_only
+from medallion_assets.catalog.registration import migrate
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 from processes import medallion, run_tests, tables_of
@@ -101,3 +104,23 @@ def test_a_connector_that_cannot_be_fetched_is_named(yard, s3):
         "run", buckets.pipeline(yard, "s3://bucket/for-bare", "s3://bucket/bare", "spark", config), status=1
     )
     assert "could not fetch org.apache.hadoop:hadoop-aws:3." in done.stderr
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("archive", stored_lakes.PROJECTS if DEEP else ["corrected_format_2"])
+def test_an_old_lake_is_migrated_also_after_a_crash(yard, s3, archive):
+    old, root = stored_lakes.unpack(yard, archive), Location(f"s3://bucket/{archive}")
+    before = stored_lakes.contents(old)
+    whole = buckets.uploaded_copy(old, f"{archive}-whole", root)
+    with before_each_step(lambda _: None) as steps:
+        migrate(stored_lakes.lake_of(whole))
+    assert stored_lakes.contents(whole) == before
+
+    for number in range(1, len(steps), 10) if DEEP else [len(steps) - 20]:
+        crashed = buckets.uploaded_copy(old, f"{archive}-{number}", root)
+        with crash_before_step(number):
+            migrate(stored_lakes.lake_of(crashed))
+        assert stored_lakes.contents(crashed) == before
+        migrate(stored_lakes.lake_of(crashed))
+        assert stored_lakes.stored_files(crashed) == stored_lakes.stored_files(whole)
+        assert stored_lakes.contents(crashed) == before
