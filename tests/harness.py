@@ -122,7 +122,9 @@ class Yard:
     def recover(self, tables, operation, name, **options):
         """One recovery with all that is downstream, without Dagster around it. Returns each table's outcome."""
         run, recovery = self.context(*tables), Recovery(operation, [name], **{"reason": "a test"} | options)
-        return {each: recovery.apply(run, run.pipeline.nodes[each], "") for each in recovery.scope(run.pipeline)}
+        return {
+            each: recovery.apply(run, run.pipeline.nodes[each], "") for each in recovery.scope(run.pipeline, run.lake)
+        }
 
     def definitions(self, *tables, **settings):
         return ma.definitions(tables, lake=self.lake, **settings)

@@ -57,4 +57,7 @@ def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:
         known,
         reads=sorted({*known.reads, *map(full_name, node.data_inputs)}),
         stores=sorted({*known.stores, *map(full_name, [*node.stores, node.fixes_name])}),
+        joins=sorted({*known.joins, *map(full_name, node.joined_inputs)}),
+        needs_arrival_order=node.needs_arrival_order,
+        is_made_by_sql=False,
     )

@@ -109,6 +109,19 @@ class Node:
         read = [each.name for each in self.all_reads() if not each.view]
         return list(dict.fromkeys([*read, *referred, *self.compared]))
 
+    @cached_property
+    def joined_inputs(self) -> list[str]:
+        """The static inputs of an incremental table, whose values may be in stored rows that came from elsewhere.
+
+        The only input of a flow that runs once is not among them, since that flow's rows come from there.
+        """
+        joined = []
+        for flow in self.reads if self.table.kind.is_incremental else ():
+            tables = [read for read in self.all_reads(flow) if not read.view]
+            if not (flow.once and len(tables) == 1):
+                joined += [read.name for read in tables if not read.stream]
+        return joined
+
     @property
     def triggering_inputs(self) -> list[str]:
         """The inputs whose every change updates the table. A static input of an incremental table does not."""

@@ -12,6 +12,7 @@ from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erase import erase
 from medallion_assets.corrections.fixing.fix import Fix, export, fix
 from medallion_assets.corrections.fixing.undo import undo_fix
+from medallion_assets.corrections.reach import tables_downstream
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, require_loaded, withdraw
 from medallion_assets.model.errors import Refused
@@ -23,6 +24,7 @@ from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
 from medallion_assets.service.status import has_withdrawn_rows
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.lake import Lake
 
 
 @dataclass(frozen=True)
@@ -109,12 +111,16 @@ class Recovery:
         """Whether its own tables are not held back behind a failure. The operation may be what ends that failure."""
         return self.operation in ("withdraw", "erase", "dismiss") or bool(self.export)
 
-    def scope(self, pipeline: Pipeline) -> list[str]:
+    def scope(self, pipeline: Pipeline, lake: Lake) -> list[str]:
         """The tables that the recovery goes through: its own, and those that it refreshes."""
         if self.only:
             return [name for name in pipeline.nodes if name in (*self.only, *self.tables)]
         changes_nothing = self.export or (self.dry_run and not self.runs_on_a_copy)
-        return self.tables if changes_nothing else pipeline.downstream(self.tables)
+        if changes_nothing:
+            return self.tables
+        if self.operation in ("withdraw", "erase") or self.undo:  # These take out rows, wherever those have gone.
+            return tables_downstream(pipeline, lake, self.tables)
+        return pipeline.downstream(self.tables)
 
     def require_possible(self, project: Project) -> None:
         """Refuse a replay of a table that has none, and a withdrawal of a file that the table has not loaded.

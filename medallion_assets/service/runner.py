@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from medallion_assets.catalog.last_failure import failed_upstream
+from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
@@ -70,7 +71,7 @@ class Runner:
         Yields each table's outcome as soon as the table ends. A dry run works on a copy of the tables, which is deleted
         when the generator ends or is closed.
         """
-        scope = recovery.scope(self._run.pipeline)
+        scope = recovery.scope(self._run.pipeline, self._run.lake)
         if recovery.runs_on_a_copy:
             with _on_a_copy(self._run, scope) as dry_run:
                 yield from self._in_order(dry_run, recovery, scope)
@@ -149,6 +150,8 @@ def _on_a_copy(run: Run, written: Collection[str]) -> Iterator[Run]:
     behind_external = [
         each for name in run.pipeline.external for each in state_of(run.lake.open(name)).progress.upstream
     ]
-    read = [*stores_of(nodes), *run.pipeline.external, *behind_external]
+    lineage = Lineage(run.lake)
+    recorded = [name for table in lineage.tables for name in (*lineage.stores(table), *lineage.reads(table))]
+    read = dict.fromkeys([*stores_of(nodes), *run.pipeline.external, *behind_external, *recorded])
     with dry_run_copy(run.lake, dict.fromkeys(stores_of(written)), read) as lake:
         yield replace(run, lake=lake, is_dry=True)

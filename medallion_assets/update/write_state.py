@@ -103,7 +103,7 @@ def _progress_through_inputs(plan: Plan) -> Progress:
         definition=plan.definition,
         upstream_assets=plan.request.upstream_assets,
         inputs=cursors,
-        upstream=plan.upstream.tables,
+        upstream=sorted({*kept.upstream, *plan.upstream.tables}),
         inputs_newest={read.name: _newest_data(plan, read.name) for read in timed_reads},
         streams=kept.streams | streams,
         backfilled=sorted({*kept.backfilled, *(flow.name for flow in node.reads if flow.once)}),

@@ -222,7 +222,7 @@ class Progress:
     upstream_assets: str | None = None
     # The version of each input table that it last read.
     inputs: dict[str, Cursor] = field(default_factory=dict)
-    # Every table that its rows are made from, directly or not.
+    # Every table that its rows are made from, directly or not. That includes former inputs, until it is rebuilt.
     upstream: list[str] = field(default_factory=list)
     # `State.newest` of each input, as it was read.
     inputs_newest: dict[str, int | None] = field(default_factory=dict)

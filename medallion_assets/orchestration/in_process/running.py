@@ -87,7 +87,8 @@ def recover(
     stored = recovery if may_quote_rows else replace(recovery, where="", assignments=[])
     config = recovery_run_config(project, stored)
     config["resources"] = {project.name: {"config": _resource_config(project, overrides)}}
-    nodes = {name: project.pipeline.nodes[name] for name in recovery.scope(project.pipeline)}
+    scope = recovery.scope(project.pipeline, project.lake(overrides.lake))
+    nodes = {name: project.pipeline.nodes[name] for name in scope}
     return replace(_execute(opened, job, config, None, nodes, progress), is_dry=recovery.dry_run)
 
 

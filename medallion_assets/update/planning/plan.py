@@ -30,6 +30,8 @@ class Plan:
     upstream: Upstream
     # The withdrawals, erasures and undone fixes upstream that the table has yet to apply.
     retractions: Sequence[Retraction]
+    # The inputs that have yet to apply a retraction which another input, or the table itself, has applied.
+    behind: Sequence[str] = ()
     # The gate that has to run before the table can read its inputs.
     waits_for_gate: str | None = None
     # For each input that is read at an earlier version than its latest: the gate that has read no further.
@@ -53,11 +55,6 @@ class Plan:
     def has_to_wait(self) -> bool:
         """Whether another table has to be updated before this one can read anything."""
         return bool(self.waiting or self.behind or self.waits_for_gate)
-
-    @property
-    def behind(self) -> list[str]:
-        """The inputs that have yet to apply a retraction which another input has applied."""
-        return sorted({name for each in self.retractions for name in self.upstream.lacking(each)})
 
     @property
     def kept(self) -> Progress:

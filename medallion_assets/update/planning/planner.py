@@ -48,6 +48,7 @@ def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: R
         inputs = passed
 
     upstream = Upstream.of(lake, node, inputs)
+    retractions = upstream.unapplied_by(lake, node, state)
     return Plan(
         node,
         request,
@@ -57,7 +58,8 @@ def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: R
         inputs,
         waiting,
         upstream,
-        retractions=upstream.unapplied_by(lake, node, state),
+        retractions,
+        behind=upstream.behind(lake, retractions, state),
         waits_for_gate=waits_for_gate,
         limited_by=limited_by,
         code=code,

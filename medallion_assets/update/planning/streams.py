@@ -47,8 +47,10 @@ def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:
             stream, source = plan.state.progress.streams.get(stream_key(flow, read)), plan.inputs[read.name]
             if stream and stream.cursor.table != source.id:
                 # The input was dropped and made again. Its old rows may be gone, so only a person can decide.
-                return False
-            if stream and stream.epoch != state_of(source).epoch:
+                if not any(each.erases and each.may_rebuild for each in plan.retractions):
+                    return False
+                reason = f"{read.name} was dropped"
+            elif stream and stream.epoch != state_of(source).epoch:
                 reason = f"{read.name} was rebuilt"
     if reason is None:
         reason = _why_retractions_need_rebuild(lake, plan)
@@ -61,8 +63,7 @@ def _why_retractions_need_rebuild(lake: Lake, plan: Plan) -> str | None:
     """Why a retraction's rows cannot be found in this table, or None. Raises `Refused` if it forbids a rebuild."""
     reason = None
     for retraction in plan.retractions:
-        through = plan.upstream.having(retraction) & plan.state.progress.inputs.keys()
-        if why := why_untraceable(lake, plan.node, retraction, through):
+        if why := why_untraceable(lake, plan.node, retraction, plan.upstream.having(retraction)):
             reason = f"rows of {retraction.table} were removed or restored, and {why}"
             if not retraction.may_rebuild:
                 raise Refused(f"cannot go on: {reason}. {rebuild_remedy(plan.node.name)}")

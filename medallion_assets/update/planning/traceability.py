@@ -11,8 +11,11 @@ import pyarrow.compute as pc
 
 from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, SCHEMA_NUMBER
 from medallion_assets.catalog.layout.state_fields import Retraction
+from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.state import state_of
+from medallion_assets.model.kinds import Snapshotted
 from medallion_assets.model.node import Node
+from medallion_assets.update.planning.plan import streamed_by
 from medallion_quality.changes.versions import ARRIVAL
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
@@ -23,20 +26,54 @@ from medallion_resources.delta.table_version import TableVersion
 _CLOCK_SKEW_MICROSECONDS = 3600 * 10**6
 
 
-def why_untraceable(lake: Lake, node: Node, retraction: Retraction, through: Collection[str]) -> str | None:
-    """Why a stored table has to be rebuilt to apply a retraction that comes `through` these inputs, or None."""
-    streamed = [read.name for read in node.streams() if read.name in through]
-    static = [read.name for read in node.all_reads() if read.name in through and not read.stream]
+def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Collection[str]) -> str | None:
+    """Why a stored table has to be rebuilt to apply a retraction that comes through these `inputs`, or None.
+
+    They may be former inputs, which the table has read and today's definition does not.
+    """
+    state, lineage, kind = state_of(lake.open(node.name)), Lineage(lake), node.table.kind
+    # The table can have got the rows only from an input that it has read since it was last rebuilt.
+    through = {name for name in inputs if name in {*state.progress.upstream, *streamed_by(state)}}
+    if not through:
+        return None
+    todays = [read for read in node.all_reads() if read.name in through]
+    streamed = [read.name for read in todays if read.stream]
+    static = [read.name for read in todays if not read.stream]
+    former = through - {*streamed, *static}
     read_once = [read.name for flow in node.reads if flow.once for read in node.all_reads(flow) if read.name in through]
-    if retraction.erases and retraction.removed and static:
-        return f"it may have taken values from {static[0]}, which is a static input"
+    if retraction.erases and lineage.entry(retraction.table).dropped_at > (state.epoch or 0):
+        return f"it may have rows from before {retraction.table} was dropped"
+    if retraction.erases and retraction.removed:
+        if static:
+            return f"it may have taken values from {static[0]}, which is a static input"
+        if source := _source_of_copied_values(lineage, node, retraction, through, former):
+            return f"it may have taken values from {source} that cannot be traced"
     if read_once and (retraction.returned.deliveries or retraction.is_local):
         return f"a flow that runs only once has read {read_once[0]}"
     if streamed and retraction.is_local and retraction.removed and len(node.streams()) > 1:
         return "the same rows may have come by another of its streams"
-    if (streamed or read_once) and retraction.removed and _has_untraced_rows(lake, node, retraction.since):
+    keeps_versions_of_input = isinstance(kind, Snapshotted) and kind.input_is_one_snapshot
+    has_rows_of_input = streamed or read_once or former or keeps_versions_of_input
+    if has_rows_of_input and retraction.removed and _has_untraced_rows(lake, node, retraction.since):
         return "some of its rows cannot be traced to their bronze rows"
     return None
+
+
+def _source_of_copied_values(
+    lineage: Lineage, node: Node, erasure: Retraction, through: set[str], former: set[str]
+) -> str | None:
+    """A table from which erased values may have come into rows that do not name the erased bronze rows.
+
+    That happens in a join, and in a table that `medallion sql` has made. One of today's inputs that has such rows is
+    rebuilt, and the table with it. A `former` input may not be, so all tables on the way to it are looked at too.
+    """
+    on_the_way = {each for name in former for each in lineage.upstream(name) if erasure.table in lineage.upstream(each)}
+    affected = through | on_the_way
+    for reader in (node.name, *sorted(on_the_way)):
+        for joined in lineage.joins(reader):
+            if joined in affected or lineage.main_table(joined) in affected:
+                return joined
+    return next(filter(lineage.is_made_by_sql, sorted(affected)), None)
 
 
 def _has_untraced_rows(lake: Lake, node: Node, since: int) -> bool:

@@ -69,6 +69,17 @@ class TableRecord:
     reads: list[str] = field(default_factory=list)
     # Every Delta table in which it may have stored rows: itself, its quarantine, its change table and so on.
     stores: list[str] = field(default_factory=list)
+    # The tables among `reads` whose values it may have copied into rows that came from elsewhere, as a join does.
+    joins: list[str] = field(default_factory=list)
+    # Whether its latest definition has to know in which order rows arrived, as a key or a unique rule does.
+    needs_arrival_order: bool = False
+    # Whether `medallion sql` has made it from the tables in `reads`, so that no pipeline keeps it.
+    is_made_by_sql: bool = False
+    # When it was last dropped, in nanoseconds since 1970 like the id of an update. 0 if it never was.
+    dropped_at: int = 0
+    # The ids of the erasures that have left nothing to do in its stores. This counts only while the table has no state
+    # to say so: when it is dropped, or when `medallion sql` has made it.
+    clear_of: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What the lake's tables were made from, across pipelines and over time."""
