@@ -87,7 +87,7 @@ def recover(
     stored = recovery if may_quote_rows else replace(recovery, where="", assignments=[])
     config = recovery_run_config(project, stored)
     config["resources"] = {project.name: {"config": _resource_config(project, overrides)}}
-    scope = recovery.scope(project.pipeline, project.lake(overrides.lake))
+    scope = recovery.scope(project.pipeline, project.lake(overrides))
     nodes = {name: project.pipeline.nodes[name] for name in scope}
     return replace(_execute(opened, job, config, None, nodes, progress), is_dry=recovery.dry_run)
 
