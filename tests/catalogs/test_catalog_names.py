@@ -153,6 +153,13 @@ def test_a_function_and_a_lookup_read_the_catalogs_that_they_name(yard):
     assert yard.rows("b.s.out", "n") == [-20, 20]
 
 
+def test_a_lookup_cannot_read_the_first_catalog_where_the_project_means_another(yard):
+    yard.sql("CREATE TABLE a.s.t AS SELECT 1 AS n; CREATE TABLE b.s.t AS SELECT 20 AS n")
+    code = 'import dlt\nspark.table("s.t").count()\ndlt.table(name="s.out")(lambda: spark.table("b.s.t"))'
+    with pytest.raises(ma.DefinitionError, match=r"pipeline\.py:2: .* write s\.t as b\.s\.t"):
+        yard.lakeflow_tables(code)
+
+
 def test_a_catalog_is_no_part_of_a_definition(yard):
     code = 'import dlt\nrows = spark.table("{0}s.t")\ndlt.table(name="{0}s.out")(lambda: rows)'
     without, with_catalog = (Pipeline(yard.lakeflow_tables(code.format(each))) for each in ("", "main."))

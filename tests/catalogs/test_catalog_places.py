@@ -1,14 +1,19 @@
 """Where each catalog's tables are stored, and which lake may write there."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
+import dagster as dg
 import pyarrow as pa
 import pytest
 
-from medallion_assets import load_lakeflow
+from medallion_assets import definitions, load_lakeflow
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.storage.location import Location
 
@@ -236,3 +241,28 @@ def test_dev_follows_prods_withdrawals_and_erasures_and_changes_nothing_there(ya
         run(yard, command, dev)
     assert yard.rows("silver.clean", "v") == ["kept"]
     assert contents(yard.folder / "prod") == before
+
+
+def test_a_place_can_be_in_an_environment_variable(yard, monkeypatch):
+    monkeypatch.setenv("PROD_LAKE", str(yard.folder / "prod"))
+    defs = definitions(yard.sql_tables("CREATE VIEW v AS SELECT 1"), catalogs={"prod": dg.EnvVar("PROD_LAKE")})
+    lake = OpenedPipeline(defs).projects[0].lake()
+    assert lake.location("prod.s.t").address == str(yard.folder / "prod/s/t")
+
+
+def test_reading_needs_no_write_permission_and_no_access_to_restricted_storage(yard):
+    # Root ignores the modes of files, unless it gives up that power.
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    if unprivileged and not shutil.which("setpriv"):
+        pytest.skip("root cannot give up its privileges here")
+    yard.land("raw/a.csv", "v\na")
+    run(yard, "run", yard.write("prod.py", PROD.format(bronze="prod")))
+    prod = yard.folder / "prod"
+    subprocess.run(["chmod", "-R", "a-w", prod], check=True)
+    (prod / "_restricted").chmod(0)
+    command = [*unprivileged, sys.executable, "-c", "from medallion_assets.cli.main import main; main()"]
+    try:
+        subprocess.run([*command, "run", yard.write("dev.py", DEV)], check=True)
+    finally:
+        subprocess.run(["chmod", "-R", "u+rwX", prod], check=True)
+    assert yard.rows("silver.clean", "v") == ["a"]

@@ -39,7 +39,7 @@ def load(
             scripts += scripts_of(file)
         except DefinitionError as error:
             declared.problems.append(str(error))
-    functions = None
+    functions, lookups = None, None
     if in_python := [script for script in scripts if script.language == "python"]:
         # These import Spark Connect, which is slow, and which a project in SQL alone does not need.
         from medallion_assets.frontends.lakeflow.python.describing import read_python
@@ -53,6 +53,8 @@ def load(
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
     resolve_view_names(declared, naming)
     shorten_names([declared])
+    if lookups:
+        lookups.refuse_other_catalogs(declared)
     built = build(declared, naming, paths)
     target = "" if sources.schema == "default" else sources.schema
     identity = sources.bundle or PipelineIdentity(sources.base, target=target)

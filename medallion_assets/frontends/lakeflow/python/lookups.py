@@ -18,14 +18,14 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 
 from medallion_assets.analysis.resolving import resolver_for
-from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.declarations import Body, Declarations, FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.python.following import twin_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.folders import LOOKUPS_FOLDER, TableFolders
-from medallion_resources.delta.layout.names import TableNames
+from medallion_resources.delta.layout.names import TableNames, split_catalog
 from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import FileSettings
@@ -106,6 +106,17 @@ class Lookups:
         # The cache file that a run has found to be missing. The next run, which has the engine, writes it.
         self.missing: Location | None = None
         self._missing_number = 0
+        self._tables_read: list[Reference] = []
+
+    def refuse_other_catalogs(self, declared: Declarations) -> None:
+        """Refuse a lookup that named no catalog and so read the lake's first, while the project means another."""
+        for reference in self._tables_read:
+            name = reference.name or ""
+            if split_catalog(name)[0] or name not in declared.catalogs:
+                continue
+            meant = f"{declared.catalogs[name]}.{name}"
+            if self._lake.naming_first([meant]).names.full_name(meant) != name:
+                declared.refuse(reference.source_location, f"outside a table's function, write {name} as {meant}.")
 
     def answer(self, number: int, member: str, text: str, reads: Sequence[Reference], make: Callable[..., Any]) -> Any:
         """Return an attribute of a DataFrame, such as `collect` or `columns`, that works on the cached rows.
@@ -134,6 +145,7 @@ class Lookups:
             location = self._paths.locate(reference.files.path)
             found = open_table(f"{location.parent.name}.{location.name}", TableFolders.at_path(location), TableNames())
         else:
+            self._tables_read.append(reference)
             name = reference.name or ""
             found = self._lake.naming_first([name]).open(name)
         if found is None:
