@@ -230,10 +230,15 @@ def has_decisions(lake: Lake, node: Node) -> bool:
     return _open_fixes_table(lake, node) is not None
 
 
+def is_fixes_table(table: TableVersion) -> bool:
+    """Whether a table is one of our tables of decisions, and not a user's own of such a name."""
+    return _DETAIL in table.schema.names
+
+
 def _open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
     """The table of decisions. None if there is none, or if a user's own table has its name."""
     table = lake.open(node.fixes_name)
-    return table if table and _DETAIL in table.schema.names else None
+    return table if table and is_fixes_table(table) else None
 
 
 def _system_user() -> str:

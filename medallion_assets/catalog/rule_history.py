@@ -1,14 +1,19 @@
 """The rule history: the table `medallion.rule_results`, which has a row of counts for each rule in each update."""
 
 import datetime as dt
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA
+from medallion_resources.delta.layout.renames import name_today
+from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 
 RULE_RESULTS = f"{HISTORY_SCHEMA}.rule_results"
@@ -65,6 +70,16 @@ def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Writ
     arrow_schema = pa.schema([(name, arrow_type) for name, ((_, arrow_type), _) in _COLUMNS.items()])
     files = update.stage_arrow(pa.Table.from_pylist(rows, arrow_schema))
     return [Write(RULE_RESULTS, _SCHEMA, files, description="Each rule's counts in each update")]
+
+
+def entries_of(lake: Lake, history: TableVersion, table: str) -> list[dict[str, Any]]:
+    """The history's rows about a table, oldest first. A row has the name that the table had when it was written."""
+    name, renames = lake.names.full_name(table), lake.record.renames
+    names = [name, *(each.old for each in renames)]
+    rows = history.dataset().to_table(filter=pc.field("table_name").isin(names)).sort_by("updated_at").to_pylist()
+    return [
+        row for row in rows if name_today(renames, row["table_name"], int(row["updated_at"].timestamp() * 1e9)) == name
+    ]
 
 
 def record_failure(run: Run, node: Node, outcome: Outcome) -> None:

@@ -20,9 +20,10 @@ from medallion_assets.catalog.layout.state_manifests import HAS_VALUES, split_in
 from medallion_assets.catalog.migrations import state_format_1, state_format_2
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
-from medallion_resources.delta.layout.names import TableNames
+from medallion_resources.delta.layout.names import TableNames, split_catalog
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.delta.update import Update, Write
 
 _parsed: weakref.WeakKeyDictionary[TableVersion, State] = weakref.WeakKeyDictionary()
 
@@ -32,10 +33,10 @@ def state_of(table: TableVersion | None) -> State:
     if table is None or table.manifest is None:
         return State()
     if table not in _parsed:
-        state = state_format_2.read_any_format(table.manifest, table.name)
+        state = state_format_2.read_any_format(table.manifest, split_catalog(table.folders.full_name)[1])
         if table.manifest.content.get(HAS_VALUES) and (values := table.state_values()):
             state = with_row_values(state, values)
-        _parsed[table] = _with_shared_names(state, partial(table.names.as_read_from, table.name))
+        _parsed[table] = _with_shared_names(state, partial(table.names.as_read_from, table.name, table.update or 0))
     return _parsed[table]
 
 
@@ -60,6 +61,13 @@ def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest,
             f"Get access to that folder, or restore it. {rebuild_remedy(table)}"
         )
     return split_into_manifests(_with_shared_names(state, partial(names.as_stored_in, table)))
+
+
+def commit_state(update: Update, state: State) -> None:
+    """Commit another state of a stored table, and no row."""
+    assert update.before
+    manifest, values = as_manifests(state, update.table, update.lake.names)
+    update.commit(Write(update.table, update.before.schema), manifest, values=values)
 
 
 def _with_shared_names(state: State, translate: Callable[[str], str]) -> State:

@@ -19,6 +19,8 @@ from medallion_quality.rules.rule import Rule, Tolerance
 RESET_PROPERTY = "pipelines.reset.allowed"
 # What `delete_tolerance=` is to a Lakeflow table.
 DELETE_TOLERANCE_PROPERTY = "medallion.deleteTolerance"
+# What `renamed_from=` is to a Lakeflow table. It may list several names, with commas between.
+RENAMED_FROM_PROPERTY = "medallion.renamedFrom"
 # The Delta table properties that take effect. `_property_name` says what happens to the others.
 _APPLIED_PROPERTY = re.compile(
     r"delta\.(appendOnly|enableChangeDataFeed|checkpointInterval|dataSkipping\w+|\w+RetentionDuration|targetFileSize)"
@@ -35,6 +37,7 @@ class TableArguments(TypedDict, total=False):
     freshness_column: str
     allow_full_refresh: bool
     partitions_def: Any
+    renamed_from: str | Sequence[str]
     # Dagster's own, passed through.
     owners: Sequence[str]
     tags: Mapping[str, str]
@@ -80,8 +83,10 @@ def build_table(
     forbids_full_refresh = properties.get(RESET_PROPERTY, "").lower() == "false"
     given["deps"] = list(given.get("deps", ()))
     partitions_def = given.pop("partitions_def", None)
+    name = qualified(name, layer)
+    renamed_from = former_names(name, given.pop("renamed_from", properties.get(RENAMED_FROM_PROPERTY, ())))
     return Table(
-        name=qualified(name, layer),
+        name=name,
         layer=layer,
         source_location=source_location,
         kind=kind,
@@ -98,9 +103,19 @@ def build_table(
         asset_arguments=given,
         needs=(*needs, *[dep for dep in given["deps"] if isinstance(dep, Table)]),
         loads_for=loads_for,
+        renamed_from=renamed_from,
         spark_settings=spark_settings or {},
         cleans_names=cleans_names,
     )
+
+
+def former_names(name: str, given: object) -> tuple[str, ...]:
+    """The names in the `renamed_from=` of the table `name`. One without a schema is in that table's schema."""
+    listed = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+    if not isinstance(listed, list | tuple):
+        raise DefinitionError("renamed_from= takes the table's old name as text, or a list of its old names.")
+    names = dict.fromkeys(qualified(each, name.split(".")[-2]) for each in listed)
+    return tuple(each for each in names if each != name)
 
 
 def kind_of_flows(incremental: bool, versions: Versions | None) -> Kind:

@@ -11,7 +11,7 @@ from typing import Any
 
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Keyed, Loaded
-from medallion_assets.model.tables import FileTypes, Flow, Table, View
+from medallion_assets.model.tables import FileTypes, Flow, Query, Table, View
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
@@ -22,8 +22,13 @@ def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str
     """Return a fingerprint for each part of the table's definition, under the name that messages give the part."""
     flows = [*table.flows, *(view.flow for view in views)]
     parts = {name: fingerprint_of(value) for name, value in spelled_parts(table, views, timezone).items()}
+    return parts | {"transform": transform_fingerprint(table, [flow.query for flow in flows])}
+
+
+def transform_fingerprint(table: Table, queries: Sequence[Query]) -> Fingerprint:
+    """The fingerprint of the queries of the table's flows and views, with the settings that they run under."""
     settings = [json.dumps(dict(table.spark_settings), sort_keys=True)] if table.spark_settings else []
-    return parts | {"transform": Fingerprint.of(*(flow.query.fingerprint() for flow in flows), *settings)}
+    return Fingerprint.of(*(query.fingerprint() for query in queries), *settings)
 
 
 def fingerprint_of(spelled_part: Any) -> Fingerprint:

@@ -14,6 +14,7 @@ from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.delta.layout.folders import TableFolders
 from medallion_resources.delta.layout.names import split_catalog
+from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
@@ -59,6 +60,7 @@ class Pipeline:
         self.external = [name for name in order if name not in nodes]
         self.catalogs = _catalogs_by_name([*self._defined.values()], self.external)
         self.default_catalog = next((table.default_catalog for table in tables if table.default_catalog), None)
+        self._require_old_names_unused()
         for node in self.nodes.values():
             self._require_streamable(node)
             _ = node.code  # The source files are read now, while they still have the code that was imported.
@@ -119,9 +121,40 @@ class Pipeline:
             restricted |= {node.quarantine_name, node.fixes_name}
             if node.table.loads_for:
                 restricted.add(node.name)
+        renames = [rename for node in self.nodes.values() for rename in self.renames_of(node)]
         paths = {name: Location(table.address) for name, table in self.outside.items() if table.address}
         elsewhere = {name: TableFolders.at_path(path) for name, path in paths.items()}
-        return Lake(root, LakeView(self.catalogs, restricted, catalog_places or {}, elsewhere, self.default_catalog))
+        places = catalog_places or {}
+        return Lake(root, LakeView(self.catalogs, restricted, places, elsewhere, self.default_catalog, renames=renames))
+
+    def renames_of(self, node: Node) -> list[Rename]:
+        """The renames that the table declares: one for each of its old names, with the tables that go with it."""
+        renames = []
+        for old in node.table.renamed_from:
+            before = self._node(replace(node.table, name=old))
+            renames.append(Rename(old, node.name, dict(zip(_all_stores(before), _all_stores(node), strict=True))))
+        return renames
+
+    def _require_old_names_unused(self) -> None:
+        """Refuse a name in `renamed_from=` that the pipeline still uses, since it could mean either table."""
+        in_use = {(catalog, split_catalog(name)[1]): name for name, catalog in self.catalogs.items()}
+        claimed: dict[tuple[str | None, str], Table] = {}
+        for table in (node.table for node in self.nodes.values()):
+            for old in table.renamed_from:
+                catalog, rest = split_catalog(old)
+                meant = catalog or self.catalogs[table.name], rest
+                if in_use.get(meant) in self.nodes:
+                    problem = (
+                        "which the pipeline defines too. To swap or reuse names, go in steps: rename to a name that is "
+                        "free, run, and remove renamed_from= before the old name is used again"
+                    )
+                elif meant in in_use:
+                    problem = f"which the pipeline still reads. Read {table.name} instead"
+                elif claimed.setdefault(meant, table) is not table:
+                    problem = f"and so is {claimed[meant]}. Only one of them can take over its rows"
+                else:
+                    continue
+                raise DefinitionError(f"{table} is renamed from {old}, {problem}.", table=table.name, has_location=True)
 
     def _collect(self, definitions: Iterable[object]) -> None:
         """Gather the definitions, and every table and view that they mention."""
@@ -257,6 +290,11 @@ def _names_with_catalogs(definitions: Sequence[Table | View]) -> Iterator[tuple[
             yield each.name, each.catalog
         flows = each.flows if isinstance(each, Table) else (each.flow,)
         yield from ((given.name, given.catalog) for flow in flows for given in flow.inputs)
+
+
+def _all_stores(node: Node) -> list[str]:
+    """The Delta tables in which a table of this name may have stored rows, whatever its kind was."""
+    return [node.name, node.quarantine_name, node.fixes_name, node.change_table, node.snapshot_table]
 
 
 def _quarantine_owners(nodes: dict[str, Node]) -> dict[str, str]:

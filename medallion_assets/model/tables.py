@@ -241,6 +241,8 @@ class Table:
     needs: tuple["Table", ...] = ()
     # For the bronze table behind a `read_files`: the name of the table that reads it.
     loads_for: str | None = None
+    # The names that it had before. A table that is stored under one of them is renamed.
+    renamed_from: tuple[str, ...] = ()
     # The engine has these settings while the table is updated.
     spark_settings: Mapping[str, str] = field(default_factory=dict)
     # Whether a column is stored under a cleaned name if Delta's own Spark writer would refuse its name.

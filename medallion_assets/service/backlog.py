@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from medallion_assets.catalog.layout.state_fields import CODE
+from medallion_assets.catalog.renames.moving import unfinished_rename
+from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.ingest.file_reader import FileBacklog
@@ -14,6 +16,7 @@ from medallion_assets.model.run import RefreshRequest
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.planning.signature import failure_signature
+from medallion_assets.update.renaming.following import has_names_to_follow
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import has_pending_commits
@@ -49,6 +52,17 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
     signature = failure_signature(lake, node, request.upstream_assets)
     try:
         stored = lake.open(node.name)
+        if rename := unfinished_rename(lake, node):
+            return Backlog(signature, detail=rename.step, other=f"the next run renames {rename.old} to {rename.new}")
+        if has_names_to_follow(lake, node):
+            return Backlog(
+                signature, detail="renamed", other="it or an input has a new name, which the next run takes up"
+            )
+        for name in node.inputs:
+            if new_name := renamed_to(lake, name):
+                return Backlog(
+                    signature, detail=new_name, other=f"it reads {name}, which has been renamed to {new_name}"
+                )
         if stored and has_pending_commits(stored):
             return Backlog(signature, detail=str(stored.update), other="an interrupted update has to be finished")
         if post_commit.unfinished_retractions(lake, node) and stored:

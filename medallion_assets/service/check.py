@@ -15,6 +15,8 @@ from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
+from medallion_assets.catalog.renames.old_names import renamed_to
+from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.errors import Refused
@@ -66,6 +68,8 @@ def check_pipeline(
         if stored := lake.open(name):
             stored.require_files_intact()
             checker.schemas[name] = shown(stored.schema)
+        elif new_name := renamed_to(lake, name):
+            yield Finding(name, f"{name} is read, but has been renamed to {new_name}. Read it under that name.")
         elif name in pipeline.outside:
             yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
         elif name in pipeline.external and name not in made_elsewhere:
@@ -73,11 +77,12 @@ def check_pipeline(
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
     for node in pipeline.nodes.values():
         try:
+            renaming = preview_rename(lake, pipeline, node)
             require_intact(lake, node)
             with engine.using(node.table.spark_settings):
                 partly = checker.check(node)
             notes = [_why_recomputed(node), _unknown_dependency_note(node) or checker.refreshes.get(node.name)]
-            notes.append(checker.alterations.get(node.name))
+            notes += [renaming, checker.alterations.get(node.name)]
             yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
         except DamagedTable as error:
             yield Finding(node.name, str(error))

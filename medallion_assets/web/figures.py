@@ -24,7 +24,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     RUN_ID,
     SCHEMA_NUMBER,
 )
-from medallion_assets.catalog.rule_history import RULE_RESULTS
+from medallion_assets.catalog.rule_history import RULE_RESULTS, entries_of
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
@@ -94,10 +94,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
             continue
         require_intact(lake, node)
         status, state = status_of(lake, node), own_state(node, lake.open(node.name))
-        history = []
-        if results:
-            own = results.dataset().to_table(filter=pc.field("table_name") == lake.names.full_name(node.name))
-            history = own.sort_by("updated_at").to_pylist()
+        history = entries_of(lake, results, node.name) if results else []
         waits_for = failed_upstream(pipeline, lake, node.name)
         if waits_for and only and waits_for not in only:
             waits_for = "a table upstream"

@@ -264,6 +264,8 @@ class State:
     not_null: list[str] = field(default_factory=list)
     # Each time that its columns were renamed or widened, oldest first. A full refresh keeps this, as it does decisions.
     alterations: list[AlteredColumns] = field(default_factory=list)
+    # Its old full name, from when a rename begins until an update has compared its definition under the new name.
+    renamed_from: str | None = None
     # The latest result of each of its checks.
     results: list[CheckResult] = field(default_factory=list)
     # The row ids of the fixes and dismissals that did not find their rows when the table last read all its rows.

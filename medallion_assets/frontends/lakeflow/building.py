@@ -14,7 +14,13 @@ from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.read_files import Options, files_input, written_path
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
-from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY, build_table, kind_of_flows
+from medallion_assets.model.builder import (
+    DELETE_TOLERANCE_PROPERTY,
+    RENAMED_FROM_PROPERTY,
+    build_table,
+    former_names,
+    kind_of_flows,
+)
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Kind, Recomputed, RecomputedKeyed, Snapshotted
@@ -235,11 +241,20 @@ class _Builder:
         digest = Fingerprint.of(written_path(files)).digest[:6] if is_one_of_several else None
         if flow.name and "." in flow.name:  # The dot would pass for the end of a catalog or a schema.
             raise DefinitionError(f"the flow {flow.name!r} reads files, so its name may have no dot.")
-        name = "_".join(filter(None, [dataset.name, flow.name, digest]))
+        names = [self._files_table(dataset.name, flow.name, digest)]
+        for old in former_names(dataset.name, dataset.clauses.properties.get(RENAMED_FROM_PROPERTY, ())):
+            names.append(self._files_table(old, flow.name, digest))
+            if flow.name == dataset.name.rpartition(".")[2]:  # The flow may have been renamed with its table.
+                names.append(self._files_table(old, old.rpartition(".")[2], digest))
+        catalog = self._declared.catalogs.get(dataset.name)
+        return files_input(reference, names, catalog, dataset.name, self._paths, flow.body.wants_file_details)
+
+    def _files_table(self, table: str, flow: str | None, digest: str | None) -> str:
+        """The name of the bronze table that loads files for this flow into this table."""
+        name = "_".join(filter(None, [table, flow, digest]))
         while f"{name}_files" in self._datasets:
             name += "_raw"
-        name, catalog = qualified(f"{name}_files", ""), self._declared.catalogs.get(dataset.name)
-        return files_input(reference, name, catalog, dataset.name, self._paths, flow.body.wants_file_details)
+        return qualified(f"{name}_files", "")
 
     def _is_outside(self, name: str) -> bool:
         """Whether a table is outside the pipeline.

@@ -3,6 +3,7 @@
 Each read becomes a bronze table that loads the files as text and, if needed, a view that gives the columns their types.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -93,12 +94,12 @@ def written_path(files: FileRead) -> str:
 
 
 def files_input(
-    reference: Reference, name: str, catalog: str | None, reader: str, paths: Paths, details: bool
+    reference: Reference, names: Sequence[str], catalog: str | None, reader: str, paths: Paths, details: bool
 ) -> Input:
     """Return the input through which the table `reader` reads these files.
 
-    `name` and `catalog` are for their bronze table. `details` says whether the query asks for a file's size or a row's
-    index, which the view then adds.
+    `names` are the name of their bronze table, which is in `catalog`, and then any that it had before. `details` says
+    whether the query asks for a file's size or a row's index, which the view then adds.
     """
     files, source_location, stream = reference.files, reference.source_location, reference.stream
     assert files
@@ -136,7 +137,9 @@ def files_input(
         source = FileSettings(paths.resolve(written_path(files)), str(paths.base), **settings)
     except ValueError as error:
         raise DefinitionError(f"{error}.") from None
-    bronze = build_table(name, "bronze", source_location, Loaded(source), {}, loads_for=reader)
+    bronze = build_table(
+        names[0], "bronze", source_location, Loaded(source), {"renamed_from": names[1:]}, loads_for=reader
+    )
     bronze = replace(bronze, catalog=catalog)
 
     frozen = evolution in ("rescue", "none")

@@ -110,6 +110,11 @@ def stream_key(flow: Flow, read: Read) -> str:
     return f"{flow.name}\n{read.key}"
 
 
+def streamed_input(key: str) -> str:
+    """The table that the stream with this key reads."""
+    return key.rpartition("\n")[2].rpartition("#")[0]
+
+
 def streamed_by(state: State) -> set[str]:
     """The tables that the table with this state has read as streams."""
-    return {key.rpartition("\n")[2].rpartition("#")[0] for key in state.progress.streams}
+    return set(map(streamed_input, state.progress.streams))

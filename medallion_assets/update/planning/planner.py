@@ -8,6 +8,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.update.planning.code_versions import with_code_versions
 from medallion_assets.update.planning.gates import passed_inputs
+from medallion_assets.update.planning.new_names import NewNames
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.snapshot_inputs import completeness_digest, quarantines_with_pending_commits
 from medallion_assets.update.planning.streams import plan_streams
@@ -35,6 +36,8 @@ def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: R
     inputs = {name: table for name, table in opened.items() if table}
     waiting = [name for name in opened if name not in inputs]
     state, code = with_code_versions(lake, node, own_state(node, stored))
+    if new_names := NewNames.of(node, state.progress, inputs):  # Only until the table's next update stores them.
+        state = replace(state, progress=new_names.applied_to(state.progress))
 
     waits_for_gate = None
     limited_by: dict[str, str] = {}

@@ -79,9 +79,11 @@ def _require_really_new(plan: Plan, flow: Flow, read: Read) -> None:
         old_input = old_read.rpartition("#")[0]
         same_flow, same_input = old_flow == flow.name, old_input == read.name
         if (same_flow and same_input) or ((same_flow or same_input) and key not in current):
+            renamed = f"If {read.name} is {old_input} under a new name, give it renamed_from={old_input!r} instead."
             raise Refused(
                 f"has rows that its flow {old_flow!r} took from {old_input}, and its flow {flow.name!r} would now "
                 f"read {read.name} from the start, which could double them. {rebuild_remedy(node.name)}"
+                + ("" if same_input else f"\n  {renamed}")
             )
 
 

@@ -24,13 +24,16 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
     folder = lake.restricted_root / DRY_RUNS_FOLDER
     new_folders = [each for each in (folder, lake.restricted_root, lake.root) if not each.exists()]
     originals = {name: lake.folders(name) for name in read if name not in written}
-    copy = Lake(folder / str(time.time_ns()), replace(lake.view, catalog_places={}, elsewhere=originals))
+    copy = Lake(folder / str(time.time_ns()), replace(lake.view, catalog_places={}, elsewhere=originals, renames=()))
     try:
         # No catalog of the copy has a place of its own, so that nothing can be written there.
         first_catalog = lake.names.first_catalog or UNNAMED_CATALOG
         record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
         bound = {name: catalog for name, catalog in lake.names.uncatalogued.items() if catalog}
-        copy.amend_record(lambda _: replace(record, uncatalogued={**bound}, old_copies=[]))
+        # A rename that is still to come counts as begun in the copy, whose tables so start under their old names.
+        copy.amend_record(
+            lambda _: replace(record, uncatalogued={**bound}, old_copies=[], renames=list(lake.names.renames))
+        )
         _copy_record_of_erased_rows(lake, copy)
         for name in written:
             copy_table(lake.folders(name), copy.folders(name))

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from medallion_resources.delta.layout.folders import (
 )
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG, TableNames, is_inner, split_catalog
 from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
+from medallion_resources.delta.layout.renames import Rename, was_renamed
 from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
@@ -38,6 +39,8 @@ class LakeView:
     elsewhere: Mapping[str, TableFolders] = field(default_factory=dict)
     # This becomes a new lake's first catalog. Without one, the first in `catalogs` does.
     default_catalog: str | None = None
+    # The renames that it declares. Each may have been carried out long ago, or be of a table that the lake never had.
+    renames: Sequence[Rename] = ()
 
 
 class Lake:
@@ -99,10 +102,10 @@ class Lake:
             record = replace(record, layout_format=self.layout_format, uncatalogued=uncatalogued)
         return Catalogs(self.root, record, view.catalogs, view.default_catalog, view.catalog_places)
 
-    @property
+    @cached_property
     def names(self) -> TableNames:
         """Translates local names to full names. If the lake has no first catalog yet, the view's first is taken."""
-        return self.catalogs.names
+        return replace(self.catalogs.names, renames=[*self.record.renames, *self._renames_to_come()])
 
     @property
     def catalog_places(self) -> dict[str, Location]:
@@ -149,9 +152,16 @@ class Lake:
         """Where the table is stored. If it is not, where it would be made."""
         if known := self.view.elsewhere.get(table) or self._folders.get(table):
             return known
-        full_name = self.names.full_name(table)
+        folders = self.folders_named(self.names.full_name(table), table in self.view.restricted)
+        # Those of a missing table are not remembered, since another pipeline may yet make it as a restricted table.
+        if folders.table == folders.restricted or folders.has_log():
+            self._folders[table] = folders
+        return folders
+
+    def folders_named(self, full_name: str, is_restricted: bool = False) -> TableFolders:
+        """The folders of exactly this full name, also during a rename. `is_restricted` decides for a new table."""
         catalog, name = split_catalog(full_name)
-        holder = self.names.catalog_holding(full_name)
+        holder = self.catalogs.names.catalog_holding(full_name)
         if holder and holder in self.catalogs.places:
             roots = self.catalogs.places[holder].folders(holder, name)
         else:
@@ -160,15 +170,10 @@ class Lake:
         published = TableFolders(roots.published / path, roots.restricted / path, self.root, full_name)
         restricted = replace(published, table=published.restricted)
         if is_inner(name) or (roots.published == self.root and path in self.record.old_copies):
-            folders = restricted
-        elif (published.table / LOG_FOLDER).exists():
-            folders = published
-        elif table in self.view.restricted or _has_visible_log(restricted.table):
-            folders = restricted
-        else:
-            return published  # Not remembered, since another pipeline may yet make a restricted table of this name.
-        self._folders[table] = folders
-        return folders
+            return restricted
+        if published.has_log():
+            return published
+        return restricted if is_restricted or _has_visible_log(restricted.table) else published
 
     def location(self, table: str) -> Location:
         """The folder of the Delta table."""
@@ -201,15 +206,12 @@ class Lake:
 
     def has_log(self, table: str) -> bool:
         """Whether something is stored under the name, even if it is too damaged to open."""
-        return (self.location(table) / LOG_FOLDER).exists()
+        return self.folders(table).has_log()
 
     def drop(self, table: str) -> None:
-        """Remove a table without opening it. The log goes first, so that a crash leaves no table that lacks files."""
+        """Remove a table without opening it."""
         self.require_writable(table)
-        folders = self.folders(table)
-        (folders.table / LOG_FOLDER).delete()
-        folders.table.delete()
-        folders.restricted.delete()
+        self.folders(table).delete()
         self._folders.pop(table, None)
 
     def create(self, table: str, rows: Any) -> None:
@@ -229,10 +231,21 @@ class Lake:
     def _stored_record(self) -> StoredRecord:
         return StoredRecord.read_latest(self.root)
 
+    def _renames_to_come(self) -> list[Rename]:
+        """The view's renames, in full names, of which the lake has the old table and not yet the new one."""
+        found = {}
+        for declared in self.view.renames:
+            rename = self.catalogs.names.in_full(declared)
+            if rename.new in found or was_renamed(self.record.renames, rename.old, rename.new):
+                continue
+            if not self.folders_named(rename.new).has_log() and self.folders_named(rename.old).has_log():
+                found[rename.new] = rename
+        return list(found.values())
+
     def _take_up(self, stored: StoredRecord) -> None:
         """Go on with a later record, and forget all that was worked out from the earlier one."""
         self._stored_record = stored
-        for worked_out in ("catalogs", "layout_format"):
+        for worked_out in ("catalogs", "names", "layout_format"):
             vars(self).pop(worked_out, None)
         self._folders.clear()
         self._opened.clear()

@@ -160,10 +160,10 @@ class Update:
         apply(self.lake, self.table, self._move_into_table(write), None, lambda _: True)
 
     def is_overtaken(self) -> bool:
-        """Whether another update has been committed since this one began. False if the storage cannot say."""
+        """Whether the table has been updated or removed since this update began. False if the storage cannot say."""
         try:
             now = self.lake.open(self.table)
-            return now is not None and now.update not in (self._previous, self.id)
+            return (now.update if now else None) not in (self._previous, self.id)
         except STORAGE_ERRORS:
             return False
 

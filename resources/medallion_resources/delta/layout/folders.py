@@ -11,6 +11,7 @@ A schema's folder holds only published rows. All else that has values from rows 
 
 from dataclasses import dataclass
 
+from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
 from medallion_resources.storage.location import Location
 
@@ -45,6 +46,15 @@ class TableFolders:
     def at_path(cls, folder: Location) -> "TableFolders":
         """For a table that a pipeline reads by its path, and never writes."""
         return cls(folder, folder, folder.parent.parent, f"{folder.parent.name}.{folder.name}")
+
+    def has_log(self) -> bool:
+        return (self.table / LOG_FOLDER).exists()
+
+    def delete(self) -> None:
+        """Remove both folders. The log goes first, so that a crash leaves no table that lacks files."""
+        (self.table / LOG_FOLDER).delete()
+        self.table.delete()
+        self.restricted.delete()
 
 
 @dataclass(frozen=True)

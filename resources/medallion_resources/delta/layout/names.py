@@ -9,9 +9,11 @@ name* is what one pipeline calls it. A bundle that was first run with the catalo
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+
+from medallion_resources.delta.layout.renames import Rename, name_at, name_today, stored_under
 
 # The schema of the rule history, which is one table for all catalogs.
 HISTORY_SCHEMA = "medallion"
@@ -52,12 +54,14 @@ class TableNames:
 
     `catalogs` has every local name that the pipeline uses, with the catalog that the pipeline means by it, if any.
     `first_catalog` and `uncatalogued` are as in the lake's record. The catalogs in `outside` have a place of their own.
+    `renames` are those in the record, and those that the pipeline declares and has yet to carry out.
     """
 
     catalogs: Mapping[str, str | None] = field(default_factory=dict)
     first_catalog: str | None = None
     uncatalogued: Mapping[str, str | None] = field(default_factory=dict)
     outside: Collection[str] = ()
+    renames: Sequence[Rename] = ()
 
     def catalog_of(self, name: str) -> str | None:
         """The catalog that the pipeline means by a local name, or None if it names none."""
@@ -74,12 +78,25 @@ class TableNames:
         return self.first_catalog
 
     def full_name(self, name: str) -> str:
+        """The full name under which the table is stored. Until a rename has been carried out, that is the old name."""
+        declared = self.declared_name(name)
+        return self._stored_under.get(declared, declared)
+
+    def declared_name(self, name: str) -> str:
+        """The full name that a local name spells, whether or not the table is being renamed."""
         catalog, (_, rest) = self.catalog_of(name), split_catalog(name)
         holder = self.catalog_holding(rest)
         if catalog in (None, UNNAMED_CATALOG, holder):
             return rest
         is_anyones = holder is None and (self._is_uncatalogued(rest) or rest.startswith(f"{HISTORY_SCHEMA}."))
         return rest if is_anyones and catalog not in self.outside else f"{catalog}.{rest}"
+
+    def in_full(self, rename: Rename) -> Rename:
+        """A declared rename, with full names. An old name of two parts is in the new one's catalog."""
+        catalog = self.catalog_of(rename.new)
+        prefix = f"{catalog}." if catalog and not split_catalog(rename.old)[0] else ""
+        stores = {self.declared_name(prefix + old): self.declared_name(new) for old, new in rename.stores.items()}
+        return Rename(self.declared_name(prefix + rename.old), self.declared_name(rename.new), stores)
 
     def local_name(self, full_name: str) -> str:
         """What the pipeline calls the table. If it does not use the table, any name that cannot mean another."""
@@ -102,17 +119,21 @@ class TableNames:
             return rest
         return f"{catalog or self.catalog_holding(rest) or UNNAMED_CATALOG}.{rest}"
 
-    def as_read_from(self, table: str, stored_name: str) -> str:
-        """The local name for a name that `as_stored_in` has spelled for the state of `table`."""
-        own_catalog, _ = split_catalog(self.full_name(table))
+    def as_read_from(self, table: str, update: int, stored_name: str) -> str:
+        """Today's local name for a name that `as_stored_in` has spelled for the state of `table` in this update."""
+        own_catalog, _ = split_catalog(name_at(self.renames, self.full_name(table), update))
         catalog, rest = split_catalog(stored_name)
         catalog = catalog or own_catalog
         has_two_parts = catalog in (None, UNNAMED_CATALOG, self.catalog_holding(rest))
-        return self.local_name(rest if has_two_parts else f"{catalog}.{rest}")
+        return self.local_name(name_today(self.renames, rest if has_two_parts else f"{catalog}.{rest}", update))
 
     def _is_uncatalogued(self, name: str) -> bool:
         """Whether the table, or the one that it goes with, was stored before the lake told catalogs apart."""
         return name in self.uncatalogued or main_table_of(name) in self.uncatalogued
+
+    @cached_property
+    def _stored_under(self) -> dict[str, str]:
+        return stored_under(self.renames)
 
     @cached_property
     def _local_names(self) -> dict[str, str]:

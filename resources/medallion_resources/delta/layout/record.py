@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
+from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
 from medallion_resources.errors import ResourceError, UnreadableManifest
@@ -105,6 +106,8 @@ class LakeRecord:
     # Each pipeline that has run in the lake, under an id that it keeps when it is moved or renamed.
     pipelines: dict[str, PipelineRecord] = field(default_factory=dict)
     tables: dict[str, TableRecord] = field(default_factory=dict)
+    # Each time that a table was renamed, oldest first.
+    renames: list[Rename] = field(default_factory=list)
 
 
 _JSON = TypeAdapter(LakeRecord)
