@@ -25,7 +25,7 @@ from medallion_resources.sources.files.ledger import FileHashCache
 from medallion_resources.storage.location import Location
 
 Content = TypeVar("Content")
-_FORMAT = 1
+_FORMAT = 3
 
 
 class Sidecar(Generic[Content]):

@@ -15,6 +15,9 @@ from medallion_resources.delta.protocol.manifests import Manifest
 from planted import files_with
 from stored_lakes import PROJECTS, contents, lake_of, stored_files, tables_in, unpack
 
+# Release 0.2.0 reads this sidecar file before it loads files, so its format stops a second load into the old folder.
+KEEPS_OUT_EARLIER_RELEASES = "web/visits_files/_medallion/sightings.json.gz"
+
 
 def migrated(yard):
     migrate(lake_of(yard))
@@ -49,13 +52,14 @@ def test_a_schema_has_only_its_published_tables_with_their_states(any_lake):
     allowed = (
         r"\w+/\w+(?<!_quarantine)(?<!_fixes)(?<!_files)/(_delta_log/.*|_medallion/\d+\.state\.json\.gz|[\w-]+\.parquet)"
     )
-    assert [path for path in published if not re.fullmatch(allowed, path)] == []
+    assert [path for path in published if not re.fullmatch(allowed, path)] == [KEEPS_OUT_EARLIER_RELEASES]
     assert not list(any_lake.new.lake.glob("[a-z]*/*/_staging"))
 
 
 def test_every_state_has_a_format_that_earlier_releases_refuse(any_lake):
     root = lake_of(any_lake.new).root
     assert {Manifest.read(root / path).format for path in stored_files(any_lake.new) if ".state." in path} == {3}
+    assert Manifest.read(root / KEEPS_OUT_EARLIER_RELEASES).format == 3
 
 
 def test_a_value_of_a_rejected_row_is_left_only_in_restricted_storage(any_lake):
@@ -167,7 +171,7 @@ def test_a_files_table_that_the_lake_cannot_tell_moves_when_its_pipeline_runs(ya
     assert migrated(yard).path("web.visits_files") == lake / "web/visits_files"
     outcomes = yard.update(*tables_in(yard))
     assert outcomes["web.visits_files"].status == "unchanged"
-    assert not (lake / "web/visits_files").exists()
+    assert [path for path in stored_files(yard) if path.startswith("web/visits_files")] == [KEEPS_OUT_EARLIER_RELEASES]
     assert yard.rows("web.visits", "visitor") == ["ann"]
 
 

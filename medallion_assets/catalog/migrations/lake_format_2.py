@@ -14,13 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from medallion_assets.catalog.migrations.folders_format_2 import old_folders
+from medallion_assets.catalog.migrations.folders_format_2 import OldFolder, old_folders
 from medallion_assets.catalog.migrations.record_format_2 import switched_to_format_3
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.copying import copy_table, read_files, write_missing
 from medallion_resources.delta.layout.folders import DRY_RUNS_FOLDER, LOOKUPS_FOLDER, RESTRICTED_FOLDER
-from medallion_resources.delta.layout.record import FORMAT, LakeRecord
+from medallion_resources.delta.layout.record import FORMAT
 from medallion_resources.delta.protocol.durability import sync_files
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
 from medallion_resources.errors import STORAGE_ERRORS, ResourceError
 from medallion_resources.storage.location import Location
 
@@ -60,15 +61,10 @@ def restrict_files_table(lake: Lake, name: str) -> None:
 
 def _switch_to_format_3(lake: Lake) -> None:
     root = lake.root
-    lake.amend_record(lambda record: record if lake.has_record else LakeRecord(layout_format=2))
+    lake.amend_record(lambda record: record)  # A lake's first record has the format that its folders are in.
     folders = old_folders(root)
     try:
-        _for_each(root, folders, lambda folder: folder.rewrite_states())
-        states = [state for folder in folders for state in folder.states.values()]
-        files_tables = {name for state in states for name in state.progress.file_types}
-        if not _has_switched(lake):
-            _for_each(root, folders, lambda folder: folder.copy_to_restricted(files_tables))
-            write_missing(read_files(root / LOOKUPS_FOLDER), root / RESTRICTED_FOLDER / LOOKUPS_FOLDER)
+        _rewrite_and_copy(lake, folders)
     except STORAGE_ERRORS:
         if not _has_switched(lake):  # Otherwise a quicker run has deleted what this one was reading.
             raise
@@ -81,6 +77,20 @@ def _switch_to_format_3(lake: Lake) -> None:
         file.delete()
 
 
+def _rewrite_and_copy(lake: Lake, folders: Sequence[OldFolder]) -> None:
+    """Take step 2. Once a quicker run has switched the lake, tables may change again, so nothing more is copied."""
+    _for_each(lake.root, folders, OldFolder.rewrite_states)
+    states = [state for folder in folders for state in folder.states.values()]
+    files_tables = {name for state in states for name in state.progress.file_types}
+
+    def copy(folder: OldFolder) -> None:
+        if not _has_switched(lake):
+            folder.copy_to_restricted(files_tables)
+
+    _for_each(lake.root, folders, copy)
+    write_missing(read_files(lake.root / LOOKUPS_FOLDER), lake.root / RESTRICTED_FOLDER / LOOKUPS_FOLDER)
+
+
 def _has_switched(lake: Lake) -> bool:
     return lake.latest_record().layout_format == FORMAT
 
@@ -91,6 +101,8 @@ def _delete_old_copies(lake: Lake) -> None:
         return
     places = [lake.root / path for path in paths]
     _for_each(lake.root, places, _delete)
+    for place in (place for place in places if place.name.endswith("_files")):
+        _keep_out_earlier_releases(place)
     # An old table that a power cut brought back would be taken for the current one.
     for folder in filter(Location.exists, {place.parent for place in places if place.local}):
         folder.sync()
@@ -105,6 +117,16 @@ def _delete(place: Location) -> None:
         if not place.exists():
             return
     raise OSError(f"{place} cannot be deleted.")
+
+
+def _keep_out_earlier_releases(folder: Location) -> None:
+    """Leave an empty sidecar file of format 3 where the bronze table behind a `read_files` was.
+
+    Release 0.2.0 would find no table there, and load all files again. It reads this file first, and refuses its format.
+    """
+    file = folder / OWN_FOLDER / "sightings.json.gz"
+    file.parent.make_folder()
+    file.replace(Manifest(FORMAT, {}).encoded())
 
 
 def _for_each(root: Location, items: Sequence[Item], step: Callable[[Item], None]) -> None:

@@ -88,7 +88,9 @@ class Lake:
         """Store what `amend` makes of the latest record. It is called again if another run stores a record first."""
         while True:
             amended = amend(self.latest_record())
-            if self.has_record and amended == self.record:
+            if not self.has_record:
+                amended = replace(amended, layout_format=self.layout_format)
+            elif amended == self.record:
                 return
             with contextlib.suppress(FileExistsError):
                 self._take_up(self._stored_record.write_next(amended))
