@@ -124,3 +124,11 @@ def test_an_old_lake_is_migrated_also_after_a_crash(yard, s3, archive):
         migrate(stored_lakes.lake_of(crashed))
         assert stored_lakes.stored_files(crashed) == stored_lakes.stored_files(whole)
         assert stored_lakes.contents(crashed) == before
+
+
+def test_a_catalog_in_a_bucket_is_written_by_one_lake_and_read_by_another(yard, s3):
+    place = "--catalog", "far=s3://bucket/far", "--engine", "sail"
+    medallion("sql", "CREATE TABLE far.s.t AS SELECT 'stored' AS v", "--lake", yard.lake, *place)
+    other_lake = "--lake", yard.folder / "other", *place
+    assert "stored" in medallion("sql", "SELECT * FROM far.s.t", *other_lake).stdout
+    assert "read-only" in medallion("sql", "DROP TABLE far.s.t", *other_lake, status=1).stderr

@@ -10,7 +10,7 @@ input may never be updated again, so the table looks for retractions in all that
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -76,7 +76,11 @@ class Upstream:
                 copies[update][name] = retractions[update]
         unapplied = [own_copy_of(node, state, copies[update]) for update in sorted(copies)]
         # Skip a retraction whose own table has since been dropped. Its rows are gone, and it reaches no other input.
-        return [retraction for retraction in unapplied if original_of(lake, retraction)]
+        return [
+            retraction
+            for retraction in unapplied
+            if original_of(lake, retraction) or _began_out_of_sight(lake, retraction, self.having(retraction))
+        ]
 
     def having(self, retraction: Retraction) -> set[str]:
         """The inputs that pass this retraction on."""
@@ -116,15 +120,28 @@ def _all_upstream(lake: Lake, lineage: Lineage, name: str) -> list[Retraction]:
     A table that cannot be read is passed over, so that it does not stop a table which no longer needs it.
     """
     copies: dict[int, Retraction] = {}
+    found_in: dict[int, str] = {}
     for table in lineage.upstream(name):
         with contextlib.suppress(*STORAGE_ERRORS):
-            copies |= {each.update: each for each in state_of(lake.open(table)).retractions}
+            for each in state_of(lake.open(table)).retractions:
+                copies[each.update], found_in[each.update] = each, table
     originals = []
     for copy in copies.values():
         with contextlib.suppress(*STORAGE_ERRORS):
             if original := original_of(lake, copy):
                 originals.append(original)
+            elif _began_out_of_sight(lake, copy, [found_in[copy.update]]):
+                originals.append(copy)
     return originals
+
+
+def _began_out_of_sight(lake: Lake, retraction: Retraction, found_in: Iterable[str]) -> bool:
+    """Whether the retraction was found in another lake, and began there in a catalog that this lake has no place for.
+
+    Its own table then seems to have been dropped, and yet the retraction has to be applied.
+    """
+    is_from_another_lake = any(map(lake.is_read_only, found_in))
+    return is_from_another_lake and not (lake.is_read_only(retraction.table) and lake.has_log(retraction.table))
 
 
 def own_copy_of(node: Node, state: State, copies: Mapping[str, Retraction]) -> Retraction:
