@@ -37,7 +37,7 @@ def test_full_names(name, full_name):
 @pytest.mark.parametrize("table", ["s.new", "first.s.a", "second.s.new"])
 @pytest.mark.parametrize("name", ["s.a", "s.b", "s.new", "first.s.a", "second.s.new"])
 def test_a_name_in_a_state_means_the_same_table_when_it_is_read_back(table, name):
-    assert OLD_LAKE.as_read_from(table, OLD_LAKE.as_stored_in(table, name)) == name
+    assert OLD_LAKE.as_read_from(table, 0, OLD_LAKE.as_stored_in(table, name)) == name
 
 
 def test_a_table_that_a_pipeline_does_not_use_gets_a_name_that_cannot_mean_its_own():

@@ -10,9 +10,9 @@ from typing import Any
 from medallion_resources.delta.layout.catalogs import Catalogs
 from medallion_resources.delta.layout.folders import (
     CATALOGS_FOLDER,
-    RESTRICTED_FOLDER,
     CatalogFolders,
     TableFolders,
+    has_old_layout,
     schemas_in,
 )
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG, TableNames, is_inner, split_catalog
@@ -129,11 +129,7 @@ class Lake:
         """The format in which the folders are laid out. Formats 1 and 2 are laid out alike, and have no record."""
         if self.has_record:
             return self.record.layout_format
-        # `_restricted` itself proves nothing: a team may make it before it upgrades, in order to lock it.
-        with contextlib.suppress(PermissionError):
-            if schemas_in(self.root / RESTRICTED_FOLDER):
-                return FORMAT
-        return 2 if schemas_in(self.root) else FORMAT
+        return 2 if has_old_layout(self.root) else FORMAT
 
     @property
     def restricted_root(self) -> Location:

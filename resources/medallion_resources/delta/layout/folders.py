@@ -9,6 +9,7 @@ A schema's folder holds only published rows. All else that has values from rows 
     <lake>/_restricted/_catalogs/hr/gold/summary     that table's staged files and so on
 """
 
+import contextlib
 from dataclasses import dataclass
 
 from medallion_resources.delta.protocol.log import LOG_FOLDER
@@ -70,6 +71,15 @@ class CatalogFolders:
         if place.parent.name == CATALOGS_FOLDER:
             return cls(place, place.parent.parent / RESTRICTED_FOLDER / CATALOGS_FOLDER / place.name)
         return cls(place, place / RESTRICTED_FOLDER)
+
+
+def has_old_layout(root: Location) -> bool:
+    """Whether a folder that has no lake's record is laid out as in formats 1 and 2, with nothing restricted."""
+    # `_restricted` itself proves nothing: a team may make it before it upgrades, in order to lock it.
+    with contextlib.suppress(PermissionError):
+        if schemas_in(root / RESTRICTED_FOLDER):
+            return False
+    return bool(schemas_in(root))
 
 
 def schemas_in(folder: Location) -> list[str]:

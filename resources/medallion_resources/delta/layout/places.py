@@ -10,7 +10,12 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 
-from medallion_resources.delta.layout.folders import CATALOGS_FOLDER, RESTRICTED_FOLDER, CatalogFolders, schemas_in
+from medallion_resources.delta.layout.folders import (
+    CATALOGS_FOLDER,
+    CatalogFolders,
+    has_old_layout,
+    schemas_in,
+)
 from medallion_resources.delta.layout.names import TableNames, split_catalog
 from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
 from medallion_resources.delta.protocol.durability import sync_files
@@ -98,10 +103,10 @@ class Place:
 
     @cached_property
     def _is_old_lake(self) -> bool:
-        """Whether the place is a lake of format 1 or 2, which has no record and no restricted folder."""
+        """Whether the place is a lake of format 1 or 2."""
         if self.location.parent.name == CATALOGS_FOLDER or self.claim_file.exists():
             return False
-        return not self.is_empty() and RESTRICTED_FOLDER not in self.location.children()
+        return not self.is_empty() and has_old_layout(self.location)
 
 
 def resolved(location: Location) -> Location:
