@@ -230,6 +230,48 @@ def test_a_swapped_input_is_offered_renamed_from(loaded):
     assert "give it renamed_from='bronze.raw'" in loaded.failure(silver(bronze(loaded, "landed"))).message
 
 
+def test_only_its_owner_can_rename_a_table(yard):
+    def run(project, arguments):
+        source = f"""
+            import medallion_assets as ma
+            raw = ma.bronze(source=ma.Files("../landing/raw", "csv"), {arguments})
+            defs = ma.definitions([raw], name="{project}", lake="../lake")
+        """
+        return yard.cli("run", yard.write(f"{project}/pipeline.py", source))
+
+    yard.land("raw/a.csv", "id\n1\n")
+    assert run("sales", "name='raw'").exit_code == 0
+    assert "belongs to the pipeline 'sales'" in run("hr", "name='mine', renamed_from='raw'").output
+    assert run("sales", "name='landed', renamed_from='raw'").exit_code == 0
+    assert "has been renamed to bronze.landed" in run("sales", "name='raw'").output
+    assert not yard.exists("bronze.mine")
+    assert not yard.exists("bronze.raw")
+
+
+def test_a_table_can_move_to_another_catalog_and_its_input_can_gain_one(yard):
+    yard.land("raw/a.csv", "id,n\nann,1\nbo,2\n")
+    yard.update(bronze(yard, "main.bronze.raw"))
+    yard.update(clean("bronze.raw"))
+    moved = [clean(bronze(yard, "main.bronze.raw"), "hr.silver.clean", renamed_from="main.silver.clean")]
+    assert yard.update(*moved)["hr.silver.clean"].status == "unchanged"
+    done(yard.recover(moved, "erase", "main.bronze.raw", where="id = 'ann'"))
+    assert yard.rows("hr.silver.clean", "id") == ["bo"]
+
+
+def test_a_table_of_snapshots_and_a_rule_on_another_table_follow_a_rename(yard):
+    def tables(raw, name, **arguments):
+        people = silver(raw, name=name, keys="id", snapshot_by="day", **arguments)
+        known = ma.expect_reference("known", "id", people)
+        return [people, silver(raw, known, name="seen")]
+
+    yard.land("raw/a.csv", "id,day\nann,1\nbo,1\n")
+    yard.update(tables(bronze(yard), "people"))
+    yard.land("raw/b.csv", "id,day\nann,2\n")
+    outcomes = yard.update(tables(bronze(yard, "landed", renamed_from="raw"), "staff", renamed_from="people"))
+    assert not any(map(failed, outcomes.values()))
+    assert yard.rows("silver.staff", "id") == ["ann"]
+
+
 def rename(yard):
     return yard.update(bronze(yard, "landed", renamed_from="raw"))
 

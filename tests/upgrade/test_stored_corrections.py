@@ -4,6 +4,7 @@ Release 0.2.0 wrote the archive, through `write_corrected_lake.sh`.
 """
 
 import json
+import re
 import runpy
 import shutil
 import tarfile
@@ -125,3 +126,17 @@ def test_the_lakeflow_project_reads_only_its_new_rows(yard, update):
     assert outcomes["web.visits"].rows_read == 1
     assert not failed(outcomes["web.visits"])
     assert yard.rows("web.visitors", "visitor pages") == [("ann", 4)]
+
+
+def test_a_stored_bronze_table_can_be_renamed_in_the_run_that_migrates_it(yard, update):
+    pipeline = yard.folder / "pipeline.py"
+    yard.write("pipeline.py", pipeline.read_text().replace('ma.bronze("payments",', 'ma.bronze("landed",'))
+    assert "renamed_from='bronze.payments'" in yard.cli("check", pipeline).output
+
+    yard.write(
+        "pipeline.py", re.sub(r'(ma.bronze\("landed",.*)\)', r'\1, renamed_from="payments")', pipeline.read_text())
+    )
+    assert "renames bronze.payments to bronze.landed" in command(yard, "status")
+    assert update()["silver.payments"].status == "unchanged"
+    update(full_refresh=["bronze.landed"])
+    assert payments(yard) == PAYMENTS

@@ -173,6 +173,9 @@ def _with_new_names(record: LakeRecord, rename: Rename) -> LakeRecord:
     def renamed(names: list[str]) -> list[str]:
         return sorted({rename.stores.get(name, name) for name in names})
 
+    def with_lineage_renamed(entry: TableRecord) -> TableRecord:
+        return replace(entry, reads=renamed(entry.reads), joins=renamed(entry.joins), stores=renamed(entry.stores))
+
     tables = dict(record.tables)
     if moved := tables.pop(rename.old, None):
         # The new name has an entry if a dropped table had it, or if a run under it was refused.
@@ -180,8 +183,6 @@ def _with_new_names(record: LakeRecord, rename: Rename) -> LakeRecord:
         tables[rename.new] = replace(moved, reads=moved.reads + earlier.reads, stores=moved.stores + earlier.stores)
     return replace(
         record,
-        tables={
-            name: replace(each, reads=renamed(each.reads), stores=renamed(each.stores)) for name, each in tables.items()
-        },
+        tables={name: with_lineage_renamed(entry) for name, entry in tables.items()},
         uncatalogued={name: catalog for name, catalog in record.uncatalogued.items() if name not in rename.stores},
     )

@@ -34,7 +34,7 @@ def require_not_renamed_meanwhile(lake: Lake, pipeline: Pipeline, node: Node) ->
         # An attempt that lost the race may have left files with rows in the old folders, where nothing would find them.
         for name in [*node.stores, node.fixes_name]:
             if not lake.has_log(name):
-                lake.drop(name)
+                lake.folders(name).delete()
     require_current_names(lake, pipeline, node)
 
 
