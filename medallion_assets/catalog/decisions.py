@@ -181,16 +181,21 @@ class Decisions:
         return [each for each in self.history if each.action == "erase"]
 
 
-def decision_writes(update: Update, node: Node, new: Sequence[Decision], erased: Sequence[RowIds] = ()) -> list[Write]:
-    """The write that adds the `new` decisions and deletes those about `erased` rows: a list of one write, or none."""
-    stored = _open_fixes_table(update.lake, node) if new or erased else None
+def decision_writes(
+    update: Update, node: Node, new: Sequence[Decision], erased: Sequence[RowIds] = (), deleted: Sequence[str] = ()
+) -> list[Write]:
+    """The write that adds the `new` decisions, as a list of one write, or none.
+
+    It also deletes the decisions about `erased` rows, and those about the rows with the ids in `deleted`.
+    """
+    stored = _open_fixes_table(update.lake, node) if new or erased or deleted else None
     if new and stored is None and update.lake.has_log(node.fixes_name):
         raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
     rows = [_as_row(each, update.id) for each in new]
     files = update.stage_arrow(pa.Table.from_pylist(rows, to_arrow_schema(_SCHEMA))) if rows else []
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
-    if stored and erased:
-        ids = pa.array(about_erased_rows(update.lake, Decisions.in_table(stored), erased), pa.string())
+    if stored and (erased or deleted):
+        ids = pa.array([*about_erased_rows(update.lake, Decisions.in_table(stored), erased), *deleted], pa.string())
         masks = find_matching_rows(
             stored,
             ["row_id", "action"],

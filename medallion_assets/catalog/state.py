@@ -74,6 +74,9 @@ def _with_shared_names(state: State, translate: Callable[[str], str]) -> State:
     """Translate the table names that other pipelines read from a state. They may call those tables otherwise."""
     return replace(
         state,
-        retractions=[replace(each, table=translate(each.table)) for each in state.retractions],
+        retractions=[
+            replace(each, table=translate(each.table), also_loaded_by=[*map(translate, each.also_loaded_by)])
+            for each in state.retractions
+        ],
         progress=replace(state.progress, upstream=[*map(translate, state.progress.upstream)]),
     )

@@ -1,16 +1,22 @@
 """The commands that correct quarantined rows and wrong files: replay, fix, dismiss, withdraw and erase."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
 
+from medallion_assets.catalog.state import state_of
 from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, on_pipeline, run_and_show
+from medallion_assets.corrections.erasing.stored_bronze import stored_bronze, undefined_bronze_table
+from medallion_assets.model.tables import Table
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import recover
-from medallion_assets.service.project import Overrides
+from medallion_assets.service.project import Overrides, Project
 from medallion_assets.service.recovery import Recovery
+from medallion_quality.errors import DefinitionError
 
 _TABLE = click.argument("table")
 _WHERE = click.option("--where", default="", metavar="CONDITION", help="Which rows, as SQL on their columns.")
@@ -22,12 +28,29 @@ _REBUILD = click.option("--rebuild", is_flag=True, help="Allow a rebuild of tabl
 
 
 def _recover(
-    opened: OpenedPipeline, overrides: Overrides, make: Callable[..., Recovery], as_json: bool, **options: Any
+    opened: OpenedPipeline,
+    overrides: Overrides,
+    make: Callable[..., Recovery],
+    as_json: bool,
+    project: Project | None = None,
+    **options: Any,
 ) -> int:
     """Have `make` turn the command's options into a recovery, and run it. Returns the exit status."""
-    project = opened.owner(options["table"])
+    project = project or opened.owner(options["table"])
     recovery = make(project.pipeline, **options)
     return run_and_show(functools.partial(recover, opened, project, overrides, recovery), as_json)
+
+
+def _undefined_bronze(opened: OpenedPipeline, overrides: Overrides, table: str) -> tuple[Project, Table] | None:
+    """If `table` is in no definition, and is a bronze table in a project's lake: that project, and a stand-in."""
+    with contextlib.suppress(DefinitionError):
+        opened.owner(table)
+        return None
+    for project in opened.projects:
+        lake = project.lake(overrides)
+        if name := undefined_bronze_table(lake, project.pipeline, table):
+            return project, stored_bronze(lake, name).table
+    return None
 
 
 @click.command()
@@ -91,6 +114,13 @@ def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int
 @on_pipeline
 def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Take FILE's rows out of the bronze TABLE and all that is downstream."""
+    if undefined := _undefined_bronze(opened, overrides, options["table"]):
+        project, bronze = undefined
+        folder = state_of(project.lake(overrides).open(bronze.name)).loads.folder
+        raise DefinitionError(
+            f"{bronze.name} is in the lake, but no longer defined. To withdraw one of its files, define it again as it "
+            f"was, with the folder {folder}, and give this command again. No table has to read it."
+        )
     return _recover(opened, overrides, Recovery.withdrawal, **options)
 
 
@@ -106,6 +136,11 @@ def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> in
 @on_pipeline
 def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Remove rows of the bronze TABLE from every table and its history, for good."""
+    if undefined := _undefined_bronze(opened, overrides, options["table"]):
+        project, bronze = undefined
+        project = replace(project, pipeline=project.pipeline.with_table(bronze))
+        options["table"] = bronze.name
+        return _recover(opened, overrides, Recovery.erasure, project=project, **options)
     return _recover(opened, overrides, Recovery.erasure, **options)
 
 

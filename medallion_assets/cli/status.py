@@ -10,7 +10,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.cli.summary import console, printable
+from medallion_assets.corrections.erasing.remedies import Remedy, remedies_for
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.service.overview import Entry, entries
 from medallion_assets.service.project import Overrides
@@ -23,15 +25,20 @@ _MOST_FILES = 20
 def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str], in_json: bool) -> int:
     """Print the status of the selected tables, or of all. Returns the command's exit status."""
     found: list[Entry] = []
+    unerased: list[Remedy] = []
     for project in opened.projects:
         lake, engine = project.lake_and_engine(overrides)
         if overrides.lake:
             require_used(project.pipeline, lake)
         found += entries(project.pipeline, lake, engine, selected)
+        unerased += remedies_for(lake, project.pipeline, LakeErasures(lake).remainders())
     if in_json:
-        click.echo(json.dumps({"tables": {entry.status.name: as_json(entry) for entry in found}}))
+        tables = {entry.status.name: as_json(entry) for entry in found}
+        click.echo(json.dumps({"tables": tables, "unfinished_erasures": [*map(asdict, dict.fromkeys(unerased))]}))
     else:
         _show(found)
+        for each in dict.fromkeys(unerased):
+            console().print(printable(f"An erasure is not finished in {each.table}: {each.text}"), soft_wrap=True)
     return 1 if any(entry.needs_attention for entry in found) else 0
 
 

@@ -10,19 +10,22 @@ A sidecar file lists the retractions whose tasks are done. If a run crashes befo
 the tasks again.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pyspark.sql import functions as F
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.decisions import Decisions, has_decisions
+from medallion_assets.catalog.decisions import Decisions, decision_writes, has_decisions
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.catalog.layout.sidecar_fields import FinishedRetractions
-from medallion_assets.catalog.layout.state_fields import Retraction
+from medallion_assets.catalog.layout.state_fields import Retraction, StoredKind
+from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.replay import replay_work
+from medallion_assets.corrections.stale_fixes import stale_fixes
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -60,8 +63,10 @@ def _run_tasks(update: Update, run: Run, node: Node, outcome: Outcome) -> Outcom
         if released:
             note = f"Rows released from quarantine because their unique key is free again: {released:,}."
             outcome = replace(outcome, status="updated", rows_released=released, notes=[*outcome.notes, note])
-    if any(retraction.erases for retraction in retractions):
-        _delete_erased_values(run, node)
+    erasures = [retraction for retraction in retractions if retraction.erases]
+    if erasures and (deleted := _delete_erased_values(run, node, erasures)):
+        note = f"Fixes deleted because their rows are gone, and may have had erased values: {deleted:,}."
+        outcome = replace(outcome, notes=[*outcome.notes, note])
     done = [retraction.update for retraction in state_of(update.before).retractions]
     FINISHED_RETRACTIONS.write(run.lake, node.name, FinishedRetractions(done))
     return outcome
@@ -80,8 +85,12 @@ def _release_rows_with_freed_keys(update: Update, run: Run, node: Node) -> int:
     return update_table(work).outcome.rows_released if work else 0
 
 
-def _delete_erased_values(run: Run, node: Node) -> None:
-    """Delete all that may still have values of erased rows: old data files, examples of failed rows, scratch files."""
+def _delete_erased_values(run: Run, node: Node, erasures: Sequence[Retraction]) -> int:
+    """Delete all that may still have values of erased rows: old data files, examples of failed rows, scratch files.
+
+    Returns the number of fixes that were deleted, too.
+    """
+    delete_unused_stores(run.lake, node)
     lake, names = run.lake, node.stores
     if (quarantine := lake.open(node.quarantine_name)) and is_quarantine(
         quarantine
@@ -96,9 +105,22 @@ def _delete_erased_values(run: Run, node: Node) -> None:
         assert update.before
         state = state_of(update.before)
         results = [result.without_values() for result in state.results]
-        commit_write(update, run.engine, Write(node.name, update.before.schema), replace(state, results=results))
+        stale = stale_fixes(update, run, node, erasures)
+        state = replace(state, results=results, lost_decisions=sorted({*state.lost_decisions} - {*stale}))
+        decisions = decision_writes(update, node, [], deleted=stale)
+        commit_write(update, run.engine, Write(node.name, update.before.schema), state, decisions)
     for each in leftovers:
         each.scrub()
     last_failure.forget_row_values(lake, node.name)
     for folder in (LOOKUPS_FOLDER, DRY_RUNS_FOLDER):
         (lake.restricted_root / folder).delete()
+    return len(stale)
+
+
+def delete_unused_stores(lake: Lake, node: Node) -> None:
+    """Delete the change table or snapshot table of an earlier kind, once the table has been rebuilt as today's kind."""
+    recorded = Lineage(lake).stores(node.name)
+    for store in (node.change_table, node.snapshot_table):
+        is_unused = store in recorded and store not in node.stores and lake.location(store).exists()
+        if is_unused and state_of(lake.open(node.name)).kind == StoredKind.of(node.table.kind):
+            lake.drop(store)

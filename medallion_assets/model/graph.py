@@ -65,6 +65,10 @@ class Pipeline:
             self._require_streamable(node)
             _ = node.code  # The source files are read now, while they still have the code that was imported.
 
+    def with_table(self, table: Table) -> "Pipeline":
+        """The same pipeline with one more table."""
+        return Pipeline([*self._defined.values(), table], self.timezone, self.identity)
+
     def find(self, name: str) -> Node:
         """Return the table that a user means: by its name, by its quarantine's, or by the last parts of its name.
 

@@ -4,12 +4,13 @@ The command line and the forms of Dagster's jobs both turn their input into this
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from medallion_assets.catalog.decisions import Signature
+from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.corrections.dismiss import dismiss
-from medallion_assets.corrections.erase import erase
+from medallion_assets.corrections.erasing.erase import erase
 from medallion_assets.corrections.fixing.fix import Fix, export, fix
 from medallion_assets.corrections.fixing.undo import undo_fix
 from medallion_assets.corrections.reach import tables_downstream
@@ -22,7 +23,6 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
-from medallion_assets.service.status import has_withdrawn_rows
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 
@@ -118,7 +118,12 @@ class Recovery:
         changes_nothing = self.export or (self.dry_run and not self.runs_on_a_copy)
         if changes_nothing:
             return self.tables
-        if self.operation in ("withdraw", "erase") or self.undo:  # These take out rows, wherever those have gone.
+        if self.operation == "erase":  # It also finishes any earlier erasure, as far as this pipeline can.
+            left = [
+                each for each in LakeErasures(lake).remainders() if each.problem in ("has_rows", "has_old_versions")
+            ]
+            return tables_downstream(pipeline, lake, [*self.tables, *(each.table for each in left)])
+        if self.operation == "withdraw" or self.undo:  # These take out rows, wherever those have gone.
             return tables_downstream(pipeline, lake, self.tables)
         return pipeline.downstream(self.tables)
 
@@ -156,8 +161,7 @@ class Recovery:
             case "fix":
                 return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature))
             case _:
-                outcome = refresh(run, node, operation == "full_refresh", upstream_assets)
-                return _failed_if_rows_remain(run, node, outcome) if self.operation == "erase" else outcome
+                return refresh(run, node, operation == "full_refresh", upstream_assets)
 
     def _require_rows_and_reason(self) -> None:
         if not (self.where.strip() or self.sheet):
@@ -179,15 +183,3 @@ def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
             f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.", table=node.name
         )
     return loaders[0]
-
-
-def _failed_if_rows_remain(run: Run, node: Node, outcome: Outcome) -> Outcome:
-    """Turn a skipped refresh into a failure if the table still has rows that were erased upstream.
-
-    For example, gold is skipped while one of its inputs has no files yet. An ordinary run succeeds all the same. An
-    erasure must not, because gold still publishes the erased rows.
-    """
-    if outcome.status == "skipped" and has_withdrawn_rows(run.lake, node):
-        message = f"{node.name} still has the erased rows, because it is {outcome.message}."
-        return replace(outcome, status="failed", message=message)
-    return outcome

@@ -49,4 +49,6 @@ def refresh(
     # Storage that cannot take this sidecar file has failed the update too, and the outcome says so.
     with contextlib.suppress(*STORAGE_ERRORS):
         last_failure.record(run, outcome, signature)
+        if outcome.refresh == "full":
+            post_commit.delete_unused_stores(run.lake, node)
     return outcome

@@ -10,6 +10,7 @@ from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.state import state_of
+from medallion_assets.corrections.erasing.finishing import finish_erasure
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -69,7 +70,8 @@ class Runner:
         """Apply the recovery to its own tables and refresh the others in its scope, each after its inputs.
 
         Yields each table's outcome as soon as the table ends. A dry run works on a copy of the tables, which is deleted
-        when the generator ends or is closed.
+        when the generator ends or is closed. An erasure that has left values anywhere in the lake ends by raising
+        `UnfinishedErasure`.
         """
         scope = recovery.scope(self._run.pipeline, self._run.lake)
         if recovery.runs_on_a_copy:
@@ -81,6 +83,7 @@ class Runner:
     def _in_order(self, run: Run, recovery: Recovery, scope: Sequence[str]) -> Iterator[tuple[Node, Outcome]]:
         # For each table whose readers have to wait: what they wait for, in words.
         obstacles: dict[str, str] = {}
+        failed = set()
         for name in scope:
             node = run.pipeline.nodes[name]
             inherited = next((obstacles[parent] for parent in run.pipeline.parents(name) if parent in obstacles), None)
@@ -91,12 +94,15 @@ class Runner:
                 outcome = self._unless_held_back(run, node, operation, inherited or self._failed_guard(node))
 
             if outcome.status == "failed":
+                failed.add(name)
                 obstacles[name] = f"{name}, where the {outcome.operation.replace('_', ' ')} failed"
             elif inherited:
                 obstacles[name] = inherited
             elif outcome.status == "updated" and not recovery.dry_run and (guard := self._guard_on(node)):
                 obstacles[name] = f"{guard}, which the next run evaluates"
             yield node, outcome
+        if recovery.operation == "erase" and recovery.tables[0] not in failed:
+            finish_erasure(run, recovery.tables[0])
 
     def _unless_held_back(
         self, run: Run, node: Node, operation: Callable[[], Outcome], obstacle: str | None

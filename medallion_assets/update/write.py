@@ -55,7 +55,9 @@ def write(work: Work, batch: Batch, transformed: Transformed, validated: Validat
     lost = _lost_decisions(work, batch, quarantine, erased)
     if plan.request.full_refresh and plan.operation == "full_refresh" and node.table.kind.is_incremental:
         lost.require_none_new()
-    outcome, state = replace(outcome, notes=[*outcome.notes, *lost.notes]), replace(state, lost_decisions=lost.all)
+    state = replace(state, lost_decisions=lost.all)
+    if not erased:  # An erasure goes on to delete the fixes that it has left without a row.
+        outcome = replace(outcome, notes=[*outcome.notes, *lost.notes])
     if not isinstance(work.scope, HeldRows):
         record_plans(work.run, node, transformed.given_inputs, batch.inputs.resolver)
     return Change(outcome, written.write, state, [*written.companions, *quarantine.writes, *decisions])

@@ -100,8 +100,7 @@ def test_erased_rows_stay_out_of_a_full_refresh_and_of_a_reload(yard):
     raw = yard.bronze(on_change="reload")
     yard.land("raw/a.csv", f"who,n\nada,1\n{SECRET},2\n{SECRET}")
     yard.update(other := silver(raw, name="of_another_pipeline"))
-    outcome = done(yard.recover([raw], "erase", "bronze.raw", where=f"{WHERE} OR raw_text = '{SECRET}'"))
-    assert outcome.notes[-1].endswith(": silver.of_another_pipeline.")
+    done(yard.recover([raw], "erase", "bronze.raw", where=f"{WHERE} OR raw_text = '{SECRET}'"))
     assert yard.update(raw, full_refresh=["bronze.raw"])["bronze.raw"].rows_skipped == 2
     yard.land("raw/a.csv", f"who,n\nbo,3\n{SECRET}\n{SECRET},2\nada,1")
     yard.update(other)
@@ -188,7 +187,8 @@ def test_a_table_that_waits_for_a_new_input_leaves_the_erasure_unfinished(yard):
 
     erasure = yard.cli("erase", path, "bronze.raw", "--where", WHERE, "--reason", "a test")
     assert erasure.exit_code == 1, erasure.output
-    assert "gold.people still has the erased rows, because it is waiting for bronze.new" in erasure.output
+    assert "gold.people: waiting for bronze.new" in erasure.output
+    assert "gold.people: it still has rows that were erased from bronze.raw" in erasure.output
     assert json.loads(yard.cli("status", path, "--json").stdout)["tables"]["gold.people"]["state"] == "waiting"
 
     yard.land("new/a.csv", "n\n1")

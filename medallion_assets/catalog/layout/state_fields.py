@@ -141,6 +141,8 @@ class Retraction:
     may_rebuild: bool = False
     # Whether the rows stay in bronze, and so in the tables that do not get them through `table`.
     is_local: bool = False
+    # For an erasure: the other bronze tables that have loaded the same files, and have rows that its condition matches.
+    also_loaded_by: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

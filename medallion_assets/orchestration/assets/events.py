@@ -23,6 +23,8 @@ from medallion_resources.errors import STORAGE_ERRORS
 # A key in the metadata of a step's failure, which alerts read. For each table whose update failed, it has the rules
 # that the update was `stopped_by`, and a `signature` that stays the same if the table fails in the same way again.
 FAILED_TABLES = "failed_tables"
+# The key in that metadata for what an erasure has left in the lake.
+UNFINISHED_ERASURE = "unfinished_erasure"
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,13 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     return events
 
 
-def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool, is_dry: bool = False) -> dg.Failure:
-    """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried."""
+def failure_of(
+    lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool, is_dry: bool = False, unfinished: str = ""
+) -> dg.Failure:
+    """The error that ends a step in which these tables failed. A broken rule or a wrong definition is not retried.
+
+    `unfinished` is the message of an erasure that has left values in the lake.
+    """
     tables = {}
     for outcome in failed:
         if is_dry or outcome.operation not in ("refresh", "full_refresh"):
@@ -72,8 +79,12 @@ def failure_of(lake: Lake, failed: Sequence[Outcome], run_id: str, samples: bool
     is_lasting = any(
         each.wrong_definition or each.is_not_owned or any(result.stops for result in each.results) for each in failed
     )
-    message = "\n\n".join(each.message if samples else _without_values(each) for each in failed)
-    return dg.Failure(message, {FAILED_TABLES: dg.MetadataValue.json(tables)}, allow_retries=not is_lasting)
+    messages = [each.message if samples else _without_values(each) for each in failed]
+    metadata: dict[str, dg.MetadataValue[Any]] = {FAILED_TABLES: dg.MetadataValue.json(tables)}
+    if unfinished:
+        messages.append(unfinished)
+        metadata[UNFINISHED_ERASURE] = dg.MetadataValue.text(unfinished)
+    return dg.Failure("\n\n".join(messages), metadata, allow_retries=not (is_lasting or unfinished))
 
 
 def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:

@@ -7,7 +7,7 @@ import dagster as dg
 
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.assets.events import FAILED_TABLES
+from medallion_assets.orchestration.assets.events import FAILED_TABLES, UNFINISHED_ERASURE
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import StepFailure
 from medallion_assets.orchestration.runtime.names import recovery_step_name, table_step_name
@@ -44,6 +44,8 @@ def finished_run(
 
     for event in (each for each in result.all_events if each.is_step_failure):
         failure = dagster_internals.step_failure(event)
+        if UNFINISHED_ERASURE in failure.metadata:
+            errors.append(str(failure.metadata[UNFINISHED_ERASURE]))
         if FAILED_TABLES in failure.metadata:
             continue  # The outcomes of the failed tables say why.
         if table := table_of_step.get(failure.step):

@@ -11,6 +11,7 @@ from typing import Any
 
 import dagster as dg
 
+from medallion_assets.corrections.erasing.remedies import UnfinishedErasure
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.events import events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.partitions import partition_materializations
@@ -50,21 +51,25 @@ def _recover(
 ) -> Iterator[Any]:
     """Have the service perform the recovery, and report each table to Dagster as soon as it ends."""
     session, failed = session_of(project, context), []
-    with contextlib.closing(session.runner(user_assets).run_in_order(recovery)) as outcomes:
-        for node, outcome in outcomes:
-            if outcome.status == "failed":
-                failed.append(outcome)
-            for line in [_counts_line(outcome, recovery.dry_run), *log_lines(outcome, project.samples)]:
-                context.log.info(line)
-            # A recovery that was refused, and a dry run, have left the table as it was.
-            was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
-            if not recovery.dry_run and (outcome.status == "updated" or was_refreshed):
-                events = events_of(session.run.lake, node, outcome, project.samples)
-                yield from partition_materializations(context.instance, node, outcome)
-                yield from events.materializations
-                yield from events.evaluations
-    if failed:
-        raise failure_of(session.run.lake, failed, session.run.id, project.samples, is_dry=recovery.dry_run)
+    unfinished = ""
+    try:
+        with contextlib.closing(session.runner(user_assets).run_in_order(recovery)) as outcomes:
+            for node, outcome in outcomes:
+                if outcome.status == "failed":
+                    failed.append(outcome)
+                for line in [_counts_line(outcome, recovery.dry_run), *log_lines(outcome, project.samples)]:
+                    context.log.info(line)
+                # A recovery that was refused, and a dry run, have left the table as it was.
+                was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
+                if not recovery.dry_run and (outcome.status == "updated" or was_refreshed):
+                    events = events_of(session.run.lake, node, outcome, project.samples)
+                    yield from partition_materializations(context.instance, node, outcome)
+                    yield from events.materializations
+                    yield from events.evaluations
+    except UnfinishedErasure as error:
+        unfinished = str(error)
+    if failed or unfinished:
+        raise failure_of(session.run.lake, failed, session.run.id, project.samples, recovery.dry_run, unfinished)
 
 
 def _counts_line(outcome: Outcome, is_dry: bool) -> str:

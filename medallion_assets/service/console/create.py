@@ -5,6 +5,7 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.branches import storable
 from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.catalog.constraints import enforce
+from medallion_assets.catalog.lineage.statements import record_copy
 from medallion_assets.frontends.column_lists import length_limit, require_no_foreign_key
 from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.model.builder import stored_properties
@@ -30,7 +31,11 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
         tokens.unsupported("LOCATION", "A table is in the lake.")
     if listed.expectations:
         tokens.unsupported("EXPECT outside a pipeline", "Use CHECK, or run the file with medallion run.")
-    query = session.query(tokens.until().text, tokens.source_location) if tokens.take("AS") else None
+    query, sources = None, []
+    if tokens.take("AS"):
+        text = tokens.until().text
+        query = session.query(text, tokens.source_location)
+        sources = session.tables_read_by(text, tokens.source_location)
     tokens.finish()
     if (query is None and not listed.columns) or any(column.kind is None for column in listed.columns):
         tokens.fail("CREATE TABLE needs columns with types, or AS SELECT")
@@ -62,6 +67,7 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
             for old in constraints.names(update.before):
                 constraints.drop(session.open(name), old)
             update.before = session.lake.open(name)
+        record_copy(session.lake, name, sources)
         commit_write(update, session.engine, write)
     describe(session.open(name), clauses.comment, {}, properties)
     for check, condition in checks.items():

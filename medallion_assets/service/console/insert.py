@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.catalog.lineage.statements import record_copy
 from medallion_assets.model.errors import Refused
 from medallion_assets.service.console import constraints
 from medallion_assets.service.console.session import Session
@@ -26,10 +27,9 @@ def insert_into(session: Session, table: TableVersion, tokens: Tokens) -> str:
         names = [constraints.stored_column_name(table, name) for name in tokens.bracketed().names()]
     by_name = tokens.take("BY NAME")
     line_of_query = tokens.source_location
-    if tokens.take("VALUES"):
-        query = session.query(_values_query(tokens, [table.schema[name] for name in names]), line_of_query)
-    else:
-        query = session.query(tokens.text, line_of_query)
+    fields = [table.schema[name] for name in names]
+    text = _values_query(tokens, fields) if tokens.take("VALUES") else tokens.text
+    query = session.query(text, line_of_query)
     if by_name:
         names = [constraints.stored_column_name(table, name) for name in query.columns]
     with Update(session.lake, table.name) as update:
@@ -39,6 +39,7 @@ def insert_into(session: Session, table: TableVersion, tokens: Tokens) -> str:
         write = Write(table.name, table.schema, files, partition_by=table.partition_by)
         if update.before is None or update.before.schema != table.schema:
             raise Conflict(f"{table.name} was changed by another writer meanwhile. Nothing was written.")
+        record_copy(session.lake, table.name, session.tables_read_by(text, line_of_query))
         commit_write(update, session.engine, write)
     return f"Inserted {counted(sum(file.rows for file in files), 'row')} into {table.name}."
 

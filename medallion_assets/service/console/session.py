@@ -43,6 +43,10 @@ class Session:
             frames.append(read_all_rows(self.engine, session.open(reference.name, f"{reference.name} ")))
         return SqlQuery(template.text, source_location).frame(self.engine.spark, frames, RESOLVER)
 
+    def tables_read_by(self, text: str, source_location: SourceLocation) -> list[str]:
+        """The names of the tables that a query reads."""
+        return [each.name for each in find_references(text, source_location, self.naming).references if each.name]
+
     def open(self, name: str, subject: str = "") -> TableVersion:
         """The table's latest version. If there is none, raise `Refused` with a message that starts with `subject`."""
         if table := self.lake.open(name):

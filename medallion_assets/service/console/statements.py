@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.lineage.statements import record_drop
 from medallion_assets.catalog.registration import migrate
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use
@@ -106,6 +107,7 @@ def _change_table(session: Session, verb: str, name: str, has_if_clause: bool, t
 def _drop(session: Session, name: str, tokens: Tokens) -> str:
     tokens.take("PURGE")
     tokens.finish()
+    record_drop(session.lake, name)
     session.lake.drop(name)
     return f"Dropped {name}."
 

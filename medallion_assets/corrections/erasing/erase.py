@@ -6,18 +6,14 @@ removes its own old table versions.
 
 from collections.abc import Sequence
 
-from pyspark.sql import functions as F
-
-from medallion_assets.analysis.resolving import resolver_for
-from medallion_assets.analysis.trace import TRACE, traced_bronze
-from medallion_assets.catalog.decisions import Decisions, Signature, decision_writes
-from medallion_assets.catalog.layout.columns import shown
-from medallion_assets.catalog.layout.state_fields import Retraction
-from medallion_assets.catalog.quarantine import read_quarantine
+from medallion_assets.catalog.decisions import Signature, decision_writes
+from medallion_assets.catalog.layout.state_fields import Retraction, State
+from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.catalog.state import state_of, table_number
-from medallion_assets.corrections import post_commit, selecting
+from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
-from medallion_assets.corrections.erase_malformed import MOST_ROWS, matching_records
+from medallion_assets.corrections.erasing.matching import matching_positions, other_tables_with_matches
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.ingest.erasures import entries_for, record_erasure
 from medallion_assets.model.errors import Refused
@@ -25,14 +21,14 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change
-from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.retries import with_retries
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import ROW, RowIds, batch_and_place
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import ROW_NUMBER
+from medallion_resources.sources.files.ledger import Delivery
 
 _MOST_FILES = 20
-_POSITION = "position"
 _OUT_OF_REACH = (
     "Not erased: Dagster runs with samples, logs or errors of these rows, or with a form that names them; "
     "sheets and reports that were exported; backups; and copies that your own assets or other tools made."
@@ -50,17 +46,21 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         if update.before is None:
             raise Refused("has loaded nothing yet.")
         state, number = state_of(update.before), table_number(update.before)
-        positions = _matching(update, run, node, where)
+        positions = matching_positions(update, run, node, where)
+        batches = {batch_and_place(each)[0] for each in positions}
+        also_loaded_by = other_tables_with_matches(update, run, node, where, batches)
         # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
         erased_before = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
         withdrawn = [each for each in state.loads.withdrawn if each.batch not in erased_before]
-        if not positions and not withdrawn:
-            return Outcome(node.name, "unchanged", "erase", message="no row matches")
-        if not positions and where.strip().upper() != "FALSE":
-            raise Refused(
-                f"is left as it was: no loaded row matches, and withdrawn files such as {withdrawn[-1].shown} cannot "
-                "be searched. Their rows are still in old versions. To erase all of those, give --where FALSE."
-            )
+        if not positions:
+            unsearchable = _why_not_searchable(run.lake, node, state, withdrawn)
+            if unsearchable and where.strip().upper() != "FALSE":
+                raise Refused(
+                    f"is left as it was: no loaded row matches, and {unsearchable} cannot be searched. "
+                    "Their rows may still be in old versions. To erase all of those, give --where FALSE."
+                )
+            if not (unsearchable or _changes_what_is_left(run.lake, node, also_loaded_by)):
+                return Outcome(node.name, "unchanged", "erase", message="no row matches")
 
         ids = RowIds(number, [each.batch for each in withdrawn], positions)
         removal = BronzeRemoval.stage(update, node, ids)
@@ -68,17 +68,16 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         erased += entries_for(
             removal.malformed.deleted_rows if removal.malformed else (), ROW_NUMBER, state.loads, where
         )
-        batches = {batch_and_place(each)[0] for each in positions}
         # Only the ledger of a file source says when a batch was loaded. Any other batch may be of any age.
         loaded_at = {each.batch: each.loaded_at for each in state.loads.deliveries}
         since = min((loaded_at.get(batch, 0) for batch in batches), default=update.id // 1000)
-        retraction = Retraction(node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild)
-        notes = [
-            *require_downstream_can_apply(run, retraction),
-            _landed_files([*(each.file for each in erased), *(each.shown for each in withdrawn)]),
-            _OUT_OF_REACH,
-        ]
-        notes += _other_tables(run, node)
+        retraction = Retraction(
+            node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild, also_loaded_by=also_loaded_by
+        )
+        notes = require_downstream_can_apply(run, retraction)
+        if files := [*(each.file for each in erased), *(each.shown for each in withdrawn)]:
+            notes.append(_landed_files(files))
+        notes.append(_OUT_OF_REACH)
         record_erasure(run.lake, erased, withdrawn)
         decisions = [signature.decide("erase", each.id, each.file) for each in erased]
         decisions += [signature.decide("erase_withdrawn", None, each.shown) for each in withdrawn]
@@ -96,31 +95,27 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
     return post_commit.run_pending_tasks(run, node, with_retries(run, node, "erase", operate))
 
 
-def _matching(update: Update, run: Run, node: Node, where: str) -> list[int]:
-    """Return the positions of the rows that match, either as they landed or as a table downstream has fixed them.
+def _why_not_searchable(lake: Lake, node: Node, state: State, withdrawn: Sequence[Delivery]) -> str | None:
+    """Which rows the table has lost since its last erasure. Those may still be in old versions, here or downstream."""
+    last_erasure = max((each.update for each in state.retractions if each.erases), default=0)
+    loads = state.loads
+    if withdrawn:
+        return f"withdrawn files such as {withdrawn[-1].shown}"
+    if Lineage(lake).entry(node.name).dropped_at > last_erasure:
+        return "the rows that it had before it was dropped"
+    was_rebuilt = state.epoch != loads.table_number and (state.epoch or 0) > last_erasure
+    if was_rebuilt and loads.folder and len(loads.deliveries) + len(loads.withdrawn) < loads.last_batch:
+        return "the files that were gone at its last full refresh"
+    return None
 
-    A *position* is a row's batch number and its row number in that batch, as one integer.
+
+def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Sequence[str]) -> bool:
+    """Whether an erasure that matches no row of the table has to be recorded all the same.
+
+    It has if it finds rows in another bronze table that no erasure has named yet, or if an erasure has named this one.
     """
-    stored = update.before
-    assert stored
-    resolver = resolver_for(state_of(stored).loads.headers)
-    rows = traced_bronze(table_number(stored), stored.read(run.engine), shown(stored.schema).names)
-    versions = [rows]
-    for reader in (each for each in run.pipeline.nodes.values() if node.name in each.inputs):
-        if (decisions := Decisions.of(run.lake, reader)).fixes:
-            versions.append(ActiveCorrections(update, run.engine, reader, decisions).fixed(rows, is_bronze=True))
-    found = set()
-    for frame in versions:
-        frame = frame if RAW_TEXT in frame.columns else frame.withColumn(RAW_TEXT, F.lit(None).cast("string"))
-        matches = frame.filter(selecting.condition(frame, where, resolver))
-        found |= {row[_POSITION] for row in selecting.collect(matches, {_POSITION: F.col(TRACE)["id"]}, MOST_ROWS)}
-    if None in found:
-        raise Refused("is left as it was: some of these rows came from no landed file. Delete those with SQL first.")
-    quarantine = run.lake.open(node.quarantine_name)
-    if quarantine and quarantine.rows:
-        records = read_quarantine(run.engine, quarantine)
-        found |= matching_records(update, run.engine, records, shown(stored.schema).names, where, resolver)
-    return sorted(found)
+    named = {each.table for each in LakeErasures(lake).remainders() if each.problem == "loaded_same_files"}
+    return node.name in named or not named.issuperset(also_loaded_by)
 
 
 def _landed_files(files: Sequence[str]) -> str:
@@ -128,17 +123,3 @@ def _landed_files(files: Sequence[str]) -> str:
     names = sorted(set(files))
     more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
     return f"Not erased: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
-
-
-def _other_tables(run: Run, node: Node) -> list[str]:
-    """A note on the lake's tables that were made from these rows, and that the pipeline does not keep."""
-    affected, others = set(run.pipeline.downstream([node.name])), []
-    for name in (name for name in run.lake.tables() if name not in run.pipeline.nodes):
-        progress = state_of(run.lake.open(name)).progress
-        if affected & {*progress.upstream, *progress.inputs}:
-            others.append(name)
-    return (
-        [f"Not erased from these tables until their own pipeline runs, or they are dropped: {', '.join(others)}."]
-        if others
-        else []
-    )

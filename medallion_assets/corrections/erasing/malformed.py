@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.conditions import values_looked_for
@@ -29,6 +29,8 @@ from medallion_resources.sources.column_names import PROVENANCE, RAW_TEXT, ROW_N
 MOST_ROWS = 100_000
 # A run of JSON's escapes, such as `\u00e5` or `\"`. An emoji takes two, which have to be decoded together.
 _JSON_ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
+# What may stand for an ASCII letter or digit: its escape, or one of four other letters that equal it but for case.
+_LETTERS_IN_DISGUISE = r"\\u(00[3-7]|013[01]|017f|212a)|[" + "\u0130\u0131\u017f\u212a]"
 _UNESCAPED = f"{INTERNAL}unescaped"
 
 
@@ -71,7 +73,17 @@ def _count_with_any(records: DataFrame, values: Sequence[str]) -> int:
     if not values:
         return 0
     words = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, values))})(?!\w)", re.IGNORECASE)
-    return sum(bool(words.search(text) or words.search(_unescaped(text))) for text in _texts(records))
+    candidates = records.filter(_may_have_any(values))
+    return sum(bool(words.search(text) or words.search(_unescaped(text))) for text in _texts(candidates))
+
+
+def _may_have_any(values: Sequence[str]) -> Column:
+    """A test for the engine that passes every record with one of the values, so that few others reach the driver.
+
+    It looks for the longest run of ASCII letters and digits in each value, which no file has a reason to escape.
+    """
+    runs = {max(re.findall("[A-Za-z0-9]+", value), key=len, default="") for value in values}
+    return F.col(RAW_TEXT).rlike("(?i)" + "|".join([*sorted(runs), _LETTERS_IN_DISGUISE]))
 
 
 def _in_both_spellings(update: Update, engine: Engine, records: DataFrame) -> DataFrame:

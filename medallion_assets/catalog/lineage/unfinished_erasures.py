@@ -1,0 +1,116 @@
+"""Where in the lake erased rows are still stored. `medallion erase` and `medallion status` both go by this.
+
+It reads only the lake's record and the tables' states. So it needs no pipeline's code, and starts no engine.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from medallion_assets.catalog.layout.state_fields import Retraction, State
+from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
+from medallion_assets.catalog.state import state_of
+from medallion_resources.delta.lake import Lake
+from medallion_resources.errors import STORAGE_ERRORS
+
+Problem = Literal[
+    "has_rows",  # It has not applied the erasure.
+    "has_old_versions",  # It has applied the erasure, and has not deleted its earlier versions yet.
+    "is_copy",  # `medallion sql` made it from rows that were not erased yet.
+    "left_stores",  # It was dropped, but its quarantine or its fixes are still there.
+    "loaded_same_files",  # It is another bronze table, which has loaded the rows too.
+    "has_rows_of_same_files",  # It was made from such a bronze table.
+    "is_unreadable",
+]
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """A `table` that may still have values of the `erasure` with this id, which it got from the bronze `source`."""
+
+    table: str
+    erasure: int
+    source: str
+    problem: Problem
+
+
+class LakeErasures:
+    """All erasures that have been made in a lake's tables, and how far each has got."""
+
+    def __init__(self, lake: Lake) -> None:
+        self._lake, self._lineage = lake, Lineage(lake)
+        self._states: dict[str, State | None] = {}
+        recorded = self._lineage.tables
+        # By each erasure's id: the tables that have applied it, and the erasure as its bronze table recorded it.
+        self._applied_by: dict[int, set[str]] = defaultdict(set)
+        self._erasures: dict[int, Retraction] = {}
+        for table in {*recorded, *(name for each in recorded for name in self._lineage.reads(each))}:
+            for copy in self._erasures_in(table):
+                self._applied_by[copy.update].add(table)
+                self._erasures |= {each.update: each for each in self._erasures_in(copy.table)}
+
+    @property
+    def ids(self) -> set[int]:
+        return set(self._erasures)
+
+    def remainders(self) -> list[Remainder]:
+        """What is left of all erasures. If the list is empty, they are finished."""
+        found = []
+        for update, erasure in self._erasures.items():
+            for table in self._lineage.downstream({erasure.table, *self._applied_by[update]}):
+                if problem := self._problem(table, update):
+                    found.append(Remainder(table, update, erasure.table, problem))
+            for other_bronze in erasure.also_loaded_by:
+                found += self._remainders_of_same_files(other_bronze, update)
+        return sorted(found, key=lambda each: (each.table, each.erasure))
+
+    def _problem(self, table: str, erasure: int) -> Problem | None:
+        """What keeps an erasure from being finished in a table that is downstream of its bronze table."""
+        state = self._state(table)
+        if state is None:
+            return "is_unreadable"
+        if state.kind is not None:
+            if table not in self._applied_by[erasure]:
+                return "has_rows"
+            finished = FINISHED_RETRACTIONS.read(self._lake, table)
+            return None if finished and erasure in finished.done else "has_old_versions"
+        if erasure in self._lineage.entry(table).clear_of or not stores_left(self._lake, table):
+            return None
+        if not self._lake.has_log(table):
+            return "left_stores"
+        return "is_copy" if self._lineage.is_made_by_sql(table) else None  # Otherwise another tool has made it since.
+
+    def _remainders_of_same_files(self, bronze: str, erasure: int) -> list[Remainder]:
+        """What is left in another bronze table with the erased rows. An erasure of its own takes over from this one."""
+        state = self._state(bronze)
+        if state is None or state.kind is None:
+            problem = self._problem(bronze, erasure)
+            return [Remainder(bronze, erasure, bronze, problem)] if problem else []
+        was_made_since = self._lineage.entry(bronze).dropped_at > erasure
+        if was_made_since or any(each.update > erasure for each in self._erasures_in(bronze)):
+            return []
+        found = [Remainder(bronze, erasure, bronze, "loaded_same_files")]
+        for table in self._lineage.downstream([bronze]) - {bronze}:
+            has_its_rows = bronze in (self._state(table) or State()).progress.upstream
+            if has_its_rows or self._problem(table, erasure):
+                found.append(Remainder(table, erasure, bronze, "has_rows_of_same_files"))
+        return found
+
+    def _erasures_in(self, table: str) -> list[Retraction]:
+        return [each for each in (self._state(table) or State()).retractions if each.erases]
+
+    def _state(self, table: str) -> State | None:
+        """The table's state, or None if it cannot be read."""
+        if table not in self._states:
+            try:
+                self._states[table] = state_of(self._lake.open(table))
+            except STORAGE_ERRORS:
+                self._states[table] = None
+        return self._states[table]
+
+
+def stores_left(lake: Lake, table: str) -> list[str]:
+    """Those of the table's recorded stores that exist, such as the table itself and its quarantine."""
+    lineage = Lineage(lake)
+    return [name for name in lineage.stores(table) if lineage.main_table(name) == table and lake.has_log(name)]

@@ -1,0 +1,1 @@
+"""Erasing rows from the whole lake, and finding out whether that is finished."""
