@@ -7,18 +7,16 @@ from collections.abc import Iterator
 
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
+from medallion_assets.catalog.lineage.unfinished_erasures import stores_left
 from medallion_assets.catalog.registration import migrate
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
-from medallion_assets.model.run import RefreshRequest
-from medallion_assets.update.planning.planner import plan_update
+from medallion_assets.update.planning.readers import lagging_reader, reader_needing_order
 from medallion_resources.delta.dry_run import remove_abandoned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance.tidying import Tidied, tidy
-from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 
@@ -31,7 +29,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
     migrate(lake)
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
-        for name in [*node.stores, *([node.fixes_name] if _has_decisions(lake, node) else [])]:
+        for name in _stores_of(lake, node):
             result = _tidy_own_table(pipeline, lake, node) if name == node.name else _tidy(lake, name, None)
             yield name, result
             if isinstance(result, str) and name == node.name:
@@ -43,6 +41,13 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
 
 
+def _stores_of(lake: Lake, node: Node) -> list[str]:
+    """The table's stores, itself first. Those of an earlier definition count too, such as a quarantine that it had."""
+    earlier = [name for name in stores_left(lake, node.name) if name != node.fixes_name]
+    fixes = [node.fixes_name] if _has_decisions(lake, node) else []
+    return list(dict.fromkeys([*node.stores, *earlier, *fixes]))
+
+
 def _has_decisions(lake: Lake, node: Node) -> bool:
     try:
         return has_decisions(lake, node)
@@ -52,12 +57,18 @@ def _has_decisions(lake: Lake, node: Node) -> bool:
 
 def _tidy_own_table(pipeline: Pipeline, lake: Lake, node: Node) -> Tidied | str:
     """Maintain the table that `node` defines. Hidden values go first, so that compaction does not copy them."""
-    lagging_reader = _lagging_reader(pipeline, lake, node)
     try:
-        is_cleared = clear_hidden_values(lake, node, has_unread_rows=lagging_reader is not None)
+        lagging, needing_order = lagging_reader(pipeline, lake, node), reader_needing_order(pipeline, lake, node)
+        is_cleared = clear_hidden_values(lake, node, has_unread_rows=lagging is not None)
     except STORAGE_ERRORS as error:
         return _as_text(error)
-    tidied = _tidy(lake, node.name, _reason_to_wait(pipeline, node, lagging_reader))
+    reason_to_wait = None
+    if needing_order:
+        rule = f"a key or unique rule at or after {needing_order}"
+        reason_to_wait = f"its files hold the order of arrival that {rule} needs"
+    elif lagging:
+        reason_to_wait = f"{lagging} has not read all its rows yet"
+    tidied = _tidy(lake, node.name, reason_to_wait)
     if isinstance(tidied, Tidied) and not is_cleared:
         warning = "its older files still hide values that it does not publish: run the pipeline, then maintain again"
         tidied.note = "; ".join(filter(None, [tidied.note, warning]))
@@ -66,7 +77,8 @@ def _tidy_own_table(pipeline: Pipeline, lake: Lake, node: Node) -> Tidied | str:
 
 def _tidy(lake: Lake, name: str, reason_to_wait: str | None) -> Tidied | str:
     try:
-        tidied = tidy(lake, name, compact=reason_to_wait is None, keeps_unlisted=_has_groups(lake, name))
+        is_streamed = state_of(lake.open(name)).kind_name == "incremental"
+        tidied = tidy(lake, name, reason_to_wait is None, _has_groups(lake, name), is_streamed)
     except STORAGE_ERRORS as error:
         return _as_text(error)
     if reason_to_wait:
@@ -81,32 +93,3 @@ def _as_text(error: BaseException) -> str:
 def _has_groups(lake: Lake, name: str) -> bool:
     """Whether the table is updated group by group, from keys and rule results that its files hold in hidden columns."""
     return bool(state_of(lake.open(name)).progress.groups.keys)
-
-
-def _reason_to_wait(pipeline: Pipeline, node: Node, lagging_reader: Node | None) -> str | None:
-    """Why the table must not be compacted yet, if it must not."""
-    if not node.table.flows:
-        return None  # A bronze row says when it arrived. In other tables, only the files record the order of arrival.
-    for reader in pipeline.stream_readers(node.name):
-        if pipeline.needs_arrival_order(reader.name):
-            return f"its files hold the order of arrival that a key or unique rule at or after {reader.name} needs"
-    return f"{lagging_reader.name} has not read all its rows yet" if lagging_reader else None
-
-
-def _lagging_reader(pipeline: Pipeline, lake: Lake, node: Node) -> Node | None:
-    """A table that still needs the present files of `node` to find its new rows. Readers of bronze never do."""
-    readers = pipeline.stream_readers(node.name) if node.table.flows else []
-    return next((reader for reader in readers if _is_behind(lake, reader, node)), None)
-
-
-def _is_behind(lake: Lake, reader: Node, source: Node) -> bool:
-    """Whether `reader` may still have to read some of the present files of `source`. If unsure, the answer is yes."""
-    try:
-        stored = lake.open(reader.name)
-        plan = plan_update(lake, reader, stored, RefreshRequest(Engine()))
-        has_unread_rows = any(new.rows for (_, read), new in plan.increments.items() if read.name == source.name)
-        if stored is None:
-            return False
-        return bool(plan.has_to_wait or source.name in plan.limited_by or (has_unread_rows and not plan.from_scratch))
-    except (*STORAGE_ERRORS, Refused):
-        return True

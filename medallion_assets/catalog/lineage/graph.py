@@ -89,6 +89,15 @@ def original_of(lake: Lake, copy: Retraction) -> Retraction | None:
     return next((each for each in state_of(lake.open(copy.table)).retractions if each.update == copy.update), None)
 
 
+def began_out_of_sight(lake: Lake, retraction: Retraction, found_in: Iterable[str]) -> bool:
+    """Whether the retraction was found in another lake, and began there in a catalog that this lake has no place for.
+
+    Its own table then seems to have been dropped, and yet the retraction has to be applied.
+    """
+    is_from_another_lake = any(map(lake.is_read_only, found_in))
+    return is_from_another_lake and not (lake.is_read_only(retraction.table) and lake.has_log(retraction.table))
+
+
 def _reached(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     """All tables that can be reached from `start`. Over time, tables may have read each other in a circle."""
     reached = set(start)

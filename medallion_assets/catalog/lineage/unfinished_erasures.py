@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from medallion_assets.catalog.layout.state_fields import Retraction, State
-from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.lineage.graph import Lineage, began_out_of_sight
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_resources.delta.lake import Lake
@@ -42,13 +42,15 @@ class LakeErasures:
         self._lake, self._lineage = lake, Lineage(lake)
         self._states: dict[str, State | None] = {}
         recorded = self._lineage.tables
-        # By each erasure's id: the tables that have applied it, and the erasure as its bronze table recorded it.
+        # By each erasure's id: the tables that have applied it, and the erasure. One whose table is gone is left out.
         self._applied_by: dict[int, set[str]] = defaultdict(set)
         self._erasures: dict[int, Retraction] = {}
         for table in {*recorded, *(name for each in recorded for name in self._lineage.reads(each))}:
             for copy in self._erasures_in(table):
                 self._applied_by[copy.update].add(table)
-                self._erasures |= {each.update: each for each in self._erasures_in(copy.table)}
+                is_still_there = any(each.update == copy.update for each in self._erasures_in(copy.table))
+                if is_still_there or began_out_of_sight(lake, copy, [table]):
+                    self._erasures[copy.update] = copy
 
     @property
     def ids(self) -> set[int]:
@@ -58,12 +60,14 @@ class LakeErasures:
         """What is left of all erasures. If the list is empty, they are finished."""
         found = []
         for update, erasure in self._erasures.items():
-            for table in self._lineage.downstream({erasure.table, *self._applied_by[update]}):
+            for table in self._lineage.downstream(self._applied_by[update]):
                 if problem := self._problem(table, update):
                     found.append(Remainder(table, update, erasure.table, problem))
             for other_bronze in erasure.also_loaded_by:
                 found += self._remainders_of_same_files(other_bronze, update)
-        return sorted(found, key=lambda each: (each.table, each.erasure))
+        # What is left in a catalog of another lake is that lake's to finish.
+        own = [each for each in found if not self._lake.is_read_only(each.table)]
+        return sorted(own, key=lambda each: (each.table, each.erasure))
 
     def _problem(self, table: str, erasure: int) -> Problem | None:
         """What keeps an erasure from being finished in a table that is downstream of its bronze table."""

@@ -64,7 +64,7 @@ def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, 
     all_files = {each.digest for each in (*loads.deliveries, *loads.withdrawn)}
     erased_files = {each.digest for each in loads.deliveries if each.batch in batches}
     found = []
-    for name in (name for name in Lineage(run.lake).tables if name != node.name):
+    for name in (name for name in Lineage(run.lake).tables if name != node.name and not run.lake.is_read_only(name)):
         try:
             other = run.lake.open(name)
             other_loads = state_of(other).loads

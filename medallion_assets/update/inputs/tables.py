@@ -38,7 +38,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
-from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, SOURCE_ROW
+from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, BATCH, NO_BRONZE, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
@@ -138,17 +138,19 @@ class StoredInputs(Inputs):
                 rows, names = file_types.with_details(rows, table), [*names, *FILE_DETAILS]
             return traced_bronze(table_number(table), rows, names)
         carried = [field for field in _CARRIED if field.name not in table.schema.names]
+        if increment.after_update:
+            carried.append(T.StructField(ARRIVED_IN, T.LongType()))
         if not (self.ordered and increment.files):
             rows = _with_given_names(table.read(self.engine, increment.files, carried), table)
             return traced(
-                _only_named_rows(rows, increment), names, file=F.col(FILE), bronze_row=_bronze_row_columns(table)
+                _only_rows_of(rows, increment), names, file=F.col(FILE), bronze_row=_bronze_row_columns(table)
             )
         frames = []
         for nanoseconds, files in itertools.groupby(increment.files, lambda file: _arrival_time(table, file)):
             rows = table.read(self.engine, list(files), [T.StructField(POSITION, T.LongType()), *carried])
             frames.append(rows.withColumn(LANDED, F.lit(nanoseconds // 1000).cast("long")))
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
-        rows = _only_named_rows(_with_given_names(union(frames), table), increment)
+        rows = _only_rows_of(_with_given_names(union(frames), table), increment)
         return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), _bronze_row_columns(table))
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
@@ -205,8 +207,10 @@ def _bronze_row_columns(table: TableVersion) -> list[Column]:
     return [F.col(name) for name in SOURCE_ROW] if state_of(table).kind else [F.lit(NO_BRONZE), F.lit(0)]
 
 
-def _only_named_rows(rows: DataFrame, increment: Increment) -> DataFrame:
-    """If the increment names bronze rows by their ids, keep only the rows that came from those."""
+def _only_rows_of(rows: DataFrame, increment: Increment) -> DataFrame:
+    """Of the rows in an increment's files, keep those that it means: the later ones, or those of named bronze rows."""
+    if increment.after_update:
+        rows = rows.filter(F.col(ARRIVED_IN).isNull() | (F.col(ARRIVED_IN) > increment.after_update))
     if not increment.named:
         return rows
     return rows.filter(" OR ".join(ids.condition(*SOURCE_ROW) for ids in increment.named))

@@ -10,13 +10,13 @@ input may never be updated again, so the table looks for retractions in all that
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from medallion_assets.catalog.layout.quarantine_columns import owner_of
 from medallion_assets.catalog.layout.state_fields import Retraction, State
-from medallion_assets.catalog.lineage.graph import Lineage, original_of
+from medallion_assets.catalog.lineage.graph import Lineage, began_out_of_sight, original_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
@@ -79,7 +79,7 @@ class Upstream:
         return [
             retraction
             for retraction in unapplied
-            if original_of(lake, retraction) or _began_out_of_sight(lake, retraction, self.having(retraction))
+            if original_of(lake, retraction) or began_out_of_sight(lake, retraction, self.having(retraction))
         ]
 
     def having(self, retraction: Retraction) -> set[str]:
@@ -130,18 +130,9 @@ def _all_upstream(lake: Lake, lineage: Lineage, name: str) -> list[Retraction]:
         with contextlib.suppress(*STORAGE_ERRORS):
             if original := original_of(lake, copy):
                 originals.append(original)
-            elif _began_out_of_sight(lake, copy, [found_in[copy.update]]):
+            elif began_out_of_sight(lake, copy, [found_in[copy.update]]):
                 originals.append(copy)
     return originals
-
-
-def _began_out_of_sight(lake: Lake, retraction: Retraction, found_in: Iterable[str]) -> bool:
-    """Whether the retraction was found in another lake, and began there in a catalog that this lake has no place for.
-
-    Its own table then seems to have been dropped, and yet the retraction has to be applied.
-    """
-    is_from_another_lake = any(map(lake.is_read_only, found_in))
-    return is_from_another_lake and not (lake.is_read_only(retraction.table) and lake.has_log(retraction.table))
 
 
 def own_copy_of(node: Node, state: State, copies: Mapping[str, Retraction]) -> Retraction:

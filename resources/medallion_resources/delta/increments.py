@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.delta.protocol.file_changes import Alteration, FileChanges
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, ROW, SOURCE_ROW, RowIds, among
+from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, BATCH, ROW, SOURCE_ROW, RowIds, among
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import SourceRewritten
 
@@ -51,13 +51,15 @@ class Increment:
     """Some rows of a table: the `files` that hold them, in order of arrival, and the number of `rows`.
 
     Usually these are all rows of the files. If `after_batch` or `named` is set, they are only the rows of the bronze
-    deliveries after `after_batch`, and the rows with the ids in `named`.
+    deliveries after `after_batch`, and the rows with the ids in `named`. If `after_update` is set, a compacted file
+    counts only with the rows that later updates have brought.
     """
 
     files: list[DataFile]
     rows: int
     after_batch: int | None = None
     named: Sequence[RowIds] = ()
+    after_update: int | None = None
 
     @classmethod
     def of(cls, files: Iterable[DataFile]) -> "Increment":
@@ -80,6 +82,8 @@ def unread(table: TableVersion, cursor: Cursor | None, allow_our_deletes: bool =
     if appended is not None and _still_stored(table, appended):
         return Increment.of(appended)
     if allow_our_deletes:
+        if of_later_updates := _of_later_updates(table, cursor):
+            return of_later_updates
         raise SourceRewritten(f"{table.name} has lost rows, and its log no longer says which of the others are new")
     return _unread_without_log(table, cursor)
 
@@ -199,15 +203,35 @@ def _unread_without_log(table: TableVersion, cursor: Cursor) -> Increment:
 
     # The name of a file that the pipeline wrote has the id of its update, and later updates have greater ids.
     if cursor.update is not None:
-        of_later_updates = Increment.of(file for file in table.files if (file.update or 0) > cursor.update)
-        if of_later_updates.rows == rows_gained:
-            return of_later_updates
+        in_later_files = Increment.of(file for file in table.files if (file.update or 0) > cursor.update)
+        for found in (in_later_files, _of_later_updates(table, cursor)):
+            if found and found.rows == rows_gained:
+                return found
 
     # Each row of a bronze table has the number of its delivery, even after a compaction.
     if cursor.batch is not None and rows_gained > 0:
         files = [file for file, _, highest in table.bounds(BATCH) if highest is None or highest > cursor.batch]
         return Increment(files, rows_gained, cursor.batch)
     raise SourceRewritten(f"{table.name} was compacted and cleaned up before all of its rows had been read")
+
+
+def _of_later_updates(table: TableVersion, cursor: Cursor) -> Increment | None:
+    """The rows that updates after the cursor's have brought. None if a file does not say that of its rows."""
+    if cursor.update is None:
+        return None
+    files, rows = [], 0
+    for file in Increment.of(table.files).files:
+        if file.update:
+            count = file.rows if file.update > cursor.update else 0
+        else:
+            stored = StagedFile.at(table.locate(file))
+            if file.deleted or stored.nulls(ARRIVED_IN):
+                return None
+            count = sum(pc.greater(each[ARRIVED_IN], cursor.update).true_count for each in stored.batches([ARRIVED_IN]))
+        if count:
+            files.append(file)
+            rows += count
+    return Increment(files, rows, after_update=cursor.update)
 
 
 def _still_stored(table: TableVersion, files: list[DataFile]) -> bool:

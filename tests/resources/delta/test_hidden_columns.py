@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.service.maintain import maintain
-from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
+from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, SOURCE_ROW
 
 pytestmark = pytest.mark.on_spark
 
@@ -57,9 +57,9 @@ def test_every_reader_reads_them_before_and_after_delta_rs_compacts_them(yard, t
     assert numbers(yard) == ALL
 
 
-def test_maintenance_keeps_only_the_hidden_columns_of_the_source_row(yard, table):
+def test_maintenance_keeps_only_the_hidden_columns_of_source_row_and_arrival(yard, table):
     run = yard.context(table)
     list(maintain(run.pipeline, run.lake))
     (file,) = map(Path, yard.delta("silver.clean").file_uris())
-    assert pq.read_schema(file).names == ["n", "town", *SOURCE_ROW]
+    assert pq.read_schema(file).names == ["n", "town", *SOURCE_ROW, ARRIVED_IN]
     assert numbers(yard) == ALL

@@ -21,7 +21,7 @@ from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.rewriting import read_as, rewrite
-from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
+from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import Conflict
@@ -31,11 +31,12 @@ _TARGET_BYTES = 100 * 2**20
 _ROW_GROUP_BYTES = 64 * 2**20
 
 
-def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> int:
+def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False, is_streamed: bool = False) -> int:
     """Compact the table, and return how many files were replaced. Raises `Conflict` if it was written meanwhile.
 
     Files can have *unlisted* columns, which the table's schema leaves out. Those that name each row's source row are
-    always kept. With `keeps_unlisted`, all are kept where the merged files have the same ones.
+    always kept. With `keeps_unlisted`, all are kept where the merged files have the same ones. If the table
+    `is_streamed`, each row gets the id of the update that brought it, so that a reader can still find its unread rows.
     """
     groups = _groups(table)
     # If a file that should be gone were merged with others, its rows could no longer be told from the right ones.
@@ -43,7 +44,7 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False) -> in
         return 0
     staging = table.folders.restricted / STAGING_FOLDER / uuid.uuid4().hex
     try:
-        added = [_merge(table, group, staging, keeps_unlisted) for group in groups]
+        added = [_merge(table, group, staging, keeps_unlisted, is_streamed) for group in groups]
     finally:
         with contextlib.suppress(OSError):  # A later maintenance removes what is left.
             staging.delete()
@@ -101,7 +102,9 @@ def _can_merge(table: TableVersion, file: DataFile) -> bool:
         return legacy_column(stream, table.schema.names) is None
 
 
-def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool) -> dict[str, Any]:
+def _merge(
+    table: TableVersion, files: Sequence[DataFile], staging: Location, keeps_unlisted: bool, is_streamed: bool
+) -> dict[str, Any]:
     """Write the files' rows to one file in the table's folder, and return the action that adds it."""
     columns = table.delta_rs.arrow_schema()
     listed = pa.schema([column.with_nullable(True) for column in columns if column.name not in table.partition_by])
@@ -114,6 +117,8 @@ def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, ke
         schema = pa.schema([*listed, *((name, pa.int64()) for name in SOURCE_ROW if name not in listed.names)])
     else:
         schema = listed
+    if is_streamed and ARRIVED_IN not in schema.names:
+        schema = schema.append(pa.field(ARRIVED_IN, pa.int64()))
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
     merged = rewrite(location, schema, _row_groups(table, files, schema))
     action = merged.add_action(location.name, files[0].partition, listed.names)
@@ -121,13 +126,22 @@ def _merge(table: TableVersion, files: Sequence[DataFile], staging: Location, ke
     return action
 
 
+def _with_update(rows: Any, file: DataFile) -> Any:
+    """The rows with `ARRIVED_IN` filled in from their file's name. A file that was compacted before has the column."""
+    if ARRIVED_IN not in rows.schema.names or file.update is None:
+        return rows
+    updates = pa.repeat(pa.scalar(file.update, pa.int64()), len(rows))
+    return rows.set_column(rows.schema.get_field_index(ARRIVED_IN), ARRIVED_IN, updates)
+
+
 def _row_groups(table: TableVersion, files: Sequence[DataFile], schema: Any) -> Iterator[Any]:
     """The files' rows in the columns of `schema`, gathered into Arrow tables of about one row group each."""
     batches, size = [], 0
-    for location in map(table.locate, files):
+    for file in files:
+        location = table.locate(file)
         try:
             for batch in read_as(location, schema):
-                batches.append(batch)
+                batches.append(_with_update(batch, file))
                 size += batch.nbytes
                 if size > _ROW_GROUP_BYTES:
                     yield pa.Table.from_batches(batches, schema)

@@ -27,11 +27,11 @@ class Tidied:
     note: str = ""
 
 
-def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) -> Tidied:
+def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False, is_streamed: bool = False) -> Tidied:
     """Repair the table's log, compact its files if asked, write a checkpoint, and delete what has expired.
 
     Tidy a table before its companions, such as its quarantine, because this first makes the commits that are pending
-    for them. `keeps_unlisted` is passed on to `compaction.compact`.
+    for them. `keeps_unlisted` and `is_streamed` are passed on to `compaction.compact`.
     """
     tidied = Tidied()
     if latest := finish_pending_commits(lake, table):
@@ -44,7 +44,7 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False) ->
         latest = lake.open(table) or latest
         if compact:
             try:
-                tidied.files_compacted = compaction.compact(lake, latest, keeps_unlisted)
+                tidied.files_compacted = compaction.compact(lake, latest, keeps_unlisted, is_streamed)
             except Conflict:
                 tidied.note = "not compacted: it was being written"
         latest = finish_pending_commits(lake, table) or latest

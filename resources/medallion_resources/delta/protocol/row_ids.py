@@ -20,6 +20,8 @@ ROW_ID = "_row_id"
 # The hidden columns that name a row's source row: the number of its bronze table, and its `position` there.
 SOURCE_TABLE, SOURCE_POSITION = "__ma_origin_table", "__ma_origin_row"
 SOURCE_ROW = (SOURCE_TABLE, SOURCE_POSITION)
+# A hidden column of a compacted file: the id of the update that brought each row. Other files have that in their name.
+ARRIVED_IN = "__ma_arrived_in"
 # The table number of a row that is known to come from no bronze table. If the source row is unknown, it is NULL.
 NO_BRONZE = 0
 PLACE_BITS = 36
