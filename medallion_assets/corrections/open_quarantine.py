@@ -37,7 +37,7 @@ from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import RefreshRequest, Run
-from medallion_assets.update.altering.alter import after_altering
+from medallion_assets.update.altering.alter import after_altering, awaits_full_refresh
 from medallion_assets.update.commit import commit_write
 from medallion_assets.update.inputs.bronze_ids import BronzeIds, SourceRow
 from medallion_assets.update.inputs.decided_rows import as_frame
@@ -227,12 +227,17 @@ def operate_on_quarantine(
     """
 
     def migrate(update: Update) -> Outcome:
-        if not is_undo:  # A decision may have to be undone before the full refresh that a new kind of table needs.
+        if not is_undo:
             evolution.require_same_kind(node, update.before, full_refresh=False)
         _migrate_ids(update, run, node)
         return Outcome(node.name, "unchanged", operation)
 
-    alter_and_migrate = after_altering(run, node, RefreshRequest(run.engine), migrate, dry_run=only_reads)
+    def alter_and_migrate(update: Update) -> Outcome:
+        # A full refresh is refused until the decisions that it would lose are undone, so an undo cannot wait for it.
+        if is_undo and awaits_full_refresh(update, run, node):
+            return migrate(update)
+        return after_altering(run, node, RefreshRequest(run.engine), migrate, dry_run=only_reads)(update)
+
     writes_nothing = only_reads and not _has_ids_to_store(run, node)
     if (migrated := with_retries(run, node, operation, alter_and_migrate, writes_nothing)).status == "failed":
         return migrated

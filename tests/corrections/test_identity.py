@@ -143,6 +143,35 @@ def test_a_full_refresh_that_would_lose_decisions_is_refused_until_they_are_undo
     assert yard.rows(CLEAN, "id") == ["good"]
 
 
+@pytest.fixture
+def swapped(yard):
+    """silver.clean with another input, after the row x of its old input was dismissed and the row y was fixed."""
+    clean = at_least(yard, 1)
+    yard.land("raw/a.csv", "id,n\nx,0\ny,0")
+    yard.land("other/b.csv", "id,n\nz,1")
+    yard.update(clean, yard.bronze("other"))
+    dismiss(yard, clean, "id = 'x'")
+    fix(yard, clean, "id = 'y'", "n=5")
+    return at_least(yard, 1, yard.bronze("other"))
+
+
+def test_decisions_can_be_given_up_while_a_swapped_input_awaits_its_full_refresh(yard, swapped):
+    assert "would lose fixes or dismissals (2)" in yard.failure(swapped, full_refresh=[CLEAN]).message
+    dismiss(yard, swapped, "TRUE", undo=True)
+    fix(yard, swapped, "TRUE", undo=True)
+    yard.update(swapped, full_refresh=[CLEAN])
+    assert yard.rows(CLEAN, "id") == ["z"]
+
+
+def test_a_fix_that_is_given_up_for_a_full_refresh_does_not_outlast_a_return_to_the_old_code(yard, swapped):
+    fix(yard, swapped, "TRUE", undo=True)
+    clean = at_least(yard, 1)
+    assert f"--full-refresh {CLEAN}" in yard.failure(clean).message
+    yard.update(clean, full_refresh=[CLEAN])
+    yard.update(clean)
+    assert yard.rows(CLEAN) == []
+
+
 PIPELINE = """
 from pyspark.sql import functions as F
 import medallion_assets as ma

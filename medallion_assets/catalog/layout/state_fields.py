@@ -218,7 +218,8 @@ class Progress:
     validated_by: Annotated[list[Definition], Field(alias="judged_by")] = field(default_factory=list)
     # Whether its query read the clock, or something else that is not one of its inputs.
     volatile: bool = False
-    # Whether a dismissal has been undone since its rows were validated, so that a recomputed table has to run again.
+    # Whether a decision has been undone without its row being validated again. A recomputed table then has to run
+    # again, and an incremental table needs a full refresh.
     has_reopened_rows: bool = False
     # The versions of the user's own Dagster assets that it depends on.
     upstream_assets: str | None = None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import Decision, Signature
-from medallion_assets.catalog.layout.state_fields import Retraction, State, StoredKind
+from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import post_commit
@@ -26,8 +26,9 @@ from medallion_assets.model.node import Node, Read
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Flow
+from medallion_assets.update.altering.alter import awaits_full_refresh
 from medallion_assets.update.commit import Change
-from medallion_assets.update.planning.plan import Plan, stream_key
+from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.planning.traceability import why_untraceable
 from medallion_assets.update.work import Work
@@ -81,7 +82,12 @@ def _undo_fixes(
     decisions = quarantine.decisions + undone
     if not node.table.kind.is_incremental:
         return update_with_decisions(Work(update, run, plan_fix(update, run, node), decisions=decisions), undone)
-    if not released or _awaits_rebuild(run, node, state_of(update.before)):
+    if awaits_full_refresh(update, run, node):
+        # The fixed rows stay until that refresh. The state insists on it, even if the code is changed back.
+        state = state_of(update.before)
+        state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
+        return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated"), state=state), undone)
+    if not released:
         return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated")), undone)
     retraction = _retraction(update, node, quarantine, released, rebuild)
     if quarantine.is_bronze:
@@ -93,18 +99,6 @@ def _undo_fixes(
         plan, notes = _plan_to_validate_again(run, plan_fix(update, run, node), replace(retraction, is_local=True))
         outcome = update_with_decisions(Work(update, run, plan, decisions=decisions), undone)
     return replace(outcome, notes=[*outcome.notes, *notes])
-
-
-def _awaits_rebuild(run: Run, node: Node, state: State) -> bool:
-    """Whether the table cannot be updated but by a full refresh, which will validate all its rows again."""
-    if state.kind != StoredKind.of(node.table.kind):
-        return True
-    for flow in node.reads:
-        for read in node.streams(flow):
-            stream, source = state.progress.streams.get(stream_key(flow, read)), run.lake.open(read.name)
-            if stream and source and (stream.cursor.table != source.id or stream.epoch != state_of(source).epoch):
-                return True
-    return False
 
 
 def _retraction(

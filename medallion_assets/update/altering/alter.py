@@ -38,7 +38,7 @@ from medallion_quality.changes.versions import SEQUENCE
 from medallion_resources.delta.increments import has_other_columns
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.errors import DamagedTable
+from medallion_resources.errors import DamagedTable, SourceRewritten
 
 Operate = Callable[[Update], Outcome]
 
@@ -70,6 +70,24 @@ def after_altering(run: Run, node: Node, request: RefreshRequest, operate: Opera
         return replace(outcome, notes=[*notes, *outcome.notes])
 
     return alter_and_operate
+
+
+def awaits_full_refresh(update: Update, run: Run, node: Node) -> bool:
+    """Whether a stored incremental table cannot be updated in place, but has to be built again from its inputs.
+
+    That is so if an input was rebuilt, or if the definition has changed in a way that no alteration can follow.
+    """
+    if update.before is None or not node.table.kind.is_incremental:
+        return False
+    if node.name in run.pipeline.bronze:
+        return own_state(node, update.before).kind_name != "bronze"
+    try:
+        plan = plan_update(run.lake, node, update.before, RefreshRequest(run.engine))
+        if not plan.from_scratch:
+            _changes(update, run, plan)
+    except (Refused, SourceRewritten):
+        return True
+    return plan.from_scratch
 
 
 def _may_need_altering(run: Run, node: Node, stored: TableVersion, request: RefreshRequest) -> bool:

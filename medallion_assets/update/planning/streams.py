@@ -22,6 +22,8 @@ def plan_streams(lake: Lake, plan: Plan) -> Plan:
     has_no_progress = plan.state.kind_name in (None, "recomputed")
     if plan.request.full_refresh or has_no_progress or _has_to_rebuild(lake, plan):
         plan = replace(plan, from_scratch=True, operation="full_refresh" if plan.state.kind else plan.operation)
+    if plan.kept.has_reopened_rows:
+        raise Refused(f"may still have rows with fixes that have been undone. {rebuild_remedy(node.name)}")
     increments = {}
     for flow in node.reads:
         for read in node.streams(flow):
