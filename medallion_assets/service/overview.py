@@ -1,11 +1,13 @@
 """The overview of a pipeline: for each table, its status, the work that waits for it, and its state in a word."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.integrity import require_intact
+from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
@@ -14,6 +16,7 @@ from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
+from medallion_resources.errors import STORAGE_ERRORS
 
 
 @dataclass(frozen=True)
@@ -62,5 +65,18 @@ def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str])
             # Only Dagster knows whether the user's own assets have changed, so they count as unchanged.
             upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
             backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
+            if refusal := _refusal_of_name(pipeline, lake, node):
+                backlog = replace(backlog, other=refusal)
             waits_for = last_failure.failed_upstream(pipeline, lake, name)
             yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))
+
+
+def _refusal_of_name(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:
+    """Why the next run will refuse the table because of a rename, be that declared or not. None if it will not."""
+    try:
+        preview_rename(lake, pipeline, node)
+    except Refused as refusal:
+        return f"the next run will refuse it. It {str(refusal).removesuffix('.')}"
+    except STORAGE_ERRORS:
+        pass  # The backlog counts the error as work.
+    return None

@@ -12,6 +12,7 @@ from medallion_assets.catalog.rule_history import RULE_RESULTS, entries_of
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.overview import entries
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Runner
 from medallion_assets.service.status import status_of
@@ -100,8 +101,14 @@ def test_an_undeclared_rename_of_bronze_is_refused_also_in_a_full_refresh(decide
 
 
 def test_an_undeclared_rename_of_a_table_with_decisions_is_refused(decided):
-    refusal = decided.failure(clean(bronze(decided), "orders"))
-    assert "renamed_from='silver.clean'" in refusal.message
+    renamed = clean(bronze(decided), "orders")
+    run = decided.context(renamed)
+    (entry,) = entries(run.pipeline, run.lake, run.engine, ["silver.orders"])
+    *_, (_, dry_outcome) = Runner(run).run_in_order(Recovery.refreshing(run.pipeline, dry_run=True))
+
+    assert "renamed_from='silver.clean'" in entry.backlog.other
+    assert "renamed_from='silver.clean'" in dry_outcome.message
+    assert "renamed_from='silver.clean'" in decided.failure(renamed).message
 
 
 def test_an_undeclared_rename_that_loses_nothing_runs(loaded):

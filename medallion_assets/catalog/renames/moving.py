@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import is_fixes_table
-from medallion_assets.catalog.owners.ownership import describe_owner, ownership_of
+from medallion_assets.catalog.owners.ownership import describe_owner, other_owner, ownership_of
 from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.state import commit_state, own_state
@@ -37,8 +37,9 @@ def unfinished_rename(lake: Lake, node: Node) -> Rename | None:
     return next((each for each in lake.names.renames if each.step != "done" and name in (each.old, each.new)), None)
 
 
-def carry_out_rename(lake: Lake, node: Node) -> None:
+def carry_out_rename(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """Rename the stored table if `node` declares that, or finish a rename that another run has begun."""
+    require_renamable(lake, pipeline, node)
     while rename := unfinished_rename(lake, node):
         if rename not in lake.record.renames:
             _begin(lake, node)
@@ -51,33 +52,46 @@ def carry_out_rename(lake: Lake, node: Node) -> None:
 
 def require_renamable(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """Refuse a declared rename if the lake has two tables that could be meant, or a table in the rename's way."""
-    record, rename = lake.record, unfinished_rename(lake, node)
-    if not node.table.renamed_from or rename in record.renames:
-        return
-    stored = lake.names.full_name(node.name)
+    while node.table.renamed_from:
+        record, rename = lake.record, unfinished_rename(lake, node)
+        if rename in record.renames:
+            return
+        objection = _second_table(lake, pipeline, node) or (rename and _name_taken(lake, pipeline, rename))
+        if not objection:
+            return
+        # Otherwise another run may have begun this same rename meanwhile, and its copies are what is in the way.
+        if lake.latest_record() is record:
+            raise Refused(objection)
+
+
+def _second_table(lake: Lake, pipeline: Pipeline, node: Node) -> str | None:
+    """The objection if the lake has tables under two of the table's names, and so either could be meant."""
+    record, stored = lake.record, lake.names.full_name(node.name)
     for declared in map(lake.names.in_full, pipeline.renames_of(node)):
         if declared.old == stored or was_renamed(record.renames, declared.old, declared.new):
             continue
-        owner, own_owner = (record.tables.get(name, TableRecord()).owner for name in (declared.old, stored))
-        is_anothers = owner and own_owner and owner != own_owner
-        if lake.folders_named(declared.old).has_log() and not is_anothers:
-            raise Refused(
+        is_stored = lake.folders_named(declared.old).has_log()
+        if is_stored and not other_owner(lake, pipeline, lake.names.local_name(declared.old)):
+            return (
                 f"is renamed from {declared.old}, but the lake has both {declared.old} and {stored}.\n  Nothing was "
                 f"written. To go on with the rows of {declared.old}, drop the other: medallion sql 'DROP TABLE "
                 f"{stored} PURGE'. To go on with those of {stored}, take {declared.old} out of renamed_from=."
             )
-    if rename is None:
-        return
-    ownership, owner = ownership_of(lake, pipeline), record.tables.get(rename.new, TableRecord()).owner
+    return None
+
+
+def _name_taken(lake: Lake, pipeline: Pipeline, rename: Rename) -> str | None:
+    """The objection if another pipeline defines the new name, or a table has a name that the rename needs."""
+    ownership, owner = ownership_of(lake, pipeline), lake.record.tables.get(rename.new, TableRecord()).owner
     if owner and ownership.pipeline_id not in (None, owner) and ownership.is_defined(rename.new):
-        raise Refused(f"cannot take that name from {describe_owner(record, owner)}. Choose another name.")
-    taken = [new for new in rename.stores.values() if lake.folders_named(new).has_log()]
-    # Another run may have begun this same rename since the record was read, and made those tables.
-    if taken and lake.latest_record() == record:
-        raise Refused(
-            f"is renamed from {rename.old}, and needs the name {taken[0]}, which another table has.\n  Nothing was "
-            f"written. Choose another name, or drop that table: medallion sql 'DROP TABLE {taken[0]} PURGE'."
-        )
+        return f"cannot take that name from {describe_owner(lake.record, owner)}. Choose another name."
+    for new in rename.stores.values():
+        if lake.folders_named(new).has_log():
+            return (
+                f"is renamed from {rename.old}, and needs the name {new}, which another table has.\n  Nothing was "
+                f"written. Choose another name, or drop that table: medallion sql 'DROP TABLE {new} PURGE'."
+            )
+    return None
 
 
 def with_name_reused(record: LakeRecord, name: str) -> LakeRecord:

@@ -15,8 +15,7 @@ from medallion_resources.delta.lake import Lake
 
 def settle_name(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """Make the table's name in the code the name that it is stored under, or refuse. The pipeline owns the table."""
-    require_renamable(lake, pipeline, node)
-    carry_out_rename(lake, node)
+    carry_out_rename(lake, pipeline, node)
     require_current_names(lake, pipeline, node)
     require_no_undeclared_rename(lake, pipeline, node)
     name = lake.names.full_name(node.name)

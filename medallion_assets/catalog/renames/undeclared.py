@@ -16,7 +16,6 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import DamagedTable
@@ -30,7 +29,8 @@ def require_no_undeclared_rename(lake: Lake, pipeline: Pipeline, node: Node) -> 
     """Refuse a table that is not stored yet, if it seems to take the place of one that has something to lose."""
     if lake.has_log(node.name):
         return
-    for old in _no_longer_defined(lake, pipeline, split_catalog(lake.names.full_name(node.name))[0]):
+    catalog = lake.names.catalog_holding(lake.names.full_name(node.name))
+    for old in _no_longer_defined(lake, pipeline, catalog):
         kind = node.table.kind
         loss = _loss_of_bronze(lake, kind, old) if isinstance(kind, Loaded) else _loss_of_derived(lake, node, old)
         if loss:
@@ -52,15 +52,12 @@ def _message(node: Node, old: TableVersion, loss: str) -> str:
 
 def _no_longer_defined(lake: Lake, pipeline: Pipeline, catalog: str | None) -> Iterator[TableVersion]:
     """The catalog's tables that no other pipeline owns, and that this pipeline neither defines nor reads."""
-    record = lake.record
-    in_use = {*map(lake.names.full_name, [*pipeline.nodes, *pipeline.external])}
-    known = [*record.tables, *record.uncatalogued] if lake.has_record else map(lake.names.full_name, lake.tables())
-    for full_name in dict.fromkeys(known):
-        # The same code may keep a set of tables in each of several catalogs.
-        if full_name in in_use or split_catalog(full_name)[0] != catalog:
-            continue
+    for full_name in dict.fromkeys([*lake.record.tables, *lake.names.uncatalogued]):
         name = lake.names.local_name(full_name)
-        if other_owner(lake, pipeline, name):
+        if name in pipeline.catalogs:
+            continue
+        # The same code may keep a set of tables in each of several catalogs.
+        if lake.names.catalog_holding(full_name) not in (None, catalog) or other_owner(lake, pipeline, name):
             continue
         try:
             table = lake.open(name)
