@@ -157,6 +157,7 @@ def test_a_keyed_table_keeps_its_changes(yard):
     assert yard.rows("silver.people._changes", "n") == [3, 5]
 
 
+@pytest.mark.on_spark
 @pytest.mark.parametrize(("condition", "warns"), [("n > '0'", False), ("n > '1'", True)])
 def test_a_renamed_function_is_an_edit_only_if_its_plan_differs(yard, condition, warns):
     def first(raw):
@@ -193,6 +194,28 @@ def test_a_lakeflow_table_takes_its_files_and_its_flow_along(yard):
     done(yard.recover(renamed, "fix", "default.sales", where="id = 'bo'", assignments=["n=1"]))
     assert yard.rows("default.copy", "id") == ["ann", "bo", "cy"]
     assert yard.path("default.sales_sales_files").parent.parent.name == "_restricted"
+
+
+def test_a_lakeflow_function_can_be_renamed_with_its_table(yard):
+    def tables(name, arguments=""):
+        return yard.lakeflow_tables(f"""
+            import dlt
+
+            @dlt.table({arguments})
+            def {name}():
+                return spark.readStream.format("cloudFiles").option("cloudFiles.format", "csv").load("/Volumes/raw/raw")
+
+            @dlt.table()
+            def copy():
+                return dlt.read_stream("{name}").select("id")
+        """)
+
+    yard.land("raw/a.csv", "id\n1\n")
+    yard.update(tables("orders"))
+    yard.land("raw/b.csv", "id\n2\n")
+    outcomes = yard.update(tables("sales", "table_properties={'medallion.renamedFrom': 'orders'}"))
+    assert [outcome.rows_read for outcome in outcomes.values()] == [1, 1, 1]
+    assert not [name for name, outcome in outcomes.items() if failed(outcome)]
 
 
 def test_a_declaration_is_harmless_on_a_new_lake_and_afterwards(yard):
@@ -293,9 +316,10 @@ def test_a_crash_before_any_step_leaves_one_whole_table_and_the_next_run_finishe
         assert not (yard.lake / "bronze" / "raw").exists()
 
 
+@pytest.mark.deep
 def test_two_runs_can_rename_together(loaded):
     shutil.rmtree(loaded.folder / "landing")
-    for yard in raced_states(loaded, rename, rename, every_step=True):
+    for yard in raced_states(loaded, rename, rename):
         assert yard.rows("bronze.landed", "id") == ["1"]
         assert not (yard.lake / "bronze" / "raw").exists()
 
@@ -304,10 +328,11 @@ def update_by_old_code(yard):
     yard.update(bronze(yard), may_fail=True)
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize(("action", "rival"), [(update_by_old_code, rename), (rename, update_by_old_code)])
 def test_an_update_by_the_old_code_never_makes_the_old_table_anew(loaded, action, rival):
     loaded.land("raw/b.csv", "id\n2\n")
-    for yard in raced_states(loaded, action, rival, every_step=True):
+    for yard in raced_states(loaded, action, rival):
         assert yard.rows("bronze.landed", "id") == ["1", "2"]
         assert not list(yard.lake.glob("**/raw*/**/*.parquet"))
         assert not [name for name in yard.versions() if "raw" in name]
