@@ -114,6 +114,9 @@ class Query(Protocol):
     def code(self) -> Code | None:
         """The user's Python that it runs, or None if it runs none."""
 
+    def with_aliases(self, aliases: Mapping[str, str]) -> "Query":
+        """The query as it was when its inputs had other names. `aliases` has the last part of each, by today's."""
+
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         """Build the query on these inputs.
 

@@ -5,7 +5,7 @@ quarantined with its source. The function does not see that column. following.py
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,6 +46,10 @@ class Transform:
     def code(self) -> Code:
         objects = digest_of(self.function, home_of(self.function))
         return code_of([source_files([*self.declared_in, *objects.files])], objects.digest, objects.uses_sets)
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> "Transform":
+        """The function gets its inputs without their names."""
+        return self
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         twins = []

@@ -40,7 +40,7 @@ from medallion_assets.catalog.state import own_state
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import Run
-from medallion_assets.model.tables import FileTypes, Flow
+from medallion_assets.model.tables import FileTypes, Flow, Query
 from medallion_quality.resolver import Resolver
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
@@ -112,8 +112,8 @@ def record_plans(run: Run, node: Node, given: Mapping[Flow, Sequence[DataFrame]]
         CODE_VERSIONS.write(run.lake, node.name, sidecar.with_version(version))
 
 
-def versions_with_same_plans(run: Run, node: Node) -> set[str]:
-    """The names of the versions that build today's plans, whatever their functions and parameters were called.
+def versions_with_same_plans(run: Run, node: Node, queries: Mapping[Flow, Query]) -> set[str]:
+    """The versions whose flows build the same plans as these `queries`, whatever their functions were called.
 
     There are none if the table also has SQL or Spark settings of its own, since no version tells whether those changed.
     """
@@ -121,7 +121,8 @@ def versions_with_same_plans(run: Run, node: Node) -> set[str]:
     is_all_python = all(flow in typing_flows or (flow.function and flow in node.code) for flow in node.flows)
     if not (node.code and is_all_python) or node.table.spark_settings:
         return set()
-    return {version.name for version in _read(run.lake, node).versions if _has_same_queries(run.engine, node, version)}
+    code = {replace(flow, query=queries[flow]): each for flow, each in node.code.items()}
+    return {each.name for each in _read(run.lake, node).versions if _has_same_queries(run.engine, node, code, each)}
 
 
 def _new_version(node: Node) -> CodeVersion:
@@ -142,13 +143,13 @@ def _computes_the_same(engine: Engine, node: Node, version: CodeVersion) -> bool
         return False
     if version.source == _source_digest(node) and version.releases != _releases():
         return True  # Another release of Python or of PySpark makes other objects of the same source.
-    return _has_same_queries(engine, node, version)
+    return _has_same_queries(engine, node, node.code, version)
 
 
-def _has_same_queries(engine: Engine, node: Node, version: CodeVersion) -> bool:
-    if len(version.queries) != len(node.code):
+def _has_same_queries(engine: Engine, node: Node, of_flows: Mapping[Flow, Code], version: CodeVersion) -> bool:
+    if len(version.queries) != len(of_flows):
         return False
-    pairs = zip(node.code.items(), version.queries, strict=True)
+    pairs = zip(of_flows.items(), version.queries, strict=True)
     return all(_is_same_query(engine, node, flow, code, known) for (flow, code), known in pairs)
 
 

@@ -6,17 +6,12 @@ counts as unchanged if it builds the same plan as before.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.catalog.layout.state_fields import CODE, Definition, State
-from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
-from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
 from medallion_assets.model.definition import fingerprint_of, spelled_parts, transform_fingerprint
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import Run
-from medallion_assets.model.tables import Query
 from medallion_assets.update.planning.code_versions import versions_with_same_plans, with_code_versions
 
 
@@ -29,13 +24,15 @@ def restated_definitions(
     """
     old_inputs, old_flows = _inverted(inputs), _inverted(flows)
     today = spelled_parts(node.table, node.views, node.timezone)
+    old_aliases = {new.rpartition(".")[2]: old.rpartition(".")[2] for old, new in inputs.items()}
+    queries = {flow: flow.query.with_aliases(old_aliases) for flow in node.flows}
     as_before = {
         "inputs": fingerprint_of(_with_names(today["inputs"], {"name": old_inputs, "flow": old_flows})),
         "rules": fingerprint_of(_with_names(today["rules"], {"table": old_inputs})),
-        "transform": transform_fingerprint(node.table, [_with_aliases(flow.query, old_inputs) for flow in node.flows]),
+        "transform": transform_fingerprint(node.table, [queries[flow] for flow in node.flows]),
     }
     state, code = with_code_versions(run.lake, node, state)
-    same_code = versions_with_same_plans(run, node)
+    same_code = versions_with_same_plans(run, node, queries)
 
     definitions = []
     for earlier in (state.progress.definition, *state.progress.validated_by):
@@ -58,19 +55,3 @@ def _with_names(value: Any, names: Mapping[str, Mapping[str, str]], key: str = "
     if isinstance(value, list | tuple):
         return [_with_names(item, names, key) for item in value]
     return names[key].get(value, value) if key in names else value
-
-
-def _with_aliases(query: Query, names: Mapping[str, str]) -> Query:
-    """A SQL query with these other names for its inputs. Its text has each as an alias, and maybe before a column."""
-    if not isinstance(query, SqlQuery):
-        return query
-    aliases = {name.rpartition(".")[2]: other.rpartition(".")[2] for name, other in names.items()}
-    tokens, edits = Tokens.of(query.text, query.location).tokens, []
-    for number, token in enumerate(tokens):
-        if not (token.is_name and token.value.lower() in aliases):
-            continue
-        is_alias = number >= 2 and tokens[number - 2].value.startswith(PLACEHOLDER) and tokens[number - 1].word == "AS"
-        if is_alias or [each.word for each in tokens[number + 1 : number + 2]] == ["."]:
-            spelled = query.text[token.start : token.end].replace(token.value, aliases[token.value.lower()])
-            edits.append((token.start, token.end, spelled))
-    return replace(query, text=splice(query.text, edits))

@@ -5,8 +5,8 @@ because the Columns and UDFs that they hold were made without a session. So the 
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from types import MethodType
 from typing import Any
@@ -116,6 +116,8 @@ class FunctionQuery:
     keeps_first: bool
     # Whether a read of files has to have the `_rescued_data` column.
     rescued: bool = False
+    # A table that it reads has its own name as its alias, or the one given here for that name.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def checks(self) -> Sequence[Rule]:
@@ -127,6 +129,9 @@ class FunctionQuery:
     def code(self) -> Code:
         function = self.project.described.api.statements[self.number].function
         return self.project.code_of([function, self.uses], self.calls_registered_udfs)
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> "FunctionQuery":
+        return replace(self, aliases=aliases)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
         program = self.project.on(spark)
@@ -167,7 +172,7 @@ class _Inputs:
             if self._query.uses_metadata:
                 hidden.append(METADATA)
         elif reference.name:
-            frame = frame.alias(reference.table)
+            frame = frame.alias(self._query.aliases.get(reference.table, reference.table))
         return follow(Twin(frame, tuple(hidden), keeps_first=self._query.keeps_first))
 
     def query(self, body: Body, temp_view: Callable[[Reference], DataFrame | None]) -> DataFrame:

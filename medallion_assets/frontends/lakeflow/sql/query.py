@@ -7,8 +7,8 @@ trace: the hidden column that ties each row of the result to its source row.
 import contextlib
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from pyspark.errors import PySparkException
@@ -78,6 +78,19 @@ class SqlQuery:
 
     def code(self) -> Code | None:
         return self.functions.code_called_by(self.text) if self.functions else None
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> "SqlQuery":
+        """The text has an input's name as the alias of its placeholder, and maybe before its columns."""
+        tokens, edits = Tokens.of(self.text, self.location).tokens, []
+        for n, token in enumerate(tokens):
+            if not (token.is_name and token.value.lower() in aliases):
+                continue
+            is_alias = n >= 2 and tokens[n - 2].value.startswith(PLACEHOLDER) and tokens[n - 1].word == "AS"
+            is_before_column = n + 1 < len(tokens) and tokens[n + 1].word == "."
+            if is_alias or is_before_column:
+                spelled = self.text[token.start : token.end].replace(token.value, aliases[token.value.lower()])
+                edits.append((token.start, token.end, spelled))
+        return replace(self, text=splice(self.text, edits))
 
     def frame(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> DataFrame:
         """Return only the query's rows, with no trace."""
