@@ -12,7 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import recovering, status, summary
+from medallion_assets.cli import adopting, recovering, status, summary
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -92,6 +92,8 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
             else:
                 result = f"checked in part: {found.partly}" if found.partly else "ok"
                 summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)
+    if not opened.problems:  # Otherwise a table that seems abandoned may be one that could not be opened.
+        status.show_abandoned(status.abandoned_in(opened, overrides))
     return 2 if is_wrong else 0
 
 
@@ -105,7 +107,7 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
-for command in recovering.COMMANDS:
+for command in (*recovering.COMMANDS, adopting.command):
     main.add_command(command)
 
 

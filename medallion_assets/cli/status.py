@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
+from medallion_assets.catalog.owners.abandoned import AbandonedTable, abandoned_tables
 from medallion_assets.cli.summary import console, printable
 from medallion_assets.corrections.erasing.remedies import Remedy, remedies_for
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
@@ -32,14 +33,34 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
             require_used(project.pipeline, lake)
         found += entries(project.pipeline, lake, engine, selected)
         unerased += remedies_for(lake, project.pipeline, LakeErasures(lake).remainders())
+    abandoned = abandoned_in(opened, overrides)
     if in_json:
         tables = {entry.status.name: as_json(entry) for entry in found}
-        click.echo(json.dumps({"tables": tables, "unfinished_erasures": [*map(asdict, dict.fromkeys(unerased))]}))
+        unfinished = [*map(asdict, dict.fromkeys(unerased))]
+        left = {each.name: {"owner": each.owner, "stored": each.stored, "message": each.message} for each in abandoned}
+        click.echo(json.dumps({"tables": tables, "unfinished_erasures": unfinished, "abandoned": left}))
     else:
         _show(found)
         for each in dict.fromkeys(unerased):
             console().print(printable(f"An erasure is not finished in {each.table}: {each.text}"), soft_wrap=True)
+        show_abandoned(abandoned)
     return 1 if any(entry.needs_attention for entry in found) else 0
+
+
+def abandoned_in(opened: OpenedPipeline, overrides: Overrides) -> list[AbandonedTable]:
+    """The abandoned tables in the lakes of these pipelines. Pipelines that share a lake have to agree on a table."""
+    by_lake: dict[str, list[AbandonedTable]] = {}
+    for project in opened.projects:
+        lake = project.lake(overrides)
+        found = abandoned_tables(lake, project.pipeline)
+        by_lake[lake.root.address] = [each for each in by_lake.get(lake.root.address, found) if each in found]
+    return [table for tables in by_lake.values() for table in tables]
+
+
+def show_abandoned(tables: Sequence[AbandonedTable]) -> None:
+    for table in tables:
+        for line in table.message.splitlines():
+            console().print(printable(line), soft_wrap=True)
 
 
 def as_json(entry: Entry) -> dict[str, Any]:
@@ -57,6 +78,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
+        "refusal": entry.refusal,
         "has_withdrawn_rows": status.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
     }
@@ -94,6 +116,8 @@ def _rules(entry: Entry) -> Iterator[str]:
 def _notes(entry: Entry) -> Iterator[str]:
     """The lines about one table that are printed below the overview."""
     status, backlog = entry.status, entry.backlog
+    if entry.refusal:
+        yield entry.refusal.removeprefix(f"{status.name} ")
     if status.failure:
         yield f"its update failed at {status.failure.at:%Y-%m-%d %H:%M} UTC. {status.failure.message}"
     for file in status.held_back_files[:_MOST_FILES]:
@@ -113,7 +137,8 @@ def _notes(entry: Entry) -> Iterator[str]:
         more = f", and {len(withdrawn) - _MOST_FILES:,} earlier ones" if withdrawn[_MOST_FILES:] else ""
         yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."
     if entry.waits_for:
-        yield f"waits for {entry.waits_for}, which has failed."
+        why = "belongs to another pipeline" if entry.waits_for_refused else "has failed"
+        yield f"waits for {entry.waits_for}, which {why}."
     elif backlog.gate:
         yield f"waits for {backlog.gate} to check the newest rows."
     if entry.new_files:

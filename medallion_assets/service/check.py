@@ -15,6 +15,7 @@ from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
+from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
@@ -75,7 +76,11 @@ def check_pipeline(
         elif name in pipeline.external and name not in made_elsewhere:
             suggestion = nearest(name, [*pipeline.nodes, *lake.tables()])
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
+    ownership = ownership_of(lake, pipeline)
     for node in pipeline.nodes.values():
+        if node.name in ownership.refused:
+            yield Finding(node.name, ownership.refusal(node.name))
+            continue
         try:
             renaming = preview_rename(lake, pipeline, node)
             require_intact(lake, node)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.layout.sidecar_fields import Failure
+from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
@@ -26,6 +27,8 @@ class DueWork:
     held_back_files: list[HeldBackFile]
     # The name of a failed table that this table depends on, directly or not.
     failed_upstream: str | None
+    # The name of this table, or of one that it depends on, if that belongs to another pipeline.
+    refused: str | None = None
 
     def ids(self, settle_seconds: float) -> set[str]:
         """An id for each piece of work that is ready, such as a landed file that has stopped changing.
@@ -48,6 +51,8 @@ class DueWork:
 
 
 def due_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest) -> DueWork:
+    if not_owned := _not_owned(pipeline, lake, node):
+        return not_owned
     backlog = backlog_of(lake, node, request)
     try:
         failure, held_back_files = last_failure.failure(lake, node.name), last_failure.held_back_files(lake, node.name)
@@ -56,8 +61,26 @@ def due_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest
         return DueWork(node, backlog, None, [], None)
 
 
-def may_have_work(lake: Lake, node: Node, request: RefreshRequest) -> bool:
+def _not_owned(pipeline: Pipeline, lake: Lake, node: Node) -> DueWork | None:
+    """The work of a table that another pipeline owns, or that depends on such a table. None for any other table.
+
+    The refusal counts as one piece of work, so that it is reported by a run. What the owner does adds no other.
+    """
+    try:
+        claim = ownership_of(lake, pipeline).refused.get(node.name)
+        upstream = refused_upstream(lake, pipeline, node.name)
+    except STORAGE_ERRORS:  # The backlog meets the same error.
+        return None
+    if claim:
+        backlog = Backlog(node.fingerprint.digest, detail=claim.owner, other="it belongs to another pipeline")
+        return DueWork(node, backlog, None, [], None, refused=node.name)
+    return DueWork(node, Backlog(node.fingerprint.digest), None, [], None, refused=upstream) if upstream else None
+
+
+def may_have_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest) -> bool:
     """Whether a scheduled run should include the table. It is left out only if it is known to have nothing to do."""
+    if _not_owned(pipeline, lake, node):
+        return True
     backlog = backlog_of(lake, node, request)
     try:
         needs_another_try = last_failure.failure(lake, node.name) or last_failure.held_back_files(lake, node.name)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
 from medallion_assets.catalog.lineage.unfinished_erasures import stores_left
+from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.catalog.registration import migrate
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
@@ -29,6 +30,11 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
     migrate(lake)
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
+        lake.latest_record()
+        if node.name in (ownership := ownership_of(lake, pipeline)).refused:
+            yield node.name, ownership.refusal(node.name)
+            has_failed_table = True
+            continue
         for name in _stores_of(lake, node):
             result = _tidy_own_table(pipeline, lake, node) if name == node.name else _tidy(lake, name, None)
             yield name, result

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.integrity import require_intact
+from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
@@ -30,6 +31,10 @@ class Entry:
     waits_for: str | None
     is_stale: bool
     corrections: Corrections
+    # Why the pipeline may not write the table, if another pipeline owns it. The entry then has no counts.
+    refusal: str | None = None
+    # Whether the table that it `waits_for` has not failed, but belongs to another pipeline.
+    waits_for_refused: bool = False
 
     @property
     def new_files(self) -> list[str]:
@@ -40,6 +45,8 @@ class Entry:
     @property
     def state(self) -> str:
         """The most serious thing that is true of the table."""
+        if self.refusal:
+            return "refused"
         if self.status.failure:
             return "failed"
         if self.status.held_back_files:
@@ -52,23 +59,33 @@ class Entry:
 
     @property
     def needs_attention(self) -> bool:
-        """Whether the table's last update failed, or held back a file."""
-        return bool(self.status.failure or self.status.held_back_files)
+        """Whether the table's last update failed or held back a file, or the table is another pipeline's."""
+        return bool(self.refusal or self.status.failure or self.status.held_back_files)
 
 
 def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:
     """An entry for each table that `only` names, or for every table if it is empty. The engine is not started."""
     stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
+    ownership = ownership_of(lake, pipeline)
     for name, node in pipeline.nodes.items():
-        if not only or name in only:
-            require_intact(lake, node, thorough=False)
-            # Only Dagster knows whether the user's own assets have changed, so they count as unchanged.
-            upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
-            backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
-            if refusal := _refusal_of_name(pipeline, lake, node):
-                backlog = replace(backlog, other=refusal)
-            waits_for = last_failure.failed_upstream(pipeline, lake, name)
-            yield Entry(node, status_of(lake, node), backlog, waits_for, name in stale, corrections_of(lake, node))
+        if only and name not in only:
+            continue
+        if name in ownership.refused:
+            refusal = ownership.refusal(name)
+            yield Entry(node, TableStatus(name), Backlog(""), None, False, Corrections(), refusal)
+            continue
+        require_intact(lake, node, thorough=False)
+        status, corrections = status_of(lake, node), corrections_of(lake, node)
+        if refused := refused_upstream(lake, pipeline, name):
+            yield Entry(node, status, Backlog(""), refused, name in stale, corrections, waits_for_refused=True)
+            continue
+        # Only Dagster knows whether the user's own assets have changed, so they count as unchanged.
+        upstream_assets = state_of(lake.open(name)).progress.upstream_assets or ""
+        backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
+        if refusal_of_name := _refusal_of_name(pipeline, lake, node):
+            backlog = replace(backlog, other=refusal_of_name)
+        waits_for = last_failure.failed_upstream(pipeline, lake, name)
+        yield Entry(node, status, backlog, waits_for, name in stale, corrections)
 
 
 def _refusal_of_name(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:

@@ -1,6 +1,6 @@
 """A table's present state. `medallion status`, Dagster's pages and the report all show this one account of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decisions import Decisions
@@ -42,15 +42,15 @@ class TableStatus:
     """
 
     name: str
-    rows: int | None
-    held: int
-    released: int
-    rules: dict[str, RuleStatus]
-    held_back_files: list[HeldBackFile]
-    failure: Failure | None
+    rows: int | None = None
+    held: int = 0
+    released: int = 0
+    rules: dict[str, RuleStatus] = field(default_factory=dict)
+    held_back_files: list[HeldBackFile] = field(default_factory=list)
+    failure: Failure | None = None
     # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
-    has_withdrawn_rows: bool
-    dismissed: int
+    has_withdrawn_rows: bool = False
+    dismissed: int = 0
 
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
@@ -79,14 +79,14 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
 class Corrections:
     """What people have done to a table: the rows with an active fix, the rows erased, and the files withdrawn."""
 
-    fixed: int
-    erased: int
-    withdrawn_files: list[str]
+    fixed: int = 0
+    erased: int = 0
+    withdrawn_files: list[str] = field(default_factory=list)
     # Whether old versions of the table still have erased rows.
-    is_erasing: bool
+    is_erasing: bool = False
     # The row ids of the fixes and dismissals that no longer find their rows, and the commands that undo those.
-    lost: list[str]
-    undo_lost: str
+    lost: list[str] = field(default_factory=list)
+    undo_lost: str = ""
 
 
 def corrections_of(lake: Lake, node: Node) -> Corrections:

@@ -17,6 +17,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.names import is_inner
 from medallion_resources.delta.layout.record import Deployment, LakeRecord, TableRecord
 
 
@@ -68,37 +69,43 @@ class Ownership:
         return full_name in self._defined.get(self.record.tables[full_name].owner or "", ())
 
     def stored_parts(self, full_name: str) -> list[str]:
-        """The full names of those stores of a table that exist, such as the table itself and its quarantine."""
+        """The full names of the stores that a table has now: itself, its quarantine and its fixes.
+
+        A change table lies inside its table, and is dropped with it.
+        """
         lake = self._lake
-        return [each for each in self.record.tables[full_name].stores if lake.has_log(lake.names.local_name(each))]
+        stores = [each for each in self.record.tables[full_name].stores if not is_inner(each)]
+        return [each for each in stores if lake.has_log(lake.names.local_name(each))]
 
     def is_recorded(self, node: Node) -> bool:
         """Whether the record has today's deployment, and the pipeline's claim on this table."""
-        if self._today is None or self.pipeline_id is None:
+        if self.pipeline_id is None:
             return True
-        known = self.record.pipelines.get(self.pipeline_id)
-        if known is None or not deployments.is_recorded(known, self._today):
-            return False
         entry = self.record.tables.get(self._lake.names.full_name(node.name), TableRecord())
-        return node.name in self.refused or entry.owner == self.pipeline_id
+        return self._has_deployment and (node.name in self.refused or entry.owner == self.pipeline_id)
 
     def claiming(self, tables: Iterable[str]) -> LakeRecord:
         """The record with today's deployment, and with the pipeline as the owner of the tables of these local names."""
         if self._today is None or self.pipeline_id is None:
             return self.record
         known = self.record.pipelines.get(self.pipeline_id)
-        if known is None or not deployments.is_recorded(known, self._today):
+        if known is None or not self._has_deployment:
             known = deployments.with_deployment(known, self._today)
         entries = dict(self.record.tables)
         for full_name in map(self._lake.names.full_name, tables):
             entries[full_name] = replace(entries.get(full_name, TableRecord()), owner=self.pipeline_id)
         return replace(self.record, pipelines=self.record.pipelines | {self.pipeline_id: known}, tables=entries)
 
+    def is_adoptable(self, table: str) -> bool:
+        """Whether the claim that refuses a table is on that very table, and not on the name of another's store."""
+        theirs = self._lake.names.local_name(self.refused[table].table)
+        return theirs in (table, self._nodes[table].table.loads_for)
+
     def refusal(self, table: str) -> str:
         """Why the pipeline may not write one of its `refused` tables, and what to do. It starts with the table."""
         claim, local_name = self.refused[table], self._lake.names.local_name
         owner, theirs = describe_owner(self.record, claim.owner), local_name(claim.table)
-        if theirs not in (table, self._nodes[table].table.loads_for):
+        if not self.is_adoptable(table):
             return (
                 f"{table} needs the name {local_name(claim.name)}, which goes with the table {theirs} of {owner}.\n"
                 "  Give one of the two tables another name."
@@ -117,6 +124,11 @@ class Ownership:
                 "If this is that same pipeline in a new place, adopt --all, and give ma.definitions a name= of its own."
             )
         return "\n  ".join(lines)
+
+    @cached_property
+    def _has_deployment(self) -> bool:
+        known = self.record.pipelines.get(self.pipeline_id or "")
+        return bool(known and self._today and deployments.is_recorded(known, self._today))
 
     @cached_property
     def _claims_of_others(self) -> dict[str, list[Claim]]:

@@ -42,15 +42,17 @@ def recognise(record: LakeRecord, today: Deployment, imported: Set[str]) -> str 
 
 
 def _is_same_pipeline(known: PipelineRecord, today: Deployment, imported: Set[str]) -> bool:
-    latest = known.latest
-    if latest.name or today.name:
-        # Each target has its own tables, so the latest deployment of today's target is the one to compare with.
-        earlier = [each for each in known.deployments if each.target == today.target] or [latest]
-        return _Comparison(earlier[-1], today, imported).is_renamed
-    if _Comparison(latest, today, imported).is_edited_in_place:
+    # Each target has its own tables, so the deployments of today's target are the ones to compare with.
+    earlier = [each for each in known.deployments if each.target == today.target] or known.deployments
+    comparisons = [_Comparison(each, today, imported) for each in earlier]
+    latest = comparisons[-1]
+    if known.latest.name or today.name:
+        return latest.is_renamed
+    if latest.is_edited_in_place or latest.is_edited_copy:
         return True
-    comparisons = [_Comparison(each, today, imported) for each in known.deployments]
-    return any(each.is_copy or each.is_redeployed or each.is_moved or each.is_edited_copy for each in comparisons)
+    if any(each.is_copy or each.is_redeployed for each in comparisons):
+        return True
+    return latest.is_moved and not any(os.path.exists(each.path) for each in known.deployments)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Loading a Lakeflow project: reading its Python and SQL files, and building the tables that they declare."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from medallion_assets.frontends.lakeflow.building import build
@@ -56,11 +56,20 @@ def load(
     if lookups:
         lookups.refuse_other_catalogs(declared)
     built = build(declared, naming, paths)
-    target = "" if sources.schema == "default" else sources.schema
-    identity = sources.bundle or PipelineIdentity(sources.base, target=target)
+    identity = _identity(sources, [each for each in built if isinstance(each, Table)])
     built = [replace(each, loaded_from=identity) if isinstance(each, Table) else each for each in built]
     if declared.problems:
         raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
     if not built:
         raise DefinitionError(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     return built
+
+
+def _identity(sources: Sources, tables: Sequence[Table]) -> PipelineIdentity:
+    """The project's identity. Its target has the settings that decide in which catalogs and schemas its tables are."""
+    identity = sources.bundle or PipelineIdentity(sources.base)
+    places = {f"{table.catalog or ''}.{table.name.rpartition('.')[0]}" for table in tables}
+    values = {value.lower() for value in sources.configuration.values.values()}
+    in_names = sorted(value for value in values if any(value in place for place in places))
+    schema = None if sources.schema == "default" else sources.schema
+    return replace(identity, target=" ".join(filter(None, [identity.target, sources.catalog, schema, *in_names])))

@@ -50,7 +50,7 @@ def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph |
             return True
         lake = project.lake()
         request = RefreshRequest(project.engine(), upstream_assets=user_assets.upstream_versions(node))
-        return may_have_work(lake, node, request)
+        return may_have_work(pipeline, lake, node, request)
 
     wanted = [name for name, node in pipeline.nodes.items() if is_wanted(node)]
     tables = [name for name in pipeline.downstream(wanted) if pipeline.nodes[name].table.key not in busy]

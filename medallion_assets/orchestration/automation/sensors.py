@@ -135,6 +135,9 @@ class Tick:
 
 def _why_not_launched(work: DueWork, is_ready: bool) -> str | None:
     """The rest of a sentence that starts with the table's name. None if the table is simply up to date."""
+    if work.refused:
+        subject = "" if work.refused == work.node.name else f"waits for {work.refused}, which "
+        return f"{subject}belongs to another pipeline. medallion status says which"
     if work.failure:
         return "has failed, and is tried again when its input or definition changes, or after a recovery"
     if any(gate.name == work.failed_upstream for gate in work.node.gates):

@@ -40,7 +40,7 @@ def sources_of(
         if key not in parameters:
             configuration = configuration.with_value(key, str(bundle.filled(value)))
     schema = schema or str(bundle.filled(settings.get("schema") or settings.get("target") or "default"))
-    identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", target=f"{bundle.target} {schema}")
+    identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", bundle.target)
     written_catalog = bundle.filled(settings.get("catalog"))
     catalog = catalog_name(str(written_catalog).strip("`")) if written_catalog else None
     return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration, catalog, bundle=identity)
