@@ -51,6 +51,16 @@ def effects_of(frame: DataFrame) -> PlanEffects:
     return walk.effects | PlanEffects(volatile=plan.calls_clock, names_input_file=plan.calls_input_file_name)
 
 
+def is_row_wise(frame: DataFrame) -> bool:
+    """Whether each row of the frame is known to have values of just one input row, as it has not after a window."""
+
+    def holds_for(node: PlanNode) -> bool:
+        is_known = node.operation in (Operation.MAP, Operation.FLAT_MAP) and len(node.children) == 1
+        return bool(node.mark) or (is_known and holds_for(node.children[0]))
+
+    return holds_for(PrintedPlan(frame).root)
+
+
 class _Walk:
     """Visits each step of a plan after the steps that it reads, and gathers their `effects`."""
 

@@ -62,6 +62,7 @@ def _after_refresh(
         _progress_through_inputs(plan),
         groups=written.groups,
         volatile=transformed.volatile,
+        has_mixed_rows=plan.kept.has_mixed_rows or transformed.has_mixed_rows,
         given_names=transformed.given_names,
     )
     # When the table's newest data arrived, for its freshness check. New input counts only if it has changed the table.

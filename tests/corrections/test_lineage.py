@@ -4,6 +4,7 @@ import json
 import textwrap
 
 import pytest
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import medallion_assets as ma
@@ -247,3 +248,17 @@ def test_an_erasure_reaches_rows_from_before_bronze_was_dropped(yard, is_reloade
     assert ("add --rebuild" if is_reloaded else "give --where FALSE") in message
     done(erase(yard, table, where=WHERE if is_reloaded else "FALSE", rebuild=True))
     assert files_with(SECRET, yard.lake) == []
+
+
+def test_values_that_a_window_of_a_deleted_once_flow_has_copied_need_a_rebuild(yard):
+    old, new = yard.bronze(), yard.bronze("new")
+    yard.land("raw/a.csv", PEOPLE)
+    yard.land("new/a.csv", "who,n\nbo,3")
+    backfill = ma.flow(inputs=[old], name="backfill", once=True)(
+        lambda rows: rows.withColumn("who", F.lag("who").over(Window.orderBy("n")))
+    )
+    table = _with_flows([new])
+    yard.update(ma.streaming_table("clean", flows=[backfill, *table.flows]))
+    yard.update(table)
+
+    assert "add --rebuild" in refusal(yard, [table, old], "erase", "bronze.raw", where=WHERE)

@@ -232,6 +232,8 @@ class Progress:
     streams: dict[str, Stream] = field(default_factory=dict)
     # The flows that run only once, and have already run.
     backfilled: list[str] = field(default_factory=list)
+    # Whether such a flow may have given a row values of other rows, as a window function does.
+    has_mixed_rows: bool = False
     quarantine_schemas: Annotated[list[QuarantineSchema], Field(alias="shapes")] = field(default_factory=list)
     # For each bronze table behind `read_files`: the Spark type, as JSON, that each column was given.
     file_types: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.actions import ActionOnNewRows, noting_actions, refusing_actions
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.analysis.groups import Grouping, groupings_of, key_text
-from medallion_assets.analysis.plan_effects import PlanEffects, effects_of
+from medallion_assets.analysis.plan_effects import PlanEffects, effects_of, is_row_wise
 from medallion_assets.analysis.plan_tree import mark
 from medallion_assets.analysis.trace import TRACE, traced_anew
 from medallion_assets.model.graph import batch_dependent
@@ -88,6 +88,8 @@ class Transformed:
     groupings: dict[str, Grouping]
     # The inputs that each flow's query was given, also those of the views.
     given_inputs: dict[Flow, Sequence[DataFrame]]
+    # Whether a flow that runs once may have given a row values of other rows.
+    has_mixed_rows: bool
 
 
 def evaluate(
@@ -117,6 +119,7 @@ def evaluate(
         evaluation.given_names,
         evaluation.groupings,
         evaluation.given_inputs,
+        evaluation.has_mixed_rows,
     )
 
 
@@ -147,6 +150,7 @@ class _Evaluation:
         self.views: list[StagedRows] = []
         self.probes: list[Probe] = []
         self.volatile = False
+        self.has_mixed_rows = False
         self.given_names: dict[str, str] = {}
         self.groupings: dict[str, Grouping] = {}
         self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
@@ -358,6 +362,8 @@ class _Evaluation:
         if streaming and found.batch_dependent:
             raise batch_dependent(self._node.table, found.batch_dependent)
         self.volatile |= found.volatile
+        if not streaming and any(each.once for each in self._node.reads):
+            self.has_mixed_rows |= not is_row_wise(derived.frame)
         self.probes += derived.probes
         if streaming and found.inner_joins:
             knows_each_join = len(derived.unmatched) >= found.inner_joins

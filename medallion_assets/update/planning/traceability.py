@@ -48,6 +48,8 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Coll
             return f"it may have taken values from {static[0]}, which is a static input"
         if source := _source_of_copied_values(lineage, node, retraction, through, former):
             return f"it may have taken values from {source} that cannot be traced"
+        if former and state.progress.has_mixed_rows:
+            return f"a flow that ran once may have copied values between the rows of {min(former)}"
     if read_once and (retraction.returned.deliveries or retraction.is_local):
         return f"a flow that runs only once has read {read_once[0]}"
     if streamed and retraction.is_local and retraction.removed and len(node.streams()) > 1:
