@@ -102,6 +102,15 @@ class OldFolder:
         if not has_log and (self.is_companion or self.name.endswith("_files")):
             self._copy_uncommitted_files(self.path)
 
+    def delete_late_manifests(self) -> None:
+        """After the switch: delete what `rewrite_states` may have written when a quicker run had already cleaned up."""
+        for file in self.written_values:
+            file.delete()
+        old, new = self.root / self.path, self.root / RESTRICTED_FOLDER / self.path
+        if self.states and (new / LOG_FOLDER).exists() and not (old / LOG_FOLDER).exists():
+            for name in self.states:
+                (old / OWN_FOLDER / name).delete()
+
     def _is_companion(self) -> bool:
         """Whether the table is a quarantine or a table of fixes, and not a user's own table with such a name."""
         ending = _COMPANION_ENDING.search(self.name)

@@ -72,9 +72,7 @@ def _switch_to_format_3(lake: Lake) -> None:
     lake.amend_record(
         lambda record: switched_to_format_3(record, folders, scratch) if record.layout_format < FORMAT else record
     )
-    # A quicker run may have deleted the old copies before this run wrote these.
-    for file in (file for folder in folders for file in folder.written_values):
-        file.delete()
+    _for_each(root, folders, OldFolder.delete_late_manifests)
 
 
 def _rewrite_and_copy(lake: Lake, folders: Sequence[OldFolder]) -> None:
