@@ -262,3 +262,18 @@ def test_values_that_a_window_of_a_deleted_once_flow_has_copied_need_a_rebuild(y
     yard.update(table)
 
     assert "add --rebuild" in refusal(yard, [table, old], "erase", "bronze.raw", where=WHERE)
+
+
+def test_a_table_that_was_made_from_a_dropped_table_of_the_same_folder_is_named(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.update(silver(ma.bronze("old", ma.Files(yard.folder / "landing/raw")), name="old"))
+    yard.sql("DROP TABLE bronze.old PURGE")
+    yard.update(table := silver(yard.bronze()))
+
+    done(erase(yard, table))
+    assert left(yard)["silver.old"] == "has_rows_of_dropped_table"
+
+    yard.sql("DROP TABLE silver.old PURGE; DROP TABLE bronze.old_quarantine PURGE")
+    assert done(erase(yard, table)).message == "no row matches"
+    assert left(yard) == {}
+    assert files_with(SECRET, yard.lake) == []

@@ -1,14 +1,17 @@
 """Recording what the statements of `medallion sql` do to the lineage: copying rows, and dropping tables."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.record import TableRecord
+from medallion_resources.errors import STORAGE_ERRORS
 
 
 def record_copy(lake: Lake, table: str, sources: Collection[str]) -> None:
@@ -44,7 +47,12 @@ def record_drop(lake: Lake, table: str) -> None:
             "Finish that first, or drop those tables. medallion status says what is left."
         )
     clear_of = sorted(erasures.ids - {each.erasure for each in remainders if each.table == table})
-    _amend(lake, table, lambda entry: replace(entry, dropped_at=time.time_ns(), clear_of=clear_of))
+    folder = None
+    with contextlib.suppress(*STORAGE_ERRORS):  # A damaged table can be dropped too.
+        folder = state_of(lake.open(table)).loads.folder
+    _amend(
+        lake, table, lambda entry: replace(entry, dropped_at=time.time_ns(), loaded_folder=folder, clear_of=clear_of)
+    )
 
 
 def _amend(lake: Lake, table: str, amend: Callable[[TableRecord], TableRecord]) -> None:

@@ -21,6 +21,7 @@ Problem = Literal[
     "left_stores",  # It was dropped, but its quarantine or its fixes are still there.
     "loaded_same_files",  # It is another bronze table, which has loaded the rows too.
     "has_rows_of_same_files",  # It was made from such a bronze table.
+    "has_rows_of_dropped_table",  # It was made from such a bronze table, which can no longer be searched.
     "is_unreadable",
 ]
 
@@ -89,8 +90,11 @@ class LakeErasures:
         """What is left in another bronze table with the erased rows. An erasure of its own takes over from this one."""
         state = self._state(bronze)
         if state is None or state.kind is None:
-            problem = self._problem(bronze, erasure)
-            return [Remainder(bronze, erasure, bronze, problem)] if problem else []
+            problems = {bronze: self._problem(bronze, erasure)}
+            for table in made_from_dropped(self._lake, bronze):
+                if self._problem(table, erasure):
+                    problems[table] = "has_rows_of_dropped_table"
+            return [Remainder(table, erasure, bronze, problem) for table, problem in problems.items() if problem]
         was_made_since = self._lineage.entry(bronze).dropped_at > erasure
         if was_made_since or any(each.update > erasure for each in self._erasures_in(bronze)):
             return []
@@ -112,6 +116,16 @@ class LakeErasures:
             except STORAGE_ERRORS:
                 self._states[table] = None
         return self._states[table]
+
+
+def made_from_dropped(lake: Lake, bronze: str) -> list[str]:
+    """The tables that may still store rows of a dropped bronze table. One that was dropped and made again has none."""
+    lineage, found = Lineage(lake), []
+    for table in sorted(lineage.downstream([bronze]) - {bronze}):
+        is_made_anew = lake.has_log(table) and lineage.entry(table).dropped_at > lineage.entry(bronze).dropped_at
+        if stores_left(lake, table) and not is_made_anew:
+            found.append(table)
+    return found
 
 
 def stores_left(lake: Lake, table: str) -> list[str]:

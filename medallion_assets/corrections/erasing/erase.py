@@ -114,8 +114,9 @@ def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Sequence[str])
 
     It has if it finds rows in another bronze table that no erasure has named yet, or if an erasure has named this one.
     """
-    named = {each.table for each in LakeErasures(lake).remainders() if each.problem == "loaded_same_files"}
-    return node.name in named or not named.issuperset(also_loaded_by)
+    remainders = LakeErasures(lake).remainders()
+    is_named = any(each.table == node.name and each.problem == "loaded_same_files" for each in remainders)
+    return is_named or not {each.source for each in remainders}.issuperset(also_loaded_by)
 
 
 def _landed_files(files: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from medallion_assets.analysis.trace import TRACE, traced_bronze
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.lineage.unfinished_erasures import made_from_dropped, stores_left
 from medallion_assets.catalog.quarantine import read_quarantine
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import selecting
@@ -19,6 +20,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.column_names import RAW_TEXT
@@ -58,7 +60,8 @@ def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, 
     """The other bronze tables that load the same folder or the same files as `node`, and have rows that match.
 
     Such a table is left behind when bronze is renamed without `renamed_from=`. If the condition cannot be tested on a
-    table, the table counts if it has loaded one of the files with erased rows, which are the `batches` of `node`.
+    table, the table counts if it has loaded one of the files with erased rows, which are the `batches` of `node`. A
+    table that has been dropped counts if any of its rows may be left elsewhere.
     """
     loads = state_of(update.before).loads
     all_files = {each.digest for each in (*loads.deliveries, *loads.withdrawn)}
@@ -70,6 +73,10 @@ def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, 
             other_loads = state_of(other).loads
         except STORAGE_ERRORS:
             continue  # Nothing says that it is a bronze table of these files.
+        if other is None and loads.folder and Lineage(run.lake).entry(name).loaded_folder == loads.folder:
+            if _has_left_rows(run.lake, name, node):
+                found.append(name)
+            continue
         files = {each.digest for each in other_loads.deliveries}
         if other and files and (other_loads.folder == loads.folder or files & all_files):
             try:
@@ -79,3 +86,12 @@ def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, 
             if has_matches:
                 found.append(name)
     return found
+
+
+def _has_left_rows(lake: Lake, dropped: str, node: Node) -> bool:
+    """Whether a dropped bronze table may have left rows that an erasure from `node` does not remove by itself."""
+    reached = Lineage(lake).downstream([node.name])
+    for table in made_from_dropped(lake, dropped):
+        if table not in reached or dropped in state_of(lake.open(table)).progress.upstream:
+            return True
+    return bool(stores_left(lake, dropped))

@@ -48,6 +48,9 @@ def _text(lake: Lake, pipeline: Pipeline, remainder: Remainder) -> str:
             return f"it has loaded the same files, and has such rows too. {who}Run {command}."
         case "has_rows_of_same_files":
             return f"it was made from {source}, which has loaded the same files. Erase from that table first."
+        case "has_rows_of_dropped_table":
+            problem = f"it was made from {source}, which had loaded the same files, and was dropped."
+            return f"{problem} {who}{_drop(lake, table)}"
     subject = "it still has" if remainder.problem == "has_rows" else "its old versions still have"
     problem = f"{subject} rows that were erased from {source}."
     if owner:

@@ -34,6 +34,10 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Coll
     state, lineage, kind = state_of(lake.open(node.name)), Lineage(lake), node.table.kind
     # The table can have got the rows only from an input that it has read since it was last rebuilt.
     through = {name for name in inputs if name in {*state.progress.upstream, *streamed_by(state)}}
+    for bronze in (retraction.table, *retraction.also_loaded_by) if retraction.erases else ():
+        has_its_rows = bronze in state.progress.upstream or (through and bronze == retraction.table)
+        if has_its_rows and lineage.entry(bronze).dropped_at > (state.epoch or 0):
+            return f"it may have rows from before {bronze} was dropped"
     if not through:
         return None
     todays = [read for read in node.all_reads() if read.name in through]
@@ -41,8 +45,6 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Coll
     static = [read.name for read in todays if not read.stream]
     former = through - {*streamed, *static}
     read_once = [read.name for flow in node.reads if flow.once for read in node.all_reads(flow) if read.name in through]
-    if retraction.erases and lineage.entry(retraction.table).dropped_at > (state.epoch or 0):
-        return f"it may have rows from before {retraction.table} was dropped"
     if retraction.erases and retraction.removed:
         if static:
             return f"it may have taken values from {static[0]}, which is a static input"

@@ -78,6 +78,8 @@ class TableRecord:
     is_made_by_sql: bool = False
     # When it was last dropped, in nanoseconds since 1970 like the id of an update. 0 if it never was.
     dropped_at: int = 0
+    # For a bronze table that was dropped: the folder that it had loaded, which its state no longer says.
+    loaded_folder: str | None = None
     # The ids of the erasures that have left nothing to do in its stores. This counts only while the table has no state
     # to say so: when it is dropped, or when `medallion sql` has made it.
     clear_of: list[int] = field(default_factory=list)
