@@ -7,6 +7,7 @@ import medallion_assets as ma
 from daemons import Daemon
 from faults import before_each_step, raced_states
 from harness import Yard, silver
+from medallion_assets.catalog.owners.abandoned import abandoned_tables
 from medallion_assets.service.adopt import adopt
 from owners.projects import EXTRA, command, files_of, json_of, project, sql_project
 
@@ -210,3 +211,19 @@ def test_a_table_that_no_pipeline_has_claimed_is_listed_but_not_one_made_with_sq
     abandoned = json_of(yard, "status", path)["abandoned"]
     assert list(abandoned) == ["bronze.raw"]
     assert abandoned["bronze.raw"]["owner"] is None
+
+
+def test_a_table_that_was_just_renamed_is_not_abandoned_in_the_eyes_of_another_pipeline(yard):
+    yard.land("raw/a.csv", "id\n1\n")
+    yard.update(silver(yard.bronze()), owner="sales")
+    yard.update(silver(yard.bronze(), name="tidy", renamed_from="silver.clean"), owner="sales")
+    other = yard.context(yard.bronze("own"), owner="hr")
+    assert abandoned_tables(other.lake, other.pipeline) == []
+
+
+def test_a_rename_does_not_take_anothers_table(yard):
+    yard.land("raw/a.csv", "id\n1\n")
+    yard.update(silver(yard.bronze()), owner="sales")
+    refused = yard.failure(silver("bronze.raw", name="mine", renamed_from="silver.clean"), owner="hr")
+    assert refused.message.startswith("silver.mine is renamed from silver.clean, which belongs to the pipeline 'sales'")
+    assert yard.exists("silver.clean")

@@ -110,7 +110,11 @@ class Ownership:
                 f"{table} needs the name {local_name(claim.name)}, which goes with the table {theirs} of {owner}.\n"
                 "  Give one of the two tables another name."
             )
-        subject = table if theirs == table else f"{table} loads the files of {theirs}, which"
+        subject = table
+        if theirs != table:
+            subject = f"{table} loads the files of {theirs}, which"
+        elif claim.table != self._lake.names.declared_name(table):
+            subject = f"{table} is renamed from {claim.table}, which"
         lines = [
             f"{subject} belongs to {owner}, so this pipeline may not write it.",
             "Give your table another name, or remove its definition and read the owner's table by name.",

@@ -1,5 +1,6 @@
 """What has to be checked and done about renames before a table is written."""
 
+from medallion_assets.catalog.registration import register
 from medallion_assets.catalog.renames.moving import (
     carry_out_rename,
     require_renamable,
@@ -15,7 +16,10 @@ from medallion_resources.delta.lake import Lake
 
 def settle_name(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """Make the table's name in the code the name that it is stored under, or refuse. The pipeline owns the table."""
+    is_renaming = unfinished_rename(lake, node) is not None
     carry_out_rename(lake, pipeline, node)
+    if is_renaming:
+        register(lake, pipeline, node)  # The record now has to say that the pipeline defines the new name.
     require_current_names(lake, pipeline, node)
     require_no_undeclared_rename(lake, pipeline, node)
     name = lake.names.full_name(node.name)
