@@ -220,7 +220,7 @@ def test_a_damaged_table_stops_no_other_and_its_remedy_works(yard, damaged, tabl
 
 def test_a_row_that_format_2_erased_stays_out_of_another_table(yard):
     shutil.copytree(unpack(yard).folder / "landing/payments", yard.folder / "landing/again")
-    yard.update(yard.bronze("again"))
+    yard.update(*tables_in(yard), yard.bronze("again"))
     assert "7" in yard.rows("bronze.again", "id")
     assert files_with("erased-payer", yard.lake) == []
 
