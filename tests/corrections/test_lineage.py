@@ -131,6 +131,17 @@ def test_what_a_dropped_table_leaves_behind_is_named(yard):
     assert files_with(SECRET, yard.lake) == []
 
 
+def test_a_table_that_is_copied_and_dropped_under_its_catalogs_name_is_still_named(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.update(silver(yard.bronze(), POSITIVE, schema=SCHEMA, name="shop.silver.clean"))
+    erase(yard, yard.bronze())
+
+    yard.sql("CREATE TABLE gold.copy AS SELECT who FROM shop.silver.clean_quarantine")
+    yard.sql("DROP TABLE shop.silver.clean PURGE")
+
+    assert left(yard) == {"gold.copy": "is_copy", "silver.clean": "left_stores"}
+
+
 def test_tables_that_were_renamed_in_the_code_are_named_and_can_be_erased_from(yard):
     yard.land("raw/a.csv", PEOPLE)
     yard.cli("run", pipeline(yard, "silver(raw('old'), 'old')"))

@@ -29,6 +29,10 @@ class Lineage:
         """All recorded tables, also those that have been dropped."""
         return self._local(self._lake.record.tables)
 
+    def name_of(self, table: str) -> str:
+        """The one name that a table has in the lineage. A user may spell it with or without its catalog."""
+        return self._lake.names.local_name(self._lake.names.full_name(table))
+
     def entry(self, table: str) -> TableRecord:
         """What the record says of the table, with full names. It is empty for a table that the record lacks."""
         return self._lake.record.tables.get(self._lake.names.full_name(table), TableRecord())

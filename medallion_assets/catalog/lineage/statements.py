@@ -20,7 +20,7 @@ def record_copy(lake: Lake, table: str, sources: Collection[str]) -> None:
     if not (sources or lineage.entry(table).stores):
         return
     erasures = LakeErasures(lake)
-    involved = {table, *map(lineage.main_table, sources)}
+    involved = {lineage.main_table(lineage.name_of(each)) for each in (table, *sources)}
     unfinished = {each.erasure for each in erasures.remainders() if each.table in involved}
     full_name = lake.names.full_name
 
@@ -37,7 +37,9 @@ def record_drop(lake: Lake, table: str) -> None:
 
     Raises `Refused` for a bronze table whose erasure is unfinished in other tables, which would never learn of it.
     """
-    if not Lineage(lake).entry(table).stores:
+    lineage = Lineage(lake)
+    table = lineage.name_of(table)
+    if not lineage.entry(table).stores:
         return
     erasures = LakeErasures(lake)
     remainders = erasures.remainders()
