@@ -75,7 +75,7 @@ def crash_before_step(number):
 
 
 def copy_of(yard, name):
-    return Yard(shutil.copytree(yard.folder, yard.folder.with_name(name)))
+    return Yard(shutil.copytree(yard.folder, yard.folder.with_name(f"{yard.folder.name}-{name}")))
 
 
 def crash_states(start, action, every_step=DEEP):
