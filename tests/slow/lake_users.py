@@ -81,8 +81,10 @@ class Users:
             for each in self.model.timezones:  # An abandoned table's owner may be either.
                 self.command("erase", each, found[1], *arguments[1:])
         elif found := re.search(r"([\w.]+): it[^:]*? If it no longer defines the table, drop the table", advice):
-            assert not [each for each in self.model.tables if each.name.endswith(found[1])], "it has just been run"
-            self.drop(found[1])
+            if any(each.name.endswith(found[1]) for each in self.model.tables):
+                self.run_all()
+            else:
+                self.drop(found[1])
         elif found := re.search(r"medallion adopt PIPELINE ([\w.]+\w)", advice):
             adoption = self.command("adopt", pipeline, found[1])
             assert adoption.status == 0, adoption.errors
