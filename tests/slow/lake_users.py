@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from harness import ENGINE, MEDALLION
 from lake_model import seen_at, who
 from planted import files_with
+from processes import environment
 
 MOST_ATTEMPTS = 8
 REASON = ("--reason", "a test")
@@ -40,7 +41,9 @@ class Users:
             done = self.yard.cli(*arguments)
             result = Result(done.exit_code, done.stdout, done.stderr)
         else:  # A process can have only one engine.
-            done = subprocess.run([MEDALLION, *arguments], capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                [MEDALLION, *arguments], env=environment(), capture_output=True, text=True, check=False
+            )
             result = Result(done.returncode, done.stdout, done.stderr)
         print(f"  {verb} {pipeline} {' '.join(arguments[2:-4])} -> {result.status}")
         return result

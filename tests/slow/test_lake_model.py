@@ -77,7 +77,8 @@ class History:
                 self.users.command(verb, table.pipeline, *arguments)
 
     def loaded_bronze_table(self):
-        table = self.choose(self.model.bronze)
+        """The more tables its rows reach, the likelier a bronze table is to be chosen."""
+        table = self.choose([each.lineage[0] for each in self.model.tables])
         self.users.insist("run", table, "--select", table)
         return table
 
@@ -247,9 +248,9 @@ def _other_pipeline(table):
 
 
 def test_a_history_with_every_step_ends_as_the_model_does(yard):
-    steps = [*EDITS, *WORK]
+    steps = [*EDITS, *WORK, "erase", "erase"]
     random.Random(0).shuffle(steps)
-    History(yard, seed=0).play(["fix", "dismiss", *steps])
+    History(yard, seed=0).play(["fix", "dismiss", "fix", "dismiss", "erase", *steps])
 
 
 @deep_only
