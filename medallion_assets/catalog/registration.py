@@ -6,8 +6,8 @@ it, and not today's definitions, which may have been edited since.
 
 from dataclasses import replace
 
-from medallion_assets.catalog.catalogs import record_catalogs, require_lake_of_its_own
-from medallion_assets.catalog.migrations.lake_format_2 import migrate_lake, restrict_files_table
+from medallion_assets.catalog.catalogs import require_lake_of_its_own
+from medallion_assets.catalog.migrations.lake_format_2 import migrate_lake
 from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
@@ -15,17 +15,13 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.record import LakeRecord, TableRecord
 
 
-def register(lake: Lake, pipeline: Pipeline, node: Node) -> None:
+def record_table(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """Make sure that the record describes this table, which is about to be written.
 
     Usually it does, and this only reads. Otherwise all tables of the pipeline are entered, in one write.
     """
-    migrate(lake)
-    record_catalogs(lake, node.name)
     if not _is_described(lake, pipeline, node):
         lake.amend_record(lambda _: _with_pipeline(lake, pipeline))
-    if node.table.loads_for:
-        restrict_files_table(lake, node.name)
 
 
 def migrate(lake: Lake) -> None:

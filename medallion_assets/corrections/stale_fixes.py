@@ -13,8 +13,8 @@ from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
+from medallion_assets.update.inputs.lost_decisions import row_ids_in
 from medallion_assets.update.inputs.tables import StoredInputs
-from medallion_assets.update.lost_decisions import row_ids_in
 from medallion_assets.update.planning.planner import plan_update
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import NO_BRONZE, ROW_ID

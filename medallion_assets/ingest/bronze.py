@@ -18,7 +18,7 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
-from medallion_assets.update.lost_decisions import LostDecisions
+from medallion_assets.update.inputs.lost_decisions import LostDecisions
 from medallion_assets.update.validation import counts
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.samples import plain

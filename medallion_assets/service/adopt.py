@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from medallion_assets.catalog.owners.ownership import describe_owner, ownership_of
-from medallion_assets.catalog.registration import register
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.update.prepare import register
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.record import LakeRecord
 from medallion_resources.delta.update import Update, Write

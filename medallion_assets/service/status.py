@@ -12,7 +12,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile
-from medallion_assets.update.lost_decisions import undo_commands
+from medallion_assets.update.inputs.lost_decisions import undo_commands
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
 from medallion_resources.sources.file_settings import FileSettings

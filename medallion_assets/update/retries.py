@@ -8,16 +8,13 @@ from pyspark.errors import PySparkException
 
 from medallion_assets.catalog import rule_history
 from medallion_assets.catalog.integrity import damage_behind
-from medallion_assets.catalog.owners.ownership import require_owner
-from medallion_assets.catalog.registration import register
-from medallion_assets.catalog.renames.renaming import require_not_renamed_meanwhile, settle_name
 from medallion_assets.model.errors import NotOwned, Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.error_messages import explain
 from medallion_assets.update.planning.code_versions import compare_edited_code
-from medallion_assets.update.renaming.following import follow_names
+from medallion_assets.update.prepare import prepare_to_read, prepare_to_write, require_still_writable
 from medallion_quality.engine_errors import Fault, fault_of
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict
@@ -35,20 +32,16 @@ def with_retries(
     """
 
     def one_try(update: Update) -> Outcome:
-        # Again, now that the update has begun: a table that is adopted later gets a commit, which ends this try.
-        require_owner(run.lake, run.pipeline, node)
-        require_not_renamed_meanwhile(run.lake, run.pipeline, node)
+        require_still_writable(run, node)
         compare_edited_code(run, node)
         return operate(update)
 
     try:
-        if not only_reads:
-            register(run.lake, run.pipeline, node)
-        require_owner(run.lake, run.pipeline, node)
-        if not only_reads:
-            settle_name(run.lake, run.pipeline, node)
+        if only_reads:
+            prepare_to_read(run, node)
+        else:
+            prepare_to_write(run, node)
         with run.engine.using(node.table.spark_settings):
-            follow_names(run, node, only_reads)
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
                     return _unless_overtaken(update, one_try)

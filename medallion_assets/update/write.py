@@ -12,7 +12,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, with_decisions
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.changed_groups import ChangedGroups
-from medallion_assets.update.lost_decisions import LostDecisions, row_ids_in
+from medallion_assets.update.inputs.lost_decisions import LostDecisions, row_ids_in
 from medallion_assets.update.planning.code_versions import record_plans
 from medallion_assets.update.read import Batch
 from medallion_assets.update.validate import Validated

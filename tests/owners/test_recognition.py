@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from medallion_assets.catalog.owners.ownership import ownership_of
-from medallion_assets.catalog.registration import register
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.service.project import Overrides
+from medallion_assets.update.prepare import register
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage.location import Location
 from owners.projects import EXTRA, files_of, project, sql_project

@@ -1,8 +1,6 @@
-"""What has to be checked and done about renames before a table is written."""
+"""Renames as other runs meet them: an old name that is used again, a rename during an update, and a preview."""
 
-from medallion_assets.catalog.registration import register
 from medallion_assets.catalog.renames.moving import (
-    carry_out_rename,
     require_renamable,
     unfinished_rename,
     with_name_reused,
@@ -14,14 +12,8 @@ from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 
 
-def settle_name(lake: Lake, pipeline: Pipeline, node: Node) -> None:
-    """Make the table's name in the code the name that it is stored under, or refuse. The pipeline owns the table."""
-    is_renaming = unfinished_rename(lake, node) is not None
-    carry_out_rename(lake, pipeline, node)
-    if is_renaming:
-        register(lake, pipeline, node)  # The record now has to say that the pipeline defines the new name.
-    require_current_names(lake, pipeline, node)
-    require_no_undeclared_rename(lake, pipeline, node)
+def record_reused_name(lake: Lake, node: Node) -> None:
+    """If another table was once renamed from this table's name, record that the name now means this table."""
     name = lake.names.full_name(node.name)
     if any(each.old == name and each.reused_at is None for each in lake.record.renames):
         lake.amend_record(lambda record: with_name_reused(record, name))
@@ -42,7 +34,7 @@ def require_not_renamed_meanwhile(lake: Lake, pipeline: Pipeline, node: Node) ->
 
 
 def preview_rename(lake: Lake, pipeline: Pipeline, node: Node) -> str | None:
-    """A phrase on the rename that the next run carries out, if any. Refuses as `settle_name` would, and only reads."""
+    """A phrase on the rename that the next run carries out, if any. Refuses as that run would, and only reads."""
     require_renamable(lake, pipeline, node)
     require_current_names(lake, pipeline, node)
     require_no_undeclared_rename(lake, pipeline, node)

@@ -28,11 +28,15 @@ def has_names_to_follow(lake: Lake, node: Node) -> bool:
     return bool(state.renamed_from or _new_names(lake, node, state))
 
 
-def follow_names(run: Run, node: Node, only_reads: bool) -> None:
-    """Bring the names in the table's state up to date, if they are not. Refuses an operation that `only_reads`."""
+def require_renames_followed(lake: Lake, node: Node) -> None:
+    """Refuse a command that only reads, while the table's state still has names from before a rename."""
+    if has_names_to_follow(lake, node):
+        raise Refused("has a rename to follow, which this command does not do. Run the pipeline first.")
+
+
+def follow_renames(run: Run, node: Node) -> None:
+    """Bring the names in the table's state up to date, if they are not."""
     while has_names_to_follow(run.lake, node):
-        if only_reads:
-            raise Refused("has a rename to follow, which this command does not do. Run the pipeline first.")
         with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
             commit_state(update, _with_todays_names(run, node, own_state(node, update.before)))
             return
