@@ -1,4 +1,4 @@
-"""When two deployments are one pipeline, and when they are two. No table is written."""
+"""When two deployments are one pipeline, and when they are two."""
 
 import shutil
 import socket
@@ -12,7 +12,7 @@ from medallion_assets.service.project import Overrides
 from medallion_assets.update.prepare import register
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage.location import Location
-from owners.projects import EXTRA, files_of, project, sql_project
+from owners.projects import EXTRA, command, files_of, project, sql_project
 
 EDITS = {
     "a table is added": {"more": EXTRA, "tables": "total, extra"},
@@ -56,6 +56,23 @@ def test_a_file_that_is_rewritten_in_place_is_the_same_pipeline(yard):
 def test_an_unedited_copy_with_its_own_landing_folder_is_the_same_pipeline(yard):
     start(yard, project(yard, "a/pipeline.py", landing=yard.folder / "a" / "in"))
     assert not start(yard, project(yard, "b/main.py", landing=yard.folder / "b" / "in"))
+
+
+@pytest.mark.parametrize(
+    ("files", "refused"),
+    [
+        ({"a.csv": "parks", "b.csv": "more"}, set()),
+        ({"a.csv": "hr"}, {"bronze.raw", "silver.clean", "gold.total"}),
+        ({}, {"bronze.raw", "silver.clean", "gold.total"}),
+    ],
+)
+def test_the_same_code_is_another_pipeline_if_it_has_none_of_the_loaded_files(yard, files, refused):
+    yard.write("parks/in/a.csv", "id\nparks")
+    parks = project(yard, "parks/pipeline.py", landing=yard.folder / "parks" / "in")
+    command(yard, "run", parks, "--select", "bronze.raw")
+    for name, value in files.items():
+        yard.write(f"hr/in/{name}", f"id\n{value}")
+    assert start(yard, project(yard, "hr/pipeline.py", landing=yard.folder / "hr" / "in")) == refused
 
 
 @pytest.mark.parametrize("edit", EDITS)

@@ -8,9 +8,10 @@ table is stored.
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from medallion_assets.catalog.owners import deployments
+from medallion_assets.catalog.owners.landed_files import has_files_of_its_own
 from medallion_assets.catalog.owners.recognition import recognise
 from medallion_assets.model.errors import NotOwned
 from medallion_assets.model.fingerprint import Fingerprint
@@ -42,7 +43,8 @@ class Ownership:
         self.pipeline_id: str | None = None
         if identity := pipeline.identity:
             self._today = deployments.deployment_of(pipeline, identity, lake.names)
-            known = recognise(self.record, self._today, deployments.imported_tables(pipeline, identity, lake.names))
+            imported = deployments.imported_tables(pipeline, identity, lake.names)
+            known = recognise(self.record, self._today, imported, partial(has_files_of_its_own, lake, pipeline))
             self.pipeline_id = known or Fingerprint.of(self._today.path, *self.record.pipelines).digest
 
     @cached_property

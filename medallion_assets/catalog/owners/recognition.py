@@ -8,7 +8,7 @@ pipelines overwrite each other's tables.
 
 import os
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +19,13 @@ from medallion_resources.delta.layout.record import Deployment, LakeRecord, Pipe
 _RELEASE = re.compile(r"(v|(release|build|deploy)[-_]?)?\d[\d._T-]*|(?=.*\d)[0-9a-f]{7,40}")
 
 
-def recognise(record: LakeRecord, today: Deployment, imported: Set[str]) -> str | None:
+def recognise(
+    record: LakeRecord, today: Deployment, imported: Set[str], has_own_files: Callable[[], bool]
+) -> str | None:
     """The id of the pipeline that `today` is a deployment of, or None if the lake does not know that pipeline.
 
-    `imported` are the tables that it takes from code outside its own folder.
+    `imported` are the tables that it takes from code outside its own folder. `has_own_files` tells whether its
+    landed files are others than the stored tables have loaded. That reads the files, so it is only asked of a copy.
     """
     for pipeline_id, known in record.pipelines.items():
         if today.name and today.name == known.latest.name:
@@ -32,7 +35,9 @@ def recognise(record: LakeRecord, today: Deployment, imported: Set[str]) -> str 
             return pipeline_id
 
     today = with_project(today)
-    matches = [each for each, known in record.pipelines.items() if _is_same_pipeline(known, today, imported)]
+    matches = [
+        each for each, known in record.pipelines.items() if _is_same_pipeline(known, today, imported, has_own_files)
+    ]
 
     def likelihood(pipeline_id: str) -> tuple[bool, int]:
         owned = sum(name in record.tables and record.tables[name].owner == pipeline_id for name in today.tables)
@@ -41,17 +46,19 @@ def recognise(record: LakeRecord, today: Deployment, imported: Set[str]) -> str 
     return max(matches, key=likelihood, default=None)
 
 
-def _is_same_pipeline(known: PipelineRecord, today: Deployment, imported: Set[str]) -> bool:
+def _is_same_pipeline(
+    known: PipelineRecord, today: Deployment, imported: Set[str], has_own_files: Callable[[], bool]
+) -> bool:
     # Each target has its own tables, so the deployments of today's target are the ones to compare with.
     earlier = [each for each in known.deployments if each.target == today.target] or known.deployments
     comparisons = [_Comparison(each, today, imported) for each in earlier]
     latest = comparisons[-1]
     if known.latest.name or today.name:
         return latest.is_renamed
-    if latest.is_edited_in_place or latest.is_edited_copy:
+    if latest.is_edited_in_place or any(each.is_redeployed for each in comparisons):
         return True
-    if any(each.is_copy or each.is_redeployed for each in comparisons):
-        return True
+    if latest.is_edited_copy or any(each.is_copy for each in comparisons):
+        return not has_own_files()
     return latest.is_moved and not any(os.path.exists(each.path) for each in known.deployments)
 
 
