@@ -24,14 +24,14 @@ from medallion_assets.catalog.erased_rows import ErasedRow, ErasedRows
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.migrations.row_ids_format_2 import old_erased_digest
 from medallion_assets.ingest.row_fingerprints import fingerprints, plain_name
-from medallion_assets.update.inputs.bronze_ids import id_in_own_table, landed_values
+from medallion_assets.update.inputs.bronze_ids import id_in_own_table, landed_columns, landed_values
 from medallion_quality.python_values import python_rows
 from medallion_resources.delta.copy_on_write import stage_filtered_copy
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, PLACE_BITS, ROW, batch_and_place, parse_address, position
+from medallion_resources.delta.protocol.row_ids import BATCH, PLACE_BITS, batch_and_place, parse_address, position
 from medallion_resources.delta.update import Update
-from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE
 from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.sources.source_ids import content_part, is_source_id
 
@@ -41,7 +41,7 @@ _ABOUT_THE_FILE = re.compile(rf"\b({'|'.join(PROVENANCE)})\b", re.IGNORECASE)
 
 
 def erased_rows_of(lake: Lake) -> ErasedRows:
-    """The lake's record. The first use starts it, with the erasures that format 2 kept among each table's decisions."""
+    """The lake's list of erased rows. Its first use creates it, from the erasures in format 2's tables of fixes."""
     record = ErasedRows.of(lake)
     if record.files:
         return record
@@ -60,7 +60,7 @@ def entries_for(files: Sequence[StagedFile], place_column: str, loads: Loads, wh
     is_by_values = not _ABOUT_THE_FILE.search(where)
     entries = []
     for rows in (rows for file in files for rows in file.batches()):
-        hashes = fingerprints(rows, _value_columns(rows.schema.names, place_column)).to_pylist()
+        hashes = fingerprints(rows, landed_columns(rows.schema.names, place_column)).to_pylist()
         for row, fingerprint in zip(python_rows(rows), hashes, strict=True):
             row_id, values = id_in_own_table(row, place_column, delivery_ids), landed_values(row, place_column)
             columns = " ".join(sorted(map(plain_name, values)))
@@ -95,12 +95,15 @@ class ErasedRowFilter:
         self.rows_erased = 0
 
     def without_erased(self, files: Sequence[StagedFile], place_column: str) -> list[StagedFile]:
-        """Only a file that has an erased row is rewritten. `place_column` is `ROW_NUMBER` for malformed records."""
+        """The files, with a filtered copy in the place of each that has erased rows.
+
+        `place_column` is `ROW` for files of rows, and `ROW_NUMBER` for files of malformed records.
+        """
         if not (files and self._record.entries.num_rows):
             return list(files)
         kept, erased_positions = [], self._erased_positions()
         for file in files:
-            value_columns = _value_columns(file.schema.names, place_column)
+            value_columns = landed_columns(file.schema.names, place_column)
             comparable = self._entries_with_columns(value_columns)
             # If no erased row had only columns that this file has, its values need not be read.
             columns = [FILE_PATH, BATCH, place_column, *(value_columns if comparable.entries.num_rows else [])]
@@ -113,7 +116,7 @@ class ErasedRowFilter:
         return kept
 
     def _erased_positions(self) -> Any:
-        """The positions in this table at which a file with an erased row's content has that row."""
+        """The positions that erased rows have in this table, if it has loaded files with the same content as theirs."""
         batches = defaultdict(list)
         for delivery in self._loads.deliveries:
             batches[content_part(delivery.id)].append(delivery.batch)
@@ -128,23 +131,29 @@ class ErasedRowFilter:
     def _entries_with_columns(self, columns: Sequence[str]) -> ErasedRows:
         """The entries of the rows that a row with these columns may be equal to."""
         names, entries = set(map(plain_name, columns)), self._record.entries
-        possible = [each for each in entries["columns"].unique().to_pylist() if set((each or "").split()) <= names]
+        column_lists = entries["columns"].unique().to_pylist()  # Such as "id name". None in an entry of format 2.
+        possible = [listed for listed in column_lists if names.issuperset((listed or "").split())]
         is_possible = pc.is_in(entries["columns"], pa.array(possible, pa.string()))
         return replace(self._record, entries=entries.filter(pc.and_(is_possible, entries["digest"].is_valid())))
 
     def _is_erased(self, rows: Any, place_column: str, comparable: ErasedRows, erased_positions: Any) -> Any:
-        """Arrow booleans, true for each erased row of the batch."""
+        """Arrow booleans, true for each row of the batch that is erased by its position or by its values.
+
+        `comparable` are the entries whose values these rows may have. Arrow picks out the few rows that may equal one,
+        and only those are digested in Python.
+        """
         places = rows[place_column].cast(pa.int64())
         is_erased = pc.is_in(pc.bit_wise_or(pc.shift_left(rows[BATCH], PLACE_BITS), places), erased_positions)
         if not comparable.entries.num_rows:
             return is_erased
-        hashes = fingerprints(rows, _value_columns(rows.schema.names, place_column))
+        hashes = fingerprints(rows, landed_columns(rows.schema.names, place_column))
         may_be_equal = pc.is_in(hashes, comparable.entries["fingerprint"].unique())
         # An entry of format 2 has no fingerprint. It is compared with the rows that have its path or its place.
-        old = comparable.entries.filter(pc.field("fingerprint").is_null())
-        if old.num_rows:
-            has_old_path = pc.is_in(rows[FILE_PATH], old["file"].unique())
-            may_be_equal = pc.or_(may_be_equal, pc.or_(has_old_path, pc.is_in(places, old["place"].unique())))
+        old_entries = comparable.entries.filter(pc.field("fingerprint").is_null())
+        if old_entries.num_rows:
+            has_old_path = pc.is_in(rows[FILE_PATH], old_entries["file"].unique())
+            has_old_place = pc.is_in(places, old_entries["place"].unique())
+            may_be_equal = pc.or_(may_be_equal, pc.or_(has_old_path, has_old_place))
         candidates = pc.indices_nonzero(may_be_equal)
         if not len(candidates):
             return is_erased
@@ -152,7 +161,7 @@ class ErasedRowFilter:
         by_fingerprint = defaultdict(list)
         for entry in comparable.where(pc.field("fingerprint").isin(hashes.take(candidates))):
             by_fingerprint[entry.fingerprint].append(entry)
-        old_digests = set(old["digest"].to_pylist())
+        old_digests = set(old_entries["digest"].to_pylist())
         erased = is_erased.to_numpy(zero_copy_only=False, writable=True)
         for index, row in zip(candidates.to_pylist(), python_rows(rows.take(candidates)), strict=True):
             values = landed_values(row, place_column)
@@ -160,12 +169,6 @@ class ErasedRowFilter:
             erased[index] |= any(each.is_recognised_anywhere or each.file == row[FILE_PATH] for each in equal)
             erased[index] |= bool(old_digests) and old_erased_digest(values) in old_digests
         return pa.array(erased)
-
-
-def _value_columns(columns: Sequence[str], place_column: str) -> list[str]:
-    if place_column == ROW_NUMBER:
-        return [RAW_TEXT]
-    return [name for name in columns if name not in (*PROVENANCE, BATCH, ROW)]
 
 
 def _digest(row_id: str, values: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ look edited. A setting at its default is left out, so that adding a setting chan
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from medallion_assets.model.fingerprint import Fingerprint
@@ -139,3 +139,15 @@ def _versions(versions: Versions) -> dict[str, Any]:
 
 def _selection(selection: Selection) -> dict[str, Any]:
     return {"except" if selection.excluded else "only": selection.names}
+
+
+def with_texts_changed(spelled: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """A copy of a spelled part of a definition, in which each text is replaced by `change(key, text)`.
+
+    `key` is the nearest JSON key above the text: in `{"keys": ["id"]}`, the text `id` has the key `keys`.
+    """
+    if isinstance(spelled, dict):
+        return {inner_key: with_texts_changed(inner, change, inner_key) for inner_key, inner in spelled.items()}
+    if isinstance(spelled, list | tuple):
+        return [with_texts_changed(item, change, key) for item in spelled]
+    return change(key, spelled) if isinstance(spelled, str) else spelled

@@ -8,6 +8,7 @@ import sysconfig
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
 import pyspark
 
@@ -60,10 +61,7 @@ def caller() -> SourceLocation:
 
     Code with no file is placed in the working directory.
     """
-    frame = inspect.currentframe()
-    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
-        frame = frame.f_back
-    assert frame
+    frame = _users_frame()
     return SourceLocation(Path(frame.f_code.co_filename).absolute(), frame.f_lineno)
 
 
@@ -72,14 +70,20 @@ def defining_file() -> Path:
 
     Code with no lasting file, as in a notebook, is placed in the working directory.
     """
-    frame = inspect.currentframe()
-    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
-        frame = frame.f_back
-    assert frame
+    frame = _users_frame()
     while frame.f_code.co_name != "<module>" and frame.f_back and not is_library(frame.f_back.f_code.co_filename):
         frame = frame.f_back
     file = Path(os.path.abspath(frame.f_code.co_filename))
     return file if file.is_file() else Path.cwd()
+
+
+def _users_frame() -> FrameType:
+    """The innermost frame of the call stack that is outside this product."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    assert frame
+    return frame
 
 
 def raised_at(error: BaseException) -> SourceLocation | None:

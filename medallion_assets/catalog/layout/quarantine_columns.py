@@ -61,7 +61,7 @@ def own_fields(quarantine: TableVersion) -> list[T.StructField]:
     return REJECT_FIELDS if SCHEMA_NUMBER in quarantine.schema.names else MALFORMED_SCHEMA.fields
 
 
-def owner_of(name: str) -> str:
+def table_of_quarantine(name: str) -> str:
     """The table that a quarantine belongs to: `silver.orders` for `silver.orders_quarantine`.
 
     A name that does not end like a quarantine's is returned as it is.

@@ -4,7 +4,6 @@ A pipeline's own graph (`model/graph.py`) has only today's definitions. Say that
 year, and reads `bronze.new` now. It may still have rows of `bronze.old`, so in the lineage it is downstream of both.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -12,9 +11,8 @@ from functools import cached_property
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.state import state_of
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.names import is_inner, main_table_of
 from medallion_resources.delta.layout.record import TableRecord
-
-_COMPANION_SUFFIX = re.compile(r"_(quarantine|fixes)(_auto)*$")
 
 
 class Lineage:
@@ -55,7 +53,7 @@ class Lineage:
 
     def main_table(self, name: str) -> str:
         """For a quarantine or a table of fixes, the table that it belongs to. Any other name is returned as it is."""
-        main = _COMPANION_SUFFIX.sub("", name)
+        main = name if is_inner(name) else main_table_of(name)
         is_companion = main != name and not self.entry(name).stores and name in self.stores(main)
         return main if is_companion else name
 

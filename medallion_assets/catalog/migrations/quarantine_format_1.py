@@ -18,7 +18,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     RELEASED_AT,
     SCHEMA_NUMBER,
     own_fields,
-    owner_of,
+    table_of_quarantine,
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.migrations.row_ids_format_2 import number_from_name, old_derived_id
@@ -40,7 +40,7 @@ def missing_fields(quarantine: TableVersion) -> list[T.StructField]:
 
 def with_malformed_ids(rows: DataFrame, quarantine: TableVersion) -> DataFrame:
     """The rows of a bronze table's quarantine, each with an id. A malformed record has all that its id is made of."""
-    table = F.lit(number_from_name(owner_of(quarantine.name)))
+    table = F.lit(number_from_name(table_of_quarantine(quarantine.name)))
     made = F.concat_ws("-", *[part.cast("string") for part in (table, F.col(BATCH), F.col(ROW_NUMBER))])
     return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
 

@@ -1,4 +1,4 @@
-"""Telling a pure rename from an edit, so that `definition_unchanged` does not warn of it.
+"""Telling a pure rename of columns from an edit, so that `definition_unchanged` does not warn of it.
 
 A table's state has only digests of its earlier definitions. So today's definition is spelled with the old column names,
 and digested. A part that then has the stored digest has changed in nothing but those names.
@@ -11,14 +11,14 @@ from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import Definition
 from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
-from medallion_assets.model.definition import fingerprint_of, fingerprints, spelled_parts
+from medallion_assets.model.definition import fingerprint_of, fingerprints, spelled_parts, with_texts_changed
 from medallion_assets.model.node import Node
 from medallion_assets.model.tables import Table
 from medallion_quality.contracts.renames import renamed_in_sql
 
 # The keys under which a spelled definition has the table's own columns: as their names, and inside SQL.
-_NAMES = ("partitions", "keys", "only", "except", "unique", "columns")
-_SQL = ("condition", "own", "sequence_by", "delete_when", "truncate_when")
+_KEYS_OF_NAMES = ("partitions", "keys", "only", "except", "unique", "columns")
+_KEYS_OF_SQL = ("condition", "own", "sequence_by", "delete_when", "truncate_when")
 
 
 def after_renames(earlier: Definition, node: Node, renamed: Mapping[str, str]) -> Definition:
@@ -55,17 +55,15 @@ def _with_old_aliases(table: Table, renamed: Mapping[str, str]) -> Iterator[Tabl
         yield replace(table, flows=tuple(flows))
 
 
-def _with_names(value: Any, key: str, names: Mapping[str, str]) -> Any:
-    """A copy of a JSON value that stands under this key, with these other `names` for columns."""
-    if isinstance(value, dict):
-        return {inner_key: _with_names(inner, inner_key, names) for inner_key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_names(item, key, names) for item in value]
-    if isinstance(value, str) and key in _NAMES:
-        return names.get(value, value)
-    if isinstance(value, str) and key in _SQL:
-        return renamed_in_sql(value, names)
-    return value
+def _with_names(spelled: Any, part: str, names: Mapping[str, str]) -> Any:
+    """A copy of this spelled `part` of a definition, with other `names` for the table's columns."""
+
+    def renamed(key: str, text: str) -> str:
+        if key in _KEYS_OF_NAMES:
+            return names.get(text, text)
+        return renamed_in_sql(text, names) if key in _KEYS_OF_SQL else text
+
+    return with_texts_changed(spelled, renamed, part)
 
 
 def _restore_contract_names(spelled: dict[str, Any], node: Node, old_names: Mapping[str, str]) -> None:
@@ -76,4 +74,6 @@ def _restore_contract_names(spelled: dict[str, Any], node: Node, old_names: Mapp
     for rule, spelled_rule in zip(node.table.contract.rules, spelled["rules"], strict=True):
         for new, old in old_names.items():
             if re.search(rf"(?<!\w){re.escape(new)}(?!\w)", rule.text):
-                spelled_rule["name"] = f"_{spelled_rule['name']}".replace(f"_{new}_", f"_{old}_", 1)[1:]
+                # With an underscore in front, the column is also found at the start of the rule's name.
+                padded = "_" + spelled_rule["name"]
+                spelled_rule["name"] = padded.replace(f"_{new}_", f"_{old}_", 1).removeprefix("_")

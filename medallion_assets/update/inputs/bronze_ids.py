@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog.decisions import Decision
-from medallion_assets.catalog.layout.quarantine_columns import owner_of
+from medallion_assets.catalog.layout.quarantine_columns import table_of_quarantine
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
@@ -32,11 +32,21 @@ from medallion_resources.sources.source_ids import content_part, delivery_and_pl
 SourceRow = tuple[int, int]
 
 
+def landed_columns(columns: Iterable[str], place_column: str) -> list[str]:
+    """Those of a bronze table's columns that have values from the source, and not ones that loading has added.
+
+    `place_column` has a row's place in its file: `ROW` in a bronze table, and `ROW_NUMBER` among its malformed records.
+    """
+    if place_column == ROW_NUMBER:
+        return [RAW_TEXT]
+    return [name for name in columns if name not in (*PROVENANCE, BATCH, ROW)]
+
+
 def landed_values(row: Mapping[str, Any], place_column: str) -> dict[str, str]:
     """The values that a bronze row landed with, without NULLs. `place_column` is `ROW_NUMBER` for a malformed one."""
     if place_column == ROW_NUMBER:
         return {RAW_TEXT: row[RAW_TEXT] or ""}
-    return {name: value for name, value in row.items() if value is not None and name not in (*PROVENANCE, BATCH, ROW)}
+    return {name: row[name] for name in landed_columns(row, place_column) if row[name] is not None}
 
 
 def id_in_own_table(row: Mapping[str, Any], place_column: str, delivery_ids: Mapping[int, str]) -> str:
@@ -86,7 +96,7 @@ class BronzeIds:
         return ids
 
     def first_size(self, source_row: SourceRow) -> int | None:
-        """The size of the content that the id of the row's delivery is made of. None if no ledger has the row."""
+        """The size that the row's file had when it was first loaded and got its id. None if no ledger has the row."""
         found = self._by_batch.get((source_row[0], batch_and_place(source_row[1])[0]))
         if found is None:
             return None
@@ -149,7 +159,7 @@ class BronzeIds:
         """What each bronze table has loaded, by its name."""
         if self._next_loads:
             return {self._node.name: self._next_loads}
-        names = {self._node.name, *self._node.inputs, *map(owner_of, self._node.inputs)}
+        names = {self._node.name, *self._node.inputs, *map(table_of_quarantine, self._node.inputs)}
         for name in names - {self._node.name}:
             names.update(state_of(self._lake.open(name)).progress.upstream)
         states = {name: state_of(self._lake.open(name)) for name in sorted(names)}

@@ -13,7 +13,7 @@ way.
 
 from collections.abc import Iterator, Mapping
 
-from medallion_assets.catalog.layout.quarantine_columns import owner_of
+from medallion_assets.catalog.layout.quarantine_columns import table_of_quarantine
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.deps import Gate
@@ -75,7 +75,7 @@ def _limits(lake: Lake, gate: Gate) -> dict[str, Cursor | None]:
 def _versions_upstream(lake: Lake, table: TableVersion, visited: set[Cursor]) -> Iterator[tuple[str, Cursor | None]]:
     """Each table that this version was made from, directly or not, with how far it was read. None if unknown."""
     if table.update is None:  # A quarantine has no state: its rows were read by the table that rejected them.
-        table = lake.open(owner_of(table.name)) or table
+        table = lake.open(table_of_quarantine(table.name)) or table
     for name, cursor in state_of(table).progress.inputs.items():
         if cursor in visited:
             continue

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from medallion_assets.catalog.layout.quarantine_columns import owner_of
+from medallion_assets.catalog.layout.quarantine_columns import table_of_quarantine
 from medallion_assets.catalog.layout.state_fields import Retraction, State
 from medallion_assets.catalog.lineage.graph import Lineage, began_out_of_sight, original_of
 from medallion_assets.catalog.state import state_of
@@ -44,7 +44,7 @@ class Upstream:
         states, pending = {}, []
         retractions: dict[str, Sequence[Retraction]] = {}
         for name in (name for name in todays_inputs if name in inputs):
-            table, main_table = inputs[name], lineage.main_table(owner_of(name))
+            table, main_table = inputs[name], lineage.main_table(table_of_quarantine(name))
             may_be_companion = table.update is None and main_table != name
             if may_be_companion and (owner := lake.open(main_table)):
                 table = owner

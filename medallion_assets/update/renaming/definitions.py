@@ -1,15 +1,15 @@
 """Telling a pure rename of a table or its inputs from an edit, so that nothing is recomputed or warned of.
 
 A state has only digests of a table's definitions. So today's definition is spelled with the old names, and digested. A
-part that then has the stored digest has changed in nothing but those names. Python cannot be respelled, so a function
-counts as unchanged if it builds the same plan as before.
+part that then has the stored digest has changed in nothing but those names. Names cannot be replaced in Python code,
+so a function counts as unchanged if it builds the same plan as before.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import CODE, Definition, State
-from medallion_assets.model.definition import fingerprint_of, spelled_parts, transform_fingerprint
+from medallion_assets.model.definition import fingerprint_of, spelled_parts, transform_fingerprint, with_texts_changed
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import Run
 from medallion_assets.update.planning.code_versions import versions_with_same_plans, with_code_versions
@@ -18,9 +18,10 @@ from medallion_assets.update.planning.code_versions import versions_with_same_pl
 def restated_definitions(
     run: Run, node: Node, state: State, inputs: Mapping[str, str], flows: Mapping[str, str]
 ) -> list[Definition]:
-    """The state's definition and then those that validated its rows, with today's digest for each unedited part.
+    """The state's stored definitions, in which each part that differs only by names has today's digest.
 
-    `inputs` and `flows` have today's names by the old ones.
+    The first is the table's latest definition. The others are the earlier ones that have validated some of its rows.
+    `inputs` and `flows` map each old name to today's.
     """
     old_inputs, old_flows = _inverted(inputs), _inverted(flows)
     today = spelled_parts(node.table, node.views, node.timezone)
@@ -48,10 +49,6 @@ def _inverted(names: Mapping[str, str]) -> dict[str, str]:
     return {new: old for old, new in names.items()}
 
 
-def _with_names(value: Any, names: Mapping[str, Mapping[str, str]], key: str = "") -> Any:
-    """A copy of a JSON value, in which a text under one of the keys of `names` is replaced as that key's names say."""
-    if isinstance(value, dict):
-        return {inner_key: _with_names(inner, names, inner_key) for inner_key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_names(item, names, key) for item in value]
-    return names[key].get(value, value) if key in names else value
+def _with_names(spelled: Any, names_by_key: Mapping[str, Mapping[str, str]]) -> Any:
+    """A spelled part with other names. `{"flow": {"a": "b"}}` turns each `a` under the key `flow` into `b`."""
+    return with_texts_changed(spelled, lambda key, text: names_by_key.get(key, {}).get(text, text))

@@ -23,10 +23,10 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 
 # A column's old name and its new name.
-Rename = tuple[str, str]
+ColumnRename = tuple[str, str]
 
 
-def declared_renames(node: Node, stored: TableVersion) -> list[Rename]:
+def declared_renames(node: Node, stored: TableVersion) -> list[ColumnRename]:
     """The renames that the table declares, except those of which the stored table has the new name already."""
     renames = []
     for new, earlier_names in node.table.earlier_column_names.items():
@@ -35,12 +35,12 @@ def declared_renames(node: Node, stored: TableVersion) -> list[Rename]:
     return renames
 
 
-def renames_of_inputs(state: State, inputs: Mapping[str, TableVersion]) -> list[Rename]:
+def renames_of_inputs(state: State, inputs: Mapping[str, TableVersion]) -> list[ColumnRename]:
     """The renames that its inputs have made since the table with this `state` last read them."""
-    renames: list[Rename] = []
+    renames: list[ColumnRename] = []
     for name, table in inputs.items():
         cursor = state.progress.inputs.get(name)
-        of_input: list[Rename] = []
+        of_input: list[ColumnRename] = []
         for altered in state_of(table).alterations:
             if cursor and altered.update > (cursor.update or 0):
                 of_input = followed_by(of_input, altered.renamed)
@@ -48,12 +48,14 @@ def renames_of_inputs(state: State, inputs: Mapping[str, TableVersion]) -> list[
     return renames
 
 
-def followed_by(renames: Sequence[Rename], later: Mapping[str, str]) -> list[Rename]:
+def followed_by(renames: Sequence[ColumnRename], later: Mapping[str, str]) -> list[ColumnRename]:
     """The renames from each earlier name to the last: `a` to `b`, and later `b` to `c`, also give `a` to `c`."""
     return [*((old, later.get(new, new)) for old, new in renames), *later.items()]
 
 
-def column_changes(lake: Lake, plan: Plan, validated: ValidatedFrame, of_inputs: Sequence[Rename]) -> ColumnChanges:
+def column_changes(
+    lake: Lake, plan: Plan, validated: ValidatedFrame, of_inputs: Sequence[ColumnRename]
+) -> ColumnChanges:
     """What has to be done to the stored columns so that they can take rows like `validated`.
 
     A column that the table passes on from an input follows the renames `of_inputs`. Raises `Refused` if the stored
@@ -93,7 +95,7 @@ def described(changes: ColumnChanges, stored: TableVersion) -> list[str]:
     return phrases
 
 
-def _matching(renames: Iterable[Rename], stored: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
+def _matching(renames: Iterable[ColumnRename], stored: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
     """Those of the `renames` that lead from a column which the table loses to a column which it gains."""
     lost = {name.lower(): name for name in stored if name not in wanted}
     gained = {name.lower(): name for name in visible(list(wanted)) if name not in stored}
@@ -104,7 +106,7 @@ def _matching(renames: Iterable[Rename], stored: Sequence[str], wanted: Sequence
     return renamed
 
 
-def _require_sources_not_renamed(validated: ValidatedFrame, of_inputs: Sequence[Rename]) -> None:
+def _require_sources_not_renamed(validated: ValidatedFrame, of_inputs: Sequence[ColumnRename]) -> None:
     """Raise `Refused` if the contract reads a column by a name that its input has given up.
 
     If that column is optional, it would be NULL from now on, and no rule would say so.
@@ -121,7 +123,7 @@ def _require_sources_not_renamed(validated: ValidatedFrame, of_inputs: Sequence[
 
 
 def _require_not_exchanged(
-    node: Node, of_inputs: Sequence[Rename], stored: Sequence[str], wanted: Sequence[str]
+    node: Node, of_inputs: Sequence[ColumnRename], stored: Sequence[str], wanted: Sequence[str]
 ) -> None:
     """Raise `Refused` if an input has renamed a column and has used its name again, both since the table last read it.
 
@@ -137,8 +139,8 @@ def _require_not_exchanged(
             )
 
 
-def _of_sequence_only(plan: Plan, renames: Iterable[Rename], stored: Sequence[str]) -> dict[str, str]:
-    """The renames of columns that are not `stored`, and that bring a part of the stored sequence up to date."""
+def _of_sequence_only(plan: Plan, renames: Iterable[ColumnRename], stored: Sequence[str]) -> dict[str, str]:
+    """The renames of columns that a keyed table has in its `sequence_by`, and not among its `stored` columns."""
     kind, versions = plan.state.kind, plan.node.versions
     if kind is None or versions is None:
         return {}
