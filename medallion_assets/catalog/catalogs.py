@@ -11,10 +11,12 @@ from medallion_resources.errors import ReadOnlyCatalog, WrongSetting
 def record_catalogs(lake: Lake, table: str) -> None:
     """Make sure that `table` may be written, and that the record has the catalogs as this lake's view names them.
 
-    That settles the lake's first catalog, the places of catalogs, and which catalog an uncatalogued table is in.
+    The record then says for good which catalog is the lake's first, where catalogs outside the lake are, and to which
+    catalog each table from before format 3 belongs.
     """
     record = lake.latest_record()
-    written = {lake.names.catalog_of(table) or UNNAMED_CATALOG} - {UNNAMED_CATALOG}
+    own_catalog = lake.names.catalog_of(table)
+    written = {own_catalog} if own_catalog and own_catalog != UNNAMED_CATALOG else set()
     require_lake_of_its_own(lake)
     lake.require_writable(table)
     _require_not_stored_in_lake(lake, table)

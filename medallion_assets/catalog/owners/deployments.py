@@ -53,10 +53,10 @@ def is_same_deployment(one: Deployment, other: Deployment) -> bool:
 
 
 def is_recorded(known: PipelineRecord, today: Deployment) -> bool:
-    """Whether the record says all that it has to about today's deployment.
+    """Whether the record has today's deployment already, and so need not be written.
 
-    An old and a new deployment may run in turns, and each run must not rewrite the record. So a known deployment
-    becomes the latest again only if it has taken the latest one's place, and has another name or other tables.
+    An old and a new deployment may run in turns from two paths, and that must not rewrite the record each time. But if
+    the code at the latest deployment's path has gone back to an earlier name or set of tables, that is recorded.
     """
     if not any(is_same_deployment(today, each) for each in known.deployments):
         return False

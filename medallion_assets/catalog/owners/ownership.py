@@ -24,7 +24,10 @@ from medallion_resources.delta.layout.record import Deployment, LakeRecord, Tabl
 
 @dataclass(frozen=True)
 class Claim:
-    """Another pipeline's claim on the full `name` of a table or a store. That name belongs to the `owner`'s `table`."""
+    """Another pipeline's claim on a `name`, because that `owner` keeps a `table` which needs the name.
+
+    The owner of `silver.orders` claims that name, and also `silver.orders_quarantine`. Both fields have full names.
+    """
 
     name: str
     table: str
@@ -53,8 +56,10 @@ class Ownership:
         refused = {}
         for name, node in self._nodes.items():
             wanted = [*node.stores, node.quarantine_name, node.fixes_name]
-            if claim := next(filter(None, map(self.claim_on, wanted)), None):
-                refused[name] = claim
+            for store in wanted:
+                if claim := self.claim_on(store):
+                    refused[name] = claim
+                    break
         # Lakeflow's `<table>_files` is of no use without its table, and the owner of that table may need the name.
         for name, node in self._nodes.items():
             if node.table.loads_for in refused:
@@ -71,7 +76,7 @@ class Ownership:
         return full_name in self._defined.get(self.record.tables[full_name].owner or "", ())
 
     def stored_parts(self, full_name: str) -> list[str]:
-        """The full names of the stores that a table has now: itself, its quarantine and its fixes.
+        """The full names of the table's *stores* that exist now: the table itself, its quarantine and its fixes.
 
         A change table lies inside its table, and is dropped with it.
         """
@@ -148,6 +153,7 @@ class Ownership:
 
     @cached_property
     def _defined(self) -> dict[str, set[str]]:
+        """The full names of the tables that each pipeline defines, by the pipeline's id."""
         return {
             pipeline_id: deployments.defined_tables(known, self._today if pipeline_id == self.pipeline_id else None)
             for pipeline_id, known in self.record.pipelines.items()

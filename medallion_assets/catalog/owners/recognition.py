@@ -40,6 +40,7 @@ def recognise(
     ]
 
     def likelihood(pipeline_id: str) -> tuple[bool, int]:
+        """The best match owns some of today's tables and ran from today's path. Failing that, it owns the most."""
         owned = sum(name in record.tables and record.tables[name].owner == pipeline_id for name in today.tables)
         return owned > 0 and record.pipelines[pipeline_id].latest.path == today.path, owned
 
@@ -141,6 +142,7 @@ class _Comparison:
         return {name for name in self._kept if self.earlier.tables[name].inputs == self.today.tables[name].inputs}
 
     def _is_half_or_more(self, tables: Set[str]) -> bool:
+        """Whether these tables are at least half of those that the earlier deployment had."""
         return 2 * len(tables) >= len(self.earlier.tables)
 
     def _is_mostly_unchanged(self, ignored: Set[str]) -> bool:

@@ -10,7 +10,6 @@ step that the record shows. `layout/renames.py` in the Delta package says where 
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import is_fixes_table
@@ -104,6 +103,8 @@ def with_name_reused(record: LakeRecord, name: str) -> LakeRecord:
 
 
 def _begin(lake: Lake, node: Node) -> None:
+    """Step 1: enter the rename in the record, with the stores that are to move."""
+
     def with_rename(record: LakeRecord) -> LakeRecord:
         rename = unfinished_rename(lake, node)
         if rename is None or rename in record.renames:  # Another run has come first.
@@ -115,13 +116,16 @@ def _begin(lake: Lake, node: Node) -> None:
 
 
 def _goes_with_table(lake: Lake, full_name: str) -> bool:
-    """False for a user's own table that merely has a name like that of a quarantine, or of a table of decisions."""
+    """Whether the store of this name moves with its table. A user's own table called `…_fixes`, say, does not."""
     table = None if is_inner(full_name) else lake.open(lake.names.local_name(full_name))
     return table is None or (table.update is None and (is_quarantine(table) or is_fixes_table(table)))
 
 
 def _copy_unless_overtaken(lake: Lake, node: Node, rename: Rename) -> None:
-    """Another run that takes the same steps sooner deletes the old folders, which can cause any error here."""
+    """Copy the table, and pass over any error if another run has done so first.
+
+    That run goes on to delete the old folders, which can cause any error here.
+    """
     try:
         _copy(lake, node, rename)
     except Exception as error:
@@ -141,11 +145,7 @@ def _copy(lake: Lake, node: Node, rename: Rename) -> None:
         if source.has_log():
             target = lake.folders_named(new, is_restricted=source.table == source.restricted)
             sync_files(copy_table(source, target), up_to=lake.root.parent)
-
-    def switched(record: LakeRecord) -> LakeRecord:
-        return _with_new_names(with_name_reused(record, rename.new), rename)
-
-    _advance(lake, rename, replace(rename, step="copied", last_update=last_update), switched)
+    _advance(lake, rename, replace(rename, step="copied", last_update=last_update))
 
 
 def _commit_last_update(lake: Lake, node: Node, rename: Rename) -> int:
@@ -170,13 +170,16 @@ def _delete_old_folders(lake: Lake, rename: Rename) -> None:
     _advance(lake, rename, replace(rename, step="done"))
 
 
-def _advance(lake: Lake, rename: Rename, after: Rename, also: Callable[[LakeRecord], LakeRecord] = replace) -> None:
-    """Enter the rename's next step in the record, together with the change `also`, unless another run has."""
+def _advance(lake: Lake, rename: Rename, after: Rename) -> None:
+    """Enter the rename's next step in the record, unless another run has. The step `copied` brings in the new names."""
 
     def advanced(record: LakeRecord) -> LakeRecord:
         if rename not in record.renames:
             return record
-        return also(replace(record, renames=[after if each == rename else each for each in record.renames]))
+        record = replace(record, renames=[after if each == rename else each for each in record.renames])
+        if after.step == "copied":
+            record = _with_new_names(with_name_reused(record, rename.new), rename)
+        return record
 
     lake.amend_record(advanced)
 

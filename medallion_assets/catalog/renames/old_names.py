@@ -10,7 +10,7 @@ from medallion_resources.delta.layout.renames import name_today
 
 
 def renamed_to(lake: Lake, name: str) -> str | None:
-    """If no table has this local name because its table was renamed: the full name under which that is stored."""
+    """The new full name of the table that had this local name. None if it was not renamed, or the name is in use."""
     if not lake.record.renames or name in lake.view.elsewhere:
         return None
     old = lake.names.declared_name(name)
@@ -28,9 +28,9 @@ def require_current_names(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     if not lake.record.renames:
         return
     name = lake.names.declared_name(node.name)
-    begun = [each.new for each in lake.record.renames if each.old == name and each.step != "done"]
-    new = begun[0] if begun else renamed_to(lake, node.name)
-    if new and (begun or lake.names.local_name(new) not in pipeline.nodes):
+    under_way = [each.new for each in lake.record.renames if each.old == name and each.step != "done"]
+    new = under_way[0] if under_way else renamed_to(lake, node.name)
+    if new and (under_way or lake.names.local_name(new) not in pipeline.nodes):
         raise Refused(
             f"has been renamed to {new}, and this code still defines it under its old name.\n  Nothing was written. "
             f"Deploy the code that has the new name or, to rename it back, declare renamed_from={new!r}."

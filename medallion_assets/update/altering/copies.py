@@ -30,13 +30,7 @@ def altering_write(update: Update, table: TableVersion, changes: ColumnChanges) 
     copies = []
     # The copies are numbered in this order, which keeps the order of files that arrived together.
     for file in sorted(table.files, key=lambda file: (file.modified, file.path)):
-        partition = {}
-        for column, text in file.partition.items():
-            name = changes.name_of(column)
-            is_retyped = text and name in changes.retyped
-            partition[name] = (
-                widened_text(text, table.schema[column].dataType, changes.retyped[name]) if is_retyped else text
-            )
+        partition = _altered_partition(table, file, changes)
         copies.append((replace(file, partition=partition), _copy(update, table, file, changes)))
     # A companion's commit may be made much later. It replaces whichever files there are, in case of a compaction.
     is_companion = table.name != update.table
@@ -55,6 +49,17 @@ def altering_write(update: Update, table: TableVersion, changes: ColumnChanges) 
 def widened_text(text: str | None, old: T.DataType, new: T.DataType) -> str | None:
     """A partition value or a snapshot's name as it is spelled in a wider type: `7` may become `7.00`."""
     return partition_text(pa.scalar(text, pa.string()).cast(_in_arrow(old)).cast(_in_arrow(new)).as_py())
+
+
+def _altered_partition(table: TableVersion, file: DataFile, changes: ColumnChanges) -> dict[str, str | None]:
+    """The file's partition values, under their columns' new names and spelled in their new types."""
+    partition = {}
+    for column, text in file.partition.items():
+        name = changes.name_of(column)
+        if text and name in changes.retyped:
+            text = widened_text(text, table.schema[column].dataType, changes.retyped[name])
+        partition[name] = text
+    return partition
 
 
 def _copy(update: Update, table: TableVersion, file: DataFile, changes: ColumnChanges) -> StagedFile:

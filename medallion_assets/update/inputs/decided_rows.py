@@ -40,7 +40,10 @@ def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
 
 
 def present_names(earlier: Sequence[str], present: Sequence[str]) -> dict[str, str]:
-    """For each of the `earlier` columns that is gone, the new column that may be it under another name."""
+    """Pair the `earlier` columns that are gone with the new ones, in order, since each may have been renamed.
+
+    The columns `id, amt` and then `id, amount` give `{"amt": "amount"}`.
+    """
     gone = [name for name in earlier if name not in present]
     return dict(zip(gone, [name for name in present if name not in earlier], strict=False))
 

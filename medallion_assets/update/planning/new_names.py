@@ -32,6 +32,8 @@ class NewNames:
         return bool(self.inputs or self.flows)
 
     def applied_to(self, progress: Progress) -> Progress:
+        """The progress with today's names. A stream's key is its flow's name, a line break, and a read's key."""
+
         def by_input(values: Mapping[str, Value]) -> dict[str, Value]:
             return {self.inputs.get(name, name): value for name, value in values.items()}
 
@@ -56,16 +58,20 @@ class NewNames:
         )
 
     def _flow(self, name: str) -> str:
-        """A quarantine schema of a static view has the view's name in the place of a flow's."""
+        """Today's name of a flow. A static view's quarantine schema has the view's name there, which is an input's."""
         return self.flows.get(name) or self.inputs.get(name, name)
 
     def _read_key(self, key: str) -> str:
+        """Today's key of a read, which is the input's name and a number, as in `bronze.orders#1`."""
         name, mark, rest = key.partition("#")
         return self.inputs.get(name, name) + mark + rest
 
 
 def _new_names_of_inputs(node: Node, progress: Progress, inputs: Mapping[str, TableVersion]) -> dict[str, str]:
-    """An input has another name if the table reads exactly one table with its Delta id, and not by the stored name."""
+    """Today's name of each renamed input, by its name in the state.
+
+    An input was renamed if its stored name no longer leads to its Delta id, and exactly one of today's inputs does.
+    """
     stored_ids = {name: cursor.table for name, cursor in progress.inputs.items()}
     for key, stream in progress.streams.items():
         stored_ids.setdefault(streamed_input(key), stream.cursor.table)
@@ -85,7 +91,7 @@ def _new_names_of_inputs(node: Node, progress: Progress, inputs: Mapping[str, Ta
 
 
 def _new_names_of_flows(node: Node, progress: Progress) -> dict[str, str]:
-    """A flow that is named after its table is renamed with the table."""
+    """Today's name of each renamed flow, by its name in the state. Only a flow named after its table is renamed."""
     name, flows = node.name.rpartition(".")[2], {flow.name for flow in node.table.flows}
     stored = {*progress.backfilled, *(key.rpartition("\n")[0] for key in progress.streams)}
     old_names = {old.rpartition(".")[2] for old in node.table.renamed_from} & (stored - flows)

@@ -64,7 +64,10 @@ class Lake:
                 )
 
     def naming_first(self, tables: Iterable[str]) -> "Lake":
-        """This lake for a statement or a lookup on these tables, whose names may have the lake's first catalog."""
+        """This lake, for a statement or a lookup that names these tables.
+
+        If the lake has no first catalog yet, the first one in these names that has no place of its own is taken.
+        """
         named = [catalog for catalog, _ in map(split_catalog, tables) if catalog and catalog not in self.catalog_places]
         if self.names.first_catalog or not named:
             return self

@@ -25,7 +25,7 @@ def with_whole_path(delivery_id: str, path: str) -> str:
 
 
 def record_id(address: str, values: Mapping[str, str | None]) -> str:
-    """The id of a row from a source without files. A number that is made of its values takes the place of its place."""
+    """The id of a row from a source without files. It has no place in a file, so the id ends with a hash of values."""
     texts = json.dumps(sorted(value for value in values.values() if value is not None))
     return f"{new_delivery_id(address, '')}-{int(_hash(address + texts, 8), 16)}"
 

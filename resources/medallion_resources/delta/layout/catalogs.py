@@ -39,15 +39,22 @@ class Catalogs:
             earlier = locations.pop(catalog, None)
             if not is_inside:
                 locations[catalog] = given
-            if (earlier and resolved(earlier)) != (None if is_inside else resolved(given)):
+            # In both, None stands for the lake's own folder.
+            was_at = resolved(earlier) if earlier else None
+            is_at = None if is_inside else resolved(given)
+            if was_at != is_at:
                 self._require_nothing_left_behind(catalog, earlier, given)
         _require_apart(self.root, locations)
         return {catalog: Place(location) for catalog, location in locations.items()}
 
     @cached_property
     def names(self) -> TableNames:
-        """The translation of names. What the record leaves open goes to the first catalog that is named here."""
-        # A catalog that the lake has only read, and that turns out to be elsewhere, gives up what it had been given.
+        """The translation between local names and full names.
+
+        The record may not say yet which catalog is the lake's first, or which one a table from before format 3 is in.
+        The first catalog that the pipeline or command names for it is then taken.
+        """
+        # A catalog that the lake has only read, and that now has a place, is not the first and has no table here.
         only_read = self.places.keys() - self.record.written_catalogs
         first = None if self.record.first_catalog in only_read else self.record.first_catalog
         uncatalogued = {name: None if each in only_read else each for name, each in self.record.uncatalogued.items()}

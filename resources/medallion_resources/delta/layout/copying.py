@@ -31,6 +31,7 @@ def copy_table(source: TableFolders, target: TableFolders) -> list[Location]:
     if source.restricted != source.table or target.restricted != target.table:
         copies += write_missing(read_files(source.restricted / OWN_FOLDER), target.restricted / OWN_FOLDER)
     copies += _copy_data_files(source.table, target.table)
+    # The file that names the last checkpoint comes last of all, when that checkpoint is there.
     newest_first = sorted(log, key=lambda name: (name != LAST_CHECKPOINT, name), reverse=True)
     return copies + write_missing({name: log[name] for name in newest_first}, target.table / LOG_FOLDER)
 

@@ -84,12 +84,14 @@ class TableNames:
 
     def declared_name(self, name: str) -> str:
         """The full name that a local name spells, whether or not the table is being renamed."""
-        catalog, (_, rest) = self.catalog_of(name), split_catalog(name)
+        catalog = self.catalog_of(name)
+        _, rest = split_catalog(name)
         holder = self.catalog_holding(rest)
         if catalog in (None, UNNAMED_CATALOG, holder):
             return rest
-        is_anyones = holder is None and (self._is_uncatalogued(rest) or rest.startswith(f"{HISTORY_SCHEMA}."))
-        return rest if is_anyones and catalog not in self.outside else f"{catalog}.{rest}"
+        # The rule history, and an old table that no catalog has yet, are found through every catalog inside the lake.
+        is_in_every_catalog = holder is None and (self._is_uncatalogued(rest) or rest.startswith(f"{HISTORY_SCHEMA}."))
+        return rest if is_in_every_catalog and catalog not in self.outside else f"{catalog}.{rest}"
 
     def in_full(self, rename: Rename) -> Rename:
         """A declared rename, with full names. An old name of two parts is in the new one's catalog."""

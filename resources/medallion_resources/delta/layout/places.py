@@ -85,7 +85,7 @@ class Place:
             return self._own_folders(is_old=self._is_old_lake)
         known = {*record.written_catalogs, *record.catalog_places, *record.uncatalogued.values()}
         names = TableNames({}, record.first_catalog, record.uncatalogued, record.catalog_places)
-        name = table or "any.table"
+        name = table or "any.table"  # Without a table, a made-up name shows where the catalog's new tables go.
         full_name = names.full_name(f"{catalog}.{name}") if catalog in known else name
         if address := record.catalog_places.get(names.catalog_holding(full_name) or ""):
             return CatalogFolders.at(Location(address))

@@ -30,7 +30,7 @@ class Rename:
 
 
 def stored_under(renames: Sequence[Rename]) -> dict[str, str]:
-    """For each name of an unfinished rename whose own folders lack the whole table: the name whose folders have it."""
+    """Where to find the tables of unfinished renames: a new name leads to the old while copying, then the reverse."""
     names: dict[str, str] = {}
     for rename in renames:
         if rename.step == "copying":
