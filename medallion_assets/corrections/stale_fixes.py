@@ -27,13 +27,15 @@ def stale_fixes(update: Update, run: Run, node: Node, erasures: Sequence[Retract
     has_joined_input = any(map(lineage.joins, lineage.upstream(node.name) - {node.name}))
     dropped_at = max(lineage.entry(each.table).dropped_at for each in erasures)
 
-    def is_in_doubt(fix: Decision) -> bool:
+    def has_unknown_sources(fix: Decision) -> bool:
+        """Whether the fix may have values from bronze rows that its record does not name."""
         if fix.decided_at.timestamp() * 10**9 < dropped_at:
             return True  # Its row may not have been loaded again, and then no condition has been tested on it.
         has_bronze_row = fix.source_row is not None and fix.source_row[0] != NO_BRONZE
         return not fix.is_about_bronze_row and (has_joined_input or not has_bronze_row)
 
-    fixes = [each for each in Decisions.of(run.lake, node).history if each.action == "fix" and is_in_doubt(each)]
+    history = Decisions.of(run.lake, node).history
+    fixes = [each for each in history if each.action == "fix" and has_unknown_sources(each)]
     stale = {each.row_id for each in fixes if each.row_id}
     if stale and (quarantine := run.lake.open(node.quarantine_name)):
         files = [StagedFile.at(quarantine.locate(file)) for file in quarantine.files]

@@ -32,7 +32,7 @@ def decisions_about(
     return decisions
 
 
-def recorded(decisions: Decisions) -> list[Delivery]:
+def withdrawn_deliveries(decisions: Decisions) -> list[Delivery]:
     """The deliveries that are withdrawn, with batch numbers from 1 for the ledger of a new table."""
     withdrawn: dict[tuple[str, int], Delivery] = {}
     for decision in decisions.history:
@@ -53,7 +53,7 @@ def replacement_of(delivery: Delivery, decisions: Decisions) -> str | None:
     return None
 
 
-def with_doubts_held_back(survey: Survey, loads: Loads, decisions: Decisions) -> Survey:
+def with_possibly_withdrawn_held_back(survey: Survey, loads: Loads, decisions: Decisions) -> Survey:
     """Hold back each new file that may be the file of a withdrawal whose record has only a path.
 
     Release 0.2.0 made such records. A file that has changed since the withdrawal is not the withdrawn one.

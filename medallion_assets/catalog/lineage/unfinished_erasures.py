@@ -14,6 +14,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import STORAGE_ERRORS
 
+# Why a table may still have erased values. In each comment, "it" is that table.
 Problem = Literal[
     "has_rows",  # It has not applied the erasure.
     "has_old_versions",  # It has applied the erasure, and has not deleted its earlier versions yet.
@@ -75,11 +76,12 @@ class LakeErasures:
         state = self._state(table)
         if state is None:
             return "is_unreadable"
-        if state.kind is not None:
+        if state.kind is not None:  # A pipeline keeps the table.
             if table not in self._applied_by[erasure]:
                 return "has_rows"
             finished = FINISHED_RETRACTIONS.read(self._lake, table)
             return None if finished and erasure in finished.done else "has_old_versions"
+        # The table has no state: it was dropped or never written, or it was made by SQL or by another tool.
         if erasure in self._lineage.entry(table).clear_of or not stores_left(self._lake, table):
             return None
         if not self._lake.has_log(table):
@@ -89,7 +91,7 @@ class LakeErasures:
     def _remainders_of_same_files(self, bronze: str, erasure: int) -> list[Remainder]:
         """What is left in another bronze table with the erased rows. An erasure of its own takes over from this one."""
         state = self._state(bronze)
-        if state is None or state.kind is None:
+        if state is None or state.kind is None:  # That bronze table cannot be read, or has been dropped.
             problems = {bronze: self._problem(bronze, erasure)}
             for table in made_from_dropped(self._lake, bronze):
                 if self._problem(table, erasure):

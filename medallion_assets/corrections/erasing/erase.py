@@ -112,11 +112,13 @@ def _why_not_searchable(lake: Lake, node: Node, state: State, withdrawn: Sequenc
 def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Sequence[str]) -> bool:
     """Whether an erasure that matches no row of the table has to be recorded all the same.
 
-    It has if it finds rows in another bronze table that no erasure has named yet, or if an erasure has named this one.
+    Recording it changes which erasures are unfinished in two cases. Either another table's erasure is waiting for an
+    erasure from this table, or this erasure finds rows in another bronze table, and nothing is waiting for that yet.
     """
     remainders = LakeErasures(lake).remainders()
-    is_named = any(each.table == node.name and each.problem == "loaded_same_files" for each in remainders)
-    return is_named or not {each.source for each in remainders}.issuperset(also_loaded_by)
+    is_awaited = any(each.table == node.name and each.problem == "loaded_same_files" for each in remainders)
+    newly_found = set(also_loaded_by) - {each.source for each in remainders}
+    return is_awaited or bool(newly_found)
 
 
 def _landed_files(files: Sequence[str]) -> str:

@@ -33,6 +33,7 @@ def remedies_for(lake: Lake, pipeline: Pipeline, remainders: Sequence[Remainder]
 
 
 def _text(lake: Lake, pipeline: Pipeline, remainder: Remainder) -> str:
+    """Why the remainder's table still has erased values, and what to do. It is printed after the table's name."""
     table, source = remainder.table, remainder.source
     owner = other_owner(lake, pipeline, table)
     who = f"It belongs to {describe_owner(lake.record, owner)}. " if owner else ""
@@ -51,6 +52,7 @@ def _text(lake: Lake, pipeline: Pipeline, remainder: Remainder) -> str:
         case "has_rows_of_dropped_table":
             problem = f"it was made from {source}, which had loaded the same files, and was dropped."
             return f"{problem} {who}{_drop(lake, table)}"
+    # The table has yet to apply the erasure, or to delete its old versions. Its next update does both.
     subject = "it still has" if remainder.problem == "has_rows" else "its old versions still have"
     problem = f"{subject} rows that were erased from {source}."
     if owner:

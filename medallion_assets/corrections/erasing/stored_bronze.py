@@ -34,11 +34,13 @@ def undefined_bronze_table(lake: Lake, pipeline: Pipeline, wanted: str) -> str |
     ending = "." + wanted.lower().replace("/", ".")
     names = [name for name in Lineage(lake).tables if f".{name}".endswith(ending) and name not in pipeline.nodes]
     owners = {name: other_owner(lake, pipeline, name) for name in names if table_number(lake.open(name))}
-    if own := [name for name, owner in owners.items() if owner is None]:
-        if len(own) > 1:
-            raise DefinitionError(f"{wanted!r} could be {' or '.join(own)}. Give the full name.")
+    own = [name for name, owner in owners.items() if owner is None]
+    if len(own) > 1:
+        raise DefinitionError(f"{wanted!r} could be {' or '.join(own)}. Give the full name.")
+    if own:
         return own[0]
-    for name, owner in owners.items():
+    if owners:
+        name, owner = next(iter(owners.items()))
         assert owner
         raise DefinitionError(
             f"{name} belongs to {describe_owner(lake.record, owner)}. Give this command with that pipeline, and then "
