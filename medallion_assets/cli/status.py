@@ -44,7 +44,7 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
         for each in dict.fromkeys(unerased):
             console().print(printable(f"An erasure is not finished in {each.table}: {each.text}"), soft_wrap=True)
         show_abandoned(abandoned)
-    return 1 if any(entry.needs_attention for entry in found) else 0
+    return 1 if unerased or any(entry.needs_attention for entry in found) else 0
 
 
 def abandoned_in(opened: OpenedPipeline, overrides: Overrides) -> list[AbandonedTable]:

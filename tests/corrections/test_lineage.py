@@ -176,10 +176,12 @@ def test_an_erasure_is_unfinished_until_another_pipeline_has_run(yard):
             "silver.clean: it still has rows that were erased from bronze.raw. It belongs to the pipeline 'b'"
             in result.output
         )
-    (shown,) = json.loads(yard.cli("status", ours, "--json").stdout)["unfinished_erasures"]
-    assert shown["table"] == "silver.clean"
+    status = yard.cli("status", ours, "--json")
+    (shown,) = json.loads(status.stdout)["unfinished_erasures"]
+    assert (status.exit_code, shown["table"]) == (1, "silver.clean")
 
     yard.cli("run", theirs)
+    assert yard.cli("status", ours).exit_code == 0
     assert erase_command(yard, ours).exit_code == 0
     assert files_with(SECRET, yard.lake) == []
 
