@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
 from medallion_assets.catalog.lineage.unfinished_erasures import stores_left
+from medallion_assets.catalog.migrating import migrate
 from medallion_assets.catalog.owners.ownership import ownership_of
-from medallion_assets.catalog.registration import migrate
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Pipeline

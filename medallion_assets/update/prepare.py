@@ -1,9 +1,10 @@
 """What happens before a table is written, in order. In the usual run nothing is due, and each step only reads."""
 
 from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.lineage.registration import record_table
+from medallion_assets.catalog.migrating import migrate
 from medallion_assets.catalog.migrations.lake_format_2 import restrict_files_table
 from medallion_assets.catalog.owners.ownership import require_owner
-from medallion_assets.catalog.registration import migrate, record_table
 from medallion_assets.catalog.renames.moving import carry_out_rename, unfinished_rename
 from medallion_assets.catalog.renames.old_names import require_current_names
 from medallion_assets.catalog.renames.renaming import record_reused_name, require_not_renamed_meanwhile

@@ -10,7 +10,7 @@ import stored_lakes
 from accounts import act, after, audit, rival
 from faults import before_each_step, crash_before_step
 from harness import DEEP, ENGINE, deep_only
-from medallion_assets.catalog.registration import migrate
+from medallion_assets.catalog.migrating import migrate
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 from processes import medallion, run_tests, tables_of

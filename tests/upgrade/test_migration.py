@@ -10,7 +10,7 @@ from deltalake import write_deltalake
 
 from faults import before_each_step, copy_of, crash_before_step
 from harness import DEEP
-from medallion_assets.catalog.registration import migrate
+from medallion_assets.catalog.migrating import migrate
 from medallion_resources.delta.protocol.manifests import Manifest
 from planted import files_with
 from stored_lakes import PROJECTS, contents, lake_of, stored_files, tables_in, unpack

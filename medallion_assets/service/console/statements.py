@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.catalogs import record_catalogs
 from medallion_assets.catalog.lineage.statements import record_drop
-from medallion_assets.catalog.registration import migrate
+from medallion_assets.catalog.migrating import migrate
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use
 from medallion_assets.model.errors import Refused

@@ -6,8 +6,6 @@ it, and not today's definitions, which may have been edited since.
 
 from dataclasses import replace
 
-from medallion_assets.catalog.catalogs import require_lake_of_its_own
-from medallion_assets.catalog.migrations.lake_format_2 import migrate_lake
 from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
@@ -22,12 +20,6 @@ def record_table(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     """
     if not _is_described(lake, pipeline, node):
         lake.amend_record(lambda _: _with_pipeline(lake, pipeline))
-
-
-def migrate(lake: Lake) -> None:
-    """Bring a lake that an earlier release has written to today's format. Every writer calls this first."""
-    require_lake_of_its_own(lake)
-    migrate_lake(lake)
 
 
 def _is_described(lake: Lake, pipeline: Pipeline, node: Node) -> bool:
