@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import silver
-from recovering import done
+from recovering import done, refusal
 
 ROWS = "id,n,day\ngood,1,2026-01-01\n" + "".join(
     f"{name},-{n},2026-01-01\n" for n, name in enumerate(["fixed", "dismissed", "fixed_later", "replayed"], 1)
@@ -70,3 +70,64 @@ def test_rows_held_as_a_querys_output_follow_its_new_alias(yard):
     assert yard.rows("silver.clean", "label") == ["x", "y"]
     yard.update(after, full_refresh=["silver.clean"])
     assert yard.rows("silver.clean", "label") == ["x", "y"]
+
+
+def through_view(yard, name, rule, stored_as=None, **settings):
+    """A table that reads a view, whose rejected rows are held as the view's output."""
+
+    @ma.view(inputs=[yard.bronze()])
+    @ma.expect_or_drop("known", rule)
+    def exploded(raw):
+        return raw.select("id", F.explode(F.split("list", " ")).alias(name))
+
+    return silver(exploded, transform=lambda rows: rows.select("id", F.col(name).alias(stored_as or name)), **settings)
+
+
+def test_rows_held_as_a_views_output_follow_its_new_alias(yard):
+    yard.land("raw/a.csv", "id,list\na,x y")
+    yard.update(through_view(yard, "tag", "tag = 'x'"))
+    yard.replay(through_view(yard, "label", "TRUE", properties={"medallion.renamedFrom.label": "tag"}))
+    assert yard.rows("silver.clean", "label") == ["x", "y"]
+
+
+def test_a_replay_is_refused_if_a_view_has_another_column_in_place_of_a_held_one(yard):
+    yard.land("raw/a.csv", "id,list\na,x y")
+    yard.update(through_view(yard, "tag", "tag = 'x'"))
+    message = refusal(yard, [through_view(yard, "label", "TRUE", stored_as="tag")], "replay", "silver.clean")
+    assert "with the column tag, and the view now gives label" in message
+
+
+def checked(source, rule):
+    return ma.gold(inputs=[source], name="checked")(ma.expect_or_drop("known", rule)(lambda rows: rows))
+
+
+def test_decisions_follow_two_columns_that_swap_names(yard):
+    yard.land("raw/a.csv", "id,a,b\nfixed,0,1\ndismissed,0,2")
+
+    def typed(first, second, **renamed_from):
+        def named(raw):
+            return raw.select("id", F.col("a").alias(first), F.col("b").alias(second))
+
+        properties = {f"medallion.renamedFrom.{new}": old for new, old in renamed_from.items()}
+        return silver(yard.bronze(), transform=named, properties=properties)
+
+    yard.update(gold := checked(typed("a", "b"), "a = '5'"))
+    done(yard.recover([gold], "fix", "gold.checked", where="id = 'fixed'", assignments=["a='5'"]))
+    done(yard.recover([gold], "dismiss", "gold.checked", where="id = 'dismissed'"))
+    for source in (typed("spare", "b", spare="a"), typed("spare", "a", a="b"), typed("b", "a", b="spare")):
+        yard.update(checked(source, "TRUE"))
+    assert yard.rows("gold.checked", "id b a") == [("fixed", "5", "1")]
+
+
+def test_a_fix_of_a_removed_column_does_not_pass_to_a_new_one(yard):
+    def with_empty(column):
+        def added(raw):
+            return raw.select("id", F.lit(None).cast("string").alias(column))
+
+        return ma.gold(inputs=[yard.bronze()], name="people")(added)
+
+    yard.land("raw/a.csv", "id\na")
+    yard.update(gold := checked(with_empty("phone"), "phone IS NOT NULL"))
+    done(yard.recover([gold], "fix", "gold.checked", where="TRUE", assignments=["phone='555'"]))
+    yard.update(checked(with_empty("email"), "TRUE"))
+    assert yard.rows("gold.checked", "id email") == [("a", None)]

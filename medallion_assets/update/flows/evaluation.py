@@ -123,9 +123,16 @@ def evaluate(
     )
 
 
-def output_columns(node: Node, inputs: Inputs, flow: Flow) -> StructType:
-    """Return the columns of a flow's result. There are none if quarantine only ever stores that flow's source rows."""
-    part = _Evaluation(node, inputs, None).of_nothing(flow)
+def output_columns(node: Node, inputs: Inputs, flow: Flow, key: str) -> StructType:
+    """Return the columns that the query of the view with this `key` gives, or the flow's own if the key is `OUTPUT`.
+
+    A flow has none if quarantine only ever stores its source rows.
+    """
+    evaluation = _Evaluation(node, inputs, None)
+    part = evaluation.of_nothing(flow)
+    if key != OUTPUT:
+        columns = evaluation.view_outputs[key].schema
+        return StructType([columns[name] for name in visible(columns.names)])
     return part.frame.select(f"{part.branch.output}.*").schema if part.branch.may_hold_output else StructType()
 
 
@@ -140,7 +147,7 @@ class _Rows:
 class _Evaluation:
     """Follows the reads of a table's flows down to the inputs, and runs each view and query on the way back up.
 
-    Its public attributes gather the fields of `Transformed`.
+    Its public attributes, but for `view_outputs`, gather the fields of `Transformed`.
     """
 
     def __init__(self, node: Node, inputs: Inputs, update: Update | None) -> None:
@@ -155,6 +162,8 @@ class _Evaluation:
         self.groupings: dict[str, Grouping] = {}
         self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
         self.passages: list[Passage] = []
+        # By the key of each view's read: the rows that its query gives.
+        self.view_outputs: dict[str, DataFrame] = {}
         # By their numbers among the table's inputs: the columns of each static input, and any action run on its rows.
         self._input_columns: dict[int, StructType] = {}
         self._actions: dict[int | None, str] = {}
@@ -303,6 +312,7 @@ class _Evaluation:
         Unless the view `has_rows` in this evaluation, it is only converted. It `is_last_step` if the flow passes its
         values to the table as they are, so that the table's condition for a delete can be tested here.
         """
+        self.view_outputs[read.key] = frame
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
             spec = contract

@@ -10,10 +10,10 @@ from medallion_assets.analysis.branches import OUTPUT
 from medallion_assets.analysis.trace import FILE, SOURCE_ID, traced
 from medallion_assets.catalog.layout.quarantine_columns import ENTRY, LANDED_FILE
 from medallion_assets.catalog.layout.state_fields import AlteredColumns, QuarantineSchema
-from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.update.flows.evaluation import Entry, output_columns
+from medallion_assets.update.inputs.column_history import names_today
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_quality.contracts.widening import holds_all_values
 from medallion_quality.spelling import identifier
@@ -38,17 +38,16 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
             + rebuild_remedy(node.name)
         )
     # A column that the source or the transform has gained since the rows were rejected is NULL, as in stored rows.
-    current_columns = StructType()
-    alterations: list[AlteredColumns] = []
-    if read is None:
-        current_columns = output_columns(node, inputs, flow)
-        alterations = [each for name in node.data_inputs for each in inputs.alterations(name)]
-        alterations = sorted([*alterations, *state_of(inputs.stored).alterations], key=lambda each: each.update)
-    elif not schema.output and not read.view:
+    if read and not read.view:
         current_columns = inputs.all_rows(read.name).schema
         alterations = inputs.alterations(read.name)
-    values = {field.name: F.lit(None).cast(field.dataType) for field in current_columns}
-    values |= _held_values(schema, current_columns, alterations)
+    else:
+        current_columns = output_columns(node, inputs, flow, schema.key)
+        alterations = inputs.corrections.alterations
+    held_values = _held_values(schema, current_columns, alterations)
+    if read and read.view:
+        _require_no_unknown_rename(node, read.name, list(held_values), current_columns.names)
+    values = {field.name: F.lit(None).cast(field.dataType) for field in current_columns} | held_values
     file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")
     bronze_row = [F.col(name) for name in SOURCE_ROW]
     labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *bronze_row]
@@ -68,11 +67,24 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
     )
 
 
+def _require_no_unknown_rename(node: Node, view: str, held: Sequence[str], current: Sequence[str]) -> None:
+    """Raise `Refused` if a view has both lost and gained columns since its rows were held.
+
+    One may be the other under a new name, which no stored table has recorded. The rows would enter without its values.
+    """
+    lost, gained = [name for name in held if name not in current], [name for name in current if name not in held]
+    if lost and gained:
+        raise Refused(
+            f"has quarantined rows from the view {view} with the column {lost[0]}, and the view now gives {gained[0]} "
+            f"instead. {rebuild_remedy(node.name)}"
+        )
+
+
 def _held_values(
     schema: QuarantineSchema, current_columns: StructType, alterations: Sequence[AlteredColumns]
 ) -> dict[str, Column]:
     """The columns of held rows, with the names and the wider types that they have got since the rows were rejected."""
-    names = _names_today([name for name, _, _ in schema.columns], current_columns.names, alterations)
+    names = names_today([name for name, _, _ in schema.columns], current_columns.names, alterations)
     values = {}
     for name, (_, stored_name, type_json) in zip(names, schema.columns, strict=True):
         values[name] = F.col(identifier(stored_name))
@@ -81,19 +93,3 @@ def _held_values(
         if current_type != held_type and holds_all_values(current_type, held_type):
             values[name] = values[name].cast(current_type)
     return values
-
-
-def _names_today(held: list[str], current: list[str], alterations: Sequence[AlteredColumns]) -> list[str]:
-    """The name that each of the `held` columns has among the `current` ones, or its own name if it is not there.
-
-    A column keeps its place when it is renamed, and new columns come last. So the held columns are the first columns of
-    their time, which tells which of the `alterations` came later, also if a name has been used again.
-    """
-    if current[: len(held)] == held:
-        return held
-    times_with_these_names = [n for n, each in enumerate(alterations) if each.former_names[: len(held)] == held]
-    names = held
-    for altered in alterations[max(times_with_these_names, default=0) :]:
-        renamed = {old: new for old, new in altered.renamed.items() if new not in names}
-        names = [renamed.get(name, name) for name in names]
-    return [name if name in current else own_name for name, own_name in zip(names, held, strict=True)]

@@ -19,9 +19,11 @@ from medallion_assets.analysis.identity import RowValues, is_plain
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT
+from medallion_assets.catalog.layout.state_fields import AlteredColumns
 from medallion_assets.model.node import Node
 from medallion_assets.update.inputs.bronze_ids import BronzeIds
-from medallion_assets.update.inputs.decided_rows import DECIDED_ID, DecidedRows, as_frame, ids_in, present_names
+from medallion_assets.update.inputs.column_history import alterations_of, names_today, present_names
+from medallion_assets.update.inputs.decided_rows import DECIDED_ID, DecidedRows, as_frame, ids_in
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.spelling import INTERNAL, identifier
 from medallion_resources.delta.protocol.row_ids import ROW_ID, SOURCE_ROW
@@ -42,24 +44,31 @@ class ActiveCorrections:
     """The fixes and dismissals that apply to the rows of one update of the table `node`."""
 
     def __init__(self, update: Update, engine: Engine, node: Node, decisions: Decisions) -> None:
-        self._update, self._engine = update, engine
+        self._update, self._engine, self._node = update, engine, node
         self._fixes, self._dismissals = decisions.fixes, decisions.dismissals
         self.bronze_ids = BronzeIds(update.lake, node)
-        self._fixed_rows = DecidedRows(update, engine, self._fixes, self.bronze_ids)
-        self._dismissed_rows = DecidedRows(update, engine, self._dismissals, self.bronze_ids)
+        alterations = self.alterations if decisions.active else []
+        self._fixed_rows = DecidedRows(update, engine, self._fixes, self.bronze_ids, alterations)
+        self._dismissed_rows = DecidedRows(update, engine, self._dismissals, self.bronze_ids, alterations)
         # For each input that `fixed` was given: its rows to which a fix applies.
         self._with_fixes: list[DataFrame] = []
+
+    @cached_property
+    def alterations(self) -> list[AlteredColumns]:
+        """The renames and widenings that the table and its inputs have had, oldest first."""
+        return alterations_of(map(self._update.lake.open, [self._node.name, *self._node.data_inputs]))
 
     @property
     def rules(self) -> Sequence[Expectation]:
         """The rules to validate after the table's own. They need the column that `flagged` adds."""
         return [WAS_DISMISSED] if self._dismissals else []
 
-    def fixed(self, rows: DataFrame, is_bronze: bool) -> DataFrame:
+    def fixed(self, rows: DataFrame, is_bronze: bool, alterations: Sequence[AlteredColumns] = ()) -> DataFrame:
         """An input's rows with their fixed values. Each row's trace column still has the values that it came with.
 
         A value is replaced only if it is still the one that the fix was made for. A bronze row's may have changed with
         its source's settings. For any other row, that is known from the digest by which it was found.
+        `alterations` are those of the input.
         """
         if not self._fixes:
             return rows
@@ -67,7 +76,9 @@ class ActiveCorrections:
         values = {field.name: F.col(identifier(field.name)) for field in schema}
         row_values = None if is_bronze else [(field, values[field.name]) for field in schema]
         marked = self._fixed_rows.marked(rows, [F.col(TRACE)[name] for name in SOURCE_ROW], row_values)
-        fixes = self._fixes if is_bronze else {key: _renamed(fix, schema.names) for key, fix in self._fixes.items()}
+        fixes = self._fixes
+        if not is_bronze:
+            fixes = {row_id: _renamed(fix, schema.names, alterations) for row_id, fix in fixes.items()}
         fixed_columns = sorted({name for fix in fixes.values() for name in fix.new_values})
         any_applies = F.lit(False)
         for number, name in enumerate(fixed_columns):
@@ -148,11 +159,19 @@ class ActiveCorrections:
         )
 
 
-def _renamed(fix: Decision, columns: Sequence[str]) -> Decision:
-    """The fix with its new values under the names that their columns have among these `columns`."""
-    names = present_names(fix.row_key.columns, columns) if fix.row_key else {}
-    if not names:
+def _renamed(fix: Decision, columns: Sequence[str], alterations: Sequence[AlteredColumns]) -> Decision:
+    """The fix with its new values under the names that their columns have among these `columns`.
+
+    A rename that the lake has not recorded is borne out only by the value that the row's digest has under the old name.
+    A NULL is not in the digest, so such a column may as well have been removed, and another added.
+    """
+    if fix.row_key is None:
         return fix
+    earlier = fix.row_key.columns
+    names = dict(zip(earlier, names_today(earlier, columns, alterations), strict=True))
+    for old, new in present_names(earlier, columns, alterations).items():
+        if fix.old_values.get(old) is not None:
+            names[old] = new
     return replace(fix, new_values={names.get(name, name): value for name, value in fix.new_values.items()})
 
 

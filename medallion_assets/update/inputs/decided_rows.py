@@ -21,8 +21,10 @@ from pyspark.sql import types as T
 
 from medallion_assets.analysis.identity import RowValues, address_of, values_digest
 from medallion_assets.catalog.decisions import Decision
+from medallion_assets.catalog.layout.state_fields import AlteredColumns
 from medallion_assets.catalog.migrations.row_ids_format_2 import old_derived_id
 from medallion_assets.update.inputs.bronze_ids import BronzeIds
+from medallion_assets.update.inputs.column_history import present_names
 from medallion_quality.spelling import INTERNAL
 from medallion_resources.delta.protocol.row_ids import address
 from medallion_resources.delta.update import Update
@@ -39,22 +41,19 @@ def as_frame(update: Update, engine: Engine, rows: Any) -> DataFrame:
     return engine.read([file.location for file in update.stage_arrow(rows)], from_arrow_schema(rows.schema))
 
 
-def present_names(earlier: Sequence[str], present: Sequence[str]) -> dict[str, str]:
-    """Pair the `earlier` columns that are gone with the new ones, in order, since each may have been renamed.
-
-    The columns `id, amt` and then `id, amount` give `{"amt": "amount"}`.
-    """
-    gone = [name for name in earlier if name not in present]
-    return dict(zip(gone, [name for name in present if name not in earlier], strict=False))
-
-
 class DecidedRows:
-    """Finds the rows of these `decisions`, which are given by row id."""
+    """Finds the rows of these `decisions`, which are given by row id. `alterations` tell of renamed columns."""
 
     def __init__(
-        self, update: Update, engine: Engine, decisions: Mapping[str, Decision], bronze_ids: BronzeIds
+        self,
+        update: Update,
+        engine: Engine,
+        decisions: Mapping[str, Decision],
+        bronze_ids: BronzeIds,
+        alterations: Sequence[AlteredColumns],
     ) -> None:
         self._update, self._engine, self._decisions, self._bronze_ids = update, engine, decisions, bronze_ids
+        self._alterations = alterations
         self._row_keys = {row_id: each.row_key for row_id, each in decisions.items() if each.row_key}
         # The decisions from another time zone that have found their rows by instants, and so need no local times.
         self._found_by_instants: set[str] = set()
@@ -78,7 +77,7 @@ class DecidedRows:
         """The values under their present names, and under each other set of names that a decision may know them by."""
         names = [field.name for field, _ in values]
         earlier_names = {tuple(key.columns) for key in self._row_keys.values() if key.digest}
-        renamings = {tuple(present_names(earlier, names).items()) for earlier in earlier_names}
+        renamings = {tuple(present_names(earlier, names, self._alterations).items()) for earlier in earlier_names}
         spellings = [values]
         for renaming in sorted(renamings - {()}):
             old_names = {new: old for old, new in renaming}

@@ -154,14 +154,14 @@ class StoredInputs(Inputs):
         return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), _bronze_row_columns(table))
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
-        return self.corrections.fixed(rows, self.is_bronze(name))
+        return self.corrections.fixed(rows, self.is_bronze(name), self.alterations(name))
 
     def is_bronze(self, name: str) -> bool:
         return state_of(self._tables.get(name)).kind_name == "bronze"
 
     def alterations(self, name: str) -> list[AlteredColumns]:
         """Each time that an input's columns were renamed or widened, oldest first."""
-        return state_of(self._tables[name]).alterations
+        return state_of(self._tables.get(name)).alterations
 
     def with_lasting_ids(self, update: Update, name: str, rows: DataFrame) -> DataFrame:
         """The rows that `followed` returned, with trace ids that stay the same each time the rows are evaluated.
