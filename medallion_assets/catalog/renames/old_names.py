@@ -11,10 +11,10 @@ from medallion_resources.delta.layout.renames import name_today
 
 def renamed_to(lake: Lake, name: str) -> str | None:
     """The new full name of the table that had this local name. None if it was not renamed, or the name is in use."""
-    if not lake.record.renames or name in lake.view.elsewhere:
+    if not lake.names.renames or name in lake.view.elsewhere:
         return None
     old = lake.names.declared_name(name)
-    new = name_today(lake.record.renames, old, time.time_ns())
+    new = name_today(lake.names.renames, old, time.time_ns())
     if new == old or lake.folders_named(old).has_log() or not lake.folders_named(new).has_log():
         return None
     return new
@@ -25,7 +25,7 @@ def require_current_names(lake: Lake, pipeline: Pipeline, node: Node) -> None:
 
     A pipeline that defines the table under its new name may give the old name to another table.
     """
-    if not lake.record.renames:
+    if not lake.names.renames:
         return
     name = lake.names.declared_name(node.name)
     under_way = [each.new for each in lake.record.renames if each.old == name and each.step != "done"]

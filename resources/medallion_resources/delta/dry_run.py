@@ -26,14 +26,12 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
     originals = {name: lake.folders(name) for name in read if name not in written}
     copy = Lake(folder / str(time.time_ns()), replace(lake.view, catalog_places={}, elsewhere=originals, renames=()))
     try:
-        # No catalog of the copy has a place of its own, so that nothing can be written there.
+        places = _places_only_read(lake, written)
         first_catalog = lake.names.first_catalog or UNNAMED_CATALOG
-        record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places={})
+        record = replace(lake.record, layout_format=FORMAT, first_catalog=first_catalog, catalog_places=places)
         bound = {name: catalog for name, catalog in lake.names.uncatalogued.items() if catalog}
         # A rename that is still to come counts as begun in the copy, whose tables so start under their old names.
-        copy.amend_record(
-            lambda _: replace(record, uncatalogued={**bound}, old_copies=[], renames=list(lake.names.renames))
-        )
+        copy.amend_record(lambda _: replace(record, uncatalogued={**bound}, old_copies=[], renames=lake.own_renames()))
         _copy_record_of_erased_rows(lake, copy)
         for name in written:
             copy_table(lake.folders(name), copy.folders(name))
@@ -43,6 +41,16 @@ def dry_run_copy(lake: Lake, written: Collection[str], read: Collection[str]) ->
         for each in new_folders:
             if not each.children():
                 each.delete()
+
+
+def _places_only_read(lake: Lake, written: Collection[str]) -> dict[str, str]:
+    """The addresses of the catalogs that the copy reads where they are, as the lake does: those of other lakes.
+
+    Any other catalog is inside the copy, so that nothing can be written to its real place.
+    """
+    with_copies = {lake.names.catalog_holding(lake.names.full_name(name)) for name in written}
+    places = lake.catalogs.read_only_places
+    return {catalog: place.location.address for catalog, place in places.items() if catalog not in with_copies}
 
 
 def _copy_record_of_erased_rows(lake: Lake, copy: Lake) -> None:

@@ -110,7 +110,11 @@ class Lake:
     @cached_property
     def names(self) -> TableNames:
         """Translates local names to full names. If the lake has no first catalog yet, the view's first is taken."""
-        return replace(self.catalogs.names, renames=[*self.record.renames, *self._renames_to_come()])
+        return replace(self.catalogs.names, renames=[*self.catalogs.renames_by_other_lakes, *self.own_renames()])
+
+    def own_renames(self) -> list[Rename]:
+        """The renames in the record, and those that the view declares and has yet to carry out."""
+        return [*self.record.renames, *self._renames_to_come()]
 
     @property
     def catalog_places(self) -> dict[str, Location]:

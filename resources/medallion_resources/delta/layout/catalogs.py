@@ -13,6 +13,7 @@ from medallion_resources.delta.layout.folders import CATALOGS_FOLDER, CatalogFol
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG, TableNames, split_catalog
 from medallion_resources.delta.layout.places import Place, resolved
 from medallion_resources.delta.layout.record import LakeRecord
+from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.errors import WrongSetting
 from medallion_resources.storage.location import Location
 
@@ -68,6 +69,16 @@ class Catalogs:
         names = TableNames(self.named, first, uncatalogued, self.places)
         _require_one_spelling(names)
         return names
+
+    @cached_property
+    def read_only_places(self) -> dict[str, Place]:
+        """The places that belong to other lakes."""
+        return {catalog: place for catalog, place in self.places.items() if self.why_read_only(catalog)}
+
+    @cached_property
+    def renames_by_other_lakes(self) -> list[Rename]:
+        """The renames in the catalogs that this lake only reads. Their tables' states may still have the old names."""
+        return [rename for catalog, place in self.read_only_places.items() for rename in place.renames(catalog)]
 
     def why_read_only(self, catalog: str | None) -> str | None:
         """Why the lake may not write to this catalog, or None if it may."""

@@ -54,7 +54,7 @@ class TableNames:
 
     `catalogs` has every local name that the pipeline uses, with the catalog that the pipeline means by it, if any.
     `first_catalog` and `uncatalogued` are as in the lake's record. The catalogs in `outside` have a place of their own.
-    `renames` are those in the record, and those that the pipeline declares and has yet to carry out.
+    `renames` are those in the record, those that the pipeline has yet to carry out, and those of lakes that it reads.
     """
 
     catalogs: Mapping[str, str | None] = field(default_factory=dict)

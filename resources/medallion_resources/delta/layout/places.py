@@ -7,7 +7,7 @@ the claiming lake too, since a copy has another address. A place may also be ano
 
 import contextlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from medallion_resources.delta.layout.folders import (
@@ -18,8 +18,10 @@ from medallion_resources.delta.layout.folders import (
 )
 from medallion_resources.delta.layout.names import TableNames, split_catalog
 from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
+from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
+from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.storage.location import Location
 
 
@@ -92,6 +94,49 @@ class Place:
         if split_catalog(full_name)[0]:
             return CatalogFolders.at(self.location / CATALOGS_FOLDER / catalog)
         return self._own_folders(is_old=record.layout_format < FORMAT)
+
+    def renames(self, catalog: str) -> list[Rename]:
+        """The renames that the place's lake has carried out in this catalog, oldest first.
+
+        Their names have three parts, and begin with `catalog`, whatever that lake calls the catalog.
+        """
+        writer = self._record_of_writer()
+        if writer is None:
+            return []
+        record = writer.content
+        names = TableNames({}, record.first_catalog, record.uncatalogued, record.catalog_places)
+
+        def is_here(full_name: str) -> bool:
+            its_catalog, table = split_catalog(full_name)
+            folder = writer.root / CATALOGS_FOLDER / its_catalog if its_catalog else writer.root
+            if address := record.catalog_places.get(names.catalog_holding(full_name) or ""):
+                folder = Location(address)
+            return resolved(folder) == resolved(self.folders(catalog, table).published)
+
+        def spelled(full_name: str) -> str:
+            return f"{catalog}.{split_catalog(full_name)[1]}"
+
+        return [
+            replace(
+                rename,
+                old=spelled(rename.old),
+                new=spelled(rename.new),
+                stores={spelled(old): spelled(new) for old, new in rename.stores.items()},
+                step="done",
+            )
+            for rename in record.renames
+            if rename.step != "copying" and is_here(rename.old) and is_here(rename.new)
+        ]
+
+    def _record_of_writer(self) -> StoredRecord | None:
+        """The record of the lake that writes here. None if there is no such lake, or if its record cannot be read."""
+        if self.is_lake:
+            return StoredRecord.read_latest(self.location)
+        with contextlib.suppress(*STORAGE_ERRORS):  # One may be allowed to read a place, and not its lake.
+            is_inside_lake = self.location.parent.name == CATALOGS_FOLDER
+            if lake := self.location.parent.parent if is_inside_lake else self.claimed_by():
+                return StoredRecord.read_latest(lake)
+        return None
 
     def _own_folders(self, is_old: bool) -> CatalogFolders:
         return CatalogFolders(self.location, self.location) if is_old else CatalogFolders.at(self.location)
