@@ -170,7 +170,7 @@ def test_a_dropped_tables_name_is_free_once_its_quarantine_is_gone_too(yard):
     yard.update(yard.bronze(), owner="sales")
     yard.sql("DROP TABLE silver.clean PURGE")
     table = silver("bronze.raw")
-    assert "PURGE each of: silver.clean_quarantine." in yard.failure(table, owner="hr").message
+    assert 'medallion sql "DROP TABLE silver.clean_quarantine PURGE"' in yard.failure(table, owner="hr").message
     yard.sql("DROP TABLE silver.clean_quarantine PURGE")
     yard.update(table, owner="hr")
     assert yard.rows("silver.clean", "id") == ["1", "bad"]

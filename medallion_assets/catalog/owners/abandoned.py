@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from medallion_assets.catalog.owners.ownership import describe_owner, ownership_of
 from medallion_assets.model.graph import Pipeline
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.errors import STORAGE_ERRORS
 
 
@@ -19,6 +20,8 @@ class AbandonedTable:
     name: str
     owner: str | None
     stored: list[str]
+    # The command that drops all of those.
+    drop: str
 
     @property
     def message(self) -> str:
@@ -26,12 +29,11 @@ class AbandonedTable:
             why = f"its owner, {self.owner}, no longer defines it."
         else:
             why = "an earlier release wrote it, and no pipeline has claimed it since. Its own may not have run yet."
-        drop = "; ".join(f"DROP TABLE {name} PURGE" for name in self.stored)
         return (
             f"{self.name}: {why}\n"
             f"  If it was renamed, declare renamed_from={self.name!r} on the new table.\n"
             f"  If another pipeline defines it now: medallion adopt PIPELINE {self.name}\n"
-            f'  If it is no longer needed: medallion sql "{drop}"'
+            f"  If it is no longer needed: {self.drop}"
         )
 
 
@@ -44,14 +46,17 @@ def abandoned_tables(lake: Lake, pipeline: Pipeline) -> list[AbandonedTable]:
         stored = [] if ownership.is_defined(name) else ownership.stored_parts(name)
         if stored:
             described = describe_owner(ownership.record, owner)
-            abandoned.append(AbandonedTable(local_name(name), described, [*map(local_name, stored)]))
+            drop = drop_command(lake.root, *stored)
+            abandoned.append(AbandonedTable(local_name(name), described, [*map(local_name, stored)], drop))
 
     claimed = {store for name in owners for store in ownership.record.tables[name].stores}
     in_lake = lake.tables()
     for name in in_lake:
         is_accounted_for = name in pipeline.nodes or lake.names.full_name(name) in claimed or lake.is_read_only(name)
         if not is_accounted_for and _was_kept_by_a_pipeline(lake, name):
-            abandoned.append(AbandonedTable(name, None, _with_companions(name, in_lake)))
+            stored = _with_companions(name, in_lake)
+            drop = drop_command(lake.root, *map(lake.names.full_name, stored))
+            abandoned.append(AbandonedTable(name, None, stored, drop))
     return sorted(abandoned, key=lambda table: table.name)
 
 

@@ -18,6 +18,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.delta.layout.names import is_inner
 from medallion_resources.delta.layout.record import Deployment, LakeRecord, TableRecord
 
@@ -128,12 +129,10 @@ class Ownership:
             f"To take the table over with its rows, quarantine and decisions: medallion adopt PIPELINE {theirs}",
         ]
         if not self.is_defined(claim.table):
-            stored = ", ".join(map(local_name, self.stored_parts(claim.table)))
-            lines.append(f"Its owner no longer defines it. To start anew, DROP TABLE … PURGE each of: {stored}.")
+            drop = drop_command(self._lake.root, *self.stored_parts(claim.table))
+            lines.append(f"Its owner no longer defines it. To start anew: {drop}")
         elif self._today and not self._today.name and not self.record.pipelines[claim.owner].latest.name:
-            lines.append(
-                "If this is that same pipeline in a new place, adopt --all, and give ma.definitions a name= of its own."
-            )
+            lines.append("If this is that same pipeline in a new place: medallion adopt PIPELINE --all")
         return "\n  ".join(lines)
 
     @cached_property

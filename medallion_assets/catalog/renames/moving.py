@@ -22,6 +22,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.copying import copy_table
+from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.delta.layout.names import is_inner
 from medallion_resources.delta.layout.record import LakeRecord, TableRecord
 from medallion_resources.delta.layout.renames import Rename, was_renamed
@@ -73,8 +74,9 @@ def _second_table(lake: Lake, pipeline: Pipeline, node: Node) -> str | None:
         if is_stored and not other_owner(lake, pipeline, lake.names.local_name(declared.old)):
             return (
                 f"is renamed from {declared.old}, but the lake has both {declared.old} and {stored}.\n  Nothing was "
-                f"written. To go on with the rows of {declared.old}, drop the other: medallion sql 'DROP TABLE "
-                f"{stored} PURGE'. To go on with those of {stored}, take {declared.old} out of renamed_from=."
+                f"written. To go on with the rows of {declared.old}, drop the other: "
+                f"{drop_command(lake.root, stored)}\n"
+                f"  To go on with those of {stored}, take {declared.old} out of renamed_from=."
             )
     return None
 
@@ -88,7 +90,7 @@ def _name_taken(lake: Lake, pipeline: Pipeline, rename: Rename) -> str | None:
         if lake.folders_named(new).has_log():
             return (
                 f"is renamed from {rename.old}, and needs the name {new}, which another table has.\n  Nothing was "
-                f"written. Choose another name, or drop that table: medallion sql 'DROP TABLE {new} PURGE'."
+                f"written. Choose another name, or drop that table: {drop_command(lake.root, new)}"
             )
     return None
 

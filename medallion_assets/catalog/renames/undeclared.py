@@ -16,6 +16,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import DamagedTable
@@ -34,19 +35,28 @@ def require_no_undeclared_rename(lake: Lake, pipeline: Pipeline, node: Node) -> 
         kind = node.table.kind
         loss = _loss_of_bronze(lake, kind, old) if isinstance(kind, Loaded) else _loss_of_derived(lake, node, old)
         if loss:
-            raise Refused(_message(node, old, loss))
+            raise Refused(_message(lake, node, old, loss))
 
 
-def _message(node: Node, old: TableVersion, loss: str) -> str:
+def _message(lake: Lake, node: Node, old: TableVersion, loss: str) -> str:
     alike = "loads the same source" if isinstance(node.table.kind, Loaded) else "reads the same inputs"
     if node.table.loads_for:
         declare = f"give {node.table.loads_for} the table property {RENAMED_FROM_PROPERTY}, with its old name"
     else:
         declare = f"declare renamed_from={old.name!r} (in Lakeflow, the table property {RENAMED_FROM_PROPERTY})"
+    remedies = [
+        f"If the table was renamed, {declare}.",
+        f"To really start anew, first drop the old table: {drop_command(lake.root, old.folders.full_name)}",
+    ]
+    if lake.record.tables.get(old.folders.full_name, TableRecord()).owner is None:
+        remedies.insert(
+            0,
+            f"No pipeline has claimed {old.name} since the upgrade. If another pipeline or target defines it, "
+            "run that one first, and then this one again.",
+        )
     return (
         f"is new, and {alike} as {old.name}, which the pipeline does not define. Starting anew would lose {loss}.\n"
-        f"  Nothing was written. If the table was renamed, {declare}.\n"
-        f"  To really start anew, first drop the old table: medallion sql 'DROP TABLE {old.folders.full_name} PURGE'"
+        "  Nothing was written. " + "\n  ".join(remedies)
     )
 
 

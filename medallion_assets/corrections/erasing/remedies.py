@@ -1,6 +1,5 @@
 """Telling a person what is left of erased rows, and who has to do what about it."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from medallion_assets.catalog.lineage.unfinished_erasures import Remainder, stor
 from medallion_assets.catalog.owners.ownership import describe_owner, other_owner
 from medallion_assets.model.graph import Pipeline
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.folders import drop_command
 
 
 class UnfinishedErasure(Exception):
@@ -65,5 +65,4 @@ def _text(lake: Lake, pipeline: Pipeline, remainder: Remainder) -> str:
 
 
 def _drop(lake: Lake, table: str) -> str:
-    statements = "; ".join(f"DROP TABLE {lake.names.full_name(name)} PURGE" for name in stores_left(lake, table))
-    return f'Drop it with medallion sql "{statements}" --lake {shlex.quote(lake.root.address)}'
+    return f"Drop it with {drop_command(lake.root, *map(lake.names.full_name, stores_left(lake, table)))}"

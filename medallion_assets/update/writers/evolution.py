@@ -19,6 +19,7 @@ from medallion_assets.model.tables import RENAMED_COLUMN_PROPERTY
 from medallion_quality.contracts.renames import renamed_in_sql
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
+from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Write
@@ -198,7 +199,7 @@ def require_writable_as(
         raise Refused(
             f"is stored partitioned by ({', '.join(stored.partition_by)}), which cannot be changed in place. "
             f"{_rename_remedy(gained[0], lost[0]) if lost and gained else ''}"
-            f'Drop it, and run again: medallion sql "DROP TABLE {stored.name} PURGE"'
+            f"Drop it, and run again: {drop_command(stored.folders.lake, stored.folders.full_name)}"
         )
     if kept and kept.rows:
         require_compatible(engine, kept.name, kept, layout.schema, changes)

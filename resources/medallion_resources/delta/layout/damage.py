@@ -1,12 +1,11 @@
 """Finding a table's damaged data files, and making the error that tells the user how to recover from damage."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from pyarrow import ArrowInvalid
 
-from medallion_resources.delta.layout.folders import TableFolders
+from medallion_resources.delta.layout.folders import TableFolders, drop_command
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA, without_inner
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.errors import DamagedTable, UnreadableParquet
@@ -55,8 +54,7 @@ def damaged_metadata(table: str, folders: TableFolders, file: Location) -> Damag
 
 def _damaged(table: str, folders: TableFolders, problem: str, must_drop: bool) -> DamagedTable:
     # A change table lies inside its owner, and is rebuilt with it.
-    drop = f'medallion sql "DROP TABLE {without_inner(folders.full_name)} PURGE"'
-    drop += f" --lake {shlex.quote(folders.lake.address)}"
+    drop = drop_command(folders.lake, without_inner(folders.full_name))
     refresh = f"medallion run PIPELINE --full-refresh {without_inner(table)}"
     if table.startswith(f"{HISTORY_SCHEMA}."):  # Nothing can rebuild a record of past updates.
         other_way = ["Or give up the history that it holds:", drop]

@@ -10,6 +10,7 @@ A schema's folder holds only published rows. All else that has values from rows 
 """
 
 import contextlib
+import shlex
 from dataclasses import dataclass
 
 from medallion_resources.delta.protocol.log import LOG_FOLDER
@@ -71,6 +72,15 @@ class CatalogFolders:
         if place.parent.name == CATALOGS_FOLDER:
             return cls(place, place.parent.parent / RESTRICTED_FOLDER / CATALOGS_FOLDER / place.name)
         return cls(place, place / RESTRICTED_FOLDER)
+
+
+def drop_command(lake: Location, *full_names: str) -> str:
+    """The command that drops these tables, for a message. It means the same tables in whichever folder it is given."""
+    if lake.parent.name == DRY_RUNS_FOLDER:  # The advice of a dry run is for the real lake, and not for its copy.
+        above = lake.parent.parent
+        lake = above.parent if above.name == RESTRICTED_FOLDER else above
+    statements = "; ".join(f"DROP TABLE {name} PURGE" for name in full_names)
+    return f'medallion sql "{statements}" --lake {shlex.quote(lake.address)}'
 
 
 def has_old_layout(root: Location) -> bool:
