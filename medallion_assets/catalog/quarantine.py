@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.catalog.decisions import is_fixes_table
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
@@ -70,6 +71,11 @@ def is_held() -> Column:
 def is_quarantine(table: TableVersion) -> bool:
     """Whether a table is one of our quarantines. Those have hidden columns, which a user's copy of one lacks."""
     return BROKEN_RULES in table.schema.names and shown(table.schema) != table.schema
+
+
+def is_quarantine_or_fixes(table: TableVersion) -> bool:
+    """Whether a table is one of our quarantines or tables of fixes, and not a user's own table of such a name."""
+    return table.update is None and (is_quarantine(table) or is_fixes_table(table))
 
 
 def quarantine_writes(

@@ -213,6 +213,15 @@ def test_a_table_that_no_pipeline_has_claimed_is_listed_but_not_one_made_with_sq
     assert abandoned["bronze.raw"]["owner"] is None
 
 
+def test_a_users_table_with_the_name_of_a_companion_is_not_listed_to_be_dropped(yard):
+    yard.land("raw/a.csv", "id\n1\nbad\n")
+    yard.update(silver(yard.bronze(), ma.expect_or_drop("good", "id <> 'bad'")))
+    yard.sql("CREATE TABLE silver.clean_fixes (note STRING)")
+    other = yard.context(yard.bronze("own"), owner="hr")
+    stored = {each.name: each.stored for each in abandoned_tables(other.lake, other.pipeline)}
+    assert stored["silver.clean"] == ["silver.clean", "silver.clean_quarantine"]
+
+
 def test_a_table_that_was_just_renamed_is_not_abandoned_in_the_eyes_of_another_pipeline(yard):
     yard.land("raw/a.csv", "id\n1\n")
     yard.update(silver(yard.bronze()), owner="sales")

@@ -1,12 +1,15 @@
 """Finding *abandoned* tables: those that are still stored, and that no pipeline is known to keep up to date."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from medallion_assets.catalog.owners.ownership import describe_owner, ownership_of
+from medallion_assets.catalog.quarantine import is_quarantine_or_fixes
 from medallion_assets.model.graph import Pipeline
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.folders import drop_command
+from medallion_resources.delta.layout.names import main_table_of
 from medallion_resources.errors import STORAGE_ERRORS
 
 
@@ -54,7 +57,7 @@ def abandoned_tables(lake: Lake, pipeline: Pipeline) -> list[AbandonedTable]:
     for name in in_lake:
         is_accounted_for = name in pipeline.nodes or lake.names.full_name(name) in claimed or lake.is_read_only(name)
         if not is_accounted_for and _was_kept_by_a_pipeline(lake, name):
-            stored = _with_companions(name, in_lake)
+            stored = _with_companions(lake, name, in_lake)
             drop = drop_command(lake.root, *map(lake.names.full_name, stored))
             abandoned.append(AbandonedTable(name, None, stored, drop))
     return sorted(abandoned, key=lambda table: table.name)
@@ -69,5 +72,12 @@ def _was_kept_by_a_pipeline(lake: Lake, name: str) -> bool:
     return table is not None and table.update is not None
 
 
-def _with_companions(name: str, in_lake: Collection[str]) -> list[str]:
-    return [each for each in (name, f"{name}_quarantine", f"{name}_fixes") if each in in_lake]
+def _with_companions(lake: Lake, name: str, in_lake: Collection[str]) -> list[str]:
+    """The table, its quarantine and its fixes. A user's own table may have such a name too, and is left out."""
+    stored = [name]
+    for other in in_lake:
+        if other != name and main_table_of(other) == name:
+            with contextlib.suppress(*STORAGE_ERRORS):  # A table that cannot be read is not known to be ours.
+                if (table := lake.open(other)) and is_quarantine_or_fixes(table):
+                    stored.append(other)
+    return stored

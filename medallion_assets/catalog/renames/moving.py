@@ -12,9 +12,8 @@ step that the record shows. `layout/renames.py` in the Delta package says where 
 import time
 from dataclasses import replace
 
-from medallion_assets.catalog.decisions import is_fixes_table
 from medallion_assets.catalog.owners.ownership import describe_owner, other_owner, ownership_of
-from medallion_assets.catalog.quarantine import is_quarantine
+from medallion_assets.catalog.quarantine import is_quarantine_or_fixes
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.state import commit_state, own_state
 from medallion_assets.model.errors import Refused
@@ -120,7 +119,7 @@ def _begin(lake: Lake, node: Node) -> None:
 def _goes_with_table(lake: Lake, full_name: str) -> bool:
     """Whether the store of this name moves with its table. A user's own table called `…_fixes`, say, does not."""
     table = None if is_inner(full_name) else lake.open(lake.names.local_name(full_name))
-    return table is None or (table.update is None and (is_quarantine(table) or is_fixes_table(table)))
+    return table is None or is_quarantine_or_fixes(table)
 
 
 def _copy_unless_overtaken(lake: Lake, node: Node, rename: Rename) -> None:
