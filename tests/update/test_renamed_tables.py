@@ -111,6 +111,21 @@ def test_an_undeclared_rename_of_a_table_with_decisions_is_refused(decided):
     assert "renamed_from='silver.clean'" in decided.failure(renamed).message
 
 
+def test_a_rename_that_is_declared_after_its_refusal_is_not_listed_as_abandoned(yard):
+    def write(arguments):
+        table = f"ma.bronze({arguments}, source=ma.Files('landing/raw'))"
+        return yard.write("pipeline.py", f"import medallion_assets as ma\ndefs = ma.definitions([{table}])\n")
+
+    archived = yard.land("raw/a.csv", "id\n1\n")
+    yard.cli("run", write("'raw'"))
+    archived.unlink()
+    assert yard.cli("run", write("'landed'")).exit_code == 1
+
+    checked = yard.cli("check", write("'landed', renamed_from='raw'")).output
+    assert "renames bronze.raw to bronze.landed" in checked
+    assert "DROP TABLE" not in checked
+
+
 def test_an_undeclared_rename_that_loses_nothing_runs(loaded):
     assert loaded.update(bronze(loaded, "landed"))["bronze.landed"].rows_written == 1
 

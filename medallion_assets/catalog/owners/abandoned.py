@@ -46,6 +46,9 @@ def abandoned_tables(lake: Lake, pipeline: Pipeline) -> list[AbandonedTable]:
     owners = {name: entry.owner for name, entry in ownership.record.tables.items() if entry.owner}
     abandoned = []
     for name, owner in owners.items():
+        # A refused run has claimed this name, and a declared rename is about to give it to a table that is in use.
+        if lake.names.full_name(local_name(name)) != name:
+            continue
         stored = [] if ownership.is_defined(name) else ownership.stored_parts(name)
         if stored:
             described = describe_owner(ownership.record, owner)
