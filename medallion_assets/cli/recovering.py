@@ -10,7 +10,11 @@ import click
 
 from medallion_assets.catalog.state import state_of
 from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, on_pipeline, run_and_show
-from medallion_assets.corrections.erasing.stored_bronze import stored_bronze, undefined_bronze_table
+from medallion_assets.corrections.erasing.stored_bronze import (
+    require_no_former_files,
+    stored_bronze,
+    undefined_bronze_table,
+)
 from medallion_assets.model.tables import Table
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import recover
@@ -141,7 +145,9 @@ def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
         project = replace(project, pipeline=project.pipeline.with_table(bronze))
         options["table"] = bronze.name
         return _recover(opened, overrides, Recovery.erasure, project=project, **options)
-    return _recover(opened, overrides, Recovery.erasure, **options)
+    project = opened.owner(options["table"])
+    require_no_former_files(project.lake(overrides), project.pipeline, options["table"])
+    return _recover(opened, overrides, Recovery.erasure, project=project, **options)
 
 
 COMMANDS = (replay, fix, dismiss, withdraw, erase)

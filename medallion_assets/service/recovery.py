@@ -178,7 +178,12 @@ def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:
     node = pipeline.find(table)
     readers = {node.name, *(view.name for view in node.views)}
     loaders = [name for name in pipeline.bronze if name == node.name or pipeline.nodes[name].table.loads_for in readers]
-    if len(loaders) != 1:
+    if len(loaders) > 1:
+        raise DefinitionError(
+            f"{node.name} has several sources of files. {verb} from one at a time: {', '.join(loaders)}.",
+            table=node.name,
+        )
+    if not loaders:
         raise DefinitionError(
             f"{node.name} loads no files. {verb} from one that does: {', '.join(pipeline.bronze)}.", table=node.name
         )

@@ -45,6 +45,10 @@ def pipeline(yard, tables, name="a"):
     return yard.write(f"{name}.py", f"{textwrap.dedent(head)}defs = ma.definitions([{tables}], name={name!r})\n")
 
 
+def read_files(folder):
+    return f"read_files('landing/{folder}', format => 'csv', header => true)"
+
+
 def erase_command(yard, path, table="bronze.raw", *more):
     return yard.cli("erase", path, table, "--where", WHERE, "--reason", "a test", *more)
 
@@ -159,6 +163,34 @@ def test_tables_that_were_renamed_in_the_code_are_named_and_can_be_erased_from(y
     assert "DROP TABLE silver.old PURGE" in second.output
     yard.sql("DROP TABLE silver.old PURGE")
     assert erase_command(yard, path).exit_code == 0
+    assert files_with(SECRET, yard.lake) == []
+
+
+def test_a_lakeflow_table_that_is_no_longer_defined_is_erased_from_by_its_own_name(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.land("live/a.csv", "who,n\nbo,3")
+    live = f"CREATE STREAMING TABLE live AS SELECT * FROM STREAM {read_files('live')};"
+    old = f"CREATE STREAMING TABLE old AS SELECT * FROM STREAM {read_files('raw')};"
+    yard.cli("run", yard.write("p.sql", live + old))
+
+    result = erase_command(yard, yard.write("p.sql", live), "default.old")
+    assert "default.old_files: rows erased: 1" in result.output
+
+
+def test_an_erasure_from_a_lakeflow_table_does_not_pass_over_the_files_of_a_deleted_flow(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.land("live/a.csv", "who,n\nbo,3")
+    live = "CREATE STREAMING TABLE t; "
+    live += f"CREATE FLOW live AS INSERT INTO t BY NAME SELECT * FROM STREAM {read_files('live')};"
+    once = f"CREATE FLOW back AS INSERT INTO ONCE t BY NAME SELECT * FROM {read_files('raw')};"
+    path = yard.write("p.sql", live + once)
+    yard.cli("run", path)
+    assert "several sources of files" in erase_command(yard, path, "default.t").output
+
+    refused = erase_command(yard, yard.write("p.sql", live), "default.t")
+    assert refused.exit_code == 2, refused.output
+    assert "default.t_back_files, default.t_live_files" in refused.output
+    assert erase_command(yard, path, "default.t_back_files").exit_code == 0
     assert files_with(SECRET, yard.lake) == []
 
 

@@ -60,7 +60,8 @@ def _text(lake: Lake, pipeline: Pipeline, remainder: Remainder) -> str:
     if table in pipeline.nodes:
         return f"{problem} Run the pipeline, and mend what stops this table or what it waits for."
     if Lineage(lake).entry(table).owner:
-        return f"{problem} This pipeline no longer defines it. Define it again and run. Or: {_drop(lake, table)}"
+        keep = "Define it again, or declare the table that it was renamed to, and run."
+        return f"{problem} This pipeline no longer defines it. {keep} Or: {_drop(lake, table)}"
     return f"{problem} Run the pipeline that defines it. If none does: {_drop(lake, table)}"
 
 

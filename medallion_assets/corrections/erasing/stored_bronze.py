@@ -3,6 +3,7 @@
 An erasure loads no file. So all that it needs of a definition is the table's name, and those of its companions.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from medallion_assets.catalog.lineage.graph import Lineage
@@ -29,11 +30,14 @@ def stored_bronze(lake: Lake, name: str) -> Node:
 def undefined_bronze_table(lake: Lake, pipeline: Pipeline, wanted: str) -> str | None:
     """The bronze table that a user means by `wanted`, if it is in the lake and the pipeline does not define it.
 
-    Raises `DefinitionError` if another pipeline keeps that table, since only that one may change it.
+    A Lakeflow table's name stands for its `<table>_files`, as it did while the table was defined. Raises
+    `DefinitionError` if another pipeline keeps the bronze table, since only that one may change it.
     """
     ending = "." + wanted.lower().replace("/", ".")
-    names = [name for name in Lineage(lake).tables if f".{name}".endswith(ending) and name not in pipeline.nodes]
-    owners = {name: other_owner(lake, pipeline, name) for name in names if table_number(lake.open(name))}
+    fitting = [name for name in Lineage(lake).tables if f".{name}".endswith((ending, f"{ending}_files"))]
+    undefined = _undefined_bronze_among(lake, pipeline, fitting)
+    names = [name for name in undefined if f".{name}".endswith(ending)] or undefined
+    owners = {name: other_owner(lake, pipeline, name) for name in names}
     own = [name for name, owner in owners.items() if owner is None]
     if len(own) > 1:
         raise DefinitionError(f"{wanted!r} could be {' or '.join(own)}. Give the full name.")
@@ -48,3 +52,23 @@ def undefined_bronze_table(lake: Lake, pipeline: Pipeline, wanted: str) -> str |
             table=name,
         )
     return None
+
+
+def require_no_former_files(lake: Lake, pipeline: Pipeline, wanted: str) -> None:
+    """Raise `DefinitionError` if `wanted` is a table that has read a bronze table which is no longer defined.
+
+    A Lakeflow table's name stands for the files that it reads today. An erasure would miss those of a deleted flow.
+    """
+    node = pipeline.find(wanted)
+    reads = sorted(name for name in Lineage(lake).reads(node.name) if other_owner(lake, pipeline, name) is None)
+    if former := _undefined_bronze_among(lake, pipeline, reads):
+        choices = [name for name in reads if name in former or name in pipeline.bronze]
+        raise DefinitionError(
+            f"{node.name} has read {former[0]}, which the pipeline does not define. Give this command for each table "
+            f"that has loaded its files: {', '.join(choices)}.",
+            table=node.name,
+        )
+
+
+def _undefined_bronze_among(lake: Lake, pipeline: Pipeline, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name not in pipeline.nodes and table_number(lake.open(name))]
