@@ -52,3 +52,16 @@ def test_a_new_table_on_the_files_of_an_unclaimed_one_is_told_to_let_its_pipelin
     assert "run that one first" in refusal
     yard.update(*stored, owner="payments")
     assert yard.update(audit, owner="audit")["bronze.audit"].status == "updated"
+
+
+@pytest.mark.parametrize("kind", ["STREAMING TABLE", "MATERIALIZED VIEW"])
+def test_the_advice_to_adopt_a_lakeflow_files_table_takes_the_table_that_reads_it_too(yard, kind):
+    stream = "STREAM" if kind == "STREAMING TABLE" else ""
+    for team in ("parks", "hr"):
+        yard.write(f"{team}/in/{team}.csv", f"v\n{team}")
+        yard.write(f"{team}/p.sql", f"CREATE {kind} gold.t AS SELECT v FROM {stream} read_files('in/*.csv');")
+    command(yard, "run", yard.folder / "parks")
+    refusal = command(yard, "run", yard.folder / "hr", status=1).output
+    command(yard, "adopt", yard.folder / "hr", re.search(r"adopt PIPELINE (\S+)", refusal)[1])
+    command(yard, "run", yard.folder / "hr")
+    assert "hr" in yard.rows("gold.t", "v")

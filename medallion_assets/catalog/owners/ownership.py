@@ -126,7 +126,8 @@ class Ownership:
         lines = [
             f"{subject} belongs to {owner}, so this pipeline may not write it.",
             "Give your table another name, or remove its definition and read the owner's table by name.",
-            f"To take the table over with its rows, quarantine and decisions: medallion adopt PIPELINE {theirs}",
+            f"To take the table over with its rows, quarantine and decisions: "
+            f"medallion adopt PIPELINE {self._table_to_adopt(table) or theirs}",
         ]
         if not self.is_defined(claim.table):
             drop = drop_command(self._lake.root, *self.stored_parts(claim.table))
@@ -134,6 +135,14 @@ class Ownership:
         elif self._today and not self._today.name and not self.record.pipelines[claim.owner].latest.name:
             lines.append("If this is that same pipeline in a new place: medallion adopt PIPELINE --all")
         return "\n  ".join(lines)
+
+    def _table_to_adopt(self, table: str) -> str | None:
+        """For a Lakeflow `_files` table, the table that reads it. Adopting that table takes both."""
+        loads_for = self._nodes[table].table.loads_for
+        for name, node in self._nodes.items():
+            if name in self.refused and loads_for in (name, *(view.name for view in node.views)):
+                return name
+        return None
 
     @cached_property
     def _has_deployment(self) -> bool:
