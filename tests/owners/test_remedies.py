@@ -65,3 +65,12 @@ def test_the_advice_to_adopt_a_lakeflow_files_table_takes_the_table_that_reads_i
     command(yard, "adopt", yard.folder / "hr", re.search(r"adopt PIPELINE (\S+)", refusal)[1])
     command(yard, "run", yard.folder / "hr")
     assert "hr" in yard.rows("gold.t", "v")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["CREATE OR REPLACE TABLE {0} AS SELECT 1 AS n", "INSERT INTO {0} SELECT * FROM {0}", "DROP TABLE {0}"],
+)
+def test_sql_does_not_change_the_decisions_of_a_table(yard, statement):
+    unpack(yard)
+    assert "is kept by a pipeline" in yard.sql(statement.format("silver.payments_fixes"), status=1)

@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from medallion_assets.catalog.decisions import is_fixes_table
 from medallion_assets.catalog.quarantine import is_quarantine
 from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.model.errors import Refused
@@ -18,8 +19,10 @@ from medallion_resources.delta.table_version import TableVersion
 def require_not_kept_by_pipeline(
     name: str, table: TableVersion | None, remedy: str = "Change its pipeline or its sources instead."
 ) -> None:
-    """Raise `Refused` for a table that a pipeline keeps, for a quarantine, and for the rule history."""
-    if split_catalog(name)[1] == RULE_RESULTS or (table and (table.update or is_quarantine(table))):
+    """Raise `Refused` for a table that a pipeline keeps, for its quarantine and its fixes, and for the rule history."""
+    if split_catalog(name)[1] == RULE_RESULTS or (
+        table and (table.update or is_quarantine(table) or is_fixes_table(table))
+    ):
         raise Refused(f"is kept by a pipeline, and this would corrupt its progress. {remedy}")
 
 
