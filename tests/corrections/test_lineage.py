@@ -295,6 +295,13 @@ def test_an_erasure_reaches_rows_from_before_bronze_was_dropped(yard, is_reloade
     assert files_with(SECRET, yard.lake) == []
 
 
+def test_an_erasure_from_a_dropped_bronze_table_says_to_load_it_first(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.update(clean := silver(yard.bronze()))
+    yard.sql("DROP TABLE bronze.raw PURGE")
+    assert "other tables may still have its rows" in refusal(yard, [clean], "erase", "bronze.raw", where=WHERE)
+
+
 def test_values_that_a_window_of_a_deleted_once_flow_has_copied_need_a_rebuild(yard):
     old, new = yard.bronze(), yard.bronze("new")
     yard.land("raw/a.csv", PEOPLE)

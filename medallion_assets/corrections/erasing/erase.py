@@ -43,6 +43,11 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
     """
 
     def operate(update: Update) -> Outcome:
+        if update.before is None and Lineage(run.lake).entry(node.name).dropped_at:
+            raise Refused(
+                "was dropped, and other tables may still have its rows. Put its files back in the landing folder, "
+                "run the pipeline, and give this command again."
+            )
         if update.before is None:
             raise Refused("has loaded nothing yet.")
         state, number = state_of(update.before), table_number(update.before)
