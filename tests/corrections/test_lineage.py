@@ -194,6 +194,20 @@ def test_an_erasure_from_a_lakeflow_table_does_not_pass_over_the_files_of_a_dele
     assert files_with(SECRET, yard.lake) == []
 
 
+def test_erasing_someone_else_from_another_table_of_the_same_files_finishes_nothing(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    ours, theirs = pipeline(yard, "raw()"), pipeline(yard, "raw('other')", name="b")
+    yard.cli("run", ours)
+    yard.cli("run", theirs)
+    erase_command(yard, ours)
+
+    for path, table in ((theirs, "bronze.other"), (ours, "bronze.raw")):
+        assert yard.cli("erase", path, table, "--where", "who = 'ada'", "--reason", "asked").exit_code == 1
+
+    assert erase_command(yard, theirs, "bronze.other").exit_code == 0
+    assert files_with(SECRET, yard.lake) == []
+
+
 def test_an_erasure_is_unfinished_until_another_pipeline_has_run(yard):
     yard.land("raw/a.csv", PEOPLE)
     ours, theirs = pipeline(yard, "raw()"), pipeline(yard, "silver('bronze.raw')", name="b")

@@ -143,6 +143,8 @@ class Retraction:
     is_local: bool = False
     # For an erasure: the other bronze tables that have loaded the same files, and have rows that its condition matches.
     also_loaded_by: list[str] = field(default_factory=list)
+    # The matching rows of each of those tables on which the condition could be tested.
+    rows_elsewhere: list[RowIds] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

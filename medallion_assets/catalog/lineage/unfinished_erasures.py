@@ -12,6 +12,7 @@ from medallion_assets.catalog.lineage.graph import Lineage, began_out_of_sight
 from medallion_assets.catalog.sidecars import FINISHED_RETRACTIONS
 from medallion_assets.catalog.state import state_of
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.row_ids import batch_and_place
 from medallion_resources.errors import STORAGE_ERRORS
 
 # Why a table may still have erased values. In each comment, "it" is that table.
@@ -98,7 +99,7 @@ class LakeErasures:
                     problems[table] = "has_rows_of_dropped_table"
             return [Remainder(table, erasure, bronze, problem) for table, problem in problems.items() if problem]
         was_made_since = self._lineage.entry(bronze).dropped_at > erasure
-        if was_made_since or any(each.update > erasure for each in self._erasures_in(bronze)):
+        if was_made_since or self._has_taken_over(state, self._erasures[erasure]):
             return []
         found = [Remainder(bronze, erasure, bronze, "loaded_same_files")]
         for table in self._lineage.downstream([bronze]) - {bronze}:
@@ -106,6 +107,19 @@ class LakeErasures:
             if has_its_rows or self._problem(table, erasure):
                 found.append(Remainder(table, erasure, bronze, "has_rows_of_same_files"))
         return found
+
+    def _has_taken_over(self, bronze: State, erasure: Retraction) -> bool:
+        """Whether another bronze table has since had erasures of its own that cover the rows which `erasure` found."""
+        later = [each for each in bronze.retractions if each.erases and each.update > erasure.update]
+        if not later:
+            return False
+        if erasure.update < (bronze.epoch or 0) < later[-1].update:
+            return True  # Its rebuild has kept the rows out, and the erasure after that deletes its old versions.
+        found = [rows for rows in erasure.rows_elsewhere if rows.table == bronze.loads.table_number]
+        erased_positions = {position for each in later for position in each.removed.positions}
+        erased_deliveries = {batch for each in later for batch in each.removed.deliveries}
+        left = {position for rows in found for position in rows.positions} - erased_positions
+        return all(batch_and_place(position)[0] in erased_deliveries for position in left)
 
     def _erasures_in(self, table: str) -> list[Retraction]:
         return [each for each in (self._state(table) or State()).retractions if each.erases]

@@ -198,7 +198,12 @@ def _with_new_names(record: LakeRecord, rename: Rename) -> LakeRecord:
     if moved := tables.pop(rename.old, None):
         # The new name has an entry if a dropped table had it, or if a run under it was refused.
         earlier = tables.get(rename.new, TableRecord())
-        tables[rename.new] = replace(moved, reads=moved.reads + earlier.reads, stores=moved.stores + earlier.stores)
+        tables[rename.new] = replace(
+            moved,
+            reads=moved.reads + earlier.reads,
+            joins=moved.joins + earlier.joins,
+            stores=moved.stores + earlier.stores,
+        )
     return replace(
         record,
         tables={name: with_lineage_renamed(entry) for name, entry in tables.items()},

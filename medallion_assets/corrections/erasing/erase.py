@@ -4,7 +4,7 @@ The erasure is stored as a *retraction* in bronze's state. Each table downstream
 removes its own old table versions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from medallion_assets.catalog.decisions import Signature, decision_writes
 from medallion_assets.catalog.layout.state_fields import Retraction, State
@@ -77,7 +77,14 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         loaded_at = {each.batch: each.loaded_at for each in state.loads.deliveries}
         since = min((loaded_at.get(batch, 0) for batch in batches), default=update.id // 1000)
         retraction = Retraction(
-            node.name, update.id, since, removed=ids, erases=True, may_rebuild=rebuild, also_loaded_by=also_loaded_by
+            node.name,
+            update.id,
+            since,
+            removed=ids,
+            erases=True,
+            may_rebuild=rebuild,
+            also_loaded_by=list(also_loaded_by),
+            rows_elsewhere=[rows for rows in also_loaded_by.values() if rows],
         )
         notes = require_downstream_can_apply(run, retraction)
         if files := [*(each.file for each in erased), *(each.shown for each in withdrawn)]:
@@ -114,16 +121,18 @@ def _why_not_searchable(lake: Lake, node: Node, state: State, withdrawn: Sequenc
     return None
 
 
-def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Sequence[str]) -> bool:
+def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Mapping[str, RowIds]) -> bool:
     """Whether an erasure that matches no row of the table has to be recorded all the same.
 
     Recording it changes which erasures are unfinished in two cases. Either another table's erasure is waiting for an
-    erasure from this table, or this erasure finds rows in another bronze table, and nothing is waiting for that yet.
+    erasure from this table, or this erasure finds rows in another bronze table, and no erasure has found those yet.
     """
     remainders = LakeErasures(lake).remainders()
     is_awaited = any(each.table == node.name and each.problem == "loaded_same_files" for each in remainders)
     newly_found = set(also_loaded_by) - {each.source for each in remainders}
-    return is_awaited or bool(newly_found)
+    known_rows = [rows for each in state_of(lake.open(node.name)).retractions for rows in each.rows_elsewhere]
+    has_new_rows = any(rows and rows not in known_rows for rows in also_loaded_by.values())
+    return is_awaited or bool(newly_found) or has_new_rows
 
 
 def _landed_files(files: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.column_names import RAW_TEXT
@@ -56,17 +57,20 @@ def matching_positions(update: Update, run: Run, node: Node, where: str) -> list
     return sorted(found)
 
 
-def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, batches: Collection[int]) -> list[str]:
+def other_tables_with_matches(
+    update: Update, run: Run, node: Node, where: str, batches: Collection[int]
+) -> dict[str, RowIds]:
     """The other bronze tables that load the same folder or the same files as `node`, and have rows that match.
 
     Such a table is left behind when bronze is renamed without `renamed_from=`. If the condition cannot be tested on a
     table, the table counts if it has loaded one of the files with erased rows, which are the `batches` of `node`. A
-    table that has been dropped counts if any of its rows may be left elsewhere.
+    table that has been dropped counts if any of its rows may be left elsewhere. Each table is returned with its
+    matching rows, where those are known.
     """
     loads = state_of(update.before).loads
     all_files = {each.digest for each in (*loads.deliveries, *loads.withdrawn)}
     erased_files = {each.digest for each in loads.deliveries if each.batch in batches}
-    found = []
+    found = {}
     for name in (name for name in Lineage(run.lake).tables if name != node.name and not run.lake.is_read_only(name)):
         try:
             other = run.lake.open(name)
@@ -75,16 +79,16 @@ def other_tables_with_matches(update: Update, run: Run, node: Node, where: str, 
             continue  # Nothing says that it is a bronze table of these files.
         if other is None and loads.folder and Lineage(run.lake).entry(name).loaded_folder == loads.folder:
             if _has_left_rows(run.lake, name, node):
-                found.append(name)
+                found[name] = RowIds()
             continue
         files = {each.digest for each in other_loads.deliveries}
         if other and files and (other_loads.folder == loads.folder or files & all_files):
             try:
-                has_matches = bool(matching_positions(update, run, stored_bronze(run.lake, name), where))
+                if positions := matching_positions(update, run, stored_bronze(run.lake, name), where):
+                    found[name] = RowIds(table_number(other), positions=positions)
             except (DefinitionError, Refused):
-                has_matches = bool(files & erased_files)
-            if has_matches:
-                found.append(name)
+                if files & erased_files:
+                    found[name] = RowIds()
     return found
 
 
