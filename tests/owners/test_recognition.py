@@ -75,7 +75,12 @@ def test_the_same_code_is_another_pipeline_if_it_has_none_of_the_loaded_files(ya
     assert start(yard, project(yard, "hr/pipeline.py", landing=yard.folder / "hr" / "in")) == refused
 
 
-@pytest.mark.parametrize("edit", EDITS)
+def test_a_copy_with_another_query_is_another_pipeline_while_the_original_is_there(yard):
+    start(yard, project(yard, "a/pipeline.py"))
+    assert "gold.total" in start(yard, project(yard, "b/pipeline.py", **EDITS["a query is changed"]))
+
+
+@pytest.mark.parametrize("edit", ["a table is added", "a rule is changed"])
 def test_a_copy_with_an_ordinary_edit_is_the_same_pipeline(yard, edit):
     start(yard, project(yard, "a/pipeline.py"))
     assert not start(yard, project(yard, "copy/pipeline.py", **EDITS[edit]))

@@ -95,7 +95,12 @@ class _Comparison:
 
     @property
     def is_edited_copy(self) -> bool:
-        """A file of the same name in another folder, in which most tables are unchanged."""
+        """A file of the same name in another folder, which has most of the tables, and has changed none of them.
+
+        With another query for one table, it could as well be another team's project that began as a copy.
+        """
+        if any(self.earlier.tables[name] != self.today.tables[name] for name in self._kept):
+            return False
         earlier, today = Path(self.earlier.path), Path(self.today.path)
         is_named_alike = earlier.name == today.name or today.is_dir()
         is_elsewhere_in_project = earlier != today and self._is_other_project
