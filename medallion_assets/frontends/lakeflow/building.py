@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast, get_args
 
+from medallion_assets.frontends.lakeflow.file_options import Options
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, FlowInto, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
-from medallion_assets.frontends.lakeflow.read_files import Options, files_input, written_path
+from medallion_assets.frontends.lakeflow.read_files import files_input, written_path
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
 from medallion_assets.model.builder import (
     DELETE_TOLERANCE_PROPERTY,

@@ -1,0 +1,56 @@
+"""The options of a Lakeflow read of files, such as `header => true`."""
+
+from pyspark.sql.types import StructType
+
+from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.frontends.column_lists import read_columns
+from medallion_assets.frontends.lakeflow.project.declarations import FileRead
+from medallion_assets.model.source_location import SourceLocation
+from medallion_quality.errors import DefinitionError
+
+_ALIASES = {"delimiter": "sep", "charset": "encoding"}
+# Our reader does what these ask for whatever they say, or they only tell Databricks how to find files and keep state.
+_WITHOUT_EFFECT = (
+    "multiline mergeschema recursivefilelookup partitioncolumns samplingratio schemalocation checkpointlocation "
+    "maxfilespertrigger maxbytespertrigger useincrementallisting backfillinterval usenotifications "
+    "usemanagedfileevents validateoptions columnnameofcorruptrecord"
+).split()
+
+
+class Options:
+    """The options of one read, by their keys in lower case.
+
+    Asking for an option removes it, so that `finish` can refuse any that nothing has asked for.
+    """
+
+    def __init__(self, files: FileRead, source_location: SourceLocation) -> None:
+        self._source_location = source_location
+        self._given: dict[str, tuple[str, str]] = {}
+        for spelling, value in files.options:
+            key = spelling.lower().removeprefix("cloudfiles.")
+            if key not in _WITHOUT_EFFECT:
+                self._given[_ALIASES.get(key, key)] = spelling, value
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._given
+
+    def text(self, key: str) -> str | None:
+        return self._given.pop(key)[1] if key in self._given else None
+
+    def choice(self, key: str, *allowed: str) -> str:
+        """Take an option that must be one of `allowed`, and return it in lower case. The first is the default."""
+        spelling, value = self._given.pop(key, (key, allowed[0]))
+        if value.lower() not in map(str.lower, allowed):
+            raise DefinitionError(f"{spelling} => {value!r} is not supported. It can be {', '.join(allowed)}.")
+        return value.lower()
+
+    def flag(self, key: str, default: bool) -> bool:
+        allowed = ("true", "false") if default else ("false", "true")
+        return self.choice(key, *allowed) == "true"
+
+    def columns(self, key: str) -> StructType:
+        return read_columns(Tokens.of(self.text(key) or "", self._source_location)).schema
+
+    def finish(self) -> None:
+        if left := [spelling for spelling, _ in self._given.values()]:
+            raise DefinitionError(f"The option {', '.join(left)} is not supported.")
