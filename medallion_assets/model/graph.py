@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.deps import Gate, asset_deps, table_named_by
 from medallion_assets.model.kinds import Loaded, Snapshotted
 from medallion_assets.model.node import Node, Read
@@ -68,6 +69,17 @@ class Pipeline:
     def with_table(self, table: Table) -> "Pipeline":
         """The same pipeline with one more table."""
         return Pipeline([*self._defined.values(), table], self.timezone, self.identity)
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        """The Databricks bundles that any of the tables were loaded from."""
+        origins = [node.table.loaded_from for node in self.nodes.values()]
+        return list(dict.fromkeys(each.bundle for each in origins if each and each.bundle))
+
+    def tables_of(self, bundle: Bundle, key: str) -> list[str]:
+        """The tables of the bundle's pipeline with this key, in order. Empty if that pipeline was not loaded."""
+        origins = {name: node.table.loaded_from for name, node in self.nodes.items()}
+        return [name for name, each in origins.items() if each and each.bundle is bundle and each.key == key]
 
     def find(self, name: str) -> Node:
         """Return the table that a user means: by its name, by its quarantine's, or by the last parts of its name.

@@ -6,7 +6,7 @@ import os
 import re
 import sysconfig
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 
@@ -14,6 +14,7 @@ import pyspark
 
 import medallion_quality
 import medallion_resources
+from medallion_assets.model.bundles.bundle import Bundle
 
 # The folders of this product's own packages.
 _OURS = tuple(
@@ -48,6 +49,9 @@ class PipelineIdentity:
     path: Path
     name: str | None = None
     target: str = ""
+    # For a pipeline of a bundle: that bundle, and the pipeline's key there.
+    bundle: Bundle | None = field(default=None, compare=False)
+    key: str | None = None
 
 
 @functools.cache

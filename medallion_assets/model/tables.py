@@ -202,6 +202,8 @@ class View:
     flow: Flow
     contract: Contract | FileTypes | None = None
     rules: tuple[Rule, ...] = ()
+    # For a view of a Lakeflow project: what that project says about itself.
+    loaded_from: PipelineIdentity | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
         return self.flow(*args, **kwargs)

@@ -1,5 +1,6 @@
 """Loading a Lakeflow project: reading its Python and SQL files, and building the tables that they declare."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from medallion_assets.frontends.lakeflow.sql.sql_file import read_sql
 from medallion_assets.frontends.lakeflow.sql.statements import Scope
 from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.source_location import PipelineIdentity
-from medallion_assets.model.tables import Table, View
+from medallion_assets.model.tables import Flow, Input, Table, View
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.engines.engine import Engine
@@ -57,12 +58,32 @@ def load(
         lookups.refuse_other_catalogs(declared)
     built = build(declared, naming, paths)
     identity = _identity(sources, [each for each in built if isinstance(each, Table)])
-    built = [replace(each, loaded_from=identity) if isinstance(each, Table) else each for each in built]
+    built = [_loaded_from(each, identity) for each in built]
     if declared.problems:
         raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
     if not built:
         raise DefinitionError(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     return built
+
+
+def _loaded_from(definition: Table | View, identity: PipelineIdentity) -> Table | View:
+    """Return the table or view as one of this pipeline's, and likewise the bronze tables that load its files."""
+
+    def of_input(given: Input) -> Input:
+        if isinstance(given.source, Table | View):
+            return replace(given, source=marked(given.source))
+        return given
+
+    def of_flow(flow: Flow) -> Flow:
+        return replace(flow, inputs=tuple(map(of_input, flow.inputs)))
+
+    @functools.cache  # A folder that a query reads twice has to stay one table.
+    def marked(each: Table | View) -> Table | View:
+        if isinstance(each, View):
+            return replace(each, flow=of_flow(each.flow), loaded_from=identity)
+        return replace(each, flows=tuple(map(of_flow, each.flows)), loaded_from=identity)
+
+    return marked(definition)
 
 
 def _identity(sources: Sources, tables: Sequence[Table]) -> PipelineIdentity:

@@ -11,6 +11,7 @@ import yaml
 from wcmatch import glob
 
 from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
+from medallion_assets.model.bundles import bundle as model
 from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.model.tables import catalog_name
 from medallion_quality.errors import DefinitionError
@@ -40,7 +41,7 @@ def sources_of(
         if key not in parameters:
             configuration = configuration.with_value(key, str(bundle.filled(value)))
     schema = schema or str(bundle.filled(settings.get("schema") or settings.get("target") or "default"))
-    identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", bundle.target)
+    identity = PipelineIdentity(file, f"{bundle.name}/{pipeline_key}", bundle.target, bundle.resolved(), pipeline_key)
     written_catalog = bundle.filled(settings.get("catalog"))
     catalog = catalog_name(str(written_catalog).strip("`")) if written_catalog else None
     return Sources(list(dict.fromkeys(files)), root, import_roots, schema, configuration, catalog, bundle=identity)
@@ -78,6 +79,22 @@ class Bundle:
             "file_path": str(file.parent),
             "current_user": {"short_name": re.sub(r"\W", "_", user), "userName": user},
         }
+
+    def resolved(self) -> model.Bundle:
+        def resolved(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: resolved(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return [resolved(each) for each in value]
+            try:
+                return self.filled(value) if isinstance(value, str) else value
+            except DefinitionError as error:
+                return model.Unresolved(str(error))
+
+        for resources in (self._settings.get("resources") or {}).values():
+            for key, resource in (resources or {}).items():
+                resource["id"] = key
+        return model.Bundle(self.name, self._file, self.target, resolved(self._settings))
 
     def pipeline(self, wanted: str | None) -> tuple[str, dict[str, Any]]:
         """Return the key and settings of the pipeline with this key or name. `wanted` may be None if there is one."""

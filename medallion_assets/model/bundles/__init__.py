@@ -1,0 +1,1 @@
+"""What is known about the Databricks bundle that some tables were loaded from."""
