@@ -15,7 +15,9 @@ from medallion_assets.cli import summary
 from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.tables import catalog_name
+from medallion_assets.orchestration.definitions import overriding
 from medallion_assets.orchestration.in_process.finished import FinishedRun
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.runner import Observer
 from medallion_quality.errors import DefinitionError, QualityError
@@ -79,20 +81,26 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: the pipeline, if there are several.")
     @reporting
     @functools.wraps(command, updated=())
-    def opening(pipeline: Path, lake: str | None, engine: str | None, **options: Any) -> int | None:
-        lakeflow = LakeflowOptions(
-            options.pop("schema"),
-            _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),
-            _pairs(options.pop("paths"), "--path takes FROM=TO"),
-            options.pop("target"),
-            options.pop("chosen"),
-        )
-        overrides = Overrides(lake, engine, catalogs_from(options.pop("catalogs")))
-        with contextlib.redirect_stdout(sys.stderr):
-            opened = open_pipeline(pipeline, lakeflow, overrides, in_part=command.__name__ == "check")
+    def opening(pipeline: Path, **options: Any) -> int | None:
+        opened, overrides = open_with(pipeline, options, in_part=command.__name__ == "check")
         return command(opened, overrides, **options)
 
     return opening
+
+
+def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) -> tuple[OpenedPipeline, Overrides]:
+    """Open PIPELINE with the options that `on_pipeline` adds to a command. They are removed from `options`."""
+    lakeflow = LakeflowOptions(
+        options.pop("schema"),
+        _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),
+        _pairs(options.pop("paths"), "--path takes FROM=TO"),
+        options.pop("target"),
+        options.pop("chosen"),
+    )
+    overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs_from(options.pop("catalogs")))
+    with contextlib.redirect_stdout(sys.stderr), overriding(overrides):
+        opened = open_pipeline(pipeline, lakeflow, overrides, in_part)
+    return opened, overrides
 
 
 def catalogs_from(given: Sequence[str]) -> dict[str, str]:

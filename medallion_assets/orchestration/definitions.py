@@ -1,8 +1,10 @@
 """`ma.definitions`: a pipeline as plain Dagster definitions."""
 
+import contextlib
 import os
 import zoneinfo
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,13 +28,14 @@ from medallion_assets.orchestration.runtime.resources import (
     session_dependency,
 )
 from medallion_assets.orchestration.storage_configs import register_storage
-from medallion_assets.service.project import EnvironmentVariable, Project
+from medallion_assets.service.project import EnvironmentVariable, Overrides, Project
 from medallion_quality.errors import DefinitionError
 
 if TYPE_CHECKING:
     from dagster_pyspark import LazyPySparkResource, PySparkResource
 
 _DEFAULT_NAME = "medallion"
+_overrides: ContextVar[Overrides | None] = ContextVar("overrides", default=None)
 
 
 def definitions(
@@ -85,7 +88,7 @@ def definitions(
         settle_seconds=settle_seconds,
         samples=samples,
         catalog_settings=_catalog_settings(catalogs or {}),
-    )
+    ).with_overrides(_overrides.get() or Overrides())
     jobs = make_jobs(project, executor or dg.in_process_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
     if alerts:
@@ -98,6 +101,19 @@ def definitions(
         resources=_resources(project),
         executor=executor,
     )
+
+
+@contextlib.contextmanager
+def overriding(overrides: Overrides) -> Iterator[None]:
+    """Within the block, a command's options win over the arguments with which a user's file calls `definitions`.
+
+    A run can take such options as its configuration, but sensors and schedules know only the project's settings.
+    """
+    token = _overrides.set(overrides)
+    try:
+        yield
+    finally:
+        _overrides.reset(token)
 
 
 def _identity(pipeline: Pipeline, name: str, defined_in: Path) -> PipelineIdentity:

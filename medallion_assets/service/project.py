@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from medallion_assets.model.graph import Pipeline
@@ -54,6 +54,16 @@ class Project:
     samples: bool
     # The place of each catalog that is outside the lake. A relative path starts at `folder`.
     catalog_settings: Mapping[str, str | EnvironmentVariable]
+
+    def with_overrides(self, overrides: Overrides) -> "Project":
+        """A copy of the project that has the overrides as its own settings."""
+        places = {name: place.address for name, place in overrides.catalog_places.items()}
+        return replace(
+            self,
+            lake_setting=Location.parse(overrides.lake).address if overrides.lake else self.lake_setting,
+            engine_setting=overrides.engine or self.engine_setting,
+            catalog_settings={**self.catalog_settings, **places},
+        )
 
     def lake(self, overrides: Overrides | None = None) -> Lake:
         """The lake at the first of these that is given: an override, the setting, MEDALLION_LAKE, the folder `lake`."""

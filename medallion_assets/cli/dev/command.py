@@ -1,0 +1,100 @@
+"""The command `medallion dev`, which prepares a Dagster instance and a workspace, and runs `dagster dev` on them."""
+
+import importlib.util
+import json
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from medallion_assets.cli import summary
+from medallion_assets.cli.dev import code_location
+from medallion_assets.cli.dev.edits import Edits, reload_definitions
+from medallion_assets.cli.dev.processes import HOST, is_listening, run_until_interrupted
+from medallion_assets.cli.options import PIPELINE, on_pipeline
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.runtime.names import dagster_name
+from medallion_assets.service.project import Overrides
+from medallion_resources.errors import WrongSetting
+
+_INSTANCE_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+
+
+@click.command("dev")
+@PIPELINE
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, help="The port of Dagster's pages. [3000]")
+@on_pipeline
+def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
+    """Open the pipeline in Dagster, with its sensors and schedules running, until Ctrl-C."""
+    opened.require_loadable()
+    for project in opened.projects:
+        project.lake_and_engine(overrides)
+    _require_webserver()
+    _require_free(port)
+
+    options = click.get_current_context().params
+    path = Path(os.path.abspath(options["pipeline"]))
+    folder = path if path.is_dir() else path.parent
+    name = _location_name(path, opened)
+    home = _instance_folder(folder, name)
+    address = f"http://{HOST}:{port}"
+    environment = {"DAGSTER_HOME": str(home), code_location.OPTIONS: json.dumps(options, default=str)}
+    edits, is_announced = Edits(folder), False
+
+    def every_second() -> None:
+        nonlocal is_announced
+        if not is_announced and is_listening(port):
+            is_announced = True
+            click.echo(f"Dagster is at {address}, and keeps its runs in {home}. Ctrl-C ends it.")
+        if is_announced and (edited := edits.since_last_look()):
+            click.echo(summary.printable(f"{edited[0].name} has changed. {reload_definitions(address)}"))
+
+    click.echo(f"Starting Dagster for {path.name}…")
+    with tempfile.TemporaryDirectory() as temporary:
+        workspace = _write_workspace(Path(temporary), name)
+        dagster = [sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace), "--log-level", "warning"]
+        return run_until_interrupted([*dagster, "--host", HOST, "--port", str(port)], environment, every_second)
+
+
+def _require_webserver() -> None:
+    if importlib.util.find_spec("dagster_webserver") is None:
+        raise WrongSetting("medallion dev needs Dagster's web server. Install it: pip install dagster-webserver")
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise WrongSetting(f"The port {port} cannot be used ({reason}). Choose another with --port.") from None
+
+
+def _location_name(path: Path, opened: OpenedPipeline) -> str:
+    """What Dagster calls the code. Each target of a bundle has its own name, and so its own sensors and history."""
+    bundles = [bundle for project in opened.projects for bundle in project.pipeline.bundles]
+    if bundles and path.suffix.lower() != ".py":
+        return dagster_name(f"{bundles[0].name} {bundles[0].target}".strip())
+    return dagster_name(path.stem)
+
+
+def _instance_folder(folder: Path, name: str) -> Path:
+    """Where Dagster keeps its runs between starts: DAGSTER_HOME, or else a folder under .dagster in the project."""
+    given = os.environ.get("DAGSTER_HOME")
+    home = Path(given).expanduser().absolute() if given else folder / ".dagster" / name
+    home.mkdir(parents=True, exist_ok=True)
+    if not given:  # The runs' logs may quote rows.
+        (home / ".gitignore").write_text("*\n", encoding="utf-8")
+    if not any(home.glob("dagster.y*ml")):
+        (home / "dagster.yaml").write_text(_INSTANCE_SETTINGS, encoding="utf-8")
+    return home
+
+
+def _write_workspace(folder: Path, name: str) -> Path:
+    """Write the file that tells Dagster to load `code_location`, and return its path."""
+    location = {"module_name": code_location.__name__, "attribute": "defs", "location_name": name}
+    file = folder / "workspace.yaml"
+    file.write_text(json.dumps({"load_from": [{"python_module": location}]}), encoding="utf-8")
+    return file
