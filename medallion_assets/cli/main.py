@@ -90,6 +90,9 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
             if found.error:
                 is_wrong = True
                 summary.print_error(f"{found.error}{note}")
+            elif found.warning:
+                warning = summary.printable(f"{found.table}: warning: {found.warning}.")
+                summary.console().print(warning, soft_wrap=True, style="yellow")
             else:
                 result = f"checked in part: {found.partly}" if found.partly else "ok"
                 summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)

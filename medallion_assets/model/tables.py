@@ -165,6 +165,8 @@ class Flow:
     function: Callable[..., DataFrame] | None = None
     needs_arrival_order: bool = False
     keeps_values: bool = False
+    # What `medallion check` has to say about code in the query that has no effect.
+    warnings: tuple[str, ...] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
         if self.function is None:

@@ -48,13 +48,14 @@ class Finding:
     """What `check` found in one table.
 
     `error` is a fault that would fail a run. `partly` says what could not be checked, and `note` how the table will be
-    refreshed, where that may be unexpected.
+    refreshed, where that may be unexpected. A `warning` is a finding of its own, about code that has no effect.
     """
 
     table: str
     error: str | None = None
     partly: str | None = None
     note: str | None = None
+    warning: str | None = None
 
 
 def check_pipeline(
@@ -81,6 +82,8 @@ def check_pipeline(
         if node.name in ownership.refused:
             yield Finding(node.name, ownership.refusal(node.name))
             continue
+        for warning in dict.fromkeys(warning for flow in node.flows for warning in flow.warnings):
+            yield Finding(node.name, warning=warning)
         try:
             renaming = preview_rename(lake, pipeline, node)
             require_intact(lake, node)

@@ -35,8 +35,7 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
             is_invalid_query = isinstance(error, AnalysisException) and Fault.MISSING_PATH not in fault
             if Fault.UNCASTABLE_TEXT in fault:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
-            if Fault.ANSI_VIOLATION in fault:
-                message += _ansi_advice(error)
+            message += _ansi_advice(error)
             return (
                 f"{node.name} ({place or table.source_location}) failed: {message}",
                 is_invalid_query or Fault.SYNTAX in fault,
@@ -49,8 +48,16 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
 
 
 def _ansi_advice(error: Exception) -> str:
+    """The lines that say how to turn ANSI mode off, if the error is one that ANSI mode causes. Otherwise empty."""
+    fault = fault_of(error)
+    if Fault.ANSI_TYPE_MISMATCH in fault:
+        remedy = "Cast the values yourself. Or, to have Spark convert them"
+    elif fault & (Fault.ANSI_VIOLATION | Fault.UNCASTABLE_TEXT):
+        remedy = "To let every such value pass, as NULL or as an overflowed number"
+    else:
+        return ""
     expression = failed_expression(error)
     return (f"\n  It was in {expression}." if expression else "") + (
-        "\n  To get NULL for every such value, set spark.sql.ansi.enabled=false: by --param or SET in a Lakeflow "
-        "project, and otherwise in spark_config."
+        f"\n  {remedy}, set spark.sql.ansi.enabled=false: by --param or SET in a Lakeflow project, and otherwise in "
+        "spark_config. That needs the engine spark."
     )

@@ -28,8 +28,10 @@ class Fault(enum.Flag):
     FAILED_CAST = enum.auto()
     # Sail could not cast a text to another type. Spark reports this as `ANSI_VIOLATION`.
     UNCASTABLE_TEXT = enum.auto()
-    # A value that would give NULL if ANSI mode were off, as in a division by zero.
+    # A value that would give NULL, or overflow in silence, if ANSI mode were off, as in a division by zero.
     ANSI_VIOLATION = enum.auto()
+    # Types that the engine would convert by itself if ANSI mode were off, as in a text divided by a text.
+    ANSI_TYPE_MISMATCH = enum.auto()
     # One of our corrections failed the query at a value for which Sail may not give Spark's answer.
     DIFFERS_ON_SAIL = enum.auto()
 
@@ -40,7 +42,10 @@ _CONDITIONS = {
     Fault.UNKNOWN_FUNCTION: "UNRESOLVED_ROUTINE",
     Fault.UNKNOWN_CATALOG: "REQUIRES_SINGLE_PART_NAMESPACE",
     Fault.MISSING_PATH: "PATH_NOT_FOUND",
-    Fault.ANSI_VIOLATION: "CAST_|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX",
+    Fault.ANSI_VIOLATION: (
+        "CAST_|(DIVIDE|REMAINDER)_BY_ZERO|(BINARY_)?ARITHMETIC_OVERFLOW|NUMERIC_VALUE_OUT_OF_RANGE|INVALID_ARRAY_INDEX"
+        "|CANNOT_PARSE_TIMESTAMP|DATETIME_FIELD_OUT_OF_BOUNDS|INVALID_FRACTION_OF_SECOND|ILLEGAL_DAY_OF_WEEK|INVALID_URL"
+    ),
 }
 # Patterns for the result of `engine_message`, where there may be no condition.
 _MESSAGES = {
@@ -49,6 +54,16 @@ _MESSAGES = {
     Fault.FAILED_CAST: "(?i)cast",
     Fault.UNCASTABLE_TEXT: "Cannot cast string",
     Fault.DIFFERS_ON_SAIL: "--engine",
+    # These are Sail's words.
+    Fault.ANSI_VIOLATION: (
+        r"^(Division|Divide|Remainder) by zero|Can't cast value|too large to store in a Decimal|Overflow while"
+        r"|^expected .*datetime|^invalid timestamp|value '-?\d+' is out of range|invalid input for Spark `make_"
+        r"|index is out of bounds|^Illegal input for day of week"
+    ),
+    Fault.ANSI_TYPE_MISMATCH: (
+        r'BINARY_OP_WRONG_TYPE.* not "STRING"|BINARY_OP_DIFF_TYPES.* = .*"BOOLEAN"|CAST_WITH_(CONF|FUNC)_SUGGESTION'
+        r"|Cannot coerce arithmetic expression .*Utf8"
+    ),
 }
 # This is searched for in the whole text, because it can be at any depth among the causes.
 _UNDECODABLE = re.compile("FAILED_READ_FILE|Parquet error|deserialize thrift|Corrupt snappy")
@@ -74,6 +89,9 @@ def fault_of(error: BaseException) -> Fault:
     for kind, pattern in _MESSAGES.items():
         if re.search(pattern, message):
             fault |= kind
+    # A failed write ends in a cause of Java's own, such as a DateTimeParseException. The condition is further out.
+    if re.search(rf"\[({_CONDITIONS[Fault.ANSI_VIOLATION]})[\w.]*\]", text):
+        fault |= Fault.ANSI_VIOLATION
     if isinstance(error, ParseException) or text.startswith("invalid argument: found "):  # The latter is Sail's.
         fault |= Fault.SYNTAX
     if _UNDECODABLE.search(text):

@@ -213,6 +213,7 @@ class _Builder:
             body.function,
             body.keeps_first,
             body.keeps_values,
+            warnings=body.warnings,
         )
 
     def _knows_arrival(self, body: Body, within: tuple[str, ...]) -> bool:

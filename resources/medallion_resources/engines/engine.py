@@ -53,6 +53,8 @@ _COST_ONLY = re.compile(
     r"|sql\.(shuffle|adaptive|autoBroadcast|broadcast|codegen|files\.(max|min|open)))"
     r"|spark\.sql\.session\.timeZone"  # It does affect results, but each table's definition has it already.
 )
+# Settings that tune what is not used here: Spark's own streams, its catalog's statistics, and its cache.
+_UNUSED = re.compile(r"spark\.sql\.(streaming|cbo|statistics|inMemoryColumnarStorage)\.")
 _starting = threading.Lock()
 
 
@@ -123,6 +125,7 @@ class Engine:
     @contextlib.contextmanager
     def using(self, settings: Mapping[str, str]) -> Iterator[None]:
         """Apply more SQL settings within the block. This alone does not start a session."""
+        settings = _applicable(settings)
         if not settings:
             yield
             return
@@ -207,7 +210,7 @@ class Engine:
         warnings.filterwarnings("ignore", module=r"pyspark\.")
         session = self._start()
         settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._temporary_settings}
-        for key, value in settings.items():
+        for key, value in _applicable(settings).items():
             if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):
                 session.conf.set(key, value)
         if not self.is_sail:
@@ -233,6 +236,18 @@ class Engine:
             return SparkSession.builder.remote(self._name).getOrCreate()
         master = self._settings.get("spark.master", self._name)
         return jvm.start(master if self.distributed else None, self._settings, self._schemes, str(self))
+
+
+def _applicable(settings: Mapping[str, str]) -> dict[str, str]:
+    """The settings without those that the engine has no use for, and that change no row.
+
+    Among them is Databricks' value `auto` for a setting such as spark.sql.shuffle.partitions, which Spark would refuse.
+    """
+    return {
+        key: value
+        for key, value in settings.items()
+        if not (_UNUSED.match(key) or (_COST_ONLY.match(key) and value.strip().lower() == "auto"))
+    }
 
 
 def _with_agreeing_types(files: Mapping[Location, dict[str, object]]) -> list[list[Location]]:

@@ -85,6 +85,8 @@ class Body:
     function: Callable[..., Any] | None = None
     # Whether it only selects rows, and changes none of their values.
     keeps_values: bool = False
+    # What `medallion check` has to say about code in it that has no effect.
+    warnings: tuple[str, ...] = ()
 
     @property
     def streams(self) -> list[Reference]:

@@ -178,6 +178,13 @@ def _expect_all(action: Action, expectations: Mapping[str, Any]) -> Callable[[Ca
     if not isinstance(expectations, Mapping):
         raise DefinitionError(f"expect_all takes a dict of names and conditions, and got {expectations!r}.")
     added = [Expected(name, condition, action, caller()) for name, condition in expectations.items()]
+    call = current_call()
+    if call.look_up is None:  # A table's function is running, and not a file's top-level statement.
+        call.warnings += [
+            f"the expectation {each.name!r} ({each.source_location}) has no effect, because it is called inside a "
+            "function. Put it above the table's function, as a decorator with @"
+            for each in added
+        ]
 
     def decorate(function: Callable[..., Any]) -> Decorated:
         decorated = function if isinstance(function, Decorated) else Decorated(function)

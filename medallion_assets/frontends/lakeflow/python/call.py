@@ -64,6 +64,8 @@ class Call:
     used: list[Any] = field(default_factory=list)
     # Whether the code ran without columns or rows that it asked for. It may then take another branch on the engine.
     guessed: bool = False
+    # What the code has done that has no effect, although its author must have meant it to have one.
+    warnings: list[str] = field(default_factory=list)
     # By the id of a symbolic DataFrame: that object, so that its id is not used again, and the real DataFrame for it.
     made: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 

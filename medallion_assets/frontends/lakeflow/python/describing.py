@@ -210,6 +210,7 @@ class _Describer:
             outline.keeps_order and sum(read.stream for read in references) == 1,
             wants_details(outline.text),
             function,
+            warnings=tuple(dict.fromkeys(call.warnings)),
         )
 
 

@@ -26,6 +26,11 @@ from medallion_assets.model.source_location import SourceLocation, raised_at
 
 # Matches `from <package> import <members>` and `import <module>`.
 _IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+\(?([\w, ]*)|import\s+([\w.]+))", re.MULTILINE)
+# `from pyspark.sql.functions import *` gives these too on Databricks. PySpark 4.2 leaves them out of its `__all__`.
+_OLDER_NAMES = (
+    "approxCountDistinct bitwiseNOT countDistinct shiftLeft shiftRight shiftRightUnsigned sumDistinct toDegrees "
+    "toRadians ArrayType Column DataType StringType StructType"
+).split()
 
 
 @dataclass
@@ -125,7 +130,12 @@ def _modules(program: Program, roots: Sequence[Path], paths: Paths) -> Modules:
         return builtins.open(file, *args, **kwargs)
 
     names = {"spark": program.session, "dbutils": Dbutils(paths), "display": lambda *_, **__: None}
-    functions = Overlay("pyspark.sql.functions", input_file_name=lambda: F.col("_metadata.file_path"))
+    functions = Overlay(
+        "pyspark.sql.functions",
+        input_file_name=lambda: F.col("_metadata.file_path"),
+        DataFrame=AnyDataFrame,
+        __all__=[*vars(F)["__all__"], *_OLDER_NAMES, "DataFrame"],
+    )
     sql = Overlay("pyspark.sql", functions=functions, SparkSession=Builder(), DataFrame=AnyDataFrame)
     runtime = SimpleNamespace(**names)
     supplied = {
