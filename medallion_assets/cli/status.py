@@ -27,11 +27,13 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
     """Print the status of the selected tables, or of all. Returns the command's exit status."""
     found: list[Entry] = []
     unerased: list[Remedy] = []
+    reads_other_tables = any(project.pipeline.external for project in opened.projects)
+    made_elsewhere = opened.materializable_names() if reads_other_tables else []
     for project in opened.projects:
         lake, engine = project.lake_and_engine(overrides)
         if overrides.lake:
             require_used(project.pipeline, lake)
-        found += entries(project.pipeline, lake, engine, selected)
+        found += entries(project.pipeline, lake, engine, selected, made_elsewhere)
         unerased += remedies_for(lake, project.pipeline, LakeErasures(lake).remainders())
     abandoned = abandoned_in(opened, overrides)
     if in_json:
@@ -79,6 +81,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
         "refusal": entry.refusal,
+        "missing_input": entry.missing_input,
         "has_withdrawn_rows": status.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
     }
@@ -136,6 +139,8 @@ def _notes(entry: Entry) -> Iterator[str]:
     if withdrawn := entry.corrections.withdrawn_files:
         more = f", and {len(withdrawn) - _MOST_FILES:,} earlier ones" if withdrawn[_MOST_FILES:] else ""
         yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."
+    if entry.missing_input:
+        yield entry.missing_input
     if entry.waits_for:
         why = "belongs to another pipeline" if entry.waits_for_refused else "has failed"
         yield f"waits for {entry.waits_for}, which {why}."

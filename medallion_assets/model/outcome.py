@@ -56,7 +56,7 @@ class Outcome:
     message: str = ""
     notes: Sequence[str] = ()
     wrong_definition: bool = False
-    # Whether it was skipped because something upstream has failed.
+    # Whether it was skipped because something upstream has failed, or for an input that nothing is going to make.
     is_held_back: bool = False
     # Whether it failed because the table, or one upstream of it, belongs to another pipeline.
     is_not_owned: bool = False

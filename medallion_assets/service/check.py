@@ -15,6 +15,7 @@ from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import traced
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
+from medallion_assets.catalog.lineage.missing_inputs import describe_missing, is_missing
 from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.renames.renaming import preview_rename
@@ -35,7 +36,7 @@ from medallion_assets.update.rowless import table_columns, transform_no_rows, va
 from medallion_assets.update.writers.column_changes import described
 from medallion_assets.update.writers.evolution import ColumnChanges
 from medallion_quality.engine_errors import Fault, engine_message, fault_of
-from medallion_quality.errors import DefinitionError, QualityError, nearest
+from medallion_quality.errors import DefinitionError, QualityError
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.lake import Lake
@@ -74,9 +75,9 @@ def check_pipeline(
             yield Finding(name, f"{name} is read, but has been renamed to {new_name}. Read it under that name.")
         elif name in pipeline.outside:
             yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
-        elif name in pipeline.external and name not in made_elsewhere:
-            suggestion = nearest(name, [*pipeline.nodes, *lake.tables()])
-            yield Finding(name, f"{name} is read, but neither defined nor in the lake. {suggestion}")
+        elif name in pipeline.external and name not in made_elsewhere and is_missing(lake, name):
+            where = describe_missing(lake, pipeline, name)
+            yield Finding(name, f"{name} is read, but neither defined nor in the lake. {where}")
     ownership = ownership_of(lake, pipeline)
     for node in pipeline.nodes.values():
         if node.name in ownership.refused:

@@ -1,10 +1,11 @@
 """The overview of a pipeline: for each table, its status, the work that waits for it, and its state in a word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.integrity import require_intact
+from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
@@ -35,6 +36,8 @@ class Entry:
     refusal: str | None = None
     # Whether the table that it `waits_for` has not failed, but belongs to another pipeline.
     waits_for_refused: bool = False
+    # Says which inputs it waits for that do not exist and that no pipeline defines, if there are any.
+    missing_input: str | None = None
 
     @property
     def new_files(self) -> list[str]:
@@ -49,6 +52,8 @@ class Entry:
             return "refused"
         if self.status.failure:
             return "failed"
+        if self.missing_input:
+            return "input missing"
         if self.status.held_back_files:
             return "files held back"
         if self.waits_for or self.backlog or self.backlog.gate or self.status.has_withdrawn_rows:
@@ -59,12 +64,17 @@ class Entry:
 
     @property
     def needs_attention(self) -> bool:
-        """Whether the table's last update failed or held back a file, or the table is another pipeline's."""
-        return bool(self.refusal or self.status.failure or self.status.held_back_files)
+        """Whether the table's last update failed or held back a file, it lacks an input, or it is another's."""
+        return bool(self.refusal or self.missing_input or self.status.failure or self.status.held_back_files)
 
 
-def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str]) -> Iterator[Entry]:
-    """An entry for each table that `only` names, or for every table if it is empty. The engine is not started."""
+def entries(
+    pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str], made_elsewhere: Collection[str] = ()
+) -> Iterator[Entry]:
+    """An entry for each table that `only` names, or for every table if it is empty. The engine is not started.
+
+    `made_elsewhere` names the tables that other Dagster assets make.
+    """
     stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
     ownership = ownership_of(lake, pipeline)
     for name, node in pipeline.nodes.items():
@@ -85,7 +95,8 @@ def entries(pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str])
         if refusal_of_name := _refusal_of_name(pipeline, lake, node):
             backlog = replace(backlog, other=refusal_of_name)
         waits_for = last_failure.failed_upstream(pipeline, lake, name)
-        yield Entry(node, status, backlog, waits_for, name in stale, corrections)
+        missing = waiting_in_vain(lake, pipeline, missing_inputs(lake, pipeline, node, made_elsewhere))
+        yield Entry(node, status, backlog, waits_for, name in stale, corrections, missing_input=missing or None)
 
 
 def _refusal_of_name(pipeline: Pipeline, lake: Lake, node: Node) -> str | None:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.erasing.finishing import finish_erasure
@@ -37,6 +38,9 @@ class UserAssets(Protocol):
 
     def guard_on(self, node: Node) -> str | None:
         """A guard on the table itself, in words."""
+
+    def made_tables(self) -> Collection[str]:
+        """The names of all tables that some asset makes: those of the user's own, and of the merged pipelines."""
 
 
 class Runner:
@@ -118,7 +122,20 @@ class Runner:
         if obstacle:
             skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
             return self._observed(node, lambda: skipped)
-        return self._observed(node, operation)
+        return self._observed(node, lambda: self._naming_missing_inputs(node, operation()))
+
+    def _naming_missing_inputs(self, node: Node, outcome: Outcome) -> Outcome:
+        """The outcome, as held back if the table waits for an input that nothing is going to make.
+
+        That is not a failure of the table, so no sensor tries it again. It is launched once the input exists.
+        """
+        if outcome.status != "skipped":
+            return outcome
+        lake, pipeline = self._run.lake, self._run.pipeline
+        made_elsewhere = self._user_assets.made_tables() if self._user_assets else ()
+        if missing := missing_inputs(lake, pipeline, node, made_elsewhere):
+            return replace(outcome, message=waiting_in_vain(lake, pipeline, missing), is_held_back=True)
+        return outcome
 
     def _observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
         if self._observer is None:

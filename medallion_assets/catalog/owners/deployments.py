@@ -60,7 +60,7 @@ def is_recorded(known: PipelineRecord, today: Deployment) -> bool:
     """
     if not any(is_same_deployment(today, each) for each in known.deployments):
         return False
-    latest = _latest_by_target(known)[today.target]
+    latest = known.latest_by_target[today.target]
     return latest.path != today.path or (latest.name, latest.tables.keys()) == (today.name, today.tables.keys())
 
 
@@ -74,12 +74,8 @@ def with_deployment(known: PipelineRecord | None, today: Deployment) -> Pipeline
 
 def defined_tables(known: PipelineRecord, today: Deployment | None = None) -> set[str]:
     """The tables that a pipeline defines for any of its targets. For the running pipeline, give `today` too."""
-    by_target = _latest_by_target(known) | ({today.target: today} if today else {})
+    by_target = known.latest_by_target | ({today.target: today} if today else {})
     return {name for deployment in by_target.values() for name in deployment.tables}
-
-
-def _latest_by_target(known: PipelineRecord) -> dict[str, Deployment]:
-    return {each.target: each for each in known.deployments}
 
 
 def _folder_of(path: Path) -> Path:

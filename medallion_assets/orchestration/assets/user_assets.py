@@ -38,6 +38,10 @@ class UserAssetsInDagster:
         """The first guard on the table itself, in words."""
         return next((describe_guard(key) for key in self._guards if key.asset_key == node.table.key), None)
 
+    def made_tables(self) -> list[str]:
+        """The names of all tables that some asset makes."""
+        return [".".join(key.path) for key in self._graph.materializable()] if self._graph else []
+
     def guards_before(self, node: Node) -> list[dg.AssetCheckKey]:
         """The guards on the assets that the table depends on, directly or not."""
         if self._graph is None or not self._guards:

@@ -103,15 +103,9 @@ class Place:
         writer = self._record_of_writer()
         if writer is None:
             return []
-        record = writer.content
-        names = TableNames({}, record.first_catalog, record.uncatalogued, record.catalog_places)
 
         def is_here(full_name: str) -> bool:
-            its_catalog, table = split_catalog(full_name)
-            folder = writer.root / CATALOGS_FOLDER / its_catalog if its_catalog else writer.root
-            if address := record.catalog_places.get(names.catalog_holding(full_name) or ""):
-                folder = Location(address)
-            return resolved(folder) == resolved(self.folders(catalog, table).published)
+            return self._holds(writer, full_name, catalog)
 
         def spelled(full_name: str) -> str:
             return f"{catalog}.{split_catalog(full_name)[1]}"
@@ -124,9 +118,27 @@ class Place:
                 stores={spelled(old): spelled(new) for old, new in rename.stores.items()},
                 step="done",
             )
-            for rename in record.renames
+            for rename in writer.content.renames
             if rename.step != "copying" and is_here(rename.old) and is_here(rename.new)
         ]
+
+    def defined_tables(self, catalog: str) -> set[str]:
+        """The tables in this catalog that a pipeline of the place's lake defines. Their names begin with `catalog`."""
+        writer = self._record_of_writer()
+        if writer is None:
+            return set()
+        here = [name for name in writer.content.defined_tables() if self._holds(writer, name, catalog)]
+        return {f"{catalog}.{split_catalog(name)[1]}" for name in here}
+
+    def _holds(self, writer: StoredRecord, full_name: str, catalog: str) -> bool:
+        """Whether a table of the lake that writes here is in what this place gives for the catalog."""
+        record = writer.content
+        names = TableNames({}, record.first_catalog, record.uncatalogued, record.catalog_places)
+        its_catalog, table = split_catalog(full_name)
+        folder = writer.root / CATALOGS_FOLDER / its_catalog if its_catalog else writer.root
+        if address := record.catalog_places.get(names.catalog_holding(full_name) or ""):
+            folder = Location(address)
+        return resolved(folder) == resolved(self.folders(catalog, table).published)
 
     def _record_of_writer(self) -> StoredRecord | None:
         """The record of the lake that writes here. None if there is no such lake, or if its record cannot be read."""

@@ -59,6 +59,10 @@ class PipelineRecord:
     def latest(self) -> Deployment:
         return self.deployments[-1]
 
+    @property
+    def latest_by_target(self) -> dict[str, Deployment]:
+        return {each.target: each for each in self.deployments}
+
 
 @dataclass(frozen=True)
 class TableRecord:
@@ -110,6 +114,11 @@ class LakeRecord:
     tables: dict[str, TableRecord] = field(default_factory=dict)
     # Each time that a table was renamed, oldest first.
     renames: list[Rename] = field(default_factory=list)
+
+    def defined_tables(self) -> set[str]:
+        """The tables that any pipeline defined when it last ran. Some may not have been made yet."""
+        deployments = [each for known in self.pipelines.values() for each in known.latest_by_target.values()]
+        return {name for deployment in deployments for name in deployment.tables}
 
 
 _JSON = TypeAdapter(LakeRecord)
