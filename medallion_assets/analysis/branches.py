@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.plan_effects import PlanEffects
 from medallion_assets.analysis.source_rows import SourceRow
 from medallion_assets.analysis.trace import FILE, LANDED, POSITION, TRACE
+from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.renames import with_both_headers
@@ -104,11 +105,12 @@ class Branch:
 
 @dataclass(frozen=True)
 class Part:
-    """The rows of one branch, converted by `contract`."""
+    """The rows of one branch, converted by `contract`. `versions` are those of its flow, if that has its own."""
 
     frame: DataFrame
     branch: Branch
     contract: Contract | None
+    versions: Versions | None = None
 
 
 def prepare(

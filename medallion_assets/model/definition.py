@@ -70,7 +70,9 @@ def _settings(settings: Options) -> dict[str, Any]:
 
 
 def _inputs(flow: Flow) -> dict[str, Any]:
-    return {"flow": flow.name, "reads": [{"name": each.name, "stream": each.stream} for each in flow.inputs]}
+    own_clauses = {"changes": _versions(flow.versions)} if flow.versions else {}
+    reads = [{"name": each.name, "stream": each.stream} for each in flow.inputs]
+    return {"flow": flow.name, "reads": reads, **own_clauses}
 
 
 def _view(view: View, table: Table) -> dict[str, Any]:

@@ -215,7 +215,8 @@ class Pipeline:
         reads = {}
         for flow in table.flows:
             seen: Counter[tuple[str, bool]] = Counter()
-            reads[flow] = tuple(self._read(each, table.kind.is_incremental, seen, ()) for each in flow.inputs)
+            streaming = table.kind.is_incremental and not flow.once
+            reads[flow] = tuple(self._read(each, streaming, seen, ()) for each in flow.inputs)
         quarantine, fixes = self._free(f"{table.name}_quarantine"), self._free(f"{table.name}_fixes")
         return Node(table, reads, quarantine, fixes, self.timezone)
 

@@ -18,6 +18,7 @@ from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind, Loaded
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.source_location import PipelineIdentity, SourceLocation
+from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.renames import require_unambiguous
 from medallion_quality.errors import DefinitionError
@@ -155,6 +156,7 @@ class Flow:
 
     `source_location` is where the user defined it. It `needs_arrival_order` if it keeps the first of several rows. It
     `keeps_values` if its query is known to return rows of its one input as they are, as a Lakeflow change flow does.
+    A flow into a keyed table has `versions` if its rows become changes in another way than the table's kind says.
     """
 
     name: str
@@ -167,6 +169,7 @@ class Flow:
     keeps_values: bool = False
     # What `medallion check` has to say about code in the query that has no effect.
     warnings: tuple[str, ...] = ()
+    versions: Versions | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> DataFrame:
         if self.function is None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast, get_args
 
+from medallion_assets.frontends.lakeflow.change_flows import table_versions
 from medallion_assets.frontends.lakeflow.file_options import Options
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, FlowInto, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
@@ -115,9 +116,7 @@ class _Builder:
 
     def _kind(self, dataset: Dataset, flows: Sequence[FlowInto]) -> Kind:
         """Return how the table's rows are stored: appended, merged by key, from snapshots, or recomputed."""
-        versions = flows[0].versions
-        if any(flow.versions != versions for flow in flows):
-            raise DefinitionError(f"all flows into {dataset.name} must be AUTO CDC with the same clauses, or none.")
+        versions = table_versions(dataset.name, flows)
         if versions and versions.takes_snapshots:
             return Snapshotted(_with_delete_tolerance(versions, dataset), input_is_one_snapshot=True)
         because = self._streaming_tables.why_recomputed(dataset.name) if dataset.kind == "streaming" else None
@@ -183,7 +182,7 @@ class _Builder:
         takes_snapshots = flow.versions is not None and flow.versions.takes_snapshots
         if dataset.kind == "streaming" and not takes_snapshots:
             query_for = f"the query for {dataset.name}"
-            if flow.once and body.streams:
+            if flow.once and body.streams and not flow.versions:
                 self._declared.refuse(flow.source_location, f"{query_for} runs ONCE, so it cannot read a STREAM.")
             elif not flow.once and not body.streams:
                 self._declared.refuse(
@@ -204,6 +203,7 @@ class _Builder:
         inputs = [by_reference[reference] for reference in body.references]
         query = body.query(self._declared.names_rescued_data)
         name = flow.name or MAIN_FLOW
+        has_own_clauses = flow.versions != table_versions(dataset.name, self._flows[dataset.name])
         return Flow(
             name,
             tuple(inputs),
@@ -214,6 +214,7 @@ class _Builder:
             body.keeps_first,
             body.keeps_values,
             warnings=body.warnings,
+            versions=flow.versions if has_own_clauses else None,
         )
 
     def _knows_arrival(self, body: Body, within: tuple[str, ...]) -> bool:

@@ -243,7 +243,8 @@ class _Evaluation:
             self.given_names |= {stored: given for given, stored in renamed.items()}
         branch = Branch(next(self._branch_numbers), flow.name, source_key, OUTPUT, rows.effects)
         contract = table.contract.with_32_bit_floats(self._inputs.float_columns) if table.contract else None
-        return prepare(frame, branch, contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
+        part = prepare(frame, branch, contract, self._inputs.resolver, keep_others=isinstance(table.kind, Keyed))
+        return replace(part, versions=flow.versions)
 
     def _rows_of_read(self, flow: Flow, read: Read, entry: Entry) -> _Rows:
         """Return the rows that one read gives while this entry is evaluated."""
@@ -326,7 +327,7 @@ class _Evaluation:
         part = prepare(frame, branch, contract, self._inputs.resolver)
         kept = part.frame
         if has_rows and rules:
-            is_delete = self._is_delete(part.frame) if is_last_step else None
+            is_delete = self._is_delete(part.frame, branch.flow) if is_last_step else None
             validated = apply_rules([part], rules, self._inputs, is_delete=is_delete)
             if self._update:
                 stage = stage_validated(self._update, self._inputs.engine, validated, (), [TRACE, part.branch.row_id])
@@ -334,19 +335,20 @@ class _Evaluation:
                 kept = stage.read(self._inputs.engine, stage.kept)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
 
-    def _is_delete(self, rows: DataFrame) -> Column | None:
+    def _is_delete(self, rows: DataFrame, flow_name: str) -> Column | None:
         """Return the condition by which a keyed table takes a view's row for a delete.
 
         Return None if the table has no deletes, or if the condition uses a column that the table has yet to convert.
         """
         table = self._node.table
-        if not isinstance(table.kind, Keyed) or not table.kind.versions.conditions:
+        versions = next(flow.versions for flow in table.flows if flow.name == flow_name) or self._node.versions
+        if not versions or not versions.conditions:
             return None
         declared = {column.name.lower(): column.kind for column in table.contract.columns} if table.contract else {}
         converted = [
             each.name for each in rows.schema if declared.get(each.name.lower(), each.dataType) != each.dataType
         ]
-        deletes = table.kind.versions.conditions
+        deletes = versions.conditions
         try:
             conditions.require_valid(rows.drop(*converted), deletes)
         except DefinitionError:

@@ -1,6 +1,5 @@
 """Adding to each row the result of every rule that needs only that row, or a lookup in another table."""
 
-import time
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
@@ -8,8 +7,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_assets.analysis.branches import Part, storable
-from medallion_assets.analysis.trace import LANDED, POSITION, TRACE
+from medallion_assets.analysis.trace import TRACE
 from medallion_assets.update.inputs.tables import Inputs
+from medallion_assets.update.validation.changes import HAS_KEY_AND_SEQUENCE, as_changes, as_changes_by_flow
 from medallion_assets.update.validation.validated_rows import ValidatedFrame
 from medallion_quality.changes.versions import DELETED, Versions
 from medallion_quality.contracts.column_patterns import on_matching_columns
@@ -50,12 +50,12 @@ def apply_rules(
     other_tables = {rule.other_table: inputs.all_rows(rule.other_table) for rule in rules if rule.other_table}
     rules = [rule.resolved(resolver, present, other_tables) for rule in rules]
     if versions:
-        versions = versions.resolved(resolver, present, names)
-        conditions.require_valid(frame, [versions.present, *versions.conditions])
-        # A row that cannot be traced is known only to arrive with this update.
-        arrived_at = F.when(F.col(LANDED) > 0, F.col(LANDED)).otherwise(time.time_ns() // 1000)
-        frame = versions.annotate(frame, arrived_at, F.col(POSITION))
-        names = [*versions.stored.of(names), *versions.marks]
+        if any(part.versions for part in parts):
+            changes = as_changes_by_flow(parts, versions, resolver)
+        else:
+            changes = as_changes(frame, versions, names, resolver)
+        frame, versions = changes.frame, changes.versions
+        names = [*changes.stored, *versions.marks]
         is_delete = F.col(DELETED) if versions.conditions else None
     rule_results = RuleResults(tuple(rules))
     schema = frame.schema
@@ -76,7 +76,9 @@ def _conditions(
     """Each rule's condition. A delete needs only its key, so a rule that is NULL for a delete does not stop it."""
     found = conditions.conditions_of(frame, rules)
     for rule in found:
-        if versions and rule.required_column and rule.required_column not in versions.keys:
+        if versions and rule.name == versions.present.name and HAS_KEY_AND_SEQUENCE in frame.columns:
+            found[rule] = F.col(HAS_KEY_AND_SEQUENCE)
+        elif versions and rule.required_column and rule.required_column not in versions.keys:
             found[rule] = F.col(DELETED) | found[rule]
         elif is_delete is not None:
             # `least` passes over NULL, and evaluates a random condition once.

@@ -78,21 +78,24 @@ class Versions:
         """These settings with each column spelled as the changes really have it.
 
         Expressions may use all `columns`. Keys and the other lists of columns may use only those of `storable` that the
-        table stores.
+        table stores, except to leave them out.
         """
         stored = replace(self.stored, names=resolver.require(self.stored.names, columns, "Choosing columns"))
-        kept, ignore_nulls = stored.of(storable), self.ignore_nulls
-        if ignore_nulls:
-            ignore_nulls = replace(ignore_nulls, names=resolver.require(ignore_nulls.names, kept, "Ignoring NULL"))
+        kept = stored.of(storable)
+
+        def among_kept(selection: Selection, purpose: str) -> Selection:
+            known = [*kept, *stored.names] if selection.excluded else kept
+            return replace(selection, names=resolver.require(selection.names, known, purpose))
+
         return replace(
             self,
             keys=resolver.require(self.keys, kept, "its key"),
             sequence_by=tuple(resolver.expression(part, columns) for part in self.sequence_by),
             delete_when=self.delete_when and resolver.expression(self.delete_when, columns),
             stored=stored,
-            tracked=replace(self.tracked, names=resolver.require(self.tracked.names, kept, "Tracking history")),
+            tracked=among_kept(self.tracked, "Tracking history"),
             truncate_when=self.truncate_when and resolver.expression(self.truncate_when, columns),
-            ignore_nulls=ignore_nulls,
+            ignore_nulls=self.ignore_nulls and among_kept(self.ignore_nulls, "Ignoring NULL"),
         )
 
     @property

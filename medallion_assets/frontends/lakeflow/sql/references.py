@@ -4,6 +4,7 @@
 table sales.orders, as a stream. What is left is plain Spark SQL, which can be run on any DataFrames.
 """
 
+import itertools
 import re
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ _UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|EVENT_LOG|TABLE_CHANGES|CLOUD_FILES_
 _UNSUPPORTED_CLAUSES = ("VERSION AS OF", "TIMESTAMP AS OF", "SYSTEM_TIME AS OF")
 # Before one of these, or at the end of the query, STREAM is the name of a table and no keyword.
 _AFTER_A_TABLE = (None, ".", ",", ")", "AS", "WHERE", "JOIN", "ON", "GROUP", "ORDER", "LIMIT")
+_STARTS_ANOTHER_LIST = ("SELECT", "BY", "VIEW", "WINDOW")
 _TIME_UNIT = re.compile(r"(YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|(MILLI|MICRO)?SECOND)S?")
 
 
@@ -88,9 +90,23 @@ class _LakeflowSyntax:
             if tokens.sees("WATERMARK") and (length := _watermark_length(tokens.part(tokens.at))):
                 self._blank(tokens.at, tokens.at + length)
             word = tokens.next().word
-            if word in ("FROM", "JOIN") or (word == "," and tokens.sees("STREAM (")):
+            if word in ("FROM", "JOIN") or (word == "," and self._is_in_from_clause()):
                 self._read_relation()
         return self._references, splice(tokens.source, self._edits)
+
+    def _is_in_from_clause(self) -> bool:
+        """Whether the comma that was just passed separates two relations, as in `FROM days, STREAM orders`."""
+        if self._tokens.word() not in ("STREAM", *_FILE_FUNCTIONS):
+            return False
+        depth = 0
+        words = [token.word for token in self._tokens.tokens[: self._tokens.at]]
+        for before, word in reversed(list(itertools.pairwise([None, *words]))):
+            depth += (word == ")") - (word == "(")
+            if depth < 0 or (depth == 0 and word in _STARTS_ANOTHER_LIST):
+                return False
+            if depth == 0 and word == "FROM" and before != "DISTINCT":
+                return True
+        return False
 
     def _read_relation(self) -> None:
         """Pass the relation that comes next if it is a stream or a read of files, and note its reference."""

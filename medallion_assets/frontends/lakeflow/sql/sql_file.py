@@ -30,8 +30,8 @@ def read_sql(script: Script, scope: Scope, configuration: Configuration, declare
                 scope = replace(scope, naming=naming_after_use(scope.naming, tokens))
                 continue
             databricks_only.require_none(tokens.source)
-            statement = parse(Tokens.of(without_json_paths(tokens), location), scope)
-            declared.add(replace(statement, settings=configuration.spark_settings))
+            for each in parse(Tokens.of(without_json_paths(tokens), location), scope):
+                declared.add(replace(each, settings=configuration.spark_settings))
 
 
 def with_setting(configuration: Configuration, text: str) -> Configuration:

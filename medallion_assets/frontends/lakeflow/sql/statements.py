@@ -52,15 +52,18 @@ class Scope:
     functions: Functions | None = None
 
 
-def parse(tokens: Tokens, scope: Scope) -> Dataset | FlowInto:
-    """Return the table, view or flow that a statement declares. Raise `DefinitionError` for any other statement."""
+def parse(tokens: Tokens, scope: Scope) -> list[Dataset | FlowInto]:
+    """Return the table, view or flow that a statement declares. Raise `DefinitionError` for any other statement.
+
+    A streaming table with a FLOW clause gives both a table and a flow.
+    """
     statement = tokens.part(0)
     if tokens.take("APPLY CHANGES INTO", "AUTO CDC INTO"):
-        return _changes(tokens, None, False, scope)
+        return [_changes(tokens, None, _target(tokens, scope), False, scope)]
     if tokens.take("CREATE"):
         tokens.take("OR REFRESH", "OR REPLACE")
         if tokens.take("FLOW"):
-            return _flow(tokens, scope)
+            return [_flow(tokens, scope)]
         temporary = tokens.take("TEMPORARY", "TEMP")
         tokens.take("PRIVATE")
         if spelled := tokens.take(*_KINDS):
@@ -91,11 +94,13 @@ def read_clauses(tokens: Tokens) -> Clauses:
                 key = entry.next().value if entry.sees_string() else ".".join(entry.dotted_name())
                 entry.take("=")
                 clauses.properties[key] = entry.string() if entry.sees_string() else entry.text
+        elif tokens.take("REFRESH POLICY"):  # It says how a view's rows are computed, and not which they are.
+            tokens.expect("AUTO", "INCREMENTAL STRICT", "INCREMENTAL", "FULL")
         elif not tokens.take("USING DELTA"):
             return clauses
 
 
-def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
+def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> list[Dataset | FlowInto]:
     """Read the rest of CREATE … TABLE or CREATE … VIEW, from the name on."""
     location = tokens.part(0).source_location
     tokens.take("IF NOT EXISTS")
@@ -106,16 +111,18 @@ def _dataset(tokens: Tokens, kind: DatasetKind, scope: Scope) -> Dataset:
     listed.foreign_keys = [
         replace(key, table=tuple(naming.resolve(key.table, key.location).split("."))) for key in listed.foreign_keys
     ]
+    if kind == "streaming" and tokens.take("FLOW"):
+        return [Dataset(name, kind, clauses, None, location), _inline_flow(tokens, name, scope)]
     if not (tokens.take("AS") or tokens.word() in ("SELECT", "WITH")):
         tokens.finish()
-        return Dataset(name, kind, clauses, None, location)
+        return [Dataset(name, kind, clauses, None, location)]
     if not tokens:
         tokens.unexpected("a query")
     body = sql_body(tokens.text, tokens.source_location, scope.naming, scope.functions)
     if kind == "materialized" and body.streams:
         raise ErrorAtLine(location, f"{name} is recomputed, so it cannot read a STREAM. Make it a STREAMING TABLE.")
     listed.expectations = [without_aliases(rule, tokens, scope.naming) for rule in listed.expectations]
-    return Dataset(name, kind, clauses, body, location)
+    return [Dataset(name, kind, clauses, body, location)]
 
 
 def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
@@ -126,9 +133,24 @@ def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
     tokens.expect("AS")
     verb = tokens.expect("INSERT", "AUTO CDC", "APPLY CHANGES")
     once = "ONCE" in tokens.expect("ONCE INTO", "INTO ONCE", "INTO")
-    if verb != "INSERT":
-        return _changes(tokens, name, once, scope)
-    target = scope.naming.resolve(tokens.dotted_name(), tokens.source_location)
+    read_rest = _insert if verb == "INSERT" else _changes
+    return read_rest(tokens, name, _target(tokens, scope), once, scope)
+
+
+def _inline_flow(tokens: Tokens, target: str, scope: Scope) -> FlowInto:
+    """Read the rest of CREATE STREAMING TABLE, after the word FLOW."""
+    if tokens.sees("REPLACE"):
+        tokens.unsupported(f"FLOW REPLACE {tokens.word(1)}")
+    read_rest = _insert if tokens.expect("INSERT", "AUTO CDC") == "INSERT" else _changes
+    return read_rest(tokens, None, target, bool(tokens.take("ONCE")), scope)
+
+
+def _target(tokens: Tokens, scope: Scope) -> str:
+    return scope.naming.resolve(tokens.dotted_name(), tokens.source_location)
+
+
+def _insert(tokens: Tokens, name: str | None, target: str, once: bool, scope: Scope) -> FlowInto:
+    """Read the rest of a flow that inserts rows, from BY NAME on."""
     tokens.expect("BY NAME")
     if tokens.sees("REPLACE"):
         tokens.finish()
@@ -138,10 +160,9 @@ def _flow(tokens: Tokens, scope: Scope) -> FlowInto:
     return FlowInto(name, target, body, tokens.part(0).source_location, once)
 
 
-def _changes(tokens: Tokens, name: str | None, once: bool, scope: Scope) -> FlowInto:
-    """Read the rest of AUTO CDC INTO, or of its older spelling APPLY CHANGES INTO, from the target table on."""
+def _changes(tokens: Tokens, name: str | None, target: str, once: bool, scope: Scope) -> FlowInto:
+    """Read the rest of AUTO CDC, or of its older spelling APPLY CHANGES, from the word FROM on."""
     statement = tokens.part(0)
-    target = scope.naming.resolve(tokens.dotted_name(), tokens.source_location)
     tokens.expect("FROM")
     if tokens.sees("SNAPSHOT") and tokens.word(1) != "KEYS":
         tokens.unsupported("FROM SNAPSHOT")
