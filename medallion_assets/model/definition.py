@@ -16,6 +16,7 @@ from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
 from medallion_quality.rules.rule import Tolerance
+from medallion_resources.delta.streams.options import StreamOptions
 
 
 def fingerprints(table: Table, views: Sequence[View], timezone: str) -> dict[str, Fingerprint]:
@@ -71,8 +72,14 @@ def _settings(settings: Options) -> dict[str, Any]:
 
 def _inputs(flow: Flow) -> dict[str, Any]:
     own_clauses = {"changes": _versions(flow.versions)} if flow.versions else {}
-    reads = [{"name": each.name, "stream": each.stream} for each in flow.inputs]
+    reads = [{"name": each.name, "stream": each.stream, **_stream_options(each.options)} for each in flow.inputs]
     return {"flow": flow.name, "reads": reads, **own_clauses}
+
+
+def _stream_options(options: StreamOptions) -> dict[str, Any]:
+    """`on_change` is left out. It decides whether a stream goes on, and is no reason to doubt the stored rows."""
+    start = None if options.start is None else str(options.start)
+    return {name: value for name, value in {"change_feed": options.change_feed, "start": start}.items() if value}
 
 
 def _view(view: View, table: Table) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.delta.layout.folders import TableFolders
 from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.layout.renames import Rename
+from medallion_resources.delta.streams.options import PLAIN_STREAM
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
@@ -246,7 +247,7 @@ class Pipeline:
         key = f"{given.name}#{seen[given.name, stream]}" + ("" if stream else " whole")
         view = self._defined.get(given.name)
         if not isinstance(view, View):
-            return Read(given.name, key, stream)
+            return Read(given.name, key, stream, options=given.options if stream else PLAIN_STREAM)
         if view.name in within:
             raise DefinitionError(f"These views read each other in a circle: {' -> '.join((*within, view.name))}.")
         if odd := next((rule for rule in view.all_rules if not rule.needs_only_the_row), None):
@@ -277,7 +278,8 @@ class Pipeline:
             static_inputs = {read.name for read in node.all_reads(flow) if not read.stream}
             for read in node.streams(flow):
                 kind = self.nodes[read.name].table.kind if read.name in self.nodes else None
-                if (kind and not kind.only_appends) or (not kind and read.name in self.quarantines):
+                changes_rows = kind and not kind.only_appends and not read.options.allows_changes
+                if changes_rows or (not kind and read.name in self.quarantines):
                     what = kind.name if kind else "a quarantine"
                     problem = f"takes new rows from {read.name}, which is {what} and changes its rows"
                     raise batch_dependent(node.table, problem)

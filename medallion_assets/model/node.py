@@ -18,6 +18,7 @@ from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Rule
+from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Read:
     """One input of a flow, resolved to a table or a `view`. A view's own `inputs` are reads too.
 
     `key` tells apart two reads of one name in that flow. A `stream` gives only new rows. Any other read is a *static
-    input*, which gives all rows.
+    input*, which gives all rows. Only a stream has `options`.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Read:
     stream: bool
     view: View | None = None
     inputs: tuple["Read", ...] = ()
+    options: StreamOptions = PLAIN_STREAM
 
     def walk(self) -> Iterator["Read"]:
         """This read and, if it is of a view, all reads behind it."""

@@ -27,6 +27,7 @@ from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
 from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA, UNNAMED_CATALOG, split_catalog
+from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 
 Layer = Literal["bronze", "silver", "gold"]
 # The name of the flow of a table that has just its own query.
@@ -138,12 +139,13 @@ class OutsideTable:
 class Input:
     """A table or view, by value or by name. A stream gives only the rows that its reader has not seen.
 
-    `catalog` is the catalog that is meant, if the name has only two parts.
+    `catalog` is the catalog that is meant, if the name has only two parts. `options` say how a stream is read.
     """
 
     source: "Table | View | OutsideTable | str"
     stream: bool = False
     catalog: str | None = None
+    options: StreamOptions = PLAIN_STREAM
 
     @property
     def name(self) -> str:

@@ -21,6 +21,9 @@ from medallion_assets.update.inputs.removals import Removal
 from medallion_assets.update.inputs.tables import Inputs, StoredInputs
 from medallion_assets.update.work import HeldRows, Partitions, PlannedRows, Work
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
+from medallion_resources.delta.streams.change_feed import (
+    FeedIncrement,
+)
 from medallion_resources.delta.table_version import TableVersion
 
 
@@ -71,7 +74,10 @@ def _new_rows(work: Work, inputs: StoredInputs) -> list[Entry]:
     entries = []
     for (flow, stream), increment in work.plan.increments.items():
         if increment.rows:
-            rows = inputs.followed(stream.name, increment)
+            if isinstance(increment, FeedIncrement):
+                rows = inputs.changes(stream.name, increment)
+            else:
+                rows = inputs.followed(stream.name, increment)
             if UNMATCHED in work.node.checks:  # The rows that a join leaves unmatched are found by reading them again.
                 rows = inputs.with_lasting_ids(work.update, stream.name, rows)
             entries.append(Entry(flow, stream.key, rows, rows=increment.rows))

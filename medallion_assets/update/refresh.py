@@ -41,7 +41,7 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
         # There are no rows to commit, but the table's comments or properties may have been edited.
         outcome = commit_change(update, run, node, Change(Outcome(node.name, "unchanged", plan.operation)))
     notes = [f"The newest rows of {name} wait for {gate} to check them." for name, gate in plan.limited_by.items()]
-    return replace(outcome, notes=[*outcome.notes, *notes])
+    return replace(outcome, notes=[*outcome.notes, *plan.notes, *notes])
 
 
 def _waiting(plan: Plan) -> Outcome:

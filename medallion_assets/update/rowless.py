@@ -29,7 +29,9 @@ from medallion_resources.delta.lake import Lake
 
 def transform_no_rows(node: Node, inputs: Inputs) -> Transformed:
     """Build every flow of the table as a refresh would."""
-    entries = [Entry(flow, read.key, inputs.followed(read.name)) for flow in node.reads for read in node.streams(flow)]
+    entries = [
+        Entry(flow, read.key, inputs.no_followed_rows(read)) for flow in node.reads for read in node.streams(flow)
+    ]
     static_flows = node.reads if isinstance(node.table.kind, Recomputed) else ()
     return evaluate(node, inputs, None, entries, static_flows)
 

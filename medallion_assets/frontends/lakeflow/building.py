@@ -31,6 +31,9 @@ from medallion_quality.changes.versions import END, START, Versions
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.rules.reference import Reference as ReferenceRule
 from medallion_quality.rules.rule import Tolerance
+from medallion_resources.delta.streams.change_feed import (
+    FEED_PROPERTY,
+)
 from medallion_resources.sources.column_names import clean_name
 
 
@@ -67,6 +70,8 @@ class _Builder:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
                 declared.refuse(flow.source_location, problem.strip())
         self._streaming_tables = StreamingTables(self._datasets, self._flows)
+        reads = [read for flows in self._flows.values() for flow in flows for read in flow.body.references]
+        self._read_as_feeds = {read.name for read in reads if read.options.change_feed}
         # The tables that each one waits for: those that it reads, and those that its foreign keys refer to.
         self._needs = {
             name: {read.name for flow in flows for read in flow.body.references} for name, flows in self._flows.items()
@@ -95,12 +100,15 @@ class _Builder:
                     "NOT NULL on a view is not supported. Write CONSTRAINT name EXPECT (… IS NOT NULL)."
                 )
             return View(dataset.name, flows[0], contract, listed.rules)
+        for reference, problem in self._streaming_tables.unusable_options(dataset.name):
+            self._declared.refuse(reference.source_location, problem)
+        has_feed = {FEED_PROPERTY: "true"} if dataset.name in self._read_as_feeds else {}
         table = build_table(
             dataset.name,
             _layer(dataset, declared_flows),
             location,
             self._kind(dataset, declared_flows),
-            {"description": clauses.comment, "properties": clauses.properties},
+            {"description": clauses.comment, "properties": has_feed | clauses.properties},
             flows=flows,
             contract=contract,
             rules=[*listed.rules, *self._foreign_keys(dataset)],
@@ -231,14 +239,17 @@ class _Builder:
         files, name = reference.files, reference.name or ""
         if files is None:
             source = OutsideTable(name) if self._is_outside(name) else name
-            return Input(source, reference.stream, self._declared.catalogs.get(name))
+            if self._is_view(name) and (reference.options.change_feed or reference.options.start is not None):
+                raise DefinitionError(f"{name} is a view, so it has no change feed and no versions to start from.")
+            return Input(source, reference.stream, self._declared.catalogs.get(name), reference.options)
         if files.is_delta:
             options = Options(files, reference.source_location)
             options.text("format")
             options.finish()
             folder = clean_name(files.path.rstrip("/").rpartition("/")[2])[:80]
             name = f"paths.{folder}_{Fingerprint.of(files.path.rstrip('/')).digest[:6]}"
-            return Input(OutsideTable(name, self._paths.locate(files.path).address), reference.stream)
+            outside = OutsideTable(name, self._paths.locate(files.path).address)
+            return Input(outside, reference.stream, options=reference.options)
         # The bronze table is named by the path, so it keeps its record of loaded files if the query is rearranged.
         is_one_of_several = sum(each.is_landed for each in flow.body.references) > 1
         digest = Fingerprint.of(written_path(files)).digest[:6] if is_one_of_several else None

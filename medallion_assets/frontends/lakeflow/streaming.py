@@ -6,7 +6,9 @@ has been decided by `analysis`. This module adds what depends on the other table
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, FlowInto
+from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, FlowInto, Reference
+
+_ON_CHANGE_OPTIONS = {"skip": "skipChangeCommits", "reread": "ignoreChanges", "skip_deletes": "ignoreDeletes"}
 
 
 class StreamingTables:
@@ -24,15 +26,50 @@ class StreamingTables:
             self._reasons[name] = next(filter(None, map(self._why_not_incremental, bodies)), None)
         return self._reasons[name]
 
+    def unusable_options(self, name: str) -> Iterator[tuple[Reference, str]]:
+        """Yield each stream of this table whose options cannot do what they say, with the message for the user.
+
+        They are about a table's commits. A table that is recomputed reads no commits, but only the present rows.
+        """
+        for flow in self._flows[name]:
+            is_incremental = self._datasets[name].kind == "streaming" and not flow.once
+            because = self.why_recomputed(name) if is_incremental else "it runs once or is a materialized view"
+            for read, is_stream in self._tables_read(flow.body, not because, within=()):
+                option = self._option_that_matters(read) if read.stream else None
+                if option and not is_stream:
+                    why = because or "it reads a view in full"
+                    advice = "Keep that stream in a streaming table of its own, and read that table."
+                    yield (
+                        read,
+                        f"{option} is not supported for {name}, which reads all rows because {why}. {advice}",
+                    )
+                elif option and not read.options.change_feed and self._is_replaced_by_each_update(read.name):
+                    yield read, f"{option} is not supported on {read.name}, which each update replaces. Remove it."
+
+    def _option_that_matters(self, read: Reference) -> str | None:
+        """The name of an option by which the stream gives other rows than its table has now."""
+        if read.options.change_feed:
+            return "readChangeFeed"
+        if read.options.start is not None:
+            return "startingVersion" if isinstance(read.options.start, int | str) else "startingTimestamp"
+        source = self._datasets.get(read.name or "")
+        only_appends = source and source.kind == "streaming" and self._how_rows_change(source.name) != "keyed"
+        return None if only_appends else _ON_CHANGE_OPTIONS.get(read.options.on_change)
+
+    def _is_replaced_by_each_update(self, name: str | None) -> bool:
+        source = self._datasets.get(name or "")
+        return source is not None and (source.kind == "materialized" or bool(self.why_recomputed(source.name)))
+
     def _why_not_incremental(self, body: Body) -> str | None:
         if body.not_incremental_because:
             return f"it {body.not_incremental_because}"
         for stream in body.streams:
-            if stream.name and stream.name in self._datasets and (how := self._how_rows_change(stream.name)):
+            how = self._how_rows_change(stream.name) if stream.name and stream.name in self._datasets else None
+            if how and not (stream.options.change_feed or (stream.options.allows_changes and how == "keyed")):
                 return f"it streams from {stream.name}, which is {how}"
         reads = list(self._tables_read(body, is_streamed=True, within=()))
-        streams = {name for name, is_stream in reads if is_stream}
-        both = [name for name, is_stream in reads if not is_stream and name in streams]
+        streams = {read.name for read, is_stream in reads if is_stream}
+        both = [read.name for read, is_stream in reads if not is_stream and read.name and read.name in streams]
         return f"it reads {both[0]} both as a stream and as a static input" if both else None
 
     def _how_rows_change(self, name: str) -> str | None:
@@ -45,18 +82,18 @@ class StreamingTables:
             return "recomputed"
         return None
 
-    def _tables_read(self, body: Body, is_streamed: bool, within: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
-        """Yield each table that the body reads, also through views, and whether that table is read as a stream.
+    def _tables_read(self, body: Body, is_streamed: bool, within: tuple[str, ...]) -> Iterator[tuple[Reference, bool]]:
+        """Yield each read of a table or of files that the body makes, also through views, and whether it streams.
 
         The body may be that of a view. `is_streamed` says whether the view is itself read as a stream, and `within`
         has the views that the recursion is in.
         """
         for reference in body.references:
             name, is_stream = reference.name, is_streamed and reference.stream
-            if name is None or name in within:
+            if name in within:
                 continue
-            if name not in self._datasets or self._datasets[name].kind != "view":
-                yield name, is_stream
+            if name is None or name not in self._datasets or self._datasets[name].kind != "view":
+                yield reference, is_stream
                 continue
             for flow in self._flows[name]:
                 yield from self._tables_read(flow.body, is_stream, (*within, name))

@@ -26,7 +26,7 @@ from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
 from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types
-from medallion_assets.update.inputs.tables import NO_ROWS, Inputs
+from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.validation.row_rules import apply_rules
 from medallion_assets.update.validation.staging import stage_validated
 from medallion_assets.update.validation.validated_rows import StagedRows
@@ -229,7 +229,7 @@ class _Evaluation:
         """Evaluate a flow only for its columns, and return no rows."""
         streams, probes_before = self._node.streams(flow), len(self.probes)
         if streams:
-            part = self.of_entry(Entry(flow, streams[0].key, self._inputs.followed(streams[0].name, NO_ROWS)))
+            part = self.of_entry(Entry(flow, streams[0].key, self._inputs.no_followed_rows(streams[0])))
         else:
             part = self.of_static_inputs(flow)
         del self.probes[probes_before:]
@@ -255,7 +255,7 @@ class _Evaluation:
             return _Rows(mark(self._static_input(read), followed=False))
         if read.view is None:
             # Another stream. It is empty, but needs a trace of the entry's type, so that the two can be unioned.
-            empty = self._inputs.all_rows(read.name).filter(F.lit(False))
+            empty = self._inputs.no_rows(read)
             no_trace = F.lit(None).cast(entry.frame.schema[TRACE].dataType)
             return _Rows(mark(empty.withColumn(TRACE, no_trace), followed=True))
 

@@ -39,7 +39,7 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
         )
     # A column that the source or the transform has gained since the rows were rejected is NULL, as in stored rows.
     if read and not read.view:
-        current_columns = inputs.all_rows(read.name).schema
+        current_columns = inputs.no_rows(read).schema
         alterations = inputs.alterations(read.name)
     else:
         current_columns = output_columns(node, inputs, flow, schema.key)

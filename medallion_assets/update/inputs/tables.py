@@ -30,6 +30,7 @@ from medallion_assets.analysis.trace import (
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.state_fields import AlteredColumns
 from medallion_assets.catalog.state import state_of, table_number
+from medallion_assets.model.node import Read
 from medallion_assets.model.run import Run
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
@@ -39,6 +40,12 @@ from medallion_quality.spelling import identifier
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, BATCH, NO_BRONZE, SOURCE_ROW
+from medallion_resources.delta.streams.change_feed import (
+    CHANGE_TYPE,
+    COMMIT_VERSION,
+    FEED_FIELDS,
+    FeedIncrement,
+)
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
@@ -88,6 +95,17 @@ class Inputs(ABC):
     @abstractmethod
     def followed(self, name: str, increment: Increment | None = None) -> DataFrame:
         """The rows of an input with a trace column: those of the `increment`, or all if none is given."""
+
+    def no_rows(self, read: Read) -> DataFrame:
+        """The columns that a read of a table gives, without a trace column. A change feed has more than its table."""
+        empty = self.all_rows(read.name).filter(F.lit(False))
+        for field in FEED_FIELDS if read.options.change_feed else ():
+            empty = empty.withColumn(field.name, F.lit(None).cast(field.dataType))
+        return empty
+
+    def no_followed_rows(self, read: Read) -> DataFrame:
+        """The columns that a stream gives, with a trace column."""
+        return traced(self.no_rows(read)) if read.options.change_feed else self.followed(read.name, NO_ROWS)
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
         """The rows that `followed` returned, with the values that fixes have given them."""
@@ -152,6 +170,18 @@ class StoredInputs(Inputs):
         position = F.coalesce(F.col(POSITION), F.monotonically_increasing_id())
         rows = _only_rows_of(_with_given_names(union(frames), table), increment)
         return traced(rows, names, None, position, F.col(LANDED), F.col(FILE), _bronze_row_columns(table))
+
+    def changes(self, name: str, increment: FeedIncrement) -> DataFrame:
+        """Rows of an input's change feed, with a trace column.
+
+        They arrive in the order of their commits. Within a commit, old rows come before those that replace them.
+        """
+        table = self._tables[name]
+        rows = _with_given_names(increment.read(self.engine, table), table)
+        is_new_row = F.col(CHANGE_TYPE).isin("insert", "update_postimage")
+        position = F.col(COMMIT_VERSION) * 2 + is_new_row.cast("long")
+        bronze_row = None if state_of(table).kind else _bronze_row_columns(table)
+        return traced(rows, position=position, bronze_row=bronze_row)
 
     def fixed(self, name: str, rows: DataFrame) -> DataFrame:
         return self.corrections.fixed(rows, self.is_bronze(name), self.alterations(name))

@@ -11,6 +11,9 @@ from medallion_assets.model.run import RefreshRequest
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.planning.upstream import Upstream
 from medallion_resources.delta.increments import Increment, changed, has_other_columns
+from medallion_resources.delta.streams.change_feed import (
+    FeedIncrement,
+)
 from medallion_resources.delta.table_version import TableVersion
 
 
@@ -39,7 +42,7 @@ class Plan:
     # Whether its stored rows are to be replaced.
     from_scratch: bool = False
     # The new rows of each stream.
-    increments: Mapping[tuple[Flow, Read], Increment] = field(default_factory=dict)
+    increments: Mapping[tuple[Flow, Read], Increment | FeedIncrement] = field(default_factory=dict)
     # The flows that run on all rows of their inputs.
     static_flows: Sequence[Flow] = ()
     # Whether an input or the definition has changed, so that the table has to be updated.
@@ -94,6 +97,15 @@ class Plan:
     def rows_read(self) -> int:
         names = {read.name for flow in self.static_flows for read in self.node.all_reads(flow) if not read.view}
         return sum(self.inputs[name].rows for name in names) + sum(each.rows for each in self.increments.values())
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the rows that are not read."""
+        return [
+            f"Commits of {read.name} that changed rows, and were passed over: {len(increment.skipped_commits):,}."
+            for (_, read), increment in self.increments.items()
+            if isinstance(increment, Increment) and increment.skipped_commits
+        ]
 
     def input_changed(self, name: str) -> bool:
         """Whether an input has other rows than when the table last read it."""

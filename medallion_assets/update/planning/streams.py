@@ -11,9 +11,15 @@ from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Read
 from medallion_assets.model.tables import Flow
 from medallion_assets.update.planning.plan import Plan, stream_key
-from medallion_assets.update.planning.traceability import why_untraceable
+from medallion_assets.update.planning.traceability import follows_retractions, why_untraceable
 from medallion_resources.delta.increments import Cursor, Increment, unread, unread_of_bronze
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.streams.change_feed import (
+    FeedIncrement,
+    changes_from,
+)
+from medallion_resources.delta.streams.commits import appended_rows, first_unread_version
+from medallion_resources.delta.streams.options import PLAIN_STREAM
 
 
 def plan_streams(lake: Lake, plan: Plan) -> Plan:
@@ -30,12 +36,13 @@ def plan_streams(lake: Lake, plan: Plan) -> Plan:
             stream = plan.kept.streams.get(stream_key(flow, read))
             if stream is None:
                 _require_really_new(plan, flow, read)
-            increments[flow, read] = _new_rows(plan, read.name, stream.cursor if stream else None)
+            increments[flow, read] = _new_rows(plan, read, stream.cursor if stream else None)
     once_flows = [flow for flow in node.reads if flow.once and flow.name not in plan.kept.backfilled]
     plan = replace(plan, increments=increments, static_flows=once_flows)
     due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
     has_altered_input = any(map(plan.input_has_other_columns, node.triggering_inputs))
-    return replace(plan, due=due or has_altered_input or bool(plan.retractions))
+    has_skipped_commits = bool(plan.notes)  # The cursor has to move past those while the log still has them.
+    return replace(plan, due=due or has_altered_input or has_skipped_commits or bool(plan.retractions))
 
 
 def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:
@@ -52,7 +59,7 @@ def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:
                 if not any(each.erases and each.may_rebuild for each in plan.retractions):
                     return False
                 reason = f"{read.name} was dropped"
-            elif stream and stream.epoch != state_of(source).epoch:
+            elif stream and stream.epoch != state_of(source).epoch and not read.options.change_feed:
                 reason = f"{read.name} was rebuilt"
     if reason is None:
         reason = _why_retractions_need_rebuild(lake, plan)
@@ -89,11 +96,26 @@ def _require_really_new(plan: Plan, flow: Flow, read: Read) -> None:
             )
 
 
-def _new_rows(plan: Plan, name: str, cursor: Cursor | None) -> Increment:
+def _new_rows(plan: Plan, read: Read, cursor: Cursor | None) -> Increment | FeedIncrement:
     """The rows that an input has gained since `cursor`, including rows that a retraction has brought back."""
-    source = plan.inputs[name]
+    name, options, source = read.name, read.options, plan.inputs[read.name]
     retractions = [each for each in plan.retractions if name in plan.upstream.having(each)]
     kind = state_of(source).kind_name
+    if options != PLAIN_STREAM and not (retractions and cursor and follows_retractions(read, state_of(source))):
+        return _rows_of_commits(plan, read, cursor)
     if retractions and kind == "bronze" and cursor and cursor.table == source.id:
         return unread_of_bronze(source, cursor.batch or 0, [each.returned for each in retractions if each.returned])
     return unread(source, cursor, allow_our_deletes=bool(retractions) and kind == "incremental")
+
+
+def _rows_of_commits(plan: Plan, read: Read, cursor: Cursor | None) -> Increment | FeedIncrement:
+    """The new rows of a stream that has options, such as a change feed."""
+    source, options, zone = plan.inputs[read.name], read.options, plan.node.timezone
+    state = state_of(source)
+    if options.change_feed and state.kind_name == "bronze":
+        raise Refused(f"cannot read a change feed of {read.name}, which is bronze. Read it as a plain stream.")
+    if cursor is None and options.start != "latest" and any(each.removed or each.erases for each in state.retractions):
+        options = replace(options, start=None)  # The earlier commits have rows that were withdrawn or erased since.
+    if options.change_feed:
+        return changes_from(source, first_unread_version(source, cursor, options, zone))
+    return appended_rows(source, cursor, options, zone)

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog.layout.quarantine_columns import QUARANTINED_AT, SCHEMA_NUMBER
-from medallion_assets.catalog.layout.state_fields import Retraction
+from medallion_assets.catalog.layout.state_fields import Retraction, State
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.kinds import Snapshotted
-from medallion_assets.model.node import Node
+from medallion_assets.model.node import Node, Read
 from medallion_assets.update.planning.plan import streamed_by
 from medallion_quality.changes.versions import ARRIVAL
 from medallion_resources.delta.lake import Lake
@@ -41,6 +41,9 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Coll
     if not through:
         return None
     todays = [read for read in node.all_reads() if read.name in through]
+    for read in todays if retraction.removed or retraction.erases else ():
+        if not follows_retractions(read, state_of(lake.open(read.name))):
+            return f"it has rows from earlier versions of {read.name}, which cannot be traced"
     streamed = [read.name for read in todays if read.stream]
     static = [read.name for read in todays if not read.stream]
     former = through - {*streamed, *static}
@@ -61,6 +64,11 @@ def why_untraceable(lake: Lake, node: Node, retraction: Retraction, inputs: Coll
     if has_rows_of_input and retraction.removed and _has_untraced_rows(lake, node, retraction.since):
         return "some of its rows cannot be traced to their bronze rows"
     return None
+
+
+def follows_retractions(read: Read, source: State) -> bool:
+    """Whether a retraction reaches this read by its rows' ids. A change feed has none, and nor has a keyed table."""
+    return not (read.options.change_feed or (read.options.allows_changes and source.kind_name == "keyed"))
 
 
 def _source_of_copied_values(

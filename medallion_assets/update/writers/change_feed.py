@@ -13,9 +13,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.delta.streams.change_feed import (
+    CHANGE_TYPE,
+)
 from medallion_resources.engines.frames import union
-
-_CHANGE_TYPE = "_change_type"
 
 
 def changes_between(old: DataFrame, new: DataFrame, identity: Sequence[str]) -> DataFrame:
@@ -46,7 +47,7 @@ def _differing_rows(
     ]
     change_type = F.when(F.col(other_names[keys[0]]).isNull(), if_unmatched).otherwise(if_changed)
     differing = pairs.filter(~functools.reduce(operator.and_, equal_columns))
-    return differing.select(*map(identifier, rows.columns), change_type.alias(_CHANGE_TYPE))
+    return differing.select(*map(identifier, rows.columns), change_type.alias(CHANGE_TYPE))
 
 
 def _is_equal(one: Column, other: Column, data_type: T.DataType) -> Column:

@@ -40,6 +40,7 @@ from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.streams.change_feed import has_feed
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
@@ -196,7 +197,7 @@ def _with_touched_keys(
     is_merged = False
     if stored:
         left, undeclared = touched.delete_from(stored), evolution.undeclared(stored, write.schema)
-        if left.delete.remove and stored.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+        if left.delete.remove and has_feed(stored):
             old_rows = _in_columns(touched.among(stored.read(engine, left.delete.remove)), write.schema)
             identity = [*key, START] if versions.scd_type == 2 else key
             changed = changes_between(old_rows, _in_columns(rows, write.schema), identity)

@@ -52,7 +52,8 @@ class Increment:
 
     Usually these are all rows of the files. If `after_batch` or `named` is set, they are only the rows of the bronze
     deliveries after `after_batch`, and the rows with the ids in `named`. If `after_update` is set, a compacted file
-    counts only with the rows that later updates have brought.
+    counts only with the rows that later updates have brought. `skipped_commits` are the versions that a stream has
+    passed over, because they changed rows.
     """
 
     files: list[DataFile]
@@ -60,6 +61,7 @@ class Increment:
     after_batch: int | None = None
     named: Sequence[RowIds] = ()
     after_update: int | None = None
+    skipped_commits: Sequence[int] = ()
 
     @classmethod
     def of(cls, files: Iterable[DataFile]) -> "Increment":

@@ -12,6 +12,7 @@ from medallion_assets.model.tables import Query
 from medallion_quality.changes.versions import Versions
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.layout.names import split_catalog
+from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 
 DatasetKind = Literal["streaming", "materialized", "view"]
 
@@ -38,7 +39,7 @@ class Reference:
     """One read in a query: of the table or view with this `name`, or else of `files`.
 
     A `stream` read gets only new rows. `bare` says that the name was written without a schema, so that it may mean a
-    view in any schema.
+    view in any schema. `options` are those of a stream of a Delta table.
 
     The `repr` of this class and of `FileRead` goes into stored fingerprints. Renaming either class, or a field that its
     `repr` shows, would make tables look edited. The `repr` has no catalog, so it is the same for each target.
@@ -49,6 +50,7 @@ class Reference:
     name: str | None = None
     bare: bool = False
     files: FileRead | None = None
+    options: StreamOptions = PLAIN_STREAM
 
     def __repr__(self) -> str:
         name = self.name and split_catalog(self.name)[1]

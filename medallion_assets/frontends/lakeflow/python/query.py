@@ -194,7 +194,8 @@ class _Inputs:
         for pool in (self._unread, self._all):
             for stream in dict.fromkeys([wanted.stream, False]):
                 for position, (reference, frame) in enumerate(pool):
-                    if reference.stream == stream and _source(reference) == _source(wanted):
+                    is_same = _source(reference) == _source(wanted) and reference.options == wanted.options
+                    if is_same and reference.stream == stream:
                         if pool is self._unread:
                             del self._unread[position]
                         return frame

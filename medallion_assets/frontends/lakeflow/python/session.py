@@ -5,7 +5,7 @@ engine, a read returns the real DataFrame that the update has prepared for that 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Self
 
 import pyspark
@@ -17,6 +17,7 @@ from medallion_assets.analysis.sql.tokens import Tokens, fill
 from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
+from medallion_assets.frontends.lakeflow.project.table_options import stream_options
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, current_call
 from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of, real
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
@@ -29,9 +30,6 @@ from medallion_quality.spelling import INTERNAL, identifier, type_name
 
 _NO_DEFAULT: Any = object()
 _FILE_FORMATS = ("cloudfiles", "csv", "json", "parquet", "avro", "orc", "text", "delta", "excel")
-# The options that a read of a table accepts. They have no effect here. They either limit how fast a stream is read, or
-# ask to skip changed and deleted rows, which we never do.
-_TABLE_OPTIONS = ("maxfilespertrigger", "maxbytespertrigger", "skipchangecommits", "ignorechanges", "ignoredeletes")
 
 
 class Session(DriverOnly):
@@ -71,15 +69,14 @@ class Session(DriverOnly):
     def range(self, *args: Any, **kwargs: Any) -> Any:
         return _frame(Outline(text=f"range{args!r}{kwargs!r}"), lambda inputs: inputs.spark.range(*args, **kwargs))
 
-    def read_table(self, name: str, stream: bool) -> Any:
+    def read_table(self, name: str, stream: bool, options: Mapping[str, str] | None = None) -> Any:
         """Read a table, a view or a temporary view by its name, or a Delta table by delta.`/its/path`."""
         source_location = caller()
         parts = name_parts(name)
         if len(parts) == 2 and parts[0].lower() == "delta" and "/" in parts[1]:
-            return Reader(self, stream).format("delta").load(parts[1])
-        reference = Reference(
-            stream, source_location, self._naming.resolve(parts, source_location), bare=len(parts) == 1
-        )
+            return Reader(self, stream).format("delta").options(**options or {}).load(parts[1])
+        name, how = self._naming.resolve(parts, source_location), stream_options(options or {}, stream)
+        reference = Reference(stream, source_location, name, bare=len(parts) == 1, options=how)
         if (view := _temp_view(reference)) is not None:
             return real(view) if current_call().inputs else view
         return _read(reference)
@@ -150,8 +147,7 @@ class Reader:
         return self
 
     def table(self, tableName: str) -> Any:
-        self._require_table_options()
-        return self._session.read_table(tableName, self._stream)
+        return self._session.read_table(tableName, self._stream, self._options)
 
     def load(self, path: Any = None, format: str | None = None, schema: Any = None, **options: object) -> Any:
         self.format(format or self._format or "delta").schema(schema or "").options(**options)
@@ -161,8 +157,9 @@ class Reader:
         if path is None or isinstance(path, list | tuple):
             raise DefinitionError("load takes one path, which may be a pattern such as landing/{a,b}/*.csv.")
         if self._format == "delta":
-            self._require_table_options()
-            self._options = {}
+            table = FileRead(str(path), (("format", "delta"),), "spark")
+            options_of_stream = stream_options(self._options, self._stream)
+            return _read(Reference(self._stream, caller(), files=table, options=options_of_stream))
         if self._format == "cloudfiles":
             files = FileRead(str(path), tuple(self._options.items()), "auto_loader")
         else:
@@ -183,11 +180,6 @@ class Reader:
 
     def text(self, paths: Any = None, **options: Any) -> Any:
         return self.load(paths or options.pop("path", None), "text", **options)
-
-    def _require_table_options(self) -> None:
-        for key, value in self._options.items():
-            if key.lower() not in _TABLE_OPTIONS and value != "false":
-                raise DefinitionError(f"The option {key} is not supported for a table.")
 
 
 class Conf:

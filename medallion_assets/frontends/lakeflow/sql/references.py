@@ -13,6 +13,7 @@ from medallion_assets.analysis.sql.tables import only_reads, schema_prefixes, ta
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.project.table_options import stream_options
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.spelling import INTERNAL, identifier
@@ -20,7 +21,7 @@ from medallion_quality.spelling import INTERNAL, identifier
 PLACEHOLDER = f"{INTERNAL}input_"
 _FILE_FUNCTIONS = ("READ_FILES", "CLOUD_FILES")
 _FILE_FORMATS = ("csv", "json", "parquet", "delta", "excel", "avro", "orc", "text", "xml", "binaryfile")
-_UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|EVENT_LOG|TABLE_CHANGES|CLOUD_FILES_STATE|IDENTIFIER")
+_UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|EVENT_LOG|CLOUD_FILES_STATE|IDENTIFIER")
 _UNSUPPORTED_CLAUSES = ("VERSION AS OF", "TIMESTAMP AS OF", "SYSTEM_TIME AS OF")
 # Before one of these, or at the end of the query, STREAM is the name of a table and no keyword.
 _AFTER_A_TABLE = (None, ".", ",", ")", "AS", "WHERE", "JOIN", "ON", "GROUP", "ORDER", "LIMIT")
@@ -122,6 +123,8 @@ class _LakeflowSyntax:
             call = tokens.part(name_at, tokens.at)
             reference = Reference(is_stream or function == "CLOUD_FILES", call.source_location, files=_file_read(call))
             self._blank(name_at + 1, tokens.at)  # The function's name stays, and is parsed as that of a table.
+        elif function == "TABLE_CHANGES":
+            tokens.unsupported("table_changes()", "In a streaming table, read STREAM t WITH (readChangeFeed = true).")
         elif function and _UNSUPPORTED_SOURCE.fullmatch(function):
             tokens.unsupported(f"{function.lower()}()")
         elif is_stream:
@@ -137,10 +140,13 @@ class _LakeflowSyntax:
             tokens.expect(")")
             self._blank(tokens.at - 1, tokens.at)
         options_at = tokens.at
-        if tokens.take("WITH ( SKIPCHANGECOMMITS )"):
+        if tokens.sees("WITH ("):
+            if reference.is_landed:
+                tokens.unsupported("WITH (…) after a read of files", "Give the options to read_files.")
+            tokens.next()
+            options = stream_options(dict(map(_table_option, tokens.bracketed().split())), reference.stream)
+            self._references[tokens.tokens[name_at].start] = replace(reference, options=options)
             self._blank(options_at, tokens.at)
-        elif tokens.sees("WITH ("):
-            tokens.unsupported("WITH (…) after STREAM")
 
     def _blank(self, first: int, stop: int) -> None:
         """Overwrite the tokens from the index `first` up to, but without, the index `stop`. Line breaks stay."""
@@ -182,6 +188,13 @@ def _file_read(call: Tokens) -> FileRead:
             argument.expect("=>")
             options.append((key, _value(argument)))
     return FileRead(path, tuple(options), "auto_loader" if is_auto_loader else "read_files")
+
+
+def _table_option(tokens: Tokens) -> tuple[str, str]:
+    """One option in `WITH (…)`: a name and a value, or a name alone for true."""
+    key = tokens.next().value
+    tokens.take("=")
+    return key, _value(tokens) if tokens else "true"
 
 
 def _value(tokens: Tokens) -> str:

@@ -5,7 +5,7 @@ file into the table, and a `remove` action takes a file out.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote
@@ -84,6 +84,8 @@ class FileChanges:
 
     `actions` are in the order of the log entry. `update` is the id of the pipeline's update that made the commit, and
     is None for any other commit. `sets_metadata` says whether the commit stated the schema and properties anew.
+    `change_files` are its part of the change data feed, if it wrote any. `timestamp` is the time that it states, in
+    milliseconds since 1970.
     """
 
     version: int
@@ -91,22 +93,29 @@ class FileChanges:
     update: int | None
     sets_metadata: bool
     alteration: Alteration | None = None
+    change_files: Sequence[FileAction] = ()
+    timestamp: int | None = None
 
     @classmethod
     def parse(cls, version: int, entry: Iterable[Mapping[str, Any]]) -> Self:
         actions, update, sets_metadata, alteration = [], None, False, None
+        change_files, timestamp = [], None
         for action in entry:
+            if info := action.get("commitInfo"):
+                timestamp = info.get("inCommitTimestamp") or info.get("timestamp")
             if "add" in action:
                 actions.append(FileAction(is_add=True, fields=action["add"]))
             elif "remove" in action:
                 actions.append(FileAction(is_add=False, fields=action["remove"]))
+            elif "cdc" in action:
+                change_files.append(FileAction(is_add=True, fields=action["cdc"]))
             elif "metaData" in action:
                 sets_metadata = True
             elif ALTERATION in action.get("commitInfo", {}):
                 alteration = Alteration(**action["commitInfo"][ALTERATION])
             elif action.get("txn", {}).get("appId") == APPLICATION:
                 update = action["txn"]["version"]
-        return cls(version, actions, update, sets_metadata, alteration)
+        return cls(version, actions, update, sets_metadata, alteration, change_files, timestamp)
 
     @property
     def added(self) -> list[FileAction]:
