@@ -30,6 +30,7 @@ class LakeflowOptions:
     paths: Mapping[str, str] = field(default_factory=dict)
     target: str | None = None
     pipeline: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 def open_pipeline(
@@ -46,7 +47,7 @@ def open_pipeline(
         return _open_lakeflow(path, options, overrides or Overrides(), in_part)
     if options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
         raise DefinitionError(
-            "--param, --schema, --path, --target and --pipeline are for Lakeflow projects. "
+            "--param, --schema, --path, --target, --var and --pipeline are for Lakeflow projects. "
             "In Python, give them to ma.load_lakeflow or ma.load_sql."
         )
     opened = OpenedPipeline(_import_definitions(path))

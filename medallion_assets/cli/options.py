@@ -1,6 +1,7 @@
 """What the commands share: their options, opening PIPELINE, and turning errors into exit statuses."""
 
 import contextlib
+import csv
 import functools
 import json
 import sys
@@ -77,8 +78,9 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     )
     @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
     @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
-    @click.option("--target", metavar="NAME", help="Bundles: the target. [the default one]")
-    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: the pipeline, if there are several.")
+    @click.option("--target", "-t", metavar="NAME", help="Bundles: the target. [the default one]")
+    @click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value.")
+    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: only this pipeline. [all]")
     @reporting
     @functools.wraps(command, updated=())
     def opening(pipeline: Path, **options: Any) -> int | None:
@@ -96,6 +98,7 @@ def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) ->
         _pairs(options.pop("paths"), "--path takes FROM=TO"),
         options.pop("target"),
         options.pop("chosen"),
+        _variables(options.pop("variables")),
     )
     overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs_from(options.pop("catalogs")))
     with contextlib.redirect_stdout(sys.stderr), overriding(overrides):
@@ -120,6 +123,12 @@ def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
     if wrong := next((each for each in given if "=" not in each), None):
         raise DefinitionError(f"{usage}, and got {wrong!r}.")
     return dict(each.split("=", 1) for each in given)
+
+
+def _variables(given: Sequence[str]) -> dict[str, str]:
+    """The values of `--var`. As in the Databricks CLI, one option may have several, with commas between them."""
+    usage = """--var takes NAME=VALUE, or '"NAME=VALUE"' if the value has a comma"""
+    return _pairs([pair for each in given for pair in next(csv.reader([each]), [])], usage)
 
 
 def run_and_show(execute: Callable[[Observer], FinishedRun], as_json: bool) -> int:

@@ -36,7 +36,8 @@ class Pipeline:
         self.timezone = timezone
         # Only a test's pipeline has no identity. It claims no table, and is refused none.
         self.identity = identity
-        self._defined: dict[str, Table | View] = {}
+        # Each table and view by its scope and its name. See `_scope_of`.
+        self._defined: dict[tuple[PipelineIdentity | None, str], Table | View] = {}
         self.outside: dict[str, OutsideTable] = {}
         self._collect(definitions)
         tables = [each for each in self._defined.values() if isinstance(each, Table)]
@@ -60,6 +61,7 @@ class Pipeline:
         self.bronze = [name for name, node in self.nodes.items() if isinstance(node.table.kind, Loaded)]
         self.derived = [name for name, node in self.nodes.items() if node.table.flows]
         self.external = [name for name in order if name not in nodes]
+        self.outside = {name: table for name, table in self.outside.items() if name not in nodes}
         self.catalogs = _catalogs_by_name([*self._defined.values()], self.external)
         self.default_catalog = next((table.default_catalog for table in tables if table.default_catalog), None)
         self._require_old_names_unused()
@@ -80,7 +82,19 @@ class Pipeline:
     def tables_of(self, bundle: Bundle, key: str) -> list[str]:
         """The tables of the bundle's pipeline with this key, in order. Empty if that pipeline was not loaded."""
         origins = {name: node.table.loaded_from for name, node in self.nodes.items()}
-        return [name for name, each in origins.items() if each and each.bundle is bundle and each.key == key]
+        return [name for name, each in origins.items() if each and each.bundle == bundle and each.key == key]
+
+    def tables_by_owner(self) -> dict[PipelineIdentity, list[str]]:
+        """The tables in order, by the identity under which they are owned in the lake. Empty without an `identity`.
+
+        Each pipeline of a bundle owns its tables, unless the graph as a whole has been given a name.
+        """
+        tables: dict[PipelineIdentity, list[str]] = {}
+        for name, node in self.nodes.items():
+            if self.identity:
+                in_bundle = None if self.identity.name else _bundle_pipeline_of(node.table)
+                tables.setdefault(in_bundle or self.identity, []).append(name)
+        return tables
 
     def find(self, name: str) -> Node:
         """Return the table that a user means: by its name, by its quarantine's, or by the last parts of its name.
@@ -186,23 +200,19 @@ class Pipeline:
                     f"ma.definitions takes tables and views, and got {each!r}. Decorate a function with @ma.silver or "
                     "@ma.gold; add Dagster's own definitions with Definitions.merge."
                 )
-            if (known := self._defined.get(each.name)) is None:
-                self._defined[each.name] = each
+            known = self._defined.get((_scope_of(each), each.name))
+            if known is None:
+                self._defined[_scope_of(each), each.name] = each
                 flows = each.flows if isinstance(each, Table) else (each.flow,)
                 sources = [given.source for flow in flows for given in flow.inputs]
                 waiting += [source for source in sources if isinstance(source, Table | View)]
                 self.outside |= {source.name: source for source in sources if isinstance(source, OutsideTable)}
                 waiting += each.needs if isinstance(each, Table) else ()
             elif known is not each:
-                places = [
-                    item.source_location if isinstance(item, Table) else item.flow.source_location
-                    for item in (known, each)
-                ]
-                raise DefinitionError(
-                    f"{each.name} is defined twice ({places[0]} and {places[1]}). Rename one.",
-                    table=each.name,
-                    has_location=True,
-                )
+                raise _defined_twice(known, each)
+        for (scope, name), view in self._defined.items():
+            if scope and (table := self._defined.get((None, name))) and table.loaded_from == scope:
+                raise _defined_twice(table, view)
 
     def _node(self, table: Table) -> Node:
         for name, count in Counter(flow.name for flow in table.flows).items():
@@ -217,7 +227,7 @@ class Pipeline:
         for flow in table.flows:
             seen: Counter[tuple[str, bool]] = Counter()
             streaming = table.kind.is_incremental and not flow.once
-            reads[flow] = tuple(self._read(each, streaming, seen, ()) for each in flow.inputs)
+            reads[flow] = tuple(self._read(table, each, streaming, seen, ()) for each in flow.inputs)
         quarantine, fixes = self._free(f"{table.name}_quarantine"), self._free(f"{table.name}_fixes")
         return Node(table, reads, quarantine, fixes, self.timezone)
 
@@ -231,11 +241,31 @@ class Pipeline:
 
     def _free(self, name: str) -> str:
         """Return the name, with `_auto` added as often as it takes to differ from the user's own tables."""
-        while name in self._defined:
+        while (None, name) in self._defined:
             name += "_auto"
         return name
 
-    def _read(self, given: Input, streaming: bool, seen: Counter[tuple[str, bool]], within: tuple[str, ...]) -> Read:
+    def _meant_by(self, reader: Table | View, given: Input) -> Table | View | None:
+        """The table or view that an input of `reader` means. In a bundle, a view of its own pipeline comes first."""
+        if isinstance(given.source, Table | View):
+            return given.source
+        scope = _bundle_pipeline_of(reader)
+        meant = self._defined.get((scope, given.name)) or self._defined.get((None, given.name))
+        if meant or scope:
+            return meant
+        of_bundles = [view for (_, name), view in self._defined.items() if name == given.name]
+        if len(of_bundles) > 1:
+            raise DefinitionError(f"{reader.name} reads {given.name}, and several pipelines have a view of that name.")
+        return next(iter(of_bundles), None)
+
+    def _read(
+        self,
+        reader: Table | View,
+        given: Input,
+        streaming: bool,
+        seen: Counter[tuple[str, bool]],
+        within: tuple[str, ...],
+    ) -> Read:
         """Resolve one input of a flow and, if it is a view, the view's own inputs.
 
         `seen` counts the flow's reads of each name, so that each read gets a key of its own. `within` are the views
@@ -245,7 +275,7 @@ class Pipeline:
         seen[given.name, stream] += 1
         # The key is stored in the table's state, so its spelling cannot change. "whole" marks a static input.
         key = f"{given.name}#{seen[given.name, stream]}" + ("" if stream else " whole")
-        view = self._defined.get(given.name)
+        view = self._meant_by(reader, given)
         if not isinstance(view, View):
             return Read(given.name, key, stream, options=given.options if stream else PLAIN_STREAM)
         if view.name in within:
@@ -269,7 +299,7 @@ class Pipeline:
                 table=view.name,
                 has_location=True,
             )
-        inputs = tuple(self._read(each, stream, seen, (*within, view.name)) for each in view.flow.inputs)
+        inputs = tuple(self._read(view, each, stream, seen, (*within, view.name)) for each in view.flow.inputs)
         return Read(view.name, key, stream, view, inputs)
 
     def _require_streamable(self, node: Node) -> None:
@@ -285,6 +315,26 @@ class Pipeline:
                     raise batch_dependent(node.table, problem)
                 if read.name in static_inputs:
                     raise batch_dependent(node.table, f"combines the new rows of {read.name} with all its rows")
+
+
+def _bundle_pipeline_of(definition: Table | View) -> PipelineIdentity | None:
+    """The pipeline of a bundle that a table or view was loaded from, if any."""
+    origin = definition.loaded_from
+    return origin if origin and origin.bundle else None
+
+
+def _scope_of(definition: Table | View) -> PipelineIdentity | None:
+    """Where a name has to be unique: for a view of a bundle in its own pipeline, and with None in the whole graph."""
+    return _bundle_pipeline_of(definition) if isinstance(definition, View) else None
+
+
+def _defined_twice(first: Table | View, second: Table | View) -> DefinitionError:
+    places = [
+        each.source_location if isinstance(each, Table) else each.flow.source_location for each in (first, second)
+    ]
+    return DefinitionError(
+        f"{first.name} is defined twice ({places[0]} and {places[1]}). Rename one.", table=first.name, has_location=True
+    )
 
 
 def _catalogs_by_name(definitions: Sequence[Table | View], external: Sequence[str]) -> dict[str, str | None]:

@@ -5,7 +5,6 @@ import os
 import zoneinfo
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -117,14 +116,13 @@ def overriding(overrides: Overrides) -> Iterator[None]:
 
 
 def _identity(pipeline: Pipeline, name: str, defined_in: Path) -> PipelineIdentity:
-    """The pipeline's identity. With the tables of one bundle's pipeline, it is that pipeline, however it was loaded."""
+    """The pipeline's identity. Without a name of its own, it is not that of a bundle's tables, which have theirs."""
     own_name = None if name == _DEFAULT_NAME else name
     loaded = {node.table.loaded_from for node in pipeline.nodes.values() if node.table.loaded_from}
-    bundles = [each for each in loaded if each.name]
-    if len(bundles) == 1:
-        return replace(bundles[0], name=own_name or bundles[0].name)
     target = ", ".join(sorted({each.target for each in loaded if each.target}))
-    return PipelineIdentity(Path(os.path.abspath(defined_in)), own_name, target)
+    bundles = pipeline.bundles
+    path = bundles[0].file if own_name and len(bundles) == 1 else Path(os.path.abspath(defined_in))
+    return PipelineIdentity(path, own_name, target)
 
 
 def _setting(given: str | None) -> str | EnvironmentVariable | None:

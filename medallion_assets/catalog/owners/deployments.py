@@ -5,13 +5,14 @@ recognised, and they say which tables it defines today.
 """
 
 import socket
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from medallion_assets.catalog.owners.projects import place_in_package, place_in_repository, project_root
 from medallion_assets.model.fingerprint import Fingerprint
-from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.node import Node
 from medallion_assets.model.source_location import PipelineIdentity
 from medallion_resources.delta.layout.names import TableNames
 from medallion_resources.delta.layout.record import Deployment, PipelineRecord, TableDigests
@@ -19,18 +20,18 @@ from medallion_resources.delta.layout.record import Deployment, PipelineRecord, 
 _KEPT_PER_TARGET = 5
 
 
-def deployment_of(pipeline: Pipeline, identity: PipelineIdentity, names: TableNames) -> Deployment:
-    """The running pipeline as a deployment. Its project is left out, since `with_project` may have to start git."""
+def deployment_of(nodes: Sequence[Node], identity: PipelineIdentity, names: TableNames) -> Deployment:
+    """The deployment with these tables. Its project is left out, since `with_project` may have to start git."""
     folder = _folder_of(identity.path)
     own_folders = [folder, project_root(folder) or folder]
     digests: dict[str, TableDigests] = {}
-    for name, node in pipeline.nodes.items():
+    for node in nodes:
         if isinstance(node.table.kind, Loaded):
             inputs, query = [_portable(node.table.kind.source.path, own_folders)], None
         else:
             inputs = [f"{each} {digests[each].inputs}" if each in digests else each for each in node.data_inputs]
             query = node.definition["transform"]
-        digests[name] = TableDigests(Fingerprint.of(*sorted(inputs)).digest, query)
+        digests[node.name] = TableDigests(Fingerprint.of(*sorted(inputs)).digest, query)
     tables = {names.full_name(name): each for name, each in digests.items()}
     return Deployment(identity.name, str(identity.path), socket.gethostname(), identity.target, tables)
 
@@ -40,10 +41,10 @@ def with_project(deployment: Deployment) -> Deployment:
     return replace(deployment, in_repository=place_in_repository(path), in_package=place_in_package(path))
 
 
-def imported_tables(pipeline: Pipeline, identity: PipelineIdentity, names: TableNames) -> set[str]:
+def imported_tables(nodes: Sequence[Node], identity: PipelineIdentity, names: TableNames) -> set[str]:
     """The tables that are defined outside the pipeline's own folder. Other pipelines may import them too."""
     folder = _folder_of(identity.path)
-    files = {name: node.table.source_location.file for name, node in pipeline.nodes.items()}
+    files = {node.name: node.table.source_location.file for node in nodes}
     return {names.full_name(name) for name, file in files.items() if not file.is_relative_to(folder)}
 
 

@@ -5,10 +5,11 @@ Only their files show that they are two pipelines: a copy would have some of the
 """
 
 import contextlib
+from collections.abc import Sequence
 
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.file_settings import FileSettings
@@ -18,13 +19,13 @@ from medallion_resources.sources.files.survey import survey
 from medallion_resources.storage.location import Location
 
 
-def has_files_of_its_own(lake: Lake, pipeline: Pipeline) -> bool:
-    """Whether the pipeline would load a stored bronze table from a folder that has none of that table's files."""
-    for name, node in pipeline.nodes.items():
+def has_files_of_its_own(lake: Lake, nodes: Sequence[Node]) -> bool:
+    """Whether any of these is a stored bronze table, and would now load a folder that has none of its files."""
+    for node in nodes:
         kind = node.table.kind
         if isinstance(kind, Loaded) and isinstance(kind.source, FileSettings):
             with contextlib.suppress(*STORAGE_ERRORS):  # The table's own update reports what cannot be read.
-                if _is_unrelated_folder(lake, name, kind.source):
+                if _is_unrelated_folder(lake, node.name, kind.source):
                     return True
     return False
 

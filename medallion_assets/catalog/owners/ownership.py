@@ -3,6 +3,9 @@
 A pipeline claims the tables that it defines, in the lake's record, before it writes any. The claim covers the names of
 a table's quarantine and other stores too. It lapses once the owner no longer defines the table, and nothing of the
 table is stored.
+
+When the pipelines of a bundle run together, each still claims its own tables. None of them refuses another, so a table
+whose definition has moved within the bundle changes hands by itself.
 """
 
 import weakref
@@ -17,6 +20,7 @@ from medallion_assets.model.errors import NotOwned
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
+from medallion_assets.model.source_location import PipelineIdentity
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.folders import drop_command
 from medallion_resources.delta.layout.names import is_inner
@@ -42,14 +46,34 @@ class Ownership:
         self.record = lake.record
         self._lake = lake
         self._nodes = pipeline.nodes
-        self._today: Deployment | None = None
-        # The pipeline's id in the record, or the id that it is going to get. None if it has no identity.
-        self.pipeline_id: str | None = None
-        if identity := pipeline.identity:
-            self._today = deployments.deployment_of(pipeline, identity, lake.names)
-            imported = deployments.imported_tables(pipeline, identity, lake.names)
-            known = recognise(self.record, self._today, imported, partial(has_files_of_its_own, lake, pipeline))
-            self.pipeline_id = known or Fingerprint.of(self._today.path, *self.record.pipelines).digest
+        # Today's deployment of each pipeline that is running, by its id in the record or the id that it is going to
+        # get. There are several if a whole bundle runs, and none if the pipeline has no identity.
+        self._today: dict[str, Deployment] = {}
+        # The id of the pipeline that defines each table, by the table's local name.
+        self._definers: dict[str, str] = {}
+        for identity, tables in pipeline.tables_by_owner().items():
+            nodes = [pipeline.nodes[name] for name in tables]
+            today = deployments.deployment_of(nodes, identity, lake.names)
+            imported = deployments.imported_tables(nodes, identity, lake.names)
+            known = recognise(self._candidates(identity), today, imported, partial(has_files_of_its_own, lake, nodes))
+            pipeline_id = known or Fingerprint.of(today.path, *self.record.pipelines, *self._today).digest
+            self._today[pipeline_id] = today
+            self._definers |= dict.fromkeys(tables, pipeline_id)
+
+    def _candidates(self, identity: PipelineIdentity) -> LakeRecord:
+        """The record without the pipelines that this one cannot be, such as the others of its bundle."""
+        bundle = identity.bundle
+        siblings = {f"{bundle.name}/{key}" for key in bundle.pipelines if key != identity.key} if bundle else set()
+        pipelines = {
+            pipeline_id: known
+            for pipeline_id, known in self.record.pipelines.items()
+            if pipeline_id not in self._today and known.latest.name not in siblings
+        }
+        return replace(self.record, pipelines=pipelines)
+
+    def is_another(self, owner: str | None) -> bool:
+        """Whether this is the id of a pipeline that is not running."""
+        return bool(self._today and owner and owner not in self._today)
 
     @cached_property
     def refused(self) -> dict[str, Claim]:
@@ -87,22 +111,22 @@ class Ownership:
 
     def is_recorded(self, node: Node) -> bool:
         """Whether the record has today's deployment, and the pipeline's claim on this table."""
-        if self.pipeline_id is None:
+        if not self._today:
             return True
         entry = self.record.tables.get(self._lake.names.full_name(node.name), TableRecord())
-        return self._has_deployment and (node.name in self.refused or entry.owner == self.pipeline_id)
+        return not self._unrecorded and (node.name in self.refused or entry.owner == self._definers[node.name])
 
     def claiming(self, tables: Iterable[str]) -> LakeRecord:
         """The record with today's deployment, and with the pipeline as the owner of the tables of these local names."""
-        if self._today is None or self.pipeline_id is None:
+        if not self._today:
             return self.record
-        known = self.record.pipelines.get(self.pipeline_id)
-        if known is None or not self._has_deployment:
-            known = deployments.with_deployment(known, self._today)
-        entries = dict(self.record.tables)
-        for full_name in map(self._lake.names.full_name, tables):
-            entries[full_name] = replace(entries.get(full_name, TableRecord()), owner=self.pipeline_id)
-        return replace(self.record, pipelines=self.record.pipelines | {self.pipeline_id: known}, tables=entries)
+        pipelines, entries = dict(self.record.pipelines), dict(self.record.tables)
+        for pipeline_id in self._unrecorded:
+            pipelines[pipeline_id] = deployments.with_deployment(pipelines.get(pipeline_id), self._today[pipeline_id])
+        for name in tables:
+            full_name = self._lake.names.full_name(name)
+            entries[full_name] = replace(entries.get(full_name, TableRecord()), owner=self._definers[name])
+        return replace(self.record, pipelines=pipelines, tables=entries)
 
     def is_adoptable(self, table: str) -> bool:
         """Whether the claim that refuses a table is on that very table, and not on the name of another's store."""
@@ -132,7 +156,7 @@ class Ownership:
         if not self.is_defined(claim.table):
             drop = drop_command(self._lake.root, *self.stored_parts(claim.table))
             lines.append(f"Its owner no longer defines it. To start anew: {drop}")
-        elif self._today and not self._today.name and not self.record.pipelines[claim.owner].latest.name:
+        elif not self._today[self._definers[table]].name and not self.record.pipelines[claim.owner].latest.name:
             lines.append("If this is that same pipeline in a new place: medallion adopt PIPELINE --all")
         return "\n  ".join(lines)
 
@@ -145,15 +169,20 @@ class Ownership:
         return None
 
     @cached_property
-    def _has_deployment(self) -> bool:
-        known = self.record.pipelines.get(self.pipeline_id or "")
-        return bool(known and self._today and deployments.is_recorded(known, self._today))
+    def _unrecorded(self) -> list[str]:
+        """The ids of the running pipelines whose deployment of today the record lacks."""
+        known = self.record.pipelines
+        return [
+            pipeline_id
+            for pipeline_id, today in self._today.items()
+            if not (pipeline_id in known and deployments.is_recorded(known[pipeline_id], today))
+        ]
 
     @cached_property
     def _claims_of_others(self) -> dict[str, list[Claim]]:
         claims: dict[str, list[Claim]] = {}
         for table, entry in self.record.tables.items():
-            if self.pipeline_id and entry.owner and entry.owner != self.pipeline_id:
+            if entry.owner and self.is_another(entry.owner):
                 # The quarantine's name is kept free for the day that the table gets a drop rule.
                 for name in {table, f"{table}_quarantine", *entry.stores}:
                     claims.setdefault(name, []).append(Claim(name, table, entry.owner))
@@ -163,7 +192,7 @@ class Ownership:
     def _defined(self) -> dict[str, set[str]]:
         """The full names of the tables that each pipeline defines, by the pipeline's id."""
         return {
-            pipeline_id: deployments.defined_tables(known, self._today if pipeline_id == self.pipeline_id else None)
+            pipeline_id: deployments.defined_tables(known, self._today.get(pipeline_id))
             for pipeline_id, known in self.record.pipelines.items()
         }
 

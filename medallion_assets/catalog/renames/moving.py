@@ -83,7 +83,7 @@ def _second_table(lake: Lake, pipeline: Pipeline, node: Node) -> str | None:
 def _name_taken(lake: Lake, pipeline: Pipeline, rename: Rename) -> str | None:
     """The objection if another pipeline defines the new name, or a table has a name that the rename needs."""
     ownership, owner = ownership_of(lake, pipeline), lake.record.tables.get(rename.new, TableRecord()).owner
-    if owner and ownership.pipeline_id not in (None, owner) and ownership.is_defined(rename.new):
+    if owner and ownership.is_another(owner) and ownership.is_defined(rename.new):
         return f"cannot take that name from {describe_owner(lake.record, owner)}. Choose another name."
     for new in rename.stores.values():
         if lake.folders_named(new).has_log():

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
@@ -19,41 +20,44 @@ def load_lakeflow(
     paths: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     pipeline: str | None = None,
+    variables: Mapping[str, object] | None = None,
     lake: str | os.PathLike[str] | None = None,
     engine: str | None = None,
     catalogs: Mapping[str, str | os.PathLike[str]] | None = None,
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
-    `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml, of which `target` and
-    `pipeline` choose a part. `schema` is the schema of the tables whose names have none, and `parameters` are the
-    pipeline's configuration.
+    `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml or its folder. Of a bundle, all
+    pipelines are loaded unless `pipeline` names one, for its `target` and with these values of its `variables`.
+    `schema` is the schema of the tables whose names have none, and `parameters` are the pipeline's configuration.
     `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
 
     `lake`, `engine` and `catalogs` matter only if a file reads rows outside a table's function, for example to declare
     one table for each row of another. They have the defaults of `ma.definitions`.
     """
-    from medallion_assets.frontends.lakeflow.loading import load
-    from medallion_assets.frontends.lakeflow.project.bundles import sources_of
+    from medallion_assets.frontends.lakeflow.loading import Surroundings, load
+    from medallion_assets.frontends.lakeflow.loading_bundles import load_bundle
+    from medallion_assets.frontends.lakeflow.project.bundles.pipelines import uploaded_files
+    from medallion_assets.frontends.lakeflow.project.bundles.reading import bundle_file, read_bundle
 
     folder = caller().folder
-    given = Path(os.path.abspath(folder / path))
-    if (target or pipeline) and (given / "databricks.yml").exists():
-        given /= "databricks.yml"
-    files = files_in(given, SUFFIXES)
-    if given.suffix.lower() in (".yml", ".yaml"):
-        sources = sources_of(given, target, pipeline, schema, _as_text(parameters))
-    elif target or pipeline:
-        raise DefinitionError("A target and a pipeline are chosen only in a bundle. Give its databricks.yml.")
-    else:
-        base = given if given.is_dir() else given.parent
-        # A pipeline's own modules often lie beside its folder of transformations.
-        sources = Sources(files, base, [base, base.parent], schema or "default", Configuration(_as_text(parameters)))
+    given, values = Path(os.path.abspath(folder / path)), _as_text(parameters)
     mapped = {prefix: Location.parse(os.fspath(place), str(folder)).address for prefix, place in (paths or {}).items()}
     if lake or not os.environ.get("MEDALLION_LAKE"):
         lake = Location.parse(os.fspath(lake or "lake"), str(folder)).address
     places = {catalog_name(name): Location.parse(os.fspath(at), str(folder)) for name, at in (catalogs or {}).items()}
-    return load(sources, mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine, places)
+    surroundings = Surroundings(mapped, os.fspath(lake or os.environ["MEDALLION_LAKE"]), engine, places)
+
+    if file := bundle_file(given):
+        bundle = read_bundle(file, target, variables or {}, values)
+        surroundings = replace(surroundings, mapped=uploaded_files(bundle) | mapped)
+        return load_bundle(bundle, pipeline, schema, values, surroundings)
+    files = files_in(given, SUFFIXES)
+    if target or pipeline or variables:
+        raise DefinitionError("A target, a pipeline and variables are only for a bundle. Give its databricks.yml.")
+    base = given if given.is_dir() else given.parent
+    # A pipeline's own modules often lie beside its folder of transformations.
+    return load(Sources(files, base, [base, base.parent], schema or "default", Configuration(values)), surroundings)
 
 
 def load_sql(
@@ -63,11 +67,12 @@ def load_sql(
 
     `schema` is the schema of the tables whose names have none, and `parameters` has the value of each `${name}`.
     """
-    from medallion_assets.frontends.lakeflow.loading import load
+    from medallion_assets.frontends.lakeflow.loading import Surroundings, load
 
     given = caller().folder / path
     base = given if given.is_dir() else given.parent
-    return load(Sources(files_in(given, [".sql"]), base, [], schema, Configuration(_as_text(parameters))), {})
+    sources = Sources(files_in(given, [".sql"]), base, [], schema, Configuration(_as_text(parameters)))
+    return load(sources, Surroundings())
 
 
 def _as_text(parameters: Mapping[str, object] | None) -> dict[str, str]:

@@ -37,12 +37,13 @@ from medallion_resources.delta.streams.change_feed import (
 from medallion_resources.sources.column_names import clean_name
 
 
-def build(declared: Declarations, naming: Naming, paths: Paths) -> list[Table | View]:
+def build(declared: Declarations, naming: Naming, paths: Paths, others: Declarations) -> list[Table | View]:
     """Return each table and view that can be built. For any other, add the reason to `declared.problems`.
 
     `naming` has the pipeline's default schema and catalog. `paths` says where the paths that it names are here.
+    `others` has the tables of the other pipelines in its bundle.
     """
-    builder, built = _Builder(declared, naming, paths), []
+    builder, built = _Builder(declared, naming, paths, others), []
     for dataset in declared.datasets:
         with declared.recording_problems(dataset.source_location):
             if definition := builder.build(dataset):
@@ -53,23 +54,20 @@ def build(declared: Declarations, naming: Naming, paths: Paths) -> list[Table | 
 class _Builder:
     """Builds one dataset at a time, knowing all the others and the flows into each."""
 
-    def __init__(self, declared: Declarations, naming: Naming, paths: Paths) -> None:
+    def __init__(self, declared: Declarations, naming: Naming, paths: Paths, others: Declarations) -> None:
         self._declared, self._naming, self._paths = declared, naming, paths
         # A table or a flow that seems to be missing may be one that could not be read.
         self._read_everything = not declared.problems
         self._datasets = {dataset.name: dataset for dataset in declared.datasets}
-        self._flows: dict[str, list[FlowInto]] = {
-            name: [FlowInto(None, name, each.body, each.source_location)] if each.body else []
-            for name, each in self._datasets.items()
-        }
+        self._flows = _flows_into(declared)
         streaming = [name for name, dataset in self._datasets.items() if dataset.kind == "streaming"]
         for flow in declared.flows:
-            if flow.target in streaming:
-                self._flows[flow.target].append(flow)
-            elif self._read_everything:
+            if flow.target not in streaming and self._read_everything:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
                 declared.refuse(flow.source_location, problem.strip())
-        self._streaming_tables = StreamingTables(self._datasets, self._flows)
+        self._streaming_tables = StreamingTables(
+            {dataset.name: dataset for dataset in others.datasets} | self._datasets, _flows_into(others) | self._flows
+        )
         reads = [read for flows in self._flows.values() for flow in flows for read in flow.body.references]
         self._read_as_feeds = {read.name for read in reads if read.options.change_feed}
         # The tables that each one waits for: those that it reads, and those that its foreign keys refer to.
@@ -281,6 +279,16 @@ class _Builder:
             return True
         schemas = {self._naming.default_schema.lower(), *map(schema_of, self._datasets)}
         return not difflib.get_close_matches(schema_of(name), schemas, cutoff=0.85)
+
+
+def _flows_into(declared: Declarations) -> dict[str, list[FlowInto]]:
+    """The flows of each dataset by its name: its own query, and for a streaming table the flows that fill it."""
+    flows = {}
+    for dataset in declared.datasets:
+        own = [FlowInto(None, dataset.name, dataset.body, dataset.source_location)] if dataset.body else []
+        separate = [flow for flow in declared.flows if flow.target == dataset.name and dataset.kind == "streaming"]
+        flows[dataset.name] = own + separate
+    return flows
 
 
 def _with_delete_tolerance(versions: Versions, dataset: Dataset) -> Versions:

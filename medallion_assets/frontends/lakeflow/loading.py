@@ -1,12 +1,13 @@
-"""Loading a Lakeflow project: reading its Python and SQL files, and building the tables that they declare."""
+"""Loading a Lakeflow pipeline: reading its Python and SQL files, and building the tables that they declare."""
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from medallion_assets.frontends.lakeflow.building import build
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
-from medallion_assets.frontends.lakeflow.project.local_names import resolve_view_names, shorten_names
+from medallion_assets.frontends.lakeflow.project.local_names import resolve_view_names, shorten_names, tables_of_others
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.project.sources import Script, Sources, scripts_of
@@ -20,20 +21,50 @@ from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
+if TYPE_CHECKING:
+    from medallion_assets.frontends.lakeflow.python.lookups import Lookups
 
-def load(
-    sources: Sources,
-    mapped: Mapping[str, str],
-    lake: str | None = None,
-    engine: str | None = None,
-    catalog_places: Mapping[str, Location] | None = None,
-) -> list[Table | View]:
-    """Return the project's tables and views. If anything is wrong, raise `Unloadable` with all problems at once.
 
-    `mapped` says where each path that the files name, such as /Volumes/main/raw, is here. The other arguments are used
-    only if a Python file reads rows while it is loaded, for example to declare one table for each row of another.
+@dataclass(frozen=True)
+class Surroundings:
+    """Where a pipeline's data is. `mapped` says where each path that it names, such as /Volumes/main/raw, is here.
+
+    The other fields are used only if a Python file reads rows while it is loaded, for example to declare one table for
+    each row of another.
     """
-    declared, paths, naming = Declarations(), Paths(sources.base, mapped), Naming(sources.schema, sources.catalog)
+
+    mapped: Mapping[str, str] = field(default_factory=dict)
+    lake: str = "lake"
+    engine: str | None = None
+    catalog_places: Mapping[str, Location] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DeclaredPipeline:
+    """A pipeline whose files have been read, and whose tables have yet to be built."""
+
+    sources: Sources
+    declared: Declarations
+    naming: Naming
+    paths: Paths
+    lookups: "Lookups | None"
+
+
+def load(sources: Sources, surroundings: Surroundings) -> list[Table | View]:
+    """Return the pipeline's tables and views. If anything is wrong, raise `Unloadable` with all problems at once."""
+    pipeline = read_files_of(sources, surroundings)
+    declared = pipeline.declared
+    shorten_names([declared])
+    built = build_tables(pipeline, [])
+    if declared.problems:
+        raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
+    return built
+
+
+def read_files_of(sources: Sources, surroundings: Surroundings) -> DeclaredPipeline:
+    """Read what the pipeline's files declare. Whatever is wrong with them is noted in the declarations' `problems`."""
+    declared, naming = Declarations(), Naming(sources.schema, sources.catalog)
+    paths = Paths(sources.base, surroundings.mapped)
     scripts: list[Script] = []
     for file in sources.files:
         try:
@@ -46,24 +77,26 @@ def load(
         from medallion_assets.frontends.lakeflow.python.describing import read_python
         from medallion_assets.frontends.lakeflow.python.lookups import Lookups
 
-        view = LakeView(catalog_places=catalog_places or {}, default_catalog=sources.catalog)
-        tables = Lake(Location.parse(lake or "lake"), view)
-        lookups = Lookups(tables, Engine.chosen(engine, schemes=tables.schemes), paths)
+        view = LakeView(catalog_places=surroundings.catalog_places, default_catalog=sources.catalog)
+        tables = Lake(Location.parse(surroundings.lake), view)
+        lookups = Lookups(tables, Engine.chosen(surroundings.engine, schemes=tables.schemes), paths)
         functions = read_python(in_python, sources, naming, paths, lookups, declared)
     for script in (script for script in scripts if script.language == "sql"):
         read_sql(script, Scope(naming, functions), sources.configuration, declared)
     resolve_view_names(declared, naming)
-    shorten_names([declared])
-    if lookups:
-        lookups.refuse_other_catalogs(declared)
-    built = build(declared, naming, paths)
+    return DeclaredPipeline(sources, declared, naming, paths, lookups)
+
+
+def build_tables(pipeline: DeclaredPipeline, others: Sequence[Declarations]) -> list[Table | View]:
+    """Build the pipeline's tables and views, once its names are shortened. `others` are the rest of its bundle."""
+    sources, declared = pipeline.sources, pipeline.declared
+    if pipeline.lookups:
+        pipeline.lookups.refuse_other_catalogs(declared)
+    built = build(declared, pipeline.naming, pipeline.paths, tables_of_others(others))
+    if not built and not declared.problems:
+        declared.problems.append(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     identity = _identity(sources, [each for each in built if isinstance(each, Table)])
-    built = [_loaded_from(each, identity) for each in built]
-    if declared.problems:
-        raise Unloadable(declared.problems, built, has_location=declared.has_problem_in_script)
-    if not built:
-        raise DefinitionError(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
-    return built
+    return [_loaded_from(each, identity) for each in built]
 
 
 def _loaded_from(definition: Table | View, identity: PipelineIdentity) -> Table | View:
@@ -90,7 +123,7 @@ def _identity(sources: Sources, tables: Sequence[Table]) -> PipelineIdentity:
     """The project's identity. Its target has the settings that decide in which catalogs and schemas its tables are."""
     identity = sources.bundle or PipelineIdentity(sources.base)
     places = {f"{table.catalog or ''}.{table.name.rpartition('.')[0]}" for table in tables}
-    values = {value.lower() for value in sources.configuration.values.values()}
+    values = {value.lower() for value in sources.configuration.known.values()}
     in_names = sorted(value for value in values if any(value in place for place in places))
     schema = None if sources.schema == "default" else sources.schema
     return replace(identity, target=" ".join(filter(None, [identity.target, sources.catalog, schema, *in_names])))

@@ -4,15 +4,23 @@ Each table of a bundle refers to it, so it is still known after the tables have 
 `Pipeline.bundles` has the bundles of a graph, and `Pipeline.tables_of` the tables of one of a bundle's pipelines.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from medallion_quality.errors import DefinitionError
 
 # The keys that lead to one setting, as in ("resources", "jobs", "nightly", "tasks", 0, "task_key").
 KeyPath = tuple[str | int, ...]
+
+
+class Place(NamedTuple):
+    """Where a key was written."""
+
+    file: Path
+    line: int
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ def required(setting: Any) -> Any:
     return setting
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Bundle:
     """A bundle, as the Databricks CLI would deploy it to one `target`. `file` is its databricks.yml.
 
@@ -50,9 +58,9 @@ class Bundle:
     name: str
     file: Path
     target: str
-    settings: Mapping[str, Any]
-    # Where each key was written, as in `resources/job.yml:12`.
-    places: Mapping[KeyPath, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(compare=False, repr=False)
+    # The place of each key that was written in a file. Others, such as a resource's `id`, have none.
+    places: Mapping[KeyPath, Place] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def pipelines(self) -> dict[str, dict[str, Any]]:
@@ -65,10 +73,18 @@ class Bundle:
         return self._resources("jobs")
 
     def place_of(self, *path: str | int) -> str:
-        """The file and line of a setting, or else of the nearest setting around it that has one."""
+        """The file and line of a setting, as in `resources/job.yml:12`."""
+        file, line = self._nearest_place(path)
+        return f"{os.path.relpath(file, self.file.parent)}:{line}"
+
+    def folder_of(self, *path: str | int) -> Path:
+        """The folder of the file that has a setting. A relative path in that setting starts there."""
+        return self._nearest_place(path).file.parent
+
+    def _nearest_place(self, path: KeyPath) -> Place:
         while path and path not in self.places:
             path = path[:-1]
-        return self.places.get(path, self.file.name)
+        return self.places.get(path, Place(self.file, 1))
 
     def _resources(self, kind: str) -> dict[str, dict[str, Any]]:
         return dict((self.settings.get("resources") or {}).get(kind) or {})

@@ -63,8 +63,8 @@ def test_one_of_several_pipelines_is_chosen_by_key_or_name(bundle):
               configuration: {folder: "${workspace.file_path}/data"}
         """,
     )
-    with pytest.raises(ma.DefinitionError, match="Choose one with --pipeline: other, toads"):
-        load(bundle)
+    with pytest.raises(ma.DefinitionError, match=r"Choose one with --pipeline: .*other"):
+        load(bundle, pipeline="another")
     for chosen in ("other", "Other dev"):
         (table,) = load(bundle, pipeline=chosen)
         assert table.name == "own_toads.t"
@@ -74,7 +74,7 @@ def test_one_of_several_pipelines_is_chosen_by_key_or_name(bundle):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("    default: 1000\n", "", r"\$\{var.plausible\} has no value here. Give one with --param plausible="),
+        ("    default: 1000\n", "", r"\$\{var.plausible\} has no value here. Give one with --var plausible="),
         ("    default: true\n", "", "has several targets. Choose one with --target: dev, prod"),
         ("include:", "include: [", "is not a bundle's YAML"),
     ],

@@ -155,6 +155,11 @@ class Declarations:
     # The catalog of each name that has one, once the names have been shortened to local names.
     catalogs: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def bodies(self) -> list[Body]:
+        """The queries of all tables, views and flows."""
+        return [*(dataset.body for dataset in self.datasets if dataset.body), *(flow.body for flow in self.flows)]
+
     def add(self, declared: Dataset | FlowInto) -> None:
         if isinstance(declared, Dataset):
             self.datasets.append(declared)

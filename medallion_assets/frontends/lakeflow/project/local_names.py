@@ -8,7 +8,7 @@ each of its targets, whatever their catalogs are. The catalog stays in a name on
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Declarations, Reference
@@ -49,6 +49,23 @@ def shorten_names(pipelines: Sequence[Declarations]) -> None:
         _rename(declared, names.local)
 
 
+def rename_views(declared: Declarations, new_names: Mapping[str, str]) -> None:
+    """Give these views other names, also in the queries that read them."""
+    declared.datasets = [replace(each, name=new_names.get(each.name, each.name)) for each in declared.datasets]
+    _change_references(declared, lambda each: replace(each, name=each.name and new_names.get(each.name, each.name)))
+
+
+def tables_of_others(pipelines: Sequence[Declarations]) -> Declarations:
+    """What these pipelines declare, as another pipeline sees it. Their views get names that no query can read."""
+    together = Declarations()
+    for number, declared in enumerate(map(replace, pipelines)):
+        views = [dataset.name for dataset in declared.datasets if dataset.kind == "view"]
+        rename_views(declared, {name: f"{name} of pipeline {number}" for name in views})
+        together.datasets += declared.datasets
+        together.flows += declared.flows
+    return together
+
+
 class _LocalNames:
     """Knows in which catalogs the pipelines use each `schema.table`."""
 
@@ -77,8 +94,7 @@ def _mentions(declared: Declarations) -> Iterator[tuple[str, SourceLocation]]:
     """Yield each name of a table or a view that the pipeline defines, fills or reads, and where it does so."""
     yield from ((dataset.name, dataset.source_location) for dataset in declared.datasets)
     yield from ((flow.target, flow.source_location) for flow in declared.flows)
-    bodies = [*(dataset.body for dataset in declared.datasets), *(flow.body for flow in declared.flows)]
-    for body in filter(None, bodies):
+    for body in declared.bodies:
         yield from ((each.name, each.source_location) for each in body.references if each.name)
 
 

@@ -12,6 +12,8 @@ from medallion_quality.errors import DefinitionError
 
 Language = Literal["sql", "python"]
 SUFFIXES = (".sql", ".py", ".ipynb")
+# An archive of notebooks. In a folder it is usually a second copy of the code, so it is read only where it is named.
+ARCHIVE = ".dbc"
 _DECLARES_IN_PYTHON = re.compile(
     r"""\bdlt\.(table|view|create_\w+|apply_changes\w*|append_flow|expect\w*|read\w*|\w+_view)\b
       | ^\s*from\s+(dlt|pyspark\.pipelines)\s+import\b | ^\s*import\s+(dlt\s+as|pyspark\.pipelines)\b
@@ -35,19 +37,45 @@ class Configuration:
 
     parameters: Mapping[str, str] = field(default_factory=dict)
     sets: Mapping[str, str] = field(default_factory=dict)
+    # For each key of a bundle's configuration whose value is not known here: the error for code that reads it.
+    unknown: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def values(self) -> dict[str, str]:
+    def known(self) -> dict[str, str]:
         return {**self.sets, **self.parameters}
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        """All keys with their values. Reading an unknown value raises `DefinitionError`, even with a default."""
+        return _Values(self.known, self.unknown)
 
     @property
     def spark_settings(self) -> dict[str, str]:
         """The `spark.sql.*` settings. Others, such as `spark.databricks.*`, are not passed to the engine."""
-        return {key: value for key, value in self.values.items() if key.startswith("spark.sql.")}
+        return {key: self.values[key] for key in self.values if key.startswith("spark.sql.")}
 
     def with_value(self, key: str, value: str) -> "Configuration":
         is_flag = key.startswith("spark.") and value.lower() in ("true", "false")
         return replace(self, sets={**self.sets, key: value.lower() if is_flag else value})
+
+    def with_unknown(self, key: str, problem: str) -> "Configuration":
+        return replace(self, unknown={**self.unknown, key: problem})
+
+
+class _Values(Mapping[str, str]):
+    def __init__(self, known: Mapping[str, str], unknown: Mapping[str, str]) -> None:
+        self._known, self._unknown = known, unknown
+
+    def __getitem__(self, key: str) -> str:
+        if key in self._unknown and key not in self._known:
+            raise DefinitionError(self._unknown[key])
+        return self._known[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._known, **self._unknown})
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
 
 
 @dataclass(frozen=True)

@@ -185,7 +185,7 @@ class _Describer:
         # setting, temporary view or registered function, so all of them go into its fingerprint.
         possibly_used = []
         if call.guessed:
-            possibly_used = [dict(call.configuration.values), top.temp_views, top.session.udf.registered]
+            possibly_used = [call.configuration.known, top.temp_views, top.session.udf.registered]
         called_udfs = self._project.called_by(outline.text)
         own_temp_views = [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)]
         fingerprint = Fingerprint.of(
