@@ -73,7 +73,9 @@ def account(
     if rule := plan.node.checks.get(UNMATCHED):
         counted = [result for stage in unmatched for result in count_results(stage)]
         result = CheckResult.of(rule, plan.rows_read, sum(each.failed for each in counted))
-        result = replace(result, samples=next((each.samples for each in counted if each.samples), []))
+        # The join may be there to keep these rows out, as one with a table of consents is. So only files are named.
+        files = dict.fromkeys(sample["file"] for each in counted for sample in each.samples if sample["file"])
+        result = replace(result, samples=[{"file": file} for file in files])
         missing -= result.failed
         if missing > 0 and any(passage.branch.effects.inner_joins for passage in untraced):
             note = (
