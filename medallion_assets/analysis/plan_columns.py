@@ -84,6 +84,19 @@ def projected_names(projection: PlanNode) -> list[str]:
     return [_name_and_expression(item)[0] for item in _projected_items(projection)]
 
 
+def defined_columns(node: PlanNode) -> list[tuple[str, str]]:
+    """Return the name and the expression of each column, if the step lists all that it gives."""
+    if node.name in ("Project", "Projection"):
+        return [*map(_name_and_expression, _projected_items(node))]
+    lists = _lists_in(node.text) if node.text.startswith("Aggregate [") else []  # Spark: [keys], [results]
+    return [*map(_name_and_expression, lists[1])] if len(lists) > 1 else []
+
+
+def listed_names(node: PlanNode) -> list[str]:
+    """Return the names in the first list of the step's text."""
+    return _first_list_in(node.text)
+
+
 def after_projection(node: PlanNode, scope: Scope) -> Scope | None:
     """Return the columns that the step makes of those in `scope`, or None if the step is no projection."""
     if node.name not in ("Project", "Projection"):

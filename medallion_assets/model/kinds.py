@@ -32,6 +32,11 @@ class Kind:
         return None
 
     @property
+    def stands_for_stream(self) -> bool:
+        """Whether it is recomputed although it was declared as a streaming table. Time alone does not change those."""
+        return False
+
+    @property
     def rules(self) -> tuple[Rule, ...]:
         """The rules that each row must keep in a table of this kind."""
         return ()
@@ -155,6 +160,10 @@ class Recomputed(Kind):
     is_incremental = False
     only_appends = False
 
+    @property
+    def stands_for_stream(self) -> bool:
+        return bool(self.because)
+
 
 @dataclass(frozen=True)
 class RecomputedKeyed(Keyed):
@@ -164,6 +173,10 @@ class RecomputedKeyed(Keyed):
 
     name = "recomputed"
     is_incremental = False
+
+    @property
+    def stands_for_stream(self) -> bool:
+        return bool(self.because)
 
     def checks(self, joins: bool) -> list[Rule]:
         return [self.versions.distinct]

@@ -120,6 +120,8 @@ def _why_recomputed(node: Node) -> str | None:
 def _unknown_dependency_note(node: Node) -> str | None:
     """A note for a table whose code depends on something that cannot be fingerprinted."""
     unknown_dependency = node.fingerprint.unknown_dependency
+    if unknown_dependency == CLOCK_DEPENDENCY and node.table.kind.stands_for_stream:
+        return None
     if unknown_dependency and not node.table.kind.is_incremental:
         return f"it is recomputed in every run, because {unknown_dependency}"
     return (
@@ -131,6 +133,8 @@ def _unknown_dependency_note(node: Node) -> str | None:
 
 def _how_refreshed(node: Node, transformed: Transformed) -> str:
     """A note that says whether a recomputed table is refreshed in full, or only in the groups that have changed."""
+    if transformed.volatile and node.table.kind.stands_for_stream:
+        return " ".join(["it is recomputed in full when an input changes.", *transformed.notes]).removesuffix(".")
     if transformed.volatile:
         return "it is recomputed in every run, because it reads the clock, or something besides its inputs"
     ways = {}

@@ -86,7 +86,7 @@ def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Va
         all_rows = rows.rows + sum(file.rows for file in other_groups)
         results.append(within_tolerance(tolerance, all_rows, rows.rejected))
     results = counts.require_passed(node, results, batch.rows_read)
-    return Validated(rows, results, accounts.rows_filtered, accounts.notes)
+    return Validated(rows, results, accounts.rows_filtered, [*transformed.notes, *accounts.notes])
 
 
 def _count_held_rows(node: Node, batch: Batch, rows: Validation) -> Validated:

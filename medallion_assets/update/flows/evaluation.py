@@ -16,6 +16,7 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.analysis.actions import ActionOnNewRows, noting_actions, refusing_actions
 from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
+from medallion_assets.analysis.clock_columns import clock_use, with_stamps_marked
 from medallion_assets.analysis.groups import Grouping, groupings_of, key_text
 from medallion_assets.analysis.plan_effects import PlanEffects, effects_of, is_row_wise
 from medallion_assets.analysis.plan_tree import mark
@@ -24,6 +25,7 @@ from medallion_assets.model.graph import batch_dependent
 from medallion_assets.model.kinds import Keyed, Recomputed
 from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import FileTypes, Flow, Probe, View
+from medallion_assets.update.flows.stamps import OTHER_USE_OF_CLOCK, with_stored_stamps
 from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.tables import Inputs
@@ -90,6 +92,7 @@ class Transformed:
     given_inputs: dict[Flow, Sequence[DataFrame]]
     # Whether a flow that runs once may have given a row values of other rows.
     has_mixed_rows: bool
+    notes: Sequence[str] = ()
 
 
 def evaluate(
@@ -120,6 +123,7 @@ def evaluate(
         evaluation.groupings,
         evaluation.given_inputs,
         evaluation.has_mixed_rows,
+        list(dict.fromkeys(evaluation.notes)),
     )
 
 
@@ -158,6 +162,7 @@ class _Evaluation:
         self.probes: list[Probe] = []
         self.volatile = False
         self.has_mixed_rows = False
+        self.notes: list[str] = []
         self.given_names: dict[str, str] = {}
         self.groupings: dict[str, Grouping] = {}
         self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
@@ -190,9 +195,25 @@ class _Evaluation:
         """Evaluate a flow on all rows of its inputs."""
         reads = self._node.reads[flow]
         rows = self._run_query(flow, self._static_inputs(reads), streaming=False)
+        stamps = self._stamps(rows.frame)
         if isinstance(self._node.table.kind, Recomputed):
             rows = replace(rows, frame=self._with_keys(rows.frame))
-        return self._table_part(flow, rows, reads[0].key if reads else None)
+        part = self._table_part(flow, rows, reads[0].key if reads else None)
+        if stamps and self._inputs.stored and not self._inputs.is_full_refresh:
+            stamps += [stored for stored, given in self.given_names.items() if given in stamps]
+            stored_rows = self._inputs.stored.read(self._inputs.engine)
+            part = replace(part, frame=with_stored_stamps(part.frame, stored_rows, stamps))
+        return part
+
+    def _stamps(self, frame: DataFrame) -> list[str]:
+        """The columns whose stored values stay when a streaming table is recomputed. Note other uses of the clock."""
+        kind = self._node.table.kind
+        if not (self.volatile and kind.stands_for_stream):
+            return []
+        use = clock_use(frame)
+        if use.has_other_uses or isinstance(kind, Keyed):
+            self.notes.append(OTHER_USE_OF_CLOCK)
+        return [] if isinstance(kind, Keyed) else list(use.stamps)
 
     def _with_keys(self, frame: DataFrame) -> DataFrame:
         """Note a recomputed table's grouping keys, and return its rows with each key as a hidden column.
@@ -285,7 +306,8 @@ class _Evaluation:
             rows = self._run_query(view.flow, self._static_inputs(read.inputs), streaming=False)
             source_key = read.inputs[0].key if read.inputs else None
             branch = Branch(next(self._branch_numbers), read.name, source_key, read.key, rows.effects, is_static=True)
-            self._static_views[read.name] = self._validated_view(read, view, rows.frame, branch, has_rows=True)
+            valid = self._validated_view(read, view, rows.frame, branch, has_rows=True)
+            self._static_views[read.name] = with_stamps_marked(valid, self._stamps(rows.frame))
         return self._static_views[read.name]
 
     def _static_inputs(self, reads: Sequence[Read]) -> list[_Rows]:

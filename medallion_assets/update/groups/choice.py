@@ -99,7 +99,7 @@ def _why_table_differs(plan: Plan, decisions: Decisions) -> str | None:
         return "it had no rows"
     if plan.redefined:
         return "its definition has changed"
-    if plan.volatile:
+    if plan.volatile or plan.state.progress.volatile:
         return plan.node.fingerprint.unknown_dependency or "it reads the clock, or something besides its inputs"
     if plan.request.upstream_assets != plan.state.progress.upstream_assets:
         return "an asset that it depends on has changed"

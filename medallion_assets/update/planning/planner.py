@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from medallion_assets.catalog.state import own_state
+from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY
 from medallion_assets.model.kinds import Snapshotted
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
@@ -74,12 +75,15 @@ def _plan_recompute(plan: Plan) -> Plan:
     node, request, progress = plan.node, plan.request, plan.state.progress
     has_new_input = any(map(plan.input_changed, node.inputs)) or bool(plan.retractions)
     has_new_assets = request.upstream_assets != progress.upstream_assets
+    volatile = node.fingerprint.volatile or progress.volatile
+    if node.table.kind.stands_for_stream:
+        volatile = node.fingerprint.unknown_dependency not in (None, CLOCK_DEPENDENCY)
     return replace(
         plan,
         from_scratch=True,
         static_flows=list(node.reads),
         due=request.full_refresh or plan.redefined or has_new_input or has_new_assets or progress.has_reopened_rows,
-        volatile=node.fingerprint.volatile or progress.volatile,
+        volatile=volatile,
     )
 
 
