@@ -26,6 +26,7 @@ from medallion_assets.cli.options import (
     reporting,
     run_and_show,
 )
+from medallion_assets.frontends.lakeflow.project.bundles.effects import describe_keys_without_effect
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables
 from medallion_assets.service.check import check_pipeline
@@ -96,6 +97,10 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
             else:
                 result = f"checked in part: {found.partly}" if found.partly else "ok"
                 summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)
+        for bundle in project.pipeline.bundles:
+            if lines := describe_keys_without_effect(bundle):
+                text = "\n  ".join(["These keys of the bundle have no effect here:", *lines])
+                summary.console().print(summary.printable(text), soft_wrap=True)
     if not opened.problems:  # Otherwise a table that seems abandoned may be one that could not be opened.
         status.show_abandoned(status.abandoned_in(opened, overrides))
     return 2 if is_wrong else 0
