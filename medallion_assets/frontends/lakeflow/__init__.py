@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from medallion_assets.frontends.lakeflow.project.sources import SUFFIXES, Configuration, Sources, files_in
+from medallion_assets.frontends.lakeflow.project.sources import ARCHIVE, SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.source_location import caller
 from medallion_assets.model.tables import Table, View, catalog_name
 from medallion_quality.errors import DefinitionError
@@ -27,7 +27,7 @@ def load_lakeflow(
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
-    `path` is a .py, .sql or .ipynb file, a folder of them, or a bundle's databricks.yml or its folder. Of a bundle, all
+    `path` is a .py, .sql, .ipynb or .dbc file, a folder of them, or a bundle's databricks.yml or folder. All its
     pipelines are loaded unless `pipeline` names one, for its `target` and with these values of its `variables`.
     `schema` is the schema of the tables whose names have none, and `parameters` are the pipeline's configuration.
     `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
@@ -52,7 +52,7 @@ def load_lakeflow(
         bundle = read_bundle(file, target, variables or {}, values)
         surroundings = replace(surroundings, mapped=uploaded_files(bundle) | mapped)
         return load_bundle(bundle, pipeline, schema, values, surroundings)
-    files = files_in(given, SUFFIXES)
+    files = files_in(given, SUFFIXES) or files_in(given, [ARCHIVE])
     if target or pipeline or variables:
         raise DefinitionError("A target, a pipeline and variables are only for a bundle. Give its databricks.yml.")
     base = given if given.is_dir() else given.parent

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from medallion_quality.errors import DefinitionError
 
 Language = Literal["sql", "python"]
 SUFFIXES = (".sql", ".py", ".ipynb")
-# An archive of notebooks. In a folder it is usually a second copy of the code, so it is read only where it is named.
+# An archive of notebooks. In a folder it is usually a second copy of the code, so it is read only if there is no other.
 ARCHIVE = ".dbc"
 _DECLARES_IN_PYTHON = re.compile(
     r"""\bdlt\.(table|view|create_\w+|apply_changes\w*|append_flow|expect\w*|read\w*|\w+_view)\b
@@ -137,6 +138,9 @@ def files_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
 
 def scripts_of(file: Path) -> Iterator[Script]:
     """Yield the code of a source file. A notebook may give both a SQL script and a Python script."""
+    if file.suffix.lower() == ARCHIVE:
+        yield from _of_archive(file)
+        return
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -148,21 +152,43 @@ def scripts_of(file: Path) -> Iterator[Script]:
     elif file.suffix.lower() == ".sql":
         yield Script(file, "sql", text)
     else:
-        raise DefinitionError(f"{file.name} is not a .py, .sql or .ipynb file, nor a bundle's databricks.yml.")
+        raise DefinitionError(f"{file.name} is not a .py, .sql, .ipynb or .dbc file, nor a bundle's databricks.yml.")
 
 
 def _of_notebook(file: Path, text: str) -> Iterator[Script]:
-    """Yield the SQL cells of a Jupyter notebook as one script, and its Python cells as another.
-
-    In a Python notebook, a `%sql` cell is taken to be an experiment and is left out, unless it declares a table or a
-    flow.
-    """
+    """Yield the scripts of a Jupyter notebook."""
     try:
         notebook = json.loads(text)
         cells = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
         notebook_language = _language(notebook.get("metadata", {}))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DefinitionError(f"{file.name} is not a Jupyter notebook.") from None
+    yield from _of_cells(file, cells, notebook_language)
+
+
+def _of_archive(file: Path) -> Iterator[Script]:
+    """Yield the scripts of each notebook in a .dbc archive, which is a zip file with a JSON file for each.
+
+    A notebook counts as a file beside the archive, with a name such as `etl.dbc:silver:orders`.
+    """
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for entry in sorted(archive.namelist()):
+                name, _, language = entry.rpartition(".")
+                if language in ("python", "sql"):
+                    commands = json.loads(archive.read(entry))["commands"]
+                    cells = [each["command"] for each in sorted(commands, key=lambda each: each.get("position", 0))]
+                    yield from _of_cells(file.with_name(f"{file.name}:{name.replace('/', ':')}"), cells, language)
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError):
+        raise DefinitionError(f"{file.name} is not an archive of Databricks notebooks.") from None
+
+
+def _of_cells(file: Path, cells: Sequence[str], notebook_language: str) -> Iterator[Script]:
+    """Yield the SQL cells of a notebook as one script, and its Python cells as another.
+
+    In a Python notebook, a `%sql` cell is taken to be an experiment and is left out, unless it declares a table or a
+    flow.
+    """
     sql, python = [], []
     for cell in cells:
         magic = re.match(r"\s*%(\w+)", cell)
