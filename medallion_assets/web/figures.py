@@ -26,6 +26,7 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 )
 from medallion_assets.catalog.rule_history import RULE_RESULTS, entries_of
 from medallion_assets.catalog.state import own_state
+from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.service.status import (
@@ -153,7 +154,7 @@ def _worst_files(node: Node, quarantine: TableVersion, shown_rows: Any) -> list[
 
 
 def _samples(quarantine: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
-    """The first held rows, as examples.
+    """The first held rows, as examples. Rows that an inner join has dropped are none: it may be a consent filter.
 
     With `drop_empty`, columns that are NULL in all of them are left out, since the name of a column may give away
     another supplier's data.
@@ -161,6 +162,8 @@ def _samples(quarantine: TableVersion, shown_rows: Any, drop_empty: bool) -> lis
     left_out = {FILE_MODIFIED_AT, INGESTED_AT, QUARANTINED_AT, RUN_ID, RELEASED_AT}
     left_out |= {DISMISSED_AT, ROW_ID}
     columns = [name for name in shown(quarantine.schema).names if name not in left_out]
+    if BROKEN_RULES in columns:
+        shown_rows &= pc.binary_join(pc.field(BROKEN_RULES), ",") != UNMATCHED
     first = quarantine.dataset().head(_MOST_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:
         first = first.select([name for name in columns if first[name].null_count < len(first)])

@@ -19,3 +19,6 @@ def test_an_unmatched_row_has_its_values_only_in_restricted_storage(yard):
         if file.is_file() and "_restricted" not in file.parts:
             content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             assert b"ola@" not in content, file
+    report = yard.folder / "report.html"
+    yard.cli("report", yard.folder / "pipeline.sql", "--lake", yard.lake, "--out", report)
+    assert "ola@" not in report.read_text()
