@@ -231,9 +231,10 @@ class Builder(DriverOnly):
             return self
         return lambda *_, **__: self
 
-    def config(self, key: str | None = None, value: object = None, **_: object) -> Self:
-        if key:
-            Conf().set(key, value)
+    def config(self, key: str | None = None, value: object = None, conf: Any = None, *, map: Any = None) -> Self:
+        settings = {key: value} if key else dict(conf.getAll() if conf else map or {})
+        for each_key, each_value in settings.items():
+            Conf().set(each_key, each_value)
         return self
 
     def __or__(self, other: object) -> Any:

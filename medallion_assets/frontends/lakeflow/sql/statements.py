@@ -216,8 +216,11 @@ def read_sequence(tokens: Tokens) -> tuple[str, ...]:
 
 def _selection(tokens: Tokens) -> Selection:
     """Read a choice of columns: `a, b`, or `* EXCEPT (a, b)`."""
+    if tokens.sees("EXCEPT ("):
+        tokens.unexpected("* before EXCEPT")
     excluded = bool(tokens.take("*"))
-    tokens.take("EXCEPT")
+    if excluded and tokens:
+        tokens.expect("EXCEPT")
     names = (tokens.bracketed() if tokens.sees("(") else tokens).names()
     tokens.finish()
     return Selection(names, excluded)
