@@ -9,7 +9,7 @@ from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
 from medallion_assets.model.kinds import Keyed, Snapshotted
-from medallion_assets.model.tables import FileTypes, Flow, Table, View
+from medallion_assets.model.tables import FileTypes, Flow, SnapshotQuery, Table, View
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts import local_time_rules
 from medallion_quality.contracts.contract import Contract
@@ -141,6 +141,11 @@ class Node:
     def versions(self) -> Versions | None:
         """For a keyed table: its keys, and how its rows are changes to them."""
         return self.table.kind.versions if isinstance(self.table.kind, Keyed) else None
+
+    @cached_property
+    def has_snapshot_function(self) -> bool:
+        """Whether a function gives its snapshots. Only a call of that tells its columns, and whether it has work."""
+        return any(isinstance(flow.query, SnapshotQuery) for flow in self.table.flows)
 
     @cached_property
     def table_level_rules(self) -> list[Rule]:

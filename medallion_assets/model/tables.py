@@ -8,7 +8,7 @@ import datetime as dt
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from dagster import AssetKey
 from pyspark.sql import DataFrame, SparkSession
@@ -102,6 +102,8 @@ class Derived:
     probes: Sequence[Probe] = ()
     # For each inner join of the input that has a trace column: the rows of that input which the join drops.
     unmatched: Sequence[DataFrame] = ()
+    # If the rows are snapshots that a function has given: the version of the last, as the table's state keeps it.
+    last_snapshot: str | None = None
 
 
 class Query(Protocol):
@@ -125,6 +127,14 @@ class Query(Protocol):
         One input may have a *trace* column, which identifies each source row. The result has that column too, if each
         of its rows comes from exactly one source row.
         """
+
+
+@runtime_checkable
+class SnapshotQuery(Query, Protocol):
+    """A query that gives the rows of all new snapshots, or raises `NoNewSnapshot`."""
+
+    def after(self, last_snapshot: str | None) -> Query:
+        """The query for the snapshots after the one with this stored version."""
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,10 @@ class _Checker(Inputs):
         If the columns of an input are not known yet, only the syntax and the table's contract can be checked.
         """
         self.stored = self._lake.open(node.name)
+        if node.has_snapshot_function:
+            if self.stored:
+                self.schemas[node.name] = self.stored.schema
+            return "only a run calls the function that gives its snapshots"
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
             self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}

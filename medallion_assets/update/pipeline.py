@@ -1,6 +1,6 @@
 """The update pipeline: the one way in which rows get into a silver or gold table, or into its quarantine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, commit_change
@@ -32,6 +32,8 @@ def update_table(work: Work) -> PipelineResult:
     batch = read(work)
     transformed = transform(work, batch)
     validated = validate(work, batch, transformed)
+    if work.node.has_snapshot_function:  # It reads for itself, so its rows could not be counted before.
+        batch = replace(batch, rows_read=validated.rows.rows)
     change = write(work, batch, transformed, validated)
     outcome = commit_change(work.update, work.run, work.node, change) if work.commits else change.outcome
     return PipelineResult(outcome, transformed, change)

@@ -1,5 +1,6 @@
 """Refreshing a silver or gold table: plan it, choose the smallest scope that gives the right rows, and update it."""
 
+import contextlib
 from dataclasses import replace
 
 from pyspark.errors import PySparkException
@@ -21,6 +22,9 @@ from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.work import Partitions, Work
+from medallion_quality.changes.snapshot_versions import (
+    NoNewSnapshot,
+)
 from medallion_quality.errors import QualityError
 from medallion_quality.spelling import counted
 from medallion_resources.delta.update import Update
@@ -31,13 +35,17 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
     plan = plan_update(run.lake, node, update.before, request)
     if plan.has_to_wait:
         return _waiting(plan)
+    outcome = None
     if plan.due or plan.volatile or plan.operation == "backfill":
         # Fixes and dismissals concern rows that were read before, so new rows alone need none, unless a row
         # that has gone missing comes back.
         reads_old_rows = plan.from_scratch or plan.retractions or plan.state.lost_decisions
         work = Work(update, run, plan, decisions=Decisions.of(run.lake, node) if reads_old_rows else Decisions())
-        outcome = _recompute(work) if isinstance(node.table.kind, Recomputed) else update_table(work).outcome
-    else:
+        with contextlib.suppress(NoNewSnapshot):
+            outcome = _recompute(work) if isinstance(node.table.kind, Recomputed) else update_table(work).outcome
+        if outcome is None and plan.stored is None:
+            return Outcome(node.name, "skipped", message="waiting for its function to return a first snapshot")
+    if outcome is None:
         # There are no rows to commit, but the table's comments or properties may have been edited.
         outcome = commit_change(update, run, node, Change(Outcome(node.name, "unchanged", plan.operation)))
     notes = [f"The newest rows of {name} wait for {gate} to check them." for name, gate in plan.limited_by.items()]

@@ -64,6 +64,7 @@ def _after_refresh(
         volatile=transformed.volatile,
         has_mixed_rows=plan.kept.has_mixed_rows or transformed.has_mixed_rows,
         given_names=transformed.given_names,
+        last_snapshot=transformed.last_snapshot,
     )
     # When the table's newest data arrived, for its freshness check. New input counts only if it has changed the table.
     newest = stored.newest
@@ -100,7 +101,7 @@ def _progress_through_inputs(plan: Plan) -> Progress:
     # A table is as fresh as its streams or, if it has none, as all its inputs.
     timed_reads = node.streams() or [read for read in node.all_reads() if not read.view]
     return replace(
-        kept.also_validated_by(plan.definition) if plan.rows_read else kept,
+        kept.also_validated_by(plan.definition) if plan.rows_read or node.has_snapshot_function else kept,
         definition=plan.definition,
         upstream_assets=plan.request.upstream_assets,
         inputs=cursors,

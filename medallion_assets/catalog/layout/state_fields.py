@@ -244,6 +244,8 @@ class Progress:
     groups: Groups = field(default_factory=Groups)
     # The snapshots that it has accepted rows of, oldest first, by the value that identifies each, as text.
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)
+    # If a function gives its snapshots: the version of the last one that it has taken.
+    last_snapshot: Annotated[str | None, Field(exclude_if=lambda version: version is None)] = None
     # Whether its snapshots or lost decisions are missing, because the restricted part of the state could not be read.
     lacks_restricted_part: bool = False
     # A digest of all that could make a snapshot incomplete, such as held-back files, at the last completeness check.

@@ -111,7 +111,7 @@ def _may_need_altering(run: Run, node: Node, stored: TableVersion, request: Refr
 
 def _changes(update: Update, run: Run, plan: Plan) -> ColumnChanges:
     """Build the table's queries without rows, and compare their columns with the stored ones."""
-    if plan.waiting:
+    if plan.waiting or plan.node.has_snapshot_function:
         return NO_CHANGES
     node = plan.node
     inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, node, Decisions()))

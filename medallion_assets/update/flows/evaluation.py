@@ -24,7 +24,7 @@ from medallion_assets.analysis.trace import TRACE, traced_anew
 from medallion_assets.model.graph import batch_dependent
 from medallion_assets.model.kinds import Keyed, Recomputed
 from medallion_assets.model.node import Node, Read
-from medallion_assets.model.tables import FileTypes, Flow, Probe, View
+from medallion_assets.model.tables import Derived, FileTypes, Flow, Probe, SnapshotQuery, View
 from medallion_assets.update.flows.stamps import OTHER_USE_OF_CLOCK, with_stored_stamps
 from medallion_assets.update.flows.stored_names import stored_names
 from medallion_assets.update.inputs import file_types
@@ -33,6 +33,9 @@ from medallion_assets.update.validation.row_rules import apply_rules
 from medallion_assets.update.validation.staging import stage_validated
 from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_quality import sail
+from medallion_quality.changes.snapshot_versions import (
+    NoNewSnapshot,
+)
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.local_time_rules import is_about_local_times
 from medallion_quality.contracts.lossless import lossless_columns
@@ -93,6 +96,8 @@ class Transformed:
     # Whether a flow that runs once may have given a row values of other rows.
     has_mixed_rows: bool
     notes: Sequence[str] = ()
+    # If a function gives the table's snapshots: the version of the last one.
+    last_snapshot: str | None = None
 
 
 def evaluate(
@@ -124,6 +129,7 @@ def evaluate(
         evaluation.given_inputs,
         evaluation.has_mixed_rows,
         list(dict.fromkeys(evaluation.notes)),
+        evaluation.last_snapshot,
     )
 
 
@@ -163,6 +169,7 @@ class _Evaluation:
         self.volatile = False
         self.has_mixed_rows = False
         self.notes: list[str] = []
+        self.last_snapshot = inputs.last_snapshot
         self.given_names: dict[str, str] = {}
         self.groupings: dict[str, Grouping] = {}
         self.given_inputs: dict[Flow, Sequence[DataFrame]] = {}
@@ -382,11 +389,17 @@ class _Evaluation:
         frames = [rows.frame for rows in inputs]
         self.given_inputs[flow] = frames
         spark = self._inputs.engine.spark
+        query = flow.query.after(self._inputs.last_snapshot) if isinstance(flow.query, SnapshotQuery) else flow.query
         try:
             with refusing_actions(type(frames[0])) if streaming else noting_actions(frames, self._actions):
-                derived = flow.query.run(spark, frames, self._inputs.resolver)
+                derived = query.run(spark, frames, self._inputs.resolver)
         except ActionOnNewRows as action:
             raise batch_dependent(self._node.table, f"calls {action} on the new rows") from None
+        except NoNewSnapshot:
+            if self._inputs.snapshot_columns is None:
+                raise
+            derived = Derived(self._inputs.engine.read([], self._inputs.snapshot_columns))
+        self.last_snapshot = derived.last_snapshot or self.last_snapshot
         found = effects_of(derived.frame)
         if found.names_input_file:
             raise DefinitionError(

@@ -35,8 +35,12 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.inputs import file_types
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.planning.plan import Plan
+from medallion_quality.changes.snapshot_versions import (
+    VERSION_COLUMN,
+)
+from medallion_quality.changes.versions import SEQUENCE
 from medallion_quality.resolver import Resolver
-from medallion_quality.spelling import identifier
+from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.increments import Increment
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, BATCH, NO_BRONZE, SOURCE_ROW
@@ -80,6 +84,10 @@ class Inputs(ABC):
     passes_on_source_rows: bool = False
     # Whether the reader is rebuilt at the user's request, so that nothing of its stored schema has to stay.
     is_full_refresh: bool = False
+    # If a function gives the reader's snapshots: the version of the last that it has taken. The columns of those are
+    # given too if the reader has to be updated even without a new one.
+    last_snapshot: str | None = None
+    snapshot_columns: T.StructType | None = None
 
     @property
     def float_columns(self) -> list[str]:
@@ -120,6 +128,10 @@ class StoredInputs(Inputs):
         self.passes_on_source_rows = plan.node.table.kind.is_incremental
         self.engine, self.stored = run.engine, plan.stored
         self.is_full_refresh = plan.request.full_refresh
+        self.last_snapshot = plan.kept.last_snapshot
+        if plan.node.has_snapshot_function and plan.due and (earlier := run.lake.open(plan.node.snapshot_table)):
+            version = T.StructField(VERSION_COLUMN, earlier.schema[SEQUENCE].dataType)
+            self.snapshot_columns = T.StructType([*(earlier.schema[n] for n in visible(earlier.schema.names)), version])
         headers = ChainMap(*(state_of(table).loads.headers for table in plan.inputs.values()))
         self.resolver = resolver_for(headers)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)

@@ -94,6 +94,7 @@ def _plan_snapshots(lake: Lake, plan: Plan, kind: Snapshotted) -> Plan:
     plan = plan_streams(lake, plan)
     if kind.input_is_one_snapshot:
         has_new_snapshot = any(map(plan.input_changed, plan.node.inputs))
-        return replace(plan, static_flows=list(plan.node.reads), due=plan.due or has_new_snapshot)
+        due, volatile = plan.due or has_new_snapshot, plan.node.has_snapshot_function
+        return replace(plan, static_flows=list(plan.node.reads), due=due, volatile=volatile)
     digest = completeness_digest(lake, plan)
     return replace(plan, completeness_digest=digest, due=plan.due or digest != plan.state.progress.completeness_digest)

@@ -60,7 +60,8 @@ class Expected:
 class Statement:
     """One declaration in a file, such as `@dlt.table(name="orders")` or `dlt.create_streaming_table("orders")`.
 
-    `function` is the decorated function, if there is one. `arguments` leaves out those that were given as None.
+    `function` is the decorated function, or the one that gives snapshots.
+    `arguments` leaves out those that were given as None.
     """
 
     verb: Verb
@@ -137,6 +138,8 @@ class Api(DriverOnly):
     def _declare(self, verb: Verb, /, *args: Any, **kwargs: Any) -> None:
         """Record a declaration that is a plain call, such as `dlt.create_streaming_table(…)`."""
         statement = _statement(verb, args, kwargs)
+        if verb == "snapshots" and callable(statement.arguments.get("source")):
+            statement.function = statement.arguments["source"]
         for argument, action in _EXPECTATION_ARGUMENTS.items():
             conditions = statement.arguments.pop(argument, {})
             statement.expectations += [
@@ -163,6 +166,10 @@ class Api(DriverOnly):
 def _statement(verb: Verb, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Statement:
     """Build a statement with every argument under its name. An argument that we do not know is refused."""
     names = _ARGUMENTS[verb]
+    if len(args) > len(names):
+        raise DefinitionError(f"It takes at most {len(names)} arguments without a name, and got {len(args)}.")
+    if verb == "snapshots" and "snapshot_and_version" in kwargs:  # The earlier name of the argument.
+        kwargs["source"] = kwargs.pop("snapshot_and_version")
     given = [*zip(names, args, strict=False), *kwargs.items()]
     arguments = {name: value for name, value in given if value is not None}
     if unknown := [name for name in arguments if name not in names]:

@@ -30,7 +30,7 @@ from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.project.sources import Configuration, Script, Sources
 from medallion_assets.frontends.lakeflow.python.api import Expected, Statement
 from medallion_assets.frontends.lakeflow.python.call import Call, calling
-from medallion_assets.frontends.lakeflow.python.changes import change_flow, snapshot_flow
+from medallion_assets.frontends.lakeflow.python.changes import FunctionSnapshots, change_flow, snapshot_flow
 from medallion_assets.frontends.lakeflow.python.column_sql import condition_of
 from medallion_assets.frontends.lakeflow.python.lookups import Interrupt, Lookups
 from medallion_assets.frontends.lakeflow.python.program import Program, run_files
@@ -69,7 +69,7 @@ def read_python(
     with columns_without_engine():
         for number, statement in enumerate(project.described.api.statements):
             try:
-                declared.add(_Describer(project, naming, number).declaration())
+                declared.add(_Describer(project, naming, paths, number).declaration())
             except Exception as error:
                 _record_problem(declared, raised_at(error) or statement.source_location, error)
     declared.names_rescued_data |= any(RESCUED_DATA in text for text in project.described.texts)
@@ -104,7 +104,8 @@ def _record_problem(declared: Declarations, source_location: SourceLocation, err
 class _Describer:
     """Builds the declaration for one statement. `number` is its position among all of the project's statements."""
 
-    def __init__(self, project: PythonProject, naming: Naming, number: int) -> None:
+    def __init__(self, project: PythonProject, naming: Naming, paths: Paths, number: int) -> None:
+        self._paths = paths
         self._project = project
         self._number = number
         self._statement: Statement = project.described.api.statements[number]
@@ -116,9 +117,11 @@ class _Describer:
     def declaration(self) -> Dataset | FlowInto:
         statement = self._statement
         arguments = statement.arguments
-        if statement.verb in ("changes", "snapshots"):
-            make_flow = change_flow if statement.verb == "changes" else snapshot_flow
-            return replace(make_flow(statement, self._naming), settings=self._configuration.spark_settings)
+        if statement.verb == "changes":
+            return replace(change_flow(statement, self._naming), settings=self._configuration.spark_settings)
+        if statement.verb == "snapshots":
+            flow = snapshot_flow(statement, self._naming, self._snapshot_body() if statement.function else None)
+            return replace(flow, settings=self._configuration.spark_settings)
         body = self._body() if statement.function else None
         name = arguments.get("name") or getattr(statement.function, "__name__", "")
         settings = self._configuration.spark_settings
@@ -170,6 +173,34 @@ class _Describer:
         if arguments.get("format", "delta").lower() != "delta":
             raise DefinitionError(f"format={arguments['format']!r} is not supported. Every table is a Delta table.")
         return Clauses(column_list, arguments.get("comment"), properties, words(arguments.get("partition_cols", ())))
+
+    def _snapshot_body(self) -> Body:
+        """Describe a function that gives snapshots. It is asked for its first one, to find the tables that it reads."""
+        function, top = self._statement.function, self._project.described.top
+        assert function
+        call = Call(top.session, self._configuration, temp_views=dict(top.temp_views), catalog=self._statement.catalog)
+        try:
+            with calling(call):
+                function(None)
+        except (DefinitionError, NameError, ImportError):
+            raise
+        except Exception:  # It may need rows, or files that have yet to land. A real mistake will show on the engine.
+            pass
+        if any(read.stream for read in call.reads):
+            raise DefinitionError("A snapshot cannot be a stream. Use spark.read in its function.")
+        tables = [read for read in dict.fromkeys(call.reads) if not read.is_landed]
+        query = FunctionQuery(
+            self._project,
+            self._number,
+            tables,
+            [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)],
+            fingerprint_of(function),
+            uses=[],
+            calls_registered_udfs=False,
+            uses_metadata=False,
+            keeps_first=False,
+        )
+        return Body(tables, lambda _: FunctionSnapshots(query, self._paths), function=function)
 
     def _body(self) -> Body:
         """Call the statement's function without an engine, and describe its query."""

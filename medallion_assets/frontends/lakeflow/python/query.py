@@ -4,8 +4,9 @@ The project's files were first run without an engine, to find the tables. The fu
 because the Columns and UDFs that they hold were made without a session. So the files are run again.
 """
 
+import contextlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from types import MethodType
@@ -14,7 +15,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession, WindowSpec
 
 from medallion_assets.analysis.trace import TRACE
-from medallion_assets.frontends.lakeflow.project.declarations import Body, Reference
+from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.python.api import Api, Decorated
 from medallion_assets.frontends.lakeflow.python.call import Call, calling
 from medallion_assets.frontends.lakeflow.python.dbutils import Part
@@ -34,6 +36,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import identifier, visible
+from medallion_resources.storage.location import Location
 
 
 class PythonProject:
@@ -134,17 +137,28 @@ class FunctionQuery:
         return replace(self, aliases=aliases)
 
     def run(self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver) -> Derived:
+        with self.function_on(spark, inputs, resolver) as function:
+            return derive(spark, inputs, lambda: real(function()))
+
+    @contextlib.contextmanager
+    def function_on(
+        self, spark: SparkSession, inputs: Sequence[DataFrame], resolver: Resolver, paths: Paths | None = None
+    ) -> Iterator[Callable[..., Any]]:
+        """Yield the user's function, which gets these inputs for its reads if it is called within the block.
+
+        With `paths`, its reads of files are no inputs, and go straight to the engine.
+        """
         program = self.project.on(spark)
         statement = program.api.statements[self.number]
         function = statement.function
         top = program.top
         assert function
         views = top.temp_views | dict.fromkeys(self.temp_views)
-        supplier = _Inputs(self, spark, inputs, resolver)
+        supplier = _Inputs(self, spark, inputs, resolver, paths)
         with calling(
             Call(program.session, top.configuration, inputs=supplier, temp_views=views, catalog=statement.catalog)
         ):
-            return derive(spark, inputs, lambda: real(function()))
+            yield function
 
 
 class _Inputs:
@@ -155,15 +169,23 @@ class _Inputs:
     """
 
     def __init__(
-        self, query: FunctionQuery, spark: SparkSession, frames: Sequence[DataFrame], resolver: Resolver
+        self,
+        query: FunctionQuery,
+        spark: SparkSession,
+        frames: Sequence[DataFrame],
+        resolver: Resolver,
+        paths: Paths | None,
     ) -> None:
         self.spark = spark
         self._query = query
         self._resolver = resolver
+        self._paths = paths
         self._unread = list(zip(query.references, frames, strict=True))
         self._all = list(self._unread)
 
     def read(self, reference: Reference) -> DataFrame:
+        if self._paths and reference.files and reference.is_landed:
+            return self._read_directly(reference.files, self._paths.locate(reference.files.path))
         frame = self._take(reference)
         hidden = [TRACE] if TRACE in frame.columns else []
         if reference.is_landed:
@@ -174,6 +196,17 @@ class _Inputs:
         elif reference.name:
             frame = frame.alias(self._query.aliases.get(reference.table, reference.table))
         return follow(Twin(frame, tuple(hidden), keeps_first=self._query.keeps_first))
+
+    def _read_directly(self, files: FileRead, location: Location) -> DataFrame:
+        options = dict(files.options)
+        if files.reader != "spark":
+            raise DefinitionError("Auto Loader cannot read a snapshot. Use spark.read with the files' own format.")
+        if not location.local:
+            raise DefinitionError(
+                f"a function cannot read its snapshots from {location}, but only from a disk. Load the files into a "
+                "streaming table, and let the function read that."
+            )
+        return self.spark.read.load(location.address, options.pop("format"), options.pop("schema", None), **options)
 
     def query(self, body: Body, temp_view: Callable[[Reference], DataFrame | None]) -> DataFrame:
         views = [temp_view(reference) for reference in body.references]
