@@ -88,6 +88,22 @@ def test_each_pipeline_has_its_own_modules(yard):
     assert [table.name for table in ma.load_lakeflow(bundle)] == ["sales.of_refine", "sales.of_ingest"]
 
 
+def test_a_folder_that_one_pipeline_adds_to_the_import_path_is_not_on_the_others(yard):
+    write_bundle(yard, "", "")
+    for key in ("ingest", "refine"):
+        module = yard.write(f"lib_{key}/labels.py", f"LABEL = '{key}'")
+        code = f"""
+        import dlt, sys
+        sys.path.append("{module.parent}")
+        import labels
+        dlt.table(name="of_{key}")(lambda: spark.range(1).selectExpr(f"'{{labels.LABEL}}' AS label"))
+        """
+        yard.write(f"{key}/tables.py", code)
+    run(yard)
+    assert yard.rows("sales.of_ingest", "label") == ["ingest"]
+    assert yard.rows("sales.of_refine", "label") == ["refine"]
+
+
 def test_two_views_of_one_name_load_their_files_into_two_tables(yard):
     bundle = write_bundle(yard, refine=INGEST.replace("raw", "other").replace("${landing}", "more"))
     together = Pipeline(ma.load_lakeflow(bundle))

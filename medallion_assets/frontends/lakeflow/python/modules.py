@@ -9,6 +9,7 @@ import __future__
 
 import ast
 import builtins
+import contextlib
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -68,7 +69,22 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._by_file: dict[Path, ModuleType] = {}
         self.scripts: list[Script] = []
         self._initial_sys_path = set(sys.path)
+        # The folders that the files' top-level statements have added to `sys.path`.
+        self._added_folders: list[Path] = []
         self._create_package(self._prefix, [])
+
+    @contextlib.contextmanager
+    def keeping_added_folders(self) -> Iterator[None]:
+        """Keep the folders that this block adds to `sys.path` for these modules, and take them off `sys.path` again.
+
+        Otherwise the next pipeline would import this pipeline's modules in place of its own of the same names.
+        """
+        try:
+            yield
+        finally:
+            added = [each for each in sys.path if each not in self._initial_sys_path and Path(each).is_dir()]
+            self._added_folders += [Path(each).absolute() for each in added]
+            sys.path[:] = [each for each in sys.path if each not in added]
 
     def steps(self, script: Script) -> Iterator[tuple[int, Callable[[], None]]]:
         """Yield the line number of each top-level statement of a script, and a function that runs the statement.
@@ -101,6 +117,7 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         roots = [
             importer.parent,
             *self._roots,
+            *self._added_folders,
             *(Path(each).absolute() for each in sys.path if each not in self._initial_sys_path),
         ]
         for root in roots:

@@ -72,7 +72,7 @@ def run_files(
     top = Call(session, sources.configuration, lambda *asked: lookups.answer(next(lookup_numbers), *asked))
     program = Program(Api(session), session, top, sources.roots)
     modules = _modules(program, sources.roots, paths)
-    with calling(program.top):
+    with calling(program.top), modules.keeping_added_folders():
         for script in scripts:
             if is_other_code(script.text) or not _leads_to_tables(script.file, script.text, modules, set()):
                 continue
