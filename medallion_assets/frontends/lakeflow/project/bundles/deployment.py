@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import section
+from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list, section
 
 _GIT_COMMANDS = {
     "branch": ["branch", "--show-current"],
@@ -27,7 +27,7 @@ def workspace_values(settings: dict[str, Any], root: Path) -> dict[str, Any]:
     root_path = re.sub(r"^~", lambda _: f"/Users/{user}", root_path)
     if re.match(r"/(?!Workspace/|Volumes/)", root_path):
         root_path = f"/Workspace{root_path}"
-    synced = [os.path.abspath(root / str(path)) for path in section(settings, "sync").get("paths") or []]
+    synced = [os.path.abspath(root / str(path)) for path in as_list(section(settings, "sync").get("paths"))]
     return {
         "artifact_path": "${workspace.root_path}/artifacts",
         "resource_path": "${workspace.root_path}/resources",

@@ -10,7 +10,7 @@ from wcmatch import glob
 
 from medallion_assets.frontends.lakeflow.project.bundles.reading import files_matching
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import as_text
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import section
+from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list, section
 from medallion_assets.frontends.lakeflow.project.naming import name_parts
 from medallion_assets.frontends.lakeflow.project.sources import ARCHIVE, SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.bundles.bundle import Bundle, KeyPath, Unresolved, required
@@ -42,9 +42,7 @@ def sources_of(bundle: Bundle, key: str, schema: str | None, parameters: Mapping
     """The files and settings of the pipeline with this key. `schema` and `parameters` override the bundle's own."""
     settings, root = bundle.pipelines[key], bundle.file.parent
     path: KeyPath = ("resources", "pipelines", key)
-    libraries = settings.get("libraries") or []
-    if not isinstance(libraries, list):
-        raise DefinitionError(f"{bundle.place_of(*path, 'libraries')}: libraries must be a list, and is {libraries}.")
+    libraries = as_list(settings.get("libraries"))
     files = [file for index, each in enumerate(libraries) for file in _files(bundle, (*path, "libraries", index), each)]
     if not files:
         raise DefinitionError(f"{bundle.place_of(*path)}: its libraries have no notebook, file or glob with any code.")
@@ -77,8 +75,6 @@ def uploaded_files(bundle: Bundle) -> dict[str, str]:
 def _configuration(bundle: Bundle, key: str, parameters: Mapping[str, str]) -> Configuration:
     """The pipeline's `configuration`. A value that is not known here is an error only once the pipeline reads it."""
     settings, configuration = bundle.pipelines[key], Configuration(parameters)
-    if isinstance(settings.get("configuration"), Unresolved):
-        required(settings["configuration"])
     for name, value in section(settings, "configuration").items():
         place = bundle.place_of("resources", "pipelines", key, "configuration", name)
         if isinstance(value, dict | list):

@@ -18,7 +18,7 @@ def apply_presets(written: dict[str, Any], resolved: dict[str, Any]) -> None:
     presets = section(resolved, "presets")
     prefix, pause_status = as_text(presets.get("name_prefix")), presets.get("trigger_pause_status")
     concurrent_runs = presets.get("jobs_max_concurrent_runs")
-    if resolved.get("mode") == "development":
+    if as_text(resolved.get("mode")) == "development":
         prefix = prefix or f"[dev {resolved['workspace']['current_user']['short_name']}] "
         pause_status, concurrent_runs = pause_status or "PAUSED", concurrent_runs or 4
 

@@ -14,6 +14,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.targets import chosen_t
 from medallion_assets.frontends.lakeflow.project.bundles.variables import variable_values
 from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import (
     Section,
+    as_list,
     merged,
     places_in,
     read_yaml,
@@ -63,9 +64,8 @@ def files_matching(folder: Path, pattern: str) -> list[Path]:
 def _with_includes(file: Path) -> Section:
     """The settings of databricks.yml, merged with those of each file that it includes. No file is read twice."""
     settings = read_yaml(file)
-    patterns = settings.get("include") or []
     files = [file]
-    for pattern in map(str, patterns if isinstance(patterns, list) else [patterns]):
+    for pattern in map(str, as_list(settings.get("include"))):
         found = files_matching(file.parent, pattern)
         if not found and not glob.is_magic(pattern):
             raise DefinitionError(f"{file.name} includes {pattern}, and there is no such file.")

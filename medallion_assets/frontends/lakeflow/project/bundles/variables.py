@@ -34,7 +34,7 @@ def variable_values(
     in_file = _read_overrides(overrides_file)
     values = {}
     for name in names:
-        declaration = _declaration(declared.get(name))
+        declaration = declared[name] if isinstance(declared.get(name), dict) else _declaration(declared.get(name))
         override = _declaration(of_target.get(name))
         setting = override if override.keys() & {"default", "lookup"} else declaration
         value = given.get(name, parameters.get(name, os.environ.get(f"BUNDLE_VAR_{name}")))

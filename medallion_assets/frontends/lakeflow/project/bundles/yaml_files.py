@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from medallion_assets.model.bundles.bundle import KeyPath, Place
+from medallion_assets.model.bundles.bundle import KeyPath, Place, required
 from medallion_quality.errors import DefinitionError
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -49,10 +49,18 @@ def section(settings: dict[str, Any], key: str) -> dict[str, Any]:
     """The mapping under this key, or an empty one if the key is missing or has no value."""
     value = settings.get(key)
     if not isinstance(value, dict | None):
+        required(value)
         place = settings.places.get(key) if isinstance(settings, Section) else None
         where = f"{place.file.name}:{place.line}: " if place else ""
         raise DefinitionError(f"{where}{key} must have keys with values under it, and is {value!r}.")
     return Section() if value is None else value
+
+
+def as_list(setting: Any) -> list[Any]:
+    """A setting that should be a list. A single value counts as a list of one."""
+    if setting is None:
+        return []
+    return setting if isinstance(setting, list) else [setting]
 
 
 def merged(first: Any, second: Any) -> Any:
@@ -93,7 +101,7 @@ def _mapping(node: yaml.MappingNode, file: Path) -> Section:
     mapping = Section()
     for key, value_node in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
         value, place = _value(value_node, file), Place(file, key.start_mark.line + 1)
-        anchors = value if isinstance(value, list) else [value]
+        anchors = as_list(value)
         if key.value == "<<" and all(isinstance(anchor, Section) for anchor in anchors):
             for anchor in anchors:
                 mapping.update(anchor)
