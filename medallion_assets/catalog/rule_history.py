@@ -1,10 +1,17 @@
-"""The rule history: the table `medallion.rule_results`, which has a row of counts for each rule in each update."""
+"""The history of updates.
+
+The table `medallion.rule_results`, or the *rule history*, has a row of counts for each rule in each update. What is
+true of an update as a whole is in its *summary*, which is a part of its commit in the table's Delta log. A failed
+update has no commit of its own, so its summary is in the log of the rule history.
+"""
 
 import datetime as dt
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import TypeAdapter
 from pyspark.sql import types as T
 
 from medallion_assets.model.node import Node
@@ -13,6 +20,7 @@ from medallion_assets.model.run import Run
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA
 from medallion_resources.delta.layout.renames import name_today
+from medallion_resources.delta.protocol.log import commit_details
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 
@@ -41,9 +49,64 @@ _SCHEMA = T.StructType(
 )
 
 
-def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Write]:
+_DESCRIPTION = "Each rule's counts in each update"
+# The key of a summary in a commit's `commitInfo`.
+_SUMMARY = "medallionUpdate"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One update of one table. It is stored as JSON under the names of its fields, and holds no value from any row.
+
+    Tables have their full names. `ended_at` is also the `updated_at` of the update's rows in the rule history.
+    """
+
+    run_id: str
+    table: str
+    operation: str
+    status: str
+    started_at: dt.datetime
+    ended_at: dt.datetime
+    # The name of the table's kind, such as "recomputed".
+    kind: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    # The counts of `Outcome.summary`, such as "rows_written".
+    counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def as_details(self) -> dict[str, str]:
+        """The summary as the `details` of a write."""
+        return {_SUMMARY: _SUMMARY_JSON.dump_json(self).decode()}
+
+
+_SUMMARY_JSON = TypeAdapter(Summary)
+
+
+def summary_of(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> Summary:
+    """The summary of an update that ends now. Its inputs leave out the tables that load a Lakeflow query's files."""
+    full_name, nodes = run.lake.names.full_name, run.pipeline.nodes
+    inputs = [name for name in node.data_inputs if not (name in nodes and nodes[name].table.loads_for)]
+    counts = {name: value for name, value in outcome.summary(node.table.kind).items() if isinstance(value, int)}
+    return Summary(
+        run_id=run.id,
+        table=full_name(node.name),
+        operation=outcome.operation,
+        status=outcome.status,
+        started_at=started,
+        ended_at=dt.datetime.now(dt.UTC),
+        kind=node.table.kind.name,
+        inputs=[*map(full_name, inputs)],
+        counts=counts,
+    )
+
+
+def summaries_in(table: TableVersion) -> list[Summary]:
+    """The summaries in a table's log, oldest first. They go back as far as the log does."""
+    return [_SUMMARY_JSON.validate_json(text) for text in commit_details(table.location, _SUMMARY)]
+
+
+def entries(update: Update, node: Node, outcome: Outcome, summary: Summary) -> list[Write]:
     """The write that adds an outcome's rule results to the history, as a list. It is empty if there are none."""
-    now = dt.datetime.now(dt.UTC)
     rows = []
     for result in outcome.results:
         rule = node.checks.get(result.name)  # None for a constraint.
@@ -51,9 +114,9 @@ def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Writ
             continue
         rows.append(
             {
-                "updated_at": now,
-                "run_id": run.id,
-                "table_name": run.lake.names.full_name(node.name),
+                "updated_at": summary.ended_at,
+                "run_id": summary.run_id,
+                "table_name": summary.table,
                 "operation": outcome.operation,
                 "status": outcome.status,
                 "rule_name": result.name,
@@ -69,7 +132,7 @@ def entries(update: Update, run: Run, node: Node, outcome: Outcome) -> list[Writ
         return []
     arrow_schema = pa.schema([(name, arrow_type) for name, ((_, arrow_type), _) in _COLUMNS.items()])
     files = update.stage_arrow(pa.Table.from_pylist(rows, arrow_schema))
-    return [Write(RULE_RESULTS, _SCHEMA, files, description="Each rule's counts in each update")]
+    return [Write(RULE_RESULTS, _SCHEMA, files, description=_DESCRIPTION)]
 
 
 def entries_of(lake: Lake, history: TableVersion, table: str) -> list[dict[str, Any]]:
@@ -82,8 +145,9 @@ def entries_of(lake: Lake, history: TableVersion, table: str) -> list[dict[str, 
     ]
 
 
-def record_failure(run: Run, node: Node, outcome: Outcome) -> None:
-    """Add the results of a failed update to the history. That takes a commit of its own, as the update made none."""
+def record_failure(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> None:
+    """Add a failed update to the history, with any rule results. That takes a commit, as the update made none."""
+    summary = summary_of(run, node, outcome, started)
     with Update(run.lake, RULE_RESULTS) as update:
-        for write in entries(update, run, node, outcome):
-            update.append(write)
+        (write,) = entries(update, node, outcome, summary) or [Write(RULE_RESULTS, _SCHEMA, description=_DESCRIPTION)]
+        update.append(replace(write, details=summary.as_details))

@@ -13,6 +13,8 @@ from medallion_assets.analysis.branches import OUTPUT, Branch, Part, prepare
 from medallion_assets.analysis.plan_effects import PlanEffects
 from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.trace import traced
+from medallion_assets.catalog.events import event_log
+from medallion_assets.catalog.events.finding import is_event_log
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.layout.columns import bronze_schema, shown
 from medallion_assets.catalog.lineage.missing_inputs import describe_missing, is_missing
@@ -71,6 +73,8 @@ def check_pipeline(
         if stored := lake.open(name):
             stored.require_files_intact()
             checker.schemas[name] = shown(stored.schema)
+        elif is_event_log(lake, pipeline, name):
+            checker.schemas[name] = event_log.SCHEMA
         elif new_name := renamed_to(lake, name):
             yield Finding(name, f"{name} is read, but has been renamed to {new_name}. Read it under that name.")
         elif name in pipeline.outside:

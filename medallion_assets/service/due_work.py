@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.events.finding import is_event_log
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.model.fingerprint import Fingerprint
@@ -84,6 +85,7 @@ def may_have_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRe
     backlog = backlog_of(lake, node, request)
     try:
         needs_another_try = last_failure.failure(lake, node.name) or last_failure.held_back_files(lake, node.name)
-        return bool(backlog or backlog.volatile or needs_another_try or lake.open(node.name) is None)
+        reads_event_log = any(is_event_log(lake, pipeline, name) for name in node.inputs)
+        return bool(backlog or backlog.volatile or reads_event_log or needs_another_try or lake.open(node.name) is None)
     except STORAGE_ERRORS:
         return True

@@ -20,7 +20,7 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.writers import evolution
 from medallion_resources.delta.alter import describe
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import Update, Write
+from medallion_resources.delta.update import Update, Write, started_at
 from medallion_resources.engines.engine import Engine
 
 
@@ -62,13 +62,14 @@ def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outco
         state = replace(change.state, not_null=table.not_null, data_version=data_version or update.id)
         outcome = replace(outcome, partitions=_partitions_touched(node, update.before, write))
         require_owner(run.lake, run.pipeline, node)  # It may have been adopted while this update ran.
+        summary = rule_history.summary_of(run, node, outcome, started_at(update.id))
         try:
             commit_write(
                 update,
                 run.engine,
-                write,
+                replace(write, details=summary.as_details),
                 state,
-                [*change.companions, *rule_history.entries(update, run, node, outcome)],
+                [*change.companions, *rule_history.entries(update, node, outcome, summary)],
             )
         except Refused as refusal:
             raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None

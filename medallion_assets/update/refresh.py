@@ -17,6 +17,7 @@ from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.groups.changed_groups import find_changed_groups, why_not_exact
 from medallion_assets.update.groups.choice import FullRecompute, changed_input
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
+from medallion_assets.update.inputs.event_logs import stage_event_logs
 from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.planning.plan import Plan
@@ -32,7 +33,7 @@ from medallion_resources.delta.update import Update
 
 def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest) -> Outcome:
     """Bring one table up to date with its inputs. It is skipped if it has to wait for another table."""
-    plan = plan_update(run.lake, node, update.before, request)
+    plan = plan_update(run.lake, node, update.before, request, stage_event_logs(update, run, node))
     if plan.has_to_wait:
         return _waiting(plan)
     outcome = None

@@ -1,6 +1,7 @@
 """Running an operation on a table: again if another run commits first, and with any error as a failed outcome."""
 
 import contextlib
+import datetime as dt
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -36,11 +37,13 @@ def with_retries(
         compare_edited_code(run, node)
         return operate(update)
 
+    started, may_write = dt.datetime.now(dt.UTC), False
     try:
         if only_reads:
             prepare_to_read(run, node)
         else:
             prepare_to_write(run, node)
+            may_write = True
         with run.engine.using(node.table.spark_settings):
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
@@ -50,7 +53,9 @@ def with_retries(
     except NotOwned as refusal:
         return Outcome(node.name, "failed", operation, message=str(refusal), is_not_owned=True)
     except Exception as error:
-        return _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
+        outcome = _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
+        is_failed_refresh = may_write and operation in ("refresh", "full_refresh", "backfill")
+        return _recorded(run, node, outcome, started) if is_failed_refresh or outcome.results else outcome
 
 
 def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> Outcome:
@@ -67,7 +72,7 @@ def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> O
 
 
 def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Outcome:
-    """The failed outcome for an error. If rules stopped the update, their results are added to the rule history."""
+    """The failed outcome for an error. If rules stopped the update, it has their results."""
     message, wrong_definition = explain(node, error)
     is_from_sail = isinstance(error, PySparkException) and run.engine.is_sail
     # The message of `DIFFERS_ON_SAIL` has this advice already.
@@ -76,9 +81,15 @@ def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Ou
     outcome = Outcome(node.name, "failed", operation, message=message, wrong_definition=wrong_definition)
     if not isinstance(error, Refused):
         return outcome
-    outcome = replace(outcome, results=error.results, rows_read=error.rows_read)
+    return replace(outcome, results=error.results, rows_read=error.rows_read)
+
+
+def _recorded(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> Outcome:
+    """Add a failed update to the history, and return its outcome. That says so if rule results could not be stored."""
     try:
-        rule_history.record_failure(run, node, outcome)
+        rule_history.record_failure(run, node, outcome, started)
     except STORAGE_ERRORS as second:
-        return replace(outcome, message=f"{message}\n  Its rule history could not be written either: {second}")
+        if outcome.results:
+            message = f"{outcome.message}\n  Its rule history could not be written either: {second}"
+            return replace(outcome, message=message)
     return outcome

@@ -6,8 +6,10 @@ vain: its name is mistyped, its catalog has the wrong place, or another tool has
 
 from collections.abc import Collection
 
+from medallion_assets.catalog.events.finding import is_event_log, why_no_log
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.rule_history import RULE_RESULTS
+from medallion_assets.model.events.names import is_call_of_event_log
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_quality.errors import nearest
@@ -18,7 +20,7 @@ from medallion_resources.delta.layout.names import main_table_of, split_catalog
 def missing_inputs(lake: Lake, pipeline: Pipeline, node: Node, made_elsewhere: Collection[str]) -> list[str]:
     """The table's inputs that are missing. `made_elsewhere` names the tables that other Dagster assets make."""
     external = [name for name in node.inputs if name in pipeline.external and name not in made_elsewhere]
-    return [name for name in external if is_missing(lake, name)]
+    return [name for name in external if is_missing(lake, name) and not is_event_log(lake, pipeline, name)]
 
 
 def is_missing(lake: Lake, name: str) -> bool:
@@ -37,6 +39,8 @@ def is_missing(lake: Lake, name: str) -> bool:
 
 def describe_missing(lake: Lake, pipeline: Pipeline, name: str) -> str:
     """Where a missing input was looked for, and what may have been meant, in a few sentences."""
+    if is_call_of_event_log(name):
+        return why_no_log(lake, name)
     looked_at = f"There is no Delta table at {lake.location(name)}."
     if name in lake.view.elsewhere:
         return f"{looked_at} Check the path, and how --path maps it."

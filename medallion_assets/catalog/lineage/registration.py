@@ -7,6 +7,7 @@ it, and not today's definitions, which may have been edited since.
 from dataclasses import replace
 
 from medallion_assets.catalog.owners.ownership import ownership_of
+from medallion_assets.model.events.names import published_log
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_resources.delta.lake import Lake
@@ -41,6 +42,8 @@ def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:
     """The table's entry in the record, with today's inputs and stores added to those that it had before."""
     full_name = lake.names.full_name
     known = record.tables.get(full_name(node.name), TableRecord())
+    origin = node.table.loaded_from
+    event_log = published_log(origin.bundle, origin.key) if origin and origin.bundle and origin.key else None
     return replace(
         known,
         reads=sorted({*known.reads, *map(full_name, node.data_inputs)}),
@@ -48,4 +51,5 @@ def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:
         joins=sorted({*known.joins, *map(full_name, node.joined_inputs)}),
         needs_arrival_order=node.needs_arrival_order,
         is_made_by_sql=False,
+        event_log=event_log and full_name(event_log),
     )

@@ -66,7 +66,9 @@ class _Builder:
                 problem = f"{flow.target} is not a STREAMING TABLE in these files. {nearest(flow.target, streaming)}"
                 declared.refuse(flow.source_location, problem.strip())
         self._streaming_tables = StreamingTables(
-            {dataset.name: dataset for dataset in others.datasets} | self._datasets, _flows_into(others) | self._flows
+            {dataset.name: dataset for dataset in others.datasets} | self._datasets,
+            _flows_into(others) | self._flows,
+            declared.bundles,
         )
         reads = [read for flows in self._flows.values() for flow in flows for read in flow.body.references]
         self._read_as_feeds = {read.name for read in reads if read.options.change_feed}

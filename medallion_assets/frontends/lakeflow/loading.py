@@ -65,6 +65,8 @@ def read_files_of(sources: Sources, surroundings: Surroundings) -> DeclaredPipel
     """Read what the pipeline's files declare. Whatever is wrong with them is noted in the declarations' `problems`."""
     declared, naming = Declarations(), Naming(sources.schema, sources.catalog)
     paths = Paths(sources.base, surroundings.mapped)
+    if sources.bundle and sources.bundle.bundle:
+        declared.bundles.append(sources.bundle.bundle)
     scripts: list[Script] = []
     for file in sources.files:
         try:

@@ -7,15 +7,22 @@ has been decided by `analysis`. This module adds what depends on the other table
 from collections.abc import Iterator, Mapping, Sequence
 
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, FlowInto, Reference
+from medallion_assets.model.bundles.bundle import Bundle
+from medallion_assets.model.events.names import is_known_log
 
 _ON_CHANGE_OPTIONS = {"skip": "skipChangeCommits", "reread": "ignoreChanges", "skip_deletes": "ignoreDeletes"}
 
 
 class StreamingTables:
-    """`datasets` are the pipeline's tables and views by name. `flows` has the flows of each, its own query included."""
+    """`datasets` are the pipeline's tables and views by name. `flows` has the flows of each, its own query included.
 
-    def __init__(self, datasets: Mapping[str, Dataset], flows: Mapping[str, Sequence[FlowInto]]) -> None:
-        self._datasets, self._flows = datasets, flows
+    `bundles` has the pipeline's bundle, if it has one.
+    """
+
+    def __init__(
+        self, datasets: Mapping[str, Dataset], flows: Mapping[str, Sequence[FlowInto]], bundles: Sequence[Bundle]
+    ) -> None:
+        self._datasets, self._flows, self._bundles = datasets, flows, bundles
         self._reasons: dict[str, str | None] = {}
 
     def why_recomputed(self, name: str) -> str | None:
@@ -64,6 +71,8 @@ class StreamingTables:
         if body.not_incremental_because:
             return f"it {body.not_incremental_because}"
         for stream in body.streams:
+            if stream.name and is_known_log(stream.name, self._bundles):
+                return "it streams from an event log, which is derived anew for each read"
             how = self._how_rows_change(stream.name) if stream.name and stream.name in self._datasets else None
             if how and not (stream.options.change_feed or (stream.options.allows_changes and how == "keyed")):
                 return f"it streams from {stream.name}, which is {how}"

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField
 
+from medallion_assets.model.events.names import is_known_log
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -31,7 +32,10 @@ _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owner
 
 def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
     """The step that updates the table and its quarantine, and evaluates the table's rules as asset checks."""
-    arguments = node.table.asset_arguments
+    arguments = dict(node.table.asset_arguments)
+    if any(is_known_log(name, project.pipeline.bundles) for name in node.inputs):
+        # The table goes last in a run, so that the event log has the rest of that run.
+        arguments["op_tags"] = {"dagster/priority": "-1", **arguments.get("op_tags", {})}
 
     @dg.multi_asset(
         name=table_step_name(project, node.name),

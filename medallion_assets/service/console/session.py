@@ -1,15 +1,21 @@
 """What the statements of `medallion sql` run on, and how they read tables."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 
 from medallion_assets.analysis.resolving import resolver_for
+from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.catalog.events import event_log
+from medallion_assets.catalog.events.finding import tables_in_log, why_no_log
+from medallion_assets.frontends.lakeflow.project.declarations import Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
+from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
 from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
-from medallion_assets.frontends.lakeflow.sql.references import find_references
+from medallion_assets.frontends.lakeflow.sql.references import Template, find_references
 from medallion_assets.model.errors import Refused
+from medallion_assets.model.events.names import is_call_of_event_log
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_quality.errors import nearest
@@ -21,34 +27,70 @@ RESOLVER = resolver_for({})
 
 
 @dataclass(frozen=True)
+class View:
+    """A query that CREATE VIEW has named, with the session as it was before. It is run each time that it is read."""
+
+    text: str
+    source_location: SourceLocation
+    session: "Session"
+
+
+@dataclass(frozen=True)
 class Session:
     """A lake and an engine. `naming` gives a table name the schema and the catalog that it lacks."""
 
     lake: Lake
     engine: Engine
     naming: Naming
+    # A temporary view has a name of one part, which is found whichever schema is in use.
+    views: Mapping[str, View] = field(default_factory=dict)
 
     def naming_first(self, tables: Iterable[str]) -> "Session":
         """The session for a statement on these tables. In a lake with no first catalog yet, theirs is taken for it."""
         return replace(self, lake=self.lake.naming_first(tables))
 
+    def with_view(self, name: str, text: str, source_location: SourceLocation) -> "Session":
+        """The session with one more view. The names in its query keep the meaning that they have now."""
+        return replace(self, views={**self.views, name: View(text, source_location, self)})
+
     def query(self, text: str, source_location: SourceLocation) -> DataFrame:
-        """The rows of a query, which may read any table in the lake."""
-        template = find_references(text, source_location, self.naming)
-        session = self.naming_first(reference.name for reference in template.references if reference.name)
-        frames = []
-        for reference in template.references:
-            if reference.stream or reference.name is None:
-                raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
-            frames.append(read_all_rows(self.engine, session.open(reference.name, f"{reference.name} ")))
+        """The rows of a query, which may read the session's views, and any table or event log in the lake."""
+        template = self._template(text, source_location)
+        session = self.naming_first(each.name for each in template.references if each.name and not self._view(each))
+        frames = [session._read(reference) for reference in template.references]
         return SqlQuery(template.text, source_location).frame(self.engine.spark, frames, RESOLVER)
 
     def tables_read_by(self, text: str, source_location: SourceLocation) -> list[str]:
-        """The names of the tables that a query reads."""
-        return [each.name for each in find_references(text, source_location, self.naming).references if each.name]
+        """The names of the tables that a query reads, also through views."""
+        names = []
+        for reference in self._template(text, source_location).references:
+            if view := self._view(reference):
+                names += view.session.tables_read_by(view.text, view.source_location)
+            elif reference.name:
+                names.append(reference.name)
+        return names
 
     def open(self, name: str, subject: str = "") -> TableVersion:
         """The table's latest version. If there is none, raise `Refused` with a message that starts with `subject`."""
         if table := self.lake.open(name):
             return table
         raise Refused(f"{subject}is not in the lake at {self.lake.root}. {nearest(name, self.lake.tables())}")
+
+    def _template(self, text: str, source_location: SourceLocation) -> Template:
+        return find_references(without_json_paths(Tokens.of(text, source_location)), source_location, self.naming)
+
+    def _view(self, reference: Reference) -> View | None:
+        temporary = self.views.get(reference.table) if reference.bare else None
+        return temporary or self.views.get(reference.name or "")
+
+    def _read(self, reference: Reference) -> DataFrame:
+        name = reference.name
+        if reference.stream or name is None:
+            raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
+        if view := self._view(reference):
+            return view.session.query(view.text, view.source_location)
+        if tables := tables_in_log(self.lake, name):
+            return self.engine.spark.createDataFrame(event_log.event_rows(self.lake, tables), event_log.SCHEMA)
+        if is_call_of_event_log(name) and not self.lake.has_log(name):
+            raise Refused(why_no_log(self.lake, name))
+        return read_all_rows(self.engine, self.open(name, f"{name} "))

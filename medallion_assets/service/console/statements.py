@@ -17,12 +17,14 @@ from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.catalogs import record_catalogs
+from medallion_assets.catalog.events.finding import tables_in_log
 from medallion_assets.catalog.lineage.statements import record_drop
 from medallion_assets.catalog.migrating import migrate
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.sql_file import naming_after_use
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.service.console import views
 from medallion_assets.service.console.alter import alter_table
 from medallion_assets.service.console.create import create_table
 from medallion_assets.service.console.insert import insert_into
@@ -46,6 +48,11 @@ class Console:
         for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
             if tokens.take("USE"):
                 self._session = replace(self._session, naming=naming_after_use(self._session.naming, tokens))
+                continue
+            if verb := tokens.take(*views.VERBS):
+                with explained():
+                    self._session, done = views.create_view(self._session, verb, tokens)
+                yield done
                 continue
             verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
             if verb is None:
@@ -87,6 +94,8 @@ def _change_table(session: Session, verb: str, name: str, has_if_clause: bool, t
     if has_if_clause and not creates and not exists:
         return f"{name} does not exist."
     if creates:
+        if name in session.views or tables_in_log(session.lake, name):
+            raise Refused("is the name of a view or an event log. Choose another.")
         if exists and "REPLACE" not in verb:
             raise Refused("exists already. Use CREATE OR REPLACE TABLE to replace it.")
         record_catalogs(session.lake, name)

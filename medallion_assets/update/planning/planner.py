@@ -1,5 +1,6 @@
 """Planning an update of a silver or gold table. It starts no engine, so that a sensor can plan too."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from medallion_assets.catalog.state import own_state
@@ -18,9 +19,19 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 
 
-def plan_update(lake: Lake, node: Node, stored: TableVersion | None, request: RefreshRequest) -> Plan:
-    """Decide what the table has to read. If it `has_to_wait` for another table, the plan reads nothing."""
-    plan = _plan_inputs(lake, node, stored, request)
+def plan_update(
+    lake: Lake,
+    node: Node,
+    stored: TableVersion | None,
+    request: RefreshRequest,
+    event_logs: Mapping[str, TableVersion] | None = None,
+) -> Plan:
+    """Decide what the table has to read. If it `has_to_wait` for another table, the plan reads nothing.
+
+    `event_logs` are the inputs that are not stored in the lake. Without them, their readers wait.
+    """
+    opened = {name: lake.open(name) for name in node.inputs} | dict(event_logs or {})
+    plan = _plan_inputs(lake, node, stored, request, opened)
     kind = node.table.kind
     if plan.has_to_wait:
         return plan
@@ -31,9 +42,14 @@ def plan_update(lake: Lake, node: Node, stored: TableVersion | None, request: Re
     return plan_streams(lake, plan)
 
 
-def _plan_inputs(lake: Lake, node: Node, stored: TableVersion | None, request: RefreshRequest) -> Plan:
+def _plan_inputs(
+    lake: Lake,
+    node: Node,
+    stored: TableVersion | None,
+    request: RefreshRequest,
+    opened: Mapping[str, TableVersion | None],
+) -> Plan:
     """A plan with the version of each input that the table may read, and with no rows to read yet."""
-    opened = {name: lake.open(name) for name in node.inputs}
     inputs = {name: table for name, table in opened.items() if table}
     waiting = [name for name in opened if name not in inputs]
     state, code = with_code_versions(lake, node, own_state(node, stored))

@@ -53,6 +53,8 @@ class Commit:
     changes: list[dict[str, Any]] = field(default_factory=list)
     renamed: dict[str, str] | None = None
     properties: dict[str, str] = field(default_factory=dict)
+    # What the commit says about itself, in the `commitInfo` of its log entry.
+    details: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_compaction(self) -> bool:
@@ -116,6 +118,7 @@ def _create(lake: Lake, name: str, commit: Commit, transaction: Transaction | No
             description=commit.description,
             properties={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
             transaction=transaction,
+            details=commit.details,
         )
     except DeltaError as error:
         if lake.open(name):
@@ -160,6 +163,7 @@ def _commit_files(table: TableVersion, commit: Commit, transaction: Transaction 
         partition_by=table.partition_by,
         transaction=transaction,
         may_clean_log=table.version % _LOG_CLEANING_INTERVAL == 0,
+        details=commit.details,
     )
 
 
@@ -168,7 +172,7 @@ def _commit_with_change_data(lake: Lake, table: TableVersion, commit: Commit, tr
     removed = _files_to_remove(table, commit)
     actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in removed]
     actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
-    _commit_entry(lake, table, "MERGE", actions, transaction)
+    _commit_entry(lake, table, "MERGE", actions, transaction, **commit.details)
 
 
 def _commit_alteration(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:

@@ -69,6 +69,8 @@ class Write:
     rewritten_files: Sequence[tuple[DataFile, StagedFile]] = ()
     renamed: Mapping[str, str] | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
+    # What the commit says about itself, in the table's log.
+    details: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def removes_rows(self) -> bool:
@@ -218,6 +220,7 @@ class Update:
             changes=changes,
             renamed=None if write.renamed is None else dict(write.renamed),
             properties=dict(write.properties),
+            details=dict(write.details),
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from medallion_assets.frontends.column_lists import ColumnList
+from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Query
@@ -154,6 +155,8 @@ class Declarations:
     names_rescued_data: bool = False
     # The catalog of each name that has one, once the names have been shortened to local names.
     catalogs: dict[str, str] = field(default_factory=dict)
+    # The bundle that the project is a pipeline of, as a list. It is empty if there is none.
+    bundles: list[Bundle] = field(default_factory=list)
 
     @property
     def bodies(self) -> list[Body]:

@@ -9,6 +9,14 @@ from collections.abc import Iterator
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_quality.spelling import literal
 
+# A piece of the SQL that each plain name in a path becomes.
+_MATCHING_NAME = "(key, value) -> lower(key) = "
+
+
+def had_json_path(rewritten: str) -> bool:
+    """Whether `without_json_paths` has rewritten a path such as `column:field` in this SQL."""
+    return _MATCHING_NAME in rewritten
+
 
 def without_json_paths(tokens: Tokens) -> str:
     """Return the entire text that the tokens are from, with each JSON path rewritten."""
@@ -66,5 +74,5 @@ def _members(value: str) -> str:
 
 def _field(value: str, name: str) -> str:
     """SQL for the first member of a JSON object that has this name in any case."""
-    matching = f"map_filter({_members(value)}, (key, value) -> lower(key) = {literal(name.lower())})"
+    matching = f"map_filter({_members(value)}, {_MATCHING_NAME}{literal(name.lower())})"
     return f"try_element_at(map_values({matching}), 1)"

@@ -22,11 +22,13 @@ from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.analysis.sql.tracing import with_trace
 from medallion_assets.analysis.trace import TRACE
 from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
+from medallion_assets.frontends.lakeflow.sql.json_paths import had_json_path
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Derived, Probe
 from medallion_quality import sail
+from medallion_quality.errors import DefinitionError
 from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
@@ -184,6 +186,8 @@ def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str],
         frame.createTempView(f"{prefix}{n}")
 
     def run(text: str) -> DataFrame:
+        if had_json_path(text) and sail.is_sail(spark):
+            raise DefinitionError("Sail cannot read JSON by column:field. Use get_json_object, or --engine spark.")
         result = spark.sql(sail.query(spark, re.sub(rf"\b{PLACEHOLDER}(?=\d)", prefix, text)))
         _ = result.schema  # Spark Connect would put off the analysis, and its errors.
         return result.drop(_METADATA)

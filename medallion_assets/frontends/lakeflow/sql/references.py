@@ -15,13 +15,14 @@ from medallion_assets.frontends.lakeflow.project.declarations import FileRead, R
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.table_options import stream_options
 from medallion_assets.model.errors import ErrorAtLine
+from medallion_assets.model.events.names import OF_TABLE, log_of_pipeline
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.spelling import INTERNAL, identifier
 
 PLACEHOLDER = f"{INTERNAL}input_"
 _FILE_FUNCTIONS = ("READ_FILES", "CLOUD_FILES")
 _FILE_FORMATS = ("csv", "json", "parquet", "delta", "excel", "avro", "orc", "text", "xml", "binaryfile")
-_UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|EVENT_LOG|CLOUD_FILES_STATE|IDENTIFIER")
+_UNSUPPORTED_SOURCE = re.compile(r"READ_\w+|CLOUD_FILES_STATE|IDENTIFIER")
 _UNSUPPORTED_CLAUSES = ("VERSION AS OF", "TIMESTAMP AS OF", "SYSTEM_TIME AS OF")
 # Before one of these, or at the end of the query, STREAM is the name of a table and no keyword.
 _AFTER_A_TABLE = (None, ".", ",", ")", "AS", "WHERE", "JOIN", "ON", "GROUP", "ORDER", "LIMIT")
@@ -41,7 +42,7 @@ class Template:
 def find_references(text: str, location: SourceLocation, naming: Naming) -> Template:
     """Return the query with a placeholder for each of its reads. `naming` completes the names of tables."""
     tokens = Tokens.of(text, location)
-    streams_and_files, spark_sql = _LakeflowSyntax(tokens.part(0)).take_out()
+    streams_and_files, spark_sql = _LakeflowSyntax(tokens.part(0), naming).take_out()
     query = parse_query(spark_sql, location)
     if not only_reads(query):
         tokens.unexpected("a query")
@@ -50,7 +51,7 @@ def find_references(text: str, location: SourceLocation, naming: Naming) -> Temp
     edits = []
     for table in tables:
         reference = streams_and_files.pop(table.start, Reference(False, tokens.location_at(table.start)))
-        if reference.files is None:
+        if reference.files is None and reference.name is None:
             reference = _named(reference, table.parts, naming)
         # The query's columns may be qualified by the table's name, so that name stays as an alias.
         alias = f" AS {identifier(table.parts[-1])}" if table.can_take_alias else ""
@@ -72,13 +73,14 @@ def _named(reference: Reference, parts: list[str], naming: Naming) -> Reference:
 
 
 class _LakeflowSyntax:
-    """Takes out of a query what Spark cannot parse: STREAM, watermarks, and the arguments of `read_files`.
+    """Takes out of a query what Spark cannot parse: STREAM, watermarks, and the arguments of some functions.
 
     Those are overwritten with spaces, so that every other character keeps its offset.
     """
 
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: Tokens, naming: Naming) -> None:
         self._tokens = tokens
+        self._naming = naming
         self._references: dict[int, Reference] = {}
         self._edits: list[tuple[int, int, str]] = []
 
@@ -97,7 +99,7 @@ class _LakeflowSyntax:
 
     def _is_in_from_clause(self) -> bool:
         """Whether the comma that was just passed separates two relations, as in `FROM days, STREAM orders`."""
-        if self._tokens.word() not in ("STREAM", *_FILE_FUNCTIONS):
+        if self._tokens.word() not in ("STREAM", "EVENT_LOG", *_FILE_FUNCTIONS):
             return False
         depth = 0
         words = [token.word for token in self._tokens.tokens[: self._tokens.at]]
@@ -110,7 +112,7 @@ class _LakeflowSyntax:
         return False
 
     def _read_relation(self) -> None:
-        """Pass the relation that comes next if it is a stream or a read of files, and note its reference."""
+        """Pass the next relation if it is a stream, a read of files or an event log, and note its reference."""
         tokens = self._tokens
         first = tokens.at
         is_stream = tokens.word(1) not in _AFTER_A_TABLE and bool(tokens.take("STREAM"))
@@ -123,6 +125,11 @@ class _LakeflowSyntax:
             call = tokens.part(name_at, tokens.at)
             reference = Reference(is_stream or function == "CLOUD_FILES", call.source_location, files=_file_read(call))
             self._blank(name_at + 1, tokens.at)  # The function's name stays, and is parsed as that of a table.
+        elif function == "EVENT_LOG":
+            location = tokens.source_location
+            tokens.next()
+            reference = Reference(is_stream, location, _event_log_name(tokens.bracketed(), self._naming))
+            self._blank(name_at + 1, tokens.at)
         elif function == "TABLE_CHANGES":
             tokens.unsupported("table_changes()", "In a streaming table, read STREAM t WITH (readChangeFeed = true).")
         elif function and _UNSUPPORTED_SOURCE.fullmatch(function):
@@ -153,6 +160,20 @@ class _LakeflowSyntax:
         if blanked := self._tokens.tokens[first:stop]:
             start, end = blanked[0].start, blanked[-1].end
             self._edits.append((start, end, re.sub(r"[^\n]", " ", self._tokens.source[start:end])))
+
+
+def _event_log_name(argument: Tokens, naming: Naming) -> str:
+    """The name that stands for `event_log(TABLE(t))` or `event_log('<pipeline id>')`, given what is in the brackets."""
+    if argument.take("TABLE"):
+        table = argument.bracketed() if argument.sees("(") else argument
+        name = naming.resolve(table.dotted_name(), argument.source_location) + OF_TABLE
+        table.finish()
+    elif argument.sees_string():
+        name = log_of_pipeline(argument.string())
+    else:
+        argument.unexpected("TABLE(name), or a pipeline's id in quotes")
+    argument.finish()
+    return name
 
 
 def _watermark_length(tokens: Tokens) -> int:

@@ -87,6 +87,8 @@ class TableRecord:
     # The ids of the erasures that have left nothing to do in its stores. This counts only while the table has no state
     # to say so: when it is dropped, or when `medallion sql` has made it.
     clear_of: list[int] = field(default_factory=list)
+    # The name under which its pipeline's event log can be queried, if a bundle gives one.
+    event_log: str | None = None
 
 
 @dataclass(frozen=True)

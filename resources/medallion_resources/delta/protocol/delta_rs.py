@@ -93,11 +93,13 @@ class DeltaRsTable:
         partition_by: list[str],
         transaction: Transaction | None,
         may_clean_log: bool,
+        details: Mapping[str, str] | None = None,
     ) -> None:
         """Commit the next version, or raise `CommitFailedError` if another writer has.
 
         `add` comes from `StagedFile.add_action`. `changes_rows` is false if the removed rows are all in the added
         files. With `overwrite_with_schema`, the table gets that schema and loses all of its earlier files.
+        The `details` are added to the entry's `commitInfo`.
         """
         now = time.time_ns() // 1_000_000
         actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in add]
@@ -107,7 +109,7 @@ class DeltaRsTable:
             "append" if overwrite_with_schema is None else "overwrite",
             self._table.schema() if overwrite_with_schema is None else _delta_schema(overwrite_with_schema),
             partition_by=partition_by,
-            commit_properties=_without_retry(transaction),
+            commit_properties=_without_retry(transaction, details),
             # None leaves the choice to the table's properties.
             post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=None if may_clean_log else False),
         )
@@ -165,6 +167,7 @@ def create_from_files(
     description: str | None,
     properties: Mapping[str, str],
     transaction: Transaction | None,
+    details: Mapping[str, str] | None = None,
 ) -> None:
     """Commit version 0 of a table whose files are in its folder already. Raises `DeltaError` if the table exists."""
     create_table_with_add_actions(
@@ -175,7 +178,7 @@ def create_from_files(
         description=description,
         configuration=properties,
         storage_options=location.scheme.delta_options(),
-        commit_properties=_without_retry(transaction),
+        commit_properties=_without_retry(transaction, details),
     )
 
 
@@ -202,5 +205,9 @@ def _delta_schema(schema: Mapping[str, Any]) -> Schema:
     return Schema.from_json(json.dumps(schema))
 
 
-def _without_retry(transaction: Transaction | None) -> CommitProperties:
-    return CommitProperties(app_transactions=[transaction] if transaction else None, max_commit_retries=0)
+def _without_retry(transaction: Transaction | None, details: Mapping[str, str] | None) -> CommitProperties:
+    return CommitProperties(
+        custom_metadata=dict(details) if details else None,
+        app_transactions=[transaction] if transaction else None,
+        max_commit_retries=0,
+    )

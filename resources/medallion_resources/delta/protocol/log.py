@@ -46,6 +46,14 @@ def read_actions(entry: Location) -> list[dict[str, Any]] | None:
     return actions if actions and all(isinstance(action, dict) for action in actions) else None
 
 
+def commit_details(table: Location, key: str) -> list[str]:
+    """What the table's commits say under this key of their `commitInfo`, oldest first, as far as the log goes back."""
+    folder = table / LOG_FOLDER
+    entries = [folder / name for name in sorted(folder.children()) if re.fullmatch(r"\d{20}\.json", name)]
+    infos = (action.get("commitInfo", {}) for entry in entries for action in read_actions(entry) or ())
+    return [info[key] for info in infos if key in info]
+
+
 def empty_entry(table: Location, version: int) -> Location | None:
     """Find an entry of 0 bytes since the last checkpoint. delta-rs would take it for a commit that did nothing."""
     for earlier in range(version, -1, -1):

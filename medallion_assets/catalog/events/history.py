@@ -1,0 +1,47 @@
+"""Putting together what the lake's history has about each update of some tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from medallion_assets.catalog.rule_history import RULE_RESULTS, Summary, entries_of, summaries_in
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.renames import name_today
+
+
+@dataclass(frozen=True)
+class TableUpdate:
+    """One update of the table that has this full name today, with its rows in the rule history."""
+
+    table: str
+    summary: Summary
+    rule_results: list[dict[str, Any]]
+
+
+def updates_of(lake: Lake, tables: Sequence[str]) -> Iterator[TableUpdate]:
+    """Yield the updates of the tables with these full names, failed ones too.
+
+    The table that loads a Lakeflow query's files is ours, and not the project's. Only its failures are yielded.
+    """
+    history = lake.open(RULE_RESULTS)
+    failures = defaultdict(list)
+    for failure in summaries_in(history) if history else ():
+        failures[name_today(lake.record.renames, failure.table, int(failure.ended_at.timestamp() * 1e9))].append(
+            failure
+        )
+
+    for table in tables:
+        name = lake.names.local_name(table)
+        stored = lake.open(name)
+        is_ours = stored is not None and stored.folders.table == stored.folders.restricted
+        summaries = [*(summaries_in(stored) if stored and not is_ours else ()), *failures[table]]
+        results_by_time = defaultdict(list)
+        for row in entries_of(lake, history, name) if history and not is_ours else ():
+            results_by_time[row["updated_at"]].append(row)
+        for summary in summaries:
+            yield TableUpdate(table, summary, results_by_time.pop(summary.ended_at, []))
+        # The rule history outlasts Delta's logs, so older updates are known by their rule results alone.
+        for time, rows in results_by_time.items():
+            summary = Summary(rows[0]["run_id"], table, rows[0]["operation"], rows[0]["status"], time, time)
+            yield TableUpdate(table, summary, rows)

@@ -1,0 +1,1 @@
+"""How a query names an event log."""
