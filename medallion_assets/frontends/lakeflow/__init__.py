@@ -51,7 +51,7 @@ def load_lakeflow(
     if file := bundle_file(given):
         bundle = read_bundle(file, target, variables or {}, values)
         surroundings = replace(surroundings, mapped=uploaded_files(bundle) | mapped)
-        return load_bundle(bundle, pipeline, schema, values, surroundings)
+        return load_bundle(replace(bundle, paths=surroundings.mapped), pipeline, schema, values, surroundings)
     files = files_in(given, SUFFIXES) or files_in(given, [ARCHIVE])
     if target or pipeline or variables:
         raise DefinitionError("A target, a pipeline and variables are only for a bundle. Give its databricks.yml.")

@@ -61,6 +61,8 @@ class Bundle:
     settings: Mapping[str, Any] = field(compare=False, repr=False)
     # The place of each key that was written in a file. Others, such as a resource's `id`, have none.
     places: Mapping[KeyPath, Place] = field(default_factory=dict, compare=False, repr=False)
+    # Where each path that the bundle names is here, as `--path` says.
+    paths: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def pipelines(self) -> dict[str, dict[str, Any]]:

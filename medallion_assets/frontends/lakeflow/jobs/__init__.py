@@ -1,0 +1,1 @@
+"""Reading the jobs of a bundle: their tasks, schedules and other triggers."""
