@@ -12,8 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, recovering, status, summary
-from medallion_assets.cli.dev import command as dev
+from medallion_assets.cli import adopting, dev, recovering, status, summary
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -28,10 +27,11 @@ from medallion_assets.cli.options import (
 )
 from medallion_assets.frontends.lakeflow.project.bundles.effects import describe_keys_without_effect
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
-from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables
+from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables, run_job
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
+from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import Format, ShortRows
@@ -55,6 +55,7 @@ def main() -> None:
 @click.option(
     "--full-refresh", multiple=True, metavar="TABLE", help="Rebuild this table from its sources. May be repeated."
 )
+@click.option("--job", metavar="KEY", help="Bundles: run this job, with its tasks in their order.")
 @DRY_RUN
 @JSON
 @on_pipeline
@@ -63,11 +64,16 @@ def run(
     overrides: Overrides,
     select: Sequence[str],
     full_refresh: Sequence[str],
+    job: str | None,
     dry_run: bool,
     as_json: bool,
 ) -> int:
     """Load new files, and bring every table up to date."""
     selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
+    if job is not None:
+        if select or dry_run:
+            raise DefinitionError("--job runs a whole job. Give --select or --dry-run without it.")
+        return run_and_show(functools.partial(run_job, opened, overrides, job, rebuilt), as_json)
     execute = dry_run_refresh if dry_run else refresh_tables
     return run_and_show(functools.partial(execute, opened, overrides, selected, rebuilt), as_json)
 
@@ -102,6 +108,7 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
                 text = "\n  ".join(["These keys of the bundle have no effect here:", *lines])
                 summary.console().print(summary.printable(text), soft_wrap=True)
     if not opened.problems:  # Otherwise a table that seems abandoned may be one that could not be opened.
+        summary.show_job_notes(opened.projects)
         status.show_abandoned(status.abandoned_in(opened, overrides))
     return 2 if is_wrong else 0
 

@@ -19,6 +19,7 @@ from medallion_assets.model.tables import catalog_name
 from medallion_assets.orchestration.definitions import overriding
 from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.service.jobs.notes import require_tasks
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.runner import Observer
 from medallion_quality.errors import DefinitionError, QualityError
@@ -81,6 +82,9 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     @click.option("--target", "-t", metavar="NAME", help="Bundles: the target. [the default one]")
     @click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value.")
     @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: only this pipeline. [all]")
+    @click.option(
+        "--skip-task", "skip_tasks", multiple=True, metavar="TASK", help="Bundles: a task that jobs are to pass over."
+    )
     @reporting
     @functools.wraps(command, updated=())
     def opening(pipeline: Path, **options: Any) -> int | None:
@@ -100,9 +104,11 @@ def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) ->
         options.pop("chosen"),
         _variables(options.pop("variables")),
     )
-    overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs_from(options.pop("catalogs")))
+    catalogs = catalogs_from(options.pop("catalogs"))
+    overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs, [*options.pop("skip_tasks")])
     with contextlib.redirect_stdout(sys.stderr), overriding(overrides):
         opened = open_pipeline(pipeline, lakeflow, overrides, in_part)
+    require_tasks([job for project in opened.projects for job in project.jobs], overrides.skip_tasks)
     return opened, overrides
 
 

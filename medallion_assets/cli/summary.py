@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
@@ -13,6 +14,8 @@ from medallion_assets.model.builtin_checks import FILES_LOADED
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.in_process.finished import FinishedRun
+from medallion_assets.service.jobs.notes import job_notes, mail_note
+from medallion_assets.service.project import Project
 from medallion_quality.rules.check_result import CheckResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
@@ -71,6 +74,8 @@ def as_json(finished: FinishedRun) -> dict[str, Any]:
     run: dict[str, Any] = {"run_id": finished.run_id, "tables": tables}
     if finished.is_dry:
         run["dry_run"] = True
+    if finished.notes:
+        run["notes"] = finished.notes
     if finished.errors:
         run["errors"] = finished.errors
     return run
@@ -122,7 +127,7 @@ def show(finished: FinishedRun) -> None:
             notes += [f"{name}: {line}" for line in lines if line]
     out = console()
     out.print(table)
-    for note in notes:
+    for note in [*notes, *finished.notes]:
         out.print(printable(note), soft_wrap=True)
     if finished.is_dry:
         out.print("This was a dry run. It shows what would happen, and nothing has changed.", style="bold")
@@ -137,6 +142,15 @@ def _count_columns(finished: FinishedRun) -> list[str]:
         if any(getattr(outcome, f"rows_{count}") for outcome in finished.outcomes.values()):
             counts.append(count)
     return counts
+
+
+def show_job_notes(projects: Sequence[Project]) -> None:
+    """Print what the jobs of the projects' bundles cannot do here."""
+    for project in projects:
+        notes = [note for job in project.jobs for note in job_notes(job, project.skipped_tasks)]
+        notes += [mail_note(job) for job in project.jobs if job.recipients and not project.mail_server]
+        for note in notes:
+            console().print(printable(note), soft_wrap=True, style="yellow")
 
 
 def show_errors(finished: FinishedRun) -> None:

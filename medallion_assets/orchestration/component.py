@@ -9,7 +9,7 @@ from pydantic import Field
 
 from medallion_assets.model.tables import Table, View
 from medallion_assets.orchestration.alerts.sensor import Alerts
-from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.orchestration.definitions import HOURLY, definitions
 from medallion_quality.errors import DefinitionError
 from medallion_resources.storage.location import Location
 
@@ -37,6 +37,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     sensor_seconds: int = Field(10, description="How often sensors look")
     settle_seconds: float = Field(15, description="Automatic runs leave a file that changed more recently")
     samples: bool = Field(True, description="Whether checks, logs and errors in Dagster may show values from rows")
+    skip_tasks: list[str] = Field([], description="Tasks that a bundle's jobs pass over, such as notebooks")
     alerts: AlertSettings | None = Field(None, description="Where to send alerts")
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
@@ -63,11 +64,12 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
             engine=self.engine,
             spark_config=self.spark_config,
             timezone=self.timezone,
-            schedule=self.schedule,
+            schedule=HOURLY if self.schedule == HOURLY else self.schedule,
             maintenance_schedule=self.maintenance_schedule,
             sensor_seconds=self.sensor_seconds,
             settle_seconds=self.settle_seconds,
             alerts=alerts,
+            skip_tasks=self.skip_tasks,
             samples=self.samples,
             executor=None,
             _defined_in=context.defs_module_path,

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import zoneinfo
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from medallion_assets.frontends.lakeflow.jobs.reading import jobs_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import PipelineIdentity, caller, defining_file
 from medallion_assets.model.tables import catalog_name
@@ -18,6 +19,7 @@ from medallion_assets.orchestration.assets.io_manager import TableReaderResource
 from medallion_assets.orchestration.assets.tables import table_assets
 from medallion_assets.orchestration.automation.schedules import schedules
 from medallion_assets.orchestration.automation.sensors import sensors
+from medallion_assets.orchestration.bundle_jobs.definitions import bundle_definitions
 from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import (
@@ -27,6 +29,7 @@ from medallion_assets.orchestration.runtime.resources import (
     session_dependency,
 )
 from medallion_assets.orchestration.storage_configs import register_storage
+from medallion_assets.service.jobs.notes import require_tasks
 from medallion_assets.service.project import EnvironmentVariable, Overrides, Project
 from medallion_quality.errors import DefinitionError
 
@@ -35,6 +38,14 @@ if TYPE_CHECKING:
 
 _DEFAULT_NAME = "medallion"
 _overrides: ContextVar[Overrides | None] = ContextVar("overrides", default=None)
+_MAIL_SERVER = "MEDALLION_MAIL_SERVER"
+
+
+class _DefaultCron(str):
+    """A schedule that the user has not chosen, and that so leaves a bundle's own schedules as they are."""
+
+
+HOURLY = _DefaultCron("0 * * * *")
 
 
 def definitions(
@@ -46,11 +57,12 @@ def definitions(
     engine: "str | PySparkResource | LazyPySparkResource | None" = None,
     spark_config: Mapping[str, object] | None = None,
     timezone: str = "UTC",
-    schedule: str | None = "0 * * * *",
+    schedule: str | None = HOURLY,
     maintenance_schedule: str | None = "30 3 * * *",
     sensor_seconds: int = 10,
     settle_seconds: float = 15,
     alerts: Alerts | None = None,
+    skip_tasks: Sequence[str] = (),
     samples: bool = True,
     name: str = _DEFAULT_NAME,
     executor: dg.ExecutorDefinition | None = dg.in_process_executor,
@@ -63,6 +75,9 @@ def definitions(
     Spark once. With `samples=False`, no value from a row reaches Dagster.
     `catalogs` gives the place of each catalog that is outside the lake, such as another lake to read from.
     `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
+
+    Tables from a bundle bring its jobs, which update them in place of our sensors and hourly schedule. A `schedule`
+    that you give replaces those jobs' times. `skip_tasks` names the tasks that they pass over, such as notebooks.
     """
     try:
         zoneinfo.ZoneInfo(timezone)
@@ -87,12 +102,17 @@ def definitions(
         settle_seconds=settle_seconds,
         samples=samples,
         catalog_settings=_catalog_settings(catalogs or {}),
-    ).with_overrides(_overrides.get() or Overrides())
+        jobs=jobs_of(pipeline),
+        skipped_tasks=[skip_tasks] if isinstance(skip_tasks, str) else [*skip_tasks],
+        mail_server=_mail_server(alerts),
+    )
+    require_tasks(project.jobs, project.skipped_tasks)
+    project = project.with_overrides(_overrides.get() or Overrides())
     jobs = make_jobs(project, executor or dg.in_process_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
-    if alerts:
+    if alerts and (alerts.urls or alerts.callback):
         all_sensors.append(alert_sensor(project, alerts, sensor_seconds))
-    return dg.Definitions(
+    own = dg.Definitions(
         assets=[table_assets(project, node) for node in pipeline.nodes.values()],
         jobs=jobs.all,
         sensors=all_sensors,
@@ -100,6 +120,10 @@ def definitions(
         resources=_resources(project),
         executor=executor,
     )
+    if not project.jobs:
+        return own
+    own_cron = None if isinstance(schedule, _DefaultCron) else schedule
+    return dg.Definitions.merge(own, bundle_definitions(project, own_cron, alerts, sensor_seconds))
 
 
 @contextlib.contextmanager
@@ -123,6 +147,12 @@ def _identity(pipeline: Pipeline, name: str, defined_in: Path) -> PipelineIdenti
     bundles = pipeline.bundles
     path = bundles[0].file if own_name and len(bundles) == 1 else Path(os.path.abspath(defined_in))
     return PipelineIdentity(path, own_name, target)
+
+
+def _mail_server(alerts: Alerts | None) -> str | None:
+    if alerts and alerts.mail_server:
+        return alerts.mail_server
+    return dg.EnvVar(_MAIL_SERVER) if os.environ.get(_MAIL_SERVER) else None
 
 
 def _setting(given: str | None) -> str | EnvironmentVariable | None:

@@ -1,10 +1,11 @@
 """A project: a pipeline, together with the settings that say in which lake and on which engine it runs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from medallion_assets.model.bundles.jobs import Job
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import catalog_name
@@ -26,11 +27,12 @@ class EnvironmentVariable:
 
 @dataclass(frozen=True)
 class Overrides:
-    """Other settings than the project's own, for one command or run: its `--lake`, `--engine` and `--catalog`."""
+    """Other settings than the project's own, for one command or run: `--lake`, `--engine` and the like."""
 
     lake: str | None = None
     engine: str | None = None
     catalogs: Mapping[str, str] = field(default_factory=dict)
+    skip_tasks: Sequence[str] = ()
 
     @property
     def catalog_places(self) -> dict[str, Location]:
@@ -54,6 +56,16 @@ class Project:
     samples: bool
     # The place of each catalog that is outside the lake. A relative path starts at `folder`.
     catalog_settings: Mapping[str, str | EnvironmentVariable]
+    # The jobs of the bundles that the tables come from, and the names of the tasks that those jobs pass over.
+    jobs: Sequence[Job] = ()
+    skipped_tasks: Sequence[str] = ()
+    # The Apprise URL through which those jobs send mail. It may hold a password.
+    mail_server: str | None = field(default=None, repr=False)
+
+    @property
+    def tables_without_job(self) -> list[str]:
+        """The tables that our own sensors and schedule keep up to date. A job's tables are left to the job."""
+        return [name for name in self.pipeline.nodes if not any(name in job.named_tables for job in self.jobs)]
 
     def with_overrides(self, overrides: Overrides) -> "Project":
         """A copy of the project that has the overrides as its own settings."""
@@ -63,6 +75,7 @@ class Project:
             lake_setting=Location.parse(overrides.lake).address if overrides.lake else self.lake_setting,
             engine_setting=overrides.engine or self.engine_setting,
             catalog_settings={**self.catalog_settings, **places},
+            skipped_tasks=(*self.skipped_tasks, *overrides.skip_tasks),
         )
 
     def lake(self, overrides: Overrides | None = None) -> Lake:

@@ -9,7 +9,7 @@ from medallion_assets.model import builtin_checks
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.assets.events import FAILED_TABLES
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.names import table_step_name
+from medallion_assets.orchestration.runtime.names import TASK_PROBLEMS, table_step_name
 from medallion_assets.service.project import Project
 
 
@@ -42,6 +42,7 @@ def incidents(
     failed: dict[str, Any] = {}
     # The tables whose step has started, and has neither succeeded nor evaluated a check.
     unfinished: set[str | None] = set()
+    of_tasks: list[str] = []
     for event in dagster_internals.run_events(instance, run, wanted):
         data = event.event_specific_data
         if event.event_type == types.STEP_START:
@@ -50,6 +51,7 @@ def incidents(
             unfinished.discard(by_step.get(event.step_key or ""))
         elif event.event_type == types.STEP_FAILURE:
             failed |= _failed_tables(event)
+            of_tasks += dagster_internals.step_failure(event).metadata.get(TASK_PROBLEMS, "").splitlines()
         elif isinstance(data, dg.AssetCheckEvaluation) and data.asset_key in by_key and "rule" in data.metadata:
             unfinished.discard(by_key[data.asset_key])
             values = {key: value.value for key, value in data.metadata.items()}
@@ -66,7 +68,9 @@ def incidents(
         elif name in results:
             found[name] = [each for result in results[name] for each in _check_incidents(node, result, warnings)]
     is_our_job = run.job_name.startswith(f"{project.name}_")
-    if is_our_job and run.status == dg.DagsterRunStatus.FAILURE and not (failed or unfinished & nodes.keys()):
+    if is_our_job and of_tasks:
+        found[run.job_name] = [Incident(line) for line in of_tasks]
+    elif is_our_job and run.status == dg.DagsterRunStatus.FAILURE and not (failed or unfinished & nodes.keys()):
         found[run.job_name] = [Incident(f"{run.job_name}: the run failed. Its log says why.")]
     return found
 

@@ -6,10 +6,11 @@ sensor's cursor, and is tried again for a day. A target that refuses alerts does
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 
@@ -40,12 +41,25 @@ def targets_of(urls: Sequence[str], callback: Callable[[Alert], object] | None) 
     """Each service and the callback, by a name that is safe to store and to log. A variable may hold several URLs."""
     targets: dict[str, Target] = {}
     for number, url in enumerate(urls, 1):
-        services = _services((url.get_value() or "") if isinstance(url, dg.EnvVar) else url)
+        services = _services(_value_of(url))
         for place, service in enumerate(services, 1):
             targets[f"URL {number}" if place == 1 else f"URL {number}.{place}"] = service
     if callback:
         targets["the callback"] = partial(_call, callback)
     return targets
+
+
+def mail_targets(server: str, addresses: Iterable[str]) -> dict[str, Target]:
+    """A target for each address, by that address. `server` is an Apprise URL for mail, or a variable that has one."""
+    place, _, query = _value_of(server).partition("?")
+    settings = [each for each in query.split("&") if each and not each.startswith("to=")]
+    urls = {address: f"{place}?{'&'.join([*settings, f'to={quote(address)}'])}" for address in addresses}
+    return {address: _services(url)[0] for address, url in urls.items()}
+
+
+def put(alert: Alert, names: Iterable[str], cursor: dict[str, Any]) -> None:
+    """Leave an alert in the cursor's outbox, for the targets with these names."""
+    cursor["outbox"] += [[name, asdict(alert)] for name in names]
 
 
 def send(new: Sequence[Alert], targets: Mapping[str, Target], cursor: dict[str, Any], log: logging.Logger) -> str:
@@ -74,6 +88,10 @@ def send(new: Sequence[Alert], targets: Mapping[str, Target], cursor: dict[str, 
     waiting = [Fingerprint.of(name, repr(alert)).digest for name, alert in cursor["outbox"]]
     cursor["failing_since"] = {key: since[key] for key in waiting}
     return f"{delivered} delivered, {len(waiting)} waiting."
+
+
+def _value_of(url: str) -> str:
+    return (url.get_value() or "") if isinstance(url, dg.EnvVar) else url
 
 
 def _try(target: Target, alert: Alert) -> str | None:

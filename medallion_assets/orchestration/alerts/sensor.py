@@ -31,6 +31,7 @@ _FIRST_LOOK_BACK_SECONDS = 3600
 # A run's status may be stored a moment after the time that it carries.
 _OVERLAP_SECONDS = 120
 _MOST_LINES = 50
+DAGSTER_URL = "http://127.0.0.1:3000"
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,18 @@ class Alerts:
 
     `urls` are Apprise URLs, or `dagster.EnvVar`s that hold them; they are never shown. `callback` is called with each
     `Alert`. With `warnings`, rules that only warn are reported too. The links in an alert lead to `dagster_url`.
+    `mail_server` is an Apprise URL for mail with no recipient, through which a bundle's jobs send their notifications.
     """
 
     urls: str | Sequence[str] = field(default=(), repr=False)
     callback: Callable[[Alert], object] | None = None
     warnings: bool = False
-    dagster_url: str = "http://127.0.0.1:3000"
+    dagster_url: str = DAGSTER_URL
+    mail_server: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if not self.urls and not self.callback:
-            raise DefinitionError("ma.Alerts needs urls= or a callback=.")
+        if not self.urls and not self.callback and not self.mail_server:
+            raise DefinitionError("ma.Alerts needs urls=, a callback= or a mail_server=.")
 
 
 def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDefinition:

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from medallion_assets.orchestration.runtime.liveness import live_runs
+from medallion_assets.orchestration.runtime.names import bundle_job_name
 from medallion_assets.service.project import Project
 
 
@@ -10,6 +11,9 @@ def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetK
     """The selected assets of each live run. A run without a selection is for all the tables of its job."""
     pipeline, busy = project.pipeline, set[dg.AssetKey]()
     tables_of_job = {"ingest": pipeline.bronze, "transform": pipeline.derived, "maintain": []}
+    tables_of_job |= {
+        bundle_job_name(project, job).removeprefix(f"{project.name}_"): job.tables for job in project.jobs
+    }
     for run in live_runs(instance):
         if run.asset_selection is not None:
             busy.update(run.asset_selection)

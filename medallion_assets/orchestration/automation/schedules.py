@@ -29,7 +29,7 @@ def schedules(
     def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         return _refresh(project, context.instance, dagster_internals.graph_of_code_location(context))
 
-    if cron and jobs.refresh:
+    if cron and project.tables_without_job:
         yield dg.schedule(cron, name=f"{project.name}_schedule", job=jobs.refresh, **shared)(refresh)
     if maintenance_cron:
         name = f"{project.name}_maintenance"
@@ -52,8 +52,11 @@ def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph |
         request = RefreshRequest(project.engine(), upstream_assets=user_assets.upstream_versions(node))
         return may_have_work(pipeline, lake, node, request)
 
-    wanted = [name for name, node in pipeline.nodes.items() if is_wanted(node)]
-    tables = [name for name in pipeline.downstream(wanted) if pipeline.nodes[name].table.key not in busy]
+    wanted = [name for name in project.tables_without_job if is_wanted(pipeline.nodes[name])]
+    reached = set(pipeline.downstream(wanted))
+    tables = [
+        name for name in project.tables_without_job if name in reached and pipeline.nodes[name].table.key not in busy
+    ]
     if not tables:
         return dg.SkipReason("Every table is up to date, or is being updated.")
     keys = asset_keys_of(project, tables)

@@ -31,9 +31,10 @@ def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDe
             description=description,
         )
 
-    if jobs.ingest:
+    without_job = set(project.tables_without_job)
+    if without_job.intersection(project.pipeline.bronze):
         yield sensor("landing", jobs.ingest, _landing, "Loads files once they have stopped changing.")
-    if jobs.transform:
+    if without_job.intersection(project.pipeline.derived):
         yield sensor("sources", jobs.transform, _sources, "Updates tables whose inputs or definitions have changed.")
     if any(node.table.freshness for node in project.pipeline.nodes.values()):
         yield sensor("freshness", None, _freshness, "Reports a table when it turns stale, or fresh again.")
@@ -80,14 +81,16 @@ class Tick:
         self._project = project
         self._lake = project.lake()
         self._busy = busy_assets(project, context.instance)
+        self._without_job = set(project.tables_without_job)
         self._launches = Launches(context)
         self._waiting: list[str] = []
         graph = dagster_internals.graph_of_code_location(context)
         self.user_assets = UserAssetsInDagster(project, context.instance, graph)
 
     def result(self, tables: list[str]) -> dg.SensorResult:
-        """Ask for one run of these tables, or say why there is none."""
+        """Ask for one run of these tables, or say why there is none. The tables of a bundle's job are left out."""
         cursor = self._launches.cursor
+        tables = [name for name in tables if name in self._without_job]
         if not tables:
             return dg.SensorResult(skip_reason=" ".join(self._waiting) or "Nothing is new.", cursor=cursor)
         request = dg.RunRequest(asset_selection=asset_keys_of(self._project, tables), tags={AUTOMATIC_TAG: "true"})
@@ -110,6 +113,8 @@ class Tick:
 
     def is_due(self, node: Node) -> bool:
         """Whether to launch the table for work of its own, and not only because a table upstream is launched."""
+        if node.name not in self._without_job:
+            return False
         if self.is_busy(node.name):
             self._waiting.append(f"{node.name} is being updated.")
             return False

@@ -10,7 +10,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.events import FAILED_TABLES, UNFINISHED_ERASURE
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import StepFailure
-from medallion_assets.orchestration.runtime.names import recovery_step_name, table_step_name
+from medallion_assets.orchestration.runtime.names import TASK_PROBLEMS, recovery_step_name, table_step_name
 from medallion_assets.service.project import Project
 
 
@@ -24,6 +24,8 @@ class FinishedRun:
     # The errors that belong to no table, such as those of the user's own assets.
     errors: list[str] = field(default_factory=list)
     is_dry: bool = False
+    # What else there is to say about the run as a whole.
+    notes: Sequence[str] = ()
 
 
 def finished_run(
@@ -31,6 +33,7 @@ def finished_run(
     projects: Sequence[Project],
     nodes: dict[str, Node],
     reported: Mapping[str, Outcome],
+    why_not_started: str | None = None,
 ) -> FinishedRun:
     """Complete the outcomes that the tables have `reported` with what Dagster says of the rest of the run.
 
@@ -46,15 +49,17 @@ def finished_run(
         failure = dagster_internals.step_failure(event)
         if UNFINISHED_ERASURE in failure.metadata:
             errors.append(str(failure.metadata[UNFINISHED_ERASURE]))
-        if FAILED_TABLES in failure.metadata:
-            continue  # The outcomes of the failed tables say why.
+        if TASK_PROBLEMS in failure.metadata:
+            errors += [line for line in failure.metadata[TASK_PROBLEMS].splitlines() if line not in errors]
+        if FAILED_TABLES in failure.metadata or TASK_PROBLEMS in failure.metadata:
+            continue  # The outcomes of the failed tables, or those errors, say why.
         if table := table_of_step.get(failure.step):
             outcomes[table] = Outcome(table, "failed", message=f"{table} {_why_failed(failure)}")
         else:
             errors.append(f"{failure.step} failed: {failure.message}")
     for name, node in nodes.items():
         if name not in outcomes:
-            outcomes[name] = Outcome(name, "skipped", message=_why_skipped(node, outcomes))
+            outcomes[name] = Outcome(name, "skipped", message=why_not_started or _why_skipped(node, outcomes))
 
     is_explained = errors or any(outcome.status == "failed" for outcome in outcomes.values())
     if not result.success and not is_explained:

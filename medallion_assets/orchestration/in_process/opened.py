@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from medallion_assets.model.bundles.jobs import Job
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import ProjectResource
 from medallion_assets.service.project import Project
-from medallion_quality.errors import DefinitionError
+from medallion_quality.errors import DefinitionError, nearest
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ class OpenedPipeline:
     def name_of(self, table: str) -> str:
         """The full name of the table that a user means, such as silver.orders for "orders"."""
         return self.owner(table).pipeline.find(table).name
+
+    def job(self, key: str) -> tuple[Project, Job]:
+        """The bundle's job with this key, and the project that has it."""
+        jobs = {job.key: (project, job) for project in self.projects for job in project.jobs}
+        if key not in jobs:
+            known = nearest(key, jobs) if jobs else "--job is for a bundle that has jobs: give its databricks.yml."
+            raise DefinitionError(f"There is no job {key!r}. {known}")
+        return jobs[key]
 
     def require_loadable(self) -> None:
         """Raise Dagster's own error if it would not load the definitions."""

@@ -12,6 +12,7 @@ import dagster as dg
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.partitions import unpartitioned
+from medallion_assets.orchestration.bundle_jobs.job import dagster_job
 from medallion_assets.orchestration.in_process.finished import FinishedRun, finished_run
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.jobs.recovery_op import recovery_op, recovery_run_config
@@ -19,6 +20,7 @@ from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.names import asset_keys_of
 from medallion_assets.orchestration.runtime.resources import ProjectResource, observer
+from medallion_assets.service.jobs.notes import tasks_left_out
 from medallion_assets.service.project import Overrides, Project
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer
@@ -53,7 +55,26 @@ def refresh_tables(
         ours = dg.AssetSelection.assets(*keys)
         around = graph.select(ours.upstream() | ours.downstream())
         keys |= {key for key in around if graph.step_of(key) and not graph.is_partitioned(key)}
-    return _execute(opened, job, {"resources": resources}, [*keys], nodes, progress)
+    finished = _execute(opened, job, {"resources": resources}, [*keys], nodes, progress)
+    left_out = [] if selected else tasks_left_out([job for project in opened.projects for job in project.jobs])
+    return replace(finished, notes=left_out)
+
+
+def run_job(
+    opened: OpenedPipeline, overrides: Overrides, key: str, full_refresh: Sequence[str], progress: Observer
+) -> FinishedRun:
+    """Run the bundle's job with this key, and rebuild the tables in `full_refresh` when their tasks run."""
+    project, job = opened.job(key)
+    if outside := [name for name in full_refresh if name not in job.tables]:
+        raise DefinitionError(f"The job {key} does not update {outside[0]}. Rebuild that table without --job.")
+    _, graph = _job_and_graph(opened.defs)
+    steps = dagster_job(project, job, graph)
+    settings = _resource_config(project, overrides) | {"full_refresh": [*full_refresh]}
+    nodes = {name: project.pipeline.nodes[name] for name in job.tables}
+    config = {"resources": {project.name: {"config": settings}}}
+    finished = _execute(opened, steps, config, None, nodes, progress, "its task was not run")
+    passed_over = [task.name for task in job.all_tasks() if task.is_among(project.skipped_tasks)]
+    return replace(finished, notes=[f"The task {name} was passed over." for name in passed_over])
 
 
 def dry_run_refresh(
@@ -106,6 +127,7 @@ def _execute(
     selection: list[dg.AssetKey] | None,
     nodes: dict[str, Node],
     progress: Observer,
+    why_not_started: str | None = None,
 ) -> FinishedRun:
     outcomes: dict[str, Outcome] = {}
 
@@ -121,7 +143,7 @@ def _execute(
             result = job.execute_in_process(config | _QUIET, instance, raise_on_error=False, asset_selection=selection)
     finally:
         observer.reset(token)
-    return finished_run(result, opened.projects, nodes, outcomes)
+    return finished_run(result, opened.projects, nodes, outcomes, why_not_started)
 
 
 def _job_and_graph(defs: dg.Definitions) -> tuple[dg.JobDefinition, AssetGraph]:

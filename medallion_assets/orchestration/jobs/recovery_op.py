@@ -12,6 +12,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.corrections.erasing.remedies import UnfinishedErasure
+from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.events import events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.partitions import partition_materializations
@@ -57,19 +58,26 @@ def _recover(
             for node, outcome in outcomes:
                 if outcome.status == "failed":
                     failed.append(outcome)
-                for line in [_counts_line(outcome, recovery.dry_run), *log_lines(outcome, project.samples)]:
-                    context.log.info(line)
-                # A recovery that was refused, and a dry run, have left the table as it was.
-                was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
-                if not recovery.dry_run and (outcome.status == "updated" or was_refreshed):
-                    events = events_of(session.run.lake, node, outcome, project.samples)
-                    yield from partition_materializations(context.instance, node, outcome)
-                    yield from events.materializations
-                    yield from events.evaluations
+                yield from report_outcome(context, project, node, outcome, recovery.dry_run)
     except UnfinishedErasure as error:
         unfinished = str(error)
     if failed or unfinished:
         raise failure_of(session.run.lake, failed, session.run.id, project.samples, recovery.dry_run, unfinished)
+
+
+def report_outcome(
+    context: dg.OpExecutionContext, project: Project, node: Node, outcome: Outcome, is_dry: bool = False
+) -> Iterator[Any]:
+    """Log a table's outcome and yield its events, from an op that works on several tables."""
+    for line in [_counts_line(outcome, is_dry), *log_lines(outcome, project.samples)]:
+        context.log.info(line)
+    # A recovery that was refused, and a dry run, have left the table as it was.
+    was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
+    if not is_dry and (outcome.status == "updated" or was_refreshed):
+        events = events_of(session_of(project, context).run.lake, node, outcome, project.samples)
+        yield from partition_materializations(context.instance, node, outcome)
+        yield from events.materializations
+        yield from events.evaluations
 
 
 def _counts_line(outcome: Outcome, is_dry: bool) -> str:

@@ -1,15 +1,18 @@
 """The names and tags that our steps, assets and runs have in Dagster."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import dagster as dg
 
+from medallion_assets.model.bundles.jobs import Job, Task
 from medallion_assets.model.tables import asset_key
 from medallion_assets.service.project import Project
 
 # The tag of a run that a sensor or schedule has launched, and not a person.
 AUTOMATIC_TAG = "medallion/automatic"
+# In the metadata of a failed step of a bundle's job: the sentences that say which tasks have stopped it.
+TASK_PROBLEMS = "task_problems"
 
 
 def dagster_name(text: str) -> str:
@@ -28,6 +31,21 @@ def table_step_name(project: Project, table: str) -> str:
 
 def recovery_step_name(project: Project) -> str:
     return f"{project.name}_recover"
+
+
+def bundle_job_name(project: Project, job: Job) -> str:
+    """The name of the Dagster job for a bundle's job, such as medallion_job_nightly."""
+    return _distinct(f"{project.name}_job_", job.key, [each.key for each in project.jobs])
+
+
+def task_step_name(project: Project, job: Job, task: Task) -> str:
+    return _distinct(f"{bundle_job_name(project, job)}__", task.key, [each.key for each in job.tasks])
+
+
+def _distinct(prefix: str, key: str, keys: Sequence[str]) -> str:
+    """A name for one of the keys. If Dagster would spell two keys alike, as a-b and a_b, the later gets a number."""
+    place = [each for each in keys if dagster_name(each) == dagster_name(key)].index(key)
+    return dagster_name(prefix + key) + (f"__{place + 1}" if place else "")
 
 
 def asset_keys_of(project: Project, tables: Iterable[str]) -> list[dg.AssetKey]:

@@ -34,6 +34,8 @@ class Session:
 
     run: Run
     full_refresh: frozenset[str]
+    # The names of the tasks that a bundle's job passes over.
+    skipped_tasks: frozenset[str]
 
     def runner(self, user_assets: UserAssets) -> Runner:
         return Runner(self.run, user_assets, observer.get())
@@ -47,6 +49,7 @@ class ProjectResource(dg.ConfigurableResource[Session]):
     engine: str | None = Field(default=None, description="Another engine for this run")
     catalogs: dict[str, str] | None = Field(default=None, description="The places of catalogs, by name, for this run")
     full_refresh: list[str] | None = Field(default=None, description="Tables to rebuild from their sources")
+    skip_tasks: list[str] | None = Field(default=None, description="Tasks that a bundle's job is to pass over")
 
     @contextlib.contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
@@ -58,7 +61,7 @@ class ProjectResource(dg.ConfigurableResource[Session]):
         except (DefinitionError, WrongSetting) as error:
             raise dg.Failure(str(error)) from None
         with heartbeat(context.instance, context.run):
-            yield Session(run, rebuilt)
+            yield Session(run, rebuilt, frozenset([*self.project.skipped_tasks, *(self.skip_tasks or ())]))
 
 
 class LakeResource(dg.ConfigurableResource[Lake]):

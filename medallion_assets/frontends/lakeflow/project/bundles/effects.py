@@ -9,7 +9,7 @@ from medallion_assets.model.bundles.bundle import Bundle, KeyPath
 # The keys that have an effect, with everything under them. A `*` stands for any key, or any entry of a list.
 _OF_BUNDLE = """
     bundle.name include variables mode workspace.root_path sync.paths experimental.skip_name_prefix_for_schema
-    presets.name_prefix presets.trigger_pause_status
+    presets.name_prefix presets.trigger_pause_status presets.jobs_max_concurrent_runs
     resources.schemas.*.name resources.schemas.*.catalog_name
     resources.volumes.*.name resources.volumes.*.catalog_name resources.volumes.*.schema_name
 """.split()
@@ -17,7 +17,14 @@ _OF_PIPELINE = """
     name catalog schema target root_path configuration.* libraries.*.notebook libraries.*.file libraries.*.glob
     event_log.name event_log.schema event_log.catalog
 """.split()
-_OF_JOB: list[str] = []
+_OF_JOB = """
+    description max_concurrent_runs schedule.quartz_cron_expression schedule.timezone_id schedule.pause_status
+    trigger.pause_status trigger.periodic trigger.file_arrival trigger.table_update continuous.pause_status
+    email_notifications.on_start email_notifications.on_success email_notifications.on_failure
+    tasks.*.task_key tasks.*.depends_on tasks.*.run_if tasks.*.disabled tasks.*.max_retries
+    tasks.*.min_retry_interval_millis tasks.*.pipeline_task.pipeline_id tasks.*.pipeline_task.full_refresh
+    tasks.*.run_job_task.job_id
+""".split()
 _WITH_EFFECT = [
     *(key.split(".") for key in _OF_BUNDLE),
     *(f"resources.pipelines.*.{key}".split(".") for key in _OF_PIPELINE),

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import click
 
-from medallion_assets.cli import summary
-from medallion_assets.cli.dev import code_location
-from medallion_assets.cli.dev.edits import Edits, reload_definitions
-from medallion_assets.cli.dev.processes import HOST, is_listening, run_until_interrupted
+from medallion_assets.cli import code_location, summary
 from medallion_assets.cli.options import PIPELINE, on_pipeline
+from medallion_assets.cli.serving.edits import Edits, reload_definitions
+from medallion_assets.cli.serving.processes import HOST, is_listening, run_until_interrupted
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.runtime.names import dagster_name
 from medallion_assets.service.project import Overrides
@@ -52,6 +51,7 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
         if is_announced and (edited := edits.since_last_look()):
             click.echo(summary.printable(f"{edited[0].name} has changed. {reload_definitions(address)}"))
 
+    summary.show_job_notes(opened.projects)
     click.echo(f"Starting Dagster for {path.name}…")
     with tempfile.TemporaryDirectory() as temporary:
         workspace = _write_workspace(Path(temporary), name)

@@ -1,0 +1,70 @@
+"""The sensor that sends a job's `email_notifications`, through the outbox of our alerts.
+
+Its cursor has the outbox, the time "since" which runs count, and in "told" the events of the recent runs that have been
+dealt with, as `<run id> <event>`.
+"""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from medallion_assets.model.bundles.jobs import Job
+from medallion_assets.orchestration.alerts import outbox
+from medallion_assets.orchestration.alerts.incidents import incidents
+from medallion_assets.orchestration.alerts.outbox import Alert
+from medallion_assets.orchestration.runtime.names import bundle_job_name
+from medallion_assets.service.project import Project
+
+_WORDS = {"on_start": "has started", "on_success": "has succeeded", "on_failure": "has failed"}
+_FIRST_LOOK_BACK_SECONDS = 3600
+_RECENT_RUNS = 50
+
+
+def mail_sensor(project: Project, job: Job, server: str, dagster_url: str, interval: int) -> dg.SensorDefinition:
+    """`server` is an Apprise URL for mail, or a `dagster.EnvVar` that holds one."""
+
+    @dg.sensor(
+        name=f"{bundle_job_name(project, job)}_mail",
+        minimum_interval_seconds=interval,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description=f"Sends the email_notifications of the job {job.key}.",
+    )
+    def send_mail(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": [], "outbox": []}
+        cursor: dict[str, Any] = json.loads(context.cursor) if context.cursor else empty
+        told, cursor["told"] = cursor["told"], []
+        for run, event in _events(project, job, context.instance, cursor["since"]):
+            cursor["told"].append(f"{run.run_id} {event}")
+            if cursor["told"][-1] not in told and event in job.recipients:
+                alert = _alert(project, job, context.instance, run, event, dagster_url)
+                outbox.put(alert, job.recipients[event], cursor)
+        addresses = {address for each in job.recipients.values() for address in each}
+        summary = outbox.send([], outbox.mail_targets(server, addresses), cursor, context.log)
+        return dg.SensorResult(skip_reason=summary, cursor=json.dumps(cursor))
+
+    return send_mail
+
+
+def _events(
+    project: Project, job: Job, instance: dg.DagsterInstance, since: float
+) -> Iterator[tuple[dg.DagsterRun, str]]:
+    """What has happened to the job's recent runs, oldest first. A cancelled run counts as failed."""
+    records = instance.get_run_records(dg.RunsFilter(job_name=bundle_job_name(project, job)), limit=_RECENT_RUNS)
+    for record in reversed(records):
+        run = record.dagster_run
+        if record.start_time and record.start_time >= since:
+            yield run, "on_start"
+        if run.is_finished and (record.end_time or since) >= since:
+            yield run, "on_success" if run.is_success else "on_failure"
+
+
+def _alert(
+    project: Project, job: Job, instance: dg.DagsterInstance, run: dg.DagsterRun, event: str, dagster_url: str
+) -> Alert:
+    found = {} if event == "on_start" else incidents(project, instance, run, warnings=False, held={})
+    lines = [each.line for of_table in found.values() for each in of_table]
+    link = f"{dagster_url.rstrip('/')}/runs/{run.run_id}"
+    return Alert(f"medallion: The job {job.key} {_WORDS[event]}", "\n".join([*lines, link]), run.run_id, link)
