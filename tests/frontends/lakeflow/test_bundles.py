@@ -21,7 +21,7 @@ def load(bundle, **settings):
 
 def test_the_toad_bundle_runs(bundle):
     mapped = f"/Volumes/main/toads={ROOT / 'examples/toads'}"
-    done = bundle.cli("run", bundle.folder / "databricks.yml", "--target", "prod", "--path", mapped)
+    done = bundle.cli("run", bundle.folder / "databricks.yml", "--target", "prod", "--job", "nightly", "--path", mapped)
     assert done.exit_code == 0, done.output
     assert bundle.rows("toads.gold_toads_per_day", "toads") == [15, 27, 8]
     assert bundle.rows("toads.silver_sightings_quarantine", "toads") == ["-1", "5", "ukjent"]
@@ -30,7 +30,7 @@ def test_the_toad_bundle_runs(bundle):
 def test_a_path_that_is_not_mapped_names_the_option(bundle):
     done = bundle.cli("run", bundle.folder / "databricks.yml")
     assert done.exit_code == 2
-    assert "sightings.py:11: /Volumes/main/toads/landing/sightings is on Databricks" in done.stderr
+    assert "sightings.py:10: /Volumes/main/toads/landing/sightings is on Databricks" in done.stderr
     assert "--path" in done.stderr
 
 

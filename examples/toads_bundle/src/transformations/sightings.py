@@ -3,16 +3,6 @@ from pyspark.sql import functions as F
 from utilities.rules import VALID
 
 
-@dp.table(comment="Sightings as they were delivered.")
-def bronze_sightings():
-    return (
-        spark.readStream.format("cloudFiles")
-        .option("cloudFiles.format", "csv")
-        .load("/Volumes/main/toads/landing/sightings")
-        .withColumn("source_file", F.col("_metadata.file_name"))
-    )
-
-
 @dp.table(comment="Sightings with real types.")
 @dp.expect_or_fail("has_id", "sighting_id IS NOT NULL")
 @dp.expect_all_or_drop(VALID)

@@ -1,7 +1,7 @@
 resources:
   pipelines:
-    toads:
-      name: toads_${bundle.target}
+    transformation:
+      name: toads_transformation_${bundle.target}
       catalog: main
       schema: ${var.schema}
       root_path: ../src
