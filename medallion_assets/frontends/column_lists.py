@@ -147,6 +147,21 @@ def read_columns(tokens: Tokens) -> ColumnList:
     return listed
 
 
+def read_schema_hints(tokens: Tokens) -> list[tuple[tuple[str, ...], T.DataType]]:
+    """Read a list such as `id INT, who.born DATE`. Return the path and the type of each column or field in it."""
+    hints = []
+    while tokens:
+        path = tuple(tokens.dotted_name())
+        tokens.take(":")
+        hints.append((path, _type(tokens)))
+        tokens.take("NOT NULL")
+        if tokens.take("COMMENT"):
+            tokens.string()
+        if not tokens.take(","):
+            tokens.finish()
+    return hints
+
+
 def read_constraint(tokens: Tokens, listed: ColumnList, column: str | None = None) -> None:
     """Read one constraint, and add it to `listed`. `column` is the column in whose definition it stands, if any."""
     where = str(tokens.source_location)

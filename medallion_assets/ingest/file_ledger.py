@@ -5,7 +5,7 @@ The ledger is part of the table's state, and has one *delivery* for each file th
 
 import contextlib
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pyspark.errors import PySparkTypeError
@@ -81,14 +81,18 @@ def _delivery(loaded: LoadedFile, settings: FileSettings, taken_ids: Collection[
 
 
 def _given_types(loaded: Sequence[LoadedFile]) -> dict[str, Any]:
-    """Return the Spark type, as JSON, that the first file with each column gave it. `read_files` uses these.
+    """Return the type that the first file with each column gave it. `read_files` uses these."""
+    return spark_types({name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns})
+
+
+def spark_types(arrow_types: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the Spark type, as JSON, for the Arrow type of each column.
 
     The type is None if the format has no types, or Spark has no such type. It is then inferred from the text.
     """
-    arrow_types = {name: file.kinds.get(name) for file in reversed(loaded) for name in file.columns}
-    spark_types = dict.fromkeys(arrow_types)
+    types = dict.fromkeys(arrow_types)
     for name, arrow_type in arrow_types.items():
         if arrow_type is not None:
             with contextlib.suppress(PySparkTypeError):
-                spark_types[name] = from_arrow_type(arrow_type).jsonValue()
-    return spark_types
+                types[name] = from_arrow_type(arrow_type).jsonValue()
+    return types

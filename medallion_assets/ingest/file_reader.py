@@ -13,7 +13,7 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import Loads, State
 from medallion_assets.catalog.quarantine import malformed_labels
 from medallion_assets.ingest import file_checks, withdrawals
-from medallion_assets.ingest.file_ledger import next_loads
+from medallion_assets.ingest.file_ledger import next_loads, spark_types
 from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files
 from medallion_assets.ingest.grown_files import with_earlier_ids
 from medallion_assets.ingest.short_files import shortfalls
@@ -136,6 +136,7 @@ class FileReader(SourceReader):
         loaded_keys = {delivery.key for delivery in loads.deliveries}
         new_files = [file for file in list_files(self.settings).files if file.key not in loaded_keys and file.size]
         problem = None
+        arrow_types: dict[str, Any] = {}
         for file in new_files:
             try:
                 records = next(read_file(file, self.settings, values), None)
@@ -146,11 +147,12 @@ class FileReader(SourceReader):
                 continue
             columns, new_headers = column_names.assign(headers, records.headers)
             headers |= new_headers
+            arrow_types = dict(zip(columns.values(), records.kinds, strict=False)) | arrow_types
             for column, texts in zip(columns.values(), records.columns, strict=True):
                 values[column] = values.get(column) or texts[:_SAMPLED_VALUES].drop_null().to_pylist()
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
-        return Sample(headers, values, problem)
+        return Sample(headers, values, problem, spark_types(arrow_types), [file.key for file in new_files])
 
     def parse_corrected(
         self, update: Update, loads: Loads, record: Mapping[str, Any], text: str

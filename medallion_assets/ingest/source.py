@@ -8,7 +8,7 @@ record is loaded exactly once. A source must therefore not consume or acknowledg
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import JsonValue
@@ -108,6 +108,9 @@ class Sample:
     values: dict[str, list[str]]
     # Why the sample is empty or incomplete, if it is.
     problem: str | None = None
+    # The types that the files' format states, as in `Loads.given_types`, and the paths of the files.
+    given_types: dict[str, Any] = field(default_factory=dict)
+    paths: Sequence[str] = ()
 
 
 class SourceReader(ABC):

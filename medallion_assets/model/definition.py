@@ -15,6 +15,7 @@ from medallion_assets.model.tables import FileTypes, Flow, Query, Table, View
 from medallion_quality.changes.versions import Selection, Versions
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.conversion.options import Options
+from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Tolerance
 from medallion_resources.delta.streams.options import StreamOptions
 
@@ -89,16 +90,29 @@ def _view(view: View, table: Table) -> dict[str, Any]:
 
 
 def _file_types(types: FileTypes) -> dict[str, Any]:
-    optional = {"rescued_in": types.rescued_in, "details": types.details}
+    optional = {
+        "rescued_in": None if types.rescues_by_default else types.rescued_in,
+        "details": types.details,
+        "drops": types.rule.action == "drop",
+        "date_format": types.reader.date_format,
+        "timestamp_format": types.reader.timestamp_format,
+        "timestamp_ntz_format": types.reader.timestamp_ntz_format,
+        "field_hints": [{"path": path, "type": kind.jsonValue()} for path, kind in types.field_hints],
+    }
     return {
         **{name: value for name, value in optional.items() if value},
-        "rule": types.rule.definition(),
+        "rule": file_rule_as_digested(types).definition(),
         "declared": [{"name": field.name, "type": field.dataType.jsonValue()} for field in types.declared],
         "only_declared": types.only_declared,
         "infer": types.infer,
         "json": types.json,
         "frozen": types.frozen,
     }
+
+
+def file_rule_as_digested(types: FileTypes) -> Expectation:
+    """Return the rule on a read's types as it is fingerprinted, which is as a drop rule unless it fails the update."""
+    return types.rule if types.rule.action == "fail" else dataclasses.replace(types.rule, action="drop")
 
 
 def _contract(contract: Contract | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from dagster import AssetKey
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DataType, StructType
 
 from medallion_assets.model.fingerprint import Code, Fingerprint
 from medallion_assets.model.kinds import Kind, Loaded
@@ -21,6 +21,7 @@ from medallion_assets.model.source_location import PipelineIdentity, SourceLocat
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.renames import require_unambiguous
+from medallion_quality.conversion.readers.reader import Reader
 from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
@@ -189,26 +190,45 @@ class Flow:
         return self.function(*args, **kwargs)
 
 
+RESCUED_DATA = "_rescued_data"
+
+
 @dataclass(frozen=True)
 class FileTypes:
     """How the columns of a Lakeflow `read_files(...)` get their types. It is a view over a bronze table of text.
 
     A column has its `declared` type. Any other column is left out if `only_declared`. Otherwise its type is inferred if
-    `infer`, and is text if not. `rule` fails for a row with a value that does not convert.
+    `infer`, and is text if not. It is inferred from the first load that has a value in it, or from all loads with
+    `infers_from_all_loads`. Each of the `field_hints` is the path and the type of a field inside a column. The `reader`
+    converts the values, and `rule` fails for a row with a value that does not fit.
 
-    When `frozen`, columns that the first load lacks are left out too. The values of columns that are left out go, as
-    JSON, into the column that `rescued_in` names. With `details`, each row also has its file's size and its index
-    there.
+    When `frozen`, columns that the first load lacks are left out too. The values of columns that are left out, and
+    those that do not fit, go as JSON into the column that `rescued_in` names.
+
+    With `types_folder_columns`, a column from a folder such as `day=2026-01-01` is always there, with an inferred type.
+    With `details`, each row also has its file's size and its index there.
     """
 
     rule: Expectation
     declared: StructType = field(default_factory=StructType)
     only_declared: bool = False
     infer: bool = True
-    json: bool = False
+    reader: Reader = field(default_factory=Reader)
     frozen: bool = False
     rescued_in: str | None = None
     details: bool = False
+    field_hints: tuple[tuple[tuple[str, ...], DataType], ...] = ()
+    infers_from_all_loads: bool = False
+    types_folder_columns: bool = False
+
+    @property
+    def json(self) -> bool:
+        return self.reader.format == "json"
+
+    @property
+    def rescues_by_default(self) -> bool:
+        """Whether the read has its rescued-data column only because it infers its columns."""
+        return self.rescued_in == RESCUED_DATA and not (self.frozen or self.only_declared)
 
 
 @dataclass(frozen=True, eq=False)

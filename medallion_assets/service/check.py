@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pyspark.errors import ArithmeticException, PySparkException
 from pyspark.sql import DataFrame
@@ -23,6 +22,7 @@ from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.readers import reader_of
+from medallion_assets.ingest.source import Sample
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY
 from medallion_assets.model.graph import Pipeline
@@ -32,7 +32,8 @@ from medallion_assets.model.tables import FileTypes
 from medallion_assets.update.error_messages import explain
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.choice import why_no_keys
-from medallion_assets.update.inputs import file_types
+from medallion_assets.update.inputs import file_inference
+from medallion_assets.update.inputs.file_inference import FoundColumns
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.rowless import table_columns, transform_no_rows, validate_no_rows, write_no_rows
 from medallion_assets.update.writers.column_changes import described
@@ -159,9 +160,9 @@ class _Checker(Inputs):
         self._lake, self.engine = lake, engine
         self.schemas: dict[str, T.StructType] = {}
         self._headers: dict[str, str] = {}
-        self._samples: dict[str, dict[str, Any]] = {}
+        self._samples: dict[str, Sample] = {}
         self.resolver = resolver_for(self._headers)
-        self.file_types = {}
+        self.file_types, self.folder_columns = {}, {}
         # How each recomputed table is going to follow its inputs.
         self.refreshes: dict[str, str] = {}
         # Which stored columns of each table are going to be renamed or widened: as a note, and in full.
@@ -183,7 +184,7 @@ class _Checker(Inputs):
         """A bronze table has the columns that it has loaded, and those of the records that wait in its source."""
         sample = reader_of(node).sample(state_of(self._lake.open(node.name)).loads)
         self._headers |= sample.headers
-        self._samples[node.name] = sample.values
+        self._samples[node.name] = sample
         if sample.values:
             self.schemas[node.name] = shown(bronze_schema(list(sample.values)))
         return sample.problem
@@ -200,9 +201,8 @@ class _Checker(Inputs):
             return "only a run calls the function that gives its snapshots"
         unknown = [name for name in node.inputs if name not in self.schemas]
         if not unknown:
-            self.file_types = {bronze: self._file_types(spec, bronze) for bronze, spec in node.typed_files.items()}
-            for bronze, kept in state_of(self.stored).progress.file_types.items():
-                self.file_types[bronze] = self.file_types.get(bronze, {}) | kept
+            for bronze, spec in node.typed_files.items():
+                self._find_file_types(node, spec, bronze)
             transformed = transform_no_rows(node, self)
             if isinstance(node.table.kind, Recomputed):
                 self.refreshes[node.name] = _how_refreshed(node, transformed)
@@ -220,13 +220,18 @@ class _Checker(Inputs):
             self._validate(node, [part], [r for r in node.table.all_rules if r.other_table not in unknown])
         return f"the columns of {', '.join(unknown)} are not known yet"
 
-    def _file_types(self, spec: FileTypes, bronze: str) -> dict[str, Any]:
-        """The types that `read_files` would give a bronze table's columns, by its stored rows or else by the sample."""
-        stored = self._lake.open(bronze)
-        of_stored_rows = file_types.infer(spec, stored, {}) if stored else {}
-        samples = self._samples[bronze]
-        sampled = {name: file_types.type_of(samples[name] if spec.infer else (), spec).jsonValue() for name in samples}
-        return sampled | of_stored_rows
+    def _find_file_types(self, node: Node, spec: FileTypes, bronze: str) -> None:
+        """Find the types that a read of files would give a bronze table's columns, by its rows or the sample."""
+        stored, sample = self._lake.open(bronze), self._samples[bronze]
+        types = {}
+        if node.table.kind.is_incremental:
+            types = file_inference.kept_types(state_of(self.stored).progress, bronze, stored)
+        if stored:
+            types = file_inference.infer(spec, stored, types)
+        in_paths = {*file_inference.columns_from_folders(stored), *file_inference.columns_in_paths(sample.paths)}
+        self.folder_columns[bronze] = [name for name in sample.values if name in in_paths]
+        found = FoundColumns(sample.values, sample.headers, sample.given_types, self.folder_columns[bronze])
+        self.file_types[bronze] = file_inference.infer_from_sample(spec, found, sample.values, types)
 
     def _validate(self, node: Node, parts: Sequence[Part], rules: Sequence[Rule]) -> None:
         validated = validate_no_rows(node, self, parts, rules)

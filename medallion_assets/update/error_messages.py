@@ -12,6 +12,12 @@ from medallion_quality.engine_errors import Fault, engine_message, failed_expres
 from medallion_quality.errors import ColumnMismatch, DefinitionError
 from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten
 
+_FIELD_OF_TEXT_ADVICE = (
+    "\n  A column of JSON files is text if its type is not inferred, or if it was NULL throughout the first files. "
+    "In a Lakeflow read, give its type as in schemaHints => 'before STRUCT<id: INT>', and refresh in full a table "
+    "that has stored the column."
+)
+
 
 def explain(node: Node, error: Exception) -> tuple[str, bool]:
     """The message for a fault, and whether the definitions are to blame."""
@@ -35,6 +41,8 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
             is_invalid_query = isinstance(error, AnalysisException) and Fault.MISSING_PATH not in fault
             if Fault.UNCASTABLE_TEXT in fault:
                 message += ". Use try_cast to get NULL instead, and a drop rule to quarantine the row."
+            if Fault.FIELD_OF_TEXT in fault:
+                message += _FIELD_OF_TEXT_ADVICE
             message += _ansi_advice(error)
             return (
                 f"{node.name} ({place or table.source_location}) failed: {message}",

@@ -19,6 +19,8 @@ class Fault(enum.Flag):
     SYNTAX = enum.auto()
     UNKNOWN_COLUMN = enum.auto()
     UNKNOWN_FUNCTION = enum.auto()
+    # A query asks a text for a field. Sail says the same of any unknown name with a dot in it.
+    FIELD_OF_TEXT = enum.auto()
     # A name such as `catalog.schema.function` has more parts than Spark's own catalog allows.
     UNKNOWN_CATALOG = enum.auto()
     MISSING_PATH = enum.auto()
@@ -50,6 +52,7 @@ _CONDITIONS = {
 # Patterns for the result of `engine_message`, where there may be no condition.
 _MESSAGES = {
     Fault.UNKNOWN_COLUMN: r'Identifier\(".+?"\).* is missing',
+    Fault.FIELD_OF_TEXT: r'INVALID_EXTRACT_BASE_FIELD_TYPE.* got "STRING"|Identifier\(".+?"\), Identifier.* is missing',
     Fault.UNKNOWN_FUNCTION: r"unknown function: \w",
     Fault.FAILED_CAST: "(?i)cast",
     Fault.UNCASTABLE_TEXT: "Cannot cast string",

@@ -11,6 +11,7 @@ from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import Definition, State, StoredKind
 from medallion_assets.frontends.python.code_fingerprint import of_function
+from medallion_assets.model.definition import file_rule_as_digested
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.node import Node
@@ -162,6 +163,15 @@ def _old_query_fingerprint(flow: Flow) -> Fingerprint:
     return of_function(flow.function, deep=False) if flow.function else flow.query.fingerprint()
 
 
+def _as_in_format_1(types: FileTypes) -> FileTypes:
+    """The types of a read of files, without what every such read does today and none did then."""
+    rescued_in = None if types.rescues_by_default else types.rescued_in
+    rule = file_rule_as_digested(types)
+    return dataclasses.replace(
+        types, rule=rule, rescued_in=rescued_in, infers_from_all_loads=False, types_folder_columns=False
+    )
+
+
 def _old_repr(value: Any) -> str:
     """The `repr` that a value had in the release that wrote format 1."""
     if isinstance(value, tuple):
@@ -169,11 +179,13 @@ def _old_repr(value: Any) -> str:
         return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, Contract):
         value = value.with_32_bit_floats(value.bare_floats)
+    if isinstance(value, FileTypes):
+        value = _as_in_format_1(value)
     if type(value) not in _REPRS:
         return repr(value)
     name, *fields = _REPRS[type(value)].split()
     # A setting that format 1 did not have makes it another definition, once it is used.
     for field in dataclasses.fields(value):
-        if field.compare and field.name not in fields and getattr(value, field.name) != field.default:
+        if field.compare and field.name not in (*fields, "reader") and getattr(value, field.name) != field.default:
             fields.append(field.name)
     return f"{name}({', '.join(f'{field}={_old_repr(getattr(value, field))}' for field in fields)})"

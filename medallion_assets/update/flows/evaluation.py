@@ -345,15 +345,20 @@ class _Evaluation:
         self.view_outputs[read.key] = frame
         contract, rules = view.contract, self._node.view_rules[view]
         if isinstance(contract, FileTypes):
-            spec = contract
-            contract = file_types.contract(spec, self._inputs.file_types[read.inputs[0].name], rules[0].name)
-            frame = file_types.with_rescued(frame, spec, contract, self._inputs.resolver)
+            spec, bronze = contract, read.inputs[0].name
+            types, from_folders = self._inputs.file_types[bronze], self._inputs.folder_columns[bronze]
+            contract = file_types.contract(spec, types, from_folders, rules[0].name)
+            frame = file_types.with_left_out(frame, spec, contract, self._inputs.resolver)
             rules = (*contract.rules, *[rule for rule in rules if is_about_local_times(rule)])
         elif contract:
             contract = contract.with_32_bit_floats(self._inputs.float_columns)
         if not rules and not contract:
             return frame
         part = prepare(frame, branch, contract, self._inputs.resolver)
+        if contract and isinstance(view.contract, FileTypes):
+            part = replace(
+                part, frame=file_types.with_rescued(part.frame, view.contract, contract, self._inputs.resolver)
+            )
         kept = part.frame
         if has_rows and rules:
             is_delete = self._is_delete(part.frame, branch.flow) if is_last_step else None

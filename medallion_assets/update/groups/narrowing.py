@@ -43,7 +43,7 @@ class _OneInputReplaced(Inputs):
         self.engine = inputs.engine
         self.resolver = inputs.resolver
         self.stored = inputs.stored
-        self.file_types = inputs.file_types
+        self.file_types, self.folder_columns = inputs.file_types, inputs.folder_columns
 
 
 class OnlyChanged(_OneInputReplaced):

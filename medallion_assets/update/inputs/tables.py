@@ -32,7 +32,7 @@ from medallion_assets.catalog.layout.state_fields import AlteredColumns
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.model.node import Read
 from medallion_assets.model.run import Run
-from medallion_assets.update.inputs import file_types
+from medallion_assets.update.inputs import file_inference, file_types
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.planning.plan import Plan
 from medallion_quality.changes.snapshot_versions import (
@@ -74,6 +74,7 @@ class Inputs(ABC):
     stored: TableVersion | None
     # For each bronze table behind `read_files`, the type of each column, as JSON.
     file_types: dict[str, dict[str, Any]]
+    folder_columns: dict[str, list[str]]
     # Whether any input was made by a query that reads the clock.
     stamped_by_clock: bool = False
     # Whether a unique rule or a keyed table needs the order in which rows arrived.
@@ -139,11 +140,14 @@ class StoredInputs(Inputs):
         self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())
         self._with_file_details = {bronze for bronze, spec in plan.node.typed_files.items() if spec.details}
         self.file_types = dict(plan.kept.file_types)
+        self.folder_columns = {
+            name: file_inference.columns_from_folders(plan.inputs[name]) for name in plan.node.typed_files
+        }
         for bronze, spec in plan.node.typed_files.items():
             # With no rows to infer from, as after a withdrawal of the only file, the earlier types stay.
             progress = plan.kept if plan.inputs[bronze].rows else plan.state.progress
-            known = progress.file_types.get(bronze, {})
-            self.file_types[bronze] = file_types.infer(spec, plan.inputs[bronze], known)
+            known = file_inference.kept_types(progress, bronze, plan.inputs[bronze])
+            self.file_types[bronze] = file_inference.infer(spec, plan.inputs[bronze], known)
 
     def all_rows(self, name: str) -> DataFrame:
         return self.of_files(name, self._tables[name].files)

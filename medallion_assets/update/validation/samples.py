@@ -15,6 +15,7 @@ from medallion_assets.update.validation.staging import UNCONVERTED
 from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint
+from medallion_quality.profiling.reader_hints import reader_hint
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
@@ -64,9 +65,13 @@ def conversion_hints(stage: StagedRows, files: Sequence[StagedFile]) -> list[tup
     rows = sum(file.rows for file in all_files)
     hints = []
     for position, column in enumerate(columns):
-        if failures[position] and column.kind:
+        if not (failures[position] and column.kind):
+            continue
+        texts = list(distinct_texts[position])
+        if column.reader:
+            hints.append((column, reader_hint(texts, failures[position], column.kind, column.reader)))
+        else:
             any_converted = sum(file.nulls(column.name) for file in all_files) < rows
-            texts = list(distinct_texts[position])
             hints.append((column, hint(texts, failures[position], column.kind, column.options, any_converted)))
     return hints
 

@@ -15,7 +15,7 @@ from medallion_assets.catalog.layout.state_fields import StoredKind
 from medallion_assets.catalog.state import own_state, state_of
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
-from medallion_assets.model.tables import RENAMED_COLUMN_PROPERTY
+from medallion_assets.model.tables import RENAMED_COLUMN_PROPERTY, RESCUED_DATA
 from medallion_quality.contracts.renames import renamed_in_sql
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.spelling import identifier, type_name
@@ -24,10 +24,6 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Write
 from medallion_resources.engines.engine import Engine
-
-# `read_files` gives this column, always NULL, only while some statement of the pipeline names it. A table that has got
-# it keeps it, so that it does not change with the statements of other tables.
-_RESCUED_DATA = "_rescued_data"
 
 
 @dataclass(frozen=True)
@@ -117,11 +113,15 @@ def notes_on_floats(node: Node, float_columns: Sequence[str]) -> list[str]:
 
 
 def with_rescued_data(write: Write, stored: TableVersion | None) -> Write:
-    """The write, with the stored table's `_rescued_data` in its place if the query no longer gives that column."""
-    if stored is None or _RESCUED_DATA not in stored.schema.names or _RESCUED_DATA in write.schema.names:
+    """The write, with the stored table's `_rescued_data` in its place if the query no longer gives that column.
+
+    A read of files that rescues nothing has the column only while some statement of the pipeline names it. A table that
+    has got the column keeps it, so that the table does not change with the statements of other tables.
+    """
+    if stored is None or RESCUED_DATA not in stored.schema.names or RESCUED_DATA in write.schema.names:
         return write
     fields = list(write.schema)
-    fields.insert(stored.schema.names.index(_RESCUED_DATA), stored.schema[_RESCUED_DATA])
+    fields.insert(stored.schema.names.index(RESCUED_DATA), stored.schema[RESCUED_DATA])
     return replace(write, schema=T.StructType(fields))
 
 
@@ -209,7 +209,7 @@ def require_writable_as(
 
 def undeclared(stored: TableVersion, schema: T.StructType) -> list[str]:
     """The stored table's columns that a write of this schema does not give."""
-    return [column for column in stored.schema.names if column not in (*schema.names, _RESCUED_DATA)]
+    return [column for column in stored.schema.names if column not in (*schema.names, RESCUED_DATA)]
 
 
 def _was_written(stored: TableVersion, column: str) -> bool:

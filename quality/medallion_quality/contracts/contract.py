@@ -14,9 +14,11 @@ from medallion_quality.conversion.columns import convert
 from medallion_quality.conversion.local_times import LocalTimes
 from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
+from medallion_quality.conversion.readers.columns import read
+from medallion_quality.conversion.readers.reader import Reader
 from medallion_quality.conversion.scalars import SCALARS, TIMES
 from medallion_quality.conversion.steps import Conversion
-from medallion_quality.conversion.text import trimmed
+from medallion_quality.conversion.text import first_of, trimmed
 from medallion_quality.errors import ColumnMismatch, DefinitionError, nearest
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import ColumnRule
@@ -43,6 +45,8 @@ class Column:
     # Whether the type was written as Python's `float`. That means DOUBLE, except in a table that already stores the
     # column as FLOAT: see `Contract.with_32_bit_floats`.
     is_bare_float: bool = field(default=False, compare=False, repr=False)
+    # With a reader, text is converted as that file reader of Spark's would convert it, and `options` do not apply.
+    reader: Reader | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         options = self.options
@@ -163,12 +167,18 @@ class Contract:
             sources = _sources(column, fields, resolver)
             kind = column.kind or (sources[0].dataType if sources else T.StringType())
             step_prefix = f"{INTERNAL}text_{position}"
-            conversion = convert(sources, kind, column.options, self.trim, local_times, step_prefix)
+            if column.reader and sources and isinstance(sources[0].dataType, T.StringType):
+                source = first_of([identifier(each.name) for each in sources])
+                conversion = read(source, kind, column.reader, local_times, step_prefix)
+            else:
+                conversion = convert(sources, kind, column.options, self.trim, local_times, step_prefix)
             conversions.append(conversion)
             # Used twice in one projection, a conversion is evaluated once and gets a method of its own in Spark's
             # generated code. All of them in one method would take the JVM seconds to compile.
             value, failed_text = F.expr(conversion.value), F.lit(None).cast("string")
-            if conversion.text:
+            if conversion.lost:
+                failed_text = F.expr(conversion.lost)
+            elif conversion.text:
                 zone = column.options.timezone or local_times.zone
                 text = local_time_rules.with_cause(trimmed(conversion.text), conversion, column.options, zone)
                 failed_text = F.when(value.isNull(), F.expr(text))

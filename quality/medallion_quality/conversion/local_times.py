@@ -57,11 +57,14 @@ class LocalTimes:
         """Whether a TIMESTAMP column with these options can have a local time that is skipped or repeated."""
         return options.zone_names or changes_clocks(options.timezone or self.zone)
 
-    def checked(self, instant: str, text: str, options: Options, prefix: str) -> Conversion:
+    def checked(
+        self, instant: str, text: str, options: Options, prefix: str, moves_skipped: bool = False
+    ) -> Conversion:
         """A conversion that corrects `instant`, the engine's own reading of `text`, near a change of the clocks.
 
-        A skipped time gives NULL. For a repeated time, `options.ambiguous` chooses the first instant, the second or
-        NULL. The names of the intermediate columns start with `prefix`.
+        A skipped time gives NULL, or with `moves_skipped` is moved forward as the clocks were. For a repeated time,
+        `options.ambiguous` chooses the first instant, the second or NULL. The names of the intermediate columns start
+        with `prefix`.
         """
         names = ("cast", "zone", "clock", "shift", "before", "after", "first", "second")
         cast, zone, clock, shift, offset_before, offset_after, first, second = (f"{prefix}_{name}" for name in names)
@@ -96,9 +99,10 @@ class LocalTimes:
         is_skipped = f"({clock} IS NOT NULL AND {first} IS NULL AND {second} IS NULL AND NOT {is_date})"
         is_repeated = f"coalesce({first} != {second} AND NOT {is_date}, FALSE)"
         chosen = {None: first, "first": first, "second": second, "refuse": "NULL"}[options.ambiguous]
+        if_skipped = f"{clock} - {offset_before}" if moves_skipped else "NULL"
         micros = (
-            f"CASE WHEN {clock} IS NULL THEN {cast} WHEN {is_skipped} THEN NULL WHEN {is_repeated} THEN {chosen} "
-            f"ELSE coalesce({first}, {second}, {clock} - {offset_before}) END"
+            f"CASE WHEN {clock} IS NULL THEN {cast} WHEN {is_skipped} THEN {if_skipped} "
+            f"WHEN {is_repeated} THEN {chosen} ELSE coalesce({first}, {second}, {clock} - {offset_before}) END"
         )
         return Conversion(_timestamp(micros), text, steps, is_skipped, is_repeated)
 

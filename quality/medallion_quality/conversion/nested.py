@@ -23,21 +23,39 @@ _PUNCTUATION = " \t\r\n[]{},"
 # A following colon is matched too, so that a number used as a key is still invalid JSON after it has been quoted.
 _NUMBER = r"(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|NaN|-?Infinity)(?:\s*:)?"
 # Starts a string that was a number in the original JSON. Unicode reserves this character for internal use.
-_NUMBER_MARK = "\ufdd0"
+NUMBER_MARK = "\ufdd0"
 
 
 def nested(text: str, kind: T.DataType) -> str:
     """SQL: the value of a trimmed JSON text, or NULL if any part of it would be lost."""
-    opening = "[" if isinstance(kind, T.ArrayType) else "{"
-    cases = f"WHEN {text} IS NULL OR NOT startswith({text}, {literal(opening)}) THEN NULL"
-    if json_kind := _type_for_from_json(kind):
-        parsed = f"try_cast(from_json({text}, {literal(type_name(json_kind))}) AS {type_name(kind)})"
-        # Spark reads strings such as "NaN" as numbers and writes them back as strings, so counting would miss them.
-        is_finite = " AND ".join(f"NOT contains({text}, '{word}')" for word in ("NaN", "Infinity", "INF"))
-        cases += (
-            f" WHEN {is_finite} AND {_weighted_count(text)} = {_weighted_count(f'to_json({parsed})')} THEN {parsed}"
-        )
+    cases = f"WHEN {text} IS NULL OR NOT {_has_right_opening(text, kind)} THEN NULL"
+    if by_from_json := _from_json_case(text, kind):
+        cases += f" {by_from_json}"
     return f"CASE {cases} ELSE {_converted_value_by_value(text, kind)} END"
+
+
+def parsed_without_loss(text: str, kind: T.DataType) -> str | None:
+    """SQL: the value of a JSON text if `from_json` alone reads all of it, or NULL. None if it never does for `kind`."""
+    by_from_json = _from_json_case(text, kind)
+    return (
+        by_from_json
+        and f"CASE WHEN {text} IS NULL OR NOT {_has_right_opening(text, kind)} THEN NULL {by_from_json} END"
+    )
+
+
+def _has_right_opening(text: str, kind: T.DataType) -> str:
+    return f"startswith({text}, {literal('[' if isinstance(kind, T.ArrayType) else '{')})"
+
+
+def _from_json_case(text: str, kind: T.DataType) -> str | None:
+    """SQL: the WHEN and THEN for a text that `from_json` reads correctly, or None if it cannot read this type."""
+    json_kind = _type_for_from_json(kind)
+    if json_kind is None:
+        return None
+    parsed = f"try_cast(from_json({text}, {literal(type_name(json_kind))}) AS {type_name(kind)})"
+    # Spark reads strings such as "NaN" as numbers and writes them back as strings, so counting would miss them.
+    is_finite = " AND ".join(f"NOT contains({text}, '{word}')" for word in ("NaN", "Infinity", "INF"))
+    return f"WHEN {is_finite} AND {_weighted_count(text)} = {_weighted_count(f'to_json({parsed})')} THEN {parsed}"
 
 
 def has_timestamp(kind: T.DataType | None) -> bool:
@@ -75,7 +93,7 @@ def _type_for_from_json(kind: T.DataType) -> T.DataType | None:
 
 def _converted_value_by_value(text: str, kind: T.DataType) -> str:
     """SQL: the JSON text as `kind`, with each value converted separately. NULL if any value is lost."""
-    parsed = f"from_json({_with_quoted_numbers(text)}, {literal(type_name(_with_text_values(kind)))})"
+    parsed = f"from_json({with_quoted_numbers(text)}, {literal(type_name(_with_text_values(kind)))})"
     # Wrapped in an array, the parsed JSON gets a name in the lambda, so it is parsed once and not for each field.
     converted = _converted_elements(f"array({parsed})", kind, 0)
     result = f"{INTERNAL}whole"
@@ -84,16 +102,16 @@ def _converted_value_by_value(text: str, kind: T.DataType) -> str:
     return f"try_element_at({complete}, 1)"
 
 
-def _with_quoted_numbers(text: str) -> str:
-    """SQL: the JSON with each number as a string that starts with `_NUMBER_MARK`.
+def with_quoted_numbers(text: str) -> str:
+    """SQL: the JSON with each number as a string that starts with `NUMBER_MARK`.
 
     Otherwise `from_json` would pass the digits through a DOUBLE, and lose some.
     """
     # Strings are matched too, so that digits inside them are left alone. The replacement then appends a marked string
     # with no digits to each of them, which the outer `replace` removes again.
     tokens = f"({_STRING})|({_NUMBER})"
-    quoted = f'$1"{_NUMBER_MARK}$2"'
-    empty = f'"{_NUMBER_MARK}"'
+    quoted = f'$1"{NUMBER_MARK}$2"'
+    empty = f'"{NUMBER_MARK}"'
     return f"replace(regexp_replace({text}, {literal(tokens)}, {literal(quoted)}), {literal(empty)}, '')"
 
 
@@ -130,14 +148,17 @@ def _converted(value: str, kind: T.DataType, depth: int) -> str:
         # A key that is NULL or repeated would fail the whole query.
         usable = f"size(array_distinct(array_compact({keys}))) = size({value})"
         return f"CASE WHEN {usable} THEN map_from_arrays({keys}, {values}) END"
-    unmarked = f"replace({value}, {literal(_NUMBER_MARK)}, '')"
+    unmarked = f"replace({value}, {literal(NUMBER_MARK)}, '')"
     if isinstance(kind, SCALARS):
         return scalar(unmarked, trimmed(unmarked), kind, Options())
-    # A text field may hold a whole JSON object or array. The numbers in it get their quotes taken off again.
-    marks = f'"{_NUMBER_MARK}([^"]*)"|{_NUMBER_MARK}'
+    return f"try_cast({without_number_marks(value)} AS {type_name(kind)})"
+
+
+def without_number_marks(value: str) -> str:
+    """SQL: a text from the parsed JSON as it was written. It may be a whole object or array, with numbers in it."""
+    marks = f'"{NUMBER_MARK}([^"]*)"|{NUMBER_MARK}'
     restored = f"regexp_replace({value}, {literal(marks)}, '$1')"
-    text = f"CASE WHEN contains({value}, {literal(_NUMBER_MARK)}) THEN {restored} ELSE {value} END"
-    return f"try_cast({text} AS {type_name(kind)})"
+    return f"CASE WHEN contains({value}, {literal(NUMBER_MARK)}) THEN {restored} ELSE {value} END"
 
 
 def _count_values(text: str) -> str:

@@ -14,6 +14,7 @@ class Conversion:
 
     - `value` is the converted value, which is NULL if conversion fails.
     - `text` is the text that the value is made from. It is None if conversion cannot fail.
+    - `lost` takes the place of `text` if a value can convert in part. It is the text of what did not, or NULL.
     - `steps` have to be added as columns first, in order, because the other SQL may refer to them.
     - `is_skipped` and `is_repeated` are conditions for a local time that never occurs, or occurs twice, because the
       clocks change.
@@ -24,3 +25,4 @@ class Conversion:
     steps: Sequence[Step] = ()
     is_skipped: str | None = None
     is_repeated: str | None = None
+    lost: str | None = None

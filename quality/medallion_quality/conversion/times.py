@@ -148,17 +148,17 @@ def _variants(pattern: str, kind: T.DataType, options: Options) -> list[str]:
 
 def _format_attempts(text: str, kind: T.DataType, pattern: str, options: Options) -> list[str]:
     """The attempts for one date pattern: the pattern itself and, with `zone_names`, the pattern followed by a zone."""
-    regex = _regex_for(time_formats.tokens(pattern))
+    regex = format_regex(pattern)
     is_local = not time_formats.has_offset(pattern)
     spelled_offset = time_formats.spelled_offset(pattern)
     stripped_text = stripped(text)
     if is_local and spelled_offset and isinstance(kind, T.TimestampType):
-        parsed = _parsed(f"concat({stripped_text}, ' {spelled_offset}')", kind, f"{pattern} XXX", options)
+        value = parsed(f"concat({stripped_text}, ' {spelled_offset}')", kind, f"{pattern} XXX", options)
     elif is_local and options.timezone:
-        parsed = _parsed(f"concat({stripped_text}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
+        value = parsed(f"concat({stripped_text}, ' ', {literal(options.timezone)})", kind, f"{pattern} VV", options)
     else:
-        parsed = _parsed(stripped_text, kind, pattern, options)
-    cases = f"WHEN {matches_padded(text, regex)} THEN {parsed}"
+        value = parsed(stripped_text, kind, pattern, options)
+    cases = f"WHEN {matches_padded(text, regex)} THEN {value}"
     if not (spelled_offset or options.timezone) and (in_iso := _reordered_as_iso(text, kind, pattern)):
         cases = f"WHEN {matches(text, regex)} THEN try_cast({in_iso} AS {type_name(kind)}) {cases}"
     attempts = [f"CASE {cases} END"]
@@ -167,7 +167,7 @@ def _format_attempts(text: str, kind: T.DataType, pattern: str, options: Options
         # In a format, Spark takes a zone's name in any case and Sail does not. Their casts agree.
         is_known = f"try_cast(concat('2000-01-01 00:00:00 ', {_last_word(text)}) AS TIMESTAMP) IS NOT NULL"
         attempts.append(
-            f"CASE WHEN {has_name} AND {is_known} THEN {_parsed(stripped_text, kind, f'{pattern} VV', options)} END"
+            f"CASE WHEN {has_name} AND {is_known} THEN {parsed(stripped_text, kind, f'{pattern} VV', options)} END"
         )
     return attempts
 
@@ -193,7 +193,7 @@ def _reordered_as_iso(text: str, kind: T.DataType, pattern: str) -> str | None:
     return f"concat({year}, '-', {month}, '-', {day}, ' ', {hour}, ':', {minute}, ':', {second})"
 
 
-def _parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
+def parsed(text: str, kind: T.DataType, pattern: str, options: Options) -> str:
     """SQL: the value of a text that is known to match the pattern."""
     if options.century_start and time_formats.has_short_year(pattern):
         text, pattern = _with_century(text, pattern, options.century_start)
@@ -223,6 +223,11 @@ def _with_century(text: str, pattern: str, century_start: int) -> tuple[str, str
 
 def _last_word(text: str) -> str:
     return f"regexp_extract({stripped(text)}, '[^ ]+$', 0)"
+
+
+def format_regex(pattern: str) -> str:
+    """A regular expression for the texts that a date pattern describes."""
+    return _regex_for(time_formats.tokens(pattern))
 
 
 def _regex_for(tokens: list[str]) -> str:

@@ -41,7 +41,7 @@ def orders(new_yard):
         @dlt.table(comment="As landed", table_properties={"quality": "bronze"})
         def raw():
             rows = landed()
-            assert not rows.columns or rows.columns == ["Order Id", "n", "Seq", "op"]
+            assert not rows.columns or rows.columns == ["Order Id", "n", "Seq", "op", "_rescued_data"]
             return rows.select("*", F.col("_metadata.file_name").alias("name")).withColumn("path", input_file_name())
 
         @dp.expect("small", "n < 5")
@@ -102,7 +102,7 @@ def test_a_function_that_reads_a_stream_gets_only_new_rows(orders):
 
 def test_metadata_names_the_file_and_is_no_column(orders):
     row = orders.rows("default.raw")[0]
-    assert list(row) == ["order_id", "n", "Seq", "op", "name", "path"]
+    assert list(row) == ["order_id", "n", "Seq", "op", "_rescued_data", "name", "path"]
     assert row["name"] == "2.csv"
     assert row["path"] == str(orders.folder / "landing/a/2.csv")
 
@@ -272,8 +272,7 @@ def test_batch_reads_of_files_and_delta_paths(yard):
     """
     yard.update(*tables_of(yard, text))
     assert yard.rows("default.text") == [{"Name": "x", "n": "1"}]
-    assert yard.rows("default.typed", "b") == [1]
-    assert yard.rows("default.typed_quarantine", "b") == ["n"]
+    assert yard.rows("default.typed", "b") == [1, None]
     assert [(row["n"], row["_metadata"]["file_name"]) for row in yard.rows("default.json")] == [(1, "b.json")]
     assert yard.rows("default.delta") == [{"n": 1}]
 

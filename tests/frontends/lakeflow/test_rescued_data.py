@@ -1,13 +1,14 @@
-"""`_rescued_data` exists only once a statement names it, and no table loses it when that statement goes."""
+"""A read with a schema has `_rescued_data` only while a statement names it. No table loses it when that one goes."""
 
 import pytest
 
 pytestmark = pytest.mark.on_spark_deep
 
-OTHERS = """
-    CREATE STREAMING TABLE events AS SELECT * FROM STREAM read_files('landing/raw', format => 'csv');
+FILES = "read_files('landing/raw', format => 'csv', header => true, schema => 'id STRING, n INT')"
+OTHERS = f"""
+    CREATE STREAMING TABLE events AS SELECT * FROM STREAM {FILES};
     CREATE STREAMING TABLE copied AS SELECT * FROM STREAM events;
-    CREATE MATERIALIZED VIEW everything AS SELECT * FROM read_files('landing/raw', format => 'csv');
+    CREATE MATERIALIZED VIEW everything AS SELECT * FROM {FILES};
     CREATE STREAMING TABLE latest;
     CREATE FLOW changes AS AUTO CDC INTO latest FROM STREAM events KEYS (id) SEQUENCE BY n;
 """

@@ -85,7 +85,7 @@ def test_a_foreign_key_warns(yard):
 def test_metadata_has_a_files_size(yard):
     yard.land("a.json", '{"n": 1}\n{"n": 2}')
     fields = "_metadata.file_size AS size, _metadata.row_index AS index"
-    sql = f"CREATE STREAMING TABLE t AS SELECT *, {fields} FROM cloud_files('landing', 'json')"
+    sql = f"CREATE STREAMING TABLE t AS SELECT n, {fields} FROM cloud_files('landing', 'json')"
     assert rows_of(yard, sql) == [{"n": "1", "size": 17, "index": 0}, {"n": "2", "size": 17, "index": 1}]
 
 

@@ -133,7 +133,7 @@ def test_a_views_expectations_belong_to_each_reader(yard):
     assert not yard.exists("mine.good")
 
 
-def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
+def test_read_files_infers_types_once_and_rescues_later_misfits(yard):
     tables = yard.sql_tables(
         """
         CREATE STREAMING TABLE t (CONSTRAINT dated EXPECT (`Last Update` IS NOT NULL AND _rescued_data IS NULL)) AS
@@ -146,11 +146,11 @@ def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
     yard.land("raw/a.csv", header + "1,0150,1.5,2026-01-02,1, x \nNA,1000,2,2026-01-03,2,y\n")
     yard.update(*tables)
     yard.land("raw/b.csv", header + "many,0150,1,2026-01-04,3,z\n")
-    assert failed(yard.update(*tables)["default.t"]) == {"column_types": 1}
-    first = {"n": 1, "zip": "0150", "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}
+    assert failed(yard.update(*tables)["default.t"]) == {"column_types": 1, "dated": 1}
+    first = {"n": 1, "zip": 150, "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}
     assert yard.rows("default.t")[0] == first | {"_rescued_data": None, "source_file_path": "a.csv", "twice": 3.0}
-    assert yard.rows("default.t_quarantine", "n") == ["many"]
-    assert yard.rows("default.later") == [{"last_update": dt.date(2026, 1, 3)}]
+    assert yard.rows("default.t", "_rescued_data")[2] == '{"n":"many","_file_path":"landing/raw/b.csv"}'
+    assert yard.rows("default.later") == [{"last_update": dt.date(2026, 1, 4)}]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_read_files_infers_types_once_and_quarantines_later_misfits(yard):
 def test_file_options(yard, source, content, expected):
     yard.land("raw/a.csv", content)
     yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE t AS SELECT * FROM {source}"))
-    assert yard.rows("default.t") == [expected]
+    assert yard.rows("default.t") == [expected if "schema =>" in source else expected | {"_rescued_data": None}]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_file_options(yard, source, content, expected):
         ("schemaEvolutionMode => 'addNewColumns'", "n,m\n2,3", [{"n": 1, "m": None}, {"n": 2, "m": 3}]),
         ("schemaEvolutionMode => 'none'", "n,m\n2,3", [{"n": 1}, {"n": 2}]),
         ("schemaEvolutionMode => 'failOnNewColumns'", "n,m\n2,3", None),
-        ("mode => 'FAILFAST'", "n\nx", None),
+        ("mode => 'FAILFAST', schemaEvolutionMode => 'none'", "n\nx", None),
     ],
 )
 def test_later_files(yard, option, content, rows):
@@ -198,7 +198,8 @@ def test_later_files(yard, option, content, rows):
     yard.update(*tables)
     yard.land("b.csv", content)
     assert any(o.status == "failed" for o in yard.update(*tables, may_fail=True).values()) == (rows is None)
-    assert yard.rows("default.t") == (rows or [{"n": 1}])
+    rescued = {} if "'none'" in option else {"_rescued_data": None}
+    assert yard.rows("default.t") == [row | rescued for row in rows or [{"n": 1}]]
 
 
 def test_files_read_without_stream_mirror_the_folder_and_keep_parquets_types(yard):
@@ -208,7 +209,7 @@ def test_files_read_without_stream_mirror_the_folder_and_keep_parquets_types(yar
     for code in ("1", "22"):
         pq.write_table(pa.table({"code": [code], "x": [1.0]}), yard.land("a.parquet", ""))
         yard.update(*tables)
-    assert yard.rows("default.t") == [{"code": "22", "x": 1.0, "p": "landing/a.parquet"}]
+    assert yard.rows("default.t") == [{"code": "22", "x": 1.0, "_rescued_data": None, "p": "landing/a.parquet"}]
 
 
 @pytest.mark.parametrize(
@@ -286,7 +287,10 @@ STREAMING = "CREATE STREAMING TABLE t"
         (f"{STREAMING} AS SELECT * FROM cloud_files('dbfs:/mnt/orders', 'csv')", "--path dbfs:/mnt/orders="),
         (f"{STREAMING} AS SELECT * FROM STREAM read_files('/Volumes/a/b/*.csv')", "--path /Volumes/a/b="),
         (f"{STREAMING} AS SELECT * FROM STREAM xml.`landing/a`", "'xml' is not supported"),
-        (f"{STREAMING} AS SELECT * FROM STREAM read_files('a.csv', dateFormat => 'd')", "The option dateFormat"),
+        (
+            f"{STREAMING} AS SELECT * FROM STREAM read_files('a.csv', dateFormat => 'd')",
+            "dateFormat => 'd' lacks a year",
+        ),
         (f"{STREAMING} AS SELECT _metadata.owner FROM STREAM read_files('a.csv')", "_metadata.owner"),
         (f"{STREAMING} AS SELECT * FROM STREAM x.s.a JOIN y.s.a JOIN s.a", "s.a could be in the catalog x or y"),
         (f"{STREAMING} AS SELECT '${{p}}' FROM STREAM a", r"\$\{p\} has no value"),

@@ -74,7 +74,7 @@ class Body:
 
     # The tables, views and files that the query reads.
     references: Sequence[Reference]
-    # Makes the query that can be run. The argument says whether a read of files has the column `_rescued_data`.
+    # Makes the query that can be run. The argument says whether every read of files has the column `_rescued_data`.
     query: Callable[[bool], Query]
     # Why the query cannot work on the new rows of a stream alone, such as "aggregates a stream". None if it can.
     not_incremental_because: str | None = None
@@ -151,7 +151,7 @@ class Declarations:
     problems: list[str] = field(default_factory=list)
     # Whether any of `problems` is at a line of a .py or a .sql file, and not in a notebook or about a whole file.
     has_problem_in_script: bool = False
-    # Whether any file mentions `_rescued_data`. Reads of files get that column only then.
+    # Whether any file mentions `_rescued_data`. A read of files that rescues nothing then has it too, as NULL.
     names_rescued_data: bool = False
     # The catalog of each name that has one, once the names have been shortened to local names.
     catalogs: dict[str, str] = field(default_factory=dict)

@@ -37,11 +37,12 @@ from medallion_assets.frontends.lakeflow.python.program import Program, run_file
 from medallion_assets.frontends.lakeflow.python.query import FunctionQuery, PythonProject, fingerprint_of
 from medallion_assets.frontends.lakeflow.python.symbolic import Outline, SymbolicDataFrame, outline_of
 from medallion_assets.frontends.lakeflow.python.without_engine import columns_without_engine
-from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA, wants_details
+from medallion_assets.frontends.lakeflow.sql.file_metadata import wants_details
 from medallion_assets.frontends.lakeflow.sql.statements import CLUSTER_PROPERTY, LOCATION_PROPERTY
 from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.source_location import SourceLocation, raised_at
+from medallion_assets.model.tables import RESCUED_DATA
 from medallion_quality.contracts.contract import Column
 from medallion_quality.conversion.options import words
 from medallion_quality.engine_errors import engine_message

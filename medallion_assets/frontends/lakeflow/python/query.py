@@ -23,7 +23,7 @@ from medallion_assets.frontends.lakeflow.python.dbutils import Part
 from medallion_assets.frontends.lakeflow.python.program import Program
 from medallion_assets.frontends.lakeflow.python.session import Builder, Session
 from medallion_assets.frontends.lakeflow.python.symbolic import SymbolicDataFrame, held_by, maker_of, outline_of, real
-from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files
+from medallion_assets.frontends.lakeflow.sql.file_metadata import as_files, has_rescued_data
 from medallion_assets.frontends.python.code_fingerprint import of_function
 from medallion_assets.frontends.python.following import METADATA, Twin, follow, twin_of
 from medallion_assets.frontends.python.object_digest import digest_of
@@ -189,7 +189,8 @@ class _Inputs:
         frame = self._take(reference)
         hidden = [TRACE] if TRACE in frame.columns else []
         if reference.is_landed:
-            frame = as_files(frame, METADATA if self._query.uses_metadata else None, self._query.rescued)
+            rescued = self._query.rescued or has_rescued_data(reference.files)
+            frame = as_files(frame, METADATA if self._query.uses_metadata else None, rescued)
             frame = self._with_headers(frame)
             if self._query.uses_metadata:
                 hidden.append(METADATA)

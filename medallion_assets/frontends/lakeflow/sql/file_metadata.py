@@ -11,7 +11,9 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.sql.select_lists import has_select_distinct_star
 from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tokens import splice
+from medallion_assets.frontends.lakeflow.project.declarations import FileRead
 from medallion_assets.frontends.lakeflow.sql.references import Template
+from medallion_assets.model.tables import RESCUED_DATA
 from medallion_resources.sources.column_names import (
     FILE_DETAILS,
     FILE_MODIFIED_AT,
@@ -21,7 +23,6 @@ from medallion_resources.sources.column_names import (
     ROW_INDEX,
 )
 
-RESCUED_DATA = "_rescued_data"
 _DETAIL_FIELDS = ("file_size", "file_block_start", "file_block_length", "row_index")
 _FIELDS = ("file_path", "file_name", "file_modification_time", *_DETAIL_FIELDS)
 
@@ -29,6 +30,26 @@ _FIELDS = ("file_path", "file_name", "file_modification_time", *_DETAIL_FIELDS)
 def wants_details(text: str) -> bool:
     """Whether a query may use the fields of `_metadata` that take more work to give: file sizes and row indexes."""
     return "_metadata" in text.lower() and re.search("|".join(_DETAIL_FIELDS), text.lower()) is not None
+
+
+def rescued_column(files: FileRead) -> str | None:
+    """The name of the column in which this read keeps the values that do not fit its schema, if it has one.
+
+    Any read can ask for the column. Auto Loader and `read_files` have it by themselves when they infer their columns.
+    """
+    options = {key.lower().removeprefix("cloudfiles."): value for key, value in files.options}
+    if name := options.get("rescueddatacolumn"):
+        return name
+    has_fixed_columns = options.get("format", "").lower() in ("text", "binaryfile")
+    if files.reader == "spark" or has_fixed_columns:
+        return None
+    evolution = options.get("schemaevolutionmode", "").lower()
+    return RESCUED_DATA if evolution == "rescue" or not (evolution == "none" or options.get("schema")) else None
+
+
+def has_rescued_data(files: FileRead | None) -> bool:
+    """Whether this is a read of files that has the column `_rescued_data`."""
+    return files is not None and rescued_column(files) == RESCUED_DATA
 
 
 def as_files(frame: DataFrame, metadata_as: str | None, rescued: bool) -> DataFrame:
@@ -44,7 +65,7 @@ def as_files(frame: DataFrame, metadata_as: str | None, rescued: bool) -> DataFr
         fields = [value.alias(name) for value, name in zip(values, _FIELDS, strict=False)]
         frame = frame.withColumn(metadata_as, F.struct(*fields))
     if rescued and RESCUED_DATA not in frame.columns:
-        # It is always NULL, because a row with a value that does not fit its column is quarantined.
+        # A read that can rescue anything has the column already, from the view that gives its columns their types.
         frame = frame.withColumn(RESCUED_DATA, F.lit(None).cast("string"))
     return frame.drop(*PROVENANCE, *FILE_DETAILS)
 

@@ -54,13 +54,13 @@ class Functions(Protocol):
 class SqlQuery:
     """A flow's query in SQL. In its `text`, numbered placeholders stand for the flow's inputs.
 
-    `files` are the positions of the inputs that are reads of files. With `rescued`, those have `_rescued_data`.
+    `files` are the positions of the inputs that are reads of files. Those at `rescued` have `_rescued_data`.
     """
 
     text: str
     location: SourceLocation
     files: Collection[int] = ()
-    rescued: bool = False
+    rescued: Collection[int] = ()
     functions: Functions | None = None
 
     @property
@@ -139,7 +139,9 @@ class SqlQuery:
         wants_metadata = any(token.value.lower() == "_metadata" for token in query.tokens.tokens)
         frames = list(inputs)
         for position in self.files:
-            frames[position] = as_files(frames[position], _METADATA if wants_metadata else None, self.rescued)
+            frames[position] = as_files(
+                frames[position], _METADATA if wants_metadata else None, position in self.rescued
+            )
         return splice(self.text, _column_edits(query, frames, resolver)), frames
 
 

@@ -8,7 +8,7 @@ from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import Body
 from medallion_assets.frontends.lakeflow.project.naming import Naming
-from medallion_assets.frontends.lakeflow.sql.file_metadata import resolve_file_metadata, wants_details
+from medallion_assets.frontends.lakeflow.sql.file_metadata import has_rescued_data, resolve_file_metadata, wants_details
 from medallion_assets.frontends.lakeflow.sql.query import Functions, SqlQuery
 from medallion_assets.frontends.lakeflow.sql.references import PLACEHOLDER, find_references
 from medallion_assets.model.source_location import SourceLocation
@@ -19,13 +19,14 @@ def sql_body(sql: str, location: SourceLocation, naming: Naming, functions: Func
     """Return what the query reads and what it does to its streams, with the means to run it. No engine is needed."""
     template = find_references(sql, location, naming)
     files = [n for n, reference in enumerate(template.references) if reference.is_landed]
+    rescuing = [n for n in files if has_rescued_data(template.references[n].files)]
     streams = [f"{PLACEHOLDER}{n}" for n, reference in enumerate(template.references) if reference.stream]
     text = resolve_file_metadata(template) if files else template.text
     reason = why_query_not_incremental(parse_query(text, location), streams) if streams else None
     selects_all_of_one_input = len(template.references) == 1 and text.startswith("SELECT * FROM ")
     return Body(
         template.references,
-        lambda rescued: SqlQuery(text, location, files, rescued, functions),
+        lambda rescued: SqlQuery(text, location, files, files if rescued else rescuing, functions),
         reason.when_loaded if reason else None,
         keeps_order=streams == [f"{PLACEHOLDER}0"] and not reason,
         wants_file_details=wants_details(text),

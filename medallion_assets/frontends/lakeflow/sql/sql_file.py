@@ -8,10 +8,10 @@ from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import Declarations
 from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
 from medallion_assets.frontends.lakeflow.project.sources import Configuration, Script
-from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
 from medallion_assets.frontends.lakeflow.sql.statements import Scope, parse
 from medallion_assets.model.source_location import SourceLocation
+from medallion_assets.model.tables import RESCUED_DATA
 from medallion_quality.errors import DefinitionError
 
 _SET = re.compile(r"""SET\s+(?P<quote>[`'"]?)(?P<key>[\w.:-]+)(?P=quote)\s*(=\s*(?P<value>.*))?""", re.I | re.DOTALL)
