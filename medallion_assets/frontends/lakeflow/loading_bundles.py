@@ -10,6 +10,8 @@ from medallion_assets.frontends.lakeflow.loading import DeclaredPipeline, Surrou
 from medallion_assets.frontends.lakeflow.project.bundles.pipelines import pipeline_keys, sources_of
 from medallion_assets.frontends.lakeflow.project.declarations import Dataset, Declarations
 from medallion_assets.frontends.lakeflow.project.local_names import rename_views, shorten_names
+from medallion_assets.frontends.lakeflow.project.sources import scripts_of
+from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
 from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.errors import Unloadable
 from medallion_assets.model.tables import Table, View
@@ -36,6 +38,9 @@ def load_bundle(
     if any(_depends_on_others(pipeline.declared) for pipeline in found.values()):
         read([key for key in bundle.pipelines if key not in chosen])
     declared = {key: found[key].declared for key in bundle.pipelines if key in found}
+    naming_rescued_data = {key for key in bundle.pipelines if _names_rescued_data(bundle, key)}
+    for key in declared:
+        declared[key].names_rescued_data |= bool(naming_rescued_data - {key})
     _separate_views_of_files(declared)
     shorten_names([*declared.values()])
     built: list[Table | View] = []
@@ -61,6 +66,15 @@ def _depends_on_others(declared: Declarations) -> bool:
     own = {dataset.name for dataset in declared.datasets}
     streamed = {stream.name for body in declared.bodies for stream in body.streams if stream.name}
     return bool(streamed - own) or any(map(_is_view_of_files, declared.datasets))
+
+
+def _names_rescued_data(bundle: Bundle, key: str) -> bool:
+    """Whether this pipeline's code mentions `_rescued_data`, which it may expect in another pipeline's table."""
+    try:
+        files = sources_of(bundle, key, None, {}).files
+        return any(RESCUED_DATA in script.text.lower() for file in files for script in scripts_of(file))
+    except DefinitionError:
+        return False  # The problem is reported if that pipeline is to run.
 
 
 def _separate_views_of_files(pipelines: Mapping[str, Declarations]) -> None:

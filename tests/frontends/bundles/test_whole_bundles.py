@@ -80,6 +80,14 @@ def test_switching_between_one_pipeline_and_all_rewrites_nothing(yard, changes):
     assert owners(yard) == owned
 
 
+def test_a_pipeline_finds_the_rescued_data_column_in_a_table_that_was_loaded_alone(yard):
+    ingest = "CREATE STREAMING TABLE raw AS SELECT * FROM STREAM read_files('${landing}', format => 'csv')"
+    bundle = write_bundle(yard, ingest, "CREATE LIVE TABLE whole AS SELECT id FROM raw WHERE _rescued_data IS NULL")
+    yard.update(*ma.load_lakeflow(bundle, pipeline="ingest"))
+    yard.update(*ma.load_lakeflow(bundle, pipeline="refine"))
+    assert yard.rows("sales.whole", "id") == [1]
+
+
 def test_each_pipeline_has_its_own_modules(yard):
     bundle = write_bundle(yard, "", "")
     for key in ("ingest", "refine"):
