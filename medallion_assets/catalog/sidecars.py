@@ -14,6 +14,7 @@ from medallion_assets.catalog.layout.sidecar_fields import (
     ClearedTable,
     CodeVersions,
     Counts,
+    ExistingFiles,
     Failure,
     FinishedRetractions,
     HeldBackFiles,
@@ -65,6 +66,7 @@ class Sidecar(Generic[Content]):
 LAST_FAILURE = Sidecar("failure", Failure)
 HELD_BACK_FILES = Sidecar("held_files", HeldBackFiles)
 FILE_HASHES = Sidecar("sightings", FileHashCache)
+EXISTING_FILES = Sidecar("existing_files", ExistingFiles)
 QUARANTINE_COUNTS = Sidecar("counts", Counts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
 CODE_VERSIONS = Sidecar("code_versions", CodeVersions)

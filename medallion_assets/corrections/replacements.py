@@ -9,7 +9,7 @@ from medallion_assets.ingest.file_plan import FilePlan
 from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.files.listing import LandedFile, folder_columns, landed_at, would_list
+from medallion_resources.sources.files.listing import LandedFile, landed_at, selection_of, would_list
 from medallion_resources.storage.location import Location
 
 
@@ -50,7 +50,7 @@ class Replacement:
                 f"is left as it was: its source, {source.path}, would not find a file named {key}. "
                 "Put the corrected file where it does, and give that path."
             )
-        file = replace(file, key=key, shown=folder.prefix + key, folder_columns=folder_columns(key))
+        file = replace(file, key=key, shown=folder.prefix + key, folder_columns=selection_of(source).columns(key))
         return cls(file, digest, folder.location / key)
 
     def land(self) -> None:
@@ -59,7 +59,7 @@ class Replacement:
         Call this after the commit. Before that, another run could load the copy beside the old file.
         """
         if self.place:
-            partial = Location(f"{self.place}.part")
+            partial = self.place.parent / f".{self.place.name}.part"
             with self.file.open() as content, partial.create() as copy:
                 shutil.copyfileobj(content, copy)
             partial.move(self.place)

@@ -8,7 +8,7 @@ from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile
 from medallion_quality.rules.check_result import CheckResult
-from medallion_resources.sources.files.listing import LandedFile
+from medallion_resources.sources.files.listing import Folder, LandedFile
 from medallion_resources.sources.files.loading import LoadedFile
 
 _MOST_NAMED = 20
@@ -43,6 +43,36 @@ def files_distinct(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> C
     return CheckResult.of(
         node.checks[checks.FILES_DISTINCT], len(loaded), len(notes), note="\n".join(notes[:_MOST_NAMED])
     )
+
+
+def records_intact(node: Node, loaded: Sequence[LoadedFile]) -> CheckResult:
+    """The check that no row of this load comes from a malformed record, which Spark's mode PERMISSIVE loads."""
+    notes = [
+        f"Row {each.first_flaw[0]} of {each.file.shown} was loaded as Spark reads it: {each.first_flaw[1]}."
+        for each in loaded
+        if each.first_flaw
+    ]
+    rows, flawed = sum(each.rows for each in loaded), sum(each.flawed for each in loaded)
+    return CheckResult.of(node.checks[checks.RECORDS_INTACT], rows, flawed, note="\n".join(_shortened(notes)))
+
+
+def header_matches(node: Node, loaded: Sequence[LoadedFile]) -> CheckResult:
+    """The check that the first row of each CSV file agrees with the schema that the read declares."""
+    notes = [f"{each.file.shown}: {each.header_mismatch}." for each in loaded if each.header_mismatch]
+    return CheckResult.of(
+        node.checks[checks.HEADER_MATCHES], len(loaded), len(notes), note="\n".join(_shortened(notes))
+    )
+
+
+def left_out_notes(folder: Folder) -> list[str]:
+    """Name the files that Spark would pass over in silence, because of the folder that they are in."""
+    if not folder.left_out:
+        return []
+    key, reason = min(folder.left_out.items())
+    return [
+        f"Files that are not read: {len(folder.left_out):,}, such as {folder.prefix}{key}: {reason}. "
+        "To read all folders, set recursiveFileLookup to true."
+    ]
 
 
 def files_usual_size(node: Node, short: Shortfalls) -> CheckResult:

@@ -7,13 +7,14 @@ A *delivery* is one file as it was loaded, and has a batch number. The table's s
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from medallion_assets.catalog.layout.sidecar_fields import ExistingFiles
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.catalog.sidecars import FILE_HASHES
+from medallion_assets.catalog.sidecars import EXISTING_FILES, FILE_HASHES
 from medallion_assets.model.errors import Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import Arrival, Delivery, FileHashCache, Survey, starts_with
-from medallion_resources.sources.files.listing import Folder, LandedFile, folder_columns, list_files
+from medallion_resources.sources.files.listing import Folder, LandedFile, list_files, selection_of
 from medallion_resources.sources.files.loading import PlannedFile
 from medallion_resources.sources.files.survey import survey
 
@@ -51,7 +52,7 @@ def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_
 
     A file is hashed only if its path, size and times cannot tell what it is. The hashes are cached in a sidecar file.
     """
-    folder = list_files(settings)
+    folder = _without_existing_files(list_files(settings), lake, table, settings)
     # The same folder may come to be named by another path. Its files keep the path that their rows show, because a
     # table downstream may be ordered by it.
     loaded_keys = {delivery.key for delivery in loads.deliveries}
@@ -66,6 +67,28 @@ def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_
     return FilePlan(loads, folder, found, mirror_is_outdated, is_full_refresh)
 
 
+def record_existing_files(lake: Lake, table: str, settings: FileSettings, loads: Loads) -> None:
+    """If this is the first run of a source that leaves out existing files, record which files those are.
+
+    That is Auto Loader's `includeExistingFiles = false`. The run loads nothing, so it has no commit to keep them in.
+    """
+    if _leaves_out_existing(settings) and not loads.has_ledger and EXISTING_FILES.read(lake, table) is None:
+        modified = {file.key: file.modified for file in list_files(settings).files}
+        EXISTING_FILES.write(lake, table, ExistingFiles(modified))
+
+
+def _without_existing_files(folder: Folder, lake: Lake, table: str, settings: FileSettings) -> Folder:
+    """Return the folder without the recorded files. One that has been written again since counts as new."""
+    existing = EXISTING_FILES.read(lake, table) if _leaves_out_existing(settings) else None
+    if existing is None:
+        return folder
+    return replace(folder, files=[file for file in folder.files if existing.modified.get(file.key) != file.modified])
+
+
+def _leaves_out_existing(settings: FileSettings) -> bool:
+    return settings.spark is not None and not settings.spark.includes_existing_files
+
+
 def files_to_load(
     plan: FilePlan, settings: FileSettings, waiting: Collection[LandedFile], now: int
 ) -> list[PlannedFile]:
@@ -73,7 +96,7 @@ def files_to_load(
     planned_files, arrivals = [], plan.arrivals
     if plan.rebuilds:
         _require_no_rows_lost(plan, settings, waiting)
-        planned_files = _files_to_reload(plan)
+        planned_files = _files_to_reload(plan, settings)
         arrivals = [replace(arrival, continues=None) for arrival in arrivals]  # A file that grew is loaded whole.
     ready = [arrival for arrival in arrivals if arrival.file not in waiting]
     for batch, arrival in enumerate(ready, plan.loads.last_batch + 1):
@@ -100,15 +123,15 @@ def _require_no_rows_lost(plan: FilePlan, settings: FileSettings, waiting: Colle
         raise Refused(f"cannot be refreshed while {growing[0].shown} is still being written.")
 
 
-def _files_to_reload(plan: FilePlan) -> list[PlannedFile]:
+def _files_to_reload(plan: FilePlan, settings: FileSettings) -> list[PlannedFile]:
     """The deliveries that a rebuild loads again. Each keeps its number, time and path, also if its file has moved."""
-    planned_files, prefix = [], plan.folder.prefix
+    planned_files, prefix, selection = [], plan.folder.prefix, selection_of(settings)
     for delivery in plan.loads.deliveries:
         file = plan.survey.present.get(delivery.batch)
         if file is None:
             continue
         if delivery.shown.startswith(prefix):
-            file = replace(file, folder_columns=folder_columns(delivery.shown.removeprefix(prefix)))
+            file = replace(file, folder_columns=selection.columns(delivery.shown.removeprefix(prefix)))
         arrival = Arrival(replace(file, shown=delivery.shown), plan.survey.digests[file], delivery.unpacked)
         planned_files.append(PlannedFile.again(arrival, delivery))
     return planned_files

@@ -14,11 +14,11 @@ from medallion_assets.catalog.layout.state_fields import Loads, State
 from medallion_assets.catalog.quarantine import malformed_labels
 from medallion_assets.ingest import file_checks, withdrawals
 from medallion_assets.ingest.file_ledger import next_loads, spark_types
-from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files
+from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files, record_existing_files
 from medallion_assets.ingest.grown_files import with_earlier_ids
 from medallion_assets.ingest.short_files import shortfalls
 from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
-from medallion_assets.model.builtin_checks import FILES_DISTINCT
+from medallion_assets.model.builtin_checks import FILES_DISTINCT, HEADER_MATCHES, RECORDS_INTACT
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile, Outcome
@@ -29,7 +29,7 @@ from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import column_names
 from medallion_resources.sources.column_names import FILE_PATH, LAYOUT
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.files.listing import LandedFile, folder_columns, list_files
+from medallion_resources.sources.files.listing import LandedFile, list_files, selection_of
 from medallion_resources.sources.files.loading import LoadedFile, LoadTask, PlannedFile, StagedFiles, stage_files
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.sources.files.settling import unsettled
@@ -53,6 +53,7 @@ class FileReader(SourceReader):
 
     def read(self, load: Load) -> Batch | NothingNew:
         run, name = load.run, load.node.name
+        record_existing_files(run.lake, name, self.settings, load.state.loads)
         plan = self._plan(run.lake, load.node, load.state.loads, load.is_full_refresh)
         waiting = unsettled([arrival.file for arrival in plan.arrivals], run.settle_seconds, run.watch_seconds)
         if any(arrival.file in waiting for arrival in plan.survey.changed):
@@ -79,7 +80,7 @@ class FileReader(SourceReader):
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         held_back = plan.survey.held_back | errors
         held_back_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
-        notes = file_checks.notes(loaded, plan.survey.ignored, waiting)
+        notes = file_checks.notes(loaded, plan.survey.ignored, waiting) + file_checks.left_out_notes(plan.folder)
         files_loaded = file_checks.files_loaded(node, len(loaded), held_back_files)
 
         if not (loaded or plan.rebuilds):
@@ -98,6 +99,10 @@ class FileReader(SourceReader):
         results = [files_loaded]
         if FILES_DISTINCT in node.checks:
             results.append(file_checks.files_distinct(node, loaded, kept))
+        if RECORDS_INTACT in node.checks:
+            results.append(file_checks.records_intact(node, loaded))
+        if HEADER_MATCHES in node.checks:
+            results.append(file_checks.header_matches(node, loaded))
         results += [file_checks.files_usual_size(node, short), file_checks.columns_unchanged(node, loaded, kept)]
         rows_skipped = sum(_newly_skipped(file) for file in loaded)
         loads = next_loads(plan, self.settings, loaded, headers)
@@ -163,7 +168,7 @@ class FileReader(SourceReader):
                 f"has malformed records that were stored without their header. {rebuild_remedy(update.table)}"
             )
         file_headers = json.loads(record[LAYOUT] or "[]")
-        from_folders = folder_columns(record[FILE_PATH].removeprefix(loads.path_prefix or ""))
+        from_folders = selection_of(self.settings).columns(record[FILE_PATH].removeprefix(loads.path_prefix or ""))
         return read_record(text, file_headers, from_folders, self.settings, loads.headers, update.scratch())
 
     def _plan(self, lake: Lake, node: Node, loads: Loads, is_full_refresh: bool = False) -> FilePlan:
@@ -188,7 +193,7 @@ class FileReader(SourceReader):
             planned_files=planned_files,
             source=self.settings,
             known=kept.headers,
-            columns=frozenset(kept.columns if kept.deliveries else self.settings.declared_columns),
+            columns=frozenset(kept.columns if kept.deliveries and not self.settings.spark else ()),
             folder=load.update.scratch(),
             labels=malformed_labels(load.run.id),
         )

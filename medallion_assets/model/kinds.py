@@ -77,7 +77,11 @@ class Loaded(Kind):
     def _file_checks(self, files: FileSettings) -> list[Rule]:
         on_new_columns: Action = "fail" if files.on_new_columns == "fail" else "warn"
         distinct = Notice(name=checks.FILES_DISTINCT, action="warn", text="no file repeats the content of another")
+        intact = Notice(name=checks.RECORDS_INTACT, action="warn", text="no malformed record is loaded as a row")
+        header = Notice(name=checks.HEADER_MATCHES, action="warn", text="each header has the names of the schema")
         return [
+            *([intact] if files.spark and files.is_text else []),
+            *([header] if files.spark and files.spark.schema and files.format == "csv" else []),
             Notice(name=checks.FILES_LOADED, action="warn", text="no file is held back"),
             *([] if self.snapshots else [distinct]),
             Notice(name=checks.FILES_USUAL_SIZE, action="warn", text="no file has far fewer rows than the recent ones"),

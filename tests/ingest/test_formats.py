@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import DEEP, Yard, failed, held, result, silver
-from medallion_resources.sources.formats import json_document, json_file, text
+from medallion_resources.sources.formats import json_chunks, json_document, json_file, text
 from workbooks import ods, xls, xlsx
 
 
@@ -156,6 +156,7 @@ def test_json_as_services_write_it(yard, content, source):
 def test_an_envelope_is_streamed(yard, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 50)
     monkeypatch.setattr(json_file, "BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr(json_chunks, "BLOCK_CHARACTERS", 50)
     monkeypatch.setattr(json_document, "MAX_RECORD_CHARACTERS", 100)
     content = json.dumps({"links": [{"to": n} for n in range(99)], "data": [{"id": n} for n in range(99)]})
     assert "set records=" in held(load(yard, "json", content))

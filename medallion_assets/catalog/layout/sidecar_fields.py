@@ -122,3 +122,11 @@ class CodeVersions:
     def with_version(self, version: CodeVersion) -> "CodeVersions":
         """These versions and the given one, which replaces any of the same name."""
         return replace(self, versions=[*(each for each in self.versions if each.name != version.name), version])
+
+
+@dataclass(frozen=True)
+class ExistingFiles:
+    """The files that a source with `includeExistingFiles = false` had at its first run."""
+
+    # The modification time of each, in nanoseconds since 1970, by its path within the source.
+    modified: dict[str, int]

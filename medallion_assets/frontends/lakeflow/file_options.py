@@ -4,17 +4,10 @@ from pyspark.sql.types import StructType
 
 from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.frontends.column_lists import read_columns
+from medallion_assets.frontends.lakeflow.known_options import ALIASES, KNOWN_OPTIONS
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
-
-_ALIASES = {"delimiter": "sep", "charset": "encoding"}
-# Our reader does what these ask for whatever they say, or they only tell Databricks how to find files and keep state.
-_WITHOUT_EFFECT = (
-    "multiline mergeschema recursivefilelookup partitioncolumns samplingratio schemalocation checkpointlocation "
-    "maxfilespertrigger maxbytespertrigger useincrementallisting backfillinterval usenotifications "
-    "usemanagedfileevents validateoptions columnnameofcorruptrecord"
-).split()
 
 
 class Options:
@@ -28,11 +21,26 @@ class Options:
         self._given: dict[str, tuple[str, str]] = {}
         for spelling, value in files.options:
             key = spelling.lower().removeprefix("cloudfiles.")
-            if key not in _WITHOUT_EFFECT:
-                self._given[_ALIASES.get(key, key)] = spelling, value
+            key = ALIASES.get(key, key)
+            if not (key in KNOWN_OPTIONS and KNOWN_OPTIONS[key].no_effect):
+                self._given[key] = spelling, value
+        self._values = {key: value for key, (_, value) in self._given.items()}
+
+    def narrow_to(self, reader: str, kind: str) -> None:
+        """Drop the options that this reader or format does not have, and check those that may have only one value."""
+        for key in [key for key in self._given if key in KNOWN_OPTIONS]:
+            known = KNOWN_OPTIONS[key]
+            if reader not in (known.readers or [reader]) or kind not in (known.formats or [kind]):
+                del self._given[key], self._values[key]
+            elif known.only:
+                self.choice(key, known.only)
 
     def __contains__(self, key: str) -> bool:
         return key in self._given
+
+    def peek(self, key: str) -> str:
+        """Return an option's value, or "", without taking the option, and also if it has been taken."""
+        return self._values.get(key, "")
 
     def text(self, key: str) -> str | None:
         return self._given.pop(key)[1] if key in self._given else None

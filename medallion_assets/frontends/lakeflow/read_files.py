@@ -5,10 +5,9 @@ Each read becomes a bronze table that loads the files as text and, if needed, a 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from medallion_assets.frontends.lakeflow.file_options import Options
+from medallion_assets.frontends.lakeflow.file_source import reading_settings
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.typed_files import TypedFiles
@@ -16,8 +15,10 @@ from medallion_assets.model.builder import build_table
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.tables import Input
 from medallion_quality.errors import DefinitionError
-from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.files.detection import format_by_name, format_of
+from medallion_resources.sources.files.listing import list_files
+from medallion_resources.sources.spark_rules import SparkRules
 
 _FORMATS = {
     "csv": "csv",
@@ -30,12 +31,10 @@ _FORMATS = {
     "excel": "xlsx",
     "xlsx": "xlsx",
 }
-# Options that are accepted only with this value.
-_ONLY_VALUE = {"includeexistingfiles": "true", "cleansource": "off"}
 
 
 def written_path(files: FileRead) -> str:
-    """Return the path as the pipeline wrote it, with its `pathGlobFilter` added as a pattern."""
+    """Return the path as the pipeline wrote it, with its `pathGlobFilter`. This tells one read from another."""
     patterns = [value for key, value in files.options if key.lower() == "pathglobfilter" and value]
     return f"{files.path.rstrip('/')}/**/{patterns[-1]}" if patterns else files.path
 
@@ -50,27 +49,22 @@ def files_input(
     """
     files, source_location, stream = reference.files, reference.source_location, reference.stream
     assert files
-    options = Options(files, source_location)
-    options.text("pathglobfilter")
-    for key, value in _ONLY_VALUE.items():
-        options.choice(key, value)
-    kind = _format(options, written_path(files))
+    options, path = Options(files, source_location), paths.resolve(files.path)
+    kind = _format(options, path, paths)
+    options.narrow_to(files.reader, kind)
     schema = options.columns("schema")
-    is_header_stated = "header" in options
-    has_header = options.flag("header", default=kind == "xlsx" or (files.reader != "spark" and not schema))
-    may_have_header = kind == "csv" and (has_header or not is_header_stated)
     mode = options.choice("mode", "PERMISSIVE", "DROPMALFORMED", "FAILFAST")
+    if options.text("badrecordspath"):  # Quarantine takes the place of that folder.
+        mode = "dropmalformed"
     typed_files = TypedFiles(reference, options, kind, schema, mode)
+    settings = reading_settings(files, options, kind, schema.names, mode)
     allows_overwrites = options.flag("allowoverwrites", default=False)
-    header: bool | tuple[str, ...] = True
-    if kind in ("csv", "xlsx") and not has_header:
-        header = tuple(schema.names) or False
     on_change = "reload"
     if stream:
         on_change = "append" if allows_overwrites else "hold"
-    settings: dict[str, Any] = _reading(options, kind) | {
-        "header": header,
-        "declared_columns": tuple(map(clean_name, schema.names)) if may_have_header else (),
+    elif not settings["spark"].includes_existing_files:
+        raise DefinitionError("includeExistingFiles => 'false' is only for a stream. Write STREAM read_files(…).")
+    settings |= {
         "on_change": on_change,
         "on_repeat": "load",
         "on_new_columns": "fail" if typed_files.fails_on_new_columns else "add",
@@ -78,7 +72,7 @@ def files_input(
     }
     options.finish()
     try:
-        source = FileSettings(paths.resolve(written_path(files)), str(paths.base), **settings)
+        source = FileSettings(path, str(paths.base), **settings)
     except ValueError as error:
         raise DefinitionError(f"{error}.") from None
     bronze = build_table(
@@ -89,25 +83,16 @@ def files_input(
     return typed_files.input(bronze, details)
 
 
-def _format(options: Options, path: str) -> str:
+def _format(options: Options, path: str, paths: Paths) -> str:
+    """The format that the read names, or that its path ends in, or that all of its files have."""
     if "format" in options:
         return _FORMATS[options.choice("format", *_FORMATS)]
-    suffix = Path(path.lower().removesuffix(".gz")).suffix[1:]
-    if suffix not in _FORMATS:
-        raise DefinitionError("name the files' format, like format => 'csv'.")
-    return _FORMATS[suffix]
-
-
-def _reading(options: Options, kind: str) -> dict[str, Any]:
-    """The settings that say how the files are written."""
-    skip_rows, separator = options.text("skiprows"), options.text("sep")
-    settings: dict[str, Any] = {
-        "format": kind,
-        "encoding": options.text("encoding") or "utf-8",
-        "delimiter": "\t" if separator == r"\t" else separator,
-        "skip_rows": int(skip_rows) if skip_rows and skip_rows.isdigit() else skip_rows,
-        "null_values": tuple(filter(None, [options.text("nullvalue")])),
-    }
-    if kind == "csv":  # An empty one of these turns it off.
-        settings |= {key: options.text(key) or None for key in ("quote", "escape", "comment") if key in options}
-    return settings
+    name_filter = options.peek("pathglobfilter")
+    if by_name := format_by_name(name_filter) or format_by_name(path):
+        return by_name
+    everything = FileSettings(path, str(paths.base), spark=SparkRules(subfolders="all", name_filter=name_filter))
+    found = [format_of(file) for file in list_files(everything).files if file.size]
+    if len(set(found)) == 1 and found[0]:
+        return found[0]
+    why = "its files are not all of one format that can be told" if found else "it has no files yet"
+    raise DefinitionError(f"name the format of {path}, like format => 'csv': {why}.")

@@ -64,7 +64,7 @@ class TypedFiles:
             rescued_in=rescued_in,
             field_hints=() if schema else tuple((path, hinted) for path, hinted in hints if len(path) > 1),
             infers_from_all_loads=not reference.stream,
-            types_folder_columns=is_spark,
+            types_folder_columns=is_spark or bool(schema and options.peek("partitioncolumns")),
         )
 
     def input(self, bronze: Table, details: bool) -> Input:

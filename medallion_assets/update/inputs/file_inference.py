@@ -25,7 +25,7 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import INGESTED_AT, clean_name
-from medallion_resources.sources.files.listing import folder_columns
+from medallion_resources.sources.files.selection import folder_columns
 
 # A stream infers the fields of a column of JSON objects from about this many values, because each has to be parsed.
 _SAMPLED_OBJECTS = 100_000

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
 from medallion_resources.sources.settings import SourceSettings
+from medallion_resources.sources.spark_rules import SparkRules
 
 Format = Literal["csv", "json", "parquet", "avro", "orc", "text", "xlsx", "xls", "ods"]
 OnChange = Literal["hold", "append", "ignore", "reload"]
@@ -64,9 +65,8 @@ class FileSettings(SourceSettings):
     min_rows: float | None = None
     on_new_columns: Literal["add", "fail"] = "add"
     on_malformed: Literal["drop", "fail"] = "drop"
-    # The columns of a `schema` for `read_files`. A first row that names them is a header, whatever `header` says, and
-    # a header that has none of them is held back.
-    declared_columns: tuple[str, ...] = ()
+    # For a Lakeflow read of files: Spark's rules, which it follows in place of ours.
+    spark: SparkRules | None = None
 
     def __post_init__(self) -> None:
         for setting, allowed in _CHOICES.items():
@@ -95,12 +95,8 @@ class FileSettings(SourceSettings):
 
     def definition(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults. `base` is blank, so that a project can be moved."""
-        portable = replace(self, base="")
-        return {
-            field.name: getattr(portable, field.name)
-            for field in fields(portable)
-            if getattr(portable, field.name) != field.default
-        }
+        given = _without_defaults(replace(self, base=""))
+        return given | {"spark": _without_defaults(self.spark)} if self.spark else given
 
     @property
     def is_text(self) -> bool:
@@ -122,3 +118,8 @@ class FileSettings(SourceSettings):
                 raise ValueError(f"{name}={mark!r} must be one character, or None")
             if name in characters and mark in (self.delimiter or ""):
                 raise ValueError(f"delimiter={self.delimiter!r} must not hold the {name} {mark!r}")
+
+
+def _without_defaults(settings: FileSettings | SparkRules) -> dict[str, Any]:
+    values = {field: getattr(settings, field.name) for field in fields(settings)}
+    return {field.name: value for field, value in values.items() if value != field.default}

@@ -7,7 +7,7 @@ import pytest
 from deltalake import write_deltalake
 
 import medallion_assets as ma
-from harness import failed, held, spark_only
+from harness import failed, spark_only
 
 pytestmark = pytest.mark.on_spark
 
@@ -98,23 +98,6 @@ def test_new_columns_are_rescued(yard):
     yard.land("b.csv", "n,New One\n2,x\n3,")
     rescued = '{"New One":"x","_file_path":"landing/b.csv"}'
     assert rows_of(yard, sql, "n _rescued_data") == [(1, None), (2, rescued), (3, None)]
-
-
-WITH_SCHEMA = (
-    "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('landing/*.csv', schema => 'id int, event string'{})"
-)
-
-
-@pytest.mark.parametrize("content", ["1,go\n2,stop", "event,id\ngo,1\nstop,2"])
-def test_with_a_schema_the_first_row_is_a_header_only_if_it_names_the_columns(yard, content):
-    yard.land("a.csv", content)
-    assert rows_of(yard, WITH_SCHEMA.format(""), "id event") == [(1, "go"), (2, "stop")]
-
-
-def test_a_header_that_matches_no_column_of_the_schema_is_held_back(yard):
-    yard.land("a.csv", "key,what\n1,go")
-    outcomes = yard.update(*yard.sql_tables(WITH_SCHEMA.format(", header => true")))
-    assert "shares no column" in held(outcomes["default.t_files"])
 
 
 def test_types_come_from_all_files_of_the_first_load(yard):

@@ -30,6 +30,7 @@ from medallion_resources.delta.table_version import TableVersion, open_table
 from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
+from medallion_resources.sources.spark_rules import SparkRules
 from medallion_resources.storage.location import Location
 
 _FORMAT = 1
@@ -167,7 +168,8 @@ class Lookups:
         if reference.stream:
             raise DefinitionError("A stream has no rows or columns outside a table's function. Use spark.read.")
         if reference.files and reference.is_landed:
-            landed = list_files(FileSettings(self._paths.resolve(reference.files.path), str(self._paths.base))).files
+            path, everything = self._paths.resolve(reference.files.path), SparkRules(subfolders="all")
+            landed = list_files(FileSettings(path, str(self._paths.base), spark=everything)).files
             return repr([(file.key, file.stamp) for file in landed])
         table = self.table(reference)
         return f"{table.id} {table.version}"

@@ -25,7 +25,7 @@ from medallion_quality.changes.versions import SEQUENCE, Versions
 from medallion_quality.errors import QualityError
 from medallion_resources.delta.update import Update
 from medallion_resources.sources.column_names import FILE_PATH, clean_name
-from medallion_resources.sources.files.listing import folder_columns
+from medallion_resources.sources.files.selection import folder_columns
 
 
 def named_by_path(

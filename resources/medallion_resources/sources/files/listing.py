@@ -6,31 +6,15 @@ import re
 import zipfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
-
-from wcmatch import glob
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources import archives
 from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.files.selection import FolderColumns, OwnSelection, Selection, SparkSelection
 from medallion_resources.storage.location import Location
-
-# The files and folders that no source loads.
-_PASSED_OVER = re.compile(
-    r"""
-      (^|/) (\. | ~\$)                       # hidden, or an office program's lock
-    | (^|/) _ ([^/=]*/ | [^./]*$)            # Hadoop's working folders and markers
-    | (\.(tmp|temp|part|partial|filepart|crdownload|swp|_copying_) | ~) $
-    | (^|/) (thumbs\.db | desktop\.ini) $
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-# What Hive and Spark put in a partition folder's name for NULL.
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-_GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.IGNORECASE
 
 # In the flags of a ZIP member, bit 0 is for a password, and bit 6 for strong encryption, which zipfile names itself.
 _ZIP_PASSWORD_FLAG, _ZIP_ENCRYPTION_FLAGS = 0x01, 0x41
@@ -55,7 +39,7 @@ class LandedFile:
     # For a member of a zip archive: its position in the archive at `location`.
     member: int | None = None
     # The name and value of each `name=value` folder in its path.
-    folder_columns: tuple[tuple[str, str | None], ...] = ()
+    folder_columns: FolderColumns = ()
 
     def open(self) -> IO[bytes]:
         if self.member is None:
@@ -101,49 +85,59 @@ class Folder:
     location: Location
     prefix: str
     files: list[LandedFile]
+    # The keys of files that Spark would not read because of the folder they are in, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def shown_as(self, prefix: str) -> "Folder":
         """Return the same folder, with its files shown under another prefix."""
         if prefix == self.prefix:
             return self
-        return Folder(self.location, prefix, [replace(file, shown=prefix + file.key) for file in self.files])
+        return replace(self, prefix=prefix, files=[replace(file, shown=prefix + file.key) for file in self.files])
 
 
 def list_files(source: FileSettings) -> Folder:
     """The source's files in order of arrival: by modification time, then by name."""
     typed, pattern = _split(source)
     root = Location.parse(typed or ".", source.base)
-    matcher = glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None
-
-    def wanted(key: str) -> bool:
-        return _is_wanted(key, matcher)
+    selection = _selection(source, pattern)
 
     def may_hold_wanted(key: str) -> bool:
         picks_members = archives.is_zip(key) and ".zip/" in (pattern or "").lower()
-        return wanted(key) or (picks_members and not _PASSED_OVER.search(key))
+        return selection.wants(key) or (picks_members and not selection.is_hidden(key))
 
     if (info := root.info()).is_file:
         found, prefix, root = {root.name: info}, typed.removesuffix(root.name), root.parent
         if pattern:  # It picks among the members of one archive.
-            matcher = glob.compile(f"*/{pattern}", flags=_GLOB_FLAGS)
+            selection = _selection(source, f"*/{pattern}")
+        elif source.spark:  # Spark's filters also hold for a file that the path names.
+            found = {key: info for key in found if selection.wants(key)}
     else:
         prefix = f"{typed}/" if typed else ""
-        found = dict(_walk(root, may_hold_wanted) if root.local else _objects(root, may_hold_wanted))
+        listed = _walk(root, may_hold_wanted, selection.is_hidden) if root.local else _objects(root, may_hold_wanted)
+        found = dict(listed)
+    left_out = selection.left_out(found)
     files = []
     for key, info in found.items():
+        if key in left_out:
+            continue
         location = root / key
         file = LandedFile(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
         members = _members(file) if archives.is_zip(key) and file.size else [file]
-        files += [each for each in members if each.key == key or wanted(each.key)]
-    files = [replace(file, folder_columns=folder_columns(file.key)) if "=" in file.key else file for file in files]
-    return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)))
+        files += [each for each in members if each.key == key or selection.wants(each.key)]
+    files = [replace(file, folder_columns=given) if (given := selection.columns(file.key)) else file for file in files]
+    return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)), left_out)
 
 
 def would_list(source: FileSettings, key: str) -> bool:
     """Whether a new file at this path within the source would be one of the source's files."""
-    typed, pattern = _split(source)
-    is_one_file = Location.parse(typed or ".", source.base).info().is_file
-    return not is_one_file and _is_wanted(key, glob.compile(pattern, flags=_GLOB_FLAGS) if pattern else None)
+    is_one_file = Location.parse(_split(source)[0] or ".", source.base).info().is_file
+    selection = selection_of(source)
+    return not is_one_file and selection.wants(key) and not selection.left_out([key])
+
+
+def selection_of(source: FileSettings) -> Selection:
+    """The rules that choose the source's files."""
+    return _selection(source, _split(source)[1])
 
 
 def landed_at(location: Location) -> LandedFile:
@@ -152,29 +146,13 @@ def landed_at(location: Location) -> LandedFile:
     return LandedFile(location.name, location.name, location, info.size, info.mtime_ns, _stamp(location, info))
 
 
-def _is_wanted(key: str, matcher: Any) -> bool:
-    """Whether the path is not hidden or temporary, and it or one of its folders matches the source's pattern."""
-    if _PASSED_OVER.search(key):
-        return False
-    if matcher is None:
-        return True
-    folders_and_file = (key[: end.start()] for end in re.finditer(r"/|\Z", key))
-    return any(matcher.match(path) for path in folders_and_file)
-
-
-def folder_columns(key: str) -> tuple[tuple[str, str | None], ...]:
-    """Return the columns that a path's folders give: `year=2026/a.csv` has the column `year`, with the value `2026`."""
-    columns = {}
-    for folder in key.split("/")[:-1]:
-        name, separator, value = map(unquote, folder.partition("="))
-        if name and separator:
-            columns[name] = None if value in ("", _NO_VALUE) else value
-    return tuple(columns.items())
-
-
 def modified_at(stamp: str) -> int:
     """Return the modification time that a file's stamp holds, in nanoseconds."""
     return int(stamp.split(":")[1])
+
+
+def _selection(source: FileSettings, pattern: str | None) -> Selection:
+    return SparkSelection(pattern, source.spark) if source.spark else OwnSelection(pattern)
 
 
 def _split(source: FileSettings) -> tuple[str, str | None]:
@@ -194,7 +172,7 @@ def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[st
     return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
 
 
-def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
+def _walk(root: Location, wanted: Callable[[str], bool], is_hidden: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
     """Yield the key and the file information of each wanted file on a disk.
 
     A file that several links lead to is yielded once: by its own path, if it has one under `root`.
@@ -205,7 +183,7 @@ def _walk(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, 
     while waiting:
         key, real_path, info = waiting.popleft()
         is_file = info is not None and info.is_file
-        is_wanted = wanted(key) if is_file else not _PASSED_OVER.search(f"{key}/")
+        is_wanted = wanted(key) if is_file else not is_hidden(f"{key}/")
         if real_path in seen or not is_wanted:
             continue
         seen.add(real_path)

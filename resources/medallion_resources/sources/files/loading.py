@@ -89,6 +89,11 @@ class LoadedFile:
     skipped: int = 0
     last_row: int = 0
     notes: list[str] = field(default_factory=list)
+    # Under Spark's rules: how many of its new rows have a flaw, the first such flaw, and how its header is at odds
+    # with the declared schema.
+    flawed: int = 0
+    first_flaw: tuple[int, str] | None = None
+    header_mismatch: str | None = None
 
     @property
     def file(self) -> LandedFile:
@@ -114,7 +119,7 @@ class LoadTask:
     source: FileSettings
     # The column of each header that the table has met before.
     known: Mapping[str, str]
-    # The table's columns, of which each file must have at least one. Empty for a new table.
+    # The table's columns, of which each file must have at least one. Empty for a new table, and under Spark's rules.
     columns: frozenset[str]
     # Where the Parquet files are written.
     folder: Location
@@ -141,7 +146,9 @@ def stage_files(task: LoadTask, engine: Engine, start_engine: bool) -> tuple[Sta
     """
     parts = [replace(task, planned_files=planned_files) for planned_files in _split(task.planned_files)]
     results = _run_all(parts, engine, start_engine)
-    columns = task.columns or _first_columns([file for result in results for file in result.files], task.source)
+    columns = task.columns
+    if not (columns or task.source.spark):  # Spark reads a file whatever columns the other files have.
+        columns = _first_columns([file for result in results for file in result.files], task.source)
     known = dict(task.known)
     staged = StagedFiles()
     for part, result in zip(parts, results, strict=True):
@@ -313,6 +320,10 @@ def _stage(
         file.skipped += records.skipped
         if not continues:
             file.notes += records.notes
+            file.header_mismatch = file.header_mismatch or records.header_mismatch
+        if flaws := [(number, flaw) for number, flaw in records.flaws.items() if number > after_row]:
+            file.flawed += len(flaws)
+            file.first_flaw = min([*flaws, file.first_flaw or flaws[0]])
         file.last_row = max(file.last_row, records.last_row)
     if continues and continues.rows_malformed not in (None, file.all_malformed - file.malformed):
         raise UnreadableFile(half_written(continues))  # Such as a quote that its new lines have closed.

@@ -13,8 +13,13 @@ from medallion_resources.sources.column_names import clean_name, is_unnamed, uni
 from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
 from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.formats import avro_file, json_file, lines_file, orc_file, parquet_file
-from medallion_resources.sources.formats.records import Records
+from medallion_resources.sources.formats.records import Records, empty_as_null
+from medallion_resources.sources.formats.spark import csv_file as spark_csv
+from medallion_resources.sources.formats.spark import json_file as spark_json
+from medallion_resources.sources.formats.spark import text_file as spark_text
 from medallion_resources.sources.formats.tabular import csv_file, sheet_file
+from medallion_resources.sources.formats.text import UNDECODABLE
+from medallion_resources.sources.spark_rules import SparkRules
 
 _READERS = {
     "csv": csv_file.read,
@@ -25,6 +30,8 @@ _READERS = {
     "text": lines_file.read,
 }
 _READERS |= dict.fromkeys(WORKBOOKS, sheet_file.read)
+# The formats that are split into records in another way under Spark's rules.
+_SPARK_READERS = {"csv": spark_csv.read, "json": spark_json.read, "text": spark_text.read}
 
 
 def read_file(file: LandedFile, source: FileSettings, columns: Collection[str] = ()) -> Iterator[Records]:
@@ -35,17 +42,24 @@ def read_file(file: LandedFile, source: FileSettings, columns: Collection[str] =
     """
     try:
         with _open(file, source) as stream:
-            for records in _READERS[source.format](stream, source, columns):
+            if source.spark and source.format in _SPARK_READERS:
+                chunks = _read_as_spark(stream, file, source, source.spark)
+            else:
+                chunks = _READERS[source.format](stream, source, columns)
+            for records in chunks:
                 headers = unique_headers(records.headers)
                 kinds = dict(zip(headers, records.kinds, strict=False))
                 named = {
-                    header: _without(column, source.null_values)
+                    header: _with_nulls(column, source)
                     for header, column in zip(headers, records.columns, strict=True)
                     if not (is_unnamed(header) and pc.all(pc.utf8_is_space(column), min_count=0).as_py())
                 }
-                for name, value in file.folder_columns:
-                    if named and clean_name(name) not in map(clean_name, named):
-                        named[name] = pa.repeat(pa.scalar(value, pa.string()), len(records.numbers))
+                for name, value in file.folder_columns if named or len(records.numbers) else ():
+                    # If the file has such a column itself, Spark takes the folder's value, and we take the file's.
+                    own = next((header for header in named if clean_name(header) == clean_name(name)), None)
+                    if source.spark or (named and own is None):
+                        named[own or name] = pa.repeat(pa.scalar(value, pa.string()), len(records.numbers))
+                        kinds.pop(own or name, None)
                 yield replace(
                     records,
                     headers=list(named),
@@ -80,6 +94,21 @@ def _open(file: LandedFile, source: FileSettings) -> IO[bytes]:
         return archives.copied_out(member)
 
 
-def _without(column: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    """Return the column with NULL in place of each of these words, which are the source's `null_values`."""
-    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(words)), None, column) if words else column
+def _read_as_spark(stream: IO[bytes], file: LandedFile, source: FileSettings, rules: SparkRules) -> Iterator[Records]:
+    """Read a text file by Spark's rules, and add a flaw for each record with bytes that could not be decoded."""
+    not_in_file = {clean_name(name) for name, _ in file.folder_columns}
+    schema = [name for name in rules.schema if clean_name(name) not in not_in_file and name != rules.corrupt_column]
+    undecodable = f"it has bytes that are not {source.encoding} text; set encoding to the one it was saved in"
+    for records in _SPARK_READERS[source.format](stream, source, rules, schema):
+        flaws = dict(records.flaws)
+        for column in records.columns:
+            numbers = records.numbers.filter(pc.match_substring(column, UNDECODABLE))
+            flaws |= dict.fromkeys(numbers.to_pylist(), undecodable)
+        yield replace(records, flaws=flaws)
+
+
+def _with_nulls(column: pa.Array, source: FileSettings) -> pa.Array:
+    """Return the column with NULL for each of the `null_values`. By our own rules, an empty text is NULL too."""
+    if source.null_values:
+        column = pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(source.null_values)), None, column)
+    return column if source.spark else empty_as_null(column)

@@ -51,6 +51,10 @@ def _ways_to_read(text: str, source: FileSettings, layout: Sequence[str]) -> lis
 
     The file's delimiter is not stored, so the usual ones are tried, beginning with the most frequent in the text.
     """
+    if source.spark and source.format in ("csv", "json"):
+        names = tuple(name for name in layout if name != source.spark.corrupt_column)
+        rules = replace(source.spark, schema=names, keeps_malformed=False, corrupt_column=None)
+        return [replace(source, encoding="utf-8", header=False, skip_rows=None, spark=rules)]
     plain = FileSettings(source.path, source.base, "json", null_values=source.null_values)
     if source.format == "json":
         return [replace(plain, header=source.header if isinstance(source.header, tuple) else True)]

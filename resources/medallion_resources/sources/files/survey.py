@@ -22,8 +22,9 @@ from medallion_resources.sources.files.ledger import (
     half_written,
     starts_with,
 )
-from medallion_resources.sources.files.listing import LandedFile, folder_columns, modified_at
+from medallion_resources.sources.files.listing import LandedFile, modified_at
 from medallion_resources.sources.files.reading import has_records, unreadable
+from medallion_resources.sources.files.selection import folder_columns
 
 # A log that is rotated grows and is then renamed. A new file is compared with this many of the latest that are gone.
 _ROTATED = 10
@@ -144,7 +145,7 @@ def _moves(
     for found in files:
         parts = found.file.key.split("/")
         for path in ("/".join(parts[start:]) for start in range(1, len(parts))):
-            if folder_columns(path) == found.file.folder_columns:
+            if folder_columns(path) == folder_columns(found.file.key):
                 claim(found, path)
     return moves
 

@@ -18,15 +18,10 @@ def batch_rows(headers: Sequence[str]) -> int:
 
 
 def as_text(column: Any) -> Any:
-    """Return the column as bronze stores it: as text, with NULL for an empty text."""
-    texts = _text(column)
-    return pc.if_else(pc.equal(texts, ""), None, texts)
-
-
-def _text(column: Any) -> Any:
+    """Return the column as bronze stores it: as text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _text(column.dictionary_decode())
+        return as_text(column.dictionary_decode())
     if pa.types.is_timestamp(kind):
         whole = pc.replace_substring(column.cast(pa.timestamp(kind.unit)).cast(pa.string()), " ", "T")
         return pc.replace_substring_regex(whole, r"(\.0+)?$", "Z" if kind.tz else "", max_replacements=1)

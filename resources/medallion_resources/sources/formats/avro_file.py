@@ -63,7 +63,7 @@ def _chunks(blocks: Any) -> Iterator[Records]:
     while chunk := list(itertools.islice(values, _VALUES_PER_CHUNK // max(1, len(headers)))):
         records: list[Any] = chunk if has_records else [{"value": each} for each in chunk]
         rows = [[_text(record[header]) for header in headers] for record in records]
-        yield Records.of_rows(headers, rows, range(number, number + len(rows)))
+        yield Records.of_values(headers, rows, range(number, number + len(rows)))
         number += len(rows)
 
 

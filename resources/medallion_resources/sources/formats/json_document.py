@@ -37,6 +37,11 @@ class Document:
             else:
                 yield from self._envelope(path)
 
+    def values(self) -> Iterator[Iterator[tuple[str, object]]]:
+        """Yield the records of each top-level value: an array's items, or else the value itself."""
+        while start := self._peek():
+            yield self._items() if start == "[" else iter([self._value()])
+
     def _envelope(self, path: str) -> Iterator[tuple[str, object]]:
         found: list[str] = []
         yield from self._under(path, found)

@@ -7,41 +7,32 @@ import io
 import itertools
 import json
 import re
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import IO
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.errors import LineTooLong
-from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats import json_flat, text
+from medallion_resources.sources.formats.json_chunks import Chunk
 from medallion_resources.sources.formats.json_document import ENVELOPE_ADVICE, Document
-from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members, Verbatim, dump
+from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members
 from medallion_resources.sources.formats.records import (
     BLOCK_CHARACTERS,
-    Malformed,
     Records,
-    limit_columns,
     record_too_long,
 )
 
-_CELLS_PER_CHUNK = 2_000_000
-_MOST_GROUPS = 20
 _READERS = 2
 _SPACE = re.compile(r"\s*")
 
-# A key, and how many times its object has had it before.
-Key = tuple[str, int]
-Cells = dict[Key, str | None]
-
 
 def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
-    blocks = text.blocks(stream, source.encoding)
+    blocks = text.blocks(stream, source)
     first = next(blocks, "")
     blocks = itertools.chain([first], blocks)
     lines = _Lines(blocks)
@@ -50,93 +41,25 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
         values = iter(lines)
     else:
         values = ((n, raw, value) for n, (raw, value) in enumerate(Document(blocks).records(source.records), 1))
-    chunk, count, value = _Chunk(), 0, None
+    chunk, count, value = Chunk(), 0, None
     for found in values:
         if isinstance(found, Records):
             yield from [*chunk.records(), found]
-            chunk, count = _Chunk(), count + found.count
+            chunk, count = Chunk(), count + found.count
             continue
         number, raw, value = found
         count += 1
-        chunk.add(number, raw, value, source)
+        try:
+            chunk.add(number, raw, _members(value, source))
+        except ValueError as error:
+            chunk.reject(number, raw, str(error))
         if chunk.full:
             yield from chunk.records()
-            chunk = _Chunk()
+            chunk = Chunk()
     yield from chunk.records()
     path = _path_of_array(value) if count == 1 and source.records is None else None
     notes = [f"it was loaded as one row. For a row for each item of its array, set records={path!r}"] if path else []
     yield Records.of_rows([], skipped=lines.skipped, notes=notes)
-
-
-@dataclass
-class _Group:
-    """Records that agree on how each column's key is spelled, and so can share one list of headers.
-
-    `spellings` has their keys for each clean column name, and `rows` has each record's cells by its row number.
-    """
-
-    spellings: dict[str, set[Key]] = field(default_factory=dict)
-    keys: dict[Key, None] = field(default_factory=dict)
-    rows: dict[int, Cells] = field(default_factory=dict)
-
-    def records(self) -> Records:
-        rows = [[row.get(key) for key in self.keys] for row in self.rows.values()]
-        quoted = [any(type(row[n]) is str for row in rows) for n in range(len(self.keys))]
-        records = Records.of_rows([name for name, _ in self.keys], rows, list(self.rows))
-        return replace(records, kinds=[pa.string() if is_quoted else None for is_quoted in quoted])
-
-
-class _Chunk:
-    """Collects records until there are enough to yield, in groups by how they spell their keys.
-
-    `UserName` in one record and `Username` in another belong in one column. As headers of one group they would get two.
-    """
-
-    def __init__(self) -> None:
-        self._groups: list[_Group] = []
-        self._group_of: dict[tuple[Key, ...], _Group] = {}
-        self._malformed: list[Malformed] = []
-        self._size = self._count = self._width = 0
-
-    @property
-    def full(self) -> bool:
-        too_large = self._size > BLOCK_CHARACTERS or self._count * self._width > _CELLS_PER_CHUNK
-        return too_large or len(self._groups) > _MOST_GROUPS
-
-    def add(self, number: int, raw: str, value: object, source: FileSettings) -> None:
-        self._size += len(raw)
-        try:
-            cells = _cells(_members(value, source), raw)
-        except ValueError as error:
-            self._malformed.append(Malformed(number, raw, str(error)))
-            return
-        keys = tuple(cells)
-        group = self._group_of.get(keys) or self._join_group(keys)
-        group.rows[number] = cells
-        self._count += 1
-
-    def records(self) -> Iterator[Records]:
-        yield from (group.records() for group in self._groups)
-        if self._malformed:
-            yield Records.of_rows([], malformed=self._malformed)
-
-    def _join_group(self, keys: tuple[Key, ...]) -> _Group:
-        """Return a group that spells no column differently from these keys, and add the keys to it."""
-        spellings: dict[str, set[Key]] = defaultdict(set)
-        for key in keys:
-            spellings[clean_name(key[0])].add(key)
-        for group in self._groups:
-            if all(group.spellings.get(name, spelled) == spelled for name, spelled in spellings.items()):
-                break
-        else:
-            group = _Group()
-            self._groups.append(group)
-        group.spellings.update(spellings)
-        group.keys.update(dict.fromkeys(keys))
-        limit_columns(len(group.keys))
-        self._width = max(self._width, len(group.keys))
-        self._group_of[keys] = group
-        return group
 
 
 def _members(value: object, source: FileSettings) -> Members:
@@ -156,20 +79,6 @@ def _members(value: object, source: FileSettings) -> Members:
     if len(value) != len(names):
         raise ValueError(f"the array has {len(value)} items, and header= has {len(names)} names")
     return Members(zip(names, value, strict=True))
-
-
-def _cells(members: Members, raw: str) -> Cells:
-    """Return the record's value for each key, as text. Raises `ValueError` if a value cannot be stored."""
-    limit_columns(len(members))
-    cells: Cells = {}
-    for key, item in members:
-        repeat = 0
-        while (key, repeat) in cells:
-            repeat += 1
-        cells[key, repeat] = item if item is None or isinstance(item, str) else Verbatim(dump(item, 2))
-    if "\\u" in raw and re.search("[\ud800-\udfff]", "".join(key + (cell or "") for (key, _), cell in cells.items())):
-        raise ValueError("invalid JSON: half of a surrogate pair")
-    return cells
 
 
 def _path_of_array(value: object, depth: int = 3) -> str | None:

@@ -123,8 +123,6 @@ def _as_written(rows: Any, block: Any) -> list[Any] | None:
             if len(numbers) != len(values) - values.null_count:
                 return None
             texts.append(pc.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), numbers))
-        elif values.type == pa.string():
-            texts.append(pc.if_else(pc.equal(values, ""), None, values))
         else:
             texts.append(values.cast(pa.string()))
     return texts

@@ -16,9 +16,9 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
     """An empty line is a record too, as it is in Spark."""
     number = 1
     try:
-        for block in text.whole_lines(text.blocks(stream, source.encoding)):
+        for block in text.whole_lines(text.blocks(stream, source)):
             rows = [[line.rstrip("\r\n")] for line in text.lines(block)]
-            yield replace(Records.of_rows(["value"], rows, range(number, number + len(rows))), kinds=[pa.string()])
+            yield replace(Records.of_values(["value"], rows, range(number, number + len(rows))), kinds=[pa.string()])
             number += len(rows)
     except LineTooLong:
         raise record_too_long(number) from None

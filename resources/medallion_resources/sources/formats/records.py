@@ -1,10 +1,11 @@
 """What every format's reader yields, and the limits that the readers share."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from medallion_resources.errors import UnreadableFile
 
@@ -34,7 +35,7 @@ class Records:
 
     `numbers` has the row number at which each record starts. `kinds` has the Arrow type of each column for which the
     format itself gives one, and None for the others. `skipped` counts the lines that were passed over, and `notes` tell
-    the user about skipped lines that they may not expect.
+    the user about skipped lines that they may not expect. `flaws` are only found under Spark's rules.
     """
 
     headers: Sequence[str]
@@ -46,6 +47,18 @@ class Records:
     notes: Sequence[str] = ()
     # The file's own headers, in its order, before columns are added for folders or left out for being empty.
     layout: Sequence[str] = ()
+    # What is wrong with records that are loaded all the same, by their row numbers.
+    flaws: Mapping[int, str] = field(default_factory=dict)
+    # How the file's first row is at odds with the declared schema, if it is. This quotes nothing from the file.
+    header_mismatch: str | None = None
+
+    @classmethod
+    def of_values(
+        cls, headers: Sequence[str], rows: Sequence[Sequence[str | None]], numbers: Iterable[int]
+    ) -> "Records":
+        """Make a chunk from rows of Python values, in a format that tells an empty text from NULL."""
+        columns = zip(*rows, strict=True) if rows else [() for _ in headers]
+        return cls(headers, [pa.array(column, pa.string()) for column in columns], pa.array(numbers, pa.int64()))
 
     @classmethod
     def of_rows(
@@ -58,9 +71,9 @@ class Records:
         notes: Sequence[str] = (),
     ) -> "Records":
         """Make a chunk from rows of Python values. An empty text becomes NULL."""
-        columns = zip(*rows, strict=True) if rows else [() for _ in headers]
-        arrays = [pa.array([value or None for value in column], pa.string()) for column in columns]
-        return cls(headers, arrays, pa.array(numbers, pa.int64()), malformed, (), skipped, notes)
+        records = cls.of_values(headers, rows, numbers)
+        columns = list(map(empty_as_null, records.columns))
+        return replace(records, columns=columns, malformed=malformed, skipped=skipped, notes=notes)
 
     @property
     def count(self) -> int:
@@ -83,6 +96,11 @@ def record_too_long(number: int, cause: str = "") -> UnreadableFile:
     return UnreadableFile(
         f"the record at row {number} is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters{cause}"
     )
+
+
+def empty_as_null(column: Any) -> Any:
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
 
 
 def one_array(column: Any) -> Any:

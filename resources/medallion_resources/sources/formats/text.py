@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from typing import IO
 
 from medallion_resources.errors import LineTooLong, UnreadableFile, WrongEncoding
+from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, MAX_RECORD_CHARACTERS
+
+UNDECODABLE = "\ufffd"
 
 _NARROW = "narrow the path with a pattern like *.csv"
 # How other kinds of file start, and the advice for each. This only picks the message: no format is guessed from it.
@@ -23,11 +26,16 @@ _NOT_TEXT = {
 _CONTROL = re.compile(rb"[\x00\x02-\x08\x0e-\x1a]")
 
 
-def blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """Yield the decoded text in blocks, without a byte-order mark. Raises `UnreadableFile` if it is not text."""
+def blocks(stream: IO[bytes], source: FileSettings) -> Iterator[str]:
+    """Yield the decoded text in blocks, without a byte-order mark. Raises `UnreadableFile` if it is not text.
+
+    Under Spark's rules, bytes that the encoding does not have become the character `UNDECODABLE`.
+    """
     buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    _require_text(buffered.peek(1000)[:1000], encoding)
-    text = io.TextIOWrapper(buffered, encoding=encoding, newline="")
+    _require_text(buffered.peek(1000)[:1000], source.encoding)
+    text = io.TextIOWrapper(
+        buffered, encoding=source.encoding, errors="replace" if source.spark else "strict", newline=""
+    )
     block = _read(text, BLOCK_CHARACTERS).removeprefix("\ufeff")
     while block:
         yield block

@@ -27,12 +27,7 @@ from medallion_resources.sources.formats.records import (
     one_array,
     record_too_long,
 )
-from medallion_resources.sources.formats.tabular.dialect import (
-    Dialect,
-    csv_reader,
-    find_dialect,
-    names_declared_columns,
-)
+from medallion_resources.sources.formats.tabular.dialect import Dialect, csv_reader, find_dialect
 from medallion_resources.sources.formats.tabular.header import SAMPLE_ROWS
 from medallion_resources.sources.formats.tabular.non_records import without_non_records
 from medallion_resources.sources.formats.tabular.rows import Row, filled_width, is_blank, is_number, width_problem
@@ -44,7 +39,7 @@ _STAND_IN = "\x1f"
 
 
 def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:
-    blocks = text.whole_lines(text.blocks(stream, source.encoding))
+    blocks = text.whole_lines(text.blocks(stream, source))
     separator = source.delimiter or ""
     if len(separator) <= 1:
         yield from _read(blocks, source, columns)
@@ -74,8 +69,6 @@ def _read(blocks: Iterator[str], source: FileSettings, columns: Collection[str])
     if re.match(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{\s*")', first[:1000]):
         raise UnreadableFile("it looks like JSON. Set format='json', or narrow the path with a pattern like *.csv")
     head = list(itertools.islice(io.StringIO(first, newline=""), (source.skip_rows or 0) + 10 * SAMPLE_ROWS))
-    if source.header is not True and names_declared_columns(head, source):
-        source = replace(source, header=True)
     dialect = find_dialect(head, source, columns)
     if dialect is None:
         if first[sum(map(len, head)) :].strip() or next(blocks, None):

@@ -7,11 +7,10 @@ equally well, the file is held back rather than read by a guess.
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from medallion_resources.errors import UnclearHeader
-from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.formats.tabular.header import SAMPLE_ROWS, Header, find_header
 from medallion_resources.sources.formats.tabular.rows import Row, filled_width, is_blank, width_problem
@@ -85,17 +84,6 @@ def find_dialect(head: Sequence[str], source: FileSettings, columns: Collection[
     )
     lines_above_data = span.stop if source.header is True else span.start
     return Dialect(delimiter, spaced, headers, lines_above_data, span.start, header.notes)
-
-
-def names_declared_columns(head: Sequence[str], source: FileSettings) -> bool:
-    """Whether a file that is said to have no header has one after all: a row with most of the declared names."""
-    declared = set(source.declared_columns)
-    try:
-        dialect = find_dialect(head, replace(source, header=True), declared) if declared else None
-    except UnclearHeader:
-        return False
-    names = set(map(clean_name, dialect.headers)) if dialect else set()
-    return 2 * len(names & declared) > min(len(names), len(declared))
 
 
 def csv_reader(

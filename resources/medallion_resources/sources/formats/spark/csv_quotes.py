@@ -1,0 +1,90 @@
+"""Spark's quotes in CSV, respelled so that Python's `csv` module reads the values that Spark does.
+
+The two differ. Spark's escape character, a backslash by default, only counts within quotes. A doubled quote does not
+stand for a quote. A value with text after its closing quote is taken as it stands, quotes and all.
+"""
+
+import csv
+import re
+from dataclasses import dataclass, field
+
+from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.spark_rules import SparkRules
+
+# Two of the characters that Unicode keeps for a program's own use. The first marks a value that had quotes, and the
+# second stands in for the separator, which may be longer than `csv` allows.
+_QUOTED, _SEPARATOR = "\ufdd0", "\ufdd1"
+# What Java takes for white space.
+WHITE_SPACE = "".join(map(chr, range(33)))
+
+
+@dataclass
+class Split:
+    """A record's values, and what was odd about its quotes."""
+
+    values: list[str | None] = field(default_factory=list)
+    # Whether the text ends within quotes.
+    is_open: bool = False
+    # Whether a value has kept its quotes, because it has a quote within it that is not escaped.
+    has_stray_quote: bool = False
+    # Whether its quotes are so odd that Spark's values are not known for certain.
+    is_in_doubt: bool = False
+
+
+class Splitter:
+    """Splits the text of a record into its values."""
+
+    def __init__(self, source: FileSettings, rules: SparkRules) -> None:
+        self._rules = rules
+        self._delimiter, self._quote, self._escape = source.delimiter or ",", source.quote, source.escape
+        quote, escape = re.escape(self._quote or _QUOTED), re.escape(self._escape or _QUOTED)
+        if self._escape == self._quote:
+            self._escaped = re.compile(f"{quote}({quote})")
+            inside = f"{quote}{quote}|[^{quote}]"
+        else:
+            self._escaped = re.compile(f"{escape}([{escape}{quote}])")
+            inside = f"{escape}[{escape}{quote}]|[^{quote}]"
+        space = f"[^{_SEPARATOR}!-\U0010ffff]*" if rules.trims_start else ""
+        self._quoted_value = re.compile(
+            f"(?<![^{_SEPARATOR}]){space}{quote}(?P<inside>(?:{inside})*+)(?:{quote}(?P<after>[^{_SEPARATOR}]*))?"
+        )
+
+    def split(self, record: str) -> Split:
+        result = Split(is_in_doubt=_QUOTED in record or _SEPARATOR in record)
+        record = record.replace(self._delimiter, _SEPARATOR)
+        if self._quote and self._quote in record:
+            respelled = self._quoted_value.sub(lambda value: self._respelled(value, result), record)
+            try:
+                cells = next(csv.reader([respelled], delimiter=_SEPARATOR, quotechar=self._quote))
+            except csv.Error:  # A line break outside quotes.
+                cells, result.is_in_doubt = [], True
+        else:
+            cells = record.split(_SEPARATOR)
+        result.values = list(map(self._value, cells))
+        return result
+
+    def _respelled(self, match: re.Match[str], result: Split) -> str:
+        """Return a quoted value as `csv` spells it, and note in `result` what is odd about it."""
+        quote, inside, after = self._quote or "", match["inside"], match["after"]
+        value = self._escaped.sub(r"\1", inside)
+        if after is None:
+            result.is_open = True
+            result.is_in_doubt |= not inside or inside[-1] in (self._escape, *WHITE_SPACE)
+        elif after.strip(WHITE_SPACE):
+            value = f"{quote}{inside}{quote}{after}"
+            result.has_stray_quote = True
+            has_escape = self._escape not in (None, quote) and str(self._escape) in value
+            has_spaces = after[0] in WHITE_SPACE or after[-1] in WHITE_SPACE
+            result.is_in_doubt |= not inside or has_escape or has_spaces or "\n" in after or quote * 2 in inside
+        return quote + _QUOTED + value.replace(quote, quote * 2) + quote
+
+    def _value(self, cell: str) -> str | None:
+        rules = self._rules
+        if cell.startswith(_QUOTED):
+            value = cell[1:].replace(_SEPARATOR, self._delimiter) or rules.empty_value
+            return None if value == rules.null_value else value
+        if rules.trims_start:
+            cell = cell.lstrip(WHITE_SPACE)
+        if rules.trims_end:
+            cell = cell.rstrip(WHITE_SPACE)
+        return None if cell in ("", rules.null_value) else cell

@@ -1,0 +1,121 @@
+"""Reading a JSON file as Spark does.
+
+Each line has one value, or with `multiLine` the whole file has. An object is a record, and so is each item of an array
+of objects. Spark drops whatever follows that value in silence, and here it goes to quarantine.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO
+
+import pyarrow.compute as pc
+
+from medallion_resources.errors import LineTooLong
+from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.formats import json_flat, text
+from medallion_resources.sources.formats.json_chunks import Chunk
+from medallion_resources.sources.formats.json_document import Document
+from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members
+from medallion_resources.sources.formats.records import Records, record_too_long
+from medallion_resources.sources.spark_rules import SparkRules
+
+_MULTI_LINE_ADVICE = "; if a record spans lines, set multiLine to true"
+_NOT_AN_OBJECT = "not a JSON object, or an array of objects"
+_SINGLE_QUOTES = re.compile(r"[{\[,:]\s*'")
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A record's text, with its `members`, or else with the `problem` that it has.
+
+    A record that is `corrupt` is one that Spark cannot read either. Any other with a problem goes to quarantine.
+    """
+
+    text: str
+    members: Members | None = None
+    problem: str = ""
+    is_corrupt: bool = False
+
+
+def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Sequence[str]) -> Iterator[Records]:
+    blocks = text.blocks(stream, source)
+    chunk, flaws, number, skipped = Chunk(), {}, 0, 0
+    try:
+        for found in _of_document(blocks) if rules.multi_line else _of_lines(blocks):
+            if isinstance(found, Records):
+                yield from [*chunk.records(), replace(found, numbers=pc.add(found.numbers, number))]
+                chunk, number = Chunk(), number + found.count
+                continue
+            number += 1
+            if found is None:
+                skipped += 1
+            elif found.members is not None:
+                chunk.add(number, found.text, Members(dict(found.members).items()))  # The last of equal keys counts.
+            elif found.is_corrupt and rules.keeps_malformed:
+                chunk.add(
+                    number, found.text, Members([(rules.corrupt_column, found.text)] if rules.corrupt_column else [])
+                )
+                flaws[number] = found.problem
+            else:
+                chunk.reject(number, found.text, found.problem)
+            if chunk.full:
+                yield from [*chunk.records(), replace(Records.of_rows([]), flaws=flaws)]
+                chunk, flaws = Chunk(), {}
+    except LineTooLong:
+        raise record_too_long(number + 1) from None
+    yield from [*chunk.records(), replace(Records.of_rows([], skipped=skipped), flaws=flaws)]
+
+
+def _of_document(blocks: Iterator[str]) -> Iterator[_Record]:
+    for position, records in enumerate(Document(blocks).values()):
+        for raw, value in records:
+            if position:
+                yield _Record(raw, problem="with multiLine, only the first JSON value of a file is read")
+            elif isinstance(value, Members):
+                yield _Record(raw, value)
+            else:
+                yield _Record(raw, problem=_NOT_AN_OBJECT)
+
+
+def _of_lines(blocks: Iterator[str]) -> Iterator[_Record | Records | None]:
+    """Yield each record, and None for a line that has none. Lines that Arrow could read are yielded together."""
+    for block in text.whole_lines(blocks):
+        for piece, records in json_flat.pieces(block):
+            if records:
+                yield records
+                continue
+            for line in text.lines(piece):
+                if on_line := _of_line(line.rstrip("\r\n")):
+                    yield from on_line
+                else:
+                    yield None
+
+
+def _of_line(line: str) -> list[_Record]:
+    start = len(line) - len(line.lstrip(" \t"))
+    if start == len(line):
+        return []
+    try:
+        value, end = DECODER.raw_decode(line, start)
+    except RecursionError:
+        return [_Record(line, problem=TOO_DEEP)]
+    except json.JSONDecodeError as error:
+        if line[error.pos : error.pos + 1] == "'" and _SINGLE_QUOTES.search(line):
+            return [_Record(line, problem="JSON with single quotes cannot be read here")]
+        problem = f"invalid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        return [_Record(line, problem=problem + _MULTI_LINE_ADVICE * (error.pos == len(line)), is_corrupt=True)]
+    if isinstance(value, Members):
+        records = [_Record(line[start:end], value)]
+    elif isinstance(value, list) and all(isinstance(item, Members) for item in value):
+        records = [
+            _Record(raw, item)
+            for raw, item in Document(iter([line[start:end]])).records(None)
+            if isinstance(item, Members)
+        ]
+    else:
+        return [_Record(line, problem=_NOT_AN_OBJECT, is_corrupt=True)]
+    if "{" in line[end:]:
+        records.append(_Record(line[end:].strip(), problem="only the first JSON value of a line is read"))
+    return records
