@@ -15,7 +15,8 @@ from pyspark.sql import types as T
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.tables import FileTypes
 from medallion_quality.contracts.contract import Column, Contract, unconverted
-from medallion_quality.conversion.readers.json_parts import CONTAINERS, as_json, json_object, json_string, member
+from medallion_quality.conversion.readers.json_parts import CONTAINERS
+from medallion_quality.conversion.readers.json_text import as_json, json_object, json_string, member
 from medallion_quality.conversion.readers.reader import Reader
 from medallion_quality.resolver import Resolver
 from medallion_quality.spelling import INTERNAL, identifier, visible

@@ -93,7 +93,7 @@ def _type_for_from_json(kind: T.DataType) -> T.DataType | None:
 
 def _converted_value_by_value(text: str, kind: T.DataType) -> str:
     """SQL: the JSON text as `kind`, with each value converted separately. NULL if any value is lost."""
-    parsed = f"from_json({with_quoted_numbers(text)}, {literal(type_name(_with_text_values(kind)))})"
+    parsed = f"from_json({with_quoted_numbers(text)}, {literal(type_name(with_text_values(kind)))})"
     # Wrapped in an array, the parsed JSON gets a name in the lambda, so it is parsed once and not for each field.
     converted = _converted_elements(f"array({parsed})", kind, 0)
     result = f"{INTERNAL}whole"
@@ -115,14 +115,14 @@ def with_quoted_numbers(text: str) -> str:
     return f"replace(regexp_replace({text}, {literal(tokens)}, {literal(quoted)}), {literal(empty)}, '')"
 
 
-def _with_text_values(kind: T.DataType) -> T.DataType:
+def with_text_values(kind: T.DataType) -> T.DataType:
     """The same structure as `kind`, with STRING for every value in it."""
     if isinstance(kind, T.StructType):
-        return T.StructType([T.StructField(field.name, _with_text_values(field.dataType)) for field in kind])
+        return T.StructType([T.StructField(field.name, with_text_values(field.dataType)) for field in kind])
     if isinstance(kind, T.ArrayType):
-        return T.ArrayType(_with_text_values(kind.elementType))
+        return T.ArrayType(with_text_values(kind.elementType))
     if isinstance(kind, T.MapType):
-        return T.MapType(T.StringType(), _with_text_values(kind.valueType))
+        return T.MapType(T.StringType(), with_text_values(kind.valueType))
     return T.StringType()
 
 

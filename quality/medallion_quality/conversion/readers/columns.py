@@ -35,11 +35,10 @@ def read(text: str, kind: T.DataType, reader: Reader, local_times: LocalTimes, p
 
 def _container(text: str, kind: T.DataType, reader: Reader, prefix: str) -> Conversion:
     """The conversion of JSON text. It is taken apart, which is slower, only if `from_json` loses something."""
-    whole, in_parts = f"{prefix}_whole", f"{prefix}_parts"
     parsed = parsed_without_loss(text, kind)
     if parsed is None:
-        steps = [{in_parts: json_parts.reading(text, kind, reader)}]
-        return Conversion(f"{in_parts}.value", steps=steps, lost=f"{in_parts}.lost")
-    remaining = f"CASE WHEN {whole} IS NULL THEN {text} END"
-    steps = [{whole: parsed}, {in_parts: json_parts.reading(remaining, kind, reader)}]
-    return Conversion(f"coalesce({whole}, {in_parts}.value)", steps=steps, lost=f"{in_parts}.lost")
+        return json_parts.in_parts(text, kind, reader, prefix)
+    whole, remaining = f"{prefix}_whole", f"{prefix}_remaining"
+    first_steps = [{whole: parsed}, {remaining: f"CASE WHEN {whole} IS NULL THEN {text} END"}]
+    in_parts = json_parts.in_parts(remaining, kind, reader, prefix)
+    return replace(in_parts, value=f"coalesce({whole}, {in_parts.value})", steps=[*first_steps, *in_parts.steps])
