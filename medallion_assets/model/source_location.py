@@ -52,6 +52,8 @@ class PipelineIdentity:
     # For a pipeline of a bundle: that bundle, and the pipeline's key there.
     bundle: Bundle | None = field(default=None, compare=False)
     key: str | None = None
+    # The local names of the tables that the bundle's other pipelines define, if this one may read any of them.
+    tables_of_others: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 @functools.cache

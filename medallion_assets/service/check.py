@@ -80,7 +80,7 @@ def check_pipeline(
             yield Finding(name, f"{name} is read, but has been renamed to {new_name}. Read it under that name.")
         elif name in pipeline.outside:
             yield Finding(name, partly=f"there is no Delta table yet at {lake.location(name)}")
-        elif name in pipeline.external and name not in made_elsewhere and is_missing(lake, name):
+        elif name in pipeline.external and name not in made_elsewhere and is_missing(lake, pipeline, name):
             where = describe_missing(lake, pipeline, name)
             yield Finding(name, f"{name} is read, but neither defined nor in the lake. {where}")
     ownership = ownership_of(lake, pipeline)

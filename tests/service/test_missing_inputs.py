@@ -76,3 +76,19 @@ def test_a_table_that_a_pipeline_of_another_lake_defines_is_waited_for(yard):
     yard.cli("run", yard.write("ingest.py", HEAD + "defs = ma.definitions([raw])"), "--lake", yard.folder / "prod")
     text = "defs = ma.definitions([copy_of('prod.bronze.raw')])"
     assert command(yard, "run", text, "--catalog", f"prod={yard.folder}/prod").exit_code == 0
+
+
+def test_a_table_that_another_pipeline_of_the_bundle_defines_is_waited_for(yard):
+    bundle = """
+        bundle: {name: shop}
+        resources:
+          pipelines:
+            ingest: {schema: raw, libraries: [{file: {path: ingest.sql}}]}
+            report: {schema: gold, libraries: [{file: {path: report.sql}}]}
+    """
+    arguments = ["run", yard.write("databricks.yml", bundle), "--lake", yard.lake, "--pipeline", "report"]
+    yard.write("ingest.sql", "CREATE MATERIALIZED VIEW orders AS SELECT 1 AS n")
+    yard.write("report.sql", "CREATE MATERIALIZED VIEW total AS SELECT * FROM raw.orders")
+    assert yard.cli(*arguments).exit_code == 0
+    yard.write("report.sql", "CREATE MATERIALIZED VIEW total AS SELECT * FROM raw.ordres")
+    assert yard.cli(*arguments).exit_code == 1

@@ -20,12 +20,15 @@ from medallion_resources.delta.layout.names import main_table_of, split_catalog
 def missing_inputs(lake: Lake, pipeline: Pipeline, node: Node, made_elsewhere: Collection[str]) -> list[str]:
     """The table's inputs that are missing. `made_elsewhere` names the tables that other Dagster assets make."""
     external = [name for name in node.inputs if name in pipeline.external and name not in made_elsewhere]
-    return [name for name in external if is_missing(lake, name) and not is_event_log(lake, pipeline, name)]
+    return [name for name in external if is_missing(lake, pipeline, name)]
 
 
-def is_missing(lake: Lake, name: str) -> bool:
-    """Whether the table does not exist, and no pipeline that has run in the lake, or in the table's, defines it."""
-    if lake.open(name) or renamed_to(lake, name):
+def is_missing(lake: Lake, pipeline: Pipeline, name: str) -> bool:
+    """Whether an input does not exist, and no other pipeline of the same bundle or of the input's lake defines it."""
+    if lake.open(name) or renamed_to(lake, name) or is_event_log(lake, pipeline, name):
+        return False
+    origins = [node.table.loaded_from for node in pipeline.nodes.values()]
+    if any(each and not each.tables_of_others.isdisjoint([name, main_table_of(name)]) for each in origins):
         return False
     if name in lake.view.elsewhere:
         return True

@@ -98,7 +98,8 @@ def build_tables(pipeline: DeclaredPipeline, others: Sequence[Declarations]) -> 
     if not built and not declared.problems:
         declared.problems.append(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     identity = _identity(sources, [each for each in built if isinstance(each, Table)])
-    return [_loaded_from(each, identity) for each in built]
+    of_others = frozenset(each.name for other in others for each in other.datasets if each.kind != "view")
+    return [_loaded_from(each, replace(identity, tables_of_others=of_others)) for each in built]
 
 
 def _loaded_from(definition: Table | View, identity: PipelineIdentity) -> Table | View:

@@ -59,13 +59,13 @@ def load_bundle(
 
 
 def _depends_on_others(declared: Declarations) -> bool:
-    """Whether the pipeline's tables may be built otherwise once the bundle's other pipelines are known.
+    """Whether the bundle's other pipelines may define this one's inputs, or change how its tables are built.
 
     Only then are the others' files read for a pipeline that runs alone, so that its tables are the same either way.
     """
     own = {dataset.name for dataset in declared.datasets}
-    streamed = {stream.name for body in declared.bodies for stream in body.streams if stream.name}
-    return bool(streamed - own) or any(map(_is_view_of_files, declared.datasets))
+    read = {reference.name for body in declared.bodies for reference in body.references if reference.name}
+    return bool(read - own) or any(map(_is_view_of_files, declared.datasets))
 
 
 def _names_rescued_data(bundle: Bundle, key: str) -> bool:

@@ -31,8 +31,8 @@ def run(yard):
     return yard.cli("run", yard.folder / "databricks.yml", "--lake", yard.lake)
 
 
-def start(yard, tables=TABLES):
-    yard.write("databricks.yml", BUNDLE)
+def start(yard, tables=TABLES, bundle=BUNDLE):
+    yard.write("databricks.yml", bundle)
     yard.write("src/tables.sql", tables)
     yard.land("orders/a.csv", "n,who\n1,Ada\n-2,Bo\n7,Cy")
     result = run(yard)
@@ -183,3 +183,10 @@ def test_expectations_outlast_the_tables_delta_log(yard):
 def test_a_table_made_from_a_view_has_the_views_tables_in_its_lineage(shop):
     shop.sql("CREATE TEMP VIEW v AS SELECT * FROM sales.orders; CREATE TABLE mine.copy AS SELECT * FROM v")
     assert shop.context().lake.record.tables["mine.copy"].reads == ["sales.orders"]
+
+
+def test_another_pipeline_of_the_bundle_reads_the_log_in_the_same_run(yard):
+    watch = "    a_watch: {catalog: main, schema: audit, libraries: [{file: {path: watch.sql}}]}\n"
+    yard.write("watch.sql", "CREATE MATERIALIZED VIEW a AS SELECT DISTINCT origin.table_name AS name FROM events")
+    start(yard, bundle=BUNDLE + watch)
+    assert yard.rows("audit.a", "name") == ["orders", "total", None]
