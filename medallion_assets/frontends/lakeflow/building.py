@@ -94,6 +94,7 @@ class _Builder:
         listed = replace(clauses.listed, columns=columns)
         has_separate_flows = len(flows) > (1 if dataset.body else 0)
         contract = listed.contract("fail", location, by_name=has_separate_flows)
+        contract = contract and replace(contract, takes_options=False)
         if dataset.kind == "view":
             if any(not column.nullable for column in listed.columns):
                 raise DefinitionError(

@@ -11,10 +11,9 @@ from medallion_assets.frontends.lakeflow.project.bundles.pipelines import pipeli
 from medallion_assets.frontends.lakeflow.project.declarations import Dataset, Declarations
 from medallion_assets.frontends.lakeflow.project.local_names import rename_views, shorten_names
 from medallion_assets.frontends.lakeflow.project.sources import scripts_of
-from medallion_assets.frontends.lakeflow.sql.file_metadata import RESCUED_DATA
 from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.errors import Unloadable
-from medallion_assets.model.tables import Table, View
+from medallion_assets.model.tables import RESCUED_DATA, Table, View
 from medallion_quality.errors import DefinitionError
 
 

@@ -15,7 +15,7 @@ from medallion_assets.update.validation.staging import UNCONVERTED
 from medallion_assets.update.validation.validated_rows import StagedRows
 from medallion_quality.contracts.contract import Column
 from medallion_quality.profiling.hints import hint
-from medallion_quality.profiling.reader_hints import reader_hint
+from medallion_quality.profiling.lakeflow_hints import query_hint, reader_hint
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
@@ -59,7 +59,8 @@ def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
 
 def conversion_hints(stage: StagedRows, files: Sequence[StagedFile]) -> list[tuple[Column, str]]:
     """For each column of the contract that has values in these files which did not convert: advice for the user."""
-    columns = stage.validated.contract.columns if stage.validated.contract else ()
+    contract = stage.validated.contract
+    columns = contract.columns if contract else ()
     failures, distinct_texts = _unconverted_texts(files, len(columns))
     all_files = [*stage.kept, *stage.rejected]
     rows = sum(file.rows for file in all_files)
@@ -70,6 +71,8 @@ def conversion_hints(stage: StagedRows, files: Sequence[StagedFile]) -> list[tup
         texts = list(distinct_texts[position])
         if column.reader:
             hints.append((column, reader_hint(texts, failures[position], column.kind, column.reader)))
+        elif contract and not contract.takes_options:
+            hints.append((column, query_hint(texts, failures[position], column.kind)))
         else:
             any_converted = sum(file.nulls(column.name) for file in all_files) < rows
             hints.append((column, hint(texts, failures[position], column.kind, column.options, any_converted)))

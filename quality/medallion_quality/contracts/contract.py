@@ -113,6 +113,8 @@ class Contract:
     trim: bool = True
     patterns: tuple[Column, ...] = ()
     description: str | None = field(default=None, compare=False, repr=False)
+    # Whether its author can give a column options such as `formats=`. Hints suggest those only then.
+    takes_options: bool = field(default=True, compare=False, repr=False)
 
     @property
     def names(self) -> list[str]:

@@ -140,3 +140,8 @@ def test_check_takes_a_json_string_of_digits_for_text(yard):
     yard.sql_tables(stream("format => 'json'", "code RLIKE '^5' AS is_five"))
     checked = yard.cli("check", yard.folder / "pipeline.sql")
     assert checked.exit_code == 0, checked.output
+
+
+def test_the_hint_for_a_column_list_names_what_a_query_can_do(yard):
+    outcome = update(yard, "CREATE MATERIALIZED VIEW t (day DATE) AS SELECT '31.01.2026' AS day", may_fail=True)
+    assert "to_date(…, 'dd.MM.yyyy')" in outcome.message

@@ -117,7 +117,7 @@ class FunctionQuery:
     uses_metadata: bool
     # Whether `dropDuplicates` has to keep the row that arrived first.
     keeps_first: bool
-    # Whether a read of files has to have the `_rescued_data` column.
+    # Whether every read of files has to have the `_rescued_data` column.
     rescued: bool = False
     # A table that it reads has its own name as its alias, or the one given here for that name.
     aliases: Mapping[str, str] = field(default_factory=dict)
