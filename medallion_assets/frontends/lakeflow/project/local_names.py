@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from medallion_assets.frontends.lakeflow.project.declarations import Body, Declarations, Reference
+from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.model.source_location import SourceLocation
 from medallion_resources.delta.layout.names import main_table_of, split_catalog
@@ -31,6 +31,27 @@ def resolve_view_names(declared: Declarations, naming: Naming) -> None:
         return replace(reference, name=name) if name in views else reference
 
     _change_references(declared, resolved)
+    for view in [dataset for dataset in declared.datasets if dataset.kind == "view"]:
+        _tell_from_its_table(declared, view)
+
+
+def _tell_from_its_table(declared: Declarations, view: Dataset) -> None:
+    """Rename a view that has the name of the table that it reads, as the view `orders` over `main.sales.orders` has.
+
+    Only a name of one part then means the view. Nothing is renamed if another query has more parts for that name, since
+    that may be `LIVE.orders`.
+    """
+    bodies = [*(each.body for each in declared.datasets if each.body), *(flow.body for flow in declared.flows)]
+    readers = [body for body in bodies if any(each.name == view.name and not each.bare for each in body.references)]
+    if readers != [view.body]:
+        return
+    name = f"{view.name}_view"
+    while any(dataset.name == name for dataset in declared.datasets):
+        name += "_view"
+    declared.datasets = [replace(each, name=name) if each.name == view.name else each for each in declared.datasets]
+    _change_references(
+        declared, lambda each: replace(each, name=name) if each.bare and each.name == view.name else each
+    )
 
 
 def shorten_names(pipelines: Sequence[Declarations]) -> None:

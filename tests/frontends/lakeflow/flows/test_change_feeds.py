@@ -102,3 +102,14 @@ def test_an_erasure_reaches_what_was_made_from_the_commits_of_a_keyed_table(yard
 def test_an_option_about_commits_is_refused_where_all_rows_are_read(yard, option):
     with pytest.raises(DefinitionError, match=f"{option} is not supported for default.t"):
         yard.sql_tables(f"CREATE STREAMING TABLE t AS SELECT count(*) AS n FROM STREAM crm.people WITH ({option})")
+
+
+def test_a_view_may_have_the_name_of_the_table_whose_feed_it_reads(yard):
+    write_deltalake(
+        yard.lake / "crm/people", pa.table({"id": [1]}), configuration={"delta.enableChangeDataFeed": "true"}
+    )
+    statements = """
+        CREATE TEMPORARY VIEW people AS SELECT * FROM STREAM crm.people WITH (readChangeFeed = true);
+        CREATE STREAMING TABLE t AS SELECT people.id, _change_type FROM STREAM people;"""
+    yard.update(*yard.sql_tables(statements, schema="crm"))
+    assert yard.rows("crm.t", "id _change_type") == [(1, "insert")]

@@ -20,5 +20,5 @@ def test_an_unmatched_row_has_its_values_only_in_restricted_storage(yard):
             content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
             assert b"ola@" not in content, file
     report = yard.folder / "report.html"
-    yard.cli("report", yard.folder / "pipeline.sql", "--lake", yard.lake, "--out", report)
+    yard.cli("report", yard.folder / "pipeline.sql", "--lake", yard.lake, "--out", report, "--samples")
     assert "ola@" not in report.read_text()
