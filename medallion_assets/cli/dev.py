@@ -20,6 +20,11 @@ from medallion_assets.service.project import Overrides
 from medallion_resources.errors import WrongSetting
 
 _INSTANCE_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+# Quiet, because the code server would print a stack for each load error that a reload already reports in short.
+_DAGSTER_DEV = [
+    *(sys.executable, "-W", "ignore:Function `dev_command` is superseded", "-m", "dagster", "dev"),
+    *("--log-level", "error", "--code-server-log-level", "critical"),
+]
 
 
 @click.command("dev")
@@ -55,8 +60,8 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
     click.echo(f"Starting Dagster for {path.name}…")
     with tempfile.TemporaryDirectory() as temporary:
         workspace = _write_workspace(Path(temporary), name)
-        dagster = [sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace), "--log-level", "warning"]
-        return run_until_interrupted([*dagster, "--host", HOST, "--port", str(port)], environment, every_second)
+        dagster = [*_DAGSTER_DEV, "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
+        return run_until_interrupted(dagster, environment, every_second)
 
 
 def _require_webserver() -> None:

@@ -9,12 +9,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harness import ROOT, deep_only
 from processes import free_port, listening, started, until
-
-NO_CALLING_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture
@@ -31,18 +29,6 @@ def hook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"json://127.0.0.1:{server.server_port}/s3cr3t", received
         server.shutdown()
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=chromium, args=NO_CALLING_HOME)
-        page = browser.new_page(viewport={"width": 1500, "height": 900})
-        page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
-        page.set_default_timeout(90_000)
-        yield page
-        browser.close()
 
 
 @contextlib.contextmanager

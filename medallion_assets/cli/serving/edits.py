@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import urllib.request
 from pathlib import Path
 
@@ -10,8 +11,9 @@ _CODE_SUFFIXES = (".py", ".sql", ".ipynb", ".yml", ".yaml")
 # A folder that has one of these is a lake, a Delta table or a virtual environment. Those are large, and have no code.
 _NOT_CODE = {"_medallion", "_restricted", "_delta_log", "pyvenv.cfg"}
 _RELOAD = """mutation { reloadWorkspace { ... on Workspace { locationEntries { locationOrLoadError {
-    ... on PythonError { message } } } } } }"""
+    ... on PythonError { message errorChain { error { message } } } } } } } }"""
 _RELOAD_SECONDS = 180
+_OUR_ERROR_CLASS = r"^medallion_[\w.]+: "
 
 
 class Edits:
@@ -48,6 +50,8 @@ def reload_definitions(address: str) -> str:
             entries = json.load(response)["data"]["reloadWorkspace"].get("locationEntries", [])
     except OSError as error:
         return f"Dagster did not answer ({error}). Choose Reload definitions on its pages."
-    if problem := next(filter(None, ((entry["locationOrLoadError"] or {}).get("message") for entry in entries)), None):
-        return f"It cannot be loaded: {problem.strip().removeprefix('medallion_quality.errors.DefinitionError: ')}"
+    for failure in filter(None, (entry["locationOrLoadError"] for entry in entries)):
+        # Dagster wraps our error in one of its own, and starts each message with the name of the error's class.
+        cause = failure["errorChain"][0]["error"] if failure["errorChain"] else failure
+        return f"It cannot be loaded: {re.sub(_OUR_ERROR_CLASS, '', cause['message'].strip())}"
     return "Dagster has loaded it."
