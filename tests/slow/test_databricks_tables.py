@@ -142,3 +142,22 @@ def test_the_advice_for_a_feature_on_a_table_of_ours_works(yard, databricks, fea
     outcome = yard.load()
     assert outcome.status == "updated", outcome.message
     assert yard.rows("bronze.raw", "n") == ["1", "2"]
+
+
+def test_a_change_feed_has_the_rows_that_delta_spark_reads_from_it(yard, databricks):
+    table = at(yard, "ext.people")
+    databricks.sql(
+        f"CREATE TABLE {table} (id INT, n INT, p STRING) USING delta PARTITIONED BY (p) "
+        "TBLPROPERTIES (delta.enableDeletionVectors = true, delta.enableChangeDataFeed = true)",
+        f"INSERT INTO {table} SELECT id, 0, if(id < 5, 'Bodø +x', 'b') FROM range(0, 10, 1, 1)",
+        f"DELETE FROM {table} WHERE id IN (1, 9)",
+        f"UPDATE {table} SET n = 1 WHERE id = 2",
+        f"DELETE FROM {table} WHERE id = 3",
+        f"DELETE FROM {table} WHERE p = 'b'",
+        f"OPTIMIZE {table}",
+    )
+    feed = "STREAM ext.people WITH (readChangeFeed = true, startingVersion = 0)"
+    yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE feed AS SELECT * FROM {feed}"))
+    select = "SELECT id, n, p, _change_type, _commit_version FROM {} ORDER BY ALL"
+    expected = databricks.sql(select.format(f"table_changes_by_path('{yard.lake}/ext/people', 0)"))
+    assert databricks.sql(select.format(at(yard, "default.feed"))) == expected

@@ -239,7 +239,7 @@ class TableVersion:
 
         without_vectors = [readable(file) for file in files if not file.deleted]
         frames = [engine.read(without_vectors, stored)]
-        if kept := {self.locate(file): self._kept_rows[self.locate(file)] for file in files if file.deleted}:
+        if kept := {self.locate(file): self.rows_meant(file) for file in files if file.deleted}:
             frames.append(deletion_vectors.read_kept(engine, kept, stored))
         rows = union(frames)
         if not self.maps_columns:
@@ -266,6 +266,12 @@ class TableVersion:
     @property
     def maps_columns(self) -> bool:
         return self.properties.get(MAPPING_MODE, "none") != "none"
+
+    def rows_meant(self, file: DataFile) -> Any:
+        """Arrow booleans for the rows of a file, false for each that is deleted or was not chosen."""
+        if file.chosen_rows is not None:
+            return file.chosen_rows
+        return self._kept_rows[self.locate(file)] if file.deleted else pa.repeat(True, file.rows)
 
     @cached_property
     def _kept_rows(self) -> dict[Location, Any]:

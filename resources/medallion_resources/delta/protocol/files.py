@@ -35,6 +35,9 @@ class DataFile:
 
     `former_columns` is set for a file that had left the table before columns were renamed or widened, and that a reader
     still has to read. For each column that the file may have, it holds the name today, and the field of then as JSON.
+
+    `chosen_rows` is set if only some rows are meant, whatever the file's deletion vector says: Arrow booleans, true for
+    each of those rows.
     """
 
     path: str
@@ -44,6 +47,7 @@ class DataFile:
     partition: dict[str, str | None] = field(default_factory=dict)
     deleted: int = 0
     former_columns: tuple[tuple[str, str], ...] = ()
+    chosen_rows: Any = field(default=None, compare=False, repr=False)
 
     @property
     def update(self) -> int | None:

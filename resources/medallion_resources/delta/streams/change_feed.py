@@ -5,9 +5,10 @@ inserts, and the rows of each removed file are deletes.
 """
 
 import datetime as dt
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -92,16 +93,31 @@ def _changes_of(table: TableVersion, commit: FileChanges) -> list[ChangedFiles]:
     removed = [action for action in commit.removed if action.changes_rows]
     if removed and not has_feed(version_of(table, version)):
         raise ResourceError(f"{table.name} had no change data feed at version {version}. Start at a later version.")
-    if any(action.has_deletion_vector for action in (*added, *removed)):
-        raise ResourceError(
-            f"version {version} of {table.name} records its changes only in deletion vectors, which cannot be read "
-            "as a feed here. Set the table's delta.enableDeletionVectors to false, and refresh its readers in full."
-        )
-    # The log need not say which partition a removed file was in, but the version before does.
-    paths = {action.path for action in removed}
-    deleted = [file for file in version_of(table, version - 1).files if file.path in paths] if removed else []
     stored_files(table, commit, removed)  # Raises if one is gone.
+    inserted = stored_files(table, commit, added)
+    if not removed and not any(action.has_deletion_vector for action in added):
+        return [ChangedFiles(version, time, "insert", inserted)]
+    # A commit that changes a deletion vector removes its file and adds it again. So compare the versions around it.
+    paths = {action.path for action in (*added, *removed)}
+    before = _rows_by_file(version_of(table, version - 1), paths) if removed else {}
+    after = _rows_by_file(version_of(table, version), paths)
     return [
-        ChangedFiles(version, time, "delete", deleted),
-        ChangedFiles(version, time, "insert", stored_files(table, commit, added)),
+        ChangedFiles(version, time, "delete", _rows_only_in(before, after)),
+        ChangedFiles(version, time, "insert", _rows_only_in(after, before)),
     ]
+
+
+def _rows_by_file(table: TableVersion, paths: Collection[str]) -> dict[str, DataFile]:
+    """The table's files with these paths, each with the rows that are not deleted as its `chosen_rows`."""
+    files = [file for file in table.files if file.path in paths]
+    return {file.path: replace(file, chosen_rows=table.rows_meant(file)) for file in files}
+
+
+def _rows_only_in(files: Mapping[str, DataFile], others: Mapping[str, DataFile]) -> list[DataFile]:
+    """The `files`, without the rows that the same files have among the `others`."""
+    found = []
+    for path, file in files.items():
+        chosen = pc.and_not(file.chosen_rows, others[path].chosen_rows) if path in others else file.chosen_rows
+        if chosen.true_count:
+            found.append(replace(file, rows=chosen.true_count, deleted=chosen.false_count, chosen_rows=chosen))
+    return found
