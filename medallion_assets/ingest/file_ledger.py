@@ -11,8 +11,9 @@ from typing import Any
 from pyspark.errors import PySparkTypeError
 
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.ingest.file_plan import FilePlan
+from medallion_assets.ingest.file_plan import FilePlan, options_digest
 from medallion_resources.pyspark_internals import from_arrow_type
+from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.ledger import Delivery
 from medallion_resources.sources.files.loading import LoadedFile, PlannedFile
@@ -31,6 +32,7 @@ def next_loads(plan: FilePlan, settings: FileSettings, loaded: Sequence[LoadedFi
     columns_by_file = [file.columns for file in with_columns]
     first_load = min((file.planned.loaded_at for file in with_columns), default=None)
     columns_of_first_load = [file.columns for file in with_columns if file.planned.loaded_at == first_load]
+    from_folders = {clean_name(name) for file in with_columns for name, _ in file.file.folder_columns}
     return Loads(
         deliveries=sorted([*older, *new], key=lambda delivery: delivery.batch),
         withdrawn=plan.survey.updated(kept.withdrawn, new),
@@ -44,6 +46,8 @@ def next_loads(plan: FilePlan, settings: FileSettings, loaded: Sequence[LoadedFi
         first_columns=kept.first_columns or list(dict.fromkeys(itertools.chain(*columns_of_first_load))),
         latest_columns=columns_by_file[-1] if columns_by_file else kept.latest_columns,
         given_types=_given_types(loaded) | kept.given_types,
+        from_folders=sorted({*kept.from_folders, *from_folders}) if settings.spark else [],
+        options_digest=options_digest(settings),
         offset=kept.offset,  # Of a source that the table had before, and may get again.
     )
 

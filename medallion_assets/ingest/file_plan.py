@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from medallion_assets.catalog.layout.sidecar_fields import ExistingFiles
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.sidecars import EXISTING_FILES, FILE_HASHES
+from medallion_assets.model.definition import fingerprint_of
 from medallion_assets.model.errors import Refused
 from medallion_resources.delta.lake import Lake
 from medallion_resources.sources.file_settings import FileSettings
@@ -26,7 +27,8 @@ class FilePlan:
     loads: Loads
     folder: Folder
     survey: Survey
-    # Whether the table mirrors its folder (`on_change="reload"`), and a loaded file has changed or is gone.
+    # Whether the table mirrors its folder (`on_change="reload"`), and a loaded file has changed or is gone, or would
+    # now be read with other options.
     mirror_is_outdated: bool
     # Whether the user has asked for all files to be loaded again.
     is_full_refresh: bool
@@ -63,8 +65,14 @@ def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_
     found = survey(folder.files, loads.deliveries, loads.withdrawn, hash_cache, settings)
     if found.hash_cache != hash_cache:
         FILE_HASHES.write(lake, table, found.hash_cache)
-    mirror_is_outdated = settings.on_change == "reload" and bool(found.changed or found.gone)
+    has_other_options = loads.options_digest not in (None, options_digest(settings))
+    mirror_is_outdated = settings.on_change == "reload" and bool(found.changed or found.gone or has_other_options)
     return FilePlan(loads, folder, found, mirror_is_outdated, is_full_refresh)
+
+
+def options_digest(settings: FileSettings) -> str | None:
+    """A digest of how a Lakeflow read takes its files, wherever they are. None for `ma.Files`."""
+    return fingerprint_of(replace(settings, path="").definition()).digest if settings.spark else None
 
 
 def record_existing_files(lake: Lake, table: str, settings: FileSettings, loads: Loads) -> None:

@@ -131,7 +131,8 @@ class FileReader(SourceReader):
         retractions = str(len(state.retractions))
         if plan.mirror_is_outdated and not plan.survey.changed:
             gone = " ".join(str(delivery.batch) for delivery in plan.survey.gone)
-            return FileBacklog(f"{retractions} {gone}", other="a file that it mirrors is gone", files=files)
+            why = "a file that it mirrors is gone" if gone else "its options have changed"
+            return FileBacklog(f"{retractions} {gone}", other=why, files=files)
         return FileBacklog(retractions, files=files)
 
     def sample(self, loads: Loads) -> Sample:
@@ -157,7 +158,8 @@ class FileReader(SourceReader):
                 values[column] = values.get(column) or texts[:_SAMPLED_VALUES].drop_null().to_pylist()
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
-        return Sample(headers, values, problem, spark_types(arrow_types), [file.key for file in new_files])
+        from_folders = {column_names.clean_name(name) for file in new_files for name, _ in file.folder_columns}
+        return Sample(headers, values, problem, spark_types(arrow_types), from_folders)
 
     def parse_corrected(
         self, update: Update, loads: Loads, record: Mapping[str, Any], text: str

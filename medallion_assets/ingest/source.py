@@ -7,7 +7,7 @@ record is loaded exactly once. A source must therefore not consume or acknowledg
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,9 +108,9 @@ class Sample:
     values: dict[str, list[str]]
     # Why the sample is empty or incomplete, if it is.
     problem: str | None = None
-    # The types that the files' format states, as in `Loads.given_types`, and the paths of the files.
+    # The types that the files' format states, as in `Loads.given_types`, and the columns that come from folders.
     given_types: dict[str, Any] = field(default_factory=dict)
-    paths: Sequence[str] = ()
+    from_folders: Collection[str] = ()
 
 
 class SourceReader(ABC):

@@ -203,7 +203,8 @@ class FileTypes:
     converts the values, and `rule` fails for a row with a value that does not fit.
 
     When `frozen`, columns that the first load lacks are left out too. The values of columns that are left out, and
-    those that do not fit, go as JSON into the column that `rescued_in` names.
+    those that do not fit, go as JSON into the column that `rescued_in` names. A read without that column may have the
+    column `corrupt_in`, which gets the whole text of a record with a value that does not fit.
 
     With `types_folder_columns`, a column from a folder such as `day=2026-01-01` is always there, with an inferred type.
     With `details`, each row also has its file's size and its index there.
@@ -220,6 +221,7 @@ class FileTypes:
     field_hints: tuple[tuple[tuple[str, ...], DataType], ...] = ()
     infers_from_all_loads: bool = False
     types_folder_columns: bool = False
+    corrupt_in: str | None = None
 
     @property
     def json(self) -> bool:

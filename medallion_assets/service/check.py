@@ -228,7 +228,7 @@ class _Checker(Inputs):
             types = file_inference.kept_types(state_of(self.stored).progress, bronze, stored)
         if stored:
             types = file_inference.infer(spec, stored, types)
-        in_paths = {*file_inference.columns_from_folders(stored), *file_inference.columns_in_paths(sample.paths)}
+        in_paths = {*file_inference.columns_from_folders(stored), *sample.from_folders}
         self.folder_columns[bronze] = [name for name in sample.values if name in in_paths]
         found = FoundColumns(sample.values, sample.headers, sample.given_types, self.folder_columns[bronze])
         self.file_types[bronze] = file_inference.infer_from_sample(spec, found, sample.values, types)

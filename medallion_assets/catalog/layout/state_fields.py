@@ -89,6 +89,10 @@ class Loads:
     latest_columns: list[str] = field(default_factory=list)
     # The Spark type, as JSON, that the first file with each column gave it. None if its format has no types.
     given_types: dict[str, Any] = field(default_factory=dict)
+    # For a Lakeflow read of files: the columns that partition folders have given, and a digest of the options with
+    # which it last read. Neither is stored for another source.
+    from_folders: Annotated[list[str], Field(exclude_if=lambda names: not names)] = field(default_factory=list)
+    options_digest: Annotated[str | None, Field(exclude_if=lambda digest: digest is None)] = None
     # How far the source has been read, in a form that only the source understands. It is not stored while it is None.
     offset: Annotated[JsonValue, Field(exclude_if=lambda offset: offset is None)] = None
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from medallion_assets.frontends.lakeflow.file_options import Options
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead
+from medallion_assets.frontends.lakeflow.sql.file_metadata import rescued_column
 from medallion_quality.errors import DefinitionError
 from medallion_resources.sources.spark_rules import CORRUPT_RECORD, SparkRules
 
@@ -23,10 +24,13 @@ def reading_settings(files: FileRead, options: Options, kind: str, schema: Seque
     """
     settings: dict[str, Any] = {"format": kind, "encoding": options.text("encoding") or "utf-8"}
     rules = _which_files(files, options) | _partitions(files, options, schema)
+    corrupt_column = _corrupt_column(options, kind, schema)
     rules |= {
         "schema": tuple(schema),
         "keeps_malformed": mode == "permissive",
-        "corrupt_column": _corrupt_column(options, kind, schema),
+        "corrupt_column": corrupt_column,
+        # A value that does not fit its type makes its record corrupt too, unless the value is rescued.
+        "keeps_text": corrupt_column in schema and mode == "permissive" and not rescued_column(files),
         "multi_line": options.flag("wholetext" if kind == "text" else "multiline", default=False),
     }
     if kind in ("csv", "xlsx"):

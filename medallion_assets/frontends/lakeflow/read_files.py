@@ -80,7 +80,8 @@ def files_input(
     )
     bronze = replace(bronze, catalog=catalog)
 
-    return typed_files.input(bronze, details)
+    rules = settings["spark"]
+    return typed_files.input(bronze, details, rules.corrupt_column if rules.keeps_text else None)
 
 
 def _format(options: Options, path: str, paths: Paths) -> str:

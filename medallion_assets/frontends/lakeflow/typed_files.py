@@ -67,14 +67,19 @@ class TypedFiles:
             types_folder_columns=is_spark or bool(schema and options.peek("partitioncolumns")),
         )
 
-    def input(self, bronze: Table, details: bool) -> Input:
-        """Return the typed rows of `bronze`. `details` says whether to add a file's size and a row's index."""
+    def input(self, bronze: Table, details: bool, corrupt_in: str | None) -> Input:
+        """Return the typed rows of `bronze`. `details` says whether to add a file's size and a row's index.
+
+        `corrupt_in` is the column that gets the text of a record with a value that does not fit, if there is one.
+        """
         source_location, stream = self._reference.source_location, self._reference.stream
         if not (details or self._needs_view):
             return Input(bronze, stream)
         query = SqlQuery(f"SELECT * FROM {PLACEHOLDER}0", source_location)
         flow = Flow("files", (Input(bronze, stream),), query, source_location)
-        return Input(View(f"{bronze.name}_typed", flow, replace(self._types, details=details)), stream)
+        return Input(
+            View(f"{bronze.name}_typed", flow, replace(self._types, details=details, corrupt_in=corrupt_in)), stream
+        )
 
     @property
     def _needs_view(self) -> bool:

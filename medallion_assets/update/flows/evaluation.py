@@ -43,6 +43,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.rules import conditions
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.update import Update
+from medallion_resources.sources.spark_rules import RECORD_TEXT
 
 
 @dataclass(frozen=True)
@@ -356,9 +357,8 @@ class _Evaluation:
             return frame
         part = prepare(frame, branch, contract, self._inputs.resolver)
         if contract and isinstance(view.contract, FileTypes):
-            part = replace(
-                part, frame=file_types.with_rescued(part.frame, view.contract, contract, self._inputs.resolver)
-            )
+            rescued = file_types.with_rescued(part.frame, view.contract, contract, self._inputs.resolver)
+            part = replace(part, frame=file_types.with_corrupt_records(rescued, view.contract, contract))
         kept = part.frame
         if has_rows and rules:
             is_delete = self._is_delete(part.frame, branch.flow) if is_last_step else None
@@ -367,6 +367,8 @@ class _Evaluation:
                 stage = stage_validated(self._update, self._inputs.engine, validated, (), [TRACE, part.branch.row_id])
                 self.views.append(stage)
                 kept = stage.read(self._inputs.engine, stage.kept)
+        if isinstance(view.contract, FileTypes) and view.contract.corrupt_in:
+            kept = kept.drop(RECORD_TEXT)
         return kept.select(*map(identifier, visible(kept.columns)), *([TRACE] if TRACE in kept.columns else []))
 
     def _is_delete(self, rows: DataFrame, flow_name: str) -> Column | None:

@@ -6,7 +6,7 @@ JSON. In each function, `spec` has the options of the read.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,12 +76,10 @@ def infer_from_sample(
 def columns_from_folders(bronze: TableVersion | None) -> list[str]:
     """The columns of a bronze table that come from the names of folders."""
     loads = state_of(bronze).loads
-    in_paths = columns_in_paths(delivery.key for delivery in loads.deliveries)
-    return [name for name in loads.columns if name in in_paths]
-
-
-def columns_in_paths(paths: Iterable[str]) -> set[str]:
-    return {clean_name(name) for path in paths if "=" in path for name, _ in folder_columns(path)}
+    from_folders = set(loads.from_folders)
+    if loads.options_digest is None:  # The table was loaded by our own rules, under which every such folder counts.
+        from_folders = {clean_name(name) for each in loads.deliveries for name, _ in folder_columns(each.key)}
+    return [name for name in loads.columns if name in from_folders]
 
 
 def _with_new_columns(

@@ -30,6 +30,7 @@ from medallion_resources.sources.column_names import (
     ROW_INDEX,
     clean_name,
 )
+from medallion_resources.sources.spark_rules import RECORD_TEXT
 
 # The values of a row's columns that the read leaves out, as members of a JSON object.
 _LEFT_OUT = f"{INTERNAL}left_out"
@@ -44,13 +45,21 @@ def contract(spec: FileTypes, types: dict[str, Any], from_folders: Collection[st
     for field in _fields(spec, types, from_folders):
         reader = Reader() if clean_name(field.name) in from_folders else spec.reader
         columns.append(Column(field.name, field.dataType, required=False, reader=reader))
-    condition = " AND ".join(f"{unconverted(position)} IS NULL" for position in range(len(columns))) or "TRUE"
+    condition = _all_fit(columns)
     names = {column.name for column in columns}
     if spec.rescued_in and spec.rescued_in not in names:
         columns.append(Column(spec.rescued_in, T.StringType(), required=False))
+    if spec.corrupt_in:
+        columns.append(Column(RECORD_TEXT, T.StringType(), required=False))
     columns += [Column(each, None) for each in PROVENANCE if each not in names]
     columns += [Column(each, T.LongType(), required=False) for each in FILE_DETAILS if spec.details]
     return Contract(tuple(columns), (replace(spec.rule, name=name, condition=condition),), trim=False)
+
+
+def _all_fit(columns: Sequence[Column]) -> str:
+    """SQL: whether each of a row's values from its file has been converted. Those are the columns with a reader."""
+    fits = [f"{unconverted(position)} IS NULL" for position, column in enumerate(columns) if column.reader]
+    return " AND ".join(fits) or "TRUE"
 
 
 def _fields(spec: FileTypes, types: dict[str, Any], from_folders: Collection[str]) -> list[T.StructField]:
@@ -119,6 +128,15 @@ def with_rescued(converted: DataFrame, spec: FileTypes, converting: Contract, re
     rescued = json_object([*members, _LEFT_OUT, member("_file_path", json_string(FILE_PATH))])
     has_any = f"coalesce({', '.join(lost_values)}, NULL) IS NOT NULL"
     return converted.withColumn(spec.rescued_in, F.expr(f"CASE WHEN {has_any} THEN {rescued} END"))
+
+
+def with_corrupt_records(converted: DataFrame, spec: FileTypes, converting: Contract) -> DataFrame:
+    """The converted rows, with the record's text in the column `corrupt_in` wherever a value did not fit."""
+    if not spec.corrupt_in:
+        return converted
+    all_fit = F.expr(_all_fit(converting.columns))
+    text = F.coalesce(F.col(identifier(spec.corrupt_in)), F.when(~all_fit, F.col(RECORD_TEXT)))
+    return converted.withColumn(spec.corrupt_in, text)
 
 
 def _as_json(text: str, spec: FileTypes) -> str:

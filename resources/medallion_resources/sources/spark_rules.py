@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 CORRUPT_RECORD = "_corrupt_record"
+# The column that has the text of every record, in a source that `keeps_text`.
+RECORD_TEXT = "source_record_text"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class SparkRules:
     # Whether a malformed record becomes a row, as in the mode PERMISSIVE, and the column that then has its text.
     keeps_malformed: bool = True
     corrupt_column: str | None = None
+    # Whether every row keeps its record's text, which it needs if one of its values turns out not to fit its type.
+    keeps_text: bool = False
     # Whether a record may span lines. In the format `text`, the whole file is then one record.
     multi_line: bool = False
 

@@ -105,9 +105,9 @@ def test_failfast_loads_nothing(yard):
 
 
 def test_a_record_whose_values_in_spark_are_not_certain_goes_to_quarantine(yard):
-    yard.land("in/a.csv", '1,a\n2,""""')
+    yard.land("in/a.csv", '1,a\n2,"b" c"')
     load(yard)
-    assert quarantined(yard) == ['2,""""']
+    assert quarantined(yard) == ['2,"b" c"']
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -210,3 +210,29 @@ def test_a_partition_folder_gives_a_typed_column_beside_the_schema(yard, read):
     query = f"{read.format(kind='csv')}.schema('id INT').load('/Volumes/raw/in')"
     yard.update(*yard.lakeflow_tables(f"import dlt\n@dlt.table\ndef t():\n    return {query}"))
     assert yard.rows("default.t", "id day") == [(1, dt.date(2026, 1, 1))]
+
+
+@pytest.mark.on_spark
+def test_a_record_with_a_value_that_does_not_fit_has_its_text_in_the_corrupt_record_column(yard):
+    yard.land("in/a.csv", "1\nN/A")
+    query = "spark.read.csv('/Volumes/raw/in', 'n INT, _corrupt_record STRING')"
+    yard.update(*yard.lakeflow_tables(f"import dlt\n@dlt.table\ndef t():\n    return {query}"))
+    assert yard.rows("default.t") == [{"n": 1, "_corrupt_record": None}, {"n": None, "_corrupt_record": "N/A"}]
+
+
+def test_a_read_that_is_no_stream_reads_its_files_again_when_an_option_changes(yard):
+    yard.land("in/a.csv", "1;2")
+    load(yard)
+    load(yard, sep=";")
+    assert rows(yard, "c0 c1") == [("1", "2")]
+
+
+def test_a_malformed_record_can_be_fixed_with_the_options_of_its_read(yard):
+    yard.land("in/a.csv", "id;name\n1;a\n2")
+    sql = "CREATE LIVE TABLE t AS SELECT * FROM read_files('landing/in/*.csv', sep => ';', mode => 'DROPMALFORMED')"
+    yard.update(*yard.sql_tables(sql))
+    fixed = yard.cli(
+        "fix", yard.folder / "pipeline.sql", BRONZE, "--where", "true", "--set", "raw_text='2;b'", "--reason", "x"
+    )
+    assert fixed.exit_code == 0, fixed.output
+    assert rows(yard, "id name") == [("1", "a"), ("2", "b")]

@@ -8,6 +8,7 @@ from medallion_resources.sources.column_names import assign, for_message
 from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
 from medallion_resources.sources.files.listing import landed_at
 from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.spark_rules import RECORD_TEXT
 from medallion_resources.storage.location import Location
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -52,8 +53,8 @@ def _ways_to_read(text: str, source: FileSettings, layout: Sequence[str]) -> lis
     The file's delimiter is not stored, so the usual ones are tried, beginning with the most frequent in the text.
     """
     if source.spark and source.format in ("csv", "json"):
-        names = tuple(name for name in layout if name != source.spark.corrupt_column)
-        rules = replace(source.spark, schema=names, keeps_malformed=False, corrupt_column=None)
+        names = tuple(name for name in layout if name not in (source.spark.corrupt_column, RECORD_TEXT))
+        rules = replace(source.spark, schema=names, keeps_malformed=False, corrupt_column=None, keeps_text=False)
         return [replace(source, encoding="utf-8", header=False, skip_rows=None, spark=rules)]
     plain = FileSettings(source.path, source.base, "json", null_values=source.null_values)
     if source.format == "json":

@@ -28,7 +28,7 @@ from medallion_resources.sources.formats.records import (
 )
 from medallion_resources.sources.formats.spark.csv_header import column_names
 from medallion_resources.sources.formats.spark.csv_quotes import WHITE_SPACE, Split, Splitter
-from medallion_resources.sources.spark_rules import SparkRules
+from medallion_resources.sources.spark_rules import RECORD_TEXT, SparkRules
 
 _ESCAPE_ADVICE = """; if "" stands for a quote, set escape to '"'"""
 
@@ -131,18 +131,22 @@ class _File:
                 malformed.append(Malformed(number, record, problem))
                 continue
             row = split.values if fits else (split.values + [None] * width)[:width]
-            rows.append([*row, None if fits else record] if rules.corrupt_column else row)
+            if rules.corrupt_column:
+                row.append(None if fits else record)
+            if rules.keeps_text:
+                row.append(record)
+            rows.append(row)
             numbers.append(number)
             if problem:
                 flaws[number] = problem
-        headers = [*names, rules.corrupt_column] if rules.corrupt_column else names
+        headers = [*names, *filter(None, [rules.corrupt_column, RECORD_TEXT if rules.keeps_text else None])]
         skipped, self._skipped = self._skipped, 0
         return replace(Records.of_values(headers, rows, numbers), malformed=malformed, skipped=skipped, flaws=flaws)
 
     def _read_with_arrow(self, block: str, names: Sequence[str]) -> Records | None:
         """Return the block's records, or None unless each of its lines is one plain record that fits the names."""
         data, rules = block.encode(), self._rules
-        if not self._is_plain(data):
+        if rules.corrupt_column or not self._is_plain(data):
             return None
         positions = [str(n) for n in range(len(names))]
         try:
@@ -161,10 +165,7 @@ class _File:
             return None
         numbers = pa.arange(self.lines_read + 1, self.lines_read + 1 + table.num_rows)
         self.lines_read += table.num_rows
-        columns = [one_array(column) for column in table.columns]
-        if rules.corrupt_column:
-            return Records([*names, rules.corrupt_column], [*columns, pa.nulls(len(numbers), pa.string())], numbers)
-        return Records(names, columns, numbers)
+        return Records(names, [one_array(column) for column in table.columns], numbers)
 
     def _is_plain(self, data: bytes) -> bool:
         """Whether Arrow reads these lines as Spark does: none is blank or a comment, and quotes only enclose values."""
@@ -197,5 +198,5 @@ def _problem(split: Split, width: int) -> str:
     elif split.has_stray_quote:
         problems.append(f"text follows a closing quote{_ESCAPE_ADVICE}")
     elif split.is_in_doubt:
-        problems.append("it ends in another way than the file's first line, or has a character that Unicode reserves")
+        problems.append("Spark's values are not certain, because of an odd quote, white space, character or line end")
     return "; ".join(problems)

@@ -27,7 +27,7 @@ class Split:
     is_open: bool = False
     # Whether a value has kept its quotes, because it has a quote within it that is not escaped.
     has_stray_quote: bool = False
-    # Whether its quotes are so odd that Spark's values are not known for certain.
+    # Whether its quotes or its white space are so odd that Spark's values are not known for certain.
     is_in_doubt: bool = False
 
 
@@ -60,6 +60,10 @@ class Splitter:
                 cells, result.is_in_doubt = [], True
         else:
             cells = record.split(_SEPARATOR)
+        rules = self._rules
+        if (rules.trims_start or rules.trims_end) and cells and cells[-1].isspace():
+            # Spark takes a last value of white space now for NULL, and now for an empty value in quotes.
+            result.is_in_doubt |= rules.empty_value != rules.null_value
         result.values = list(map(self._value, cells))
         return result
 
@@ -67,15 +71,21 @@ class Splitter:
         """Return a quoted value as `csv` spells it, and note in `result` what is odd about it."""
         quote, inside, after = self._quote or "", match["inside"], match["after"]
         value = self._escaped.sub(r"\1", inside)
+        has_escape = self._escape not in (None, quote) and str(self._escape) in match[0]
+        loses_space = self._rules.trims_end and match[0][-1] in WHITE_SPACE
         if after is None:
             result.is_open = True
-            result.is_in_doubt |= not inside or inside[-1] in (self._escape, *WHITE_SPACE)
+            result.is_in_doubt |= not inside or inside.endswith(self._escape or quote) or loses_space
         elif after.strip(WHITE_SPACE):
-            value = f"{quote}{inside}{quote}{after}"
             result.has_stray_quote = True
-            has_escape = self._escape not in (None, quote) and str(self._escape) in value
-            has_spaces = after[0] in WHITE_SPACE or after[-1] in WHITE_SPACE
-            result.is_in_doubt |= not inside or has_escape or has_spaces or "\n" in after or quote * 2 in inside
+            # Spark takes the value as it stands, or without its outer quotes if only more quotes follow.
+            only_quotes = not after.strip(quote)
+            value = inside + after if only_quotes else f"{quote}{value}{quote}{after}"
+            rest = after.lstrip(quote)
+            adds_quote = quote in rest and rest[0] in WHITE_SPACE and match.end() == len(match.string)
+            is_unclear = adds_quote or "\n" in after or (quote in after and after[-1] in WHITE_SPACE)
+            result.is_in_doubt |= is_unclear or has_escape or loses_space or len(self._delimiter) > 1
+        result.is_in_doubt |= self._escape is None and quote * 2 in match[0]
         return quote + _QUOTED + value.replace(quote, quote * 2) + quote
 
     def _value(self, cell: str) -> str | None:

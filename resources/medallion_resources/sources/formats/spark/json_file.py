@@ -19,7 +19,7 @@ from medallion_resources.sources.formats.json_chunks import Chunk
 from medallion_resources.sources.formats.json_document import Document
 from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members
 from medallion_resources.sources.formats.records import Records, record_too_long
-from medallion_resources.sources.spark_rules import SparkRules
+from medallion_resources.sources.spark_rules import RECORD_TEXT, SparkRules
 
 _MULTI_LINE_ADVICE = "; if a record spans lines, set multiLine to true"
 _NOT_AN_OBJECT = "not a JSON object, or an array of objects"
@@ -43,7 +43,7 @@ def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Seq
     blocks = text.blocks(stream, source)
     chunk, flaws, number, skipped = Chunk(), {}, 0, 0
     try:
-        for found in _of_document(blocks) if rules.multi_line else _of_lines(blocks):
+        for found in _of_document(blocks) if rules.multi_line else _of_lines(blocks, rules):
             if isinstance(found, Records):
                 yield from [*chunk.records(), replace(found, numbers=pc.add(found.numbers, number))]
                 chunk, number = Chunk(), number + found.count
@@ -52,7 +52,10 @@ def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Seq
             if found is None:
                 skipped += 1
             elif found.members is not None:
-                chunk.add(number, found.text, Members(dict(found.members).items()))  # The last of equal keys counts.
+                members = dict(found.members)  # Of equal keys, the last counts.
+                if rules.keeps_text:
+                    members[RECORD_TEXT] = found.text
+                chunk.add(number, found.text, Members(members.items()))
             elif found.is_corrupt and rules.keeps_malformed:
                 chunk.add(
                     number, found.text, Members([(rules.corrupt_column, found.text)] if rules.corrupt_column else [])
@@ -79,10 +82,10 @@ def _of_document(blocks: Iterator[str]) -> Iterator[_Record]:
                 yield _Record(raw, problem=_NOT_AN_OBJECT)
 
 
-def _of_lines(blocks: Iterator[str]) -> Iterator[_Record | Records | None]:
+def _of_lines(blocks: Iterator[str], rules: SparkRules) -> Iterator[_Record | Records | None]:
     """Yield each record, and None for a line that has none. Lines that Arrow could read are yielded together."""
     for block in text.whole_lines(blocks):
-        for piece, records in json_flat.pieces(block):
+        for piece, records in [(block, None)] if rules.keeps_text else json_flat.pieces(block):
             if records:
                 yield records
                 continue
