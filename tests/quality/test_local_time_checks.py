@@ -46,11 +46,12 @@ def test_read_files_counts_a_repeated_time(yard):
     yard.land("raw/a.csv", "id,at\n1,2026-03-08 02:30:00\n2,2026-11-01 01:30:00\n")
     tables = yard.sql_tables(
         "CREATE OR REFRESH STREAMING TABLE events AS SELECT id, at "
-        "FROM STREAM read_files('landing/raw', format => 'csv', schema => 'id INT, at TIMESTAMP');"
+        "FROM STREAM read_files('landing/raw', format => 'csv', header => true, schema => 'id INT, at TIMESTAMP');"
     )
     outcome = yard.update(*tables, timezone=NEW_YORK)["default.events"]
 
-    assert yard.rows("default.events", "id at") == [(2, FIRST)]
+    moved_forward = dt.datetime(2026, 3, 8, 7, 30, tzinfo=dt.UTC)
+    assert yard.rows("default.events", "id at") == [(1, moved_forward), (2, FIRST)]
     assert result(outcome, "local_times_exist").failed == 1
     assert result(outcome, "local_times_unambiguous").failed == 1
 

@@ -158,7 +158,7 @@ def test_a_sql_pipeline_has_a_file_list(yard):
     run = yard.context(*tables)
     (found,) = table_figures(run.pipeline, run.lake, ["default.clean"], False)
     assert found.files == [("landing/raw/b.csv", 2, "positive"), ("landing/raw/a.csv", 1, "positive")]
-    assert list(yard.rows("default.clean")[0]) == ["n"]
+    assert list(yard.rows("default.clean")[0]) == ["n", "_rescued_data"]
 
 
 def test_a_warning_that_is_made_to_drop_is_not_said_to_be_kept_by_older_rows(yard):

@@ -149,7 +149,7 @@ def test_read_files_infers_types_once_and_rescues_later_misfits(yard):
     assert failed(yard.update(*tables)["default.t"]) == {"column_types": 1, "dated": 1}
     first = {"n": 1, "zip": 150, "unit_price": 1.5, "last_update": dt.date(2026, 1, 2), "big": 1, "word": " x "}
     assert yard.rows("default.t")[0] == first | {"_rescued_data": None, "source_file_path": "a.csv", "twice": 3.0}
-    assert yard.rows("default.t", "_rescued_data")[2] == '{"n":"many","_file_path":"landing/raw/b.csv"}'
+    assert yard.rows("default.t", "last_update _rescued_data")[2][1] == '{"n":"many","_file_path":"landing/raw/b.csv"}'
     assert yard.rows("default.later") == [{"last_update": dt.date(2026, 1, 4)}]
 
 
