@@ -35,6 +35,18 @@ class _Part:
     value: str
 
 
+@dataclass(frozen=True)
+class _Level:
+    """The intermediate columns of the structs at one depth. Without them, an engine would compute each many times.
+
+    For each struct: the texts of its `members`, what it has lost itself, and its `losses` with those of its structs.
+    """
+
+    members: dict[str, str]
+    own_losses: dict[str, str]
+    losses: dict[str, str]
+
+
 def in_parts(text: str, kind: T.DataType, reader: Reader, prefix: str) -> Conversion:
     """The conversion of a JSON text to `kind`. The names of the intermediate columns start with `prefix`."""
     whole = _Part(f"{prefix}_marked", f"{prefix}_parsed", f"{prefix}_value")
@@ -45,9 +57,11 @@ def in_parts(text: str, kind: T.DataType, reader: Reader, prefix: str) -> Conver
         {whole.value: _value(whole.parsed, kind, reader, 0)},
     ]
     if isinstance(kind, T.StructType):
-        by_depth: list[dict[str, str]] = []
-        lost = _lost_of_struct(whole, kind, reader, f"{prefix}_members", by_depth, 0)
-        steps += by_depth
+        levels: list[_Level] = []
+        lost = _lost_of_struct(whole, kind, reader, prefix, levels, 0)
+        steps += [level.members for level in levels]
+        steps.append({name: sql for level in levels for name, sql in level.own_losses.items()})
+        steps += [level.losses for level in reversed(levels)]
         lost = f"CASE WHEN {prefix}_members IS NULL THEN {as_json(text)} ELSE {lost} END"
     else:
         lost = f"CASE WHEN {_loses_something(whole, reader)} THEN {as_json(text)} END"
@@ -92,23 +106,20 @@ def _elements(array: str, kind: T.DataType, reader: Reader, depth: int) -> tuple
 
 
 def _lost_of_struct(
-    part: _Part, kind: T.StructType, reader: Reader, members: str, steps: list[dict[str, str]], depth: int
+    part: _Part, kind: T.StructType, reader: Reader, prefix: str, levels: list[_Level], depth: int
 ) -> str:
-    """SQL: a JSON object with what a struct has lost, or NULL.
-
-    This adds the column `members`, with the texts of the object's values, to the step at `depth`. Each struct inside
-    gets such a column in a later step.
-    """
-    if len(steps) == depth:
-        steps.append({})
-    steps[depth][members] = members_of(part.text)
+    """The column that has a JSON object with what a struct has lost, or NULL. It is added to `levels` at `depth`."""
+    if len(levels) == depth:
+        levels.append(_Level({}, {}, {}))
+    members, own_losses, losses = f"{prefix}_members", f"{prefix}_own_losses", f"{prefix}_losses"
+    levels[depth].members[members] = members_of(part.text)
     tests = [f"{_ENTRY}.key NOT IN ({', '.join(map(literal, kind.names))})"] if reader.rescues else []
     of_inner_structs = []
     for position, field in enumerate(kind):
         key, name = literal(field.name), identifier(field.name)
         inner = _Part(f"try_element_at({members}, {key})", f"{part.parsed}.{name}", f"{part.value}.{name}")
         if isinstance(field.dataType, T.StructType):
-            lost = _lost_of_struct(inner, field.dataType, reader, f"{members}_{position}", steps, depth + 1)
+            lost = _lost_of_struct(inner, field.dataType, reader, f"{prefix}_{position}", levels, depth + 1)
             of_inner_structs.append(member(field.name, lost))
         if isinstance(field.dataType, T.ArrayType | T.MapType):
             tests.append(f"{_ENTRY}.key = {key} AND ({_loses_something(inner, reader)})")
@@ -118,7 +129,9 @@ def _lost_of_struct(
     is_lost = " OR ".join(tests) or "FALSE"
     spelled = f"concat({json_string(f'{_ENTRY}.key')}, ':', {_original(f'{_ENTRY}.value')})"
     own = f"transform(map_entries({members}), {_ENTRY} -> CASE WHEN {is_lost} THEN {spelled} END)"
-    return json_object([f"nullif(array_join({own}, ','), '')", *of_inner_structs])
+    levels[depth].own_losses[own_losses] = f"array_join({own}, ',')"
+    levels[depth].losses[losses] = json_object([f"nullif({own_losses}, '')", *of_inner_structs])
+    return losses
 
 
 def _loses_something(part: _Part, reader: Reader) -> str:
