@@ -117,7 +117,11 @@ class _File:
             if str(source.quote) in line:
                 record = lines.rstrip("\r\n")
                 split = self._splitter.split(record.replace(self._line_end, "\n"))
-        split.is_in_doubt |= lines[len(record) :] not in ("", self._line_end)
+        # If it is not certain where this record ends, the records after it are not certain either.
+        if lines[len(record) :] not in ("", self._line_end):
+            raise UnreadableFile(f"row {self.lines_read} has another line end than row 1, which multiLine cannot read")
+        if split.is_in_doubt:
+            raise UnreadableFile(f"an odd quote or space leaves it unclear where row {number} ends{_ESCAPE_ADVICE}")
         return number, record, split
 
     def _chunk(self, names: Sequence[str], records: Sequence[tuple[int, str, Split]]) -> Records:
@@ -177,7 +181,7 @@ class _File:
             return False
         separator, escape = (rf"\x{{{ord(mark):x}}}" for mark in (delimiter, source.escape or '"'))
         inside = r'[^"\r\n]|""' if source.escape == '"' else rf'[^"\r\n{escape}]'
-        may_be_empty = "*" if rules.null_value == rules.empty_value == "" else "+"
+        may_be_empty = "*" if source.escape and rules.null_value == rules.empty_value == "" else "+"
         value = rf'(?:"(?:{inside}){may_be_empty}"|[^"\r\n{separator}][^\r\n{separator}]*|)'
         line_end = re.escape(self._line_end) if rules.multi_line else r"\r?\n"
         line = f"{value}(?:{separator}{value})*"
@@ -198,5 +202,5 @@ def _problem(split: Split, width: int) -> str:
     elif split.has_stray_quote:
         problems.append(f"text follows a closing quote{_ESCAPE_ADVICE}")
     elif split.is_in_doubt:
-        problems.append("Spark's values are not certain, because of an odd quote, white space, character or line end")
+        problems.append("Spark's values are not certain, because of an odd quote, space or character")
     return "; ".join(problems)

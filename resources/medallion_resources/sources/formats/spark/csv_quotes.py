@@ -60,12 +60,20 @@ class Splitter:
                 cells, result.is_in_doubt = [], True
         else:
             cells = record.split(_SEPARATOR)
-        rules = self._rules
-        if (rules.trims_start or rules.trims_end) and cells and cells[-1].isspace():
-            # Spark takes a last value of white space now for NULL, and now for an empty value in quotes.
-            result.is_in_doubt |= rules.empty_value != rules.null_value
+        result.is_in_doubt = result.is_in_doubt or self._has_unclear_end(cells)
         result.values = list(map(self._value, cells))
         return result
+
+    def _has_unclear_end(self, cells: list[str]) -> bool:
+        """Whether the first or the last value is one of those that Spark does not always read alike."""
+        rules, has_long_separator = self._rules, len(self._delimiter) > 1
+        first, last = cells[0], cells[-1]
+        if has_long_separator and rules.trims_end and last[-1:].isspace():  # It may be left untrimmed.
+            return True
+        # These may be read as NULL, or as an empty value in quotes.
+        is_trimmed_away = (rules.trims_start or rules.trims_end) and last.isspace()
+        is_beside_long_separator = has_long_separator and "" in (first, last)
+        return (is_trimmed_away or is_beside_long_separator) and rules.empty_value != rules.null_value
 
     def _respelled(self, match: re.Match[str], result: Split) -> str:
         """Return a quoted value as `csv` spells it, and note in `result` what is odd about it."""
