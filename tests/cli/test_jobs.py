@@ -115,6 +115,13 @@ def test_check_names_a_notebook_and_a_refused_schedule(yard):
     assert "'LW' is not supported as the day of the month" in output
 
 
+def test_check_gives_the_line_of_each_task(yard):
+    bundle = write_bundle(yard, task("gate"), task("page"), task("audit"))
+    lines = [line.strip() for line in bundle.read_text().splitlines()]
+    output = medallion(yard, "check", bundle).output
+    assert f"databricks.yml:{lines.index('task_key: page') + 1}: the task nightly.page cannot be run" in output
+
+
 def test_check_says_which_keys_of_a_job_have_no_effect(yard, monkeypatch):
     mail = {"on_failure": ["a@example.com"]}
     bundle = write_bundle(yard, task("audit", max_retries=1, timeout_seconds=60), email_notifications=mail)

@@ -69,7 +69,7 @@ class _JobReader:
         return Task(
             job_key=self._names[job_key],
             key=values.text(settings, "task_key"),
-            place=self._bundle.place_of("resources", "jobs", job_key, "tasks", number),
+            place=self._bundle.place_of("resources", "jobs", job_key, "tasks", number, "task_key"),
             work=self._work(settings, (*callers, job_key)),
             depends_on=tuple(dict.fromkeys(values.text(each, "task_key") for each in before)),
             if_false=tuple(values.text(each, "task_key") for each in if_false),
