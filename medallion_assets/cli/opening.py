@@ -31,6 +31,7 @@ class LakeflowOptions:
     target: str | None = None
     pipeline: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
+    job: str | None = None
 
 
 def open_pipeline(
@@ -45,7 +46,8 @@ def open_pipeline(
         raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
     if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
         return _open_lakeflow(path, options, overrides or Overrides(), in_part)
-    if options not in (LakeflowOptions(), LakeflowOptions(schema="default")):
+    # --job also chooses among the jobs of the bundles that a Python file has loaded.
+    if replace(options, job=None) not in (LakeflowOptions(), LakeflowOptions(schema="default")):
         raise DefinitionError(
             "--param, --schema, --path, --target, --var and --pipeline are for Lakeflow projects. "
             "In Python, give them to ma.load_lakeflow or ma.load_sql."

@@ -103,6 +103,7 @@ def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) ->
         options.pop("target"),
         options.pop("chosen"),
         _variables(options.pop("variables")),
+        options.get("job"),  # Only `run` has --job, and needs it too.
     )
     catalogs = catalogs_from(options.pop("catalogs"))
     overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs, [*options.pop("skip_tasks")])

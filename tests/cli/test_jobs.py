@@ -31,6 +31,14 @@ def test_a_job_runs_its_own_pipelines_in_order(yard):
     assert "default.audited" not in finished["tables"]
 
 
+@pytest.mark.parametrize("other_sql", ["CREATE MATERIALIZED VIEW audited AS SELECT 2 AS n", "CREATE NONSENSE"])
+def test_a_job_is_not_stopped_by_a_pipeline_that_it_does_not_run(yard, other_sql):
+    bundle = write_bundle(yard, task("audit"))
+    yard.write("report.sql", other_sql)
+    run(yard, bundle)
+    assert yard.rows("default.audited", "n") == [1]
+
+
 def test_a_task_waits_for_a_failed_one_that_it_does_not_read(yard):
     yard.land("raw/a.csv", BAD)
     finished = run(yard, write_bundle(yard, task("ingest"), task("audit", "ingest")), status=1)

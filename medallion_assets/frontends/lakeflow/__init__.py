@@ -20,6 +20,7 @@ def load_lakeflow(
     paths: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     pipeline: str | None = None,
+    job: str | None = None,
     variables: Mapping[str, object] | None = None,
     lake: str | os.PathLike[str] | None = None,
     engine: str | None = None,
@@ -27,17 +28,19 @@ def load_lakeflow(
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
-    `path` is a .py, .sql, .ipynb or .dbc file, a folder of them, or a bundle's databricks.yml or folder. All its
-    pipelines are loaded unless `pipeline` names one, for its `target` and with these values of its `variables`.
+    `path` is a .py, .sql, .ipynb or .dbc file, a folder of them, or a bundle's databricks.yml or folder. A bundle is
+    read for its `target`, with these values of its `variables`. All its pipelines are loaded, unless `pipeline` names
+    one or `job` names a job that runs some.
     `schema` is the schema of the tables whose names have none, and `parameters` are the pipeline's configuration.
     `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
 
     `lake`, `engine` and `catalogs` matter only if a file reads rows outside a table's function, for example to declare
     one table for each row of another. They have the defaults of `ma.definitions`.
     """
+    from medallion_assets.frontends.lakeflow.jobs.reading import pipelines_of_job
     from medallion_assets.frontends.lakeflow.loading import Surroundings, load
     from medallion_assets.frontends.lakeflow.loading_bundles import load_bundle
-    from medallion_assets.frontends.lakeflow.project.bundles.pipelines import uploaded_files
+    from medallion_assets.frontends.lakeflow.project.bundles.pipelines import pipeline_keys, uploaded_files
     from medallion_assets.frontends.lakeflow.project.bundles.reading import bundle_file, read_bundle
 
     folder = caller().folder
@@ -51,10 +54,14 @@ def load_lakeflow(
     if file := bundle_file(given):
         bundle = read_bundle(file, target, variables or {}, values)
         surroundings = replace(surroundings, mapped=uploaded_files(bundle) | mapped)
-        return load_bundle(replace(bundle, paths=surroundings.mapped), pipeline, schema, values, surroundings)
+        of_job = pipelines_of_job(bundle, job) if job and not pipeline else []
+        chosen = of_job or pipeline_keys(bundle, pipeline)
+        return load_bundle(replace(bundle, paths=surroundings.mapped), chosen, schema, values, surroundings)
     files = files_in(given, SUFFIXES) or files_in(given, [ARCHIVE])
-    if target or pipeline or variables:
-        raise DefinitionError("A target, a pipeline and variables are only for a bundle. Give its databricks.yml.")
+    if target or pipeline or job or variables:
+        raise DefinitionError(
+            "A target, a pipeline, a job and variables are only for a bundle. Give its databricks.yml."
+        )
     base = given if given.is_dir() else given.parent
     # A pipeline's own modules often lie beside its folder of transformations.
     return load(Sources(files, base, [base, base.parent], schema or "default", Configuration(values)), surroundings)

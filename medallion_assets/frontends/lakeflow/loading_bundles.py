@@ -7,7 +7,7 @@ knowledge of the others' tables, since a stream from a table whose rows can chan
 from collections.abc import Mapping, Sequence
 
 from medallion_assets.frontends.lakeflow.loading import DeclaredPipeline, Surroundings, build_tables, read_files_of
-from medallion_assets.frontends.lakeflow.project.bundles.pipelines import pipeline_keys, sources_of
+from medallion_assets.frontends.lakeflow.project.bundles.pipelines import sources_of
 from medallion_assets.frontends.lakeflow.project.declarations import Dataset, Declarations
 from medallion_assets.frontends.lakeflow.project.local_names import rename_views, shorten_names
 from medallion_assets.frontends.lakeflow.project.sources import scripts_of
@@ -18,10 +18,9 @@ from medallion_quality.errors import DefinitionError
 
 
 def load_bundle(
-    bundle: Bundle, wanted: str | None, schema: str | None, parameters: Mapping[str, str], surroundings: Surroundings
+    bundle: Bundle, chosen: Sequence[str], schema: str | None, parameters: Mapping[str, str], surroundings: Surroundings
 ) -> list[Table | View]:
-    """Return the tables and views of the `wanted` pipeline, or of all. Raises `Unloadable` if any of those is wrong."""
-    chosen = pipeline_keys(bundle, wanted)
+    """Return the tables and views of the pipelines with the `chosen` keys. Raises `Unloadable` if any is wrong."""
     found: dict[str, DeclaredPipeline] = {}
     problems: dict[str, list[str]] = {}
 
@@ -50,7 +49,10 @@ def load_bundle(
             if owner == key:
                 built.append(each)
             else:
-                problems[key].append(f"{each} is also defined by the pipeline {owner}, as {first}. Rename one.")
+                problems[key].append(
+                    f"{each} is also defined by the pipeline {owner}, as {first}. "
+                    "Rename one, or run only one of the two with --pipeline or --job."
+                )
     if failed := {key: problems[key] for key in chosen if problems[key]}:
         has_location = any(declared[key].has_problem_in_script for key in failed if key in declared)
         raise Unloadable(_described(failed, chosen), built, has_location)

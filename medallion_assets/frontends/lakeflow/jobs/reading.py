@@ -24,6 +24,18 @@ def jobs_of(pipeline: Pipeline) -> tuple[Job, ...]:
     return tuple(job for bundle in pipeline.bundles for job in _JobReader(pipeline, bundle, shared_keys).jobs())
 
 
+def pipelines_of_job(bundle: Bundle, key: str) -> list[str]:
+    """The keys of the bundle's pipelines that this job names, itself or through the jobs that it runs."""
+    if key not in bundle.jobs:
+        known = nearest(key, bundle.jobs) if bundle.jobs else f"{bundle.file.name} has no jobs."
+        raise DefinitionError(f"There is no job {key!r}. {known}")
+    jobs = [key]
+    for job in jobs:  # The list grows by the jobs that each one runs.
+        jobs += {each for each in _ids(bundle.jobs[job], "job_id") if each in bundle.jobs and each not in jobs}
+    named = {each for job in jobs for each in _ids(bundle.jobs[job], "pipeline_id")}
+    return [pipeline for pipeline in bundle.pipelines if pipeline in named]
+
+
 class _JobReader:
     """Reads the jobs of one bundle. A job whose key another bundle has too is called `<bundle>_<target>_<key>`."""
 
@@ -48,6 +60,7 @@ class _JobReader:
             written = [values.mapping(each, "a task") for each in values.items(settings, "tasks")]
             tasks = [self._task(key, number, each, callers) for number, each in enumerate(written)]
             description = settings.get("description")
+            pipeline_ids = _ids(written, "pipeline_id")
             return Job(
                 key=self._names[key],
                 description=description.strip() if isinstance(description, str) else "",
@@ -55,7 +68,7 @@ class _JobReader:
                 triggers=triggers_of(self._bundle, key),
                 max_concurrent_runs=values.whole_number(settings, "max_concurrent_runs", 1),
                 recipients=_recipients(settings),
-                named_tables=frozenset(name for each in _pipeline_ids(written) for name in self._tables.get(each, ())),
+                named_tables=frozenset(name for each in pipeline_ids for name in self._tables.get(each, ())),
             )
         except DefinitionError as error:
             if error.has_location:
@@ -144,15 +157,15 @@ def _in_order(tasks: Sequence[Task]) -> tuple[Task, ...]:
         raise DefinitionError(f"these tasks depend on each other in a circle: {' -> '.join(error.args[1])}.") from None
 
 
-def _pipeline_ids(setting: object) -> Iterator[str]:
-    """Each `pipeline_id` in the setting, at any depth, as inside a `for_each_task`."""
+def _ids(setting: object, key: str) -> Iterator[str]:
+    """Each value of a key such as `pipeline_id` in the setting, at any depth, as inside a `for_each_task`."""
     if isinstance(setting, dict):
-        if isinstance(setting.get("pipeline_id"), str):
-            yield setting["pipeline_id"]
+        if isinstance(setting.get(key), str):
+            yield setting[key]
         setting = list(setting.values())
     if isinstance(setting, list):
         for inner in setting:
-            yield from _pipeline_ids(inner)
+            yield from _ids(inner, key)
 
 
 def _recipients(job: Settings) -> dict[str, tuple[str, ...]]:
