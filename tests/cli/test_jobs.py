@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from bundle_jobs import task, write_bundle
 
@@ -94,6 +95,23 @@ def test_a_notebook_in_a_job_that_a_task_runs_is_a_gate_for_both_jobs(yard):
     assert updated(run(yard, bundle, "--skip-task", "inner.gate")) == {"total"}
 
 
+def test_a_task_runs_the_pipeline_or_job_whose_workspace_id_the_user_gives(yard):
+    inner = {"inner": {"tasks": [task("exported", pipeline_task={"pipeline_id": "4f1c-77"})]}}
+    bundle = write_bundle(yard, task("load", run_job_task={"job_id": 815}), other_jobs=inner)
+    job_id = "--var", "resources.jobs.inner.id=815"
+    errors = run(yard, bundle, *job_id, status=1)["errors"]
+    assert "--var resources.pipelines.KEY.id=4f1c-77" in errors[0]
+    assert updated(run(yard, bundle, *job_id, "--var", "resources.pipelines.audit.id=4f1c-77")) == {"audited"}
+
+
+def test_check_gives_each_task_its_own_line(yard):
+    bundle = write_bundle(yard, task("audit"))
+    more = "resources:\n  jobs:\n    more:\n      tasks:\n        - task_key: a\n        - task_key: b\n"
+    (bundle.parent / "more.yml").write_text(more)
+    bundle.write_text(yaml.safe_dump(yaml.safe_load(bundle.read_text()) | {"include": ["more.yml"]}))
+    assert "more.yml:6: the task more.b" in medallion(yard, "check", bundle).output
+
+
 def test_full_refresh_reads_all_rows_again(yard):
     yard.land("raw/a.csv", GOOD)
     again = task("again", "ingest", pipeline="ingest", pipeline_task={"full_refresh": True})
@@ -147,6 +165,7 @@ def test_check_says_which_keys_of_a_job_have_no_effect(yard, monkeypatch):
         ([task("audit")], ["--job", "nighty"], "There is no job 'nighty'"),
         ([task("audit")], ["--skip-task", "adit"], "There is no task 'adit'"),
         ([task("audit")], ["--job", "nightly", "--dry-run"], "--job runs a whole job"),
+        ([task("audit")], ["--var", "resources.pipelines.adit.id=1"], "names none of the bundle's pipelines"),
         ([task("audit", "nothing")], [], "audit depends on nothing, which is no task"),
         ([task("audit", "report"), task("report", "audit")], [], "depend on each other in a circle"),
         ([task("self", run_job_task={"job_id": "${resources.jobs.nightly.id}"})], [], "run each other in a circle"),

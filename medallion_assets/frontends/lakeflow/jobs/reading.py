@@ -108,7 +108,7 @@ class _JobReader:
     def _update(self, settings: Settings) -> Work:
         key = values.text(settings, "pipeline_id")
         if key not in self._tables:
-            return CannotRun(f"its pipeline {key} is not in this bundle")
+            return CannotRun(_unknown_id("pipeline", key))
         if not self._tables[key]:
             return CannotRun(f"its pipeline {key} was not loaded")
         if others := [name for name in settings if name not in ("pipeline_id", "full_refresh") and settings[name]]:
@@ -132,13 +132,19 @@ class _JobReader:
     def _run_job(self, settings: Settings, callers: tuple[str, ...]) -> Work:
         key = values.text(settings, "job_id")
         if key not in self._bundle.jobs:
-            return CannotRun(f"its job {key} is not in this bundle")
+            return CannotRun(_unknown_id("job", key))
         if key in callers:
             place, circle = self._bundle.place_of("resources", "jobs", key), " -> ".join((*callers, key))
             raise DefinitionError(f"{place}: these jobs run each other in a circle: {circle}.", has_location=True)
         if values.mapping(settings.get("pipeline_params"), "pipeline_params").get("full_refresh"):
             return CannotRun("run_job_task.pipeline_params is not supported")
         return RunJob(self._job(key, callers))
+
+
+def _unknown_id(kind: str, written: str) -> str:
+    """Why a task cannot run the pipeline or job with this id, and how to say which of the bundle's is meant."""
+    advice = f"if it is one of the bundle's {kind}s, say which with --var resources.{kind}s.KEY.id={written}"
+    return f"its {kind} has the id {written}, which only a workspace knows ({advice})"
 
 
 def _in_order(tasks: Sequence[Task]) -> tuple[Task, ...]:

@@ -12,6 +12,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.presets import apply_pr
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import filled
 from medallion_assets.frontends.lakeflow.project.bundles.targets import chosen_target, targets_of, with_target
 from medallion_assets.frontends.lakeflow.project.bundles.variables import variable_values
+from medallion_assets.frontends.lakeflow.project.bundles.workspace_ids import ID_VARIABLE, replace_workspace_ids
 from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import (
     Section,
     as_list,
@@ -47,13 +48,16 @@ def read_bundle(
 
     declared, of_target = section(settings, "variables"), section(section(targets, target), "variables")
     overrides_file = root / ".databricks/bundle" / target / "variable-overrides.json"
-    values = variable_values(declared, of_target, overrides_file, variables, parameters)
+    given = {key: value for key, value in variables.items() if not ID_VARIABLE.fullmatch(key)}
+    values = variable_values(declared, of_target, overrides_file, given, parameters)
     settings["workspace"] = workspace_values(settings, root)
     settings["bundle"] = _bundle_values(settings, name, target, root, values)
     add_ids(section(settings, "resources"))
 
     apply_presets(settings, filled(settings, {**settings, "var": values}))
-    return Bundle(name, file, target, filled(settings, {**settings, "var": values}), places)
+    resolved = filled(settings, {**settings, "var": values})
+    replace_workspace_ids(section(resolved, "resources"), variables)
+    return Bundle(name, file, target, resolved, places)
 
 
 def files_matching(folder: Path, pattern: str) -> list[Path]:
