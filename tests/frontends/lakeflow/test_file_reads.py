@@ -236,3 +236,10 @@ def test_a_malformed_record_can_be_fixed_with_the_options_of_its_read(yard):
     )
     assert fixed.exit_code == 0, fixed.output
     assert rows(yard, "id name") == [("1", "a"), ("2", "b")]
+
+
+def test_check_types_the_columns_of_files_that_are_not_loaded_yet(yard):
+    yard.land("in/a.csv", "n\n1")
+    pipeline = yard.write("pipeline.sql", "CREATE LIVE TABLE t AS SELECT n & 1 AS odd FROM read_files('landing/in')")
+    checked = yard.cli("check", pipeline)
+    assert checked.exit_code == 0, checked.output

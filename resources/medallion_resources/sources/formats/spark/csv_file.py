@@ -5,6 +5,7 @@ is set. A record with too few or too many values is malformed, and by default it
 NULL or cut short. Arrow reads the blocks that have nothing odd in them.
 """
 
+import itertools
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -60,19 +61,22 @@ class _File:
             if not self._has_more():
                 return
             first = self._next_record()
-        number, _, split = first
+        number, record, split = first
         limit_columns(len(split.values))
         is_header = self._source.header is True
         if split.is_in_doubt and (is_header or not schema):
             raise UnreadableFile(f"the quotes in row {number}, which gives the columns, are unclear{_ESCAPE_ADVICE}")
         names, mismatch = column_names(split.values, is_header, schema, self._rules)
-        yield replace(self._chunk(names, [] if is_header else [first]), header_mismatch=mismatch)
+        if not is_header:  # The first record is read again, with the others.
+            self._waiting.appendleft(record + self._line_end)
+            self.lines_read = number - 1
 
-        block = "".join(self._waiting) or next(self._blocks, "")
+        first_block = "".join(self._waiting)
         self._waiting.clear()
-        while block:
-            yield self._read_with_arrow(block, names) or self._chunk(names, self._records_of(block))
-            block = next(self._blocks, "")
+        for block in itertools.chain([first_block], self._blocks):
+            records = self._read_with_arrow(block, names) or self._chunk(names, self._records_of(block))
+            yield replace(records, skipped=self._skipped, header_mismatch=mismatch)
+            self._skipped = 0
 
     def _records_of(self, block: str) -> list[tuple[int, str, Split]]:
         """Read `block`, and as many of the following blocks as its last record needs."""
@@ -144,8 +148,7 @@ class _File:
             if problem:
                 flaws[number] = problem
         headers = [*names, *filter(None, [rules.corrupt_column, RECORD_TEXT if rules.keeps_text else None])]
-        skipped, self._skipped = self._skipped, 0
-        return replace(Records.of_values(headers, rows, numbers), malformed=malformed, skipped=skipped, flaws=flaws)
+        return replace(Records.of_values(headers, rows, numbers), malformed=malformed, flaws=flaws)
 
     def _read_with_arrow(self, block: str, names: Sequence[str]) -> Records | None:
         """Return the block's records, or None unless each of its lines is one plain record that fits the names."""
