@@ -79,6 +79,15 @@ class Pipeline:
         origins = [node.table.loaded_from for node in self.nodes.values()]
         return list(dict.fromkeys(each.bundle for each in origins if each and each.bundle))
 
+    @property
+    def lakeflow_tables(self) -> set[str]:
+        """The tables that Lakeflow projects declare, loaded or not. The bronze tables of their files are left out."""
+        declared: set[str] = set()
+        for name, node in self.nodes.items():
+            if (origin := node.table.loaded_from) and not node.table.loads_for:
+                declared |= {name, *origin.tables_of_others}
+        return declared
+
     def tables_of(self, bundle: Bundle, key: str) -> list[str]:
         """The tables of the bundle's pipeline with this key, in order. Empty if that pipeline was not loaded."""
         origins = {name: node.table.loaded_from for name, node in self.nodes.items()}

@@ -302,6 +302,27 @@ def test_lakeflow_takes_its_source_as_a_snapshot_whenever_it_changes(yard):
     assert versions == [("1", True), ("2", True), ("3", False), ("4", True)]
 
 
+@pytest.mark.parametrize("kind", ["materialized_view", "temporary_view"])
+def test_a_row_that_lakeflow_drops_upstream_is_no_part_of_the_snapshot(yard, kind):
+    tables = yard.lakeflow_tables(
+        f"""
+        from pyspark import pipelines as dp
+
+        @dp.{kind}
+        @dp.expect_or_drop("priced", "price IS NOT NULL")
+        def latest():
+            return spark.read.format("csv").option("header", True).load("/Volumes/raw/raw/all.csv")
+
+        dp.create_streaming_table("products")
+        dp.create_auto_cdc_from_snapshot_flow(target="products", source="latest", keys=["id"], stored_as_scd_type=1)
+        """
+    )
+    for rows in ("1,10\n2,20\n3,30", "1,10\n2,\n4,40"):
+        yard.land("raw/all.csv", f"id,price\n{rows}")
+        yard.update(*tables)
+    assert yard.rows("default.products", "id") == ["1", "4"]
+
+
 def expected_history(files):
     """The versions that these files of `(key, price)` make. A price of 0 is quarantined, and a key of None unknown."""
     days = {}

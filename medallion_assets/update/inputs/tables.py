@@ -136,6 +136,7 @@ class StoredInputs(Inputs):
         headers = ChainMap(*(state_of(table).loads.headers for table in plan.inputs.values()))
         self.resolver = resolver_for(headers)
         self.ordered = run.pipeline.needs_arrival_order(plan.node.name)
+        self.lakeflow_tables = run.pipeline.lakeflow_tables
         self.passes_on_files = bool(run.pipeline.stream_readers(plan.node.name))
         self.stamped_by_clock = any(state_of(each).progress.volatile for each in plan.inputs.values())
         self._with_file_details = {bronze for bronze, spec in plan.node.typed_files.items() if spec.details}

@@ -132,7 +132,9 @@ class SnapshotWriter:
         lake, plan, validation = rows.update.lake, rows.plan, rows.validation
         if self.kind.input_is_one_snapshot:
             # Each update is one snapshot. What is held now says nothing of an earlier one, which stays as it was.
-            gaps = completeness.find_gaps(lake, plan, {UNTRACED} if _rejected_unknown_key(validation, held) else set())
+            # As on Databricks, a row that the project's own expectations drop on the way is no part of the snapshot.
+            unplaced = {UNTRACED} if _rejected_unknown_key(self.node, validation, held) else set()
+            gaps = completeness.find_gaps(lake, plan, unplaced, filtering=rows.inputs.lakeflow_tables)
             before = plan.kept.snapshots
             reasons = {name: "it was incomplete" for name, each in before.items() if not each.is_complete}
             return reasons | {name: gaps[0].reason for name in snapshots if gaps and name not in before}
@@ -181,8 +183,12 @@ class SnapshotWriter:
         )
 
 
-def _rejected_unknown_key(validation: Validation, held: QuarantinedKeys) -> bool:
-    """Whether this update has rejected a row that may stand for any key: it has none, or a view dropped it."""
+def _rejected_unknown_key(node: Node, validation: Validation, held: QuarantinedKeys) -> bool:
+    """Whether this update has rejected a row that may stand for any key.
+
+    Such a row has no key, or a view has dropped it while not all views are a Lakeflow project's.
+    """
     rejected = (batch for file in validation.table.rejected for batch in file.batches(held.keys))
     lacks_key = any(has_part_of_key(batch, held.keys).false_count for batch in rejected)
-    return lacks_key or any(view.rejected for view in validation.views)
+    has_other_views = any(not view.loaded_from for view in node.views)
+    return lacks_key or (has_other_views and any(view.rejected for view in validation.views))

@@ -7,7 +7,7 @@ A gap is tied to snapshots through its *delivery*, which is one load of one land
 """
 
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -42,16 +42,17 @@ class Gap:
     modified: int = 0
 
 
-def find_gaps(lake: Lake, plan: Plan, unplaced: set[str]) -> list[Gap]:
+def find_gaps(lake: Lake, plan: Plan, unplaced: set[str], filtering: Collection[str] = ()) -> list[Gap]:
     """The gaps that the quarantines and the held-back files upstream make, and those in the table's own quarantine.
 
     `unplaced` are the deliveries that have a row in the table's own quarantine which may stand for any key.
+    `filtering` are tables upstream whose rules decide what belongs in a snapshot, so their quarantines make no gap.
     """
     # For each delivery that has held rows: the words that say where they are.
     held_rows = dict.fromkeys(unplaced, f"rows in {plan.node.quarantine_name} whose key or snapshot is not known")
     gaps = []
     for name in tables_upstream(lake, plan):
-        if quarantine := quarantine_of(lake, name):
+        if name not in filtering and (quarantine := quarantine_of(lake, name)):
             state = state_of(lake.open(name))
             lookups = schemas_of_lookups(plan.node, state.progress.quarantine_schemas)
             held_rows |= dict.fromkeys(
