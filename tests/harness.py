@@ -147,17 +147,20 @@ class Yard:
 
     def path(self, name):
         """The folder of a Delta table, be it published or restricted."""
-        return Path(Lake(Location(str(self.lake))).location(name).address)
+        return Path(self._address(name))
+
+    def _address(self, name):
+        return Lake(Location(str(self.lake))).location(name).address
 
     def restricted(self, name):
         """The folder with a table's staged files, sidecar files and pending commits."""
         return Path(Lake(Location(str(self.lake))).folders(name).restricted.address)
 
     def delta(self, name):
-        return DeltaTable(str(self.path(name)))
+        return DeltaTable(self._address(name))
 
     def exists(self, name):
-        return DeltaTable.is_deltatable(str(self.path(name)))
+        return DeltaTable.is_deltatable(self._address(name))
 
     def rows(self, name, columns=None):
         """Sorted: dicts, or tuples of the named columns, or bare values of one column."""

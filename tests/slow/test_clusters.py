@@ -121,7 +121,7 @@ def test_a_lost_executors_files_are_not_committed(cluster, yard):
     land(yard, "a.csv", 0, 100_000)
     yard.write("stall", "")
     with started([MEDALLION, "run", yard.write("pipeline.py", PIPELINE), "--engine", cluster[0]], **QUIET) as run:
-        until(lambda: (yard.folder / "stalled").exists() and any(yard.lake.glob("silver/**/_temporary/**/*.parquet")))
+        until(lambda: (yard.folder / "stalled").exists() and any(yard.lake.glob("**/_temporary/**/*.parquet")))
         for process in [
             child for worker in cluster[1] for child in psutil.Process(worker.pid).children(recursive=True)
         ]:

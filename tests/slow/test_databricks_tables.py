@@ -84,7 +84,9 @@ def test_they_are_read_in_full_and_as_a_stream_of_appends(tmp_path, databricks, 
     mapped = at(yard, "ext.mapped")
     databricks.sql(f"ALTER TABLE {mapped} DROP COLUMN m", f"ALTER TABLE {mapped} ADD COLUMN m INT")
     outcomes = tables_of(medallion("run", path, "--engine", engine, "--json", status=1))
-    assert [name for name, table in outcomes.items() if table["status"] == "failed"] == ["silver.vectors_stream"]
+    failed = {name for name, table in outcomes.items() if table["status"] == "failed"}
+    assert failed == {"silver.vectors_stream", "silver.mapped_stream"}
+    assert "m changes from" in outcomes["silver.mapped_stream"]["message"]
     assert rows("silver.vectors_whole") == rows("ext.vectors")
     assert rows("silver.mapped_whole") == rows("ext.mapped")
 

@@ -63,7 +63,8 @@ RACED_WRITES = [([0, "run", 1, "only bronze.raw"], "only silver.clean"), ([0, "r
 @pytest.mark.parametrize(("history", "action"), RACED_WRITES if DEEP else RACED_WRITES[:1])
 def test_a_rival_removes_a_manifest_that_was_just_seen(tmp_path, s3, history, action):
     """Reading or deleting an object takes two requests, and the first says that it is there."""
-    second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/")
+    # The files of the lake's record are left out, since those are never removed.
+    second_requests = re.compile(r"^(GET|DELETE) .*/_medallion/(?!\d+\.lake\.)")
     start = after(tmp_path, history)
     for number in itertools.count():
         yard = buckets.uploaded_copy(start, str(number), Location(f"s3://bucket/{tmp_path.name}"))
