@@ -4,6 +4,7 @@ import contextlib
 import datetime as dt
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from pyspark.errors import PySparkException
 
@@ -21,6 +22,7 @@ from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS, Conflict
 
 _ATTEMPTS = 5
+_Result = TypeVar("_Result")
 
 
 def with_retries(
@@ -32,30 +34,37 @@ def with_retries(
     An operation that `only_reads` leaves the lake's record and its format as they are.
     """
 
-    def one_try(update: Update) -> Outcome:
+    def operate_once(update: Update) -> Outcome:
         require_still_writable(run, node)
         compare_edited_code(run, node)
         return operate(update)
 
     started, may_write = dt.datetime.now(dt.UTC), False
+    prepare = prepare_to_read if only_reads else prepare_to_write
+
+    def open_and_operate() -> Outcome:
+        with Update(run.lake, node.name) as update:
+            return _unless_overtaken(update, operate_once)
+
     try:
-        if only_reads:
-            prepare_to_read(run, node)
-        else:
-            prepare_to_write(run, node)
-            may_write = True
+        _again_after_conflict(lambda: prepare(run, node))
+        may_write = not only_reads
         with run.engine.using(node.table.spark_settings):
-            for _ in range(_ATTEMPTS - 1):
-                with contextlib.suppress(Conflict), Update(run.lake, node.name) as update:
-                    return _unless_overtaken(update, one_try)
-            with Update(run.lake, node.name) as update:
-                return one_try(update)
+            return _again_after_conflict(open_and_operate)
     except NotOwned as refusal:
         return Outcome(node.name, "failed", operation, message=str(refusal), is_not_owned=True)
     except Exception as error:
         outcome = _failure(run, node, operation, damage_behind(run.lake, node, error) or error)
         is_failed_refresh = may_write and operation in ("refresh", "full_refresh", "backfill")
         return _recorded(run, node, outcome, started) if is_failed_refresh or outcome.results else outcome
+
+
+def _again_after_conflict(attempt: Callable[[], _Result]) -> _Result:
+    """Call `attempt` until no other run gets in its way. The `Conflict` of the last attempt is raised."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(Conflict):
+            return attempt()
+    return attempt()
 
 
 def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> Outcome:
