@@ -2,7 +2,8 @@
 
 With Spark Connect, a DataFrame is a plan that the client sends to a server. The plan is a tree of protobuf messages,
 whose classes are in `proto`: a `Relation` is a step such as a select or a join, and an `Expression` computes a value.
-Those messages are Spark Connect's published protocol, so other modules may read and build them.
+Those messages are Spark Connect's published protocol, so other modules may read and build them. Put a relation into
+another message with `CopyFrom`: a constructor refuses one that is deeply nested, as after many calls of `withColumn`.
 
 tests/quality/test_pyspark_internals.py fails when an upgrade of PySpark changes what is relied on here.
 """
@@ -45,7 +46,9 @@ def frame_of(spark: SparkSession, relation: proto.Relation) -> DataFrame:
 def schema_of(spark: SparkSession, relation: proto.Relation) -> T.StructType:
     """Ask the server for the columns of a plan. No row is read."""
     session: Any = spark
-    schema: T.StructType = session.client.schema(proto.Plan(root=relation))
+    plan = proto.Plan()
+    plan.root.CopyFrom(relation)
+    schema: T.StructType = session.client.schema(plan)
     return schema
 
 

@@ -101,7 +101,9 @@ class Corrector:
     def _correct_expressions(self, relation: proto.Relation, inputs: Sequence[proto.Relation]) -> None:
         """Correct the expressions of one relation. Their types are looked up on the rows of its `inputs`."""
         if relation.HasField("join"):
-            rows = proto.Relation(join=proto.Join(left=inputs[0], right=inputs[1], join_type=_CROSS))
+            rows = proto.Relation(join=proto.Join(join_type=_CROSS))
+            rows.join.left.CopyFrom(inputs[0])
+            rows.join.right.CopyFrom(inputs[1])
         elif inputs:
             rows = inputs[0]
         else:
@@ -148,7 +150,9 @@ class Corrector:
                     value = _from_sql(casts.cast("NULL", T.NullType(), field.dataType))
                     widened.append(proto.Expression.Alias(expr=value, name=[field.name]))
             if widened:
-                side.CopyFrom(proto.Relation(with_columns=proto.WithColumns(input=side, aliases=widened)))
+                cast_side = proto.Relation(with_columns=proto.WithColumns(aliases=widened))
+                cast_side.with_columns.input.CopyFrom(side)
+                side.CopyFrom(cast_side)
 
 
 class Expressions:
@@ -243,7 +247,9 @@ class Expressions:
         return self._columns(_from_sql(text))
 
     def _columns(self, expression: proto.Expression) -> T.StructType:
-        return schema_of(self._spark, proto.Relation(project=proto.Project(input=self._rows, expressions=[expression])))
+        select = proto.Relation(project=proto.Project(expressions=[expression]))
+        select.project.input.CopyFrom(self._rows)
+        return schema_of(self._spark, select)
 
 
 def _require_no_hidden_key(select: proto.Project) -> None:

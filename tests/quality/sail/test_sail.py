@@ -23,6 +23,22 @@ def view(yard, query):
     return yard.sql_tables(f"CREATE MATERIALIZED VIEW t AS {query}")
 
 
+def test_a_long_chain_of_steps_is_corrected(yard):
+    text = """
+        from pyspark import pipelines as dp
+        from pyspark.sql import functions as F
+
+        @dp.table
+        def long_chain():
+            rows = spark.range(1)
+            for _ in range(55):
+                rows = rows.withColumn("word", F.lit("a"))
+            return rows.select(F.upper("word").alias("word"))
+        """
+    yard.update(*yard.lakeflow_tables(text))
+    assert yard.rows("default.long_chain", "word") == ["A"]
+
+
 def test_a_rule_reads_a_doubled_quote(yard, raw):
     yard.update(silver(raw, ma.expect_or_drop("irish", "name = 'O''Brien'")))
     assert yard.rows("silver.clean", "id") == ["1"]
