@@ -8,8 +8,10 @@ from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile
 from medallion_quality.rules.check_result import CheckResult
+from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.files.listing import Folder, LandedFile
 from medallion_resources.sources.files.loading import LoadedFile
+from medallion_resources.sources.spark_rules import SparkRules
 
 _MOST_NAMED = 20
 
@@ -81,16 +83,19 @@ def files_usual_size(node: Node, short: Shortfalls) -> CheckResult:
     return CheckResult.of(node.checks[checks.FILES_USUAL_SIZE], short.measured, len(short.warnings), note=note)
 
 
-def columns_unchanged(node: Node, loaded: Sequence[LoadedFile], before: Loads) -> CheckResult:
+def columns_unchanged(
+    node: Node, loaded: Sequence[LoadedFile], before: Loads, spark_rules: SparkRules | None
+) -> CheckResult:
     """The check that no file of this load has new or missing columns.
 
     A column is new if the table does not have it, and missing if the file before had it. Only a new column can fail the
-    load.
+    load. The column for the text of malformed records is not one of a file's own.
     """
-    known, previous = set(before.columns), before.latest_columns
+    added = clean_name(spark_rules.corrupt_column) if spark_rules and spark_rules.corrupt_column else None
+    known, previous = set(before.columns), [name for name in before.latest_columns if name != added]
     notes, any_new = [], False
     for each in loaded:
-        columns = each.columns
+        columns = [name for name in each.columns if name != added]
         if not columns:
             continue
         new = [name for name in columns if known and name not in known]

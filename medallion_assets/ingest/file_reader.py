@@ -103,7 +103,8 @@ class FileReader(SourceReader):
             results.append(file_checks.records_intact(node, loaded))
         if HEADER_MATCHES in node.checks:
             results.append(file_checks.header_matches(node, loaded))
-        results += [file_checks.files_usual_size(node, short), file_checks.columns_unchanged(node, loaded, kept)]
+        results.append(file_checks.files_usual_size(node, short))
+        results.append(file_checks.columns_unchanged(node, loaded, kept, self.settings.spark))
         rows_skipped = sum(_newly_skipped(file) for file in loaded)
         loads = next_loads(plan, self.settings, loaded, headers)
         return Batch(
