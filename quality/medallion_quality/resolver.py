@@ -8,6 +8,11 @@ from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.plan_text import TEXT_OR_COMMENT
 from medallion_quality.spelling import identifier, visible
 
+_QUOTED_NAME = r"`(?P<quoted>(?:[^`]|``)+)`"
+# A word with an underscore, such as `_c0`, that is not a struct's field or a function.
+_PLAIN_NAME = r"(?<![\w.])(?P<plain>(?=\w*_)[^\W\d]\w*)\b(?!\s*(?:\(|:[^:]))"
+_LAMBDA_PARAMETERS = re.compile(r"(\w+|\([\w\s,]*\))\s*->")
+
 
 @dataclass(frozen=True)
 class ColumnNaming:
@@ -59,14 +64,18 @@ class Resolver:
         return tuple(found)
 
     def expression(self, sql: str, columns: Sequence[str]) -> str:
-        """The SQL expression, with each header in backticks replaced by the name of its column."""
+        """The SQL expression, with each header replaced by the name of its column.
+
+        A header is in backticks, or is a word that differs from its column by underscores, as `_c0` does from `c0`.
+        """
+        parameters = re.findall(r"\w+", " ".join(_LAMBDA_PARAMETERS.findall(sql.lower())))
 
         def resolved(piece: re.Match[str]) -> str:
-            name = (piece["quoted"] or "").replace("``", "`")
-            column = self.find(name, columns) if name else None
+            name = (piece["quoted"] or piece["plain"] or "").replace("``", "`")
+            column = self.find(name, columns) if name and name.lower() not in parameters else None
             return identifier(column) if column and column.lower() != name.lower() else piece[0]
 
-        return re.sub(rf"{TEXT_OR_COMMENT}|`(?P<quoted>(?:[^`]|``)+)`", resolved, sql)
+        return re.sub(f"{TEXT_OR_COMMENT}|{_QUOTED_NAME}|{_PLAIN_NAME}", resolved, sql)
 
     def header_of(self, column: str) -> str:
         """The first header that was loaded into this column.

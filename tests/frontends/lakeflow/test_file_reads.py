@@ -92,6 +92,14 @@ def test_short_and_long_rows_are_loaded_with_their_text_and_counted(yard):
     assert result(outcome, "records_intact").failed == 2
 
 
+def test_a_malformed_json_record_is_not_a_new_column(yard):
+    options = {"cloudFiles.schemaEvolutionMode": "failOnNewColumns"}
+    for name, text in {"a": '{"id": 1}', "b": '{"id": 2}\n{"id": }', "c": '{"id": 3}'}.items():
+        yard.land(f"in/{name}.json", text)
+        outcome = load(yard, "json", "auto_loader", **options)
+        assert result(outcome, "columns_unchanged").failed == 0
+
+
 def test_dropmalformed_sends_short_and_long_rows_to_quarantine(yard):
     yard.land("in/a.csv", UNEVEN)
     load(yard, mode="DROPMALFORMED")
@@ -243,3 +251,17 @@ def test_check_types_the_columns_of_files_that_are_not_loaded_yet(yard):
     pipeline = yard.write("pipeline.sql", "CREATE LIVE TABLE t AS SELECT n & 1 AS odd FROM read_files('landing/in')")
     checked = yard.cli("check", pipeline)
     assert checked.exit_code == 0, checked.output
+
+
+@pytest.mark.parametrize(
+    "condition", ["_corrupt_record IS NULL", "exists(array(0), _id -> _id < id) AND length('_id') = 3"]
+)
+def test_a_sql_expectation_names_a_column_as_the_read_does(yard, condition):
+    yard.land("in/a.json", '{"id": 1}\n{"id": }')
+    sql = f"""
+    CREATE STREAMING TABLE t (CONSTRAINT whole EXPECT ({condition}) ON VIOLATION DROP ROW)
+    AS SELECT * FROM STREAM read_files('/Volumes/raw/in', format => 'json')
+    """
+    yard.write("project/pipeline.sql", sql)
+    yard.update(*yard.lakeflow_tables())
+    assert yard.rows("default.t", "id") == [1]
