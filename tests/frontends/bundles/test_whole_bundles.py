@@ -112,6 +112,22 @@ def test_a_folder_that_one_pipeline_adds_to_the_import_path_is_not_on_the_others
     assert yard.rows("sales.of_refine", "label") == ["refine"]
 
 
+@pytest.mark.parametrize("folder", ["/Workspace/${workspace.root_path}/files/lib", "/Workspace/Shared/lib"])
+def test_a_workspace_folder_on_the_import_path_is_mapped(yard, folder):
+    write_bundle(yard, "", "")
+    bundle = yard.write("databricks.yml", (BUNDLE % "main").replace("refined", f'"{folder}"'))
+    yard.write("lib/names.py", "TABLE = 'found'")
+    code = """
+    import dlt, sys
+    sys.path.append(spark.conf.get("label"))
+    import names
+    dlt.table(name=names.TABLE)(lambda: spark.range(1))
+    """
+    yard.write("refine/tables.py", code)
+    tables = ma.load_lakeflow(bundle, pipeline="refine", paths={"/Workspace/Shared": yard.folder})
+    assert [table.name for table in tables] == ["sales.found"]
+
+
 def test_two_views_of_one_name_load_their_files_into_two_tables(yard):
     bundle = write_bundle(yard, refine=INGEST.replace("raw", "other").replace("${landing}", "more"))
     together = Pipeline(ma.load_lakeflow(bundle))

@@ -23,6 +23,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.project.sources import Script, scripts_of
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly
 from medallion_quality.errors import DefinitionError
@@ -53,16 +54,23 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     `roots` are the folders in which the project's own modules are found. `supplied` has the modules that we replace, by
     their full names. `names` are the globals that every file starts with, such as `spark`. `opener` replaces `open`,
-    and takes the folder of the calling file as its first argument.
+    and takes the folder of the calling file as its first argument. `paths` maps the folders that files add to
+    `sys.path`.
     """
 
     def __init__(
-        self, roots: Sequence[Path], supplied: Mapping[str, Any], names: Mapping[str, Any], opener: Callable[..., Any]
+        self,
+        roots: Sequence[Path],
+        supplied: Mapping[str, Any],
+        names: Mapping[str, Any],
+        opener: Callable[..., Any],
+        paths: Paths,
     ) -> None:
         self._roots = roots
         self._supplied = supplied
         self._names = names
         self._opener = opener
+        self._paths = paths
         # The project's modules are in `sys.modules` under this package, which no other run uses.
         self._prefix = f"_lakeflow_{next(_run_numbers)}"
         self._packages: dict[Path, str] = {}
@@ -82,9 +90,19 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             yield
         finally:
-            added = [each for each in sys.path if each not in self._initial_sys_path and Path(each).is_dir()]
-            self._added_folders += [Path(each).absolute() for each in added]
+            added = self._added_to_sys_path()
+            self._added_folders += added.values()
             sys.path[:] = [each for each in sys.path if each not in added]
+
+    def _added_to_sys_path(self) -> dict[str, Path]:
+        """The folder here for each new entry of `sys.path`, which may name a folder in the workspace."""
+        folders = {}
+        for entry in (each for each in sys.path if each not in self._initial_sys_path):
+            # Like Python, pass over a folder that is not here.
+            with contextlib.suppress(DefinitionError):
+                mapped = self._paths.resolve(str(entry))
+                folders[entry] = Path(entry).absolute() if mapped == str(entry) else self._paths.base / mapped
+        return {entry: folder for entry, folder in folders.items() if folder.is_dir()}
 
     def steps(self, script: Script) -> Iterator[tuple[int, Callable[[], None]]]:
         """Yield the line number of each top-level statement of a script, and a function that runs the statement.
@@ -118,7 +136,7 @@ class Modules(DriverOnly, importlib.abc.MetaPathFinder, importlib.abc.Loader):
             importer.parent,
             *self._roots,
             *self._added_folders,
-            *(Path(each).absolute() for each in sys.path if each not in self._initial_sys_path),
+            *self._added_to_sys_path().values(),
         ]
         for root in roots:
             if (root / name / "__init__.py").is_file() or (root / f"{name}.py").is_file():

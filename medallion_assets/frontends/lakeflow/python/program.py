@@ -148,4 +148,4 @@ def _modules(program: Program, roots: Sequence[Path], paths: Paths) -> Modules:
         "pyspark.sql.session": Overlay("pyspark.sql.session", SparkSession=Builder()),
         "databricks.sdk.runtime": runtime,
     }
-    return Modules(roots, supplied, names, opener)
+    return Modules(roots, supplied, names, opener, paths)
