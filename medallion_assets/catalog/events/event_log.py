@@ -21,7 +21,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from medallion_assets.catalog.events.history import TableUpdate, updates_of
+from medallion_assets.catalog.events.history import PastUpdate, updates_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.pyspark_internals import from_arrow_schema
@@ -51,7 +51,7 @@ _ARROW_SCHEMA = pa.schema(
     ]
 )
 SCHEMA = from_arrow_schema(_ARROW_SCHEMA)
-# Queries find the latest event by its time, so events of one moment are set this far apart.
+# Queries find the latest event by its time. So events that happen at the same moment are set this far apart, in order.
 _STEP = dt.timedelta(microseconds=1)
 _FLOW_TYPES = {"bronze": "APPEND", "incremental": "APPEND", "keyed": "CHANGE", "recomputed": "MATERIALIZED_VIEW"}
 _EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
@@ -69,10 +69,11 @@ class _Event:
     is_error: bool = False
 
     def as_row(self) -> dict[str, Any]:
-        number = (self.timestamp - _EPOCH) // _STEP
+        microseconds = (self.timestamp - _EPOCH) // _STEP
+        data_plane_id = {"instance": "execution", "seq_no": microseconds}
         return {
-            "id": _stable_id(self.origin["update_id"], self.message, str(number)),
-            "sequence": {"data_plane_id": {"instance": "execution", "seq_no": number}, "control_plane_seq_no": number},
+            "id": _stable_id(self.origin["update_id"], self.message, str(microseconds)),
+            "sequence": {"data_plane_id": data_plane_id, "control_plane_seq_no": microseconds},
             "origin": self.origin,
             "timestamp": self.timestamp,
             "message": self.message,
@@ -86,15 +87,16 @@ class _Event:
 
 def event_rows(lake: Lake, tables: Sequence[str]) -> Any:
     """The events about the tables with these full names, as an Arrow table, oldest first."""
-    by_run: dict[tuple[str, str], list[TableUpdate]] = defaultdict(list)
+    by_run: dict[tuple[str, str], list[PastUpdate]] = defaultdict(list)
     for update in updates_of(lake, tables):
-        by_run[lake.record.tables[update.table].owner or "", update.summary.run_id].append(update)
+        pipeline_id = lake.record.tables[update.table].owner or ""
+        by_run[pipeline_id, update.summary.run_id].append(update)
     events = [event for (owner, run_id), run in by_run.items() for event in _events_of_run(lake, owner, run_id, run)]
     events.sort(key=lambda event: event.timestamp)
     return pa.Table.from_pylist([event.as_row() for event in events], _ARROW_SCHEMA)
 
 
-def _events_of_run(lake: Lake, pipeline_id: str, run_id: str, updates: Sequence[TableUpdate]) -> Iterator[_Event]:
+def _events_of_run(lake: Lake, pipeline_id: str, run_id: str, updates: Sequence[PastUpdate]) -> Iterator[_Event]:
     # One run may cover several pipelines, and each has an update of its own.
     update_id = _stable_id(pipeline_id, run_id)
     known = lake.record.pipelines.get(pipeline_id)
@@ -116,18 +118,19 @@ def _events_of_run(lake: Lake, pipeline_id: str, run_id: str, updates: Sequence[
     for update in updates:
         yield from _events_of_table(lake, origin, update)
 
-    # A table that Dagster tried again counts by its last try.
-    has_failed = "failed" in {each.table: each.status for each in summaries}.values()
+    # If Dagster has retried a table, only the last attempt counts.
+    last_status = {each.table: each.status for each in summaries}
+    has_failed = "failed" in last_status.values()
     state = "FAILED" if has_failed else "COMPLETED"
     ended = summaries[-1].ended_at + _STEP
     yield _Event("update_progress", ended, origin, f"{subject} is {state}.", {"state": state}, has_failed)
 
 
-def _events_of_table(lake: Lake, of_run: dict[str, Any], update: TableUpdate) -> Iterator[_Event]:
+def _events_of_table(lake: Lake, run_origin: dict[str, Any], update: PastUpdate) -> Iterator[_Event]:
     summary, name = update.summary, _with_catalog(lake, update.table)
     catalog, rest = split_catalog(name)
     schema, _, table = rest.partition(".")
-    origin = of_run | {
+    origin = run_origin | {
         "flow_id": _stable_id(name),
         "flow_name": name,
         "dataset_name": name,
@@ -155,7 +158,7 @@ def _events_of_table(lake: Lake, of_run: dict[str, Any], update: TableUpdate) ->
     yield _Event("flow_progress", summary.ended_at, origin, message, progress, has_failed)
 
 
-def _metrics(update: TableUpdate) -> dict[str, int]:
+def _metrics(update: PastUpdate) -> dict[str, int]:
     counts = update.summary.counts
     metrics = {"num_output_rows": counts["rows_written"]}
     if "rows_superseded" in counts:  # Only a table with keys has that count.
@@ -165,7 +168,7 @@ def _metrics(update: TableUpdate) -> dict[str, int]:
     return metrics
 
 
-def _data_quality(update: TableUpdate, dataset: str) -> dict[str, Any]:
+def _data_quality(update: PastUpdate, dataset: str) -> dict[str, Any]:
     expectations = [
         {"name": row["rule_name"], "dataset": dataset, "passed_records": row["passed"], "failed_records": row["failed"]}
         for row in update.rule_results
@@ -174,14 +177,14 @@ def _data_quality(update: TableUpdate, dataset: str) -> dict[str, Any]:
     return {"dropped_records": update.summary.counts.get("rows_quarantined"), "expectations": expectations}
 
 
-def _failure_message(update: TableUpdate, name: str) -> str:
+def _failure_message(update: PastUpdate, name: str) -> str:
     broken = [repr(row["rule_name"]) for row in update.rule_results if row["action"] == "fail" and row["failed"]]
     cause = f" on the expectation {', '.join(broken)}" if broken else ""
     return f"Flow '{name}' has FAILED{cause}. While it does, medallion status says why."
 
 
 def _with_catalog(lake: Lake, full_name: str) -> str:
-    """A table's name with its catalog, also in the lake's first, if that has a name."""
+    """A table's name with its catalog, as in `main.sales.orders`. The name stays as it is if no catalog is known."""
     catalog = lake.names.catalog_holding(full_name)
     return f"{catalog}.{split_catalog(full_name)[1]}" if catalog else full_name
 

@@ -11,7 +11,7 @@ from medallion_resources.delta.layout.renames import name_today
 
 
 @dataclass(frozen=True)
-class TableUpdate:
+class PastUpdate:
     """One update of the table that has this full name today, with its rows in the rule history."""
 
     table: str
@@ -19,29 +19,30 @@ class TableUpdate:
     rule_results: list[dict[str, Any]]
 
 
-def updates_of(lake: Lake, tables: Sequence[str]) -> Iterator[TableUpdate]:
+def updates_of(lake: Lake, tables: Sequence[str]) -> Iterator[PastUpdate]:
     """Yield the updates of the tables with these full names, failed ones too.
 
-    The table that loads a Lakeflow query's files is ours, and not the project's. Only its failures are yielded.
+    Databricks has no table like `<table>_files`, which loads a Lakeflow query's files. So only the failures of such a
+    table are yielded.
     """
     history = lake.open(RULE_RESULTS)
     failures = defaultdict(list)
     for failure in summaries_in(history) if history else ():
-        failures[name_today(lake.record.renames, failure.table, int(failure.ended_at.timestamp() * 1e9))].append(
-            failure
-        )
+        ended_at_ns = int(failure.ended_at.timestamp() * 1e9)
+        failures[name_today(lake.record.renames, failure.table, ended_at_ns)].append(failure)
 
     for table in tables:
         name = lake.names.local_name(table)
         stored = lake.open(name)
-        is_ours = stored is not None and stored.folders.table == stored.folders.restricted
-        summaries = [*(summaries_in(stored) if stored and not is_ours else ()), *failures[table]]
+        loads_files = stored is not None and stored.folders.table == stored.folders.restricted
+        committed = summaries_in(stored) if stored and not loads_files else ()
+        summaries = [*committed, *failures[table]]
         results_by_time = defaultdict(list)
-        for row in entries_of(lake, history, name) if history and not is_ours else ():
+        for row in entries_of(lake, history, name) if history and not loads_files else ():
             results_by_time[row["updated_at"]].append(row)
         for summary in summaries:
-            yield TableUpdate(table, summary, results_by_time.pop(summary.ended_at, []))
+            yield PastUpdate(table, summary, results_by_time.pop(summary.ended_at, []))
         # The rule history outlasts Delta's logs, so older updates are known by their rule results alone.
         for time, rows in results_by_time.items():
             summary = Summary(rows[0]["run_id"], table, rows[0]["operation"], rows[0]["status"], time, time)
-            yield TableUpdate(table, summary, rows)
+            yield PastUpdate(table, summary, rows)
