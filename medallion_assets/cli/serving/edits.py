@@ -26,7 +26,7 @@ class Edits:
     def since_last_look(self) -> list[Path]:
         """The files that were added, edited or deleted since the last call."""
         before, self._times = self._times, self._modification_times()
-        return sorted({file for file, _ in before.items() ^ self._times.items()})
+        return sorted(file for file in before | self._times if before.get(file) != self._times.get(file))
 
     def _modification_times(self) -> dict[Path, int]:
         times = {}

@@ -36,6 +36,7 @@ def load_bundle(
     if any(_depends_on_others(pipeline.declared) for pipeline in found.values()):
         read([key for key in bundle.pipelines if key not in chosen])
     declared = {key: found[key].declared for key in bundle.pipelines if key in found}
+    # A pipeline has to keep `_rescued_data` in its tables if another pipeline's code may read that column.
     naming_rescued_data = {key for key in bundle.pipelines if _names_rescued_data(bundle, key)}
     for key in declared:
         declared[key].names_rescued_data |= bool(naming_rescued_data - {key})
@@ -45,7 +46,10 @@ def load_bundle(
     owners: dict[str, tuple[str, Table]] = {}
     for key in (key for key in chosen if key in found):
         for each in build_tables(found[key], [declared[other] for other in declared if other != key]):
-            owner, first = owners.setdefault(each.name, (key, each)) if isinstance(each, Table) else (key, each)
+            if not isinstance(each, Table):  # Each pipeline has its own views, so their names cannot clash.
+                built.append(each)
+                continue
+            owner, first = owners.setdefault(each.name, (key, each))
             if owner == key:
                 built.append(each)
             else:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 from medallion_resources.storage.location import Location
 
+# The keys of a job that each give it a trigger.
+TRIGGER_SETTINGS = ("schedule", "trigger", "continuous")
+
 
 @dataclass(frozen=True)
 class Schedule:
-    """Times on the clock. `cron` has the five fields of Unix cron, and lacks two things that Quartz can say.
+    """A run at fixed times, such as each day at 06:00. `cron` has the five fields of Unix cron.
 
-    Those are the `second` of the minute at which a run starts, and the `years` in which it does. None means all years.
+    Quartz has two more fields: the `second` of the minute at which a run starts, and its `years` (None for all).
     """
 
     cron: str

@@ -13,8 +13,9 @@ def bundle_definitions(project: Project, own_cron: str | None, alerts: Alerts | 
     """The jobs, with their schedules and sensors. `own_cron` is a `schedule=` that the user has given."""
     jobs, automation = [], []
     for job in project.jobs:
-        jobs.append(dagster_job(project, job))
-        automation += [*triggers(project, job, jobs[-1], own_cron, interval)]
+        job_def = dagster_job(project, job)
+        jobs.append(job_def)
+        automation += [*triggers(project, job, job_def, own_cron, interval)]
         if job.recipients and project.mail_server:
             dagster_url = alerts.dagster_url if alerts else DAGSTER_URL
             automation.append(mail_sensor(project, job, project.mail_server, dagster_url, interval))

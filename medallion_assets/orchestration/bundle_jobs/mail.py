@@ -1,7 +1,10 @@
 """The sensor that sends a job's `email_notifications`, through the outbox of our alerts.
 
-Its cursor has the outbox, the time "since" which runs count, and in "told" the events of the recent runs that have been
-dealt with, as `<run id> <event>`.
+The sensor's cursor is a JSON object with these keys:
+
+- "outbox": the messages that have yet to be delivered.
+- "since": the time before which no event is mailed, so that a new sensor does not mail old runs.
+- "told": the events of recent runs that the sensor has already seen, each as `<run id> <event>`.
 """
 
 import json
@@ -24,7 +27,7 @@ _RECENT_RUNS = 50
 
 
 def mail_sensor(project: Project, job: Job, server: str, dagster_url: str, interval: int) -> dg.SensorDefinition:
-    """`server` is an Apprise URL for mail, or a `dagster.EnvVar` that holds one."""
+    """The sensor for one job. `server` is an Apprise URL for mail, or a `dagster.EnvVar` that holds one."""
 
     @dg.sensor(
         name=f"{bundle_job_name(project, job)}_mail",
@@ -35,10 +38,11 @@ def mail_sensor(project: Project, job: Job, server: str, dagster_url: str, inter
     def send_mail(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         empty = {"since": time.time() - _FIRST_LOOK_BACK_SECONDS, "told": [], "outbox": []}
         cursor: dict[str, Any] = json.loads(context.cursor) if context.cursor else empty
-        told, cursor["told"] = cursor["told"], []
+        seen_before, cursor["told"] = cursor["told"], []
         for run, event in _events(project, job, context.instance, cursor["since"]):
-            cursor["told"].append(f"{run.run_id} {event}")
-            if cursor["told"][-1] not in told and event in job.recipients:
+            event_id = f"{run.run_id} {event}"
+            cursor["told"].append(event_id)
+            if event_id not in seen_before and event in job.recipients:
                 alert = _alert(project, job, context.instance, run, event, dagster_url)
                 outbox.put(alert, job.recipients[event], cursor)
         addresses = {address for each in job.recipients.values() for address in each}

@@ -70,7 +70,7 @@ class TaskRunner:
                 return TaskResult(task.key, "unknown", (cannot_run(task, reason),))
 
     def _update(self, task: Task, update: UpdatePipeline) -> Running:
-        """Update a pipeline. The task fails if a table fails, or has to wait for something that is not in order."""
+        """Update a pipeline. The task fails if a table fails, or is held back, as by a failed or missing input."""
         rebuilt = [name for name in update.tables if name in update.full_refresh or name in self.full_refresh]
         unfinished = []
         refresh = Recovery("full_refresh", rebuilt, only=list(update.tables))
@@ -97,7 +97,8 @@ class TaskRunner:
 def state_without_running(task: Task, before: Sequence[TaskResult]) -> State | None:
     """The state of a task that does not start after these results, by Databricks' rules for `run_if`. None if it does.
 
-    A condition ends here only by being passed over, and then counts as true.
+    A `condition_task` cannot run here. It succeeds only if the user has passed over it, and then counts as true. So a
+    task on its "false" branch is excluded.
     """
     is_other_branch = [result.key in task.if_false and result.state == "succeeded" for result in before]
     states = ["excluded" if other else result.state for result, other in zip(before, is_other_branch, strict=True)]

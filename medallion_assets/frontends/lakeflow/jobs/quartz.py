@@ -34,8 +34,11 @@ class _Field:
         return int(text)
 
     def in_cron(self, text: str, shift: int = 0) -> str:
+        """The field as Unix cron spells it: `*`, or a list of its numbers, each with `shift` added."""
         values = self.values(text)
-        return "*" if len(values) == self.last - self.first + 1 else ",".join(str(each + shift) for each in values)
+        if len(values) == self.last - self.first + 1:
+            return "*"
+        return ",".join(str(each + shift) for each in values)
 
     def _values_of_part(self, part: str) -> list[int]:
         span, has_step, step = part.partition("/")
@@ -50,7 +53,10 @@ class _Field:
         else:
             low = self.number(start)
             high = self.last if has_step else low
-        values = [*range(low, high + 1)] or [*range(low, self.last + 1), *range(self.first, high + 1)]
+        if low <= high:
+            values = list(range(low, high + 1))
+        else:  # The range wraps around.
+            values = [*range(low, self.last + 1), *range(self.first, high + 1)]
         return values[:: int(step or 1)]
 
 
@@ -65,7 +71,7 @@ _LEAP_YEAR = 2000
 
 
 def schedule_of(expression: str, timezone: str) -> Schedule:
-    """The schedule with exactly the expression's times. If there is none, `DefinitionError` has a clause on why."""
+    """The schedule with exactly the expression's times. Raises `DefinitionError` if Dagster cannot follow those."""
     fields = expression.upper().split()
     if len(fields) not in (6, 7):
         raise DefinitionError("Quartz takes six or seven fields, of which the first is the second")

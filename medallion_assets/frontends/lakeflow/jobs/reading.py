@@ -7,6 +7,7 @@ from typing import cast, get_args
 from medallion_assets.frontends.lakeflow.jobs import values
 from medallion_assets.frontends.lakeflow.jobs.triggers import triggers_of
 from medallion_assets.frontends.lakeflow.jobs.values import Settings
+from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list
 from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.bundles.jobs import CannotRun, Job, RunIf, RunJob, Task, UpdatePipeline, Work
 from medallion_assets.model.graph import Pipeline
@@ -176,10 +177,12 @@ def _ids(setting: object, key: str) -> Iterator[str]:
 
 def _recipients(job: Settings) -> dict[str, tuple[str, ...]]:
     """The addresses for each event. One that only Databricks knows, such as the present user's, is left out."""
-    notifications, recipients = job.get("email_notifications"), {}
-    for event in _MAIL_EVENTS if isinstance(notifications, dict) else ():
-        written = values.mapping(notifications, "email_notifications").get(event)
-        written = written if isinstance(written, list) else [written]
+    notifications = job.get("email_notifications")
+    if not isinstance(notifications, dict):
+        return {}
+    recipients = {}
+    for event in _MAIL_EVENTS:
+        written = as_list(notifications.get(event))
         if addresses := tuple(each for each in written if isinstance(each, str) and "@" in each):
             recipients[event] = addresses
     return recipients

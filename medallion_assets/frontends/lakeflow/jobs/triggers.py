@@ -7,6 +7,7 @@ from medallion_assets.frontends.lakeflow.jobs.values import Settings
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.bundles.triggers import (
+    TRIGGER_SETTINGS,
     FileArrival,
     Periodic,
     RefusedTrigger,
@@ -26,7 +27,7 @@ _CONTINUOUS_SECONDS = 60
 def triggers_of(bundle: Bundle, job_key: str) -> tuple[Trigger, ...]:
     """The job's triggers. One that is wrong or not supported is kept as refused, so that the job can still be run."""
     job, triggers = bundle.jobs[job_key], []
-    for name in ("schedule", "trigger", "continuous"):
+    for name in TRIGGER_SETTINGS:
         if job.get(name) is None:
             continue
         is_paused = False

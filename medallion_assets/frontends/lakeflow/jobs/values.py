@@ -11,7 +11,7 @@ Settings = Mapping[str, Any]
 
 
 def mapping(value: Any, name: str) -> Settings:
-    """The value, which has to have keys. A missing value has none."""
+    """Return the value, which has to be a YAML mapping. A missing value gives an empty one."""
     if isinstance(value, Unresolved):
         raise DefinitionError(value.problem)
     if value is not None and not isinstance(value, Mapping):

@@ -65,12 +65,17 @@ def add_ids(resources: dict[str, Any]) -> None:
         of_kind = section(resources, kind)
         for key in of_kind:
             of_kind[key] = resource = section(of_kind, key)
+            # These are substitutions, such as ${resources.schemas.raw.name}, so that they follow a preset's renaming.
             catalog, schema, name = (
                 f"${{resources.{kind}.{key}.{part}}}" for part in ("catalog_name", "schema_name", "name")
             )
-            resource["id"] = {"schemas": f"{catalog}.{name}", "volumes": f"{catalog}.{schema}.{name}"}.get(kind, key)
-            if kind == "volumes":
+            if kind == "schemas":
+                resource["id"] = f"{catalog}.{name}"
+            elif kind == "volumes":
+                resource["id"] = f"{catalog}.{schema}.{name}"
                 resource["volume_path"] = f"/Volumes/{catalog}/{schema}/{name}"
+            else:
+                resource["id"] = key
 
 
 def plain_name(text: str) -> str:

@@ -26,8 +26,10 @@ def pipeline_keys(bundle: Bundle, wanted: str | None) -> list[str]:
     pipelines = bundle.pipelines
     if not pipelines:
         raise DefinitionError(f"{bundle.file.name} and the files that it includes have no resources.pipelines.")
-    if not wanted or wanted in pipelines:
-        return [wanted] if wanted else list(pipelines)
+    if not wanted:
+        return list(pipelines)
+    if wanted in pipelines:
+        return [wanted]
     for key, settings in pipelines.items():
         name = settings.get("name")
         # A name is also found without the `[dev ada] ` that development mode puts before it.
@@ -50,9 +52,9 @@ def sources_of(bundle: Bundle, key: str, schema: str | None, parameters: Mapping
     if settings.get("root_path"):
         import_roots.insert(0, _local_path(bundle, (*path, "root_path"), settings["root_path"]))
 
-    *catalogs, own_schema = name_parts(as_text(schema or settings.get("schema") or settings.get("target"))) or [
-        "default"
-    ]
+    # `target` is the older name of `schema`. Either may start with a catalog, as in `main.sales`.
+    written_schema = as_text(schema or settings.get("schema") or settings.get("target"))
+    *catalogs, own_schema = name_parts(written_schema) or ["default"]
     catalog = ".".join(catalogs) or as_text(settings.get("catalog")).strip("`")
     return Sources(
         list(dict.fromkeys(files)),

@@ -11,6 +11,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.deployment import plain
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import as_text
 from medallion_assets.frontends.lakeflow.project.bundles.targets import is_true
 from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import section
+from medallion_assets.model.bundles.triggers import TRIGGER_SETTINGS
 
 
 def apply_presets(written: dict[str, Any], resolved: dict[str, Any]) -> None:
@@ -26,16 +27,19 @@ def apply_presets(written: dict[str, Any], resolved: dict[str, Any]) -> None:
         _add_prefix(job, prefix)
         if concurrent_runs:
             job.setdefault("max_concurrent_runs", concurrent_runs)
-        for key in ("schedule", "trigger", "continuous"):
-            if pause_status and isinstance(start := as_resolved.get(key), dict) and not start.get("pause_status"):
-                job[key] = job[key] if isinstance(job[key], dict) else dict(start)
+        for key in TRIGGER_SETTINGS:
+            trigger = as_resolved.get(key)
+            if pause_status and isinstance(trigger, dict) and not trigger.get("pause_status"):
+                if not isinstance(job[key], dict):  # It was written as a variable, such as ${var.schedule}.
+                    job[key] = dict(trigger)
                 job[key]["pause_status"] = pause_status
     for _, pipeline, _ in _resources(written, resolved, "pipelines"):
         _add_prefix(pipeline, prefix)
         if pause_status == "PAUSED" and "continuous" in pipeline:
             pipeline["continuous"] = False
     if prefix and not is_true(section(resolved, "experimental").get("skip_name_prefix_for_schema")):
-        _rename_schemas(written, resolved, plain_name(prefix) + ("_" if prefix.rstrip().endswith("]") else ""))
+        separator = "_" if prefix.rstrip().endswith("]") else ""  # `[dev ada] ` becomes `dev_ada_`.
+        _rename_schemas(written, resolved, plain_name(prefix) + separator)
 
 
 def _rename_schemas(written: dict[str, Any], resolved: dict[str, Any], prefix: str) -> None:

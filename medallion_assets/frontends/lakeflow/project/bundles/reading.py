@@ -54,6 +54,7 @@ def read_bundle(
     settings["bundle"] = _bundle_values(settings, name, target, root, values)
     add_ids(section(settings, "resources"))
 
+    # The presets depend on substitutions, and change names that other substitutions use. So those are filled in twice.
     apply_presets(settings, filled(settings, {**settings, "var": values}))
     resolved = filled(settings, {**settings, "var": values})
     replace_workspace_ids(section(resolved, "resources"), variables)

@@ -52,7 +52,8 @@ def _value_of(path: str, values: Mapping[str, Any], within: tuple[str, ...]) -> 
         return Unresolved(f"${{{path}}} refers to itself: {' -> '.join((*within, path))}.")
     within = (*within, path)
     value: Any = values
-    for key in re.findall(r"[\w-]+", re.sub(r"^variables\.([\w-]+)\.value\b", r"var.\1", path)):
+    short_path = re.sub(r"^variables\.([\w-]+)\.value\b", r"var.\1", path)
+    for key in re.findall(r"[\w-]+", short_path):
         if isinstance(value, str):  # It may stand for a list or a mapping that is written elsewhere.
             value = filled(value, values, within)
         if isinstance(value, Unresolved):

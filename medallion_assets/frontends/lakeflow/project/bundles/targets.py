@@ -7,7 +7,7 @@ from typing import Any
 from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import Section, merged, section
 from medallion_quality.errors import DefinitionError
 
-# The lists of a job in which two entries with the same value of a key are one entry, and that key.
+# For some of a job's lists, the key that identifies an entry. Two tasks with the same `task_key` are merged into one.
 _MERGED_BY = {"tasks": "task_key", "parameters": "name", "job_clusters": "job_cluster_key"}
 
 

@@ -32,7 +32,7 @@ def replace_workspace_ids(resources: dict[str, Any], variables: Mapping[str, obj
 
 
 def _replace(setting: Any, keys: Mapping[tuple[str, str], str]) -> None:
-    """Replace ids at any depth. `keys` has a resource's key for a setting's name and an id."""
+    """Replace ids at any depth. `keys` maps a pair such as `("pipeline_id", "4f1c")` to a key such as `ingest`."""
     if isinstance(setting, list):
         for inner in setting:
             _replace(inner, keys)

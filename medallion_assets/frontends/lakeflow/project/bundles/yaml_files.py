@@ -99,7 +99,8 @@ def _value(node: yaml.Node, file: Path) -> Any:
 def _mapping(node: yaml.MappingNode, file: Path) -> Section:
     """The mapping's own keys, and those that it takes from anchors, as in `<<: *defaults`."""
     mapping = Section()
-    for key, value_node in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+    anchors_first = sorted(node.value, key=lambda pair: pair[0].value != "<<")  # So that its own keys win.
+    for key, value_node in anchors_first:
         value, place = _value(value_node, file), Place(file, key.start_mark.line + 1)
         anchors = as_list(value)
         if key.value == "<<" and all(isinstance(anchor, Section) for anchor in anchors):
