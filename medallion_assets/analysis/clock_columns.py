@@ -1,7 +1,7 @@
 """Which columns of a query are *stamps*: values made of the clock alone, such as `current_timestamp() AS loaded_at`.
 
-A random value such as `uuid()` is a stamp too. An expression that also uses a row's data is none, as
-`datediff(current_date(), born)` is not.
+A random value such as `uuid()` is a stamp too. An expression that also uses a row's data, such as
+`datediff(current_date(), born)`, is not a stamp.
 """
 
 import re
@@ -76,7 +76,8 @@ class _Walk:
         if node.read_cte:
             return _with_stamps_at([*map(_key, listed_names(node))], self._ctes.get(node.read_cte, last).positions)
         if node.name == "SubqueryAlias" and _MARK in node.text:
-            return _with_stamps_at(last.listed, [int(n) for n in node.text.rpartition(_MARK)[2].split("_")[1:]])
+            marked = node.text.rpartition(_MARK)[2].split("_")[1:]  # The alias ends as in `medallion_stamps_0_3`.
+            return _with_stamps_at(last.listed, [int(position) for position in marked])
         if node.operation is Operation.UNION_ALL:
             in_all = set.intersection(*(set(each.positions) for each in inputs))
             self.has_other_uses |= any(set(each.positions) != in_all for each in inputs)
@@ -89,7 +90,7 @@ class _Walk:
         return _Columns(() if node.join_kind else last.listed, stamps)
 
     def _is_stamp(self, expression: str, stamps: frozenset[str]) -> bool:
-        """Whether a column with this expression is a stamp. Note if it is none, and uses the clock all the same."""
+        """Whether a column with this expression is a stamp. Any other use of the clock sets `has_other_uses`."""
         used = set(_COLUMN_ID.findall(expression))
         if not used and expression.rpartition(".")[2].lower() in stamps:  # Sail has no ids for a view's columns.
             return True

@@ -18,6 +18,7 @@ class Options:
 
     def __init__(self, files: FileRead, source_location: SourceLocation) -> None:
         self._source_location = source_location
+        # The options that nothing has taken yet, each with the user's spelling of its key and its value.
         self._given: dict[str, tuple[str, str]] = {}
         for spelling, value in files.options:
             key = spelling.lower().removeprefix("cloudfiles.")
@@ -30,7 +31,9 @@ class Options:
         """Drop the options that this reader or format does not have, and check those that may have only one value."""
         for key in [key for key in self._given if key in KNOWN_OPTIONS]:
             known = KNOWN_OPTIONS[key]
-            if reader not in (known.readers or [reader]) or kind not in (known.formats or [kind]):
+            reader_has_it = not known.readers or reader in known.readers
+            format_has_it = not known.formats or kind in known.formats
+            if not (reader_has_it and format_has_it):
                 del self._given[key], self._values[key]
             elif known.only:
                 self.choice(key, known.only)
@@ -39,10 +42,11 @@ class Options:
         return key in self._given
 
     def peek(self, key: str) -> str:
-        """Return an option's value, or "", without taking the option, and also if it has been taken."""
+        """Return an option's value, or "" if it was not given. Unlike `text`, this can be asked again and again."""
         return self._values.get(key, "")
 
     def text(self, key: str) -> str | None:
+        """Take an option, and return its value. None if it was not given, or has been taken already."""
         return self._given.pop(key)[1] if key in self._given else None
 
     def choice(self, key: str, *allowed: str) -> str:
@@ -60,5 +64,6 @@ class Options:
         return read_columns(Tokens.of(self.text(key) or "", self._source_location)).schema
 
     def finish(self) -> None:
+        """Refuse the options that nothing has taken."""
         if left := [spelling for spelling, _ in self._given.values()]:
             raise DefinitionError(f"The option {', '.join(left)} is not supported.")

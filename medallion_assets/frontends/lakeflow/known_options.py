@@ -12,9 +12,11 @@ _CSV, _CSV_AND_JSON = ("csv",), ("csv", "json")
 
 @dataclass(frozen=True)
 class Known:
-    """Some options, by their `names` without `cloudFiles.`, and the formats and readers that have them (None: all)."""
+    """A group of options that are treated alike."""
 
+    # The options' names without `cloudFiles.`, separated by spaces.
     names: str
+    # The formats and the readers that have these options. None stands for all.
     formats: tuple[str, ...] | None = None
     readers: tuple[str, ...] | None = None
     # Why the options have no effect on rows here. None if they are implemented.

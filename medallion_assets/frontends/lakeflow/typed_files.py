@@ -43,7 +43,7 @@ class TypedFiles:
             hints, evolution = [], "addnewcolumns"
         self.fails_on_new_columns = evolution == "failonnewcolumns"
         self._states_inference = "inferschema" in options
-        options.text("rescueddatacolumn")
+        options.text("rescueddatacolumn")  # Only marks the option as supported. `rescued_column` reads its value.
         rescued_in = rescued_column(reference.files)
         rule = ColumnRule(
             name="column_types",

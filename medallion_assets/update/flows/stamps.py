@@ -28,9 +28,11 @@ def with_stored_stamps(rows: DataFrame, stored: DataFrame, stamps: Collection[st
     shared = [field for field in fields if stored_types.get(field.name.lower()) == storable(field)]
     is_stamp = {field.name: field.name.lower() in map(str.lower, stamps) for field in shared}
     others = [field for field in shared if not is_stamp[field.name]]
+    # For each stamp, the name of a helper column that gets its stored value.
     earlier = {name: f"{INTERNAL}stamp_{n}" for n, name in enumerate(is_stamp) if is_stamp[name]}
     if not earlier:
         return rows
+    # Rows may be equal in all other columns. So the nth copy of a row is paired with the nth stored copy.
     stored = _numbered(stored, others, list(earlier)).select(
         _VALUES,
         _COPY,

@@ -110,6 +110,7 @@ def _with_new_columns(
     types = dict(known)
     for name in new:
         kind = inferred.get(name, T.NullType())
+        # Spark never takes the value in a folder's name for a boolean.
         as_text = isinstance(kind, T.BooleanType) if name in found.from_folders else not spec.infer
         types[name] = given.get(name) or settled(kind, as_text).jsonValue()
     return types
@@ -118,7 +119,7 @@ def _with_new_columns(
 def _stored_types(spec: FileTypes, bronze: TableVersion, readers: Mapping[str, Reader]) -> dict[str, T.DataType]:
     """The type of each column in `readers`, by its values in all loads or in the first load in which it has any.
 
-    A load is told by its time, which all of its rows share.
+    All rows of one load have the same time of ingestion, and that time identifies the load.
     """
     if not readers:
         return {}

@@ -25,6 +25,7 @@ FLOATING = "|".join([_FINITE, *_NOT_FINITE.values()])
 _ARROW_NOT_FINITE = {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}
 
 # What a cast accepts: fields may have one digit, and any may be missing from the end. Each field is a group.
+# The `%s` is the place for what may follow a whole date, or a whole time of day.
 _DAY = r"([0-9]{4})(?:-(0?[1-9]|1[0-2])(?:-(0?[1-9]|[12][0-9]|3[01])%s)?)?"
 _ZONE = f"Z|[+-](?:0?[0-9]|1[0-7])(?::?[0-5][0-9])?|{times.ZONE_NAME}"
 _CLOCK = r"(?:[T ]([01]?[0-9]|2[0-3])(?::([0-5]?[0-9])(?::([0-5]?[0-9])(?:\.([0-9]*))?%s)?)?)?"
@@ -107,23 +108,17 @@ def _in_full(text: str, kind: T.DataType, accepted: str) -> str:
         return f"regexp_extract({text}, {pattern}, {number})"
 
     def padded(number: int, default: str) -> str:
+        """The field with two digits. With the default `01`, a month `3` becomes `03`, and a missing month `01`."""
         return f"lpad({group(number)}, 2, '{default}')"
 
-    parts = [group(1), "'-'", padded(2, "01"), "'-'", padded(3, "01")]
+    year, month, day = group(1), padded(2, "01"), padded(3, "01")
+    parts = [year, "'-'", month, "'-'", day]
     if not isinstance(kind, T.DateType):
-        parts += [
-            "' '",
-            padded(4, "0"),
-            "':'",
-            padded(5, "0"),
-            "':'",
-            padded(6, "0"),
-            "'.'",
-            f"rpad({group(7)}, 6, '0')",
-        ]
+        hour, minute, second = padded(4, "0"), padded(5, "0"), padded(6, "0")
+        microseconds = f"rpad({group(7)}, 6, '0')"
+        parts += ["' '", hour, "':'", minute, "':'", second, "'.'", microseconds]
     if isinstance(kind, T.TimestampType):
-        with_two_digits = (
-            f"regexp_replace(regexp_replace({group(8)}, '^[+]([0-9](:|$))', '+0$1'), '^-([0-9](:|$))', '-0$1')"
-        )
-        parts.append(f"regexp_replace({with_two_digits}, '^([A-Y])', ' $1')")  # A zone's name follows a space.
+        zone = f"regexp_replace({group(8)}, '^[+]([0-9](:|$))', '+0$1')"  # +1:00 becomes +01:00.
+        zone = f"regexp_replace({zone}, '^-([0-9](:|$))', '-0$1')"
+        parts.append(f"regexp_replace({zone}, '^([A-Y])', ' $1')")  # A zone's name follows a space.
     return f"concat({', '.join(parts)})"

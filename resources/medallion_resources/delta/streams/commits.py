@@ -54,6 +54,8 @@ def commits_from(table: TableVersion, first: int) -> list[FileChanges]:
         if commit is None:
             raise SourceRewritten(f"the log of {table.name} no longer has version {version}")
         commits.append(commit)
+    # A change of columns matters only if the stream has to read files from before it: those that an earlier commit
+    # adds, and those that this commit or an earlier one removes.
     has_earlier_files = False
     for commit in commits:
         has_earlier_files |= any(action.changes_rows for action in commit.removed)

@@ -185,11 +185,14 @@ class _File:
         separator, escape = (rf"\x{{{ord(mark):x}}}" for mark in (delimiter, source.escape or '"'))
         inside = r'[^"\r\n]|""' if source.escape == '"' else rf'[^"\r\n{escape}]'
         may_be_empty = "*" if source.escape and rules.null_value == rules.empty_value == "" else "+"
-        value = rf'(?:"(?:{inside}){may_be_empty}"|[^"\r\n{separator}][^\r\n{separator}]*|)'
+        quoted_value = f'"(?:{inside}){may_be_empty}"'
+        bare_value = rf'[^"\r\n{separator}][^\r\n{separator}]*'
+        value = f"(?:{quoted_value}|{bare_value}|)"
         line_end = re.escape(self._line_end) if rules.multi_line else r"\r?\n"
         line = f"{value}(?:{separator}{value})*"
         whole = pa.array([data], pa.string())
-        if pc.match_substring_regex(whole, r"(?:\A|\n)(?:[\x00- ]*\n|[\x00-\x09\x0b- ]+\z)").true_count:
+        blank_line = r"(?:\A|\n)(?:[\x00- ]*\n|[\x00-\x09\x0b- ]+\z)"
+        if pc.match_substring_regex(whole, blank_line).true_count:
             return False
         return bool(pc.match_substring_regex(whole, rf"\A(?:{line}{line_end})*{line}\z").true_count)
 
@@ -197,9 +200,9 @@ class _File:
 def _problem(split: Split, width: int) -> str:
     """What is wrong with a record, or "" if nothing is."""
     count = len(split.values)
-    problems = [f"too {'few' if count < width else 'many'} fields: {count}, and there are {width} columns"] * (
-        count != width
-    )
+    problems = []
+    if count != width:
+        problems.append(f"too {'few' if count < width else 'many'} fields: {count}, and there are {width} columns")
     if split.is_open:
         problems.append("a quote is not closed on its line; if values span lines, set multiLine to true")
     elif split.has_stray_quote:

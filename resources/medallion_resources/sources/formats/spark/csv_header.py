@@ -20,12 +20,9 @@ def column_names(
     header = _header_names(first_row)
     in_file, in_schema = set(map(clean_name, header)), set(map(clean_name, schema))
     if not is_header:
-        return (
-            list(schema),
-            "its first row names the columns, and was loaded as a row. Set header to true"
-            if in_file == in_schema
-            else None,
-        )
+        if in_file == in_schema:
+            return list(schema), "its first row names the columns, and was loaded as a row. Set header to true"
+        return list(schema), None
     has_the_same_names = in_schema <= in_file <= set(map(clean_name, rules.schema))
     if has_the_same_names:
         return header, None

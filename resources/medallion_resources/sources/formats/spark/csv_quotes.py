@@ -1,4 +1,4 @@
-"""Spark's quotes in CSV, respelled so that Python's `csv` module reads the values that Spark does.
+"""Splitting a CSV record as Spark does. Its quotes are first normalised, so that Python's `csv` module can read it.
 
 The two differ. Spark's escape character, a backslash by default, only counts within quotes. A doubled quote does not
 stand for a quote. A value with text after its closing quote is taken as it stands, quotes and all.
@@ -53,9 +53,9 @@ class Splitter:
         result = Split(is_in_doubt=_QUOTED in record or _SEPARATOR in record)
         record = record.replace(self._delimiter, _SEPARATOR)
         if self._quote and self._quote in record:
-            respelled = self._quoted_value.sub(lambda value: self._respelled(value, result), record)
+            normalised = self._quoted_value.sub(lambda value: self._normalised(value, result), record)
             try:
-                cells = next(csv.reader([respelled], delimiter=_SEPARATOR, quotechar=self._quote))
+                cells = next(csv.reader([normalised], delimiter=_SEPARATOR, quotechar=self._quote))
             except csv.Error:  # A line break outside quotes.
                 cells, result.is_in_doubt = [], True
         else:
@@ -75,7 +75,7 @@ class Splitter:
         is_beside_long_separator = has_long_separator and "" in (first, last)
         return (is_trimmed_away or is_beside_long_separator) and rules.empty_value != rules.null_value
 
-    def _respelled(self, match: re.Match[str], result: Split) -> str:
+    def _normalised(self, match: re.Match[str], result: Split) -> str:
         """Return a quoted value as `csv` spells it, and note in `result` what is odd about it."""
         quote, inside, after = self._quote or "", match["inside"], match["after"]
         value = self._escaped.sub(r"\1", inside)

@@ -30,7 +30,8 @@ _SINGLE_QUOTES = re.compile(r"[{\[,:]\s*'")
 class _Record:
     """A record's text, with its `members`, or else with the `problem` that it has.
 
-    A record that is `corrupt` is one that Spark cannot read either. Any other with a problem goes to quarantine.
+    `is_corrupt` says that Spark cannot read the record either, so the read's `mode` decides what becomes of it. Any
+    other record with a problem goes to quarantine.
     """
 
     text: str
@@ -57,9 +58,8 @@ def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Seq
                     members[RECORD_TEXT] = found.text
                 chunk.add(number, found.text, Members(members.items()))
             elif found.is_corrupt and rules.keeps_malformed:
-                chunk.add(
-                    number, found.text, Members([(rules.corrupt_column, found.text)] if rules.corrupt_column else [])
-                )
+                only_its_text = [(rules.corrupt_column, found.text)] if rules.corrupt_column else []
+                chunk.add(number, found.text, Members(only_its_text))
                 flaws[number] = found.problem
             else:
                 chunk.reject(number, found.text, found.problem)
@@ -108,7 +108,9 @@ def _of_line(line: str) -> list[_Record]:
         if line[error.pos : error.pos + 1] == "'" and _SINGLE_QUOTES.search(line):
             return [_Record(line, problem="JSON with single quotes cannot be read here")]
         problem = f"invalid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
-        return [_Record(line, problem=problem + _MULTI_LINE_ADVICE * (error.pos == len(line)), is_corrupt=True)]
+        if error.pos == len(line):
+            problem += _MULTI_LINE_ADVICE
+        return [_Record(line, problem=problem, is_corrupt=True)]
     if isinstance(value, Members):
         records = [_Record(line[start:end], value)]
     elif isinstance(value, list) and all(isinstance(item, Members) for item in value):
