@@ -36,7 +36,7 @@ def load_bundle(
     if any(_depends_on_others(pipeline.declared) for pipeline in found.values()):
         read([key for key in bundle.pipelines if key not in chosen])
     declared = {key: found[key].declared for key in bundle.pipelines if key in found}
-    # A pipeline has to keep `_rescued_data` in its tables if another pipeline's code may read that column.
+    # If another pipeline's code may read `_rescued_data`, each read of files gets that column, even if it is NULL.
     naming_rescued_data = {key for key in bundle.pipelines if _names_rescued_data(bundle, key)}
     for key in declared:
         declared[key].names_rescued_data |= bool(naming_rescued_data - {key})
