@@ -29,6 +29,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.effects import describe
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables, run_job
 from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.jobs.notes import refused_triggers
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
 from medallion_quality.errors import DefinitionError
@@ -103,6 +104,8 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
             else:
                 result = f"checked in part: {found.partly}" if found.partly else "ok"
                 summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)
+        if any(refused_triggers(job) for job in project.jobs):
+            is_wrong = True  # The notes on the jobs, below, say why.
         for bundle in project.pipeline.bundles:
             if lines := describe_keys_without_effect(bundle):
                 text = "\n  ".join(["These keys of the bundle have no effect here:", *lines])

@@ -141,6 +141,13 @@ def test_check_names_a_notebook_and_a_refused_schedule(yard):
     assert "'LW' is not supported as the day of the month" in output
 
 
+@pytest.mark.parametrize(("day", "status"), [("L", 0), ("LW", 2)])
+def test_check_fails_for_a_schedule_that_would_never_start_its_job(yard, day, status):
+    yard.land("raw/a.csv", GOOD)
+    schedule = {"quartz_cron_expression": f"0 0 6 {day} * ?", "timezone_id": "UTC"}
+    assert medallion(yard, "check", write_bundle(yard, task("audit"), schedule=schedule)).exit_code == status
+
+
 def test_check_gives_the_line_of_each_task(yard):
     bundle = write_bundle(yard, task("gate"), task("page"), task("audit"))
     lines = [line.strip() for line in bundle.read_text().splitlines()]

@@ -29,7 +29,12 @@ def job_notes(job: Job, skipped: Collection[str]) -> list[str]:
     for task in job.tasks:
         if isinstance(task.work, CannotRun) and not task.is_among(skipped) and not task.is_disabled:
             notes.append(cannot_run(task, task.work.reason))
-    return notes + [each.when.reason for each in job.triggers if isinstance(each.when, RefusedTrigger)]
+    return notes + refused_triggers(job)
+
+
+def refused_triggers(job: Job) -> list[str]:
+    """The reason for each of the job's triggers that is refused, and so will never start the job."""
+    return [each.when.reason for each in job.triggers if isinstance(each.when, RefusedTrigger)]
 
 
 def mail_note(job: Job) -> str:
