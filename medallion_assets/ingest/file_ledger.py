@@ -48,6 +48,7 @@ def next_loads(plan: FilePlan, settings: FileSettings, loaded: Sequence[LoadedFi
         given_types=_given_types(loaded) | kept.given_types,
         from_folders=sorted({*kept.from_folders, *from_folders}) if settings.spark else [],
         options_digest=options_digest(settings),
+        existing_files=plan.existing_files,
         offset=kept.offset,  # Of a source that the table had before, and may get again.
     )
 

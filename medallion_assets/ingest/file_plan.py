@@ -32,6 +32,8 @@ class FilePlan:
     mirror_is_outdated: bool
     # Whether the user has asked for all files to be loaded again.
     is_full_refresh: bool
+    # The files that `includeExistingFiles = false` leaves out of `folder`, as in `Loads.existing_files`.
+    existing_files: dict[str, int] | None
 
     @property
     def rebuilds(self) -> bool:
@@ -54,7 +56,10 @@ def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_
 
     A file is hashed only if its path, size and times cannot tell what it is. The hashes are cached in a sidecar file.
     """
-    folder = _without_existing_files(list_files(settings), lake, table, settings)
+    folder = list_files(settings)
+    existing_files = _existing_files(lake, table, settings, loads)
+    if existing_files:  # One that has been written again since counts as new.
+        folder = replace(folder, files=[file for file in folder.files if existing_files.get(file.key) != file.modified])
     # The same folder may come to be named by another path. Its files keep the path that their rows show, because a
     # table downstream may be ordered by it.
     loaded_keys = {delivery.key for delivery in loads.deliveries}
@@ -67,7 +72,7 @@ def plan_files(lake: Lake, table: str, settings: FileSettings, loads: Loads, is_
         FILE_HASHES.write(lake, table, found.hash_cache)
     has_other_options = loads.options_digest not in (None, options_digest(settings))
     mirror_is_outdated = settings.on_change == "reload" and bool(found.changed or found.gone or has_other_options)
-    return FilePlan(loads, folder, found, mirror_is_outdated, is_full_refresh)
+    return FilePlan(loads, folder, found, mirror_is_outdated, is_full_refresh, existing_files)
 
 
 def options_digest(settings: FileSettings) -> str | None:
@@ -79,18 +84,21 @@ def record_existing_files(lake: Lake, table: str, settings: FileSettings, loads:
     """If this is the first run of a source that leaves out existing files, record which files those are.
 
     That is Auto Loader's `includeExistingFiles = false`. The run loads nothing, so it has no commit to keep them in.
+    They wait in a sidecar until the table's first commit, and are part of its state from then on.
     """
     if _leaves_out_existing(settings) and not loads.has_ledger and EXISTING_FILES.read(lake, table) is None:
         modified = {file.key: file.modified for file in list_files(settings).files}
         EXISTING_FILES.write(lake, table, ExistingFiles(modified))
 
 
-def _without_existing_files(folder: Folder, lake: Lake, table: str, settings: FileSettings) -> Folder:
-    """Return the folder without the recorded files. One that has been written again since counts as new."""
-    existing = EXISTING_FILES.read(lake, table) if _leaves_out_existing(settings) else None
-    if existing is None:
-        return folder
-    return replace(folder, files=[file for file in folder.files if existing.modified.get(file.key) != file.modified])
+def _existing_files(lake: Lake, table: str, settings: FileSettings, loads: Loads) -> dict[str, int] | None:
+    """Return the files that the source leaves out because they were there at its first run, if any are recorded."""
+    if not _leaves_out_existing(settings):
+        return None
+    if loads.existing_files is not None:
+        return loads.existing_files
+    recorded = EXISTING_FILES.read(lake, table)
+    return recorded.modified if recorded else None
 
 
 def _leaves_out_existing(settings: FileSettings) -> bool:

@@ -85,7 +85,7 @@ class FileReader(SourceReader):
 
         if not (loaded or plan.rebuilds):
             has_seen_files = load.update.before or held_back or waiting
-            message = "" if has_seen_files else f"no files yet in {self.settings.path}"
+            message = "" if has_seen_files else self._why_no_files(plan)
             report = Outcome(
                 node.name,
                 "unchanged",
@@ -124,6 +124,14 @@ class FileReader(SourceReader):
             checked_unit="files",
             remedy=f"Correct or remove the file in {self.settings.path}, or make the source less strict",
         )
+
+    def _why_no_files(self, plan: FilePlan) -> str:
+        if plan.existing_files:
+            return (
+                f"no new files yet in {self.settings.path}. includeExistingFiles is false, which leaves out the "
+                f"{len(plan.existing_files):,} that it had at the first run"
+            )
+        return f"no files yet in {self.settings.path}"
 
     def backlog(self, lake: Lake, node: Node, state: State) -> FileBacklog:
         plan = self._plan(lake, node, state.loads)

@@ -93,6 +93,9 @@ class Loads:
     # which it last read. Neither is stored for another source.
     from_folders: Annotated[list[str], Field(exclude_if=lambda names: not names)] = field(default_factory=list)
     options_digest: Annotated[str | None, Field(exclude_if=lambda digest: digest is None)] = None
+    # With `includeExistingFiles = false`: the files that were there at the first run, and are never loaded. Each has
+    # its modification time in nanoseconds since 1970, by its path within the source. None for another source.
+    existing_files: Annotated[dict[str, int] | None, Field(exclude_if=lambda files: files is None)] = None
     # How far the source has been read, in a form that only the source understands. It is not stored while it is None.
     offset: Annotated[JsonValue, Field(exclude_if=lambda offset: offset is None)] = None
 

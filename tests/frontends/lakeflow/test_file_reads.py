@@ -189,6 +189,18 @@ def test_the_files_that_exist_at_the_first_run_can_be_left_out(yard, existing):
     assert rows(yard, "value") == ["new"]
 
 
+def test_the_existing_files_stay_out_when_their_sidecar_is_lost(yard):
+    options = {"cloudFiles.includeExistingFiles": "false"}
+    yard.land("in/old", "old")
+    assert "includeExistingFiles is false" in load(yard, "text", "auto_loader", **options).message
+    yard.land("in/new", "new")
+    load(yard, "text", "auto_loader", **options)
+    [sidecar] = yard.lake.rglob("existing_files.json.gz")
+    sidecar.unlink()
+    load(yard, "text", "auto_loader", **options)
+    assert rows(yard, "value") == ["new"]
+
+
 NO_FORMAT = "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('landing/in')"
 
 
