@@ -5,7 +5,7 @@ table or a view, and a flow is a query that fills one.
 """
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast, get_args
 
@@ -34,16 +34,19 @@ from medallion_quality.rules.rule import Tolerance
 from medallion_resources.delta.streams.change_feed import (
     FEED_PROPERTY,
 )
+from medallion_resources.engines.engine import can_change_rows
 from medallion_resources.sources.column_names import clean_name
 
 
-def build(declared: Declarations, naming: Naming, paths: Paths, others: Declarations) -> list[Table | View]:
+def build(
+    declared: Declarations, naming: Naming, paths: Paths, others: Declarations, settings: Mapping[str, str]
+) -> list[Table | View]:
     """Return each table and view that can be built. For any other, add the reason to `declared.problems`.
 
     `naming` has the pipeline's default schema and catalog. `paths` says where the paths that it names are here.
-    `others` has the tables of the other pipelines in its bundle.
+    `others` has the tables of the other pipelines in its bundle. `settings` is the pipeline's configuration.
     """
-    builder, built = _Builder(declared, naming, paths, others), []
+    builder, built = _Builder(declared, naming, paths, others, settings), []
     for dataset in declared.datasets:
         with declared.recording_problems(dataset.source_location):
             if definition := builder.build(dataset):
@@ -54,7 +57,10 @@ def build(declared: Declarations, naming: Naming, paths: Paths, others: Declarat
 class _Builder:
     """Builds one dataset at a time, knowing all the others and the flows into each."""
 
-    def __init__(self, declared: Declarations, naming: Naming, paths: Paths, others: Declarations) -> None:
+    def __init__(
+        self, declared: Declarations, naming: Naming, paths: Paths, others: Declarations, settings: Mapping[str, str]
+    ) -> None:
+        self._pipeline_settings = settings
         self._declared, self._naming, self._paths = declared, naming, paths
         # A table or a flow that seems to be missing may be one that could not be read.
         self._read_everything = not declared.problems
@@ -114,7 +120,7 @@ class _Builder:
             contract=contract,
             rules=[*listed.rules, *self._foreign_keys(dataset)],
             partition_by=clauses.partition_by,
-            spark_settings=self._settings(dataset, ()),
+            spark_settings={**dataset.settings, **self._own_settings(dataset, ())},
             cleans_names=True,
         )
         catalog = self._declared.catalogs.get(dataset.name)
@@ -133,18 +139,32 @@ class _Builder:
             return RecomputedKeyed(versions, because) if versions else Recomputed(because)
         return kind_of_flows(dataset.kind == "streaming", versions)
 
-    def _settings(self, dataset: Dataset, within: tuple[str, ...]) -> dict[str, str]:
-        """Return the Spark settings of a table: its own, and those of its flows and of the views that they read.
+    def _own_settings(self, dataset: Dataset, within: tuple[str, ...]) -> dict[str, str]:
+        """Return the Spark settings that a table, its flows or the views that they read add to the pipeline's.
 
-        They are merged because a table is updated in one piece. `within` has the views that the recursion is in.
+        A table is updated in one piece, so its flows have to agree. `within` has the views that the recursion is in.
         """
-        settings: dict[str, str] = {}
-        for flow in self._flows[dataset.name]:
+        flows, by_flow = self._flows[dataset.name], []
+        for flow in flows:
+            settings: dict[str, str] = {}
             for name in (reference.name for reference in flow.body.references):
                 if name and self._is_view(name) and name not in within:
-                    settings |= self._settings(self._datasets[name], (*within, name))
-            settings |= flow.settings
-        return settings | dict(dataset.settings)
+                    settings |= self._own_settings(self._datasets[name], (*within, name))
+            by_flow.append(settings | self._not_inherited(flow.settings) | self._not_inherited(dataset.settings))
+        merged = {key: value for settings in by_flow for key, value in settings.items()}
+        for flow, settings in zip(flows, by_flow, strict=True):
+            for key in filter(can_change_rows, merged):
+                if settings.get(key) != merged[key]:
+                    raise ErrorAtLine(
+                        flow.source_location,
+                        f"another flow into {dataset.name} has {key}={merged[key]}, and this one does not. A table's "
+                        "flows run with the same Spark settings. Set it on the table, or give the flows a table each.",
+                    )
+        return merged
+
+    def _not_inherited(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Return the settings without those that only repeat the pipeline's."""
+        return {key: value for key, value in settings.items() if self._pipeline_settings.get(key) != value}
 
     def _foreign_keys(self, dataset: Dataset) -> list[ReferenceRule]:
         """Return a rule that warns for each FOREIGN KEY into another table of the pipeline.

@@ -94,7 +94,7 @@ def build_tables(pipeline: DeclaredPipeline, others: Sequence[Declarations]) -> 
     sources, declared = pipeline.sources, pipeline.declared
     if pipeline.lookups:
         pipeline.lookups.refuse_other_catalogs(declared)
-    built = build(declared, pipeline.naming, pipeline.paths, tables_of_others(others))
+    built = build(declared, pipeline.naming, pipeline.paths, tables_of_others(others), sources.configuration.known)
     if not built and not declared.problems:
         declared.problems.append(f"{sources.files[0] if len(sources.files) == 1 else sources.base} defines no tables.")
     identity = _identity(sources, [each for each in built if isinstance(each, Table)])

@@ -238,6 +238,11 @@ class Engine:
         return jvm.start(master if self.distributed else None, self._settings, self._schemes, str(self))
 
 
+def can_change_rows(setting: str) -> bool:
+    """Whether a query's result may depend on the Spark setting of this name."""
+    return setting == "spark.sql.session.timeZone" or not (_COST_ONLY.match(setting) or _UNUSED.match(setting))
+
+
 def _applicable(settings: Mapping[str, str]) -> dict[str, str]:
     """The settings without those that the engine has no use for, and that change no row.
 

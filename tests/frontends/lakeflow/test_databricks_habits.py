@@ -2,6 +2,9 @@
 
 import pyspark.sql.functions
 import pytest
+import yaml
+
+import medallion_assets as ma
 
 HEAD = "from pyspark import pipelines as dp\n"
 
@@ -53,3 +56,37 @@ def test_a_failure_that_ansi_mode_causes_names_the_setting(yard, expression):
     rows = "SELECT id, concat('2026-01-01T00:00:0', id) AS t, repeat('a', int(id)) AS e FROM range(1)"
     tables = yard.sql_tables(f"CREATE MATERIALIZED VIEW v AS SELECT {expression} AS x FROM ({rows})")
     assert "spark.sql.ansi.enabled=false" in yard.failure(*tables).message
+
+
+FLOWS = """
+dp.create_streaming_table("t")
+
+@dp.append_flow(target="t", spark_conf={})
+def one():
+    return spark.readStream.table("a")
+
+@dp.append_flow(target="t", spark_conf={})
+def other():
+    return spark.readStream.table("b")
+"""
+ANSI = "spark.sql.ansi.enabled"
+
+
+def test_flows_that_differ_in_a_setting_that_changes_rows_are_refused(yard):
+    file = yard.write("project/pipeline.py", HEAD + FLOWS.format({ANSI: "false"}, {}))
+    result = yard.cli("run", file, "--lake", yard.lake)
+    assert result.exit_code == 2
+    assert f"another flow into default.t has {ANSI}=false, and this one does not" in result.stderr
+
+
+def test_flows_may_differ_in_a_setting_that_changes_only_speed(yard):
+    [table] = yard.lakeflow_tables(HEAD + FLOWS.format({"spark.sql.shuffle.partitions": "3"}, {}))
+    assert table.spark_settings == {"spark.sql.shuffle.partitions": "3"}
+
+
+def test_the_setting_of_a_tables_flows_wins_over_the_pipelines(yard):
+    yard.write("project/pipeline.py", HEAD + FLOWS.format({ANSI: "true"}, {ANSI: "true"}))
+    pipeline = {"libraries": [{"file": {"path": "pipeline.py"}}], "configuration": {ANSI: "false"}}
+    bundle = {"bundle": {"name": "shop"}, "resources": {"pipelines": {"load": pipeline}}}
+    [table] = ma.load_lakeflow(yard.write("project/databricks.yml", yaml.safe_dump(bundle)))
+    assert table.spark_settings == {ANSI: "true"}
