@@ -1,10 +1,17 @@
 """What projects that were written on Databricks take for granted: names, settings, and ANSI mode being off."""
 
+import re
+from pathlib import Path
+
 import pyspark.sql.functions
 import pytest
+import sqlglot
 import yaml
 
 import medallion_assets as ma
+from medallion_assets.analysis.sql.tokens import Tokens
+from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
+from medallion_assets.model.source_location import SourceLocation
 
 HEAD = "from pyspark import pipelines as dp\n"
 
@@ -90,3 +97,17 @@ def test_the_setting_of_a_tables_flows_wins_over_the_pipelines(yard):
     bundle = {"bundle": {"name": "shop"}, "resources": {"pipelines": {"load": pipeline}}}
     [table] = ma.load_lakeflow(yard.write("project/databricks.yml", yaml.safe_dump(bundle)))
     assert table.spark_settings == {ANSI: "true"}
+
+
+@pytest.mark.parametrize(
+    ("sql", "names"),
+    [
+        ("SELECT j:owner.name, t.j:['zip code'], j:pets[0], j:age::int FROM t", ["name", "zip code", "pets", "age"]),
+        ("SELECT DISTINCT j:a FROM (SELECT j:j FROM t) GROUP BY 1, j:b, j:c ORDER BY 1, j:d", ["a", "j"]),
+        ("SELECT j:a AS x, j:b y, 1 + j:c, concat(j:d, j:e), j:f::int + 1 FROM t WHERE j:g IN (1, j:h)", []),
+    ],
+)
+def test_a_json_path_that_is_selected_without_an_alias_is_named_after_its_last_field(sql, names):
+    rewritten = without_json_paths(Tokens.of(sql, SourceLocation(Path("pipeline.sql"), 1)))
+    assert re.findall("AS `(.*?)`", rewritten) == names
+    assert sqlglot.parse_one(rewritten, "spark").key == "select"

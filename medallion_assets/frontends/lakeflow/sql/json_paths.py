@@ -1,13 +1,14 @@
 """Rewriting Databricks' JSON paths, such as `payload:customer.id`, as calls of Spark's own functions.
 
-A path reads a field from a column of JSON text.
+A path reads a field from a column of JSON text. One that is selected without an alias is named after its last field.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 
 from medallion_assets.analysis.sql.tokens import Tokens, splice
-from medallion_quality.spelling import literal
+from medallion_quality.spelling import identifier, literal
 
 # A piece of the SQL that each plain name in a path becomes.
 _MATCHING_NAME = "(key, value) -> lower(key) = "
@@ -38,25 +39,48 @@ def _edits(tokens: Tokens) -> Iterator[tuple[int, int, str]]:
                 tokens.at += 2
             column = tokens.part(first, tokens.at).text
             if tokens.take(":"):
-                value = _follow(column, tokens)
+                value, last_field = _follow(column, tokens)
+                if tokens.sees("::") and _ends_item(tokens, ahead=2):  # A cast such as `::int` keeps the name.
+                    tokens.next()
+                    value += f"::{tokens.next().value}"
+                if last_field and _starts_select_item(tokens, first) and _ends_item(tokens):
+                    value += f" AS {identifier(last_field)}"
                 end = tokens.tokens[tokens.at - 1].end
                 yield token.start, end, value + "\n" * tokens.source.count("\n", token.start, end)
 
 
-def _follow(value: str, tokens: Tokens) -> str:
-    """Pass the steps of a path, and return the SQL that takes those steps into the JSON text `value`.
+def _starts_select_item(tokens: Tokens, index: int) -> bool:
+    """Whether the token at this index is the first of an item in a SELECT list."""
+    depth = tokens.tokens[index].depth
+    same_brackets = itertools.takewhile(lambda token: token.depth >= depth, reversed(tokens.tokens[:index]))
+    words_before = [token.word for token in same_brackets if token.depth == depth]
+    clause = next((word for word in words_before if word in ("SELECT", "FROM", "BY")), None)
+    return clause == "SELECT" and words_before[0] in ("SELECT", "DISTINCT", ",")
+
+
+def _ends_item(tokens: Tokens, ahead: int = 0) -> bool:
+    """Whether an item of a SELECT list ends before the next token, or before one further `ahead`."""
+    return tokens.word(ahead) in (",", "FROM", ")", None)
+
+
+def _follow(value: str, tokens: Tokens) -> tuple[str, str | None]:
+    """Pass the steps of a path. Return the SQL that takes them into the JSON text `value`, and the last field's name.
 
     A plain name, as in `:city`, matches in any case. A name in brackets, as in `:['city']`, matches only exactly.
     """
+    name = None
     if not tokens.sees("["):
-        value = _field(value, tokens.name())
+        name = tokens.name()
+        value = _field(value, name)
     while step := tokens.take(".", ":", "["):
         if step == ":" and tokens.sees("["):
             continue
         if step != "[":
-            value = _field(value, tokens.name())
+            name = tokens.name()
+            value = _field(value, name)
         elif tokens.sees_string():
-            value = f"try_element_at({_members(value)}, {literal(tokens.string())})"
+            name = tokens.string()
+            value = f"try_element_at({_members(value)}, {literal(name)})"
             tokens.expect("]")
         else:
             index = tokens.next().value
@@ -64,7 +88,7 @@ def _follow(value: str, tokens: Tokens) -> str:
                 tokens.unsupported(f"[{index}] in a JSON path", "Use from_json, or get_json_object.")
             value = f"get_json_object({value}, '$[{index}]')"
             tokens.expect("]")
-    return value
+    return value, name
 
 
 def _members(value: str) -> str:
