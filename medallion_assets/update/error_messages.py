@@ -8,7 +8,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.model.source_location import raised_at
-from medallion_quality.engine_errors import Fault, engine_message, failed_expression, fault_of
+from medallion_quality.engine_errors import Fault, engine_message, failed_expression, fault_of, with_plain_names
 from medallion_quality.errors import ColumnMismatch, DefinitionError
 from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten
 
@@ -36,7 +36,7 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
         case ResourceError():
             return f"{node.name} was not updated: {error}", False
         case PySparkException() | Py4JError():
-            message = engine_message(error)
+            message = with_plain_names(engine_message(error))
             fault = fault_of(error)
             is_invalid_query = isinstance(error, AnalysisException) and Fault.MISSING_PATH not in fault
             if Fault.UNCASTABLE_TEXT in fault:

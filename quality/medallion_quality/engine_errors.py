@@ -108,6 +108,15 @@ def unknown_name(error: BaseException) -> str | None:
     return next(filter(None, found.groups())) if found else None
 
 
+def with_plain_names(message: str) -> str:
+    """The message, with Sail's words for an unknown column replaced by a sentence that names the column."""
+    found = re.search(r"attribute ObjectName\(\[(.+?)\]\) is missing from the schema.*", message)
+    if not found:
+        return message
+    name = ".".join(re.findall(r'Identifier\("(.+?)"\)', found[1]))
+    return message.replace(found[0], f"there is no column or field `{name}`.")
+
+
 def uncastable_literal(error: BaseException) -> tuple[str, str] | None:
     """The value and the type, if Spark could not cast a literal in a VALUES list."""
     found = re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', engine_message(error))

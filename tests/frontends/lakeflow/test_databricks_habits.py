@@ -111,3 +111,8 @@ def test_a_json_path_that_is_selected_without_an_alias_is_named_after_its_last_f
     rewritten = without_json_paths(Tokens.of(sql, SourceLocation(Path("pipeline.sql"), 1)))
     assert re.findall("AS `(.*?)`", rewritten) == names
     assert sqlglot.parse_one(rewritten, "spark").key == "select"
+
+
+def test_an_unknown_column_is_named_as_it_was_written(yard):
+    tables = yard.sql_tables("CREATE MATERIALIZED VIEW v AS SELECT amount FROM range(1)")
+    assert "`amount`" in yard.failure(*tables).message
