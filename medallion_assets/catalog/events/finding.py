@@ -6,7 +6,7 @@ A query reads an event log by a name, as it reads a table. `event_log(TABLE(sale
 
 from medallion_assets.model.events.names import OF_TABLE, is_call_of_event_log, is_published_log, log_of_pipeline
 from medallion_assets.model.graph import Pipeline
-from medallion_quality.errors import nearest
+from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.layout.record import LakeRecord
@@ -21,6 +21,11 @@ def tables_in_log(lake: Lake, name: str) -> list[str]:
         return _tables_of_same_pipeline(record, _table_meant(lake, name))
     if is_call_of_event_log(name):
         owners = [each for each in record.pipelines if split_catalog(name)[1] in _log_names_of_recorded(record, each)]
+        if len(owners) > 1:
+            names = " or ".join(repr(record.pipelines[each].latest.name or each) for each in owners)
+            raise DefinitionError(
+                f"event_log could mean the pipeline {names}. Use event_log(TABLE(one of its tables))."
+            )
         return [table for table, entry in record.tables.items() if entry.owner in owners]
     full_name = lake.names.full_name(name)
     return [table for table, entry in record.tables.items() if entry.event_log == full_name]

@@ -81,6 +81,14 @@ def test_a_mistyped_table_is_refused_with_the_nearest(shop):
     assert "Did you mean 'sales.orders'?" in shop.sql("SELECT * FROM event_log(TABLE(sales.order))", status=1)
 
 
+def test_a_key_that_two_bundles_have_names_no_log(yard):
+    for bundle in ("shop", "hr"):
+        path = yard.write(f"{bundle}/databricks.yml", BUNDLE.replace("shop", bundle).replace("main", bundle))
+        yard.write(f"{bundle}/src/one.sql", "CREATE MATERIALIZED VIEW one AS SELECT 1 AS n")
+        assert yard.cli("run", path, "--lake", yard.lake).exit_code == 0
+    assert "'shop/sales' or 'hr/sales'" in yard.sql("SELECT * FROM event_log('sales')", status=2)
+
+
 @pytest.mark.skipif(ENGINE != "sail", reason="Spark has it")
 def test_sail_refuses_a_json_path_by_name(shop):
     assert "column:field" in shop.sql("SELECT details:flow_progress FROM audit.events", status=2)
