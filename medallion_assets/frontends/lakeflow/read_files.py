@@ -33,9 +33,12 @@ _FORMATS = {
 }
 
 
+_NAME_FILTERS = ("pathglobfilter", "filenamepattern")
+
+
 def written_path(files: FileRead) -> str:
     """Return the path as the pipeline wrote it, with its `pathGlobFilter`. This tells one read from another."""
-    patterns = [value for key, value in files.options if key.lower() == "pathglobfilter" and value]
+    patterns = [value for key, value in files.options if key.lower() in _NAME_FILTERS and value]
     return f"{files.path.rstrip('/')}/**/{patterns[-1]}" if patterns else files.path
 
 

@@ -119,6 +119,18 @@ def test_dates_and_times_are_inferred_and_read_in_the_given_formats(yard):
     assert yard.rows("default.t", "day at") == [(dt.date(2026, 1, 31), dt.datetime(2026, 1, 2, 9, 30, tzinfo=dt.UTC))]
 
 
+def test_a_json_number_is_a_time_also_after_2038(yard):
+    yard.land("a.json", '{"at": 4102444800}')
+    update(yard, stream("format => 'json', schema => 'at TIMESTAMP'"))
+    assert yard.rows("default.t", "at") == [dt.datetime(2100, 1, 1, tzinfo=dt.UTC)]
+
+
+def test_whatever_follows_the_first_json_value_of_a_line_is_quarantined(yard):
+    yard.land("a.json", '{"a": 1} [2]')
+    update(yard, stream("format => 'json'"))
+    assert yard.rows("default.t_files_quarantine", "raw_text") == ["[2]"]
+
+
 def test_schema_hints_type_the_fields_inside_a_column(yard):
     yard.land("a.json", '{"who": {"born": "2000-01-02", "n": 1}, "tags": [{"q": 2}]}')
     options = "format => 'json', inferColumnTypes => false, schemaHints => 'who.born DATE, tags.element.q INT'"

@@ -8,7 +8,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 
 # These limit how fast a stream is read, or concern only writes. They have no effect on rows.
-_NO_EFFECT = ("maxfilespertrigger", "maxbytespertrigger", "mergeschema")
+_NO_EFFECT = ("maxfilespertrigger", "maxbytespertrigger", "mergeschema", "witheventtimeorder")
 _FEED = ("readchangefeed", "readchangedata")
 _STARTS = ("startingversion", "startingtimestamp")
 # If several are set, the first counts.
@@ -26,7 +26,7 @@ def stream_options(written: Mapping[str, str], stream: bool) -> StreamOptions:
         is_switch = key.lower() in (*_FEED, *_ON_CHANGE)
         if is_switch and value.lower() not in ("true", "false"):
             raise DefinitionError(f"The option {key} takes true or false, and got {value!r}.")
-        if not is_switch and key.lower() not in (*_NO_EFFECT, *_STARTS) and value != "false":
+        if not is_switch and key.lower() not in (*_NO_EFFECT, *_STARTS):
             raise DefinitionError(f"The option {key} is not supported for a table.")
     switched_on = {key for key, value in given.items() if value.lower() == "true"}
     change_feed = bool(switched_on.intersection(_FEED))

@@ -83,8 +83,11 @@ def _decimal(text: str, kind: T.DecimalType) -> str:
 def _time(text: str, kind: T.DataType, reader: Reader) -> str:
     cases = ""
     if reader.format == "json" and isinstance(kind, T.TimestampType):  # A whole number counts seconds since 1970.
-        instant = f"CAST(timestamp_micros(try_cast({text} AS INT) * CAST(1000000 AS BIGINT)) AS TIMESTAMP)"
-        cases = f"WHEN {matches(text, '-?[0-9]{1,10}')} THEN {instant} "
+        is_number = matches(text, "-?[0-9]{1,10}")
+        instant = (
+            f"CAST(timestamp_micros(try_cast(CASE WHEN {is_number} THEN {text} END AS BIGINT) * 1000000) AS TIMESTAMP)"
+        )
+        cases = f"WHEN {is_number} THEN {instant} "
     if pattern := reader.time_format(kind):
         parsed = times.parsed(text, kind, pattern, Options())
         return f"CASE {cases}WHEN {matches(text, times.format_regex(pattern))} THEN {parsed} END"

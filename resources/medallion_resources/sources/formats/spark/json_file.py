@@ -121,6 +121,6 @@ def _of_line(line: str) -> list[_Record]:
         ]
     else:
         return [_Record(line, problem=_NOT_AN_OBJECT, is_corrupt=True)]
-    if "{" in line[end:]:
+    if line[end:].strip(" \t,"):
         records.append(_Record(line[end:].strip(), problem="only the first JSON value of a line is read"))
     return records
