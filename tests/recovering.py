@@ -27,7 +27,8 @@ def refusal(yard, *arguments, **options):
     before = yard.versions()
     first = next(iter(yard.recover(*arguments, **options).values()))
     assert first.status == "failed"
-    assert yard.versions() == before
+    history = {"medallion/rule_results": None}  # It records a table downstream that fails to refresh.
+    assert yard.versions() | history == before | history
     return first.message
 
 
