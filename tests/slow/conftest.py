@@ -9,9 +9,16 @@ NO_CALLING_HOME = ["--disable-background-networking", "--disable-component-updat
 
 
 @pytest.fixture(scope="session")
-def databricks():
+def shared_delta_spark():
     with delta_spark.running() as session:
         yield session
+
+
+@pytest.fixture
+def databricks(shared_delta_spark):
+    """Delta-Spark in UTC, whichever zone an earlier test has left it in."""
+    shared_delta_spark.sql("SET TIME ZONE 'UTC'")
+    return shared_delta_spark
 
 
 @pytest.fixture

@@ -62,7 +62,6 @@ PIPELINE = """
 @pytest.mark.parametrize("engine", ["spark", "sail"] if DEEP else ["sail"])
 def test_they_are_read_in_full_and_as_a_stream_of_appends(tmp_path, databricks, engine):
     yard = Yard(tmp_path)
-    databricks.sql("SET TIME ZONE 'UTC'")
     for name, statements in TABLES.items():
         vectors = "TBLPROPERTIES (delta.enableDeletionVectors = true)"
         databricks.sql(*[each.format(t=at(yard, f"ext.{name}"), vectors=vectors) for each in statements])
