@@ -94,7 +94,10 @@ def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Ou
 
 
 def _recorded(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> Outcome:
-    """Add a failed update to the history, and return its outcome. That says so if rule results could not be stored."""
+    """Add a failed update to the rule history, and return its outcome.
+
+    If the update has rule results and the history cannot be written, the outcome's message gains a line that says so.
+    """
     try:
         rule_history.record_failure(run, node, outcome, started)
     except STORAGE_ERRORS as second:

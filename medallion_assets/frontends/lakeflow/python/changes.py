@@ -107,7 +107,7 @@ class FunctionSnapshots:
         return self.function.fingerprint()
 
     def code(self) -> None:
-        """Edits of code are judged by the plans that it builds, and this builds another for each snapshot."""
+        """Edited code is compared by its query plans, but a snapshot function builds another plan for each snapshot."""
 
     def with_aliases(self, aliases: Mapping[str, str]) -> "FunctionSnapshots":
         return replace(self, function=self.function.with_aliases(aliases))

@@ -113,7 +113,9 @@ class TableNames:
     def as_stored_in(self, table: str, name: str) -> str:
         """Spell a local name for the state of `table`, where a name of two parts is in that table's own catalog.
 
-        The state then means the same to every pipeline, also to one that reads this catalog from another lake.
+        In the state of `prod.gold.total`, for example, `prod.silver.orders` is stored as `silver.orders`, and
+        `hr.silver.people` keeps its three parts. The state then means the same to every pipeline, also to one that
+        reads this catalog from another lake.
         """
         own_catalog, _ = split_catalog(self.full_name(table))
         catalog, rest = split_catalog(self.full_name(name))
