@@ -63,5 +63,5 @@ bench: setup
 	$(BIN)/python benchmarks/run.py $(BENCH)
 
 lock:
-	uv pip compile --quiet pyproject.toml --extra sail --extra dev --universal --python-version 3.11 \
+	uv pip compile --quiet pyproject.toml --extra kafka --extra sail --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
