@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, replace
 from typing import Self
 
-from medallion_assets.ingest.file_plan import FilePlan
+from medallion_assets.ingest.files.plan import FilePlan
 from medallion_assets.model.errors import Refused
 from medallion_resources.sources.archives import is_zip
 from medallion_resources.sources.file_settings import FileSettings

@@ -17,10 +17,10 @@ from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replacements import Replacement
 from medallion_assets.ingest.bronze import stage_batch
 from medallion_assets.ingest.erasures import extend_to_replacement
-from medallion_assets.ingest.file_plan import FilePlan, earlier_parts, plan_files
-from medallion_assets.ingest.file_reader import FileReader
-from medallion_assets.ingest.source import Load, NothingNew
-from medallion_assets.ingest.withdrawals import decisions_about, replacement_of
+from medallion_assets.ingest.files.plan import FilePlan, earlier_parts, plan_files
+from medallion_assets.ingest.files.reader import FileReader
+from medallion_assets.ingest.files.withdrawals import decisions_about, replacement_of
+from medallion_assets.ingest.sources.source import Load, NothingNew
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node

@@ -1,5 +1,5 @@
 """Loading a source into a bronze table.
 
-`source.py` is the interface of a source, and `bronze.py` is the step that commits what any source has read. The modules
-named `file_*` and `short_files.py` are the source for landed files. `records.py` has helpers for writing another one.
+`bronze.py` is the step that commits what any source has read, and `readers.py` finds the reader of a table's source.
+`sources/` has the interface that every source implements, and `files/` is the source for landed files.
 """

@@ -10,8 +10,8 @@ from medallion_assets.catalog.layout.state_fields import Progress, State, Stored
 from medallion_assets.catalog.quarantine import quarantine_writes
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.erasures import ErasedRowFilter
-from medallion_assets.ingest.reloads import Reload, stage_rows
-from medallion_assets.ingest.source import Batch, Load, NothingNew, SourceReader
+from medallion_assets.ingest.sources.reloads import Reload, stage_rows
+from medallion_assets.ingest.sources.source import Batch, Load, NothingNew, SourceReader
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node

@@ -1,7 +1,7 @@
 """Finding the reader for a bronze table's source."""
 
-from medallion_assets.ingest.file_reader import FileReader
-from medallion_assets.ingest.source import SourceReader
+from medallion_assets.ingest.files.reader import FileReader
+from medallion_assets.ingest.sources.source import SourceReader
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_resources.sources.file_settings import FileSettings

@@ -7,7 +7,7 @@ from medallion_assets.catalog.renames.moving import unfinished_rename
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
-from medallion_assets.ingest.file_reader import FileBacklog
+from medallion_assets.ingest.files.reader import FileBacklog
 from medallion_assets.ingest.readers import reader_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.kinds import Loaded

@@ -22,7 +22,7 @@ from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.readers import reader_of
-from medallion_assets.ingest.source import Sample
+from medallion_assets.ingest.sources.source import Sample
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY
 from medallion_assets.model.graph import Pipeline

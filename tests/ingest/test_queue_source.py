@@ -10,8 +10,8 @@ import medallion_assets as ma
 from faults import crash_before_step, steps_to_interrupt
 from harness import ROOT, Yard, failed, silver
 from medallion_assets.catalog.state import state_of
-from medallion_assets.ingest.records import MalformedRecord, Record, sample_records, stage_records
-from medallion_assets.ingest.source import SourceBacklog, SourceReader
+from medallion_assets.ingest.sources.records import MalformedRecord, Record, sample_records, stage_records
+from medallion_assets.ingest.sources.source import SourceBacklog, SourceReader
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
@@ -230,11 +230,11 @@ def test_the_stored_state_of_a_file_source_has_no_offset(yard):
     assert "offset" not in table.manifest.content_if_known(table.manifest.format, table.name)["loads"]
 
 
-@pytest.mark.parametrize("module", ["source", "bronze", "reloads", "records"])
+@pytest.mark.parametrize("module", ["bronze", "sources/source", "sources/reloads", "sources/records"])
 def test_the_ingest_step_imports_nothing_of_the_file_source(module):
     tree = ast.parse((ROOT / "medallion_assets" / "ingest" / f"{module}.py").read_text(encoding="utf-8"))
     imported = [
         f"{node.module}.{name.name}" for node in tree.body if isinstance(node, ast.ImportFrom) for name in node.names
     ]
-    file_modules = ("sources.file", "sources.formats", "ingest.file_", "ingest.short_files", "ingest.readers")
+    file_modules = ("sources.file", "sources.formats", "ingest.files", "ingest.readers")
     assert [name for name in imported if any(part in name for part in file_modules)] == []

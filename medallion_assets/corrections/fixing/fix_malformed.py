@@ -13,7 +13,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine
 from medallion_assets.corrections.selecting import with_ids
 from medallion_assets.ingest.readers import reader_of
-from medallion_assets.ingest.reloads import corrected_row, stage_rows
+from medallion_assets.ingest.sources.reloads import corrected_row, stage_rows
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run

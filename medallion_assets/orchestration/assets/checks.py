@@ -11,7 +11,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.catalog.state import state_of
-from medallion_assets.ingest.file_checks import files_loaded
+from medallion_assets.ingest.files.checks import files_loaded
 from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.node import Node

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.ingest.short_files import Shortfalls
+from medallion_assets.ingest.files.short_files import Shortfalls
 from medallion_assets.model import builtin_checks as checks
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile

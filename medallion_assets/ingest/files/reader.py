@@ -12,12 +12,12 @@ from typing import Any
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import Loads, State
 from medallion_assets.catalog.quarantine import malformed_labels
-from medallion_assets.ingest import file_checks, withdrawals
-from medallion_assets.ingest.file_ledger import next_loads, spark_types
-from medallion_assets.ingest.file_plan import FilePlan, files_to_load, plan_files, record_existing_files
-from medallion_assets.ingest.grown_files import with_earlier_ids
-from medallion_assets.ingest.short_files import shortfalls
-from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
+from medallion_assets.ingest.files import checks, withdrawals
+from medallion_assets.ingest.files.grown_files import with_earlier_ids
+from medallion_assets.ingest.files.ledger import next_loads, spark_types
+from medallion_assets.ingest.files.plan import FilePlan, files_to_load, plan_files, record_existing_files
+from medallion_assets.ingest.files.short_files import shortfalls
+from medallion_assets.ingest.sources.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
 from medallion_assets.model.builtin_checks import FILES_DISTINCT, HEADER_MATCHES, RECORDS_INTACT
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
@@ -80,8 +80,8 @@ class FileReader(SourceReader):
         loaded = [each for each in staged.files if each.columns or each.rows or each.malformed]
         held_back = plan.survey.held_back | errors
         held_back_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
-        notes = file_checks.notes(loaded, plan.survey.ignored, waiting) + file_checks.left_out_notes(plan.folder)
-        files_loaded = file_checks.files_loaded(node, len(loaded), held_back_files)
+        notes = checks.notes(loaded, plan.survey.ignored, waiting) + checks.left_out_notes(plan.folder)
+        files_loaded = checks.files_loaded(node, len(loaded), held_back_files)
 
         if not (loaded or plan.rebuilds):
             has_seen_files = load.update.before or held_back or waiting
@@ -98,13 +98,13 @@ class FileReader(SourceReader):
 
         results = [files_loaded]
         if FILES_DISTINCT in node.checks:
-            results.append(file_checks.files_distinct(node, loaded, kept))
+            results.append(checks.files_distinct(node, loaded, kept))
         if RECORDS_INTACT in node.checks:
-            results.append(file_checks.records_intact(node, loaded))
+            results.append(checks.records_intact(node, loaded))
         if HEADER_MATCHES in node.checks:
-            results.append(file_checks.header_matches(node, loaded))
-        results.append(file_checks.files_usual_size(node, short))
-        results.append(file_checks.columns_unchanged(node, loaded, kept, self.settings.spark))
+            results.append(checks.header_matches(node, loaded))
+        results.append(checks.files_usual_size(node, short))
+        results.append(checks.columns_unchanged(node, loaded, kept, self.settings.spark))
         rows_skipped = sum(_newly_skipped(file) for file in loaded)
         loads = next_loads(plan, self.settings, loaded, headers)
         return Batch(

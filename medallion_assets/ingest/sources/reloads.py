@@ -13,7 +13,7 @@ import pyarrow as pa
 from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT, RELEASED_AT
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.ingest.source import Load, SourceReader
+from medallion_assets.ingest.sources.source import Load, SourceReader
 from medallion_assets.update.inputs.bronze_ids import BronzeIds, id_in_own_table
 from medallion_resources.delta.copy_on_write import stage_changed_copy
 from medallion_resources.delta.protocol.files import StagedFile

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog.decisions import Decisions
-from medallion_assets.ingest.file_ledger import content_read
-from medallion_assets.ingest.source import Load
+from medallion_assets.ingest.files.ledger import content_read
+from medallion_assets.ingest.sources.source import Load
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.loading import PlannedFile
 from medallion_resources.sources.source_ids import delivery_and_place, new_delivery_id, path_part

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.errors import PySparkTypeError
 
 from medallion_assets.catalog.layout.state_fields import Loads
-from medallion_assets.ingest.file_plan import FilePlan, options_digest
+from medallion_assets.ingest.files.plan import FilePlan, options_digest
 from medallion_resources.pyspark_internals import from_arrow_type
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings

@@ -14,8 +14,8 @@ from pydantic import JsonValue
 
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.quarantine import malformed_labels
-from medallion_assets.ingest.reloads import PROVENANCE_TYPES, stage_rows
-from medallion_assets.ingest.source import Batch, Load, NothingNew, Sample
+from medallion_assets.ingest.sources.reloads import PROVENANCE_TYPES, stage_rows
+from medallion_assets.ingest.sources.source import Batch, Load, NothingNew, Sample
 from medallion_assets.model.outcome import Outcome
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW
