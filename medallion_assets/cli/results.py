@@ -9,8 +9,8 @@ from rich.table import Table
 
 from medallion_assets.cli.summary import console, printable
 from medallion_quality.python_values import python_values
-from medallion_resources.sources.formats.arrow_values import as_json
 from medallion_resources.sources.formats.json_values import Members, dump
+from medallion_resources.sources.formats.typed.arrow_values import as_json
 
 _SHOWN_ROWS = 1000
 

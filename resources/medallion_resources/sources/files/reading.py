@@ -12,13 +12,14 @@ from medallion_resources.sources import archives
 from medallion_resources.sources.column_names import clean_name, is_unnamed, unique_headers
 from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
 from medallion_resources.sources.files.listing import LandedFile
-from medallion_resources.sources.formats import avro_file, json_file, lines_file, orc_file, parquet_file
+from medallion_resources.sources.formats import json_file, lines_file
 from medallion_resources.sources.formats.records import Records, empty_as_null
 from medallion_resources.sources.formats.spark import csv_file as spark_csv
 from medallion_resources.sources.formats.spark import json_file as spark_json
 from medallion_resources.sources.formats.spark import text_file as spark_text
 from medallion_resources.sources.formats.tabular import csv_file, sheet_file
 from medallion_resources.sources.formats.text import UNDECODABLE
+from medallion_resources.sources.formats.typed import avro_file, orc_file, parquet_file
 from medallion_resources.sources.spark_rules import SparkRules
 
 _READERS = {

@@ -22,9 +22,9 @@ from fastavro.read import LOGICAL_READERS
 from medallion_resources.engines.calendars import FIRST_SAFE_DATE, FIRST_SAFE_TIME, is_legacy
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.formats.avro_types import TIME_UNITS, arrow_type, logical_type
 from medallion_resources.sources.formats.json_values import Members, Verbatim, dump
 from medallion_resources.sources.formats.records import Records, limit_columns
+from medallion_resources.sources.formats.typed.avro_types import TIME_UNITS, arrow_type, logical_type
 
 _MAGIC = b"Obj\x01"
 _BUFFER_BYTES = 4 * 2**20

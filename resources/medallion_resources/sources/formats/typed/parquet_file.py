@@ -11,8 +11,8 @@ from medallion_resources.delta.protocol.files import STREAMING
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.formats.arrow_values import as_text, batch_rows
 from medallion_resources.sources.formats.records import Records, limit_columns
+from medallion_resources.sources.formats.typed.arrow_values import as_text, batch_rows
 
 
 def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> Iterator[Records]:

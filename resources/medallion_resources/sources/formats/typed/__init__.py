@@ -1,0 +1,1 @@
+"""Readers of the formats whose values have types: Parquet, ORC and Avro."""
