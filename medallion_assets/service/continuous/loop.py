@@ -1,0 +1,106 @@
+"""The loop of continuous mode. It finds the tables that have work, updates them, and waits for more."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass
+
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
+from medallion_assets.service.continuous.followed import FollowedTable
+from medallion_assets.service.continuous.polling import Polling
+from medallion_assets.service.continuous.tries import may_pass
+from medallion_assets.service.recovery import Recovery
+from medallion_assets.service.runner import Observer, Runner, UserAssets
+from medallion_resources.errors import STORAGE_ERRORS, ResourceError
+
+_IDLE_ROUND_SECONDS = 1.0
+
+
+class EngineLost(ResourceError):
+    """The engine no longer answers, as when its JVM has died. Only a new process gets a new one."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """One pass over the tables. `outcomes` has each table that was tried, after its inputs. It is empty when idle."""
+
+    outcomes: Sequence[tuple[Node, Outcome]] = ()
+
+
+def run_continuously(
+    run: Run,
+    tables: Collection[str],
+    stop: threading.Event,
+    user_assets: UserAssets | None = None,
+    observer: Observer | None = None,
+) -> Generator[Round, None, None]:
+    """Keep the `tables` up to date until `stop` is set. Yields each round, and an empty one about once a second.
+
+    `run` should be an automatic one, so that files settle. A table that fails does not end the loop: the table is
+    tried again when its input changes, or after a pause if the failure may pass. Each table behind it is reported
+    once, as held back. If the engine dies, `EngineLost` is raised, and the caller has to start a new process.
+
+    The loop runs none of the user's own assets and checks. So leave out the tables behind a table that has a guard.
+    """
+    runner = Runner(run, user_assets, observer)
+    followed = {
+        name: FollowedTable(run, node, Polling.of(run, node, tables), user_assets)
+        for name, node in run.pipeline.nodes.items()
+        if name in tables
+    }
+    uses_engine = any(name in followed for name in run.pipeline.derived)
+    if uses_engine:
+        _ = run.engine.spark  # The first file does not have to wait for the engine to start.
+
+    last_yield = time.monotonic()
+    while not stop.is_set():
+        outcomes = _update_due_tables(run, runner, followed, stop)
+        if outcomes or time.monotonic() - last_yield >= _IDLE_ROUND_SECONDS:
+            yield Round(outcomes)
+            last_yield = time.monotonic()
+        if uses_engine and any(may_pass(outcome) for _, outcome in outcomes):
+            _require_engine(run)
+        wake_at = min([last_yield + _IDLE_ROUND_SECONDS, *(table.next_look for table in followed.values())])
+        stop.wait(max(0, wake_at - time.monotonic()))
+
+
+def _update_due_tables(
+    run: Run, runner: Runner, followed: Mapping[str, FollowedTable], stop: threading.Event
+) -> list[tuple[Node, Outcome]]:
+    """Try each table that has work, at most once.
+
+    This goes in waves. A wave has the due tables that do not depend on each other. Whether their readers have work is
+    known only afterwards, so the readers are looked at for the next wave.
+    """
+    with contextlib.suppress(*STORAGE_ERRORS):  # The tables meet the same error, and report it.
+        run.lake.latest_record()
+    outcomes = []
+    undecided = list(followed)
+    while undecided and not stop.is_set():
+        wave: set[str] = set()
+        behind_wave: list[str] = []
+        for name in undecided:
+            if any(parent in wave or parent in behind_wave for parent in run.pipeline.parents(name)):
+                behind_wave.append(name)
+            elif followed[name].is_due():
+                wave.add(name)
+        if not wave:
+            break
+        for node, outcome in runner.run_in_order(Recovery.refreshing(run.pipeline, wave)):
+            followed[node.name].record(outcome)
+            outcomes.append((node, outcome))
+        for name in behind_wave:
+            if wave.intersection(run.pipeline.parents(name)):
+                followed[name].look_soon()
+        undecided = behind_wave
+    return outcomes
+
+
+def _require_engine(run: Run) -> None:
+    try:
+        run.engine.spark.range(1).collect()
+    except Exception as error:  # Py4J, gRPC and sockets each have errors of their own.
+        raise EngineLost(f"The engine {run.engine} no longer answers.") from error
