@@ -146,8 +146,9 @@ def _files_to_reload(plan: FilePlan, settings: FileSettings) -> list[PlannedFile
         file = plan.survey.present.get(delivery.batch)
         if file is None:
             continue
+        digest = plan.survey.digests.get(file, delivery.digest)
         if delivery.shown.startswith(prefix):
             file = replace(file, folder_columns=selection.columns(delivery.shown.removeprefix(prefix)))
-        arrival = Arrival(replace(file, shown=delivery.shown), plan.survey.digests[file], delivery.unpacked)
+        arrival = Arrival(replace(file, shown=delivery.shown), digest, delivery.unpacked)
         planned_files.append(PlannedFile.again(arrival, delivery))
     return planned_files

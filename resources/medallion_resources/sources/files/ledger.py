@@ -5,6 +5,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import BeforeValidator, PlainSerializer
 
 from medallion_resources.sources.archives import is_packed
 from medallion_resources.sources.files.listing import LandedFile
@@ -69,6 +72,23 @@ class Arrival:
         return self.unpacked or self.digest
 
 
+def _as_runs(numbers: list[int]) -> list[list[int]]:
+    """Store `[1, 2, 3, 7]` as `[[1, 3], [7, 7]]`. That stays short where each file is deleted once it is loaded."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return runs
+
+
+def _from_runs(stored: list[list[int] | int]) -> list[int]:
+    """The numbers in these runs. A number by itself is a run too."""
+    runs = ([run, run] if isinstance(run, int) else run for run in stored)
+    return [number for first, last in runs for number in range(first, last + 1)]
+
+
 @dataclass
 class FileHashCache:
     """What earlier surveys found out about files that the ledger does not have. It is kept in a sidecar file."""
@@ -76,7 +96,7 @@ class FileHashCache:
     # For the key of each file that was hashed: its stamp, its digest, and its unpacked digest or "".
     hashes: dict[str, list[str]] = field(default_factory=dict)
     # The batch numbers of deliveries whose path was seen without a file. What lands there later is another file.
-    missed: list[int] = field(default_factory=list)
+    missed: Annotated[list[int], PlainSerializer(_as_runs), BeforeValidator(_from_runs)] = field(default_factory=list)
 
 
 @dataclass
@@ -85,7 +105,7 @@ class Survey:
 
     # By batch number, the file of each delivery that is still in the folder. Withdrawn deliveries are included.
     present: dict[int, LandedFile] = field(default_factory=dict)
-    # The hash of each file, or None if it did not have to be computed.
+    # The hash of each file whose path and stamp do not say what it is, or None if it did not have to be computed.
     digests: dict[LandedFile, str | None] = field(default_factory=dict)
     # Whether the file of some delivery has been moved or renamed.
     moved: bool = False
@@ -111,7 +131,7 @@ class Survey:
         for delivery in deliveries:
             file = self.present.get(delivery.batch)
             if file and (file.key != delivery.key or file.stamp != delivery.stamp or delivery.replaced):
-                digest = self.digests[file] or delivery.digest
+                digest = self.digests.get(file) or delivery.digest
                 unpacked = delivery.content if digest != delivery.content else None
                 delivery = replace(delivery, key=file.key, size=file.size, stamp=file.stamp, replaced=False)
                 delivery = replace(delivery, digest=digest, unpacked=unpacked)

@@ -7,6 +7,7 @@ import zipfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,7 @@ from medallion_resources.sources import archives
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.selection import FolderColumns, OwnSelection, Selection, SparkSelection
 from medallion_resources.storage.location import Location
+from medallion_resources.storage.recent import Recent
 
 # In the flags of a ZIP member, bit 0 is for a password, and bit 6 for strong encryption, which zipfile names itself.
 _ZIP_PASSWORD_FLAG, _ZIP_ENCRYPTION_FLAGS = 0x01, 0x41
@@ -95,37 +97,58 @@ class Folder:
         return replace(self, prefix=prefix, files=[replace(file, shown=prefix + file.key) for file in self.files])
 
 
+# For each source: the files of its last listing by their keys, apart from zip archives and their members.
+_last_listed: Recent[dict[str, LandedFile]] = Recent(most_keys=256)
+
+
 def list_files(source: FileSettings) -> Folder:
-    """The source's files in order of arrival: by modification time, then by name."""
+    """The source's files in order of arrival: by modification time, then by name.
+
+    Storage is asked about every file each time. Only a file with the same stamp as last time is not described again.
+    """
     typed, pattern = _split(source)
     root = Location.parse(typed or ".", source.base)
     selection = _selection(source, pattern)
 
+    listed_before = _last_listed.get((source, root, pattern)) or {}
+
     def may_hold_wanted(key: str) -> bool:
+        if key in listed_before:
+            return True
         picks_members = archives.is_zip(key) and ".zip/" in (pattern or "").lower()
         return selection.wants(key) or (picks_members and not selection.is_hidden(key))
 
-    if (info := root.info()).is_file:
-        found, prefix, root = {root.name: info}, typed.removesuffix(root.name), root.parent
+    is_one_file = (info := root.info()).is_file
+    if is_one_file:
+        found, prefix, root = {root.name: _stamp(root, info)}, typed.removesuffix(root.name), root.parent
+        listed_before = {}
         if pattern:  # It picks among the members of one archive.
             selection = _selection(source, f"*/{pattern}")
         elif source.spark:  # Spark's filters also hold for a file that the path names.
-            found = {key: info for key in found if selection.wants(key)}
+            found = {key: stamp for key, stamp in found.items() if selection.wants(key)}
     else:
         prefix = f"{typed}/" if typed else ""
         listed = _walk(root, may_hold_wanted, selection.is_hidden) if root.local else _objects(root, may_hold_wanted)
         found = dict(listed)
     left_out = selection.left_out(found)
-    files = []
-    for key, info in found.items():
+    plain, zipped = {}, []
+    for key, stamp in found.items():
         if key in left_out:
             continue
-        location = root / key
-        file = LandedFile(key, prefix + key, location, info.size, info.mtime_ns, _stamp(location, info))
-        members = _members(file) if archives.is_zip(key) and file.size else [file]
-        files += [each for each in members if each.key == key or selection.wants(each.key)]
-    files = [replace(file, folder_columns=given) if (given := selection.columns(file.key)) else file for file in files]
-    return Folder(root, prefix, sorted(files, key=lambda file: (file.modified, file.key)), left_out)
+        if (known := listed_before.get(key)) and known.stamp == stamp:
+            plain[key] = known
+            continue
+        size = int(stamp.partition(":")[0])
+        file = LandedFile(key, prefix + key, root / key, size, modified_at(stamp), stamp, None, selection.columns(key))
+        if archives.is_zip(key):
+            members = _members(file) if file.size else [file]
+            wanted = [each for each in members if each.key == key or selection.wants(each.key)]
+            zipped += [replace(each, folder_columns=selection.columns(each.key)) for each in wanted]
+        else:
+            plain[key] = file
+    if not is_one_file:
+        _last_listed.put((source, root, pattern), plain)
+    return Folder(root, prefix, sorted([*plain.values(), *zipped], key=attrgetter("modified", "key")), left_out)
 
 
 def would_list(source: FileSettings, key: str) -> bool:
@@ -167,35 +190,54 @@ def _split(source: FileSettings) -> tuple[str, str | None]:
     return "/".join(parts), None
 
 
-def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
-    """Yield the key and the file information of each wanted file in an object store."""
-    return ((key, info) for key, info in root.children(recursive=True).items() if info.is_file and wanted(key))
+def _objects(root: Location, wanted: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """Yield the key and the stamp of each wanted file in an object store."""
+    listed = root.children(recursive=True).items()
+    return ((key, _stamp(root / key, info)) for key, info in listed if info.is_file and wanted(key))
 
 
-def _walk(root: Location, wanted: Callable[[str], bool], is_hidden: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:
-    """Yield the key and the file information of each wanted file on a disk.
+def _walk(root: Location, wanted: Callable[[str], bool], is_hidden: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """Yield the key and the stamp of each wanted file on a disk. That takes one system call for each file.
 
     A file that several links lead to is yielded once: by its own path, if it has one under `root`.
     """
     top = Path(root.address).resolve()
     seen = {str(folder) for folder in top.parents}  # A link up would bring in the folders beside the source.
-    waiting: deque[tuple[str, str, Any]] = deque([("", str(top), None)])
+    # The folders and links that are still to be looked at. Links go last.
+    waiting = deque([("", str(top))])
     while waiting:
-        key, real_path, info = waiting.popleft()
-        is_file = info is not None and info.is_file
-        is_wanted = wanted(key) if is_file else not is_hidden(f"{key}/")
-        if real_path in seen or not is_wanted:
+        key, real_path = waiting.popleft()
+        if real_path in seen:
+            continue
+        if os.path.isfile(real_path):
+            if wanted(key) and (stamp := _local_stamp(real_path)):
+                seen.add(real_path)
+                yield key, stamp
+            continue
+        if is_hidden(f"{key}/"):
             continue
         seen.add(real_path)
-        if is_file:
-            yield key, info
-            continue
-        for name, child in sorted(Location(real_path).children().items()):
-            path, child_key = os.path.join(real_path, name), f"{key}/{name}" if key else name
+        prefix, folders_and_links = f"{key}/" if key else "", []
+        for entry in _entries(real_path):
+            child_key, path = prefix + entry.name, entry.path
+            if not entry.is_file(follow_symlinks=False):
+                folders_and_links.append((child_key, path))
+            elif path not in seen and wanted(child_key) and (stamp := _local_stamp(path)):
+                seen.add(path)
+                yield child_key, stamp
+        for child_key, path in sorted(folders_and_links):
             if os.path.islink(path):
-                waiting.append((child_key, os.path.realpath(path), child))
+                waiting.append((child_key, os.path.realpath(path)))
             else:
-                waiting.appendleft((child_key, path, child))
+                waiting.appendleft((child_key, path))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """What is in a folder on a disk. Nothing if it is missing, or is no folder."""
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _members(file: LandedFile) -> list[LandedFile]:
@@ -218,5 +260,14 @@ def _members(file: LandedFile) -> list[LandedFile]:
 
 
 def _stamp(location: Location, info: Any) -> str:
+    return (location.local and _local_stamp(location.address)) or f"{info.size}:{info.mtime_ns}:0"
+
+
+def _local_stamp(path: str) -> str | None:
+    """The stamp of a file on a disk, or None if the file has just been removed."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
     # A copy can keep its size and modification time, but not the time its inode changed.
-    return f"{info.size}:{info.mtime_ns}:{os.stat(location.address).st_ctime_ns if location.local else 0}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -9,6 +9,7 @@ loaded file whose content has changed.
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.archives import READ_ERRORS, is_packed
@@ -39,11 +40,19 @@ def survey(
 ) -> Survey:
     """Compare the files with the `loaded` and `withdrawn` deliveries. `cache` is what the last survey found out."""
     result = Survey()
-    known = sorted([*loaded, *withdrawn], key=lambda delivery: delivery.batch)
+    known = sorted([*loaded, *withdrawn], key=attrgetter("batch"))
     latest = {delivery.key: delivery for delivery in known if not delivery.replaced}
     missed = set(cache.missed)
+    # Nearly all files of a large folder are as they were loaded, so nothing else is done for those.
+    doubtful = []
+    for file in files:
+        delivery = latest.get(file.key)
+        if delivery and delivery.stamp == file.stamp and delivery.batch not in missed:
+            result.present[delivery.batch] = file
+        else:
+            doubtful.append(file)
     others = []
-    for found in _with_digests(files, known, latest, cache, source, result):
+    for found in _with_digests(doubtful, known, latest, cache, source, result):
         result.digests[found.file] = found.digest
         delivery = latest.get(found.file.key)
         if delivery and delivery.content == found.content and delivery.batch not in missed:
@@ -62,8 +71,10 @@ def survey(
         for each in absent
         if each.batch not in result.present and not each.replaced and (each.batch in missed or each.key not in keys)
     ]
-    # The stamp that an absent file last had is kept, since it tells a move from a repeat until the ledger has the move.
-    last_seen = {each.key: cache.hashes[each.key] for each in absent if each.key in cache.hashes}
+    # The stamp that an absent file last had tells a move from a repeat. It is kept unless the ledger has that stamp.
+    last_seen = {
+        each.key: cached for each in absent if (cached := cache.hashes.get(each.key)) and cached[0] != each.stamp
+    }
     result.hash_cache.hashes = last_seen | result.hash_cache.hashes
     _classify_new([found for found in others if found.file not in moves], loaded, withdrawn, source, result)
     return result
@@ -82,8 +93,10 @@ def _with_digests(
     `latest` has the newest delivery at each path. A file whose size is unique cannot equal another, so it gets no hash
     here, and is hashed while it is loaded.
     """
-    sizes = Counter(file.size for file in files) + Counter(delivery.size for delivery in known)
-    any_packed = source.is_text and any(is_packed(each.key) for group in (files, known) for each in group)
+    if not files:
+        return []
+    sizes = Counter(map(attrgetter("size"), [*files, *known]))
+    any_packed = source.is_text and any(map(is_packed, map(attrgetter("key"), [*files, *known])))
     by_digest = {delivery.digest: delivery for delivery in known}
     found = []
     for file in files:
@@ -120,10 +133,11 @@ def _moves(
     `archive/a.csv` has for `a.csv`.
     """
     candidates: dict[tuple[str | None, int | str], list[Delivery]] = defaultdict(list)
-    for delivery in absent:
+    contents, missed = {found.content for found in files}, set(cache.missed)
+    for delivery in (each for each in absent if each.content in contents):
         stamp, digest, _ = cache.hashes.get(delivery.key, (delivery.stamp, delivery.digest, ""))
         # The cached time counts only if it is that of the same file, touched. Another file at its path says nothing.
-        was_touched = digest == delivery.digest and delivery.batch not in cache.missed
+        was_touched = digest == delivery.digest and delivery.batch not in missed
         for time in {modified_at(delivery.stamp), modified_at(stamp if was_touched else delivery.stamp)}:
             candidates[delivery.content, time].append(delivery)
         if not delivery.replaced:
@@ -158,8 +172,12 @@ def _classify_new(
     result: Survey,
 ) -> None:
     """Decide for each file that is not a delivery whether it is a repeat, a changed file or a new file."""
+    if not files:
+        return
+    contents = {found.content for found in files}
     # A mirror of the folder loses the rows of a file that is gone, so that content is free to come again.
-    in_table = [each for each in loaded if source.on_change != "reload" or each.batch in result.present]
+    equal = [each for each in loaded if each.content in contents]
+    in_table = [each for each in equal if source.on_change != "reload" or each.batch in result.present]
     loaded_by_content = {each.content: each.shown for each in reversed(in_table) if each.last_row}
     withdrawn_by_content = {each.content: f"{each.shown}, which was withdrawn" for each in withdrawn if each.last_row}
     overwritten = {each.key: each for each in result.gone if not each.replaced}
