@@ -20,7 +20,7 @@ class Daemon:
         """The tables that the sensor ran."""
         tables = []
         for request in self.tick(name).run_requests:
-            self.run({"landing": "ingest", "sources": "transform"}[name], request.asset_selection, request.tags)
+            self.run(request.job_name.removeprefix("medallion_"), request.asset_selection, request.tags)
             tables += [".".join(key.path) for key in request.asset_selection if "quarantine" not in key.path[1]]
         return tables
 

@@ -58,7 +58,7 @@ def sensed(new_yard):
         seen.bronze_rows = yard.rows("bronze.raw", "n")
         (yard.folder / "landing/raw/growing.csv").unlink()
 
-        seen.for_bronze_rows = daemon.launch("sources")
+        seen.after_failure = daemon.launch("sources")
         seen.silver_exists = yard.exists("silver.clean")
 
         write_deltalake(yard.lake / "ext/t", pa.table({"n": [1]}))
@@ -75,8 +75,8 @@ def sensed(new_yard):
         yield seen
 
 
-def test_the_landing_sensor_loads_the_files_that_have_settled(sensed):
-    assert sensed.for_files == ["bronze.raw"]
+def test_the_landing_sensor_takes_the_files_that_have_settled_downstream_in_one_run(sensed):
+    assert sensed.for_files == ["bronze.raw", "silver.clean"]
     assert sensed.bronze_rows == ["-1"]
 
 
@@ -84,8 +84,8 @@ def test_a_file_that_is_held_back_is_not_retried_in_a_loop(sensed):
     assert sensed.for_held_file == []
 
 
-def test_new_rows_in_bronze_launch_its_reader(sensed):
-    assert sensed.for_bronze_rows == ["silver.clean"]
+def test_a_table_that_failed_in_that_run_is_not_launched_by_the_other_sensor(sensed):
+    assert sensed.after_failure == []
 
 
 def test_a_new_source_launches_its_reader_and_not_a_table_that_failed(sensed):

@@ -73,8 +73,7 @@ def test_our_sensors_and_schedule_run_only_the_pipelines_that_no_job_names(yard,
     unsupported = task("report", pipeline_task={"refresh_selection": ["total"]})
     daemon.defs = definitions_of(yard, write_bundle(yard, unsupported, task("audit")))
     assert {name.removesuffix("_quarantine") for name in daemon.scheduled()} == {"default.raw_files", "default.raw"}
-    assert daemon.launch("landing") == ["default.raw_files"]
-    assert daemon.launch("sources") == ["default.raw"]
+    assert daemon.launch("landing") == ["default.raw_files", "default.raw"]
     assert daemon.launch("sources") == []
 
 

@@ -1,14 +1,22 @@
 """Busy assets: those that a run under way is going to update. Sensors and schedules do not launch them again."""
 
+from collections.abc import Collection
+
 import dagster as dg
 
+from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.liveness import live_runs
-from medallion_assets.orchestration.runtime.names import bundle_job_name
+from medallion_assets.orchestration.runtime.names import bundle_job_name, table_step_name
 from medallion_assets.service.project import Project
 
 
-def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetKey]:
-    """The selected assets of each live run. A run without a selection is for all the tables of its job."""
+def busy_assets(
+    project: Project, instance: dg.DagsterInstance, free_once_updated: Collection[str] = ()
+) -> set[dg.AssetKey]:
+    """The selected assets of each live run. A run without a selection is for all the tables of its job.
+
+    The tables in `free_once_updated` are busy only until their own step has succeeded, and not until the run ends.
+    """
     pipeline, busy = project.pipeline, set[dg.AssetKey]()
     tables_of_job = {"ingest": pipeline.bronze, "transform": pipeline.derived, "maintain": []}
     tables_of_job |= {
@@ -16,7 +24,9 @@ def busy_assets(project: Project, instance: dg.DagsterInstance) -> set[dg.AssetK
     }
     for run in live_runs(instance):
         if run.asset_selection is not None:
-            busy.update(run.asset_selection)
+            succeeded = dagster_internals.succeeded_steps(instance, run) if free_once_updated else set()
+            updated = [name for name in free_once_updated if table_step_name(project, name) in succeeded]
+            busy.update(run.asset_selection - {pipeline.nodes[name].table.key for name in updated})
         elif run.job_name.startswith((f"{project.name}_", "__ASSET_JOB")):
             tables = tables_of_job.get(run.job_name.removeprefix(f"{project.name}_"), pipeline.nodes)
             busy.update(pipeline.nodes[name].table.key for name in tables)

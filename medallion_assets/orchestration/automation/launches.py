@@ -1,16 +1,17 @@
 """What a sensor has launched already, kept in the sensor's cursor so that failing work is not tried in a loop."""
 
-import json
 import time
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, table_step_name
+from medallion_assets.service.project import Project
 
 # A table that kills its process each time, as by using all memory, has to come to rest too.
 _MOST_LAUNCHES = 3
@@ -30,18 +31,18 @@ class Launch:
 class Launches:
     """The last launch of each table that still has work."""
 
-    def __init__(self, context: dg.SensorEvaluationContext) -> None:
-        self._instance = context.instance
-        stored = json.loads(context.cursor or "{}").get("tries", {})
+    def __init__(self, project: Project, instance: dg.DagsterInstance, stored: Mapping[str, Any]) -> None:
+        self._project = project
+        self._instance = instance
         self._last = {name: Launch(set(each["marks"]), each["at"], each["launches"]) for name, each in stored.items()}
 
     @property
-    def cursor(self) -> str:
-        stored = {
+    def stored(self) -> dict[str, Any]:
+        """The launches as the sensor's cursor keeps them."""
+        return {
             name: {"marks": sorted(launch.work_ids), "at": launch.at, "launches": launch.count}
             for name, launch in self._last.items()
         }
-        return json.dumps({"tries": stored})
 
     def forget(self, node: Node) -> None:
         """Let all the table's work count as new from now on."""
@@ -66,14 +67,16 @@ class Launches:
         return False
 
     def _was_interrupted(self, node: Node, last: Launch, failure: Failure | None) -> bool:
-        """Whether the table's last automatic run did not succeed, though the table itself did not fail in it.
+        """Whether the table's last automatic run ended before the table was done, though the table did not fail.
 
-        That run has ended, because a sensor does not consider a table that is being updated.
+        The table is no longer under way in that run, because a sensor does not consider a table that is being updated.
         """
         if failure and failure.at.timestamp() >= last.at:
             return False
+        jobs_of_tables = [f"{self._project.name}_{job}" for job in ("ingest", "transform", "refresh")]
+        step = table_step_name(self._project, node.name)
         automatic = dg.RunsFilter(tags={AUTOMATIC_TAG: "true"})
         for run in dagster_internals.find_runs(self._instance, automatic, limit=_RECENT_RUNS):
-            if not run.asset_selection or node.table.key in run.asset_selection:
-                return not run.is_success
+            if run.job_name in jobs_of_tables and (not run.asset_selection or node.table.key in run.asset_selection):
+                return not run.is_success and step not in dagster_internals.succeeded_steps(self._instance, run)
         return False

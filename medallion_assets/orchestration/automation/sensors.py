@@ -11,21 +11,22 @@ from medallion_assets.model.run import RefreshRequest
 from medallion_assets.orchestration.assets import checks
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, describe_guard
 from medallion_assets.orchestration.automation.busy import busy_assets
+from medallion_assets.orchestration.automation.head_start import HeadStarts
 from medallion_assets.orchestration.automation.launches import Launches
 from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, asset_keys_of
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, NOT_BEFORE_TAG, asset_keys_of
 from medallion_assets.service import freshness
 from medallion_assets.service.due_work import DueWork, due_work
 from medallion_assets.service.project import Project
 
 
 def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDefinition]:
-    def sensor(name: str, job: Any, evaluate: Any, description: str) -> dg.SensorDefinition:
+    def sensor(name: str, targets: list[Any] | None, evaluate: Any, description: str) -> dg.SensorDefinition:
         return dg.SensorDefinition(
             name=f"{project.name}_{name}",
             evaluation_fn=lambda context: evaluate(project, context),
-            job=job,
+            jobs=targets,
             minimum_interval_seconds=interval,
             default_status=dg.DefaultSensorStatus.RUNNING,
             description=description,
@@ -33,31 +34,22 @@ def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDe
 
     without_job = set(project.tables_without_job)
     if without_job.intersection(project.pipeline.bronze):
-        yield sensor("landing", jobs.ingest, _landing, "Loads files once they have stopped changing.")
+        description = "Loads files once they have stopped changing, and updates the tables downstream."
+        yield sensor("landing", [jobs.ingest, jobs.refresh], _landing, description)
     if without_job.intersection(project.pipeline.derived):
-        yield sensor("sources", jobs.transform, _sources, "Updates tables whose inputs or definitions have changed.")
+        yield sensor("sources", [jobs.transform], _sources, "Updates tables whose inputs or definitions have changed.")
     if any(node.table.freshness for node in project.pipeline.nodes.values()):
         yield sensor("freshness", None, _freshness, "Reports a table when it turns stale, or fresh again.")
 
 
 def _landing(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    tick = Tick(project, context)
-    return tick.result([name for name in project.pipeline.bronze if tick.is_due(project.pipeline.nodes[name])])
+    """Launch the bronze tables that have new files, and in the same run the tables downstream of them."""
+    return Tick(project, context).launch(project.pipeline.bronze)
 
 
 def _sources(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Launch the silver and gold tables that are due, and the tables downstream of them.
-
-    A table upstream that has a guard (a blocking check of the user's own) is launched too, so that the guard is
-    evaluated before its readers are updated.
-    """
-    tick, pipeline = Tick(project, context), project.pipeline
-    nodes = pipeline.nodes
-    due = [name for name in pipeline.derived if tick.is_due(nodes[name])]
-    free = [name for name in pipeline.downstream(due) if not tick.is_busy(name) and not tick.busy_before(nodes[name])]
-    upstream = [name for name in pipeline.upstream(free) if name in pipeline.derived]
-    guarded = [name for name in upstream if tick.user_assets.guard_on(nodes[name])]
-    return tick.result([name for name in nodes if name in free or name in guarded])
+    """Launch the silver and gold tables whose inputs or definitions have changed, and the tables downstream of them."""
+    return Tick(project, context).launch(project.pipeline.derived)
 
 
 def _freshness(project: Project, context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -80,21 +72,51 @@ class Tick:
     def __init__(self, project: Project, context: dg.SensorEvaluationContext) -> None:
         self._project = project
         self._lake = project.lake()
-        self._busy = busy_assets(project, context.instance)
-        self._without_job = set(project.tables_without_job)
-        self._launches = Launches(context)
-        self._waiting: list[str] = []
         graph = dagster_internals.graph_of_code_location(context)
-        self.user_assets = UserAssetsInDagster(project, context.instance, graph)
+        self._user_assets = UserAssetsInDagster(project, context.instance, graph)
+        # New files are loaded while an earlier run is still transforming, unless that run has a guard to evaluate.
+        nodes = project.pipeline.nodes
+        unguarded = [name for name in project.pipeline.bronze if not self._user_assets.guard_on(nodes[name])]
+        self._busy = busy_assets(project, context.instance, free_once_updated=unguarded)
+        self._without_job = set(project.tables_without_job)
+        cursor = json.loads(context.cursor or "{}")
+        self._launches = Launches(project, context.instance, cursor.get("tries", {}))
+        self._head_starts = HeadStarts(project.settle_seconds, cursor.get("head_starts", {}))
+        self._waiting: list[str] = []
 
-    def result(self, tables: list[str]) -> dg.SensorResult:
-        """Ask for one run of these tables, or say why there is none. The tables of a bundle's job are left out."""
-        cursor = self._launches.cursor
-        tables = [name for name in tables if name in self._without_job]
+    def launch(self, candidates: list[str]) -> dg.SensorResult:
+        """Ask for one run of those of the tables that are due and of all downstream, or say why there is none.
+
+        A table upstream that has a guard (a blocking check of the user's own) is launched too, so that the guard is
+        evaluated before its readers are updated. The tables of a bundle's job are left out.
+        """
+        pipeline, nodes = self._project.pipeline, self._project.pipeline.nodes
+        due = [name for name in candidates if self.is_due(nodes[name])]
+        free = [
+            name for name in pipeline.downstream(due) if not self.is_busy(name) and not self.busy_before(nodes[name])
+        ]
+        upstream = [name for name in pipeline.upstream(free) if name in pipeline.derived]
+        guarded = [name for name in upstream if self._user_assets.guard_on(nodes[name])]
+        tables = [name for name in nodes if name in self._without_job and (name in free or name in guarded)]
+
+        cursor = json.dumps({"tries": self._launches.stored, "head_starts": self._head_starts.stamps})
         if not tables:
             return dg.SensorResult(skip_reason=" ".join(self._waiting) or "Nothing is new.", cursor=cursor)
-        request = dg.RunRequest(asset_selection=asset_keys_of(self._project, tables), tags={AUTOMATIC_TAG: "true"})
+        tags = {AUTOMATIC_TAG: "true"}
+        if self._head_starts.settled_at:
+            tags[NOT_BEFORE_TAG] = str(self._head_starts.settled_at)
+        keys = asset_keys_of(self._project, tables)
+        request = dg.RunRequest(job_name=self._job_for(tables), asset_selection=keys, tags=tags)
         return dg.SensorResult([request], cursor=cursor)
+
+    def _job_for(self, tables: list[str]) -> str:
+        """The name of the smallest job that has all these tables."""
+        pipeline = self._project.pipeline
+        if set(tables).issubset(pipeline.bronze):
+            return f"{self._project.name}_ingest"
+        if set(tables).issubset(pipeline.derived):
+            return f"{self._project.name}_transform"
+        return f"{self._project.name}_refresh"
 
     def is_busy(self, name: str) -> bool:
         """Whether a run that is under way is going to update the table."""
@@ -108,7 +130,7 @@ class Tick:
         for name in self._project.pipeline.upstream(node.after):
             if self.is_busy(name):
                 return f"{name}, which is being updated"
-        guards = [key for key in self.user_assets.guards_before(node) if key.asset_key in self._busy]
+        guards = [key for key in self._user_assets.guards_before(node) if key.asset_key in self._busy]
         return f"{describe_guard(guards[0])}, which is about to run" if guards else None
 
     def is_due(self, node: Node) -> bool:
@@ -118,14 +140,16 @@ class Tick:
         if self.is_busy(node.name):
             self._waiting.append(f"{node.name} is being updated.")
             return False
-        request = RefreshRequest(self._project.engine(), upstream_assets=self.user_assets.upstream_versions(node))
+        request = RefreshRequest(self._project.engine(), upstream_assets=self._user_assets.upstream_versions(node))
         work = due_work(self._project.pipeline, self._lake, node, request)
-        work_ids = work.ids(self._project.settle_seconds)
+        quiet_seconds = self._head_starts.quiet_seconds(node.name, work.backlog.files)
+        work_ids = work.ids(quiet_seconds)
         if work_ids and (obstacle := self._obstacle(work)):
             self._waiting.append(f"{node.name} waits for {obstacle}.")
             self._launches.forget(node)
             return False
         if self._launches.allow(node, work_ids, work.failure):
+            self._head_starts.record(node.name, work.backlog.files, quiet_seconds)
             return True
         if reason := _why_not_launched(work, is_ready=bool(work_ids)):
             self._waiting.append(f"{node.name} {reason}.")
@@ -133,7 +157,7 @@ class Tick:
 
     def _obstacle(self, work: DueWork) -> str | None:
         """What upstream the table has to wait for, in words."""
-        if failed := work.failed_upstream or self.user_assets.failed_guard_before(work.node):
+        if failed := work.failed_upstream or self._user_assets.failed_guard_before(work.node):
             return f"{failed}, which has failed"
         return self.busy_before(work.node)
 

@@ -5,7 +5,6 @@ pipeline twice. Each op reports the tables that it updates, so their pages show 
 """
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,8 +23,6 @@ from medallion_assets.service.jobs.notes import job_notes
 from medallion_assets.service.jobs.tasks import TaskResult, TaskRunner
 from medallion_assets.service.project import Project
 
-# A run's tag with the time before which no task starts, in seconds since 1970. Dagster's schedules have only minutes.
-NOT_BEFORE_TAG = "medallion/not_before"
 # The key of the IO manager that hands on the tasks' results. The default one may be a user's, for a database.
 _RESULTS = "medallion_task_results"
 
@@ -63,7 +60,6 @@ def _task_op(project: Project, job: Job, task: Task, is_handled: bool, graph: As
         tags={"dagster/priority": str(-job.tasks.index(task))},
     )
     def run_task(context: dg.OpExecutionContext, **inputs: list[TaskResult]) -> Iterator[Any]:
-        time.sleep(max(0, float(context.run.tags.get(NOT_BEFORE_TAG, 0)) - time.time()))
         session = session_of(project, context)
         known_graph = graph or dagster_internals.graph_of_code_location(context)
         runner = session.runner(UserAssetsInDagster(project, context.instance, known_graph))

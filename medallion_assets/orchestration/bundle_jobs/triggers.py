@@ -9,9 +9,8 @@ import dagster as dg
 
 from medallion_assets.model.bundles.jobs import Job
 from medallion_assets.model.bundles.triggers import FileArrival, Periodic, RefusedTrigger, Schedule, TableUpdate
-from medallion_assets.orchestration.bundle_jobs.job import NOT_BEFORE_TAG
 from medallion_assets.orchestration.runtime.liveness import live_runs
-from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, bundle_job_name
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, NOT_BEFORE_TAG, bundle_job_name
 from medallion_assets.service.jobs.changes import Watch, why_wait
 from medallion_assets.service.project import Project
 
@@ -57,7 +56,7 @@ def _schedule(
             return dg.SkipReason(f"The schedule leaves out the year {context.scheduled_execution_time.year}.")
         if reason := _why_no_more_runs(project, job, context.instance):
             return dg.SkipReason(reason)
-        if schedule.second:
+        if schedule.second:  # Dagster's schedules have only minutes.
             tags[NOT_BEFORE_TAG] = str(min(context.scheduled_execution_time.timestamp(), time.time()) + schedule.second)
         return dg.RunRequest(tags=tags)
 

@@ -180,6 +180,11 @@ def run_events(
     return [entry.dagster_event for entry in instance.all_logs(run.run_id, types) if entry.dagster_event]
 
 
+def succeeded_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str | None]:
+    """The names of the run's steps that have succeeded so far."""
+    return {event.step_key for event in run_events(instance, run, {dg.DagsterEventType.STEP_SUCCESS})}
+
+
 @dataclass(frozen=True)
 class StepFailure:
     """Why a step of a run failed."""

@@ -11,6 +11,8 @@ from medallion_assets.service.project import Project
 
 # The tag of a run that a sensor or schedule has launched, and not a person.
 AUTOMATIC_TAG = "medallion/automatic"
+# A run's tag with the time before which it updates no table, in seconds since 1970.
+NOT_BEFORE_TAG = "medallion/not_before"
 # In the metadata of a failed step of a bundle's job: the sentences that say which tasks have stopped it.
 TASK_PROBLEMS = "task_problems"
 

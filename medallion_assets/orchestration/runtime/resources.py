@@ -7,6 +7,7 @@ Dagster's UI shows the docstring of a resource's class as its description.
 """
 
 import contextlib
+import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pydantic import Field
 
 from medallion_assets.model.run import Run
 from medallion_assets.orchestration.runtime.liveness import heartbeat
-from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, NOT_BEFORE_TAG
 from medallion_assets.service.project import Overrides, Project
 from medallion_assets.service.runner import Observer, Runner, UserAssets
 from medallion_quality.errors import DefinitionError
@@ -61,7 +62,20 @@ class ProjectResource(dg.ConfigurableResource[Session]):
         except (DefinitionError, WrongSetting) as error:
             raise dg.Failure(str(error)) from None
         with heartbeat(context.instance, context.run):
+            if context.run:
+                _wait_until_due(context.run, run)
             yield Session(run, rebuilt, frozenset([*self.project.skipped_tasks, *(self.skip_tasks or ())]))
+
+
+def _wait_until_due(dagster_run: dg.DagsterRun, run: Run) -> None:
+    """Wait for the time in the run's tag, if it has one. A run of silver or gold tables starts the engine meanwhile."""
+    due_at = float(dagster_run.tags.get(NOT_BEFORE_TAG, 0))
+    selected = dagster_run.asset_selection or ()
+    if time.time() < due_at and any(run.pipeline.nodes[name].table.key in selected for name in run.pipeline.derived):
+        with contextlib.suppress(Exception):  # The table that needs the engine meets any fault again, and reports it.
+            _ = run.engine.spark
+    while (seconds := due_at - time.time()) > 0:
+        time.sleep(seconds)
 
 
 class LakeResource(dg.ConfigurableResource[Lake]):
