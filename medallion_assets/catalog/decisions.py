@@ -8,7 +8,7 @@ deletes decisions: those about the erased rows, because they have the rows' valu
 import datetime as dt
 import getpass
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -34,7 +34,7 @@ Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
-_UPDATE, _DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
+UPDATE, _DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
 _SCHEMA = T.StructType(
     [
         own_field("action", _TEXT, "fix, dismiss, withdraw, undo_ and one of those, erase or erase_withdrawn"),
@@ -45,7 +45,7 @@ _SCHEMA = T.StructType(
         own_field("reason", _TEXT, "Why"),
         own_field("old_values", _VALUES, "The values that were changed, as they were"),
         own_field("new_values", _VALUES, "What they became"),
-        own_field(_UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
+        own_field(UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
         own_field(_DETAIL, _TEXT, "A fixed row as it was held, or a withdrawn file, as JSON", hidden=True),
         *(
             own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True)
@@ -120,7 +120,11 @@ class Decision:
 
 @dataclass(frozen=True)
 class Decisions:
-    """A table's decisions, oldest first."""
+    """A table's decisions, oldest first.
+
+    One command can fix a million rows, and each decision takes 3 kB of memory here. So read all of them only to apply
+    them all. `about_rows` and `withdrawals_and_erasures` read a part, and `decision_counts.py` counts them.
+    """
 
     history: Sequence[Decision] = ()
 
@@ -130,15 +134,36 @@ class Decisions:
         return cls.in_table(lake.open(node.fixes_name))
 
     @classmethod
-    def in_table(cls, table: TableVersion | None) -> Self:
-        """Read the decisions in a table. There are none if it is not a table of decisions."""
-        if table is None or _DETAIL not in table.schema.names:
+    def about_rows(cls, lake: Lake, node: Node, row_ids: Collection[str]) -> Self:
+        """Read only the decisions about the rows with these ids."""
+        if not row_ids:
+            return cls()
+        wanted = pa.array(row_ids, pa.string())
+        return cls.in_table(lake.open(node.fixes_name), lambda rows: pc.is_in(rows["row_id"], wanted))
+
+    @classmethod
+    def withdrawals_and_erasures(cls, lake: Lake, node: Node) -> Self:
+        """Read only the withdrawals and erasures, and what has undone them."""
+        actions = ["withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
+        return cls.in_table(lake.open(node.fixes_name), lambda rows: pc.is_in(rows["action"], pa.array(actions)))
+
+    @classmethod
+    def in_table(cls, table: TableVersion | None, is_wanted: Callable[[Any], Any] | None = None) -> Self:
+        """Read the decisions in a table. There are none if it is not a table of decisions.
+
+        `is_wanted` gets an Arrow batch of the columns `action` and `row_id`, and says which of its rows to read.
+        """
+        if table is None or not is_fixes_table(table):
             return cls()
         table.require_plain()
         table.require_files_intact()
-        files = [StagedFile.at(table.locate(file)) for file in table.files]
-        rows = [row for file in files for batch in file.batches() for row in batch.to_pylist()]
-        return cls([_from_row(row) for row in sorted(rows, key=lambda row: row[_UPDATE])])
+        rows: list[dict[str, Any]] = []
+        for file in (StagedFile.at(table.locate(each)) for each in table.files):
+            if is_wanted and not any(is_wanted(batch).true_count for batch in file.batches(["action", "row_id"])):
+                continue
+            for batch in file.batches():
+                rows += (batch.filter(is_wanted(batch)) if is_wanted else batch).to_pylist()
+        return cls([_from_row(row) for row in sorted(rows, key=lambda row: row[UPDATE])])
 
     def __add__(self, new: Iterable[Decision]) -> "Decisions":
         return Decisions([*self.history, *new])
@@ -188,7 +213,7 @@ def decision_writes(
 
     It also deletes the decisions about `erased` rows, and those about the rows with the ids in `deleted`.
     """
-    stored = _open_fixes_table(update.lake, node) if new or erased or deleted else None
+    stored = open_fixes_table(update.lake, node) if new or erased or deleted else None
     if new and stored is None and update.lake.has_log(node.fixes_name):
         raise Refused(f"needs the name {node.fixes_name} to record this, and another table has it. Rename that one.")
     rows = [_as_row(each, update.id) for each in new]
@@ -232,7 +257,7 @@ def about_erased_rows(lake: Lake, decisions: Decisions, erased: Sequence[RowIds]
 
 def has_decisions(lake: Lake, node: Node) -> bool:
     """Whether the lake has a table of decisions for this table."""
-    return _open_fixes_table(lake, node) is not None
+    return open_fixes_table(lake, node) is not None
 
 
 def is_fixes_table(table: TableVersion) -> bool:
@@ -240,7 +265,7 @@ def is_fixes_table(table: TableVersion) -> bool:
     return _DETAIL in table.schema.names
 
 
-def _open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
+def open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
     """The table of decisions. None if there is none, or if a user's own table has its name."""
     table = lake.open(node.fixes_name)
     return table if table and is_fixes_table(table) else None
@@ -254,7 +279,7 @@ def _system_user() -> str:
 
 
 def _as_row(decision: Decision, update: int) -> dict[str, Any]:
-    row = vars(decision) | {_UPDATE: update, _DETAIL: json.dumps(decision.detail)}
+    row = vars(decision) | {UPDATE: update, _DETAIL: json.dumps(decision.detail)}
     row[_ROW_KEY] = json.dumps(vars(decision.row_key)) if decision.row_key else None
     return row | dict(zip(SOURCE_ROW, decision.source_row or (None, None), strict=True))
 

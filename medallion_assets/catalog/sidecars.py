@@ -14,6 +14,7 @@ from medallion_assets.catalog.layout.sidecar_fields import (
     ClearedTable,
     CodeVersions,
     Counts,
+    DecisionCounts,
     ExistingFiles,
     Failure,
     FinishedRetractions,
@@ -68,6 +69,7 @@ HELD_BACK_FILES = Sidecar("held_files", HeldBackFiles)
 FILE_HASHES = Sidecar("sightings", FileHashCache)
 EXISTING_FILES = Sidecar("existing_files", ExistingFiles)
 QUARANTINE_COUNTS = Sidecar("counts", Counts)
+DECISION_COUNTS = Sidecar("decision_counts", DecisionCounts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
 CODE_VERSIONS = Sidecar("code_versions", CodeVersions)
 HIDDEN_VALUES_CLEARED = Sidecar("hidden_values_cleared", ClearedTable)

@@ -57,7 +57,10 @@ def stage_batch(
         replace(batch.loads, table_number=load.table_number),
         batch.replaces_table or before.kind is None,
     )
-    decisions = Decisions.of(load.run.lake, node)
+    if from_scratch or batch.malformed:
+        decisions = Decisions.of(load.run.lake, node)
+    else:  # Fixes and dismissals are applied only to malformed records.
+        decisions = Decisions.about_rows(load.run.lake, node, before.lost_decisions)
     erased, reload = ErasedRowFilter(update, loads), Reload(load, source, loads, decisions)
     malformed = reload.marked(erased.without_erased(batch.malformed, ROW_NUMBER))
     rows = [*erased.without_erased(batch.rows, ROW), *stage_rows(update, reload.fixed)]

@@ -5,6 +5,7 @@ A table is not compacted while that would lose something that a table downstream
 
 from collections.abc import Iterator
 
+from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
 from medallion_assets.catalog.lineage.unfinished_erasures import stores_left
@@ -43,6 +44,7 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
                 # those commits would look abandoned and be removed, so those tables are left alone.
                 has_failed_table = True
                 break
+        cache_decision_counts(lake, node)  # Compaction gives the table of decisions new files.
     if not has_failed_table:
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import Signature
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.corrections.dismiss import dismiss
@@ -143,6 +144,12 @@ class Recovery:
 
     def apply(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
         """Perform the operation if the table is one of the recovery's own, and otherwise refresh the table."""
+        outcome = self._operate(run, node, upstream_assets)
+        if not (self.dry_run or self.export or outcome.status == "failed"):
+            cache_decision_counts(run.lake, node)
+        return outcome
+
+    def _operate(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
         signature = Signature(self.reason, self.by)
         operation = self.operation if node.name in self.tables else "refresh"
         match operation:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.decision_counts import decision_counts
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.quarantine_counts import counts_of
@@ -90,11 +91,12 @@ class Corrections:
 
 
 def corrections_of(lake: Lake, node: Node) -> Corrections:
-    decisions, state = Decisions.of(lake, node), state_of(lake.open(node.name))
+    counts, state = decision_counts(lake, node), state_of(lake.open(node.name))
+    decisions = Decisions.about_rows(lake, node, state.lost_decisions)
     lost = [row_id for row_id in state.lost_decisions if row_id in decisions.active]
     return Corrections(
-        len(decisions.fixes),
-        len({each.row_id for each in decisions.erasures}),
+        counts.fixed,
+        counts.erased,
         list(dict.fromkeys(each.shown for each in state.loads.withdrawn)),
         any(each.erases for each in post_commit.unfinished_retractions(lake, node)),
         lost,

@@ -38,10 +38,7 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
         return _waiting(plan)
     outcome = None
     if plan.due or plan.volatile or plan.operation == "backfill":
-        # Fixes and dismissals concern rows that were read before, so new rows alone need none, unless a row
-        # that has gone missing comes back.
-        reads_old_rows = plan.from_scratch or plan.retractions or plan.state.lost_decisions
-        work = Work(update, run, plan, decisions=Decisions.of(run.lake, node) if reads_old_rows else Decisions())
+        work = Work(update, run, plan, decisions=_decisions_to_apply(run, plan))
         with contextlib.suppress(NoNewSnapshot):
             outcome = _recompute(work) if isinstance(node.table.kind, Recomputed) else update_table(work).outcome
         if outcome is None and plan.stored is None:
@@ -51,6 +48,13 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
         outcome = commit_change(update, run, node, Change(Outcome(node.name, "unchanged", plan.operation)))
     notes = [f"The newest rows of {name} wait for {gate} to check them." for name, gate in plan.limited_by.items()]
     return replace(outcome, notes=[*outcome.notes, *plan.notes, *notes])
+
+
+def _decisions_to_apply(run: Run, plan: Plan) -> Decisions:
+    """Fixes and dismissals concern rows that were read before. So new rows need only those that are lost."""
+    if plan.from_scratch or plan.retractions:
+        return Decisions.of(run.lake, plan.node)
+    return Decisions.about_rows(run.lake, plan.node, plan.state.lost_decisions)
 
 
 def _waiting(plan: Plan) -> Outcome:

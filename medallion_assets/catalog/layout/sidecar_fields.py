@@ -69,6 +69,15 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class DecisionCounts:
+    """How many rows have an active fix, and how many were erased, by these `files` of a table of decisions."""
+
+    files: list[str] = field(default_factory=list)
+    fixed: int = 0
+    erased: int = 0
+
+
+@dataclass(frozen=True)
 class QueryInputs:
     """All that a query's plan depends on besides its code: its inputs' schemas, as JSON, and the software."""
 

@@ -185,13 +185,12 @@ class FileReader(SourceReader):
     def _plan(self, lake: Lake, node: Node, loads: Loads, is_full_refresh: bool = False) -> FilePlan:
         """Compare the folder with the ledger. A table that was dropped gets its withdrawals back from its decisions."""
         if not loads.table_number:
-            withdrawn = withdrawals.withdrawn_deliveries(Decisions.of(lake, node))
+            withdrawn = withdrawals.withdrawn_deliveries(Decisions.withdrawals_and_erasures(lake, node))
             loads = replace(loads, withdrawn=withdrawn, last_batch=len(withdrawn))
         plan = plan_files(lake, node.name, self.settings, loads, is_full_refresh)
         if plan.survey.arrivals:
-            plan = replace(
-                plan, survey=withdrawals.with_possibly_withdrawn_held_back(plan.survey, loads, Decisions.of(lake, node))
-            )
+            decisions = Decisions.withdrawals_and_erasures(lake, node)
+            plan = replace(plan, survey=withdrawals.with_possibly_withdrawn_held_back(plan.survey, loads, decisions))
         return plan
 
     def _stage(
