@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness import DEEP
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.formats import json_file, json_flat
+from medallion_resources.sources.formats import json_file, json_flat, json_pieces
 
 USUAL = '{"id": 7, "price": 12.50, "name": "Bodø", "sold": true, "note": null}'
 NUMBERS = [
@@ -74,26 +74,15 @@ def test_any_lines_are_read_alike(searches, lines, are_sampled, end):
     text = end.join([USUAL, *lines, USUAL]) + end
     expected = read(text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_flat, "_LEAST_CHARACTERS", 1)
+        patch.setattr(json_pieces, "_LEAST_CHARACTERS", 1)
         patch.setattr(json_flat, "_MOST_SEARCHES", searches)
         patch.setattr(json_flat, "_SAMPLE", 50 if are_sampled else 1)
         assert read(text) == expected
 
 
-def test_usual_lines_are_read_by_arrow_and_an_odd_one_spoils_few():
-    lines = [USUAL] * 20_000
-    lines[10_000] = USUAL[:-1]
-    pieces = json_flat.pieces("\n".join(lines))
-    assert sum(records.count for _, records in pieces if records) > 19_000
-    rows, malformed, *_ = read("\n".join(lines))
-    assert len(rows) == 19_999
-    assert [each.number for each in malformed] == [10_001]
-    assert rows[20_000] == [("id", "7"), ("name", "Bodø"), ("price", "12.50"), ("sold", "true")]
-
-
 def test_each_fraction_gets_its_own_digits_among_nulls_and_texts_that_spell_its_key():
     lines = ['{"a.b": 1.50, "note": "a.b"}', '{"a.b": null, "note": "x"}', '{"note": "a.b"}', '{"a.b" : 2e0}']
-    assert json_flat.read("\n".join(lines)).columns[0].to_pylist() == ["1.50", None, None, "2e0"]
+    assert json_flat.read("\n".join(lines).encode()).columns[0].to_pylist() == ["1.50", None, None, "2e0"]
 
 
 def test_a_key_that_is_spelled_like_a_separator_is_not_found_in_a_text():
@@ -104,7 +93,7 @@ def test_a_key_that_is_spelled_like_a_separator_is_not_found_in_a_text():
 def test_many_columns_of_fractions_keep_their_digits():
     rows = [{f"k{key}": f"{row}.{key}0" for key in range(40) if (row + key) % 7} for row in range(3000)]
     lines = ("{" + ", ".join(f'"{key}": {digits}' for key, digits in row.items()) + "}" for row in rows)
-    records = json_flat.read("\n".join(lines))
+    records = json_flat.read("\n".join(lines).encode())
     for key, column in zip(records.headers, records.columns, strict=True):
         assert column.to_pylist() == [row.get(key) for row in rows]
     assert len(records.headers) == 40

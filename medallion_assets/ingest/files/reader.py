@@ -31,7 +31,7 @@ from medallion_resources.sources.column_names import FILE_PATH, LAYOUT
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import LandedFile, list_files, selection_of
 from medallion_resources.sources.files.loading import LoadedFile, LoadTask, PlannedFile, StagedFiles, stage_files
-from medallion_resources.sources.files.reading import read_file
+from medallion_resources.sources.files.reading import read_start
 from medallion_resources.sources.files.settling import unsettled
 from medallion_resources.sources.files.single_record import read_record
 
@@ -154,17 +154,16 @@ class FileReader(SourceReader):
         arrow_types: dict[str, Any] = {}
         for file in new_files:
             try:
-                records = next(read_file(file, self.settings, values), None)
+                chunks = read_start(file, self.settings, values)
             except UnreadableFile as error:
                 problem = f"{file.shown} would be held back: {error}"
                 continue
-            if records is None:
-                continue
-            columns, new_headers = column_names.assign(headers, records.headers)
-            headers |= new_headers
-            arrow_types = dict(zip(columns.values(), records.kinds, strict=False)) | arrow_types
-            for column, texts in zip(columns.values(), records.columns, strict=True):
-                values[column] = values.get(column) or texts[:_SAMPLED_VALUES].drop_null().to_pylist()
+            for records in chunks:
+                columns, new_headers = column_names.assign(headers, records.headers)
+                headers |= new_headers
+                arrow_types = dict(zip(columns.values(), records.kinds, strict=False)) | arrow_types
+                for column, texts in zip(columns.values(), records.columns, strict=True):
+                    values[column] = values.get(column) or texts[:_SAMPLED_VALUES].drop_null().to_pylist()
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
         from_folders = {column_names.clean_name(name) for file in new_files for name, _ in file.folder_columns}

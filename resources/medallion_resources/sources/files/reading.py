@@ -1,5 +1,7 @@
 """Reading a landed file of any format as columns of text."""
 
+import contextlib
+import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import IO
@@ -13,7 +15,7 @@ from medallion_resources.sources.column_names import clean_name, is_unnamed, uni
 from medallion_resources.sources.file_settings import WORKBOOKS, FileSettings
 from medallion_resources.sources.files.listing import LandedFile
 from medallion_resources.sources.formats import json_file, lines_file
-from medallion_resources.sources.formats.records import Records, empty_as_null
+from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, Records, empty_as_null
 from medallion_resources.sources.formats.spark import csv_file as spark_csv
 from medallion_resources.sources.formats.spark import json_file as spark_json
 from medallion_resources.sources.formats.spark import text_file as spark_text
@@ -70,6 +72,21 @@ def read_file(file: LandedFile, source: FileSettings, columns: Collection[str] =
                 )
     except archives.READ_ERRORS as error:
         raise UnreadableFile(unreadable(source, error)) from error
+
+
+def read_start(file: LandedFile, source: FileSettings, columns: Collection[str]) -> list[Records]:
+    """Return the chunks of about the first block of a file.
+
+    That is one chunk, but for JSON, whose blocks are divided at each odd record and whose keys may first show anywhere.
+    """
+    chunks = read_file(file, source, columns)
+    start = list(itertools.islice(chunks, 1))
+    size = sum(records.size for records in start)
+    with contextlib.suppress(UnreadableFile):  # Loading the file reports a fault that comes later.
+        while source.format == "json" and size < BLOCK_CHARACTERS // 2 and (records := next(chunks, None)):
+            start.append(records)
+            size += records.size
+    return start
 
 
 def unreadable(source: FileSettings, error: Exception) -> str:

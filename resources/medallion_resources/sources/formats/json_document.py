@@ -1,15 +1,35 @@
-"""Reading the records of one large JSON document, with only one record in memory at a time."""
+"""Reading the records of one large JSON document, with only a window of its text in memory."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
 
 from medallion_resources.errors import UnreadableFile
+from medallion_resources.sources.formats import json_items, json_nested
 from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP
-from medallion_resources.sources.formats.records import MAX_RECORD_CHARACTERS, record_too_long
+from medallion_resources.sources.formats.records import MAX_RECORD_CHARACTERS, Records, record_too_long
 
 ENVELOPE_ADVICE = ". If its records are in an array within it, set records= to that array's path"
 _SPACE = re.compile(r"[ \t\r\n]*")
+# This much of each array is read item by item, since a short array is not worth trying the fast path.
+_LEAST_CHARACTERS = 2**15
+# The fast path is given this much of an array at a time.
+_STRETCH_CHARACTERS = 2**21
+
+
+@dataclass(frozen=True)
+class ReadItems:
+    """Consecutive items of an array that the fast path has read: their texts, and their records numbered from 1."""
+
+    texts: Sequence[msgspec.Raw]
+    records: Records
+
+
+# One record's text and parsed value, or many records at once.
+Found = tuple[str, object] | ReadItems
 
 
 class Document:
@@ -22,8 +42,8 @@ class Document:
         self._lines_before = 0
         self._count = 0
 
-    def records(self, path: str | None) -> Iterator[tuple[str, object]]:
-        """Yield the text and the parsed value of each record.
+    def records(self, path: str | None) -> Iterator[Found]:
+        """Yield the text and the parsed value of each record, or `ReadItems` for many items of a large array.
 
         With a `path` such as `result.items`, the records are the items of the array at that path, in each top-level
         object (the *envelope*). Without one, they are the items of top-level arrays, and any other top-level values.
@@ -37,18 +57,18 @@ class Document:
             else:
                 yield from self._envelope(path)
 
-    def values(self) -> Iterator[Iterator[tuple[str, object]]]:
+    def values(self) -> Iterator[Iterator[Found]]:
         """Yield the records of each top-level value: an array's items, or else the value itself."""
         while start := self._peek():
             yield self._items() if start == "[" else iter([self._value()])
 
-    def _envelope(self, path: str) -> Iterator[tuple[str, object]]:
+    def _envelope(self, path: str) -> Iterator[Found]:
         found: list[str] = []
         yield from self._under(path, found)
         if not found:
             raise UnreadableFile(f"it has no array at {path!r}. Set records= to the path of its array of records")
 
-    def _under(self, path: str, found: list[str]) -> Iterator[tuple[str, object]]:
+    def _under(self, path: str, found: list[str]) -> Iterator[Found]:
         """Yield the items of the array at `path` in the next value, and add to `found` if there is such an array.
 
         A key may have a dot itself, as `@odata.value` does.
@@ -67,10 +87,43 @@ class Document:
             else:
                 self._pass_over()
 
-    def _items(self) -> Iterator[tuple[str, object]]:
+    def _items(self) -> Iterator[Found]:
+        """Yield the items of the next array. A stretch that cannot be cut into items at once is read one by one."""
+        until_next_try = _LEAST_CHARACTERS
         for _ in self._entries("[", "]"):
+            if until_next_try <= 0:
+                if texts := self._take_many_items():
+                    yield from self._read_many(texts)
+                    continue
+                until_next_try = _STRETCH_CHARACTERS
             self._count += 1
-            yield self._value()
+            raw, value = self._value()
+            until_next_try -= len(raw)
+            yield raw, value
+
+    def _take_many_items(self) -> list[msgspec.Raw]:
+        """Take most items of the next stretch of an array and return their texts, or take none."""
+        self._peek()
+        if len(self._text) - self._at < _STRETCH_CHARACTERS:
+            self._extend()
+        texts, length = json_items.leading_items(self._text[self._at : self._at + _STRETCH_CHARACTERS])
+        self._at += length
+        return texts
+
+    def _read_many(self, texts: Sequence[msgspec.Raw]) -> Iterator[Found]:
+        """Yield the records of these items, which are valid JSON."""
+        for run in json_nested.runs(texts):
+            if run.records:
+                self._count += run.records.count
+                yield ReadItems(run.texts, run.records)
+                continue
+            for raw in (str(text, "utf-8") for text in run.texts):
+                self._count += 1
+                try:
+                    value = DECODER.decode(raw)
+                except RecursionError:
+                    raise self._too_deep() from None
+                yield raw, value
 
     def _pass_over(self) -> None:
         """Skip a value. An array is skipped item by item, since one beside the records may be as long as they are."""
@@ -110,7 +163,7 @@ class Document:
             try:
                 value, end = DECODER.raw_decode(self._text, self._at)
             except RecursionError:
-                raise UnreadableFile(f"record {self._count or 1} is {TOO_DEEP}") from None
+                raise self._too_deep() from None
             except json.JSONDecodeError as error:
                 cut_off = error.pos > len(self._text) - 10 or error.msg.startswith("Unterminated")
                 if cut_off and len(self._text) - self._at > MAX_RECORD_CHARACTERS:
@@ -130,6 +183,9 @@ class Document:
             self._lines_before += self._text.count("\n", 0, self._at)
             self._text, self._at = self._text[self._at :] + block, 0
         return bool(block)
+
+    def _too_deep(self) -> UnreadableFile:
+        return UnreadableFile(f"record {self._count or 1} is {TOO_DEEP}")
 
     def _invalid(self, reason: str, position: int) -> UnreadableFile:
         line = self._lines_before + self._text.count("\n", 0, position) + 1

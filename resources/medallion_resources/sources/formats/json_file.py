@@ -7,9 +7,7 @@ import io
 import itertools
 import json
 import re
-from collections import deque
 from collections.abc import Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import IO
 
@@ -17,9 +15,9 @@ import pyarrow.compute as pc
 
 from medallion_resources.errors import LineTooLong
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.formats import json_flat, text
+from medallion_resources.sources.formats import json_pieces, text
 from medallion_resources.sources.formats.json_chunks import Chunk
-from medallion_resources.sources.formats.json_document import ENVELOPE_ADVICE, Document
+from medallion_resources.sources.formats.json_document import ENVELOPE_ADVICE, Document, ReadItems
 from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members
 from medallion_resources.sources.formats.records import (
     BLOCK_CHARACTERS,
@@ -27,7 +25,6 @@ from medallion_resources.sources.formats.records import (
     record_too_long,
 )
 
-_READERS = 2
 _SPACE = re.compile(r"\s*")
 
 
@@ -36,11 +33,8 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
     first = next(blocks, "")
     blocks = itertools.chain([first], blocks)
     lines = _Lines(blocks)
-    values: Iterator[tuple[int, str, object] | Records]
-    if source.records is None and _is_lines(first):
-        values = iter(lines)
-    else:
-        values = ((n, raw, value) for n, (raw, value) in enumerate(Document(blocks).records(source.records), 1))
+    has_lines = source.records is None and _is_lines(first)
+    values = iter(lines) if has_lines else _of_document(blocks, source.records)
     chunk, count, value = Chunk(), 0, None
     for found in values:
         if isinstance(found, Records):
@@ -60,6 +54,18 @@ def read(stream: IO[bytes], source: FileSettings, columns: Collection[str]) -> I
     path = _path_of_array(value) if count == 1 and source.records is None else None
     notes = [f"it was loaded as one row. For a row for each item of its array, set records={path!r}"] if path else []
     yield Records.of_rows([], skipped=lines.skipped, notes=notes)
+
+
+def _of_document(blocks: Iterator[str], path: str | None) -> Iterator[tuple[int, str, object] | Records]:
+    """Yield each record's row number, text and value. Items that the fast path could read are yielded together."""
+    count = 0
+    for found in Document(blocks).records(path):
+        if isinstance(found, ReadItems):
+            yield replace(found.records, numbers=pc.add(found.records.numbers, count))
+            count += found.records.count
+        else:
+            count += 1
+            yield count, *found
 
 
 def _members(value: object, source: FileSettings) -> Members:
@@ -143,7 +149,7 @@ def _values(line: str) -> list[tuple[str, object]]:
 class _Lines:
     """Iterates over JSON Lines, and yields each record's row number, text and value.
 
-    A further record on the same line counts as a line of its own. Lines that Arrow's faster reader could read are
+    A further record on the same line counts as a line of its own. Lines that a fast path could read are
     yielded together, as `Records`. `skipped` counts the blank lines.
     """
 
@@ -154,11 +160,12 @@ class _Lines:
     def __iter__(self) -> Iterator[tuple[int, str, object] | Records]:
         count = 0
         try:
-            for block, records in self._read_ahead():
+            for piece, records in json_pieces.read_ahead(self._blocks):
                 if records:
                     yield replace(records, numbers=pc.add(records.numbers, count + self.skipped))
                     count += records.count
                     continue
+                block = piece.decode()
                 if block.isspace():
                     self.skipped += text.count_lines(block)
                     continue
@@ -171,17 +178,3 @@ class _Lines:
                         yield count + self.skipped, raw, value
         except LineTooLong:
             raise record_too_long(count + self.skipped + 1, ENVELOPE_ADVICE) from None
-
-    def _read_ahead(self) -> Iterator[tuple[str, Records | None]]:
-        """Yield pieces of whole lines, each with its records if Arrow can read them. Arrow works in other threads."""
-        waiting: deque[Future[list[tuple[str, Records | None]]]] = deque()
-        with ThreadPoolExecutor(_READERS) as pool:
-            try:
-                for block in text.whole_lines(self._blocks):
-                    waiting.append(pool.submit(json_flat.pieces, block))
-                    if len(waiting) > _READERS:
-                        yield from waiting.popleft().result()
-            except LineTooLong:  # Its number follows from the lines before it.
-                yield from (piece for each in waiting for piece in each.result())
-                raise
-            yield from (piece for each in waiting for piece in each.result())

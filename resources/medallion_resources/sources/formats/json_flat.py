@@ -21,10 +21,6 @@ from medallion_resources.sources.formats.records import Records, one_array
 
 # The number of lines from which the keys and their types are taken.
 _SAMPLE = 50
-# The number of pieces that a block is cut into if it is not all flat.
-_PIECES = 32
-# A shorter text is faster to read line by line.
-_LEAST_CHARACTERS = 2**15
 # Arrow gives each key a value in every row, so sparse records would fill the memory.
 _MOST_CELLS_PER_BYTE = 1
 # Up to this many keys, one search for each is faster than one pass that finds all.
@@ -34,29 +30,15 @@ _NUMBER = r"^[ \t]*:[ \t]*(?P<number>-?[0-9][0-9.eE+-]*)"
 _PLAIN_KEY = re.compile(r"(?![ :,}])[^\x00-\x1f\"\\/\ud800-\udfff]+")
 
 
-def pieces(block: str) -> list[tuple[str, Records | None]]:
-    """Divide a block of whole lines into pieces, each with its records, or with None if Arrow cannot read it.
-
-    A block that is not all flat is cut into small pieces, so that one odd line sends few others the slow way.
-    """
-    if len(block) < _LEAST_CHARACTERS:
-        return [(block, None)]
-    if records := read(block):
-        return [(block, records)]
-    parts = re.findall(rf"(?s).{{1,{max(_LEAST_CHARACTERS, len(block) // _PIECES)}}}[^\n]*\n?", block)
-    return [(part, read(part) if len(parts) > 1 else None) for part in parts]
-
-
-def read(block: str) -> Records | None:
+def read(data: bytes) -> Records | None:
     """Return the records of a block of whole lines, numbered from 1, or None unless all its lines are flat."""
-    if "\r" in block:
-        block = block.replace("\r\n", "\n")
-        if "\r" in block:
-            return None
-    data = block.encode()
     schema = _schema(itertools.islice(io.BytesIO(data), _SAMPLE))
     if not schema:
         return None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+        if b"\r" in data:
+            return None
     whole = pa.array([data], pa.binary())
     lines = pc.split_pattern(whole, b"\n").flatten()
     if data.endswith(b"\n"):

@@ -81,6 +81,11 @@ class Records:
         return len(self.numbers) + len(self.malformed)
 
     @property
+    def size(self) -> int:
+        """About how many bytes of text the records have, malformed ones included."""
+        return sum(column.nbytes for column in self.columns) + sum(len(record.text) for record in self.malformed)
+
+    @property
     def last_row(self) -> int:
         """Where the last record starts, or 0 if there is none."""
         last_good = self.numbers[-1].as_py() if len(self.numbers) else 0

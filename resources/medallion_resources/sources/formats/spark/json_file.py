@@ -8,15 +8,17 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO
+from typing import IO, Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_resources.errors import LineTooLong
+from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.formats import json_flat, text
+from medallion_resources.sources.formats import json_pieces, text
 from medallion_resources.sources.formats.json_chunks import Chunk
-from medallion_resources.sources.formats.json_document import Document
+from medallion_resources.sources.formats.json_document import Document, Found, ReadItems
 from medallion_resources.sources.formats.json_values import DECODER, TOO_DEEP, Members
 from medallion_resources.sources.formats.records import Records, record_too_long
 from medallion_resources.sources.spark_rules import RECORD_TEXT, SparkRules
@@ -44,7 +46,7 @@ def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Seq
     blocks = text.blocks(stream, source)
     chunk, flaws, number, skipped = Chunk(), {}, 0, 0
     try:
-        for found in _of_document(blocks) if rules.multi_line else _of_lines(blocks, rules):
+        for found in _of_document(blocks, rules) if rules.multi_line else _of_lines(blocks, rules):
             if isinstance(found, Records):
                 yield from [*chunk.records(), replace(found, numbers=pc.add(found.numbers, number))]
                 chunk, number = Chunk(), number + found.count
@@ -71,29 +73,57 @@ def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Seq
     yield from [*chunk.records(), replace(Records.of_rows([], skipped=skipped), flaws=flaws)]
 
 
-def _of_document(blocks: Iterator[str]) -> Iterator[_Record]:
-    for position, records in enumerate(Document(blocks).values()):
-        for raw, value in records:
-            if position:
-                yield _Record(raw, problem="with multiLine, only the first JSON value of a file is read")
-            elif isinstance(value, Members):
-                yield _Record(raw, value)
-            else:
-                yield _Record(raw, problem=_NOT_AN_OBJECT)
+def _of_document(blocks: Iterator[str], rules: SparkRules) -> Iterator[_Record | Records]:
+    """Yield each record. Items that the fast path could read are yielded together."""
+    for position, found_in_value in enumerate(Document(blocks).values()):
+        for found in found_in_value:
+            if position == 0 and isinstance(found, ReadItems) and _can_take(found.records, rules):
+                yield _with_texts(found.records, found.texts) if rules.keeps_text else found.records
+                continue
+            for raw, value in _one_by_one(found):
+                if position:
+                    yield _Record(raw, problem="with multiLine, only the first JSON value of a file is read")
+                elif isinstance(value, Members):
+                    yield _Record(raw, value)
+                else:
+                    yield _Record(raw, problem=_NOT_AN_OBJECT)
+
+
+def _one_by_one(found: Found) -> list[tuple[str, object]]:
+    """Return the text and the value of each record that a `Document` has yielded."""
+    if not isinstance(found, ReadItems):
+        return [found]
+    return [(raw, DECODER.decode(raw)) for raw in (str(text, "utf-8") for text in found.texts)]
 
 
 def _of_lines(blocks: Iterator[str], rules: SparkRules) -> Iterator[_Record | Records | None]:
-    """Yield each record, and None for a line that has none. Lines that Arrow could read are yielded together."""
-    for block in text.whole_lines(blocks):
-        for piece, records in [(block, None)] if rules.keeps_text else json_flat.pieces(block):
-            if records:
-                yield records
-                continue
-            for line in text.lines(piece):
-                if on_line := _of_line(line.rstrip("\r\n")):
-                    yield from on_line
-                else:
-                    yield None
+    """Yield each record, and None for a line that has none. Lines that a fast path could read are yielded together."""
+    for piece, records in json_pieces.read_ahead(blocks):
+        if records and _can_take(records, rules):
+            yield _with_texts(records, piece.splitlines()) if rules.keeps_text else records
+            continue
+        for line in text.lines(piece.decode()):
+            if on_line := _of_line(line.rstrip("\r\n")):
+                yield from on_line
+            else:
+                yield None
+
+
+def _can_take(records: Records, rules: SparkRules) -> bool:
+    """Whether records from a fast path will do. They will not if a key would share the column of the records' texts."""
+    return not (rules.keeps_text and RECORD_TEXT in map(clean_name, records.headers))
+
+
+def _with_texts(records: Records, texts: Sequence[Any]) -> Records:
+    """Return the records with a column of their own texts. As in a `Chunk`, it follows the first record's keys."""
+    column = pc.ascii_trim(pa.array(list(map(bytes, texts)), pa.string()), " \t")
+    at = len(DECODER.decode(column[0].as_py()))
+    return replace(
+        records,
+        headers=[*records.headers[:at], RECORD_TEXT, *records.headers[at:]],
+        columns=[*records.columns[:at], column, *records.columns[at:]],
+        kinds=[*records.kinds[:at], pa.string(), *records.kinds[at:]],
+    )
 
 
 def _of_line(line: str) -> list[_Record]:
@@ -116,7 +146,8 @@ def _of_line(line: str) -> list[_Record]:
     elif isinstance(value, list) and all(isinstance(item, Members) for item in value):
         records = [
             _Record(raw, item)
-            for raw, item in Document(iter([line[start:end]])).records(None)
+            for found in Document(iter([line[start:end]])).records(None)
+            for raw, item in _one_by_one(found)
             if isinstance(item, Members)
         ]
     else:
