@@ -2,6 +2,7 @@
 
 The state says, for example, how far the table has read each input. `layout/state_fields.py` defines it. It is stored as
 a JSON *manifest*, in the same commit as the table's rows. A state in an older format is migrated as it is read.
+Most of a long ledger of files is in segments that the manifest names (`layout/ledger_segments.py`).
 
 That manifest is beside the published rows, so it may quote no row. The parts of the state that do, such as the samples
 of a check, are stored apart in the table's restricted folder. Whoever cannot read them gets a state without them.
@@ -9,10 +10,11 @@ The table still gets the right rows then. Only one that has snapshots or lost de
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from medallion_assets.catalog.layout.ledger_segments import split_ledger, with_segments
 from medallion_assets.catalog.layout.state_fields import (
     State,
 )
@@ -20,8 +22,7 @@ from medallion_assets.catalog.layout.state_manifests import HAS_VALUES, split_in
 from medallion_assets.catalog.migrations import state_format_1, state_format_2
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
-from medallion_resources.delta.layout.names import TableNames, split_catalog
-from medallion_resources.delta.protocol.manifests import Manifest
+from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 
@@ -34,6 +35,7 @@ def state_of(table: TableVersion | None) -> State:
         return State()
     if table not in _parsed:
         state = state_format_2.read_any_format(table.manifest, split_catalog(table.folders.full_name)[1])
+        state = replace(state, loads=with_segments(state.loads, table.segments))
         if table.manifest.content.get(HAS_VALUES) and (values := table.state_values()):
             state = with_row_values(state, values)
         _parsed[table] = _with_shared_names(state, partial(table.names.as_read_from, table.name, table.update or 0))
@@ -53,21 +55,24 @@ def own_state(node: Node, table: TableVersion | None) -> State:
     return state
 
 
-def as_manifests(state: State, table: str, names: TableNames) -> tuple[Manifest, Manifest | None]:
-    """The state of `table` as it is stored: one manifest without values from rows, and another with them, if any."""
+def commit_with_state(update: Update, write: Write, state: State, companions: Sequence[Write] = ()) -> None:
+    """Commit a write to a table together with the table's next state, and then the writes to its companions."""
     if state.progress.lacks_restricted_part:
         raise Refused(
             "cannot read the part of its state that is in the lake's _restricted folder.\n  Nothing was written. "
-            f"Get access to that folder, or restore it. {rebuild_remedy(table)}"
+            f"Get access to that folder, or restore it. {rebuild_remedy(update.table)}"
         )
-    return split_into_manifests(_with_shared_names(state, partial(names.as_stored_in, table)))
+    ledger = split_ledger(state.loads, update.before.segments if update.before else [])
+    state = _with_shared_names(state, partial(update.lake.names.as_stored_in, update.table))
+    manifest, values = split_into_manifests(replace(state, loads=ledger.loads))
+    segments = (*ledger.kept, update.id) if ledger.new else ledger.kept
+    update.commit(write, replace(manifest, segments=segments), companions, values, ledger.new)
 
 
 def commit_state(update: Update, state: State) -> None:
     """Commit another state of a stored table, and no row."""
     assert update.before
-    manifest, values = as_manifests(state, update.table, update.lake.names)
-    update.commit(Write(update.table, update.before.schema), manifest, values=values)
+    commit_with_state(update, Write(update.table, update.before.schema), state)
 
 
 def _with_shared_names(state: State, translate: Callable[[str], str]) -> State:

@@ -12,7 +12,7 @@ from medallion_assets.catalog import constraints, rule_history
 from medallion_assets.catalog.decisions import Decision, decision_writes
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.owners.ownership import require_owner
-from medallion_assets.catalog.state import as_manifests, state_of
+from medallion_assets.catalog.state import commit_with_state, state_of
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -86,8 +86,10 @@ def commit_write(
     constraints.enforce(engine, update.before, write)
     for companion in companions:
         constraints.enforce(engine, update.lake.open(companion.table), companion)
-    manifest, values = as_manifests(state, update.table, update.lake.names) if state else (None, None)
-    update.commit(write, manifest, companions, values)
+    if state:
+        commit_with_state(update, write, state, companions)
+    else:
+        update.commit(write, None, companions)
 
 
 def _partitions_touched(node: Node, stored: TableVersion | None, write: Write) -> list[str]:

@@ -74,11 +74,11 @@ class BronzeIds:
 
     def of_delivery(self, table_number: int, batch: int) -> str | None:
         """The id of a delivery, or None if no ledger has it."""
-        found = self._by_batch.get((table_number, batch))
-        if found is None:
+        delivery = self._deliveries.get(table_number, {}).get(batch)
+        if delivery is None:
             return None
-        delivery = found.delivery
-        is_shared = any(each.loads is not found.loads for each in self._by_id[delivery.id])
+        others = (number for number in self._deliveries if number != table_number)
+        is_shared = any(delivery.id in self._delivery_ids[number] for number in others)
         return with_whole_path(delivery.id, delivery.shown) if is_shared else delivery.id
 
     def of_rows(self, source_rows: Iterable[SourceRow]) -> dict[SourceRow, str]:
@@ -164,6 +164,18 @@ class BronzeIds:
             names.update(state_of(self._lake.open(name)).progress.upstream)
         states = {name: state_of(self._lake.open(name)) for name in sorted(names)}
         return {name: state.loads for name, state in states.items() if state.kind_name == "bronze"}
+
+    @cached_property
+    def _deliveries(self) -> dict[int, dict[int, Delivery]]:
+        """The deliveries, by table number and batch. Any update with a rejected row needs this, so it is kept cheap."""
+        return {
+            loads.table_number: {each.batch: each for each in (*loads.deliveries, *loads.withdrawn)}
+            for loads in self._ledgers.values()
+        }
+
+    @cached_property
+    def _delivery_ids(self) -> dict[int, set[str]]:
+        return {number: {each.id for each in by_batch.values()} for number, by_batch in self._deliveries.items()}
 
     @cached_property
     def _by_batch(self) -> dict[tuple[int, int], _Delivered]:

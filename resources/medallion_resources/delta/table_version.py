@@ -33,11 +33,15 @@ from medallion_resources.delta.protocol.log import (
     entry_location,
     locate_logged,
 )
-from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
+from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest, Segment
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import bare, quoted, union
 from medallion_resources.errors import Conflict, ResourceError, SourceRewritten, UnreadableManifest
 from medallion_resources.storage.location import Location
+from medallion_resources.storage.recent import Recent
+
+# For each table's folder: the segments of the state that was last read there.
+_last_segments: Recent[list[Segment]] = Recent(most_keys=256)
 
 
 class TableVersion:
@@ -92,7 +96,7 @@ class TableVersion:
             return self
         try:
             earlier = TableVersion(self.name, self.folders, self.names, version)
-            _ = earlier.manifest  # Read now, before the next update removes it.
+            _ = earlier.segments  # Read its state now, before the next update removes it.
         except (DeltaError, Conflict):
             return None
         return earlier
@@ -122,9 +126,26 @@ class TableVersion:
         """The state that the last update stored in the same commit as its rows."""
         if self.update is None:
             return None
-        file = state_location(self.location, self.update)
-        try:
+        with self._reading_state(file := state_location(self.location, self.update)):
             return Manifest.read(file)
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The segments that the manifest names, oldest first. One that this process has read is only looked at."""
+        known = {segment.update: segment for segment in _last_segments.get(self.location) or ()}
+        segments = []
+        for update in self.manifest.segments if self.manifest else ():
+            with self._reading_state(file := segment_location(self.location, update)):
+                segments.append(Segment.read(update, file, known.get(update)))
+        if segments or known:
+            _last_segments.put(self.location, segments)
+        return segments
+
+    @contextlib.contextmanager
+    def _reading_state(self, file: Location) -> Iterator[None]:
+        """If the block cannot read this file of the state, later updates have removed it or the table is damaged."""
+        try:
+            yield
         except (FileNotFoundError, UnreadableManifest):
             latest = open_table(self.name, self.folders, self.names)
             if latest and latest.update != self.update:
@@ -353,6 +374,11 @@ def _in_python(values: Any) -> list[Any]:
 def state_location(table: Location, update: int) -> Location:
     """The manifest with the state that this update has stored."""
     return table / OWN_FOLDER / f"{update}.state.json.gz"
+
+
+def segment_location(table: Location, update: int) -> Location:
+    """The segment that this update has stored, for its own state and for later ones."""
+    return table / OWN_FOLDER / f"{update}.segment.json.gz"
 
 
 def values_location(folders: TableFolders, update: int) -> Location:

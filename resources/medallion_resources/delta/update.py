@@ -36,9 +36,9 @@ from medallion_resources.delta.protocol.file_changes import COPY_OF
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import TableVersion, state_location, values_location
+from medallion_resources.delta.table_version import TableVersion, segment_location, state_location, values_location
 from medallion_resources.engines.engine import Engine
-from medallion_resources.errors import STORAGE_ERRORS, Conflict, UnreadableManifest
+from medallion_resources.errors import STORAGE_ERRORS, Conflict, DamagedTable, UnreadableManifest
 from medallion_resources.storage.location import Location
 
 _PENDING_FORMAT = 1
@@ -119,12 +119,18 @@ class Update:
         return [StagedFile.at(location)] if rows.num_rows else []
 
     def commit(
-        self, write: Write, state: Manifest | None, companions: Sequence[Write] = (), values: Manifest | None = None
+        self,
+        write: Write,
+        state: Manifest | None,
+        companions: Sequence[Write] = (),
+        values: Manifest | None = None,
+        segment: Manifest | None = None,
     ) -> None:
         """Commit the write and the table's new `state`, and then the writes to its companions.
 
         Raises `Conflict`, and publishes nothing, if another update came first. With `state=None`, only `write` is
         committed, and the stored state stays as it is. `values` is the part of the state that has values from rows.
+        `segment` is stored under this update's id, by which `state` names it.
         """
         for planned in (write, *companions):
             existing = self.before if planned is write else self.lake.open(planned.table)
@@ -143,6 +149,8 @@ class Update:
         pending = {full_name(companion.table): asdict(self._move_into_table(companion)) for companion in companions}
         manifests = {state_location(folders.table, self.id): state}
         has_new_folders = not (self._previous and (folders.restricted / OWN_FOLDER).exists())
+        if segment:
+            manifests[segment_location(folders.table, self.id)] = segment
         if values:
             manifests[values_location(folders, self.id)] = values
         if pending:
@@ -155,7 +163,7 @@ class Update:
             raise Conflict(f"{self.table} was updated by another run meanwhile.") from None
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
         _finish_commits_of(self.lake, self.table, self.id)
-        self._delete_old_manifests()
+        self._delete_old_manifests(state)
 
     def append(self, write: Write) -> None:
         """Add rows that depend on nothing in the table. Another writer's commit is then no conflict."""
@@ -169,14 +177,22 @@ class Update:
         except STORAGE_ERRORS:
             return False
 
-    def _delete_old_manifests(self) -> None:
-        """The previous update's manifests stay, for readers that have just opened the table."""
+    def _delete_old_manifests(self, state: Manifest) -> None:
+        """The previous update's manifests stay, for readers that have just opened the table, as do named segments."""
         folders = self.lake.folders(self.table)
+        segments = {*state.segments, *self._previous_segments()}
+        needed = {segment_location(folders.table, update).name for update in segments}
         for folder in {folders.table / OWN_FOLDER, folders.restricted / OWN_FOLDER}:
             for name in folder.children():
                 update_id = name[:19]
-                if update_id.isdigit() and int(update_id) < (self._previous or 0):
+                if update_id.isdigit() and int(update_id) < (self._previous or 0) and name not in needed:
                     (folder / name).delete()
+
+    def _previous_segments(self) -> Sequence[int]:
+        try:
+            return self.before.manifest.segments if self.before and self.before.manifest else ()
+        except (Conflict, DamagedTable):  # No reader can use that state either.
+            return ()
 
     def _still_first(self, now: TableVersion | None, relaxed: Sequence[str]) -> bool:
         """Whether the commit is still to be made. Raises `Conflict` if another update has come first."""

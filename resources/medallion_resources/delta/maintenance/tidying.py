@@ -37,7 +37,7 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False, is
     if latest := finish_pending_commits(lake, table):
         latest.require_writable(removing=False)
         # Stop at any damage, since an expired file may be the only other copy of the damaged rows.
-        _ = latest.manifest
+        _ = latest.segments
         latest.require_files_intact()
         for repair in (log_repair.declare_not_null, log_repair.state_zones):
             try_commit(lake, table, repair)

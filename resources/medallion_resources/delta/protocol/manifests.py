@@ -15,10 +15,15 @@ OWN_FOLDER = "_medallion"
 
 @dataclass(frozen=True)
 class Manifest:
-    """JSON `content`, and the number of its `format`. The module that defines the content also numbers its formats."""
+    """JSON `content`, and the number of its `format`. The module that defines the content also numbers its formats.
+
+    A table's state need not repeat what seldom changes. It can keep that in *segments*: manifests that one update
+    writes, and that later states go on naming. `segments` has the id of each update whose segment the content needs.
+    """
 
     format: int
     content: dict[str, Any]
+    segments: tuple[int, ...] = ()
 
     @classmethod
     def read(cls, location: Location) -> "Manifest":
@@ -26,7 +31,7 @@ class Manifest:
         data = location.read()
         try:
             stored = json.loads(gzip.decompress(data))
-            return cls(stored["format"], stored["content"])
+            return cls(stored["format"], stored["content"], tuple(stored.get("segments", ())))
         except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, KeyError, TypeError) as error:
             raise UnreadableManifest(f"{location} cannot be read.") from error
 
@@ -35,6 +40,8 @@ class Manifest:
 
     def encoded(self) -> bytes:
         stored = {"format": self.format, "content": self.content}
+        if self.segments:
+            stored["segments"] = self.segments
         return gzip.compress(json.dumps(stored).encode(), compresslevel=1)
 
     def content_if_known(self, known_format: int, table: str) -> dict[str, Any]:
@@ -45,3 +52,19 @@ class Manifest:
                 "Upgrade medallion-assets."
             )
         return self.content
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A manifest that one `update` has written, and that never changes. `stamp` is its file's size and time."""
+
+    update: int
+    manifest: Manifest
+    stamp: tuple[int, int]
+
+    @classmethod
+    def read(cls, update: int, location: Location, known: "Segment | None") -> "Segment":
+        """Read the segment, unless its file is still that of the `known` one. Raises as `Manifest.read` does."""
+        info = location.info()
+        stamp = (info.size, info.mtime_ns)
+        return known if known and known.stamp == stamp else cls(update, Manifest.read(location), stamp)
