@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure, HeldBackFiles
 from medallion_assets.catalog.sidecars import HELD_BACK_FILES, LAST_FAILURE
-from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.outcome import HeldBackFile, Outcome
 from medallion_assets.model.run import Run
 from medallion_resources.delta.lake import Lake
@@ -49,8 +48,3 @@ def held_back_files(lake: Lake, name: str) -> list[HeldBackFile]:
     """The files that the last refresh of a bronze table held back."""
     stored = HELD_BACK_FILES.read(lake, name)
     return stored.files if stored else []
-
-
-def failed_upstream(pipeline: Pipeline, lake: Lake, name: str) -> str | None:
-    """The first failed table that this one depends on, directly or not."""
-    return next((each for each in pipeline.upstream(pipeline.parents(name)) if failure(lake, each)), None)

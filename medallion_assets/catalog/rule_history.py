@@ -6,6 +6,7 @@ update has no commit of its own, so its summary is in the log of the rule histor
 """
 
 import datetime as dt
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -135,14 +136,26 @@ def entries(update: Update, node: Node, outcome: Outcome, summary: Summary) -> l
     return [Write(RULE_RESULTS, _SCHEMA, files, description=_DESCRIPTION)]
 
 
-def entries_of(lake: Lake, history: TableVersion, table: str) -> list[dict[str, Any]]:
-    """The history's rows about a table, oldest first. A row has the name that the table had when it was written."""
-    name, renames = lake.names.full_name(table), lake.record.renames
-    names = [name, *(each.old for each in renames)]
-    rows = history.dataset().to_table(filter=pc.field("table_name").isin(names)).sort_by("updated_at").to_pylist()
-    return [
-        row for row in rows if name_today(renames, row["table_name"], int(row["updated_at"].timestamp() * 1e9)) == name
-    ]
+class RuleHistory:
+    """The rule history's rows about some `tables`. All tables share its files, so those are read only once."""
+
+    def __init__(self, lake: Lake, history: TableVersion | None, tables: Iterable[str]) -> None:
+        self._full_name, self._renames = lake.names.full_name, lake.record.renames
+        self._old_names = [each.old for each in self._renames]
+        names = pa.array([*map(self._full_name, tables), *self._old_names], pa.string())
+        is_wanted = pc.field("table_name").isin(names)
+        self._rows = history.dataset().to_table(filter=is_wanted).sort_by("updated_at") if history else None
+
+    def entries_of(self, table: str) -> list[dict[str, Any]]:
+        """The rows about one of the tables, oldest first. A row has the name that the table had when it was written."""
+        if self._rows is None:
+            return []
+        name = self._full_name(table)
+        rows = self._rows.filter(pc.is_in(self._rows["table_name"], pa.array([name, *self._old_names]))).to_pylist()
+        return [row for row in rows if self._name_today(row) == name]
+
+    def _name_today(self, row: dict[str, Any]) -> str:
+        return name_today(self._renames, row["table_name"], int(row["updated_at"].timestamp() * 1e9))
 
 
 def record_failure(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> None:

@@ -82,7 +82,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
         "refusal": entry.refusal,
         "missing_input": entry.missing_input,
-        "has_withdrawn_rows": status.has_withdrawn_rows,
+        "has_withdrawn_rows": entry.corrections.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
     }
 
@@ -127,7 +127,7 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"{file.file} is held back: {file.reason}."
     if len(status.held_back_files) > _MOST_FILES:
         yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
-    if status.has_withdrawn_rows:
+    if entry.corrections.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if entry.corrections.is_erasing:
         yield "its old versions still have erased rows, until its next update."

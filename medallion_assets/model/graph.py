@@ -54,6 +54,11 @@ class Pipeline:
                 "that has it already, use ma.expect_unique or keys=; to see all rows at once, incremental=False."
             ) from None
         self.nodes = {name: nodes[name] for name in order if name in nodes}
+        self._positions = {name: position for position, name in enumerate(self.nodes)}
+        self._children: dict[str, list[str]] = {name: [] for name in order}
+        for name, parents in self._parents.items():
+            for parent in parents:
+                self._children[parent].append(name)
         for name, node in self.nodes.items():
             if node.after:
                 self.nodes[name] = replace(node, gates=self._gates(node))
@@ -133,19 +138,20 @@ class Pipeline:
 
     def downstream(self, names: Iterable[str]) -> list[str]:
         """These tables and all that depend on them, in the order that they run."""
-        reached = set(names)
-        for name in self.nodes:
-            if reached.intersection(self._parents[name]):
-                reached.add(name)
-        return [name for name in self.nodes if name in reached]
+        return self._reached_from(names, self._children)
 
     def upstream(self, names: Iterable[str]) -> list[str]:
         """These tables and all that they depend on, in the order that they run. External tables are left out."""
-        reached = set(names)
-        for name in reversed(self.nodes):
-            if name in reached:
-                reached.update(self._parents[name])
-        return [name for name in self.nodes if name in reached]
+        return self._reached_from(names, self._parents)
+
+    def _reached_from(self, names: Iterable[str], neighbours: Mapping[str, list[str]]) -> list[str]:
+        """These tables, their neighbours, the neighbours of those and so on, in the order that they run."""
+        reached, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in reached:
+                reached.add(name)
+                waiting += neighbours.get(name, ())
+        return sorted((name for name in reached if name in self._positions), key=self._positions.__getitem__)
 
     def stream_readers(self, name: str) -> list[Node]:
         return [node for node in self.nodes.values() if any(read.name == name for read in node.streams())]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.events.finding import is_event_log
 from medallion_assets.catalog.layout.sidecar_fields import Failure
+from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.graph import Pipeline
@@ -26,10 +27,21 @@ class DueWork:
     # The table's last failure, unless it has succeeded since.
     failure: Failure | None
     held_back_files: list[HeldBackFile]
-    # The name of a failed table that this table depends on, directly or not.
-    failed_upstream: str | None
+    # None if the tables upstream do not matter, as for a table that is refused.
+    upstream: UpstreamTables | None
     # The name of this table, or of one that it depends on, if that belongs to another pipeline.
     refused: str | None = None
+
+    @property
+    def failed_upstream(self) -> str | None:
+        """The name of a failed table that this table depends on, directly or not.
+
+        Finding it takes a read for each table upstream, so ask only when the answer is needed.
+        """
+        try:
+            return self.upstream.failed_before(self.node.name) if self.upstream else None
+        except STORAGE_ERRORS:  # The table upstream counts the error as work.
+            return None
 
     def ids(self, settle_seconds: float) -> set[str]:
         """An id for each piece of work that is ready, such as a landed file that has stopped changing.
@@ -57,7 +69,7 @@ def due_work(pipeline: Pipeline, lake: Lake, node: Node, request: RefreshRequest
     backlog = backlog_of(lake, node, request)
     try:
         failure, held_back_files = last_failure.failure(lake, node.name), last_failure.held_back_files(lake, node.name)
-        return DueWork(node, backlog, failure, held_back_files, last_failure.failed_upstream(pipeline, lake, node.name))
+        return DueWork(node, backlog, failure, held_back_files, UpstreamTables(pipeline, lake))
     except STORAGE_ERRORS:  # The backlog counts the error as work, so that one run reports it.
         return DueWork(node, backlog, None, [], None)
 

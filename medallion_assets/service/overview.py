@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.integrity import require_intact
 from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
+from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.renames.renaming import preview_rename
 from medallion_assets.catalog.state import state_of
@@ -56,7 +56,7 @@ class Entry:
             return "input missing"
         if self.status.held_back_files:
             return "files held back"
-        if self.waits_for or self.backlog or self.backlog.gate or self.status.has_withdrawn_rows:
+        if self.waits_for or self.backlog or self.backlog.gate or self.corrections.has_withdrawn_rows:
             return "waiting"
         if self.status.rows is None:
             return "empty"
@@ -76,7 +76,7 @@ def entries(
     `made_elsewhere` names the tables that other Dagster assets make.
     """
     stale = {name for name, result in freshness.of_all(pipeline, lake) if result.failed}
-    ownership = ownership_of(lake, pipeline)
+    ownership, upstream = ownership_of(lake, pipeline), UpstreamTables(pipeline, lake)
     for name, node in pipeline.nodes.items():
         if only and name not in only:
             continue
@@ -85,7 +85,7 @@ def entries(
             yield Entry(node, TableStatus(name), Backlog(""), None, False, Corrections(), refusal)
             continue
         require_intact(lake, node, thorough=False)
-        status, corrections = status_of(lake, node), corrections_of(lake, node)
+        status, corrections = status_of(lake, node), corrections_of(lake, node, upstream)
         if refused := refused_upstream(lake, pipeline, name):
             yield Entry(node, status, Backlog(""), refused, name in stale, corrections, waits_for_refused=True)
             continue
@@ -94,7 +94,7 @@ def entries(
         backlog = backlog_of(lake, node, RefreshRequest(engine, upstream_assets=upstream_assets))
         if refusal_of_name := _refusal_of_name(pipeline, lake, node):
             backlog = replace(backlog, other=refusal_of_name)
-        waits_for = last_failure.failed_upstream(pipeline, lake, name)
+        waits_for = upstream.failed_before(name)
         missing = waiting_in_vain(lake, pipeline, missing_inputs(lake, pipeline, node, made_elsewhere))
         yield Entry(node, status, backlog, waits_for, name in stale, corrections, missing_input=missing or None)
 

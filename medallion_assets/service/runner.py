@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
+from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.erasing.finishing import finish_erasure
@@ -113,7 +113,7 @@ class Runner:
     ) -> Outcome:
         """Perform the operation, unless the table has to wait for a failed table upstream or for the `obstacle`."""
         with contextlib.suppress(*STORAGE_ERRORS):  # The operation meets the same error, and reports it.
-            if failed := failed_upstream(run.pipeline, run.lake, node.name):
+            if failed := UpstreamTables(run.pipeline, run.lake).failed_before(node.name):
                 obstacle = f"{failed}, which has failed"
             if refused := refused_upstream(run.lake, run.pipeline, node.name):
                 obstacle = f"{refused}, which belongs to another pipeline"

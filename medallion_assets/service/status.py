@@ -6,6 +6,7 @@ from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decision_counts import decision_counts
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.sidecar_fields import Failure
+from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
@@ -49,8 +50,6 @@ class TableStatus:
     rules: dict[str, RuleStatus] = field(default_factory=dict)
     held_back_files: list[HeldBackFile] = field(default_factory=list)
     failure: Failure | None = None
-    # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
-    has_withdrawn_rows: bool = False
     dismissed: int = 0
 
     def of_rule(self, name: str) -> RuleStatus:
@@ -70,10 +69,8 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    held_back_files, is_behind = _still_held_back(lake, node), has_withdrawn_rows(lake, node)
-    return TableStatus(
-        node.name, rows, counts.held, counts.released, rules, held_back_files, failure, is_behind, counts.dismissed
-    )
+    held_back_files = _still_held_back(lake, node)
+    return TableStatus(node.name, rows, counts.held, counts.released, rules, held_back_files, failure, counts.dismissed)
 
 
 @dataclass(frozen=True)
@@ -88,9 +85,11 @@ class Corrections:
     # The row ids of the fixes and dismissals that no longer find their rows, and the commands that undo those.
     lost: list[str] = field(default_factory=list)
     undo_lost: str = ""
+    # Whether rows were withdrawn or erased upstream, and the table has yet to follow.
+    has_withdrawn_rows: bool = False
 
 
-def corrections_of(lake: Lake, node: Node) -> Corrections:
+def corrections_of(lake: Lake, node: Node, upstream: UpstreamTables) -> Corrections:
     counts, state = decision_counts(lake, node), state_of(lake.open(node.name))
     decisions = Decisions.about_rows(lake, node, state.lost_decisions)
     lost = [row_id for row_id in state.lost_decisions if row_id in decisions.active]
@@ -101,6 +100,7 @@ def corrections_of(lake: Lake, node: Node) -> Corrections:
         any(each.erases for each in post_commit.unfinished_retractions(lake, node)),
         lost,
         undo_commands(node.name, decisions, lost),
+        upstream.have_withdrawn_rows_of(node.name),
     )
 
 
@@ -117,14 +117,6 @@ def require_used(pipeline: Pipeline, lake: Lake) -> None:
         for name in pipeline.nodes
     ):
         raise WrongSetting(f"The lake {lake.root} has none of the pipeline's tables. Check --lake, or run it first.")
-
-
-def has_withdrawn_rows(lake: Lake, node: Node) -> bool:
-    """Whether a table upstream has taken rows out, in a retraction that this table has not applied yet."""
-    state = state_of(lake.open(node.name))
-    seen = {each.update for each in state.retractions}
-    made = (each for name in state.progress.upstream for each in state_of(lake.open(name)).retractions)
-    return any(each.removed and each.update not in seen for each in made)
 
 
 def _still_held_back(lake: Lake, node: Node) -> list[HeldBackFile]:

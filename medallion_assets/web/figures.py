@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from medallion_assets.catalog import quarantine as quarantine
 from medallion_assets.catalog.integrity import require_intact
-from medallion_assets.catalog.last_failure import failed_upstream
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
@@ -24,7 +23,8 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     RUN_ID,
     SCHEMA_NUMBER,
 )
-from medallion_assets.catalog.rule_history import RULE_RESULTS, entries_of
+from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
+from medallion_assets.catalog.rule_history import RULE_RESULTS, RuleHistory
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Pipeline
@@ -89,14 +89,15 @@ class TableFigures:
 def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
     """The figures of the tables in `only`, or of all if that is empty. With `samples`, they have example rows."""
     require_used(pipeline, lake)
-    results = lake.open(RULE_RESULTS)
+    rule_history = RuleHistory(lake, lake.open(RULE_RESULTS), only or pipeline.nodes)
+    upstream = UpstreamTables(pipeline, lake)
     for node in pipeline.nodes.values():
         if only and node.name not in only:
             continue
         require_intact(lake, node)
         status, state = status_of(lake, node), own_state(node, lake.open(node.name))
-        history = entries_of(lake, results, node.name) if results else []
-        waits_for = failed_upstream(pipeline, lake, node.name)
+        history = rule_history.entries_of(node.name)
+        waits_for = upstream.failed_before(node.name)
         if waits_for and only and waits_for not in only:
             waits_for = "a table upstream"
         files, examples = [], []
@@ -117,7 +118,7 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
             files,
             examples,
             shows_values=samples and not only,
-            corrections=corrections_of(lake, node),
+            corrections=corrections_of(lake, node, upstream),
         )
 
 

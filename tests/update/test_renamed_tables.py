@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from faults import crash_states, raced_states
 from harness import Yard, failed, silver
-from medallion_assets.catalog.rule_history import RULE_RESULTS, entries_of
+from medallion_assets.catalog.rule_history import RULE_RESULTS, RuleHistory
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
@@ -73,7 +73,7 @@ def test_a_rename_keeps_rows_and_decisions_and_reads_nothing_again(decided):
     assert decided.rows("shop.orders_fixes", "action") == ["fix"]
     assert not [path for path in decided.lake.rglob("*") if path.name.startswith(("raw", "clean"))]
     run = decided.context(*new_code(decided))
-    assert entries_of(run.lake, run.lake.open(RULE_RESULTS), "shop.orders")
+    assert RuleHistory(run.lake, run.lake.open(RULE_RESULTS), ["shop.orders"]).entries_of("shop.orders")
     assert run.lake.record.tables["gold.total"].reads == ["shop.orders"]
 
     decided.land("raw/c.csv", "id,n\ned,5\n")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from medallion_assets.catalog.rule_history import RULE_RESULTS, Summary, entries_of, summaries_in
+from medallion_assets.catalog.rule_history import RULE_RESULTS, RuleHistory, Summary, summaries_in
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.renames import name_today
 
@@ -31,6 +31,7 @@ def updates_of(lake: Lake, tables: Sequence[str]) -> Iterator[PastUpdate]:
         ended_at_ns = int(failure.ended_at.timestamp() * 1e9)
         failures[name_today(lake.record.renames, failure.table, ended_at_ns)].append(failure)
 
+    rule_history = RuleHistory(lake, history, map(lake.names.local_name, tables))
     for table in tables:
         name = lake.names.local_name(table)
         stored = lake.open(name)
@@ -38,7 +39,7 @@ def updates_of(lake: Lake, tables: Sequence[str]) -> Iterator[PastUpdate]:
         committed = summaries_in(stored) if stored and not loads_files else ()
         summaries = [*committed, *failures[table]]
         results_by_time = defaultdict(list)
-        for row in entries_of(lake, history, name) if history and not loads_files else ():
+        for row in rule_history.entries_of(name) if not loads_files else ():
             results_by_time[row["updated_at"]].append(row)
         for summary in summaries:
             yield PastUpdate(table, summary, results_by_time.pop(summary.ended_at, []))
