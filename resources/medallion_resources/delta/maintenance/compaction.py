@@ -28,6 +28,7 @@ from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
 _TARGET_BYTES = 100 * 2**20
+_TINY_BYTES = 256 * 2**10
 _ROW_GROUP_BYTES = 64 * 2**20
 
 
@@ -87,7 +88,21 @@ def _groups(table: TableVersion) -> list[list[DataFile]]:
                 size = 0
             groups[-1].append(file)
             size += file.size
-    return [group for group in groups if len(group) > 1]
+    return [group for group in map(_worth_merging, groups) if len(group) > 1]
+
+
+def _worth_merging(files: list[DataFile]) -> list[DataFile]:
+    """The files, from the first one on that is tiny, or no larger than all later ones together.
+
+    Copying a large file to add a few rows would make each maintenance of a growing table cost more than the last. This
+    way, a row's file at least doubles each time that the row is copied.
+    """
+    later_bytes = sum(file.size for file in files)
+    for number, file in enumerate(files):
+        later_bytes -= file.size
+        if file.size <= max(later_bytes, _TINY_BYTES):
+            return files[number:]
+    return []
 
 
 def _can_merge(table: TableVersion, file: DataFile) -> bool:
