@@ -155,7 +155,7 @@ def test_an_update_that_is_under_way_cannot_commit_after_an_adoption(yard):
     new, adopted = yard.context(yard.bronze(), owner="hr"), []
 
     def adopt_just_before_the_commit(_):
-        if steps[-1] == "create_write_transaction" and not adopted:
+        if steps[-1] == "write_new" and not adopted:
             adopted.extend(adopt(new.pipeline, new.lake, ["bronze.raw"]))
 
     with before_each_step(adopt_just_before_the_commit) as steps:

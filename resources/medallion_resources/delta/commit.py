@@ -15,6 +15,7 @@ from pyspark.sql.types import StructType
 from medallion_resources.delta import log_repair
 from medallion_resources.delta.entries import addition, change_data, logged_path, metadata, removal, write_entry
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.protocol.checkpoints import INTERVAL_PROPERTY, USUAL_INTERVAL, is_checkpoint_due
 from medallion_resources.delta.protocol.delta_rs import create_from_files
 from medallion_resources.delta.protocol.durability import sync_files, syncing_log
 from medallion_resources.delta.protocol.file_changes import ALTERATION, Alteration
@@ -24,10 +25,6 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import Conflict
 
 _ATTEMPTS = 50
-# Opening a table replays its log since the last checkpoint, and each update opens several.
-_CHECKPOINT_INTERVAL = 10
-# Looking for expired entries lists the whole log, which is half the cost of a commit.
-_LOG_CLEANING_INTERVAL = 10
 
 
 @dataclass(frozen=True)
@@ -87,10 +84,10 @@ def apply(
                 continue
             elif commit.renamed is not None:
                 _commit_alteration(lake, table, commit, transaction)
-            elif commit.changes:
-                _commit_with_change_data(lake, table, commit, transaction)
+            elif commit.changes or (location.local and not commit.replace):
+                _commit_files(lake, table, commit, transaction)
             else:
-                _commit_files(table, commit, transaction)
+                _commit_through_delta_rs(lake, table, commit, transaction)
             if (table is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
                 try_commit(lake, name, log_repair.declare_not_null)
             return
@@ -116,7 +113,7 @@ def _create(lake: Lake, name: str, commit: Commit, transaction: Transaction | No
             commit.add,
             partition_by=commit.partition_by,
             description=commit.description,
-            properties={"delta.checkpointInterval": str(_CHECKPOINT_INTERVAL)},
+            properties={INTERVAL_PROPERTY: str(USUAL_INTERVAL)},
             transaction=transaction,
             details=commit.details,
         )
@@ -154,7 +151,7 @@ def _commit_one_preparation(table: TableVersion, commit: Commit) -> bool:
     return False
 
 
-def _commit_files(table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+def _commit_through_delta_rs(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
     table.delta_rs.commit_files(
         commit.add,
         _files_to_remove(table, commit),
@@ -162,17 +159,25 @@ def _commit_files(table: TableVersion, commit: Commit, transaction: Transaction 
         overwrite_with_schema=commit.schema if commit.replace else None,
         partition_by=table.partition_by,
         transaction=transaction,
-        may_clean_log=table.version % _LOG_CLEANING_INTERVAL == 0,
         details=commit.details,
     )
+    _checkpoint_if_due(lake, table)
 
 
-def _commit_with_change_data(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
-    """delta-rs cannot commit existing files of change data, so this writes the log entry itself."""
-    removed = _files_to_remove(table, commit)
-    actions = [removal(logged_path(file.path), True, file.size, file.partition) for file in removed]
+def _commit_files(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+    """Add and remove files by writing the log entry without delta-rs.
+
+    delta-rs cannot commit existing files of change data. And on a disk it lists the log's whole folder for each commit,
+    which takes ever longer. An object store lists only the entries since the last checkpoint.
+    """
+    removed, changes_rows = _files_to_remove(table, commit), not commit.is_compaction
+    actions = [removal(logged_path(file.path), changes_rows, file.size, file.partition) for file in removed]
     actions += [*map(addition, commit.add), *map(change_data, commit.changes)]
-    _commit_entry(lake, table, "MERGE", actions, transaction, **commit.details)
+    if commit.changes:
+        _commit_entry(lake, table, "MERGE", actions, transaction, **commit.details)
+    else:
+        parameters = {"mode": "Append", "partitionBy": json.dumps(table.partition_by)}
+        _commit_entry(lake, table, "WRITE", actions, transaction, operationParameters=parameters, **commit.details)
 
 
 def _commit_alteration(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
@@ -198,11 +203,18 @@ def _commit_entry(
     if transaction:
         actions = [*actions, {"txn": {"appId": transaction.app_id, "version": transaction.version}}]
     write_entry(table, operation, actions, **details)
-    # As delta-rs does, checkpoint versions 9, 19, 29 and so on for an interval of 10.
-    interval = int(table.properties.get("delta.checkpointInterval", _CHECKPOINT_INTERVAL))
-    new_version = table.version + 1
-    if (new_version + 1) % interval == 0 and (latest := lake.open(table.name)):
-        latest.delta_rs.create_checkpoint()
+    if not _checkpoint_if_due(lake, table):
+        lake.follow_commit(table)
+
+
+def _checkpoint_if_due(lake: Lake, before: TableVersion) -> bool:
+    """After a commit to `before`: write a checkpoint if one is due, and delete the log entries that have expired."""
+    if not is_checkpoint_due(before.location, before.version + 1, before.properties):
+        return False
+    # Opening reads the log from storage, so a damaged entry is noticed before a checkpoint could hide it.
+    if latest := lake.open(before.name):
+        latest.checkpoint()
+    return True
 
 
 def _files_to_remove(table: TableVersion, commit: Commit) -> list[DataFile]:

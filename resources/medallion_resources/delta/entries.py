@@ -1,4 +1,4 @@
-"""Writing the log entries that delta-rs cannot: restated file actions, change data, and altered columns.
+"""Writing the log entries that delta-rs cannot, or is slow to: file actions, change data, and altered columns.
 
 A log entry is one commit: a JSON file with an *action* on each line, such as `add` or `remove`.
 """

@@ -198,6 +198,11 @@ class Lake:
             latest = self._opened[table] = open_table(table, self.folders(table), self.names)
         return latest
 
+    def follow_commit(self, before: TableVersion) -> None:
+        """After this process has committed to `before`: open the new version without replaying the log."""
+        if (following := before.following()) and self._opened.get(before.name) is before:
+            self._opened[before.name] = following
+
     def tables(self) -> list[str]:
         """The local names of the tables in all catalogs. Change tables and snapshot tables are left out."""
         full_names = set()

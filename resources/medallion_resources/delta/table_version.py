@@ -51,12 +51,19 @@ class TableVersion:
     the table through it.
     """
 
-    def __init__(self, name: str, folders: TableFolders, names: TableNames, version: int | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        folders: TableFolders,
+        names: TableNames,
+        version: int | None = None,
+        delta_rs: DeltaRsTable | None = None,
+    ) -> None:
         self.name = name
         self.folders = folders
         self.names = names
         self.location = folders.table
-        self.delta_rs = DeltaRsTable(self.location, version)
+        self.delta_rs = delta_rs or DeltaRsTable(self.location, version)
         self.version = self.delta_rs.version()
         metadata = self.delta_rs.metadata()
         self.id = str(metadata.id)
@@ -100,6 +107,22 @@ class TableVersion:
         except (DeltaError, Conflict):
             return None
         return earlier
+
+    def following(self) -> "TableVersion | None":
+        """The next version, for which only its own log entry is read. None if the table has to be opened anew."""
+        if self._written is None or self.log_entry(self.version).info().mtime_ns != self._written:
+            return None  # The table was dropped and made again, or its log was cleaned or scrubbed.
+        _ = self.schema, self.update, self._actions  # Asking for these later would open this version again.
+        moved_on = self.delta_rs.move_on()
+        if moved_on is None or moved_on.version() != self.version + 1:
+            return None
+        return TableVersion(self.name, self.folders, self.names, delta_rs=moved_on)
+
+    def checkpoint(self) -> None:
+        """Write a checkpoint of this version, and delete the log entries that have expired."""
+        self.delta_rs.create_checkpoint()
+        if self.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
+            self.delta_rs.delete_expired_log_entries()
 
     def is_latest(self) -> bool:
         """Whether the log has no later version.

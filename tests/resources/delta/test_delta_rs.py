@@ -28,7 +28,7 @@ def create(location):
 
 def commit(table, add, remove=(), **given):
     usual = {"changes_rows": True, "overwrite_with_schema": None, "transaction": None}
-    table.commit_files(add, remove, partition_by=[], may_clean_log=False, **usual | given)
+    table.commit_files(add, remove, partition_by=[], **usual | given)
 
 
 def paths(location):

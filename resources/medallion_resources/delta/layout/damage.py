@@ -11,7 +11,8 @@ from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.errors import DamagedTable, UnreadableParquet
 from medallion_resources.storage.location import Location
 
-# For more files of one folder than this, listing the folder is quicker than asking for each.
+# In an object store, listing a folder is quicker than asking for more of its files than this. On a disk it never is,
+# and the folder also has the files of earlier versions.
 _LISTING_THRESHOLD = 10
 
 
@@ -74,7 +75,7 @@ def _stored_sizes(files: list[Location]) -> dict[Location, int | None]:
         by_folder[file.parent].append(file)
     sizes = {}
     for folder, members in by_folder.items():
-        listed = folder.children() if len(members) > _LISTING_THRESHOLD else {}
+        listed = folder.children() if len(members) > _LISTING_THRESHOLD and not folder.local else {}
         for file in members:
             sizes[file] = (listed.get(file.name) or file.info()).size
     return sizes

@@ -56,9 +56,7 @@ def tidy(lake: Lake, table: str, compact: bool, keeps_unlisted: bool = False, is
 def _checkpoint_and_vacuum(table: TableVersion) -> int:
     """Returns the number of data files that were deleted."""
     with syncing_log(table.location, table.version):
-        table.delta_rs.create_checkpoint()
-    if table.properties.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
-        table.delta_rs.delete_expired_log_entries()
+        table.checkpoint()
     return _remove_if_old([table.location / path for path in table.delta_rs.files_to_vacuum()])
 
 

@@ -5,10 +5,12 @@ The engines write a table's Parquet files, and delta-rs only commits them. That 
 fails if an upgrade changes what is relied on here.
 """
 
+import contextlib
 import json
 import tempfile
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,6 +26,7 @@ from deltalake import (
     write_deltalake,
 )
 from deltalake.exceptions import DeltaError
+from deltalake.table import ProtocolVersions
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from medallion_resources.delta.protocol.files import DataFile
@@ -39,39 +42,84 @@ class DeltaRsTable:
     Schemas are given and returned as Delta's JSON, which is also what Spark's `StructType.jsonValue` gives.
     """
 
-    def __init__(self, location: Location, version: int | None = None) -> None:
-        self._table = open_delta_table(location, version)
+    def __init__(self, location: Location, version: int | None = None, opened: DeltaTable | None = None) -> None:
+        self._location = location
+        self._opened: DeltaTable | None = opened or open_delta_table(location, version)
+        self._first_version = self._opened.version()
+        self._may_move_on = True
+        self._lock = threading.RLock()
+
+    def move_on(self) -> "DeltaRsTable | None":
+        """A handle on the latest version, for which only the later log entries are read. None if that cannot be had.
+
+        delta-rs cannot copy what it has read, so the new handle takes that over. This handle stays at its version, and
+        opens the table again if it is still used.
+        """
+        with self._lock:
+            if self._opened is None or not self._may_move_on:
+                return None
+            opened, self._opened = self._opened, None
+        try:
+            opened.update_incremental()
+        except Exception:  # Some of delta-rs's errors are a bare `Exception`. Opening the table reports the cause.
+            return None
+        return DeltaRsTable(self._location, opened=opened)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[DeltaTable]:
+        """The table, which no other thread moves on before the block ends."""
+        with self._lock:
+            if self._opened is None:
+                self._opened = open_delta_table(self._location, self._first_version)
+            yield self._opened
+
+    @property
+    def _table(self) -> DeltaTable:
+        """The table, for work that may take long or change it. From now on, it stays with this handle."""
+        with self._reading() as table:
+            self._may_move_on = False
+            return table
 
     def version(self) -> int:
-        return self._table.version()
+        with self._reading() as table:
+            return table.version()
 
     def metadata(self) -> Metadata:
-        return self._table.metadata()
+        with self._reading() as table:
+            return table.metadata()
 
     def schema(self) -> dict[str, Any]:
-        return dict(json.loads(self._table.schema().to_json()))
+        with self._reading() as table:
+            return dict(json.loads(table.schema().to_json()))
 
     def arrow_schema(self) -> Any:
-        return pa.schema(self._table.schema().to_arrow())
+        with self._reading() as table:
+            return pa.schema(table.schema().to_arrow())
 
     def reader_features(self) -> set[str]:
-        return set(self._table.protocol().reader_features or ())
+        return set(self._protocol().reader_features or ())
 
     def writer_features(self) -> set[str] | None:
         """None if the table's protocol is an older one, whose writer version implies its features."""
-        features = self._table.protocol().writer_features
+        features = self._protocol().writer_features
         return None if features is None else set(features)
 
     def writer_version(self) -> int:
-        return self._table.protocol().min_writer_version
+        return self._protocol().min_writer_version
+
+    def _protocol(self) -> ProtocolVersions:
+        with self._reading() as table:
+            return table.protocol()
 
     def transaction_version(self, application: str) -> int | None:
         """The version that this application last committed as its application transaction, if it has."""
-        return self._table.transaction_version(application)
+        with self._reading() as table:
+            return table.transaction_version(application)
 
     def add_actions(self) -> Any:
         """An Arrow table with a row for each data file: its path, size, partition values and statistics."""
-        return pa.table(self._table.get_add_actions())
+        with self._reading() as table:
+            return pa.table(table.get_add_actions())
 
     def dataset(self) -> Any:
         return self._table.to_pyarrow_dataset()
@@ -92,14 +140,13 @@ class DeltaRsTable:
         overwrite_with_schema: Mapping[str, Any] | None,
         partition_by: list[str],
         transaction: Transaction | None,
-        may_clean_log: bool,
         details: Mapping[str, str] | None = None,
     ) -> None:
         """Commit the next version, or raise `CommitFailedError` if another writer has.
 
         `add` comes from `StagedFile.add_action`. `changes_rows` is false if the removed rows are all in the added
         files. With `overwrite_with_schema`, the table gets that schema and loses all of its earlier files.
-        The `details` are added to the entry's `commitInfo`.
+        The `details` are added to the entry's `commitInfo`. No checkpoint is written.
         """
         now = time.time_ns() // 1_000_000
         actions: list[AddAction | RemoveAction] = [AddAction(**action) for action in add]
@@ -110,8 +157,7 @@ class DeltaRsTable:
             self._table.schema() if overwrite_with_schema is None else _delta_schema(overwrite_with_schema),
             partition_by=partition_by,
             commit_properties=_without_retry(transaction, details),
-            # None leaves the choice to the table's properties.
-            post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=None if may_clean_log else False),
+            post_commithook_properties=PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False),
         )
 
     def add_feature(self, feature: TableFeatures) -> None:
