@@ -1,13 +1,14 @@
 """One run of a pipeline, and what it asks of each table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Kind, Recomputed
 from medallion_assets.model.outcome import Operation
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
+from medallion_resources.sources.files.listing import LandedFile
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Run:
     watch_seconds: float = 0
     # Whether `lake` is a copy that is thrown away, so that nothing outside it may change either.
     is_dry: bool = False
+    # In continuous mode, for each bronze table: the files that were renamed into place, and so need not settle.
+    renamed_files: Mapping[str, Container[LandedFile]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Whether a table has work that an automatic run should do. No engine is started to find out."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from medallion_assets.catalog import last_failure
@@ -15,7 +16,8 @@ from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import Backlog, backlog_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import STORAGE_ERRORS
-from medallion_resources.sources.files.settling import is_settled
+from medallion_resources.sources.files.listing import LandedFile
+from medallion_resources.sources.files.settling import settled
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,14 @@ class DueWork:
         except STORAGE_ERRORS:  # The table upstream counts the error as work.
             return None
 
-    def ids(self, settle_seconds: float) -> set[str]:
+    def ids(self, settle_seconds: float, renamed: Container[LandedFile] = ()) -> set[str]:
         """An id for each piece of work that is ready, such as a landed file that has stopped changing.
 
         An id stays the same until its cause changes: the file, the table's inputs or its definition. A caller that
         remembers the ids that it has tried can therefore avoid trying work that cannot succeed over and over.
         """
         backlog = self.backlog
-        pieces = [f"{file.key} {file.stamp}" for file in backlog.files if is_settled(file, settle_seconds)]
+        pieces = [f"{file.key} {file.stamp}" for file in settled(backlog.files, settle_seconds, renamed)]
         if backlog.rows or backlog.other:
             pieces.append("inputs")
         if self.failure and self.node.table.flows:

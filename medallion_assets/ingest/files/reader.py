@@ -55,7 +55,8 @@ class FileReader(SourceReader):
         run, name = load.run, load.node.name
         record_existing_files(run.lake, name, self.settings, load.state.loads)
         plan = self._plan(run.lake, load.node, load.state.loads, load.is_full_refresh)
-        waiting = unsettled([arrival.file for arrival in plan.arrivals], run.settle_seconds, run.watch_seconds)
+        arrived = [arrival.file for arrival in plan.arrivals]
+        waiting = unsettled(arrived, run.settle_seconds, run.watch_seconds, run.renamed_files.get(name, ()))
         if any(arrival.file in waiting for arrival in plan.survey.changed):
             return NothingNew(Outcome(name, "unchanged", message="a file is still being written"))
         planned_files = files_to_load(plan, self.settings, waiting, load.timestamp())

@@ -44,7 +44,7 @@ class FollowedTable:
         upstream_versions = self._user_assets.upstream_versions(node) if self._user_assets else ""
         request = RefreshRequest(run.engine, upstream_assets=upstream_versions)
         work = due_work(run.pipeline, run.lake, node, request)
-        work_ids = work.ids(run.settle_seconds)
+        work_ids = work.ids(run.settle_seconds, run.renamed_files.get(node.name, ()))
         self.next_look = time.monotonic() + self._polling.pause(now - self._last_try, time.thread_time() - cpu_before)
 
         obstacle = self._obstacle(work)

@@ -3,12 +3,13 @@
 import contextlib
 import threading
 import time
-from collections.abc import Collection, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
+from medallion_assets.service.continuous.file_events import FileEvents
 from medallion_assets.service.continuous.followed import FollowedTable
 from medallion_assets.service.continuous.polling import Polling
 from medallion_assets.service.continuous.tries import may_pass
@@ -45,6 +46,19 @@ def run_continuously(
 
     The loop runs none of the user's own assets and checks. So leave out the tables behind a table that has a guard.
     """
+    with contextlib.closing(FileEvents(run, tables)) as events:
+        run = replace(run, renamed_files=events.watches)
+        yield from _rounds(run, tables, stop, events, user_assets, observer)
+
+
+def _rounds(
+    run: Run,
+    tables: Collection[str],
+    stop: threading.Event,
+    events: FileEvents,
+    user_assets: UserAssets | None,
+    observer: Observer | None,
+) -> Iterator[Round]:
     runner = Runner(run, user_assets, observer)
     followed = {
         name: FollowedTable(run, node, Polling.of(run, node, tables), user_assets)
@@ -64,7 +78,8 @@ def run_continuously(
         if uses_engine and any(may_pass(outcome) for _, outcome in outcomes):
             _require_engine(run)
         wake_at = min([last_yield + _IDLE_ROUND_SECONDS, *(table.next_look for table in followed.values())])
-        stop.wait(max(0, wake_at - time.monotonic()))
+        for name in events.wait(wake_at - time.monotonic()):
+            followed[name].look_soon()
 
 
 def _update_due_tables(

@@ -151,9 +151,14 @@ def list_files(source: FileSettings) -> Folder:
     return Folder(root, prefix, sorted([*plain.values(), *zipped], key=attrgetter("modified", "key")), left_out)
 
 
+def root_of(source: FileSettings) -> Location:
+    """The source's folder, without any glob pattern. For a source of one file, it is that file."""
+    return Location.parse(_split(source)[0] or ".", source.base)
+
+
 def would_list(source: FileSettings, key: str) -> bool:
     """Whether a new file at this path within the source would be one of the source's files."""
-    is_one_file = Location.parse(_split(source)[0] or ".", source.base).info().is_file
+    is_one_file = root_of(source).info().is_file
     selection = selection_of(source)
     return not is_one_file and selection.wants(key) and not selection.left_out([key])
 

@@ -51,6 +51,11 @@ class Scheme(ABC):
         """Whether the environment alone says how to reach it. Sail takes its settings from nowhere else."""
         return True
 
+    @property
+    def shows_only_whole_files(self) -> bool:
+        """Whether a file appears only once it is complete. On a disk and on Azure, a listed file may still grow."""
+        return False
+
     def address(self, path: str) -> str:
         return f"{self.spellings[0]}://{path}"
 

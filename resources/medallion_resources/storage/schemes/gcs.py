@@ -29,6 +29,10 @@ class GoogleCloudStorage(Scheme):
             raise WrongSetting("A gs:// address must not hold credentials. Set GOOGLE_APPLICATION_CREDENTIALS instead.")
         return cls(), rest
 
+    @property
+    def shows_only_whole_files(self) -> bool:
+        return True
+
     def filesystem(self) -> Any:
         return _filesystem(os.environ.get("STORAGE_EMULATOR_HOST"))
 

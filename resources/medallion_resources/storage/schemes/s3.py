@@ -40,6 +40,10 @@ class S3(Scheme):
     def place(self) -> str:
         return f"s3://{self.bucket}"
 
+    @property
+    def shows_only_whole_files(self) -> bool:
+        return not self.bucket.endswith("--x-s3")  # That is a directory bucket, whose objects can be appended to.
+
     def check_config(self, settings: Mapping[str, object]) -> None:
         self._require_own(settings, "bucket", self.bucket)
         if settings.keys() & {"access_key_id", "secret_access_key", "token"}:
