@@ -12,7 +12,6 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from medallion_assets.analysis.sql.conditions import values_looked_for
 from medallion_assets.catalog.layout.quarantine_columns import RELEASED_AT
 from medallion_assets.corrections import selecting
 from medallion_assets.model.errors import Refused
@@ -53,6 +52,8 @@ def matching_records(
 
 def _require_none_may_match(records: DataFrame, where: str) -> None:
     """Raise `Refused` unless it is plain that no record would meet the condition if it had columns."""
+    from medallion_assets.analysis.sql.conditions import values_looked_for  # Most commands do without sqlglot.
+
     values = values_looked_for(where)
     if values is None:
         count = records.count()

@@ -3,7 +3,6 @@
 from typing import Any
 
 import dagster as dg
-import pyarrow.dataset as ds
 from pyspark.sql import DataFrame
 
 from medallion_assets.catalog.layout.columns import shown
@@ -48,9 +47,11 @@ class TableReader(dg.IOManager):
             return table
         dataset = table.to_pyarrow_dataset()
         if files is not None:
+            from pyarrow.dataset import FileSystemDataset  # It imports pandas, which most commands do without.
+
             paths = {file.path for file in files}
             fragments = [each for each in dataset.get_fragments() if each.path in paths]
-            dataset = ds.FileSystemDataset(fragments, dataset.schema, dataset.format, dataset.filesystem)
+            dataset = FileSystemDataset(fragments, dataset.schema, dataset.format, dataset.filesystem)
         if wanted is not Any and isinstance(wanted, type) and isinstance(dataset, wanted):
             return dataset
         rows = dataset.scanner(columns=shown(version.schema).names).to_reader()

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from medallion_assets.catalog.layout.state_fields import Definition
-from medallion_assets.frontends.lakeflow.sql.query import SqlQuery
 from medallion_assets.model.definition import fingerprint_of, fingerprints, spelled_parts, with_texts_changed
 from medallion_assets.model.node import Node
 from medallion_assets.model.tables import Table
@@ -40,6 +39,8 @@ def after_renames(earlier: Definition, node: Node, renamed: Mapping[str, str]) -
 
 def _with_old_aliases(table: Table, renamed: Mapping[str, str]) -> Iterator[Table]:
     """The table with its SQL queries as they may have been before: `n AS total` was `n`, or else `n AS n`."""
+    from medallion_assets.frontends.lakeflow.sql.query import SqlQuery  # Most commands do without sqlglot.
+
     for drops_repeated_alias in (True, False):
         flows = []
         for flow in table.flows:

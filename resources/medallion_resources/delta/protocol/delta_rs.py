@@ -119,7 +119,8 @@ class DeltaRsTable:
     def add_actions(self) -> Any:
         """An Arrow table with a row for each data file: its path, size, partition values and statistics."""
         with self._reading() as table:
-            return pa.table(table.get_add_actions())
+            # `pa.table` would give the same, but imports pandas first.
+            return pa.RecordBatchReader.from_stream(table.get_add_actions()).read_all()
 
     def dataset(self) -> Any:
         return self._table.to_pyarrow_dataset()

@@ -10,13 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.storage.location import Location
-
-_PARQUET = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
 
 
 def rewrite(
@@ -46,8 +43,11 @@ def rewrite(
 
 def read_as(file: Location, schema: Any) -> Iterator[Any]:
     """The file's rows, cast to the columns of an Arrow schema. A column that the file lacks is NULL."""
+    import pyarrow.dataset as ds  # It imports pandas, which a command that reads no rows can do without.
+
+    parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
     with file.open() as stream:
-        yield from _PARQUET.make_fragment(stream).to_batches(schema, use_threads=False)
+        yield from parquet.make_fragment(stream).to_batches(schema, use_threads=False)
 
 
 def keep_rows(batches: Iterable[Any], mask: Any) -> Iterator[Any]:
