@@ -289,6 +289,8 @@ class Table:
     renamed_from: tuple[str, ...] = ()
     # The engine has these settings while the table is updated.
     spark_settings: Mapping[str, str] = field(default_factory=dict)
+    # In continuous mode: the least number of seconds from the start of one update to the start of the next.
+    trigger_interval: float | None = None
     # Whether a column is stored under a cleaned name if Delta's own Spark writer would refuse its name.
     cleans_names: bool = False
     # The catalog that it is in, if its name has only two parts, and the default catalog of its Lakeflow pipeline.

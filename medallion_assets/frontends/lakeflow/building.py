@@ -14,6 +14,7 @@ from medallion_assets.frontends.lakeflow.file_options import Options
 from medallion_assets.frontends.lakeflow.project.declarations import Body, Dataset, Declarations, FlowInto, Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
+from medallion_assets.frontends.lakeflow.project.trigger_interval import TRIGGER_INTERVAL, interval_seconds
 from medallion_assets.frontends.lakeflow.read_files import files_input, written_path
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
 from medallion_assets.model.builder import (
@@ -124,7 +125,17 @@ class _Builder:
             cleans_names=True,
         )
         catalog = self._declared.catalogs.get(dataset.name)
-        return replace(table, catalog=catalog, default_catalog=self._naming.default_catalog)
+        interval = self._trigger_interval(dataset)
+        return replace(table, catalog=catalog, default_catalog=self._naming.default_catalog, trigger_interval=interval)
+
+    def _trigger_interval(self, dataset: Dataset) -> float | None:
+        """Return the shortest interval that the table or one of its flows sets, or else the pipeline's, in seconds."""
+        inherited = self._pipeline_settings.get(TRIGGER_INTERVAL)
+        given = [dataset.trigger_interval, *(flow.trigger_interval for flow in self._flows[dataset.name])]
+        own = [text for text in given if text and text != inherited]
+        if own:
+            return min(map(interval_seconds, own))
+        return interval_seconds(inherited) if inherited else None
 
     def _is_view(self, name: str | None) -> bool:
         return name in self._datasets and self._datasets[name].kind == "view"

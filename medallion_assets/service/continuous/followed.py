@@ -11,7 +11,7 @@ from medallion_assets.service.continuous.tries import Tries
 from medallion_assets.service.due_work import DueWork, due_work, may_have_work
 from medallion_assets.service.runner import UserAssets
 
-# A table that reads the clock, or something else that the lake cannot see, is recomputed this often.
+# A table that reads the clock, or something else that a look cannot see, is updated this often by default.
 _VOLATILE_SECONDS = 600
 
 
@@ -27,13 +27,20 @@ class FollowedTable:
         self._polling = polling
         self._user_assets = user_assets
         self._tries = Tries(node.name)
-        self._has_looked = False
         self._last_try = -math.inf
-        self.next_look = 0.0
+        self._next_poll = -math.inf
+        # When the table's trigger interval allows its next update.
+        self._next_trigger = -math.inf
+        # When the table is next tried for work that a look cannot see, if it may have such work.
+        self._next_blind_try = -math.inf
+
+    @property
+    def next_look(self) -> float:
+        return max(self._next_poll, self._next_trigger)
 
     def look_soon(self) -> None:
         """Look at the next chance, because a file has landed or an input has been tried."""
-        self.next_look = 0.0
+        self._next_poll = -math.inf
 
     def is_due(self) -> bool:
         """Whether to try the table now. It is looked at only if the time for that has come."""
@@ -45,15 +52,14 @@ class FollowedTable:
         request = RefreshRequest(run.engine, upstream_assets=upstream_versions)
         work = due_work(run.pipeline, run.lake, node, request)
         work_ids = work.ids(run.settle_seconds, run.renamed_files.get(node.name, ()))
-        self.next_look = time.monotonic() + self._polling.pause(now - self._last_try, time.thread_time() - cpu_before)
+        self._next_poll = time.monotonic() + self._polling.pause(now - self._last_try, time.thread_time() - cpu_before)
 
         obstacle = self._obstacle(work)
         is_due = self._tries.allow(work_ids, obstacle, now)
-        if not self._has_looked:  # An earlier run's failure may have had a cause that only a try can see is gone.
+        # A failure from before the loop began gets one try, since its cause may be gone. A later one has had its try.
+        if now >= self._next_blind_try and (obstacle is None or self._last_try == -math.inf):
             is_due = is_due or may_have_work(run.pipeline, run.lake, node, request)
-        elif work.backlog.volatile and not obstacle:
-            is_due = is_due or now >= self._last_try + _VOLATILE_SECONDS
-        self._has_looked = True
+            self._next_blind_try = now + (node.table.trigger_interval or _VOLATILE_SECONDS)
         if is_due:
             self._tries.begin(work_ids, obstacle)
             self._last_try = now
@@ -63,7 +69,9 @@ class FollowedTable:
         """Take note of how the try has ended."""
         now = time.monotonic()
         self._tries.end(outcome, now)
-        self.next_look = min(self.next_look, now + self._polling.shortest_pause)
+        self._next_poll = min(self._next_poll, now + self._polling.shortest_pause)
+        if outcome.status == "updated":
+            self._next_trigger = self._last_try + (self._node.table.trigger_interval or 0)
 
     def _obstacle(self, work: DueWork) -> str | None:
         """What has stopped the table: a table or guard upstream, or else its own name if its last refresh failed."""

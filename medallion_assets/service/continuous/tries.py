@@ -2,7 +2,8 @@
 
 from medallion_assets.model.outcome import Outcome
 
-# The pause between tries that get nowhere starts at a second, and doubles up to this.
+# The pause between tries that get nowhere doubles each time, from the first to the longest.
+_FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 300
 # A failed table gets its new input after at most this long. Each try reads all that has piled up, and may fail again.
 _LONGEST_PAUSE_FOR_NEW_INPUT = 30
@@ -40,6 +41,8 @@ class Tries:
             # Work that is left over, such as a held-back file, may have been left for a reason that passes.
             return has_new_work or obstacle != self._obstacle or (bool(work_ids) and waited >= self._pause)
         is_cleared = obstacle is None  # Another process has updated the table, or the failure could not be stored.
+        if is_cleared and not self._failure_may_pass:
+            return waited >= _FIRST_PAUSE_SECONDS
         if (has_new_work or is_cleared) and waited >= min(self._pause, _LONGEST_PAUSE_FOR_NEW_INPUT):
             return True
         return self._failure_may_pass and waited >= self._pause
@@ -57,4 +60,4 @@ class Tries:
             self._obstacle = None
         self._has_failed, self._failure_may_pass = has_failed, may_pass(outcome)
         self._ended = now
-        self._pause = min(max(1, 2 * self._pause), _LONGEST_PAUSE_SECONDS)
+        self._pause = min(max(_FIRST_PAUSE_SECONDS, 2 * self._pause), _LONGEST_PAUSE_SECONDS)

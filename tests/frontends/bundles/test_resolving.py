@@ -251,7 +251,7 @@ def test_check_lists_the_keys_that_have_no_effect(yard):
       pipelines:
         etl:
           photon: true
-          configuration: {pipelines.trigger.interval: 1 hour, spark.sql.ansi.enabled: true}
+          configuration: {pipelines.maxFlowRetryAttempts: 2, spark.sql.ansi.enabled: true}
           libraries: [{whl: etl.whl}]
     """
     done = yard.cli("check", write_bundle(yard, "x", more))
@@ -259,6 +259,6 @@ def test_check_lists_the_keys_that_have_no_effect(yard):
     assert done.stdout.splitlines()[-3:] == [
         "These keys of the bundle have no effect here:",
         "  more/more.yml: workspace.host (line 1), resources.dashboards (line 3)",
-        "  more/more.yml, pipelines.etl: photon (line 6), configuration.pipelines.trigger.interval (line 7), "
+        "  more/more.yml, pipelines.etl: photon (line 6), configuration.pipelines.maxFlowRetryAttempts (line 7), "
         "libraries[1].whl (line 8)",
     ]

@@ -120,6 +120,8 @@ class Dataset:
     body: Body | None
     source_location: SourceLocation
     settings: Mapping[str, str] = field(default_factory=dict)
+    # The value that `pipelines.trigger.interval` has for it.
+    trigger_interval: str | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,8 @@ class FlowInto:
     once: bool = False
     versions: Versions | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
+    # The value that `pipelines.trigger.interval` has for it.
+    trigger_interval: str | None = None
 
 
 @dataclass

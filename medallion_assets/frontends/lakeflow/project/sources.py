@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from medallion_assets.frontends.lakeflow.project.trigger_interval import TRIGGER_INTERVAL
 from medallion_assets.model.source_location import PipelineIdentity
 from medallion_quality.errors import DefinitionError
 
@@ -54,6 +55,10 @@ class Configuration:
     def spark_settings(self) -> dict[str, str]:
         """The `spark.sql.*` settings. Others, such as `spark.databricks.*`, are not passed to the engine."""
         return {key: self.values[key] for key in self.values if key.startswith("spark.sql.")}
+
+    @property
+    def trigger_interval(self) -> str | None:
+        return self.known.get(TRIGGER_INTERVAL)
 
     def with_value(self, key: str, value: str) -> "Configuration":
         is_flag = key.startswith("spark.") and value.lower() in ("true", "false")

@@ -116,6 +116,9 @@ class _Describer:
             self._configuration = self._configuration.with_value(key, str(value))
 
     def declaration(self) -> Dataset | FlowInto:
+        return replace(self._dataset_or_flow(), trigger_interval=self._configuration.trigger_interval)
+
+    def _dataset_or_flow(self) -> Dataset | FlowInto:
         statement = self._statement
         arguments = statement.arguments
         if statement.verb == "changes":

@@ -31,7 +31,8 @@ def read_sql(script: Script, scope: Scope, configuration: Configuration, declare
                 continue
             databricks_only.require_none(tokens.source)
             for each in parse(Tokens.of(without_json_paths(tokens), location), scope):
-                declared.add(replace(each, settings=configuration.spark_settings))
+                settings, interval = configuration.spark_settings, configuration.trigger_interval
+                declared.add(replace(each, settings=settings, trigger_interval=interval))
 
 
 def with_setting(configuration: Configuration, text: str) -> Configuration:

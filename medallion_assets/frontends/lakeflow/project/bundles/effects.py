@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from medallion_assets.frontends.lakeflow.project.trigger_interval import TRIGGER_INTERVAL
 from medallion_assets.model.bundles.bundle import Bundle, KeyPath
 
 # The keys that have an effect, with everything under them. A `*` stands for any key, or any entry of a list.
@@ -56,7 +57,9 @@ def _may_have_effect(path: KeyPath) -> bool:
     if path[:2] == ("resources", "pipelines") and path[3:4] == ("configuration",) and len(path) > 4:
         # Code can read any key of the configuration, but these are meant for Databricks.
         name = str(path[4])
-        return name.startswith("spark.sql.") or not name.startswith(("spark.", "pipelines."))
+        return (
+            name == TRIGGER_INTERVAL or name.startswith("spark.sql.") or not name.startswith(("spark.", "pipelines."))
+        )
     return any(all(part in ("*", key) for part, key in zip(allowed, path, strict=False)) for allowed in _WITH_EFFECT)
 
 
