@@ -7,11 +7,12 @@ import sys
 
 import of_change
 import of_loading
+import of_scale
 import of_shapes
 from chart import draw
 from measuring import HERE, WORK, Bench
 
-GROUPS = {group.__name__: group for module in (of_loading, of_change, of_shapes) for group in module.GROUPS}
+GROUPS = {group.__name__: group for module in (of_loading, of_change, of_shapes, of_scale) for group in module.GROUPS}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
