@@ -3,7 +3,7 @@
 A table is not compacted while that would lose something that a table downstream still needs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import has_decisions
@@ -19,19 +19,24 @@ from medallion_assets.update.planning.readers import lagging_reader, reader_need
 from medallion_resources.delta.dry_run import remove_abandoned
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.maintenance.tidying import Tidied, tidy
+from medallion_resources.delta.update import has_pending_commits
 from medallion_resources.errors import STORAGE_ERRORS, DamagedTable
 
 
-def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str]]:
+def maintain(pipeline: Pipeline, lake: Lake, only: Collection[str] = ()) -> Iterator[tuple[str, Tidied | str]]:
     """Maintain each of the pipeline's own tables, and the companion tables of each, such as its quarantine.
 
-    Yields each table's name, with what was done to the table or with a text that says why that failed.
+    Yields each table's name, with what was done to the table or with a text that says why that failed. If `only`
+    names tables, the pipeline's other tables are left alone.
     """
     has_failed_table = False
     migrate(lake)
     remove_abandoned(lake)
     for node in pipeline.nodes.values():
         lake.latest_record()
+        if only and node.name not in only:
+            has_failed_table |= _may_have_pending_commits(lake, node)
+            continue
         if node.name in (ownership := ownership_of(lake, pipeline)).refused:
             yield node.name, ownership.refusal(node.name)
             has_failed_table = True
@@ -47,6 +52,14 @@ def maintain(pipeline: Pipeline, lake: Lake) -> Iterator[tuple[str, Tidied | str
         cache_decision_counts(lake, node)  # Compaction gives the table of decisions new files.
     if not has_failed_table:
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
+
+
+def _may_have_pending_commits(lake: Lake, node: Node) -> bool:
+    try:
+        stored = lake.open(node.name)
+        return stored is not None and has_pending_commits(stored)
+    except STORAGE_ERRORS:
+        return True
 
 
 def _stores_of(lake: Lake, node: Node) -> list[str]:

@@ -3,6 +3,7 @@
 import medallion_assets as ma
 from harness import silver
 from looping import Loop
+from medallion_assets.service.continuous import upkeep
 
 
 def chain(yard):
@@ -48,3 +49,45 @@ def test_the_loop_ends_when_it_is_told_to_stop(yard):
         loop.next_round()
         loop.stop.set()
         assert list(loop.rounds) == []
+
+
+def test_a_failure_that_passes_is_tried_again_with_no_new_input(yard):
+    outage = yard.write("outage", "")
+
+    def unless_down(rows):
+        if outage.exists():
+            raise ConnectionError("the service is down")
+        return rows
+
+    yard.land("raw/a.csv", "id\n1\n")
+    with Loop(yard, silver(yard.bronze(), transform=unless_down)) as loop:
+        loop.until("silver.clean", "failed")
+        outage.unlink()
+        loop.until("silver.clean")
+    assert yard.rows("silver.clean", "id") == ["1"]
+
+
+def test_a_selected_table_follows_an_input_that_another_run_updates(yard):
+    raw = yard.bronze()
+    with Loop(yard, silver(raw), selected=["silver.clean"]) as loop:
+        loop.next_round()
+        yard.load("id\n1\n")
+        tried = loop.until("silver.clean")
+    assert list(tried) == ["silver.clean"]
+
+
+def test_the_loop_compacts_its_tables_between_updates(yard, monkeypatch):
+    monkeypatch.setattr(upkeep, "ROUNDS_BETWEEN_PASSES", 3)
+    with Loop(yard, silver(yard.bronze())) as loop:
+        for number in range(3):
+            yard.land(f"raw/{number}.csv", f"id\n{number}\n")
+            loop.until("silver.clean")
+        for _ in range(10):
+            if len(yard.delta("silver.clean").file_uris()) > 1:
+                loop.next_round()
+        files = yard.delta("silver.clean").file_uris()
+        yard.land("raw/3.csv", "id\n3\n")
+        loop.until("silver.clean")
+
+    assert len(files) == 1
+    assert yard.rows("silver.clean", "id") == ["0", "1", "2", "3"]

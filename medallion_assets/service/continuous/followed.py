@@ -38,6 +38,11 @@ class FollowedTable:
     def next_look(self) -> float:
         return max(self._next_poll, self._next_trigger)
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether its last try has failed, or was held back."""
+        return self._tries.is_stopped
+
     def look_soon(self) -> None:
         """Look at the next chance, because a file has landed or an input has been tried."""
         self._next_poll = -math.inf

@@ -13,6 +13,7 @@ from medallion_assets.service.continuous.file_events import FileEvents
 from medallion_assets.service.continuous.followed import FollowedTable
 from medallion_assets.service.continuous.polling import Polling
 from medallion_assets.service.continuous.tries import may_pass
+from medallion_assets.service.continuous.upkeep import Upkeep
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer, Runner, UserAssets
 from medallion_resources.errors import STORAGE_ERRORS, ResourceError
@@ -29,6 +30,8 @@ class Round:
     """One pass over the tables. `outcomes` has each table that was tried, after its inputs. It is empty when idle."""
 
     outcomes: Sequence[tuple[Node, Outcome]] = ()
+    # A sentence for each failure of the loop's maintenance since the last round. Updates go on all the same.
+    maintenance_errors: Sequence[str] = ()
 
 
 def run_continuously(
@@ -44,7 +47,8 @@ def run_continuously(
     tried again when its input changes, or after a pause if the failure may pass. Each table behind it is reported
     once, as held back. If the engine dies, `EngineLost` is raised, and the caller has to start a new process.
 
-    The loop runs none of the user's own assets and checks. So leave out the tables behind a table that has a guard.
+    The loop maintains its tables between rounds. It runs none of the user's own assets and checks, so leave out the
+    tables behind a table that has a guard.
     """
     with contextlib.closing(FileEvents(run, tables)) as events:
         run = replace(run, renamed_files=events.watches)
@@ -69,6 +73,7 @@ def _rounds(
     if uses_engine:
         _ = run.engine.spark  # The first file does not have to wait for the engine to start.
 
+    upkeep = Upkeep(run, tables)
     last_yield = time.monotonic()
     while not stop.is_set():
         outcomes = _update_due_tables(run, runner, followed, stop)
@@ -77,6 +82,8 @@ def _rounds(
             last_yield = time.monotonic()
         if uses_engine and any(may_pass(outcome) for _, outcome in outcomes):
             _require_engine(run)
+        if errors := upkeep.after_round(has_updated=any(outcome.status == "updated" for _, outcome in outcomes)):
+            yield Round(maintenance_errors=errors)
         wake_at = min([last_yield + _IDLE_ROUND_SECONDS, *(table.next_look for table in followed.values())])
         for name in events.wait(wake_at - time.monotonic()):
             followed[name].look_soon()
@@ -92,6 +99,11 @@ def _update_due_tables(
     """
     with contextlib.suppress(*STORAGE_ERRORS):  # The tables meet the same error, and report it.
         run.lake.latest_record()
+    # Stopped tables are looked at together, so that a failed table is seen to resume before those that wait for it.
+    stopped = [table for table in followed.values() if table.is_stopped]
+    if any(table.next_look <= time.monotonic() for table in stopped):
+        for table in stopped:
+            table.look_soon()
     outcomes = []
     undecided = list(followed)
     while undecided and not stop.is_set():

@@ -31,6 +31,10 @@ class Tries:
         self._ended = 0.0
         self._pause = 0.0
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._has_failed or self._obstacle is not None
+
     def allow(self, work_ids: set[str], obstacle: str | None, now: float) -> bool:
         """Whether another try is worth it."""
         if obstacle not in (None, self._table):
@@ -42,7 +46,7 @@ class Tries:
             return has_new_work or obstacle != self._obstacle or (bool(work_ids) and waited >= self._pause)
         is_cleared = obstacle is None  # Another process has updated the table, or the failure could not be stored.
         if is_cleared and not self._failure_may_pass:
-            return waited >= _FIRST_PAUSE_SECONDS
+            return True
         if (has_new_work or is_cleared) and waited >= min(self._pause, _LONGEST_PAUSE_FOR_NEW_INPUT):
             return True
         return self._failure_may_pass and waited >= self._pause
