@@ -12,7 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, dev, recovering, status, summary
+from medallion_assets.cli import adopting, continuous, dev, recovering, status, summary
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -59,6 +59,7 @@ def main() -> None:
 @click.option("--job", metavar="KEY", help="Bundles: run this job, with its tasks in their order.")
 @DRY_RUN
 @JSON
+@continuous.with_continuous_option
 @on_pipeline
 def run(
     opened: OpenedPipeline,

@@ -139,7 +139,7 @@ def _execute(
     token = observer.set(observe)
     try:
         # Standard output is for the summary, so what a transform prints goes to standard error, beside the progress.
-        with _instance() as instance, contextlib.redirect_stdout(sys.stderr):
+        with dagster_instance() as instance, contextlib.redirect_stdout(sys.stderr):
             result = job.execute_in_process(config | _QUIET, instance, raise_on_error=False, asset_selection=selection)
     finally:
         observer.reset(token)
@@ -159,7 +159,7 @@ def _job_and_graph(defs: dg.Definitions) -> tuple[dg.JobDefinition, AssetGraph]:
         raise DefinitionError(f"Dagster refuses the definitions: {error}") from None
 
 
-def _instance() -> dg.DagsterInstance:
+def dagster_instance() -> dg.DagsterInstance:
     """Where Dagster records the run. With DAGSTER_HOME, the run shows in the UI and its alerts are sent."""
     if os.environ.get("DAGSTER_HOME"):
         return dg.DagsterInstance.get()
