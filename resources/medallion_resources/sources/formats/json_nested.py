@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 
 from medallion_resources.sources.column_names import clean_name
 from medallion_resources.sources.formats.records import MAX_COLUMNS, MAX_JSON_DEPTH, Records
+from medallion_resources.sources.formats.text import joined, line_array
 
 # The number of objects from which the keys are taken at first.
 _SAMPLE = 50
@@ -30,11 +31,13 @@ _SHORTEST_RUN = 32
 _LEAST_BYTES_PER_CELL = 2
 # Stands in for a text that is odd. It has no key, so no columns account for its length.
 _ODD = b"{}"
+_OPTIONAL_ESCAPE = re.compile(rb"\\[u/]")
 # A string's text from its first escape on.
 _ESCAPED = re.compile(rb'(\\.[^"\\]*+(?:\\.[^"\\]*+)*+)')
 
 _spaced: Callable[[Any], Any] = partial(msgspec.json.format, indent=0)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_strings = msgspec.json.Decoder(str).decode_lines
 _as_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -69,14 +72,14 @@ def _normalised(texts: Sequence[Any]) -> Any:
             spaced.extend(map(_spaced, remaining))
         except (msgspec.DecodeError, RecursionError):  # The texts before this one have been added.
             spaced.append(_ODD)
-    objects = _split(_with_fewest_escapes(b"\n".join([*spaced, b""])))
+    objects = line_array(_with_fewest_escapes(b"\n".join([*spaced, b""])))
     is_odd = pc.or_(pc.invert(pc.starts_with(objects, "{")), _is_too_deep(objects))
     return pc.if_else(is_odd, _ODD + b"\n", objects) if is_odd.true_count else objects
 
 
 def _with_fewest_escapes(lines: bytes) -> bytes:
     r"""Return valid JSON with only the escapes that JSON requires, so with `ø` for `\u00f8` and `/` for `\/`."""
-    if b"\\" not in lines:
+    if not _OPTIONAL_ESCAPE.search(lines):
         return lines
     parts = _ESCAPED.split(lines)
     strings = msgspec.json.decode(b'["' + b'","'.join(parts[1::2]) + b'"]')
@@ -86,7 +89,7 @@ def _with_fewest_escapes(lines: bytes) -> bytes:
 
 def _is_too_deep(objects: Any) -> Any:
     """Whether each JSON text has a value below `MAX_JSON_DEPTH`. Only a text with that many brackets can."""
-    characters = np.frombuffer(objects.buffers()[2], np.uint8)
+    characters = np.frombuffer(joined(objects), np.uint8)
     brackets = np.flatnonzero((characters == ord("[")) | (characters == ord("{")))
     counts = np.diff(np.searchsorted(brackets, np.cumsum(_lengths(objects))), prepend=0)
     is_too_deep = counts >= MAX_JSON_DEPTH
@@ -124,11 +127,10 @@ def _cut(objects: Any, keys: tuple[str, ...]) -> tuple[dict[str, Any], Any]:
     members that were cut out of it.
     """
     lengths = _lengths(objects)
-    size = int(lengths.sum())
-    if len(keys) > MAX_COLUMNS or len(keys) * len(objects) * _LEAST_BYTES_PER_CELL > size:
+    if len(keys) > MAX_COLUMNS or len(keys) * len(objects) * _LEAST_BYTES_PER_CELL > lengths.sum():
         return {}, np.zeros(len(objects), bool)
-    rows = _decoder(keys).decode_lines(objects.buffers()[2][:size])
-    columns = {key: _split(_as_lines(list(map(attrgetter(f"v{n}"), rows)))) for n, key in enumerate(keys)}
+    rows = _decoder(keys).decode_lines(joined(objects))
+    columns = {key: line_array(_as_lines(list(map(attrgetter(f"v{n}"), rows)))) for n, key in enumerate(keys)}
     accounted_for = np.full(len(objects), len("\n"))
     for key, values in columns.items():
         value_lengths = _lengths(values) - len("\n")
@@ -167,18 +169,11 @@ def _cells(values: Any, is_string: Any) -> Any:
     cells = pc.binary_slice(values, 1, -2)
     if is_string.false_count:
         cells = pc.if_else(is_string, cells, pc.binary_slice(values, 0, -1))
-    if ord("\\") not in np.frombuffer(cells.buffers()[2], np.uint8):
+    if ord("\\") not in np.frombuffer(joined(cells), np.uint8):
         return cells
     is_escaped = pc.and_(is_string, pc.match_substring(values, "\\"))
-    strings = list(map(msgspec.json.decode, values.filter(is_escaped).to_pylist()))
+    strings = _strings(joined(values.filter(is_escaped)))
     return pc.replace_with_mask(cells, is_escaped, pa.array(strings, pa.binary()))
-
-
-def _split(lines: bytes) -> Any:
-    """Return the lines as an Arrow array, without copying them. So each keeps its line feed."""
-    ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends], dtype=np.int32)
-    return pa.Array.from_buffers(pa.binary(), len(ends), [None, pa.py_buffer(offsets), pa.py_buffer(lines)])
 
 
 def _lengths(values: Any) -> Any:

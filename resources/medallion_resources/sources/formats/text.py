@@ -4,7 +4,10 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
 
 from medallion_resources.errors import LineTooLong, UnreadableFile, WrongEncoding
 from medallion_resources.sources.file_settings import FileSettings
@@ -88,6 +91,24 @@ def whole_lines(source: Iterator[str]) -> Iterator[str]:
 def lines(block: str) -> list[str]:
     """Split at line feeds and carriage returns only. `str.splitlines` would also split at form feeds and the like."""
     return io.StringIO(block, newline="").readlines()
+
+
+def line_array(data: bytes) -> Any:
+    """Return the lines, each with its line end, as a binary Arrow array. It is cut as by `lines`, and not copied."""
+    characters = np.frombuffer(data, np.uint8)
+    is_last = characters == ord("\n")
+    if b"\r" in data:
+        is_last[:-1] |= (characters[:-1] == ord("\r")) & ~is_last[1:]
+    is_last[-1:] = True
+    offsets = np.concatenate([[0], np.flatnonzero(is_last) + 1], dtype=np.int32)
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def joined(texts: Any) -> Any:
+    """Return the texts of an Arrow array one after the other, as a buffer. They are not copied."""
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)
+    return data[offsets[texts.offset] : offsets[texts.offset + len(texts)]]
 
 
 def count_lines(block: str) -> int:

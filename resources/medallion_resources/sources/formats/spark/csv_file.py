@@ -2,19 +2,16 @@
 
 Nothing is guessed: there is no search for a separator, a title or a footer. A record is one line, unless `multiLine`
 is set. A record with too few or too many values is malformed, and by default it is loaded all the same, filled up with
-NULL or cut short. Arrow reads the blocks that have nothing odd in them.
+NULL or cut short. Arrow reads the plain lines (`csv_plain`), and the others are split one by one.
 """
 
-import itertools
-import re
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
 from medallion_resources.errors import LineTooLong, UnreadableFile
 from medallion_resources.sources.file_settings import FileSettings
@@ -24,14 +21,17 @@ from medallion_resources.sources.formats.records import (
     Malformed,
     Records,
     limit_columns,
-    one_array,
     record_too_long,
 )
+from medallion_resources.sources.formats.spark import csv_plain
 from medallion_resources.sources.formats.spark.csv_header import column_names
 from medallion_resources.sources.formats.spark.csv_quotes import WHITE_SPACE, Split, Splitter
 from medallion_resources.sources.spark_rules import RECORD_TEXT, SparkRules
 
 _ESCAPE_ADVICE = """; if "" stands for a quote, set escape to '"'"""
+
+# A record's row number, its text and its values.
+_Record = tuple[int, str, Split]
 
 
 def read(stream: IO[bytes], source: FileSettings, rules: SparkRules, schema: Sequence[str]) -> Iterator[Records]:
@@ -48,8 +48,9 @@ class _File:
     def __init__(self, blocks: Iterator[str], source: FileSettings, rules: SparkRules) -> None:
         self._blocks, self._source, self._rules = blocks, source, rules
         self._splitter = Splitter(source, rules)
-        # The lines of the current block that have not been read yet.
-        self._waiting: deque[str] = deque()
+        # The lines of the current block, and the number of the lines before that block.
+        self._lines = pa.array([], pa.string())
+        self._lines_before = 0
         # How the first line ends. With `multiLine`, Spark takes only that for the end of a line.
         self._line_end = ""
         self._skipped = 0
@@ -61,45 +62,55 @@ class _File:
             if not self._has_more():
                 return
             first = self._next_record()
-        number, record, split = first
+        number, _, split = first
         limit_columns(len(split.values))
         is_header = self._source.header is True
         if split.is_in_doubt and (is_header or not schema):
             raise UnreadableFile(f"the quotes in row {number}, which gives the columns, are unclear{_ESCAPE_ADVICE}")
         names, mismatch = column_names(split.values, is_header, schema, self._rules)
-        if not is_header:  # The first record is read again, with the others.
-            self._waiting.appendleft(record + self._line_end)
-            self.lines_read = number - 1
+        records = [] if is_header else [first]
+        while True:
+            odd_records, lines, numbers = self._rest_of_block()
+            chunk = self._chunk(names, [*records, *odd_records], lines, numbers)
+            yield replace(chunk, skipped=self._skipped, header_mismatch=mismatch)
+            records, self._skipped = [], 0
+            if not self._has_more():
+                return
 
-        first_block = "".join(self._waiting)
-        self._waiting.clear()
-        for block in itertools.chain([first_block], self._blocks):
-            records = self._read_with_arrow(block, names) or self._chunk(names, self._records_of(block))
-            yield replace(records, skipped=self._skipped, header_mismatch=mismatch)
-            self._skipped = 0
+    def _rest_of_block(self) -> tuple[list[_Record], Any, Any]:
+        """Take the block's unread lines. Return the records that are not plain, the plain lines, and their numbers.
 
-    def _records_of(self, block: str) -> list[tuple[int, str, Split]]:
-        """Read `block`, and as many of the following blocks as its last record needs."""
-        self._waiting.extend(text.lines(block))
+        With `multiLine`, the last record may go on in the following blocks.
+        """
+        before = self.lines_read
+        lines = self._lines[before - self._lines_before :]
+        is_plain = csv_plain.are_plain(lines, self._source, self._rules, self._line_end)
         records = []
-        while self._waiting:
+        for position in np.flatnonzero(~is_plain).tolist():
+            if before + position < self.lines_read:  # It was part of the record before.
+                continue
+            self.lines_read = before + position
             if record := self._next_record():
                 records.append(record)
-        return records
+            is_plain[position : self.lines_read - before] = False
+        self.lines_read = max(self.lines_read, before + len(lines))
+        return records, lines if is_plain.all() else lines.filter(is_plain), before + 1 + np.flatnonzero(is_plain)
 
     def _has_more(self) -> bool:
-        if not self._waiting:
-            self._waiting.extend(text.lines(next(self._blocks, "")))
-        return bool(self._waiting)
+        """Whether a line is left to read. At the end of a block, this goes on to the next."""
+        if self.lines_read == self._lines_before + len(self._lines):
+            self._lines_before = self.lines_read
+            self._lines = text.line_array(next(self._blocks, "").encode()).view(pa.string())
+        return len(self._lines) > 0
 
     def _next_line(self) -> str:
-        line = self._waiting.popleft()
+        line: str = self._lines[self.lines_read - self._lines_before].as_py()
         self.lines_read += 1
         ending = line[len(line.rstrip("\r\n")) :]
         self._line_end = self._line_end or ending
         return line
 
-    def _next_record(self) -> tuple[int, str, Split] | None:
+    def _next_record(self) -> _Record | None:
         """Return the row number, the text and the values of the next record, or None if its line is passed over."""
         source, rules = self._source, self._rules
         lines = self._next_line()
@@ -128,7 +139,28 @@ class _File:
             raise UnreadableFile(f"an odd quote or space leaves it unclear where row {number} ends{_ESCAPE_ADVICE}")
         return number, record, split
 
-    def _chunk(self, names: Sequence[str], records: Sequence[tuple[int, str, Split]]) -> Records:
+    def _chunk(self, names: Sequence[str], records: list[_Record], plain_lines: Any, numbers: Any) -> Records:
+        """Return these records and those of the plain lines, whose row numbers are `numbers`, as one chunk in order."""
+        rules = self._rules
+        columns, fits = csv_plain.read(plain_lines, len(names), self._source, rules)
+        for number, line in zip(numbers[~fits].tolist(), plain_lines.filter(~fits).to_pylist(), strict=True):
+            record = line.rstrip("\r\n")
+            records.append((number, record, self._splitter.split(record)))
+        odd = self._chunk_of_records(names, sorted(records, key=lambda record: record[0]))
+
+        numbers = pa.array(numbers[fits], pa.int64())
+        if rules.corrupt_column:
+            columns.append(pa.nulls(len(numbers), pa.string()))
+        if rules.keeps_text:
+            columns.append(pc.ascii_rtrim(plain_lines.filter(fits), "\r\n"))
+        if not len(odd.numbers):
+            return replace(odd, columns=columns, numbers=numbers)
+        numbers = pa.concat_arrays([numbers, odd.numbers])
+        order = pc.sort_indices(numbers)
+        columns = [pa.concat_arrays(parts).take(order) for parts in zip(columns, odd.columns, strict=True)]
+        return replace(odd, columns=columns, numbers=numbers.take(order))
+
+    def _chunk_of_records(self, names: Sequence[str], records: Sequence[_Record]) -> Records:
         """Sort the records into rows and malformed records."""
         rules, width = self._rules, len(names)
         rows, numbers, malformed, flaws = [], [], [], {}
@@ -149,52 +181,6 @@ class _File:
                 flaws[number] = problem
         headers = [*names, *filter(None, [rules.corrupt_column, RECORD_TEXT if rules.keeps_text else None])]
         return replace(Records.of_values(headers, rows, numbers), malformed=malformed, flaws=flaws)
-
-    def _read_with_arrow(self, block: str, names: Sequence[str]) -> Records | None:
-        """Return the block's records, or None unless each of its lines is one plain record that fits the names."""
-        data, rules = block.encode(), self._rules
-        if rules.corrupt_column or not self._is_plain(data):
-            return None
-        positions = [str(n) for n in range(len(names))]
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
-                arrow_csv.ParseOptions(delimiter=self._source.delimiter or ","),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(positions, pa.string()),
-                    null_values=["", rules.null_value],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        numbers = pa.arange(self.lines_read + 1, self.lines_read + 1 + table.num_rows)
-        self.lines_read += table.num_rows
-        return Records(names, [one_array(column) for column in table.columns], numbers)
-
-    def _is_plain(self, data: bytes) -> bool:
-        """Whether Arrow reads these lines as Spark does: none is blank or a comment, and quotes only enclose values."""
-        source, rules = self._source, self._rules
-        delimiter = source.delimiter or ","
-        if len(delimiter.encode()) > 1 or source.quote != '"' or rules.trims_start or rules.trims_end:
-            return False
-        if data.startswith("\ufeff".encode()) or (source.comment and source.comment.encode() in data):
-            return False
-        separator, escape = (rf"\x{{{ord(mark):x}}}" for mark in (delimiter, source.escape or '"'))
-        inside = r'[^"\r\n]|""' if source.escape == '"' else rf'[^"\r\n{escape}]'
-        may_be_empty = "*" if source.escape and rules.null_value == rules.empty_value == "" else "+"
-        quoted_value = f'"(?:{inside}){may_be_empty}"'
-        bare_value = rf'[^"\r\n{separator}][^\r\n{separator}]*'
-        value = f"(?:{quoted_value}|{bare_value}|)"
-        line_end = re.escape(self._line_end) if rules.multi_line else r"\r?\n"
-        line = f"{value}(?:{separator}{value})*"
-        whole = pa.array([data], pa.string())
-        blank_line = r"(?:\A|\n)(?:[\x00- ]*\n|[\x00-\x09\x0b- ]+\z)"
-        if pc.match_substring_regex(whole, blank_line).true_count:
-            return False
-        return bool(pc.match_substring_regex(whole, rf"\A(?:{line}{line_end})*{line}\z").true_count)
 
 
 def _problem(split: Split, width: int) -> str:
