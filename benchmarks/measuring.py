@@ -55,8 +55,9 @@ def medallion(pipeline: Path, lake: Path, engine: str, **env: object) -> dict[st
 class Bench:
     """What the groups of measures share. `medians` are in seconds, by the name of each side."""
 
-    def __init__(self, rows: int, rounds: int) -> None:
+    def __init__(self, rows: int, rounds: int, updates: int, skips_updates: bool) -> None:
         self.rows, self.rounds = rows, rounds
+        self.updates, self.skips_updates = updates, skips_updates
         self.medians: dict[str, float] = {}
         self.results: dict[str, list[Any]] = {}
 

@@ -5,6 +5,7 @@ import compileall
 import subprocess
 import sys
 
+import of_age
 import of_change
 import of_loading
 import of_scale
@@ -12,19 +13,23 @@ import of_shapes
 from chart import draw
 from measuring import HERE, WORK, Bench
 
-GROUPS = {group.__name__: group for module in (of_loading, of_change, of_shapes, of_scale) for group in module.GROUPS}
+GROUPS = {
+    group.__name__: group for module in (of_loading, of_change, of_shapes, of_scale, of_age) for group in module.GROUPS
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--updates", type=int, default=5000, help="how many updates the group `age` makes")
+    parser.add_argument("--skip-updates", action="store_true", help="age its lake artificially, but for the last 220")
     options = parser.parse_args()
     # As on any machine after its first run, and as the libraries on the other side have been installed.
     for source in ("medallion_assets", "quality", "resources"):
         compileall.compile_dir(HERE.parent / source, quiet=1)
     subprocess.run([sys.executable, "-m", "medallion_resources.make_class_archive"], capture_output=True, check=True)
-    bench = Bench(options.rows, options.rounds)
+    bench = Bench(options.rows, options.rounds, options.updates, options.skip_updates)
     print("| Measure | Ours | Against | Result | Target | |\n|---|--:|--:|---|---|---|")
     for name in options.groups or GROUPS:
         GROUPS[name](bench)
