@@ -1,7 +1,14 @@
-"""Splitting a CSV record as Spark does. Its quotes are first normalised, so that Python's `csv` module can read it.
+r"""Splitting a CSV record as Spark does. Its quotes are first normalised, so that Python's `csv` module can read it.
 
 The two differ. Spark's escape character, a backslash by default, only counts within quotes. A doubled quote does not
 stand for a quote. A value with text after its closing quote is taken as it stands, quotes and all.
+
+    The file has     Spark reads
+    "a\"b"           a"b
+    "a""b"           "a""b"
+    "a"b             "a"b
+
+Some spellings are so odd that Spark's values are not known for certain. A record with one is *in doubt*.
 """
 
 import csv
@@ -44,12 +51,15 @@ class Splitter:
         else:
             self._escaped = re.compile(f"{escape}([{escape}{quote}])")
             inside = f"{escape}[{escape}{quote}]|[^{quote}]"
+        # A value starts the record or follows a separator. White space before its quote counts only if it is trimmed.
+        start = f"(?<![^{_SEPARATOR}])"
         space = f"[^{_SEPARATOR}!-\U0010ffff]*" if rules.trims_start else ""
-        self._quoted_value = re.compile(
-            f"(?<![^{_SEPARATOR}]){space}{quote}(?P<inside>(?:{inside})*+)(?:{quote}(?P<after>[^{_SEPARATOR}]*))?"
-        )
+        # The closing quote may be missing. `after` is whatever stands between that quote and the next separator.
+        closing = f"(?:{quote}(?P<after>[^{_SEPARATOR}]*))?"
+        self._quoted_value = re.compile(f"{start}{space}{quote}(?P<inside>(?:{inside})*+){closing}")
 
     def split(self, record: str) -> Split:
+        """Return the values of a record, which is given without its line end."""
         result = Split(is_in_doubt=_QUOTED in record or _SEPARATOR in record)
         record = record.replace(self._delimiter, _SEPARATOR)
         if self._quote and self._quote in record:
@@ -79,24 +89,42 @@ class Splitter:
         """Return a quoted value as `csv` spells it, and note in `result` what is odd about it."""
         quote, inside, after = self._quote or "", match["inside"], match["after"]
         value = self._escaped.sub(r"\1", inside)
-        has_escape = self._escape not in (None, quote) and str(self._escape) in match[0]
-        loses_space = self._rules.trims_end and match[0][-1] in WHITE_SPACE
         if after is None:
             result.is_open = True
-            result.is_in_doubt |= not inside or inside.endswith(self._escape or quote) or loses_space
+            result.is_in_doubt |= self._is_open_value_in_doubt(match)
         elif after.strip(WHITE_SPACE):
             result.has_stray_quote = True
+            result.is_in_doubt |= self._is_stray_quote_in_doubt(match)
             # Spark takes the value as it stands, or without its outer quotes if only more quotes follow.
-            only_quotes = not after.strip(quote)
-            value = inside + after if only_quotes else f"{quote}{value}{quote}{after}"
-            rest = after.lstrip(quote)
-            adds_quote = quote in rest and rest[0] in WHITE_SPACE and match.end() == len(match.string)
-            is_unclear = adds_quote or "\n" in after or (quote in after and after[-1] in WHITE_SPACE)
-            result.is_in_doubt |= is_unclear or has_escape or loses_space or len(self._delimiter) > 1
-        result.is_in_doubt |= self._escape is None and quote * 2 in match[0]
+            only_quotes_follow = not after.strip(quote)
+            value = inside + after if only_quotes_follow else f"{quote}{value}{quote}{after}"
+        if self._escape is None and quote * 2 in match[0]:
+            result.is_in_doubt = True
         return quote + _QUOTED + value.replace(quote, quote * 2) + quote
 
+    def _is_open_value_in_doubt(self, match: re.Match[str]) -> bool:
+        """For a value with no closing quote: whether it is empty, ends in an escape, or may be trimmed."""
+        inside = match["inside"]
+        return not inside or inside.endswith(self._escape or self._quote or "") or self._may_be_trimmed(match[0])
+
+    def _is_stray_quote_in_doubt(self, match: re.Match[str]) -> bool:
+        """For a value with text after its closing quote: whether Spark may do more than take it as it stands."""
+        quote, whole, after = self._quote or "", match[0], match["after"]
+        has_escape = self._escape not in (None, quote) and str(self._escape) in whole
+        if has_escape or self._may_be_trimmed(whole) or len(self._delimiter) > 1 or "\n" in after:
+            return True
+        if quote in after and after[-1] in WHITE_SPACE:  # As in `"a"b" `.
+            return True
+        # Spark may add a quote to a record that ends as `"a" b"c` does.
+        rest = after.lstrip(quote)
+        is_last_value = match.end() == len(match.string)
+        return is_last_value and quote in rest and rest[0] in WHITE_SPACE
+
+    def _may_be_trimmed(self, value: str) -> bool:
+        return self._rules.trims_end and value[-1] in WHITE_SPACE
+
     def _value(self, cell: str) -> str | None:
+        """Return the value of a cell that `csv` has split off. Only a value that had no quotes is trimmed."""
         rules = self._rules
         if cell.startswith(_QUOTED):
             value = cell[1:].replace(_SEPARATOR, self._delimiter) or rules.empty_value
