@@ -5,6 +5,8 @@ downloads files. Dagster heeds a blocking check only within the run that evaluat
 a failed guard in later runs too, until the guard passes.
 """
 
+import functools
+
 import dagster as dg
 
 from medallion_assets.model.deps import asset_deps, table_named_by
@@ -21,9 +23,7 @@ class UserAssetsInDagster:
     def __init__(self, project: Project, instance: dg.DagsterInstance, graph: AssetGraph | None) -> None:
         self._instance = instance
         self._graph = graph
-        own_steps = {table_step_name(project, name) for name in project.pipeline.nodes}
-        blocking_checks = graph.blocking_checks() if graph else ()
-        self._guards = [key for step, key in blocking_checks if step not in own_steps]
+        self._guards = _guards_in(graph, project) if graph else ()
 
     def upstream_versions(self, node: Node) -> str:
         """A text that changes when a user's asset in the table's `deps` is materialized with new or unknown data.
@@ -65,6 +65,13 @@ class UserAssetsInDagster:
         if stated is not None:
             return stated
         return str(event.timestamp if event else None)
+
+
+@functools.lru_cache(maxsize=8)
+def _guards_in(graph: AssetGraph, project: Project) -> tuple[dg.AssetCheckKey, ...]:
+    """All guards. Finding them goes through every step of the graph, so the steps of a run share the answer."""
+    own_steps = {table_step_name(project, name) for name in project.pipeline.nodes}
+    return tuple(key for step, key in graph.blocking_checks() if step not in own_steps)
 
 
 def user_asset_deps(node: Node) -> list[dg.AssetDep]:

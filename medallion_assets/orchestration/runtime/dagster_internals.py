@@ -16,14 +16,14 @@ _DATA_VERSION_TAG = "dagster/data_version"
 _IS_STATED_TAG = "dagster/data_version_is_user_provided"
 
 
+@dataclass(frozen=True)
 class AssetGraph:
     """Dagster's graph of assets: ours, and those of the user's own that were merged with them.
 
     A "step" is one `AssetsDefinition`: a function that materializes one asset or several.
     """
 
-    def __init__(self, graph: Any) -> None:
-        self._graph = graph
+    _graph: Any
 
     def parents(self, key: dg.AssetKey) -> set[dg.AssetKey]:
         return set(self._graph.get(key).parent_keys)
