@@ -8,6 +8,8 @@ times slower, so JSON that `from_json` is known to read correctly is left to it.
 values are counted against those of the original text.
 """
 
+from collections.abc import Callable
+
 from pyspark.sql import types as T
 
 from medallion_quality.conversion.options import Options
@@ -135,11 +137,7 @@ def _converted_elements(array: str, kind: T.DataType, depth: int) -> str:
 def _converted(value: str, kind: T.DataType, depth: int) -> str:
     """SQL: a part of the parsed JSON as `kind`."""
     if isinstance(kind, T.StructType):
-        fields = [
-            f"{literal(field.name)}, {_converted(f'{value}.{identifier(field.name)}', field.dataType, depth)}"
-            for field in kind
-        ]
-        return f"CASE WHEN {value} IS NOT NULL THEN named_struct({', '.join(fields)}) END"
+        return converted_struct(value, kind, lambda member, member_kind: _converted(member, member_kind, depth))
     if isinstance(kind, T.ArrayType):
         return _converted_elements(value, kind.elementType, depth)
     if isinstance(kind, T.MapType):
@@ -152,6 +150,14 @@ def _converted(value: str, kind: T.DataType, depth: int) -> str:
     if isinstance(kind, SCALARS):
         return scalar(unmarked, trimmed(unmarked), kind, Options())
     return f"try_cast({without_number_marks(value)} AS {type_name(kind)})"
+
+
+def converted_struct(parsed: str, kind: T.StructType, convert: Callable[[str, T.DataType], str]) -> str:
+    """SQL: a parsed struct as `kind`, or NULL if it is NULL. `convert` gives the SQL for a field as its type."""
+    fields = [
+        f"{literal(field.name)}, {convert(f'{parsed}.{identifier(field.name)}', field.dataType)}" for field in kind
+    ]
+    return f"CASE WHEN {parsed} IS NOT NULL THEN named_struct({', '.join(fields)}) END"
 
 
 def without_number_marks(value: str) -> str:
