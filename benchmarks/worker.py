@@ -102,6 +102,24 @@ def spark_json(landing: str, out: str) -> dict[str, Any]:
     return timed(lambda: ENGINE.spark.read.json(landing, by_hand.TEXT).write.parquet(out), out)
 
 
+def spark_nested_json(landing: str, keys: list[str], is_array: bool, out: str) -> dict[str, Any]:
+    """Like bronze, it keeps each value as text. It is given the keys, so it makes no pass to infer a schema."""
+    schema = ", ".join(f"`{key}` STRING" for key in keys)
+    # To keep a nested value's exact text in an array, Spark reads the file again for each, which is far slower.
+    exact = "spark.sql.json.enableExactStringParsing"
+    ENGINE.spark.conf.set(exact, not is_array)
+    done = timed(lambda: ENGINE.spark.read.json(landing, schema, multiLine=is_array).write.parquet(out), out)
+    ENGINE.spark.conf.unset(exact)
+    return done
+
+
+def json_contents(files: list[str], keys: list[str]) -> dict[str, Any]:
+    """Spark spaces and escapes nested values in its own way, so all JSON is parsed and written again for comparing."""
+    texts = [F.coalesce(F.to_json(F.try_parse_json(key)), key, F.lit("NULL")) for key in keys]
+    rows = ENGINE.spark.read.option("mergeSchema", True).parquet(*files)
+    return {"result": [int(n) for n in rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*texts))).collect()[0]]}
+
+
 def totals(lake: str, whole: bool) -> dict[str, Any]:
     """Its result says how the table was refreshed, and has a digest of its rows."""
     table = shapes.daily_totals(ours.transactions("unused"))
