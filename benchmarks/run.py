@@ -7,6 +7,7 @@ import sys
 
 import of_age
 import of_change
+import of_json
 import of_loading
 import of_scale
 import of_shapes
@@ -14,7 +15,9 @@ from chart import draw
 from measuring import HERE, WORK, Bench
 
 GROUPS = {
-    group.__name__: group for module in (of_loading, of_change, of_shapes, of_scale, of_age) for group in module.GROUPS
+    group.__name__: group
+    for module in (of_loading, of_json, of_change, of_shapes, of_scale, of_age)
+    for group in module.GROUPS
 }
 
 if __name__ == "__main__":
