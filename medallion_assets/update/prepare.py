@@ -1,5 +1,7 @@
 """What happens before a table is written, in order. In the usual run nothing is due, and each step only reads."""
 
+import threading
+
 from medallion_assets.catalog.catalogs import record_catalogs
 from medallion_assets.catalog.lineage.registration import record_table
 from medallion_assets.catalog.migrating import migrate
@@ -15,11 +17,20 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.renaming.following import follow_renames, require_renames_followed
 from medallion_resources.delta.lake import Lake
 
+# Of the tables that start side by side, the first migrates the lake and enters all tables in its record.
+_preparing_lake = threading.Lock()
+
 
 def prepare_to_write(run: Run, node: Node) -> None:
     """Make the lake ready for an update of this table, or raise if the pipeline may not write the table."""
-    lake, pipeline = run.lake, run.pipeline
+    with _preparing_lake:
+        _prepare_lake(run.lake, run.pipeline, node)
 
+    # 4. The table's state has today's names for the table and its inputs.
+    run.engine.in_turn(node.table.spark_settings, lambda: follow_renames(run, node))
+
+
+def _prepare_lake(lake: Lake, pipeline: Pipeline, node: Node) -> None:
     # 1. The lake is in today's format, and its record describes the table.
     register(lake, pipeline, node)
 
@@ -34,10 +45,6 @@ def prepare_to_write(run: Run, node: Node) -> None:
     require_current_names(lake, pipeline, node)
     require_no_undeclared_rename(lake, pipeline, node)
     record_reused_name(lake, node)
-
-    # 4. The table's state has today's names for the table and its inputs.
-    with run.engine.using(node.table.spark_settings):
-        follow_renames(run, node)
 
 
 def register(lake: Lake, pipeline: Pipeline, node: Node) -> None:

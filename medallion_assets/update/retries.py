@@ -49,8 +49,7 @@ def with_retries(
     try:
         _again_after_conflict(lambda: prepare(run, node))
         may_write = not only_reads
-        with run.engine.using(node.table.spark_settings):
-            return _again_after_conflict(open_and_operate)
+        return run.engine.in_turn(node.table.spark_settings, lambda: _again_after_conflict(open_and_operate))
     except NotOwned as refusal:
         return Outcome(node.name, "failed", operation, message=str(refusal), is_not_owned=True)
     except Exception as error:

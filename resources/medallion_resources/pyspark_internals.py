@@ -29,6 +29,23 @@ def stop_jvm(spark: SparkSession) -> int:
     return int(process.wait())
 
 
+def activate_in_this_thread(spark: SparkSession) -> None:
+    """Make `SparkSession.getActiveSession()` give this session, as it does in the thread that started the session."""
+    session: Any = spark
+    if "_jsparkSession" in vars(spark):
+        session._get_j_spark_session_class(session._jvm).setActiveSession(session._jsparkSession)
+    else:
+        session._active_session.session = spark
+
+
+def cancel_all(spark: SparkSession) -> None:
+    """Cancel all that the session is running."""
+    if "_jsparkSession" in vars(spark):
+        spark.sparkContext.cancelAllJobs()
+    else:
+        spark.interruptAll()
+
+
 def to_arrow_type(spark_type: T.DataType, timezone: str | None = None) -> pa.DataType:
     """The Arrow type for a Spark type. `timezone` is the zone of each TIMESTAMP in it, and a TIMESTAMP needs one."""
     return conversions.to_arrow_type(spark_type, timezone=timezone)

@@ -24,6 +24,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.pyspark_internals import send_code_with_udfs
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
+from medallion_resources.engines.turns import running_users_code
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ def derive(spark: SparkSession, inputs: Sequence[DataFrame], call: Callable[[], 
     The rows have the trace column if it has survived the function's steps. The result also has the input rows that an
     inner join has dropped.
     """
-    ship_users_modules()
-    with sail.transforming(spark, inputs) as corrected:
+    with running_users_code(), sail.transforming(spark, inputs) as corrected:
+        ship_users_modules()
         result = call()
     if not isinstance(result, DataFrame):
         raise DefinitionError(f"its function returned {type(result).__name__}, and must return a Spark DataFrame.")

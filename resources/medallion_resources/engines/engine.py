@@ -8,8 +8,8 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import ClassVar, TypeVar
 
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JError
@@ -18,10 +18,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from medallion_resources.engines import jvm
+from medallion_resources import machine
+from medallion_resources.engines import jvm, session_changes
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.engines.frames import bare, union
+from medallion_resources.engines.turns import NeedsSessionAlone, current_turn, held_turn, taking_turn
 from medallion_resources.errors import ResourceError, WrongSetting
+from medallion_resources.pyspark_internals import activate_in_this_thread, cancel_all
 from medallion_resources.storage import local_copies
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
@@ -55,7 +58,13 @@ _COST_ONLY = re.compile(
 )
 # Settings that tune what is not used here: Spark's own streams, its catalog's statistics, and its cache.
 _UNUSED = re.compile(r"spark\.sql\.(streaming|cbo|statistics|inMemoryColumnarStorage)\.")
+# On a cluster, an update mostly waits for the executors.
+_WIDTH_ON_CLUSTER = 8
+_WIDEST_LOCALLY = 4
+_BYTES_PER_UPDATE = 3 * 2**30
 _starting = threading.Lock()
+_in_this_thread = threading.local()
+_Result = TypeVar("_Result")
 
 
 class Engine:
@@ -111,24 +120,53 @@ class Engine:
         return {key: value for key, value in self._settings.items() if not _COST_ONLY.match(key)}
 
     @property
+    def default_width(self) -> int:
+        """How many tables to update side by side. On this machine, each needs a core and some memory of its own."""
+        if self.distributed:
+            return _WIDTH_ON_CLUSTER
+        return max(1, min(_WIDEST_LOCALLY, machine.cores(), machine.memory_bytes() // _BYTES_PER_UPDATE))
+
+    @property
     def spark(self) -> SparkSession:
-        """The process's one session, with this engine's settings. They last until another engine is asked for it."""
+        """The process's one session, with this engine's settings and those of the table that is being updated.
+
+        The settings last until the session is asked for with others.
+        """
+        if (own := current_turn()) and own.engine is not self:
+            own.require_alone()
         with _starting:
-            if self._session is None or Engine._in_use is not self:
-                if Engine._in_use:
-                    Engine._in_use._unset_settings()
-                Engine._in_use = None
-                self._session = self._configured_session()
+            held = held_turn()
+            of_table = held.settings if held and held.engine is self else {}
+            if self._session is None or Engine._in_use is not self or self._temporary_settings != of_table:
+                with session_changes.unwatched():
+                    if Engine._in_use:
+                        Engine._in_use._unset_settings()
+                    Engine._in_use, self._temporary_settings = None, of_table
+                    self._session = self._configured_session()
                 Engine._in_use = self
-            return self._session
+            session: SparkSession = self._session
+            if getattr(_in_this_thread, "session", None) is not session:
+                activate_in_this_thread(session)
+                _in_this_thread.session = session
+            return session
+
+    def in_turn(self, settings: Mapping[str, str], update: Callable[[], _Result]) -> _Result:
+        """Call `update` with more SQL settings, beside any other updates that have the same.
+
+        If it turns out to change the session while others are using that, it is called again, alone.
+        """
+        with contextlib.suppress(NeedsSessionAlone), self.using(settings, is_alone=False):
+            return update()
+        with self.using(settings):
+            return update()
 
     @contextlib.contextmanager
-    def using(self, settings: Mapping[str, str]) -> Iterator[None]:
-        """Apply more SQL settings within the block. This alone does not start a session."""
+    def using(self, settings: Mapping[str, str], is_alone: bool = True) -> Iterator[None]:
+        """Hold a turn with the session, and apply more SQL settings meanwhile. This alone does not start a session.
+
+        The temporary views and local copies that are made within the block are removed at its end.
+        """
         settings = _applicable(settings)
-        if not settings:
-            yield
-            return
         may_change_results = [
             key for key in settings if settings[key] != _QUERY_SETTINGS.get(key) and not _COST_ONLY.match(key)
         ]
@@ -136,19 +174,31 @@ class Engine:
             raise ResourceError(
                 f"Sail is not known to give Spark's answer with {may_change_results[0]} set. Use --engine spark."
             )
-        self._set_temporary_settings(settings)
         try:
-            yield
+            with taking_turn(self, settings, is_alone), local_copies.removed_afterwards():
+                yield
         finally:
-            self._set_temporary_settings({})
+            if self._temporary_settings:
+                self._unset_table_settings()
 
-    def _set_temporary_settings(self, settings: Mapping[str, str]) -> None:
-        """The settings take effect the next time that `spark` is asked for."""
+    def _unset_table_settings(self) -> None:
+        """After the last of the updates that needed them, so that a user's own asset does not inherit them."""
         with _starting:
-            if Engine._in_use is self:
+            if Engine._in_use is self and held_turn() is None:
                 self._unset_settings()
-                Engine._in_use = None
-            self._temporary_settings = settings
+                Engine._in_use, self._temporary_settings = None, {}
+
+    @staticmethod
+    def not_starting() -> contextlib.AbstractContextManager[bool]:
+        """A block within which no session starts. While Spark starts, what the process prints is not shown."""
+        return _starting
+
+    @classmethod
+    def cancel_queries(cls) -> None:
+        """Cancel the queries of all threads, if there is a session."""
+        if cls._in_use and cls._in_use._session:
+            with contextlib.suppress(PySparkException, Py4JError):
+                cancel_all(cls._in_use._session)
 
     def read(self, files: Sequence[Location], schema: StructType) -> DataFrame:
         """Read the columns of `schema` from Parquet files, by name. A column that a file lacks is NULL."""
@@ -209,6 +259,7 @@ class Engine:
             logging.getLogger(logger).disabled = True
         warnings.filterwarnings("ignore", module=r"pyspark\.")
         session = self._start()
+        session_changes.watch(session)
         settings = {**_QUERY_SETTINGS, **jvm.method_limit(session), **self._settings, **self._temporary_settings}
         for key, value in _applicable(settings).items():
             if key.startswith("spark.sql.") and (key in _QUERY_SETTINGS or _modifiable(session, key)):

@@ -36,6 +36,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import identifier, visible
+from medallion_resources.engines.turns import running_users_code
 from medallion_resources.storage.location import Location
 
 
@@ -52,15 +53,20 @@ class PythonProject:
 
     def on(self, spark: SparkSession) -> Program:
         """Return the result of running the files with this session. They run again only if the session has changed."""
-        if self._on_engine is None or self._on_engine[0] is not spark:
+        with running_users_code():
+            if self._on_engine is None or self._on_engine[0] is not spark:
+                self._on_engine = spark, self._run_again(spark)
+            return self._on_engine[1]
+
+    def _run_again(self, spark: SparkSession) -> Program:
+        with running_users_code():  # If the run is cut short to start again alone, its result must not be kept.
             program = self._run(spark)
-            if program.errors:
-                _, first_error = program.errors[0]
-                raise first_error
-            if _summary(program) != _summary(self.described):
-                raise DefinitionError("the pipeline's files declare other tables now than when they were loaded.")
-            self._on_engine = spark, program
-        return self._on_engine[1]
+        if program.errors:
+            _, first_error = program.errors[0]
+            raise first_error
+        if _summary(program) != _summary(self.described):
+            raise DefinitionError("the pipeline's files declare other tables now than when they were loaded.")
+        return program
 
     def register(self, spark: SparkSession) -> None:
         """Make sure that the project's `spark.udf.register` calls have been made on this session, for SQL to use."""

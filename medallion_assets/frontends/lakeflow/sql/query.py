@@ -33,6 +33,7 @@ from medallion_quality.plan_text import reads_clock
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.engines.session_changes import temporary_view
 
 _METADATA = f"{INTERNAL}metadata"
 
@@ -185,7 +186,7 @@ def _runner(spark: SparkSession, frames: Sequence[DataFrame]) -> Callable[[str],
     """Return a function that runs a query in which the placeholders stand for these frames."""
     prefix = f"{INTERNAL}{uuid.uuid4().hex}_"
     for n, frame in enumerate(frames):
-        frame.createTempView(f"{prefix}{n}")
+        temporary_view(frame, f"{prefix}{n}")
 
     def run(text: str) -> DataFrame:
         if had_json_path(text) and sail.is_sail(spark):
