@@ -10,6 +10,7 @@ tests/quality/test_pyspark_internals.py fails when an upgrade of PySpark changes
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -23,6 +24,8 @@ from pyspark.sql.connect.types import proto_schema_to_pyspark_data_type
 
 # While this environment variable is set, PySpark's functions are those of Spark Connect.
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+# The name of the threads in which medallion_resources/engines/workers.py updates tables side by side.
+_UPDATE_THREAD = "medallion-update"
 
 
 def plan_id(frame: DataFrame) -> int:
@@ -63,15 +66,31 @@ class SessionHook(Protocol):
     def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest: ...
 
 
+class _HookOfThread:
+    """Calls a hook, except for the requests of the other updates that share the session.
+
+    A thread that the user's own function has started is no other update.
+    """
+
+    def __init__(self, hook: SessionHook) -> None:
+        self._hook, self._thread = hook, threading.current_thread()
+
+    def on_execute_plan(self, request: proto.ExecutePlanRequest) -> proto.ExecutePlanRequest:
+        thread = threading.current_thread()
+        is_of_another_update = thread is not self._thread and thread.name == _UPDATE_THREAD
+        return request if is_of_another_update else self._hook.on_execute_plan(request)
+
+
 @contextlib.contextmanager
 def hooked(spark: SparkSession, hook: SessionHook) -> Iterator[None]:
     """Within this block, the session calls the hook. PySpark's own API adds hooks only when a session is made."""
     session: Any = spark
-    session.client._session_hooks.append(hook)
+    own = _HookOfThread(hook)
+    session.client._session_hooks.append(own)
     try:
         yield
     finally:
-        session.client._session_hooks.remove(hook)
+        session.client._session_hooks.remove(own)
 
 
 class _NoSession:

@@ -3,14 +3,11 @@
 To read the clock is to call any function that may give another value each time: the time, the user or a random number.
 """
 
-import contextlib
-import io
 import re
-import threading
 
 from pyspark.sql import DataFrame
 
-from medallion_quality.pyspark_internals import ClassicPlan, is_classic
+from medallion_quality.pyspark_internals import ClassicPlan, explained, is_classic
 
 # The functions that SQL can call without brackets, and then all of them.
 _BARE = "current_date|current_time|current_timestamp|current_user|localtimestamp|session_user"
@@ -22,8 +19,6 @@ _CALL = re.compile(rf"(?<![\w.#])({_CALLED})\s*\(|\b(to_)?unix_timestamp\(\s*\)"
 _BARE_CALL = re.compile(rf"(?<![\w.])({_BARE})\b", re.IGNORECASE)
 # A pattern for a string in quotes or a comment, in SQL.
 TEXT_OR_COMMENT = r"""(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|--[^\n]*|/\*.*?\*/)"""
-# Standard output is shared by all threads, so only one at a time may redirect it.
-_printing = threading.Lock()
 
 
 def reads_clock(sql: str) -> bool:
@@ -49,7 +44,4 @@ def analysed(frame: DataFrame) -> str:
 
 def plan_text(frame: DataFrame) -> str:
     """Return what `explain` prints. That is the one view of a plan that Spark, Spark Connect and Sail all give."""
-    printed = io.StringIO()
-    with _printing, contextlib.redirect_stdout(printed):
-        frame.explain(extended=True)
-    return printed.getvalue()
+    return f"{explained(frame)}\n"

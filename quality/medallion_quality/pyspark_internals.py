@@ -42,6 +42,14 @@ class ClassicPlan:
         return str(self._in_jvm.toJSON())
 
 
+def explained(frame: DataFrame) -> str:
+    """The text that `explain(extended=True)` prints. Capturing standard output would take other threads' output too."""
+    private: Any = frame
+    if is_classic(frame):
+        return str(private._sc._jvm.PythonSQLUtils.explainString(private._jdf.queryExecution(), "extended"))
+    return str(private._explain_string(extended=True))
+
+
 def copy_as(frame: DataFrame, subclass: type[DataFrame]) -> DataFrame:
     """Return a DataFrame of the same plan and session whose class is `subclass`, a subclass of the frame's class."""
     copy = object.__new__(subclass)

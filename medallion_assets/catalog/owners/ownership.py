@@ -202,9 +202,10 @@ _worked_out: weakref.WeakKeyDictionary[Pipeline, Ownership] = weakref.WeakKeyDic
 
 def ownership_of(lake: Lake, pipeline: Pipeline) -> Ownership:
     """The ownership in the lake's record as that was last read. It is worked out once, and not for each table."""
-    if pipeline not in _worked_out or _worked_out[pipeline].record is not lake.record:
-        _worked_out[pipeline] = Ownership(lake, pipeline)
-    return _worked_out[pipeline]
+    ownership = _worked_out.get(pipeline)
+    if ownership is None or ownership.record is not lake.record:
+        ownership = _worked_out[pipeline] = Ownership(lake, pipeline)
+    return ownership
 
 
 def other_owner(lake: Lake, pipeline: Pipeline, table: str) -> str | None:

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import random
+import threading
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -25,6 +27,9 @@ from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.errors import Conflict
 
 _ATTEMPTS = 50
+# A lock for each table that is being committed to, by its address. Tables that are updated side by side all commit to
+# the rule history, and queue up here so that they do not make each other start again.
+_committing: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,17 @@ def apply(
     again about the new version. The caller has synced the added files to disk, and the log entry is synced here.
     """
     lake.require_writable(name)
+    with _committing.setdefault(lake.location(name).address, threading.RLock()):
+        _apply(lake, name, commit, transaction, wanted)
+
+
+def _apply(
+    lake: Lake,
+    name: str,
+    commit: Commit,
+    transaction: Transaction | None,
+    wanted: Callable[[TableVersion | None], bool],
+) -> None:
     location = lake.location(name)
     for attempt in range(_ATTEMPTS):
         table = lake.open(name)

@@ -2,9 +2,9 @@
 
 import contextlib
 import re
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from medallion_resources.delta.layout.catalogs import Catalogs
@@ -43,14 +43,32 @@ class LakeView:
     renames: Sequence[Rename] = ()
 
 
+@dataclass
+class _Reading:
+    """One version of the lake's record, and all that has been worked out from it.
+
+    A later record gets a new reading. So what a thread was still working out from the earlier record is not kept.
+    """
+
+    stored: StoredRecord
+    layout_format: int | None = None
+    catalogs: Catalogs | None = None
+    names: TableNames | None = None
+    folders: dict[str, TableFolders] = field(default_factory=dict)
+    opened: dict[str, TableVersion | None] = field(default_factory=dict)
+
+
 class Lake:
-    """The Delta tables of the lake at `root`, under the local names of one `view`. Making one reads nothing yet."""
+    """The Delta tables of the lake at `root`, under the local names of one `view`. Making one reads nothing yet.
+
+    The threads of a run share one.
+    """
 
     def __init__(self, root: Location, view: LakeView | None = None) -> None:
         self.root = root
         self.view = view or LakeView()
-        self._folders: dict[str, TableFolders] = {}
-        self._opened: dict[str, TableVersion | None] = {}
+        self._latest_reading: _Reading | None = None
+        self._changing_record = threading.RLock()
         for place in (root, *self.view.catalog_places.values()):
             if escape := re.search(r"%[0-9A-Fa-f]{2}", place.address):
                 raise WrongSetting(
@@ -73,44 +91,61 @@ class Lake:
             return self
         return Lake(self.root, replace(self.view, default_catalog=named[0]))
 
+    def __reduce__(self) -> tuple[type["Lake"], tuple[Location, LakeView]]:
+        """A pickled lake reads its record anew. A lock cannot be pickled."""
+        return Lake, (self.root, self.view)
+
     @property
     def record(self) -> LakeRecord:
         """The lake's record as it was last read. `latest_record` sees whether another run has changed it since."""
-        return self._stored_record.content
+        return self._reading.stored.content
 
     @property
     def has_record(self) -> bool:
-        return self._stored_record.version > 0
+        return self._reading.stored.version > 0
 
     def latest_record(self) -> LakeRecord:
-        if not self._stored_record.is_latest():
-            self._take_up(StoredRecord.read_latest(self.root))
+        if not self._reading.stored.is_latest():
+            with self._changing_record:
+                if not self._reading.stored.is_latest():
+                    self._latest_reading = _Reading(StoredRecord.read_latest(self.root))
         return self.record
 
     def amend_record(self, amend: Callable[[LakeRecord], LakeRecord]) -> None:
         """Store what `amend` makes of the latest record. It is called again if another run stores a record first."""
-        while True:
-            amended = amend(self.latest_record())
-            if not self.has_record:
-                amended = replace(amended, layout_format=self.layout_format)
-            elif amended == self.record:
-                return
-            with contextlib.suppress(FileExistsError):
-                self._take_up(self._stored_record.write_next(amended))
-                return
+        with self._changing_record:
+            while True:
+                amended = amend(self.latest_record())
+                if not self.has_record:
+                    amended = replace(amended, layout_format=self.layout_format)
+                elif amended == self.record:
+                    return
+                with contextlib.suppress(FileExistsError):
+                    self._latest_reading = _Reading(self._reading.stored.write_next(amended))
+                    return
 
-    @cached_property
+    @property
     def catalogs(self) -> Catalogs:
+        reading = self._reading
+        if reading.catalogs is None:
+            reading.catalogs = self._work_out_catalogs()
+        return reading.catalogs
+
+    def _work_out_catalogs(self) -> Catalogs:
         record, view = self.record, self.view
         if self.layout_format < FORMAT:
             uncatalogued = dict.fromkeys(_tables_in(self.root)) | record.uncatalogued
             record = replace(record, layout_format=self.layout_format, uncatalogued=uncatalogued)
         return Catalogs(self.root, record, view.catalogs, view.default_catalog, view.catalog_places)
 
-    @cached_property
+    @property
     def names(self) -> TableNames:
         """Translates local names to full names. If the lake has no first catalog yet, the view's first is taken."""
-        return replace(self.catalogs.names, renames=[*self.catalogs.renames_by_other_lakes, *self.own_renames()])
+        reading = self._reading
+        if reading.names is None:
+            renames = [*self.catalogs.renames_by_other_lakes, *self.own_renames()]
+            reading.names = replace(self.catalogs.names, renames=renames)
+        return reading.names
 
     def own_renames(self) -> list[Rename]:
         """The renames in the record, and those that the view declares and has yet to carry out."""
@@ -131,12 +166,15 @@ class Lake:
         if reason := self.catalogs.why_read_only(catalog):
             raise ReadOnlyCatalog(f"{table} cannot be changed from here. The catalog {catalog} is read-only: {reason}.")
 
-    @cached_property
+    @property
     def layout_format(self) -> int:
         """The format in which the folders are laid out. Formats 1 and 2 are laid out alike, and have no record."""
-        if self.has_record:
-            return self.record.layout_format
-        return 2 if has_old_layout(self.root) else FORMAT
+        reading = self._reading
+        if reading.stored.version > 0:
+            return reading.stored.content.layout_format
+        if reading.layout_format is None:
+            reading.layout_format = 2 if has_old_layout(self.root) else FORMAT
+        return reading.layout_format
 
     @property
     def restricted_root(self) -> Location:
@@ -155,12 +193,13 @@ class Lake:
 
     def folders(self, table: str) -> TableFolders:
         """Where the table is stored. If it is not, where it would be made."""
-        if known := self.view.elsewhere.get(table) or self._folders.get(table):
+        reading = self._reading
+        if known := self.view.elsewhere.get(table) or reading.folders.get(table):
             return known
         folders = self.folders_named(self.names.full_name(table), table in self.view.restricted)
         # Those of a missing table are not remembered, since another pipeline may yet make it as a restricted table.
         if folders.table == folders.restricted or folders.has_log():
-            self._folders[table] = folders
+            reading.folders[table] = folders
         return folders
 
     def folders_named(self, full_name: str, is_restricted: bool = False) -> TableFolders:
@@ -193,15 +232,17 @@ class Lake:
         """The table's latest version, or None. Replaying a log is slow, so one that is still the latest is reused."""
         if self.layout_format < FORMAT:
             self.latest_record()  # Another run may have migrated the lake, and moved the table.
-        latest = self._opened.get(table)
+        opened = self._reading.opened
+        latest = opened.get(table)
         if latest is None or not latest.is_latest():
-            latest = self._opened[table] = open_table(table, self.folders(table), self.names)
+            latest = opened[table] = open_table(table, self.folders(table), self.names)
         return latest
 
     def follow_commit(self, before: TableVersion) -> None:
         """After this process has committed to `before`: open the new version without replaying the log."""
-        if (following := before.following()) and self._opened.get(before.name) is before:
-            self._opened[before.name] = following
+        opened = self._reading.opened
+        if (following := before.following()) and opened.get(before.name) is before:
+            opened[before.name] = following
 
     def tables(self) -> list[str]:
         """The local names of the tables in all catalogs. Change tables and snapshot tables are left out."""
@@ -222,7 +263,7 @@ class Lake:
         """Remove a table without opening it."""
         self.require_writable(table)
         self.folders(table).delete()
-        self._folders.pop(table, None)
+        self._reading.folders.pop(table, None)
 
     def create(self, table: str, rows: Any) -> None:
         """Make a table of Arrow rows, as another tool would."""
@@ -237,9 +278,12 @@ class Lake:
         view = self.view
         return [self.root, *view.catalog_places.values(), *(each.table for each in view.elsewhere.values())]
 
-    @cached_property
-    def _stored_record(self) -> StoredRecord:
-        return StoredRecord.read_latest(self.root)
+    @property
+    def _reading(self) -> _Reading:
+        if self._latest_reading is None:
+            with self._changing_record:
+                self._latest_reading = self._latest_reading or _Reading(StoredRecord.read_latest(self.root))
+        return self._latest_reading
 
     def _renames_to_come(self) -> list[Rename]:
         """The view's renames, in full names, of which the lake has the old table and not yet the new one."""
@@ -251,14 +295,6 @@ class Lake:
             if not self.folders_named(rename.new).has_log() and self.folders_named(rename.old).has_log():
                 found[rename.new] = rename
         return list(found.values())
-
-    def _take_up(self, stored: StoredRecord) -> None:
-        """Go on with a later record, and forget all that was worked out from the earlier one."""
-        self._stored_record = stored
-        for worked_out in ("catalogs", "names", "layout_format"):
-            vars(self).pop(worked_out, None)
-        self._folders.clear()
-        self._opened.clear()
 
 
 def _has_visible_log(folder: Location) -> bool:
