@@ -115,7 +115,7 @@ def test_only_the_adapter_uses_dagsters_internals():
         get_records_for_run get_runs get_step_failure_events report_run_failed repository_def resolve_asset_graph
         resolve_implicit_global_asset_job_def step_context step_failure_data
     """.split()
-    for module in (module for module in TREES if not module.endswith(".dagster_internals")):
+    for module in (module for module in TREES if not module.endswith((".dagster_internals", ".executor_internals"))):
         assert not [name for name in imports(module) if name.startswith(private_modules)], module
         attributes = {node.attr for node in ast.walk(TREES[module]) if isinstance(node, ast.Attribute)}
         assert not attributes.intersection(private_attributes), module

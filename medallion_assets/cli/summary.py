@@ -17,6 +17,7 @@ from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_assets.service.jobs.notes import job_notes, mail_note
 from medallion_assets.service.project import Project
 from medallion_quality.rules.check_result import CheckResult
+from medallion_resources.engines.engine import Engine
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "skipped": "yellow", "failed": "bold red"}
 
@@ -37,22 +38,25 @@ def print_error(message: object) -> None:
 
 
 class Progress:
-    """An observer of a run, which shows on standard error which table is being updated, and how each ended."""
+    """An observer of a run, which shows on standard error which tables are being updated, and how each ended."""
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._status = self._console.status("")
-        self._started = 0.0
+        # When each table that is being updated has started.
+        self._started: dict[str, float] = {}
 
     def __call__(self, node: Node, outcome: Outcome | None) -> None:
         if outcome is None:
-            self._started = time.monotonic()
-            self._status.update(Text(node.name))
-            if self._console.is_terminal:
-                self._status.start()
-            return
-        self._status.stop()
-        self._console.print(f"{node.name}: {outcome.status} ({time.monotonic() - self._started:.1f} s)", style="dim")
+            self._started[node.name] = time.monotonic()
+        else:
+            seconds = time.monotonic() - self._started.pop(node.name)
+            with Engine.not_starting():
+                self._status.stop()
+                self._console.print(f"{node.name}: {outcome.status} ({seconds:.1f} s)", style="dim")
+        self._status.update(Text(", ".join(self._started)))
+        if self._started and self._console.is_terminal:
+            self._status.start()
 
     def close(self) -> None:
         self._status.stop()

@@ -27,6 +27,8 @@ class Run:
     watch_seconds: float = 0
     # Whether `lake` is a copy that is thrown away, so that nothing outside it may change either.
     is_dry: bool = False
+    # How many tables may be updated side by side.
+    width: int = 1
     # In continuous mode, for each bronze table: the files that were renamed into place, and so need not settle.
     renamed_files: Mapping[str, Container[LandedFile]] = field(default_factory=dict)
 

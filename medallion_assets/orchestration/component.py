@@ -37,6 +37,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     sensor_seconds: int = Field(10, description="How often sensors look")
     settle_seconds: float = Field(15, description="Automatic runs leave a file that changed more recently")
     samples: bool = Field(True, description="Whether checks, logs and errors in Dagster may show values from rows")
+    side_by_side: int | None = Field(None, description="How many tables to update at a time. [by the engine]")
     skip_tasks: list[str] = Field([], description="Tasks that a bundle's jobs pass over, such as notebooks")
     alerts: AlertSettings | None = Field(None, description="Where to send alerts")
 
@@ -71,6 +72,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
             alerts=alerts,
             skip_tasks=self.skip_tasks,
             samples=self.samples,
+            side_by_side=self.side_by_side,
             executor=None,
             _defined_in=context.defs_module_path,
         )

@@ -22,6 +22,7 @@ from medallion_assets.orchestration.automation.sensors import sensors
 from medallion_assets.orchestration.bundle_jobs.definitions import bundle_definitions
 from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
 from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.executor_internals import side_by_side_executor
 from medallion_assets.orchestration.runtime.resources import (
     EngineResource,
     LakeResource,
@@ -30,7 +31,7 @@ from medallion_assets.orchestration.runtime.resources import (
 )
 from medallion_assets.orchestration.storage_configs import register_storage
 from medallion_assets.service.jobs.notes import require_tasks
-from medallion_assets.service.project import EnvironmentVariable, Overrides, Project
+from medallion_assets.service.project import EnvironmentVariable, Overrides, Project, checked_width
 from medallion_quality.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -64,15 +65,17 @@ def definitions(
     alerts: Alerts | None = None,
     skip_tasks: Sequence[str] = (),
     samples: bool = True,
+    side_by_side: int | None = None,
     name: str = _DEFAULT_NAME,
-    executor: dg.ExecutorDefinition | None = dg.in_process_executor,
+    executor: dg.ExecutorDefinition | None = side_by_side_executor,
     _defined_in: Path | None = None,
 ) -> dg.Definitions:
     """Assets, checks, jobs, sensors and schedules for these tables, and for the tables that they read.
 
     `name` is the name under which the pipeline owns its tables in the lake. It also prefixes the jobs, sensors and
     resources, so that two pipelines can be merged. The default `executor` runs all steps in one process, which starts
-    Spark once. With `samples=False`, no value from a row reaches Dagster.
+    Spark once, and updates up to `side_by_side` independent tables at a time.
+    With `samples=False`, no value from a row reaches Dagster.
     `catalogs` gives the place of each catalog that is outside the lake, such as another lake to read from.
     `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
 
@@ -101,6 +104,7 @@ def definitions(
         spark_settings=spark_settings,
         settle_seconds=settle_seconds,
         samples=samples,
+        side_by_side=None if side_by_side is None else checked_width(side_by_side, "side_by_side="),
         catalog_settings=_catalog_settings(catalogs or {}),
         jobs=jobs_of(pipeline),
         skipped_tasks=[skip_tasks] if isinstance(skip_tasks, str) else [*skip_tasks],
@@ -108,7 +112,7 @@ def definitions(
     )
     require_tasks(project.jobs, project.skipped_tasks)
     project = project.with_overrides(_overrides.get() or Overrides())
-    jobs = make_jobs(project, executor or dg.in_process_executor)
+    jobs = make_jobs(project, executor or side_by_side_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
     if alerts and (alerts.urls or alerts.callback):
         all_sensors.append(alert_sensor(project, alerts, sensor_seconds))

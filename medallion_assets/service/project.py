@@ -16,6 +16,7 @@ from medallion_resources.storage.location import Location
 
 # A run that a person starts does not wait for files to settle, but for this long it sees whether they grow.
 _WATCH_SECONDS = 2
+_SIDE_BY_SIDE = "MEDALLION_SIDE_BY_SIDE"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Project:
     skipped_tasks: Sequence[str] = ()
     # The Apprise URL through which those jobs send mail. It may hold a password.
     mail_server: str | None = field(default=None, repr=False)
+    # How many tables may be updated at a time. None leaves that to the environment, or else to the engine.
+    side_by_side: int | None = None
 
     @property
     def tables_without_job(self) -> list[str]:
@@ -108,7 +111,22 @@ class Project:
         """A run of the pipeline. An automatic run is one that a sensor or schedule starts, and not a person."""
         lake, engine = self.lake_and_engine(overrides)
         settle_seconds = self.settle_seconds if is_automatic else 0
-        return Run(self.pipeline, lake, engine, run_id, settle_seconds, min(_WATCH_SECONDS, self.settle_seconds))
+        watch_seconds = min(_WATCH_SECONDS, self.settle_seconds)
+        return Run(self.pipeline, lake, engine, run_id, settle_seconds, watch_seconds, width=self._width(engine))
+
+    def _width(self, engine: Engine) -> int:
+        if self.side_by_side:
+            return self.side_by_side
+        if from_environment := os.environ.get(_SIDE_BY_SIDE):
+            return checked_width(from_environment, _SIDE_BY_SIDE)
+        return engine.default_width
+
+
+def checked_width(given: object, setting: str) -> int:
+    """The number of tables to update side by side, as the user has given it in the `setting` of this name."""
+    if not str(given).isdecimal() or int(str(given)) < 1:
+        raise WrongSetting(f"{setting} takes how many tables to update at a time, and got {given!r}. Give 1 or more.")
+    return int(str(given))
 
 
 def _read_setting(argument: str, setting: str | EnvironmentVariable | None) -> str | None:

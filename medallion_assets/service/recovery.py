@@ -112,6 +112,11 @@ class Recovery:
         """Whether its own tables are not held back behind a failure. The operation may be what ends that failure."""
         return self.operation in ("withdraw", "erase", "dismiss") or bool(self.export)
 
+    @property
+    def takes_out_rows(self) -> bool:
+        """Whether it takes rows out of every table that they have reached, also by way of inputs that it once had."""
+        return self.operation in ("withdraw", "erase") or self.undo
+
     def scope(self, pipeline: Pipeline, lake: Lake) -> list[str]:
         """The tables that the recovery goes through: its own, and those that it refreshes."""
         if self.only:
@@ -124,7 +129,7 @@ class Recovery:
                 each for each in LakeErasures(lake).remainders() if each.problem in ("has_rows", "has_old_versions")
             ]
             return tables_downstream(pipeline, lake, [*self.tables, *(each.table for each in left)])
-        if self.operation == "withdraw" or self.undo:  # These take out rows, wherever those have gone.
+        if self.takes_out_rows:
             return tables_downstream(pipeline, lake, self.tables)
         return pipeline.downstream(self.tables)
 

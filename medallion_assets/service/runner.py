@@ -1,7 +1,9 @@
 """Running an operation on tables in dependency order, and holding back the tables behind one that has failed."""
 
 import contextlib
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+import graphlib
+import threading
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -10,18 +12,24 @@ from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
 from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.owners.ownership import ownership_of, refused_upstream
+from medallion_assets.catalog.rule_history import RULE_RESULTS
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.erasing.finishing import finish_erasure
+from medallion_assets.model.events.names import is_known_log
+from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.refresh import refresh
 from medallion_resources.delta.dry_run import dry_run_copy
+from medallion_resources.engines.workers import Work, Workers
 from medallion_resources.errors import STORAGE_ERRORS
 
 # Follows a run's progress. It is called with None when a table starts, and with the outcome when the table ends.
+# The calls come from the threads that update the tables, one call at a time.
 Observer = Callable[[Node, Outcome | None], None]
+_observing = threading.Lock()
 
 
 class UserAssets(Protocol):
@@ -73,6 +81,7 @@ class Runner:
     def run_in_order(self, recovery: Recovery) -> Generator[tuple[Node, Outcome], None, None]:
         """Apply the recovery to its own tables and refresh the others in its scope, each after its inputs.
 
+        Tables that do not depend on each other are updated side by side.
         Yields each table's outcome as soon as the table ends. A dry run works on a copy of the tables, which is deleted
         when the generator ends or is closed. An erasure that has left values anywhere in the lake ends by raising
         `UnfinishedErasure`.
@@ -88,23 +97,29 @@ class Runner:
         # For each table whose readers have to wait: what they wait for, in words.
         obstacles: dict[str, str] = {}
         failed = set()
-        for name in scope:
-            node = run.pipeline.nodes[name]
-            inherited = next((obstacles[parent] for parent in run.pipeline.parents(name) if parent in obstacles), None)
-            if recovery.ignores_failures_upstream and name in recovery.tables:
-                outcome = self._observed(node, partial(recovery.apply, run, node, ""))
-            else:
-                operation = partial(recovery.apply, run, node, self._upstream_versions(node))
-                outcome = self._unless_held_back(run, node, operation, inherited or self._failed_guard(node))
 
-            if outcome.status == "failed":
-                failed.add(name)
-                obstacles[name] = f"{name}, where the {outcome.operation.replace('_', ' ')} failed"
-            elif inherited:
-                obstacles[name] = inherited
-            elif outcome.status == "updated" and not recovery.dry_run and (guard := self._guard_on(node)):
-                obstacles[name] = f"{guard}, which the next run evaluates"
-            yield node, outcome
+        def inherited_obstacle(name: str) -> str | None:
+            return next((obstacles[parent] for parent in run.pipeline.parents(name) if parent in obstacles), None)
+
+        def update(node: Node) -> Outcome:
+            if recovery.ignores_failures_upstream and node.name in recovery.tables:
+                return self._observed(node, partial(recovery.apply, run, node, ""))
+            operation = partial(recovery.apply, run, node, self._upstream_versions(node))
+            obstacle = inherited_obstacle(node.name) or self._failed_guard(node)
+            return self._unless_held_back(run, node, operation, obstacle)
+
+        # Today's inputs do not say where rows have gone in the past. The scope's own order does.
+        order = _one_by_one(scope) if recovery.takes_out_rows else _after_inputs(run.pipeline, scope)
+        with contextlib.closing(_side_by_side(run, order, update)) as ended:
+            for node, outcome in ended:
+                if outcome.status == "failed":
+                    failed.add(node.name)
+                    obstacles[node.name] = f"{node.name}, where the {outcome.operation.replace('_', ' ')} failed"
+                elif inherited := inherited_obstacle(node.name):
+                    obstacles[node.name] = inherited
+                elif outcome.status == "updated" and not recovery.dry_run and (guard := self._guard_on(node)):
+                    obstacles[node.name] = f"{guard}, which the next run evaluates"
+                yield node, outcome
         if recovery.operation == "erase" and recovery.tables[0] not in failed:
             finish_erasure(run, recovery.tables[0])
 
@@ -140,9 +155,11 @@ class Runner:
     def _observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
         if self._observer is None:
             return operation()
-        self._observer(node, None)
+        with _observing:
+            self._observer(node, None)
         outcome = operation()
-        self._observer(node, outcome)
+        with _observing:
+            self._observer(node, outcome)
         return outcome
 
     def _upstream_versions(self, node: Node) -> str:
@@ -154,6 +171,50 @@ class Runner:
 
     def _guard_on(self, node: Node) -> str | None:
         return self._user_assets.guard_on(node) if self._user_assets else None
+
+
+def goes_last(pipeline: Pipeline, node: Node) -> bool:
+    """Whether the table reads an event log or the rule history. It runs last and alone, to see the rest of the run."""
+    return any(name == RULE_RESULTS or is_known_log(name, pipeline.bundles) for name in node.inputs)
+
+
+def _one_by_one(scope: Sequence[str]) -> dict[str, Collection[str]]:
+    """For each table of the scope, the table before it."""
+    return {name: scope[max(0, n - 1) : n] for n, name in enumerate(scope)}
+
+
+def _after_inputs(pipeline: Pipeline, scope: Sequence[str]) -> dict[str, Collection[str]]:
+    """For each table of the scope, the nearest tables upstream that are in the scope too."""
+    in_scope = set(scope)
+    nearest: dict[str, set[str]] = {}
+    for name in pipeline.nodes:
+        nearest[name] = set()
+        for parent in pipeline.parents(name):
+            nearest[name] |= {parent} if parent in in_scope else nearest.get(parent, set())
+    return {name: nearest[name] for name in scope}
+
+
+def _side_by_side(
+    run: Run, waits_for: Mapping[str, Collection[str]], update: Callable[[Node], Outcome]
+) -> Generator[tuple[Node, Outcome], None, None]:
+    """Update each table after the tables that it waits for have been yielded. Closing this interrupts the updates."""
+
+    def perform(node: Node) -> tuple[Node, Outcome]:
+        return node, update(node)
+
+    order = graphlib.TopologicalSorter(waits_for)
+    order.prepare()
+    positions = {name: n for n, name in enumerate(waits_for)}
+    with Workers[tuple[Node, Outcome]](run.width) as workers:
+        while order.is_active():
+            for name in order.get_ready():
+                node = run.pipeline.nodes[name]
+                is_last = goes_last(run.pipeline, node)
+                priority = -positions[name] - (len(positions) if is_last else 0)
+                workers.add(Work(partial(perform, node), is_last, priority))
+            for node, outcome in workers.advance():
+                yield node, outcome
+                order.done(node.name)
 
 
 @contextlib.contextmanager

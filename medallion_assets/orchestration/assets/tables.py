@@ -6,7 +6,6 @@ from typing import Any
 import dagster as dg
 from pyspark.sql.types import StructField
 
-from medallion_assets.model.events.names import is_known_log
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -21,9 +20,10 @@ from medallion_assets.orchestration.assets.partitions import (
 )
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, user_asset_deps
 from medallion_assets.orchestration.runtime import dagster_internals
-from medallion_assets.orchestration.runtime.names import table_step_name
+from medallion_assets.orchestration.runtime.names import SIDE_BY_SIDE_TAG, table_step_name
 from medallion_assets.orchestration.runtime.resources import session_of
 from medallion_assets.service.project import Project
+from medallion_assets.service.runner import goes_last
 
 # The arguments of a table's decorator that Dagster takes for the step. It takes all others for the asset.
 _OP_ARGUMENTS = ("op_tags", "retry_policy", "pool")
@@ -33,9 +33,8 @@ _SHARED_WITH_QUARANTINE = ("group_name", "deps", "kinds", "code_version", "owner
 def table_assets(project: Project, node: Node) -> dg.AssetsDefinition:
     """The step that updates the table and its quarantine, and evaluates the table's rules as asset checks."""
     arguments = dict(node.table.asset_arguments)
-    if any(is_known_log(name, project.pipeline.bundles) for name in node.inputs):
-        # The table goes last in a run, so that the event log has the rest of that run.
-        arguments["op_tags"] = {"dagster/priority": "-1", **arguments.get("op_tags", {})}
+    own_tags = {"dagster/priority": "-1"} if goes_last(project.pipeline, node) else {SIDE_BY_SIDE_TAG: project.name}
+    arguments["op_tags"] = {**own_tags, **(arguments.get("op_tags") or {})}
 
     @dg.multi_asset(
         name=table_step_name(project, node.name),

@@ -18,6 +18,7 @@ from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.jobs.recovery_op import recovery_op, recovery_run_config
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
+from medallion_assets.orchestration.runtime.executor_internals import execute_side_by_side
 from medallion_assets.orchestration.runtime.names import asset_keys_of
 from medallion_assets.orchestration.runtime.resources import ProjectResource, observer
 from medallion_assets.service.jobs.notes import tasks_left_out
@@ -140,7 +141,7 @@ def _execute(
     try:
         # Standard output is for the summary, so what a transform prints goes to standard error, beside the progress.
         with dagster_instance() as instance, contextlib.redirect_stdout(sys.stderr):
-            result = job.execute_in_process(config | _QUIET, instance, raise_on_error=False, asset_selection=selection)
+            result = execute_side_by_side(job, config | _QUIET, instance, selection)
     finally:
         observer.reset(token)
     return finished_run(result, opened.projects, nodes, outcomes, why_not_started)

@@ -1,6 +1,6 @@
 """The adapter to the parts of Dagster that are not its public API.
 
-Dagster may change these parts in any release. They are used only here, and
+Dagster may change these parts in any release. They are used only here and in executor_internals.py, and
 tests/orchestration/test_dagster_internals.py fails when an upgrade changes one of them.
 """
 

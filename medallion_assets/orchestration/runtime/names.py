@@ -13,6 +13,8 @@ from medallion_assets.service.project import Project
 AUTOMATIC_TAG = "medallion/automatic"
 # A run's tag with the time before which it updates no table, in seconds since 1970.
 NOT_BEFORE_TAG = "medallion/not_before"
+# The tag of a table's step that may run beside others. Its value is the name of the table's project.
+SIDE_BY_SIDE_TAG = "medallion/side_by_side"
 # In the metadata of a failed step of a bundle's job: the sentences that say which tasks have stopped it.
 TASK_PROBLEMS = "task_problems"
 
