@@ -1,6 +1,15 @@
 """Dagster's daemon and its pages, without their processes."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import dagster as dg
+import pytest
+
+from medallion_assets.orchestration.continuous import job as continuous_job
+from medallion_assets.orchestration.continuous import reporting
+from medallion_assets.orchestration.runtime import dagster_internals
+from processes import until
 
 
 class Daemon:
@@ -23,6 +32,25 @@ class Daemon:
             self.run(request.job_name.removeprefix("medallion_"), request.asset_selection, request.tags)
             tables += [".".join(key.path) for key in request.asset_selection if "quarantine" not in key.path[1]]
         return tables
+
+    @contextlib.contextmanager
+    def running(self, name="continuous"):
+        """Execute the run that the sensor asks for in a thread, and end it as new code does."""
+        (request,) = self.tick(name).run_requests
+        with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
+            patch.setattr(continuous_job, "_ASK_SECONDS", 0)
+            patch.setattr(reporting, "_SECONDS_BETWEEN_NEWS", 0)
+            # A run in this process has no code location to ask for the graph.
+            graph = dagster_internals.graph_of_definitions(self.defs)
+            patch.setattr(dagster_internals, "graph_of_code_location", lambda context: graph)
+            result = pool.submit(self.run, name, tags=request.tags)
+            started = dg.RunsFilter(job_name=f"medallion_{name}", statuses=[dg.DagsterRunStatus.STARTED])
+            (run,) = until(lambda: self.instance.get_runs(started) or (result.done() and result.result()), 30)
+            try:
+                yield run
+            finally:
+                self.instance.add_run_tags(run.run_id, {"medallion/outdated": run.run_id})
+            assert result.result().success
 
     def scheduled(self):
         """The assets that the schedule asks for."""

@@ -34,6 +34,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
     timezone: str = Field("UTC", description="For Spark and for the schedules")
     schedule: str | None = Field("0 * * * *", description="Cron for a run of everything, or null")
     maintenance_schedule: str | None = Field("30 3 * * *", description="Cron for maintenance, or null")
+    continuous: bool | None = Field(None, description="Update the tables as data arrives. [as a bundle says]")
     sensor_seconds: int = Field(10, description="How often sensors look")
     settle_seconds: float = Field(15, description="Automatic runs leave a file that changed more recently")
     samples: bool = Field(True, description="Whether checks, logs and errors in Dagster may show values from rows")
@@ -67,6 +68,7 @@ class LakehouseComponent(dg.Component, dg.Model, dg.Resolvable):
             timezone=self.timezone,
             schedule=HOURLY if self.schedule == HOURLY else self.schedule,
             maintenance_schedule=self.maintenance_schedule,
+            continuous=self.continuous,
             sensor_seconds=self.sensor_seconds,
             settle_seconds=self.settle_seconds,
             alerts=alerts,

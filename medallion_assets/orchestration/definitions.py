@@ -5,6 +5,7 @@ import os
 import zoneinfo
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,9 @@ from medallion_assets.orchestration.assets.tables import table_assets
 from medallion_assets.orchestration.automation.schedules import schedules
 from medallion_assets.orchestration.automation.sensors import sensors
 from medallion_assets.orchestration.bundle_jobs.definitions import bundle_definitions
+from medallion_assets.orchestration.continuous.choosing import continuous_groups
+from medallion_assets.orchestration.continuous.job import continuous_job
+from medallion_assets.orchestration.continuous.sensor import continuous_sensor
 from medallion_assets.orchestration.jobs.pipeline_jobs import make_jobs
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.executor_internals import side_by_side_executor
@@ -60,6 +64,7 @@ def definitions(
     timezone: str = "UTC",
     schedule: str | None = HOURLY,
     maintenance_schedule: str | None = "30 3 * * *",
+    continuous: bool | None = None,
     sensor_seconds: int = 10,
     settle_seconds: float = 15,
     alerts: Alerts | None = None,
@@ -78,6 +83,8 @@ def definitions(
     With `samples=False`, no value from a row reaches Dagster.
     `catalogs` gives the place of each catalog that is outside the lake, such as another lake to read from.
     `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
+    With `continuous=True`, one run that does not end updates the tables as data arrives. By default that goes for the
+    pipelines and jobs that a bundle calls continuous, and with False for none.
 
     Tables from a bundle bring its jobs, which update them in place of our sensors and hourly schedule. A `schedule`
     that you give replaces those jobs' times. `skip_tasks` names the tasks that they pass over, such as notebooks.
@@ -112,13 +119,20 @@ def definitions(
     )
     require_tasks(project.jobs, project.skipped_tasks)
     project = project.with_overrides(_overrides.get() or Overrides())
+    own_cron = None if isinstance(schedule, _DefaultCron) else schedule
+    project = replace(project, continuous=continuous_groups(project, continuous, has_own_cron=bool(own_cron)))
     jobs = make_jobs(project, executor or side_by_side_executor)
     all_sensors = list(sensors(project, jobs, sensor_seconds))
+    all_jobs = jobs.all
+    for group in project.continuous:
+        job = continuous_job(project, group, sensor_seconds)
+        all_jobs.append(job)
+        all_sensors.append(continuous_sensor(project, group, job, sensor_seconds))
     if alerts and (alerts.urls or alerts.callback):
         all_sensors.append(alert_sensor(project, alerts, sensor_seconds))
     own = dg.Definitions(
         assets=[table_assets(project, node) for node in pipeline.nodes.values()],
-        jobs=jobs.all,
+        jobs=all_jobs,
         sensors=all_sensors,
         schedules=[*schedules(project, jobs, schedule, maintenance_schedule)],
         resources=_resources(project),
@@ -126,7 +140,6 @@ def definitions(
     )
     if not project.jobs:
         return own
-    own_cron = None if isinstance(schedule, _DefaultCron) else schedule
     return dg.Definitions.merge(own, bundle_definitions(project, own_cron, alerts, sensor_seconds))
 
 

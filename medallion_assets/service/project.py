@@ -9,6 +9,7 @@ from medallion_assets.model.bundles.jobs import Job
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import catalog_name
+from medallion_assets.service.continuous_groups import ContinuousGroup, GuardOn
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import WrongSetting
@@ -64,11 +65,24 @@ class Project:
     mail_server: str | None = field(default=None, repr=False)
     # How many tables may be updated at a time. None leaves that to the environment, or else to the engine.
     side_by_side: int | None = None
+    # The tables that an orchestrator updates continuously.
+    continuous: Sequence[ContinuousGroup] = ()
 
     @property
     def tables_without_job(self) -> list[str]:
-        """The tables that our own sensors and schedule keep up to date. A job's tables are left to the job."""
+        """The tables that no job of a bundle names."""
         return [name for name in self.pipeline.nodes if not any(name in job.named_tables for job in self.jobs)]
+
+    @property
+    def automated_tables(self) -> list[str]:
+        """The tables that our own sensors, schedule and continuous runs update. The others are left to their jobs."""
+        automated = {*self.tables_without_job, *(name for group in self.continuous for name in group.tables)}
+        return [name for name in self.pipeline.nodes if name in automated]
+
+    def triggered_tables(self, guard_on: GuardOn) -> list[str]:
+        """The automated tables that no continuous run updates, and for which the sensors and schedule launch runs."""
+        continuous = {name for group in self.continuous for name in group.tables_in_run(self.pipeline, guard_on)}
+        return [name for name in self.automated_tables if name not in continuous]
 
     def with_overrides(self, overrides: Overrides) -> "Project":
         """A copy of the project that has the overrides as its own settings."""

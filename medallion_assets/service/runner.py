@@ -41,8 +41,8 @@ class UserAssets(Protocol):
     def upstream_versions(self, node: Node) -> str:
         """A text that changes whenever an asset of the user's that the table depends on gets new data."""
 
-    def failed_guard_before(self, node: Node) -> str | None:
-        """A guard upstream of the table that has failed, in words: "the check complete of download"."""
+    def guard_in_the_way(self, node: Node) -> str | None:
+        """A guard upstream that holds the table back, in words: "the check complete of download, which has failed"."""
 
     def guard_on(self, node: Node) -> str | None:
         """A guard on the table itself, in words."""
@@ -166,8 +166,7 @@ class Runner:
         return self._user_assets.upstream_versions(node) if self._user_assets else ""
 
     def _failed_guard(self, node: Node) -> str | None:
-        guard = self._user_assets.failed_guard_before(node) if self._user_assets else None
-        return f"{guard}, which has failed" if guard else None
+        return self._user_assets.guard_in_the_way(node) if self._user_assets else None
 
     def _guard_on(self, node: Node) -> str | None:
         return self._user_assets.guard_on(node) if self._user_assets else None

@@ -11,7 +11,7 @@ from aiosmtpd.controller import Controller
 import medallion_assets as ma
 from bundle_jobs import definitions_of, task, write_bundle
 from daemons import Daemon
-from processes import free_port
+from processes import free_port, until
 
 AT_SIX = {"quartz_cron_expression": "0 0 6 ? * MON-FRI", "timezone_id": "Europe/Oslo"}
 ALL = task("ingest"), task("report", "ingest"), task("audit")
@@ -185,3 +185,15 @@ def test_mail_is_sent_only_once_a_server_is_configured(yard, monkeypatch, mail_s
     assert not definitions_of(yard, bundle).sensors
     monkeypatch.setenv("MEDALLION_MAIL_SERVER", mail_server[0])
     assert [each.name for each in definitions_of(yard, bundle).sensors] == ["medallion_job_nightly_mail"]
+
+
+def test_a_table_that_fails_in_a_continuous_job_is_mailed_once_while_the_run_goes_on(yard, daemon, mail_server):
+    url, received = mail_server
+    yard.land("raw/a.csv", "n\n-1\n")
+    bundle = write_bundle(yard, task("ingest"), continuous={}, email_notifications={"on_failure": ["a@example.com"]})
+    daemon.defs = definitions_of(yard, bundle, alerts=ma.Alerts(mail_server=url))
+    with daemon.running("job_nightly_continuous"):
+        until(lambda: daemon.tick("job_nightly_mail") and received, 60)
+    daemon.tick("job_nightly_mail")
+    (mail,) = received
+    assert b"default.raw: the update failed on 'positive'" in mail.content

@@ -94,7 +94,7 @@ def test_sensors_come_to_rest_while_the_owner_goes_on(yard):
         yard.land(f"raw/{number}.csv", f"id\n{number}\n")
         yard.update(yard.bronze(), owner="sales")
         launched += daemon.launch("landing") + daemon.launch("sources")
-    assert set(launched) == {"bronze.raw"}
+    assert launched == ["bronze.raw", "silver.clean"] * 3
     assert "belongs to another pipeline" in daemon.tick("landing").skip_message
 
 

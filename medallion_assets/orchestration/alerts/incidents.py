@@ -56,17 +56,17 @@ def incidents(
             unfinished.discard(by_key[data.asset_key])
             values = {key: value.value for key, value in data.metadata.items()}
             new_results = results.setdefault(by_key[data.asset_key], [])
-            if _is_news(data, values, held):
+            if is_news(data.asset_check_key.to_user_string(), data.passed, values, held):
                 new_results.append(values)
 
     found = {}
     for name, node in nodes.items():
         if name in failed:
-            found[name] = [_failure_incident(name, failed[name])]
+            found[name] = [failure_incident(name, failed[name])]
         elif name in unfinished:
             found[name] = [Incident(f"{name}: the update was interrupted.")]
         elif name in results:
-            found[name] = [each for result in results[name] for each in _check_incidents(node, result, warnings)]
+            found[name] = [each for result in results[name] for each in check_incidents(node, result, warnings)]
     is_our_job = run.job_name.startswith(f"{project.name}_")
     if is_our_job and of_tasks:
         found[run.job_name] = [Incident(line) for line in of_tasks]
@@ -80,28 +80,27 @@ def _failed_tables(event: dg.DagsterEvent) -> dict[str, Any]:
     return tables if isinstance(tables, dict) else {}
 
 
-def _is_news(check: dg.AssetCheckEvaluation, values: dict[str, Any], held: dict[str, int]) -> bool:
-    """Whether a check's evaluation has something new to report.
+def is_news(key: str, has_passed: bool, values: dict[str, Any], held: dict[str, int]) -> bool:
+    """Whether an evaluation of the check with this key has something new to report.
 
     A full refresh quarantines the same rows again. That is news only if the quarantine then holds more rows.
     """
     if values["rule"] == builtin_checks.FILES_LOADED:
-        return not check.passed
+        return not has_passed
     if "held" in values:
-        key = check.asset_check_key.to_user_string()
         before, held[key] = held.get(key, 0), values["held"]
         if values.get("failed") == values["held"] <= before:
             return False
     return bool(values.get("failed"))
 
 
-def _failure_incident(name: str, failure: dict[str, Any]) -> Incident:
+def failure_incident(name: str, failure: dict[str, Any]) -> Incident:
     reasons = [_counts(result) for result in failure["stopped_by"]]
     line = f"{name}: the update failed" + (f" on {'; '.join(reasons)}." if reasons else ". The run says why.")
     return Incident(line, f"{failure['signature']} {line}")
 
 
-def _check_incidents(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
+def check_incidents(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
     name = node.name
     if result["rule"] == builtin_checks.FILES_LOADED:
         return [Incident(f"{name}: {line}", note) for line, note in _file_lines(result, " is held back")]

@@ -4,6 +4,7 @@ Between ticks the sensor keeps its state in its cursor, as JSON with these keys:
 
 - "since": the time from which finished runs are looked at.
 - "told": the end time of each run since then that has been dealt with, by the run's id.
+- "read": how far the log of each continuous run has been read, by the run's id. Such a run is read while it goes on.
 - "standing": for each table, the keys of the lasting incidents that have been sent, such as a held-back file.
 - "held": for each check, the number of rows in quarantine when it was last seen.
 - "stale": the tables that were stale at the last tick.
@@ -20,13 +21,17 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.orchestration.alerts import outbox
-from medallion_assets.orchestration.alerts.incidents import incidents
+from medallion_assets.orchestration.alerts.continuous import incidents_of_report, new_reports
+from medallion_assets.orchestration.alerts.incidents import Incident, incidents
 from medallion_assets.orchestration.alerts.outbox import Alert
+from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.continuous_runs import CONTINUOUS_TAG
 from medallion_assets.service import freshness
 from medallion_assets.service.project import Project
 from medallion_quality.errors import DefinitionError
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+_UNDER_WAY = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _FIRST_LOOK_BACK_SECONDS = 3600
 # A run's status may be stored a moment after the time that it carries.
 _OVERLAP_SECONDS = 120
@@ -83,26 +88,55 @@ def _alerts_for_runs(
     """Alerts for the runs since the cursor, which is advanced. A run-status sensor would miss some runs."""
     since = dt.datetime.fromtimestamp(cursor["since"] - _storage_lag(instance), dt.UTC)
     records = instance.get_run_records(dg.RunsFilter(statuses=_FINISHED, updated_after=since))
+    under_way = dg.RunsFilter(statuses=_UNDER_WAY, tags={CONTINUOUS_TAG: project.name})
     messages = []
+    for run in dagster_internals.find_runs(instance, under_way):
+        messages += _alerts_for_reports(project, alerts, instance, run, cursor)
     for record in sorted(records, key=lambda record: (record.end_time or 0, record.storage_id)):
         run = record.dagster_run
         if run.run_id in cursor["told"] or (record.end_time or time.time()) < cursor["since"]:
             continue
         cursor["told"][run.run_id] = record.end_time or time.time()
+        if run.tags.get(CONTINUOUS_TAG) == project.name:
+            messages += _alerts_for_reports(project, alerts, instance, run, cursor)
+            del cursor["read"][run.run_id]
         lines = []
         for table, found in incidents(project, instance, run, alerts.warnings, cursor.setdefault("held", {})).items():
-            already_sent = cursor["standing"].get(table, [])
-            lines += [each.line for each in found if each.lasting_key not in already_sent]
-            # A run that failed may have stopped before it met the earlier incidents, so those may still last.
-            earlier = [] if run.is_success else already_sent[-_MOST_LINES:]
-            lasting = [each.lasting_key for each in found if each.lasting_key]
-            cursor["standing"][table] = list(dict.fromkeys([*earlier, *lasting]))
+            lines += _unsent_lines(table, found, cursor, has_failed=not run.is_success)
         if lines:
-            title = "An update failed" if run.status != dg.DagsterRunStatus.SUCCESS else "Data needs attention"
-            messages.append(_alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}"))
+            messages.append(_alert_for_run(alerts, run, lines, has_failed=not run.is_success))
     cursor["since"] = max([cursor["since"], *(when - _OVERLAP_SECONDS for when in cursor["told"].values())])
     cursor["told"] = {run_id: when for run_id, when in cursor["told"].items() if when >= cursor["since"] - 1}
     return messages
+
+
+def _alerts_for_reports(
+    project: Project, alerts: Alerts, instance: dg.DagsterInstance, run: dg.DagsterRun, cursor: dict[str, Any]
+) -> list[Alert]:
+    """An alert for what a continuous run has reported since the last tick, if any of that is worth one."""
+    lines, has_any_failed = [], False
+    for report in new_reports(instance, run, cursor.setdefault("read", {}), cursor["since"]):
+        found = incidents_of_report(project, report, alerts.warnings, cursor.setdefault("held", {}))
+        has_failed = bool(report["failure"])
+        if found is not None and (unsent := _unsent_lines(report["table"], found, cursor, has_failed)):
+            lines += unsent
+            has_any_failed = has_any_failed or has_failed
+    return [_alert_for_run(alerts, run, lines, has_any_failed)] if lines else []
+
+
+def _unsent_lines(table: str, found: list[Incident], cursor: dict[str, Any], has_failed: bool) -> list[str]:
+    """The lines of a table's incidents, without the lasting ones that have been sent. The cursor remembers those."""
+    already_sent = cursor["standing"].get(table, [])
+    # An update that failed may have stopped before it met the earlier incidents, so those may still last.
+    earlier = already_sent[-_MOST_LINES:] if has_failed else []
+    lasting = [each.lasting_key for each in found if each.lasting_key]
+    cursor["standing"][table] = list(dict.fromkeys([*earlier, *lasting]))
+    return [each.line for each in found if each.lasting_key not in already_sent]
+
+
+def _alert_for_run(alerts: Alerts, run: dg.DagsterRun, lines: list[str], has_failed: bool) -> Alert:
+    title = "An update failed" if has_failed else "Data needs attention"
+    return _alert(title, lines, run.run_id, f"{alerts.dagster_url.rstrip('/')}/runs/{run.run_id}")
 
 
 def _storage_lag(instance: dg.DagsterInstance) -> float:

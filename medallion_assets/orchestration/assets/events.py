@@ -53,7 +53,9 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
         raise
     if outcome.status in ("failed", "skipped"):
         return events
-    if stored and not status.failure:
+    # A continuous run may report an update after the next one has failed.
+    was_refreshed = outcome.status == "updated" and outcome.operation == "refresh"
+    if stored and (was_refreshed or not status.failure):
         counts = outcome.summary(node.table.kind) | ({"note": outcome.message} if outcome.message else {})
         events.materializations.append(_materialization(stored, str(state_of(stored).data_version), counts))
     if stored and quarantine and node.quarantine:

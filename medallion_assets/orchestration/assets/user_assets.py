@@ -6,6 +6,7 @@ a failed guard in later runs too, until the guard passes.
 """
 
 import functools
+from collections.abc import Container
 
 import dagster as dg
 
@@ -49,9 +50,15 @@ class UserAssetsInDagster:
         upstream = self._graph.ancestors(node.table.key)
         return [key for key in self._guards if key.asset_key in upstream]
 
-    def failed_guard_before(self, node: Node) -> str | None:
-        """The first guard that holds the table back, in words."""
-        return next((describe_guard(key) for key in self.guards_before(node) if self._has_failed(key)), None)
+    def guard_in_the_way(self, node: Node) -> str | None:
+        """The first guard that holds the table back because it has failed, in words."""
+        failed = next((key for key in self.guards_before(node) if self._has_failed(key)), None)
+        return f"{describe_guard(failed)}, which has failed" if failed else None
+
+    def guard_about_to_run(self, node: Node, busy: Container[dg.AssetKey]) -> str | None:
+        """The first guard upstream of the table whose asset is `busy` in another run, in words."""
+        guards = [key for key in self.guards_before(node) if key.asset_key in busy]
+        return f"{describe_guard(guards[0])}, which is about to run" if guards else None
 
     def _has_failed(self, guard: dg.AssetCheckKey) -> bool:
         evaluation = dagster_internals.last_evaluation(self._instance, guard)

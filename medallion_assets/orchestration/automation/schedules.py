@@ -13,7 +13,7 @@ from medallion_assets.orchestration.automation.busy import busy_assets
 from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
-from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, asset_keys_of
+from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, asset_keys_of, table_step_name
 from medallion_assets.service.due_work import may_have_work
 from medallion_assets.service.project import Project
 
@@ -29,7 +29,7 @@ def schedules(
     def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         return _refresh(project, context.instance, dagster_internals.graph_of_code_location(context))
 
-    if cron and project.tables_without_job:
+    if cron and project.automated_tables:
         yield dg.schedule(cron, name=f"{project.name}_schedule", job=jobs.refresh, **shared)(refresh)
     if maintenance_cron:
         name = f"{project.name}_maintenance"
@@ -40,7 +40,8 @@ def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph |
     """Ask for a run of the tables that may have work, of those downstream of them, and of their extracts.
 
     An extract is an asset of the user's own upstream of a table. A table that is known to have nothing to do is left
-    out, so that its checks are not repeated.
+    out, so that its checks are not repeated. For the tables of a continuous run, only the extracts and the user's
+    own checks are run.
     """
     pipeline, busy = project.pipeline, busy_assets(project, instance)
     user_assets = UserAssetsInDagster(project, instance, graph)
@@ -52,12 +53,25 @@ def _refresh(project: Project, instance: dg.DagsterInstance, graph: AssetGraph |
         request = RefreshRequest(project.engine(), upstream_assets=user_assets.upstream_versions(node))
         return may_have_work(pipeline, lake, node, request)
 
-    wanted = [name for name in project.tables_without_job if is_wanted(pipeline.nodes[name])]
+    triggered = project.triggered_tables(user_assets.guard_on)
+    wanted = [name for name in triggered if is_wanted(pipeline.nodes[name])]
     reached = set(pipeline.downstream(wanted))
-    tables = [
-        name for name in project.tables_without_job if name in reached and pipeline.nodes[name].table.key not in busy
-    ]
-    if not tables:
-        return dg.SkipReason("Every table is up to date, or is being updated.")
+    tables = [name for name in triggered if name in reached and pipeline.nodes[name].table.key not in busy]
     keys = asset_keys_of(project, tables)
-    return dg.RunRequest(asset_selection=[*keys, *extracts_for(set(keys), graph)], tags={AUTOMATIC_TAG: "true"})
+    unpaused = {name for group in project.continuous if not group.is_paused for name in group.tables}
+    continuous_keys = asset_keys_of(project, unpaused.difference(triggered))
+    extracts = extracts_for(set(keys), graph) | (extracts_for(set(continuous_keys), graph) - busy)
+    own_checks = _users_checks(project, graph, set(continuous_keys))
+    if not keys and not extracts and not own_checks:
+        return dg.SkipReason("Every table is up to date, or is being updated.")
+    assets, checks = [*keys, *extracts], None
+    if graph and own_checks:  # Once any check is named, Dagster no longer adds those of the selected assets.
+        checks = [*own_checks, *(check for _, check in graph.checks() if check.asset_key in assets)]
+    return dg.RunRequest(asset_selection=assets, asset_check_keys=checks, tags={AUTOMATIC_TAG: "true"})
+
+
+def _users_checks(project: Project, graph: AssetGraph | None, tables: set[dg.AssetKey]) -> list[dg.AssetCheckKey]:
+    """The checks on these tables that are not rules of the pipeline."""
+    own_steps = {table_step_name(project, name) for name in project.pipeline.nodes}
+    checks = graph.checks() if graph else ()
+    return [check for step, check in checks if check.asset_key in tables and step not in own_steps]

@@ -9,12 +9,13 @@ import dagster as dg
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.orchestration.assets import checks
-from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, describe_guard
+from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster
 from medallion_assets.orchestration.automation.busy import busy_assets
 from medallion_assets.orchestration.automation.head_start import HeadStarts
 from medallion_assets.orchestration.automation.launches import Launches
 from medallion_assets.orchestration.jobs.pipeline_jobs import Jobs
 from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.orchestration.runtime.continuous_runs import end_outdated_runs
 from medallion_assets.orchestration.runtime.names import AUTOMATIC_TAG, NOT_BEFORE_TAG, asset_keys_of
 from medallion_assets.service import freshness
 from medallion_assets.service.due_work import DueWork, due_work
@@ -32,11 +33,11 @@ def sensors(project: Project, jobs: Jobs, interval: int) -> Iterator[dg.SensorDe
             description=description,
         )
 
-    without_job = set(project.tables_without_job)
-    if without_job.intersection(project.pipeline.bronze):
+    automated = set(project.automated_tables)
+    if automated.intersection(project.pipeline.bronze):
         description = "Loads files once they have stopped changing, and updates the tables downstream."
         yield sensor("landing", [jobs.ingest, jobs.refresh], _landing, description)
-    if without_job.intersection(project.pipeline.derived):
+    if automated.intersection(project.pipeline.derived):
         yield sensor("sources", [jobs.transform], _sources, "Updates tables whose inputs or definitions have changed.")
     if any(node.table.freshness for node in project.pipeline.nodes.values()):
         yield sensor("freshness", None, _freshness, "Reports a table when it turns stale, or fresh again.")
@@ -78,7 +79,8 @@ class Tick:
         nodes = project.pipeline.nodes
         unguarded = [name for name in project.pipeline.bronze if not self._user_assets.guard_on(nodes[name])]
         self._busy = busy_assets(project, context.instance, free_once_updated=unguarded)
-        self._without_job = set(project.tables_without_job)
+        self._ours = set(project.triggered_tables(self._user_assets.guard_on))
+        end_outdated_runs(project, context, self._user_assets)
         cursor = json.loads(context.cursor or "{}")
         self._launches = Launches(project, context.instance, cursor.get("tries", {}))
         self._head_starts = HeadStarts(project.settle_seconds, cursor.get("head_starts", {}))
@@ -88,7 +90,7 @@ class Tick:
         """Ask for one run of those of the tables that are due and of all downstream, or say why there is none.
 
         A table upstream that has a guard (a blocking check of the user's own) is launched too, so that the guard is
-        evaluated before its readers are updated. The tables of a bundle's job are left out.
+        evaluated before its readers are updated. The tables of a bundle's job or of a continuous run are left out.
         """
         pipeline, nodes = self._project.pipeline, self._project.pipeline.nodes
         due = [name for name in candidates if self.is_due(nodes[name])]
@@ -97,7 +99,7 @@ class Tick:
         ]
         upstream = [name for name in pipeline.upstream(free) if name in pipeline.derived]
         guarded = [name for name in upstream if self._user_assets.guard_on(nodes[name])]
-        tables = [name for name in nodes if name in self._without_job and (name in free or name in guarded)]
+        tables = [name for name in nodes if name in self._ours and (name in free or name in guarded)]
 
         cursor = json.dumps({"tries": self._launches.stored, "head_starts": self._head_starts.stamps})
         if not tables:
@@ -130,12 +132,11 @@ class Tick:
         for name in self._project.pipeline.upstream(node.after):
             if self.is_busy(name):
                 return f"{name}, which is being updated"
-        guards = [key for key in self._user_assets.guards_before(node) if key.asset_key in self._busy]
-        return f"{describe_guard(guards[0])}, which is about to run" if guards else None
+        return self._user_assets.guard_about_to_run(node, self._busy)
 
     def is_due(self, node: Node) -> bool:
         """Whether to launch the table for work of its own, and not only because a table upstream is launched."""
-        if node.name not in self._without_job:
+        if node.name not in self._ours:
             return False
         if self.is_busy(node.name):
             self._waiting.append(f"{node.name} is being updated.")
@@ -157,9 +158,9 @@ class Tick:
 
     def _obstacle(self, work: DueWork) -> str | None:
         """What upstream the table has to wait for, in words."""
-        if failed := work.failed_upstream or self._user_assets.failed_guard_before(work.node):
-            return f"{failed}, which has failed"
-        return self.busy_before(work.node)
+        if work.failed_upstream:
+            return f"{work.failed_upstream}, which has failed"
+        return self._user_assets.guard_in_the_way(work.node) or self.busy_before(work.node)
 
 
 def _why_not_launched(work: DueWork, is_ready: bool) -> str | None:

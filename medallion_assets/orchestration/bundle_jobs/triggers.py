@@ -22,7 +22,10 @@ def triggers(
 
     A job that updates no table can only fail or do nothing here, so its triggers start out stopped too.
     """
+    has_continuous_run = any(group.job is job for group in project.continuous)
     for trigger in job.triggers:
+        if trigger.setting == "continuous" and has_continuous_run:
+            continue  # That run has a sensor of its own.
         name, when = f"{target.name}_{trigger.setting}", trigger.when
         is_running = not trigger.is_paused and bool(job.tables)
         if own_cron and (trigger.setting == "schedule" or isinstance(when, Periodic)):

@@ -58,7 +58,10 @@ def refresh_tables(
         keys |= {key for key in around if graph.step_of(key) and not graph.is_partitioned(key)}
     finished = _execute(opened, job, {"resources": resources}, [*keys], nodes, progress)
     left_out = [] if selected else tasks_left_out([job for project in opened.projects for job in project.jobs])
-    return replace(finished, notes=left_out)
+    notes = [*left_out]
+    if not selected and any(project.continuous for project in opened.projects):
+        notes.append("The pipeline is continuous, and this was one update. To keep it running, add --continuous.")
+    return replace(finished, notes=notes)
 
 
 def run_job(

@@ -69,7 +69,7 @@ def report_outcome(
     context: dg.OpExecutionContext, project: Project, node: Node, outcome: Outcome, is_dry: bool = False
 ) -> Iterator[Any]:
     """Log a table's outcome and yield its events, from an op that works on several tables."""
-    for line in [_counts_line(outcome, is_dry), *log_lines(outcome, project.samples)]:
+    for line in [counts_line(outcome, is_dry), *log_lines(outcome, project.samples)]:
         context.log.info(line)
     # A recovery that was refused, and a dry run, have left the table as it was.
     was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
@@ -80,7 +80,7 @@ def report_outcome(
         yield from events.evaluations
 
 
-def _counts_line(outcome: Outcome, is_dry: bool) -> str:
+def counts_line(outcome: Outcome, is_dry: bool = False) -> str:
     """A line for the run's log, such as "silver.orders: updated, 3 read, 2 written; positive fails for 1"."""
     counts = {word: getattr(outcome, f"rows_{word}") for word in ("read", "written", "quarantined", "removed")}
     line = f"{outcome.table}: {outcome.status}"

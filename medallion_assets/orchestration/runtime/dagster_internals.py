@@ -4,12 +4,15 @@ Dagster may change these parts in any release. They are used only here and in ex
 tests/orchestration/test_dagster_internals.py fails when an upgrade changes one of them.
 """
 
-from collections.abc import Callable, Container, Iterator, Set
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.events import EngineEventData
 from dagster_shared.check import CheckError
+from dagster_shared.record import copy
 
 # The tags of a materialization that hold the version of the asset's data, and say that the asset stated it itself.
 _DATA_VERSION_TAG = "dagster/data_version"
@@ -47,6 +50,12 @@ class AssetGraph:
 
     def select(self, selection: dg.AssetSelection) -> set[dg.AssetKey]:
         return set(selection.resolve(self._graph))
+
+    def checks(self) -> Iterator[tuple[str, dg.AssetCheckKey]]:
+        """Each asset check, after the name of the step that evaluates it."""
+        for step in self._graph.assets_defs:
+            if step.is_executable:
+                yield from ((step.node_def.name, spec.key) for spec in step.check_specs)
 
     def blocking_checks(self) -> Iterator[tuple[str, dg.AssetCheckKey]]:
         """Each blocking asset check, after the name of the step that evaluates it."""
@@ -183,6 +192,73 @@ def run_events(
 def succeeded_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str | None]:
     """The names of the run's steps that have succeeded so far."""
     return {event.step_key for event in run_events(instance, run, {dg.DagsterEventType.STEP_SUCCESS})}
+
+
+def log_materialization(context: dg.OpExecutionContext, materialization: dg.AssetMaterialization) -> None:
+    """Store the event at once. Dagster keeps an event that an op yields in memory, for as long as the op runs."""
+    dg.DagsterEvent.asset_materialization(context.get_step_execution_context(), materialization)
+
+
+def log_evaluations_outside_run(instance: dg.DagsterInstance, evaluations: Sequence[dg.AssetCheckEvaluation]) -> None:
+    """Store the evaluations of one asset's checks, as those of its last materialization.
+
+    They belong to no run, because a check's history has one entry for each run, which a later evaluation overwrites.
+    """
+    target = None
+    for record in instance.fetch_materializations(evaluations[0].asset_key, limit=1).records if evaluations else ():
+        target = AssetCheckEvaluationTargetMaterializationData(
+            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+        )
+    for evaluation in evaluations:
+        instance.report_runless_asset_event(copy(evaluation, target_materialization_data=target))
+
+
+def log_engine_event(context: dg.OpExecutionContext, message: str, metadata: Mapping[str, Any]) -> None:
+    """Log a line with metadata, which `engine_events_after` can find without reading the rest of the run's log."""
+    context.instance.report_engine_event(message, context.run, EngineEventData(metadata), step_key=context.op.name)
+
+
+def engine_events_after(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, cursor: str | None
+) -> tuple[list[tuple[float, dict[str, Any]]], str]:
+    """The time and the metadata of each of the run's engine events after the cursor, and the next cursor."""
+    found = instance.get_records_for_run(run.run_id, cursor, of_type=dg.DagsterEventType.ENGINE_EVENT)
+    events = []
+    for record in found.records:
+        metadata = record.event_log_entry.get_dagster_event().engine_event_data.metadata
+        events.append((record.timestamp, {key: each.value for key, each in metadata.items()}))
+    return events, found.cursor
+
+
+def location_of_run(run: dg.DagsterRun) -> str | None:
+    """The name of the run's code location. None if the run was started outside one."""
+    return run.remote_job_origin.location_name if run.remote_job_origin else None
+
+
+def location_of_sensor(context: dg.SensorEvaluationContext) -> str | None:
+    return context.code_location_origin.location_name if context.code_location_origin else None
+
+
+@dataclass(frozen=True)
+class SensorState:
+    # None if nobody has started or stopped the sensor, so that it is as its definition says.
+    is_running: bool | None
+    # In seconds since 1970.
+    last_tick: float
+
+
+def sensor_of_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> SensorState | None:
+    """The present state of the sensor that launched the run. None if no sensor of a daemon did."""
+    if run.remote_job_origin is None or "dagster/sensor_name" not in run.tags:
+        return None
+    repository = run.remote_job_origin.repository_origin.get_selector().selector_id
+    for state in instance.all_instigator_state(repository_selector_id=repository):
+        if state.instigator_name == run.tags["dagster/sensor_name"]:
+            data: Any = state.instigator_data
+            last_tick = max(data.last_tick_timestamp or 0, data.last_tick_start_timestamp or 0)
+            return SensorState({"RUNNING": True, "STOPPED": False}.get(state.status.value), last_tick)
+    # The daemon forgets a sensor that is no longer in the code.
+    return SensorState(is_running=False, last_tick=0)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ server fills them in its own zone, so they can be hours off.
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import dagster as dg
 
@@ -53,14 +53,14 @@ def heartbeat(instance: dg.DagsterInstance | None, run: dg.DagsterRun | None) ->
         dagster_internals.set_run_tag(instance, run, _HEARTBEAT_TAG, "ended")
 
 
-def live_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    """The unfinished runs, without those that have neither beaten nor logged an event for a long time.
+def live_runs(instance: dg.DagsterInstance, tags: Mapping[str, str] | None = None) -> list[dg.DagsterRun]:
+    """The unfinished runs with these `tags`, without those that have long neither beaten nor logged an event.
 
     A silent run whose heartbeat has stopped is marked as failed. A silent run that has no heartbeat is only left out:
     it may be in a long step of the user's own, and it is safe to run beside it.
     """
     live = []
-    for run in dagster_internals.find_runs(instance, dg.RunsFilter(statuses=_UNFINISHED)):
+    for run in dagster_internals.find_runs(instance, dg.RunsFilter(statuses=_UNFINISHED, tags=tags)):
         if run.status == _Status.QUEUED:
             live.append(run)
             continue

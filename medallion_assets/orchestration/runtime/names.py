@@ -42,6 +42,11 @@ def bundle_job_name(project: Project, job: Job) -> str:
     return _distinct(f"{project.name}_job_", job.key, [each.key for each in project.jobs])
 
 
+def continuous_job_name(project: Project, job: Job | None) -> str:
+    """The name of a continuous run's job and of its sensor: medallion_continuous, or medallion_job_live_continuous."""
+    return f"{bundle_job_name(project, job) if job else project.name}_continuous"
+
+
 def task_step_name(project: Project, job: Job, task: Task) -> str:
     return _distinct(f"{bundle_job_name(project, job)}__", task.key, [each.key for each in job.tasks])
 

@@ -80,5 +80,5 @@ class FollowedTable:
 
     def _obstacle(self, work: DueWork) -> str | None:
         """What has stopped the table: a table or guard upstream, or else its own name if its last refresh failed."""
-        failed_guard = self._user_assets.failed_guard_before(self._node) if self._user_assets else None
+        failed_guard = self._user_assets.guard_in_the_way(self._node) if self._user_assets else None
         return work.refused or work.failed_upstream or failed_guard or (self._node.name if work.failure else None)

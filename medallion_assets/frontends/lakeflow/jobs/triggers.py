@@ -20,7 +20,7 @@ from medallion_assets.model.bundles.triggers import (
 from medallion_quality.errors import DefinitionError
 
 _SECONDS_IN = {"HOURS": 3600, "DAYS": 24 * 3600, "WEEKS": 7 * 24 * 3600}
-# A continuous job never ends on Databricks. An update here does, so the job is started again this often.
+# A continuous job whose tasks have to end, as when one waits for another, is started again this often.
 _CONTINUOUS_SECONDS = 60
 
 

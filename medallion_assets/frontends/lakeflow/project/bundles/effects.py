@@ -16,7 +16,7 @@ _OF_BUNDLE = """
 """.split()
 _OF_PIPELINE = """
     name catalog schema target root_path configuration.* libraries.*.notebook libraries.*.file libraries.*.glob
-    event_log.name event_log.schema event_log.catalog
+    continuous event_log.name event_log.schema event_log.catalog
 """.split()
 _OF_JOB = """
     description max_concurrent_runs schedule.quartz_cron_expression schedule.timezone_id schedule.pause_status

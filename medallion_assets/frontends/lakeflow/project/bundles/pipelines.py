@@ -10,10 +10,12 @@ from wcmatch import glob
 
 from medallion_assets.frontends.lakeflow.project.bundles.reading import files_matching
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import as_text
+from medallion_assets.frontends.lakeflow.project.bundles.targets import is_true
 from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list, section
 from medallion_assets.frontends.lakeflow.project.naming import name_parts
 from medallion_assets.frontends.lakeflow.project.sources import ARCHIVE, SUFFIXES, Configuration, Sources, files_in
 from medallion_assets.model.bundles.bundle import Bundle, KeyPath, Unresolved, required
+from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import PipelineIdentity
 from medallion_assets.model.tables import catalog_name
 from medallion_quality.errors import DefinitionError
@@ -131,3 +133,13 @@ def _with_suffix(path: Path) -> Path:
         if (file := Path(f"{path}{suffix}")).exists():
             return file
     return path
+
+
+def continuous_tables(pipeline: Pipeline) -> list[str]:
+    """The tables of the bundles' pipelines that have `continuous: true`. Development mode has turned that off."""
+    tables = []
+    for bundle in pipeline.bundles:
+        for key, settings in bundle.pipelines.items():
+            if is_true(settings.get("continuous")):
+                tables += pipeline.tables_of(bundle, key)
+    return tables
