@@ -74,7 +74,7 @@ class FollowedTable:
         """Take note of how the try has ended."""
         now = time.monotonic()
         self._tries.end(outcome, now)
-        self._next_poll = min(self._next_poll, now + self._polling.shortest_pause)
+        self._next_poll = min(self._next_poll, now + self._polling.pace.shortest)
         if outcome.status == "updated":
             self._next_trigger = self._last_try + (self._node.table.trigger_interval or 0)
 

@@ -11,7 +11,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.continuous.file_events import FileEvents
 from medallion_assets.service.continuous.followed import FollowedTable
-from medallion_assets.service.continuous.polling import Polling
+from medallion_assets.service.continuous.polling import pollings
 from medallion_assets.service.continuous.tries import may_pass
 from medallion_assets.service.continuous.upkeep import Upkeep
 from medallion_assets.service.recovery import Recovery
@@ -64,8 +64,9 @@ def _rounds(
     observer: Observer | None,
 ) -> Iterator[Round]:
     runner = Runner(run, user_assets, observer)
+    polling = pollings(run, tables)
     followed = {
-        name: FollowedTable(run, node, Polling.of(run, node, tables), user_assets)
+        name: FollowedTable(run, node, polling[name], user_assets)
         for name, node in run.pipeline.nodes.items()
         if name in tables
     }
@@ -99,11 +100,7 @@ def _update_due_tables(
     """
     with contextlib.suppress(*STORAGE_ERRORS):  # The tables meet the same error, and report it.
         run.lake.latest_record()
-    # Stopped tables are looked at together, so that a failed table is seen to resume before those that wait for it.
-    stopped = [table for table in followed.values() if table.is_stopped]
-    if any(table.next_look <= time.monotonic() for table in stopped):
-        for table in stopped:
-            table.look_soon()
+    _look_at_causes_too(run, followed)
     outcomes = []
     undecided = list(followed)
     while undecided and not stop.is_set():
@@ -124,6 +121,15 @@ def _update_due_tables(
                 followed[name].look_soon()
         undecided = behind_wave
     return outcomes
+
+
+def _look_at_causes_too(run: Run, followed: Mapping[str, FollowedTable]) -> None:
+    """With a stopped table, look at the stopped tables upstream of it. Those are then seen to resume first."""
+    now = time.monotonic()
+    about_to_look = [name for name, table in followed.items() if table.is_stopped and table.next_look <= now]
+    for name in run.pipeline.upstream(about_to_look):
+        if name in followed and followed[name].is_stopped:
+            followed[name].look_soon()
 
 
 def _require_engine(run: Run) -> None:
