@@ -8,7 +8,7 @@ from functools import cached_property
 from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
-from medallion_assets.model.kinds import Keyed, Snapshotted
+from medallion_assets.model.kinds import Keyed, Loaded, Snapshotted
 from medallion_assets.model.tables import FileTypes, Flow, SnapshotQuery, Table, View
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts import local_time_rules
@@ -19,6 +19,7 @@ from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
+from medallion_resources.sources.file_settings import FileSettings
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,12 @@ class Node:
     @property
     def name(self) -> str:
         return self.table.name
+
+    @property
+    def file_source(self) -> FileSettings | None:
+        """The files that the table loads, if it is a bronze table of files."""
+        kind = self.table.kind
+        return kind.source if isinstance(kind, Loaded) and isinstance(kind.source, FileSettings) else None
 
     def all_reads(self, flow: Flow | None = None) -> list[Read]:
         """The reads of one flow or of all, also those that are made through views."""

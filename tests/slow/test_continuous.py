@@ -2,14 +2,18 @@
 
 import contextlib
 import random
+import re
 import signal
 import subprocess
 import time
 
 import psutil
 
+import medallion_assets as ma
 from harness import DEEP, MEDALLION, deep_only
+from looping import Loop
 from processes import medallion, started, until
+from s3_server import serving
 
 PIPELINE = """
     import medallion_assets as ma
@@ -115,6 +119,24 @@ def test_a_stopped_table_resumes_after_a_withdrawal_and_after_an_edit(yard):
     assert stops_before_resuming == 1
     assert status == 0
     assert "Traceback" not in command.output
+
+
+def test_on_s3_a_new_object_does_not_settle_and_an_idle_loop_only_lists_its_folder(yard):
+    yard.lake = "s3://bucket/continuous"
+    raw = ma.bronze("raw", ma.Files("s3://bucket/landing", "csv"))
+    with serving() as s3, Loop(yard, raw, settle_seconds=3600) as loop:
+        s3.client.put_object(Bucket="bucket", Key="landing/a.csv", Body=b"id\n1")
+        loop.until("bronze.raw")
+        loop.next_round()
+        loop.next_round()
+        with s3.before_request(1000, re.compile(""), lambda: None) as requests:
+            while len(requests) < 6:
+                loop.next_round()
+        s3.client.put_object(Bucket="bucket", Key="landing/b.csv", Body=b"id\n2")
+        tried = loop.until("bronze.raw")
+
+    assert [request for request in requests if "landing" not in request] == []
+    assert tried["bronze.raw"].rows_written == 1
 
 
 def test_wrong_definitions_end_the_command_at_its_start(yard):

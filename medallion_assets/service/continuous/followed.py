@@ -1,15 +1,18 @@
 """A table that the continuous loop follows: when to look for its work, and whether to try an update."""
 
+import contextlib
 import math
 import time
 
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
+from medallion_assets.service.continuous.idle_folder import IdleFolder
 from medallion_assets.service.continuous.polling import Polling
 from medallion_assets.service.continuous.tries import Tries
 from medallion_assets.service.due_work import DueWork, due_work, may_have_work
 from medallion_assets.service.runner import UserAssets
+from medallion_resources.errors import STORAGE_ERRORS
 
 # A table that reads the clock, or something else that a look cannot see, is updated this often by default.
 _VOLATILE_SECONDS = 600
@@ -27,6 +30,8 @@ class FollowedTable:
         self._polling = polling
         self._user_assets = user_assets
         self._tries = Tries(node.name)
+        source = node.file_source
+        self._idle_folder = IdleFolder(source) if source and not run.lake.root.local else None
         self._last_try = -math.inf
         self._next_poll = -math.inf
         # When the table's trigger interval allows its next update.
@@ -52,13 +57,19 @@ class FollowedTable:
         now, cpu_before = time.monotonic(), time.thread_time()
         if now < self.next_look:
             return False
+        is_still_idle = self._idle_folder is not None and self._idle_folder.is_still_idle(now)
+        is_due = not is_still_idle and self._look(now)
+        self._next_poll = time.monotonic() + self._polling.pause(now - self._last_try, time.thread_time() - cpu_before)
+        return is_due
+
+    def _look(self, now: float) -> bool:
         run, node = self._run, self._node
+        with contextlib.suppress(*STORAGE_ERRORS):  # The backlog meets the same error, and counts it as work.
+            run.lake.latest_record()
         upstream_versions = self._user_assets.upstream_versions(node) if self._user_assets else ""
         request = RefreshRequest(run.engine, upstream_assets=upstream_versions)
         work = due_work(run.pipeline, run.lake, node, request)
         work_ids = work.ids(run.settle_seconds, run.renamed_files.get(node.name, ()))
-        self._next_poll = time.monotonic() + self._polling.pause(now - self._last_try, time.thread_time() - cpu_before)
-
         obstacle = self._obstacle(work)
         is_due = self._tries.allow(work_ids, obstacle, now)
         # A failure from before the loop began gets one try, since its cause may be gone. A later one has had its try.
@@ -68,6 +79,8 @@ class FollowedTable:
         if is_due:
             self._tries.begin(work_ids, obstacle)
             self._last_try = now
+        if self._idle_folder:
+            self._idle_folder.record_look(is_idle=not (is_due or work.backlog or obstacle), now=now)
         return is_due
 
     def record(self, outcome: Outcome) -> None:

@@ -16,7 +16,7 @@ from medallion_assets.service.continuous.tries import may_pass
 from medallion_assets.service.continuous.upkeep import Upkeep
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer, Runner, UserAssets
-from medallion_resources.errors import STORAGE_ERRORS, ResourceError
+from medallion_resources.errors import ResourceError
 
 _IDLE_ROUND_SECONDS = 1.0
 
@@ -98,8 +98,6 @@ def _update_due_tables(
     This goes in waves. A wave has the due tables that do not depend on each other. Whether their readers have work is
     known only afterwards, so the readers are looked at for the next wave.
     """
-    with contextlib.suppress(*STORAGE_ERRORS):  # The tables meet the same error, and report it.
-        run.lake.latest_record()
     _look_at_causes_too(run, followed)
     outcomes = []
     undecided = list(followed)

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import Run
-from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.storage.location import Location
 
 
@@ -63,9 +61,9 @@ def pollings(run: Run, tables: Collection[str]) -> dict[str, Polling]:
 
 
 def _places_looked_at(run: Run, node: Node) -> list[Location]:
-    kind, view = node.table.kind, run.lake.view
+    view = run.lake.view
     places = [run.lake.root, *view.catalog_places.values()]
     places += [view.elsewhere[name].table for name in node.inputs if name in view.elsewhere]
-    if isinstance(kind, Loaded) and isinstance(kind.source, FileSettings):
-        places.append(Location.parse(kind.source.path, kind.source.base))
+    if source := node.file_source:
+        places.append(Location.parse(source.path, source.base))
     return places
