@@ -1,5 +1,6 @@
 """Which landed files are known to be complete, and so are loaded without settling."""
 
+import errno
 import os
 import shutil
 import sys
@@ -105,6 +106,19 @@ def test_a_folder_that_is_made_again_is_watched_again(landing):
     landing.watch.renew()
     landing.rename_in("a.csv")
     assert landing.ready() == ["a.csv"]
+
+
+def test_a_folder_that_cannot_be_watched_is_still_listed(yard, monkeypatch):
+    def no_watches_left(*_, **__):
+        raise OSError(errno.ENOSPC, "inotify watch limit reached")
+
+    monkeypatch.setattr("watchdog.observers.inotify.InotifyBuffer", no_watches_left)
+    (yard.folder / "landing" / "raw").mkdir(parents=True)
+    with Loop(yard, yard.bronze(), settle_seconds=0.2) as loop:
+        loop.next_round()
+        yard.write("a.csv", "id\n1\n").rename(yard.folder / "landing" / "raw" / "a.csv")
+        loop.until("bronze.raw")
+    assert yard.rows("bronze.raw", "id") == ["1"]
 
 
 @pytest.mark.parametrize(

@@ -6,25 +6,25 @@ import time
 from collections.abc import Collection
 from functools import partial
 
-from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.run import Run
-from medallion_resources.sources.file_settings import FileSettings
-from medallion_resources.sources.files.watching import FolderWatch
+from medallion_resources.sources.files.watching import FolderWatch, most_watches
+from medallion_resources.storage.location import Location
 
 _RENEW_SECONDS = 1.0
 
 
 class FileEvents:
-    """A watch on the folder of each of these tables that loads files. `watches` has them by the table's name."""
+    """A watch on the folder of each of these tables that loads local files. `watches` has them by the table's name."""
 
     def __init__(self, run: Run, tables: Collection[str]) -> None:
         self._tables_with_events: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.watches: dict[str, FolderWatch] = {}
+        limit = most_watches()
         for name in tables:
-            kind = run.pipeline.nodes[name].table.kind
-            if isinstance(kind, Loaded) and isinstance(kind.source, FileSettings):
+            source = run.pipeline.nodes[name].file_source
+            if source and Location.parse(source.path, source.base).local and len(self.watches) < limit:
                 on_rename = partial(self._tables_with_events.put, name)
-                self.watches[name] = FolderWatch(kind.source, run.settle_seconds, on_rename)
+                self.watches[name] = FolderWatch(source, run.settle_seconds, on_rename)
         self._renew()
 
     def wait(self, seconds: float) -> set[str]:

@@ -7,10 +7,10 @@ happens on a network file system, in an object store, outside Linux, and when th
 import contextlib
 import itertools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from watchdog.events import DirCreatedEvent, FileClosedEvent, FileMovedEvent, FileSystemEvent, FileSystemEventHandler
@@ -27,6 +27,14 @@ _EVENTS: list[type[FileSystemEvent]] = [FileMovedEvent, FileClosedEvent, DirCrea
 _MOST_FOLDERS = 4000
 
 
+def most_watches() -> int:
+    """How many sources one process may watch. Each takes an inotify instance, and half are left to other programs."""
+    try:
+        return int(Path("/proc/sys/fs/inotify/max_user_instances").read_text(encoding="ascii")) // 2
+    except OSError:  # The system has no inotify.
+        return 0
+
+
 class _Rename(NamedTuple):
     # The file's stamp just after the rename, and the time of `time.monotonic` then.
     stamp: str
@@ -34,7 +42,7 @@ class _Rename(NamedTuple):
 
 
 class FolderWatch(FileSystemEventHandler):
-    """A watch on the folder of one source. `file in watch` says whether the file is known to be complete.
+    """A watch on the local folder of a source. `file in watch` says whether the file is known to be complete.
 
     That is so if the file itself was renamed into the folder or within it, has not been touched since, and looks
     finished. The files of a folder that is moved in as a whole do not count: they may still be being written.
@@ -54,8 +62,6 @@ class FolderWatch(FileSystemEventHandler):
 
     def renew(self) -> None:
         """Start watching, if the folder has come to exist or has been replaced. Call this from time to time."""
-        if sys.platform != "linux" or not Location.parse(self._source.path, self._source.base).local:
-            return
         with contextlib.suppress(OSError):  # The folder is missing, or the system has no watches left.
             root = root_of(self._source)
             is_one_file = root.info().is_file
