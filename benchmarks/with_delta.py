@@ -20,7 +20,7 @@ import by_hand
 
 DELTA = {
     "spark.jars.packages": "io.delta:delta-spark_4.2_2.13:4.4.1",
-    "spark.jars.ivySettings": str(Path(find_spec("medallion_resources").origin).with_name("ivysettings.xml")),
+    "spark.jars.ivySettings": str(Path(find_spec("medallion_resources").origin).parent / "engines" / "ivysettings.xml"),
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     # Its default of 50 is for a cluster.
