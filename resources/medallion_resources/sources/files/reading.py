@@ -120,7 +120,8 @@ def _read_as_spark(stream: IO[bytes], file: LandedFile, source: FileSettings, ru
     for records in _SPARK_READERS[source.format](stream, source, rules, schema):
         flaws = dict(records.flaws)
         for column in records.columns:
-            numbers = records.numbers.filter(pc.match_substring(column, UNDECODABLE))
+            # Arrow finds a regular expression several times faster than a substring.
+            numbers = records.numbers.filter(pc.match_substring_regex(column, UNDECODABLE))
             flaws |= dict.fromkeys(numbers.to_pylist(), undecodable)
         yield replace(records, flaws=flaws)
 

@@ -18,9 +18,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from medallion_resources.sources.column_names import clean_name
-from medallion_resources.sources.formats.records import MAX_COLUMNS, MAX_JSON_DEPTH, Records
+from medallion_resources.sources.formats.records import MAX_COLUMNS, MAX_JSON_DEPTH, Records, one_array
 from medallion_resources.sources.formats.text import joined, line_array
 
 # The number of objects from which the keys are taken at first.
@@ -37,7 +38,6 @@ _ESCAPED = re.compile(rb'(\\.[^"\\]*+(?:\\.[^"\\]*+)*+)')
 
 _spaced: Callable[[Any], Any] = partial(msgspec.json.format, indent=0)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_strings = msgspec.json.Decoder(str).decode_lines
 _as_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -171,9 +171,18 @@ def _cells(values: Any, is_string: Any) -> Any:
         cells = pc.if_else(is_string, cells, pc.binary_slice(values, 0, -1))
     if ord("\\") not in np.frombuffer(joined(cells), np.uint8):
         return cells
-    is_escaped = pc.and_(is_string, pc.match_substring(values, "\\"))
-    strings = _strings(joined(values.filter(is_escaped)))
-    return pc.replace_with_mask(cells, is_escaped, pa.array(strings, pa.binary()))
+    is_escaped = pc.and_(is_string, pc.match_substring_regex(values, r"\\"))
+    if not is_escaped.true_count:
+        return cells
+    return pc.replace_with_mask(cells, is_escaped, _unescaped(values.filter(is_escaped)))
+
+
+def _unescaped(strings: Any) -> Any:
+    """Return the text of each JSON string. Arrow reads only objects, so each string is put in one."""
+    data = joined(pc.binary_join_element_wise(b'{"text":', strings, b"}", b""))
+    options = pyarrow.json.ParseOptions(explicit_schema=pa.schema({"text": pa.binary()}))
+    table = pyarrow.json.read_json(pa.BufferReader(data), pyarrow.json.ReadOptions(False, len(data) + 1), options)
+    return one_array(table["text"])
 
 
 def _lengths(values: Any) -> Any:
