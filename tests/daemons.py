@@ -43,6 +43,8 @@ class Daemon:
             # A run in this process has no code location to ask for the graph.
             graph = dagster_internals.graph_of_definitions(self.defs)
             patch.setattr(dagster_internals, "graph_of_code_location", lambda context: graph)
+            # Each run in a process sets up logging anew, which deadlocks with a run that is logging in another thread.
+            patch.setattr("logging.config.dictConfig", lambda settings: None)
             result = pool.submit(self.run, name, tags=request.tags)
             started = dg.RunsFilter(job_name=f"medallion_{name}", statuses=[dg.DagsterRunStatus.STARTED])
             (run,) = until(lambda: self.instance.get_runs(started) or (result.done() and result.result()), 30)

@@ -29,8 +29,10 @@ PIPELINE = """
     def mine():
         return dg.AssetCheckResult(passed=True)
 
-    tables = ma.definitions([guarded], engine="sail", continuous=True, sensor_seconds=1, schedule=None)
-    defs = dg.Definitions.merge(tables, dg.Definitions(asset_checks=[mine]))
+    defs = dg.Definitions.merge(
+        ma.definitions([guarded], engine="sail", continuous=True, sensor_seconds=1, schedule=None),
+        dg.Definitions(asset_checks=[mine]),
+    )
 """
 
 
