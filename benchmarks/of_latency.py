@@ -17,7 +17,7 @@ from deltalake import DeltaTable, QueryBuilder
 from measuring import HERE, WORK, Bench
 from workload import write_csv
 
-_FOLDER = WORK / "latency"
+FOLDER = WORK / "latency"
 _ROWS = 1000
 _TIMED_FILES_PER_ROUND = 5
 _WARM_UP_FILES_PER_ROUND = 3
@@ -71,8 +71,8 @@ class AlwaysOn:
 
 
 @contextlib.contextmanager
-def _started(name: str, *command: object, is_paused_between_turns: bool = False) -> Iterator[AlwaysOn]:
-    folder = _FOLDER / name
+def started(name: str, *command: object, is_paused_between_turns: bool = False) -> Iterator[AlwaysOn]:
+    folder = FOLDER / name
     (folder / "landing").mkdir(parents=True)
     environment = os.environ | {
         "SPARK_LOCAL_IP": "127.0.0.1",
@@ -91,17 +91,22 @@ def _started(name: str, *command: object, is_paused_between_turns: bool = False)
         process.wait()
 
 
+def started_streams(bench: Bench) -> contextlib.AbstractContextManager[AlwaysOn]:
+    """The side that runs Structured Streaming."""
+    folder = FOLDER / "streaming"
+    theirs = [sys.executable, HERE / "latency" / "streaming.py", bench.settings, folder / "landing", folder / "lake"]
+    # Idle streams poll without rest, which would take a core from the side whose turn it is.
+    return started("streaming", *theirs, is_paused_between_turns=True)
+
+
 def latency(bench: Bench) -> None:
-    shutil.rmtree(_FOLDER, ignore_errors=True)
+    shutil.rmtree(FOLDER, ignore_errors=True)
     medallion = Path(sys.executable).with_name("medallion")
     ours = [medallion, "run", HERE / "latency" / "pipeline.py", "--continuous", "--lake", "lake", "--engine"]
-    folder = _FOLDER / "streaming"
-    theirs = [sys.executable, HERE / "latency" / "streaming.py", bench.settings, folder / "landing", folder / "lake"]
     with (
-        # Idle streams poll without rest, which would take a core from the side whose turn it is.
-        _started("streaming", *theirs, is_paused_between_turns=True) as streaming,
-        _started("spark", *ours, "spark") as on_spark,
-        _started("sail", *ours, "sail") as on_sail,
+        started_streams(bench) as streaming,
+        started("spark", *ours, "spark") as on_spark,
+        started("sail", *ours, "sail") as on_sail,
     ):
         sides = {"always_on_streams": streaming, "continuous": on_spark, "continuous_on_sail": on_sail}
         bench.in_turns(_WARM_UP_FILES_PER_ROUND, **sides)

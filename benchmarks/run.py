@@ -11,6 +11,7 @@ import of_json
 import of_latency
 import of_loading
 import of_scale
+import of_sensors
 import of_shapes
 import of_side_by_side
 from chart import draw
@@ -18,7 +19,7 @@ from measuring import HERE, WORK, Bench
 
 GROUPS = {
     group.__name__: group
-    for module in (of_loading, of_latency, of_json, of_change, of_shapes, of_side_by_side, of_scale, of_age)
+    for module in (of_loading, of_latency, of_sensors, of_json, of_change, of_shapes, of_side_by_side, of_scale, of_age)
     for group in module.GROUPS
 }
 
