@@ -6,7 +6,7 @@ bronze tables tie the two together. A source without files has no ledger, so its
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.catalog.decisions import Decision
+from medallion_assets.catalog.decisions import Decision, Decisions
 from medallion_assets.catalog.layout.quarantine_columns import table_of_quarantine
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.catalog.state import state_of
@@ -22,11 +22,18 @@ from medallion_assets.model.node import Node
 from medallion_quality.python_values import python_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
-from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ROW, batch_and_place, position
+from medallion_resources.delta.protocol.row_ids import BATCH, NO_BRONZE, ROW, RowIds, batch_and_place, position
+from medallion_resources.delta.skipping import files_within
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE, RAW_TEXT, ROW_NUMBER
 from medallion_resources.sources.files.ledger import Delivery
-from medallion_resources.sources.source_ids import content_part, delivery_and_place, record_id, with_whole_path
+from medallion_resources.sources.source_ids import (
+    content_part,
+    delivery_and_place,
+    is_record_of,
+    record_id,
+    with_whole_path,
+)
 
 # A bronze table's number, and a position in that table.
 SourceRow = tuple[int, int]
@@ -91,8 +98,7 @@ class BronzeIds:
             elif table_number != NO_BRONZE:
                 without_delivery.add((table_number, at))
         if without_delivery:
-            batches = {batch_and_place(at)[0] for _, at in without_delivery}
-            ids |= {row: row_id for row, row_id in self._records(batches) if row in without_delivery}
+            ids |= self._records(source_rows=without_delivery)
         return ids
 
     def first_size(self, source_row: SourceRow) -> int | None:
@@ -120,7 +126,7 @@ class BronzeIds:
         for part in self._parts(delivery_id, decision):
             if place <= part.delivery.last_row:
                 return [(part.loads.table_number, position(part.delivery.batch, place))]
-        return self._records_by_id.get(decision.bronze_id, [])
+        return self._records_of(decision)
 
     def is_withdrawn(self, decision: Decision) -> bool:
         """Whether the decision's row is in a withdrawn file."""
@@ -199,35 +205,82 @@ class BronzeIds:
             groups[key(self._by_batch[batch].delivery)].append(self._by_batch[batch])
         return dict(groups)
 
-    @cached_property
-    def _records_by_id(self) -> dict[str, list[SourceRow]]:
-        found = defaultdict(list)
-        for source_row, row_id in self._records():
-            found[row_id].append(source_row)
-        return dict(found)
+    def _records_of(self, decision: Decision) -> list[SourceRow]:
+        """Where a decision's row is in the tables whose sources have no files."""
+        assert decision.bronze_id
+        found = self._decided_records.get(decision.bronze_id)
+        if found or decision.file in self._decided_paths:
+            return found or []
+        return self._all_records.get(decision.bronze_id, [])
 
-    def _records(self, batches: set[int] | None = None) -> Iterator[tuple[SourceRow, str]]:
-        """The rows and malformed records of the tables whose sources have no files, in some batches or in all."""
+    @cached_property
+    def _decided_paths(self) -> set[str]:
+        """The `source_file_path` of each record that the table has a decision about, where the decision tells."""
+        if all(loads.has_ledger for loads in self._ledgers.values()):
+            return set()
+        decisions = Decisions.of(self._lake, self._node).active.values()
+        return {each.file for each in decisions if each.file and is_record_of(each.bronze_id or "", each.file)}
+
+    @cached_property
+    def _decided_records(self) -> dict[str, list[SourceRow]]:
+        return _rows_by_id(self._records(paths=self._decided_paths) if self._decided_paths else ())
+
+    @cached_property
+    def _all_records(self) -> dict[str, list[SourceRow]]:
+        return _rows_by_id(self._records())
+
+    def _records(
+        self, source_rows: Collection[SourceRow] | None = None, paths: Collection[str] | None = None
+    ) -> Iterator[tuple[SourceRow, str]]:
+        """The rows and malformed records of the tables whose sources have no files, each with its id.
+
+        Working out an id is slow, so `source_rows` or `paths` can say which rows are wanted.
+        """
         for name, loads in self._ledgers.items():
             if loads.has_ledger:
                 continue
             # A table that is downstream meets no malformed record. One that was fixed is a row there.
             table, place_column = (self._node.quarantine_name, ROW_NUMBER) if name == self._node.name else (name, ROW)
-            for row in _rows_in_batches(self._lake.open(table), batches):
+            stored = self._lake.open(table)
+            if stored is None:
+                continue
+            if source_rows is None:
+                chunks = _rows_with_paths(stored, paths, place_column)
+            else:
+                positions = [at for table_number, at in source_rows if table_number == loads.table_number]
+                chunks = _rows_at(stored, RowIds(loads.table_number, positions=positions), place_column)
+            for row in (row for rows in chunks for row in python_rows(rows)):
                 source_row = (loads.table_number, position(row[BATCH], row[place_column]))
                 yield source_row, id_in_own_table(row, place_column, {})
 
 
-def _rows_in_batches(table: TableVersion | None, batches: set[int] | None) -> Iterator[dict[str, Any]]:
-    if table is None:
-        return
-    for data_file in table.files:
+def _rows_by_id(records: Iterable[tuple[SourceRow, str]]) -> dict[str, list[SourceRow]]:
+    found = defaultdict(list)
+    for source_row, row_id in records:
+        found[row_id].append(source_row)
+    return dict(found)
+
+
+def _rows_at(table: TableVersion, wanted: RowIds, place_column: str) -> Iterator[Any]:
+    """Yield Arrow batches with the wanted rows, and only the columns of which their ids are made."""
+    batches = {batch_and_place(at)[0] for at in wanted.positions}
+    for data_file in files_within(table, BATCH, [(batch, batch) for batch in batches], or_null=False):
         file = StagedFile.at(table.locate(data_file))
-        if batches is None:
-            yield from (row for rows in file.batches() for row in python_rows(rows))
-            continue
-        wanted = pa.array(batches, pa.int64())
-        if any(pc.is_in(rows[BATCH], wanted).true_count for rows in file.batches([BATCH])):
-            yield from (
-                row for rows in file.batches() for row in python_rows(rows.filter(pc.is_in(rows[BATCH], wanted)))
-            )
+        if any(pc.is_in(rows[BATCH], pa.array(batches, pa.int64())).true_count for rows in file.batches([BATCH])):
+            for rows in file.batches(_id_columns(file, place_column)):
+                yield rows.filter(wanted.mask(rows, (BATCH, place_column)))
+
+
+def _rows_with_paths(table: TableVersion, paths: Collection[str] | None, place_column: str) -> Iterator[Any]:
+    """Like `_rows_at`, for the rows that have one of these paths, or for all rows."""
+    wanted = pa.array(paths or (), pa.string())
+    for file in (StagedFile.at(table.locate(data_file)) for data_file in table.files):
+        if paths is None:
+            yield from file.batches(_id_columns(file, place_column))
+        elif any(pc.is_in(rows[FILE_PATH], wanted).true_count for rows in file.batches([FILE_PATH])):
+            for rows in file.batches(_id_columns(file, place_column)):
+                yield rows.filter(pc.is_in(rows[FILE_PATH], wanted))
+
+
+def _id_columns(file: StagedFile, place_column: str) -> list[str]:
+    return [FILE_PATH, BATCH, place_column, *landed_columns(file.schema.names, place_column)]

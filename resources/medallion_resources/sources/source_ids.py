@@ -30,6 +30,11 @@ def record_id(address: str, values: Mapping[str, str | None]) -> str:
     return f"{new_delivery_id(address, '')}-{int(_hash(address + texts, 8), 16)}"
 
 
+def is_record_of(row_id: str, address: str) -> bool:
+    """Whether `record_id` has made this id for a record at this address."""
+    return row_id.startswith(new_delivery_id(address, ""))
+
+
 def is_source_id(row_id: str) -> bool:
     """Whether a `_row_id` starts with one of these ids. Otherwise it starts with an address (see `row_ids.py`)."""
     return row_id.find("-") == ID_DIGITS
