@@ -15,6 +15,7 @@ from medallion_assets.frontends.python.expectations import (
     expect_unique,
 )
 from medallion_assets.frontends.python.files import Files, bronze
+from medallion_assets.frontends.python.kafka import Kafka
 from medallion_assets.frontends.python.udfs import allow_udfs_without_session
 from medallion_assets.model.tables import Table
 from medallion_assets.orchestration.alerts.outbox import Alert
@@ -33,6 +34,7 @@ __all__ = [
     "DefinitionError",
     "Engine",
     "Files",
+    "Kafka",
     "Lake",
     "LakehouseComponent",
     "Table",

@@ -19,6 +19,7 @@ from medallion_assets.catalog.layout.sidecar_fields import (
     Failure,
     FinishedRetractions,
     HeldBackFiles,
+    StartingOffset,
 )
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
@@ -68,6 +69,7 @@ LAST_FAILURE = Sidecar("failure", Failure)
 HELD_BACK_FILES = Sidecar("held_files", HeldBackFiles)
 FILE_HASHES = Sidecar("sightings", FileHashCache)
 EXISTING_FILES = Sidecar("existing_files", ExistingFiles)
+STARTING_OFFSET = Sidecar("starting_offset", StartingOffset)
 QUARANTINE_COUNTS = Sidecar("counts", Counts)
 DECISION_COUNTS = Sidecar("decision_counts", DecisionCounts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)

@@ -6,6 +6,8 @@ A row of a load is an erased row if:
 - it has the erased row's values, and its file has the same path; or
 - it has the erased row's values, and those are enough to recognise it anywhere. Very short rows such as `7,yes` may
   be equal by chance. And an erasure that picked its rows by their file has left equal rows of other files alone.
+
+A message, unlike a file's row, has a path of its own. It is erased if an erased row had that path, however it is read.
 """
 
 import hashlib
@@ -144,6 +146,8 @@ class ErasedRowFilter:
         """
         places = rows[place_column].cast(pa.int64())
         is_erased = pc.is_in(pc.bit_wise_or(pc.shift_left(rows[BATCH], PLACE_BITS), places), erased_positions)
+        if not self._loads.has_ledger:
+            is_erased = pc.or_(is_erased, pc.is_in(rows[FILE_PATH], self._record.entries["file"].unique()))
         if not comparable.entries.num_rows:
             return is_erased
         hashes = fingerprints(rows, landed_columns(rows.schema.names, place_column))

@@ -1,10 +1,12 @@
 """Finding the reader for a bronze table's source."""
 
 from medallion_assets.ingest.files.reader import FileReader
+from medallion_assets.ingest.kafka.reader import KafkaReader
 from medallion_assets.ingest.sources.source import SourceReader
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_resources.sources.file_settings import FileSettings
+from medallion_resources.sources.kafka.settings import KafkaSettings
 
 
 def reader_of(node: Node) -> SourceReader:
@@ -17,6 +19,8 @@ def reader_of(node: Node) -> SourceReader:
     source = node.table.kind.source
     if isinstance(source, FileSettings):
         return FileReader(source)
+    if isinstance(source, KafkaSettings):
+        return KafkaReader(source)
     if isinstance(source, SourceReader):
         return source
     raise TypeError(f"The source of {node.name}, a {type(source).__name__}, is not a SourceReader.")

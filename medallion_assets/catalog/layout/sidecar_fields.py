@@ -139,3 +139,12 @@ class ExistingFiles:
 
     # The modification time of each, in nanoseconds since 1970, by its path within the source.
     modified: dict[str, int]
+
+
+@dataclass(frozen=True)
+class StartingOffset:
+    """Where a Kafka source was at its last run, for as long as it has had no message to create its table with."""
+
+    # The source's setting `start`, as text. The offset does not hold for another setting.
+    start: str
+    offset: Any

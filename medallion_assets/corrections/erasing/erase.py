@@ -136,7 +136,8 @@ def _changes_what_is_left(lake: Lake, node: Node, also_loaded_by: Mapping[str, R
 
 
 def _landed_files(files: Sequence[str]) -> str:
-    """A note that names the landed files which still have the erased rows."""
+    """A note that names the landed files or messages which still have the erased rows."""
     names = sorted(set(files))
     more = f", and {len(names) - _MOST_FILES:,} more that the record lists" if names[_MOST_FILES:] else ""
-    return f"Not erased: the landed files that had these rows or are withdrawn: {', '.join(names[:_MOST_FILES])}{more}."
+    listed = ", ".join(names[:_MOST_FILES])
+    return f"Not erased: the files or messages that had these rows or are withdrawn: {listed}{more}."

@@ -22,7 +22,8 @@ from medallion_resources.delta.protocol.row_ids import BATCH, position
 from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.engines.frames import union
-from medallion_resources.sources.column_names import PROVENANCE, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.column_names import LAYOUT, PROVENANCE, RAW_TEXT, ROW_NUMBER
+from medallion_resources.sources.kafka.columns import MESSAGE_COLUMNS
 
 # The most rows that one erasure may match. Their ids stay in the state of every table downstream.
 MOST_ROWS = 100_000
@@ -41,13 +42,22 @@ def matching_records(
     A record matches if its text does, either as the file had it or without the file's escapes.
     """
     if not re.search(rf"\b{RAW_TEXT}\b", where, re.IGNORECASE):
-        _require_none_may_match(records.filter(F.col(RELEASED_AT).isNull()), where)
+        held = records.filter(F.col(RELEASED_AT).isNull())
+        named = [_known_value(name) for name in MESSAGE_COLUMNS if name in columns and name in where.lower()]
+        _require_none_may_match(held.withColumn(RAW_TEXT, F.concat_ws(" ", RAW_TEXT, *named)), where)
         return set()
     place = {name: F.col(name) for name in (BATCH, ROW_NUMBER)}
-    blank = [F.lit(None).cast("string").alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
-    frame = _in_both_spellings(update, engine, records).select(*blank, *PROVENANCE, RAW_TEXT, *place)
+    known = [_known_value(name).alias(name) for name in columns if name not in (*PROVENANCE, RAW_TEXT)]
+    frame = _in_both_spellings(update, engine, records).select(*known, *PROVENANCE, RAW_TEXT, *place)
     matches = selecting.collect(frame.filter(selecting.condition(frame, where, resolver)), place, MOST_ROWS)
     return {position(row[BATCH], row[ROW_NUMBER]) for row in matches}
+
+
+def _known_value(column: str) -> Column:
+    """A malformed record's value in a column of bronze. Only a Kafka message has any: its key, offset and the like."""
+    if column not in MESSAGE_COLUMNS:
+        return F.lit(None).cast("string")
+    return F.get_json_object(F.col(LAYOUT), f"$.{column}")
 
 
 def _require_none_may_match(records: DataFrame, where: str) -> None:

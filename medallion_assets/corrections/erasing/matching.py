@@ -25,6 +25,7 @@ from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS
 from medallion_resources.sources.column_names import RAW_TEXT
+from medallion_resources.sources.kafka.offsets import topic_ids
 
 _POSITION = "position"
 
@@ -60,7 +61,7 @@ def matching_positions(update: Update, run: Run, node: Node, where: str) -> list
 def other_tables_with_matches(
     update: Update, run: Run, node: Node, where: str, batches: Collection[int]
 ) -> dict[str, RowIds]:
-    """The other bronze tables that load the same folder or the same files as `node`, and have rows that match.
+    """The other bronze tables that load the same folder, files or Kafka topics as `node`, and have rows that match.
 
     Such a table is left behind when bronze is renamed without `renamed_from=`. If the condition cannot be tested on a
     table, the table counts if it has loaded one of the files with erased rows, which are the `batches` of `node`. A
@@ -82,12 +83,13 @@ def other_tables_with_matches(
                 found[name] = RowIds()
             continue
         files = {each.digest for each in other_loads.deliveries}
-        if other and files and (other_loads.folder == loads.folder or files & all_files):
+        shares_topic = bool(topic_ids(loads.offset) & topic_ids(other_loads.offset))
+        if other and (shares_topic or (files and (other_loads.folder == loads.folder or files & all_files))):
             try:
                 if positions := matching_positions(update, run, stored_bronze(run.lake, name), where):
                     found[name] = RowIds(table_number(other), positions=positions)
             except (DefinitionError, Refused):
-                if files & erased_files:
+                if files & erased_files or (shares_topic and batches):
                     found[name] = RowIds()
     return found
 

@@ -34,7 +34,9 @@ def undefined_bronze_table(lake: Lake, pipeline: Pipeline, wanted: str) -> str |
     `DefinitionError` if another pipeline keeps the bronze table, since only that one may change it.
     """
     ending = "." + wanted.lower().replace("/", ".")
-    fitting = [name for name in Lineage(lake).tables if f".{name}".endswith((ending, f"{ending}_files"))]
+    fitting = [
+        name for name in Lineage(lake).tables if f".{name}".endswith((ending, f"{ending}_files", f"{ending}_messages"))
+    ]
     undefined = _undefined_bronze_among(lake, pipeline, fitting)
     names = [name for name in undefined if f".{name}".endswith(ending)] or undefined
     owners = {name: other_owner(lake, pipeline, name) for name in names}

@@ -81,9 +81,9 @@ def Files(
 
 
 def bronze(name: str, source: SourceSettings, **arguments: Unpack[TableArguments]) -> Table:
-    """A table that appends each landed file once, with every value as the text that the file had."""
+    """A table that appends each landed file or message once, with every value as the text that the source had."""
     source_location = caller()
     with blaming(name, source_location):
         if not isinstance(source, SourceSettings):
-            raise DefinitionError("its source must be ma.Files(…).")
+            raise DefinitionError("its source must be ma.Files(…) or ma.Kafka(…).")
         return build_table(name, "bronze", source_location, Loaded(source), arguments)

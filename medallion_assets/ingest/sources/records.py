@@ -35,8 +35,9 @@ from medallion_resources.sources.column_names import (
 class Record:
     """A record that was decoded. `values` has its text by header, as the source spells the header.
 
-    `address` says where the record is in the source, such as "orders/17", and becomes its `source_file_path`. It has
-    to be the same when the record is read again, because the row's id is made of its address and its values.
+    `address` says where the record is in the source, such as "orders/17", and becomes its `source_file_path`. No other
+    record may have it, and it has to be the same when the record is read again: the row's id is made of its address
+    and its values, and an erasure keeps the address out.
     `created_at` becomes its `source_file_modified_at`.
     """
 

@@ -67,7 +67,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
         "code_version": node.fingerprint.digest,
     }
     if isinstance(table.kind, Loaded):
-        defaults["description"] = table.comment or f"Files from {table.kind.source.path}, as text."
+        defaults["description"] = table.comment or f"Records from {table.kind.source.path}, as text."
         defaults["kinds"] = {table.layer, "deltalake"}
     settings: dict[str, Any] = defaults | given | {"deps": deps, "metadata": metadata | dict(given.get("metadata", {}))}
     partitions_def = table.partitioning.definition if table.partitioning else None
