@@ -16,6 +16,7 @@ from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.frontends.lakeflow.project.trigger_interval import TRIGGER_INTERVAL, interval_seconds
 from medallion_assets.frontends.lakeflow.read_files import files_input, written_path
+from medallion_assets.frontends.lakeflow.read_kafka import kafka_input, written_topics
 from medallion_assets.frontends.lakeflow.streaming import StreamingTables
 from medallion_assets.model.builder import (
     DELETE_TOLERANCE_PROPERTY,
@@ -267,8 +268,11 @@ class _Builder:
         return all(self._knows_arrival(flow.body, (*within, name)) for flow in self._flows[name])
 
     def _input(self, dataset: Dataset, flow: FlowInto, reference: Reference) -> Input:
-        """Return the input for one read: a table, a Delta table at a path, or files that a bronze table loads first."""
-        files, name = reference.files, reference.name or ""
+        """Return the input for one read: a table, a Delta table at a path, or what a bronze table loads first."""
+        files, name, catalog = reference.files, reference.name or "", self._declared.catalogs.get(dataset.name)
+        if reference.kafka:
+            names = self._bronze_names(dataset, flow, written_topics(reference, flow.body.references), "messages")
+            return kafka_input(reference, names, catalog, dataset.name, self._paths)
         if files is None:
             source = OutsideTable(name) if self._is_outside(name) else name
             if self._is_view(name) and (reference.options.change_feed or reference.options.start is not None):
@@ -283,24 +287,31 @@ class _Builder:
             outside = OutsideTable(name, self._paths.locate(files.path).address)
             return Input(outside, reference.stream, options=reference.options)
         # The bronze table is named by the path, so it keeps its record of loaded files if the query is rearranged.
-        is_one_of_several = sum(each.is_landed for each in flow.body.references) > 1
-        digest = Fingerprint.of(written_path(files)).digest[:6] if is_one_of_several else None
-        if flow.name and "." in flow.name:  # The dot would pass for the end of a catalog or a schema.
-            raise DefinitionError(f"the flow {flow.name!r} reads files, so its name may have no dot.")
-        names = [self._files_table(dataset.name, flow.name, digest)]
-        for old in former_names(dataset.name, dataset.clauses.properties.get(RENAMED_FROM_PROPERTY, ())):
-            names.append(self._files_table(old, flow.name, digest))
-            if flow.name == dataset.name.rpartition(".")[2]:  # The flow may have been renamed with its table.
-                names.append(self._files_table(old, old.rpartition(".")[2], digest))
-        catalog = self._declared.catalogs.get(dataset.name)
+        names = self._bronze_names(dataset, flow, written_path(files), "files")
         return files_input(reference, names, catalog, dataset.name, self._paths, flow.body.wants_file_details)
 
-    def _files_table(self, table: str, flow: str | None, digest: str | None) -> str:
-        """The name of the bronze table that loads files for this flow into this table."""
-        name = "_".join(filter(None, [table, flow, digest]))
-        while f"{name}_files" in self._datasets:
-            name += "_raw"
-        return qualified(f"{name}_files", "")
+    def _bronze_names(self, dataset: Dataset, flow: FlowInto, source: str, ending: str) -> list[str]:
+        """The name of the bronze table that loads a source for this flow, and then the names that it had before.
+
+        `source` tells it from the flow's other sources. `ending` is the last word of its name.
+        """
+        is_one_of_several = sum(each.has_bronze_table for each in flow.body.references) > 1
+        digest = Fingerprint.of(source).digest[:6] if is_one_of_several else None
+        if flow.name and "." in flow.name:  # The dot would pass for the end of a catalog or a schema.
+            raise DefinitionError(f"the flow {flow.name!r} reads {ending}, so its name may have no dot.")
+
+        def name_for(table: str, flow_name: str | None) -> str:
+            name = "_".join(filter(None, [table, flow_name, digest]))
+            while f"{name}_{ending}" in self._datasets:
+                name += "_raw"
+            return qualified(f"{name}_{ending}", "")
+
+        names = [name_for(dataset.name, flow.name)]
+        for old in former_names(dataset.name, dataset.clauses.properties.get(RENAMED_FROM_PROPERTY, ())):
+            names.append(name_for(old, flow.name))
+            if flow.name == dataset.name.rpartition(".")[2]:  # The flow may have been renamed with its table.
+                names.append(name_for(old, old.rpartition(".")[2]))
+        return names
 
     def _is_outside(self, name: str) -> bool:
         """Whether a table is outside the pipeline.
@@ -336,12 +347,12 @@ def _layer(dataset: Dataset, flows: Sequence[FlowInto]) -> Layer:
     """Return the table's layer: bronze, silver or gold.
 
     That is the first layer named by its `quality` property, its schema or a word of its name. Failing that, a table
-    that reads files is bronze, any other streaming table is silver, and a materialized view is gold.
+    that reads files or Kafka is bronze, any other streaming table is silver, and a materialized view is gold.
     """
     *catalog, schema, table = dataset.name.split(".")
     for word in (dataset.clauses.properties.get("quality", "").lower(), schema, *table.split("_"), *catalog):
         if word in get_args(Layer):
             return cast(Layer, word)
-    if any(reference.is_landed for flow in flows for reference in flow.body.references):
+    if any(reference.has_bronze_table for flow in flows for reference in flow.body.references):
         return "bronze"
     return "silver" if dataset.kind == "streaming" else "gold"

@@ -97,7 +97,7 @@ def _separate_views_of_files(pipelines: Mapping[str, Declarations]) -> None:
 
 def _is_view_of_files(dataset: Dataset) -> bool:
     references = dataset.body.references if dataset.body else ()
-    return dataset.kind == "view" and any(reference.is_landed for reference in references)
+    return dataset.kind == "view" and any(reference.has_bronze_table for reference in references)
 
 
 def _described(failed: Mapping[str, Sequence[str]], chosen: Sequence[str]) -> list[str]:

@@ -75,11 +75,13 @@ StandIns = Callable[[object], list[Any] | None]
 _READING_NAMES = {"read", "table", "conf"}
 
 
-def of_function(function: object, deep: bool = True, stand_ins: StandIns | None = None) -> Fingerprint:
+def of_function(
+    function: object, deep: bool = True, stand_ins: StandIns | None = None, redact: Callable[[str], str] = str
+) -> Fingerprint:
     """Return the fingerprint of a function, and of all of the user's code and constants that it reaches.
 
     Comments and docstrings do not count. With `deep=False`, neither does what `hidden_parts` finds. That gives the
-    digests that were stored with state format 1.
+    digests that were stored with state format 1. `redact` takes secrets out of each text before it is digested.
     """
     # Of a user's module, only the attributes that some function mentions are digested. A module may be handed to a
     # helper that is met later, so the walk is repeated until it finds no new names.
@@ -89,7 +91,7 @@ def of_function(function: object, deep: bool = True, stand_ins: StandIns | None 
         walk = _Walk(names, home, deep, stand_ins)
         walk.add(function)
         if walk.mentioned <= names:
-            return Fingerprint(Fingerprint.of(*walk.parts).digest, walk.unknown_dependency)
+            return Fingerprint(Fingerprint.of(*map(redact, walk.parts)).digest, walk.unknown_dependency)
         names |= walk.mentioned
 
 

@@ -15,7 +15,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,13 +54,16 @@ class ObjectDigest:
     uses_sets: bool
 
 
-def digest_of(value: object, home: str | None = None, stand_ins: StandIns | None = None) -> ObjectDigest:
+def digest_of(
+    value: object, home: str | None = None, stand_ins: StandIns | None = None, redact: Callable[[str], str] = str
+) -> ObjectDigest:
     """Return the digest of a value and of everything that it refers to.
 
     `home` is a package that counts as the user's own code, even if it is installed like a library. `stand_ins` gives
-    the values to digest in place of an object that cannot be pickled, such as Lakeflow's `spark`.
+    the values to digest in place of an object that cannot be pickled, such as Lakeflow's `spark`. `redact` takes
+    secrets out of each text before it is digested.
     """
-    walk = _Walk(home, stand_ins)
+    walk = _Walk(home, stand_ins, redact)
     walk.add(value)
     digest = walk.hash.hexdigest()[:16] if walk.is_complete else None
     return ObjectDigest(digest, frozenset(walk.files), walk.uses_sets)
@@ -69,12 +72,13 @@ def digest_of(value: object, home: str | None = None, stand_ins: StandIns | None
 class _Walk:
     """One pass over a value and everything that it refers to, which feeds it all into `hash`."""
 
-    def __init__(self, home: str | None, stand_ins: StandIns | None) -> None:
+    def __init__(self, home: str | None, stand_ins: StandIns | None, redact: Callable[[str], str]) -> None:
         self.hash = hashlib.sha256()
         self.files: set[Path] = set()
         self.is_complete = True
         self.uses_sets = False
         self._home = home
+        self._redact = redact
         self._stand_ins = stand_ins
         # By id: the order in which each object was met, and the object, so that its id is not used again.
         self._seen: dict[int, tuple[int, object]] = {}
@@ -84,7 +88,7 @@ class _Walk:
         while unread:
             value = unread.pop()
             if type(value) in _SCALARS:
-                self.hash.update(f"{value!a};".encode())
+                self.hash.update(self._redact(f"{value!a};").encode())
             elif id(value) in self._seen:
                 self.hash.update(f"<object {self._seen[id(value)][0]}>".encode())
             else:

@@ -349,7 +349,7 @@ def test_check_lists_every_problem_with_its_line(yard):
         """\
         import dlt, mlflow
         import dlt
-        events = spark.readStream.format("kafka").load()
+        events = spark.readStream.format("kinesis").load()
         dlt.create_sink("out", "kafka")
         dlt.table(name="a")(lambda: events)
         dlt.table(name="b")(lambda: spark.range(1).selectExpr("ai_gen('x')"))
@@ -359,19 +359,19 @@ def test_check_lists_every_problem_with_its_line(yard):
         """,
     )
     yard.write(
-        "project/b.sql", "CREATE LIVE TABLE f AS SELECT * FROM read_kafka();\nCREATE LIVE TABLE g AS SELECT ${x}"
+        "project/b.sql", "CREATE LIVE TABLE f AS SELECT * FROM read_kinesis();\nCREATE LIVE TABLE g AS SELECT ${x}"
     )
     done = yard.cli("check", yard.folder / "project")
     assert done.exit_code == 2
     for problem in [
         "a.py:1: mlflow",
-        "a.py:3: The source 'kafka'",
+        "a.py:3: The source 'kinesis'",
         "a.py:4: dlt.create_sink",
         "a.py:6: ai_gen()",
         "a.py:7: /Volumes/main/raw is on Databricks",
         "a.py:8: default.d drops duplicates after a union",
         "default.e (a.py:9)",
-        "b.sql:1: read_kafka()",
+        "b.sql:1: read_kinesis()",
         "b.sql:2: the parameter ${x}",
     ]:
         assert problem in done.stderr

@@ -11,7 +11,7 @@ _CALL = re.compile(
             |similarity|summarize|translate)
       | vector_search | h3_\w+ | http_request | remote_query
       | (try_)?secret | list_secrets | is_member | is_account_group_member | current_recipient | current_metastore
-      | read_(kafka|kinesis|pubsub|pulsar|statestore|state_metadata) | table_changes | cloud_files_state
+      | read_(kinesis|pubsub|pulsar|statestore|state_metadata) | table_changes | cloud_files_state
     )\s*\(""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -14,6 +14,7 @@ from medallion_quality.changes.versions import Versions
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.layout.names import split_catalog
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
+from medallion_resources.sources.kafka.settings import KafkaSettings
 
 DatasetKind = Literal["streaming", "materialized", "view"]
 
@@ -37,7 +38,7 @@ class FileRead:
 
 @dataclass(frozen=True)
 class Reference:
-    """One read in a query: of the table or view with this `name`, or else of `files`.
+    """One read in a query: of the table or view with this `name`, or else of `files` or of `kafka`.
 
     A `stream` read gets only new rows. `bare` says that the name was written without a schema, so that it may mean a
     view in any schema. `options` are those of a stream of a Delta table.
@@ -52,10 +53,12 @@ class Reference:
     bare: bool = False
     files: FileRead | None = None
     options: StreamOptions = PLAIN_STREAM
+    kafka: KafkaSettings | None = None
 
     def __repr__(self) -> str:
         name = self.name and split_catalog(self.name)[1]
-        return f"Reference(stream={self.stream!r}, name={name!r}, bare={self.bare!r}, files={self.files!r})"
+        kafka = f", kafka={self.kafka.definition()!r}" if self.kafka else ""
+        return f"Reference(stream={self.stream!r}, name={name!r}, bare={self.bare!r}, files={self.files!r}{kafka})"
 
     @property
     def table(self) -> str:
@@ -66,6 +69,11 @@ class Reference:
     def is_landed(self) -> bool:
         """Whether it reads files that a bronze table has to load first."""
         return self.files is not None and not self.files.is_delta
+
+    @property
+    def has_bronze_table(self) -> bool:
+        """Whether it reads files or messages that a bronze table has to load first."""
+        return self.is_landed or self.kafka is not None
 
 
 @dataclass(frozen=True)

@@ -100,11 +100,11 @@ class _LocalNames:
                     self._catalogs[short_name].add(catalog)
 
     def catalogs_of(self, name: str) -> set[str]:
-        """The catalogs in which this `schema.table` is used. A quarantine or a `_files` table goes with its table."""
+        """The catalogs in which this `schema.table` is used. A quarantine or a loading table goes with its table."""
         _, short_name = split_catalog(name)
         if short_name in self._defined:
             return self._catalogs[short_name]
-        main_table = main_table_of(short_name).removesuffix("_files")
+        main_table = main_table_of(short_name).removesuffix("_files").removesuffix("_messages")
         return self._catalogs[short_name] | (self._catalogs[main_table] if main_table in self._defined else set())
 
     def local(self, name: str) -> str:

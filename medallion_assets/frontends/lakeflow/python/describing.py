@@ -224,7 +224,9 @@ class _Describer:
         called_udfs = self._project.called_by(outline.text)
         own_temp_views = [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)]
         fingerprint = Fingerprint.of(
-            fingerprint_of(function), fingerprint_of([call.used, possibly_used]), *map(fingerprint_of, called_udfs)
+            fingerprint_of(function, references),
+            fingerprint_of([call.used, possibly_used], references),
+            *map(fingerprint_of, called_udfs),
         )
         query = FunctionQuery(
             self._project,

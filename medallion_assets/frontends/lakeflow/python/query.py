@@ -88,9 +88,12 @@ class PythonProject:
         called = self.called_by(text)
         return self.code_of(called, calls_registered_udfs=True) if called else None
 
-    def code_of(self, values: object, calls_registered_udfs: bool) -> Code:
-        """Return the digests of these functions and values, and of the source files that they reach."""
-        objects = digest_of(values, stand_ins=_object_digest_stand_in)
+    def code_of(self, values: object, calls_registered_udfs: bool, reads: Sequence[Reference] = ()) -> Code:
+        """Return the digests of these functions and values, and of the source files that they reach.
+
+        The digest of the values leaves out the credentials of these `reads`.
+        """
+        objects = digest_of(values, stand_ins=_object_digest_stand_in, redact=partial(_without_credentials, reads))
         elsewhere = source_files(objects.files - {script.file for script in self.described.scripts})
         code = code_of([self._source, elsewhere], objects.digest, objects.uses_sets)
         return replace(code, calls_registered_udfs=calls_registered_udfs)
@@ -137,7 +140,7 @@ class FunctionQuery:
 
     def code(self) -> Code:
         function = self.project.described.api.statements[self.number].function
-        return self.project.code_of([function, self.uses], self.calls_registered_udfs)
+        return self.project.code_of([function, self.uses], self.calls_registered_udfs, self.references)
 
     def with_aliases(self, aliases: Mapping[str, str]) -> "FunctionQuery":
         return replace(self, aliases=aliases)
@@ -235,7 +238,7 @@ class _Inputs:
             for stream in dict.fromkeys([wanted.stream, False]):
                 for position, (reference, frame) in enumerate(pool):
                     is_same = _source(reference) == _source(wanted) and reference.options == wanted.options
-                    if is_same and reference.stream == stream:
+                    if is_same and reference.kafka == wanted.kafka and reference.stream == stream:
                         if pool is self._unread:
                             del self._unread[position]
                         return frame
@@ -252,7 +255,8 @@ class _Inputs:
 
 
 def _source(reference: Reference) -> str | None:
-    return reference.files.path if reference.files else reference.name
+    source = reference.files or reference.kafka
+    return source.path if source else reference.name
 
 
 def _summary(program: Program) -> list[tuple[object, ...]]:
@@ -260,9 +264,17 @@ def _summary(program: Program) -> list[tuple[object, ...]]:
     return [(each.verb, each.source_location, each.arguments.get("name")) for each in program.api.statements]
 
 
-def fingerprint_of(value: object) -> Fingerprint:
-    """Return the fingerprint of a function or a value from a Lakeflow file."""
-    return of_function(value, stand_ins=_fingerprint_stand_in)
+def fingerprint_of(value: object, reads: Sequence[Reference] = ()) -> Fingerprint:
+    """Return the fingerprint of a function or a value from a Lakeflow file, without the credentials of these reads."""
+    return of_function(value, stand_ins=_fingerprint_stand_in, redact=partial(_without_credentials, reads))
+
+
+def _without_credentials(reads: Sequence[Reference], text: str) -> str:
+    """A function has its Kafka password in a constant or a setting. A new password must not make it look edited."""
+    for read in reads:
+        if read.kafka:
+            text = read.kafka.connection.without_credentials(text)
+    return text
 
 
 def _fingerprint_stand_in(value: object) -> list[Any] | None:

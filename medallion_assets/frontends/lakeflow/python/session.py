@@ -16,6 +16,7 @@ from pyspark.sql.types import StructType
 from medallion_assets.analysis.sql.tokens import Tokens, fill
 from medallion_assets.frontends.lakeflow.project import databricks_only
 from medallion_assets.frontends.lakeflow.project.declarations import Body, FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.kafka_options import kafka_settings
 from medallion_assets.frontends.lakeflow.project.naming import Naming, name_parts
 from medallion_assets.frontends.lakeflow.project.table_options import stream_options
 from medallion_assets.frontends.lakeflow.python.call import DriverOnly, Inputs, current_call
@@ -126,8 +127,8 @@ class Reader:
         raise DefinitionError(f"spark.read.{name} is not supported. There are table, load, csv, json and parquet.")
 
     def format(self, source: str) -> Self:
-        if source.lower() not in _FILE_FORMATS:
-            raise DefinitionError(f"The source {source!r} is not supported. There are tables and files.")
+        if source.lower() not in (*_FILE_FORMATS, "kafka"):
+            raise DefinitionError(f"The source {source!r} is not supported. There are tables, files and Kafka.")
         self._format = source.lower()
         return self
 
@@ -151,6 +152,8 @@ class Reader:
 
     def load(self, path: Any = None, format: str | None = None, schema: Any = None, **options: object) -> Any:
         self.format(format or self._format or "delta").schema(schema or "").options(**options)
+        if self._format == "kafka":
+            return _read(Reference(self._stream, caller(), kafka=kafka_settings(self._options.items(), self._stream)))
         path = path or self._options.pop("path", None)
         if isinstance(path, list | tuple) and len(path) == 1:
             path = path[0]

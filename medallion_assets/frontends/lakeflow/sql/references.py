@@ -12,12 +12,15 @@ from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tables import only_reads, schema_prefixes, table_names
 from medallion_assets.analysis.sql.tokens import Tokens, splice
 from medallion_assets.frontends.lakeflow.project.declarations import FileRead, Reference
+from medallion_assets.frontends.lakeflow.project.kafka_options import kafka_settings
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.project.table_options import stream_options
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.events.names import OF_TABLE, log_of_pipeline
 from medallion_assets.model.source_location import SourceLocation
+from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import INTERNAL, identifier
+from medallion_resources.sources.kafka.settings import KafkaSettings
 
 PLACEHOLDER = f"{INTERNAL}input_"
 _FILE_FUNCTIONS = ("READ_FILES", "CLOUD_FILES")
@@ -51,7 +54,7 @@ def find_references(text: str, location: SourceLocation, naming: Naming) -> Temp
     edits = []
     for table in tables:
         reference = streams_and_files.pop(table.start, Reference(False, tokens.location_at(table.start)))
-        if reference.files is None and reference.name is None:
+        if not (reference.files or reference.kafka or reference.name):
             reference = _named(reference, table.parts, naming)
         # The query's columns may be qualified by the table's name, so that name stays as an alias.
         alias = f" AS {identifier(table.parts[-1])}" if table.can_take_alias else ""
@@ -99,7 +102,7 @@ class _LakeflowSyntax:
 
     def _is_in_from_clause(self) -> bool:
         """Whether the comma that was just passed separates two relations, as in `FROM days, STREAM orders`."""
-        if self._tokens.word() not in ("STREAM", "EVENT_LOG", *_FILE_FUNCTIONS):
+        if self._tokens.word() not in ("STREAM", "EVENT_LOG", "READ_KAFKA", *_FILE_FUNCTIONS):
             return False
         depth = 0
         words = [token.word for token in self._tokens.tokens[: self._tokens.at]]
@@ -112,7 +115,7 @@ class _LakeflowSyntax:
         return False
 
     def _read_relation(self) -> None:
-        """Pass the next relation if it is a stream, a read of files or an event log, and note its reference."""
+        """Pass the next relation if it is a stream, a read of a source or an event log, and note its reference."""
         tokens = self._tokens
         first = tokens.at
         is_stream = tokens.word(1) not in _AFTER_A_TABLE and bool(tokens.take("STREAM"))
@@ -125,6 +128,11 @@ class _LakeflowSyntax:
             call = tokens.part(name_at, tokens.at)
             reference = Reference(is_stream or function == "CLOUD_FILES", call.source_location, files=_file_read(call))
             self._blank(name_at + 1, tokens.at)  # The function's name stays, and is parsed as that of a table.
+        elif function == "READ_KAFKA":
+            location = tokens.source_location
+            tokens.next()
+            reference = Reference(is_stream, location, kafka=_kafka_read(tokens.bracketed(), is_stream, location))
+            self._blank(name_at + 1, tokens.at)
         elif function == "EVENT_LOG":
             location = tokens.source_location
             tokens.next()
@@ -150,6 +158,8 @@ class _LakeflowSyntax:
         if tokens.sees("WITH ("):
             if reference.is_landed:
                 tokens.unsupported("WITH (…) after a read of files", "Give the options to read_files.")
+            if reference.kafka:
+                tokens.unsupported("WITH (…) after read_kafka", "Give the options to read_kafka.")
             tokens.next()
             options = stream_options(dict(map(_table_option, tokens.bracketed().split())), reference.stream)
             self._references[tokens.tokens[name_at].start] = replace(reference, options=options)
@@ -209,6 +219,23 @@ def _file_read(call: Tokens) -> FileRead:
             argument.expect("=>")
             options.append((key, _value(argument)))
     return FileRead(path, tuple(options), "auto_loader" if is_auto_loader else "read_files")
+
+
+def _kafka_read(arguments: Tokens, is_stream: bool, location: SourceLocation) -> KafkaSettings:
+    """The source of `read_kafka(…)`, given what is in the brackets. An error quotes no value, which may be secret."""
+    options = []
+    for argument in arguments.split():
+        place = argument.source_location
+        try:
+            key = ".".join(argument.dotted_name())
+            argument.expect("=>")
+            options.append((key, _value(argument)))
+        except DefinitionError:
+            raise ErrorAtLine(place, "each argument of read_kafka has to be name => 'a constant'.") from None
+    try:
+        return kafka_settings(options, is_stream)
+    except DefinitionError as error:
+        raise ErrorAtLine(location, str(error)) from None
 
 
 def _table_option(tokens: Tokens) -> tuple[str, str]:
