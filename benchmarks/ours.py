@@ -32,7 +32,10 @@ class LocalTransaction(Transaction):
 def transactions(
     landing: Path | str, kind: str = "plain", rules: int = 10, spelling: str = "iso", format: str = "csv"
 ) -> ma.Table:
-    raw = ma.bronze("transactions", ma.Files(landing, format))
+    return validated(ma.bronze("transactions", ma.Files(landing, format)), kind, rules, spelling)
+
+
+def validated(raw: ma.Table, kind: str = "plain", rules: int = 10, spelling: str = "iso") -> ma.Table:
     schema = LocalTransaction if spelling == "local" else Transaction
     keys = {"keys": "id", "sequence_by": "ordered_at"} if kind == "keyed" else {}
     table = ma.silver(inputs=[raw], schema=schema, name="transactions", **keys)(lambda rows: rows)

@@ -8,6 +8,7 @@ import sys
 import of_age
 import of_change
 import of_json
+import of_kafka
 import of_latency
 import of_loading
 import of_scale
@@ -19,7 +20,18 @@ from measuring import HERE, WORK, Bench
 
 GROUPS = {
     group.__name__: group
-    for module in (of_loading, of_latency, of_sensors, of_json, of_change, of_shapes, of_side_by_side, of_scale, of_age)
+    for module in (
+        of_loading,
+        of_latency,
+        of_kafka,
+        of_sensors,
+        of_json,
+        of_change,
+        of_shapes,
+        of_side_by_side,
+        of_scale,
+        of_age,
+    )
     for group in module.GROUPS
 }
 

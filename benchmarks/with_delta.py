@@ -29,10 +29,14 @@ DELTA = {
 
 
 def stream(spark: SparkSession, landing: str, lake: str) -> None:
-    """One query to bronze, and one whose batches go to silver and to quarantine. It counts no rule's failures."""
-    bronze, silver = f"{lake}/bronze/transactions", f"{lake}/silver/transactions"
     files = spark.readStream.csv(landing, schema=by_hand.TEXT, header=True)
     rows = files.select("*", F.col("_metadata.file_path").alias("file"), F.current_timestamp().alias("loaded_at"))
+    through_bronze_to_silver(spark, rows, lake)
+
+
+def through_bronze_to_silver(spark: SparkSession, rows: DataFrame, lake: str) -> None:
+    """One query to bronze, and one whose batches go to silver and to quarantine. It counts no rule's failures."""
+    bronze, silver = f"{lake}/bronze/transactions", f"{lake}/silver/transactions"
     loading = rows.writeStream.format("delta").option("checkpointLocation", f"{lake}/checkpoints/bronze")
     loading.trigger(availableNow=True).start(bronze).awaitTermination()
 
