@@ -56,7 +56,9 @@ class PythonProject:
         with running_users_code():
             if self._on_engine is None or self._on_engine[0] is not spark:
                 self._on_engine = spark, self._run_again(spark)
-            return self._on_engine[1]
+            program = self._on_engine[1]
+            program.session.udf.register_replaced()
+            return program
 
     def _run_again(self, spark: SparkSession) -> Program:
         with running_users_code():  # If the run is cut short to start again alone, its result must not be kept.

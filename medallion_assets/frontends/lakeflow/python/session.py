@@ -6,7 +6,7 @@ engine, a read returns the real DataFrame that the update has prepared for that 
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import pyspark
 from pyspark.sql import SparkSession
@@ -206,6 +206,9 @@ class Conf:
 class Functions:
     """`spark.udf`. `registered` has each registered function and its return type, by its name in lower case."""
 
+    # For each name, whose function the engine has now. The pipelines of a bundle share one session.
+    _last_to_register: ClassVar[dict[str, "Functions"]] = {}
+
     def __init__(self, engine: SparkSession | None) -> None:
         self._engine = engine
         self.registered: dict[str, tuple[Any, Any]] = {}
@@ -214,8 +217,16 @@ class Functions:
         self.registered[name.lower()] = f, returnType
         if self._engine:
             ship_users_modules()
-            return self._engine.udf.register(name, f, returnType)
+            function = self._engine.udf.register(name, f, returnType)
+            self._last_to_register[name.lower()] = self
+            return function
         return f if hasattr(f, "returnType") else F.udf(f, returnType or "string")
+
+    def register_replaced(self) -> None:
+        """Register again each function whose name another pipeline has used since."""
+        for name, (function, return_type) in list(self.registered.items()):
+            if self._last_to_register.get(name) is not self:
+                self.register(name, function, return_type)
 
 
 class Builder(DriverOnly):
