@@ -41,24 +41,27 @@ class AgingLake:
         """Land one file, and run the loop until gold has it. Any maintenance that the loop does meanwhile counts."""
         self._land()
         start, cpu, written = time.perf_counter(), time.process_time(), self._process.io_counters().write_chars
-        self._run_until_gold_is_updated()
+        is_done = self._run_until_gold_is_updated()
         return {
+            "is_done": is_done,
             "seconds": time.perf_counter() - start,
             "cpu": time.process_time() - cpu,
             "bytes": self._process.io_counters().write_chars - written,
             "memory": self._process.memory_info().rss,
         }
 
-    def update_until(self, files: int) -> None:
-        while self._files < files:
-            self.update()
+    def catch_up(self) -> dict[str, Any]:
+        """Make the update that the process before this one has left. All that this process has spent counts."""
+        assert self._run_until_gold_is_updated()
+        return {"cpu": time.process_time(), "bytes": self._process.io_counters().write_chars}
 
     def skip_to(self, files: int) -> None:
         """Age the lake without the updates: load these files at once, and give each log the entries that it lacks.
 
         Each made-up entry removes an empty file, as compaction would have removed the file of a real update.
         """
-        self.update_until(min(10, files - 1))
+        for _ in range(min(10, files - 1)):
+            self.update()
         made_up_per_real = files / self._files - 1
         for log in self._lake.rglob("_delta_log"):
             version = DeltaTable(log.parent).version()
@@ -85,11 +88,13 @@ class AgingLake:
         partial.rename(self._landing / f"{number:06}.csv")
         self._files += 1
 
-    def _run_until_gold_is_updated(self) -> None:
+    def _run_until_gold_is_updated(self) -> bool:
+        """False if the loop ends first, because it needs a new process."""
         for finished in self._rounds:
             assert all(outcome.status != "failed" for _, outcome in finished.outcomes), finished
             if any(node.name == "gold.totals" and outcome.status == "updated" for node, outcome in finished.outcomes):
-                return
+                return True
+        return False
 
 
 if __name__ == "__main__":

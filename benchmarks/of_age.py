@@ -2,6 +2,8 @@
 
 import shutil
 import statistics
+import time
+from typing import Any
 
 from measuring import WORK, Bench, Worker, report
 
@@ -18,6 +20,24 @@ _MEASURES = {
 }
 
 
+class Side:
+    """One lake and its loop. Like `medallion run --continuous`, it starts a new process when the loop asks for one."""
+
+    def __init__(self, name: str) -> None:
+        self._folder = str(WORK / "age" / name)
+        self.worker = Worker("aging.py", self._folder)
+
+    def update(self) -> dict[str, Any]:
+        figures = self.worker("update")
+        if not figures["is_done"]:
+            start = time.perf_counter()
+            self.worker.close()
+            self.worker = Worker("aging.py", self._folder)
+            rest = self.worker("catch_up") | {"seconds": time.perf_counter() - start}
+            figures |= {key: figures[key] + spent for key, spent in rest.items()}
+        return figures
+
+
 def age(bench: Bench) -> None:
     compared = min(_COMPARED, bench.updates // 2)
     # A new loop starts its first pass after 200 updates. With this lead, that pass is among the compared updates.
@@ -27,13 +47,14 @@ def age(bench: Bench) -> None:
         skipping = Worker("aging.py", str(WORK / "age/old"))
         skipping("skip_to", bench.updates - compared - lead)
         skipping.close()
-    sides = {name: Worker("aging.py", str(WORK / "age" / name)) for name in ("old", "young")}
-    sides["old"]("update_until", bench.updates - compared)
-    sides["young"]("update_until", lead)
-    turns = [{name: side("update") for name, side in sides.items()} for _ in range(compared)]
+    sides = {name: Side(name) for name in ("old", "young")}
+    for name, earlier in {"old": lead if bench.skips_updates else bench.updates - compared, "young": lead}.items():
+        for _ in range(earlier):
+            sides[name].update()
+    turns = [{name: side.update() for name, side in sides.items()} for _ in range(compared)]
     for side in sides.values():
-        side("require_every_row_once")
-        side.close()
+        side.worker("require_every_row_once")
+        side.worker.close()
 
     how = " in a lake that was aged artificially" if bench.skips_updates else ""
     label = f"The {compared} continuous updates up to number {bench.updates:,}{how}, against those after number {lead}"

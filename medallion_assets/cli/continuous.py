@@ -19,7 +19,7 @@ import click
 
 from medallion_assets.cli import summary
 from medallion_assets.cli.options import open_with, reporting
-from medallion_assets.cli.serving.supervising import Supervisor, take_task
+from medallion_assets.cli.serving.supervising import WANTS_SUCCESSOR, Supervisor, take_task
 from medallion_assets.cli.serving.update_lines import UpdateLines
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -64,7 +64,7 @@ def _supervise(**options: Any) -> int:
 
 
 @reporting
-def work() -> None:
+def work() -> int:
     """The worker: open the pipeline, and update its tables until the supervisor says to stop."""
     task, stop = take_task()
     options = json.loads(task)
@@ -81,6 +81,10 @@ def work() -> None:
         for finished in run_continuously(run, tables, stop, user_assets, printer.observe):
             for error in finished.maintenance_errors:
                 printer.say(error, is_problem=True)
+    if stop.is_set():
+        return 0
+    printer.say("Starting a new process, to free the memory that Sail has kept.")
+    return WANTS_SUCCESSOR
 
 
 def _project_and_tables(opened: OpenedPipeline, select: Sequence[str]) -> tuple[Project, list[str]]:

@@ -18,6 +18,8 @@ from medallion_assets.cli.serving.edits import Edits
 
 # The exit status of a worker that has found the definitions or the options wrong.
 _WRONG_DEFINITIONS = 2
+# That of a worker that has ended in good order, and asks for a new one. It is EX_TEMPFAIL of sysexits.h.
+WANTS_SUCCESSOR = 75
 _LONGEST_PAUSE_SECONDS = 60
 # Looking for edits walks the project's folder, which may hold many files. It takes at most this part of the time.
 _PART_OF_TIME_FOR_EDITS = 0.01
@@ -48,7 +50,7 @@ class Supervisor:
         while True:
             started = time.monotonic()
             status = self._run_worker()
-            if status is None:
+            if status is None or status == WANTS_SUCCESSOR:
                 pause = 0
             elif status == _WRONG_DEFINITIONS and is_first:
                 return status

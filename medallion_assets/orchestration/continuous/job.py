@@ -80,6 +80,8 @@ def _update_until_ended(
                 if reason := _reason_to_end(context, group, sensor_seconds):
                     context.log.info(f"The run ends, because {reason}.")
                     break
+            else:
+                context.log.info("The run ends, to free the memory that Sail has kept. The sensor starts a new run.")
     except EngineLost as error:
         raise dg.Failure(f"{error} The sensor starts a new run.") from None
     finally:

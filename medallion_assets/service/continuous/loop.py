@@ -11,6 +11,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.continuous.file_events import FileEvents
 from medallion_assets.service.continuous.followed import FollowedTable
+from medallion_assets.service.continuous.memory import MemoryGrowth
 from medallion_assets.service.continuous.polling import pollings
 from medallion_assets.service.continuous.tries import may_pass
 from medallion_assets.service.continuous.upkeep import Upkeep
@@ -46,6 +47,7 @@ def run_continuously(
     `run` should be an automatic one, so that files settle. A table that fails does not end the loop: the table is
     tried again when its input changes, or after a pause if the failure may pass. Each table behind it is reported
     once, as held back. If the engine dies, `EngineLost` is raised, and the caller has to start a new process.
+    The same goes if the rounds end although `stop` is not set: Sail has then kept too much memory (see `memory.py`).
 
     The loop maintains its tables between rounds. It runs none of the user's own assets and checks, so leave out the
     tables behind a table that has a guard.
@@ -74,7 +76,7 @@ def _rounds(
     if uses_engine:
         _ = run.engine.spark  # The first file does not have to wait for the engine to start.
 
-    upkeep = Upkeep(run, tables)
+    upkeep, memory = Upkeep(run, tables), MemoryGrowth()
     last_yield = time.monotonic()
     while not stop.is_set():
         outcomes = _update_due_tables(run, runner, followed, stop)
@@ -83,6 +85,10 @@ def _rounds(
             last_yield = time.monotonic()
         if uses_engine and any(may_pass(outcome) for _, outcome in outcomes):
             _require_engine(run)
+        if outcomes and run.engine.is_sail and memory.is_excessive_after_round():
+            # The next process counts its rounds from 0, and may end as well before maintenance is due.
+            yield Round(maintenance_errors=upkeep.whole_pass())
+            return
         if errors := upkeep.after_round(has_updated=any(outcome.status == "updated" for _, outcome in outcomes)):
             yield Round(maintenance_errors=errors)
         wake_at = min([last_yield + _IDLE_ROUND_SECONDS, *(table.next_look for table in followed.values())])

@@ -40,6 +40,14 @@ class Upkeep:
         self._next_step_if_busy = started + (time.monotonic() - started) / _PART_OF_BUSY_TIME
         return errors
 
+    def whole_pass(self) -> list[str]:
+        """Maintain all tables now. Returns a sentence for each failure."""
+        self._steps = maintain(self._run.pipeline, self._run.lake, self._tables)
+        errors = []
+        while self._steps is not None:
+            errors += self._take_step(self._steps)
+        return errors
+
     def _is_pass_due(self, now: float) -> bool:
         longest_wait = _HOUR if self._rounds_with_updates else _DAY
         return self._rounds_with_updates >= ROUNDS_BETWEEN_PASSES or now - self._last_pass >= longest_wait

@@ -351,6 +351,8 @@ def _sail_address() -> str:
     os.environ.setdefault("SAIL_EXECUTION__BATCH_SIZE", "32768")
     # Sail ends a session that has been idle for 15 minutes, as it is while a user's own asset runs. This is a year.
     os.environ.setdefault("SAIL_SPARK__SESSION_TIMEOUT_SECS", str(365 * 24 * 3600))
+    # By default, Sail keeps the footer of every Parquet file that it has ever read.
+    os.environ.setdefault("SAIL_PARQUET__FILE_METADATA_CACHE__SIZE_LIMIT", str(64 * 2**20))
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
