@@ -15,12 +15,13 @@ import pytest
 
 import kafka_broker
 import medallion_assets as ma
-from harness import MEDALLION, ROOT, Yard, failed, silver
+from harness import DEEP, MEDALLION, ROOT, Yard, failed, silver
 from kafka_broker import PASSWORDS, wait_until
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.continuous.loop import run_continuously
 from planted import files_with
 from processes import environment, started
 
@@ -323,7 +324,36 @@ def test_lakeflow_stores_no_credential_and_a_new_one_is_no_edit(yard, broker, to
     assert failed(yard.update(*rotated)["bronze.events"]) == {}
     for credential in (*PASSWORDS, *PASSWORDS.values()):
         assert files_with(credential, yard.lake) == []
-        assert credential not in repr(rotated)
+        assert credential not in repr([rotated, yard.definitions(*rotated).resolve_all_asset_specs()])
+
+
+def test_lakeflows_rows_are_dismissed_and_erased(yard, broker, topic):
+    tables = yard.sql_tables(f"""
+        CREATE STREAMING TABLE silver.words (CONSTRAINT short EXPECT (length(word) < 4) ON VIOLATION DROP ROW) AS
+        SELECT CAST(value AS STRING) AS word
+        FROM STREAM read_kafka(
+            bootstrapServers => '{broker.servers}', subscribe => '{topic}', startingOffsets => 'earliest'
+        )
+    """)
+    broker.send(topic, "one", "three", "planted-person")
+    yard.update(*tables)
+    yard.recover(tables, "dismiss", "silver.words", where="TRUE")
+    yard.recover(tables, "erase", "silver.words_messages", where="value = 'planted-person'")
+    yard.update(*tables, full_refresh=["silver.words_messages", "silver.words"])
+    assert yard.rows("silver.words", "word") == ["one"]
+    assert [bool(each) for each in yard.rows("silver.words_quarantine", "_dismissed_at")] == [True]
+    assert files_with("planted-person", yard.lake) == []
+
+
+def test_continuous_mode_loads_messages_as_they_come(yard, broker, topic, raw):
+    run, stop = yard.context(raw), threading.Event()
+    waiting, deadline = orders(1, 2), time.monotonic() + 60
+    for _ in run_continuously(run, ["bronze.raw"], stop):
+        if waiting:
+            broker.send(topic, waiting.pop())
+        elif (yard.exists("bronze.raw") and len(loaded(yard)) == 2) or time.monotonic() > deadline:
+            stop.set()
+    assert loaded(yard) == [1, 2]
 
 
 def test_no_credential_reaches_the_output_the_lake_or_dagsters_files(yard, broker, topic, monkeypatch, capfd):
@@ -374,8 +404,8 @@ LOADER = """
 """
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(30, marks=pytest.mark.deep)])
-def test_killing_the_loader_and_restarting_the_broker_loses_and_repeats_nothing(yard, broker, kills):
+@pytest.mark.deep
+def test_killing_the_loader_and_restarting_the_broker_loses_and_repeats_nothing(yard, broker):
     topic = broker.create(partitions=3)
     command = [sys.executable, yard.write("loader.py", LOADER), yard.folder, broker.servers, topic]
     producer, sent, stop = broker.producer(**{"reconnect.backoff.max.ms": 200}), [], threading.Event()
@@ -389,7 +419,7 @@ def test_killing_the_loader_and_restarting_the_broker_loses_and_repeats_nothing(
     sender = threading.Thread(target=keep_sending)
     sender.start()
     try:
-        for kill in range(kills):
+        for kill in range(30 if DEEP else 3):
             python_path = ":".join([str(ROOT / "tests"), *sys.path])
             with started(command, {"PYTHONPATH": python_path}, stdout=subprocess.PIPE) as loader:
                 assert loader.stdout.readline() == "loaded\n"

@@ -131,7 +131,8 @@ class StagedMessages:
 
 
 def _columns_at(table: Any, indices: Any) -> dict[str, Any]:
-    """Return the table's columns, with the rows at these rising indices."""
-    first, last = indices[0].as_py(), indices[-1].as_py()
-    rows = table.slice(first, len(indices)) if last - first + 1 == len(indices) else table.take(indices)
+    """Return the table's columns, with the rows at these indices. Usually those are in a row, and need no copy."""
+    first = indices[0].as_py()
+    are_in_a_row = indices.equals(pa.arange(first, first + len(indices)))
+    rows = table.slice(first, len(indices)) if are_in_a_row else table.take(indices)
     return dict(zip(rows.column_names, rows.columns, strict=True))

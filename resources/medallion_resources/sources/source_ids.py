@@ -11,6 +11,8 @@ from collections.abc import Collection, Mapping
 
 _CONTENT_DIGITS, _PATH_DIGITS = 14, 6
 ID_DIGITS = _CONTENT_DIGITS + _PATH_DIGITS
+# The digits for the path in the id of a record, which has an address in place of both content and path.
+_NO_PATH = "0" * _PATH_DIGITS
 
 
 def new_delivery_id(content: str, path: str, taken: Collection[str] = ()) -> str:
@@ -27,12 +29,12 @@ def with_whole_path(delivery_id: str, path: str) -> str:
 def record_id(address: str, values: Mapping[str, str | None]) -> str:
     """The id of a row from a source without files. It has no place in a file, so the id ends with a hash of values."""
     texts = json.dumps(sorted(value for value in values.values() if value is not None))
-    return f"{new_delivery_id(address, '')}-{int(_hash(address + texts, 8), 16)}"
+    return f"{_hash(address, _CONTENT_DIGITS)}{_NO_PATH}-{int(_hash(address + texts, 8), 16)}"
 
 
 def is_record_of(row_id: str, address: str) -> bool:
     """Whether `record_id` has made this id for a record at this address."""
-    return row_id.startswith(new_delivery_id(address, ""))
+    return content_part(row_id) == _hash(address, _CONTENT_DIGITS)
 
 
 def is_source_id(row_id: str) -> bool:
