@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 import shutil
 import signal
@@ -47,12 +48,22 @@ def start(master: str | None, settings: Mapping[str, str], schemes: Collection[S
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if master is None:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    for logger in (logging.getLogger(), logging.getLogger("py4j.clientserver")):
+        logger.addFilter(_is_not_about_ctrl_c)
     settings = _with_connectors(settings, schemes)
     try:
         return _launch(_defaults(master, _OUR_COLLECTOR) | settings, shown)
     except _TwoCollectors:
         # The user has chosen one, in any of the many settings, variables and files that Java options come from.
         return _launch(_defaults(master, collector="") | settings, shown)
+
+
+def _is_not_about_ctrl_c(record: logging.LogRecord) -> bool:
+    """Py4J logs these, each with a stack, when a call of the JVM is interrupted. We report the interrupt ourselves."""
+    return record.msg not in (
+        "KeyboardInterrupt while sending command.",
+        "Exception occurred while shutting down connection",
+    )
 
 
 def _launch(settings: Mapping[str, str], shown: str) -> SparkSession:
