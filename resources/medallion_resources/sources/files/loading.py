@@ -7,7 +7,6 @@ the files had been read one by one.
 import bisect
 import contextlib
 import json
-import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
@@ -21,6 +20,7 @@ import pyarrow.compute as pc
 from medallion_resources import machine
 from medallion_resources.delta.protocol.row_ids import BATCH, ROW
 from medallion_resources.engines.engine import Engine
+from medallion_resources.engines.executors import map_on_executors
 from medallion_resources.errors import UnclearHeader, UnreadableFile
 from medallion_resources.sources.column_names import (
     FILE_MODIFIED_AT,
@@ -40,7 +40,6 @@ from medallion_resources.sources.files.parquet_sink import Sink
 from medallion_resources.sources.files.reading import read_file
 from medallion_resources.sources.formats.records import BLOCK_CHARACTERS, limit_columns
 from medallion_resources.storage.location import Location
-from medallion_resources.storage.schemes import configs
 
 _TASK_BYTES = 128 * 2**20
 _SHORT_LOAD_SECONDS = 0.25
@@ -217,29 +216,18 @@ def _split(planned_files: Sequence[PlannedFile]) -> Iterator[list[PlannedFile]]:
 
 def _run_all(tasks: Sequence[LoadTask], engine: Engine, start_engine: bool = False) -> list[StagedFiles]:
     """Run the tasks side by side, and return their results in order."""
-    if not (engine.distributed and tasks):
-        with ThreadPoolExecutor(machine.cores()) as pool:
-            running = [pool.submit(_run, task) for task in tasks]
-            try:
-                if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
-                    # The table that needs the engine meets any fault again, and reports it.
-                    with contextlib.suppress(Exception):
-                        _ = engine.spark
-                return [each.result() for each in running]
-            finally:
-                pool.shutdown(cancel_futures=True)
-
-    storage_configs = configs.registered()
-
-    def on_executor(batches: Any) -> Iterator[Any]:
-        for config in storage_configs:
-            configs.register(config)
-        for number in (number for batch in batches for number in batch["id"].to_pylist()):
-            yield pa.record_batch({"id": [number], "staged": [pickle.dumps(_run(tasks[number]))]})
-
-    numbers = engine.spark.range(0, len(tasks), 1, len(tasks))
-    results = numbers.mapInArrow(on_executor, "id long, staged binary").collect()
-    return [pickle.loads(row.staged) for row in sorted(results)]
+    if engine.distributed and tasks:
+        return map_on_executors(engine, _run, tasks, len(tasks))
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        running = [pool.submit(_run, task) for task in tasks]
+        try:
+            if start_engine and wait(running, _SHORT_LOAD_SECONDS).not_done:
+                # The table that needs the engine meets any fault again, and reports it.
+                with contextlib.suppress(Exception):
+                    _ = engine.spark
+            return [each.result() for each in running]
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _run(task: LoadTask) -> StagedFiles:
