@@ -221,12 +221,13 @@ def decision_writes(
     write = Write(node.fixes_name, _SCHEMA, files, description=f"What people have decided about rows of {node.name}")
     if stored and (erased or deleted):
         ids = pa.array([*about_erased_rows(update.lake, Decisions.in_table(stored), erased), *deleted], pa.string())
-        masks = find_matching_rows(
+        matches = find_matching_rows(
+            update,
             stored,
             ["row_id", "action"],
             lambda rows: pc.and_(pc.is_in(rows["row_id"], ids), pc.not_equal(rows["action"], "erase")),
         )
-        write = delete_matching(update, stored, masks).added_to_companion(update, write)
+        write = delete_matching(update, stored, matches).added_to_companion(update, write)
     return [write] if write.files or write.replace else []
 
 

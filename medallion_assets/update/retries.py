@@ -43,7 +43,7 @@ def with_retries(
     prepare = prepare_to_read if only_reads else prepare_to_write
 
     def open_and_operate() -> Outcome:
-        with Update(run.lake, node.name) as update:
+        with Update(run.lake, node.name, run.engine) as update:
             return _unless_overtaken(update, operate_once)
 
     try:

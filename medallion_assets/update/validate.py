@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.model.errors import Refused, rebuild_remedy
-from medallion_assets.model.node import Node
 from medallion_assets.update.flows import probes
 from medallion_assets.update.flows.accounting import Accounts, account
 from medallion_assets.update.flows.evaluation import Transformed
@@ -45,7 +44,7 @@ def validate(work: Work, batch: Batch, transformed: Transformed) -> Validated:
     """
     rows = Validation(transformed.views, _stage_with_results(work, batch, transformed))
     if isinstance(work.scope, HeldRows):
-        return _count_held_rows(work.node, batch, rows)
+        return _count_held_rows(work, batch, rows)
     return _count_new_rows(work, batch, transformed, rows)
 
 
@@ -78,7 +77,11 @@ def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Va
     # The table's other groups are stored with their rule results, so the counts are those of a full recompute.
     other_groups = scope.delete_of_old_rows.remaining_files if isinstance(scope, ChangedGroups) else []
     counted = replace(rows, table=replace(rows.table, kept=[*rows.table.kept, *other_groups]))
-    results = [*counts.count_all(counted), *accounts.results, *probes.count(node, transformed, work.plan.rows_read)]
+    results = [
+        *counts.count_all(work.run.engine, counted),
+        *accounts.results,
+        *probes.count(node, transformed, work.plan.rows_read),
+    ]
 
     # The rows that an inner join has left unmatched go to quarantine like those that a view has rejected.
     rows = replace(rows, views=[*rows.views, *accounts.unmatched])
@@ -89,13 +92,14 @@ def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Va
     return Validated(rows, results, accounts.rows_filtered, [*transformed.notes, *accounts.notes])
 
 
-def _count_held_rows(node: Node, batch: Batch, rows: Validation) -> Validated:
+def _count_held_rows(work: Work, batch: Batch, rows: Validation) -> Validated:
     """The results for replayed rows. One that breaks a fail rule just stays in quarantine, so none stops the update."""
+    node = work.node
     replayed_flows = {entry.flow.name for entry in batch.entries}
     if not all(branch.traced for branch in rows.table.validated.branches if branch.flow in replayed_flows):
         raise Refused(
             "cannot be replayed: source rows can no longer be traced through its transform. "
             + rebuild_remedy(node.name)
         )
-    results = counts.merge(node, counts.count_all(rows))
+    results = counts.merge(node, counts.count_all(work.run.engine, rows))
     return Validated(rows, [replace(result, stops=False) for result in results])

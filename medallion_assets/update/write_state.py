@@ -72,6 +72,7 @@ def _after_refresh(
     if has_other_rows and progress.inputs_newest != stored.progress.inputs_newest:
         newest = max(filter(None, progress.inputs_newest.values()), default=None)
     taken_out = batch.removal.added_to(
+        batch.inputs.engine,
         TakenOut() if plan.from_scratch else stored.taken_out,
         rows.table.validated.rule_results,
         same_rules=plan.kept.validated_by == [plan.definition],

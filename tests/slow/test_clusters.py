@@ -95,6 +95,11 @@ def test_the_same_tests_on_a_standalone_cluster(cluster):
 
 
 @deep_only
+def test_executors_count_and_rewrite_as_the_driver_does(cluster):
+    run_tests(cluster[0], "tests/resources/delta/test_file_jobs.py")
+
+
+@deep_only
 def test_rows_stay_on_the_executors(cluster, yard):
     """The driver's JVM has 512 MB for 300 MB of CSV, and its Python process is as small as for 1,000 rows."""
     peaks, readers = [], set()

@@ -64,7 +64,7 @@ def after_altering(run: Run, node: Node, request: RefreshRequest, operate: Opera
             if not request.full_refresh:
                 raise
             return operate(update)  # A full refresh is the remedy for a damaged file, and needs none of the old ones.
-        with Update(run.lake, node.name) as next_update:
+        with Update(run.lake, node.name, run.engine) as next_update:
             outcome = operate(next_update)
         notes = [f"Altered in place: {phrase}." for phrase in described(changes, stored)]
         return replace(outcome, notes=[*notes, *outcome.notes])

@@ -4,7 +4,7 @@ Delta can do both without copies, but only with the table features column mappin
 lack. Arrow makes the copies, so the columns that a file has outside its table's schema stay as they are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +14,14 @@ from pyspark.sql import types as T
 from medallion_assets.catalog.constraints import renamed_checks
 from medallion_assets.model.errors import Refused
 from medallion_assets.update.writers.evolution import ColumnChanges
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, partition_text
-from medallion_resources.delta.protocol.rewriting import read_as, rewrite
+from medallion_resources.delta.protocol.rewriting import read_as, rewrite, unused_name
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.pyspark_internals import to_arrow_type
+from medallion_resources.storage.location import Location
 
 
 def altering_write(update: Update, table: TableVersion, changes: ColumnChanges) -> Write:
@@ -27,11 +29,10 @@ def altering_write(update: Update, table: TableVersion, changes: ColumnChanges) 
     table.require_writable(removing=False)
     table.require_plain()
     table.require_files_intact()
-    copies = []
     # The copies are numbered in this order, which keeps the order of files that arrived together.
-    for file in sorted(table.files, key=lambda file: (file.modified, file.path)):
-        partition = _altered_partition(table, file, changes)
-        copies.append((replace(file, partition=partition), _copy(update, table, file, changes)))
+    files = sorted(table.files, key=lambda file: (file.modified, file.path))
+    originals = [replace(file, partition=_altered_partition(table, file, changes)) for file in files]
+    copies = list(zip(originals, _stage_copies(update, table, files, changes), strict=True))
     # A companion's commit may be made much later. It replaces whichever files there are, in case of a compaction.
     is_companion = table.name != update.table
     return Write(
@@ -62,8 +63,24 @@ def _altered_partition(table: TableVersion, file: DataFile, changes: ColumnChang
     return partition
 
 
-def _copy(update: Update, table: TableVersion, file: DataFile, changes: ColumnChanges) -> StagedFile:
-    stored_schema, batches = _read(table, file)
+def _stage_copies(
+    update: Update, table: TableVersion, files: Sequence[DataFile], changes: ColumnChanges
+) -> list[StagedFile]:
+    """An altered copy of each file. Another tool's file is read in the table's own types."""
+    of_other_tools = {table.locate(file) for file in files if not file.is_ours}
+    columns, partition_by, prefix = table.schema, table.partition_by, update.scratch()
+
+    def copy(file: StagedFile) -> StagedFile:
+        if file.location in of_other_tools:
+            schema, batches = _read_in_types(file.location, columns, partition_by)
+        else:
+            schema, batches = file.schema, file.batches()
+        return _write_altered(unused_name(prefix), schema, batches, changes)
+
+    return map_files(update.engine, copy, [StagedFile.at(table.locate(file)) for file in files])
+
+
+def _write_altered(target: Location, stored_schema: Any, batches: Iterator[Any], changes: ColumnChanges) -> StagedFile:
     fields = []
     for column in stored_schema:
         name = changes.name_of(column.name)
@@ -71,24 +88,18 @@ def _copy(update: Update, table: TableVersion, file: DataFile, changes: ColumnCh
         fields.append(column.with_type(_in_arrow(changes.retyped[name])) if name in changes.retyped else column)
     schema = pa.schema(fields)
     converted = (pa.record_batch(list(map(_converted, rows.columns, schema.types)), schema) for rows in batches)
-    return rewrite(update.scratch(), schema, converted)
+    return rewrite(target, schema, converted)
 
 
-def _read(table: TableVersion, file: DataFile) -> tuple[Any, Iterator[Any]]:
-    """A file's Arrow schema and its rows. Another tool's file is read in the table's own types."""
-    location = table.locate(file)
-    if file.is_ours:
-        stored = StagedFile.at(location)
-        return stored.schema, stored.batches()
+def _read_in_types(location: Location, columns: T.StructType, partition_by: Sequence[str]) -> tuple[Any, Iterator[Any]]:
+    """The Arrow schema of a table's `columns` without its partition columns, and a file's rows in that schema."""
     with location.open() as stream:
-        if column := legacy_column(stream, table.schema.names):
+        if column := legacy_column(stream, columns.names):
             raise Refused(
                 f"cannot have its columns altered: {location} has dates of Spark's legacy calendar in {column}. "
                 "Rewrite that file with Spark, as by OPTIMIZE, and run again."
             )
-    schema = pa.schema(
-        [(each.name, _in_arrow(each.dataType)) for each in table.schema if each.name not in table.partition_by]
-    )
+    schema = pa.schema([(each.name, _in_arrow(each.dataType)) for each in columns if each.name not in partition_by])
     return schema, read_as(location, schema)
 
 

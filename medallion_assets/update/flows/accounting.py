@@ -71,7 +71,7 @@ def account(
     untraced = [passage for passage in passages if not passage.branch.traced and passage.entry]
     results = []
     if rule := plan.node.checks.get(UNMATCHED):
-        counted = [result for stage in unmatched for result in count_results(stage)]
+        counted = [result for stage in unmatched for result in count_results(inputs.engine, stage)]
         result = CheckResult.of(rule, plan.rows_read, sum(each.failed for each in counted))
         # The join may be there to keep these rows out, as one with a table of consents is. So only files are named.
         files = dict.fromkeys(sample["file"] for each in counted for sample in each.samples if sample["file"])

@@ -59,10 +59,10 @@ def find_changed_groups(
     key_columns = [key.hidden_column for key in plan.state.progress.groups.keys]
     if not all(file.has(key_columns) for file in CopyOnWriteDelete(table).remaining_files):
         return FullRecompute("its files were rewritten without the keys of its groups")
-    masks = find_matching_rows(table, [key.hidden_column for key in touched.values], touched.mask)
-    if 2 * sum(mask.true_count for mask in masks.values()) > table.rows:
+    matches = find_matching_rows(update, table, [key.hidden_column for key in touched.values], touched.mask)
+    if 2 * sum(matches.counts.values()) > table.rows:
         return FullRecompute("most of its rows are in groups that have changed")
-    return ChangedGroups(changed, touched, delete_matching(update, table, masks))
+    return ChangedGroups(changed, touched, delete_matching(update, table, matches))
 
 
 def has_same_groups(plan: Plan, transformed: Transformed) -> bool:

@@ -19,7 +19,9 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_quality import sail
 from medallion_quality.changes.comparing import comparable
 from medallion_quality.spelling import INTERNAL, identifier, literal
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.engines.engine import Engine
 
 # A key's values are written into a query. A key with more values than this is not used to narrow the update.
 MOST_VALUES = 10_000
@@ -97,14 +99,24 @@ def touched_by(rows: DataFrame, keys: Sequence[Key], rejected: Mapping[str, Valu
     return Touched(values)
 
 
-def values_in(files: Sequence[StagedFile], keys: Sequence[Key]) -> dict[str, Values]:
+def values_in(engine: Engine, files: Sequence[StagedFile], keys: Sequence[Key]) -> dict[str, Values]:
     """The values that each key has in these files, by its hidden column. A key with too many values is left out."""
-    found: dict[str, set[str | None]] = {key.hidden_column: set() for key in keys}
-    for rows in (rows for file in files if keys for rows in file.batches(list(found))):
+    if not keys:
+        return {}
+    columns = [key.hidden_column for key in keys]
+    by_file = map_files(engine, lambda file: _values_in_file(file, columns), files, columns)
+    found = {name: {value for in_file in by_file for value in in_file[name]} for name in columns}
+    return {name: _in_order(values) for name, values in found.items() if len(values) <= MOST_VALUES}
+
+
+def _values_in_file(file: StagedFile, columns: Sequence[str]) -> dict[str, set[str | None]]:
+    """The values of each column. No more are added once a column has too many."""
+    found: dict[str, set[str | None]] = {name: set() for name in columns}
+    for rows in file.batches(columns):
         for name, values in found.items():
             if len(values) <= MOST_VALUES:
-                values.update(rows[name].unique().to_pylist())
-    return {name: _in_order(values) for name, values in found.items() if len(values) <= MOST_VALUES}
+                values.update(rows[name].unique()[: MOST_VALUES + 1].to_pylist())
+    return found
 
 
 def _in_order(values: Iterable[str | None]) -> Values:

@@ -11,10 +11,12 @@ from typing import Self
 from medallion_assets.catalog.layout.state_fields import TakenOut
 from medallion_assets.catalog.quarantine import count_removed
 from medallion_assets.update.planning.plan import Plan
-from medallion_quality.rules.rule_results import RuleResults
+from medallion_quality.rules.rule_results import RuleResults, count_broken_rules
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.update import Update
+from medallion_resources.engines.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,20 @@ class Removal:
     def rows_removed(self) -> int:
         return count_removed(self.rows, self.quarantine)
 
-    def added_to(self, earlier: TakenOut, rule_results: RuleResults, same_rules: bool) -> TakenOut:
+    def added_to(self, engine: Engine, earlier: TakenOut, rule_results: RuleResults, same_rules: bool) -> TakenOut:
         """The `earlier` counts of rows that have been taken out of the table, with this removal added.
 
         The report subtracts these counts from the rule history. Which warnings a removed row broke is read from the
         rule results in its file. The counts stop being exact if compaction has dropped those columns, or unless all
         stored rows were validated by the `same_rules` as today's `rule_results`.
         """
-        warned, is_exact = Counter(earlier.warned), earlier.is_exact
-        for file in self.rows.deleted_rows if self.rows else ():
-            if not (same_rules and file.has(rule_results.columns)):
-                is_exact = False
-                continue
-            for batch in file.batches(rule_results.columns):
-                for (position, _), count in rule_results.count(batch).items():
-                    warned[rule_results.rules[position].name] += count
+        deleted = self.rows.deleted_rows if self.rows else ()
+        columns = rule_results.columns
+        countable = [file for file in deleted if same_rules and file.has(columns)]
+        is_exact = earlier.is_exact and len(countable) == len(deleted)
+        warned = Counter(earlier.warned)
+        by_file = map_files(engine, lambda file: count_broken_rules(file.batches(columns), columns), countable, columns)
+        for in_file in by_file:
+            for (position, _), count in in_file.items():
+                warned[rule_results.rules[position].name] += count
         return replace(earlier, rows=earlier.rows + self.rows_removed, warned=dict(warned), is_exact=is_exact)

@@ -1,7 +1,8 @@
 """Counting how many rows passed and failed each rule, and stopping an update that has failed one.
 
 Validation writes the rows to staged files, each with its rule results. The counts are read from those files with Arrow,
-so no rule is evaluated a second time. A *stage* is the staged rows of one view, or of the table itself.
+so no rule is evaluated a second time. On a cluster, the executors read large files. A *stage* is the staged rows of one
+view, or of the table itself.
 """
 
 from collections import Counter
@@ -14,8 +15,11 @@ from medallion_assets.update.validation.samples import add_samples, conversion_h
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
+from medallion_quality.rules.rule_results import count_broken_rules
 from medallion_quality.samples import as_json
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.engines.engine import Engine
 
 _WRONG_FILE = (
     "If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE BRONZE_TABLE FILE, "
@@ -23,9 +27,9 @@ _WRONG_FILE = (
 )
 
 
-def count_all(validation: Validation) -> list[CheckResult]:
+def count_all(engine: Engine, validation: Validation) -> list[CheckResult]:
     """The results of the rules of every view and of the table. A rule may have several, which `merge` adds up."""
-    return [result for stage in validation.stages for result in count_results(stage)]
+    return [result for stage in validation.stages for result in count_results(engine, stage)]
 
 
 def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -> list[CheckResult]:
@@ -41,7 +45,7 @@ def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -
     raise Refused(message, merged, rows_read)
 
 
-def count_results(stage: StagedRows) -> list[CheckResult]:
+def count_results(engine: Engine, stage: StagedRows) -> list[CheckResult]:
     """One result for each rule of the stage, with its counts, examples of failed rows, and hints."""
     rule_results = stage.validated.rule_results
     rules = rule_results.rules
@@ -54,11 +58,10 @@ def count_results(stage: StagedRows) -> list[CheckResult]:
     null: Counter[int] = Counter()
     rejected: Counter[int] = Counter()
     files_with_failures: dict[int, list[StagedFile]] = {}
-    for number, file in enumerate(files):
+    columns = rule_results.columns
+    counts_by_file = map_files(engine, lambda file: count_broken_rules(file.batches(columns), columns), files, columns)
+    for number, (file, in_file) in enumerate(zip(files, counts_by_file, strict=True)):
         has_rejected_rows = number < len(stage.rejected)
-        in_file: Counter[tuple[int, bool]] = Counter()
-        for batch in file.batches(rule_results.columns):
-            in_file += rule_results.count(batch)
         for (position, was_null), count in in_file.items():
             failed[position] += count
             if was_null:
@@ -78,19 +81,19 @@ def count_results(stage: StagedRows) -> list[CheckResult]:
     for file in files:
         first_failing_here = [position for position, failing in files_with_failures.items() if failing[0] is file]
         add_samples(stage, file, [(rules[position], results[position]) for position in first_failing_here])
-    _add_hints(stage, results, files_with_failures)
+    _add_hints(engine, stage, results, files_with_failures)
     return results
 
 
 def _add_hints(
-    stage: StagedRows, results: Sequence[CheckResult], files_with_failures: dict[int, list[StagedFile]]
+    engine: Engine, stage: StagedRows, results: Sequence[CheckResult], files_with_failures: dict[int, list[StagedFile]]
 ) -> None:
     """Add advice to the result of each rule that failed because values did not convert to their column's type."""
     rules = stage.validated.rule_results.rules
     type_rules = [position for position in files_with_failures if rules[position].converted_column is not None]
     failing = {id(file) for position in type_rules for file in files_with_failures[position]}
     files = [file for file in (*stage.rejected, *stage.kept) if id(file) in failing]
-    for column, advice in conversion_hints(stage, files):
+    for column, advice in conversion_hints(engine, stage, files):
         for position in type_rules:
             # A rule whose column is "" covers every column.
             if rules[position].converted_column in ("", column.matched_by or column.name):

@@ -4,7 +4,7 @@ Both are read from the staged files that hold the validated rows. They go into c
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow.compute as pc
@@ -21,7 +21,9 @@ from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
 from medallion_quality.samples import plain
 from medallion_quality.spelling import visible
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.column_names import FILE_PATH, PROVENANCE
 
 _SAMPLES_PER_RULE = 3
@@ -57,18 +59,18 @@ def _sample(row: dict[str, Any], branches: Sequence[Branch]) -> dict[str, Any]:
     return sample
 
 
-def conversion_hints(stage: StagedRows, files: Sequence[StagedFile]) -> list[tuple[Column, str]]:
+def conversion_hints(engine: Engine, stage: StagedRows, files: Sequence[StagedFile]) -> list[tuple[Column, str]]:
     """For each column of the contract that has values in these files which did not convert: advice for the user."""
     contract = stage.validated.contract
     columns = contract.columns if contract else ()
-    failures, distinct_texts = _unconverted_texts(files, len(columns))
+    failures, distinct_texts = _unconverted_texts(engine, files, len(columns))
     all_files = [*stage.kept, *stage.rejected]
     rows = sum(file.rows for file in all_files)
     hints = []
     for position, column in enumerate(columns):
         if not (failures[position] and column.kind):
             continue
-        texts = list(distinct_texts[position])
+        texts = distinct_texts[position]
         if column.reader:
             hints.append((column, reader_hint(texts, failures[position], column.kind, column.reader)))
         elif contract and not contract.takes_options:
@@ -80,20 +82,35 @@ def conversion_hints(stage: StagedRows, files: Sequence[StagedFile]) -> list[tup
 
 
 def _unconverted_texts(
-    files: Sequence[StagedFile], column_count: int
-) -> tuple[Counter[int], Sequence[Mapping[str, None]]]:
+    engine: Engine, files: Sequence[StagedFile], column_count: int
+) -> tuple[Counter[int], list[list[str]]]:
     """By each column's position: how many values did not convert, and their different texts in the order found."""
     failures: Counter[int] = Counter()
-    distinct_texts: list[dict[str, None]] = [{} for _ in range(column_count)]
-    for file in (file for file in files if file.has([UNCONVERTED])):
-        for batch in file.batches([UNCONVERTED]):
-            # Each row that failed has an array, with the text at the position of each column that did not convert.
-            arrays = batch.column(0).drop_null()
-            if not len(arrays):
-                continue
-            for position, seen in enumerate(distinct_texts):
-                texts = pc.list_element(arrays, position).drop_null()
-                failures[position] += len(texts)
-                room = max(0, _MOST_DISTINCT_TEXTS - len(seen))
-                seen.update(dict.fromkeys(texts.unique()[:room].to_pylist()))
+    distinct_texts: list[list[str]] = [[] for _ in range(column_count)]
+    files = [file for file in files if file.has([UNCONVERTED])]
+    by_file = map_files(engine, lambda file: _unconverted_texts_in(file, column_count), files, [UNCONVERTED])
+    for failures_in_file, texts_in_file in by_file:
+        failures += failures_in_file
+        distinct_texts = list(map(_with_new_texts, distinct_texts, texts_in_file))
     return failures, distinct_texts
+
+
+def _unconverted_texts_in(file: StagedFile, column_count: int) -> tuple[Counter[int], list[list[str]]]:
+    """What `_unconverted_texts` returns, for one file."""
+    failures: Counter[int] = Counter()
+    distinct_texts: list[list[str]] = [[] for _ in range(column_count)]
+    for batch in file.batches([UNCONVERTED]):
+        # Each row that failed has an array, with the text at the position of each column that did not convert.
+        arrays = batch.column(0).drop_null()
+        if not len(arrays):
+            continue
+        for position, seen in enumerate(distinct_texts):
+            texts = pc.list_element(arrays, position).drop_null()
+            failures[position] += len(texts)
+            if len(seen) < _MOST_DISTINCT_TEXTS:
+                distinct_texts[position] = _with_new_texts(seen, texts.unique()[:_MOST_DISTINCT_TEXTS].to_pylist())
+    return failures, distinct_texts
+
+
+def _with_new_texts(seen: list[str], texts: list[str]) -> list[str]:
+    return list(dict.fromkeys([*seen, *texts]))[:_MOST_DISTINCT_TEXTS]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from medallion_assets.update.validation.staging import UNCONVERTED
 from medallion_assets.update.validation.validated_rows import StagedRows
-from medallion_resources.delta.copy_on_write import stage_changed_copy
+from medallion_resources.delta.copy_on_write import stage_copies
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.update import Update
 
@@ -21,10 +21,10 @@ def publishable_files(update: Update, staged: StagedRows) -> list[StagedFile]:
     rules = staged.validated.rule_results.rules
     if not any(rule.converted_column is not None and rule.action == "warn" for rule in rules):
         return staged.kept
-    files = []
-    for file in staged.kept:
-        files += stage_changed_copy(update, file, without_unconverted_texts) if has_unconverted_texts(file) else [file]
-    return files
+    with_texts = [file for file in staged.kept if has_unconverted_texts(file)]
+    copies = stage_copies(update, with_texts, lambda file: map(without_unconverted_texts, file.batches()))
+    copy_of = {file.location: copy for file, (copy,) in zip(with_texts, copies, strict=True)}
+    return [copy_of.get(file.location, file) for file in staged.kept]
 
 
 def has_unconverted_texts(file: StagedFile) -> bool:

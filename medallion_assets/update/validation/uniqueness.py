@@ -72,6 +72,6 @@ def _stored_rows_to_compare(
     for rule in rules:
         key = rule.unique_columns
         is_stored = set(key) <= set(stored.table.schema.names)
-        if is_stored and (candidates := files_with_keys(stored.table, new_files, key)):
+        if is_stored and (candidates := files_with_keys(engine, stored.table, new_files, key)):
             rows[rule] = stored.read(engine, candidates)
     return rows

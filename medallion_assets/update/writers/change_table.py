@@ -8,7 +8,6 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -39,6 +38,7 @@ from medallion_quality.samples import plain
 from medallion_quality.spelling import identifier, visible
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.log_repair import has_missed_removal
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.streams.change_feed import has_feed
 from medallion_resources.delta.table_version import TableVersion
@@ -128,10 +128,10 @@ def _derive_keys(
         ranked = with_ambiguous_order(ranked, versions)
     files = update.stage(engine, ranked, [APPLIED])
     if TEXT_ORDER in ranked.columns:
-        _require_ordered(node.name, files, stored is not None)
+        _require_ordered(engine, node.name, files, stored is not None)
     applied = sum(file.rows for file in files_where(files, APPLIED, True))
-    conflicts = _count(files, CONFLICT)
-    ambiguous = _count(files, AMBIGUOUS_ORDER) if checks_order else 0
+    conflicts = _count(engine, files, CONFLICT)
+    ambiguous = _count(engine, files, AMBIGUOUS_ORDER) if checks_order else 0
 
     write = replace(rows.append, files=[])
     if every_key and stored:
@@ -143,9 +143,11 @@ def _derive_keys(
     return _Derived(write, applied, conflicts, ambiguous)
 
 
-def _count(files: Sequence[StagedFile], mark: str) -> int:
+def _count(engine: Engine, files: Sequence[StagedFile], mark: str) -> int:
     """The rows for which a boolean column is true."""
-    return sum(pc.sum(batch[mark], min_count=0).as_py() for file in files for batch in file.batches([mark]))
+    return sum(
+        map_files(engine, lambda file: sum(rows[mark].true_count for rows in file.batches([mark])), files, [mark])
+    )
 
 
 def _changes_of_new_keys(
@@ -220,17 +222,27 @@ def _in_columns(rows: DataFrame, schema: T.StructType) -> DataFrame:
     return rows.select(*[value.cast(f.dataType).alias(f.name) for value, f in zip(values, bare(schema), strict=True)])
 
 
-def _require_ordered(name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
+def _require_ordered(engine: Engine, name: str, ranked: Sequence[StagedFile], is_stored: bool) -> None:
     """Refuse a sequence of text whose order may not be that of the numbers or times that it stands for."""
+    doubt = next(filter(None, map_files(engine, _first_doubtful_order, ranked, [TEXT_ORDER])), None)
+    if doubt is None:
+        return
+    key, sequence, low, high = doubt
     remedy = f" {rebuild_remedy(name)}" if is_stored else ""
+    raise Refused(
+        f"cannot tell which row of the key {plain(key)} is the latest: {sequence} is text, which sorts "
+        f"{plain(low)!r} before {plain(high)!r} whatever they stand for.\n  Nothing was written. Give it a "
+        f"number or date type in the contract, or a cast in the sequence, as in CAST({sequence} AS BIGINT) "
+        f"or to_timestamp({sequence}, 'dd.MM.yyyy'). If the order of the text is right, "
+        f"use CAST({sequence} AS BINARY).{remedy}"
+    )
+
+
+def _first_doubtful_order(file: StagedFile) -> list[str] | None:
+    """The first entry of the file's `TEXT_ORDER` column whose two texts are not plainly in order, if there is one."""
     is_plain = functools.lru_cache(maxsize=10_000)(plainly_ordered)
-    for batch in (batch for file in ranked for batch in file.batches([TEXT_ORDER])):
+    for batch in file.batches([TEXT_ORDER]):
         for key, sequence, low, high in batch[TEXT_ORDER].drop_null().to_pylist():
             if not is_plain(low, high):
-                raise Refused(
-                    f"cannot tell which row of the key {plain(key)} is the latest: {sequence} is text, which sorts "
-                    f"{plain(low)!r} before {plain(high)!r} whatever they stand for.\n  Nothing was written. Give it a "
-                    f"number or date type in the contract, or a cast in the sequence, as in CAST({sequence} AS BIGINT) "
-                    f"or to_timestamp({sequence}, 'dd.MM.yyyy'). If the order of the text is right, "
-                    f"use CAST({sequence} AS BINARY).{remedy}"
-                )
+                return [key, sequence, low, high]
+    return None

@@ -58,7 +58,7 @@ class Keys:
         `stored` is the table together with a delete that the same update has staged, which may be of no rows. The
         rows that it deletes are left out.
         """
-        candidates = files_with_keys(stored.table, self.files, self.columns)
+        candidates = files_with_keys(self.engine, stored.table, self.files, self.columns)
         if not candidates:
             return None
         if (keys := self._in_arrow(stored.table, candidates)) is None:
@@ -69,7 +69,7 @@ class Keys:
 
     def delete_from(self, table: TableVersion) -> Remainder:
         """Stage a delete of the keys' rows from the table."""
-        candidates = files_with_keys(table, self.files, self.columns)
+        candidates = files_with_keys(self.engine, table, self.files, self.columns)
         if not candidates:
             return Remainder(CopyOnWriteDelete(table))
         if (keys := self._in_arrow(table, candidates)) is None:

@@ -37,6 +37,6 @@ class ReplaceWriter:
 
     def write(self, rows: ValidRows) -> Written:
         groups = Groups(rows.groupings, input_columns(rows.plan), has_lossless_keys=True)
-        groups = replace(groups, rejected=values_in(rows.validation.table.rejected, groups.keys))
+        groups = replace(groups, rejected=values_in(rows.inputs.engine, rows.validation.table.rejected, groups.keys))
         # When all rows are recomputed, nothing is removed file by file: `rows.append` then replaces the table.
         return replace(rows.stored_as_staged(), groups=groups)

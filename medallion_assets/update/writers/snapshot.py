@@ -69,7 +69,8 @@ class SnapshotWriter:
 
         quarantined = self._quarantined_keys(rows)
         require_nameable(self.kind.versions.sequence_by[0], columns[SEQUENCE].dataType)
-        gained, lost = rows_by_snapshot(staged.kept), rows_by_snapshot(earlier.deleted_rows if earlier else ())
+        gained = rows_by_snapshot(rows.inputs.engine, staged.kept)
+        lost = rows_by_snapshot(rows.inputs.engine, earlier.deleted_rows if earlier else ())
         snapshots = self._counted_snapshots(rows, quarantined, gained, lost)
         incomplete = self._incomplete_snapshots(rows, quarantined, snapshots)
         snapshots = {name: replace(each, is_complete=name not in incomplete) for name, each in snapshots.items()}

@@ -76,26 +76,6 @@ class RuleResults:
         separator = literal("\0")
         return f"split(concat_ws({separator}, {names}), {separator})"
 
-    def count(self, batch: Any) -> Counter[tuple[int, bool]]:
-        """Count the broken rules in an Arrow batch of the result columns.
-
-        Each key is (the rule's position in `rules`, whether its condition was NULL), and the value is a number of rows.
-        """
-        counts: Counter[tuple[int, bool]] = Counter()
-        for number, word in enumerate(self.columns):
-            if word not in batch.schema.names:  # These rows were validated before this word's rules were added.
-                continue
-            rule_results = batch.column(word)
-            value_counts = pc.value_counts(rule_results.filter(pc.not_equal(rule_results, 0)))
-            for bits, rows in zip(value_counts.field(0).to_pylist(), value_counts.field(1).to_pylist(), strict=True):
-                while bits:
-                    shift = (bits & -bits).bit_length() - 1  # The position of the lowest bit that is set.
-                    rule_position = number * _RULES_PER_WORD + shift // 2
-                    was_null = bool(bits >> shift & 2)
-                    counts[rule_position, was_null] += rows
-                    bits &= ~(3 << shift)
-        return counts
-
     def breaking_rows(self, batch: Any, rule: Rule, most: int) -> Any:
         """The first rows of an Arrow batch that broke the rule, up to `most` of them."""
         word, shift = self._word_and_shift(rule)
@@ -110,6 +90,28 @@ class RuleResults:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {rule.name: position for position, rule in reversed(list(enumerate(self.rules)))}
+
+
+def count_broken_rules(batches: Iterable[Any], columns: Sequence[str]) -> Counter[tuple[int, bool]]:
+    """Count the broken rules in Arrow batches of the result `columns`.
+
+    Each key is (the rule's position among the rules, whether its condition was NULL). Its value is a number of rows.
+    """
+    counts: Counter[tuple[int, bool]] = Counter()
+    for batch in batches:
+        for number, word in enumerate(columns):
+            if word not in batch.schema.names:  # These rows were validated before this word's rules were added.
+                continue
+            rule_results = batch.column(word)
+            value_counts = pc.value_counts(rule_results.filter(pc.not_equal(rule_results, 0)))
+            for bits, rows in zip(value_counts.field(0).to_pylist(), value_counts.field(1).to_pylist(), strict=True):
+                while bits:
+                    shift = (bits & -bits).bit_length() - 1  # The position of the lowest bit that is set.
+                    rule_position = number * _RULES_PER_WORD + shift // 2
+                    was_null = bool(bits >> shift & 2)
+                    counts[rule_position, was_null] += rows
+                    bits &= ~(3 << shift)
+    return counts
 
 
 def _bitwise_or(terms: Sequence[Column]) -> Column:

@@ -1,6 +1,7 @@
 """Copy-on-write deletes: a file that holds a deleted row is replaced by a *rewritten file*, a copy without that row.
 
-Arrow makes the copies, so no engine is started, and the other rows stay exactly as they are.
+Arrow makes the copies, so the other rows stay exactly as they are. An engine is started only to have a cluster's
+executors do that work on large files.
 """
 
 import itertools
@@ -12,15 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
-from medallion_resources.delta.protocol.rewriting import keep_rows, rewrite
+from medallion_resources.delta.protocol.rewriting import keep_rows, rewrite, unused_name
 from medallion_resources.delta.protocol.row_ids import RowIds, among
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import DICTIONARY_BYTES, Engine
+from medallion_resources.storage.location import Location
 
-# By the path of a data file: an Arrow array of booleans that is true for each row of the file that matches.
-Masks = Mapping[str, Any]
+
+@dataclass(frozen=True)
+class Matches:
+    """The rows of a table that match a condition. `counts` has their number, by the path of each file that has any.
+
+    `mask` gives for a file an Arrow array of booleans, which is true for each row that matches.
+    """
+
+    counts: Mapping[str, int]
+    mask: Callable[[StagedFile], Any]
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class CopyOnWriteDelete:
 
     def remaining_files_of(self, files: Sequence[DataFile]) -> list[StagedFile]:
         """What remains of these files of the table: the files that lose no row, and then the rewritten files."""
-        unchanged = [StagedFile.at(self.table.locate(file)) for file in self._unchanged(files)]
+        unchanged = _opened(self.table, self._unchanged(files))
         return [*unchanged, *(copy for _, copy in self._with_copies(files))]
 
     def read(self, engine: Engine, files: Sequence[DataFile]) -> DataFrame:
@@ -72,9 +83,8 @@ class CopyOnWriteDelete:
         """
         if not self.remove:
             return write
-        copies = []
-        for file in self._unchanged(self.table.files):
-            copies += _stage_copy(update, StagedFile.at(self.table.locate(file)).batches())
+        unchanged = _opened(self.table, self._unchanged(self.table.files))
+        copies = itertools.chain(*stage_copies(update, unchanged, StagedFile.batches))
         return replace(write, files=[*copies, *self.rewritten_files.values(), *write.files], replace=True)
 
     def _unchanged(self, files: Sequence[DataFile]) -> list[DataFile]:
@@ -91,59 +101,82 @@ def delete_rows(
     """Stage a delete of the rows with these ids, and keep a copy of those rows. `columns` hold the id of each row."""
     if not any(ids):
         return CopyOnWriteDelete(table)
-    return delete_and_copy_matching(
-        update, table, find_matching_rows(table, columns, lambda rows: among(ids, rows, columns))
-    )
+    matches = find_matching_rows(update, table, columns, lambda rows: among(ids, rows, columns))
+    return delete_and_copy_matching(update, table, matches)
 
 
-def find_matching_rows(table: TableVersion, columns: Sequence[str], condition: Callable[[Any], Any]) -> Masks:
-    """Find the rows that match `condition`, and return a mask for each file that has any.
+def find_matching_rows(
+    update: Update, table: TableVersion, columns: Sequence[str], condition: Callable[[Any], Any]
+) -> Matches:
+    """Find the rows that match `condition`, which may be sent to a cluster's executors.
 
     `condition` takes an Arrow batch of `columns`, and returns a boolean for each row. NULL is no match, and neither is
     any row of a file that lacks one of the columns.
     """
+
+    def mask(file: StagedFile) -> Any:
+        return pa.concat_arrays([condition(rows).fill_null(False) for rows in file.batches(columns)])
+
+    def count(file: StagedFile) -> int:
+        return mask(file).true_count if file.rows and file.has(columns) else 0
+
     table.require_plain()
-    masks = {}
-    for file in table.files:
-        stored = StagedFile.at(table.locate(file))
-        if stored.rows and stored.has(columns):
-            masks[file.path] = pa.concat_arrays([condition(rows).fill_null(False) for rows in stored.batches(columns)])
-    return {path: mask for path, mask in masks.items() if mask.true_count}
+    counts = map_files(update.engine, count, _opened(table, table.files), columns)
+    return Matches({file.path: rows for file, rows in zip(table.files, counts, strict=True) if rows}, mask)
 
 
-def delete_matching(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
-    """Stage a delete of the rows for which the masks are true."""
-    remove = [file for file in table.files if file.path in masks]
-    rewritten_files = {}
-    for file in remove:
-        for copy in stage_filtered_copy(update, StagedFile.at(table.locate(file)), pc.invert(masks[file.path])):
-            rewritten_files[file.path] = copy
+def delete_matching(update: Update, table: TableVersion, matches: Matches) -> CopyOnWriteDelete:
+    """Stage a delete of the rows that match."""
+    remove = [file for file in table.files if file.path in matches.counts]
+
+    def other_rows(file: StagedFile) -> Iterator[Any]:
+        is_kept = pc.invert(matches.mask(file))
+        return keep_rows(file.batches(), is_kept) if is_kept.true_count else iter(())
+
+    copies = stage_copies(update, _opened(table, remove), other_rows)
+    rewritten_files = {file.path: copy[0] for file, copy in zip(remove, copies, strict=True) if copy}
     return CopyOnWriteDelete(table, remove, rewritten_files)
 
 
-def delete_and_copy_matching(update: Update, table: TableVersion, masks: Masks) -> CopyOnWriteDelete:
-    """Stage a delete of the rows for which the masks are true, and keep a copy of those rows in `deleted_rows`."""
-    delete = delete_matching(update, table, masks)
-    copies = []
-    for file in delete.remove:
-        copies += stage_filtered_copy(update, StagedFile.at(table.locate(file)), masks[file.path])
-    return replace(delete, deleted_rows=copies)
+def delete_and_copy_matching(update: Update, table: TableVersion, matches: Matches) -> CopyOnWriteDelete:
+    """Stage a delete of the rows that match, and keep a copy of those rows in `deleted_rows`."""
+    delete = delete_matching(update, table, matches)
+    files = _opened(table, delete.remove)
+    copies = stage_copies(update, files, lambda file: keep_rows(file.batches(), matches.mask(file)))
+    return replace(delete, deleted_rows=list(itertools.chain(*copies)))
+
+
+def stage_copies(
+    update: Update, files: Sequence[StagedFile], rows_of: Callable[[StagedFile], Iterator[Any]]
+) -> list[list[StagedFile]]:
+    """Stage a copy of each file, with the Arrow batches that `rows_of` gives for it. Executors may do the work.
+
+    Each file's copy is returned as a list, which is empty if no row is left.
+    """
+    if not files:
+        return []
+    prefix = update.scratch()
+    return map_files(update.engine, lambda file: _write_copy(unused_name(prefix), rows_of(file)), files)
 
 
 def stage_filtered_copy(update: Update, file: StagedFile, mask: Any) -> list[StagedFile]:
     """Stage a copy of the file with only the rows for which `mask` is true. The list is empty if there are none."""
-    return _stage_copy(update, keep_rows(file.batches(), mask)) if mask.true_count else []
+    return _write_copy(update.scratch(), keep_rows(file.batches(), mask)) if mask.true_count else []
 
 
 def stage_changed_copy(update: Update, file: StagedFile, change: Callable[[Any], Any]) -> list[StagedFile]:
     """Stage a copy of the file, with `change` applied to each Arrow batch. The list is empty if no row is left."""
-    return _stage_copy(update, map(change, file.batches()))
+    return _write_copy(update.scratch(), map(change, file.batches()))
 
 
-def _stage_copy(update: Update, batches: Iterator[Any]) -> list[StagedFile]:
+def _opened(table: TableVersion, files: Sequence[DataFile]) -> list[StagedFile]:
+    return [StagedFile.at(table.locate(file)) for file in files]
+
+
+def _write_copy(target: Location, batches: Iterator[Any]) -> list[StagedFile]:
     first = next(batches, None)
     if first is None:
         return []
     all_batches = itertools.chain([first], batches)
-    copy = rewrite(update.scratch(), first.schema, all_batches, dictionary_bytes=DICTIONARY_BYTES)
+    copy = rewrite(target, first.schema, all_batches, dictionary_bytes=DICTIONARY_BYTES)
     return [copy] if copy.rows else []

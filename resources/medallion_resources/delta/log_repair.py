@@ -91,7 +91,8 @@ def _spelled_otherwise(table: TableVersion) -> dict[str, str]:
 def _restated(table: TableVersion, file: DataFile) -> dict[str, Any]:
     """The action that adds one of the table's files again, as we would log it today."""
     columns = [name for name in table.schema.names if name not in table.partition_by]
-    add = StagedFile.at(table.locate(file)).add_action(file.path, file.partition, columns)
+    stored = StagedFile.at(table.locate(file))
+    add = stored.add_action(file.path, file.partition, stored.statistics(columns))
     return addition(add | {"modification_time": file.modified, "data_change": False})
 
 

@@ -9,8 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.engines.engine import Engine
 
 _ORDERED = (
     pa.types.is_string,
@@ -21,24 +23,32 @@ _ORDERED = (
 )
 
 
-def files_with_keys(table: TableVersion, staged: Sequence[StagedFile], key: Sequence[str]) -> list[DataFile]:
+def files_with_keys(
+    engine: Engine, table: TableVersion, staged: Sequence[StagedFile], key: Sequence[str]
+) -> list[DataFile]:
     """The table's files that can hold the key of some staged row. A file without bounds always can."""
+    if not table.files:
+        return []
     bounds = {name: [_comparable_bounds(low, high) for _, low, high in table.bounds(name)] for name in key}
-    found = []
-    undecided = list(range(len(table.files)))  # The positions of the files that no batch has matched so far.
-    for batch in (batch for file in staged for batch in file.batches(key)):
-        if not undecided:
-            break
-        keys = {name: _comparable(batch[name]) for name in key if any(test(batch[name].type) for test in _ORDERED)}
-        ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
-        still_undecided = []
-        for position in undecided:
-            if _can_hold({name: bounds[name][position] for name in keys}, keys, ranges):
-                found.append(table.files[position])
-            else:
-                still_undecided.append(position)
-        undecided = still_undecided
-    return found
+    # The positions of the table's files that no batch has matched so far. Each task on an executor has its own copy,
+    # so several tasks may find the same position.
+    undecided = set(range(len(table.files)))
+
+    def newly_matched(file: StagedFile) -> list[int]:
+        found: list[int] = []
+        for batch in file.batches(key):
+            if not undecided:
+                break
+            keys = {name: _comparable(batch[name]) for name in key if any(test(batch[name].type) for test in _ORDERED)}
+            ranges = {name: pc.min_max(column).as_py() for name, column in keys.items()}
+            for position in sorted(undecided):
+                if _can_hold({name: bounds[name][position] for name in keys}, keys, ranges):
+                    found.append(position)
+                    undecided.remove(position)
+        return found
+
+    positions = itertools.chain(*map_files(engine, newly_matched, staged, key))
+    return [table.files[position] for position in dict.fromkeys(positions)]
 
 
 def files_within(table: TableVersion, column: str, ranges: Sequence[tuple[Any, Any]], or_null: bool) -> list[DataFile]:

@@ -25,7 +25,7 @@ from typing import Any, Self
 import pyarrow.parquet as pq
 from deltalake import Transaction
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DoubleType, FloatType, StructType
 
 from medallion_resources.delta.commit import Commit, apply
 from medallion_resources.delta.lake import Lake
@@ -33,6 +33,7 @@ from medallion_resources.delta.layout.damage import damaged_metadata
 from medallion_resources.delta.layout.folders import STAGING_FOLDER, TableFolders
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.file_changes import COPY_OF
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
@@ -81,12 +82,13 @@ class Update:
     """One attempt to update a table: stage files, and then commit them once.
 
     `before` is the table version that the update starts from, or None for a new table. Leaving the `with` block removes
-    the files that were staged and not committed.
+    the files that were staged and not committed. If `engine` is a cluster, its executors read and copy large files.
     """
 
-    def __init__(self, lake: Lake, table: str) -> None:
+    def __init__(self, lake: Lake, table: str, engine: Engine | None = None) -> None:
         self.lake = lake
         self.table = table
+        self.engine = engine
         self.before = finish_pending_commits(lake, table)
         self._previous = self.before.update if self.before else None
         # Ids rise, also when a table is dropped and made again, and differ for two runs that start together.
@@ -205,16 +207,17 @@ class Update:
     def _move_into_table(self, write: Write) -> Commit:
         """Move the files into the table's folder, sync them, and return the commit that will make them visible."""
         folder = self.lake.location(write.table)
-        columns = [name for name in write.schema.names if name not in write.partition_by]
+        statistics = self._statistics(write)
 
         def move_new(file: StagedFile, prefix: str = "") -> dict[str, Any]:
             name = prefix + file_name(self.id, next(self._numbers))
-            action = file.add_action(name, file.partition(write.partition_by), columns)
+            action = file.add_action(name, file.partition(write.partition_by), statistics[file.location])
             file.location.move(folder / name)
             return action
 
         def move_rewritten(old: DataFile, file: StagedFile) -> dict[str, Any]:
-            action = file.add_action(rewritten_file_name(old, self.id, next(self._numbers)), old.partition, columns)
+            name = rewritten_file_name(old, self.id, next(self._numbers))
+            action = file.add_action(name, old.partition, statistics[file.location])
             file.location.move(folder / action["path"])
             if write.renamed is not None:
                 action |= {"data_change": False, "tags": {COPY_OF: old.path}}
@@ -238,6 +241,14 @@ class Update:
             properties=dict(write.properties),
             details=dict(write.details),
         )
+
+    def _statistics(self, write: Write) -> dict[Location, str]:
+        """Delta's statistics for each new file. Its footer has them, but columns of floats are searched for NaN."""
+        files = [*write.files, *write.changes, *(copy for _, copy in write.rewritten_files)]
+        columns = [name for name in write.schema.names if name not in write.partition_by]
+        floats = [each.name for each in write.schema if isinstance(each.dataType, FloatType | DoubleType)]
+        statistics = map_files(self.engine, lambda file: file.statistics(columns), files, floats)
+        return {file.location: of_file for file, of_file in zip(files, statistics, strict=True)}
 
 
 def started_at(update: int) -> dt.datetime:

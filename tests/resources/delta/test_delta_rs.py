@@ -17,7 +17,8 @@ SCHEMA = T.StructType([T.StructField("n", T.LongType())]).jsonValue()
 
 def written(location, name, numbers):
     pq.write_table(pa.table({"n": numbers}), (location / name).address)
-    return StagedFile.at(location / name).add_action(name, {}, ["n"])
+    file = StagedFile.at(location / name)
+    return file.add_action(name, {}, file.statistics(["n"]))
 
 
 def create(location):

@@ -84,11 +84,13 @@ class Changes:
 
     def delete_replaced(self, update: Update, change_table: TableVersion) -> CopyOnWriteDelete:
         """Stage the removal of the stored changes that these replace."""
+        replaced = self.snapshot_values
 
         def is_replaced(rows: Any) -> Any:
-            return pc.is_in(rows[SEQUENCE].cast(self.snapshot_values.type), self.snapshot_values)
+            return pc.is_in(rows[SEQUENCE].cast(replaced.type), replaced)
 
-        return delete_and_copy_matching(update, change_table, find_matching_rows(change_table, [SEQUENCE], is_replaced))
+        matches = find_matching_rows(update, change_table, [SEQUENCE], is_replaced)
+        return delete_and_copy_matching(update, change_table, matches)
 
 
 def stage_changes(
@@ -110,7 +112,7 @@ def stage_changes(
     snapshot_rows = _rows_of_snapshots(update, engine, rows, series.calendar(to_read))
     changes = changes_in(snapshot_rows, columns, versions.keys, compared, to_remake)
     files = update.stage(engine, changes, [IS_DELETE, IS_RIVAL, HAS_ARRIVED])
-    deletes = rows_by_snapshot(files_where(files, IS_DELETE, True))
+    deletes = rows_by_snapshot(engine, files_where(files, IS_DELETE, True))
     snapshots = dict(series.snapshots)
     for name in names:
         snapshots[name] = replace(snapshots[name], deleted=deletes.get(name, Counter()).total())

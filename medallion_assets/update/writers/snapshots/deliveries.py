@@ -5,7 +5,7 @@ which deliveries make up a snapshot tells which snapshot is incomplete when a ro
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 
 from medallion_assets.update.writers.snapshots.series import names_of
 from medallion_quality.changes.versions import SEQUENCE
+from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.delta.protocol.row_ids import PLACE_BITS, SOURCE_POSITION, SOURCE_ROW, SOURCE_TABLE
+from medallion_resources.engines.engine import Engine
 
 # The name that stands for the delivery of rows which do not say where they came from.
 UNTRACED = ""
@@ -27,18 +29,25 @@ def delivery_name(table_number: int | None, batch: int | None) -> str:
     return f"{table_number}-{batch}"
 
 
-def rows_by_snapshot(files: Iterable[StagedFile]) -> dict[str, Counter[str]]:
+def rows_by_snapshot(engine: Engine, files: Sequence[StagedFile]) -> dict[str, Counter[str]]:
     """By the name of each snapshot that these files have rows of: how many rows came from each delivery."""
     found: dict[str, Counter[str]] = {}
-    for file in files:
-        for rows in file.batches([name for name in (SEQUENCE, *SOURCE_ROW) if file.has([name])]):
-            if file.has(SOURCE_ROW):
-                bronze_row = [rows[name] for name in SOURCE_ROW]
-            else:
-                bronze_row = [pa.nulls(len(rows), pa.int64()) for _ in SOURCE_ROW]
-            for (name, delivery), count in count_by_delivery(rows[SEQUENCE], *bronze_row).items():
-                found.setdefault(name or "", Counter())[delivery] += count
+    for in_file in map_files(engine, _count_in_file, files, [SEQUENCE, *SOURCE_ROW]):
+        for (name, delivery), count in in_file.items():
+            found.setdefault(name or "", Counter())[delivery] += count
     return found
+
+
+def _count_in_file(file: StagedFile) -> Counter[tuple[str | None, str]]:
+    """The counts of `count_by_delivery` for all rows of a file."""
+    counts: Counter[tuple[str | None, str]] = Counter()
+    for rows in file.batches([name for name in (SEQUENCE, *SOURCE_ROW) if file.has([name])]):
+        if file.has(SOURCE_ROW):
+            bronze_row = [rows[name] for name in SOURCE_ROW]
+        else:
+            bronze_row = [pa.nulls(len(rows), pa.int64()) for _ in SOURCE_ROW]
+        counts += count_by_delivery(rows[SEQUENCE], *bronze_row)
+    return counts
 
 
 def count_by_delivery(snapshot_values: Any, table_numbers: Any, positions: Any) -> Counter[tuple[str | None, str]]:

@@ -136,7 +136,7 @@ def _merge(
         schema = schema.append(pa.field(ARRIVED_IN, pa.int64()))
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"
     merged = rewrite(location, schema, _row_groups(table, files, schema))
-    action = merged.add_action(location.name, files[0].partition, listed.names)
+    action = merged.add_action(location.name, files[0].partition, merged.statistics(listed.names))
     location.move(table.location / location.name)
     return action
 

@@ -32,6 +32,6 @@ def _copy_without(
     else:
         name = rewritten_file_name(file, update.id, number)
     listed = [column for column in table.schema.names if column not in table.partition_by]
-    action = copy.add_action(name, file.partition, listed)
+    action = copy.add_action(name, file.partition, copy.statistics(listed))
     copy.location.move(table.location / name)
     return action | {"modification_time": file.modified}

@@ -137,15 +137,15 @@ class StagedFile:
                 ) from None
         return values
 
-    def add_action(self, path: str, partition: Mapping[str, str | None], columns: Sequence[str]) -> dict[str, Any]:
-        """The fields of the `add` action that puts this file in a table as `path`, with statistics for `columns`."""
+    def add_action(self, path: str, partition: Mapping[str, str | None], statistics: str) -> dict[str, Any]:
+        """The fields of the `add` action that puts this file in a table as `path`, with these `statistics`."""
         return {
             "path": path,
             "size": self.location.info().size,
             "partition_values": dict(partition),
             "modification_time": time.time_ns() // 1_000_000,
             "data_change": True,
-            "stats": self.statistics(columns),
+            "stats": statistics,
         }
 
     def statistics(self, columns: Sequence[str]) -> str:

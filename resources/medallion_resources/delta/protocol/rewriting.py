@@ -6,6 +6,7 @@ Rows pass through one batch at a time, so that a file does not have to fit into 
     rewrite(target, file.schema, keep_rows(file.batches(), mask))
 """
 
+import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -39,6 +40,11 @@ def rewrite(
             if len(rows):
                 writer.write(rows)
     return StagedFile.at(target)
+
+
+def unused_name(prefix: Location) -> Location:
+    """A place that starts with `prefix`, and is new on each call. Two attempts at a Spark task thus share no file."""
+    return Location(f"{prefix}-{uuid.uuid4().hex}")
 
 
 def read_as(file: Location, schema: Any) -> Iterator[Any]:
