@@ -52,7 +52,7 @@ class Daemon:
                 yield run
             finally:
                 self.instance.add_run_tags(run.run_id, {"medallion/outdated": run.run_id})
-            assert result.result().success
+            assert result.result().success, [event for event in result.result().all_events if event.is_step_failure]
 
     def scheduled(self):
         """The assets that the schedule asks for."""
