@@ -202,3 +202,27 @@ def test_lakeflow_refuses_what_it_does_not_implement(yard, options, problem):
     with pytest.raises(ma.DefinitionError, match=problem) as refusal:
         lakeflow_source(yard, options)
     assert "planted" not in str(refusal.value)
+
+
+def test_a_new_password_changes_the_digests_of_no_lakeflow_table(yard):
+    project = """
+        import dlt
+
+        LOGIN = f'a.PlainLoginModule required username="me" password="{spark.conf.get("password")}";'
+        OPTIONS = {"kafka.bootstrap.servers": "127.0.0.1:1", "kafka.sasl.jaas.config": LOGIN, "subscribe": "t"}
+
+        @dlt.table
+        def asks_for_columns():  # Without an engine it has to guess, so its digest covers all parameters.
+            events = dlt.read("events")
+            return events.select(events.columns[0])
+
+        @dlt.table
+        def events():
+            return spark.readStream.format("kafka").options(**OPTIONS).load()
+    """
+
+    def digests(password):
+        nodes = yard.context(*yard.lakeflow_tables(project, parameters={"password": password})).pipeline.nodes
+        return {name: (node.definition, list(node.code.values())) for name, node in nodes.items()}
+
+    assert digests("first-secret") == digests("second-secret")

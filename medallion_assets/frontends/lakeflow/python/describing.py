@@ -68,13 +68,28 @@ def read_python(
         ]
         raise Unloadable(problems, has_location=declared.has_problem_in_script)
     with columns_without_engine():
-        for number, statement in enumerate(project.described.api.statements):
-            try:
-                declared.add(_Describer(project, naming, paths, number).declaration())
-            except Exception as error:
-                _record_problem(declared, raised_at(error) or statement.source_location, error)
+        declarations = _declarations(project, naming, paths, declared)
+        bodies = [each.body for each in declarations if each.body]
+        project.kafka_reads = [read for body in bodies for read in body.references if read.kafka]
+        if project.kafka_reads:  # Their credentials are known only now, and any function's digest may cover them.
+            declarations = _declarations(project, naming, paths, declared)
+    for declaration in declarations:
+        declared.add(declaration)
     declared.names_rescued_data |= any(RESCUED_DATA in text for text in project.described.texts)
     return project
+
+
+def _declarations(
+    project: PythonProject, naming: Naming, paths: Paths, declared: Declarations
+) -> list[Dataset | FlowInto]:
+    """Return what the project's statements declare. Any problem with one is recorded in `declared`."""
+    declarations = []
+    for number, statement in enumerate(project.described.api.statements):
+        try:
+            declarations.append(_Describer(project, naming, paths, number).declaration())
+        except Exception as error:
+            _record_problem(declared, raised_at(error) or statement.source_location, error)
+    return declarations
 
 
 def _run_without_engine(run: Callable[[SparkSession | None], Program], lookups: Lookups) -> Program:
@@ -224,8 +239,8 @@ class _Describer:
         called_udfs = self._project.called_by(outline.text)
         own_temp_views = [name for name, view in call.temp_views.items() if view is not top.temp_views.get(name)]
         fingerprint = Fingerprint.of(
-            fingerprint_of(function, references),
-            fingerprint_of([call.used, possibly_used], references),
+            fingerprint_of(function, self._project.kafka_reads),
+            fingerprint_of([call.used, possibly_used], self._project.kafka_reads),
             *map(fingerprint_of, called_udfs),
         )
         query = FunctionQuery(

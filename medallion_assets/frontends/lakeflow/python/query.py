@@ -48,6 +48,8 @@ class PythonProject:
 
     def __init__(self, described: Program, run: Callable[[SparkSession], Program]) -> None:
         self.described = described
+        # The reads of Kafka that its functions make. Their credentials are left out of all digests.
+        self.kafka_reads: Sequence[Reference] = ()
         self._run = run
         self._on_engine: tuple[SparkSession, Program] | None = None
 
@@ -90,12 +92,10 @@ class PythonProject:
         called = self.called_by(text)
         return self.code_of(called, calls_registered_udfs=True) if called else None
 
-    def code_of(self, values: object, calls_registered_udfs: bool, reads: Sequence[Reference] = ()) -> Code:
-        """Return the digests of these functions and values, and of the source files that they reach.
-
-        The digest of the values leaves out the credentials of these `reads`.
-        """
-        objects = digest_of(values, stand_ins=_object_digest_stand_in, redact=partial(_without_credentials, reads))
+    def code_of(self, values: object, calls_registered_udfs: bool) -> Code:
+        """Return the digests of these functions and values, and of the source files that they reach."""
+        redact = partial(_without_credentials, self.kafka_reads)
+        objects = digest_of(values, stand_ins=_object_digest_stand_in, redact=redact)
         elsewhere = source_files(objects.files - {script.file for script in self.described.scripts})
         code = code_of([self._source, elsewhere], objects.digest, objects.uses_sets)
         return replace(code, calls_registered_udfs=calls_registered_udfs)
@@ -142,7 +142,7 @@ class FunctionQuery:
 
     def code(self) -> Code:
         function = self.project.described.api.statements[self.number].function
-        return self.project.code_of([function, self.uses], self.calls_registered_udfs, self.references)
+        return self.project.code_of([function, self.uses], self.calls_registered_udfs)
 
     def with_aliases(self, aliases: Mapping[str, str]) -> "FunctionQuery":
         return replace(self, aliases=aliases)
