@@ -43,8 +43,12 @@ class Turn:
 
     def at_end(self, clean_up: Callable[[], object]) -> None:
         """Call `clean_up` when the turn ends. If that fails, as when the engine has gone, the update still counts."""
-        self.cleanups.enter_context(contextlib.suppress(Exception))
-        self.cleanups.callback(clean_up)
+
+        def clean_up_quietly() -> None:
+            with contextlib.suppress(Exception):
+                clean_up()
+
+        self.cleanups.callback(clean_up_quietly)
 
     def require_alone(self) -> None:
         """Keep all other updates out until this turn ends. Raises `NeedsSessionAlone` if one is under way already."""
