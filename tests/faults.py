@@ -10,6 +10,7 @@ from deltalake.table import TableAlterer
 
 from harness import DEEP, Yard
 from medallion_resources.delta.protocol import delta_rs
+from medallion_resources.engines import turns
 from medallion_resources.engines.engine import Engine
 from medallion_resources.storage.location import Location
 
@@ -49,7 +50,10 @@ def before_each_step(callback):
                 seen.append(original.__name__)
                 in_callback.append(True)
                 try:
-                    callback(len(seen) - 1)
+                    # A rival stands for another process, so it does not wait for this update's turn with the session.
+                    with pytest.MonkeyPatch.context() as rival:
+                        rival.setattr(turns, "_queue", [])
+                        callback(len(seen) - 1)
                 finally:
                     in_callback.clear()
             return original(*args, **kwargs)
