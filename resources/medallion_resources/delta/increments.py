@@ -93,13 +93,17 @@ def unread(table: TableVersion, cursor: Cursor | None, allow_our_deletes: bool =
 def unread_of_bronze(table: TableVersion, last_batch: int, returned: Sequence[RowIds]) -> Increment:
     """The rows of the deliveries after `last_batch`, and the withdrawn rows that have `returned` to the table."""
     files, rows = [], 0
-    for file, _, highest_batch in table.bounds(BATCH):
+    for file, lowest_batch, highest_batch in table.bounds(BATCH):
         if not any(returned) and highest_batch is not None and highest_batch <= last_batch:
             continue
-        count = 0
-        for ids in StagedFile.at(table.locate(file)).batches([BATCH, ROW]):
-            is_later = pc.greater(ids[BATCH], last_batch).fill_null(False)
-            count += pc.or_(is_later, among(returned, ids, (BATCH, ROW))).true_count
+        stored = StagedFile.at(table.locate(file))
+        if lowest_batch is not None and lowest_batch > last_batch and not stored.nulls(BATCH):
+            count = stored.rows  # The usual case: all its rows are new, so none has to be read to count them.
+        else:
+            count = 0
+            for ids in stored.batches([BATCH, ROW]):
+                is_later = pc.greater(ids[BATCH], last_batch).fill_null(False)
+                count += pc.or_(is_later, among(returned, ids, (BATCH, ROW))).true_count
         if count:
             files.append(file)
             rows += count
