@@ -29,6 +29,8 @@ class Run:
     is_dry: bool = False
     # How many tables may be updated side by side.
     width: int = 1
+    # Whether this is the loop of continuous mode, which tries a failed table again by itself.
+    is_continuous: bool = False
     # In continuous mode, for each bronze table: the files that were renamed into place, and so need not settle.
     renamed_files: Mapping[str, Container[LandedFile]] = field(default_factory=dict)
 

@@ -4,12 +4,14 @@ import datetime as dt
 import socket
 import subprocess
 import sys
+import time
 
 import dagster as dg
 import pyarrow as pa
 import pytest
 
 import medallion_assets as ma
+from looping import Loop
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_resources.sources.kafka.columns import read_values
@@ -123,6 +125,17 @@ def test_a_broker_that_cannot_be_reached_fails_the_load_after_the_timeout(yard, 
     message = yard.failure(ma.bronze("raw", ma.Kafka(closed_port, "t", timeout=0.3))).message
     assert f"Kafka at {closed_port} did not answer" in message
     assert "Connection refused" in message
+
+
+def test_a_broker_that_is_down_does_not_hold_up_the_other_tables_of_continuous_mode(yard, closed_port):
+    yard.land("other/a.csv", "id\n1\n")
+    with Loop(yard, ma.bronze("raw", ma.Kafka(closed_port, "t", timeout=60)), yard.bronze("other")) as loop:
+        started = time.monotonic()
+        tried = loop.until("bronze.other")
+        seconds = time.monotonic() - started
+
+    assert f"Kafka at {closed_port} did not answer" in tried["bronze.raw"].message
+    assert seconds < 30
 
 
 def test_a_sensor_learns_that_a_broker_cannot_be_reached(yard, closed_port):

@@ -36,6 +36,7 @@ from medallion_resources.sources.kafka.settings import KafkaSettings
 if TYPE_CHECKING:
     from medallion_resources.sources.kafka.cluster import Cluster
 
+_LOOK_SECONDS = 5
 _SAMPLED_OFFSETS = 1000
 _MOST_LOSSES_SHOWN = 3
 
@@ -47,7 +48,9 @@ class KafkaReader(SourceReader):
         self.settings = settings
 
     def read(self, load: Load) -> Batch | NothingNew:
-        name, before, cluster = load.node.name, load.state.loads, self._cluster(patient=True)
+        name, before = load.node.name, load.state.loads
+        # In continuous mode, all other tables would wait with this one for a broker that is down.
+        cluster = self._cluster(self.settings.timeout, patient=not load.run.is_continuous)
         if before.has_ledger and not load.is_full_refresh:
             raise Refused(f"has rows from files, and its source is now Kafka. {rebuild_remedy(name)}")
         partitions = cluster.partitions()
@@ -91,7 +94,7 @@ class KafkaReader(SourceReader):
 
     def backlog(self, lake: Lake, node: Node, state: State) -> SourceBacklog:
         """The rows are counted as offsets, so transactions and compaction make them seem more than they are."""
-        partitions = self._cluster(patient=False).partitions()
+        partitions = self._cluster_for_a_look().partitions()
         stored = self._stored_positions(lake, node.name, state.loads)
         detail = f"{state.loads.last_batch} {sum(each.end for each in partitions.values())}"
         if stored is None:
@@ -131,14 +134,18 @@ class KafkaReader(SourceReader):
         of_message = json.loads(record[LAYOUT])
         return values | {name: value for name, value in of_message.items() if name in loads.columns}
 
-    def _cluster(self, patient: bool) -> "Cluster":
+    def _cluster_for_a_look(self) -> "Cluster":
+        """The cluster for a backlog or a sample, which must not keep a sensor or a command waiting."""
+        return self._cluster(min(self.settings.timeout, _LOOK_SECONDS), patient=False)
+
+    def _cluster(self, timeout: float, patient: bool) -> "Cluster":
         try:
             from medallion_resources.sources.kafka.cluster import Cluster
         except ImportError as error:
             raise ResourceError(
                 "Kafka's client, confluent-kafka, is not installed. Install medallion-assets with the extra [kafka]."
             ) from error
-        return Cluster(self.settings, patient)
+        return Cluster(self.settings, timeout, patient)
 
     def _stored_positions(self, lake: Lake, table: str, loads: Loads) -> list[Position] | None:
         """Where the table is, or None before its first run.
@@ -167,7 +174,7 @@ class KafkaReader(SourceReader):
             )
 
     def _sampled_values(self, columns: TableColumns) -> dict[str, list[str]]:
-        cluster = self._cluster(patient=False)
+        cluster = self._cluster_for_a_look()
         values: dict[str, list[str]] = {}
         offsets = {key: range(each.low, each.end) for key, each in cluster.partitions().items() if each.end > each.low}
         for messages in cluster.messages({key: each[-_SAMPLED_OFFSETS:] for key, each in offsets.items()}):

@@ -53,7 +53,7 @@ def run_continuously(
     tables behind a table that has a guard.
     """
     with contextlib.closing(FileEvents(run, tables)) as events:
-        run = replace(run, renamed_files=events.watches)
+        run = replace(run, is_continuous=True, renamed_files=events.watches)
         yield from _rounds(run, tables, stop, events, user_assets, observer)
 
 

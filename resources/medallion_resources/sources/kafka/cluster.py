@@ -68,14 +68,14 @@ _shared_admin = functools.lru_cache(maxsize=16)(_Admin)
 class Cluster:
     """The cluster of one source. Any fault is raised as a `ResourceError`, whose message has no credentials.
 
-    If it is `patient`, it waits up to the source's timeout for a broker that is down or is starting. Otherwise it gives
-    up as soon as no broker can be reached.
+    A broker has `timeout` seconds for each answer. If the cluster is `patient`, it also waits that long for a broker
+    that is down or is starting. Otherwise it gives up as soon as no broker can be reached.
     """
 
-    def __init__(self, settings: KafkaSettings, patient: bool = True) -> None:
+    def __init__(self, settings: KafkaSettings, timeout: float, patient: bool) -> None:
         self._settings, self._patient = settings, patient
         self._options = settings.connection.values()
-        self._timeout = settings.timeout if patient else min(settings.timeout, 5)
+        self._timeout = timeout
 
     def partitions(self) -> dict[PartitionKey, Partition]:
         """Return the partitions that the source reads, as they are now."""
@@ -217,9 +217,10 @@ class Cluster:
                 f"{cluster} denies access to {self._settings.path}: {cause}.\n"
                 "  Check the user name, the password, the SASL mechanism, and that the user may read the topic."
             )
+        waited = f" within {self._timeout:g} s" if self._patient else ""
         return ResourceError(
-            f"{cluster} did not answer within {self._timeout:g} s: {cause}.\n"
-            "  Nothing was loaded. Check the address and the security protocol, and run again."
+            f"{cluster} did not answer{waited}: {cause}.\n"
+            "  Nothing was loaded. Check that the broker is running, its address and the security protocol."
         )
 
     @contextlib.contextmanager
