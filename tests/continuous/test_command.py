@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+import medallion_assets as ma
+from harness import silver
 from medallion_assets.cli.serving.update_lines import UpdateLines
 from medallion_assets.model.outcome import HeldBackFile, Outcome
 
@@ -27,6 +29,19 @@ def test_a_table_says_once_that_it_has_stopped_and_once_that_it_has_resumed():
         "silver.a has resumed.",
         "silver.a: 1,200 rows written, 3 quarantined in 0.25 s",
     ]
+
+
+def test_an_edited_definition_is_explained_once_and_is_no_failed_rule(yard):
+    yard.land("raw/a.csv", "id\n1\n")
+    yard.update(silver(yard.bronze()))
+    edited, outcomes = silver(yard.bronze(), ma.expect_or_drop("known", "id <> 'bad'")), []
+    for number in (2, 3):
+        yard.land(f"raw/{number}.csv", f"id\n{number}\n")
+        outcomes.append(yard.update(edited)["silver.clean"])
+
+    first_update, explanation, second_update = texts(*outcomes)
+    assert first_update == second_update == "silver.clean: 1 row written in 0.25 s"
+    assert explanation.startswith("silver.clean: Older rows were validated before a change to its")
 
 
 def test_a_held_back_file_is_named_once():

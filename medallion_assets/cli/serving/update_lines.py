@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from medallion_assets.model.builtin_checks import FILES_LOADED
+from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED, FILES_LOADED
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.service.continuous.tries import may_pass
 
 _RARE_COUNTS = ("quarantined", "superseded", "deleted", "filtered", "skipped", "released", "removed")
+# These checks keep failing whatever the new rows are, so each gets a sentence once and no count on every line.
+_CHECKS_TOLD_AS_NOTES = (FILES_LOADED, DEFINITION_UNCHANGED)
 
 
 class Line(NamedTuple):
@@ -32,6 +34,9 @@ class UpdateLines:
         if outcome.status == "updated":
             lines.append(Line(f"{table}: {_counts(outcome)} in {seconds:.2f} s{_broken_rules(outcome)}"))
         notes = [Line(f"{table}: {note}") for note in (outcome.message, *outcome.notes) if note]
+        for result in outcome.results:
+            if result.name == DEFINITION_UNCHANGED and result.failed:
+                notes.append(Line(f"{table}: {result.note}"))
         for held_back in outcome.held_back_files or ():
             notes.append(Line(f"{table} holds back {held_back.file}: {held_back.reason}.", is_problem=True))
         lines += [note for note in notes if note not in self._last_notes[table]]
@@ -48,7 +53,7 @@ class UpdateLines:
         if may_pass(outcome):
             what_next = "It is tried again, with growing pauses"
         else:
-            what_next = "It resumes by itself after a correction, an edit of the code, or input that passes"
+            what_next = "It is tried again after a correction, an edit of the code, or new input"
         return [Line(f"{table} has stopped. {what_next}.\n{outcome.message}", is_problem=True)]
 
 
@@ -67,6 +72,6 @@ def _counts(outcome: Outcome) -> str:
 
 
 def _broken_rules(outcome: Outcome) -> str:
-    broken = [result for result in outcome.results if result.failed and result.name != FILES_LOADED]
+    broken = [result for result in outcome.results if result.failed and result.name not in _CHECKS_TOLD_AS_NOTES]
     listed = ", ".join(f"{result.name} {result.failed:,} ({result.action})" for result in broken)
     return f"; failed rules: {listed}" if listed else ""
