@@ -20,7 +20,7 @@ from medallion_assets.update.renaming.following import has_names_to_follow
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import has_pending_commits
-from medallion_resources.errors import STORAGE_ERRORS
+from medallion_resources.errors import STORAGE_ERRORS, ResourceError
 from medallion_resources.sources.files.listing import LandedFile
 
 
@@ -72,6 +72,9 @@ def backlog_of(lake: Lake, node: Node, request: RefreshRequest) -> Backlog:
         if isinstance(node.table.kind, Loaded):
             return _of_source(lake, node, stored, signature)
         plan = plan_update(lake, node, stored, request)
+    except ResourceError as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return Backlog(signature, detail=type(error).__name__, other=f"it cannot be updated: {cause}")
     except (Refused, *STORAGE_ERRORS) as error:
         return Backlog(signature, detail=type(error).__name__, other="it cannot be updated, and a run will say why")
     if not plan.due:

@@ -5,15 +5,20 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import dagster as dg
 import pyarrow as pa
 import pytest
 
 import medallion_assets as ma
+from harness import silver
 from looping import Loop
+from medallion_assets.model.errors import Refused
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
+from medallion_assets.update.validation.counts import require_passed
+from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.sources.kafka.columns import read_values
 from medallion_resources.sources.kafka.offsets import Partition, Position, plan_read
 
@@ -138,11 +143,10 @@ def test_a_broker_that_is_down_does_not_hold_up_the_other_tables_of_continuous_m
     assert seconds < 30
 
 
-def test_a_sensor_learns_that_a_broker_cannot_be_reached(yard, closed_port):
+def test_the_backlog_says_that_a_broker_cannot_be_reached(yard, closed_port):
     run = yard.context(ma.bronze("raw", ma.Kafka(closed_port, "t", timeout=600)))
-    assert (
-        "a run will say why" in backlog_of(run.lake, run.pipeline.nodes["bronze.raw"], RefreshRequest(run.engine)).other
-    )
+    backlog = backlog_of(run.lake, run.pipeline.nodes["bronze.raw"], RefreshRequest(run.engine))
+    assert backlog.other.startswith(f"it cannot be updated: Kafka at {closed_port} did not answer: ")
 
 
 @pytest.mark.parametrize(
@@ -239,3 +243,14 @@ def test_a_new_password_changes_the_digests_of_no_lakeflow_table(yard):
         return {name: (node.definition, list(node.code.values())) for name, node in nodes.items()}
 
     assert digests("first-secret") == digests("second-secret")
+
+
+def test_a_message_that_breaks_a_fail_rule_is_to_be_erased_and_not_withdrawn(yard):
+    address = "kafka://orders/0/17#5f3a9c01"
+    node = yard.context(silver(yard.bronze(), ma.expect_or_fail("known", "id <> 'bad'"))).pipeline.nodes["silver.clean"]
+    broken = replace(CheckResult.of(node.checks["known"], 1, 1), samples=[{"file": address}])
+    with pytest.raises(Refused) as refusal:
+        require_passed(node, [broken], rows_read=1)
+
+    assert f"medallion erase PIPELINE BRONZE_TABLE --where \"source_file_path = '{address}'\"" in str(refusal.value)
+    assert "withdraw" not in str(refusal.value)

@@ -157,4 +157,15 @@ def _failure_message(rule: Rule, result: CheckResult) -> str:
         lines += [f"  {side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
     lines += result.hint.splitlines()
     remedy = rule.remedy(has_example_rows=bool(result.samples))
-    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _WRONG_FILE])
+    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _way_to_take_back(result)])
+
+
+def _way_to_take_back(result: CheckResult) -> str:
+    """How to get rid of the input that broke the rule. A file can be withdrawn, and a Kafka message only erased."""
+    origin = (result.samples[0].get("file") or "") if result.samples else ""
+    if not origin.startswith("kafka://"):
+        return _WRONG_FILE
+    return (
+        "If the message is wrong, erase it, which cannot be undone: medallion erase PIPELINE BRONZE_TABLE "
+        f"--where \"source_file_path = '{origin}'\" --reason TEXT"
+    )
