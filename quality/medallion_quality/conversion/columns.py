@@ -4,7 +4,8 @@ The engines' own casts are lax in different ways: one takes `2026-01-15 junk` as
 decimal. So a regular expression decides which texts are acceptable, and the cast only sees a spelling that all engines
 agree on. The most common spelling is cast as it is, and the others are first trimmed and rewritten.
 
-The SQL for each type is in scalars.py and nested.py. On Spark, shortcuts.py gives the same values faster.
+The SQL for each type is in scalars.py and nested.py. The usual spellings get the same values faster from
+shortcuts.py on Spark, and from sail_shortcuts.py on Sail.
 """
 
 from collections.abc import Sequence
@@ -12,11 +13,10 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from medallion_quality.conversion import shortcuts
+from medallion_quality.conversion import sail_shortcuts, shortcuts
 from medallion_quality.conversion.base64_decimals import base64_decimal
 from medallion_quality.conversion.local_times import LocalTimes
 from medallion_quality.conversion.nested import has_timestamp, nested
-from medallion_quality.conversion.numbers import with_point
 from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES, scalar
 from medallion_quality.conversion.steps import Conversion
@@ -121,9 +121,9 @@ def _from_text(
     if options.base64 and isinstance(kind, T.DecimalType):
         return base64_decimal(trimmed_text, kind, prefix)
     attempts = [scalar(text, trimmed_text, kind, options)]
-    if not local_times.on_sail and (test := shortcuts.casts_right(text, kind, options)):
-        castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
-        attempts.insert(0, f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END")
+    find_shortcut = sail_shortcuts.shortcut if local_times.on_sail else shortcuts.shortcut
+    if shortcut := find_shortcut(text, kind, options):
+        attempts.insert(0, shortcut)
     if isinstance(kind, T.TimestampType) and local_times.may_be_skipped_or_repeated(options):
         return local_times.checked(first_of(attempts), text, options, prefix)
     return Conversion(first_of(attempts))

@@ -2,15 +2,16 @@
 
 A value that passes its test is cast directly. A value that fails the test, or whose cast gives NULL, goes through the
 full conversion. So a shortcut never changes a result, as long as its test rules out every text that Spark's cast would
-wrongly accept. Sail is faster without these tests.
+wrongly accept. Sail is faster without these tests, and has shortcuts of its own in sail_shortcuts.py.
 """
 
 import re
 
 from pyspark.sql import types as T
 
+from medallion_quality.conversion.numbers import with_point
 from medallion_quality.conversion.options import ISO, Options
-from medallion_quality.spelling import literal
+from medallion_quality.spelling import literal, type_name
 
 _LONGEST_NUMBER = 38  # As many digits as a FLOAT holds.
 _ISO_FORMAT = re.compile(r"yyyy-MM-dd(?:('T'| )HH:mm:ss)?")
@@ -19,6 +20,15 @@ _ISO_FORMAT = re.compile(r"yyyy-MM-dd(?:('T'| )HH:mm:ss)?")
 def is_trimmed(text: str) -> str:
     """SQL: the text starts and ends with a visible ASCII character, and so needs no trimming."""
     return f"{text} >= '!' AND {text} < '~' AND {_between(_byte(text, -1), '!', '~')}"
+
+
+def shortcut(text: str, kind: T.DataType, options: Options) -> str | None:
+    """SQL: the right value of the text, or NULL. Returns None if Spark has no shortcut for this column."""
+    test = casts_right(text, kind, options)
+    if test is None:
+        return None
+    castable = with_point(text, options) if isinstance(kind, T.NumericType) else text
+    return f"CASE WHEN {test} THEN try_cast({castable} AS {type_name(kind)}) END"
 
 
 def casts_right(text: str, kind: T.DataType, options: Options) -> str | None:
