@@ -66,4 +66,4 @@ if __name__ == "__main__":
     if sys.argv[2] == "one row":
         spark.range(1).write.parquet(sys.argv[3])
     else:
-        usual(read_csv(spark, sys.argv[2]), sys.argv[3])
+        print(json.dumps(usual(read_csv(spark, sys.argv[2]), sys.argv[3])))

@@ -1,5 +1,6 @@
 """Measures of the main workload, from landed files to silver."""
 
+import json
 import sys
 from functools import partial
 
@@ -84,6 +85,33 @@ def whole(bench: Bench) -> None:
     report("Python's peak memory, with a 2 GB heap", f"{peak:.0f} MB", target="under 1 GB", is_met=peak < 1000)
 
 
+def throughput(bench: Bench) -> None:
+    """Whole processes from CSV to bronze, silver and quarantine: each engine against its hand-written rival."""
+    landing, settings = bench.csv(bench.rows), bench.settings
+    lakes = {engine: WORK / f"scratch-{engine}" for engine in ("spark", "sail")}
+    duckdb_out = WORK / "out-duckdb"
+    bench.in_turns(
+        pyspark=lambda: process(sys.executable, HERE / "by_hand.py", settings, landing, OUT, cleared=(OUT,)),
+        on_spark=lambda: medallion(HERE / "ours.py", lakes["spark"], "spark", BENCH_LANDING=landing),
+        with_duckdb=lambda: process(
+            sys.executable, HERE / "with_duckdb.py", landing, duckdb_out, cleared=(duckdb_out,)
+        ),
+        on_sail=lambda: medallion(HERE / "ours.py", lakes["sail"], "sail", BENCH_LANDING=landing),
+    )
+    rows = bench.spark("contents", [f"{OUT}/kept"], [f"{OUT}/rejected"])
+    counts = json.loads(bench.results["pyspark"][-1])
+    assert bench.spark("contents", [duckdb_out / "kept.parquet"], [duckdb_out / "rejected.parquet"]) == rows
+    assert json.loads(bench.results["with_duckdb"][-1]) == counts
+    assert bench.spark("text_contents", [duckdb_out / "bronze.parquet"]) == bench.spark(
+        "bronze_contents", lakes["sail"]
+    )
+    for lake in lakes.values():
+        assert bench.spark("lake_contents", lake) == rows
+        assert bench.spark("stored_counts", lake)["result"] == counts
+    bench.faster("CSV to silver on Spark, whole process, against hand-written PySpark", "on_spark", "pyspark", 1.9)
+    bench.faster("The same on Sail, against hand-written DuckDB", "on_sail", "with_duckdb", 1.0)
+
+
 def start_up(bench: Bench) -> None:
     toads, command = HERE.parent / "examples/toads/pipeline.py", [sys.executable, HERE / "peak.py", "run"]
     bench.in_turns(
@@ -114,4 +142,4 @@ def others(bench: Bench) -> None:
     report("Declaring 500 tables and loading their Dagster definitions", f"{bench.medians['tables']:.2f} s")
 
 
-GROUPS = [silver, spellings, ingestion, whole, start_up, others]
+GROUPS = [silver, spellings, ingestion, whole, throughput, start_up, others]

@@ -18,6 +18,7 @@ import by_hand
 import ours
 import shapes
 from by_hand import COLUMNS
+from medallion_assets.catalog.state import state_of
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -198,7 +199,7 @@ def bronze_contents(lake: str) -> dict[str, Any]:
 
 def text_contents(files: list[str]) -> dict[str, Any]:
     """Spark normalises the fractions that it reads from JSON as text, so they are compared as numbers."""
-    numbers = {name: F.col(name).cast("double") for name in ("amount", "discount")}
+    numbers = {name: F.col(name).try_cast("double") for name in ("amount", "discount")}
     rows = ENGINE.spark.read.parquet(*files).select(*COLUMNS).withColumns(numbers)
     return {"result": [int(n) for n in rows.agg(F.count("*"), F.bit_xor(F.xxhash64(*COLUMNS))).collect()[0]]}
 
@@ -206,6 +207,12 @@ def text_contents(files: list[str]) -> dict[str, Any]:
 def lake_contents(lake: str) -> dict[str, Any]:
     names = ("silver.transactions", "silver.transactions_quarantine")
     return contents(*(data_files(lake, name) for name in names))
+
+
+def stored_counts(lake: str) -> dict[str, Any]:
+    """How many rows broke each rule in silver's last update."""
+    results = state_of(Lake(Location(lake)).open("silver.transactions")).results
+    return {"result": {result.name: result.failed for result in results if result.name in DROP | WARN}}
 
 
 def settings() -> dict[str, Any]:
