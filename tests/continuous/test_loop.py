@@ -4,6 +4,7 @@ import medallion_assets as ma
 from harness import silver
 from looping import Loop
 from medallion_assets.service.continuous import upkeep
+from medallion_resources.delta.maintenance import scrubbing
 
 
 def chain(yard):
@@ -42,6 +43,42 @@ def test_a_broken_fail_rule_stops_its_readers_until_another_run_withdraws_the_fi
     assert stopped["silver.last"].message == "waiting for silver.clean, which has failed"
     assert list(meanwhile) == ["bronze.other"]
     assert yard.rows("silver.last", "id") == ["1", "3"]
+
+
+def erase_while_the_loop_looks(yard, loop, monkeypatch):
+    """Erase the row 1 of bronze.raw. The loop opens the table just before its new checkpoint is rewritten."""
+    drop_tombstones = scrubbing._drop_tombstones
+
+    def after_a_look(checkpoint, version):
+        loop.run.lake.open("bronze.raw")
+        drop_tombstones(checkpoint, version)
+
+    monkeypatch.setattr(scrubbing, "_drop_tombstones", after_a_look)
+    yard.recover([yard.bronze()], "erase", "bronze.raw", where="id = '1'")
+
+
+def test_an_erasure_beside_the_loop_does_not_fail_its_next_update(yard, monkeypatch):
+    yard.land("raw/a.csv", "id\n1\n2\n")
+    with Loop(yard, yard.bronze()) as loop:
+        loop.until("bronze.raw")
+        erase_while_the_loop_looks(yard, loop, monkeypatch)
+        yard.land("raw/b.csv", "id\n3\n")
+        outcome = loop.until("bronze.raw", "updated", "failed")["bronze.raw"]
+
+    assert outcome.status == "updated", outcome.message
+    assert yard.rows("bronze.raw", "id") == ["2", "3"]
+
+
+def test_a_failed_table_is_opened_anew_if_its_log_was_rewritten_unnoticed(yard, monkeypatch):
+    monkeypatch.setattr(scrubbing, "_make_readers_open_again", lambda table: None)
+    yard.land("raw/a.csv", "id\n1\n2\n")
+    with Loop(yard, yard.bronze()) as loop:
+        loop.until("bronze.raw")
+        erase_while_the_loop_looks(yard, loop, monkeypatch)
+        yard.land("raw/b.csv", "id\n3\n")
+        loop.until("bronze.raw")
+
+    assert yard.rows("bronze.raw", "id") == ["2", "3"]
 
 
 def test_the_loop_ends_when_it_is_told_to_stop(yard):

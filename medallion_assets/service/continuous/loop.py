@@ -83,8 +83,10 @@ def _rounds(
         if outcomes or time.monotonic() - last_yield >= _IDLE_ROUND_SECONDS:
             yield Round(outcomes)
             last_yield = time.monotonic()
-        if uses_engine and any(may_pass(outcome) for _, outcome in outcomes):
-            _require_engine(run)
+        if any(may_pass(outcome) for _, outcome in outcomes):
+            run.lake.forget_opened_tables()
+            if uses_engine:
+                _require_engine(run)
         if outcomes and run.engine.is_sail and memory.is_excessive_after_round():
             # The next process counts its rounds from 0, and may end as well before maintenance is due.
             yield Round(maintenance_errors=upkeep.whole_pass())

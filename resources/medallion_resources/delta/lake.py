@@ -238,6 +238,11 @@ class Lake:
             latest = opened[table] = open_table(table, self.folders(table), self.names)
         return latest
 
+    def forget_opened_tables(self) -> None:
+        """Have `open` replay each table's log again, since an erasure may have rewritten the files that were read."""
+        if self._latest_reading:
+            self._latest_reading.opened.clear()
+
     def follow_commit(self, before: TableVersion) -> None:
         """After this process has committed to `before`: open the new version without replaying the log."""
         opened = self._reading.opened

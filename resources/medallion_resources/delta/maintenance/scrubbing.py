@@ -98,6 +98,16 @@ def _scrub_log(table: TableVersion, live: Collection[str]) -> None:
             _scrub_entry(folder / name, live)
     for file in checkpoint_parts:
         file.delete()
+    _make_readers_open_again(table)
+
+
+def _make_readers_open_again(table: TableVersion) -> None:
+    """Write the entry of this version again as it is, so that `TableVersion.is_latest` is false for all who have it.
+
+    A process that opened the table during the scrub remembers files of the log that are now gone or have another size.
+    """
+    entry = table.log_entry(table.version)
+    entry.replace(entry.read())
 
 
 def _scrub_entry(entry: Location, live: Collection[str]) -> None:
