@@ -35,3 +35,7 @@ def test_only_the_adapter_imports_what_deltalake_does_not_export(imports):
     exported = {*deltalake.__all__, "exceptions"}
     users = {file for file, parts in imports if parts[0] == "deltalake" and not exported.issuperset(parts[1:2])}
     assert users == {"delta_rs.py"}
+
+
+def test_one_module_imports_botocore_so_that_threads_wait_for_one_import(imports):
+    assert {file for file, parts in imports if parts[0] == "botocore"} == {"s3_client.py"}

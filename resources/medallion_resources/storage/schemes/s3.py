@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from medallion_resources.storage.schemes.base import Scheme
 # S3 refuses to copy a larger object in one request.
 _LARGEST_COPY_BYTES = 5 * 10**9
 _BLOCK_BYTES = 16 * 2**20
-_AWS_REGION = re.compile(r"[a-z]+(-[a-z]+)+-\d+")
 
 
 @dataclass(frozen=True)
@@ -77,17 +75,9 @@ class S3(Scheme):
 
     def write_at_once(self, path: str, data: bytes, mode: Literal["create", "overwrite"]) -> None:
         """This uses botocore, because obstore lets AWS_ENDPOINT_URL_S3 override the endpoint that it is given."""
-        from botocore.exceptions import BotoCoreError, ClientError
+        from medallion_resources.storage.schemes import s3_client
 
-        condition = {"IfNoneMatch": "*"} if mode == "create" else {}
-        try:
-            client = _client(self.endpoint, self.region, *self._keys())
-            client.put_object(Bucket=self.bucket, Key=path.partition("/")[2], Body=data, **condition)
-        except ClientError as error:
-            is_taken = error.response["Error"]["Code"] in ("PreconditionFailed", "ConditionalRequestConflict")
-            raise (FileExistsError if is_taken else OSError)(f"{self.address(path)}: {error}") from error
-        except BotoCoreError as error:
-            raise OSError(f"{self.address(path)}: {error}") from error
+        s3_client.put_object(self.endpoint, self.region, self._keys(), path, data, only_if_new=mode == "create")
 
     def move(self, path: str, target: str) -> None:
         """S3 cannot rename, so Arrow copies the object and deletes it."""
@@ -177,47 +167,19 @@ def _default_region() -> str:
 
 @functools.cache
 def _region_of_profile(*_chosen_by: str | None) -> str:
-    return str(_session().get_config_variable("region") or "us-east-1")
+    from medallion_resources.storage.schemes import s3_client
+
+    return s3_client.region_of_profile() or "us-east-1"
 
 
 @functools.cache
 def _region_of_bucket(bucket: str, endpoint: str | None) -> str | None:
-    """S3 names a bucket's region in a header, even as it refuses a request without credentials.
+    from medallion_resources.storage.schemes import s3_client
 
-    None if the store names none of AWS's regions. Raises `ConnectionError` if it does not answer.
-    """
-    from botocore import UNSIGNED
-    from botocore.config import Config
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    config = Config(signature_version=UNSIGNED, connect_timeout=5, read_timeout=5, retries={"total_max_attempts": 2})
-    try:
-        client = _session().create_client("s3", _default_region(), endpoint_url=endpoint, config=config)
-        response = client.head_bucket(Bucket=bucket)
-    except ClientError as refusal:
-        response = refusal.response
-    except (BotoCoreError, ValueError) as error:
-        raise ConnectionError(str(error)) from error
-    region: str = response["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", "")
-    return region if _AWS_REGION.fullmatch(region) else None
-
-
-def _session() -> Any:
-    import botocore.session  # It is slow to import, and a local lake does not need it.
-
-    return botocore.session.Session()
+    return s3_client.region_of_bucket(bucket, endpoint, asking_in=_default_region())
 
 
 @functools.cache
 def _filesystem(endpoint: str | None, region: str, key: str | None, secret: str | None, token: str | None) -> Any:
     keys = {"access_key": key, "secret_key": secret, "session_token": token}
     return fs.S3FileSystem(endpoint_override=endpoint, region=region, **keys)
-
-
-@functools.cache
-def _client(endpoint: str | None, region: str, key: str | None, secret: str | None, token: str | None) -> Any:
-    from botocore.config import Config
-
-    keys = {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
-    config = Config(request_checksum_calculation="when_required")  # Not every store takes AWS's newer checksums.
-    return _session().create_client("s3", region, endpoint_url=endpoint, config=config, **keys)
