@@ -38,3 +38,19 @@ def test_an_engine_has_its_own_sql_settings_and_not_another_ones():
 def test_sail_keeps_its_session_while_a_long_step_of_the_users_own_runs():
     options = Engine("sail").spark.table("system.session.options")
     assert int(options.filter("key = 'spark.session_timeout_secs'").first().value) > 30 * 24 * 3600
+
+
+@pytest.mark.parametrize(
+    ("name", "master", "is_distributed"),
+    [
+        ("spark", None, False),
+        ("spark", "local", False),
+        ("spark", "local[*, 2]", False),
+        ("spark", "local-cluster[2, 1, 1024]", True),
+        ("spark", "yarn", True),
+        ("sail", "yarn", False),
+        ("sc://127.0.0.1:1", "local[2]", True),
+    ],
+)
+def test_an_engine_is_distributed_if_it_has_executors_or_a_server(name, master, is_distributed):
+    assert Engine(name, {"spark.master": master} if master else {}).distributed is is_distributed

@@ -58,6 +58,7 @@ _COST_ONLY = re.compile(
 )
 # Settings that tune what is not used here: Spark's own streams, its catalog's statistics, and its cache.
 _UNUSED = re.compile(r"spark\.sql\.(streaming|cbo|statistics|inMemoryColumnarStorage)\.")
+_MASTER_WITHOUT_EXECUTORS = re.compile(r"local(\[.*\])?")
 # On a cluster, an update mostly waits for the executors.
 _WIDTH_ON_CLUSTER = 8
 _WIDEST_LOCALLY = 4
@@ -111,8 +112,15 @@ class Engine:
 
     @property
     def distributed(self) -> bool:
-        """Whether queries run on a cluster or a server, and not locally."""
-        return "://" in self._name or not self._settings.get("spark.master", "local").startswith("local")
+        """Whether queries run on a server, or on executors that are processes of their own. Sail has no master."""
+        if self.is_sail:
+            return False
+        return "://" in self._name or not _MASTER_WITHOUT_EXECUTORS.fullmatch(self._master)
+
+    @property
+    def _master(self) -> str:
+        """Spark's master: the one in the settings, or else the cluster that the engine's name gives."""
+        return self._settings.get("spark.master", "local" if self._name == "spark" else self._name)
 
     @property
     def result_settings(self) -> dict[str, str]:
@@ -285,8 +293,8 @@ class Engine:
             return builder.remote(_sail_address()).getOrCreate()
         if self._name.startswith("sc://"):
             return SparkSession.builder.remote(self._name).getOrCreate()
-        master = self._settings.get("spark.master", self._name)
-        return jvm.start(master if self.distributed else None, self._settings, self._schemes, str(self))
+        is_on_this_machine = self._master.startswith("local")  # So is `local-cluster[…]`, which stays on loopback.
+        return jvm.start(None if is_on_this_machine else self._master, self._settings, self._schemes, str(self))
 
 
 def can_change_rows(setting: str) -> bool:
