@@ -77,37 +77,27 @@ def apply(
     again about the new version. The caller has synced the added files to disk, and the log entry is synced here.
     """
     lake.require_writable(name)
-    with _committing.setdefault(lake.location(name).address, threading.RLock()):
-        _apply(lake, name, commit, transaction, wanted)
-
-
-def _apply(
-    lake: Lake,
-    name: str,
-    commit: Commit,
-    transaction: Transaction | None,
-    wanted: Callable[[TableVersion | None], bool],
-) -> None:
     location = lake.location(name)
-    for attempt in range(_ATTEMPTS):
-        table = lake.open(name)
-        if not wanted(table):
-            return
-        with contextlib.suppress(CommitFailedError), syncing_log(location, table.version if table else 0):
-            if table is None:
-                _create(lake, name, commit, transaction)
-            elif _commit_one_preparation(table, commit):
-                continue
-            elif commit.renamed is not None:
-                _commit_alteration(lake, table, commit, transaction)
-            elif commit.changes or (location.local and not commit.replace):
-                _commit_files(lake, table, commit, transaction)
-            else:
-                _commit_through_delta_rs(lake, table, commit, transaction)
-            if (table is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
-                try_commit(lake, name, log_repair.declare_not_null)
-            return
-        time.sleep(random.uniform(0, 0.01 * attempt))
+    with _committing.setdefault(location.address, threading.RLock()):
+        for attempt in range(_ATTEMPTS):
+            table = lake.open(name)
+            if not wanted(table):
+                return
+            with contextlib.suppress(CommitFailedError), syncing_log(location, table.version if table else 0):
+                if table is None:
+                    _create(lake, name, commit, transaction)
+                elif _commit_one_preparation(table, commit):
+                    continue
+                elif commit.renamed is not None:
+                    _commit_alteration(lake, table, commit, transaction)
+                elif commit.changes or (location.local and not commit.replace):
+                    _commit_without_delta_rs(lake, table, commit, transaction)
+                else:
+                    _commit_through_delta_rs(lake, table, commit, transaction)
+                if (table is None or commit.replace) and "timestamp_ntz" in json.dumps(commit.schema):
+                    try_commit(lake, name, log_repair.declare_not_null)
+                return
+            time.sleep(random.uniform(0, 0.01 * attempt))
     raise Conflict(f"{name} is being written by others too often to commit to it.")
 
 
@@ -180,7 +170,7 @@ def _commit_through_delta_rs(lake: Lake, table: TableVersion, commit: Commit, tr
     _checkpoint_if_due(lake, table)
 
 
-def _commit_files(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
+def _commit_without_delta_rs(lake: Lake, table: TableVersion, commit: Commit, transaction: Transaction | None) -> None:
     """Add and remove files by writing the log entry without delta-rs.
 
     delta-rs cannot commit existing files of change data. And on a disk it lists the log's whole folder for each commit,
@@ -224,7 +214,7 @@ def _commit_entry(
 
 
 def _checkpoint_if_due(lake: Lake, before: TableVersion) -> bool:
-    """After a commit to `before`: write a checkpoint if one is due, and delete the log entries that have expired."""
+    """After a commit to `before`: if a checkpoint is due, write it, delete expired log entries and return True."""
     if not is_checkpoint_due(before.location, before.version + 1, before.properties):
         return False
     # Opening reads the log from storage, so a damaged entry is noticed before a checkpoint could hide it.

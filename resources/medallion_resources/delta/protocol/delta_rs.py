@@ -45,7 +45,7 @@ class DeltaRsTable:
     def __init__(self, location: Location, version: int | None = None, opened: DeltaTable | None = None) -> None:
         self._location = location
         self._opened: DeltaTable | None = opened or open_delta_table(location, version)
-        self._first_version = self._opened.version()
+        self._version_when_opened = self._opened.version()
         self._may_move_on = True
         self._lock = threading.RLock()
 
@@ -70,7 +70,7 @@ class DeltaRsTable:
         """The table, which no other thread moves on before the block ends."""
         with self._lock:
             if self._opened is None:
-                self._opened = open_delta_table(self._location, self._first_version)
+                self._opened = open_delta_table(self._location, self._version_when_opened)
             yield self._opened
 
     @property
