@@ -18,7 +18,7 @@ from medallion_assets.update.renaming.following import follow_renames, require_r
 from medallion_resources.delta.lake import Lake
 
 # Of the tables that start side by side, the first migrates the lake and enters all tables in its record.
-_preparing_lake = threading.Lock()
+_preparing_lake = threading.RLock()
 
 
 def prepare_to_write(run: Run, node: Node) -> None:
