@@ -43,6 +43,7 @@ CATALOG = click.option(
 ENGINE = click.option("--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
 DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show what would happen.")
+SHOW_SENSITIVE = click.option("--show-sensitive", is_flag=True, help="Show the values of sensitive columns.")
 SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
 
 

@@ -1,0 +1,49 @@
+"""Masking: showing `***` in place of the values of sensitive columns.
+
+Whatever shows a row, or a text that may quote a row, passes it through a `Mask`:
+
+    mask = Mask.of(["email"])
+    mask.row({"id": 7, "email": "kari@example.com"})    # {"id": 7, "email": "***"}
+    mask.text("'kari@' is not an address", "email")     # the notice WITHHELD
+
+`NO_MASK` changes nothing. It is for a table without sensitive columns, and for a user who has asked for the values.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+MASK = "***"
+WITHHELD = "[withheld, as it may quote a sensitive value; --show-sensitive shows it]"
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The `columns` whose values may not be shown, by their names in lower case. It is false if there are none."""
+
+    columns: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, columns: Iterable[str]) -> Self:
+        return cls(frozenset(name.lower() for name in columns))
+
+    def __bool__(self) -> bool:
+        return bool(self.columns)
+
+    def covers(self, column: str) -> bool:
+        return column.lower() in self.columns
+
+    def value(self, column: str, value: Any) -> Any:
+        """The value as it may be shown. NULL gives nothing away, and stays NULL."""
+        return MASK if value is not None and self.covers(column) else value
+
+    def row(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        return {column: self.value(column, value) for column, value in row.items()}
+
+    def text(self, text: str, column: str | None = None) -> str:
+        """A text that may quote values of this `column`, or else of any column: whole, or withheld as a whole."""
+        may_quote = bool(self) if column is None else self.covers(column)
+        return WITHHELD if text and may_quote else text
+
+
+NO_MASK = Mask()
