@@ -1,0 +1,114 @@
+"""The profile of a delivery: its number of rows, and a few figures for each column."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+ColumnKind = Literal["number", "time", "text", "boolean", "other"]
+
+COMMON_VALUES = 10
+QUANTILE_SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
+
+
+class Quantiles(NamedTuple):
+    """The range, the centre and the spread of some numbers."""
+
+    minimum: float
+    p05: float
+    p25: float
+    median: float
+    p75: float
+    p95: float
+    maximum: float
+
+
+class CommonValue(NamedTuple):
+    """A frequent value as text, and its share of the sampled values. The value is None in a sensitive column."""
+
+    value: str | None
+    share: float
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """The figures of one column in one delivery.
+
+    `nulls` counts all rows. The other figures describe `sampled` values, none of which is NULL.
+
+    `quantiles` are those of the finite values of a number, of a date's or timestamp's seconds since 1970, and of a
+    text's length. `common` has the most frequent values, the commonest first. A column of the kind "other", such
+    as a struct, has only `nulls`.
+    """
+
+    name: str
+    kind: ColumnKind
+    nulls: int
+    sampled: int = 0
+    distinct: int = 0
+    quantiles: Quantiles | None = None
+    common: tuple[CommonValue, ...] = ()
+    sensitive: bool = False
+
+    def without_values(self) -> "ColumnProfile":
+        """Return the figures that a sensitive column may have: those that give away no value."""
+        shares = tuple(CommonValue(None, common.share) for common in self.common)
+        return replace(self, quantiles=None, common=shares, sensitive=True)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A delivery's rows as they reached a table's rules, the kept and the rejected alike.
+
+    `delivery` is the name that users know, such as a file's path. `moment` is the time that the delivery is about.
+    """
+
+    delivery: str
+    moment: datetime
+    rows: int
+    columns: tuple[ColumnProfile, ...] = ()
+
+    def column(self, name: str) -> ColumnProfile | None:
+        """Return the figures of the column `name`, or None if the delivery had no such column."""
+        return next((column for column in self.columns if column.name == name), None)
+
+
+def profile_of(rows: pa.Table, delivery: str, moment: datetime, sensitive: Collection[str] = ()) -> Profile:
+    """Return the profile of a delivery that has these rows."""
+    columns = [_measure(name, rows[name]) for name in rows.column_names]
+    shown = tuple(column.without_values() if column.name in sensitive else column for column in columns)
+    return Profile(delivery, moment, rows.num_rows, shown)
+
+
+def _kind_of(type_: pa.DataType) -> ColumnKind:
+    if pa.types.is_integer(type_) or pa.types.is_floating(type_) or pa.types.is_decimal(type_):
+        return "number"
+    if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
+        return "time"
+    if pa.types.is_string(type_) or pa.types.is_large_string(type_):
+        return "text"
+    return "boolean" if pa.types.is_boolean(type_) else "other"
+
+
+def _measure(name: str, column: pa.ChunkedArray) -> ColumnProfile:
+    kind = _kind_of(column.type)
+    values = column.drop_null()
+    if kind == "other" or len(values) == 0:
+        return ColumnProfile(name, kind, column.null_count)
+    counts = pc.value_counts(values)
+    pairs = zip(counts.field("values").cast(pa.string()).to_pylist(), counts.field("counts").to_pylist(), strict=True)
+    commonest = sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:COMMON_VALUES]
+    common = tuple(CommonValue(value, count / len(values)) for value, count in commonest)
+    if kind == "time":
+        numbers = values.to_numpy().astype("datetime64[s]").astype(float)
+    else:
+        numbers = (pc.utf8_length(values) if kind == "text" else values).cast(pa.float64(), safe=False).to_numpy()
+    finite = numbers[np.isfinite(numbers)]
+    quantiles = None
+    if len(finite) and kind != "boolean":
+        quantiles = Quantiles(*np.quantile(finite, QUANTILE_SHARES, method="nearest").tolist())
+    return ColumnProfile(name, kind, column.null_count, len(values), len(counts), quantiles, common)
