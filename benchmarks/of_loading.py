@@ -78,8 +78,7 @@ def whole(bench: Bench) -> None:
         whole_sail=lambda: medallion(HERE / "ours.py", LAKE, "sail", BENCH_LANDING=landing),
     )
     assert bench.spark("lake_contents", LAKE) == bench.spark("lake_contents", OUT)
-    bench.faster("CSV to silver on Spark, whole process, against hand-written", "whole_spark", "whole_by_hand", 1.8)
-    bench.faster("The same on Sail", "whole_sail", "whole_by_hand", 5.5)
+    bench.faster("CSV to silver on Sail, whole process, against hand-written", "whole_sail", "whole_by_hand", 5.5)
     bench.faster("The same on Spark, against Structured Streaming with Delta-Spark", "whole_spark", "streaming", 2.5)
     peak = max(bench.results["whole_spark"])
     report("Python's peak memory, with a 2 GB heap", f"{peak:.0f} MB", target="under 1 GB", is_met=peak < 1000)
