@@ -13,6 +13,7 @@ from rich import box
 from rich.table import Table
 
 from medallion_assets.cli import adopting, continuous, dev, recovering, status, summary
+from medallion_assets.cli.contracts import contract
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -127,7 +128,7 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
-for command in (*recovering.COMMANDS, adopting.command, dev.command):
+for command in (*recovering.COMMANDS, adopting.command, contract.command, dev.command):
     main.add_command(command)
 
 

@@ -1,0 +1,1 @@
+"""The commands that share a table's contract with those who supply its data."""

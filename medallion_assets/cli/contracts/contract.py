@@ -1,0 +1,32 @@
+"""The command `medallion contract`."""
+
+from pathlib import Path
+
+import click
+
+from medallion_assets.cli.options import PIPELINE, on_pipeline
+from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.service.project import Overrides
+from medallion_resources.storage.location import Location
+
+
+@click.command("contract")
+@PIPELINE
+@click.argument("table")
+@click.option("--format", type=click.Choice(["odcs"]), default="odcs", help="odcs is the Open Data Contract Standard.")
+@click.option("--out", type=click.Path(path_type=Path, dir_okay=False), help="The file to write. [standard output]")
+@on_pipeline
+def command(opened: OpenedPipeline, overrides: Overrides, table: str, format: str, out: Path | None) -> None:
+    """Write TABLE's contract as a document: its columns, types and rules."""
+    text = _as_odcs(opened, overrides, table)
+    if out:
+        Location.parse(str(out)).write(text.encode())
+        click.echo(f"Wrote {out}")
+    else:
+        click.echo(text, nl=False)
+
+
+def _as_odcs(opened: OpenedPipeline, overrides: Overrides, table: str) -> str:
+    from medallion_assets.frontends.odcs.writing import write_document
+
+    return write_document(opened.owner(table).pipeline.find(table))
