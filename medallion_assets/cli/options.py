@@ -45,6 +45,25 @@ JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to 
 DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show what would happen.")
 SHOW_SENSITIVE = click.option("--show-sensitive", is_flag=True, help="Show the values of sensitive columns.")
 SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
+_LAKEFLOW_OPTIONS = (
+    click.option(
+        "--schema",
+        metavar="NAME",
+        help="Lakeflow: the schema for table names that have none. [the bundle's, or default]",
+    ),
+    click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value."),
+    click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM."),
+    click.option("--target", "-t", metavar="NAME", help="Bundles: the target. [the default one]"),
+    click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value."),
+    click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: only this pipeline. [all]"),
+)
+
+
+def lakeflow_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how to open a Lakeflow project or a bundle."""
+    for option in reversed(_LAKEFLOW_OPTIONS):
+        command = option(command)
+    return command
 
 
 def reporting(command: Command) -> Callable[..., None]:
@@ -73,16 +92,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     @LAKE
     @CATALOG
     @ENGINE
-    @click.option(
-        "--schema",
-        metavar="NAME",
-        help="Lakeflow: the schema for table names that have none. [the bundle's, or default]",
-    )
-    @click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value.")
-    @click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM.")
-    @click.option("--target", "-t", metavar="NAME", help="Bundles: the target. [the default one]")
-    @click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value.")
-    @click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: only this pipeline. [all]")
+    @lakeflow_options
     @click.option(
         "--skip-task", "skip_tasks", multiple=True, metavar="TASK", help="Bundles: a task that jobs are to pass over."
     )

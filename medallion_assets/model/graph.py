@@ -1,5 +1,6 @@
 """The graph of a set of tables: what each reads, in which order they run, and which checks they have."""
 
+import copy
 import graphlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -77,6 +78,13 @@ class Pipeline:
     def with_table(self, table: Table) -> "Pipeline":
         """The same pipeline with one more table."""
         return Pipeline([*self._defined.values(), table], self.timezone, self.identity)
+
+    def with_nodes(self, nodes: Iterable[Node]) -> "Pipeline":
+        """A copy for a temporary lake, in which these nodes replace those of the same names. It claims no table."""
+        changed = copy.copy(self)
+        changed.identity = None
+        changed.nodes = self.nodes | {node.name: node for node in nodes}
+        return changed
 
     @property
     def bundles(self) -> list[Bundle]:

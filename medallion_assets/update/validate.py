@@ -42,13 +42,13 @@ def validate(work: Work, batch: Batch, transformed: Transformed) -> Validated:
 
     Raises `Refused` if a new row breaks a fail rule, or too many break a rule with a tolerance.
     """
-    rows = Validation(transformed.views, _stage_with_results(work, batch, transformed))
+    rows = Validation(transformed.views, stage_with_results(work, batch, transformed))
     if isinstance(work.scope, HeldRows):
         return _count_held_rows(work, batch, rows)
     return _count_new_rows(work, batch, transformed, rows)
 
 
-def _stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> StagedRows:
+def stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> StagedRows:
     """Add the result of every row-level rule to each row, unique rules included, and write the rows to staged files."""
     node, inputs, engine = work.node, batch.inputs, work.run.engine
     parts = []
