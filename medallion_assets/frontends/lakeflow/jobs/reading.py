@@ -7,7 +7,7 @@ from typing import cast, get_args
 from medallion_assets.frontends.lakeflow.jobs import values
 from medallion_assets.frontends.lakeflow.jobs.triggers import triggers_of
 from medallion_assets.frontends.lakeflow.jobs.values import Settings
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list
+from medallion_assets.frontends.yaml_files import as_list
 from medallion_assets.model.bundles.bundle import Bundle
 from medallion_assets.model.bundles.jobs import CannotRun, Job, RunIf, RunJob, Task, UpdatePipeline, Work
 from medallion_assets.model.graph import Pipeline

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list, section
+from medallion_assets.frontends.yaml_files import as_list, section
 
 _GIT_COMMANDS = {
     "branch": ["branch", "--show-current"],

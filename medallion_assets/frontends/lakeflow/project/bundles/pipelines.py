@@ -11,9 +11,9 @@ from wcmatch import glob
 from medallion_assets.frontends.lakeflow.project.bundles.reading import files_matching
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import as_text
 from medallion_assets.frontends.lakeflow.project.bundles.targets import is_true
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import as_list, section
 from medallion_assets.frontends.lakeflow.project.naming import name_parts
 from medallion_assets.frontends.lakeflow.project.sources import ARCHIVE, SUFFIXES, Configuration, Sources, files_in
+from medallion_assets.frontends.yaml_files import as_list, section
 from medallion_assets.model.bundles.bundle import Bundle, KeyPath, Unresolved, required
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.source_location import PipelineIdentity

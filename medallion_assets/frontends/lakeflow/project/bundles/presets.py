@@ -10,7 +10,7 @@ from typing import Any
 from medallion_assets.frontends.lakeflow.project.bundles.deployment import plain_name
 from medallion_assets.frontends.lakeflow.project.bundles.substitution import as_text
 from medallion_assets.frontends.lakeflow.project.bundles.targets import is_true
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import section
+from medallion_assets.frontends.yaml_files import section
 from medallion_assets.model.bundles.triggers import TRIGGER_SETTINGS
 
 

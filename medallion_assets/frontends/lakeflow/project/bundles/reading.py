@@ -13,7 +13,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.substitution import fil
 from medallion_assets.frontends.lakeflow.project.bundles.targets import chosen_target, targets_of, with_target
 from medallion_assets.frontends.lakeflow.project.bundles.variables import variable_values
 from medallion_assets.frontends.lakeflow.project.bundles.workspace_ids import ID_VARIABLE, replace_workspace_ids
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import (
+from medallion_assets.frontends.yaml_files import (
     Section,
     as_list,
     merged,

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import Section, merged, section
+from medallion_assets.frontends.yaml_files import Section, merged, section
 from medallion_quality.errors import DefinitionError
 
 # For some of a job's lists, the key that identifies an entry. Two tasks with the same `task_key` are merged into one.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from medallion_assets.frontends.lakeflow.project.bundles.yaml_files import section
+from medallion_assets.frontends.yaml_files import section
 from medallion_quality.errors import DefinitionError, nearest
 
 ID_VARIABLE = re.compile(r"resources\.(pipelines|jobs)\.([\w-]+)\.id")

@@ -1,10 +1,11 @@
-"""Parsing and merging a bundle's YAML files, while keeping the file and line of each key.
+"""Parsing and merging the YAML files of bundles and data contracts, while keeping the file and line of each key.
 
-PyYAML reads YAML 1.1, in which `NO` is false, `12:30` is 750 and `2026-01-01` is a date. To the Databricks CLI all
-three are text. So PyYAML only finds a file's structure here, and `_scalar` decides what each value means.
+PyYAML reads YAML 1.1, in which `NO` is false, `12:30` is 750 and `2026-01-01` is a date. To the Databricks CLI, and
+in YAML 1.2, all three are text. So PyYAML only finds a file's structure here, and `scalar` says what each value means.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,15 @@ _FRACTION = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d{1,2})?")
 
 
 class Section(dict[str, Any]):
-    """A YAML mapping. `places` has the file and line at which each of its keys was written."""
+    """A YAML mapping. `places` has the file and line at which each of its keys was written.
+
+    `repeated` are the keys that were written more than once. Each has its last value.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.places: dict[str, Place] = {}
+        self.repeated: list[str] = []
 
     def take(self, other: dict[str, Any], key: str, value: Any) -> None:
         """Set the key, and give it the place that it has in `other`."""
@@ -34,14 +39,15 @@ class Section(dict[str, Any]):
             self.places[key] = other.places[key]
 
 
-def read_yaml(file: Path) -> Section:
+def read_yaml(file: Path, what: str = "a bundle's YAML", usual_key: str = "resources") -> Section:
+    """The file's top mapping. For error messages, `what` says what the file should be, and `usual_key` what it has."""
     try:
         root = next(iter(yaml.compose_all(file.read_bytes(), yaml.BaseLoader)), None)
         settings = _value(root, file) if root else None
     except (yaml.YAMLError, RecursionError, OSError) as error:
-        raise DefinitionError(f"{file.name} is not a bundle's YAML: {' '.join(str(error).split())}") from None
+        raise DefinitionError(f"{file.name} is not {what}: {' '.join(str(error).split())}") from None
     if not isinstance(settings, Section | None):
-        raise DefinitionError(f"{file.name} is not a bundle's YAML: it has no keys such as resources.")
+        raise DefinitionError(f"{file.name} is not {what}: it has no keys such as {usual_key}.")
     return settings or Section()
 
 
@@ -93,7 +99,7 @@ def _value(node: yaml.Node, file: Path) -> Any:
         return [_value(item, file) for item in node.value]
     assert isinstance(node, yaml.ScalarNode)
     is_quoted = node.style is not None
-    return node.value if is_quoted else _scalar(node.value)
+    return node.value if is_quoted else scalar(node.value)
 
 
 def _mapping(node: yaml.MappingNode, file: Path) -> Section:
@@ -111,10 +117,12 @@ def _mapping(node: yaml.MappingNode, file: Path) -> Section:
             mapping[key.value], mapping.places[key.value] = value, place
         else:
             raise yaml.YAMLError(f"line {place.line} has a key that is not text. Put quotes around a value with {{{{.")
+    written = Counter(key.value for key, _ in node.value)
+    mapping.repeated = [key for key, count in written.items() if count > 1 and key != "<<"]
     return mapping
 
 
-def _scalar(text: str) -> Any:
+def scalar(text: str) -> Any:
     """The meaning of a value that has no quotes."""
     if text.lower() in _WORDS and text in (text.lower(), text.upper(), text.capitalize()):
         return _WORDS[text.lower()]
