@@ -4,8 +4,7 @@ Pandera is used only to declare the contract. Its own validation on Spark does n
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +19,8 @@ from medallion_quality.rules.expectations import ColumnRule
 from medallion_quality.rules.rule import Action, Rule
 from medallion_quality.rules.table_rules import TableRule
 from medallion_quality.rules.unique import Unique
-from medallion_quality.spelling import identifier, literal, type_name
+from medallion_quality.rules.value_checks import SQL_FOR_CHECK, ValueCheck, is_in
+from medallion_quality.spelling import identifier, type_name
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
         own_action = actions.get(key[0]) if len(key) == 1 else None
         text = f"{', '.join(key)} is unique"
         rules.append(Unique(name=f"{'_'.join(key)}_unique", action=own_action or action, text=text, columns=tuple(key)))
-    numbered = tuple(replace(rule, where=where) for rule in _with_unique_names(rules))
+    numbered = tuple(replace(rule, where=where) for rule in with_unique_names(rules))
     return Contract(tuple(columns), numbered, patterns=tuple(patterns), description=schema.description)
 
 
@@ -146,6 +146,7 @@ def _rules(column: Column, column_sql: _ColumnSql, declared: Any, action: Action
             condition=f"{value} IS NULL OR ({_condition(column, value, check)})",
             column=column.name,
             kind="value",
+            check=ValueCheck(check.name, check.statistics),
         )
         if check.name == "unique_values_eq":  # That every listed value occurs can be tested only on the whole table.
             wanted = {item for item in check.statistics["values"] if item is not None}
@@ -153,21 +154,25 @@ def _rules(column: Column, column_sql: _ColumnSql, declared: Any, action: Action
                 name=f"{name}_all_present",
                 action="fail" if check_action == "fail" else "warn",
                 text=f"{column.name} takes every one of its {len(wanted)} values",
-                aggregate=f"count(DISTINCT CASE WHEN {_is_in(value, wanted)} THEN {value} END) = {len(wanted)}",
+                aggregate=f"count(DISTINCT CASE WHEN {is_in(value, wanted)} THEN {value} END) = {len(wanted)}",
             )
 
 
-def _with_unique_names(rules: list[Rule]) -> Iterator[Rule]:
+def with_unique_names(rules: list[Rule]) -> Iterator[Rule]:
     """The rules, with a number added to each repeated name: `code_isin`, `code_isin_2` and so on."""
-    seen: Counter[str] = Counter()
+    taken: set[str] = set()
     for rule in rules:
-        seen[rule.name] += 1
-        yield rule if seen[rule.name] == 1 else replace(rule, name=f"{rule.name}_{seen[rule.name]}")
+        name, number = rule.name, 1
+        while name in taken:
+            number += 1
+            name = f"{rule.name}_{number}"
+        taken.add(name)
+        yield replace(rule, name=name)
 
 
 def _condition(column: Column, value: str, check: Any) -> str:
     """The SQL condition for one Pandera check. Raises if the check is Python code or does not suit the type."""
-    if check.name not in _SQL_FOR_CHECK or not check.statistics or check.groupby:
+    if check.name not in SQL_FOR_CHECK or not check.statistics or check.groupby:
         raise _cannot_compile(check, f"the column {column.name!r}")
     is_text = isinstance(column.kind, T.StringType)
     values: list[object] = []
@@ -182,7 +187,7 @@ def _condition(column: Column, value: str, check: Any) -> str:
             f"The check {check.error} cannot apply to {column.name!r}, which is {type_name(column.kind)}."
         )
     try:
-        return _SQL_FOR_CHECK[check.name](value, **check.statistics)
+        return ValueCheck(check.name, check.statistics).condition(value)
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"The check {check.name!r} on {column.name!r} cannot be compiled: {error}.") from error
 
@@ -196,47 +201,3 @@ def _cannot_compile(check: Any, subject: str) -> DefinitionError:
 
 def _is_collection(given: object) -> bool:
     return isinstance(given, Iterable) and not isinstance(given, str | bytes)
-
-
-def _is_in(value: str, allowed: Iterable[object]) -> str:
-    listed = sorted(literal(item) for item in allowed if item is not None)
-    return f"{value} IN ({', '.join(listed)})" if listed else "FALSE"
-
-
-def _pattern(pattern: str | re.Pattern[str], anchored: bool = False) -> str:
-    if isinstance(pattern, re.Pattern):
-        if pattern.flags != re.compile(pattern.pattern).flags:
-            raise ValueError("Spark cannot see a compiled pattern's flags, so write them in it, like (?i)")
-        pattern = pattern.pattern
-    return literal("^" + pattern if anchored and not pattern.startswith("^") else pattern)
-
-
-def _in_range(column: str, min_value: object, max_value: object, include_min: bool, include_max: bool) -> str:
-    above = ">=" if include_min else ">"
-    below = "<=" if include_max else "<"
-    return f"{column} {above} {literal(min_value)} AND {column} {below} {literal(max_value)}"
-
-
-def _length(column: str, min_value: int | None, max_value: int | None, exact_value: int | None) -> str:
-    bounds = {"=": exact_value} if exact_value is not None else {">=": min_value, "<=": max_value}
-    return " AND ".join(f"length({column}) {sign} {literal(n)}" for sign, n in bounds.items() if n is not None)
-
-
-# For each built-in Pandera check: a function from the column's SQL and the check's arguments to a SQL condition.
-_SQL_FOR_CHECK: dict[str, Callable[..., str]] = {
-    "equal_to": lambda column, value: f"{column} = {literal(value)}",
-    "not_equal_to": lambda column, value: f"{column} != {literal(value)}",
-    "greater_than": lambda column, min_value: f"{column} > {literal(min_value)}",
-    "greater_than_or_equal_to": lambda column, min_value: f"{column} >= {literal(min_value)}",
-    "less_than": lambda column, max_value: f"{column} < {literal(max_value)}",
-    "less_than_or_equal_to": lambda column, max_value: f"{column} <= {literal(max_value)}",
-    "in_range": _in_range,
-    "isin": lambda column, allowed_values: _is_in(column, allowed_values),
-    "notin": lambda column, forbidden_values: f"NOT ({_is_in(column, forbidden_values)})",
-    "unique_values_eq": lambda column, values: _is_in(column, values),
-    "str_matches": lambda column, pattern: f"{column} RLIKE {_pattern(pattern, anchored=True)}",
-    "str_contains": lambda column, pattern: f"{column} RLIKE {_pattern(pattern)}",
-    "str_startswith": lambda column, string: f"startswith({column}, {literal(string)})",
-    "str_endswith": lambda column, string: f"endswith({column}, {literal(string)})",
-    "str_length": _length,
-}

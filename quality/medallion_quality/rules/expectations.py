@@ -1,7 +1,7 @@
 """Expectations: rules that are a SQL condition on one row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from pyspark.sql import DataFrame
@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from medallion_quality import plan_text
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.rule import Rule
+from medallion_quality.rules.value_checks import ValueCheck
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,8 @@ class ColumnRule(Expectation):
 
     column: str
     kind: Literal["type", "not_null", "value", "local_time"]
+    # The check that the condition was made from, if it is one of those that have a name.
+    check: ValueCheck | None = field(default=None, compare=False, repr=False)
 
     @property
     def users_sql(self) -> str | None:
