@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from medallion_assets.model.kinds import Appended, Keyed, Kind, Recomputed, Snapshotted
+from medallion_assets.model.marks.declaring import marks_of_table
 from medallion_assets.model.partitions import Partitioning
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.model.tables import Flow, Freshness, Layer, Table, earlier_column_names_in, qualified
@@ -38,6 +39,8 @@ class TableArguments(TypedDict, total=False):
     allow_full_refresh: bool
     partitions_def: Any
     renamed_from: str | Sequence[str]
+    sensitive: str | Sequence[str]
+    not_sensitive: str | Sequence[str]
     # Dagster's own, passed through.
     owners: Sequence[str]
     tags: Mapping[str, str]
@@ -85,13 +88,16 @@ def build_table(
     partitions_def = given.pop("partitions_def", None)
     name = qualified(name, layer)
     renamed_from = former_names(name, given.pop("renamed_from", properties.get(RENAMED_FROM_PROPERTY, ())))
+    contract = contract and with_earlier_names(contract, earlier_column_names_in(properties))
+    sensitive, not_sensitive = given.pop("sensitive", ()), given.pop("not_sensitive", ())
     return Table(
         name=name,
         layer=layer,
         source_location=source_location,
         kind=kind,
         flows=tuple(flows),
-        contract=contract and with_earlier_names(contract, earlier_column_names_in(properties)),
+        contract=contract,
+        marks=marks_of_table(contract, sensitive, not_sensitive, properties, has_keys=isinstance(kind, Keyed)),
         rules=tuple(rules),
         partition_by=tuple(partition_by),
         partitioning=None if partitions_def is None else Partitioning.of(partitions_def, partition_by),

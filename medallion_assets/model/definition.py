@@ -133,8 +133,8 @@ def _column(column: Column) -> dict[str, Any]:
         "type": None if column.kind is None else column.kind.jsonValue(),
         "nullable": column.nullable,
         "required": column.required,
-        # To add or remove the declaration of a rename is no edit.
-        "settings": _settings(dataclasses.replace(column.options, renamed_from=())),
+        # To add or remove a mark, or the declaration of a rename, is no edit.
+        "settings": _settings(dataclasses.replace(column.options, renamed_from=(), sensitive=None)),
     }
 
 

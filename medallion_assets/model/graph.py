@@ -16,6 +16,7 @@ from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake, LakeView
 from medallion_resources.delta.layout.folders import TableFolders
 from medallion_resources.delta.layout.names import split_catalog
+from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.delta.streams.options import PLAIN_STREAM
 from medallion_resources.sources.file_settings import FileSettings
@@ -179,7 +180,9 @@ class Pipeline:
         paths = {name: Location(table.address) for name, table in self.outside.items() if table.address}
         elsewhere = {name: TableFolders.at_path(path) for name, path in paths.items()}
         places = catalog_places or {}
-        return Lake(root, LakeView(self.catalogs, restricted, places, elsewhere, self.default_catalog, renames=renames))
+        declared = {name: TableRecord(reads=node.data_inputs, marks=node.marks) for name, node in self.nodes.items()}
+        view = LakeView(self.catalogs, restricted, places, elsewhere, self.default_catalog, renames, declared)
+        return Lake(root, view)
 
     def renames_of(self, node: Node) -> list[Rename]:
         """The renames that the table declares: one for each of its old names, with the tables that go with it."""

@@ -9,6 +9,7 @@ from medallion_assets.model import builtin_checks, definition
 from medallion_assets.model.deps import Gate
 from medallion_assets.model.fingerprint import CLOCK_DEPENDENCY, Code, Fingerprint
 from medallion_assets.model.kinds import Keyed, Loaded, Snapshotted
+from medallion_assets.model.marks.declaring import marks_of_contract
 from medallion_assets.model.tables import FileTypes, Flow, SnapshotQuery, Table, View
 from medallion_quality.changes.versions import Versions
 from medallion_quality.contracts import local_time_rules
@@ -18,6 +19,7 @@ from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Rule
+from medallion_resources.delta.layout.marks import OWN_STEP, Marks
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 from medallion_resources.sources.file_settings import FileSettings
 
@@ -91,6 +93,13 @@ class Node:
     def flows(self) -> list[Flow]:
         """Its own flows, and those of the views that it reads."""
         return [*self.table.flows, *(view.flow for view in self.views)]
+
+    @cached_property
+    def marks(self) -> dict[str, Marks]:
+        """The marks on sensitive columns that it and its views declare, by the name of each view or `OWN_STEP`."""
+        contracts = {view.name: view.contract for view in self.views if isinstance(view.contract, Contract)}
+        of_views = {name: marks_of_contract(contract) for name, contract in contracts.items()}
+        return {step: marks for step, marks in (of_views | {OWN_STEP: self.table.marks}).items() if marks}
 
     @cached_property
     def typed_files(self) -> dict[str, FileTypes]:

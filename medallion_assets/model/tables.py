@@ -27,6 +27,7 @@ from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
 from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
+from medallion_resources.delta.layout.marks import Marks
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA, UNNAMED_CATALOG, split_catalog
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 
@@ -274,6 +275,7 @@ class Table:
     contract: Contract | None = None
     rules: tuple[Rule, ...] = ()
     tolerance: Tolerance | None = None
+    marks: Marks = field(default_factory=Marks)
     partition_by: tuple[str, ...] = ()
     partitioning: Partitioning | None = None
     properties: Mapping[str, str] = field(default_factory=dict)

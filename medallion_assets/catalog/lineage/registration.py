@@ -51,5 +51,6 @@ def _table_record(lake: Lake, record: LakeRecord, node: Node) -> TableRecord:
         joins=sorted({*known.joins, *map(full_name, node.joined_inputs)}),
         needs_arrival_order=node.needs_arrival_order,
         is_made_by_sql=False,
+        marks=node.marks,
         event_log=event_log and full_name(event_log),
     )

@@ -31,6 +31,7 @@ class Options:
 
     - Any column: `on_violation` is the action for its rules, `source` names the input columns to read, `null_values`
       are words that mean NULL, and `excel_text` reads `="007"` as `007`. `renamed_from` are its earlier names.
+      `sensitive` marks it as personal data if True, and clears a mark that it would inherit if False.
     - Numbers: `decimal` and `thousands` are the separators. `trailing_minus` reads `5-`, `parentheses` reads `(5)`,
       `currency` reads `$5`, and `percent` reads `5%`. `base64` reads decimals as Debezium writes them.
     - Booleans: `true_values` and `false_values` are the words for each.
@@ -61,6 +62,7 @@ class Options:
     base64: bool = False
     ambiguous: Ambiguous | None = None
     renamed_from: tuple[str, ...] = ()
+    sensitive: bool | None = None
 
     def __post_init__(self) -> None:
         if self.on_violation is not None:
@@ -80,6 +82,8 @@ class Options:
         for name in ("trailing_minus", "parentheses", "excel_text", "zone_names", "base64"):
             if not isinstance(getattr(self, name), bool):
                 raise DefinitionError(f"{name}={getattr(self, name)!r} must be True or False.")
+        if not isinstance(self.sensitive, bool | None):
+            raise DefinitionError(f"sensitive={self.sensitive!r} must be True or False.")
         self._check_units()
         self._check_times()
 
@@ -173,6 +177,7 @@ def column(
     base64: bool = False,
     ambiguous: Ambiguous | None = None,
     renamed_from: str | Sequence[str] = (),
+    sensitive: bool | None = None,
 ) -> dict[str, Options]:
     """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
     if isinstance(currency, bool):
@@ -199,6 +204,7 @@ def column(
         base64=base64,
         ambiguous=ambiguous,
         renamed_from=words(renamed_from),
+        sensitive=sensitive,
     )
     return {METADATA_KEY: options}
 

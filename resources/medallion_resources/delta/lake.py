@@ -16,7 +16,7 @@ from medallion_resources.delta.layout.folders import (
     schemas_in,
 )
 from medallion_resources.delta.layout.names import UNNAMED_CATALOG, TableNames, is_inner, split_catalog
-from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
+from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord, TableRecord
 from medallion_resources.delta.layout.renames import Rename, was_renamed
 from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
@@ -41,6 +41,8 @@ class LakeView:
     default_catalog: str | None = None
     # The renames that it declares. Each may have been carried out long ago, or be of a table that the lake never had.
     renames: Sequence[Rename] = ()
+    # The `marks` and `reads` of each table that it defines, as they are today. The record has those of its last run.
+    declared: Mapping[str, TableRecord] = field(default_factory=dict)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
+from medallion_resources.delta.layout.marks import ColumnLineage, Marks
 from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
@@ -89,6 +90,10 @@ class TableRecord:
     clear_of: list[int] = field(default_factory=list)
     # The name under which its pipeline's event log can be queried, if a bundle gives one.
     event_log: str | None = None
+    # The marks of each of its steps that declares any, and the marked names that match none of its columns.
+    marks: dict[str, Marks] = field(default_factory=dict)
+    unmatched_marks: list[str] = field(default_factory=list)
+    column_lineage: ColumnLineage | None = None
 
 
 @dataclass(frozen=True)

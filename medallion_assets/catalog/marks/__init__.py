@@ -1,0 +1,1 @@
+"""Which columns of the lake's tables are sensitive. Ask `sensitive.py`."""

@@ -1,0 +1,1 @@
+"""Marks on sensitive columns: those that are declared, and the set of columns that count as sensitive."""
