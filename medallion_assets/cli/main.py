@@ -12,8 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, continuous, dev, recovering, status, summary
-from medallion_assets.cli.contracts import contract
+from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -236,7 +235,7 @@ def sql(
 @reporting
 def init(folder: Path, sample: Path, **options: Any) -> None:
     """Start a project in FOLDER, with a contract drafted from a sample file."""
-    from medallion_assets.cli.starter import write_project
+    from medallion_assets.cli.starting.starter import write_project
 
     reading = {name: value for name, value in options.items() if value not in (None, ())}
     if reading.get("quote") in ("None", "none", ""):

@@ -12,7 +12,7 @@ import pytest
 from pyspark.sql import types as T
 
 from converting import BAD, convert
-from medallion_assets.cli.invented_values import good_value
+from medallion_assets.cli.starting.invented_values import good_value
 from medallion_quality.profiling.drafting import draft
 from workbooks import ods, zipped
 

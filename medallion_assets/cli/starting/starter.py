@@ -12,8 +12,8 @@ from typing import Any
 import jinja2
 from pyspark.sql import types as T
 
-from medallion_assets.cli.invented_values import BAD_VALUE, good_value
-from medallion_assets.cli.sample_columns import SampleColumn, has_short_rows, sample_columns
+from medallion_assets.cli.starting.invented_values import BAD_VALUE, good_value
+from medallion_assets.cli.starting.sample_columns import SampleColumn, has_short_rows, sample_columns
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile
@@ -113,7 +113,7 @@ def _source_files(name: str, settings: Mapping[str, Any], columns: Sequence[Samp
         "bad": {"row": {typed[0]: BAD_VALUE}, "rule": f"{typed[0]}_type"} if typed else None,
     }
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("medallion_assets.cli"),
+        loader=jinja2.PackageLoader("medallion_assets.cli.starting"),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

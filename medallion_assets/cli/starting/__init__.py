@@ -1,0 +1,1 @@
+"""`medallion init`: starting a project from a sample file."""
