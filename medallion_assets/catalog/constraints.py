@@ -88,8 +88,9 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
             *[F.count(F.when(is_broken, 1)).alias(f"n{number}") for number, is_broken in enumerate(broken.values())]
         ).collect()
     except PySparkException as error:
+        cause = engine_message(error)
         raise Refused(
-            f"has a constraint that cannot be checked ({', '.join(checks)}): {engine_message(error)}"
+            f"has a constraint that cannot be checked ({', '.join(checks)}): {cause}", quotes=[cause]
         ) from error
     for (name, is_broken), count in zip(broken.items(), counts[0], strict=True):
         if count:
@@ -98,6 +99,7 @@ def check_rows(frame: DataFrame, checks: Mapping[str, str], rows: int) -> None:
                 f"broke the CHECK constraint {name!r}: {checks[name]}\n"
                 f"  {count:,} of {rows:,} rows broke it, such as {example}\n  Nothing was written.",
                 [CheckResult(f"{name}_constraint", "fail", rows - count, count, stops=True)],
+                quotes=[example],
             )
 
 

@@ -23,7 +23,7 @@ def record(run: Run, outcome: Outcome, signature: str) -> None:
     lake, name = run.lake, outcome.table
     if outcome.status == "failed" and outcome.operation == "refresh" and not outcome.is_not_owned:
         stopped_by = [result for result in outcome.results if result.stops]
-        failed = Failure(signature, dt.datetime.now(dt.UTC), run.id, outcome.message, stopped_by)
+        failed = Failure(signature, dt.datetime.now(dt.UTC), run.id, outcome.message, stopped_by, list(outcome.quotes))
         LAST_FAILURE.write(lake, name, failed)
     elif outcome.status in ("updated", "unchanged") and outcome.operation != "backfill" and failure(lake, name):
         LAST_FAILURE.clear(lake, name)
@@ -36,7 +36,7 @@ def forget_row_values(lake: Lake, name: str) -> None:
     if failed := failure(lake, name):
         stopped_by = [result.without_values() for result in failed.stopped_by]
         message = f"Run the pipeline to see why {name} fails."
-        LAST_FAILURE.write(lake, name, replace(failed, message=message, stopped_by=stopped_by))
+        LAST_FAILURE.write(lake, name, replace(failed, message=message, stopped_by=stopped_by, quotes=[]))
 
 
 def failure(lake: Lake, name: str) -> Failure | None:

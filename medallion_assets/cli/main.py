@@ -20,6 +20,7 @@ from medallion_assets.cli.options import (
     JSON,
     PIPELINE,
     SELECT,
+    SHOW_SENSITIVE,
     catalogs_from,
     on_pipeline,
     reporting,
@@ -59,6 +60,7 @@ def main() -> None:
 @click.option("--job", metavar="KEY", help="Bundles: run this job, with its tasks in their order.")
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @continuous.with_continuous_option
 @on_pipeline
 def run(
@@ -82,6 +84,7 @@ def run(
 
 @main.command()
 @PIPELINE
+@SHOW_SENSITIVE
 @on_pipeline
 def check(opened: OpenedPipeline, overrides: Overrides) -> int:
     """Find wrong definitions, SQL and column names, without touching data."""
@@ -94,7 +97,7 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
         made_elsewhere = [name for project in opened.projects for name in project.pipeline.external]
     for project in opened.projects:
         lake, engine = project.lake_and_engine(overrides)
-        for found in check_pipeline(project.pipeline, lake, engine, made_elsewhere):
+        for found in check_pipeline(project.pipeline, lake, engine, made_elsewhere, overrides.show_sensitive):
             note = f"; {found.note}" if found.note else ""
             if found.error:
                 is_wrong = True
@@ -121,6 +124,7 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
 @PIPELINE
 @SELECT
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[str], as_json: bool) -> int:
     """Show each table's row counts, quarantined rows, held-back files, last failure and waiting input."""
@@ -136,6 +140,7 @@ for command in (*recovering.COMMANDS, adopting.command, contract.command, dev.co
 @click.option("--out", required=True, type=click.Path(path_type=Path, dir_okay=False), help="The HTML file to write.")
 @SELECT
 @click.option("--samples", is_flag=True, help="Include values from quarantined rows.")
+@SHOW_SENSITIVE
 @on_pipeline
 def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
@@ -145,7 +150,7 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []
     for project in opened.projects:
-        tables += table_figures(project.pipeline, project.lake(overrides), names, samples)
+        tables += table_figures(project.pipeline, project.lake(overrides), names, samples, overrides.show_sensitive)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
 

@@ -117,7 +117,10 @@ def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) ->
         options.get("job"),  # Only `run` has --job, and needs it too.
     )
     catalogs = catalogs_from(options.pop("catalogs"))
-    overrides = Overrides(options.pop("lake"), options.pop("engine"), catalogs, [*options.pop("skip_tasks")])
+    show_sensitive = options.pop("show_sensitive", False)  # Only the commands that show values have it.
+    overrides = Overrides(
+        options.pop("lake"), options.pop("engine"), catalogs, [*options.pop("skip_tasks")], show_sensitive
+    )
     with contextlib.redirect_stdout(sys.stderr), overriding(overrides):
         opened = open_pipeline(pipeline, lakeflow, overrides, in_part)
     require_tasks([job for project in opened.projects for job in project.jobs], overrides.skip_tasks)

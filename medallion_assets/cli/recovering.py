@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from medallion_assets.catalog.state import state_of
-from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, on_pipeline, run_and_show
+from medallion_assets.cli.options import DRY_RUN, JSON, PIPELINE, SHOW_SENSITIVE, on_pipeline, run_and_show
 from medallion_assets.corrections.erasing.stored_bronze import (
     require_no_former_files,
     stored_bronze,
@@ -62,6 +62,7 @@ def _undefined_bronze(opened: OpenedPipeline, overrides: Overrides, table: str) 
 @_TABLE
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Validate TABLE's quarantined rows again, and release those that pass."""
@@ -83,6 +84,7 @@ def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
 @_REBUILD
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str], **options: Any) -> int:
     """Change values of TABLE's held rows, and validate them again."""
@@ -98,6 +100,7 @@ def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str]
 @_BY
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Dismiss held rows of TABLE: they stay in quarantine, but are no longer replayed or counted as held."""
@@ -115,6 +118,7 @@ def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int
 @_REBUILD
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Take FILE's rows out of the bronze TABLE and all that is downstream."""
@@ -137,6 +141,7 @@ def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> in
 @_REBUILD
 @DRY_RUN
 @JSON
+@SHOW_SENSITIVE
 @on_pipeline
 def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     """Remove rows of the bronze TABLE from every table and its history, for good."""

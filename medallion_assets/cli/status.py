@@ -33,7 +33,7 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
         lake, engine = project.lake_and_engine(overrides)
         if overrides.lake:
             require_used(project.pipeline, lake)
-        found += entries(project.pipeline, lake, engine, selected, made_elsewhere)
+        found += entries(project.pipeline, lake, engine, selected, made_elsewhere, overrides.show_sensitive)
         unerased += remedies_for(lake, project.pipeline, LakeErasures(lake).remainders())
     abandoned = abandoned_in(opened, overrides)
     if in_json:

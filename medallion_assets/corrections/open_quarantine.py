@@ -156,7 +156,9 @@ class Quarantine:
                 continue
             values = as_frame(self._update, self._engine, pa.table({"text": texts}))
             if invalid := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
-                raise DefinitionError(f"{field.name} is {type_name(field.dataType)} here, and {invalid[0]!r} is not.")
+                value = repr(invalid[0])
+                problem = f"{field.name} is {type_name(field.dataType)} here, and {value} is not."
+                raise DefinitionError(problem, quotes=[value])
 
     def with_offsets(self, fix: Decision, row: HeldRow) -> Decision:
         """The fix with an offset from UTC in each new timestamp, so that it is the same instant in any time zone."""

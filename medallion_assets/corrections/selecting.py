@@ -96,10 +96,11 @@ def collect(rows: DataFrame, columns: Mapping[str, Column], most: int = MOST_ROW
     except PySparkException as error:
         if Fault.FAILED_CAST not in fault_of(error):
             raise
-        message = engine_message(error)
+        message = engine_message(error).rstrip(".")
         raise Refused(
-            f"is left as it was: --where or --set failed on a row: {message.rstrip('.')}.\n  Landed values are text. "
-            "Compare them with text, as in n = '5', or use try_cast(n AS INT)."
+            f"is left as it was: --where or --set failed on a row: {message}.\n  Landed values are text. "
+            "Compare them with text, as in n = '5', or use try_cast(n AS INT).",
+            quotes=[message],
         ) from None
     if found.num_rows > most:
         raise Refused(

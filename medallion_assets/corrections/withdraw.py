@@ -256,7 +256,9 @@ def _stage_load(
 def _require_none_held_back(outcome: Outcome) -> None:
     if outcome.held_back_files:
         first = outcome.held_back_files[0]
-        raise Refused(f"is left as it was, because {first.file} cannot be loaded: {first.reason}.")
+        raise Refused(
+            f"is left as it was, because {first.file} cannot be loaded: {first.reason}.", quotes=[first.reason]
+        )
 
 
 def _with_record(load: Load, change: Change, decisions: Sequence[Decision]) -> Change:

@@ -137,4 +137,5 @@ def _require_passed(results: Sequence[CheckResult], rows_read: int, batch: Batch
         f"{unit}. {stopping.note}\n  Nothing was written. {batch.remedy}, and run again.",
         results,
         rows_read,
+        quotes=[checks.quote_in_note(stopping)],
     )

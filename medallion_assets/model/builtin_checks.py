@@ -22,6 +22,12 @@ FEW_DELETIONS = "deletions_within_tolerance"
 FEW_KEYS = 10
 
 
+def quote_in_note(result: CheckResult) -> str:
+    """The part of a check's note that may quote a landed file: all that follows the file's name."""
+    is_about_content = result.name in (HEADER_MATCHES, FILES_LOADED)
+    return result.note.partition(": ")[2].removesuffix(".") if is_about_content else ""
+
+
 def tolerance_check(tolerance: Tolerance, where: str) -> Rule:
     text = f"at most {tolerance} of an update are quarantined"
     return Rule(name=WITHIN_TOLERANCE, action="warn", text=text, tolerance=tolerance, where=where)

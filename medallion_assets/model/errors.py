@@ -35,12 +35,16 @@ class Refused(Exception):
     """An operation must not go on. The message is shown after the table's name, as in "has no quarantine yet."
 
     If rules stopped it, `results` are the checks so far, and `rows_read` the rows that those were validated on.
+    `quotes` are the parts of the message that may have values from rows, as in `Outcome`.
     """
 
-    def __init__(self, message: str, results: Sequence[CheckResult] = (), rows_read: int = 0) -> None:
+    def __init__(
+        self, message: str, results: Sequence[CheckResult] = (), rows_read: int = 0, quotes: Sequence[str] = ()
+    ) -> None:
         super().__init__(message)
         self.results = list(results)
         self.rows_read = rows_read
+        self.quotes = list(quotes)
 
 
 class NotOwned(Exception):

@@ -55,6 +55,8 @@ class Outcome:
     results: Sequence[CheckResult] = ()
     message: str = ""
     notes: Sequence[str] = ()
+    # The parts of the message and the notes that may have values from rows. They are withheld if a column is sensitive.
+    quotes: Sequence[str] = ()
     wrong_definition: bool = False
     # Whether it was skipped because something upstream has failed, or for an input that nothing is going to make.
     is_held_back: bool = False

@@ -31,6 +31,8 @@ class Run:
     width: int = 1
     # Whether this is the loop of continuous mode, which tries a failed table again by itself.
     is_continuous: bool = False
+    # Whether the user has asked for the values of sensitive columns. Only the observer and exported sheets get them.
+    show_sensitive: bool = False
     # In continuous mode, for each bronze table: the files that were renamed into place, and so need not settle.
     renamed_files: Mapping[str, Container[LandedFile]] = field(default_factory=dict)
 

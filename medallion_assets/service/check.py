@@ -29,6 +29,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded, Recomputed, RecomputedKeyed
 from medallion_assets.model.node import Node
 from medallion_assets.model.tables import FileTypes
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.update.error_messages import explain
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.choice import why_no_keys
@@ -63,7 +64,7 @@ class Finding:
 
 
 def check_pipeline(
-    pipeline: Pipeline, lake: Lake, engine: Engine, made_elsewhere: Sequence[str] = ()
+    pipeline: Pipeline, lake: Lake, engine: Engine, made_elsewhere: Sequence[str] = (), show_sensitive: bool = False
 ) -> Iterator[Finding]:
     """Yield a finding for each table of the pipeline, in order, and for each input that is missing.
 
@@ -95,6 +96,8 @@ def check_pipeline(
             require_intact(lake, node)
             with engine.using(node.table.spark_settings):
                 partly = checker.check(node)
+            if partly and (sample := checker.samples.get(node.name)):
+                partly = mask_of(lake, node, show_sensitive).without_quotes(partly, sample.quotes)
             notes = [_why_recomputed(node), _unknown_dependency_note(node) or checker.refreshes.get(node.name)]
             notes += [renaming, checker.alterations.get(node.name)]
             yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))
@@ -160,7 +163,7 @@ class _Checker(Inputs):
         self._lake, self.engine = lake, engine
         self.schemas: dict[str, T.StructType] = {}
         self._headers: dict[str, str] = {}
-        self._samples: dict[str, Sample] = {}
+        self.samples: dict[str, Sample] = {}
         self.resolver = resolver_for(self._headers)
         self.file_types, self.folder_columns = {}, {}
         # How each recomputed table is going to follow its inputs.
@@ -184,7 +187,7 @@ class _Checker(Inputs):
         """A bronze table has the columns that it has loaded, and those of the records that wait in its source."""
         sample = reader_of(node).sample(state_of(self._lake.open(node.name)).loads)
         self._headers |= sample.headers
-        self._samples[node.name] = sample
+        self.samples[node.name] = sample
         if sample.values:
             self.schemas[node.name] = shown(bronze_schema(list(sample.values)))
         return sample.problem
@@ -222,7 +225,7 @@ class _Checker(Inputs):
 
     def _find_file_types(self, node: Node, spec: FileTypes, bronze: str) -> None:
         """Find the types that a read of files would give a bronze table's columns, by its rows or the sample."""
-        stored, sample = self._lake.open(bronze), self._samples[bronze]
+        stored, sample = self._lake.open(bronze), self.samples[bronze]
         types = {}
         if node.table.kind.is_incremental:
             types = file_inference.kept_types(state_of(self.stored).progress, bronze, stored)

@@ -69,7 +69,12 @@ class Entry:
 
 
 def entries(
-    pipeline: Pipeline, lake: Lake, engine: Engine, only: Sequence[str], made_elsewhere: Collection[str] = ()
+    pipeline: Pipeline,
+    lake: Lake,
+    engine: Engine,
+    only: Sequence[str],
+    made_elsewhere: Collection[str] = (),
+    show_sensitive: bool = False,
 ) -> Iterator[Entry]:
     """An entry for each table that `only` names, or for every table if it is empty. The engine is not started.
 
@@ -85,7 +90,8 @@ def entries(
             yield Entry(node, TableStatus(name), Backlog(""), None, False, Corrections(), refusal)
             continue
         require_intact(lake, node, thorough=False)
-        status, corrections = status_of(lake, node), corrections_of(lake, node, upstream)
+        status = status_of(lake, node, show_sensitive=show_sensitive)
+        corrections = corrections_of(lake, node, upstream)
         if refused := refused_upstream(lake, pipeline, name):
             yield Entry(node, status, Backlog(""), refused, name in stale, corrections, waits_for_refused=True)
             continue

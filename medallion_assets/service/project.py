@@ -35,6 +35,7 @@ class Overrides:
     engine: str | None = None
     catalogs: Mapping[str, str] = field(default_factory=dict)
     skip_tasks: Sequence[str] = ()
+    show_sensitive: bool = False
 
     @property
     def catalog_places(self) -> dict[str, Location]:
@@ -126,7 +127,16 @@ class Project:
         lake, engine = self.lake_and_engine(overrides)
         settle_seconds = self.settle_seconds if is_automatic else 0
         watch_seconds = min(_WATCH_SECONDS, self.settle_seconds)
-        return Run(self.pipeline, lake, engine, run_id, settle_seconds, watch_seconds, width=self._width(engine))
+        return Run(
+            self.pipeline,
+            lake,
+            engine,
+            run_id,
+            settle_seconds,
+            watch_seconds,
+            width=self._width(engine),
+            show_sensitive=overrides.show_sensitive,
+        )
 
     def _width(self, engine: Engine) -> int:
         if self.side_by_side:

@@ -22,6 +22,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
 from medallion_quality.errors import DefinitionError
@@ -167,7 +168,7 @@ class Recovery:
             case "dismiss":
                 return dismiss(run, node, self.where, signature, self.undo)
             case "fix" if self.export:
-                return export(run, node, self.export, self.where)
+                return export(run, node, self.export, self.where, mask_of(run.lake, node, run.show_sensitive))
             case "fix" if self.undo:
                 return undo_fix(run, node, self.where, signature, self.rebuild)
             case "fix":

@@ -3,6 +3,7 @@
 import contextlib
 import graphlib
 import threading
+import traceback
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,8 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
+from medallion_assets.service.masking.masks import mask_of
+from medallion_assets.service.masking.results import masked_outcome
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.refresh import refresh
 from medallion_resources.delta.dry_run import dry_run_copy
@@ -103,7 +106,7 @@ class Runner:
 
         def update(node: Node) -> Outcome:
             if recovery.ignores_failures_upstream and node.name in recovery.tables:
-                return self._observed(node, partial(recovery.apply, run, node, ""))
+                return self._observed(run, node, partial(recovery.apply, run, node, ""))
             operation = partial(recovery.apply, run, node, self._upstream_versions(node))
             obstacle = inherited_obstacle(node.name) or self._failed_guard(node)
             return self._unless_held_back(run, node, operation, obstacle)
@@ -136,8 +139,8 @@ class Runner:
                 obstacle = None  # The operation is refused, and names the owner.
         if obstacle:
             skipped = Outcome(node.name, "skipped", message=f"waiting for {obstacle}", is_held_back=True)
-            return self._observed(node, lambda: skipped)
-        return self._observed(node, lambda: self._naming_missing_inputs(node, operation()))
+            return self._observed(run, node, lambda: skipped)
+        return self._observed(run, node, lambda: self._naming_missing_inputs(node, operation()))
 
     def _naming_missing_inputs(self, node: Node, outcome: Outcome) -> Outcome:
         """The outcome, as held back if the table waits for an input that nothing is going to make.
@@ -152,15 +155,26 @@ class Runner:
             return replace(outcome, message=waiting_in_vain(lake, pipeline, missing), is_held_back=True)
         return outcome
 
-    def _observed(self, node: Node, operation: Callable[[], Outcome]) -> Outcome:
-        if self._observer is None:
-            return operation()
-        with _observing:
-            self._observer(node, None)
-        outcome = operation()
-        with _observing:
-            self._observer(node, outcome)
-        return outcome
+    def _observed(self, run: Run, node: Node, operation: Callable[[], Outcome]) -> Outcome:
+        """Perform the operation, and return its outcome with sensitive values masked.
+
+        Every outcome leaves the service here. Only the observer gets those values, and only if the user has asked.
+        """
+        self._tell_observer(node, None)
+        try:
+            outcome = operation()
+        except Exception as error:
+            if not mask_of(run.lake, node):
+                raise
+            outcome = _internal_error(node, error)
+        masked = masked_outcome(node, outcome, mask_of(run.lake, node))
+        self._tell_observer(node, outcome if run.show_sensitive else masked)
+        return masked
+
+    def _tell_observer(self, node: Node, outcome: Outcome | None) -> None:
+        if self._observer:
+            with _observing:
+                self._observer(node, outcome)
 
     def _upstream_versions(self, node: Node) -> str:
         return self._user_assets.upstream_versions(node) if self._user_assets else ""
@@ -170,6 +184,13 @@ class Runner:
 
     def _guard_on(self, node: Node) -> str | None:
         return self._user_assets.guard_on(node) if self._user_assets else None
+
+
+def _internal_error(node: Node, error: Exception) -> Outcome:
+    """A fault of ours as an outcome. If it were raised, its text and that of its causes would be logged unmasked."""
+    stack = "".join(traceback.format_tb(error.__traceback__))
+    message = f"{node.name} failed with an internal error in medallion-assets:\n{stack}{type(error).__name__}: {error}"
+    return Outcome(node.name, "failed", message=message, quotes=[str(error)])
 
 
 def goes_last(pipeline: Pipeline, node: Node) -> bool:

@@ -14,6 +14,8 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile
+from medallion_assets.service.masking.masks import mask_of
+from medallion_assets.service.masking.results import masked_failure, masked_files
 from medallion_assets.update.inputs.lost_decisions import undo_commands
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
@@ -56,11 +58,15 @@ class TableStatus:
         return self.rules.get(name, RuleStatus())
 
 
-def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatus:
-    """Read the table's status. With `write_sidecar`, the quarantine's counts are cached in the lake."""
-    table = lake.open(node.name)
+def status_of(lake: Lake, node: Node, write_sidecar: bool = False, show_sensitive: bool = False) -> TableStatus:
+    """Read the table's status, with the values of sensitive columns masked unless they are asked for.
+
+    With `write_sidecar`, the quarantine's counts are cached in the lake.
+    """
+    table, mask = lake.open(node.name), mask_of(lake, node, show_sensitive)
     counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar)
     failure = last_failure.failure(lake, node.name)
+    failure = failure and masked_failure(node, failure, mask)
     blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
     rules = {}
     for name in [*node.checks, *blocked, *counts.held_by_rule, *counts.released_by_rule]:
@@ -69,7 +75,7 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False) -> TableStatu
         if rule != RuleStatus():
             rules[name] = rule
     rows = table.rows if table else None
-    held_back_files = _still_held_back(lake, node)
+    held_back_files = masked_files(_still_held_back(lake, node), mask)
     return TableStatus(node.name, rows, counts.held, counts.released, rules, held_back_files, failure, counts.dismissed)
 
 

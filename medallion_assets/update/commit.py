@@ -72,7 +72,8 @@ def commit_change(update: Update, run: Run, node: Node, change: Change) -> Outco
                 [*change.companions, *rule_history.entries(update, node, outcome, summary)],
             )
         except Refused as refusal:
-            raise Refused(str(refusal), [*outcome.results, *refusal.results], outcome.rows_read) from None
+            results = [*outcome.results, *refusal.results]
+            raise Refused(str(refusal), results, outcome.rows_read, refusal.quotes) from None
     is_refresh = outcome.operation in ("refresh", "full_refresh") and outcome.status != "skipped"
     if (change.write or is_refresh) and (stored := run.lake.open(node.name)):
         describe(stored, table.comment or stored.description, table.column_comments, table.properties)

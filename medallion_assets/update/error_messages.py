@@ -8,14 +8,24 @@ from pyspark.errors import AnalysisException, PySparkException
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.model.source_location import raised_at
-from medallion_quality.engine_errors import Fault, engine_message, failed_expression, fault_of, with_plain_names
+from medallion_quality.engine_errors import (
+    Fault,
+    engine_message,
+    failed_expression,
+    fault_of,
+    with_plain_names,
+    without_condition,
+)
 from medallion_quality.errors import ColumnMismatch, DefinitionError
-from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten
+from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten, UnreadableFile
 
 _FIELD_OF_TEXT_ADVICE = (
     "\n  A column of JSON files is text if its type is not inferred, or if it was NULL throughout the first files. "
     "In a Lakeflow read, give its type as in schemaHints => 'before STRUCT<id: INT>', and refresh in full a table "
     "that has stored the column."
+)
+_ABOUT_NAMES = (
+    Fault.SYNTAX | Fault.UNKNOWN_COLUMN | Fault.UNKNOWN_FUNCTION | Fault.UNKNOWN_CATALOG | Fault.FIELD_OF_TEXT
 )
 
 
@@ -53,6 +63,27 @@ def explain(node: Node, error: Exception) -> tuple[str, bool]:
     if place is None:
         raise error
     return f"{node.name} ({place}) failed: {type(error).__name__}: {error}", False
+
+
+def quotes_of(error: Exception) -> list[str]:
+    """The parts of the message from `explain` that may have values from rows.
+
+    An engine or a user's function can put any value in its error. So all that it says counts, except for the errors
+    that are known to be about names, syntax or storage.
+    """
+    match error:
+        case Refused() | DefinitionError():
+            return error.quotes
+        case UnreadableFile():
+            return [str(error)]
+        case ColumnMismatch() | ResourceError():
+            return []
+        case PySparkException() | Py4JError():
+            is_about_names = isinstance(error, AnalysisException) and fault_of(error) & _ABOUT_NAMES
+            return [] if is_about_names else [without_condition(with_plain_names(engine_message(error)))]
+        case OSError() | DeltaError() if raised_at(error) is None:
+            return []
+    return [str(error), " ".join(str(error).split())]
 
 
 def _ansi_advice(error: Exception) -> str:

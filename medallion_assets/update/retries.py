@@ -14,7 +14,7 @@ from medallion_assets.model.errors import NotOwned, Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.update.error_messages import explain
+from medallion_assets.update.error_messages import explain, quotes_of
 from medallion_assets.update.planning.code_versions import compare_edited_code
 from medallion_assets.update.prepare import prepare_to_read, prepare_to_write, require_still_writable
 from medallion_quality.engine_errors import Fault, fault_of
@@ -86,7 +86,9 @@ def _failure(run: Run, node: Node, operation: Operation, error: Exception) -> Ou
     # The message of `DIFFERS_ON_SAIL` has this advice already.
     if wrong_definition and is_from_sail and Fault.DIFFERS_ON_SAIL not in fault_of(error):
         message += "\n  Sail lacks some of Spark's SQL. If this looks right, try --engine spark."
-    outcome = Outcome(node.name, "failed", operation, message=message, wrong_definition=wrong_definition)
+    outcome = Outcome(
+        node.name, "failed", operation, message=message, quotes=quotes_of(error), wrong_definition=wrong_definition
+    )
     if not isinstance(error, Refused):
         return outcome
     return replace(outcome, results=error.results, rows_read=error.rows_read)

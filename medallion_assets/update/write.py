@@ -129,6 +129,7 @@ def _outcome(
         rows_removed=batch.removal.rows_removed,
         rows_filtered=validated.rows_filtered,
         refresh="full" if is_full else "incremental",
+        quotes=written.quotes,
         notes=[*validated.notes, *written.notes, *evolution.notes_on_floats(work.node, batch.inputs.float_columns)],
     )
 

@@ -29,6 +29,7 @@ from medallion_assets.catalog.state import own_state
 from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.status import (
     Corrections,
     TableStatus,
@@ -38,6 +39,7 @@ from medallion_assets.service.status import (
     status_of,
 )
 from medallion_assets.web.rule_figures import RuleFigures, rule_figures
+from medallion_quality.masking import Mask
 from medallion_quality.python_values import python_rows
 from medallion_quality.samples import plain
 from medallion_resources.delta.lake import Lake
@@ -86,7 +88,9 @@ class TableFigures:
         return self.kept + self.superseded + self.status.held + self.status.dismissed
 
 
-def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool) -> Iterator[TableFigures]:
+def table_figures(
+    pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: bool, show_sensitive: bool = False
+) -> Iterator[TableFigures]:
     """The figures of the tables in `only`, or of all if that is empty. With `samples`, they have example rows."""
     require_used(pipeline, lake)
     rule_history = RuleHistory(lake, lake.open(RULE_RESULTS), only or pipeline.nodes)
@@ -95,7 +99,8 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
         if only and node.name not in only:
             continue
         require_intact(lake, node)
-        status, state = status_of(lake, node), own_state(node, lake.open(node.name))
+        status = status_of(lake, node, show_sensitive=show_sensitive)
+        state = own_state(node, lake.open(node.name))
         history = rule_history.entries_of(node.name)
         waits_for = upstream.failed_before(node.name)
         if waits_for and only and waits_for not in only:
@@ -108,7 +113,8 @@ def table_figures(pipeline: Pipeline, lake: Lake, only: Sequence[str], samples: 
             shown_rows = _held_rows_filter(quarantine, private_schemas)
             files = _worst_files(node, quarantine, shown_rows)
             if samples:
-                examples = _samples(quarantine, shown_rows, drop_empty=bool(private_schemas))
+                mask = mask_of(lake, node, show_sensitive)
+                examples = _samples(quarantine, shown_rows, mask, drop_empty=bool(private_schemas))
         yield TableFigures(
             status,
             node.table.comment,
@@ -154,7 +160,7 @@ def _worst_files(node: Node, quarantine: TableVersion, shown_rows: Any) -> list[
     return [(file, count, reasons[file].most_common(1)[0][0]) for file, count in rows.most_common(_MOST_FILES)]
 
 
-def _samples(quarantine: TableVersion, shown_rows: Any, drop_empty: bool) -> list[dict[str, Any]]:
+def _samples(quarantine: TableVersion, shown_rows: Any, mask: Mask, drop_empty: bool) -> list[dict[str, Any]]:
     """The first held rows, as examples. Rows that an inner join has dropped are none: it may be a consent filter.
 
     With `drop_empty`, columns that are NULL in all of them are left out, since the name of a column may give away
@@ -168,4 +174,4 @@ def _samples(quarantine: TableVersion, shown_rows: Any, drop_empty: bool) -> lis
     first = quarantine.dataset().head(_MOST_SAMPLES, columns=columns, filter=shown_rows)
     if drop_empty:
         first = first.select([name for name in columns if first[name].null_count < len(first)])
-    return [plain(row) for row in python_rows(first)]
+    return [plain(mask.row(row)) for row in python_rows(first)]

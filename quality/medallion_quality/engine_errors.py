@@ -117,6 +117,11 @@ def with_plain_names(message: str) -> str:
     return message.replace(found[0], f"there is no column or field `{name}`.")
 
 
+def without_condition(message: str) -> str:
+    """What a message says after Spark's condition, such as `[CAST_INVALID_INPUT]`. Only this part can quote a value."""
+    return re.sub(r"^\[[A-Z_.]+\] ", "", message)
+
+
 def uncastable_literal(error: BaseException) -> tuple[str, str] | None:
     """The value and the type, if Spark could not cast a literal in a VALUES list."""
     found = re.search(r'INVALID_INLINE_TABLE.* "CAST\((.*) AS (.*)\)"', engine_message(error))

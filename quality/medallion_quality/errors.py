@@ -1,7 +1,7 @@
 """Mistakes that a user can make, each with a message that needs no stack."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class QualityError(Exception):
@@ -13,13 +13,16 @@ class DefinitionError(QualityError):
 
     Code that shows the error adds the table and the source location, unless the message has them already. `table` is
     the name of the table that the message starts with, if any. `has_location` says that the message gives a file and a
-    line, such as `pipeline.py:31`.
+    line, such as `pipeline.py:31`. `quotes` are the parts of the message that may have values from rows.
     """
 
-    def __init__(self, message: str, *, table: str | None = None, has_location: bool = False) -> None:
+    def __init__(
+        self, message: str, *, table: str | None = None, has_location: bool = False, quotes: Sequence[str] = ()
+    ) -> None:
         super().__init__(message)
         self.table = table
         self.has_location = has_location
+        self.quotes = list(quotes)
 
 
 class ColumnMismatch(QualityError):

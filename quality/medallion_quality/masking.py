@@ -9,7 +9,8 @@ Whatever shows a row, or a text that may quote a row, passes it through a `Mask`
 `NO_MASK` changes nothing. It is for a table without sensitive columns, and for a user who has asked for the values.
 """
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,19 +20,19 @@ WITHHELD = "[withheld, as it may quote a sensitive value; --show-sensitive shows
 
 @dataclass(frozen=True)
 class Mask:
-    """The `columns` whose values may not be shown, by their names in lower case. It is false if there are none."""
+    """The `columns` whose values may not be shown. It is false if there are none."""
 
-    columns: frozenset[str] = frozenset()
+    columns: Container[str] = frozenset()
 
     @classmethod
     def of(cls, columns: Iterable[str]) -> Self:
-        return cls(frozenset(name.lower() for name in columns))
+        return cls(frozenset(columns))
 
     def __bool__(self) -> bool:
         return bool(self.columns)
 
     def covers(self, column: str) -> bool:
-        return column.lower() in self.columns
+        return column in self.columns
 
     def value(self, column: str, value: Any) -> Any:
         """The value as it may be shown. NULL gives nothing away, and stays NULL."""
@@ -44,6 +45,13 @@ class Mask:
         """A text that may quote values of this `column`, or else of any column: whole, or withheld as a whole."""
         may_quote = bool(self) if column is None else self.covers(column)
         return WITHHELD if text and may_quote else text
+
+    def without_quotes(self, text: str, quotes: Iterable[str]) -> str:
+        """A text as it may be shown, given the parts of it that may quote values of any column."""
+        longest_first = sorted(filter(None, quotes), key=len, reverse=True)
+        if not (self and longest_first):
+            return text
+        return re.sub("|".join(map(re.escape, longest_first)), WITHHELD, text)
 
 
 NO_MASK = Mask()

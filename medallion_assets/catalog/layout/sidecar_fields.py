@@ -18,7 +18,8 @@ class Failure:
     """A refresh that failed. Until a later refresh succeeds, it holds back the tables downstream.
 
     `signature` is a digest of the definition and the inputs that the refresh was tried with. `stopped_by` are the
-    rules and constraints that stopped it, and is empty after any other error. The `message` may quote a row.
+    rules and constraints that stopped it, and is empty after any other error. `quotes` are the parts of the
+    `message` that may have values from rows. It is None if an earlier release stored the failure: any part may then.
     """
 
     signature: str
@@ -26,6 +27,7 @@ class Failure:
     run_id: str
     message: str
     stopped_by: list[CheckResult]
+    quotes: list[str] | None = None
 
 
 @dataclass(frozen=True)

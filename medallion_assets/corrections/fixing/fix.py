@@ -27,6 +27,7 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change
 from medallion_assets.update.work import Work
 from medallion_quality.errors import DefinitionError
+from medallion_quality.masking import MASK, Mask
 from medallion_resources.delta.update import Update
 from medallion_resources.storage.location import Location
 
@@ -88,14 +89,14 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
     return post_commit.run_pending_tasks(run, node, outcome)
 
 
-def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
+def export(run: Run, node: Node, file: str, where: str, mask: Mask) -> Outcome:
     """Write the held rows that can be fixed to a sheet, with the values that they have now."""
 
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
         rows = quarantine.select(is_held() & quarantine.where(where or "TRUE"))
         fixable = [row for row in rows if row.fixable_columns]
         if not run.is_dry:
-            sheets.write(Location.parse(file), fixable, quarantine.decisions)
+            sheets.write(Location.parse(file), fixable, quarantine.decisions, mask)
         notes = (
             [
                 "Rows not exported, because they are a query's result and have no source row to fix: "
@@ -104,6 +105,11 @@ def export(run: Run, node: Node, file: str, where: str = "") -> Outcome:
             if fixable != rows
             else []
         )
+        if masked := dict.fromkeys(name for row in fixable for name in row.fixable_columns if mask.covers(name)):
+            notes.append(
+                f"The sheet has {MASK} for the values of {', '.join(masked)}. Type over it to fix a value, or "
+                "export with --show-sensitive."
+            )
         return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
 
     return operate_on_quarantine(run, node, "fix", operate, only_reads=True)

@@ -36,12 +36,13 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
     assert update.before
     source, state = reader_of(node), state_of(update.before)
     texts = {each.row_id or "": each.new_values[RAW_TEXT] or "" for each in fixes}
-    rows, notes = {}, []
+    rows, notes, quotes = {}, [], []
     for record in with_ids(update, run.engine, quarantine.rows, texts).toArrow().to_pylist():
         try:
             rows[record[ROW_ID]] = corrected_row(update, source, state.loads, record, texts[record[ROW_ID]])
         except UnreadableFile as error:
             notes.append(f"Row {record[ROW_NUMBER]} of {record[FILE_PATH]} is still malformed: {error}.")
+            quotes.append(str(error))
     outcome = Outcome(
         node.name,
         "updated",
@@ -50,6 +51,7 @@ def stage(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: S
         rows_released=len(rows),
         rows_quarantined=len(notes),
         notes=notes[:_MOST_NOTES],
+        quotes=quotes[:_MOST_NOTES],
     )
     if not rows:
         return Change(outcome)

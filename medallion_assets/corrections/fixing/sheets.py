@@ -15,6 +15,7 @@ from medallion_assets.catalog.decisions import Decisions, Values
 from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES
 from medallion_assets.corrections.open_quarantine import HeldRow
 from medallion_quality.errors import DefinitionError, nearest
+from medallion_quality.masking import MASK, Mask
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.errors import UnreadableFile, WrongEncoding
 from medallion_resources.sources.column_names import FILE_PATH, is_unnamed
@@ -37,7 +38,7 @@ _LONGEST_CELL = 32_767
 _ID = re.compile(r"([0-9a-f]{20}|\d+-\d+)-\d+(-[0-9a-f]+)?")
 
 
-def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None:
+def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions, mask: Mask) -> None:
     """Write the rows to a new sheet, with the values that earlier fixes have given them."""
     if file.exists():
         raise DefinitionError(f"{file.name} exists already, and may have corrections. Remove it, or give another name.")
@@ -45,7 +46,7 @@ def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None
     names = list(dict.fromkeys(name for row in rows for name in row.fixable_columns))
     lines: list[list[str | None]] = [[*_LABELS, *names, _EXPORTED_AT]]
     for row in rows:
-        values = row.current(decisions)
+        values = mask.row(row.current(decisions))
         lines.append([row.id, row.reasons, row.file, *(values[name] for name in names), now])
     file.write(_as_workbook(lines) if _is_workbook(file) else _as_csv(lines))
 
@@ -53,7 +54,8 @@ def write(file: Location, rows: Sequence[HeldRow], decisions: Decisions) -> None
 def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple[list[HeldRow], list[str]]:
     """Read a corrected sheet. Returns the `held` rows that it has, and a note for the user if it has other rows too.
 
-    A row's `new` values are the cells that were edited in the sheet, and that differ from what the row has now.
+    A row's `new` values are the cells that were edited in the sheet, and that differ from what the row has now. A cell
+    that still has the mask of a sensitive value was not edited.
     """
     by_id = {row.id: row for row in held}
     rows = []
@@ -63,7 +65,8 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
     for cells in _read_lines(file):
         row_id = (cells[ROW_ID] or "").strip()
         if not _ID.fullmatch(row_id):
-            raise DefinitionError(f"{file.name} has a row whose {ROW_ID} is {row_id!r}. Rows cannot be added to it.")
+            problem = f"{file.name} has a row whose {ROW_ID} is {row_id!r}. Rows cannot be added to it."
+            raise DefinitionError(problem, quotes=[repr(row_id)])
         if row_id in seen:
             raise DefinitionError(f"{file.name} has the {ROW_ID} {row_id} twice. Keep one of those rows.")
         seen.add(row_id)
@@ -76,7 +79,9 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
             raise DefinitionError(
                 f"{file.name} has a column {unknown!r}, which the rows lack. {nearest(unknown, current)}"
             )
-        edited = {name: cell for name, cell in cells.items() if name not in _LABELS and _differs(cell, exported[name])}
+        values = {name: cell for name, cell in cells.items() if name not in _LABELS and (cell or "").strip() != MASK}
+        edited = {name: cell for name, cell in values.items() if _differs(cell, exported[name])}
+        _require_no_mask(file, row_id, edited, exported)
         new = {name: cell for name, cell in edited.items() if _differs(cell, current[name])}
         rows.append(replace(row, new=new))
     if not_held and not rows and not any(is_source_id(each) or each.startswith("0-") for each in seen):
@@ -92,6 +97,16 @@ def read(file: Location, held: Sequence[HeldRow], decisions: Decisions) -> tuple
     return rows, notes
 
 
+def _require_no_mask(file: Location, row_id: str, edited: Values, exported: Values) -> None:
+    """Refuse a cell in which someone has typed beside the mask, as in `***.com`, to keep the rest of the value."""
+    for name, cell in edited.items():
+        if MASK in (cell or "") and MASK not in (exported[name] or ""):
+            raise DefinitionError(
+                f"{file.name} has {MASK} in the new {name} of the row {row_id}. That stands for a masked value. "
+                f"Type the whole value, or leave just {MASK} to keep the one that the row has."
+            )
+
+
 def _decisions_until(exported_at: str | None, decisions: Decisions) -> Decisions:
     """The decisions that had been made when the sheet was exported, or all if the sheet does not say when that was."""
     if exported_at is None:
@@ -100,7 +115,8 @@ def _decisions_until(exported_at: str | None, decisions: Decisions) -> Decisions
         moment = dt.datetime.fromisoformat(exported_at)
         return Decisions([each for each in decisions.history if each.decided_at <= moment])
     except (ValueError, TypeError):
-        raise DefinitionError(f"{_EXPORTED_AT} has been changed to {exported_at!r}. Put it back as it was.") from None
+        problem = f"{_EXPORTED_AT} has been changed to {exported_at!r}. Put it back as it was."
+        raise DefinitionError(problem, quotes=[repr(exported_at)]) from None
 
 
 def _is_workbook(file: Location) -> bool:

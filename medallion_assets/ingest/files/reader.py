@@ -82,6 +82,7 @@ class FileReader(SourceReader):
         held_back = plan.survey.held_back | errors
         held_back_files = [HeldBackFile(file.shown, reason, file.key, file.stamp) for file, reason in held_back.items()]
         notes = checks.notes(loaded, plan.survey.ignored, waiting) + checks.left_out_notes(plan.folder)
+        quotes = list(dict.fromkeys(note for each in loaded for note in each.notes))
         files_loaded = checks.files_loaded(node, len(loaded), held_back_files)
 
         if not (loaded or plan.rebuilds):
@@ -93,6 +94,7 @@ class FileReader(SourceReader):
                 results=[files_loaded],
                 message=message,
                 notes=notes,
+                quotes=quotes,
                 held_back_files=held_back_files,
             )
             return NothingNew(report, next_loads(plan, self.settings, [], headers) if plan.survey.moved else None)
@@ -119,6 +121,7 @@ class FileReader(SourceReader):
                 rows_skipped=rows_skipped,
                 results=results,
                 notes=notes,
+                quotes=quotes,
                 held_back_files=held_back_files,
             ),
             replaces_table=plan.rebuilds,
@@ -151,13 +154,13 @@ class FileReader(SourceReader):
         values: dict[str, list[str]] = {name: [] for name in loads.columns}
         loaded_keys = {delivery.key for delivery in loads.deliveries}
         new_files = [file for file in list_files(self.settings).files if file.key not in loaded_keys and file.size]
-        problem = None
+        problem, quotes = None, []
         arrow_types: dict[str, Any] = {}
         for file in new_files:
             try:
                 chunks = read_start(file, self.settings, values)
             except UnreadableFile as error:
-                problem = f"{file.shown} would be held back: {error}"
+                problem, quotes = f"{file.shown} would be held back: {error}", [str(error)]
                 continue
             for records in chunks:
                 columns, new_headers = column_names.assign(headers, records.headers)
@@ -168,7 +171,7 @@ class FileReader(SourceReader):
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
         from_folders = {column_names.clean_name(name) for file in new_files for name, _ in file.folder_columns}
-        return Sample(headers, values, problem, spark_types(arrow_types), from_folders)
+        return Sample(headers, values, problem, spark_types(arrow_types), from_folders, quotes)
 
     def parse_corrected(
         self, update: Update, loads: Loads, record: Mapping[str, Any], text: str
@@ -215,7 +218,7 @@ def _require_all_reloaded(plan: FilePlan, errors: Mapping[LandedFile, str]) -> N
     stored_keys = {delivery.key for delivery in plan.survey.updated(plan.loads.deliveries)}
     for file, error in errors.items():
         if plan.mirror_is_outdated or file.key in stored_keys:
-            raise Refused(f"keeps its old rows, because {file.shown} cannot be loaded: {error}.")
+            raise Refused(f"keeps its old rows, because {file.shown} cannot be loaded: {error}.", quotes=[error])
 
 
 def _newly_skipped(file: LoadedFile) -> int:

@@ -111,6 +111,8 @@ class Sample:
     # The types that the files' format states, as in `Loads.given_types`, and the columns that come from folders.
     given_types: dict[str, Any] = field(default_factory=dict)
     from_folders: Collection[str] = ()
+    # The parts of the problem that may quote a file.
+    quotes: Sequence[str] = ()
 
 
 class SourceReader(ABC):

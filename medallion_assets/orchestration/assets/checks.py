@@ -18,8 +18,10 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.runtime.names import dagster_name
 from medallion_assets.service import freshness
+from medallion_assets.service.masking.results import masked_result
 from medallion_assets.service.status import RuleStatus, TableStatus
 from medallion_assets.update.validation import counts
+from medallion_quality.masking import Mask
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.table_version import TableVersion
@@ -55,7 +57,7 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
 
 
 def evaluations(
-    node: Node, stored: TableVersion | None, status: TableStatus, outcome: Outcome, samples: bool
+    node: Node, stored: TableVersion | None, status: TableStatus, outcome: Outcome, samples: bool, mask: Mask
 ) -> list[dg.AssetCheckEvaluation]:
     """Evaluate every check of the table as it stands now.
 
@@ -67,7 +69,8 @@ def evaluations(
     # Rows that passed a rule clear its check only if they were committed, and are not just those of some partitions.
     may_clear = outcome.status != "failed" and outcome.operation != "backfill"
     newer = [each for each in in_this_run.values() if each.failed or may_clear]
-    latest = {each.name: each for each in counts.latest(state_of(stored).results, newer)}
+    earlier = [masked_result(result, mask) for result in state_of(stored).results]
+    latest = {each.name: each for each in counts.latest(earlier, newer)}
     if status.failure:
         latest |= {each.name: each for each in status.failure.stopped_by}
     if fresh := freshness.check_age(node, stored):

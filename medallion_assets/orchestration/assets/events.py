@@ -15,6 +15,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
 from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.status import TableStatus, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
@@ -46,7 +47,7 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
         status = status_of(lake, node, write_sidecar=outcome.status == "updated")
-        events = Events([], checks.evaluations(node, stored, status, outcome, samples))
+        events = Events([], checks.evaluations(node, stored, status, outcome, samples, mask_of(lake, node)))
     except STORAGE_ERRORS:
         if outcome.status == "failed":  # The outcome's message says what is wrong with the storage.
             return Events()

@@ -22,6 +22,7 @@ from medallion_assets.orchestration.runtime.executor_internals import execute_si
 from medallion_assets.orchestration.runtime.names import asset_keys_of
 from medallion_assets.orchestration.runtime.resources import ProjectResource, observer
 from medallion_assets.service.jobs.notes import tasks_left_out
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Overrides, Project
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer
@@ -108,11 +109,13 @@ def recover(
     steps = dg.GraphDefinition(f"{project.name}_{recovery.operation}", node_defs=[op])
     job = steps.to_job(resource_defs={project.name: ProjectResource(project=project)})
     # Dagster stores the run's configuration, and a condition or an assignment may quote values from rows.
-    may_quote_rows = project.samples and recovery.operation != "erase"
+    lake, pipeline = project.lake(overrides), project.pipeline
+    is_sensitive = any(mask_of(lake, pipeline.nodes[name]) for name in recovery.tables)
+    may_quote_rows = project.samples and recovery.operation != "erase" and not is_sensitive
     stored = recovery if may_quote_rows else replace(recovery, where="", assignments=[])
     config = recovery_run_config(project, stored)
     config["resources"] = {project.name: {"config": _resource_config(project, overrides)}}
-    scope = recovery.scope(project.pipeline, project.lake(overrides))
+    scope = recovery.scope(pipeline, lake)
     nodes = {name: project.pipeline.nodes[name] for name in scope}
     return replace(_execute(opened, job, config, None, nodes, progress), is_dry=recovery.dry_run)
 

@@ -6,7 +6,7 @@ because such a job has to name its assets before anyone has filled in its form.
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import dagster as dg
@@ -21,8 +21,10 @@ from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.names import recovery_step_name
 from medallion_assets.orchestration.runtime.resources import session_of
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
+from medallion_resources.delta.lake import Lake
 
 
 def recovery_run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
@@ -57,12 +59,20 @@ def _recover(
         with contextlib.closing(session.runner(user_assets).run_in_order(recovery)) as outcomes:
             for node, outcome in outcomes:
                 if outcome.status == "failed":
-                    failed.append(outcome)
+                    failed.append(_without_typed_values(session.run.lake, recovery, node, outcome))
                 yield from report_outcome(context, project, node, outcome, recovery.dry_run)
     except UnfinishedErasure as error:
         unfinished = str(error)
     if failed or unfinished:
         raise failure_of(session.run.lake, failed, session.run.id, project.samples, recovery.dry_run, unfinished)
+
+
+def _without_typed_values(lake: Lake, recovery: Recovery, node: Node, failed: Outcome) -> Outcome:
+    """The failure as Dagster may store it. An error in --where or --set quotes the values that the user has typed."""
+    if failed.wrong_definition and (recovery.where or recovery.assignments) and mask_of(lake, node):
+        message = f"{node.name} is left as it was: the {recovery.operation} is not valid. The command line says why."
+        return replace(failed, message=message)
+    return failed
 
 
 def report_outcome(

@@ -51,13 +51,15 @@ class ProjectResource(dg.ConfigurableResource[Session]):
     catalogs: dict[str, str] | None = Field(default=None, description="The places of catalogs, by name, for this run")
     full_refresh: list[str] | None = Field(default=None, description="Tables to rebuild from their sources")
     skip_tasks: list[str] | None = Field(default=None, description="Tasks that a bundle's job is to pass over")
+    show_sensitive: bool = Field(default=False, description="Write the values of sensitive columns to exported sheets")
 
     @contextlib.contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Session]:
         run_id = context.run.run_id if context.run else ""
         is_automatic = context.run is not None and AUTOMATIC_TAG in context.run.tags
         try:
-            run = self.project.new_run(run_id, Overrides(self.lake, self.engine, self.catalogs or {}), is_automatic)
+            overrides = Overrides(self.lake, self.engine, self.catalogs or {}, show_sensitive=self.show_sensitive)
+            run = self.project.new_run(run_id, overrides, is_automatic)
             rebuilt = frozenset(run.pipeline.find(name).name for name in self.full_refresh or ())
         except (DefinitionError, WrongSetting) as error:
             raise dg.Failure(str(error)) from None

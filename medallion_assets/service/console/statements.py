@@ -65,7 +65,7 @@ class Console:
                 with explained():
                     yield _change_table(self._session.naming_first([name]), verb, name, has_if_clause, tokens)
             except Refused as refusal:
-                raise Refused(f"{name} {refusal}") from None
+                raise Refused(f"{name} {refusal}", quotes=refusal.quotes) from None
 
     def _show_or_select(self, tokens: Tokens) -> DataFrame:
         if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:

@@ -38,11 +38,17 @@ def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -
     stopping = [result for result in merged if result.stops]
     if not stopping:
         return merged
+    quotes = [*_example_rows(stopping[0]), *stopping[0].hint.splitlines()]
+    raise Refused(failure_message(node, stopping), merged, rows_read, quotes)
+
+
+def failure_message(node: Node, stopping: Sequence[CheckResult]) -> str:
+    """The error for the rules that stop an update. It describes the first of them, and names the others."""
     first, *others = stopping
-    message = _failure_message(node.checks[first.name], first)
+    message = _describe_failure(node.checks[first.name], first)
     if others:
         message += f"\n  It also failed {', '.join(repr(result.name) for result in others)}."
-    raise Refused(message, merged, rows_read)
+    return message
 
 
 def count_results(engine: Engine, stage: StagedRows) -> list[CheckResult]:
@@ -144,7 +150,7 @@ def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[Ch
     return list(results.values())
 
 
-def _failure_message(rule: Rule, result: CheckResult) -> str:
+def _describe_failure(rule: Rule, result: CheckResult) -> str:
     """The error for a rule that stops the update: the rule, how many rows broke it, one example, and what to do."""
     rows = result.rows
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
@@ -154,10 +160,16 @@ def _failure_message(rule: Rule, result: CheckResult) -> str:
     if result.samples:
         sample = result.samples[0]
         lines[-1] += f" The first, from {sample['file']}:" if sample.get("file") else " The first:"
-        lines += [f"  {side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
+        lines += [f"  {row}" for row in _example_rows(result)]
     lines += result.hint.splitlines()
     remedy = rule.remedy(has_example_rows=bool(result.samples))
     return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _way_to_take_back(result)])
+
+
+def _example_rows(result: CheckResult) -> list[str]:
+    """The lines that show the first row that broke the rule: as it came in, and as it came out."""
+    sample = result.samples[0] if result.samples else {}
+    return [f"{side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
 
 
 def _way_to_take_back(result: CheckResult) -> str:

@@ -229,12 +229,14 @@ def _require_ordered(engine: Engine, name: str, ranked: Sequence[StagedFile], is
         return
     key, sequence, low, high = doubt
     remedy = f" {rebuild_remedy(name)}" if is_stored else ""
+    the_key, order = f"the key {plain(key)}", f"{plain(low)!r} before {plain(high)!r}"
     raise Refused(
-        f"cannot tell which row of the key {plain(key)} is the latest: {sequence} is text, which sorts "
-        f"{plain(low)!r} before {plain(high)!r} whatever they stand for.\n  Nothing was written. Give it a "
+        f"cannot tell which row of {the_key} is the latest: {sequence} is text, which sorts "
+        f"{order} whatever they stand for.\n  Nothing was written. Give it a "
         f"number or date type in the contract, or a cast in the sequence, as in CAST({sequence} AS BIGINT) "
         f"or to_timestamp({sequence}, 'dd.MM.yyyy'). If the order of the text is right, "
-        f"use CAST({sequence} AS BINARY).{remedy}"
+        f"use CAST({sequence} AS BINARY).{remedy}",
+        quotes=[the_key, order],
     )
 
 

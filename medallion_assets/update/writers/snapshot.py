@@ -88,7 +88,9 @@ class SnapshotWriter:
             for name in snapshots
             if name in incomplete and name in touched
         ]
-        return replace(written, companions=[*written.companions, to_snapshot_table], notes=notes[-_MOST_NOTES:])
+        quotes = [f"The snapshot {name}" for name in incomplete if name in touched]
+        companions = [*written.companions, to_snapshot_table]
+        return replace(written, companions=companions, notes=notes[-_MOST_NOTES:], quotes=quotes)
 
     def _quarantined_keys(self, rows: ValidRows) -> QuarantinedKeys:
         """The table's own quarantine, as it will be after this update."""
@@ -164,6 +166,7 @@ class SnapshotWriter:
                 f"snapshot is to come, land it and run again. If the keys are gone, raise {setting}, "
                 "such as to '100%'. If a file is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
                 [CheckResult.of(deletions_check, excess.keys, excess.deleted)],
+                quotes=[f"the snapshot {excess.name}"],
             )
         change_table = rows.update.lake.open(self.node.change_table) if rows.plan.kept_rows else None
         old_changes = changes.delete_replaced(rows.update, change_table) if change_table else None

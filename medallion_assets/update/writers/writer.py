@@ -66,6 +66,8 @@ class Written:
     # The results of the built-in checks that only the writer can work out.
     results: Sequence[CheckResult] = ()
     notes: Sequence[str] = ()
+    # The parts of the notes that have values from rows.
+    quotes: Sequence[str] = ()
     # What the writer needs to know in the next update. It is stored in the table's state.
     groups: Groups = field(default_factory=Groups)
     snapshots: dict[str, KnownSnapshot] = field(default_factory=dict)

@@ -141,9 +141,11 @@ def require_ordered(names: Sequence[str], expression: str, value_type: T.DataTyp
         return
     for low, high in itertools.pairwise(names):
         if not plainly_ordered(low, high):
+            order = f"{plain(low)!r} before {plain(high)!r}"
             raise Refused(
-                f"cannot tell which snapshot is the later: {expression} is text, which sorts {plain(low)!r} before "
-                f"{plain(high)!r} whatever they stand for.\n  Nothing was written. Give snapshot_by a cast, as in "
+                f"cannot tell which snapshot is the later: {expression} is text, which sorts {order} "
+                f"whatever they stand for.\n  Nothing was written. Give snapshot_by a cast, as in "
                 f"to_date({expression}, 'dd.MM.yyyy'). If the order of the text is right, "
-                f"use CAST({expression} AS BINARY)."
+                f"use CAST({expression} AS BINARY).",
+                quotes=[order],
             )
