@@ -1,13 +1,13 @@
 """The profile of a delivery: its number of rows, and a few figures for each column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from medallion_quality.stability import figures
 
 ColumnKind = Literal["number", "time", "text", "boolean", "other"]
 
@@ -79,12 +79,41 @@ class Profile:
 
 def profile_of(rows: pa.Table, delivery: str, moment: datetime, sensitive: Collection[str] = ()) -> Profile:
     """Return the profile of a delivery that has these rows."""
-    columns = [_measure(name, rows[name]) for name in rows.column_names]
+    columns = [
+        measure_column(name, rows[name], [rows.num_rows], [rows[name].null_count])[0] for name in rows.column_names
+    ]
     shown = tuple(column.without_values() if column.name in sensitive else column for column in columns)
     return Profile(delivery, moment, rows.num_rows, shown)
 
 
-def _kind_of(type_: pa.DataType) -> ColumnKind:
+def measure_column(
+    name: str, sample: pa.ChunkedArray, sizes: Sequence[int], nulls: Sequence[int]
+) -> list[ColumnProfile]:
+    """Return a column's figures for each of some deliveries.
+
+    `sample` has rows of the first delivery, then rows of the second and so on, and `sizes` says how many of each.
+    `nulls` has each delivery's exact number of NULLs. That is the only figure if Arrow cannot work with the values.
+    """
+    kind = kind_of(sample.type)
+    only_nulls = [ColumnProfile(name, kind, count) for count in nulls]
+    if kind == "other" or sample.null_count == len(sample):
+        return only_nulls
+    samples = figures.Samples(sizes)
+    try:
+        values = sample.combine_chunks()
+        frequencies = figures.frequencies(values, samples, COMMON_VALUES)
+        quantiles = [None] * len(sizes) if kind == "boolean" else figures.quantiles(values, samples, QUANTILE_SHARES)
+    except (pa.ArrowException, ValueError):
+        return only_nulls
+    measured = []
+    for null_count, (sampled, distinct, counts), numbers in zip(nulls, frequencies, quantiles, strict=True):
+        common = tuple([CommonValue(value, count / sampled) for value, count in counts])
+        spread = Quantiles(*numbers) if numbers else None
+        measured.append(ColumnProfile(name, kind, null_count, sampled, distinct, spread, common))
+    return measured
+
+
+def kind_of(type_: pa.DataType) -> ColumnKind:
     if pa.types.is_integer(type_) or pa.types.is_floating(type_) or pa.types.is_decimal(type_):
         return "number"
     if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
@@ -92,23 +121,3 @@ def _kind_of(type_: pa.DataType) -> ColumnKind:
     if pa.types.is_string(type_) or pa.types.is_large_string(type_):
         return "text"
     return "boolean" if pa.types.is_boolean(type_) else "other"
-
-
-def _measure(name: str, column: pa.ChunkedArray) -> ColumnProfile:
-    kind = _kind_of(column.type)
-    values = column.drop_null()
-    if kind == "other" or len(values) == 0:
-        return ColumnProfile(name, kind, column.null_count)
-    counts = pc.value_counts(values)
-    pairs = zip(counts.field("values").cast(pa.string()).to_pylist(), counts.field("counts").to_pylist(), strict=True)
-    commonest = sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:COMMON_VALUES]
-    common = tuple(CommonValue(value, count / len(values)) for value, count in commonest)
-    if kind == "time":
-        numbers = values.to_numpy().astype("datetime64[s]").astype(float)
-    else:
-        numbers = (pc.utf8_length(values) if kind == "text" else values).cast(pa.float64(), safe=False).to_numpy()
-    finite = numbers[np.isfinite(numbers)]
-    quantiles = None
-    if len(finite) and kind != "boolean":
-        quantiles = Quantiles(*np.quantile(finite, QUANTILE_SHARES, method="nearest").tolist())
-    return ColumnProfile(name, kind, column.null_count, len(values), len(counts), quantiles, common)
