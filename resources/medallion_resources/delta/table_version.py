@@ -404,6 +404,11 @@ def segment_location(table: Location, update: int) -> Location:
     return table / OWN_FOLDER / f"{update}.segment.json.gz"
 
 
+def attachment_location(folders: TableFolders, name: str) -> Location:
+    """A file that a state names among its `attachments`."""
+    return folders.restricted / OWN_FOLDER / name
+
+
 def values_location(folders: TableFolders, update: int) -> Location:
     """The manifest with the part of that state which has values from rows."""
     return folders.restricted / OWN_FOLDER / f"{update}.values.json.gz"

@@ -37,13 +37,20 @@ from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile, file_name, rewritten_file_name
 from medallion_resources.delta.protocol.log import APPLICATION
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
-from medallion_resources.delta.table_version import TableVersion, segment_location, state_location, values_location
+from medallion_resources.delta.table_version import (
+    TableVersion,
+    attachment_location,
+    segment_location,
+    state_location,
+    values_location,
+)
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import STORAGE_ERRORS, Conflict, DamagedTable, UnreadableManifest
 from medallion_resources.storage.location import Location
 
 _PENDING_FORMAT = 1
 _ID_JITTER = 10**7
+_ATTACHED = ".attached."
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,7 @@ class Update:
         self.id = max(time.time_ns(), (self._previous or 0) + 1) + secrets.randbelow(_ID_JITTER)
         self._staging = lake.folders(table).restricted / STAGING_FOLDER / str(self.id)
         self._numbers = itertools.count()
+        self._attachments: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +127,12 @@ class Update:
         with location.create() as stream:
             pq.write_table(rows, stream)
         return [StagedFile.at(location)] if rows.num_rows else []
+
+    def attach(self, ending: str, content: bytes) -> str:
+        """Return the name of a new attachment, which is stored if this update commits a state that names it."""
+        name = f"{self.id}.{len(self._attachments)}{_ATTACHED}{ending}"
+        self._attachments[name] = content
+        return name
 
     def commit(
         self,
@@ -157,10 +171,13 @@ class Update:
             manifests[values_location(folders, self.id)] = values
         if pending:
             manifests[_pending_location(folders, self.id)] = Manifest(_PENDING_FORMAT, pending)
-        for file, manifest in manifests.items():
-            manifest.write(file)
+        contents = {file: manifest.encoded() for file, manifest in manifests.items()}
+        for name in self._attachments.keys() & state.attachments:
+            contents[attachment_location(folders, name)] = self._attachments[name]
+        for file, content in contents.items():
+            file.write(content)
         try:
-            sync_files(manifests, up_to=self.lake.root.parent if has_new_folders else None)
+            sync_files(contents, up_to=self.lake.root.parent if has_new_folders else None)
         except FileNotFoundError:  # Later updates have come first, and cleared away older manifests.
             raise Conflict(f"{self.table} was updated by another run meanwhile.") from None
         apply(self.lake, self.table, commit, Transaction(APPLICATION, self.id), still_first)
@@ -180,14 +197,18 @@ class Update:
             return False
 
     def _delete_old_manifests(self, state: Manifest) -> None:
-        """The previous update's manifests stay, for readers that have just opened the table, as do named segments."""
+        """The previous update's manifests stay, for readers that have just opened the table, as do named segments.
+
+        An attachment stays only while the latest state names it, since it may have values that had to go.
+        """
         folders = self.lake.folders(self.table)
         segments = {*state.segments, *self._previous_segments()}
-        needed = {segment_location(folders.table, update).name for update in segments}
+        needed = {segment_location(folders.table, update).name for update in segments} | {*state.attachments}
         for folder in {folders.table / OWN_FOLDER, folders.restricted / OWN_FOLDER}:
             for name in folder.children():
                 update_id = name[:19]
-                if update_id.isdigit() and int(update_id) < (self._previous or 0) and name not in needed:
+                oldest_kept = self.id if _ATTACHED in name else self._previous or 0
+                if update_id.isdigit() and int(update_id) < oldest_kept and name not in needed:
                     (folder / name).delete()
 
     def _previous_segments(self) -> Sequence[int]:

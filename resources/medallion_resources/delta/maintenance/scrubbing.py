@@ -17,7 +17,7 @@ from medallion_resources.delta.layout.folders import STAGING_FOLDER
 from medallion_resources.delta.protocol.durability import syncing_log
 from medallion_resources.delta.protocol.log import LAST_CHECKPOINT, LOG_FOLDER, checkpoint_location, read_actions
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
-from medallion_resources.delta.table_version import TableVersion, open_table, segment_location
+from medallion_resources.delta.table_version import TableVersion, attachment_location, open_table, segment_location
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
@@ -50,14 +50,16 @@ class Leftovers:
         table = open_table(self.table, self.lake.folders(self.table), self.lake.names)
         live = {file.path for file in table.files} if table else set()
         state = f"{OWN_FOLDER}/{table.update if table else None}."
-        segments = set()  # They are part of the state, and have no values from rows.
+        parts_of_state = set()
         if table:
             _scrub_log(table, live)
-            segments = {segment_location(table.location, each.update) for each in table.segments}
+            parts_of_state = {segment_location(table.location, each.update) for each in table.segments}
+            attachments = table.manifest.attachments if table.manifest else ()
+            parts_of_state |= {attachment_location(table.folders, name) for name in attachments}
         for folder, paths in self.paths.items():
             for path in paths:
                 is_sidecar = path.startswith(f"{OWN_FOLDER}/") and not _MANIFEST.match(path)
-                if not (path in live or is_sidecar or path.startswith(state) or folder / path in segments):
+                if not (path in live or is_sidecar or path.startswith(state) or folder / path in parts_of_state):
                     (folder / path).delete()
             for update in {path.split("/")[1] for path in paths if path.startswith(f"{STAGING_FOLDER}/")}:
                 (folder / STAGING_FOLDER / update).delete()

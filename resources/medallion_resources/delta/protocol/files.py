@@ -168,10 +168,15 @@ class StagedFile:
         parts = {"minValues": _json_object(lows), "maxValues": _json_object(highs), "nullCount": _json_object(nulls)}
         return _json_object({"numRecords": str(self.rows), **parts})
 
+    def group_statistics(self, group: int, column: str) -> Any:
+        """Parquet's statistics of the column in one row group. None for a nested column, or if the footer has none."""
+        position = self._column_positions.get(column)
+        return None if position is None else self.footer.row_group(group).column(position).statistics
+
     def _statistics(self, column: str) -> list[Any]:
         """Parquet's statistics of the column, for each row group."""
         groups = range(self.footer.num_row_groups) if column in self._column_positions else ()
-        return [self.footer.row_group(group).column(self._column_positions[column]).statistics for group in groups]
+        return [self.group_statistics(group, column) for group in groups]
 
     @cached_property
     def _column_positions(self) -> dict[str, int]:

@@ -19,11 +19,15 @@ class Manifest:
 
     A table's state need not repeat what seldom changes. It can keep that in *segments*: manifests that one update
     writes, and that later states go on naming. `segments` has the id of each update whose segment the content needs.
+
+    `attachments` are the names of files beside the state's values from rows, in the table's restricted folder. They
+    too never change, and each is deleted as soon as the table's latest state does not name it.
     """
 
     format: int
     content: dict[str, Any]
     segments: tuple[int, ...] = ()
+    attachments: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, location: Location) -> "Manifest":
@@ -31,7 +35,8 @@ class Manifest:
         data = location.read()
         try:
             stored = json.loads(gzip.decompress(data))
-            return cls(stored["format"], stored["content"], tuple(stored.get("segments", ())))
+            segments, attachments = tuple(stored.get("segments", ())), tuple(stored.get("attachments", ()))
+            return cls(stored["format"], stored["content"], segments, attachments)
         except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, KeyError, TypeError) as error:
             raise UnreadableManifest(f"{location} cannot be read.") from error
 
@@ -42,6 +47,8 @@ class Manifest:
         stored = {"format": self.format, "content": self.content}
         if self.segments:
             stored["segments"] = self.segments
+        if self.attachments:
+            stored["attachments"] = self.attachments
         return gzip.compress(json.dumps(stored).encode(), compresslevel=1)
 
     def content_if_known(self, known_format: int, table: str) -> dict[str, Any]:
