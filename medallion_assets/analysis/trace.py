@@ -21,6 +21,8 @@ LANDED = f"{INTERNAL}landed"
 POSITION = f"{INTERNAL}position"
 # The landed file that a row goes back to, where that is known.
 FILE = f"{INTERNAL}file"
+# A recomputed table's copy of `SOURCE_ROW`, for its profiles. It has other names, so that no reader relies on it.
+PROFILED_ROW = (f"{INTERNAL}profiled_table", f"{INTERNAL}profiled_row")
 # SQL for the place of a bronze row in its table: the number of its file's delivery and its row in that file, packed
 # into one number.
 BRONZE_POSITION = f"(shiftleft({BATCH}, {PLACE_BITS}) | {ROW})"

@@ -66,7 +66,8 @@ def commit_with_state(update: Update, write: Write, state: State, companions: Se
     state = _with_shared_names(state, partial(update.lake.names.as_stored_in, update.table))
     manifest, values = split_into_manifests(replace(state, loads=ledger.loads))
     segments = (*ledger.kept, update.id) if ledger.new else ledger.kept
-    update.commit(write, replace(manifest, segments=segments), companions, values, ledger.new)
+    attachments = tuple(file.name for file in state.profiles.files)
+    update.commit(write, replace(manifest, segments=segments, attachments=attachments), companions, values, ledger.new)
 
 
 def commit_state(update: Update, state: State) -> None:

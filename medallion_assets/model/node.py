@@ -67,6 +67,11 @@ class Node:
         return self.table.name
 
     @property
+    def is_profiled(self) -> bool:
+        """Whether each delivery to it gets a profile. That is so between the tables that load sources and gold."""
+        return bool(self.table.flows) and self.table.layer != "gold"
+
+    @property
     def file_source(self) -> FileSettings | None:
         """The files that the table loads, if it is a bronze table of files."""
         kind = self.table.kind

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Transformed
+from medallion_assets.update.groups.changed_groups import ChangedGroups
+from medallion_assets.update.profiling.step import Profiled, profile_deliveries, stored_profiles
 from medallion_assets.update.read import read
 from medallion_assets.update.transform import transform
-from medallion_assets.update.validate import validate
-from medallion_assets.update.work import Work
+from medallion_assets.update.validate import Validated, validate
+from medallion_assets.update.work import HeldRows, Partitions, Work
 from medallion_assets.update.write import write
 
 
@@ -34,6 +36,17 @@ def update_table(work: Work) -> PipelineResult:
     validated = validate(work, batch, transformed)
     if work.node.has_snapshot_function:  # It reads for itself, so its rows could not be counted before.
         batch = replace(batch, rows_read=validated.rows.rows)
+    profiled = _profile(work, validated)
     change = write(work, batch, transformed, validated)
+    if change.state:
+        change = replace(change, state=profiled.stored_in(work.update, change.state))
     outcome = commit_change(work.update, work.run, work.node, change) if work.commits else change.outcome
     return PipelineResult(outcome, transformed, change)
+
+
+def _profile(work: Work, validated: Validated) -> Profiled:
+    """The table's profiles after this update. Only a refresh has whole deliveries among its rows."""
+    if isinstance(work.scope, HeldRows | Partitions):
+        return stored_profiles(work.run, work.plan)
+    is_partial = isinstance(work.scope, ChangedGroups)
+    return profile_deliveries(work.run, work.plan, validated.rows.table, is_partial)

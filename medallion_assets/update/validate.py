@@ -7,6 +7,9 @@ Everything after that is read from those files.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pyspark.sql import functions as F
+
+from medallion_assets.analysis.trace import PROFILED_ROW
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.update.flows import probes
@@ -24,6 +27,7 @@ from medallion_assets.update.work import HeldRows, PlannedRows, Work
 from medallion_assets.update.writers.choice import writer_of
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ def stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> St
 
     # A replay finds out by the ids which held rows the table has kept.
     carried = carried_columns(validated, inputs, keep_ids=isinstance(work.scope, HeldRows))
+    if node.is_profiled and not node.table.kind.is_incremental:
+        copies = {copy: F.col(name) for copy, name in zip(PROFILED_ROW, SOURCE_ROW, strict=True)}
+        validated = replace(validated, frame=validated.frame.withColumns(copies), present=[*validated.present, *copies])
+        carried += PROFILED_ROW
     return stage_validated(work.update, engine, validated, writer_of(node).staged_partitions(validated), carried)
 
 

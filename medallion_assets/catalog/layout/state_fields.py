@@ -263,6 +263,28 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class ProfileFile:
+    """A file of profiles: its `name` as an attachment, its number of `profiles`, and how many have anomalies."""
+
+    name: str
+    profiles: int
+    with_anomalies: int = 0
+
+
+@dataclass(frozen=True)
+class ProfileIndex:
+    """Where the profiles of a table's deliveries are, and which deliveries have been profiled."""
+
+    # Oldest first.
+    files: list[ProfileFile] = field(default_factory=list)
+    # By the number of each bronze table: the batch of the last delivery that was profiled, and its `State.epoch`.
+    last_batches: dict[int, int] = field(default_factory=dict)
+    epochs: dict[int, int | None] = field(default_factory=dict)
+    # The sensitive columns, of which no file has a value.
+    sensitive: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class State:
     """A table's state. `loads` is filled in for a bronze table, and `progress` for a silver or gold table."""
 
@@ -288,6 +310,9 @@ class State:
     lost_decisions: list[str] = field(default_factory=list)
     loads: Loads = field(default_factory=Loads)
     progress: Progress = field(default_factory=Progress)
+    profiles: Annotated[ProfileIndex, Field(exclude_if=lambda index: index == ProfileIndex())] = field(
+        default_factory=ProfileIndex
+    )
 
     @property
     def kind_name(self) -> str | None:

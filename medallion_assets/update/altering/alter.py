@@ -12,6 +12,7 @@ from medallion_assets.catalog import constraints
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.quarantine_columns import key_column_name
 from medallion_assets.catalog.layout.state_fields import AlteredColumns, State, StoredKind
+from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.catalog.state import own_state
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -154,11 +155,15 @@ def _altered_state(update: Update, node: Node, stored: TableVersion, changes: Co
         old, new = snapshot_table.schema[SEQUENCE].dataType, changes.retyped[SEQUENCE]
         snapshots = {widened_text(name, old, new) or name: each for name, each in snapshots.items()}
     altered = AlteredColumns(update.id, dict(changes.renamed), stored.schema.names)
+    profiles = Profiles.of(stored)
+    if changes.renamed:
+        profiles = profiles.edited(lambda delivery: delivery.with_columns_renamed(changes.renamed))
     return replace(
         state,
         kind=state.kind and changes.applied_to_kind(state.kind),
         data_version=update.id,
         not_null=list(map(changes.name_of, state.not_null)),
         alterations=[*state.alterations, altered],
+        profiles=profiles.attached_to(update),
         progress=replace(progress, validated_by=validated_by, snapshots=snapshots),
     )

@@ -1,0 +1,1 @@
+"""The stored profiles of a table's deliveries."""

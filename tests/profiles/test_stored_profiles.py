@@ -1,0 +1,163 @@
+"""Each delivery to a silver table has one profile, which follows what happens to the delivery and the table."""
+
+from datetime import UTC, datetime
+
+import pytest
+from pyspark.sql import functions as F
+
+import medallion_assets as ma
+from harness import silver
+from medallion_assets.catalog.profiles.store import Profiles
+from medallion_assets.service.maintain import maintain
+from medallion_resources.delta.lake import Lake
+from medallion_resources.storage.location import Location
+from planted import files_with
+from recovering import done
+
+SECRET = "zelda.planted"
+
+
+def stored(yard, table="silver.clean"):
+    """The table's profiles by the name of each file, oldest first. A file that has two fails the test."""
+    deliveries = list(Profiles.of(Lake(Location(str(yard.lake))).open(table)).newest_first())
+    profiles = {each.profile.delivery.rpartition("/")[2]: each.profile for each in reversed(deliveries)}
+    assert len(profiles) == len(deliveries)
+    return profiles
+
+
+def rows_by_file(yard, table="silver.clean"):
+    return {name: profile.rows for name, profile in stored(yard, table).items()}
+
+
+def clean(yard, **settings):
+    return silver(yard.bronze(), ma.expect_or_drop("positive", "n > 0"), schema="who STRING, n INT", **settings)
+
+
+def land_two_days(yard):
+    yard.land("raw/2024-03-02.csv", f"who,n\n{SECRET},7\nbo,9\n")
+    yard.land("raw/2024-03-01.csv", "who,n\nada,1\nada,-2\n,3\nbo,4\n")
+
+
+@pytest.mark.on_spark
+def test_a_first_load_gives_each_file_a_profile_of_its_kept_and_rejected_rows(yard):
+    land_two_days(yard)
+    yard.update(clean(yard))
+
+    profiles = stored(yard)
+    assert list(profiles) == ["2024-03-01.csv", "2024-03-02.csv"]
+    first = profiles["2024-03-01.csv"]
+    assert first.moment == datetime(2024, 3, 1, tzinfo=UTC)
+    assert first.rows == 4
+    assert first.column("who").nulls == 1
+    assert first.column("who").common[0] == ("ada", 2 / 3)
+    assert first.column("n").quantiles.minimum == -2
+
+
+def test_keyed_recomputed_and_further_silver_tables_profile_each_delivery_once(yard):
+    raw = yard.bronze()
+    first = silver(raw, ma.expect_or_drop("positive", "n > 0"), schema="who STRING, n INT")
+    keyed = silver(raw, name="keyed", schema="who STRING, n INT", keys="who", sequence_by="n")
+    recomputed = silver(raw, name="recomputed", incremental=False)
+    tables = [keyed, recomputed, silver(first, name="further"), ma.gold(inputs=[first], name="all")(lambda rows: rows)]
+    for name, rows in {"a.csv": "ada,1\nada,2\nbo,-1", "b.csv": "ada,3"}.items():
+        yard.land(f"raw/{name}", f"who,n\n{rows}\n")
+        yard.update(*tables)
+
+    assert rows_by_file(yard, "silver.keyed") == {"a.csv": 3, "b.csv": 1}
+    assert rows_by_file(yard, "silver.recomputed") == {"a.csv": 3, "b.csv": 1}
+    assert rows_by_file(yard, "silver.further") == {"a.csv": 2, "b.csv": 1}
+    assert rows_by_file(yard, "gold.all") == {}
+
+
+def test_a_file_without_rows_has_a_profile(yard):
+    table = clean(yard)
+    for name, rows in {"a.csv": "ada,1\n", "b.csv": ""}.items():
+        yard.land(f"raw/{name}", f"who,n\n{rows}")
+        yard.update(table)
+
+    assert rows_by_file(yard) == {"a.csv": 1, "b.csv": 0}
+
+
+def test_a_fix_changes_no_profile_of_the_table_or_of_its_reader(yard):
+    land_two_days(yard)
+    tables = [silver(clean(yard), name="further")]
+    yard.update(*tables)
+    before = stored(yard), stored(yard, "silver.further")
+
+    done(yard.recover(tables, "fix", "silver.clean", where="n = '-2'", assignments=["n=2"]))
+
+    assert (stored(yard), stored(yard, "silver.further")) == before
+
+
+def test_profiles_outlast_maintenance_and_a_full_refresh_makes_the_same(yard):
+    land_two_days(yard)
+    table = clean(yard)
+    yard.update(table)
+    before = stored(yard)
+
+    run = yard.context(table)
+    list(maintain(run.pipeline, run.lake))
+    assert stored(yard) == before
+    yard.update(table, full_refresh=["silver.clean"])
+    assert stored(yard) == before
+
+
+def test_a_withdrawn_file_takes_its_profile_along(yard):
+    land_two_days(yard)
+    table = clean(yard)
+    yard.update(table)
+
+    done(yard.recover([table], "withdraw", "bronze.raw", file="2024-03-02.csv"))
+
+    assert rows_by_file(yard) == {"2024-03-01.csv": 4}
+    assert files_with(SECRET, yard.lake, "*profiles*") == []
+
+
+@pytest.mark.parametrize("incremental", [True, False])
+def test_no_profile_has_an_erased_value(yard, incremental):
+    land_two_days(yard)
+    table = clean(yard, incremental=incremental)
+    yard.update(table)
+    (holder,) = files_with(SECRET, yard.lake, "*profiles*")
+    assert holder.startswith("_restricted/")
+
+    done(yard.recover([table], "erase", "bronze.raw", where=f"who = '{SECRET}'"))
+
+    assert files_with(SECRET, yard.lake) == []
+    assert stored(yard)["2024-03-01.csv"].column("who").common[0].value == "ada"
+
+
+@pytest.mark.on_spark
+def test_odd_values_give_the_figures_that_they_can(yard):
+    def odd(rows):
+        return rows.select(
+            F.col("n").cast("double").alias("ratio"),
+            F.lit("9" * 38).cast("decimal(38,0)").alias("huge"),
+            F.when(F.col("n") == "1", F.array(F.struct("n"))).alias("nested"),
+            F.col("n").cast("binary").alias("bytes"),
+            F.lit("9999-12-31 23:59:59").cast("timestamp").alias("never"),
+        )
+
+    yard.land("raw/a.csv", "n\nNaN\nInfinity\n1\n")
+    yard.update(silver(yard.bronze(), transform=odd))
+
+    profile = stored(yard)["a.csv"]
+    assert profile.column("ratio").quantiles.maximum == 1
+    assert profile.column("huge").common[0].value == "9" * 38
+    assert profile.column("nested").nulls == 2
+    assert profile.column("bytes").kind == "other"
+    assert profile.column("never").quantiles.median == pytest.approx(253402300799)
+
+
+@pytest.mark.on_spark
+def test_a_large_delivery_has_exact_counts_and_a_bounded_sample(yard):
+    yard.land("raw/large.csv", "who,n\n" + "".join(f"{'x' * (n % 4)},{n + 1}\n" for n in range(80_000)))
+    yard.land("raw/small.csv", "who,n\n,1\nbo,2\n")
+    yard.update(clean(yard))
+
+    large, small = stored(yard).values()
+    assert large.rows == 80_000
+    assert large.column("who").nulls == 20_000
+    assert large.column("n").sampled == pytest.approx(2000, rel=0.1)
+    assert large.column("who").common[0].share == pytest.approx(1 / 3, abs=0.05)
+    assert small.column("who").nulls == 1
