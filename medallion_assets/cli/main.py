@@ -12,7 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary
+from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary, validate
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -131,7 +131,7 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
-for command in (*recovering.COMMANDS, adopting.command, contract.command, dev.command):
+for command in (*recovering.COMMANDS, adopting.command, contract.command, validate.command, dev.command):
     main.add_command(command)
 
 

@@ -44,7 +44,7 @@ def open_pipeline(
     path = path.absolute()
     if not path.exists():
         raise DefinitionError(f"There is no {path}. Give a Python file that has defs, or a Lakeflow project.")
-    if path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace")):
+    if is_lakeflow(path):
         return _open_lakeflow(path, options, overrides or Overrides(), in_part)
     # --job also chooses among the jobs of the bundles that a Python file has loaded.
     if replace(options, job=None) not in (LakeflowOptions(), LakeflowOptions(schema="default")):
@@ -56,6 +56,11 @@ def open_pipeline(
     if not opened.projects:
         raise DefinitionError(f"The defs in {path.name} were not made by ma.definitions, nor merged with such.")
     return opened
+
+
+def is_lakeflow(path: Path) -> bool:
+    """Whether the path is that of a Lakeflow project, and not of a Python file that has `defs`."""
+    return path.suffix.lower() != ".py" or declares(path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
 def _open_lakeflow(path: Path, options: LakeflowOptions, overrides: Overrides, in_part: bool) -> OpenedPipeline:

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 # For each comparison: its words for numbers and text, and for dates and times.
-_COMPARISONS = {
+_COMPARISONS: dict[type, tuple[str, str]] = {
     exp.EQ: ("", ""),
     exp.NEQ: ("other than ", "other than "),
     exp.GT: ("more than ", "after "),
@@ -18,7 +18,7 @@ _COMPARISONS = {
     exp.LT: ("less than ", "before "),
     exp.LTE: ("at most ", "no later than "),
 }
-_NOW = {exp.CurrentDate: "the day of loading", exp.CurrentTimestamp: "the time of loading"}
+_NOW: dict[type, str] = {exp.CurrentDate: "the day of loading", exp.CurrentTimestamp: "the time of loading"}
 
 
 class _NoWords(Exception):

@@ -15,7 +15,7 @@ from medallion_quality.rules.rule import Rule
 from medallion_quality.rules.table_rules import TableRule
 from medallion_quality.spelling import counted, type_name
 
-_CONSEQUENCES = {
+CONSEQUENCES = {
     "warn": "The row is loaded, with a warning",
     "drop": "The row is set aside",
     "fail": "The whole file is refused",
@@ -45,7 +45,7 @@ class Wording:
             return f"All rows of the table together must meet the condition: {rule.text}"
         if rule.unique_columns:
             return f"No two rows may have the same {self._listed(rule.unique_columns)}"
-        return rule.text[:1].upper() + rule.text[1:]
+        return capitalised(rule.text)
 
     def name(self, column: str) -> str:
         return self.names.get(column.lower(), column)
@@ -60,7 +60,7 @@ class Wording:
         if rule.kind == "local_time":
             return "A time must not be in an hour that is skipped or repeated when the clocks change"
         if not rule.column:
-            return rule.text[:1].upper() + rule.text[1:]
+            return capitalised(rule.text)
         if rule.kind == "type":
             return f"{name} must be {type_in_words(self.types.get(rule.column.lower()))}"
         if rule.kind == "not_null":
@@ -88,12 +88,17 @@ def columns_of(rule: Rule) -> tuple[str, ...]:
 
 def consequence_of(rule: Rule) -> str:
     """What happens when the rule is broken, as a sentence without its full stop."""
-    words = _CONSEQUENCES[rule.action]
+    words = CONSEQUENCES[rule.action]
     if rule.action == "warn" and not rule.is_row_level:
         words = "The file is loaded, with a warning"
     if rule.tolerance:
         words += f". If more than {rule.tolerance} break the rule, the whole file is refused"
     return words
+
+
+def capitalised(text: str) -> str:
+    """The text as the start of a sentence. A first word that is a name, such as `try_cast`, stays as it is."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
 def type_in_words(kind: T.DataType | None) -> str:

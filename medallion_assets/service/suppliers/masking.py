@@ -1,0 +1,33 @@
+"""Masking the values of sensitive columns in the report on a file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from medallion_assets.catalog.marks.sensitive import sensitive_in_update
+from medallion_assets.model.marks.columns import SensitiveColumns, column_key
+from medallion_assets.model.node import Node
+from medallion_assets.service.suppliers.report import Cell, FileReport, Finding
+from medallion_quality.masking import MASK, WITHHELD
+from medallion_resources.delta.lake import Lake
+
+
+def masked_report(report: FileReport, lake: Lake, tables: Sequence[Node]) -> FileReport:
+    """Mask each column that is sensitive in a table that was tried, or that any of the `tables` downstream marks."""
+    sensitive = SensitiveColumns()
+    for tried in report.tables:
+        sensitive |= sensitive_in_update(lake, tried.table)
+    for marks in (node.table.marks for node in tables):
+        names = frozenset(map(column_key, [*marks.sensitive, *marks.other_names]))
+        sensitive |= SensitiveColumns(names, frozenset(marks.patterns))
+    if not sensitive:
+        return report
+    findings = [_masked(finding, sensitive) for finding in report.findings]
+    return replace(report, findings=findings, notes=[WITHHELD] if report.notes else [])
+
+
+def _masked(finding: Finding, sensitive: SensitiveColumns) -> Finding:
+    """A finding that names no column, such as a malformed record, may quote any column."""
+    if not any(cell.column for cell in finding.cells):
+        return replace(finding, cells=[Cell("", MASK) for _ in finding.cells], detail=finding.detail and WITHHELD)
+    cells = [Cell(each.column, MASK) if each.value and each.column in sensitive else each for each in finding.cells]
+    return replace(finding, cells=cells)
