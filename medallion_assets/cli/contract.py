@@ -13,17 +13,30 @@ from medallion_resources.storage.location import Location
 @click.command("contract")
 @PIPELINE
 @click.argument("table")
-@click.option("--format", type=click.Choice(["odcs"]), default="odcs", help="odcs is the Open Data Contract Standard.")
+@click.option(
+    "--format",
+    type=click.Choice(["odcs", "html"]),
+    default="odcs",
+    help="odcs is the Open Data Contract Standard, and html a page for a supplier. [odcs]",
+)
 @click.option("--out", type=click.Path(path_type=Path, dir_okay=False), help="The file to write. [standard output]")
 @on_pipeline
 def command(opened: OpenedPipeline, overrides: Overrides, table: str, format: str, out: Path | None) -> None:
     """Write TABLE's contract as a document: its columns, types and rules."""
-    text = _as_odcs(opened, overrides, table)
+    text = _as_html(opened, overrides, table) if format == "html" else _as_odcs(opened, overrides, table)
     if out:
         Location.parse(str(out)).write(text.encode())
         click.echo(f"Wrote {out}")
     else:
         click.echo(text, nl=False)
+
+
+def _as_html(opened: OpenedPipeline, overrides: Overrides, table: str) -> str:
+    from medallion_assets.service.suppliers.guide import guide_to
+    from medallion_assets.web.contract_page import render
+
+    project = opened.owner(table)
+    return render(guide_to(project.pipeline, project.pipeline.find(table), project.lake(overrides)))
 
 
 def _as_odcs(opened: OpenedPipeline, overrides: Overrides, table: str) -> str:

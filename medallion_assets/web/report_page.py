@@ -5,8 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jinja2
-
+from medallion_assets.web import templating
 from medallion_assets.web.figures import TableFigures
 from medallion_assets.web.rule_figures import Point
 
@@ -39,9 +38,7 @@ class Chart:
 
 def render(tables: Sequence[TableFigures]) -> str:
     """The report on these tables, as one HTML page."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("medallion_assets.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = templating.environment()
     environment.filters |= {"number": "{:,}".format, "share": share, "chart": chart, "time": _time}
     return environment.get_template("report.html.jinja").render(tables=tables, made=_time(dt.datetime.now(dt.UTC)))
 
