@@ -11,6 +11,7 @@ import of_json
 import of_kafka
 import of_latency
 import of_loading
+import of_profiles
 import of_scale
 import of_sensors
 import of_shapes
@@ -29,6 +30,7 @@ GROUPS = {
         of_change,
         of_shapes,
         of_side_by_side,
+        of_profiles,
         of_scale,
         of_age,
     )
