@@ -133,6 +133,15 @@ class Node:
         return list(dict.fromkeys([*read, *referred, *self.compared]))
 
     @cached_property
+    def followed_inputs(self) -> set[str]:
+        """The tables that its rows are traced to: each repeating flow's streams or, without any, its first input."""
+        followed = []
+        for flow in self.reads:
+            tables = [read for read in self.all_reads(flow) if not read.view]
+            followed += [] if flow.once else self.streams(flow) or tables[:1]
+        return {read.name for read in followed if not read.options.change_feed}
+
+    @cached_property
     def joined_inputs(self) -> list[str]:
         """The static inputs of an incremental table, whose values may be in stored rows that came from elsewhere.
 

@@ -161,3 +161,36 @@ def test_a_large_delivery_has_exact_counts_and_a_bounded_sample(yard):
     assert large.column("n").sampled == pytest.approx(2000, rel=0.1)
     assert large.column("who").common[0].share == pytest.approx(1 / 3, abs=0.05)
     assert small.column("who").nulls == 1
+
+
+def test_marking_a_column_later_takes_its_values_out_of_the_stored_profiles(yard):
+    land_two_days(yard)
+    yard.update(clean(yard))
+
+    yard.update(clean(yard, sensitive=["who"]))
+
+    assert files_with(SECRET, yard.lake, "*profiles*") == []
+    who = stored(yard)["2024-03-01.csv"].column("who")
+    assert who.common[0] == (None, 2 / 3)
+    assert who.quantiles is None
+
+
+def test_a_sensitive_date_does_not_become_the_moment_of_its_delivery(yard):
+    yard.land("raw/a.csv", "born\n1984-05-06\n")
+    yard.update(silver(yard.bronze(), schema="born DATE", sensitive=["born"]))
+
+    assert files_with("1984-05-06", yard.lake, "*profiles*") == []
+
+
+@pytest.mark.on_spark
+def test_sql_reads_the_profiles_unless_a_table_has_their_name(yard):
+    land_two_days(yard)
+    yard.land("raw/2024-03-03.csv", "who,n\n")
+    yard.update(clean(yard))
+
+    query = (
+        "SELECT row_count, maximum FROM silver.clean_profiles WHERE column_name IS DISTINCT FROM 'who' ORDER BY moment"
+    )
+    assert [tuple(row.values()) for row in yard.sql(query)] == [(4, 4), (2, 9), (0, None)]
+    yard.sql("CREATE TABLE silver.clean_profiles AS SELECT 1 AS own")
+    assert yard.sql("SELECT * FROM silver.clean_profiles") == [{"own": 1}]

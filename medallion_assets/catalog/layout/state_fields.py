@@ -280,8 +280,8 @@ class ProfileIndex:
     # By the number of each bronze table: the batch of the last delivery that was profiled, and its `State.epoch`.
     last_batches: dict[int, int] = field(default_factory=dict)
     epochs: dict[int, int | None] = field(default_factory=dict)
-    # The sensitive columns, of which no file has a value.
-    sensitive: list[str] = field(default_factory=list)
+    # The columns of which a file may have values, so that marking one as sensitive is noticed without reading any.
+    columns_with_values: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ is stored by the same commit as its delivery's rows. An update writes one file, 
 its size. A table thus has few files, and a profile is written again only a few times.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -61,7 +61,9 @@ class Profiles:
         parts, rows = list(self.parts), files.as_rows(deliveries)
         while parts and _size(parts[-1]) < min(2 * len(rows), _FULL_FILE):
             rows = pa.concat_tables([self._rows(parts.pop()), rows])
-        return replace(self, parts=[*parts, *(rows.slice(at, _FULL_FILE) for at in range(0, len(rows), _FULL_FILE))])
+        parts += [rows.slice(start, _FULL_FILE) for start in range(0, len(rows), _FULL_FILE)]
+        names = {column.name for each in deliveries for column in each.profile.columns if not column.sensitive}
+        return replace(self, parts=parts)._having_values_of({*self.index.columns_with_values, *names})
 
     def edited(self, edit: Edit, keys: Collection[DeliveryKey] | None = None, only_anomalous: bool = False) -> Self:
         """Return the profiles with `edit` applied to all, to those with these `keys`, or to those with anomalies."""
@@ -81,12 +83,19 @@ class Profiles:
                 parts.append(after)
         return replace(self, parts=parts)
 
-    def with_sensitive(self, names: Collection[str]) -> Self:
+    def with_sensitive(self, sensitive: Container[str]) -> Self:
         """Return the profiles without the values of these columns. Nothing is read unless one has just been marked."""
-        marked = replace(self, index=replace(self.index, sensitive=sorted(names)))
-        if set(names) <= set(self.index.sensitive):
-            return marked
-        return marked.edited(lambda delivery: delivery.with_sensitive(names))
+        others = {name for name in self.index.columns_with_values if name not in sensitive}
+        if len(others) == len(self.index.columns_with_values):
+            return self
+        return self.edited(lambda delivery: delivery.with_sensitive(sensitive))._having_values_of(others)
+
+    def with_columns_renamed(self, renamed: Mapping[str, str]) -> Self:
+        """Return the profiles with the new name of each column that `renamed` has by its old name."""
+        if not renamed:
+            return self
+        names = {renamed.get(name, name) for name in self.index.columns_with_values}
+        return self.edited(lambda delivery: delivery.with_columns_renamed(renamed))._having_values_of(names)
 
     def attached_to(self, update: Update) -> ProfileIndex:
         """Hand the new files to the update, and return the index for the state that it commits."""
@@ -97,6 +106,9 @@ class Profiles:
                 part = ProfileFile(name, len(part), pc.sum(part["has_anomalies"]).as_py())
             stored.append(part)
         return replace(self.index, files=stored)
+
+    def _having_values_of(self, columns: set[str]) -> Self:
+        return replace(self, index=replace(self.index, columns_with_values=sorted(columns)))
 
     def _groups_newest_first(self, part: Any) -> Iterator[Any]:
         if not isinstance(part, ProfileFile):

@@ -9,6 +9,7 @@ from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.analysis.sql.tokens import Tokens
 from medallion_assets.catalog.events import event_log
 from medallion_assets.catalog.events.finding import tables_in_log, why_no_log
+from medallion_assets.catalog.profiles.view import profile_rows, table_profiled_in
 from medallion_assets.frontends.lakeflow.project.declarations import Reference
 from medallion_assets.frontends.lakeflow.project.naming import Naming
 from medallion_assets.frontends.lakeflow.sql.json_paths import without_json_paths
@@ -54,7 +55,7 @@ class Session:
         return replace(self, views={**self.views, name: View(text, source_location, self)})
 
     def query(self, text: str, source_location: SourceLocation) -> DataFrame:
-        """The rows of a query, which may read the session's views, and any table or event log in the lake."""
+        """The rows of a query, which may read the session's views, and any table, event log or profiles in the lake."""
         template = self._template(text, source_location)
         session = self.naming_first(each.name for each in template.references if each.name and not self._view(each))
         frames = [session._read(reference) for reference in template.references]
@@ -67,7 +68,7 @@ class Session:
             if view := self._view(reference):
                 names += view.session.tables_read_by(view.text, view.source_location)
             elif reference.name:
-                names.append(reference.name)
+                names.append(table_profiled_in(self.lake, reference.name) or reference.name)
         return names
 
     def open(self, name: str, subject: str = "") -> TableVersion:
@@ -91,6 +92,8 @@ class Session:
             return view.session.query(view.text, view.source_location)
         if tables := tables_in_log(self.lake, name):
             return self.engine.spark.createDataFrame(event_log.event_rows(self.lake, tables), event_log.SCHEMA)
+        if profiled := table_profiled_in(self.lake, name):
+            return self.engine.spark.createDataFrame(profile_rows(self.lake, profiled))
         if is_call_of_event_log(name) and not self.lake.has_log(name):
             raise Refused(why_no_log(self.lake, name))
         return read_all_rows(self.engine, self.open(name, f"{name} "))

@@ -155,15 +155,12 @@ def _altered_state(update: Update, node: Node, stored: TableVersion, changes: Co
         old, new = snapshot_table.schema[SEQUENCE].dataType, changes.retyped[SEQUENCE]
         snapshots = {widened_text(name, old, new) or name: each for name, each in snapshots.items()}
     altered = AlteredColumns(update.id, dict(changes.renamed), stored.schema.names)
-    profiles = Profiles.of(stored)
-    if changes.renamed:
-        profiles = profiles.edited(lambda delivery: delivery.with_columns_renamed(changes.renamed))
     return replace(
         state,
         kind=state.kind and changes.applied_to_kind(state.kind),
         data_version=update.id,
         not_null=list(map(changes.name_of, state.not_null)),
         alterations=[*state.alterations, altered],
-        profiles=profiles.attached_to(update),
+        profiles=Profiles.of(stored).with_columns_renamed(changes.renamed).attached_to(update),
         progress=replace(progress, validated_by=validated_by, snapshots=snapshots),
     )

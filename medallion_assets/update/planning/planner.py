@@ -12,6 +12,7 @@ from medallion_assets.update.planning.code_versions import with_code_versions
 from medallion_assets.update.planning.gates import passed_inputs
 from medallion_assets.update.planning.new_names import NewNames
 from medallion_assets.update.planning.plan import Plan
+from medallion_assets.update.planning.profiles import are_profiles_due
 from medallion_assets.update.planning.snapshot_inputs import completeness_digest, quarantines_with_pending_commits
 from medallion_assets.update.planning.streams import plan_streams
 from medallion_assets.update.planning.upstream import Upstream
@@ -36,10 +37,12 @@ def plan_update(
     if plan.has_to_wait:
         return plan
     if not kind.is_incremental:
-        return _plan_recompute(plan)
-    if isinstance(kind, Snapshotted):
-        return _plan_snapshots(lake, plan, kind)
-    return plan_streams(lake, plan)
+        plan = _plan_recompute(plan)
+    elif isinstance(kind, Snapshotted):
+        plan = _plan_snapshots(lake, plan, kind)
+    else:
+        plan = plan_streams(lake, plan)
+    return replace(plan, due=plan.due or are_profiles_due(lake, plan))
 
 
 def _plan_inputs(

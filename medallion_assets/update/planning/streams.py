@@ -42,17 +42,7 @@ def plan_streams(lake: Lake, plan: Plan) -> Plan:
     due = plan.from_scratch or plan.redefined or plan.rows_read > 0 or any(map(plan.input_changed, node.compared))
     has_altered_input = any(map(plan.input_has_other_columns, node.triggering_inputs))
     has_skipped_commits = bool(plan.notes)  # The cursor has to move past those while the log still has them.
-    due = due or _has_delivery_to_profile(plan)
     return replace(plan, due=due or has_altered_input or has_skipped_commits or bool(plan.retractions))
-
-
-def _has_delivery_to_profile(plan: Plan) -> bool:
-    """Whether a bronze table that is streamed has loaded a file since. A file without rows gets a profile too."""
-    for read in plan.node.streams() if plan.node.is_profiled else ():
-        loads, cursor = state_of(plan.inputs[read.name]).loads, plan.kept.inputs.get(read.name)
-        if cursor and cursor.batch and loads.has_ledger and loads.last_batch > cursor.batch:
-            return True
-    return False
 
 
 def _has_to_rebuild(lake: Lake, plan: Plan) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import state_of
-from medallion_assets.model.node import Node, Read
 from medallion_assets.update.planning.plan import Plan
 from medallion_resources.delta.lake import Lake
 from medallion_resources.sources.files.ledger import Delivery
@@ -34,22 +33,9 @@ class Source:
 
 def sources_of(lake: Lake, plan: Plan) -> Mapping[int, Source]:
     """Return the bronze tables upstream, by their numbers."""
-    direct, sources = _followed_inputs(plan.node), {}
+    sources = {}
     for name in {*plan.inputs, *plan.upstream.tables}:
         state = state_of(plan.inputs.get(name) or lake.open(name))
         if state.kind_name == "bronze":
-            sources[state.loads.table_number] = Source(name, state, name in direct)
+            sources[state.loads.table_number] = Source(name, state, name in plan.node.followed_inputs)
     return sources
-
-
-def _followed_inputs(node: Node) -> set[str]:
-    """The inputs that the table's rows are traced to: each flow's streams or, if it has none, its first input."""
-    followed = []
-    for flow, reads in node.reads.items():
-        if not flow.once:
-            followed += node.streams(flow) or [_first_table(read) for read in reads[:1]]
-    return {read.name for read in followed if not read.options.change_feed}
-
-
-def _first_table(read: Read) -> Read:
-    return _first_table(read.inputs[0]) if read.inputs else read

@@ -5,12 +5,13 @@ upstream, change nothing. The figures are read from the staged files, so the eng
 """
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from medallion_assets.analysis.trace import PROFILED_ROW
 from medallion_assets.catalog.layout.state_fields import Retraction, State
+from medallion_assets.catalog.marks.sensitive import sensitive_columns
 from medallion_assets.catalog.profiles.delivery import DeliveryKey, ProfiledDelivery
 from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.model.run import Run
@@ -44,14 +45,14 @@ def stored_profiles(run: Run, plan: Plan) -> Profiled:
     """Return the table's profiles for an update that brings no delivery, such as a replay or a backfill."""
     if not plan.node.is_profiled:
         return Profiled(Profiles())
-    return Profiled(Profiles.of(plan.stored).with_sensitive(()))
+    return Profiled(Profiles.of(plan.stored).with_sensitive(sensitive_columns(run.lake, plan.node.name)))
 
 
 def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: bool) -> Profiled:
     """Return the table's profiles after a refresh. It `is_partial` if it recomputes only the changed groups."""
     if not plan.node.is_profiled:
         return Profiled(Profiles())
-    sensitive: Collection[str] = ()
+    sensitive = sensitive_columns(run.lake, plan.node.name)
     sources = sources_of(run.lake, plan)
     starts_again = not is_partial and _starts_again(plan, sources)
     earlier = Profiles() if starts_again else _after(Profiles.of(plan.stored), plan.retractions)
@@ -64,6 +65,7 @@ def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: boo
         new = []
     if sensitive:
         new = [delivery.with_sensitive(sensitive) for delivery in new]
+    new.sort(key=lambda delivery: (delivery.profile.moment, delivery.key))
 
     last_batches |= {number: source.state.loads.last_batch for number, source in sources.items() if source.is_direct}
     for number, batch in (delivery.key for delivery in new):
@@ -118,8 +120,7 @@ def _new_profiles(
     elif all(branch.traced for branch in staged.validated.branches):
         measured = dict.fromkeys(expected, Measured(0, ())) | measured
 
-    new = [_delivery(key, sources[key[0]], landed.get(key), figures) for key, figures in measured.items()]
-    return sorted(new, key=lambda delivery: (delivery.profile.moment, delivery.key))
+    return [_delivery(key, sources[key[0]], landed.get(key), figures) for key, figures in measured.items()]
 
 
 def _measure(
@@ -143,9 +144,10 @@ def _measure(
 def _delivery(key: DeliveryKey, source: Source, file: Delivery | None, figures: Measured) -> ProfiledDelivery:
     """Name a delivery and date it. A source without files, such as Kafka, has one delivery for each load."""
     if file:
-        name, delivery_id = file.shown, file.id
-        moment = moment_of(file.key, figures.columns, datetime.fromtimestamp(modified_at(file.stamp) / 1e9, UTC))
+        name, delivery_id, path = file.shown, file.id, file.key
+        modified = datetime.fromtimestamp(modified_at(file.stamp) / 1e9, UTC)
     else:
-        name, delivery_id = f"load {key[1]} of {source.name}", f"{key[0]}-{key[1]}"
-        moment = moment_of("", figures.columns, datetime.now(UTC))
-    return ProfiledDelivery(key, delivery_id, Profile(name, moment, figures.rows, figures.columns))
+        name, delivery_id, path = f"load {key[1]} of {source.name}", f"{key[0]}-{key[1]}", ""
+        modified = datetime.now(UTC)
+    profile = Profile(name, moment_of(path, figures.columns, modified), figures.rows, figures.columns)
+    return ProfiledDelivery(key, delivery_id, profile, moment_without_rows=moment_of(path, (), modified))
