@@ -1,7 +1,7 @@
 """Finding the anomalies of one delivery, or of many that arrive together."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from medallion_quality.stability import counted_changes, measured_changes
 from medallion_quality.stability.anomaly import Anomaly
@@ -9,19 +9,18 @@ from medallion_quality.stability.comparison import Comparison
 from medallion_quality.stability.history import HISTORY_LENGTH, History, Precedent
 from medallion_quality.stability.profile import Profile
 from medallion_quality.stability.row_counts import row_count_anomaly
-from medallion_quality.stability.settings import KINDS, AnomalyKind, Stability
+from medallion_quality.stability.settings import KINDS, Stability
 
 # One fault moves many figures of a column, so a column reports only the first of these that finds something.
-_COLUMN_TESTS: tuple[tuple[AnomalyKind, Callable[[Comparison], Anomaly | None]], ...] = (
-    ("nulls", counted_changes.null_anomaly),
-    ("constant", counted_changes.constant_anomaly),
-    ("scale", measured_changes.scale_anomaly),
-    ("shift", measured_changes.shift_anomaly),
-    ("format", measured_changes.pattern_anomaly),
-    ("format", measured_changes.length_anomaly),
-    ("values", counted_changes.takeover_anomaly),
-    ("values", counted_changes.vanished_anomaly),
-    ("duplicates", counted_changes.duplicate_anomaly),
+_VALUE_TESTS = (
+    counted_changes.constant_anomaly,
+    measured_changes.scale_anomaly,
+    measured_changes.shift_anomaly,
+    measured_changes.pattern_anomaly,
+    measured_changes.length_anomaly,
+    counted_changes.takeover_anomaly,
+    counted_changes.vanished_anomaly,
+    counted_changes.duplicate_anomaly,
 )
 
 
@@ -62,10 +61,15 @@ def find_anomalies_in_order(
 
 
 def _column_anomaly(comparison: Comparison) -> Anomaly | None:
-    for kind, test in _COLUMN_TESTS:
-        can_run = kind == "nulls" or comparison.column.sampled > 0
-        if can_run and kind not in comparison.settings.skip and (anomaly := test(comparison)):
-            return anomaly
+    skip = comparison.settings.skip
+    if "nulls" not in skip and (anomaly := counted_changes.null_anomaly(comparison)):
+        return anomaly
+    if not comparison.column.sampled:
+        return None
+    for test in _VALUE_TESTS:
+        if anomaly := test(comparison):
+            # A change of a kind that is skipped must not come back as another kind.
+            return None if anomaly.kind in skip else anomaly
     return None
 
 

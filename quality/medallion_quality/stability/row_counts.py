@@ -24,7 +24,7 @@ def row_count_anomaly(profile: Profile, history: History, tolerance: float) -> A
     floor = tolerance * math.log(SMALLEST_FACTOR)
     if any(_ratio(profile.rows, count) <= floor for count in (expected, *_latest_counts(history, peers))):
         return None
-    ranges = _plausible_ranges(history, expected)
+    ranges = _plausible_ranges(history, peers, expected)
     nearest = min((min(max(profile.rows, low), high) for low, high in ranges), key=lambda n: _ratio(n, profile.rows))
     if _ratio(profile.rows, nearest) <= max(floor, tolerance * 2.5 * _usual_change(history, expected)):
         return None
@@ -62,7 +62,7 @@ def _expected_rows(peers: list[Profile], moment: datetime) -> float:
     pairs = combinations(zip(days, levels, strict=True), 2)
     rates = [(level - other) / (other_age - age) for (age, level), (other_age, other) in pairs if age != other_age]
     # Growth counts only if nearly every pair of peers agrees on its direction, and never for more than a factor of 3.
-    is_steady = len(rates) >= 3 and abs(sum(1 if rate > 0 else -1 for rate in rates)) >= 0.8 * len(rates)
+    is_steady = len(rates) >= 3 and abs(sum((rate > 0) - (rate < 0) for rate in rates)) >= 0.8 * len(rates)
     rate = median(rates) if is_steady else 0
     growth = max(-1.1, min(1.1, rate * median(days)))
     return max(0, math.exp(median(levels) + growth) - 0.5)
@@ -77,10 +77,10 @@ def _latest_counts(history: History, peers: list[Profile]) -> list[int]:
     return [each.rows for each in latest]
 
 
-def _plausible_ranges(history: History, expected: float) -> list[tuple[float, float]]:
+def _plausible_ranges(history: History, peers: list[Profile], expected: float) -> list[tuple[float, float]]:
     """Return the ranges of rows that would be no surprise. Most are a single number."""
     moment = history.moment
-    counts = [expected]
+    counts = [expected, median(peer.rows for peer in peers)]
     if history.is_continuous:
         counts += [each.rows for each in history.profiles[:20]]
     for accepted in history.accepted:
@@ -99,8 +99,9 @@ def _plausible_ranges(history: History, expected: float) -> list[tuple[float, fl
 def _range_at_new_slot(history: History) -> tuple[float, float]:
     """Return the wide range for a time that the table hardly knows, such as its first Saturday or its first noon."""
     recent = [each.rows for each in history.profiles[:24]]
-    if history.has_hours:
-        return 0, max(recent) * 10
+    # In its first three days, a table with several deliveries a day may not have seen a busy hour of a workday.
+    if history.has_hours and abs(history.moment - history.profiles[-1].moment) < timedelta(days=3):
+        return 0, math.inf
     return min(recent) / 30, max(recent) * 2
 
 
