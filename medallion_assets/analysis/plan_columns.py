@@ -81,14 +81,14 @@ class Scope:
 
 def projected_names(projection: PlanNode) -> list[str]:
     """Return the names in the plan of the columns that a projection gives."""
-    return [_name_and_expression(item)[0] for item in _projected_items(projection)]
+    return [_name_and_expression(item)[0] for item in projected_items(projection)]
 
 
 def defined_columns(node: PlanNode) -> list[tuple[str, str]]:
     """Return the name and the expression of each column, if the step lists all that it gives."""
     if node.name in ("Project", "Projection"):
-        return [*map(_name_and_expression, _projected_items(node))]
-    lists = _lists_in(node.text) if node.text.startswith("Aggregate [") else []  # Spark: [keys], [results]
+        return [*map(_name_and_expression, projected_items(node))]
+    lists = lists_in(node.text) if node.text.startswith("Aggregate [") else []  # Spark: [keys], [results]
     return [*map(_name_and_expression, lists[1])] if len(lists) > 1 else []
 
 
@@ -101,7 +101,7 @@ def after_projection(node: PlanNode, scope: Scope) -> Scope | None:
     """Return the columns that the step makes of those in `scope`, or None if the step is no projection."""
     if node.name not in ("Project", "Projection"):
         return None
-    return _project(scope, _projected_items(node))
+    return _project(scope, projected_items(node))
 
 
 def after_explode(node: PlanNode, scope: Scope) -> Scope | None:
@@ -116,12 +116,12 @@ def after_explode(node: PlanNode, scope: Scope) -> Scope | None:
 
 def after_grouping(node: PlanNode, scope: Scope) -> Scope | None:
     """Return the keys that are left after an aggregate, a window or a de-duplication, or None for any other step."""
-    lists = [*_lists_in(node.text), [], []]
+    lists = [*lists_in(node.text), [], []]
     first_list, second_list = lists[:2]
     match node.name:
         case "Aggregate" if node.text.startswith("Aggregate:"):  # Sail: groupBy=[[keys]], aggr=[[…]]
             named = {}
-            for item in _inner_list(first_list):
+            for item in inner_list(first_list):
                 for key in _resolve_items(scope, [item]).values():
                     named[_sails_name(item)] = key
             return Scope(named, is_grouped=True, has_bare_aggregates=True)
@@ -132,18 +132,18 @@ def after_grouping(node: PlanNode, scope: Scope) -> Scope | None:
             partitions = [item for item in second_list if " NULLS " not in item]
             return Scope(_shared_keys(scope, [partitions]), is_grouped=True)
         case "WindowAggr":  # Sail: windowExpr=[[function PARTITION BY [partitions] …, …]]
-            windows = [_first_list_in(window.partition(" PARTITION BY ")[2]) for window in _inner_list(first_list)]
+            windows = [_first_list_in(window.partition(" PARTITION BY ")[2]) for window in inner_list(first_list)]
             return Scope(_shared_keys(scope, windows), is_grouped=True, has_bare_aggregates=True)
         case "Deduplicate":  # Spark: [keys]
             return Scope(_shared_keys(scope, [first_list]), is_grouped=True)
         case "DistinctOn":  # Sail: on_expr=[[keys]], …
-            return Scope(_shared_keys(scope, [_inner_list(first_list)]), is_grouped=True)
+            return Scope(_shared_keys(scope, [inner_list(first_list)]), is_grouped=True)
         case "Distinct":
             return replace(scope, is_grouped=True, listed=())
     return None
 
 
-def _projected_items(node: PlanNode) -> list[str]:
+def projected_items(node: PlanNode) -> list[str]:
     if node.name == "Projection":  # Sail puts no brackets around this list.
         return _items_in(node.text.partition(": ")[2])
     return _first_list_in(node.text)
@@ -176,7 +176,7 @@ def _shared_keys(scope: Scope, partitionings: Sequence[Sequence[str]]) -> dict[s
 
 def _name_and_expression(item: str) -> tuple[str, str]:
     """Split `expression AS name`. The expression is empty if it is not certain where the name starts."""
-    expression, *aliases = _split(item, " AS ") or [""]
+    expression, *aliases = split(item, " AS ") or [""]
     name = aliases[-1] if aliases else re.sub(r"^\w+\.(?=#\d+$)", "", item)
     if "#" in "".join(aliases[:-1]):
         expression = ""
@@ -187,10 +187,10 @@ def _sails_name(expression: str) -> str:
     """What Sail calls a grouping expression that has no name of its own: its text, without the casts."""
     while cast := re.search(r"\b(TRY_)?CAST\(", expression):
         rest = expression[cast.end() :]
-        ends = (end for end, character in enumerate(rest) if character == ")" and _split(rest[:end], " AS "))
+        ends = (end for end, character in enumerate(rest) if character == ")" and split(rest[:end], " AS "))
         if (end := next(ends, None)) is None:
             break
-        expression = expression[: cast.start()] + _split(rest[:end], " AS ")[0] + rest[end + 1 :]
+        expression = expression[: cast.start()] + split(rest[:end], " AS ")[0] + rest[end + 1 :]
     return _name_and_expression(expression)[0]
 
 
@@ -198,7 +198,7 @@ def _normalised(name: str) -> str:
     return name.lower().replace(", ", ",")
 
 
-def _lists_in(text: str) -> list[list[str]]:
+def lists_in(text: str) -> list[list[str]]:
     """The items of each outermost list in square brackets. There are none if the brackets do not match."""
     lists, depth, start = [], 0, 0
     for bracket in re.finditer(r"[\[\]]", text):
@@ -211,19 +211,19 @@ def _lists_in(text: str) -> list[list[str]]:
 
 
 def _first_list_in(text: str) -> list[str]:
-    return next(iter(_lists_in(text)), [])
+    return next(iter(lists_in(text)), [])
 
 
-def _inner_list(items: Sequence[str]) -> list[str]:
+def inner_list(items: Sequence[str]) -> list[str]:
     """Sail puts its lists in two pairs of brackets. Given the one item of the outer list, return the inner items."""
     return _first_list_in(items[0]) if items else []
 
 
 def _items_in(text: str) -> list[str]:
-    return _split(text, ", ") if text else []
+    return split(text, ", ") if text else []
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str) -> list[str]:
     """The parts between separators that are in no bracket. There are none if the brackets do not match."""
     parts, depth, start = [], 0, 0
     for token in _BRACKET_OR_SEPARATOR.finditer(text):

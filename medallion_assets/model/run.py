@@ -33,6 +33,8 @@ class Run:
     is_continuous: bool = False
     # Whether the user has asked for the values of sensitive columns. Only the observer and exported sheets get them.
     show_sensitive: bool = False
+    # Whether to work out the lineage of columns also in a lake that has no sensitive ones, for Dagster to show.
+    wants_column_lineage: bool = False
     # In continuous mode, for each bronze table: the files that were renamed into place, and so need not settle.
     renamed_files: Mapping[str, Container[LandedFile]] = field(default_factory=dict)
 

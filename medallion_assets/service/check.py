@@ -36,6 +36,7 @@ from medallion_assets.update.groups.choice import why_no_keys
 from medallion_assets.update.inputs import file_inference
 from medallion_assets.update.inputs.file_inference import FoundColumns
 from medallion_assets.update.inputs.tables import Inputs
+from medallion_assets.update.marks.misspelled import describe_misspelled_marks
 from medallion_assets.update.rowless import table_columns, transform_no_rows, validate_no_rows, write_no_rows
 from medallion_assets.update.writers.column_changes import described
 from medallion_assets.update.writers.evolution import ColumnChanges
@@ -98,6 +99,9 @@ def check_pipeline(
                 partly = checker.check(node)
             if partly and (sample := checker.samples.get(node.name)):
                 partly = mask_of(lake, node, show_sensitive).without_quotes(partly, sample.quotes)
+            if node.name in checker.schemas:
+                for message in describe_misspelled_marks(node, checker.schemas[node.name].names):
+                    yield Finding(node.name, message)
             notes = [_why_recomputed(node), _unknown_dependency_note(node) or checker.refreshes.get(node.name)]
             notes += [renaming, checker.alterations.get(node.name)]
             yield Finding(node.name, partly=partly, note="; ".join(filter(None, notes)))

@@ -6,6 +6,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.changed_groups import ChangedGroups
+from medallion_assets.update.marks.recording import record_lineage
 from medallion_assets.update.profiling.step import Profiled, profile_deliveries, stored_profiles
 from medallion_assets.update.read import read
 from medallion_assets.update.transform import transform
@@ -33,6 +34,8 @@ def update_table(work: Work) -> PipelineResult:
     """
     batch = read(work)
     transformed = transform(work, batch)
+    if work.commits:
+        record_lineage(work.update, work.run, work.plan, transformed.given_inputs)
     validated = validate(work, batch, transformed)
     if work.node.has_snapshot_function:  # It reads for itself, so its rows could not be counted before.
         batch = replace(batch, rows_read=validated.rows.rows)

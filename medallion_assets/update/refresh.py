@@ -19,6 +19,7 @@ from medallion_assets.update.groups.choice import FullRecompute, changed_input
 from medallion_assets.update.inputs.active_corrections import ActiveCorrections
 from medallion_assets.update.inputs.event_logs import stage_event_logs
 from medallion_assets.update.inputs.tables import StoredInputs
+from medallion_assets.update.marks.recording import record_lineage_before_update
 from medallion_assets.update.pipeline import update_table
 from medallion_assets.update.planning.plan import Plan
 from medallion_assets.update.planning.planner import plan_update
@@ -36,6 +37,7 @@ def refresh_table(update: Update, run: Run, node: Node, request: RefreshRequest)
     plan = plan_update(run.lake, node, update.before, request, stage_event_logs(update, run, node))
     if plan.has_to_wait:
         return _waiting(plan)
+    record_lineage_before_update(update, run, plan)
     outcome = None
     if plan.due or plan.volatile or plan.operation == "backfill":
         work = Work(update, run, plan, decisions=_decisions_to_apply(run, plan))

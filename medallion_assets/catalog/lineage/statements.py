@@ -29,7 +29,7 @@ def record_copy(lake: Lake, table: str, sources: Collection[str]) -> None:
         stores, clear_of = sorted({*entry.stores, full_name(table)}), sorted(erasures.ids - unfinished)
         return replace(entry, reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of)
 
-    _amend(lake, table, with_sources)
+    amend_entry(lake, table, with_sources)
 
 
 def record_drop(lake: Lake, table: str) -> None:
@@ -52,12 +52,13 @@ def record_drop(lake: Lake, table: str) -> None:
     folder = None
     with contextlib.suppress(*STORAGE_ERRORS):  # A damaged table can be dropped too.
         folder = state_of(lake.open(table)).loads.folder
-    _amend(
+    amend_entry(
         lake, table, lambda entry: replace(entry, dropped_at=time.time_ns(), loaded_folder=folder, clear_of=clear_of)
     )
 
 
-def _amend(lake: Lake, table: str, amend: Callable[[TableRecord], TableRecord]) -> None:
+def amend_entry(lake: Lake, table: str, amend: Callable[[TableRecord], TableRecord]) -> None:
+    """Store what `amend` makes of one table's entry in the lake's record."""
     lake.require_writable(table)
     name = lake.names.full_name(table)
     lake.amend_record(lambda old: replace(old, tables=old.tables | {name: amend(old.tables.get(name, TableRecord()))}))

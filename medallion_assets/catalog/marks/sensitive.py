@@ -42,15 +42,26 @@ def marks_of(lake: Lake) -> LakeMarks:
     record = lake.record
     with _using_known:
         if lake not in _known or _known[lake][0] is not record:
-            _known[lake] = record, LakeMarks(_as_declared_today(lake, record))
+            _known[lake] = record, LakeMarks(_as_declared_today(lake, record), _of_other_lakes(lake))
         return _known[lake][1]
+
+
+def _of_other_lakes(lake: Lake) -> dict[str, SensitiveColumns]:
+    """The sensitive columns in the catalogs that this lake only reads, by the records of the lakes that write them."""
+    found = {}
+    for catalog, place in lake.catalogs.read_only_places.items():
+        tables, names_here = place.tables_of_writer(catalog)
+        marks = LakeMarks(tables, {})
+        for table, name in names_here.items():
+            for store in {table, *tables[table].stores}:
+                if store.startswith(table) and (columns := marks.marked(store)):
+                    found[lake.names.full_name(name + store.removeprefix(table))] = columns
+    return found
 
 
 def _as_declared_today(lake: Lake, record: LakeRecord) -> dict[str, TableRecord]:
     """The record's tables, with the marks and inputs that the pipeline's next run will enter."""
     tables = dict(record.tables)
-    if not any(entry.marks for entry in (*tables.values(), *lake.view.declared.values())):
-        return {}
     full_name = lake.names.full_name
     for name, declared in lake.view.declared.items():
         known = tables.get(full_name(name), TableRecord())

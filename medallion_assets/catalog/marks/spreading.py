@@ -31,15 +31,20 @@ class _Step(NamedTuple):
 
 
 class LakeMarks:
-    """The sensitive columns of all `tables`, which are given and asked for by their full names."""
+    """The sensitive columns of all `tables`, which are given and asked for by their full names.
 
-    def __init__(self, tables: Mapping[str, TableRecord]) -> None:
+    `elsewhere` has those of tables that other lakes keep.
+    """
+
+    def __init__(self, tables: Mapping[str, TableRecord], elsewhere: Mapping[str, SensitiveColumns]) -> None:
         self._tables = tables
         self._sources: dict[_Step, dict[str, list[Source]]] = {}
         self._sensitive: dict[_Step, SensitiveColumns] = defaultdict(SensitiveColumns)
+        self._sensitive |= {_Step(table): columns for table, columns in elsewhere.items()}
         # The steps that a marked column is made from, where it is not known from which of their columns.
         self._suspected: set[_Step] = set()
-        self.exist = any(marks.sensitive or marks.patterns for each in tables.values() for marks in each.marks.values())
+        declared = [marks for entry in tables.values() for marks in entry.marks.values()]
+        self.exist = bool(elsewhere) or any(marks.sensitive or marks.patterns for marks in declared)
         if self.exist:
             for table, entry in tables.items():
                 self._sources |= {_Step(table, name): columns for name, columns in _sources_of(entry).items()}
@@ -96,7 +101,7 @@ class LakeMarks:
             # Without a lineage, the names that a contract reads are the best that is known.
             other_keys = frozenset(map(column_key, marks.other_names if ANY_COLUMN in columns else ()))
             declared = SensitiveColumns(keys | other_keys, frozenset(marks.patterns))
-            self._sensitive[step] = replace(declared, others_are_in_doubt=is_misspelled)
+            self._sensitive[step] |= replace(declared, others_are_in_doubt=is_misspelled)
             to_visit += [(step, key) for key in {*declared.marked, *declared.among(columns)}]
             if marks.patterns and ANY_COLUMN in columns:
                 to_visit.append((step, ANY_COLUMN))

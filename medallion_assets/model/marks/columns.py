@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from medallion_quality.spelling import INTERNAL
+from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.sources.column_names import clean_name
+from medallion_resources.sources.spark_rules import RECORD_TEXT
 
 
 def column_key(name: str) -> str:
@@ -33,7 +35,8 @@ class SensitiveColumns:
         if not self or not isinstance(column, str):
             return False
         spellings = {column, column_key(column)}
-        if column.startswith(INTERNAL) or spellings & self.marked:  # A hidden column may be a copy of any other.
+        may_have_any_value = column == RECORD_TEXT or (column.startswith(INTERNAL) and column not in SOURCE_ROW)
+        if may_have_any_value or spellings & self.marked:
             return True
         if any(re.match(pattern, name, re.IGNORECASE) for pattern in self.patterns for name in spellings):
             return True

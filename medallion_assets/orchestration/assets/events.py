@@ -1,19 +1,18 @@
 """What Dagster is told about a table after an operation: materializations, check evaluations, and any failure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
-from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.catalog import last_failure
-from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
+from medallion_assets.orchestration.assets.columns import column_metadata
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.status import TableStatus, status_of
@@ -58,10 +57,10 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     was_refreshed = outcome.status == "updated" and outcome.operation == "refresh"
     if stored and (was_refreshed or not status.failure):
         counts = outcome.summary(node.table.kind) | ({"note": outcome.message} if outcome.message else {})
-        events.materializations.append(_materialization(stored, str(state_of(stored).data_version), counts))
+        events.materializations.append(_materialization(lake, stored, str(state_of(stored).data_version), counts))
     if stored and quarantine and node.quarantine:
         version = f"{quarantine.id}-{quarantine.version}"
-        events.materializations.append(_materialization(quarantine, version, _quarantine_counts(status, outcome)))
+        events.materializations.append(_materialization(lake, quarantine, version, _quarantine_counts(status, outcome)))
     return events
 
 
@@ -88,14 +87,6 @@ def failure_of(
         messages.append(unfinished)
         metadata[UNFINISHED_ERASURE] = dg.MetadataValue.text(unfinished)
     return dg.Failure("\n\n".join(messages), metadata, allow_retries=not (is_lasting or unfinished))
-
-
-def column_schema(fields: Iterable[StructField] | StructType, comments: Mapping[str, str | None]) -> dg.TableSchema:
-    columns = []
-    for each in fields:
-        constraints = dg.TableColumnConstraints(nullable=each.nullable)
-        columns.append(dg.TableColumn(each.name, each.dataType.simpleString(), comments.get(each.name), constraints))
-    return dg.TableSchema(columns)
 
 
 def log_lines(outcome: Outcome, samples: bool) -> list[str]:
@@ -140,11 +131,12 @@ def _quarantine_counts(status: TableStatus, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _materialization(table: TableVersion, data_version: str, counts: Mapping[str, Any]) -> dg.AssetMaterialization:
-    fields = shown(table.schema)
+def _materialization(
+    lake: Lake, table: TableVersion, data_version: str, counts: Mapping[str, Any]
+) -> dg.AssetMaterialization:
     metadata = {
         "dagster/row_count": table.rows,
-        "dagster/column_schema": column_schema(fields, {f.name: f.metadata.get("comment") for f in fields}),
+        **column_metadata(lake, table),
         "dagster/uri": table.location.address,
         "delta_version": table.version,
         **counts,

@@ -7,11 +7,13 @@ import dagster as dg
 from pyspark.sql.types import StructField
 
 from medallion_assets.model.kinds import Loaded
+from medallion_assets.model.marks.columns import SensitiveColumns, column_key
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets import checks
-from medallion_assets.orchestration.assets.events import Events, column_schema, events_of, failure_of, log_lines
+from medallion_assets.orchestration.assets.columns import column_schema
+from medallion_assets.orchestration.assets.events import Events, events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.extracts import DEFINED_AT
 from medallion_assets.orchestration.assets.partitions import (
     dependency_on_input,
@@ -59,7 +61,8 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.source_location)}
     if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
         fields = [StructField(each.name, each.kind, each.nullable) for each in table.contract.columns if each.kind]
-        metadata["dagster/column_schema"] = column_schema(fields, table.column_comments)
+        declared = SensitiveColumns(frozenset(map(column_key, table.marks.sensitive)))
+        metadata["dagster/column_schema"] = column_schema(fields, table.column_comments, declared)
     defaults = {
         "description": table.comment,
         "group_name": table.layer,

@@ -10,7 +10,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dagster as dg
 from pydantic import Field
@@ -63,6 +63,8 @@ class ProjectResource(dg.ConfigurableResource[Session]):
             rebuilt = frozenset(run.pipeline.find(name).name for name in self.full_refresh or ())
         except (DefinitionError, WrongSetting) as error:
             raise dg.Failure(str(error)) from None
+        is_seen_in_dagster = observer.get() is None or bool(context.instance and not context.instance.is_ephemeral)
+        run = replace(run, wants_column_lineage=is_seen_in_dagster)
         with heartbeat(context.instance, context.run):
             if context.run:
                 _wait_until_due(context.run, run)

@@ -17,7 +17,7 @@ from medallion_resources.delta.layout.folders import (
     schemas_in,
 )
 from medallion_resources.delta.layout.names import TableNames, split_catalog
-from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord
+from medallion_resources.delta.layout.record import FORMAT, LakeRecord, StoredRecord, TableRecord
 from medallion_resources.delta.layout.renames import Rename
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER
@@ -129,6 +129,14 @@ class Place:
             return set()
         here = [name for name in writer.content.defined_tables() if self._holds(writer, name, catalog)]
         return {f"{catalog}.{split_catalog(name)[1]}" for name in here}
+
+    def tables_of_writer(self, catalog: str) -> tuple[dict[str, TableRecord], dict[str, str]]:
+        """All tables in the record of the place's lake, and for those in this catalog, the name that each has here."""
+        writer = self._record_of_writer()
+        if writer is None:
+            return {}, {}
+        here = [name for name in writer.content.tables if self._holds(writer, name, catalog)]
+        return writer.content.tables, {name: f"{catalog}.{split_catalog(name)[1]}" for name in here}
 
     def _holds(self, writer: StoredRecord, full_name: str, catalog: str) -> bool:
         """Whether a table of the lake that writes here is in what this place gives for the catalog."""

@@ -1,0 +1,1 @@
+"""Keeping the lake's record of sensitive columns up to date while tables are updated."""

@@ -1,0 +1,83 @@
+"""Entering the lineage of a table's columns in the lake's record, before the table is written.
+
+That is done once for each definition and set of input columns: in a lake that has marks, and for Dagster to show.
+"""
+
+from dataclasses import replace
+
+from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.catalog.lineage.statements import amend_entry
+from medallion_assets.catalog.marks.sensitive import marks_of
+from medallion_assets.model.fingerprint import Fingerprint
+from medallion_assets.model.marks.columns import column_key
+from medallion_assets.model.marks.declaring import unmatched
+from medallion_assets.model.run import Run
+from medallion_assets.update.inputs.active_corrections import ActiveCorrections
+from medallion_assets.update.inputs.tables import StoredInputs
+from medallion_assets.update.marks.tracing import Columns, GivenInputs, merged, trace_columns
+from medallion_assets.update.planning.code_versions import code_digest
+from medallion_assets.update.planning.plan import Plan
+from medallion_resources.delta.layout.marks import ANY_COLUMN, OWN_STEP, ColumnLineage, Source
+from medallion_resources.delta.layout.record import TableRecord
+from medallion_resources.delta.update import Update
+
+
+def record_lineage_before_update(update: Update, run: Run, plan: Plan) -> None:
+    """In a lake with marks, record the lineage before any row is read, and also if the table has nothing new."""
+    if marks_of(run.lake).exist:
+        record_lineage(update, run, plan, given={})
+
+
+def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs) -> None:
+    """Make sure that the record has today's lineage of the table's columns, or else has none that is out of date."""
+    lake, node = run.lake, plan.node
+    entry = Lineage(lake).entry(node.name)
+    earlier, is_needed = entry.column_lineage, marks_of(lake).exist or run.wants_column_lineage
+    if not (earlier or is_needed):
+        return
+    digest = _digest(plan, entry)
+    if earlier and earlier.digest == digest and not plan.request.full_refresh:
+        return
+    steps = _traced(update, run, plan, given) if is_needed else None
+    if steps is None:
+        # With no `reads` it does not hold, and is kept only for what it says about the rows that are stored.
+        outdated = earlier and ColumnLineage("", [], earlier.sources)
+        amend_entry(lake, node.name, lambda known: replace(known, column_lineage=outdated))
+        return
+    columns = list(steps[OWN_STEP])
+    lineage = ColumnLineage(digest, entry.reads, _with_stored_rows(plan, entry, steps))
+    misspelled = [] if ANY_COLUMN in columns else unmatched(node.table.marks.sensitive, columns)
+    amend_entry(lake, node.name, lambda known: replace(known, column_lineage=lineage, unmatched_marks=misspelled))
+
+
+def _digest(plan: Plan, entry: TableRecord) -> str:
+    node = plan.node
+    input_columns = [(name, table.schema.simpleString()) for name, table in sorted(plan.inputs.items())]
+    parts = [node.fingerprint.digest, node.code and code_digest(node), input_columns, entry.reads, node.marks]
+    return Fingerprint.of(repr(parts)).digest
+
+
+def _traced(update: Update, run: Run, plan: Plan, given: GivenInputs) -> dict[str, Columns] | None:
+    try:
+        inputs = StoredInputs(run, plan, ActiveCorrections(update, run.engine, plan.node, Decisions()))
+        return trace_columns(plan.node, inputs, given, run.lake.names)
+    except Exception:  # If the definition is wrong, the update says so.
+        return None
+
+
+def _with_stored_rows(plan: Plan, entry: TableRecord, steps: dict[str, Columns]) -> dict[str, Columns]:
+    """Today's `steps`, and what the rows that stay in an incremental table were made from."""
+    if plan.stored is None or plan.request.full_refresh:
+        return steps
+    if entry.column_lineage and plan.node.table.kind.is_incremental:
+        earlier = entry.column_lineage.sources
+        tables = {source.table for columns in earlier.values() for sources in columns.values() for source in sources}
+        if tables <= {None, *entry.reads}:  # Otherwise an input has been renamed.
+            steps = {step: merged([steps.get(step, {}), earlier.get(step, {})]) for step in steps | earlier}
+    if ANY_COLUMN in steps[OWN_STEP]:
+        return steps
+    anything = [Source(ANY_COLUMN, table) for table in entry.reads]
+    stored = {column_key(name): anything for name in shown(plan.stored.schema).names}
+    return steps | {OWN_STEP: stored | steps[OWN_STEP]}
