@@ -32,6 +32,11 @@ def share_distance(share: float, other: float) -> float:
     return math.asin(math.sqrt(min(share, 1))) - math.asin(math.sqrt(min(other, 1)))
 
 
+def hides_values(column: ColumnProfile) -> bool:
+    """Return whether a profile lacks the column's values, because they are sensitive or a row has been erased."""
+    return column.sensitive or (bool(column.common) and column.common[0].value is None)
+
+
 class Comparison:
     """One column of a delivery, with the same column in the comparable deliveries."""
 

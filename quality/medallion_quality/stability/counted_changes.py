@@ -3,8 +3,8 @@
 from statistics import median
 
 from medallion_quality.stability.anomaly import Anomaly
-from medallion_quality.stability.comparison import Comparison, Observation, share_distance
-from medallion_quality.stability.profile import ColumnProfile
+from medallion_quality.stability.comparison import Comparison, Observation, hides_values, share_distance
+from medallion_quality.stability.profile import COMMON_VALUES, ColumnProfile
 from medallion_quality.stability.wording import number, percent, quoted, usual_range
 
 _TIME_NAMES = set("jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun".split())
@@ -62,7 +62,7 @@ def constant_anomaly(comparison: Comparison) -> Anomaly | None:
     if not comparison.is_far(_rise_of_top_share, smallest=0.2, chance=0.55):
         return None
     usual = usual_range((each.column.distinct for each in comparison.with_values), number)
-    value = column.common[0].value
+    value = column.common[0].value if column.common else None
     without_values = f"has only one value in {delivery}; usually {usual} values"
     finding = without_values if value is None else f"is always {quoted(value)} in {delivery}; usually {usual} values"
     return comparison.anomaly("constant", finding, without_values)
@@ -77,7 +77,7 @@ def takeover_anomaly(comparison: Comparison) -> Anomaly | None:
         if value is None:
             if not comparison.is_far(_rise_of_top_share, smallest=0.3, chance=0.6):
                 break
-            usual = usual_range((each.column.common[0].share for each in comparison.with_values), percent)
+            usual = usual_range((_top_share(each.column) for each in comparison.with_values), percent)
             return comparison.anomaly("values", f"has one value in {percent(share)} of {delivery}; usually {usual}")
         if _has_moved(comparison, value, share):
             usual = _usual_share(comparison, value)
@@ -89,15 +89,16 @@ def takeover_anomaly(comparison: Comparison) -> Anomaly | None:
 def vanished_anomaly(comparison: Comparison) -> Anomaly | None:
     """Find a value that was common in every comparable delivery, and is now missing or nearly so."""
     column, delivery = comparison.column, comparison.now.profile.delivery
-    nearest = next((each.column for each in comparison.each_earlier() if each.column.sampled), None)
-    if nearest is None or column.sensitive:
+    earlier = (each.column for each in comparison.each_earlier())
+    nearest = next((each for each in earlier if each.sampled and not hides_values(each)), None)
+    if nearest is None or hides_values(column):
         return None
     listed = {common.value for common in column.common}
     at_most = _unlisted_share(column)
     for value, share in nearest.common:
         if value is None or value in listed or share < max(0.03, 4 * at_most):
             continue
-        shares = [_listed_share(each.column, value) for each in comparison.with_values]
+        shares = _earlier_shares(comparison, value)
         chance_of_none = (1 - median(shares)) ** (column.sampled / comparison.settings.tolerance)
         is_chance = chance_of_none > 1 / (100 * len(comparison.now.profile.columns))
         is_always_common = min(shares) > max(3 * at_most, median(shares) / 10)
@@ -113,7 +114,7 @@ def _has_moved(comparison: Comparison, value: str, share: float) -> bool:
     """Return whether `value` has a share far above its usual one, in a column whose common values usually last."""
 
     def distance(one: Observation, other: Observation) -> float | None:
-        if not one.column.common or not other.column.common or other.column.sensitive:
+        if not one.column.common or not other.column.sampled or hides_values(one.column) or hides_values(other.column):
             return None
         # Between earlier deliveries, the change of their own commonest value shows how much values come and go.
         text, own = (value, share) if one is comparison.now else one.column.common[0]
@@ -127,9 +128,17 @@ def _has_moved(comparison: Comparison, value: str, share: float) -> bool:
 
 
 def _rise_of_top_share(one: Observation, other: Observation) -> float | None:
-    if not one.column.common or other.column.sampled < 2:
+    if not one.column.sampled or other.column.sampled < 2:
         return None
-    return share_distance(one.column.common[0].share, other.column.common[0].share)
+    return share_distance(_top_share(one.column), _top_share(other.column))
+
+
+def _top_share(column: ColumnProfile) -> float:
+    return column.common[0].share if column.common else 1 / column.sampled
+
+
+def _earlier_shares(comparison: Comparison, value: str) -> list[float]:
+    return [_listed_share(each.column, value) for each in comparison.with_values if not hides_values(each.column)]
 
 
 def _listed_share(column: ColumnProfile, value: str | None) -> float:
@@ -141,10 +150,13 @@ def _listed_share(column: ColumnProfile, value: str | None) -> float:
 
 def _unlisted_share(column: ColumnProfile) -> float:
     """Return the largest share that a value can have without being among the column's common values."""
-    return column.common[-1].share if column.distinct > len(column.common) > 0 else 0
+    if column.distinct == len(column.common):
+        return 0
+    # A list that is not full leaves out only values that occur once.
+    return column.common[-1].share if len(column.common) == COMMON_VALUES else 1 / column.sampled
 
 
 def _usual_share(comparison: Comparison, value: str) -> str:
-    shares = [_listed_share(each.column, value) for each in comparison.with_values]
+    shares = _earlier_shares(comparison, value)
     at_most = median(_unlisted_share(each.column) for each in comparison.with_values)
     return f"at most {percent(at_most)}" if at_most > median(shares) else usual_range(shares, percent)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from medallion_quality.stability.anomaly import Anomaly
-from medallion_quality.stability.comparison import Comparison, Distance, Observation
+from medallion_quality.stability.comparison import Comparison, Distance, Observation, hides_values
 from medallion_quality.stability.profile import ColumnProfile, Quantiles
 from medallion_quality.stability.wording import day, number, quoted, usual_range
 
@@ -66,16 +66,16 @@ def pattern_anomaly(comparison: Comparison) -> Anomaly | None:
     """Find text whose common values are written in a new way, such as 03/04/2013 for 2013-03-04, or jfk for JFK."""
 
     def distance(one: Observation, other: Observation) -> float | None:
-        if not one.column.common or not other.column.common or other.column.sensitive:
+        if not _has_patterns(one.column) or not _has_patterns(other.column):
             return None
         known = _patterns(other.column)
         patterns = _patterns(one.column)
         return sum(share for pattern, share in patterns.items() if pattern not in known) / sum(patterns.values())
 
     column, delivery = comparison.column, comparison.now.profile.delivery
-    if column.kind != "text" or column.sensitive or not comparison.is_far(distance, smallest=0.6, chance=0.45):
+    if column.kind != "text" or not _has_patterns(column) or not comparison.is_far(distance, smallest=0.6, chance=0.45):
         return None
-    usual = next(each.column for each in comparison.each_earlier() if each.column.common and not each.column.sensitive)
+    usual = next(each.column for each in comparison.each_earlier() if _has_patterns(each.column))
     new = next(value for value, _ in column.common if value is not None and _pattern(value) not in _patterns(usual))
     finding = f"is written like {quoted(new)} in {delivery}; usually like {quoted(usual.common[0].value or '')}"
     return comparison.anomaly("format", finding, f"is written in another way than usual in {delivery}")
@@ -144,7 +144,8 @@ def _has_gained_digits(comparison: Comparison, lengths: Quantiles) -> bool:
     values = [common.value or "" for common in comparison.column.common + nearest.column.common]
     counters = [re.fullmatch(r"(|.*[^0-9])[1-9][0-9]*", value) for value in values]
     prefixes = {counter[1] if counter else None for counter in counters}
-    return 0 <= gained <= 2 and len(prefixes) == 1 and None not in prefixes
+    # A unique column has no common values to go by, and is given the benefit of the doubt.
+    return 0 <= gained <= 2 and len(prefixes) <= 1 and None not in prefixes
 
 
 @lru_cache(maxsize=4096)
@@ -156,6 +157,10 @@ def _pattern(value: str) -> str:
         return "9" if word.isdigit() else "A" if word.isupper() else "a" if word.islower() else "Aa"
 
     return re.sub(r"[^\W_]+", form, value[:60])
+
+
+def _has_patterns(column: ColumnProfile) -> bool:
+    return bool(column.common) and not hides_values(column)
 
 
 def _patterns(column: ColumnProfile) -> dict[str, float]:

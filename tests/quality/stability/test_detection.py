@@ -200,3 +200,29 @@ def test_the_moment_is_the_date_in_the_path_or_else_the_time_of_modification(pat
 
 def test_without_a_date_in_the_path_the_rows_give_the_moment():
     assert moment_of("orders.csv", delivery(3).columns, MONDAY) == MONDAY + timedelta(days=3)
+
+
+def test_odd_deliveries_in_any_order_raise_no_error():
+    random = np.random.default_rng(0)
+    numbers = [0.0, -1.0, 1e308, -1e308, 5e-324, float("nan"), float("inf"), None]
+    texts = ["", " ", "é", "7", "x" * 500, "2024-01-01", None]
+    days = [date(1, 1, 1), date(2024, 1, 1), date(9999, 12, 31), None]
+
+    def column(values, type_, usual, rows):
+        chosen = usual if random.random() < 0.7 else random.integers(len(values), size=random.integers(1, 4))
+        return pa.array([values[index] for index in random.choice(chosen, rows)], type_)
+
+    for step in [timedelta(0), timedelta(seconds=1), timedelta(hours=5), timedelta(days=1), timedelta(days=31)] * 4:
+        usual, profiles = random.integers(4, size=2), []
+        for index in range(30):
+            rows = random.choice([0, 1, 2, 60, 60, 60])
+            table = {
+                "number": column(numbers, pa.float64(), usual, rows),
+                "text": column(texts, pa.string(), usual, rows),
+                "day": column(days, pa.date32(), usual, rows),
+                "key": pa.array([f"k{row}" for row in range(rows)], pa.string()),
+            }
+            sensitive = ["text", "key"] if random.random() < 0.1 else []
+            profiles.append(profile_of(pa.table(table), str(index), MONDAY + index * step, sensitive))
+        settings = Stability(min_history=int(random.integers(1, 6)))
+        assert len(find_anomalies_in_order(profiles, [], settings, accepted=["0", "9", "10"])) == 30
