@@ -1,6 +1,7 @@
 """A quality-checked lakehouse: bronze, silver, gold and quarantine Delta tables as Dagster assets."""
 
 from medallion_assets.frontends.lakeflow import load_lakeflow, load_sql
+from medallion_assets.frontends.odcs.loading import load_contract
 from medallion_assets.frontends.python.decorators import flow, gold, silver, streaming_table, view
 from medallion_assets.frontends.python.expectations import (
     expect,
@@ -53,6 +54,7 @@ __all__ = [
     "expect_unique",
     "flow",
     "gold",
+    "load_contract",
     "load_lakeflow",
     "load_sql",
     "silver",

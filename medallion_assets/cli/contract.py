@@ -40,6 +40,9 @@ def _as_html(opened: OpenedPipeline, overrides: Overrides, table: str) -> str:
 
 
 def _as_odcs(opened: OpenedPipeline, overrides: Overrides, table: str) -> str:
-    from medallion_assets.frontends.odcs.writing import write_document
+    from medallion_assets.service.suppliers.odcs_document import odcs_document
 
-    return write_document(opened.owner(table).pipeline.find(table))
+    document = odcs_document(opened.owner(table), overrides, table)
+    for sentence in document.not_written:
+        click.echo(f"Not written as a rule or a field: {sentence}", err=True)
+    return document.text

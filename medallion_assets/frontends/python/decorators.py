@@ -10,14 +10,15 @@ from typing import Any, Literal, Unpack
 
 from pyspark.sql import DataFrame
 
+from medallion_assets.frontends.odcs.loading import ContractDocument
+from medallion_assets.frontends.odcs.terms import Terms
 from medallion_assets.frontends.python.expectations import Ruled
 from medallion_assets.frontends.python.transform import Transform
 from medallion_assets.model.builder import TableArguments, blaming, build_table, kind_of_flows
-from medallion_assets.model.kinds import Kind, Recomputed
+from medallion_assets.model.kinds import Keyed, Kind, Recomputed
 from medallion_assets.model.source_location import SourceLocation, caller
 from medallion_assets.model.tables import MAIN_FLOW, Flow, Input, Layer, Table, View, qualified
 from medallion_quality.changes.versions import Selection, Versions
-from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.pandera_contract import compile_pandera
 from medallion_quality.conversion.options import words
 from medallion_quality.errors import DefinitionError
@@ -56,8 +57,9 @@ def silver(
     The function takes one DataFrame for each of the `inputs`: the new rows of the first input, and all rows of the
     others. With `incremental=False` it gets all rows of every input, and the table is recomputed.
 
-    `schema` is the table's contract, as a list of columns in SQL or as a Pandera model. By default, a row that does not
-    fit it goes to quarantine. `name` is "table" or "schema.table", and by default "silver." and the function's name.
+    `schema` is the table's contract: a list of columns in SQL, a Pandera model or `ma.load_contract(…)`. By default, a
+    row that does not fit it goes to quarantine. `name` is "table" or "schema.table", and by default "silver." and the
+    function's name.
 
     Without `keys`, rows are appended. With `keys`, the rows are changes, and these arguments apply:
 
@@ -96,8 +98,8 @@ def gold(
 
     The function takes one DataFrame for each of the `inputs`, and its result for all of their rows is the table.
 
-    `schema` is the table's contract, as a list of columns in SQL or as a Pandera model. By default, a row that does not
-    fit it fails the update. `name` is "table" or "schema.table", and by default "gold." and the function's name.
+    `schema` is the table's contract, as for `ma.silver`. By default, a row that does not fit it fails the update.
+    `name` is "table" or "schema.table", and by default "gold." and the function's name.
     """
     source_location = caller()
     kind = Recomputed()
@@ -123,9 +125,11 @@ def view(*, inputs: Inputs, schema: Any = None, name: str | None = None) -> Call
         decorated = _with_rules(function)
         with blaming(name or _function_name(decorated), source_location):
             full_name = qualified(name or _function_name(decorated), "default")
-            contract = _contract(schema, "drop", source_location)
+            terms = _terms(schema, "drop", source_location)
+            if terms.arguments:
+                raise DefinitionError(f"its contract sets {min(terms.arguments)}, which only a table can have.")
             main_flow = _flow(MAIN_FLOW, decorated, inputs, source_location, streaming=True)
-            return View(full_name, main_flow, contract, decorated.rules)
+            return View(full_name, main_flow, terms.contract, (*terms.rules, *decorated.rules))
 
     return declare
 
@@ -186,14 +190,17 @@ def streaming_table(
         versions = _versions(keys, sequence, scd_type, delete_when, except_columns, track_history_except)
         if snapshot_by:
             versions = _taking_snapshots(versions, delete_tolerance)
+        terms = _terms(schema, "drop", source_location, words(keys), by_name=True)
         return build_table(
             name,
             "silver",
             source_location,
             kind_of_flows(True, versions),
-            arguments,
+            {**terms.arguments, **arguments},
             flows=flows,
-            contract=_contract(schema, "drop", source_location, by_name=True),
+            contract=terms.contract,
+            rules=terms.rules,
+            needs=terms.needs,
             partition_by=words(partition_by),
         )
 
@@ -252,17 +259,19 @@ def _table(
     decorated = _with_rules(function)
     description = arguments.get("description") or inspect.cleandoc(decorated.function.__doc__ or "") or None
     with blaming(name or f"{layer}.{_function_name(decorated)}", source_location):
+        keys = kind.versions.keys if isinstance(kind, Keyed) else ()
+        terms = _terms(schema, "fail" if layer == "gold" else "drop", source_location, keys)
         return build_table(
             name or _function_name(decorated),
             layer,
             source_location,
             kind,
-            {**arguments, "description": description},
-            contract=_contract(schema, "fail" if layer == "gold" else "drop", source_location),
+            {**terms.arguments, **arguments, "description": description},
+            contract=terms.contract,
             flows=[_flow(MAIN_FLOW, decorated, inputs, source_location, streaming=kind.is_incremental)],
-            rules=decorated.rules,
+            rules=(*terms.rules, *decorated.rules),
             partition_by=words(partition_by),
-            needs=decorated.needs,
+            needs=(*terms.needs, *decorated.needs),
         )
 
 
@@ -286,18 +295,22 @@ def _flow(
     return Flow(name, declared, Transform(decorated.function), source_location, once, decorated.function)
 
 
-def _contract(schema: Any, action: Action, source_location: SourceLocation, by_name: bool = False) -> Contract | None:
-    """Compile a `schema=` argument, which is a list of columns in SQL or a Pandera model.
+def _terms(
+    schema: Any, action: Action, source_location: SourceLocation, keys: Sequence[str] = (), by_name: bool = False
+) -> Terms:
+    """Compile a `schema=` argument, which is a list of columns in SQL, a Pandera model or a document.
 
-    `action` is what happens by default to a row that does not fit the contract.
+    `action` is what happens by default to a row that does not fit the contract. `keys` are those of a keyed table.
     """
     if schema is None:
-        return None
+        return Terms(None)
+    if isinstance(schema, ContractDocument):
+        return schema.terms(action, keys)
     if isinstance(schema, str):
         from medallion_assets.frontends.column_lists import contract_of_ddl
 
-        return contract_of_ddl(schema, action, source_location, by_name)
-    return compile_pandera(schema, action, str(source_location))
+        return Terms(contract_of_ddl(schema, action, source_location, by_name))
+    return Terms(compile_pandera(schema, action, str(source_location)))
 
 
 def _with_rules(function: Function) -> Ruled:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
@@ -115,6 +116,8 @@ class Contract:
     description: str | None = field(default=None, compare=False, repr=False)
     # Whether its author can give a column options such as `formats=`. Hints suggest those only then.
     takes_options: bool = field(default=True, compare=False, repr=False)
+    # The document that it was read from, if any.
+    file: Path | None = field(default=None, compare=False, repr=False)
 
     @property
     def names(self) -> list[str]:

@@ -47,7 +47,8 @@ def compile_pandera(declared: Any, action: Action, where: str) -> Contract:
         raise DefinitionError(f"Pandera refuses its contract: {error}") from error
     if not is_for_pyspark(schema):
         raise DefinitionError(
-            "schema= takes a model or schema from pandera.pyspark, or a string of column definitions."
+            "schema= takes a model or schema from pandera.pyspark, a string of column definitions, "
+            "or the result of ma.load_contract."
         )
     if schema.checks or schema.parsers:
         raise _cannot_compile((schema.checks or schema.parsers)[0], "the whole DataFrame")
