@@ -9,6 +9,7 @@ import pytest
 import medallion_assets as ma
 from faults import crash_before_step, steps_to_interrupt
 from harness import ROOT, Yard, failed, silver
+from medallion_assets.catalog.profiles.view import profiles_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.sources.records import MalformedRecord, Record, sample_records, stage_records
 from medallion_assets.ingest.sources.source import SourceBacklog, SourceReader
@@ -87,6 +88,15 @@ def test_each_message_reaches_bronze_and_silver_once_over_several_runs(yard, que
         assert outcomes["bronze.raw"].rows_written == len(order_ids)
     assert yard.rows("bronze.raw", "order_id") == ["1", "2", "3", "3", "4"]
     assert yard.rows("silver.clean", "order_id") == ["1", "2", "3", "3", "4"]
+
+
+def test_each_load_is_a_delivery_with_a_profile(yard, queue, raw):
+    clean = silver(raw)
+    for order_ids in (["1", "2"], ["3"]):
+        queue.send(*order_ids)
+        yard.update(clean)
+    profiles = profiles_of(yard.context(clean).lake, "silver.clean")
+    assert {each.delivery: each.rows for each in profiles} == {"load 1 of bronze.raw": 2, "load 2 of bronze.raw": 1}
 
 
 def test_the_offset_is_committed_with_the_rows(yard, queue, raw):

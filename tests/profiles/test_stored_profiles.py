@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 
+import pandera.pyspark as pa
 import pytest
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 import medallion_assets as ma
 from harness import silver
@@ -152,15 +154,14 @@ def test_odd_values_give_the_figures_that_they_can(yard):
 @pytest.mark.on_spark
 def test_a_large_delivery_has_exact_counts_and_a_bounded_sample(yard):
     yard.land("raw/large.csv", "who,n\n" + "".join(f"{'x' * (n % 4)},{n + 1}\n" for n in range(80_000)))
-    yard.land("raw/small.csv", "who,n\n,1\nbo,2\n")
     yard.update(clean(yard))
 
-    large, small = stored(yard).values()
+    (large,) = stored(yard).values()
     assert large.rows == 80_000
     assert large.column("who").nulls == 20_000
     assert large.column("n").sampled == pytest.approx(2000, rel=0.1)
     assert large.column("who").common[0].share == pytest.approx(1 / 3, abs=0.05)
-    assert small.column("who").nulls == 1
+    assert large.column("n").quantiles.maximum == 80_000
 
 
 def test_marking_a_column_later_takes_its_values_out_of_the_stored_profiles(yard):
@@ -194,3 +195,31 @@ def test_sql_reads_the_profiles_unless_a_table_has_their_name(yard):
     assert [tuple(row.values()) for row in yard.sql(query)] == [(4, 4), (2, 9), (0, None)]
     yard.sql("CREATE TABLE silver.clean_profiles AS SELECT 1 AS own")
     assert yard.sql("SELECT * FROM silver.clean_profiles") == [{"own": 1}]
+
+
+def test_profiles_follow_a_renamed_table_and_column(yard):
+    land_two_days(yard)
+    yard.update(clean(yard))
+
+    class Renamed(pa.DataFrameModel):
+        who: T.StringType = pa.Field(nullable=True)
+        total: T.IntegerType = pa.Field(nullable=True, metadata=ma.column(renamed_from="n"))
+
+    def as_total(rows):
+        return rows.withColumnRenamed("n", "total")
+
+    yard.update(silver(yard.bronze(), transform=as_total, schema=Renamed, name="tidy", renamed_from="clean"))
+
+    assert stored(yard, "silver.tidy")["2024-03-02.csv"].column("total").quantiles.maximum == 9
+    assert [path.rpartition("/_medallion")[0] for path in files_with(SECRET, yard.lake, "*profiles*")] == [
+        "_restricted/silver/tidy"
+    ]
+
+
+@pytest.mark.on_spark
+def test_a_lakeflow_streaming_table_has_profiles(yard):
+    land_two_days(yard)
+    source = f"STREAM read_files('{yard.folder}/landing/raw', format => 'csv')"
+    yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE sales.orders AS SELECT * FROM {source}"))
+
+    assert rows_by_file(yard, "sales.orders") == {"2024-03-01.csv": 4, "2024-03-02.csv": 2}

@@ -1,8 +1,10 @@
 """Putting the counts and samples of all staged files together, to get the figures of each delivery."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ from medallion_resources.engines.engine import Engine
 _MOST_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 2000, 200
 # Values are rows times columns. Samples get smaller to stay within these.
 _VALUES_PER_DELIVERY, _VALUES_PER_UPDATE = 200_000, 8_000_000
+_VALUES_PER_CHUNK = 16_000
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,28 @@ def measure(engine: Engine, files: Sequence[StagedFile], wanted: Wanted) -> dict
     sampled, by_column = set(wanted.sampled_columns), []
     for name, counts in zip(wanted.columns, nulls.T.tolist(), strict=True):
         if name in sampled:
-            by_column.append(measure_column(name, sample[name].take(order), sizes, counts))
+            by_column.append(_measure_in_chunks(name, sample[name].take(order), sizes, counts))
         else:
             by_column.append([ColumnProfile(name, "other", count) for count in counts])
-    return {
-        key: Measured(int(rows[number]), tuple(column[number] for column in by_column))
-        for key, number in numbers.items()
-        if wanted.includes(key)
-    }
+    columns = {key: [column[number] for column in by_column] for key, number in numbers.items()}
+    for group in (group for group in groups if group.bounds):
+        columns[group.keys[0]] = [_widened(each, group.bounds.get(each.name)) for each in columns[group.keys[0]]]
+    return {key: Measured(int(rows[numbers[key]]), tuple(columns[key])) for key in keys if wanted.includes(key)}
+
+
+def _measure_in_chunks(name: str, sample: Any, sizes: Sequence[int], nulls: Sequence[int]) -> list[ColumnProfile]:
+    """Measure a few deliveries at a time. Distinct values are found much faster while they fit the CPU's cache."""
+    step, starts = max(1, _VALUES_PER_CHUNK // max(1, *sizes)), [0, *itertools.accumulate(sizes)]
+    measured = []
+    for first in range(0, len(sizes), step):
+        end = min(first + step, len(sizes))
+        measured += measure_column(name, sample[starts[first] : starts[end]], sizes[first:end], nulls[first:end])
+    return measured
+
+
+def _widened(column: ColumnProfile, bounds: tuple[float, float] | None) -> ColumnProfile:
+    """Return the figures with a range that includes these bounds, which the sample may have missed."""
+    if column.quantiles is None or bounds is None:
+        return column
+    minimum, maximum = min(column.quantiles.minimum, bounds[0]), max(column.quantiles.maximum, bounds[1])
+    return replace(column, quantiles=column.quantiles._replace(minimum=minimum, maximum=maximum))

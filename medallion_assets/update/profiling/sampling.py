@@ -7,6 +7,8 @@ A row is in the sample if a hash of its place in its landed file is small enough
 sample on each engine, and rows that repeat in a fixed rhythm do not bias it.
 """
 
+import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from medallion_assets.catalog.profiles.delivery import DeliveryKey
+from medallion_quality.stability.figures import as_numbers
+from medallion_quality.stability.profile import kind_of
 from medallion_resources.delta.protocol.files import STREAMING, StagedFile
 from medallion_resources.delta.protocol.row_ids import NO_BRONZE, PLACE_BITS
 
@@ -52,6 +56,9 @@ class GroupSample:
 
     `rows`, `candidates` and `nulls` have an entry for each key, which in `nulls` is a count for each column. For each
     row of the `sample`, `owners` has the place of its delivery in `keys`, and `draws` its hash, between 0 and 1.
+
+    If the group has only one delivery, and more rows than its sample, `bounds` has the footer's range of each number
+    and time.
     """
 
     keys: list[DeliveryKey]
@@ -61,6 +68,7 @@ class GroupSample:
     sample: Any
     owners: Any
     draws: Any
+    bounds: dict[str, tuple[float, float]]
 
 
 def sample_file(staged: StagedFile, wanted: Wanted) -> list[GroupSample]:
@@ -139,7 +147,8 @@ def _sample_group(group: _RowGroup, wanted: Wanted) -> GroupSample | None:
 
     nulls = _count_nulls(group, wanted.columns, owners, rows)
     sample = _take(group, wanted.sampled_columns, chosen)
-    return GroupSample(keys, rows, candidates, nulls, sample, owners[chosen], draws[is_drawn])
+    bounds = _bounds(group, wanted.sampled_columns) if len(keys) == 1 and len(chosen) < group.rows else {}
+    return GroupSample(keys, rows, candidates, nulls, sample, owners[chosen], draws[is_drawn], bounds)
 
 
 def _deliveries(sources: Any, batches: Any) -> tuple[list[DeliveryKey], Any]:
@@ -177,6 +186,19 @@ def _count_nulls(group: _RowGroup, columns: Sequence[str], owners: Any, rows: An
                 is_null = batch[name].is_null().to_numpy(zero_copy_only=False)
                 nulls[:, place] += np.bincount(owners[start : start + len(batch)][is_null], minlength=len(rows))
     return nulls
+
+
+def _bounds(group: _RowGroup, columns: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """Return the least and the greatest value of each number and time, where the footer has two finite ones."""
+    bounds = {}
+    for name in columns:
+        found, type_ = group.statistics(name), group.staged.schema.field(name).type
+        if found is not None and found.has_min_max and kind_of(type_) in ("number", "time"):
+            with contextlib.suppress(OverflowError, ValueError, pa.ArrowException):  # Python has no year 10000.
+                low, high = as_numbers(pa.array([found.min, found.max], type_)).tolist()
+                if math.isfinite(low) and math.isfinite(high):
+                    bounds[name] = low, high
+    return bounds
 
 
 def _take(group: _RowGroup, columns: Sequence[str], chosen: Any) -> Any:

@@ -25,6 +25,11 @@ class Source:
     def number(self) -> int:
         return self.state.loads.table_number
 
+    def deliveries_after(self, batch: int) -> int:
+        """At most how many deliveries it has after this batch."""
+        loads = self.state.loads
+        return min(loads.last_batch - batch, len(loads.deliveries)) if loads.has_ledger else loads.last_batch - batch
+
     def files_after(self, batch: int, returned: frozenset[tuple[int, int]]) -> dict[int, Delivery]:
         """The ledger's entries after this batch, and those that are `returned`, by their batch numbers."""
         earlier = {returned_batch for number, returned_batch in returned if number == self.number}

@@ -111,7 +111,11 @@ def _new_profiles(
     for number, source in sources.items():
         landed |= {(number, batch): file for batch, file in source.files_after(last_batches[number], returned).items()}
 
-    measured = _measure(run, plan, staged, last_batches, returned, len(landed))
+    # A table further upstream may give no rows at all, as when it is only joined. It counts just in a first load.
+    is_first_load = not any(last_batches.values())
+    counted = [source for source in sources.values() if source.is_direct or is_first_load]
+    deliveries = sum(source.deliveries_after(last_batches[source.number]) for source in counted)
+    measured = _measure(run, plan, staged, last_batches, returned, deliveries)
     expected = [key for key in landed if sources[key[0]].is_direct]
     if untraced := measured.pop(UNTRACED, None):
         # Such rows may be of any new delivery, so only a single one can be profiled.
