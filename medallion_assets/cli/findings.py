@@ -11,7 +11,7 @@ from medallion_quality.samples import plain
 from medallion_quality.spelling import counted
 
 _VERDICTS = {
-    "accepted": "would be loaded",
+    "accepted": "would be loaded, as far as it can be checked by itself",
     "partly_accepted": "would be loaded in part: some rows would be set aside in quarantine",
     "refused": "would be refused",
 }

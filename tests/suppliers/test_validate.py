@@ -194,3 +194,21 @@ def test_sensitive_values_are_shown_only_when_asked_for(yard, options):
     content = HEADER + "secret,Pond,1\nsecret,Pond,2\nsecret,Pond\nother,Pond,-17\n"
     result = validate(yard, content, *options, pipeline=pipeline)
     assert result.output.count("secret") == (2 if options == ("--show-sensitive",) else 0)
+    assert "-17" in result.stdout
+
+
+@pytest.mark.parametrize(("sensitive", "shown"), [([], "x"), (["toads"], "***")])
+def test_a_column_that_the_query_renames_is_shown_as_the_files_cell(yard, sensitive, shown):
+    def renamed(rows):
+        return rows.withColumnRenamed("count", "toads")
+
+    table = silver(yard.bronze(), transform=renamed, schema="toads INT", sensitive=sensitive)
+    (finding,) = report_on(yard, yard.write("a.csv", "Count\n1\nx\n"), table).findings
+    assert [(cell.column, cell.value) for cell in finding.cells] == [("Count", shown)]
+
+
+def test_the_first_contract_is_tried_also_if_its_rows_have_no_line(yard):
+    table = silver(yard.bronze(), transform=lambda rows: rows.select("n").distinct(), schema="n INT", incremental=False)
+    report = report_on(yard, yard.write("a.csv", "n\n1\nx\n"), table)
+    assert report.verdict == "partly_accepted"
+    assert places(report) == [(None, "n_type")]

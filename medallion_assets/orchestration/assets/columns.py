@@ -1,6 +1,6 @@
 """A table's columns as Dagster shows them: their schema, a tag on the sensitive ones, and their lineage."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import dagster as dg
 from pyspark.sql.types import StructField
@@ -11,7 +11,7 @@ from medallion_assets.catalog.marks.sensitive import marks_of
 from medallion_assets.model.marks.columns import column_key
 from medallion_assets.model.tables import asset_key
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.layout.marks import ANY_COLUMN, OWN_STEP, ColumnLineage, Source
+from medallion_resources.delta.layout.marks import OWN_STEP, Source
 from medallion_resources.delta.table_version import TableVersion
 
 _SENSITIVE_TAG = {"sensitive": "true"}
@@ -53,17 +53,7 @@ def _dependencies(lake: Lake, table: str, columns: Iterable[str]) -> dict[str, l
                 of_inputs[Source(column_key(name), full_name)] = dg.TableColumnDep(asset_key(stored.name), name)
     dependencies = {}
     for column in columns:
-        sources = dict.fromkeys(_input_columns(lineage, Source(column_key(column), step=OWN_STEP), set()))
+        sources = dict.fromkeys(lineage.input_columns(Source(column_key(column), step=OWN_STEP), set()))
         if known := [of_inputs[source] for source in sources if source in of_inputs]:
             dependencies[column] = known
     return dependencies
-
-
-def _input_columns(lineage: ColumnLineage, column: Source, visited: set[Source]) -> Iterator[Source]:
-    """Follow a column of one of the table's steps back to the columns of its inputs."""
-    if column.table:
-        yield column
-    elif column.column != ANY_COLUMN and column not in visited:
-        visited.add(column)
-        for source in lineage.sources.get(column.step, {}).get(column.column, []):
-            yield from _input_columns(lineage, source, visited)

@@ -29,5 +29,8 @@ def _masked(finding: Finding, sensitive: SensitiveColumns) -> Finding:
     """A finding that names no column, such as a malformed record, may quote any column."""
     if not any(cell.column for cell in finding.cells):
         return replace(finding, cells=[Cell("", MASK) for _ in finding.cells], detail=finding.detail and WITHHELD)
-    cells = [Cell(each.column, MASK) if each.value and each.column in sensitive else each for each in finding.cells]
+    cells = []
+    for cell in finding.cells:
+        is_sensitive = cell.column in sensitive or cell.goes_into in sensitive
+        cells.append(replace(cell, value=MASK) if is_sensitive and cell.value is not None else cell)
     return replace(finding, cells=cells)

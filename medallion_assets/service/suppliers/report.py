@@ -36,10 +36,14 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """A value as the file has it, under the file's header. A column that a query has made has the table's name."""
+    """A value as the file has it, under the file's header, and the table's column that it `goes_into`.
+
+    If no cell of the file is known to be behind a column, it is that column with the value that the rule has seen.
+    """
 
     column: str
     value: str | None
+    goes_into: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from medallion_assets.analysis.trace import TRACE
+from medallion_assets.catalog.lineage.graph import Lineage
+from medallion_assets.model.marks.columns import column_key
 from medallion_assets.model.node import Node
+from medallion_assets.model.run import Run
 from medallion_assets.service.suppliers.problems import problem_of
 from medallion_assets.service.suppliers.records import LoadedRecords
 from medallion_assets.service.suppliers.report import Cell, Finding
@@ -28,6 +31,7 @@ from medallion_quality.rules.rule import Rule
 from medallion_quality.rules.wording import Wording, columns_of, type_in_words
 from medallion_quality.samples import plain
 from medallion_quality.spelling import visible
+from medallion_resources.delta.layout.marks import ANY_COLUMN, OWN_STEP, Source
 from medallion_resources.delta.protocol.row_ids import SOURCE_POSITION
 
 
@@ -36,7 +40,7 @@ def broken_rows(work: Work, batch: Batch, transformed: Transformed, records: Loa
     batch.inputs.passes_on_source_rows = True  # So that a row which only gets a warning has its line too.
     findings: list[Finding] = []
     for stage in [*transformed.views, stage_with_results(work, batch, transformed)]:
-        lister = _StageLister.of(work.node, stage, records)
+        lister = _StageLister.of(work, stage, records)
         for rule in stage.validated.rule_results.rules:
             findings += lister.findings(rule)
     return findings
@@ -46,8 +50,8 @@ def broken_rows(work: Work, batch: Batch, transformed: Transformed, records: Loa
 class _StageLister:
     """Lists the broken rules in the staged rows of one view or table.
 
-    `sources` has, for each column of those rows, the file's columns that it is read from. It is empty for a column that
-    a query has made.
+    `sources` has, for each column of those rows, the file's columns that it is made from. `headers` has the file's name
+    for each column that no query has renamed, by its name in lower case.
     """
 
     node: Node
@@ -56,16 +60,24 @@ class _StageLister:
     records: LoadedRecords
     contract: Contract
     sources: Mapping[str, Sequence[str]]
+    headers: Mapping[str, str]
 
     @classmethod
-    def of(cls, node: Node, stage: StagedRows, records: LoadedRecords) -> "_StageLister":
+    def of(cls, work: Work, stage: StagedRows, records: LoadedRecords) -> "_StageLister":
         contract, resolver = stage.validated.contract or Contract(()), records.resolver
         wanted = {column.name: column.source_names(records.columns, resolver) for column in contract.columns}
-        sources = {}
+        read_key = stage.validated.branches[0].output_key
+        step = next((read.name for read in work.node.all_reads() if read.key == read_key), OWN_STEP)
+        sources, headers = {}, {}
         for name in visible(stage.validated.columns.names):
             found = (resolver.find_source(each, records.columns) for each in wanted.get(name, [name]))
-            sources[name] = [*filter(None, found)]
-        return cls(node, stage, resolver, records, contract, sources)
+            by_name = [*filter(None, found)]
+            keys = set(_made_from(work.run, work.node.name, Source(column_key(name), step=step)))
+            if by_name and (not keys or keys.issuperset(map(column_key, by_name))):
+                sources[name], headers[name.lower()] = by_name, resolver.header_of(by_name[0])
+            else:
+                sources[name] = [column for column in records.columns if column_key(column) in keys]
+        return cls(work.node, stage, resolver, records, contract, sources, headers)
 
     def findings(self, rule: Rule) -> Iterator[Finding]:
         about = self._columns_of(rule)
@@ -73,8 +85,7 @@ class _StageLister:
         if not rows:
             return
         types = {field.name.lower(): field.dataType for field in self.stage.validated.columns}
-        names = {name.lower(): self.resolver.header_of(found[0]) for name, found in self.sources.items() if found}
-        problem = problem_of(self.node, rule, Wording(types, names))
+        problem = problem_of(self.node, rule, Wording(types, self.headers))
         positions = {position for position in map(_position, rows) if position is not None}
         in_file = self.records.values(positions, {source for name in about for source in self.sources[name]})
         for row in rows:
@@ -82,10 +93,10 @@ class _StageLister:
             place = None if position is None else self.records.place(position)
             values = {} if position is None else in_file.get(position, {})
             if rule.converted_column is None:
-                cells = {name: self._cell(name, row[name], values) for name in about}
-                lost = [cell.column for name, cell in cells.items() if row[name] is None and cell.value]
+                cells = [cell for name in about for cell in self._cells(name, row[name], values)]
+                lost = [cell.column for cell in cells if row[cell.goes_into] is None and cell.value]
                 detail = f"The pipeline reads no value from {' or '.join(lost)}" if lost else ""
-                yield Finding(problem, place, [*cells.values()], detail)
+                yield Finding(problem, place, cells, detail)
                 continue
             for column, unconverted in zip(self.contract.columns, row[UNCONVERTED], strict=True):
                 if unconverted is not None and column.name in about:
@@ -93,7 +104,7 @@ class _StageLister:
                     # A rule that covers all columns does not say which type this one has.
                     wanted = "" if rule.converted_column else f"is not {type_in_words(column.kind)}"
                     detail = f"It {cause or wanted}" if cause or wanted else ""
-                    yield Finding(problem, place, [self._cell(column.name, text, values)], detail)
+                    yield Finding(problem, place, self._cells(column.name, text, values), detail)
 
     def _columns_of(self, rule: Rule) -> list[str]:
         """The columns of the staged rows that the rule is about. The rule of a pattern is about all that match."""
@@ -111,14 +122,23 @@ class _StageLister:
                 rows += python_rows(results.breaking_rows(batch, rule, len(batch)))
         return rows
 
-    def _cell(self, name: str, value: object, in_file: Mapping[str, Any]) -> Cell:
-        """The file's cell behind a column, or else the column itself with the `value` that the rule has seen."""
+    def _cells(self, name: str, value: object, in_file: Mapping[str, Any]) -> list[Cell]:
+        """The file's cells behind a column, or else the column itself with the `value` that the rule has seen."""
         sources = [source for source in self.sources[name] if source in in_file]
         if not sources:
             value = plain(value)
-            return Cell(name, value if value is None or isinstance(value, str) else json.dumps(value))
-        source = next((each for each in sources if in_file[each] is not None), sources[0])
-        return Cell(self.resolver.header_of(source), in_file[source])
+            return [Cell(name, value if value is None or isinstance(value, str) else json.dumps(value), name)]
+        return [Cell(self.resolver.header_of(source), in_file[source], name) for source in sources]
+
+
+def _made_from(run: Run, table: str, column: Source) -> Iterator[str]:
+    """The keys of the bronze columns that a column is made from, as far as the lake's record knows them."""
+    if table in run.pipeline.bronze:
+        yield column.column
+    elif lineage := Lineage(run.lake).entry(table).column_lineage:
+        for source in lineage.input_columns(column, set()):
+            if source.table and source.column != ANY_COLUMN:
+                yield from _made_from(run, run.lake.names.local_name(source.table), Source(source.column))
 
 
 def _position(row: Mapping[str, Any]) -> int | None:

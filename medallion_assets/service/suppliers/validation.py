@@ -48,7 +48,8 @@ def validate_file(
         bronze = with_only_this_file(declared, file, Path(folder, "files"))
         assert bronze.file_source
         lake = pipeline.lake_at(Location(str(Path(folder, "lake"))))
-        attempt = _Attempt(Run(pipeline.with_nodes([bronze]), lake, engine, "validate"), bronze)
+        run = Run(pipeline.with_nodes([bronze]), lake, engine, "validate", wants_column_lineage=True)
+        attempt = _Attempt(run, bronze)
         tables = [pipeline.nodes[name] for name in pipeline.downstream([bronze.name])]
         for node in tables[1:]:
             attempt.try_table(node)
@@ -90,10 +91,14 @@ class _Attempt:
         uncontracted = replace(node, table=replace(node.table, contract=None))
         parts = self._look(uncontracted, lambda work, batch, transformed: transformed.parts) or ()
         if not node.table.kind.is_incremental:
-            if not all(part.branch.traced for part in parts):
+            # The first contract on the rows' way says how the file has to be written, so it is tried in any case.
+            before = (self._run.pipeline.nodes[name] for name in self._run.pipeline.upstream(node.inputs))
+            has_first_contract = node.table.contract and not any(each.table.contract for each in before)
+            is_traced = all(part.branch.traced for part in parts)
+            if not (is_traced or has_first_contract):
                 self.not_checked.append(NotChecked(node.name, None, "it is computed from the rows of all deliveries"))
                 return
-            if any(part.branch.effects.batch_dependent for part in parts):
+            if not is_traced or any(part.branch.effects.batch_dependent for part in parts):
                 reason = "it was computed from this file alone, and other deliveries may change its rows"
                 self.not_checked.append(NotChecked(node.name, None, reason))
         self.not_checked += rules_not_checked(declared)

@@ -4,6 +4,7 @@ Both are kept for each *step* of a table. The steps are its views, the queries o
 itself, which is the step `OWN_STEP`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 OWN_STEP = ""
@@ -44,3 +45,12 @@ class ColumnLineage:
     # The table's `reads` in the record at that time. It does not hold for any others, as after a rename.
     reads: list[str]
     sources: dict[str, dict[str, list[Source]]]
+
+    def input_columns(self, column: Source, visited: set[Source]) -> Iterator[Source]:
+        """Follow a column of one of the table's steps back to the columns of its inputs."""
+        if column.table:
+            yield column
+        elif column.column != ANY_COLUMN and column not in visited:
+            visited.add(column)
+            for source in self.sources.get(column.step, {}).get(column.column, []):
+                yield from self.input_columns(source, visited)
