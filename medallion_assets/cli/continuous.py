@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -19,6 +20,7 @@ import click
 
 from medallion_assets.cli import summary
 from medallion_assets.cli.options import open_with, reporting
+from medallion_assets.cli.serving.edits import Edits, write_listing
 from medallion_assets.cli.serving.supervising import WANTS_SUCCESSOR, Supervisor, take_task
 from medallion_assets.cli.serving.update_lines import UpdateLines
 from medallion_assets.model.node import Node
@@ -60,7 +62,10 @@ def _supervise(**options: Any) -> int:
             raise DefinitionError(refusal)
     path = options["pipeline"].absolute()
     folder = path if path.is_dir() else path.parent
-    return Supervisor(_WORKER, json.dumps(options, default=str), folder, _Printer().say).run()
+    with tempfile.TemporaryDirectory() as temporary:
+        listing = Path(temporary, "contracts.json")  # Only the worker learns which documents the code reads.
+        task = json.dumps({**options, "listing": listing}, default=str)
+        return Supervisor(_WORKER, task, Edits(folder, listing), _Printer().say).run()
 
 
 @reporting
@@ -69,6 +74,7 @@ def work() -> int:
     task, stop = take_task()
     options = json.loads(task)
     opened, overrides = open_with(Path(options["pipeline"]), options)
+    write_listing(Path(options["listing"]), opened.contract_files)
     project, tables = _project_and_tables(opened, options["select"])
     run = project.new_run(str(uuid.uuid4()), overrides, is_automatic=True)
     printer = _Printer()

@@ -12,7 +12,7 @@ import click
 
 from medallion_assets.cli import code_location, summary
 from medallion_assets.cli.options import PIPELINE, on_pipeline
-from medallion_assets.cli.serving.edits import Edits, reload_definitions
+from medallion_assets.cli.serving.edits import Edits, reload_definitions, write_listing
 from medallion_assets.cli.serving.processes import HOST, is_listening, run_until_interrupted
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.runtime.names import dagster_name
@@ -46,7 +46,7 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
     home = _instance_folder(folder, name)
     address = f"http://{HOST}:{port}"
     environment = {"DAGSTER_HOME": str(home), code_location.OPTIONS: json.dumps(options, default=str)}
-    edits, is_announced = Edits(folder), False
+    is_announced = False
 
     def every_second() -> None:
         nonlocal is_announced
@@ -59,6 +59,9 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
     summary.show_job_notes(opened.projects)
     click.echo(f"Starting Dagster for {path.name}…")
     with tempfile.TemporaryDirectory() as temporary:
+        listing = Path(temporary, "contracts.json")
+        write_listing(listing, opened.contract_files)
+        edits = Edits(folder, listing)
         workspace = _write_workspace(Path(temporary), name)
         dagster = [*_DAGSTER_DEV, "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
         return run_until_interrupted(dagster, environment, every_second)

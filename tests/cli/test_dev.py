@@ -1,6 +1,7 @@
 """What `medallion dev` does before and around Dagster's servers. tests/slow starts those."""
 
 import json
+import os
 import socket
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 from medallion_assets.cli import code_location
 from medallion_assets.cli.dev import command
-from medallion_assets.cli.serving.edits import Edits
+from medallion_assets.cli.serving.edits import Edits, write_listing
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 
 SQL = "CREATE MATERIALIZED VIEW one AS SELECT 1 AS n"
@@ -55,3 +56,13 @@ def test_only_a_change_of_code_counts_as_an_edit(yard):
     query = yard.write("src/one.sql", SQL)
     assert edits.since_last_look() == [query]
     assert edits.since_last_look() == []
+
+
+def test_a_listed_contract_outside_the_folder_is_watched(yard):
+    yard.write("contracts/orders.json", "{}")
+    contract, listing = yard.folder / "contracts/orders.json", yard.folder / "listing"
+    edits = Edits(yard.folder / "code", listing)
+    write_listing(listing, [contract])
+    assert edits.since_last_look() == []
+    os.utime(contract, (1, 1))
+    assert edits.since_last_look() == [contract]

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import urllib.request
+from collections.abc import Iterable
 from pathlib import Path
 
 _CODE_SUFFIXES = (".py", ".sql", ".ipynb", ".yml", ".yaml")
@@ -17,27 +18,49 @@ _OUR_ERROR_CLASS = r"^medallion_[\w.]+: "
 
 
 class Edits:
-    """The changes to the code files in a folder."""
+    """The changes to the code files in a folder, and to the files that `write_listing` has put in the `listing`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, listing: Path | None = None) -> None:
         self._folder = folder
+        self._listing = listing
+        self._listed: set[Path] = set()
         self._times = self._modification_times()
 
     def since_last_look(self) -> list[Path]:
         """The files that were added, edited or deleted since the last call."""
+        self._read_listing()
         before, self._times = self._times, self._modification_times()
         return sorted(file for file in before | self._times if before.get(file) != self._times.get(file))
 
+    def _read_listing(self) -> None:
+        """Start to watch the newly listed files. Each has changed if its time is not the one in the listing."""
+        with contextlib.suppress(OSError, ValueError):  # The listing may not be written yet, or only in part.
+            for name, time in json.loads(self._listing.read_bytes() if self._listing else "{}").items():
+                if Path(name) not in self._listed:
+                    self._listed.add(Path(name))
+                    self._times.setdefault(Path(name), time)
+
     def _modification_times(self) -> dict[Path, int]:
-        times = {}
+        watched = [*self._listed]
         for parent, folders, files in os.walk(self._folder):
             if _NOT_CODE.intersection([*folders, *files]):
                 folders.clear()
             folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
-            for file in (Path(parent, name) for name in files if name.lower().endswith(_CODE_SUFFIXES)):
-                with contextlib.suppress(OSError):  # An editor may be replacing the file.
-                    times[file] = file.stat().st_mtime_ns
-        return times
+            watched += [Path(parent, name) for name in files if name.lower().endswith(_CODE_SUFFIXES)]
+        return _times_of(watched)
+
+
+def write_listing(listing: Path, files: Iterable[Path]) -> None:
+    """List files that the code has read and that may be outside its folder, such as contracts, for `Edits` to watch."""
+    listing.write_text(json.dumps({str(file): time for file, time in _times_of(files).items()}))
+
+
+def _times_of(files: Iterable[Path]) -> dict[Path, int]:
+    times = {}
+    for file in files:
+        with contextlib.suppress(OSError):  # An editor may be replacing the file.
+            times[file] = file.stat().st_mtime_ns
+    return times
 
 
 def reload_definitions(address: str) -> str:

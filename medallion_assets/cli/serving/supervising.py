@@ -12,7 +12,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from medallion_assets.cli.serving.edits import Edits
 
@@ -28,11 +27,11 @@ _PART_OF_TIME_FOR_EDITS = 0.01
 class Supervisor:
     """Runs `command` as a worker, until Ctrl-C or a request to terminate. `say` shows a sentence to the user."""
 
-    def __init__(self, command: Sequence[str], task: str, code_folder: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, command: Sequence[str], task: str, edits: Edits, say: Callable[[str], None]) -> None:
         self._command = command
         self._task = task
         self._say = say
-        self._edits = Edits(code_folder)
+        self._edits = edits
         self._next_look_for_edits = 0.0
 
     def run(self) -> int:

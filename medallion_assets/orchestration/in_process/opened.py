@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 
@@ -9,6 +10,7 @@ from medallion_assets.model.bundles.jobs import Job
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import ProjectResource
 from medallion_assets.service.project import Project
+from medallion_quality.contracts.contract import Contract
 from medallion_quality.errors import DefinitionError, nearest
 
 
@@ -24,6 +26,13 @@ class OpenedPipeline:
     def projects(self) -> list[Project]:
         resources = (self.defs.resources or {}).values()
         return [resource.project for resource in resources if isinstance(resource, ProjectResource)]
+
+    @property
+    def contract_files(self) -> set[Path]:
+        """The documents that the contracts of the tables and their views were read from."""
+        nodes = [node for project in self.projects for node in project.pipeline.nodes.values()]
+        contracts = [view.contract for node in nodes for view in node.views] + [node.table.contract for node in nodes]
+        return {contract.file for contract in contracts if isinstance(contract, Contract) and contract.file}
 
     def owner(self, table: str) -> Project:
         """The first project that has a table of this name. If none has, the last project's error is raised."""
