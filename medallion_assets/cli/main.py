@@ -185,28 +185,37 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
 @click.option("--schema", default="default", metavar="NAME", help="The schema for table names that have none.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
 @JSON
+@SHOW_SENSITIVE
 @reporting
 def sql(
-    statements: str, lake: str, catalogs: Sequence[str], engine: str | None, schema: str, timezone: str, as_json: bool
+    statements: str,
+    lake: str,
+    catalogs: Sequence[str],
+    engine: str | None,
+    schema: str,
+    timezone: str,
+    as_json: bool,
+    show_sensitive: bool,
 ) -> None:
     """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
-    from medallion_assets.cli.results import show_json, show_table
-    from medallion_assets.service.console.statements import Console, explained
+    from medallion_assets.cli.results import SHOWN_ROWS, show_json, show_table
+    from medallion_assets.service.console.statements import Console
 
     places = {name: Location.parse(place) for name, place in catalogs_from(catalogs).items()}
     tables = Lake(Location.parse(lake), LakeView(catalog_places=places))
     session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)
     last = None
-    console = Console(tables, session, schema)
-    for result in console.run(sys.stdin.read() if statements == "-" else statements):
+    console = Console(tables, session, schema, show_sensitive)
+    text = sys.stdin.read() if statements == "-" else statements
+    for result in console.run(text, None if as_json else SHOWN_ROWS + 1):
         if isinstance(result, str):
             click.echo(summary.printable(result), err=as_json)
-        elif as_json:
-            with explained():  # Collect the rows now, because a later statement may change them.
-                last = result.toArrow()
-        else:
-            with explained():
-                show_table(result)
+            continue
+        last = result.rows
+        if not as_json:
+            show_table(result.rows)
+        if result.masked:
+            click.echo(summary.printable(f"Masked: {', '.join(result.masked)}. --show-sensitive shows them."), err=True)
     if as_json:
         show_json(last)
 

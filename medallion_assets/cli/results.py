@@ -12,19 +12,19 @@ from medallion_quality.python_values import python_values
 from medallion_resources.sources.formats.json_values import Members, dump
 from medallion_resources.sources.formats.typed.arrow_values import as_json
 
-_SHOWN_ROWS = 1000
+SHOWN_ROWS = 1000
 
 
-def show_table(frame: Any) -> None:
-    rows = frame.limit(_SHOWN_ROWS + 1).toArrow()
+def show_table(rows: Any) -> None:
+    """Print the first rows of an Arrow table, and say if it has more."""
     table = Table(*map(printable, rows.column_names), box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
-    for row in _rows(rows.slice(0, _SHOWN_ROWS)):
+    for row in _rows(rows.slice(0, SHOWN_ROWS)):
         table.add_row(*(_cell(value) for _, value in row))
     console().print(table)
-    if rows.num_rows > _SHOWN_ROWS:
-        click.echo(f"These are the first {_SHOWN_ROWS:,} rows. --json prints them all.")
+    if rows.num_rows > SHOWN_ROWS:
+        click.echo(f"These are the first {SHOWN_ROWS:,} rows. --json prints them all.")
 
 
 def show_json(table: Any) -> None:

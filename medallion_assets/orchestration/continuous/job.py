@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from dataclasses import replace
 
 import dagster as dg
 
@@ -67,7 +68,8 @@ def _update_until_ended(
     if left_out := [name for name in group.tables if name not in tables]:
         context.log.info(f"Left to the sensors, because of a blocking check of yours: {', '.join(left_out)}.")
 
-    run, reporter = session_of(project, context).run, Reporter(project, context)
+    # The reporter observes the run for Dagster, which stores what it is told.
+    run, reporter = replace(session_of(project, context).run, show_sensitive=False), Reporter(project, context)
     beside_run = UserAssetsBesideRun(project, context.instance, user_assets)
     next_question = 0.0
     try:

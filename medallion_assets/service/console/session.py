@@ -1,6 +1,6 @@
 """What the statements of `medallion sql` run on, and how they read tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
@@ -37,6 +37,19 @@ class View:
 
 
 @dataclass(frozen=True)
+class Query:
+    """A query's `sql`, its `references` to tables and views, and the rows of each of those as its `inputs`."""
+
+    sql: SqlQuery
+    references: Sequence[Reference]
+    inputs: Sequence[DataFrame]
+    engine: Engine
+
+    def rows_from(self, inputs: Sequence[DataFrame]) -> DataFrame:
+        return self.sql.frame(self.engine.spark, inputs, RESOLVER)
+
+
+@dataclass(frozen=True)
 class Session:
     """A lake and an engine. `naming` gives a table name the schema and the catalog that it lacks."""
 
@@ -45,6 +58,8 @@ class Session:
     naming: Naming
     # A temporary view has a name of one part, which is found whichever schema is in use.
     views: Mapping[str, View] = field(default_factory=dict)
+    # The tables that the present statement has opened, and that its errors may quote. Copies of a session share it.
+    opened: set[str] = field(default_factory=set)
 
     def naming_first(self, tables: Iterable[str]) -> "Session":
         """The session for a statement on these tables. In a lake with no first catalog yet, theirs is taken for it."""
@@ -56,16 +71,21 @@ class Session:
 
     def query(self, text: str, source_location: SourceLocation) -> DataFrame:
         """The rows of a query, which may read the session's views, and any table, event log or profiles in the lake."""
+        query = self.parsed(text, source_location)
+        return query.rows_from(query.inputs)
+
+    def parsed(self, text: str, source_location: SourceLocation) -> Query:
+        """A query, with the rows of the tables and views that it reads."""
         template = self._template(text, source_location)
-        session = self.naming_first(each.name for each in template.references if each.name and not self._view(each))
+        session = self.naming_first(each.name for each in template.references if each.name and not self.view_for(each))
         frames = [session._read(reference) for reference in template.references]
-        return SqlQuery(template.text, source_location).frame(self.engine.spark, frames, RESOLVER)
+        return Query(SqlQuery(template.text, source_location), template.references, frames, self.engine)
 
     def tables_read_by(self, text: str, source_location: SourceLocation) -> list[str]:
         """The names of the tables that a query reads, also through views."""
         names = []
         for reference in self._template(text, source_location).references:
-            if view := self._view(reference):
+            if view := self.view_for(reference):
                 names += view.session.tables_read_by(view.text, view.source_location)
             elif reference.name:
                 names.append(table_profiled_in(self.lake, reference.name) or reference.name)
@@ -74,13 +94,15 @@ class Session:
     def open(self, name: str, subject: str = "") -> TableVersion:
         """The table's latest version. If there is none, raise `Refused` with a message that starts with `subject`."""
         if table := self.lake.open(name):
+            self.opened.add(name)
             return table
         raise Refused(f"{subject}is not in the lake at {self.lake.root}. {nearest(name, self.lake.tables())}")
 
     def _template(self, text: str, source_location: SourceLocation) -> Template:
         return find_references(without_json_paths(Tokens.of(text, source_location)), source_location, self.naming)
 
-    def _view(self, reference: Reference) -> View | None:
+    def view_for(self, reference: Reference) -> View | None:
+        """The view that a name in a query means, or None if it means a table."""
         temporary = self.views.get(reference.table) if reference.bare else None
         return temporary or self.views.get(reference.name or "")
 
@@ -88,7 +110,7 @@ class Session:
         name = reference.name
         if reference.stream or name is None:
             raise Refused("STREAM and read_files belong in a pipeline. Run them with medallion run.")
-        if view := self._view(reference):
+        if view := self.view_for(reference):
             return view.session.query(view.text, view.source_location)
         if tables := tables_in_log(self.lake, name):
             return self.engine.spark.createDataFrame(event_log.event_rows(self.lake, tables), event_log.SCHEMA)

@@ -5,14 +5,14 @@ for tables that no pipeline keeps, such as a small lookup table. So is DROP, unl
 """
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from deltalake.exceptions import CommitFailedError
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
@@ -28,57 +28,100 @@ from medallion_assets.service.console import views
 from medallion_assets.service.console.alter import alter_table
 from medallion_assets.service.console.create import create_table
 from medallion_assets.service.console.insert import insert_into
+from medallion_assets.service.console.masking import sensitive_positions, with_masked_columns
 from medallion_assets.service.console.session import Session
 from medallion_assets.service.console.writing import require_not_kept_by_pipeline
-from medallion_quality.engine_errors import engine_message, uncastable_literal
+from medallion_assets.service.masking.masks import mask_of_stored
+from medallion_assets.update.error_messages import quotes_of
+from medallion_quality.engine_errors import engine_message, uncastable_literal, with_plain_names
 from medallion_quality.errors import QualityError
+from medallion_quality.masking import NO_MASK, Mask
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import Conflict
 
 
+@dataclass(frozen=True)
+class Result:
+    """A query's `rows` as an Arrow table, and the names of its columns that are `masked`."""
+
+    rows: Any
+    masked: Sequence[str] = ()
+
+
 class Console:
     """Runs SQL statements on a lake. A table name without a schema is looked up in `schema`."""
 
-    def __init__(self, lake: Lake, engine: Engine, schema: str) -> None:
+    def __init__(self, lake: Lake, engine: Engine, schema: str, show_sensitive: bool = False) -> None:
         self._session = Session(lake, engine, Naming(schema))
+        self._show_sensitive = show_sensitive
 
-    def run(self, text: str) -> Iterator[DataFrame | str]:
-        """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done."""
+    def run(self, text: str, most_rows: int | None = None) -> Iterator[Result | str]:
+        """Yield each statement's rows, or a line on what it did. If one fails, those before it stay done.
+
+        A query gives at most `most_rows` rows, if that is set.
+        """
         for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
+            self._session.opened.clear()
             if tokens.take("USE"):
                 self._session = replace(self._session, naming=naming_after_use(self._session.naming, tokens))
                 continue
             if verb := tokens.take(*views.VERBS):
-                with explained():
+                with self._explained():
                     self._session, done = views.create_view(self._session, verb, tokens)
                 yield done
                 continue
             verb = tokens.take("CREATE OR REPLACE TABLE", "CREATE TABLE", "INSERT INTO", "DROP TABLE", "ALTER TABLE")
             if verb is None:
-                yield self._show_or_select(tokens)
+                with self._explained():
+                    result = self._show_or_select(tokens, most_rows)
+                yield result
                 continue
             has_if_clause = bool(tokens.take("IF NOT EXISTS", "IF EXISTS"))
             tokens.take("TABLE")
             name = self._session.naming.resolve(tokens.dotted_name(), tokens.source_location)
             try:
-                with explained():
+                with self._explained():
                     yield _change_table(self._session.naming_first([name]), verb, name, has_if_clause, tokens)
             except Refused as refusal:
-                raise Refused(f"{name} {refusal}", quotes=refusal.quotes) from None
+                raise Refused(f"{name} {self._mask().without_quotes(str(refusal), refusal.quotes)}") from None
 
-    def _show_or_select(self, tokens: Tokens) -> DataFrame:
+    def _show_or_select(self, tokens: Tokens, most_rows: int | None) -> Result:
         if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:
-            return self._session.engine.spark.range(1).select(
+            names = self._session.engine.spark.range(1).select(
                 F.explode(F.lit(self._session.lake.tables()).cast("array<string>")).alias("name")
             )
+            return Result(names.toArrow())
         if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
             tokens.unsupported(
                 " ".join(tokens.text.split()[:2]),
                 "There are SELECT, SHOW TABLES, USE, CREATE, INSERT INTO, ALTER and DROP TABLE.",
             )
-        with explained():
-            return self._session.query(tokens.text, tokens.source_location)
+        session, text, line = self._session, tokens.text, tokens.source_location
+        frame = session.query(text, line)
+        positions = set() if self._show_sensitive else sensitive_positions(session, text, line)
+        rows = (frame if most_rows is None else frame.limit(most_rows)).toArrow()
+        return Result(with_masked_columns(rows, positions), [rows.column_names[each] for each in sorted(positions)])
+
+    def _mask(self) -> Mask:
+        """The mask for an error of the present statement, which may quote any table that the statement has opened."""
+        return NO_MASK if self._show_sensitive else mask_of_stored(self._session.lake, self._session.opened)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn an error of the engine, or a lost race to commit, into a short error for the user."""
+        try:
+            yield
+        except (PySparkException, Py4JError) as error:
+            message, mask = engine_message(error), self._mask()
+            if literal := uncastable_literal(error):
+                value, target_type = literal
+                message = f"the value {value!r} cannot be cast to {target_type}."
+            elif mask:
+                message = mask.without_quotes(with_plain_names(message), quotes_of(error))
+            raise QualityError(f"The statement failed, and changed nothing: {message}") from error
+        except CommitFailedError as error:
+            raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
 
 
 def _change_table(session: Session, verb: str, name: str, has_if_clause: bool, tokens: Tokens) -> str:
@@ -119,18 +162,3 @@ def _drop(session: Session, name: str, tokens: Tokens) -> str:
     record_drop(session.lake, name)
     session.lake.drop(name)
     return f"Dropped {name}."
-
-
-@contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Turn an error of the engine, or a lost race to commit, into a short error for the user."""
-    try:
-        yield
-    except (PySparkException, Py4JError) as error:
-        message = engine_message(error)
-        if literal := uncastable_literal(error):
-            value, target_type = literal
-            message = f"the value {value!r} cannot be cast to {target_type}."
-        raise QualityError(f"The statement failed, and changed nothing: {message}") from error
-    except CommitFailedError as error:
-        raise Conflict("The table was changed by another writer meanwhile. Run the statement again.") from error
