@@ -12,6 +12,7 @@ from medallion_assets.frontends.python.expectations import (
     expect_or_drop,
     expect_or_fail,
     expect_reference,
+    expect_stable,
     expect_table,
     expect_unique,
 )
@@ -50,6 +51,7 @@ __all__ = [
     "expect_or_drop",
     "expect_or_fail",
     "expect_reference",
+    "expect_stable",
     "expect_table",
     "expect_unique",
     "flow",

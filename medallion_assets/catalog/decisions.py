@@ -1,8 +1,8 @@
 """The table `<table>_fixes`, which records what people have decided about a table's rows.
 
-A *decision* is a fix, a dismissal, a withdrawal or an erasure, or the undoing of one, with who made it and why. Undoing
-adds a row and deletes none, so the *active* fixes and dismissals are worked out from the history. Only an erasure
-deletes decisions: those about the erased rows, because they have the rows' values.
+A *decision* is a fix, a dismissal, a withdrawal, an erasure or the acceptance of a delivery's anomalies, or the undoing
+of one, with who made it and why. Undoing adds a row and deletes none, so the *active* decisions are worked out from the
+history. Only an erasure deletes decisions: those about the erased rows, because they have the rows' values.
 """
 
 import datetime as dt
@@ -30,14 +30,25 @@ from medallion_resources.delta.update import Update, Write
 from medallion_resources.pyspark_internals import to_arrow_schema
 from medallion_resources.sources.source_ids import has_digest
 
-Action = Literal["fix", "undo_fix", "dismiss", "undo_dismiss", "withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
+Action = Literal[
+    "fix",
+    "undo_fix",
+    "dismiss",
+    "undo_dismiss",
+    "withdraw",
+    "undo_withdraw",
+    "erase",
+    "erase_withdrawn",
+    "accept",
+    "undo_accept",
+]
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
 UPDATE, _DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
 _SCHEMA = T.StructType(
     [
-        own_field("action", _TEXT, "fix, dismiss, withdraw, undo_ and one of those, erase or erase_withdrawn"),
+        own_field("action", _TEXT, "fix, dismiss, withdraw, accept, undo_ and one of those, erase or erase_withdrawn"),
         own_field("row_id", _TEXT, "The row's _row_id. NULL for a whole file"),
         own_field("file", _TEXT, "The landed file, where that is known"),
         own_field("decided_by", _TEXT, "Who"),

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from medallion_assets.catalog.layout.sidecar_fields import (
+    BlockedDeliveries,
     ClearedTable,
     CodeVersions,
     Counts,
@@ -67,6 +68,7 @@ class Sidecar(Generic[Content]):
 
 LAST_FAILURE = Sidecar("failure", Failure)
 HELD_BACK_FILES = Sidecar("held_files", HeldBackFiles)
+BLOCKED_DELIVERIES = Sidecar("blocked_deliveries", BlockedDeliveries)
 FILE_HASHES = Sidecar("sightings", FileHashCache)
 EXISTING_FILES = Sidecar("existing_files", ExistingFiles)
 STARTING_OFFSET = Sidecar("starting_offset", StartingOffset)

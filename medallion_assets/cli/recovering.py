@@ -1,4 +1,4 @@
-"""The commands that correct quarantined rows and wrong files: replay, fix, dismiss, withdraw and erase."""
+"""The commands that correct quarantined rows and wrong files: replay, fix, dismiss, withdraw, erase and accept."""
 
 import contextlib
 import functools
@@ -155,4 +155,20 @@ def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
     return _recover(opened, overrides, Recovery.erasure, project=project, **options)
 
 
-COMMANDS = (replay, fix, dismiss, withdraw, erase)
+@click.command()
+@PIPELINE
+@_TABLE
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--all", "all_deliveries", is_flag=True, help="Accept every delivery that has anomalies now.")
+@click.option("--undo", is_flag=True, help="Take an acceptance back.")
+@_REASON
+@_BY
+@DRY_RUN
+@JSON
+@on_pipeline
+def accept(opened: OpenedPipeline, overrides: Overrides, files: Sequence[str], **options: Any) -> int:
+    """Accept the anomalies that TABLE has found in each FILE, so that the delivery counts as normal."""
+    return _recover(opened, overrides, Recovery.acceptance, deliveries=list(files), **options)
+
+
+COMMANDS = (replay, fix, dismiss, withdraw, erase, accept)

@@ -12,14 +12,16 @@ from rich.text import Text
 
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.catalog.owners.abandoned import AbandonedTable, abandoned_tables
+from medallion_assets.catalog.profiles.anomalies import describe_anomalies
 from medallion_assets.cli.summary import console, printable
 from medallion_assets.corrections.erasing.remedies import Remedy, remedies_for
+from medallion_assets.model.outcome import AnomalousDelivery
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.service.overview import Entry, entries
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.status import require_used
 
-_COLOURS = {"ok": "green", "empty": "dim", "waiting": "yellow", "stale": "yellow"}
+_COLOURS = {"ok": "green", "empty": "dim", "waiting": "yellow", "stale": "yellow", "anomalies": "yellow"}
 _MOST_FILES = 20
 
 
@@ -79,12 +81,18 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "lost_decisions": entry.corrections.lost,
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
+        "anomalies": [_delivery_as_json(delivery) for delivery in status.anomalies],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
         "refusal": entry.refusal,
         "missing_input": entry.missing_input,
         "has_withdrawn_rows": entry.corrections.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
     }
+
+
+def _delivery_as_json(delivery: AnomalousDelivery) -> dict[str, Any]:
+    found = [{"column": each.column, "kind": each.kind, "message": each.sentence} for each in delivery.anomalies]
+    return {"delivery": delivery.name, "published": delivery.is_published, "anomalies": found}
 
 
 def _show(found: Sequence[Entry]) -> None:
@@ -127,6 +135,7 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"{file.file} is held back: {file.reason}."
     if len(status.held_back_files) > _MOST_FILES:
         yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
+    yield from describe_anomalies(status.name, [each for each in status.anomalies if each.is_published])
     if entry.corrections.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if entry.corrections.is_erasing:

@@ -16,6 +16,7 @@ from medallion_quality.contracts.contract import Contract
 from medallion_quality.contracts.renames import with_earlier_names
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_quality.rules.rule import Rule, Tolerance
+from medallion_quality.rules.stable import Stable
 
 RESET_PROPERTY = "pipelines.reset.allowed"
 # What `delete_tolerance=` is to a Lakeflow table.
@@ -90,6 +91,7 @@ def build_table(
     renamed_from = former_names(name, given.pop("renamed_from", properties.get(RENAMED_FROM_PROPERTY, ())))
     contract = contract and with_earlier_names(contract, earlier_column_names_in(properties))
     sensitive, not_sensitive = given.pop("sensitive", ()), given.pop("not_sensitive", ())
+    declared_stable = [rule for rule in rules if isinstance(rule, Stable)]
     return Table(
         name=name,
         layer=layer,
@@ -98,7 +100,8 @@ def build_table(
         flows=tuple(flows),
         contract=contract,
         marks=marks_of_table(contract, sensitive, not_sensitive, properties, has_keys=isinstance(kind, Keyed)),
-        rules=tuple(rules),
+        rules=tuple(rule for rule in rules if rule not in declared_stable),
+        stable=only_stable(*declared_stable, Stable.from_properties(properties, str(source_location))),
         partition_by=tuple(partition_by),
         partitioning=None if partitions_def is None else Partitioning.of(partitions_def, partition_by),
         description=given.pop("description", None),
@@ -113,6 +116,14 @@ def build_table(
         spark_settings=spark_settings or {},
         cleans_names=cleans_names,
     )
+
+
+def only_stable(*declared: Stable | None) -> Stable | None:
+    """The one declaration of the check `no_anomalies` among these, if there is any."""
+    found = [each for each in declared if each]
+    if len(found) > 1:
+        raise DefinitionError(f"expect_stable is given twice ({found[0].where} and {found[1].where}). Keep one.")
+    return found[0] if found else None
 
 
 def former_names(name: str, given: object) -> tuple[str, ...]:

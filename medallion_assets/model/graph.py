@@ -255,7 +255,15 @@ class Pipeline:
             streaming = table.kind.is_incremental and not flow.once
             reads[flow] = tuple(self._read(table, each, streaming, seen, ()) for each in flow.inputs)
         quarantine, fixes = self._free(f"{table.name}_quarantine"), self._free(f"{table.name}_fixes")
-        return Node(table, reads, quarantine, fixes, self.timezone)
+        node = Node(table, reads, quarantine, fixes, self.timezone)
+        if node.stable and not node.is_profiled:
+            raise DefinitionError(
+                f"{table} is a {table.layer} table, and has no deliveries to compare. "
+                "Put expect_stable on a silver table.",
+                table=table.name,
+                has_location=True,
+            )
+        return node
 
     def _gates(self, node: Node) -> tuple[Gate, ...]:
         """The tables in or upstream of the node's `deps` that a rule can stop, and that so have to pass rows first."""

@@ -19,6 +19,7 @@ from medallion_quality.conversion.nested import has_timestamp
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.rule import Rule
+from medallion_quality.rules.stable import NO_ANOMALIES, Stable
 from medallion_resources.delta.layout.marks import OWN_STEP, Marks
 from medallion_resources.delta.streams.options import PLAIN_STREAM, StreamOptions
 from medallion_resources.sources.file_settings import FileSettings
@@ -70,6 +71,17 @@ class Node:
     def is_profiled(self) -> bool:
         """Whether each delivery to it gets a profile. That is so between the tables that load sources and gold."""
         return bool(self.table.flows) and self.table.layer != "gold"
+
+    @cached_property
+    def stable(self) -> Stable | None:
+        """Its check `no_anomalies`, which every profiled table has unless it is turned off.
+
+        The built-in warning gives way to a user's own rule of that name.
+        """
+        if declared := self.table.stable:
+            return declared if declared.enabled else None
+        rules = [*self.table.all_rules, *(rule for view in self.views for rule in view.all_rules)]
+        return Stable() if self.is_profiled and all(rule.name != NO_ANOMALIES for rule in rules) else None
 
     @property
     def file_source(self) -> FileSettings | None:
@@ -253,6 +265,8 @@ class Node:
         ]
         if self._may_be_sequenced_by_local_time:
             rules.append(local_time_rules.SEQUENCE_UNAMBIGUOUS)
+        if self.stable:
+            rules.append(self.stable)
         if table.tolerance:
             rules.append(builtin_checks.tolerance_check(table.tolerance, str(table.source_location)))
         if table.freshness:

@@ -1,14 +1,15 @@
 """What an operation did to one table: its status, its counts and its check results."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from medallion_assets.model.kinds import Kind
 from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.stability.anomaly import Anomaly, summary_of
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
-Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase"]
+Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase", "accept"]
 # The operations that validate held rows again, and read no new ones.
 REVALIDATING = ("replay", "fix")
 
@@ -24,6 +25,31 @@ class HeldBackFile:
     reason: str
     key: str
     stamp: str
+
+
+@dataclass(frozen=True)
+class AnomalousDelivery:
+    """A delivery that is unlike a table's earlier ones. `name` is what users call it, such as its file's path.
+
+    `id` follows from the file's content and path, so it outlasts a full refresh. A delivery is not published while
+    `expect_stable(on_violation="fail")` keeps it out of the table.
+    """
+
+    id: str
+    name: str
+    anomalies: tuple[Anomaly, ...]
+    is_published: bool = True
+
+    def summary(self, *, with_values: bool) -> str:
+        return f"{summary_of(self.anomalies, with_values=with_values)}."
+
+    def masked(self, is_hidden: Callable[[str], bool]) -> Self:
+        """The delivery with no value of the hidden columns in its sentences."""
+        anomalies = tuple(
+            replace(each, sentence=each.sentence_without_values) if is_hidden(each.column or "") else each
+            for each in self.anomalies
+        )
+        return replace(self, anomalies=anomalies)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.resolver import Resolver
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.rule import Rule, Tolerance
+from medallion_quality.rules.stable import Stable
 from medallion_resources.delta.layout.folders import RESERVED_FOLDERS
 from medallion_resources.delta.layout.marks import Marks
 from medallion_resources.delta.layout.names import HISTORY_SCHEMA, UNNAMED_CATALOG, split_catalog
@@ -276,6 +277,8 @@ class Table:
     rules: tuple[Rule, ...] = ()
     tolerance: Tolerance | None = None
     marks: Marks = field(default_factory=Marks)
+    # What it declares about the check `no_anomalies`. With None, that check is the built-in warning.
+    stable: Stable | None = None
     partition_by: tuple[str, ...] = ()
     partitioning: Partitioning | None = None
     properties: Mapping[str, str] = field(default_factory=dict)

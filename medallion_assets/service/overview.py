@@ -56,6 +56,8 @@ class Entry:
             return "input missing"
         if self.status.held_back_files:
             return "files held back"
+        if self.status.anomalies:
+            return "anomalies"
         if self.waits_for or self.backlog or self.backlog.gate or self.corrections.has_withdrawn_rows:
             return "waiting"
         if self.status.rows is None:

@@ -4,12 +4,14 @@ The command line and the forms of Dagster's jobs both turn their input into this
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from medallion_assets.catalog import last_failure
 from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import Signature
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
+from medallion_assets.corrections.accept import Acceptance, accept
 from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erasing.erase import erase
 from medallion_assets.corrections.fixing.fix import Fix, export, fix
@@ -26,6 +28,7 @@ from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import refresh
 from medallion_quality.errors import DefinitionError
+from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
 
 
@@ -35,6 +38,7 @@ class Recovery:
 
     If `only` names tables, those are refreshed in place of the tables downstream. Each other field is an option of the
     command that has the operation's name: `where` is `--where`, `assignments` is `--set` and `sheet` is `--from`.
+    An acceptance is about the `deliveries` that it names, or with `all_deliveries` about all that have anomalies.
     Dagster stores the fields by their names, as the configuration of the run.
     """
 
@@ -52,6 +56,8 @@ class Recovery:
     sheet: str = ""
     reason: str = ""
     by: str = ""
+    deliveries: list[str] = field(default_factory=list)
+    all_deliveries: bool = False
 
     @classmethod
     def refreshing(
@@ -103,6 +109,14 @@ class Recovery:
             recovery._require_rows_and_reason()
         return recovery
 
+    @classmethod
+    def acceptance(cls, pipeline: Pipeline, table: str, **options: Any) -> Self:
+        recovery = cls("accept", [_checked_for_anomalies(pipeline, table)], **options)
+        if bool(recovery.deliveries) == recovery.all_deliveries:
+            raise DefinitionError("Name the files, or give --all. medallion status lists those that have anomalies.")
+        recovery._require_reason()
+        return recovery
+
     @property
     def runs_on_a_copy(self) -> bool:
         """Whether it is a dry run that needs a copy of the tables. A replay can count its rows without one."""
@@ -116,7 +130,7 @@ class Recovery:
     @property
     def takes_out_rows(self) -> bool:
         """Whether it takes rows out of every table that they have reached, also by way of inputs that it once had."""
-        return self.operation in ("withdraw", "erase") or self.undo
+        return self.operation in ("withdraw", "erase") or (self.undo and self.operation != "accept")
 
     def scope(self, pipeline: Pipeline, lake: Lake) -> list[str]:
         """The tables that the recovery goes through: its own, and those that it refreshes."""
@@ -167,6 +181,8 @@ class Recovery:
                 return erase(run, node, self.where, signature, self.rebuild)
             case "dismiss":
                 return dismiss(run, node, self.where, signature, self.undo)
+            case "accept":
+                return _accept(run, node, Acceptance(self.deliveries, self.undo, signature), upstream_assets)
             case "fix" if self.export:
                 return export(run, node, self.export, self.where, mask_of(run.lake, node, run.show_sensitive))
             case "fix" if self.undo:
@@ -179,8 +195,33 @@ class Recovery:
     def _require_rows_and_reason(self) -> None:
         if not (self.where.strip() or self.sheet):
             raise DefinitionError("Say which rows, with --where. For all of them, that is --where TRUE.")
+        self._require_reason()
+
+    def _require_reason(self) -> None:
         if not self.reason.strip():
             raise DefinitionError("Say why, with --reason. It is kept in the record.")
+
+
+def _accept(run: Run, node: Node, request: Acceptance, upstream_assets: str) -> Outcome:
+    """Accept the deliveries, and then refresh the table if anomalies have stopped its last refresh."""
+    accepted = accept(run, node, request)
+    failure = None if accepted.status == "failed" else last_failure.failure(run.lake, node.name)
+    if not (failure and any(result.name == NO_ANOMALIES for result in failure.stopped_by)):
+        return accepted
+    refreshed = refresh(run, node, upstream_assets=upstream_assets)
+    if refreshed.status == "failed":
+        return replace(refreshed, message=f"{node.name}: {accepted.message}.\n{refreshed.message}")
+    return replace(refreshed, message="; ".join(filter(None, [accepted.message, refreshed.message])))
+
+
+def _checked_for_anomalies(pipeline: Pipeline, table: str) -> str:
+    """The full name of the table. Refuse a table that does not have the check `no_anomalies`."""
+    node = pipeline.find(table)
+    if node.stable is None:
+        others = [name for name, each in pipeline.nodes.items() if each.stable]
+        advice = f"These tables are: {', '.join(others)}." if others else "No table of this pipeline is."
+        raise DefinitionError(f"{node.name} is not checked for anomalies. {advice}", table=node.name)
+    return node.name
 
 
 def _bronze_table(pipeline: Pipeline, table: str, verb: str) -> str:

@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from medallion_assets.catalog import integrity, last_failure
+from medallion_assets.catalog.profiles.anomalies import anomalies_result
 from medallion_assets.corrections import post_commit
 from medallion_assets.ingest.bronze import ingest
 from medallion_assets.ingest.readers import reader_of
@@ -11,6 +13,7 @@ from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.marks.misspelled import with_misspelled_marks_noted
 from medallion_assets.update.planning.signature import failure_signature
@@ -53,4 +56,7 @@ def refresh(
         last_failure.record(run, outcome, signature)
         if outcome.refresh == "full":
             post_commit.delete_unused_stores(run.lake, node)
+        if node.stable and outcome.status in ("updated", "unchanged"):
+            mask = mask_of(run.lake, node, run.show_sensitive)
+            outcome = replace(outcome, results=[*outcome.results, anomalies_result(run.lake, node, mask)])
     return outcome

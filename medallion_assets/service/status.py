@@ -7,16 +7,18 @@ from medallion_assets.catalog.decision_counts import decision_counts
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
+from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
 from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldBackFile
+from medallion_assets.model.outcome import AnomalousDelivery, HeldBackFile
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.masking.results import masked_failure, masked_files
 from medallion_assets.update.inputs.lost_decisions import undo_commands
+from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import WrongSetting
 from medallion_resources.sources.file_settings import FileSettings
@@ -42,7 +44,8 @@ class TableStatus:
 
     `rows` is None for a table that does not exist yet. `held`, `released` and `dismissed` count rows in quarantine,
     while `held_back_files` are landed files that were not loaded. `rules` has each rule that some row has broken,
-    including constraints, and rules that have since been renamed or removed.
+    including constraints, and rules that have since been renamed or removed. `anomalies` are the deliveries that
+    are unlike the earlier ones and that nobody has accepted, oldest first, with those that block the table.
     """
 
     name: str
@@ -53,6 +56,7 @@ class TableStatus:
     held_back_files: list[HeldBackFile] = field(default_factory=list)
     failure: Failure | None = None
     dismissed: int = 0
+    anomalies: list[AnomalousDelivery] = field(default_factory=list)
 
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
@@ -76,7 +80,12 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False, show_sensitiv
             rules[name] = rule
     rows = table.rows if table else None
     held_back_files = masked_files(_still_held_back(lake, node), mask)
-    return TableStatus(node.name, rows, counts.held, counts.released, rules, held_back_files, failure, counts.dismissed)
+    anomalies = open_anomalies(lake, node, mask)
+    if NO_ANOMALIES in blocked:
+        anomalies += blocked_deliveries(lake, node)
+    return TableStatus(
+        node.name, rows, counts.held, counts.released, rules, held_back_files, failure, counts.dismissed, anomalies
+    )
 
 
 @dataclass(frozen=True)

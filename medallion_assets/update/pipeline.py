@@ -7,8 +7,9 @@ from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.changed_groups import ChangedGroups
 from medallion_assets.update.marks.recording import record_lineage
+from medallion_assets.update.profiling.comparing import compare_with_history, require_no_anomalies
 from medallion_assets.update.profiling.step import Profiled, profile_deliveries, stored_profiles
-from medallion_assets.update.read import read
+from medallion_assets.update.read import Batch, read
 from medallion_assets.update.transform import transform
 from medallion_assets.update.validate import Validated, validate
 from medallion_assets.update.work import HeldRows, Partitions, Work
@@ -39,7 +40,7 @@ def update_table(work: Work) -> PipelineResult:
     validated = validate(work, batch, transformed)
     if work.node.has_snapshot_function:  # It reads for itself, so its rows could not be counted before.
         batch = replace(batch, rows_read=validated.rows.rows)
-    profiled = _profile(work, validated)
+    profiled = _profile(work, batch, validated)
     change = write(work, batch, transformed, validated)
     if change.state:
         change = replace(change, state=profiled.stored_in(work.update, change.state))
@@ -47,9 +48,16 @@ def update_table(work: Work) -> PipelineResult:
     return PipelineResult(outcome, transformed, change)
 
 
-def _profile(work: Work, validated: Validated) -> Profiled:
-    """The table's profiles after this update. Only a refresh has whole deliveries among its rows."""
+def _profile(work: Work, batch: Batch, validated: Validated) -> Profiled:
+    """The table's profiles after this update, with their anomalies. Only a refresh has whole deliveries as its rows."""
     if isinstance(work.scope, HeldRows | Partitions):
         return stored_profiles(work.run, work.plan)
-    is_partial = isinstance(work.scope, ChangedGroups)
-    return profile_deliveries(work.run, work.plan, validated.rows.table, is_partial)
+    lake, node, staged = work.run.lake, work.node, validated.rows.table
+    profiled = profile_deliveries(work.run, work.plan, staged, is_partial=isinstance(work.scope, ChangedGroups))
+    if node.stable is None:
+        return profiled
+    settings = node.stable.settings_for(batch.inputs.resolver, staged.validated.columns.names)
+    profiled = compare_with_history(lake, node, profiled, settings)
+    if node.stable.can_stop:
+        require_no_anomalies(lake, node, profiled, validated.results, batch.rows_read)
+    return profiled

@@ -64,6 +64,8 @@ def write_no_rows(
     table = engine.read([], table_columns(node, validated))
     for rule in rules:
         inputs.resolver.require(rule.unique_columns, table.columns, rule)
+    if node.stable:
+        node.stable.settings_for(inputs.resolver, validated.columns.names)
     compared = [rule.other_table for rule in rules if rule.is_table_level and rule.other_table]
     table_rules.require_valid(table, rules, {name: inputs.all_rows(name) for name in compared})
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medallion_assets.analysis.plan_digest import PlanDigest
-from medallion_assets.model.outcome import HeldBackFile
+from medallion_assets.model.outcome import AnomalousDelivery, HeldBackFile
 from medallion_quality.rules.check_result import CheckResult
 
 
@@ -35,6 +35,13 @@ class HeldBackFiles:
     """The landed files that the last refresh of a bronze table did not load."""
 
     files: list[HeldBackFile]
+
+
+@dataclass(frozen=True)
+class BlockedDeliveries:
+    """The deliveries whose anomalies have stopped the table's last update. Their sentences quote no row."""
+
+    deliveries: list[AnomalousDelivery]
 
 
 @dataclass(frozen=True)

@@ -282,6 +282,8 @@ class ProfileIndex:
     epochs: dict[int, int | None] = field(default_factory=dict)
     # The columns of which a file may have values, so that marking one as sensitive is noticed without reading any.
     columns_with_values: list[str] = field(default_factory=list)
+    # The settings of `expect_stable` by which the open anomalies were found. See `Stable.comparison`.
+    comparison: str = ""
 
 
 @dataclass(frozen=True)

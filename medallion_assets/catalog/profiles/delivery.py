@@ -17,7 +17,7 @@ class ProfiledDelivery:
     """One delivery to one table.
 
     `key` holds until the bronze table is loaded again. A file's `id` outlasts that, and is what the ids of its rows
-    start with. The parts of a file that has grown share their id.
+    start with. A later part of a file that has grown has the number of its last row after that id.
 
     The profile's moment may be a value of a date column. `moment_without_rows` replaces it if that value has to go.
     """

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED, FILES_LOADED
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.service.continuous.tries import may_pass
+from medallion_quality.rules.stable import NO_ANOMALIES
 
 _RARE_COUNTS = ("quarantined", "superseded", "deleted", "filtered", "skipped", "released", "removed")
 # These checks keep failing whatever the new rows are, so each gets a sentence once and no count on every line.
-_CHECKS_TOLD_AS_NOTES = (FILES_LOADED, DEFINITION_UNCHANGED)
+_CHECKS_TOLD_AS_NOTES = (FILES_LOADED, DEFINITION_UNCHANGED, NO_ANOMALIES)
 
 
 class Line(NamedTuple):
@@ -37,6 +38,8 @@ class UpdateLines:
         for result in outcome.results:
             if result.name == DEFINITION_UNCHANGED and result.failed:
                 notes.append(Line(f"{table}: {result.note}"))
+            if result.name == NO_ANOMALIES:
+                notes += [Line(f"{table}: {line}", is_problem=True) for line in result.note.splitlines()]
         for held_back in outcome.held_back_files or ():
             notes.append(Line(f"{table} holds back {held_back.file}: {held_back.reason}.", is_problem=True))
         lines += [note for note in notes if note not in self._last_notes[table]]

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, Never, TypedDict, TypeVar, Unpack, cast
 
+from medallion_assets.model.builder import blaming, only_stable
 from medallion_assets.model.errors import ErrorAtLine
 from medallion_assets.model.source_location import caller
 from medallion_assets.model.tables import Flow, Table, View, qualified
@@ -13,8 +14,10 @@ from medallion_quality.rules.conditions import require_text
 from medallion_quality.rules.expectations import Expectation
 from medallion_quality.rules.reference import Reference
 from medallion_quality.rules.rule import Action, Rule, Tolerance
+from medallion_quality.rules.stable import Stable
 from medallion_quality.rules.table_rules import TableRule
 from medallion_quality.rules.unique import Unique
+from medallion_quality.stability.settings import AnomalyKind
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 Decorator = Callable[[Target], Target]
@@ -164,6 +167,46 @@ def expect_match(
         **_enforcement(on_violation, None),
     )
     return _attach([rule], table)
+
+
+class StableArguments(TypedDict, total=False):
+    """The keyword arguments of `expect_stable`."""
+
+    on_violation: Literal["warn", "fail"]
+    sensitivity: float
+    columns: str | Sequence[str]
+    ignore: str | Sequence[str]
+    skip: AnomalyKind | Sequence[AnomalyKind]
+    min_history: int
+    enabled: bool
+
+
+def expect_stable(*positional: Never, **arguments: Unpack[StableArguments]) -> Decorator[Target]:
+    """Tune the built-in check `no_anomalies`, which compares each delivery to a silver table with the earlier ones.
+
+        @ma.expect_stable(on_violation="fail", ignore=["comment"], skip=["rows"])
+
+    - `on_violation` is "warn" or "fail". With "fail", a delivery with an anomaly is not published until it is accepted.
+    - `sensitivity` is 1 by default. With 0.5, a delivery may be twice as far from the usual, and with 2 half as far.
+    - `columns` are the only columns to compare, and `ignore` are columns to leave out.
+    - `skip` are kinds of anomaly not to look for, such as "rows" or "nulls".
+    - `min_history` is how many deliveries there must be before a new one is compared with them.
+    - `enabled=False` turns the check off.
+    """
+    location = caller()
+    with blaming("ma.expect_stable", location):
+        if positional:
+            raise DefinitionError('it takes only keyword arguments, as in @ma.expect_stable(on_violation="fail").')
+        rule = Stable.from_arguments(arguments, str(location))
+
+    def decorate(target: Target) -> Target:
+        if not (isinstance(target, Table) and target.flows):
+            attach: Decorator[Target] = _attach([rule])
+            return attach(target)
+        with blaming(target.name, location):
+            return cast(Target, replace(target, stable=only_stable(rule, target.stable)))
+
+    return decorate
 
 
 def _expect(conditions: Mapping[str, str], action: Action, tolerance: Limit) -> Decorator[Target]:

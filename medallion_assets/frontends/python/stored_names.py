@@ -34,6 +34,7 @@ _STORED = {
     "expect_or_drop": ("medallion_assets.python.expectations", "expect_or_drop"),
     "expect_or_fail": ("medallion_assets.python.expectations", "expect_or_fail"),
     "expect_reference": ("medallion_assets.python.expectations", "expect_reference"),
+    "expect_stable": ("medallion_assets.python.expectations", "expect_stable"),
     "expect_table": ("medallion_assets.python.expectations", "expect_table"),
     "expect_unique": ("medallion_assets.python.expectations", "expect_unique"),
     "flow": ("medallion_assets.python.decorators", "flow"),

@@ -10,13 +10,20 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.node import Node
-from medallion_assets.orchestration.alerts.incidents import Incident, check_incidents, failure_incident, is_news
+from medallion_assets.orchestration.alerts.incidents import (
+    Incident,
+    anomaly_incidents,
+    check_incidents,
+    failure_incident,
+    is_news,
+)
+from medallion_assets.orchestration.assets.checks import ANOMALOUS_DELIVERIES
 from medallion_assets.orchestration.assets.events import FAILED_TABLES
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.service.project import Project
 
 _REPORT = "medallion_report"
-_CHECK_METADATA = ("rule", "action", "passed", "failed", "held", "note")
+_CHECK_METADATA = ("rule", "action", "passed", "failed", "held", "note", ANOMALOUS_DELIVERIES)
 
 
 def report_metadata(
@@ -57,7 +64,7 @@ def incidents_of_report(
         each["values"] for each in report["checks"] if is_news(each["key"], each["has_passed"], each["values"], held)
     ]
     if report["failure"]:
-        return [failure_incident(report["table"], report["failure"])]
+        return [failure_incident(report["table"], report["failure"]), *anomaly_incidents(report["table"], news)]
     if node is None or not report["checks"]:
         return None
     return [incident for values in news for incident in check_incidents(node, values, warnings)]

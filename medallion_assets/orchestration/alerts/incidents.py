@@ -1,5 +1,6 @@
 """Incidents: what in a finished run is worth an alert. They are read from its events, and quote no row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,12 @@ import dagster as dg
 
 from medallion_assets.model import builtin_checks
 from medallion_assets.model.node import Node
+from medallion_assets.orchestration.assets.checks import ANOMALOUS_DELIVERIES
 from medallion_assets.orchestration.assets.events import FAILED_TABLES
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.names import TASK_PROBLEMS, table_step_name
 from medallion_assets.service.project import Project
+from medallion_quality.rules.stable import NO_ANOMALIES
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def incidents(
     found = {}
     for name, node in nodes.items():
         if name in failed:
-            found[name] = [failure_incident(name, failed[name])]
+            found[name] = [failure_incident(name, failed[name]), *anomaly_incidents(name, results.get(name, []))]
         elif name in unfinished:
             found[name] = [Incident(f"{name}: the update was interrupted.")]
         elif name in results:
@@ -100,8 +103,21 @@ def failure_incident(name: str, failure: dict[str, Any]) -> Incident:
     return Incident(line, f"{failure['signature']} {line}")
 
 
+def anomaly_incidents(name: str, results: Sequence[dict[str, Any]]) -> list[Incident]:
+    """A lasting incident for each delivery with anomalies that these results of the table's checks name."""
+    found = []
+    for result in (each for each in results if ANOMALOUS_DELIVERIES in each):
+        summaries = result[ANOMALOUS_DELIVERIES]
+        found += [Incident(f"{name}: {summary}", f"{NO_ANOMALIES} {key}") for key, summary in summaries.items()]
+        if result["failed"] > len(summaries):
+            found.append(Incident(f"{name}: {result['failed']:,} deliveries have anomalies in all.", NO_ANOMALIES))
+    return found
+
+
 def check_incidents(node: Node, result: dict[str, Any], warnings: bool) -> list[Incident]:
     name = node.name
+    if ANOMALOUS_DELIVERIES in result:
+        return anomaly_incidents(name, [result])
     if result["rule"] == builtin_checks.FILES_LOADED:
         return [Incident(f"{name}: {line}", note) for line, note in _file_lines(result, " is held back")]
     if result["rule"] == builtin_checks.COLUMNS_UNCHANGED:

@@ -65,7 +65,8 @@ def alert_sensor(project: Project, alerts: Alerts, interval: int) -> dg.SensorDe
         minimum_interval_seconds=interval,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description=(
-            "Sends alerts about failed updates, quarantined rows, held-back files, schema drift and stale tables."
+            "Sends alerts about failed updates, quarantined rows, held-back files, schema drift, anomalies "
+            "and stale tables."
         ),
     )
     def send_alerts(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -6,16 +6,18 @@ for as long as the quarantine holds a row that broke the rule.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
+from medallion_assets.catalog.profiles.anomalies import describe_anomalies
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.files.checks import files_loaded
 from medallion_assets.model.builtin_checks import FILES_LOADED, FRESH
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.outcome import AnomalousDelivery, Outcome
 from medallion_assets.orchestration.runtime.names import dagster_name
 from medallion_assets.service import freshness
 from medallion_assets.service.masking.results import masked_result
@@ -24,7 +26,13 @@ from medallion_assets.update.validation import counts
 from medallion_quality.masking import Mask
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Rule
+from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.table_version import TableVersion
+
+# A key in the metadata of the check `no_anomalies`, which alerts read. By the id of each of the newest deliveries with
+# anomalies, it has a sentence that quotes no row.
+ANOMALOUS_DELIVERIES = "deliveries"
+_MOST_ALERTED = 40
 
 
 def check_names(node: Node) -> dict[str, str]:
@@ -80,7 +88,9 @@ def evaluations(
     if not samples:
         latest = {name: each.without_values() for name, each in latest.items()}
     return [
-        _evaluation(
+        _anomalies_evaluation(node, status.anomalies, samples)
+        if name == NO_ANOMALIES and node.stable
+        else _evaluation(
             dg.AssetCheckKey(node.table.key, check_name),
             node.checks[name],
             status.of_rule(name),
@@ -93,6 +103,35 @@ def evaluations(
 
 def freshness_evaluation(node: Node, result: CheckResult) -> dg.AssetCheckEvaluation:
     return _evaluation(dg.AssetCheckKey(node.table.key, FRESH), node.checks[FRESH], RuleStatus(), result, result)
+
+
+def _anomalies_evaluation(
+    node: Node, deliveries: Sequence[AnomalousDelivery], samples: bool
+) -> dg.AssetCheckEvaluation:
+    """The check `no_anomalies`, which fails while there are `deliveries` with anomalies that nobody has accepted.
+
+    As a fail rule it blocks the assets downstream only for a delivery that it has kept out of the table.
+    """
+    action = node.checks[NO_ANOMALIES].action
+    metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(NO_ANOMALIES), "action": action}
+    metadata["failed"] = len(deliveries)
+    description = None
+    if deliveries:
+        metadata["note"] = dg.MetadataValue.text(
+            "\n".join(describe_anomalies(node.name, deliveries, with_values=samples))
+        )
+        for_alerts = {each.id: each.summary(with_values=False) for each in deliveries[-_MOST_ALERTED:]}
+        metadata[ANOMALOUS_DELIVERIES] = dg.MetadataValue.json(for_alerts)
+        description = _markdown_code(deliveries[-1].summary(with_values=samples))
+    is_serious = action == "fail" and not (deliveries and all(each.is_published for each in deliveries))
+    return dg.AssetCheckEvaluation(
+        node.table.key,
+        NO_ANOMALIES,
+        passed=not deliveries,
+        metadata=metadata,
+        severity=dg.AssetCheckSeverity.ERROR if is_serious else dg.AssetCheckSeverity.WARN,
+        description=description,
+    )
 
 
 def _evaluation(

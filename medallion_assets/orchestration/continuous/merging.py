@@ -6,6 +6,7 @@ from medallion_assets.model.builtin_checks import DEFINITION_UNCHANGED, FILES_LO
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.stable import NO_ANOMALIES
 
 _COUNTS = [field.name for field in fields(Outcome) if field.name.startswith("rows_")]
 _MOST_LINES = 50
@@ -50,7 +51,7 @@ def merged(node: Node, earlier: Outcome, later: Outcome) -> Outcome | None:
 def _merged_result(earlier: CheckResult, later: CheckResult) -> CheckResult:
     if later.name == FILES_LOADED:  # Each update counts the files that are still held back.
         return replace(later, passed=earlier.passed + later.passed)
-    if later.name in (DEFINITION_UNCHANGED, FRESH):  # These describe the table, and not its new rows.
+    if later.name in (DEFINITION_UNCHANGED, FRESH, NO_ANOMALIES):  # These describe the table, and not its new rows.
         return later
     notes = dict.fromkeys([*earlier.note.splitlines(), *later.note.splitlines()])
     return replace(

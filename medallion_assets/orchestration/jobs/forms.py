@@ -26,6 +26,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
     """The jobs that this pipeline has tables for."""
     pipeline, op = project.pipeline, recovery_op(project)
     with_quarantine = [name for name, node in pipeline.nodes.items() if node.quarantine]
+    checked_for_anomalies = [name for name, node in pipeline.nodes.items() if node.stable]
 
     def job(name: str, description: str, fields: Mapping[str, dg.Field], read: Callable[..., Recovery]) -> Any:
         """A job with these fields. `read` takes the pipeline and the form's values, and returns the recovery."""
@@ -45,6 +46,10 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
     def read_fix(pipeline: Pipeline, **form: Any) -> Recovery:
         assignments, sheet = form.pop("set"), form.pop("from")
         return Recovery.fixing(pipeline, assignments=assignments, sheet=sheet, **form)
+
+    def read_accept(pipeline: Pipeline, **form: Any) -> Recovery:
+        deliveries, all_deliveries = form.pop("files"), form.pop("all")
+        return Recovery.acceptance(pipeline, deliveries=deliveries, all_deliveries=all_deliveries, **form)
 
     def one_of(description: str, names: list[str], kind: Any = str) -> dg.Field:
         return dg.Field(kind, description=f"{description}: {', '.join(names)}")
@@ -82,6 +87,16 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
             fields,
             Recovery.dismissal,
         )
+    if checked_for_anomalies:
+        fields = {
+            "table": one_of("The table that has found the anomalies", checked_for_anomalies),
+            "files": dg.Field([str], default_value=[], description="The name or path of each file to accept"),
+            "all": _optional(False, "In place of files: accept every delivery that has anomalies now"),
+            "reason": dg.Field(str, description=_REASON),
+            "undo": _optional(False, "Take an acceptance back"),
+            **_BY,
+        }
+        yield job("accept", "Accept deliveries that have anomalies, so that they count as normal.", fields, read_accept)
     if pipeline.bronze:
         fields = {
             "table": one_of("The table that loaded the file", pipeline.bronze),

@@ -97,7 +97,7 @@ def _why_table_differs(plan: Plan, decisions: Decisions) -> str | None:
         return "a full refresh was asked for"
     if plan.stored is None or not plan.stored.rows:
         return "it had no rows"
-    if plan.redefined:
+    if plan.redefined or plan.has_other_comparison:
         return "its definition has changed"
     if plan.volatile or plan.state.progress.volatile:
         return plan.node.fingerprint.unknown_dependency or "it reads the clock, or something besides its inputs"

@@ -75,6 +75,11 @@ class Plan:
         return not self.state.progress.definition or bool(self.edited_since(self.state.progress.definition))
 
     @property
+    def has_other_comparison(self) -> bool:
+        """Whether `expect_stable` has been edited, so that the open anomalies have to be compared again."""
+        return self.node.stable is not None and self.node.stable.comparison != self.state.profiles.comparison
+
+    @property
     def definition(self) -> Definition:
         """Today's definition, with the engine's settings. Only a recomputed table depends on which engine it is."""
         engine = self.request.engine

@@ -42,7 +42,7 @@ def plan_update(
         plan = _plan_snapshots(lake, plan, kind)
     else:
         plan = plan_streams(lake, plan)
-    return replace(plan, due=plan.due or are_profiles_due(lake, plan))
+    return replace(plan, due=plan.due or plan.has_other_comparison or are_profiles_due(lake, plan))
 
 
 def _plan_inputs(

@@ -35,6 +35,8 @@ class Profiled:
 
     earlier: Profiles
     new: Sequence[ProfiledDelivery] = ()
+    # Whether the update has rows that may be of a new delivery, and that are in no profile.
+    has_unprofiled_rows: bool = False
 
     def stored_in(self, update: Update, state: State) -> State:
         """Return the state that stores these profiles if the update commits it."""
@@ -58,11 +60,12 @@ def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: boo
     earlier = Profiles() if starts_again else _after(Profiles.of(plan.stored), plan.retractions)
     earlier = earlier.with_sensitive(sensitive)
     last_batches = {number: _last_profiled(plan, earlier, source) for number, source in sources.items()}
+    is_traced = bool(sources) and all(branch.traced for branch in staged.validated.branches)
     try:
         new = _new_profiles(run, plan, staged, sources, last_batches)
     except Exception as error:  # The error's text may quote a row, so it is left out.
         logging.getLogger(__name__).warning(f"{plan.node.name}: its new rows have no profile: {type(error).__name__}.")
-        new = []
+        new, is_traced = [], False
     if sensitive:
         new = [delivery.with_sensitive(sensitive) for delivery in new]
     new.sort(key=lambda delivery: (delivery.profile.moment, delivery.key))
@@ -72,7 +75,8 @@ def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: boo
         last_batches[number] = max(last_batches[number], batch)
     epochs = {number: source.state.epoch for number, source in sources.items()}
     index = replace(earlier.index, last_batches=earlier.index.last_batches | last_batches, epochs=epochs)
-    return Profiled(replace(earlier, index=index), new)
+    has_unprofiled_rows = bool(staged.kept) and not (new or is_traced)
+    return Profiled(replace(earlier, index=index), new, has_unprofiled_rows)
 
 
 def _starts_again(plan: Plan, sources: Mapping[int, Source]) -> bool:
@@ -148,7 +152,8 @@ def _measure(
 def _delivery(key: DeliveryKey, source: Source, file: Delivery | None, figures: Measured) -> ProfiledDelivery:
     """Name a delivery and date it. A source without files, such as Kafka, has one delivery for each load."""
     if file:
-        name, delivery_id, path = file.shown, file.id, file.key
+        name, path = file.shown, file.key
+        delivery_id = file.id if file.records is not None else f"{file.id}+{file.last_row}"
         modified = datetime.fromtimestamp(modified_at(file.stamp) / 1e9, UTC)
     else:
         name, delivery_id, path = f"load {key[1]} of {source.name}", f"{key[0]}-{key[1]}", ""

@@ -1,0 +1,87 @@
+"""The deliveries for which a table's check `no_anomalies` fails, and the lines that tell a user about them.
+
+A delivery's anomalies are *open* until a person accepts the delivery. They also end when the delivery is withdrawn, or
+is found normal after a full refresh or an edit of the settings.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from medallion_assets.catalog.profiles.acceptances import acceptances
+from medallion_assets.catalog.profiles.store import Profiles
+from medallion_assets.catalog.sidecars import BLOCKED_DELIVERIES
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import AnomalousDelivery
+from medallion_quality.masking import NO_MASK, Mask
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.stable import NO_ANOMALIES
+from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.storage.recent import Recent
+
+_MOST_SHOWN = 10
+# The deliveries with anomalies in each file of profiles, oldest first. Such a file never changes.
+_in_file: Recent[list[AnomalousDelivery]] = Recent(512)
+
+
+def open_anomalies(lake: Lake, node: Node, mask: Mask = NO_MASK) -> list[AnomalousDelivery]:
+    """The published deliveries that have anomalies and that nobody has accepted, oldest first."""
+    if node.stable is None:
+        return []
+    table = lake.open(node.name)
+    found = _with_anomalies(table)
+    while table and not table.is_latest():  # Another run's commit may have deleted a file before it was read.
+        table = lake.open(node.name)
+        found = _with_anomalies(table)
+    accepted = acceptances(lake, node) if found else {}
+    still_open = [each for each in found if each.id not in accepted]
+    return [each.masked(mask.covers) for each in still_open] if mask else still_open
+
+
+def blocked_deliveries(lake: Lake, node: Node) -> list[AnomalousDelivery]:
+    """The deliveries whose anomalies have stopped the table's last update, unless they have been accepted since."""
+    stored = BLOCKED_DELIVERIES.read(lake, node.name) if node.stable and node.stable.can_stop else None
+    if stored is None:
+        return []
+    accepted = acceptances(lake, node)
+    return [each for each in stored.deliveries if each.id not in accepted]
+
+
+def anomalies_result(lake: Lake, node: Node, mask: Mask) -> CheckResult:
+    """The result of `no_anomalies` for the table as it stands. It counts deliveries, and not rows."""
+    still_open = open_anomalies(lake, node, mask)
+    deliveries = sum(file.profiles for file in Profiles.of(lake.open(node.name)).index.files)
+    note = "\n".join(describe_anomalies(node.name, still_open))
+    return CheckResult(NO_ANOMALIES, "warn", max(0, deliveries - len(still_open)), len(still_open), note=note)
+
+
+def describe_anomalies(table: str, deliveries: Sequence[AnomalousDelivery], with_values: bool = True) -> list[str]:
+    """A line for each of the newest deliveries, and one that says what a user can do."""
+    if not deliveries:
+        return []
+    lines = [each.summary(with_values=with_values) for each in deliveries[-_MOST_SHOWN:]]
+    if earlier := len(deliveries) - len(lines):
+        lines.append(f"Earlier deliveries with anomalies: {earlier:,}. medallion status --json lists them all.")
+    return [*lines, ways_on(table)]
+
+
+def ways_on(table: str) -> str:
+    return (
+        f"If a delivery is right, accept it: medallion accept PIPELINE {table} FILE --reason TEXT. "
+        "If it is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE."
+    )
+
+
+def _with_anomalies(table: TableVersion | None) -> list[AnomalousDelivery]:
+    profiles, found = Profiles.of(table), []
+    for file in (each for each in profiles.index.files if each.with_anomalies):
+        key = (profiles.folders and profiles.folders.restricted.address, file.name)
+        deliveries = _in_file.get(key)
+        if deliveries is None:
+            newest_first = replace(profiles, parts=[file]).newest_first(has_anomalies=True)
+            deliveries = [AnomalousDelivery(each.id, each.profile.delivery, each.anomalies) for each in newest_first]
+            deliveries.reverse()
+            if len(deliveries) == file.with_anomalies:  # Otherwise the file could not be read.
+                _in_file.put(key, deliveries)
+        found += deliveries
+    return found

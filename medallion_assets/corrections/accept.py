@@ -1,0 +1,82 @@
+"""Accepting deliveries that have anomalies, and undoing that.
+
+An accepted delivery no longer fails `no_anomalies`, and joins the history that later deliveries are compared with.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from medallion_assets.catalog.decisions import Action, Decision, Signature, decision_writes
+from medallion_assets.catalog.profiles.acceptances import acceptances, decision_about
+from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
+from medallion_assets.model.errors import Refused
+from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import Outcome
+from medallion_assets.model.run import Run
+from medallion_assets.update.commit import Change, commit_change, with_decisions
+from medallion_assets.update.retries import with_retries
+from medallion_quality.errors import nearest
+from medallion_resources.delta.update import Update
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A request to accept the deliveries that `files` name, or all that have anomalies if it names none.
+
+    With `undo`, their acceptances are taken back. `signature` says who asks, and why.
+    """
+
+    files: Sequence[str] = ()
+    undo: bool = False
+    signature: Signature = field(default_factory=Signature)
+
+
+def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
+    """Record the decisions. A table that the deliveries have blocked goes on with its next refresh."""
+
+    def operate(update: Update) -> Outcome:
+        # Both have the name of each delivery by its id.
+        accepted = {delivery_id: each.file or "" for delivery_id, each in acceptances(run.lake, node).items()}
+        waiting = {each.id: each.name for each in open_anomalies(run.lake, node) + blocked_deliveries(run.lake, node)}
+        candidates = accepted if request.undo else waiting
+        named = _named(request.files, waiting | accepted) if request.files else candidates
+        chosen = {delivery_id: name for delivery_id, name in named.items() if delivery_id in candidates}
+        if not chosen:
+            nothing = "no acceptance to undo" if request.undo else "no delivery waits to be accepted"
+            return Outcome(node.name, "unchanged", "accept", message=nothing)
+
+        action: Action = "undo_accept" if request.undo else "accept"
+        decisions = [decision_about(key, name, action, request.signature) for key, name in chosen.items()]
+        names = next(iter(chosen.values())) if len(chosen) == 1 else f"{len(chosen):,} deliveries"
+        message = f"took back the acceptance of {names}" if request.undo else f"accepted {names}"
+        return _commit(update, run, node, Outcome(node.name, "updated", "accept", message=message), decisions)
+
+    return with_retries(run, node, "accept", operate)
+
+
+def _named(files: Sequence[str], names: Mapping[str, str]) -> dict[str, str]:
+    """Those of the deliveries that the files name, each by its whole name, by its end, or by a longer path."""
+    named: dict[str, str] = {}
+    for file in files:
+        found = {key: name for key, name in names.items() if name == file}
+        found = found or {key: name for key, name in names.items() if _is_same_path(file, name)}
+        if not found:
+            raise Refused(f"has no anomaly to accept in {file!r}. {nearest(file, names.values())}".strip())
+        if len(meant := sorted(set(found.values()))) > 1:
+            raise Refused(f"has several files that {file!r} could mean: {', '.join(meant[:10])}. Give one of these.")
+        named |= found
+    return named
+
+
+def _is_same_path(typed: str, name: str) -> bool:
+    return name.endswith(f"/{typed}") or typed.endswith(f"/{name}")
+
+
+def _commit(update: Update, run: Run, node: Node, outcome: Outcome, decisions: Sequence[Decision]) -> Outcome:
+    if update.before:
+        return commit_change(update, run, node, with_decisions(update, node, Change(outcome), decisions))
+    # The anomalies have blocked the table's first update, so there is no table to commit the decisions with.
+    with Update(run.lake, node.fixes_name) as of_decisions:
+        (write,) = decision_writes(of_decisions, node, decisions)
+        of_decisions.append(write)
+    return outcome
