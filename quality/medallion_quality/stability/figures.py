@@ -4,7 +4,9 @@ The values are laid out as a matrix with one row for each delivery. NumPy then s
 calls, so a load of thousands of small files costs little more than one file with as many rows.
 """
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _LONGEST_TEXT = 100
+_ROWS_FOR_PATTERN = 5
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_PER_DAY = 86_400
 
@@ -38,6 +41,28 @@ def quantiles(column: Any, samples: Samples, shares: Sequence[float]) -> list[li
     places = np.rint(np.outer(np.maximum(counts - 1, 0), shares)).astype(int)
     found = np.take_along_axis(matrix, places, axis=1).tolist()
     return [row if count else None for row, count in zip(found, counts, strict=True)]
+
+
+def shared_patterns(column: Any, sizes: Sequence[int]) -> list[str | None]:
+    """Return for each delivery the pattern of its first few texts, or None if they do not have the same pattern."""
+    shared, start = [], 0
+    for size in sizes:
+        texts = [text for text in column.slice(start, min(size, _ROWS_FOR_PATTERN)).to_pylist() if text is not None]
+        patterns = {pattern_of(text[:_LONGEST_TEXT]) for text in texts}
+        shared.append(patterns.pop() if len(texts) >= 3 and len(patterns) == 1 else None)
+        start += size
+    return shared
+
+
+@lru_cache(maxsize=4096)
+def pattern_of(text: str) -> str:
+    """Return how a text is written: a number becomes 9, and any other word becomes A, a or Aa by its case."""
+
+    def form(match: re.Match[str]) -> str:
+        word = match[0]
+        return "9" if word.isdigit() else "A" if word.isupper() else "a" if word.islower() else "Aa"
+
+    return re.sub(r"[^\W_]+", form, text)
 
 
 def as_numbers(column: Any) -> Any:

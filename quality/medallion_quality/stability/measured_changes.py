@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import pairwise
 
 from medallion_quality.stability.anomaly import Anomaly
 from medallion_quality.stability.comparison import Comparison, Distance, Observation, hides_values
+from medallion_quality.stability.figures import pattern_of
 from medallion_quality.stability.profile import ColumnProfile, Quantiles
 from medallion_quality.stability.wording import day, number, quoted, usual_range
 
@@ -63,22 +63,22 @@ def length_anomaly(comparison: Comparison) -> Anomaly | None:
 
 
 def pattern_anomaly(comparison: Comparison) -> Anomaly | None:
-    """Find text whose common values are written in a new way, such as 03/04/2013 for 2013-03-04, or jfk for JFK."""
+    """Find text that is written in a new way, such as 03/04/2013 for 2013-03-04, or jfk for JFK."""
 
     def distance(one: Observation, other: Observation) -> float | None:
-        if not _has_patterns(one.column) or not _has_patterns(other.column):
+        patterns, known = _patterns(one.column), _patterns(other.column)
+        if not patterns or not known:
             return None
-        known = _patterns(other.column)
-        patterns = _patterns(one.column)
         return sum(share for pattern, share in patterns.items() if pattern not in known) / sum(patterns.values())
 
     column, delivery = comparison.column, comparison.now.profile.delivery
-    if column.kind != "text" or not _has_patterns(column) or not comparison.is_far(distance, smallest=0.6, chance=0.45):
+    if column.kind != "text" or not _patterns(column) or not comparison.is_far(distance, smallest=0.6, chance=0.45):
         return None
-    usual = next(each.column for each in comparison.each_earlier() if _has_patterns(each.column))
-    new = next(value for value, _ in column.common if value is not None and _pattern(value) not in _patterns(usual))
-    finding = f"is written like {quoted(new)} in {delivery}; usually like {quoted(usual.common[0].value or '')}"
-    return comparison.anomaly("format", finding, f"is written in another way than usual in {delivery}")
+    usual = next(each.column for each in comparison.each_earlier() if _patterns(each.column))
+    new = next(pattern for pattern in _patterns(column) if pattern not in _patterns(usual))
+    finding = f"is written like {_example(column, new)} in {delivery}"
+    usually = f"usually like {_example(usual, next(iter(_patterns(usual))))}"
+    return comparison.anomaly("format", f"{finding}; {usually}", f"is written in another way than usual in {delivery}")
 
 
 def _between(distance: Callable[[Quantiles, Quantiles], float | None]) -> Distance:
@@ -148,27 +148,23 @@ def _has_gained_digits(comparison: Comparison, lengths: Quantiles) -> bool:
     return 0 <= gained <= 2 and len(prefixes) <= 1 and None not in prefixes
 
 
-@lru_cache(maxsize=4096)
-def _pattern(value: str) -> str:
-    """Return the form of a text: a number becomes 9, and any other word becomes A, a or Aa by its case."""
-
-    def form(match: re.Match[str]) -> str:
-        word = match[0]
-        return "9" if word.isdigit() else "A" if word.isupper() else "a" if word.islower() else "Aa"
-
-    return re.sub(r"[^\W_]+", form, value[:60])
-
-
-def _has_patterns(column: ColumnProfile) -> bool:
-    return bool(column.common) and not hides_values(column)
-
-
 def _patterns(column: ColumnProfile) -> dict[str, float]:
+    """Return the shares of a column's patterns. That of the first rows stands for all uncommon values."""
+    if hides_values(column):
+        return {}
     shares: dict[str, float] = {}
     for value, share in column.common:
-        pattern = _pattern(value or "")
+        pattern = pattern_of(value or "")
         shares[pattern] = shares.get(pattern, 0) + share
-    return shares
+    if column.pattern is not None and (rest := 1 - sum(shares.values())) > 0.01:
+        shares[column.pattern] = shares.get(column.pattern, 0) + rest
+    return shares if sum(shares.values()) >= 0.1 else {}
+
+
+def _example(column: ColumnProfile, pattern: str) -> str:
+    """Return a common value with this pattern in quotes, or the pattern itself if there is no such value."""
+    values = (value for value, _ in column.common if value is not None and pattern_of(value) == pattern)
+    return quoted(next(values, pattern))
 
 
 def _quantile_finding(comparison: Comparison, now: Quantiles, of_what: str, written: Callable[[float], str]) -> str:

@@ -42,7 +42,8 @@ class ColumnProfile:
 
     `quantiles` are those of the finite values of a number, of a date's or timestamp's seconds since 1970, and of a
     text's length. `common` has the most frequent values, the commonest first. A column of the kind "other", such
-    as a struct, has only `nulls`.
+    as a struct, has only `nulls`. `pattern` says how text is written, such as "A-9" for AB-1234, if the first few
+    values agree.
     """
 
     name: str
@@ -53,11 +54,12 @@ class ColumnProfile:
     quantiles: Quantiles | None = None
     common: tuple[CommonValue, ...] = ()
     sensitive: bool = False
+    pattern: str | None = None
 
     def without_values(self) -> "ColumnProfile":
         """Return the figures that a sensitive column may have: those that give away no value."""
         shares = tuple(CommonValue(None, common.share) for common in self.common)
-        return replace(self, quantiles=None, common=shares, sensitive=True)
+        return replace(self, quantiles=None, common=shares, sensitive=True, pattern=None)
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,15 @@ def measure_column(
         values = sample.combine_chunks()
         frequencies = figures.frequencies(values, samples, COMMON_VALUES)
         quantiles = [None] * len(sizes) if kind == "boolean" else figures.quantiles(values, samples, QUANTILE_SHARES)
+        patterns = figures.shared_patterns(values, sizes) if kind == "text" else [None] * len(sizes)
     except (pa.ArrowException, ValueError):
         return only_nulls
     measured = []
-    for null_count, (sampled, distinct, counts), numbers in zip(nulls, frequencies, quantiles, strict=True):
+    for null_count, frequency, numbers, pattern in zip(nulls, frequencies, quantiles, patterns, strict=True):
+        sampled, distinct, counts = frequency
         common = tuple([CommonValue(value, count / sampled) for value, count in counts])
         spread = Quantiles(*numbers) if numbers else None
-        measured.append(ColumnProfile(name, kind, null_count, sampled, distinct, spread, common))
+        measured.append(ColumnProfile(name, kind, null_count, sampled, distinct, spread, common, pattern=pattern))
     return measured
 
 

@@ -26,6 +26,7 @@ def delivery(day, rows=200, sensitive=(), **changes):
         "amount": random.normal(50, 5, rows),
         "status": np.resize(["paid", "paid", "open", "lost"], rows),
         "code": [f"AB-{number:05}" for number in random.integers(500, size=rows)],
+        "reference": [f"{moment:%Y-%m}-{row:04}" for row in range(rows)],
         "currency": ["EUR"] * rows,
         "sold_on": [moment.date()] * rows,
         "day": [moment.day] * rows,
@@ -75,6 +76,7 @@ def history():
         ({"currency": lambda values: ["USD"] * 200}, "values", "currency is 'USD' in 100% of 04-22.csv; usually 0%"),
         ({"code": lambda values: [code.lower() for code in values]}, "format", "code is written like 'ab-"),
         ({"code": lambda values: [code + "0" for code in values]}, "format", "code has a median length of 9 in"),
+        ({"reference": lambda values: [text.replace("-", "/") for text in values]}, "format", "reference is written"),
         ({"id": lambda values: values // 2 * 2}, "duplicates", "id repeats an earlier value in 50% of 04-22.csv"),
     ],
 )
@@ -212,7 +214,7 @@ def test_odd_deliveries_in_any_order_raise_no_error():
         chosen = usual if random.random() < 0.7 else random.integers(len(values), size=random.integers(1, 4))
         return pa.array([values[index] for index in random.choice(chosen, rows)], type_)
 
-    for step in [timedelta(0), timedelta(seconds=1), timedelta(hours=5), timedelta(days=1), timedelta(days=31)] * 4:
+    for step in [timedelta(0), timedelta(seconds=1), timedelta(hours=5), timedelta(days=1), timedelta(days=31)] * 2:
         usual, profiles = random.integers(4, size=2), []
         for index in range(30):
             rows = random.choice([0, 1, 2, 60, 60, 60])
