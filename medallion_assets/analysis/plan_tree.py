@@ -148,11 +148,6 @@ class PrintedPlan:
         return _parse(self._text)
 
     @property
-    def has_whole_root(self) -> bool:
-        """Whether the text of `root` is surely that of the last step. A line break in a literal can hide it."""
-        return self._text.split("\n")[1:2] == [self.root.text]
-
-    @property
     def calls_clock(self) -> bool:
         """Whether the query calls a function that gives another value each time, such as now() or rand()."""
         return calls_clock(self._text)

@@ -34,6 +34,7 @@ def sources(result):
         (lambda a, b: a.join(b, a.email == b.phone, "left_anti"), ["id", "email", "a b"]),
         (lambda a, b: a.union(b).distinct(), ["id+k", "email+phone", "a b+city"]),
         (lambda a, b: a.groupBy("id").agg(F.max("email"), F.count("email")), ["id", "email", ""]),
+        (lambda a, b: a.agg(F.max("email"), F.count("email")).select("*"), ["email", ""]),
         (lambda a, b: a.groupBy(F.upper("email")).count(), ["email", ""]),
         (lambda a, b: a.select("id", F.explode(F.split("email", ","))), ["id", "email"]),
         (lambda a, b: a.select(F.lag("email").over(by_id()), F.row_number().over(by_id())), ["email", ""]),

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from medallion_assets.analysis.column_sources.scope import InputColumn, Scope, Sources, all_of
+from medallion_assets.analysis.column_sources.scope import ID_AT_END, InputColumn, Scope, Sources, all_of
 from medallion_assets.analysis.plan_columns import inner_list, lists_in, projected_items, split
 from medallion_assets.analysis.plan_tree import PlanNode, PrintedPlan, mark
 
@@ -26,8 +26,9 @@ def as_input(frame: DataFrame, position: int) -> DataFrame:
 
 def sources_of_columns(result: DataFrame, input_widths: Sequence[int]) -> list[Sources]:
     """The sources of each column of a query's result. `input_widths` has the number of columns of each input."""
-    plan, follower = PrintedPlan(result), _Follower(input_widths)
-    scope = follower.scope_of(plan.root, Scope(is_complete=True)) if plan.has_whole_root else follower.everything
+    # Under an alias the query's last step is not the plan's first line, whose subqueries and line breaks are misread.
+    root = PrintedPlan(result.alias("result")).root
+    scope = _Follower(input_widths).scope_of(root, Scope(is_complete=True))
     if scope.is_complete and len(scope.columns) == len(result.columns):
         return [sources for _, sources in scope.columns]
     return [scope.all_sources] * len(result.columns)
@@ -38,7 +39,7 @@ class _Follower:
 
     def __init__(self, input_widths: Sequence[int]) -> None:
         self._inputs = [[InputColumn(n, column) for column in range(width)] for n, width in enumerate(input_widths)]
-        self.everything = Scope(others=frozenset(column for columns in self._inputs for column in columns))
+        self._everything = Scope(others=frozenset(column for columns in self._inputs for column in columns))
         self._ctes: dict[str, Scope] = {}
 
     def scope_of(self, node: PlanNode, outer: Scope) -> Scope:
@@ -46,7 +47,7 @@ class _Follower:
         if node.mark and node.mark.input is not None:
             return self._of_input(node, node.mark.input)
         if node.read_cte:
-            return _renamed(self._ctes.get(node.read_cte, self.everything), [*lists_in(node.text), []][0])
+            return _renamed(self._ctes.get(node.read_cte, self._everything), [*lists_in(node.text), []][0])
         if not node.children:
             return Scope()
         if node.name == "WithCTE":
@@ -87,10 +88,12 @@ def _made_by(node: PlanNode, below: Scope, outer: Scope, of_subqueries: Sources)
 
     lists = lists_in(node.text)
     match node.name:
-        case "Project" | "Projection" if items := projected_items(node):
+        case "Projection" if items := projected_items(node):
             return defined(items)
-        case "Aggregate" if node.text.startswith("Aggregate [") and len(lists) > 1:  # Spark: [keys], [results]
-            return defined(lists[1])
+        case "Project" if items := projected_items(node):
+            return defined(_rejoined(items))
+        case "Aggregate" if node.text.startswith("Aggregate [") and lists:  # Spark: [keys] if any, [results]
+            return defined(_rejoined(lists[:2][-1]))
         case "Aggregate" | "WindowAggr" if node.text.startswith(f"{node.name}:"):
             # On Sail, the step above repeats the text of each aggregate, and so names the columns below.
             return replace(below, is_complete=False)
@@ -107,6 +110,17 @@ def _made_by(node: PlanNode, below: Scope, outer: Scope, of_subqueries: Sources)
             rows = [[("", in_sight.sources_of(value)) for value in inner_list([row])] for row in lists[0]]
             return _renamed(_by_position([Scope(row, True) for row in rows]), lists[1]) if all(rows) else None
     return None
+
+
+def _rejoined(items: Sequence[str]) -> list[str]:
+    """Spark's items, each of which ends with an id. It prints texts without quotes, so their commas have split some."""
+    rejoined, pieces = [], []
+    for item in items:
+        pieces.append(item)
+        if ID_AT_END.search(item):
+            rejoined.append(", ".join(pieces))
+            pieces = []
+    return rejoined
 
 
 def _definitions(items: Sequence[str]) -> list[tuple[str, str]]:

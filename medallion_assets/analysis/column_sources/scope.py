@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 _ID = re.compile(r"#\d+")
-_ID_AT_END = re.compile(r"(#\d+)L?$")
+ID_AT_END = re.compile(r"(#\d+)L?$")
 _COLUMN = r"(?:\w[\w. ]*)?#\d+L?"
 _IN_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
-# The parts of an expression whose columns give no value to its result: a plain count, and the rows of a window.
+# The parts of an expression whose columns give no value to its result: a plain count, a window, a correlation.
 _GIVES_NO_VALUE = re.compile(
     rf"\bcount\((?i:distinct )?{_COLUMN}(?:, ?{_COLUMN})*\)(?!#)"
     rf"|windowspecdefinition\([^()]*specifiedwindowframe{_IN_BRACKETS}\)"
+    r"|(?:scalar-subquery|\blist|\bexists)#\d+ \[[^\[\]]*\]"
     r"|(?<=[)\]] )(?:PARTITION|ORDER) BY \[[^\[\]]*\]"
 )
-# Ids that are no columns: those of a UDF's call, a lambda's variable, a subquery, and a name that Sail has replaced.
-_OTHER_ID = re.compile(r"(?<=\))#\d+|\blambda \w+#\d+|(?:scalar-subquery|\blist|\bexists)#\d+(?= \[)| AS #\d+")
+# Ids that may be no columns: those of a UDF's call, a lambda's variable, and a name that Sail has replaced.
+_OTHER_ID = re.compile(r"(?<=\))#\d+|\blambda \w+#\d+| AS #\d+")
 _SUBQUERY = re.compile(r"<subquery>|(?:scalar-subquery|\blist|\bexists)#\d+ \[")
 
 
@@ -61,7 +62,7 @@ class Scope:
         by_id: dict[str, Sources] = {}
         by_name: dict[str, Sources] = {}
         for name, sources in self.columns:
-            known, key = (by_id, found[1]) if (found := _ID_AT_END.search(name)) else (by_name, name)
+            known, key = (by_id, found[1]) if (found := ID_AT_END.search(name)) else (by_name, name)
             known[key] = known.get(key, frozenset()) | sources
         for name in (expression, expression.partition(".")[2]):
             if name in by_name:
@@ -70,8 +71,9 @@ class Scope:
         used = [sources for name, sources in by_name.items() if name in expression]
         if _SUBQUERY.search(expression):
             used.append(of_subqueries)
-        ids = _ID.findall(_OTHER_ID.sub("", _GIVES_NO_VALUE.sub("", expression)))
-        if not by_id.keys() >= set(ids):
+        values = _GIVES_NO_VALUE.sub("", expression)
+        ids = by_id.keys() & set(_ID.findall(values))
+        if set(_ID.findall(_OTHER_ID.sub("", values))) - ids:
             return self.all_sources | of_subqueries
         used += [by_id[each] for each in ids]
         return all_of(used) if ids else all_of(used) | self.others
