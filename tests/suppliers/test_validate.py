@@ -212,3 +212,36 @@ def test_the_first_contract_is_tried_also_if_its_rows_have_no_line(yard):
     report = report_on(yard, yard.write("a.csv", "n\n1\nx\n"), table)
     assert report.verdict == "partly_accepted"
     assert places(report) == [(None, "n_type")]
+
+
+def test_an_exported_contract_stands_in_for_its_pipeline(yard):
+    pipeline = yard.write("pipeline.py", PIPELINE.replace('*.csv"', '*.csv", null_values="NA"'))
+    yard.cli("contract", pipeline, "sightings", "--out", document := yard.folder / "sightings.odcs.yaml")
+    file = yard.write("a.csv", DIRTY + "6,NA,1\n")
+    reports = [
+        json.loads(yard.cli("validate", each, "sightings", file, "--json").stdout) for each in (pipeline, document)
+    ]
+    of_pipeline, of_document = (
+        [(each["line"], each["cells"], each["action"]) for each in report["findings"]] for report in reports
+    )
+    assert (10, [{"column": "Site", "value": None}], "drop") in of_document
+    assert of_document == of_pipeline
+
+
+def test_what_a_contract_cannot_enforce_is_named_as_not_checked(yard):
+    document = yard.write(
+        "contract.yaml",
+        """
+        apiVersion: v3.1.0
+        kind: DataContract
+        schema:
+        - name: orders
+          properties:
+          - {name: n, logicalType: integer}
+          quality:
+          - {type: custom, engine: soda, implementation: anything}
+        """,
+    )
+    result = yard.cli("validate", document, "orders", yard.write("a.jsonl", '{"n": 1}\n'), "--json")
+    assert result.exit_code == 0
+    assert "orders.quality.soda" in [each["rule"] for each in json.loads(result.stdout)["not_checked"]]

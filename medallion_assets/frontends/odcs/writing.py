@@ -6,7 +6,7 @@ The standard's own fields are used wherever they mean the same. The rest goes in
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,8 +44,13 @@ class WrittenDocument:
     not_written: list[str]
 
 
-def write_document(node: Node, contract: Contract, sensitive: Container[str]) -> WrittenDocument:
-    """Write the table's `contract` and rules. `sensitive` has the names of its sensitive columns."""
+def write_document(
+    node: Node, contract: Contract, sensitive: Container[str], files: Mapping[str, Any] | None = None
+) -> WrittenDocument:
+    """Write the table's `contract` and rules. `sensitive` has the names of its sensitive columns.
+
+    `files` says how the table's files are read, which `medallion validate` needs.
+    """
     table = node.table
     writer = _ObjectWriter(node, contract)
     document = OpenDataContractStandard(
@@ -57,6 +62,7 @@ def write_document(node: Node, contract: Contract, sensitive: Container[str]) ->
         status="active",
         schema=[writer.write(sensitive)],
         slaProperties=[_latency(table.freshness, writer.name)] if table.freshness else None,
+        customProperties=own_property({"files": files}),
     )
     fields = document.model_dump(exclude_none=True, by_alias=True)
     text = yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

@@ -16,6 +16,7 @@ from medallion_assets.model.tables import FileTypes
 from medallion_assets.service.suppliers.delivery import Instruction, instructions_for
 from medallion_assets.service.suppliers.problems import problem_of
 from medallion_assets.service.suppliers.report import Problem
+from medallion_assets.service.suppliers.scope import way_to
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.contracts.spellings import Spelling, spellings_of
 from medallion_quality.resolver import Resolver
@@ -52,7 +53,7 @@ class Guide:
 
 def guide_to(pipeline: Pipeline, node: Node, lake: Lake) -> Guide:
     """The guide to the files behind a table, with the rules of every table that their rows pass on the way to it."""
-    way = _way_to(pipeline, node)
+    way = way_to(pipeline, node)
     sources = [each for each in way if each.file_source]
     resolver = resolver_for({header: column for each in sources for header, column in _headers(each, lake).items()})
     in_files = [name for name in dict.fromkeys(resolver.headers.values()) if name not in (*PROVENANCE, RECORD_TEXT)]
@@ -84,15 +85,6 @@ def guide_to(pipeline: Pipeline, node: Node, lake: Lake) -> Guide:
     ]
     deliveries = {each.table.loads_for or each.name: [*instructions_for(each)] for each in sources}
     return Guide(node.name, node.table.comment, {**deliveries}, guides, by_column.get(None, []))
-
-
-def _way_to(pipeline: Pipeline, node: Node) -> list[Node]:
-    """The tables whose rows become this table's, in order, and then the table. Those that it only looks up are not."""
-    reads = node.streams() or [read for read in node.all_reads() if not read.view][:1]
-    before = [
-        each for read in reads if read.name in pipeline.nodes for each in _way_to(pipeline, pipeline.nodes[read.name])
-    ]
-    return [*dict.fromkeys(before), node]
 
 
 def _headers(bronze: Node, lake: Lake) -> dict[str, str]:

@@ -9,6 +9,8 @@ from medallion_assets.frontends.odcs.writing import WrittenDocument, write_docum
 from medallion_assets.model.marks.columns import SensitiveColumns
 from medallion_assets.model.node import Node
 from medallion_assets.service.project import Overrides, Project
+from medallion_assets.service.suppliers.scope import way_to
+from medallion_assets.service.suppliers.stand_in import written_settings
 from medallion_quality.contracts.contract import Column, Contract
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
@@ -25,7 +27,8 @@ def odcs_document(project: Project, overrides: Overrides, table: str) -> Written
         with tempfile.TemporaryDirectory() as empty:
             sensitive = _marked_columns(node, project.lake(Overrides(lake=empty)))
     known = replace(sensitive, others_are_in_doubt=False)
-    document = write_document(node, contract, known)
+    sources = [each.file_source for each in way_to(project.pipeline, node) if each.file_source]
+    document = write_document(node, contract, known, written_settings(sources[0]) if len(sources) == 1 else None)
     if in_doubt := [name for name in contract.names if name in sensitive and name not in known]:
         sentence = (
             f"Whether these columns are made from sensitive ones is not known, so they have no classification: "

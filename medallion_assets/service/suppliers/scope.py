@@ -15,15 +15,19 @@ _NEED_ONLY_THE_FILE = (checks.WELL_FORMED, checks.FILES_LOADED, checks.RECORDS_I
 _NOT_ABOUT_A_FILE = (checks.FRESH, checks.DEFINITION_UNCHANGED)
 
 
-def file_sources(pipeline: Pipeline, name: str) -> list[Node]:
-    """The bronze tables of files that a table is made from. For such a table, that is itself."""
-    return [pipeline.nodes[each] for each in pipeline.upstream([name]) if pipeline.nodes[each].file_source]
+def way_to(pipeline: Pipeline, node: Node) -> list[Node]:
+    """The tables whose rows become this table's, in order, and then the table. Those that it only looks up are not."""
+    reads = node.streams() or [read for read in node.all_reads() if not read.view][:1]
+    before = [
+        each for read in reads if read.name in pipeline.nodes for each in way_to(pipeline, pipeline.nodes[read.name])
+    ]
+    return [*dict.fromkeys(before), node]
 
 
 def loading_table(pipeline: Pipeline, name: str) -> Node:
     """The table that loads the files of the table that a user has named. In Lakeflow, it is behind `read_files`."""
     node = pipeline.find(name)
-    sources = file_sources(pipeline, node.name)
+    sources = [each for each in way_to(pipeline, node) if each.file_source]
     if not sources:
         raise DefinitionError(f"{node.name} is not loaded from files. Name the bronze table that the file is for.")
     if len(sources) > 1:
