@@ -151,7 +151,7 @@ class Node:
         for flow in self.reads:
             tables = [read for read in self.all_reads(flow) if not read.view]
             followed += [] if flow.once else self.streams(flow) or tables[:1]
-        return {read.name for read in followed if not read.options.change_feed}
+        return {read.name for read in followed if read.options == PLAIN_STREAM}
 
     @cached_property
     def joined_inputs(self) -> list[str]:

@@ -223,3 +223,41 @@ def test_a_lakeflow_streaming_table_has_profiles(yard):
     yard.update(*yard.sql_tables(f"CREATE STREAMING TABLE sales.orders AS SELECT * FROM {source}"))
 
     assert rows_by_file(yard, "sales.orders") == {"2024-03-01.csv": 4, "2024-03-02.csv": 2}
+
+
+def test_a_damaged_file_of_profiles_fails_no_update(yard):
+    yard.land("raw/a.csv", "who,n\nada,1\n")
+    yard.update(clean(yard))
+    (file,) = yard.lake.rglob("*.profiles.parquet")
+    content = file.read_bytes()
+    file.write_bytes(content[:150] + bytes(100) + content[250:])
+
+    yard.land("raw/b.csv", "who,n\nbo,2\n")
+    yard.update(clean(yard))
+
+    assert rows_by_file(yard) == {"b.csv": 1}
+
+
+def test_a_value_that_a_join_gave_a_recomputed_table_is_erased_from_its_profiles(yard):
+    yard.land("raw/a.csv", "id,n\n1,1\n2,2\n")
+    yard.land("people/a.csv", f"id,who\n1,{SECRET}\n2,bo\n")
+    table = silver(
+        yard.bronze(),
+        others=[yard.bronze("people")],
+        transform=lambda rows, people: rows.join(people.select("id", "who"), "id", "left"),
+        incremental=False,
+    )
+    yard.update(table)
+    assert files_with(SECRET, yard.lake, "*profiles*")
+
+    done(yard.recover([table], "erase", "bronze.people", where=f"who = '{SECRET}'"))
+
+    assert files_with(SECRET, yard.lake) == []
+
+
+def test_each_snapshot_file_has_a_profile(yard):
+    yard.land("raw/1.csv", "id,day\n1,1\n2,1\n")
+    yard.land("raw/2.csv", "id,day\n1,2\n")
+    yard.update(silver(yard.bronze(), schema="id INT, day INT", keys="id", snapshot_by="day"))
+
+    assert rows_by_file(yard) == {"1.csv": 2, "2.csv": 1}

@@ -1,7 +1,7 @@
 """A file of profiles: Parquet, with one row for each delivery, oldest first.
 
 A row has the delivery's key, whether it has anomalies, and all else as JSON. So files can be merged and searched
-without parsing a profile. The row groups are small, so the latest profiles can be read without the others.
+without parsing a profile. The row groups are small, so the latest profiles can be decoded without the others.
 """
 
 import contextlib
@@ -47,13 +47,18 @@ def _remembered(text: str) -> ProfiledDelivery:
 
 def encoded(rows: Any) -> bytes:
     content = pa.BufferOutputStream()
-    pq.write_table(rows, content, _ROWS_IN_GROUP, compression="zstd", use_dictionary=False, write_statistics=False)
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(rows, content, _ROWS_IN_GROUP, **options)
     return bytes(content.getvalue())
 
 
 def groups_newest_first(location: Location) -> Iterator[Any]:
     """Yield each row group as an Arrow table. A file that is gone, locked or damaged has none."""
-    with contextlib.suppress(FileNotFoundError, PermissionError, pa.ArrowInvalid), location.open() as stream:
-        file = pq.ParquetFile(stream)
+    try:
+        content = location.read()
+    except (FileNotFoundError, PermissionError):
+        return
+    with contextlib.suppress(OSError, pa.ArrowException):
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         for group in reversed(range(file.num_row_groups)):
             yield file.read_row_group(group, use_threads=False)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from medallion_assets.analysis.trace import PROFILED_ROW
-from medallion_assets.catalog.layout.state_fields import Retraction, State
+from medallion_assets.catalog.layout.state_fields import ProfileIndex, Retraction, State
 from medallion_assets.catalog.marks.sensitive import sensitive_columns
 from medallion_assets.catalog.profiles.delivery import DeliveryKey, ProfiledDelivery
 from medallion_assets.catalog.profiles.store import Profiles
@@ -56,9 +56,7 @@ def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: boo
         return Profiled(Profiles())
     sensitive = sensitive_columns(run.lake, plan.node.name)
     sources = sources_of(run.lake, plan)
-    starts_again = not is_partial and _starts_again(plan, sources)
-    earlier = Profiles() if starts_again else _after(Profiles.of(plan.stored), plan.retractions)
-    earlier = earlier.with_sensitive(sensitive)
+    earlier = _profiles_that_stay(plan, sources, is_partial).with_sensitive(sensitive)
     last_batches = {number: _last_profiled(plan, earlier, source) for number, source in sources.items()}
     is_traced = bool(sources) and all(branch.traced for branch in staged.validated.branches)
     try:
@@ -79,12 +77,23 @@ def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: boo
     return Profiled(replace(earlier, index=index), new, has_unprofiled_rows)
 
 
-def _starts_again(plan: Plan, sources: Mapping[int, Source]) -> bool:
-    """Whether all deliveries are profiled anew. A recomputed table sees all rows each time, and seldom needs that."""
+def _profiles_that_stay(plan: Plan, sources: Mapping[int, Source], is_partial: bool) -> Profiles:
+    """Return the stored profiles that the update builds on. With none, each delivery among its rows is profiled."""
+    stored = Profiles.of(plan.stored)
     if plan.node.table.kind.is_incremental:
-        return plan.from_scratch
-    has_other_sources = plan.state.profiles.epochs != {number: source.state.epoch for number, source in sources.items()}
-    return plan.request.full_refresh or plan.redefined or bool(plan.retractions) or has_other_sources
+        return Profiles() if plan.from_scratch else _after(stored, plan.retractions)
+
+    # A recomputed table sees its old deliveries again and again, and keeps their profiles while those still hold.
+    has_other_sources = stored.index.epochs != {number: source.state.epoch for number, source in sources.items()}
+    if not is_partial:
+        is_outdated = plan.request.full_refresh or plan.redefined or plan.retractions or has_other_sources
+        return Profiles() if is_outdated else stored
+    if has_other_sources:  # The changed groups have only a part of each old delivery, so the history starts after now.
+        last_batches = {number: source.state.loads.last_batch for number, source in sources.items()}
+        return Profiles(index=ProfileIndex(last_batches=last_batches))
+    if any(each.erases for each in plan.retractions):  # A join may have put an erased value into any delivery's rows.
+        stored = stored.edited(ProfiledDelivery.without_values)
+    return _after(stored, plan.retractions)
 
 
 def _after(profiles: Profiles, retractions: Sequence[Retraction]) -> Profiles:
