@@ -2,7 +2,7 @@
 
 Whatever shows a row, or a text that may quote a row, passes it through a `Mask`:
 
-    mask = Mask.of(["email"])
+    mask = Mask({"email"})
     mask.row({"id": 7, "email": "kari@example.com"})    # {"id": 7, "email": "***"}
     mask.text("'kari@' is not an address", "email")     # the notice WITHHELD
 
@@ -12,7 +12,7 @@ Whatever shows a row, or a text that may quote a row, passes it through a `Mask`
 import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 MASK = "***"
 WITHHELD = "[withheld, as it may quote a sensitive value; --show-sensitive shows it]"
@@ -23,10 +23,6 @@ class Mask:
     """The `columns` whose values may not be shown. It is false if there are none."""
 
     columns: Container[str] = frozenset()
-
-    @classmethod
-    def of(cls, columns: Iterable[str]) -> Self:
-        return cls(frozenset(columns))
 
     def __bool__(self) -> bool:
         return bool(self.columns)

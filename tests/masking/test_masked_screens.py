@@ -152,6 +152,18 @@ def test_a_failure_shows_values_only_to_the_user_who_asks(yard, capfd, fault):
     assert in_dagster(yard) == []
 
 
+def test_a_sensitive_column_that_the_supplier_has_renamed_is_masked(yard):
+    yard.land("raw/a.csv", "id,email,pin,n\na,a@x,1,1")
+    yard.land("raw/b.csv", f"id,contact,pin,n\nrenamed-row,{SECRET}@x,2,2")
+    define(yard)
+    command(yard, "run")
+    command(yard, "fix", "people", "--export", yard.folder / "held.csv")
+    assert "renamed-row" in (yard.folder / "held.csv").read_text()
+    assert files_with(SECRET, yard.folder, "held.csv") == []
+    assert yard.sql("SELECT contact FROM silver.people_quarantine") == [{"contact": MASK}]
+    assert in_dagster(yard) == []
+
+
 def test_what_was_stored_before_the_mark_is_masked(yard):
     yard.land("raw/a.csv", ROWS)
     define(yard, sensitive=[])

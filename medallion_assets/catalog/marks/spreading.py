@@ -66,6 +66,25 @@ class LakeMarks:
             columns |= self.masked(name)
         return columns
 
+    def unused_landed_columns(self, name: str) -> SensitiveColumns:
+        """In the source rows of a table or its quarantine: the landed columns that none of the table's is made from.
+
+        No mark can reach those, and one of them may be a sensitive column that the supplier has renamed.
+        """
+        table = self._main_table(name)
+        inputs = self._tables.get(table, TableRecord()).reads
+        if all(self._tables.get(each, TableRecord()).reads for each in inputs):  # None of its inputs is bronze.
+            return _NONE
+        to_visit = [(_Step(table), key) for key in self._sources.get(_Step(table), {})]
+        used = set()
+        while to_visit:
+            step, key = visit = to_visit.pop()
+            if visit not in used and step.table == table:
+                sources = self._sources.get(step, {}).get(key, [])
+                to_visit += [(self._step_of(source, step), source.column) for source in sources]
+            used.add(visit)
+        return SensitiveColumns(others_are_in_doubt=True, safe=_OWN_COLUMNS.union(key for _, key in used))
+
     def _of_store(self, name: str, suspected: set[_Step]) -> SensitiveColumns:
         table = self._main_table(name)
         columns = self._sensitive.get(_Step(table), _NONE)
