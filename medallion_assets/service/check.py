@@ -31,13 +31,13 @@ from medallion_assets.model.node import Node
 from medallion_assets.model.tables import FileTypes
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.update.error_messages import explain
-from medallion_assets.update.flows.evaluation import Transformed
+from medallion_assets.update.flows.evaluation import Transformed, transform_no_rows
 from medallion_assets.update.groups.choice import why_no_keys
 from medallion_assets.update.inputs import file_inference
 from medallion_assets.update.inputs.file_inference import FoundColumns
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.marks.misspelled import describe_misspelled_marks
-from medallion_assets.update.rowless import table_columns, transform_no_rows, validate_no_rows, write_no_rows
+from medallion_assets.update.rowless import table_columns, validate_no_rows, write_no_rows
 from medallion_assets.update.writers.column_changes import described
 from medallion_assets.update.writers.evolution import ColumnChanges
 from medallion_quality.engine_errors import Fault, engine_message, fault_of

@@ -10,10 +10,8 @@ from pyspark.sql import types as T
 from medallion_assets.analysis.branches import Part
 from medallion_assets.catalog.layout.state_fields import StoredKind
 from medallion_assets.catalog.state import own_state
-from medallion_assets.model.kinds import Recomputed
 from medallion_assets.model.node import Node
 from medallion_assets.model.run import RefreshRequest
-from medallion_assets.update.flows.evaluation import Entry, Transformed, evaluate
 from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.validation.row_rules import apply_rules
@@ -25,15 +23,6 @@ from medallion_assets.update.writers.evolution import ColumnChanges
 from medallion_quality.rules import table_rules
 from medallion_quality.rules.rule import Rule
 from medallion_resources.delta.lake import Lake
-
-
-def transform_no_rows(node: Node, inputs: Inputs) -> Transformed:
-    """Build every flow of the table as a refresh would."""
-    entries = [
-        Entry(flow, read.key, inputs.no_followed_rows(read)) for flow in node.reads for read in node.streams(flow)
-    ]
-    static_flows = node.reads if isinstance(node.table.kind, Recomputed) else ()
-    return evaluate(node, inputs, None, entries, static_flows)
 
 
 def validate_no_rows(node: Node, inputs: Inputs, parts: Sequence[Part], rules: Sequence[Rule]) -> ValidatedFrame:

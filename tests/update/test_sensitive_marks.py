@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.catalog.marks.sensitive import sensitive_columns
+from medallion_assets.catalog.state import state_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.lake import Lake
 from medallion_resources.storage.location import Location
@@ -72,17 +73,16 @@ def test_a_cleared_mark_goes_no_further(yard):
     assert sensitive(yard, "silver.clean_quarantine") == ["e_mail"]
 
 
-def test_an_idle_run_adds_and_removes_a_mark_and_commits_nothing(yard):
+def test_an_idle_run_adds_and_removes_a_mark_with_no_warning(yard):
     path = yard.folder / "landing" / "raw"
     yard.update(cities(people(bronze(yard))))
-    versions = yard.versions()
 
-    yard.update(cities(people(ma.bronze("raw", ma.Files(path)), sensitive=["contact"])))
+    outcomes = yard.update(cities(people(ma.bronze("raw", ma.Files(path)), sensitive=["contact"])))
     assert (sensitive(yard, "bronze.raw"), sensitive(yard, "gold.cities")) == (["e_mail"], ["last"])
 
     yard.update(cities(people(ma.bronze("raw", ma.Files(path)))))
     assert sensitive(yard, "gold.cities") == []
-    assert yard.versions() == versions
+    assert not [result.name for outcome in outcomes.values() for result in outcome.results if result.failed]
 
 
 def test_todays_declarations_count_before_a_run(yard):
@@ -146,6 +146,21 @@ def test_a_table_property_marks_a_column_of_a_lakeflow_table(yard):
 
     assert sensitive(yard, "default.people") == ["e_mail", "_rescued_data"]
     assert sensitive(yard, "default.cities") == ["last"]
+
+
+def test_a_table_property_marks_a_column_in_medallion_sql(yard):
+    yard.sql("CREATE TABLE hr.staff (id INT, email STRING) TBLPROPERTIES ('medallion.sensitive' = 'email')")
+
+    assert sensitive(yard, "hr.staff") == ["email"]
+
+
+def test_a_new_mark_downstream_leaves_the_values_of_other_columns_in_profiles(yard):
+    clean = people(bronze(yard))
+    yard.update(cities(clean, sensitive=["last"]))
+    yard.update(cities(clean, sensitive=["last"]))
+
+    profiles = state_of(yard.context(clean).lake.open("silver.clean")).profiles
+    assert set(profiles.columns_with_values) == {"id", "city"}
 
 
 def test_a_misspelled_column_of_a_contract_is_refused(yard):

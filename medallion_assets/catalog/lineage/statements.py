@@ -10,14 +10,18 @@ from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.errors import Refused
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.layout.marks import OWN_STEP, Marks
 from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.errors import STORAGE_ERRORS
 
 
-def record_copy(lake: Lake, table: str, sources: Collection[str]) -> None:
-    """Record that CREATE TABLE or INSERT is about to write rows from these `sources`, of which there may be none."""
+def record_copy(lake: Lake, table: str, sources: Collection[str], marks: Marks | None = None) -> None:
+    """Record that CREATE TABLE or INSERT is about to write rows from these `sources`, of which there may be none.
+
+    CREATE TABLE also gives the `marks` of the new table.
+    """
     lineage = Lineage(lake)
-    if not (sources or lineage.entry(table).stores):
+    if not (sources or marks or lineage.entry(table).stores):
         return
     erasures = LakeErasures(lake)
     involved = {lineage.main_table(lineage.name_of(each)) for each in (table, *sources)}
@@ -27,7 +31,9 @@ def record_copy(lake: Lake, table: str, sources: Collection[str]) -> None:
     def with_sources(entry: TableRecord) -> TableRecord:
         reads = sorted({*entry.reads, *map(full_name, sources)})
         stores, clear_of = sorted({*entry.stores, full_name(table)}), sorted(erasures.ids - unfinished)
-        return replace(entry, reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of)
+        if marks is not None:
+            entry = replace(entry, marks={OWN_STEP: marks} if marks else {})
+        return replace(entry, reads=reads, stores=stores, is_made_by_sql=True, clear_of=clear_of, column_lineage=None)
 
     amend_entry(lake, table, with_sources)
 

@@ -28,6 +28,15 @@ def sensitive_columns(lake: Lake, table: str) -> SensitiveColumns:
     return marks.masked(lake.names.full_name(table)) if marks.exist else SensitiveColumns()
 
 
+def columns_to_keep_no_values_of(lake: Lake, table: str) -> SensitiveColumns:
+    """The sensitive columns, for what cannot be undone, such as leaving their values out of stored profiles.
+
+    A new mark downstream puts all of a table's columns in doubt until the marked table is updated. That does not count.
+    """
+    marks = marks_of(lake)
+    return marks.settled(lake.names.full_name(table)) if marks.exist else SensitiveColumns()
+
+
 def sensitive_in_update(lake: Lake, table: str) -> SensitiveColumns:
     """The sensitive columns that an update of the table meets: its own, and those of its inputs, views and queries.
 

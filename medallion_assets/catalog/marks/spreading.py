@@ -45,6 +45,10 @@ class LakeMarks:
         self._suspected: set[_Step] = set()
         declared = [marks for entry in tables.values() for marks in entry.marks.values()]
         self.exist = bool(elsewhere) or any(marks.sensitive or marks.patterns for marks in declared)
+        self._awaits_lineage = any(
+            entry.marks and entry.reads and not (entry.is_made_by_sql or _has_lineage(entry))
+            for entry in tables.values()
+        )
         if self.exist:
             for table, entry in tables.items():
                 self._sources |= {_Step(table, name): columns for name, columns in _sources_of(entry).items()}
@@ -58,6 +62,10 @@ class LakeMarks:
     def masked(self, table: str) -> SensitiveColumns:
         """The `marked` columns, and those that a marked column downstream may be made from."""
         return self._of_store(table, self._suspected)
+
+    def settled(self, table: str) -> SensitiveColumns:
+        """The `masked` columns, without those that are so only until a marked table downstream has been updated."""
+        return self.marked(table) if self._awaits_lineage else self.masked(table)
 
     def on_the_way_to(self, table: str) -> SensitiveColumns:
         """The masked columns of a table, and of its inputs, views and queries."""
@@ -140,9 +148,11 @@ class LakeMarks:
             if key in map(column_key, self._marks(step).cleared):
                 continue
             for source in columns.get(key, columns.get(ANY_COLUMN, [])):
-                to_visit.append((self._step_of(source, step), source.column))
-                if source.column == ANY_COLUMN:  # The likeliest source has the same name.
-                    to_visit.append((self._step_of(source, step), key))
+                is_unknown = source.column == ANY_COLUMN  # The likeliest source then has the same name.
+                to_visit.append((self._step_of(source, step), key if is_unknown else source.column))
+                # A copy by `medallion sql` never gets a lineage, and is not to mask all that it has read for good.
+                if is_unknown and not self._tables[step.table].is_made_by_sql:
+                    to_visit.append((self._step_of(source, step), ANY_COLUMN))
         self._suspected = {step for step, key in visited if key == ANY_COLUMN}
 
     def _spread_downstream(self) -> None:
@@ -175,11 +185,16 @@ class LakeMarks:
         return _Step(self._main_table(source.table)) if source.table else _Step(reader.table, source.step)
 
 
+def _has_lineage(entry: TableRecord) -> bool:
+    """Whether the record has a lineage of the table's columns that covers its inputs and its marked views."""
+    lineage = entry.column_lineage
+    return lineage is not None and lineage.reads == entry.reads and entry.marks.keys() <= lineage.sources.keys()
+
+
 def _sources_of(entry: TableRecord) -> dict[str, dict[str, list[Source]]]:
     """The sources of the columns of each of a table's steps, as far as the record knows them."""
-    lineage = entry.column_lineage
-    if lineage and lineage.reads == entry.reads and entry.marks.keys() <= lineage.sources.keys():
-        return lineage.sources
+    if entry.column_lineage and _has_lineage(entry):
+        return entry.column_lineage.sources
     inputs = [Source(ANY_COLUMN, table) for table in entry.reads]
     views = [step for step in entry.marks if step != OWN_STEP]
     own = [*inputs, *(Source(ANY_COLUMN, step=view) for view in views)]

@@ -10,6 +10,7 @@ from medallion_assets.frontends.column_lists import length_limit, require_no_for
 from medallion_assets.frontends.lakeflow.sql.statements import LOCATION_PROPERTY, read_clauses
 from medallion_assets.model.builder import stored_properties
 from medallion_assets.model.errors import Refused
+from medallion_assets.model.marks.declaring import marks_of_table
 from medallion_assets.service.console import constraints
 from medallion_assets.service.console.session import RESOLVER, Session
 from medallion_assets.service.console.writing import cast_to_schema, require_not_kept_by_pipeline
@@ -53,6 +54,8 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
     RESOLVER.require(listed.primary_key.columns if listed.primary_key else (), rows.columns, "PRIMARY KEY")
     partition_by = list(RESOLVER.require(clauses.partition_by, rows.columns, "PARTITIONED BY"))
     properties = stored_properties(clauses.properties)
+    marks = marks_of_table(None, (), (), properties, has_keys=False)
+    RESOLVER.require([*marks.sensitive, *marks.cleared], rows.columns, "TBLPROPERTIES")
     with Update(session.lake, name) as update:
         require_not_kept_by_pipeline(name, update.before)
         if update.before and update.before.partition_by != partition_by:
@@ -67,7 +70,7 @@ def create_table(session: Session, name: str, tokens: Tokens) -> str:
             for old in constraints.names(update.before):
                 constraints.drop(session.open(name), old)
             update.before = session.lake.open(name)
-        record_copy(session.lake, name, sources)
+        record_copy(session.lake, name, sources, marks)
         commit_write(update, session.engine, write)
     describe(session.open(name), clauses.comment, {}, properties)
     for check, condition in checks.items():

@@ -134,6 +134,15 @@ def evaluate(
     )
 
 
+def transform_no_rows(node: Node, inputs: Inputs) -> Transformed:
+    """Build every flow of the table as a refresh would, with no rows in its streams."""
+    entries = [
+        Entry(flow, read.key, inputs.no_followed_rows(read)) for flow in node.reads for read in node.streams(flow)
+    ]
+    static_flows = node.reads if isinstance(node.table.kind, Recomputed) else ()
+    return evaluate(node, inputs, None, entries, static_flows)
+
+
 def output_columns(node: Node, inputs: Inputs, flow: Flow, key: str) -> StructType:
     """Return the columns that the query of the view with this `key` gives, or the flow's own if the key is `OUTPUT`.
 

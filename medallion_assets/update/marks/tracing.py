@@ -15,8 +15,8 @@ from medallion_assets.model.kinds import Keyed
 from medallion_assets.model.marks.columns import column_key
 from medallion_assets.model.node import Node, Read
 from medallion_assets.model.tables import FileTypes, Flow
+from medallion_assets.update.flows.evaluation import transform_no_rows
 from medallion_assets.update.inputs.tables import Inputs
-from medallion_assets.update.rowless import transform_no_rows
 from medallion_quality.changes.versions import END, START
 from medallion_quality.contracts.column_patterns import with_matching_columns
 from medallion_quality.contracts.contract import Contract

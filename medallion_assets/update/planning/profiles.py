@@ -1,6 +1,6 @@
 """When a table has to be updated for the sake of its profiles, although it has no new rows to read."""
 
-from medallion_assets.catalog.marks.sensitive import sensitive_columns
+from medallion_assets.catalog.marks.sensitive import columns_to_keep_no_values_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.update.planning.plan import Plan
 from medallion_resources.delta.lake import Lake
@@ -8,7 +8,7 @@ from medallion_resources.delta.lake import Lake
 
 def are_profiles_due(lake: Lake, plan: Plan) -> bool:
     """Whether a file without rows has been loaded, or stored profiles have values of a column that is now sensitive."""
-    if sensitive_columns(lake, plan.node.name).among(plan.state.profiles.columns_with_values):
+    if columns_to_keep_no_values_of(lake, plan.node.name).among(plan.state.profiles.columns_with_values):
         return True
     for name in plan.node.followed_inputs:
         loads = state_of(plan.inputs[name]).loads

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from medallion_assets.analysis.trace import PROFILED_ROW
 from medallion_assets.catalog.layout.state_fields import ProfileIndex, Retraction, State
-from medallion_assets.catalog.marks.sensitive import sensitive_columns
+from medallion_assets.catalog.marks.sensitive import columns_to_keep_no_values_of
 from medallion_assets.catalog.profiles.delivery import DeliveryKey, ProfiledDelivery
 from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.model.run import Run
@@ -47,14 +47,14 @@ def stored_profiles(run: Run, plan: Plan) -> Profiled:
     """Return the table's profiles for an update that brings no delivery, such as a replay or a backfill."""
     if not plan.node.is_profiled:
         return Profiled(Profiles())
-    return Profiled(Profiles.of(plan.stored).with_sensitive(sensitive_columns(run.lake, plan.node.name)))
+    return Profiled(Profiles.of(plan.stored).with_sensitive(columns_to_keep_no_values_of(run.lake, plan.node.name)))
 
 
 def profile_deliveries(run: Run, plan: Plan, staged: StagedRows, is_partial: bool) -> Profiled:
     """Return the table's profiles after a refresh. It `is_partial` if it recomputes only the changed groups."""
     if not plan.node.is_profiled:
         return Profiled(Profiles())
-    sensitive = sensitive_columns(run.lake, plan.node.name)
+    sensitive = columns_to_keep_no_values_of(run.lake, plan.node.name)
     sources = sources_of(run.lake, plan)
     earlier = _profiles_that_stay(plan, sources, is_partial).with_sensitive(sensitive)
     last_batches = {number: _last_profiled(plan, earlier, source) for number, source in sources.items()}
