@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -38,11 +38,12 @@ def hides_values(column: ColumnProfile) -> bool:
 
 
 class Comparison:
-    """One column of a delivery, with the same column in the comparable deliveries."""
+    """The column at a position in a delivery, with the same column in the comparable deliveries."""
 
-    def __init__(self, profile: Profile, column: ColumnProfile, history: History, settings: Stability) -> None:
-        self.now = Observation(profile, column)
-        self.column = column
+    def __init__(self, profile: Profile, position: int, history: History, settings: Stability) -> None:
+        self.position = position
+        self.column = profile.columns[position]
+        self.now = Observation(profile, self.column)
         self.history = history
         self.settings = settings
         # The more columns there are, the further one of them strays by chance: 3.3 standard errors for 2, 4 for 20.
@@ -50,8 +51,10 @@ class Comparison:
 
     def each_earlier(self) -> Iterator[Observation]:
         """Yield the column in each comparable delivery that has rows, the nearest in time first."""
-        for profile, columns in self.history.comparable:
-            column = columns.get(self.column.name)
+        name, position = self.column.name, self.position
+        for profile in self.history.comparable:
+            has_not_moved = position < len(profile.columns) and profile.columns[position].name == name
+            column = profile.columns[position] if has_not_moved else profile.column(name)
             if column and profile.rows and column.kind == self.column.kind:
                 yield Observation(profile, column)
 
@@ -68,7 +71,7 @@ class Comparison:
     @cached_property
     def is_label(self) -> bool:
         """Whether the column usually has one value for all the rows of a delivery, as a month or a batch number has."""
-        counts = [each.column.distinct for each in self.with_values if each.column.sampled > 1]
+        counts = list(islice((each.column.distinct for each in self.each_earlier() if each.column.sampled > 1), 10))
         return bool(counts) and counts.count(1) >= 0.6 * len(counts)
 
     def is_far(self, distance: Distance, *, smallest: float, chance: float, size: int | None = None) -> bool:

@@ -20,12 +20,13 @@ def null_anomaly(comparison: Comparison) -> Anomaly | None:
         return abs(share_distance(share(one), share(other)))
 
     now = comparison.now
-    # However much the share varies, a column that has always been half full does not become empty by chance.
+    # However much the share varies, a column that is usually half full or more does not become empty by chance.
     is_emptied = (
         share(now) == 1
         and now.profile.rows >= 10
-        and all(share(each) <= 0.5 for each in comparison.each_earlier())
+        and all(share(each) < 0.95 for each in comparison.each_earlier())
         and len(comparison.earlier) >= comparison.settings.min_history
+        and median(map(share, comparison.earlier)) <= 0.5
     )
     if not is_emptied and not comparison.is_far(distance, smallest=0.2, chance=0.55, size=now.profile.rows):
         return None
@@ -91,7 +92,7 @@ def vanished_anomaly(comparison: Comparison) -> Anomaly | None:
     column, delivery = comparison.column, comparison.now.profile.delivery
     earlier = (each.column for each in comparison.each_earlier())
     nearest = next((each for each in earlier if each.sampled and not hides_values(each)), None)
-    if nearest is None or hides_values(column):
+    if nearest is None or hides_values(column) or (nearest.distinct == 1 and comparison.is_label):
         return None
     listed = {common.value for common in column.common}
     at_most = _unlisted_share(column)
@@ -120,11 +121,11 @@ def _has_moved(comparison: Comparison, value: str, share: float) -> bool:
         text, own = (value, share) if one is comparison.now else one.column.common[0]
         return share_distance(own, _listed_share(other.column, text) or _unlisted_share(other.column))
 
-    if not comparison.is_far(distance, smallest=0.3, chance=0.6):
-        return False
     # A date, a month or a batch number that labels a delivery is bound to change. A currency or a country is not.
-    names_a_time = comparison.column.kind == "time" or any(map(str.isdigit, value)) or value[:3].lower() in _TIME_NAMES
-    return not (names_a_time and (comparison.is_label or comparison.column.kind == "time"))
+    may_name_a_time = any(map(str.isdigit, value)) or value[:3].lower() in _TIME_NAMES
+    if comparison.column.kind == "time" or (may_name_a_time and comparison.is_label):
+        return False
+    return comparison.is_far(distance, smallest=0.3, chance=0.6)
 
 
 def _rise_of_top_share(one: Observation, other: Observation) -> float | None:

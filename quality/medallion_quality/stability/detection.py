@@ -30,9 +30,9 @@ def find_anomalies(profile: Profile, history: Sequence[Precedent], settings: Sta
         return ()
     seen_from_here = History(history, profile.moment)
     found = [] if "rows" in settings.skip else [row_count_anomaly(profile, seen_from_here, settings.tolerance)]
-    for column in profile.columns:
+    for position, column in enumerate(profile.columns):
         if profile.rows and column.name not in settings.ignore:
-            found.append(_column_anomaly(Comparison(profile, column, seen_from_here, settings)))
+            found.append(_column_anomaly(Comparison(profile, position, seen_from_here, settings)))
     return tuple(sorted(filter(None, found), key=lambda anomaly: KINDS.index(anomaly.kind)))
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from medallion_quality.stability.profile import ColumnProfile, Profile
+from medallion_quality.stability.profile import Profile
 
 # The number of deliveries that a history needs at most. That is over two weeks of hourly deliveries.
 HISTORY_LENGTH = 360
@@ -29,8 +29,11 @@ def turn_of_month(moment: datetime) -> str | None:
     days_left = calendar.monthrange(moment.year, moment.month)[1] - moment.day
     if days_left == 0:
         return "last day"
-    if days_left <= 2:
-        return "last weekday" if moment.weekday() == calendar.FRIDAY else f"{days_left} before the last day"
+    if days_left <= 4:
+        weekdays_left = sum((moment.weekday() + ahead) % 7 < calendar.SATURDAY for ahead in range(1, days_left + 1))
+        if weekdays_left == 0 and moment.weekday() == calendar.FRIDAY:
+            return "last weekday"
+        return "closing day" if weekdays_left <= 2 else None
     if moment.day == 1:
         return "first day"
     return "first weekday" if moment.day <= 3 and moment.weekday() == calendar.MONDAY else None
@@ -80,14 +83,16 @@ class History:
     @cached_property
     def is_new_slot(self) -> bool:
         """Whether the history cannot yet tell what is usual at this hour on this kind of day."""
-        return not self.is_continuous and len(self.on_like_days(self.moment)) < 2
+        # Files that were copied in within minutes of each other have no rhythm, even if the clock strikes meanwhile.
+        has_rhythm = abs(self.moment - self.profiles[-1].moment) > timedelta(minutes=30)
+        return has_rhythm and len(self.on_like_days(self.moment)) < 2
 
     @cached_property
-    def comparable(self) -> list[tuple[Profile, dict[str, ColumnProfile]]]:
-        """The deliveries that columns are compared with, each with its columns by name."""
+    def comparable(self) -> list[Profile]:
+        """The deliveries that columns are compared with."""
         same_time = self.at_slot(self.moment)[:PEERS] + self.at_turn_of_month[:15]
         chosen = {id(each): each for each in self.profiles[:NEAREST_DELIVERIES] + same_time + self.accepted}
-        return [(profile, {column.name: column for column in profile.columns}) for profile in chosen.values()]
+        return list(chosen.values())
 
     @cached_property
     def _by_slot(self) -> dict[tuple[int, int], list[Profile]]:

@@ -38,9 +38,9 @@ def shift_anomaly(comparison: Comparison) -> Anomaly | None:
     if column.kind == "time" and comparison.is_far(_between(_years_apart), smallest=1.5, chance=0):
         finding = _quantile_finding(comparison, column.quantiles, "", day)
         return comparison.anomaly("shift", finding, f"has dates far from the usual ones in {delivery}")
-    if column.kind != "number" or not comparison.is_far(_between(_shift_distance), smallest=0.25, chance=0.45):
+    if column.kind != "number" or (column.distinct == 1 and comparison.is_label):
         return None
-    if _advances(comparison):
+    if not comparison.is_far(_between(_shift_distance), smallest=0.25, chance=0.45) or _advances(comparison):
         return None
     finding = _quantile_finding(comparison, column.quantiles, "", number)
     return comparison.anomaly("shift", finding, f"has higher or lower values than usual in {delivery}")

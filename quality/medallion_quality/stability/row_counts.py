@@ -98,11 +98,11 @@ def _plausible_ranges(history: History, peers: list[Profile], expected: float) -
 
 def _range_at_new_slot(history: History) -> tuple[float, float]:
     """Return the wide range for a time that the table hardly knows, such as its first Saturday or its first noon."""
-    recent = [each.rows for each in history.profiles[:24]]
+    counts = [each.rows for each in history.profiles]
     # In its first three days, a table with several deliveries a day may not have seen a busy hour of a workday.
     if history.has_hours and abs(history.moment - history.profiles[-1].moment) < timedelta(days=3):
         return 0, math.inf
-    return min(recent) / 30, max(recent) * 2
+    return min(counts) / 30, max(counts) * 2
 
 
 def _at_level_of(accepted: Profile, history: History) -> list[float]:
@@ -119,14 +119,14 @@ def _rise_at_turn_of_month(history: History) -> float:
     """Return how many times the expected rows this day of the month may have, going by earlier months."""
     day = turn_of_month(history.moment)
     rises = [1.0]
-    earlier = [each for each in history.at_turn_of_month if turn_of_month(each.moment) == day][:3]
+    earlier = [each for each in history.at_turn_of_month if turn_of_month(each.moment) == day][:6]
     for profile in earlier or history.at_turn_of_month[:6]:
         around = sorted(history.at_slot(profile.moment), key=lambda each: abs(each.moment - profile.moment))
         ordinary = [each for each in around if not turn_of_month(each.moment)][:3] or _peers(history, profile.moment)
         rises.append((profile.rows + 0.5) / (median(each.rows for each in ordinary) + 0.5))
-    # The table has to see such a day twice before it can tell that the day is an ordinary one.
-    if len(earlier) < 2:
-        rises.append(5 if day == "last day" and not earlier else 2.3)
+    # The table has to see such a day in two months before it can tell that the day is an ordinary one.
+    if len({each.moment.month for each in earlier}) < 2:
+        rises.append(2.3 if earlier or day == "closing day" else 5)
     return max(rises)
 
 

@@ -164,6 +164,11 @@ def test_a_table_learns_its_weekends_and_nights_one_delivery_at_a_time():
         history.append(Precedent(profile))
 
 
+def test_a_stream_learns_its_office_hours():
+    rows = ([30] * 108 + [500] * 96 + [30] * 84) * 2
+    assert flagged(counts(rows, step=timedelta(minutes=5))) == []
+
+
 @pytest.mark.parametrize("growth", [1.03, 0.98])
 def test_steady_growth_is_normal(growth):
     assert flagged(counts(5000 * growth**day for day in range(150))) == []
