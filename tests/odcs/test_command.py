@@ -57,6 +57,11 @@ def test_what_is_not_written_is_named(yard):
     assert "The rule few" in written(result)["quality"][0]["description"]
 
 
+def test_the_settings_for_anomalies_are_named(yard):
+    file = with_source(yard, "@ma.silver(inputs=[raw], schema='n INT')", "@ma.expect_stable(on_violation='fail')")
+    assert "no_anomalies; fail" in yard.cli("contract", file, "clean").stderr
+
+
 def test_a_relative_path_starts_at_the_pipelines_file(yard):
     yard.write("contracts/c.yaml", "apiVersion: v3.1.0\nschema: [{name: c, properties: [{name: found}]}]")
     file = with_source(yard, "@ma.silver(inputs=[raw], schema=ma.load_contract('contracts/c.yaml'))")

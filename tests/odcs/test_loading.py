@@ -196,6 +196,7 @@ def test_a_name_that_leaves_nothing_out_is_an_error(yard):
         ("unique: true, unique: false", "given twice"),
         ("logicalTypeOptions: {minimum: 1}", "cannot be enforced on STRING"),
         ("logicalTypeOptions: {pattern: '('}", "not a regular expression"),
+        ("physicalName: '${spark.app.name}'", "would replace"),
         ("enum: [{value: 7}]", "Put it in quotes"),
         ("relationships: [{to: shops.id}]", "tables={'shops': your_table}"),
         ("quality: [{metric: nullValues}]", "needs a threshold"),

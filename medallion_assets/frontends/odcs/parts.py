@@ -16,6 +16,8 @@ VENDOR = "medallion"
 _ALWAYS_DESCRIPTIVE = {"id", "description", "tags", "authoritativeDefinitions", "customProperties"}
 # An entry of a list is called by the first of these fields that it has.
 _LABELS = ("name", "id", "metric", "rule", "engine", "property", "to", "type")
+# These fields can hold names of columns. Backticks make those safe in SQL, except from Spark's ${variables}.
+_NAMES_IN_SQL = ("name", "physicalName", "physicalType")
 _KIND_NAMES = {str: "text", bool: "true or false", int: "a whole number", list: "a list", Section: "keys with values"}
 
 
@@ -68,6 +70,9 @@ class Part:
             return None
         if kind is not object and type(value) is not kind:
             self.refuse(key, f"It must be {_KIND_NAMES[kind]}, and is {value!r}.")
+            return None
+        if key in _NAMES_IN_SQL and "${" in str(value):
+            self.refuse(key, "It has ${, which Spark would replace with a setting.")
             return None
         return value
 

@@ -191,7 +191,7 @@ def _read_freshness(document: Part, table: Subject, objects: Sequence[Section]) 
     """The table's arguments for a service level on latency. The other service levels are promises that no row shows."""
     arguments: dict[str, Any] = {}
     usual_element = document.get("slaDefaultElement", str)
-    others = {each.get(key) for each in objects for key in ("name", "physicalName")} - set(table.names)
+    others = {str(each.get(key)) for each in objects for key in ("name", "physicalName")} - set(table.names)
     for level in document.parts("slaProperties"):
         if str(level.get("property")).lower() not in ("latency", "ly", "freshness"):
             continue

@@ -182,6 +182,10 @@ class _ObjectWriter:
                 f"Rows are changes to the key ({', '.join(versions.keys)}), in the order of "
                 f"{', '.join(versions.sequence_by)}. Neither may be NULL. The pipeline says how they are applied."
             )
+        if stable := self._node.table.stable:
+            yield f"The pipeline compares each delivery with earlier ones ({stable.name}; {stable.action})."
+        if cleared := self._node.table.marks.cleared:
+            yield f"The pipeline declares {', '.join(cleared)} as not sensitive, which a document cannot."
         for view, rules in self._node.view_rules.items():
             for rule in rules:
                 yield f"The rule {rule.name} ({rule.text}; {rule.action}) belongs to the view {view.name}."
