@@ -115,7 +115,7 @@ def _names_in_files(column: Column, in_files: Sequence[str], resolver: Resolver)
 
 def _concerns_suppliers(rule: Rule) -> bool:
     """The delivery's instructions cover the other checks of a file, or they are about how the table is kept."""
-    return rule.is_about_data or rule.name == checks.COLUMNS_UNCHANGED
+    return rule.is_about_data or rule.can_stop or rule.name == checks.COLUMNS_UNCHANGED
 
 
 def _remarks(
