@@ -35,13 +35,14 @@ def update_table(work: Work) -> PipelineResult:
     """
     batch = read(work)
     transformed = transform(work, batch)
-    if work.commits:
-        record_lineage(work.update, work.run, work.plan, transformed.given_inputs)
     validated = validate(work, batch, transformed)
     if work.node.has_snapshot_function:  # It reads for itself, so its rows could not be counted before.
         batch = replace(batch, rows_read=validated.rows.rows)
     profiled = _profile(work, batch, validated)
     change = write(work, batch, transformed, validated)
+    # This builds the queries again, which may replace a temporary view. So it comes after all rows are staged.
+    if work.commits:
+        record_lineage(work.update, work.run, work.plan, transformed.given_inputs)
     if change.state:
         change = replace(change, state=profiled.stored_in(work.update, change.state))
     outcome = commit_change(work.update, work.run, work.node, change) if work.commits else change.outcome

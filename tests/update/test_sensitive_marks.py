@@ -175,6 +175,18 @@ def test_a_misspelled_column_of_bronze_is_named_and_all_columns_are_masked(yard)
     assert sensitive(yard, "silver.clean") == ["id", "contact", "city"]
 
 
+def test_tracing_columns_takes_no_rows_from_a_function_that_makes_a_temporary_view(yard):
+    @ma.gold(inputs=[bronze(yard)])
+    def places(rows):
+        rows.createOrReplaceTempView("landed")
+        return rows.sparkSession.sql("SELECT city FROM landed")
+
+    metadata = metadata_in_dagster(yard, places)
+
+    assert metadata["dagster/row_count"].value == 2
+    assert metadata["dagster/column_lineage"].value.deps_by_column["city"][0].column_name == "city"
+
+
 def test_dagster_gets_a_tag_on_each_sensitive_column(yard):
     metadata = metadata_in_dagster(yard, people(bronze(yard, sensitive=["e_mail"])))
 
