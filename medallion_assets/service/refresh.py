@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog import integrity, last_failure
-from medallion_assets.catalog.profiles.anomalies import anomalies_result
+from medallion_assets.catalog.profiles.anomalies import describe_anomalies, open_anomalies
 from medallion_assets.corrections import post_commit
 from medallion_assets.ingest.bronze import ingest
 from medallion_assets.ingest.readers import reader_of
@@ -20,6 +20,9 @@ from medallion_assets.update.planning.signature import failure_signature
 from medallion_assets.update.refresh import refresh_table
 from medallion_assets.update.retries import with_retries
 from medallion_assets.update.writers import evolution
+from medallion_quality.rules.check_result import CheckResult
+from medallion_quality.rules.stable import NO_ANOMALIES
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import Update
 from medallion_resources.errors import STORAGE_ERRORS
 
@@ -57,6 +60,15 @@ def refresh(
         if outcome.refresh == "full":
             post_commit.delete_unused_stores(run.lake, node)
         if node.stable and outcome.status in ("updated", "unchanged"):
-            mask = mask_of(run.lake, node, run.show_sensitive)
-            outcome = replace(outcome, results=[*outcome.results, anomalies_result(run.lake, node, mask)])
+            outcome = replace(outcome, results=[*outcome.results, _anomalies_result(run.lake, node)])
     return outcome
+
+
+def _anomalies_result(lake: Lake, node: Node) -> CheckResult:
+    """The result of `no_anomalies`. It counts all deliveries with open anomalies, also those of earlier updates."""
+    deliveries = open_anomalies(lake, node)
+    if not deliveries:
+        return CheckResult(NO_ANOMALIES, "warn", passed=1)
+    mask = mask_of(lake, node)
+    lines = describe_anomalies(node.name, [delivery.masked(mask.covers) for delivery in deliveries])
+    return CheckResult(NO_ANOMALIES, "warn", failed=len(deliveries), note="\n".join(lines))

@@ -80,7 +80,7 @@ def status_of(lake: Lake, node: Node, write_sidecar: bool = False, show_sensitiv
             rules[name] = rule
     rows = table.rows if table else None
     held_back_files = masked_files(_still_held_back(lake, node), mask)
-    anomalies = open_anomalies(lake, node, mask)
+    anomalies = [delivery.masked(mask.covers) for delivery in open_anomalies(lake, node)]
     if NO_ANOMALIES in blocked:
         anomalies += blocked_deliveries(lake, node)
     return TableStatus(

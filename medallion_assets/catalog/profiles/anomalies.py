@@ -12,9 +12,6 @@ from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.catalog.sidecars import BLOCKED_DELIVERIES
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import AnomalousDelivery
-from medallion_quality.masking import NO_MASK, Mask
-from medallion_quality.rules.check_result import CheckResult
-from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.storage.recent import Recent
@@ -24,18 +21,18 @@ _MOST_SHOWN = 10
 _in_file: Recent[list[AnomalousDelivery]] = Recent(512)
 
 
-def open_anomalies(lake: Lake, node: Node, mask: Mask = NO_MASK) -> list[AnomalousDelivery]:
-    """The published deliveries that have anomalies and that nobody has accepted, oldest first."""
+def open_anomalies(lake: Lake, node: Node) -> list[AnomalousDelivery]:
+    """The published deliveries that have anomalies and that nobody has accepted, oldest first. They are not masked."""
     if node.stable is None:
         return []
     table = lake.open(node.name)
     found = _with_anomalies(table)
-    while table and not table.is_latest():  # Another run's commit may have deleted a file before it was read.
+    # Another run's commit may have deleted a file of profiles before it was read.
+    while table and len(found) < _number_with_anomalies(table) and not table.is_latest():
         table = lake.open(node.name)
         found = _with_anomalies(table)
     accepted = acceptances(lake, node) if found else {}
-    still_open = [each for each in found if each.id not in accepted]
-    return [each.masked(mask.covers) for each in still_open] if mask else still_open
+    return [each for each in found if each.id not in accepted]
 
 
 def blocked_deliveries(lake: Lake, node: Node) -> list[AnomalousDelivery]:
@@ -45,14 +42,6 @@ def blocked_deliveries(lake: Lake, node: Node) -> list[AnomalousDelivery]:
         return []
     accepted = acceptances(lake, node)
     return [each for each in stored.deliveries if each.id not in accepted]
-
-
-def anomalies_result(lake: Lake, node: Node, mask: Mask) -> CheckResult:
-    """The result of `no_anomalies` for the table as it stands. It counts deliveries, and not rows."""
-    still_open = open_anomalies(lake, node, mask)
-    deliveries = sum(file.profiles for file in Profiles.of(lake.open(node.name)).index.files)
-    note = "\n".join(describe_anomalies(node.name, still_open))
-    return CheckResult(NO_ANOMALIES, "warn", max(0, deliveries - len(still_open)), len(still_open), note=note)
 
 
 def describe_anomalies(table: str, deliveries: Sequence[AnomalousDelivery], with_values: bool = True) -> list[str]:
@@ -70,6 +59,10 @@ def ways_on(table: str) -> str:
         f"If a delivery is right, accept it: medallion accept PIPELINE {table} FILE --reason TEXT. "
         "If it is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE."
     )
+
+
+def _number_with_anomalies(table: TableVersion) -> int:
+    return sum(file.with_anomalies for file in Profiles.of(table).index.files)
 
 
 def _with_anomalies(table: TableVersion | None) -> list[AnomalousDelivery]:
