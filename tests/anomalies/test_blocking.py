@@ -4,7 +4,7 @@ import pytest
 
 import medallion_assets as ma
 from deliveries import FIRST_NEW_DAY, flights, land_day, land_history
-from harness import failed
+from harness import failed, silver
 from looping import Loop
 
 
@@ -46,21 +46,39 @@ def test_a_withdrawal_lets_the_later_deliveries_through(yard, bad_file):
     assert has_day(yard, FIRST_NEW_DAY + 1)
 
 
-def test_a_delivery_can_be_accepted_before_the_table_exists(yard):
-    land_history(yard)
-    file = land_day(yard, FIRST_NEW_DAY, nulls=1)
-    yard.failure(strict(yard))
-    assert not yard.exists("silver.flights")
-    assert accept(yard, file).status == "updated"
-    assert has_day(yard, FIRST_NEW_DAY)
-
-
 def test_an_acceptance_does_not_cover_a_replacement_of_the_file(yard, bad_file):
     yard.failure(strict(yard))
     accept(yard, bad_file)
     yard.recover([strict(yard)], "withdraw", "bronze.raw", file=bad_file)
     land_day(yard, FIRST_NEW_DAY, nulls=1)
     assert "arr_delay is NULL" in yard.failure(strict(yard)).message
+
+
+def test_an_acceptance_lets_a_first_load_through_and_does_not_cover_rows_added_to_the_file(yard):
+    raw = yard.bronze(on_change="append")
+    table = silver(raw, ma.expect_stable(on_violation="fail"), name="flights")
+    land_history(yard)
+    file = land_day(yard, FIRST_NEW_DAY, nulls=1)
+    yard.failure(table)
+    assert not yard.exists("silver.flights")
+    assert yard.recover([table], "accept", "silver.flights", deliveries=[file])["silver.flights"].status == "updated"
+    content = (yard.folder / "landing" / "raw" / file).read_text()
+    yard.land(f"raw/{file}", content + "".join(f"11-9{number:03},,,\n" for number in range(200)))
+    assert "carrier is NULL" in yard.failure(table).message
+
+
+def test_a_delivery_that_is_published_already_does_not_fail_a_rebuild(yard):
+    land_history(yard)
+    land_day(yard, FIRST_NEW_DAY, nulls=1)
+    yard.update(flights(yard))
+    outcome = yard.update(strict(yard), full_refresh=["silver.flights"])["silver.flights"]
+    assert failed(outcome) == {"no_anomalies": 1}
+
+
+def test_rows_that_cannot_be_compared_are_not_published(yard):
+    yard.sql("CREATE TABLE other.numbers AS SELECT 1 AS n")
+    table = silver("other.numbers", ma.expect_stable(on_violation="fail"))
+    assert "cannot be traced to their deliveries" in yard.failure(table).message
 
 
 def test_continuous_mode_goes_on_after_an_acceptance(yard, bad_file):

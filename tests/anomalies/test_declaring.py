@@ -4,6 +4,7 @@ import pytest
 
 import medallion_assets as ma
 from deliveries import FIRST_NEW_DAY, flights, land_day, land_history
+from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.service.check import check_pipeline
 
@@ -33,6 +34,18 @@ def test_it_works_above_and_below_the_table_and_is_no_part_of_the_definition(yar
     nodes = [Pipeline([table], "UTC").nodes["silver.t"] for table in (below, rule(plain), plain)]
     assert [node.checks["no_anomalies"].action for node in nodes] == ["fail", "fail", "warn"]
     assert nodes[0].definition["rules"] == nodes[2].definition["rules"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "left_out"), [({"ignore": "B"}, ("b",)), ({"columns": ["a", "b"], "ignore": ["b"]}, ("b", "c"))]
+)
+def test_it_says_which_columns_are_left_out(yard, arguments, left_out):
+    rule = flights(yard, ma.expect_stable(**arguments)).stable
+    assert rule.settings_for(resolver_for({}), ["a", "b", "c"]).ignore == left_out
+
+
+def test_half_the_sensitivity_doubles_the_margins(yard):
+    assert flights(yard, ma.expect_stable(sensitivity=0.5)).stable.settings.tolerance == 2
 
 
 def test_it_is_refused_twice_on_one_table(yard):

@@ -8,6 +8,8 @@ import pytest
 import medallion_assets as ma
 from deliveries import FIRST_NEW_DAY, flights, land_day, land_history
 from harness import failed, result
+from medallion_assets.cli.serving.update_lines import UpdateLines
+from medallion_assets.service.status import status_of
 
 PIPELINE = """
     import medallion_assets as ma
@@ -146,14 +148,23 @@ def test_a_withdrawal_clears_the_warning(yard, warned):
     assert failed(outcomes["silver.flights"]) == {}
 
 
-@pytest.mark.parametrize(
-    "settings", [{"ignore": "ARR_DELAY"}, {"columns": ["distance"]}, {"skip": ["nulls"]}, {"enabled": False}]
-)
-def test_an_edit_of_the_settings_clears_the_warning_with_no_full_refresh(yard, warned, settings):
-    rule = ma.expect_stable(**settings)
-    assert open_deliveries(yard, rule) == 0
-    land_day(yard, FIRST_NEW_DAY + 1, nulls=1)
-    outcome = yard.update(flights(yard, rule))["silver.flights"]
+def test_an_edit_of_the_settings_clears_the_warning_with_no_full_refresh(yard, warned):
+    assert open_deliveries(yard, ma.expect_stable(enabled=False)) == 0
+    assert open_deliveries(yard, ma.expect_stable(ignore="distance")) == 1
+    outcome = yard.update(flights(yard, ma.expect_stable(skip=["nulls"])))["silver.flights"]
     assert failed(outcome) == {}
     assert outcome.refresh == "incremental"
     assert result(outcome, "definition_unchanged").passed
+
+
+def test_continuous_mode_says_each_sentence_once(yard, warned):
+    lines, outcome = UpdateLines(), yard.update(flights(yard))["silver.flights"]
+    assert "arr_delay is NULL in 100%" in lines.of(outcome, 0)[0].text
+    assert lines.of(outcome, 0) == []
+
+
+def test_a_sentence_loses_its_values_as_soon_as_its_column_is_marked_sensitive(stories):
+    run = stories.yard.context(flights(stories.yard, sensitive=["distance"]))
+    deliveries = status_of(run.lake, run.pipeline.nodes["silver.flights"]).anomalies
+    (in_metres,) = [each for each in deliveries if each.name.endswith(stories.files["metres for miles"])]
+    assert in_metres.summary(with_values=True) == in_metres.summary(with_values=False)

@@ -18,6 +18,7 @@ WRITES = {
     "replay": ["replay", "clean"],
     "fix": ["fix", "clean", "--where", "TRUE", "--set", "id='9'", "--reason", "r"],
     "dismiss": ["dismiss", "clean", "--where", "TRUE", "--reason", "r"],
+    "accept": ["accept", "clean", "--all", "--reason", "r"],
     "withdraw": ["withdraw", "raw", "a.csv"],
     "erase": ["erase", "raw", "--where", "TRUE", "--reason", "r"],
     "maintain": ["maintain"],

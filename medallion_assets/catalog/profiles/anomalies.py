@@ -45,20 +45,17 @@ def blocked_deliveries(lake: Lake, node: Node) -> list[AnomalousDelivery]:
 
 
 def describe_anomalies(table: str, deliveries: Sequence[AnomalousDelivery], with_values: bool = True) -> list[str]:
-    """A line for each of the newest deliveries, and one that says what a user can do."""
+    """A line for each of the newest deliveries, and then the commands that a user can go on with."""
     if not deliveries:
         return []
     lines = [each.summary(with_values=with_values) for each in deliveries[-_MOST_SHOWN:]]
     if earlier := len(deliveries) - len(lines):
         lines.append(f"Earlier deliveries with anomalies: {earlier:,}. medallion status --json lists them all.")
-    return [*lines, ways_on(table)]
-
-
-def ways_on(table: str) -> str:
-    return (
-        f"If a delivery is right, accept it: medallion accept PIPELINE {table} FILE --reason TEXT. "
-        "If it is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE."
-    )
+    return [
+        *lines,
+        f"If a delivery is right, accept it: medallion accept PIPELINE {table} FILE --reason TEXT",
+        "If it is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
+    ]
 
 
 def _number_with_anomalies(table: TableVersion) -> int:

@@ -11,7 +11,7 @@ from itertools import islice
 from medallion_assets.catalog.layout.sidecar_fields import BlockedDeliveries
 from medallion_assets.catalog.marks.sensitive import sensitive_in_update
 from medallion_assets.catalog.profiles.acceptances import acceptances
-from medallion_assets.catalog.profiles.anomalies import describe_anomalies
+from medallion_assets.catalog.profiles.anomalies import describe_anomalies, open_anomalies
 from medallion_assets.catalog.profiles.delivery import ProfiledDelivery
 from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.catalog.sidecars import BLOCKED_DELIVERIES
@@ -62,12 +62,7 @@ def require_no_anomalies(
             "  Nothing was written. Put expect_stable on a table whose rows each come from one landed row, or let it "
             "warn."
         )
-    accepted = acceptances(lake, node)
-    blocked = [
-        AnomalousDelivery(each.id, each.profile.delivery, each.anomalies, is_published=False)
-        for each in profiled.new
-        if each.anomalies and each.id not in accepted
-    ]
+    blocked = _to_keep_out(lake, node, profiled.new)
     if not blocked:
         if BLOCKED_DELIVERIES.read(lake, node.name):
             BLOCKED_DELIVERIES.clear(lake, node.name)
@@ -77,11 +72,27 @@ def require_no_anomalies(
 
     # A sentence that may quote a value would be withheld as a whole from a table with a sensitive column.
     shown = without_values if sensitive_in_update(lake, node.name) else blocked
-    *sentences, ways_on = describe_anomalies(node.name, shown)
-    lines = [f"failed {node.stable}: {node.checks[NO_ANOMALIES].text}", *sentences, f"Nothing was written. {ways_on}"]
+    headline = f"failed {node.stable}: a delivery is unlike the earlier ones, so nothing was written."
+    lines = [headline, *describe_anomalies(node.name, shown)]
     quotes = [each.summary(with_values=True) for each in shown if each not in without_values]
     result = CheckResult(NO_ANOMALIES, "fail", len(profiled.new) - len(blocked), len(blocked), stops=True)
     raise Refused("\n  ".join(lines), [*results, result], rows_read, quotes)
+
+
+def _to_keep_out(lake: Lake, node: Node, deliveries: Sequence[ProfiledDelivery]) -> list[AnomalousDelivery]:
+    """The deliveries with anomalies, except those that are accepted or are already published with a warning.
+
+    A rebuild profiles the published ones again. To fail it would keep nothing out, and could hold up an erasure.
+    """
+    with_anomalies = [each for each in deliveries if each.anomalies]
+    if not with_anomalies:
+        return []
+    known = {*acceptances(lake, node), *(each.id for each in open_anomalies(lake, node))}
+    return [
+        AnomalousDelivery(each.id, each.profile.delivery, each.anomalies, is_published=False)
+        for each in with_anomalies
+        if each.id not in known
+    ]
 
 
 def _compared(
