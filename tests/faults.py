@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import shutil
+import threading
 
 import pytest
 from deltalake import DeltaTable
 from deltalake.table import TableAlterer
 
 from harness import DEEP, Yard
+from medallion_assets.update import prepare
+from medallion_resources.delta import commit
 from medallion_resources.delta.protocol import delta_rs
 from medallion_resources.engines import turns
 from medallion_resources.engines.engine import Engine
@@ -36,6 +39,16 @@ class Crash(BaseException):
 
 
 @contextlib.contextmanager
+def as_another_process():
+    """A rival stands for another process, so it waits for none of the locks that a paused update holds in this one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(turns, "_queue", [])
+        patch.setattr(prepare, "_preparing_lake", threading.Lock())
+        patch.setattr(commit, "_committing", {})
+        yield
+
+
+@contextlib.contextmanager
 def before_each_step(callback):
     """Call `callback` with the number of each storage step, before that step. Yields the names of the steps so far.
 
@@ -50,9 +63,7 @@ def before_each_step(callback):
                 seen.append(original.__name__)
                 in_callback.append(True)
                 try:
-                    # A rival stands for another process, so it does not wait for this update's turn with the session.
-                    with pytest.MonkeyPatch.context() as rival:
-                        rival.setattr(turns, "_queue", [])
+                    with as_another_process():
                         callback(len(seen) - 1)
                 finally:
                     in_callback.clear()

@@ -11,6 +11,7 @@ from moto.server import create_backend_app
 from pyarrow import fs
 from werkzeug.serving import make_server
 
+from faults import as_another_process
 from medallion_resources.delta.table_version import TableVersion
 
 SECRET = "s3cr3t-for-tests"
@@ -52,7 +53,8 @@ class S3:
                 if len(seen) == number + 1:
                     self._watch = None
                     try:
-                        intrude()
+                        with as_another_process():
+                            intrude()
                     except Exception as fault:
                         faults.append(fault)
 
