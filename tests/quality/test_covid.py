@@ -35,6 +35,7 @@ def test_the_covid_reports_give_the_published_figures(yard, files_per_run):
             yard.land(f"raw/{file.name}", file.read_bytes())
         for result in yard.update(table)["silver.clean"].results:
             counts += Counter({result.name: result.failed, f"{result.name} null": result.null})
+    del counts["no_anomalies"]  # It counts files, and depends on how many are loaded at a time.
     assert counts == {
         "cases": 18,
         "cases null": 18,
