@@ -14,6 +14,7 @@ from medallion_quality.stability.profile import ColumnProfile, Profile, Quantile
 from medallion_resources.delta.lake import Lake
 
 _ENDING = "_profiles"
+_QUANTILES = list(Quantiles.__annotations__)
 _SCHEMA = pa.schema(
     {
         "delivery": pa.string(),
@@ -25,7 +26,7 @@ _SCHEMA = pa.schema(
         "null_share": pa.float64(),
         "sampled": pa.int64(),
         "distinct_values": pa.int64(),
-        **dict.fromkeys(Quantiles._fields, pa.float64()),
+        **dict.fromkeys(_QUANTILES, pa.float64()),
         "common_values": pa.list_(pa.struct({"value": pa.string(), "share": pa.float64()})),
         "is_sensitive": pa.bool_(),
     }
@@ -67,7 +68,7 @@ def _figures(column: ColumnProfile, rows: int) -> dict[str, Any]:
         "null_share": column.nulls / rows,
         "sampled": column.sampled,
         "distinct_values": column.distinct,
-        **(column.quantiles._asdict() if column.quantiles else {}),
-        "common_values": [common._asdict() for common in column.common],
+        **(dict(zip(_QUANTILES, column.quantiles, strict=True)) if column.quantiles else {}),
+        "common_values": [{"value": value, "share": share} for value, share in column.common],
         "is_sensitive": column.sensitive,
     }

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from medallion_assets.catalog.profiles.delivery import DeliveryKey
 from medallion_assets.update.profiling.sampling import Wanted, sample_file
-from medallion_quality.stability.profile import ColumnProfile, measure_column
+from medallion_quality.stability.profile import ColumnProfile, Quantiles, measure_column
 from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.engines.engine import Engine
@@ -90,5 +90,5 @@ def _widened(column: ColumnProfile, bounds: tuple[float, float] | None) -> Colum
     """Return the figures with a range that includes these bounds, which the sample may have missed."""
     if column.quantiles is None or bounds is None:
         return column
-    minimum, maximum = min(column.quantiles.minimum, bounds[0]), max(column.quantiles.maximum, bounds[1])
-    return replace(column, quantiles=column.quantiles._replace(minimum=minimum, maximum=maximum))
+    minimum, *inner, maximum = column.quantiles
+    return replace(column, quantiles=Quantiles(*[min(minimum, bounds[0]), *inner, max(maximum, bounds[1])]))
