@@ -15,7 +15,6 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change, commit_change, with_decisions
 from medallion_assets.update.retries import with_retries
-from medallion_quality.errors import nearest
 from medallion_resources.delta.update import Update
 
 
@@ -61,7 +60,8 @@ def _named(files: Sequence[str], names: Mapping[str, str]) -> dict[str, str]:
         found = {key: name for key, name in names.items() if name == file}
         found = found or {key: name for key, name in names.items() if _is_same_path(file, name)}
         if not found:
-            raise Refused(f"has no anomaly to accept in {file!r}. {nearest(file, names.values())}".strip())
+            # No similar name is suggested: that would be another day's delivery, whose fault the user would accept.
+            raise Refused(f"has no anomaly to accept in {file!r}. medallion status lists the deliveries that have one.")
         if len(meant := sorted(set(found.values()))) > 1:
             raise Refused(f"has several files that {file!r} could mean: {', '.join(meant[:10])}. Give one of these.")
         named |= found

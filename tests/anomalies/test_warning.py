@@ -102,6 +102,7 @@ def test_a_wrong_acceptance_is_refused(stories, arguments, message):
     refused = stories.yard.cli("accept", stories.pipeline, *arguments)
     assert refused.exit_code != 0
     assert message in refused.output
+    assert "Did you mean" not in refused.output, "a file with a similar name is another delivery"
 
 
 @pytest.fixture
