@@ -116,6 +116,13 @@ def test_every_row_that_breaks_a_fail_rule_is_counted_and_the_terminal_shows_50(
     assert "60  fail  Sighting No must have a value" in result.stdout
 
 
+def test_a_warning_does_not_say_that_a_rejected_row_is_loaded(yard):
+    pipeline = PIPELINE.replace("toad_count IS NULL OR ", "")
+    result = validate(yard, HEADER + "1,Pond,many\n", pipeline=pipeline)
+    assert "The row is set aside." in result.stdout
+    assert "The pipeline takes Toad Count as empty. This is only a warning." in result.stdout
+
+
 def test_all_missing_columns_and_the_unknown_ones_are_named(yard):
     result = validate(yard, "Sighting No,Place\n1,Pond\n")
     assert result.exit_code == 1

@@ -95,7 +95,7 @@ class _StageLister:
             if rule.converted_column is None:
                 cells = [cell for name in about for cell in self._cells(name, row[name], values)]
                 lost = [cell.column for cell in cells if row[cell.goes_into] is None and cell.value]
-                detail = f"The pipeline reads no value from {' or '.join(lost)}" if lost else ""
+                detail = f"The pipeline takes {' and '.join(lost)} as empty" if lost else ""
                 yield Finding(problem, place, cells, detail)
                 continue
             for column, unconverted in zip(self.contract.columns, row[UNCONVERTED], strict=True):

@@ -15,8 +15,9 @@ from medallion_quality.rules.rule import Rule
 from medallion_quality.rules.table_rules import TableRule
 from medallion_quality.spelling import counted, type_name
 
+# A warning does not say that the row is loaded, since the same row may break another rule too.
 CONSEQUENCES = {
-    "warn": "The row is loaded, with a warning",
+    "warn": "This is only a warning",
     "drop": "The row is set aside",
     "fail": "The whole file is refused",
 }
@@ -89,8 +90,6 @@ def columns_of(rule: Rule) -> tuple[str, ...]:
 def consequence_of(rule: Rule) -> str:
     """What happens when the rule is broken, as a sentence without its full stop."""
     words = CONSEQUENCES[rule.action]
-    if rule.action == "warn" and not rule.is_row_level:
-        words = "The file is loaded, with a warning"
     if rule.tolerance:
         words += f". If more than {rule.tolerance} break the rule, the whole file is refused"
     return words
