@@ -195,6 +195,7 @@ def test_a_name_that_leaves_nothing_out_is_an_error(yard):
         ("required: 'yes'", "must be true or false"),
         ("unique: true, unique: false", "given twice"),
         ("logicalTypeOptions: {minimum: 1}", "cannot be enforced on STRING"),
+        ("logicalTypeOptions: {maxLenght: 1}", "Did you mean 'maxLength'"),
         ("logicalTypeOptions: {pattern: '('}", "not a regular expression"),
         ("physicalName: '${spark.app.name}'", "would replace"),
         ("enum: [{value: 7}]", "Put it in quotes"),

@@ -131,7 +131,7 @@ class Part:
             elif self.get(key) is not None:
                 suggestion = nearest(key, sorted(known))
                 hint = f" {suggestion}" if suggestion.endswith("?") else ""
-                self.refuse(key, reason or f"No such field is known here.{hint}")
+                self.refuse(key, (reason or "No such field is known here.") + hint)
 
     def _name_of(self, key: str) -> str:
         return f"{self.name}.{key}" if self.name else key
