@@ -31,8 +31,8 @@ def odcs_document(project: Project, overrides: Overrides, table: str) -> Written
     document = write_document(node, contract, known, written_settings(sources[0]) if len(sources) == 1 else None)
     if in_doubt := [name for name in contract.names if name in sensitive and name not in known]:
         sentence = (
-            f"Whether these columns are made from sensitive ones is not known, so they have no classification: "
-            f"{', '.join(in_doubt)}. A run of the pipeline may settle that."
+            f"The classification of {', '.join(in_doubt)}. It is not known yet which of these are made from a "
+            "sensitive column. Run the pipeline, and write the document again."
         )
         return replace(document, not_written=[*document.not_written, sentence])
     return document
