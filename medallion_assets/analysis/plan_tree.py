@@ -27,8 +27,9 @@ from medallion_quality.plan_text import analysed, calls_clock
 _MARK = re.compile(r"medallion_(?P<role>followed|whole)(?:_(?P<input>\d+))?\b")
 # A line that holds a step: Spark's branches or Sail's spaces, and then the step's text.
 _STEP_LINE = re.compile(r"(?:[ :+|-]*[+:]- | {2,})?(?P<text>[A-Z].*)")
-_CHILD_OF_ROOT = re.compile(r"([+:]- |  )[A-Z]")
-_ROOT_LINE = re.compile(r"[A-Z]\w+\b(?!#)")
+# A plan is printed under this alias, which shows where it starts. The list of columns before it may have line breaks.
+_RESULT = "medallion_result"
+_RESULT_LINE = re.compile(rf"^SubqueryAlias:? {_RESULT}$", re.MULTILINE)
 # How much further than its parent a step can be indented. A subquery is indented twice.
 _LARGEST_INDENT = 6
 
@@ -140,7 +141,7 @@ class PrintedPlan:
     """The analysed plan of a DataFrame."""
 
     def __init__(self, frame: DataFrame) -> None:
-        self._text = analysed(frame)
+        self._text = analysed(frame.alias(_RESULT))
 
     @cached_property
     def root(self) -> PlanNode:
@@ -178,15 +179,19 @@ def count_column_references(frame: DataFrame) -> int:
 
 
 def _parse(text: str) -> PlanNode:
-    """Build the tree of steps. A line that holds no step continues a name or a literal with a line break in it."""
-    lines = text.split("\n")[1:]  # The first line lists the result's columns.
-    first_child = next((n for n, line in enumerate(lines) if _CHILD_OF_ROOT.match(line)), len(lines))
-    root_text = next((line for line in reversed(lines[:first_child]) if _ROOT_LINE.match(line)), "")
-    root = PlanNode(root_text, 0)
+    """Build the tree of the steps under the alias `_RESULT`, and return the first of them.
+
+    A line that holds no step continues a name or a literal with a line break in it, and is added to its step's text.
+    """
+    first_line, *lines = _RESULT_LINE.split(text, maxsplit=1)[-1].strip("\n").split("\n")
+    root_text = first_line.lstrip("+- ")
+    root = PlanNode(root_text, depth=len(first_line) - len(root_text))
     ancestors = [root]
-    for line in lines[first_child:]:
+    for line in lines:
         found = _STEP_LINE.fullmatch(line)
-        if not found or not 0 < found.start("text") <= ancestors[-1].depth + _LARGEST_INDENT:
+        if not found or not root.depth < found.start("text") <= ancestors[-1].depth + _LARGEST_INDENT:
+            if not ancestors[-1].mark:
+                ancestors[-1].text += f" {line}"
             continue
         node = PlanNode(found["text"], depth=found.start("text"))
         while ancestors[-1].depth >= node.depth:

@@ -30,6 +30,7 @@ SAFE = {
     "reordered": lambda new, _: (
         new.repartition(2).coalesce(1).hint("broadcast").orderBy("id").sortWithinPartitions("id")
     ),
+    "line break": lambda new, _: new.select("id", F.lit("Dear all,\nWindow cleaning\n  Is due")),
     "sampled": lambda new, _: new.sample(0.5),
     "exploded": lambda new, _: new.select(F.posexplode_outer("parts")),
     "unpivoted": lambda new, _: new.unpivot("uuid", ["id"], "name", "value"),
@@ -55,6 +56,9 @@ UNSAFE = {
     "matched against": lambda new, static: static.join(new, F.expr("id = k"), "left_semi"),
     "ignored": lambda _, static: static,
     "in a subquery": sql("SELECT * FROM static_rows WHERE k IN (SELECT id FROM new_rows)"),
+    "in a subquery of the last step": sql("SELECT id, (SELECT max(id) FROM new_rows) FROM new_rows"),
+    "aggregated with a line break": lambda new, _: new.agg(F.max("id"), F.lit("a\nProject b").alias("text")),
+    "numbered after a line break": lambda new, _: new.select(F.lit("a\nb"), F.monotonically_increasing_id()),
 }
 
 

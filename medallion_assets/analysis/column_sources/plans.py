@@ -26,8 +26,7 @@ def as_input(frame: DataFrame, position: int) -> DataFrame:
 
 def sources_of_columns(result: DataFrame, input_widths: Sequence[int]) -> list[Sources]:
     """The sources of each column of a query's result. `input_widths` has the number of columns of each input."""
-    # Under an alias the query's last step is not the plan's first line, whose subqueries and line breaks are misread.
-    root = PrintedPlan(result.alias("result")).root
+    root = PrintedPlan(result).root
     scope = _Follower(input_widths).scope_of(root, Scope(is_complete=True))
     if scope.is_complete and len(scope.columns) == len(result.columns):
         return [sources for _, sources in scope.columns]
