@@ -6,7 +6,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.changed_groups import ChangedGroups
-from medallion_assets.update.marks.recording import record_lineage
+from medallion_assets.update.marks.recording import forget_replaced_rows, record_lineage
 from medallion_assets.update.profiling.comparing import compare_with_history, require_no_anomalies
 from medallion_assets.update.profiling.step import Profiled, profile_deliveries, stored_profiles
 from medallion_assets.update.read import Batch, read
@@ -46,7 +46,15 @@ def update_table(work: Work) -> PipelineResult:
     if change.state:
         change = replace(change, state=profiled.stored_in(work.update, change.state))
     outcome = commit_change(work.update, work.run, work.node, change) if work.commits else change.outcome
+    if work.commits and _replaces_all_rows(work):
+        forget_replaced_rows(work.update, work.run, work.plan, transformed.given_inputs)
     return PipelineResult(outcome, transformed, change)
+
+
+def _replaces_all_rows(work: Work) -> bool:
+    if isinstance(work.scope, HeldRows | Partitions | ChangedGroups):
+        return False
+    return work.plan.request.full_refresh or not work.node.table.kind.is_incremental
 
 
 def _profile(work: Work, batch: Batch, validated: Validated) -> Profiled:

@@ -113,6 +113,34 @@ def test_stored_rows_keep_the_mark_of_the_definition_that_made_them(yard):
     assert sensitive(yard, "silver.clean") == []
 
 
+@pytest.mark.parametrize(("incremental", "full_refresh"), [(True, ["silver.clean"]), (False, [])])
+def test_stored_rows_keep_their_mark_until_an_update_has_succeeded(yard, incremental, full_refresh):
+    raw = bronze(yard, sensitive=["e_mail"])
+    yard.update(silver(raw, transform=lambda rows: rows.select(F.col("e_mail").alias("x")), incremental=incremental))
+
+    def edited(*rules):
+        return silver(
+            raw, *rules, transform=lambda rows: rows.select(F.col("city").alias("x")), incremental=incremental
+        )
+
+    yard.failure(edited(ma.expect_or_fail("never", "x = ''")), full_refresh=full_refresh)
+    assert sensitive(yard, "silver.clean") == ["x"]
+
+    yard.update(edited(), full_refresh=full_refresh)
+    assert sensitive(yard, "silver.clean") == []
+
+
+def test_stored_rows_keep_their_mark_if_the_update_from_another_input_fails(yard):
+    raw = bronze(yard, sensitive=["e_mail"])
+    yard.land("other/a.csv", PEOPLE)
+    other = ma.bronze("other", ma.Files(yard.folder / "landing" / "other"))
+    yard.update(silver(raw, incremental=False))
+
+    yard.failure(raw, silver(other, ma.expect_or_fail("never", "city = ''"), incremental=False))
+
+    assert "e_mail" in sensitive(yard, "silver.clean")
+
+
 def test_a_value_that_a_function_has_collected_puts_all_columns_in_doubt(yard):
     @ma.gold(inputs=[bronze(yard, sensitive=["e_mail"])])
     def first(rows):

@@ -1,6 +1,7 @@
 """Entering the lineage of a table's columns in the lake's record, before the table is written.
 
 That is done once for each definition and set of input columns: in a lake that has marks, and for Dagster to show.
+An update may fail, so the lineage also covers the stored rows until a commit has replaced all of them.
 """
 
 from dataclasses import replace
@@ -23,6 +24,9 @@ from medallion_resources.delta.layout.marks import ANY_COLUMN, OWN_STEP, ColumnL
 from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.delta.update import Update
 
+# Ends the digest of a lineage that has more sources than today's definition gives, for the sake of the stored rows.
+_WITH_STORED_ROWS = "+stored"
+
 
 def record_lineage_before_update(update: Update, run: Run, plan: Plan) -> None:
     """In a lake with marks, record the lineage before any row is read, and also if the table has nothing new."""
@@ -38,7 +42,7 @@ def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs) -> 
     if not (earlier or is_needed):
         return
     digest = _digest(plan, entry)
-    if earlier and earlier.digest == digest and not plan.request.full_refresh:
+    if earlier and earlier.digest.removesuffix(_WITH_STORED_ROWS) == digest and not plan.request.full_refresh:
         return
     steps = _traced(update, run, plan, given) if is_needed else None
     if steps is None:
@@ -47,9 +51,22 @@ def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs) -> 
         amend_entry(lake, node.name, lambda known: replace(known, column_lineage=outdated))
         return
     columns = list(steps[OWN_STEP])
-    lineage = ColumnLineage(digest, entry.reads, _with_stored_rows(plan, entry, steps))
+    sources = _with_stored_rows(plan, entry, steps)
+    lineage = ColumnLineage(digest if sources == steps else digest + _WITH_STORED_ROWS, entry.reads, sources)
     misspelled = [] if ANY_COLUMN in columns else unmatched(node.table.marks.sensitive, columns)
     amend_entry(lake, node.name, lambda known: replace(known, column_lineage=lineage, unmatched_marks=misspelled))
+
+
+def forget_replaced_rows(update: Update, run: Run, plan: Plan, given: GivenInputs) -> None:
+    """After a commit that has replaced all of the table's rows, keep only the lineage of today's definition."""
+    entry = Lineage(run.lake).entry(plan.node.name)
+    if entry.column_lineage is None:
+        return
+    if not entry.column_lineage.digest:
+        amend_entry(run.lake, plan.node.name, lambda known: replace(known, column_lineage=None))
+    elif entry.column_lineage.digest.endswith(_WITH_STORED_ROWS) and (steps := _traced(update, run, plan, given)):
+        lineage = ColumnLineage(_digest(plan, entry), entry.reads, steps)
+        amend_entry(run.lake, plan.node.name, lambda known: replace(known, column_lineage=lineage))
 
 
 def _digest(plan: Plan, entry: TableRecord) -> str:
@@ -68,10 +85,10 @@ def _traced(update: Update, run: Run, plan: Plan, given: GivenInputs) -> dict[st
 
 
 def _with_stored_rows(plan: Plan, entry: TableRecord, steps: dict[str, Columns]) -> dict[str, Columns]:
-    """Today's `steps`, and what the rows that stay in an incremental table were made from."""
-    if plan.stored is None or plan.request.full_refresh:
+    """Today's `steps`, and what the table's stored rows were made from."""
+    if plan.stored is None:
         return steps
-    if entry.column_lineage and plan.node.table.kind.is_incremental:
+    if entry.column_lineage:
         earlier = entry.column_lineage.sources
         tables = {source.table for columns in earlier.values() for sources in columns.values() for source in sources}
         if tables <= {None, *entry.reads}:  # Otherwise an input has been renamed.
