@@ -14,6 +14,7 @@ _VERDICTS = {
     "accepted": "would be loaded, as far as it can be checked by itself",
     "partly_accepted": "would be loaded in part: some rows would be set aside in quarantine",
     "refused": "would be refused",
+    "not_checked": "can be read, but no contract or rule could be checked with this file alone",
 }
 
 

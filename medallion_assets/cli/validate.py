@@ -19,7 +19,7 @@ from medallion_assets.service.suppliers.report import FileReport
 from medallion_assets.service.suppliers.validation import validate_file
 
 _MOST_SHOWN = 50
-_EXIT_STATUSES = {"accepted": 0, "refused": 1, "partly_accepted": 3}
+_EXIT_STATUSES = {"accepted": 0, "refused": 1, "partly_accepted": 3, "not_checked": 4}
 
 
 @click.command("validate")
@@ -37,8 +37,8 @@ def command(
 ) -> int:
     """Try FILE against the rules without landing it, and list each bad line and cell.
 
-    The exit status is 0 if every row would be loaded, 3 if some would go to quarantine, and 1 if the file would be
-    refused. Neither the lake nor the landing folder is needed.
+    The exit status is 0 if every row would be loaded, 3 if some would go to quarantine, 1 if the file would be
+    refused, and 4 if no rule can be checked with this file alone. Neither the lake nor the landing folder is needed.
 
     PIPELINE may also be a contract in the Open Data Contract Standard. BRONZE_TABLE then names its schema object.
     """

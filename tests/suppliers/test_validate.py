@@ -221,6 +221,24 @@ def test_the_first_contract_is_tried_also_if_its_rows_have_no_line(yard):
     assert places(report) == [(None, "n_type")]
 
 
+def test_a_file_for_which_no_rule_can_be_checked_gives_the_status_4(yard):
+    pipeline = """
+        import medallion_assets as ma
+
+        raw = ma.bronze("raw", ma.Files("landing/raw"))
+        sites = ma.bronze("sites", ma.Files("landing/sites"))
+
+        @ma.silver(inputs=[raw, sites], schema="site STRING, n INT")
+        def sightings(rows, sites):
+            return rows.join(sites, "site")
+
+        defs = ma.definitions([sightings])
+    """
+    result = validate(yard, "site,n\nPond,many\n", pipeline=pipeline)
+    assert result.exit_code == 4
+    assert "no contract or rule could be checked" in result.stdout
+
+
 def test_an_exported_contract_stands_in_for_its_pipeline(yard):
     pipeline = yard.write("pipeline.py", PIPELINE.replace('*.csv"', '*.csv", null_values="NA"'))
     yard.cli("contract", pipeline, "sightings", "--out", document := yard.folder / "sightings.odcs.yaml")

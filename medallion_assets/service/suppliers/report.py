@@ -7,7 +7,7 @@ from typing import Literal
 
 from medallion_quality.rules.rule import Action
 
-Verdict = Literal["accepted", "partly_accepted", "refused"]
+Verdict = Literal["accepted", "partly_accepted", "refused", "not_checked"]
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,16 @@ class FileReport:
     findings: Sequence[Finding]
     not_checked: Sequence[NotChecked]
     notes: Sequence[str] = ()
+    # Whether the pipeline has a contract or rules for these rows, and none of them could be tried.
+    has_only_untried_rules: bool = False
 
     @property
     def verdict(self) -> Verdict:
         if any(table.is_refused for table in self.tables):
             return "refused"
-        return "partly_accepted" if any(table.rows_quarantined for table in self.tables) else "accepted"
+        if any(table.rows_quarantined for table in self.tables):
+            return "partly_accepted"
+        return "not_checked" if self.has_only_untried_rules else "accepted"
 
     @property
     def problems(self) -> Counter[Problem]:

@@ -59,6 +59,11 @@ def on_its_own(node: Node, loaded: Collection[str]) -> Node | NotChecked:
     return replace(node, table=table, reads=reads, after=(), gates=())
 
 
+def has_rules(node: Node) -> bool:
+    """Whether the table or one of its views declares a contract or a rule. The built-in checks do not count."""
+    return bool(node.table.contract or node.table.all_rules or any(node.view_rules.values()))
+
+
 def rules_not_checked(node: Node) -> Iterator[NotChecked]:
     """The checks of a table that is tried, for which the file is not enough. So is any that is not known to be."""
     of_queries = {rule.name for flow in node.flows for rule in flow.query.checks}

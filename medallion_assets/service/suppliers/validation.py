@@ -24,7 +24,7 @@ from medallion_assets.service.suppliers.problems import problem_of, refusal
 from medallion_assets.service.suppliers.records import LoadedRecords
 from medallion_assets.service.suppliers.report import Cell, FileReport, Finding, NotChecked, TableCounts
 from medallion_assets.service.suppliers.rows import broken_rows
-from medallion_assets.service.suppliers.scope import loading_table, on_its_own, rules_not_checked
+from medallion_assets.service.suppliers.scope import has_rules, loading_table, on_its_own, rules_not_checked
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.read import Batch, read
@@ -55,7 +55,8 @@ def validate_file(
             attempt.try_table(node)
         findings = sorted(attempt.findings, key=lambda each: (each.place.file, each.place.line) if each.place else ())
         unit = _unit_of(bronze.file_source, file)
-        report = FileReport(file.name, unit, attempt.tables, findings, attempt.not_checked, attempt.notes)
+        is_untried = any(map(has_rules, tables)) and not attempt.has_tried_rules
+        report = FileReport(file.name, unit, attempt.tables, findings, attempt.not_checked, attempt.notes, is_untried)
         return report if show_sensitive else masked_report(report, lake, tables)
 
 
@@ -68,6 +69,7 @@ class _Attempt:
         self._loaded: list[str] = []
         self.tables: list[TableCounts] = []
         self.findings: list[Finding] = []
+        self.has_tried_rules = False
         self.not_checked = [*rules_not_checked(bronze)]
 
         outcome = refresh(run, bronze, derives_next=True)
@@ -144,6 +146,7 @@ class _Attempt:
     def _record(self, node: Node, outcome: Outcome, findings: Sequence[Finding], is_refused: bool = False) -> None:
         """Keep a table's counts and findings. A failure that no finding explains gets one of its own."""
         self.findings += findings
+        self.has_tried_rules |= has_rules(node)
         listed = {finding.problem.rule for finding in findings}
         for result in outcome.results:
             rule = node.checks[result.name]
