@@ -10,9 +10,10 @@ from typing import Any
 
 from pyspark.sql import types as T
 
+from medallion_assets.analysis.sql.untrusted import require_safe
 from medallion_assets.frontends.odcs.limits import matching, one_of
 from medallion_assets.frontends.odcs.parts import VENDOR, Part
-from medallion_assets.frontends.odcs.queries import read_query, require_safe
+from medallion_assets.frontends.odcs.queries import read_query
 from medallion_assets.frontends.odcs.values import read_value
 from medallion_assets.model.tables import qualified
 from medallion_quality.contracts.contract import Column, absent, unconverted
