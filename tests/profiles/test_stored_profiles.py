@@ -238,6 +238,25 @@ def test_a_damaged_file_of_profiles_fails_no_update(yard):
     assert rows_by_file(yard) == {"b.csv": 1}
 
 
+def test_a_locked_file_of_profiles_is_not_merged_away(yard, monkeypatch):
+    yard.land("raw/a.csv", "who,n\nada,1\n")
+    yard.update(clean(yard))
+    yard.land("raw/b.csv", "who,n\nbo,2\n")
+    read = Location.read
+
+    def read_unless_profiles(location):
+        if location.name.endswith(".profiles.parquet"):
+            raise PermissionError(location.name)
+        return read(location)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "read", read_unless_profiles)
+        assert yard.update(clean(yard), may_fail=True)["silver.clean"].status == "failed"
+    yard.update(clean(yard))
+
+    assert rows_by_file(yard) == {"a.csv": 1, "b.csv": 1}
+
+
 def test_a_value_that_a_join_gave_a_recomputed_table_is_erased_from_its_profiles(yard):
     yard.land("raw/a.csv", "id,n\n1,1\n2,2\n")
     yard.land("people/a.csv", f"id,who\n1,{SECRET}\n2,bo\n")

@@ -53,10 +53,10 @@ def encoded(rows: Any) -> bytes:
 
 
 def groups_newest_first(location: Location) -> Iterator[Any]:
-    """Yield each row group as an Arrow table. A file that is gone, locked or damaged has none."""
+    """Yield each row group as an Arrow table. A file that is gone or damaged has none."""
     try:
         content = location.read()
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError:
         return
     with contextlib.suppress(OSError, pa.ArrowException):
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)

@@ -5,6 +5,7 @@ is stored by the same commit as its delivery's rows. An update writes one file, 
 its size. A table thus has few files, and a profile is written again only a few times.
 """
 
+import contextlib
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -49,10 +50,12 @@ class Profiles:
                 matching = part.with_anomalies if has_anomalies else part.profiles - part.with_anomalies
                 if not matching:
                     continue
-            for rows in self._groups_newest_first(part):
-                if has_anomalies is not None:
-                    rows = rows.filter(pc.equal(rows["has_anomalies"], has_anomalies))
-                yield from map(files.parse, reversed(rows["profile"].to_pylist()))
+            # Someone who may not read restricted storage sees no profiles. A rewrite of the file has to fail instead.
+            with contextlib.suppress(PermissionError):
+                for rows in self._groups_newest_first(part):
+                    if has_anomalies is not None:
+                        rows = rows.filter(pc.equal(rows["has_anomalies"], has_anomalies))
+                    yield from map(files.parse, reversed(rows["profile"].to_pylist()))
 
     def with_added(self, deliveries: Sequence[ProfiledDelivery]) -> Self:
         """Return the profiles with these as the newest."""
