@@ -214,6 +214,28 @@ def test_a_column_that_the_query_renames_is_shown_as_the_files_cell(yard, sensit
     assert [(cell.column, cell.value) for cell in finding.cells] == [("Count", shown)]
 
 
+def test_a_mark_on_a_table_that_cannot_be_tried_masks_every_cell(yard):
+    pipeline = """
+        import medallion_assets as ma
+
+        raw = ma.bronze("raw", ma.Files("landing/raw"))
+        sites = ma.bronze("sites", ma.Files("landing/sites"))
+
+        @ma.silver(inputs=[raw], schema="site STRING, pay INT")
+        def sightings(rows):
+            return rows
+
+        @ma.gold(inputs=[sightings, sites], sensitive=["salary"])
+        def staff(rows, sites):
+            return rows.join(sites, "site").withColumnRenamed("pay", "salary")
+
+        defs = ma.definitions([staff])
+    """
+    result = validate(yard, "site,pay\nPond,secret\n", pipeline=pipeline)
+    assert "***" in result.stdout
+    assert "secret" not in result.output
+
+
 def test_the_first_contract_is_tried_also_if_its_rows_have_no_line(yard):
     table = silver(yard.bronze(), transform=lambda rows: rows.select("n").distinct(), schema="n INT", incremental=False)
     report = report_on(yard, yard.write("a.csv", "n\n1\nx\n"), table)

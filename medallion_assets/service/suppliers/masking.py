@@ -1,24 +1,23 @@
 """Masking the values of sensitive columns in the report on a file."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from medallion_assets.catalog.marks.sensitive import sensitive_in_update
-from medallion_assets.model.marks.columns import SensitiveColumns, column_key
-from medallion_assets.model.node import Node
+from medallion_assets.model.marks.columns import SensitiveColumns
 from medallion_assets.service.suppliers.report import Cell, FileReport, Finding
 from medallion_quality.masking import MASK, WITHHELD
 from medallion_resources.delta.lake import Lake
 
 
-def masked_report(report: FileReport, lake: Lake, tables: Sequence[Node]) -> FileReport:
-    """Mask each column that is sensitive in a table that was tried, or that any of the `tables` downstream marks."""
+def masked_report(report: FileReport, lake: Lake) -> FileReport:
+    """Mask each column that is sensitive in a table that was tried.
+
+    A mark on a table downstream that was not tried counts too. The lake does not know what that table's columns are
+    made from, so it takes every column upstream for sensitive.
+    """
     sensitive = SensitiveColumns()
     for tried in report.tables:
         sensitive |= sensitive_in_update(lake, tried.table)
-    for marks in (node.table.marks for node in tables):
-        names = frozenset(map(column_key, [*marks.sensitive, *marks.other_names]))
-        sensitive |= SensitiveColumns(names, frozenset(marks.patterns))
     if not sensitive:
         return report
     findings = [_masked(finding, sensitive) for finding in report.findings]

@@ -57,7 +57,7 @@ def validate_file(
         unit = _unit_of(bronze.file_source, file)
         is_untried = any(map(has_rules, tables)) and not attempt.has_tried_rules
         report = FileReport(file.name, unit, attempt.tables, findings, attempt.not_checked, attempt.notes, is_untried)
-        return report if show_sensitive else masked_report(report, lake, tables)
+        return report if show_sensitive else masked_report(report, lake)
 
 
 class _Attempt:
