@@ -11,13 +11,13 @@ from faults import crash_before_step, steps_to_interrupt
 from harness import ROOT, Yard, failed, silver
 from medallion_assets.catalog.profiles.view import profiles_of
 from medallion_assets.catalog.state import state_of
-from medallion_assets.ingest.sources.records import MalformedRecord, Record, sample_records, stage_records
 from medallion_assets.ingest.sources.source import SourceBacklog, SourceReader
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.status import status_of
 from medallion_resources.sources.settings import SourceSettings
+from queue_records import MalformedRecord, Record, sample_records, stage_records
 
 SENT_AT = dt.datetime(2026, 3, 15, tzinfo=dt.UTC)
 UNDECODABLE = b"{not json"
@@ -240,7 +240,7 @@ def test_the_stored_state_of_a_file_source_has_no_offset(yard):
     assert "offset" not in table.manifest.content_if_known(table.manifest.format, table.name)["loads"]
 
 
-@pytest.mark.parametrize("module", ["bronze", "sources/source", "sources/reloads", "sources/records"])
+@pytest.mark.parametrize("module", ["bronze", "sources/source", "sources/reloads"])
 def test_the_ingest_step_imports_nothing_of_the_file_source(module):
     tree = ast.parse((ROOT / "medallion_assets" / "ingest" / f"{module}.py").read_text(encoding="utf-8"))
     imported = [
