@@ -29,7 +29,8 @@ _MARK = re.compile(r"medallion_(?P<role>followed|whole)(?:_(?P<input>\d+))?\b")
 _STEP_LINE = re.compile(r"(?:[ :+|-]*[+:]- | {2,})?(?P<text>[A-Z].*)")
 # A plan is printed under this alias, which shows where it starts. The list of columns before it may have line breaks.
 _RESULT = "medallion_result"
-_RESULT_LINE = re.compile(rf"^SubqueryAlias:? {_RESULT}$", re.MULTILINE)
+# After a join by column names, Sail puts one more step above the alias, which leaves out the join's hidden columns.
+_PLAN_START = re.compile(rf"^SubqueryAlias:? {_RESULT}$|^(?=Projection: {_RESULT}\.)", re.MULTILINE)
 # How much further than its parent a step can be indented. A subquery is indented twice.
 _LARGEST_INDENT = 6
 
@@ -183,7 +184,7 @@ def _parse(text: str) -> PlanNode:
 
     A line that holds no step continues a name or a literal with a line break in it, and is added to its step's text.
     """
-    first_line, *lines = _RESULT_LINE.split(text, maxsplit=1)[-1].strip("\n").split("\n")
+    first_line, *lines = _PLAN_START.split(text, maxsplit=1)[-1].strip("\n").split("\n")
     root_text = first_line.lstrip("+- ")
     root = PlanNode(root_text, depth=len(first_line) - len(root_text))
     ancestors = [root]
