@@ -45,7 +45,8 @@ def near(good):
 
 def differences(spark, values, kind, options):
     """The values that the engine's conversion, with its shortcuts, reads otherwise than the patterns alone."""
-    short = columns.convert([T.StructField("v", T.StringType())], kind, options, True, LocalTimes.of(spark), "text")
+    in_utc = LocalTimes("UTC", sail.is_sail(spark))
+    short = columns.convert([T.StructField("v", T.StringType())], kind, options, True, in_utc, "text")
     nulls = ", ".join(map(literal, ("", *options.null_values)))
     text = f"CASE WHEN {stripped('v')} NOT IN ({nulls}) THEN v END"
     long = trimmed("v") if kind == T.StringType() else scalar("long_text", trimmed("long_text"), kind, options)
