@@ -58,7 +58,10 @@ def _replaces_all_rows(work: Work) -> bool:
 
 
 def _profile(work: Work, batch: Batch, validated: Validated) -> Profiled:
-    """The table's profiles after this update, with their anomalies. Only a refresh has whole deliveries as its rows."""
+    """The table's profiles after this update, with their anomalies.
+
+    A replay, a fix or a backfill handles only some of a delivery's rows, so it leaves the stored profiles as they are.
+    """
     if isinstance(work.scope, HeldRows | Partitions):
         return stored_profiles(work.run, work.plan)
     lake, node, staged = work.run.lake, work.node, validated.rows.table

@@ -17,7 +17,8 @@ from medallion_assets.model.run import Run
 from medallion_assets.update.renaming.following import follow_renames, require_renames_followed
 from medallion_resources.delta.lake import Lake
 
-# Of the tables that start side by side, the first migrates the lake and enters all tables in its record.
+# Tables that are updated side by side prepare the lake one at a time. The first table migrates the lake and enters all
+# tables in the lake's record, so the others find nothing left to do.
 _preparing_lake = threading.RLock()
 
 

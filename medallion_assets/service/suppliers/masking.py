@@ -25,7 +25,10 @@ def masked_report(report: FileReport, lake: Lake) -> FileReport:
 
 
 def _masked(finding: Finding, sensitive: SensitiveColumns) -> Finding:
-    """A finding that names no column, such as a malformed record, may quote any column."""
+    """Return the finding with `***` in place of each sensitive value.
+
+    A finding that names no column, such as a malformed record, may quote any column. All of its text is hidden.
+    """
     if not any(cell.column for cell in finding.cells):
         return replace(finding, cells=[Cell("", MASK) for _ in finding.cells], detail=finding.detail and WITHHELD)
     cells = []

@@ -105,7 +105,11 @@ def plan_read(settings: KafkaSettings, stored: Sequence[Position], now: Mapping[
 def _of_new_partition(
     settings: KafkaSettings, key: PartitionKey, partition: Partition, stored: Sequence[Position]
 ) -> Position:
-    """A partition that was added to a topic is owed from offset 0. Any other is read from its oldest message."""
+    """The offset at which to start a partition that the table has not read yet.
+
+    A partition that was added to a topic which the table reads already starts at offset 0, so that the loss of any of
+    its messages is noticed. Any other partition starts at the oldest message that the broker still has.
+    """
     was_added = settings.partitions is None and any(each.topic_id == partition.topic_id for each in stored)
     start = 0 if was_added else partition.low
     return Position(*key, partition.topic_id, start, start)
