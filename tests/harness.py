@@ -36,7 +36,10 @@ ENGINE = os.environ.get("MEDALLION_ENGINE", "spark")
 # Whether to run the long, many-seed version of a test, as `make test-deep` does.
 DEEP = os.environ.get("MEDALLION_DEEP_TESTS") == "1"
 
-needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the public test files are not beside the project")
+
+def needs_shared(folder):
+    """For a test of one set of public files. A machine may have some of the sets, and lack others."""
+    return pytest.mark.skipif(not (SHARED / folder).exists(), reason=f"{folder} is not in ../shared/data")
 
 
 def spark_only(test):

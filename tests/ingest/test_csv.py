@@ -123,7 +123,7 @@ def test_a_file_that_needs_a_guess_is_held_back_with_the_remedy(yard, content, r
     assert not yard.exists("bronze.raw")
 
 
-@needs_shared
+@needs_shared("csv-spectrum")
 @pytest.mark.parametrize("case", sorted(SHARED.glob("csv-spectrum/csvs/*.csv")), ids=lambda path: path.stem)
 def test_csv_spectrum(yard, case):
     load(yard, case.read_bytes())

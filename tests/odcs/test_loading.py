@@ -244,7 +244,7 @@ def test_only_an_edit_of_a_rule_changes_the_definition(yard):
     assert definition("description: Old") == definition("description: New")
 
 
-@needs_shared
+@needs_shared("odcs-examples")
 @pytest.mark.deep
 def test_each_example_of_the_standard_loads_once_what_is_refused_is_left_out():
     loaded, with_refusals = [], set()

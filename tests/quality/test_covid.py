@@ -19,7 +19,7 @@ class Report(pa.DataFrameModel):
     active: Optional[int] = pa.Field(nullable=True)  # noqa: UP045
 
 
-@needs_shared
+@needs_shared("covid-daily")
 @pytest.mark.deep
 @pytest.mark.parametrize("files_per_run", [10, 1] if DEEP else [10])
 def test_the_covid_reports_give_the_published_figures(yard, files_per_run):
