@@ -21,6 +21,7 @@ from medallion_assets.catalog.erased_rows import ErasedRows
 from medallion_assets.catalog.layout.columns import own_field
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import MOST_LISTED_ROWS, ListedRow
 from medallion_resources.delta.copy_on_write import delete_matching, find_matching_rows
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
@@ -90,9 +91,14 @@ class Signature:
     reason: str = ""
     by: str = ""
 
+    @property
+    def person(self) -> str:
+        """The name that the record gets."""
+        return self.by or _system_user()
+
     def decide(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
         """A decision that is made now, with this signature. `more` are further fields of `Decision`."""
-        return Decision(action, row_id, file, self.by or _system_user(), dt.datetime.now(dt.UTC), self.reason, **more)
+        return Decision(action, row_id, file, self.person, dt.datetime.now(dt.UTC), self.reason, **more)
 
 
 @dataclass(frozen=True)
@@ -215,6 +221,11 @@ class Decisions:
     @cached_property
     def erasures(self) -> list[Decision]:
         return [each for each in self.history if each.action == "erase"]
+
+
+def listed_rows(decisions: Sequence[Decision]) -> list[ListedRow]:
+    """The first rows that these decisions are about, for the outcome of the correction that has made them."""
+    return [ListedRow(each.row_id, each.file) for each in decisions[:MOST_LISTED_ROWS] if each.row_id]
 
 
 def decision_writes(

@@ -1,8 +1,10 @@
 """What a run prints: progress while it works, then a table, or JSON."""
 
+import json
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from rich import box
@@ -93,6 +95,8 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
         entry["rows_decided"] = outcome.rows_decided
     if outcome.operation in ("withdraw", "erase") or outcome.rows_removed:
         entry["rows_removed"] = outcome.rows_removed
+    if matching := [asdict(row) for row in outcome.listed_rows if row.values]:
+        entry["matching_rows"] = matching
     entry |= {"rules": {}, "checks": {}}
     if outcome.message:
         entry["message"] = outcome.message
@@ -112,7 +116,8 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
 def show(finished: FinishedRun) -> None:
     """Print a row for each table, and then the notes about the tables."""
     counts = _count_columns(finished)
-    table = Table("table", "status", box=box.SIMPLE_HEAD, pad_edge=False)
+    mark = "Dry run: " if finished.is_dry else ""
+    table = Table("table", "status (dry run)" if finished.is_dry else "status", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in counts:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("failed rules", overflow="fold")
@@ -126,15 +131,24 @@ def show(finished: FinishedRun) -> None:
         rules = "\n".join(f"{printable(result.name)}: {result.failed:,} ({result.action})" for result in broken)
         table.add_row(name, Text(outcome.status, _COLOURS[outcome.status]), *cells, rules)
         if outcome.status != "failed":
-            lines = [outcome.message, *(line for result in broken for line in _notes(result).splitlines())]
+            lines = [outcome.message, *_matching_rows(outcome)]
+            lines += [line for result in broken for line in _notes(result).splitlines()]
             lines += [*outcome.notes, outcome.refresh_reason]
-            notes += [f"{name}: {line}" for line in lines if line]
+            notes += [f"{mark}{name}: {line}" for line in lines if line]
     out = console()
     out.print(table)
     for note in [*notes, *finished.notes]:
         out.print(printable(note), soft_wrap=True)
     if finished.is_dry:
         out.print("This was a dry run. It shows what would happen, and nothing has changed.", style="bold")
+
+
+def _matching_rows(outcome: Outcome) -> list[str]:
+    """A line for each row that a dry run of an erasure shows, with the row's values."""
+    lines = [f"{row.name}: {json.dumps(row.values, ensure_ascii=False)}" for row in outcome.listed_rows if row.values]
+    if lines and outcome.unlisted_count:
+        lines.append(f"and {outcome.unlisted_count:,} more")
+    return lines
 
 
 def _count_columns(finished: FinishedRun) -> list[str]:

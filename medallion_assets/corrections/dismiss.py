@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pyspark.sql import functions as F
 
-from medallion_assets.catalog.decisions import Decision, Signature
+from medallion_assets.catalog.decisions import Decision, Signature, listed_rows
 from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
@@ -38,7 +38,14 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
         if len(decisions) > len(rows):
             message += f", and dismissals undone that have no row: {len(decisions) - len(rows):,}"
-        outcome = Outcome(node.name, "updated", "dismiss", rows_decided=len(decisions), message=message)
+        outcome = Outcome(
+            node.name,
+            "updated",
+            "dismiss",
+            rows_decided=len(decisions),
+            listed_rows=listed_rows(decisions),
+            message=message,
+        )
         state = state_of(update.before)
         if undo and state.kind_name == "recomputed":  # Today's rules may let the rows through.
             state = replace(state, progress=replace(state.progress, has_reopened_rows=True))

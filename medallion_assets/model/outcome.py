@@ -1,7 +1,7 @@
 """What an operation did to one table: its status, its counts and its check results."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from medallion_assets.model.kinds import Kind
@@ -12,6 +12,8 @@ Status = Literal["updated", "unchanged", "failed", "skipped"]
 Operation = Literal["refresh", "full_refresh", "backfill", "replay", "withdraw", "fix", "dismiss", "erase", "accept"]
 # The operations that validate held rows again, and read no new ones.
 REVALIDATING = ("replay", "fix")
+# How many of a correction's rows its outcome lists.
+MOST_LISTED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,20 @@ class AnomalousDelivery:
 
 
 @dataclass(frozen=True)
+class ListedRow:
+    """A row that a fix, a dismissal or an erasure is about. Only a dry run of an erasure reads the row's `values`."""
+
+    id: str
+    file: str | None
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """The row's id and its file, with none of its values."""
+        return f"row {self.id} from {self.file}" if self.file else f"row {self.id}"
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What an operation did to one table. `results` are its checks. `notes` may quote the data, and reach no alert."""
 
@@ -73,6 +89,8 @@ class Outcome:
     rows_removed: int = 0
     # The rows that were fixed or dismissed, or whose fix or dismissal was undone.
     rows_decided: int = 0
+    # The first of those rows, or of the rows that an erasure has matched.
+    listed_rows: Sequence[ListedRow] = ()
     # Whether an update built on the stored rows, or made all anew. A recomputed table also says why.
     refresh: Literal["incremental", "full"] | None = None
     refresh_reason: str = ""
@@ -95,6 +113,12 @@ class Outcome:
     def validated_held_rows(self) -> bool:
         """Whether its results are of held rows that were validated again, and not of new rows."""
         return self.operation in REVALIDATING
+
+    @property
+    def unlisted_count(self) -> int:
+        """How many rows the correction is about, besides its `listed_rows`."""
+        total = self.rows_removed if self.operation == "erase" else self.rows_decided
+        return max(0, total - len(self.listed_rows)) if self.listed_rows else 0
 
     def summary(self, kind: Kind) -> dict[str, Any]:
         """Its status, and the counts that a table of this kind has."""

@@ -118,6 +118,16 @@ class Recovery:
         return recovery
 
     @property
+    def signature(self) -> Signature:
+        """Who decides, and why. A server has to give `by`, or the lake credits the account that the server runs as."""
+        return Signature(self.reason, self.by)
+
+    @property
+    def is_decision(self) -> bool:
+        """Whether the lake records it, with its signature."""
+        return self.operation in ("fix", "dismiss", "withdraw", "erase", "accept") and not self.export
+
+    @property
     def runs_on_a_copy(self) -> bool:
         """Whether it is a dry run that needs a copy of the tables. A replay can count its rows without one."""
         return self.dry_run and self.operation != "replay"
@@ -170,7 +180,7 @@ class Recovery:
         return outcome
 
     def _operate(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
-        signature = Signature(self.reason, self.by)
+        signature = self.signature
         operation = self.operation if node.name in self.tables else "refresh"
         match operation:
             case "replay":

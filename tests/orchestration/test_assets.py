@@ -245,8 +245,8 @@ def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
 @pytest.mark.parametrize(
     ("job", "form", "message"),
     [
-        ("replay", {"table": ""}, "Fill in table"),
-        ("full_refresh", {"tables": []}, "Fill in tables"),
+        ("replay", {"table": ""}, "Fill in `table`"),
+        ("full_refresh", {"tables": []}, "Fill in `tables`"),
         ("full_refresh", {"tables": ["silver.claen"]}, "has no table 'silver.claen'"),
         ("replay", {"table": "bronze.raw"}, "is bronze"),
         ("withdraw", {"table": "bronze.raw", "file": "typo.csv"}, "has loaded no file 'typo.csv'"),
@@ -255,9 +255,9 @@ def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
 )
 def test_a_wrong_form_is_refused_before_there_is_a_run(yard, job, form, message):
     defs = yard.definitions(silver(yard.bronze()))
-    with pytest.raises(dg.DagsterConfigMappingFunctionError) as refused:
+    with pytest.raises(dg.DagsterInvalidConfigError) as refused:
         defs.resolve_job_def(f"medallion_{job}").execute_in_process(form)
-    assert message in str(refused.value.user_exception)
+    assert message in str(refused.value)
 
 
 def test_a_long_load_is_kept_when_the_engine_does_not_start(yard, monkeypatch):

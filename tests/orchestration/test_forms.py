@@ -35,12 +35,19 @@ def test_each_job_does_what_its_command_does(loaded):
 @pytest.mark.parametrize(
     ("job", "form", "message"),
     [
-        ("fix", {"table": "clean", "where": "TRUE", "reason": "r"}, "Give one of"),
-        ("dismiss", {"table": "clean", "where": "TRUE", "reason": ""}, "Fill in reason"),
+        ("fix", {"table": "clean", "where": "TRUE", "reason": "r"}, "Give one of `set`, `export`, `from` and `undo`."),
+        ("fix", {"table": "clean", "where": "TRUE", "set": ["n=1"]}, "Say why, with `reason`."),
+        (
+            "withdraw",
+            {"table": "raw", "file": "a.csv", "replace": "b.csv", "undo": True},
+            "Give either `replace` or `undo`.",
+        ),
+        ("dismiss", {"table": "clean", "where": "TRUE", "reason": ""}, "Fill in `reason`"),
         ("erase", {"table": "total", "where": "TRUE", "reason": "r"}, "loads no files"),
     ],
 )
 def test_a_wrong_form_is_refused_before_there_is_a_run(loaded, job, form, message):
-    with pytest.raises(dg.DagsterConfigMappingFunctionError) as refusal:
+    with pytest.raises(dg.DagsterInvalidConfigError) as refusal:
         launch(loaded[1], job, **form)
-    assert message in str(refusal.value.__cause__)
+    assert message in str(refusal.value)
+    assert not (refusal.value.__cause__ or refusal.value.__context__), "no other error's stack is shown"

@@ -113,6 +113,53 @@ def test_a_first_backfill_makes_only_its_partition(yard, sales):
     assert by_day(yard, "gold.totals") == {3: 3}
 
 
+def row_counts(result):
+    events = [event.materialization for event in result.get_asset_materialization_events()]
+    of_days = [each for each in events if each.partition and each.asset_key.path == ["gold", "totals"]]
+    return {each.partition[-1]: each.metadata["dagster/partition_row_count"].value for each in of_days}
+
+
+ALL_DAYS = {"dagster/asset_partition_range_start": "2026-01-01", "dagster/asset_partition_range_end": "2026-01-04"}
+
+
+@pytest.fixture
+def blocked_by_a_day(yard, sales, daemon):
+    """Definitions whose gold table is blocked by a row of January 3."""
+    copy = ma.gold(inputs=[sales], name="totals", partition_by="day", partitions_def=DAILY)(lambda rows: rows)
+    gold = ma.expect_or_fail("small", "n < 10")(copy)
+    yard.update(gold)
+    yard.land("raw/b.csv", "day,shop,n\n2026-01-01,Oslo,5\n2026-01-03,Oslo,99")
+    yard.failure(gold)
+    return gold, yard.definitions(gold)
+
+
+def test_a_good_day_is_backfilled_while_another_day_blocks_the_table(blocked_by_a_day):
+    result = materialize(blocked_by_a_day[1], "gold.totals", "2026-01-01", raise_on_error=False)
+    assert result.success
+    assert row_counts(result) == {"1": 2}
+    assert "small" in [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
+
+
+def test_a_refresh_clears_the_days_of_a_failed_backfill(yard, blocked_by_a_day, daemon):
+    (gold, defs), instance = blocked_by_a_day, daemon.instance
+
+    def statuses():
+        days = [f"2026-01-0{day}" for day in range(1, 5)]
+        return {each and each.value for each in instance.get_status_by_partition(gold.key, days, DAILY).values()}
+
+    materialize(defs, "gold.totals", None, tags=ALL_DAYS, instance=instance, raise_on_error=False)
+    assert statuses() == {"FAILED"}
+    yard.recover([gold], "withdraw", "bronze.raw", file="b.csv")
+    assert row_counts(refresh(defs, instance=instance)) == {"1": 1, "2": 1, "3": 1, "4": 0}
+    assert statuses() == {"MATERIALIZED"}
+
+
+def test_each_day_of_a_backfill_has_its_own_row_count(yard, sales):
+    yard.update(sales)
+    result = materialize(yard.definitions(totals(sales)), "gold.totals", None, tags=ALL_DAYS)
+    assert row_counts(result) == {"1": 1, "2": 0, "3": 1, "4": 0}
+
+
 def read_by(yard, table, partitions_def, partition, annotation=DataFrame, **asked):
     """The values of `n` that a user's asset gets."""
 

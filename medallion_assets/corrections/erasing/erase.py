@@ -6,7 +6,7 @@ removes its own old table versions.
 
 from collections.abc import Mapping, Sequence
 
-from medallion_assets.catalog.decisions import Signature, decision_writes
+from medallion_assets.catalog.decisions import Signature, decision_writes, listed_rows
 from medallion_assets.catalog.layout.state_fields import Retraction, State
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
@@ -14,6 +14,7 @@ from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.erasing.matching import matching_positions, other_tables_with_matches
+from medallion_assets.corrections.erasing.preview import rows_with_values
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.ingest.erasures import entries_for, record_erasure
 from medallion_assets.model.errors import Refused
@@ -96,8 +97,17 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         message = f"rows erased: {removal.count:,}"
         if withdrawn:
             message += ", as well as the remaining rows of withdrawn files"
+        listed = rows_with_values(removal, erased) if run.is_dry else listed_rows(decisions)
         change = Change(
-            Outcome(node.name, "updated", "erase", rows_removed=removal.count, message=message, notes=notes),
+            Outcome(
+                node.name,
+                "updated",
+                "erase",
+                rows_removed=removal.count,
+                listed_rows=listed,
+                message=message,
+                notes=notes,
+            ),
             removal.write,
             removal.with_retraction(state, retraction),
             [*removal.companions(update, node), *decision_writes(update, node, decisions, [ids])],

@@ -8,7 +8,7 @@ and a bronze table parses the fixed text of its malformed records.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from medallion_assets.catalog.decisions import Decision, Decisions, Signature
+from medallion_assets.catalog.decisions import Decision, Decisions, Signature, listed_rows
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.fixing import fix_malformed, sheets
@@ -82,7 +82,13 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
         message = f"rows fixed: {len(new):,}"
         if node.table.kind.is_incremental:
             message += f", of which released: {outcome.rows_released:,}"
-        return replace(outcome, rows_decided=len(new), message=message, notes=[*outcome.notes, *notes])
+        return replace(
+            outcome,
+            rows_decided=len(new),
+            listed_rows=listed_rows(new),
+            message=message,
+            notes=[*outcome.notes, *notes],
+        )
 
     outcome = operate_on_quarantine(run, node, "fix", operate)
     # A recomputed table may have applied an erasure in the same update, and then has old versions to delete.

@@ -7,7 +7,7 @@ a record in the table's state that names bronze rows. Each table downstream remo
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_assets.catalog.decisions import Decision, Signature
+from medallion_assets.catalog.decisions import Decision, Signature, listed_rows
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of, table_number
@@ -62,7 +62,9 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
             fixes[each] for each in ids if each not in without_effect and quarantine.bronze_ids.rows_of(fixes[each])
         ]
         outcome = _undo_fixes(update, run, node, quarantine, new, released, rebuild)
-        return replace(outcome, rows_decided=len(new), message=f"fixes undone: {len(new):,}")
+        return replace(
+            outcome, rows_decided=len(new), listed_rows=listed_rows(new), message=f"fixes undone: {len(new):,}"
+        )
 
     outcome = operate_on_quarantine(run, node, "fix", operate, is_undo=True)
     # A row that was taken out may have had a unique key, which a held row can now get.

@@ -88,6 +88,9 @@ class FileReader(SourceReader):
         if not (loaded or plan.rebuilds):
             has_seen_files = load.update.before or held_back or waiting
             message = "" if has_seen_files else self._why_no_files(plan)
+            # An object store has no empty folders, so only a disk can tell a missing folder from an empty one.
+            if not plan.folder.files and plan.folder.location.local and not plan.folder.location.exists():
+                message = f"{message or f'no files in {self.settings.path}'}. The folder does not exist"
             report = Outcome(
                 node.name,
                 "unchanged",

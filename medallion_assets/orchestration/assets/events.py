@@ -54,7 +54,7 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     if outcome.status in ("failed", "skipped"):
         return events
     # A continuous run may report an update after the next one has failed.
-    was_refreshed = outcome.status == "updated" and outcome.operation == "refresh"
+    was_refreshed = outcome.status == "updated" and outcome.operation in ("refresh", "backfill")
     if stored and (was_refreshed or not status.failure):
         counts = outcome.summary(node.table.kind) | ({"note": outcome.message} if outcome.message else {})
         events.materializations.append(_materialization(lake, stored, str(state_of(stored).data_version), counts))

@@ -1,5 +1,6 @@
 """Dagster partitions: which ones a run is for, which ones an update has touched, and jobs that span them all."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -11,6 +12,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.tables import asset_key
 from medallion_assets.orchestration.assets.extracts import DEFINED_AT
 from medallion_assets.orchestration.runtime import dagster_internals
+from medallion_resources.delta.lake import Lake
 
 
 def partitions_of_run(context: dg.AssetExecutionContext, node: Node) -> list[str]:
@@ -44,10 +46,11 @@ def dependency_on_input(pipeline: Pipeline, node: Node, input_name: str) -> dg.A
 
 
 def partition_materializations(
-    instance: dg.DagsterInstance, node: Node, outcome: Outcome, excluded: Collection[str] = ()
+    instance: dg.DagsterInstance, lake: Lake, node: Node, outcome: Outcome, excluded: Collection[str] = ()
 ) -> list[dg.AssetMaterialization]:
     """An event for each partition that the update touched. New keys are first added to a dynamic definition.
 
+    A refresh brings every partition up to date, so those whose backfill had failed get an event too.
     Report these events before the table's own materialization, because Dagster shows the metadata of the last event.
     """
     partitioning = node.table.partitioning
@@ -57,7 +60,26 @@ def partition_materializations(
         if isinstance(definition, dg.DynamicPartitionsDefinition) and definition.name:
             keys = {partitioning.keys_by_dimension(key)[name] for key in outcome.partitions}
             instance.add_dynamic_partitions(definition.name, sorted(keys))
-    return [dg.AssetMaterialization(node.table.key, partition=key) for key in outcome.partitions if key not in excluded]
+    marked = set(outcome.partitions)
+    if outcome.operation in ("refresh", "full_refresh") and outcome.status in ("updated", "unchanged"):
+        marked |= dagster_internals.failed_partitions(instance, node.table.key)
+    metadata = partition_metadata(lake, node, sorted(marked.difference(excluded)))
+    return [dg.AssetMaterialization(node.table.key, partition=key, metadata=metadata[key]) for key in metadata]
+
+
+def partition_metadata(lake: Lake, node: Node, keys: Collection[str]) -> dict[str, dict[str, int]]:
+    """For each of these partitions, the metadata with its own row count, which comes from the table's log."""
+    partitioning = node.table.partitioning
+    stored = lake.open(node.name) if keys else None
+    if not (partitioning and stored):
+        return {key: {} for key in keys}
+    rows_by_values: Counter[tuple[tuple[str, str | None], ...]] = Counter()
+    for file in stored.files:
+        rows_by_values[tuple(file.partition.items())] += file.rows
+    rows_by_key: Counter[str | None] = Counter()
+    for values, rows in rows_by_values.items():
+        rows_by_key[partitioning.key_of(dict(values), stored.schema)] += rows
+    return {key: {"dagster/partition_row_count": rows_by_key[key]} for key in keys}
 
 
 def across_partitions(asset_job: Any) -> Any:

@@ -18,11 +18,13 @@ from medallion_assets.orchestration.assets.extracts import DEFINED_AT
 from medallion_assets.orchestration.assets.partitions import (
     dependency_on_input,
     partition_materializations,
+    partition_metadata,
     partitions_of_run,
 )
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, user_asset_deps
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.names import SIDE_BY_SIDE_TAG, table_step_name
+from medallion_assets.orchestration.runtime.notices import set_notice, why_no_work
 from medallion_assets.orchestration.runtime.resources import session_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.runner import goes_last
@@ -95,11 +97,19 @@ def _execute(context: dg.AssetExecutionContext, project: Project, node: Node) ->
         outcome = _refresh(context, project, node, partitions)
     else:
         outcome = Outcome(node.name, "unchanged")
+    notice = why_no_work(outcome)
+    set_notice(context, notice)
+    if notice:
+        context.log.warning(notice)
     for line in log_lines(outcome, project.samples):
         context.log.info(line)
     events = events_of(session.run.lake, node, outcome, project.samples)
-    yield from partition_materializations(context.instance, node, outcome, excluded=partitions)
-    yield from _as_results(context, events, has_changed=outcome.status == "updated")
+    if context.selected_asset_keys:
+        yield from partition_materializations(context.instance, session.run.lake, node, outcome, excluded=partitions)
+    if outcome.status in ("updated", "unchanged"):
+        for key, metadata in partition_metadata(session.run.lake, node, partitions).items():
+            context.add_asset_metadata(metadata, node.table.key, key)
+    yield from _as_results(context, events, outcome)
     if outcome.status == "failed":
         raise failure_of(session.run.lake, [outcome], context.run.run_id, project.samples)
 
@@ -115,12 +125,17 @@ def _refresh(context: dg.AssetExecutionContext, project: Project, node: Node, pa
     )
 
 
-def _as_results(context: dg.AssetExecutionContext, events: Events, has_changed: bool) -> Iterator[Any]:
+def _as_results(context: dg.AssetExecutionContext, events: Events, outcome: Outcome) -> Iterator[Any]:
     """Yield the events of the selected assets and checks as the step's results.
 
     A table, its quarantine and its checks change together. So if the table has changed, the events of those that were
     not selected are yielded too, as plain events.
+
+    A backfill that has written its partitions succeeds, even if another partition still blocks the table. The check
+    that says so is then a plain event too, because as a result it would fail the step.
     """
+    has_changed = outcome.status == "updated"
+    has_backfilled = has_changed and outcome.operation == "backfill"
     for each in events.materializations:
         if each.asset_key in context.selected_asset_keys:
             version = dg.DataVersion(dagster_internals.stated_data_version(each) or "")
@@ -128,7 +143,8 @@ def _as_results(context: dg.AssetExecutionContext, events: Events, has_changed: 
         elif has_changed:
             yield each
     for check in events.evaluations:
-        if check.asset_check_key in context.selected_asset_check_keys:
+        is_blocking = not check.passed and check.severity == dg.AssetCheckSeverity.ERROR
+        if check.asset_check_key in context.selected_asset_check_keys and not (has_backfilled and is_blocking):
             yield dg.AssetCheckResult(
                 asset_key=check.asset_key,
                 check_name=check.check_name,

@@ -14,7 +14,7 @@ from medallion_assets.model.bundles.jobs import Job, Task
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.events import failure_of
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster
-from medallion_assets.orchestration.jobs.recovery_op import report_outcome
+from medallion_assets.orchestration.jobs.run_log import report_outcome
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.names import TASK_PROBLEMS, bundle_job_name, task_step_name

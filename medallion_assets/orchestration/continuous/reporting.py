@@ -20,7 +20,7 @@ from medallion_assets.orchestration.alerts.continuous import report_metadata
 from medallion_assets.orchestration.assets.events import Events, events_of, failure_of, log_lines
 from medallion_assets.orchestration.assets.partitions import partition_materializations
 from medallion_assets.orchestration.continuous.merging import merged
-from medallion_assets.orchestration.jobs.recovery_op import counts_line
+from medallion_assets.orchestration.jobs.run_log import counts_line
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import session_of
 from medallion_assets.service.project import Project
@@ -119,7 +119,10 @@ class Reporter:
 
     def _log(self, node: Node, outcome: Outcome, events: Events) -> None:
         context, samples = self._context, self._project.samples
-        for each in [*partition_materializations(context.instance, node, outcome), *events.materializations]:
+        for each in [
+            *partition_materializations(context.instance, self._run.lake, node, outcome),
+            *events.materializations,
+        ]:
             dagster_internals.log_materialization(context, each)
         dagster_internals.log_evaluations_outside_run(context.instance, events.evaluations)
         failure = failure_of(self._run.lake, [outcome], self._run.id, samples) if outcome.status == "failed" else None

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.orchestration.jobs.form_words import with_field_names
 from medallion_assets.orchestration.jobs.recovery_op import recovery_op, recovery_run_config
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
@@ -18,8 +19,14 @@ def _optional(default: str | bool, description: str) -> dg.Field:
 
 _DRY_RUN = {"dry_run": _optional(False, "Only show what would happen")}
 _REBUILD = {"rebuild": _optional(False, "Allow a rebuild of tables whose rows cannot be traced")}
-_BY = {"by": _optional("", "Your name, for the record. By default it is the run's user")}
+_BY = {"by": _optional("", "Your name, for the record. By default it is the run's tag user, or else the run's id")}
 _REASON = "Why, for the record"
+
+
+def _require_filled_in(form: Mapping[str, Any], fields: Mapping[str, dg.Field]) -> None:
+    for name, value in form.items():
+        if value in ("", []) and fields[name].is_required:
+            raise DefinitionError(f"Fill in `{name}`. {fields[name].description}.")
 
 
 def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator[dg.JobDefinition]:
@@ -31,17 +38,23 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
     def job(name: str, description: str, fields: Mapping[str, dg.Field], read: Callable[..., Recovery]) -> Any:
         """A job with these fields. `read` takes the pipeline and the form's values, and returns the recovery."""
 
+        all_fields = {**fields, **_DRY_RUN}
+
         def configure(form: dict[str, Any]) -> dict[str, Any]:
             """Turn the form into the op's configuration. A wrong form is refused here, before there is a run."""
-            for field, value in form.items():
-                if value in ("", []) and fields[field].is_required:
-                    raise DefinitionError(f"Fill in {field}. {fields[field].description}.")
-            recovery = read(pipeline, **form)
-            recovery.require_possible(project)
-            return recovery_run_config(project, recovery)
+            try:
+                _require_filled_in(form, all_fields)
+                recovery = read(pipeline, **form)
+                recovery.require_possible(project)
+                return recovery_run_config(project, recovery)
+            except DefinitionError as error:
+                sentence = with_field_names(str(error))
+            # Dagster shows its own errors as they are. Any other becomes the cause of an "unexpected error", and an
+            # error that is raised inside `except` brings the first one's stack along.
+            raise dg.DagsterInvalidConfigError(sentence, [], None)  # type: ignore[no-untyped-call]
 
         graph = dg.GraphDefinition(f"{project.name}_{name}", description=description, node_defs=[op])
-        return graph.to_job(config=dg.ConfigMapping(configure, {**fields, **_DRY_RUN}), executor_def=executor)
+        return graph.to_job(config=dg.ConfigMapping(configure, all_fields), executor_def=executor)
 
     def read_fix(pipeline: Pipeline, **form: Any) -> Recovery:
         assignments, sheet = form.pop("set"), form.pop("from")

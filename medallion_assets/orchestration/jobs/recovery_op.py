@@ -14,9 +14,10 @@ import dagster as dg
 from medallion_assets.corrections.erasing.remedies import UnfinishedErasure
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
-from medallion_assets.orchestration.assets.events import events_of, failure_of, log_lines
-from medallion_assets.orchestration.assets.partitions import partition_materializations
+from medallion_assets.orchestration.assets.events import failure_of
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster
+from medallion_assets.orchestration.jobs.form_words import with_field_names
+from medallion_assets.orchestration.jobs.run_log import marked_as_dry, report_outcome, report_start
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.dagster_internals import AssetGraph
 from medallion_assets.orchestration.runtime.names import recovery_step_name
@@ -25,6 +26,9 @@ from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_resources.delta.lake import Lake
+
+# The tag in which a Dagster that has logins names the person who has launched the run.
+_USER_TAG = "user"
 
 
 def recovery_run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
@@ -44,27 +48,46 @@ def recovery_op(project: Project, graph: AssetGraph | None = None, given: Recove
     def recover(context: dg.OpExecutionContext) -> Iterator[Any]:
         known_graph = graph or dagster_internals.graph_of_code_location(context)
         user_assets = UserAssetsInDagster(project, context.instance, known_graph)
-        yield from _recover(context, project, given or Recovery(**context.op_config), user_assets)
+        recovery = given or _from_form(context)
+        yield from _recover(context, project, recovery, user_assets, is_from_form=given is None)
 
     return recover
 
 
+def _from_form(context: dg.OpExecutionContext) -> Recovery:
+    """The recovery in the op's configuration, with who has asked for it. That is never the server's own account."""
+    recovery = Recovery(**context.op_config)
+    person = recovery.by.strip() or context.run.tags.get(_USER_TAG) or f"Dagster run {context.run.run_id}"
+    return replace(recovery, by=person)
+
+
 def _recover(
-    context: dg.OpExecutionContext, project: Project, recovery: Recovery, user_assets: UserAssetsInDagster
+    context: dg.OpExecutionContext,
+    project: Project,
+    recovery: Recovery,
+    user_assets: UserAssetsInDagster,
+    is_from_form: bool,
 ) -> Iterator[Any]:
     """Have the service perform the recovery, and report each table to Dagster as soon as it ends."""
     session, failed = session_of(project, context), []
     unfinished = ""
+    report_start(context, recovery)
     try:
         with contextlib.closing(session.runner(user_assets).run_in_order(recovery)) as outcomes:
             for node, outcome in outcomes:
                 if outcome.status == "failed":
                     failed.append(_without_typed_values(session.run.lake, recovery, node, outcome))
-                yield from report_outcome(context, project, node, outcome, recovery.dry_run)
+                yield from report_outcome(context, project, node, outcome, recovery)
     except UnfinishedErasure as error:
         unfinished = str(error)
     if failed or unfinished:
-        raise failure_of(session.run.lake, failed, session.run.id, project.samples, recovery.dry_run, unfinished)
+        failure = failure_of(session.run.lake, failed, session.run.id, project.samples, recovery.dry_run, unfinished)
+        message = failure.description or ""
+        if is_from_form:
+            message = with_field_names(message)
+        if recovery.dry_run:
+            message = marked_as_dry(message)
+        raise dg.Failure(message, failure.metadata, failure.allow_retries)
 
 
 def _without_typed_values(lake: Lake, recovery: Recovery, node: Node, failed: Outcome) -> Outcome:
@@ -73,27 +96,3 @@ def _without_typed_values(lake: Lake, recovery: Recovery, node: Node, failed: Ou
         message = f"{node.name} is left as it was: the {recovery.operation} is not valid. The command line says why."
         return replace(failed, message=message)
     return failed
-
-
-def report_outcome(
-    context: dg.OpExecutionContext, project: Project, node: Node, outcome: Outcome, is_dry: bool = False
-) -> Iterator[Any]:
-    """Log a table's outcome and yield its events, from an op that works on several tables."""
-    for line in [counts_line(outcome, is_dry), *log_lines(outcome, project.samples)]:
-        context.log.info(line)
-    # A recovery that was refused, and a dry run, have left the table as it was.
-    was_refreshed = outcome.status != "skipped" and outcome.operation == "refresh"
-    if not is_dry and (outcome.status == "updated" or was_refreshed):
-        events = events_of(session_of(project, context).run.lake, node, outcome, project.samples)
-        yield from partition_materializations(context.instance, node, outcome)
-        yield from events.materializations
-        yield from events.evaluations
-
-
-def counts_line(outcome: Outcome, is_dry: bool = False) -> str:
-    """A line for the run's log, such as "silver.orders: updated, 3 read, 2 written; positive fails for 1"."""
-    counts = {word: getattr(outcome, f"rows_{word}") for word in ("read", "written", "quarantined", "removed")}
-    line = f"{outcome.table}: {outcome.status}"
-    line += "".join(f", {count:,} {word}" for word, count in counts.items() if count)
-    line += "".join(f"; {each.name} fails for {each.failed:,}" for each in outcome.results if each.failed)
-    return f"{line} (dry run: nothing has changed)" if is_dry else line

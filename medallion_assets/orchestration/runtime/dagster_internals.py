@@ -163,6 +163,18 @@ def find_runs(instance: dg.DagsterInstance, which: dg.RunsFilter, limit: int | N
     return list(instance.get_runs(which, limit=limit))
 
 
+def failed_partitions(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
+    """The asset's partitions that Dagster shows as failed: the last run for each has failed before materializing it."""
+    attempts = instance.event_log_storage.get_latest_asset_partition_materialization_attempts_without_materializations(
+        key
+    )
+    if not attempts:
+        return set()
+    run_ids = sorted({run_id for run_id, _ in attempts.values()})
+    failed = {run.run_id for run in find_runs(instance, dg.RunsFilter(run_ids, statuses=[dg.DagsterRunStatus.FAILURE]))}
+    return {partition for partition, (run_id, _) in attempts.items() if run_id in failed}
+
+
 def is_ephemeral(instance: dg.DagsterInstance) -> bool:
     """Whether the instance keeps its runs only in memory."""
     return instance.is_ephemeral

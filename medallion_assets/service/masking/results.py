@@ -12,11 +12,11 @@ from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.ingest.files.checks import files_loaded
 from medallion_assets.model.builtin_checks import FILES_LOADED, quote_in_note
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import HeldBackFile, Outcome
+from medallion_assets.model.outcome import HeldBackFile, ListedRow, Outcome
 from medallion_assets.update.validation.counts import failure_message
 from medallion_quality.masking import MASK, Mask
 from medallion_quality.rules.check_result import CheckResult
-from medallion_resources.sources.column_names import FILE_PATH, REASON, ROW_NUMBER
+from medallion_resources.sources.column_names import FILE_PATH, RAW_TEXT, REASON, ROW_NUMBER
 
 # The entries of a sample that say where its row has landed, and why it is malformed. A reason never quotes the record.
 _WITHOUT_VALUES = ("file", FILE_PATH, ROW_NUMBER, REASON)
@@ -38,6 +38,7 @@ def masked_outcome(node: Node, outcome: Outcome, mask: Mask) -> Outcome:
         message=_masked_message(node, outcome.message, outcome.quotes, stopped_by, mask),
         notes=[mask.without_quotes(note, outcome.quotes) for note in outcome.notes],
         quotes=(),
+        listed_rows=[_masked_row(row, mask) for row in outcome.listed_rows],
         held_back_files=held_back,
     )
 
@@ -64,6 +65,12 @@ def masked_result(result: CheckResult, mask: Mask) -> CheckResult:
         hint=_masked_hint(result, mask),
         samples=[_masked_sample(sample, mask) for sample in result.samples],
     )
+
+
+def _masked_row(row: ListedRow, mask: Mask) -> ListedRow:
+    """The text of a malformed record may have the value of any column."""
+    values = {name: MASK if name == RAW_TEXT else value for name, value in mask.row(row.values).items()}
+    return replace(row, values=values)
 
 
 def _masked_sample(sample: dict[str, Any], mask: Mask) -> dict[str, Any]:
