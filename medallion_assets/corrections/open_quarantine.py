@@ -130,7 +130,7 @@ class Quarantine:
         # By the number of each quarantine schema. A malformed record in bronze has none, and only its text to fix.
         fixable_columns: dict[int | None, dict[str, str]] = {None: {RAW_TEXT: RAW_TEXT}}
         for number, schema in enumerate(quarantine_schemas):
-            fixable_columns[number] = self._fixable_columns(schema)
+            fixable_columns[number] = fixable_columns_of(self._node, schema)
         found = {}
         rows = selecting.collect(self.rows.filter(which), columns | self._keys.columns)
         for row, (source_row, key) in zip(rows, self._keys.of(rows), strict=True):
@@ -196,22 +196,23 @@ class Quarantine:
         value = F.when(F.col(CHOSEN_ID).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
         return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(CHOSEN_ID))
 
-    def _fixable_columns(self, schema: QuarantineSchema) -> dict[str, str]:
-        """The columns that a fix can change in rows of this schema: each one's input name, by its stored name.
 
-        A fix is applied when a row is read from an input table. So there are none for rows that are stored as a
-        query's output, nor for the static input of an incremental table, whose rows are not replayed.
-        """
-        is_from_table = any(read.key == schema.key and not read.view for read in self._node.all_reads())
-        if schema.output or not is_from_table or (schema.is_static and self._node.table.kind.is_incremental):
-            return {}
-        types = {field.name: field.dataType for field in self.rows.schema}
-        about_the_file = (*PROVENANCE, *FILE_DETAILS)
-        fixable_columns = {}
-        for input_name, stored_name, _ in schema.columns:
-            if input_name not in about_the_file and is_plain(types[stored_name]):
-                fixable_columns[stored_name] = input_name
-        return fixable_columns
+def fixable_columns_of(node: Node, schema: QuarantineSchema) -> dict[str, str]:
+    """The columns that a fix can change in rows of this schema: each one's input name, by its stored name.
+
+    A fix is applied when a row is read from an input table. So there are none for rows that are stored as a
+    query's output, nor for the static input of an incremental table, whose rows are not replayed.
+    """
+    is_from_table = any(read.key == schema.key and not read.view for read in node.all_reads())
+    if schema.output or not is_from_table or (schema.is_static and node.table.kind.is_incremental):
+        return {}
+    about_the_file = (*PROVENANCE, *FILE_DETAILS)
+    fixable_columns = {}
+    for input_name, stored_name, type_json in schema.columns:
+        kind = T.StructField.fromJson({"name": stored_name, "type": type_json}).dataType
+        if input_name not in about_the_file and is_plain(kind):
+            fixable_columns[stored_name] = input_name
+    return fixable_columns
 
 
 def operate_on_quarantine(
