@@ -14,6 +14,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.sources.source import SourceBacklog, SourceReader
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
+from medallion_assets.service.browsing.browser import Browser
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.status import status_of
 from medallion_resources.sources.settings import SourceSettings
@@ -248,3 +249,17 @@ def test_the_ingest_step_imports_nothing_of_the_file_source(module):
     ]
     file_modules = ("sources.file", "sources.formats", "ingest.files", "ingest.readers")
     assert [name for name in imported if any(part in name for part in file_modules)] == []
+
+
+def test_a_quarantined_message_is_shown_with_its_address_and_no_line(yard, queue, raw):
+    table = silver(raw, ma.expect_or_drop("known", "order_id <> 'x'"))
+    queue.send("a", "x")
+    queue.messages.append(UNDECODABLE)
+    yard.update(table)
+    run = yard.context(table)
+    rows = [row for node in run.pipeline.nodes.values() for row in Browser(run.lake).rows(node).items]
+    assert [(row.file, row.line) for row in rows] == [("queue://orders/2", None), ("queue://orders/1", None)]
+    assert [row.id for row in rows] == [
+        *yard.rows("bronze.raw_quarantine", "_row_id"),
+        *yard.rows("silver.clean_quarantine", "_row_id"),
+    ]

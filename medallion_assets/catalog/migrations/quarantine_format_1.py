@@ -4,7 +4,9 @@ Reading needs no rewrite: the missing columns are NULL. The ids are stored when 
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -43,6 +45,12 @@ def with_malformed_ids(rows: DataFrame, quarantine: TableVersion) -> DataFrame:
     table = F.lit(number_from_name(table_of_quarantine(quarantine.name)))
     made = F.concat_ws("-", *[part.cast("string") for part in (table, F.col(BATCH), F.col(ROW_NUMBER))])
     return rows.withColumn(ROW_ID, F.coalesce(F.col(ROW_ID), made))
+
+
+def malformed_ids(quarantine: TableVersion, batches: Any, row_numbers: Any) -> Any:
+    """The ids that `with_malformed_ids` makes, from Arrow arrays."""
+    table = str(number_from_name(table_of_quarantine(quarantine.name)))
+    return pc.binary_join_element_wise(table, batches.cast("string"), row_numbers.cast("string"), "-")
 
 
 def may_lack_ids(quarantine: TableVersion) -> bool:

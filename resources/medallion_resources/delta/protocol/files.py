@@ -96,11 +96,11 @@ class StagedFile:
     def rows(self) -> int:
         return int(self.footer.num_rows)
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
-        """The file's rows as Arrow batches, with these columns or with all."""
+    def batches(self, columns: Sequence[str] | None = None, row_groups: Sequence[int] | None = None) -> Iterator[Any]:
+        """The file's rows as Arrow batches, with these columns or with all, from these row groups or from all."""
         with self.location.open() as stream:
             file = pq.ParquetFile(stream, metadata=self.footer, **STREAMING)
-            for batch in file.iter_batches(columns=columns and list(columns), use_threads=False):
+            for batch in file.iter_batches(row_groups=row_groups, columns=columns and list(columns), use_threads=False):
                 plain = pa.schema([_without_views(each) for each in batch.schema])
                 yield batch if plain == batch.schema else batch.cast(plain)
 

@@ -1,0 +1,103 @@
+"""What the pages for quarantine and history read from a lake. No engine is started, and nothing is written.
+
+browser = Browser(lake)
+cause = browser.causes(node)[0]
+same_mistake = RowFilter(cause=cause.rule.name, value=cause.values.items[0].key)
+browser.rows(node, same_mistake)       # the first 50, to show
+browser.row_ids(node, same_mistake)    # all of them, to decide about
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from medallion_assets.catalog.decisions import Action
+from medallion_assets.model.node import Node
+from medallion_assets.service.browsing import history
+from medallion_assets.service.browsing.cache import Cache
+from medallion_assets.service.browsing.quarantine import FilteredQuarantine
+from medallion_assets.service.browsing.results import (
+    Cause,
+    DecidedRow,
+    FileGroup,
+    HistoryEntry,
+    Page,
+    Paging,
+    Row,
+    RowFilter,
+)
+from medallion_assets.service.browsing.stored import StoredTable
+from medallion_assets.service.masking.masks import mask_of
+from medallion_quality.masking import Mask
+from medallion_resources.delta.lake import Lake
+from medallion_resources.errors import STORAGE_ERRORS, Conflict
+
+Answer = TypeVar("Answer")
+_HELD, _FIRST_PAGE, _FIRST_FIVE = RowFilter(), Paging(), Paging(limit=5)
+
+
+class Browser:
+    """Reads the quarantines and the decisions of one lake. Keep one for as long as a server runs: it has the cache.
+
+    Threads may share it. Each call answers from the lake as it is then, also while another process writes. The values
+    of sensitive columns are masked, unless it is made with `show_sensitive`.
+    """
+
+    def __init__(self, lake: Lake, show_sensitive: bool = False) -> None:
+        self._lake, self._show_sensitive = lake, show_sensitive
+        self.cache = Cache(lake)
+
+    def causes(self, node: Node, where: RowFilter = _HELD, values: Paging = _FIRST_FIVE) -> tuple[Cause, ...]:
+        """The rules that matching rows have broken, the most frequent first, each with a page of offending `values`.
+
+        A row that broke two rules counts for both. If the filter has a cause, only that cause is returned.
+        """
+        return self._in_quarantine(node, where, lambda quarantine: quarantine.causes(values))
+
+    def files(self, node: Node, where: RowFilter = _HELD, paging: Paging = _FIRST_PAGE) -> Page[FileGroup]:
+        """The files that matching rows came from, those with the most rows first."""
+        return self._in_quarantine(node, where, lambda quarantine: quarantine.files(paging))
+
+    def rows(self, node: Node, where: RowFilter = _HELD, paging: Paging = _FIRST_PAGE) -> Page[Row]:
+        """A page of the matching rows, in the order in which they were set aside."""
+        return self._in_quarantine(node, where, lambda quarantine: quarantine.rows(paging))
+
+    def row_ids(self, node: Node, where: RowFilter = _HELD) -> tuple[str, ...]:
+        """The ids of all matching rows, in the same order. Equal rows that a query has made may share one id."""
+        return self._in_quarantine(node, where, FilteredQuarantine.row_ids)
+
+    def history(self, nodes: Iterable[Node], paging: Paging = _FIRST_PAGE) -> Page[HistoryEntry]:
+        """A page of what has been decided about these tables, newest first."""
+        pages = [
+            self._read(node, lambda stored, _: history.newest_entries(self.cache, stored, paging.end)) for node in nodes
+        ]
+        entries = [entry for page in pages for entry in page.items]
+        entries.sort(key=lambda entry: (entry.decided_at, entry.update, entry.action), reverse=True)
+        return Page(tuple(entries[paging.offset : paging.end]), sum(page.total for page in pages))
+
+    def decided_rows(self, node: Node, update: int, action: Action, paging: Paging = _FIRST_PAGE) -> Page[DecidedRow]:
+        """A page of the rows or files of the history entry with this `update` and `action`, with what was changed."""
+        return self._read(
+            node, lambda stored, mask: history.decided_rows(self.cache, stored, mask, update, action, paging)
+        )
+
+    def _in_quarantine(self, node: Node, where: RowFilter, ask: Callable[[FilteredQuarantine], Answer]) -> Answer:
+        return self._read(
+            node, lambda stored, mask: ask(FilteredQuarantine(self._lake, self.cache, stored, mask, where))
+        )
+
+    def _read(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
+        """Call `read` with the table's latest versions, and again if another run deletes their files meanwhile."""
+        while True:
+            stored = StoredTable.open(self._lake, node)
+            self.cache.forget_removed_files(node.name)
+            # A mark is recorded before the rows that it covers are committed, so the record is read after the tables.
+            self._lake.latest_record()
+            try:
+                return read(stored, mask_of(self._lake, node, self._show_sensitive))
+            except Conflict:  # The state of this table or of an input was replaced as it was read.
+                continue
+            except STORAGE_ERRORS:
+                if all(version.is_latest() for version in stored.versions):
+                    for version in filter(None, (stored.quarantine, stored.decisions)):
+                        version.require_files_intact()  # Its error names the damaged file, and the remedy.
+                    raise

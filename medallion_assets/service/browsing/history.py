@@ -1,0 +1,100 @@
+"""The history of a table's decisions. All that one command has decided is one entry, however many rows it is about."""
+
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_assets.catalog.decisions import UPDATE
+from medallion_assets.catalog.state import state_of
+from medallion_assets.service.browsing.cache import Cache
+from medallion_assets.service.browsing.ordering import parts_of_page
+from medallion_assets.service.browsing.results import ChangedValue, DecidedRow, HistoryEntry, Page, Paging
+from medallion_assets.service.browsing.row_groups import row_groups
+from medallion_assets.service.browsing.stored import RowGroup, StoredTable, files_digest
+from medallion_quality.masking import MASK, Mask
+
+_OF_ENTRY = [UPDATE, "action", "decided_by", "reason"]
+
+
+def newest_entries(cache: Cache, stored: StoredTable, most: int) -> Page[HistoryEntry]:
+    """The table's latest entries, newest first, with the number of all its entries."""
+    groups = row_groups(cache, stored, stored.decisions)
+    if not groups:
+        return Page()
+
+    def add_up() -> Any:
+        entries = _combined(pa.concat_tables(_entries_in(cache, stored, group) for group in groups))
+        return entries.sort_by([("decided_at", "descending"), (UPDATE, "descending"), ("action", "descending")])
+
+    entries = cache.figures(stored, ("history", files_digest(stored.decisions)), add_up)
+    items = [
+        HistoryEntry(
+            stored.node.name,
+            each[UPDATE],
+            each["action"],
+            each["decided_by"],
+            each["decided_at"],
+            each["reason"],
+            each["decisions"],
+            file=each["first_file"] if each["first_file"] == each["last_file"] else None,
+        )
+        for each in entries.slice(0, min(most, len(entries))).to_pylist()
+    ]
+    return Page(tuple(items), len(entries))
+
+
+def decided_rows(
+    cache: Cache, stored: StoredTable, mask: Mask, update: int, action: str, paging: Paging
+) -> Page[DecidedRow]:
+    """A page of the decisions of one entry, in the order in which they were recorded."""
+
+    def of_entry(rows: Any) -> Any:
+        return rows.filter(pc.and_(pc.equal(rows[UPDATE], update), pc.equal(rows["action"], action)))
+
+    def read(group: RowGroup) -> Any:
+        return of_entry(group.read([UPDATE, "action", "row_id", "file", "old_values", "new_values"]))
+
+    groups = row_groups(cache, stored, stored.decisions)
+    sizes = [sum(of_entry(_entries_in(cache, stored, group))["decisions"].to_pylist()) for group in groups]
+    decisions = []
+    for index, offset, length in parts_of_page(sizes, paging):
+        rows = cache.rows(stored, (groups[index], update, action), partial(read, groups[index]))
+        decisions += rows.slice(offset, length).to_pylist()
+    schemas = state_of(stored.table).progress.quarantine_schemas
+    # A fix has each column under the name that it had then, and no mark says whether a former name was sensitive.
+    safe_columns = {name for schema in schemas for name, _, _ in schema.columns if not mask.covers(name)}
+
+    def shown(column: str, value: str | None) -> str | None:
+        return MASK if mask and value is not None and column not in safe_columns else value
+
+    items = []
+    for decision in decisions:
+        old_values = dict(decision["old_values"])
+        changes = [
+            ChangedValue(column, shown(column, old_values.get(column)), shown(column, new))
+            for column, new in decision["new_values"]
+        ]
+        items.append(DecidedRow(decision["row_id"], decision["file"], tuple(changes)))
+    return Page(tuple(items), sum(sizes))
+
+
+def _entries_in(cache: Cache, stored: StoredTable, group: RowGroup) -> Any:
+    """The entries, or the parts of entries, that one row group has."""
+
+    def read() -> Any:
+        rows = group.read([*_OF_ENTRY, "decided_at", "file"])
+        columns = {name: rows[name] for name in _OF_ENTRY}
+        columns["decided_at"] = rows["decided_at"].cast(pa.timestamp("us", "UTC"))
+        columns |= {"decisions": pa.repeat(1, len(rows)), "first_file": rows["file"], "last_file": rows["file"]}
+        return _combined(pa.table(columns))
+
+    return cache.figures(stored, ("history", group), read)
+
+
+def _combined(parts: Any) -> Any:
+    """Parts of entries, with all parts of each entry in one row."""
+    functions = {"decided_at": "min", "decisions": "sum", "first_file": "min", "last_file": "max"}
+    entries = parts.group_by(_OF_ENTRY).aggregate(list(functions.items()))
+    return entries.rename_columns({f"{name}_{function}": name for name, function in functions.items()})
