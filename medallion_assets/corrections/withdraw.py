@@ -28,7 +28,6 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.update.commit import Change, commit_change
 from medallion_assets.update.retries import with_retries
-from medallion_quality.errors import nearest
 from medallion_resources.delta.protocol.row_ids import RowIds
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update
@@ -78,7 +77,10 @@ def require_loaded(node: Node, stored: TableVersion | None, file: str) -> list[D
     base, loads = _file_settings(node).base, state_of(stored).loads
     found = deliveries_named(loads.deliveries, file, base) or deliveries_named(loads.withdrawn, file, base)
     if not found:
-        raise Refused(f"has loaded no file {file!r}. {nearest(file, [each.shown for each in loads.deliveries])}")
+        # No similar name is suggested: among daily files, the most similar one is another day's.
+        newest = ", ".join(each.shown for each in loads.deliveries[-3:])
+        advice = f"The last that it has loaded: {newest}." if newest else "It has no loaded files."
+        raise Refused(f"has loaded no file {file!r}. {advice}")
     return found
 
 

@@ -58,7 +58,9 @@ def test_withdrawn_content_under_a_new_name_is_held_back(withdrawn):
 
 def test_withdrawing_an_unknown_file_suggests_the_nearest(withdrawn):
     yard = withdrawn.yard
-    assert "Did you mean" in yard.withdraw(yard.bronze(), str(yard.folder / "landing/raw/aa.csv")).message
+    assert (
+        "The last that it has loaded: " in yard.withdraw(yard.bronze(), str(yard.folder / "landing/raw/aa.csv")).message
+    )
 
 
 def orders(yard):
