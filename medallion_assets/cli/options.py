@@ -158,7 +158,7 @@ def run_and_show(execute: Callable[[Observer], FinishedRun], as_json: bool) -> i
         finished = execute(progress)
     if as_json:
         click.echo(json.dumps(summary.as_json(finished)))
-    else:
+    elif not summary.was_refused(finished):
         summary.show(finished)
     summary.show_errors(finished)
     return summary.exit_status(finished)

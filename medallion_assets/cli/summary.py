@@ -75,6 +75,16 @@ def exit_status(finished: FinishedRun) -> int:
     return 1 if any(result.name == FILES_LOADED and result.failed for result in results) else 0
 
 
+def was_refused(finished: FinishedRun) -> bool:
+    """Whether a correction was refused before it read any row. Its error is then all that there is to print."""
+    attempted = [outcome for outcome in finished.outcomes.values() if outcome.status != "skipped"]
+    if len(attempted) != 1:
+        return False
+    (outcome,) = attempted
+    is_correction = outcome.operation not in ("refresh", "full_refresh", "backfill")
+    return is_correction and outcome.status == "failed" and not (outcome.rows_read or outcome.results)
+
+
 def as_json(finished: FinishedRun) -> dict[str, Any]:
     tables = {name: _table_as_json(finished.nodes[name], outcome) for name, outcome in finished.outcomes.items()}
     run: dict[str, Any] = {"run_id": finished.run_id, "tables": tables}

@@ -75,3 +75,9 @@ def test_todays_rules_are_tried_on_new_rows_or_on_all(loaded):
     loaded.land("raw/b.csv", "id,n\ne,9\nf,20")
     new, everything = tried(loaded, "run"), tried(loaded, "run", "--full-refresh", "clean")
     assert [(each["rows_written"], each["rows_quarantined"]) for each in (new, everything)] == [(1, 1), (1, 4)]
+
+
+def test_a_refused_correction_prints_its_error_and_no_table_of_the_pipeline(loaded):
+    refused = loaded.cli("withdraw", loaded.folder / "pipeline.py", "raw", "typo.csv")
+    assert "has loaded no file 'typo.csv'" in refused.stderr
+    assert refused.stdout == ""
