@@ -42,7 +42,8 @@ def update_table(work: Work) -> PipelineResult:
     change = write(work, batch, transformed, validated)
     # This builds the queries again, which may replace a temporary view. So it comes after all rows are staged.
     if work.commits:
-        record_lineage(work.update, work.run, work.plan, transformed.given_inputs)
+        has_rejected_rows = bool(validated.rows.rejected)
+        record_lineage(work.update, work.run, work.plan, transformed.given_inputs, has_rejected_rows)
     if change.state:
         change = replace(change, state=profiled.stored_in(work.update, change.state))
     outcome = commit_change(work.update, work.run, work.node, change) if work.commits else change.outcome

@@ -280,6 +280,15 @@ def test_each_row_has_the_cells_of_its_own_quarantine_schema(small):
     assert groups(browser.causes(node)[0]) == [({"n": "1"}, 2), ({"n": "2"}, 1)]
 
 
+def test_a_rule_marks_the_cells_that_its_column_is_made_from(yard):
+    table = at_least(yard, 10, transform=lambda rows: rows.select("id", F.concat("tens", "ones").alias("n")))
+    yard.land("raw/a.csv", "id,n,tens,ones\na,99,0,7\n")
+    yard.update(table)
+    browser, node = browse(yard, table)
+    (row,) = browser.rows(node).items
+    assert marked(row) == {"tens": ["big"], "ones": ["big"]}
+
+
 @pytest.mark.on_spark
 def test_the_result_of_a_query_is_shown_as_text_and_cannot_be_fixed(small):
     def totals(rows):

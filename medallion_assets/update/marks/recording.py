@@ -1,6 +1,7 @@
 """Entering the lineage of a table's columns in the lake's record, before the table is written.
 
-That is done once for each definition and set of input columns: in a lake that has marks, and for Dagster to show.
+That is done once for each definition and set of input columns: in a lake that has marks, for Dagster to show, and
+when rows go to quarantine, where it tells which cell of a source row has broken a rule.
 An update may fail, so the lineage also covers the stored rows until a commit has replaced all of them.
 """
 
@@ -34,11 +35,12 @@ def record_lineage_before_update(update: Update, run: Run, plan: Plan) -> None:
         record_lineage(update, run, plan, given={})
 
 
-def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs) -> None:
+def record_lineage(update: Update, run: Run, plan: Plan, given: GivenInputs, has_rejected_rows: bool = False) -> None:
     """Make sure that the record has today's lineage of the table's columns, or else has none that is out of date."""
     lake, node = run.lake, plan.node
     entry = Lineage(lake).entry(node.name)
-    earlier, is_needed = entry.column_lineage, marks_of(lake).exist or run.wants_column_lineage
+    earlier = entry.column_lineage
+    is_needed = marks_of(lake).exist or run.wants_column_lineage or has_rejected_rows
     if not (earlier or is_needed):
         return
     digest = _digest(plan, entry)
