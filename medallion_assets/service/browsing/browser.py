@@ -7,6 +7,7 @@ browser.rows(node, same_mistake)       # the first 50, to show
 browser.row_ids(node, same_mistake)    # all of them, to decide about
 """
 
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -29,10 +30,12 @@ from medallion_assets.service.browsing.stored import StoredTable
 from medallion_assets.service.masking.masks import mask_of
 from medallion_quality.masking import Mask
 from medallion_resources.delta.lake import Lake
-from medallion_resources.errors import STORAGE_ERRORS, Conflict
+from medallion_resources.errors import STORAGE_ERRORS
 
 Answer = TypeVar("Answer")
 _HELD, _FIRST_PAGE, _FIRST_FIVE = RowFilter(), Paging(), Paging(limit=5)
+# In seconds.
+_WAITS_AFTER_ERRORS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 class Browser:
@@ -86,18 +89,24 @@ class Browser:
         )
 
     def _read(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
-        """Call `read` with the table's latest versions, and again if another run deletes their files meanwhile."""
-        while True:
-            stored = StoredTable.open(self._lake, node)
-            self.cache.forget_removed_files(node.name)
-            # A mark is recorded before the rows that it covers are committed, so the record is read after the tables.
-            self._lake.latest_record()
+        """Call `read` with the table's latest versions, and again if that fails.
+
+        Another run may delete files as they are read, and an erasure also rewrites the logs of the table and its
+        inputs. That looks like damage, but passes.
+        """
+        for wait in _WAITS_AFTER_ERRORS:
             try:
-                return read(stored, mask_of(self._lake, node, self._show_sensitive))
-            except Conflict:  # The state of this table or of an input was replaced as it was read.
-                continue
+                return self._read_once(node, read)
             except STORAGE_ERRORS:
-                if all(version.is_latest() for version in stored.versions):
-                    for version in filter(None, (stored.quarantine, stored.decisions)):
-                        version.require_files_intact()  # Its error names the damaged file, and the remedy.
-                    raise
+                time.sleep(wait)
+                self._lake.forget_opened_tables()
+        for store in filter(None, map(self._lake.open, (node.quarantine_name, node.fixes_name))):
+            store.require_files_intact()  # Its error names the damaged file, and the remedy.
+        return self._read_once(node, read)
+
+    def _read_once(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
+        stored = StoredTable.open(self._lake, node)
+        self.cache.forget_removed_files(node.name)
+        # A mark is recorded before the rows that it covers are committed, so the record is read after the tables.
+        self._lake.latest_record()
+        return read(stored, mask_of(self._lake, node, self._show_sensitive))

@@ -46,10 +46,6 @@ class StoredTable:
         is_ours = quarantine is not None and BROKEN_RULES in quarantine.schema.names
         return cls(node, table, quarantine if is_ours else None, decisions)
 
-    @property
-    def versions(self) -> list[TableVersion]:
-        return [each for each in (self.table, self.quarantine, self.decisions) if each]
-
     @cached_property
     def files(self) -> dict[str, frozenset[str]]:
         """The `data_files` of the quarantine and of the decisions, by the names of those tables."""
