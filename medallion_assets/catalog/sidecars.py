@@ -21,6 +21,7 @@ from medallion_assets.catalog.layout.sidecar_fields import (
     FinishedRetractions,
     HeldBackFiles,
     StartingOffset,
+    WarningCounts,
 )
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.manifests import OWN_FOLDER, Manifest
@@ -73,6 +74,7 @@ FILE_HASHES = Sidecar("sightings", FileHashCache)
 EXISTING_FILES = Sidecar("existing_files", ExistingFiles)
 STARTING_OFFSET = Sidecar("starting_offset", StartingOffset)
 QUARANTINE_COUNTS = Sidecar("counts", Counts)
+WARNING_COUNTS = Sidecar("warning_counts", WarningCounts)
 DECISION_COUNTS = Sidecar("decision_counts", DecisionCounts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
 CODE_VERSIONS = Sidecar("code_versions", CodeVersions)

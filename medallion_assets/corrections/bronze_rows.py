@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
-from medallion_assets.catalog.layout.state_fields import Retraction, State, TakenOut
+from medallion_assets.catalog.layout.state_fields import Retraction, State
 from medallion_assets.catalog.quarantine import count_removed, quarantine_writes
 from medallion_assets.model.node import Node
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
@@ -41,8 +41,7 @@ class BronzeRemoval:
 
         The last check results are dropped, because they may be about the rows that are taken out.
         """
-        taken_out = TakenOut(state.taken_out.rows + self.count)
-        return replace(state, results=[], taken_out=taken_out, retractions=[*state.retractions, retraction])
+        return replace(state, results=[], retractions=[*state.retractions, retraction])
 
     def companions(self, update: Update, node: Node) -> list[Write]:
         """Return the write to the quarantine, if it needs one."""

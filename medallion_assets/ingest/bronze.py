@@ -6,7 +6,7 @@ from dataclasses import replace
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.columns import bronze_schema
 from medallion_assets.catalog.layout.quarantine_columns import MALFORMED_SCHEMA
-from medallion_assets.catalog.layout.state_fields import Progress, State, StoredKind, TakenOut
+from medallion_assets.catalog.layout.state_fields import Progress, State, StoredKind
 from medallion_assets.catalog.quarantine import quarantine_writes
 from medallion_assets.catalog.state import state_of
 from medallion_assets.ingest.erasures import ErasedRowFilter
@@ -95,7 +95,6 @@ def stage_batch(
         kind=StoredKind.of(node.table.kind),
         epoch=update.id if from_scratch else before.epoch,
         retractions=before.retractions,
-        taken_out=TakenOut() if from_scratch else before.taken_out,
         newest=batch.newest,
         results=counts.latest([] if from_scratch else before.results, results),
         lost_decisions=lost.all,

@@ -3,20 +3,24 @@
 from dataclasses import dataclass, field
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.counts.quarantine import counts_of
+from medallion_assets.catalog.counts.warnings import warned_rows
 from medallion_assets.catalog.decision_counts import decision_counts
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
 from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
-from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.kinds import Loaded
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import AnomalousDelivery, HeldBackFile
+from medallion_assets.service.figures.examples import Example, examples_by_rule
+from medallion_assets.service.figures.joined_views import joined_schemas
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.masking.results import masked_failure, masked_files
+from medallion_assets.update.inputs.bronze_ids import BronzeIds
 from medallion_assets.update.inputs.lost_decisions import undo_commands
 from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
@@ -30,12 +34,14 @@ class RuleStatus:
     """The numbers of rows that broke one rule.
 
     They are `held`, `released` or `dismissed` in quarantine, or were `blocked` in the last refresh, if that failed.
+    Those that broke a warning and entered the table are `warned`.
     """
 
     held: int = 0
     released: int = 0
     blocked: int = 0
     dismissed: int = 0
+    warned: int = 0
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class TableStatus:
     while `held_back_files` are landed files that were not loaded. `rules` has each rule that some row has broken,
     including constraints, and rules that have since been renamed or removed. `anomalies` are the deliveries that
     are unlike the earlier ones and that nobody has accepted, oldest first, with those that block the table.
+
+    `superseded` counts the rows of a keyed table that later rows have replaced or deleted. `validated` has, for each
+    warning on the table's own rows, how many of the rows that it has accepted were validated in today's wording.
     """
 
     name: str
@@ -57,34 +66,73 @@ class TableStatus:
     failure: Failure | None = None
     dismissed: int = 0
     anomalies: list[AnomalousDelivery] = field(default_factory=list)
+    superseded: int = 0
+    validated: dict[str, int] = field(default_factory=dict)
+    # For each rule, a few of the published or held rows that broke it. They are read only on request.
+    examples: dict[str, list[Example]] = field(default_factory=dict)
+
+    @property
+    def accepted(self) -> int:
+        """The rows that have passed the table's rules, also those that later rows have replaced."""
+        return (self.rows or 0) + self.superseded
+
+    @property
+    def checked(self) -> int:
+        """The rows that came out of the table's transform, or were rejected on the way."""
+        return self.accepted + self.held + self.dismissed
 
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
 
 
-def status_of(lake: Lake, node: Node, write_sidecar: bool = False, show_sensitive: bool = False) -> TableStatus:
-    """Read the table's status, with the values of sensitive columns masked unless they are asked for.
+def status_of(
+    lake: Lake,
+    node: Node,
+    write_sidecar: bool = False,
+    show_sensitive: bool = False,
+    with_examples: bool = False,
+    own_rows_only: bool = False,
+) -> TableStatus:
+    """Read the table's status from the rows that are stored now. Sensitive values are masked unless they are asked for.
 
-    With `write_sidecar`, the quarantine's counts are cached in the lake.
+    With `write_sidecar`, the counts are cached in the lake. With `own_rows_only`, they leave out the rows that were
+    rejected by a view which the table joins, and there are no examples.
     """
     table, mask = lake.open(node.name), mask_of(lake, node, show_sensitive)
-    counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar)
+    left_out = joined_schemas(node, state_of(table)) if own_rows_only else []
+    counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar, left_out)
+    warned = warned_rows(lake, node, write_sidecar)
     failure = last_failure.failure(lake, node.name)
     failure = failure and masked_failure(node, failure, mask)
     blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}
     rules = {}
     for name in [*node.checks, *blocked, *counts.held_by_rule, *counts.released_by_rule]:
-        held, released = counts.held_by_rule.get(name, 0), counts.released_by_rule.get(name, 0)
-        rule = RuleStatus(held, released, blocked.get(name, 0), counts.dismissed_by_rule.get(name, 0))
+        rule = RuleStatus(
+            held=counts.held_by_rule.get(name, 0),
+            released=counts.released_by_rule.get(name, 0),
+            blocked=blocked.get(name, 0),
+            dismissed=counts.dismissed_by_rule.get(name, 0),
+            warned=warned[name].broke if name in warned else 0,
+        )
         if rule != RuleStatus():
             rules[name] = rule
-    rows = table.rows if table else None
-    held_back_files = masked_files(_still_held_back(lake, node), mask)
     anomalies = [delivery.masked(mask.covers) for delivery in open_anomalies(lake, node)]
     if NO_ANOMALIES in blocked:
         anomalies += blocked_deliveries(lake, node)
+    accepted = lake.open(node.accepted_store) if node.versions else None
     return TableStatus(
-        node.name, rows, counts.held, counts.released, rules, held_back_files, failure, counts.dismissed, anomalies
+        node.name,
+        rows=table.rows if table else None,
+        held=counts.held,
+        released=counts.released,
+        dismissed=counts.dismissed,
+        superseded=accepted.rows - table.rows if table and accepted else 0,
+        rules=rules,
+        validated={name: rows.validated for name, rows in warned.items()},
+        examples=examples_by_rule(lake, node, counts, warned, mask) if with_examples and not own_rows_only else {},
+        held_back_files=masked_files(_still_held_back(lake, node), mask),
+        failure=failure,
+        anomalies=anomalies,
     )
 
 
@@ -108,8 +156,9 @@ def corrections_of(lake: Lake, node: Node, upstream: UpstreamTables) -> Correcti
     counts, state = decision_counts(lake, node), state_of(lake.open(node.name))
     decisions = Decisions.about_rows(lake, node, state.lost_decisions)
     lost = [row_id for row_id in state.lost_decisions if row_id in decisions.active]
+    has_withdrawals = any(not (each.is_local or each.erases) for each in state.retractions)
     return Corrections(
-        counts.fixed,
+        _fixes_with_rows(lake, node, lost) if counts.fixed and (has_withdrawals or lost) else counts.fixed,
         counts.erased,
         list(dict.fromkeys(each.shown for each in state.loads.withdrawn)),
         any(each.erases for each in post_commit.unfinished_retractions(lake, node)),
@@ -119,10 +168,11 @@ def corrections_of(lake: Lake, node: Node, upstream: UpstreamTables) -> Correcti
     )
 
 
-def rows_superseded(lake: Lake, node: Node) -> int:
-    """How many of the rows that a keyed table has accepted have since been replaced or deleted by later ones."""
-    table, accepted = lake.open(node.name), lake.open(node.accepted_store)
-    return accepted.rows - table.rows if table and accepted else 0
+def _fixes_with_rows(lake: Lake, node: Node, lost: list[str]) -> int:
+    """The number of fixes whose rows are there. The fix of a withdrawn file's row is kept, in case the file returns."""
+    bronze_ids, without_row = BronzeIds(lake, node), set(lost)
+    fixes = Decisions.of(lake, node).fixes
+    return sum(row_id not in without_row and not bronze_ids.is_withdrawn(fix) for row_id, fix in fixes.items())
 
 
 def require_used(pipeline: Pipeline, lake: Lake) -> None:

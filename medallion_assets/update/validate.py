@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.trace import PROFILED_ROW
+from medallion_assets.catalog.counts.warnings import flag_columns
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE, within_tolerance
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.update.flows import probes
@@ -71,7 +72,8 @@ def stage_with_results(work: Work, batch: Batch, transformed: Transformed) -> St
         copies = {copy: F.col(name) for copy, name in zip(PROFILED_ROW, SOURCE_ROW, strict=True)}
         validated = replace(validated, frame=validated.frame.withColumns(copies), present=[*validated.present, *copies])
         carried += PROFILED_ROW
-    return stage_validated(work.update, engine, validated, writer_of(node).staged_partitions(validated), carried)
+    partition_by = writer_of(node).staged_partitions(validated)
+    return stage_validated(work.update, engine, validated, partition_by, carried, flag_columns(node))
 
 
 def _count_new_rows(work: Work, batch: Batch, transformed: Transformed, rows: Validation) -> Validated:

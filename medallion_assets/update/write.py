@@ -47,7 +47,7 @@ def write(work: Work, batch: Batch, transformed: Transformed, validated: Validat
     results = counts.require_passed(node, results, batch.rows_read)
 
     outcome = _outcome(work, batch, validated, quarantine, written, results)
-    state = next_state(work, batch, transformed, validated.rows, quarantine, written, results)
+    state = next_state(work, batch, transformed, quarantine, written, results)
     # The record of a fix has the row's values, so it has to go when the row is erased.
     applied_retractions = plan.retractions if isinstance(work.scope, PlannedRows) else []
     erased = [each.removed for each in applied_retractions if each.erases]

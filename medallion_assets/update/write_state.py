@@ -7,14 +7,13 @@ definition. Its *epoch* is the id of the update that last built the table from s
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_assets.catalog.layout.state_fields import Groups, Progress, State, StoredKind, Stream, TakenOut
+from medallion_assets.catalog.layout.state_fields import Groups, Progress, State, StoredKind, Stream
 from medallion_assets.catalog.state import state_of
 from medallion_assets.update.flows.evaluation import Transformed
 from medallion_assets.update.groups.changed_groups import ChangedGroups
 from medallion_assets.update.planning.plan import Plan, stream_key
 from medallion_assets.update.read import Batch
 from medallion_assets.update.validation import counts
-from medallion_assets.update.validation.validated_rows import Validation
 from medallion_assets.update.work import HeldRows, Partitions, PlannedRows, Work
 from medallion_assets.update.write_quarantine import QuarantineUpdate
 from medallion_assets.update.writers.writer import Written
@@ -26,7 +25,6 @@ def next_state(
     work: Work,
     batch: Batch,
     transformed: Transformed,
-    rows: Validation,
     quarantine: QuarantineUpdate,
     written: Written,
     results: Sequence[CheckResult],
@@ -34,7 +32,7 @@ def next_state(
     """The table's state after this update. Only a refresh moves its progress through its inputs."""
     match work.scope:
         case PlannedRows() | ChangedGroups():
-            state = _after_refresh(work, batch, transformed, rows, written, results)
+            state = _after_refresh(work, transformed, written, results)
         case Partitions():
             state = _after_backfill(work, transformed, results)
         case HeldRows():
@@ -49,14 +47,7 @@ def next_state(
     return replace(state, progress=progress)
 
 
-def _after_refresh(
-    work: Work,
-    batch: Batch,
-    transformed: Transformed,
-    rows: Validation,
-    written: Written,
-    results: Sequence[CheckResult],
-) -> State:
+def _after_refresh(work: Work, transformed: Transformed, written: Written, results: Sequence[CheckResult]) -> State:
     plan, stored = work.plan, work.plan.state
     progress = replace(
         _progress_through_inputs(plan),
@@ -71,19 +62,12 @@ def _after_refresh(
     has_other_rows = written.rows_written or plan.from_scratch or plan.retractions
     if has_other_rows and progress.inputs_newest != stored.progress.inputs_newest:
         newest = max(filter(None, progress.inputs_newest.values()), default=None)
-    taken_out = batch.removal.added_to(
-        batch.inputs.engine,
-        TakenOut() if plan.from_scratch else stored.taken_out,
-        rows.table.validated.rule_results,
-        same_rules=plan.kept.validated_by == [plan.definition],
-    )
     # The earlier results may have examples of rows that the table no longer has.
     earlier_results = [] if plan.from_scratch or plan.loses_rows else stored.results
     return State(
         kind=StoredKind.of(plan.node.table.kind),
         epoch=work.update.id if plan.from_scratch else stored.epoch,
         retractions=[*stored.retractions, *plan.retractions],
-        taken_out=taken_out,
         alterations=stored.alterations,
         newest=newest,
         results=counts.latest(earlier_results, results),
@@ -143,7 +127,7 @@ def _after_backfill(work: Work, transformed: Transformed, results: Sequence[Chec
 
 
 def _after_replay(plan: Plan, results: Sequence[CheckResult]) -> State:
-    """The examples of each drop rule become those of the rows that are still held."""
+    """The result of each drop rule becomes that of the rows that are still held."""
     of_drop_rules = [result for result in results if result.action == "drop"]
     return replace(
         plan.state,

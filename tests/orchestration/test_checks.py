@@ -113,3 +113,35 @@ def test_the_schedule_leaves_out_tables_with_nothing_to_do(yard, daemon, loaded)
     assert daemon.scheduled() == set()
     yard.land("raw/b.csv", "n\n5")
     assert {"bronze.raw", "silver.clean", "gold.total"} <= daemon.scheduled()
+
+
+def examples(daemon, rule):
+    return values(daemon.check("silver.clean", rule))["offending_rows"]
+
+
+def test_examples_are_the_oldest_rows_that_are_held_now(yard, daemon, loaded):
+    assert daemon.submit("fix", table="clean", where="n = 1", set=["n=5"], reason="a typo").success
+    yard.land("raw/b.csv", "n\n01")
+    daemon.run()
+    assert [row["input"]["n"] for row in examples(daemon, "big")] == ["2", "01"]
+    daemon.submit("withdraw", table="raw", file="b.csv")
+    assert examples(daemon, "big") == [{"file": "landing/raw/a.csv", "input": {"n": "2"}}]
+
+
+def test_a_published_row_that_broke_a_warning_comes_before_a_held_one(yard, daemon):
+    define(yard, daemon)
+    yard.land("raw/a.csv", "n\n2\n4")
+    daemon.run()
+    published, held = examples(daemon, "odd")
+    assert published["output"] == {"n": 4}
+    assert held["input"] == {"n": "2"}
+
+
+def test_a_blocked_table_shows_the_rows_of_the_lake(yard, daemon, blocked):
+    check = daemon.check("silver.clean", "big")
+    assert check.description == "Rows held in quarantine: 2, of which new: 0."
+    assert [row["input"]["n"] for row in examples(daemon, "big")] == ["1", "2"]
+    define(yard, daemon, least=2)
+    daemon.submit("replay", table="clean")
+    (record,) = daemon.instance.fetch_observations(dg.AssetKey(["silver", "clean"]), limit=1).records
+    assert values(record.asset_observation)["dagster/row_count"] == 2

@@ -36,13 +36,13 @@ def test_landed_files_wait_and_no_engine_starts(yard, no_engine):
 
 
 def test_a_replay_moves_rows_from_held_to_released(yard, loaded):
-    assert status(yard)["rules"] == {"big": {"held": 2, "released": 0, "blocked": 0, "dismissed": 0}}
+    assert status(yard)["rules"] == {"big": {"held": 2, "released": 0, "blocked": 0, "dismissed": 0, "warned": 0}}
     yard.cli("replay", define(yard, least=2), "clean")
     found = status(yard)
     assert found["rows"] == 2
     assert found["held"] == 1
     assert found["released"] == 1
-    assert found["rules"] == {"big": {"held": 1, "released": 1, "blocked": 0, "dismissed": 0}}
+    assert found["rules"] == {"big": {"held": 1, "released": 1, "blocked": 0, "dismissed": 0, "warned": 0}}
 
 
 def test_a_failure_outlasts_a_replay_and_ends_with_its_cause(yard, loaded):

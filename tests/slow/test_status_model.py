@@ -91,6 +91,18 @@ class Operator(RuleBasedStateMachine):
         self.define(least)
         self.daemon.submit("replay", table="clean", dry_run=dry_run)
 
+    @rule(number=st.integers(1, 4), new=st.sampled_from([2, 7, 8]))
+    def fix(self, number, new):
+        self.daemon.submit("fix", table="clean", where=f"n = '{number}'", set=[f"n={new}"], reason="a typo")
+
+    @rule()
+    def undo_fixes(self):
+        self.daemon.submit("fix", table="clean", where="true", undo=True, reason="no typo")
+
+    @rule()
+    def block(self):
+        self.land([2, 8, -1], "job")
+
     @rule(table=st.sampled_from(["raw", "clean", "total"]))
     def refresh_in_full(self, table):
         self.daemon.submit("full_refresh", tables=[table])
@@ -106,10 +118,19 @@ class Operator(RuleBasedStateMachine):
     def maintain(self):
         self.yard.cli("maintain", self.path)
 
+    def row_count_in_dagster(self):
+        """The count of the latest materialization or observation. A blocked table gets only observations."""
+        instance = self.daemon.instance
+        records = [*instance.fetch_materializations(SILVER, 1).records, *instance.fetch_observations(SILVER, 1).records]
+        latest = max(records, key=lambda record: record.storage_id)
+        return values(latest.asset_event)["dagster/row_count"]
+
     @invariant()
     def all_agree_with_the_lake(self):
         kept = self.yard.rows("silver.clean", "n")
         quarantine = self.yard.rows("silver.clean_quarantine", "_broken_rules _released_at")
+        quarantined_numbers = self.yard.rows("silver.clean_quarantine", "n _released_at")
+        even = [n for n in kept if n % 2 == 0]
         held = Counter(name for names, released_at in quarantine if not released_at for name in names)
         released = Counter(name for names, released_at in quarantine if released_at for name in names)
         blocked = sum(numbers.count(-1) for numbers in self.files.values())
@@ -121,6 +142,7 @@ class Operator(RuleBasedStateMachine):
         assert status["released"] == released["big"]
         assert {name: each["held"] for name, each in status["rules"].items() if each["held"]} == held
         assert {name: each["released"] for name, each in status["rules"].items() if each["released"]} == released
+        assert status["rules"].get("odd", {}).get("warned", 0) == len(even)
         assert status["rules"].get("positive", {}).get("blocked", 0) == blocked
         assert tables["gold.total"]["waiting"]["for"] == ("silver.clean" if blocked else None)
         assert len(tables["bronze.raw"]["held_files"]) == len(self.unreadable)
@@ -128,12 +150,19 @@ class Operator(RuleBasedStateMachine):
         shown = self.daemon.metadata("silver.clean_quarantine")
         assert shown["rows_held"] == held["big"]
         assert shown["rows_released"] == released["big"]
-        assert blocked or self.daemon.metadata("silver.clean")["dagster/row_count"] == len(kept)
-        big, positive = (self.daemon.check("silver.clean", name) for name in ("big", "positive"))
+        assert self.row_count_in_dagster() == len(kept)
+        big, positive, odd = (self.daemon.check("silver.clean", name) for name in ("big", "positive", "odd"))
         assert positive.passed == (not blocked)
         assert values(positive)["blocked"] == blocked
         assert values(big)["held"] == held["big"]
-        assert blocked or big.passed == (not held)
+        assert big.passed == (not held)
+        examples = Counter(row["input"]["n"] for row in values(big).get("offending_rows", []))
+        assert examples.total() == min(3, held["big"])
+        assert examples <= Counter(n for n, released_at in quarantined_numbers if not released_at)
+        assert values(odd)["warned"] == len(even)
+        published = [row["output"]["n"] for row in values(odd).get("offending_rows", [])[: len(even)]]
+        assert len(published) == min(3, len(even))
+        assert Counter(published) <= Counter(even)
         assert self.daemon.check("bronze.raw", "files_loaded").passed == (not self.unreadable)
 
         project = self.daemon.defs.resources["medallion"].project
@@ -143,9 +172,8 @@ class Operator(RuleBasedStateMachine):
         assert figures.status.held == held["big"]
         assert figures.status.released == released["big"]
         assert sum(rows for _, rows, _ in figures.files) + figures.in_other_files == held["big"]
-        # After a withdrawal of rows that other rules had validated, the report says that its count may include them.
-        even, odd = sum(n % 2 == 0 for n in kept), rules["odd"]
-        assert odd.kept >= even if odd.counts_removed_rows else odd.kept == even
+        assert rules["odd"].rows == len(even) + held["odd"]
+        assert figures.status.checked == len(kept) + held["big"]
         assert rules["positive"].status.blocked == blocked
         assert len(bronze.status.held_back_files) == len(self.unreadable)
 

@@ -1,14 +1,17 @@
 """Figures that must not mislead."""
 
 import datetime as dt
+import re
 from dataclasses import dataclass
 
 import medallion_assets as ma
 from harness import silver
+from medallion_assets.service.maintain import maintain
 from medallion_assets.web.figures import table_figures
 from medallion_assets.web.report_page import chart, render
 from medallion_assets.web.rule_figures import Point
 from pipeline_files import pipeline
+from recovering import done
 
 
 def figures(yard, table, only=()):
@@ -16,14 +19,14 @@ def figures(yard, table, only=()):
     return next(each for each in table_figures(run.pipeline, run.lake, only, True) if each.name == table.name)
 
 
-def test_the_file_list_adds_up_and_blames_the_rule_that_drops(yard):
+def test_the_file_list_is_complete_and_blames_the_rule_that_drops(yard):
     for number in range(12):
         yard.land(f"raw/{number}.csv", f"n\n{number}")
     rules = ma.expect("before", "false"), ma.expect_or_drop("drops", "false"), ma.expect("after", "false")
     yard.update(table := silver(yard.bronze(), *rules))
     found = figures(yard, table)
-    assert [(rows, rule) for _, rows, rule in found.files] == [(1, "drops")] * 10
-    assert found.in_other_files == 2
+    assert [(rows, rule) for _, rows, rule in found.files] == [(1, "drops")] * 12
+    assert all(f"raw/{number}.csv" in render([found]) for number in range(12))
 
 
 def test_a_selection_shows_nothing_of_other_suppliers(yard):
@@ -46,6 +49,24 @@ def test_a_selection_shows_nothing_of_other_suppliers(yard):
         assert word in everything
         assert word not in selected
     assert "ours.csv" in selected
+    assert figures(yard, table).status.held == 2
+    own = figures(yard, table, [table.name])
+    assert own.status.held == 1
+    assert own.status.checked == 1
+    assert {rule.name for rule in own.rules if rule.is_broken} == {"positive", "known"}
+
+
+def test_a_selection_counts_the_view_that_a_recomputed_table_is_made_from(yard):
+    yard.land("raw/ours.csv", "k,n\n1,-1\n1,1")
+    yard.land("other/theirs.csv", "k,n\n1,1\n2,-1\n3,-1")
+    ours, theirs = (
+        ma.view(inputs=[yard.bronze(source)], name=name)(ma.expect_or_drop(name, "n > 0")(lambda rows: rows))
+        for source, name in [("raw", "ours"), ("other", "theirs")]
+    )
+    table = ma.gold(inputs=[ours, theirs], name="both")(lambda left, right: left.join(right.select("k"), "k", "left"))
+    yard.update(table)
+    assert figures(yard, table).status.held == 3
+    assert figures(yard, table, [table.name]).status.held == 1
 
 
 def test_one_bad_load_among_many_keeps_its_height():
@@ -76,7 +97,8 @@ def rules_of(yard, table):
     """For each rule that is shown as broken: the rows that it holds, has released, blocks, and let in."""
     broken = [rule for rule in figures(yard, table).rules if rule.is_broken]
     return {
-        each.name: BrokenBy(each.status.held, each.status.released, each.status.blocked, each.kept) for each in broken
+        each.name: BrokenBy(each.status.held, each.status.released, each.status.blocked, each.status.warned)
+        for each in broken
     }
 
 
@@ -116,11 +138,10 @@ def test_an_edited_rule_says_nothing_of_older_rows(yard):
     yard.update(table := checked(yard, condition="n > 5"))
     found = {rule.name: rule for rule in figures(yard, table).rules}
     edited, unedited = found["odd"], found["big"]
-    assert edited.validated == 1
-    assert edited.kept == 0
+    assert figures(yard, table).status.validated == {"odd": 1}
+    assert edited.rows == 0
     assert edited.is_partial
-    assert unedited.validated == 3
-    assert unedited.kept == 0
+    assert unedited.has_validated
     assert not unedited.is_partial
 
 
@@ -176,3 +197,42 @@ def test_rows_of_a_withdrawn_file_are_pointed_out_until_an_update_succeeds(yard)
     yard.withdraw(yard.bronze(), "a.csv")
     yard.failure(table)
     assert "have been withdrawn" in render([figures(yard, table)])
+
+
+def test_shares_are_of_the_rows_that_are_there_after_fixes_are_undone(yard):
+    yard.land("raw/a.csv", "n\n" + "2\n" * 60 + "4\n" * 6 + "5\n" * 34)
+    yard.update(table := checked(yard))
+    done(yard.recover([table], "fix", table.name, where="n = 2", assignments=["n=6"]))
+    done(yard.recover([table], "fix", table.name, where="n = 2", undo=True))
+    page = render([figures(yard, table)])
+    assert re.findall(r'<td class="number">([\d.]+%)</td>\n<td class="chart">', page) == ["66%", "60%"]
+
+
+def test_warnings_and_fixes_are_counted_after_a_relaxed_rule_a_withdrawal_and_compaction(yard):
+    for name, odd in [("a", 5), ("b", 7)]:
+        yard.land(f"raw/{name}.csv", f"n\n0\n2\n4\n{odd}")
+    yard.update(checked(yard))
+    yard.replay(table := checked(yard, least=2))
+    done(yard.recover([table], "fix", table.name, where="n = 0", assignments=["n=8"]))
+    run = yard.context(table)
+    assert dict(maintain(run.pipeline, run.lake))[table.name]
+    assert len(yard.delta(table.name).file_uris()) == 1
+    yard.withdraw(yard.bronze(), "b.csv")
+    yard.update(table)
+    found = figures(yard, table)
+    assert found.status.of_rule("odd").warned == 3
+    assert found.corrections.fixed == 1
+
+
+def test_a_warning_of_a_view_is_shown_with_its_last_load(yard):
+    yard.land("raw/a.csv", "n\n1\n2")
+    view = ma.view(inputs=[yard.bronze()], name="seen")(ma.expect("small", "n < 2")(lambda rows: rows))
+    yard.update(table := silver(view))
+    assert "1<small>in the last load" in render([figures(yard, table)])
+
+
+def test_a_keyed_tables_warning_counts_its_replaced_rows(yard):
+    yard.land("raw/a.csv", "k,n\n1,2\n1,4\n2,5")
+    rule = ma.expect("odd", "n % 2 = 1")
+    yard.update(table := silver(yard.bronze(), rule, schema="k INT, n INT", keys=["k"], sequence_by="n"))
+    assert "2<small>with replaced rows" in render([figures(yard, table)])

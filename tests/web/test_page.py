@@ -49,3 +49,7 @@ def test_values_on_request_are_escaped(report):
     page = report("--samples")
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
+
+
+def test_every_table_has_a_header_that_repeats_in_print(plain):
+    assert plain.count("<thead>") == plain.count("<table") == 3

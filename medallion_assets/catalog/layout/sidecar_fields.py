@@ -65,7 +65,7 @@ class ClearedTable:
 class Counts:
     """How many rows in these `files` of a quarantine are held, released and dismissed.
 
-    A row counts under every rule that it broke.
+    A row counts under every rule that it broke. `first_files_by_rule` has the first few files with held rows of each.
     """
 
     files: list[str] = field(default_factory=list)
@@ -75,6 +75,22 @@ class Counts:
     released_by_rule: dict[str, int] = field(default_factory=dict)
     dismissed: int = 0
     dismissed_by_rule: dict[str, int] = field(default_factory=dict)
+    first_files_by_rule: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FlagCounts:
+    """How many rows of one data file a warning has `validated`, and how many of those `broke` it."""
+
+    validated: int = 0
+    broke: int = 0
+
+
+@dataclass(frozen=True)
+class WarningCounts:
+    """By the path of each data file of a table: the counts of each warning, by the name of its hidden column."""
+
+    by_file: dict[str, dict[str, FlagCounts]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

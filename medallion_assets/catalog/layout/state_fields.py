@@ -167,19 +167,6 @@ class AlteredColumns:
 
 
 @dataclass(frozen=True)
-class TakenOut:
-    """The number of validated `rows` that retractions have taken out of a table. The rule history still counts them.
-
-    `warned` has, for each warning rule, how many of those rows broke it and were kept. Unless `is_exact`, there may be
-    more.
-    """
-
-    rows: int = 0
-    warned: dict[str, int] = field(default_factory=dict)
-    is_exact: bool = True
-
-
-@dataclass(frozen=True)
 class Groups:
     """How the rows of a recomputed table fall into groups, so that only the groups that changed need recomputing."""
 
@@ -295,7 +282,6 @@ class State:
     epoch: int | None = None
     # The retractions that it has applied, its own and those of the tables upstream, oldest first.
     retractions: Annotated[list[Retraction], Field(alias="amendments")] = field(default_factory=list)
-    taken_out: TakenOut = field(default_factory=TakenOut)
     # The id of the update that last changed its rows.
     data_version: int | None = None
     # When its newest data was first loaded.

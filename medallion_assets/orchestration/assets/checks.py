@@ -71,12 +71,14 @@ def evaluations(
 
     A check's counts of passed and failed rows are those of the new rows that `outcome` has validated. A replay or a fix
     validates rows that were counted before, so it gives no such counts. Without `samples`, any text that may quote a
-    row or a file is left out.
+    row or a file is left out. The examples are those that `status` was read with.
     """
     in_this_run = {} if outcome.validated_held_rows else {each.name: each for each in outcome.results if each.rows}
     # Rows that passed a rule clear its check only if they were committed, and are not just those of some partitions.
     may_clear = outcome.status != "failed" and outcome.operation != "backfill"
     newer = [each for each in in_this_run.values() if each.failed or may_clear]
+    if outcome.status == "failed":  # Its rows are not in the lake, so only the rules that have stopped it count.
+        newer = [each for each in newer if each.stops or not _is_about_rows(node, each.name)]
     earlier = [masked_result(result, mask) for result in state_of(stored).results]
     latest = {each.name: each for each in counts.latest(earlier, newer)}
     if status.failure:
@@ -93,16 +95,22 @@ def evaluations(
         else _evaluation(
             dg.AssetCheckKey(node.table.key, check_name),
             node.checks[name],
-            status.of_rule(name),
+            status,
             latest.get(name),
             in_this_run.get(name),
+            is_committed=outcome.status != "failed",
         )
         for name, check_name in check_names(node).items()
     ]
 
 
 def freshness_evaluation(node: Node, result: CheckResult) -> dg.AssetCheckEvaluation:
-    return _evaluation(dg.AssetCheckKey(node.table.key, FRESH), node.checks[FRESH], RuleStatus(), result, result)
+    key = dg.AssetCheckKey(node.table.key, FRESH)
+    return _evaluation(key, node.checks[FRESH], TableStatus(node.name), result, result)
+
+
+def _is_about_rows(node: Node, name: str) -> bool:
+    return name in node.checks and node.checks[name].is_about_data
 
 
 def _anomalies_evaluation(
@@ -135,14 +143,26 @@ def _anomalies_evaluation(
 
 
 def _evaluation(
-    key: dg.AssetCheckKey, rule: Rule, status: RuleStatus, latest: CheckResult | None, in_this_run: CheckResult | None
+    key: dg.AssetCheckKey,
+    rule: Rule,
+    table: TableStatus,
+    latest: CheckResult | None,
+    in_this_run: CheckResult | None,
+    is_committed: bool = True,
 ) -> dg.AssetCheckEvaluation:
-    """One rule's check. `latest` is the rule's last result in any run, and `in_this_run` its result in this run."""
-    latest = latest or CheckResult(rule.name, rule.action)
+    """One rule's check. `latest` is the rule's last result in any run, and `in_this_run` its result in this run.
+
+    The rows of this run are in the lake only if it `is_committed`.
+    """
+    latest, status = latest or CheckResult(rule.name, rule.action), table.of_rule(rule.name)
+    # Whether the stored rows say which of them broke the rule. If not, the last result is all that is known.
+    is_counted = rule.action == "drop" or table.validated.get(rule.name) == table.accepted
     is_broken = bool(latest.failed)
     if rule.action == "drop" and not latest.stops:
         has_closed_rows = bool(status.released or status.dismissed)
         is_broken = bool(status.held or (latest.failed and not has_closed_rows))
+    elif is_counted and not latest.stops:
+        is_broken = bool(latest.failed and (status.warned or status.held))
     is_serious = latest.stops or rule.name == FILES_LOADED or (rule.action == "fail" and not is_broken)
 
     metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(rule.name), "action": rule.action}
@@ -151,24 +171,31 @@ def _evaluation(
         metadata["failed_share"] = in_this_run.share
     if rule.action == "drop":
         metadata |= {"held": status.held, "released": status.released, "dismissed": status.dismissed}
+    if rule.name in table.validated:
+        metadata |= {"warned": status.warned, "held": status.held}
     if rule.can_stop:
         metadata["blocked"] = status.blocked
     if is_broken:
         texts = {"note": latest.note, "hint": latest.hint}
         metadata |= {key: dg.MetadataValue.text(text) for key, text in texts.items() if text}
-        if latest.samples:
-            metadata["offending_rows"] = dg.MetadataValue.json(latest.samples)
+    examples = table.examples.get(rule.name)
+    if latest.stops or (is_broken and not is_counted and not status.warned):
+        examples = latest.samples
+    if examples:
+        metadata["offending_rows"] = dg.MetadataValue.json(examples)
     return dg.AssetCheckEvaluation(
         key.asset_key,
         key.name,
         passed=not is_broken,
         metadata=metadata,
         severity=dg.AssetCheckSeverity.ERROR if is_serious else dg.AssetCheckSeverity.WARN,
-        description=_describe(rule, status, latest, in_this_run) if is_broken else None,
+        description=_describe(rule, status, latest, in_this_run, is_committed) if is_broken else None,
     )
 
 
-def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, in_this_run: CheckResult | None) -> str:
+def _describe(
+    rule: Rule, status: RuleStatus, latest: CheckResult, in_this_run: CheckResult | None, is_committed: bool
+) -> str:
     """Say why a check has failed, so that a failure from an earlier run is not taken for a new one."""
     if latest.stops:
         return (
@@ -178,9 +205,11 @@ def _describe(rule: Rule, status: RuleStatus, latest: CheckResult, in_this_run: 
         )
     if not rule.is_about_data:
         return "See the note." if in_this_run else "No change since an earlier run. See the note."
+    stored_now = in_this_run if is_committed else None
     if rule.action == "drop":
-        return f"Rows held in quarantine: {status.held:,}, of which new: {in_this_run.failed if in_this_run else 0:,}."
-    return f"Rows that broke it in {'this' if in_this_run else 'the last'} update: {latest.failed:,}."
+        new = min(stored_now.failed, status.held) if stored_now else 0
+        return f"Rows held in quarantine: {status.held:,}, of which new: {new:,}."
+    return f"Rows that broke it in {'this' if stored_now else 'the last'} update: {latest.failed:,}."
 
 
 def _markdown_code(text: str) -> str:

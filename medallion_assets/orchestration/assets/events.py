@@ -33,19 +33,21 @@ class Events:
 
     materializations: list[dg.AssetMaterialization] = field(default_factory=list)
     evaluations: list[dg.AssetCheckEvaluation] = field(default_factory=list)
+    observations: list[dg.AssetObservation] = field(default_factory=list)
 
 
 def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events:
     """The events for a table and its quarantine, after the operation that had this outcome.
 
     An unchanged table gets a materialization too, or Dagster would skip the assets downstream. A table whose last
-    update failed gets none. Without `samples`, the events have no values from rows.
+    update failed gets none, and an observation with its row count if a correction has changed it. Without `samples`,
+    the events have no values from rows.
     """
     if outcome.is_not_owned:
         return Events()
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
-        status = status_of(lake, node, write_sidecar=outcome.status == "updated")
+        status = status_of(lake, node, write_sidecar=outcome.status == "updated", with_examples=samples)
         events = Events([], checks.evaluations(node, stored, status, outcome, samples, mask_of(lake, node)))
     except STORAGE_ERRORS:
         if outcome.status == "failed":  # The outcome's message says what is wrong with the storage.
@@ -58,6 +60,9 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
     if stored and (was_refreshed or not status.failure):
         counts = outcome.summary(node.table.kind) | ({"note": outcome.message} if outcome.message else {})
         events.materializations.append(_materialization(lake, stored, str(state_of(stored).data_version), counts))
+    elif stored and outcome.status == "updated":
+        metadata = {"dagster/row_count": stored.rows, "delta_version": stored.version}
+        events.observations.append(dg.AssetObservation(node.table.key, metadata=metadata))
     if stored and quarantine and node.quarantine:
         version = f"{quarantine.id}-{quarantine.version}"
         events.materializations.append(_materialization(lake, quarantine, version, _quarantine_counts(status, outcome)))

@@ -54,6 +54,7 @@ def report_outcome(
         decision = {"decided_by": recovery.signature.person, "reason": recovery.reason}
     yield from partition_materializations(context.instance, lake, node, outcome)
     yield from (each.with_metadata({**each.metadata, **decision}) for each in events.materializations)
+    yield from (each.with_metadata({**each.metadata, **decision}) for each in events.observations)
     yield from events.evaluations
 
 

@@ -63,7 +63,7 @@ def masked_result(result: CheckResult, mask: Mask) -> CheckResult:
         result,
         note=mask.without_quotes(result.note, [quote_in_note(result)]),
         hint=_masked_hint(result, mask),
-        samples=[_masked_sample(sample, mask) for sample in result.samples],
+        samples=[masked_sample(sample, mask) for sample in result.samples],
     )
 
 
@@ -73,7 +73,7 @@ def _masked_row(row: ListedRow, mask: Mask) -> ListedRow:
     return replace(row, values=values)
 
 
-def _masked_sample(sample: dict[str, Any], mask: Mask) -> dict[str, Any]:
+def masked_sample(sample: dict[str, Any], mask: Mask) -> dict[str, Any]:
     """A sample has rows under "input" and "output", or else a malformed record's text."""
     masked = {}
     for name, value in sample.items():

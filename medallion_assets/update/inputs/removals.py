@@ -4,19 +4,14 @@ An incremental table loses rows to a *retraction*: a file was withdrawn upstream
 A recomputed table loses the groups or the partitions that it is making again.
 """
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
-from medallion_assets.catalog.layout.state_fields import TakenOut
 from medallion_assets.catalog.quarantine import count_removed
 from medallion_assets.update.planning.plan import Plan
-from medallion_quality.rules.rule_results import RuleResults, count_broken_rules
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete, delete_rows
-from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.update import Update
-from medallion_resources.engines.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -47,21 +42,3 @@ class Removal:
     @property
     def rows_removed(self) -> int:
         return count_removed(self.rows, self.quarantine)
-
-    def added_to(self, engine: Engine, earlier: TakenOut, rule_results: RuleResults, same_rules: bool) -> TakenOut:
-        """The `earlier` counts of rows that have been taken out of the table, with this removal added.
-
-        The report subtracts these counts from the rule history. Which warnings a removed row broke is read from the
-        rule results in its file. The counts stop being exact if compaction has dropped those columns, or unless all
-        stored rows were validated by the `same_rules` as today's `rule_results`.
-        """
-        deleted = self.rows.deleted_rows if self.rows else ()
-        columns = rule_results.columns
-        countable = [file for file in deleted if same_rules and file.has(columns)]
-        is_exact = earlier.is_exact and len(countable) == len(deleted)
-        warned = Counter(earlier.warned)
-        by_file = map_files(engine, lambda file: count_broken_rules(file.batches(columns), columns), countable, columns)
-        for in_file in by_file:
-            for (position, _), count in in_file.items():
-                warned[rule_results.rules[position].name] += count
-        return replace(earlier, rows=earlier.rows + self.rows_removed, warned=dict(warned), is_exact=is_exact)

@@ -6,8 +6,8 @@ even when it has no new rows.
 """
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.counts.quarantine import counts_of
 from medallion_assets.catalog.quarantine import is_quarantine
-from medallion_assets.catalog.quarantine_counts import counts_of
 from medallion_assets.catalog.state import state_of
 from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.update.planning.plan import Plan, streamed_by

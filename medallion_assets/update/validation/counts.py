@@ -138,13 +138,13 @@ def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[Ch
     """The results to keep in the table's state: for each rule the `new` one, in place of the `stored` one.
 
     A rule that has validated no rows in this update keeps its stored result. A drop rule that no new row broke keeps
-    its stored examples, because those rows are still in quarantine.
+    its stored hint, because those rows are still in quarantine.
     """
     results = {result.name: result for result in stored}
     for result in new:
         earlier = results.get(result.name)
         if earlier and result.action == "drop" and not result.failed:
-            result = replace(result, samples=earlier.samples, hint=earlier.hint)
+            result = replace(result, hint=earlier.hint)
         if result.rows or not earlier:
             results[result.name] = result
     return list(results.values())

@@ -4,7 +4,7 @@ A *staged* file is a Parquet file that no commit names yet, so no reader sees it
 table's own data files without being copied.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -16,6 +16,7 @@ from medallion_assets.update.inputs.tables import Inputs
 from medallion_assets.update.validation.partition_files import files_where, stage_partitioned
 from medallion_assets.update.validation.validated_rows import StagedRows, ValidatedFrame
 from medallion_quality.contracts.contract import unconverted
+from medallion_quality.rules.rule import Rule
 from medallion_quality.spelling import INTERNAL
 from medallion_resources.delta.protocol.row_ids import SOURCE_ROW
 from medallion_resources.delta.update import Update
@@ -51,11 +52,14 @@ def stage_validated(
     validated: ValidatedFrame,
     partition_by: Sequence[str] = (),
     carry: Sequence[str] = (),
+    flags: Mapping[Rule, str] | None = None,
 ) -> StagedRows:
     """Write the rows with their rule results. This is where the engine runs the query and the rules.
 
     A kept row also has the `carry` columns. Only a rejected row has its source row: the files of kept rows become the
     table's own, and must hold no raw value. `unconverted_texts.py` clears the one column in which they may have any.
+
+    Each rule in `flags` gets a column of the given name, which says whether the row broke that rule.
     """
     rule_results = validated.rule_results
     is_rejected, present = F.expr(rule_results.rejected), set(validated.present)
@@ -64,6 +68,7 @@ def stage_validated(
         *[F.col(name) for name in [*rule_results.columns, *carry] if name in present],
         *[F.when(is_rejected, value).alias(name) for name, value in _for_quarantine(validated, carry).items()],
     ]
+    columns += [F.expr(rule_results.broke([rule])).alias(name) for rule, name in (flags or {}).items()]
     if len(validated.branches) > 1:
         columns.append(F.col(BRANCH))
     if type_rules := [rule for rule in rule_results.rules if rule.converted_column is not None]:

@@ -21,7 +21,7 @@ from medallion_resources.delta.log_repair import has_missed_removal
 from medallion_resources.delta.protocol.durability import sync_files
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.protocol.rewriting import read_as, rewrite
-from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, SOURCE_ROW
+from medallion_resources.delta.protocol.row_ids import ARRIVED_IN, FLAG, SOURCE_ROW
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.engines.calendars import legacy_column
 from medallion_resources.errors import Conflict
@@ -36,8 +36,8 @@ def compact(lake: Lake, table: TableVersion, keeps_unlisted: bool = False, is_st
     """Compact the table, and return how many files were replaced. Raises `Conflict` if it was written meanwhile.
 
     Files can have *unlisted* columns, which the table's schema leaves out. Those that name each row's source row are
-    always kept. With `keeps_unlisted`, all are kept where the merged files have the same ones. If the table
-    `is_streamed`, each row gets the id of the update that brought it, so that a reader can still find its unread rows.
+    always kept, and so are flags. With `keeps_unlisted`, all are kept where the merged files have the same ones. If the
+    table `is_streamed`, each row gets the id of the update that brought it, so that a reader can find its unread rows.
     """
     groups = _groups(table)
     # If a file that should be gone were merged with others, its rows could no longer be told from the right ones.
@@ -132,6 +132,8 @@ def _merge(
         schema = pa.schema([*listed, *((name, pa.int64()) for name in SOURCE_ROW if name not in listed.names)])
     else:
         schema = listed
+    flags = {column.name for unlisted in unlisted_by_file for column in unlisted if column.name.startswith(FLAG)}
+    schema = pa.schema([*schema, *((name, pa.bool_()) for name in sorted(flags - set(schema.names)))])
     if is_streamed and ARRIVED_IN not in schema.names:
         schema = schema.append(pa.field(ARRIVED_IN, pa.int64()))
     location = staging / f"compacted-{uuid.uuid4().hex}.parquet"

@@ -22,6 +22,8 @@ SOURCE_TABLE, SOURCE_POSITION = "__ma_origin_table", "__ma_origin_row"
 SOURCE_ROW = (SOURCE_TABLE, SOURCE_POSITION)
 # A hidden column of a compacted file: the id of the update that brought each row. Other files have that in their name.
 ARRIVED_IN = "__ma_arrived_in"
+# The start of the name of a hidden boolean column that stays with its row, also when files are compacted.
+FLAG = "__ma_flag_"
 # The table number of a row that is known to come from no bronze table. If the source row is unknown, it is NULL.
 NO_BRONZE = 0
 PLACE_BITS = 36

@@ -11,24 +11,33 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT, RELEASED_AT
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, DISMISSED_AT, RELEASED_AT, SCHEMA_NUMBER
 from medallion_assets.catalog.layout.sidecar_fields import Counts
 from medallion_assets.catalog.sidecars import QUARANTINE_COUNTS
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import DataFile, StagedFile
 from medallion_resources.delta.table_version import TableVersion
 
+# So many files are enough to find a rule's examples in.
+_FILES_PER_RULE = 3
 
-def counts_of(lake: Lake, quarantine: TableVersion | None, write_sidecar: bool = False) -> Counts:
+
+def counts_of(
+    lake: Lake, quarantine: TableVersion | None, write_sidecar: bool = False, without_schemas: Sequence[int] = ()
+) -> Counts:
     """Count a quarantine's rows. A data file never changes, so those that the sidecar has counted are not read again.
 
-    With `write_sidecar`, the new counts are stored for the next reader.
+    With `write_sidecar`, the new counts are stored for the next reader. The rows of the quarantine schemas in
+    `without_schemas` are left out, and such counts are not cached.
     """
     if quarantine is None or not quarantine.files or BROKEN_RULES not in quarantine.schema.names:
         return Counts()
+    if without_schemas:
+        return _add_counts_of_files(Counts(), quarantine, quarantine.files, without_schemas)
     known = QUARANTINE_COUNTS.read(lake, quarantine.name) or Counts()
     counted = set(known.files)
-    if not counted <= {file.path for file in quarantine.files}:  # A counted file was removed, so count all again.
+    has_removed_file = not counted <= {file.path for file in quarantine.files}
+    if has_removed_file or known.held_by_rule.keys() != known.first_files_by_rule.keys():
         known, counted = Counts(), set()
     new = [file for file in quarantine.files if file.path not in counted]
     counts = _add_counts_of_files(known, quarantine, new)
@@ -37,7 +46,15 @@ def counts_of(lake: Lake, quarantine: TableVersion | None, write_sidecar: bool =
     return counts
 
 
-def _add_counts_of_files(known: Counts, quarantine: TableVersion, files: Sequence[DataFile]) -> Counts:
+def is_held_in(batch: Any) -> Any:
+    """Which rows of an Arrow batch of a quarantine are neither released nor dismissed."""
+    return pc.invert(pc.or_(_has_value(batch, RELEASED_AT), _has_value(batch, DISMISSED_AT)))
+
+
+def _add_counts_of_files(
+    known: Counts, quarantine: TableVersion, files: Sequence[DataFile], without_schemas: Sequence[int] = ()
+) -> Counts:
+    files = sorted(files, key=lambda file: (file.modified, file.path))
     quarantine.require_plain()
     quarantine.require_files_intact(files)
     rows = Counter(held=known.held, released=known.released, dismissed=known.dismissed)
@@ -46,13 +63,19 @@ def _add_counts_of_files(known: Counts, quarantine: TableVersion, files: Sequenc
         "released": Counter(known.released_by_rule),
         "dismissed": Counter(known.dismissed_by_rule),
     }
+    first_files = dict(known.first_files_by_rule)
+    columns = [BROKEN_RULES, RELEASED_AT, DISMISSED_AT, SCHEMA_NUMBER]
     for file in files:
-        for batch in StagedFile.at(quarantine.locate(file)).batches([BROKEN_RULES, RELEASED_AT, DISMISSED_AT]):
+        held_before = by_rule["held"].copy()
+        for batch in StagedFile.at(quarantine.locate(file)).batches(columns):
+            if without_schemas:
+                batch = batch.filter(~pc.field(SCHEMA_NUMBER).isin(without_schemas))
             is_released, is_dismissed = _has_value(batch, RELEASED_AT), _has_value(batch, DISMISSED_AT)
-            is_held = pc.invert(pc.or_(is_released, is_dismissed))
-            for status, mask in {"held": is_held, "released": is_released, "dismissed": is_dismissed}.items():
+            for status, mask in {"held": is_held_in(batch), "released": is_released, "dismissed": is_dismissed}.items():
                 rows[status] += mask.true_count
                 by_rule[status] += _count_by_rule(batch[BROKEN_RULES].filter(mask))
+        for rule in by_rule["held"] - held_before:
+            first_files[rule] = [*first_files.get(rule, []), file.path][:_FILES_PER_RULE]
     return Counts(
         files=[*known.files, *(file.path for file in files)],
         held=rows["held"],
@@ -61,6 +84,7 @@ def _add_counts_of_files(known: Counts, quarantine: TableVersion, files: Sequenc
         held_by_rule=dict(by_rule["held"]),
         released_by_rule=dict(by_rule["released"]),
         dismissed_by_rule=dict(by_rule["dismissed"]),
+        first_files_by_rule=first_files,
     )
 
 
