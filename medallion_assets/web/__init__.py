@@ -1,1 +1,1 @@
-"""The quality report: one HTML page that works offline."""
+"""The web pages: those that `medallion ui` serves, and the report and the contract page, which work offline."""

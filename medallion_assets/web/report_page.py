@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from medallion_assets.web import templating
 from medallion_assets.web.figures import TableFigures
 from medallion_assets.web.rule_figures import Point
+from medallion_assets.web.templating import share, time
 
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_TOP, _PLOT_HEIGHT = 46, 254, 6, 46
 _MOST_BARS = 60
@@ -39,20 +40,8 @@ class Chart:
 def render(tables: Sequence[TableFigures]) -> str:
     """The report on these tables, as one HTML page."""
     environment = templating.environment()
-    environment.filters |= {"number": "{:,}".format, "share": share, "chart": chart, "time": _time}
-    return environment.get_template("report.html.jinja").render(tables=tables, made=_time(dt.datetime.now(dt.UTC)))
-
-
-def share(part: float, total: float = 1) -> str:
-    """`part` of `total` as a percentage. A small share is never rounded to 0%, nor a large one to 100%."""
-    percent = 100 * part / total if total else 0
-    if 0 < percent < 0.01:
-        return "<0.01%"
-    if 99.9 < percent < 100:
-        return ">99.9%"
-    if 0 < percent < 1:
-        return f"{percent:.2f}%"
-    return f"{percent:.1f}".removesuffix(".0") + "%"
+    environment.filters |= {"chart": chart}
+    return environment.get_template("report.html.jinja").render(tables=tables, made=time(dt.datetime.now(dt.UTC)))
 
 
 def chart(points: Sequence[Point]) -> Chart:
@@ -68,13 +57,9 @@ def chart(points: Sequence[Point]) -> Chart:
     bars = []
     for number, point in enumerate(drawn):
         height = max(1.0, _PLOT_HEIGHT * point.share / top) if point.failed else 0.0
-        title = f"{_time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
+        title = f"{time(point.when)}: {point.failed:,} of {point.rows:,} ({share(point.share)})"
         x = _PLOT_LEFT + slot * (number + 0.5) - width / 2
         y = _PLOT_TOP + _PLOT_HEIGHT - height
         bars.append(Bar(round(x, 1), round(y, 1), round(width, 1), round(height, 1), point.committed, title))
     last = f"{points[-1].when:%d %b %H:%M}" if len(points) > 1 else ""
     return Chart(bars, share(top), f"{points[0].when:%d %b %H:%M}", last, updates_per_bar)
-
-
-def _time(when: dt.datetime) -> str:
-    return f"{when:%Y-%m-%d %H:%M} UTC"
