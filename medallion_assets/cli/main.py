@@ -3,6 +3,7 @@
 import functools
 import os
 import shlex
+import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -153,6 +154,23 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
         tables += table_figures(project.pipeline, project.lake(overrides), names, samples, overrides.show_sensitive)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
+
+
+@main.command()
+@PIPELINE
+@click.option("--port", type=click.IntRange(1, 65535), default=3001, help="The port to listen on. [3001]")
+@SHOW_SENSITIVE
+@on_pipeline
+def ui(opened: OpenedPipeline, overrides: Overrides, port: int) -> None:
+    """Serve the pages on which to see the tables' health and to work through quarantine, until Ctrl-C."""
+    from medallion_assets.web.server.access import TokenAccess
+    from medallion_assets.web.server.app import create_app, create_server
+    from medallion_assets.web.site import Site
+
+    access = TokenAccess(port)
+    listener = socket.create_server(("127.0.0.1", port))
+    click.echo(f"Open {access.link}")
+    create_server(create_app(Site(opened, overrides), access)).run([listener])
 
 
 @main.command()
