@@ -10,14 +10,15 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.catalog.owners.abandoned import AbandonedTable, abandoned_tables
 from medallion_assets.catalog.profiles.anomalies import describe_anomalies
 from medallion_assets.cli.summary import console, printable
 from medallion_assets.corrections.erasing.remedies import Remedy, remedies_for
 from medallion_assets.model.outcome import AnomalousDelivery
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
-from medallion_assets.service.overview import Entry, entries
+from medallion_assets.service.health.entries import Entry, entry_of
+from medallion_assets.service.health.reading import HealthReader
+from medallion_assets.service.health.table_health import Problem
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.status import require_used
 
@@ -35,11 +36,14 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
         lake, engine = project.lake_and_engine(overrides)
         if overrides.lake:
             require_used(project.pipeline, lake)
-        found += entries(project.pipeline, lake, engine, selected, made_elsewhere, overrides.show_sensitive)
-        unerased += remedies_for(lake, project.pipeline, LakeErasures(lake).remainders())
+        reader = HealthReader(project.pipeline, lake, made_elsewhere, overrides.show_sensitive)
+        for node in project.pipeline.nodes.values():
+            if not selected or node.name in selected:
+                found.append(entry_of(project.pipeline, lake, engine, reader.health_of(node)))
+        unerased += remedies_for(lake, project.pipeline, reader.unfinished_erasures)
     abandoned = abandoned_in(opened, overrides)
     if in_json:
-        tables = {entry.status.name: as_json(entry) for entry in found}
+        tables = {entry.health.name: as_json(entry) for entry in found}
         unfinished = [*map(asdict, dict.fromkeys(unerased))]
         left = {each.name: {"owner": each.owner, "stored": each.stored, "message": each.message} for each in abandoned}
         click.echo(json.dumps({"tables": tables, "unfinished_erasures": unfinished, "abandoned": left}))
@@ -48,7 +52,8 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
         for each in dict.fromkeys(unerased):
             console().print(printable(f"An erasure is not finished in {each.table}: {each.text}"), soft_wrap=True)
         show_abandoned(abandoned)
-    return 1 if unerased or any(entry.needs_attention for entry in found) else 0
+    has_serious_problem = any(problem.is_serious for entry in found for problem in entry.health.problems)
+    return 1 if unerased or has_serious_problem else 0
 
 
 def abandoned_in(opened: OpenedPipeline, overrides: Overrides) -> list[AbandonedTable]:
@@ -68,25 +73,27 @@ def show_abandoned(tables: Sequence[AbandonedTable]) -> None:
 
 
 def as_json(entry: Entry) -> dict[str, Any]:
-    status, failure = entry.status, entry.status.failure
+    health = entry.health
+    status, failure = health.status, health.status.failure
+    waits_for = health.blocker.table if health.blocker else entry.backlog.gate
     return {
         "state": entry.state,
         "rows": status.rows,
         "held": status.held,
         "released": status.released,
         "dismissed": status.dismissed,
-        "fixed": entry.corrections.fixed,
-        "erased": entry.corrections.erased,
-        "withdrawn_files": entry.corrections.withdrawn_files,
-        "lost_decisions": entry.corrections.lost,
+        "fixed": health.corrections.fixed,
+        "erased": health.corrections.erased,
+        "withdrawn_files": health.corrections.withdrawn_files,
+        "lost_decisions": health.corrections.lost,
         "rules": {name: asdict(rule) for name, rule in status.rules.items()},
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "anomalies": [_delivery_as_json(delivery) for delivery in status.anomalies],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
-        "refusal": entry.refusal,
-        "missing_input": entry.missing_input,
-        "has_withdrawn_rows": entry.corrections.has_withdrawn_rows,
-        "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": entry.waits_for or entry.backlog.gate},
+        "refusal": health.refusal,
+        "missing_input": health.missing_input,
+        "has_withdrawn_rows": health.corrections.has_withdrawn_rows,
+        "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": waits_for},
     }
 
 
@@ -104,7 +111,7 @@ def _show(found: Sequence[Entry]) -> None:
     table.add_column("broken rules", overflow="fold")
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     for entry in found:
-        status = entry.status
+        status = entry.health.status
         counts = [f"{count:,}" if count else "" for count in map(as_json(entry).get, headings)]
         rows = "" if status.rows is None else f"{status.rows:,}"
         state = Text(entry.state, _COLOURS.get(entry.state, "bold red"))
@@ -113,22 +120,22 @@ def _show(found: Sequence[Entry]) -> None:
     out.print(table)
     for entry in found:
         for line in _notes(entry):
-            out.print(printable(f"{entry.status.name}: {line}"), soft_wrap=True)
+            out.print(printable(f"{entry.health.name}: {line}"), soft_wrap=True)
 
 
 def _rules(entry: Entry) -> Iterator[str]:
     """A line for each rule that rows have broken, such as "positive: 3 held, 1 released"."""
-    for name, rule in entry.status.rules.items():
+    for name, rule in entry.health.status.rules.items():
         counts = ", ".join(f"{count:,} {word}" for word, count in asdict(rule).items() if count)
-        is_gone = name not in entry.node.checks and not rule.blocked
+        is_gone = name not in entry.health.node.checks and not rule.blocked
         yield f"{name}{' (an earlier rule)' if is_gone else ''}: {counts}"
 
 
 def _notes(entry: Entry) -> Iterator[str]:
     """The lines about one table that are printed below the overview."""
-    status, backlog = entry.status, entry.backlog
-    if entry.refusal:
-        yield entry.refusal.removeprefix(f"{status.name} ")
+    health, status, backlog = entry.health, entry.health.status, entry.backlog
+    if health.refusal:
+        yield health.refusal.removeprefix(f"{status.name} ")
     if status.failure:
         yield f"its update failed at {status.failure.at:%Y-%m-%d %H:%M} UTC. {status.failure.message}"
     for file in status.held_back_files[:_MOST_FILES]:
@@ -136,23 +143,23 @@ def _notes(entry: Entry) -> Iterator[str]:
     if len(status.held_back_files) > _MOST_FILES:
         yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
     yield from describe_anomalies(status.name, [each for each in status.anomalies if each.is_published])
-    if entry.corrections.has_withdrawn_rows:
+    if health.corrections.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
-    if entry.corrections.is_erasing:
+    if health.corrections.is_erasing:
         yield "its old versions still have erased rows, until its next update."
-    if lost := entry.corrections.lost:
+    if lost := health.corrections.lost:
         yield (
             f"fixes or dismissals that no longer find their rows: {len(lost):,}. "
-            f"To give them up, run {entry.corrections.undo_lost}"
+            f"To give them up, run {health.corrections.undo_lost}"
         )
-    if withdrawn := entry.corrections.withdrawn_files:
+    if withdrawn := health.corrections.withdrawn_files:
         more = f", and {len(withdrawn) - _MOST_FILES:,} earlier ones" if withdrawn[_MOST_FILES:] else ""
         yield f"withdrawn: {', '.join(withdrawn[-_MOST_FILES:])}{more}."
-    if entry.missing_input:
-        yield entry.missing_input
-    if entry.waits_for:
-        why = "belongs to another pipeline" if entry.waits_for_refused else "has failed"
-        yield f"waits for {entry.waits_for}, which {why}."
+    if health.missing_input:
+        yield health.missing_input
+    if blocker := health.blocker:
+        why = "belongs to another pipeline" if blocker.problem is Problem.REFUSED else "has failed"
+        yield f"waits for {blocker.table}, which {why}."
     elif backlog.gate:
         yield f"waits for {backlog.gate} to check the newest rows."
     if entry.new_files:
@@ -161,5 +168,5 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"new rows to read: {backlog.rows:,}."
     if backlog.other and not status.failure:
         yield f"{backlog.other}."
-    if entry.is_stale:
+    if health.is_stale:
         yield "its newest data is older than its freshness allows."

@@ -12,7 +12,8 @@ from medallion_assets.catalog.rule_history import RULE_RESULTS, RuleHistory
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.check import check_pipeline
-from medallion_assets.service.overview import entries
+from medallion_assets.service.health.entries import entry_of
+from medallion_assets.service.health.reading import HealthReader
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Runner
 from medallion_assets.service.status import status_of
@@ -103,7 +104,8 @@ def test_an_undeclared_rename_of_bronze_is_refused_also_in_a_full_refresh(decide
 def test_an_undeclared_rename_of_a_table_with_decisions_is_refused(decided):
     renamed = clean(bronze(decided), "orders")
     run = decided.context(renamed)
-    (entry,) = entries(run.pipeline, run.lake, run.engine, ["silver.orders"])
+    health = HealthReader(run.pipeline, run.lake).health_of(run.pipeline.nodes["silver.orders"])
+    entry = entry_of(run.pipeline, run.lake, run.engine, health)
     *_, (_, dry_outcome) = Runner(run).run_in_order(Recovery.refreshing(run.pipeline, dry_run=True))
 
     assert "renamed_from='silver.clean'" in entry.backlog.other
