@@ -8,6 +8,8 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from medallion_assets.web.health_labels import health_labels
+
 _UNITS_IN_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
@@ -24,6 +26,7 @@ def environment() -> jinja2.Environment:
         "time": time,
         "ago": ago,
         "breakable": breakable,
+        "health_labels": health_labels,
     }
     jinja.globals["inlined"] = inlined
     return jinja
