@@ -125,7 +125,7 @@ def test_examples_are_the_oldest_rows_that_are_held_now(yard, daemon, loaded):
     daemon.run()
     assert [row["input"]["n"] for row in examples(daemon, "big")] == ["2", "01"]
     daemon.submit("withdraw", table="raw", file="b.csv")
-    assert examples(daemon, "big") == [{"file": "landing/raw/a.csv", "input": {"n": "2"}}]
+    assert examples(daemon, "big") == [{"file": str(yard.folder / "landing/raw/a.csv"), "input": {"n": "2"}}]
 
 
 def test_a_published_row_that_broke_a_warning_comes_before_a_held_one(yard, daemon):
