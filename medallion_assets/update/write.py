@@ -38,7 +38,7 @@ def write(work: Work, batch: Batch, transformed: Transformed, validated: Validat
     update, node, plan = work.update, work.node, work.plan
     quarantine = update_quarantine(work, batch, validated.rows)
     if quarantine is None:
-        return _nothing_released(work, batch, validated)
+        return _nothing_changed(work, batch, validated)
 
     written, table_results = _write_valid_rows(work, batch, transformed, validated.rows, quarantine)
     results = [*validated.results, *written.results, *table_results]
@@ -134,8 +134,8 @@ def _outcome(
     )
 
 
-def _nothing_released(work: Work, batch: Batch, validated: Validated) -> Change:
-    """The change of a replay that releases no row. It writes no rows, but a fix is recorded all the same."""
+def _nothing_changed(work: Work, batch: Batch, validated: Validated) -> Change:
+    """The change of a replay that leaves every row held as it was. A fix is recorded all the same."""
     outcome = Outcome(
         work.node.name,
         "unchanged",

@@ -21,6 +21,7 @@ from medallion_assets.corrections.fixing.committing import (
 )
 from medallion_assets.corrections.open_quarantine import Quarantine, operate_on_quarantine
 from medallion_assets.corrections.reach import require_downstream_can_apply
+from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node, Read
 from medallion_assets.model.outcome import Outcome
@@ -57,11 +58,13 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
         if not ids:
             return Outcome(node.name, "unchanged", "fix", message="no fixed row matches")
         new = [fixes[row_id].undone(signature) for row_id in ids]
-        without_effect = {row.id for row in quarantine.select(is_held())} | set(state_of(update.before).lost_decisions)
+        held_ids = {row.id for row in quarantine.select(is_held())}
+        still_held = [fixes[each] for each in ids if each in held_ids]
+        without_effect = held_ids | set(state_of(update.before).lost_decisions)
         released = [
             fixes[each] for each in ids if each not in without_effect and quarantine.bronze_ids.rows_of(fixes[each])
         ]
-        outcome = _undo_fixes(update, run, node, quarantine, new, released, rebuild)
+        outcome = _undo_fixes(update, run, node, quarantine, new, released, still_held, rebuild)
         return replace(
             outcome, rows_decided=len(new), listed_rows=listed_rows(new), message=f"fixes undone: {len(new):,}"
         )
@@ -78,6 +81,7 @@ def _undo_fixes(
     quarantine: Quarantine,
     undone: Sequence[Decision],
     released: Sequence[Decision],
+    still_held: Sequence[Decision],
     rebuild: bool,
 ) -> Outcome:
     """Record that fixes are `undone`, and take the rows that those had `released` out of the table again."""
@@ -89,9 +93,14 @@ def _undo_fixes(
         state = state_of(update.before)
         state = replace(state, progress=replace(state.progress, has_reopened_rows=True))
         return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated"), state=state), undone)
+    # A row that its fix had left held has the reasons of its fixed values, so it is validated again too.
+    held = [] if quarantine.is_bronze else still_held
     if not released:
+        if held and (work := replay_work(update, run, node, decisions, ids=row_ids(held))):
+            return update_with_decisions(work, undone)
         return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated")), undone)
-    retraction = _retraction(update, node, quarantine, released, rebuild)
+    in_bronze = [each for each in held if quarantine.bronze_ids.rows_of(each)]
+    retraction = _retraction(update, node, quarantine, [*released, *in_bronze], rebuild)
     if quarantine.is_bronze:
         notes = require_downstream_can_apply(run, retraction)
         change = fix_malformed.stage_undo(update, node, quarantine, retraction, row_ids(undone))
