@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import Yard, silver
-from medallion_assets.catalog.state import state_of
+from medallion_assets.catalog.rule_history import summaries_in
 from medallion_assets.service.maintain import maintain
 from medallion_assets.service.refresh import refresh
 
@@ -73,6 +73,14 @@ def rival(yard, action):
     assert not act(yard, action) + act(yard, "run") + act(yard, "maintain")
 
 
+def rows_removed_since_rebuild(yard):
+    """The rows that withdrawals have taken out of silver.clean and its quarantine, as the table's own log says."""
+    removed = 0
+    for summary in summaries_in(yard.context().lake.open("silver.clean")):
+        removed = 0 if summary.operation == "full_refresh" else removed + summary.counts.get("rows_removed", 0)
+    return removed
+
+
 def audit(yard, deliveries):
     """Every row of these deliveries is in each table or its quarantine, once, and the rule history says the same."""
     ids = sorted(id_ for number in deliveries for id_ in range(number * ROWS, (number + 1) * ROWS))
@@ -96,10 +104,8 @@ def audit(yard, deliveries):
     history = [row[3:] for row in history if row[1:3] == ("coin", "updated")]
     start = max((n for n, row in enumerate(history) if row[0] == "full_refresh"), default=0)
     updates = [row for row in history[start:] if row[0] != "replay"]
-    # The history still counts the rows of withdrawn files.
-    withdrawn = sum(row[1] + row[2] for row in updates) - len(ids)
-    has_retractions = bool(state_of(yard.context().lake.open("silver.clean")).retractions)
-    assert withdrawn >= 0 if has_retractions else withdrawn == 0
+    withdrawn = rows_removed_since_rebuild(yard)  # The history still counts them.
+    assert sum(row[1] + row[2] for row in updates) == len(ids) + withdrawn
     rejected_then_withdrawn = sum(row[2] for row in updates) - len(quarantine)
     released_then_withdrawn = sum(row[1] for row in history[start:] if row[0] == "replay") - len(released)
     assert 0 <= released_then_withdrawn <= rejected_then_withdrawn <= withdrawn
