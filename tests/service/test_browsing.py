@@ -1,5 +1,6 @@
 """Browsing quarantines and the history of decisions, on real lakes."""
 
+import re
 import threading
 import time
 
@@ -117,7 +118,21 @@ def test_neither_rows_nor_groups_nor_search_give_a_sensitive_value_away(looking)
     assert groups(has_at) == [({"email": MASK}, 2)]
     assert "secret" not in repr(browser.rows(node))
     assert browser.rows(node, RowFilter(search="secret")).total == 0
-    assert browser.row_ids(node, RowFilter(cause="has_at", value='[["email","secret-b"]]')) == ()
+    assert browser.rows(node, RowFilter(search=MASK)).total == 0
+
+
+def test_a_key_does_not_carry_its_value(looking):
+    browser, node = looking
+    (group,) = browser.causes(node, RowFilter(cause="n_type"))[0].values.items
+    assert re.fullmatch("[0-9a-f]{24}", group.key)
+    assert browser.row_ids(node, RowFilter(cause="big", value='[["amount","1"]]')) == ()
+
+
+def test_the_key_of_a_sensitive_value_finds_nothing_where_it_is_masked(people):
+    unmasked, node = browse(people, people.table, show_sensitive=True)
+    where = RowFilter(cause="has_at", value=unmasked.causes(node, RowFilter(cause="has_at"))[0].values.items[0].key)
+    assert unmasked.rows(node, where).total == 1
+    assert browse(people, people.table)[0].rows(node, where).total == 0
 
 
 def test_sensitive_values_are_shown_to_whoever_asks(people):

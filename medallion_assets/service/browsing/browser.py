@@ -15,6 +15,8 @@ from medallion_assets.catalog.decisions import Action
 from medallion_assets.model.node import Node
 from medallion_assets.service.browsing import history
 from medallion_assets.service.browsing.cache import Cache
+from medallion_assets.service.browsing.index import QuarantineIndex
+from medallion_assets.service.browsing.layouts import layouts_of
 from medallion_assets.service.browsing.quarantine import FilteredQuarantine
 from medallion_assets.service.browsing.results import (
     Cause,
@@ -23,6 +25,7 @@ from medallion_assets.service.browsing.results import (
     HistoryEntry,
     Page,
     Paging,
+    QuarantineView,
     Row,
     RowFilter,
 )
@@ -42,17 +45,23 @@ class Browser:
     """Reads the quarantines and the decisions of one lake. Keep one for as long as a server runs: it has the cache.
 
     Threads may share it. Each call answers from the lake as it is then, also while another process writes. The values
-    of sensitive columns are masked, unless it is made with `show_sensitive`.
+    of sensitive columns are masked, unless it is made with `show_sensitive`. So are all values of a row that an inner
+    join has dropped, because the join may be a consent filter.
     """
 
     def __init__(self, lake: Lake, show_sensitive: bool = False) -> None:
         self._lake, self._show_sensitive = lake, show_sensitive
         self.cache = Cache(lake)
 
+    def view(self, node: Node, where: RowFilter, rows: Paging, values: Paging, files: Paging) -> QuarantineView:
+        """The `causes`, `files` and `rows` for one filter, and the counts by status. They all agree with each other."""
+        return self._in_quarantine(node, where, lambda quarantine: quarantine.view(rows, values, files))
+
     def causes(self, node: Node, where: RowFilter = _HELD, values: Paging = _FIRST_FIVE) -> tuple[Cause, ...]:
         """The rules that matching rows have broken, the most frequent first, each with a page of offending `values`.
 
         A row that broke two rules counts for both. If the filter has a cause, only that cause is returned.
+        Rules that only warn come last.
         """
         return self._in_quarantine(node, where, lambda quarantine: quarantine.causes(values))
 
@@ -84,9 +93,12 @@ class Browser:
         )
 
     def _in_quarantine(self, node: Node, where: RowFilter, ask: Callable[[FilteredQuarantine], Answer]) -> Answer:
-        return self._read(
-            node, lambda stored, mask: ask(FilteredQuarantine(self._lake, self.cache, stored, mask, where))
-        )
+        def read(stored: StoredTable, mask: Mask) -> Answer:
+            layouts = layouts_of(self._lake, stored, mask)
+            index = QuarantineIndex(self.cache, stored, layouts, masks_unmatched=not self._show_sensitive)
+            return ask(FilteredQuarantine(self._lake, index, where))
+
+        return self._read(node, read)
 
     def _read(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
         """Call `read` with the table's latest versions, and again if that fails.

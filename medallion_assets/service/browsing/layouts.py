@@ -81,9 +81,10 @@ def broken_rule(node: Node, name: str) -> BrokenRule:
     if name not in node.checks:
         is_dismissal = name == WAS_DISMISSED.name
         return BrokenRule(name, "The row was dismissed" if is_dismissal else f"The table no longer has the rule {name}")
-    _, contract = _declared_on(node, node.checks[name])
+    rule = node.checks[name]
+    _, contract = _declared_on(node, rule)
     types = {column.name.lower(): column.kind for column in (*contract.columns, *contract.patterns)}
-    return BrokenRule(name, problem_of(node, node.checks[name], Wording(types)).words)
+    return BrokenRule(name, problem_of(node, rule, Wording(types)).words, only_warns=rule.action == "warn")
 
 
 def _declared_on(node: Node, rule: Rule) -> tuple[str, Contract]:

@@ -9,37 +9,33 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from medallion_assets.service.browsing.results import Paging
 
-_ORDER = ("quarantined_at", "position", "id")
+ORDER = ("quarantined_at", "position", "id")
 
 
-def in_order(rows: Any) -> Any:
-    """An Arrow table, sorted. It needs the columns `quarantined_at`, `position` and `id`."""
-    return rows.sort_by([(name, "ascending") for name in _ORDER])
+def sorted_indices(rows: Any) -> Any:
+    """The indices that sort an Arrow table with the columns of `ORDER`."""
+    if _is_sorted(rows):
+        return pa.arange(0, len(rows))
+    return pc.sort_indices(rows, [(name, "ascending") for name in ORDER])
 
 
-def runs_of(tables: Sequence[Any]) -> Any:
-    """Sorted tables in *runs*, such that all rows of a run come before those of the next.
+def runs_of(ends: Sequence[Any]) -> list[list[int]]:
+    """Row groups in *runs*, such that all rows of a run come before those of the next.
 
-    The result has a row for each run, with the indices of its `tables` and their number of `rows`.
+    `ends` has the first and the last row of each row group, and a run has indices into it.
     """
-    ranges = [(_key(rows, 0), _key(rows, len(rows) - 1), index) for index, rows in enumerate(tables) if len(rows)]
     runs: list[list[int]] = []
     end = (0, 0, "")
-    for first, last, index in sorted(ranges):
+    for first, last, index in sorted((_key(rows, 0), _key(rows, 1), index) for index, rows in enumerate(ends)):
         if not runs or first > end:
             runs.append([])
         runs[-1].append(index)
         end = max(end, last)
-    return pa.table({"tables": runs, "rows": [sum(len(tables[index]) for index in run) for run in runs]})
-
-
-def merged(tables: Sequence[Any]) -> Any:
-    """For each row of sorted tables, in order: the index of the `table` that has it, and its own column `index`."""
-    numbered = [rows.append_column("table", pa.repeat(number, len(rows))) for number, rows in enumerate(tables)]
-    return in_order(pa.concat_tables(numbered)).select(["table", "index"])
+    return runs
 
 
 def parts_of_page(sizes: Sequence[int], paging: Paging) -> Iterator[tuple[int, int, int]]:
@@ -53,5 +49,12 @@ def parts_of_page(sizes: Sequence[int], paging: Paging) -> Iterator[tuple[int, i
 
 
 def _key(rows: Any, index: int) -> tuple[int, int, str]:
-    time, position, row_id = (rows[name][index] for name in _ORDER)
+    time, position, row_id = (rows[name][index] for name in ORDER)
     return time.value, position.as_py(), row_id.as_py() or ""
+
+
+def _is_sorted(rows: Any) -> bool:
+    """Whether times never fall and positions always rise, as in most files. Seeing that is quicker than sorting."""
+    times, positions = rows["quarantined_at"], rows["position"]
+    rises = pc.and_(pc.less_equal(times[:-1], times[1:]), pc.less(positions[:-1], positions[1:]))
+    return bool(pc.all(rises, min_count=0).as_py())

@@ -1,13 +1,13 @@
 """One look at a quarantine: its causes, its offending values, its files and its rows, for one filter.
 
-Each figure is worked out for each row group and kept in the cache. So after an update only its new files are read, and
-a page reads only the row groups that have its rows.
+Counts come from the buckets that meet the filter. A page reads only the row groups that have its rows.
 """
 
-import hashlib
-from collections.abc import Callable, Collection, Iterable
-from functools import cache, partial
-from typing import Any
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,34 +15,31 @@ import pyarrow.compute as pc
 from medallion_assets.catalog.state import table_number
 from medallion_assets.model.errors import Refused
 from medallion_assets.service.browsing import ordering
-from medallion_assets.service.browsing.cache import Cache
-from medallion_assets.service.browsing.fixed_values import fixed_values
-from medallion_assets.service.browsing.layouts import broken_rule, layouts_of
+from medallion_assets.service.browsing.index import QuarantineIndex
+from medallion_assets.service.browsing.layouts import broken_rule
 from medallion_assets.service.browsing.results import (
-    BrokenRule,
     Cause,
     Cell,
     FileGroup,
     Page,
     Paging,
+    QuarantineView,
     Row,
     RowFilter,
+    Status,
     ValueGroup,
 )
-from medallion_assets.service.browsing.row_groups import row_groups
 from medallion_assets.service.browsing.shown_rows import (
     CELL,
     IS_FIXED,
-    cells_in_key,
+    cells_in,
     have_broken,
     masked_columns,
-    matches,
-    shown_rows,
-    value_keys,
+    offending_values,
 )
-from medallion_assets.service.browsing.stored import RowGroup, StoredTable, files_digest
+from medallion_assets.service.browsing.stored import RowGroup
+from medallion_assets.service.browsing.value_keys import key_of
 from medallion_assets.update.inputs.bronze_ids import BronzeIds
-from medallion_quality.masking import Mask
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import batch_and_place
 
@@ -52,33 +49,54 @@ _COUNTS = pa.schema({"key": pa.string(), "rows": pa.int64()})
 class FilteredQuarantine:
     """The rows of a quarantine that meet the filter `where`. `Browser` describes what each method returns."""
 
-    def __init__(self, lake: Lake, cache: Cache, stored: StoredTable, mask: Mask, where: RowFilter) -> None:
-        self._lake, self._cache, self._stored, self._where = lake, cache, stored, where
-        self._layouts = layouts_of(lake, stored, mask)
-        self._groups = row_groups(cache, stored, stored.quarantine)
-        self._files, self._decision_files = files_digest(stored.quarantine), files_digest(stored.decisions)
-        # What the shown rows of a row group depend on, beside the row group itself.
-        self._basis = hashlib.sha256(repr((self._layouts, self._decision_files)).encode()).hexdigest()
-        self._all_columns = {column for layout in self._layouts.values() for column in layout.columns}
+    def __init__(self, lake: Lake, index: QuarantineIndex, where: RowFilter) -> None:
+        self._index, self._where, self._node = index, where, index.stored.node
+        self._in_words = functools.cache(functools.partial(broken_rule, self._node))
+        self._has_lines = functools.cache(BronzeIds(lake, self._node).has_ledger)
+        self._masked = masked_columns(index.layouts)
+        self._lake = lake
 
-    def causes(self, values: Paging) -> tuple[Cause, ...]:
-        counts = self._counts("rules", lambda rows: pc.list_flatten(rows["rules"]))
-        return tuple(
-            Cause(broken_rule(self._stored.node, each["key"]), each["rows"], self._values(each["key"], values))
-            for each in counts.to_pylist()
-            if self._where.cause in (None, each["key"])
+    def view(self, rows: Paging, values: Paging, files: Paging) -> QuarantineView:
+        return QuarantineView(
+            all_held_rows=self._with_filter(RowFilter())._rows_by_status()["held"],
+            rows_by_status=self._with_filter(replace(self._where, status=None))._rows_by_status(),
+            causes=self.causes(values),
+            files=self._with_filter(replace(self._where, file=None)).files(files),
+            rows=self.rows(rows),
         )
 
+    def _with_filter(self, where: RowFilter) -> "FilteredQuarantine":
+        return FilteredQuarantine(self._lake, self._index, where)
+
+    def _rows_by_status(self) -> dict[Status, int]:
+        counts = self._counts("statuses", lambda buckets: buckets.select(["status", "rows"]))
+        return dict.fromkeys(get_args(Status), 0) | {each["key"]: each["rows"] for each in counts.to_pylist()}
+
+    def causes(self, values: Paging) -> tuple[Cause, ...]:
+        def by_rule(buckets: Any) -> Any:
+            rules = buckets["rules"].combine_chunks()
+            return pa.table([rules.flatten(), buckets["rows"].take(pc.list_parent_indices(rules))], _COUNTS.names)
+
+        causes = [
+            Cause(self._in_words(each["key"]), each["rows"], self._values(each["key"], values))
+            for each in self._counts("rules", by_rule).to_pylist()
+            if self._where.cause in (None, each["key"])
+        ]
+        return tuple(sorted(causes, key=lambda cause: cause.rule.only_warns))
+
     def files(self, paging: Paging) -> Page[FileGroup]:
-        counts = self._counts("files", lambda rows: rows["file"].drop_null())
+        counts = self._counts("files", lambda buckets: buckets.select(["file", "rows"]).drop_null())
         return Page(tuple(FileGroup(each["key"], each["rows"]) for each in _page_of(counts, paging)), len(counts))
 
     def row_ids(self) -> tuple[str, ...]:
-        if not self._groups:
-            return ()
-        ids = ordering.in_order(pa.concat_tables([self._sorted_matches(group) for group in self._groups]))["id"]
+        parts = [pa.array([], pa.string())]
+        for run in self._index.runs():
+            if any(map(self._number_of_rows, run)):
+                ids = pa.concat_tables([self._index.labels(group) for group in run])["id"]
+                parts += ids.take(self._matches_in_order(run)).chunks
+        ids = pa.chunked_array(parts)
         if ids.null_count:
-            name = self._stored.node.name
+            name = self._node.name
             raise Refused(
                 f"{name} has rows in quarantine that an earlier release stored without ids. Held rows get theirs from "
                 f"any fix or dismissal, and from: medallion fix PIPELINE {name} --export held.xlsx"
@@ -86,98 +104,146 @@ class FilteredQuarantine:
         return tuple(ids.unique().to_pylist())
 
     def rows(self, paging: Paging) -> Page[Row]:
-        def sorted_matches(indices: Iterable[int]) -> list[Any]:
-            return [self._sorted_matches(self._groups[index]) for index in indices]
+        runs = self._index.runs()
 
-        def merged(run: list[int]) -> Any:
-            key = ("merged", [self._groups[index] for index in run])
-            return self._figures(key, lambda: ordering.merged(sorted_matches(run)))
+        def count() -> Any:
+            return pa.table({"rows": [sum(map(self._number_of_rows, run)) for run in runs]})
 
-        runs = self._figures(("runs", self._files), lambda: ordering.runs_of(sorted_matches(range(len(self._groups)))))
-        sizes = runs["rows"].to_pylist()
-        places: list[tuple[int, int]] = []  # The index of each row's row group, and the row's index in that.
+        sizes = self._index.of_all_groups(("sizes of runs", self._where), count)["rows"].to_pylist()
+        rows: list[Row] = []
         for number, offset, length in ordering.parts_of_page(sizes, paging):
-            run = runs["tables"][number].as_py()
-            places += [(run[each["table"]], each["index"]) for each in merged(run).slice(offset, length).to_pylist()]
+            indices = self._matches_in_order(runs[number]).slice(offset, length).to_pylist()
+            rows += self._rows_of_run(runs[number], indices)
+        return Page(tuple(rows), sum(sizes))
 
-        found: dict[tuple[int, int], dict[str, Any]] = {}
-        for index in dict.fromkeys(index for index, _ in places):
-            group = self._groups[index]
-            rows = self._cache.rows(self._stored, (self._basis, group), partial(self._shown, group, self._all_columns))
-            found |= {place: rows.slice(place[1], 1).to_pylist()[0] for place in places if place[0] == index}
-        in_words = cache(partial(broken_rule, self._stored.node))
-        has_lines = cache(BronzeIds(self._lake, self._stored.node).has_ledger)
-        return Page(tuple(self._row(found[place], in_words, has_lines) for place in places), sum(sizes))
+    def _rows_of_run(self, run: Sequence[RowGroup], indices: Sequence[int]) -> list[Row]:
+        """The rows with these indices, which count from one of the run's row groups on into the next."""
+        found: dict[int, Row] = {}
+        start = 0
+        for group in run:
+            end = start + len(self._index.bucket_numbers(group))
+            if wanted := [index for index in indices if start <= index < end]:
+                rows = self._index.rows_at(group, [index - start for index in wanted])
+                found |= dict(zip(wanted, itertools.starmap(self._row, rows), strict=True))
+            start = end
+        return [found[index] for index in indices]
 
-    def _row(self, row: dict[str, Any], in_words: Callable[[str], BrokenRule], has_lines: Callable[[int], bool]) -> Row:
-        layout, masked = self._layouts[row["layout"]], masked_columns(self._layouts)
-        broke = tuple(map(in_words, row["rules"] or ()))
+    def _row(self, row: dict[str, Any], before_fixes: dict[str, Any]) -> Row:
+        layout = self._index.layouts[row["layout"]]
+        broke = tuple(map(self._in_words, row["rules"] or ()))
         cells = tuple(
             Cell(
                 column,
                 row[CELL + column],
+                before_fixes[CELL + column],
                 broke=tuple(rule for rule in broke if column in layout.offending.get(rule.name, ())),
-                is_masked=column in masked,
+                is_masked=row["is_withheld"] or column in self._masked,
                 is_fixed=row[IS_FIXED + column],
                 can_be_fixed=column in layout.fixable,
             )
             for column in layout.columns
         )
-        bronze_table = row["bronze_table"] or table_number(self._stored.table)
-        line = batch_and_place(row["position"])[1] if row["position"] and has_lines(bronze_table) else None
+        bronze_table = row["bronze_table"] or table_number(self._index.stored.table)
+        line = batch_and_place(row["position"])[1] if row["position"] and self._has_lines(bronze_table) else None
         return Row(row["id"], row["status"], cells, broke, row["file"], line, row["quarantined_at"])
 
     def _values(self, rule: str, paging: Paging) -> Page[ValueGroup]:
-        def keys_of(rows: Any) -> Any:
-            return value_keys(rows.filter(have_broken(rows, rule)), rule, self._layouts)
-
-        counts = self._counts(f"values of {rule}", keys_of, self._grouped_by(rule))
-        groups = (ValueGroup(each["key"], cells_in_key(each["key"]), each["rows"]) for each in _page_of(counts, paging))
+        counts = self._value_counts(rule)
+        fixable = {column for layout in self._index.layouts.values() for column in layout.fixable}
+        groups = []
+        for each in _page_of(counts, paging):
+            cells = cells_in(each["key"])
+            columns = tuple(column for column, _ in cells if column in fixable)
+            groups.append(ValueGroup(key_of(each["key"]), cells, each["rows"], columns))
         return Page(tuple(groups), len(counts))
 
-    def _counts(self, name: str, keys_of: Callable[[Any], Any], columns: Collection[str] = ()) -> Any:
-        """How many `rows` have each `key`, the most frequent first. `keys_of` gets matching rows with these cells."""
+    def _value_counts(self, rule: str) -> Any:
+        def by_value(buckets: Any) -> Any:
+            buckets = buckets.filter(have_broken(buckets, rule))
+            return pa.table([offending_values(buckets, rule, self._index.layouts), buckets["rows"]], _COUNTS.names)
 
-        def count(group: RowGroup) -> Any:
-            return pa.table(pc.value_counts(keys_of(self._matching(group, columns))).flatten(), schema=_COUNTS)
+        return self._counts(("values", rule), by_value)
+
+    def _counts(self, name: object, keys_and_rows: Callable[[Any], Any]) -> Any:
+        """How many `rows` have each `key`, the most frequent first. `keys_and_rows` takes matching buckets."""
 
         def add_up() -> Any:
-            counts = [self._figures((name, group), partial(count, group)) for group in self._groups]
-            sums = pa.concat_tables([_COUNTS.empty_table(), *counts]).group_by("key").aggregate([("rows", "sum")])
+            matching = [buckets for buckets in map(self._matching_buckets, self._index.groups) if len(buckets)]
+            if not matching:
+                return _COUNTS.empty_table()
+            counts = keys_and_rows(pa.concat_tables(matching, promote_options="default")).rename_columns(_COUNTS.names)
+            sums = counts.group_by("key", use_threads=False).aggregate([("rows", "sum")])
             return sums.rename_columns({"rows_sum": "rows"}).sort_by([("rows", "descending"), ("key", "ascending")])
 
-        return self._figures((name, self._files), add_up)
+        return self._index.of_all_groups((name, self._where), add_up)
 
-    def _sorted_matches(self, group: RowGroup) -> Any:
-        """The matching rows of a row group in order, each with what it is sorted by and its `index` in the group."""
+    def _number_of_rows(self, group: RowGroup) -> int:
+        return int(pc.sum(self._matching_buckets(group)["rows"], min_count=0).as_py())
+
+    def _matching_buckets(self, group: RowGroup) -> Any:
+        """The buckets of a row group that have matching rows, each with the number of those `rows`."""
 
         def find() -> Any:
-            return ordering.in_order(self._matching(group).select(["quarantined_at", "position", "id", "index"]))
+            buckets = self._index.buckets(group)
+            is_meant = self._are_meant(buckets)
+            if not self._where.search:
+                return buckets.filter(is_meant)
+            numbers, sizes = pc.value_counts(self._index.bucket_numbers(group).filter(self._found(group))).flatten()
+            with_found_rows = buckets.drop_columns("rows").take(numbers).append_column("rows", sizes)
+            return with_found_rows.filter(is_meant.take(numbers))
 
-        return self._figures(("matches", group), find)
+        return self._index.of_group(group, ("matching buckets", self._where), find)
 
-    def _matching(self, group: RowGroup, columns: Collection[str] = ()) -> Any:
-        """The shown rows of a row group that meet the filter, with the cells of at least these `columns`."""
-        needed = set(columns)
-        if self._where.search:
-            needed |= self._all_columns
-        if self._where.cause is not None and self._where.value is not None:
-            needed |= self._grouped_by(self._where.cause)
-        rows = self._shown(group, needed)
-        return rows.append_column("index", pa.arange(0, len(rows))).filter(matches(rows, self._where, self._layouts))
+    def _matches_in_order(self, run: Sequence[RowGroup]) -> Any:
+        """The indices of the matching rows of a run, in the order in which the rows are shown."""
 
-    def _shown(self, group: RowGroup, columns: Collection[str]) -> Any:
-        def read_fixes() -> Any:
-            return fixed_values(row_groups(self._cache, self._stored, self._stored.decisions))
+        def matches(group: RowGroup) -> Any:
+            is_meant = self._are_meant(self._index.buckets(group)).take(self._index.bucket_numbers(group))
+            return pc.and_(is_meant, self._found(group)) if self._where.search else is_meant
 
-        fixes = self._cache.figures(self._stored, ("fixed values", self._decision_files), read_fixes)
-        return shown_rows(group, self._layouts, fixes, columns)
+        def find() -> Any:
+            order = self._index.order(run)
+            is_match = pa.concat_tables([pa.table({"match": matches(group)}) for group in run])["match"]
+            return pa.table({"index": order.filter(is_match.take(order))})
 
-    def _grouped_by(self, rule: str) -> set[str]:
-        return {column for layout in self._layouts.values() for column in layout.grouped_by.get(rule, ())}
+        return self._index.of_group(run[0], ("matches", run, self._where), find)["index"]
 
-    def _figures(self, key: object, work_out: Callable[[], Any]) -> Any:
-        return self._cache.figures(self._stored, (self._basis, self._where, key), work_out)
+    def _are_meant(self, buckets: Any) -> Any:
+        """Arrow booleans, true for each bucket that meets the filter apart from its search."""
+        where, tests = self._where, [pa.repeat(True, len(buckets))]
+        if where.status is not None:
+            tests.append(pc.equal(buckets["status"], where.status))
+        if where.file is not None:
+            tests.append(pc.equal(buckets["file"], where.file))
+        if where.cause is not None:
+            tests.append(have_broken(buckets, where.cause))
+            if where.value is not None:
+                values = offending_values(buckets, where.cause, self._index.layouts)
+                tests.append(pc.is_in(values, self._values_with_key(where.cause, where.value)))
+        return functools.reduce(pc.and_, tests).fill_null(False)
+
+    def _values_with_key(self, rule: str, key: str) -> Any:
+        """The offending values that `key` stands for, as an Arrow array. It is empty if no row has them any more."""
+
+        def find() -> Any:
+            all_rows = self._with_filter(RowFilter(status=None))
+            batches = all_rows._value_counts(rule).to_batches(max_chunksize=1000)
+            texts = (text for batch in batches for text in batch["key"].to_pylist())
+            found = itertools.islice((text for text in texts if key_of(text) == key), 1)
+            return pa.table({"values": pa.array(list(found), pa.string())})
+
+        return self._index.of_all_groups(("values with key", rule, key), find)["values"].combine_chunks()
+
+    def _found(self, group: RowGroup) -> Any:
+        """Arrow booleans, true for each row of a row group that has the text that is searched for."""
+
+        def search() -> Any:
+            text = pc.utf8_lower(self._where.search).as_py()
+            files = pc.utf8_lower(self._index.buckets(group)["file"])
+            in_file = pc.match_substring(files, text).fill_null(False).take(self._index.bucket_numbers(group))
+            return pa.table({"found": pc.or_(in_file, pc.match_substring(self._index.searched_text(group), text))})
+
+        return self._index.of_group(group, ("found", self._where.search), search)["found"]
 
 
 def _page_of(rows: Any, paging: Paging) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """What a `Browser` is asked for and what it answers, as frozen values. All cells are text, and are already masked."""
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar, get_args
 
@@ -15,8 +16,8 @@ Status = Literal["held", "released", "dismissed"]
 class RowFilter:
     """Which rows of a quarantine are meant. A row has to meet every part that is not None.
 
-    `cause` is the name of a rule, and `value` is the `key` of one of that cause's `ValueGroup`s. `search` is a text to
-    find, in any case, in a row's id, its file or a cell that is not masked.
+    `cause` is the name of a rule, and `value` is the `key` of one of that cause's `ValueGroup`s, which is valid until
+    the process ends. `search` is a text to find, in any case, in a row's id, its file or a cell that is not masked.
     """
 
     status: Status | None = "held"
@@ -58,10 +59,14 @@ class Page(Generic[Item]):
 
 @dataclass(frozen=True)
 class BrokenRule:
-    """A rule's `name`, and what it asks in `words`, such as "toads must be at least 0"."""
+    """A rule's `name`, and what it asks in `words`, such as "toads must be at least 0".
+
+    A rule that `only_warns` is not why a row is held.
+    """
 
     name: str
     words: str
+    only_warns: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,14 @@ class ValueGroup:
     """The number of `rows` that broke one rule with the same values. `key` stands for the group in a `RowFilter`.
 
     `cells` has each column that the rule is about, with its value. It is empty if those columns are not known. All
-    masked values are one group. Malformed records are grouped by why they could not be read.
+    masked values are one group. Malformed records are grouped by why they could not be read. `fixable` are those of
+    the columns that a fix can change.
     """
 
     key: str
     cells: tuple[tuple[str, str | None], ...]
     rows: int
+    fixable: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -96,10 +103,14 @@ class FileGroup:
 
 @dataclass(frozen=True)
 class Cell:
-    """The present `value` of one cell, and the rules that it `broke`. `column` is the name that a fix takes."""
+    """The present `value` of one cell, and the rules that it `broke`. `column` is the name that a fix takes.
+
+    `first_value` is the one with which the row was set aside. It differs only if the cell `is_fixed`.
+    """
 
     column: str
     value: str | None
+    first_value: str | None
     broke: tuple[BrokenRule, ...]
     is_masked: bool
     is_fixed: bool
@@ -121,6 +132,20 @@ class Row:
     file: str | None
     line: int | None
     quarantined_at: dt.datetime
+
+
+@dataclass(frozen=True)
+class QuarantineView:
+    """All that a page shows of a quarantine for one filter, read from one version of it.
+
+    `rows_by_status` leaves the filter's status out, and `files` leaves its file out, so that another can be chosen.
+    """
+
+    all_held_rows: int
+    rows_by_status: Mapping[Status, int]
+    causes: tuple[Cause, ...]
+    files: Page[FileGroup]
+    rows: Page[Row]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,51 @@
+"""Sorting the rows of a row group into *buckets*, so that filters and counts need not look at each row.
+
+The rows of a bucket have the same status, file, broken rules and offending values. A million held rows usually fall
+into a few thousand buckets. Only a search tells the rows of one bucket apart.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from medallion_assets.service.browsing.layouts import Layout
+from medallion_assets.service.browsing.shown_rows import CELL, have_broken
+
+
+def grouping_columns(rules: Iterable[str], layouts: Mapping[int, Layout]) -> set[str]:
+    """The columns by whose values the rows that broke these rules are grouped."""
+    return {column for rule in rules for layout in layouts.values() for column in layout.grouped_by.get(rule, ())}
+
+
+def rules_in(rules: Any) -> list[str]:
+    """The names in an Arrow column of lists of broken rules, each once."""
+    return list(pc.list_flatten(rules).unique().to_pylist())
+
+
+def bucket_numbers(rows: Any, layouts: Mapping[int, Layout]) -> Any:
+    """The number of the bucket of each of the shown `rows`. Buckets are numbered from 0 as they first appear."""
+    traits = [rows["status"], rows["layout"], rows["file"], pc.binary_join(rows["rules"], "\n")]
+    for rule in rules_in(rows["rules"]):
+        has_broken = have_broken(rows, rule)
+        for column in grouping_columns([rule], layouts):
+            traits.append(pc.if_else(has_broken, rows[CELL + column], pa.scalar(None, pa.string())))
+    numbers = pa.repeat(pa.scalar(0, pa.int32()), len(rows))
+    for trait in map(_encoded, traits):
+        if len(trait.dictionary) > 1:
+            pairs = pc.add(pc.multiply(numbers.cast(pa.int64()), len(trait.dictionary)), trait.indices)
+            numbers = _encoded(pairs).indices
+    return numbers
+
+
+def buckets_of(rows: Any, numbers: Any) -> Any:
+    """The first of the shown `rows` in each bucket, by the bucket's number, with the bucket's number of `rows`."""
+    bucket, sizes = pc.value_counts(numbers).flatten()
+    return rows.take(pc.index_in(bucket, numbers)).append_column("rows", sizes).combine_chunks()
+
+
+def _encoded(values: Any) -> Any:
+    """The values as one dictionary array, in which NULL has a number too."""
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
