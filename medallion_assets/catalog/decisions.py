@@ -57,6 +57,7 @@ _SCHEMA = T.StructType(
         own_field("reason", _TEXT, "Why"),
         own_field("old_values", _VALUES, "The values that were changed, as they were"),
         own_field("new_values", _VALUES, "What they became"),
+        own_field("comment", _TEXT, "What a sheet said about this row, beside the reason for all its rows"),
         own_field(UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
         own_field(_DETAIL, _TEXT, "A fixed row as it was held, or a withdrawn file, as JSON", hidden=True),
         *(
@@ -118,6 +119,7 @@ class Decision:
     source_row: tuple[int, int] | None = None
     # Decisions of format 2 have none, and recognise their rows by `row_id`.
     row_key: RowKey | None = None
+    comment: str | None = None
 
     @property
     def bronze_id(self) -> str | None:
@@ -318,4 +320,5 @@ def _from_row(row: dict[str, Any]) -> Decision:
         detail=json.loads(row[_DETAIL]),
         source_row=None if table is None else (table, position),
         row_key=RowKey(**json.loads(row[_ROW_KEY])) if row.get(_ROW_KEY) else None,
+        comment=row.get("comment"),
     )

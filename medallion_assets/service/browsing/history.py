@@ -54,7 +54,7 @@ def decided_rows(
         return rows.filter(pc.and_(pc.equal(rows[UPDATE], update), pc.equal(rows["action"], action)))
 
     def read(group: RowGroup) -> Any:
-        return of_entry(group.read([UPDATE, "action", "row_id", "file", "old_values", "new_values"]))
+        return of_entry(group.read([UPDATE, "action", "row_id", "file", "old_values", "new_values", "comment"]))
 
     groups = row_groups(cache, stored, stored.decisions)
     sizes = [sum(of_entry(_entries_in(cache, stored, group))["decisions"].to_pylist()) for group in groups]
@@ -76,7 +76,7 @@ def decided_rows(
             ChangedValue(column, shown(column, old_values.get(column)), shown(column, new))
             for column, new in decision["new_values"]
         ]
-        items.append(DecidedRow(decision["row_id"], decision["file"], tuple(changes)))
+        items.append(DecidedRow(decision["row_id"], decision["file"], tuple(changes), decision.get("comment")))
     return Page(tuple(items), sum(sizes))
 
 

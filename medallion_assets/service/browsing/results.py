@@ -181,3 +181,5 @@ class DecidedRow:
     row_id: str | None
     file: str | None
     changes: tuple[ChangedValue, ...]
+    # What a sheet said about this row.
+    comment: str | None = None
