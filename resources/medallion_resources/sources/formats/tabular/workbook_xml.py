@@ -46,7 +46,7 @@ class Outline:
         limit = min(MAX_SHEET_CELLS, FREE_CELLS + MAX_CELLS_PER_VALUE * self.values)
         if self.width * self.height > limit:
             raise UnreadableFile(
-                f"a sheet reaches to cell {_letters(self.width)}{self.height}, past the limit of {limit:,} cells for "
+                f"a sheet reaches to cell {column_letters(self.width)}{self.height}, past the limit of {limit:,} cells for "
                 f"its {self.values:,} values. Clear the far-off cells, or save it as CSV"
             )
 
@@ -114,8 +114,8 @@ def _of_ods(xml: IO[bytes]) -> dict[str, Outline]:
                 outline.values += 1
                 outline.width, outline.height = max(outline.width, column), row
             elif "table:formula" in attributes:
-                outline.unsaved.setdefault(row, f"{_letters(column)}{row}")
-        elif tag == "text:p" and row in outline.unsaved and outline.unsaved[row] == f"{_letters(column)}{row}":
+                outline.unsaved.setdefault(row, f"{column_letters(column)}{row}")
+        elif tag == "text:p" and row in outline.unsaved and outline.unsaved[row] == f"{column_letters(column)}{row}":
             del outline.unsaved[row]  # Its saved result is empty text.
 
     parser = expat.ParserCreate()
@@ -129,7 +129,7 @@ def _position(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _letters(position: int) -> str:
+def column_letters(position: int) -> str:
     """Return a column's letters from its number: 1 is `A`, and 27 is `AA`."""
     letters = ""
     while position:
