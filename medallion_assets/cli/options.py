@@ -13,12 +13,12 @@ import click
 import dagster as dg
 
 from medallion_assets.cli import summary
-from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.tables import catalog_name
 from medallion_assets.orchestration.definitions import overriding
 from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.in_process.opening import LakeflowOptions, open_pipeline
 from medallion_assets.service.jobs.notes import require_tasks
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.runner import Observer

@@ -15,9 +15,9 @@ from pyspark.sql import types as T
 
 import medallion_assets as ma
 from harness import DEEP, ROOT, silver
-from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
 from medallion_assets.frontends.odcs.writing import write_document
 from medallion_assets.model.graph import Pipeline
+from medallion_assets.orchestration.in_process.opening import LakeflowOptions, open_pipeline
 
 STANDARD = jsonschema.Draft201909Validator(json.loads(OpenDataContractStandard.json_schema()))
 C = pa.Check

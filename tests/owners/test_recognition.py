@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from medallion_assets.catalog.owners.ownership import ownership_of
-from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
+from medallion_assets.orchestration.in_process.opening import LakeflowOptions, open_pipeline
 from medallion_assets.service.project import Overrides
 from medallion_assets.update.prepare import register
 from medallion_resources.delta.lake import Lake

@@ -7,7 +7,7 @@ import shutil
 import dagster as dg
 import pytest
 
-from medallion_assets.cli.opening import LakeflowOptions, open_pipeline
+from medallion_assets.orchestration.in_process.opening import LakeflowOptions, open_pipeline
 
 PIPELINE = """
     import medallion_assets as ma
