@@ -30,13 +30,11 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
     """Print the status of the selected tables, or of all. Returns the command's exit status."""
     found: list[Entry] = []
     unerased: list[Remedy] = []
-    reads_other_tables = any(project.pipeline.external for project in opened.projects)
-    made_elsewhere = opened.materializable_names() if reads_other_tables else []
     for project in opened.projects:
         lake, engine = project.lake_and_engine(overrides)
         if overrides.lake:
             require_used(project.pipeline, lake)
-        reader = HealthReader(project.pipeline, lake, made_elsewhere, overrides.show_sensitive)
+        reader = HealthReader(project.pipeline, lake, opened.made_elsewhere, overrides.show_sensitive)
         for node in project.pipeline.nodes.values():
             if not selected or node.name in selected:
                 found.append(entry_of(project.pipeline, lake, engine, reader.health_of(node)))
@@ -52,8 +50,7 @@ def report(opened: OpenedPipeline, overrides: Overrides, selected: Sequence[str]
         for each in dict.fromkeys(unerased):
             console().print(printable(f"An erasure is not finished in {each.table}: {each.text}"), soft_wrap=True)
         show_abandoned(abandoned)
-    has_serious_problem = any(problem.is_serious for entry in found for problem in entry.health.problems)
-    return 1 if unerased or has_serious_problem else 0
+    return 1 if unerased or any(entry.health.has_serious_problem for entry in found) else 0
 
 
 def abandoned_in(opened: OpenedPipeline, overrides: Overrides) -> list[AbandonedTable]:

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import dagster as dg
@@ -33,6 +34,12 @@ class OpenedPipeline:
         nodes = [node for project in self.projects for node in project.pipeline.nodes.values()]
         contracts = [view.contract for node in nodes for view in node.views] + [node.table.contract for node in nodes]
         return {contract.file for contract in contracts if isinstance(contract, Contract) and contract.file}
+
+    @cached_property
+    def made_elsewhere(self) -> list[str]:
+        """The names of the assets that may make a pipeline's external inputs. Empty if there is no such input."""
+        reads_other_tables = any(project.pipeline.external for project in self.projects)
+        return self.materializable_names() if reads_other_tables else []
 
     def owner(self, table: str) -> Project:
         """The first project that has a table of this name. If none has, the last project's error is raised."""

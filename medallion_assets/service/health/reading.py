@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
 
 from medallion_assets.catalog.integrity import require_intact
@@ -14,7 +13,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.service import freshness
 from medallion_assets.service.health.table_health import Blocker, Problem, TableHealth
-from medallion_assets.service.status import TableStatus, corrections_of, status_of
+from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import ResourceError
 
@@ -36,6 +35,8 @@ class HealthReader:
         self._pipeline, self._lake, self._made_elsewhere = pipeline, lake, made_elsewhere
         self._show_sensitive, self._own_rows_only = show_sensitive, own_rows_only
         self._upstream = UpstreamTables(pipeline, lake)
+        # The tables that `health_of_all` has found unreadable so far.
+        self._unreadable: set[str] = set()
         lake.latest_record()
 
     @cached_property
@@ -53,31 +54,23 @@ class HealthReader:
         table = lake.open(node.name)
         age_check = freshness.check_age(node, table) if table else None
         missing = missing_inputs(lake, pipeline, node, self._made_elsewhere)
+        blocker = self._blocker(node)
+        # Corrections are worked out from the states of the tables upstream too.
+        can_read_upstream = not (blocker and blocker.problem is Problem.UNREADABLE)
         return TableHealth(
             node,
             status_of(lake, node, show_sensitive=self._show_sensitive, own_rows_only=self._own_rows_only),
-            corrections_of(lake, node, self._upstream),
+            corrections_of(lake, node, self._upstream) if can_read_upstream else Corrections(),
             newest=freshness.newest(node, table) if table else None,
             is_stale=bool(age_check and age_check.failed),
-            blocker=self._blocker(node),
+            blocker=blocker,
             has_erased_rows=any(each.table == node.name for each in self.unfinished_erasures),
             missing_input=waiting_in_vain(lake, pipeline, missing) or None,
         )
 
     def health_of_all(self) -> list[TableHealth]:
         """The health of every table, in the order that they run. An error makes only its own table unreadable."""
-        found: list[TableHealth] = []
-        unreadable: set[str] = set()
-        for node in self._pipeline.nodes.values():
-            health = self._health_or_error(node)
-            if health.read_error:
-                unreadable.add(node.name)
-            elif unreadable and not health.blocker:
-                upstream = self._pipeline.upstream([node.name])
-                if damaged := next((name for name in upstream if name in unreadable), None):
-                    health = replace(health, blocker=Blocker(damaged, Problem.UNREADABLE))
-            found.append(health)
-        return found
+        return [self._health_or_error(node) for node in self._pipeline.nodes.values()]
 
     def _health_or_error(self, node: Node) -> TableHealth:
         """Tries twice, because an erasure that rewrites a log looks like damage while it runs."""
@@ -90,9 +83,13 @@ class HealthReader:
             message = str(error)
         except Exception as error:  # Its message may quote a row.
             message = f"Reading it failed with {type(error).__name__}. `medallion status` says more."
+        self._unreadable.add(node.name)
         return TableHealth(node, TableStatus(node.name), read_error=message)
 
     def _blocker(self, node: Node) -> Blocker | None:
+        upstream = self._pipeline.upstream([node.name]) if self._unreadable else []
+        if unreadable := next((name for name in upstream if name in self._unreadable), None):
+            return Blocker(unreadable, Problem.UNREADABLE)
         if refused := refused_upstream(self._lake, self._pipeline, node.name):
             return Blocker(refused, Problem.REFUSED)
         failed = self._upstream.failed_before(node.name)

@@ -86,5 +86,5 @@ class TableHealth:
         return [problem for problem in Problem if signs[problem]]
 
     @property
-    def worst_problem(self) -> Problem | None:
-        return min(self.problems, default=None)
+    def has_serious_problem(self) -> bool:
+        return any(problem.is_serious for problem in self.problems)

@@ -1,8 +1,11 @@
 """Which function answers which address. The addresses themselves are written by `links.py`."""
 
-from starlette.routing import BaseRoute, Mount
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from medallion_assets.web.server.overview import show_overview
+
 ROUTES: list[BaseRoute] = [
+    Route("/", show_overview),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]

@@ -1,0 +1,1 @@
+"""One module for each page: a function that asks the service, and returns a frozen value to render."""

@@ -1,0 +1,143 @@
+"""Laying out a graph without cycles from left to right, in layers. It knows nothing of tables.
+
+Each node is one layer to the right of its last input. An edge that skips layers gets a *waypoint* in each of them,
+which takes up room like a thin node, so that no edge runs behind a node. Edges from one node share their waypoints.
+"""
+
+import graphlib
+import itertools
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+# In pixels.
+NODE_HEIGHT = 48
+_LAYER_GAP, _ROW_GAP, _MARGIN = 48, 12, 4
+_SWEEPS = 4
+
+# The inputs of each node. Every input is a node too.
+Graph = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The size of a drawing, the top left corner of each node, and its edges as the data of one SVG path."""
+
+    width: int
+    height: int
+    corners: dict[str, tuple[int, int]]
+    edges: str
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """A place in a layer, for the node `name` or for a waypoint of the edges that leave that node."""
+
+    name: str
+    layer: int
+    is_waypoint: bool = False
+
+    @property
+    def height(self) -> int:
+        return 0 if self.is_waypoint else NODE_HEIGHT
+
+
+def connected_parts(graph: Graph) -> list[Graph]:
+    """The parts of the graph that no edge joins, in the order of their first nodes."""
+    neighbours = {name: list(inputs) for name, inputs in graph.items()}
+    for name, inputs in graph.items():
+        for source in inputs:
+            neighbours[source].append(name)
+    parts: list[Graph] = []
+    seen = set()
+    for first in graph:
+        part, waiting = {}, [first]
+        while waiting:
+            if (name := waiting.pop()) not in seen:
+                seen.add(name)
+                part[name] = graph[name]
+                waiting += neighbours[name]
+        if part:
+            parts.append(part)
+    return parts
+
+
+def lay_out(graph: Graph, node_width: int) -> Layout:
+    nodes = _node_slots(graph)
+    steps = _steps(graph, nodes)
+    middles = _middles(list(nodes.values()), steps)
+    top = min(middle - slot.height / 2 for slot, middle in middles.items())
+    y = {slot: round(middle - top) + _MARGIN for slot, middle in middles.items()}
+    x = {slot: _MARGIN + slot.layer * (node_width + _LAYER_GAP) for slot in middles}
+    edges = []
+    for start, end in steps:
+        bend = x[end] - _LAYER_GAP // 2
+        edges.append(f"M{x[start] + node_width} {y[start]}C{bend} {y[start]} {bend} {y[end]} {x[end]} {y[end]}")
+        if end.is_waypoint:
+            edges.append(f"h{node_width}")
+    return Layout(
+        width=max(x.values()) + node_width + _MARGIN,
+        height=max(y[slot] + slot.height // 2 for slot in y) + _MARGIN,
+        corners={name: (x[slot], y[slot] - NODE_HEIGHT // 2) for name, slot in nodes.items()},
+        edges="".join(edges),
+    )
+
+
+def _node_slots(graph: Graph) -> dict[str, _Slot]:
+    slots: dict[str, _Slot] = {}
+    for name in graphlib.TopologicalSorter(graph).static_order():
+        slots[name] = _Slot(name, max((slots[source].layer + 1 for source in graph[name]), default=0))
+    return slots
+
+
+def _steps(graph: Graph, nodes: Mapping[str, _Slot]) -> list[tuple[_Slot, _Slot]]:
+    """The edges, cut into steps that each lead from one layer to the next."""
+    steps: list[tuple[_Slot, _Slot]] = []
+    for name, inputs in graph.items():
+        for source in inputs:
+            skipped = range(nodes[source].layer + 1, nodes[name].layer)
+            waypoints = [_Slot(source, layer, is_waypoint=True) for layer in skipped]
+            steps += itertools.pairwise([nodes[source], *waypoints, nodes[name]])
+    return list(dict.fromkeys(steps))
+
+
+def _middles(nodes: Sequence[_Slot], steps: Sequence[tuple[_Slot, _Slot]]) -> dict[_Slot, float]:
+    """How far down each slot's middle is.
+
+    Sweeping left and right in turn, each slot moves towards the mean of its neighbours in the layer that was placed
+    before. That keeps edges short, and few of them cross.
+    """
+    on_left, on_right = defaultdict(list), defaultdict(list)
+    for start, end in steps:
+        on_left[end].append(start)
+        on_right[start].append(end)
+    layers = defaultdict(list)
+    for slot in dict.fromkeys([*nodes, *on_left]):
+        layers[slot.layer].append(slot)
+    middles: dict[_Slot, float] = dict.fromkeys(layers[0], 0)
+    for is_leftwards in [False, *[True, False] * _SWEEPS]:
+        neighbours = on_right if is_leftwards else on_left
+        for layer in sorted(layers, reverse=is_leftwards):
+            wanted = {
+                slot: statistics.fmean(middles[each] for each in neighbours[slot] or [slot]) for slot in layers[layer]
+            }
+            middles |= _spread_out(wanted)
+    return middles
+
+
+def _spread_out(wanted: Mapping[_Slot, float]) -> dict[_Slot, float]:
+    """The middles that are nearest to the `wanted` ones, such that the slots of a layer do not overlap."""
+    slots = sorted(wanted, key=wanted.__getitem__)
+    gaps = [(upper.height + lower.height) / 2 + _ROW_GAP for upper, lower in itertools.pairwise(slots)]
+    packed = [0, *itertools.accumulate(gaps)]
+    # Each slot wants to be some way below its place in a tight stack. Slots that would collide form a group, which
+    # moves by the mean of what its slots want.
+    groups: list[list[float]] = []
+    for slot, place in zip(slots, packed, strict=True):
+        group = [wanted[slot] - place]
+        while groups and statistics.fmean(groups[-1]) > statistics.fmean(group):
+            group = groups.pop() + group
+        groups.append(group)
+    moves = [move for group in groups for move in [statistics.fmean(group)] * len(group)]
+    return {slot: place + move for slot, place, move in zip(slots, packed, moves, strict=True)}

@@ -1,0 +1,91 @@
+"""The overview page: each table's health, worst first."""
+
+import datetime as dt
+import re
+import shutil
+
+import pytest
+
+import medallion_assets as ma
+from harness import silver
+from serving import served
+
+POSITIVE = "CAST(n AS INT) > 0"
+
+
+def tables_in(yard):
+    raw = yard.bronze()
+    stopped = silver(raw, ma.expect_or_fail("positive", POSITIVE), name="stopped")
+    return [
+        silver(raw, ma.expect_or_drop("positive", POSITIVE), name="holding"),
+        silver(raw, name="old", freshness=dt.timedelta(minutes=1)),
+        silver(stopped, name="behind"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def troubled(new_yard):
+    """A lake in which the second delivery has a row that one table holds, and that stops another."""
+    yard = new_yard()
+    yard.land("raw/a.csv", "n\n1\n2\n")
+    yard.update(*tables_in(yard), owner="sales")
+    yard.land("raw/b.csv", "n\n3\n-4\n")
+    yard.update(*tables_in(yard), owner="sales", may_fail=True)
+    return yard
+
+
+@pytest.fixture(scope="module")
+def page(troubled):
+    with served(troubled, *tables_in(troubled), troubled.bronze("new"), name="sales") as client:
+        return client.get("/").text
+
+
+def health_in(page):
+    """The badges of each listed table, in the order of the list."""
+    rows = re.findall(r'<th scope="row" class="name"><a href="/tables/([^"]+)">(.*?)</tr>', page, re.DOTALL)
+    return {name: re.findall(r'class="badge \w+">([^<]+)', row) for name, row in rows}
+
+
+def test_tables_are_listed_with_their_problems_worst_first(page):
+    assert list(health_in(page).items()) == [
+        ("silver.stopped", ["Failed"]),
+        ("silver.behind", ["Blocked"]),
+        ("silver.old", ["Stale"]),
+        ("silver.holding", ["Rows held"]),
+        ("bronze.new", ["Never run"]),
+        ("bronze.raw", ["Healthy"]),
+    ]
+
+
+def test_held_rows_link_to_their_quarantine(page):
+    assert '<a href="/tables/silver.holding/quarantine">1</a>' in page
+
+
+def test_the_headline_counts_the_healthy_tables(page):
+    assert "1 of 6" in page
+
+
+def test_the_graph_labels_each_table_with_its_health(page):
+    assert "<title>silver.behind: Blocked. It reads silver.stopped.</title>" in page
+
+
+def test_a_table_of_another_pipeline_is_not_counted(troubled):
+    with served(troubled, silver(troubled.bronze("other"), name="holding"), name="marketing") as client:
+        page = client.get("/").text
+    assert health_in(page)["silver.holding"] == ["Owned elsewhere"]
+    assert "These figures leave out 1 table" in page
+
+
+@pytest.mark.parametrize("files", ["_delta_log/*.json", "_medallion/*.state.json.gz", "*.parquet"])
+def test_a_damaged_table_leaves_the_others_readable(troubled, yard, serve, files):
+    shutil.copytree(troubled.lake, yard.lake)
+    for file in (yard.lake / "bronze/raw").glob(files):
+        file.write_bytes(b"junk")
+    health = health_in(serve(*tables_in(yard), name="sales").get("/").text)
+    assert health["bronze.raw"] == ["Cannot be read"]
+    assert health["silver.holding"] == ["Blocked", "Rows held"]
+
+
+def test_a_pipeline_that_has_never_run_has_no_healthy_table(yard, serve):
+    page = serve(silver(yard.bronze())).get("/").text
+    assert health_in(page) == {"bronze.raw": ["Never run"], "silver.clean": ["Never run"]}
