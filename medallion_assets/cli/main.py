@@ -145,7 +145,7 @@ for command in (*recovering.COMMANDS, adopting.command, contract.command, valida
 @on_pipeline
 def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
-    from medallion_assets.web.figures import TableFigures, table_figures
+    from medallion_assets.service.tables.figures import TableFigures, table_figures
     from medallion_assets.web.report_page import render
 
     names = [opened.name_of(name) for name in select]

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from medallion_assets.service.tables.figures import TableFigures
+from medallion_assets.service.tables.rules import Point
 from medallion_assets.web import templating
-from medallion_assets.web.figures import TableFigures
-from medallion_assets.web.rule_figures import Point
 from medallion_assets.web.templating import share, time
 
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_TOP, _PLOT_HEIGHT = 46, 254, 6, 46

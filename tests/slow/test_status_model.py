@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from daemons import Daemon, values
 from harness import DEEP, Yard
 from medallion_assets.orchestration.in_process.opening import LakeflowOptions, open_pipeline
-from medallion_assets.web.figures import table_figures
+from medallion_assets.service.tables.figures import table_figures
 
 pytestmark = pytest.mark.deep
 

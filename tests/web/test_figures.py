@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.service.maintain import maintain
-from medallion_assets.web.figures import table_figures
+from medallion_assets.service.tables.figures import table_figures
+from medallion_assets.service.tables.rules import Point
 from medallion_assets.web.report_page import chart, render
-from medallion_assets.web.rule_figures import Point
 from pipeline_files import pipeline
 from recovering import done
 

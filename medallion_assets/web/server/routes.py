@@ -3,9 +3,11 @@
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from medallion_assets.web.server import table_routes
 from medallion_assets.web.server.overview import show_overview
 
 ROUTES: list[BaseRoute] = [
     Route("/", show_overview),
+    Route("/tables/{name}", table_routes.show_table),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]

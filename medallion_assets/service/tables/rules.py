@@ -1,7 +1,7 @@
-"""The numbers that the quality report shows for each rule of a table.
+"""The rules of a table in words, each with its counts and its trend.
 
 Every count of rows is from the table's status. The *entries* of the rule history, one for each rule in each update,
-give only the chart, and tell whether a rule was there for every load.
+give only the trend, and tell whether a rule was there for every load. Only the table's latest updates are read.
 """
 
 import datetime as dt
@@ -10,17 +10,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from medallion_assets.catalog.counts.recent_results import recent_entries
 from medallion_assets.catalog.layout.state_fields import State
+from medallion_assets.catalog.state import own_state
 from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import REVALIDATING
+from medallion_assets.service.browsing.layouts import broken_rule
 from medallion_assets.service.figures.joined_views import joined_rules
 from medallion_assets.service.status import RuleStatus, TableStatus
+from medallion_assets.service.tables.audience import Audience
 from medallion_quality.rules.rule import Rule
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.update import started_at
 
 # A row of `medallion.rule_results`.
 Entry = dict[str, Any]
+# The number of updates that a trend goes back.
+TREND_UPDATES = 60
+# The parts of a table's definition that its rules come from.
+_PARTS_WITH_RULES = ("rules", "contract", "views", "kind", "files")
 
 
 @dataclass(frozen=True)
@@ -39,21 +48,23 @@ class Point:
 
 @dataclass(frozen=True)
 class RuleFigures:
-    """One rule's part of the report. `action` is None for a constraint, and for a rule that the table no longer has.
+    """One rule, with what it asks in `words`. `action` is None for a constraint, and for a rule that has been removed.
 
-    The rule `has_validated` some of the table's rows in its present wording. It `is_partial` if the table also has rows
+    The rule `has_validated` some of the table's rows in its present wording. It `is_partial` if the table may have rows
     that it validated in an earlier wording, or never. `last_load` is set for a warning that the stored rows do not
     record, such as one of a view or of the table as a whole. It is shown in place of a count of those rows.
     """
 
     name: str
     action: str | None
-    text: str
+    words: str
     status: RuleStatus
     has_validated: bool = False
     is_partial: bool = False
     last_load: Point | None = None
     history: list[Point] = field(default_factory=list)
+    # How many rows may break the rule before an update fails, in words.
+    tolerance: str = ""
 
     @property
     def rows(self) -> int:
@@ -66,29 +77,25 @@ class RuleFigures:
         return has_warned or self.status != RuleStatus()
 
 
-def rule_figures(
-    node: Node, state: State, status: TableStatus, history: Sequence[Entry], only: Sequence[str]
-) -> list[RuleFigures]:
-    """The figures of each of the table's rules, the worst first.
-
-    `history` has the table's own entries, oldest first. If the report is `only` for some tables, it names no other.
-    """
-    table_history = _TableHistory(node, state, history)
-    of_other_suppliers = joined_rules(node) if only else set()
+def rule_figures(lake: Lake, node: Node, status: TableStatus, audience: Audience) -> list[RuleFigures]:
+    """The figures of each of the table's rules, the worst first."""
+    state = own_state(node, lake.open(node.name))
+    history = _TableHistory(node, state, recent_entries(lake, node.name, TREND_UPDATES))
+    of_other_suppliers = joined_rules(node) if audience.only else set()
     figures = []
     for name, rule in node.checks.items():
         if name not in of_other_suppliers and (rule.is_about_data or name in status.rules):
-            figures.append(_figures_of(rule, table_history, status, only))
+            figures.append(_figures_of(node, rule, history, status))
     for name, counts in status.rules.items():
         if name not in node.checks:
             is_constraint = counts.blocked and name.endswith("_constraint")
-            text = "A constraint of the table" if is_constraint else "No longer a rule of this table"
-            figures.append(RuleFigures(name, None, text, counts))
+            words = "A constraint of the table" if is_constraint else "No longer a rule of this table"
+            figures.append(RuleFigures(name, None, words, counts))
     return sorted(figures, key=lambda rule: (-rule.status.blocked, -rule.rows))
 
 
 class _TableHistory:
-    """One table's committed entries in the rule history, and what is needed to tell which of them still count."""
+    """One table's latest committed entries in the rule history, and what tells which of them still count."""
 
     def __init__(self, node: Node, state: State, history: Sequence[Entry]) -> None:
         # When the table last started from scratch. The rows that were validated before that are no longer in it.
@@ -102,10 +109,15 @@ class _TableHistory:
         self.load_times = {entry["updated_at"] for entry in current if _validated_new_rows(entry)}
 
         # Whether any of the table's rows were validated by another definition than today's.
-        self.is_edited = False
+        edited_parts = set()
         for earlier in (*state.progress.validated_by, state.progress.definition):
-            if any(earlier.get(part, digest) != digest for part, digest in node.definition.items()):
-                self.is_edited = True
+            edited_parts |= {part for part, digest in node.definition.items() if earlier.get(part, digest) != digest}
+        self.is_edited = bool(edited_parts)
+
+        # Whether a rule may have been added or changed before the updates that were read, while the table had rows.
+        times = {entry["updated_at"] for entry in history}
+        has_earlier_loads = len(times) >= TREND_UPDATES and min(times) > self.since
+        self.may_hide_edit = has_earlier_loads and not edited_parts.isdisjoint(_PARTS_WITH_RULES)
 
         # A recomputed table starts from scratch in each update. Its earlier entries are kept, for the chart.
         self._by_rule: dict[str, list[Entry]] = defaultdict(list)
@@ -120,26 +132,28 @@ class _TableHistory:
         return [entry for entry in entries if entry.get("rule_text") in wordings and entry["action"] == rule.action]
 
 
-def _figures_of(rule: Rule, history: _TableHistory, status: TableStatus, only: Sequence[str]) -> RuleFigures:
+def _figures_of(node: Node, rule: Rule, history: _TableHistory, status: TableStatus) -> RuleFigures:
     entries = history.entries_of(rule)
     points = _points(rule.name, entries, status)
     loads = [point for point in points if point.committed and point.when >= history.since]
     figures = RuleFigures(
         rule.name,
         "fail" if rule.name == WITHIN_TOLERANCE else rule.action,
-        _rule_text(rule, only),
+        broken_rule(node, rule.name).words,
         status.of_rule(rule.name),
         history=points,
+        tolerance=str(rule.tolerance) if rule.tolerance and rule.name != WITHIN_TOLERANCE else "",
     )
     if validated := status.validated.get(rule.name):
         return replace(figures, has_validated=True, is_partial=validated < status.accepted)
     missed_loads = history.load_times - {entry["updated_at"] for entry in entries}
+    may_have_missed_loads = history.may_hide_edit or (history.is_edited and bool(missed_loads))
     # A table without rows has none that broke a warning, whatever its last load had.
     shows_last_load = rule.action == "warn" and loads and status.accepted
     return replace(
         figures,
         has_validated=bool(loads),
-        is_partial=history.is_edited and bool(missed_loads) and not rule.is_table_level,
+        is_partial=may_have_missed_loads and not rule.is_table_level,
         last_load=loads[-1] if shows_last_load else None,
     )
 
@@ -159,9 +173,3 @@ def _points(name: str, entries: Sequence[Entry], status: TableStatus) -> list[Po
     if failure := status.failure:
         points += [Point(failure.at, each.rows, each.failed, False) for each in failure.stopped_by if each.name == name]
     return points
-
-
-def _rule_text(rule: Rule, only: Sequence[str]) -> str:
-    """The rule's text, without the name of any table that is outside the report's selection."""
-    other = rule.other_table
-    return rule.text.replace(other, "another table") if other and only and other not in only else rule.text
