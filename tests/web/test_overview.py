@@ -18,7 +18,7 @@ def tables_in(yard):
     stopped = silver(raw, ma.expect_or_fail("positive", POSITIVE), name="stopped")
     return [
         silver(raw, ma.expect_or_drop("positive", POSITIVE), name="holding"),
-        silver(raw, name="old", freshness=dt.timedelta(minutes=1)),
+        silver(raw, name="old", freshness=dt.timedelta(milliseconds=1)),
         silver(stopped, name="behind"),
     ]
 
