@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from medallion_assets.web.health_labels import health_labels
+from medallion_assets.web.value_markup import shown_value
 
 _UNITS_IN_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
@@ -27,6 +28,7 @@ def environment() -> jinja2.Environment:
         "ago": ago,
         "breakable": breakable,
         "health_labels": health_labels,
+        "shown_value": shown_value,
     }
     jinja.globals["inlined"] = inlined
     return jinja

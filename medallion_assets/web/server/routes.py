@@ -5,9 +5,11 @@ from starlette.staticfiles import StaticFiles
 
 from medallion_assets.web.server import table_routes
 from medallion_assets.web.server.overview import show_overview
+from medallion_assets.web.server.quarantine import show_quarantine
 
 ROUTES: list[BaseRoute] = [
     Route("/", show_overview),
     Route("/tables/{name}", table_routes.show_table),
+    Route("/tables/{name}/quarantine", show_quarantine),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]
