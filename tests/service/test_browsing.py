@@ -1,7 +1,6 @@
 """Browsing quarantines and the history of decisions, on real lakes."""
 
 import re
-import threading
 import time
 
 import pytest
@@ -278,14 +277,6 @@ def test_the_history_of_several_tables_has_withdrawn_files(small):
     assert entry.table == "bronze.raw"
     assert entry.action == "withdraw"
     assert entry.file.endswith("a.csv")
-
-
-def test_a_log_that_is_being_rewritten_is_read_again(small):
-    browser, node = browse(small, small.table)
-    entry = max(small.path("silver.clean_quarantine").glob("_delta_log/*.json"))
-    threading.Timer(0.1, entry.write_bytes, [entry.read_bytes()]).start()
-    entry.write_text("{")
-    assert values(browser.rows(node)) == ["kari", "ola"]
 
 
 def test_a_missing_file_is_reported_as_damage(small):

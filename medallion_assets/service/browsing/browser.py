@@ -7,7 +7,6 @@ browser.rows(node, same_mistake)       # the first 50, to show
 browser.row_ids(node, same_mistake)    # all of them, to decide about
 """
 
-import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -37,8 +36,6 @@ from medallion_resources.errors import STORAGE_ERRORS
 
 Answer = TypeVar("Answer")
 _HELD, _FIRST_PAGE, _FIRST_FIVE = RowFilter(), Paging(), Paging(limit=5)
-# In seconds.
-_WAITS_AFTER_ERRORS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 class Browser:
@@ -101,20 +98,13 @@ class Browser:
         return self._read(node, read)
 
     def _read(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
-        """Call `read` with the table's latest versions, and again if that fails.
-
-        Another run may delete files as they are read, and an erasure also rewrites the logs of the table and its
-        inputs. That looks like damage, but passes.
-        """
-        for wait in _WAITS_AFTER_ERRORS:
-            try:
-                return self._read_once(node, read)
-            except STORAGE_ERRORS:
-                time.sleep(wait)
-                self._lake.forget_opened_tables()
-        for store in filter(None, map(self._lake.open, (node.quarantine_name, node.fixes_name))):
-            store.require_files_intact()  # Its error names the damaged file, and the remedy.
-        return self._read_once(node, read)
+        """Call `read` with the table's latest versions, and again if another run deletes their files meanwhile."""
+        try:
+            return self._lake.reading_latest(lambda: self._read_once(node, read))
+        except STORAGE_ERRORS:
+            for store in filter(None, map(self._lake.open, (node.quarantine_name, node.fixes_name))):
+                store.require_files_intact()  # Its error names the damaged file, and the remedy.
+            raise
 
     def _read_once(self, node: Node, read: Callable[[StoredTable, Mask], Answer]) -> Answer:
         stored = StoredTable.open(self._lake, node)

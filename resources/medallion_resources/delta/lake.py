@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from medallion_resources.delta.layout.catalogs import Catalogs
 from medallion_resources.delta.layout.folders import (
@@ -21,9 +21,12 @@ from medallion_resources.delta.layout.renames import Rename, was_renamed
 from medallion_resources.delta.protocol.delta_rs import create_from_rows
 from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.delta.table_version import TableVersion, open_table
-from medallion_resources.errors import ReadOnlyCatalog, WrongSetting
+from medallion_resources.errors import STORAGE_ERRORS, ReadOnlyCatalog, WrongSetting
 from medallion_resources.storage.location import Location
 from medallion_resources.storage.schemes import Scheme
+
+_READ_ATTEMPTS = 4
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -239,6 +242,16 @@ class Lake:
         if latest is None or not latest.is_latest():
             latest = opened[table] = open_table(table, self.folders(table), self.names)
         return latest
+
+    def reading_latest(self, read: Callable[[], _Answer]) -> _Answer:
+        """Call `read`, which opens the tables that it needs and changes nothing. Call it again after a storage error.
+
+        Another run may have committed and deleted a file of the version that was being read, as an erasure does.
+        """
+        for _ in range(_READ_ATTEMPTS - 1):
+            with contextlib.suppress(*STORAGE_ERRORS):
+                return read()
+        return read()
 
     def forget_opened_tables(self) -> None:
         """Have `open` replay each table's log again, since an erasure may have rewritten the files that were read."""

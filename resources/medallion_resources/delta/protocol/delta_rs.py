@@ -10,8 +10,8 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -25,15 +25,18 @@ from deltalake import (
     Transaction,
     write_deltalake,
 )
-from deltalake.exceptions import DeltaError
+from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 from deltalake.table import ProtocolVersions
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from medallion_resources.delta.protocol.files import DataFile
+from medallion_resources.delta.protocol.log import LOG_FOLDER
 from medallion_resources.storage.location import Location
 
 # With these, a commit raises `CommitFailedError` if another writer came first. By default, delta-rs would try again.
 _NO_RETRY = CommitProperties(max_commit_retries=0)
+_MOST_ATTEMPTS = 10
+_Answer = TypeVar("_Answer")
 
 
 class DeltaRsTable:
@@ -72,6 +75,18 @@ class DeltaRsTable:
             if self._opened is None:
                 self._opened = open_delta_table(self._location, self._version_when_opened)
             yield self._opened
+
+    def _from_log(self, ask: Callable[[DeltaTable], _Answer]) -> _Answer:
+        """Ask for something that delta-rs reads from the files of the log, which may have been rewritten by now."""
+        with self._reading() as table:
+            with contextlib.suppress(Exception):
+                return ask(table)
+
+            def open_and_ask() -> _Answer:
+                self._opened = open_delta_table(self._location, table.version())
+                return ask(self._opened)
+
+            return _again_while_log_changes(self._location, open_and_ask)
 
     @property
     def _table(self) -> DeltaTable:
@@ -113,17 +128,15 @@ class DeltaRsTable:
 
     def transaction_version(self, application: str) -> int | None:
         """The version that this application last committed as its application transaction, if it has."""
-        with self._reading() as table:
-            return table.transaction_version(application)
+        return self._from_log(lambda table: table.transaction_version(application))
 
     def add_actions(self) -> Any:
         """An Arrow table with a row for each data file: its path, size, partition values and statistics."""
-        with self._reading() as table:
-            # `pa.table` would give the same, but imports pandas first.
-            return pa.RecordBatchReader.from_stream(table.get_add_actions()).read_all()
+        # `pa.table` would give the same, but imports pandas first.
+        return self._from_log(lambda table: pa.RecordBatchReader.from_stream(table.get_add_actions()).read_all())
 
     def dataset(self) -> Any:
-        return self._table.to_pyarrow_dataset()
+        return self._from_log(lambda _: self._table.to_pyarrow_dataset())
 
     def kept_rows(self) -> dict[str, Any]:
         """By the path of each file that has a deletion vector: Arrow booleans, false for each deleted row."""
@@ -202,7 +215,28 @@ class DeltaRsTable:
 
 
 def open_delta_table(location: Location, version: int | None = None) -> DeltaTable:
-    return DeltaTable(location.address, version=version, storage_options=location.scheme.delta_options())
+    options = location.scheme.delta_options()
+    return _again_while_log_changes(location, lambda: DeltaTable(location.address, version, options))
+
+
+def _again_while_log_changes(table: Location, read: Callable[[], _Answer]) -> _Answer:
+    """Call `read` until it succeeds, or fails on a log that has not changed since its last failure.
+
+    An erasure replaces and deletes files of the log. delta-rs lists those files first and reads them later, so it may
+    then miss one, or read one with its former size.
+    """
+    earlier_files = None
+    for _ in range(_MOST_ATTEMPTS - 1):
+        try:
+            return read()
+        except (TableNotFoundError, DeltaProtocolError):
+            raise
+        except Exception:  # Some of delta-rs's errors are a bare `Exception`.
+            files = {name: (info.size, info.mtime_ns) for name, info in (table / LOG_FOLDER).children().items()}
+            if files == earlier_files:
+                raise
+            earlier_files = files
+    return read()
 
 
 def create_from_files(
