@@ -9,7 +9,7 @@ import requests
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.service.project import Overrides
 from medallion_assets.web.server.access import TokenAccess
-from medallion_assets.web.server.app import create_app, create_server
+from medallion_assets.web.server.app import create_app, serve_until
 from medallion_assets.web.site import Site
 
 
@@ -31,24 +31,28 @@ class Client(requests.Session):
 
 @contextlib.contextmanager
 def running(app, listener):
-    server = create_server(app)
-    thread = threading.Thread(target=server.run, args=([listener],))
+    stop = threading.Event()
+    thread = threading.Thread(target=serve_until, args=(stop, app, listener))
     thread.start()
     try:
         yield
     finally:
-        server.should_exit = True
+        stop.set()
         thread.join()
 
 
 @contextlib.contextmanager
-def served(yard, *tables, show_sensitive=False, **settings):
-    """Serve the pages of these tables, and yield a client that is logged in. `settings` are for `ma.definitions`."""
+def served(yard, *tables, show_sensitive=False, access=None, **settings):
+    """Serve the pages of these tables, and yield a client. `settings` are for `ma.definitions`.
+
+    Unless another `access` is given, the client has opened the start-up link.
+    """
     site = Site(OpenedPipeline(yard.definitions(*tables, **settings)), Overrides(show_sensitive=show_sensitive))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        access = TokenAccess(port)
+        access = access or TokenAccess(port)
         app = create_app(site, access)
         with running(app, listener), Client(f"http://127.0.0.1:{port}", app, access.link) as client:
-            client.get(access.link, allow_redirects=False)
+            if isinstance(access, TokenAccess):
+                client.get(access.link, allow_redirects=False)
             yield client

@@ -95,7 +95,7 @@ class Signature:
     @property
     def person(self) -> str:
         """The name that the record gets."""
-        return self.by or _system_user()
+        return self.by or system_user()
 
     def decide(self, action: Action, row_id: str | None, file: str | None, **more: Any) -> "Decision":
         """A decision that is made now, with this signature. `more` are further fields of `Decision`."""
@@ -296,7 +296,7 @@ def open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
     return table if table and is_fixes_table(table) else None
 
 
-def _system_user() -> str:
+def system_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user without a name.

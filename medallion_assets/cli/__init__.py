@@ -1,6 +1,7 @@
 """The `medallion` command."""
 
 import gc
+import importlib
 import io
 import sys
 
@@ -16,11 +17,10 @@ def start() -> None:
         gc.freeze()
 
 
-def start_worker() -> None:
-    """The entry point of the process that `medallion run --continuous` starts to update the tables."""
+def start_worker(module: str) -> None:
+    """The entry point of a process that a `Supervisor` starts. It calls the function `work` of this module."""
     _prepare_process()
-    from medallion_assets.cli.continuous import work
-
+    work = importlib.import_module(module).work
     gc.freeze()
     work()
 

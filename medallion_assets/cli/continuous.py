@@ -21,7 +21,7 @@ import click
 from medallion_assets.cli import summary
 from medallion_assets.cli.options import open_with, reporting
 from medallion_assets.cli.serving.edits import Edits, write_listing
-from medallion_assets.cli.serving.supervising import WANTS_SUCCESSOR, Supervisor, take_task
+from medallion_assets.cli.serving.supervising import WANTS_SUCCESSOR, Supervisor, Worker, take_task
 from medallion_assets.cli.serving.update_lines import UpdateLines
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -33,8 +33,6 @@ from medallion_assets.service.continuous.loop import run_continuously
 from medallion_assets.service.project import Project
 from medallion_quality.errors import DefinitionError
 
-# With -P, a file in the current folder cannot take the place of a library.
-_WORKER = [sys.executable, "-P", "-c", "from medallion_assets.cli import start_worker; start_worker()"]
 _REFUSED_OPTIONS = {
     "full_refresh": "--full-refresh rebuilds a table once. Run it as a command of its own, also beside --continuous.",
     "job": "--job runs a job once. With --continuous, choose tables with --pipeline or --select.",
@@ -60,12 +58,11 @@ def _supervise(**options: Any) -> int:
     for name, refusal in _REFUSED_OPTIONS.items():
         if options[name]:
             raise DefinitionError(refusal)
-    path = options["pipeline"].absolute()
-    folder = path if path.is_dir() else path.parent
     with tempfile.TemporaryDirectory() as temporary:
-        listing = Path(temporary, "contracts.json")  # Only the worker learns which documents the code reads.
+        listing = Path(temporary, "code.json")  # Only the worker learns which files the code reads.
         task = json.dumps({**options, "listing": listing}, default=str)
-        return Supervisor(_WORKER, task, Edits(folder, listing), _Printer().say).run()
+        worker = Worker(__name__, task, "updates the tables", "update")
+        return Supervisor(worker, Edits(options["pipeline"], listing), _Printer().say).run()
 
 
 @reporting
@@ -74,7 +71,7 @@ def work() -> int:
     task, stop = take_task()
     options = json.loads(task)
     opened, overrides = open_with(Path(options["pipeline"]), options)
-    write_listing(Path(options["listing"]), opened.contract_files)
+    write_listing(Path(options["listing"]), opened.code_files)
     project, tables = _project_and_tables(opened, options["select"])
     run = project.new_run(str(uuid.uuid4()), overrides, is_automatic=True)
     printer = _Printer()

@@ -1,4 +1,4 @@
-"""The command `medallion dev`, which prepares a Dagster instance and a workspace, and runs `dagster dev` on them."""
+"""The command `medallion dev`, which runs `dagster dev` and the pages of `medallion ui` on one Dagster instance."""
 
 import importlib.util
 import json
@@ -10,12 +10,13 @@ from pathlib import Path
 
 import click
 
-from medallion_assets.cli import code_location, summary
+from medallion_assets.cli import code_location, summary, ui
 from medallion_assets.cli.options import PIPELINE, on_pipeline
-from medallion_assets.cli.serving.edits import Edits, reload_definitions, write_listing
-from medallion_assets.cli.serving.processes import HOST, is_listening, run_until_interrupted
+from medallion_assets.cli.serving.edits import Edits, folder_of, reload_definitions, write_listing
+from medallion_assets.cli.serving.processes import HOST, is_listening, listen, running
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.runtime.names import dagster_name
+from medallion_assets.orchestration.runtime.page_links import UI_URL
 from medallion_assets.service.project import Overrides
 from medallion_resources.errors import WrongSetting
 
@@ -30,22 +31,33 @@ _DAGSTER_DEV = [
 @click.command("dev")
 @PIPELINE
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, help="The port of Dagster's pages. [3000]")
+@click.option(
+    "--ui-port",
+    type=click.IntRange(1, 65535),
+    help=f"That of the pages for stewards. [{ui.DEFAULT_PORT}, or a free one]",
+)
 @on_pipeline
-def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
-    """Open the pipeline in Dagster, with its sensors and schedules running, until Ctrl-C."""
+def command(opened: OpenedPipeline, overrides: Overrides, port: int, ui_port: int | None) -> int:
+    """Open the pipeline in Dagster, with its sensors and schedules running, and serve its pages, until Ctrl-C."""
+    from medallion_assets.web.server.access import TokenAccess
+
     opened.require_loadable()
     for project in opened.projects:
         project.lake_and_engine(overrides)
     _require_webserver()
-    _require_free(port)
+    with listen(port):  # Dagster will take this port.
+        listener = _listen_for_pages(ui_port)
+    access = TokenAccess(listener.getsockname()[1])
 
     options = click.get_current_context().params
     path = Path(os.path.abspath(options["pipeline"]))
-    folder = path if path.is_dir() else path.parent
     name = _location_name(path, opened)
-    home = _instance_folder(folder, name)
+    home = _instance_folder(folder_of(path), name)
     address = f"http://{HOST}:{port}"
-    environment = {"DAGSTER_HOME": str(home), code_location.OPTIONS: json.dumps(options, default=str)}
+    # Both Dagster's processes and the one that serves the pages inherit these.
+    os.environ["DAGSTER_HOME"] = str(home)
+    os.environ[UI_URL] = f"http://{HOST}:{access.port}"
+    os.environ[code_location.OPTIONS] = json.dumps(options, default=str)
     is_announced = False
 
     def every_second() -> None:
@@ -59,12 +71,14 @@ def command(opened: OpenedPipeline, overrides: Overrides, port: int) -> int:
     summary.show_job_notes(opened.projects)
     click.echo(f"Starting Dagster for {path.name}…")
     with tempfile.TemporaryDirectory() as temporary:
-        listing = Path(temporary, "contracts.json")
-        write_listing(listing, opened.contract_files)
-        edits = Edits(folder, listing)
+        listing = Path(temporary, "code.json")
+        write_listing(listing, opened.code_files)
+        edits = Edits(path, listing)
         workspace = _write_workspace(Path(temporary), name)
         dagster = [*_DAGSTER_DEV, "--workspace", str(workspace), "--host", HOST, "--port", str(port)]
-        return run_until_interrupted(dagster, environment, every_second)
+        with running(dagster, every_second) as has_failed:
+            status = ui.serve(options, access, listener)
+        return 1 if has_failed.is_set() else status
 
 
 def _require_webserver() -> None:
@@ -72,12 +86,13 @@ def _require_webserver() -> None:
         raise WrongSetting("medallion dev needs Dagster's web server. Install it: pip install dagster-webserver")
 
 
-def _require_free(port: int) -> None:
+def _listen_for_pages(port: int | None) -> socket.socket:
+    if port is not None:
+        return listen(port, option="--ui-port")
     try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise WrongSetting(f"The port {port} cannot be used ({reason}). Choose another with --port.") from None
+        return listen(ui.DEFAULT_PORT)
+    except WrongSetting:
+        return listen(0)  # The system chooses a free port.
 
 
 def _location_name(path: Path, opened: OpenedPipeline) -> str:

@@ -3,7 +3,6 @@
 import functools
 import os
 import shlex
-import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary, validate
+from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary, ui, validate
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -132,7 +131,7 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
-for command in (*recovering.COMMANDS, adopting.command, contract.command, validate.command, dev.command):
+for command in (*recovering.COMMANDS, adopting.command, contract.command, validate.command, dev.command, ui.command):
     main.add_command(command)
 
 
@@ -154,23 +153,6 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
         tables += table_figures(project.pipeline, project.lake(overrides), names, samples, overrides.show_sensitive)
     Location.parse(str(out)).write(render(tables).encode())
     click.echo(f"Wrote {out}")
-
-
-@main.command()
-@PIPELINE
-@click.option("--port", type=click.IntRange(1, 65535), default=3001, help="The port to listen on. [3001]")
-@SHOW_SENSITIVE
-@on_pipeline
-def ui(opened: OpenedPipeline, overrides: Overrides, port: int) -> None:
-    """Serve the pages on which to see the tables' health and to work through quarantine, until Ctrl-C."""
-    from medallion_assets.web.server.access import TokenAccess
-    from medallion_assets.web.server.app import create_app, create_server
-    from medallion_assets.web.site import Site
-
-    access = TokenAccess(port)
-    listener = socket.create_server(("127.0.0.1", port))
-    click.echo(f"Open {access.link}")
-    create_server(create_app(Site(opened, overrides), access)).run([listener])
 
 
 @main.command()

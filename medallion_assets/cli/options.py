@@ -45,6 +45,9 @@ JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to 
 DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show what would happen.")
 SHOW_SENSITIVE = click.option("--show-sensitive", is_flag=True, help="Show the values of sensitive columns.")
 SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
+_SKIP_TASK = click.option(
+    "--skip-task", "skip_tasks", multiple=True, metavar="TASK", help="Bundles: a task that jobs are to pass over."
+)
 _LAKEFLOW_OPTIONS = (
     click.option(
         "--schema",
@@ -64,6 +67,11 @@ def lakeflow_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_LAKEFLOW_OPTIONS):
         command = option(command)
     return command
+
+
+def opening_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add all the options that say how to open PIPELINE, which `open_with` takes."""
+    return LAKE(CATALOG(ENGINE(lakeflow_options(_SKIP_TASK(command)))))
 
 
 def reporting(command: Command) -> Callable[..., None]:
@@ -89,13 +97,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     The command is called with the `OpenedPipeline` and the `Overrides`, and then with its own options.
     """
 
-    @LAKE
-    @CATALOG
-    @ENGINE
-    @lakeflow_options
-    @click.option(
-        "--skip-task", "skip_tasks", multiple=True, metavar="TASK", help="Bundles: a task that jobs are to pass over."
-    )
+    @opening_options
     @reporting
     @functools.wraps(command, updated=())
     def opening(pipeline: Path, **options: Any) -> int | None:
@@ -106,7 +108,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
 
 
 def open_with(pipeline: Path, options: dict[str, Any], in_part: bool = False) -> tuple[OpenedPipeline, Overrides]:
-    """Open PIPELINE with the options that `on_pipeline` adds to a command. They are removed from `options`."""
+    """Open PIPELINE with the `opening_options` of a command. They are removed from `options`."""
     lakeflow = LakeflowOptions(
         options.pop("schema"),
         _pairs(options.pop("parameters"), "--param takes NAME=VALUE"),

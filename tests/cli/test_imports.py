@@ -6,7 +6,7 @@ import sys
 
 from pipeline_files import pipeline
 
-SLOW_LIBRARIES = {"apprise", "botocore", "confluent_kafka", "grpc", "pandas", "pandera", "pysail", "sqlglot"}
+SLOW_LIBRARIES = set("apprise botocore confluent_kafka grpc pandas pandera pysail sqlglot starlette uvicorn".split())
 COMMAND = """
 import atexit, json, sys
 atexit.register(lambda: print(json.dumps(list(sys.modules))))

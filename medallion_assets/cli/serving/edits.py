@@ -18,10 +18,10 @@ _OUR_ERROR_CLASS = r"^medallion_[\w.]+: "
 
 
 class Edits:
-    """The changes to the code files in a folder, and to the files that `write_listing` has put in the `listing`."""
+    """The changes to the code files in a pipeline's folder, and to those that `write_listing` has put in `listing`."""
 
-    def __init__(self, folder: Path, listing: Path | None = None) -> None:
-        self._folder = folder
+    def __init__(self, pipeline: Path, listing: Path | None = None) -> None:
+        self._folder = folder_of(pipeline)
         self._listing = listing
         self._listed: set[Path] = set()
         self._times = self._modification_times()
@@ -48,6 +48,11 @@ class Edits:
             folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
             watched += [Path(parent, name) for name in files if name.lower().endswith(_CODE_SUFFIXES)]
         return _times_of(watched)
+
+
+def folder_of(pipeline: Path) -> Path:
+    """The folder of the argument PIPELINE, which may be a file or a folder."""
+    return pipeline.absolute() if pipeline.is_dir() else pipeline.absolute().parent
 
 
 def write_listing(listing: Path, files: Iterable[Path]) -> None:

@@ -1,38 +1,56 @@
 """Running a server with child processes of its own, and ending them all together."""
 
 import contextlib
+import errno
 import os
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from medallion_resources.errors import WrongSetting
 
 # Dagster's pages have no login, so they are served only to this computer.
 HOST = "127.0.0.1"
 _SECONDS_TO_END = 20
 
 
-def run_until_interrupted(
-    command: Sequence[str], environment: Mapping[str, str], every_second: Callable[[], None]
-) -> int:
-    """Run the command until Ctrl-C, a request to terminate or a closed terminal, and then end it and its children.
+@contextlib.contextmanager
+def running(command: Sequence[str], every_second: Callable[[], None]) -> Iterator[threading.Event]:
+    """Run a server during the block, and then end it and its children. A thread calls `every_second` meanwhile.
 
-    Returns the exit status for our own command: 0 after such an interruption, and 1 if the server ended by itself.
+    If the server ends by itself, the event is set, and the block is interrupted as by Ctrl-C.
     """
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    has_failed, is_leaving = threading.Event(), threading.Event()
     # In a session of its own, the server and all that it starts are one process group, which has no other member.
-    server = subprocess.Popen(command, env={**os.environ, **environment}, start_new_session=True)
-    try:
-        while server.poll() is None:
+    server = subprocess.Popen(command, start_new_session=True)
+
+    def watch() -> None:
+        while not is_leaving.wait(1):
+            if server.poll() is not None:
+                has_failed.set()
+                signal.raise_signal(signal.SIGINT)
+                return
             every_second()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                server.wait(1)
-        return 1
-    except KeyboardInterrupt:
-        return 0
+
+    try:
+        threading.Thread(target=watch, daemon=True).start()
+        yield has_failed
     finally:
+        is_leaving.set()
         _end_group(server)
+
+
+def listen(port: int, host: str = HOST, option: str = "--port") -> socket.socket:
+    """A socket that listens on the port. `option` is the one with which the user can choose another port."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise WrongSetting(f"This computer cannot listen on {host}. Give one of its own addresses.") from None
+        reason = os.strerror(error.errno)
+        raise WrongSetting(f"The port {port} cannot be used ({reason}). Choose another with {option}.") from None
 
 
 def is_listening(port: int) -> bool:

@@ -12,9 +12,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from medallion_assets.cli.serving.edits import Edits
 
+# With -P, a file in the current folder cannot take the place of a library.
+_START = [sys.executable, "-P", "-c", "import sys; from medallion_assets import cli; cli.start_worker(sys.argv.pop())"]
 # The exit status of a worker that has found the definitions or the options wrong.
 _WRONG_DEFINITIONS = 2
 # That of a worker that has ended in good order, and asks for a new one. It is EX_TEMPFAIL of sysexits.h.
@@ -24,12 +27,24 @@ _LONGEST_PAUSE_SECONDS = 60
 _PART_OF_TIME_FOR_EDITS = 0.01
 
 
-class Supervisor:
-    """Runs `command` as a worker, until Ctrl-C or a request to terminate. `say` shows a sentence to the user."""
+@dataclass(frozen=True)
+class Worker:
+    """What a worker process does: it calls the function `work` of `module`, which gets the `task` from `take_task`."""
 
-    def __init__(self, command: Sequence[str], task: str, edits: Edits, say: Callable[[str], None]) -> None:
-        self._command = command
-        self._task = task
+    module: str
+    task: str
+    # For messages: what the process does, as in "updates the tables", and one piece of that work, as in "update".
+    purpose: str
+    piece: str
+    # The file descriptors that the process inherits, such as that of a listening socket.
+    descriptors: Sequence[int] = ()
+
+
+class Supervisor:
+    """Keeps a worker running, until Ctrl-C or a request to terminate. `say` shows a sentence to the user."""
+
+    def __init__(self, worker: Worker, edits: Edits, say: Callable[[str], None]) -> None:
+        self._worker = worker
         self._say = say
         self._edits = edits
         self._next_look_for_edits = 0.0
@@ -60,22 +75,29 @@ class Supervisor:
                 ran_for_long = time.monotonic() - started > _LONGEST_PAUSE_SECONDS
                 pause = 1 if ran_for_long else min(max(1, 2 * pause), _LONGEST_PAUSE_SECONDS)
                 how = f"was ended by signal {-status}" if status < 0 else "has ended"
-                self._say(f"The process that updates the tables {how}. A new one starts in {pause} s.")
+                self._say(f"The process that {self._worker.purpose} {how}. A new one starts in {pause} s.")
                 self._sleep_unless_edited(pause)
             is_first = False
 
     def _run_worker(self) -> int | None:
         """Returns the exit status of a worker that has ended by itself, or None if it was ended because of an edit."""
         # In a session of its own, the worker and its engine do not get the terminal's Ctrl-C in the middle of a query.
-        worker = subprocess.Popen(self._command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        worker = subprocess.Popen(
+            [*_START, self._worker.module],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            pass_fds=self._worker.descriptors,
+        )
         assert worker.stdin
         try:
             with contextlib.suppress(BrokenPipeError):
-                worker.stdin.write(f"{self._task}\n".encode())
+                worker.stdin.write(f"{self._worker.task}\n".encode())
             was_edited = self._wait_for_edit(until=lambda: worker.poll() is not None)
             return None if was_edited else worker.returncode
         except KeyboardInterrupt:
-            self._say("Stopping after the update that is under way. Ctrl-C again stops at once, and loses nothing.")
+            piece = self._worker.piece
+            self._say(f"Stopping after any {piece} that is under way. Ctrl-C again stops at once, and loses nothing.")
             raise
         finally:
             try:

@@ -1,13 +1,16 @@
 """A user's Dagster definitions, opened so that a command can work on the pipelines in them."""
 
 import contextlib
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 
 import dagster as dg
 
 from medallion_assets.model.bundles.jobs import Job
+from medallion_assets.model.source_location import is_library
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.resources import ProjectResource
 from medallion_assets.service.project import Project
@@ -40,6 +43,16 @@ class OpenedPipeline:
         """The names of the assets that may make a pipeline's external inputs. Empty if there is no such input."""
         reads_other_tables = any(project.pipeline.external for project in self.projects)
         return self.materializable_names() if reads_other_tables else []
+
+    @property
+    def code_files(self) -> set[Path]:
+        """The user's files that the definitions may have come from, also those outside the pipeline's folder."""
+        nodes = [node for project in self.projects for node in project.pipeline.nodes.values()]
+        defining = [node.table.source_location.file for node in nodes]
+        defining += [flow.source_location.file for node in nodes for flow in node.flows]
+        modules = [vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType)]
+        imported = [Path(file) for file in modules if isinstance(file, str) and not is_library(file)]
+        return {*self.contract_files, *defining, *imported}
 
     def owner(self, table: str) -> Project:
         """The first project that has a table of this name. If none has, the last project's error is raised."""

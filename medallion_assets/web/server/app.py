@@ -1,33 +1,69 @@
 """The Starlette application that serves a site, and the server that runs it."""
 
+import socket
+import threading
+from collections.abc import Callable, Sequence
+
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
 
-from medallion_assets.web.endpoints import MAX_BODY_MEGABYTES
 from medallion_assets.web.links import Links
-from medallion_assets.web.server.access import TokenAccess
+from medallion_assets.web.server.access import Access
 from medallion_assets.web.server.errors import error_page
-from medallion_assets.web.server.guard import Guard
+from medallion_assets.web.server.guard import MAX_BODY_BYTES, Guard
 from medallion_assets.web.server.routes import ROUTES
-from medallion_assets.web.site import Site, UnknownTable
+from medallion_assets.web.site import Site
 
 
-def create_app(site: Site, access: TokenAccess) -> Starlette:
-    app = Starlette(
-        routes=ROUTES,
-        middleware=[Middleware(Guard, access)],
-        exception_handlers=dict.fromkeys([HTTPException, UnknownTable], error_page),
-        max_body_size=MAX_BODY_MEGABYTES * 1024**2,
-    )
+def create_app(site: Site, access: Access, is_code_edited: Callable[[], bool] = lambda: False) -> Starlette:
+    """The pages of a site. Once `is_code_edited` says that the site's rules are out of date, they change nothing."""
+    app = _guarded_app(ROUTES, access, is_code_edited)
     app.state.site = site
-    app.state.links = Links()
     return app
 
 
-def create_server(app: Starlette) -> uvicorn.Server:
-    """A server that logs no requests, because an address may have a token or the words of a search."""
-    return uvicorn.Server(
-        uvicorn.Config(app, access_log=False, log_config=None, server_header=False, proxy_headers=False, ws="none")
+def create_unloadable_app(problem: str, access: Access) -> Starlette:
+    """What is served in place of the pages while the pipeline's code has a mistake."""
+
+    def refuse(request: Request) -> Response:
+        raise HTTPException(503, f"{problem}\nNothing can be shown or done until the code is corrected and saved.")
+
+    return _guarded_app([Route("/{path:path}", refuse, methods=["GET", "POST"])], access, lambda: False)
+
+
+def _guarded_app(routes: Sequence[BaseRoute], access: Access, is_code_edited: Callable[[], bool]) -> Starlette:
+    app = Starlette(
+        routes=[Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])), *routes],
+        middleware=[
+            Middleware(TrustedHostMiddleware, access.hosts, www_redirect=False),
+            Middleware(Guard, access, is_code_edited),
+            # The guard refuses a body that is said to be too large. This stops one that did not say its size.
+            Middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES),
+        ],
+        exception_handlers={HTTPException: error_page},
     )
+    app.router.redirect_slashes = False  # Those redirects would lose a proxy's scheme and prefix.
+    app.state.links = Links(access.prefix)
+    return app
+
+
+def serve_until(stop: threading.Event, app: Starlette, listener: socket.socket) -> None:
+    """Answer the socket's requests until `stop` is set, and then finish those that are under way."""
+    # There is no access log, because an address may have the token or the words of a search.
+    config = uvicorn.Config(app, access_log=False, log_config=None, server_header=False, proxy_headers=False, ws="none")
+    server = uvicorn.Server(config)
+
+    def end_server() -> None:
+        stop.wait()
+        server.should_exit = True
+
+    threading.Thread(target=end_server, daemon=True).start()
+    server.run([listener])
