@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 from urllib.parse import quote, urlencode
 
+from medallion_assets.orchestration.runtime.page_links import quarantine_path, table_path
+
 
 @dataclass(frozen=True)
 class Links:
@@ -21,17 +23,17 @@ class Links:
         return self._address("/")
 
     def table(self, name: str) -> str:
-        return self._address(_table_path(name))
+        return self._address(table_path(name))
 
     def quarantine(self, name: str, /, **query: object) -> str:
         """The table's held rows. `query` has filters and paging, and never a value from a row."""
-        return self._address(f"{_table_path(name)}/quarantine", **query)
+        return self._address(quarantine_path(name), **query)
 
     def history(self, **query: object) -> str:
         return self._address("/history", **query)
 
     def table_history(self, name: str, /, **query: object) -> str:
-        return self._address(f"{_table_path(name)}/history", **query)
+        return self._address(f"{table_path(name)}/history", **query)
 
     def action(self, action_id: str) -> str:
         return self._address(f"/actions/{quote(action_id, safe='')}")
@@ -68,7 +70,3 @@ class ReportLinks:
 
     def table_history(self, name: str, /, **query: object) -> None:
         return None
-
-
-def _table_path(name: str) -> str:
-    return f"/tables/{quote(name, safe='')}"

@@ -21,11 +21,12 @@ class Incident:
     """One line of an alert.
 
     Some problems show again in every run, as a held-back file does. Such an incident has a `lasting_key`, by which the
-    sensor recognises it, so that it is sent only once.
+    sensor recognises it, so that it is sent only once. With `has_held_rows`, the alert links to the quarantine.
     """
 
     line: str
     lasting_key: str | None = None
+    has_held_rows: bool = False
 
 
 def incidents(
@@ -127,7 +128,8 @@ def check_incidents(node: Node, result: dict[str, Any], warnings: bool) -> list[
     effect = "quarantined by" if result["action"] == "drop" else "warning from"
     line = f"{name}: {effect} {_counts(result)}."
     is_validated_every_run = not node.table.kind.is_incremental or result["rule"] == builtin_checks.DEFINITION_UNCHANGED
-    return [Incident(line, f"{result['rule']} {result['failed']}" if is_validated_every_run else None)]
+    lasting_key = f"{result['rule']} {result['failed']}" if is_validated_every_run else None
+    return [Incident(line, lasting_key, has_held_rows=result["action"] == "drop")]
 
 
 def _file_lines(result: dict[str, Any], phrase: str) -> list[tuple[str, str]]:

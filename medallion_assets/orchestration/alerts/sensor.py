@@ -26,6 +26,7 @@ from medallion_assets.orchestration.alerts.incidents import Incident, incidents
 from medallion_assets.orchestration.alerts.outbox import Alert
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.continuous_runs import CONTINUOUS_TAG
+from medallion_assets.orchestration.runtime.page_links import page_link
 from medallion_assets.service import freshness
 from medallion_assets.service.project import Project
 from medallion_quality.errors import DefinitionError
@@ -103,7 +104,7 @@ def _alerts_for_runs(
             del cursor["read"][run.run_id]
         lines = []
         for table, found in incidents(project, instance, run, alerts.warnings, cursor.setdefault("held", {})).items():
-            lines += _unsent_lines(table, found, cursor, has_failed=not run.is_success)
+            lines += _unsent_lines(project, table, found, cursor, has_failed=not run.is_success)
         if lines:
             messages.append(_alert_for_run(alerts, run, lines, has_failed=not run.is_success))
     cursor["since"] = max([cursor["since"], *(when - _OVERLAP_SECONDS for when in cursor["told"].values())])
@@ -119,20 +120,31 @@ def _alerts_for_reports(
     for report in new_reports(instance, run, cursor.setdefault("read", {}), cursor["since"]):
         found = incidents_of_report(project, report, alerts.warnings, cursor.setdefault("held", {}))
         has_failed = bool(report["failure"])
-        if found is not None and (unsent := _unsent_lines(report["table"], found, cursor, has_failed)):
+        if found is not None and (unsent := _unsent_lines(project, report["table"], found, cursor, has_failed)):
             lines += unsent
             has_any_failed = has_any_failed or has_failed
     return [_alert_for_run(alerts, run, lines, has_any_failed)] if lines else []
 
 
-def _unsent_lines(table: str, found: list[Incident], cursor: dict[str, Any], has_failed: bool) -> list[str]:
+def _unsent_lines(
+    project: Project, table: str, found: list[Incident], cursor: dict[str, Any], has_failed: bool
+) -> list[str]:
     """The lines of a table's incidents, without the lasting ones that have been sent. The cursor remembers those."""
     already_sent = cursor["standing"].get(table, [])
     # An update that failed may have stopped before it met the earlier incidents, so those may still last.
     earlier = already_sent[-_MOST_LINES:] if has_failed else []
     lasting = [each.lasting_key for each in found if each.lasting_key]
     cursor["standing"][table] = list(dict.fromkeys([*earlier, *lasting]))
-    return [each.line for each in found if each.lasting_key not in already_sent]
+    unsent = [each for each in found if each.lasting_key not in already_sent]
+    lines = [each.line for each in unsent]
+    if lines and table in project.pipeline.nodes:  # A job's own incidents are under the job's name.
+        lines[-1] = _with_link(lines[-1], table, to_quarantine=any(each.has_held_rows for each in unsent))
+    return lines
+
+
+def _with_link(line: str, table: str, to_quarantine: bool = False) -> str:
+    link = page_link(table, to_quarantine)
+    return f"{line} {link}" if link else line
 
 
 def _alert_for_run(alerts: Alerts, run: dg.DagsterRun, lines: list[str], has_failed: bool) -> Alert:
@@ -155,7 +167,9 @@ def _alerts_for_stale_tables(project: Project, alerts: Alerts, cursor: dict[str,
     """An alert for the tables that have turned stale since the last tick, if any have."""
     stale = {name: result.note for name, result in freshness.of_all(project.pipeline, project.lake()) if result.failed}
     lines = [
-        f"{name} is stale (the check 'fresh'). {note}" for name, note in stale.items() if name not in cursor["stale"]
+        _with_link(f"{name} is stale (the check 'fresh'). {note}", name)
+        for name, note in stale.items()
+        if name not in cursor["stale"]
     ]
     cursor["stale"] = list(stale)
     return [_alert("Data is stale", lines, None, f"{alerts.dagster_url.rstrip('/')}/assets")] if lines else []

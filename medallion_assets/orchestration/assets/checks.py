@@ -19,6 +19,7 @@ from medallion_assets.model.fingerprint import Fingerprint
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import AnomalousDelivery, Outcome
 from medallion_assets.orchestration.runtime.names import dagster_name
+from medallion_assets.orchestration.runtime.page_links import link_metadata
 from medallion_assets.service import freshness
 from medallion_assets.service.masking.results import masked_result
 from medallion_assets.service.status import RuleStatus, TableStatus
@@ -55,7 +56,7 @@ def check_specs(node: Node) -> list[dg.AssetCheckSpec]:
         effect = {"warn": "Warns", "drop": "Quarantines rows", "fail": "Fails the update"}[rule.action]
         limit = f", and fails the update above {rule.tolerance}," if rule.tolerance else ""
         description = f"{effect}{limit} unless {_markdown_code(rule.text)}"
-        metadata = {"rule": name, "action": rule.action}
+        metadata = {"rule": name, "action": rule.action, **link_metadata(node.name, rule.action == "drop")}
         specs.append(
             dg.AssetCheckSpec(
                 check_name, asset=node.table.key, description=description, blocking=rule.can_stop, metadata=metadata
@@ -122,7 +123,7 @@ def _anomalies_evaluation(
     """
     action = node.checks[NO_ANOMALIES].action
     metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(NO_ANOMALIES), "action": action}
-    metadata["failed"] = len(deliveries)
+    metadata |= {"failed": len(deliveries), **link_metadata(node.name)}
     description = None
     if deliveries:
         metadata["note"] = dg.MetadataValue.text(
@@ -166,6 +167,7 @@ def _evaluation(
     is_serious = latest.stops or rule.name == FILES_LOADED or (rule.action == "fail" and not is_broken)
 
     metadata: dict[str, Any] = {"rule": dg.MetadataValue.text(rule.name), "action": rule.action}
+    metadata |= link_metadata(table.name, to_quarantine=rule.action == "drop")
     if in_this_run:
         metadata |= {"passed": in_this_run.passed, "failed": in_this_run.failed, "null": in_this_run.null}
         metadata["failed_share"] = in_this_run.share

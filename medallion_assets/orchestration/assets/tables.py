@@ -25,6 +25,7 @@ from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagste
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.orchestration.runtime.names import SIDE_BY_SIDE_TAG, table_step_name
 from medallion_assets.orchestration.runtime.notices import set_notice, why_no_work
+from medallion_assets.orchestration.runtime.page_links import link_metadata
 from medallion_assets.orchestration.runtime.resources import session_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.runner import goes_last
@@ -61,6 +62,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
     given = {name: value for name, value in table.asset_arguments.items() if name not in _OP_ARGUMENTS}
     deps = [*(dependency_on_input(project.pipeline, node, name) for name in node.inputs), *user_asset_deps(node)]
     metadata: dict[str, Any] = {"dagster/table_name": node.name, DEFINED_AT: str(table.source_location)}
+    metadata |= link_metadata(node.name)
     if table.contract and not table.contract.patterns and all(column.kind for column in table.contract.columns):
         fields = [StructField(each.name, each.kind, each.nullable) for each in table.contract.columns if each.kind]
         declared = SensitiveColumns(frozenset(map(column_key, table.marks.sensitive)))
@@ -83,7 +85,7 @@ def asset_specs(project: Project, node: Node) -> list[dg.AssetSpec]:
                 asset_key(node.quarantine),
                 skippable=True,
                 description=f"Rows that {node.name} rejected, as they arrived, with the reasons.",
-                metadata={"dagster/table_name": node.quarantine},
+                metadata={"dagster/table_name": node.quarantine, **link_metadata(node.name, to_quarantine=True)},
                 **{name: settings[name] for name in _SHARED_WITH_QUARANTINE if name in settings},
             )
         )
