@@ -98,7 +98,7 @@ def figures_of(
     table, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
     files = []
     if health.status.held and quarantine:
-        files = held_rows_by_file(node, quarantine, held_rows_filter(quarantine, _private_schemas(table, audience)))
+        files = held_rows_by_file(node, quarantine, _private_schemas(table, audience))
     rules = rule_figures(lake, node, health.status, audience)
     figures = TableFigures(health, rules, columns_of(lake, node), deliveries_of(lake, node, audience, paging), files)
     if not audience.only:
