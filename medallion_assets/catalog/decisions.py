@@ -46,7 +46,7 @@ Action = Literal[
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
-UPDATE, _DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
+UPDATE, DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
 _SCHEMA = T.StructType(
     [
         own_field("action", _TEXT, "fix, dismiss, withdraw, accept, undo_ and one of those, erase or erase_withdrawn"),
@@ -59,7 +59,7 @@ _SCHEMA = T.StructType(
         own_field("new_values", _VALUES, "What they became"),
         own_field("comment", _TEXT, "What a sheet said about this row, beside the reason for all its rows"),
         own_field(UPDATE, T.LongType(), "Sorts the decisions", hidden=True),
-        own_field(_DETAIL, _TEXT, "A fixed row as it was held, or a withdrawn file, as JSON", hidden=True),
+        own_field(DETAIL, _TEXT, "A fixed row as it was held, or a withdrawn file, as JSON", hidden=True),
         *(
             own_field(name, T.LongType(), "A part of the identity of its bronze row", hidden=True)
             for name in SOURCE_ROW
@@ -287,7 +287,7 @@ def has_decisions(lake: Lake, node: Node) -> bool:
 
 def is_fixes_table(table: TableVersion) -> bool:
     """Whether a table is one of our tables of decisions, and not a user's own of such a name."""
-    return _DETAIL in table.schema.names
+    return DETAIL in table.schema.names
 
 
 def open_fixes_table(lake: Lake, node: Node) -> TableVersion | None:
@@ -304,7 +304,7 @@ def system_user() -> str:
 
 
 def _as_row(decision: Decision, update: int) -> dict[str, Any]:
-    row = vars(decision) | {UPDATE: update, _DETAIL: json.dumps(decision.detail)}
+    row = vars(decision) | {UPDATE: update, DETAIL: json.dumps(decision.detail)}
     row[_ROW_KEY] = json.dumps(vars(decision.row_key)) if decision.row_key else None
     return row | dict(zip(SOURCE_ROW, decision.source_row or (None, None), strict=True))
 
@@ -317,7 +317,7 @@ def _from_row(row: dict[str, Any]) -> Decision:
         **named,
         old_values=old,
         new_values=new,
-        detail=json.loads(row[_DETAIL]),
+        detail=json.loads(row[DETAIL]),
         source_row=None if table is None else (table, position),
         row_key=RowKey(**json.loads(row[_ROW_KEY])) if row.get(_ROW_KEY) else None,
         comment=row.get("comment"),

@@ -74,14 +74,19 @@ class Browser:
         """The ids of all matching rows, in the same order. Equal rows that a query has made may share one id."""
         return self._in_quarantine(node, where, FilteredQuarantine.row_ids)
 
-    def history(self, nodes: Iterable[Node], paging: Paging = _FIRST_PAGE) -> Page[HistoryEntry]:
-        """A page of what has been decided about these tables, newest first."""
-        pages = [
-            self._read(node, lambda stored, _: history.newest_entries(self.cache, stored, paging.end)) for node in nodes
-        ]
-        entries = [entry for page in pages for entry in page.items]
-        entries.sort(key=lambda entry: (entry.decided_at, entry.update, entry.action), reverse=True)
-        return Page(tuple(entries[paging.offset : paging.end]), sum(page.total for page in pages))
+    def history(
+        self,
+        nodes: Iterable[Node],
+        paging: Paging = _FIRST_PAGE,
+        action: Action | None = None,
+        update: int | None = None,
+    ) -> Page[HistoryEntry]:
+        """A page of what has been decided about these tables, newest first, or only with this `action` or `update`."""
+
+        def read(stored: StoredTable, _: Mask) -> Page[HistoryEntry]:
+            return history.newest_entries(self.cache, stored, paging.end, action, update)
+
+        return history.merged([self._read(node, read) for node in nodes], paging)
 
     def decided_rows(self, node: Node, update: int, action: Action, paging: Paging = _FIRST_PAGE) -> Page[DecidedRow]:
         """A page of the rows or files of the history entry with this `update` and `action`, with what was changed."""

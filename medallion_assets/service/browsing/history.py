@@ -1,12 +1,13 @@
 """The history of a table's decisions. All that one command has decided is one entry, however many rows it is about."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.catalog.decisions import UPDATE
+from medallion_assets.catalog.decisions import DETAIL, UPDATE
 from medallion_assets.catalog.state import state_of
 from medallion_assets.service.browsing.cache import Cache
 from medallion_assets.service.browsing.ordering import parts_of_page
@@ -16,19 +17,29 @@ from medallion_assets.service.browsing.stored import RowGroup, StoredTable, file
 from medallion_quality.masking import MASK, Mask
 
 _OF_ENTRY = [UPDATE, "action", "decided_by", "reason"]
+_SUBJECTS = pa.schema({UPDATE: pa.int64(), "action": pa.string(), "subject": pa.string()})
+_UNDO = "undo_"
 
 
-def newest_entries(cache: Cache, stored: StoredTable, most: int) -> Page[HistoryEntry]:
-    """The table's latest entries, newest first, with the number of all its entries."""
+def newest_entries(
+    cache: Cache, stored: StoredTable, most: int, action: str | None, update: int | None
+) -> Page[HistoryEntry]:
+    """The table's latest entries with this `action` and `update`, newest first, and the number of all such entries."""
     groups = row_groups(cache, stored, stored.decisions)
     if not groups:
         return Page()
 
     def add_up() -> Any:
         entries = _combined(pa.concat_tables(_entries_in(cache, stored, group) for group in groups))
+        has_undos = pc.any(pc.starts_with(entries["action"], _UNDO)).as_py()
+        entries = entries.join(_undone(groups if has_undos else []), [UPDATE, "action"])
         return entries.sort_by([("decided_at", "descending"), (UPDATE, "descending"), ("action", "descending")])
 
     entries = cache.figures(stored, ("history", files_digest(stored.decisions)), add_up)
+    if action is not None:
+        entries = entries.filter(pc.equal(entries["action"], action))
+    if update is not None:
+        entries = entries.filter(pc.equal(entries[UPDATE], update))
     items = [
         HistoryEntry(
             stored.node.name,
@@ -39,10 +50,18 @@ def newest_entries(cache: Cache, stored: StoredTable, most: int) -> Page[History
             each["reason"],
             each["decisions"],
             file=each["first_file"] if each["first_file"] == each["last_file"] else None,
+            undone=each["undone"] or 0,
         )
         for each in entries.slice(0, min(most, len(entries))).to_pylist()
     ]
     return Page(tuple(items), len(entries))
+
+
+def merged(pages: Sequence[Page[HistoryEntry]], paging: Paging) -> Page[HistoryEntry]:
+    """One page of several histories together. Each of the `pages` has a history's entries up to `paging.end`."""
+    entries = [entry for page in pages for entry in page.items]
+    entries.sort(key=lambda entry: (entry.decided_at, entry.update, entry.action), reverse=True)
+    return Page(tuple(entries[paging.offset : paging.end]), sum(page.total for page in pages))
 
 
 def decided_rows(
@@ -98,3 +117,22 @@ def _combined(parts: Any) -> Any:
     functions = {"decided_at": "min", "decisions": "sum", "first_file": "min", "last_file": "max"}
     entries = parts.group_by(_OF_ENTRY).aggregate(list(functions.items()))
     return entries.rename_columns({f"{name}_{function}": name for name, function in functions.items()})
+
+
+def _undone(groups: Sequence[RowGroup]) -> Any:
+    """For each entry, by its update and its action: how many of its decisions a later one has `undone`."""
+    decisions = pa.concat_tables([_SUBJECTS.empty_table(), *map(_subjects_in, groups)])
+    undos = decisions.filter(pc.starts_with(decisions["action"], _UNDO))
+    undos = undos.set_column(1, "action", pc.utf8_slice_codeunits(undos["action"], len(_UNDO)))
+    last_undos = undos.group_by(["action", "subject"]).aggregate([(UPDATE, "max")])
+    with_undos = decisions.join(last_undos, ["action", "subject"], join_type="inner")
+    undone = with_undos.filter(pc.less(with_undos[UPDATE], with_undos[f"{UPDATE}_max"]))
+    return undone.group_by([UPDATE, "action"]).aggregate([([], "count_all")]).rename_columns({"count_all": "undone"})
+
+
+def _subjects_in(group: RowGroup) -> Any:
+    """Each decision of a row group, with its *subject*: the row, the delivery or the file that it is about."""
+    rows = group.read([UPDATE, "action", "row_id", "file", DETAIL])
+    # Two deliveries may have one name. The detail of an acceptance is the id of its delivery.
+    file = pc.if_else(pc.ends_with(rows["action"], "accept"), rows[DETAIL], rows["file"])
+    return pa.table([rows[UPDATE], rows["action"], pc.coalesce(rows["row_id"], file)], schema=_SUBJECTS)

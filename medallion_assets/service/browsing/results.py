@@ -163,6 +163,13 @@ class HistoryEntry:
     reason: str
     decisions: int
     file: str | None
+    # How many of the decisions have been undone since.
+    undone: int = 0
+
+    @property
+    def can_be_undone(self) -> bool:
+        """An entry is undone as a whole, so none of its decisions may have been undone yet. An erasure is final."""
+        return self.action in ("fix", "dismiss", "withdraw", "accept") and not self.undone
 
 
 @dataclass(frozen=True)

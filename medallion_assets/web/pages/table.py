@@ -64,4 +64,11 @@ def _read_page(site: Site, table: SiteTable, paging: Paging) -> TablePage:
     files = {each.name for each in figures.deliveries.items} | {each.name for each in figures.status.anomalies}
     if health.blocker and health.blocker.problem is Problem.UNREADABLE:
         return TablePage(figures, paging)
-    return TablePage(figures, paging, loading_tables(pipeline, lake, node, files))
+    withdrawals = _withdrawals(table) if figures.corrections.withdrawn_files else {}
+    return TablePage(figures, paging, loading_tables(pipeline, lake, node, files), withdrawals)
+
+
+def _withdrawals(table: SiteTable) -> dict[str, HistoryEntry]:
+    """The latest withdrawal of each file. That of a whole archive is left out, since it is undone as a whole."""
+    newest_first = table.owner.browser.history([table.node], action="withdraw").items
+    return {entry.file: entry for entry in reversed(newest_first) if entry.file}

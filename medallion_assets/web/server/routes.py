@@ -10,6 +10,9 @@ from medallion_assets.web.server.quarantine import show_quarantine
 ROUTES: list[BaseRoute] = [
     Route("/", show_overview),
     Route("/tables/{name}", table_routes.show_table),
+    Route("/tables/{name}/history", table_routes.show_table_history),
+    Route("/tables/{name}/history/{update:int}/{action}", table_routes.show_history_entry),
+    Route("/history", table_routes.show_history),
     Route("/tables/{name}/quarantine", show_quarantine),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]
