@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from medallion_assets.catalog.decisions import UPDATE, open_fixes_table
+from medallion_assets.catalog.decisions import UNDOES, UPDATE, open_fixes_table
 from medallion_assets.catalog.layout.sidecar_fields import DecisionCounts
 from medallion_assets.catalog.sidecars import DECISION_COUNTS
 from medallion_assets.model.node import Node
@@ -51,12 +51,22 @@ def _file_names(table: TableVersion) -> list[str]:
 def _count(table: TableVersion) -> DecisionCounts:
     table.require_plain()
     files = [StagedFile.at(table.locate(file)) for file in table.files]
-    batches = [pa.table(batch) for file in files for batch in file.batches(["action", "row_id", UPDATE])]
+    batches = [_without_partial_undos(batch) for file in files for batch in file.batches(_columns_in(file))]
     if not batches:
         return DecisionCounts(_file_names(table))
     decisions = pa.concat_tables(batches, promote_options="permissive")
     erasures = _with_action(decisions, "erase")
     return DecisionCounts(_file_names(table), _fixed_rows(decisions), pc.count_distinct(erasures["row_id"]).as_py())
+
+
+def _columns_in(file: StagedFile) -> list[str]:
+    return [name for name in ("action", "row_id", UPDATE, UNDOES) if file.has([name])]
+
+
+def _without_partial_undos(rows: Any) -> Any:
+    """An undo of just the last of a row's fixes leaves the row fixed."""
+    rows = pa.table(rows)
+    return rows.filter(rows[UNDOES].is_null()).drop_columns(UNDOES) if UNDOES in rows.column_names else rows
 
 
 def _fixed_rows(decisions: Any) -> int:

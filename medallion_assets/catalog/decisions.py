@@ -46,7 +46,8 @@ Action = Literal[
 Values = dict[str, str | None]
 
 _TEXT, _VALUES = T.StringType(), T.MapType(T.StringType(), T.StringType())
-UPDATE, DETAIL, _ROW_KEY = "_update", "_detail", "_row_key"
+UPDATE, UNDOES, DETAIL, _ROW_KEY = "_update", "_undoes", "_detail", "_row_key"
+_TESTED = ["action", "row_id", UPDATE]
 _SCHEMA = T.StructType(
     [
         own_field("action", _TEXT, "fix, dismiss, withdraw, accept, undo_ and one of those, erase or erase_withdrawn"),
@@ -65,6 +66,7 @@ _SCHEMA = T.StructType(
             for name in SOURCE_ROW
         ),
         own_field(_ROW_KEY, _TEXT, "How the row is recognised when it is read again, as JSON", hidden=True),
+        own_field(UNDOES, T.LongType(), "The _update of the one fix that is undone, if others stay", hidden=True),
     ]
 )
 
@@ -120,6 +122,15 @@ class Decision:
     # Decisions of format 2 have none, and recognise their rows by `row_id`.
     row_key: RowKey | None = None
     comment: str | None = None
+    # An undo takes back all fixes of its row, unless this names the update of just the last one.
+    undoes: int | None = None
+    # The update that has recorded it. It is 0 until then.
+    update: int = 0
+
+    @property
+    def subject(self) -> str:
+        """What it is about: a row's id, or else a file."""
+        return self.row_id or self.file or ""
 
     @property
     def bronze_id(self) -> str | None:
@@ -129,6 +140,10 @@ class Decision:
     def is_about_bronze_row(self) -> bool:
         """Whether its row was held as it is in bronze, and so is recognised by its place alone."""
         return not has_digest(self.row_id or "")
+
+    def takes_back(self, earlier: "Decision") -> bool:
+        """Whether this is an undo of an earlier decision about the same subject."""
+        return self.action == f"undo_{earlier.action}" and self.undoes in (None, earlier.update)
 
     def undone(self, signature: Signature) -> "Decision":
         """The decision that undoes this fix or dismissal."""
@@ -161,6 +176,11 @@ class Decisions:
         return cls.in_table(lake.open(node.fixes_name), lambda rows: pc.is_in(rows["row_id"], wanted))
 
     @classmethod
+    def since(cls, lake: Lake, node: Node, update: int) -> Self:
+        """Read only the decisions that were recorded after this update."""
+        return cls.in_table(lake.open(node.fixes_name), lambda rows: pc.greater(rows[UPDATE], update))
+
+    @classmethod
     def withdrawals_and_erasures(cls, lake: Lake, node: Node) -> Self:
         """Read only the withdrawals and erasures, and what has undone them."""
         actions = ["withdraw", "undo_withdraw", "erase", "erase_withdrawn"]
@@ -170,7 +190,7 @@ class Decisions:
     def in_table(cls, table: TableVersion | None, is_wanted: Callable[[Any], Any] | None = None) -> Self:
         """Read the decisions in a table. There are none if it is not a table of decisions.
 
-        `is_wanted` gets an Arrow batch of the columns `action` and `row_id`, and says which of its rows to read.
+        `is_wanted` gets an Arrow batch of the columns `_TESTED`, and says which of its rows to read.
         """
         if table is None or not is_fixes_table(table):
             return cls()
@@ -178,7 +198,7 @@ class Decisions:
         table.require_files_intact()
         rows: list[dict[str, Any]] = []
         for file in (StagedFile.at(table.locate(each)) for each in table.files):
-            if is_wanted and not any(is_wanted(batch).true_count for batch in file.batches(["action", "row_id"])):
+            if is_wanted and not any(is_wanted(batch).true_count for batch in file.batches(_TESTED)):
                 continue
             for batch in file.batches():
                 rows += (batch.filter(is_wanted(batch)) if is_wanted else batch).to_pylist()
@@ -188,17 +208,27 @@ class Decisions:
         return Decisions([*self.history, *new])
 
     @cached_property
+    def standing(self) -> dict[str, list[Decision]]:
+        """The decisions that have not been undone, oldest first, by their subjects."""
+        standing: dict[str, list[Decision]] = {}
+        for decision in self.history:
+            earlier = standing.setdefault(decision.subject, [])
+            if not decision.action.startswith("undo_"):
+                earlier.append(decision)
+            else:
+                earlier[:] = [each for each in earlier if not decision.takes_back(each)]
+        return standing
+
+    @cached_property
     def fixes(self) -> dict[str, Decision]:
         """The active fixes, by row id.
 
         Several fixes of one row are combined into one, from the values that the row came with to those that it has now.
         """
         fixes: dict[str, Decision] = {}
-        for decision in self.history:
+        for decision in (each for standing in self.standing.values() for each in standing):
             row_id = decision.row_id or ""
-            if decision.action == "undo_fix":
-                fixes.pop(row_id, None)
-            elif decision.action == "fix" and row_id in fixes:
+            if decision.action == "fix" and row_id in fixes:
                 earlier = fixes[row_id]
                 fixes[row_id] = replace(
                     earlier,
@@ -227,7 +257,15 @@ class Decisions:
 
 def listed_rows(decisions: Sequence[Decision]) -> list[ListedRow]:
     """The first rows that these decisions are about, for the outcome of the correction that has made them."""
-    return [ListedRow(each.row_id, each.file) for each in decisions[:MOST_LISTED_ROWS] if each.row_id]
+    first = decisions[:MOST_LISTED_ROWS]
+    return [ListedRow(each.row_id, each.file, new_values=each.new_values) for each in first if each.row_id]
+
+
+def latest_update(lake: Lake, node: Node) -> int:
+    """The update that has recorded the table's latest decision, or 0 if it has none."""
+    table = open_fixes_table(lake, node)
+    files = [StagedFile.at(table.locate(each)) for each in table.files] if table else []
+    return max((pc.max(rows[UPDATE]).as_py() or 0 for file in files for rows in file.batches([UPDATE])), default=0)
 
 
 def decision_writes(
@@ -304,7 +342,7 @@ def system_user() -> str:
 
 
 def _as_row(decision: Decision, update: int) -> dict[str, Any]:
-    row = vars(decision) | {UPDATE: update, DETAIL: json.dumps(decision.detail)}
+    row = vars(decision) | {UPDATE: update, UNDOES: decision.undoes, DETAIL: json.dumps(decision.detail)}
     row[_ROW_KEY] = json.dumps(vars(decision.row_key)) if decision.row_key else None
     return row | dict(zip(SOURCE_ROW, decision.source_row or (None, None), strict=True))
 
@@ -320,5 +358,7 @@ def _from_row(row: dict[str, Any]) -> Decision:
         detail=json.loads(row[DETAIL]),
         source_row=None if table is None else (table, position),
         row_key=RowKey(**json.loads(row[_ROW_KEY])) if row.get(_ROW_KEY) else None,
+        undoes=row.get(UNDOES),
+        update=row[UPDATE],
         comment=row.get("comment"),
     )

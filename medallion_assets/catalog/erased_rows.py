@@ -56,6 +56,11 @@ _SCHEMA = pa.schema(
 )
 
 
+def record_files(lake: Lake) -> list[str]:
+    """The names of the record's files. They are others after every erasure."""
+    return sorted(name for name in (lake.restricted_root / ERASED_FOLDER).children() if name.endswith(".parquet"))
+
+
 @dataclass(frozen=True)
 class ErasedRows:
     """The record as it was read from these `files`. `entries` is an Arrow table with the fields of `ErasedRow`."""
@@ -68,7 +73,7 @@ class ErasedRows:
     def of(cls, lake: Lake) -> Self:
         folder = lake.restricted_root / ERASED_FOLDER
         while True:
-            files = [folder / name for name in folder.children() if name.endswith(".parquet")]
+            files = [folder / name for name in record_files(lake)]
             with contextlib.suppress(FileNotFoundError):  # An addition has replaced the file. List again.
                 return cls(folder, files, pa.concat_tables([_SCHEMA.empty_table(), *map(_read, files)]))
 

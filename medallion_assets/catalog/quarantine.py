@@ -6,10 +6,12 @@ A quarantine is a Delta table with the rows that drop rules have rejected. A row
 """
 
 import datetime as dt
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -28,8 +30,11 @@ from medallion_assets.catalog.migrations.quarantine_format_1 import missing_fiel
 from medallion_assets.model.builtin_checks import WELL_FORMED
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
+from medallion_assets.model.outcome import StillHeld
 from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
+from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.files import StagedFile
+from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.delta.table_version import TableVersion
 from medallion_resources.delta.update import Update, Write
 from medallion_resources.engines.engine import Engine
@@ -109,3 +114,20 @@ def quarantine_writes(
         if not from_scratch and set(schema.names) <= set(existing.schema.names):
             return []
     return [write]
+
+
+def held_rules(lake: Lake, node: Node, row_ids: Sequence[str]) -> dict[str, list[str]]:
+    """The rules that each of these rows has broken, by its id, if the row is held. No engine is needed."""
+    stored = lake.open(node.quarantine_name)
+    if stored is None:
+        return {}
+    is_wanted = pc.field(ROW_ID).isin(row_ids) & pc.field(RELEASED_AT).is_null() & pc.field(DISMISSED_AT).is_null()
+    rows = stored.dataset().to_table([ROW_ID, BROKEN_RULES], is_wanted)
+    return dict(zip(rows[ROW_ID].to_pylist(), rows[BROKEN_RULES].to_pylist(), strict=True))
+
+
+def still_held(lake: Lake, node: Node, row_ids: Sequence[str]) -> StillHeld:
+    """What has become of these rows, after an update that has validated them again."""
+    rules_by_row = held_rules(lake, node, row_ids)
+    by_rule = Counter(rule for rules in rules_by_row.values() for rule in rules)
+    return StillHeld(len(rules_by_row), len(row_ids), by_rule)

@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from rich import box
@@ -105,7 +104,9 @@ def _table_as_json(node: Node, outcome: Outcome) -> dict[str, Any]:
         entry["rows_decided"] = outcome.rows_decided
     if outcome.operation in ("withdraw", "erase") or outcome.rows_removed:
         entry["rows_removed"] = outcome.rows_removed
-    if matching := [asdict(row) for row in outcome.listed_rows if row.values]:
+    if matching := [
+        {"id": row.id, "file": row.file, "values": row.values} for row in outcome.listed_rows if row.values
+    ]:
         entry["matching_rows"] = matching
     entry |= {"rules": {}, "checks": {}}
     if outcome.message:

@@ -6,9 +6,10 @@ An accepted delivery no longer fails `no_anomalies`, and joins the history that 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from medallion_assets.catalog.decisions import Action, Decision, Signature, decision_writes
+from medallion_assets.catalog.decisions import Action, Decision, Decisions, Signature, decision_writes
 from medallion_assets.catalog.profiles.acceptances import acceptances, decision_about
 from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
@@ -28,6 +29,7 @@ class Acceptance:
     files: Sequence[str] = ()
     undo: bool = False
     signature: Signature = field(default_factory=Signature)
+    picked: Picked = NOTHING_PICKED
 
 
 def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
@@ -40,6 +42,13 @@ def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
         candidates = accepted if request.undo else waiting
         named = _named(request.files, waiting | accepted) if request.files else candidates
         chosen = {delivery_id: name for delivery_id, name in named.items() if delivery_id in candidates}
+        request.picked.require_no_decision_since(run, node, list(named.values()))
+        if request.picked.undoes:
+            undone = request.picked.decisions_to_undo(
+                Decisions.since(run.lake, node, request.picked.undoes - 1), "accept"
+            )
+            chosen = {key: name for key, name in chosen.items() if acceptances(run.lake, node)[key] in undone}
+        matched = request.picked.require_same_matches(chosen, "deliveries")
         if not chosen:
             nothing = "no acceptance to undo" if request.undo else "no delivery waits to be accepted"
             return Outcome(node.name, "unchanged", "accept", message=nothing)
@@ -48,7 +57,8 @@ def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
         decisions = [decision_about(key, name, action, request.signature) for key, name in chosen.items()]
         names = next(iter(chosen.values())) if len(chosen) == 1 else f"{len(chosen):,} deliveries"
         message = f"took back the acceptance of {names}" if request.undo else f"accepted {names}"
-        return _commit(update, run, node, Outcome(node.name, "updated", "accept", message=message), decisions)
+        outcome = Outcome(node.name, "updated", "accept", matched=matched, message=message)
+        return _commit(update, run, node, outcome, decisions)
 
     return with_retries(run, node, "accept", operate)
 

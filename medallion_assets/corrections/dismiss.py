@@ -12,6 +12,7 @@ from medallion_assets.catalog.layout.quarantine_columns import DISMISSED_AT
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import Quarantine, operate_on_quarantine
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
@@ -21,18 +22,30 @@ from medallion_resources.delta.update import Update
 from medallion_resources.sources.column_names import FILE_PATH
 
 
-def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool = False) -> Outcome:
-    """Dismiss the held rows that meet the SQL condition `where`. With `undo`, make dismissed rows held again."""
+def dismiss(
+    run: Run, node: Node, where: str, signature: Signature, undo: bool = False, picked: Picked = NOTHING_PICKED
+) -> Outcome:
+    """Dismiss the `picked` rows, or else the held rows that meet the SQL condition `where`.
+
+    With `undo`, make dismissed rows held again.
+    """
 
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
         can_change = F.col(DISMISSED_AT).isNotNull() if undo else is_held()
-        rows = quarantine.select(can_change & quarantine.where(where))
-        decisions = [row.decision("undo_dismiss" if undo else "dismiss", signature) for row in rows]
-        if undo:
+        if picked.undoes:
+            decisions = [each.undone(signature) for each in picked.decisions_to_undo(quarantine.decisions, "dismiss")]
+            rows = quarantine.select(can_change, ids=[each.subject for each in decisions])
+        elif undo:
+            rows = quarantine.select(can_change & quarantine.where(where))
+            decisions = [row.decision("undo_dismiss", signature) for row in rows]
             decisions += [each.undone(signature) for each in _dismissals_without_rows(quarantine, where)]
+        else:
+            rows = quarantine.held_rows(where, picked)
+            decisions = [row.decision("dismiss", signature) for row in rows]
         if not decisions:
             message = f"no {'dismissed' if undo else 'held'} row matches"
-            return Outcome(node.name, "unchanged", "dismiss", message=message)
+            notes = [] if undo else quarantine.why_none_is_held(where)
+            return Outcome(node.name, "unchanged", "dismiss", message=message, notes=notes)
         dismissed_at = None if undo else decisions[0].decided_at
         write = quarantine.marked([row.id for row in rows], DISMISSED_AT, dismissed_at, can_change)
         message = f"rows {'held again' if undo else 'dismissed'}: {len(rows):,}"
@@ -44,6 +57,7 @@ def dismiss(run: Run, node: Node, where: str, signature: Signature, undo: bool =
             "dismiss",
             rows_decided=len(decisions),
             listed_rows=listed_rows(decisions),
+            matched=picked.require_same_matches((each.subject for each in decisions), "rows"),
             message=message,
         )
         state = state_of(update.before)

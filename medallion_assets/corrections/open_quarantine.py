@@ -29,9 +29,10 @@ from medallion_assets.catalog.layout.quarantine_columns import (
 )
 from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.migrations.quarantine_format_1 import may_lack_ids, with_missing_ids
-from medallion_assets.catalog.quarantine import read_quarantine, replacing_write
+from medallion_assets.catalog.quarantine import is_held, read_quarantine, replacing_write
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import selecting
+from medallion_assets.corrections.picked import Picked, why_not_held
 from medallion_assets.corrections.selecting import CHOSEN_ID, id_frame
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -95,6 +96,7 @@ class Quarantine:
         if update.before is None or stored is None or BROKEN_RULES not in stored.schema.names:
             raise Refused("has no quarantine yet." if node.quarantine else "has no drop rule, and so no quarantine.")
         self._update, self._engine, self._node, self._stored = update, run.engine, node, stored
+        self._run = run
         self.is_bronze = node.name in run.pipeline.bronze
         self.rows = read_quarantine(run.engine, stored)
         hidden = {field.name for field in own_fields(stored)} - set(shown(T.StructType(own_fields(stored))).names)
@@ -112,10 +114,29 @@ class Quarantine:
         """The user's SQL condition on the quarantine's rows. Raises `DefinitionError` if it is not valid."""
         return selecting.condition(self._visible_rows, condition, self.resolver)
 
-    def select(self, which: Column, assignments: Sequence[str] = ()) -> list[HeldRow]:
-        """The rows that meet the condition `which`, in order of their ids. Rows that share an id count as one.
+    def held_rows(self, where: str, picked: Picked, assignments: Sequence[str] = ()) -> list[HeldRow]:
+        """The picked rows, with their `new` values, or else the held rows that meet the SQL condition `where`."""
+        if not picked.row_ids:
+            return self.select(is_held() & self.where(where), assignments)
+        columns = self.resolver.require(list(picked.new_values), self._visible_rows.columns, "The fix")
+        new = dict(zip(columns, picked.new_values.values(), strict=True))
+        rows = self.select(is_held(), ids=picked.row_ids)
+        picked.require_all_held(self._run, self._node, [row.id for row in rows])
+        return [replace(row, new=new) for row in rows]
 
-        `assignments`, such as "town='Moss'", give each row its `new` values.
+    def why_none_is_held(self, where: str) -> list[str]:
+        """A note on the rows that meet the SQL condition `where` and are no longer held, if there are any."""
+        ids = set(self.rows.filter(self.where(where)).select(ROW_ID).dropna().toArrow()[ROW_ID].to_pylist())
+        if not ids:
+            return []
+        return [f"Rows that match, and are no longer held: {len(ids):,}. {why_not_held(self._run, self._node, ids)}"]
+
+    def select(
+        self, which: Column, assignments: Sequence[str] = (), ids: Collection[str] | None = None
+    ) -> list[HeldRow]:
+        """The rows that meet the condition `which` and have one of any given `ids`, in order of their ids.
+
+        Rows that share an id count as one. `assignments`, such as "town='Moss'", give each row its `new` values.
         """
         new = selecting.assignments(self._visible_rows, assignments, self.resolver)
         own = {field.name for field in REJECT_FIELDS}
@@ -132,7 +153,8 @@ class Quarantine:
         for number, schema in enumerate(quarantine_schemas):
             fixable_columns[number] = fixable_columns_of(self._node, schema)
         found = {}
-        rows = selecting.collect(self.rows.filter(which), columns | self._keys.columns)
+        chosen = self.rows if ids is None else selecting.with_ids(self._update, self._engine, self.rows, ids)
+        rows = selecting.collect(chosen.filter(which), columns | self._keys.columns)
         for row, (source_row, key) in zip(rows, self._keys.of(rows), strict=True):
             found[row[ROW_ID]] = HeldRow(
                 row[ROW_ID],

@@ -10,7 +10,8 @@ from pyspark.sql import Column
 
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.quarantine_columns import SCHEMA_NUMBER
-from medallion_assets.catalog.quarantine import is_held, read_quarantine
+from medallion_assets.catalog.quarantine import held_rules, is_held, read_quarantine, still_held
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.selecting import with_ids
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -26,14 +27,19 @@ from medallion_assets.update.writers import evolution
 from medallion_resources.delta.update import Update
 
 
-def replay(run: Run, node: Node, dry_run: bool = False) -> Outcome:
-    """Replay all of a table's held rows. A dry run counts the rows that would be released, and commits nothing."""
+def replay(run: Run, node: Node, dry_run: bool = False, picked: Picked = NOTHING_PICKED) -> Outcome:
+    """Replay the `picked` rows, or else all held rows. A dry run counts those that would be released, and no more."""
 
     def operate(update: Update) -> Outcome:
-        work = replay_work(update, run, node, Decisions.of(run.lake, node))
+        if picked.row_ids:
+            picked.require_all_held(run, node, held_rules(run.lake, node, picked.row_ids))
+        matched = picked.require_same_matches(picked.row_ids, "rows")
+        work = replay_work(update, run, node, Decisions.of(run.lake, node), ids=picked.row_ids or None)
         if work is None:
             return Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine")
         outcome = update_table(replace(work, commits=not dry_run)).outcome
+        if picked.row_ids:
+            outcome = replace(outcome, still_held=still_held(run.lake, node, picked.row_ids), matched=matched)
         counts = f"{outcome.rows_released:,} of {outcome.rows_read:,} rows"
         if dry_run:
             message = f"{counts} would be released"

@@ -13,6 +13,7 @@ from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
 from medallion_assets.corrections.naming_files import deliveries_named
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replacements import Replacement
 from medallion_assets.ingest.bronze import stage_batch
@@ -49,6 +50,7 @@ class Withdrawal:
     undo: bool = False
     rebuild: bool = False
     signature: Signature = field(default_factory=Signature)
+    picked: Picked = NOTHING_PICKED
 
 
 def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
@@ -60,9 +62,12 @@ def withdraw(run: Run, node: Node, request: Withdrawal) -> Outcome:
         plan = plan_files(run.lake, node.name, settings, load.state.loads)
         # Other files that have landed or changed are left for the next run.
         plan = replace(plan, survey=replace(plan.survey, held_back={}, ignored={}), mirror_is_outdated=False)
+        if undoes := request.picked.undoes:
+            request.picked.decisions_to_undo(Decisions.since(run.lake, node, undoes - 1), "withdraw")
         if request.undo:
             return commit_change(update, run, node, _bring_back(load, plan, request))
         named = require_loaded(node, update.before, request.file)
+        request.picked.require_no_decision_since(run, node, [each.shown for each in named])
         new = Replacement.find(request.replacement, settings, plan, named[-1].key) if request.replacement else None
         outcome = commit_change(update, run, node, _take_out(load, plan, request, named, new))
         if new and not run.is_dry:
@@ -97,6 +102,7 @@ def _take_out(
         done = f"has the content of {new.file.shown}" if new and named[0] in loads.deliveries else "is withdrawn"
         return Change(Outcome(node.name, "unchanged", "withdraw", message=f"{named[0].shown} {done} already"))
 
+    matched = request.picked.require_same_matches((each.batch for each in taken), "deliveries")
     ids = RowIds(load.table_number, [each.batch for each in taken])
     since = min(each.loaded_at for each in named)
     retraction = Retraction(node.name, update.id, since, removed=ids, may_rebuild=request.rebuild)
@@ -125,7 +131,11 @@ def _take_out(
     else:
         change = Change(Outcome(node.name, "updated"), removal.write, state, removal.companions(update, node))
     outcome = replace(
-        change.outcome, message=message, rows_removed=removal.count, notes=[*change.outcome.notes, *notes]
+        change.outcome,
+        matched=matched,
+        message=message,
+        rows_removed=removal.count,
+        notes=[*change.outcome.notes, *notes],
     )
     decisions = decisions_about("withdraw", taken, request.signature, new.digest if new else None)
     return _with_record(load, replace(change, outcome=outcome), decisions)
@@ -147,6 +157,7 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
     _require_no_erasure_since(recorded, returning)
 
     replacements = _loaded_in_place_of(loads, recorded, returning)
+    matched = request.picked.require_same_matches((each.batch for each in (*returning, *replacements)), "deliveries")
     table = load.table_number
     retraction = Retraction(
         node.name,
@@ -171,7 +182,13 @@ def _bring_back(load: Load, plan: FilePlan, request: Withdrawal) -> Change:
         state = replace(state, retractions=[*state.retractions, retraction])
     change = _stage_load(replace(load, state=state), plan, planned_files, removal)
     rows_removed = removal.count if removal else 0
-    outcome = replace(change.outcome, message=message, rows_removed=rows_removed, notes=[*change.outcome.notes, *notes])
+    outcome = replace(
+        change.outcome,
+        matched=matched,
+        message=message,
+        rows_removed=rows_removed,
+        notes=[*change.outcome.notes, *notes],
+    )
     withdrawals = decisions_about("withdraw", replacements, request.signature)
     decisions = [*decisions_about("undo_withdraw", returning, request.signature), *withdrawals]
     return _with_record(load, replace(change, outcome=outcome), decisions)

@@ -57,9 +57,12 @@ def erased_rows_of(lake: Lake) -> ErasedRows:
 
 
 def entries_for(files: Sequence[StagedFile], place_column: str, loads: Loads, where: str) -> list[ErasedRow]:
-    """The entries for the bronze rows or malformed records in these files, which the condition `where` has matched."""
+    """The entries for the bronze rows or malformed records in these files, which the condition `where` has matched.
+
+    There is no condition if the rows were picked one by one.
+    """
     delivery_ids = {each.batch: each.id for each in (*loads.deliveries, *loads.withdrawn)}
-    is_by_values = not _ABOUT_THE_FILE.search(where)
+    is_by_values = bool(where) and not _ABOUT_THE_FILE.search(where)
     entries = []
     for rows in (rows for file in files for rows in file.batches()):
         hashes = fingerprints(rows, landed_columns(rows.schema.names, place_column)).to_pylist()

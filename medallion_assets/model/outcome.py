@@ -56,16 +56,29 @@ class AnomalousDelivery:
 
 @dataclass(frozen=True)
 class ListedRow:
-    """A row that a fix, a dismissal or an erasure is about. Only a dry run of an erasure reads the row's `values`."""
+    """A row that a fix, a dismissal or an erasure is about. Only a dry run of an erasure reads the row's `values`.
+
+    `new_values` are those that a fix, or its undoing, gives the row.
+    """
 
     id: str
     file: str | None
     values: Mapping[str, Any] = field(default_factory=dict)
+    new_values: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         """The row's id and its file, with none of its values."""
         return f"row {self.id} from {self.file}" if self.file else f"row {self.id}"
+
+
+@dataclass(frozen=True)
+class StillHeld:
+    """How many `rows` stay in quarantine, `of_rows` that were fixed or replayed, and how many break each rule."""
+
+    rows: int
+    of_rows: int
+    by_rule: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -91,6 +104,10 @@ class Outcome:
     rows_decided: int = 0
     # The first of those rows, or of the rows that an erasure has matched.
     listed_rows: Sequence[ListedRow] = ()
+    # Only a fix, and a replay of picked rows, have this.
+    still_held: StillHeld | None = None
+    # A digest of the rows or files that a correction has been applied to. It is empty if none was applied.
+    matched: str = ""
     # Whether an update built on the stored rows, or made all anew. A recomputed table also says why.
     refresh: Literal["incremental", "full"] | None = None
     refresh_reason: str = ""

@@ -16,6 +16,7 @@ from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erasing.erase import erase
 from medallion_assets.corrections.fixing.fix import Fix, export, fix
 from medallion_assets.corrections.fixing.undo import undo_fix
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.reach import tables_downstream
 from medallion_assets.corrections.replay import replay
 from medallion_assets.corrections.withdraw import Withdrawal, require_loaded, withdraw
@@ -39,7 +40,7 @@ class Recovery:
     If `only` names tables, those are refreshed in place of the tables downstream. Each other field is an option of the
     command that has the operation's name: `where` is `--where`, `assignments` is `--set` and `sheet` is `--from`.
     An acceptance is about the `deliveries` that it names, or with `all_deliveries` about all that have anomalies.
-    Dagster stores the fields by their names, as the configuration of the run.
+    A page has no SQL to give, and says which rows and values it means in `picked`.
     """
 
     operation: Operation
@@ -58,6 +59,7 @@ class Recovery:
     by: str = ""
     deliveries: list[str] = field(default_factory=list)
     all_deliveries: bool = False
+    picked: Picked = NOTHING_PICKED
 
     @classmethod
     def refreshing(
@@ -118,6 +120,11 @@ class Recovery:
         return recovery
 
     @property
+    def options(self) -> dict[str, Any]:
+        """The fields that Dagster stores as the configuration of the run. Picked rows and values are not among them."""
+        return {name: value for name, value in vars(self).items() if name != "picked"}
+
+    @property
     def signature(self) -> Signature:
         """Who decides, and why. A server has to give `by`, or the lake credits the account that the server runs as."""
         return Signature(self.reason, self.by)
@@ -129,8 +136,8 @@ class Recovery:
 
     @property
     def runs_on_a_copy(self) -> bool:
-        """Whether it is a dry run that needs a copy of the tables. A replay can count its rows without one."""
-        return self.dry_run and self.operation != "replay"
+        """Whether it is a dry run that needs a copy of the tables. A replay of all rows just counts them."""
+        return self.dry_run and (self.operation != "replay" or self.picked.has_rows)
 
     @property
     def ignores_failures_upstream(self) -> bool:
@@ -158,7 +165,7 @@ class Recovery:
             return tables_downstream(pipeline, lake, self.tables)
         return pipeline.downstream(self.tables)
 
-    def require_possible(self, project: Project) -> None:
+    def require_possible(self, project: Project, lake: Lake | None = None) -> None:
         """Refuse a replay of a table that has none, and a withdrawal of a file that the table has not loaded.
 
         The operation would fail on these too. A form calls this to refuse them before there is a run.
@@ -168,7 +175,7 @@ class Recovery:
                 raise DefinitionError(f"{node.name} {reason}", table=node.name)
             if self.operation == "withdraw":
                 try:
-                    require_loaded(node, project.lake().open(node.name), self.file)
+                    require_loaded(node, (lake or project.lake()).open(node.name), self.file)
                 except Refused as refusal:
                     raise DefinitionError(f"{node.name} {refusal}", table=node.name) from None
 
@@ -180,25 +187,26 @@ class Recovery:
         return outcome
 
     def _operate(self, run: Run, node: Node, upstream_assets: str) -> Outcome:
-        signature = self.signature
+        signature, picked = self.signature, self.picked
         operation = self.operation if node.name in self.tables else "refresh"
         match operation:
             case "replay":
-                return replay(run, node, self.dry_run)
+                return replay(run, node, self.dry_run and not self.runs_on_a_copy, picked)
             case "withdraw":
-                return withdraw(run, node, Withdrawal(self.file, self.replace, self.undo, self.rebuild, signature))
+                withdrawal = Withdrawal(self.file, self.replace, self.undo, self.rebuild, signature, picked)
+                return withdraw(run, node, withdrawal)
             case "erase":
-                return erase(run, node, self.where, signature, self.rebuild)
+                return erase(run, node, self.where, signature, self.rebuild, picked)
             case "dismiss":
-                return dismiss(run, node, self.where, signature, self.undo)
+                return dismiss(run, node, self.where, signature, self.undo, picked)
             case "accept":
-                return _accept(run, node, Acceptance(self.deliveries, self.undo, signature), upstream_assets)
+                return _accept(run, node, Acceptance(self.deliveries, self.undo, signature, picked), upstream_assets)
             case "fix" if self.export:
                 return export(run, node, self.export, self.where, mask_of(run.lake, node, run.show_sensitive))
             case "fix" if self.undo:
-                return undo_fix(run, node, self.where, signature, self.rebuild)
+                return undo_fix(run, node, self.where, signature, self.rebuild, picked)
             case "fix":
-                return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature))
+                return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature, picked))
             case _:
                 return refresh(run, node, operation == "full_refresh", upstream_assets)
 
@@ -218,7 +226,7 @@ def _accept(run: Run, node: Node, request: Acceptance, upstream_assets: str) -> 
     failure = None if accepted.status == "failed" else last_failure.failure(run.lake, node.name)
     if not (failure and any(result.name == NO_ANOMALIES for result in failure.stopped_by)):
         return accepted
-    refreshed = refresh(run, node, upstream_assets=upstream_assets)
+    refreshed = replace(refresh(run, node, upstream_assets=upstream_assets), matched=accepted.matched)
     if refreshed.status == "failed":
         return replace(refreshed, message=f"{node.name}: {accepted.message}.\n{refreshed.message}")
     return replace(refreshed, message="; ".join(filter(None, [accepted.message, refreshed.message])))

@@ -1,5 +1,6 @@
 """What a SQL condition looks for, where that is plain to see."""
 
+import re
 from collections.abc import Sequence
 
 import sqlglot
@@ -10,6 +11,7 @@ from medallion_assets.analysis.sql.tokens import DIALECT
 
 # Each leaves its operand as it is, but for case and white space.
 _SAME_TEXT = (exp.Paren, exp.Lower, exp.Upper, exp.Trim)
+_UNICODE_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def values_looked_for(condition: str) -> list[str] | None:
@@ -50,4 +52,6 @@ def _literals(column: exp.Expr, operands: Sequence[exp.Expr]) -> list[str] | Non
         column = column.this
     values = [operand.name.strip() for operand in operands if isinstance(operand, exp.Literal)]
     is_plain = isinstance(column, exp.Column) and len(values) == len(operands) and all(values)
-    return values if is_plain else None
+    # sqlglot leaves an escape such as \u0027 as it is, and so does not tell it from a backslash before those letters.
+    decoded = [_UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value).strip() for value in values]
+    return list(dict.fromkeys([*values, *decoded])) if is_plain and all(decoded) else None

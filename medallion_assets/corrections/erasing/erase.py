@@ -13,8 +13,10 @@ from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.catalog.state import state_of, table_number
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.bronze_rows import BronzeRemoval
+from medallion_assets.corrections.erasing.malformed import MOST_ROWS
 from medallion_assets.corrections.erasing.matching import matching_positions, other_tables_with_matches
 from medallion_assets.corrections.erasing.preview import rows_with_values
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.ingest.erasures import entries_for, record_erasure
 from medallion_assets.model.errors import Refused
@@ -36,8 +38,10 @@ _OUT_OF_REACH = (
 )
 
 
-def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
-    """Erase the rows and malformed records that match the SQL condition `where`.
+def erase(
+    run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False, picked: Picked = NOTHING_PICKED
+) -> Outcome:
+    """Erase the rows and malformed records that are `picked`, or else those that match the SQL condition `where`.
 
     The audit record gets each row's id and its file, and the lake's record of erased rows a hash that keeps the row
     out. Neither gets a value or the condition. With `rebuild`, a table that cannot trace its rows may be rebuilt.
@@ -52,12 +56,15 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
         if update.before is None:
             raise Refused("has loaded nothing yet.")
         state, number = state_of(update.before), table_number(update.before)
-        positions = matching_positions(update, run, node, where)
+        positions = list(picked.positions) or matching_positions(update, run, node, where)
+        if len(positions) > MOST_ROWS:
+            raise Refused(f"is left as it was: one erasure can take at most {MOST_ROWS:,} rows. Erase them in parts.")
         batches = {batch_and_place(each)[0] for each in positions}
         also_loaded_by = other_tables_with_matches(update, run, node, where, batches)
         # Withdrawn files cannot be searched, so every erasure removes all that is left of them.
         erased_before = {batch for each in state.retractions if each.erases for batch in each.removed.deliveries}
         withdrawn = [each for each in state.loads.withdrawn if each.batch not in erased_before]
+        matched = picked.require_same_matches([*positions, *(each.id for each in withdrawn)], "rows or withdrawn files")
         if not positions:
             unsearchable = _why_not_searchable(run.lake, node, state, withdrawn)
             if unsearchable and where.strip().upper() != "FALSE":
@@ -105,6 +112,7 @@ def erase(run: Run, node: Node, where: str, signature: Signature, rebuild: bool 
                 "erase",
                 rows_removed=removal.count,
                 listed_rows=listed,
+                matched=matched,
                 message=message,
                 notes=notes,
             ),

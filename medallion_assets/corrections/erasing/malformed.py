@@ -31,6 +31,10 @@ MOST_ROWS = 100_000
 _JSON_ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
 # What may stand for an ASCII letter or digit: its escape, or one of four other letters that equal it but for case.
 _LETTERS_IN_DISGUISE = r"\\u(00[3-7]|013[01]|017f|212a)|[" + "\u0130\u0131\u017f\u212a]"
+ADVICE_ON_MALFORMED = (
+    f"To erase the malformed records that have a value, such as a name, add OR contains({RAW_TEXT}, 'THE VALUE') to "
+    f"--where. To keep all malformed records, add AND {RAW_TEXT} IS NULL."
+)
 _UNESCAPED = f"{INTERNAL}unescaped"
 
 
@@ -72,11 +76,7 @@ def _require_none_may_match(records: DataFrame, where: str) -> None:
         count = _count_with_any(records, values)
         problem = f"a value of the condition is also in malformed records ({count:,}), which have no columns to test"
     if count:
-        raise Refused(
-            f"is left as it was: {problem}. To erase the malformed records that have a value, such as a name, "
-            f"add OR contains({RAW_TEXT}, 'THE VALUE') to --where. "
-            f"To keep all malformed records, add AND {RAW_TEXT} IS NULL."
-        )
+        raise Refused(f"is left as it was: {problem}. {ADVICE_ON_MALFORMED}")
 
 
 def _count_with_any(records: DataFrame, values: Sequence[str]) -> int:

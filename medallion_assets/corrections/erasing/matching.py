@@ -63,10 +63,10 @@ def other_tables_with_matches(
 ) -> dict[str, RowIds]:
     """The other bronze tables that load the same folder, files or Kafka topics as `node`, and have rows that match.
 
-    Such a table is left behind when bronze is renamed without `renamed_from=`. If the condition cannot be tested on a
-    table, the table counts if it has loaded one of the files with erased rows, which are the `batches` of `node`. A
-    table that has been dropped counts if any of its rows may be left elsewhere. Each table is returned with its
-    matching rows, where those are known.
+    Such a table is left behind when bronze is renamed without `renamed_from=`. If there is no condition, or it cannot
+    be tested on a table, the table counts if it has loaded one of the files with erased rows, which are the `batches`
+    of `node`. A table that has been dropped counts if any of its rows may be left elsewhere. Each table is returned
+    with its matching rows, where those are known.
     """
     loads = state_of(update.before).loads
     all_files = {each.digest for each in (*loads.deliveries, *loads.withdrawn)}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from medallion_assets.catalog.decisions import Decision, Decisions, Signature, listed_rows
-from medallion_assets.catalog.quarantine import is_held
+from medallion_assets.catalog.quarantine import is_held, still_held
 from medallion_assets.corrections import post_commit
 from medallion_assets.corrections.fixing import fix_malformed, sheets
 from medallion_assets.corrections.fixing.committing import (
@@ -19,6 +19,7 @@ from medallion_assets.corrections.fixing.committing import (
     update_with_decisions,
 )
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, operate_on_quarantine
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -42,7 +43,7 @@ class Fix:
     """A user's request to fix held rows.
 
     It is either `assignments` such as "town='Moss'" for the rows that meet the SQL condition `where`, or the path of a
-    corrected `sheet` that `export` has written.
+    corrected `sheet` that `export` has written, or `picked` rows with their new values.
     """
 
     where: str = ""
@@ -50,6 +51,7 @@ class Fix:
     sheet: str = ""
     # Who makes the fix, and why.
     signature: Signature = field(default_factory=Signature)
+    picked: Picked = NOTHING_PICKED
 
 
 def fix(run: Run, node: Node, request: Fix) -> Outcome:
@@ -63,18 +65,20 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
         if request.sheet:
             rows, notes = sheets.read(Location.parse(request.sheet), quarantine.select(is_held()), quarantine.decisions)
         else:
-            rows = quarantine.select(is_held() & quarantine.where(request.where), request.assignments)
+            rows = quarantine.held_rows(request.where, request.picked, request.assignments)
         new = []
         for row in rows:
             if decision := _fix_decision(row, quarantine.decisions, request.signature):
                 new.append(quarantine.with_offsets(decision, row))
+        request.picked.require_no_decision_since(run, node, [row.id for row in rows if row.new])
+        matched = request.picked.require_same_matches(row_ids(new), "rows")
         if not new:
             if rows:
                 message = "no value differs from what the rows have"
             elif request.sheet:
                 message = "it holds none of the sheet's rows"
             else:
-                message = "no held row matches"
+                message, notes = "no held row matches", quarantine.why_none_is_held(request.where)
             return Outcome(node.name, "unchanged", "fix", message=message, notes=notes)
 
         quarantine.require_types(rows)
@@ -86,6 +90,8 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
             outcome,
             rows_decided=len(new),
             listed_rows=listed_rows(new),
+            still_held=still_held(run.lake, node, row_ids(new)),
+            matched=matched,
             message=message,
             notes=[*outcome.notes, *notes],
         )

@@ -7,7 +7,7 @@ a record in the table's state that names bronze rows. Each table downstream remo
 from collections.abc import Sequence
 from dataclasses import replace
 
-from medallion_assets.catalog.decisions import Decision, Signature, listed_rows
+from medallion_assets.catalog.decisions import Decision, Decisions, Signature, listed_rows
 from medallion_assets.catalog.layout.state_fields import Retraction
 from medallion_assets.catalog.quarantine import is_held
 from medallion_assets.catalog.state import state_of, table_number
@@ -20,6 +20,7 @@ from medallion_assets.corrections.fixing.committing import (
     update_with_decisions,
 )
 from medallion_assets.corrections.open_quarantine import Quarantine, operate_on_quarantine
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.reach import require_downstream_can_apply
 from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
@@ -44,20 +45,28 @@ from medallion_resources.delta.protocol.row_ids import (
 from medallion_resources.delta.update import Update
 
 
-def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False) -> Outcome:
+def undo_fix(
+    run: Run, node: Node, where: str, signature: Signature, rebuild: bool = False, picked: Picked = NOTHING_PICKED
+) -> Outcome:
     """Undo the fixes of the rows that meet the SQL condition `where`, and validate the rows again.
 
     `where` sees the values that the rows had before they were fixed. A row that its fix had released is taken out of
     the table, and of the tables downstream. With `rebuild`, a table that cannot find such rows may be rebuilt.
+    If one update's fixes are `picked`, just those are undone, and earlier fixes of their rows stay.
     """
 
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
         fixes = quarantine.decisions.fixes
-        rows_as_held = {row_id: each.detail for row_id, each in fixes.items()}
-        ids = quarantine.matching(rows_as_held, where)
+        if picked.undoes:
+            last_fixes = picked.decisions_to_undo(quarantine.decisions, "fix")
+            new = [_undo_of_last(each, quarantine.decisions, signature) for each in last_fixes]
+        else:
+            rows_as_held = {row_id: each.detail for row_id, each in fixes.items()}
+            new = [fixes[row_id].undone(signature) for row_id in quarantine.matching(rows_as_held, where)]
+        ids = row_ids(new)
         if not ids:
             return Outcome(node.name, "unchanged", "fix", message="no fixed row matches")
-        new = [fixes[row_id].undone(signature) for row_id in ids]
+        matched = picked.require_same_matches(ids, "rows")
         held_ids = {row.id for row in quarantine.select(is_held())}
         still_held = [fixes[each] for each in ids if each in held_ids]
         without_effect = held_ids | set(state_of(update.before).lost_decisions)
@@ -66,12 +75,22 @@ def undo_fix(run: Run, node: Node, where: str, signature: Signature, rebuild: bo
         ]
         outcome = _undo_fixes(update, run, node, quarantine, new, released, still_held, rebuild)
         return replace(
-            outcome, rows_decided=len(new), listed_rows=listed_rows(new), message=f"fixes undone: {len(new):,}"
+            outcome,
+            rows_decided=len(new),
+            listed_rows=listed_rows(new),
+            matched=matched,
+            message=f"fixes undone: {len(new):,}",
         )
 
     outcome = operate_on_quarantine(run, node, "fix", operate, is_undo=True)
     # A row that was taken out may have had a unique key, which a held row can now get.
     return post_commit.run_pending_tasks(run, node, outcome)
+
+
+def _undo_of_last(fix: Decision, decisions: Decisions, signature: Signature) -> Decision:
+    """The decision that takes back a row's last fix, and no earlier one."""
+    has_earlier_fixes = sum(each.action == "fix" for each in decisions.standing[fix.subject]) > 1
+    return replace(fix.undone(signature), undoes=fix.update if has_earlier_fixes else None)
 
 
 def _undo_fixes(

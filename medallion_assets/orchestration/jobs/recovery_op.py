@@ -6,7 +6,7 @@ because such a job has to name its assets before anyone has filled in its form.
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -32,7 +32,7 @@ _USER_TAG = "user"
 
 
 def recovery_run_config(project: Project, recovery: Recovery) -> dict[str, Any]:
-    return {"ops": {recovery_step_name(project): {"config": asdict(recovery)}}}
+    return {"ops": {recovery_step_name(project): {"config": recovery.options}}}
 
 
 def recovery_op(project: Project, graph: AssetGraph | None = None, given: Recovery | None = None) -> dg.OpDefinition:
@@ -41,7 +41,7 @@ def recovery_op(project: Project, graph: AssetGraph | None = None, given: Recove
     The command line passes both. It has no code location, and it may have to keep values from rows out of the
     configuration, which Dagster stores.
     """
-    example = asdict(Recovery("replay", []))
+    example = Recovery("replay", []).options
     schema = {name: [str] if isinstance(value, list) else type(value) for name, value in example.items()}
 
     @dg.op(name=recovery_step_name(project), out={}, config_schema=schema, required_resource_keys={project.name})
@@ -92,7 +92,8 @@ def _recover(
 
 def _without_typed_values(lake: Lake, recovery: Recovery, node: Node, failed: Outcome) -> Outcome:
     """The failure as Dagster may store it. An error in --where or --set quotes the values that the user has typed."""
-    if failed.wrong_definition and (recovery.where or recovery.assignments) and mask_of(lake, node):
+    has_typed_values = recovery.where or recovery.assignments or recovery.picked.new_values
+    if failed.wrong_definition and has_typed_values and mask_of(lake, node):
         message = f"{node.name} is left as it was: the {recovery.operation} is not valid. The command line says why."
         return replace(failed, message=message)
     return failed

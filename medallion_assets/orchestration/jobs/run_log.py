@@ -23,7 +23,7 @@ def report_start(context: dg.OpExecutionContext, recovery: Recovery) -> None:
     set_notice(context, "dry run" if recovery.dry_run else "")
     if recovery.dry_run:
         context.log.warning(marked_as_dry("this shows what would happen, and changes nothing."))
-    if recovery.is_decision:
+    if recovery.is_decision or recovery.by:
         person = recovery.signature.person
         dagster_internals.set_run_tag(context.instance, context.run, DECIDED_BY_TAG, person)
         line = f"Decided by {person}. Reason: {recovery.reason or 'none given'}"

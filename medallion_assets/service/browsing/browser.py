@@ -7,7 +7,7 @@ browser.rows(node, same_mistake)       # the first 50, to show
 browser.row_ids(node, same_mistake)    # all of them, to decide about
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from medallion_assets.catalog.decisions import Action
@@ -73,6 +73,10 @@ class Browser:
     def row_ids(self, node: Node, where: RowFilter = _HELD) -> tuple[str, ...]:
         """The ids of all matching rows, in the same order. Equal rows that a query has made may share one id."""
         return self._in_quarantine(node, where, FilteredQuarantine.row_ids)
+
+    def rows_with_ids(self, node: Node, ids: Sequence[str]) -> tuple[Row, ...]:
+        """The rows with these few ids, in the same order. Of rows that share an id, it has the last to be set aside."""
+        return self._in_quarantine(node, RowFilter(status=None), lambda quarantine: quarantine.rows_with_ids(ids))
 
     def history(
         self,

@@ -116,6 +116,14 @@ class FilteredQuarantine:
             rows += self._rows_of_run(runs[number], indices)
         return Page(tuple(rows), sum(sizes))
 
+    def rows_with_ids(self, ids: Sequence[str]) -> tuple[Row, ...]:
+        wanted, rows = pa.array(ids, pa.string()), []
+        for group in self._index.groups:
+            if indices := pc.indices_nonzero(pc.is_in(self._index.labels(group)["id"], wanted)).to_pylist():
+                rows += self._rows_of_run([group], indices)
+        latest = {row.id: row for row in sorted(rows, key=lambda row: row.quarantined_at)}
+        return tuple(latest[row_id] for row_id in ids if row_id in latest)
+
     def _rows_of_run(self, run: Sequence[RowGroup], indices: Sequence[int]) -> list[Row]:
         """The rows with these indices, which count from one of the run's row groups on into the next."""
         found: dict[int, Row] = {}

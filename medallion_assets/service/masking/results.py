@@ -4,7 +4,7 @@ The lake's restricted storage keeps these as they are, and they are masked on th
 was stored before it was declared, and a user who asks can see the values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -69,8 +69,11 @@ def masked_result(result: CheckResult, mask: Mask) -> CheckResult:
 
 def _masked_row(row: ListedRow, mask: Mask) -> ListedRow:
     """The text of a malformed record may have the value of any column."""
-    values = {name: MASK if name == RAW_TEXT else value for name, value in mask.row(row.values).items()}
-    return replace(row, values=values)
+
+    def masked(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: MASK if name == RAW_TEXT else value for name, value in mask.row(values).items()}
+
+    return replace(row, values=masked(row.values), new_values=masked(row.new_values))
 
 
 def masked_sample(sample: dict[str, Any], mask: Mask) -> dict[str, Any]:
