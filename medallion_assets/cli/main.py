@@ -145,13 +145,14 @@ for command in (*recovering.COMMANDS, adopting.command, contract.command, valida
 def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
     from medallion_assets.service.tables.figures import TableFigures, table_figures
-    from medallion_assets.web.report_page import render
+    from medallion_assets.web.report import render
 
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []
     for project in opened.projects:
-        tables += table_figures(project.pipeline, project.lake(overrides), names, samples, overrides.show_sensitive)
-    Location.parse(str(out)).write(render(tables).encode())
+        lake = project.lake(overrides)
+        tables += table_figures(project.pipeline, lake, names, samples, overrides.show_sensitive, opened.made_elsewhere)
+    Location.parse(str(out)).write(render(tables, with_outside_inputs=not names).encode())
     click.echo(f"Wrote {out}")
 
 

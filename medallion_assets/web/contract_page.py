@@ -6,4 +6,4 @@ from medallion_assets.web.templating import environment
 
 def render(guide: Guide) -> str:
     """The guide as one page, which needs no other file."""
-    return environment().get_template("contract.html.jinja").render(guide=guide)
+    return environment().get_template("standalone/contract.html.jinja").render(guide=guide)

@@ -12,6 +12,7 @@ from medallion_assets.web.health_labels import health_labels
 from medallion_assets.web.value_markup import shown_value
 
 _UNITS_IN_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
+_LONGEST_UNBROKEN = 32
 
 
 @functools.cache
@@ -74,5 +75,12 @@ def ago(when: dt.datetime) -> str:
 
 
 def breakable(name: str) -> Markup:
-    """A name or a path as HTML that wraps after its dots and slashes, where a browser would not wrap by itself."""
-    return Markup("<wbr>").join(re.split(r"(?<=[./])", name))
+    """A name or a path as HTML. A long one wraps after its slashes, and a long part of it after its underscores."""
+    pieces = []
+    for part in _split_if_long(name, after="/"):
+        pieces += _split_if_long(part, after="_")
+    return Markup("<wbr>").join(pieces)
+
+
+def _split_if_long(text: str, after: str) -> list[str]:
+    return re.split(f"(?<={after})", text) if len(text) > _LONGEST_UNBROKEN else [text]

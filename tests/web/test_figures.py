@@ -9,7 +9,8 @@ from harness import silver
 from medallion_assets.service.maintain import maintain
 from medallion_assets.service.tables.figures import table_figures
 from medallion_assets.service.tables.rules import Point
-from medallion_assets.web.report_page import chart, render
+from medallion_assets.web.pages.trend import trend_of
+from medallion_assets.web.report import render
 from pipeline_files import pipeline
 from recovering import done
 
@@ -71,10 +72,9 @@ def test_a_selection_counts_the_view_that_a_recomputed_table_is_made_from(yard):
 
 def test_one_bad_load_among_many_keeps_its_height():
     points = [Point(dt.datetime(2026, 1, 1), 100, 90 if n == 70 else 0, True) for n in range(200)]
-    drawn = chart(points)
-    assert drawn.top == "100%"
-    assert drawn.loads_per_bar == 4
-    assert sum("90 of 100" in bar.title for bar in drawn.bars) == 1
+    trend = trend_of(points)
+    assert trend.highest == 0.9
+    assert "90 of 100" in max(trend.bars, key=lambda bar: bar.height).title
 
 
 def test_a_lake_with_none_of_the_tables_is_refused(yard):
@@ -152,7 +152,7 @@ def test_a_blocked_load_is_drawn_once_and_names_its_rule_until_its_file_is_withd
     yard.failure(table)
     found = figures(yard, table, only=[table.name])
     assert [(point.failed, point.committed) for point in found.rules[0].history] == [(1, False)]
-    assert "was stopped by <b>sane</b> (1 of 2)" in render([found])
+    assert "(sane: 1 of 2)" in render([found])
     assert "123" not in render([found])
     yard.withdraw(yard.bronze(), "a.csv")
     yard.update(table)
@@ -205,7 +205,7 @@ def test_shares_are_of_the_rows_that_are_there_after_fixes_are_undone(yard):
     done(yard.recover([table], "fix", table.name, where="n = 2", assignments=["n=6"]))
     done(yard.recover([table], "fix", table.name, where="n = 2", undo=True))
     page = render([figures(yard, table)])
-    assert re.findall(r'<td class="number">([\d.]+%)</td>\n<td class="chart">', page) == ["66%", "60%"]
+    assert re.findall(r'<td class="number share">([\d.]+%)</td>', page) == ["66%", "60%"]
 
 
 def test_warnings_and_fixes_are_counted_after_a_relaxed_rule_a_withdrawal_and_compaction(yard):

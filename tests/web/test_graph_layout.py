@@ -5,9 +5,7 @@ import random
 
 import pytest
 
-from medallion_assets.web.pages.graph_layout import NODE_HEIGHT, connected_parts, lay_out
-
-WIDTH = 100
+from medallion_assets.web.pages.graph_layout import connected_parts, lay_out
 
 
 @pytest.fixture(scope="module")
@@ -19,29 +17,32 @@ def graph():
 
 @pytest.fixture(scope="module")
 def layout(graph):
-    return lay_out(graph, WIDTH)
+    return lay_out(graph, {name: 40 * len(name) for name in graph})
 
 
 def test_each_node_is_to_the_right_of_its_inputs(graph, layout):
     for name, inputs in graph.items():
-        assert all(layout.corners[source][0] + WIDTH < layout.corners[name][0] for source in inputs)
+        for source in map(layout.places.get, inputs):
+            assert source.x + source.width < layout.places[name].x
 
 
 def test_no_nodes_overlap(layout):
-    for (x, y), (other_x, other_y) in itertools.combinations(layout.corners.values(), 2):
-        assert abs(x - other_x) > WIDTH or abs(y - other_y) > NODE_HEIGHT
+    by_position = sorted(layout.places.values(), key=lambda place: (place.x, place.y))
+    for first, second in itertools.combinations(by_position, 2):
+        assert first.x + first.width < second.x or first.y + first.height < second.y
 
 
 def test_every_node_is_inside_the_drawing(layout):
-    for x, y in layout.corners.values():
-        assert 0 <= x <= layout.width - WIDTH
-        assert 0 <= y <= layout.height - NODE_HEIGHT
+    for place in layout.places.values():
+        assert 0 <= place.x <= layout.width - place.width
+        assert 0 <= place.y <= layout.height - place.height
 
 
 def test_edges_that_need_not_cross_do_not():
-    corners = lay_out({"a": [], "b": [], "of_b": ["b"], "of_a": ["a"], "end": ["of_b", "of_a"]}, WIDTH).corners
-    assert corners["of_a"][1] == corners["a"][1]
-    assert corners["of_b"][1] == corners["b"][1]
+    graph = {"a": [], "b": [], "of_b": ["b"], "of_a": ["a"], "end": ["of_b", "of_a"]}
+    places = lay_out(graph, dict.fromkeys(graph, 100)).places
+    assert places["of_a"].y == places["a"].y
+    assert places["of_b"].y == places["b"].y
 
 
 def test_unconnected_nodes_are_separate_parts():

@@ -21,12 +21,22 @@ Graph = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
+class Rectangle:
+    """Where a node is drawn. `x` and `y` are its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int = NODE_HEIGHT
+
+
+@dataclass(frozen=True)
 class Layout:
-    """The size of a drawing, the top left corner of each node, and its edges as the data of one SVG path."""
+    """The size of a drawing, the place of each node, and its edges as the data of one SVG path."""
 
     width: int
     height: int
-    corners: dict[str, tuple[int, int]]
+    places: dict[str, Rectangle]
     edges: str
 
 
@@ -63,23 +73,31 @@ def connected_parts(graph: Graph) -> list[Graph]:
     return parts
 
 
-def lay_out(graph: Graph, node_width: int) -> Layout:
+def lay_out(graph: Graph, least_widths: Mapping[str, int]) -> Layout:
+    """Place the nodes. All nodes of a layer get the width of its widest."""
     nodes = _node_slots(graph)
     steps = _steps(graph, nodes)
     middles = _middles(list(nodes.values()), steps)
     top = min(middle - slot.height / 2 for slot, middle in middles.items())
     y = {slot: round(middle - top) + _MARGIN for slot, middle in middles.items()}
-    x = {slot: _MARGIN + slot.layer * (node_width + _LAYER_GAP) for slot in middles}
+    widths = [0] * (1 + max(slot.layer for slot in nodes.values()))
+    for name, slot in nodes.items():
+        widths[slot.layer] = max(widths[slot.layer], least_widths[name])
+    lefts = list(itertools.accumulate((width + _LAYER_GAP for width in widths[:-1]), initial=_MARGIN))
     edges = []
     for start, end in steps:
-        bend = x[end] - _LAYER_GAP // 2
-        edges.append(f"M{x[start] + node_width} {y[start]}C{bend} {y[start]} {bend} {y[end]} {x[end]} {y[end]}")
+        x = lefts[end.layer]
+        bend = x - _LAYER_GAP // 2
+        edges.append(f"M{x - _LAYER_GAP} {y[start]}C{bend} {y[start]} {bend} {y[end]} {x} {y[end]}")
         if end.is_waypoint:
-            edges.append(f"h{node_width}")
+            edges.append(f"h{widths[end.layer]}")
     return Layout(
-        width=max(x.values()) + node_width + _MARGIN,
+        width=lefts[-1] + widths[-1] + _MARGIN,
         height=max(y[slot] + slot.height // 2 for slot in y) + _MARGIN,
-        corners={name: (x[slot], y[slot] - NODE_HEIGHT // 2) for name, slot in nodes.items()},
+        places={
+            name: Rectangle(lefts[slot.layer], y[slot] - NODE_HEIGHT // 2, widths[slot.layer])
+            for name, slot in nodes.items()
+        },
         edges="".join(edges),
     )
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from medallion_assets.service.health.table_health import TableHealth
 from medallion_assets.web.health_labels import Label, health_labels
-from medallion_assets.web.pages.graph_layout import NODE_HEIGHT, Graph, Layout, connected_parts, lay_out
+from medallion_assets.web.pages.graph_layout import Graph, Layout, connected_parts, lay_out
 
 # In pixels. The server cannot measure text, so a box is sized for characters that are a little wider than most.
-_CHARACTER_WIDTH, _PADDING, _LEAST_WIDTH = 7.4, 26, 168
+_CHARACTER_WIDTH, _PADDING, _LEAST_WIDTH = 7.4, 26, 148
 _LONGEST_LINE = 32
 _OUTSIDE = Label("Not in this pipeline", "outside")
 
@@ -23,6 +23,11 @@ class Box:
     inputs: Sequence[str]
     has_page: bool
 
+    @property
+    def least_width(self) -> int:
+        characters = max(len(self.short_name), len(self.label.text))
+        return max(_LEAST_WIDTH, round(characters * _CHARACTER_WIDTH) + _PADDING)
+
 
 @dataclass(frozen=True)
 class LineageGraph:
@@ -30,22 +35,32 @@ class LineageGraph:
 
     parts: list[Layout]
     boxes: dict[str, Box]
-    box_width: int
-    box_height: int = NODE_HEIGHT
 
 
-def lineage_graph(tables: Sequence[TableHealth], inputs: Graph) -> LineageGraph:
-    """The graph of these tables and their `inputs`. The part with the first table comes first."""
+def lineage_graph(tables: Sequence[TableHealth], with_outside_inputs: bool) -> LineageGraph:
+    """The graph of these tables, and if asked, of their other inputs. The part with the first table comes first."""
     labels = {table.name: health_labels(table)[0] for table in tables}
-    graph = {name: inputs[name] for name in labels}
-    graph |= {source: [] for name in labels for source in inputs[name] if source not in labels}
+    graph = _inputs_by_table(tables, with_outside_inputs)
     boxes = {
-        name: Box(name, _shortened(name), labels.get(name, _OUTSIDE), sources, has_page=name in labels)
-        for name, sources in graph.items()
+        name: Box(name, _shortened(name), labels.get(name, _OUTSIDE), inputs, has_page=name in labels)
+        for name, inputs in graph.items()
     }
-    longest = max((len(box.short_name) for box in boxes.values()), default=0)
-    width = max(_LEAST_WIDTH, round(longest * _CHARACTER_WIDTH) + _PADDING)
-    return LineageGraph([lay_out(part, width) for part in connected_parts(graph)], boxes, width)
+    widths = {name: box.least_width for name, box in boxes.items()}
+    return LineageGraph([lay_out(part, widths) for part in connected_parts(graph)], boxes)
+
+
+def _inputs_by_table(tables: Sequence[TableHealth], with_outside_inputs: bool) -> Graph:
+    """What each table reads. A quarantine is drawn as the table that it belongs to."""
+    owners = {table.node.quarantine_name: table.name for table in tables} | {table.name: table.name for table in tables}
+    graph: dict[str, list[str]] = {table.name: [] for table in tables}
+    for table in tables:
+        for name in table.node.inputs:
+            if name in owners:
+                graph[table.name].append(owners[name])
+            elif with_outside_inputs:
+                graph[table.name].append(name)
+                graph[name] = []
+    return graph
 
 
 def _shortened(name: str) -> str:

@@ -1,7 +1,7 @@
 """The overview: a few totals, every table with its health, worst first, and the lineage graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from medallion_assets.service.health.reading import HealthReader
 from medallion_assets.service.health.summary import Totals, totals_of, worst_first
@@ -23,23 +23,16 @@ class OverviewPage:
     lineage: LineageGraph
 
 
-def overview_page(site: Site, only: Sequence[str] = ()) -> OverviewPage:
-    """The overview of all tables. One that is `only` of some is for a supplier, and names no other table."""
+def overview_page(site: Site) -> OverviewPage:
+    """The overview as the server shows it. A damaged table is listed as such."""
     tables: list[TableHealth] = []
-    inputs = {}
     for owner in site.projects:
-        pipeline = owner.project.pipeline
-        reader = HealthReader(pipeline, owner.lake(), site.opened.made_elsewhere, own_rows_only=bool(only))
-        for table in reader.health_of_all():
-            if not only or table.name in only:
-                tables.append(_without_other_blocker(table, only))
-                inputs[table.name] = [name for name in pipeline.parents(table.name) if not only or name in only]
+        tables += HealthReader(owner.project.pipeline, owner.lake(), site.opened.made_elsewhere).health_of_all()
+    return overview_of(tables, with_outside_inputs=True)
+
+
+def overview_of(tables: Sequence[TableHealth], with_outside_inputs: bool) -> OverviewPage:
+    """The overview of these tables. Its graph may also show the inputs that are not among them."""
     tables, totals = worst_first(tables), totals_of(tables)
     length = max(_LISTED_TABLES, totals.tables - totals.healthy)
-    return OverviewPage(totals, tables[:length], tables[length:], lineage_graph(tables, inputs))
-
-
-def _without_other_blocker(table: TableHealth, only: Sequence[str]) -> TableHealth:
-    if table.blocker and only and table.blocker.table not in only:
-        return replace(table, blocker=replace(table.blocker, table="a table upstream"))
-    return table
+    return OverviewPage(totals, tables[:length], tables[length:], lineage_graph(tables, with_outside_inputs))

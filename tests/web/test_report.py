@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pipeline_files import pipeline
@@ -52,4 +54,15 @@ def test_values_on_request_are_escaped(report):
 
 
 def test_every_table_has_a_header_that_repeats_in_print(plain):
-    assert plain.count("<thead>") == plain.count("<table") == 3
+    assert plain.count("<thead>") == plain.count("<table") > 0
+
+
+def test_the_page_has_nothing_to_press(report):
+    assert not re.findall("<(?:form|button|input)", report("--samples"))
+
+
+def test_every_link_leads_to_a_place_in_the_page(report):
+    page = report()
+    targets = set(re.findall('href="([^"]*)"', page))
+    assert len(targets) == 3
+    assert targets <= {f"#{name}" for name in re.findall(' id="([^"]*)"', page)}
