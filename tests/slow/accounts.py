@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 import medallion_assets as ma
 from harness import Yard, silver
 from medallion_assets.catalog.rule_history import summaries_in
+from medallion_assets.catalog.state import state_of
 from medallion_assets.service.maintain import maintain
 from medallion_assets.service.refresh import refresh
 
@@ -73,12 +74,15 @@ def rival(yard, action):
     assert not act(yard, action) + act(yard, "run") + act(yard, "maintain")
 
 
-def rows_removed_since_rebuild(yard):
-    """The rows that withdrawals have taken out of silver.clean and its quarantine, as the table's own log says."""
-    removed = 0
-    for summary in summaries_in(yard.context().lake.open("silver.clean")):
-        removed = 0 if summary.operation == "full_refresh" else removed + summary.counts.get("rows_removed", 0)
-    return removed
+def rows_read_since_rebuild(table):
+    """The input rows that the table has read, by its own Delta log, which is committed apart from the rule history."""
+    rows = 0
+    for summary in summaries_in(table):
+        if summary.operation == "full_refresh":
+            rows = 0
+        if summary.operation != "replay":
+            rows += summary.counts["rows_read"]
+    return rows
 
 
 def audit(yard, deliveries):
@@ -104,8 +108,13 @@ def audit(yard, deliveries):
     history = [row[3:] for row in history if row[1:3] == ("coin", "updated")]
     start = max((n for n, row in enumerate(history) if row[0] == "full_refresh"), default=0)
     updates = [row for row in history[start:] if row[0] != "replay"]
-    withdrawn = rows_removed_since_rebuild(yard)  # The history still counts them.
-    assert sum(row[1] + row[2] for row in updates) == len(ids) + withdrawn
+    clean = yard.context().lake.open("silver.clean")
+    rows_read = rows_read_since_rebuild(clean)
+    assert sum(row[1] + row[2] for row in updates) == rows_read
+    # The rows that were read and are gone are whole deliveries. A file may also be withdrawn before it is read.
+    withdrawn = rows_read - len(ids)
+    withdrawals = sum(len(each.removed.deliveries) for each in state_of(clean).retractions)
+    assert withdrawn in range(0, withdrawals * ROWS + 1, ROWS)
     rejected_then_withdrawn = sum(row[2] for row in updates) - len(quarantine)
     released_then_withdrawn = sum(row[1] for row in history[start:] if row[0] == "replay") - len(released)
     assert 0 <= released_then_withdrawn <= rejected_then_withdrawn <= withdrawn
