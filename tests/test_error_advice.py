@@ -4,13 +4,16 @@ import zipfile
 
 import pytest
 
+from harness import silver
 from medallion_assets.corrections.fixing import sheets
 from medallion_assets.frontends.lakeflow.project.paths import Paths
+from medallion_assets.model.errors import bronze_command
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
 from medallion_resources.storage.location import Location
+from recovering import total
 
 
 def test_an_archive_with_a_password_says_so(tmp_path):
@@ -39,3 +42,11 @@ def test_only_a_path_on_unsupported_storage_has_to_be_mapped(tmp_path):
     with pytest.raises(DefinitionError, match="must not hold credentials") as raised:
         paths.resolve("gs://user@landing/orders")
     assert "Map it" not in str(raised.value)
+
+
+def test_a_withdrawal_names_each_bronze_table_that_may_have_loaded_the_file(yard):
+    joined = silver(yard.bronze(), transform=lambda rows, shops: rows.join(shops, "id"), others=[yard.bronze("shops")])
+    node = yard.context(total(joined)).pipeline.find("total")
+    assert bronze_command("withdraw", node.bronze_sources, "FILE") == (
+        "medallion withdraw PIPELINE BRONZE_TABLE FILE (BRONZE_TABLE is bronze.raw or bronze.shops)"
+    )

@@ -139,7 +139,7 @@ def _notes(entry: Entry) -> Iterator[str]:
         yield f"{file.file} is held back: {file.reason}."
     if len(status.held_back_files) > _MOST_FILES:
         yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
-    yield from describe_anomalies(status.name, [each for each in status.anomalies if each.is_published])
+    yield from describe_anomalies(health.node, [each for each in status.anomalies if each.is_published])
     if health.corrections.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if health.corrections.is_erasing:

@@ -54,3 +54,10 @@ class NotOwned(Exception):
 def rebuild_remedy(table: str) -> str:
     """The sentence that tells a user how to rebuild the table."""
     return f"Rebuild it with a full refresh: medallion run PIPELINE --full-refresh {table}"
+
+
+def bronze_command(command: str, bronze_tables: Sequence[str], arguments: str) -> str:
+    """A command to advise, such as `withdraw`, for the bronze table that has loaded a row. It is one of those given."""
+    table = bronze_tables[0] if len(bronze_tables) == 1 else "BRONZE_TABLE"
+    choices = f" (BRONZE_TABLE is {' or '.join(bronze_tables)})" if len(bronze_tables) > 1 else ""
+    return f"medallion {command} PIPELINE {table} {arguments}{choices}"

@@ -62,8 +62,8 @@ class Pipeline:
             for parent in parents:
                 self._children[parent].append(name)
         for name, node in self.nodes.items():
-            if node.after:
-                self.nodes[name] = replace(node, gates=self._gates(node))
+            gates = self._gates(node) if node.after else ()
+            self.nodes[name] = replace(node, gates=gates, bronze_sources=self._bronze_sources(node))
         self.quarantines = {node.quarantine: node for node in self.nodes.values() if node.quarantine}
         self.bronze = [name for name, node in self.nodes.items() if isinstance(node.table.kind, Loaded)]
         self.derived = [name for name, node in self.nodes.items() if node.table.flows]
@@ -272,6 +272,13 @@ class Pipeline:
             if any(rule.can_stop for rule in self.nodes[name].checks.values()):
                 gates.append(Gate(name, {each: self.nodes[each].triggering_inputs for each in self.upstream([name])}))
         return tuple(gates)
+
+    def _bronze_sources(self, node: Node) -> tuple[str, ...]:
+        """Those of the tables that the node reads have to be known already."""
+        if isinstance(node.table.kind, Loaded):
+            return (node.name,)
+        inputs = [self.nodes[read.name] for read in node.all_reads() if not read.view and read.name in self.nodes]
+        return tuple(dict.fromkeys(name for each in inputs for name in each.bronze_sources))
 
     def _free(self, name: str) -> str:
         """Return the name, with `_auto` added as often as it takes to differ from the user's own tables."""

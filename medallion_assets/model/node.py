@@ -52,7 +52,7 @@ class Node:
     """A table with everything that follows from its place in the pipeline.
 
     `after` are the pipeline's tables among its `deps`. `gates` are those, and the tables upstream of them, that a rule
-    can stop.
+    can stop. `bronze_sources` are the bronze tables whose rows reach it, directly or through other tables.
     """
 
     table: Table
@@ -62,6 +62,7 @@ class Node:
     timezone: str
     after: tuple[str, ...] = ()
     gates: tuple[Gate, ...] = ()
+    bronze_sources: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

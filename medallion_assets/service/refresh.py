@@ -70,5 +70,5 @@ def _anomalies_result(lake: Lake, node: Node) -> CheckResult:
     if not deliveries:
         return CheckResult(NO_ANOMALIES, "warn", passed=1)
     mask = mask_of(lake, node)
-    lines = describe_anomalies(node.name, [delivery.masked(mask.covers) for delivery in deliveries])
+    lines = describe_anomalies(node, [delivery.masked(mask.covers) for delivery in deliveries])
     return CheckResult(NO_ANOMALIES, "warn", failed=len(deliveries), note="\n".join(lines))

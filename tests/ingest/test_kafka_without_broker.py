@@ -252,5 +252,5 @@ def test_a_message_that_breaks_a_fail_rule_is_to_be_erased_and_not_withdrawn(yar
     with pytest.raises(Refused) as refusal:
         require_passed(node, [broken], rows_read=1)
 
-    assert f"medallion erase PIPELINE BRONZE_TABLE --where \"source_file_path = '{address}'\"" in str(refusal.value)
+    assert f"medallion erase PIPELINE bronze.raw --where \"source_file_path = '{address}'\"" in str(refusal.value)
     assert "withdraw" not in str(refusal.value)

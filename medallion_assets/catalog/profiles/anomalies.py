@@ -10,6 +10,7 @@ from dataclasses import replace
 from medallion_assets.catalog.profiles.acceptances import acceptances
 from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.catalog.sidecars import BLOCKED_DELIVERIES
+from medallion_assets.model.errors import bronze_command
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import AnomalousDelivery
 from medallion_resources.delta.lake import Lake
@@ -44,7 +45,7 @@ def blocked_deliveries(lake: Lake, node: Node) -> list[AnomalousDelivery]:
     return [each for each in stored.deliveries if each.id not in accepted]
 
 
-def describe_anomalies(table: str, deliveries: Sequence[AnomalousDelivery], with_values: bool = True) -> list[str]:
+def describe_anomalies(node: Node, deliveries: Sequence[AnomalousDelivery], with_values: bool = True) -> list[str]:
     """A line for each of the newest deliveries, and then the commands that a user can go on with."""
     if not deliveries:
         return []
@@ -53,8 +54,8 @@ def describe_anomalies(table: str, deliveries: Sequence[AnomalousDelivery], with
         lines.append(f"Earlier deliveries with anomalies: {earlier:,}. medallion status --json lists them all.")
     return [
         *lines,
-        f"If a delivery is right, accept it: medallion accept PIPELINE {table} FILE --reason TEXT",
-        "If it is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
+        f"If a delivery is right, accept it: medallion accept PIPELINE {node.name} FILE --reason TEXT",
+        f"If it is wrong, take it back: {bronze_command('withdraw', node.bronze_sources, 'FILE')}",
     ]
 
 

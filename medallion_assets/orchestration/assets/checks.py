@@ -126,9 +126,7 @@ def _anomalies_evaluation(
     metadata |= {"failed": len(deliveries), **link_metadata(node.name)}
     description = None
     if deliveries:
-        metadata["note"] = dg.MetadataValue.text(
-            "\n".join(describe_anomalies(node.name, deliveries, with_values=samples))
-        )
+        metadata["note"] = dg.MetadataValue.text("\n".join(describe_anomalies(node, deliveries, with_values=samples)))
         for_alerts = {each.id: each.summary(with_values=False) for each in deliveries[-_MOST_ALERTED:]}
         metadata[ANOMALOUS_DELIVERIES] = dg.MetadataValue.json(for_alerts)
         description = _markdown_code(deliveries[-1].summary(with_values=samples))

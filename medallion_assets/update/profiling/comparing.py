@@ -73,7 +73,7 @@ def require_no_anomalies(
     # A sentence that may quote a value would be withheld as a whole from a table with a sensitive column.
     shown = without_values if sensitive_in_update(lake, node.name) else blocked
     headline = f"failed {node.stable}: a delivery is unlike the earlier ones, so nothing was written."
-    lines = [headline, *describe_anomalies(node.name, shown)]
+    lines = [headline, *describe_anomalies(node, shown)]
     quotes = [each.summary(with_values=True) for each in shown if each not in without_values]
     result = CheckResult(NO_ANOMALIES, "fail", len(profiled.new) - len(blocked), len(blocked), stops=True)
     raise Refused("\n  ".join(lines), [*results, result], rows_read, quotes)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from medallion_assets.model.errors import Refused
+from medallion_assets.model.errors import Refused, bronze_command
 from medallion_assets.model.node import Node
 from medallion_assets.update.validation.samples import add_samples, conversion_hints
 from medallion_assets.update.validation.validated_rows import StagedRows, Validation
@@ -20,11 +20,6 @@ from medallion_quality.samples import as_json
 from medallion_resources.delta.protocol.file_jobs import map_files
 from medallion_resources.delta.protocol.files import StagedFile
 from medallion_resources.engines.engine import Engine
-
-_WRONG_FILE = (
-    "If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE BRONZE_TABLE FILE, "
-    "or the withdraw job in Dagster."
-)
 
 
 def count_all(engine: Engine, validation: Validation) -> list[CheckResult]:
@@ -45,7 +40,7 @@ def require_passed(node: Node, results: Iterable[CheckResult], rows_read: int) -
 def failure_message(node: Node, stopping: Sequence[CheckResult]) -> str:
     """The error for the rules that stop an update. It describes the first of them, and names the others."""
     first, *others = stopping
-    message = _describe_failure(node.checks[first.name], first)
+    message = _describe_failure(node, first)
     if others:
         message += f"\n  It also failed {', '.join(repr(result.name) for result in others)}."
     return message
@@ -150,9 +145,9 @@ def latest(stored: Sequence[CheckResult], new: Sequence[CheckResult]) -> list[Ch
     return list(results.values())
 
 
-def _describe_failure(rule: Rule, result: CheckResult) -> str:
+def _describe_failure(node: Node, result: CheckResult) -> str:
     """The error for a rule that stops the update: the rule, how many rows broke it, one example, and what to do."""
-    rows = result.rows
+    rule, rows = node.checks[result.name], result.rows
     lines = [f"failed {rule}: {' '.join(rule.text.split())}"]
     if rows > 1 or result.samples:
         beyond = f", more than its tolerance of {rule.tolerance}" if rule.tolerance else ""
@@ -163,7 +158,7 @@ def _describe_failure(rule: Rule, result: CheckResult) -> str:
         lines += [f"  {row}" for row in _example_rows(result)]
     lines += result.hint.splitlines()
     remedy = rule.remedy(has_example_rows=bool(result.samples))
-    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _way_to_take_back(result)])
+    return "\n  ".join([*lines, f"Nothing was written. {remedy}, and run again.", _way_to_take_back(node, result)])
 
 
 def _example_rows(result: CheckResult) -> list[str]:
@@ -172,12 +167,12 @@ def _example_rows(result: CheckResult) -> list[str]:
     return [f"{side:<7} {as_json(sample[side])}" for side in ("input", "output") if side in sample]
 
 
-def _way_to_take_back(result: CheckResult) -> str:
+def _way_to_take_back(node: Node, result: CheckResult) -> str:
     """How to get rid of the input that broke the rule. A file can be withdrawn, and a Kafka message only erased."""
     origin = (result.samples[0].get("file") or "") if result.samples else ""
     if not origin.startswith("kafka://"):
-        return _WRONG_FILE
-    return (
-        "If the message is wrong, erase it, which cannot be undone: medallion erase PIPELINE BRONZE_TABLE "
-        f"--where \"source_file_path = '{origin}'\" --reason TEXT"
-    )
+        command = bronze_command("withdraw", node.bronze_sources, "FILE")
+        advice = "If a loaded file is wrong, take it back before you correct it"
+        return f"{advice}: {command}, or the withdraw job in Dagster."
+    command = bronze_command("erase", node.bronze_sources, f"--where \"source_file_path = '{origin}'\" --reason TEXT")
+    return f"If the message is wrong, erase it, which cannot be undone: {command}"

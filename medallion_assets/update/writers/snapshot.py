@@ -15,7 +15,7 @@ from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.state_fields import KnownSnapshot
 from medallion_assets.model.builder import DELETE_TOLERANCE_PROPERTY
 from medallion_assets.model.builtin_checks import FEW_DELETIONS
-from medallion_assets.model.errors import Refused
+from medallion_assets.model.errors import Refused, bronze_command
 from medallion_assets.model.kinds import Snapshotted
 from medallion_assets.model.node import Node
 from medallion_assets.update.validation.validated_rows import ValidatedFrame, Validation
@@ -164,7 +164,8 @@ class SnapshotWriter:
                 f"would lose {excess.deleted:,} of its {excess.keys:,} keys to the snapshot {excess.name}, which is "
                 f"over {versions.delete_tolerance or USUAL_TOLERANCE}.\n  Nothing was written. If more of that "
                 f"snapshot is to come, land it and run again. If the keys are gone, raise {setting}, "
-                "such as to '100%'. If a file is wrong, take it back: medallion withdraw PIPELINE BRONZE_TABLE FILE",
+                "such as to '100%'. If a file is wrong, take it back: "
+                + bronze_command("withdraw", self.node.bronze_sources, "FILE"),
                 [CheckResult.of(deletions_check, excess.keys, excess.deleted)],
                 quotes=[f"the snapshot {excess.name}"],
             )

@@ -79,7 +79,7 @@ def test_a_failed_rule_shows_its_line_the_first_row_and_the_remedy(stopped):
         '    input   {"id": "T-17", "t": "-500"}',
         '    output  {"sensor_id": "T-17", "t": -500}',
         "  Nothing was written. Correct the rule, or make it expect_or_drop to quarantine such rows, and run again.",
-        "  If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE BRONZE_TABLE "
+        "  If a loaded file is wrong, take it back before you correct it: medallion withdraw PIPELINE bronze.raw "
         "FILE, or the withdraw job in Dagster.",
     ]
 
