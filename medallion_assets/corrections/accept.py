@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from medallion_assets.catalog.decisions import Action, Decision, Decisions, Signature, decision_writes
 from medallion_assets.catalog.profiles.acceptances import acceptances, decision_about
 from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
+from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
@@ -40,7 +41,7 @@ def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
         accepted = {delivery_id: each.file or "" for delivery_id, each in acceptances(run.lake, node).items()}
         waiting = {each.id: each.name for each in open_anomalies(run.lake, node) + blocked_deliveries(run.lake, node)}
         candidates = accepted if request.undo else waiting
-        named = _named(request.files, waiting | accepted) if request.files else candidates
+        named = _named(run, node, request.files, waiting | accepted) if request.files else candidates
         chosen = {delivery_id: name for delivery_id, name in named.items() if delivery_id in candidates}
         request.picked.require_no_decision_since(run, node, list(named.values()))
         if request.picked.undoes:
@@ -51,6 +52,8 @@ def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
         matched = request.picked.require_same_matches(chosen, "deliveries")
         if not chosen:
             nothing = "no acceptance to undo" if request.undo else "no delivery waits to be accepted"
+            if named and not request.undo:
+                nothing = f"no anomaly to accept in {', '.join(named.values())}"
             return Outcome(node.name, "unchanged", "accept", message=nothing)
 
         action: Action = "undo_accept" if request.undo else "accept"
@@ -63,23 +66,31 @@ def accept(run: Run, node: Node, request: Acceptance) -> Outcome:
     return with_retries(run, node, "accept", operate)
 
 
-def _named(files: Sequence[str], names: Mapping[str, str]) -> dict[str, str]:
-    """Those of the deliveries that the files name, each by its whole name, by its end, or by a longer path."""
+def _named(run: Run, node: Node, files: Sequence[str], with_anomalies: Mapping[str, str]) -> dict[str, str]:
+    """The deliveries that the files name. A file that names none of those `with_anomalies` may name a normal one."""
     named: dict[str, str] = {}
     for file in files:
-        found = {key: name for key, name in names.items() if name == file}
-        found = found or {key: name for key, name in names.items() if _is_same_path(file, name)}
+        found = _matching(file, with_anomalies) or _matching(file, _normal_deliveries(run, node))
         if not found:
             # No similar name is suggested: that would be another day's delivery, whose fault the user would accept.
-            raise Refused(f"has no anomaly to accept in {file!r}. medallion status lists the deliveries that have one.")
+            raise Refused(f"has no delivery {file!r}. medallion status lists the deliveries that have anomalies.")
         if len(meant := sorted(set(found.values()))) > 1:
             raise Refused(f"has several files that {file!r} could mean: {', '.join(meant[:10])}. Give one of these.")
         named |= found
     return named
 
 
-def _is_same_path(typed: str, name: str) -> bool:
-    return name.endswith(f"/{typed}") or typed.endswith(f"/{name}")
+def _matching(typed: str, names: Mapping[str, str]) -> dict[str, str]:
+    """The deliveries that a user may mean: by their whole name, or else by its end or by a longer path."""
+    exact = {key: name for key, name in names.items() if name == typed}
+    if exact:
+        return exact
+    return {key: name for key, name in names.items() if name.endswith(f"/{typed}") or typed.endswith(f"/{name}")}
+
+
+def _normal_deliveries(run: Run, node: Node) -> dict[str, str]:
+    profiles = Profiles.of(run.lake.open(node.name))
+    return {each.id: each.profile.delivery for each in profiles.newest_first(has_anomalies=False)}
 
 
 def _commit(update: Update, run: Run, node: Node, outcome: Outcome, decisions: Sequence[Decision]) -> Outcome:

@@ -27,7 +27,7 @@ from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
-from medallion_assets.service.refresh import refresh
+from medallion_assets.service.refresh import anomalies_result, refresh
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
@@ -223,9 +223,11 @@ class Recovery:
 def _accept(run: Run, node: Node, request: Acceptance, upstream_assets: str) -> Outcome:
     """Accept the deliveries, and then refresh the table if anomalies have stopped its last refresh."""
     accepted = accept(run, node, request)
-    failure = None if accepted.status == "failed" else last_failure.failure(run.lake, node.name)
-    if not (failure and any(result.name == NO_ANOMALIES for result in failure.stopped_by)):
+    if accepted.status == "failed":
         return accepted
+    failure = last_failure.failure(run.lake, node.name)
+    if not (failure and any(result.name == NO_ANOMALIES for result in failure.stopped_by)):
+        return replace(accepted, results=[anomalies_result(run.lake, node)])  # It lists the anomalies that remain.
     refreshed = replace(refresh(run, node, upstream_assets=upstream_assets), matched=accepted.matched)
     if refreshed.status == "failed":
         return replace(refreshed, message=f"{node.name}: {accepted.message}.\n{refreshed.message}")

@@ -60,11 +60,11 @@ def refresh(
         if outcome.refresh == "full":
             post_commit.delete_unused_stores(run.lake, node)
         if node.stable and outcome.status in ("updated", "unchanged"):
-            outcome = replace(outcome, results=[*outcome.results, _anomalies_result(run.lake, node)])
+            outcome = replace(outcome, results=[*outcome.results, anomalies_result(run.lake, node)])
     return outcome
 
 
-def _anomalies_result(lake: Lake, node: Node) -> CheckResult:
+def anomalies_result(lake: Lake, node: Node) -> CheckResult:
     """The result of `no_anomalies`. It counts all deliveries with open anomalies, also those of earlier updates."""
     deliveries = open_anomalies(lake, node)
     if not deliveries:

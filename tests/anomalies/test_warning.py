@@ -1,6 +1,7 @@
 """`no_anomalies` as the built-in warning: what it notices, where that shows, and what clears it."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -95,7 +96,7 @@ def test_a_dry_run_accepts_nothing(stories):
         (["flights", "2013-03-11.csv"], "Say why, with --reason"),
         (["flights", "--reason", "r"], "Name the files, or give --all"),
         (["raw", "2013-03-11.csv", "--reason", "r"], "bronze.raw is not checked for anomalies"),
-        (["flights", "2013-03-01.csv", "--reason", "r"], "has no anomaly to accept in '2013-03-01.csv'"),
+        (["flights", "2031-03-11.csv", "--reason", "r"], "has no delivery '2031-03-11.csv'"),
     ],
 )
 def test_a_wrong_acceptance_is_refused(stories, arguments, message):
@@ -103,6 +104,20 @@ def test_a_wrong_acceptance_is_refused(stories, arguments, message):
     assert refused.exit_code != 0
     assert message in refused.output
     assert "Did you mean" not in refused.output, "a file with a similar name is another delivery"
+
+
+def test_accepting_a_normal_delivery_changes_nothing(stories):
+    shown = stories.yard.cli("accept", stories.pipeline, "flights", "2013-03-01.csv", "--reason", "r", "--json")
+    table = json.loads(shown.stdout)["tables"]["silver.flights"]
+    assert table["status"] == "unchanged"
+    assert table["message"].startswith("no anomaly to accept in")
+
+
+def test_an_acceptance_lists_the_anomalies_that_remain(stories):
+    first, *others = (each["delivery"] for each in stories.table["anomalies"])
+    shown = stories.yard.cli("accept", stories.pipeline, "flights", first, "--reason", "r", "--dry-run").stdout
+    assert f"no_anomalies: {len(others)} (warn)" in shown
+    assert all(Path(name).name in shown for name in others)
 
 
 @pytest.fixture
