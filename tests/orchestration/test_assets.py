@@ -255,7 +255,7 @@ def test_each_operation_is_a_job_with_a_short_form(rows_after_job, job, rows):
 )
 def test_a_wrong_form_is_refused_before_there_is_a_run(yard, job, form, message):
     defs = yard.definitions(silver(yard.bronze()))
-    with pytest.raises(dg.DagsterInvalidConfigError) as refused:
+    with pytest.raises(dg.DagsterError) as refused:
         defs.resolve_job_def(f"medallion_{job}").execute_in_process(form)
     assert message in str(refused.value)
 

@@ -2,6 +2,7 @@
 
 import dagster as dg
 import pytest
+from dagster._utils.error import serializable_error_info_from_exc_info
 
 from recovering import at_least, total
 
@@ -47,7 +48,8 @@ def test_each_job_does_what_its_command_does(loaded):
     ],
 )
 def test_a_wrong_form_is_refused_before_there_is_a_run(loaded, job, form, message):
-    with pytest.raises(dg.DagsterInvalidConfigError) as refusal:
+    with pytest.raises(dg.DagsterError) as refusal:
         launch(loaded[1], job, **form)
-    assert message in str(refusal.value)
-    assert not (refusal.value.__cause__ or refusal.value.__context__), "no other error's stack is shown"
+    on_launchpad = serializable_error_info_from_exc_info((refusal.type, refusal.value, refusal.tb))
+    assert message in on_launchpad.message
+    assert on_launchpad.to_string() == str(refusal.value), "no stack and no other error is shown"

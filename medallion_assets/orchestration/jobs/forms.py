@@ -8,6 +8,7 @@ import dagster as dg
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.orchestration.jobs.form_words import with_field_names
 from medallion_assets.orchestration.jobs.recovery_op import recovery_op, recovery_run_config
+from medallion_assets.orchestration.runtime.dagster_internals import error_without_stack
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
@@ -48,10 +49,7 @@ def recovery_jobs(project: Project, executor: dg.ExecutorDefinition) -> Iterator
                 recovery.require_possible(project)
                 return recovery_run_config(project, recovery)
             except DefinitionError as error:
-                sentence = with_field_names(str(error))
-            # Dagster shows its own errors as they are. Any other becomes the cause of an "unexpected error", and an
-            # error that is raised inside `except` brings the first one's stack along.
-            raise dg.DagsterInvalidConfigError(sentence, [], None)  # type: ignore[no-untyped-call]
+                raise error_without_stack(with_field_names(str(error))) from None
 
         graph = dg.GraphDefinition(f"{project.name}_{name}", description=description, node_defs=[op])
         return graph.to_job(config=dg.ConfigMapping(configure, all_fields), executor_def=executor)

@@ -10,8 +10,10 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.errors import DagsterUserCodeProcessError
 from dagster._core.events import EngineEventData
 from dagster_shared.check import CheckError
+from dagster_shared.error import SerializableErrorInfo
 from dagster_shared.record import copy
 
 # The tags of a materialization that hold the version of the asset's data, and say that the asset stated it itself.
@@ -301,6 +303,15 @@ def step_failure(event: dg.DagsterEvent) -> StepFailure:
         was_interrupted=error_class in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"),
         is_blocked_by_check=error_class == "DagsterAssetCheckFailedError",
     )
+
+
+def error_without_stack(message: str) -> Exception:
+    """An error for a job's config mapping, of which Dagster's Launchpad shows the message and nothing else.
+
+    Dagster adds the stack to any other error. This type stands for an error that a process has described already.
+    """
+    described = SerializableErrorInfo(message, stack=[], cls_name=None)
+    return DagsterUserCodeProcessError(message, user_code_process_error_infos=[described])  # type: ignore[no-untyped-call]
 
 
 def flat_spark_config(nested: Any) -> dict[str, object]:
