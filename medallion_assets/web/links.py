@@ -37,7 +37,7 @@ class Links:
 
     def history_entry(self, name: str, update: int, action: str) -> str:
         """The rows or files of the entry with this update and action in a table's history."""
-        return self._address(f"{_table_path(name)}/history/{update}/{action}")
+        return self._address(f"{table_path(name)}/history/{update}/{action}")
 
     def action(self, action_id: str) -> str:
         return self._address(f"/actions/{quote(action_id, safe='')}")
