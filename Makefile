@@ -24,9 +24,7 @@ demo: setup
 
 dev: setup
 	$(BIN)/python examples/flights/land.py
-	mkdir -p .dagster
-	test -f .dagster/dagster.yaml || cp examples/dagster.yaml .dagster/
-	DAGSTER_HOME="$(CURDIR)/.dagster" $(BIN)/dagster dev --host 127.0.0.1 --workspace workspace.yaml
+	$(BIN)/medallion dev examples/flights/pipeline.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

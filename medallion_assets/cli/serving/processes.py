@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -24,7 +25,14 @@ def running(command: Sequence[str], every_second: Callable[[], None]) -> Iterato
     """
     has_failed, is_leaving = threading.Event(), threading.Event()
     # In a session of its own, the server and all that it starts are one process group, which has no other member.
-    server = subprocess.Popen(command, start_new_session=True)
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
+
+    def show_output() -> None:
+        """What is printed after Ctrl-C is not shown: it is the stack of each process that was interrupted."""
+        for line in server.stdout or ():
+            if not is_leaving.is_set():
+                with contextlib.suppress(OSError):  # The terminal has been closed.
+                    os.write(sys.stderr.fileno(), line)
 
     def watch() -> None:
         while not is_leaving.wait(1):
@@ -35,6 +43,7 @@ def running(command: Sequence[str], every_second: Callable[[], None]) -> Iterato
             every_second()
 
     try:
+        threading.Thread(target=show_output, daemon=True).start()
         threading.Thread(target=watch, daemon=True).start()
         yield has_failed
     finally:
