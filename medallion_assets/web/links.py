@@ -39,8 +39,12 @@ class Links:
         """The rows or files of the entry with this update and action in a table's history."""
         return self._address(f"{table_path(name)}/history/{update}/{action}")
 
-    def action(self, action_id: str) -> str:
-        return self._address(f"/actions/{quote(action_id, safe='')}")
+    def start_action(self) -> str:
+        return self._address("/actions")
+
+    def action(self, action_id: str, button: str = "", /, **query: object) -> str:
+        """An action's page, or where one of its buttons posts to: "confirm", "cancel" or "choose"."""
+        return self._address(f"/actions/{quote(action_id, safe='')}/{button}".removesuffix("/"), **query)
 
     def static(self, file_name: str) -> str:
         return self._address(f"/static/{file_name}")

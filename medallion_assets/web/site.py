@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from medallion_assets.model.node import Node
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
+from medallion_assets.orchestration.in_process.running import recover
+from medallion_assets.service.actions.desk import Desk
+from medallion_assets.service.actions.planning import OpenTable
 from medallion_assets.service.browsing.browser import Browser
 from medallion_assets.service.project import Overrides, Project
 from medallion_quality.errors import nearest
@@ -34,9 +37,12 @@ class SiteTable:
     node: Node
     owner: SiteProject
 
+    def for_desk(self) -> OpenTable:
+        return OpenTable(self.node, self.owner.project, self.owner.overrides, self.owner.browser)
+
 
 class Site:
-    """An opened pipeline, ready to be shown. Making one starts no engine."""
+    """An opened pipeline, ready to be shown, with the `desk` that performs its actions. Making one starts no engine."""
 
     def __init__(self, opened: OpenedPipeline, overrides: Overrides) -> None:
         self.opened = opened
@@ -50,6 +56,7 @@ class Site:
             for owner in self.projects
             for name, node in owner.project.pipeline.nodes.items()
         }
+        self.desk = Desk(lambda project, recovery, progress: recover(opened, project, overrides, recovery, progress))
 
     def table(self, name: str) -> SiteTable:
         """The table with this full name, such as silver.orders."""

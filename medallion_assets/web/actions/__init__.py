@@ -5,12 +5,12 @@ post changes nothing in the lake: it leads to `/actions/ID`, where the steward g
 
 Each form has the fields `table` and `action`. The action says which others it has:
 
-    fix        the rows, `column` and `new_value`. Without a `new_value`, a page asks for the column and the value
+    fix        the rows, `column`, and `new_value` or `set_null`. Without a `new_value`, a page asks for it
     dismiss    the rows
-    replay     none
+    replay     the rows, or nothing for all held rows
     withdraw   `delivery`: the name of a loaded file
     accept     `delivery`, once for each file that has anomalies
-    erase      `column` and `erased_value`. Without them, a page asks for both
+    erase      the rows, or else `column` and `erased_value`. Without those, a page asks for them
     undo       `update` and `decided`: the update and the action of an entry in the history
 
 The rows are the ids in the repeated field `row`. With `rows=matching`, they are all that match the filter instead: the

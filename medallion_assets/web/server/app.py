@@ -1,11 +1,13 @@
 """The Starlette application that serves a site, and the server that runs it."""
 
+import contextlib
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -27,6 +29,14 @@ def create_app(site: Site, access: Access, is_code_edited: Callable[[], bool] = 
     """The pages of a site. Once `is_code_edited` says that the site's rules are out of date, they change nothing."""
     app = _guarded_app(ROUTES, access, is_code_edited)
     app.state.site = site
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        """A server that stops first performs the actions that have been confirmed."""
+        yield
+        await run_in_threadpool(site.desk.close)
+
+    app.router.lifespan_context = lifespan
     return app
 
 

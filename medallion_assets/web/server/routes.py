@@ -3,6 +3,8 @@
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from medallion_assets.web.actions import following, starting
+from medallion_assets.web.actions.forms import with_fields
 from medallion_assets.web.server import table_routes
 from medallion_assets.web.server.overview import show_overview
 from medallion_assets.web.server.quarantine import show_quarantine
@@ -12,6 +14,11 @@ ROUTES: list[BaseRoute] = [
     Route("/tables/{name}", table_routes.show_table),
     Route("/tables/{name}/history", table_routes.show_table_history),
     Route("/tables/{name}/history/{update:int}/{action}", table_routes.show_history_entry),
+    Route("/actions", with_fields(starting.start_action), methods=["POST"]),
+    Route("/actions/{id}", following.show_action),
+    Route("/actions/{id}/confirm", with_fields(following.confirm_action), methods=["POST"]),
+    Route("/actions/{id}/cancel", following.cancel_action, methods=["POST"]),
+    Route("/actions/{id}/choose", with_fields(following.choose_other_way), methods=["POST"]),
     Route("/history", table_routes.show_history),
     Route("/tables/{name}/quarantine", show_quarantine),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
