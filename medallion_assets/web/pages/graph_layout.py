@@ -8,12 +8,13 @@ import graphlib
 import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 # In pixels.
 NODE_HEIGHT = 48
-_LAYER_GAP, _ROW_GAP, _MARGIN = 48, 12, 4
+_ROW_GAP, _MARGIN = 12, 4
+_LEAST_GAP, _WIDEST_GAP = 48, 180  # Between layers.
 _SWEEPS = 4
 
 # The inputs of each node. Every input is a node too.
@@ -32,12 +33,16 @@ class Rectangle:
 
 @dataclass(frozen=True)
 class Layout:
-    """The size of a drawing, the place of each node, and its edges as the data of one SVG path."""
+    """The size of a drawing, and the place of each node.
+
+    `edges` is the data of one SVG path with all edges. `edges_of` has such a path for those at each node.
+    """
 
     width: int
     height: int
     places: dict[str, Rectangle]
     edges: str
+    edges_of: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ class _Slot:
     @property
     def height(self) -> int:
         return 0 if self.is_waypoint else NODE_HEIGHT
+
+
+# A piece of an edge, from one layer to the next.
+_Step = tuple[_Slot, _Slot]
 
 
 def connected_parts(graph: Graph) -> list[Graph]:
@@ -76,30 +85,29 @@ def connected_parts(graph: Graph) -> list[Graph]:
 def lay_out(graph: Graph, least_widths: Mapping[str, int]) -> Layout:
     """Place the nodes. All nodes of a layer get the width of its widest."""
     nodes = _node_slots(graph)
-    steps = _steps(graph, nodes)
+    routes = {(source, name): _route(nodes[source], nodes[name]) for name in graph for source in graph[name]}
+    steps = list(dict.fromkeys(step for route in routes.values() for step in route))
     middles = _middles(list(nodes.values()), steps)
     top = min(middle - slot.height / 2 for slot, middle in middles.items())
     y = {slot: round(middle - top) + _MARGIN for slot, middle in middles.items()}
-    widths = [0] * (1 + max(slot.layer for slot in nodes.values()))
-    for name, slot in nodes.items():
-        widths[slot.layer] = max(widths[slot.layer], least_widths[name])
-    lefts = list(itertools.accumulate((width + _LAYER_GAP for width in widths[:-1]), initial=_MARGIN))
-    edges = []
+    lefts, rights = _layer_sides(nodes.values(), least_widths, steps, y)
+
+    curves = {}
     for start, end in steps:
-        x = lefts[end.layer]
-        bend = x - _LAYER_GAP // 2
-        edges.append(f"M{x - _LAYER_GAP} {y[start]}C{bend} {y[start]} {bend} {y[end]} {x} {y[end]}")
-        if end.is_waypoint:
-            edges.append(f"h{widths[end.layer]}")
-    return Layout(
-        width=lefts[-1] + widths[-1] + _MARGIN,
-        height=max(y[slot] + slot.height // 2 for slot in y) + _MARGIN,
-        places={
-            name: Rectangle(lefts[slot.layer], y[slot] - NODE_HEIGHT // 2, widths[slot.layer])
-            for name, slot in nodes.items()
-        },
-        edges="".join(edges),
-    )
+        from_x, to_x = rights[start.layer], lefts[end.layer]
+        bend = (from_x + to_x) // 2
+        through_waypoint = f"H{rights[end.layer]}" if end.is_waypoint else ""
+        curves[start, end] = f"M{from_x} {y[start]}C{bend} {y[start]} {bend} {y[end]} {to_x} {y[end]}{through_waypoint}"
+    edges_of = dict.fromkeys(nodes, "")
+    for ends, route in routes.items():
+        for name in ends:
+            edges_of[name] += "".join(curves[step] for step in route)
+
+    places = {}
+    for name, slot in nodes.items():
+        places[name] = Rectangle(lefts[slot.layer], y[slot] - NODE_HEIGHT // 2, rights[slot.layer] - lefts[slot.layer])
+    height = max(y[slot] + slot.height // 2 for slot in y) + _MARGIN
+    return Layout(rights[-1] + _MARGIN, height, places, "".join(curves.values()), edges_of)
 
 
 def _node_slots(graph: Graph) -> dict[str, _Slot]:
@@ -109,18 +117,31 @@ def _node_slots(graph: Graph) -> dict[str, _Slot]:
     return slots
 
 
-def _steps(graph: Graph, nodes: Mapping[str, _Slot]) -> list[tuple[_Slot, _Slot]]:
-    """The edges, cut into steps that each lead from one layer to the next."""
-    steps: list[tuple[_Slot, _Slot]] = []
-    for name, inputs in graph.items():
-        for source in inputs:
-            skipped = range(nodes[source].layer + 1, nodes[name].layer)
-            waypoints = [_Slot(source, layer, is_waypoint=True) for layer in skipped]
-            steps += itertools.pairwise([nodes[source], *waypoints, nodes[name]])
-    return list(dict.fromkeys(steps))
+def _route(source: _Slot, target: _Slot) -> list[_Step]:
+    """The steps of the edge between two nodes."""
+    waypoints = [_Slot(source.name, layer, is_waypoint=True) for layer in range(source.layer + 1, target.layer)]
+    return list(itertools.pairwise([source, *waypoints, target]))
 
 
-def _middles(nodes: Sequence[_Slot], steps: Sequence[tuple[_Slot, _Slot]]) -> dict[_Slot, float]:
+def _layer_sides(
+    nodes: Collection[_Slot], least_widths: Mapping[str, int], steps: Sequence[_Step], y: Mapping[_Slot, int]
+) -> tuple[list[int], list[int]]:
+    """The left and the right side of each layer. Steep edges get a wider gap, in which they can be told apart."""
+    widths = [0] * (1 + max(slot.layer for slot in nodes))
+    for slot in nodes:
+        widths[slot.layer] = max(widths[slot.layer], least_widths[slot.name])
+    gaps = [_LEAST_GAP] * len(widths)
+    for start, end in steps:
+        gaps[start.layer] = max(gaps[start.layer], min(abs(y[end] - y[start]) // 3, _WIDEST_GAP))
+    lefts, rights, x = [], [], _MARGIN
+    for width, gap in zip(widths, gaps, strict=True):
+        lefts.append(x)
+        rights.append(x + width)
+        x += width + gap
+    return lefts, rights
+
+
+def _middles(nodes: Sequence[_Slot], steps: Sequence[_Step]) -> dict[_Slot, float]:
     """How far down each slot's middle is.
 
     Sweeping left and right in turn, each slot moves towards the mean of its neighbours in the layer that was placed
