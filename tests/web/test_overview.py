@@ -8,6 +8,8 @@ import pytest
 
 import medallion_assets as ma
 from harness import silver
+from medallion_assets.service.tables.figures import table_figures
+from medallion_assets.web.report import render
 from serving import served
 
 POSITIVE = "CAST(n AS INT) > 0"
@@ -89,3 +91,31 @@ def test_a_damaged_table_leaves_the_others_readable(troubled, yard, serve, files
 def test_a_pipeline_that_has_never_run_has_no_healthy_table(yard, serve):
     page = serve(silver(yard.bronze())).get("/").text
     assert health_in(page) == {"bronze.raw": ["Never run"], "silver.clean": ["Never run"]}
+
+
+def test_a_held_back_file_is_a_problem_of_its_table(yard, serve):
+    yard.load("n\n1\n")
+    yard.load(b"n\n\xff\n", "b.csv")
+    assert health_in(serve(yard.bronze()).get("/").text) == {"bronze.raw": ["Files held back"]}
+
+
+def test_a_table_that_an_erasure_has_not_reached_says_so(yard, serve):
+    yard.land("raw/a.csv", "n\n1\n2\n")
+    yard.update(table := silver(raw := yard.bronze()))
+    yard.recover([raw], "erase", raw.name, where="n = 1")
+    health = health_in(serve(table).get("/").text)
+    assert health == {"silver.clean": ["Erasure unfinished", "Has withdrawn rows"], "bronze.raw": ["Healthy"]}
+
+
+def test_an_input_that_does_not_exist_is_drawn_without_a_link(yard, serve):
+    page = serve(silver("crm.people")).get("/").text
+    assert health_in(page) == {"silver.clean": ["Input missing", "Never run"]}
+    assert "<title>crm.people: Not in this pipeline.</title>" in page
+    assert "/tables/crm.people" not in page
+
+
+def test_a_selected_report_does_not_name_the_table_that_blocks(troubled):
+    run = troubled.context(*tables_in(troubled), owner="sales")
+    report = render(list(table_figures(run.pipeline, run.lake, ["silver.behind"], samples=True)))
+    assert "Waits for a table upstream" in report
+    assert "silver.stopped" not in report
