@@ -5,14 +5,13 @@ import zipfile
 import pytest
 
 from harness import silver
-from medallion_assets.corrections.fixing import sheets
 from medallion_assets.frontends.lakeflow.project.paths import Paths
 from medallion_assets.model.errors import bronze_command
+from medallion_assets.service.sheets.reading import SheetFile, read_sheet
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile
 from medallion_resources.sources.file_settings import FileSettings
 from medallion_resources.sources.files.listing import list_files
-from medallion_resources.storage.location import Location
 from recovering import total
 
 
@@ -28,11 +27,9 @@ def test_an_archive_with_a_password_says_so(tmp_path):
         member.open()
 
 
-def test_a_sheet_in_another_encoding_has_to_be_saved_again(tmp_path):
-    file = tmp_path / "a.csv"
-    file.write_bytes("town\nÅs\n".encode("cp1252"))
+def test_a_sheet_in_another_encoding_has_to_be_saved_again():
     with pytest.raises(DefinitionError, match="Save it as CSV UTF-8"):
-        sheets._read_lines(Location.parse(str(file)))
+        read_sheet(SheetFile("a.csv", "_row_id,town\n1,Ås\n".encode("cp1252")))
 
 
 def test_only_a_path_on_unsupported_storage_has_to_be_mapped(tmp_path):

@@ -119,7 +119,7 @@ def quarantine_writes(
 def held_rules(lake: Lake, node: Node, row_ids: Sequence[str]) -> dict[str, list[str]]:
     """The rules that each of these rows has broken, by its id, if the row is held. No engine is needed."""
     stored = lake.open(node.quarantine_name)
-    if stored is None:
+    if stored is None or not row_ids:
         return {}
     is_wanted = pc.field(ROW_ID).isin(row_ids) & pc.field(RELEASED_AT).is_null() & pc.field(DISMISSED_AT).is_null()
     rows = stored.dataset().to_table([ROW_ID, BROKEN_RULES], is_wanted)

@@ -12,7 +12,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pyarrow as pa
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -22,6 +22,7 @@ from medallion_assets.catalog.decisions import Action, Decision, Decisions, RowK
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
+    DISMISSED_AT,
     LANDED_FILE,
     REJECT_FIELDS,
     SCHEMA_NUMBER,
@@ -122,6 +123,8 @@ class Quarantine:
         new = dict(zip(columns, picked.new_values.values(), strict=True))
         rows = self.select(is_held(), ids=picked.row_ids)
         picked.require_all_held(self._run, self._node, [row.id for row in rows])
+        if picked.choices:
+            return [replace(row, new=dict(picked.choices[row.id].new_values)) for row in rows]
         return [replace(row, new=new) for row in rows]
 
     def why_none_is_held(self, where: str) -> list[str]:
@@ -168,8 +171,11 @@ class Quarantine:
             )
         return sorted(found.values(), key=lambda row: [part.zfill(20) for part in row.id.split("-")])
 
-    def require_types(self, rows: Sequence[HeldRow]) -> None:
-        """Raise `DefinitionError` if one of the rows' `new` values cannot be cast to the type of its column."""
+    def require_types(self, rows: Sequence[HeldRow], places: Mapping[str, str]) -> None:
+        """Raise `DefinitionError` if one of the rows' `new` values cannot be cast to the type of its column.
+
+        `places` says where a sheet has each row, by the row's id.
+        """
         for field in self.rows.schema:
             if field.dataType == T.StringType():
                 continue
@@ -180,7 +186,8 @@ class Quarantine:
             if invalid := values.filter(F.col("text").try_cast(field.dataType).isNull()).first():
                 value = repr(invalid[0])
                 problem = f"{field.name} is {type_name(field.dataType)} here, and {value} is not."
-                raise DefinitionError(problem, quotes=[value])
+                place = next(places.get(row.id) for row in rows if row.new.get(field.name) == invalid[0])
+                raise DefinitionError(f"{place}: {problem}" if place else problem, quotes=[value])
 
     def with_offsets(self, fix: Decision, row: HeldRow) -> Decision:
         """The fix with an offset from UTC in each new timestamp, so that it is the same instant in any time zone."""
@@ -214,9 +221,22 @@ class Quarantine:
 
     def marked(self, ids: Collection[str], column: str, time: dt.datetime | None, among: Column) -> Write:
         """The write that sets a timestamp `column` to `time` in the rows with these `ids` that also meet `among`."""
+        rows = self._with_time(ids, column, time, among)
+        return replacing_write(self._update, self._engine, self._stored, rows)
+
+    def mark_dismissed(self, dismissals: Sequence[Decision]) -> None:
+        """Mark the rows of these new dismissals in `rows`, so that any write that is made from those has the marks."""
+        ids = [each.subject for each in dismissals]
+        self.rows = self._with_time(ids, DISMISSED_AT, dismissals[0].decided_at, is_held())
+
+    def rewritten(self) -> Write:
+        """The write that stores `rows` as they are now."""
+        return replacing_write(self._update, self._engine, self._stored, self.rows)
+
+    def _with_time(self, ids: Collection[str], column: str, time: dt.datetime | None, among: Column) -> DataFrame:
         rows = self.rows.join(id_frame(self._update, self._engine, ids), F.col(ROW_ID) == F.col(CHOSEN_ID), "left")
         value = F.when(F.col(CHOSEN_ID).isNotNull() & among, F.lit(time).cast("timestamp")).otherwise(F.col(column))
-        return replacing_write(self._update, self._engine, self._stored, rows.withColumn(column, value).drop(CHOSEN_ID))
+        return rows.withColumn(column, value).drop(CHOSEN_ID)
 
 
 def fixable_columns_of(node: Node, schema: QuarantineSchema) -> dict[str, str]:

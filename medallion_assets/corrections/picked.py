@@ -31,6 +31,16 @@ _DID: dict[Action, str] = {
 
 
 @dataclass(frozen=True, repr=False)
+class RowChoice:
+    """What a sheet asks for one row: `new_values` by column, or its dismissal. `place` says where the sheet does so."""
+
+    new_values: Mapping[str, str | None] = field(default_factory=dict)
+    dismisses: bool = False
+    comment: str | None = None
+    place: str = ""
+
+
+@dataclass(frozen=True, repr=False)
 class Picked:
     """What a page says of a correction, in place of SQL. Dagster stores none of it. The default picks nothing."""
 
@@ -38,6 +48,8 @@ class Picked:
     row_ids: Sequence[str] = ()
     # A fix's new values, by column. They are text or NULL, and never read as SQL.
     new_values: Mapping[str, str | None] = field(default_factory=dict)
+    # A sheet has these in place of `new_values`: a choice for each of the rows, by its id.
+    choices: Mapping[str, RowChoice] = field(default_factory=dict)
     # The positions of the bronze rows to erase.
     positions: Sequence[int] = ()
     # For an undo: the update that has recorded the decisions to take back.

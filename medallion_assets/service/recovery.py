@@ -14,7 +14,7 @@ from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.corrections.accept import Acceptance, accept
 from medallion_assets.corrections.dismiss import dismiss
 from medallion_assets.corrections.erasing.erase import erase
-from medallion_assets.corrections.fixing.fix import Fix, export, fix
+from medallion_assets.corrections.fixing.fix import Fix, fix
 from medallion_assets.corrections.fixing.undo import undo_fix
 from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
 from medallion_assets.corrections.reach import tables_downstream
@@ -25,9 +25,9 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Operation, Outcome
 from medallion_assets.model.run import Run
-from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Project
 from medallion_assets.service.refresh import anomalies_result, refresh
+from medallion_assets.service.sheets.commands import apply_from_file, export_to_file
 from medallion_quality.errors import DefinitionError
 from medallion_quality.rules.stable import NO_ANOMALIES
 from medallion_resources.delta.lake import Lake
@@ -202,11 +202,13 @@ class Recovery:
             case "accept":
                 return _accept(run, node, Acceptance(self.deliveries, self.undo, signature, picked), upstream_assets)
             case "fix" if self.export:
-                return export(run, node, self.export, self.where, mask_of(run.lake, node, run.show_sensitive))
+                return export_to_file(run, node, self.export, self.where)
+            case "fix" if self.sheet:
+                return apply_from_file(run, node, self.sheet, signature)
             case "fix" if self.undo:
                 return undo_fix(run, node, self.where, signature, self.rebuild, picked)
             case "fix":
-                return fix(run, node, Fix(self.where, self.assignments, self.sheet, signature, picked))
+                return fix(run, node, Fix(self.where, self.assignments, signature, picked))
             case _:
                 return refresh(run, node, operation == "full_refresh", upstream_assets)
 

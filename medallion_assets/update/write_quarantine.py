@@ -92,13 +92,14 @@ def _release(
 ) -> QuarantineUpdate | None:
     """Mark a held row as released if the table has kept any row that was made from it, and renew the others' reasons.
 
-    None if no row is released, and every row breaks the rules that it broke before.
+    None if no row is released or dismissed, and every row breaks the rules that it broke before.
     """
     engine = work.run.engine
     released_ids = union(rows.table.source_ids(engine, rows.table.kept)).distinct()
     rows_released = released_ids.count()
     new_reasons = _new_reasons(engine, scope, rows, released_ids)
-    if not rows_released and new_reasons is None:
+    has_dismissals = any(each.action == "dismiss" for each in work.new_decisions)  # The scope's rows have their marks.
+    if not rows_released and new_reasons is None and not has_dismissals:
         return None
     now_if_released = F.when(F.col(SOURCE_ID).isNotNull(), F.lit(dt.datetime.now(dt.UTC)))
     marked = scope.quarantine.join(released_ids, F.col(ENTRY) == F.col(SOURCE_ID), "left")

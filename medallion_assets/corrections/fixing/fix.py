@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from medallion_assets.catalog.decisions import Decision, Decisions, Signature, listed_rows
-from medallion_assets.catalog.quarantine import is_held, still_held
+from medallion_assets.catalog.quarantine import still_held
 from medallion_assets.corrections import post_commit
-from medallion_assets.corrections.fixing import fix_malformed, sheets
+from medallion_assets.corrections.fixing import fix_malformed
 from medallion_assets.corrections.fixing.committing import (
     commit_with_decisions,
     plan_fix,
@@ -19,18 +19,16 @@ from medallion_assets.corrections.fixing.committing import (
     update_with_decisions,
 )
 from medallion_assets.corrections.open_quarantine import HeldRow, Quarantine, operate_on_quarantine
-from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
+from medallion_assets.corrections.picked import NOTHING_PICKED, Picked, RowChoice
 from medallion_assets.corrections.replay import replay_work
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import Run
 from medallion_assets.update.commit import Change
-from medallion_assets.update.work import Work
+from medallion_assets.update.work import HeldRows, Work
 from medallion_quality.errors import DefinitionError
-from medallion_quality.masking import MASK, Mask
 from medallion_resources.delta.update import Update
-from medallion_resources.storage.location import Location
 
 _NO_SOURCE_ROW = (
     "is left as it was: some of these rows are held as a query's result, with no single source row to fix. "
@@ -42,13 +40,12 @@ _NO_SOURCE_ROW = (
 class Fix:
     """A user's request to fix held rows.
 
-    It is either `assignments` such as "town='Moss'" for the rows that meet the SQL condition `where`, or the path of a
-    corrected `sheet` that `export` has written, or `picked` rows with their new values.
+    It is either `assignments` such as "town='Moss'" for the rows that meet the SQL condition `where`, or `picked` rows
+    with their new values.
     """
 
     where: str = ""
     assignments: Sequence[str] = ()
-    sheet: str = ""
     # Who makes the fix, and why.
     signature: Signature = field(default_factory=Signature)
     picked: Picked = NOTHING_PICKED
@@ -61,84 +58,73 @@ def fix(run: Run, node: Node, request: Fix) -> Outcome:
     """
 
     def operate(update: Update, quarantine: Quarantine) -> Outcome:
-        notes: list[str] = []
-        if request.sheet:
-            rows, notes = sheets.read(Location.parse(request.sheet), quarantine.select(is_held()), quarantine.decisions)
-        else:
-            rows = quarantine.held_rows(request.where, request.picked, request.assignments)
-        new = []
-        for row in rows:
-            if decision := _fix_decision(row, quarantine.decisions, request.signature):
-                new.append(quarantine.with_offsets(decision, row))
-        request.picked.require_no_decision_since(run, node, [row.id for row in rows if row.new])
-        matched = request.picked.require_same_matches(row_ids(new), "rows")
-        if not new:
-            if rows:
-                message = "no value differs from what the rows have"
-            elif request.sheet:
-                message = "it holds none of the sheet's rows"
-            else:
-                message, notes = "no held row matches", quarantine.why_none_is_held(request.where)
-            return Outcome(node.name, "unchanged", "fix", message=message, notes=notes)
-
-        quarantine.require_types(rows)
-        outcome = _apply_fixes(update, run, node, quarantine, new)
-        message = f"rows fixed: {len(new):,}"
-        if node.table.kind.is_incremental:
-            message += f", of which released: {outcome.rows_released:,}"
-        return replace(
-            outcome,
-            rows_decided=len(new),
-            listed_rows=listed_rows(new),
-            still_held=still_held(run.lake, node, row_ids(new)),
-            matched=matched,
-            message=message,
-            notes=[*outcome.notes, *notes],
-        )
+        return fix_in_update(update, run, node, quarantine, request)
 
     outcome = operate_on_quarantine(run, node, "fix", operate)
     # A recomputed table may have applied an erasure in the same update, and then has old versions to delete.
     return post_commit.run_pending_tasks(run, node, outcome)
 
 
-def export(run: Run, node: Node, file: str, where: str, mask: Mask) -> Outcome:
-    """Write the held rows that can be fixed to a sheet, with the values that they have now."""
+def fix_in_update(update: Update, run: Run, node: Node, quarantine: Quarantine, request: Fix) -> Outcome:
+    """Make the request's decisions, and commit the update. A sheet may dismiss some rows while it fixes others."""
+    choices = request.picked.choices
+    rows = quarantine.held_rows(request.where, request.picked, request.assignments)
+    fixes, dismissals = [], []
+    for row in rows:
+        choice = choices.get(row.id, RowChoice())
+        if choice.dismisses:
+            dismissals.append(row.decision("dismiss", request.signature, comment=choice.comment))
+        elif decision := _fix_decision(row, quarantine.decisions, request.signature):
+            fixes.append(replace(quarantine.with_offsets(decision, row), comment=choice.comment))
+    new = [*fixes, *dismissals]
+    matched = request.picked.require_same_matches(row_ids(new), "rows")
+    if not rows:
+        notes = quarantine.why_none_is_held(request.where)
+        return Outcome(node.name, "unchanged", "fix", message="no held row matches", notes=notes)
+    if not new:
+        return Outcome(node.name, "unchanged", "fix", message="no value differs from what the rows have")
 
-    def operate(update: Update, quarantine: Quarantine) -> Outcome:
-        rows = quarantine.select(is_held() & quarantine.where(where or "TRUE"))
-        fixable = [row for row in rows if row.fixable_columns]
-        if not run.is_dry:
-            sheets.write(Location.parse(file), fixable, quarantine.decisions, mask)
-        notes = (
-            [
-                "Rows not exported, because they are a query's result and have no source row to fix: "
-                f"{len(rows) - len(fixable):,}."
-            ]
-            if fixable != rows
-            else []
-        )
-        if masked := dict.fromkeys(name for row in fixable for name in row.fixable_columns if mask.covers(name)):
-            notes.append(
-                f"The sheet has {MASK} for the values of {', '.join(masked)}. Type over it to fix a value, or "
-                "export with --show-sensitive."
-            )
-        return Outcome(node.name, "unchanged", "fix", message=f"rows written to {file}: {len(fixable):,}", notes=notes)
-
-    return operate_on_quarantine(run, node, "fix", operate, only_reads=True)
+    quarantine.require_types(rows, {row_id: choice.place for row_id, choice in choices.items()})
+    outcome = _commit(update, run, node, quarantine, fixes, dismissals)
+    message = f"rows fixed: {len(fixes):,}"
+    if node.table.kind.is_incremental:
+        message += f", of which released: {outcome.rows_released:,}"
+    if dismissals:
+        message += f"; rows dismissed: {len(dismissals):,}"
+    return replace(
+        outcome,
+        rows_decided=len(new),
+        listed_rows=listed_rows(new),
+        still_held=still_held(run.lake, node, row_ids(fixes)),
+        matched=matched,
+        message=message,
+    )
 
 
-def _apply_fixes(update: Update, run: Run, node: Node, quarantine: Quarantine, fixes: Sequence[Decision]) -> Outcome:
-    """Validate the fixed rows again, and record the fixes in the same commit."""
-    if quarantine.is_bronze:
-        return commit_with_decisions(
-            update, run, node, fix_malformed.stage(update, run, node, quarantine, fixes), fixes
-        )
-    decisions = quarantine.decisions + fixes
-    if not node.table.kind.is_incremental:
-        return update_with_decisions(Work(update, run, plan_fix(update, run, node), decisions=decisions), fixes)
-    if work := replay_work(update, run, node, decisions, ids=row_ids(fixes)):
-        return update_with_decisions(work, fixes)
-    return commit_with_decisions(update, run, node, Change(Outcome(node.name, "updated")), fixes)
+def _commit(
+    update: Update,
+    run: Run,
+    node: Node,
+    quarantine: Quarantine,
+    fixes: Sequence[Decision],
+    dismissals: Sequence[Decision],
+) -> Outcome:
+    """Validate the fixed rows again, mark the dismissed rows, and record all these decisions, in one commit."""
+    new = [*fixes, *dismissals]
+    decisions = quarantine.decisions + new
+    if dismissals:
+        quarantine.mark_dismissed(dismissals)
+    change = Change(Outcome(node.name, "updated"))
+    if fixes and quarantine.is_bronze:
+        change = fix_malformed.stage(update, run, node, quarantine, fixes)
+    elif fixes and not node.table.kind.is_incremental:
+        return update_with_decisions(Work(update, run, plan_fix(update, run, node), decisions=decisions), new)
+    elif fixes and (work := replay_work(update, run, node, decisions, ids=row_ids(fixes))):
+        assert isinstance(work.scope, HeldRows)
+        return update_with_decisions(replace(work, scope=replace(work.scope, quarantine=quarantine.rows)), new)
+    if dismissals and not change.companions:
+        change = replace(change, companions=[quarantine.rewritten()])
+    return commit_with_decisions(update, run, node, change, new)
 
 
 def _fix_decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decision | None:

@@ -37,7 +37,7 @@ def effect_of(node: Node, outcome: Outcome) -> Effect:
     held = outcome.still_held
     most_frequent_first = sorted(held.by_rule.items(), key=lambda pair: -pair[1])
     still_broken = tuple(StillBroken(broken_rule(node, name), count) for name, count in most_frequent_first)
-    return Effect(rows, held.of_rows - held.rows, held.rows, still_broken)
+    return Effect(rows, held.of_rows - held.rows, held.rows, still_broken, max(0, outcome.rows_decided - held.of_rows))
 
 
 def with_rows(action: Action, table: OpenTable, picked_ids: tuple[str, ...], outcome: Outcome) -> Action:

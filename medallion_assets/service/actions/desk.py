@@ -64,6 +64,7 @@ class Desk:
         action = Action(
             secrets.token_urlsafe(16), table.node.name, planned.kind, planned.title, by, dt.datetime.now(dt.UTC)
         )
+        action = replace(action, notes=planned.notes)
         with self._changed:
             if sum(case.action.is_busy for case in self._cases.values()) >= MOST_WAITING:
                 raise DefinitionError(f"{MOST_WAITING} actions are waiting already. Try again when they have ended.")

@@ -1,10 +1,7 @@
 """Taking one action through its dry run, and later through its real run. The desk's worker calls both."""
 
-import contextlib
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Protocol
 
 from medallion_assets.catalog.decisions import latest_update
@@ -96,25 +93,11 @@ class Case:
             steps[node.name] = describing.step_of(node, outcome)
             self.action = replace(self.action, steps=tuple(steps.values()))
 
-        with self._with_sheet(recovery) as complete:
-            performed = perform(self.table.project, complete, show_progress)
+        performed = perform(self.table.project, recovery, show_progress)
         for name, outcome in performed.outcomes.items():
             show_progress(pipeline.nodes[name], outcome)
         own = recovery.tables[0]
         return pipeline.nodes[own], performed.outcomes[own], replace(self.action, problem="\n".join(performed.errors))
-
-    @contextlib.contextmanager
-    def _with_sheet(self, recovery: Recovery) -> Iterator[Recovery]:
-        """An uploaded sheet is a file only while it is being applied, in a folder that no other user can read."""
-        assert self.work
-        if not isinstance(self.work.request, ApplySheet):
-            yield recovery
-            return
-        with tempfile.TemporaryDirectory(prefix="medallion-sheet-") as folder:
-            ending = Path(self.work.request.name).suffix.lower()
-            file = Path(folder, f"sheet{ending if ending in ('.csv', '.xlsx') else ''}")
-            file.write_bytes(self.work.request.content)
-            yield replace(recovery, sheet=str(file))
 
     def _refused(self, action: Action, outcome: Outcome) -> Action:
         assert self.work

@@ -30,6 +30,8 @@ from medallion_assets.service.browsing.results import RowFilter
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.project import Overrides, Project
 from medallion_assets.service.recovery import Recovery
+from medallion_assets.service.sheets.reading import SheetFile
+from medallion_assets.service.sheets.returned import NO_CHOICES, read_returned
 from medallion_quality.errors import DefinitionError
 from medallion_quality.masking import MASK
 from medallion_quality.spelling import counted, identifier, literal
@@ -40,6 +42,8 @@ from medallion_resources.sources.column_names import RAW_TEXT, ROW_NUMBER
 
 # A recovery needs a reason, and the steward gives one only after the dry run.
 _PREVIEW = "A preview"
+# What an uploaded workbook may unpack to.
+MOST_UNPACKED_MEGABYTES = 200
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,12 @@ class OpenTable:
 
 @dataclass(frozen=True)
 class Plan:
-    """A `recovery`, with what its page calls it. A sheet's recovery gets the path of its file when it is performed."""
+    """A `recovery`, with what its page calls it. `notes` say which parts of the request it leaves out."""
 
     kind: Kind
     title: str
     recovery: Recovery
+    notes: tuple[str, ...] = ()
 
 
 def plan(table: OpenTable, request: Request) -> Plan:
@@ -94,8 +99,12 @@ def _plan(table: OpenTable, request: Request) -> Plan:
         case ReplayRows(rows):
             ids = _ids(table, rows)
             return Plan("replay", f"Replay {counted(len(ids), 'row')}", Recovery("replay", [name], picked=Picked(ids)))
-        case ApplySheet():
-            return Plan("sheet", f"Apply the sheet {request.name}", Recovery("fix", [name]))
+        case ApplySheet(file_name, content):
+            sheet = read_returned(table.lake, table.node, SheetFile(file_name, content, MOST_UNPACKED_MEGABYTES << 20))
+            if not sheet.choices:
+                raise DefinitionError("\n".join([f"There is nothing to do: {NO_CHOICES}.", *sheet.notes]))
+            recovery = Recovery("fix", [name], picked=sheet.picked)
+            return Plan("sheet", f"Apply the sheet {file_name}", recovery, tuple(sheet.notes))
         case AcceptFiles(files):
             recovery = Recovery.acceptance(pipeline, name, deliveries=list(files), reason=_PREVIEW)
             return Plan("accept", f"Accept {files[0] if len(files) == 1 else counted(len(files), 'file')}", recovery)

@@ -57,6 +57,8 @@ class Effect:
     released: int = 0
     still_held: int = 0
     still_broken: tuple[StillBroken, ...] = ()
+    # Those of a sheet's rows that it dismisses.
+    dismissed: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Action:
     problem: str = ""
     # The labels of other ways to ask for a refused action. `Desk.choose` takes the index of one.
     choices: tuple[str, ...] = ()
+    # The parts of a sheet that have no effect, such as rows that somebody has decided since it was made.
+    notes: tuple[str, ...] = ()
     confirmed_by: str = ""
     reason: str = ""
     # The entries that it has added to the history, and that `Undo` can take back. A sheet may have two.

@@ -75,7 +75,7 @@ class Browser:
         return self._in_quarantine(node, where, FilteredQuarantine.row_ids)
 
     def rows_with_ids(self, node: Node, ids: Sequence[str]) -> tuple[Row, ...]:
-        """The rows with these few ids, in the same order. Of rows that share an id, it has the last to be set aside."""
+        """The rows with these ids, in the same order. Of rows that share an id, it has the last to be set aside."""
         return self._in_quarantine(node, RowFilter(status=None), lambda quarantine: quarantine.rows_with_ids(ids))
 
     def history(

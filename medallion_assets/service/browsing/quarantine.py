@@ -121,7 +121,7 @@ class FilteredQuarantine:
         for group in self._index.groups:
             if indices := pc.indices_nonzero(pc.is_in(self._index.labels(group)["id"], wanted)).to_pylist():
                 rows += self._rows_of_run([group], indices)
-        latest = {row.id: row for row in sorted(rows, key=lambda row: row.quarantined_at)}
+        latest = {row.id: row for row in sorted(rows, key=lambda row: (row.quarantined_at, row.status == "held"))}
         return tuple(latest[row_id] for row_id in ids if row_id in latest)
 
     def _rows_of_run(self, run: Sequence[RowGroup], indices: Sequence[int]) -> list[Row]:

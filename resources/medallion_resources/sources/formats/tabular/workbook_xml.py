@@ -46,8 +46,8 @@ class Outline:
         limit = min(MAX_SHEET_CELLS, FREE_CELLS + MAX_CELLS_PER_VALUE * self.values)
         if self.width * self.height > limit:
             raise UnreadableFile(
-                f"a sheet reaches to cell {column_letters(self.width)}{self.height}, past the limit of {limit:,} cells for "
-                f"its {self.values:,} values. Clear the far-off cells, or save it as CSV"
+                f"a sheet reaches to cell {column_letters(self.width)}{self.height}, past the limit of "
+                f"{limit:,} cells for its {self.values:,} values. Clear the far-off cells, or save it as CSV"
             )
 
 
