@@ -22,6 +22,10 @@ def python_rows(table: Any) -> list[dict[str, Any]]:
 def python_values(column: Any) -> list[Any]:
     """The values of an Arrow array, as a list."""
     try:
+        if column.type == pa.timestamp("us", "UTC"):
+            # To give a time its zone, Arrow would import pandas, which is slow.
+            times = column.cast(pa.timestamp("us")).to_pylist()
+            return [time and time.replace(tzinfo=dt.UTC) for time in times]
         return list(column.to_pylist())
     except (OverflowError, ValueError):
         return [_python_value(scalar) for scalar in column]

@@ -88,8 +88,12 @@ def _held_examples(lake: Lake, node: Node, counts: Counts, mask: Mask) -> dict[s
 
 
 def _rows_that_broke(batch: Any, rule: str) -> Any:
-    broken = batch[BROKEN_RULES]
-    return batch.take(pc.list_parent_indices(broken).filter(pc.equal(pc.list_flatten(broken), rule)))
+    names = pc.list_flatten(batch[BROKEN_RULES])
+    # The name is looked up as an Arrow value. To make one of Python's text, Arrow would import pandas, which is slow.
+    wanted = next((name for name in pc.unique(names) if name.as_py() == rule), None)
+    if wanted is None:
+        return batch.slice(0, 0)
+    return batch.take(pc.list_parent_indices(batch[BROKEN_RULES]).filter(pc.equal(names, wanted)))
 
 
 def _held_example(row: dict[str, Any], schemas: Sequence[QuarantineSchema], mask: Mask) -> Example:
