@@ -1,6 +1,5 @@
 """Reading the health of a pipeline's tables from the lake. It starts no engine, and looks for no new data."""
 
-import contextlib
 from collections.abc import Collection
 from functools import cached_property
 
@@ -46,6 +45,9 @@ class HealthReader:
 
     def health_of(self, node: Node) -> TableHealth:
         """The health of one table. Raises `DamagedTable` if a file of the table is missing or damaged."""
+        return self._lake.reading_latest(lambda: self._read_health(node))
+
+    def _read_health(self, node: Node) -> TableHealth:
         pipeline, lake = self._pipeline, self._lake
         ownership = ownership_of(lake, pipeline)
         if node.name in ownership.refused:
@@ -73,10 +75,6 @@ class HealthReader:
         return [self._health_or_error(node) for node in self._pipeline.nodes.values()]
 
     def _health_or_error(self, node: Node) -> TableHealth:
-        """Tries twice, because an erasure that rewrites a log looks like damage while it runs."""
-        with contextlib.suppress(Exception):
-            return self.health_of(node)
-        self._lake.forget_opened_tables()
         try:
             return self.health_of(node)
         except ResourceError as error:
