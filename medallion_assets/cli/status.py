@@ -18,7 +18,7 @@ from medallion_assets.model.outcome import AnomalousDelivery
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.service.health.entries import Entry, entry_of
 from medallion_assets.service.health.reading import HealthReader
-from medallion_assets.service.health.table_health import Problem
+from medallion_assets.service.health.table_health import Problem, TableHealth
 from medallion_assets.service.project import Overrides
 from medallion_assets.service.status import require_used
 
@@ -83,7 +83,7 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "erased": health.corrections.erased,
         "withdrawn_files": health.corrections.withdrawn_files,
         "lost_decisions": health.corrections.lost,
-        "rules": {name: asdict(rule) for name, rule in status.rules.items()},
+        "rules": _rule_counts(health),
         "held_files": [{"file": file.file, "reason": file.reason} for file in status.held_back_files],
         "anomalies": [_delivery_as_json(delivery) for delivery in status.anomalies],
         "failure": failure and {"at": failure.at.isoformat(), "run_id": failure.run_id, "message": failure.message},
@@ -92,6 +92,18 @@ def as_json(entry: Entry) -> dict[str, Any]:
         "has_withdrawn_rows": health.corrections.has_withdrawn_rows,
         "waiting": {"files": entry.new_files, "rows": entry.backlog.rows, "for": waits_for},
     }
+
+
+def _rule_counts(health: TableHealth) -> dict[str, dict[str, int | None]]:
+    """The counts of each rule that rows have broken, and of each warning that some rows have no result of."""
+    status = health.status
+    counts: dict[str, dict[str, int | None]] = {name: asdict(rule) for name, rule in status.rules.items()}
+    for name, rule in health.node.checks.items():
+        if name in status.validated and status.uncounted(name):
+            counts[name] = asdict(status.of_rule(name)) | {"uncounted": status.uncounted(name)}
+        elif name in counts and rule.action == "warn" and name not in status.validated:
+            counts[name]["warned"] = None  # Stored rows record only the warnings of their own table.
+    return counts
 
 
 def _delivery_as_json(delivery: AnomalousDelivery) -> dict[str, Any]:
@@ -122,9 +134,9 @@ def _show(found: Sequence[Entry]) -> None:
 
 def _rules(entry: Entry) -> Iterator[str]:
     """A line for each rule that rows have broken, such as "positive: 3 held, 1 released"."""
-    for name, rule in entry.health.status.rules.items():
-        counts = ", ".join(f"{count:,} {word}" for word, count in asdict(rule).items() if count)
-        is_gone = name not in entry.health.node.checks and not rule.blocked
+    for name, rule in _rule_counts(entry.health).items():
+        counts = ", ".join(f"{count:,} {word}" for word, count in rule.items() if count)
+        is_gone = name not in entry.health.node.checks and not rule["blocked"]
         yield f"{name}{' (an earlier rule)' if is_gone else ''}: {counts}"
 
 
@@ -140,6 +152,8 @@ def _notes(entry: Entry) -> Iterator[str]:
     if len(status.held_back_files) > _MOST_FILES:
         yield f"{len(status.held_back_files) - _MOST_FILES:,} more are held back. --json lists them all."
     yield from describe_anomalies(health.node, [each for each in status.anomalies if each.is_published])
+    if any(map(status.uncounted, status.validated)):
+        yield "uncounted rows are older than their warning, or than this release. A full refresh counts them."
     if health.corrections.has_withdrawn_rows:
         yield "it still has rows that were withdrawn or erased upstream, until its next update."
     if health.corrections.is_erasing:

@@ -81,6 +81,13 @@ class TableStatus:
         """The rows that came out of the table's transform, or were rejected on the way."""
         return self.accepted + self.held + self.dismissed
 
+    def uncounted(self, warning: str) -> int:
+        """The accepted rows that do not say whether they broke this warning, so that its `warned` may be too low.
+
+        They were loaded before the warning was added or changed, or by a release that did not record it.
+        """
+        return max(0, self.accepted - self.validated.get(warning, 0))
+
     def of_rule(self, name: str) -> RuleStatus:
         return self.rules.get(name, RuleStatus())
 

@@ -145,3 +145,13 @@ def test_a_blocked_table_shows_the_rows_of_the_lake(yard, daemon, blocked):
     daemon.submit("replay", table="clean")
     (record,) = daemon.instance.fetch_observations(dg.AssetKey(["silver", "clean"]), limit=1).records
     assert values(record.asset_observation)["dagster/row_count"] == 2
+
+
+def test_a_warning_gives_no_count_as_exact_while_older_rows_are_uncounted(yard, daemon, loaded):
+    daemon.defs = yard.definitions(silver(yard.bronze(), ma.expect("small", "n < 9"), schema="n INT"))
+    yard.land("raw/b.csv", "n\n10")
+    daemon.run()
+    shown = values(daemon.check("silver.clean", "small"))
+    assert "warned" not in shown
+    assert shown["warned_at_least"] == 1
+    assert shown["uncounted"] == len(yard.rows("silver.clean")) - 1

@@ -76,3 +76,11 @@ def test_an_edit_that_may_be_to_another_table_promises_no_rebuild(yard, loaded):
     yard.write(loaded.name, loaded.read_text() + "\nUNUSED = 1\n")
     output = " ".join(yard.cli("status", loaded).output.split())
     assert "its code was edited, and the next run checks whether that changes its rows" in output
+
+
+def test_rows_that_are_older_than_a_warning_are_shown_as_uncounted(yard, loaded):
+    path = pipeline(yard, "@ma.expect('odd', 'n % 2 = 1')", schema="n INT")
+    yard.land("raw/b.csv", "n\n4")
+    yard.cli("run", path)
+    assert status(yard)["rules"]["odd"].items() >= {"warned": 1, "uncounted": 1}.items()
+    assert "odd: 1 warned, 1 uncounted" in yard.cli("status", path).stdout

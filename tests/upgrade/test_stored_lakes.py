@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import failed
+from medallion_assets.service.status import status_of
+from stored_lakes import tables_in
 
 HERE = Path(__file__).parent
 HEADER = "Order No;Shop;Amount;Day\n"
@@ -130,3 +132,16 @@ def test_stored_quarantine_can_be_fixed_and_dismissed(yard, update):
         update(full_refresh=rebuilt)
         assert (4, 44) in yard.rows("silver.latest", "id amount")
         assert all(yard.rows("bronze.orders_quarantine", "_dismissed_at"))
+
+
+def test_rows_that_did_not_record_their_warnings_are_uncounted_until_a_full_refresh(yard, update):
+    def small():
+        run = yard.context(*tables_in(yard), timezone="Europe/Oslo")
+        status = status_of(run.lake, run.pipeline.find("silver.orders"))
+        return {"warned": status.of_rule("small").warned, "uncounted": status.uncounted("small")}
+
+    yard.land("orders/3.csv", HEADER + "2;a;400;2026-01-09\n")
+    update()
+    assert small() == {"warned": 1, "uncounted": 4}
+    update(full_refresh=["silver.orders"])
+    assert small() == {"warned": 1, "uncounted": 0}

@@ -155,7 +155,7 @@ def _evaluation(
     """
     latest, status = latest or CheckResult(rule.name, rule.action), table.of_rule(rule.name)
     # Whether the stored rows say which of them broke the rule. If not, the last result is all that is known.
-    is_counted = rule.action == "drop" or table.validated.get(rule.name) == table.accepted
+    is_counted = rule.action == "drop" or (rule.name in table.validated and not table.uncounted(rule.name))
     is_broken = bool(latest.failed)
     if rule.action == "drop" and not latest.stops:
         has_closed_rows = bool(status.released or status.dismissed)
@@ -172,7 +172,11 @@ def _evaluation(
     if rule.action == "drop":
         metadata |= {"held": status.held, "released": status.released, "dismissed": status.dismissed}
     if rule.name in table.validated:
-        metadata |= {"warned": status.warned, "held": status.held}
+        metadata["held"] = status.held
+        if is_counted:
+            metadata["warned"] = status.warned
+        else:
+            metadata |= {"warned_at_least": status.warned, "uncounted": table.uncounted(rule.name)}
     if rule.can_stop:
         metadata["blocked"] = status.blocked
     if is_broken:

@@ -72,8 +72,14 @@ class RuleFigures:
         return self.status.warned + self.status.held
 
     @property
+    def may_have_more_rows(self) -> bool:
+        """Whether the table has rows that may have broken this warning, and that `rows` does not count."""
+        return self.action == "warn" and self.is_partial
+
+    @property
     def is_broken(self) -> bool:
-        has_warned = self.last_load is not None and any(point.failed for point in self.history)
+        is_uncounted = self.last_load is not None or self.may_have_more_rows
+        has_warned = is_uncounted and any(point.failed for point in self.history)
         return has_warned or self.status != RuleStatus()
 
 
@@ -144,8 +150,8 @@ def _figures_of(node: Node, rule: Rule, history: _TableHistory, status: TableSta
         history=points,
         tolerance=str(rule.tolerance) if rule.tolerance and rule.name != WITHIN_TOLERANCE else "",
     )
-    if validated := status.validated.get(rule.name):
-        return replace(figures, has_validated=True, is_partial=validated < status.accepted)
+    if status.validated.get(rule.name):
+        return replace(figures, has_validated=True, is_partial=bool(status.uncounted(rule.name)))
     missed_loads = history.load_times - {entry["updated_at"] for entry in entries}
     may_have_missed_loads = history.may_hide_edit or (history.is_edited and bool(missed_loads))
     # A table without rows has none that broke a warning, whatever its last load had.
