@@ -29,6 +29,13 @@ class Links:
         """The table's held rows. `query` has filters and paging, and never a value from a row."""
         return self._address(quarantine_path(name), **query)
 
+    def sheet(self, name: str, file_format: str, /, **query: object) -> str:
+        """The download of the held rows that meet the filter in `query`, as "xlsx" or "csv"."""
+        return self._address(f"{table_path(name)}/held.{file_format}", **query)
+
+    def sheet_upload(self, name: str, /, **query: object) -> str:
+        return self._address(f"{table_path(name)}/upload", **query)
+
     def history(self, **query: object) -> str:
         return self._address("/history", **query)
 

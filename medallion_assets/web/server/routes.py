@@ -3,7 +3,7 @@
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from medallion_assets.web.actions import following, starting
+from medallion_assets.web.actions import following, sheets, starting
 from medallion_assets.web.actions.forms import with_fields
 from medallion_assets.web.server import table_routes
 from medallion_assets.web.server.overview import show_overview
@@ -21,5 +21,8 @@ ROUTES: list[BaseRoute] = [
     Route("/actions/{id}/choose", with_fields(following.choose_other_way), methods=["POST"]),
     Route("/history", table_routes.show_history),
     Route("/tables/{name}/quarantine", show_quarantine),
+    Route("/tables/{name}/held.{format}", sheets.download_sheet),
+    Route("/tables/{name}/upload", sheets.ask_for_sheet),
+    Route("/tables/{name}/upload", sheets.upload_sheet, methods=["POST"]),
     Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]
