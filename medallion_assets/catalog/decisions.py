@@ -3,6 +3,7 @@
 A *decision* is a fix, a dismissal, a withdrawal, an erasure or the acceptance of a delivery's anomalies, or the undoing
 of one, with who made it and why. Undoing adds a row and deletes none, so the *active* decisions are worked out from the
 history. Only an erasure deletes decisions: those about the erased rows, because they have the rows' values.
+A replay that was given a reason is recorded too, as one decision that is about no row or file.
 """
 
 import datetime as dt
@@ -40,6 +41,7 @@ Action = Literal[
     "undo_withdraw",
     "erase",
     "erase_withdrawn",
+    "replay",
     "accept",
     "undo_accept",
 ]
@@ -50,8 +52,8 @@ UPDATE, UNDOES, DETAIL, _ROW_KEY = "_update", "_undoes", "_detail", "_row_key"
 _TESTED = ["action", "row_id", UPDATE]
 _SCHEMA = T.StructType(
     [
-        own_field("action", _TEXT, "fix, dismiss, withdraw, accept, undo_ and one of those, erase or erase_withdrawn"),
-        own_field("row_id", _TEXT, "The row's _row_id. NULL for a whole file"),
+        own_field("action", _TEXT, "fix, dismiss, withdraw or accept, also with undo_; erase, erase_withdrawn, replay"),
+        own_field("row_id", _TEXT, "The row's _row_id. NULL for a whole file, and for a replay"),
         own_field("file", _TEXT, "The landed file, where that is known"),
         own_field("decided_by", _TEXT, "Who"),
         own_field("decided_at", T.TimestampType(), "When"),

@@ -25,6 +25,7 @@ _DID: dict[Action, str] = {
     "undo_withdraw": "brought back",
     "erase": "erased",
     "erase_withdrawn": "erased what was left of",
+    "replay": "replayed",
     "accept": "accepted",
     "undo_accept": "undid the acceptance of",
 }

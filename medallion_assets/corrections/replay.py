@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pyspark.sql import Column
 
-from medallion_assets.catalog.decisions import Decisions
+from medallion_assets.catalog.decisions import Decisions, Signature
 from medallion_assets.catalog.layout.quarantine_columns import SCHEMA_NUMBER
 from medallion_assets.catalog.quarantine import held_rules, is_held, read_quarantine, still_held
 from medallion_assets.corrections.picked import NOTHING_PICKED, Picked
@@ -27,8 +27,13 @@ from medallion_assets.update.writers import evolution
 from medallion_resources.delta.update import Update
 
 
-def replay(run: Run, node: Node, dry_run: bool = False, picked: Picked = NOTHING_PICKED) -> Outcome:
-    """Replay the `picked` rows, or else all held rows. A dry run counts those that would be released, and no more."""
+def replay(
+    run: Run, node: Node, dry_run: bool = False, picked: Picked = NOTHING_PICKED, signature: Signature | None = None
+) -> Outcome:
+    """Replay the `picked` rows, or else all held rows. A dry run counts those that would be released, and no more.
+
+    If the `signature` has a reason, the table's history records the replay in the same commit.
+    """
 
     def operate(update: Update) -> Outcome:
         if picked.row_ids:
@@ -37,7 +42,8 @@ def replay(run: Run, node: Node, dry_run: bool = False, picked: Picked = NOTHING
         work = replay_work(update, run, node, Decisions.of(run.lake, node), ids=picked.row_ids or None)
         if work is None:
             return Outcome(node.name, "unchanged", "replay", message="nothing is in quarantine")
-        outcome = update_table(replace(work, commits=not dry_run)).outcome
+        record = [signature.decide("replay", None, None)] if signature and signature.reason and not dry_run else []
+        outcome = update_table(replace(work, commits=not dry_run, new_decisions=record)).outcome
         if picked.row_ids:
             outcome = replace(outcome, still_held=still_held(run.lake, node, picked.row_ids), matched=matched)
         counts = f"{outcome.rows_released:,} of {outcome.rows_read:,} rows"

@@ -132,6 +132,8 @@ class Recovery:
     @property
     def is_decision(self) -> bool:
         """Whether the lake records it, with its signature."""
+        if self.operation == "replay":
+            return bool(self.reason)
         return self.operation in ("fix", "dismiss", "withdraw", "erase", "accept") and not self.export
 
     @property
@@ -191,7 +193,7 @@ class Recovery:
         operation = self.operation if node.name in self.tables else "refresh"
         match operation:
             case "replay":
-                return replay(run, node, self.dry_run and not self.runs_on_a_copy, picked)
+                return replay(run, node, self.dry_run and not self.runs_on_a_copy, picked, signature)
             case "withdraw":
                 withdrawal = Withdrawal(self.file, self.replace, self.undo, self.rebuild, signature, picked)
                 return withdraw(run, node, withdrawal)

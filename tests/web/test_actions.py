@@ -91,10 +91,15 @@ def test_a_double_click_and_a_second_steward_give_one_decision(yard, client):
 def test_a_replay_releases_the_rows_that_todays_rules_allow(yard, serve):
     load(yard, clean(yard))
     lenient = silver(yard.bronze(), ma.expect_or_drop("big", "n >= 2"), schema="id STRING, town STRING, n INT")
-    preview = visit(serve(lenient), QUARANTINE).press("Replay")
+    client = serve(lenient)
+    preview = visit(client, QUARANTINE).press("Replay")
     assert "1 row will be released. 2 rows will stay held" in preview.words
-    assert not preview.confirm().has_button("Undo")
+    assert not preview.confirm("a lower limit").has_button("Undo")
     assert yard.rows("silver.clean", "id") == ["c", "ok"]
+    assert "a lower limit" in visit(client, visit(client, "/history").links["Replayed held rows"]).words
+
+    assert "2 rows are still held" in visit(client, QUARANTINE).press("Replay").confirm("in vain").words
+    assert decisions(yard) == [("replay", "a lower limit"), ("replay", "in vain")]
 
 
 def test_a_file_is_withdrawn_and_brought_back(yard, client):
