@@ -112,20 +112,21 @@ def work() -> int:
     access = TokenAccess(**task["access"]) if "token" in task["access"] else ProxyAccess(**task["access"])
     path, listing = Path(task["options"]["pipeline"]), Path(task["listing"])
     is_first = not listing.exists()
-    edits, looking = Edits(path, listing), threading.Lock()
+    edits, looking, was_edited = Edits(path, listing), threading.Lock(), threading.Event()
 
     def is_code_edited() -> bool:
         """Asked before each change, because the supervisor looks for edits only now and then."""
         with looking:
             if edits.since_last_look():
+                was_edited.set()
                 stop.set()
-            return stop.is_set()
+        return was_edited.is_set()
 
     try:
         opened, overrides = open_with(path, task["options"])
         for project in opened.projects:
             project.lake_and_engine(overrides)
-        app = create_app(Site(opened, overrides), access, is_code_edited)
+        app = create_app(Site(opened, overrides, is_code_edited), access)
         write_listing(listing, opened.code_files)
         _say(f"Serving the pages until Ctrl-C. Open {access.link}" if is_first else "The pages have the new code.")
     except (DefinitionError, WrongSetting) as error:

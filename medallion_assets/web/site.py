@@ -1,15 +1,19 @@
 """What the pages show: the projects of an opened pipeline, each with its lake."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from medallion_assets.model.node import Node
+from medallion_assets.orchestration.in_process.finished import FinishedRun
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import recover
 from medallion_assets.service.actions.desk import Desk
 from medallion_assets.service.actions.planning import OpenTable
 from medallion_assets.service.browsing.browser import Browser
 from medallion_assets.service.project import Overrides, Project
-from medallion_quality.errors import nearest
+from medallion_assets.service.recovery import Recovery
+from medallion_assets.service.runner import Observer
+from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake
 
 
@@ -42,9 +46,15 @@ class SiteTable:
 
 
 class Site:
-    """An opened pipeline, ready to be shown, with the `desk` that performs its actions. Making one starts no engine."""
+    """An opened pipeline, ready to be shown, with the `desk` that performs its actions. Making one starts no engine.
 
-    def __init__(self, opened: OpenedPipeline, overrides: Overrides) -> None:
+    `is_code_edited` says whether the pipeline's code has changed since it was opened.
+    """
+
+    def __init__(
+        self, opened: OpenedPipeline, overrides: Overrides, is_code_edited: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._is_code_edited = is_code_edited
         self.opened = opened
         self.overrides = overrides
         self.projects = [
@@ -56,10 +66,22 @@ class Site:
             for owner in self.projects
             for name, node in owner.project.pipeline.nodes.items()
         }
-        self.desk = Desk(lambda project, recovery, progress: recover(opened, project, overrides, recovery, progress))
+        self.desk = Desk(self._perform)
 
     def table(self, name: str) -> SiteTable:
         """The table with this full name, such as silver.orders."""
         if name not in self.tables:
             raise UnknownTable(f"The pipeline has no table {name!r}. {nearest(name, self.tables)}".strip())
         return self.tables[name]
+
+    def require_current_code(self) -> None:
+        """Refuse to go on under rules that have been edited since."""
+        if self._is_code_edited():
+            raise DefinitionError(
+                "The pipeline's code has been edited, so nothing was done. The pages are loading the new rules. "
+                "Start the action again in a moment."
+            )
+
+    def _perform(self, project: Project, recovery: Recovery, progress: Observer) -> FinishedRun:
+        self.require_current_code()  # The action may have waited for its turn since it was confirmed.
+        return recover(self.opened, project, self.overrides, recovery, progress)

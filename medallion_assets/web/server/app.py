@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 
 import uvicorn
 from starlette.applications import Starlette
@@ -25,17 +25,14 @@ from medallion_assets.web.server.routes import ROUTES
 from medallion_assets.web.site import Site
 
 
-def create_app(site: Site, access: Access, is_code_edited: Callable[[], bool] = lambda: False) -> Starlette:
-    """The pages of a site. Once `is_code_edited` says that the site's rules are out of date, they change nothing."""
-    app = _guarded_app(ROUTES, access, is_code_edited)
-    app.state.site = site
-
+def create_app(site: Site, access: Access) -> Starlette:
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         """A server that stops first performs the actions that have been confirmed."""
         yield
         await run_in_threadpool(site.desk.close)
 
+    app = _guarded_app(ROUTES, site, access)
     app.router.lifespan_context = lifespan
     return app
 
@@ -46,21 +43,22 @@ def create_unloadable_app(problem: str, access: Access) -> Starlette:
     def refuse(request: Request) -> Response:
         raise HTTPException(503, f"{problem}\nNothing can be shown or done until the code is corrected and saved.")
 
-    return _guarded_app([Route("/{path:path}", refuse, methods=["GET", "POST"])], access, lambda: False)
+    return _guarded_app([Route("/{path:path}", refuse, methods=["GET", "POST"])], None, access)
 
 
-def _guarded_app(routes: Sequence[BaseRoute], access: Access, is_code_edited: Callable[[], bool]) -> Starlette:
+def _guarded_app(routes: Sequence[BaseRoute], site: Site | None, access: Access) -> Starlette:
     app = Starlette(
         routes=[Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])), *routes],
         middleware=[
             Middleware(TrustedHostMiddleware, access.hosts, www_redirect=False),
-            Middleware(Guard, access, is_code_edited),
+            Middleware(Guard, access),
             # The guard refuses a body that is said to be too large. This stops one that did not say its size.
             Middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES),
         ],
         exception_handlers={HTTPException: error_page},
     )
     app.router.redirect_slashes = False  # Those redirects would lose a proxy's scheme and prefix.
+    app.state.site = site
     app.state.links = Links(access.prefix)
     return app
 

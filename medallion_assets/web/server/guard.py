@@ -1,7 +1,5 @@
 """The checks that every request passes before it reaches a route, so that no route can forget one."""
 
-from collections.abc import Callable
-
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -29,15 +27,11 @@ _HEADERS = {
 
 
 class Guard:
-    """Middleware that finds out who is asking, refuses what that user may not do, and adds the security headers.
+    """Middleware that finds out who is asking, refuses what that user may not do, and adds the security headers."""
 
-    `is_code_edited` says whether the pipeline's code has changed since this process loaded it.
-    """
-
-    def __init__(self, app: ASGIApp, access: Access, is_code_edited: Callable[[], bool]) -> None:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
-        self._is_code_edited = is_code_edited
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -83,9 +77,5 @@ class Guard:
             raise HTTPException(403, f"{user.name} may read these pages, but may not decide. Nothing was done.")
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise HTTPException(413, f"The limit is {MAX_BODY_MEGABYTES} MB. Send the rows in smaller parts.")
-        if self._is_code_edited():
-            raise HTTPException(
-                409,
-                "The pipeline's code has been edited, so nothing was done. The pages are loading the new rules. "
-                "Start the action again in a moment.",
-            )
+        if site := request.app.state.site:
+            site.require_current_code()

@@ -1,7 +1,6 @@
 """Which function answers which address. The addresses themselves are written by `links.py`."""
 
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import BaseRoute, Route
 
 from medallion_assets.web.actions import following, sheets, starting
 from medallion_assets.web.actions.forms import with_fields
@@ -24,5 +23,4 @@ ROUTES: list[BaseRoute] = [
     Route("/tables/{name}/held.{format}", sheets.download_sheet),
     Route("/tables/{name}/upload", sheets.ask_for_sheet),
     Route("/tables/{name}/upload", sheets.upload_sheet, methods=["POST"]),
-    Mount("/static", StaticFiles(packages=[("medallion_assets.web", "static")])),
 ]
