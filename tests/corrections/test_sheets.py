@@ -159,6 +159,18 @@ def test_a_workbook_that_was_saved_again_asks_for_the_same(odd):
     assert asked(odd.read("Held (1).XLSX", saved(book))) == EDITED
 
 
+def test_a_csv_file_that_was_saved_as_a_workbook_asks_for_nothing(odd):
+    book, lines = openpyxl.Workbook(), odd.lines()[:11]
+    for cells in [lines[0].keys(), *(line.values() for line in lines)]:
+        book.active.append(list(cells))
+    assert not odd.read("held.xlsx", saved(book)).choices
+
+
+def test_a_workbook_that_was_saved_as_csv_asks_for_nothing(odd):
+    headers, *rows = odd.workbook().active.iter_rows(max_row=12, values_only=True)
+    assert not odd.read("held.csv", as_csv([dict(zip(headers, row, strict=True)) for row in rows])).choices
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
@@ -287,6 +299,6 @@ def test_a_sheet_overrules_no_later_decision(yard):
 def test_a_sheet_of_an_earlier_release_is_read(yard):
     held = small(yard)
     held.fix(where="id = 'a'", assignments=["n=5"])
-    labels = {"_row_id": held.lines()[0]["_row_id"], "_broken_rules": "big", "source_file_path": "'/raw/a.csv"}
+    labels = {"_row_id": held.lines()[0]["_row_id"][1:], "_broken_rules": "big", "source_file_path": "'/raw/a.csv"}
     line = labels | {"id": "a", "n": "11", "_exported_at": f"'{dt.datetime.now(dt.UTC).isoformat()}"}
     assert held.apply([line]).rows_released == 1

@@ -4,9 +4,9 @@ import io
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from medallion_assets.service.sheets.columns import OWN_COLUMNS, WORKSHEET, format_of
+from medallion_assets.service.sheets.columns import EXPORTED_AT, OWN_COLUMNS, TABLE, WORKSHEET, format_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.errors import UnclearHeader, UnreadableFile, WrongEncoding
@@ -52,23 +52,17 @@ class Sheet:
 def read_sheet(file: SheetFile) -> Sheet:
     """Read a sheet. An empty cell is None, and a column without a header is called by its number."""
     is_csv = format_of(file.name) == "csv"
-
-    def unguarded(cell: str | None) -> str | None:
-        if cell and is_csv:
-            cell = cell.removeprefix("'")
-        return cell or None
-
     headers: list[str] = []
-    lines = {}
+    lines: dict[int, dict[str, str | None]] = {}
     try:
         chunks, width = (_csv_records(file), 0) if is_csv else _workbook_records(file)
         for records in chunks:
-            headers = _checked_headers([unguarded(header) for header in records.headers])
+            headers = _checked_headers(records.headers)
             if records.malformed:
                 raise UnreadableFile(f"its row {records.malformed[0].number} has {records.malformed[0].reason}")
-            columns = [map(unguarded, column.to_pylist()) for column in records.columns]
+            columns = [column.to_pylist() for column in records.columns]
             for number, *cells in zip(records.numbers.to_pylist(), *columns, strict=True):
-                lines[number] = dict(zip(headers, cells, strict=True))
+                lines[number] = {header: cell or None for header, cell in zip(headers, cells, strict=True)}
     except WrongEncoding:
         raise _unusable(file, "it is not UTF-8. Save it as CSV UTF-8, or as .xlsx") from None
     except UnclearHeader:
@@ -77,15 +71,34 @@ def read_sheet(file: SheetFile) -> Sheet:
         raise _unusable(file, str(error)) from None
     if not headers:
         raise _unusable(file, "it is empty")
-    return Sheet(file.name, headers, lines, margin=max(0, width - len(headers)))
+    sheet = Sheet(file.name, headers, lines, margin=max(0, width - len(headers)))
+    return _without_apostrophes(sheet) if _was_exported_as_csv(sheet) else sheet
+
+
+def _was_exported_as_csv(sheet: Sheet) -> bool:
+    """Whether its values have the apostrophes of a CSV export. People also save a sheet in the other format."""
+    if format_of(sheet.name) == "csv" and TABLE not in sheet.headers:  # Earlier releases put none before a row's id.
+        return True
+    return any(
+        (line.get(name) or "").startswith("'") for line in sheet.lines.values() for name in (ROW_ID, EXPORTED_AT)
+    )
+
+
+def _without_apostrophes(sheet: Sheet) -> Sheet:
+    headers = [header.removeprefix("'") for header in sheet.headers]
+    lines = {}
+    for number, line in sheet.lines.items():
+        cells = [(cell or "").removeprefix("'") or None for cell in line.values()]
+        lines[number] = dict(zip(headers, cells, strict=True))
+    return replace(sheet, headers=headers, lines=lines)
 
 
 def _unusable(file: SheetFile, reason: str) -> DefinitionError:
     return DefinitionError(f"{file.name} cannot be used: {reason}.")
 
 
-def _checked_headers(cells: Sequence[str | None]) -> list[str]:
-    headers = [(cell or "").strip() or f"#{position}" for position, cell in enumerate(cells, 1)]
+def _checked_headers(cells: Sequence[str]) -> list[str]:
+    headers = [cell.strip() or f"#{position}" for position, cell in enumerate(cells, 1)]
     headers = [header.lower() if header.lower() in OWN_COLUMNS else header for header in headers]
     if ROW_ID not in headers:
         raise UnreadableFile(_NO_HEADER)

@@ -9,6 +9,7 @@ from typing import Any
 
 from medallion_assets.service.sheets.columns import COMMENT, DECISION, DECISIONS, WORKSHEET
 from medallion_quality.errors import DefinitionError
+from medallion_resources.delta.protocol.row_ids import ROW_ID
 
 # What a spreadsheet leaves as it is in a CSV file: a short whole number, or text that starts with a letter. Not so the
 # words for true and false, or a month with a number.
@@ -77,7 +78,8 @@ def as_workbook(headers: Sequence[str], lines: Sequence[Line]) -> bytes:
 def as_csv(headers: Sequence[str], lines: Sequence[Line]) -> bytes:
     """The content of a .csv file.
 
-    An apostrophe goes before each value that a spreadsheet could take for a formula, a date or another number.
+    An apostrophe goes before each value that a spreadsheet could take for a formula, a date or another number. One
+    also goes before each row's id, and tells the reader that the sheet has such apostrophes.
     """
 
     def guarded(value: str | None) -> str:
@@ -88,7 +90,10 @@ def as_csv(headers: Sequence[str], lines: Sequence[Line]) -> bytes:
     content = io.StringIO()
     writer = csv.writer(content)
     writer.writerow(map(guarded, headers))
-    writer.writerows([guarded(line.cells.get(header)) for header in headers] for line in lines)
+    for line in lines:
+        writer.writerow(
+            f"'{line.cells[ROW_ID]}" if each == ROW_ID else guarded(line.cells.get(each)) for each in headers
+        )
     return content.getvalue().encode("utf-8-sig")  # Without the mark, Excel takes it for another encoding.
 
 
