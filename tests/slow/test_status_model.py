@@ -180,3 +180,21 @@ class Operator(RuleBasedStateMachine):
 
 TestOperator = Operator.TestCase
 TestOperator.settings = settings(max_examples=6 if DEEP else 2, stateful_step_count=12)
+
+
+def test_fixes_undoing_a_changed_rule_and_a_blocked_table_in_turn():
+    """The few random sequences of a usual run may leave some of these steps out."""
+    operator = Operator()
+    steps = [
+        operator.start,
+        lambda: operator.fix(number=1, new=2),  # The row stays held, and now breaks the warning too.
+        lambda: operator.fix(number=4, new=8),
+        operator.undo_fixes,
+        operator.block,
+        lambda: operator.edit_and_replay(least=2, dry_run=False),
+        operator.maintain,
+    ]
+    with contextlib.closing(operator.stack):
+        for step in steps:
+            step()
+            operator.all_agree_with_the_lake()
