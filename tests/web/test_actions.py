@@ -116,8 +116,9 @@ def test_an_accepted_delivery_is_published(yard, serve):
     yard.update(table)
     land_day(yard, FIRST_NEW_DAY, distance_unit=1609)
     yard.failure(table)
-    result = visit(serve(table), "/tables/silver.flights").press("Accept").confirm("metres from now on")
-    assert "The delivery was accepted" in result.words
+    preview = visit(serve(table), "/tables/silver.flights").press("Accept")
+    assert re.search("What is unusual.*distance", preview.words)
+    assert "The delivery was accepted" in preview.confirm("metres from now on").words
     assert f"{FIRST_NEW_DAY}-0000" in yard.rows("silver.flights", "flight")
 
 
@@ -220,7 +221,7 @@ def test_an_action_that_the_server_has_forgotten_still_leads_back(untouched):
     ("message", "kept"),
     [
         ("gold.sums cannot trace its rows. To go ahead, add --rebuild.", "gold.sums cannot trace its rows."),
-        ("gold.copy: medallion sql made it from erased rows.", "gold.copy."),
+        ("kari dismissed 1 row (by --hand).\n  Run medallion status.", "kari dismissed 1 row (by --hand)."),
         ("If a file is wrong, take it back: medallion withdraw PIPELINE T F", "If a file is wrong, take it back."),
     ],
 )

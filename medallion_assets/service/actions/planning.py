@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.catalog.decisions import Decisions, latest_update
+from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open_anomalies
 from medallion_assets.catalog.state import table_number
 from medallion_assets.corrections.erasing.stored_bronze import require_no_former_files
 from medallion_assets.corrections.picked import Picked
@@ -63,7 +64,7 @@ class OpenTable:
 
 @dataclass(frozen=True)
 class Plan:
-    """A `recovery`, with what its page calls it. `notes` say which parts of the request it leaves out."""
+    """A `recovery`, with what its page calls it. `notes` are those of its `Action`."""
 
     kind: Kind
     title: str
@@ -107,7 +108,10 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             return Plan("sheet", f"Apply the sheet {file_name}", recovery, tuple(sheet.notes))
         case AcceptFiles(files):
             recovery = Recovery.acceptance(pipeline, name, deliveries=list(files), reason=_PREVIEW)
-            return Plan("accept", f"Accept {files[0] if len(files) == 1 else counted(len(files), 'file')}", recovery)
+            title = f"Accept {files[0] if len(files) == 1 else counted(len(files), 'file')}"
+            waiting = open_anomalies(table.lake, table.node) + blocked_deliveries(table.lake, table.node)
+            notes = tuple(each.summary(with_values=False) for each in waiting if each.name in files)
+            return Plan("accept", title, recovery, notes)
         case WithdrawFile(file, rebuild):
             return Plan("withdraw", f"Withdraw {file}", Recovery.withdrawal(pipeline, name, file, rebuild=rebuild))
         case EraseValue():

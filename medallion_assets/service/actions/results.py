@@ -90,6 +90,7 @@ class Action:
     # The labels of other ways to ask for a refused action. `Desk.choose` takes the index of one.
     choices: tuple[str, ...] = ()
     # The parts of a sheet that have no effect, such as rows that somebody has decided since it was made.
+    # For an acceptance: the anomalies that it accepts.
     notes: tuple[str, ...] = ()
     confirmed_by: str = ""
     reason: str = ""

@@ -47,7 +47,8 @@ def _ask_for_new_value(request: Request, table: SiteTable, form: ActionForm) -> 
     cells = [cell for row in page.items for cell in row.cells if cell.can_be_fixed]
     if not cells:
         raise DefinitionError("These rows have no cell that can be edited. They can be dismissed.")
-    likely = next((cell for cell in cells if cell.broke), cells[0])
+    bad_cells = [cell for cell in cells if cell.broke]
+    of_cause = [cell for cell in bad_cells if any(rule.name == form.fields.get("cause") for rule in cell.broke)]
     named = next((cell for cell in cells if cell.column == form.fields.get("column")), None)
     return render(
         request,
@@ -56,7 +57,7 @@ def _ask_for_new_value(request: Request, table: SiteTable, form: ActionForm) -> 
         fields=form.fields,
         rows=page,
         columns=list(dict.fromkeys(cell.column for cell in cells)),
-        chosen=(named or likely).column,
+        chosen=(named or (of_cause or bad_cells or cells)[0]).column,
         edited_cell=named if page.total == 1 else None,
     )
 

@@ -2,29 +2,29 @@
 
 import re
 
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])|(?<=\.) (?=medallion )")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z]|medallion )")
 _COMMAND = re.compile(
-    r"(?<![\w'\"-])--[a-z]{2}|\bmedallion (accept|adopt|dismiss|erase|fix|maintain|replay|run|sql|status|withdraw)\b"
-    r"|\bgive this command\b"
+    r"(?<![\w'\"-])--[a-z]{2}|\bmedallion (accept|adopt|dismiss|erase|fix|maintain|replay|run|status|withdraw)\b"
+    r"|\bmedallion sql(?! made)|\bgive this command\b"
 )
+# A message quotes somebody's reason in brackets, and a reason may say anything.
+_IN_BRACKETS = re.compile(r"\(.*?(\)|$)")
 _STACK_LINE = re.compile(r"\s*(Traceback \(|File \".*\", line \d|at [\w$.]+\(.*\)$)")
 _ASK = "Whoever runs the pipeline can help with this."
 
 
 def steward_lines(message: str) -> list[str]:
-    """The lines of a message, without a stack and without its advice on commands and their options.
+    """The lines of a message, without a stack. Advice on commands and their options gives way to one on whom to ask."""
+    lines = [line.strip() for line in message.splitlines() if not _STACK_LINE.match(line)]
+    kept = [" ".join(filter(None, map(_without_command, _SENTENCE_END.split(line)))) for line in lines]
+    return [*filter(None, kept), *([_ASK] if kept != lines else [])]
 
-    What a sentence says before the colon that leads to a command is kept. It may name a table that needs attention.
-    """
-    lines, has_lost_advice = [], False
-    for line in message.splitlines():
-        sentences = []
-        for sentence in [] if _STACK_LINE.match(line) else _SENTENCE_END.split(line.strip()):
-            if command := _COMMAND.search(sentence):
-                has_lost_advice = True
-                before_colon = sentence[: command.start()].rpartition(": ")[0]
-                sentences += [f"{before_colon}."] if before_colon and not sentence.startswith(("To ", "Or")) else []
-            else:
-                sentences.append(sentence)
-        lines.append(" ".join(sentences))
-    return [*filter(None, lines), *([_ASK] if has_lost_advice else [])]
+
+def _without_command(sentence: str) -> str:
+    """Of a sentence that names a command, only what it says before the colon that leads to the command, if anything."""
+    command = _COMMAND.search(_IN_BRACKETS.sub(lambda found: " " * len(found[0]), sentence))
+    if command is None:
+        return sentence
+    before_colon = sentence[: command.start()].rpartition(": ")[0]
+    is_whole_thought = before_colon and not sentence.startswith(("To ", "Or", "If none", "If this"))
+    return f"{before_colon}." if is_whole_thought else ""
