@@ -107,6 +107,19 @@ def test_an_entry_that_does_not_exist_is_not_found(client, entry):
     assert client.get(f"/tables/silver.clean/history/{entry}").status_code == 404
 
 
+def test_a_withdrawal_cannot_be_undone_after_an_erasure(yard, serve):
+    raw = yard.bronze()
+    for name in "ab":
+        yard.land(f"raw/{name}.csv", f"name\n{name}")
+    yard.update(raw)
+    yard.withdraw(raw, "a.csv")
+    done(yard.recover([raw], "erase", raw.name, where="name = 'b'"))
+    page = serve(raw).get("/history").text
+    assert "Erased what was left of landing/raw/a.csv" in text_of(page)
+    assert "Undone" not in page
+    assert forms_in(page) == []
+
+
 def test_a_damaged_table_hides_no_other_tables_decisions(decided, yard, serve):
     shutil.copytree(decided.folder, yard.folder, dirs_exist_ok=True)
     next(yard.path("silver.flights_fixes").glob("*.parquet")).unlink()

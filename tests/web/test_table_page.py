@@ -11,6 +11,7 @@ from harness import silver
 from medallion_assets.catalog.counts.recent_results import recent_entries
 from medallion_assets.service.maintain import maintain
 from medallion_assets.service.tables import rules
+from medallion_assets.web.server.access import ProxyAccess
 from serving import served
 from table_pages import forms_in, in_report, text_of
 
@@ -85,6 +86,21 @@ def test_an_anomaly_can_be_accepted_here_or_withdrawn_from_bronze(page):
     assert {"table": "bronze.raw", "delivery": ODD_FILE, "action": "withdraw"} in forms_in(page)
 
 
+def test_the_file_that_stops_a_table_can_be_withdrawn_from_its_page(client):
+    forms = forms_in(client.get("/tables/silver.strict").text)
+    assert forms == [{"table": "bronze.raw", "delivery": ODD_FILE, "action": "withdraw"}]
+
+
+def test_a_reader_gets_no_button(lake):
+    access = ProxyAccess("https://data.test", "s" * 32, "X-User", ["bo"], ["ann"])
+    headers = {"Host": "data.test", "X-Medallion-Secret": "s" * 32, "X-User": "bo"}
+    with served(lake, *tables_in(lake), access=access) as reader:
+        for table in ("bronze.raw", "silver.clean", "silver.strict"):
+            page = reader.get(f"/tables/{table}", headers=headers).text
+            assert "Read only" in page
+            assert forms_in(page) == []
+
+
 @pytest.mark.parametrize(
     "table, actions",
     [("bronze.raw", {"withdraw", "erase"}), ("silver.clean", {"accept", "withdraw", "replay"}), ("gold.total", set())],
@@ -96,7 +112,7 @@ def test_a_table_offers_only_the_actions_that_it_has(client, table, actions):
 @pytest.mark.parametrize(
     "table, words",
     [
-        ("bronze.raw", "1 file is held back landing/raw/broken.csv"),
+        ("bronze.raw", "Each run tries it again. landing/raw/broken.csv"),
         ("silver.strict", 'was stopped by a rule: colour must be other than "mauve"'),
         ("silver.strict", "(no_mauve: 100 of 1,200)"),
         ("silver.latest", "In the table 2 1,198 more were replaced"),

@@ -11,12 +11,10 @@ from medallion_assets.service.actions import describing
 from medallion_assets.service.actions.planning import OpenTable
 from medallion_assets.service.actions.requests import ApplySheet, Request
 from medallion_assets.service.actions.results import Action, TableStep
-from medallion_assets.service.browsing.results import HistoryEntry, Page
+from medallion_assets.service.browsing.results import UNDOABLE_ACTIONS, HistoryEntry, Page
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer
-
-_UNDOABLE = ("fix", "dismiss", "withdraw", "accept")
 
 
 class Performed(Protocol):
@@ -115,6 +113,6 @@ class Case:
             for entry in self.table.browser.history([node]).items
             if entry.update > after_update
             and entry.decided_by == self.action.confirmed_by
-            and entry.action in _UNDOABLE
+            and entry.action in UNDOABLE_ACTIONS
         }
         return tuple(entries.values())

@@ -11,14 +11,27 @@ from medallion_assets.catalog.decisions import DETAIL, UPDATE
 from medallion_assets.catalog.state import state_of
 from medallion_assets.service.browsing.cache import Cache
 from medallion_assets.service.browsing.ordering import parts_of_page
-from medallion_assets.service.browsing.results import ChangedValue, DecidedRow, HistoryEntry, Page, Paging
+from medallion_assets.service.browsing.results import (
+    UNDOABLE_ACTIONS,
+    ChangedValue,
+    DecidedRow,
+    HistoryEntry,
+    Page,
+    Paging,
+)
 from medallion_assets.service.browsing.row_groups import row_groups
 from medallion_assets.service.browsing.stored import RowGroup, StoredTable, files_digest
 from medallion_quality.masking import MASK, Mask
 
 _OF_ENTRY = [UPDATE, "action", "decided_by", "reason"]
 _SUBJECTS = pa.schema({UPDATE: pa.int64(), "action": pa.string(), "subject": pa.string()})
-_UNDO = "undo_"
+# The actions that bear on an `earlier` decision about the same row, delivery or file.
+_LATER_ACTIONS = pa.Table.from_pylist(
+    [
+        *({"later": f"undo_{action}", "earlier": action, "undoes": True} for action in UNDOABLE_ACTIONS),
+        {"later": "erase_withdrawn", "earlier": "withdraw", "undoes": False},
+    ]
+)
 
 
 def newest_entries(
@@ -31,8 +44,8 @@ def newest_entries(
 
     def add_up() -> Any:
         entries = _combined(pa.concat_tables(_entries_in(cache, stored, group) for group in groups))
-        has_undos = pc.any(pc.starts_with(entries["action"], _UNDO)).as_py()
-        entries = entries.join(_undone(groups if has_undos else []), [UPDATE, "action"])
+        has_later_actions = pc.any(pc.is_in(entries["action"], _LATER_ACTIONS["later"])).as_py()
+        entries = entries.join(_taken_back(groups if has_later_actions else []), [UPDATE, "action"])
         return entries.sort_by([("decided_at", "descending"), (UPDATE, "descending"), ("action", "descending")])
 
     entries = cache.figures(stored, ("history", files_digest(stored.decisions)), add_up)
@@ -51,6 +64,7 @@ def newest_entries(
             each["decisions"],
             file=each["first_file"] if each["first_file"] == each["last_file"] else None,
             undone=each["undone"] or 0,
+            is_final=bool(each["is_final"]),
         )
         for each in entries.slice(0, min(most, len(entries))).to_pylist()
     ]
@@ -119,15 +133,19 @@ def _combined(parts: Any) -> Any:
     return entries.rename_columns({f"{name}_{function}": name for name, function in functions.items()})
 
 
-def _undone(groups: Sequence[RowGroup]) -> Any:
-    """For each entry, by its update and its action: how many of its decisions a later one has `undone`."""
+def _taken_back(groups: Sequence[RowGroup]) -> Any:
+    """For each entry, by its update and its action: how many of its decisions later ones have `undone`, or made final.
+
+    A withdrawal `is_final` once an erasure has deleted what was left of its file.
+    """
     decisions = pa.concat_tables([_SUBJECTS.empty_table(), *map(_subjects_in, groups)])
-    undos = decisions.filter(pc.starts_with(decisions["action"], _UNDO))
-    undos = undos.set_column(1, "action", pc.utf8_slice_codeunits(undos["action"], len(_UNDO)))
-    last_undos = undos.group_by(["action", "subject"]).aggregate([(UPDATE, "max")])
-    with_undos = decisions.join(last_undos, ["action", "subject"], join_type="inner")
-    undone = with_undos.filter(pc.less(with_undos[UPDATE], with_undos[f"{UPDATE}_max"]))
-    return undone.group_by([UPDATE, "action"]).aggregate([([], "count_all")]).rename_columns({"count_all": "undone"})
+    later = decisions.join(_LATER_ACTIONS, "action", "later", join_type="inner")
+    latest = later.group_by(["earlier", "subject", "undoes"]).aggregate([(UPDATE, "max")])
+    pairs = decisions.join(latest, ["action", "subject"], ["earlier", "subject"], join_type="inner")
+    pairs = pairs.filter(pc.less(pairs[UPDATE], pairs[f"{UPDATE}_max"]))
+    entries = pairs.group_by([UPDATE, "action"]).aggregate([("undoes", "sum"), ("undoes", "all")])
+    columns = {"undone": entries["undoes_sum"], "is_final": pc.invert(entries["undoes_all"])}
+    return pa.table({UPDATE: entries[UPDATE], "action": entries["action"], **columns})
 
 
 def _subjects_in(group: RowGroup) -> Any:

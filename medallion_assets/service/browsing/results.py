@@ -8,6 +8,7 @@ from typing import Generic, Literal, TypeVar, get_args
 from medallion_assets.catalog.decisions import Action
 from medallion_quality.errors import DefinitionError
 
+UNDOABLE_ACTIONS = ("fix", "dismiss", "withdraw", "accept")
 Item = TypeVar("Item")
 Status = Literal["held", "released", "dismissed"]
 
@@ -165,11 +166,13 @@ class HistoryEntry:
     file: str | None
     # How many of the decisions have been undone since.
     undone: int = 0
+    # Whether it is the withdrawal of a file that an erasure has since kept from coming back.
+    is_final: bool = False
 
     @property
     def can_be_undone(self) -> bool:
         """An entry is undone as a whole, so none of its decisions may have been undone yet. An erasure is final."""
-        return self.action in ("fix", "dismiss", "withdraw", "accept") and not self.undone
+        return self.action in UNDOABLE_ACTIONS and not (self.undone or self.is_final)
 
 
 @dataclass(frozen=True)

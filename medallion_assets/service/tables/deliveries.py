@@ -1,6 +1,7 @@
 """A page of a table's deliveries, newest first.
 
-A bronze table's deliveries are the files in its ledger. Those of a silver table are the ones that it has profiled.
+A bronze table's deliveries are the files in its ledger. Those of a silver table are the ones that it has profiled,
+which are those that its own rows come from. The files of a table that is only joined in are not among them.
 """
 
 import datetime as dt
@@ -69,8 +70,7 @@ def _profiled(lake: Lake, node: Node, audience: Audience, paging: Paging) -> Pag
     while True:
         table = lake.open(node.name)
         profiles = Profiles.of(table)
-        # With several bronze tables upstream, a delivery may be another supplier's file that was only joined in.
-        if table is None or (audience.only and len(profiles.index.last_batches) > 1):
+        if table is None:
             return Page()
         total = sum(file.profiles for file in profiles.index.files)
         found = _page_of(profiles, paging)

@@ -20,6 +20,7 @@ from medallion_assets.service.tables.deliveries import ShownDelivery, deliveries
 from medallion_assets.service.tables.rules import RuleFigures, rule_figures
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.sources.column_names import FILE_PATH
 
 NEWEST_DELIVERIES = Paging(limit=10)
 
@@ -38,6 +39,7 @@ class TableFigures:
     deliveries: Page[ShownDelivery] = field(default_factory=Page)
     files: Sequence[tuple[str, int, str]] = ()
     samples: Sequence[dict[str, Any]] = ()
+    description: str = ""
 
     @property
     def node(self) -> Node:
@@ -58,6 +60,19 @@ class TableFigures:
     @property
     def kept(self) -> int:
         return self.status.rows or 0
+
+    @property
+    def blocking_files(self) -> list[str]:
+        """The landed files of the example rows that made the last update fail. Other files may have such rows too."""
+        results = self.status.failure.stopped_by if self.status.failure else []
+        files = [sample.get("file") or sample.get(FILE_PATH) for result in results for sample in result.samples]
+        return list(dict.fromkeys(filter(None, files)))
+
+    @property
+    def named_files(self) -> set[str]:
+        """The deliveries and the files that a steward may want to withdraw."""
+        names = {each.name for each in self.deliveries.items} | {each.name for each in self.status.anomalies}
+        return names | {*self.blocking_files, *(each.file for each in self.status.held_back_files)}
 
     @property
     def in_other_files(self) -> int:
@@ -100,7 +115,10 @@ def figures_of(
     if health.status.held and quarantine:
         files = held_rows_by_file(node, quarantine, _private_schemas(table, audience))
     rules = rule_figures(lake, node, health.status, audience)
-    figures = TableFigures(health, rules, columns_of(lake, node), deliveries_of(lake, node, audience, paging), files)
+    deliveries = deliveries_of(lake, node, audience, paging)
+    figures = TableFigures(
+        health, rules, columns_of(lake, node), deliveries, files, description=node.table.comment or ""
+    )
     if not audience.only:
         return figures
     return _without_other_tables(figures, audience, {*pipeline.nodes, *node.inputs, *state_of(table).progress.upstream})
@@ -138,6 +156,7 @@ def _without_other_tables(figures: TableFigures, audience: Audience, tables: set
     return replace(
         figures,
         health=replace(figures.health, status=replace(figures.status, anomalies=anomalous)),
+        description=shown(figures.description),
         rules=[replace(rule, words=shown(rule.words)) for rule in figures.rules],
         columns=[replace(column, comment=shown(column.comment)) for column in figures.columns],
         deliveries=replace(figures.deliveries, items=tuple(deliveries)),

@@ -1,6 +1,5 @@
 """The page of one table. The report has the same page for each of its tables, without the buttons."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,6 +14,7 @@ from medallion_assets.service.tables.figures import NEWEST_DELIVERIES, TableFigu
 from medallion_assets.web.pages.profile import profile_rows
 from medallion_assets.web.pages.trend import trend_of
 from medallion_assets.web.site import Site, SiteTable
+from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import STORAGE_ERRORS, ResourceError
 
 _MOST_ANOMALIES = 10
@@ -44,16 +44,15 @@ class TablePage:
 
 def table_page(site: Site, table: SiteTable, paging: Paging) -> TablePage:
     """The page as the server shows it, with the deliveries that `paging` says. A damaged table has a page too."""
-    with contextlib.suppress(*STORAGE_ERRORS):  # Another run may delete a file as it is read.
-        return _read_page(site, table, paging)
+    lake = table.owner.lake()
     try:
-        return _read_page(site, table, paging)
+        return lake.reading_latest(lambda: _read_page(site, table, lake, paging))
     except ResourceError as error:
         return TablePage(TableFigures(TableHealth(table.node, TableStatus(table.node.name), read_error=str(error))))
 
 
-def _read_page(site: Site, table: SiteTable, paging: Paging) -> TablePage:
-    node, pipeline, lake = table.node, table.owner.project.pipeline, table.owner.lake()
+def _read_page(site: Site, table: SiteTable, lake: Lake, paging: Paging) -> TablePage:
+    node, pipeline = table.node, table.owner.project.pipeline
     audience = Audience(samples=True, show_sensitive=site.overrides.show_sensitive)
     reader = HealthReader(pipeline, lake, site.opened.made_elsewhere, audience.show_sensitive)
     try:
@@ -61,11 +60,10 @@ def _read_page(site: Site, table: SiteTable, paging: Paging) -> TablePage:
     except STORAGE_ERRORS:  # The damage may be in a table upstream, which takes a look at all tables to tell.
         health = next(each for each in reader.health_of_all() if each.name == node.name)
     figures = figures_of(pipeline, lake, health, audience, paging)
-    files = {each.name for each in figures.deliveries.items} | {each.name for each in figures.status.anomalies}
     if health.blocker and health.blocker.problem is Problem.UNREADABLE:
         return TablePage(figures, paging)
     withdrawals = _withdrawals(table) if figures.corrections.withdrawn_files else {}
-    return TablePage(figures, paging, loading_tables(pipeline, lake, node, files), withdrawals)
+    return TablePage(figures, paging, loading_tables(pipeline, lake, node, figures.named_files), withdrawals)
 
 
 def _withdrawals(table: SiteTable) -> dict[str, HistoryEntry]:
