@@ -178,11 +178,12 @@ def test_a_page_says_that_the_dry_run_is_under_way_and_updates_itself(yard, serv
 
 
 def test_a_missing_reason_keeps_what_was_typed_and_cancel_leads_back_to_the_filter(untouched):
-    preview = start(untouched, "erase", rows="matching", cause="big", search="Oslo")
+    preview = visit(untouched, f"{QUARANTINE}?cause=big&search=Oslo").press("Erase", rows="matching")
+    assert "This deletes 2 rows for good" in preview.words
     again = preview.confirm(" ", confirmation="erase")
     assert "Give a reason" in again.words
     assert 'name="confirmation" value="erase"' in again.html
-    assert again.press("Cancel").url.endswith(f"{QUARANTINE}?cause=big&search=Oslo")
+    assert again.press("Cancel").url.endswith(f"{QUARANTINE}?status=held&cause=big&search=Oslo")
     assert "This action was cancelled" in preview.confirm(confirmation="erase").words
 
 
@@ -190,6 +191,7 @@ def test_a_missing_reason_keeps_what_was_typed_and_cancel_leads_back_to_the_filt
     ("fields", "message"),
     [
         ({"action": "dismiss", "cause": "big"}, "No row is ticked"),
+        ({"action": "erase", "status": "held"}, "No row is ticked"),
         ({"action": "fix"}, "No row is ticked"),
         ({"action": "fix", "rows": "matching", "search": "nowhere"}, "No held row matches"),
         ({"action": "dismiss", "rows": "matching", "search": "nowhere"}, "No held row matches"),

@@ -45,7 +45,8 @@ class ActionForm:
 
     @property
     def is_erasure_by_value(self) -> bool:
-        return self.action == "erase" and not self._names_rows
+        """Whether it is an erasure from a table's page. One from a quarantine, which sends its filter, is of rows."""
+        return self.action == "erase" and not (self._names_rows or "status" in self.fields)
 
     def rows(self) -> requests.Rows:
         """The ticked rows, or the filter if the form asks for all matching rows. No tick never means all rows."""
@@ -68,10 +69,10 @@ class ActionForm:
                 return requests.WithdrawFile(self._deliveries()[0])
             case "accept":
                 return requests.AcceptFiles(self._deliveries())
-            case "erase" if self._names_rows:
-                return requests.EraseSources(self.rows())
-            case "erase":
+            case "erase" if self.is_erasure_by_value:
                 return requests.EraseValue(self._text("column"), self._text("erased_value"))
+            case "erase":
+                return requests.EraseSources(self.rows())
             case "undo" if self._text("update").isdecimal():
                 return requests.Undo(int(self._text("update")), cast(Action, self._text("decided")))
         raise DefinitionError("The form does not say what to do. Go back, and load the page again.")
