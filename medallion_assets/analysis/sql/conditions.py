@@ -1,6 +1,5 @@
 """What a SQL condition looks for, where that is plain to see."""
 
-import re
 from collections.abc import Sequence
 
 import sqlglot
@@ -11,7 +10,6 @@ from medallion_assets.analysis.sql.tokens import DIALECT
 
 # Each leaves its operand as it is, but for case and white space.
 _SAME_TEXT = (exp.Paren, exp.Lower, exp.Upper, exp.Trim)
-_UNICODE_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def values_looked_for(condition: str) -> list[str] | None:
@@ -52,6 +50,4 @@ def _literals(column: exp.Expr, operands: Sequence[exp.Expr]) -> list[str] | Non
         column = column.this
     values = [operand.name.strip() for operand in operands if isinstance(operand, exp.Literal)]
     is_plain = isinstance(column, exp.Column) and len(values) == len(operands) and all(values)
-    # sqlglot leaves an escape such as \u0027 as it is, and so does not tell it from a backslash before those letters.
-    decoded = [_UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value).strip() for value in values]
-    return list(dict.fromkeys([*values, *decoded])) if is_plain and all(decoded) else None
+    return values if is_plain else None
