@@ -85,7 +85,7 @@ def _count_with_any(records: DataFrame, values: Sequence[str]) -> int:
         return 0
     words = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, values))})(?!\w)", re.IGNORECASE)
     candidates = records.filter(_may_have_any(values))
-    return sum(bool(words.search(text) or words.search(_unescaped(text))) for text in _texts(candidates))
+    return sum(any(map(words.search, [text, *_unescaped(text)])) for text in _texts(candidates))
 
 
 def _may_have_any(values: Sequence[str]) -> Column:
@@ -98,14 +98,15 @@ def _may_have_any(values: Sequence[str]) -> Column:
 
 
 def _in_both_spellings(update: Update, engine: Engine, records: DataFrame) -> DataFrame:
-    """The malformed records, plus a decoded copy of each record whose text has escapes.
+    """The malformed records, plus decoded copies of each record whose text has escapes.
 
     For example, a record with `""Bo""` in its text is returned twice: as it is, and with `"Bo"`.
     """
     texts = sorted(set(_texts(records.filter(F.col(RAW_TEXT).contains("\\") | F.col(RAW_TEXT).contains('""')))))
     if not texts:
         return records
-    spellings = as_frame(update, engine, pa.table({RAW_TEXT: texts, _UNESCAPED: [*map(_unescaped, texts)]}))
+    pairs = [{RAW_TEXT: text, _UNESCAPED: decoded} for text in texts for decoded in _unescaped(text)]
+    spellings = as_frame(update, engine, pa.Table.from_pylist(pairs))
     copies = records.join(spellings, RAW_TEXT).withColumn(RAW_TEXT, F.col(_UNESCAPED)).drop(_UNESCAPED)
     return union([records, copies])
 
@@ -114,7 +115,7 @@ def _texts(records: DataFrame) -> list[str]:
     return [text for text in records.select(RAW_TEXT).toArrow()[RAW_TEXT].to_pylist() if text]
 
 
-def _unescaped(text: str) -> str:
-    """The text with JSON's escapes and CSV's doubled quotes decoded. Half of an emoji becomes a question mark."""
-    decoded = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-    return decoded.replace('""', '"').encode(errors="replace").decode()
+def _unescaped(text: str) -> set[str]:
+    """The text with JSON's escapes decoded, CSV's doubled quotes, or both. Half of an emoji becomes a question mark."""
+    decoded = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text).encode(errors="replace").decode()
+    return {decoded, decoded.replace('""', '"'), text.replace('""', '"')}
