@@ -3,8 +3,10 @@
 import pytest
 
 import medallion_assets as ma
+from deliveries import FIRST_NEW_DAY, flights, land_day, land_history
 from medallion_assets.catalog.decision_counts import decision_counts
 from medallion_assets.service.actions.requests import (
+    AcceptFiles,
     ApplySheet,
     DismissRows,
     EraseSources,
@@ -100,6 +102,18 @@ def test_a_file_is_withdrawn_and_brought_back(yard):
     assert yard.rows("silver.clean") == []
     kari.undo(action)
     assert yard.rows("silver.clean", "id") == ["ok"]
+
+
+def test_an_anomaly_is_accepted_and_that_is_undone(yard):
+    table = flights(yard, ma.expect_stable(on_violation="fail"))
+    land_history(yard)
+    yard.update(table)
+    file = land_day(yard, FIRST_NEW_DAY, distance_unit=1609)
+    yard.failure(table)
+    kari = Steward(yard, table)
+    action = kari.do(AcceptFiles((file,)), "silver.flights")
+    assert action.steps[0].rows_written > 0
+    assert "took back the acceptance" in kari.undo(action).steps[0].message
 
 
 def test_an_uploaded_sheet_is_applied(yard):
