@@ -27,9 +27,11 @@ from medallion_resources.errors import WrongSetting
 
 # web/ is imported inside the functions, so that other commands do not wait for Starlette.
 if TYPE_CHECKING:
+    from medallion_assets.service.actions.desk import Desk
     from medallion_assets.web.server.access import Access
 
 DEFAULT_PORT = 3100
+_SECONDS_BETWEEN_LOOKS = 5
 _SECRET = "MEDALLION_UI_PROXY_SECRET"
 
 
@@ -126,7 +128,9 @@ def work() -> int:
         opened, overrides = open_with(path, task["options"])
         for project in opened.projects:
             project.lake_and_engine(overrides)
-        app = create_app(Site(opened, overrides, is_code_edited), access)
+        site = Site(opened, overrides, is_code_edited)
+        app = create_app(site, access)
+        threading.Thread(target=_stop_to_free_memory, args=[site.desk, stop], daemon=True).start()
         write_listing(listing, opened.code_files)
         _say(f"Serving the pages until Ctrl-C. Open {access.link}" if is_first else "The pages have the new code.")
     except (DefinitionError, WrongSetting) as error:
@@ -136,6 +140,13 @@ def work() -> int:
         app = create_unloadable_app(str(error), access)
     serve_until(stop, app, socket.socket(fileno=task["listener"]))
     return WANTS_SUCCESSOR
+
+
+def _stop_to_free_memory(desk: "Desk", stop: threading.Event) -> None:
+    while not stop.wait(_SECONDS_BETWEEN_LOOKS):
+        if desk.wants_new_process():
+            _say("The engine has kept much memory. Starting again to free it.")
+            stop.set()
 
 
 def _say(text: str) -> None:

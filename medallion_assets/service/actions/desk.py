@@ -14,6 +14,7 @@ import logging
 import queue
 import secrets
 import threading
+import time
 import traceback
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from medallion_assets.service.actions.planning import OpenTable, plan
 from medallion_assets.service.actions.requests import Request
 from medallion_assets.service.actions.results import Action, TableStep
 from medallion_assets.service.browsing.results import Page
+from medallion_assets.service.continuous.memory import MemoryGrowth
 from medallion_assets.service.masking.masks import mask_of
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import STORAGE_ERRORS, ResourceError
@@ -35,6 +37,8 @@ MOST_BYTES = 256 * 2**20
 PREVIEW_LASTS = dt.timedelta(hours=1)
 # How often an idle worker looks for previews that have expired, and for the erasures of other processes.
 _TIDY_SECONDS = 5
+# How long the pages of the last action stay, before a new process may forget them.
+_QUIET_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
@@ -43,6 +47,7 @@ class Desk:
 
     def __init__(self, perform: Perform) -> None:
         self._perform = perform
+        self._memory, self._has_grown, self._last_run_at = MemoryGrowth(), False, time.monotonic()
         self._cases: dict[str, Case] = {}
         # It guards `_cases` and every change of an action's stage, and is notified when the worker ends a run.
         self._changed = threading.Condition()
@@ -116,6 +121,12 @@ class Desk:
             request = case.other_ways[choice]
         return self.start(case.table, request, by)
 
+    def wants_new_process(self) -> bool:
+        """Whether Sail has kept so much memory that the process should be replaced, and no steward would notice."""
+        with self._changed:
+            has_open_action = any(case.work for case in self._cases.values())
+            return self._has_grown and not has_open_action and time.monotonic() - self._last_run_at > _QUIET_SECONDS
+
     def close(self) -> None:
         """Perform the actions that are confirmed, drop the others, and stop the worker.
 
@@ -166,6 +177,7 @@ class Desk:
             case.action = ended
             if ended.stage != "ready":
                 case.work = None
+            self._has_grown, self._last_run_at = self._memory.is_excessive_after_round(), time.monotonic()
             self._changed.notify_all()
         return True
 

@@ -1,4 +1,4 @@
-"""Noticing that Sail has kept so much memory that the continuous loop needs a new process.
+"""Noticing that Sail has kept so much memory that the continuous loop, or the desk, needs a new process.
 
 Sail 0.7 never frees about 20 kB for each SQL expression that it parses, which comes to about 10 MB for an update of a
 few tables. It runs in our process, and the memory belongs to no session.
