@@ -1,5 +1,6 @@
 """`medallion dev` on the toad bundle, in a browser."""
 
+import re
 import shutil
 import signal
 
@@ -15,7 +16,7 @@ def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(
     shutil.copytree(ROOT / "examples/toads_bundle", yard.folder / "bundle", ignore=shutil.ignore_patterns("lake", ".*"))
     port, log = free_port(), yard.folder / "log"
     options = ["--port", port, "--lake", "lake", "--path", f"/Volumes/main/toads={ROOT / 'examples/toads'}"]
-    command = [MEDALLION, "dev", "bundle/databricks.yml", "--engine", "sail", *options]
+    command = [MEDALLION, "dev", "bundle/databricks.yml", "--engine", "sail", "--ui-port", free_port(), *options]
     with log.open("w") as out, started(command, cwd=yard.folder, stdout=out, stderr=out) as dev:
         until(lambda: "Dagster is at" in log.read_text())
         page.goto(f"http://127.0.0.1:{port}/locations/toads_dev/jobs/medallion_job_nightly")
@@ -24,6 +25,12 @@ def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(
         page.get_by_role("button", name="Launch Run").click()
         expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=180_000)
         assert yard.rows("toads_dev.gold_toads_per_day", "toads") == [15, 27, 8]
+
+        page.goto(until(lambda: re.search(r"Open (http\S+)\n", log.read_text()))[1])
+        table_page = f"{page.url}tables/toads_dev.gold_toads_per_day"
+        page.goto(f"http://127.0.0.1:{port}/assets/toads_dev/gold_toads_per_day")
+        page.goto(page.get_by_role("link", name=table_page).first.get_attribute("href"))
+        expect(page.get_by_role("heading", name="toads_dev.gold_toads_per_day")).to_be_visible()
 
         yard.write("bundle/src/transformations/sites.sql", "CREATE MATERIALIZED VIEW")
         until(lambda: "sites.sql has changed. It cannot be loaded" in log.read_text())
