@@ -213,7 +213,12 @@ def test_a_comment_without_a_decision_is_reported(odd):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("a.xlsx", b"id,n", "no workbook"), ("a.csv", b"", "it is empty"), ("a.ods", b"", "has to end in .xlsx or .csv")],
+    [
+        ("a.xlsx", b"id,n", "no workbook"),
+        ("a.csv", b"_row_id,id,n\n1,a,2\n2,b\n", r"row 3 .* the header has 3\)"),
+        ("a.csv", b"", "it is empty"),
+        ("a.ods", b"", "has to end in .xlsx or .csv"),
+    ],
 )
 def test_a_file_that_is_no_sheet_is_refused(odd, name, content, message):
     with pytest.raises(DefinitionError, match=message):

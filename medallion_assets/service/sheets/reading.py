@@ -59,7 +59,8 @@ def read_sheet(file: SheetFile) -> Sheet:
         for records in chunks:
             headers = _checked_headers(records.headers)
             if records.malformed:
-                raise UnreadableFile(f"its row {records.malformed[0].number} has {records.malformed[0].reason}")
+                reason = records.malformed[0].reason.partition(";")[0]  # The rest is advice on a source's settings.
+                raise UnreadableFile(f"its row {records.malformed[0].number} cannot be read ({reason})")
             columns = [column.to_pylist() for column in records.columns]
             for number, *cells in zip(records.numbers.to_pylist(), *columns, strict=True):
                 lines[number] = {header: cell or None for header, cell in zip(headers, cells, strict=True)}
