@@ -145,7 +145,7 @@ for command in (*recovering.COMMANDS, adopting.command, contract.command, valida
 def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
     """Write one HTML page about the tables' quality."""
     from medallion_assets.service.tables.figures import TableFigures, table_figures
-    from medallion_assets.web.report import render
+    from medallion_assets.web.pages.report import render
 
     names = [opened.name_of(name) for name in select]
     tables: list[TableFigures] = []

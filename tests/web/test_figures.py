@@ -9,8 +9,8 @@ from harness import silver
 from medallion_assets.service.maintain import maintain
 from medallion_assets.service.tables.figures import table_figures
 from medallion_assets.service.tables.rules import Point
+from medallion_assets.web.pages.report import render
 from medallion_assets.web.pages.trend import trend_of
-from medallion_assets.web.report import render
 from pipeline_files import pipeline
 from recovering import done
 

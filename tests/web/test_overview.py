@@ -9,7 +9,7 @@ import pytest
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.service.tables.figures import table_figures
-from medallion_assets.web.report import render
+from medallion_assets.web.pages.report import render
 from serving import served
 
 POSITIVE = "CAST(n AS INT) > 0"
