@@ -4,6 +4,7 @@ import datetime as dt
 
 from medallion_quality.rules.check_result import CheckResult
 from medallion_quality.rules.rule import Notice, Rule, Tolerance
+from medallion_quality.rules.wording import Wording
 
 WELL_FORMED = "well_formed"
 FILES_LOADED = "files_loaded"
@@ -20,6 +21,19 @@ FEW_DELETIONS = "deletions_within_tolerance"
 # Unless a table sets `delete_tolerance`, a snapshot may delete half of its keys. With at most this many keys, it may
 # delete all.
 FEW_KEYS = 10
+_WORDS = {
+    WELL_FORMED: "Each row must be readable, and have as many values as there are columns",
+    RECORDS_INTACT: "Each row should be readable, and have as many values as there are columns",
+    COLUMNS_UNCHANGED: "A file must have the same columns as the files before it",
+    UNMATCHED: "Each row must have a match in the tables that it is joined with",
+}
+
+
+def in_words(rule: Rule, wording: Wording) -> str:
+    """What any check asks, be it built in or a user's, for a reader who is no programmer."""
+    if rule.name == WITHIN_TOLERANCE:
+        return f"At most {rule.tolerance} of a delivery may be set aside"
+    return _WORDS[rule.name] if rule.name in _WORDS and not rule.is_row_level else wording.of(rule)
 
 
 def quote_in_note(result: CheckResult) -> str:

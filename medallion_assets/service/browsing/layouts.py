@@ -14,12 +14,11 @@ from medallion_assets.catalog.layout.state_fields import QuarantineSchema
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.state import state_of
 from medallion_assets.corrections.open_quarantine import fixable_columns_of
-from medallion_assets.model.builtin_checks import WELL_FORMED
+from medallion_assets.model.builtin_checks import WELL_FORMED, in_words
 from medallion_assets.model.marks.columns import column_key
 from medallion_assets.model.node import Node
 from medallion_assets.service.browsing.results import BrokenRule
 from medallion_assets.service.browsing.stored import StoredTable
-from medallion_assets.service.suppliers.problems import problem_of
 from medallion_assets.update.inputs.active_corrections import WAS_DISMISSED
 from medallion_quality.contracts.contract import Contract
 from medallion_quality.masking import Mask
@@ -84,7 +83,7 @@ def broken_rule(node: Node, name: str) -> BrokenRule:
     rule = node.checks[name]
     _, contract = _declared_on(node, rule)
     types = {column.name.lower(): column.kind for column in (*contract.columns, *contract.patterns)}
-    return BrokenRule(name, problem_of(node, rule, Wording(types)).words, only_warns=rule.action == "warn")
+    return BrokenRule(name, in_words(rule, Wording(types)), only_warns=rule.action == "warn")
 
 
 def _declared_on(node: Node, rule: Rule) -> tuple[str, Contract]:
