@@ -19,8 +19,9 @@ def shown_value(value: str | None, most: int = 200) -> Markup:
         return Markup('<span class="no-value">{}</span>').format("NULL" if value is None else "empty text")
     if len(value) <= most:
         return _visible(value)
+    start, end = value[: most - most // 4], value[-(most // 4) :]
     gap = Markup('<span class="no-value">… {:,} characters in all …</span>').format(len(value))
-    return _visible(value[: most - most // 4]) + gap + _visible(value[-(most // 4) :])
+    return _visible(start.rstrip(" ") or start) + gap + _visible(end.lstrip(" ") or end)
 
 
 def _visible(text: str) -> Markup:

@@ -203,6 +203,16 @@ def test_a_fixed_row_that_is_still_held_has_its_present_values(decided):
     assert browser.rows(node, RowFilter(search="secret2")).total == 0
 
 
+def test_a_view_has_each_rows_last_decision_unless_that_was_undone(decided):
+    browser, node = decided
+    view = browser.view(node, ANY_STATUS, Paging(), Paging(), Paging())
+    decisions = [view.last_decisions.get(row.id) for row in view.rows.items]
+    assert [each and each.action for each in decisions] == ["fix", None, "fix", "dismiss", None]
+    assert decisions[0].decided_by == "kari"
+    assert cell(view.rows.items[0], "n").first_value == "1"
+    assert view.rows_by_status == {"held": 3, "released": 1, "dismissed": 1}
+
+
 def test_decided_rows_keep_their_place_and_are_found_by_their_status(decided):
     browser, node = decided
     assert values(browser.rows(node, ANY_STATUS)) == ["a", "b", "c", "d", "e"]
@@ -302,6 +312,20 @@ def test_a_rule_marks_the_cells_that_its_column_is_made_from(yard):
     browser, node = browse(yard, table)
     (row,) = browser.rows(node).items
     assert marked(row) == {"tens": ["big"], "ones": ["big"]}
+
+
+def test_a_row_that_an_inner_join_has_dropped_is_masked_and_cannot_be_searched_for(yard):
+    yard.land("consents/a.csv", "id\nola\n")
+    yard.land("people/a.csv", "id\nkari\nola\n")
+    consents = [yard.bronze("consents")]
+    table = silver(
+        yard.bronze("people"), transform=lambda rows, ids: rows.join(ids.select("id"), "id"), others=consents
+    )
+    yard.update(table)
+    browser, node = browse(yard, table)
+    assert "kari" in repr(browse(yard, table, show_sensitive=True)[0].rows(node))
+    assert values(browser.rows(node, RowFilter(cause="join_matched"))) == [MASK]
+    assert browser.rows(node, RowFilter(search="kari")).total == 0
 
 
 @pytest.mark.on_spark

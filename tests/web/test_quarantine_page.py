@@ -7,15 +7,16 @@ import pytest
 
 import medallion_assets as ma
 from harness import silver
-from medallion_assets.web.endpoints import User
+from medallion_assets.web.server.access import ProxyAccess
 from medallion_assets.web.value_markup import shown_value
+from recovering import at_least, done
 from serving import served
 
 PAGE = "/tables/silver.clean/quarantine"
 
 
 @pytest.fixture(scope="module")
-def client(new_yard):
+def held(new_yard):
     """60 rows with `n` from -1 to -12, five of each. One more has a script as its `n`, and a bad sensitive `pin`."""
     yard = new_yard()
     rules = ma.expect_or_drop("big", "n >= 10"), ma.expect_or_drop("short", "length(pin) = 4")
@@ -23,7 +24,12 @@ def client(new_yard):
     yard.land("raw/a.csv", "id,n,pin\n" + "".join(f"r{number},{-1 - number % 12},1234\n" for number in range(60)))
     yard.land("raw/b.csv", "id,n,pin\nlast,<script>,secret\nbroken,1,secret,more\n")
     yard.update(table)
-    with served(yard, table) as client:
+    return yard, table
+
+
+@pytest.fixture(scope="module")
+def client(held):
+    with served(*held) as client:
         yield client
 
 
@@ -85,12 +91,24 @@ def test_a_malformed_record_is_shown_without_its_sensitive_text(client):
     assert "secret" not in page
 
 
-def test_a_user_who_may_only_read_gets_no_controls(client, monkeypatch):
-    assert 'method="post"' in client.get(PAGE).text
-    monkeypatch.setattr(User, "may_decide", property(lambda user: False, lambda user, value: None), raising=False)
-    page = client.get(PAGE).text
+def test_a_user_who_may_only_read_gets_no_controls(held):
+    access = ProxyAccess("http://127.0.0.1", "s" * 32, "X-User", readers=["ola"], deciders=[])
+    with served(*held, access=access) as reader:
+        page = reader.get(PAGE, headers={"X-Medallion-Secret": access.secret, "X-User": "ola"}).text
+    assert "61 held rows" in page
+    assert "data-column" not in page
     assert 'method="post"' not in page
     assert "checkbox" not in page
+
+
+def test_a_dismissed_row_says_who_dismissed_it_and_offers_to_undo_that(yard, serve):
+    table = at_least(yard, 10)
+    yard.land("raw/a.csv", "id,n\na,1\n")
+    yard.update(table)
+    done(yard.recover([table], "dismiss", "silver.clean", where="id = 'a'", by="kari", reason="a test row"))
+    row = serve(table).get(PAGE, params={"status": "dismissed"}).text.split("<tr data-row")[1]
+    assert re.search("Dismissed by kari, .*: a test row", row)
+    assert 'name="action" value="undo"' in row
 
 
 def test_values_that_look_alike_are_told_apart():

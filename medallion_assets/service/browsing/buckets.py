@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from medallion_assets.service.browsing.layouts import Layout
-from medallion_assets.service.browsing.shown_rows import CELL, have_broken
+from medallion_assets.service.browsing.shown_rows import CELL
 
 
 def grouping_columns(rules: Iterable[str], layouts: Mapping[int, Layout]) -> set[str]:
@@ -26,11 +26,14 @@ def rules_in(rules: Any) -> list[str]:
 
 def bucket_numbers(rows: Any, layouts: Mapping[int, Layout]) -> Any:
     """The number of the bucket of each of the shown `rows`. Buckets are numbered from 0 as they first appear."""
-    traits = [rows["status"], rows["layout"], rows["file"], pc.binary_join(rows["rules"], "\n")]
-    for rule in rules_in(rows["rules"]):
-        has_broken = have_broken(rows, rule)
-        for column in grouping_columns([rule], layouts):
-            traits.append(pc.if_else(has_broken, rows[CELL + column], pa.scalar(None, pa.string())))
+    rule_lists = _encoded(pc.binary_join(rows["rules"], "\n"))
+    traits = [rows["status"], rows["layout"], rows["file"], rule_lists.indices]
+    columns_of_lists = [
+        grouping_columns((each or "").split("\n"), layouts) for each in rule_lists.dictionary.to_pylist()
+    ]
+    for column in set().union(*columns_of_lists):
+        is_offending = pa.array([column in columns for columns in columns_of_lists]).take(rule_lists.indices)
+        traits.append(pc.if_else(is_offending, rows[CELL + column], pa.scalar(None, pa.string())))
     numbers = pa.repeat(pa.scalar(0, pa.int32()), len(rows))
     for trait in map(_encoded, traits):
         if len(trait.dictionary) > 1:

@@ -113,6 +113,27 @@ def decided_rows(
     return Page(tuple(items), sum(sizes))
 
 
+def last_decisions(cache: Cache, stored: StoredTable, row_ids: Sequence[str]) -> dict[str, HistoryEntry]:
+    """The entry with the latest fix or dismissal that has not been undone, for each of these rows that has one."""
+
+    def about_the_rows(group: RowGroup) -> Any:
+        rows = cache.rows(stored, (group, "row ids"), partial(group.read, ["row_id", UPDATE, "action"]))
+        return rows.filter(pc.is_in(rows["row_id"], pa.array(row_ids, pa.string())))
+
+    groups = row_groups(cache, stored, stored.decisions) if row_ids else []
+    decisions = [decision for group in groups for decision in about_the_rows(group).to_pylist()]
+    updates: dict[tuple[str, str], int] = {}  # By row id and action, with the latest last.
+    for each in sorted(decisions, key=lambda decision: decision[UPDATE]):
+        updates.pop((each["row_id"], each["action"].removeprefix("undo_")), None)
+        if each["action"] in ("fix", "dismiss"):
+            updates[each["row_id"], each["action"]] = each[UPDATE]
+    entries = {
+        (action, update): newest_entries(cache, stored, 1, action, update).items[0]
+        for action, update in {(action, update) for (_, action), update in updates.items()}
+    }
+    return {row_id: entries[action, update] for (row_id, action), update in updates.items()}
+
+
 def _entries_in(cache: Cache, stored: StoredTable, group: RowGroup) -> Any:
     """The entries, or the parts of entries, that one row group has."""
 

@@ -26,7 +26,7 @@ class QuarantineIndex:
     """The `groups` of one version of a quarantine, which are its row groups, and what has been worked out from them."""
 
     def __init__(self, cache: Cache, stored: StoredTable, layouts: Mapping[int, Layout], masks_unmatched: bool) -> None:
-        self._cache, self._masks_unmatched = cache, masks_unmatched
+        self.cache, self._masks_unmatched = cache, masks_unmatched
         self.stored, self.layouts = stored, layouts
         self.groups = row_groups(cache, stored, stored.quarantine)
         self._columns = sorted({column for layout in layouts.values() for column in layout.columns})
@@ -35,11 +35,11 @@ class QuarantineIndex:
 
     def of_group(self, group: RowGroup, name: object, work_out: Callable[[], Any]) -> Any:
         """An Arrow table that depends on one row group, from the cache if it is there."""
-        return self._cache.figures(self.stored, (self._basis, group, name), work_out)
+        return self.cache.figures(self.stored, (self._basis, group, name), work_out)
 
     def of_all_groups(self, name: object, work_out: Callable[[], Any]) -> Any:
         """An Arrow table that depends on the whole quarantine, from the cache if it is there."""
-        return self._cache.figures(self.stored, (self._basis, files_digest(self.stored.quarantine), name), work_out)
+        return self.cache.figures(self.stored, (self._basis, files_digest(self.stored.quarantine), name), work_out)
 
     def buckets(self, group: RowGroup) -> Any:
         """The first shown row of each bucket of a row group, with the bucket's number of `rows`."""
@@ -63,23 +63,23 @@ class QuarantineIndex:
             return self._summary(run[0], "order")["index"]
 
         def merge() -> Any:
-            rows = pa.concat_tables([self.labels(group).select(ordering.ORDER) for group in run])
+            rows = pa.concat_tables([self.read(group).select(ordering.ORDER) for group in run])
             return pa.table({"index": ordering.sorted_indices(rows)})
 
         return self.of_group(run[0], ("order", run), merge)["index"]
 
-    def labels(self, group: RowGroup) -> Any:
-        """The shown rows of a row group, without their cells."""
-        return self._shown(group, group.read(stored_columns(group.table, ())), ())
+    def read(self, group: RowGroup, columns: Collection[str] = ()) -> Any:
+        """The shown rows of a row group, with the cells of these columns. They are not cached."""
+        return self._shown(group, group.read(stored_columns(group.table, columns)), columns)
 
     def searched_text(self, group: RowGroup) -> Any:
         """For each row of a row group: the text in which a search looks. It has no masked cell."""
         columns = sorted(set(self._columns) - masked_columns(self.layouts))
 
         def join() -> Any:
-            return pa.table({"text": searched_text(self._shown(group, self._stored_rows(group), columns), columns)})
+            return pa.table({"text": searched_text(self.read(group, columns), columns)})
 
-        return self._cache.rows(self.stored, (self._basis, group, "searched text"), join)["text"]
+        return self.cache.rows(self.stored, (self._basis, group, "searched text"), join)["text"]
 
     def rows_at(self, group: RowGroup, indices: Sequence[int]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
         """Some shown rows of a row group with all cells: each as it is now, and as it was before any fix."""
@@ -105,7 +105,7 @@ class QuarantineIndex:
 
     def _summarise(self, group: RowGroup) -> dict[str, Any]:
         columns = grouping_columns(rules_in(group.read([BROKEN_RULES])[BROKEN_RULES]), self.layouts)
-        rows = self._shown(group, group.read(stored_columns(group.table, columns)), columns)
+        rows = self.read(group, columns)
         numbers, order = bucket_numbers(rows, self.layouts), ordering.sorted_indices(rows)
         return {
             "buckets": buckets_of(rows, numbers),
@@ -116,7 +116,7 @@ class QuarantineIndex:
 
     def _stored_rows(self, group: RowGroup) -> Any:
         columns = stored_columns(group.table, self._columns)
-        return self._cache.rows(self.stored, (group, columns), lambda: group.read(columns))
+        return self.cache.rows(self.stored, (group, columns), lambda: group.read(columns))
 
     def _shown(self, group: RowGroup, rows: Any, columns: Collection[str]) -> Any:
         return shown_rows(group.table, rows, columns, self.layouts, self._fixes, self._masks_unmatched)
@@ -124,6 +124,6 @@ class QuarantineIndex:
     @cached_property
     def _fixes(self) -> Any:
         def read() -> Any:
-            return fixed_values(row_groups(self._cache, self.stored, self.stored.decisions))
+            return fixed_values(row_groups(self.cache, self.stored, self.stored.decisions))
 
-        return self._cache.figures(self.stored, ("fixed values", files_digest(self.stored.decisions)), read)
+        return self.cache.figures(self.stored, ("fixed values", files_digest(self.stored.decisions)), read)

@@ -6,6 +6,7 @@ Counts come from the buckets that meet the filter. A page reads only the row gro
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from medallion_assets.catalog.state import table_number
 from medallion_assets.model.errors import Refused
 from medallion_assets.service.browsing import ordering
+from medallion_assets.service.browsing.history import last_decisions
 from medallion_assets.service.browsing.index import QuarantineIndex
 from medallion_assets.service.browsing.layouts import broken_rule
 from medallion_assets.service.browsing.results import (
@@ -43,6 +45,8 @@ from medallion_assets.update.inputs.bronze_ids import BronzeIds
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.protocol.row_ids import batch_and_place
 
+# Each thread has a row group in memory.
+_MOST_THREADS = 4
 _COUNTS = pa.schema({"key": pa.string(), "rows": pa.int64()})
 
 
@@ -55,14 +59,21 @@ class FilteredQuarantine:
         self._has_lines = functools.cache(BronzeIds(lake, self._node).has_ledger)
         self._masked = masked_columns(index.layouts)
         self._lake = lake
+        self._values_meant = None
+        if where.cause is not None and where.value is not None:
+            self._values_meant = self._values_with_key(where.cause, where.value)
 
     def view(self, rows: Paging, values: Paging, files: Paging) -> QuarantineView:
+        causes, page = self.causes(values), self.rows(rows)
         return QuarantineView(
             all_held_rows=self._with_filter(RowFilter())._rows_by_status()["held"],
             rows_by_status=self._with_filter(replace(self._where, status=None))._rows_by_status(),
-            causes=self.causes(values),
+            causes=causes,
             files=self._with_filter(replace(self._where, file=None)).files(files),
-            rows=self.rows(rows),
+            rows=page,
+            last_decisions=last_decisions(
+                self._index.cache, self._index.stored, [row.id for row in page.items if row.id]
+            ),
         )
 
     def _with_filter(self, where: RowFilter) -> "FilteredQuarantine":
@@ -92,7 +103,7 @@ class FilteredQuarantine:
         parts = [pa.array([], pa.string())]
         for run in self._index.runs():
             if any(map(self._number_of_rows, run)):
-                ids = pa.concat_tables([self._index.labels(group) for group in run])["id"]
+                ids = pa.concat_tables([self._index.read(group) for group in run])["id"]
                 parts += ids.take(self._matches_in_order(run)).chunks
         ids = pa.chunked_array(parts)
         if ids.null_count:
@@ -119,7 +130,7 @@ class FilteredQuarantine:
     def rows_with_ids(self, ids: Sequence[str]) -> tuple[Row, ...]:
         wanted, rows = pa.array(ids, pa.string()), []
         for group in self._index.groups:
-            if indices := pc.indices_nonzero(pc.is_in(self._index.labels(group)["id"], wanted)).to_pylist():
+            if indices := pc.indices_nonzero(pc.is_in(self._index.read(group)["id"], wanted)).to_pylist():
                 rows += self._rows_of_run([group], indices)
         latest = {row.id: row for row in sorted(rows, key=lambda row: (row.quarantined_at, row.status == "held"))}
         return tuple(latest[row_id] for row_id in ids if row_id in latest)
@@ -162,7 +173,8 @@ class FilteredQuarantine:
         for each in _page_of(counts, paging):
             cells = cells_in(each["key"])
             columns = tuple(column for column, _ in cells if column in fixable)
-            groups.append(ValueGroup(key_of(each["key"]), cells, each["rows"], columns))
+            is_masked = any(column in self._masked and value is not None for column, value in cells)
+            groups.append(ValueGroup(key_of(each["key"]), cells, each["rows"], columns, is_masked))
         return Page(tuple(groups), len(counts))
 
     def _value_counts(self, rule: str) -> Any:
@@ -176,7 +188,8 @@ class FilteredQuarantine:
         """How many `rows` have each `key`, the most frequent first. `keys_and_rows` takes matching buckets."""
 
         def add_up() -> Any:
-            matching = [buckets for buckets in map(self._matching_buckets, self._index.groups) if len(buckets)]
+            with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
+                matching = [each for each in threads.map(self._matching_buckets, self._index.groups) if len(each)]
             if not matching:
                 return _COUNTS.empty_table()
             counts = keys_and_rows(pa.concat_tables(matching, promote_options="default")).rename_columns(_COUNTS.names)
@@ -225,9 +238,9 @@ class FilteredQuarantine:
             tests.append(pc.equal(buckets["file"], where.file))
         if where.cause is not None:
             tests.append(have_broken(buckets, where.cause))
-            if where.value is not None:
+            if self._values_meant is not None:
                 values = offending_values(buckets, where.cause, self._index.layouts)
-                tests.append(pc.is_in(values, self._values_with_key(where.cause, where.value)))
+                tests.append(pc.is_in(values, self._values_meant))
         return functools.reduce(pc.and_, tests).fill_null(False)
 
     def _values_with_key(self, rule: str, key: str) -> Any:
@@ -249,7 +262,10 @@ class FilteredQuarantine:
             text = pc.utf8_lower(self._where.search).as_py()
             files = pc.utf8_lower(self._index.buckets(group)["file"])
             in_file = pc.match_substring(files, text).fill_null(False).take(self._index.bucket_numbers(group))
-            return pa.table({"found": pc.or_(in_file, pc.match_substring(self._index.searched_text(group), text))})
+            # Arrow finds a pattern twice as fast as a plain text.
+            pattern = "".join(f"\\x{{{ord(character):x}}}" for character in text)
+            in_cells = pc.match_substring_regex(self._index.searched_text(group), pattern)
+            return pa.table({"found": pc.or_(in_file, in_cells)})
 
         return self._index.of_group(group, ("found", self._where.search), search)["found"]
 

@@ -83,6 +83,7 @@ class ValueGroup:
     cells: tuple[tuple[str, str | None], ...]
     rows: int
     fixable: tuple[str, ...]
+    is_masked: bool
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,8 @@ class QuarantineView:
     causes: tuple[Cause, ...]
     files: Page[FileGroup]
     rows: Page[Row]
+    # By row id, for those of `rows` that have a fix or a dismissal which has not been undone.
+    last_decisions: Mapping[str, "HistoryEntry"]
 
 
 @dataclass(frozen=True)

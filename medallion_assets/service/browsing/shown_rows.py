@@ -16,7 +16,6 @@ from medallion_assets.catalog.layout.quarantine_columns import (
     DISMISSED_AT,
     LANDED_FILE,
     QUARANTINED_AT,
-    REJECT_FIELDS,
     RELEASED_AT,
     SCHEMA_NUMBER,
 )
@@ -33,7 +32,8 @@ from medallion_resources.sources.column_names import FILE_PATH, ROW_NUMBER
 # The prefixes of the two columns that each cell has: its text, and whether a fix has set it.
 CELL, IS_FIXED = "cell:", "is_fixed:"
 _TIME = pa.timestamp("us", "UTC")
-_LABELS = [*(field.name for field in REJECT_FIELDS), FILE_PATH]
+_LABELS = [ROW_ID, RELEASED_AT, DISMISSED_AT, SCHEMA_NUMBER, BROKEN_RULES, QUARANTINED_AT]
+_LABELS += [FILE_PATH, LANDED_FILE, SOURCE_TABLE, SOURCE_POSITION]
 
 
 def stored_columns(quarantine: TableVersion, cells: Collection[str]) -> list[str]:

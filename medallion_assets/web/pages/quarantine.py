@@ -57,6 +57,15 @@ class QuarantinePage:
         return replace(self.where, cause=cause.rule.name, value=group.key if group else self.where.value)
 
     @property
+    def way_back(self) -> dict[str, str]:
+        """The fields that lead from an action's pages back to this one."""
+        return {"back": "quarantine"} | {name: value for name, value in asdict(self.where).items() if value}
+
+    @property
+    def can_be_replayed(self) -> bool:
+        return self.node.table.kind.why_no_replay is None
+
+    @property
     def is_filtered(self) -> bool:
         return self.where != RowFilter(status=self.where.status)
 
