@@ -11,6 +11,7 @@ import of_json
 import of_kafka
 import of_latency
 import of_loading
+import of_pages
 import of_profiles
 import of_scale
 import of_sensors
@@ -31,6 +32,7 @@ GROUPS = {
         of_shapes,
         of_side_by_side,
         of_profiles,
+        of_pages,
         of_scale,
         of_age,
     )
