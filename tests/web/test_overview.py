@@ -119,3 +119,13 @@ def test_a_selected_report_does_not_name_the_table_that_blocks(troubled):
     report = render(list(table_figures(run.pipeline, run.lake, ["silver.behind"], samples=True)))
     assert "Waits for a table upstream" in report
     assert "silver.stopped" not in report
+
+
+def test_the_newest_value_of_a_sensitive_column_is_not_shown(yard, serve):
+    yard.land("raw/a.csv", "born\n1987-06-05\n")
+    fresh = {"freshness": dt.timedelta(days=1), "freshness_column": "born"}
+    yard.update(table := silver(yard.bronze(), schema="born DATE", sensitive=["born"], **fresh))
+    page = serve(table).get("/").text
+    assert health_in(page)["silver.clean"] == ["Stale"]
+    assert "1987" not in page
+    assert "1987" in serve(table, show_sensitive=True).get("/").text

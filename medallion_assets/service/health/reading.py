@@ -12,6 +12,7 @@ from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.service import freshness
 from medallion_assets.service.health.table_health import Blocker, Problem, TableHealth
+from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.service.status import Corrections, TableStatus, corrections_of, status_of
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import ResourceError
@@ -63,7 +64,7 @@ class HealthReader:
             node,
             status_of(lake, node, show_sensitive=self._show_sensitive, own_rows_only=self._own_rows_only),
             corrections_of(lake, node, self._upstream) if can_read_upstream else Corrections(),
-            newest=freshness.newest(node, table) if table else None,
+            newest=freshness.newest(node, table) if table and not self._is_newest_masked(node) else None,
             is_stale=bool(age_check and age_check.failed),
             blocker=blocker,
             has_erased_rows=any(each.table == node.name for each in self.unfinished_erasures),
@@ -83,6 +84,11 @@ class HealthReader:
             message = f"Reading it failed with {type(error).__name__}. `medallion status` says more."
         self._unreadable.add(node.name)
         return TableHealth(node, TableStatus(node.name), read_error=message)
+
+    def _is_newest_masked(self, node: Node) -> bool:
+        """Whether the time of the table's newest data is the value of a sensitive column."""
+        column = node.table.freshness and node.table.freshness.column
+        return bool(column and mask_of(self._lake, node, self._show_sensitive).covers(column))
 
     def _blocker(self, node: Node) -> Blocker | None:
         upstream = self._pipeline.upstream([node.name]) if self._unreadable else []

@@ -45,7 +45,7 @@ class TableHealth:
     node: Node
     status: TableStatus
     corrections: Corrections = field(default_factory=Corrections)
-    # The time of its newest data, if it has any.
+    # The time of its newest data, if it has any. It is left out if it is the value of a masked column.
     newest: dt.datetime | None = None
     is_stale: bool = False
     blocker: Blocker | None = None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from medallion_assets.service.health.table_health import TableHealth
 from medallion_assets.service.status import TableStatus
-from medallion_quality.masking import Mask
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,10 @@ class Audience:
             text = re.sub(rf"(the table )?(?<![\w.]){re.escape(name)}(?!\w)", "another table", text)
         return text
 
-    def shown_health(self, health: TableHealth, mask: Mask) -> TableHealth:
-        """A table's health as these readers may see it. `mask` is the table's."""
+    def shown_health(self, health: TableHealth) -> TableHealth:
+        """A table's health as these readers may see it."""
         freshness = health.node.table.freshness
-        if freshness and freshness.column and (not self.sees_quotes or mask.covers(freshness.column)):
+        if freshness and freshness.column and not self.sees_quotes:
             health = replace(health, newest=None)  # It is a value of that column.
         if not self.sees_quotes:
             health = replace(health, status=_without_quotes(health.status))

@@ -107,7 +107,7 @@ def figures_of(
 ) -> TableFigures:
     """The figures of the table that has this health, with the page of its deliveries that `paging` says."""
     node = health.node
-    health = audience.shown_health(health, mask_of(lake, node, audience.show_sensitive))
+    health = audience.shown_health(health)
     if not health.has_counts:
         return TableFigures(health)
     table, quarantine = lake.open(node.name), lake.open(node.quarantine_name)

@@ -27,7 +27,8 @@ def overview_page(site: Site) -> OverviewPage:
     """The overview as the server shows it. A damaged table is listed as such."""
     tables: list[TableHealth] = []
     for owner in site.projects:
-        tables += HealthReader(owner.project.pipeline, owner.lake(), site.opened.made_elsewhere).health_of_all()
+        pipeline, show_sensitive = owner.project.pipeline, site.overrides.show_sensitive
+        tables += HealthReader(pipeline, owner.lake(), site.opened.made_elsewhere, show_sensitive).health_of_all()
     return overview_of(tables, with_outside_inputs=True)
 
 
