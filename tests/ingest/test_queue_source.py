@@ -19,6 +19,7 @@ from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.status import status_of
 from medallion_resources.sources.settings import SourceSettings
 from queue_records import MalformedRecord, Record, sample_records, stage_records
+from serving import served
 
 SENT_AT = dt.datetime(2026, 3, 15, tzinfo=dt.UTC)
 UNDECODABLE = b"{not json"
@@ -263,3 +264,13 @@ def test_a_quarantined_message_is_shown_with_its_address_and_no_line(yard, queue
         *yard.rows("bronze.raw_quarantine", "_row_id"),
         *yard.rows("silver.clean_quarantine", "_row_id"),
     ]
+
+
+def test_the_quarantine_page_names_each_message_and_offers_no_files_to_choose(yard, queue, raw):
+    table = silver(raw, ma.expect_or_drop("known", "order_id <> 'x'"))
+    queue.send("x", "x")
+    yard.update(table)
+    with served(yard, table) as client:
+        page = client.get("/tables/silver.clean/quarantine").text
+    assert ">queue://orders/1</a>" in page
+    assert "<select" not in page

@@ -88,6 +88,7 @@ def test_values_stay_text_and_sensitive_ones_are_masked(client):
 def test_a_malformed_record_is_shown_without_its_sensitive_text(client):
     page = client.get("/tables/bronze.raw/quarantine").text
     assert "b.csv</a>, line 3" in page
+    assert "<strong>too many fields" in page
     assert "secret" not in page
 
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
+from medallion_assets.model.builtin_checks import WELL_FORMED
 from medallion_assets.model.node import Node
 from medallion_assets.service.browsing.browser import Browser
 from medallion_assets.service.browsing.results import Cause, Cell, Paging, QuarantineView, Row, RowFilter, ValueGroup
+from medallion_resources.sources.column_names import REASON
 
 _ROWS_PER_PAGE = 50
 _VALUES_PER_PAGE = 10
@@ -78,6 +80,17 @@ class QuarantinePage:
         """A row's cell in each of `columns`, or None if the row lacks the column."""
         cells: Mapping[str, Cell] = {cell.column: cell for cell in row.cells}
         return [cells.get(column) for column in self.columns]
+
+    def why_unreadable(self, row: Row) -> str | None:
+        """What is wrong with a malformed record, such as "too many fields". None for any other row."""
+        is_malformed = any(rule.name == WELL_FORMED for rule in row.broke)
+        return next((cell.value for cell in row.cells if is_malformed and cell.column == REASON), None)
+
+    @property
+    def has_files_to_choose(self) -> bool:
+        """Whether the rows are from several files. Each row of a source such as Kafka has an address of its own."""
+        files = self.view.files
+        return files.total > 1 and (files.items[0].rows > 1 or any(row.line for row in self.view.rows.items))
 
     def file_name(self, path: str) -> str:
         """A landed file's path without the folder that all the page's files share."""
