@@ -21,6 +21,7 @@ from medallion_assets.catalog.layout.sidecar_fields import (
     FinishedRetractions,
     HeldBackFiles,
     StartingOffset,
+    WaitingRun,
     WarningCounts,
 )
 from medallion_resources.delta.lake import Lake
@@ -79,3 +80,4 @@ DECISION_COUNTS = Sidecar("decision_counts", DecisionCounts)
 FINISHED_RETRACTIONS = Sidecar("aftercare", FinishedRetractions)
 CODE_VERSIONS = Sidecar("code_versions", CodeVersions)
 HIDDEN_VALUES_CLEARED = Sidecar("hidden_values_cleared", ClearedTable)
+WAITING_RUN = Sidecar("waiting_run", WaitingRun)

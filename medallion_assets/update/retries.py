@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pyspark.errors import PySparkException
 
-from medallion_assets.catalog import rule_history
+from medallion_assets.catalog import giving_way, rule_history
 from medallion_assets.catalog.integrity import damage_behind
 from medallion_assets.model.errors import NotOwned, Refused
 from medallion_assets.model.node import Node
@@ -46,10 +46,15 @@ def with_retries(
         with Update(run.lake, node.name, run.engine) as update:
             return _unless_overtaken(update, operate_once)
 
+    def operate_with_retries() -> Outcome:
+        if only_reads or run.is_continuous:
+            return _again_after_conflict(open_and_operate)
+        return _again_asking_for_turn(run, node, open_and_operate)
+
     try:
         _again_after_conflict(lambda: prepare(run, node))
         may_write = not only_reads
-        return run.engine.in_turn(node.table.spark_settings, lambda: _again_after_conflict(open_and_operate))
+        return run.engine.in_turn(node.table.spark_settings, operate_with_retries)
     except NotOwned as refusal:
         return Outcome(node.name, "failed", operation, message=str(refusal), is_not_owned=True)
     except Exception as error:
@@ -64,6 +69,27 @@ def _again_after_conflict(attempt: Callable[[], _Result]) -> _Result:
         with contextlib.suppress(Conflict):
             return attempt()
     return attempt()
+
+
+def _again_asking_for_turn(run: Run, node: Node, attempt: Callable[[], Outcome]) -> Outcome:
+    """As `_again_after_conflict`, but after a conflict ask any continuous run to wait until the attempts have ended."""
+    has_asked = False
+
+    def attempt_or_ask() -> Outcome:
+        nonlocal has_asked
+        started = dt.datetime.now(dt.UTC)
+        try:
+            return attempt()
+        except Conflict:
+            has_asked = True
+            giving_way.ask_for_turn(run.lake, node.name, dt.datetime.now(dt.UTC) - started)
+            raise
+
+    try:
+        return _again_after_conflict(attempt_or_ask)
+    finally:
+        if has_asked:
+            giving_way.end_turn(run.lake, node.name)
 
 
 def _unless_overtaken(update: Update, operate: Callable[[Update], Outcome]) -> Outcome:

@@ -55,15 +55,15 @@ def deliver(yard, name, toads_by_id):
 
 
 @contextlib.contextmanager
-def deliveries(yard):
-    """Land a file with a good row and a bad one every two seconds. Yields the ids that have been landed."""
+def deliveries(yard, pause):
+    """Land a file with a good row and a bad one every `pause` seconds. Yields the ids that have been landed."""
     ids, stop = [], threading.Event()
 
     def land():
         for number in itertools.count():
             deliver(yard, f"later-{number}.csv", {f"good-{number}": "1", f"bad-{number}": "late"})
             ids.extend([f"good-{number}", f"bad-{number}"])
-            if stop.wait(2):
+            if stop.wait(pause):
                 return
 
     thread = threading.Thread(target=land)
@@ -237,7 +237,7 @@ def test_stewards_work_through_a_quarantine_while_a_continuous_run_writes(yard, 
     with started(run, stdout=subprocess.DEVNULL), medallion_ui(yard, engine) as server:
         until(lambda: yard.exists("gold.total"))
         kari, ola = Steward(page, server), Steward(page.context.browser.new_page(), server)
-        with deliveries(yard) as later_ids:
+        with deliveries(yard, pause=2 if engine == "sail" else 5) as later_ids:
             browse(kari, server)
             follow_link_in_mail(kari, server)
             assert not server.has_engine()

@@ -55,6 +55,13 @@ class FinishedRetractions:
 
 
 @dataclass(frozen=True)
+class WaitingRun:
+    """A run that has been overtaken, and asks continuous runs to start no update of the table `until` this time."""
+
+    until: dt.datetime
+
+
+@dataclass(frozen=True)
 class ClearedTable:
     """The Delta id of a table whose data files are known to hide no values, so that maintenance need not open them."""
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 
+from medallion_assets.catalog.giving_way import is_another_runs_turn
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.model.run import RefreshRequest, Run
@@ -76,12 +77,15 @@ class FollowedTable:
         if now >= self._next_blind_try and (obstacle is None or self._last_try == -math.inf):
             is_due = is_due or may_have_work(run.pipeline, run.lake, node, request)
             self._next_blind_try = now + (node.table.trigger_interval or _VOLATILE_SECONDS)
-        if is_due:
+        gives_way = is_due and is_another_runs_turn(run.lake, node.name)
+        if gives_way:
+            self._next_blind_try = now  # It may have been that try's time.
+        elif is_due:
             self._tries.begin(work_ids, obstacle)
             self._last_try = now
         if self._idle_folder:
             self._idle_folder.record_look(is_idle=not (is_due or work.backlog or obstacle), now=now)
-        return is_due
+        return is_due and not gives_way
 
     def record(self, outcome: Outcome) -> None:
         """Take note of how the try has ended."""
