@@ -26,12 +26,10 @@ from medallion_quality.masking import MASK, Mask
 _OF_ENTRY = [UPDATE, "action", "decided_by", "reason"]
 _SUBJECTS = pa.schema({UPDATE: pa.int64(), "action": pa.string(), "subject": pa.string()})
 # The actions that bear on an `earlier` decision about the same row, delivery or file.
-_LATER_ACTIONS = pa.Table.from_pylist(
-    [
-        *({"later": f"undo_{action}", "earlier": action, "undoes": True} for action in UNDOABLE_ACTIONS),
-        {"later": "erase_withdrawn", "earlier": "withdraw", "undoes": False},
-    ]
-)
+_LATER_ACTIONS = [
+    *({"later": f"undo_{action}", "earlier": action, "undoes": True} for action in UNDOABLE_ACTIONS),
+    {"later": "erase_withdrawn", "earlier": "withdraw", "undoes": False},
+]
 
 
 def newest_entries(
@@ -44,7 +42,9 @@ def newest_entries(
 
     def add_up() -> Any:
         entries = _combined(pa.concat_tables(_entries_in(cache, stored, group) for group in groups))
-        has_later_actions = pc.any(pc.is_in(entries["action"], _LATER_ACTIONS["later"])).as_py()
+        has_later_actions = pc.any(
+            pc.is_in(entries["action"], pa.array([each["later"] for each in _LATER_ACTIONS]))
+        ).as_py()
         entries = entries.join(_taken_back(groups if has_later_actions else []), [UPDATE, "action"])
         return entries.sort_by([("decided_at", "descending"), (UPDATE, "descending"), ("action", "descending")])
 
@@ -160,7 +160,7 @@ def _taken_back(groups: Sequence[RowGroup]) -> Any:
     A withdrawal `is_final` once an erasure has deleted what was left of its file.
     """
     decisions = pa.concat_tables([_SUBJECTS.empty_table(), *map(_subjects_in, groups)])
-    later = decisions.join(_LATER_ACTIONS, "action", "later", join_type="inner")
+    later = decisions.join(pa.Table.from_pylist(_LATER_ACTIONS), "action", "later", join_type="inner")
     latest = later.group_by(["earlier", "subject", "undoes"]).aggregate([(UPDATE, "max")])
     pairs = decisions.join(latest, ["action", "subject"], ["earlier", "subject"], join_type="inner")
     pairs = pairs.filter(pc.less(pairs[UPDATE], pairs[f"{UPDATE}_max"]))
