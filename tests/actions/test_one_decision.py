@@ -69,6 +69,21 @@ def test_rows_that_a_run_adds_meanwhile_are_left_alone(yard, monkeypatch):
     assert list(kari.held()) == ["c"]
 
 
+def test_an_undo_waits_for_a_run_that_is_catching_up(yard):
+    kari = steward_of(yard)
+    undo, perform = kari.preview_undo(kari.do(FixRows(kari.ids("a"), {"n": "11"}))), kari.perform
+    yard.load("id,town,n\nc,Oslo,30\n", "b.csv")
+
+    def perform_and_catch_up(*arguments):
+        performed = perform(*arguments)
+        yard.update(clean(yard))
+        return performed
+
+    kari.perform = perform_and_catch_up
+    assert kari.confirm(undo).stage == "done"
+    assert yard.rows("silver.clean", "id") == ["c", "ok"]
+
+
 def test_an_erasure_takes_no_row_that_its_preview_lacked(yard):
     kari = steward_of(yard)
     action = kari.preview(EraseValue("town", "Oslo"), "bronze.raw")

@@ -16,6 +16,8 @@ from medallion_assets.update.planning.planner import plan_update
 from medallion_assets.update.work import Work
 from medallion_resources.delta.update import Update
 
+IS_BEHIND = "has to be brought up to date for this. Run the pipeline first."
+
 
 def plan_fix(update: Update, run: Run, node: Node) -> Plan:
     """Plan the update for a fix.
@@ -28,7 +30,7 @@ def plan_fix(update: Update, run: Run, node: Node) -> Plan:
     plan = plan_update(run.lake, node, update.before, request)
     is_behind = node.table.kind.is_incremental and (plan.rows_read or plan.from_scratch or plan.retractions)
     if plan.has_to_wait or is_behind:
-        raise Refused("has to be brought up to date for this. Run the pipeline first.")
+        raise Refused(IS_BEHIND)
     return plan
 
 

@@ -1,10 +1,12 @@
 """Taking one action through its dry run, and later through its real run. The desk's worker calls both."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from medallion_assets.catalog.decisions import latest_update
+from medallion_assets.corrections.fixing.committing import IS_BEHIND
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_assets.service.actions import describing
@@ -15,6 +17,9 @@ from medallion_assets.service.browsing.results import UNDOABLE_ACTIONS, HistoryE
 from medallion_assets.service.project import Project
 from medallion_assets.service.recovery import Recovery
 from medallion_assets.service.runner import Observer
+
+# The seconds before each try. Beside a continuous run, a table is behind its input for a moment after each new file.
+_PAUSES_WHILE_BEHIND = (0, 0.3, 0.7, 1.3)
 
 
 class Performed(Protocol):
@@ -91,10 +96,14 @@ class Case:
             steps[node.name] = describing.step_of(node, outcome)
             self.action = replace(self.action, steps=tuple(steps.values()))
 
-        performed = perform(self.table.project, recovery, show_progress)
+        own = recovery.tables[0]
+        for pause in _PAUSES_WHILE_BEHIND:
+            time.sleep(pause)
+            performed = perform(self.table.project, recovery, show_progress)
+            if not performed.outcomes[own].message.endswith(IS_BEHIND):
+                break
         for name, outcome in performed.outcomes.items():
             show_progress(pipeline.nodes[name], outcome)
-        own = recovery.tables[0]
         return pipeline.nodes[own], performed.outcomes[own], replace(self.action, problem="\n".join(performed.errors))
 
     def _refused(self, action: Action, outcome: Outcome) -> Action:
