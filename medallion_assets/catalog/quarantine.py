@@ -21,6 +21,7 @@ from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.layout.quarantine_columns import (
     BROKEN_RULES,
     DISMISSED_AT,
+    ENTRY,
     QUARANTINED_AT,
     RELEASED_AT,
     RUN_ID,
@@ -71,6 +72,14 @@ def count_removed(rows: CopyOnWriteDelete | None, quarantine: CopyOnWriteDelete 
 def is_held() -> Column:
     """The condition that a quarantine's row is neither released nor dismissed."""
     return F.col(RELEASED_AT).isNull() & F.col(DISMISSED_AT).isNull()
+
+
+def replay_key() -> Column:
+    """A text by which a replay finds a quarantine's row again. It starts with the row's `_entry`.
+
+    `_entry` alone would not do: an update numbers its unmatched rows and its rejected rows each from zero.
+    """
+    return F.concat_ws("-", F.col(ENTRY), F.col(ROW_ID))
 
 
 def is_quarantine(table: TableVersion) -> bool:

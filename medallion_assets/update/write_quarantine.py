@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from medallion_assets.analysis.trace import SOURCE_ID
-from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, ENTRY, RELEASED_AT, key_column_name
-from medallion_assets.catalog.quarantine import quarantine_writes, read_quarantine
+from medallion_assets.catalog.layout.quarantine_columns import BROKEN_RULES, RELEASED_AT, key_column_name
+from medallion_assets.catalog.quarantine import quarantine_writes, read_quarantine, replay_key
 from medallion_assets.update.groups.changed_groups import ChangedGroups
 from medallion_assets.update.read import Batch
 from medallion_assets.update.validation.quarantine_rows import QuarantineRows
@@ -102,9 +102,9 @@ def _release(
     if not rows_released and new_reasons is None and not has_dismissals:
         return None
     now_if_released = F.when(F.col(SOURCE_ID).isNotNull(), F.lit(dt.datetime.now(dt.UTC)))
-    marked = scope.quarantine.join(released_ids, F.col(ENTRY) == F.col(SOURCE_ID), "left")
+    marked = scope.quarantine.join(released_ids, replay_key() == F.col(SOURCE_ID), "left")
     if new_reasons is not None:
-        marked = marked.join(new_reasons, F.col(ENTRY) == F.col(_REJECTED_ID), "left")
+        marked = marked.join(new_reasons, replay_key() == F.col(_REJECTED_ID), "left")
         marked = marked.withColumn(BROKEN_RULES, F.coalesce(F.col(_BROKEN_NOW), F.col(BROKEN_RULES)))
     frames = [marked.withColumn(RELEASED_AT, F.coalesce(F.col(RELEASED_AT), now_if_released))]
     if (siblings := maker.rejected_siblings(rows, released_ids)) is not None:
@@ -133,6 +133,6 @@ def _new_reasons(engine: Engine, scope: HeldRows, rows: Validation, released_ids
     still_held = union(rejected).join(released_ids, F.col(_REJECTED_ID) == F.col(SOURCE_ID), "left_anti")
     all_broken = F.array_distinct(F.flatten(F.collect_list(_BROKEN_NOW)))
     reasons = still_held.groupBy(_REJECTED_ID).agg(all_broken.alias(_BROKEN_NOW))
-    compared = reasons.join(scope.quarantine.select(ENTRY, BROKEN_RULES), F.col(ENTRY) == F.col(_REJECTED_ID))
+    compared = reasons.join(scope.quarantine.select(replay_key().alias(_REJECTED_ID), BROKEN_RULES), _REJECTED_ID)
     changed = compared.filter(F.sort_array(_BROKEN_NOW) != F.sort_array(BROKEN_RULES)).select(_REJECTED_ID, _BROKEN_NOW)
     return changed if changed.count() else None

@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 import medallion_assets as ma
 from harness import failed, silver
+from recovering import done, unreleased
 
 pytestmark = pytest.mark.on_spark
 
@@ -44,6 +45,22 @@ def test_an_unmatched_row_is_quarantined_and_comes_back_with_its_match(yard, lan
     assert yard.replay(table, orders, shops).rows_released == 1
     assert yard.replay(table, orders, shops).rows_released == 0
     assert yard.rows("silver.clean", "id town") == [("1", "Oslo"), ("2", "Bodø")]
+
+
+def test_an_unmatched_row_stays_held_when_a_rejected_row_of_its_update_is_replayed_or_fixed(yard):
+    def with_town(orders, shops):
+        return orders.join(shops.select("shop", "town"), "shop")
+
+    yard.land("raw/a.csv", "id,shop,n\n1,a,-1\n2,x,5\n")
+    yard.land("shops/a.csv", "shop,town\na,Oslo")
+    positive = ma.expect_or_drop("positive", "n > 0")
+    table = silver(yard.bronze(), positive, others=[yard.bronze("shops")], transform=with_town, schema="id INT, n INT")
+    yard.update(table)
+    yard.replay(table)
+    assert unreleased(yard, "id _broken_rules") == [("1", ["positive"]), ("2", ["join_matched"])]
+
+    done(yard.recover([table], "fix", "silver.clean", where="id = '1'", assignments=["n=1"]))
+    assert unreleased(yard, "id _broken_rules") == [("2", ["join_matched"])]
 
 
 def test_a_row_of_which_one_part_is_matched_is_not_quarantined_as_well(yard):

@@ -8,8 +8,9 @@ from pyspark.sql.types import StructField, StructType
 
 from medallion_assets.analysis.branches import OUTPUT
 from medallion_assets.analysis.trace import FILE, SOURCE_ID, traced
-from medallion_assets.catalog.layout.quarantine_columns import ENTRY, LANDED_FILE
+from medallion_assets.catalog.layout.quarantine_columns import LANDED_FILE
 from medallion_assets.catalog.layout.state_fields import AlteredColumns, QuarantineSchema
+from medallion_assets.catalog.quarantine import replay_key
 from medallion_assets.model.errors import Refused, rebuild_remedy
 from medallion_assets.model.node import Node
 from medallion_assets.update.flows.evaluation import Entry, output_columns
@@ -27,8 +28,7 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
     All `rows` have this quarantine `schema`. It names their flow, and says whether they are source rows, which go
     through the query again, or the query's output, which is only validated again.
 
-    The id in each row's trace is its `_entry` in quarantine, so that the row can be marked as released if the table
-    keeps it.
+    The id in each row's trace is its `replay_key`, so that the row can be marked as released if the table keeps it.
     """
     flow = next((flow for flow in node.reads if flow.name == schema.flow), None)
     read = next((read for read in node.all_reads(flow) if read.key == schema.key), None)
@@ -50,7 +50,7 @@ def replayed_entry(node: Node, inputs: StoredInputs, schema: QuarantineSchema, r
     values = {field.name: F.lit(None).cast(field.dataType) for field in current_columns} | held_values
     file = values.get(FILE_PATH, F.col(LANDED_FILE)).cast("string")
     bronze_row = [F.col(name) for name in SOURCE_ROW]
-    labels = [F.col(ENTRY).alias(SOURCE_ID), file.alias(FILE), *bronze_row]
+    labels = [replay_key().alias(SOURCE_ID), file.alias(FILE), *bronze_row]
     frame = rows.select(*[value.alias(name) for name, value in values.items()], *labels)
     # A row keeps its place in the order of arrival. Its `_entry` starts with two numbers of 19 digits: the id of the
     # update that rejected it, which is a time in nanoseconds, and its position in that update.

@@ -184,7 +184,7 @@ class QuarantineRows:
         return frame
 
     def _entry_id(self, stage: StagedRows, branch: Branch, schema_number: int) -> Column:
-        """A text that is unique to each quarantine row, and that sorts the rows in their order of arrival.
+        """A text that sorts the rows in their order of arrival. With the row's id, it makes the `replay_key`.
 
         A replay reads its first two parts back: the update's id, and the row's position padded to 19 digits.
         """
