@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from medallion_assets.catalog import last_failure
+from medallion_assets.catalog.counts.caching import cache_row_counts
 from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import Signature
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
@@ -186,6 +187,8 @@ class Recovery:
         outcome = self._operate(run, node, upstream_assets)
         if not (self.dry_run or self.export or outcome.status == "failed"):
             cache_decision_counts(run.lake, node)
+            if outcome.status == "updated":
+                cache_row_counts(run.lake, node)
         return outcome
 
     def _operate(self, run: Run, node: Node, upstream_assets: str) -> Outcome:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from medallion_assets.catalog.counts.caching import cache_row_counts
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.missing_inputs import missing_inputs, waiting_in_vain
 from medallion_assets.catalog.lineage.upstream_tables import UpstreamTables
@@ -79,7 +80,10 @@ class Runner:
         derives_next = any(map(is_in_run, readers))
         upstream_versions = self._upstream_versions(node)
         operation = partial(refresh, self._run, node, full_refresh, upstream_versions, derives_next, partitions)
-        return self._unless_held_back(self._run, node, operation, self._failed_guard(node))
+        outcome = self._unless_held_back(self._run, node, operation, self._failed_guard(node))
+        if outcome.status == "updated":
+            cache_row_counts(self._run.lake, node)
+        return outcome
 
     def run_in_order(self, recovery: Recovery) -> Generator[tuple[Node, Outcome], None, None]:
         """Apply the recovery to its own tables and refresh the others in its scope, each after its inputs.

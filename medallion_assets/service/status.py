@@ -95,20 +95,19 @@ class TableStatus:
 def status_of(
     lake: Lake,
     node: Node,
-    write_sidecar: bool = False,
     show_sensitive: bool = False,
     with_examples: bool = False,
     own_rows_only: bool = False,
 ) -> TableStatus:
     """Read the table's status from the rows that are stored now. Sensitive values are masked unless they are asked for.
 
-    With `write_sidecar`, the counts are cached in the lake. With `own_rows_only`, they leave out the rows that were
-    rejected by a view which the table joins, and there are no examples.
+    With `own_rows_only`, the counts leave out the rows that were rejected by a view which the table joins, and there
+    are no examples.
     """
     table, mask = lake.open(node.name), mask_of(lake, node, show_sensitive)
     left_out = joined_schemas(node, state_of(table)) if own_rows_only else []
-    counts = counts_of(lake, lake.open(node.quarantine_name), write_sidecar, left_out)
-    warned = warned_rows(lake, node, write_sidecar)
+    counts = counts_of(lake, lake.open(node.quarantine_name), without_schemas=left_out)
+    warned = warned_rows(lake, node)
     failure = last_failure.failure(lake, node.name)
     failure = failure and masked_failure(node, failure, mask)
     blocked = {result.name: result.failed for result in failure.stopped_by} if failure else {}

@@ -47,8 +47,7 @@ def events_of(lake: Lake, node: Node, outcome: Outcome, samples: bool) -> Events
         return Events()
     try:
         stored, quarantine = lake.open(node.name), lake.open(node.quarantine_name)
-        write_sidecar = outcome.status == "updated"
-        status = lake.reading_latest(lambda: status_of(lake, node, write_sidecar, with_examples=samples))
+        status = lake.reading_latest(lambda: status_of(lake, node, with_examples=samples))
         events = Events([], checks.evaluations(node, stored, status, outcome, samples, mask_of(lake, node)))
     except STORAGE_ERRORS:
         if outcome.status == "failed":  # The outcome's message says what is wrong with the storage.

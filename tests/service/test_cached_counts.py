@@ -1,0 +1,19 @@
+"""The counts of held and warned rows, which each update caches so that no reader has to read its files."""
+
+import threading
+
+import medallion_assets as ma
+from harness import silver
+from medallion_assets.catalog.sidecars import QUARANTINE_COUNTS, WARNING_COUNTS
+from medallion_assets.service.continuous.loop import run_continuously
+
+
+def test_a_continuous_run_caches_the_counts_without_dagster(yard):
+    clean = silver(yard.bronze(), ma.expect("odd", "n % 2 = 1"), ma.expect_or_drop("big", "n > 1"), schema="n INT")
+    yard.land("raw/a.csv", "n\n0\n2\n3")
+    run, stop = yard.context(clean), threading.Event()
+    for _ in run_continuously(run, list(run.pipeline.nodes), stop):
+        stop.set()
+    assert QUARANTINE_COUNTS.read(run.lake, "silver.clean_quarantine").held == 1
+    files = {file.path for file in run.lake.open("silver.clean").files}
+    assert WARNING_COUNTS.read(run.lake, "silver.clean").by_file.keys() == files
