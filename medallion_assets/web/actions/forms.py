@@ -12,10 +12,10 @@ from starlette.responses import Response
 from medallion_assets.catalog.decisions import Action
 from medallion_assets.service.actions import requests
 from medallion_assets.service.browsing.results import RowFilter
+from medallion_assets.web.parameters import row_filter
 from medallion_quality.errors import DefinitionError
 
 Fields = ImmutableMultiDict[str, str]
-FILTER_FIELDS = ("status", "cause", "value", "file", "search")
 
 
 def with_fields(route: Callable[[Request, Fields], Response]) -> Callable[[Request], Awaitable[Response]]:
@@ -52,10 +52,9 @@ class ActionForm:
         """The ticked rows, or the filter if the form asks for all matching rows. No tick never means all rows."""
         if self._text("rows") != "matching":
             return tuple(self.fields.getlist("row"))
-        status, cause, value, file, search = (self._text(name) or None for name in FILTER_FIELDS)
-        if status not in (None, "held"):
+        if self._text("status") not in ("", "held"):
             raise DefinitionError("Only held rows can be decided about. To take a decision back, see the history.")
-        return RowFilter("held", cause, value, file, search)
+        return row_filter(self.fields)
 
     def request(self) -> requests.Request:
         match self.action:

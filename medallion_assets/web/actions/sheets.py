@@ -15,13 +15,13 @@ from starlette.responses import Response
 
 from medallion_assets.service.actions.planning import MOST_UNPACKED_MEGABYTES
 from medallion_assets.service.actions.requests import ApplySheet
-from medallion_assets.service.browsing.results import RowFilter
 from medallion_assets.service.sheets.columns import format_of
 from medallion_assets.service.sheets.export import export_sheet
 from medallion_assets.web.actions.starting import go_to_action
 from medallion_assets.web.actions.way_back import WayBack
 from medallion_assets.web.actions.wording import steward_lines
 from medallion_assets.web.endpoints import MAX_BODY_MEGABYTES, render, site_of, table_of, user_of
+from medallion_assets.web.parameters import row_filter
 from medallion_quality.errors import DefinitionError
 
 # A larger sheet would keep the server busy for long, and could hardly come back within the limit of an upload.
@@ -33,7 +33,7 @@ def download_sheet(request: Request) -> Response:
     table, query = table_of(request), request.query_params
     file_name = f"{table.node.name}-held.{request.path_params['format']}"
     file_format = format_of(file_name)
-    where = RowFilter("held", *(query.get(name) or None for name in ("cause", "value", "file", "search")))
+    where = row_filter({**query, "status": "held"})
     row_ids = table.owner.browser.row_ids(table.node, where)
     if not row_ids:
         raise HTTPException(409, "No held row matches any longer. Go back, and load the page again.")

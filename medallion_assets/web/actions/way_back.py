@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from medallion_assets.web.actions.forms import FILTER_FIELDS
 from medallion_assets.web.links import Links
+from medallion_assets.web.parameters import FILTER_FIELDS
 
 _PAGE_OF_ACTION = {"withdraw": "table", "accept": "table", "erase": "table", "undo": "history"}
 

@@ -12,6 +12,9 @@ from medallion_assets.service.tables.figures import NEWEST_DELIVERIES
 from medallion_assets.web.endpoints import render, site_of, table_of
 from medallion_assets.web.pages.history import entry_page, history_page
 from medallion_assets.web.pages.table import table_page
+from medallion_assets.web.parameters import page_number
+
+_MOST_PAGES = 999_999_999
 
 
 def show_table(request: Request) -> Response:
@@ -32,7 +35,7 @@ def show_table_history(request: Request) -> Response:
 
 def show_history_entry(request: Request) -> Response:
     table, update, action = table_of(request), request.path_params["update"], request.path_params["action"]
-    is_possible = action in get_args(Action) and update < 2**63
+    is_possible = action in get_args(Action) and update < 2**63  # An update's number is stored as a BIGINT.
     page = entry_page(table, update, action, _paging(request)) if is_possible else None
     if page is None:
         raise HTTPException(404, "The table's history has no such decision. Its rows may have been erased since.")
@@ -41,7 +44,7 @@ def show_history_entry(request: Request) -> Response:
 
 def _paging(request: Request, limit: int = 50) -> Paging:
     """The items that the address's `page` stands for. The first page is 1."""
-    page = request.query_params.get("page", "1")
-    if not (page.isascii() and page.isdigit() and len(page) < 10 and int(page)):
-        raise HTTPException(400, "The page in this address is not a whole number from 1 up.")
-    return Paging((int(page) - 1) * limit, limit)
+    page = page_number(request.query_params)
+    if page > _MOST_PAGES:
+        raise HTTPException(400, "The page in this address is too large a number.")
+    return Paging((page - 1) * limit, limit)
