@@ -19,7 +19,7 @@ from medallion_quality.errors import DefinitionError
 from recovering import at_least, done, refusal
 
 IDS = ["=1+1", "@SUM(A1)", "-3", "+47", "007", "12345678901234567890", "2026-01-05", "1,50", " a ", "'q", "TRUE"]
-IDS += ["two\nlines", "Bodø", "Mar 5", "\x01", "_x0041_", "<r>x</r>"]
+IDS += ["two\nlines", "Bodø", "Mar 5", "\x01", "_x0041_", "<r>x</r>", "1;=1+1", "1;'=1", "1\n@b"]
 
 
 class Held:
@@ -307,3 +307,11 @@ def test_a_sheet_of_an_earlier_release_is_read(yard):
     labels = {"_row_id": held.lines()[0]["_row_id"][1:], "_broken_rules": "big", "source_file_path": "'/raw/a.csv"}
     line = labels | {"id": "a", "n": "11", "_exported_at": f"'{dt.datetime.now(dt.UTC).isoformat()}"}
     assert held.apply([line]).rows_released == 1
+
+
+@pytest.mark.parametrize("value", ["a;=1+1", 'a;"=1+1"', "a\t+1+1", "a\n=1+1"])
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_csv_sheet_has_no_formula_for_a_spreadsheet_that_expects_another_separator(value, separator):
+    content = writing.as_csv(["n", "note"], [writing.Line({"n": "1", "note": value}, (), ())]).decode("utf-8-sig")
+    cells = [cell for line in csv.reader(io.StringIO(content, newline=""), delimiter=separator) for cell in line]
+    assert not [cell for cell in cells if cell.startswith(("=", "+"))]

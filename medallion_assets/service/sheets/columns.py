@@ -30,6 +30,9 @@ BEFORE_VALUES = (DECISION, COMMENT, BROKEN_RULES)
 AFTER_VALUES = (FILE_PATH, LINE, ROW_ID, TABLE, LAST_DECIDED_AT)
 OWN_COLUMNS = (*BEFORE_VALUES, *AFTER_VALUES, EXPORTED_AT)
 
+# A spreadsheet that expects semicolons or tabs between cells starts a new cell within a value of a CSV file: after one
+# of those, or after a line break. Where that cell would be a formula, the file has an apostrophe before it.
+_AFTER_SEPARATOR, _BEFORE_FORMULA = r"(?<=[;\t\r\n])", r"""(?=['" ]*[=+@-])"""
 _LIKE_OWN_COLUMN = re.compile(f"({'|'.join(OWN_COLUMNS)})_*", re.IGNORECASE)
 
 
@@ -37,6 +40,16 @@ def header_of(column: str) -> str:
     """The header for a column of the table. One that is named like a column of the sheet gets a `_` at its end."""
     header = column.strip()
     return f"{header}_" if _LIKE_OWN_COLUMN.fullmatch(header) else header
+
+
+def with_inner_apostrophes(value: str) -> str:
+    """A value as a CSV file has it, such as `a;'=1` for `a;=1`."""
+    return re.sub(f"{_AFTER_SEPARATOR}{_BEFORE_FORMULA}", "'", value)
+
+
+def without_inner_apostrophes(cell: str) -> str:
+    """The value that `with_inner_apostrophes` was given."""
+    return re.sub(f"{_AFTER_SEPARATOR}'{_BEFORE_FORMULA}", "", cell)
 
 
 def format_of(file_name: str) -> Format:

@@ -6,7 +6,14 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from medallion_assets.service.sheets.columns import EXPORTED_AT, OWN_COLUMNS, TABLE, WORKSHEET, format_of
+from medallion_assets.service.sheets.columns import (
+    EXPORTED_AT,
+    OWN_COLUMNS,
+    TABLE,
+    WORKSHEET,
+    format_of,
+    without_inner_apostrophes,
+)
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 from medallion_resources.errors import UnclearHeader, UnreadableFile, WrongEncoding
@@ -86,10 +93,17 @@ def _was_exported_as_csv(sheet: Sheet) -> bool:
 
 
 def _without_apostrophes(sheet: Sheet) -> Sheet:
-    headers = [header.removeprefix("'") for header in sheet.headers]
+    """The sheet without the apostrophes that a CSV export has added."""
+    is_of_earlier_release = EXPORTED_AT in sheet.headers  # Those put none within a value.
+
+    def as_stored(cell: str) -> str:
+        cell = cell.removeprefix("'")
+        return cell if is_of_earlier_release else without_inner_apostrophes(cell)
+
+    headers = [as_stored(header) for header in sheet.headers]
     lines = {}
     for number, line in sheet.lines.items():
-        cells = [(cell or "").removeprefix("'") or None for cell in line.values()]
+        cells = [as_stored(cell or "") or None for cell in line.values()]
         lines[number] = dict(zip(headers, cells, strict=True))
     return replace(sheet, headers=headers, lines=lines)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from medallion_assets.service.sheets.columns import COMMENT, DECISION, DECISIONS, WORKSHEET
+from medallion_assets.service.sheets.columns import COMMENT, DECISION, DECISIONS, WORKSHEET, with_inner_apostrophes
 from medallion_quality.errors import DefinitionError
 from medallion_resources.delta.protocol.row_ids import ROW_ID
 
@@ -85,6 +85,7 @@ def as_csv(headers: Sequence[str], lines: Sequence[Line]) -> bytes:
     def guarded(value: str | None) -> str:
         if not value:
             return ""
+        value = with_inner_apostrophes(value)
         return value if _PLAIN.match(value) else f"'{value}"
 
     content = io.StringIO()
