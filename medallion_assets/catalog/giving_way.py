@@ -13,26 +13,32 @@ from medallion_assets.catalog.sidecars import WAITING_RUN
 from medallion_resources.delta.lake import Lake
 from medallion_resources.errors import STORAGE_ERRORS
 
-_SHORTEST = dt.timedelta(seconds=30)
+_SHORTEST_TURN = dt.timedelta(seconds=30)
 # A run that is killed cannot take its request back, and then holds the table up for at most this long.
-_LONGEST = dt.timedelta(minutes=5)
+_LONGEST_TURN = dt.timedelta(minutes=5)
 
 
 def ask_for_turn(lake: Lake, table: str, lost_attempt: dt.timedelta) -> None:
-    """Ask for enough time to repeat an attempt that took this long."""
-    until = dt.datetime.now(dt.UTC) + min(max(_SHORTEST, 3 * lost_attempt), _LONGEST)
+    """Ask continuous runs to leave the table alone, for long enough to repeat an attempt that was overtaken."""
+    until = dt.datetime.now(dt.UTC) + min(max(_SHORTEST_TURN, 3 * lost_attempt), _LONGEST_TURN)
     with contextlib.suppress(*STORAGE_ERRORS):
         WAITING_RUN.write(lake, table, WaitingRun(until))
 
 
 def end_turn(lake: Lake, table: str) -> None:
+    """Let continuous runs update the table again. If this fails, the request expires by itself."""
     with contextlib.suppress(*STORAGE_ERRORS):
         WAITING_RUN.clear(lake, table)
 
 
 def is_another_runs_turn(lake: Lake, table: str) -> bool:
+    """Whether a continuous run should leave the table alone for now."""
     try:
         waiting = WAITING_RUN.read(lake, table)
     except STORAGE_ERRORS:  # The update will meet the same error, and report it.
         return False
-    return waiting is not None and dt.timedelta(0) < waiting.until - dt.datetime.now(dt.UTC) <= _LONGEST
+    if waiting is None:
+        return False
+    time_left = waiting.until - dt.datetime.now(dt.UTC)
+    # No run asks for more than the longest turn, so such a request comes from a computer whose clock is wrong.
+    return dt.timedelta(0) < time_left <= _LONGEST_TURN

@@ -1,5 +1,6 @@
 """The health of many tables at a glance: their totals, and the order in which they need attention."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -35,4 +36,9 @@ def totals_of(tables: Sequence[TableHealth]) -> Totals:
 
 def worst_first(tables: Iterable[TableHealth]) -> list[TableHealth]:
     """The tables by their worst problem, and then by their held rows. The healthy ones come last, by name."""
-    return sorted(tables, key=lambda table: (not table.problems, table.problems[:1], -table.status.held, table.name))
+
+    def rank(table: TableHealth) -> tuple[float, int, str]:
+        worst_problem = min(table.problems, default=math.inf)
+        return worst_problem, -table.status.held, table.name
+
+    return sorted(tables, key=rank)

@@ -36,7 +36,8 @@ from medallion_resources.sources.source_ids import is_source_id
 
 NO_CHOICES = "the sheet fixes or dismisses no row that is still to be decided"
 
-_ID = re.compile(r"([0-9a-f]{20}|\d+-\d+)-\d+(-[0-9a-f]+)?")
+# The shape of a row's id, in this release and in earlier ones.
+_ROW_ID_SHAPE = re.compile(r"([0-9a-f]{20}|\d+-\d+)-\d+(-[0-9a-f]+)?")
 _MOST_LISTED_ROWS = 10
 _DONE = {"fix": "fixed", "dismiss": "dismissed", "undo_fix": "changed back", "undo_dismiss": "put back"}
 
@@ -85,7 +86,7 @@ def _line_numbers(sheet: Sheet, node: Node) -> dict[str, int]:
     numbers: dict[str, int] = {}
     for number in sheet.lines:
         row_id, table = _text(sheet, number, ROW_ID), _text(sheet, number, TABLE)
-        if not _ID.fullmatch(row_id):
+        if not _ROW_ID_SHAPE.fullmatch(row_id):
             raise sheet.error(number, ROW_ID, "this is not the id of a row. Rows cannot be added to a sheet.")
         if table and table != node.name:
             problem = f"this row is from the table {table}, not from {node.name}. Give the sheet to that table."
@@ -98,6 +99,7 @@ def _line_numbers(sheet: Sheet, node: Node) -> dict[str, int]:
 
 
 def _require_present_ids(sheet: Sheet, row_ids: Collection[str]) -> None:
+    """Refuse a sheet whose ids are all of an earlier release. Call it only if none of them has found its row."""
     if not any(is_source_id(each) or each.startswith("0-") for each in row_ids):
         raise DefinitionError(
             f"{sheet.name} has row ids of an earlier release, and no held row has them. The rows got new ids if the "
@@ -125,7 +127,7 @@ def _notes_on_added_columns(sheet: Sheet, rows: Collection[Row]) -> list[str]:
 
 
 def _is_later_than_sheet(decision: Decision, sheet: Sheet, number: int) -> bool:
-    """Whether the sheet was made without knowing of this decision. So it was, if the line does not say otherwise."""
+    """Whether the decision was made after the sheet. A line without a time was exported before any decision."""
     header = EXPORTED_AT if EXPORTED_AT in sheet.headers else LAST_DECIDED_AT
     if not (known_until := _text(sheet, number, header)):
         return True

@@ -67,6 +67,7 @@ def _loaded_files(lake: Lake, node: Node, paging: Paging) -> Page[ShownDelivery]
 
 
 def _profiled(lake: Lake, node: Node, audience: Audience, paging: Paging) -> Page[ShownDelivery]:
+    """A page of the deliveries that the table has profiled. It is read again if an update gets in between."""
     while True:
         table = lake.open(node.name)
         profiles = Profiles.of(table)
@@ -74,8 +75,10 @@ def _profiled(lake: Lake, node: Node, audience: Audience, paging: Paging) -> Pag
             return Page()
         total = sum(file.profiles for file in profiles.index.files)
         found = _page_of(profiles, paging)
-        is_whole = len(found) == len(range(total)[paging.offset : paging.end])
-        if is_whole or table.is_latest():  # Otherwise an update has replaced a file of profiles meanwhile.
+        expected = max(0, min(paging.limit, total - paging.offset))
+        if (
+            len(found) == expected or table.is_latest()
+        ):  # Otherwise an update has replaced a file of profiles meanwhile.
             break
 
     mask = mask_of(lake, node, audience.show_sensitive)

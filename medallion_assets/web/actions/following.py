@@ -30,15 +30,16 @@ def confirm_action(request: Request, fields: Fields) -> Response:
     action = desk.action(request.path_params["id"])
     if action is None:
         return _forgotten(request)
+    back = _way_back(request, action)
     if action.stage != "ready":
-        return go_to_action(request, action, _way_back(request, action), again="yes" if action.confirmed_by else "")
+        return go_to_action(request, action, back, again="yes" if action.confirmed_by else "")
     if mistakes := _mistakes(action, fields):
         return _page(request, action, fields, mistakes)
     try:
         desk.confirm(action.id, fields["reason"], user_of(request).name)
     except DefinitionError as error:
-        return not_started(request, _way_back(request, action), str(error))
-    return go_to_action(request, action, _way_back(request, action))
+        return not_started(request, back, str(error))
+    return go_to_action(request, action, back)
 
 
 def cancel_action(request: Request) -> Response:

@@ -34,6 +34,7 @@ def start_action(request: Request, fields: Fields) -> Response:
 
 
 def go_to_action(request: Request, action: Action, back: WayBack, **query: str) -> Response:
+    """Redirect to the action's page. With `again="yes"`, that page says that the action was confirmed already."""
     return RedirectResponse(links_of(request).action(action.id, **back.query, **query), 303)
 
 
@@ -43,13 +44,14 @@ def not_started(request: Request, back: WayBack, problem: str) -> Response:
 
 
 def _ask_for_new_value(request: Request, table: SiteTable, form: ActionForm) -> Response:
+    """The form for a fix's new value. It suggests the column that was clicked, or else one that broke a rule."""
     page = _first_held_rows(table, form.rows())
     cells = [cell for row in page.items for cell in row.cells if cell.can_be_fixed]
     if not cells:
         raise DefinitionError("These rows have no cell that can be edited. They can be dismissed.")
     bad_cells = [cell for cell in cells if cell.broke]
-    of_cause = [cell for cell in bad_cells if any(rule.name == form.fields.get("cause") for rule in cell.broke)]
-    named = next((cell for cell in cells if cell.column == form.fields.get("column")), None)
+    cells_of_cause = [cell for cell in bad_cells if any(rule.name == form.fields.get("cause") for rule in cell.broke)]
+    clicked = next((cell for cell in cells if cell.column == form.fields.get("column")), None)
     return render(
         request,
         "actions/new_value.html.jinja",
@@ -57,13 +59,13 @@ def _ask_for_new_value(request: Request, table: SiteTable, form: ActionForm) -> 
         fields=form.fields,
         rows=page,
         columns=list(dict.fromkeys(cell.column for cell in cells)),
-        chosen=(named or (of_cause or bad_cells or cells)[0]).column,
-        edited_cell=named if page.total == 1 else None,
+        chosen=(clicked or (cells_of_cause or bad_cells or cells)[0]).column,
+        edited_cell=clicked if page.total == 1 else None,
     )
 
 
 def _first_held_rows(table: SiteTable, rows: Rows) -> Page[Row]:
-    """Raises `DefinitionError` if there are none, so that nobody types a value in vain."""
+    """The first of these rows. Raises `DefinitionError` if none is held, so that nobody types a value in vain."""
     if isinstance(rows, RowFilter):
         page = table.owner.browser.rows(table.node, rows, Paging(limit=MOST_LISTED_ROWS))
     elif rows:
