@@ -328,6 +328,27 @@ def test_a_row_that_an_inner_join_has_dropped_is_masked_and_cannot_be_searched_f
     assert browser.rows(node, RowFilter(search="kari")).total == 0
 
 
+def test_the_history_masks_the_fix_of_a_row_that_an_inner_join_has_dropped(yard):
+    yard.land("consents/a.csv", "id\nyes\n")
+    yard.land("people/a.csv", "id,n\nno,-7\nyes,-1\n")
+    table = silver(
+        yard.bronze("people"),
+        ma.expect_or_drop("positive", "n > 0"),
+        transform=lambda rows, ids: rows.join(ids.select("id"), "id"),
+        others=[yard.bronze("consents")],
+    )
+    yard.update(table)
+    done(yard.recover([table], "fix", "silver.clean", where="true", assignments=["n=2"]))
+
+    def changes(**settings):
+        browser, node = browse(yard, table, **settings)
+        (entry,) = browser.history([node]).items
+        return [row.changes for row in browser.decided_rows(node, entry.update, "fix").items]
+
+    assert changes() == [(ChangedValue("n", MASK, MASK),), (ChangedValue("n", "-1", "2"),)]
+    assert changes(show_sensitive=True)[0] == (ChangedValue("n", "-7", "2"),)
+
+
 @pytest.mark.on_spark
 def test_the_result_of_a_query_is_shown_as_text_and_cannot_be_fixed(small):
     def totals(rows):

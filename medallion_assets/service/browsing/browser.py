@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from medallion_assets.catalog.decisions import Action
+from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.node import Node
 from medallion_assets.service.browsing import history
 from medallion_assets.service.browsing.cache import Cache
@@ -94,9 +95,16 @@ class Browser:
 
     def decided_rows(self, node: Node, update: int, action: Action, paging: Paging = _FIRST_PAGE) -> Page[DecidedRow]:
         """A page of the rows or files of the history entry with this `update` and `action`, with what was changed."""
-        return self._read(
+        page = self._read(
             node, lambda stored, mask: history.decided_rows(self.cache, stored, mask, update, action, paging)
         )
+        if self._show_sensitive or UNMATCHED not in node.checks:
+            return page
+        # A row that is no longer in quarantine, as after a withdrawal, may also be one that the join has dropped.
+        changed = self.rows_with_ids(node, [each.row_id for each in page.items if each.row_id and each.changes])
+        matched_ids = {row.id for row in changed if all(rule.name != UNMATCHED for rule in row.broke)}
+        items = [each if each.row_id in matched_ids else history.with_masked_values(each) for each in page.items]
+        return Page(tuple(items), page.total)
 
     def _in_quarantine(self, node: Node, where: RowFilter, ask: Callable[[FilteredQuarantine], Answer]) -> Answer:
         def read(stored: StoredTable, mask: Mask) -> Answer:

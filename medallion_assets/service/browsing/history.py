@@ -1,6 +1,7 @@
 """The history of a table's decisions. All that one command has decided is one entry, however many rows it is about."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -111,6 +112,15 @@ def decided_rows(
         ]
         items.append(DecidedRow(decision["row_id"], decision["file"], tuple(changes), decision.get("comment")))
     return Page(tuple(items), sum(sizes))
+
+
+def with_masked_values(row: DecidedRow) -> DecidedRow:
+    """The decision with every old and new value masked. NULL stays NULL."""
+    changes = [
+        ChangedValue(each.column, None if each.old is None else MASK, None if each.new is None else MASK)
+        for each in row.changes
+    ]
+    return replace(row, changes=tuple(changes))
 
 
 def last_decisions(cache: Cache, stored: StoredTable, row_ids: Sequence[str]) -> dict[str, HistoryEntry]:
