@@ -71,6 +71,10 @@ def test_every_kind_of_decision_is_listed_newest_first(client):
     ]
 
 
+def test_a_tables_history_has_the_number_of_held_rows_on_the_quarantine_tab(client):
+    assert 'Quarantine <span class="count">2</span>' in client.get("/tables/silver.clean/history").text
+
+
 def test_a_tables_history_says_who_and_why_and_has_no_other_tables_decisions(client):
     page = client.get("/tables/silver.flights/history").text
     assert len(entries_in(page)) == 1

@@ -39,6 +39,14 @@ def history_page(tables: Iterable[SiteTable], paging: Paging) -> HistoryPage:
     return HistoryPage(merged(pages, paging), paging, unreadable)
 
 
+def held_rows_of(table: SiteTable) -> int | None:
+    """The number for the Quarantine tab above a table's history, or None if the quarantine cannot be read."""
+    try:
+        return table.owner.browser.rows(table.node, paging=Paging(limit=0)).total
+    except ResourceError:
+        return None
+
+
 def entry_page(table: SiteTable, update: int, action: Action, paging: Paging) -> EntryPage | None:
     """The page of one entry, or None if the history has no such entry."""
     browser = table.owner.browser

@@ -10,7 +10,7 @@ from medallion_assets.catalog.decisions import Action
 from medallion_assets.service.browsing.results import Paging
 from medallion_assets.service.tables.figures import NEWEST_DELIVERIES
 from medallion_assets.web.endpoints import render, site_of, table_of
-from medallion_assets.web.pages.history import entry_page, history_page
+from medallion_assets.web.pages.history import entry_page, held_rows_of, history_page
 from medallion_assets.web.pages.table import table_page
 from medallion_assets.web.parameters import page_number
 
@@ -30,7 +30,7 @@ def show_history(request: Request) -> Response:
 def show_table_history(request: Request) -> Response:
     table = table_of(request)
     page = history_page([table], _paging(request))
-    return render(request, "history/one_table.html.jinja", page=page, name=table.node.name)
+    return render(request, "history/one_table.html.jinja", page=page, name=table.node.name, held=held_rows_of(table))
 
 
 def show_history_entry(request: Request) -> Response:
