@@ -16,13 +16,15 @@ from medallion_resources.storage.location import Location
 @click.option(
     "--format",
     type=click.Choice(["odcs", "html"]),
-    default="odcs",
-    help="odcs is the Open Data Contract Standard, and html a page for a supplier. [odcs]",
+    help="odcs is the Open Data Contract Standard, and html a page for a supplier. [html if --out ends in "
+    ".html, else odcs]",
 )
 @click.option("--out", type=click.Path(path_type=Path, dir_okay=False), help="The file to write. [standard output]")
 @on_pipeline
-def command(opened: OpenedPipeline, overrides: Overrides, table: str, format: str, out: Path | None) -> None:
+def command(opened: OpenedPipeline, overrides: Overrides, table: str, format: str | None, out: Path | None) -> None:
     """Write TABLE's contract as a document: its columns, types and rules."""
+    if format is None and out and out.suffix.lower() in (".html", ".htm"):
+        format = "html"
     text = _as_html(opened, overrides, table) if format == "html" else _as_odcs(opened, overrides, table)
     if out:
         Location.parse(str(out)).write(text.encode())

@@ -80,3 +80,13 @@ def test_the_command_writes_a_page_that_needs_no_network(yard, no_engine, pipeli
     result = yard.cli("contract", path, "silver.sightings", "--format", "html", "--lake", yard.lake)
     assert words in result.stdout
     assert not re.search(r"https?:|src=|<link", result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "is_page"), [("a.html", [], True), ("a.yaml", [], False), ("a.html", ["--format=odcs"], False)]
+)
+def test_the_name_of_the_file_gives_the_format_unless_an_option_does(yard, name, options, is_page):
+    out = yard.folder / name
+    pipeline = ROOT / "examples/toads/pipeline.py"
+    yard.cli("contract", pipeline, "silver.sightings", "--out", out, *options, "--lake", yard.lake)
+    assert ("<html" in out.read_text()) == is_page
