@@ -20,6 +20,7 @@ from medallion_assets.ingest.bronze import stage_batch
 from medallion_assets.ingest.erasures import extend_to_replacement
 from medallion_assets.ingest.files.plan import FilePlan, earlier_parts, plan_files
 from medallion_assets.ingest.files.reader import FileReader
+from medallion_assets.ingest.files.reasons import quote_in_reason
 from medallion_assets.ingest.files.withdrawals import decisions_about, replacement_of
 from medallion_assets.ingest.sources.source import Load, NothingNew
 from medallion_assets.model.errors import Refused
@@ -276,7 +277,8 @@ def _require_none_held_back(outcome: Outcome) -> None:
     if outcome.held_back_files:
         first = outcome.held_back_files[0]
         raise Refused(
-            f"is left as it was, because {first.file} cannot be loaded: {first.reason}.", quotes=[first.reason]
+            f"is left as it was, because {first.file} cannot be loaded: {first.reason}.",
+            quotes=[quote_in_reason(first.reason)],
         )
 
 

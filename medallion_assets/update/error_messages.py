@@ -13,8 +13,8 @@ from medallion_quality.engine_errors import (
     engine_message,
     failed_expression,
     fault_of,
+    quote_in_message,
     with_plain_names,
-    without_condition,
 )
 from medallion_quality.errors import ColumnMismatch, DefinitionError
 from medallion_resources.errors import DamagedTable, ResourceError, SourceRewritten, UnreadableFile
@@ -80,7 +80,7 @@ def quotes_of(error: Exception) -> list[str]:
             return []
         case PySparkException() | Py4JError():
             is_about_names = isinstance(error, AnalysisException) and fault_of(error) & _ABOUT_NAMES
-            return [] if is_about_names else [without_condition(with_plain_names(engine_message(error)))]
+            return [] if is_about_names else [quote_in_message(with_plain_names(engine_message(error)))]
         case OSError() | DeltaError() if raised_at(error) is None:
             return []
     return [str(error), " ".join(str(error).split())]

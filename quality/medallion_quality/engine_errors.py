@@ -70,6 +70,9 @@ _MESSAGES = {
 }
 # This is searched for in the whole text, because it can be at any depth among the causes.
 _UNDECODABLE = re.compile("FAILED_READ_FILE|Parquet error|deserialize thrift|Corrupt snappy")
+# Sail's messages that are known to have no value, and to have one only in the group. Spark has conditions for these.
+_WITHOUT_VALUE = re.compile(r"(Division|Divide|Remainder) by zero( error)?")
+_UNCASTABLE_VALUE = re.compile(r"(?:Cast error: )?Cannot cast string ('.*') to value of \w+ type")
 # Where Spark and Sail name an unknown column, and then an unknown function.
 _UNKNOWN_NAME = re.compile(
     r'UNRESOLVED_COLUMN.*? name `(.+?)` cannot|Identifier\("(.+?)"\).* is missing'
@@ -117,8 +120,15 @@ def with_plain_names(message: str) -> str:
     return message.replace(found[0], f"there is no column or field `{name}`.")
 
 
-def without_condition(message: str) -> str:
-    """What a message says after Spark's condition, such as `[CAST_INVALID_INPUT]`. Only this part can quote a value."""
+def quote_in_message(message: str) -> str:
+    """The part of an engine's message that may have a value from a row. It is empty if no part can.
+
+    Unless the message is a known one, that is all it says after Spark's condition, such as `[CAST_INVALID_INPUT]`.
+    """
+    if _WITHOUT_VALUE.fullmatch(message):
+        return ""
+    if found := _UNCASTABLE_VALUE.fullmatch(message):
+        return found[1]
     return re.sub(r"^\[[A-Z_.]+\] ", "", message)
 
 

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 
 import pytest
 
+from medallion_assets.ingest.files.reasons import quote_in_reason
 from medallion_quality.masking import MASK, WITHHELD
 from planted import files_with
 
@@ -217,3 +219,32 @@ def test_a_copy_that_sql_makes_has_the_real_values_and_is_masked_too(loaded):
     loaded.sql("CREATE TABLE copy AS SELECT email AS e FROM silver.people")
     assert loaded.rows("default.copy") == [{"e": f"{SECRET}-1@x"}]
     assert loaded.sql("SELECT e FROM copy") == [{"e": MASK}]
+
+
+def test_a_held_back_file_shows_the_part_of_its_reason_that_has_no_value(yard):
+    yard.land("raw/a.csv", ROWS)
+    yard.land("raw/b.csv", ROWS)
+    yard.land("raw/c.csv", "").write_bytes(f"id,email,pin,n\nz,{SECRET}\xff,1,1\n".encode("latin-1"))
+    define(yard)
+    for output in (command(yard, "run").output, command(yard, "status").output):
+        assert "it has the same content as landing/raw/a.csv" in output
+        assert f"text ({WITHHELD}). Set encoding=" in output
+
+
+@pytest.mark.parametrize("reason", [f"the table has no column for {SECRET!r}", f"it cannot be read as csv: {SECRET}"])
+def test_any_other_reason_counts_as_a_quote(reason):
+    assert SECRET in quote_in_reason(reason)
+
+
+@pytest.mark.on_spark
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [('F.col("email").cast("int")', "cannot cast string|cast_invalid"), ('1 / (F.length("id") - 1)', "by.zero")],
+)
+def test_a_failure_names_its_cause_without_the_value(yard, value, cause):
+    yard.land("raw/a.csv", ROWS)
+    define(yard, body=f'raw.withColumn("n", {value})')
+    command(yard, "run")
+    status = command(yard, "status").output
+    assert re.search(cause, status.lower())
+    assert SECRET not in status

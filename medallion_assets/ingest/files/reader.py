@@ -16,6 +16,7 @@ from medallion_assets.ingest.files import checks, withdrawals
 from medallion_assets.ingest.files.grown_files import with_earlier_ids
 from medallion_assets.ingest.files.ledger import next_loads, spark_types
 from medallion_assets.ingest.files.plan import FilePlan, files_to_load, plan_files, record_existing_files
+from medallion_assets.ingest.files.reasons import quote_in_reason
 from medallion_assets.ingest.files.short_files import shortfalls
 from medallion_assets.ingest.sources.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
 from medallion_assets.model.builtin_checks import FILES_DISTINCT, HEADER_MATCHES, RECORDS_INTACT
@@ -221,7 +222,9 @@ def _require_all_reloaded(plan: FilePlan, errors: Mapping[LandedFile, str]) -> N
     stored_keys = {delivery.key for delivery in plan.survey.updated(plan.loads.deliveries)}
     for file, error in errors.items():
         if plan.mirror_is_outdated or file.key in stored_keys:
-            raise Refused(f"keeps its old rows, because {file.shown} cannot be loaded: {error}.", quotes=[error])
+            raise Refused(
+                f"keeps its old rows, because {file.shown} cannot be loaded: {error}.", quotes=[quote_in_reason(error)]
+            )
 
 
 def _newly_skipped(file: LoadedFile) -> int:

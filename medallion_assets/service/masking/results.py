@@ -10,6 +10,7 @@ from typing import Any
 
 from medallion_assets.catalog.layout.sidecar_fields import Failure
 from medallion_assets.ingest.files.checks import files_loaded
+from medallion_assets.ingest.files.reasons import quote_in_reason
 from medallion_assets.model.builtin_checks import FILES_LOADED, quote_in_note
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import HeldBackFile, ListedRow, Outcome
@@ -53,7 +54,7 @@ def masked_failure(node: Node, failure: Failure, mask: Mask) -> Failure:
 
 
 def masked_files(files: Sequence[HeldBackFile], mask: Mask) -> list[HeldBackFile]:
-    return [replace(file, reason=mask.text(file.reason)) for file in files]
+    return [replace(file, reason=mask.without_quotes(file.reason, [quote_in_reason(file.reason)])) for file in files]
 
 
 def masked_result(result: CheckResult, mask: Mask) -> CheckResult:
