@@ -10,6 +10,7 @@ from medallion_assets.service.actions.requests import EraseSources, EraseValue, 
 from medallion_assets.service.actions.results import Action, Effect, StillBroken, TableStep
 from medallion_assets.service.browsing.layouts import broken_rule
 from medallion_assets.service.browsing.results import Page
+from medallion_assets.service.own_words import own_words
 
 
 def step_of(node: Node, outcome: Outcome | None) -> TableStep:
@@ -69,6 +70,7 @@ def other_ways(request: Request, refused: Outcome) -> dict[str, Request]:
             "Also erase the malformed records whose text has the value": replace(request, malformed="erase"),
             "Keep the malformed records": replace(request, malformed="keep"),
         }
-    if isinstance(request, WithdrawFile | EraseValue | EraseSources | Undo) and "--rebuild" in refused.message:
+    advises_rebuild = any("--rebuild" in own_words(line) for line in refused.message.splitlines())
+    if isinstance(request, WithdrawFile | EraseValue | EraseSources | Undo) and advises_rebuild:
         return {"Allow those tables to be rebuilt": replace(request, rebuild=True)}
     return {}

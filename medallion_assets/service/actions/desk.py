@@ -36,7 +36,7 @@ MOST_WAITING = 20
 MOST_BYTES = 256 * 2**20
 PREVIEW_LASTS = dt.timedelta(hours=1)
 # How often an idle worker looks for previews that have expired, and for the erasures of other processes.
-_TIDY_SECONDS = 5
+_SECONDS_BETWEEN_EXPIRY_CHECKS = 5
 # How long the pages of the last action stay, before a new process may forget them.
 _QUIET_SECONDS = 60
 _log = logging.getLogger(__name__)
@@ -47,7 +47,9 @@ class Desk:
 
     def __init__(self, perform: Perform) -> None:
         self._perform = perform
-        self._memory, self._has_grown, self._last_run_at = MemoryGrowth(), False, time.monotonic()
+        self._memory = MemoryGrowth()
+        self._has_too_much_memory = False
+        self._last_run_at = time.monotonic()
         self._cases: dict[str, Case] = {}
         # It guards `_cases` and every change of an action's stage, and is notified when the worker ends a run.
         self._changed = threading.Condition()
@@ -65,7 +67,9 @@ class Desk:
         try:
             planned = plan(table, request)
         except Refused as refusal:
-            raise DefinitionError(f"{table.node.name} {str(refusal).removeprefix(f'{table.node.name} ')}") from None
+            # Most refusals continue a sentence after the table's name, and some start with that name.
+            predicate = str(refusal).removeprefix(f"{table.node.name} ")
+            raise DefinitionError(f"{table.node.name} {predicate}") from None
         action = Action(
             secrets.token_urlsafe(16), table.node.name, planned.kind, planned.title, by, dt.datetime.now(dt.UTC)
         )
@@ -86,7 +90,7 @@ class Desk:
             if case is None:
                 return None
             self._changed.wait_for(lambda: not case.action.is_busy, wait)
-        self._tidy(case)
+        self._expire_if_outdated(case)
         return case.action
 
     def confirm(self, action_id: str, reason: str, by: str) -> Action | None:
@@ -109,7 +113,7 @@ class Desk:
         with self._changed:
             case = self._cases.get(action_id)
             if case and case.action.stage == "ready":
-                _end(case, "")
+                _forget_values(case, "")
             return case.action if case else None
 
     def choose(self, action_id: str, choice: int, by: str) -> Action:
@@ -125,7 +129,8 @@ class Desk:
         """Whether Sail has kept so much memory that the process should be replaced, and no steward would notice."""
         with self._changed:
             has_open_action = any(case.work for case in self._cases.values())
-            return self._has_grown and not has_open_action and time.monotonic() - self._last_run_at > _QUIET_SECONDS
+            is_quiet = time.monotonic() - self._last_run_at > _QUIET_SECONDS
+            return self._has_too_much_memory and is_quiet and not has_open_action
 
     def close(self) -> None:
         """Perform the actions that are confirmed, drop the others, and stop the worker.
@@ -148,16 +153,17 @@ class Desk:
             self._worker.start()
 
     def _work(self) -> None:
-        while self._take_turn():
+        """The worker's loop. After each run, and every few seconds without one, it expires outdated actions."""
+        while self._run_next():
             with self._changed:
                 cases = list(self._cases.values())
             while cases:
-                self._tidy(cases.pop())
+                self._expire_if_outdated(cases.pop())
 
-    def _take_turn(self) -> bool:
-        """Make the next run, if one comes soon. Returns False when the desk has closed."""
+    def _run_next(self) -> bool:
+        """Make the next dry run or real run, if one is queued soon. Returns False when the desk has closed."""
         try:
-            case = self._queue.get(timeout=_TIDY_SECONDS)
+            case = self._queue.get(timeout=_SECONDS_BETWEEN_EXPIRY_CHECKS)
         except queue.Empty:
             return True
         if case is None:
@@ -169,32 +175,35 @@ class Desk:
         try:
             if is_confirmed:
                 ended = case.carry_out(self._perform)
+            elif self._is_closed:
+                ended = replace(case.action, stage="cancelled")
             else:
-                ended = replace(case.action, stage="cancelled") if self._is_closed else case.preview(self._perform)
+                ended = case.preview(self._perform)
         except BaseException as error:  # A user's transform may even call `sys.exit`.
-            ended = _broken(case, error)
+            ended = _after_error(case, error)
         with self._changed:
             case.action = ended
             if ended.stage != "ready":
                 case.work = None
-            self._has_grown, self._last_run_at = self._memory.is_excessive_after_round(), time.monotonic()
+            self._has_too_much_memory = self._memory.is_excessive_after_round()
+            self._last_run_at = time.monotonic()
             self._changed.notify_all()
         return True
 
-    def _tidy(self, case: Case) -> None:
+    def _expire_if_outdated(self, case: Case) -> None:
         """Forget an action's values if rows have been erased since it started, or if it is old."""
         try:
             erasures = record_files(case.table.lake)
-        except STORAGE_ERRORS:
+        except STORAGE_ERRORS:  # This counts as a change, unless the lake had no erasures before.
             erasures = []
         with self._changed:
             if case.action.is_busy:
                 return
             if erasures != case.erasures:
                 case.erasures = erasures
-                _end(case, "Rows have been erased since this preview was made. Start the action again.")
+                _forget_values(case, "Rows have been erased since this preview was made. Start the action again.")
             elif dt.datetime.now(dt.UTC) - case.action.started_at > PREVIEW_LASTS:
-                _end(case, "This preview is more than an hour old. Start the action again.")
+                _forget_values(case, "This preview is more than an hour old. Start the action again.")
 
     def _make_room(self) -> None:
         """Forget the oldest actions that are not busy, until the rest are within the limits."""
@@ -202,10 +211,10 @@ class Desk:
             if len(self._cases) > MOST_REMEMBERED:
                 del self._cases[case.action.id]
             elif case.work and sum(each.work.size for each in self._cases.values() if each.work) > MOST_BYTES:
-                _end(case, "This preview has made way for newer ones. Start the action again.")
+                _forget_values(case, "This preview has made way for newer ones. Start the action again.")
 
 
-def _end(case: Case, why_expired: str) -> None:
+def _forget_values(case: Case, why_expired: str) -> None:
     """Drop all that an action may have from rows, and cancel it if it is ready. Its counts and its undo stay."""
     action = case.action
     if action.stage == "ready":
@@ -220,7 +229,7 @@ def _end(case: Case, why_expired: str) -> None:
     case.work, case.other_ways = None, []
 
 
-def _broken(case: Case, error: BaseException) -> Action:
+def _after_error(case: Case, error: BaseException) -> Action:
     """The action after an error that is not a table's outcome. An unknown error's text may quote a row."""
     if isinstance(error, DefinitionError | ResourceError):
         problem = str(error)

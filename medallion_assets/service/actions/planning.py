@@ -45,6 +45,7 @@ from medallion_resources.sources.column_names import RAW_TEXT, ROW_NUMBER
 _PREVIEW = "A preview"
 # What an uploaded workbook may unpack to.
 MOST_UNPACKED_MEGABYTES = 200
+NO_ROW_TICKED = "No row is ticked. Tick the rows that you mean."
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def plan(table: OpenTable, request: Request) -> Plan:
     planned = _plan(table, request)
     planned.recovery.require_possible(table.project, table.lake)
     own_node = table.project.pipeline.nodes[planned.recovery.tables[0]]
-    if own_node is not table.node:
+    if own_node is not table.node:  # A withdrawal or an erasure is recorded in the bronze table upstream.
         seen = latest_update(table.lake, own_node)
     return replace(planned, recovery=replace(planned.recovery, picked=replace(planned.recovery.picked, seen=seen)))
 
@@ -101,7 +102,8 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             ids = _ids(table, rows)
             return Plan("replay", f"Replay {counted(len(ids), 'row')}", Recovery("replay", [name], picked=Picked(ids)))
         case ApplySheet(file_name, content):
-            sheet = read_returned(table.lake, table.node, SheetFile(file_name, content, MOST_UNPACKED_MEGABYTES << 20))
+            file = SheetFile(file_name, content, MOST_UNPACKED_MEGABYTES * 1024**2)
+            sheet = read_returned(table.lake, table.node, file)
             if not sheet.choices:
                 raise DefinitionError("\n".join([f"There is nothing to do: {NO_CHOICES}.", *sheet.notes]))
             recovery = Recovery("fix", [name], picked=sheet.picked)
@@ -112,8 +114,9 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             waiting = open_anomalies(table.lake, table.node) + blocked_deliveries(table.lake, table.node)
             notes = tuple(each.summary(with_values=False) for each in waiting if each.name in files)
             return Plan("accept", title, recovery, notes)
-        case WithdrawFile(file, rebuild):
-            return Plan("withdraw", f"Withdraw {file}", Recovery.withdrawal(pipeline, name, file, rebuild=rebuild))
+        case WithdrawFile(delivery, rebuild):
+            recovery = Recovery.withdrawal(pipeline, name, delivery, rebuild=rebuild)
+            return Plan("withdraw", f"Withdraw {delivery}", recovery)
         case EraseValue():
             require_no_former_files(table.lake, pipeline, name)
             where = _erasure_condition(request)
@@ -132,7 +135,7 @@ def _ids(table: OpenTable, rows: Rows) -> tuple[str, ...]:
     """The ids of the rows. Whether ticked rows are still held is for the operation to find out."""
     if not isinstance(rows, RowFilter):
         if not rows:
-            raise DefinitionError("No row is ticked. Tick the rows that you mean.")
+            raise DefinitionError(NO_ROW_TICKED)
         return tuple(dict.fromkeys(rows))
     if ids := table.browser.row_ids(table.node, replace(rows, status="held")):
         return ids
@@ -157,6 +160,7 @@ def _require_whole_values(table: OpenTable, request: FixRows) -> None:
 
 
 def _erasure_condition(request: EraseValue) -> str:
+    """The SQL condition, with the column's name and the value quoted. Only malformed records have raw text."""
     if not (request.column and request.value.strip()):
         raise DefinitionError("Give a column, and the value that the rows to erase have in it.")
     value = literal(request.value)

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from medallion_assets.model.outcome import MOST_LISTED_ROWS
+from medallion_assets.service.actions.planning import NO_ROW_TICKED
 from medallion_assets.service.actions.requests import Rows
 from medallion_assets.service.actions.results import Action
 from medallion_assets.service.browsing.results import Page, Paging, Row, RowFilter
@@ -71,7 +72,7 @@ def _first_held_rows(table: SiteTable, rows: Rows) -> Page[Row]:
     elif rows:
         page = Page(table.owner.browser.rows_with_ids(table.node, rows[:MOST_LISTED_ROWS]), len(rows))
     else:
-        raise DefinitionError("No row is ticked. Tick the rows that you mean.")
+        raise DefinitionError(NO_ROW_TICKED)
     if not any(row.status == "held" for row in page.items):
         raise DefinitionError("No held row matches any longer. The history says who has decided about these rows.")
     return page
