@@ -6,6 +6,7 @@ import medallion_assets as ma
 from harness import silver
 from medallion_assets.catalog.sidecars import QUARANTINE_COUNTS, WARNING_COUNTS
 from medallion_assets.service.continuous.loop import run_continuously
+from medallion_assets.service.runner import Runner
 
 
 def test_a_continuous_run_caches_the_counts_without_dagster(yard):
@@ -17,3 +18,12 @@ def test_a_continuous_run_caches_the_counts_without_dagster(yard):
     assert QUARANTINE_COUNTS.read(run.lake, "silver.clean_quarantine").held == 1
     files = {file.path for file in run.lake.open("silver.clean").files}
     assert WARNING_COUNTS.read(run.lake, "silver.clean").by_file.keys() == files
+
+
+def test_the_refresh_that_dagster_calls_caches_the_counts(yard):
+    clean = silver(yard.bronze(), ma.expect_or_drop("big", "n > 1"), schema="n INT")
+    yard.land("raw/a.csv", "n\n0\n2")
+    run = yard.context(clean)
+    for node in run.pipeline.nodes.values():
+        Runner(run).refresh(node, is_in_run=lambda _: True)
+    assert QUARANTINE_COUNTS.read(run.lake, "silver.clean_quarantine").held == 1
