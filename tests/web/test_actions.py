@@ -102,6 +102,12 @@ def test_a_replay_releases_the_rows_that_todays_rules_allow(yard, serve):
     assert decisions(yard) == [("replay", "a lower limit"), ("replay", "in vain")]
 
 
+def test_a_table_that_a_replay_leaves_unchanged_has_no_rows_to_be_held(untouched):
+    words = visit(untouched, QUARANTINE).press("Replay").words
+    assert "3 rows will stay held" in words
+    assert "to be held" not in words
+
+
 def test_a_file_is_withdrawn_and_brought_back(yard, client):
     result = visit(client, "/tables/bronze.raw").press("Withdraw").confirm()
     assert "The file was withdrawn, with its 4 rows" in result.words
