@@ -144,6 +144,20 @@ def test_an_erasure_needs_its_typed_word_and_has_no_undo(yard, serve):
     assert "Neil" not in result.html
 
 
+def test_the_preview_of_an_erasure_masks_a_ticked_row_that_an_inner_join_has_dropped(yard, serve):
+    yard.land("towns/a.csv", "town\nMoss\nOslo")
+    joined = silver(
+        yard.bronze(),
+        ma.expect_or_drop("big", "n >= 10"),
+        transform=lambda rows, towns: rows.join(towns.select("town"), "town"),
+        others=[yard.bronze("towns")],
+    )
+    preview = visit(serve(*load(yard, joined)), QUARANTINE).press("Erase", rows="matching")
+    assert "This deletes 3 rows for good" in preview.words
+    assert "Oslo" in preview.words
+    assert "Bodo" not in preview.html
+
+
 def test_a_table_that_fails_downstream_is_named_with_its_rule(yard, serve):
     table = clean(yard)
     strict = silver(table, ma.expect_or_fail("small", "n < 100"), name="strict")

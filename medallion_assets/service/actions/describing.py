@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from medallion_assets.corrections.erasing.malformed import ADVICE_ON_MALFORMED
+from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.node import Node
-from medallion_assets.model.outcome import MOST_LISTED_ROWS, Outcome
+from medallion_assets.model.outcome import MOST_LISTED_ROWS, ListedRow, Outcome
 from medallion_assets.service.actions.planning import OpenTable
 from medallion_assets.service.actions.requests import EraseSources, EraseValue, Request, Undo, WithdrawFile
 from medallion_assets.service.actions.results import Action, Effect, StillBroken, TableStep
 from medallion_assets.service.browsing.layouts import broken_rule
-from medallion_assets.service.browsing.results import Page
+from medallion_assets.service.browsing.results import Page, RowFilter
 from medallion_assets.service.own_words import own_words
+from medallion_quality.masking import Mask
 
 
 def step_of(node: Node, outcome: Outcome | None) -> TableStep:
@@ -44,7 +46,7 @@ def effect_of(node: Node, outcome: Outcome) -> Effect:
 def with_rows(action: Action, table: OpenTable, picked_ids: tuple[str, ...], outcome: Outcome) -> Action:
     """The action with the first rows that its dry run, which had this `outcome`, has touched."""
     if action.kind == "erase":
-        return replace(action, erased_rows=Page(tuple(outcome.listed_rows), outcome.rows_removed))
+        return replace(action, erased_rows=Page(_erased_rows(table, outcome), outcome.rows_removed))
     ids = tuple(row.id for row in outcome.listed_rows) or picked_ids[:MOST_LISTED_ROWS]
     if not ids:
         return action
@@ -52,6 +54,19 @@ def with_rows(action: Action, table: OpenTable, picked_ids: tuple[str, ...], out
     new_values = {row.id: row.new_values for row in outcome.listed_rows if row.new_values}
     total = outcome.rows_decided or len(picked_ids)
     return replace(action, rows=Page(rows, total), new_values=new_values)
+
+
+def _erased_rows(table: OpenTable, outcome: Outcome) -> tuple[ListedRow, ...]:
+    """The bronze rows that an erasure lists. Those that the table's inner join has dropped are masked."""
+    if UNMATCHED not in table.node.checks or table.overrides.show_sensitive:
+        return tuple(outcome.listed_rows)
+    unmatched = table.browser.row_ids(table.node, RowFilter(status=None, cause=UNMATCHED))
+    # A row that has come through another table has its bronze row's id, and then a digest.
+    bronze_ids = {*unmatched, *(row_id.rpartition("-")[0] for row_id in unmatched)}
+    return tuple(
+        replace(row, values=Mask(row.values).row(row.values)) if row.id in bronze_ids else row
+        for row in outcome.listed_rows
+    )
 
 
 def refusal_of(outcome: Outcome) -> str:

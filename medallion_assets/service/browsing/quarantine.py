@@ -158,7 +158,7 @@ class FilteredQuarantine:
                 broke=tuple(rule for rule in broke if column in layout.offending.get(rule.name, ())),
                 is_masked=row["is_withheld"] or column in self._masked,
                 is_fixed=row[IS_FIXED + column],
-                # A fix could make the row match, and so show its other cells.
+                # Nobody can tell what to type into a row of which no cell is shown.
                 can_be_fixed=column in layout.fixable and not row["is_withheld"],
             )
             for column in layout.columns
