@@ -1,7 +1,5 @@
 """The decorators that put rules on a table or a view. They work above or below `@ma.silver` and its like."""
 
-import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Never, TypedDict, TypeVar, Unpack, cast
@@ -25,7 +23,6 @@ Target = TypeVar("Target", bound=Callable[..., Any])
 Decorator = Callable[[Target], Target]
 # A tolerance: a number of rows, or a share such as "5%".
 Limit = int | float | str | None
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -41,29 +38,6 @@ class Ruled:
         return self.function(*args, **kwargs)
 
 
-def _refusing_other_arguments(function: _Function) -> _Function:
-    """Have a decorator whose name says what it does with a bad row explain a call with the wrong arguments."""
-    name, signature = function.__name__, inspect.signature(function)
-    warning = name.removesuffix("_or_drop").removesuffix("_or_fail")
-
-    @functools.wraps(function)
-    def checked(*args: Any, **kwargs: Any) -> Any:
-        with blaming(f"ma.{name}", caller()):
-            if "on_violation" in kwargs:
-                raise DefinitionError(
-                    f"it takes no on_violation. Use ma.{warning} to warn, ma.{warning}_or_drop to quarantine the "
-                    f"rows, or ma.{warning}_or_fail to fail the update."
-                )
-            try:
-                signature.bind(*args, **kwargs)
-            except TypeError as error:
-                raise DefinitionError(f"{error}. It takes {', '.join(signature.parameters)}.") from None
-        return function(*args, **kwargs)
-
-    return cast(_Function, checked)
-
-
-@_refusing_other_arguments
 def expect(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[Target]:
     """Warn about the rows for which the SQL `condition` is FALSE or NULL. They are counted, and still written.
 
@@ -74,7 +48,6 @@ def expect(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[T
     return _expect({name: condition}, "warn", tolerance)
 
 
-@_refusing_other_arguments
 def expect_or_drop(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[Target]:
     """Send the rows for which the SQL `condition` is FALSE or NULL to quarantine, and write the other rows.
 
@@ -85,7 +58,6 @@ def expect_or_drop(name: str, condition: str, *, tolerance: Limit = None) -> Dec
     return _expect({name: condition}, "drop", tolerance)
 
 
-@_refusing_other_arguments
 def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
     """Fail the update, and write nothing, if the SQL `condition` is FALSE or NULL for any row.
 
@@ -94,7 +66,6 @@ def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
     return _expect({name: condition}, "fail", None)
 
 
-@_refusing_other_arguments
 def expect_all(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
     """Add several `expect` rules at once. Rows that break them are counted, and still written.
 
@@ -103,7 +74,6 @@ def expect_all(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Dec
     return _expect(conditions, "warn", tolerance)
 
 
-@_refusing_other_arguments
 def expect_all_or_drop(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
     """Add several `expect_or_drop` rules at once. A row that breaks any of them goes to quarantine.
 
@@ -112,7 +82,6 @@ def expect_all_or_drop(conditions: Mapping[str, str], *, tolerance: Limit = None
     return _expect(conditions, "drop", tolerance)
 
 
-@_refusing_other_arguments
 def expect_all_or_fail(conditions: Mapping[str, str]) -> Decorator[Target]:
     """Add several `expect_or_fail` rules at once. If a row breaks any of them, the update writes nothing.
 

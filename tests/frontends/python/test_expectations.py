@@ -161,17 +161,3 @@ def test_failures_within_the_tolerance_are_only_counted(one_in_twenty):
     rule = ma.expect_or_drop("positive", "n > 0", tolerance="5%")
     within = silver(one_in_twenty.bronze(), rule, schema="n INT", tolerance=1)
     assert failed(one_in_twenty.update(within)["silver.clean"]) == {"positive": 1}
-
-
-@pytest.mark.parametrize(
-    ("declare", "advice"),
-    [
-        (lambda: ma.expect("a", "n > 0", on_violation="drop"), "ma.expect_or_drop to quarantine"),
-        (lambda: ma.expect_all_or_fail({"a": "n > 0"}, on_violation="drop"), "ma.expect_all_or_drop to quarantine"),
-        (lambda: ma.expect_or_fail("a", "n > 0", tolerance=1), "'tolerance'. It takes name, condition."),
-    ],
-)
-def test_a_wrong_argument_is_explained_with_its_line(declare, advice):
-    with pytest.raises(ma.DefinitionError, match=r"\(test_expectations.py:\d+\)") as refusal:
-        declare()
-    assert advice in str(refusal.value)
