@@ -8,6 +8,8 @@ from deltalake import write_deltalake
 import medallion_assets as ma
 from harness import silver
 from medallion_assets.cli import status
+from medallion_assets.service.health.entries import entry_of
+from medallion_assets.service.health.reading import HealthReader
 from medallion_assets.service.refresh import refresh
 
 POSITIVE = ma.expect_or_fail("positive", "n > 0")
@@ -171,6 +173,7 @@ def test_the_status_of_a_table_names_the_gate_that_it_waits_for(yard):
     tables = started(yard, gate, silver(raw, deps=[gate]))
     load(yard, tables, 2)
     run = yard.context(*tables)
-    (entry,) = status.entries(run.pipeline, run.lake, run.engine, ["silver.clean"])
+    health = HealthReader(run.pipeline, run.lake).health_of(run.pipeline.nodes["silver.clean"])
+    entry = entry_of(run.pipeline, run.lake, run.engine, health)
     assert entry.state == "waiting"
     assert status.as_json(entry)["waiting"]["for"] == "silver.gate"
