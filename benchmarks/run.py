@@ -1,4 +1,4 @@
-"""`make bench`: each comparison runs its sides in turns, and reports the medians. See docs/performance.md."""
+"""`make bench`: each comparison runs its sides in turns, and reports the medians. See docs/reference/performance.md."""
 
 import argparse
 import compileall
