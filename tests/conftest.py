@@ -13,6 +13,7 @@ from harness import Yard
 from medallion_resources.engines.engine import Engine
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 # Tests run thousands of small jobs, for which the JVM's optimising compiler costs more than it saves.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 for name in ("MEDALLION_LAKE", "MEDALLION_UI_URL", "DAGSTER_HOME"):
