@@ -5,7 +5,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 # Tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo dev test test-spark test-systems test-slow test-deep class-archive lint bench lock
+.PHONY: setup demo dev test test-spark test-systems test-manual test-slow test-deep class-archive lint bench lock
 
 setup: .venv/installed
 	@scripts/require.sh java
@@ -35,7 +35,7 @@ lint: .venv/installed
 test: setup lint
 	MEDALLION_ENGINE=sail $(PYTEST)
 
-test-slow: test-spark test-systems
+test-slow: test-spark test-systems test-manual
 
 # Those of its tests whose result can depend on the engine, on Spark.
 test-spark: class-archive
@@ -46,6 +46,10 @@ test-systems: class-archive
 	@scripts/require.sh chromium
 	@scripts/require.sh npm
 	MEDALLION_ENGINE=sail $(PYTEST) tests/slow
+
+# The examples of the README, the tutorial and the guides, as they are printed.
+test-manual: .venv/installed
+	MEDALLION_ENGINE=sail $(PYTEST) tests/manual
 
 # The long versions of the tests that have one: many seeds, and a crash and a rival before every storage step.
 # Then the tests that are too long on Spark for CI.
