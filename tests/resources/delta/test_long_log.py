@@ -12,7 +12,7 @@ from medallion_resources.delta.protocol import delta_rs
 from medallion_resources.delta.protocol.checkpoints import is_checkpoint_due
 from medallion_resources.delta.protocol.manifests import Manifest
 from medallion_resources.delta.update import Update, Write
-from medallion_resources.errors import DamagedTable
+from medallion_resources.errors import Conflict, DamagedTable
 from medallion_resources.storage.location import Location
 
 TABLE = "s.table"
@@ -78,3 +78,13 @@ def test_a_large_file_is_copied_only_once_as_much_has_come_after_it(lake):
     assert tidy(lake, TABLE, compact=True).files_compacted == 2
     append(lake, *range(150_000))
     assert tidy(lake, TABLE, compact=True).files_compacted == 3
+
+
+def test_a_version_of_a_dropped_table_is_not_taken_for_that_of_a_new_table(lake):
+    append(lake, 0)
+    before = lake.open(TABLE)
+    append(lake, 1)
+    lake.drop(TABLE)
+    append(lake, 7)
+    with pytest.raises(Conflict, match="was dropped and made again"):
+        before.delta_rs.dataset()

@@ -31,6 +31,7 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 
 from medallion_resources.delta.protocol.files import DataFile
 from medallion_resources.delta.protocol.log import LOG_FOLDER
+from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
 # With these, a commit raises `CommitFailedError` if another writer came first. By default, delta-rs would try again.
@@ -49,6 +50,7 @@ class DeltaRsTable:
         self._location = location
         self._opened: DeltaTable | None = opened or open_delta_table(location, version)
         self._version_when_opened = self._opened.version()
+        self._table_id = self._opened.metadata().id
         self._may_move_on = True
         self._lock = threading.RLock()
 
@@ -73,8 +75,15 @@ class DeltaRsTable:
         """The table, which no other thread moves on before the block ends."""
         with self._lock:
             if self._opened is None:
-                self._opened = open_delta_table(self._location, self._version_when_opened)
+                self._opened = self._open_again(self._version_when_opened)
             yield self._opened
+
+    def _open_again(self, version: int) -> DeltaTable:
+        """Open this version from the log. Raises `Conflict` if the folder has another table by now."""
+        opened = open_delta_table(self._location, version)
+        if opened.metadata().id != self._table_id:
+            raise Conflict(f"The table at {self._location} was dropped and made again by another run meanwhile.")
+        return opened
 
     def _from_log(self, ask: Callable[[DeltaTable], _Answer]) -> _Answer:
         """Ask for something that delta-rs reads from the files of the log, which may have been rewritten by now."""
@@ -83,7 +92,7 @@ class DeltaRsTable:
                 return ask(table)
 
             def open_and_ask() -> _Answer:
-                self._opened = open_delta_table(self._location, table.version())
+                self._opened = self._open_again(table.version())
                 return ask(self._opened)
 
             return _again_while_log_changes(self._location, open_and_ask)
