@@ -10,8 +10,8 @@ from medallion_assets.service.continuous.loop import run_continuously
 class Loop:
     """The continuous loop on some tables of a yard. It runs only while the test waits for something."""
 
-    def __init__(self, yard, *tables, selected=None, settle_seconds=15):
-        self.run = replace(yard.context(*tables), settle_seconds=settle_seconds)
+    def __init__(self, yard, *tables, selected=None, settle_seconds=15, owner=None):
+        self.run = replace(yard.context(*tables, owner=owner), settle_seconds=settle_seconds)
         self.stop = threading.Event()
         self.rounds = run_continuously(self.run, selected or [*self.run.pipeline.nodes], self.stop)
 

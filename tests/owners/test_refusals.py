@@ -7,6 +7,8 @@ import medallion_assets as ma
 from daemons import Daemon
 from faults import before_each_step, raced_states
 from harness import Yard, silver
+from looping import Loop
+from medallion_assets.catalog.lineage.statements import record_drop
 from medallion_assets.catalog.owners.abandoned import abandoned_tables
 from medallion_assets.service.adopt import adopt
 from owners.projects import EXTRA, command, files_of, json_of, project, sql_project
@@ -237,3 +239,17 @@ def test_a_rename_does_not_take_anothers_table(yard):
     refused = yard.failure(silver("bronze.raw", name="mine", renamed_from="silver.clean"), owner="hr")
     assert refused.message.startswith("silver.mine is renamed from silver.clean, which belongs to the pipeline 'sales'")
     assert yard.exists("silver.clean")
+
+
+def test_a_continuous_run_takes_a_name_whose_table_was_being_dropped_when_it_looked(yard):
+    yard.land("raw/a.csv", "id\n1\n")
+    yard.land("kept/a.csv", "id\n2\n")
+    yard.update(yard.bronze(), yard.bronze("kept"), owner="sales")
+    yard.update(yard.bronze("kept"), owner="sales")
+    yard.sql("DROP TABLE bronze.raw_quarantine PURGE")
+    dropping = yard.context(yard.bronze("kept")).lake
+    record_drop(dropping, "bronze.raw")
+    with Loop(yard, yard.bronze(), owner="hr", settle_seconds=0) as loop:
+        assert loop.until("bronze.raw", "failed")["bronze.raw"].is_not_owned
+        dropping.drop("bronze.raw")
+        assert loop.until("bronze.raw", seconds=8)["bronze.raw"].rows_written == 1

@@ -94,7 +94,11 @@ class Ownership:
     def claim_on(self, name: str) -> Claim | None:
         """Another pipeline's claim on the table or store of this local name, unless that claim has lapsed."""
         claims = self._claims_of_others.get(self._lake.names.full_name(name), [])
-        return next((each for each in claims if self.is_defined(each.table) or self.stored_parts(each.table)), None)
+        return next((claim for claim in claims if not self.has_lapsed(claim)), None)
+
+    def has_lapsed(self, claim: Claim) -> bool:
+        """Whether the owner no longer defines the claim's table, and nothing of that table is stored."""
+        return not (self.is_defined(claim.table) or self.stored_parts(claim.table))
 
     def is_defined(self, full_name: str) -> bool:
         """Whether the owner of this table still defines it."""
@@ -201,11 +205,18 @@ _worked_out: weakref.WeakKeyDictionary[Pipeline, Ownership] = weakref.WeakKeyDic
 
 
 def ownership_of(lake: Lake, pipeline: Pipeline) -> Ownership:
-    """The ownership in the lake's record as that was last read. It is worked out once, and not for each table."""
+    """The ownership in the lake's record as that was last read. It is worked out once, and not for each table.
+
+    A drop changes the record first and deletes the table afterwards. So a claim can lapse under the same record.
+    """
     ownership = _worked_out.get(pipeline)
-    if ownership is None or ownership.record is not lake.record:
+    if ownership is None or ownership.record is not lake.record or _has_lapsed_refusal(ownership):
         ownership = _worked_out[pipeline] = Ownership(lake, pipeline)
     return ownership
+
+
+def _has_lapsed_refusal(ownership: Ownership) -> bool:
+    return any(ownership.has_lapsed(claim) for claim in ownership.refused.values())
 
 
 def other_owner(lake: Lake, pipeline: Pipeline, table: str) -> str | None:
