@@ -5,6 +5,7 @@ A table is not compacted while that would lose something that a table downstream
 
 from collections.abc import Collection, Iterator
 
+from medallion_assets.catalog.counts.caching import cache_row_counts
 from medallion_assets.catalog.decision_counts import cache_decision_counts
 from medallion_assets.catalog.decisions import has_decisions
 from medallion_assets.catalog.hidden_values import clear_hidden_values
@@ -49,7 +50,9 @@ def maintain(pipeline: Pipeline, lake: Lake, only: Collection[str] = ()) -> Iter
                 # those commits would look abandoned and be removed, so those tables are left alone.
                 has_failed_table = True
                 break
-        cache_decision_counts(lake, node)  # Compaction gives the table of decisions new files.
+        # Compaction has replaced the files that the cached counts describe.
+        cache_row_counts(lake, node)
+        cache_decision_counts(lake, node)
     if not has_failed_table:
         yield RULE_RESULTS, _tidy(lake, RULE_RESULTS, None)
 
