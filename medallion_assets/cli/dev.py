@@ -20,7 +20,15 @@ from medallion_assets.orchestration.runtime.page_links import UI_URL
 from medallion_assets.service.project import Overrides
 from medallion_resources.errors import WrongSetting
 
-_INSTANCE_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+# Without a log level, each run prints all of Dagster's events as DEBUG lines. The run's page has them either way.
+_INSTANCE_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+python_logs:
+  python_log_level: INFO
+"""
 # Quiet, because the code server would print a stack for each load error that a reload already reports in short.
 _DAGSTER_DEV = [
     *(sys.executable, "-W", "ignore:Function `dev_command` is superseded", "-m", "dagster", "dev"),

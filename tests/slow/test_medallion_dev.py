@@ -25,6 +25,7 @@ def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(
         page.get_by_role("button", name="Launch Run").click()
         expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=180_000)
         assert yard.rows("toads_dev.gold_toads_per_day", "toads") == [15, 27, 8]
+        assert "DEBUG" not in log.read_text()
 
         page.goto(until(lambda: re.search(r"Open (http\S+)\n", log.read_text()))[1])
         table_page = f"{page.url}tables/toads_dev.gold_toads_per_day"
