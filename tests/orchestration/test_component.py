@@ -2,7 +2,9 @@
 
 import runpy
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import dagster as dg
 import pytest
@@ -24,18 +26,61 @@ def load(shop):
     return dg.load_from_defs_folder(path_within_project=shop.folder)
 
 
-def test_the_schedule_takes_each_order_from_the_database_to_gold_once(shop, daemon):
+def sell(shop):
+    runpy.run_path(str(shop.folder / "sell.py"))
+
+
+def change(shop, statement):
+    with closing(sqlite3.connect(shop.folder / "shop.db", isolation_level=None)) as database:
+        database.execute(statement)
+
+
+def extract(defs):
+    return dg.materialize([defs.resolve_assets_def("orders_extract")], raise_on_error=False)
+
+
+def landed(shop):
+    return list((shop.folder / "landing/orders").iterdir())
+
+
+def test_the_schedule_follows_an_insert_an_update_and_a_delete(shop, daemon):
     daemon.defs = load(shop)
-    for sells in (True, False, True):
-        if sells:
-            runpy.run_path(str(shop.folder / "sell.py"))
+    for _ in range(2):
+        sell(shop)
         assert daemon.run(selection=[dg.AssetKey(name.split(".")) for name in daemon.scheduled()]).success
-    assert shop.rows("gold.revenue", "product cents") == [("boots", 17800), ("net", 5000), ("torch", 4800)]
-    assert shop.rows("silver.orders_quarantine", "id") == ["3", "7"]
+    assert shop.rows("silver.orders", "id quantity") == [(1, 3), (2, 1), (5, 1)]
+    assert shop.rows("gold.revenue", "product cents") == [("bucket", 600), ("net", 3750), ("torch", 2400)]
+    assert shop.rows("silver.orders_quarantine", "id") == ["3", "3"], "Each snapshot has the bad order"
+
+
+def test_an_unchanged_database_lands_no_second_snapshot(shop):
+    defs = load(shop)
+    sell(shop)
+    assert extract(defs).success
+    assert extract(defs).success
+    assert len(landed(shop)) == 1
+
+
+def test_an_empty_table_fails_the_extract(shop):
+    sell(shop)
+    change(shop, "DELETE FROM orders")
+    failure = extract(load(shop)).failure_data_for_node("orders_extract")
+    assert "has no orders" in failure.error.message
+    assert landed(shop) == []
+
+
+def test_a_lakeflow_project_runs_in_a_process_that_has_imported_dlt_hub(shop):
+    load(shop)
+    dlt_hub = sys.modules["dlt"]
+    shop.write("project/numbers.py", "import dlt\ndlt.table(name='numbers')(lambda: spark.range(2))")
+    ran = shop.cli("run", shop.folder / "project", "--lake", shop.folder / "lake")
+    assert ran.exit_code == 0, ran.output
+    assert shop.rows("default.numbers", "id") == [0, 1]
+    assert sys.modules["dlt"] is dlt_hub
 
 
 def test_the_command_line_takes_the_projects_definitions(shop):
-    runpy.run_path(str(shop.folder / "sell.py"))
+    sell(shop)
     assert shop.cli("run", shop.folder / "src/shop/definitions.py").exit_code == 0
     assert shop.rows("silver.orders", "id") == [1, 2, 4]
 

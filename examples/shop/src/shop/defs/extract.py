@@ -1,22 +1,46 @@
+"""Copies the database's table of orders into the landing folder, as one complete snapshot at a time."""
+
+import filecmp
 import os
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dagster as dg
-import pandas as pd
-import sqlalchemy as sa
+import dlt
+from dagster_dlt import DagsterDltResource, DagsterDltTranslator
+from dlt.sources.sql_database import sql_database
 
 from shop import LANDING, ROOT
 
 
-@dg.asset(kinds={"sqlite", "pandas"})
-def orders_extract() -> None:
-    """The orders that the database has gained, as Parquet files that are named for their last order."""
-    database = sa.create_engine(os.environ.get("SHOP_DATABASE", f"sqlite:///{ROOT / 'shop.db'}"))
+@dg.asset(kinds={"dlt"})
+def orders_extract(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+    """All orders that the database has, as one Parquet file that is named for the time of the extract."""
+    address = os.environ.get("SHOP_DATABASE", f"sqlite:///{ROOT / 'shop.db'}")
+    source = sql_database(address, table_names=["orders"], backend="pyarrow", reflection_level="full_with_precision")
+    started = datetime.now(UTC)
     LANDING.mkdir(parents=True, exist_ok=True)
-    last = max((int(file.stem) for file in LANDING.glob("*.parquet")), default=0)
-    query = sa.text("SELECT * FROM orders WHERE id > :last ORDER BY id").bindparams(last=last)
-    for orders in pd.read_sql(query, database, chunksize=500_000, dtype_backend="pyarrow"):
-        if len(orders):
-            # A name that ends in .part is passed over, so no half-written file is loaded.
-            part = LANDING / f"{orders['id'].max()}.part"
-            orders.to_parquet(part, index=False)
-            part.rename(part.with_suffix(".parquet"))
+    # dlt works in a folder of this run's own. The lake passes over that folder, because its name starts with a dot.
+    with TemporaryDirectory(prefix=".", dir=LANDING) as work:
+        destination = dlt.destinations.filesystem(work)
+        pipeline = dlt.pipeline("shop", pipelines_dir=work, destination=destination, dataset_name="extract")
+        [result] = DagsterDltResource().run(
+            context, source, pipeline, DagsterDltTranslator(), loader_file_format="parquet"
+        )
+        files = list(Path(work).glob("extract/orders/*.parquet"))
+        if not files:
+            raise dg.Failure("The database has no orders. A snapshot needs a row, so the lake keeps its orders.")
+        if len(files) > 1:
+            raise dg.Failure(
+                "dlt has split the orders into several files. Unset its file_max_items and file_max_bytes."
+            )
+        land(files[0], LANDING / f"{started:%Y-%m-%dT%H%M%S.%f}.parquet")
+    return dg.MaterializeResult(metadata=result.metadata)
+
+
+def land(extract: Path, target: Path) -> None:
+    """Move a finished extract into the landing folder in one step, unless it equals the latest one there."""
+    latest = max(LANDING.glob("*.parquet"), default=None)
+    if latest is None or not filecmp.cmp(extract, latest, shallow=False):
+        extract.rename(target)

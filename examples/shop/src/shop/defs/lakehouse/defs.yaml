@@ -2,4 +2,4 @@ type: medallion_assets.LakehouseComponent
 
 attributes:
   lake: lake
-  schedule: "*/15 * * * *"
+  schedule: "0 2 * * *"
