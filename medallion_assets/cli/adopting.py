@@ -24,7 +24,11 @@ from medallion_quality.errors import DefinitionError
 def command(
     opened: OpenedPipeline, overrides: Overrides, tables: Sequence[str], takes_all: bool, dry_run: bool, as_json: bool
 ) -> None:
-    """Make PIPELINE the owner of each TABLE, with its rows, progress, quarantine and decisions."""
+    """Make PIPELINE the owner of each TABLE, with its rows, progress, quarantine and decisions.
+
+    \b
+    medallion adopt sales/pipeline.py bronze.orders silver.orders --dry-run
+    """
     if bool(tables) == takes_all:
         raise DefinitionError("Give either the tables to adopt, or --all.")
     wanted = {opened.name_of(table) for table in tables}

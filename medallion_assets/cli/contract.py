@@ -22,7 +22,12 @@ from medallion_resources.storage.location import Location
 @click.option("--out", type=click.Path(path_type=Path, dir_okay=False), help="The file to write. [standard output]")
 @on_pipeline
 def command(opened: OpenedPipeline, overrides: Overrides, table: str, format: str | None, out: Path | None) -> None:
-    """Write TABLE's contract as a document: its columns, types and rules."""
+    """Write TABLE's contract as a document: its columns, types and rules.
+
+    \b
+    medallion contract pipeline.py silver.orders --out orders.odcs.yaml
+    medallion contract pipeline.py silver.orders --out orders.html
+    """
     if format is None and out and out.suffix.lower() in (".html", ".htm"):
         format = "html"
     text = _as_html(opened, overrides, table) if format == "html" else _as_odcs(opened, overrides, table)

@@ -42,11 +42,15 @@ _DAGSTER_DEV = [
 @click.option(
     "--ui-port",
     type=click.IntRange(1, 65535),
-    help=f"That of the pages for stewards. [{ui.DEFAULT_PORT}, or a free one]",
+    help=f"The port of the pages for stewards. [{ui.DEFAULT_PORT}, or a free one]",
 )
 @on_pipeline
 def command(opened: OpenedPipeline, overrides: Overrides, port: int, ui_port: int | None) -> int:
-    """Open the pipeline in Dagster, with its sensors and schedules running, and serve its pages, until Ctrl-C."""
+    """Open the pipeline in Dagster, with its sensors and schedules running, and serve its pages, until Ctrl-C.
+
+    \b
+    medallion dev pipeline.py --port 3001
+    """
     from medallion_assets.web.server.access import TokenAccess
 
     opened.require_loadable()

@@ -45,6 +45,10 @@ from medallion_resources.storage.location import Location
 def main() -> None:
     """Run a quality-checked lakehouse.
 
+    \b
+    medallion init orders --from orders.csv
+    medallion run orders/pipeline.py
+
     PIPELINE is a Python file that has `defs`, or a Lakeflow project: a file, a folder or a databricks.yml. The exit
     status is 0 when done, 1 when a table failed or a file was held back, and 2 when the definitions are wrong.
     """
@@ -72,7 +76,18 @@ def run(
     dry_run: bool,
     as_json: bool,
 ) -> int:
-    """Load new files, and bring every table up to date."""
+    """Load new files, and bring every table up to date.
+
+    \b
+    medallion run pipeline.py
+    medallion run pipeline.py --full-refresh silver.orders --dry-run
+    medallion run pipeline.py --continuous
+    medallion run databricks.yml --target prod --job nightly --path /Volumes/main/raw=landing
+
+    The run goes through Dagster. Without --select, it also materializes your own unpartitioned assets that are upstream
+    or downstream of the tables. If DAGSTER_HOME is set, the run is recorded there, so that it shows in Dagster's pages
+    and its alerts are sent.
+    """
     selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
     if job is not None:
         if select or dry_run:
@@ -127,7 +142,13 @@ def check(opened: OpenedPipeline, overrides: Overrides) -> int:
 @SHOW_SENSITIVE
 @on_pipeline
 def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[str], as_json: bool) -> int:
-    """Show each table's row counts, quarantined rows, held-back files, last failure and waiting input."""
+    """Show each table's row counts, quarantined rows, held-back files, last failure and waiting input.
+
+    \b
+    medallion status pipeline.py --json
+
+    It starts no engine. It exits with 1 while a table needs attention, so a monitor can call it.
+    """
     return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
 
 
@@ -143,7 +164,11 @@ for command in (*recovering.COMMANDS, adopting.command, contract.command, valida
 @SHOW_SENSITIVE
 @on_pipeline
 def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequence[str], samples: bool) -> None:
-    """Write one HTML page about the tables' quality."""
+    """Write one HTML page about the tables' quality.
+
+    \b
+    medallion report pipeline.py --out quality.html --select silver.orders --samples
+    """
     from medallion_assets.service.tables.figures import TableFigures, table_figures
     from medallion_assets.web.pages.report import render
 
@@ -160,7 +185,11 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
 @PIPELINE
 @on_pipeline
 def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
-    """Compact small files, checkpoint, and remove expired and never-committed files."""
+    """Compact small files, checkpoint, and remove expired and never-committed files.
+
+    \b
+    medallion maintain pipeline.py
+    """
     table = Table("table", "files compacted", "files removed", "", box=box.SIMPLE_HEAD, pad_edge=False)
     errors = []
     for project in opened.projects:

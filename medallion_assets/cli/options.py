@@ -31,22 +31,34 @@ PIPELINE = click.argument("pipeline", type=click.Path(path_type=Path))
 LAKE = click.option(
     "--lake",
     metavar="PATH",
-    help="A folder, s3://… or abfss://…. [MEDALLION_LAKE, or lake beside the pipeline]",
+    help="Where the tables are stored: a folder, s3://… or abfss://…. [the pipeline's, MEDALLION_LAKE, or the folder "
+    "lake beside the pipeline]",
 )
 CATALOG = click.option(
     "--catalog",
     "catalogs",
     multiple=True,
     metavar="NAME=PLACE",
-    help="Where a catalog is, if not in the lake. Another lake's is only read. May be repeated.",
+    help="The place of a catalog outside the lake, as in prod=s3://company/lake. Another lake's catalog is only read. "
+    "May be repeated.",
 )
-ENGINE = click.option("--engine", metavar="NAME", help="spark, sail, spark://… or sc://…. [MEDALLION_ENGINE, or spark]")
+ENGINE = click.option(
+    "--engine",
+    metavar="NAME",
+    help="What runs the queries: spark, sail, spark://… or sc://…. [the pipeline's, MEDALLION_ENGINE, or spark]",
+)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON to standard output.")
-DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show what would happen.")
-SHOW_SENSITIVE = click.option("--show-sensitive", is_flag=True, help="Show the values of sensitive columns.")
+DRY_RUN = click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
+SHOW_SENSITIVE = click.option(
+    "--show-sensitive", is_flag=True, help="Show the values of sensitive columns in place of ***."
+)
 SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
 _SKIP_TASK = click.option(
-    "--skip-task", "skip_tasks", multiple=True, metavar="TASK", help="Bundles: a task that jobs are to pass over."
+    "--skip-task",
+    "skip_tasks",
+    multiple=True,
+    metavar="TASK",
+    help="Bundles: a task that jobs skip, as TASK or JOB.TASK. May be repeated.",
 )
 _LAKEFLOW_OPTIONS = (
     click.option(
@@ -54,10 +66,24 @@ _LAKEFLOW_OPTIONS = (
         metavar="NAME",
         help="Lakeflow: the schema for table names that have none. [the bundle's, or default]",
     ),
-    click.option("--param", "parameters", multiple=True, metavar="NAME=VALUE", help="Lakeflow: a parameter's value."),
-    click.option("--path", "paths", multiple=True, metavar="FROM=TO", help="Lakeflow: read TO for the path FROM."),
+    click.option(
+        "--param",
+        "parameters",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Lakeflow: a parameter's value. May be repeated.",
+    ),
+    click.option(
+        "--path",
+        "paths",
+        multiple=True,
+        metavar="FROM=TO",
+        help="Lakeflow: read TO in place of the path FROM, as in /Volumes/main/raw=landing. May be repeated.",
+    ),
     click.option("--target", "-t", metavar="NAME", help="Bundles: the target. [the default one]"),
-    click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value."),
+    click.option(
+        "--var", "variables", multiple=True, metavar="NAME=VALUE", help="Bundles: a variable's value. May be repeated."
+    ),
     click.option("--pipeline", "chosen", metavar="NAME", help="Bundles: only this pipeline. [all]"),
 )
 

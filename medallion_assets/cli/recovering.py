@@ -23,8 +23,8 @@ from medallion_assets.service.recovery import Recovery
 from medallion_quality.errors import DefinitionError
 
 _TABLE = click.argument("table")
-_WHERE = click.option("--where", default="", metavar="CONDITION", help="Which rows, as SQL on their columns.")
-_REASON = click.option("--reason", default="", metavar="TEXT", help="Why, for the record.")
+_WHERE = click.option("--where", default="", metavar="CONDITION", help="A SQL condition that chooses the rows.")
+_REASON = click.option("--reason", default="", metavar="TEXT", help="The reason to record with this decision.")
 _BY = click.option(
     "--by", default="", metavar="NAME", help="The name to record with this decision. [the system's user]"
 )
@@ -65,7 +65,13 @@ def _undefined_bronze(opened: OpenedPipeline, overrides: Overrides, table: str) 
 @SHOW_SENSITIVE
 @on_pipeline
 def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Validate TABLE's quarantined rows again, and release those that pass."""
+    """Validate TABLE's quarantined rows again, and release those that pass.
+
+    \b
+    medallion replay pipeline.py silver.orders --dry-run
+
+    Use it after you have changed a rule, or when the rows that a reference lacked have arrived.
+    """
     return _recover(opened, overrides, Recovery.replay, **options)
 
 
@@ -87,7 +93,13 @@ def replay(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
 @SHOW_SENSITIVE
 @on_pipeline
 def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str], **options: Any) -> int:
-    """Change values of TABLE's held rows, and validate them again."""
+    """Change values of TABLE's held rows, and validate them again.
+
+    \b
+    medallion fix pipeline.py silver.orders --where "id = '17'" --set "amount=12.5" --reason "Asked the shop"
+    medallion fix pipeline.py silver.orders --export held.xlsx
+    medallion fix pipeline.py silver.orders --from held.xlsx --reason "Corrected by the shop"
+    """
     return _recover(opened, overrides, Recovery.fixing, assignments=list(assignments), **options)
 
 
@@ -103,7 +115,11 @@ def fix(opened: OpenedPipeline, overrides: Overrides, assignments: Sequence[str]
 @SHOW_SENSITIVE
 @on_pipeline
 def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Dismiss held rows of TABLE: they stay in quarantine, but are no longer replayed or counted as held."""
+    """Dismiss held rows of TABLE: they stay in quarantine, but are no longer replayed or counted as held.
+
+    \b
+    medallion dismiss pipeline.py silver.orders --where "shop = 'test'" --reason "Test orders"
+    """
     return _recover(opened, overrides, Recovery.dismissal, **options)
 
 
@@ -121,7 +137,12 @@ def dismiss(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int
 @SHOW_SENSITIVE
 @on_pipeline
 def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Take FILE's rows out of the bronze TABLE and all that is downstream."""
+    """Take FILE's rows out of the bronze TABLE and all that is downstream.
+
+    \b
+    medallion withdraw pipeline.py bronze.orders march.csv --reason "Sent by mistake"
+    medallion withdraw pipeline.py bronze.orders march.csv --replace march_2.csv --reason "Wrong prices"
+    """
     if undefined := _undefined_bronze(opened, overrides, options["table"]):
         project, bronze = undefined
         folder = state_of(project.lake(overrides).open(bronze.name)).loads.folder
@@ -144,7 +165,11 @@ def withdraw(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> in
 @SHOW_SENSITIVE
 @on_pipeline
 def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
-    """Remove rows of the bronze TABLE from every table and its history, for good."""
+    """Remove rows of the bronze TABLE from every table and its history, for good.
+
+    \b
+    medallion erase pipeline.py bronze.orders --where "customer_id = '42'" --reason "Request 118" --dry-run
+    """
     if undefined := _undefined_bronze(opened, overrides, options["table"]):
         project, bronze = undefined
         project = replace(project, pipeline=project.pipeline.with_table(bronze))
@@ -167,7 +192,11 @@ def erase(opened: OpenedPipeline, overrides: Overrides, **options: Any) -> int:
 @JSON
 @on_pipeline
 def accept(opened: OpenedPipeline, overrides: Overrides, files: Sequence[str], **options: Any) -> int:
-    """Accept the anomalies that TABLE has found in each FILE, so that the delivery counts as normal."""
+    """Accept the anomalies that TABLE has found in each FILE, so that the delivery counts as normal.
+
+    \b
+    medallion accept pipeline.py silver.orders november.csv --reason "The autumn sale"
+    """
     return _recover(opened, overrides, Recovery.acceptance, deliveries=list(files), **options)
 
 

@@ -62,7 +62,12 @@ def command(
     deciders: Sequence[str],
     **options: Any,
 ) -> int:
-    """Serve the pages on which to see the tables' health and to work through quarantine, until Ctrl-C."""
+    """Serve the pages on which to see the tables' health and to work through quarantine, until Ctrl-C.
+
+    \b
+    medallion ui pipeline.py
+    medallion ui pipeline.py --proxy-url https://quality.example.com --decider steward@example.com
+    """
     from medallion_assets.web.server.access import ProxyAccess, TokenAccess
 
     if proxy_url is None:

@@ -37,6 +37,9 @@ def command(
 ) -> int:
     """Try FILE against the rules without landing it, and list each bad line and cell.
 
+    \b
+    medallion validate pipeline.py bronze.orders march.csv --all
+
     The exit status is 0 if every row would be loaded, 3 if some would go to quarantine, 1 if the file would be
     refused, and 4 if no rule can be checked with this file alone. Neither the lake nor the landing folder is needed.
 
