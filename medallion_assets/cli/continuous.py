@@ -28,6 +28,7 @@ from medallion_assets.model.outcome import Outcome
 from medallion_assets.orchestration.assets.user_assets import UserAssetsInDagster, describe_guard
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dagster_instance
+from medallion_assets.orchestration.in_process.selecting import selected_tables
 from medallion_assets.orchestration.runtime import dagster_internals
 from medallion_assets.service.continuous.loop import run_continuously
 from medallion_assets.service.project import Project
@@ -92,7 +93,7 @@ def work() -> int:
 
 def _project_and_tables(opened: OpenedPipeline, select: Sequence[str]) -> tuple[Project, list[str]]:
     """The tables to keep up to date, and the one project that has them all."""
-    selected = {opened.name_of(name) for name in select}
+    selected = selected_tables(opened, select)
     chosen = []
     for project in opened.projects:
         if tables := [name for name in project.pipeline.nodes if not selected or name in selected]:

@@ -29,6 +29,7 @@ from medallion_assets.cli.options import (
 from medallion_assets.frontends.lakeflow.project.bundles.effects import describe_keys_without_effect
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables, run_job
+from medallion_assets.orchestration.in_process.selecting import selected_tables
 from medallion_assets.service.check import check_pipeline
 from medallion_assets.service.jobs.notes import refused_triggers
 from medallion_assets.service.maintain import maintain as maintain_tables
@@ -88,7 +89,7 @@ def run(
     or downstream of the tables. If DAGSTER_HOME is set, the run is recorded there, so that it shows in Dagster's pages
     and its alerts are sent.
     """
-    selected, rebuilt = [*map(opened.name_of, select)], [*map(opened.name_of, full_refresh)]
+    selected, rebuilt = selected_tables(opened, select), [*map(opened.name_of, full_refresh)]
     if job is not None:
         if select or dry_run:
             raise DefinitionError("--job runs a whole job. Give --select or --dry-run without it.")
@@ -149,7 +150,7 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
 
     It starts no engine. It exits with 1 while a table needs attention, so a monitor can call it.
     """
-    return status.report(opened, overrides, [*map(opened.name_of, select)], as_json)
+    return status.report(opened, overrides, selected_tables(opened, select), as_json)
 
 
 for command in (*recovering.COMMANDS, adopting.command, contract.command, validate.command, dev.command, ui.command):
@@ -172,13 +173,15 @@ def report(opened: OpenedPipeline, overrides: Overrides, out: Path, select: Sequ
     from medallion_assets.service.tables.figures import TableFigures, table_figures
     from medallion_assets.web.pages.report import render
 
-    names = [opened.name_of(name) for name in select]
+    names = selected_tables(opened, select)
     tables: list[TableFigures] = []
     for project in opened.projects:
         lake = project.lake(overrides)
         tables += table_figures(project.pipeline, lake, names, samples, overrides.show_sensitive, opened.made_elsewhere)
     Location.parse(str(out)).write(render(tables, with_outside_inputs=not names).encode())
     click.echo(f"Wrote {out}")
+    if names:  # Such a report may go to a supplier, and a pattern may have matched more than was meant.
+        click.echo(f"It shows only {', '.join(names)}.")
 
 
 @main.command()

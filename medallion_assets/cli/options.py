@@ -52,7 +52,13 @@ DRY_RUN = click.option("--dry-run", is_flag=True, help="Show what would happen, 
 SHOW_SENSITIVE = click.option(
     "--show-sensitive", is_flag=True, help="Show the values of sensitive columns in place of ***."
 )
-SELECT = click.option("--select", multiple=True, metavar="TABLE", help="Only this table. May be repeated.")
+SELECT = click.option(
+    "--select",
+    multiple=True,
+    metavar="TABLES",
+    help="Only these tables: a name, a pattern such as 'silver.*', NAME+ with all that is downstream, or +NAME with "
+    "all that is upstream. A number limits the steps, as in NAME+1. May be repeated.",
+)
 _SKIP_TASK = click.option(
     "--skip-task",
     "skip_tasks",
