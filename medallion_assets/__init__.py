@@ -24,6 +24,7 @@ from medallion_assets.orchestration.alerts.outbox import Alert
 from medallion_assets.orchestration.alerts.sensor import Alerts
 from medallion_assets.orchestration.component import LakehouseComponent
 from medallion_assets.orchestration.definitions import definitions
+from medallion_assets.service.reading.read_table import read_table
 from medallion_assets.service.trial import try_table
 from medallion_quality.conversion.options import column
 from medallion_quality.errors import DefinitionError
@@ -59,6 +60,7 @@ __all__ = [
     "load_contract",
     "load_lakeflow",
     "load_sql",
+    "read_table",
     "silver",
     "streaming_table",
     "try_table",

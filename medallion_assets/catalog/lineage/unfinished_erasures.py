@@ -72,6 +72,13 @@ class LakeErasures:
         own = [each for each in found if not self._lake.is_read_only(each.table)]
         return sorted(own, key=lambda each: (each.table, each.erasure))
 
+    def has_yet_to_apply_any(self, table: str) -> bool:
+        """Whether the table may have rows that were erased upstream. This reads nothing that is restricted."""
+        table = self._lineage.name_of(table)
+        pending = self.ids - set(self._lineage.entry(table).clear_of)
+        appliers = [self._applied_by[erasure] for erasure in pending]
+        return any(table in self._lineage.downstream(tables) - tables for tables in appliers)
+
     def _problem(self, table: str, erasure: int) -> Problem | None:
         """What keeps an erasure from being finished in a table that is downstream of its bronze table."""
         state = self._state(table)

@@ -46,6 +46,7 @@ _STORED = {
     "load_contract": ("medallion_assets.odcs", "load_contract"),
     "load_lakeflow": ("medallion_assets.lakeflow", "load_lakeflow"),
     "load_sql": ("medallion_assets.lakeflow", "load_sql"),
+    "read_table": ("medallion_assets.reading", "read_table"),
     "try_table": ("medallion_assets.operations.trial", "try_table"),
     # What `ma.expect(…)` returns, and the classes of the values that `ma.column`, `ma.Files` and the decorators return.
     "_attach": ("medallion_assets.python.expectations", "_attach"),

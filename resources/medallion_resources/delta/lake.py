@@ -1,6 +1,7 @@
 """A lake: Delta tables by name, and the record of what it holds. `layout/` says how it is laid out."""
 
 import contextlib
+import datetime as dt
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -108,6 +109,9 @@ class Lake:
     @property
     def has_record(self) -> bool:
         return self._reading.stored.version > 0
+
+    def record_is_older_than(self, time: dt.datetime) -> bool:
+        return self._reading.stored.written_before(int(time.timestamp() * 1e9))
 
     def latest_record(self) -> LakeRecord:
         if not self._reading.stored.is_latest():
@@ -264,12 +268,15 @@ class Lake:
         if (following := before.following()) and opened.get(before.name) is before:
             opened[before.name] = following
 
-    def tables(self) -> list[str]:
-        """The local names of the tables in all catalogs. Change tables and snapshot tables are left out."""
+    def tables(self, only_readable: bool = False) -> list[str]:
+        """The local names of the tables in all catalogs. Change tables and snapshot tables are left out.
+
+        With `only_readable`, so are those in a schema that is closed to this user. Otherwise such a schema is an error.
+        """
         full_names = set()
         for catalog in (None, *schemas_in(self.root / CATALOGS_FOLDER), *self.catalog_places):
             folders = self.catalog_folders(catalog)
-            names = _tables_in(folders.published)
+            names = _tables_in(folders.published, only_readable)
             with contextlib.suppress(PermissionError):  # An analyst sees only the published tables.
                 names += _tables_in(folders.restricted)
             full_names |= {self.names.full_name(f"{catalog or UNNAMED_CATALOG}.{name}") for name in names}
@@ -325,7 +332,15 @@ def _has_visible_log(folder: Location) -> bool:
         return False
 
 
-def _tables_in(folder: Location) -> list[str]:
+def _tables_in(folder: Location, only_readable: bool = False) -> list[str]:
     """The Delta tables in the schemas of this folder, as `schema.table`."""
-    names = [(schema, table) for schema in schemas_in(folder) for table in (folder / schema).children()]
-    return [f"{schema}.{table}" for schema, table in names if (folder / schema / table / LOG_FOLDER).exists()]
+    names = []
+    for schema in schemas_in(folder):
+        try:
+            for table in (folder / schema).children():
+                if (folder / schema / table / LOG_FOLDER).exists():
+                    names.append(f"{schema}.{table}")
+        except PermissionError:
+            if not only_readable:
+                raise
+    return names

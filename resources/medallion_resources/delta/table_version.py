@@ -270,7 +270,7 @@ class TableVersion:
     def _scan(self, engine: Engine, files: Sequence[DataFile], schema: StructType) -> DataFrame:
         """Read the columns that the files themselves hold, under the table's names and in its present types."""
         if self.properties.get(MAPPING_MODE) == "id":
-            self._require_names_agree_with_ids(files, schema)
+            self.require_names_agree_with_ids(files, schema)
         stored = column_mapping.physical(schema) if self.maps_columns else schema
         widened = [
             name for name, field in zip(stored.names, schema, strict=True) if "delta.typeChanges" in field.json()
@@ -302,7 +302,8 @@ class TableVersion:
             columns.append(value.cast(field.dataType).alias(field.name))
         return rows.select(*columns, *[quoted(field.name) for field in unlisted])
 
-    def _require_names_agree_with_ids(self, files: Sequence[DataFile], schema: StructType) -> None:
+    def require_names_agree_with_ids(self, files: Sequence[DataFile], schema: StructType) -> None:
+        """For a table that maps its columns by id: raise unless reading the files by name gives the same."""
         for file in map(self.locate, files):
             if not column_mapping.agrees_with_ids(schema, StagedFile.at(file).footer.schema.to_arrow_schema()):
                 raise ResourceError(f"{self.name} uses columnMapping by id, and {file} names its columns otherwise.")

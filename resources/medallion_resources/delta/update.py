@@ -15,6 +15,7 @@ After a crash between steps 3 and 4, the next update or maintenance of the table
 
 import contextlib
 import datetime as dt
+import functools
 import itertools
 import secrets
 import time
@@ -291,6 +292,19 @@ def has_pending_commits(table: TableVersion) -> bool:
     return table.update is not None and _pending_location(table.folders, table.update).exists()
 
 
+def awaits_commit(lake: Lake, table: str, companion: str) -> bool:
+    """Whether the table's last update has a commit to this companion that is yet to be made. Nothing is written."""
+    latest = lake.open(table)
+    if latest is None or latest.update is None:
+        return False
+    try:
+        pending = pending_commits(lake, table, latest.update)
+    except PermissionError:  # Then the companion cannot be read either.
+        return False
+    is_planned = lake.names.full_name(companion) in map(lake.names.full_name, pending)
+    return is_planned and _lacks_update(_application_of(lake, table), latest.update, lake.open(companion))
+
+
 def pending_commits(lake: Lake, table: str, update: int) -> dict[str, Commit]:
     """By companion, the commits that this update of the table has planned. Empty once all of them are made."""
     location = _pending_location(lake.folders(table), update)
@@ -308,14 +322,20 @@ def _finish_commits_of(lake: Lake, table: str, update: int) -> None:
     pending = pending_commits(lake, table, update)
     if not pending:
         return
-    application = f"{APPLICATION}:{lake.names.full_name(table)}"
-
-    def is_still_pending(companion: TableVersion | None) -> bool:
-        return companion is None or (companion.delta_rs.transaction_version(application) or 0) < update
-
+    application = _application_of(lake, table)
+    is_still_pending = functools.partial(_lacks_update, application, update)
     for name, commit in pending.items():
         apply(lake, name, commit, Transaction(application, update), is_still_pending)
     _pending_location(lake.folders(table), update).delete()
+
+
+def _application_of(lake: Lake, table: str) -> str:
+    """The id of the application transaction with which the table's updates commit to its companions."""
+    return f"{APPLICATION}:{lake.names.full_name(table)}"
+
+
+def _lacks_update(application: str, update: int, companion: TableVersion | None) -> bool:
+    return companion is None or (companion.delta_rs.transaction_version(application) or 0) < update
 
 
 def _pending_location(folders: TableFolders, update: int) -> Location:

@@ -154,6 +154,11 @@ class StoredRecord:
             ) from None
         return cls(root, max(numbers), content)
 
+    def written_before(self, time_ns: int) -> bool:
+        """Whether this version is known to have been stored before that time, in nanoseconds since 1970."""
+        written = _location(self.root, self.version).info().mtime_ns
+        return written is not None and written < time_ns
+
     def is_latest(self) -> bool:
         return not _location(self.root, self.version + 1).exists()
 

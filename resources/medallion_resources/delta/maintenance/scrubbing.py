@@ -21,6 +21,8 @@ from medallion_resources.delta.table_version import TableVersion, attachment_loc
 from medallion_resources.errors import Conflict
 from medallion_resources.storage.location import Location
 
+# The operation of the commit after which no earlier version can be read.
+SCRUB_OPERATION = "ERASE"
 _ENTRY = re.compile(r"\d{20}\.json")
 _CHECKPOINT_PARTS = "_sidecars"
 _MANIFEST = re.compile(rf"{OWN_FOLDER}/\d{{19}}\.")
@@ -73,7 +75,7 @@ def _own_files(folder: Location) -> list[str]:
 
 
 def _commit_empty_entry(table: TableVersion) -> bool:
-    write_entry(table, "ERASE", [])
+    write_entry(table, SCRUB_OPERATION, [])
     return True
 
 

@@ -47,13 +47,13 @@ def unused_name(prefix: Location) -> Location:
     return Location(f"{prefix}-{uuid.uuid4().hex}")
 
 
-def read_as(file: Location, schema: Any) -> Iterator[Any]:
+def read_as(file: Location, schema: Any, use_threads: bool = False) -> Iterator[Any]:
     """The file's rows, cast to the columns of an Arrow schema. A column that the file lacks is NULL."""
     import pyarrow.dataset as ds  # It imports pandas, which a command that reads no rows can do without.
 
     parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
     with file.open() as stream:
-        yield from parquet.make_fragment(stream).to_batches(schema, use_threads=False)
+        yield from parquet.make_fragment(stream).to_batches(schema, use_threads=use_threads)
 
 
 def keep_rows(batches: Iterable[Any], mask: Any) -> Iterator[Any]:
