@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from medallion_assets.cli import summary
-from medallion_assets.cli.findings import as_json as report_as_json
-from medallion_assets.cli.findings import as_lines
 from medallion_assets.cli.options import ENGINE, JSON, PIPELINE, SHOW_SENSITIVE, lakeflow_options, open_with, reporting
+from medallion_assets.cli.printing.findings import as_json as report_as_json
+from medallion_assets.cli.printing.findings import as_lines
 from medallion_assets.orchestration.in_process.opening import is_lakeflow
 from medallion_assets.service.suppliers.report import FileReport
 from medallion_assets.service.suppliers.validation import validate_file

@@ -1,0 +1,1 @@
+"""The output of single commands, as text and as JSON."""
