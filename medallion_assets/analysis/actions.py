@@ -42,17 +42,21 @@ class ActionOnNewRows(Exception):
 
 
 @contextlib.contextmanager
-def refusing_actions(frame_class: type) -> Iterator[None]:
+def refusing_actions(frame_class: type, allowed: dict[int | None, str] | None = None) -> Iterator[None]:
     """Raise `ActionOnNewRows` if the code in the `with` block runs an action on the new rows.
 
-    It is raised at the end of the block even if that code has caught it. Actions on static inputs are allowed.
+    It is raised at the end of the block even if that code has caught it. Actions on static inputs are allowed,
+    and are noted in `allowed` as by `noting_actions`.
     """
     attempted: list[str] = []
 
     def refuse(name: str, frame: DataFrame) -> None:
-        if any(mark.followed for mark in marks_in(frame)):
-            attempted.append(name)
-            raise ActionOnNewRows(name)
+        for mark in marks_in(frame):
+            if mark.followed:
+                attempted.append(name)
+                raise ActionOnNewRows(name)
+            if allowed is not None:
+                allowed.setdefault(mark.input, name)
 
     try:
         with _watching(frame_class, refuse):

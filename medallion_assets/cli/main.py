@@ -12,7 +12,7 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, continuous, contract, dev, recovering, status, summary, ui, validate
+from medallion_assets.cli import adopting, check, continuous, contract, dev, recovering, status, summary, ui, validate
 from medallion_assets.cli.options import (
     CATALOG,
     DRY_RUN,
@@ -26,12 +26,10 @@ from medallion_assets.cli.options import (
     reporting,
     run_and_show,
 )
-from medallion_assets.frontends.lakeflow.project.bundles.effects import describe_keys_without_effect
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables, run_job
 from medallion_assets.orchestration.in_process.selecting import selected_tables
-from medallion_assets.service.check import check_pipeline
-from medallion_assets.service.jobs.notes import refused_triggers
+from medallion_assets.service.checking.columns_file import FILE_NAME
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
 from medallion_quality.errors import DefinitionError
@@ -98,44 +96,6 @@ def run(
     return run_and_show(functools.partial(execute, opened, overrides, selected, rebuilt), as_json)
 
 
-@main.command()
-@PIPELINE
-@SHOW_SENSITIVE
-@on_pipeline
-def check(opened: OpenedPipeline, overrides: Overrides) -> int:
-    """Find wrong definitions, SQL and column names, without touching data."""
-    opened.require_loadable()
-    made_elsewhere = opened.materializable_names()
-    is_wrong = bool(opened.problems)
-    if opened.problems:
-        summary.print_error(opened.problems)
-        # What the other tables read may be among the tables that could not be opened.
-        made_elsewhere = [name for project in opened.projects for name in project.pipeline.external]
-    for project in opened.projects:
-        lake, engine = project.lake_and_engine(overrides)
-        for found in check_pipeline(project.pipeline, lake, engine, made_elsewhere, overrides.show_sensitive):
-            note = f"; {found.note}" if found.note else ""
-            if found.error:
-                is_wrong = True
-                summary.print_error(f"{found.error}{note}")
-            elif found.warning:
-                warning = summary.printable(f"{found.table}: warning: {found.warning}.")
-                summary.console().print(warning, soft_wrap=True, style="yellow")
-            else:
-                result = f"checked in part: {found.partly}" if found.partly else "ok"
-                summary.console().print(summary.printable(f"{found.table}: {result}{note}"), soft_wrap=True)
-        if any(refused_triggers(job) for job in project.jobs):
-            is_wrong = True  # The notes on the jobs, below, say why.
-        for bundle in project.pipeline.bundles:
-            if lines := describe_keys_without_effect(bundle):
-                text = "\n  ".join(["These keys of the bundle have no effect here:", *lines])
-                summary.console().print(summary.printable(text), soft_wrap=True)
-    if not opened.problems:  # Otherwise a table that seems abandoned may be one that could not be opened.
-        summary.show_job_notes(opened.projects)
-        status.show_abandoned(status.abandoned_in(opened, overrides))
-    return 2 if is_wrong else 0
-
-
 @main.command("status")
 @PIPELINE
 @SELECT
@@ -153,7 +113,15 @@ def show_status(opened: OpenedPipeline, overrides: Overrides, select: Sequence[s
     return status.report(opened, overrides, selected_tables(opened, select), as_json)
 
 
-for command in (*recovering.COMMANDS, adopting.command, contract.command, validate.command, dev.command, ui.command):
+for command in (
+    *check.COMMANDS,
+    *recovering.COMMANDS,
+    adopting.command,
+    contract.command,
+    validate.command,
+    dev.command,
+    ui.command,
+):
     main.add_command(command)
 
 
@@ -292,7 +260,9 @@ def init(folder: Path, sample: Path, **options: Any) -> None:
     if header := reading.get("header"):
         reading["header"] = False if header.lower() == "false" else tuple(map(str.strip, header.split(",")))
     to_decide = write_project(folder, sample, reading)
-    click.echo(f"Wrote {folder / 'pipeline.py'} and its test, and copied the sample to {folder / 'landing'}.")
+    click.echo(
+        f"Wrote {folder / 'pipeline.py'}, its test and {FILE_NAME}, and copied the sample to {folder / 'landing'}."
+    )
     for question in to_decide:
         click.echo(summary.printable(f"  To decide: {question}"))
     click.echo(f"Next: medallion run {shlex.quote(str(folder / 'pipeline.py'))}")

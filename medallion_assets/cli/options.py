@@ -133,7 +133,7 @@ def on_pipeline(command: Command) -> Callable[..., None]:
     @reporting
     @functools.wraps(command, updated=())
     def opening(pipeline: Path, **options: Any) -> int | None:
-        opened, overrides = open_with(pipeline, options, in_part=command.__name__ == "check")
+        opened, overrides = open_with(pipeline, options)
         return command(opened, overrides, **options)
 
     return opening

@@ -129,6 +129,11 @@ def read_type_or_columns(tokens: Tokens) -> T.DataType:
     """Read a type as PySpark would: either one such as `ARRAY<INT>`, or a struct's fields, as in `a INT, b STRING`."""
     if len(tokens) > 1 and tokens.word(1) not in ("<", "("):
         return read_columns(tokens).schema
+    return read_type(tokens)
+
+
+def read_type(tokens: Tokens) -> T.DataType:
+    """Read all the tokens as one type, such as `ARRAY<INT>`."""
     kind = _type(tokens)
     tokens.finish()
     return kind

@@ -94,6 +94,12 @@ class Pipeline:
         return list(dict.fromkeys(each.bundle for each in origins if each and each.bundle))
 
     @property
+    def unread_views(self) -> list[View]:
+        """The views that no table reads, directly or through other views."""
+        read = {view for node in self.nodes.values() for view in node.views}
+        return [each for each in self._defined.values() if isinstance(each, View) and each not in read]
+
+    @property
     def lakeflow_tables(self) -> set[str]:
         """The tables that Lakeflow projects declare, loaded or not. The bronze tables of their files are left out."""
         declared: set[str] = set()
@@ -141,6 +147,11 @@ class Pipeline:
         if not matches:
             raise DefinitionError(f"The pipeline has no table {name!r}. {nearest(name, self.nodes)}")
         return matches[0]
+
+    def with_catalog(self, name: str) -> str:
+        """The name of a table or an input as the user wrote it, with its catalog if one is meant."""
+        catalog, rest = split_catalog(name)
+        return ".".join(filter(None, [catalog or self.catalogs.get(name), rest]))
 
     def parents(self, name: str) -> list[str]:
         return self._parents[name]

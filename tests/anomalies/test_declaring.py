@@ -6,7 +6,7 @@ import medallion_assets as ma
 from deliveries import FIRST_NEW_DAY, flights, land_day, land_history
 from medallion_assets.analysis.resolving import resolver_for
 from medallion_assets.model.graph import Pipeline
-from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.checking.check import check_pipeline
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from medallion_assets.ingest.sources.source import SourceBacklog, SourceReader
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
 from medallion_assets.service.browsing.browser import Browser
-from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.checking.check import check_pipeline
 from medallion_assets.service.status import status_of
 from medallion_resources.sources.settings import SourceSettings
 from queue_records import MalformedRecord, Record, sample_records, stage_records

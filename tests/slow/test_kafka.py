@@ -20,7 +20,7 @@ from kafka_broker import PASSWORDS, wait_until
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
-from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.checking.check import check_pipeline
 from medallion_assets.service.continuous.loop import run_continuously
 from planted import files_with
 from processes import environment, started

@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 import medallion_assets as ma
 from faults import crash_states, raced_states
 from harness import failed, silver
-from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.checking.check import check_pipeline
 from medallion_assets.service.refresh import refresh
 from medallion_quality.contracts.renames import renamed_in_sql
 from medallion_quality.contracts.widening import holds_all_values

@@ -11,7 +11,7 @@ from harness import Yard, failed, silver
 from medallion_assets.catalog.rule_history import RULE_RESULTS, RuleHistory
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
-from medallion_assets.service.check import check_pipeline
+from medallion_assets.service.checking.check import check_pipeline
 from medallion_assets.service.health.entries import entry_of
 from medallion_assets.service.health.reading import HealthReader
 from medallion_assets.service.recovery import Recovery

@@ -61,7 +61,7 @@ def describe_missing(lake: Lake, pipeline: Pipeline, name: str) -> str:
 def waiting_in_vain(lake: Lake, pipeline: Pipeline, missing: Collection[str]) -> str:
     """What to say about a table that waits for these missing inputs, such as "waiting for raw.orders, which…"."""
     lines = [
-        f"waiting for {name}, which does not exist and which no pipeline defines. "
+        f"waiting for {pipeline.with_catalog(name)}, which does not exist and which no pipeline defines. "
         + describe_missing(lake, pipeline, name)
         for name in missing
     ]

@@ -12,8 +12,12 @@ from typing import Any
 import jinja2
 from pyspark.sql import types as T
 
+from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.cli.starting.invented_values import BAD_VALUE, good_value
 from medallion_assets.cli.starting.sample_columns import SampleColumn, has_short_rows, sample_columns
+from medallion_assets.ingest.files.reader import FileReader
+from medallion_assets.service.checking.columns_file import FILE_NAME, listing_text
+from medallion_assets.service.checking.source_columns import SourceColumns
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
 from medallion_resources.errors import UnreadableFile
@@ -53,9 +57,9 @@ _TAKEN = {
 
 
 def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[str]:
-    """Write a pipeline for `file`, its test, and a copy of the file. Returns what the draft could not decide.
+    """Write a pipeline for `file`, with its test and its columns file, and copy `file` to its landing folder.
 
-    `reading` has the settings of `ma.Files` that were given.
+    `reading` has the settings of `ma.Files` that were given. Returns what the draft could not decide.
     """
     try:
         settings = {"format": _format_of(file), **reading}
@@ -76,6 +80,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
 
     name = _identifier(column_names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
     texts = {folder / each: text for each, text in _source_files(name, settings, columns).items()}
+    texts[folder / FILE_NAME] = _columns_file(name, FileSettings(str(file), ".", **settings))
     landed = folder / "landing" / name / file.name.lstrip("._~$")
     if existing := next((path for path in [*texts, landed] if path.exists()), None):
         raise DefinitionError(f"{existing} is there already, and nothing was written. Choose another folder.")
@@ -122,6 +127,12 @@ def _source_files(name: str, settings: Mapping[str, Any], columns: Sequence[Samp
     return {
         each: templates.get_template(f"{each}.jinja").render(values) for each in ("pipeline.py", "test_pipeline.py")
     }
+
+
+def _columns_file(name: str, source: FileSettings) -> str:
+    """The text of the columns file, as `medallion columns` would write it for the new project."""
+    sample = FileReader(source).sample(Loads())
+    return listing_text({f"bronze.{name}": SourceColumns.of_text(sample.values, sample.headers).listed()})
 
 
 def _ignore_data_folders(gitignore: Path) -> None:

@@ -175,7 +175,9 @@ class FileReader(SourceReader):
         if not (values or problem):
             problem = f"there are no files yet in {self.settings.path}"
         from_folders = {column_names.clean_name(name) for file in new_files for name, _ in file.folder_columns}
-        return Sample(headers, values, problem, spark_types(arrow_types), from_folders, quotes)
+        return Sample(
+            headers, values, problem, spark_types(arrow_types), from_folders, quotes, has_unreadable_file=bool(quotes)
+        )
 
     def parse_corrected(
         self, update: Update, loads: Loads, record: Mapping[str, Any], text: str

@@ -113,6 +113,8 @@ class Sample:
     from_folders: Collection[str] = ()
     # The parts of the problem that may quote a file.
     quotes: Sequence[str] = ()
+    # Whether the problem is a file that cannot be read, and not that the source is empty or out of reach.
+    has_unreadable_file: bool = False
 
 
 class SourceReader(ABC):

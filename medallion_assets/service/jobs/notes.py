@@ -25,11 +25,16 @@ def require_tasks(jobs: Sequence[Job], names: Iterable[str]) -> None:
 
 def job_notes(job: Job, skipped: Collection[str]) -> list[str]:
     """A sentence for each of the job's own tasks that stops it, and for each trigger that is refused."""
-    notes = []
-    for task in job.tasks:
-        if isinstance(task.work, CannotRun) and not task.is_among(skipped) and not task.is_disabled:
-            notes.append(cannot_run(task, task.work.reason))
-    return notes + refused_triggers(job)
+    return [cannot_run(task, reason) for task, reason in stopping_tasks(job, skipped)] + refused_triggers(job)
+
+
+def stopping_tasks(job: Job, skipped: Collection[str]) -> list[tuple[Task, str]]:
+    """The job's own tasks that cannot be run here and are not passed over, each with the reason."""
+    return [
+        (task, task.work.reason)
+        for task in job.tasks
+        if isinstance(task.work, CannotRun) and not task.is_among(skipped) and not task.is_disabled
+    ]
 
 
 def refused_triggers(job: Job) -> list[str]:

@@ -99,6 +99,8 @@ class Transformed:
     notes: Sequence[str] = ()
     # If a function gives the table's snapshots: the version of the last one.
     last_snapshot: str | None = None
+    # The actions, such as `count`, that the user's functions ran on the rows of their inputs.
+    actions: Sequence[str] = ()
 
 
 def evaluate(
@@ -131,6 +133,7 @@ def evaluate(
         evaluation.has_mixed_rows,
         list(dict.fromkeys(evaluation.notes)),
         evaluation.last_snapshot,
+        list(evaluation.actions.values()),
     )
 
 
@@ -188,7 +191,7 @@ class _Evaluation:
         self.view_outputs: dict[str, DataFrame] = {}
         # By their numbers among the table's inputs: the columns of each static input, and any action run on its rows.
         self._input_columns: dict[int, StructType] = {}
-        self._actions: dict[int | None, str] = {}
+        self.actions: dict[int | None, str] = {}
         # For each inner join of the current entry, the rows that it drops. None stands for rows that are not known.
         self._unmatched: list[DataFrame | None] = []
 
@@ -246,8 +249,8 @@ class _Evaluation:
         self.groupings = groupings_of(
             frame, [(n, names[n], columns) for n, columns in self._input_columns.items()], stored
         )
-        for number in (number for number in self._input_columns if number in self._actions):
-            because = f"its function calls {self._actions[number]} on the rows of {names[number]}"
+        for number in (number for number in self._input_columns if number in self.actions):
+            because = f"its function calls {self.actions[number]} on the rows of {names[number]}"
             self.groupings[names[number]] = Grouping(full_refresh_because=because)
         keys = {key.hidden_column: key for grouping in self.groupings.values() for key in grouping.keys}
         if not keys or _has_repeated_column(frame):  # `prepare` reports a repeated name.
@@ -407,7 +410,7 @@ class _Evaluation:
         spark = self._inputs.engine.spark
         query = flow.query.after(self._inputs.last_snapshot) if isinstance(flow.query, SnapshotQuery) else flow.query
         try:
-            with refusing_actions(type(frames[0])) if streaming else noting_actions(frames, self._actions):
+            with refusing_actions(type(frames[0]), self.actions) if streaming else noting_actions(frames, self.actions):
                 derived = query.run(spark, frames, self._inputs.resolver)
         except ActionOnNewRows as action:
             raise batch_dependent(self._node.table, f"calls {action} on the new rows") from None

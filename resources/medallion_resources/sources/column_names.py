@@ -28,6 +28,7 @@ LAYOUT = "_layout"
 
 # Separates a header from the number that makes it unique. It is stored in the state, as part of such headers.
 _MARK = "\0"
+_NUMBERED_COLUMN = re.compile(r".+__\d+")
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -107,6 +108,16 @@ def assign(known: Mapping[str, str], headers: Sequence[str]) -> tuple[dict[str, 
         taken.add(column)
         columns[header] = column
     return {header: columns[header] for header in headers}, new_entries
+
+
+def assign_written(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Choose a column for each name that a user has written in place of a file's headers, as a first load would.
+
+    A name like `id__2` is taken as a column's own name. Returns the columns in order, and the column of each header.
+    """
+    unique = unique_headers(names)
+    columns, headers = assign({}, [each for each in unique if not _NUMBERED_COLUMN.fullmatch(each)])
+    return [columns.get(each, each) for each in unique], headers
 
 
 def names_without_column_mapping(columns: Sequence[str], keep: Collection[str]) -> dict[str, str]:

@@ -1,0 +1,58 @@
+"""What `medallion check` finds, and the reasons for which it may leave something unchecked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from medallion_assets.service.checking.columns_file import FILE_NAME
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Why something could not be checked in full, and what the user can do about that."""
+
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What `check` found in one table or view.
+
+    `error` is a fault that would fail a run. `partly` says what could not be checked, and `note` how the table will be
+    refreshed, where that may be unexpected. A `warning` is a finding of its own, about code that has no effect. So is
+    a `difference`, which says how the columns file differs from the data.
+    """
+
+    table: str
+    error: str | None = None
+    partly: Unchecked | None = None
+    note: str | None = None
+    warning: str | None = None
+    difference: str | None = None
+
+
+def without_columns(reason: str) -> Unchecked:
+    """For a source that has no data here, and that the columns file does not list."""
+    remedy = f"List its columns in {FILE_NAME}: run `medallion columns` where it has data, or write them by hand."
+    return Unchecked(reason, remedy)
+
+
+def with_unreadable_file(reason: str) -> Unchecked:
+    return Unchecked(reason, "Correct or remove that file, or change the settings with which it is read.")
+
+
+def behind_unknown_columns(inputs: Sequence[str]) -> Unchecked:
+    names = ", ".join(inputs)
+    return Unchecked(
+        f"the columns of {names} are not known yet",
+        f"Mend what is reported for {names}, or list the columns in {FILE_NAME}.",
+    )
+
+
+def needing_rows(table: str, reason: str) -> Unchecked:
+    """For a table whose Python code cannot be followed to its end without rows."""
+    return Unchecked(reason, f"Test it with rows of your own, and then give --allow {table}.")
+
+
+def unread_view() -> Unchecked:
+    return Unchecked("no table reads this view, so its query was not analysed", "Read it in a table, or remove it.")
