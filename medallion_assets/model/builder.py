@@ -30,7 +30,28 @@ _APPLIED_PROPERTY = re.compile(
 
 
 class TableArguments(TypedDict, total=False):
-    """The keyword arguments that every kind of table takes."""
+    """The keyword arguments that every kind of table takes.
+
+        @ma.silver(inputs=[raw], tolerance="5%", sensitive=["email"], owners=["team:sales"])
+
+    `owners`, `tags`, `group_name`, `metadata`, `kinds`, `code_version`, `automation_condition`, `freshness_policy`,
+    `op_tags` and `pool` are passed on to the table's Dagster asset.
+
+    Attributes:
+        description: The table's comment. By default the function's docstring.
+        properties: Delta table properties, such as `{"delta.enableChangeDataFeed": "true"}`.
+        tolerance: Fail an update that quarantines more than this count (`100`) or share (`"5%"`) of its rows.
+        freshness: The age at which the table counts as stale, such as `timedelta(hours=26)`.
+        freshness_column: The column by whose newest value that age is measured.
+        allow_full_refresh: `False` forbids rebuilding the table.
+        partitions_def: Dagster partitions that match the table's `partition_by`.
+        renamed_from: The table's earlier name, or several. The stored table is renamed, and keeps its rows and
+            decisions.
+        sensitive: The columns that hold personal data. Their values are masked wherever rows are shown.
+        not_sensitive: The columns that are not to inherit that mark from the columns that they are made from.
+        deps: Dagster assets or tables that come first without being inputs. A table here can be a gate.
+        retry_policy: Dagster's `RetryPolicy`. A broken rule or a wrong definition is not retried.
+    """
 
     description: str
     properties: Mapping[str, str]

@@ -75,19 +75,45 @@ def definitions(
     executor: dg.ExecutorDefinition | None = side_by_side_executor,
     _defined_in: Path | None = None,
 ) -> dg.Definitions:
-    """Assets, checks, jobs, sensors and schedules for these tables, and for the tables that they read.
+    """Make the assets, checks, jobs, sensors and schedules of a pipeline, as a plain `dagster.Definitions`.
 
-    `name` is the name under which the pipeline owns its tables in the lake. It also prefixes the jobs, sensors and
-    resources, so that two pipelines can be merged. The default `executor` runs all steps in one process, which starts
-    Spark once, and updates up to `side_by_side` independent tables at a time.
-    With `samples=False`, no value from a row reaches Dagster.
-    `catalogs` gives the place of each catalog that is outside the lake, such as another lake to read from.
-    `storage` gives dagster-deltalake's config for each bucket or account that the environment does not cover.
-    With `continuous=True`, one run that does not end updates the tables as data arrives. By default that goes for the
-    pipelines and jobs that a bundle calls continuous, and with False for none.
+        defs = ma.definitions([raw_orders, orders, revenue], timezone="Europe/Oslo")
 
-    Tables from a bundle bring its jobs, which update them in place of our sensors and hourly schedule. A `schedule`
-    that you give replaces those jobs' times. `skip_tasks` names the tasks that they pass over, such as notebooks.
+    Tables from a bundle bring its jobs, which update them in place of the sensors and the hourly schedule.
+
+    Args:
+        tables: The pipeline's tables. A table that one of them has as an input is included too, unless the input is
+            only a name.
+        lake: Where the tables are stored: a folder, `s3://…`, `abfss://…`, or a `dg.EnvVar` that holds one. By default
+            `MEDALLION_LAKE`, or else the folder `lake` beside the calling file. `--lake` overrides it.
+        catalogs: The place of each catalog that is outside the lake, as in `{"prod": "s3://company/lake"}`. A place may
+            be a `dg.EnvVar`. `--catalog` overrides it.
+        storage: dagster-deltalake's `S3Config` or `AzureConfig`, by address, for each bucket or account that the
+            environment's settings do not cover.
+        engine: `"spark"`, `"sail"`, `"spark://…"`, `"sc://…"`, or a `dg.EnvVar` that holds one. Your own
+            `PySparkResource` means Spark with its settings. By default `MEDALLION_ENGINE`, or else Spark. `--engine`
+            overrides it.
+        spark_config: Any Spark settings, such as `{"spark.driver.memory": "8g"}`. Merged pipelines each keep their own
+            `spark.sql.` settings and time zone.
+        timezone: The time zone of Spark's session and of the schedules.
+        schedule: When to run everything, in cron's notation, or `None` for never. A schedule that you give replaces the
+            times of a bundle's jobs.
+        maintenance_schedule: When to compact and clean up, in cron's notation, or `None` for never.
+        continuous: `True` updates the tables as data arrives, in one run that does not end. By default that is done for
+            the pipelines and jobs that a bundle calls continuous, and with `False` for none.
+        sensor_seconds: How often the sensors look for work.
+        settle_seconds: Automatic runs and continuous mode wait until a file has not changed for this long, unless the
+            file is known to be complete.
+        alerts: Where to send alerts, as `ma.Alerts(…)`.
+        skip_tasks: The tasks that a bundle's jobs skip, such as notebooks, each as `"task"` or `"job.task"`.
+        samples: `False` keeps values from rows out of Dagster's checks, logs and errors. The command line still shows
+            them.
+        side_by_side: How many independent tables are updated at a time. By default `MEDALLION_SIDE_BY_SIDE`, or else a
+            number that suits the engine.
+        name: The name under which the pipeline owns its tables in the lake. It also prefixes the jobs, sensors and
+            resources, so give each pipeline its own name before you merge two.
+        executor: The executor of the pipeline's jobs. The default runs all steps in one process, which starts Spark
+            once. Pass `None` to merge with definitions that set their own executor.
     """
     try:
         zoneinfo.ZoneInfo(timezone)

@@ -30,10 +30,13 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
-    """The result of `try_table`: the rows that were `kept`, and those that were `quarantined`.
+    """The result of `ma.try_table`.
 
-    `rules` has each rule's result by its name, with the counts `passed`, `failed` and `null`. If a rule failed the
-    update, `error` has the message.
+    Attributes:
+        kept: The rows of the table.
+        quarantined: The rows of its quarantine. Each has the names of the rules that it broke in `_broken_rules`.
+        rules: Each rule's result by its name, with the counts `passed`, `failed` and `null`.
+        error: The message, if a rule failed the update.
     """
 
     kept: list[dict[str, Any]]
@@ -43,9 +46,18 @@ class Trial:
 
 
 def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, timezone: str = "UTC") -> Trial:
-    """Update `table` in a temporary lake, from a list of dicts for each table that it reads or refers to.
+    """Update one table in a temporary lake, so that a test can see what its rules do with some rows.
 
-    Rows for a bronze input become text as a JSON file's would, under the column names that bronze would give them.
+        trial = ma.try_table(orders, [{"id": "1", "amount": "-5"}])
+        assert trial.quarantined[0]["_broken_rules"] == ["positive_amount"]
+
+    Args:
+        table: The table to update.
+        inputs: A list of dicts for each table that `table` reads or refers to. Rows for a bronze input become text as a
+            JSON file's would, under the column names that bronze would give them. A list may be empty if all lists are,
+            or if its table has a contract or is the target of a reference.
+        engine: By default `MEDALLION_ENGINE`, or else Spark.
+        timezone: The time zone in which timestamps are read.
     """
     pipeline = Pipeline([table], timezone)
     node = pipeline.nodes[table.name]

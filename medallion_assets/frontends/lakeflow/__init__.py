@@ -28,14 +28,20 @@ def load_lakeflow(
 ) -> list[Table | View]:
     """The tables and views of a Lakeflow project, to give to `ma.definitions`.
 
-    `path` is a .py, .sql, .ipynb or .dbc file, a folder of them, or a bundle's databricks.yml or folder. A bundle is
-    read for its `target`, with these values of its `variables`. All its pipelines are loaded, unless `pipeline` names
-    one or `job` names a job that runs some.
-    `schema` is the schema of the tables whose names have none, and `parameters` are the pipeline's configuration.
-    `paths` says where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
+        defs = ma.definitions(ma.load_lakeflow("databricks.yml", target="prod"))
 
     `lake`, `engine` and `catalogs` matter only if a file reads rows outside a table's function, for example to declare
     one table for each row of another. They have the defaults of `ma.definitions`.
+
+    Args:
+        path: A .py, .sql, .ipynb or .dbc file, a folder of them, or a bundle's databricks.yml or folder.
+        schema: The schema of the tables whose names have none. By default the bundle's, or else `default`.
+        parameters: The pipeline's configuration, such as `{"region": "north"}`.
+        paths: Where each path that the project names is here, as in `{"/Volumes/main/raw": "landing"}`.
+        target: Bundles: the target to read, if not the default target.
+        pipeline: Bundles: load only this pipeline.
+        job: Bundles: load only the pipelines that this job runs.
+        variables: Bundles: the values of variables.
     """
     from medallion_assets.frontends.lakeflow.jobs.reading import pipelines_of_job
     from medallion_assets.frontends.lakeflow.loading import Surroundings, load
@@ -70,9 +76,14 @@ def load_lakeflow(
 def load_sql(
     path: str | os.PathLike[str], *, schema: str = "default", parameters: Mapping[str, object] | None = None
 ) -> list[Table | View]:
-    """The tables and views of a `.sql` file, or of a folder of them, to give to `ma.definitions`.
+    """The tables and views of Lakeflow SQL files, to give to `ma.definitions`.
 
-    `schema` is the schema of the tables whose names have none, and `parameters` has the value of each `${name}`.
+        defs = ma.definitions(ma.load_sql("toads.sql", parameters={"landing": "landing/toads"}))
+
+    Args:
+        path: A `.sql` file, or a folder of them.
+        schema: The schema of the tables whose names have none.
+        parameters: The value of each `${name}` in the SQL.
     """
     from medallion_assets.frontends.lakeflow.loading import Surroundings, load
 

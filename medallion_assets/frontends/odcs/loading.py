@@ -68,12 +68,15 @@ def load_contract(
     ignore: str | Sequence[str] = (),
     tables: Mapping[str, Table | str] | None = None,
 ) -> ContractDocument:
-    """Read a contract in the Open Data Contract Standard. A relative path starts at the file that calls this.
+    """Read a contract's columns and rules from a document in the Open Data Contract Standard.
 
         @ma.silver(inputs=[raw], schema=ma.load_contract("orders.odcs.yaml"))
 
-    `name` chooses a schema object, if the document has several. `tables` has the table for each schema object that a
-    relationship leads to. What cannot be enforced is refused by name, and `ignore` lists the names to leave out.
+    Args:
+        path: The document. A relative path starts at the file that calls `load_contract`.
+        name: The schema object to read, if the document has several.
+        ignore: The names of things to leave out. Anything else that cannot be enforced is refused by name.
+        tables: The table for each schema object that a relationship leads to, as in `{"customers": customers}`.
     """
     file = Path(os.path.abspath(caller().folder / Path(path).expanduser()))
     if not file.is_file():

@@ -54,21 +54,31 @@ def silver(
         def orders(raw):
             return raw.select("id", "amount")
 
-    The function takes one DataFrame for each of the `inputs`: the new rows of the first input, and all rows of the
-    others. With `incremental=False` it gets all rows of every input, and the table is recomputed.
+    The function takes one DataFrame for each input: the new rows of the first input, and all rows of the others.
+    Without `keys`, its rows are appended. With `keys`, its rows are changes, and the table keeps the latest row of each
+    key.
 
-    `schema` is the table's contract: a list of columns in SQL, a Pandera model or `ma.load_contract(…)`. By default, a
-    row that does not fit it goes to quarantine. `name` is "table" or "schema.table", and by default "silver." and the
-    function's name.
-
-    Without `keys`, rows are appended. With `keys`, the rows are changes, and these arguments apply:
-
-    - `sequence_by` orders the changes of a key. The table holds the latest row of each key.
-    - `scd_type=2` keeps every version of a key. A change only to `track_history_except` columns starts no version.
-    - `delete_when` is a SQL condition for the changes that delete their key.
-    - `except_columns` are not stored.
-    - `snapshot_by` takes the place of `sequence_by` if the input has full extracts. Each of its values names one
-      snapshot, and a key that the snapshot lacks is deleted. `delete_tolerance` limits how many keys that may be.
+    Args:
+        inputs: Tables, views, or names such as `"sales.orders"`. A name that the pipeline does not define is an
+            existing Delta table in the lake.
+        schema: The table's contract: a list of columns in SQL, a Pandera model or `ma.load_contract(…)`. By default, a
+            row that does not fit the contract goes to quarantine.
+        incremental: With `False`, the function gets all rows of every input, and the table is recomputed.
+        name: `"table"`, `"schema.table"` or `"catalog.schema.table"`, which is also the Dagster asset key. By default
+            the schema is `silver`, and the table is named after the function.
+        keys: The columns that identify a row, such as `"order_id"`.
+        sequence_by: One or more SQL expressions that order the changes of a key, such as `"updated_at"`. The greatest
+            is the latest.
+        scd_type: 1 keeps the latest row of each key. 2 keeps every version, with `__START_AT` and `__END_AT`.
+        delete_when: A SQL condition for the changes that delete their key, such as `"op = 'd'"`.
+        except_columns: Columns of the changes that are not stored.
+        track_history_except: With `scd_type=2`, a change to only these columns updates the current version in place.
+        snapshot_by: Takes the place of `sequence_by` and `delete_when` if the input has full extracts. Each value of
+            this SQL expression names one snapshot, and a key that a snapshot lacks is deleted.
+        delete_tolerance: Fail the update if a snapshot would delete more keys than this count (`100`) or share
+            (`"80%"`). By default the limit is half of the keys, once there are more than 10.
+        partition_by: The columns by which the Delta table is partitioned. As in Delta, an empty string in such a column
+            is NULL.
     """
     source_location = caller()
     with blaming("ma.silver", source_location):
@@ -96,10 +106,13 @@ def gold(
         def revenue(orders):
             return orders.groupBy("shop").agg(F.sum("amount").alias("amount"))
 
-    The function takes one DataFrame for each of the `inputs`, and its result for all of their rows is the table.
+    The function takes one DataFrame for each input, and its result for all of their rows is the table.
 
-    `schema` is the table's contract, as for `ma.silver`. By default, a row that does not fit it fails the update.
-    `name` is "table" or "schema.table", and by default "gold." and the function's name.
+    Args:
+        inputs: Tables, views or names, as for `ma.silver`.
+        schema: The table's contract, as for `ma.silver`. By default, a row that does not fit it fails the update.
+        name: As for `ma.silver`, but the default schema is `gold`.
+        partition_by: The columns by which the Delta table is partitioned.
     """
     source_location = caller()
     kind = Recomputed()
@@ -116,8 +129,13 @@ def view(*, inputs: Inputs, schema: Any = None, name: str | None = None) -> Call
             return orders.filter("status = 'open'")
 
     If the view is the first input of an incremental table, then the view's function gets only the new rows of its own
-    first input. The view's rules are checked by each table that reads it, and dropped rows go to that table's
+    first input. The view's rules become checks of each table that reads it, and dropped rows go to that table's
     quarantine.
+
+    Args:
+        inputs: Tables, views or names, as for `ma.silver`.
+        schema: The view's contract, as for `ma.silver`.
+        name: By default the function's name.
     """
     source_location = caller()
 
@@ -141,10 +159,10 @@ def flow(*, inputs: Inputs, name: str | None = None, once: bool = False) -> Call
         def web_orders(raw):
             return raw.withColumn("channel", F.lit("web"))
 
-    The function gets the new rows of its first input, and all rows of the others. Each flow has its own record of what
-    it has read, under its `name`, which by default is the function's name.
-
-    With `once=True` the flow is a backfill: it runs one time, on all rows of its inputs.
+    Args:
+        inputs: Tables, views or names. The function gets the new rows of the first input, and all rows of the others.
+        name: The name under which the table records what this flow has read. By default the function's name.
+        once: Makes the flow a backfill, which runs one time on all rows of its inputs.
     """
     source_location = caller()
 
@@ -176,11 +194,15 @@ def streaming_table(
     partition_by: Names = (),
     **arguments: Unpack[TableArguments],
 ) -> Table:
-    """Declare a silver table that is filled by several flows, which are functions decorated with `@ma.flow`.
+    """Declare a silver table that is filled by several flows.
 
         orders = ma.streaming_table("orders", flows=[web_orders, shop_orders])
 
-    The columns of the flows are matched by name. `schema`, `keys` and the other arguments are as for `ma.silver`.
+    `name`, `schema`, `keys`, `sequence_by`, `scd_type`, `delete_when`, `except_columns`, `track_history_except`,
+    `snapshot_by`, `delete_tolerance` and `partition_by` are as for `ma.silver`.
+
+    Args:
+        flows: Functions that are decorated with `@ma.flow`. Their columns are matched by name.
     """
     source_location = caller()
     with blaming(name, source_location):

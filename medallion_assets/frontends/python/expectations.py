@@ -43,7 +43,10 @@ def expect(name: str, condition: str, *, tolerance: Limit = None) -> Decorator[T
 
         @ma.expect("has_email", "email IS NOT NULL", tolerance="5%")
 
-    `tolerance` is a number of rows or a share. If more rows than that break the rule, the update fails.
+    Args:
+        name: The rule's name, which is unique within its table and may hold any letters and spaces.
+        condition: A Spark SQL condition on one row.
+        tolerance: Fail the update if more than this count (`100`) or share (`"5%"`) of its rows break the rule.
     """
     return _expect({name: condition}, "warn", tolerance)
 
@@ -61,7 +64,9 @@ def expect_or_drop(name: str, condition: str, *, tolerance: Limit = None) -> Dec
 def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
     """Fail the update, and write nothing, if the SQL `condition` is FALSE or NULL for any row.
 
-    @ma.expect_or_fail("has_id", "id IS NOT NULL")
+        @ma.expect_or_fail("has_id", "id IS NOT NULL")
+
+    Use it for a fault that shows that the whole delivery, or the code, is wrong.
     """
     return _expect({name: condition}, "fail", None)
 
@@ -69,7 +74,9 @@ def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
 def expect_all(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
     """Add several `expect` rules at once. Rows that break them are counted, and still written.
 
-    @ma.expect_all({"has_email": "email IS NOT NULL", "adult": "age >= 18"})
+        @ma.expect_all({"has_email": "email IS NOT NULL", "adult": "age >= 18"})
+
+    `conditions` has each rule's condition by its name. `tolerance` applies to each rule on its own.
     """
     return _expect(conditions, "warn", tolerance)
 
@@ -77,7 +84,9 @@ def expect_all(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Dec
 def expect_all_or_drop(conditions: Mapping[str, str], *, tolerance: Limit = None) -> Decorator[Target]:
     """Add several `expect_or_drop` rules at once. A row that breaks any of them goes to quarantine.
 
-    @ma.expect_all_or_drop({"positive_amount": "amount > 0", "has_shop": "shop IS NOT NULL"})
+        @ma.expect_all_or_drop({"positive_amount": "amount > 0", "has_shop": "shop IS NOT NULL"})
+
+    `conditions` has each rule's condition by its name. `tolerance` applies to each rule on its own.
     """
     return _expect(conditions, "drop", tolerance)
 
@@ -85,7 +94,9 @@ def expect_all_or_drop(conditions: Mapping[str, str], *, tolerance: Limit = None
 def expect_all_or_fail(conditions: Mapping[str, str]) -> Decorator[Target]:
     """Add several `expect_or_fail` rules at once. If a row breaks any of them, the update writes nothing.
 
-    @ma.expect_all_or_fail({"has_id": "id IS NOT NULL", "has_day": "day IS NOT NULL"})
+        @ma.expect_all_or_fail({"has_id": "id IS NOT NULL", "has_day": "day IS NOT NULL"})
+
+    `conditions` has each rule's condition by its name.
     """
     return _expect(conditions, "fail", None)
 

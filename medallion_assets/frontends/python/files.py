@@ -39,13 +39,37 @@ def Files(
     min_rows: float | None = None,
     strict: bool = False,
 ) -> FileSettings:
-    """A folder with its subfolders, a glob or one file. A relative path starts at the file that calls this.
+    """Files that land in a folder, as the source of a bronze table.
 
-    `header` is False, or the columns' names, for files without one. `records` is the path to the array in a JSON
-    document. `on_change` says what to do with a loaded file whose content changes, and `on_repeat` with a new file
-    whose content was loaded before: by default it is held back, unless it is a snapshot. A file with fewer rows than
-    `min_rows`, a count or a share of the usual, is held back. A `strict` source fails on new columns and malformed
-    records. With `short_rows="pad"`, a CSV row may leave out its last fields, which are then NULL.
+        ma.Files("landing/orders", format="csv", delimiter=";", null_values=["NA", "-"])
+
+    Args:
+        path: A folder with its subfolders, a glob or one file, on a disk or in an object store. A relative path starts
+            at the file that calls `Files`.
+        format: `"csv"` also reads TSV. Each of `"xlsx"`, `"xls"` and `"ods"` reads all three kinds of workbook.
+        encoding: The encoding of text files, such as `"cp1252"`. It is never guessed. A byte-order mark is dropped.
+        delimiter: CSV: the separator, of one or more characters. By default it is found for each file: a comma,
+            semicolon, tab or pipe, or what Excel's `sep=` line says.
+        quote: CSV: the character around values, or `None` if quotes are ordinary text. By default it is `"`, and a file
+            whose quoting is in doubt is held back.
+        escape: CSV: the character before a quote, a separator or itself, usually a backslash. Before any other
+            character it is ordinary text.
+        comment: Lines that start with this text, such as `"#"`, are skipped.
+        skip_rows: The number of rows above the header. Blank rows count, and a `sep=` line does not.
+        skip_footer: The number of rows to skip at the end, counted up to the last row that is not blank. `0` says that
+            a closing total is a record.
+        short_rows: CSV: what happens to a row that lacks its last fields. `"pad"` loads it, with NULL in those fields.
+        sheet: Workbooks: the sheet's name, or its position from 0. By default, the only sheet that has values.
+        records: JSON: the path to the array of records within a document, such as `"result.items"`.
+        null_values: Words that mean NULL, such as `["NA"]`.
+        header: For files without a header, and for JSON arrays as rows: the columns' names, or `False` for `c0`, `c1`
+            and so on.
+        on_change: What happens when the content of a loaded file changes. `"hold"` holds the file back, `"append"`
+            loads it as a new delivery, `"ignore"` leaves it alone, and `"reload"` rebuilds the table from the folder.
+        on_repeat: What happens to a new file whose content was loaded before. By default it is held back, unless it is
+            a snapshot.
+        min_rows: Hold back a file with fewer records than this count (`500`), or this share of the usual count (`0.5`).
+        strict: Fail the update on a new column or a malformed record.
     """
     source_location = caller()
     if isinstance(path, dg.EnvVar):
@@ -81,7 +105,14 @@ def Files(
 
 
 def bronze(name: str, source: SourceSettings, **arguments: Unpack[TableArguments]) -> Table:
-    """A table that appends each landed file or message once, with every value as the text that the source had."""
+    """Declare a table that appends each landed file or message once, with every value as the text that the source had.
+
+        raw_orders = ma.bronze("orders", ma.Files("landing/orders"))
+
+    Args:
+        name: `"table"`, which is in the schema `bronze`, `"schema.table"` or `"catalog.schema.table"`.
+        source: `ma.Files(…)` or `ma.Kafka(…)`.
+    """
     source_location = caller()
     with blaming(name, source_location):
         if not isinstance(source, SourceSettings):

@@ -25,13 +25,26 @@ def Kafka(
     strict: bool = False,
     timeout: float = 30,
 ) -> KafkaSettings:
-    """A Kafka topic, a list of topics, or those that match a compiled pattern. `servers` is like "broker:9092".
+    """Kafka topics, as the source of a bronze table. This needs the package's extra `kafka`.
 
-    A new table begins at `start`: "earliest", "latest", a datetime, or offsets such as `{"orders": {0: 17}}`. With
-    `headers`, the messages' headers are stored too. `username` and `password` log in with SASL/PLAIN over TLS, unless
-    `options`, which are librdkafka's, say otherwise. These three and `servers` take `dagster.EnvVar`s. `on_data_loss`
-    says what to do if messages were deleted before they were loaded. A `strict` source fails on a malformed message.
-    A load gives up after `timeout` seconds without an answer.
+        ma.Kafka("broker:9093", "orders", username="loader", password=dg.EnvVar("KAFKA_PASSWORD"))
+
+    The servers, the user name, the password and each option can be a `dg.EnvVar`.
+
+    Args:
+        servers: One address such as `"broker:9092"`, or a list of addresses.
+        topic: A name, a list of names, or a compiled pattern such as `re.compile("shop-.*")`.
+        format: How a message's value is stored. `"json"` gives a column for each key, and `"text"` the column `value`.
+            `"bytes"` gives `value`, or `value_base64` if the value is not UTF-8.
+        start: Where a new table begins: `"earliest"`, `"latest"`, a datetime with a time zone, or offsets such as
+            `{"orders": {0: 17}}`. It has no effect after the first run.
+        headers: Store the messages' headers too.
+        username: The user who logs in, with SASL/PLAIN over TLS unless `options` say otherwise.
+        password: That user's password.
+        options: librdkafka's settings, such as `{"sasl.mechanism": "SCRAM-SHA-512"}`.
+        on_data_loss: What to do if messages were deleted before they were loaded.
+        strict: Fail the update on a malformed message, which otherwise goes to quarantine.
+        timeout: The seconds without an answer from the broker after which a load gives up.
     """
     source_location = caller()
     try:

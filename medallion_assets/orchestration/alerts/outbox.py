@@ -25,7 +25,14 @@ _SHORT_BODY = 500
 
 @dataclass(frozen=True)
 class Alert:
-    """One message, as a callback gets it. `run_id` is None for stale tables, which no run reports."""
+    """One message, as the `callback` of `ma.Alerts` gets it.
+
+    Attributes:
+        title: The message's subject.
+        body: What happened. It names tables, rules, files and counts, and has no values from rows.
+        run_id: The Dagster run, or `None` for stale tables, which no run reports.
+        link: The page in Dagster that shows more.
+    """
 
     title: str
     body: str

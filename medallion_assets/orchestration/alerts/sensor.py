@@ -42,11 +42,16 @@ DAGSTER_URL = "http://127.0.0.1:3000"
 
 @dataclass(frozen=True)
 class Alerts:
-    """Where to send alerts.
+    """Where to send alerts. Give it to `ma.definitions` as `alerts=`.
 
-    `urls` are Apprise URLs, or `dagster.EnvVar`s that hold them; they are never shown. `callback` is called with each
-    `Alert`. With `warnings`, rules that only warn are reported too. The links in an alert lead to `dagster_url`.
-    `mail_server` is an Apprise URL for mail with no recipient, through which a bundle's jobs send their notifications.
+        ma.Alerts(urls=[dg.EnvVar("SLACK_URL")], dagster_url="https://dagster.example.com")
+
+    Args:
+        urls: Apprise URLs, or `dg.EnvVar`s that hold them. They are never shown.
+        callback: A function that is called with each `ma.Alert`.
+        warnings: Also report the rules that only warn.
+        dagster_url: The address of Dagster's pages, to which the links in an alert lead.
+        mail_server: An Apprise URL for mail, with no recipient. A bundle's jobs send their notifications through it.
     """
 
     urls: str | Sequence[str] = field(default=(), repr=False)

@@ -179,7 +179,41 @@ def column(
     renamed_from: str | Sequence[str] = (),
     sensitive: bool | None = None,
 ) -> dict[str, Options]:
-    """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`."""
+    """Say how a contract column is converted and enforced. Give the result to Pandera as `metadata=`.
+
+        amount: T.DoubleType = pa.Field(metadata=ma.column(decimal=",", thousands=" ", currency="kr"))
+
+    A setting that cannot apply to the column's type is refused.
+
+    Args:
+        on_violation: What happens to a row that breaks any of the column's rules.
+        formats: Spark date patterns such as `"dd.MM.yyyy"`, which are tried in order, in place of ISO 8601. `"iso"`
+            puts ISO 8601 in the list.
+        source: The input columns that the value may come from, by their cleaned names or as the file spelled them. The
+            first that has a value is used.
+        decimal: The decimal mark, `"."` or `","`.
+        thousands: A mark that may stand between groups of three digits. `" "` also takes no-break spaces.
+        null_values: Words that mean NULL, such as `["NA"]`.
+        true_values: Words for true, in place of the usual ones. `true` always counts.
+        false_values: Words for false, in place of the usual ones. `false` always counts.
+        trailing_minus: Read `500.00-` as -500.
+        parentheses: Read `(12.50)` as -12.5.
+        currency: Signs or codes that may stand before or after the number, such as `["$", "USD"]`. They are dropped, so
+            list only the names of one currency.
+        percent: `"points"` reads `12%` as 12. `"fraction"` reads it as 0.12, and refuses any number but zero that has
+            no `%`.
+        excel_text: Read `="00123"` as `00123`, before any other setting applies.
+        epoch: Read a number as a time since 1970 in this unit, such as `1767225600` with `"seconds"`.
+        serial_dates: Read a spreadsheet's day number, such as `46023`, in this date system. 1900 is the usual one.
+        zone_names: Accept a zone's name after a time, as in `2026-01-01 10:00:00 Europe/Oslo`.
+        timezone: The zone of the times that name none. By default the pipeline's.
+        century_start: The first year that `yy` can mean. With 1950 it is 1950 to 2049, and by default 2000 to 2099.
+        base64: Read a DECIMAL as Debezium writes it, such as `BOI=` for 12.50. The column's scale has to be the
+            source's.
+        ambiguous: Which instant a local time means when the clocks show it twice. By default the first, with a warning.
+        renamed_from: The column's earlier name, or several. The stored column is renamed in place.
+        sensitive: `True` marks the column as personal data. `False` clears a mark that it would inherit.
+    """
     if isinstance(currency, bool):
         raise DefinitionError("currency= takes the signs or codes that may occur, such as '$' or ['kr', 'NOK'].")
     options = Options(
