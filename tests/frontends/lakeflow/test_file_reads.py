@@ -119,12 +119,27 @@ def test_a_record_whose_values_in_spark_are_not_certain_goes_to_quarantine(yard)
 
 
 @pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize(("text", "warnings"), [("id,Cust Name,amt\n1,a,5", 1), ("amount,ID,name\n5,1,a", 0)])
+@pytest.mark.parametrize(("text", "warnings"), [("id,Cust Name,amt\n1,a,5", 1), ("ID,name,amount\n1,a,5", 0)])
 def test_a_header_is_read_by_position_unless_it_has_the_names_of_the_schema(yard, reader, text, warnings):
     yard.land("in/a.csv", text)
     outcome = load(yard, reader=reader, header="true", schema="id INT, name STRING, amount INT")
     assert rows(yard, "id name amount") == [("1", "a", "5")]
     assert result(outcome, "header_matches_schema").failed == warnings
+
+
+@pytest.mark.parametrize(("reader", "row", "warnings"), [("spark", ("b", "a"), 1), ("auto_loader", ("a", "b"), 0)])
+def test_only_sparks_own_reader_takes_a_header_in_another_order_by_position(yard, reader, row, warnings):
+    yard.land("in/a.csv", "last,first\nb,a")
+    outcome = load(yard, reader=reader, header="true", schema="first STRING, last STRING")
+    assert rows(yard, "first last") == [row]
+    assert result(outcome, "header_matches_schema").failed == warnings
+
+
+def test_allow_overwrites_loads_all_of_a_file_that_has_grown(yard):
+    for text in ("id\n1\n", "id\n1\n2\n"):
+        yard.land("in/a.csv", text)
+        load(yard, reader="auto_loader", **{"cloudFiles.allowOverwrites": "true"})
+    assert rows(yard, "id") == ["1", "1", "2"]
 
 
 def test_a_header_that_the_read_does_not_expect_is_a_row_and_warns(yard):

@@ -231,7 +231,7 @@ def _classify_changed(found: Arrival, earlier: Delivery, source: FileSettings, r
         result.held_back[file] = (
             f"{changed}. Give the new file another name, or take the old rows back with medallion withdraw"
         )
-    elif not starts_with(file, earlier):
+    elif source.spark or not starts_with(file, earlier):  # Auto Loader reads a file that has grown from its start.
         if file.size:
             result.arrivals.append(found)
     elif ends_a_line(file, earlier.size):

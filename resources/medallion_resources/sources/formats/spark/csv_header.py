@@ -24,15 +24,18 @@ def column_names(
             return list(schema), "its first row names the columns, and was loaded as a row. Set header to true"
         return list(schema), None
     has_the_same_names = in_schema <= in_file <= set(map(clean_name, rules.schema))
-    if has_the_same_names:
+    # Spark's own reader goes by position, so for that reader the order of the names counts too.
+    is_in_order = [name for name in map(clean_name, header) if name in in_schema] == list(map(clean_name, schema))
+    if has_the_same_names and (is_in_order or rules.other_header not in ("position", "hold")):
         return header, None
     if rules.other_header == "hold":
-        raise UnreadableFile("its header does not have the names of the schema, and enforceSchema is false")
+        raise UnreadableFile("its header does not have the schema's names in their order, and enforceSchema is false")
     is_contained = in_schema <= in_file or in_file <= in_schema
     if rules.other_header == "name" or (rules.other_header == "by_name_if_contained" and is_contained):
         missing = ", ".join(name for name in schema if clean_name(name) not in in_file)
         return header, f"its header lacks {missing}, which its rows have as NULL" if missing else None
-    return list(schema), f"its header has other names than the schema, and was read by position as {', '.join(schema)}"
+    difference = "another order" if has_the_same_names else "other names"
+    return list(schema), f"its header has {difference} than the schema, and was read by position as {', '.join(schema)}"
 
 
 def _header_names(cells: Sequence[str | None]) -> list[str]:
