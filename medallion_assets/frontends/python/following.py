@@ -19,6 +19,8 @@ from pyspark.sql import functions as F
 from medallion_assets.analysis.joins import join_kind_named, join_rule
 from medallion_assets.analysis.plan_tree import count_column_references
 from medallion_assets.analysis.trace import TRACE
+from medallion_assets.frontends.python.watermarks import PERIOD, Watermark, with_periods
+from medallion_quality.errors import DefinitionError
 from medallion_quality.pyspark_internals import copy_as
 from medallion_quality.spelling import INTERNAL, identifier
 
@@ -42,13 +44,14 @@ class Twin:
 
     Those are the trace, and a file's `_metadata` until the function selects it. `unmatched` has, for each inner join
     that led to the frame, the traced rows that the join dropped. With `keeps_first`, `dropDuplicates` keeps the row
-    that arrived first.
+    that arrived first. `watermark` is the last one that the function has set on the way to the frame.
     """
 
     frame: DataFrame
     hidden: tuple[str, ...] = ()
     unmatched: tuple[DataFrame, ...] = ()
     keeps_first: bool = False
+    watermark: Watermark | None = None
 
     @property
     def traced(self) -> bool:
@@ -101,7 +104,8 @@ def _followed_class(base: type) -> type[DataFrame]:
 
     methods: dict[str, Any] = {name: functools.partialmethod(_apply, name) for name in TRACED_METHODS}
     methods |= dict.fromkeys(DE_DUPLICATING, _without_duplicates)
-    methods["withWatermark"] = lambda self, *_, **__: self  # A late row is never dropped here.
+    methods["dropDuplicatesWithinWatermark"] = _without_duplicates_within_watermark
+    methods["withWatermark"] = _with_watermark
     return type(base.__name__, (base,), {**methods, "__getitem__": column, "__getattr__": attribute})
 
 
@@ -116,6 +120,25 @@ def _without_duplicates(frame: DataFrame, subset: Sequence[str] | None = None) -
     return follow(replace(twin, frame=first_rows))
 
 
+def _with_watermark(frame: DataFrame, eventTime: str, delayThreshold: str) -> DataFrame:
+    """`withWatermark`. It drops no late row, and is only noted for `dropDuplicatesWithinWatermark`."""
+    return follow(replace(twin_of(frame), watermark=Watermark(eventTime, delayThreshold)))
+
+
+def _without_duplicates_within_watermark(frame: DataFrame, subset: Sequence[str] | None = None) -> DataFrame:
+    """`dropDuplicatesWithinWatermark`: like `dropDuplicates`, but a key that comes back much later is a new row."""
+    twin = twin_of(frame)
+    if not subset:  # All columns are compared, so duplicates have the same event time.
+        return _without_duplicates(frame)
+    if not twin.watermark or twin.watermark.column.lower() not in map(str.lower, frame.columns):
+        raise DefinitionError(
+            "dropDuplicatesWithinWatermark needs the event time and the delay. "
+            "Call withWatermark right before it, in the same function."
+        )
+    in_periods = follow(replace(twin, frame=with_periods(twin.frame, subset, twin.watermark)))
+    return _without_duplicates(in_periods, [*subset, PERIOD]).drop(PERIOD)
+
+
 def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataFrame:
     """Call one of `TRACED_METHODS`: with the hidden columns if they can be carried on, and else without them."""
     if "other" in kwargs:
@@ -126,11 +149,11 @@ def _apply(frame: DataFrame, method: str, /, *args: Any, **kwargs: Any) -> DataF
         args = args[1:]
     try:
         if carried := _with_hidden_columns(frame, method, twins, args, kwargs):
-            return follow(carried)
+            return follow(replace(carried, watermark=twins[0].watermark))
     except PySparkException:
         pass  # Either the call aggregates, or it is wrong. The plain call below tells which.
     first, *others = (twin.shown for twin in twins)
-    return follow(Twin(getattr(first, method)(*others, *args, **kwargs)))
+    return follow(Twin(getattr(first, method)(*others, *args, **kwargs), watermark=twins[0].watermark))
 
 
 def _with_hidden_columns(
