@@ -34,6 +34,7 @@ from medallion_resources.delta.copy_on_write import CopyOnWriteDelete
 from medallion_resources.delta.update import Write
 
 _MOST_NOTES = 5
+_EMPTY_SOURCE = "The snapshot deletes no key, because it has no valid rows."
 _TIE_RULE = "Of different rows with one key in a snapshot, the one that arrived later counts."
 
 
@@ -79,7 +80,11 @@ class SnapshotWriter:
         before = rows.plan.kept.snapshots
         touched = {*gained, *lost, *(name for name, each in snapshots.items() if each != before.get(name))}
         if not touched:
-            return Written(replace(rows.append, files=[]), 0, companions=[to_snapshot_table], snapshots=snapshots)
+            # A function may simply have no new snapshot. A table or a view is always one.
+            is_empty_snapshot = self.kind.input_is_one_snapshot and not node.has_snapshot_function
+            notes = [_EMPTY_SOURCE] if is_empty_snapshot and before else []
+            nothing = replace(rows.append, files=[])
+            return Written(nothing, 0, companions=[to_snapshot_table], snapshots=snapshots, notes=notes)
         series = Series(snapshots, columns[SEQUENCE].dataType)
         changes = stage_changes(update, rows.inputs.engine, SnapshotRows(staged, earlier, quarantined), series, touched)
         written = self._apply(rows, changes)

@@ -78,3 +78,21 @@ def test_a_version_that_does_not_rise_is_refused(yard):
         dlt.apply_changes_from_snapshot("t", lambda last: (spark.range(1), 1), ["id"])
     """)
     assert "was given the version 1, and returned 1" in yard.failure(*tables).message
+
+
+def test_a_view_that_has_lost_all_rows_deletes_no_key_and_the_run_says_so(yard):
+    tables = yard.lakeflow_tables("""
+        import dlt
+
+        @dlt.view
+        def export():
+            return spark.read.csv("/Volumes/raw/s", header=True)
+
+        dlt.create_streaming_table("t")
+        dlt.create_auto_cdc_from_snapshot_flow("t", "export", ["id"], stored_as_scd_type=1)
+    """)
+    for text in ("id\n1", "id"):
+        yard.land("s/a.csv", text)
+        outcomes = yard.update(*tables)
+    assert yard.rows("default.t", "id") == ["1"]
+    assert "The snapshot deletes no key, because it has no valid rows." in outcomes["default.t"].notes
