@@ -39,21 +39,24 @@ class ExampleFailed(Exception):
     """An example does not do what the page shows."""
 
 
-def follow(page, folder, seconds=180):
-    """Run the page's blocks in a new folder below `folder`. `seconds` is the time that one command may take."""
+def follow(page, folder, seconds=180, ports=None):
+    """Run the page's blocks in a new folder below `folder`. `seconds` is the time that one command may take.
+
+    `ports` has the real port of each server that the page expects to be running, by the port that the page names.
+    """
     (folder / "work").mkdir()
     with contextlib.closing(Terminal(folder / "work", scratch=folder)) as terminal:
-        Reader(page, terminal, seconds).follow()
+        Reader(page, terminal, seconds, ports or {}).follow()
 
 
 class Reader:
     """Does what the blocks of one page say."""
 
-    def __init__(self, page, terminal, seconds):
+    def __init__(self, page, terminal, seconds, ports):
         self.page = page
         self.terminal = terminal
         self.seconds = seconds
-        self.ports = {}
+        self.ports = dict(ports)
 
     def follow(self):
         blocks = blocks_in(re.sub(PORT, self.with_free_port, self.page.read_text(encoding="utf-8")))

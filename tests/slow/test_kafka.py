@@ -17,6 +17,7 @@ import kafka_broker
 import medallion_assets as ma
 from harness import DEEP, MEDALLION, ROOT, Yard, failed, silver
 from kafka_broker import PASSWORDS, wait_until
+from manual_pages import DOCS
 from medallion_assets.catalog.lineage.unfinished_erasures import LakeErasures
 from medallion_assets.model.run import RefreshRequest
 from medallion_assets.service.backlog import backlog_of
@@ -437,3 +438,8 @@ def test_killing_the_loader_and_restarting_the_broker_loses_and_repeats_nothing(
     yard.update(bronze(broker, topic))
     malformed = [int(text.split()[1]) for text in yard.rows("bronze.raw_quarantine", "raw_text")]
     assert sorted([*loaded(yard), *malformed]) == sent
+
+
+def test_the_guide_works_as_it_is_printed(broker, tmp_path):
+    _, port = broker.servers.split(":")
+    follow(DOCS / "guides/kafka.md", tmp_path, ports={9092: int(port)})
