@@ -11,6 +11,8 @@ import pyarrow as pa
 from pyspark.sql.types import StringType
 
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import Loads, State
+from medallion_assets.catalog.state import commit_state
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.run import Run
 from medallion_assets.model.tables import Table
@@ -20,6 +22,7 @@ from medallion_quality.errors import DefinitionError
 from medallion_quality.python_values import python_rows
 from medallion_quality.rules.check_result import CheckResult
 from medallion_resources.delta.lake import Lake
+from medallion_resources.delta.update import Update
 from medallion_resources.engines.engine import Engine
 from medallion_resources.pyspark_internals import to_arrow_type
 from medallion_resources.sources import column_names
@@ -68,8 +71,10 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
     with tempfile.TemporaryDirectory() as folder:
         lake = Lake(Location(folder))
         for name, rows in zip(node.inputs, inputs, strict=True):
-            given = [*map(_as_landed, rows)] if name in pipeline.bronze else rows
-            lake.create(name, _arrow(given) if given else _no_rows(pipeline, table, name))
+            if rows and name in pipeline.bronze:
+                _create_bronze(lake, name, rows)
+            else:
+                lake.create(name, _arrow(rows) if rows else _no_rows(pipeline, table, name))
         session = Engine.chosen(engine, timezone=timezone)
         outcome = refresh(Run(pipeline, lake, session, "trial"), node)
         if outcome.status == "failed" and not outcome.results:
@@ -82,15 +87,25 @@ def try_table(table: Table, *inputs: Sequence[Row], engine: str | None = None, t
         )
 
 
-def _as_landed(row: Row) -> Row:
-    """Return the row as bronze would store it: as text, under clean column names, and with provenance columns."""
+def _create_bronze(lake: Lake, name: str, rows: Sequence[Row]) -> None:
+    """Make a bronze table as if the rows had landed in one file. Their keys are the file's headers."""
+    keys = list(dict.fromkeys(key for row in rows for key in row if key not in column_names.PROVENANCE))
+    names, headers = column_names.assign_written(keys)
+    column_of = dict(zip(keys, names, strict=True))
+    lake.create(name, _arrow([_as_landed(row, column_of) for row in rows]))
+    with Update(lake, name) as update:  # By the stored headers, a contract finds `ID` in the column `id__2`.
+        commit_state(update, State(loads=Loads(headers=headers)))
+
+
+def _as_landed(row: Row, column_of: Mapping[str, str]) -> Row:
+    """Return the row as bronze would store it: as text, under its columns' names, and with provenance columns."""
     now = dt.datetime.now(dt.UTC)
     provenance = {
         column_names.FILE_PATH: "trial.csv",
         column_names.FILE_MODIFIED_AT: now,
         column_names.INGESTED_AT: now,
     }
-    texts = {column_names.clean_name(name): _as_text(value) for name, value in row.items()}
+    texts = {column_of[key]: _as_text(value) for key, value in row.items() if key in column_of}
     return texts | provenance | {name: row[name] for name in column_names.PROVENANCE if name in row}
 
 

@@ -1,6 +1,7 @@
 import datetime as dt
 import random
 import runpy
+import shutil
 import stat
 import sys
 from collections import Counter
@@ -54,6 +55,14 @@ def test_the_drafted_project_runs_and_passes_its_tests(yard, monkeypatch):
         "antall": None,
     }
     assert yard.rows("gold.salg_per_day", "rows") == [1, 1]
+    assert len(run_its_tests(yard, monkeypatch)) == 2
+
+
+def test_the_drafted_project_passes_the_gate_and_its_tests_on_a_clean_checkout(yard, monkeypatch):
+    init(yard, yard.write("orders.csv", "id,ID,Order Date\n1,2,2026-01-01"))
+    shutil.rmtree(yard.folder / "project" / "landing")
+    done = yard.cli("check", yard.folder / "project" / "pipeline.py", "--strict")
+    assert done.exit_code == 0, done.output
     assert len(run_its_tests(yard, monkeypatch)) == 2
 
 
