@@ -15,6 +15,7 @@ import pytest
 
 import kafka_broker
 import medallion_assets as ma
+from following import follow
 from harness import DEEP, MEDALLION, ROOT, Yard, failed, silver
 from kafka_broker import PASSWORDS, wait_until
 from manual_pages import DOCS
