@@ -147,6 +147,49 @@ def test_a_snapshot_that_is_all_in_quarantine_takes_no_earlier_deletion_back(yar
     assert prices(yard) == {1: 10}
 
 
+@pytest.mark.on_spark
+def test_an_empty_file_whose_path_names_a_snapshot_deletes_every_key(yard):
+    table = catalogue(yard, BY_PATH, scd_type=2, except_columns="day")
+    land(yard, "1", "1,10", "2,20")
+    update(yard, table)
+    land(yard, "2")
+    assert update(yard, table).rows_deleted == 2
+    assert update(yard, table).status == "unchanged"
+    land(yard, "3", "1,10")
+    update(yard, table)
+    assert history(yard) == [(1, 10, 1, 2), (1, 10, 3, None), (2, 20, 1, 2)]
+
+
+def test_an_empty_part_of_a_snapshot_deletes_nothing(yard):
+    land(yard, "1", "1,10")
+    land(yard, "2a")
+    land(yard, "2b", "1,10")
+    assert update(yard, catalogue(yard, BY_PATH)).rows_deleted == 0
+    assert prices(yard) == {1: 10}
+
+
+def test_an_empty_first_snapshot_makes_an_empty_table(yard):
+    land(yard, "1")
+    update(yard, catalogue(yard, BY_PATH))
+    assert prices(yard) == {}
+
+
+def test_an_empty_snapshot_is_held_to_the_delete_tolerance(yard):
+    land(yard, "1", *(f"{key},10" for key in range(11)))
+    land(yard, "2")
+    refused = yard.update(catalogue(yard, BY_PATH), may_fail=True)["silver.clean"]
+    assert "would lose 11 of its 11 keys" in refused.message
+
+
+def test_withdrawing_an_empty_snapshot_brings_the_keys_back(yard):
+    table = catalogue(yard, BY_PATH)
+    land(yard, "1", "1,10")
+    land(yard, "2")
+    update(yard, table)
+    done(yard.recover([table], "withdraw", "bronze.raw", file="2.csv"))
+    assert prices(yard) == {1: 10}
+
+
 def test_a_held_row_of_a_lookup_upstream_stops_no_deletion(yard):
     shops = ma.gold(inputs=[yard.bronze("shops")], name="shops")(lambda rows: rows.groupBy("id").count())
     shops = ma.expect_or_drop("once", "count = 1")(shops)

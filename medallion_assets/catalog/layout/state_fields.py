@@ -186,7 +186,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class KnownSnapshot:
-    """One snapshot, that is, one full extract, of which a keyed table has accepted rows."""
+    """One snapshot, that is, one full extract, of which a keyed table has accepted rows or seen an empty file."""
 
     # The number of its rows from each landed file, which is named by its bronze table's number and its batch number.
     # Rows that cannot be traced to a file are counted under "".

@@ -25,7 +25,7 @@ from medallion_assets.update.writers.snapshots import completeness
 from medallion_assets.update.writers.snapshots.changes import USUAL_TOLERANCE, Changes, SnapshotRows, stage_changes
 from medallion_assets.update.writers.snapshots.deliveries import UNTRACED, rows_by_snapshot
 from medallion_assets.update.writers.snapshots.held_rows import QuarantinedKeys, has_part_of_key
-from medallion_assets.update.writers.snapshots.paths import named_by_path
+from medallion_assets.update.writers.snapshots.paths import named_by_path, snapshots_of_empty_files
 from medallion_assets.update.writers.snapshots.series import Series, in_order, require_nameable, require_ordered
 from medallion_assets.update.writers.writer import ValidRows, Written
 from medallion_quality.changes.versions import SEQUENCE
@@ -78,7 +78,7 @@ class SnapshotWriter:
 
         # A snapshot is touched if it has gained or lost rows, or if what is known about it has changed.
         before = rows.plan.kept.snapshots
-        touched = {*gained, *lost, *(name for name, each in snapshots.items() if each != before.get(name))}
+        touched = {*gained, *lost, *(name for name in {*before, *snapshots} if snapshots.get(name) != before.get(name))}
         if not touched:
             # A function may simply have no new snapshot. A table or a view is always one.
             is_empty_snapshot = self.kind.input_is_one_snapshot and not node.has_snapshot_function
@@ -116,22 +116,33 @@ class SnapshotWriter:
         gained: Mapping[str, Counter[str]],
         lost: Mapping[str, Counter[str]],
     ) -> dict[str, KnownSnapshot]:
-        """The snapshots that have rows after this update, oldest first, with their new counts.
+        """The snapshots that have rows or an empty file after this update, oldest first, with their new counts.
 
         `gained` and `lost` count each snapshot's rows by the delivery that they came from.
         """
         sequence_type = rows.validation.table.validated.columns[SEQUENCE].dataType
         before = rows.plan.kept.snapshots
         held_counts, partial_keys = held.counts(), held.partial_key_digests()
+        empty_files = self._empty_files(rows)
         snapshots = {}
-        for name in in_order({*before, *gained}, sequence_type):
+        for name in in_order({*before, *gained, *empty_files.values()}, sequence_type):
             known = before.get(name, KnownSnapshot())
-            if counts := Counter(known.rows) + gained.get(name, Counter()) - lost.get(name, Counter()):
+            counts = Counter(known.rows) + gained.get(name, Counter()) - lost.get(name, Counter())
+            counts.update({delivery: 0 for delivery, snapshot in empty_files.items() if snapshot == name})
+            if counts:
                 snapshots[name] = replace(
                     known, rows=dict(counts), held=held_counts[name], partial_keys=partial_keys.get(name, "")
                 )
         require_ordered(list(snapshots), self.kind.versions.sequence_by[0], sequence_type)
         return snapshots
+
+    def _empty_files(self, rows: ValidRows) -> dict[str, str]:
+        """The snapshot of each delivery that had no records, where its path names one."""
+        if self.kind.input_is_one_snapshot:
+            return {}
+        versions = rows.validation.table.validated.versions
+        assert versions
+        return snapshots_of_empty_files(rows.update, rows.plan, rows.inputs, versions)
 
     def _incomplete_snapshots(
         self, rows: ValidRows, held: QuarantinedKeys, snapshots: Mapping[str, KnownSnapshot]
@@ -149,7 +160,7 @@ class SnapshotWriter:
 
         gaps = completeness.find_gaps(lake, plan, held.unplaced(snapshots))
         deliveries = completeness.SnapshotDeliveries(lake, plan, snapshots)
-        unassigned = [gap for gap in gaps if deliveries.is_unassigned(gap)]
+        unassigned = [(gap.bronze, gap.path) for gap in gaps if deliveries.is_unassigned(gap)]
         versions = validation.table.validated.versions
         assert versions
         by_path = named_by_path(rows.update, self.node, rows.inputs, versions, unassigned) if unassigned else {}
