@@ -36,7 +36,7 @@ def change(shop, statement):
 
 
 def extract(defs):
-    return dg.materialize([defs.resolve_assets_def("orders_extract")], raise_on_error=False)
+    return dg.materialize([defs.resolve_assets_def("orders_extract")])
 
 
 def landed(shop):
@@ -61,14 +61,6 @@ def test_an_unchanged_database_lands_no_second_snapshot(shop):
     assert len(landed(shop)) == 1
 
 
-def test_an_empty_table_fails_the_extract(shop):
-    sell(shop)
-    change(shop, "DELETE FROM orders")
-    failure = extract(load(shop)).failure_data_for_node("orders_extract")
-    assert "has no orders" in failure.error.message
-    assert landed(shop) == []
-
-
 def test_a_lakeflow_project_runs_in_a_process_that_has_imported_dlt_hub(shop):
     load(shop)
     dlt_hub = sys.modules["dlt"]
@@ -79,10 +71,14 @@ def test_a_lakeflow_project_runs_in_a_process_that_has_imported_dlt_hub(shop):
     assert sys.modules["dlt"] is dlt_hub
 
 
-def test_the_command_line_takes_the_projects_definitions(shop):
+def test_the_command_line_takes_the_projects_definitions_and_follows_an_emptied_table(shop):
     sell(shop)
     assert shop.cli("run", shop.folder / "src/shop/definitions.py").exit_code == 0
     assert shop.rows("silver.orders", "id") == [1, 2, 4]
+    change(shop, "DELETE FROM orders")
+    assert shop.cli("run", shop.folder / "src/shop/definitions.py").exit_code == 0
+    assert shop.rows("silver.orders", "id") == []
+    assert shop.rows("gold.revenue", "product") == []
 
 
 def test_a_module_that_dagster_would_pass_over_is_refused(shop):

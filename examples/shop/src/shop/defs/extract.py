@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import dagster as dg
 import dlt
+import pandas as pd
 from dagster_dlt import DagsterDltResource, DagsterDltTranslator
 from dlt.sources.sql_database import sql_database
 
@@ -28,14 +29,14 @@ def orders_extract(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         [result] = DagsterDltResource().run(
             context, source, pipeline, DagsterDltTranslator(), loader_file_format="parquet"
         )
-        files = list(Path(work).glob("extract/orders/*.parquet"))
-        if not files:
-            raise dg.Failure("The database has no orders. A snapshot needs a row, so the lake keeps its orders.")
-        if len(files) > 1:
-            raise dg.Failure(
-                "dlt has split the orders into several files. Unset its file_max_items and file_max_bytes."
-            )
-        land(files[0], LANDING / f"{started:%Y-%m-%dT%H%M%S.%f}.parquet")
+        if "rows_loaded" in result.metadata:
+            # A snapshot is one file, so that no run can load a part of it. This line fails if dlt has written several.
+            [extract] = Path(work).glob("extract/orders/*.parquet")
+        else:
+            # dlt writes no file for an empty table, but the lake needs one to delete the last orders.
+            extract = Path(work) / "empty.parquet"
+            pd.DataFrame(columns=list(source.orders.columns)).to_parquet(extract, index=False)
+        land(extract, LANDING / f"{started:%Y-%m-%dT%H%M%S.%f}.parquet")
     return dg.MaterializeResult(metadata=result.metadata)
 
 
