@@ -34,6 +34,9 @@ from medallion_assets.service.project import Project
 def check(pipeline: Path, strict: bool, allow: Sequence[str], **options: Any) -> int:
     """Find wrong definitions, SQL and column names, without writing anything.
 
+    \b
+    medallion check pipeline.py --strict
+
     Every query and rule is analysed on empty inputs. The columns of a source come from the lake and the landed files,
     or else from source_columns.yaml beside the pipeline. With a lake, it also finds damaged files and changes that need
     a full refresh. It says how each recomputed table will be refreshed, and exits with 2 if anything is wrong.
@@ -112,6 +115,9 @@ def _strict_objections(findings: Sequence[Finding], projects: Sequence[Project],
 @reporting
 def columns(pipeline: Path, add: Sequence[str], **options: Any) -> int:
     """Write the sources' columns to source_columns.yaml, so that `check` needs no data.
+
+    \b
+    medallion columns pipeline.py
 
     The file is beside the pipeline. The names and types come from the lake and from the records that wait to be
     loaded. A source that has no data here keeps its entry. If it has no entry either, the exit status is 1.

@@ -198,7 +198,11 @@ def sql(
     as_json: bool,
     show_sensitive: bool,
 ) -> None:
-    """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input."""
+    """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input.
+
+    \b
+    medallion sql --lake orders/lake "SELECT * FROM silver.orders_quarantine"
+    """
     from medallion_assets.cli.results import SHOWN_ROWS, show_json, show_table
     from medallion_assets.service.console.statements import Console
 
@@ -249,7 +253,11 @@ def sql(
 @click.option("--records", metavar="PATH", help="JSON: the path to the array of records.")
 @reporting
 def init(folder: Path, sample: Path, **options: Any) -> None:
-    """Start a project in FOLDER, with a contract drafted from a sample file."""
+    """Start a project in FOLDER, with a contract drafted from a sample file.
+
+    \b
+    medallion init orders --from orders.csv --skip-rows 2
+    """
     from medallion_assets.cli.starting.starter import write_project
 
     reading = {name: value for name, value in options.items() if value not in (None, ())}

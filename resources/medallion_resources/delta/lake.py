@@ -65,8 +65,9 @@ class _Reading:
 
 
 class Lake:
-    """The Delta tables of the lake at `root`, under the local names of one `view`. Making one reads nothing yet.
+    """The Delta tables of one lake. A Dagster asset can ask for it as the resource `medallion_lake`.
 
+    The lake is at `root`, and its tables have the local names of one `view`. Making a `Lake` reads nothing yet.
     The threads of a run share one.
     """
 
