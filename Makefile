@@ -5,7 +5,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 # Tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo dev test test-spark test-systems test-manual test-slow test-deep class-archive lint bench lock
+.PHONY: setup demo dev test test-spark test-systems test-manual test-slow test-deep class-archive lint reference docs bench lock
 
 setup: .venv/installed
 	@scripts/require.sh java
@@ -60,6 +60,13 @@ test-deep: class-archive
 # A first run would make it in the background, beside the tests.
 class-archive: setup
 	$(BIN)/python -m medallion_resources.make_class_archive
+
+# The pages of the API and the command line, from the docstrings and help texts.
+reference: .venv/installed
+	$(BIN)/python scripts/write_reference.py
+
+docs: .venv/installed
+	$(BIN)/python scripts/build_site.py
 
 bench: setup
 	$(BIN)/python benchmarks/run.py $(BENCH)
