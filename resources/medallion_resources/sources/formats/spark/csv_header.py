@@ -29,7 +29,7 @@ def column_names(
     if has_the_same_names and (is_in_order or rules.other_header not in ("position", "hold")):
         return header, None
     if rules.other_header == "hold":
-        raise UnreadableFile("its header does not have the schema's names in their order, and enforceSchema is false")
+        raise UnreadableFile("its header does not have the names of the schema in order, and enforceSchema is false")
     is_contained = in_schema <= in_file or in_file <= in_schema
     if rules.other_header == "name" or (rules.other_header == "by_name_if_contained" and is_contained):
         missing = ", ".join(name for name in schema if clean_name(name) not in in_file)
