@@ -43,7 +43,7 @@ def needs_shared(folder):
 
 
 def spark_only(test):
-    """For a test of something that Sail lacks, as docs/reference/engines.md lists."""
+    """For a test of something that Sail lacks, as docs/reference/sail.md lists."""
     return pytest.mark.on_spark(pytest.mark.skipif(ENGINE == "sail", reason="Sail lacks what it tests")(test))
 
 

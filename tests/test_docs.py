@@ -150,7 +150,9 @@ def test_each_command_has_an_example_and_each_option_a_help_text():
     assert [option.opts for option in options if not option.help] == []
 
 
-@pytest.mark.parametrize("page", ["concepts/architecture.md", "concepts/guarantees.md", "reference/engines.md"])
+@pytest.mark.parametrize(
+    "page", ["concepts/architecture.md", "concepts/guarantees.md", "reference/sail.md", "reference/stores.md"]
+)
 def test_each_source_path_in_the_page_exists(page):
     paths = re.findall(r"`([a-z]\w*/[\w/]*(?:\.py|/))`", TEXTS[DOCS / page])
     assert paths
