@@ -47,7 +47,8 @@ API_SECTIONS = {
     "Sources": (["Files", "Kafka"], "See also [files](files.md) and [Kafka](kafka.md)."),
     "Rules": (
         [name for name in ma.__all__ if name.startswith("expect")],
-        "A rule is a decorator of a table's function. See also [table rules](table-rules.md) and [anomalies](anomalies.md).",
+        "A rule is a decorator of a table's function. "
+        "See also [table rules](table-rules.md) and [anomalies](anomalies.md).",
     ),
     "Contracts": (
         ["column", "load_contract"],
