@@ -137,7 +137,7 @@ def work() -> int:
         app = create_app(site, access)
         threading.Thread(target=_stop_to_free_memory, args=[site.desk, stop], daemon=True).start()
         write_listing(listing, opened.code_files)
-        _say(f"Serving the pages until Ctrl-C. Open {access.link}" if is_first else "The pages have the new code.")
+        _say(f"Serving the pages until Ctrl-C. Open {access.link}" if is_first else "The pages are served again.")
     except (DefinitionError, WrongSetting) as error:
         if is_first:
             raise

@@ -126,7 +126,7 @@ def why_not_held(run: Run, node: Node, row_ids: Collection[str]) -> str:
 
 
 def in_words(decisions: Sequence[Decision]) -> str:
-    """The latest of these decisions, such as "kari dismissed 2 rows at 2026-03-15 09:30:00 UTC (test rows)"."""
+    """The latest of these decisions, such as "steward dismissed 2 rows at 2026-03-15 09:30:00 UTC (test rows)"."""
     last = max(decisions, key=lambda each: each.update)
     count = sum((each.update, each.action) == (last.update, last.action) for each in decisions)
     subject = counted(count, "row") if last.row_id else last.file

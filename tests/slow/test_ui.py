@@ -272,5 +272,5 @@ def test_after_an_edit_nothing_is_done_until_the_new_code_is_loaded(yard):
         assert "was never closed" in client.get("/", headers={"Connection": "close"}).text
 
         yard.write("pipeline.py", PIPELINE.replace("total", "renamed"))
-        until(lambda: "The pages have the new code" in server.output)
+        until(lambda: "The pages are served again" in server.output)
         assert "renamed" in client.get("/").text

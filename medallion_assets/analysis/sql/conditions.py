@@ -15,7 +15,7 @@ _SAME_TEXT = (exp.Paren, exp.Lower, exp.Upper, exp.Trim)
 def values_looked_for(condition: str) -> list[str] | None:
     """Return some values, of which a row must have at least one to meet the condition. None if that is not known.
 
-    For `name = 'Kari' OR id IN (7, 8)` they are "Kari", "7" and "8". For `name LIKE 'K%'` or `age > 60` there is no
+    For `town = 'Moss' OR id IN (7, 8)` they are "Moss", "7" and "8". For `town LIKE 'M%'` or `age > 60` there is no
     such list. The row may have the value in another case.
     """
     try:

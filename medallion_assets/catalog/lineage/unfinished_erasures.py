@@ -118,8 +118,8 @@ class LakeErasures:
     def _has_taken_over(self, bronze: State, erasure: Retraction) -> bool:
         """Whether another bronze table has since had erasures of its own that cover the rows which `erasure` found.
 
-        For example, Kari is erased from `bronze.raw`, and `bronze.other` has loaded the same file. That erasure stays
-        unfinished until Kari's rows are erased from `bronze.other` too. Erasing someone else there does not count.
+        For example, a customer is erased from `bronze.raw`, and `bronze.other` has loaded the same file. That erasure
+        stays unfinished until the same rows are erased from `bronze.other`. Erasing someone else there does not count.
         """
         later = [each for each in bronze.retractions if each.erases and each.update > erasure.update]
         if not later:

@@ -1,9 +1,9 @@
 """The desk, where a steward's actions are previewed, confirmed and performed, one at a time.
 
 desk = Desk(perform)
-action = desk.start(table, DismissRows(("3f2a…-7",)), by="kari")    # returns at once, while the dry run goes on
+action = desk.start(table, DismissRows(("3f2a…-7",)), by="steward")    # returns at once, while the dry run goes on
 desk.action(action.id, wait=5)                                      # "ready", with the rows and what will come of them
-desk.confirm(action.id, "test rows", by="kari")                     # returns at once, and is harmless to repeat
+desk.confirm(action.id, "test rows", by="steward")                     # returns at once, and is harmless to repeat
 desk.action(action.id, wait=5)                                      # "done"
 
 Actions are remembered in memory only. What they have decided is in the lake, and so is all that an undo needs.

@@ -1,6 +1,7 @@
 """Turning a steward's request into a recovery that is pinned to the rows and decisions as they are now."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -110,10 +111,9 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             return Plan("sheet", f"Apply the sheet {file_name}", recovery, tuple(sheet.notes))
         case AcceptFiles(files):
             recovery = Recovery.acceptance(pipeline, name, deliveries=list(files), reason=_PREVIEW)
-            title = f"Accept {files[0] if len(files) == 1 else counted(len(files), 'file')}"
             waiting = open_anomalies(table.lake, table.node) + blocked_deliveries(table.lake, table.node)
             notes = tuple(each.summary(with_values=False) for each in waiting if each.name in files)
-            return Plan("accept", title, recovery, notes)
+            return Plan("accept", f"Accept {_named(files)}", recovery, notes)
         case WithdrawFile(delivery, rebuild):
             recovery = Recovery.withdrawal(pipeline, name, delivery, rebuild=rebuild)
             return Plan("withdraw", f"Withdraw {delivery}", recovery)
@@ -129,6 +129,11 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             return Plan("erase", f"Erase the source of {counted(len(ids), 'row')}", recovery)
         case Undo():
             return _plan_undo(table, request)
+
+
+def _named(files: Sequence[str]) -> str:
+    """The name of a single file, or else the number of files."""
+    return files[0] if len(files) == 1 else counted(len(files), "file")
 
 
 def _ids(table: OpenTable, rows: Rows) -> tuple[str, ...]:
@@ -207,7 +212,7 @@ def _plan_undo(table: OpenTable, request: Undo) -> Plan:
     files = [each.subject for each in picked.decisions_to_undo(decisions, request.action)]
     if request.action == "accept":
         recovery = Recovery("accept", [name], undo=True, deliveries=files, picked=picked)
-        return Plan("undo", "Undo an acceptance", recovery)
+        return Plan("undo", f"Undo the acceptance of {_named(files)}", recovery)
     # Several files are withdrawn together only as the members of an archive.
     file = files[0] if len(files) == 1 else re.split(r"(?i)(?<=\.zip)/", files[0])[0]
     recovery = Recovery("withdraw", [name], file, undo=True, rebuild=request.rebuild, picked=picked)

@@ -1,6 +1,6 @@
 """Keeping the texts that did not convert out of a table's own files.
 
-If a type rule only warns, a row with `ask Kari` in a number column is published with NULL there. Its staged file still
+If a type rule only warns, a row with `unknown` in a number column is published with NULL there. Its staged file still
 has that text in a hidden column, from which the warning's hint is made. The text is no part of the published row, so it
 is cleared before the file becomes the table's own.
 """
