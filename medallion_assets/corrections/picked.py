@@ -51,6 +51,9 @@ class Picked:
     new_values: Mapping[str, str | None] = field(default_factory=dict)
     # A sheet has these in place of `new_values`: a choice for each of the rows, by its id.
     choices: Mapping[str, RowChoice] = field(default_factory=dict)
+    # Whether the person may not have seen the old values. A new value that equals the old one is then a fix like any
+    # other, because leaving it out would confirm a guess.
+    may_replace_masked: bool = False
     # The positions of the bronze rows to erase.
     positions: Sequence[int] = ()
     # For an undo: the update that has recorded the decisions to take back.

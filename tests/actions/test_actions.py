@@ -148,6 +148,11 @@ def test_the_desk_keeps_no_erased_value(yard):
     assert "Secret" not in repr([kari.desk.action(each.id) for each in (fixed, waiting, erased)])
 
 
+def test_an_edit_does_not_tell_that_a_masked_value_was_guessed(yard):
+    steward = steward_of(yard, clean(yard, sensitive=["town"]))
+    assert steward.preview(FixRows(steward.ids("a"), {"town": "Oslo"})).effect.rows == 1
+
+
 def test_a_preview_masks_sensitive_values(yard):
     kari = steward_of(yard, clean(yard, sensitive=["town"]))
     fix = kari.preview(FixRows(kari.ids("a"), {"town": "Hamar"}))

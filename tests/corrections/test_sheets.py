@@ -45,7 +45,8 @@ class Held:
         return openpyxl.load_workbook(io.BytesIO(self.sheet("xlsx")))
 
     def read(self, name, content, **limits):
-        return read_returned(*self._lake_and_node(), SheetFile(name, content, **limits))
+        lake, node = self._lake_and_node()
+        return read_returned(lake, node, SheetFile(name, content, **limits), Browser(lake))
 
     def fix(self, **options):
         return done(self.yard.recover([self.table], "fix", self.table.name, **options))

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from clicking import settled, visit
+from harness import silver
 from medallion_assets.web.actions import sheets
 from medallion_assets.web.server.guard import MAX_BODY_BYTES
 from serving import served
@@ -56,6 +57,24 @@ def test_a_mistake_is_shown_above_the_form_for_another_upload(untouched):
     assert page.has_button("Preview")
 
 
+@pytest.mark.parametrize("guess", ["Oslo", "Moss"], ids=["right", "wrong"])
+def test_a_value_typed_over_the_mask_is_a_fix_whether_or_not_it_is_the_hidden_one(untouched, guess):
+    assert upload(untouched, download(untouched), E2=guess).has_button("Confirm")
+
+
+def test_a_sheet_cannot_edit_a_row_that_an_inner_join_has_dropped(yard, serve):
+    yard.land("raw/a.csv", "id,town,n\na,Oslo,1\n")
+    yard.land("towns/a.csv", "town\nMoss")
+    joined = silver(
+        yard.bronze(),
+        transform=lambda rows, towns: rows.join(towns.select("town"), "town"),
+        others=[yard.bronze("towns")],
+    )
+    yard.update(joined)
+    client = serve(joined)
+    assert "this value cannot be fixed" in upload(client, download(client), E2="Oslo").words
+
+
 def test_an_upload_without_a_file_asks_for_one(untouched):
     assert "Choose one .xlsx or .csv file" in settled(untouched, untouched.post(UPLOAD, data={"sheet": "x"})).words
 
@@ -69,7 +88,7 @@ def test_an_upload_that_does_not_say_its_size_is_stopped_at_the_limit(untouched)
 def test_a_sheet_is_previewed_and_applied_once(yard, serve):
     client = serve(load(yard))
     book = download(client)
-    preview = upload(client, book, F2="11", B2="asked Ola", A3="Dismiss ", B4="no idea")
+    preview = upload(client, book, F2="11", B2="asked the supplier", A3="Dismiss ", B4="no idea")
     assert "1 row will be released" in preview.words
     assert "1 row will be dismissed" in preview.words
     assert "Comments that are not kept" in preview.words
@@ -77,7 +96,7 @@ def test_a_sheet_is_previewed_and_applied_once(yard, serve):
 
     result = preview.confirm("from the supplier")
     assert yard.rows("silver.clean", "id town n") == [("a", "Oslo", 11), ("ok", "Moss", 10)]
-    assert yard.rows("silver.clean_fixes", "action comment") == [("dismiss", None), ("fix", "asked Ola")]
+    assert yard.rows("silver.clean_fixes", "action comment") == [("dismiss", None), ("fix", "asked the supplier")]
     again = upload(client, book)
     assert "There is nothing to do" in again.words
     assert "has dismissed them" in again.words

@@ -74,7 +74,7 @@ def fix_in_update(update: Update, run: Run, node: Node, quarantine: Quarantine, 
         choice = choices.get(row.id, RowChoice())
         if choice.dismisses:
             dismissals.append(row.decision("dismiss", request.signature, comment=choice.comment))
-        elif decision := _fix_decision(row, quarantine.decisions, request.signature):
+        elif decision := _fix_decision(row, quarantine.decisions, request):
             fixes.append(replace(quarantine.with_offsets(decision, row), comment=choice.comment))
     new = [*fixes, *dismissals]
     matched = request.picked.require_same_matches(row_ids(new), "rows")
@@ -127,14 +127,14 @@ def _commit(
     return commit_with_decisions(update, run, node, change, new)
 
 
-def _fix_decision(row: HeldRow, decisions: Decisions, signature: Signature) -> Decision | None:
+def _fix_decision(row: HeldRow, decisions: Decisions, request: Fix) -> Decision | None:
     """The decision that gives the row its `new` values, or None if it has those values already."""
     if not row.fixable_columns:
         raise Refused(_NO_SOURCE_ROW)
     current = row.current(decisions)
     old_values, new_values = {}, {}
     for name, value in row.new.items():
-        if name in current and value == current[name]:
+        if name in current and value == current[name] and not request.picked.may_replace_masked:
             continue
         if name not in row.fixable_columns:
             raise DefinitionError(f"{name} cannot be fixed. The columns that can are {', '.join(row.fixable_columns)}.")
@@ -145,4 +145,4 @@ def _fix_decision(row: HeldRow, decisions: Decisions, signature: Signature) -> D
     if not new_values:
         return None
     # The record keeps the whole row as it was held, for the condition of an undo to be tested on.
-    return row.decision("fix", signature, old_values=old_values, new_values=new_values, detail=row.values)
+    return row.decision("fix", request.signature, old_values=old_values, new_values=new_values, detail=row.values)

@@ -1,7 +1,7 @@
 """Turning a steward's request into a recovery that is pinned to the rows and decisions as they are now."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from medallion_assets.catalog.profiles.anomalies import blocked_deliveries, open
 from medallion_assets.catalog.state import table_number
 from medallion_assets.corrections.erasing.stored_bronze import require_no_former_files
 from medallion_assets.corrections.picked import Picked
+from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.node import Node
 from medallion_assets.service.actions.requests import (
     AcceptFiles,
@@ -93,7 +94,8 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             _require_whole_values(table, request)
             ids = _ids(table, rows)
             title = f"Change {', '.join(values)} in {counted(len(ids), 'row')}"
-            return Plan("fix", title, Recovery("fix", [name], picked=Picked(ids, values)))
+            picked = Picked(ids, values, may_replace_masked=_may_be_masked(table, values))
+            return Plan("fix", title, Recovery("fix", [name], picked=picked))
         case DismissRows(rows):
             ids = _ids(table, rows)
             return Plan(
@@ -104,10 +106,10 @@ def _plan(table: OpenTable, request: Request) -> Plan:
             return Plan("replay", f"Replay {counted(len(ids), 'row')}", Recovery("replay", [name], picked=Picked(ids)))
         case ApplySheet(file_name, content):
             file = SheetFile(file_name, content, MOST_UNPACKED_MEGABYTES * 1024**2)
-            sheet = read_returned(table.lake, table.node, file)
+            sheet = read_returned(table.lake, table.node, file, table.browser)
             if not sheet.choices:
                 raise DefinitionError("\n".join([f"There is nothing to do: {NO_CHOICES}.", *sheet.notes]))
-            recovery = Recovery("fix", [name], picked=sheet.picked)
+            recovery = Recovery("fix", [name], picked=replace(sheet.picked, may_replace_masked=True))
             return Plan("sheet", f"Apply the sheet {file_name}", recovery, tuple(sheet.notes))
         case AcceptFiles(files):
             recovery = Recovery.acceptance(pipeline, name, deliveries=list(files), reason=_PREVIEW)
@@ -162,6 +164,12 @@ def _require_whole_values(table: OpenTable, request: FixRows) -> None:
         for column, value in request.values.items():
             if MASK in (value or ""):
                 raise DefinitionError(f"The new {column} has {MASK}, which stands for a masked value. Type all of it.")
+
+
+def _may_be_masked(table: OpenTable, columns: Iterable[str]) -> bool:
+    """Whether the pages may mask a value in these columns: as sensitive, or in a row that an inner join has dropped."""
+    mask = mask_of(table.lake, table.node)
+    return not table.overrides.show_sensitive and (UNMATCHED in table.node.checks or any(map(mask.covers, columns)))
 
 
 def _erasure_condition(request: EraseValue) -> str:

@@ -57,7 +57,9 @@ def apply_from_file(run: Run, node: Node, path: str, signature: Signature) -> Ou
         if not file.info().is_file:
             raise DefinitionError(f"There is no file {file}.")
         with file.open() as stream:
-            returned = read_returned(run.lake, node, SheetFile(file.name, stream.read()))
+            sheet = SheetFile(file.name, stream.read())
+        # The sheet may have been exported with its sensitive values. Whoever can run this command may ask for those.
+        returned = read_returned(run.lake, node, sheet, Browser(run.lake, show_sensitive=True))
         if not returned.choices:
             return Outcome(node.name, "unchanged", "fix", message=NO_CHOICES, notes=returned.notes)
         request = Fix(signature=signature, picked=returned.picked)

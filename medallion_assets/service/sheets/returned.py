@@ -54,12 +54,15 @@ class ReturnedSheet:
         return Picked(list(self.choices), choices=self.choices)
 
 
-def read_returned(lake: Lake, node: Node, file: SheetFile) -> ReturnedSheet:
-    """Compare a sheet with the table's held rows. Raises `DefinitionError` if the sheet cannot be used."""
+def read_returned(lake: Lake, node: Node, file: SheetFile, browser: Browser) -> ReturnedSheet:
+    """Compare a sheet with the table's held rows. Raises `DefinitionError` if the sheet cannot be used.
+
+    The rows are taken as the `browser` shows them. So whatever is typed over a masked value is an edit, and the answer
+    does not tell whether it was a right guess.
+    """
     sheet = read_sheet(file)
     numbers = _line_numbers(sheet, node)
-    # The sheet may have been made with sensitive values shown. No message here quotes a value.
-    rows = held_rows(Browser(lake, show_sensitive=True), node, list(numbers))
+    rows = held_rows(browser, node, list(numbers))
     last_decisions = {each.row_id: each for each in Decisions.about_rows(lake, node, list(numbers)).history}
     if numbers and not rows and not last_decisions:
         _require_present_ids(sheet, numbers)
@@ -170,7 +173,7 @@ def _edited_values(sheet: Sheet, number: int, row: Row) -> Values:
             continue
         if not cell.can_be_fixed:
             raise sheet.error(number, header, "this value cannot be fixed. Put it back as it was.")
-        if MASK in (line[header] or "") and MASK not in (cell.value or ""):
+        if MASK in (line[header] or "") and (cell.is_masked or MASK not in (cell.value or "")):
             problem = f"{MASK} stands for a masked value. Type the whole value, or leave just {MASK} to keep the row's."
             raise sheet.error(number, header, problem)
         edited[cell.column] = line[header]
