@@ -16,6 +16,7 @@ from medallion_assets.model.run import RefreshRequest, Run
 from medallion_assets.service.masking.masks import mask_of
 from medallion_assets.update.altering.alter import after_altering
 from medallion_assets.update.marks.misspelled import with_misspelled_marks_noted
+from medallion_assets.update.marks.precautions import with_precautions_noted
 from medallion_assets.update.planning.signature import failure_signature
 from medallion_assets.update.refresh import refresh_table
 from medallion_assets.update.retries import with_retries
@@ -53,6 +54,7 @@ def refresh(
     signature = failure_signature(run.lake, node, upstream_assets)
     outcome = with_retries(run, node, request.operation_on(kind), after_altering(run, node, request, operate))
     outcome = with_misspelled_marks_noted(run.lake, node, outcome)
+    outcome = with_precautions_noted(run.lake, node, outcome)
     outcome = post_commit.run_pending_tasks(run, node, outcome)
     # Storage that cannot take this sidecar file has failed the update too, and the outcome says so.
     with contextlib.suppress(*STORAGE_ERRORS):

@@ -163,6 +163,7 @@ def test_a_sensitive_column_that_the_supplier_has_renamed_is_masked(yard):
     assert "renamed-row" in (yard.folder / "held.csv").read_text()
     assert files_with(SECRET, yard.folder, "held.csv") == []
     assert yard.sql("SELECT contact FROM silver.people_quarantine") == [{"contact": MASK}]
+    assert yard.sql("SELECT contact FROM bronze.raw WHERE id = 'renamed-row'") == [{"contact": MASK}]
     assert in_dagster(yard) == []
 
 

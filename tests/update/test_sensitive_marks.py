@@ -113,6 +113,32 @@ def test_stored_rows_keep_the_mark_of_the_definition_that_made_them(yard):
     assert sensitive(yard, "silver.clean") == []
 
 
+def test_a_first_mark_covers_the_stored_rows_of_a_query_that_has_been_edited(yard):
+    yard.update(silver(bronze(yard), transform=lambda rows: rows.select(F.col("e_mail").alias("x"))))
+    edited = silver(bronze(yard, sensitive=["e_mail"]), transform=lambda rows: rows.select(F.col("city").alias("x")))
+
+    notes = yard.update(edited)["silver.clean"].notes
+    assert sensitive(yard, "silver.clean") == ["x"]
+    assert "until a full refresh" in notes[-1]
+
+    yard.update(edited, full_refresh=["silver.clean"])
+    assert sensitive(yard, "silver.clean") == []
+
+
+def test_a_first_mark_in_a_contract_is_no_edit_of_the_query(yard):
+    def table(**mark):
+        class Person(pa.DataFrameModel):
+            e_mail: str = pa.Field(metadata=ma.column(**mark))
+            city: str
+
+        return silver(bronze(yard), schema=Person)
+
+    yard.update(table())
+    yard.update(table(sensitive=True))
+
+    assert sensitive(yard, "silver.clean") == ["e_mail"]
+
+
 @pytest.mark.parametrize(("incremental", "full_refresh"), [(True, ["silver.clean"]), (False, [])])
 def test_stored_rows_keep_their_mark_until_an_update_has_succeeded(yard, incremental, full_refresh):
     raw = bronze(yard, sensitive=["e_mail"])
@@ -189,6 +215,20 @@ def test_a_new_mark_downstream_leaves_the_values_of_other_columns_in_profiles(ya
 
     profiles = state_of(yard.context(clean).lake.open("silver.clean")).profiles
     assert set(profiles.columns_with_values) == {"id", "city"}
+
+
+def test_a_column_that_comes_in_place_of_a_sensitive_one_is_sensitive_until_it_is_cleared(yard):
+    yard.update(silver(bronze(yard, sensitive=["e_mail"])))
+    yard.land("raw/b.csv", "id,E-Mail,City,Country\n2,b@example.org,Moss,NO\n")
+    yard.land("raw/c.csv", "id,Contact,City,Country\n3,c@example.org,Moss,NO\n")
+    files = ma.Files(yard.folder / "landing" / "raw")
+
+    notes = yard.update(silver(ma.bronze("raw", files, sensitive=["e_mail"])))["bronze.raw"].notes
+    assert sensitive(yard, "silver.clean") == ["e_mail", "contact"]
+    assert "The column contact is masked" in notes[-1]
+
+    yard.update(silver(ma.bronze("raw", files, sensitive=["e_mail"], not_sensitive=["contact"])))
+    assert sensitive(yard, "silver.clean") == ["e_mail"]
 
 
 def test_a_misspelled_column_of_a_contract_is_refused(yard):

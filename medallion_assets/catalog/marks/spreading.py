@@ -2,6 +2,7 @@
 
 A mark first goes upstream, to the columns that the marked one is made from. Then it goes downstream from all of those.
 Where a table's lineage is not known, each of its columns may be made from any column of its inputs.
+In a bronze table, a mark also goes to each column that may be the marked one under a new name.
 """
 
 from collections import defaultdict
@@ -176,6 +177,9 @@ class LakeMarks:
                     inputs[origin] = self.marked(source.table) if source.table else of_step
                 if inputs[origin] and (source.column == ANY_COLUMN or source.column in inputs[origin]):
                     reached.add(key)
+        if step.name == OWN_STEP:
+            renames = self._tables[step.table].possible_renames
+            reached |= {new for new, missing in renames.items() if self._sensitive[step].among(missing)}
         marked = frozenset(reached - cleared - {ANY_COLUMN})
         if ANY_COLUMN not in reached:
             return SensitiveColumns(marked)

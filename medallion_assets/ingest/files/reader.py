@@ -17,6 +17,7 @@ from medallion_assets.ingest.files.grown_files import with_earlier_ids
 from medallion_assets.ingest.files.ledger import next_loads, spark_types
 from medallion_assets.ingest.files.plan import FilePlan, files_to_load, plan_files, record_existing_files
 from medallion_assets.ingest.files.reasons import quote_in_reason
+from medallion_assets.ingest.files.renamed_columns import record_possible_renames
 from medallion_assets.ingest.files.short_files import shortfalls
 from medallion_assets.ingest.sources.source import Batch, Load, NothingNew, Sample, SourceBacklog, SourceReader
 from medallion_assets.model.builtin_checks import FILES_DISTINCT, HEADER_MATCHES, RECORDS_INTACT
@@ -112,6 +113,7 @@ class FileReader(SourceReader):
             results.append(checks.header_matches(node, loaded))
         results.append(checks.files_usual_size(node, short))
         results.append(checks.columns_unchanged(node, loaded, kept, self.settings.spark))
+        record_possible_renames(load.run.lake, node.name, kept.columns, loaded)
         rows_skipped = sum(_newly_skipped(file) for file in loaded)
         loads = next_loads(plan, self.settings, loaded, headers)
         return Batch(

@@ -21,12 +21,13 @@ from medallion_assets.update.inputs.tables import StoredInputs
 from medallion_assets.update.marks.tracing import Columns, GivenInputs, merged, trace_columns
 from medallion_assets.update.planning.code_versions import code_digest
 from medallion_assets.update.planning.plan import Plan
-from medallion_resources.delta.layout.marks import ANY_COLUMN, OWN_STEP, ColumnLineage, Source
+from medallion_resources.delta.layout.marks import ANY_COLUMN, EARLIER_QUERIES, OWN_STEP, ColumnLineage, Source
 from medallion_resources.delta.layout.record import TableRecord
 from medallion_resources.delta.update import Update
 
 # Ends the digest of a lineage that has more sources than today's definition gives, for the sake of the stored rows.
 _WITH_STORED_ROWS = "+stored"
+_PARTS_THAT_FILL_COLUMNS = ("transform", "contract", "views", "inputs")
 
 
 def record_lineage_before_update(update: Update, run: Run, plan: Plan) -> None:
@@ -90,13 +91,26 @@ def _with_stored_rows(plan: Plan, entry: TableRecord, steps: dict[str, Columns])
     """Today's `steps`, and what the table's stored rows were made from."""
     if plan.stored is None:
         return steps
-    if entry.column_lineage:
-        earlier = entry.column_lineage.sources
-        tables = {source.table for columns in earlier.values() for sources in columns.values() for source in sources}
-        if tables <= {None, *entry.reads}:  # Otherwise an input has been renamed.
-            steps = {step: merged([steps.get(step, {}), earlier.get(step, {})]) for step in steps | earlier}
+    anything = [Source(ANY_COLUMN, table) for table in entry.reads]
+    stored_columns = [column_key(name) for name in shown(plan.stored.schema).names]
+    earlier = entry.column_lineage.sources if entry.column_lineage else {}
+    tables = {source.table for columns in earlier.values() for sources in columns.values() for source in sources}
+    if not tables <= {None, *entry.reads}:  # An input has been renamed.
+        earlier = {}
+    elif not earlier and _has_rows_of_other_queries(plan):
+        unknown = [Source(ANY_COLUMN, step=EARLIER_QUERIES)]
+        earlier = {EARLIER_QUERIES: {ANY_COLUMN: anything}, OWN_STEP: dict.fromkeys(stored_columns, unknown)}
+    if earlier:
+        steps = {step: merged([steps.get(step, {}), earlier.get(step, {})]) for step in steps | earlier}
     if ANY_COLUMN in steps[OWN_STEP]:
         return steps
-    anything = [Source(ANY_COLUMN, table) for table in entry.reads]
-    stored = {column_key(name): anything for name in shown(plan.stored.schema).names}
-    return steps | {OWN_STEP: stored | steps[OWN_STEP]}
+    return steps | {OWN_STEP: dict.fromkeys(stored_columns, anything) | steps[OWN_STEP]}
+
+
+def _has_rows_of_other_queries(plan: Plan) -> bool:
+    """Whether stored rows were made by a definition that may have filled its columns from other input columns."""
+    return any(
+        definition.get(part, plan.definition[part]) != plan.definition[part]
+        for definition in plan.state.progress.validated_by
+        for part in _PARTS_THAT_FILL_COLUMNS
+    )

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 OWN_STEP = ""
+# The step that stands for a table's earlier queries, if it has rows of them and their lineage was never recorded.
+EARLIER_QUERIES = "earlier queries"
 # As a source, it stands for every column. As a step's own column, it stands for those that are not listed.
 ANY_COLUMN = "*"
 

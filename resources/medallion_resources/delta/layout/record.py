@@ -94,6 +94,8 @@ class TableRecord:
     marks: dict[str, Marks] = field(default_factory=dict)
     unmatched_marks: list[str] = field(default_factory=list)
     column_lineage: ColumnLineage | None = None
+    # For a bronze table: each column that first came in a file which lacked earlier columns, with those columns.
+    possible_renames: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
