@@ -61,6 +61,22 @@ def test_a_rule_is_in_words_with_its_effect_and_its_rows(page):
     assert "1 of 1,200 (0.08%)" in page
 
 
+def test_the_figures_of_a_table_with_an_inner_join_account_for_its_unmatched_rows(yard):
+    yard.land("raw/a.csv", "town,n\nMoss,1\nMoss,-1\nMoss,2\nOslo,3")
+    yard.land("towns/a.csv", "town\nMoss")
+    joined = silver(
+        yard.bronze(),
+        ma.expect_or_drop("positive", "n > 0"),
+        transform=lambda rows, towns: rows.join(towns.select("town"), "town"),
+        others=[yard.bronze("towns")],
+    )
+    yard.update(joined)
+    page = in_report(yard, [joined], joined.name)
+    assert "1 of 4 (25%)" in page
+    assert "1 of 3" not in page
+    assert "3 rows after the join" in page
+
+
 def test_columns_have_their_types_comments_and_marks(page):
     assert "colour STRING As the <b>label</b> says email Sensitive STRING n INT never empty" in text_of(page)
 

@@ -13,6 +13,7 @@ from medallion_assets.catalog.profiles.acceptances import acceptances
 from medallion_assets.catalog.profiles.delivery import ProfiledDelivery
 from medallion_assets.catalog.profiles.store import Profiles
 from medallion_assets.catalog.state import state_of
+from medallion_assets.model.builtin_checks import UNMATCHED
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.service.browsing.results import Page, Paging
@@ -28,6 +29,7 @@ class ShownDelivery:
 
     `moment` is when a bronze table loaded it, and otherwise the time that it is about. `rows` is None if the ledger
     does not say, and counts the `malformed` records too. `columns` are its profile, and `anomalies` are sentences.
+    If it `is_after_join`, then `rows` leaves out those that the table's inner join has dropped.
     """
 
     name: str
@@ -37,6 +39,7 @@ class ShownDelivery:
     columns: tuple[ColumnProfile, ...] = ()
     anomalies: tuple[str, ...] = ()
     is_accepted: bool = False
+    is_after_join: bool = False
 
 
 def deliveries_of(lake: Lake, node: Node, audience: Audience, paging: Paging) -> Page[ShownDelivery]:
@@ -96,6 +99,7 @@ def _profiled(lake: Lake, node: Node, audience: Audience, paging: Paging) -> Pag
                 columns=profile.columns,
                 anomalies=tuple(anomaly.sentence for anomaly in delivery.anomalies),
                 is_accepted=delivery.id in accepted,
+                is_after_join=UNMATCHED in node.checks,
             )
         )
     return Page(tuple(deliveries), total)

@@ -6,14 +6,14 @@ give only the trend, and tell whether a rule was there for every load. Only the 
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medallion_assets.catalog.counts.recent_results import recent_entries
 from medallion_assets.catalog.layout.state_fields import State
 from medallion_assets.catalog.state import own_state
-from medallion_assets.model.builtin_checks import WITHIN_TOLERANCE
+from medallion_assets.model.builtin_checks import UNMATCHED, WITHIN_TOLERANCE
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import REVALIDATING
 from medallion_assets.service.browsing.layouts import broken_rule
@@ -129,6 +129,8 @@ class _TableHistory:
         self._by_rule: dict[str, list[Entry]] = defaultdict(list)
         for entry in current if node.table.kind.is_incremental else committed:
             self._by_rule[entry["rule_name"]].append(entry)
+        # By the time of each update: the rows that an inner join has dropped.
+        self.unmatched = {entry["updated_at"]: entry["failed"] for entry in self._by_rule[UNMATCHED]}
 
     def entries_of(self, rule: Rule) -> list[Entry]:
         """The entries of this rule in its present wording and with its present action."""
@@ -140,7 +142,8 @@ class _TableHistory:
 
 def _figures_of(node: Node, rule: Rule, history: _TableHistory, status: TableStatus) -> RuleFigures:
     entries = history.entries_of(rule)
-    points = _points(rule.name, entries, status)
+    is_after_join = rule in node.row_level_rules and rule.name != UNMATCHED
+    points = _points(rule.name, entries, status, history.unmatched if is_after_join else {})
     loads = [point for point in points if point.committed and point.when >= history.since]
     figures = RuleFigures(
         rule.name,
@@ -169,12 +172,15 @@ def _validated_new_rows(entry: Entry) -> bool:
     return bool(entry["operation"] not in REVALIDATING and entry["passed"] + entry["failed"])
 
 
-def _points(name: str, entries: Sequence[Entry], status: TableStatus) -> list[Point]:
-    """The chart's points: each update with new rows, and the last failure if this rule caused it."""
+def _points(name: str, entries: Sequence[Entry], status: TableStatus, unmatched: Mapping[dt.datetime, int]) -> list[Point]:
+    """The chart's points: each update with new rows, and the last failure if this rule caused it.
+
+    An update's `unmatched` rows never reached the rule. They count among its rows, as in the share beside the chart.
+    """
     points = []
     for entry in entries:
         if _validated_new_rows(entry):
-            rows = entry["passed"] + entry["failed"]
+            rows = entry["passed"] + entry["failed"] + unmatched.get(entry["updated_at"], 0)
             points.append(Point(entry["updated_at"], rows, entry["failed"], committed=True))
     if failure := status.failure:
         points += [Point(failure.at, each.rows, each.failed, False) for each in failure.stopped_by if each.name == name]
