@@ -68,7 +68,7 @@ class HeldRows:
 
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
-            access = TokenAccess(port)
+            access = TokenAccess(port, prefix="")
             app, stop = create_app(Site(self._opened, Overrides()), access), threading.Event()
             thread = threading.Thread(target=serve_until, args=(stop, app, listener))
             thread.start()

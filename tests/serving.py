@@ -45,14 +45,14 @@ def running(app, listener):
 def served(yard, *tables, show_sensitive=False, access=None, **settings):
     """Serve the pages of these tables, and yield a client. `settings` are for `ma.definitions`.
 
-    Unless another `access` is given, the client has opened the start-up link.
+    Unless another `access` is given, the client has opened the start-up link, and addresses have no secret prefix.
     """
     site = Site(OpenedPipeline(yard.definitions(*tables, **settings)), Overrides(show_sensitive=show_sensitive))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        access = access or TokenAccess(port)
+        access = access or TokenAccess(port, prefix="")
         app = create_app(site, access)
         with running(app, listener), Client(f"http://127.0.0.1:{port}", app, access.link) as client:
             if isinstance(access, TokenAccess):
-                client.get(access.link, allow_redirects=False)
+                client.get(f"/?token={access.token}", allow_redirects=False)
             yield client

@@ -44,7 +44,7 @@ def user_of(request: Request) -> User:
 
 def links_of(request: Request) -> Links:
     """The addresses of the pages. Use them for redirects too, because the server may be under a path prefix."""
-    return cast(Links, request.app.state.links)
+    return cast(Links, request.scope["links"])
 
 
 def render(request: Request, template: str, status_code: int = 200, **values: object) -> HTMLResponse:

@@ -28,7 +28,7 @@ def test_a_bundles_job_runs_from_its_page_an_edit_is_loaded_and_ctrl_c_ends_all(
         assert "DEBUG" not in log.read_text()
 
         page.goto(until(lambda: re.search(r"Open (http\S+)\n", log.read_text()))[1])
-        table_page = f"{page.url}tables/toads_dev.gold_toads_per_day"
+        table_page = f"{page.url.partition('/session-')[0]}/tables/toads_dev.gold_toads_per_day"
         page.goto(f"http://127.0.0.1:{port}/assets/toads_dev/gold_toads_per_day")
         page.goto(page.get_by_role("link", name=table_page).first.get_attribute("href"))
         expect(page.get_by_role("heading", name="toads_dev.gold_toads_per_day")).to_be_visible()

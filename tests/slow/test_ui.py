@@ -113,12 +113,13 @@ class Steward:
     """A person at a browser. `faults` are console errors, requests to other hosts, and pages too wide for a phone."""
 
     def __init__(self, page, server):
-        self.page, self._address, self.faults = page, server.address, []
+        self.page, self.faults = page, []
         page.set_default_timeout(TIMEOUT)
         page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", lambda sent: sent.url.startswith(f"{server.address}/") or self.faults.append(sent.url))
         page.goto(server.link)
+        self.overview = page.url
 
     def try_on_phone(self):
         self.page.wait_for_load_state()
@@ -128,7 +129,7 @@ class Steward:
         self.page.set_viewport_size({"width": 1500, "height": 900})
 
     def open_quarantine(self, search):
-        self.page.goto(f"{self._address}/tables/{TABLE}/quarantine?search={search}")
+        self.page.goto(f"{self.overview}tables/{TABLE}/quarantine?search={search}")
 
     def press(self, name):
         self.page.get_by_role("button", name=name).first.click()
@@ -149,7 +150,7 @@ class Steward:
 
 def browse(steward, server):
     page = steward.page
-    assert page.url == f"{server.address}/"
+    assert page.url.startswith(f"{server.address}/session-")
     steward.sees("gold.total")
     page.get_by_role("link", name=TABLE, exact=True).first.click()
     for tab in ("History", "Table", "Quarantine"):
@@ -163,6 +164,9 @@ def follow_link_in_mail(steward, server):
     steward.page.set_content(f'<a href="{server.address}/tables/{TABLE}/quarantine">Held rows</a>')
     steward.page.get_by_role("link").click()
     steward.sees("Why they are held")
+    assert steward.page.url == f"{steward.overview}tables/{TABLE}/quarantine"
+    # The link lacks the session's prefix, so the first answer was a refusal.
+    steward.faults[:] = [fault for fault in steward.faults if "403" not in fault]
 
 
 def edit_by_keyboard(steward):
@@ -247,7 +251,7 @@ def test_stewards_work_through_a_quarantine_while_a_continuous_run_writes(yard, 
             dismiss_and_undo(kari)
             decide_about_one_row(kari, ola)
             fix_in_sheet(kari, yard.folder)
-        page.goto(f"{server.address}/history")
+        page.goto(f"{kari.overview}history")
         kari.sees("A letter for a zero")
         expect(page.get_by_text("Written as a word")).to_have_count(1)
         expect(page.get_by_text("I was second")).to_have_count(0)
@@ -265,12 +269,12 @@ def test_stewards_work_through_a_quarantine_while_a_continuous_run_writes(yard, 
 def test_after_an_edit_nothing_is_done_until_the_new_code_is_loaded(yard):
     yard.write("pipeline.py", PIPELINE)
     with medallion_ui(yard) as server, Client(server.address) as client:
-        assert client.get(server.link).status_code == 200
+        overview = client.get(server.link).url
         yard.write("pipeline.py", PIPELINE + "    mistake(")
-        assert client.post("/actions", data={"table": TABLE, "action": "replay"}).status_code in (409, 503)
+        assert client.post(f"{overview}actions", data={"table": TABLE, "action": "replay"}).status_code in (409, 503)
         until(lambda: "SyntaxError" in server.output)
-        assert "was never closed" in client.get("/", headers={"Connection": "close"}).text
+        assert "was never closed" in client.get(overview, headers={"Connection": "close"}).text
 
         yard.write("pipeline.py", PIPELINE.replace("total", "renamed"))
         until(lambda: "The pages are served again" in server.output)
-        assert "renamed" in client.get("/").text
+        assert "renamed" in client.get(overview).text

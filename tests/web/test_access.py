@@ -5,7 +5,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from medallion_assets.web.endpoints import links_of, user_of
-from medallion_assets.web.server.access import ProxyAccess
+from medallion_assets.web.server.access import ProxyAccess, TokenAccess
 from medallion_assets.web.server.guard import MAX_BODY_BYTES
 from serving import Client, served
 
@@ -63,6 +63,16 @@ def test_the_link_is_exchanged_for_a_cookie_and_leaves_the_address(local, strang
     assert "HttpOnly" in cookie
     assert "SameSite=lax" in cookie
     assert stranger.get("/careless").status_code == 200
+
+
+def test_the_cookie_is_only_for_a_path_that_no_refusal_names(yard):
+    access = TokenAccess(port=0)
+    with served(yard, yard.bronze(), access=access) as client:
+        assert client.get(f"/?token={access.token}").url == f"{client.address}{access.prefix}/"
+        assert [cookie.path for cookie in client.cookies] == [f"{access.prefix}/"]
+        refusal = client.get("/history")
+    assert refusal.status_code == 403
+    assert access.prefix not in refusal.text
 
 
 def test_a_refusal_can_load_its_stylesheet_and_nothing_else(stranger):

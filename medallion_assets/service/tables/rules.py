@@ -172,7 +172,9 @@ def _validated_new_rows(entry: Entry) -> bool:
     return bool(entry["operation"] not in REVALIDATING and entry["passed"] + entry["failed"])
 
 
-def _points(name: str, entries: Sequence[Entry], status: TableStatus, unmatched: Mapping[dt.datetime, int]) -> list[Point]:
+def _points(
+    name: str, entries: Sequence[Entry], status: TableStatus, unmatched: Mapping[dt.datetime, int]
+) -> list[Point]:
     """The chart's points: each update with new rows, and the last failure if this rule caused it.
 
     An update's `unmatched` rows never reached the rule. They count among its rows, as in the share beside the chart.

@@ -20,10 +20,16 @@ _COOKIE_SECONDS = 30 * 24 * 3600
 
 @dataclass(frozen=True)
 class TokenAccess:
-    """Access for one person on this computer: whoever has opened the start-up link may read and decide."""
+    """Access for one person on this computer: whoever has opened the start-up link may read and decide.
+
+    A browser sends a host's cookies to all of its ports, and so to every other local server. The pages are therefore
+    under a `prefix` that nobody can guess, and the cookie is for that path only. static/session.js leads a browser that
+    has logged in from an address without the prefix, as Dagster's links are, to the same page under it.
+    """
 
     port: int
     token: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+    prefix: str = field(default_factory=lambda: f"/session-{secrets.token_hex(12)}", repr=False)
 
     @property
     def link(self) -> str:
@@ -34,7 +40,8 @@ class TokenAccess:
         return ["127.0.0.1", "localhost"]
 
     @property
-    def prefix(self) -> str:
+    def public_prefix(self) -> str:
+        """The prefix for the links on a page that refuses somebody."""
         return ""
 
     def own_origin(self, request: Request) -> str:
@@ -43,14 +50,15 @@ class TokenAccess:
 
     def admit(self, request: Request) -> User | Response:
         """The user, or for the start-up link a redirect that exchanges the token for a cookie."""
-        # A browser sends a host's cookies to all of its ports, so each server needs a name of its own.
         cookie = f"medallion-{self.port}"
         has_cookie = _is_same(request.cookies.get(cookie, ""), self.token)
         given = request.query_params.get("token")
         if given is not None and (has_cookie or _is_same(given, self.token)):
-            response = RedirectResponse("/", 303)
+            response = RedirectResponse(f"{self.prefix}/", 303)
             # With "strict", the browser would leave the cookie out when a link in a mail is followed.
-            response.set_cookie(cookie, self.token, _COOKIE_SECONDS, httponly=True, samesite="lax")
+            response.set_cookie(
+                cookie, self.token, _COOKIE_SECONDS, path=f"{self.prefix}/", httponly=True, samesite="lax"
+            )
             return response
         if not has_cookie:
             raise HTTPException(
@@ -86,6 +94,10 @@ class ProxyAccess:
     @property
     def prefix(self) -> str:
         return urlsplit(self.url).path.rstrip("/")
+
+    @property
+    def public_prefix(self) -> str:
+        return self.prefix
 
     def own_origin(self, request: Request) -> str:
         """The Origin that our own pages send, which has no port if that is the scheme's usual one."""

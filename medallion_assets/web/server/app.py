@@ -17,7 +17,6 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from medallion_assets.web.links import Links
 from medallion_assets.web.server.access import Access
 from medallion_assets.web.server.errors import error_page
 from medallion_assets.web.server.guard import MAX_BODY_BYTES, Guard
@@ -59,7 +58,6 @@ def _guarded_app(routes: Sequence[BaseRoute], site: Site | None, access: Access)
     )
     app.router.redirect_slashes = False  # Those redirects would lose a proxy's scheme and prefix.
     app.state.site = site
-    app.state.links = Links(access.prefix)
     return app
 
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from medallion_assets.web.endpoints import MAX_BODY_MEGABYTES, User
+from medallion_assets.web.links import Links
 from medallion_assets.web.server.access import Access
 from medallion_assets.web.server.errors import error_page
 
@@ -51,6 +52,7 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
             await send(message)
 
+        scope["links"] = Links(self._access.public_prefix)
         request = Request(scope)
         try:
             redirect = None if is_static else await self._admit(request)
@@ -66,6 +68,7 @@ class Guard:
         if isinstance(admitted, Response):
             return admitted
         request.scope["user"] = admitted
+        request.scope["links"] = Links(self._access.prefix)
         if request.method not in ("GET", "HEAD"):
             await run_in_threadpool(self._require_change_allowed, request, admitted)
         return None
