@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from medallion_assets.catalog.decisions import Decisions
 from medallion_assets.catalog.layout.columns import shown
+from medallion_assets.catalog.layout.state_fields import CODE
 from medallion_assets.catalog.lineage.graph import Lineage
 from medallion_assets.catalog.lineage.statements import amend_entry
 from medallion_assets.catalog.marks.sensitive import marks_of
@@ -27,7 +28,7 @@ from medallion_resources.delta.update import Update
 
 # Ends the digest of a lineage that has more sources than today's definition gives, for the sake of the stored rows.
 _WITH_STORED_ROWS = "+stored"
-_PARTS_THAT_FILL_COLUMNS = ("transform", "contract", "views", "inputs")
+_PARTS_THAT_FILL_COLUMNS = ("transform", CODE, "contract", "views", "inputs")
 
 
 def record_lineage_before_update(update: Update, run: Run, plan: Plan) -> None:
@@ -109,8 +110,5 @@ def _with_stored_rows(plan: Plan, entry: TableRecord, steps: dict[str, Columns])
 
 def _has_rows_of_other_queries(plan: Plan) -> bool:
     """Whether stored rows were made by a definition that may have filled its columns from other input columns."""
-    return any(
-        definition.get(part, plan.definition[part]) != plan.definition[part]
-        for definition in plan.state.progress.validated_by
-        for part in _PARTS_THAT_FILL_COLUMNS
-    )
+    edited = {part for earlier in plan.state.progress.validated_by for part in plan.edited_since(earlier)}
+    return not edited.isdisjoint(_PARTS_THAT_FILL_COLUMNS)
