@@ -1,6 +1,7 @@
 """The manual's links, commands and generated pages are right. tests/manual runs its examples."""
 
 import ast
+import inspect
 import re
 import shlex
 import textwrap
@@ -142,6 +143,20 @@ def test_each_name_of_the_api_in_a_page_exists():
 def test_the_generated_reference_is_current(file):
     is_current = TEXTS[DOCS / "reference" / file] == write_reference.PAGES[file]()
     assert is_current, f"docs/reference/{file} is out of date. Run `make reference`, also to resolve a merge conflict."
+
+
+def test_each_parameter_of_the_api_is_described():
+    functions = [each for each in map(vars(ma).get, ma.__all__) if inspect.isfunction(each)]
+    missing = [
+        (function.__name__, key)
+        for function in functions
+        for key, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        and not key.startswith("_")
+        and not re.search(rf"`{key}[`=]|\n +{key}: ", function.__doc__)
+    ]
+    assert functions
+    assert missing == []
 
 
 def test_each_command_has_an_example_and_each_option_a_help_text():

@@ -56,7 +56,7 @@ def expect_or_drop(name: str, condition: str, *, tolerance: Limit = None) -> Dec
 
         @ma.expect_or_drop("positive_amount", "amount > 0")
 
-    `tolerance` is a number of rows or a share such as "5%". If more rows than that break the rule, the update fails.
+    `name` and `tolerance` are as for `ma.expect`.
     """
     return _expect({name: condition}, "drop", tolerance)
 
@@ -66,7 +66,7 @@ def expect_or_fail(name: str, condition: str) -> Decorator[Target]:
 
         @ma.expect_or_fail("has_id", "id IS NOT NULL")
 
-    Use it for a fault that shows that the whole delivery, or the code, is wrong.
+    Use it for a fault which shows that the whole delivery, or the code, is wrong. `name` is as for `ma.expect`.
     """
     return _expect({name: condition}, "fail", None)
 
@@ -108,8 +108,13 @@ def expect_unique(
 
         @ma.expect_unique("one_row_per_order", "order_id", on_violation="drop")
 
-    The row that arrived first passes, and later rows break the rule. A row with a NULL key passes. `on_violation` is
-    "warn", "drop" or "fail".
+    The row that arrived first passes, and later rows break the rule. A row with a NULL key passes.
+
+    Args:
+        name: The rule's name.
+        columns: The column or columns of the key.
+        on_violation: Whether a row that breaks the rule is only counted, goes to quarantine, or fails the update.
+        tolerance: Fail the update if more than this count (`100`) or share (`"5%"`) of its rows break the rule.
     """
     key = _columns(name, columns)
     text = f"{', '.join(key)} is unique"
@@ -129,8 +134,13 @@ def expect_reference(
 
         @ma.expect_reference("known_customer", "customer_id", customers, to="id", on_violation="drop")
 
-    `to` names the columns of the other `table`, and is by default the same as `columns`. A row with a NULL key passes.
-    `on_violation` is "warn", "drop" or "fail".
+    Args:
+        name: The rule's name.
+        columns: The column or columns of the foreign key. A row with a NULL key passes.
+        table: The other table, or its name.
+        to: The columns of the other table. By default they have the same names as `columns`.
+        on_violation: Whether a row that breaks the rule is only counted, goes to quarantine, or fails the update.
+        tolerance: Fail the update if more than this count (`100`) or share (`"5%"`) of its rows break the rule.
     """
     key = _columns(name, columns)
     targets = words(to or columns)
@@ -151,7 +161,7 @@ def expect_table(name: str, condition: str, *, on_violation: Action = "warn") ->
 
         @ma.expect_table("not_empty", "count(*) > 0", on_violation="fail")
 
-    `on_violation` is "warn" or "fail".
+    `name` is the rule's name, and `condition` that SQL. `on_violation` is "warn" or "fail".
     """
     require_text(f"The expectation {name!r} ({caller()})", condition)
     return _attach([TableRule(name=name, text=condition, aggregate=condition, **_enforcement(on_violation, None))])
@@ -164,8 +174,8 @@ def expect_match(
 
         @ma.expect_match("every_order_counted", "sum(orders)", orders, to="count(*)")
 
-    `to` is the aggregate of the other `table`, and is by default the same as `aggregate`. `on_violation` is "warn" or
-    "fail".
+    `name` is the rule's name. `to` is the aggregate of the other `table`, and is by default the same as `aggregate`.
+    `on_violation` is "warn" or "fail".
     """
     for text in (aggregate, to or aggregate):
         require_text(f"The expectation {name!r} ({caller()})", text)
@@ -202,6 +212,7 @@ def expect_stable(*positional: Never, **arguments: Unpack[StableArguments]) -> D
     - `columns` are the only columns to compare, and `ignore` are columns to leave out.
     - `skip` are kinds of anomaly not to look for, such as "rows" or "nulls".
     - `min_history` is how many deliveries there must be before a new one is compared with them.
+      The default is 5.
     - `enabled=False` turns the check off.
     """
     location = caller()
