@@ -10,6 +10,7 @@ import pytest
 from medallion_assets.cli import code_location
 from medallion_assets.cli.dev import command
 from medallion_assets.cli.serving.edits import Edits, write_listing
+from medallion_assets.cli.serving.processes import without_stacks
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 
 SQL = "CREATE MATERIALIZED VIEW one AS SELECT 1 AS n"
@@ -66,3 +67,10 @@ def test_a_listed_contract_outside_the_folder_is_watched(yard):
     assert edits.since_last_look() == []
     os.utime(contract, (1, 1))
     assert edits.since_last_look() == [contract]
+
+
+def test_a_failed_run_is_shown_with_its_message_and_without_its_stack():
+    message = [b"Failure: silver.orders failed\n", b"  1 of 1 rows broke it.\n", b"\n"]
+    stack = [b"Stack Trace:\n", b'  File "plan.py", line 243, in step\n', b"    yield from events\n"]
+    later = [b"\n", b"Another message\n", b"  with a detail\n"]
+    assert list(without_stacks([*message, *stack, *later])) == [*message, *later]

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from medallion_resources.errors import WrongSetting
 
@@ -29,7 +29,7 @@ def running(command: Sequence[str], every_second: Callable[[], None]) -> Iterato
 
     def show_output() -> None:
         """What is printed after Ctrl-C is not shown: it is the stack of each process that was interrupted."""
-        for line in server.stdout or ():
+        for line in without_stacks(server.stdout or ()):
             if not is_leaving.is_set():
                 with contextlib.suppress(OSError):  # The terminal has been closed.
                     os.write(sys.stderr.fileno(), line)
@@ -49,6 +49,15 @@ def running(command: Sequence[str], every_second: Callable[[], None]) -> Iterato
     finally:
         is_leaving.set()
         _end_group(server)
+
+
+def without_stacks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Dagster's output without the stack that it prints below each error of a run. The run's page has the stack."""
+    is_in_stack = False
+    for line in lines:
+        is_in_stack = line.strip() == b"Stack Trace:" or (is_in_stack and line.startswith(b" "))
+        if not is_in_stack:
+            yield line
 
 
 def listen(port: int, host: str = HOST, option: str = "--port") -> socket.socket:
