@@ -6,7 +6,7 @@ update has no commit of its own, so its summary is in the log of the rule histor
 """
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,6 +99,11 @@ def summary_of(run: Run, node: Node, outcome: Outcome, started: dt.datetime) -> 
         inputs=[*map(full_name, inputs)],
         counts=counts,
     )
+
+
+def summary_in(commit_info: Mapping[str, Any]) -> Summary | None:
+    """The summary in one commit's `commitInfo`. None if the commit was not an update's."""
+    return _SUMMARY_JSON.validate_json(commit_info[_SUMMARY]) if _SUMMARY in commit_info else None
 
 
 def summaries_in(table: TableVersion) -> list[Summary]:

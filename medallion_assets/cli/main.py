@@ -3,7 +3,6 @@
 import functools
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -12,16 +11,25 @@ import click
 from rich import box
 from rich.table import Table
 
-from medallion_assets.cli import adopting, check, continuous, contract, dev, recovering, status, summary, ui, validate
+from medallion_assets.cli import (
+    adopting,
+    check,
+    continuous,
+    contract,
+    dev,
+    recovering,
+    sql,
+    status,
+    summary,
+    ui,
+    validate,
+)
 from medallion_assets.cli.options import (
-    CATALOG,
     DRY_RUN,
-    ENGINE,
     JSON,
     PIPELINE,
     SELECT,
     SHOW_SENSITIVE,
-    catalogs_from,
     on_pipeline,
     reporting,
     run_and_show,
@@ -33,8 +41,6 @@ from medallion_assets.service.checking.columns_file import FILE_NAME
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
 from medallion_quality.errors import DefinitionError
-from medallion_resources.delta.lake import Lake, LakeView
-from medallion_resources.engines.engine import Engine
 from medallion_resources.sources.file_settings import Format, ShortRows
 from medallion_resources.storage.location import Location
 
@@ -118,6 +124,7 @@ for command in (
     *recovering.COMMANDS,
     adopting.command,
     contract.command,
+    sql.command,
     validate.command,
     dev.command,
     ui.command,
@@ -174,55 +181,6 @@ def maintain(opened: OpenedPipeline, overrides: Overrides) -> int:
     for error in errors:  # Below the table, because a cell would cut a path short.
         summary.print_error(error)
     return 1 if errors else 0
-
-
-@main.command()
-@click.argument("statements")
-@click.option(
-    "--lake", metavar="PATH", envvar="MEDALLION_LAKE", default="lake", help="The lake. [MEDALLION_LAKE, or ./lake]"
-)
-@CATALOG
-@ENGINE
-@click.option("--schema", default="default", metavar="NAME", help="The schema for table names that have none.")
-@click.option("--timezone", default="UTC", metavar="ZONE", help="The session's time zone.")
-@JSON
-@SHOW_SENSITIVE
-@reporting
-def sql(
-    statements: str,
-    lake: str,
-    catalogs: Sequence[str],
-    engine: str | None,
-    schema: str,
-    timezone: str,
-    as_json: bool,
-    show_sensitive: bool,
-) -> None:
-    """Query or alter the lake. With --json, the last result is printed as a list of objects. - reads standard input.
-
-    \b
-    medallion sql --lake orders/lake "SELECT * FROM silver.orders_quarantine"
-    """
-    from medallion_assets.cli.results import SHOWN_ROWS, show_json, show_table
-    from medallion_assets.service.console.statements import Console
-
-    places = {name: Location.parse(place) for name, place in catalogs_from(catalogs).items()}
-    tables = Lake(Location.parse(lake), LakeView(catalog_places=places))
-    session = Engine.chosen(engine, timezone=timezone, schemes=tables.schemes)
-    last = None
-    console = Console(tables, session, schema, show_sensitive)
-    text = sys.stdin.read() if statements == "-" else statements
-    for result in console.run(text, None if as_json else SHOWN_ROWS + 1):
-        if isinstance(result, str):
-            click.echo(summary.printable(result), err=as_json)
-            continue
-        last = result.rows
-        if not as_json:
-            show_table(result.rows)
-        if result.masked:
-            click.echo(summary.printable(f"Masked: {', '.join(result.masked)}. --show-sensitive shows them."), err=True)
-    if as_json:
-        show_json(last)
 
 
 @main.command()

@@ -111,6 +111,15 @@ def unknown_name(error: BaseException) -> str | None:
     return next(filter(None, found.groups())) if found else None
 
 
+def unknown_column(error: BaseException) -> list[str]:
+    """The parts of the name of the unknown column, such as `o` and `id` for `o.id`. Empty for any other error."""
+    message = engine_message(error)
+    if on_spark := re.search(r"UNRESOLVED_COLUMN.*? name `(.+?)` cannot", message):
+        return on_spark[1].split("`.`")
+    on_sail = re.search(r"attribute ObjectName\(\[(.+?)\]\) is missing from the schema", message)
+    return re.findall(r'Identifier\("(.+?)"\)', on_sail[1]) if on_sail else []
+
+
 def with_plain_names(message: str) -> str:
     """The message, with Sail's words for an unknown column replaced by a sentence that names the column."""
     found = re.search(r"attribute ObjectName\(\[(.+?)\]\) is missing from the schema.*", message)

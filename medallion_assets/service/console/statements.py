@@ -13,7 +13,6 @@ from typing import Any
 from deltalake.exceptions import CommitFailedError
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
-from pyspark.sql import functions as F
 
 from medallion_assets.analysis.sql.tokens import Tokens, statements
 from medallion_assets.catalog.catalogs import record_catalogs
@@ -27,14 +26,15 @@ from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service.console import views
 from medallion_assets.service.console.alter import alter_table
 from medallion_assets.service.console.create import create_table
+from medallion_assets.service.console.describing import describe, show_tables
 from medallion_assets.service.console.insert import insert_into
 from medallion_assets.service.console.masking import sensitive_positions, with_masked_columns
 from medallion_assets.service.console.session import Session
 from medallion_assets.service.console.writing import require_not_kept_by_pipeline
 from medallion_assets.service.masking.masks import mask_of_stored
 from medallion_assets.update.error_messages import quotes_of
-from medallion_quality.engine_errors import engine_message, uncastable_literal, with_plain_names
-from medallion_quality.errors import QualityError
+from medallion_quality.engine_errors import engine_message, uncastable_literal, unknown_column, with_plain_names
+from medallion_quality.errors import QualityError, nearest
 from medallion_quality.masking import NO_MASK, Mask
 from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
@@ -63,6 +63,7 @@ class Console:
         """
         for tokens in statements(text.removeprefix("\ufeff"), SourceLocation(Path("line"), 1)):
             self._session.opened.clear()
+            self._session.columns_read.clear()
             if tokens.take("USE"):
                 self._session = replace(self._session, naming=naming_after_use(self._session.naming, tokens))
                 continue
@@ -88,14 +89,13 @@ class Console:
 
     def _show_or_select(self, tokens: Tokens, most_rows: int | None) -> Result:
         if [token.value.upper() for token in tokens.tokens] == ["SHOW", "TABLES"]:
-            names = self._session.engine.spark.range(1).select(
-                F.explode(F.lit(self._session.lake.tables()).cast("array<string>")).alias("name")
-            )
-            return Result(names.toArrow())
+            return Result(show_tables(self._session))
+        if tokens.take("DESCRIBE", "DESC"):
+            return Result(describe(self._session, tokens))
         if tokens.word() not in ("SELECT", "WITH", "VALUES", "(", "FROM"):
             tokens.unsupported(
                 " ".join(tokens.text.split()[:2]),
-                "There are SELECT, SHOW TABLES, USE, CREATE, INSERT INTO, ALTER and DROP TABLE.",
+                "There are SELECT, SHOW TABLES, DESCRIBE, USE, CREATE, INSERT INTO, ALTER and DROP TABLE.",
             )
         session, text, line = self._session, tokens.text, tokens.source_location
         frame = session.query(text, line)
@@ -117,6 +117,9 @@ class Console:
             if literal := uncastable_literal(error):
                 value, target_type = literal
                 message = f"the value {value!r} cannot be cast to {target_type}."
+            elif column := unknown_column(error):
+                suggestion = nearest(column[-1], sorted(self._session.columns_read - {".".join(column)}))
+                message = f"there is no column `{'.'.join(column)}`. {suggestion}".strip()
             elif mask:
                 message = mask.without_quotes(with_plain_names(message), quotes_of(error))
             raise QualityError(f"The statement failed, and changed nothing: {message}") from error

@@ -81,21 +81,22 @@ def as_csv(headers: Sequence[str], lines: Sequence[Line]) -> bytes:
     An apostrophe goes before each value that a spreadsheet could take for a formula, a date or another number. One
     also goes before each row's id, and tells the reader that the sheet has such apostrophes.
     """
-
-    def guarded(value: str | None) -> str:
-        if not value:
-            return ""
-        value = with_inner_apostrophes(value)
-        return value if _PLAIN.match(value) else f"'{value}"
-
     content = io.StringIO()
     writer = csv.writer(content)
-    writer.writerow(map(guarded, headers))
+    writer.writerow(map(kept_as_text, headers))
     for line in lines:
         writer.writerow(
-            f"'{line.cells[ROW_ID]}" if each == ROW_ID else guarded(line.cells.get(each)) for each in headers
+            f"'{line.cells[ROW_ID]}" if each == ROW_ID else kept_as_text(line.cells.get(each)) for each in headers
         )
     return content.getvalue().encode("utf-8-sig")  # Without the mark, Excel takes it for another encoding.
+
+
+def kept_as_text(value: str | None) -> str:
+    """A text for a CSV file, with an apostrophe before it if a spreadsheet could take it for anything but text."""
+    if not value:
+        return ""
+    value = with_inner_apostrophes(value)
+    return value if _PLAIN.match(value) else f"'{value}"
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:

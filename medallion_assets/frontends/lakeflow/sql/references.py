@@ -6,7 +6,8 @@ table sales.orders, as a stream. What is left is plain Spark SQL, which can be r
 
 import itertools
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from medallion_assets.analysis.sql.syntax import parse_query
 from medallion_assets.analysis.sql.tables import only_reads, schema_prefixes, table_names
@@ -35,11 +36,15 @@ _TIME_UNIT = re.compile(r"(YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|(MILLI|MICRO)?SECOND)
 
 @dataclass(frozen=True)
 class Template:
-    """The `text` of a query in which `PLACEHOLDER` and a number stand for the reference at that position."""
+    """The `text` of a query in which `PLACEHOLDER` and a number stand for the reference at that position.
+
+    `name_ends` has, for each reference, the offset at which its name ends in the query as it was written.
+    """
 
     text: str
     references: list[Reference]
     location: SourceLocation
+    name_ends: Sequence[int] = field(default=(), repr=False, compare=False)
 
 
 def find_references(text: str, location: SourceLocation, naming: Naming) -> Template:
@@ -65,7 +70,7 @@ def find_references(text: str, location: SourceLocation, naming: Naming) -> Temp
         raise ErrorAtLine(place, "STREAM of a CTE is not supported. Put STREAM inside the CTE.")
     # The alias has no schema, so `sales.orders.id` has to become `orders.id`.
     edits += [(start, end, "") for start, end in schema_prefixes(query, tables)]
-    return Template(splice(spark_sql, edits), references, location)
+    return Template(splice(spark_sql, edits), references, location, [table.end for table in tables])
 
 
 def _named(reference: Reference, parts: list[str], naming: Naming) -> Reference:

@@ -1,0 +1,89 @@
+"""A query's result, which is an Arrow table, as the content of a JSON, CSV or Parquet file."""
+
+import codecs
+import math
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from medallion_assets.service.sheets.writing import kept_as_text
+from medallion_quality.errors import DefinitionError
+from medallion_quality.python_values import python_values
+from medallion_resources.sources.formats.json_values import Members, dump
+from medallion_resources.sources.formats.typed.arrow_values import as_json
+
+# A spreadsheet keeps this many digits of a number.
+_SPREADSHEET_DIGITS = 15
+
+
+def as_texts(column: Any) -> list[str | None]:
+    """The values of an Arrow array as text, with None for NULL. A struct, an array or a map is written as JSON."""
+    return [value if value is None or isinstance(value, str) else dump(value) for value in _json_values(column)]
+
+
+def _json_values(column: Any) -> list[object]:
+    """The values of an Arrow array as `dump` takes them. NaN and Infinity are text, since JSON has no such numbers."""
+    values = (as_json(value, column.type) for value in python_values(column))
+    return [dump(value) if isinstance(value, float) and not math.isfinite(value) else value for value in values]
+
+
+def _to_json(rows: Any) -> bytes:
+    objects = []
+    for batch in rows.to_batches(10_000):
+        for row in zip(*map(_json_values, batch.columns), strict=True):
+            objects.append(dump(Members(zip(rows.column_names, row, strict=True))))
+    return ("[" + ",\n ".join(objects) + "]\n").encode()
+
+
+def _to_csv(rows: Any) -> bytes:
+    """CSV with each value as it is. Text is in quotes, so that an empty text differs from NULL, which has none."""
+    columns = [column if _is_plain(column.type) else pa.array(as_texts(column), pa.large_string()) for column in rows]
+    content = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(columns, rows.column_names), content)
+    return bytes(content.getvalue())
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether Arrow's CSV writer spells values of this type in a way that other programs read."""
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return is_number or kind in (pa.string(), pa.large_string(), pa.bool_(), pa.date32()) or pa.types.is_timestamp(kind)
+
+
+def _to_spreadsheet(rows: Any) -> bytes:
+    """CSV in which a spreadsheet takes no text for a formula, a date or a number, and rounds no long id."""
+    columns = [_for_spreadsheet(column) for column in rows]
+    # Without the byte order mark, Excel takes the file for another encoding.
+    return codecs.BOM_UTF8 + _to_csv(pa.table(columns, [*map(kept_as_text, rows.column_names)]))
+
+
+def _for_spreadsheet(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_timestamp(kind):  # A spreadsheet knows no zones, and takes a time that has one for text.
+        return column.cast(pa.timestamp(kind.unit))
+    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
+        is_text = any(value and abs(value) >= 10**_SPREADSHEET_DIGITS for value in column.to_pylist())
+    else:
+        is_text = kind in (pa.string(), pa.large_string()) or not _is_plain(kind)
+    return (
+        pa.array([text and kept_as_text(text) for text in as_texts(column)], pa.large_string()) if is_text else column
+    )
+
+
+def _to_parquet(rows: Any) -> bytes:
+    names = [name.lower() for name in rows.column_names]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise DefinitionError(f"The result has two columns named {repeated}, and Parquet cannot. Rename one with AS.")
+    content = pa.BufferOutputStream()
+    pq.write_table(rows, content)
+    return bytes(content.getvalue())
+
+
+FORMATS: dict[str, Callable[[Any], bytes]] = {
+    "csv": _to_csv,
+    "spreadsheet": _to_spreadsheet,
+    "parquet": _to_parquet,
+    "json": _to_json,
+}

@@ -1,0 +1,125 @@
+"""Earlier versions of a table, in `medallion sql` and in `ma.read_table`."""
+
+import pytest
+from pyspark.sql import functions as F
+
+import medallion_assets as ma
+from faults import crash_states
+from harness import silver
+
+SECRET = "zq-secret"
+
+
+def versions(yard, name):
+    """The rows of DESCRIBE HISTORY for the table's updates, oldest first."""
+    return [row for row in reversed(yard.sql(f"DESCRIBE HISTORY {name}")) if row["run_id"]]
+
+
+def load_twice(yard, *tables):
+    for number in (1, 2):
+        yard.land(f"raw/{number}.csv", f"n,email\n{number},{SECRET}-{number}")
+        yard.update(*tables)
+
+
+@pytest.fixture(scope="module")
+def twice(new_yard):
+    yard = new_yard()
+    load_twice(yard, silver(yard.bronze(), sensitive=["email"]))
+    return yard
+
+
+def test_history_has_each_update_with_its_counts_and_no_value(twice):
+    history = versions(twice, "silver.clean")
+    assert [(row["operation"], row["rows_written"]) for row in history] == [("refresh", 1), ("refresh", 1)]
+    assert SECRET not in repr(history)
+    assert len(twice.sql("DESCRIBE HISTORY silver.clean LIMIT 1")) == 1
+
+
+@pytest.mark.on_spark
+def test_a_table_is_joined_with_an_earlier_version_of_itself(twice):
+    first = versions(twice, "silver.clean")[0]["version"]
+    query = f"SELECT a.n FROM silver.clean a JOIN silver.`clean` VERSION AS OF {first} b ON a.n <> b.n"
+    assert twice.sql(query) == [{"n": "2"}]
+
+
+def test_a_time_from_the_history_gives_that_version(twice):
+    time = versions(twice, "silver.clean")[0]["timestamp"]
+    assert twice.sql(f"SELECT n, email FROM silver.clean TIMESTAMP AS OF '{time}'") == [{"n": "1", "email": "***"}]
+    assert ma.read_table("silver.clean", twice.lake, columns=["n"], as_of=time).to_pylist() == [{"n": "1"}]
+    assert len(twice.sql("SELECT n FROM silver.clean FOR SYSTEM_TIME AS OF DATE '2999-01-01'")) == 2
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "message"),
+    [
+        ("SELECT * FROM silver.clean VERSION AS OF 99", 1, "has no version 99. Its log goes from version 0"),
+        ("SELECT * FROM silver.clean TIMESTAMP AS OF '2001-01-01'", 1, "has no version as of 2001"),
+        ("SELECT * FROM silver.clean TIMESTAMP AS OF 'yesterday'", 2, "is not a time"),
+        ("SELECT * FROM silver.clean TIMESTAMP AS OF now()", 2, "a time in quotes"),
+        ("SELECT * FROM silver.clean c VERSION AS OF 0", 2, "before its alias"),
+        ("WITH c AS (SELECT 1) SELECT * FROM c VERSION AS OF 0", 2, "name of a stored table"),
+        ("CREATE TEMP VIEW v AS SELECT 1; SELECT * FROM v VERSION AS OF 0", 1, "has no versions"),
+    ],
+)
+def test_a_version_that_cannot_be_meant_is_explained(twice, query, status, message):
+    assert message in " ".join(twice.sql(query, status).split())
+
+
+def test_a_vacuumed_version_is_an_error_and_not_empty(yard):
+    yard.sql("CREATE TABLE t AS SELECT 1 AS n; CREATE OR REPLACE TABLE t AS SELECT 2 AS n")
+    yard.delta("default.t").vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert "can no longer be read" in yard.sql("SELECT count(*) FROM t VERSION AS OF 0", status=1)
+    with pytest.raises(ma.DefinitionError, match="can no longer be read"):
+        ma.read_table("t", yard.lake, version=0)
+
+
+def test_an_earlier_version_has_no_erased_value_that_the_latest_lacks_also_after_a_crash(yard):
+    table = silver(yard.bronze())
+    load_twice(yard, table)
+
+    def erase(each):
+        each.recover([table], "erase", "bronze.raw", where="n = '1'")
+
+    def has_value(each, name, version=None):
+        try:
+            return f"{SECRET}-1" in ma.read_table(name, each.lake, version=version)["email"].to_pylist()
+        except ma.DefinitionError:
+            return False
+
+    crashed = crash_states(yard, erase)
+    erase(yard)
+    for each in (*crashed, yard):
+        for name in ("bronze.raw", "silver.clean"):
+            assert has_value(each, name) or not has_value(each, name, version=0)
+    assert "from before an erasure" in yard.sql("SELECT * FROM silver.clean VERSION AS OF 0", status=1)
+
+
+def test_a_column_that_was_marked_later_is_masked_in_earlier_versions(yard):
+    load_twice(yard, silver(yard.bronze()))
+    yard.update(silver(yard.bronze(), sensitive=["email"]))
+    assert yard.sql("SELECT n, email FROM silver.clean VERSION AS OF 0") == [{"n": "1", "email": "***"}]
+
+
+@pytest.mark.parametrize(
+    "columns_later",
+    [lambda: [F.col("email").alias("mail")], lambda: [F.col("n").alias("contact")]],
+    ids=["renamed", "made from another column"],
+)
+def test_a_column_that_has_lost_its_mark_since_stays_masked_in_earlier_versions(yard, columns_later):
+    raw = ma.bronze("raw", ma.Files(yard.folder / "landing/raw"), sensitive=["email"])
+    load_twice(yard, silver(raw, transform=lambda rows: rows.select(F.col("email").alias("contact"))))
+    yard.update(silver(raw, transform=lambda rows: rows.select(columns_later())), full_refresh=["silver.clean"])
+    earlier = "silver.clean VERSION AS OF 0"
+
+    assert yard.sql(f"SELECT upper(contact) AS c FROM {earlier}") == [{"c": "***"}]
+    assert yard.sql(f"CREATE TEMP VIEW v AS SELECT * FROM {earlier}; SELECT contact FROM v") == [{"contact": "***"}]
+    assert SECRET not in yard.sql(f"SELECT CAST(contact AS INT) FROM {earlier}", status=1)
+    assert SECRET not in repr(yard.sql(f"CREATE TABLE copy AS SELECT * FROM {earlier}; SELECT * FROM copy"))
+    with pytest.raises(ma.DefinitionError, match="show_sensitive"):
+        ma.read_table("silver.clean", yard.lake, version=0)
+
+
+def test_a_recomputed_table_that_has_not_been_edited_shows_its_other_columns(yard):
+    clean = silver(yard.bronze(), sensitive=["email"])
+    load_twice(yard, ma.gold(inputs=[clean], name="total")(lambda rows: rows.agg(F.count("n").alias("rows"))))
+    assert yard.sql("SELECT * FROM gold.total VERSION AS OF 0") == [{"rows": 1}]
