@@ -2,7 +2,11 @@
 
 import datetime as dt
 import json
+import os
+import shutil
 import struct
+import subprocess
+import sys
 import zlib
 from decimal import Decimal
 
@@ -155,3 +159,39 @@ def test_rows_under_a_deletion_vector_are_left_out(yard):
     addition = {"add": added | {"deletionVector": vector | {"cardinality": 1}}}
     (folder / f"_delta_log/{1:020}.json").write_text(f"{json.dumps(removal)}\n{json.dumps(addition)}\n")
     assert rows(yard, "ext.t") == [{"n": 0}, {"n": 2}]
+
+
+ANALYST = """
+import sys
+import medallion_assets as ma
+
+for name, version in [("silver.clean", None), ("silver.clean", 0), ("silver.clean_quarantine", None), ("clean", None)]:
+    try:
+        print(name, ma.read_table(name, sys.argv[1], version=version).num_rows)
+    except ma.DefinitionError as error:
+        print(error)
+"""
+
+
+def test_an_analyst_needs_no_write_access_and_neither_bronze_nor_restricted_storage(yard):
+    # Root ignores the modes of files, unless it gives up that power.
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    if unprivileged and not shutil.which("setpriv"):
+        pytest.skip("root cannot give up its privileges here")
+    for name in "ab":
+        yard.land(f"raw/{name}.csv", f"n,town,email\n1,{name},b\n-1,a,b")
+        yard.update(orders(yard, sensitive=["email"]))
+    subprocess.run(["chmod", "-R", "a-w", yard.lake], check=True)
+    for closed in ("_restricted", "bronze"):
+        (yard.lake / closed).chmod(0)
+    try:
+        done = subprocess.run([*unprivileged, sys.executable, "-c", ANALYST, yard.lake], capture_output=True, text=True)
+    finally:
+        subprocess.run(["chmod", "-R", "u+rwX", yard.lake], check=True)
+
+    assert done.returncode == 0, done.stderr
+    latest, earlier, quarantine, misspelled = done.stdout.splitlines()
+    assert latest == "silver.clean 2"
+    assert earlier == "silver.clean 1"
+    assert "_restricted folder, which you may not read" in quarantine
+    assert "Did you mean 'silver.clean'?" in misspelled
