@@ -56,8 +56,8 @@ SELECT = click.option(
     "--select",
     multiple=True,
     metavar="TABLES",
-    help="Only these tables: a name, a pattern such as 'silver.*', NAME+ with all that is downstream, or +NAME with "
-    "all that is upstream. A number limits the steps, as in NAME+1. May be repeated.",
+    help="Only these tables: a name, a pattern such as silver.* in quotes, NAME+ with all that is downstream, or "
+    "+NAME with all that is upstream. A number limits the steps, as in NAME+1. May be repeated.",
 )
 _SKIP_TASK = click.option(
     "--skip-task",
