@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import dagster as dg
+import pyarrow.parquet as pq
 import pytest
 
 from harness import ROOT, Yard
@@ -59,6 +60,14 @@ def test_an_unchanged_database_lands_no_second_snapshot(shop):
     assert extract(defs).success
     assert extract(defs).success
     assert len(landed(shop)) == 1
+
+
+def test_a_value_that_does_not_fit_its_column_lands_as_it_is(shop):
+    sell(shop)
+    change(shop, "UPDATE orders SET quantity = 1.5 WHERE id = 1")
+    change(shop, "UPDATE orders SET quantity = 'two' WHERE id = 2")
+    extract(load(shop))
+    assert pq.read_table(*landed(shop))["quantity"].to_pylist() == ["1.5", "two", "-1", "1"]
 
 
 def test_a_lakeflow_project_runs_in_a_process_that_has_imported_dlt_hub(shop):

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import dagster as dg
 import dlt
 import pandas as pd
+import sqlalchemy as sa
 from dagster_dlt import DagsterDltResource, DagsterDltTranslator
 from dlt.sources.sql_database import sql_database
 
@@ -19,7 +20,7 @@ from shop import LANDING, ROOT
 def orders_extract(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
     """All orders that the database has, as one Parquet file that is named for the time of the extract."""
     address = os.environ.get("SHOP_DATABASE", f"sqlite:///{ROOT / 'shop.db'}")
-    source = sql_database(address, table_names=["orders"], backend="pyarrow", reflection_level="full_with_precision")
+    source = sql_database(address, table_names=["orders"], backend="pyarrow", table_adapter_callback=numbers_as_text)
     started = datetime.now(UTC)
     LANDING.mkdir(parents=True, exist_ok=True)
     # dlt works in a folder of this run's own. The lake passes over that folder, because its name starts with a dot.
@@ -38,6 +39,13 @@ def orders_extract(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             pd.DataFrame(columns=list(source.orders.columns)).to_parquet(extract, index=False)
         land(extract, LANDING / f"{started:%Y-%m-%dT%H%M%S.%f}.parquet")
     return dg.MaterializeResult(metadata=result.metadata)
+
+
+def numbers_as_text(table: sa.Table) -> sa.Subquery:
+    """Select whole numbers and decimals as text, for the contract to convert. dlt would cut SQLite's 1.5 to an INT."""
+    exact = (sa.Integer, sa.NUMERIC, sa.DECIMAL)
+    columns = [each.cast(sa.Text).label(each.name) if isinstance(each.type, exact) else each for each in table.columns]
+    return sa.select(*columns).subquery(table.name)
 
 
 def land(extract: Path, target: Path) -> None:
