@@ -17,7 +17,7 @@ from deltalake import write_deltalake
 import medallion_assets as ma
 from faults import crash_states
 from harness import silver
-from medallion_assets.service.reading import read_table
+from medallion_assets.service.reading import finding
 from stored_lakes import lake_of, stored_files, unpack
 
 
@@ -99,7 +99,7 @@ def test_each_catalog_has_its_own_table_also_in_another_place(yard):
 
 
 def test_after_a_crash_a_quarantine_is_complete_or_refused(yard, monkeypatch):
-    monkeypatch.setattr(read_table, "_WAITS", ())
+    monkeypatch.setattr(finding, "_WAITS", ())
     yard.land("raw/a.csv", "n,town,email\n1,a,b\n-1,a,b")
     yard.update(orders(yard))
     yard.land("raw/b.csv", "n,town,email\n2,a,b\n-2,a,b")
@@ -109,9 +109,11 @@ def test_after_a_crash_a_quarantine_is_complete_or_refused(yard, monkeypatch):
         try:
             assert len(rows(crashed, "silver.clean_quarantine")) == len(rows(crashed, "silver.clean"))
         except ma.DefinitionError as error:
-            refusals.append(str(error))
+            refusals += [str(error), crashed.sql("SELECT * FROM silver.clean_quarantine", status=1)]
+            crashed.update(orders(yard))
+            assert len(rows(crashed, "silver.clean_quarantine")) == 2
     assert refusals
-    assert all("Run the pipeline" in each for each in refusals)
+    assert all("No row is lost" in each for each in refusals)
 
 
 @pytest.mark.parametrize("archive", ["format_1", "format_2"])

@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+import medallion_assets as ma
 from delta_spark import DeltaSparkError, at
 from harness import DEEP, Yard, silver
 from processes import medallion, tables_of
@@ -78,6 +79,8 @@ def test_they_are_read_in_full_and_as_a_stream_of_appends(tmp_path, databricks, 
     medallion("run", path, "--engine", engine)
     for name in TABLES:
         assert rows(f"silver.{name}_stream") == rows(f"silver.{name}_whole") == rows(f"ext.{name}") != []
+        without_engine = ma.read_table(f"ext.{name}", yard.lake).to_pylist()
+        assert sorted(without_engine, key=repr) == yard.rows(f"silver.{name}_whole")
 
     databricks.sql(f"DELETE FROM {at(yard, 'ext.vectors')} WHERE id = 5")
     mapped = at(yard, "ext.mapped")

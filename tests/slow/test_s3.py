@@ -6,6 +6,7 @@ import re
 import pytest
 
 import buckets
+import medallion_assets as ma
 import stored_lakes
 from accounts import act, after, audit, rival
 from faults import before_each_step, crash_before_step
@@ -86,6 +87,15 @@ def test_a_crash_before_any_step(tmp_path, s3):
 @deep_only
 def test_crashes_on_apache_spark():
     run_tests("spark", "tests/slow/test_s3.py::test_a_crash_before_any_step")
+
+
+def test_a_table_in_a_bucket_is_read_and_exported(yard, s3, profile):
+    lake, out = "s3://bucket/to-read", "s3://bucket/exports/t.csv"
+    statements = "CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2); SELECT * FROM t VERSION AS OF 0"
+    yard.cli("sql", statements, "--lake", lake, "--engine", "sail", "--out", out)
+    assert Location(out).read() == b'"n"\n1\n'
+    assert ma.read_table("t", lake)["n"].to_pylist() == [1, 2]
+    assert ma.read_table("t", lake, version=0)["n"].to_pylist() == [1]
 
 
 def test_an_entry_of_the_log_is_written_once(s3, profile):

@@ -19,7 +19,7 @@ from medallion_assets.model.errors import ErrorAtLine, Refused
 from medallion_assets.model.events.names import is_call_of_event_log
 from medallion_assets.model.source_location import SourceLocation
 from medallion_assets.service.console.as_of import take_out_as_of
-from medallion_assets.service.reading.finding import open_named
+from medallion_assets.service.reading.finding import open_named, wait_for_pending_commit
 from medallion_assets.service.reading.time_travel import AsOf, ChosenVersion, choose_version
 from medallion_assets.update.inputs.tables import read_all_rows
 from medallion_resources.delta.lake import Lake
@@ -120,6 +120,8 @@ class Session:
     def version_for(self, read: Read) -> ChosenVersion:
         """The version that a query reads of a stored table."""
         name = read.reference.name or ""
+        if read.as_of is None:
+            wait_for_pending_commit(self.lake, name)
         chosen = choose_version(self.lake, self.open(name, f"{name} "), read.as_of)
         self.opened.update(chosen.marked_sources)
         return chosen

@@ -1,11 +1,17 @@
 """Opening a table by the name that a person has typed, and saying why there is none."""
 
+import time
+
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.model.errors import Refused
 from medallion_quality.errors import nearest
 from medallion_resources.delta.lake import Lake
 from medallion_resources.delta.layout.names import main_table_of
 from medallion_resources.delta.table_version import TableVersion
+from medallion_resources.delta.update import awaits_commit
+
+# An update commits its quarantine just after its table. These are the waits for that, in seconds.
+_WAITS = (0.05, 0.2, 0.5, 1.0)
 
 
 def open_named(lake: Lake, name: str, subject: str = "") -> TableVersion:
@@ -26,3 +32,18 @@ def _is_locked_out(lake: Lake, name: str) -> bool:
     except PermissionError:
         return True
     return False
+
+
+def wait_for_pending_commit(lake: Lake, name: str) -> None:
+    """Refuse a quarantine or a table of fixes that lacks the rows of its table's last update."""
+    main_table = main_table_of(name)
+    if main_table == name:
+        return
+    for wait in (0, *_WAITS):
+        time.sleep(wait)
+        if not awaits_commit(lake, main_table, name):
+            return
+    raise Refused(
+        f"{name} lacks the rows of the last update of {main_table}, which was interrupted or is still under way. "
+        "No row is lost. Run the pipeline, and read the table again."
+    )

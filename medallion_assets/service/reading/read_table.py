@@ -2,7 +2,6 @@
 
 import datetime as dt
 import os
-import time
 import warnings
 from collections.abc import Sequence
 
@@ -11,18 +10,13 @@ import pyarrow as pa
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.tables import qualified
-from medallion_assets.service.reading.finding import open_named
+from medallion_assets.service.reading.finding import open_named, wait_for_pending_commit
 from medallion_assets.service.reading.time_travel import AsOf, choose_version, time_from_text
 from medallion_quality.errors import DefinitionError, nearest
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.layout.names import main_table_of
 from medallion_resources.delta.reading.arrow_rows import arrow_rows
 from medallion_resources.delta.table_version import TableVersion
-from medallion_resources.delta.update import awaits_commit
 from medallion_resources.storage.location import Location
-
-# An update commits its quarantine just after its table. These are the waits for that, in seconds.
-_WAITS = (0.05, 0.2, 0.5, 1.0)
 
 
 def read_table(
@@ -61,7 +55,7 @@ def read_table(
         lake.latest_record()
         with_catalog = lake.naming_first([name])
         if wanted_version is None:
-            _wait_for_pending_commit(with_catalog, name)
+            wait_for_pending_commit(with_catalog, name)
         chosen = choose_version(with_catalog, open_named(with_catalog, name, f"{name} "), wanted_version)
         names = _column_names(chosen.table, columns)
         lake.latest_record()  # An update enters a new mark in the record before it commits the rows.
@@ -107,18 +101,3 @@ def _column_names(table: TableVersion, asked_for: Sequence[str] | None) -> list[
         if name.lower() not in names:
             raise DefinitionError(f"{table.name} has no column {name!r}. {nearest(name, names.values())}")
     return list(dict.fromkeys(names[name.lower()] for name in asked_for))
-
-
-def _wait_for_pending_commit(lake: Lake, name: str) -> None:
-    """Refuse a quarantine or a table of fixes that lacks the rows of its table's last update."""
-    main_table = main_table_of(name)
-    if main_table == name:
-        return
-    for wait in (0, *_WAITS):
-        time.sleep(wait)
-        if not awaits_commit(lake, main_table, name):
-            return
-    raise Refused(
-        f"{name} lacks the rows of the last update of {main_table}, which was interrupted or is still under way. "
-        "No row is lost. Run the pipeline, and read the table again."
-    )
