@@ -231,6 +231,25 @@ def test_a_column_that_comes_in_place_of_a_sensitive_one_is_sensitive_until_it_i
     assert sensitive(yard, "silver.clean") == ["e_mail"]
 
 
+def test_a_lakeflow_table_can_clear_a_column_that_came_in_place_of_a_sensitive_one(yard):
+    yard.land("raw/a.csv", PEOPLE)
+    yard.land("raw/b.csv", "id,Country,City\n3,NO,Moss\n")
+
+    def update(more_properties=""):
+        tables = yard.sql_tables(f"""
+            CREATE STREAMING TABLE people TBLPROPERTIES ('medallion.sensitive' = 'E-Mail'{more_properties})
+            AS SELECT * FROM STREAM read_files('{yard.folder}/landing/raw', format => 'csv', header => true);
+        """)
+        return [note for outcome in yard.update(*tables).values() for note in outcome.notes]
+
+    update()
+    assert "country" in sensitive(yard, "default.people")
+
+    notes = update(", 'medallion.notSensitive' = 'Country'")
+    assert "country" not in sensitive(yard, "default.people")
+    assert not [note for note in notes if "is masked" in note]
+
+
 def test_a_misspelled_column_of_a_contract_is_refused(yard):
     with pytest.raises(DefinitionError, match=r"'contakt' is not in its schema.*contact"):
         people(bronze(yard), sensitive=["contakt"])

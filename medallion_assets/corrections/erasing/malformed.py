@@ -1,6 +1,6 @@
 """Finding the malformed records that an erasure is about.
 
-A malformed record has no columns, only its `raw_text`. So a condition such as `name = 'Kåre'` cannot be tested on it.
+A malformed record has no columns, only its `raw_text`. So a condition such as `town = 'Moss'` cannot be tested on it.
 If the record may be one that the user means, the erasure is refused until the condition has a test of `raw_text` too.
 """
 

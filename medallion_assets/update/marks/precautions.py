@@ -8,7 +8,7 @@ from medallion_assets.model.marks.columns import column_key
 from medallion_assets.model.node import Node
 from medallion_assets.model.outcome import Outcome
 from medallion_resources.delta.lake import Lake
-from medallion_resources.delta.layout.marks import EARLIER_QUERIES, OWN_STEP, Marks
+from medallion_resources.delta.layout.marks import EARLIER_QUERIES
 
 
 def with_precautions_noted(lake: Lake, node: Node, outcome: Outcome) -> Outcome:
@@ -21,12 +21,17 @@ def with_precautions_noted(lake: Lake, node: Node, outcome: Outcome) -> Outcome:
             "Its query or schema was edited before any column was marked as sensitive, so its older rows may have "
             "such values in any column. Those columns are masked until a full refresh of the table."
         )
-    marks = entry.marks.get(OWN_STEP, Marks())
-    declared = set(map(column_key, [*marks.sensitive, *marks.cleared]))
     for new, missing in entry.possible_renames.items():
-        if new not in declared and (old := sensitive.among(missing)):
+        if (old := sensitive.among(missing)) and new not in _declared_columns(lake, node):
             notes.append(
                 f"The column {new} is masked, because it first came in a file that lacked the sensitive column "
-                f"{old[0]}. List it in this table's sensitive= or not_sensitive=."
+                f"{old[0]}. Mark it as sensitive or as not sensitive, here or in a table that reads this one."
             )
     return replace(outcome, notes=[*outcome.notes, *notes])
+
+
+def _declared_columns(lake: Lake, node: Node) -> set[str]:
+    """The keys of the columns that the table or one of its readers marks, or clears of a mark."""
+    tables = [table for name, table in lake.view.declared.items() if node.name in (name, *table.reads)]
+    all_marks = [marks for table in tables for marks in table.marks.values()]
+    return {column_key(name) for marks in all_marks for name in (*marks.sensitive, *marks.cleared, *marks.other_names)}
