@@ -166,7 +166,12 @@ def test_each_command_has_an_example_and_each_option_a_help_text():
 
 
 @pytest.mark.parametrize(
-    "page", ["concepts/architecture.md", "concepts/guarantees.md", "reference/sail.md", "reference/stores.md"]
+    "page",
+    [
+        *(f"internals/{page.name}" for page in sorted((DOCS / "internals").glob("*.md"))),
+        "reference/sail.md",
+        "reference/stores.md",
+    ],
 )
 def test_each_source_path_in_the_page_exists(page):
     paths = re.findall(r"`([a-z]\w*/[\w/]*(?:\.py|/))`", TEXTS[DOCS / page])
