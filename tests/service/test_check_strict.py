@@ -204,3 +204,10 @@ def test_the_examples_pass_on_a_clean_checkout(yard, example, target, options):
     shutil.copytree(ROOT / "examples" / example, yard.folder, dirs_exist_ok=True, ignore=without_data)
     done = check(yard, yard.folder / target, *options)
     assert done.exit_code == 0, done.output
+
+
+def test_the_freshness_column_of_a_bronze_table_is_checked(yard):
+    yard.write("source_columns.yaml", RAW)
+    table = "ma.bronze('raw', ma.Files('landing'), freshness=dt.timedelta(1), freshness_column='nope')"
+    text = f"import datetime as dt\nimport medallion_assets as ma\ndefs = ma.definitions([{table}])"
+    assert "uses the unknown column 'nope'" in check(yard, yard.write("pipeline.py", text)).stderr

@@ -69,6 +69,9 @@ class Checker(Inputs):
             self._headers |= listed.headers
             self.schemas[node.name] = shown(bronze_schema(list(listed.types)))
             self.taken_from_file[node.name] = listed
+        freshness = node.table.freshness
+        if freshness and freshness.column and node.name in self.schemas:
+            self.resolver.require([freshness.column], self.schemas[node.name].names, "freshness_column=")
         if sample.problem and sample.has_unreadable_file:
             return findings.with_unreadable_file(sample.problem)
         if sample.problem and not listed:
