@@ -21,6 +21,7 @@ from medallion_quality.conversion.options import Options
 from medallion_quality.conversion.scalars import SCALARS, TIMES, scalar
 from medallion_quality.conversion.steps import Conversion
 from medallion_quality.conversion.text import first_of, trimmed, without_excel_quotes
+from medallion_quality.conversion.typed.nested import typed_nested
 from medallion_quality.sail import casts
 from medallion_quality.spelling import identifier, literal, type_name
 
@@ -142,6 +143,14 @@ def _unless_null_word(text: str, options: Options) -> str:
     return f"CASE WHEN {text} NOT IN ({nulls}) THEN {text} END"
 
 
+def _inner_value(value: str, source: T.DataType, kind: T.DataType) -> str:
+    """SQL: a value inside an array, a map or a struct as `kind`, or NULL. A column's settings do not apply to it."""
+    if not isinstance(kind, SCALARS):
+        return f"try_cast({value} AS {type_name(kind)})"
+    text = f"CAST({value} AS STRING)"
+    return _direct_cast(value, source, kind, Options()) or scalar(text, trimmed(text), kind, Options())
+
+
 def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Options) -> str | None:
     """SQL: a cast between related types, such as two number types, or None if the types are not related.
 
@@ -155,7 +164,7 @@ def _direct_cast(value: str, source: T.DataType, kind: T.DataType, options: Opti
     if isinstance(source, T.TimestampType) and isinstance(kind, T.TimestampNTZType):
         return f"to_timestamp_ntz({value})"  # A cast on Sail would give the time in UTC, not in the pipeline's zone.
     if isinstance(source, T.ArrayType | T.MapType | T.StructType) and type(source) is type(kind):
-        return cast
+        return typed_nested(value, source, kind, _inner_value)
     if options.timezone:
         return None  # A cast would put a local time in the pipeline's zone.
     return cast if isinstance(source, TIMES) and isinstance(kind, TIMES) else None

@@ -1,0 +1,1 @@
+"""Converting values that a query has already given a type."""
