@@ -30,7 +30,12 @@ _SHOWN_ROWS = 1000
 @ENGINE
 @click.option("--schema", default="default", metavar="NAME", help="The schema for table names that have none.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The time zone of times that name none. [UTC]")
-@click.option("--out", metavar="FILE", help="Write all rows of the last result to a .csv, .parquet or .json file.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    type=click.Path(dir_okay=False),
+    help="Write all rows of the last result to a .csv, .parquet or .json file.",
+)
 @click.option(
     "--format",
     "file_format",

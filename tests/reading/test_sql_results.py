@@ -50,6 +50,12 @@ def test_csv_has_each_value_as_it_is_and_tells_null_from_an_empty_text(people):
     assert lines == ['"text","n"', '"007",1', '"=1+1",-2', '"Bodø, ""x""",', '"",4', ",5"]
 
 
+@pytest.mark.parametrize("file_format", ["csv", "spreadsheet"])
+def test_a_decimal_has_no_exponent(people, file_format):
+    lines = sql(people, "SELECT CAST(0 AS DECIMAL(20, 10)) AS d", "--format", file_format).stdout.splitlines()
+    assert lines[1] == '"0.0000000000"'
+
+
 def test_csv_for_a_spreadsheet_keeps_text_and_long_ids_as_text(people):
     query = f"SELECT *, 1234567890123456789 AS id, array(n) AS list FROM ({TEXTS}) LIMIT 2"
     content = sql(people, query, "--format", "spreadsheet").stdout_bytes.decode()
@@ -61,7 +67,7 @@ def test_csv_for_a_spreadsheet_keeps_text_and_long_ids_as_text(people):
 
 @pytest.mark.on_spark
 def test_a_file_has_all_rows_and_is_masked(people):
-    query = "SELECT email, r.id, TIMESTAMP '2026-03-15 08:00:00' AS at, map('a', 1) AS m FROM people, range(1500) r"
+    query = "SELECT email, 0 AS n, TIMESTAMP '2026-03-15 08:00:00' AS at, map('a', 1) AS m FROM people, range(1500)"
     for name in ("new/all.parquet", "all.csv"):
         assert "Wrote 1,500 rows" in sql(people, query, "--out", people.folder / name).stdout
     assert set(pq.read_table(people.folder / "new/all.parquet")["email"].to_pylist()) == {"***"}

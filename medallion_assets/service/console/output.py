@@ -17,6 +17,8 @@ from medallion_resources.sources.formats.typed.arrow_values import as_json
 
 # A spreadsheet keeps this many digits of a number.
 _SPREADSHEET_DIGITS = 15
+# With more decimals than this, Arrow would write a zero as 0E-10.
+_PLAIN_DECIMALS = 6
 
 
 def as_texts(column: Any) -> list[str | None]:
@@ -48,7 +50,9 @@ def _to_csv(rows: Any) -> bytes:
 
 def _is_plain(kind: Any) -> bool:
     """Whether Arrow's CSV writer spells values of this type in a way that other programs read."""
-    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    if pa.types.is_decimal(kind):
+        return bool(kind.scale <= _PLAIN_DECIMALS)
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     return is_number or kind in (pa.string(), pa.large_string(), pa.bool_(), pa.date32()) or pa.types.is_timestamp(kind)
 
 
@@ -66,7 +70,7 @@ def _for_spreadsheet(column: Any) -> Any:
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         is_text = any(value and abs(value) >= 10**_SPREADSHEET_DIGITS for value in column.to_pylist())
     else:
-        is_text = kind in (pa.string(), pa.large_string()) or not _is_plain(kind)
+        is_text = kind in (pa.string(), pa.large_string()) or not (_is_plain(kind) or pa.types.is_decimal(kind))
     return (
         pa.array([text and kept_as_text(text) for text in as_texts(column)], pa.large_string()) if is_text else column
     )
