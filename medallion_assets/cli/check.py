@@ -9,8 +9,9 @@ import click
 from medallion_assets.cli import status, summary
 from medallion_assets.cli.options import PIPELINE, SHOW_SENSITIVE, open_with, opening_options, reporting
 from medallion_assets.frontends.lakeflow.project.bundles.effects import describe_keys_without_effect
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.service.checking.check import check_pipeline
-from medallion_assets.service.checking.columns_file import FILE_NAME, columns_file_of, listing_text, read_listing
+from medallion_assets.service.checking.columns_file import columns_file_of, listing_text, read_listing
 from medallion_assets.service.checking.findings import Finding
 from medallion_assets.service.checking.listing_update import ListedTable, updated_listing
 from medallion_assets.service.jobs.notes import refused_triggers, stopping_tasks
@@ -20,7 +21,7 @@ from medallion_assets.service.project import Project
 @click.command()
 @PIPELINE
 @click.option(
-    "--strict", is_flag=True, help=f"Also fail if anything is left unchecked, or {FILE_NAME} differs from the data."
+    "--strict", is_flag=True, help=f"Also fail if anything is left unchecked, or {COLUMNS_FILE} differs from the data."
 )
 @click.option(
     "--allow",
@@ -79,7 +80,7 @@ def _show(found: Finding) -> None:
     elif found.warning:
         _print(f"{found.table}: warning: {found.warning}.", "yellow")
     elif found.difference:
-        _print(f"{found.table}: warning: {FILE_NAME} differs from the data: {found.difference}.", "yellow")
+        _print(f"{found.table}: warning: {COLUMNS_FILE} differs from the data: {found.difference}.", "yellow")
     elif found.partly:
         _print(f"{found.table}: checked in part: {found.partly.reason}{note}")
     else:
@@ -93,7 +94,7 @@ def _strict_objections(findings: Sequence[Finding], projects: Sequence[Project],
         if found.partly and found.table not in allowed:
             lines.append(f"{found.table}: {found.partly.reason.rstrip('.')}. {found.partly.remedy}")
         if found.difference:
-            lines.append(f"{found.table}: {FILE_NAME} differs from the data. Update it with `medallion columns`.")
+            lines.append(f"{found.table}: {COLUMNS_FILE} differs from the data. Update it with `medallion columns`.")
     for project in projects:
         for job in project.jobs:
             lines += [

@@ -34,10 +34,10 @@ from medallion_assets.cli.options import (
     reporting,
     run_and_show,
 )
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.orchestration.in_process.opened import OpenedPipeline
 from medallion_assets.orchestration.in_process.running import dry_run_refresh, refresh_tables, run_job
 from medallion_assets.orchestration.in_process.selecting import selected_tables
-from medallion_assets.service.checking.columns_file import FILE_NAME
 from medallion_assets.service.maintain import maintain as maintain_tables
 from medallion_assets.service.project import Overrides
 from medallion_quality.errors import DefinitionError
@@ -227,7 +227,7 @@ def init(folder: Path, sample: Path, **options: Any) -> None:
         reading["header"] = False if header.lower() == "false" else tuple(map(str.strip, header.split(",")))
     to_decide = write_project(folder, sample, reading)
     click.echo(
-        f"Wrote {folder / 'pipeline.py'}, its test and {FILE_NAME}, and copied the sample to {folder / 'landing'}."
+        f"Wrote {folder / 'pipeline.py'}, its test and {COLUMNS_FILE}, and copied the sample to {folder / 'landing'}."
     )
     for question in to_decide:
         click.echo(summary.printable(f"  To decide: {question}"))

@@ -15,6 +15,8 @@ import yaml
 from medallion_assets.model.bundles.bundle import KeyPath, Place, required
 from medallion_quality.errors import DefinitionError
 
+# The file with the columns of a project's sources. It is for `medallion check` alone, and no bundle includes it.
+COLUMNS_FILE = "source_columns.yaml"
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _WHOLE_NUMBER = re.compile(r"[-+]?\d+")
 _IN_OTHER_BASE = re.compile(r"[-+]?0(x[0-9a-fA-F]+|o[0-7]+|b[01]+)")

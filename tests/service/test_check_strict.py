@@ -79,6 +79,15 @@ def test_a_run_does_not_open_the_file(yard):
     assert yard.cli("run", pipeline(yard)).exit_code == 0
 
 
+def test_a_bundle_does_not_include_the_file_by_a_pattern(yard):
+    yard.write("source_columns.yaml", RAW)
+    yard.write("t.sql", "CREATE MATERIALIZED VIEW t AS SELECT 1 AS n")
+    yard.write("p.yaml", "resources: {pipelines: {p: {libraries: [{file: {path: t.sql}}]}}}")
+    done = check(yard, yard.write("databricks.yml", "bundle: {name: b}\ninclude: ['*.yaml']"))
+    assert done.exit_code == 0
+    assert "source_columns.yaml" not in done.stdout
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

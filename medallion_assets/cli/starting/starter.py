@@ -15,8 +15,9 @@ from pyspark.sql import types as T
 from medallion_assets.catalog.layout.state_fields import Loads
 from medallion_assets.cli.starting.invented_values import BAD_VALUE, good_value
 from medallion_assets.cli.starting.sample_columns import SampleColumn, has_short_rows, sample_columns
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.ingest.files.reader import FileReader
-from medallion_assets.service.checking.columns_file import FILE_NAME, listing_text
+from medallion_assets.service.checking.columns_file import listing_text
 from medallion_assets.service.checking.source_columns import SourceColumns
 from medallion_quality.conversion.options import Options
 from medallion_quality.errors import DefinitionError
@@ -80,7 +81,7 @@ def write_project(folder: Path, file: Path, reading: Mapping[str, Any]) -> list[
 
     name = _identifier(column_names.clean_name(file.name.partition(".")[0]).strip("0123456789_"), "records")
     texts = {folder / each: text for each, text in _source_files(name, settings, columns).items()}
-    texts[folder / FILE_NAME] = _columns_file(name, FileSettings(str(file), ".", **settings))
+    texts[folder / COLUMNS_FILE] = _columns_file(name, FileSettings(str(file), ".", **settings))
     landed = folder / "landing" / name / file.name.lstrip("._~$")
     if existing := next((path for path in [*texts, landed] if path.exists()), None):
         raise DefinitionError(f"{existing} is there already, and nothing was written. Choose another folder.")

@@ -14,12 +14,13 @@ from medallion_assets.catalog.lineage.missing_inputs import describe_missing, is
 from medallion_assets.catalog.owners.ownership import ownership_of
 from medallion_assets.catalog.renames.old_names import renamed_to
 from medallion_assets.catalog.renames.renaming import preview_rename
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.model.errors import Refused
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
 from medallion_assets.service.checking import findings
 from medallion_assets.service.checking.checker import Checker
-from medallion_assets.service.checking.columns_file import FILE_NAME, Listing
+from medallion_assets.service.checking.columns_file import Listing
 from medallion_assets.service.checking.findings import Finding
 from medallion_assets.service.checking.refresh_notes import unknown_dependency_note, why_recomputed
 from medallion_assets.service.checking.sources import Sources
@@ -32,7 +33,7 @@ from medallion_resources.delta.lake import Lake
 from medallion_resources.engines.engine import Engine
 from medallion_resources.errors import DamagedTable, ResourceError
 
-_FROM_FILE = f"its columns are taken from {FILE_NAME}"
+_FROM_FILE = f"its columns are taken from {COLUMNS_FILE}"
 # The errors that a table would also have with rows.
 _FAULTS = (Refused, ResourceError, QualityError, PySparkException, NameError, AttributeError, ImportError)
 
@@ -100,7 +101,7 @@ def _check_input(name: str, sources: Sources, checker: Checker, made_elsewhere: 
         message = f"{pipeline.with_catalog(name)} is read, but neither defined nor in the lake."
         message += f" {describe_missing(lake, pipeline, name)}"
         if not lake.tables():
-            message += f" To check without a lake, list its columns in {FILE_NAME}."
+            message += f" To check without a lake, list its columns in {COLUMNS_FILE}."
         yield Finding(name, message)
     elif listed:
         yield Finding(name, note=_FROM_FILE)

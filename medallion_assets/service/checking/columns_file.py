@@ -16,12 +16,11 @@ from pathlib import Path
 import yaml
 from pyspark.sql import types as T
 
-from medallion_assets.frontends.yaml_files import Section, read_yaml
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE, Section, read_yaml
 from medallion_assets.model.source_location import SourceLocation
 from medallion_quality.errors import DefinitionError
 from medallion_quality.spelling import type_name
 
-FILE_NAME = "source_columns.yaml"
 _HEADING = (
     "# The columns of each source, so that `medallion check` needs no data. A run does not use this file.\n"
     "# `medallion columns` updates it, and you may edit it. Commit it with the code.\n"
@@ -51,7 +50,7 @@ Listing = Mapping[str, Sequence[ListedColumn]]
 
 def columns_file_of(pipeline: Path) -> Path:
     """The columns file for a pipeline's file or folder. The pipelines of one folder share it."""
-    return (pipeline if pipeline.is_dir() else pipeline.parent) / FILE_NAME
+    return (pipeline if pipeline.is_dir() else pipeline.parent) / COLUMNS_FILE
 
 
 def read_listing(file: Path) -> Listing:

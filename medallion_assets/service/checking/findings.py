@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from medallion_assets.service.checking.columns_file import FILE_NAME
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Finding:
 
 def without_columns(reason: str) -> Unchecked:
     """For a source that has no data here, and that the columns file does not list."""
-    remedy = f"List its columns in {FILE_NAME}: run `medallion columns` where it has data, or write them by hand."
+    remedy = f"List its columns in {COLUMNS_FILE}: run `medallion columns` where it has data, or write them by hand."
     return Unchecked(reason, remedy)
 
 
@@ -45,7 +45,7 @@ def behind_unknown_columns(inputs: Sequence[str]) -> Unchecked:
     names = ", ".join(inputs)
     return Unchecked(
         f"the columns of {names} are not known yet",
-        f"Mend what is reported for {names}, or list the columns in {FILE_NAME}.",
+        f"Mend what is reported for {names}, or list the columns in {COLUMNS_FILE}.",
     )
 
 

@@ -10,11 +10,12 @@ from pyspark.sql import types as T
 
 from medallion_assets.catalog.layout.columns import shown
 from medallion_assets.catalog.state import state_of
+from medallion_assets.frontends.yaml_files import COLUMNS_FILE
 from medallion_assets.ingest.readers import reader_of
 from medallion_assets.ingest.sources.source import Sample
 from medallion_assets.model.graph import Pipeline
 from medallion_assets.model.node import Node
-from medallion_assets.service.checking.columns_file import FILE_NAME, Listing
+from medallion_assets.service.checking.columns_file import Listing
 from medallion_assets.service.checking.source_columns import SourceColumns
 from medallion_assets.update.inputs import file_inference
 from medallion_assets.update.inputs.file_inference import FoundColumns
@@ -67,7 +68,7 @@ class Sources:
         if is_bronze and not self._typed_readers(name):
             for column in (each for each in listed if each.kind != T.StringType()):
                 raise DefinitionError(
-                    f"{FILE_NAME} gives the column {column.name!r} the type {column.type_text}, but a bronze table "
+                    f"{COLUMNS_FILE} gives the column {column.name!r} the type {column.type_text}, but a bronze table "
                     "holds text. Write STRING there, and give the type in the contract of the table that reads it."
                 )
         return SourceColumns.of_listed(listed, is_bronze)

@@ -14,6 +14,7 @@ from medallion_assets.frontends.lakeflow.project.bundles.targets import chosen_t
 from medallion_assets.frontends.lakeflow.project.bundles.variables import variable_values
 from medallion_assets.frontends.lakeflow.project.bundles.workspace_ids import ID_VARIABLE, replace_workspace_ids
 from medallion_assets.frontends.yaml_files import (
+    COLUMNS_FILE,
     Section,
     as_list,
     merged,
@@ -74,6 +75,7 @@ def _with_includes(file: Path) -> Section:
         found = files_matching(file.parent, pattern)
         if not found and not glob.is_magic(pattern):
             raise DefinitionError(f"{file.name} includes {pattern}, and there is no such file.")
+        found = [each for each in found if each.name != COLUMNS_FILE]
         files += [each for each in found if each.suffix.lower() in (".yml", ".yaml", ".json")]
     for included in list(dict.fromkeys(files))[1:]:
         settings = merged(settings, read_yaml(included))
