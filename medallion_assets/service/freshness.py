@@ -40,7 +40,8 @@ def check_age(node: Node, version: TableVersion | None) -> CheckResult | None:
         return CheckResult.of(rule, 1, 1, note="It has no data yet.")
     if dt.datetime.now(dt.UTC) - latest <= allowed:
         return CheckResult.of(rule, 1, 0)
-    result = CheckResult.of(rule, 1, 1, note=f"Its newest data is more than {allowed} old.")
+    age = str(allowed).removesuffix(", 0:00:00")  # Python prints whole days as "2 days, 0:00:00".
+    result = CheckResult.of(rule, 1, 1, note=f"Its newest data is more than {age} old.")
     result.hint = f"The newest is from {latest.astimezone(dt.UTC):%Y-%m-%d %H:%M:%S} UTC."
     return result
 
