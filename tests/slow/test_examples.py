@@ -58,7 +58,7 @@ def test_the_readmes_example_from_an_installed_package(yard, package, engine):
     subprocess.run([sys.executable, "-m", "venv", venv := yard.folder / "venv"], check=True)
     subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-deps", package(yard.folder)], check=True)
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    example = re.search(r"```python[^\n]*\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
     assert example == (ROOT / "examples/toads/pipeline.py").read_text(encoding="utf-8")
     shutil.copytree(ROOT / "examples/toads/landing", yard.folder / "landing")
     yard.write("quality.py", "MINE = True")
