@@ -70,6 +70,7 @@ def command(
     """
     from medallion_assets.service.console.statements import Console
 
+    format_is_from_name = file_format is None
     file_format = _chosen_format(out, file_format, as_json)
     places = {name: Location.parse(place) for name, place in catalogs_from(catalogs).items()}
     tables = Lake(Location.parse(lake), LakeView(catalog_places=places))
@@ -85,6 +86,8 @@ def command(
             _show_table(result.rows)
         if result.masked:
             click.echo(printable(f"Masked: {', '.join(result.masked)}. --show-sensitive shows them."), err=True)
+    if file_format == "csv" and format_is_from_name and last is not None:
+        _refuse_formulas(last)
     if file_format:
         _write_result(last, file_format, out)
 
@@ -102,6 +105,15 @@ def _chosen_format(out: str | None, file_format: str | None, as_json: bool) -> s
     if suffix not in output.FORMATS:
         raise DefinitionError(f"The name {out} does not say which format to write. End it in .csv, .parquet or .json.")
     return suffix
+
+
+def _refuse_formulas(rows: Any) -> None:
+    """A name that ends in .csv does not say whether a program or a spreadsheet will open the file."""
+    if column := output.column_with_formula(rows):
+        raise DefinitionError(
+            f"The column {column} has a text that a spreadsheet would run as a formula, so no file was written. "
+            "Add --format spreadsheet if a person will open the file, or --format csv if a program will read it."
+        )
 
 
 def _write_result(rows: Any, file_format: str, out: str | None) -> None:

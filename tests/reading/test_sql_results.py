@@ -50,6 +50,14 @@ def test_csv_has_each_value_as_it_is_and_tells_null_from_an_empty_text(people):
     assert lines == ['"text","n"', '"007",1', '"=1+1",-2', '"Bodø, ""x""",', '"",4', ",5"]
 
 
+@pytest.mark.parametrize(
+    ("text", "options"), [("+47 (22) 33", []), ("-5", []), ("@kari", []), ("=1+1", ["--format", "csv"])]
+)
+def test_a_csv_file_has_a_text_as_it_is_if_it_is_no_formula_or_is_for_a_program(people, tmp_path, text, options):
+    sql(people, f"SELECT '{text}' AS a", "--out", tmp_path / "a.csv", *options)
+    assert (tmp_path / "a.csv").read_text().splitlines() == ['"a"', f'"{text}"']
+
+
 @pytest.mark.parametrize("file_format", ["csv", "spreadsheet"])
 def test_a_decimal_has_no_exponent(people, file_format):
     lines = sql(people, "SELECT CAST(0 AS DECIMAL(20, 10)) AS d", "--format", file_format).stdout.splitlines()
@@ -82,6 +90,10 @@ def test_a_file_has_all_rows_and_is_masked(people):
         ("SELECT 1", "a.txt", "does not say which format"),
         ("SELECT 1 AS a, 2 AS a", "a.parquet", "two columns named a"),
         ("USE SCHEMA other", "a.csv", "none of them is a query"),
+        (TEXTS, "a.csv", "The column text has a text that a spreadsheet would run as a formula"),
+        ("SELECT '-1+SUM(A1:A9)' AS a", "a.csv", "would run as a formula"),
+        ("SELECT 'x;=1+1' AS a", "a.csv", "would run as a formula"),
+        ("SELECT 1 AS `=1+1`", "a.csv", "would run as a formula"),
     ],
 )
 def test_a_result_that_cannot_be_written_leaves_no_file(people, query, file, message):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -19,11 +20,25 @@ from medallion_resources.sources.formats.typed.arrow_values import as_json
 _SPREADSHEET_DIGITS = 15
 # With more decimals than this, Arrow would write a zero as 0E-10.
 _PLAIN_DECIMALS = 6
+# A cell that starts with =, or that starts with +, - or @ and goes on to call a function, a program or another file. A
+# spreadsheet that expects semicolons or tabs between cells also starts a cell within a text.
+_FORMULA = r"""(?s)(^|[;\t\r\n])["\s]*(=|[+@-].*\pL.*[(|!])"""
 
 
 def as_texts(column: Any) -> list[str | None]:
     """The values of an Arrow array as text, with None for NULL. A struct, an array or a map is written as JSON."""
     return [value if value is None or isinstance(value, str) else dump(value) for value in _json_values(column)]
+
+
+def column_with_formula(rows: Any) -> str | None:
+    """The first column whose name or text a spreadsheet would run as a formula, if it opened the rows as plain CSV."""
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        texts = [pa.array([name])]
+        if column.type in (pa.string(), pa.large_string()) or not _is_plain(column.type):
+            texts.append(_for_csv(column))
+        if any(pc.any(pc.match_substring_regex(each, _FORMULA)).as_py() for each in texts):
+            return str(name)
+    return None
 
 
 def _json_values(column: Any) -> list[object]:
@@ -42,10 +57,13 @@ def _to_json(rows: Any) -> bytes:
 
 def _to_csv(rows: Any) -> bytes:
     """CSV with each value as it is. Text is in quotes, so that an empty text differs from NULL, which has none."""
-    columns = [column if _is_plain(column.type) else pa.array(as_texts(column), pa.large_string()) for column in rows]
     content = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(columns, rows.column_names), content)
+    pyarrow.csv.write_csv(pa.table([_for_csv(column) for column in rows], rows.column_names), content)
     return bytes(content.getvalue())
+
+
+def _for_csv(column: Any) -> Any:
+    return column if _is_plain(column.type) else pa.array(as_texts(column), pa.large_string())
 
 
 def _is_plain(kind: Any) -> bool:
